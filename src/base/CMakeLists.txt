@@ -1,0 +1,3 @@
+# Static, because every plugin links its own copy.
+add_library(tensorops_base STATIC dims.cpp dtype.cpp error.cpp)
+target_link_libraries(tensorops_base PRIVATE tensorops_options)

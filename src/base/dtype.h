@@ -1,0 +1,67 @@
+// Facts about element types.
+#pragma once
+
+#include <tensorops/tensorops.h>
+
+#include <array>
+#include <cstdint>
+
+// Bit d is set if the type with code d is compiled in. CMake derives it from TENSOROPS_DTYPES.
+#ifndef TOPS_DTYPE_MASK
+#define TOPS_DTYPE_MASK 0x3ffe
+#endif
+
+namespace tops {
+
+enum class Category { None, Bool, Signed, Unsigned, Float };
+
+struct DtypeFacts {
+  const char* name;
+  Category category;
+  int size;
+  int digits;  // bits of magnitude that the type holds exactly
+};
+
+inline constexpr int kDtypeCount = TOPS_FLOAT64 + 1;  // one more than the highest code
+
+inline constexpr std::array<DtypeFacts, kDtypeCount> kDtypes = {{
+    {nullptr, Category::None, 0, 0},
+    {"bool", Category::Bool, 1, 1},
+    {"int8", Category::Signed, 1, 7},
+    {"int16", Category::Signed, 2, 15},
+    {"int32", Category::Signed, 4, 31},
+    {"int64", Category::Signed, 8, 63},
+    {"uint8", Category::Unsigned, 1, 8},
+    {"uint16", Category::Unsigned, 2, 16},
+    {"uint32", Category::Unsigned, 4, 32},
+    {"uint64", Category::Unsigned, 8, 64},
+    {"float16", Category::Float, 2, 11},
+    {"bfloat16", Category::Float, 2, 8},
+    {"float32", Category::Float, 4, 24},
+    {"float64", Category::Float, 8, 53},
+}};
+
+constexpr bool is_dtype(int64_t code) { return code > TOPS_DTYPE_NONE && code < kDtypeCount; }
+constexpr const DtypeFacts& facts(tops_dtype dtype) { return kDtypes[is_dtype(dtype) ? dtype : 0]; }
+constexpr const char* dtype_name(tops_dtype dtype) { return facts(dtype).name; }
+constexpr int dtype_size(tops_dtype dtype) { return facts(dtype).size; }
+constexpr bool is_float(tops_dtype dtype) { return facts(dtype).category == Category::Float; }
+constexpr bool is_signed(tops_dtype dtype) { return facts(dtype).category == Category::Signed; }
+constexpr bool is_unsigned(tops_dtype dtype) { return facts(dtype).category == Category::Unsigned; }
+constexpr bool is_integer(tops_dtype dtype) { return is_signed(dtype) || is_unsigned(dtype); }
+constexpr bool is_enabled(tops_dtype dtype) {
+  return is_dtype(dtype) && ((TOPS_DTYPE_MASK >> dtype) & 1) != 0;
+}
+
+// The float type in which arithmetic on `dtype` is done: 16-bit floats compute in float32.
+constexpr tops_dtype compute_float(tops_dtype dtype) {
+  return dtype == TOPS_FLOAT64 ? TOPS_FLOAT64 : TOPS_FLOAT32;
+}
+
+// The type of arithmetic between two tensors, or TOPS_DTYPE_NONE for uint64 with a signed type.
+tops_dtype promote(tops_dtype a, tops_dtype b);
+
+// The narrowest type that holds every value of both, or TOPS_DTYPE_NONE if there is none.
+tops_dtype exact_common(tops_dtype a, tops_dtype b);
+
+}  // namespace tops

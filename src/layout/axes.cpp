@@ -1,0 +1,49 @@
+#include "layout/axes.h"
+
+namespace tops {
+
+int resolve_axis(int64_t axis, const Dims& shape) {
+  const int rank = shape.rank();
+  if (axis < -rank || axis >= rank)
+    fail(TOPS_ERROR_SHAPE, "axis ", axis, " is out of range for shape ", shape);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+AxisSet resolve_axes(const tops_attr* list, const Dims& shape) {
+  if (list == nullptr) return all_axes(shape.rank());
+  AxisSet axes = 0;
+  for (int64_t i = 0; i < list->count; ++i) {
+    const int axis = resolve_axis(list->list[i], shape);
+    if (contains(axes, axis)) fail(TOPS_ERROR_SHAPE, list->name, " names axis ", axis, " twice");
+    axes |= AxisSet{1} << axis;
+  }
+  return axes;
+}
+
+Dims pick(const Dims& dims, AxisSet axes) {
+  Dims picked;
+  for (int axis = 0; axis < dims.rank(); ++axis) {
+    if (contains(axes, axis)) picked.push_back(dims[axis]);
+  }
+  return picked;
+}
+
+Dims reduced_shape(const Dims& shape, AxisSet axes, bool keepdims) {
+  if (!keepdims) return pick(shape, ~axes);
+  Dims reduced = shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (contains(axes, axis)) reduced[axis] = 1;
+  }
+  return reduced;
+}
+
+Dims spread_strides(const Dims& strides, AxisSet axes, int rank) {
+  const bool keepdims = strides.rank() == rank;
+  Dims spread;
+  for (int axis = 0, kept = 0; axis < rank; ++axis) {
+    spread.push_back(contains(axes, axis) ? 0 : strides[keepdims ? axis : kept++]);
+  }
+  return spread;
+}
+
+}  // namespace tops

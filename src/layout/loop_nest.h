@@ -1,0 +1,55 @@
+// Nested loops over several strided operands at once.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "base/dims.h"
+
+namespace tops {
+
+// Axes run from the outermost to the innermost. Strides and offsets count elements.
+class LoopNest {
+ public:
+  static constexpr int kMaxOperands = 8;
+  using Offsets = std::array<int64_t, kMaxOperands>;
+
+  explicit LoopNest(const Dims& shape) : shape_(shape) {}
+
+  // Returns the operand's index.
+  int add_operand(const Dims& strides) {
+    strides_[operand_count_] = strides;
+    return operand_count_++;
+  }
+
+  int rank() const { return shape_.rank(); }
+  int operand_count() const { return operand_count_; }
+  int64_t extent(int axis) const { return shape_[axis]; }
+  int64_t stride(int operand, int axis) const { return strides_[operand][axis]; }
+  int64_t count() const;
+
+  // Reorders the axes so that `operand` is walked in the order of its memory.
+  void sort_by(int operand);
+
+  // Drops axes of one element, and joins neighbours that every operand walks as one. The order of visits
+  // stays.
+  void merge();
+
+  // Adds outer axes of one element until there are `rank`.
+  void pad_to(int rank);
+
+  void move_axis(int from, int to);
+
+  // Takes the innermost axis out, into a nest of its own.
+  LoopNest split_innermost();
+
+  // Where each operand is at step `index` of the whole nest.
+  Offsets offsets(int64_t index) const;
+
+ private:
+  Dims shape_;
+  std::array<Dims, kMaxOperands> strides_;
+  int operand_count_ = 0;
+};
+
+}  // namespace tops

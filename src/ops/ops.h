@@ -1,0 +1,22 @@
+// What the runtime takes from the built-in ops.
+#pragma once
+
+#include <tensorops/plugin.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "base/call.h"
+
+namespace tops::ops {
+
+// Every built-in op, in the order of the reference pages. The definitions point at constant data.
+std::vector<tops_op_def> builtin_ops();
+
+// A scalar's value as `dtype`, in the first bytes of the result. Rounds once; integers saturate.
+uint64_t convert_scalar(const tops_operand& scalar, tops_dtype dtype);
+
+// Writes to `to` the sum of `from` over the axes along which `to` would be broadcast to it, in `to`'s type.
+void sum_to(Call call, const tops_operand& from, const tops_operand& to);
+
+}  // namespace tops::ops
