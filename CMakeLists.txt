@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.21)
-project(tensorops VERSION 1.0.0 LANGUAGES C CXX)
+project(tensorops VERSION 1.0.0 DESCRIPTION "Tensor operators, forward and backward, behind a stable C ABI"
+  LANGUAGES C CXX)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -7,11 +8,10 @@ endif()
 
 option(TENSOROPS_BUILD_TESTS "Build the tests" OFF)
 option(TENSOROPS_WERROR "Treat compiler warnings as errors" ${TENSOROPS_BUILD_TESTS})
+set(TENSOROPS_DTYPES all CACHE STRING "The element types to compile: all, or a list such as float32;int64;bool")
 
 include(GNUInstallDirs)
-find_package(xsimd 14 REQUIRED)
-find_package(dlpack REQUIRED)
-find_package(OpenMP COMPONENTS CXX)
+include(cmake/Dtypes.cmake)
 
 # The build tree is laid out like the install tree, so that discovery works in both.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
@@ -26,14 +26,27 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+include(cmake/Dependencies.cmake)
+
 # Settings for everything that is built here.
 add_library(tensorops_options INTERFACE)
 target_include_directories(tensorops_options INTERFACE include src)
 target_compile_options(tensorops_options INTERFACE
   -Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno $<$<BOOL:${TENSOROPS_WERROR}>:-Werror>)
+if(NOT TENSOROPS_DTYPES STREQUAL "all")
+  tensorops_dtype_mask("${TENSOROPS_DTYPES}" dtype_mask)
+  target_compile_definitions(tensorops_options INTERFACE TOPS_DTYPE_MASK=${dtype_mask})
+endif()
+
+# The public headers alone, for plugins.
+add_library(tensorops_headers INTERFACE)
+add_library(tensorops::headers ALIAS tensorops_headers)
+set_target_properties(tensorops_headers PROPERTIES EXPORT_NAME headers)
+target_include_directories(tensorops_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 # Each folder adds its own sources to this.
 add_library(tensorops SHARED)
+add_library(tensorops::tensorops ALIAS tensorops)
 target_include_directories(tensorops INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tensorops PRIVATE tensorops_options tensorops_base)
 
@@ -43,8 +56,9 @@ foreach(folder src/base src/layout src/ops src/runtime src/io src/backends/cpu c
   endif()
 endforeach()
 
+include(cmake/Install.cmake)
+
 if(TENSOROPS_BUILD_TESTS)
-  find_package(Catch2 3 REQUIRED)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -1,0 +1,28 @@
+# Sets `result` to the TOPS_DTYPE_MASK for a list of type names, which commas or spaces may separate too.
+# The names and their codes are read from the public header.
+function(tensorops_dtype_mask names result)
+  file(STRINGS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../include/tensorops/tensorops.h lines
+    REGEX "^  TOPS_(BOOL|U?INT[0-9]+|B?FLOAT[0-9]+) = ")
+  string(TOLOWER "${lines}" lines)
+  string(REGEX MATCHALL "tops_[a-z0-9]+ = [0-9]+" entries "${lines}")
+  set(known "")
+  foreach(entry IN LISTS entries)
+    string(REGEX MATCH "tops_(.+) = (.+)" entry "${entry}")
+    list(APPEND known ${CMAKE_MATCH_1})
+    set(code_of_${CMAKE_MATCH_1} ${CMAKE_MATCH_2})
+  endforeach()
+  list(JOIN known ", " choices)
+
+  string(REGEX MATCHALL "[^;, ]+" names "${names}")
+  if(names STREQUAL "")
+    message(FATAL_ERROR "TENSOROPS_DTYPES names no type. Give 'all', or some of: ${choices}.")
+  endif()
+  set(mask 0)
+  foreach(name IN LISTS names)
+    if(NOT name IN_LIST known)
+      message(FATAL_ERROR "TENSOROPS_DTYPES: '${name}' is not a type. Give 'all' alone, or some of: ${choices}.")
+    endif()
+    math(EXPR mask "${mask} | (1 << ${code_of_${name}})" OUTPUT_FORMAT HEXADECIMAL)
+  endforeach()
+  set(${result} ${mask} PARENT_SCOPE)
+endfunction()
