@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# Sourced by examples/run, tests/run and .ci/run: installs missing tools and configures a build.
+
+root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
+missing_packages=()
+
+die() {
+  printf '%s\n' "$*" >&2
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+# want PACKAGE PROBE...: notes Debian's PACKAGE for install_wanted, unless the command PROBE... succeeds.
+want() {
+  "${@:2}" >/dev/null 2>&1 || missing_packages+=("$1")
+}
+
+want_build_tools() {
+  want gcc "${CC:-cc}" --version
+  want g++ "${CXX:-c++}" --version
+  want cmake has cmake
+  want ninja-build has ninja
+  want pkg-config has pkg-config
+  # These two fetch the dependencies where there is no conda client.
+  want git has git
+  if has apt-get; then want ca-certificates test -s /etc/ssl/certs/ca-certificates.crt; fi
+}
+
+install_wanted() {
+  ((${#missing_packages[@]} > 0)) || return 0
+  has apt-get || die "Install your system's equivalent of these Debian packages: ${missing_packages[*]}"
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  if ((EUID != 0)); then
+    has sudo || die "As root, run: apt-get install ${missing_packages[*]}"
+    apt=(sudo "${apt[@]}")
+  fi
+  echo "Installing ${missing_packages[*]}"
+  # One unreachable source should not stop an install that does not need it.
+  "${apt[@]}" update || echo "apt-get update failed; trying the lists at hand"
+  "${apt[@]}" install --yes --no-install-recommends "${missing_packages[@]}"
+  missing_packages=()
+  hash -r
+}
+
+# configure FOLDER [CMAKE_ARGUMENT...]. Downloads go to .deps/, which every later build of this tree reuses.
+configure() {
+  local arguments=(-S "$root" -B "$1" -DTENSOROPS_DEPS_DIR="$root/.deps")
+  [[ -e $1/CMakeCache.txt ]] || arguments+=(-G Ninja)
+  if has ccache; then arguments+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); else arguments+=(-UCMAKE_CXX_COMPILER_LAUNCHER); fi
+  cmake "${arguments[@]}" "${@:2}"
+}
+
+# More compilers than processors only need more memory.
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(env -u OMP_NUM_THREADS nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}
+
+# build FOLDER [CMAKE_ARGUMENT...]
+build() { cmake --build "$1" --parallel "$jobs" "${@:2}"; }
