@@ -56,6 +56,7 @@ typedef struct tops_call {
  * front of the message. */
 typedef tops_error* (*tops_call_fn)(const tops_call* call);
 
+/* Where a function takes a call, it must be the very pointer that the core passed, not a copy's. */
 struct tops_host {
   uint32_t size;
   uint32_t abi_version;
@@ -144,7 +145,51 @@ typedef struct tops_backend_def {
 
 /* ---- Devices ------------------------------------------------------------------------------------------- */
 
-typedef struct tops_driver tops_driver;
+enum {
+  /* Memory is a handle with no arithmetic on it (Metal), so views move `byte_offset` instead of `data`. */
+  TOPS_DRIVER_HANDLES = 1
+};
+
+/* A device type's memory, queues and events; its kernels come from a backend. `device` is an index below the
+ * count that `open` gave. Queues and events are the driver's own non-null pointers. Work on a queue runs in
+ * order, possibly long after the call that queued it: the core keeps the memory of operands alive until then,
+ * but a kernel copies whatever else it needs from its call, scalars included. Every function is required. */
+typedef struct tops_driver {
+  uint32_t size;
+  uint32_t flags;
+  const char* device_type;    /* "cuda", "metal", ... */
+  int32_t dlpack_device_type; /* a DLDeviceType, or 0 for none */
+
+  /* Called once, on the first use of the device type. An error says why there is no such device. */
+  tops_error* (*open)(int32_t* device_count);
+
+  /* At least one byte, aligned to 64. With a queue, both take effect in its order. With null, new memory is
+   * ready for any queue at once, and no queued work still uses released memory. Exhaustion is
+   * TOPS_ERROR_MEMORY. */
+  tops_error* (*allocate)(int32_t device, void* queue, int64_t bytes, void** memory);
+  void (*release)(int32_t device, void* queue, void* memory);
+
+  tops_error* (*queue_create)(int32_t device, void** queue);
+  /* `native` stays the caller's; null may stand for the device's default stream. */
+  tops_error* (*queue_wrap)(int32_t device, void* native, void** queue);
+  void* (*queue_native)(void* queue);
+  /* Blocks until the queued work is done, and returns any error that it met. */
+  tops_error* (*queue_wait)(void* queue);
+  /* The event may be of another device of this driver, and may be released as soon as this returns. */
+  tops_error* (*queue_wait_event)(void* queue, void* event);
+  /* Follows a wait. Events recorded on the queue may outlive it. */
+  void (*queue_release)(void* queue);
+
+  tops_error* (*event_record)(void* queue, void** event);
+  tops_error* (*event_query)(void* event, int32_t* done);
+  tops_error* (*event_wait)(void* event);
+  void (*event_release)(void* event);
+
+  /* Queued copies of at least one byte, between the host and `offset` bytes into device memory. The core
+   * builds every `copy` across devices from these, so a kernel sees only operands on its own device. */
+  tops_error* (*upload)(void* queue, void* memory, int64_t offset, const void* host, int64_t bytes);
+  tops_error* (*download)(void* queue, void* host, void* memory, int64_t offset, int64_t bytes);
+} tops_driver;
 
 /* ---- The entry point ----------------------------------------------------------------------------------- */
 

@@ -1,0 +1,66 @@
+// Commands, and running them.
+#include <tensorops/tensorops.h>
+
+#include "barrier.h"
+#include "runtime/calls.h"
+#include "runtime/registry.h"
+#include "runtime/sized.h"
+
+using namespace tops;
+
+tops_error* tops_command_create(const char* op, const tops_attr* attrs, int32_t attr_count,
+                                tops_command** command) {
+  return api_result(command, "command",
+                    [&] { return new tops_command(make_command(op, attrs, attr_count)); });
+}
+
+tops_error* tops_command_with_backend(const tops_command* command, const char* backend, tops_command** kept) {
+  return api_result(kept, "kept", [&] {
+    const tops_command& original = require(command, "command");
+    return new tops_command{original.op, original.attrs, &registry().backend(backend)};
+  });
+}
+
+void tops_command_release(tops_command* command) { delete command; }
+
+const tops_op* tops_command_op(const tops_command* command) { return command ? command->op : nullptr; }
+
+tops_error* tops_forward(const tops_command* command, tops_stream* stream, const tops_tensor* const* inputs,
+                         int32_t input_count, tops_tensor** outputs, int32_t output_count, uint64_t wanted) {
+  return api([&] {
+    forward(require(command, "command"), stream_or_default(stream), {inputs, input_count},
+            {outputs, output_count}, wanted);
+  });
+}
+
+tops_error* tops_backward(const tops_command* command, tops_stream* stream,
+                          const tops_tensor* const* output_grads, int32_t output_grad_count,
+                          const tops_tensor* const* inputs, int32_t input_count,
+                          const tops_tensor* const* outputs, int32_t output_count, tops_tensor** input_grads,
+                          int32_t input_grad_count, uint64_t wanted, uint64_t accumulate) {
+  return api([&] {
+    backward(require(command, "command"), stream_or_default(stream),
+             {.output_grads = {output_grads, output_grad_count},
+              .inputs = {inputs, input_count},
+              .outputs = {outputs, output_count},
+              .input_grads = {input_grads, input_grad_count},
+              .wanted = wanted,
+              .accumulate = accumulate});
+  });
+}
+
+tops_error* tops_infer(const tops_command* command, const tops_tensor* const* inputs, int32_t input_count,
+                       tops_tensor** outputs, int32_t output_count) {
+  return api([&] { infer(require(command, "command"), {inputs, input_count}, {outputs, output_count}); });
+}
+
+tops_error* tops_backward_needs(const tops_command* command, uint64_t wanted, tops_needs* needs) {
+  return api([&] {
+    const tops_op& op = *require(command, "command").op;
+    try {
+      write_sized(backward_needs(op, wanted), needs, "needs");
+    } catch (...) {
+      rethrow_in_op(op.info.name, TOPS_BACKWARD);
+    }
+  });
+}

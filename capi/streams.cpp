@@ -1,0 +1,49 @@
+// Streams and events.
+#include <tensorops/tensorops.h>
+
+#include "barrier.h"
+#include "runtime/sized.h"
+#include "runtime/stream.h"
+
+using namespace tops;
+
+tops_error* tops_stream_create(const tops_stream_options* options, tops_stream** stream) {
+  return api_result(stream, "stream", [&] { return new tops_stream(read_options(options)); });
+}
+
+void tops_stream_release(tops_stream* stream) { delete stream; }
+
+const tops_device* tops_stream_device(const tops_stream* stream) {
+  return stream ? &stream->device() : &kCpu;
+}
+
+int32_t tops_stream_threads(const tops_stream* stream) {
+  return api_getter([&] { return (stream ? *stream : default_stream()).threads().count; });
+}
+
+void* tops_stream_native(const tops_stream* stream) { return stream ? stream->native() : nullptr; }
+
+tops_error* tops_stream_wait(tops_stream* stream) {
+  return api([&] { stream_or_default(stream).wait(); });
+}
+
+tops_error* tops_event_record(tops_stream* stream, tops_event** event) {
+  return api_result(event, "event", [&] {
+    const tops_stream& on = stream_or_default(stream);
+    return new tops_event(on.device(), on.queue());
+  });
+}
+
+void tops_event_release(tops_event* event) { delete event; }
+
+tops_error* tops_event_query(const tops_event* event, int32_t* done) {
+  return api_result(done, "done", [&] { return require(event, "event").done() ? 1 : 0; });
+}
+
+tops_error* tops_event_wait(const tops_event* event) {
+  return api([&] { require(event, "event").wait(); });
+}
+
+tops_error* tops_stream_wait_event(tops_stream* stream, const tops_event* event) {
+  return api([&] { stream_or_default(stream).wait_for(require(event, "event")); });
+}

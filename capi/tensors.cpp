@@ -1,0 +1,103 @@
+// Tensors, scalars, views and DLPack.
+#include <tensorops/tensorops.h>
+
+#include "barrier.h"
+#include "runtime/dlpack.h"
+#include "runtime/sized.h"
+#include "runtime/views.h"
+
+using namespace tops;
+
+namespace {
+
+template <class Make> tops_error* new_tensor(tops_tensor** destination, Make make) {
+  return api_result(destination, "the pointer for the new tensor", [&] { return make().release(); });
+}
+
+template <class T> tops_error* new_scalar(tops_dtype dtype, T value, tops_tensor** scalar) {
+  return new_tensor(scalar, [&] { return scalar_tensor(dtype, &value); });
+}
+
+}  // namespace
+
+tops_error* tops_tensor_create(const tops_device* device, tops_dtype dtype, int32_t rank,
+                               const int64_t* shape, tops_tensor** tensor) {
+  return new_tensor(
+      tensor, [&] { return create_tensor(device_or_cpu(device), dtype, read_dims(shape, rank, "shape")); });
+}
+
+tops_error* tops_tensor_wrap(void* data, tops_dtype dtype, int32_t rank, const int64_t* shape,
+                             const int64_t* strides, const tops_wrap_options* options, tops_tensor** tensor) {
+  return new_tensor(tensor, [&] {
+    const Dims extents = read_dims(shape, rank, "shape");
+    return wrap_tensor(data, dtype, extents, strides ? Dims(strides, rank) : row_major_strides(extents),
+                       read_options(options));
+  });
+}
+
+tops_error* tops_tensor_shape_only(tops_dtype dtype, int32_t rank, const int64_t* shape,
+                                   tops_tensor** tensor) {
+  return new_tensor(tensor, [&] { return shape_only_tensor(dtype, read_dims(shape, rank, "shape")); });
+}
+
+tops_error* tops_scalar_bool(int32_t value, tops_tensor** scalar) {
+  return new_scalar(TOPS_BOOL, static_cast<uint8_t>(value != 0), scalar);
+}
+tops_error* tops_scalar_int(int64_t value, tops_tensor** scalar) {
+  return new_scalar(TOPS_INT64, value, scalar);
+}
+tops_error* tops_scalar_uint(uint64_t value, tops_tensor** scalar) {
+  return new_scalar(TOPS_UINT64, value, scalar);
+}
+tops_error* tops_scalar_float(double value, tops_tensor** scalar) {
+  return new_scalar(TOPS_FLOAT64, value, scalar);
+}
+
+tops_tensor* tops_tensor_retain(tops_tensor* tensor) { return TensorRef::share(tensor).release(); }
+void tops_tensor_release(tops_tensor* tensor) { const TensorRef dropped(tensor); }
+
+tops_kind tops_tensor_kind(const tops_tensor* tensor) { return tensor ? tensor->kind : 0; }
+tops_dtype tops_tensor_dtype(const tops_tensor* tensor) { return tensor ? tensor->dtype : TOPS_DTYPE_NONE; }
+const tops_device* tops_tensor_device(const tops_tensor* tensor) { return tensor ? tensor->device : nullptr; }
+int32_t tops_tensor_rank(const tops_tensor* tensor) { return tensor ? tensor->rank : 0; }
+const int64_t* tops_tensor_shape(const tops_tensor* tensor) { return tensor ? tensor->shape : nullptr; }
+const int64_t* tops_tensor_strides(const tops_tensor* tensor) { return tensor ? tensor->strides : nullptr; }
+int64_t tops_tensor_count(const tops_tensor* tensor) { return tensor ? tensor->count : 0; }
+int32_t tops_tensor_is_read_only(const tops_tensor* tensor) { return tensor && tensor->read_only; }
+int32_t tops_tensor_is_contiguous(const tops_tensor* tensor) { return tensor && tensor->contiguous; }
+void* tops_tensor_data(const tops_tensor* tensor) { return tensor ? tensor->data : nullptr; }
+int64_t tops_tensor_byte_offset(const tops_tensor* tensor) { return tensor ? tensor->byte_offset : 0; }
+
+tops_error* tops_tensor_reshape(const tops_tensor* tensor, int32_t rank, const int64_t* shape,
+                                tops_tensor** view) {
+  return new_tensor(view,
+                    [&] { return reshape(require(tensor, "tensor"), read_dims(shape, rank, "shape")); });
+}
+
+tops_error* tops_tensor_permute(const tops_tensor* tensor, int32_t rank, const int64_t* axes,
+                                tops_tensor** view) {
+  return new_tensor(view, [&] { return permute(require(tensor, "tensor"), read_dims(axes, rank, "axes")); });
+}
+
+tops_error* tops_tensor_slice(const tops_tensor* tensor, int64_t axis, int64_t start, int64_t stop,
+                              int64_t step, tops_tensor** view) {
+  return new_tensor(view, [&] { return slice(require(tensor, "tensor"), axis, start, stop, step); });
+}
+
+tops_error* tops_tensor_broadcast(const tops_tensor* tensor, int32_t rank, const int64_t* shape,
+                                  tops_tensor** view) {
+  return new_tensor(view,
+                    [&] { return broadcast(require(tensor, "tensor"), read_dims(shape, rank, "shape")); });
+}
+
+tops_error* tops_tensor_flip(const tops_tensor* tensor, int64_t axis, tops_tensor** view) {
+  return new_tensor(view, [&] { return flip(require(tensor, "tensor"), axis); });
+}
+
+tops_error* tops_tensor_from_dlpack(DLManagedTensorVersioned* managed, tops_tensor** tensor) {
+  return new_tensor(tensor, [&] { return from_dlpack(require(managed, "managed")); });
+}
+
+tops_error* tops_tensor_to_dlpack(const tops_tensor* tensor, DLManagedTensorVersioned** managed) {
+  return api_result(managed, "managed", [&] { return to_dlpack(require(tensor, "tensor")); });
+}

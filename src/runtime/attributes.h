@@ -1,0 +1,42 @@
+// Attribute values, checked against an op's schema and put in the one form that kernels read.
+#pragma once
+
+#include <tensorops/tensorops.h>
+
+#include <forward_list>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tops {
+
+// A value for each attribute of a schema, in its order. It owns the strings and lists.
+class Attributes {
+ public:
+  // Every value starts as its default, or omitted.
+  explicit Attributes(std::span<const tops_attr_info> schema);
+  Attributes(const Attributes&) = delete;
+  Attributes& operator=(const Attributes&) = delete;
+
+  // Takes a caller's array, and fails unless every required attribute is in it.
+  void assign(const tops_attr* given, int32_t count);
+
+  void set(size_t index, const tops_attr& given);
+
+  const tops_attr* const* values() const { return pointers_.data(); }
+
+ private:
+  size_t index_of(const char* name) const;
+  void set_string(const tops_attr_info& info, const char* text, tops_attr& value);
+  void set_list(const tops_attr_info& info, const tops_attr& given, tops_attr& value);
+
+  std::span<const tops_attr_info> schema_;
+  std::vector<tops_attr> values_;
+  std::vector<const tops_attr*> pointers_;
+  std::forward_list<std::string> strings_;
+  std::forward_list<std::vector<int64_t>> lists_;
+};
+
+constexpr bool is_attr_type(tops_attr_type type) { return type >= TOPS_ATTR_BOOL && type <= TOPS_ATTR_INTS; }
+
+}  // namespace tops

@@ -1,0 +1,43 @@
+// Running commands. tensorops.h and plugin.h have the rules. Errors come out with the op's name in front.
+#pragma once
+
+#include "runtime/command.h"
+#include "runtime/stream.h"
+
+namespace tops {
+
+struct Frame;
+
+// A caller's array of slots, not checked yet.
+template <class T> struct Given {
+  T* entries;
+  int32_t count;
+
+  // Entries past the count are null.
+  T operator[](int entry) const { return entry < count ? entries[entry] : nullptr; }
+};
+
+using GivenTensors = Given<const tops_tensor* const>;
+using GivenResults = Given<tops_tensor*>;
+using GivenOperands = Given<const tops_operand* const>;
+
+void forward(const tops_command& command, tops_stream& stream, GivenTensors inputs, GivenResults outputs,
+             uint64_t wanted);
+
+void infer(const tops_command& command, GivenTensors inputs, GivenResults outputs);
+
+void run_nested(const Frame& parent, const tops_command& command, GivenOperands inputs,
+                GivenOperands outputs);
+
+struct BackwardArguments {
+  GivenTensors output_grads;
+  GivenTensors inputs;
+  GivenTensors outputs;
+  GivenResults input_grads;
+  uint64_t wanted;
+  uint64_t accumulate;
+};
+
+void backward(const tops_command& command, tops_stream& stream, const BackwardArguments& arguments);
+
+}  // namespace tops

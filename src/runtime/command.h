@@ -1,0 +1,19 @@
+// Commands: an op with its attributes.
+#pragma once
+
+#include <memory>
+
+#include "runtime/attributes.h"
+#include "runtime/op.h"
+
+struct tops_command {
+  const tops_op* op;
+  std::shared_ptr<const tops::Attributes> attrs;
+  const tops::Backend* backend;  // the one that the caller named, or null
+};
+
+namespace tops {
+
+tops_command make_command(const char* op, const tops_attr* attrs = nullptr, int32_t attr_count = 0);
+
+}  // namespace tops

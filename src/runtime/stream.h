@@ -1,0 +1,82 @@
+// Streams: a device, its threads or queue, and the memory that its work uses.
+#pragma once
+
+#include <list>
+#include <mutex>
+#include <vector>
+
+#include "runtime/event.h"
+#include "runtime/memory.h"
+#include "runtime/parallel.h"
+#include "runtime/tensor.h"
+
+struct tops_stream {
+ public:
+  explicit tops_stream(const tops_stream_options& options);
+  tops_stream(const tops_stream&) = delete;
+  tops_stream& operator=(const tops_stream&) = delete;
+  ~tops_stream();
+
+  const tops_device& device() const { return device_; }
+  const tops::Threads& threads() const { return threads_; }
+  void* queue() const { return queue_; }  // null on the CPU
+  void* native() const { return queue_ ? device_.driver->queue_native(queue_) : nullptr; }
+
+  void wait();
+  void wait_for(const tops_event& event);
+
+  // A tensor for the caller to keep.
+  tops::TensorRef create(tops_dtype dtype, const tops::Dims& shape);
+  // A tensor for this stream's work alone. It may be dropped as soon as that is queued, and before the
+  // stream.
+  tops::TensorRef temporary(tops_dtype dtype, const tops::Dims& shape);
+
+  // Keeps tensors alive until the work that is queued during its own life is done. Does nothing on the CPU.
+  class Hold {
+   public:
+    explicit Hold(tops_stream& stream) : stream_(stream) {}
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold() {
+      if (!batch_.empty()) stream_.keep(batch_);
+    }
+
+    void add(const tops_tensor* tensor) {
+      if (stream_.queue_ != nullptr && tensor != nullptr) add_storage(tensor->storage);
+    }
+
+   private:
+    friend tops_stream;
+    struct Batch {
+      std::vector<tops::Ref<tops::Storage>> storages;
+      std::unique_ptr<tops_event> done;  // if it could not be recorded, the batch stays until a wait
+    };
+
+    void add_storage(const tops::Ref<tops::Storage>& storage);
+
+    tops_stream& stream_;
+    std::list<Batch> batch_;  // one node, made beforehand so that the destructor cannot fail
+  };
+
+ private:
+  using Batches = std::list<Hold::Batch>;
+
+  void keep(Batches& batch) noexcept;
+  tops::Ref<tops::Storage> device_memory(int64_t bytes, void* release_on);
+
+  const tops_device& device_;
+  tops::Threads threads_;
+  void* queue_ = nullptr;
+  tops::BlockCache cache_;
+  std::mutex mutex_;
+  Batches in_flight_;
+};
+
+namespace tops {
+
+// What a null stream stands for.
+tops_stream& default_stream();
+
+inline tops_stream& stream_or_default(tops_stream* stream) { return stream ? *stream : default_stream(); }
+
+}  // namespace tops

@@ -1,0 +1,115 @@
+#include "runtime/tensor.h"
+
+#include <cstring>
+
+#include "runtime/memory.h"
+
+tops_tensor::tops_tensor(const tops_operand& layout, const tops_device& where,
+                         tops::Ref<tops::Storage> memory)
+    : Operand(tops::describe(layout, where)),
+      own_shape(layout.shape, layout.rank),
+      own_strides(layout.strides, layout.rank),
+      storage(std::move(memory)) {
+  shape = own_shape.data();
+  strides = own_strides.data();
+  if (where.has_addresses) {
+    if (data != nullptr) data = tops::address_of(layout);
+    byte_offset = 0;
+  }
+}
+
+namespace tops {
+namespace {
+
+class HostStorage final : public Storage {
+ public:
+  explicit HostStorage(int64_t bytes) : block_(bytes) { data = block_.data(); }
+
+ private:
+  HostBlock block_;
+};
+
+class DeviceStorage final : public Storage {
+ public:
+  DeviceStorage(const tops_device& device, int64_t bytes, void* allocate_on, void* release_on)
+      : device_(device), release_on_(release_on) {
+    check(device.driver->allocate(device.index, allocate_on, std::max<int64_t>(bytes, 1), &data));
+  }
+  ~DeviceStorage() override { device_.driver->release(device_.index, release_on_, data); }
+
+ private:
+  const tops_device& device_;
+  void* release_on_;
+};
+
+class CallerStorage final : public Storage {
+ public:
+  CallerStorage(void (*release)(void*), void* context) : release_(release), context_(context) {}
+  ~CallerStorage() override { release_(context_); }
+
+ private:
+  void (*release_)(void*);
+  void* context_;
+};
+
+tops_operand layout_of(tops_kind kind, tops_dtype dtype, const Dims& shape, const Dims& strides) {
+  return {sizeof(tops_operand), kind, dtype, shape.rank(), shape.data(), strides.data(), nullptr, 0};
+}
+
+TensorRef empty_handle(tops_kind kind, tops_dtype dtype, const Dims& shape) {
+  dense_bytes(dtype, shape);
+  return TensorRef(new tops_tensor(layout_of(kind, dtype, shape, row_major_strides(shape)), kCpu, {}));
+}
+
+}  // namespace
+
+Ref<Storage> device_storage(const tops_device& device, int64_t bytes, void* allocate_on, void* release_on) {
+  return Ref<Storage>(new DeviceStorage(device, bytes, allocate_on, release_on));
+}
+
+TensorRef tensor_in(Ref<Storage> storage, const tops_device& device, tops_dtype dtype, const Dims& shape) {
+  const Dims strides = row_major_strides(shape);
+  tops_operand layout = layout_of(TOPS_KIND_DENSE, dtype, shape, strides);
+  layout.data = storage->data;
+  return TensorRef(new tops_tensor(layout, device, std::move(storage)));
+}
+
+TensorRef create_tensor(const tops_device& device, tops_dtype dtype, const Dims& shape) {
+  const int64_t bytes = dense_bytes(dtype, shape);
+  return tensor_in(
+      device.driver ? device_storage(device, bytes, nullptr, nullptr) : Ref<Storage>(new HostStorage(bytes)),
+      device, dtype, shape);
+}
+
+TensorRef wrap_tensor(void* data, tops_dtype dtype, const Dims& shape, const Dims& strides,
+                      const tops_wrap_options& options) {
+  tops_operand layout = layout_of(TOPS_KIND_DENSE, dtype, shape, strides);
+  layout.data = data;
+  layout.byte_offset = options.byte_offset;
+  if (dense_bytes(dtype, shape) > 0 && data == nullptr) {
+    fail(TOPS_ERROR_ARGUMENT, "data is null but shape ", shape, " has elements");
+  }
+  TensorRef tensor(new tops_tensor(layout, device_or_cpu(options.device), {}));
+  if (tensor->begin % dtype_size(dtype) != 0) {
+    fail(TOPS_ERROR_ARGUMENT, "data is misaligned: ", dtype_name(dtype), " elements must be aligned to ",
+         dtype_size(dtype), " bytes");
+  }
+  tensor->read_only = options.read_only != 0;
+  // Last, so that a failure does not call it.
+  if (options.release) tensor->storage = Ref<Storage>(new CallerStorage(options.release, options.context));
+  return tensor;
+}
+
+TensorRef shape_only_tensor(tops_dtype dtype, const Dims& shape) {
+  return empty_handle(TOPS_KIND_SHAPE, dtype, shape);
+}
+
+TensorRef scalar_tensor(tops_dtype dtype, const void* value) {
+  TensorRef scalar = empty_handle(TOPS_KIND_SCALAR, dtype, {});
+  std::memcpy(&scalar->scalar_bits, value, dtype_size(dtype));
+  scalar->data = &scalar->scalar_bits;
+  scalar->read_only = true;
+  return scalar;
+}
+
+}  // namespace tops

@@ -1,0 +1,85 @@
+#include "runtime/thread_count.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+#include "base/checked.h"
+#include "runtime/system.h"
+
+namespace tops {
+namespace {
+
+int64_t allowed_processors() {
+#ifdef _OPENMP
+  // With binding on, the runtime has already narrowed the main thread's mask to one place.
+  if (omp_get_proc_bind() != omp_proc_bind_false) return omp_get_num_procs();
+#endif
+#ifdef __linux__
+  std::array<cpu_set_t, 8> mask{};  // room for 8192 processors
+  if (sched_getaffinity(getpid(), sizeof mask, mask.data()) == 0)
+    return CPU_COUNT_S(sizeof mask, mask.data());
+#endif
+  return sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+int64_t processors_for(std::string_view quota, std::string_view period) {
+  const int64_t time = leading_number(quota);  // "max" and -1 mean no limit
+  const int64_t per = leading_number(period);
+  return time > 0 && per > 0 ? ceil_div(time, per) : kMaxThreads;
+}
+
+int64_t quota_v2(const std::string& folder) {
+  const std::string text = read_text(folder + "/cpu.max");
+  const auto fields = split(text, ' ');
+  return processors_for(fields.front(), fields.size() > 1 ? fields[1] : "");
+}
+
+int64_t quota_v1(const std::string& folder) {
+  return processors_for(read_text(folder + "/cpu.cfs_quota_us"), read_text(folder + "/cpu.cfs_period_us"));
+}
+
+// In a container the group's path may not exist, its own folder being mounted as the root; the walk ends
+// there.
+int64_t tightest(const std::string& mount, std::string_view group, int64_t (*quota)(const std::string&)) {
+  int64_t least = quota(mount);
+  for (; group.size() > 1 && group.front() == '/'; group = group.substr(0, group.rfind('/'))) {
+    least = std::min(least, quota(concat(mount, group)));
+  }
+  return least;
+}
+
+}  // namespace
+
+int64_t cgroup_quota(const std::string& root) {
+  const std::string mount = root + "/sys/fs/cgroup";
+  const std::string groups = read_text(root + "/proc/self/cgroup");
+  int64_t least = kMaxThreads;
+  for (const std::string_view line : split(groups, '\n')) {
+    const auto fields = split(line, ':');  // id:controllers:path, and the path may hold colons
+    if (fields.size() < 3) continue;
+    const std::string_view controllers = fields[1];
+    const std::string_view group = line.substr(fields[0].size() + controllers.size() + 2);
+    if (controllers.empty()) {
+      least = std::min(least, tightest(mount, group, quota_v2));
+    } else if (std::ranges::count(split(controllers, ','), "cpu") > 0) {
+      least = std::min({least, tightest(concat(mount, "/", controllers), group, quota_v1),
+                        tightest(mount + "/cpu", group, quota_v1)});
+    }
+  }
+  return least;
+}
+
+int default_thread_count() {
+  int64_t count = leading_number(environment("OMP_NUM_THREADS"));
+  if (count < 1) count = std::min(allowed_processors(), cgroup_quota(""));
+  return static_cast<int>(std::clamp<int64_t>(count, 1, kMaxThreads));
+}
+
+}  // namespace tops

@@ -1,0 +1,18 @@
+// How many threads the process should use.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace tops {
+
+inline constexpr int kMaxThreads = 1024;
+
+// OMP_NUM_THREADS if it is set, else the least of the affinity mask and the cgroup quota.
+int default_thread_count();
+
+// The tightest quota on this process's cgroups and their ancestors, in whole processors; kMaxThreads if there
+// is none. `root` goes in front of /proc and /sys.
+int64_t cgroup_quota(const std::string& root);
+
+}  // namespace tops
