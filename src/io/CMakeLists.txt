@@ -1,0 +1,1 @@
+target_sources(tensorops PRIVATE file.cpp npy.cpp npy_header.cpp)

@@ -1,0 +1,75 @@
+// Reading and replacing files. Errors say what went wrong, and leave it to the caller to name the file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tops::io {
+
+class Descriptor {
+ public:
+  Descriptor() = default;
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { close(); }
+
+  // These three return false and set errno on failure.
+  bool open(const char* path, int flags, unsigned mode = 0);
+  bool sync() const;
+  bool close();
+
+  int get() const { return fd_; }
+
+ private:
+  int fd_ = -1;
+};
+
+// A regular file or a pipe, read from start to end.
+class InputFile {
+ public:
+  explicit InputFile(const char* path);
+
+  // How many of the next `wanted` bytes exist. It uses no more memory than a pipe really delivers, and none
+  // for a regular file, so a size from an untrusted header can be checked with it.
+  int64_t available(int64_t wanted);
+
+  // Fails if the file ends first.
+  void read(std::byte* to, int64_t count);
+  // Fewer than `count` bytes only if the file ends first.
+  std::string read_text(int64_t count);
+
+ private:
+  int64_t read_some(void* to, int64_t count);
+
+  Descriptor file_;
+  bool regular_ = false;
+  int64_t remaining_ = 0;  // of a regular file
+  std::string ahead_;      // what `available` has taken from a pipe
+  int64_t ahead_used_ = 0;
+};
+
+// New content for `path`, which appears whole on `commit` or not at all.
+class AtomicFile {
+ public:
+  explicit AtomicFile(const char* path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(const void* data, int64_t count);
+  void commit();
+
+ private:
+  std::string target_;
+  std::string temporary_;  // empty once it has been renamed
+  Descriptor file_;
+  int64_t written_ = 0;
+};
+
+// The start of `text` in quotes, with whatever is not printable ASCII escaped, for a message about a file's
+// content.
+std::string excerpt(std::string_view text);
+
+}  // namespace tops::io
