@@ -21,23 +21,23 @@ struct Tally {
 
 // Cases are counted once for each backend.
 struct OpReport {
-  std::string op;
-  Tally cases;
-  std::vector<std::string> failures;      // the first few, each with all that a bug report needs
-  std::vector<std::string> skip_reasons;  // each reason once
+  std::string op{};
+  Tally cases{};
+  std::vector<std::string> failures{};      // the first few, each with all that a bug report needs
+  std::vector<std::string> skip_reasons{};  // each reason once
 };
 
 struct Report {
-  Tally cases;
+  Tally cases{};
   std::vector<OpReport> ops;
 };
 
 struct Options {
-  std::vector<std::string> backends;  // empty: all of them
-  std::vector<std::string> ops;       // empty: all of them
+  std::vector<std::string> backends{};  // empty: all of them
+  std::vector<std::string> ops{};       // empty: all of them
   Depth depth = Depth::Quick;
   uint64_t seed = 1;
-  std::function<void(const OpReport&)> on_op_done;  // may be empty
+  std::function<void(const OpReport&)> on_op_done{};  // may be empty
 };
 
 // Throws a std::exception if `options` names an op or a backend that does not exist.

@@ -1,0 +1,121 @@
+#include "cli/check/check.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <string_view>
+
+#include "cli/check/session.h"
+
+namespace tops::conformance {
+namespace {
+
+const tops_backend_info& find_backend(const std::string& name) {
+  std::string known;
+  for (int32_t i = 0; i < tops_backend_count(); ++i) {
+    if (tops_backend_at(i)->name == name) return *tops_backend_at(i);
+    known.append(i == 0 ? "" : ", ").append(tops_backend_at(i)->name);
+  }
+  throw std::runtime_error("there is no backend named '" + name + "'; this machine has " + known);
+}
+
+std::vector<const tops_op*> chosen_ops(const Options& options) {
+  std::vector<const tops_op*> ops;
+  for (const std::string& name : options.ops) ops.push_back(cli::find_op(name.c_str()));
+  for (int32_t i = 0; options.ops.empty() && i < tops_op_count(); ++i) ops.push_back(tops_op_at(i));
+  return ops;
+}
+
+bool has_built_in_kernel(const tops_op* op) {
+  for (int32_t i = 0; const tops_backend_info* backend = tops_op_backend(op, TOPS_FORWARD, i); ++i) {
+    if (std::string_view(backend->origin) == "built-in") return true;
+  }
+  return false;
+}
+
+// The registry lists plugins' ops after its own, and no built-in backend has a kernel for one.
+bool is_built_in(const tops_op* op) {
+  for (int32_t i = tops_op_count() - 1; i >= 0; --i) {
+    if (has_built_in_kernel(tops_op_at(i))) return true;
+    if (tops_op_at(i) == op) break;
+  }
+  return false;
+}
+
+class Runner {
+ public:
+  explicit Runner(const Options& options) : options_(options), references_(all_references()) {
+    for (const std::string& name : options.backends) targets_.emplace_back(find_backend(name));
+    for (int32_t i = 0; options.backends.empty() && i < tops_backend_count(); ++i) open(*tops_backend_at(i));
+  }
+
+  OpReport check(const tops_op* op) {
+    OpReport report{tops_op_describe(op)->name};
+    for (const std::string& reason : closed_) count_skip(report, reason, 1);
+    const Reference* current = nullptr;
+    Plan plan(op, options_.depth == Depth::Full, options_.seed,
+              [&](const Problem& problem, int64_t number, Random& random) {
+                Session session(*current, problem, origin(number), random, targets_, report);
+                check(session);
+              });
+    for (const auto& reference : references_) {
+      if (reference->op() != report.op) continue;
+      current = reference.get();
+      current->pose(plan);
+    }
+    if (current != nullptr) return report;
+    if (is_built_in(op)) {
+      ++report.cases.failed;
+      report.failures.push_back(report.op + " has no reference in src/cli/check/references");
+    } else {
+      count_skip(report, "it is a plugin's op, and has no reference here", 1);
+    }
+    return report;
+  }
+
+ private:
+  // A backend that nobody named may be for a device that this machine lacks.
+  void open(const tops_backend_info& backend) {
+    try {
+      targets_.emplace_back(backend);
+    } catch (const cli::Error& error) {
+      closed_.push_back(std::string(backend.name) + " cannot be opened: " + error.what());
+    }
+  }
+
+  std::string origin(int64_t number) const {
+    return "problem " + std::to_string(number) + ", seed " + std::to_string(options_.seed) +
+           (options_.depth == Depth::Full ? ", full depth" : ", quick depth");
+  }
+
+  static void check(Session& session) {
+    try {
+      const Exacts outputs = check_forward(session);
+      if (!outputs.empty()) check_backward(session, outputs);
+    } catch (const std::runtime_error& error) {
+      session.record("while checking", error.what());
+    }
+  }
+
+  const Options& options_;
+  References references_;
+  std::vector<Target> targets_;
+  std::vector<std::string> closed_;
+};
+
+}  // namespace
+
+Report run(const Options& options) {
+  const std::vector<const tops_op*> ops = chosen_ops(options);
+  Runner runner(options);
+  Report report;
+  for (const tops_op* op : ops) {
+    const OpReport& done = report.ops.emplace_back(runner.check(op));
+    report.cases.passed += done.cases.passed;
+    report.cases.failed += done.cases.failed;
+    report.cases.skipped += done.cases.skipped;
+    if (options.on_op_done) options.on_op_done(done);
+  }
+  return report;
+}
+
+}  // namespace tops::conformance

@@ -1,0 +1,76 @@
+// Element types as the references see them. Nothing here is shared with the library under test.
+#pragma once
+
+#include <tensorops/tensorops.h>
+
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string>
+
+namespace tops::conformance {
+
+using Real = long double;
+using Bits = uint64_t;  // an element's bytes, in the low bits
+
+// Where this is false, Real can judge neither 64-bit integers nor float64, and those cases are skipped.
+inline constexpr bool kRealIsWide = std::numeric_limits<Real>::digits >= 64;
+inline constexpr Real kInf = std::numeric_limits<Real>::infinity();
+inline constexpr Real kNan = std::numeric_limits<Real>::quiet_NaN();
+
+inline constexpr std::array<tops_dtype, 4> kFloatTypes = {TOPS_FLOAT16, TOPS_BFLOAT16, TOPS_FLOAT32,
+                                                          TOPS_FLOAT64};
+inline constexpr std::array<tops_dtype, 13> kAllTypes = {
+    TOPS_BOOL,   TOPS_INT8,   TOPS_INT16,   TOPS_INT32,    TOPS_INT64,   TOPS_UINT8,  TOPS_UINT16,
+    TOPS_UINT32, TOPS_UINT64, TOPS_FLOAT16, TOPS_BFLOAT16, TOPS_FLOAT32, TOPS_FLOAT64};
+
+constexpr bool is_signed(tops_dtype type) { return type >= TOPS_INT8 && type <= TOPS_INT64; }
+constexpr bool is_unsigned(tops_dtype type) { return type >= TOPS_UINT8 && type <= TOPS_UINT64; }
+constexpr bool is_integer(tops_dtype type) { return is_signed(type) || is_unsigned(type); }
+constexpr bool is_float(tops_dtype type) { return type >= TOPS_FLOAT16 && type <= TOPS_FLOAT64; }
+
+// The type in which a float type's arithmetic is done.
+constexpr tops_dtype compute_type(tops_dtype type) { return type == TOPS_FLOAT64 ? type : TOPS_FLOAT32; }
+
+int size_of(tops_dtype type);
+// The finite limits.
+Real lowest(tops_dtype type);
+Real highest(tops_dtype type);
+// The gap between the floats of `type` around a finite `value`.
+Real ulp(tops_dtype type, Real value);
+
+// Floats round to nearest even and overflow to infinity. Integers truncate and saturate, and NaN gives 0.
+Real round_to(tops_dtype type, Real value);
+Bits encode(tops_dtype type, Real value);
+Real decode(tops_dtype type, Bits bits);
+
+// An integer's two's complement, which `decode` wraps into any integer type.
+inline Bits twos_complement(Real value) {
+  return value < 0 ? 0 - static_cast<Bits>(-value) : static_cast<Bits>(value);
+}
+
+// With enough digits to tell the value from its neighbours in `type`.
+std::string to_text(Real value, tops_dtype type = TOPS_FLOAT64);
+
+// A compensated sum, so that a reference's own error stays far below any bound however many terms it has.
+class Sum {
+ public:
+  void add(Real term) { add(term, std::abs(term)); }
+  // For a term that is itself a sum of terms of this magnitude.
+  void add(Real term, Real magnitude) {
+    const Real next = total_ + term;
+    lost_ += std::abs(total_) >= std::abs(term) ? (total_ - next) + term : (term - next) + total_;
+    total_ = next;
+    magnitude_ += magnitude;
+  }
+  Real value() const { return std::isfinite(total_) ? total_ + lost_ : total_; }
+  Real magnitude() const { return magnitude_; }
+
+ private:
+  Real total_ = 0;
+  Real lost_ = 0;
+  Real magnitude_ = 0;
+};
+
+}  // namespace tops::conformance

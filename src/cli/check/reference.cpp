@@ -1,0 +1,35 @@
+#include "cli/check/reference.h"
+
+#include <string_view>
+#include <utility>
+
+#include "cli/check/references/families.h"
+
+namespace tops::conformance {
+
+Plan::Plan(const tops_op* op, bool full, uint64_t seed,
+           std::function<void(const Problem&, int64_t, Random&)> run)
+    : op_(op), full_(full), seed_(seed), run_(std::move(run)) {
+  for (const char letter : std::string_view(tops_op_describe(op)->name))
+    seed_ = Random(seed_).next() + letter;
+}
+
+void Plan::offer(const Maker& make, int64_t one_in) {
+  Random random(Random(seed_ + ++number_).next());
+  if (one_in == 0 || random.below(one_in) != 0) return;
+  Problem problem = make(random);
+  problem.op = tops_op_describe(op_)->name;
+  problem.all_layouts = problem.all_layouts && full_;
+  run_(problem, number_, random);
+}
+
+References all_references() {
+  References references;
+  for (const auto add : {add_casts, add_transforms, add_comparisons, add_arithmetic, add_reductions,
+                         add_distances, add_searches, add_rotary}) {
+    add(references);
+  }
+  return references;
+}
+
+}  // namespace tops::conformance

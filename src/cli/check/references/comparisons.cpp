@@ -1,0 +1,113 @@
+// Ops that test their operands, and the one that replaces what passes a test.
+#include "cli/check/references/elementwise.h"
+#include "cli/check/references/families.h"
+
+namespace tops::conformance {
+namespace {
+
+// A value v, a comparand c, and a tolerance.
+struct Test {
+  Real v;
+  Real c;
+  Real eps;
+  tops_dtype precision;
+
+  // Taken in the hardware's own type, since a Real would round it twice.
+  Real gap() const {
+    if (precision == TOPS_FLOAT32) return std::abs(static_cast<float>(v) - static_cast<float>(c));
+    return std::abs(static_cast<double>(v) - static_cast<double>(c));
+  }
+};
+
+struct Condition {
+  const char* name;
+  bool (*holds)(const Test&);
+};
+
+constexpr Condition kConditions[] = {
+    {"within_eps", [](const Test& t) { return t.gap() <= round_to(t.precision, t.eps); }},
+    {"beyond_eps", [](const Test& t) { return t.gap() > round_to(t.precision, t.eps); }},
+    {"equal", [](const Test& t) { return t.v == t.c; }},
+    {"not_equal", [](const Test& t) { return t.v != t.c; }},
+    {"less", [](const Test& t) { return t.v < t.c; }},
+    {"less_equal", [](const Test& t) { return t.v <= t.c; }},
+    {"greater", [](const Test& t) { return t.v > t.c; }},
+    {"greater_equal", [](const Test& t) { return t.v >= t.c; }},
+    {"abs_less", [](const Test& t) { return std::abs(t.v) < t.c; }},
+    {"abs_less_equal", [](const Test& t) { return std::abs(t.v) <= t.c; }},
+    {"abs_greater", [](const Test& t) { return std::abs(t.v) > t.c; }},
+    {"abs_greater_equal", [](const Test& t) { return std::abs(t.v) >= t.c; }},
+    {"infinite", [](const Test& t) { return std::isinf(t.v); }},
+    {"nan", [](const Test& t) { return std::isnan(t.v); }},
+    {"finite", [](const Test& t) { return std::isfinite(t.v); }},
+    {"not_finite", [](const Test& t) { return !std::isfinite(t.v); }},
+};
+
+void add_condition(std::vector<Formula>& formulas, const Condition& condition, const Attrs& more, Real eps) {
+  Attrs attrs = more;
+  attrs.push_back(string_attr("condition", condition.name));
+  const auto holds = [&condition, eps](At a, Real c) {
+    return condition.holds({a.x, c, eps, a.typing.precision});
+  };
+  formulas.push_back({"match", comparison, [holds](At a) { return holds(a, a.y); }, {}, nullptr, attrs});
+  formulas.push_back({"replace_if", replacement, [holds](At a) { return holds(a, a.z) ? a.y : a.x; },
+                      [holds](At a) {
+                        return holds(a, a.z) ? Slopes{0, 1} : Slopes{1, 0};
+                      },
+                      nullptr, attrs});
+}
+
+// Pairs on both sides of the tolerance, but not so near it that the order of the roundings matters.
+void pose_near_pairs(Plan& plan, const Attrs& attrs) {
+  for (const tops_dtype type : {TOPS_FLOAT32, TOPS_FLOAT64}) {
+    plan.always([&](Random& random) {
+      Problem problem{.attrs = attrs};
+      const Array y = random.array(type, {211}, Values::Ordinary);
+      Reals x = y.values;
+      for (Real& value : x) {
+        const Real tolerance = problem.real("atol", 1e-8) + problem.real("rtol", 1e-5) * std::abs(value);
+        value += tolerance * random.pick(std::array<Real, 4>{-1.1L, -0.9L, 0.9L, 1.1L});
+      }
+      problem.inputs = {from_values(type, y.shape, x), y};
+      return problem;
+    });
+  }
+}
+
+Formula closeness(const Attrs& attrs, Real rtol, Real atol, bool equal_nan) {
+  const auto is_close = [=](At a) {
+    if (!std::isfinite(a.x) || !std::isfinite(a.y))
+      return a.x == a.y || (equal_nan && std::isnan(a.x) && std::isnan(a.y));
+    const tops_dtype type = a.typing.precision;
+    const Real tolerance = round_to(type, atol) + round_to(type, rtol) * std::abs(round_to(type, a.y));
+    return Test{a.x, a.y, 0, type}.gap() <= round_to(type, tolerance);
+  };
+  return {
+      .op = "isclose", .rule = comparison, .value = is_close, .attrs = attrs, .pose_more = pose_near_pairs};
+}
+
+}  // namespace
+
+void add_comparisons(References& references) {
+  std::vector<Formula> formulas = {
+      {"equal", comparison, [](At a) { return a.x == a.y; }},
+      {"not_equal", comparison, [](At a) { return a.x != a.y; }},
+      {"less", comparison, [](At a) { return a.x < a.y; }},
+      {"less_equal", comparison, [](At a) { return a.x <= a.y; }},
+      {"greater", comparison, [](At a) { return a.x > a.y; }},
+      {"greater_equal", comparison, [](At a) { return a.x >= a.y; }},
+      {"logical_and", comparison, [](At a) { return a.x != 0 && a.y != 0; }},
+      {"logical_or", comparison, [](At a) { return a.x != 0 || a.y != 0; }},
+      {"logical_xor", comparison, [](At a) { return (a.x != 0) != (a.y != 0); }},
+      {"logical_not", comparison, [](At a) { return a.x == 0; }},
+      closeness({}, 1e-5, 1e-8, false),
+      closeness({float_attr("rtol", 0.5), float_attr("atol", 0), bool_attr("equal_nan", true)}, 0.5, 0, true),
+      closeness({float_attr("rtol", 0), float_attr("atol", 1)}, 0, 1, false),
+  };
+  for (const Condition& condition : kConditions) add_condition(formulas, condition, {}, 1e-5);
+  for (const size_t uses_eps : {0, 1})
+    add_condition(formulas, kConditions[uses_eps], {float_attr("eps", 1)}, 1);
+  add_formulas(references, formulas);
+}
+
+}  // namespace tops::conformance

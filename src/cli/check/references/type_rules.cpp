@@ -1,0 +1,133 @@
+#include "cli/check/references/type_rules.h"
+
+#include <initializer_list>
+
+namespace tops::conformance {
+namespace {
+
+using Slots = std::initializer_list<size_t>;
+
+// A scalar takes the type of the tensors beside it, unless it is of a higher kind than they are.
+tops_dtype with_scalar(tops_dtype tensors, tops_dtype scalar) {
+  if (is_float(scalar) && !is_float(tensors)) return TOPS_FLOAT32;
+  return is_integer(scalar) && tensors == TOPS_BOOL ? TOPS_INT64 : tensors;
+}
+
+// Promotes the tensors, or the scalars, among `slots`. None if there are none.
+tops_dtype promote_kind(const Problem& problem, Slots slots, bool scalars) {
+  // Floats first: beside one, uint64 and a signed type never meet.
+  tops_dtype type = TOPS_DTYPE_NONE;
+  for (const bool floats : {true, false}) {
+    for (const size_t slot : slots) {
+      const Array& input = problem.input(slot);
+      if (!input || input.is_scalar != scalars || is_float(input.dtype) != floats) continue;
+      type = type == TOPS_DTYPE_NONE ? input.dtype : promote(type, input.dtype);
+    }
+  }
+  return type;
+}
+
+tops_dtype promote_all(const Problem& problem, Slots slots) {
+  tops_dtype type = promote_kind(problem, slots, false);
+  if (type == TOPS_DTYPE_NONE) return promote_kind(problem, slots, true);
+  for (const size_t slot : slots) {
+    if (problem.input(slot).is_scalar) type = with_scalar(type, problem.input(slot).dtype);
+  }
+  return type;
+}
+
+void require_fit(const Array& input, Real least, Real most) {
+  if (input.is_scalar && (input.values[0] < least || input.values[0] > most)) {
+    throw Refusal{"a scalar does not fit the tensor's type"};
+  }
+}
+
+// Operands that meet in `result`: scalars are rounded to a float type, and must fit an integer one.
+Typing meeting_in(tops_dtype result, const Problem& problem, Slots slots) {
+  Typing typing{result};
+  for (const size_t slot : slots) {
+    if (!is_float(result)) require_fit(problem.input(slot), lowest(result), highest(result));
+    if (is_float(result) && problem.input(slot).is_scalar) typing.read_as[slot] = result;
+  }
+  return typing;
+}
+
+// Compares slot 0 with `other` by their true values, but for a scalar beside a float tensor.
+void compare_with(size_t other, const Problem& problem, Typing& typing) {
+  bool all_narrow = true;
+  for (const size_t slot : {size_t{0}, other}) {
+    const Array& input = problem.input(slot);
+    const Array& beside = problem.input(other - slot);
+    const bool is_rounded = input.is_scalar && !beside.is_scalar && is_float(beside.dtype);
+    if (is_rounded) typing.read_as[slot] = beside.dtype;
+    const tops_dtype type = is_rounded ? beside.dtype : input.dtype;
+    if (input && (!is_float(type) || type == TOPS_FLOAT64)) all_narrow = false;
+  }
+  typing.precision = all_narrow ? TOPS_FLOAT32 : TOPS_FLOAT64;
+}
+
+}  // namespace
+
+tops_dtype promote(tops_dtype a, tops_dtype b) {
+  if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
+  // The first type, narrowest first, that holds all of both.
+  const auto holds = [](tops_dtype wide, tops_dtype type) {
+    return is_float(wide) == is_float(type) && lowest(wide) <= lowest(type) &&
+           highest(wide) >= highest(type) && (!is_float(type) || ulp(wide, 1) <= ulp(type, 1));
+  };
+  for (const int size : {1, 2, 4, 8}) {
+    for (const tops_dtype type : kAllTypes) {
+      if (size_of(type) == size && holds(type, a) && holds(type, b)) return type;
+    }
+  }
+  throw Refusal{"uint64 meets a signed type"};
+}
+
+Typing same_type(const Problem& problem) { return {problem.inputs[0].dtype}; }
+
+Typing same_number(const Problem& problem) {
+  if (problem.inputs[0].dtype == TOPS_BOOL) throw Refusal{"the operand is bool"};
+  return same_type(problem);
+}
+
+Typing converted(const Problem& problem) {
+  return {problem.dtype(problem.output ? problem.output.dtype : problem.inputs[0].dtype)};
+}
+
+Typing arithmetic(const Problem& problem) {
+  const tops_dtype result = promote_all(problem, {0, 1});
+  if (result == TOPS_BOOL) throw Refusal{"both operands are bool"};
+  Typing typing = meeting_in(result, problem, {0, 1});
+  for (const size_t slot : {0, 1}) {
+    if (is_float(result) && !problem.inputs[slot].is_scalar) typing.read_as[slot] = compute_type(result);
+  }
+  return typing;
+}
+
+Typing true_division(const Problem& problem) {
+  const Typing typing = arithmetic(problem);
+  return is_float(typing.result) ? typing : Typing{TOPS_FLOAT32, {TOPS_FLOAT64, TOPS_FLOAT64}};
+}
+
+Typing bounded(const Problem& problem) {
+  const tops_dtype result = promote_all(problem, {0, 1, 2});
+  if (result == TOPS_BOOL) throw Refusal{"all operands are bool"};
+  if (is_float(result)) return meeting_in(result, problem, {0, 1, 2});
+  require_fit(problem.input(1), -kInf, highest(result));
+  require_fit(problem.input(2), lowest(result), kInf);
+  return meeting_in(result, problem, {0});
+}
+
+Typing comparison(const Problem& problem) {
+  Typing typing{TOPS_BOOL};
+  compare_with(1, problem, typing);
+  return typing;
+}
+
+Typing replacement(const Problem& problem) {
+  Typing typing = meeting_in(promote_all(problem, {0, 1}), problem, {0, 1});
+  compare_with(2, problem, typing);
+  return typing;
+}
+
+}  // namespace tops::conformance
