@@ -22,6 +22,19 @@ inline std::byte* address_of(const tops_operand& x) {
   return static_cast<std::byte*>(x.data) + x.byte_offset;
 }
 
+// A scalar operand, valid as long as `value` is.
+inline tops_operand scalar_operand(const double& value) {
+  static constexpr int64_t kNoAxes = 0;
+  return {sizeof(tops_operand),
+          TOPS_KIND_SCALAR,
+          TOPS_FLOAT64,
+          0,
+          &kNoAxes,
+          &kNoAxes,
+          const_cast<double*>(&value),
+          0};
+}
+
 // An operand with a shape and strides of its own, from which other views of the same memory are made.
 class View {
  public:
@@ -29,6 +42,8 @@ class View {
 
   // Moves the first element.
   void advance(int64_t elements) { operand_.byte_offset += elements * dtype_size(operand_.dtype); }
+
+  void reinterpret(tops_dtype dtype) { operand_.dtype = dtype; }
 
   View& slice(int axis, int64_t start, int64_t extent) {
     advance(start * strides[axis]);

@@ -53,9 +53,29 @@ constexpr bool is_enabled(tops_dtype dtype) {
   return is_dtype(dtype) && ((TOPS_DTYPE_MASK >> dtype) & 1) != 0;
 }
 
+// Backends compute in these and take scalars in them, so they have loops for them in every build.
+constexpr bool is_compiled(tops_dtype dtype) {
+  const bool unsigned_twin = is_unsigned(dtype) && is_enabled(dtype - TOPS_UINT8 + TOPS_INT8);
+  return is_enabled(dtype) || unsigned_twin || dtype == TOPS_BOOL || dtype == TOPS_UINT8 ||
+         dtype == TOPS_FLOAT32 || dtype_size(dtype) == 8;
+}
+
+// No tensor has this type. It is the one that backends compare in when no other holds both operands: see
+// formula/exact.h.
+inline constexpr tops_dtype kExactType = kDtypeCount;
+
+// Bytes in an element of a tensor's type, or of kExactType.
+constexpr int element_size(tops_dtype dtype) { return dtype == kExactType ? 16 : dtype_size(dtype); }
+
 // The float type in which arithmetic on `dtype` is done: 16-bit floats compute in float32.
 constexpr tops_dtype compute_float(tops_dtype dtype) {
   return dtype == TOPS_FLOAT64 ? TOPS_FLOAT64 : TOPS_FLOAT32;
+}
+
+// float32 if it holds every value of both types, else float64.
+constexpr tops_dtype holding_float(tops_dtype a, tops_dtype b) {
+  const int digits = facts(TOPS_FLOAT32).digits;
+  return facts(a).digits > digits || facts(b).digits > digits ? TOPS_FLOAT64 : TOPS_FLOAT32;
 }
 
 // The type of arithmetic between two tensors, or TOPS_DTYPE_NONE for uint64 with a signed type.

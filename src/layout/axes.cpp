@@ -20,6 +20,14 @@ AxisSet resolve_axes(const tops_attr* list, const Dims& shape) {
   return axes;
 }
 
+Dims list_of(AxisSet axes) {
+  Dims list;
+  for (int axis = 0; axis < kMaxRank; ++axis) {
+    if (contains(axes, axis)) list.push_back(axis);
+  }
+  return list;
+}
+
 Dims pick(const Dims& dims, AxisSet axes) {
   Dims picked;
   for (int axis = 0; axis < dims.rank(); ++axis) {

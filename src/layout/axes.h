@@ -21,6 +21,8 @@ int resolve_axis(int64_t axis, const Dims& shape);
 // The axes that a list attribute names; all of them if `list` is null. Fails on a repeated axis.
 AxisSet resolve_axes(const tops_attr* list, const Dims& shape);
 
+Dims list_of(AxisSet axes);
+
 // The entries of `dims` that are in `axes`.
 Dims pick(const Dims& dims, AxisSet axes);
 

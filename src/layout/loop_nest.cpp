@@ -47,10 +47,7 @@ void LoopNest::merge() {
     }
     for (int i = 0; i < operand_count_; ++i) strides_[i][kept - 1] = strides_[i][axis];
   }
-  while (rank() > kept) {
-    shape_.pop_back();
-    for (int i = 0; i < operand_count_; ++i) strides_[i].pop_back();
-  }
+  drop_innermost(rank() - kept);
 }
 
 void LoopNest::pad_to(int rank) {
@@ -61,15 +58,11 @@ void LoopNest::pad_to(int rank) {
   }
 }
 
-LoopNest LoopNest::split_innermost() {
-  pad_to(1);
-  LoopNest inner({shape_.back()});
-  shape_.pop_back();
-  for (int i = 0; i < operand_count_; ++i) {
-    inner.add_operand({strides_[i].back()});
-    strides_[i].pop_back();
+void LoopNest::drop_innermost(int count) {
+  for (; count > 0; --count) {
+    shape_.pop_back();
+    for (int i = 0; i < operand_count_; ++i) strides_[i].pop_back();
   }
-  return inner;
 }
 
 LoopNest::Offsets LoopNest::offsets(int64_t index) const {

@@ -11,7 +11,7 @@ namespace tops {
 // Axes run from the outermost to the innermost. Strides and offsets count elements.
 class LoopNest {
  public:
-  static constexpr int kMaxOperands = 8;
+  static constexpr int kMaxOperands = 10;
   using Offsets = std::array<int64_t, kMaxOperands>;
 
   explicit LoopNest(const Dims& shape) : shape_(shape) {}
@@ -40,8 +40,7 @@ class LoopNest {
 
   void move_axis(int from, int to);
 
-  // Takes the innermost axis out, into a nest of its own.
-  LoopNest split_innermost();
+  void drop_innermost(int count);
 
   // Where each operand is at step `index` of the whole nest.
   Offsets offsets(int64_t index) const;

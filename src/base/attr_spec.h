@@ -1,0 +1,49 @@
+// Attributes as the built-in ops declare them.
+#pragma once
+
+#include <tensorops/tensorops.h>
+
+namespace tops {
+
+struct AttrSpec {
+  const char* name = nullptr;
+  tops_attr_type type = TOPS_ATTR_NONE;
+  const char* doc = nullptr;
+  enum class Omitted { Default, Refused, Open } omitted = Omitted::Open;
+  double number = 0;              // the default of a bool or a number
+  const char* choices = nullptr;  // separated by spaces
+  const char* chosen = nullptr;   // the default choice; null for the first
+  bool non_negative = false;
+};
+
+// An attribute with no default: its `doc` says what omitting it means.
+constexpr AttrSpec open_attr(const char* name, tops_attr_type type, const char* doc) {
+  return {name, type, doc};
+}
+
+// Flags default to false, so that a zeroed options struct in ops.h means the defaults.
+constexpr AttrSpec flag(const char* name, const char* doc) {
+  return {name, TOPS_ATTR_BOOL, doc, AttrSpec::Omitted::Default};
+}
+
+constexpr AttrSpec real(const char* name, double value, const char* doc) {
+  return {name, TOPS_ATTR_FLOAT, doc, AttrSpec::Omitted::Default, value};
+}
+
+constexpr AttrSpec tolerance(const char* name, double value, const char* doc) {
+  AttrSpec spec = real(name, value, doc);
+  spec.non_negative = true;
+  return spec;
+}
+
+constexpr AttrSpec choice(const char* name, const char* choices, const char* doc,
+                          const char* chosen = nullptr) {
+  return {name, TOPS_ATTR_STRING, doc, AttrSpec::Omitted::Default, 0, choices, chosen};
+}
+
+constexpr AttrSpec required(AttrSpec spec) {
+  spec.omitted = AttrSpec::Omitted::Refused;
+  return spec;
+}
+
+}  // namespace tops

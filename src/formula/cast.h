@@ -1,0 +1,108 @@
+// Conversion of one plain number to any element type, rounding once. Needs kinds.h and float16.h.
+#pragma once
+
+namespace tops {
+namespace formula {
+
+struct Boolean {
+  uint8_t byte;
+};
+
+// The number that an element holds.
+template <class T> T value_of(T element) { return element; }
+inline uint8_t value_of(Boolean element) { return element.byte != 0 ? 1 : 0; }
+inline float value_of(Float16 element) { return Float16::decode(uint32_t(element.bits)); }
+inline float value_of(BFloat16 element) { return BFloat16::decode(uint32_t(element.bits)); }
+
+template <class T> struct Limits {
+  using Kind = Integer;
+  static constexpr bool is_signed() { return T(-1) < T(1); }
+  static constexpr int digits() { return int(8 * sizeof(T)) - int(is_signed()); }
+  static constexpr T highest() { return T(~uint64_t(0) >> (64 - digits())); }
+  static constexpr T lowest() { return T(~highest()); }
+};
+template <> struct Limits<float> {
+  using Kind = Real;
+  static constexpr int digits() { return 24; }
+  static constexpr float highest() { return 3.40282347e38f; }
+};
+
+template <class T> T clamp_to(T x, T low, T high) {
+  const T raised = x < low ? low : x;
+  return raised > high ? high : raised;
+}
+
+// Clears the low `count` bits, and sets the one above them if any was set. A number rounded "to odd" like
+// this, with two bits to spare, rounds to a narrower format exactly as the original would.
+template <class T> T round_to_odd(T bits, T count) {
+  const T mask = (T(1) << count) - 1;
+  return (bits | ((bits & mask) + mask)) & ~mask;
+}
+
+// A float32 that rounds to either 16-bit format as `x` does. These keep 13 significant bits or more.
+template <class T> float narrow_to_odd(T x) {
+  if (Limits<T>::digits() <= 24) return float(x);
+  const T magnitude = Limits<T>::is_signed() && x < T(1) ? T(~x) : x;
+  T dropped = 0;
+  for (int bits = 24; bits < Limits<T>::digits(); bits += 12) dropped += (magnitude >> bits) != 0 ? 12 : 0;
+  return float(round_to_odd(x, dropped));
+}
+inline float narrow_to_odd(float x) { return x; }
+
+#ifdef TOPS_HAS_FLOAT64
+template <> struct Limits<double> {
+  using Kind = Real;
+  static constexpr int digits() { return 53; }
+  static constexpr double highest() { return 1.7976931348623157e308; }
+};
+inline float narrow_to_odd(double x) { return float(as_float(round_to_odd(as_bits(x), uint64_t(40)))); }
+#endif
+
+// `Cast<To>::from(x, saturate)` converts a number; a 16-bit target splits that into `prepare` and `encode`.
+template <class To> struct Cast {
+  template <class T> static To from(T x, bool saturate) {
+    return convert(x, saturate, typename Limits<To>::Kind(), typename Limits<T>::Kind());
+  }
+
+  template <class T, class AnyKind> static To convert(T x, bool saturate, Real, AnyKind) {
+    return saturate ? clamp_to(To(x), -Limits<To>::highest(), Limits<To>::highest()) : To(x);
+  }
+
+  template <class T> static To convert(T x, bool saturate, Integer, Integer) {
+    const bool narrows = Limits<To>::digits() < Limits<T>::digits();
+    const bool both_signed = Limits<To>::is_signed() && Limits<T>::is_signed();
+    const T low = !both_signed ? T(0) : narrows ? T(Limits<To>::lowest()) : Limits<T>::lowest();
+    const T high = narrows ? T(Limits<To>::highest()) : Limits<T>::highest();
+    return To(saturate ? clamp_to(x, low, high) : x);
+  }
+
+  template <class T> static To convert(T x, bool /*saturate*/, Integer, Real) {
+    const T low = T(Limits<To>::lowest());
+    const T high = T(Limits<To>::highest());
+    const T number = x == x ? x : T(0);  // NOLINT(misc-redundant-expression): false for NaN
+    if (Limits<To>::digits() <= Limits<T>::digits()) return To(clamp_to(number, low, high));
+    // `high` was rounded up to a power of two, which is out of range.
+    const T raised = number < low ? low : number;
+    const To inside = To(raised < high ? raised : T(0));
+    return raised < high ? inside : Limits<To>::highest();
+  }
+};
+
+template <> struct Cast<Boolean> {
+  template <class T> static Boolean from(T x, bool /*saturate*/) { return Boolean{uint8_t(x != T(0))}; }
+};
+
+template <class Half> struct CastToHalf {
+  template <class T> static float prepare(T x, bool saturate) {
+    const float narrowed = narrow_to_odd(x);
+    return saturate ? clamp_to(narrowed, -Half::largest(), Half::largest()) : narrowed;
+  }
+  template <class T> static Half from(T x, bool saturate) {
+    return Half{uint16_t(Half::encode(prepare(x, saturate)))};
+  }
+};
+template <> struct Cast<Float16> : CastToHalf<Float16> {};
+template <> struct Cast<BFloat16> : CastToHalf<BFloat16> {};
+
+}  // namespace formula
+}  // namespace tops

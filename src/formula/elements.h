@@ -1,0 +1,12 @@
+// The C++ type that stores each element type. Needs cast.h.
+#pragma once
+
+// clang-format off
+#define TOPS_ELEMENT_TYPES(TYPE)                                                                        \
+  TYPE(TOPS_BOOL, ::tops::formula::Boolean)                                                             \
+  TYPE(TOPS_INT8, int8_t) TYPE(TOPS_INT16, int16_t) TYPE(TOPS_INT32, int32_t) TYPE(TOPS_INT64, int64_t) \
+  TYPE(TOPS_UINT8, uint8_t) TYPE(TOPS_UINT16, uint16_t) TYPE(TOPS_UINT32, uint32_t)                     \
+  TYPE(TOPS_UINT64, uint64_t)                                                                           \
+  TYPE(TOPS_FLOAT16, ::tops::formula::Float16) TYPE(TOPS_BFLOAT16, ::tops::formula::BFloat16)           \
+  TYPE(TOPS_FLOAT32, float) TYPE(TOPS_FLOAT64, double)
+// clang-format on

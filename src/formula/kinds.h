@@ -1,0 +1,11 @@
+// Tags by which a formula chooses an overload.
+#pragma once
+
+namespace tops {
+namespace formula {
+
+struct Integer {};
+struct Real {};
+
+}  // namespace formula
+}  // namespace tops

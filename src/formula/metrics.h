@@ -1,0 +1,250 @@
+// The metrics, each as a reduction over pairs of elements. Needs transform.h and power.h.
+//
+//   kSums      how many members of Sums it uses; they start at zero, and a pair of zeros leaves them alone
+//   step       takes one pair of elements in
+//   merge      joins the sums of two parts of a slice
+//   finish     gives the result
+//   gradient   gives the derivative by one element of x; the one by y is the same with `swapped` roles
+//
+// A metric with `kRescales` first runs on the elements as they are. Where `in_range` then finds that its sums
+// overflowed or lost digits to underflow, a second pass finds the slice's Units with `Largest`, and a third
+// runs `Rescaled`. Units of 1 change no bit.
+#pragma once
+
+namespace tops {
+namespace formula {
+
+template <class V> struct Sums { V a, b, c; };
+
+template <class V> struct Pair { V x, y; };
+
+// What is constant along a slice.
+template <class V> struct Slice {
+  V parameter;    // minkowski's p, or the eps of mismatches
+  V length;       // how many elements
+  Pair<V> units;  // what x and y were divided by
+};
+
+struct Metric {
+  enum { kSums = 1, kRescales = 0, kLargerIsBetter = 0, kGradientReadsSums = 1 };
+  template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) { return {s.a + t.a, s.b + t.b, s.c + t.c}; }
+  template <class V> static V finish(Sums<V> s, Slice<V>) { return s.a; }
+  template <class V> static Pair<V> rescale(V x, V y, Pair<V>) { return {x, y}; }
+  template <class V> static Sums<V> swapped(Sums<V> s) { return s; }
+};
+
+// Not a metric, but the same kind of reduction; y is unused.
+struct Total : Metric {
+  template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) { return {s.a + x, s.b, s.c}; }
+};
+
+struct Dot : Metric {
+  enum { kLargerIsBetter = 1, kGradientReadsSums = 0 };
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) { return {fma(x, y, s.a), s.b, s.c}; }
+  template <class V> static V gradient(V /*x*/, V y, Sums<V>, Slice<V>) { return y; }
+};
+
+struct Manhattan : Metric {
+  enum { kGradientReadsSums = 0 };
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
+    return {s.a + abs(x - y), s.b, s.c};
+  }
+  template <class V> static V gradient(V x, V y, Sums<V>, Slice<V>) { return sign(x - y); }
+};
+
+// A sum of powers of |x - y|, rescaled by the largest difference.
+struct PowerSum : Metric {
+  enum { kRescales = 1 };
+  template <class V> static auto in_range(Sums<V> s) {
+    return s.a >= V::smallest_normal() / V::epsilon() && isfinite(s.a);
+  }
+  template <class V> static Pair<V> magnitudes(V x, V y) { return {x - y, x - y}; }
+  template <class V> static Pair<V> rescale(V x, V y, Pair<V> units) { return {(x - y) / units.x, V(0)}; }
+};
+
+struct SqEuclidean : PowerSum {
+  enum { kGradientReadsSums = 0 };
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
+    const V d = x - y;
+    return {fma(d, d, s.a), s.b, s.c};
+  }
+  template <class V> static V finish(Sums<V> s, Slice<V> slice) {
+    return s.a * slice.units.x * slice.units.x;
+  }
+  template <class V> static V gradient(V x, V y, Sums<V>, Slice<V>) { return 2 * (x - y); }
+};
+
+struct Euclidean : SqEuclidean {
+  enum { kGradientReadsSums = 1 };
+  template <class V> static V finish(Sums<V> s, Slice<V> slice) { return sqrt(s.a) * slice.units.x; }
+  template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V> slice) {
+    return select(s.a == 0, V(0), rescale(x, y, slice.units).x / sqrt(s.a));
+  }
+};
+
+// For finite p. Infinity is Chebyshev.
+struct Minkowski : PowerSum {
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V> slice) {
+    return {s.a + power(abs(x - y), slice.parameter), s.b, s.c};
+  }
+  template <class V> static V finish(Sums<V> s, Slice<V> slice) {
+    return root(s.a, slice.parameter) * slice.units.x;
+  }
+  template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V> slice) {
+    const V d = rescale(x, y, slice.units).x;
+    const V slope = sign(d) * power(abs(d) / root(s.a, slice.parameter), slice.parameter - 1);
+    return select(s.a == 0, V(0), slope);
+  }
+};
+
+struct Chebyshev : Metric {
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
+    return {max_magnitude(s.a, x - y), s.b, s.c};
+  }
+  template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) {
+    return {max_magnitude(s.a, t.a), s.b, s.c};
+  }
+};
+
+// Chebyshev with a count of the elements that reach the maximum, which share its gradient.
+struct ChebyshevTies : Metric {
+  enum { kSums = 2 };
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
+    return merge(s, Sums<V>{abs(x - y), V(1), s.c});
+  }
+  template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) {
+    return {max_magnitude(s.a, t.a), select(s.a >= t.a, s.b, V(0)) + select(t.a >= s.a, t.b, V(0)), s.c};
+  }
+  template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V>) {
+    return select(isnan(s.a), s.a, select(abs(x - y) == s.a, sign(x - y) / s.b, V(0)));
+  }
+};
+
+// The sums are x.y, x.x and y.y. One root of a product makes a vector's cosine with itself exactly 1.
+struct CosineSimilarity : Metric {
+  enum { kSums = 3, kRescales = 1, kLargerIsBetter = 1 };
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
+    return {fma(x, y, s.a), fma(x, x, s.b), fma(y, y, s.c)};
+  }
+  template <class V> static auto norm_in_range(V squared) {
+    return squared * squared >= V::smallest_normal() && isfinite(squared * squared);
+  }
+  template <class V> static auto in_range(Sums<V> s) { return norm_in_range(s.b) && norm_in_range(s.c); }
+  template <class V> static Pair<V> magnitudes(V x, V y) { return {x, y}; }
+  template <class V> static Pair<V> rescale(V x, V y, Pair<V> units) { return {x / units.x, y / units.y}; }
+  template <class V> static Sums<V> swapped(Sums<V> s) { return {s.a, s.c, s.b}; }
+  template <class V> static V finish(Sums<V> s, Slice<V>) {
+    const V norms = sqrt(s.b * s.c);
+    return select(norms == 0, V(0), minimum(maximum(s.a / norms, V(-1)), V(1)));
+  }
+  template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V> slice) {
+    const Pair<V> scaled = rescale(x, y, slice.units);
+    const V norms = sqrt(s.b * s.c);
+    return select(norms == 0, V(0), fma(-scaled.x, s.a / s.b, scaled.y) / norms / slice.units.x);
+  }
+};
+
+struct CosineDistance : CosineSimilarity {
+  enum { kLargerIsBetter = 0 };
+  template <class V> static V finish(Sums<V> s, Slice<V> slice) {
+    return 1 - CosineSimilarity::finish(s, slice);
+  }
+  template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V> slice) {
+    return -CosineSimilarity::gradient(x, y, s, slice);
+  }
+};
+
+// 1 - sum(min) / sum(max), taken as sum(|x - y|) / sum(max), which does not cancel.
+struct Jaccard : Metric {
+  enum { kSums = 2, kRescales = 1 };
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
+    return {s.a + abs(x - y), s.b + max_unordered(x, y), s.c};
+  }
+  template <class V> static auto in_range(Sums<V> s) { return isfinite(s.a) && isfinite(s.b); }
+  template <class V> static Pair<V> magnitudes(V x, V y) {
+    const V larger = max_magnitude(abs(x), y);
+    return {larger, larger};
+  }
+  template <class V> static Pair<V> rescale(V x, V y, Pair<V> units) { return {x / units.x, y / units.x}; }
+  template <class V> static V finish(Sums<V> s, Slice<V>) {
+    return select(s.a == 0 || s.a == s.b, sign(s.a), s.a / s.b);
+  }
+  template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V> slice) {
+    const V direction = sign(x - y);
+    const V share_of_max = (direction + 1) * 0.5f;
+    return select(s.a == 0, V(0), (direction - finish(s, slice) * share_of_max) / s.b / slice.units.x);
+  }
+};
+
+struct Hamming : Metric {
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
+    return {select(x != y, s.a + 1, s.a), s.b, s.c};
+  }
+  template <class V> static V finish(Sums<V> s, Slice<V> slice) {
+    return select(s.a == 0, s.a, s.a / slice.length);
+  }
+};
+
+// On 64-bit unsigned lanes.
+struct BitHamming : Metric {
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
+    return {s.a + popcount(x ^ y), s.b, s.c};
+  }
+};
+
+struct Mismatches : Metric {
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V> slice) {
+    return {select(x == y || abs(x - y) <= slice.parameter, s.a, s.a + 1), s.b, s.c};
+  }
+};
+
+// The pass that finds what to divide a slice by.
+template <class M> struct Largest : Metric {
+  enum { kSums = 2 };
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
+    const Pair<V> magnitudes = M::magnitudes(x, y);
+    return merge(s, Sums<V>{magnitudes.x, magnitudes.y, s.c});
+  }
+  template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) {
+    return {max_magnitude(s.a, t.a), max_magnitude(s.b, t.b), s.c};
+  }
+  // No scale mends a slice of zeros, or one with an infinity or a NaN.
+  template <class V> static V unit(V largest) {
+    return select(largest > 0 && isfinite(largest), largest, V(1));
+  }
+  template <class V> static Pair<V> units(Sums<V> s) { return {unit(s.a), unit(s.b)}; }
+};
+
+template <class M> struct Rescaled : M {
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V> slice) {
+    const Pair<V> scaled = M::rescale(x, y, slice.units);
+    return M::step(s, scaled.x, scaled.y, slice);
+  }
+};
+
+// The choices of the `metric` attribute, in one order.
+#define TOPS_METRIC_NAMES                                                                              \
+  "dot manhattan euclidean sqeuclidean chebyshev minkowski cosine_similarity cosine_distance jaccard " \
+  "hamming "                                                                                           \
+  "bit_hamming mismatches"
+
+enum class MetricId {
+  Dot,
+  Manhattan,
+  Euclidean,
+  SqEuclidean,
+  Chebyshev,
+  Minkowski,
+  CosineSimilarity,
+  CosineDistance,
+  Jaccard,
+  Hamming,
+  BitHamming,
+  Mismatches
+};
+
+// The counting metrics are step functions: their gradients are zeros.
+constexpr bool counts(MetricId metric) { return metric >= MetricId::Hamming; }
+
+}  // namespace formula
+}  // namespace tops
