@@ -1,0 +1,51 @@
+# The same sources make every tier: the baseline inside the core, and a module for each wider one.
+set(cpu_sources
+  cast.cpp convert.cpp distance.cpp elementwise.cpp gather.cpp loop.cpp map.cpp plugin.cpp reduce.cpp rope.cpp
+  rotate_half.cpp rows.cpp
+  sum.cpp)
+include(all_pairs/sources.cmake OPTIONAL)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(baseline sse2)
+  set(TENSOROPS_CPU_MODULES "avx2;avx512" CACHE STRING "The CPU tiers to build beside the baseline")
+else()
+  set(baseline neon)
+  set(TENSOROPS_CPU_MODULES "")
+endif()
+
+set(avx2_priority 20)
+set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
+set(avx512_priority 30)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+
+function(configure_tier target tier priority open)
+  target_link_libraries(${target} PRIVATE tensorops_options tensorops_layout xsimd)
+  set_property(SOURCE plugin.cpp APPEND PROPERTY COMPILE_DEFINITIONS
+    "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,${target}>:TOPS_TIER_NAME=\"${tier}\";TOPS_TIER_PRIORITY=${priority};TOPS_TIER_OPEN=${open}>")
+  # Kernels run with traps masked and never read errno. Saying so changes no result, and lets selects vectorise.
+  # They also move elements by size, whatever their type.
+  target_compile_options(${target} PRIVATE -fno-trapping-math -fno-math-errno -fno-strict-aliasing ${ARGN})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC 12 warns inside its own AVX-512 headers (bug 105593), and of ABI changes that only inlined code meets.
+    target_compile_options(${target} PRIVATE -Wno-maybe-uninitialized -Wno-uninitialized -Wno-psabi)
+  endif()
+endfunction()
+
+add_library(tensorops_cpu_${baseline} OBJECT ${cpu_sources})
+configure_tier(tensorops_cpu_${baseline} ${baseline} 10 tops_builtin_cpu_open)
+target_link_libraries(tensorops PRIVATE tensorops_cpu_${baseline})
+
+foreach(tier IN LISTS TENSOROPS_CPU_MODULES)
+  if(NOT DEFINED ${tier}_flags)
+    message(FATAL_ERROR "TENSOROPS_CPU_MODULES names \"${tier}\"; the tiers are avx2 and avx512")
+  endif()
+  set(target tensorops_cpu_${tier})
+  add_library(${target} MODULE ${cpu_sources})
+  configure_tier(${target} ${tier} ${${tier}_priority} tops_plugin_open ${${tier}_flags})
+  set_target_properties(${target} PROPERTIES
+    PREFIX "" OUTPUT_NAME cpu-${tier} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tensorops)
+  # Anything else that it exported could stand in for the host's own copy, on a processor without the instructions.
+  target_link_options(${target} PRIVATE
+    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/module.map" "LINKER:-z,nodelete")
+  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensorops)
+endforeach()

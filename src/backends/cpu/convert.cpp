@@ -1,0 +1,142 @@
+// A cast changes the width of its lanes, which xsimd's batches cannot. So the formula runs on plain numbers,
+// in branch-free loops of one block that the compiler vectorises; only the 16-bit floats need explicit
+// vectors.
+#include "backends/cpu/convert.h"
+
+#include "backends/cpu/elements.h"
+#include "backends/cpu/moves.h"
+
+namespace tops::cpu {
+namespace {
+
+using formula::Cast;
+
+template <class To> To from_exact(ExactNumber x) {
+  // Only a 64-bit integer leaves a remainder. Its rounded part can be just out of range, so half is added
+  // twice.
+  if (x.rest == 0) return Cast<To>::from(x.rounded, false);
+  const auto half = static_cast<uint64_t>(Cast<int64_t>::from(x.rounded / 2, false));
+  const uint64_t bits =
+      (x.rounded < 0x1p64 ? 2 * half : 0) + static_cast<uint64_t>(static_cast<int64_t>(x.rest));
+  return x.rounded < 0 ? Cast<To>::from(static_cast<int64_t>(bits), false) : Cast<To>::from(bits, false);
+}
+
+template <class Number> ExactNumber to_exact(Number x) {
+  if constexpr (std::is_integral_v<Number> && sizeof(Number) == 8) {
+    const auto low = static_cast<double>(static_cast<uint32_t>(x));
+    const double high = static_cast<double>(x >> 32) * 0x1p32;
+    const double rounded = high + low;
+    return {rounded, low - (rounded - high)};
+  } else {
+    return {static_cast<double>(x), 0.0};
+  }
+}
+
+template <class To, bool Saturate, class From>
+TOPS_INLINE void cast_block(To* __restrict to, const From* __restrict from) {
+  constexpr int kLanes = Vec<float>::kLanes;
+  if constexpr (std::is_same_v<From, ExactNumber>) {
+    if constexpr (!std::is_same_v<To, ExactNumber>) std::transform(from, from + kBlock, to, from_exact<To>);
+  } else if constexpr (!Saturate && std::is_same_v<VectorOf<To>, Vec<float>> &&
+                       std::is_same_v<VectorOf<From>, Vec<float>>) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kBlock; i += kLanes) store(to + i, load(from + i));
+  } else if constexpr (kIsHalf<From>) {
+    alignas(kCacheLine) std::array<float, kBlock> wide;
+    cast_block<float, false>(wide.data(), from);
+    cast_block<To, Saturate>(to, wide.data());
+  } else if constexpr (kIsHalf<To>) {
+    alignas(kCacheLine) std::array<float, kBlock> wide;
+    for (int i = 0; i < kBlock; ++i) wide[i] = Cast<To>::prepare(formula::value_of(from[i]), Saturate);
+    cast_block<To, false>(to, wide.data());
+  } else if constexpr (std::is_same_v<To, ExactNumber>) {
+    for (int i = 0; i < kBlock; ++i) to[i] = to_exact(formula::value_of(from[i]));
+  } else if constexpr (std::is_same_v<To, Boolean>) {
+    for (int i = 0; i < kBlock; ++i) to[i].byte = Cast<To>::from(formula::value_of(from[i]), false).byte;
+  } else {
+    for (int i = 0; i < kBlock; ++i) to[i] = Cast<To>::from(formula::value_of(from[i]), Saturate);
+  }
+}
+
+// The output may be the input when their elements have one size. Those casts read a block before they write
+// it.
+template <class To, class From, bool Saturate>
+[[gnu::flatten]] void cast_blocks(const LoopArgs& args, int64_t count) {
+  const auto* from = reinterpret_cast<const From*>(args.inputs[0]);
+  const int64_t step = kBlock * args.steps[0];
+  auto* to = reinterpret_cast<To*>(args.output);
+  for (const To* end = to + count; to != end; to += kBlock, from += step) {
+    if constexpr (sizeof(To) == sizeof(From)) {
+      alignas(kCacheLine) std::array<To, kBlock> block;
+      cast_block<To, Saturate>(block.data(), from);
+      const auto* bytes = reinterpret_cast<const uint8_t*>(block.data());
+#pragma GCC unroll 4
+      for (size_t i = 0; i < sizeof(block); i += Vec<uint8_t>::kLanes) {
+        store(reinterpret_cast<uint8_t*>(to) + i, load(bytes + i));
+      }
+    } else {
+      cast_block<To, Saturate>(to, from);
+    }
+  }
+}
+
+template <int Size> void copy_blocks(const LoopArgs& args, int64_t count) {
+  constexpr int kLanes = Vec<uint8_t>::kLanes;
+  const auto* from = reinterpret_cast<const uint8_t*>(args.inputs[0]);
+  const int64_t step = int64_t{kLanes} * args.steps[0];
+  auto* to = reinterpret_cast<uint8_t*>(args.output);
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count * Size; i += kLanes, from += step) store(to + i, load(from));
+}
+
+template <class To, class From> constexpr bool can_overflow() {
+  constexpr tops_dtype kTo = kDtypeOf<To>;
+  constexpr tops_dtype kFrom = kDtypeOf<From>;
+  if (kTo == kExactType || kFrom == kExactType) return false;
+  if (is_float(kFrom)) return is_float(kTo);  // integers always saturate
+  if (is_float(kTo)) return kTo == TOPS_FLOAT16 && facts(kFrom).digits >= 16;
+  return is_integer(kTo) &&
+         (facts(kTo).digits < facts(kFrom).digits || (is_unsigned(kTo) && is_signed(kFrom)));
+}
+
+template <class To, class From> constexpr auto choose_blocks(bool saturate) {
+  if constexpr (can_overflow<To, From>()) {
+    if (saturate) return &cast_blocks<To, From, true>;
+  }
+  constexpr bool kWraps = std::is_integral_v<To> && std::is_integral_v<From>;
+  if constexpr ((kWraps && sizeof(To) == sizeof(From)) ||
+                (std::is_same_v<To, From> && kDtypeOf<To> != TOPS_BOOL)) {
+    return &copy_blocks<sizeof(To)>;
+  } else if constexpr (kWraps) {
+    return &cast_blocks<std::make_unsigned_t<To>, From, false>;
+  } else {
+    return &cast_blocks<To, From, false>;
+  }
+}
+
+constexpr auto kCasts = [] {
+  constexpr int kTypes = kExactType + 1;
+  std::array<std::array<std::array<decltype(Loop::blocks), 2>, kTypes>, kTypes> table{};
+  for_each_element([&]<class To>(std::type_identity<To>) {
+    for_each_element([&]<class From>(std::type_identity<From>) {
+      table[kDtypeOf<To>][kDtypeOf<From>] = {choose_blocks<To, From>(false), choose_blocks<To, From>(true)};
+    });
+  });
+  return table;
+}();
+
+}  // namespace
+
+Loop cast_loop(tops_dtype to, tops_dtype from, bool saturate) {
+  return {kCasts[to][from][saturate ? 1 : 0], 1, from, to};
+}
+
+void convert(void* to, tops_dtype to_type, const void* from, tops_dtype from_type, int64_t count) {
+  LoopArgs args;
+  args.inputs[0] = static_cast<const std::byte*>(from);
+  args.steps[0] = 1;
+  args.output = static_cast<std::byte*>(to);
+  cast_loop(to_type, from_type).run(args, count);
+}
+
+}  // namespace tops::cpu

@@ -1,0 +1,37 @@
+// The contiguous one-dimensional loop: the only part of an elementwise kernel that is a template.
+#pragma once
+
+#include <tensorops/tensorops.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace tops::cpu {
+
+// Loops run on whole blocks of this many elements, a multiple of every vector's length.
+inline constexpr int64_t kBlock = 64;
+inline constexpr int kCacheLine = 64;
+inline constexpr int kMaxLoopInputs = 8;
+
+struct LoopArgs {
+  std::array<const std::byte*, kMaxLoopInputs> inputs;
+  // 1, or 0 for an input that is one block of one repeated value.
+  std::array<uint8_t, kMaxLoopInputs> steps;
+  std::byte* output;
+  const double* attrs;
+};
+
+struct Loop {
+  void (*blocks)(const LoopArgs& args, int64_t count) = nullptr;
+  int input_count = 0;
+  tops_dtype input_type = TOPS_DTYPE_NONE;
+  tops_dtype output_type = TOPS_DTYPE_NONE;
+
+  // Runs any count. A tail is padded to a block, so that it goes through the same instructions as the rest.
+  void run(const LoopArgs& args, int64_t count) const;
+
+  void advance(LoopArgs& args, int64_t count) const;
+};
+
+}  // namespace tops::cpu

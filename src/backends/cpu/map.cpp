@@ -1,0 +1,326 @@
+#include "backends/cpu/map.h"
+
+#include <cstdlib>
+#include <numeric>
+
+#include "backends/cpu/convert.h"
+#include "backends/cpu/gather.h"
+#include "backends/cpu/moves.h"
+#include "backends/cpu/tasks.h"
+#include "base/checked.h"
+#include "layout/broadcast.h"
+#include "layout/loop_nest.h"
+
+namespace tops::cpu {
+namespace {
+
+constexpr int kOutput = 0;  // the inputs follow
+constexpr int kMaxPorts = kMaxLoopInputs + 1;
+
+// The staged tiles of all operands share this, so that they stay in the first-level cache.
+constexpr int64_t kStageBytes = 32 << 10;
+constexpr int64_t kStagedTile = 2048;     // elements, unless transposing
+constexpr int64_t kUnstagedTile = 16384;  // only a unit of work
+// Rows shorter than this are packed several to a call of the loop.
+constexpr int64_t kLongRow = 256;
+// Runs this long pay for starting on a cache line of the output.
+constexpr int64_t kAlignedRun = 1024;
+
+// How an operand reaches the loop.
+enum class Access : uint8_t {
+  Direct,
+  Repeated,  // one value for the tile, in one block
+  Staged,    // through a contiguous tile of the loop's type
+};
+
+struct Port {
+  Matrix memory;  // the two innermost axes
+  Access access;
+  int64_t stage;  // where its tile or block is among a task's
+};
+
+// Calls the loop on one run of elements.
+class Runner {
+ public:
+  Runner(const Loop& loop, bool uncached, bool streams)
+      : loop_(loop), uncached_(uncached), streams_(streams) {}
+
+  void run(LoopArgs args, int64_t count) const {
+    if (count >= kAlignedRun) {
+      const int64_t head = bytes_to_line(args.output) / element_size(loop_.output_type);
+      loop_.run(args, head);
+      loop_.advance(args, head);
+      count -= head;
+    }
+    if (uncached_) return run_in_bursts(args, count);
+    loop_.run(args, count);
+  }
+
+ private:
+  void run_in_bursts(LoopArgs args, int64_t count) const {
+    alignas(kCacheLine) std::array<std::byte, kStreamBurst> burst;
+    const int input_size = element_size(loop_.input_type);
+    const int output_size = element_size(loop_.output_type);
+    const int64_t length = kStreamBurst / std::max(input_size, output_size);
+    for (; count > 0; count -= length) {
+      const int64_t part = std::min(count, length);
+      for (int i = 0; i < loop_.input_count; ++i) prefetch(args.inputs[i], part * input_size * args.steps[i]);
+      std::byte* output = args.output;
+      if (streams_) args.output = burst.data();
+      loop_.run(args, part);
+      if (streams_) stream_bytes(output, burst.data(), part * output_size);
+      args.output = output;
+      loop_.advance(args, part);
+    }
+  }
+
+  const Loop& loop_;
+  bool uncached_;
+  bool streams_;
+};
+
+// The two innermost axes are cut into tiles; the others are plain outer loops.
+class Mapping {
+ public:
+  Mapping(const Loop& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
+          const double* attrs)
+      : loop_(loop), attrs_(attrs), port_count_(loop.input_count + 1), outer_(shape_of(output)) {
+    const auto operand = [&](int port) -> const tops_operand& {
+      return port == kOutput ? output : *inputs[port - 1];
+    };
+    for (int port = 0; port < port_count_; ++port)
+      outer_.add_operand(broadcast_strides(operand(port), output.rank));
+    outer_.sort_by(kOutput);
+    outer_.merge();
+    outer_.pad_to(2);
+    choose_row_axis();
+
+    const int last = outer_.rank() - 1;
+    rows_ = outer_.extent(last - 1);
+    cols_ = outer_.extent(last);
+    int64_t element_bytes = 0;
+    for (int port = 0; port < port_count_; ++port) {
+      const tops_operand& x = operand(port);
+      ports_[port].memory = {address_of(x), x.dtype, outer_.stride(port, last - 1),
+                             outer_.stride(port, last)};
+      const bool moves =
+          ports_[port].memory.col_stride != 0 && (rows_ == 1 || ports_[port].memory.row_stride != 0);
+      element_bytes += moves ? dtype_size(x.dtype) : 0;
+      in_place_ = in_place_ || (port != kOutput && address_of(x) == address_of(output));
+    }
+    bytes_ = bytes_of(outer_.count(), element_bytes);
+    outer_.drop_innermost(2);
+    choose_tiles();
+  }
+
+  int64_t bytes() const { return bytes_; }
+  int64_t tile_count() const { return outer_.count() * row_tiles_ * col_tiles_; }
+
+  void run(int64_t begin, int64_t end) const {
+    Task task;
+    int64_t plane = begin / (row_tiles_ * col_tiles_);
+    int64_t index = begin % (row_tiles_ * col_tiles_);
+    for (; begin < end; ++plane, index = 0) {
+      const LoopNest::Offsets offsets = outer_.offsets(plane);
+      for (; begin < end && index < row_tiles_ * col_tiles_; ++begin, ++index) {
+        // A transposed input is the operand that the hardware cannot prefetch unless tiles follow its memory.
+        const int64_t row = transposes_ ? index % row_tiles_ : index / col_tiles_;
+        const int64_t col = transposes_ ? index / row_tiles_ : index % col_tiles_;
+        run_tile(task, offsets, row * tile_rows_, col);
+      }
+    }
+    if (bytes_ >= kUncachedBytes) finish_streaming();
+  }
+
+ private:
+  struct Staged {
+    const std::byte* source = nullptr;
+    int64_t rows = 0;
+    int64_t cols = 0;
+    bool operator==(const Staged&) const = default;
+  };
+  struct Task {
+    alignas(kCacheLine) std::array<std::byte, kStageBytes> stage;
+    std::array<Staged, kMaxPorts> staged;  // a broadcast input's tile is often still there
+  };
+
+  tops_dtype loop_type(int port) const { return port == kOutput ? loop_.output_type : loop_.input_type; }
+
+  // Rows run along the axis on which a transposed input is densest; failing that, along one worth a tile.
+  void choose_row_axis() {
+    const int last = outer_.rank() - 1;
+    int best = last - 1;
+    for (int port = 1; port < port_count_ && !transposes_; ++port) {
+      int64_t least = std::abs(outer_.stride(port, last));
+      for (int axis = 0; axis < last; ++axis) {
+        const int64_t stride = std::abs(outer_.stride(port, axis));
+        if (stride == 0 || stride >= least) continue;
+        least = stride;
+        best = axis;
+        transposes_ = true;
+      }
+    }
+    for (int axis = last - 1; axis >= 0 && outer_.extent(best) * outer_.extent(last) < kBlock; --axis) {
+      if (outer_.extent(axis) > outer_.extent(best)) best = axis;
+    }
+    outer_.move_axis(best, last - 1);
+  }
+
+  // Returns how many elements a tile has room for.
+  int64_t choose_access() {
+    int64_t staged_size = 0;
+    int64_t reserved = 0;
+    for (int port = 0; port < port_count_; ++port) {
+      const Matrix& memory = ports_[port].memory;
+      const bool one_row = rows_ == 1 || !(packs_ || transposes_);
+      const bool contiguous = packs_ ? memory.is_flat(rows_, cols_) : memory.col_stride == 1 || cols_ == 1;
+      Access& access = ports_[port].access;
+      access = contiguous && memory.dtype == loop_type(port) ? Access::Direct : Access::Staged;
+      if (port != kOutput && memory.col_stride == 0 && (one_row || memory.row_stride == 0))
+        access = Access::Repeated;
+      if (access == Access::Staged) staged_size += element_size(loop_type(port));
+      if (access == Access::Repeated) reserved += kBlock * element_size(loop_type(port));
+    }
+    stages_ = staged_size != 0;
+    if (!stages_) return kUnstagedTile;
+    return (kStageBytes - reserved) / staged_size / kBlock * kBlock;
+  }
+
+  void choose_tiles() {
+    packs_ = rows_ > 1 && cols_ < kLongRow;
+    int64_t room = choose_access();
+    if (packs_ && cols_ > room) {
+      packs_ = false;
+      room = choose_access();
+    }
+    if (packs_) {
+      // Whole blocks, if that leaves enough rows.
+      const int64_t most = std::min(room, transposes_ ? room : kStagedTile) / cols_;
+      const int64_t multiple = kBlock / std::gcd(kBlock, cols_);
+      tile_rows_ = most >= multiple ? most / multiple * multiple : most;
+      tile_cols_ = cols_;
+    } else if (transposes_) {
+      tile_rows_ = std::clamp<int64_t>(std::min(rows_, room / (2 * kBlock)), 1, 32);
+      tile_cols_ = std::max<int64_t>(room / tile_rows_ / kBlock - 1, 1) * kBlock;
+    } else {
+      tile_cols_ = stages_ ? std::min(room - kBlock, kStagedTile) : room;
+    }
+    row_tiles_ = ceil_div(rows_, tile_rows_);
+    col_tiles_ = ceil_div(cols_, tile_cols_);
+
+    int64_t used = 0;
+    for (int port = 0; port < port_count_; ++port) {
+      ports_[port].stage = used;
+      if (ports_[port].access == Access::Direct) continue;
+      used += (ports_[port].access == Access::Staged ? room : kBlock) * element_size(loop_type(port));
+    }
+  }
+
+  void run_tile(Task& task, const LoopNest::Offsets& offsets, int64_t row, int64_t col_tile) const {
+    const auto memory_at = [&](int port, int64_t col) {
+      Matrix memory = ports_[port].memory.at(row, col);
+      memory.data += offsets[port] * element_size(memory.dtype);
+      return memory;
+    };
+    // Tiles after the first start on a cache line of the output. That one is longer, by less than a block.
+    const Matrix start = memory_at(kOutput, 0);
+    const int64_t shift = bytes_to_line(start.data) / element_size(start.dtype);
+    const int64_t col = col_tile == 0 ? 0 : col_tile * tile_cols_ + shift;
+    const int64_t cols = std::min(cols_, (col_tile + 1) * tile_cols_ + shift) - col;
+    const int64_t rows = std::min(tile_rows_, rows_ - row);
+    if (cols <= 0) return;
+
+    std::array<Matrix, kMaxPorts> tiles;
+    LoopArgs args;
+    args.attrs = attrs_;
+    for (int port = 0; port < port_count_; ++port) {
+      tiles[port] = open(task, port, memory_at(port, col), rows, cols);
+      if (port != kOutput) args.steps[port - 1] = ports_[port].access == Access::Repeated ? 0 : 1;
+    }
+
+    const bool direct = ports_[kOutput].access == Access::Direct;
+    const bool uncached = bytes_ >= kUncachedBytes;
+    const Runner runner(loop_, uncached, uncached && direct && !in_place_);
+    for (int64_t i = 0; i < (packs_ ? 1 : rows); ++i) {
+      args.output = tiles[kOutput].at(i, 0).data;
+      for (int port = 1; port < port_count_; ++port) args.inputs[port - 1] = tiles[port].at(i, 0).data;
+      runner.run(args, packs_ ? rows * cols : cols);
+    }
+    if (!direct) transfer(memory_at(kOutput, col), tiles[kOutput], rows, cols);
+  }
+
+  // The operand's tile as the loop sees it, filled if it is an input.
+  Matrix open(Task& task, int port, Matrix memory, int64_t rows, int64_t cols) const {
+    const Access access = ports_[port].access;
+    if (access == Access::Direct) return memory;
+    const Matrix tile = row_major(task.stage.data() + ports_[port].stage, loop_type(port),
+                                  access == Access::Staged ? cols : 0);
+    const Staged wanted =
+        access == Access::Staged ? Staged{memory.data, rows, cols} : Staged{memory.data, 1, kBlock};
+    if (port != kOutput && task.staged[port] != wanted) {
+      transfer(tile, memory, wanted.rows, wanted.cols);
+      task.staged[port] = wanted;
+    }
+    return tile;
+  }
+
+  const Loop& loop_;
+  const double* attrs_;
+  int port_count_;
+  LoopNest outer_;
+  std::array<Port, kMaxPorts> ports_;
+  int64_t rows_ = 1;
+  int64_t cols_ = 1;
+  int64_t tile_rows_ = 1;
+  int64_t tile_cols_ = 1;
+  int64_t row_tiles_ = 1;
+  int64_t col_tiles_ = 1;
+  int64_t bytes_ = 0;
+  bool transposes_ = false;
+  bool packs_ = false;
+  bool stages_ = false;
+  bool in_place_ = false;
+};
+
+// The element count if `x` is row-major, else -1.
+int64_t contiguous_count(const tops_operand& x) {
+  int64_t count = 1;
+  for (int axis = x.rank - 1; axis >= 0; --axis) {
+    if (x.shape[axis] != 1 && x.strides[axis] != count) return -1;
+    count *= x.shape[axis];
+  }
+  return count;
+}
+
+// Planning would take longer than a short run that needs none.
+bool run_at_once(const Loop& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
+                 const double* attrs) {
+  const int64_t count = contiguous_count(output);
+  if (count < 0 || count >= kAlignedRun || output.dtype != loop.output_type) return false;
+  LoopArgs args;
+  for (int i = 0; i < loop.input_count; ++i) {
+    if (inputs[i]->dtype != loop.input_type || contiguous_count(*inputs[i]) != count) return false;
+    args.inputs[i] = address_of(*inputs[i]);
+    args.steps[i] = 1;
+  }
+  args.output = address_of(output);
+  args.attrs = attrs;
+  loop.run(args, count);
+  return true;
+}
+
+}  // namespace
+
+void map(Call call, const Loop& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
+         const double* attrs) {
+  if (run_at_once(loop, inputs, output, attrs) || element_count(shape_of(output)) == 0) return;
+  const Mapping mapping(loop, inputs, output, attrs);
+  parallel_ranges(call, mapping.tile_count(), mapping.bytes(),
+                  [&](int64_t begin, int64_t end, int /*worker*/) { mapping.run(begin, end); });
+}
+
+void copy(Call call, const tops_operand& to, const tops_operand& from, bool saturate) {
+  map(call, cast_loop(to.dtype, from.dtype, saturate), std::array{&from}, to);
+}
+
+}  // namespace tops::cpu

@@ -1,0 +1,78 @@
+// Runs of bytes: short copies without a library call, streaming stores and prefetching.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+
+#include "backends/cpu/loop.h"
+#include "backends/cpu/simd.h"
+
+namespace tops::cpu {
+
+// Work on this many bytes or more does not stay in any core's share of the cache: its output is streamed,
+// which saves reading each line before it is overwritten, and its input is prefetched.
+inline constexpr int64_t kUncachedBytes = 24 << 20;
+// Reads and streaming writes overlap only if they alternate this often.
+inline constexpr int64_t kStreamBurst = 1024;
+// Hardware prefetchers stop at the end of a page.
+inline constexpr int64_t kPrefetchDistance = 4096;
+
+TOPS_INLINE int64_t bytes_to_line(const void* address) {
+  return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % kCacheLine);
+}
+
+TOPS_INLINE void copy_bytes(std::byte* to, const std::byte* from, int64_t count) {
+#ifdef TOPS_AVX512
+  for (; count >= kCacheLine; count -= kCacheLine, to += kCacheLine, from += kCacheLine) {
+    _mm512_storeu_si512(to, _mm512_loadu_si512(from));
+  }
+  const uint64_t mask = _bzhi_u64(~0ULL, count);
+  if (count > 0) _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
+#else
+  std::memcpy(to, from, count);
+#endif
+}
+
+// Copies `count` bytes, and zeroes the rest of `size`, which is a whole number of lines.
+TOPS_INLINE void copy_padded(std::byte* to, int64_t size, const std::byte* from, int64_t count) {
+#ifdef TOPS_AVX512
+  for (int64_t i = 0; i < size; i += kCacheLine) {
+    const uint64_t mask = _bzhi_u64(~0ULL, std::clamp<int64_t>(count - i, 0, kCacheLine));
+    _mm512_storeu_si512(to + i, i < count ? _mm512_maskz_loadu_epi8(mask, from + i) : _mm512_setzero_si512());
+  }
+#else
+  std::memset(to, 0, size);
+  std::memcpy(to, from, count);
+#endif
+}
+
+// A copy whose whole lines pass the cache by. The thread must call finish_streaming before others read them.
+TOPS_INLINE void stream_bytes(std::byte* to, const std::byte* from, int64_t count) {
+  int64_t done = std::min(count, bytes_to_line(to));
+  if (done != 0) copy_bytes(to, from, done);
+  using Batch = Vec<float>::Batch;
+  for (; done + kCacheLine <= count; done += kCacheLine) {
+    for (int64_t i = done; i < done + kCacheLine; i += sizeof(Batch)) {
+      xsimd::store(reinterpret_cast<float*>(to + i),
+                   Batch::load_unaligned(reinterpret_cast<const float*>(from + i)), xsimd::stream_mode());
+    }
+  }
+  if (done != count) copy_bytes(to + done, from + done, count - done);
+}
+
+TOPS_INLINE void finish_streaming() {
+#ifndef TOPS_NEON
+  _mm_sfence();
+#endif
+}
+
+// Asks for `count` bytes that start `distance` on, which need not exist.
+TOPS_INLINE void prefetch(const void* from, int64_t count, int64_t distance = kPrefetchDistance) {
+  const uintptr_t start = reinterpret_cast<uintptr_t>(from) + distance;
+  for (int64_t i = 0; i < count; i += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(start + i), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+  }
+}
+
+}  // namespace tops::cpu

@@ -1,0 +1,158 @@
+// The loops of a reduction, made from a formula in the shape of formula/metrics.h.
+#pragma once
+
+#include <array>
+
+#include "backends/cpu/elements.h"
+#include "backends/cpu/gather.h"
+
+namespace tops::cpu {
+
+// The running sums of a group of slices: one array for each member of formula::Sums, padded to whole blocks.
+struct Totals {
+  std::byte* data = nullptr;
+  int64_t pitch = 0;  // bytes from one array to the next
+
+  template <class T> T* array(int sum) const { return reinterpret_cast<T*>(data + sum * pitch); }
+};
+
+// A piece of each of several slices. Rows of the matrices are the slices, and columns their elements.
+struct Leaf {
+  Matrix x;
+  Matrix y;
+  int64_t slices;
+  int64_t length;
+  double parameter;
+  Totals units;  // for a rescaled pass
+  bool uncached;
+};
+
+struct Reducer {
+  using LeafLoop = void (*)(const Leaf& leaf, Totals totals);
+  // No lane adds more than this many terms in a row. Longer slices are joined pairwise.
+  static constexpr int64_t kDepth = 32;
+  static constexpr int64_t kChains = 4;  // independent sums, which hide the latency of an addition
+
+  tops_dtype accumulator;
+  int64_t lanes;
+  // By element type; the accumulator's own is always there.
+  std::array<LeafLoop, kDtypeCount> along;   // vectors run along a slice, whose elements are contiguous
+  std::array<LeafLoop, kDtypeCount> across;  // each lane has a slice, and neighbouring slices are contiguous
+  void (*merge)(Totals into, Totals from, int64_t slices);
+};
+
+template <class M, class V> TOPS_INLINE formula::Sums<V> load_sums(Totals totals, int64_t i) {
+  const auto sum = [&](int n) { return n < M::kSums ? load(totals.array<typename V::Lane>(n) + i) : V(0); };
+  return {sum(0), sum(1), sum(2)};
+}
+
+template <class M, class V> TOPS_INLINE void store_sums(Totals totals, int64_t i, formula::Sums<V> sums) {
+  const std::array<V, 3> members = {sums.a, sums.b, sums.c};
+  for (int n = 0; n < M::kSums; ++n) store(totals.array<typename V::Lane>(n) + i, members[n]);
+}
+
+template <class V> TOPS_INLINE formula::Pair<V> load_units(Totals units, int64_t i) {
+  if (units.data == nullptr) return {V(1), V(1)};
+  return {load(units.array<typename V::Lane>(0) + i), load(units.array<typename V::Lane>(1) + i)};
+}
+
+namespace detail {
+
+template <class M> constexpr bool kReadsUnits = false;
+template <class M> constexpr bool kReadsUnits<formula::Rescaled<M>> = true;
+template <class M> constexpr bool kReadsY = !std::is_same_v<M, formula::Total>;
+
+template <class M, int Distance, class V> TOPS_INLINE formula::Sums<V> merge_lanes(formula::Sums<V> s) {
+  if constexpr (Distance == 0) {
+    return s;
+  } else {
+    const auto other = [](V v) { return shuffle<Butterfly<Distance>>(v, v); };
+    return merge_lanes<M, Distance / 2>(M::merge(s, formula::Sums<V>{other(s.a), other(s.b), other(s.c)}));
+  }
+}
+
+template <class M, class V, class T> [[gnu::flatten]] void along(const Leaf& leaf, Totals totals) {
+  using Lane = typename V::Lane;
+  constexpr int64_t kStep = Reducer::kChains * V::kLanes;
+  const int64_t length = leaf.length;
+  const bool uncached = leaf.uncached;
+  formula::Slice<V> slice{V(leaf.parameter), V(0), {V(1), V(1)}};
+  for (int64_t row = 0; row < leaf.slices; ++row) {
+    const T* x = reinterpret_cast<const T*>(leaf.x.data) + row * leaf.x.row_stride;
+    const T* y = reinterpret_cast<const T*>(leaf.y.data) + row * leaf.y.row_stride;
+    if constexpr (kReadsUnits<M>)
+      slice.units = {leaf.units.array<Lane>(0)[row], leaf.units.array<Lane>(1)[row]};
+    std::array<formula::Sums<V>, Reducer::kChains> chains;
+    chains.fill({V(0), V(0), V(0)});
+    int64_t i = 0;
+    for (; i + kStep <= length; i += kStep) {
+      if (uncached) prefetch(x + i, kStep * sizeof(T));
+      if (uncached && kReadsY<M>) prefetch(y + i, kStep * sizeof(T));
+#pragma GCC unroll 4
+      for (int64_t c = 0; c < Reducer::kChains; ++c) {
+        const int64_t at = i + c * V::kLanes;
+        chains[c] = M::step(chains[c], load_as<V>(x + at), load_as<V>(y + at), slice);
+      }
+    }
+    formula::Sums<V> sums = M::merge(M::merge(chains[0], chains[1]), M::merge(chains[2], chains[3]));
+    for (; i < length; i += V::kLanes) {
+      const auto read = [&](const T* from) {
+        return i + V::kLanes <= length ? load_as<V>(from + i) : load_first<V>(from + i, length - i);
+      };
+      sums = M::step(sums, read(x), kReadsY<M> ? read(y) : V(0), slice);
+    }
+    sums = merge_lanes<M, V::kLanes / 2>(sums);
+    const std::array<V, 3> members = {sums.a, sums.b, sums.c};
+    for (int n = 0; n < M::kSums; ++n)
+      totals.array<Lane>(n)[row] = std::bit_cast<Native<Lane>>(members[n])[0];
+  }
+}
+
+template <class M, class V, class T> [[gnu::flatten]] void across(const Leaf& leaf, Totals totals) {
+  constexpr int64_t kStreams = 8;  // as many as the hardware prefetches well at once
+  const Leaf local = leaf;
+  for (int64_t first = 0; first < local.length; first += kStreams) {
+    const int64_t count = std::min(kStreams, local.length - first);
+    const auto column = [&](int64_t i, auto read) {
+      const T* x = reinterpret_cast<const T*>(local.x.data) + first * local.x.col_stride + i;
+      const T* y = reinterpret_cast<const T*>(local.y.data) + first * local.y.col_stride + i;
+      const formula::Slice<V> slice{V(local.parameter), V(0),
+                                    load_units<V>(kReadsUnits<M> ? local.units : Totals{}, i)};
+      formula::Sums<V> sums = first == 0 ? formula::Sums<V>{V(0), V(0), V(0)} : load_sums<M, V>(totals, i);
+      for (int64_t k = 0; k < count; ++k) {
+        sums = M::step(sums, read(x + k * local.x.col_stride),
+                       kReadsY<M> ? read(y + k * local.y.col_stride) : V(0), slice);
+      }
+      store_sums<M>(totals, i, sums);
+    };
+    int64_t i = 0;
+    for (; i + V::kLanes <= local.slices; i += V::kLanes)
+      column(i, [](const T* from) { return load_as<V>(from); });
+    if (i < local.slices) column(i, [&](const T* from) { return load_first<V>(from, local.slices - i); });
+  }
+}
+
+template <class M, class V> void merge(Totals into, Totals from, int64_t slices) {
+  for (int64_t i = 0; i < slices; i += V::kLanes) {
+    store_sums<M>(into, i, M::merge(load_sums<M, V>(into, i), load_sums<M, V>(from, i)));
+  }
+}
+
+}  // namespace detail
+
+// `Narrow` are element types that its loops also read as they are, without a converted tile.
+template <class M, class Lane, class... Narrow> constexpr Reducer reducer_of() {
+  using V = Vec<Lane>;
+  Reducer reducer{kDtypeOf<Lane>, V::kLanes, {}, {}, detail::merge<M, V>};
+  reducer.along[kDtypeOf<Lane>] = detail::along<M, V, Lane>;
+  reducer.across[kDtypeOf<Lane>] = detail::across<M, V, Lane>;
+  [[maybe_unused]] const auto add = [&]<class T>(std::type_identity<T>) {
+    if constexpr (is_enabled(kDtypeOf<T>)) reducer.along[kDtypeOf<T>] = detail::along<M, V, T>;
+    if constexpr (is_enabled(kDtypeOf<T>) && !detail::kReadsY<M>)
+      reducer.across[kDtypeOf<T>] = detail::across<M, V, T>;
+  };
+  (add(std::type_identity<Narrow>()), ...);
+  return reducer;
+}
+
+}  // namespace tops::cpu

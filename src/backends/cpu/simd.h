@@ -1,0 +1,270 @@
+// The CPU's vector type, with the primitives that src/formula/README.md lists. xsimd does the work; this is
+// the one place that mends what it gets wrong for us (NaN in min and max, the sign of a rounded zero).
+#pragma once
+
+#include <xsimd/xsimd.hpp>
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "base/scalar.h"
+#include "formula/kinds.h"
+
+#define TOPS_INLINE [[gnu::always_inline]] inline
+
+namespace tops::cpu {
+
+#if defined(__AVX512BW__)
+#define TOPS_AVX512 1
+using Arch = xsimd::avx512bw;
+#elif defined(__AVX2__)
+#define TOPS_AVX2 1
+using Arch = xsimd::fma3<xsimd::avx2>;
+#elif defined(__x86_64__)
+#define TOPS_SSE2 1
+using Arch = xsimd::sse2;
+#elif defined(__aarch64__)
+#define TOPS_NEON 1
+using Arch = xsimd::neon64;
+#else
+#error "tensorops needs x86-64 or 64-bit Arm"
+#endif
+
+template <class T> struct Mask {
+  xsimd::batch_bool<T, Arch> raw;
+
+  friend Mask operator&&(Mask a, Mask b) { return {a.raw & b.raw}; }
+  friend Mask operator||(Mask a, Mask b) { return {a.raw | b.raw}; }
+  friend Mask operator!(Mask a) { return {~a.raw}; }
+  friend bool any(Mask a) { return xsimd::any(a.raw); }
+  friend bool all(Mask a) { return xsimd::all(a.raw); }
+  // Bit i is lane i.
+  uint64_t bits() const { return raw.mask(); }
+};
+
+template <class T> struct Vec {
+  using Lane = T;
+  using Batch = xsimd::batch<T, Arch>;
+  using Kind = std::conditional_t<std::is_integral_v<T>, formula::Integer, formula::Real>;
+  static constexpr int kLanes = Batch::size;
+
+  Batch raw;
+
+  Vec() = default;
+  Vec(Batch batch) : raw(batch) {}  // NOLINT(google-explicit-constructor)
+  template <class Number>
+  requires std::is_arithmetic_v<Number> Vec(Number value)  // NOLINT(google-explicit-constructor)
+      : raw(static_cast<T>(value)) {}
+
+  static Vec smallest_normal() { return std::numeric_limits<T>::min(); }
+  static Vec epsilon() { return std::numeric_limits<T>::epsilon(); }
+
+  friend Vec operator+(Vec a, Vec b) { return a.raw + b.raw; }
+  friend Vec operator-(Vec a, Vec b) { return a.raw - b.raw; }
+  friend Vec operator/(Vec a, Vec b) requires std::is_floating_point_v<T> { return a.raw / b.raw; }
+  friend Vec operator-(Vec a) { return -a.raw; }
+  friend Vec operator*(Vec a, Vec b) {
+    if constexpr (std::is_integral_v<T>) {
+      // Where there is no such instruction xsimd multiplies lane by lane; the compiler widens instead.
+      using Wrapping [[gnu::vector_size(sizeof(Batch))]] = std::make_unsigned_t<T>;
+      return std::bit_cast<Vec>(std::bit_cast<Wrapping>(a) * std::bit_cast<Wrapping>(b));
+    } else {
+      return a.raw * b.raw;
+    }
+  }
+
+  friend Vec operator&(Vec a, Vec b) { return a.raw & b.raw; }
+  friend Vec operator|(Vec a, Vec b) { return a.raw | b.raw; }
+  friend Vec operator^(Vec a, Vec b) { return a.raw ^ b.raw; }
+  friend Vec operator<<(Vec a, int count) { return a.raw << count; }
+  friend Vec operator>>(Vec a, int count) { return a.raw >> count; }
+
+  friend Mask<T> operator==(Vec a, Vec b) { return {a.raw == b.raw}; }
+  friend Mask<T> operator!=(Vec a, Vec b) { return {a.raw != b.raw}; }
+  friend Mask<T> operator<(Vec a, Vec b) { return {a.raw < b.raw}; }
+  friend Mask<T> operator<=(Vec a, Vec b) { return {a.raw <= b.raw}; }
+  friend Mask<T> operator>(Vec a, Vec b) { return b < a; }
+  friend Mask<T> operator>=(Vec a, Vec b) { return b <= a; }
+};
+
+template <class T> constexpr bool kIsReal = std::is_floating_point_v<T>;
+template <class T> using BitsOf = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+template <class T> using FloatOf = std::conditional_t<sizeof(T) == 4, float, double>;
+
+template <class To, class From> Vec<To> reinterpret(Vec<From> x) { return xsimd::bitwise_cast<To>(x.raw); }
+template <class T> Vec<BitsOf<T>> as_bits(Vec<T> x) { return reinterpret<BitsOf<T>>(x); }
+template <class T> Vec<FloatOf<T>> as_float(Vec<T> bits) { return reinterpret<FloatOf<T>>(bits); }
+
+template <class T> Vec<T> select(Mask<T> mask, Vec<T> a, Vec<T> b) {
+  return xsimd::select(mask.raw, a.raw, b.raw);
+}
+
+template <class T> Vec<T> abs(Vec<T> x) {
+  if constexpr (std::is_unsigned_v<T>) {
+    return x;
+  } else if constexpr (kIsReal<T>) {
+    return xsimd::abs(x.raw);
+  } else {
+    return select(x < 0, -x, x);
+  }
+}
+
+template <class T> Vec<T> copysign(Vec<T> x, Vec<T> sign) { return xsimd::copysign(x.raw, sign.raw); }
+template <class T> Vec<T> sqrt(Vec<T> x) { return xsimd::sqrt(x.raw); }
+template <class T> Vec<T> fma(Vec<T> a, Vec<T> b, Vec<T> c) { return xsimd::fma(a.raw, b.raw, c.raw); }
+template <class T> Vec<T> log2(Vec<T> x) { return xsimd::log2(x.raw); }
+template <class T> Vec<T> exp2(Vec<T> x) { return xsimd::exp2(x.raw); }
+
+template <class T> Mask<T> isnan(Vec<T> x) { return x != x; }  // NOLINT(misc-redundant-expression)
+template <class T> Mask<T> isinf(Vec<T> x) {
+  if constexpr (kIsReal<T>) return abs(x) == std::numeric_limits<T>::infinity();
+  return isnan(x);
+}
+template <class T> Mask<T> isfinite(Vec<T> x) {
+  if constexpr (kIsReal<T>) return abs(x) <= std::numeric_limits<T>::max();
+  return !isnan(x);
+}
+
+// SSE2 has no rounding instruction, and xsimd's stand-in drops the sign of a zero.
+template <class T, class Rounding> Vec<T> round_with(Vec<T> x, Rounding rounding) {
+  if constexpr (!kIsReal<T>) {
+    return x;
+  } else if constexpr (std::is_same_v<Arch, xsimd::sse2>) {
+    return copysign(Vec<T>(rounding(x.raw)), x);
+  } else {
+    return rounding(x.raw);
+  }
+}
+template <class T> Vec<T> floor(Vec<T> x) {
+  return round_with(x, [](auto raw) { return xsimd::floor(raw); });
+}
+template <class T> Vec<T> ceil(Vec<T> x) {
+  return round_with(x, [](auto raw) { return xsimd::ceil(raw); });
+}
+template <class T> Vec<T> trunc(Vec<T> x) {
+  return round_with(x, [](auto raw) { return xsimd::trunc(raw); });
+}
+template <class T> Vec<T> rint(Vec<T> x) {
+  return round_with(x, [](auto raw) { return xsimd::nearbyint(raw); });
+}
+
+template <class T> Vec<T> max_unordered(Vec<T> a, Vec<T> b) { return xsimd::max(a.raw, b.raw); }
+
+// x86 returns one fixed operand when they are equal or unordered, so the two orders between them see both.
+// Their OR is then the negative zero, or a NaN.
+template <class T> Vec<T> minimum(Vec<T> a, Vec<T> b) {
+  if constexpr (kIsReal<T>) return xsimd::min(a.raw, b.raw) | xsimd::min(b.raw, a.raw);
+  return xsimd::min(a.raw, b.raw);
+}
+template <class T> Vec<T> maximum(Vec<T> a, Vec<T> b) {
+  if constexpr (kIsReal<T>) return -minimum(-a, -b);
+  return xsimd::max(a.raw, b.raw);
+}
+
+// Without their signs, floats sort as their bits do, with NaN on top.
+template <class T> Vec<T> max_magnitude(Vec<T> magnitude, Vec<T> x) {
+  using Signed = std::make_signed_t<BitsOf<T>>;
+  return reinterpret<T>(maximum(reinterpret<Signed>(magnitude), reinterpret<Signed>(abs(x))));
+}
+
+namespace detail {
+
+template <class T> constexpr int kFractionBits = std::numeric_limits<T>::digits - 1;
+template <class T> constexpr int kBias = std::numeric_limits<T>::max_exponent - 1;
+// The float whose last place is 1: whole numbers added to it appear in its low bits.
+template <class T> constexpr T kWhole = static_cast<T>(BitsOf<T>{1} << kFractionBits<T>);
+
+template <class T> Vec<T> normalised(Vec<T> x) {
+  return select(x < Vec<T>::smallest_normal(), x * kWhole<T>, x);
+}
+
+// For n within the range of normal exponents.
+template <class T> Vec<T> two_to(Vec<T> n) {
+  return as_float(as_bits(n + (kWhole<T> + kBias<T>)) << kFractionBits<T>);
+}
+
+}  // namespace detail
+
+template <class T> Vec<T> exponent(Vec<T> x) {
+  using namespace detail;
+  const Vec<T> whole = kWhole<T>;
+  const Vec<T> biased = as_float((as_bits(normalised(x)) >> kFractionBits<T>) | as_bits(whole)) - whole;
+  return biased -
+         select(x < Vec<T>::smallest_normal(), Vec<T>(kBias<T> + kFractionBits<T>), Vec<T>(kBias<T>));
+}
+
+template <class T> Vec<T> mantissa(Vec<T> x) {
+  constexpr BitsOf<T> kFraction = (BitsOf<T>{1} << detail::kFractionBits<T>)-1;
+  return as_float((as_bits(detail::normalised(x)) & kFraction) | as_bits(Vec<T>(1)));
+}
+
+// Two steps reach past both ends of the range for an x near 1, which is all that formulas scale.
+template <class T> Vec<T> scale2(Vec<T> x, Vec<T> n) {
+  const Vec<T> limit = 2 * (detail::kBias<T> - 1);
+  const Vec<T> bounded = xsimd::min(xsimd::max(n.raw, -limit.raw), limit.raw);
+  const Vec<T> half = rint(bounded * 0.5);
+  return x * detail::two_to(half) * detail::two_to(bounded - half);
+}
+
+#ifdef TOPS_AVX512
+inline Vec<float> exponent(Vec<float> x) { return Vec<float>::Batch(_mm512_getexp_ps(x.raw)); }
+inline Vec<float> mantissa(Vec<float> x) {
+  return Vec<float>::Batch(_mm512_getmant_ps(x.raw, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero));
+}
+inline Vec<float> scale2(Vec<float> x, Vec<float> n) {
+  return Vec<float>::Batch(_mm512_scalef_ps(x.raw, n.raw));
+}
+#endif
+
+inline Vec<uint64_t> popcount(Vec<uint64_t> x) {
+  using Batch = Vec<uint64_t>::Batch;
+#ifdef TOPS_NEON
+  return Batch(vpaddlq_u32(vpaddlq_u16(vpaddlq_u8(vcntq_u8(vreinterpretq_u8_u64(x.raw))))));
+#else
+  const Vec<uint64_t> pairs = x - ((x >> 1) & 0x5555555555555555U);
+  const Vec<uint64_t> nibbles = (pairs & 0x3333333333333333U) + ((pairs >> 2) & 0x3333333333333333U);
+  const Batch bytes = ((nibbles + (nibbles >> 4)) & 0x0f0f0f0f0f0f0f0fU).raw;
+#if defined(TOPS_AVX512)
+  return Batch(_mm512_sad_epu8(bytes, Batch(0)));
+#elif defined(TOPS_AVX2)
+  return Batch(_mm256_sad_epu8(bytes, Batch(0)));
+#else
+  return Batch(_mm_sad_epu8(bytes, Batch(0)));
+#endif
+#endif
+}
+
+// ---- Moves between lanes, which formulas never make.
+
+// The compiler's own vector, for shuffles of any width.
+template <class T, int Lanes> struct NativeOf { using Type [[gnu::vector_size(Lanes * sizeof(T))]] = T; };
+template <class T, int Lanes = Vec<T>::kLanes> using Native = typename NativeOf<T, Lanes>::Type;
+
+// Lane i of the result is lane Index::of(i, lanes) of a and b laid end to end.
+template <class Index, class N> TOPS_INLINE N shuffle(N a, N b) {
+  constexpr int kLanes = sizeof(a) / sizeof(a[0]);
+  return [&]<int... I>(std::integer_sequence<int, I...>) {
+    return __builtin_shufflevector(a, b, Index::of(I, kLanes)...);
+  }
+  (std::make_integer_sequence<int, kLanes>());
+}
+template <class Index, class T> TOPS_INLINE Vec<T> shuffle(Vec<T> a, Vec<T> b) {
+  return std::bit_cast<Vec<T>>(shuffle<Index>(std::bit_cast<Native<T>>(a), std::bit_cast<Native<T>>(b)));
+}
+
+// Alternate lanes of a and b, from their low (0) or high (1) halves.
+template <int Half> struct Zip {
+  static constexpr int of(int i, int lanes) { return Half * lanes / 2 + i / 2 + (i % 2) * lanes; }
+};
+// The even (0) or odd (1) lanes of a, then of b.
+template <int Parity> struct Unzip {
+  static constexpr int of(int i, int /*lanes*/) { return 2 * i + Parity; }
+};
+// Each lane of a swapped with the one that is `Distance` away.
+template <int Distance> struct Butterfly {
+  static constexpr int of(int i, int /*lanes*/) { return i ^ Distance; }
+};
+
+}  // namespace tops::cpu

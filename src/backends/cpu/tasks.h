@@ -1,0 +1,29 @@
+// How kernels whose results do not depend on the split share their work between threads.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/call.h"
+
+namespace tops::cpu {
+
+// Waking a thread costs about as much as moving this many bytes through the cache.
+inline constexpr int64_t kLeastTaskBytes = 128 << 10;
+// Beyond this a thread gets several tasks, so that one that falls behind holds up little.
+inline constexpr int64_t kAmpleTaskBytes = 4 << 20;
+
+// Calls range(begin, end, worker) on ranges that cover [0, count), for work that touches `bytes` in all.
+template <class Range> void parallel_ranges(Call call, int64_t count, int64_t bytes, Range range) {
+  const int64_t threads = call->threads;
+  const int64_t wanted = threads * std::clamp<int64_t>(bytes / kAmpleTaskBytes / threads, 1, 16);
+  const int64_t tasks = threads == 1 ? 1 : std::min({wanted, bytes / kLeastTaskBytes, count});
+  if (tasks <= 1) return range(0, count, 0);
+  const auto start = [=](int64_t task) { return task * (count / tasks) + std::min(task, count % tasks); };
+  call.parallel_for(tasks, [&](int64_t task, int worker) { range(start(task), start(task + 1), worker); });
+}
+
+// A product that only steers such choices, and so stops at a bound instead of overflowing.
+inline int64_t bytes_of(int64_t count, int64_t size) { return std::min(count, int64_t{1} << 48) * size; }
+
+}  // namespace tops::cpu
