@@ -25,6 +25,10 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
 
 include(cmake/Dependencies.cmake)
 
@@ -46,14 +50,25 @@ target_include_directories(tensorops_headers INTERFACE $<BUILD_INTERFACE:${PROJE
 
 # Each folder adds its own sources to this.
 add_library(tensorops SHARED)
-add_library(tensorops::tensorops ALIAS tensorops)
 target_include_directories(tensorops INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tensorops PRIVATE tensorops_options tensorops_base)
 
-foreach(folder src/base src/layout src/ops src/runtime src/io src/backends/cpu capi src/cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+add_subdirectory(src/base)
+add_subdirectory(src/layout)
+add_subdirectory(src/ops)
+add_subdirectory(src/runtime)
+add_subdirectory(src/io)
+add_subdirectory(src/backends/cpu)
+add_subdirectory(capi)
+add_subdirectory(src/cli)
+
+# For a project that adds this one as a subdirectory: the library with ops.h and the modules, which `tensorops`
+# itself cannot bring, because ops.h is made by running it.
+add_library(tensorops_complete INTERFACE)
+add_library(tensorops::tensorops ALIAS tensorops_complete)
+target_link_libraries(tensorops_complete INTERFACE tensorops tensorops_headers)
+foreach(tier IN LISTS TENSOROPS_CPU_MODULES)
+  add_dependencies(tensorops_complete tensorops_cpu_${tier})
 endforeach()
 
 include(cmake/Install.cmake)
