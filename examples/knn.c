@@ -1,0 +1,172 @@
+/* Exact nearest neighbours of the rows of .npy files.
+ *
+ *   knn BASE.npy QUERIES.npy K METRIC       prints, for each query, its K nearest rows of BASE, best first
+ *   knn --classify SAMPLES.npy LABELS.npy   labels each sample by the nearest other one, and counts the hits
+ *
+ * Build it with: cc knn.c $(pkg-config --cflags --libs tensorops)
+ */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tensorops/io.h>
+#include <tensorops/ops.h>
+#include <time.h>
+
+static void fail(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fputs("knn: ", stderr);
+  vfprintf(stderr, format, arguments);
+  fputc('\n', stderr);
+  va_end(arguments);
+  exit(1);
+}
+
+static void check(tops_error* error) {
+  if (error == NULL) return;
+  fprintf(stderr, "%s\n", tops_error_message(error));
+  tops_error_release(error);
+  exit(1);
+}
+
+static int64_t extent(const tops_tensor* tensor, int axis) { return tops_tensor_shape(tensor)[axis]; }
+
+static void print_machine(FILE* out) {
+  const tops_op* knn = NULL;
+  check(tops_op_find("knn", &knn));
+  fprintf(out, "tensorops %s, CPU tier: %s, threads: %" PRId32 "\n", tops_version(),
+          tops_op_backend(knn, TOPS_FORWARD, 0)->name, tops_stream_threads(NULL));
+}
+
+/* A vector counts as one row. */
+static tops_tensor* load_rows(const char* path) {
+  tops_tensor *array = NULL, *rows = NULL;
+  check(tops_npy_load(path, &array));
+  const int32_t rank = tops_tensor_rank(array);
+  if (rank == 2) return array;
+  if (rank != 1) fail("%s has %" PRId32 " axes, but should have two: a row for each vector", path, rank);
+  check(tops_tensor_reshape(array, 2, (int64_t[]){1, extent(array, 0)}, &rows));
+  tops_tensor_release(array);
+  return rows;
+}
+
+/* ---- Searching ----------------------------------------------------------------------------------------- */
+
+static int64_t parse_k(const char* text) {
+  char* end = NULL;
+  errno = 0;
+  const int64_t k = strtoll(text, &end, 10);
+  if (errno != 0 || *end != '\0' || k < 1) fail("K must be a whole number of at least 1, not '%s'", text);
+  return k;
+}
+
+/* Queries go in batches, so that there is progress to report and the results need little memory. A batch of a
+ * few hundred already spreads the cost of reading the base. */
+static int64_t batch_size(const tops_tensor* base, int64_t k) {
+  const int64_t for_time = 256 + (INT64_C(1) << 33) / (tops_tensor_count(base) + 1);
+  const int64_t for_memory = 1 + (INT64_C(1) << 22) / k;
+  return for_time < for_memory ? for_time : for_memory;
+}
+
+static void print_rows(const tops_tensor* indices) {
+  const int64_t* index = tops_tensor_data(indices);
+  const int64_t k = extent(indices, 1);
+  for (int64_t i = 0; i < tops_tensor_count(indices); ++i) {
+    printf("%" PRId64 "%c", index[i], (i + 1) % k == 0 ? '\n' : ' ');
+  }
+  if (fflush(stdout) != 0 || ferror(stdout)) fail("cannot write the results: %s", strerror(errno));
+}
+
+/* Has the library judge the whole problem, which may have no queries, without running any of it. */
+static void check_search(const tops_tensor* queries, const tops_tensor* base, int64_t k,
+                         const tops_knn_options* options) {
+  tops_command* command = NULL;
+  tops_tensor* shapes[2] = {NULL, NULL};
+  check(tops_knn_command(k, options, &command));
+  check(tops_infer(command, (const tops_tensor*[]){queries, base}, 2, shapes, 2));
+  tops_tensor_release(shapes[0]);
+  tops_tensor_release(shapes[1]);
+  tops_command_release(command);
+}
+
+static void search(const char* base_path, const char* queries_path, int64_t k, const char* metric) {
+  const tops_knn_options options = {.metric = metric};
+  tops_tensor* base = load_rows(base_path);
+  tops_tensor* queries = load_rows(queries_path);
+  check_search(queries, base, k, &options);
+  print_machine(stderr);
+
+  const int64_t count = extent(queries, 0), step = batch_size(base, k);
+  time_t last_report = time(NULL);
+  for (int64_t start = 0; start < count; start += step) {
+    const int64_t stop = count - start > step ? start + step : count;
+    tops_tensor *batch = NULL, *indices = NULL;
+    check(tops_tensor_slice(queries, 0, start, stop, 1, &batch));
+    check(tops_knn(NULL, batch, base, k, NULL, &indices, &options));
+    print_rows(indices);
+    tops_tensor_release(indices);
+    tops_tensor_release(batch);
+    if (difftime(time(NULL), last_report) >= 2) {
+      fprintf(stderr, "searched %" PRId64 " of %" PRId64 " queries\n", stop, count);
+      last_report = time(NULL);
+    }
+  }
+  tops_tensor_release(queries);
+  tops_tensor_release(base);
+}
+
+/* ---- Classifying --------------------------------------------------------------------------------------- */
+
+static tops_tensor* load_labels(const char* path, int64_t count) {
+  tops_tensor *stored = NULL, *labels = NULL;
+  check(tops_npy_load(path, &stored));
+  if (tops_tensor_count(stored) != count) {
+    fail("%s has %" PRId64 " labels for %" PRId64 " samples", path, tops_tensor_count(stored), count);
+  }
+  check(tops_cast(NULL, stored, &labels, &(tops_cast_options){.dtype = TOPS_INT64}));
+  tops_tensor_release(stored);
+  return labels;
+}
+
+static int64_t count_hits(const tops_tensor* samples, const tops_tensor* labels, const char* metric) {
+  tops_tensor* indices = NULL;
+  check(tops_knn(NULL, samples, samples, 1, NULL, &indices,
+                 &(tops_knn_options){.metric = metric, .exclude_self = 1}));
+  const int64_t* nearest = tops_tensor_data(indices);
+  const int64_t* label = tops_tensor_data(labels);
+  int64_t hits = 0;
+  for (int64_t i = 0; i < extent(samples, 0); ++i) hits += label[nearest[i]] == label[i];
+  tops_tensor_release(indices);
+  return hits;
+}
+
+static void classify(const char* samples_path, const char* labels_path) {
+  const char* metrics[] = {"euclidean", "manhattan"};
+  tops_tensor* samples = load_rows(samples_path);
+  const int64_t count = extent(samples, 0);
+  tops_tensor* labels = load_labels(labels_path, count);
+
+  print_machine(stdout);
+  printf("Labelling each of %" PRId64 " samples by the nearest other one\n", count);
+  for (size_t i = 0; i < sizeof metrics / sizeof *metrics; ++i) {
+    const int64_t hits = count_hits(samples, labels, metrics[i]);
+    printf("%s: %" PRId64 " of %" PRId64 " right\n", metrics[i], hits, count);
+  }
+  tops_tensor_release(labels);
+  tops_tensor_release(samples);
+}
+
+int main(int argc, char** argv) {
+  if (argc == 4 && strcmp(argv[1], "--classify") == 0) {
+    classify(argv[2], argv[3]);
+  } else if (argc == 5) {
+    search(argv[1], argv[2], parse_k(argv[3]), argv[4]);
+  } else {
+    fputs("usage: knn BASE.npy QUERIES.npy K METRIC\n       knn --classify SAMPLES.npy LABELS.npy\n", stderr);
+    return 2;
+  }
+  return 0;
+}
