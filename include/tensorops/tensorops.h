@@ -361,7 +361,8 @@ TOPS_API int32_t tops_op_decomposes(const tops_op* op, tops_pass pass);
 /* A command is an op with its attributes, which are checked and copied here. It is immutable. */
 TOPS_API tops_error* tops_command_create(const char* op, const tops_attr* attrs, int32_t attr_count,
                                          tops_command** command);
-/* The same command, kept to one backend. */
+/* The same command, kept to one backend. If that one lacks a kernel or declines, the op's decomposition runs,
+ * and asks it first. */
 TOPS_API tops_error* tops_command_with_backend(const tops_command* command, const char* backend,
                                                tops_command** kept);
 TOPS_API void tops_command_release(tops_command* command);
@@ -372,7 +373,8 @@ TOPS_API const tops_op* tops_command_op(const tops_command* command);
  * An entry of `outputs` or `input_grads` is either a tensor of the right shape and type, which is written, or
  * null. A null entry gets a new row-major tensor if it is a required output or its bit is set in `wanted`,
  * and is skipped otherwise. An output may be exactly an input where the in-place rule allows; no other bytes
- * may be shared. Every dense operand must be on the stream's device. */
+ * may be shared. Every dense operand must be on the stream's device. Bits of `wanted` past the array's count
+ * are ignored, and a required output must have an entry. */
 
 TOPS_API tops_error* tops_forward(const tops_command* command, tops_stream* stream,
                                   const tops_tensor* const* inputs, int32_t input_count,
@@ -380,7 +382,8 @@ TOPS_API tops_error* tops_forward(const tops_command* command, tops_stream* stre
 
 /* Gives the gradients of the inputs, each with its input's shape and type, summed over any broadcast axes. An
  * output gradient has its output's shape and any float type. A gradient whose bit is set in `accumulate` is
- * added to the tensor given instead of replacing it. */
+ * added to the tensor given instead of replacing it; two that both accumulate may be one tensor. A required
+ * input that is left out counts as having the shape and type of the first output gradient. */
 TOPS_API tops_error* tops_backward(const tops_command* command, tops_stream* stream,
                                    const tops_tensor* const* output_grads, int32_t output_grad_count,
                                    const tops_tensor* const* inputs, int32_t input_count,

@@ -214,6 +214,10 @@ TEST_CASE_METHOD(Host, "the tightest cgroup quota counts, rounded up") {
 
 constexpr const char* kTwoThreads = "OMP_NUM_THREADS=2 TENSOROPS_PLUGIN_PATH='" BINARY_FOLDER "/plugins'";
 
+TEST_CASE_METHOD(Host, "work goes on when the system refuses threads") {
+  CHECK(run(kTwoThreads, LIBRARY_FILE, "starved") == "\ntwo threads: no\n");
+}
+
 TEST_CASE_METHOD(Host, "the library may be closed after threaded work", "[fork]") {
   CHECK(run(kTwoThreads, LIBRARY_FILE, "close") == "\ntwo threads: yes\n");
 }

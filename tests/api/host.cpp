@@ -3,7 +3,9 @@
 //   api_host LIBRARY report   changes directory, then prints what discovery found
 //   api_host LIBRARY fork     uses OpenMP, forks, and only then loads the library and uses its threads
 //   api_host LIBRARY close    uses the library's threads, closes it, and forks
+//   api_host LIBRARY starved  asks for threads where the system grants none
 #include <dlfcn.h>
+#include <pthread.h>
 #include <sys/wait.h>
 #include <tensorops/tensorops.h>
 #include <unistd.h>
@@ -47,11 +49,11 @@ int report() {
   return 0;
 }
 
-// Two tasks that wait for each other, with the probe plugin.
-int use_threads() {
+// Two tasks of the probe plugin, the first `meet` of which wait for each other.
+int use_threads(int64_t meet = 2) {
   const std::array<tops_attr, 2> attrs = {
       {{sizeof(tops_attr), TOPS_ATTR_INT, "tasks", 2, 0, nullptr, nullptr, 0},
-       {sizeof(tops_attr), TOPS_ATTR_INT, "meet", 2, 0, nullptr, nullptr, 0}}};
+       {sizeof(tops_attr), TOPS_ATTR_INT, "meet", meet, 0, nullptr, nullptr, 0}}};
   tops_command* command = nullptr;
   tops_tensor* out = nullptr;
   if (API(tops_command_create)("probe_tasks", attrs.data(), 2, &command) != nullptr) return 1;
@@ -75,6 +77,14 @@ template <class Body> int in_child(Body body) {
   return status == 0 ? 0 : 1;
 }
 
+// No thread can have a stack this large.
+void starve() {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, size_t{1} << 60);
+  pthread_setattr_default_np(&attributes);
+}
+
 void use_openmp() {
 #ifdef _OPENMP
   std::atomic<int> threads = 0;
@@ -94,5 +104,9 @@ int main(int argc, char** argv) {
   }
   if (!load(argv[1]) || chdir("/") != 0) return 1;
   if (mode == "report") return report();
+  if (mode == "starved") {
+    starve();
+    return use_threads(0);
+  }
   return use_threads() != 0 || dlclose(library) != 0 ? 1 : in_child([] { return 0; });
 }
