@@ -97,6 +97,16 @@ struct Minkowski : PowerSum {
   }
 };
 
+// Minkowski for p = Halves / 2, by products and a square root.
+template <int Halves> struct MinkowskiHalves : Minkowski {
+  template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
+    const V d = abs(x - y);
+    V rest = Halves % 2 == 1 ? sqrt(d) : d;
+    for (int halves = 2 - Halves % 2; halves + 2 < Halves; halves += 2) rest = rest * d;
+    return {Halves == 1 ? s.a + rest : fma(rest, d, s.a), s.b, s.c};
+  }
+};
+
 struct Chebyshev : Metric {
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     return {max_magnitude(s.a, x - y), s.b, s.c};

@@ -14,7 +14,7 @@ struct Tier {
 
   Tier() {
     for (const auto family : {cast_kernels, elementwise_kernels, sum_kernels, distance_kernels,
-                              rotate_half_kernels, rope_kernels}) {
+                              rotate_half_kernels, rope_kernels, all_pairs_kernels}) {
       kernels.insert(kernels.end(), family().begin(), family().end());
     }
     backend = {sizeof(backend), TOPS_TIER_PRIORITY, TOPS_TIER_NAME,

@@ -1,0 +1,153 @@
+// The parts of the two kernels that do not depend on the fold: reading, turning and packing rows.
+#include "backends/cpu/all_pairs/pair_list.h"
+#include "backends/cpu/all_pairs/tiles.h"
+
+namespace tops::cpu::pairs {
+namespace {
+
+template <class Word> using Square = std::array<Vec<Word>, kLanes<Word>>;
+
+template <class Word> TOPS_INLINE void transpose(Square<Word>& square) {
+#ifdef TOPS_AVX512
+  // xsimd goes through memory here. Each round of zips moves one bit of the row's number into the lane's.
+  constexpr int kHalf = kLanes<Word> / 2;
+  TOPS_UNROLL for (int round = 1; round < kLanes<Word>; round *= 2) {
+    const Square<Word> from = square;
+    TOPS_UNROLL for (int i = 0; i < kHalf; ++i) {
+      square[2 * i] = shuffle<Zip<0>>(from[i], from[i + kHalf]);
+      square[2 * i + 1] = shuffle<Zip<1>>(from[i], from[i + kHalf]);
+    }
+  }
+#else
+  std::array<typename Vec<FloatOf<Word>>::Batch, kLanes<Word>> batches;
+  TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i) batches[i] = reinterpret<FloatOf<Word>>(square[i]).raw;
+  xsimd::transpose(batches.data(), batches.data() + kLanes<Word>);
+  TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i) square[i] =
+      reinterpret<Word>(Vec<FloatOf<Word>>(batches[i]));
+#endif
+}
+
+// One vector from each of as many rows as there are lanes, turned so that each row has a lane.
+template <class Word> TOPS_INLINE Square<Word> read_across(const std::byte* const* rows, int64_t vector) {
+  Square<Word> square;
+  TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i) {
+    square[i] = read_bytes<Vec<Word>>(rows[i] + vector * kVectorBytes);
+  }
+  transpose<Word>(square);
+  return square;
+}
+
+int64_t panel_columns(const Layout& layout) { return kPanelRowBytes / layout.word_bytes; }
+
+// The padding of the last vector is packed too, but never read.
+int64_t panel_bytes(const Layout& layout) { return layout.vectors(0) * kVectorBytes * panel_columns(layout); }
+
+}  // namespace
+
+Reader::Reader(const Layout& layout, Scratch& scratch)
+    : layout_(layout),
+      stride_((layout.vectors(0) + layout.padding) * kVectorBytes),
+      buffer_(scratch.take<std::byte>(kMaxRows * stride_)) {}
+
+const std::byte* const* Reader::read(const Picks& picks, int64_t count, int64_t slab) {
+  if (picks.list == nullptr && picks == picks_ && count == count_ && slab == slab_) return lines_.data();
+  picks_ = picks;
+  count_ = count;
+  slab_ = slab;
+
+  const Rows& rows = *picks.rows;
+  const int64_t bytes = layout_.bytes(slab);
+  const bool needs_padding = bytes == 0 || bytes % kVectorBytes != 0 || layout_.padding != 0;
+  if (rows.is_plain(layout_.dtype) && !needs_padding && layout_.arrange == nullptr) {
+    const int64_t skipped = layout_.elements(slab).first * element_size(layout_.dtype);
+    for (int64_t n = 0; n < count; ++n) lines_[n] = rows.row(picks[n]) + skipped;
+  } else if (picks.step == 1) {
+    copy(rows, {picks.first, count}, slab, 0);
+    for (int64_t n = 0; n < count; ++n) lines_[n] = buffer_ + n * stride_;
+  } else {
+    for (int64_t n = 0; n < count; ++n) {
+      const bool again = n > 0 && picks[n] == picks[n - 1];
+      if (!again) copy(rows, {picks[n], 1}, slab, n);
+      lines_[n] = again ? lines_[n - 1] : buffer_ + n * stride_;
+    }
+  }
+  std::fill(lines_.begin() + count, lines_.end(), lines_[count - 1]);
+  return lines_.data();
+}
+
+void Reader::copy(const Rows& rows, Range range, int64_t slab, int64_t slot) {
+  std::byte* to = buffer_ + slot * stride_;
+  const int64_t vectors = layout_.vectors(slab) + layout_.padding;
+  for (int64_t vector = layout_.bytes(slab) / kVectorBytes; vector < vectors; ++vector) {
+    for (int64_t n = 0; n < range.count; ++n)
+      std::memset(to + n * stride_ + vector * kVectorBytes, 0, kVectorBytes);
+  }
+  rows.read(range, layout_.elements(slab), layout_.dtype, to, stride_ / element_size(layout_.dtype));
+  if (layout_.arrange == nullptr) return;
+  for (int64_t n = 0; n < range.count; ++n) all_arranged_ &= layout_.arrange(to + n * stride_, vectors);
+}
+
+template <class Word> void transpose_every(void* vectors, int64_t stride) {
+  auto* first = static_cast<Vec<Word>*>(vectors);
+  Square<Word> square;
+  TOPS_UNROLL for (int n = 0; n < kLanes<Word>; ++n) square[n] = first[n * stride];
+  transpose<Word>(square);
+  TOPS_UNROLL for (int n = 0; n < kLanes<Word>; ++n) first[n * stride] = square[n];
+}
+template void transpose_every<float>(void*, int64_t);
+template void transpose_every<double>(void*, int64_t);
+
+template <class Word> void turn_rows(const std::byte* const* rows, int64_t vectors, void* words) {
+  auto* to = static_cast<Vec<Word>*>(words);
+  for (int64_t vector = 0; vector < vectors; ++vector) {
+    const Square<Word> square = read_across<Word>(rows, vector);
+    TOPS_UNROLL for (const Vec<Word>& word : square)* to++ = word;
+  }
+}
+template void turn_rows<float>(const std::byte* const*, int64_t, void*);
+template void turn_rows<double>(const std::byte* const*, int64_t, void*);
+
+BlockShape fitting_block(const Layout& layout, int64_t x_rows, int64_t y_rows) {
+  // Under half of the smallest L2 cache that the tier's processors commonly have.
+  constexpr int64_t kPackedBytes = kVectorBytes == 64 ? 400 << 10 : 200 << 10;
+  constexpr int64_t kMaxColumns = 512;
+  // Searches keep a block's values in L2 too. Wide rows get few columns and so many rows, which is what
+  // repays packing each slab anew for each block.
+  constexpr int64_t kPairs = 24 << 10;
+  const int64_t panels = std::max<int64_t>(kPackedBytes / panel_bytes(layout), 1);
+  const int64_t columns = std::min({panels * panel_columns(layout), kMaxColumns, y_rows});
+  return {std::min({round_up(kPairs / columns, kTileRows), kMaxBlockRows, x_rows}), columns};
+}
+
+PackedBlock::PackedBlock(const Layout& layout, int64_t columns, Scratch& scratch)
+    : layout_(layout),
+      reader_(layout, scratch),
+      panel_bytes_(panel_bytes(layout)),
+      data_(scratch.take<std::byte>(ceil_div(columns, panel_columns(layout)) * panel_bytes_)) {}
+
+void PackedBlock::pack(const Rows& y, Range range, int64_t slab) {
+  if (range == range_ && slab == slab_) return;
+  range_ = range;
+  slab_ = slab;
+  words_ = layout_.words(slab);
+  chain_bytes_ = layout_.vectors(slab) * kPanelRowBytes;
+  layout_.word_bytes == sizeof(float) ? pack_words<float>(y) : pack_words<double>(y);
+}
+
+template <class Word> void PackedBlock::pack_words(const Rows& y) {
+  const int64_t vectors = layout_.vectors(slab_);
+  const int64_t word_step = layout_.chains == 1 ? kPanelRowBytes : chain_bytes_;
+  const int64_t vector_step = layout_.chains == 1 ? kLanes<Word> * kPanelRowBytes : kPanelRowBytes;
+  for (int64_t group = 0; group * kLanes<Word> < range_.count; ++group) {
+    const Range rows = range_.part(range_.first + group * kLanes<Word>, kLanes<Word>);
+    const std::byte* const* lines = reader_.read(Picks::run(y, rows.first), rows.count, slab_);
+    std::byte* to = data_ + group / kPanelVectors * panel_bytes_ + group % kPanelVectors * kVectorBytes;
+    for (int64_t vector = 0; vector < vectors; ++vector, to += vector_step) {
+      const Square<Word> square = read_across<Word>(lines, vector);
+      TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i)
+          store(reinterpret_cast<Word*>(to + i * word_step), square[i]);
+    }
+  }
+}
+
+}  // namespace tops::cpu::pairs

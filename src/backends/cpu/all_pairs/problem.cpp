@@ -1,0 +1,45 @@
+#include "backends/cpu/all_pairs/problem.h"
+
+#include "backends/cpu/metric_call.h"
+
+namespace tops::cpu::pairs {
+
+namespace {
+
+Problem problem_of(Call call, const tops_operand& x, const tops_operand& y,
+                   Rows (*slices)(Call, const tops_operand&)) {
+  const tops_attr* dtype = call.find_attr("dtype");
+  const auto result =
+      dtype != nullptr ? static_cast<tops_dtype>(dtype->integer) : holding_float(x.dtype, y.dtype);
+  const MetricCall metric = metric_call(call, x, y, result);
+  const bool larger_is_better = metric.id == MetricId::Dot || metric.id == MetricId::CosineSimilarity;
+  return {slices(call, x),
+          slices(call, y),
+          metric.id,
+          metric.parameter,
+          metric.working_type,
+          result,
+          larger_is_better ? -1.0F : 1.0F};
+}
+
+}  // namespace
+
+Problem Problem::of_cdist(Call call) {
+  return problem_of(call, *call.input(0), *call.input(1), cdist_slices);
+}
+
+Problem Problem::of_search(Call call) {
+  return problem_of(call, *call.input(0), *call.input(call.input(1) != nullptr ? 1 : 0),
+                    [](Call, const tops_operand& x) { return Rows::along_last_axis(x); });
+}
+
+bool Problem::is_cosine() const {
+  return metric == MetricId::CosineSimilarity || metric == MetricId::CosineDistance;
+}
+
+bool Problem::is_bilinear() const {
+  return metric == MetricId::Dot || metric == MetricId::Euclidean || metric == MetricId::SqEuclidean ||
+         is_cosine();
+}
+
+}  // namespace tops::cpu::pairs

@@ -1,0 +1,65 @@
+// Threads with working memory of their own, and a cap on that memory.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "base/call.h"
+
+namespace tops::cpu::pairs {
+
+// The call's scratch memory, counted.
+class Scratch {
+ public:
+  explicit Scratch(Call call) : call_(call) {}
+
+  template <class T> T* take(int64_t count) {
+    T* memory = call_.scratch<T>(std::max<int64_t>(count, 1));
+    bytes_ += count * static_cast<int64_t>(sizeof(T));
+    return memory;
+  }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  Call call_;
+  int64_t bytes_ = 0;
+};
+
+// How many threads can share `terms` steps of a metric, each with enough work to repay waking it.
+inline int64_t useful_threads(Call call, double terms) {
+  constexpr double kTermsPerThread = 1 << 17;
+  return static_cast<int64_t>(std::clamp(terms / kTermsPerThread, 1.0, static_cast<double>(call->threads)));
+}
+
+template <class Worker> class Workers {
+ public:
+  // Calls make(scratch) for each of `wanted` workers: fewer if they would pass the budget, but at least one.
+  template <class Make> Workers(Call call, int64_t wanted, Make make) : call_(call) {
+    Scratch scratch(call);
+    workers_.push_back(make(scratch));
+    const int64_t count = std::min(wanted, kBudget / std::max<int64_t>(scratch.bytes(), 1));
+    while (size() < count) workers_.push_back(make(scratch));
+  }
+
+  int64_t size() const { return std::ssize(workers_); }
+  Worker& operator[](int64_t index) { return workers_[index]; }
+
+  // Runs task(worker, i) for i in [0, count). Each worker meets its tasks in rising order of i.
+  template <class Task> void run(int64_t count, Task task) {
+    if (count == 0) return;
+    std::atomic<int64_t> next = 0;
+    call_.parallel_for(std::min(size(), count), [&](int64_t worker, int32_t) {
+      for (int64_t i = next++; i < count; i = next++) task(workers_[worker], i);
+    });
+  }
+
+ private:
+  static constexpr int64_t kBudget = int64_t{56} << 20;
+
+  Call call_;
+  std::vector<Worker> workers_;
+};
+
+}  // namespace tops::cpu::pairs
