@@ -34,11 +34,12 @@ static void check(tops_error* error) {
 
 static int64_t extent(const tops_tensor* tensor, int axis) { return tops_tensor_shape(tensor)[axis]; }
 
+/* Backends come best first, and the CPU always has one. */
 static void print_machine(FILE* out) {
-  const tops_op* knn = NULL;
-  check(tops_op_find("knn", &knn));
+  int32_t best = 0;
+  while (strcmp(tops_backend_at(best)->device_type, "cpu") != 0) ++best;
   fprintf(out, "tensorops %s, CPU tier: %s, threads: %" PRId32 "\n", tops_version(),
-          tops_op_backend(knn, TOPS_FORWARD, 0)->name, tops_stream_threads(NULL));
+          tops_backend_at(best)->name, tops_stream_threads(NULL));
 }
 
 /* A vector counts as one row. */
