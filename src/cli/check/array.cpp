@@ -48,6 +48,7 @@ Array slice(const Array& array, size_t axis, int64_t start, int64_t stop) {
   shape[axis] = stop - start;
   Array result = take(array, shape, offsets(shape, strides, start * strides[axis]));
   result.repeated = array.repeated;
+  result.whole = array.shape;
   return result;
 }
 

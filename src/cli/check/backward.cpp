@@ -33,6 +33,7 @@ class BackwardCheck {
       const bool has_gradient =
           is_float(output.dtype) && is_differentiable(tops_op_output(session.op(), slot));
       grads_.push_back(has_gradient ? output_gradient(output) : Array());
+      has_other_type_ = has_other_type_ || (has_gradient && grads_.back().dtype != output.dtype);
       is_large_ = is_large_ || output.values.size() > kLarge;
     }
     for (int32_t slot = 0; slot < cli::count_of(problem_.inputs); ++slot) {
@@ -57,7 +58,7 @@ class BackwardCheck {
       const Call call = call_for(bit(slot));
       if (floats_ != bit(slot))
         session_.expect_within_bounds("one gradient", call, session_.any_placement(call), judges);
-      if (!is_large_) drop_claimed_slots(call);
+      if (!is_large_ && !has_other_type_) drop_claimed_slots(call);
     }
     accumulate();
     if (problem_.gradients == Gradients::Differences) compare_with_differences();
@@ -87,7 +88,9 @@ class BackwardCheck {
   }
 
   Call call_for(uint64_t wanted) {
-    const tops_needs needs = command_.needs(wanted);
+    tops_needs needs = command_.needs(wanted);
+    // An input that is left out is taken to have the type of the output gradient.
+    if (has_other_type_) needs.input_shapes |= wanted;
     Call call{&problem_, TOPS_BACKWARD, operands(grads_, needs.output_grads),
               operands(problem_.inputs, needs.inputs, needs.input_shapes), operands(outputs_, needs.outputs)};
     call.results.resize(problem_.inputs.size());
@@ -167,6 +170,7 @@ class BackwardCheck {
   uint64_t floats_ = 0;  // the inputs that have a gradient
   uint64_t others_ = 0;  // those that would, if they were floats
   bool is_large_ = false;
+  bool has_other_type_ = false;  // whether an output's gradient has another type than the output
 };
 
 }  // namespace

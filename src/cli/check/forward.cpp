@@ -82,16 +82,16 @@ class ForwardCheck {
     for (const Exacts& selected : selected_) judges_.push_back(judges_for(selected, 0));
   }
 
-  // Dropping the first row moves every other to a new place in its vector and its tile. The last rows alone
-  // take the path for a small batch.
+  // Dropping the first row moves every other to a new place in its vector and its tile. The last row alone
+  // takes the path for a small batch.
   void leave_rows_out(const Batch& batch) {
     int64_t rows = 0;
     for (size_t slot = 0; slot < problem_.inputs.size(); ++slot) {
       if (has_bit(batch.inputs, slot)) rows = problem_.inputs[slot].shape[batch.input_axis];
     }
-    if (rows <= batch.fewest) return;
+    if (rows <= 1) return;
     keep_rows(batch, 1, rows);
-    keep_rows(batch, rows - batch.fewest, rows);
+    keep_rows(batch, rows - 1, rows);
   }
 
   void keep_rows(const Batch& batch, int64_t start, int64_t stop) {

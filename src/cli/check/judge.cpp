@@ -55,15 +55,17 @@ bool Judge::accepts(size_t index, Bits bits) const {
   const Real magnitude = scale(index);
   if (magnitude > std::abs(value) && magnitude > highest(compute_type(dtype))) return true;
   if (!is_float(dtype) || std::isinf(value)) return got == value;
-  if (exact_->signed_zeros && got == 0 && std::signbit(got) != std::signbit(value)) return false;
-  if (addend_ == nullptr && got == round_to(dtype, value)) return true;
+  if (addend_ == nullptr) {
+    if (exact_->signed_zeros && got == 0 && std::signbit(got) != std::signbit(value)) return false;
+    if (got == round_to(dtype, value)) return true;
+  }
 
   Range range = allowed(value, magnitude);
   if (addend_ != nullptr) {
     // The gradient may or may not be rounded to its own type before it is added.
     const Real addend = addend_->values[index];
-    range = {addend + std::min(range.low, round_to(dtype, range.low)),
-             addend + std::max(range.high, round_to(dtype, range.high))};
+    range = {addend + std::min({value, range.low, round_to(dtype, range.low)}),
+             addend + std::max({value, range.high, round_to(dtype, range.high)})};
     if (dtype == TOPS_FLOAT64) range = {std::nextafter(range.low, -kInf), std::nextafter(range.high, kInf)};
     range = {round_to(compute_type(dtype), range.low), round_to(compute_type(dtype), range.high)};
   }

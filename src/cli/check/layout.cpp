@@ -50,13 +50,14 @@ std::vector<size_t> innermost_first(size_t rank, Order order) {
 
 Shape strides_for(const Array& array, const Layout& layout) {
   const size_t rank = array.shape.size();
+  const Shape& extents = array.whole.empty() ? array.shape : array.whole;
   Shape strides(rank, 0);
   int64_t stride = layout.step;
   int64_t padding = layout.padding;
   for (const size_t axis : innermost_first(rank, layout.order)) {
     if (has_bit(array.repeated, axis)) continue;
     strides[axis] = has_bit(layout.flips, rank - 1 - axis) ? -stride : stride;
-    stride = stride * std::max<int64_t>(array.shape[axis], 1) + padding;
+    stride = stride * std::max<int64_t>(extents[axis], 1) + padding;
     padding = 0;
   }
   return strides;

@@ -28,12 +28,11 @@ Attr string_attr(const char* name, const char* value);
 Attr dtype_attr(const char* name, tops_dtype value);
 Attr list_attr(const char* name, const Shape& values);
 
-// An axis of independent rows: leaving some out must not change the bits of the others.
+// An axis of independent rows: leaving some out, with the strides kept, must not change the others.
 struct Batch {
   uint64_t inputs = 1;  // the inputs that have the axis
   size_t input_axis = 0;
   size_t output_axis = 0;
-  int64_t fewest = 1;  // with fewer rows than this the operands have another layout
 };
 
 enum class Gradients {

@@ -57,8 +57,7 @@ Shape reduced_shape(const Shape& shape, uint64_t axes, bool keepdims) {
 std::vector<Batch> kept_batch(uint64_t inputs, size_t rank, uint64_t axes, bool keepdims) {
   const size_t kept = std::countr_one(axes);
   if (kept >= rank) return {};
-  // One column alone is contiguous, which is another layout than a column among others.
-  return {{inputs, kept, keepdims ? kept : 0, kept == 0 ? 1 : 2}};
+  return {{inputs, kept, keepdims ? kept : 0}};
 }
 
 Slices::Slices(const Array& array, const Shape& shape, uint64_t axes)

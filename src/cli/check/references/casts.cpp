@@ -11,8 +11,7 @@ namespace {
 Real convert(At a, bool saturate) {
   const tops_dtype to = a.typing.result;
   if (is_integer(to) && !is_float(a.problem->inputs[0].dtype) && !saturate) return a.x;  // to be wrapped
-  if (is_float(to) && saturate && std::isfinite(a.x))
-    return round_to(to, std::clamp(a.x, lowest(to), highest(to)));
+  if (is_float(to) && saturate) return round_to(to, std::clamp(a.x, lowest(to), highest(to)));
   return round_to(to, a.x);
 }
 

@@ -12,10 +12,11 @@ struct Test {
   Real eps;
   tops_dtype precision;
 
-  // Taken in the hardware's own type, since a Real would round it twice.
+  // Between the true values, rounded once. Only 64-bit integers need a Real, which may round twice.
   Real gap() const {
-    if (precision == TOPS_FLOAT32) return std::abs(static_cast<float>(v) - static_cast<float>(c));
-    return std::abs(static_cast<double>(v) - static_cast<double>(c));
+    const bool are_doubles = round_to(TOPS_FLOAT64, v) == v && round_to(TOPS_FLOAT64, c) == c;
+    return round_to(precision,
+                    std::abs(are_doubles ? static_cast<double>(v) - static_cast<double>(c) : v - c));
   }
 };
 

@@ -21,7 +21,13 @@ class Distance final : public Reference {
         plan.always([&](Random& random) { return spread(sample, {3, 1, 4}, {2, 4}, -1, random); });
       if (purpose != Purpose::Blocks) return;
       for (const Reduction& reduction : big_reductions()) {
-        plan.add_big([&](Random& random) { return matched(sample, reduction, random); }, 3);
+        const auto make = [&](Random& random) {
+          Problem problem = matched(sample, reduction, random);
+          // The gradients take most of the time, and are elementwise once the distances are known.
+          if (random.below(3) != 0) problem.gradients = Gradients::None;
+          return problem;
+        };
+        plan.add_big(make, 3);
       }
     });
   }

@@ -131,13 +131,14 @@ Measure jaccard(const Pair& v) {
   return {1 - least.value() / most.value(), 1};
 }
 
+// Like the cosine, the ratio of the sums counts at a magnitude of 1.
 void jaccard_slopes(const Pair& v, Slopes slopes) {
   const auto [least, most] = overlap(v);
   for (size_t k = 0; k < v.size(); ++k) {
     const Real in_most = (1 + v.sign(k)) / 2;
     const Real up = in_most * least.value() / (most.value() * most.value());
     const Real down = (1 - in_most) / most.value();
-    slopes[k] = most.value() == 0 ? Measure{} : Measure{up - down, std::abs(up) + std::abs(down)};
+    slopes[k] = most.value() == 0 ? Measure{} : Measure{up - down, 1 / most.value()};
   }
 }
 

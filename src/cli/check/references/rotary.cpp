@@ -67,6 +67,7 @@ struct Turn {
   Real sin;
   int64_t cos_index = 0;
   int64_t sin_index = 0;
+  Real angle_error = -1;  // the most that is allowed, or negative if the angle comes from tables
 };
 
 std::vector<Turn> turns_of(const Problem& problem) {
@@ -89,6 +90,7 @@ std::vector<Turn> turns_of(const Problem& problem) {
       const Real angle = positions.values[rows[n / half]] * frequencies[n % half];
       turns[n].cos = std::cos(angle);
       turns[n].sin = std::sin(angle);
+      turns[n].angle_error = std::abs(positions.values[rows[n / half]]) * 0x1p-58L;
     }
     return turns;
   }
@@ -112,6 +114,10 @@ Exact turned(tops_dtype type, const Array& x, const std::vector<Turn>& turns, Re
     out.values[turn.b] = b * turn.cos + direction * a * turn.sin;
     out.scales[turn.a] = std::abs(a * turn.cos) + std::abs(b * turn.sin);
     out.scales[turn.b] = std::abs(b * turn.cos) + std::abs(a * turn.sin);
+    if (turn.angle_error < 0) continue;
+    // An error in the angle moves either result by up to that much of the pair's length.
+    const Real ulps_of_angle = turn.angle_error / ulp(compute_type(type), 1);
+    out.scales[turn.a] = out.scales[turn.b] = (std::abs(a) + std::abs(b)) * (1 + ulps_of_angle / 2);
   }
   return out;
 }
@@ -184,12 +190,11 @@ class Rope final : public Reference {
   }
 
  private:
-  // Up to a context of a million. For float64 results the reference's own angle would be too coarse there.
-  static Array positions(tops_dtype x_type, const Shape& shape, Random& random) {
+  // Up to a context of a million.
+  static Array positions(const Shape& shape, Random& random) {
     const tops_dtype type = random.pick(std::array{TOPS_INT64, TOPS_INT32, TOPS_UINT16, TOPS_INT8});
-    const int64_t limit = x_type == TOPS_FLOAT64 ? 256 : 1 << 20;
     Reals values(count(shape));
-    for (Real& value : values) value = random.below(limit >> random.below(2) * 6) - 2;
+    for (Real& value : values) value = random.below(random.pick(std::array{8, 4096, 1 << 20})) - 2;
     return from_values(type, shape, values);
   }
 
@@ -206,7 +211,7 @@ class Rope final : public Reference {
       problem.inputs.push_back(random.array(table_type, shape, Values::Ordinary));
       problem.inputs.push_back(random.array(table_type, shape, Values::Ordinary));
     } else {
-      problem.inputs[kPositions] = positions(type, shapes.rows, random);
+      problem.inputs[kPositions] = positions(shapes.rows, random);
       if (random.below(2) == 0) problem.attrs.push_back(float_attr("theta", 500000));
     }
     if (shapes.x.size() == 2 && shapes.rows.size() == 1) problem.batches = {{tables ? 0b1101U : 0b11U}};

@@ -105,8 +105,9 @@ Typing arithmetic(const Problem& problem) {
 }
 
 Typing true_division(const Problem& problem) {
-  const Typing typing = arithmetic(problem);
-  return is_float(typing.result) ? typing : Typing{TOPS_FLOAT32, {TOPS_FLOAT64, TOPS_FLOAT64}};
+  // A quotient of integers is a float, so a scalar need not fit their type.
+  if (is_integer(promote_all(problem, {0, 1}))) return {TOPS_FLOAT32, {TOPS_FLOAT64, TOPS_FLOAT64}};
+  return arithmetic(problem);
 }
 
 Typing bounded(const Problem& problem) {
