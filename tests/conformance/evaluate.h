@@ -1,0 +1,28 @@
+// Runs hand-written problems as the conformance runner would: with guards, and on several thread counts.
+#pragma once
+
+#include <initializer_list>
+
+#include "cli/check/trial.h"
+
+namespace tops::conformance {
+
+// Call it once in a test case, which then runs for each backend.
+const Target& each_backend();
+
+// Skips the test case if the build lacks one of these.
+void require_types(std::initializer_list<tops_dtype> types);
+
+// A row of values, rounded to `dtype`.
+Array row(tops_dtype dtype, const Reals& values);
+
+// The first output. Throws cli::Error if the problem is refused.
+Array evaluate(const Target& backend, const Problem& problem);
+bool is_refused(const Target& backend, const Problem& problem);
+// The gradient of the sum of the first output, by one input.
+Array gradient(const Target& backend, const Problem& problem, size_t slot);
+
+// Whether there are as many values as expected, and each is within a relative `tolerance`.
+bool is_near(const Array& array, const Reals& expected, Real tolerance);
+
+}  // namespace tops::conformance

@@ -1,0 +1,119 @@
+// Sizes that a reference in long double would take too long over.
+#include <algorithm>
+#include <catch2/catch_test_macros.hpp>
+#include <cstring>
+#include <numeric>
+
+#include "cli/check/samples.h"
+#include "conformance/evaluate.h"
+
+namespace tops::conformance {
+namespace {
+
+// More than the caches hold, so that kernels stream their stores.
+constexpr int64_t kUncachedBytes = 32 << 20;
+constexpr uint8_t kGuard = 0xa5;
+constexpr int64_t kGuardBytes = 256;
+
+Bytes bytes_of(const Array& array) {
+  const size_t size = size_of(array.dtype);
+  Bytes bytes(array.bits.size() * size);
+  for (size_t i = 0; i < array.bits.size(); ++i) std::memcpy(&bytes[i * size], &array.bits[i], size);
+  return bytes;
+}
+
+// An array, again and again along a new first axis, with guards and at an odd alignment.
+class Repeated {
+ public:
+  Repeated(const Array& array, int64_t times) : dtype_(array.dtype), shape_(array.shape) {
+    const Bytes once = bytes_of(array);
+    shape_.insert(shape_.begin(), times);
+    bytes_.reserve(times * once.size() + 3 * kGuardBytes);
+    bytes_.assign(start(), kGuard);
+    for (int64_t i = 0; i < times; ++i) bytes_.insert(bytes_.end(), once.begin(), once.end());
+    bytes_.insert(bytes_.end(), kGuardBytes, kGuard);
+  }
+
+  cli::Tensor tensor() { return cli::Tensor::wrap(&bytes_[start()], dtype_, shape_); }
+  void erase() { std::fill(bytes_.begin(), bytes_.end(), kGuard); }
+  bool operator==(const Repeated&) const = default;
+
+ private:
+  int64_t start() const { return kGuardBytes + size_of(dtype_); }
+
+  tops_dtype dtype_;
+  Shape shape_;
+  Bytes bytes_;
+};
+
+void check_repeated(const Target& backend, const Problem& problem) {
+  const Array once = evaluate(backend, problem);
+  const int64_t times =
+      kUncachedBytes / std::max(std::ssize(bytes_of(once)), std::ssize(bytes_of(problem.inputs[0]))) + 1;
+  std::vector<Repeated> inputs;
+  cli::Tensors tensors;
+  inputs.reserve(problem.inputs.size());
+  for (const Array& input : problem.inputs) tensors.push_back(inputs.emplace_back(input, times).tensor());
+  const Repeated expected(once, times);
+  Repeated out = expected;
+  out.erase();
+  command_for(problem, backend.name).forward(tensors, {out.tensor()}, backend.streams[1]);
+  CHECK((out == expected));
+}
+
+}  // namespace
+
+TEST_CASE("results too big for the caches have the bits of small ones") {
+  const Target& backend = each_backend();
+  require_types({TOPS_BOOL, TOPS_INT8, TOPS_FLOAT16, TOPS_FLOAT32});
+  Random random(1);
+  const auto rows = [&random](tops_dtype type) { return random.array(type, {7, 134}, Values::Ordinary); };
+  const Array x = rows(TOPS_FLOAT32);
+  const Array positions = random.array(TOPS_INT8, {7}, Values::Ordinary);
+  const Attrs last_axis = {list_attr("axes", {-1})};
+  for (const Problem& problem :
+       std::vector<Problem>{{"copy", {}, {x}},
+                            {"cast", {dtype_attr("dtype", TOPS_FLOAT16)}, {x}},
+                            {"cast", {dtype_attr("dtype", TOPS_FLOAT32)}, {rows(TOPS_INT8)}},
+                            {"abs", {}, {rows(TOPS_INT8)}},
+                            {"square", {}, {rows(TOPS_FLOAT16)}},
+                            {"add", {}, {x, rows(TOPS_FLOAT32)}},
+                            {"less", {}, {x, rows(TOPS_FLOAT32)}},
+                            {"rotate_half", {bool_attr("negate", true)}, {x}},
+                            {"rope", {}, {x, positions}},
+                            {"sum", last_axis, {x}},
+                            {"distance", last_axis, {x, rows(TOPS_FLOAT32)}}}) {
+    check_repeated(backend, problem);
+  }
+}
+
+TEST_CASE("ops reach past element 2^31") {
+  require_types({TOPS_UINT8, TOPS_UINT64});
+  constexpr int64_t kRows = (1 << 15) + 3;
+  constexpr int64_t kColumns = 1 << 16;
+  // One buffer of 2 GB serves every backend, each with other values.
+  const auto big = cli::Tensor::create(TOPS_UINT8, {kRows, kColumns});
+  std::vector<uint8_t> ramp(kColumns + 256);
+  std::iota(ramp.begin(), ramp.end(), 0);
+  const auto across = cli::Tensor::wrap(ramp.data(), TOPS_UINT8, {kColumns});
+
+  for (int32_t i = 0; i < tops_backend_count(); ++i) {
+    const char* backend = tops_backend_at(i)->name;
+    INFO(backend);
+    std::vector<uint8_t> starts(kRows);
+    for (int64_t r = 0; r < kRows; ++r) starts[r] = static_cast<uint8_t>(r % 251 + i);
+    cli::Command("add", {}, backend).forward({cli::Tensor::of({kRows, 1}, starts), across}, {big});
+    // Now as one row, in place.
+    cli::Command("add", {}, backend).forward({big, cli::Tensor::scalar_int(1)}, {big});
+
+    int64_t wrong_rows = 0;
+    for (int64_t r = 0; r < kRows; ++r) {
+      if (std::memcmp(big.data<uint8_t>() + r * kColumns, &ramp[starts[r] + 1], kColumns) != 0) ++wrong_rows;
+    }
+    CHECK(wrong_rows == 0);
+    const cli::Tensor total = cli::Command("sum", {}, backend).forward({big})[0];
+    CHECK(*total.data<int64_t>() == kRows * kColumns / 2 * 255);
+  }
+}
+
+}  // namespace tops::conformance
