@@ -174,8 +174,8 @@ TEST_CASE_METHOD(Host, "TENSOROPS_CPU caps the tier") {
     CHECK(avx512 != has(output, "skipped " + (root / "tensorops/cpu-avx512.so: ").string()));
     return std::pair(has(output, "backend cpu-avx2"), avx512);
   };
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool avx512 = __builtin_cpu_supports("avx512vl");
+  const bool avx2 = has(all, "processor has avx2");
+  const bool avx512 = has(all, "processor has avx512");
   CHECK(tiers("") == std::pair(avx2, avx512));
   CHECK(tiers("avx512") == std::pair(avx2, avx512));
   CHECK(tiers("avx2") == std::pair(avx2, false));

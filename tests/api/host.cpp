@@ -46,6 +46,11 @@ int report() {
     std::printf("\n");
   }
   std::printf("threads %d\n", API(tops_stream_threads)(nullptr));
+#ifdef __x86_64__
+  // Asked here, since an emulator may show this process another processor than the test's.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) std::printf("processor has avx2\n");
+  if (__builtin_cpu_supports("avx512vl")) std::printf("processor has avx512\n");
+#endif
   return 0;
 }
 
