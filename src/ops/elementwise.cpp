@@ -85,7 +85,7 @@ tops_dtype infer_type(Call call, const ElementwiseSpec& spec) {
     if (!is_scalar(*call.input(0))) type_compared_scalar(call, 0, 2);
     return dtype;
   }
-  if (spec.typing != Typing::Logical) type_compared_scalar(call, 0, 1);
+  type_compared_scalar(call, 0, 1);
   return TOPS_BOOL;
 }
 

@@ -64,7 +64,11 @@ template <class T> struct Vec {
   friend Vec operator+(Vec a, Vec b) { return a.raw + b.raw; }
   friend Vec operator-(Vec a, Vec b) { return a.raw - b.raw; }
   friend Vec operator/(Vec a, Vec b) requires std::is_floating_point_v<T> { return a.raw / b.raw; }
-  friend Vec operator-(Vec a) { return -a.raw; }
+  friend Vec operator-(Vec a) {
+    // xsimd may subtract from zero, which cannot give a negative zero.
+    if constexpr (std::is_floating_point_v<T>) return a.raw ^ Batch(T{-0.0});
+    return Batch(T{0}) - a.raw;
+  }
   friend Vec operator*(Vec a, Vec b) {
     if constexpr (std::is_integral_v<T>) {
       // Where there is no such instruction xsimd multiplies lane by lane; the compiler widens instead.
