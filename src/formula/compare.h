@@ -31,7 +31,8 @@ struct GreaterEqual {
 struct IsClose {
   template <class V> static auto forward(V x, V y, V rtol, V atol, bool equal_nan) {
     const auto close = x == y || (isfinite(x) && isfinite(y) && abs(x - y) <= atol + rtol * abs(y));
-    return equal_nan ? close || (isnan(x) && isnan(y)) : close;
+    if (equal_nan) return close || (isnan(x) && isnan(y));
+    return close;
   }
 };
 

@@ -10,14 +10,14 @@ struct Float16 {
 
   static constexpr float largest() { return 65504.0f; }
 
-  template <class U> static auto decode(U half) {
-    const U magnitude = (half & 0x7fffu) << 13;
+  template <class U> static auto decode(U narrow) {
+    const U magnitude = (narrow & 0x7fffu) << 13;
     const U rebased = magnitude + (112u << 23);
     // A subnormal is read with the implicit one of the smallest normal, which is then taken off.
     const U subnormal = as_bits(as_float(rebased + (1u << 23)) - as_float(U(113u << 23)));
     const U finite = select(magnitude < (1u << 23), subnormal, rebased);
     const U value = select(magnitude < (31u << 23), finite, magnitude | (255u << 23));
-    return as_float(value | ((half & 0x8000u) << 16));
+    return as_float(value | ((narrow & 0x8000u) << 16));
   }
 
   template <class F> static auto encode(F x) {
@@ -37,7 +37,7 @@ struct BFloat16 {
 
   static constexpr float largest() { return 3.38953139e38f; }
 
-  template <class U> static auto decode(U half) { return as_float(half << 16); }
+  template <class U> static auto decode(U narrow) { return as_float(narrow << 16); }
 
   template <class F> static auto encode(F x) {
     const auto bits = as_bits(x);

@@ -1,0 +1,126 @@
+// Instantiates every formula on the bare target.
+#pragma once
+
+#include "dialect/target.h"
+
+// The primitives must be declared before the formulas that use them.
+#include "formula/all.h"
+
+namespace tops {
+namespace formula {
+
+// Calls a member with as many zeros as it takes; a zero converts to a V, a choice or a flag. An op need not
+// have every gradient, so one that no count fits is passed over.
+#define TOPS_CALLER(member)                                                                             \
+  template <class F, class V, class... Zeros>                                                           \
+  auto call_##member(int, Zeros... zeros)->decltype(F::template member<V>(zeros...), 0) {               \
+    F::template member<V>(zeros...);                                                                    \
+    return 0;                                                                                           \
+  }                                                                                                     \
+  template <class F, class V, class... Zeros> int call_##member(long, Zeros...) { return 0; }           \
+  template <class F, class V> int any_##member() {                                                      \
+    return call_##member<F, V>(0, 0) + call_##member<F, V>(0, 0, 0) + call_##member<F, V>(0, 0, 0, 0) + \
+           call_##member<F, V>(0, 0, 0, 0, 0) + call_##member<F, V>(0, 0, 0, 0, 0, 0) +                 \
+           call_##member<F, V>(0, 0, 0, 0, 0, 0, 0);                                                    \
+  }
+TOPS_CALLER(forward)
+TOPS_CALLER(backward)
+TOPS_CALLER(backward_second)
+TOPS_CALLER(backward_third)
+
+// Mirrors base/elementwise.h, which is C++20.
+namespace Typing {
+struct Float {
+  using Other = Reals;
+};
+struct Number {
+  using Other = Integers;
+};
+struct Measure {
+  using Other = Exact<Reals>;
+};
+using Compare = Measure;
+using Replace = Measure;
+using Logical = Number;
+}  // namespace Typing
+
+template <class F, class Types> void use_elementwise() {
+  any_forward<F, Reals>();
+  any_forward<F, typename Types::Other>();
+  any_backward<F, Reals>();
+  any_backward_second<F, Reals>();
+  any_backward_third<F, Reals>();
+}
+
+template <class M, class V> void use_sums(V v) {
+  const Slice<V> slice{v, v, {v, v}};
+  const Sums<V> sums = M::step(Sums<V>{v, v, v}, v, v, slice);
+  M::finish(M::merge(sums, sums), slice);
+}
+
+template <class M> void use_metric(Reals v) {
+  use_sums<M>(v);
+  M::gradient(v, v, M::swapped(Sums<Reals>{v, v, v}), Slice<Reals>{v, v, {v, v}});
+}
+
+template <class M> void use_rescaling_metric(Reals v) {
+  use_metric<Rescaled<M>>(v);
+  use_sums<Largest<M>>(v);
+  M::in_range(Sums<Reals>{v, v, v});
+  Largest<M>::units(Sums<Reals>{v, v, v});
+}
+
+template <class From> void use_casts_from(From element) {
+#ifdef TOPS_HAS_FLOAT64
+  Cast<double>::from(value_of(element), true);
+#endif
+  Cast<Boolean>::from(value_of(element), true);
+  Cast<int8_t>::from(value_of(element), true);
+  Cast<uint64_t>::from(value_of(element), true);
+  Cast<Float16>::from(value_of(element), true);
+  Cast<BFloat16>::from(value_of(element), true);
+  Cast<float>::from(value_of(element), true);
+}
+
+inline void use_every_formula(Reals v) {
+#define TOPS_USE(Formula, name, typing, ...) use_elementwise<Formula, typing>();
+  TOPS_ELEMENTWISE_OPS(TOPS_USE)
+
+  use_metric<Dot>(v);
+  use_metric<Manhattan>(v);
+  use_metric<ChebyshevTies>(v);
+  use_rescaling_metric<SqEuclidean>(v);
+  use_rescaling_metric<Euclidean>(v);
+  use_rescaling_metric<Minkowski>(v);
+  use_rescaling_metric<CosineSimilarity>(v);
+  use_rescaling_metric<CosineDistance>(v);
+  use_rescaling_metric<Jaccard>(v);
+  use_sums<Total>(v);
+  use_sums<Chebyshev>(v);
+  use_sums<Hamming>(v);
+  use_sums<Mismatches>(v);
+  use_sums<BitHamming>(Integers(0));
+
+  Rotation::cos_gradient(Rotation::first(v, v, v, v), Rotation::second(v, v, v, v), v,
+                         Rotation::sin_gradient(v, v, v, v));
+
+  use_casts_from(Boolean{1});
+  use_casts_from(int32_t(1));
+  use_casts_from(uint64_t(1));
+  use_casts_from(Float16{1});
+  use_casts_from(BFloat16{1});
+  use_casts_from(1.0f);
+#ifdef TOPS_HAS_FLOAT64
+  use_casts_from(1.0);
+#endif
+}
+
+#ifdef TOPS_BREAK_THE_DIALECT
+struct Branching {
+  template <class V> static V forward(V x) { return x > 0 ? x : -x; }
+};
+inline void use_a_branch_on_data() { use_elementwise<Branching, Typing::Number>(); }
+#endif
+
+}  // namespace formula
+}  // namespace tops

@@ -1,0 +1,95 @@
+// A target that declares the primitives of src/formula/README.md and nothing else, so that a formula which
+// leans on anything more fails to compile.
+#pragma once
+
+#ifdef __OPENCL_CPP_VERSION__
+using int64_t = long;
+using uint64_t = unsigned long;
+#else
+#define TOPS_HAS_FLOAT64 1
+using int64_t = long long;
+using uint64_t = unsigned long long;
+#endif
+using int8_t = signed char;
+using int16_t = short;
+using int32_t = int;
+using uint8_t = unsigned char;
+using uint16_t = unsigned short;
+using uint32_t = unsigned int;
+
+#include "formula/kinds.h"
+
+namespace tops {
+namespace formula {
+
+uint32_t as_bits(float);
+float as_float(uint32_t);
+uint32_t select(bool, uint32_t, uint32_t);
+#ifdef TOPS_HAS_FLOAT64
+uint64_t as_bits(double);
+double as_float(uint64_t);
+#endif
+
+// Not a bool, so that a branch on data is an error.
+struct Mask {
+  int lanes;
+};
+Mask operator&&(Mask, Mask);
+Mask operator||(Mask, Mask);
+Mask operator!(Mask);
+
+#define TOPS_COMMON_PRIMITIVES(V) \
+  V operator+(V, V);              \
+  V operator-(V, V);              \
+  V operator*(V, V);              \
+  V operator-(V);                 \
+  Mask operator==(V, V);          \
+  Mask operator!=(V, V);          \
+  Mask operator<(V, V);           \
+  Mask operator<=(V, V);          \
+  Mask operator>(V, V);           \
+  Mask operator>=(V, V);          \
+  V select(Mask, V, V);           \
+  V abs(V);                       \
+  V floor(V);                     \
+  V ceil(V);                      \
+  V trunc(V);                     \
+  V rint(V);                      \
+  V minimum(V, V);                \
+  V maximum(V, V);                \
+  Mask isnan(V);                  \
+  Mask isinf(V);                  \
+  Mask isfinite(V);
+
+struct Integers {
+  using Kind = Integer;
+  Integers(int);
+  int lanes;
+};
+TOPS_COMMON_PRIMITIVES(Integers)
+Integers operator^(Integers, Integers);
+Integers popcount(Integers);
+
+struct Reals {
+  using Kind = Real;
+  Reals(int);
+  Reals(float);
+  static Reals smallest_normal();
+  static Reals epsilon();
+  float lanes;
+};
+TOPS_COMMON_PRIMITIVES(Reals)
+Reals operator/(Reals, Reals);
+Reals sqrt(Reals);
+Reals fma(Reals, Reals, Reals);
+Reals copysign(Reals, Reals);
+Reals max_unordered(Reals, Reals);
+Reals max_magnitude(Reals, Reals);
+Reals log2(Reals);
+Reals exp2(Reals);
+Reals exponent(Reals);
+Reals mantissa(Reals);
+Reals scale2(Reals, Reals);
+
+}  // namespace formula
+}  // namespace tops
