@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Each installed header stands alone, as strict C99 and as C++.
+# shellcheck source=tests/project/common.sh
+source "$(dirname -- "$0")/common.sh"
+
+equals "$(cd "$PREFIX/include" && echo */*)" "tensorops/io.h tensorops/ops.h tensorops/plugin.h tensorops/tensorops.h"
+
+strict=(-fsyntax-only -pedantic-errors -Wall -Wextra -Wshadow -Wconversion -Wundef -Werror -I "$PREFIX/include")
+for header in "$PREFIX"/include/tensorops/*.h; do
+  printf '#include <tensorops/%s>\n' "${header##*/}" "${header##*/}" >twice.c
+  expect 0 "$CC" -std=c99 -Wstrict-prototypes "${strict[@]}" twice.c
+  for standard in c++11 c++20; do
+    expect 0 "$CXX" -x c++ -std=$standard -Wold-style-cast "${strict[@]}" twice.c
+  done
+done

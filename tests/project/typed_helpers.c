@@ -1,0 +1,121 @@
+/* <tensorops/ops.h> from C99: each kind of parameter and option reaches the op. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <tensorops/ops.h>
+
+#define EXPECT(condition) expect(condition, #condition, __LINE__)
+#define OK(call) expect_error(call, TOPS_OK, "", __LINE__)
+#define REFUSED(call, code, cause) expect_error(call, code, cause, __LINE__)
+#define FLOATS(...) (float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__})
+
+static void expect(int condition, const char* text, int line) {
+  if (condition) return;
+  fprintf(stderr, "line %d: %s\n", line, text);
+  exit(1);
+}
+
+static void expect_error(tops_error* error, tops_code code, const char* cause, int line) {
+  const char* message = tops_error_message(error);
+  expect(tops_error_code(error) == code && strstr(message, cause) != NULL, error ? message : "no error",
+         line);
+  tops_error_release(error);
+}
+
+static int holds(const tops_tensor* tensor, const void* values, size_t size) {
+  const int64_t bytes = tops_tensor_count(tensor) * tops_dtype_size(tops_tensor_dtype(tensor));
+  return bytes == (int64_t)size && memcmp(tops_tensor_data(tensor), values, size) == 0;
+}
+
+/* Compares a result, then releases it and leaves the handle null for the next call. */
+static int gave(tops_tensor** result, const void* values, size_t size) {
+  const int same = holds(*result, values, size);
+  tops_tensor_release(*result);
+  *result = NULL;
+  return same;
+}
+
+/* x is [[1, 2], [4, 6]]. */
+static void attributes(const tops_tensor* x) {
+  tops_tensor* out = NULL;
+  OK(tops_cdist(NULL, x, x, &out, NULL));
+  EXPECT(gave(&out, FLOATS(0, 5, 5, 0)));
+  OK(tops_cdist(NULL, x, x, &out, &(tops_cdist_options){0}));
+  EXPECT(gave(&out, FLOATS(0, 5, 5, 0)));
+  OK(tops_cdist(NULL, x, x, &out, &(tops_cdist_options){.metric = "minkowski", .p = TOPS_SET(1)}));
+  EXPECT(gave(&out, FLOATS(0, 7, 7, 0)));
+  /* A zero that is set is not the default. */
+  REFUSED(tops_cdist(NULL, x, x, &out, &(tops_cdist_options){.metric = "minkowski", .p = TOPS_SET(0)}),
+          TOPS_ERROR_ARGUMENT, "p");
+
+  OK(tops_sum(NULL, x, &out, &(tops_sum_options){.dtype = TOPS_INT64}));
+  EXPECT(gave(&out, (int64_t[]){13}, sizeof(int64_t)));
+  OK(tops_sum(NULL, x, &out, &(tops_sum_options){.axes = (int64_t[]){1}, .axes_count = 1, .keepdims = 2}));
+  EXPECT(tops_tensor_rank(out) == 2 && gave(&out, FLOATS(3, 10)));
+  /* An empty list is not an omitted one. */
+  OK(tops_sum(NULL, x, &out, &(tops_sum_options){.axes = (int64_t[]){0}, .axes_count = 0}));
+  EXPECT(gave(&out, FLOATS(1, 2, 4, 6)));
+
+  REFUSED(tops_match(NULL, x, NULL, &out, NULL), TOPS_ERROR_ARGUMENT, "condition");
+  OK(tops_match(NULL, x, "greater", &out, NULL));
+  EXPECT(gave(&out, "\1\1\1\1", 4));
+}
+
+static void backends(const tops_tensor* x) {
+  tops_tensor* out = NULL;
+  REFUSED(tops_negative(NULL, x, &out, &(tops_negative_options){.backend = "nowhere"}), TOPS_ERROR_NOT_FOUND,
+          "nowhere");
+  EXPECT(out == NULL);
+  OK(tops_negative(NULL, x, &out,
+                   &(tops_negative_options){.backend = tops_backend_at(tops_backend_count() - 1)->name}));
+  EXPECT(gave(&out, FLOATS(-1, -2, -4, -6)));
+}
+
+static void outputs(const tops_tensor* x) {
+  tops_tensor *out = NULL, *indices = NULL;
+  OK(tops_negative(NULL, x, &out, NULL));
+  const tops_tensor* first = out;
+  OK(tops_square(NULL, out, &out, NULL));
+  EXPECT(out == first && gave(&out, FLOATS(1, 4, 16, 36)));
+
+  OK(tops_knn(NULL, x, x, 1, NULL, &indices, &(tops_knn_options){.exclude_self = 1}));
+  EXPECT(gave(&indices, (int64_t[]){1, 0}, 2 * sizeof(int64_t)));
+  OK(tops_radius_search(NULL, x, 5.5, NULL, NULL, &out, NULL));
+  EXPECT(gave(&out, FLOATS(5)));
+}
+
+static void gradients(const tops_tensor* x) {
+  tops_tensor *dx = NULL, *dy = NULL, *dmax = NULL, *max = NULL, *out = NULL, *indices = NULL;
+  OK(tops_multiply_backward(NULL, x, x, x, NULL, &dx, NULL, NULL));
+  EXPECT(holds(dx, FLOATS(1, 4, 16, 36)));
+  OK(tops_multiply_backward(NULL, x, x, x, NULL, &dx, &dy, &(tops_multiply_options){.accumulate = 1}));
+  EXPECT(gave(&dx, FLOATS(2, 8, 32, 72)) && gave(&dy, FLOATS(1, 4, 16, 36)));
+
+  float three = 3;
+  OK(tops_tensor_wrap(&three, TOPS_FLOAT32, 0, NULL, NULL, NULL, &max));
+  const tops_clip_options clip = {.max = max, .max_grad = &dmax};
+  OK(tops_clip(NULL, x, &out, &clip));
+  OK(tops_clip_backward(NULL, x, x, out, &dx, &clip));
+  EXPECT(gave(&out, FLOATS(1, 2, 3, 3)) && gave(&dx, FLOATS(1, 2, 0, 0)) && gave(&dmax, FLOATS(10)));
+  tops_tensor_release(max);
+
+  /* Backward reads an output here. With the distances, 7, as their own gradient, each is 7 times a sign. */
+  const tops_knn_options knn = {.metric = "manhattan", .exclude_self = 1};
+  OK(tops_knn(NULL, x, x, 1, &out, &indices, &knn));
+  OK(tops_knn_backward(NULL, out, x, x, 1, NULL, indices, &dx, NULL, &knn));
+  EXPECT(gave(&dx, FLOATS(-7, -7, 7, 7)));
+  tops_tensor_release(out);
+  tops_tensor_release(indices);
+}
+
+int main(void) {
+  float values[] = {1, 2, 4, 6};
+  tops_tensor* x = NULL;
+  OK(tops_tensor_wrap(values, TOPS_FLOAT32, 2, (int64_t[]){2, 2}, NULL, NULL, &x));
+  attributes(x);
+  backends(x);
+  outputs(x);
+  gradients(x);
+  tops_tensor_release(x);
+  return 0;
+}
