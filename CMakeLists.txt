@@ -7,6 +7,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEV
 endif()
 
 option(TENSOROPS_BUILD_TESTS "Build the tests" OFF)
+option(TENSOROPS_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TENSOROPS_WERROR "Treat compiler warnings as errors" ${TENSOROPS_BUILD_TESTS})
 set(TENSOROPS_DTYPES all CACHE STRING "The element types to compile: all, or a list such as float32;int64;bool")
 
@@ -72,6 +73,10 @@ foreach(tier IN LISTS TENSOROPS_CPU_MODULES)
 endforeach()
 
 include(cmake/Install.cmake)
+
+if(TENSOROPS_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(TENSOROPS_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,152 @@
+#include "arguments.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "operand.h"
+#include "values.h"
+
+namespace tops::python {
+namespace {
+
+constexpr std::array<const char*, kOptionCount> kOptionNames = {"out",   "want",   "backend", "stream",
+                                                                "grads", "inputs", "outputs", "accumulate"};
+
+Stream read_stream(nb::handle object) {
+  if (!nb::isinstance<Stream>(object) || !nb::inst_ready(object)) {
+    fail(TOPS_ERROR_ARGUMENT, "expected a tensorops.Stream, not " + class_name(object));
+  }
+  return *nb::inst_ptr<Stream>(object);
+}
+
+}  // namespace
+
+Slots::Slots(const tops_op* op, decltype(&tops_op_input) slot_at) {
+  while (const tops_slot_info* info = slot_at(op, count())) {
+    infos.push_back(info);
+    variadic = (info->flags & TOPS_SLOT_VARIADIC) != 0;
+    if ((info->flags & TOPS_SLOT_OPTIONAL) == 0) required_count = count();
+  }
+}
+
+std::string Slots::label(int entry) const {
+  if (slot_of(entry) >= count()) return std::to_string(entry);
+  const std::string name = std::string("'") + infos[slot_of(entry)]->name + "'";
+  return has(entry, TOPS_SLOT_VARIADIC) ? name + "[" + std::to_string(entry - slot_of(entry)) + "]" : name;
+}
+
+uint64_t Slots::mask_of(nb::handle names) const {
+  uint64_t mask = 0;
+  for (const nb::handle item : is_sequence(names) ? nb::tuple(names) : nb::make_tuple(names)) {
+    const char* name = read_text(item);
+    int slot = 0;
+    while (slot < count() && std::strcmp(infos[slot]->name, name) != 0) ++slot;
+    if (slot == count()) {
+      std::string known;
+      for (const tops_slot_info* info : infos) known.append(known.empty() ? "" : ", ").append(info->name);
+      fail(TOPS_ERROR_NOT_FOUND, std::string("no slot is called '") + name + "'; there are: " + known);
+    }
+    mask |= uint64_t{1} << slot;
+  }
+  return mask;
+}
+
+Callee::Callee(const tops_op* op, tops_pass pass)
+    : inputs(op, tops_op_input), outputs(op, tops_op_output), op_(op) {
+  // A later entry replaces an earlier one, so the op's own names win.
+  for (int i = 0; i < (pass == TOPS_FORWARD ? kGrads : kOptionCount); ++i)
+    add_keyword(kOptionNames[i], {Kind::Option, i});
+  for (int i = 0; pass == TOPS_FORWARD && i < inputs.count(); ++i)
+    add_keyword(inputs.infos[i]->name, {Kind::Input, i});
+  for (int i = 0; i < tops_op_describe(op)->attr_count; ++i)
+    add_keyword(tops_op_attr(op, i)->name, {Kind::Attribute, i});
+}
+
+void Callee::add_keyword(const char* name, Keyword keyword) {
+  positions_[name] = keywords_.size();
+  if (nb::module_::import_("keyword").attr("iskeyword")(name).is(Py_True)) {
+    positions_[(std::string(name) + "_").c_str()] = keywords_.size();
+  }
+  keywords_.push_back(keyword);
+}
+
+Operands::~Operands() {
+  for (tops_tensor* handle : handles_) tops_tensor_release(handle);
+}
+
+void Operands::grow(int count) {
+  if (count > size()) handles_.resize(count);
+}
+
+void Operands::set(int entry, nb::handle object, const tops_stream* stream) {
+  grow(entry + 1);
+  if (object.is_none()) return;
+  try {
+    handles_[entry] = read_operand(object, stream).release();
+  } catch (nb::python_error& error) {
+    fail_within(error, role_ + (" " + slots_.label(entry)));
+  }
+}
+
+void Operands::set_from(int first, nb::handle objects, const tops_stream* stream) {
+  if (!objects.is_valid()) return;
+  // A tuple, since reading an operand runs Python code that could change a list.
+  const nb::tuple items = is_sequence(objects) ? nb::tuple(objects) : nb::make_tuple(objects);
+  grow(first + static_cast<int>(items.size()));
+  objects_.resize(handles_.size());
+  for (const nb::handle item : items) {
+    set(first, item, stream);
+    if (!item.is_none()) objects_[first] = nb::borrow(item);
+    ++first;
+  }
+}
+
+nb::object Operands::result(int entry) {
+  if (entry < static_cast<int>(objects_.size()) && objects_[entry].is_valid()) return objects_[entry];
+  if (handles_[entry] == nullptr) return nb::none();
+  return to_python(TensorRef(std::exchange(handles_[entry], nullptr)));
+}
+
+Arguments::Arguments(Callee& callee, PyObject* const* values, PyObject* names) {
+  Attributes attributes;
+  for (Py_ssize_t i = 0; names != nullptr && i < PyTuple_GET_SIZE(names); ++i) {
+    PyObject* name = PyTuple_GET_ITEM(names, i);
+    try {
+      add(callee, attributes, name, values[i]);
+    } catch (nb::python_error& error) {
+      fail_within(error, callee.name() + std::string(": ") + nb::repr(name).c_str());
+    }
+  }
+  command_ = callee.commands_.get(callee.name(), attributes);
+}
+
+void Arguments::add(Callee& callee, Attributes& attributes, PyObject* name, nb::handle value) {
+  PyObject* position = PyDict_GetItem(callee.positions_.ptr(), name);
+  if (position == nullptr) return attributes.add(read_text(name), TOPS_ATTR_NONE, value);
+  const auto [kind, index] = callee.keywords_[PyLong_AsSize_t(position)];
+  if (kind == Callee::Kind::Attribute) {
+    const tops_attr_info& info = *tops_op_attr(callee.op_, index);
+    return attributes.add(info.name, info.type, value);
+  }
+  if (value.is_none()) return;
+  if (kind == Callee::Kind::Input) {
+    named_inputs.emplace_back(index, value);
+    return;
+  }
+  options_[index] = value;
+  if (index == kBackend) attributes.set_backend(value);
+  if (index == kStream) stream_ = read_stream(value);
+}
+
+Stream Arguments::stream_for(std::initializer_list<const Operands*> groups) const {
+  if (stream_.handle) return stream_;
+  for (const Operands* operands : groups) {
+    for (int i = 0; i < operands->size(); ++i) {
+      const tops_device* device = tops_tensor_device((*operands)[i]);
+      if (!is_cpu(device)) return default_stream(device);
+    }
+  }
+  return default_stream(nullptr);
+}
+
+}  // namespace tops::python

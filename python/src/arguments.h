@@ -1,0 +1,108 @@
+// The arguments of a call from Python, sorted by what the registry says of the op.
+#pragma once
+
+#include <array>
+
+#include "commands.h"
+#include "stream.h"
+#include "tensor.h"
+
+namespace tops::python {
+
+// An op's inputs or its outputs. A variadic last slot has many entries.
+struct Slots {
+  Slots(const tops_op* op, decltype(&tops_op_input) slot_at);
+
+  int count() const { return static_cast<int>(infos.size()); }
+  int slot_of(int entry) const { return variadic ? std::min(entry, count() - 1) : entry; }
+  bool has(int entry, uint32_t flag) const {
+    return slot_of(entry) < count() && (infos[slot_of(entry)]->flags & flag) != 0;
+  }
+  std::string label(int entry) const;
+  // The mask for one name, or for a sequence of them.
+  uint64_t mask_of(nb::handle names) const;
+
+  std::vector<const tops_slot_info*> infos;
+  bool variadic = false;
+  int required_count = 0;  // up to the last slot that is not optional
+};
+
+// The keywords that every op takes. The first four serve both passes.
+enum Option { kOut, kWant, kBackend, kStream, kGrads, kInputs, kOutputs, kAccumulate, kOptionCount };
+
+// One pass of one op.
+class Callee {
+ public:
+  Callee(const tops_op* op, tops_pass pass);
+
+  const char* name() const { return tops_op_describe(op_)->name; }
+
+  const Slots inputs;
+  const Slots outputs;
+
+ private:
+  friend class Arguments;
+
+  enum class Kind { Option, Input, Attribute };
+  struct Keyword {
+    Kind kind;
+    int index;
+  };
+
+  void add_keyword(const char* name, Keyword keyword);
+
+  const tops_op* op_;
+  std::vector<Keyword> keywords_;
+  nb::dict positions_;  // of each name in keywords_
+  CommandCache commands_;
+};
+
+// The handles for one array of the C API, beside the objects that they came from.
+class Operands {
+ public:
+  Operands(const char* role, const Slots& slots) : role_(role), slots_(slots) {}
+  Operands(const Operands&) = delete;
+  Operands& operator=(const Operands&) = delete;
+  ~Operands();
+
+  int32_t size() const { return static_cast<int32_t>(handles_.size()); }
+  tops_tensor** data() { return handles_.data(); }
+  const tops_tensor* operator[](int entry) const { return entry < size() ? handles_[entry] : nullptr; }
+
+  void grow(int count);
+  void set(int entry, nb::handle object, const tops_stream* stream);
+  // Sets entries from `first` on, from one operand or a sequence of them.
+  void set_from(int first, nb::handle objects, const tops_stream* stream);
+  // The object that was given for this entry, else the tensor that the library made, else None.
+  nb::object result(int entry);
+
+ private:
+  const char* role_;
+  const Slots& slots_;
+  std::vector<tops_tensor*> handles_;
+  std::vector<nb::object> objects_;
+};
+
+class Arguments {
+ public:
+  // `values` holds one for each of `names`, which is a tuple or null.
+  Arguments(Callee& callee, PyObject* const* values, PyObject* names);
+
+  // Invalid if absent or None.
+  nb::handle option(Option which) const { return options_[which]; }
+  const tops_command* command() const { return command_.get(); }
+  const tops_stream* named_stream() const { return stream_.handle.get(); }
+  // The stream that was named, else the default one of the first operand that is not on the CPU.
+  Stream stream_for(std::initializer_list<const Operands*> groups) const;
+
+  std::vector<std::pair<int, nb::handle>> named_inputs;
+
+ private:
+  void add(Callee& callee, Attributes& attributes, PyObject* name, nb::handle value);
+
+  std::array<nb::handle, kOptionCount> options_;
+  CommandRef command_;
+  Stream stream_;
+};
+
+}  // namespace tops::python

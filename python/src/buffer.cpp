@@ -1,0 +1,156 @@
+#include "buffer.h"
+
+#include <array>
+#include <bit>
+#include <string_view>
+
+#include "stream.h"
+
+namespace tops::python {
+namespace {
+
+struct Format {
+  tops_dtype dtype;
+  const char* exported;
+  std::string_view accepted;  // the size of `l` and `n` varies, so the item size decides among these
+};
+
+constexpr std::string_view kSigned = "bhilqn";
+constexpr std::string_view kUnsigned = "BHILQN";
+constexpr bool kLongIs64 = sizeof(long) == 8;  // NumPy's own int64 is then `l`
+constexpr std::array<Format, 12> kFormats = {{{TOPS_FLOAT32, "f", "f"},
+                                              {TOPS_FLOAT64, "d", "d"},
+                                              {TOPS_FLOAT16, "e", "e"},
+                                              {TOPS_BOOL, "?", "?"},
+                                              {TOPS_INT64, kLongIs64 ? "l" : "q", kSigned},
+                                              {TOPS_INT32, "i", kSigned},
+                                              {TOPS_INT16, "h", kSigned},
+                                              {TOPS_INT8, "b", kSigned},
+                                              {TOPS_UINT8, "B", kUnsigned},
+                                              {TOPS_UINT16, "H", kUnsigned},
+                                              {TOPS_UINT32, "I", kUnsigned},
+                                              {TOPS_UINT64, kLongIs64 ? "L" : "Q", kUnsigned}}};
+
+tops_dtype dtype_of(const Py_buffer& view) {
+  constexpr bool kLittle = std::endian::native == std::endian::little;
+  const std::string_view whole = view.format != nullptr ? view.format : "B";
+  if (whole.find_first_of(kLittle ? ">!" : "<") == 0) {
+    fail(TOPS_ERROR_TYPE, "the array is not in this machine's byte order");
+  }
+  const std::string_view code = whole.substr(whole.find_first_of("@=<>!") == 0 ? 1 : 0);
+  for (const Format& format : kFormats) {
+    if (code.size() == 1 && format.accepted.find(code[0]) != std::string_view::npos &&
+        tops_dtype_size(format.dtype) == view.itemsize) {
+      return format.dtype;
+    }
+  }
+  fail(TOPS_ERROR_TYPE,
+       "no element type matches the array's, whose buffer format is '" + std::string(whole) + "'");
+}
+
+// The last user of the memory may be any thread, and may outlive the interpreter.
+void release_imported(void* context) {
+  const std::unique_ptr<Py_buffer> view(static_cast<Py_buffer*>(context));
+  if (const nb::gil_scoped_acquire gil; gil.is_valid()) PyBuffer_Release(view.get());
+}
+
+const char* exported_format(tops_dtype dtype) {
+  for (const Format& format : kFormats) {
+    if (format.dtype == dtype) return format.exported;
+  }
+  return nullptr;
+}
+
+const char* objection_to_export(const tops_tensor* tensor, int flags) {
+  if (tops_tensor_kind(tensor) != TOPS_KIND_DENSE) return "the tensor has no elements, only a shape";
+  if (!is_cpu(tops_tensor_device(tensor))) return "the tensor is not on the CPU";
+  if (exported_format(tops_tensor_dtype(tensor)) == nullptr) return "buffers have no format for this type";
+  if ((flags & PyBUF_WRITABLE) != 0 && tops_tensor_is_read_only(tensor) != 0)
+    return "the tensor is read-only";
+  return nullptr;
+}
+
+bool has_order(const Py_buffer* view, int flags) {
+  const auto asks = [flags](int request) { return (flags & request) == request; };
+  if (!asks(PyBUF_STRIDES) || asks(PyBUF_C_CONTIGUOUS)) return PyBuffer_IsContiguous(view, 'C') != 0;
+  if (asks(PyBUF_F_CONTIGUOUS)) return PyBuffer_IsContiguous(view, 'F') != 0;
+  return !asks(PyBUF_ANY_CONTIGUOUS) || PyBuffer_IsContiguous(view, 'A') != 0;
+}
+
+int refuse_export(Py_buffer* view, const char* reason) {
+  view->obj = nullptr;
+  PyErr_SetString(PyExc_BufferError, reason);
+  return -1;
+}
+
+}  // namespace
+
+TensorRef import_buffer(nb::handle object) {
+  auto storage = std::make_unique<Py_buffer>();
+  if (PyObject_GetBuffer(object.ptr(), storage.get(), PyBUF_RECORDS_RO) != 0) {
+    nb::python_error cause;
+    fail_from(cause, TOPS_ERROR_TYPE, "this " + class_name(object) + " cannot be shared");
+  }
+  std::unique_ptr<Py_buffer, decltype(&release_imported)> view(storage.release(), release_imported);
+
+  const tops_dtype dtype = dtype_of(*view);
+  if (view->ndim > PyBUF_MAX_NDIM) fail(TOPS_ERROR_SHAPE, "the array has too many axes");
+  std::array<int64_t, PyBUF_MAX_NDIM> shape;
+  std::array<int64_t, PyBUF_MAX_NDIM> strides;
+  for (int axis = 0; axis < view->ndim; ++axis) {
+    shape[axis] = view->shape[axis];
+    if (view->strides == nullptr) continue;  // ctypes leaves them out
+    strides[axis] = view->strides[axis] / view->itemsize;
+    if (shape[axis] > 1 && view->len > 0 && view->strides[axis] % view->itemsize != 0) {
+      fail(TOPS_ERROR_SHAPE,
+           "the stride of axis " + std::to_string(axis) + " is not a whole number of elements");
+    }
+  }
+  const tops_wrap_options options = {sizeof options,   view->readonly, nullptr, 0,
+                                     release_imported, view.get()};
+  TensorRef tensor = make(tops_tensor_wrap, view->buf, dtype, view->ndim, shape.data(),
+                          view->strides != nullptr ? strides.data() : nullptr, &options);
+  std::ignore = view.release();
+  return tensor;
+}
+
+int export_buffer(PyObject* self, Py_buffer* view, int flags) noexcept {
+  const tops_tensor* tensor = tensor_of(self);
+  if (const char* reason = objection_to_export(tensor, flags)) return refuse_export(view, reason);
+  const int rank = tops_tensor_rank(tensor);
+  *view = {};
+  view->buf = tops_tensor_data(tensor);
+  view->itemsize = tops_dtype_size(tops_tensor_dtype(tensor));
+  view->readonly = tops_tensor_is_read_only(tensor);
+  view->ndim = rank;
+  if (__builtin_mul_overflow(tops_tensor_count(tensor), view->itemsize, &view->len)) {
+    return refuse_export(view, "the tensor's size in bytes overflows");
+  }
+  auto* dims = PyMem_New(Py_ssize_t, 2 * static_cast<size_t>(rank));
+  if (dims == nullptr) return refuse_export(view, "out of memory");
+  view->internal = view->shape = dims;
+  view->strides = dims + rank;
+  for (int axis = 0; axis < rank; ++axis) {
+    view->shape[axis] = tops_tensor_shape(tensor)[axis];
+    // A stride that is never stepped may have any value.
+    if (__builtin_mul_overflow(tops_tensor_strides(tensor)[axis], view->itemsize, &view->strides[axis]))
+      view->strides[axis] = 0;
+  }
+  if (!has_order(view, flags)) {
+    PyMem_Free(dims);
+    return refuse_export(view, "the tensor is not contiguous in the order that was asked for");
+  }
+  if ((flags & PyBUF_FORMAT) != 0)
+    view->format = const_cast<char*>(exported_format(tops_tensor_dtype(tensor)));
+  if ((flags & PyBUF_STRIDES) != PyBUF_STRIDES) view->strides = nullptr;
+  if ((flags & PyBUF_ND) == 0) {
+    view->ndim = 1;
+    view->shape = nullptr;
+  }
+  view->obj = Py_NewRef(self);
+  return 0;
+}
+
+void release_exported_buffer(PyObject*, Py_buffer* view) noexcept { PyMem_Free(view->internal); }
+
+}  // namespace tops::python

@@ -1,0 +1,141 @@
+#include "calls.h"
+
+#include <algorithm>
+#include <bit>
+#include <string_view>
+
+#include "gil.h"
+#include "values.h"
+
+namespace tops::python {
+namespace {
+
+uint64_t bit(int slot) { return slot < 64 ? uint64_t{1} << slot : 0; }
+
+// How many entries the C array needs for the slots in `mask` and the required ones.
+int entries_for(const Slots& slots, uint64_t mask) {
+  return std::max(slots.required_count, static_cast<int>(std::bit_width(mask)));
+}
+
+void read_inputs(const Callee& op, const Arguments& arguments, PyObject* const* values, int positional,
+                 Operands& inputs) {
+  if (positional > op.inputs.count() && !op.inputs.variadic) {
+    fail(TOPS_ERROR_SLOTS, "takes at most " + std::to_string(op.inputs.count()) + " by position but got " +
+                               std::to_string(positional) + "; attributes are keywords");
+  }
+  const auto given_twice = [&](int entry) {
+    fail(TOPS_ERROR_SLOTS, "input " + op.inputs.label(entry) + " is given twice");
+  };
+  const auto set = [&](int entry, nb::handle value) {
+    if (inputs[entry] != nullptr) given_twice(entry);
+    const bool is_rest = entry >= positional - 1 && op.inputs.has(entry, TOPS_SLOT_VARIADIC);
+    if (is_rest) return inputs.set_from(entry, value, arguments.named_stream());
+    inputs.set(entry, value, arguments.named_stream());
+  };
+  inputs.grow(positional);
+  for (int i = 0; i < positional; ++i) set(i, values[i]);
+  for (const auto& [slot, value] : arguments.named_inputs) {
+    if (slot < positional) given_twice(slot);
+    set(slot, value);
+  }
+}
+
+// One result stands alone, and optional outputs that were not asked for leave no gap.
+nb::object forward_results(const Slots& slots, Operands& outputs) {
+  if (outputs.size() == 1 && !slots.variadic) return outputs.result(0);
+  nb::list results;
+  for (int i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] != nullptr) results.append(outputs.result(i));
+  }
+  if (results.size() == 1 && !slots.variadic) return results[0];
+  return nb::tuple(results);
+}
+
+bool is_float_tensor(const tops_tensor* tensor) {
+  const std::string_view type = tops_dtype_name(tops_tensor_dtype(tensor));
+  return tops_tensor_kind(tensor) != TOPS_KIND_SCALAR && type.find("float") != std::string_view::npos;
+}
+
+// The inputs that have a gradient. A required one that was left out, its values not being needed, counts.
+uint64_t differentiable(const Slots& slots, const Operands& inputs) {
+  uint64_t mask = 0;
+  for (int i = 0; i < slots.count(); ++i) {
+    const bool has_one =
+        inputs[i] != nullptr ? is_float_tensor(inputs[i]) : !slots.has(i, TOPS_SLOT_OPTIONAL);
+    if (has_one && slots.has(i, TOPS_SLOT_DIFFERENTIABLE)) mask |= bit(i);
+  }
+  // With none, ask for the first, so that the library says why there is none.
+  return mask != 0 ? mask : 1;
+}
+
+uint64_t accumulated(const Slots& slots, nb::handle option, const Operands& gradients) {
+  if (!option.is_valid() || option.is(Py_False)) return 0;
+  uint64_t given = 0;
+  for (int i = 0; i < gradients.size(); ++i) {
+    if (gradients[i] != nullptr) given |= bit(slots.slot_of(i));
+  }
+  const uint64_t mask = option.is(Py_True) ? given : slots.mask_of(option);
+  if ((mask & ~given) != 0 || (option.is(Py_True) && given == 0)) {
+    fail(TOPS_ERROR_SLOTS, "accumulate needs the gradient to add to in out");
+  }
+  return mask;
+}
+
+}  // namespace
+
+nb::object call_forward(Callee& op, PyObject* const* values, int positional, PyObject* names) {
+  const Arguments arguments(op, values + positional, names);
+  Operands inputs("input", op.inputs);
+  Operands outputs("output", op.outputs);
+  uint64_t wanted = 0;
+  try {
+    read_inputs(op, arguments, values, positional, inputs);
+    outputs.set_from(0, arguments.option(kOut), arguments.named_stream());
+    if (arguments.option(kWant).is_valid()) wanted = op.outputs.mask_of(arguments.option(kWant));
+  } catch (nb::python_error& error) {
+    fail_within(error, op.name());
+  }
+  outputs.grow(entries_for(op.outputs, wanted));
+
+  const Stream stream = arguments.stream_for({&inputs, &outputs});
+  without_gil([&] {
+    return tops_forward(arguments.command(), stream.handle.get(), inputs.data(), inputs.size(),
+                        outputs.data(), outputs.size(), wanted);
+  });
+  return forward_results(op.outputs, outputs);
+}
+
+nb::object call_backward(Callee& op, PyObject* const* values, int positional, PyObject* names) {
+  const Arguments arguments(op, values + positional, names);
+  Operands grads("the gradient of output", op.outputs);
+  Operands inputs("input", op.inputs);
+  Operands outputs("output", op.outputs);
+  Operands results("the gradient of input", op.inputs);
+  uint64_t wanted = 0;
+  uint64_t accumulate = 0;
+  try {
+    if (positional > 0) fail(TOPS_ERROR_ARGUMENT, "backward takes keywords only: grads, inputs, outputs");
+    grads.set_from(0, arguments.option(kGrads), arguments.named_stream());
+    inputs.set_from(0, arguments.option(kInputs), arguments.named_stream());
+    outputs.set_from(0, arguments.option(kOutputs), arguments.named_stream());
+    results.set_from(0, arguments.option(kOut), arguments.named_stream());
+    const nb::handle want = arguments.option(kWant);
+    wanted = want.is_valid() ? op.inputs.mask_of(want) : differentiable(op.inputs, inputs);
+    accumulate = accumulated(op.inputs, arguments.option(kAccumulate), results);
+  } catch (nb::python_error& error) {
+    fail_within(error, op.name());
+  }
+  results.grow(std::max(inputs.size(), entries_for(op.inputs, wanted)));
+
+  const Stream stream = arguments.stream_for({&grads, &inputs, &outputs, &results});
+  without_gil([&] {
+    return tops_backward(arguments.command(), stream.handle.get(), grads.data(), grads.size(), inputs.data(),
+                         inputs.size(), outputs.data(), outputs.size(), results.data(), results.size(),
+                         wanted, accumulate);
+  });
+  nb::list gradients;
+  for (int i = 0; i < results.size(); ++i) gradients.append(results.result(i));
+  return nb::tuple(gradients);
+}
+
+}  // namespace tops::python

@@ -1,0 +1,46 @@
+// From keyword arguments to a command.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "errors.h"
+
+namespace tops::python {
+
+// Shared, since another thread may empty the cache during a call.
+using CommandRef = std::shared_ptr<const tops_command>;
+
+// The attributes of one call. Their names and strings are borrowed from its arguments.
+class Attributes {
+ public:
+  // `expected` is TOPS_ATTR_NONE for a name that the op lacks, which the library then reports.
+  void add(const char* name, tops_attr_type expected, nb::handle value);
+  void set_backend(nb::handle name);
+
+  // Equal for equal attributes in the same order.
+  const std::string& key() const { return key_; }
+  CommandRef create_command(const char* op) const;
+
+ private:
+  void read_value(tops_attr& attr, tops_attr_type expected, nb::handle value);
+
+  std::vector<tops_attr> attrs_;
+  std::vector<std::vector<int64_t>> lists_;
+  const char* backend_ = nullptr;
+  std::string key_;
+};
+
+// The recent commands of one op.
+class CommandCache {
+ public:
+  CommandRef get(const char* op, const Attributes& attributes);
+
+ private:
+  static constexpr size_t kCapacity = 64;
+  std::unordered_map<std::string, CommandRef> commands_;
+};
+
+}  // namespace tops::python

@@ -1,0 +1,157 @@
+#include "dlpack.h"
+
+#include <dlpack/dlpack.h>
+
+#include "stream.h"
+#include "values.h"
+
+namespace tops::python {
+namespace {
+
+using Versioned = DLManagedTensorVersioned;
+using Legacy = DLManagedTensor;
+
+// A consumer renames the capsule, after which the tensor inside is its own.
+template <class Managed> constexpr const char* kFresh = "dltensor_versioned";
+template <class Managed> constexpr const char* kUsed = "used_dltensor_versioned";
+template <> constexpr const char* kFresh<Legacy> = "dltensor";
+template <> constexpr const char* kUsed<Legacy> = "used_dltensor";
+
+struct Delete {
+  template <class Managed> void operator()(Managed* managed) const {
+    if (managed->deleter != nullptr) managed->deleter(managed);
+  }
+};
+template <class Managed> using Owned = std::unique_ptr<Managed, Delete>;
+
+// One kind of managed tensor around the other.
+template <class Outer, class Inner> Owned<Outer> rewrap(Owned<Inner> inner) {
+  Owned<Outer> outer(new Outer{});
+  if constexpr (std::is_same_v<Outer, Versioned>) outer->version = {DLPACK_MAJOR_VERSION, 0};
+  outer->dl_tensor = inner->dl_tensor;
+  outer->manager_ctx = inner.release();
+  outer->deleter = [](Outer* self) {
+    Delete()(static_cast<Inner*>(self->manager_ctx));
+    delete self;
+  };
+  return outer;
+}
+
+template <class Managed> Owned<Managed> take(PyObject* capsule) {
+  if (PyCapsule_IsValid(capsule, kFresh<Managed>) == 0) return nullptr;
+  Owned<Managed> managed(static_cast<Managed*>(PyCapsule_GetPointer(capsule, kFresh<Managed>)));
+  PyCapsule_SetName(capsule, kUsed<Managed>);
+  return managed;
+}
+
+template <class Managed> nb::object make_capsule(Owned<Managed> managed) {
+  nb::object capsule = checked(PyCapsule_New(managed.get(), kFresh<Managed>, [](PyObject* self) {
+    const nb::error_scope pending;
+    take<Managed>(self);
+  }));
+  std::ignore = managed.release();
+  return capsule;
+}
+
+TensorRef adopt(Owned<Versioned> managed) {
+  // Writes to a copy would be lost without a word.
+  const bool known = managed->version.major == DLPACK_MAJOR_VERSION;
+  if (known && (managed->flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0)
+    managed->flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
+  TensorRef tensor = make(tops_tensor_from_dlpack, managed.get());
+  std::ignore = managed.release();
+  return tensor;
+}
+
+Owned<Versioned> share(const tops_tensor* tensor) {
+  Versioned* managed = nullptr;
+  check(tops_tensor_to_dlpack(tensor, &managed));
+  return Owned<Versioned>(managed);
+}
+
+nb::object request_capsule(nb::handle object, const tops_stream* stream) {
+  nb::dict keywords;
+  void* native = tops_stream_native(stream);
+  if (native != nullptr && read_integer(object.attr("__dlpack_device__")()[0]) != kDLCPU) {
+    keywords["stream"] = reinterpret_cast<intptr_t>(native);
+  }
+  const nb::object produce = object.attr("__dlpack__");
+  try {
+    return produce(nb::arg("max_version") = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION),
+                   **keywords);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  return produce(**keywords);  // from before DLPack 1.0
+}
+
+}  // namespace
+
+TensorRef import_capsule(nb::handle capsule) {
+  if (auto managed = take<Versioned>(capsule.ptr())) return adopt(std::move(managed));
+  if (auto managed = take<Legacy>(capsule.ptr())) return adopt(rewrap<Versioned>(std::move(managed)));
+  fail(TOPS_ERROR_ARGUMENT,
+       "expected a DLPack capsule that has not been used, not this " + class_name(capsule));
+}
+
+TensorRef import_dlpack(nb::handle object, const tops_stream* stream) {
+  nb::object capsule;
+  try {
+    capsule = request_capsule(object, stream);
+  } catch (nb::python_error& cause) {
+    fail_from(cause, TOPS_ERROR_ARGUMENT, "this " + class_name(object) + " cannot be shared");
+  }
+  return import_capsule(capsule);
+}
+
+const DLPackExchangeAPI* exchange_api(nb::handle type) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+  const auto* header =
+      static_cast<const DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  while (header != nullptr && header->version.major != DLPACK_MAJOR_VERSION) header = header->prev_api;
+  return reinterpret_cast<const DLPackExchangeAPI*>(header);
+}
+
+TensorRef import_by_exchange(const DLPackExchangeAPI& api, nb::handle object) {
+  Versioned* produced = nullptr;
+  if (api.managed_tensor_from_py_object_no_sync(object.ptr(), &produced) != 0) {
+    PyErr_Clear();  // `__dlpack__` explains it better
+    return nullptr;
+  }
+  Owned<Versioned> managed(produced);
+  return managed->dl_tensor.device.device_type == kDLCPU ? adopt(std::move(managed)) : nullptr;
+}
+
+nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_version, nb::handle device,
+                         nb::handle copy) {
+  constexpr int64_t kNoOrdering = -1;
+  if (!device.is_none() && !device.equal(self.attr("__dlpack_device__")())) {
+    throw nb::buffer_error("the tensor is on another device; move it with Tensor.to");
+  }
+  const bool copies = copy.is(Py_True);
+  const nb::object source =
+      copies ? nb::module_::import_("tensorops.ops").attr("copy")(self) : nb::borrow(self);
+  const tops_tensor* tensor = tensor_of(source);
+  Owned<Versioned> managed = share(tensor);
+  const tops_device* home = tops_tensor_device(tensor);
+  if (!is_cpu(home) && (stream.is_none() || read_integer(stream) != kNoOrdering))
+    wait_for(default_stream(home));
+
+  if (!max_version.is_none() && read_integer(max_version[0]) >= DLPACK_MAJOR_VERSION) {
+    if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+    return make_capsule(std::move(managed));
+  }
+  if (tops_tensor_is_read_only(tensor) != 0) {
+    throw nb::buffer_error("the tensor is read-only, which DLPack cannot say before version 1.0");
+  }
+  return make_capsule(rewrap<Legacy>(std::move(managed)));
+}
+
+nb::tuple dlpack_device(const Tensor& self) {
+  const DLDevice device = share(self.get())->dl_tensor.device;
+  return nb::make_tuple(static_cast<int>(device.device_type), device.device_id);
+}
+
+}  // namespace tops::python

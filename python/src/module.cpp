@@ -1,0 +1,14 @@
+#include "op_type.h"
+#include "registry.h"
+#include "stream.h"
+#include "tensor.h"
+
+NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
+  using namespace tops::python;
+  // Tensors that are still alive at exit are no fault, and the package prints nothing.
+  nb::set_leak_warnings(false);
+  bind_tensors(module);
+  bind_streams(module);
+  bind_ops(module);
+  bind_registry(module);
+}

@@ -1,0 +1,10 @@
+// tensorops.Op, the callable for one pass of one op.
+#pragma once
+
+#include "errors.h"
+
+namespace tops::python {
+
+void bind_ops(nb::module_& module);
+
+}  // namespace tops::python

@@ -1,0 +1,97 @@
+#include "operand.h"
+
+#include <vector>
+
+#include "buffer.h"
+#include "dlpack.h"
+#include "values.h"
+
+namespace tops::python {
+namespace {
+
+enum class Way { None, Buffer, Capsule, Dlpack };
+
+// How the instances of one type give up their memory.
+struct Route {
+  PyObject* type;
+  Way way;
+  const DLPackExchangeAPI* exchange;
+  bool is_torch;
+};
+
+Way way_of(nb::handle object) {
+  if (is_numpy(object, "ndarray")) return Way::Buffer;
+  if (is_numpy(object, "generic")) return Way::None;
+  if (PyCapsule_CheckExact(object.ptr())) return Way::Capsule;
+  if (nb::hasattr(object.type(), "__dlpack__")) return Way::Dlpack;
+  return PyObject_CheckBuffer(object.ptr()) != 0 ? Way::Buffer : Way::None;
+}
+
+Route route_of(nb::handle object) {
+  constexpr size_t kMostRemembered = 32;
+  static auto* const routes = new std::vector<Route>;
+  const nb::handle type = object.type();
+  for (const Route& route : *routes) {
+    if (type.is(route.type)) return route;
+  }
+  const Route route = {type.ptr(), way_of(object), exchange_api(type),
+                       nb::hasattr(type, "requires_grad") && nb::hasattr(type, "is_neg")};
+  if (routes->size() < kMostRemembered) {
+    routes->push_back(route);
+    type.inc_ref();  // so that no other type takes its address
+  }
+  return route;
+}
+
+// DLPack carries neither of these, and PyTorch's C functions drop them silently.
+void check_torch_state(nb::handle tensor) {
+  static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
+  static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
+  if (checked(PyObject_GetAttr(tensor.ptr(), requires_grad)).is(Py_True)) {
+    fail(TOPS_ERROR_ARGUMENT,
+         "the tensor requires grad, and autograd cannot follow it here; pass tensor.detach()");
+  }
+  if (checked(PyObject_CallMethodNoArgs(tensor.ptr(), is_neg)).is(Py_True)) {
+    fail(TOPS_ERROR_ARGUMENT, "the tensor has a negation pending; pass tensor.resolve_neg()");
+  }
+}
+
+// Null if `object` is no array.
+TensorRef try_array(nb::handle object, const tops_stream* stream) {
+  if (tops_tensor* tensor = tensor_of(object)) return TensorRef(tops_tensor_retain(tensor));
+  const Route route = route_of(object);
+  if (route.way == Way::Buffer) return import_buffer(object);
+  if (route.way == Way::Capsule) return import_capsule(object);
+  if (route.way == Way::None) return nullptr;
+  if (route.is_torch) check_torch_state(object);
+  TensorRef tensor = route.exchange != nullptr ? import_by_exchange(*route.exchange, object) : nullptr;
+  return tensor ? std::move(tensor) : import_dlpack(object, stream);
+}
+
+TensorRef make_scalar(nb::handle number) {
+  if (PyBool_Check(number.ptr())) return make(tops_scalar_bool, number.is(Py_True));
+  if (PyFloat_Check(number.ptr())) return make(tops_scalar_float, PyFloat_AS_DOUBLE(number.ptr()));
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
+  if (overflow == 0) return make(tops_scalar_int, value);
+  const uint64_t large = PyLong_AsUnsignedLongLong(number.ptr());
+  if (PyErr_Occurred() == nullptr) return make(tops_scalar_uint, large);
+  PyErr_Clear();
+  fail(TOPS_ERROR_ARGUMENT, "the integer does not fit in 64 bits");
+}
+
+}  // namespace
+
+TensorRef read_array(nb::handle object, const tops_stream* stream) {
+  if (TensorRef tensor = try_array(object, stream)) return tensor;
+  fail(TOPS_ERROR_ARGUMENT, "expected an array with __dlpack__, not " + class_name(object));
+}
+
+TensorRef read_operand(nb::handle object, const tops_stream* stream) {
+  if (is_number(object)) return make_scalar(object);
+  if (TensorRef tensor = try_array(object, stream)) return tensor;
+  if (const nb::object number = plain_number(object); is_number(number)) return make_scalar(number);
+  fail(TOPS_ERROR_ARGUMENT, "expected a number or an array with __dlpack__, not " + class_name(object));
+}
+
+}  // namespace tops::python

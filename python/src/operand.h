@@ -1,0 +1,13 @@
+// Whatever Python passes as an operand, as a handle of the C API. Elements are never copied.
+#pragma once
+
+#include "tensor.h"
+
+namespace tops::python {
+
+// A Tensor, or an object with `__dlpack__` or a buffer. `stream` will use it; null is its device's default.
+TensorRef read_array(nb::handle object, const tops_stream* stream);
+// An array or a number.
+TensorRef read_operand(nb::handle object, const tops_stream* stream);
+
+}  // namespace tops::python

@@ -1,0 +1,166 @@
+#include "tensor.h"
+
+#include <tensorops/io.h>
+
+#include <algorithm>
+
+#include "buffer.h"
+#include "dlpack.h"
+#include "gil.h"
+#include "operand.h"
+#include "values.h"
+
+namespace tops::python {
+namespace {
+
+PyObject* tensor_type = nullptr;
+
+int32_t rank_of(const std::vector<int64_t>& dims) {
+  return static_cast<int32_t>(std::min<size_t>(dims.size(), INT32_MAX));
+}
+
+// Takes both f(2, 3) and f((2, 3)).
+template <auto kView> Tensor view_with_dims(const Tensor& self, const nb::args& given) {
+  const std::vector<int64_t> dims =
+      read_integers(given.size() == 1 ? nb::handle(given[0]) : nb::handle(given));
+  return {make(kView, self.get(), rank_of(dims), dims.data())};
+}
+
+Tensor flip(const Tensor& self, nb::handle axis) {
+  return {make(tops_tensor_flip, self.get(), read_integer(axis))};
+}
+
+Tensor slice(const Tensor& self, int64_t axis, int64_t start, int64_t stop, int64_t step) {
+  return {make(tops_tensor_slice, self.get(), axis, start, stop, step)};
+}
+
+Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
+  const std::vector<int64_t> dims = read_integers(shape);
+  return {make(tops_tensor_create, read_device(device), read_dtype(dtype), rank_of(dims), dims.data())};
+}
+
+Tensor shape_only(nb::handle shape, nb::handle dtype) {
+  const std::vector<int64_t> dims = read_integers(shape);
+  return {make(tops_tensor_shape_only, read_dtype(dtype), rank_of(dims), dims.data())};
+}
+
+nb::bytes read_path(nb::handle path) {
+  PyObject* bytes = nullptr;
+  if (PyUnicode_FSConverter(path.ptr(), &bytes) == 0) {
+    nb::python_error cause;
+    fail_from(cause, TOPS_ERROR_ARGUMENT, "the path is not valid");
+  }
+  return nb::steal<nb::bytes>(bytes);
+}
+
+Tensor load(nb::handle path) {
+  const nb::bytes bytes = read_path(path);
+  const char* name = bytes.c_str();
+  tops_tensor* tensor = nullptr;
+  without_gil([&] { return tops_npy_load(name, &tensor); });
+  return {TensorRef(tensor)};
+}
+
+void save(nb::handle path, nb::handle array) {
+  const nb::bytes bytes = read_path(path);
+  const char* name = bytes.c_str();
+  const TensorRef tensor = read_array(array, nullptr);
+  without_gil([&] { return tops_npy_save(name, tensor.get()); });
+}
+
+// What is not worth writing in C++ is in _methods.py, under the same name.
+auto in_python(const char* name) {
+  return [name](nb::handle self, const nb::args& args, const nb::kwargs& keywords) {
+    return nb::module_::import_("tensorops._methods").attr(name)(self, *args, **keywords);
+  };
+}
+
+template <auto kGetter> auto get(const Tensor& self) { return kGetter(self.get()); }
+template <auto kGetter> bool get_flag(const Tensor& self) { return kGetter(self.get()) != 0; }
+template <auto kGetter> nb::tuple get_dims(const Tensor& self) {
+  return integer_tuple(kGetter(self.get()), tops_tensor_rank(self.get()));
+}
+
+void bind_properties(nb::class_<Tensor>& type) {
+  type.def_prop_ro("shape", get_dims<tops_tensor_shape>)
+      .def_prop_ro("strides", get_dims<tops_tensor_strides>, "In elements, not bytes.")
+      .def_prop_ro("ndim", get<tops_tensor_rank>)
+      .def_prop_ro("size", get<tops_tensor_count>, "The number of elements.")
+      .def_prop_ro("dtype", [](const Tensor& self) { return tops_dtype_name(tops_tensor_dtype(self.get())); })
+      .def_prop_ro("device",
+                   [](const Tensor& self) { return tops_device_name(tops_tensor_device(self.get())); })
+      .def_prop_ro("read_only", get_flag<tops_tensor_is_read_only>)
+      .def_prop_ro("contiguous", get_flag<tops_tensor_is_contiguous>, "Whether it is row-major with no gaps.")
+      .def_prop_ro("is_shape_only",
+                   [](const Tensor& self) { return tops_tensor_kind(self.get()) == TOPS_KIND_SHAPE; });
+}
+
+void bind_methods(nb::class_<Tensor>& type) {
+  type.def("reshape", view_with_dims<tops_tensor_reshape>,
+           "A view with this shape, where one extent may be -1. Fails if it would need a copy.")
+      .def("permute", view_with_dims<tops_tensor_permute>,
+           "A view whose axis i is the i-th of the axes given.")
+      .def("broadcast_to", view_with_dims<tops_tensor_broadcast>,
+           "A view that repeats elements to fill this shape.")
+      .def("flip", flip, nb::arg("axis"), "A view with one axis reversed.")
+      .def("_slice", slice)
+      .def_prop_ro(
+          "T",
+          [](nb::handle self) { return nb::module_::import_("tensorops._methods").attr("transpose")(self); },
+          "A view with the axes in reverse order.")
+      .def("to", in_python("to"), "to(device): the tensor itself if it is on that device, else a copy there.")
+      .def("tolist", in_python("tolist"), "The elements as nested lists of Python numbers.")
+      .def("item", in_python("item"), "The only element, as a Python number.")
+      .def("__getitem__", in_python("index"))
+      .def("__iter__", in_python("rows"))
+      .def("__len__", in_python("length"))
+      .def("__bool__", in_python("as_bool"))
+      .def("__int__", in_python("as_int"))
+      .def("__float__", in_python("as_float"))
+      .def("__array__", in_python("as_array"))
+      .def("__repr__", in_python("describe"))
+      .def("__dlpack__", export_dlpack, nb::kw_only(), nb::arg("stream") = nb::none(),
+           nb::arg("max_version") = nb::none(), nb::arg("dl_device") = nb::none(),
+           nb::arg("copy") = nb::none())
+      .def("__dlpack_device__", dlpack_device);
+}
+
+}  // namespace
+
+tops_tensor* tensor_of(nb::handle object) {
+  return object.type().is(tensor_type) && nb::inst_ready(object) ? nb::inst_ptr<Tensor>(object)->get()
+                                                                 : nullptr;
+}
+
+nb::object to_python(TensorRef tensor) {
+  nb::object object = nb::inst_alloc(tensor_type);
+  new (nb::inst_ptr<Tensor>(object)) Tensor{std::move(tensor)};
+  nb::inst_mark_ready(object);
+  return object;
+}
+
+void bind_tensors(nb::module_& module) {
+  static const PyType_Slot kSlots[] = {
+      {Py_bf_getbuffer, reinterpret_cast<void*>(export_buffer)},
+      {Py_bf_releasebuffer, reinterpret_cast<void*>(release_exported_buffer)},
+      {0, nullptr}};
+  nb::class_<Tensor> type(
+      module, "Tensor", nb::type_slots(kSlots), nb::is_final(), nb::is_weak_referenceable(),
+      "Elements of one type, with a shape and strides. Ops, from_dlpack, empty and load make them.");
+  tensor_type = type.inc_ref().ptr();
+  bind_properties(type);
+  bind_methods(type);
+
+  module.def(
+      "from_dlpack", [](nb::handle array) { return Tensor{read_array(array, nullptr)}; },
+      nb::arg("array").none(),
+      "A tensor over the memory of an object with __dlpack__ or the buffer protocol. Nothing is copied.");
+  module.def("empty", empty, nb::arg("shape"), nb::arg("dtype") = "float32", nb::arg("device") = "cpu",
+             "A new row-major tensor whose elements are undefined.");
+  module.def("shape_only", shape_only, nb::arg("shape"), nb::arg("dtype") = "float32",
+             "A shape and a type with no elements, for a backward input whose values are not needed.");
+  module.def("load", load, nb::arg("path"), "Reads a .npy file.");
+  module.def("save", save, nb::arg("path"), nb::arg("array"), "Writes a .npy file, whole or not at all.");
+}
+
+}  // namespace tops::python

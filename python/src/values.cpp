@@ -1,0 +1,79 @@
+#include "values.h"
+
+#include <cstring>
+#include <string_view>
+
+namespace tops::python {
+
+bool is_numpy(nb::handle object, const char* name) {
+  const nb::handle numpy = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy");
+  if (!numpy.is_valid()) return false;
+  const nb::object type = nb::getattr(numpy, name, nb::none());
+  return type.is_type() && PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
+}
+
+nb::object plain_number(nb::handle object) {
+  if (is_number(object) || !is_numpy(object, "generic")) return nb::borrow(object);
+  // A date's item may be an int too.
+  const bool numeric =
+      is_numpy(object, "bool_") || (is_numpy(object, "number") && !is_numpy(object, "timedelta64"));
+  return numeric ? object.attr("item")() : nb::borrow(object);
+}
+
+int64_t read_integer(nb::handle object) {
+  if (!PyIndex_Check(object.ptr()))
+    fail(TOPS_ERROR_ARGUMENT, "expected an integer, not " + class_name(object));
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+  if (overflow != 0) fail(TOPS_ERROR_ARGUMENT, "the integer does not fit in 64 bits");
+  if (value == -1 && PyErr_Occurred() != nullptr) {
+    nb::python_error cause;
+    fail_from(cause, TOPS_ERROR_ARGUMENT, "expected an integer");
+  }
+  return value;
+}
+
+std::vector<int64_t> read_integers(nb::handle object) {
+  if (PyLong_Check(object.ptr()) || !nb::isinstance<nb::iterable>(object)) return {read_integer(object)};
+  std::vector<int64_t> values;
+  for (const nb::handle item : object) values.push_back(read_integer(item));
+  return values;
+}
+
+const char* read_text(nb::handle object) {
+  if (!PyUnicode_Check(object.ptr()))
+    fail(TOPS_ERROR_ARGUMENT, "expected a string, not " + class_name(object));
+  Py_ssize_t size = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(object.ptr(), &size);
+  if (text == nullptr) {
+    nb::python_error cause;
+    fail_from(cause, TOPS_ERROR_ARGUMENT, "the string is not valid");
+  }
+  if (std::strlen(text) != static_cast<size_t>(size))
+    fail(TOPS_ERROR_ARGUMENT, "the string holds a null character");
+  return text;
+}
+
+tops_dtype read_dtype(nb::handle object) {
+  constexpr std::string_view kTorch = "torch.";
+  const nb::object spelling = object.is_type() ? object.attr("__name__") : nb::object(nb::str(object));
+  const char* name = read_text(spelling);
+  if (std::string_view(name).starts_with(kTorch)) name += kTorch.size();
+  tops_dtype dtype = TOPS_DTYPE_NONE;
+  check(tops_dtype_find(name, &dtype));
+  return dtype;
+}
+
+const tops_device* read_device(nb::handle name) {
+  const tops_device* device = nullptr;
+  check(tops_device_find(read_text(nb::str(name)), &device));
+  return device;
+}
+
+nb::tuple integer_tuple(const int64_t* values, int64_t count) {
+  nb::list items;
+  for (int64_t i = 0; i < count; ++i) items.append(values[i]);
+  return nb::tuple(items);
+}
+
+}  // namespace tops::python

@@ -1,0 +1,174 @@
+"""The methods of Tensor that are written in Python. The extension calls them."""
+
+import importlib
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any, cast
+
+from . import ops
+from ._errors import Error, ErrorCode
+from ._native import Tensor, default_stream, empty
+
+# A repr of more than FULL_SIZE elements shows only EDGE entries at each end of an axis.
+FULL_SIZE = 1000
+EDGE = 3
+# A tensor of high rank is still long after that, and shows no values.
+MOST_SHOWN = 2000
+DIGITS = {"bfloat16": 3, "float16": 4, "float32": 7, "float64": 15}
+
+
+def transpose(x: Tensor) -> Tensor:
+    return x.permute(range(x.ndim)[::-1])
+
+
+def to(x: Tensor, device: str) -> Tensor:
+    target = default_stream(device)
+    if target.device == x.device:
+        return x
+    moved: Tensor = ops.copy(x, out=empty(x.shape, x.dtype, device))
+    default_stream(x.device).wait()
+    return moved
+
+
+def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
+    chosen = range(x.shape[axis])[part]
+    if len(chosen) <= 1:
+        start = chosen[0] if chosen else 0
+        return x._slice(axis, start, start + len(chosen), 1)
+    low, high = sorted((chosen[0], chosen[-1]))
+    view = x._slice(axis, low, high + 1, abs(chosen.step))
+    return view.flip(axis) if chosen.step < 0 else view
+
+
+def _position(key: Any, axis: int, extent: int) -> int:
+    if isinstance(key, bool) or not hasattr(key, "__index__") or getattr(key, "ndim", 0):
+        raise TypeError(f"an index is an integer, a slice, ... or None, not {type(key).__name__}")
+    position = operator.index(key)
+    if not -extent <= position < extent:
+        raise IndexError(f"index {position} is outside axis {axis}, whose extent is {extent}")
+    return position % extent
+
+
+def index(x: Tensor, key: object) -> Tensor:
+    """NumPy's basic indexing, which always gives a view."""
+    keys = list(key) if isinstance(key, tuple) else [key]
+    ellipses = [i for i, each in enumerate(keys) if each is ...] or [len(keys)]
+    used = sum(each is not None and each is not ... for each in keys)
+    if len(ellipses) > 1:
+        raise IndexError("an index can have only one ellipsis")
+    if used > x.ndim:
+        raise IndexError(f"{used} indices are too many for a tensor of shape {x.shape}")
+    keys[ellipses[0] : ellipses[0] + 1] = [slice(None)] * (x.ndim - used)
+
+    shape = []
+    axis = 0
+    for each in keys:
+        if each is None:
+            shape.append(1)
+            continue
+        if isinstance(each, slice):
+            x = _sliced(x, axis, each)
+            shape.append(x.shape[axis])
+        else:
+            position = _position(each, axis, x.shape[axis])
+            x = x._slice(axis, position, position + 1, 1)
+        axis += 1
+    return x.reshape(shape)
+
+
+def length(x: Tensor) -> int:
+    if x.ndim == 0:
+        raise TypeError("a tensor of rank 0 has no length")
+    return x.shape[0]
+
+
+def rows(x: Tensor) -> Iterator[Tensor]:
+    return (x[i] for i in range(length(x)))
+
+
+def _require_elements(x: Tensor) -> None:
+    if x.is_shape_only:
+        raise Error("the tensor has no elements, only a shape", ErrorCode.ARGUMENT)
+
+
+def tolist(x: Tensor) -> object:
+    _require_elements(x)
+    x = to(x, "cpu")
+    if x.dtype in ("float16", "bfloat16"):
+        x = ops.cast(x, dtype="float32")
+    return memoryview(x).tolist()
+
+
+def item(x: Tensor) -> float:
+    if x.size != 1:
+        raise Error(f"a tensor of shape {x.shape} is not one number", ErrorCode.SHAPE)
+    return cast(float, tolist(x.reshape()))
+
+
+def as_bool(x: Tensor) -> bool:
+    return bool(item(x))
+
+
+def as_int(x: Tensor) -> int:
+    return int(item(x))
+
+
+def as_float(x: Tensor) -> float:
+    return float(item(x))
+
+
+def as_array(x: Tensor, dtype: object = None, copy: bool | None = None) -> object:
+    """NumPy comes here when the tensor has no buffer to give."""
+    _require_elements(x)
+    if x.device != "cpu":
+        raise Error(f"NumPy cannot read a tensor on {x.device}; use tensor.to('cpu')", ErrorCode.DEVICE)
+    if x.dtype == "bfloat16":
+        if dtype is None or copy is False:
+            raise Error("NumPy has no bfloat16; ask for a copy with dtype='float32'", ErrorCode.TYPE)
+        x, copy = ops.cast(x, dtype="float32"), None
+    numpy = importlib.import_module("numpy")
+    return (numpy.array if copy else numpy.asarray)(memoryview(x), dtype)
+
+
+def _cells(x: Tensor, shorten: bool) -> Any:
+    """Nested lists of strings, with None for what is left out."""
+    if x.ndim == 0:
+        value = item(x)
+        return str(float(f"{value:.{DIGITS[x.dtype]}g}") if x.dtype in DIGITS else value)
+    extent = x.shape[0]
+    if not shorten or extent <= 2 * EDGE:
+        return [_cells(row, shorten) for row in x]
+    return [*_cells(x[:EDGE], shorten), None, *_cells(x[-EDGE:], shorten)]
+
+
+def _width(cells: Any) -> int:
+    return max(map(_width, cells)) if isinstance(cells, list) else len(cells or "")
+
+
+def _layout(cells: Any, rank: int, width: int, indent: int) -> str:
+    if cells is None:
+        return "..."
+    if rank == 0:
+        return str(cells.rjust(width))
+    parts = [_layout(each, rank - 1, width, indent + 1) for each in cells]
+    if rank == 1:
+        fit = max(1, (100 - indent) // (width + 2))
+        parts = [", ".join(parts[i : i + fit]) for i in range(0, len(parts), fit)]
+    return "[" + ("," + "\n" * max(1, rank - 1) + " " * (indent + 1)).join(parts) + "]"
+
+
+def describe(x: Tensor) -> str:
+    shorten = x.size > FULL_SIZE
+    shown = math.prod(min(extent, 2 * EDGE) if shorten else extent for extent in x.shape)
+    has_values = not x.is_shape_only and 0 < shown <= MOST_SHOWN
+    parts = []
+    if has_values:
+        cells = _cells(x, shorten)
+        parts.append(_layout(cells, x.ndim, _width(cells), len("Tensor(")))
+    if shorten or not has_values:
+        parts.append(f"shape={x.shape}")
+    parts.append(f"dtype={x.dtype!r}")
+    if x.device != "cpu":
+        parts.append(f"device={x.device!r}")
+    return f"Tensor({', '.join(parts)})"

@@ -1,0 +1,108 @@
+"""An op's signatures and docstrings, from its entry in the registry."""
+
+import keyword
+import textwrap
+from collections.abc import Iterable, Sequence
+from inspect import Parameter, Signature
+
+from ._registry import Attribute, OpInfo, Slot
+
+# The keywords that every op takes, with their defaults.
+FORWARD_OPTIONS = {"out": None, "want": None, "backend": None, "stream": None}
+BACKWARD_OPTIONS = {
+    "grads": Parameter.empty,
+    "inputs": (),
+    "outputs": (),
+    "accumulate": False,
+} | FORWARD_OPTIONS
+
+
+def spelling(name: str) -> str:
+    """`lambda` is `lambda_` in Python."""
+    return name + "_" if keyword.iskeyword(name) else name
+
+
+def _input_parameters(inputs: Sequence[Slot]) -> list[Parameter]:
+    parameters = []
+    has_default = False
+    for slot in inputs:
+        has_default |= slot.optional
+        if slot.variadic:
+            parameters.append(Parameter(spelling(slot.name), Parameter.VAR_POSITIONAL))
+        else:
+            default = None if has_default else Parameter.empty
+            parameters.append(
+                Parameter(spelling(slot.name), Parameter.POSITIONAL_OR_KEYWORD, default=default)
+            )
+    return parameters
+
+
+def _with_keywords(parameters: list[Parameter], info: OpInfo, options: dict[str, object]) -> Signature:
+    attributes = {spelling(a.name): Parameter.empty if a.required else a.default for a in info.attributes}
+    parameters = [each for each in parameters if each.name not in attributes]
+    for name, default in [*attributes.items(), *options.items()]:
+        if all(name != each.name for each in parameters):
+            parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default))
+    return Signature(parameters)
+
+
+def forward_signature(info: OpInfo) -> Signature:
+    return _with_keywords(_input_parameters(info.inputs), info, FORWARD_OPTIONS)
+
+
+def backward_signature(info: OpInfo) -> Signature:
+    return _with_keywords([], info, BACKWARD_OPTIONS)
+
+
+def _section(title: str, entries: Iterable[str]) -> str:
+    lines = [textwrap.fill(each, 100, initial_indent=" " * 4, subsequent_indent=" " * 8) for each in entries]
+    return "\n".join([f"{title}:", *lines]) if lines else ""
+
+
+def _slot_entry(slot: Slot) -> str:
+    notes = " (optional)" * slot.optional + " (any number)" * slot.variadic
+    return f"{spelling(slot.name)}{notes}: {slot.doc}".removesuffix(": ")
+
+
+def _attribute_entry(attribute: Attribute) -> str:
+    choices = f" One of: {', '.join(attribute.choices)}." if attribute.choices else ""
+    return f"{spelling(attribute.name)}: {attribute.doc}{choices}"
+
+
+def _accuracy(ulps: float, note: str) -> str:
+    return textwrap.fill(f"Error bound: {ulps:g} ULP. {note}".strip(), 100)
+
+
+def _needs_entry(info: OpInfo, slot: Slot) -> str:
+    groups = [
+        ("the gradient of {}", info.outputs, slot.needs_grads),
+        ("input {}", info.inputs, slot.needs_inputs),
+        ("output {}", info.outputs, slot.needs_outputs),
+        ("the shape of {}", info.inputs, slot.needs_shapes & ~slot.needs_inputs),
+    ]
+    needs = [
+        form.format(s.name) for form, slots, mask in groups for i, s in enumerate(slots) if mask >> i & 1
+    ]
+    return f"{slot.name}: needs {', '.join(needs) or 'nothing'}."
+
+
+def forward_doc(info: OpInfo) -> str:
+    parts = [
+        textwrap.fill(info.doc, 100),
+        _section("Inputs", map(_slot_entry, info.inputs)),
+        _section("Attributes", map(_attribute_entry, info.attributes)),
+        _section("Outputs", map(_slot_entry, info.outputs)),
+        _accuracy(info.forward_ulps, info.accuracy),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def backward_doc(info: OpInfo) -> str:
+    if not info.differentiable:
+        return f"{info.name} has no derivative, so this raises tensorops.Error."
+    parts = [
+        f"The gradients of {info.name}'s inputs, as a tuple with None for each input that has none.",
+        _section("Gradients", (_needs_entry(info, slot) for slot in info.inputs if slot.differentiable)),
+        _accuracy(info.backward_ulps, info.accuracy),
+    ]
+    return "\n\n".join(filter(None, parts))
