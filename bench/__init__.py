@@ -1,0 +1,1 @@
+"""Times tensorops beside its peers. bench/run is the way in."""

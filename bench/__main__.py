@@ -1,0 +1,67 @@
+"""Runs the chosen rows, prints them, and writes the page after a full run."""
+
+import argparse
+import sys
+from dataclasses import replace
+
+import faiss
+import torch
+
+import tensorops
+
+from . import options, report, timing
+from .groups import GROUPS
+from .measure import Result, WrongResultError, check_odd_shapes, measure
+from .rows import THREADS, Group
+
+
+def chosen_groups(given: argparse.Namespace) -> list[Group]:
+    def is_chosen(title: str) -> bool:
+        return given.rows is None or given.rows.search(title) is not None
+
+    groups = [replace(g, rows=[row for row in g.rows if is_chosen(f"{g.name}: {row.name}")]) for g in GROUPS]
+    return [group for group in groups if group.rows]
+
+
+def run_group(group: Group, given: argparse.Namespace, failures: list[str]) -> list[Result]:
+    print(f"\n{group.name}")
+    results = []
+    for row in group.rows:
+        try:
+            if given.check:
+                wrong = sorted(check_odd_shapes(row, not given.no_peers))
+                print(f"{row.name:44} right" + (f"; wrong: {'; '.join(wrong)}" if wrong else ""), flush=True)
+                continue
+            results.append(
+                measure(row, given.scale, timing.QUICK if given.quick else timing.FULL, not given.no_peers)
+            )
+            print(report.line(results[-1], given.verbose), flush=True)
+        except (WrongResultError, tensorops.Error) as error:
+            failures.append(row.name)
+            print(f"{row.name:44} FAILED: {error}", flush=True)
+    print(report.verdict(group, results))
+    return results
+
+
+def main() -> None:
+    given = options.parse()
+    groups = chosen_groups(given)
+    if not groups:
+        sys.exit("No row matches. --list names them.")
+    if given.list:
+        print("\n".join(f"{group.name}: {row.name}" for group in groups for row in group.rows))
+        return
+    for set_threads in (tensorops.set_num_threads, torch.set_num_threads, faiss.omp_set_num_threads):
+        set_threads(THREADS)
+    if not given.check:
+        print(report.machine())
+    failures: list[str] = []
+    results = [(group, run_group(group, given, failures)) for group in groups]
+    if failures:
+        sys.exit(f"tensorops failed, so nothing was written: {'; '.join(failures)}")
+    if given.write:
+        report.write(results)
+        print(f"Wrote {report.PAGE}")
+
+
+main()

@@ -1,0 +1,86 @@
+"""Checks and times one row."""
+
+import time
+from dataclasses import dataclass, replace
+
+import torch
+
+from . import limits, timing
+from .rows import PEER_ALLOWANCE, Case, Contender, Row, Size
+
+OURS = "tensorops"
+
+
+class WrongResultError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    seconds: float
+    elements: int
+    floor: limits.Floor | None
+    peers: dict[str, float]
+    # Not counted: the bystanders, and the peers whose result was wrong.
+    bystanders: dict[str, float]
+    wrong: dict[str, float]
+
+    @property
+    def fastest(self) -> str | None:
+        return min(self.peers, key=self.peers.__getitem__, default=None)
+
+    @property
+    def ratio(self) -> float | None:
+        return min(self.peers.values()) / self.seconds if self.peers else None
+
+
+def _build(row: Row, size: Size, with_peers: bool) -> Case:
+    torch.manual_seed(0)
+    case = row.build(size)
+    return case if with_peers else replace(case, peers={}, bystanders={})
+
+
+def _try_once(case: Case, call: Contender) -> tuple[float, float]:
+    """The call's time and its error."""
+    for out in case.outputs:
+        # No contender may pass on what the last one wrote.
+        out.logical_not_() if out.dtype == torch.bool else out.view(torch.uint8).fill_(0xFF)
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, case.judge(result)
+
+
+def _check(case: Case) -> tuple[dict[str, float], set[str]]:
+    """The time of each contender's one call, and the peers that were wrong."""
+    seconds, error = _try_once(case, case.ours)
+    if not error <= 1:
+        raise WrongResultError(f"the error of tensorops is {error:.3g} times what is allowed")
+    times, wrong = {OURS: seconds}, set()
+    for name, call in {**case.peers, **case.bystanders}.items():
+        times[name], error = _try_once(case, call)
+        if not error <= PEER_ALLOWANCE:
+            wrong.add(name)
+    return times, wrong
+
+
+def check_odd_shapes(row: Row, with_peers: bool) -> set[str]:
+    """Returns the peers that were wrong."""
+    return _check(_build(row, Size(odd=True), with_peers))[1]
+
+
+def measure(row: Row, scale: float, effort: timing.Effort, with_peers: bool) -> Result:
+    check_odd_shapes(row, with_peers=False)
+    case = _build(row, Size(scale=scale), with_peers)
+    first_calls, wrong = _check(case)
+    right = {name: call for name, call in case.peers.items() if name not in wrong}
+    times = timing.race({OURS: case.ours, **case.bystanders}, right, first_calls, effort)
+    return Result(
+        row.name,
+        times[OURS] / case.repeats,
+        case.work.elements,
+        limits.floor(case.work),
+        {name: times[name] for name in right},
+        {name: times[name] for name in case.bystanders},
+        {name: first_calls[name] for name in sorted(wrong)},
+    )

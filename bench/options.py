@@ -1,0 +1,49 @@
+"""The command line. It needs only the standard library, so bench/run checks it before building."""
+
+import argparse
+import math
+import re
+
+ENVIRONMENT = """environment:
+  TENSOROPS_BUILD_DIR     the build folder (default: build)
+  TENSOROPS_BENCH_PYTHON  a Python that has the peers already, of the same version as python3
+  TENSOROPS_CPU           the tier to time"""
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text, re.IGNORECASE)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def factor(text: str) -> float:
+    value = float(text)
+    if not 0 < value < math.inf:
+        raise argparse.ArgumentTypeError("must be above 0")
+    return value
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "bench/run",
+        description="Times tensorops beside its peers. Only a full run rewrites docs/performance.md.",
+        epilog=ENVIRONMENT,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("rows", nargs="?", type=pattern, help="a regular expression for 'group: row'")
+    parser.add_argument("--list", action="store_true", help="name the rows and stop")
+    parser.add_argument("--quick", action="store_true", help="fewer and shorter turns")
+    parser.add_argument("--scale", type=factor, default=1.0, help="multiply each row's size by this")
+    parser.add_argument("--check", action="store_true", help="only compare results, on the odd shapes")
+    parser.add_argument("--no-peers", action="store_true", help="time tensorops alone")
+    parser.add_argument("--no-write", action="store_true", help="leave docs/performance.md alone")
+    parser.add_argument("-v", "--verbose", action="store_true", help="show every contender")
+    options = parser.parse_args()
+    partial = options.rows or options.quick or options.scale != 1 or options.check or options.no_peers
+    options.write = not (partial or options.no_write)
+    return options
+
+
+if __name__ == "__main__":
+    parse()
