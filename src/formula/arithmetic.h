@@ -21,7 +21,13 @@ struct Multiply {
 struct Divide {
   template <class V> static V forward(V x, V y) { return x / y; }
   template <class V> static V backward(V g, V y) { return g / y; }
-  template <class V> static V backward_second(V g, V x, V y) { return -g * (x / y / y); }
+  // -g x / y^2. Any order of the three can leave the range on the way, so exponents are added apart.
+  template <class V> static V backward_second(V g, V x, V y) {
+    const V fraction = mantissa(abs(g)) * mantissa(abs(x)) / (mantissa(abs(y)) * mantissa(abs(y)));
+    const V size = scale2(fraction, exponent(abs(g)) + exponent(abs(x)) - 2 * exponent(abs(y)));
+    const auto regular = isfinite(g) && isfinite(x) && isfinite(y) && g != 0 && x != 0 && y != 0;
+    return select(regular, copysign(size, -g * x), -g * (x / y / y));
+  }
 };
 
 }  // namespace formula
