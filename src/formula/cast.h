@@ -39,12 +39,16 @@ template <class T> T round_to_odd(T bits, T count) {
   return (bits | ((bits & mask) + mask)) & ~mask;
 }
 
+template <class T> T twelve_from(T magnitude, int bit) {
+  return bit < Limits<T>::digits() && (magnitude >> bit) != 0 ? 12 : 0;
+}
+
 // A float32 that rounds to either 16-bit format as `x` does. These keep 13 significant bits or more.
 template <class T> float narrow_to_odd(T x) {
   if (Limits<T>::digits() <= 24) return float(x);
-  const T magnitude = Limits<T>::is_signed() && x < T(1) ? T(~x) : x;
-  T dropped = 0;
-  for (int bits = 24; bits < Limits<T>::digits(); bits += 12) dropped += (magnitude >> bits) != 0 ? 12 : 0;
+  const T magnitude = Limits<T>::is_signed() ? T(x ^ (x >> (8 * sizeof(T) - 1))) : x;
+  const T dropped = twelve_from(magnitude, 24) + twelve_from(magnitude, 36) + twelve_from(magnitude, 48) +
+                    twelve_from(magnitude, 60);
   return float(round_to_odd(x, dropped));
 }
 inline float narrow_to_odd(float x) { return x; }

@@ -31,6 +31,10 @@ function(configure_tier target tier priority open)
   endif()
 endfunction()
 
+# GCC would fold a clamp's bounds through the conversion after it, and then vectorise the branches that this leaves.
+set_property(SOURCE convert.cpp PROPERTY COMPILE_OPTIONS
+  -fopenmp-simd "$<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-tree-pre;-fno-tree-sink;-fno-version-loops-for-strides>")
+
 add_library(tensorops_cpu_${baseline} OBJECT ${cpu_sources})
 configure_tier(tensorops_cpu_${baseline} ${baseline} 10 tops_builtin_cpu_open)
 target_link_libraries(tensorops PRIVATE tensorops_cpu_${baseline})

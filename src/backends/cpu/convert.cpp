@@ -32,8 +32,7 @@ template <class Number> ExactNumber to_exact(Number x) {
   }
 }
 
-template <class To, bool Saturate, class From>
-TOPS_INLINE void cast_block(To* __restrict to, const From* __restrict from) {
+template <class To, bool Saturate, class From> TOPS_INLINE void cast_block(To* to, const From* from) {
   constexpr int kLanes = Vec<float>::kLanes;
   if constexpr (std::is_same_v<From, ExactNumber>) {
     if constexpr (!std::is_same_v<To, ExactNumber>) std::transform(from, from + kBlock, to, from_exact<To>);
@@ -47,37 +46,27 @@ TOPS_INLINE void cast_block(To* __restrict to, const From* __restrict from) {
     cast_block<To, Saturate>(to, wide.data());
   } else if constexpr (kIsHalf<To>) {
     alignas(kCacheLine) std::array<float, kBlock> wide;
+#pragma omp simd
     for (int i = 0; i < kBlock; ++i) wide[i] = Cast<To>::prepare(formula::value_of(from[i]), Saturate);
     cast_block<To, false>(to, wide.data());
   } else if constexpr (std::is_same_v<To, ExactNumber>) {
     for (int i = 0; i < kBlock; ++i) to[i] = to_exact(formula::value_of(from[i]));
   } else if constexpr (std::is_same_v<To, Boolean>) {
+#pragma omp simd
     for (int i = 0; i < kBlock; ++i) to[i].byte = Cast<To>::from(formula::value_of(from[i]), false).byte;
   } else {
+#pragma omp simd
     for (int i = 0; i < kBlock; ++i) to[i] = Cast<To>::from(formula::value_of(from[i]), Saturate);
   }
 }
 
-// The output may be the input when their elements have one size. Those casts read a block before they write
-// it.
+// The output may be exactly the input, so no iteration depends on another.
 template <class To, class From, bool Saturate>
 [[gnu::flatten]] void cast_blocks(const LoopArgs& args, int64_t count) {
   const auto* from = reinterpret_cast<const From*>(args.inputs[0]);
   const int64_t step = kBlock * args.steps[0];
   auto* to = reinterpret_cast<To*>(args.output);
-  for (const To* end = to + count; to != end; to += kBlock, from += step) {
-    if constexpr (sizeof(To) == sizeof(From)) {
-      alignas(kCacheLine) std::array<To, kBlock> block;
-      cast_block<To, Saturate>(block.data(), from);
-      const auto* bytes = reinterpret_cast<const uint8_t*>(block.data());
-#pragma GCC unroll 4
-      for (size_t i = 0; i < sizeof(block); i += Vec<uint8_t>::kLanes) {
-        store(reinterpret_cast<uint8_t*>(to) + i, load(bytes + i));
-      }
-    } else {
-      cast_block<To, Saturate>(to, from);
-    }
-  }
+  for (const To* end = to + count; to != end; to += kBlock, from += step) cast_block<To, Saturate>(to, from);
 }
 
 template <int Size> void copy_blocks(const LoopArgs& args, int64_t count) {

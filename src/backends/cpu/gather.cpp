@@ -30,10 +30,15 @@ template <class T> constexpr int side_of() {
 template <class T>
 TOPS_INLINE void transpose_square(T* to, int64_t to_stride, const T* from, int64_t from_stride) {
   constexpr int kSide = side_of<T>();
+  constexpr int64_t kRunsAhead = 16;
   using Line = Native<T, kSide>;
   Line lines[kSide];  // NOLINT(modernize-avoid-c-arrays): std::array would drop the vector attribute
 #pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) std::memcpy(&lines[i], from + i * from_stride, sizeof(Line));
+  for (int i = 0; i < kSide; ++i) {
+    std::memcpy(&lines[i], from + i * from_stride, sizeof(Line));
+    // The runs are too short for the hardware to prefetch.
+    prefetch(from + i * from_stride, 1, kRunsAhead * from_stride * static_cast<int64_t>(sizeof(T)));
+  }
 #pragma GCC unroll 4
   for (int round = 1; round < kSide; round *= 2) {
     Line zipped[kSide];  // NOLINT(modernize-avoid-c-arrays)

@@ -1,5 +1,6 @@
 #include "backends/cpu/map.h"
 
+#include <bit>
 #include <cstdlib>
 #include <numeric>
 
@@ -19,6 +20,10 @@ constexpr int kMaxPorts = kMaxLoopInputs + 1;
 
 // The staged tiles of all operands share this, so that they stay in the first-level cache.
 constexpr int64_t kStageBytes = 32 << 10;
+// A transposed tile is read in short runs and written in short runs unless it is large. It goes through the
+// second.
+constexpr int64_t kTransposeStageBytes = 256 << 10;
+constexpr int64_t kTransposedRunBytes = 512;
 constexpr int64_t kStagedTile = 2048;     // elements, unless transposing
 constexpr int64_t kUnstagedTile = 16384;  // only a unit of work
 // Rows shorter than this are packed several to a call of the loop.
@@ -38,6 +43,14 @@ struct Port {
   Access access;
   int64_t stage;  // where its tile or block is among a task's
 };
+
+// The lines that a streamed run shares with its neighbours take ordinary stores, which would wait for memory.
+constexpr int64_t kRowsAhead = 4;
+void prefetch_ends(Matrix run, int64_t cols) {
+  for (const std::byte* end : {run.data, run.at(0, cols).data}) {
+    if (bytes_to_line(end) != 0) __builtin_prefetch(end, 1);
+  }
+}
 
 // Calls the loop on one run of elements.
 class Runner {
@@ -93,7 +106,7 @@ class Mapping {
     outer_.sort_by(kOutput);
     outer_.merge();
     outer_.pad_to(2);
-    choose_row_axis();
+    choose_row_axis(inputs);
 
     const int last = outer_.rank() - 1;
     rows_ = outer_.extent(last - 1);
@@ -116,8 +129,12 @@ class Mapping {
   int64_t bytes() const { return bytes_; }
   int64_t tile_count() const { return outer_.count() * row_tiles_ * col_tiles_; }
 
-  void run(int64_t begin, int64_t end) const {
-    Task task;
+  // What each thread needs beyond its stack.
+  int64_t scratch_bytes() const { return stage_bytes_ > kStageBytes ? stage_bytes_ : 0; }
+
+  void run(int64_t begin, int64_t end, std::byte* scratch) const {
+    alignas(kCacheLine) std::array<std::byte, kStageBytes> stack;
+    Task task{scratch != nullptr ? scratch : stack.data(), {}};
     int64_t plane = begin / (row_tiles_ * col_tiles_);
     int64_t index = begin % (row_tiles_ * col_tiles_);
     for (; begin < end; ++plane, index = 0) {
@@ -140,14 +157,14 @@ class Mapping {
     bool operator==(const Staged&) const = default;
   };
   struct Task {
-    alignas(kCacheLine) std::array<std::byte, kStageBytes> stage;
+    std::byte* stage;
     std::array<Staged, kMaxPorts> staged;  // a broadcast input's tile is often still there
   };
 
   tops_dtype loop_type(int port) const { return port == kOutput ? loop_.output_type : loop_.input_type; }
 
   // Rows run along the axis on which a transposed input is densest; failing that, along one worth a tile.
-  void choose_row_axis() {
+  void choose_row_axis(std::span<const tops_operand* const> inputs) {
     const int last = outer_.rank() - 1;
     int best = last - 1;
     for (int port = 1; port < port_count_ && !transposes_; ++port) {
@@ -158,6 +175,7 @@ class Mapping {
         least = stride;
         best = axis;
         transposes_ = true;
+        transposed_size_ = dtype_size(inputs[port - 1]->dtype);
       }
     }
     for (int axis = last - 1; axis >= 0 && outer_.extent(best) * outer_.extent(last) < kBlock; --axis) {
@@ -183,11 +201,13 @@ class Mapping {
     }
     stages_ = staged_size != 0;
     if (!stages_) return kUnstagedTile;
-    return (kStageBytes - reserved) / staged_size / kBlock * kBlock;
+    return (stage_bytes_ - reserved) / staged_size / kBlock * kBlock;
   }
 
   void choose_tiles() {
     packs_ = rows_ > 1 && cols_ < kLongRow;
+    if (transposes_ && !packs_ && rows_ >= kBlock && bytes_ > kTransposeStageBytes)
+      stage_bytes_ = kTransposeStageBytes;
     int64_t room = choose_access();
     if (packs_ && cols_ > room) {
       packs_ = false;
@@ -200,7 +220,9 @@ class Mapping {
       tile_rows_ = most >= multiple ? most / multiple * multiple : most;
       tile_cols_ = cols_;
     } else if (transposes_) {
-      tile_rows_ = std::clamp<int64_t>(std::min(rows_, room / (2 * kBlock)), 1, 32);
+      const int64_t run = scratch_bytes() > 0 ? kTransposedRunBytes / transposed_size_ : 32;
+      tile_rows_ = std::min(
+          {rows_, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(room / (2 * kBlock)))), run});
       tile_cols_ = std::max<int64_t>(room / tile_rows_ / kBlock - 1, 1) * kBlock;
     } else {
       tile_cols_ = stages_ ? std::min(room - kBlock, kStagedTile) : room;
@@ -242,6 +264,8 @@ class Mapping {
     const bool uncached = bytes_ >= kUncachedBytes;
     const Runner runner(loop_, uncached, uncached && direct && !in_place_);
     for (int64_t i = 0; i < (packs_ ? 1 : rows); ++i) {
+      if (uncached && direct && i + kRowsAhead < rows && !packs_)
+        prefetch_ends(tiles[kOutput].at(i + kRowsAhead, 0), cols);
       args.output = tiles[kOutput].at(i, 0).data;
       for (int port = 1; port < port_count_; ++port) args.inputs[port - 1] = tiles[port].at(i, 0).data;
       runner.run(args, packs_ ? rows * cols : cols);
@@ -253,8 +277,8 @@ class Mapping {
   Matrix open(Task& task, int port, Matrix memory, int64_t rows, int64_t cols) const {
     const Access access = ports_[port].access;
     if (access == Access::Direct) return memory;
-    const Matrix tile = row_major(task.stage.data() + ports_[port].stage, loop_type(port),
-                                  access == Access::Staged ? cols : 0);
+    const Matrix tile =
+        row_major(task.stage + ports_[port].stage, loop_type(port), access == Access::Staged ? cols : 0);
     const Staged wanted =
         access == Access::Staged ? Staged{memory.data, rows, cols} : Staged{memory.data, 1, kBlock};
     if (port != kOutput && task.staged[port] != wanted) {
@@ -276,6 +300,8 @@ class Mapping {
   int64_t row_tiles_ = 1;
   int64_t col_tiles_ = 1;
   int64_t bytes_ = 0;
+  int64_t stage_bytes_ = kStageBytes;
+  int64_t transposed_size_ = 1;
   bool transposes_ = false;
   bool packs_ = false;
   bool stages_ = false;
@@ -315,8 +341,11 @@ void map(Call call, const Loop& loop, std::span<const tops_operand* const> input
          const double* attrs) {
   if (run_at_once(loop, inputs, output, attrs) || element_count(shape_of(output)) == 0) return;
   const Mapping mapping(loop, inputs, output, attrs);
-  parallel_ranges(call, mapping.tile_count(), mapping.bytes(),
-                  [&](int64_t begin, int64_t end, int /*worker*/) { mapping.run(begin, end); });
+  const int64_t each = mapping.scratch_bytes();
+  std::byte* scratch = each > 0 ? call.scratch<std::byte>(each * call->threads) : nullptr;
+  parallel_ranges(call, mapping.tile_count(), mapping.bytes(), [&](int64_t begin, int64_t end, int worker) {
+    mapping.run(begin, end, scratch + worker * each);
+  });
 }
 
 void copy(Call call, const tops_operand& to, const tops_operand& from, bool saturate) {
