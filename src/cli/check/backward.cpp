@@ -54,13 +54,14 @@ class BackwardCheck {
     Judges judges(gradients_.size());
     for (const size_t slot : slots()) judges[slot].emplace(gradients_[slot], bound(slot));
     session_.expect_in_placements("backward", call_for(floats_), {&judges, 1});
-    for (const size_t slot : slots()) {
-      const Call call = call_for(bit(slot));
-      if (floats_ != bit(slot))
-        session_.expect_within_bounds("one gradient", call, session_.any_placement(call), judges);
-      if (!is_large_ && !has_other_type_) drop_claimed_slots(call);
+    if (!is_large_) {
+      for (const size_t slot : slots()) alone(slot, judges);
+      accumulate();
+    } else if (session_.random().below(2) == 0) {
+      alone(session_.random().pick(slots()), judges);
+    } else {
+      accumulate();
     }
-    accumulate();
     if (problem_.gradients == Gradients::Differences) compare_with_differences();
   }
 
@@ -104,6 +105,13 @@ class BackwardCheck {
                             overwritable(call.output_grads, in_place, form, session_.random())};
     }
     return call;
+  }
+
+  void alone(size_t slot, Judges& judges) {
+    const Call call = call_for(bit(slot));
+    if (floats_ != bit(slot))
+      session_.expect_within_bounds("one gradient", call, session_.any_placement(call), judges);
+    if (!is_large_ && !has_other_type_) drop_claimed_slots(call);
   }
 
   void accumulate() {

@@ -46,6 +46,16 @@ Judge::Range Judge::allowed(Real value, Real scale) const {
   return {round_to(compute, value - slack), round_to(compute, value + slack)};
 }
 
+// The gradient may or may not be rounded to its own type before it is added, and likewise the sum to the
+// compute type before it is stored.
+Judge::Range Judge::accumulated(Range gradient, Real value, Real addend) const {
+  const tops_dtype dtype = exact_->dtype;
+  const Real low = addend + std::min({value, gradient.low, round_to(dtype, gradient.low)});
+  const Real high = addend + std::max({value, gradient.high, round_to(dtype, gradient.high)});
+  if (dtype == TOPS_FLOAT64) return {std::nextafter(low, -kInf), std::nextafter(high, kInf)};
+  return {std::min(low, round_to(TOPS_FLOAT32, low)), std::max(high, round_to(TOPS_FLOAT32, high))};
+}
+
 bool Judge::accepts(size_t index, Bits bits) const {
   const tops_dtype dtype = exact_->dtype;
   const Real got = decode(dtype, bits);
@@ -55,21 +65,13 @@ bool Judge::accepts(size_t index, Bits bits) const {
   const Real magnitude = scale(index);
   if (magnitude > std::abs(value) && magnitude > highest(compute_type(dtype))) return true;
   if (!is_float(dtype) || std::isinf(value)) return got == value;
-  if (addend_ == nullptr) {
-    if (exact_->signed_zeros && got == 0 && std::signbit(got) != std::signbit(value)) return false;
-    if (got == round_to(dtype, value)) return true;
-  }
-
-  Range range = allowed(value, magnitude);
-  if (addend_ != nullptr) {
-    // The gradient may or may not be rounded to its own type before it is added.
-    const Real addend = addend_->values[index];
-    range = {addend + std::min({value, range.low, round_to(dtype, range.low)}),
-             addend + std::max({value, range.high, round_to(dtype, range.high)})};
-    if (dtype == TOPS_FLOAT64) range = {std::nextafter(range.low, -kInf), std::nextafter(range.high, kInf)};
-    range = {round_to(compute_type(dtype), range.low), round_to(compute_type(dtype), range.high)};
-  }
-  return got >= round_to(dtype, range.low) && got <= round_to(dtype, range.high);
+  const auto is_within = [&](const Range& range) {
+    return got >= round_to(dtype, range.low) && got <= round_to(dtype, range.high);
+  };
+  if (addend_ != nullptr)
+    return is_within(accumulated(allowed(value, magnitude), value, addend_->values[index]));
+  if (exact_->signed_zeros && got == 0 && std::signbit(got) != std::signbit(value)) return false;
+  return got == round_to(dtype, value) || is_within(allowed(value, magnitude));
 }
 
 Miss Judge::miss(size_t index, Bits bits) const {
@@ -79,8 +81,8 @@ Miss Judge::miss(size_t index, Bits bits) const {
   const auto at = static_cast<int64_t>(index);
   std::string text = to_text(unravel(exact_->shape, at)) + " is " + to_text(got, dtype) + ", not " +
                      to_text(value, is_float(dtype) ? TOPS_FLOAT64 : dtype);
-  if (is_float(dtype) && std::isfinite(got) && std::isfinite(value)) {
-    const Real error = std::abs(got - value) / ulp(dtype, scale(index));
+  if (is_float(dtype) && std::isfinite(got) && std::isfinite(value) && got != value) {
+    const Real error = std::abs(got - value) / ulp(dtype, std::max(scale(index), std::abs(value)));
     text += " (" + to_text(std::round(error * 1000) / 1000, TOPS_FLOAT32) + " ULPs off; the bound is " +
             to_text(ulps_, TOPS_FLOAT32) + " in " + tops_dtype_name(compute_type(dtype)) + ")";
   }

@@ -19,7 +19,7 @@ struct Miss {
 class Judge {
  public:
   // `ulps` is the bound. A 16-bit float must be a float32 result within that bound, rounded once. With
-  // `addend`, the result is an accumulation into it. Both arrays must outlive this.
+  // `addend`, the result is an accumulation into it. `exact` and `addend` must outlive this.
   Judge(const Exact& exact, double ulps, const Array* addend = nullptr);
 
   Miss inspect(const Array& result);
@@ -32,6 +32,7 @@ class Judge {
 
   bool accepts(size_t index, Bits bits) const;
   Range allowed(Real value, Real scale) const;
+  Range accumulated(Range gradient, Real value, Real addend) const;
   Miss miss(size_t index, Bits bits) const;
   Real scale(size_t index) const;
 

@@ -21,13 +21,7 @@ class Distance final : public Reference {
         plan.always([&](Random& random) { return spread(sample, {3, 1, 4}, {2, 4}, -1, random); });
       if (purpose != Purpose::Blocks) return;
       for (const Reduction& reduction : big_reductions()) {
-        const auto make = [&](Random& random) {
-          Problem problem = matched(sample, reduction, random);
-          // The gradients take most of the time, and are elementwise once the distances are known.
-          if (random.below(3) != 0) problem.gradients = Gradients::None;
-          return problem;
-        };
-        plan.add_big(make, 3);
+        plan.add_big([&](Random& random) { return matched(sample, reduction, random); }, 3);
       }
     });
   }
@@ -116,7 +110,7 @@ std::vector<Operands> small_operands() {
 
 // Each crosses the cache blocks in one or two of the three directions.
 std::vector<Operands> big_operands() {
-  return {{{301, 5}, {701, 5}}, {{5, 4099}, {19, 4099}}, {{29, 384}, {67, 384}}, {{2, 19}, {9001, 19}}};
+  return {{{211, 7}, {523, 7}}, {{5, 4099}, {19, 4099}}, {{19, 384}, {67, 384}}, {{2, 19}, {9001, 19}}};
 }
 
 class Cdist final : public Reference {

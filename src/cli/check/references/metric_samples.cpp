@@ -9,6 +9,8 @@
 namespace tops::conformance {
 namespace {
 
+constexpr int64_t kBig = 5000;  // elements
+
 // Beyond the square root of the type's range.
 Real huge(tops_dtype type) { return type == TOPS_FLOAT64 ? 1e200L : type == TOPS_FLOAT16 ? 1e3L : 1e25L; }
 
@@ -124,6 +126,8 @@ Problem Sample::problem(const Shape& x, const Shape& y, Random& random) const {
   for (Array& input : made.inputs) {
     if (has_metric(attrs, "jaccard")) input = without_signs(std::move(input));
   }
+  // Big problems' gradients would take most of a run's time.
+  if (count(x) + count(y) > kBig && random.below(2) == 0) made.gradients = Gradients::None;
   return made;
 }
 

@@ -234,7 +234,8 @@ Pairs::Pairs(const Problem& problem, const Array& x, Slices x_slices, const Arra
   if (!is_float(result_)) throw Refusal{"dtype is no float"};
   for (Side& side : sides_) {
     side.gradient.resize(side.array->values.size());
-    if (counts_bits || rule_->measure == hamming || is_float(side.array->dtype)) continue;
+    // The counting metrics, which have no slopes, compare true values.
+    if (rule_->slopes == nullptr || is_float(side.array->dtype)) continue;
     for (Real& value : side.slices.values) value = round_to(compute_, value);
   }
 }

@@ -49,7 +49,7 @@ class Search : public Selection {
           complete(problem, sizes);
           return problem;
         };
-        if (purpose == Purpose::Blocks) plan.add_big(maker);
+        if (purpose == Purpose::Blocks) plan.add_big(maker, sample.attrs.empty() ? 1 : 2);
         if (purpose == Purpose::Slopes) plan.always(maker);
         if (purpose == Purpose::Data || purpose == Purpose::Shapes) plan.add(maker);
       }
