@@ -23,6 +23,8 @@ Real clip(At a) {
 }
 
 Slopes clip_slopes(At a) {
+  // The result is then that NaN, and neither x nor min.
+  if (std::isnan(upper_bound(a))) return {};
   if (lower_bound(a) <= a.x && a.x <= upper_bound(a)) return {1, 0, 0};
   if (a.x > upper_bound(a) || lower_bound(a) > upper_bound(a)) return {0, 0, 1};
   return a.x < lower_bound(a) ? Slopes{0, 1, 0} : Slopes{};
