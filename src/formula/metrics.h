@@ -44,10 +44,13 @@ struct Dot : Metric {
   template <class V> static V gradient(V /*x*/, V y, Sums<V>, Slice<V>) { return y; }
 };
 
+// sum + x, left to the multipliers, since the metrics that use this keep the adders busy.
+template <class V> V add_by_fma(V sum, V x) { return fma(x, V(1), sum); }
+
 struct Manhattan : Metric {
   enum { kGradientReadsSums = 0 };
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
-    return {s.a + abs(x - y), s.b, s.c};
+    return {add_by_fma(s.a, abs(x - y)), s.b, s.c};
   }
   template <class V> static V gradient(V x, V y, Sums<V>, Slice<V>) { return sign(x - y); }
 };
@@ -168,7 +171,7 @@ struct CosineDistance : CosineSimilarity {
 struct Jaccard : Metric {
   enum { kSums = 2, kRescales = 1 };
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
-    return {s.a + abs(x - y), s.b + max_unordered(x, y), s.c};
+    return {add_by_fma(s.a, abs(x - y)), add_by_fma(s.b, max_unordered(x, y)), s.c};
   }
   template <class V> static auto in_range(Sums<V> s) { return isfinite(s.a) && isfinite(s.b); }
   template <class V> static Pair<V> magnitudes(V x, V y) {
@@ -204,7 +207,8 @@ struct BitHamming : Metric {
 
 struct Mismatches : Metric {
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V> slice) {
-    return {select(x == y || abs(x - y) <= slice.parameter, s.a, s.a + 1), s.b, s.c};
+    const V difference = select(x != y, x - y, V(0));  // equal infinities do not differ
+    return {select(abs(difference) <= slice.parameter, s.a, s.a + 1), s.b, s.c};
   }
 };
 

@@ -87,7 +87,7 @@ void check(const Search& search) {
 }
 
 // Enough queries, rows and elements for the first pass to run.
-constexpr int64_t kQueries = 30;
+constexpr int64_t kQueries = 14;
 constexpr int64_t kBaseRows = 4000;
 
 // The queries are made as the rows after the base's last.

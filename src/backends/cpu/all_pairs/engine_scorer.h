@@ -41,7 +41,7 @@ template <class Fold> class OwnSums {
   TOPS_INLINE State from(uint64_t row) const { return states_[row / kLanes<Word>]; }
   TOPS_INLINE State of(uint64_t row) const {
     State state;
-    TOPS_UNROLL for (size_t n = 0; n < state.size(); ++n) {
+    TOPS_UNROLL for (size_t n = 0; n < std::tuple_size_v<State>; ++n) {
       state[n] = spread(states_[row / kLanes<Word>][n], static_cast<int64_t>(row % kLanes<Word>));
     }
     return state;
@@ -145,6 +145,20 @@ template <class T, class Method> class EngineScorer final : public Scorer<T> {
   // Up to here packing y costs more than tiles save.
   static constexpr int64_t kFewRows = 4;
 
+  using TileState = typename TileFold::State;
+
+  // All that turns the states of a block's tiles into values.
+  struct Block {
+    Range x;
+    Range y;
+    T* values;
+    int64_t stride;
+    int64_t place_in_band;
+    Own x_own;
+    Own y_own;
+    Slice<Lane> slice;
+  };
+
   template <class Fold> Fold make_fold() const {
     if constexpr (std::is_floating_point_v<typename Fold::Word>) {
       return {slice_of<typename Fold::Word>(problem_)};
@@ -164,7 +178,7 @@ template <class T, class Method> class EngineScorer final : public Scorer<T> {
     if constexpr (Metric::kRescales) {
       if (!all(Metric::in_range(reduced.sums))) rescale<typename Method::General>(list_, pairs, reduced);
     }
-    put(values, Metric::finish(reduced.sums, reduced.slice), pairs.count);
+    put(values, finish(reduced), pairs.count);
   }
 
   void score_tiles(Range x, Range y, T* values, int64_t stride) {
@@ -172,47 +186,75 @@ template <class T, class Method> class EngineScorer final : public Scorer<T> {
       x_own_.cover(list_, problem_.x, band_);
       y_own_.cover(list_, problem_.y, y);
     }
-    const auto sink = [=, this, slice = slice_of<Lane>(problem_), x_own = x_own_, y_own = y_own_,
-                       skipped = x.first - band_.first](int64_t row, int64_t column,
-                                                        typename TileFold::State state) {
-      const Sums<Lane> sums = sums_of(state, x_own, skipped + row, y_own, column);
-      T* to = values + row * stride + column;
-      if constexpr (Metric::kRescales) {
-        if (!all(Metric::in_range(sums))) [[unlikely]]
-          return put_mended(to, sums, x, y, row, column);
-      }
-      put(to, Metric::finish(sums, {slice.parameter, slice.length, {1, 1}}), y.count - column);
+    const Block block = {
+        x, y, values, stride, x.first - band_.first, x_own_, y_own_, slice_of<Lane>(problem_)};
+    // The copy lets the compiler see that writing values cannot change it.
+    const auto sink = [this, &block, copy = block](int64_t row, int64_t column, const TileState* states) {
+      if (!put_whole(copy, row, column, states)) [[unlikely]]
+        put_carefully(block, row, column, states);
     };
+
     if constexpr (BfloatTiles::kServes<TileFold>) {
       if (bfloat_ && bfloat_->fold(problem_.x, x, problem_.y, y, sink)) return;
     }
     tiles_->fold(make_fold<TileFold>(), problem_.x, x, problem_.y, y, sink);
   }
 
-  TOPS_INLINE static Sums<Lane> sums_of(typename TileFold::State state, const Own& x_own, int64_t row,
-                                        const Own& y_own, int64_t column) {
+  TOPS_INLINE static Sums<Lane> sums_of(const Block& block, int64_t row, int64_t column, TileState state) {
     if constexpr (std::is_same_v<Own, NoOwnSums>) {
       return Method::sums(state);
     } else {
-      return Method::sums(Method::assemble(state, x_own.of(row), y_own.from(column)));
+      return Method::sums(
+          Method::assemble(state, block.x_own.of(block.place_in_band + row), block.y_own.from(column)));
     }
   }
 
-  [[gnu::noinline]] void put_mended(T* to, Sums<Lane> sums, Range x, Range y, int64_t row, int64_t column) {
-    const auto unless_zero = [](Vec<Lane> sum) { return select(sum == 0, Vec<Lane>(1), sum); };
-    const bool only_zeros =
-        all(Metric::in_range(Sums<Lane>{unless_zero(sums.a), unless_zero(sums.b), unless_zero(sums.c)}));
-    Reduced<Lane> reduced = {sums, slice_of<Lane>(problem_)};
-    if (!only_zeros || !x_zeros_.trusts(list_, problem_.x, band_) || !y_zeros_.trusts(list_, problem_.y, y)) {
-      rescale<typename Method::General>(list_, pairs_from(x, y, row, column), reduced);
+  // The usual case for a row of a tile: it is full, and its sums are in range. False if not.
+  TOPS_INLINE static bool put_whole(const Block& block, int64_t row, int64_t column,
+                                    const TileState* states) {
+    if (column + kPanelVectors * kWidth > block.y.count) return false;
+    T* to = block.values + row * block.stride + column;
+    prefetch(to, kPanelVectors * kWidth * sizeof(T), kTileRows * block.stride * int64_t{sizeof(T)});
+    Mask<Lane> in_range = Vec<Lane>(0) == 0;
+    TOPS_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+      const Sums<Lane> sums = sums_of(block, row, column + v * kWidth, states[v]);
+      if constexpr (Metric::kRescales) in_range = in_range && Metric::in_range(sums);
+      put(to + v * kWidth, Metric::finish(sums, {block.slice.parameter, block.slice.length, {1, 1}}), kWidth);
     }
-    put(to, Metric::finish(reduced.sums, reduced.slice), y.count - column);
+    return !Metric::kRescales || all(in_range);
+  }
+
+  [[gnu::noinline]] void put_carefully(const Block& block, int64_t row, int64_t column,
+                                       const TileState* states) {
+    const int64_t end = std::min(block.y.count, column + kPanelVectors * kWidth);
+    TOPS_ROLLED for (; column < end; column += kWidth, ++states) {
+      Reduced<Lane> reduced = {sums_of(block, row, column, *states), block.slice};
+      if constexpr (Metric::kRescales) {
+        if (!all(Metric::in_range(reduced.sums)) && !are_true_zeros(reduced.sums, block.y)) {
+          rescale<typename Method::General>(list_, pairs_from(block.x, block.y, row, column), reduced);
+        }
+      }
+      put(block.values + row * block.stride + column, finish(reduced), end - column);
+    }
+  }
+
+  // Whether the sums are out of range only where they are zero, and rightly so.
+  bool are_true_zeros(Sums<Lane> sums, Range y) {
+    const auto unless_zero = [](Vec<Lane> sum) { return select(sum == 0, Vec<Lane>(1), sum); };
+    return all(Metric::in_range(Sums<Lane>{unless_zero(sums.a), unless_zero(sums.b), unless_zero(sums.c)})) &&
+           x_zeros_.trusts(list_, problem_.x, band_) && y_zeros_.trusts(list_, problem_.y, y);
+  }
+
+  static Vec<Lane> finish(const Reduced<Lane>& reduced) {
+    return Metric::finish(reduced.sums, reduced.slice);
   }
 
   // Which NaN comes out, and the sign of a sum that underflowed to zero, differ between the two kernels.
   TOPS_INLINE static void put(T* to, Vec<Lane> value, int64_t count) {
-    const Vec<Lane> tidy = select(isnan(value), Vec<Lane>(std::numeric_limits<Lane>::quiet_NaN()), value + 0);
-    const auto lanes = __builtin_convertvector(std::bit_cast<Native<Lane>>(tidy), Native<T, kWidth>);
+    if constexpr (std::is_floating_point_v<typename PairFold::Word>) {
+      value = select(isnan(value), Vec<Lane>(std::numeric_limits<Lane>::quiet_NaN()), value + 0);
+    }
+    const auto lanes = __builtin_convertvector(std::bit_cast<Native<Lane>>(value), Native<T, kWidth>);
     if (count >= kWidth) [[likely]] {
       std::memcpy(to, &lanes, sizeof(lanes));
     } else {

@@ -47,14 +47,15 @@ template <class Fold> class QuantisedFilter final : public Filter {
       : problem_(problem),
         quantiser_(problem.width(), Fold::kPerWord, problem.is_cosine(), scratch),
         x_(band_rows, quantiser_.words(), scratch),
-        y_(shape.columns, quantiser_.words(), scratch),
+        y_(round_up(shape.columns, kTileColumns), quantiser_.words(), scratch),
         x_rows_(as_bytes(x_, band_rows)),
         y_rows_(as_bytes(y_, shape.columns)),
         tiles_(Layout::of<int32_t>(TOPS_UINT8, x_rows_.width()), shape, scratch),
         bias_(scratch.take<int32_t>(band_rows)),
+        y_shares_(scratch.take<float>(round_up(shape.columns, kTileColumns))),
         along_centre_(scratch.take<double>(band_rows)),
         row_(scratch.take<float>(problem.width())),
-        capacity_(shape.rows * shape.columns / kPairsPerCandidate + kLanes<float>),
+        capacity_(shape.rows * shape.columns / kPairsPerCandidate + kTileColumns),
         found_{scratch.take<int64_t>(capacity_), scratch.take<int64_t>(capacity_), 0} {}
 
   void set_band(Range band) override {
@@ -71,20 +72,27 @@ template <class Fold> class QuantisedFilter final : public Filter {
 
     found_.count = 0;
     const int64_t most = x.count * y.count / kPairsPerCandidate;
-    const auto sink = [=, this, &shares, xq = x_, yq = y_, bias = bias_](int64_t row, int64_t column,
-                                                                         typename Fold::State state) {
+    const auto sink = [=, this, &shares, xq = x_, yq = y_, bias = bias_, y_shares = y_shares_](
+                          int64_t row, int64_t column, const typename Fold::State* states) {
       using V = Vec<float>;
       const int64_t i = skipped + row;
-      const V product = V(xsimd::to_float((state[0] - bias[i]).raw)) * load(yq.scale + column);
-      const V slack = fma(V(xq.norm[i]), load(yq.error + column), load(yq.squared + column) * y_share_);
-      const V bound = fma(product, V(xq.scale[i]), fma(V(xq.error[i]), load(yq.norm + column), slack));
-      const Mask<float> ruled_out = bound < shares[row];
-      if (all(ruled_out) || found_.count > most) [[likely]]
+      std::array<Mask<float>, kPanelVectors> ruled_out;
+      Mask<float> everywhere;
+      TOPS_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+        const int64_t j = column + v * V::kLanes;
+        const V product = V(xsimd::to_float((states[v][0] - bias[i]).raw)) * load(yq.scale + j);
+        const V slack = fma(V(xq.norm[i]), load(yq.error + j), load(y_shares + j));
+        const V bound = fma(product, V(xq.scale[i]), fma(V(xq.error[i]), load(yq.norm + j), slack));
+        ruled_out[v] = bound < shares[row];
+        everywhere = v == 0 ? ruled_out[v] : everywhere && ruled_out[v];
+      }
+      if (all(everywhere) || found_.count > most) [[likely]]
         return;
-      for (uint64_t lanes = ~ruled_out.bits() & first_lanes<float>(y.count - column); lanes != 0;
-           lanes &= lanes - 1) {
+      uint64_t open = 0;
+      TOPS_UNROLL for (int v = 0; v < kPanelVectors; ++v) open |= (!ruled_out[v]).bits() << (v * V::kLanes);
+      for (; open != 0 && column + std::countr_zero(open) < y.count; open &= open - 1) {
         found_.i[found_.count] = x.first + row;
-        found_.j[found_.count++] = y.first + column + std::countr_zero(lanes);
+        found_.j[found_.count++] = y.first + column + std::countr_zero(open);
       }
     };
     tiles_.fold({}, x_rows_, {skipped, x.count}, y_rows_, {0, y.count}, sink);
@@ -93,7 +101,8 @@ template <class Fold> class QuantisedFilter final : public Filter {
 
  private:
   // A pair on its own costs about as much as this many in tiles.
-  static constexpr int64_t kPairsPerCandidate = 5;
+  static constexpr int64_t kPairsPerCandidate = 12;
+  static constexpr int64_t kTileColumns = kPanelVectors * kLanes<float>;
 
   static Rows as_bytes(const Quantised& rows, int64_t count) {
     return Rows::contiguous(rows.q, TOPS_UINT8, count, rows.words * int64_t{sizeof(int32_t)});
@@ -114,6 +123,8 @@ template <class Fold> class QuantisedFilter final : public Filter {
 
   void prepare_columns(Range y) {
     quantiser_.quantise(problem_.y, y, true, Fold::kBiasOfY, y_);
+    const float part = is_dot() ? 0.0F : -0.5F;
+    for (int64_t j = 0; j < round_up(y.count, kTileColumns); ++j) y_shares_[j] = part * y_.squared[j];
     tiles_.forget();
     columns_ = y;
   }
@@ -155,7 +166,7 @@ template <class Fold> class QuantisedFilter final : public Filter {
   }
 
   const Problem& problem_;
-  const float y_share_ = is_dot() ? 0.0F : -0.5F;  // of |y|^2, taken to the other side
+
   Quantiser quantiser_;
   Quantised x_;
   Quantised y_;
@@ -163,6 +174,7 @@ template <class Fold> class QuantisedFilter final : public Filter {
   Rows y_rows_;
   Tiles<Fold> tiles_;
   int32_t* bias_;
+  float* y_shares_;  // negated, to go on the side of the bound
   double* along_centre_;
   float* row_;
   int64_t capacity_;
@@ -177,9 +189,9 @@ template <class Fold> class QuantisedFilter final : public Filter {
 
 std::unique_ptr<Filter> make_filter(const Problem& problem, int64_t band_rows, BlockShape shape,
                                     Scratch& scratch) {
-  // Quantising a row costs about as much as scoring it against twenty, on either side; narrow rows save too
+  // Quantising a row costs about as much as scoring it against ten, on either side; narrow rows save too
   // little.
-  constexpr int64_t kLeastQueries = 24;
+  constexpr int64_t kLeastQueries = 12;
   constexpr int64_t kLeastBaseRows = 1024;
   constexpr int64_t kLeastWidth = 24;
   const bool works = problem.is_bilinear() && problem.compute == TOPS_FLOAT32 &&

@@ -30,16 +30,15 @@ namespace tops::cpu::pairs {
 inline constexpr int64_t kVectorBytes = sizeof(Vec<float>);
 template <class Word> inline constexpr int64_t kLanes = Vec<Word>::kLanes;
 
-// Bits for the first `count` lanes, or for all of them.
-template <class Word> uint64_t first_lanes(int64_t count) {
-  return (uint64_t{1} << std::min(count, kLanes<Word>)) - 1;
+// Rows need only be aligned to their elements, which can be smaller than a word.
+template <class Word> TOPS_INLINE Word read_word(const std::byte* from) {
+  Word value;
+  std::memcpy(&value, from, sizeof(value));
+  return value;
 }
 
-// Rows need only be aligned to their elements, which can be smaller than a word.
-template <class Value> TOPS_INLINE Value read_bytes(const std::byte* from) {
-  Value value;
-  std::memcpy(static_cast<void*>(&value), from, sizeof(value));
-  return value;
+template <class Element> TOPS_INLINE VectorOf<Element> read_vector(const std::byte* from) {
+  return load(reinterpret_cast<const Element*>(from));
 }
 
 // How rows of `width` elements, read as `dtype`, are cut into slabs and chains.
@@ -62,7 +61,9 @@ struct Layout {
     const int64_t used = arrange != nullptr ? vectors(slab) * kVectorBytes : bytes(slab);
     return std::max<int64_t>(ceil_div(used, word_bytes), 1);
   }
-  int64_t vectors(int64_t slab) const { return std::max<int64_t>(ceil_div(bytes(slab), kVectorBytes), 1); }
+  int64_t vectors(int64_t slab) const {
+    return std::max<int64_t>((bytes(slab) + kVectorBytes - 1) / kVectorBytes, 1);
+  }
   // How many states merge_slab may have to keep.
   int levels() const { return static_cast<int>(std::bit_width(static_cast<uint64_t>(slabs() - 1))); }
 

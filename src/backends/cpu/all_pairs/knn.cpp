@@ -1,4 +1,5 @@
 // knn: a heap of the best k for each query, whose worst entry is the scanner's limit.
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -8,17 +9,30 @@
 namespace tops::cpu::pairs {
 namespace {
 
-template <class T> struct Neighbour {
-  T key;
-  int64_t index;
-
-  // Better: the lower key, with NaN last, and then the lower index.
-  bool operator<(const Neighbour& other) const {
-    if (key < other.key) return true;
-    if (key > other.key) return false;
-    if (std::isnan(key) != std::isnan(other.key)) return std::isnan(other.key);
-    return index < other.index;
+// A key and an index as one number, of which the lower is better: the lower key, with NaN last, and then the
+// lower index. Comparing those takes no branch, where a heap would mispredict every other one.
+class Neighbour {
+ public:
+  Neighbour(double key, int64_t index) {
+    const uint64_t bits = std::isnan(key) ? ~kSign : std::bit_cast<uint64_t>(key);
+    rank_ = Rank{(bits & kSign) != 0 ? ~bits : bits | kSign} << 64 | static_cast<uint64_t>(index);
   }
+
+  double key() const {
+    const auto high = static_cast<uint64_t>(rank_ >> 64);
+    if (high == ~uint64_t{0}) return std::numeric_limits<double>::quiet_NaN();
+    return std::bit_cast<double>((high & kSign) != 0 ? high & ~kSign : ~high);
+  }
+  int64_t index() const { return static_cast<int64_t>(rank_); }
+
+  // The zeros of one search all have one sign, so they tie.
+  bool operator<(const Neighbour& other) const { return rank_ < other.rank_; }
+
+ private:
+  using Rank = __uint128_t;
+  static constexpr uint64_t kSign = uint64_t{1} << 63;
+
+  Rank rank_;
 };
 
 struct Request {
@@ -35,7 +49,7 @@ template <class T> class Searcher final : Collector<T> {
   Searcher(const Request& request, int64_t band_rows, Scratch& scratch)
       : request_(&request),
         scanner_(request.problem, band_rows, scratch),
-        heaps_(scratch.take<Neighbour<T>>(band_rows * request.k)),
+        heaps_(scratch.take<Neighbour>(band_rows * request.k)),
         sizes_(scratch.take<int64_t>(band_rows)) {}
 
   int64_t block_columns() const { return scanner_.block_columns(); }
@@ -50,22 +64,22 @@ template <class T> class Searcher final : Collector<T> {
   void search(Range base) { scanner_.scan(band_, base, *this); }
 
   void absorb(const Searcher& other, int64_t query) {
-    const Neighbour<T>* theirs = other.heap(query);
+    const Neighbour* theirs = other.heap(query);
     for (int64_t n = 0; n < other.size(query); ++n) insert(query, theirs[n]);
   }
 
   void write(int64_t query) {
     constexpr int64_t kChunk = 256;
     const Range all = {0, request_->k};
-    Neighbour<T>* best = heap(query);
+    Neighbour* best = heap(query);
     std::sort(best, best + all.count);
     for (int64_t first = 0; first < all.count; first += kChunk) {
       const Range chunk = all.part(first, kChunk);
       T distances[kChunk];
       int64_t indices[kChunk];
       for (int64_t n = 0; n < chunk.count; ++n) {
-        distances[n] = best[first + n].key * request_->problem.key_sign;
-        indices[n] = best[first + n].index;
+        distances[n] = static_cast<T>(best[first + n].key()) * request_->problem.key_sign;
+        indices[n] = best[first + n].index();
       }
       request_->distances.write({query, 1}, chunk, kNumberType<T>, distances, kChunk);
       request_->indices.write({query, 1}, chunk, TOPS_INT64, indices, kChunk);
@@ -73,20 +87,21 @@ template <class T> class Searcher final : Collector<T> {
   }
 
  private:
-  Neighbour<T>* heap(int64_t query) const { return heaps_ + (query - band_.first) * request_->k; }
+  Neighbour* heap(int64_t query) const { return heaps_ + (query - band_.first) * request_->k; }
   int64_t& size(int64_t query) const { return sizes_[query - band_.first]; }
 
   void offer(int64_t query, int64_t index, T key) override {
     if (request_->exclude_self && index == query) return;
     if (!insert(query, {key, index})) return;
     // Later rows have higher indices and lose a tie, so a crowd of duplicates need not be offered at all.
-    scanner_.set_limit(query, std::nextafter(heap(query)->key, -std::numeric_limits<T>::infinity()));
+    scanner_.set_limit(
+        query, std::nextafter(static_cast<T>(heap(query)->key()), -std::numeric_limits<T>::infinity()));
   }
 
   // True if the k best are now known, and changed.
-  bool insert(int64_t query, Neighbour<T> entry) {
+  bool insert(int64_t query, Neighbour entry) {
     const int64_t k = request_->k;
-    Neighbour<T>* best = heap(query);
+    Neighbour* best = heap(query);
     if (int64_t& filled = size(query); filled < k) {
       best[filled++] = entry;
       if (filled == k) std::make_heap(best, best + k);
@@ -106,7 +121,7 @@ template <class T> class Searcher final : Collector<T> {
 
   const Request* request_;
   Scanner<T> scanner_;
-  Neighbour<T>* heaps_;
+  Neighbour* heaps_;
   int64_t* sizes_;
   Range band_;
 };
@@ -148,7 +163,7 @@ template <class T> void search(Call call, const Request& request) {
   const int64_t queries = request.problem.x.count();
   const int64_t base_rows = request.problem.y.count();
   const int64_t threads = useful_threads(call, request.problem.terms());
-  const int64_t heaps_that_fit = kHeapBytes / int64_t{sizeof(Neighbour<T>)} / threads / request.k;
+  const int64_t heaps_that_fit = kHeapBytes / int64_t{sizeof(Neighbour)} / threads / request.k;
   const int64_t most_rows = std::clamp<int64_t>(heaps_that_fit, 1, max_scan_rows(request.problem));
 
   // Splitting the queries makes every worker read and pack the whole base, which only full bands repay.

@@ -22,7 +22,7 @@ template <class V, size_t Count> TOPS_INLINE formula::Sums<V> to_sums(std::array
 
 // Lane n in every lane.
 template <class T> TOPS_INLINE Vec<T> spread(const Vec<T>& x, int64_t n) {
-  return read_bytes<T>(reinterpret_cast<const std::byte*>(&x) + n * int64_t{sizeof(T)});
+  return read_word<T>(reinterpret_cast<const std::byte*>(&x) + n * int64_t{sizeof(T)});
 }
 
 template <class T> TOPS_INLINE Slice<T> spread(const Slice<T>& slice, int64_t n) {
@@ -33,6 +33,10 @@ template <class Metric, class T> struct MetricFold {
   using Word = T;
   using State = std::array<Vec<T>, Metric::kSums>;
   static constexpr bool kCostly = std::is_same_v<Metric, formula::Minkowski>;
+  static constexpr bool kReadsHalves =
+      std::is_same_v<T, float> &&
+      (std::is_same_v<Metric, formula::Dot> || std::is_same_v<Metric, formula::SqEuclidean> ||
+       std::is_same_v<Metric, formula::CosineSimilarity>);
 
   TOPS_INLINE static State to_state(Sums<T> sums) {
     State state;

@@ -1,6 +1,7 @@
 // The parts of the two kernels that do not depend on the fold: reading, turning and packing rows.
 #include "backends/cpu/all_pairs/pair_list.h"
 #include "backends/cpu/all_pairs/tiles.h"
+#include "backends/cpu/moves.h"
 
 namespace tops::cpu::pairs {
 namespace {
@@ -31,7 +32,7 @@ template <class Word> TOPS_INLINE void transpose(Square<Word>& square) {
 template <class Word> TOPS_INLINE Square<Word> read_across(const std::byte* const* rows, int64_t vector) {
   Square<Word> square;
   TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i) {
-    square[i] = read_bytes<Vec<Word>>(rows[i] + vector * kVectorBytes);
+    square[i] = read_vector<Word>(rows[i] + vector * kVectorBytes);
   }
   transpose<Word>(square);
   return square;
@@ -46,33 +47,53 @@ int64_t panel_bytes(const Layout& layout) { return layout.vectors(0) * kVectorBy
 
 Reader::Reader(const Layout& layout, Scratch& scratch)
     : layout_(layout),
+      needs_padding_(layout.width == 0 || layout.bytes(layout.slabs() - 1) % kVectorBytes != 0 ||
+                     layout.padding != 0),
       stride_((layout.vectors(0) + layout.padding) * kVectorBytes),
       buffer_(scratch.take<std::byte>(kMaxRows * stride_)) {}
 
+const std::byte* const* Reader::read_in_place(const Picks& picks, int64_t count, int64_t slab) {
+  const Rows& rows = *picks.rows;
+  if (needs_padding_ || !rows.is_plain(rows.dtype())) return nullptr;
+  const std::byte* start = rows.row(0) + slab * layout_.slab_elements * element_size(rows.dtype());
+  const int64_t row_bytes = rows.row_bytes();
+  if (picks.list != nullptr) {
+    for (int64_t n = 0; n < kMaxRows; ++n) lines_[n] = start + picks.list[std::min(n, count - 1)] * row_bytes;
+  } else {
+    const int64_t step = picks.step * row_bytes;
+    start += picks.first * row_bytes;
+    for (int64_t n = 0; n < kMaxRows; ++n) lines_[n] = start + std::min(n, count - 1) * step;
+  }
+  count_ = 0;
+  return lines_.data();
+}
+
 const std::byte* const* Reader::read(const Picks& picks, int64_t count, int64_t slab) {
   if (picks.list == nullptr && picks == picks_ && count == count_ && slab == slab_) return lines_.data();
+  const bool as_they_are = picks.rows->dtype() == layout_.dtype && layout_.arrange == nullptr;
+  if (!as_they_are || read_in_place(picks, count, slab) == nullptr) read_copies(picks, count, slab);
   picks_ = picks;
   count_ = count;
   slab_ = slab;
-
-  const Rows& rows = *picks.rows;
-  const int64_t bytes = layout_.bytes(slab);
-  const bool needs_padding = bytes == 0 || bytes % kVectorBytes != 0 || layout_.padding != 0;
-  if (rows.is_plain(layout_.dtype) && !needs_padding && layout_.arrange == nullptr) {
-    const int64_t skipped = layout_.elements(slab).first * element_size(layout_.dtype);
-    for (int64_t n = 0; n < count; ++n) lines_[n] = rows.row(picks[n]) + skipped;
-  } else if (picks.step == 1) {
-    copy(rows, {picks.first, count}, slab, 0);
-    for (int64_t n = 0; n < count; ++n) lines_[n] = buffer_ + n * stride_;
-  } else {
-    for (int64_t n = 0; n < count; ++n) {
-      const bool again = n > 0 && picks[n] == picks[n - 1];
-      if (!again) copy(rows, {picks[n], 1}, slab, n);
-      lines_[n] = again ? lines_[n - 1] : buffer_ + n * stride_;
-    }
-  }
-  std::fill(lines_.begin() + count, lines_.end(), lines_[count - 1]);
   return lines_.data();
+}
+
+void Reader::read_copies(const Picks& picks, int64_t count, int64_t slab) {
+  if (picks.step == 1) copy(*picks.rows, {picks.first, count}, slab, 0);
+  for (int64_t n = 0; n < kMaxRows; ++n) {
+    const bool again = n >= count || (n > 0 && picks[n] == picks[n - 1]);
+    if (!again && picks.step != 1) copy(*picks.rows, {picks[n], 1}, slab, n);
+    lines_[n] = again ? lines_[n - 1] : buffer_ + n * stride_;
+  }
+}
+
+void Reader::prefetch(const Rows& rows, Range range, int64_t slab) const {
+  if (!rows.is_plain(rows.dtype())) return;
+  const Range elements = layout_.elements(slab);
+  const int64_t size = element_size(rows.dtype());
+  for (int64_t n = range.first; n < range.end(); ++n) {
+    cpu::prefetch(rows.row(n), elements.count * size, elements.first * size);
+  }
 }
 
 void Reader::copy(const Rows& rows, Range range, int64_t slab, int64_t slot) {
@@ -136,6 +157,7 @@ void PackedBlock::pack(const Rows& y, Range range, int64_t slab) {
 
 template <class Word> void PackedBlock::pack_words(const Rows& y) {
   const int64_t vectors = layout_.vectors(slab_);
+  const int64_t share = std::min(kLanes<Word> * y.row_bytes() / vectors, kLanes<Word> * kVectorBytes);
   const int64_t word_step = layout_.chains == 1 ? kPanelRowBytes : chain_bytes_;
   const int64_t vector_step = layout_.chains == 1 ? kLanes<Word> * kPanelRowBytes : kPanelRowBytes;
   for (int64_t group = 0; group * kLanes<Word> < range_.count; ++group) {
@@ -144,8 +166,12 @@ template <class Word> void PackedBlock::pack_words(const Rows& y) {
     std::byte* to = data_ + group / kPanelVectors * panel_bytes_ + group % kPanelVectors * kVectorBytes;
     for (int64_t vector = 0; vector < vectors; ++vector, to += vector_step) {
       const Square<Word> square = read_across<Word>(lines, vector);
-      TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i)
-          store(reinterpret_cast<Word*>(to + i * word_step), square[i]);
+      TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i) {
+        store(reinterpret_cast<Word*>(to + i * word_step), square[i]);
+      }
+      // Reading down the columns defeats the hardware's prefetching.
+      if (y.is_plain(y.dtype()) && layout_.slabs() == 1)
+        prefetch(y.row(rows.first), share, kLanes<Word> * y.row_bytes() + vector * share);
     }
   }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/cpu/all_pairs/reader.h"
+#include "backends/cpu/moves.h"
 
 namespace tops::cpu::pairs {
 
@@ -35,26 +36,31 @@ template <class Fold> TOPS_INLINE Fold fold_for_pair(const Fold& fold, int64_t n
   return fold;
 }
 
-// A chain in each lane. Several pairs run together to hide the latency of a step.
-template <class Fold>
-typename Fold::State fold_along(const Fold& fold, const std::byte* const* x, const std::byte* const* y,
-                                int64_t count, int64_t vectors) {
-  using V = Vec<typename Fold::Word>;
-  constexpr int kTogether = kIsCostly<Fold> ? 1 : std::min(V::kLanes, 4);
-  typename Fold::State done[V::kLanes];
+// A chain in each lane. Several pairs run together to hide the latency of a step. The rows of y hold elements
+// of type Y, and the memory that lies `ahead` bytes on from them is asked for meanwhile.
+template <class Y, class Fold>
+[[gnu::noinline, gnu::flatten]] typename Fold::State fold_along(const Fold fold, const std::byte* const* x,
+                                                                const std::byte* const* y, int64_t count,
+                                                                int64_t vectors, int64_t ahead) {
+  using Word = typename Fold::Word;
+  constexpr int kTogether = kIsCostly<Fold> ? 1 : std::min<int>(kLanes<Word>, 4);
+  typename Fold::State done[kLanes<Word>];
   int64_t first = 0;
   TOPS_ROLLED for (; first < count; first += kTogether) {
     typename Fold::State states[kTogether];
     TOPS_UNROLL for (auto& state : states) state = zero_state<Fold>();
-    for (int64_t at = 0; at < vectors * kVectorBytes; at += kVectorBytes) {
+    for (int64_t at = 0; at < vectors * kLanes<Word>; at += kLanes<Word>) {
       TOPS_UNROLL for (int n = 0; n < kTogether; ++n) {
+        const std::byte* from = y[first + n] + at * int64_t{sizeof(Y)};
+        prefetch(from, 1, ahead);
         states[n] = fold_for_pair(fold, first + n)
-                        .step(states[n], read_bytes<V>(x[first + n] + at), read_bytes<V>(y[first + n] + at));
+                        .step(states[n], read_vector<Word>(x[first + n] + at * int64_t{sizeof(Word)}),
+                              read_vector<Y>(from));
       }
     }
     TOPS_UNROLL for (int n = 0; n < kTogether; ++n) done[first + n] = states[n];
   }
-  TOPS_ROLLED for (; first < V::kLanes; ++first) done[first] = done[count - 1];
+  TOPS_ROLLED for (; first < kLanes<Word>; ++first) done[first] = done[count - 1];
   return merge_lanes<Fold>(done);
 }
 
@@ -73,8 +79,7 @@ class PairList {
     typename Fold::State waiting[kMaxLevels];
     for (int64_t slab = 0, slabs = layout_.slabs();; ++slab) {
       const bool last = slab + 1 == slabs;
-      const auto part =
-          fold_along(fold, x_lines(pairs, slab), y_lines(pairs, slab), pairs.count, layout_.vectors(slab));
+      const auto part = fold_slab(fold, pairs, slab);
       const auto state = merge_slab<Fold>(part, slab, last, waiting, 1);
       if (last) return state;
     }
@@ -89,6 +94,23 @@ class PairList {
 
  private:
   static constexpr int kMaxLevels = 64;
+
+  template <class Fold> typename Fold::State fold_slab(const Fold& fold, const Pairs& pairs, int64_t slab) {
+    using Word = typename Fold::Word;
+    const std::byte* const* x = x_lines(pairs, slab);
+    const int64_t vectors = layout_.vectors(slab);
+    const int64_t ahead = pairs.y.step * kLanes<Word> * pairs.y.rows->row_bytes();
+    // Converting as it goes is what lets a cheap fold keep up with memory.
+    if constexpr (requires { requires Fold::kReadsHalves; }) {
+      const tops_dtype dtype = pairs.y.rows->dtype();
+      const bool halves = dtype == TOPS_FLOAT16 || dtype == TOPS_BFLOAT16;
+      if (const std::byte* const* y = halves ? y_.read_in_place(pairs.y, pairs.count, slab) : nullptr) {
+        const auto along = dtype == TOPS_FLOAT16 ? fold_along<Float16, Fold> : fold_along<BFloat16, Fold>;
+        return along(fold, x, y, pairs.count, vectors, ahead);
+      }
+    }
+    return fold_along<Word>(fold, x, y_lines(pairs, slab), pairs.count, vectors, ahead);
+  }
 
   // For rows that are a single chain: they are turned, and each pair keeps to its lane.
   template <class Fold> typename Fold::State fold_across(const Fold& fold, const Pairs& pairs) {

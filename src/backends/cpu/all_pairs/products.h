@@ -18,18 +18,23 @@ inline constexpr bool kHasFastProducts = true;
 
 // Two int16 in each word.
 TOPS_INLINE Vec<int32_t> add_short_products(Vec<int32_t> sum, Vec<int32_t> x, Vec<int32_t> y) {
-  using Batch = Vec<int32_t>::Batch;
-#if defined(TOPS_AVX512)
-  return sum + Batch(_mm512_madd_epi16(x.raw, y.raw));
-#elif defined(TOPS_AVX2)
-  return sum + Batch(_mm256_madd_epi16(x.raw, y.raw));
-#elif defined(TOPS_SSE2)
-  return sum + Batch(_mm_madd_epi16(x.raw, y.raw));
-#else
+#ifdef TOPS_NEON
   const int16x8_t a = vreinterpretq_s16_s32(x.raw);
   const int16x8_t b = vreinterpretq_s16_s32(y.raw);
-  return sum + Batch(vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+  const int32x4_t result =
+      vaddq_s32(sum.raw, vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+#else
+#if defined(TOPS_AVX512)
+  auto result = _mm512_add_epi32(sum.raw, _mm512_madd_epi16(x.raw, y.raw));
+#elif defined(TOPS_AVX2)
+  auto result = _mm256_add_epi32(sum.raw, _mm256_madd_epi16(x.raw, y.raw));
+#else
+  auto result = _mm_add_epi32(sum.raw, _mm_madd_epi16(x.raw, y.raw));
 #endif
+  // Without this GCC does all of a tile's products before any of its sums, and runs out of registers.
+  asm("" : "+v"(result));
+#endif
+  return Vec<int32_t>::Batch(result);
 }
 
 #ifdef TOPS_AVX512

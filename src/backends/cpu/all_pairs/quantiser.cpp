@@ -35,7 +35,10 @@ const float* floats(const std::byte* line) { return reinterpret_cast<const float
 Quantised::Quantised(int64_t rows, int64_t words_in_row, Scratch& scratch) : words(words_in_row) {
   const int64_t padded = round_up(rows, kWidth);
   q = scratch.take<int32_t>(padded * words);
-  for (float** array : {&scale, &error, &norm, &squared}) *array = scratch.take<float>(padded);
+  for (float** array : {&scale, &error, &norm, &squared}) {
+    *array = scratch.take<float>(padded);
+    std::fill_n(*array, padded, 0.0F);
+  }
 }
 
 Quantiser::Quantiser(int64_t width, int per_word, bool normalise, Scratch& scratch)
@@ -53,8 +56,8 @@ Quantiser::Quantiser(int64_t width, int per_word, bool normalise, Scratch& scrat
 
 Vec<float> Quantiser::inverse_lengths(const std::byte* const* lines) const {
   if (!normalise_) return 1;
-  const V squared =
-      fold_along(MetricFold<formula::Dot, float>{}, lines, lines, kWidth, padded_width_ / kWidth)[0];
+  const V squared = fold_along<float>(MetricFold<formula::Dot, float>{}, lines, lines, kWidth,
+                                      padded_width_ / kWidth, 0)[0];
   return select(squared >= kSmallest * kSmallest && squared <= kLargest * kLargest, 1 / sqrt(squared),
                 V(kNaN));
 }
@@ -81,14 +84,15 @@ void Quantiser::quantise(const Rows& rows, Range range, bool centred, int bias, 
     const Range group = range.part(range.first + first, kWidth);
     const std::byte* const* lines = reader_.read(Picks::run(rows, group.first), group.count, 0);
     const float* centre = centred ? centre_ : origin_;
-    per_word_ == 4 ? quantise_group<4>(lines, centre, bias, to, first)
-                   : quantise_group<2>(lines, centre, bias, to, first);
+    const Picks next = Picks::run(rows, group.end());
+    per_word_ == 4 ? quantise_group<4>(lines, centre, bias, to, first, next)
+                   : quantise_group<2>(lines, centre, bias, to, first, next);
   }
 }
 
 template <int PerWord>
 void Quantiser::quantise_group(const std::byte* const* lines, const float* centre, int bias, Quantised& to,
-                               int64_t first) const {
+                               int64_t first, const Picks& next) const {
   const int64_t width = padded_width_;
   const V factors = inverse_lengths(lines);
   const auto element = [&](int64_t n, int64_t k) {
@@ -121,6 +125,7 @@ void Quantiser::quantise_group(const std::byte* const* lines, const float* centr
   constexpr int kBits = 32 / PerWord;
   for (int64_t n = 0; n < kWidth; ++n) {
     auto* words = reinterpret_cast<uint32_t*>(to.q + (first + n) * to.words);
+    if (next[n] < next.rows->count()) reader_.prefetch(*next.rows, {next[n], 1}, 0);
     V lost[2] = {0, 0};
     for (int64_t k = 0; k < width; k += PerWord * kWidth, words += kWidth) {
       Vec<uint32_t> word = 0;

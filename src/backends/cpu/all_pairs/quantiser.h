@@ -43,7 +43,7 @@ class Quantiser {
   V inverse_lengths(const std::byte* const* lines) const;
   template <int PerWord>
   void quantise_group(const std::byte* const* lines, const float* centre, int bias, Quantised& to,
-                      int64_t first) const;
+                      int64_t first, const Picks& next) const;
 
   int64_t width_;
   int64_t padded_width_;

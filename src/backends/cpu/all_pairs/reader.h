@@ -17,13 +17,20 @@ class Reader {
   // zeros. All kMaxRows entries can be read, so that kernels need no edge case: the last row is repeated.
   const std::byte* const* read(const Picks& picks, int64_t count, int64_t slab);
 
+  // The same for rows in their own type, or null unless they are plain and need no padding.
+  const std::byte* const* read_in_place(const Picks& picks, int64_t count, int64_t slab);
+
+  void prefetch(const Rows& rows, Range range, int64_t slab) const;
+
   // Whether Layout::arrange has taken every row so far.
   bool all_arranged() const { return all_arranged_; }
 
  private:
+  void read_copies(const Picks& picks, int64_t count, int64_t slab);
   void copy(const Rows& rows, Range range, int64_t slab, int64_t slot);
 
   Layout layout_;
+  bool needs_padding_;
   int64_t stride_;
   std::byte* buffer_;
   std::array<const std::byte*, kMaxRows> lines_ = {};

@@ -22,10 +22,11 @@ class Rows {
   int64_t count() const { return count_; }
   int64_t width() const { return width_; }
 
-  // Whether each row is a run of `type`, and the rows are evenly spaced. Only then do the next two mean
+  // Whether each row is a run of `type`, and the rows are evenly spaced. Only then do the next three mean
   // anything.
   bool is_plain(tops_dtype type) const { return plain_ && type == dtype(); }
   int64_t row_stride() const { return corner_.row_stride; }
+  int64_t row_bytes() const { return row_bytes_; }
   std::byte* row(int64_t index) const { return corner_.data + index * row_bytes_; }
 
   // Copies part of the matrix to or from memory of another type, whose rows are `stride` elements apart.

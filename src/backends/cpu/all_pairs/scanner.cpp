@@ -7,6 +7,23 @@
 
 namespace tops::cpu::pairs {
 
+namespace {
+
+// Values are looked at this many at a time.
+constexpr int kRunVectors = 4;
+template <class T> constexpr int64_t kRun = kRunVectors* kLanes<T>;
+
+// A bit for each value of a run whose key is not above the limit. Mostly there are none.
+template <class T> TOPS_INLINE uint64_t not_above(const T* values, T sign, T limit) {
+  const auto above = [&](int v) { return load(values + v * kLanes<T>) * sign > limit; };
+  if (all(above(0) && above(1) && above(2) && above(3))) return 0;
+  uint64_t bits = 0;
+  TOPS_UNROLL for (int v = 0; v < kRunVectors; ++v) bits |= (!above(v)).bits() << (v * kLanes<T>);
+  return bits;
+}
+
+}  // namespace
+
 int64_t max_scan_rows(const Problem& problem) {
   constexpr int64_t kElements = 1 << 20;  // the filter keeps a narrow copy of the band
   return std::clamp<int64_t>(kElements / std::max<int64_t>(problem.width(), 1), kMaxBlockRows / 2,
@@ -20,8 +37,9 @@ Scanner<T>::Scanner(const Problem& problem, int64_t band_rows, Scratch& scratch)
       shape_(scorer_->block_shape()),
       filter_(make_filter(problem, band_rows, shape_, scratch)),
       limits_(scratch.take<T>(band_rows)) {
-  const int64_t block_size = shape_.rows * round_up(shape_.columns, kLanes<T>);
+  const int64_t block_size = shape_.rows * round_up(shape_.columns, kRun<T>);
   values_ = scratch.take<T>(block_size);
+  std::fill_n(values_, block_size, T{0});
   if (problem.result != problem.compute) {
     rounded_ = scratch.take<std::byte>(block_size * dtype_size(problem.result));
   }
@@ -75,18 +93,18 @@ template <class T> bool Scanner<T>::scan_filtered(Range x, Range y, Collector<T>
 }
 
 template <class T> void Scanner<T>::scan_exactly(Range x, Range y, Collector<T>& collector) {
-  const int64_t stride = round_up(y.count, kLanes<T>);
+  const int64_t stride = round_up(y.count, kRun<T>);
   const T sign = problem_->key_sign;
   scorer_->score_block(x, y, values_, stride);
   round_to_result(x.count * stride);
   for (int64_t i = x.first; i < x.end(); ++i) {
     const T* values = values_ + (i - x.first) * stride;
     const T& limit = limits_[i - band_.first];
-    for (int64_t column = 0; column < y.count; column += kLanes<T>) {
-      const uint64_t beyond = (load(values + column) * sign > limit).bits();
-      for (uint64_t hits = ~beyond & first_lanes<T>(y.count - column); hits != 0; hits &= hits - 1) {
-        const int64_t hit = column + std::countr_zero(hits);
-        collector.offer(i, y.first + hit, values[hit] * sign);
+    for (int64_t column = 0; column < y.count; column += kRun<T>) {
+      uint64_t open = not_above(values + column, sign, limit);
+      for (; open != 0 && column + std::countr_zero(open) < y.count; open &= open - 1) {
+        const int64_t j = column + std::countr_zero(open);
+        if (!(values[j] * sign > limit)) collector.offer(i, y.first + j, values[j] * sign);
       }
     }
   }

@@ -31,8 +31,8 @@ inline constexpr int64_t kPanelRowBytes = kPanelVectors * kVectorBytes;
 
 // The micro-kernel, for the first `Vectors` vectors of a panel. The rows of `tile` are kPanelVectors apart.
 template <int Vectors, class Fold>
-[[gnu::noinline]] void fold_tile(const Fold fold, const std::byte* const* strip, const Panel panel,
-                                 typename Fold::State* __restrict tile) {
+[[gnu::noinline, gnu::flatten]] void fold_tile(const Fold fold, const std::byte* const* strip,
+                                               const Panel panel, typename Fold::State* __restrict tile) {
   using Word = typename Fold::Word;
   constexpr int kRows = strip_rows<Fold>();
   const int64_t end = panel.words * int64_t{sizeof(Word)};
@@ -44,9 +44,9 @@ template <int Vectors, class Fold>
     int64_t at = chain * int64_t{sizeof(Word)};
     do {
       Vec<Word> y[Vectors];
-      TOPS_UNROLL for (int v = 0; v < Vectors; ++v) y[v] = read_bytes<Vec<Word>>(words + v * kVectorBytes);
+      TOPS_UNROLL for (int v = 0; v < Vectors; ++v) y[v] = read_vector<Word>(words + v * kVectorBytes);
       TOPS_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Vec<Word> x = read_bytes<Word>(strip[r] + at);
+        const Vec<Word> x = read_word<Word>(strip[r] + at);
         TOPS_UNROLL for (int v = 0; v < Vectors; ++v) states[r][v] = fold.step(states[r][v], x, y[v]);
       }
       words += kPanelRowBytes;
@@ -108,8 +108,9 @@ template <class Fold> class Tiles {
   void forget() { packed_.forget(); }
   bool all_arranged() const { return strips_.all_arranged() && packed_.all_arranged(); }
 
-  // Calls sink(row, column, state) for each vector of pairs, counting from the corner of the block. Each
-  // row's columns come in rising order. Lanes past the last column repeat it.
+  // Calls sink(row, column, states) for each row of each tile, counting from the corner of the block. Each
+  // row's columns come in rising order. There are always kPanelVectors states: past the last column, lanes
+  // repeat it and whole states are zero.
   template <class Sink>
   void fold(const Fold& fold, const Rows& x, Range rows, const Rows& y, Range columns, Sink sink) {
     const int64_t vectors = ceil_div(columns.count, kWidth);
@@ -119,16 +120,17 @@ template <class Fold> class Tiles {
       for (int64_t row = 0; row < rows.count; row += kRows) {
         const int64_t height = std::min<int64_t>(kRows, rows.count - row);
         const std::byte* const* strip = strips_.read(Picks::run(x, rows.first + row), height, slab);
+        // The first chain touches every line of a strip, too fast for the hardware to fetch them.
+        strips_.prefetch(x, Range{0, x.count()}.part(rows.first + row + kRows, kRows), slab);
         for (int64_t vector = 0; vector < vectors; vector += kPanelVectors) {
           const int64_t width = std::min<int64_t>(kPanelVectors, vectors - vector);
+
           State tile[kRows * kPanelVectors];
           fold_panel(fold, strip, packed_.panel(vector / kPanelVectors), width, tile);
           if (slabs_ > 1) merge_tile(tile, height, width, slab, waiting_ + row * vectors + vector, vectors);
           if (!last) continue;
           TOPS_ROLLED for (int64_t r = 0; r < height; ++r) {
-            TOPS_ROLLED for (int64_t v = 0; v < width; ++v) {
-              sink(row + r, (vector + v) * kWidth, tile[r * kPanelVectors + v]);
-            }
+            sink(row + r, vector * kWidth, tile + r * kPanelVectors);
           }
         }
       }
@@ -139,6 +141,7 @@ template <class Fold> class Tiles {
   static void fold_panel(const Fold& fold, const std::byte* const* strip, Panel panel, int64_t width,
                          State* tile) {
     if (width == kPanelVectors) return fold_tile<kPanelVectors>(fold, strip, panel, tile);
+    std::fill_n(tile, kRows * kPanelVectors, zero_state<Fold>());
     TOPS_ROLLED for (int64_t v = 0; v < width; ++v, panel.data += kVectorBytes) {
       fold_tile<1>(fold, strip, panel, tile + v);
     }
