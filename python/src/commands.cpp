@@ -74,7 +74,11 @@ CommandRef Attributes::create_command(const char* op) const {
   check(tops_command_create(op, attrs_.data(), static_cast<int32_t>(attrs_.size()), &created));
   const std::shared_ptr<tops_command> command(created, tops_command_release);
   if (backend_ == nullptr) return command;
-  check(tops_command_with_backend(command.get(), backend_, &created));
+  try {
+    check(tops_command_with_backend(command.get(), backend_, &created));
+  } catch (nb::python_error& error) {
+    fail_within(error, op);
+  }
   return std::shared_ptr<tops_command>(created, tops_command_release);
 }
 

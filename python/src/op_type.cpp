@@ -60,7 +60,10 @@ nb::object make_type() {
       {"__dictoffset__", T_PYSSIZET, offsetof(OpObject, dict), READONLY, nullptr},
       {}};
   static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
+  // dir() and functools.wraps read `__dict__`.
+  static PyGetSetDef properties[] = {{"__dict__", PyObject_GenericGetDict, nullptr, nullptr, nullptr}, {}};
   PyType_Slot slots[] = {{Py_tp_members, members},
+                         {Py_tp_getset, properties},
                          {Py_tp_methods, methods},
                          {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
                          {Py_tp_dealloc, reinterpret_cast<void*>(destroy)},

@@ -2,8 +2,6 @@
 
 #include <tensorops/io.h>
 
-#include <algorithm>
-
 #include "buffer.h"
 #include "dlpack.h"
 #include "gil.h"
@@ -15,9 +13,7 @@ namespace {
 
 PyObject* tensor_type = nullptr;
 
-int32_t rank_of(const std::vector<int64_t>& dims) {
-  return static_cast<int32_t>(std::min<size_t>(dims.size(), INT32_MAX));
-}
+int32_t rank_of(const std::vector<int64_t>& dims) { return static_cast<int32_t>(dims.size()); }
 
 // Takes both f(2, 3) and f((2, 3)).
 template <auto kView> Tensor view_with_dims(const Tensor& self, const nb::args& given) {
@@ -113,6 +109,7 @@ void bind_methods(nb::class_<Tensor>& type) {
       .def("item", in_python("item"), "The only element, as a Python number.")
       .def("__getitem__", in_python("index"))
       .def("__iter__", in_python("rows"))
+      .def("__contains__", in_python("contains"))
       .def("__len__", in_python("length"))
       .def("__bool__", in_python("as_bool"))
       .def("__int__", in_python("as_int"))

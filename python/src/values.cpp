@@ -4,16 +4,36 @@
 #include <string_view>
 
 namespace tops::python {
+namespace {
 
-bool is_numpy(nb::handle object, const char* name) {
+// Far more than any list of axes, extents or sections, so that only an iterator with no end meets it.
+constexpr size_t kMostIntegers = size_t{1} << 20;
+
+bool derives_from_numpy(nb::handle type, const char* name) {
   const nb::handle numpy = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy");
   if (!numpy.is_valid()) return false;
-  const nb::object type = nb::getattr(numpy, name, nb::none());
-  return type.is_type() && PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
+  const nb::object base = nb::getattr(numpy, name, nb::none());
+  return base.is_type() && PyType_IsSubtype(reinterpret_cast<PyTypeObject*>(type.ptr()),
+                                            reinterpret_cast<PyTypeObject*>(base.ptr())) != 0;
 }
+
+nb::object spelling_of_dtype(nb::handle object) {
+  if (!object.is_type()) return nb::str(object);
+  if (!derives_from_numpy(object, "generic")) return object.attr("__name__");
+  try {
+    return nb::str(nb::module_::import_("numpy").attr("dtype")(object));  // longlong is an int64 too
+  } catch (nb::python_error& cause) {
+    fail_from(cause, TOPS_ERROR_TYPE, "this is no element type");
+  }
+}
+
+}  // namespace
+
+bool is_numpy(nb::handle object, const char* name) { return derives_from_numpy(object.type(), name); }
 
 nb::object plain_number(nb::handle object) {
   if (is_number(object) || !is_numpy(object, "generic")) return nb::borrow(object);
+  if (is_numpy(object, "floating")) return nb::float_(object);  // a long double's item is itself
   // A date's item may be an int too.
   const bool numeric =
       is_numpy(object, "bool_") || (is_numpy(object, "number") && !is_numpy(object, "timedelta64"));
@@ -34,9 +54,19 @@ int64_t read_integer(nb::handle object) {
 }
 
 std::vector<int64_t> read_integers(nb::handle object) {
-  if (PyLong_Check(object.ptr()) || !nb::isinstance<nb::iterable>(object)) return {read_integer(object)};
+  if (PyLong_Check(object.ptr())) return {read_integer(object)};
+  // An array of rank 0 has `__iter__` but refuses it, so only trying tells.
+  const nb::object items = nb::steal(PyObject_GetIter(object.ptr()));
+  if (!items.is_valid()) {
+    if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
+    PyErr_Clear();
+    return {read_integer(object)};
+  }
   std::vector<int64_t> values;
-  for (const nb::handle item : object) values.push_back(read_integer(item));
+  for (const nb::handle item : items) {
+    if (values.size() == kMostIntegers) fail(TOPS_ERROR_SHAPE, "there are too many integers");
+    values.push_back(read_integer(item));
+  }
   return values;
 }
 
@@ -56,7 +86,7 @@ const char* read_text(nb::handle object) {
 
 tops_dtype read_dtype(nb::handle object) {
   constexpr std::string_view kTorch = "torch.";
-  const nb::object spelling = object.is_type() ? object.attr("__name__") : nb::object(nb::str(object));
+  const nb::object spelling = spelling_of_dtype(object);
   const char* name = read_text(spelling);
   if (std::string_view(name).starts_with(kTorch)) name += kTorch.size();
   tops_dtype dtype = TOPS_DTYPE_NONE;

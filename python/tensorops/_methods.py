@@ -27,7 +27,8 @@ def to(x: Tensor, device: str) -> Tensor:
     if target.device == x.device:
         return x
     moved: Tensor = ops.copy(x, out=empty(x.shape, x.dtype, device))
-    default_stream(x.device).wait()
+    # The copy is queued on the side that is not the CPU, and uses the CPU's memory until it ends.
+    (target if x.device == "cpu" else default_stream(x.device)).wait()
     return moved
 
 
@@ -42,7 +43,7 @@ def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
 
 
 def _position(key: Any, axis: int, extent: int) -> int:
-    if isinstance(key, bool) or not hasattr(key, "__index__") or getattr(key, "ndim", 0):
+    if isinstance(key, bool) or not hasattr(key, "__index__") or getattr(key, "ndim", 0) != 0:
         raise TypeError(f"an index is an integer, a slice, ... or None, not {type(key).__name__}")
     position = operator.index(key)
     if not -extent <= position < extent:
@@ -87,6 +88,11 @@ def rows(x: Tensor) -> Iterator[Tensor]:
     return (x[i] for i in range(length(x)))
 
 
+def contains(x: Tensor, value: object) -> bool:
+    """Python's own search would compare each row by identity, and never find one."""
+    raise TypeError("`in` does not search a tensor; compare with ops.equal")
+
+
 def _require_elements(x: Tensor) -> None:
     if x.is_shape_only:
         raise Error("the tensor has no elements, only a shape", ErrorCode.ARGUMENT)
@@ -128,7 +134,9 @@ def as_array(x: Tensor, dtype: object = None, copy: bool | None = None) -> objec
             raise Error("NumPy has no bfloat16; ask for a copy with dtype='float32'", ErrorCode.TYPE)
         x, copy = ops.cast(x, dtype="float32"), None
     numpy = importlib.import_module("numpy")
-    return (numpy.array if copy else numpy.asarray)(memoryview(x), dtype)
+    if copy is None:  # which NumPy 1 does not take
+        return numpy.asarray(memoryview(x), dtype)
+    return numpy.array(memoryview(x), dtype, copy=copy)
 
 
 def _cells(x: Tensor, shorten: bool) -> Any:

@@ -2,7 +2,7 @@
 
 import keyword
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from inspect import Parameter, Signature
 
 from ._registry import Attribute, OpInfo, Slot
@@ -37,7 +37,7 @@ def _input_parameters(inputs: Sequence[Slot]) -> list[Parameter]:
     return parameters
 
 
-def _with_keywords(parameters: list[Parameter], info: OpInfo, options: dict[str, object]) -> Signature:
+def _with_keywords(parameters: list[Parameter], info: OpInfo, options: Mapping[str, object]) -> Signature:
     attributes = {spelling(a.name): Parameter.empty if a.required else a.default for a in info.attributes}
     parameters = [each for each in parameters if each.name not in attributes]
     for name, default in [*attributes.items(), *options.items()]:
