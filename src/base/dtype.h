@@ -4,6 +4,7 @@
 #include <tensorops/tensorops.h>
 
 #include <array>
+#include <bit>
 #include <cstdint>
 
 // Bit d is set if the type with code d is compiled in. CMake derives it from TENSOROPS_DTYPES.
@@ -51,6 +52,10 @@ constexpr bool is_unsigned(tops_dtype dtype) { return facts(dtype).category == C
 constexpr bool is_integer(tops_dtype dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 constexpr bool is_enabled(tops_dtype dtype) {
   return is_dtype(dtype) && ((TOPS_DTYPE_MASK >> dtype) & 1) != 0;
+}
+
+constexpr tops_dtype unsigned_of_size(int size) {
+  return TOPS_UINT8 + std::countr_zero(static_cast<unsigned>(size));
 }
 
 // Backends compute in these and take scalars in them, so they have loops for them in every build.

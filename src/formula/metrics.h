@@ -212,6 +212,11 @@ struct Mismatches : Metric {
   }
 };
 
+// For asking whether sums are out of range only where they are zero.
+template <class V> Sums<V> ones_for_zeros(Sums<V> s) {
+  return {select(s.a == 0, V(1), s.a), select(s.b == 0, V(1), s.b), select(s.c == 0, V(1), s.c)};
+}
+
 // The pass that finds what to divide a slice by.
 template <class M> struct Largest : Metric {
   enum { kSums = 2 };

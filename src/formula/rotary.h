@@ -1,4 +1,4 @@
-// Rotary embedding: a pair (a, b) turned through an angle.
+// Rotary embedding: a pair (a, b) turned through an angle. Needs metrics.h.
 #pragma once
 
 namespace tops {
@@ -11,6 +11,25 @@ struct Rotation {
   // The pair's gradient is (ga, gb) turned back. These are the tables'.
   template <class V> static V cos_gradient(V ga, V gb, V a, V b) { return fma(ga, a, gb * b); }
   template <class V> static V sin_gradient(V ga, V gb, V a, V b) { return fma(gb, a, -(ga * b)); }
+};
+
+// An angle as a 64-bit unsigned fraction of a turn. Whole quarter turns come off that exactly.
+struct Turn {
+  template <class U> static U quarters(U turn) { return (turn + (uint64_t(1) << 61)) >> 62; }
+  // At most an eighth of a turn either way, when read as signed.
+  template <class U> static U rest(U turn) { return turn - (quarters(turn) << 62); }
+  // In one unit: pi / 2^63.
+  template <class T> static T radians() {
+    return T(int64_t(7244019458077122842)) / T(uint64_t(1) << 62) / T(uint64_t(1) << 62);
+  }
+
+  // The cosine and sine of the whole angle, from those of its rest.
+  template <class V> static Pair<V> add_quarters(Pair<V> rest, V quarters) {
+    const auto odd = quarters == 1 || quarters == 3;
+    const V cos = select(odd, -rest.y, rest.x);
+    const V sin = select(odd, rest.x, rest.y);
+    return {select(quarters >= 2, -cos, cos), select(quarters >= 2, -sin, sin)};
+  }
 };
 
 }  // namespace formula

@@ -19,6 +19,14 @@ std::array<View, 2> rope_pairs(Call call, const tops_operand& x) {
   return views;
 }
 
+View stored_positions(const tops_operand& positions) {
+  View stored(positions);
+  for (int axis = 0; axis < positions.rank; ++axis) {
+    if (stored.strides[axis] == 0) stored.shape[axis] = 1;
+  }
+  return stored;
+}
+
 void rope_frequencies(double theta, int64_t pairs, std::span<uint64_t> frequencies) {
   const long double ratio =
       std::pow(static_cast<long double>(theta), -1.0L / static_cast<long double>(pairs));

@@ -10,27 +10,8 @@ namespace tops::cpu {
 namespace {
 
 using formula::Cast;
-
-template <class To> To from_exact(ExactNumber x) {
-  // Only a 64-bit integer leaves a remainder. Its rounded part can be just out of range, so half is added
-  // twice.
-  if (x.rest == 0) return Cast<To>::from(x.rounded, false);
-  const auto half = static_cast<uint64_t>(Cast<int64_t>::from(x.rounded / 2, false));
-  const uint64_t bits =
-      (x.rounded < 0x1p64 ? 2 * half : 0) + static_cast<uint64_t>(static_cast<int64_t>(x.rest));
-  return x.rounded < 0 ? Cast<To>::from(static_cast<int64_t>(bits), false) : Cast<To>::from(bits, false);
-}
-
-template <class Number> ExactNumber to_exact(Number x) {
-  if constexpr (std::is_integral_v<Number> && sizeof(Number) == 8) {
-    const auto low = static_cast<double>(static_cast<uint32_t>(x));
-    const double high = static_cast<double>(x >> 32) * 0x1p32;
-    const double rounded = high + low;
-    return {rounded, low - (rounded - high)};
-  } else {
-    return {static_cast<double>(x), 0.0};
-  }
-}
+using formula::from_exact;
+using formula::to_exact;
 
 template <class To, bool Saturate, class From> TOPS_INLINE void cast_block(To* to, const From* from) {
   constexpr int kLanes = Vec<float>::kLanes;

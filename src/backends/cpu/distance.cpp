@@ -1,8 +1,8 @@
 // The distance between matching slices, and its gradients.
+#include "backends/common/metric_call.h"
 #include "backends/cpu/formula_loop.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/map.h"
-#include "backends/cpu/metric_call.h"
 #include "backends/cpu/reduce.h"
 #include "layout/broadcast.h"
 
@@ -100,26 +100,6 @@ template <class M, class Lane> void forward_in(const Problem& p) {
   });
 }
 
-// The same bits as unsigned elements, as wide as the layout allows.
-void view_bits(View& x, View& y, AxisSet axes, const Dims& shape) {
-  const int size = dtype_size(x.operand()->dtype);
-  const int last = shape.rank() - 1;
-  const auto packs = [&](View& view) {
-    const int64_t per_word = 8 / size;
-    const auto whole = [&](int64_t count) { return count % per_word == 0; };
-    return view.shape.rank() > 0 && view.shape.back() == shape.back() && view.strides.back() == 1 &&
-           whole(shape.back()) && std::all_of(view.strides.begin(), view.strides.end() - 1, whole) &&
-           reinterpret_cast<uintptr_t>(address_of(*view.operand())) % 8 == 0;
-  };
-  const int width = last >= 0 && contains(axes, last) && packs(x) && packs(y) ? 8 : size;
-  for (View* view : {&x, &y}) {
-    view->reinterpret(TOPS_UINT8 + std::countr_zero(static_cast<unsigned>(width)));
-    if (width == size) continue;
-    view->shape.back() /= width / size;
-    for (int axis = 0; axis + 1 < view->shape.rank(); ++axis) view->strides[axis] /= width / size;
-  }
-}
-
 void bit_hamming(const Problem& p) {
   View x(p.x);
   View y(p.y);
@@ -198,8 +178,7 @@ template <class M> void backward_of(const Problem& p) {
 }
 
 template <class M> void count_differences(const Problem& p) {
-  if (exact_common(TOPS_FLOAT64, p.x.dtype) != TOPS_FLOAT64 ||
-      exact_common(TOPS_FLOAT64, p.y.dtype) != TOPS_FLOAT64) {
+  if (!float64_holds(p.x) || !float64_holds(p.y)) {
     fail(TOPS_ERROR_UNSUPPORTED, "float64 cannot tell all 64-bit integers apart");
   }
   forward_of<M>(p);

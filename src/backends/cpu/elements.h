@@ -12,8 +12,8 @@ namespace tops::cpu {
 
 using formula::BFloat16;
 using formula::Boolean;
+using formula::ExactNumber;
 using formula::Float16;
-using ExactNumber = formula::Exact<double>;
 
 // Calls visit(std::type_identity<T>) for each element type that this build has loops for, and for
 // ExactNumber.

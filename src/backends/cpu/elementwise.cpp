@@ -2,16 +2,14 @@
 #include "base/elementwise.h"
 
 #include <bit>
-#include <limits>
 
+#include "backends/common/formula_call.h"
 #include "backends/cpu/formula_loop.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/map.h"
 
 namespace tops::cpu {
 namespace {
-
-constexpr int kForward = -1;  // in place of the slot of the input whose gradient is wanted
 
 template <class Formula> constexpr ElementwiseSpec kSpec = {};
 
@@ -78,61 +76,25 @@ constexpr Elementwise kElementwise = {
     blocks_of<Formula, kForward>(),
     {blocks_of<Formula, 0>(), blocks_of<Formula, 1>(), blocks_of<Formula, 2>()}};
 
-// The operands of one loop, with constants in place of the absent ones.
-class Operands {
- public:
-  void add(const tops_operand* operand, Absent absent = Absent::Refused) {
-    absent_[count_] = absent;
-    list_[count_++] = operand;
-  }
-
-  void run(Call call, const ElementwiseSpec& spec, const BlocksByType& blocks, const tops_operand& output) {
-    const std::span<const tops_operand*> list(list_.data(), count_);
-    const tops_dtype type = working_type(spec.typing, list, output.dtype);
-    for (int i = 0; i < count_; ++i) {
-      if (list[i] != nullptr) continue;
-      // The infinities saturate to an integer type's limits.
-      constexpr double kInfinity = std::numeric_limits<double>::infinity();
-      values_[i] = absent_[i] == Absent::Zero ? 0 : absent_[i] == Absent::Lowest ? -kInfinity : kInfinity;
-      constants_[i] = scalar_operand(values_[i]);
-      list[i] = &constants_[i];
-    }
-    std::array<double, 3> attrs{};
-    for (int i = 0; i < call->op->attr_count; ++i) {
-      const tops_attr& attr = *call->attrs[i];
-      attrs[i] = attr.type == TOPS_ATTR_FLOAT ? attr.real : static_cast<double>(attr.integer);
-    }
-    map(call, {blocks[type], count_, type, spec.gives_bool() ? TOPS_BOOL : type}, list, output, attrs.data());
-  }
-
- private:
-  static constexpr int kMost = 5;  // a gradient, three inputs and the output
-  std::array<const tops_operand*, kMost> list_;
-  std::array<Absent, kMost> absent_;
-  std::array<double, kMost> values_;
-  std::array<tops_operand, kMost> constants_;
-  int count_ = 0;
-};
-
-void forward(Call call) {
+void run(Call call, int slot) {
   const auto& op = *static_cast<const Elementwise*>(call->data);
-  Operands operands;
-  for (int i = 0; i < call->input_count; ++i) operands.add(call.input(i), op.spec.inputs[i].absent);
-  operands.run(call, op.spec, op.forward, *call.output());
+  const FormulaCall formula(call, op.spec, slot);
+  std::array<double, 3> attrs{};
+  for (int i = 0; i < call->op->attr_count; ++i) {
+    const tops_attr& attr = *call->attrs[i];
+    attrs[i] = attr.type == TOPS_ATTR_FLOAT ? attr.real : static_cast<double>(attr.integer);
+  }
+  const Loop loop = {(slot == kForward ? op.forward : op.backward[slot])[formula.type],
+                     static_cast<int>(formula.inputs().size()), formula.type,
+                     op.spec.gives_bool() ? TOPS_BOOL : formula.type};
+  map(call, loop, formula.inputs(), formula.output, attrs.data());
 }
 
+void forward(Call call) { run(call, kForward); }
+
 void backward(Call call) {
-  const auto& op = *static_cast<const Elementwise*>(call->data);
   for (int slot = 0; slot < call->input_count; ++slot) {
-    if (call.input_grad(slot) == nullptr) continue;
-    const Gradient reads = op.spec.inputs[slot].gradient;
-    Operands operands;
-    operands.add(call.output_grad());
-    for (int i = 0; i < call->input_count; ++i) {
-      if ((reads & (kReadsX << i)) != 0) operands.add(call.input(i), op.spec.inputs[i].absent);
-    }
-    if ((reads & kReadsOutput) != 0) operands.add(call.output());
-    operands.run(call, op.spec, op.backward[slot], *call.input_grad(slot));
+    if (call.input_grad(slot) != nullptr) run(call, slot);
   }
 }
 

@@ -3,16 +3,9 @@
 
 #include <span>
 
-#include "base/call.h"
+#include "backends/common/kernel.h"
 
 namespace tops::cpu {
-
-template <void (*Forward)(Call)> constexpr tops_kernel kernel(const char* op) {
-  return {sizeof(tops_kernel), op, entry<Forward>, nullptr, nullptr};
-}
-template <void (*Forward)(Call), void (*Backward)(Call)> constexpr tops_kernel kernel(const char* op) {
-  return {sizeof(tops_kernel), op, entry<Forward>, entry<Backward>, nullptr};
-}
 
 std::span<const tops_kernel> cast_kernels();
 std::span<const tops_kernel> elementwise_kernels();

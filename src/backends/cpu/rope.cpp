@@ -1,4 +1,4 @@
-#include <numbers>
+
 
 #include "backends/cpu/convert.h"
 #include "backends/cpu/formula_loop.h"
@@ -21,27 +21,19 @@ struct Tables {
   const tops_operand* sin;
 };
 
-// The cosine and sine of a fraction of a turn, given in units of 2^-64. Whole quarter turns come off exactly,
-// and what is left is small enough that xsimd reduces it no further, so a lane does not depend on its
+// The rest of an angle is small enough that xsimd reduces it no further, so a lane does not depend on its
 // neighbours.
 formula::Pair<Vec<double>> cos_and_sin(Vec<uint64_t> turn) {
   using V = Vec<double>;
-  const Vec<uint64_t> quarters = (turn + (uint64_t{1} << 61)) >> 62;
-  const V rest = xsimd::to_float(reinterpret<int64_t>(turn - (quarters << 62)).raw);
-  const auto [sin, cos] = xsimd::sincos((rest * (std::numbers::pi * 0x1p-63)).raw);
-  const Mask<uint64_t> odd = (quarters & 1) != 0;
-  const Vec<uint64_t> cos_sign = ((quarters + 1) >> 1) << 63;
-  const Vec<uint64_t> sin_sign = (quarters >> 1) << 63;
-  return {as_float(select(odd, as_bits(V(sin)), as_bits(V(cos))) ^ cos_sign),
-          as_float(select(odd, as_bits(V(cos)), as_bits(V(sin))) ^ sin_sign)};
+  using Angle = formula::Turn;
+  const auto to_double = [](Vec<uint64_t> x) { return V(xsimd::to_float(reinterpret<int64_t>(x).raw)); };
+  const auto [sin, cos] = xsimd::sincos((to_double(Angle::rest(turn)) * Angle::radians<double>()).raw);
+  return Angle::add_quarters<V>({cos, sin}, to_double(Angle::quarters(turn)));
 }
 
-// One row for each position as it is stored: an axis that the caller has broadcast is not repeated.
+// One row for each position.
 Tables tables_from_positions(Call call, int64_t pairs, tops_dtype dtype) {
-  View given(*call.input(kPositions));
-  for (int axis = 0; axis < given.shape.rank(); ++axis) {
-    if (given.strides[axis] == 0) given.shape[axis] = 1;
-  }
+  View given = stored_positions(*call.input(kPositions));
   const tops_operand* positions = call.temporary(TOPS_UINT64, given.shape);
   copy(call, *positions, *given.operand());
   Dims shape = given.shape;

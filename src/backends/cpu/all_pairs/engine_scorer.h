@@ -13,6 +13,7 @@
 #include <limits>
 #include <optional>
 
+#include "backends/common/metric_call.h"
 #include "backends/cpu/all_pairs/bfloat_tiles.h"
 #include "backends/cpu/all_pairs/metric_fold.h"
 #include "backends/cpu/all_pairs/scorer.h"
@@ -68,8 +69,7 @@ struct OwnSumsOf<Method> {
 template <class T> class ZeroCheck {
  public:
   explicit ZeroCheck(const Problem& problem) {
-    const double power = problem.metric == MetricId::Minkowski ? problem.parameter : 2;
-    fold_.tiny = 2 * std::pow(std::numeric_limits<T>::min(), 1 / power) / std::numeric_limits<T>::epsilon();
+    fold_.tiny = underflow_bound<T>(problem.metric, problem.parameter);
   }
 
   bool trusts(PairList& list, const Rows& rows, Range range) {
@@ -240,8 +240,7 @@ template <class T, class Method> class EngineScorer final : public Scorer<T> {
 
   // Whether the sums are out of range only where they are zero, and rightly so.
   bool are_true_zeros(Sums<Lane> sums, Range y) {
-    const auto unless_zero = [](Vec<Lane> sum) { return select(sum == 0, Vec<Lane>(1), sum); };
-    return all(Metric::in_range(Sums<Lane>{unless_zero(sums.a), unless_zero(sums.b), unless_zero(sums.c)})) &&
+    return all(Metric::in_range(formula::ones_for_zeros(sums))) &&
            x_zeros_.trusts(list_, problem_.x, band_) && y_zeros_.trusts(list_, problem_.y, y);
   }
 

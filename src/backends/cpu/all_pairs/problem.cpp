@@ -1,6 +1,6 @@
 #include "backends/cpu/all_pairs/problem.h"
 
-#include "backends/cpu/metric_call.h"
+#include "backends/common/metric_call.h"
 
 namespace tops::cpu::pairs {
 
@@ -8,18 +8,15 @@ namespace {
 
 Problem problem_of(Call call, const tops_operand& x, const tops_operand& y,
                    Rows (*slices)(Call, const tops_operand&)) {
-  const tops_attr* dtype = call.find_attr("dtype");
-  const auto result =
-      dtype != nullptr ? static_cast<tops_dtype>(dtype->integer) : holding_float(x.dtype, y.dtype);
+  const tops_dtype result = pair_result_type(call, x, y);
   const MetricCall metric = metric_call(call, x, y, result);
-  const bool larger_is_better = metric.id == MetricId::Dot || metric.id == MetricId::CosineSimilarity;
   return {slices(call, x),
           slices(call, y),
           metric.id,
           metric.parameter,
           metric.working_type,
           result,
-          larger_is_better ? -1.0F : 1.0F};
+          metric.larger_is_better() ? -1.0F : 1.0F};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <limits>
 #include <numeric>
 
+#include "backends/common/metric_call.h"
 #include "backends/cpu/all_pairs/grid.h"
 #include "backends/cpu/all_pairs/ops.h"
 #include "backends/cpu/all_pairs/scanner.h"
@@ -18,12 +19,6 @@ template <class T> struct Hit {
 };
 
 template <class T> using Hits = std::vector<Hit<T>>;
-
-// The largest T that is not above `limit`, so that comparing with it is comparing with the true value.
-template <class T> T round_down(double limit) {
-  const T nearest = static_cast<T>(limit);
-  return nearest > limit ? std::nextafter(nearest, -std::numeric_limits<T>::infinity()) : nearest;
-}
 
 template <class T> class Finder final : Collector<T> {
  public:
