@@ -26,6 +26,12 @@ tops_error* tops_tensor_create(const tops_device* device, tops_dtype dtype, int3
       tensor, [&] { return create_tensor(device_or_cpu(device), dtype, read_dims(shape, rank, "shape")); });
 }
 
+tops_error* tops_tensor_create_pinned(const tops_device* device, tops_dtype dtype, int32_t rank,
+                                      const int64_t* shape, tops_tensor** tensor) {
+  return new_tensor(
+      tensor, [&] { return pinned_tensor(device_or_cpu(device), dtype, read_dims(shape, rank, "shape")); });
+}
+
 tops_error* tops_tensor_wrap(void* data, tops_dtype dtype, int32_t rank, const int64_t* shape,
                              const int64_t* strides, const tops_wrap_options* options, tops_tensor** tensor) {
   return new_tensor(tensor, [&] {

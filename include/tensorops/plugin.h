@@ -153,7 +153,7 @@ enum {
 /* A device type's memory, queues and events; its kernels come from a backend. `device` is an index below the
  * count that `open` gave. Queues and events are the driver's own non-null pointers. Work on a queue runs in
  * order, possibly long after the call that queued it: the core keeps the memory of operands alive until then,
- * but a kernel copies whatever else it needs from its call, scalars included. Every function is required. */
+ * but a kernel copies whatever else it needs from its call, scalars included. */
 typedef struct tops_driver {
   uint32_t size;
   uint32_t flags;
@@ -189,6 +189,11 @@ typedef struct tops_driver {
    * builds every `copy` across devices from these, so a kernel sees only operands on its own device. */
   tops_error* (*upload)(void* queue, void* memory, int64_t offset, const void* host, int64_t bytes);
   tops_error* (*download)(void* queue, void* host, void* memory, int64_t offset, int64_t bytes);
+
+  /* Optional, as a pair: host memory that the device copies by itself, of at least one byte, aligned to 64.
+   */
+  tops_error* (*allocate_pinned)(int32_t device, int64_t bytes, void** memory);
+  void (*release_pinned)(int32_t device, void* memory);
 } tops_driver;
 
 /* ---- The entry point ----------------------------------------------------------------------------------- */

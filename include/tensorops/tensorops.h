@@ -146,6 +146,11 @@ enum {
 TOPS_API tops_error* tops_tensor_create(const tops_device* device, tops_dtype dtype, int32_t rank,
                                         const int64_t* shape, tops_tensor** tensor);
 
+/* The same on the CPU, in pinned memory where `device` has that. Copies between it and the device are faster,
+ * and do not block the caller: so wait for the stream before you touch the elements again. */
+TOPS_API tops_error* tops_tensor_create_pinned(const tops_device* device, tops_dtype dtype, int32_t rank,
+                                               const int64_t* shape, tops_tensor** tensor);
+
 typedef struct tops_wrap_options {
   uint32_t size;
   int32_t read_only;         /* nonzero: the tensor and its views are refused as outputs */

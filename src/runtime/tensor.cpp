@@ -42,6 +42,17 @@ class DeviceStorage final : public Storage {
   void* release_on_;
 };
 
+class PinnedStorage final : public Storage {
+ public:
+  PinnedStorage(const tops_device& device, int64_t bytes) : device_(device) {
+    check(device.driver->allocate_pinned(device.index, std::max<int64_t>(bytes, 1), &data));
+  }
+  ~PinnedStorage() override { device_.driver->release_pinned(device_.index, data); }
+
+ private:
+  const tops_device& device_;
+};
+
 class CallerStorage final : public Storage {
  public:
   CallerStorage(void (*release)(void*), void* context) : release_(release), context_(context) {}
@@ -79,6 +90,13 @@ TensorRef create_tensor(const tops_device& device, tops_dtype dtype, const Dims&
   return tensor_in(
       device.driver ? device_storage(device, bytes, nullptr, nullptr) : Ref<Storage>(new HostStorage(bytes)),
       device, dtype, shape);
+}
+
+TensorRef pinned_tensor(const tops_device& device, tops_dtype dtype, const Dims& shape) {
+  const tops_driver* driver = device.driver;
+  if (!driver || !driver->allocate_pinned || !driver->release_pinned)
+    return create_tensor(kCpu, dtype, shape);
+  return tensor_in(Ref<Storage>(new PinnedStorage(device, dense_bytes(dtype, shape))), kCpu, dtype, shape);
 }
 
 TensorRef wrap_tensor(void* data, tops_dtype dtype, const Dims& shape, const Dims& strides,

@@ -36,6 +36,9 @@ using TensorRef = Ref<tops_tensor>;
 // A row-major tensor with undefined elements.
 TensorRef create_tensor(const tops_device& device, tops_dtype dtype, const Dims& shape);
 
+// The same on the CPU, in memory that is pinned for `device` if its driver can do that.
+TensorRef pinned_tensor(const tops_device& device, tops_dtype dtype, const Dims& shape);
+
 // A row-major tensor at the start of `storage`, which holds at least dense_bytes.
 TensorRef tensor_in(Ref<Storage> storage, const tops_device& device, tops_dtype dtype, const Dims& shape);
 

@@ -227,6 +227,8 @@ constexpr tops_driver driver(const char* type, int32_t dlpack_type, tops_error* 
             const int32_t device = queue_at(queue)->device;
             return submit(queue, [=] { access(device, memory, offset, bytes, to, nullptr); });
           },
+      .allocate_pinned = nullptr,
+      .release_pinned = nullptr,
   };
 }
 
