@@ -1,0 +1,184 @@
+"""Memory is shared, never copied: with NumPy, the buffer protocol and DLPack."""
+
+import array
+import ctypes
+import hashlib
+import io
+
+import numpy as np
+import pytest
+from support import NUMPY_TYPES, address, floats, refused
+
+import tensorops
+from tensorops import from_dlpack, ops
+
+
+class Producer:
+    """Has DLPack and nothing else."""
+
+    def __init__(self, source):
+        self.source = source
+
+    def __dlpack__(self, **keywords):
+        return self.source.__dlpack__(**keywords)
+
+    def __dlpack_device__(self):
+        return self.source.__dlpack_device__()
+
+
+class OldProducer(Producer):
+    """From before DLPack 1.0."""
+
+    def __dlpack__(self, stream=None):
+        return self.source.__dlpack__()
+
+
+def capsule(source):
+    return source.__dlpack__(max_version=(1, 0))
+
+
+LAYOUTS = {
+    "contiguous": lambda x: x,
+    "transposed": lambda x: x.T,
+    "reversed": lambda x: x[::-1, ::-1],
+    "stepped": lambda x: x[1::2, ::-3],
+    "rank 0": lambda x: x[2, 3, ...],
+}
+
+
+@pytest.mark.parametrize("dtype", NUMPY_TYPES)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_round_trip_shares_memory(dtype, layout):
+    x = LAYOUTS[layout](np.arange(24).reshape(4, 6).astype(dtype))
+    for offer in (np.asarray, memoryview, capsule, Producer, OldProducer):
+        tensor = from_dlpack(offer(x))
+        assert (tensor.dtype, tensor.shape, tensor.tolist()) == (dtype, x.shape, x.tolist())
+        assert tensor.strides == tuple(each // x.itemsize for each in x.strides)
+        for back in (np.asarray(tensor), np.from_dlpack(tensor), tensor.__array__()):
+            assert (address(back), back.dtype, back.strides) == (address(x), x.dtype, x.strides)
+            assert back.flags.writeable
+        assert address(np.from_dlpack(OldProducer(tensor))) == address(x)
+
+
+@pytest.mark.parametrize("offer", [np.asarray, Producer, OldProducer, from_dlpack])
+def test_ops_read_and_write_reversed_arrays(offer):
+    out = np.zeros(5, np.float32)
+    ops.add(offer(floats(1, 2, 3)[::-1]), floats(10, 20, 30), out=offer(out[::-2]))
+    assert out.tolist() == [31, 0, 22, 0, 13]
+
+
+def test_empty_and_broadcast_arrays():
+    assert np.asarray(ops.abs(np.zeros((0, 3), np.float32))).shape == (0, 3)
+    assert np.from_dlpack(tensorops.empty((2, 0))).shape == (2, 0)
+    tensor = from_dlpack(np.broadcast_to(floats(1, 2), (3, 2)))
+    assert (tensor.strides, ops.sum(tensor).item()) == ((0, 1), 9)
+
+
+@pytest.mark.parametrize("offer", [np.asarray, memoryview, capsule, Producer])
+def test_read_only_stays_read_only(offer):
+    x = floats(1, 2)
+    x.flags.writeable = False
+    tensor = from_dlpack(offer(x))
+    assert tensor.read_only and tensor[::-1].read_only
+    assert ops.negative(tensor).tolist() == [-1, -2]
+    for back in (np.asarray(tensor), np.from_dlpack(tensor)):
+        assert address(back) == address(x) and not back.flags.writeable
+    with refused("ARGUMENT", "read-only"):
+        ops.negative(floats(3, 4), out=tensor)
+    with pytest.raises(BufferError, match="read-only"):
+        tensor.__dlpack__()
+    with pytest.raises(TypeError, match="read-write"):
+        io.BytesIO(b"12345678").readinto(tensor)
+    assert x.tolist() == [1, 2]
+
+
+def test_other_buffers():
+    assert from_dlpack(b"ab").read_only
+    for buffer in (bytearray([1, 2]), array.array("h", [1, 2]), (ctypes.c_double * 2)(1, 2)):
+        ops.add(buffer, 1, out=buffer)
+        assert list(buffer) == [2, 3]
+
+
+def test_a_consumer_of_plain_bytes_gets_only_contiguous_ones():
+    x = floats([1, 2], [3, 4])
+    assert hashlib.sha256(from_dlpack(x)).digest() == hashlib.sha256(x.tobytes()).digest()
+    with pytest.raises(BufferError, match="contiguous"):
+        hashlib.sha256(from_dlpack(x).T)
+
+
+def test_a_copy_on_request():
+    x = floats(1, 2)
+    tensor = from_dlpack(x)
+    for copy in (np.array(tensor), np.from_dlpack(tensor, copy=True), tensor.__array__(copy=True)):
+        assert copy.tolist() == [1, 2] and not np.shares_memory(copy, x)
+    with pytest.raises(ValueError, match="copy"):
+        tensor.__array__("float64", copy=False)
+
+
+def test_a_producers_copy_is_no_output():
+    with refused("ARGUMENT", "read-only"):
+        ops.abs(floats(1), out=floats(0).__dlpack__(max_version=(1, 0), copy=True))
+
+
+def test_bfloat16_reaches_numpy_only_as_a_copy():
+    tensor = ops.cast(floats(1.5, -3), dtype="bfloat16")
+    with refused("TYPE", "NumPy has no bfloat16"):
+        np.asarray(tensor)
+    with refused("TYPE", "NumPy has no bfloat16"):
+        np.asarray(tensor, "float32", copy=False)
+    assert np.asarray(tensor, "float32").tolist() == tensor.tolist() == [1.5, -3]
+    assert from_dlpack(Producer(tensor)).dtype == "bfloat16"
+
+
+@pytest.mark.parametrize(
+    ("code", "pattern", "x"),
+    [
+        ("TYPE", "byte order", floats(1).view(np.dtype("float32").newbyteorder())),
+        ("TYPE", "no element type", np.zeros(2, np.complex64)),
+        ("TYPE", "no element type", np.zeros(2, object)),
+        ("TYPE", "no element type", np.array(["a"])),
+        ("TYPE", "cannot be shared", np.zeros(2, "datetime64[s]")),
+        ("TYPE", None, Producer(np.zeros(2, np.complex64))),
+        ("SHAPE", "whole number", np.zeros(2, "f4,u1")["f0"]),
+        ("SHAPE", "16", np.zeros([1] * 17)),
+        ("ARGUMENT", "align", np.zeros(9, np.uint8)[1:].view(np.float32)),
+    ],
+)
+def test_an_array_that_cannot_be_shared(code, pattern, x):
+    with refused(code, pattern):
+        from_dlpack(x)
+
+
+def test_a_capsule_serves_once():
+    offered = capsule(floats(1))
+    assert from_dlpack(offered).tolist() == [1]
+    with refused("ARGUMENT", "has not been used"):
+        from_dlpack(offered)
+
+
+def test_a_producers_exception_is_the_cause_and_an_interrupt_passes():
+    class Failing(Producer):
+        def __dlpack__(self, **keywords):
+            raise self.source
+
+    cause = BufferError("not today")
+    with refused("ARGUMENT", "abs: input 'x': .*not today") as caught:
+        ops.abs(Failing(cause))
+    assert caught.value.__cause__ is cause
+    with pytest.raises(KeyboardInterrupt):
+        ops.abs(Failing(KeyboardInterrupt()))
+
+
+def test_export_to_another_device_is_refused():
+    tensor = tensorops.empty(1)
+    assert tensor.__dlpack_device__() == (1, 0)
+    with pytest.raises(BufferError, match="another device"):
+        tensor.__dlpack__(dl_device=(2, 0))
+
+
+def test_a_shape_has_no_elements_to_give():
+    shape = tensorops.shape_only((2, 3), "int8")
+    assert (shape.is_shape_only, shape.shape, shape.dtype) == (True, (2, 3), "int8")
+    for export in (np.asarray, np.from_dlpack, tensorops.Tensor.tolist):
+        with pytest.raises(tensorops.Error):
+            export(shape)

@@ -1,0 +1,131 @@
+"""Properties, views, repr and files."""
+
+import copy
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from support import NUMPY_TYPES, address, floats, refused
+
+import tensorops
+from tensorops import from_dlpack, ops
+
+X = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
+
+
+def assert_same_view(tensor, expected):
+    assert (tensor.shape, tensor.tolist()) == (expected.shape, expected.tolist())
+    assert expected.size == 0 or address(tensor) == address(expected)
+
+
+def test_properties():
+    tensor = tensorops.empty((2, 3))
+    assert (tensor.shape, tensor.strides, tensor.ndim, tensor.size, len(tensor)) == ((2, 3), (3, 1), 2, 6, 2)
+    assert (tensor.dtype, tensor.device) == ("float32", "cpu")
+    assert tensor.contiguous and not (tensor.T.contiguous or tensor.read_only or tensor.is_shape_only)
+    assert tensor.to("cpu") is tensor
+
+
+def test_views():
+    tensor = from_dlpack(X)
+    assert_same_view(tensor.T, X.T)
+    assert_same_view(tensor.reshape(-1, 4), X.reshape(-1, 4))
+    assert_same_view(tensor.reshape((4, 6)), X.reshape(4, 6))
+    assert_same_view(tensor.permute(1, 2, 0), X.transpose(1, 2, 0))
+    assert_same_view(tensor.broadcast_to(5, 2, 3, 4), np.broadcast_to(X, (5, 2, 3, 4)))
+    assert_same_view(tensor.flip(-2), X[:, ::-1])
+    assert [row.tolist() for row in tensor] == X.tolist()
+    for bad in (lambda: tensor.T.reshape(-1), lambda: tensor.permute(0, 0, 1), lambda: tensor.flip(3)):
+        with refused("SHAPE"):
+            bad()
+
+
+def test_indexing_is_numpys():
+    parts = [0, -1, np.int8(1), None, slice(None), slice(1, None), slice(None, None, -2), slice(5, 1)]
+    for key in itertools.product(parts, repeat=3):
+        assert_same_view(from_dlpack(X)[key], X[(*key, ...)])
+        assert_same_view(from_dlpack(X)[..., key[0], key[1]], X[..., key[0], key[1]])
+
+
+def test_slicing_is_numpys():
+    line, bounds = X.ravel()[:5], [None, -(2**62), -6, -2, 0, 1, 4, 5, 2**62]
+    for start, stop, step in itertools.product(bounds, bounds, [1, 2, -1, -3, 2**40]):
+        assert_same_view(from_dlpack(line)[start:stop:step], line[start:stop:step])
+
+
+@pytest.mark.parametrize(
+    ("error", "key"),
+    [
+        *[(IndexError, key) for key in (2, -3, (0, 0, 0, 0), (..., ...))],
+        *[(TypeError, key) for key in (1.0, True, "0", [0], np.array([0]))],
+        (ValueError, slice(None, None, 0)),
+    ],
+)
+def test_a_bad_index(error, key):
+    with pytest.raises(error):
+        from_dlpack(X)[key]
+
+
+def test_one_element_is_a_number():
+    tensor = from_dlpack(floats([2.5]))
+    assert (tensor.item(), float(tensor), int(tensor), bool(tensor)) == (2.5, 2.5, 2, True)
+    assert not ops.less(tensor, 0)
+    with refused("SHAPE", "not one number"):
+        bool(from_dlpack(X))
+    with pytest.raises(TypeError, match="rank 0"):
+        len(tensor[0, 0])
+
+
+def test_membership_is_refused():
+    with pytest.raises(TypeError, match="does not search"):
+        1 in from_dlpack(floats(1))  # noqa: B015
+
+
+@pytest.mark.parametrize("copier", [copy.copy, pickle.dumps])
+def test_a_tensor_is_not_pickled(copier):
+    with pytest.raises(TypeError, match="pickle"):
+        copier(from_dlpack(X))
+
+
+@pytest.mark.parametrize(
+    ("tensor", "text"),
+    [
+        (floats(0.1, -2, np.nan, np.inf), "Tensor([ 0.1, -2.0,  nan,  inf], dtype='float32')"),
+        (np.array([[1, 20], [300, 4]], np.int16), "Tensor([[  1,  20],\n        [300,   4]], dtype='int16')"),
+        (np.array(True), "Tensor(True, dtype='bool')"),
+        (ops.cast(floats(0.1), dtype="bfloat16"), "Tensor([0.1], dtype='bfloat16')"),
+        (np.zeros((0, 3)), "Tensor(shape=(0, 3), dtype='float64')"),
+        (tensorops.shape_only(2), "Tensor(shape=(2,), dtype='float32')"),
+        (np.arange(2000), "Tensor([   0,    1,    2, ..., 1997, 1998, 1999], shape=(2000,), dtype='int64')"),
+    ],
+    ids=range(7),
+)
+def test_repr(tensor, text):
+    assert repr(from_dlpack(tensor)) == text
+
+
+@pytest.mark.parametrize("shape", [(10**9, 10**9), (4,) * 16, (1000,)])
+def test_the_repr_of_a_large_tensor_is_short(shape):
+    lines = repr(from_dlpack(floats(1)).broadcast_to(shape)).splitlines()
+    assert len(lines) < 60 and max(map(len, lines)) < 130
+
+
+@pytest.mark.parametrize("dtype", NUMPY_TYPES)
+def test_files_are_numpys(dtype, tmp_path):
+    x, path = X.astype(dtype)[:, ::-1], tmp_path / "x.npy"
+    tensorops.save(path, x)
+    np.testing.assert_array_equal(np.load(path), x, strict=True)
+    np.save(path, x.T)
+    np.testing.assert_array_equal(np.asarray(tensorops.load(str(path))), x.T, strict=True)
+
+
+def test_bad_files(tmp_path):
+    with refused("IO", "absent"):
+        tensorops.load(bytes(tmp_path) + b"/absent\xff.npy")
+    with refused("IO", "absent"):
+        tensorops.save(tmp_path / "absent/x.npy", X)
+    with refused("FORMAT"):
+        tensorops.load(__file__)
+    with refused("ARGUMENT", "path"):
+        tensorops.load(3)
