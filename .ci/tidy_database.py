@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-OWN_FOLDERS = [ROOT / name for name in ("capi", "examples", "src", "tests")]
+OWN_FOLDERS = [ROOT / name for name in ("capi", "examples", "python", "src", "tests")]
 DATABASE = "compile_commands.json"
 
 
