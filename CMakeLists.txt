@@ -13,6 +13,8 @@ set(TENSOROPS_DTYPES all CACHE STRING "The element types to compile: all, or a l
 
 include(GNUInstallDirs)
 include(cmake/Dtypes.cmake)
+include(cmake/Embed.cmake)
+include(cmake/Module.cmake)
 
 # The build tree is laid out like the install tree, so that discovery works in both.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
@@ -60,6 +62,8 @@ add_subdirectory(src/ops)
 add_subdirectory(src/runtime)
 add_subdirectory(src/io)
 add_subdirectory(src/backends/cpu)
+add_subdirectory(src/backends/cuda)
+get_property(modules GLOBAL PROPERTY TENSOROPS_MODULES)
 add_subdirectory(capi)
 add_subdirectory(src/cli)
 
@@ -68,9 +72,7 @@ add_subdirectory(src/cli)
 add_library(tensorops_complete INTERFACE)
 add_library(tensorops::tensorops ALIAS tensorops_complete)
 target_link_libraries(tensorops_complete INTERFACE tensorops tensorops_headers)
-foreach(tier IN LISTS TENSOROPS_CPU_MODULES)
-  add_dependencies(tensorops_complete tensorops_cpu_${tier})
-endforeach()
+add_dependencies(tensorops_complete tensorops ${modules})
 
 include(cmake/Install.cmake)
 

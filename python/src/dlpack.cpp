@@ -11,6 +11,10 @@ namespace {
 using Versioned = DLManagedTensorVersioned;
 using Legacy = DLManagedTensor;
 
+// What the protocol's `stream` can be, besides an address.
+constexpr intptr_t kNoOrdering = -1;
+constexpr intptr_t kCudaDefaultStream = 1;
+
 // A consumer renames the capsule, after which the tensor inside is its own.
 template <class Managed> constexpr const char* kFresh = "dltensor_versioned";
 template <class Managed> constexpr const char* kUsed = "used_dltensor_versioned";
@@ -71,10 +75,12 @@ Owned<Versioned> share(const tops_tensor* tensor) {
 
 nb::object request_capsule(nb::handle object, const tops_stream* stream) {
   nb::dict keywords;
-  void* native = tops_stream_native(stream);
-  if (native != nullptr && read_integer(object.attr("__dlpack_device__")()[0]) != kDLCPU) {
-    keywords["stream"] = reinterpret_cast<intptr_t>(native);
-  }
+  const auto native = reinterpret_cast<intptr_t>(tops_stream_native(stream));
+  const nb::object where = nb::getattr(object, "__dlpack_device__", nb::none());
+  const int64_t device = where.is_none() ? int64_t{kDLCPU} : read_integer(where()[0]);
+  // With no stream named, PyTorch orders nothing.
+  if (device == kDLCUDA) keywords["stream"] = kCudaDefaultStream;
+  if (device != kDLCPU && native != 0) keywords["stream"] = native;
   const nb::object produce = object.attr("__dlpack__");
   try {
     return produce(nb::arg("max_version") = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION),
@@ -83,6 +89,25 @@ nb::object request_capsule(nb::handle object, const tops_stream* stream) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
   return produce(**keywords);  // from before DLPack 1.0
+}
+
+void order_before(nb::handle consumer, const tops_device* home, DLDevice device) {
+  if (device.device_type == kDLCPU) return;
+  const intptr_t stream = consumer.is_none() ? kCudaDefaultStream : read_integer(consumer);
+  if (stream == kNoOrdering) return;
+  if (device.device_type != kDLCUDA) return wait_for_device(home);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  hand_over(home, stream == kCudaDefaultStream ? nullptr : reinterpret_cast<void*>(stream));
+}
+
+// Whether the producer queues its work where we do, so that there is nothing to order.
+bool shares_stream(const DLPackExchangeAPI& api, DLDevice device, const tops_stream* stream) {
+  void* theirs = nullptr;
+  if (device.device_type != kDLCUDA) return device.device_type == kDLCPU;
+  if (api.current_work_stream(device.device_type, device.device_id, &theirs) == 0)
+    return theirs == tops_stream_native(stream);
+  PyErr_Clear();
+  return false;
 }
 
 }  // namespace
@@ -114,19 +139,18 @@ const DLPackExchangeAPI* exchange_api(nb::handle type) {
   return reinterpret_cast<const DLPackExchangeAPI*>(header);
 }
 
-TensorRef import_by_exchange(const DLPackExchangeAPI& api, nb::handle object) {
+TensorRef import_by_exchange(const DLPackExchangeAPI& api, nb::handle object, const tops_stream* stream) {
   Versioned* produced = nullptr;
   if (api.managed_tensor_from_py_object_no_sync(object.ptr(), &produced) != 0) {
     PyErr_Clear();  // `__dlpack__` explains it better
     return nullptr;
   }
   Owned<Versioned> managed(produced);
-  return managed->dl_tensor.device.device_type == kDLCPU ? adopt(std::move(managed)) : nullptr;
+  return shares_stream(api, managed->dl_tensor.device, stream) ? adopt(std::move(managed)) : nullptr;
 }
 
 nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_version, nb::handle device,
                          nb::handle copy) {
-  constexpr int64_t kNoOrdering = -1;
   if (!device.is_none() && !device.equal(self.attr("__dlpack_device__")())) {
     throw nb::buffer_error("the tensor is on another device; move it with Tensor.to");
   }
@@ -135,9 +159,7 @@ nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_vers
       copies ? nb::module_::import_("tensorops.ops").attr("copy")(self) : nb::borrow(self);
   const tops_tensor* tensor = tensor_of(source);
   Owned<Versioned> managed = share(tensor);
-  const tops_device* home = tops_tensor_device(tensor);
-  if (!is_cpu(home) && (stream.is_none() || read_integer(stream) != kNoOrdering))
-    wait_for(default_stream(home));
+  order_before(stream, tops_tensor_device(tensor), managed->dl_tensor.device);
 
   if (!max_version.is_none() && read_integer(max_version[0]) >= DLPACK_MAJOR_VERSION) {
     if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;

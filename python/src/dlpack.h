@@ -15,7 +15,7 @@ TensorRef import_dlpack(nb::handle object, const tops_stream* stream);
 // The C functions that a type offers in place of `__dlpack__`, or null.
 const DLPackExchangeAPI* exchange_api(nb::handle type);
 // Null where only `__dlpack__` will do.
-TensorRef import_by_exchange(const DLPackExchangeAPI& api, nb::handle object);
+TensorRef import_by_exchange(const DLPackExchangeAPI& api, nb::handle object, const tops_stream* stream);
 
 nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_version, nb::handle device,
                          nb::handle copy);

@@ -64,7 +64,8 @@ TensorRef try_array(nb::handle object, const tops_stream* stream) {
   if (route.way == Way::Capsule) return import_capsule(object);
   if (route.way == Way::None) return nullptr;
   if (route.is_torch) check_torch_state(object);
-  TensorRef tensor = route.exchange != nullptr ? import_by_exchange(*route.exchange, object) : nullptr;
+  TensorRef tensor =
+      route.exchange != nullptr ? import_by_exchange(*route.exchange, object, stream) : nullptr;
   return tensor ? std::move(tensor) : import_dlpack(object, stream);
 }
 

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <map>
+#include <vector>
 
 #include "gil.h"
 #include "values.h"
@@ -21,17 +22,47 @@ void release(tops_stream* stream) {
   take_gil(state);
 }
 
+// Every stream that is not the CPU's, while it lasts. Never destroyed, like the next.
+std::vector<std::weak_ptr<tops_stream>>& queues() {
+  static auto* const streams = new std::vector<std::weak_ptr<tops_stream>>;
+  return *streams;
+}
+
 Stream create(tops_stream_options options) {
   options.size = sizeof options;
   tops_stream* stream = nullptr;
   check(tops_stream_create(&options, &stream));
-  return {{stream, release}};
+  Stream made = {{stream, release}};
+  if (!is_cpu(options.device)) {
+    std::erase_if(queues(), [](const auto& queue) { return queue.expired(); });
+    queues().emplace_back(made.handle);
+  }
+  return made;
 }
 
 // Never destroyed: at exit the drivers may be gone already.
 std::map<const tops_device*, Stream>& defaults() {
   static auto* const streams = new std::map<const tops_device*, Stream>;
   return *streams;
+}
+
+std::vector<Stream> streams_of(const tops_device* device) {
+  std::vector<Stream> found;
+  for (const auto& queue : queues()) {
+    Stream stream = {queue.lock()};
+    if (stream.handle && tops_stream_device(stream.handle.get()) == device)
+      found.push_back(std::move(stream));
+  }
+  return found;
+}
+
+// Never released, since that would wait for a stream which its owner may have destroyed by then.
+tops_stream* foreign_stream(const tops_device* device, void* native) {
+  static auto* const streams = new std::map<std::pair<const tops_device*, void*>, tops_stream*>;
+  tops_stream*& stream = (*streams)[{device, native}];
+  const tops_stream_options options = {sizeof options, 0, device, nullptr, nullptr, native, 1};
+  if (stream == nullptr) check(tops_stream_create(&options, &stream));
+  return stream;
 }
 
 int32_t read_threads(nb::handle count) {
@@ -79,6 +110,20 @@ Stream default_stream(const tops_device* device) {
 
 void wait_for(const Stream& stream) {
   without_gil([&] { return tops_stream_wait(stream.handle.get()); });
+}
+
+void wait_for_device(const tops_device* device) {
+  for (const Stream& stream : streams_of(device)) wait_for(stream);
+}
+
+void hand_over(const tops_device* device, void* native) {
+  for (const Stream& stream : streams_of(device)) {
+    if (tops_stream_native(stream.handle.get()) == native) continue;
+    tops_event* event = nullptr;
+    check(tops_event_record(stream.handle.get(), &event));
+    const std::unique_ptr<tops_event, decltype(&tops_event_release)> owner(event, tops_event_release);
+    check(tops_stream_wait_event(foreign_stream(device, native), event));
+  }
 }
 
 void bind_streams(nb::module_& module) {

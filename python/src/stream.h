@@ -18,6 +18,11 @@ bool is_cpu(const tops_device* device);
 Stream default_stream(const tops_device* device);
 void wait_for(const Stream& stream);
 
+// A tensor does not know which stream wrote it, so these two cover all of the package's streams on a device.
+void wait_for_device(const tops_device* device);
+// Makes another library's stream wait for the work so far. The host does not wait.
+void hand_over(const tops_device* device, void* native);
+
 void bind_streams(nb::module_& module);
 
 }  // namespace tops::python

@@ -35,6 +35,12 @@ Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
   return {make(tops_tensor_create, read_device(device), read_dtype(dtype), rank_of(dims), dims.data())};
 }
 
+Tensor empty_pinned(nb::handle shape, nb::handle dtype, nb::handle device) {
+  const std::vector<int64_t> dims = read_integers(shape);
+  return {
+      make(tops_tensor_create_pinned, read_device(device), read_dtype(dtype), rank_of(dims), dims.data())};
+}
+
 Tensor shape_only(nb::handle shape, nb::handle dtype) {
   const std::vector<int64_t> dims = read_integers(shape);
   return {make(tops_tensor_shape_only, read_dtype(dtype), rank_of(dims), dims.data())};
@@ -154,6 +160,9 @@ void bind_tensors(nb::module_& module) {
       "A tensor over the memory of an object with __dlpack__ or the buffer protocol. Nothing is copied.");
   module.def("empty", empty, nb::arg("shape"), nb::arg("dtype") = "float32", nb::arg("device") = "cpu",
              "A new row-major tensor whose elements are undefined.");
+  module.def("empty_pinned", empty_pinned, nb::arg("shape"), nb::arg("dtype") = "float32",
+             nb::arg("device") = "cuda",
+             "The same on the CPU, in memory that `device` copies faster and without blocking the caller.");
   module.def("shape_only", shape_only, nb::arg("shape"), nb::arg("dtype") = "float32",
              "A shape and a type with no elements, for a backward input whose values are not needed.");
   module.def("load", load, nb::arg("path"), "Reads a .npy file.");

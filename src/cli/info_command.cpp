@@ -1,5 +1,6 @@
 #include <tensorops/tensorops.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "cli/commands.h"
@@ -12,6 +13,25 @@ std::vector<Entry> backends() {
   for (int32_t i = 0; i < std::ssize(entries); ++i) {
     const tops_backend_info& backend = *tops_backend_at(i);
     entries[i] = {backend.name, join({backend.device_type, backend.origin}, ", ")};
+  }
+  return entries;
+}
+
+// A backend's devices are numbered from 0. If there is none, the reason stands in their place.
+std::vector<Entry> devices() {
+  std::vector<Entry> entries;
+  for (int32_t i = 0; i < tops_backend_count(); ++i) {
+    const std::string type = tops_backend_at(i)->device_type;
+    if (std::ranges::any_of(entries, [&](const Entry& entry) { return entry.label == type; })) continue;
+    Strings names;
+    for (const tops_device* device = nullptr;; names.emplace_back(tops_device_name(device))) {
+      tops_error* error = tops_device_find((type + ":" + std::to_string(names.size())).c_str(), &device);
+      if (error == nullptr) continue;
+      entries.push_back(
+          {type, names.empty() ? std::string("none: ") + tops_error_message(error) : join(names, " ")});
+      tops_error_release(error);
+      break;
+    }
   }
   return entries;
 }
@@ -44,6 +64,7 @@ int run_info(const Strings& arguments) {
   std::cout << "tensorops " << tops_version() << "\nOps: " << tops_op_count()
             << "\nThreads: " << tops_stream_threads(nullptr) << '\n';
   print_section("Backends, best first", backends());
+  print_section("Devices", devices());
   print_section("Element types", types());
   print_section("Plugins loaded", plugins(true));
   print_section("Skipped", plugins(false));

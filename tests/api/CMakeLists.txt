@@ -10,8 +10,8 @@ function(add_test_plugin folder name source)
 endfunction()
 
 tensorops_add_test(api
-  SOURCES backward.cpp devices.cpp discovery.cpp dispatch.cpp every_op.cpp overlap.cpp registry.cpp support.cpp
-          tensors.cpp threads.cpp
+  SOURCES backward.cpp devices.cpp discovery.cpp dispatch.cpp every_op.cpp find_plugins.cpp overlap.cpp
+          registry.cpp support.cpp tensors.cpp threads.cpp
           # A cgroup cannot be set up without privileges, so the quota is read from a made-up tree.
           ${PROJECT_SOURCE_DIR}/src/runtime/system.cpp ${PROJECT_SOURCE_DIR}/src/runtime/thread_count.cpp
   LIBRARIES tensorops_base dlpack::dlpack ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)

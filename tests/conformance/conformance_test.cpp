@@ -1,4 +1,4 @@
-// Every op of the registry, on every backend, at full depth.
+// Every op of the registry, on every CPU tier, at full depth. tests/cuda has the other devices.
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 
@@ -10,7 +10,11 @@ namespace tops::conformance {
 
 TEST_CASE("every op agrees with its reference") {
   const char* op = tops_op_describe(tops_op_at(GENERATE(range(0, tops_op_count()))))->name;
-  const OpReport report = run({.ops = {op}, .depth = Depth::Full}).ops.at(0);
+  std::vector<std::string> tiers;
+  for (int32_t i = 0; const tops_backend_info* backend = tops_backend_at(i); ++i) {
+    if (backend->device_type == std::string("cpu")) tiers.emplace_back(backend->name);
+  }
+  const OpReport report = run({.backends = tiers, .ops = {op}, .depth = Depth::Full}).ops.at(0);
   INFO(op << ": " << report.cases.passed << " passed, " << report.cases.failed << " failed");
 
   for (const std::string& failure : report.failures) FAIL_CHECK(failure);

@@ -27,15 +27,21 @@ Array result(const Target& backend, const Call& call, size_t slot) {
 
 }  // namespace
 
-const Target& each_backend() {
+const std::vector<Target>& backends() {
   static const std::vector<Target> targets = [] {
     std::vector<Target> list;
-    list.reserve(tops_backend_count());
-    for (int32_t i = 0; i < tops_backend_count(); ++i) list.emplace_back(*tops_backend_at(i));
+    for (int32_t i = 0; i < tops_backend_count(); ++i) {
+      const tops_device* device = nullptr;
+      const cli::Owned<tops_error, tops_error_release> absent(
+          tops_device_find(tops_backend_at(i)->device_type, &device));
+      if (!absent) list.emplace_back(*tops_backend_at(i));
+    }
     return list;
   }();
-  return targets[GENERATE(range(0, tops_backend_count()))];
+  return targets;
 }
+
+const Target& each_backend() { return backends()[GENERATE(range(size_t{0}, backends().size()))]; }
 
 void require_types(std::initializer_list<tops_dtype> types) {
   for (const tops_dtype type : types) {
@@ -47,6 +53,27 @@ Array row(tops_dtype dtype, const Reals& values) { return from_values(dtype, {st
 
 Array evaluate(const Target& backend, const Problem& problem) {
   return result(backend, forward_call(problem), 0);
+}
+
+cli::Tensor near(const cli::Stream& stream, const cli::Tensor& x) {
+  const tops_device* device = tops_stream_device(stream.get());
+  if (device == tops_tensor_device(x.get())) return x;
+  return cli::Command("copy").forward({x}, {cli::Tensor::create(x.dtype(), x.shape(), device)}, stream)[0];
+}
+
+void bring_back(const cli::Stream& stream, const cli::Tensor& from, const cli::Tensor& to) {
+  if (tops_tensor_data(from.get()) != tops_tensor_data(to.get()))
+    cli::Command("copy").forward({from}, {to}, stream);
+  stream.wait();
+}
+
+cli::Tensor evaluate(const Target& backend, const char* op, cli::Tensors inputs) {
+  const cli::Stream& stream = backend.streams[1];
+  for (cli::Tensor& input : inputs) input = near(stream, input);
+  const cli::Tensor there = cli::Command(op, {}, backend.name).forward(inputs, {}, stream)[0];
+  cli::Tensor here = cli::Tensor::create(there.dtype(), there.shape());
+  bring_back(stream, there, here);
+  return here;
 }
 
 bool is_refused(const Target& backend, const Problem& problem) {

@@ -7,7 +7,10 @@
 
 namespace tops::conformance {
 
-// Call it once in a test case, which then runs for each backend.
+// Those whose device this machine has.
+const std::vector<Target>& backends();
+
+// Call it once in a test case, which then runs for each of them.
 const Target& each_backend();
 
 // Skips the test case if the build lacks one of these.
@@ -16,8 +19,14 @@ void require_types(std::initializer_list<tops_dtype> types);
 // A row of values, rounded to `dtype`.
 Array row(tops_dtype dtype, const Reals& values);
 
+// `x` itself if it is on the stream's device, else a copy there; and the way back.
+cli::Tensor near(const cli::Stream& stream, const cli::Tensor& x);
+void bring_back(const cli::Stream& stream, const cli::Tensor& from, const cli::Tensor& to);
+
 // The first output. Throws cli::Error if the problem is refused.
 Array evaluate(const Target& backend, const Problem& problem);
+// The same for tensors on the CPU.
+cli::Tensor evaluate(const Target& backend, const char* op, cli::Tensors inputs);
 bool is_refused(const Target& backend, const Problem& problem);
 // The gradient of the sum of the first output, by one input.
 Array gradient(const Target& backend, const Problem& problem, size_t slot);

@@ -53,17 +53,21 @@ void check_repeated(const Target& backend, const Problem& problem) {
   std::vector<Repeated> inputs;
   cli::Tensors tensors;
   inputs.reserve(problem.inputs.size());
-  for (const Array& input : problem.inputs) tensors.push_back(inputs.emplace_back(input, times).tensor());
+  const cli::Stream& stream = backend.streams[1];
+  for (const Array& input : problem.inputs)
+    tensors.push_back(near(stream, inputs.emplace_back(input, times).tensor()));
   const Repeated expected(once, times);
   Repeated out = expected;
   out.erase();
-  command_for(problem, backend.name).forward(tensors, {out.tensor()}, backend.streams[1]);
+  const cli::Tensor result = near(stream, out.tensor());
+  command_for(problem, backend.name).forward(tensors, {result}, stream);
+  bring_back(stream, result, out.tensor());
   CHECK((out == expected));
 }
 
 }  // namespace
 
-TEST_CASE("results too big for the caches have the bits of small ones") {
+TEST_CASE("results too big for the caches have the bits of small ones", "[huge]") {
   const Target& backend = each_backend();
   require_types({TOPS_BOOL, TOPS_INT8, TOPS_FLOAT16, TOPS_FLOAT32});
   Random random(1);
@@ -87,7 +91,7 @@ TEST_CASE("results too big for the caches have the bits of small ones") {
   }
 }
 
-TEST_CASE("ops reach past element 2^31") {
+TEST_CASE("ops reach past element 2^31", "[huge]") {
   require_types({TOPS_UINT8, TOPS_UINT64});
   constexpr int64_t kRows = (1 << 15) + 3;
   constexpr int64_t kColumns = 1 << 16;
@@ -97,21 +101,27 @@ TEST_CASE("ops reach past element 2^31") {
   std::iota(ramp.begin(), ramp.end(), 0);
   const auto across = cli::Tensor::wrap(ramp.data(), TOPS_UINT8, {kColumns});
 
-  for (int32_t i = 0; i < tops_backend_count(); ++i) {
-    const char* backend = tops_backend_at(i)->name;
+  int first = 0;
+  for (const Target& target : backends()) {
+    const char* backend = target.name;
+    const cli::Stream& stream = target.streams[1];
     INFO(backend);
     std::vector<uint8_t> starts(kRows);
-    for (int64_t r = 0; r < kRows; ++r) starts[r] = static_cast<uint8_t>(r % 251 + i);
-    cli::Command("add", {}, backend).forward({cli::Tensor::of({kRows, 1}, starts), across}, {big});
+    ++first;
+    for (int64_t r = 0; r < kRows; ++r) starts[r] = static_cast<uint8_t>(r % 251 + first);
+    const cli::Tensor sums = near(stream, big);
+    const cli::Command add("add", {}, backend);
+    add.forward({near(stream, cli::Tensor::of({kRows, 1}, starts)), near(stream, across)}, {sums}, stream);
     // Now as one row, in place.
-    cli::Command("add", {}, backend).forward({big, cli::Tensor::scalar_int(1)}, {big});
+    add.forward({sums, cli::Tensor::scalar_int(1)}, {sums}, stream);
+    bring_back(stream, sums, big);
 
     int64_t wrong_rows = 0;
     for (int64_t r = 0; r < kRows; ++r) {
       if (std::memcmp(big.data<uint8_t>() + r * kColumns, &ramp[starts[r] + 1], kColumns) != 0) ++wrong_rows;
     }
     CHECK(wrong_rows == 0);
-    const cli::Tensor total = cli::Command("sum", {}, backend).forward({big})[0];
+    const cli::Tensor total = evaluate(target, "sum", {sums});
     CHECK(*total.data<int64_t>() == kRows * kColumns / 2 * 255);
   }
 }

@@ -66,8 +66,7 @@ static void backends(const tops_tensor* x) {
   REFUSED(tops_negative(NULL, x, &out, &(tops_negative_options){.backend = "nowhere"}), TOPS_ERROR_NOT_FOUND,
           "nowhere");
   EXPECT(out == NULL);
-  OK(tops_negative(NULL, x, &out,
-                   &(tops_negative_options){.backend = tops_backend_at(tops_backend_count() - 1)->name}));
+  OK(tops_negative(NULL, x, &out, &(tops_negative_options){.backend = tops_backend_at(0)->name}));
   EXPECT(gave(&out, FLOATS(-1, -2, -4, -6)));
 }
 

@@ -14,7 +14,7 @@ function(add_pytest name plugin_path)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "TENSOROPS_PLUGIN_PATH=${plugin_path}" LABELS python)
 endfunction()
 
-add_pytest(python "" --ignore plugins --ignore test_torch.py)
+add_pytest(python "" --ignore cuda --ignore plugins --ignore test_torch.py)
 add_pytest(python_plugins "$<TARGET_FILE_DIR:api_plugin_probe>:$<TARGET_FILE_DIR:python_test_plugin>" plugins)
 add_pytest(python_torch "" test_torch.py)
 set_tests_properties(python_torch PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED.*PyTorch is not installed")

@@ -48,6 +48,6 @@ python3 -m venv clone
 build_tools=$("$tools_env/bin/python" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
 TMPDIR=$scratch CCACHE_BASEDIR=$scratch PYTHONPATH=$build_tools \
   clone/bin/pip install --no-build-isolation --config-settings=build-dir=build \
-  --config-settings=cmake.define.{TENSOROPS_DTYPES=float32,TENSOROPS_CPU_MODULES=,CMAKE_CXX_FLAGS_RELEASE=-O0} \
+  --config-settings=cmake.define.{TENSOROPS_DTYPES=float32,TENSOROPS_CPU_MODULES=,TENSOROPS_CUDA=OFF,CMAKE_CXX_FLAGS_RELEASE=-O0} \
   --config-settings=cmake.define.TENSOROPS_DEPS_DIR="$root/.deps" "git+file://$root"
 check clone

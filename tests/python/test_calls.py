@@ -81,7 +81,8 @@ def test_none_in_out_asks_for_a_new_tensor():
 
 def test_backend():
     for backend in tensorops.list_backends():
-        assert ops.abs(floats(-1), backend=backend.name).tolist() == [1]
+        if backend.device_type == "cpu":
+            assert ops.abs(floats(-1), backend=backend.name).tolist() == [1]
     with refused("NOT_FOUND", "abacus"):
         ops.abs(X, backend="abacus")
     with refused("NOT_FOUND", "abacus"):

@@ -71,9 +71,9 @@ def test_an_unknown_op_suggests_the_nearest():
 
 def test_backends_and_plugins_are_data():
     backends = tensorops.list_backends()
-    assert (backends[-1].device_type, backends[-1].origin) == ("cpu", "built-in")
+    assert [each.device_type for each in backends if each.origin == "built-in"] == ["cpu"]
     loaded = {each.path for each in tensorops.list_plugins() if each.loaded}
-    assert loaded == {each.origin for each in backends[:-1]}
+    assert loaded == {each.origin for each in backends} - {"built-in"}
 
 
 def test_constants_are_the_headers():

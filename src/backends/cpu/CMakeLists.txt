@@ -3,7 +3,7 @@ set(cpu_sources
   cast.cpp convert.cpp distance.cpp elementwise.cpp gather.cpp loop.cpp map.cpp plugin.cpp reduce.cpp rope.cpp
   rotate_half.cpp rows.cpp
   sum.cpp)
-include(all_pairs/sources.cmake OPTIONAL)
+include(all_pairs/sources.cmake)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(baseline sse2)
@@ -46,10 +46,5 @@ foreach(tier IN LISTS TENSOROPS_CPU_MODULES)
   set(target tensorops_cpu_${tier})
   add_library(${target} MODULE ${cpu_sources})
   configure_tier(${target} ${tier} ${${tier}_priority} tops_plugin_open ${${tier}_flags})
-  set_target_properties(${target} PROPERTIES
-    PREFIX "" OUTPUT_NAME cpu-${tier} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tensorops)
-  # Anything else that it exported could stand in for the host's own copy, on a processor without the instructions.
-  target_link_options(${target} PRIVATE
-    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/module.map" "LINKER:-z,nodelete")
-  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensorops)
+  tensorops_module(${target} cpu-${tier})
 endforeach()

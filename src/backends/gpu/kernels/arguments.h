@@ -1,0 +1,163 @@
+// What the host hands to each kernel. Both sides compile this file, so it holds only fixed-width integers.
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+enum { kWarp = 32, kBlockThreads = 256, kMaxBuffers = 10, kMaxAxes = 16 };
+
+// An operand's element type. A scalar is in no buffer: its element is `bits`.
+struct Format {
+  int32_t dtype;
+  int32_t is_constant;
+  uint64_t bits;
+};
+
+// For n below 2^31, n / extent is (n + n * multiplier / 2^32) >> shift.
+struct Axis {
+  int64_t extent;
+  uint32_t multiplier;
+  uint32_t shift;
+};
+
+// Nested loops over several operands. The innermost axis is the first, and there is at least one.
+template <int Operands> struct Nest {
+  int64_t rank;
+  Axis axes[kMaxAxes];
+  int64_t strides[kMaxAxes][Operands];
+};
+
+// ---- map.h. The buffers are the outputs, then the inputs.
+
+// A formula's choices and flags.
+struct Options {
+  int32_t at[3];
+};
+
+struct MapArgs {
+  Nest<kMaxBuffers> nest;  // of chunks, or of tiles
+  Format formats[kMaxBuffers];
+  int64_t steps[kMaxBuffers];      // from one element of a chunk to the next
+  int64_t row_steps[kMaxBuffers];  // from one row of a tile to the next
+  int64_t chunks;
+  int64_t tail;  // elements after the last chunk, in a nest of one axis
+  int64_t rows;  // of the plane that is cut into tiles
+  int64_t columns;
+  Options options;
+  int32_t saturate;
+};
+
+// ---- reduce.h
+
+enum Pass { kFirstPass, kLargestPass, kRescaledPass };
+
+// A pair's three sums and two units.
+enum { kStatistics = 5 };
+
+// No worker adds more terms than these in a row.
+enum { kLeafDepth = 32, kMergeDepth = 16 };
+
+struct ReduceArgs {
+  enum { kOut, kX, kY, kPartsIn, kPartsOut, kState };
+  Nest<3> kept;     // out, x and y
+  Nest<2> reduced;  // x and y
+  Format formats[3];
+  Format parameter;
+  int64_t slices;
+  int64_t length;
+  int64_t terms;  // of each slice, in this launch: elements, or the parts that an earlier launch left
+  int64_t leaves;
+  int32_t worker_bits;  // 2^worker_bits threads share a leaf
+  int32_t first_pass;
+  int32_t last_pass;
+  int16_t writes_out;
+  int16_t writes_state;
+};
+
+// ---- pairs.h and the files that build on it
+
+// A pair's terms are added in chunks of this many, and so are the chunks.
+enum { kChunk = 64, kMostLevels = 3 };
+
+struct MatrixFormat {
+  Format format;
+  int64_t rows;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+// The buffers of every kernel that works on two sets of rows, or on lists of their pairs.
+enum PairBuffer { kX, kY, kOut, kCounts, kStarts, kEntries, kBars, kWeights, kPairStatistics };
+
+struct PairArgs {
+  MatrixFormat x;
+  MatrixFormat y;
+  int64_t width;
+  Format parameter;
+  Format tiny;  // no power of an element this large underflows
+};
+
+enum Exclusion { kExcludeNone, kExcludeSelf, kExcludeUpToSelf };
+
+struct TileArgs {
+  PairArgs pairs;
+  MatrixFormat out;
+  // For a search:
+  int64_t first_i;  // the numbers of the first rows of x and of y
+  int64_t first_j;
+  int64_t capacity;  // of each query's list in knn
+  Format radius;
+  int32_t exclusion;
+  int32_t only_counts;
+};
+
+// ---- lists.h
+
+enum { kListThreads = 128, kSharedEntries = 1024 };
+
+struct ListArgs {
+  enum { kValues = kX, kIndices = kY, kRowNumbers = kOut };
+  int64_t rows;
+  // For knn:
+  MatrixFormat values;
+  MatrixFormat indices;
+  int64_t capacity;
+  int32_t k;
+  int32_t is_last;
+};
+
+// ---- gradient.h
+
+// Link n joins row i[n] of x, or row n / per_row, to row j[n] of y.
+struct LinkArgs {
+  enum { kI = kOut, kJ = kBars, kFault = kWeights };
+  PairArgs pairs;
+  int64_t links;
+  int64_t per_row;
+  int32_t lists_x;  // whether a link joins the list of its row of x
+  int32_t lists_y;
+};
+
+enum { kGradientRun = 4, kPartnersPerPart = kChunk * kChunk };
+
+struct GradientArgs {
+  PairArgs pairs;
+  MatrixFormat weights;
+  MatrixFormat out;  // a row for each part of each row of x
+  int64_t parts;
+  int64_t runs;  // threads for each row of `out`
+};
+
+// ---- words.h
+
+struct WordArgs {
+  enum { kMost = 256 };
+  int64_t count;
+  uint64_t words[kMost];
+};
+
+// What a kernel can leave in its queue's fault flag.
+enum Fault { kNoFault, kIndexOutOfRange };
+
+}  // namespace gpu
+}  // namespace tops

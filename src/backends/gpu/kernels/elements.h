@@ -1,0 +1,197 @@
+// Elements in memory, and the ports through which a kernel reads and writes them as lanes.
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+#define TOPS_CODE(code, T) code,
+enum { kNoType, TOPS_ELEMENT_TYPES(TOPS_CODE) };
+#undef TOPS_CODE
+
+struct Buffers {
+  TOPS_GLOBAL char* at[kMaxBuffers];
+};
+
+template <class T> TOPS_GLOBAL T* array_at(TOPS_CONSTANT const Buffers& buffers, int index) {
+  return reinterpret_cast<TOPS_GLOBAL T*>(buffers.at[index]);
+}
+
+struct Operand {
+  TOPS_GLOBAL char* data;
+  Format format;
+};
+
+// Neighbouring elements, which move in accesses of up to 16 bytes.
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };
+
+// ---- Conversions
+
+template <class T> T element_with(uint64_t bits) { return T(bits); }
+template <> inline Boolean element_with(uint64_t bits) { return {uint8_t(bits)}; }
+template <> inline Float16 element_with(uint64_t bits) { return {uint16_t(bits)}; }
+template <> inline BFloat16 element_with(uint64_t bits) { return {uint16_t(bits)}; }
+template <> inline float element_with(uint64_t bits) { return as_float(uint32_t(bits)); }
+
+template <class T> auto number_in(T element) { return value_of(element); }
+
+template <class To> struct Narrow : Cast<To> {};
+
+#ifdef TOPS_HAS_NATIVE_HALVES
+inline float number_in(Float16 element) { return native::decode_float16(element.bits); }
+template <> struct Narrow<Float16> {
+  template <class T> static Float16 from(T x, bool saturate) {
+    return {native::encode_float16(Cast<Float16>::prepare(x, saturate))};
+  }
+};
+template <> struct Narrow<BFloat16> {
+  template <class T> static BFloat16 from(T x, bool saturate) {
+    return {native::encode_bfloat16(Cast<BFloat16>::prepare(x, saturate))};
+  }
+};
+#endif
+
+template <class To, class T> To element_of(Lane<T> x, bool saturate) {
+  return Narrow<To>::from(x.value, saturate);
+}
+template <class To> To element_of(bool mask, bool /*saturate*/) {
+  return Narrow<To>::from(uint8_t(mask), false);
+}
+
+// How numbers become lanes of the type that a kernel works in.
+template <class W> struct Working {
+  using V = Lane<W>;
+  template <class T> static V from(T number) { return Cast<W>::from(number, false); }
+};
+template <> struct Working<Boolean> {
+  using V = Lane<uint8_t>;
+  template <class T> static V from(T number) { return Cast<Boolean>::from(number, false).byte; }
+};
+
+#ifdef TOPS_HAS_FLOAT64
+template <> inline double element_with(uint64_t bits) { return as_float(bits); }
+
+template <> struct Working<ExactNumber> {
+  using V = Exact<Lane<double>>;
+  template <class T> static V from(T number) {
+    const ExactNumber exact = to_exact(number);
+    return V(exact.rounded, exact.rest);
+  }
+};
+template <class To> To element_of(Exact<Lane<double>> x, bool /*saturate*/) {
+  return from_exact<To>(ExactNumber(x.rounded.value, x.rest.value));
+}
+#endif
+
+template <class W> using LaneOf = typename Working<W>::V;
+
+// ---- Ports
+
+enum Access {
+  kPacked,    // neighbours, aligned to a pack
+  kStrided,   // anywhere
+  kRepeated,  // one element for a whole pack
+  kConstant,
+  kStaged  // strided, and read along the other axis of a tile
+};
+
+template <class T, Access How> struct Port {
+  using Stored = T;
+  enum { kIsPacked = How == kPacked, kIsStaged = How == kStaged };
+
+  template <int N, class Index> static TOPS_INLINE Pack<T, N> fetch(Operand from, Index offset, Index step) {
+    TOPS_GLOBAL const T* first = reinterpret_cast<TOPS_GLOBAL const T*>(from.data) + offset;
+    if (How == kPacked) return *reinterpret_cast<TOPS_GLOBAL const Pack<T, N>*>(first);
+    Pack<T, N> pack;
+    TOPS_UNROLL for (int n = 0; n < N; ++n) {
+      pack.at[n] =
+          How == kConstant ? element_with<T>(from.format.bits) : first[How == kRepeated ? 0 : n * step];
+    }
+    return pack;
+  }
+
+  template <class W> static LaneOf<W> lane(T element, Format) { return Working<W>::from(number_in(element)); }
+
+  template <int N, class Index, class V>
+  static TOPS_INLINE void store(Operand to, Index offset, Index step, TOPS_THREAD const V* values,
+                                bool saturate) {
+    TOPS_GLOBAL T* first = reinterpret_cast<TOPS_GLOBAL T*>(to.data) + offset;
+    Pack<T, N> pack;
+    TOPS_UNROLL for (int n = 0; n < N; ++n) pack.at[n] = element_of<T>(values[n], saturate);
+    if (How == kPacked) {
+      *reinterpret_cast<TOPS_GLOBAL Pack<T, N>*>(first) = pack;
+    } else {
+      TOPS_UNROLL for (int n = 0; n < N; ++n) first[n * step] = pack.at[n];
+    }
+  }
+};
+
+// Looks at the type as it runs, so that one compiled kernel serves all small problems.
+struct AnyPort {
+  using Stored = uint64_t;
+  enum { kIsPacked = 0, kIsStaged = 0 };
+
+  template <int N, class Index>
+  static TOPS_INLINE Pack<uint64_t, N> fetch(Operand from, Index offset, Index step) {
+    Pack<uint64_t, N> pack;
+    TOPS_UNROLL for (int n = 0; n < N; ++n) {
+      pack.at[n] =
+          from.format.is_constant ? from.format.bits : read(from.data, from.format.dtype, offset + n * step);
+    }
+    return pack;
+  }
+
+  template <class W> static LaneOf<W> lane(uint64_t bits, Format format) {
+    return convert<W>(bits, format.dtype);
+  }
+
+  template <int N, class Index, class V>
+  static TOPS_INLINE void store(Operand to, Index offset, Index step, TOPS_THREAD const V* values,
+                                bool saturate) {
+    TOPS_UNROLL for (int n = 0; n < N; ++n)
+        write(to.data, to.format.dtype, offset + n * step, values[n], saturate);
+  }
+
+ private:
+  static TOPS_OUTLINE uint64_t read(TOPS_GLOBAL const char* data, int32_t dtype, int64_t offset) {
+#define TOPS_SIZE(code, T) dtype == (code) ? int(sizeof(T)):
+    const int size = TOPS_ELEMENT_TYPES(TOPS_SIZE) 0;
+#undef TOPS_SIZE
+    if (size == 1) return reinterpret_cast<TOPS_GLOBAL const uint8_t*>(data)[offset];
+    if (size == 2) return reinterpret_cast<TOPS_GLOBAL const uint16_t*>(data)[offset];
+    if (size == 4) return reinterpret_cast<TOPS_GLOBAL const uint32_t*>(data)[offset];
+    return reinterpret_cast<TOPS_GLOBAL const uint64_t*>(data)[offset];
+  }
+
+  template <class W> static TOPS_OUTLINE LaneOf<W> convert(uint64_t bits, int32_t dtype) {
+#define TOPS_CONVERT(code, T) \
+  if (dtype == (code)) return Working<W>::from(number_in(element_with<T>(bits)));
+    TOPS_ELEMENT_TYPES(TOPS_CONVERT)
+#undef TOPS_CONVERT
+    return 0;
+  }
+
+  template <class V>
+  static TOPS_OUTLINE void write(TOPS_GLOBAL char* data, int32_t dtype, int64_t offset, V value,
+                                 bool saturate) {
+#define TOPS_WRITE(code, T) \
+  if (dtype == (code)) reinterpret_cast<TOPS_GLOBAL T*>(data)[offset] = element_of<T>(value, saturate);
+    TOPS_ELEMENT_TYPES(TOPS_WRITE)
+#undef TOPS_WRITE
+  }
+};
+
+template <class W, class P, class Index> TOPS_INLINE LaneOf<W> load_one(Operand from, Index offset) {
+  return P::template lane<W>(P::template fetch<1>(from, offset, Index(0)).at[0], from.format);
+}
+
+template <class P, class Index, class V> TOPS_INLINE void store_one(Operand to, Index offset, V value) {
+  P::template store<1>(to, offset, Index(0), &value, false);
+}
+
+// The host gives a metric's parameters in the widest float.
+template <class W> LaneOf<W> parameter_in(Format format) {
+  return Working<W>::from(element_with<Widest>(format.bits));
+}
+
+}  // namespace gpu
+}  // namespace tops

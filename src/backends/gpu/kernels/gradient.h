@@ -1,0 +1,148 @@
+// The gradients of cdist and of the searches. One thread sums each element, over its row's partners in order.
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+struct Link {
+  int64_t i;
+  int64_t j;
+  bool is_valid;
+};
+
+// Indices come back from the caller, so they are checked before they are followed.
+inline Link link_at(TOPS_CONSTANT const LinkArgs& args, TOPS_CONSTANT const Buffers& buffers, int64_t n) {
+  if (n >= args.links) return {0, 0, false};
+  const int64_t i = args.per_row != 0 ? n / args.per_row : array_at<int64_t>(buffers, LinkArgs::kI)[n];
+  const int64_t j = array_at<int64_t>(buffers, LinkArgs::kJ)[n];
+  const bool is_valid = i >= 0 && i < args.pairs.x.rows && j >= 0 && j < args.pairs.y.rows;
+  if (!is_valid) *array_at<uint32_t>(buffers, LinkArgs::kFault) = kIndexOutOfRange;
+  return {i, j, is_valid};
+}
+
+// An entry holds twice its link's number, plus 1 in a list of y's row, and then the partner.
+template <bool OnlyCounts> struct ListLinks : KernelDefaults {
+  using Args = LinkArgs;
+
+  static void add(TOPS_CONSTANT const Buffers& buffers, int64_t row, int64_t number, int64_t partner) {
+    const uint32_t place = count_entry(buffers, row);
+    if (!OnlyCounts)
+      list_of<uint64_t>(buffers, row)[place] = Entry<uint64_t>{uint64_t(number), uint64_t(partner)};
+  }
+
+  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
+                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared&) {
+    const int64_t n = thread.in_grid();
+    const Link link = link_at(args, buffers, n);
+    if (link.is_valid && args.lists_x) add(buffers, link.i, 2 * n, link.j);
+    if (link.is_valid && args.lists_y) add(buffers, link.j, 2 * n + 1, link.i);
+  }
+};
+
+template <class M, class W, class X, class Y> struct LinkStatistics : KernelDefaults {
+  using Args = LinkArgs;
+
+  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
+                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared&) {
+    const Link link = link_at(args, buffers, thread.in_grid());
+    if (!link.is_valid) return;
+    array_at<Reduced<LaneOf<W>>>(buffers, kPairStatistics)[thread.in_grid()] =
+        reduce_pair<M, W, X, Y>(args.pairs, buffers, link.i, link.j);
+  }
+};
+
+struct Partner {
+  int64_t row;
+  int64_t weight;      // where the pair's weight is
+  int64_t statistics;  // and its sums
+  bool is_swapped;     // whether those were taken with the two rows the other way round
+};
+
+// Every row of y, in parts.
+struct AllPartners {
+  int64_t row;
+  int64_t first;
+  int64_t count;
+
+  static AllPartners of(TOPS_CONSTANT const GradientArgs& args, TOPS_CONSTANT const Buffers&, int64_t row,
+                        int64_t part) {
+    return {row, part * kPartnersPerPart,
+            least<int64_t>(kPartnersPerPart, args.pairs.y.rows - part * kPartnersPerPart)};
+  }
+  Partner at(TOPS_CONSTANT const GradientArgs& args, int64_t n) const {
+    const int64_t j = first + n;
+    return {j, row * args.weights.row_stride + j * args.weights.column_stride, row * args.pairs.y.rows + j,
+            false};
+  }
+};
+
+struct ListedPartners {
+  TOPS_GLOBAL const Entry<uint64_t>* list;
+  int64_t count;
+
+  static ListedPartners of(TOPS_CONSTANT const GradientArgs&, TOPS_CONSTANT const Buffers& buffers,
+                           int64_t row, int64_t /*part*/) {
+    return {list_of<uint64_t>(buffers, row), array_at<uint32_t>(buffers, kCounts)[row]};
+  }
+  Partner at(TOPS_CONSTANT const GradientArgs& args, int64_t n) const {
+    const Entry<uint64_t> entry = list[n];
+    const int64_t link = int64_t(entry.major / 2);
+    return {int64_t(entry.minor), link * args.weights.column_stride, link, entry.major % 2 != 0};
+  }
+};
+
+template <class M, class W, class X, class Y, class Weights, class Partners>
+struct Gradient : KernelDefaults {
+  using Args = GradientArgs;
+  using V = LaneOf<W>;
+
+  static TOPS_INLINE Reduced<V> statistics_of(TOPS_CONSTANT const Buffers& buffers, Partner partner) {
+    if (!M::kGradientReadsSums) return unscaled(no_sums<V>());
+    const Reduced<V> pair = array_at<Reduced<V>>(buffers, kPairStatistics)[partner.statistics];
+    return partner.is_swapped ? swapped<M>(pair) : pair;
+  }
+
+  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
+                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared&) {
+    const int64_t line = thread.in_grid() / args.runs;
+    if (line >= args.out.rows) return;
+    const int64_t row = line / args.parts;
+    const Matrix x = matrix_at(buffers, kX, args.pairs.x);
+    const Matrix y = matrix_at(buffers, kY, args.pairs.y);
+    const Operand weights = {buffers.at[kWeights], args.weights.format};
+    const Partners partners = Partners::of(args, buffers, row, line % args.parts);
+
+    int64_t columns[kGradientRun];
+    V own[kGradientRun];
+    Cascade<Total, V, kMostLevels> totals[kGradientRun];
+    TOPS_UNROLL for (int e = 0; e < kGradientRun; ++e) {
+      columns[e] = least(thread.in_grid() % args.runs + e * args.runs, args.pairs.width - 1);
+      own[e] = load_one<W, X>(x.operand, x.offset(row, columns[e]));
+      totals[e].clear();
+    }
+    TOPS_ROLLED for (int64_t first = 0; first < partners.count; first += kChunk) {
+      V sums[kGradientRun];
+      TOPS_UNROLL for (int e = 0; e < kGradientRun; ++e) sums[e] = 0;
+      TOPS_ROLLED for (int64_t n = first; n < least<int64_t>(first + kChunk, partners.count); ++n) {
+        const Partner partner = partners.at(args, n);
+        const V weight = load_one<W, Weights>(weights, partner.weight);
+        const Reduced<V> pair = statistics_of(buffers, partner);
+        TOPS_UNROLL for (int e = 0; e < kGradientRun; ++e) {
+          const V other = load_one<W, Y>(y.operand, y.offset(partner.row, columns[e]));
+          sums[e] = fma(weight, M::gradient(own[e], other, pair.sums, slice_of<W>(args.pairs, pair.units)),
+                        sums[e]);
+        }
+      }
+      TOPS_UNROLL for (int e = 0; e < kGradientRun; ++e) totals[e].add({sums[e], V(0), V(0)},
+                                                                       first / kChunk + 1);
+    }
+    const Matrix out = matrix_at(buffers, kOut, args.out);
+    TOPS_UNROLL for (int e = 0; e < kGradientRun; ++e) {
+      if (thread.in_grid() % args.runs + e * args.runs >= args.pairs.width) continue;
+      store_one<AnyPort>(out.operand, out.offset(line, columns[e]), totals[e].total().a);
+    }
+  }
+};
+
+}  // namespace gpu
+}  // namespace tops

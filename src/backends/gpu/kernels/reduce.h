@@ -1,0 +1,159 @@
+// Sums and metrics along slices.
+//
+// A slice is cut into leaves, and a few workers share each: worker w takes every so-many-th group of terms,
+// and the workers' sums are merged pairwise. If a slice has several leaves their sums go to memory, as the
+// terms of the next launch. That order depends on the slice alone, so other slices and alignment change no
+// bit.
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+// A worker's share of a leaf: groups that start at first, first + step, ... below end.
+template <class Index> struct Share {
+  Index first;
+  Index step;
+  Index end;
+};
+
+// Terms from the operands, in groups of `Width` that are fetched `Run` at a time.
+template <class W, class X, class Y, class I, int Rank, int Width, int Run> struct ElementTerms {
+  using V = LaneOf<W>;
+  using Index = I;
+  enum { kWidth = Width, kDepth = kLeafDepth };
+
+  template <class M, bool IsUsual>
+  static TOPS_INLINE Sums<V> fold(TOPS_CONSTANT const ReduceArgs& args, TOPS_CONSTANT const Buffers& buffers,
+                                  Offsets<Index, 3> start, Index /*slice*/, Share<Index> share,
+                                  Slice<V> slice) {
+    // Sixteen elements are asked for at once, unless reading one is a call.
+    enum { kGroups = IsUsual && Rank != 0 ? 16 / Width : 1, kRuns = kGroups * Width / Run };
+    const Operand x = {buffers.at[ReduceArgs::kX], args.formats[ReduceArgs::kX]};
+    const Operand y = {buffers.at[ReduceArgs::kY], args.formats[ReduceArgs::kY]};
+    Sums<V> sums = no_sums<V>();
+    TOPS_ROLLED for (Index first = share.first; first < share.end; first += kGroups * share.step) {
+      Pack<typename X::Stored, Run> xs[kRuns] = {};
+      Pack<typename Y::Stored, Run> ys[kRuns] = {};
+      TOPS_UNROLL for (int n = 0; n < kRuns; ++n) {
+        const Index index = first + n * Run / Width * share.step + n * Run % Width;
+        if (index >= share.end) continue;
+        const Offsets<Index, 2> offsets = locate<Rank, 2>(args.reduced, index);
+        xs[n] = X::template fetch<Run>(x, start.at[ReduceArgs::kX] + offsets.at[0],
+                                       Index(args.reduced.strides[0][0]));
+        ys[n] = Y::template fetch<Run>(y, start.at[ReduceArgs::kY] + offsets.at[1],
+                                       Index(args.reduced.strides[0][1]));
+      }
+      TOPS_UNROLL for (int n = 0; n < kRuns * Run; ++n) {
+        sums = M::step(sums, X::template lane<W>(xs[n / Run].at[n % Run], x.format),
+                       Y::template lane<W>(ys[n / Run].at[n % Run], y.format), slice);
+      }
+    }
+    return sums;
+  }
+};
+
+// Terms that are the sums of an earlier launch's leaves.
+template <class W> struct PartTerms {
+  using V = LaneOf<W>;
+  using Index = int64_t;
+  enum { kWidth = 1, kDepth = kMergeDepth };
+
+  template <class M, bool IsUsual>
+  static TOPS_INLINE Sums<V> fold(TOPS_CONSTANT const ReduceArgs& args, TOPS_CONSTANT const Buffers& buffers,
+                                  Offsets<Index, 3>, Index slice, Share<Index> share, Slice<V>) {
+    TOPS_GLOBAL const Sums<V>* parts = array_at<Sums<V>>(buffers, ReduceArgs::kPartsIn) + slice * args.terms;
+    Sums<V> sums = no_sums<V>();
+    for (Index n = share.first; n < share.end; n += share.step) sums = M::merge(sums, parts[n]);
+    return sums;
+  }
+};
+
+// With `Across`, neighbouring threads have neighbouring slices, and a leaf's workers meet in shared memory.
+// Otherwise they are neighbours in a warp.
+template <class Metric, class W, class Terms, class Out, int KeptRank, bool Across>
+struct Reduce : KernelDefaults {
+  using Args = ReduceArgs;
+  using V = LaneOf<W>;
+  using Index = typename Terms::Index;
+
+  struct Shared {
+    Sums<V> sums[Across ? int(kThreads) : 1];
+    Votes votes;
+  };
+
+  struct Leaf {
+    Thread thread;
+    TOPS_CONSTANT const Args& args;
+    TOPS_CONSTANT const Buffers& buffers;
+    TOPS_SHARED Shared& shared;
+    Offsets<Index, 3> start;
+    Index slice;
+    Share<Index> share;
+
+    // Every worker gets the leaf's sums.
+    template <class M, bool IsUsual> TOPS_INLINE Sums<V> fold(Slice<V> constants) const {
+      Sums<V> sums = Terms::template fold<M, IsUsual>(args, buffers, start, slice, share, constants);
+      for (int distance = 1; distance < 1 << args.worker_bits; distance *= 2) {
+        sums = M::merge(sums, partner<M>(sums, distance));
+      }
+      return sums;
+    }
+
+    template <class M> TOPS_INLINE Sums<V> partner(Sums<V> sums, int distance) const {
+      if (!Across) {
+        return {exchange(sums.a, distance), M::kSums > 1 ? exchange(sums.b, distance) : V(0),
+                M::kSums > 2 ? exchange(sums.c, distance) : V(0)};
+      }
+      shared.sums[thread.index] = sums;
+      native::barrier();
+      sums = shared.sums[thread.index ^ (distance * (kThreads >> args.worker_bits))];
+      native::barrier();
+      return sums;
+    }
+
+    TOPS_INLINE bool any(bool vote) const {
+      return Across ? any_in_block<kThreads>(thread, vote, shared.votes) : native::any_in_warp(vote);
+    }
+  };
+
+  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
+                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared& shared) {
+    const int workers = 1 << args.worker_bits;
+    const int per_block = kThreads >> args.worker_bits;
+    const int worker = Across ? thread.index / per_block : thread.index & (workers - 1);
+    const Index item = Index(thread.block) * per_block +
+                       (Across ? thread.index & (per_block - 1) : thread.index >> args.worker_bits);
+    const Index slices = Index(args.slices);
+    const Index leaves = Index(args.leaves);
+    // Threads past the last leaf repeat it, since the others wait for them.
+    const Index own = least<Index>(item, slices * leaves - 1);
+    const Index slice = leaves == 1 ? own : Across ? own % slices : own / leaves;
+    const Index number = leaves == 1 ? 0 : Across ? own / slices : own % leaves;
+    const bool writes = worker == 0 && item == own;
+
+    const Index first = number * workers * Terms::kDepth;
+    const Share<Index> share = {first + worker * Terms::kWidth, workers * Terms::kWidth,
+                                least<Index>(first + workers * Terms::kDepth, Index(args.terms))};
+    const Leaf leaf = {thread, args, buffers, shared, locate<KeptRank, 3>(args.kept, slice), slice, share};
+    TOPS_GLOBAL Reduced<V>* state = array_at<Reduced<V>>(buffers, Args::kState) + slice;
+    Reduced<V> reduced = unscaled(no_sums<V>());
+    if (args.first_pass != kFirstPass) reduced = *state;
+    const V parameter = parameter_in<W>(args.parameter);
+
+    TOPS_ROLLED for (int pass = args.first_pass; pass <= args.last_pass; ++pass) {
+      const bool wanted = Passes<Metric>::wants(reduced, pass);
+      if (pass != kFirstPass && !leaf.any(wanted)) break;
+      const Sums<V> sums = Passes<Metric>::fold(leaf, Slice<V>{parameter, V(0), reduced.units}, pass);
+      if (leaves > 1 && writes) array_at<Sums<V>>(buffers, Args::kPartsOut)[slice * leaves + number] = sums;
+      if (wanted) reduced = Passes<Metric>::take(reduced, sums, pass);
+    }
+    if (leaves > 1 || !writes) return;
+    if (args.writes_state) *state = reduced;
+    if (!args.writes_out) return;
+    store_one<Out>(Operand{buffers.at[Args::kOut], args.formats[Args::kOut]}, leaf.start.at[Args::kOut],
+                   Metric::finish(reduced.sums, Slice<V>{parameter, V(Index(args.length)), reduced.units}));
+  }
+};
+
+}  // namespace gpu
+}  // namespace tops

@@ -1,0 +1,126 @@
+// knn and radius_search: sinks that list only the pairs that matter, and the kernels that write the results.
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+// Values of type `Result` as words that sort best first, with NaN last. No key is 0.
+template <class WordType, class Result, bool LargerIsBetter> struct Keys {
+  using Word = WordType;
+  using Float = decltype(as_float(Word(0)));
+  static Word sign_bit() { return Word(1) << (8 * sizeof(Word) - 1); }
+
+  static Word of_number(Float value) {
+    const Word bits = as_bits(value + 0);
+    const Word rising = (bits & sign_bit()) != 0 ? ~bits : bits | sign_bit();
+    return isnan(Lane<Float>(value)) ? ~Word(0) : LargerIsBetter ? ~rising : rising;
+  }
+  template <class V> static Word of(V value) {
+    return of_number(number_in(element_of<Result>(value, false)));
+  }
+
+  // The key of NaN comes back as a NaN too.
+  static Lane<Float> value(Word key) {
+    const Word rising = LargerIsBetter ? ~key : key;
+    return as_float((rising & sign_bit()) != 0 ? rising & ~sign_bit() : ~rising);
+  }
+};
+
+inline bool is_excluded(TOPS_CONSTANT const TileArgs& args, int64_t i, int64_t j) {
+  return args.exclusion == kExcludeSelf ? i == j : args.exclusion == kExcludeUpToSelf && j <= i;
+}
+
+// A query's bar is the complement of the worst key that can still be among its k best, so 0 lets all through.
+template <class K> struct NearestSink : EveryTile {
+  using Word = typename K::Word;
+
+  template <class M, class W, int N>
+  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_CONSTANT const Buffers& buffers,
+                              int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
+                              uint32_t which) {
+    const Word limit = ~array_at<Word>(buffers, kBars)[i];
+    TOPS_UNROLL for (int n = 0; n < N; ++n) {
+      const Word key = K::of(value_of_pair<M, W>(args.pairs, pairs[n]));
+      const int64_t row = args.first_j + j + n;
+      if (key > limit || (which >> n & 1) == 0 || is_excluded(args, args.first_i + i, row)) continue;
+      array_at<Entry<Word>>(buffers, kEntries)[i * args.capacity + count_entry(buffers, i)] =
+          Entry<Word>{key, Word(row)};
+    }
+  }
+};
+
+// Cuts each query's list down to its k best, and raises its bar.
+template <class K> struct KeepNearest : ListKernel<typename K::Word> {
+  using Word = typename K::Word;
+  using Base = ListKernel<Word>;
+
+  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const ListArgs& args,
+                              TOPS_CONSTANT const Buffers& buffers,
+                              TOPS_SHARED typename Base::Shared& shared) {
+    const int64_t query = thread.block;
+    TOPS_GLOBAL Entry<Word>* list = array_at<Entry<Word>>(buffers, kEntries) + query * args.capacity;
+    TOPS_GLOBAL uint32_t* count = array_at<uint32_t>(buffers, kCounts) + query;
+    const uint32_t k = uint32_t(args.k);
+    const uint32_t found = *count;
+    if (found < k) return;
+    Base::sort(thread, list, found, k, shared);
+    if (thread.index == 0) {
+      *count = k;
+      // Later rows lose a tie, so a crowd of duplicates need not be listed at all.
+      array_at<Word>(buffers, kBars)[query] = ~(list[k - 1].major - 1);
+    }
+    const Matrix values = matrix_at(buffers, ListArgs::kValues, args.values);
+    const Matrix indices = matrix_at(buffers, ListArgs::kIndices, args.indices);
+    for (uint32_t n = thread.index; args.is_last && n < k; n += Base::kThreads) {
+      const Entry<Word> entry = list[n];
+      store_one<AnyPort>(values.operand, values.offset(query, n), K::value(entry.major));
+      array_at<int64_t>(buffers, ListArgs::kIndices)[indices.offset(query, n)] = int64_t(entry.minor);
+    }
+  }
+};
+
+// Runs twice: to count each query's hits, and then to list them.
+template <class K> struct RadiusSink {
+  using Word = typename K::Word;
+
+  static bool skips(TOPS_CONSTANT const TileArgs& args, int64_t first_i, int64_t end_j) {
+    return args.exclusion == kExcludeUpToSelf && end_j - 1 <= first_i;
+  }
+
+  template <class M, class W, int N>
+  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_CONSTANT const Buffers& buffers,
+                              int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
+                              uint32_t which) {
+    const Word limit = K::of_number(element_with<typename K::Float>(args.radius.bits));
+    TOPS_UNROLL for (int n = 0; n < N; ++n) {
+      const Word key = K::of(value_of_pair<M, W>(args.pairs, pairs[n]));
+      if (key > limit || (which >> n & 1) == 0 || is_excluded(args, i, j + n)) continue;
+      const uint32_t place = count_entry(buffers, i);
+      if (!args.only_counts) list_of<Word>(buffers, i)[place] = Entry<Word>{Word(j + n), key};
+    }
+  }
+};
+
+template <class K> struct WriteHits : ListKernel<typename K::Word> {
+  using Word = typename K::Word;
+  using Base = ListKernel<Word>;
+
+  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const ListArgs& args,
+                              TOPS_CONSTANT const Buffers& buffers,
+                              TOPS_SHARED typename Base::Shared& shared) {
+    const uint32_t count = array_at<uint32_t>(buffers, kCounts)[thread.block];
+    const int64_t start = array_at<int64_t>(buffers, kStarts)[thread.block];
+    TOPS_GLOBAL Entry<Word>* list = list_of<Word>(buffers, thread.block);
+    if (count > 1) Base::sort(thread, list, count, count, shared);
+    for (uint32_t n = thread.index; n < count; n += Base::kThreads) {
+      const Entry<Word> entry = list[n];
+      array_at<int64_t>(buffers, ListArgs::kRowNumbers)[start + n] = thread.block;
+      array_at<int64_t>(buffers, ListArgs::kIndices)[start + n] = int64_t(entry.major);
+      store_one<AnyPort>(Operand{buffers.at[ListArgs::kValues], args.values.format}, start + n,
+                         K::value(entry.minor));
+    }
+  }
+};
+
+}  // namespace gpu
+}  // namespace tops

@@ -1,0 +1,97 @@
+#include "backends/gpu/pairs.h"
+
+#include "base/checked.h"
+
+namespace tops::gpu {
+namespace {
+
+// The arguments of TileShape, and how many steps are unrolled.
+struct Tiling {
+  int down;
+  int across;
+  int rows;
+  int columns;
+  int depth;
+  int stages;
+  int resident;
+  int unroll;
+
+  int64_t blocks(const PairProblem& p) const {
+    return ceil_div(p.x.shape[0], int64_t{down} * rows) * ceil_div(p.y.shape[0], int64_t{across} * columns);
+  }
+};
+
+constexpr Tiling kSmall = {8, 8, 2, 2, 8, 1, 1, 1};
+constexpr Tiling kMedium = {16, 16, 4, 4, 8, 2, 2, 8};
+constexpr Tiling kLarge = {16, 16, 8, 8, 8, 2, 1, 8};
+
+// Every tiling sums a pair in the same order, so the choice changes no bit.
+Tiling choose_tiling(const PairProblem& p, int multiprocessors) {
+  constexpr int64_t kFewRows = 8;
+  const Metric& metric = p.metric;
+  if (!p.specialised || metric.is_costly || metric.lane_bytes() > 8) return kSmall;
+  if (p.x.shape[0] <= kFewRows) {
+    // Memory binds these: a thread has one row of y, and a stage takes a whole line of each.
+    return {1, 128, p.x.shape[0] == 1 ? 1 : 8, 1, static_cast<int>(128 / metric.lane_bytes()), 1, 4, 8};
+  }
+  const bool fits_registers =
+      metric.lane_bytes() == 4 && metric.sums != 2 && p.width() <= int64_t{kChunk} * kChunk;
+  return fits_registers && p.x.shape[0] > 64 && kLarge.blocks(p) >= multiprocessors ? kLarge : kMedium;
+}
+
+}  // namespace
+
+PairProblem::PairProblem(Call call, const View& x_rows, const View& y_rows)
+    : x(x_rows),
+      y(y_rows),
+      result_type(pair_result_type(call, *x.operand(), *y.operand())),
+      metric(Metric::of(call, *x.operand(), *y.operand(), result_type)) {
+  constexpr double kLeastTerms = 1 << 20;
+  specialised = static_cast<double>(element_count(x.shape)) * static_cast<double>(y.shape[0]) >= kLeastTerms;
+  if (metric.counts_bits()) view_bits(x, y, 0b10, Dims(x.shape));
+}
+
+std::string PairProblem::names() const {
+  return concat(metric.name, ", ", type_name(metric.working_type), ", ",
+                specialised ? matrix_port(x) : kAnyPort, ", ", specialised ? matrix_port(y) : kAnyPort);
+}
+
+PairArgs PairProblem::args() const {
+  const double tiny = metric.working_type == TOPS_FLOAT32
+                          ? underflow_bound<float>(metric.id, metric.parameter)
+                          : underflow_bound<double>(metric.id, metric.parameter);
+  return {matrix_format(x), matrix_format(y), width(), format_of(metric.parameter), format_of(tiny)};
+}
+
+BufferList PairProblem::buffers(BufferList others) const {
+  others[kX] = buffer_of(x);
+  others[kY] = buffer_of(y);
+  return others;
+}
+
+PairProblem PairProblem::swapped() const { return with_x(y).with_y(x); }
+
+PairProblem PairProblem::with_x(const View& rows) const {
+  PairProblem part = *this;
+  part.x = rows;
+  return part;
+}
+
+PairProblem PairProblem::with_y(const View& rows) const {
+  PairProblem part = *this;
+  part.y = rows;
+  return part;
+}
+
+void score_pairs(Call call, const PairProblem& problem, const std::string& sink, TileArgs args,
+                 const BufferList& buffers) {
+  const Tiling t = choose_tiling(problem, multiprocessors(call));
+  const std::string shape =
+      instance("TileShape", t.down, t.across, t.rows, t.columns, t.depth, t.stages, t.resident);
+  const int levels = problem.width() <= int64_t{kChunk} * kChunk ? 1 : kMostLevels;
+  args.pairs = problem.args();
+  launch(call, instance("Pairs", problem.names(), shape, levels, t.unroll, sink),
+         {t.blocks(problem), t.down * t.across}, args, problem.buffers(buffers));
+}
+
+}  // namespace tops::gpu

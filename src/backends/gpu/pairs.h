@@ -1,0 +1,36 @@
+// Two sets of rows with a metric between them, and the launch that scores all their pairs.
+#pragma once
+
+#include "backends/gpu/matrix.h"
+#include "backends/gpu/metric.h"
+
+namespace tops::gpu {
+
+struct PairProblem {
+  // `x` and `y` are matrices.
+  PairProblem(Call call, const View& x_rows, const View& y_rows);
+
+  int64_t width() const { return x.shape[1]; }
+  // "metric, working type, x's port, y's port"
+  std::string names() const;
+  PairArgs args() const;
+  // `others`, with the buffers of x and y.
+  BufferList buffers(BufferList others = {}) const;
+
+  PairProblem swapped() const;
+  PairProblem with_x(const View& rows) const;
+  PairProblem with_y(const View& rows) const;
+
+  View x;
+  View y;
+  tops_dtype result_type;
+  Metric metric;
+  // Whether the whole problem repays kernels for its very types and strides. Its parts keep the answer.
+  bool specialised;
+};
+
+// Hands every pair to a sink of kernels/pairs.h or kernels/search.h. Fills in `args.pairs`.
+void score_pairs(Call call, const PairProblem& problem, const std::string& sink, TileArgs args,
+                 const BufferList& buffers);
+
+}  // namespace tops::gpu

@@ -1,0 +1,166 @@
+// Stands in for NVRTC, and builds the source with the host's compiler.
+//
+//   EMULATOR_REAL_NVRTC   a library with which the source must also compile, for sm_80 and sm_90
+//   EMULATOR_DELETE       text to take out of the source, to show that a test can fail
+//   EMULATOR_INSERT       and what to put in its place
+#include <dlfcn.h>
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "cuda/emulator/image.h"
+#include "support/scratch_folder.h"
+
+struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier)
+  std::string source;
+  std::string log;
+  std::string image;
+};
+
+namespace {
+
+using tops::test::read_file;
+
+constexpr std::array kArchitectures = {75, 80, 90};
+const std::string kArchitectureOption = "--gpu-architecture=sm_";
+
+bool plant_fault(_nvrtcProgram& program) {
+  const char* old_text = std::getenv("EMULATOR_DELETE");
+  if (old_text == nullptr) return true;
+  const char* new_text = std::getenv("EMULATOR_INSERT");
+  const size_t place = program.source.find(old_text);
+  if (place == std::string::npos) {
+    program.log = "EMULATOR_DELETE is not in the source";
+    return false;
+  }
+  program.source.replace(place, std::strlen(old_text), new_text != nullptr ? new_text : "");
+  return true;
+}
+
+bool real_nvrtc_accepts(_nvrtcProgram& program, std::vector<const char*> options) {
+  const char* file = std::getenv("EMULATOR_REAL_NVRTC");
+  if (file == nullptr) return true;
+  void* library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    program.log = dlerror();
+    return false;
+  }
+#define REAL(function) reinterpret_cast<decltype(&::function)>(dlsym(library, #function))
+  std::erase_if(options, [](std::string_view option) { return option.starts_with(kArchitectureOption); });
+  // From 12.9 it would look for a cache in the driver, and find this library.
+  std::pair<int, int> version;
+  REAL(nvrtcVersion)(&version.first, &version.second);
+  if (version >= std::pair(12, 9)) options.push_back("--no-cache");
+  options.emplace_back();
+  for (const char* architecture : {"--gpu-architecture=sm_80", "--gpu-architecture=sm_90"}) {
+    options.back() = architecture;
+    nvrtcProgram real = nullptr;
+    REAL(nvrtcCreateProgram)(&real, program.source.c_str(), "tensorops.cu", 0, nullptr, nullptr);
+    REAL(nvrtcCompileProgram)(real, static_cast<int>(options.size()), options.data());
+    size_t size = 0;
+    REAL(nvrtcGetProgramLogSize)(real, &size);
+    program.log.resize(size);
+    REAL(nvrtcGetProgramLog)(real, program.log.data());
+    size = 0;
+    REAL(nvrtcGetCUBINSize)(real, &size);
+    REAL(nvrtcDestroyProgram)(&real);
+    if (size == 0) return false;
+  }
+  return true;
+}
+
+// A misaligned access traps, as it does on a GPU. Only the kernels for large problems repay optimising.
+bool build(_nvrtcProgram& program, int architecture) {
+  const tops::test::ScratchFolder folder;
+  const std::string stem = folder / "kernel";
+  std::ofstream(stem + ".cpp") << program.source << "\nEMULATED_MODULE\n";
+  const bool is_for_large =
+      program.source.find("Port<", program.source.rfind("using Kernel")) != std::string::npos;
+  const std::string command =
+      std::string("'" EMULATOR_COMPILER "' -std=c++14 -w -pipe -shared -fPIC -nostdinc -nostdlib ") +
+      "-fvisibility=hidden -fno-exceptions -ffp-contract=off -fno-strict-aliasing -fwrapv " +
+      "-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error " + (is_for_large ? "-O1" : "-O0") +
+      " -include '" EMULATOR_TARGET "' '" + stem + ".cpp' -o '" + stem + ".so' 2>'" + stem + ".log'";
+  const bool is_built = std::system(command.c_str()) == 0;
+  program.log = read_file(stem + ".log");
+  if (!is_built) return false;
+  const std::string library = read_file(stem + ".so");
+  const emulator::ImageHeader header = {emulator::ImageHeader::kMagic, library.size(), architecture};
+  program.image = std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + library;
+  return true;
+}
+
+nvrtcResult give_size(const std::string& bytes, size_t* size) {
+  *size = bytes.size() + 1;
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult give(const std::string& bytes, char* to) {
+  std::copy_n(bytes.c_str(), bytes.size() + 1, to);
+  return NVRTC_SUCCESS;
+}
+
+}  // namespace
+
+// The minor version follows target.h, so that a change there makes the cached kernels stale.
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+  static const auto checksum = static_cast<int>(std::hash<std::string>()(read_file(EMULATOR_TARGET)) >> 33);
+  *major = 0;
+  *minor = checksum;
+  return NVRTC_SUCCESS;
+}
+
+const char* nvrtcGetErrorString(nvrtcResult result) {
+  return result == NVRTC_ERROR_COMPILATION ? "NVRTC_ERROR_COMPILATION" : "NVRTC_ERROR_INVALID_OPTION";
+}
+
+nvrtcResult nvrtcGetNumSupportedArchs(int* numArchs) {
+  *numArchs = kArchitectures.size();
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetSupportedArchs(int* supportedArchs) {
+  std::ranges::copy(kArchitectures, supportedArchs);
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcCreateProgram(nvrtcProgram* prog, const char* src, const char* /*name*/, int /*numHeaders*/,
+                               const char* const* /*headers*/, const char* const* /*includeNames*/) {
+  *prog = new _nvrtcProgram{src, {}, {}};
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcDestroyProgram(nvrtcProgram* prog) {
+  delete *prog;
+  *prog = nullptr;
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char* const* options) {
+  const std::vector<const char*> given(options, options + numOptions);
+  const auto target = std::ranges::find_if(
+      given, [](std::string_view option) { return option.starts_with(kArchitectureOption); });
+  if (target == given.end()) return NVRTC_ERROR_INVALID_OPTION;
+  const bool is_built = plant_fault(*prog) && real_nvrtc_accepts(*prog, given) &&
+                        build(*prog, std::stoi(*target + kArchitectureOption.size()));
+  return is_built ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
+}
+
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram prog, size_t* logSizeRet) {
+  return give_size(prog->log, logSizeRet);
+}
+nvrtcResult nvrtcGetProgramLog(nvrtcProgram prog, char* log) { return give(prog->log, log); }
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram prog, size_t* cubinSizeRet) {
+  return give_size(prog->image, cubinSizeRet);
+}
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char* cubin) { return give(prog->image, cubin); }
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram /*prog*/, size_t* /*ptxSizeRet*/) {
+  return NVRTC_ERROR_INVALID_OPTION;
+}
+nvrtcResult nvrtcGetPTX(nvrtcProgram /*prog*/, char* /*ptx*/) { return NVRTC_ERROR_INVALID_OPTION; }
