@@ -79,7 +79,7 @@ struct tops_host {
   /* For kernels and decompositions. */
 
   /* Calls task(context, i, worker) for each i in [0, count) and returns when all have returned. `worker` is
-   * below `call->threads`, and no two tasks with the same one run at once. Tasks start in order of i, with
+   * below `call->threads`, and no two tasks with the same one run at once. Tasks run in any order, with
    * the default floating-point modes. They may not call the host, except for `error`. */
   void (*parallel_for)(const tops_call* call, int64_t count,
                        void (*task)(void* context, int64_t i, int32_t worker), void* context);

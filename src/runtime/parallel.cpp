@@ -1,30 +1,47 @@
 #include "runtime/parallel.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "runtime/float_state.h"
 #include "runtime/openmp.h"
+#include "runtime/thread_count.h"
 #include "runtime/worker_pool.h"
 
 namespace tops {
 namespace {
 
-// Workers claim tasks one at a time, so a slow or late thread holds nobody up, and any number of them will
-// do.
+// Worker w starts with task w, so that from call to call it meets the data that its cache still holds. Then
+// it claims whatever is left, so a slow or late thread holds nobody up, and any number of them will do.
 struct Loop {
-  TaskFn task;
-  void* context;
-  int64_t count;
-  alignas(64) std::atomic<int64_t> next{0};
+  Loop(TaskFn function, void* its_context, int64_t tasks, int team)
+      : task(function), context(its_context), count(tasks), workers(team), next(team) {
+    std::fill_n(started.begin(), workers, false);
+  }
 
   static void work(void* self, int32_t worker) {
     const DefaultFloatState float_state;
     Loop& loop = *static_cast<Loop*>(self);
+    loop.run_first(worker, worker);
     for (int64_t i = loop.claim(); i < loop.count; i = loop.claim()) loop.task(loop.context, i, worker);
+    for (int other = 0; other < loop.workers; ++other) loop.run_first(other, worker);
   }
 
-  int64_t claim() { return next.fetch_add(1, std::memory_order_relaxed); }
+  void run_first(int i, int32_t worker) {
+    const bool taken = __atomic_load_n(&started[i], __ATOMIC_RELAXED) ||
+                       __atomic_exchange_n(&started[i], true, __ATOMIC_RELAXED);
+    if (!taken) task(context, i, worker);
+  }
+
+  int64_t claim() { return count == workers ? count : next.fetch_add(1, std::memory_order_relaxed); }
+
+  TaskFn task;
+  void* context;
+  int64_t count;
+  int workers;
+  std::atomic<int64_t> next;
+  std::array<bool, kMaxThreads> started;  // not std::atomic, which would clear them all on every call
 };
 
 }  // namespace
@@ -35,7 +52,7 @@ void parallel_for(const Threads& threads, int64_t count, TaskFn task, void* cont
     for (int64_t i = 0; i < count; ++i) task(context, i, 0);
     return;
   }
-  Loop loop{task, context, count};
+  Loop loop(task, context, count, workers);
   if (threads.pool != nullptr) {
     threads.pool(threads.pool_context, workers, Loop::work, &loop);
   } else if (!run_on_openmp(threads.count, workers, Loop::work, &loop)) {
