@@ -20,5 +20,5 @@ planted 'least(column, last_column)' column transposes
 matches "$out" CUDA_ERROR_ILLEGAL_ADDRESS
 
 expect 0 test_cuda_streams '[event]'
-EMULATOR_DROP_WAITS=1 expect 1 test_cuda_streams '[event]'
+EMULATOR_DROP_WAITS=1 expect 1 test_cuda_streams --abort '[event]'
 matches "$out" 'fetch\(x, second\) =='
