@@ -39,12 +39,16 @@ struct BFloat16 {
 
   template <class U> static auto decode(U narrow) { return as_float(narrow << 16); }
 
-  template <class F> static auto encode(F x) {
+  // The encoding is in the top 16 bits, and the rest is left over.
+  template <class F> static auto encode_high(F x) {
     const auto bits = as_bits(x);
     const auto rounded = bits + 0x7fffu + ((bits >> 16) & 1u);
     // Rounding could carry a NaN's payload into the sign, or leave an infinity.
-    return select((bits & 0x7fffffffu) > (255u << 23), bits | (1u << 22), rounded) >> 16;
+    const auto is_nan = x != x;  // NOLINT(misc-redundant-expression)
+    return as_bits(select(is_nan, as_float(bits | (1u << 22)), as_float(rounded)));
   }
+
+  template <class F> static auto encode(F x) { return encode_high(x) >> 16; }
 };
 
 }  // namespace formula

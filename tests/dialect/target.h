@@ -25,6 +25,7 @@ namespace formula {
 uint32_t as_bits(float);
 float as_float(uint32_t);
 uint32_t select(bool, uint32_t, uint32_t);
+float select(bool, float, float);
 #ifdef TOPS_HAS_FLOAT64
 uint64_t as_bits(double);
 double as_float(uint64_t);

@@ -85,6 +85,10 @@ TOPS_INLINE void store_narrowed(void* to, Vec<uint32_t> x) {
 #endif
 }
 
+struct HighHalves {
+  static constexpr int of(int i, int lanes) { return (2 * i + 1) % lanes; }
+};
+
 // Eight bits spread to eight bytes.
 inline constexpr std::array<uint64_t, 256> kSpreadBits = [] {
   std::array<uint64_t, 256> table{};
@@ -147,6 +151,12 @@ template <class T> TOPS_INLINE void store(T* to, VectorOf<T> x) {
       return write(to, vcvt_f16_f32(x.raw));
 #endif
     }
+#ifdef TOPS_AVX512
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      const auto halves = reinterpret<uint16_t>(T::encode_high(x));
+      return write(to, _mm512_castsi512_si256(shuffle<HighHalves>(halves, halves).raw));
+    }
+#endif
     store_narrowed(to, T::encode(x));
   } else {
     x.raw.store_unaligned(to);

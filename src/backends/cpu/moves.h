@@ -16,7 +16,7 @@ inline constexpr int64_t kUncachedBytes = 24 << 20;
 // Reads and streaming writes overlap only if they alternate this often.
 inline constexpr int64_t kStreamBurst = 1024;
 // Hardware prefetchers stop at the end of a page.
-inline constexpr int64_t kPrefetchDistance = 4096;
+inline constexpr int64_t kPrefetchDistance = 8192;
 
 TOPS_INLINE int64_t bytes_to_line(const void* address) {
   return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % kCacheLine);

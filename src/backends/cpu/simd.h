@@ -224,18 +224,26 @@ inline Vec<float> scale2(Vec<float> x, Vec<float> n) {
 
 inline Vec<uint64_t> popcount(Vec<uint64_t> x) {
   using Batch = Vec<uint64_t>::Batch;
-#ifdef TOPS_NEON
+  [[maybe_unused]] constexpr uint64_t kNibbles = 0x0f0f0f0f0f0f0f0fU;
+#if defined(TOPS_NEON)
   return Batch(vpaddlq_u32(vpaddlq_u16(vpaddlq_u8(vcntq_u8(vreinterpretq_u8_u64(x.raw))))));
-#else
+#elif defined(TOPS_SSE2)
   const Vec<uint64_t> pairs = x - ((x >> 1) & 0x5555555555555555U);
   const Vec<uint64_t> nibbles = (pairs & 0x3333333333333333U) + ((pairs >> 2) & 0x3333333333333333U);
-  const Batch bytes = ((nibbles + (nibbles >> 4)) & 0x0f0f0f0f0f0f0f0fU).raw;
-#if defined(TOPS_AVX512)
-  return Batch(_mm512_sad_epu8(bytes, Batch(0)));
-#elif defined(TOPS_AVX2)
-  return Batch(_mm256_sad_epu8(bytes, Batch(0)));
+  return Batch(_mm_sad_epu8(((nibbles + (nibbles >> 4)) & kNibbles).raw, Batch(0)));
 #else
-  return Batch(_mm_sad_epu8(bytes, Batch(0)));
+  // Each nibble looks up its count. The last step takes differences, so the high nibbles' counts are negated.
+  const __m128i counts = _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4);
+  const __m128i above = _mm_add_epi8(_mm_set1_epi8(4), counts);
+  const __m128i below = _mm_sub_epi8(_mm_set1_epi8(4), counts);
+  const Batch low = (x & kNibbles).raw;
+  const Batch high = ((x >> 4) & kNibbles).raw;
+#ifdef TOPS_AVX512
+  return Batch(_mm512_sad_epu8(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(above), low),
+                               _mm512_shuffle_epi8(_mm512_broadcast_i32x4(below), high)));
+#else
+  return Batch(_mm256_sad_epu8(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(above), low),
+                               _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(below), high)));
 #endif
 #endif
 }

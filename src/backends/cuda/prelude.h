@@ -31,6 +31,7 @@ inline uint64_t as_bits(double x) { return uint64_t(__double_as_longlong(x)); }
 inline float as_float(uint32_t bits) { return __uint_as_float(bits); }
 inline double as_float(uint64_t bits) { return __longlong_as_double(int64_t(bits)); }
 inline uint32_t select(bool condition, uint32_t a, uint32_t b) { return condition ? a : b; }
+inline float select(bool condition, float a, float b) { return condition ? a : b; }
 
 }  // namespace formula
 

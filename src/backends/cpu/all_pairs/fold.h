@@ -109,6 +109,9 @@ template <class W, int Sums> struct AddingFold {
 // A fold sets kCostly if its step is so long that kernels gain nothing by unrolling it.
 template <class Fold> inline constexpr bool kIsCostly = requires { requires Fold::kCostly; };
 
+// A fold sets kConstants if its step needs registers for more than its operands and one result.
+template <class Fold> inline constexpr bool kHasConstants = requires { requires Fold::kConstants; };
+
 template <class Fold> TOPS_INLINE typename Fold::State zero_state() {
   typename Fold::State state;
   TOPS_UNROLL for (auto& sum : state) sum = 0;

@@ -33,6 +33,8 @@ template <class Metric, class T> struct MetricFold {
   using Word = T;
   using State = std::array<Vec<T>, Metric::kSums>;
   static constexpr bool kCostly = std::is_same_v<Metric, formula::Minkowski>;
+  static constexpr bool kConstants =
+      !std::is_same_v<Metric, formula::Dot> && !std::is_same_v<Metric, formula::SqEuclidean>;
   static constexpr bool kReadsHalves =
       std::is_same_v<T, float> &&
       (std::is_same_v<Metric, formula::Dot> || std::is_same_v<Metric, formula::SqEuclidean> ||

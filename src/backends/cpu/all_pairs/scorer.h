@@ -22,8 +22,8 @@ template <class T> class Scorer {
   // The rows of x that the next blocks will come from.
   virtual void set_band(Range /*band*/) {}
 
-  // Writes a matrix whose rows are `stride` apart.   Consecutive calls with the
-  // same `y` share the work of preparing it.
+  // Writes a matrix whose rows are `stride` apart. Consecutive calls with the same `y` share the work of
+  // preparing it.
   virtual void score_block(Range x, Range y, T* values, int64_t stride) = 0;
 
   // Row i[n] of x against row j[n] of y.

@@ -17,7 +17,8 @@ inline constexpr int kPanelVectors = 2;
 inline constexpr int kTileRows = 6;
 
 template <class Fold> constexpr int strip_rows() {
-  return kIsCostly<Fold> ? 1 : kTileRows / std::tuple_size_v<typename Fold::State>;
+  const int rows = kPanelVectors == 2 && kHasConstants<Fold> ? 4 : kTileRows;
+  return kIsCostly<Fold> ? 1 : rows / std::tuple_size_v<typename Fold::State>;
 }
 
 // A panel holds, chain after chain, a row of kPanelVectors vectors for each word.
