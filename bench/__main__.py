@@ -3,8 +3,8 @@
 import argparse
 import sys
 from dataclasses import replace
+from importlib import import_module
 
-import faiss
 import torch
 
 import tensorops
@@ -19,7 +19,10 @@ def chosen_groups(given: argparse.Namespace) -> list[Group]:
     def is_chosen(title: str) -> bool:
         return given.rows is None or given.rows.search(title) is not None
 
-    groups = [replace(g, rows=[row for row in g.rows if is_chosen(f"{g.name}: {row.name}")]) for g in GROUPS]
+    groups = [
+        replace(g, rows=[row for row in g.rows if is_chosen(f"{g.name}: {row.name}")])
+        for g in GROUPS[given.device]
+    ]
     return [group for group in groups if group.rows]
 
 
@@ -51,8 +54,12 @@ def main() -> None:
     if given.list:
         print("\n".join(f"{group.name}: {row.name}" for group in groups for row in group.rows))
         return
-    for set_threads in (tensorops.set_num_threads, torch.set_num_threads, faiss.omp_set_num_threads):
-        set_threads(THREADS)
+    if given.device == "cpu":
+        tensorops.set_num_threads(THREADS)
+        torch.set_num_threads(THREADS)
+        import_module("faiss").omp_set_num_threads(THREADS)
+    else:
+        torch.set_default_device(given.device)
     if not given.check:
         print(report.machine())
     failures: list[str] = []
@@ -60,8 +67,7 @@ def main() -> None:
     if failures:
         sys.exit(f"tensorops failed, so nothing was written: {'; '.join(failures)}")
     if given.write:
-        report.write(results)
-        print(f"Wrote {report.PAGE}")
+        print(f"Wrote {report.write(results)}")
 
 
 main()

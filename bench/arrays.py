@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
-import numkong
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from .rows import THREADS, Contender, Judge
 
@@ -22,6 +24,15 @@ TYPES = {
 _pool = ThreadPoolExecutor(THREADS - 1)
 
 
+def on_gpu() -> bool:
+    return torch.get_default_device().type == "cuda"
+
+
+def array_library() -> ModuleType:
+    """NumPy, or CuPy, which has the same functions."""
+    return import_module("cupy" if on_gpu() else "numpy")
+
+
 def random(dtype: str, *shape: int) -> torch.Tensor:
     """Normal floats, or integers from a range that every wider type holds."""
     kind = TYPES[dtype]
@@ -36,11 +47,11 @@ def in_numpy(*tensors: torch.Tensor) -> bool:
 
 
 def as_numpy(tensor: torch.Tensor) -> Any:
-    return tensor.numpy()
+    return array_library().from_dlpack(tensor)
 
 
 def as_numkong(tensor: torch.Tensor) -> Any:
-    return numkong.from_dlpack(tensor)
+    return import_module("numkong").from_dlpack(tensor)
 
 
 def writing(out: Any, call: Callable[[], object]) -> Contender:
@@ -74,13 +85,13 @@ def unthreaded(
     """A call that has no threads of its own competes both as it is and split by hand."""
     views = [view(each) for each in tensors]
     contenders = {name: writing(tensors[-1], lambda: call(*views))}
-    if all(len(each) == len(tensors[-1]) >= THREADS for each in tensors):
+    if not on_gpu() and all(len(each) == len(tensors[-1]) >= THREADS for each in tensors):
         contenders[f"{name}, split"] = on_threads(call, view, *tensors)
     return contenders
 
 
 def as_torch(result: Any) -> torch.Tensor:
-    return result if isinstance(result, torch.Tensor) else torch.from_dlpack(result)
+    return result if isinstance(result, torch.Tensor) else from_dlpack(result)
 
 
 def error_ratio(result: torch.Tensor, expected: torch.Tensor, allowed: torch.Tensor | float) -> float:

@@ -38,5 +38,6 @@ def draw(groups: Mapping[str, Mapping[str, float]]) -> str:
             )
             shapes += [_text(LABELS - 8, y, name, "end"), _text(right + 4, y, f"{ratio:.2f}")]
     size = f'width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}"'
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11" fill="{INK}">'
+    font = f'font-family="sans-serif" font-size="11" fill="{INK}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>'
     return "\n".join([opening, *shapes, "</svg>\n"])

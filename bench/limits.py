@@ -1,7 +1,6 @@
 """The machine's limits, and the least time that they leave for a row."""
 
 import ctypes
-import time
 from collections.abc import Callable
 from functools import cache, partial
 from typing import NamedTuple
@@ -9,13 +8,26 @@ from typing import NamedTuple
 import torch
 
 from . import native
+from .arrays import array_library, on_gpu
 from .rows import Work
-from .timing import wait_for_quiet
+from .timing import time_calls, wait_for_quiet
 
 STREAMED_BYTES = 256 << 20
 # A row that touches no more than this is held to a copy of its own size, which stays in the caches.
 CACHED_BYTES = 16 << 20
 PAGE = 4096
+GPU_COPY_BYTES = 2 << 30
+GPU_CHAINS, GPU_STEPS, GPU_BLOCKS, GPU_THREADS = 8, 4096, 1 << 15, 256
+GPU_MULTIPLY_ADD = f"""
+extern "C" __global__ void multiply_add(float* sink, float factor) {{
+  float chains[{GPU_CHAINS}], total = 0;
+  for (int j = 0; j < {GPU_CHAINS}; ++j) chains[j] = j + threadIdx.x;
+#pragma unroll 64
+  for (int step = 0; step < {GPU_STEPS}; ++step)
+    for (int j = 0; j < {GPU_CHAINS}; ++j) chains[j] = fmaf(chains[j], factor, 1);
+  for (int j = 0; j < {GPU_CHAINS}; ++j) total += chains[j];
+  if (total < 0) *sink = total;
+}}"""
 TRIALS = 15
 
 
@@ -34,66 +46,96 @@ def _address(tensor: torch.Tensor) -> ctypes.c_void_p:
 
 def _best_time(call: Callable[[], object]) -> float:
     wait_for_quiet()
-    times = []
-    for _ in range(TRIALS):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return min(time_calls(call) for _ in range(TRIALS))
+
+
+class Probe(NamedTuple):
+    """A call that runs at one of the machine's limits, and how many bytes or multiply-adds it does."""
+
+    call: Callable[[], object]
+    amount: int
 
 
 @cache
-def copy_rate() -> float:
-    """Bytes read and written in a second."""
-    to, source = torch.ones(2, STREAMED_BYTES // 4)
-    arguments = _address(to), _address(source), ctypes.c_int64(STREAMED_BYTES)
-    return 2 * STREAMED_BYTES / _best_time(lambda: _library().copy_streaming(*arguments))
+def _rate(probe: Probe) -> float:
+    return probe.amount / _best_time(probe.call)
 
 
 @cache
-def read_rate() -> float:
-    source = torch.ones(STREAMED_BYTES // 4)
-    read = partial(_library().read_all, _address(source), ctypes.c_int64(STREAMED_BYTES))
-    return STREAMED_BYTES / min(_best_time(partial(read, ctypes.c_int64(streams))) for streams in (1, 2, 4))
+def _copy() -> Probe:
+    """It counts bytes both read and written."""
+    size = GPU_COPY_BYTES if on_gpu() else STREAMED_BYTES
+    to, source = torch.rand(2, size // 4)
+    if on_gpu():
+        return Probe(lambda: to.copy_(source), 2 * size)
+    return Probe(
+        lambda: _library().copy_streaming(_address(to), _address(source), ctypes.c_int64(size)), 2 * size
+    )
 
 
 @cache
-def cached_copy_rate(footprint: int) -> float:
+def _read() -> Probe:
+    source = torch.rand(STREAMED_BYTES // 4)
+
+    def read(streams: int) -> None:
+        _library().read_all(_address(source), ctypes.c_int64(STREAMED_BYTES), ctypes.c_int64(streams))
+
+    return max((Probe(partial(read, streams), STREAMED_BYTES) for streams in (1, 2, 4)), key=_rate)
+
+
+@cache
+def _cached_copy(footprint: int) -> Probe:
     size = max(PAGE, footprint // 2 // PAGE * PAGE)
     repeats = (64 << 20) // size
-    to, source = torch.ones(2, size // 4)
-    arguments = _address(to), _address(source), ctypes.c_int64(size), ctypes.c_int64(repeats)
-    return 2 * size * repeats / _best_time(lambda: _library().copy_cached(*arguments))
+    to, source = torch.rand(2, size // 4)
+    sizes = ctypes.c_int64(size), ctypes.c_int64(repeats)
+    return Probe(lambda: _library().copy_cached(_address(to), _address(source), *sizes), 2 * size * repeats)
 
 
 @cache
-def multiply_add_rate() -> float:
+def _multiply_add() -> Probe:
+    if on_gpu():
+        cupy = array_library()
+        kernel = cupy.RawKernel(GPU_MULTIPLY_ADD, "multiply_add")
+        run = partial(kernel, (GPU_BLOCKS,), (GPU_THREADS,), (cupy.empty(1), cupy.float32(0.5)))
+        return Probe(run, GPU_CHAINS * GPU_STEPS * GPU_BLOCKS * GPU_THREADS)
     function = _library().multiply_add
     function.restype = ctypes.c_int64
     run = partial(function, ctypes.c_int64(3_000_000), ctypes.c_float(0.5), ctypes.c_float(1))
-    return float(run()) / _best_time(run)
+    return Probe(run, run())
 
 
-def _memory_floor(work: Work) -> Floor:
+class Limit(NamedTuple):
+    name: str
+    probe: Probe
+    amount: int  # of the row's work
+
+    def floor(self, probe_seconds: float) -> Floor:
+        return Floor(probe_seconds * self.amount / self.probe.amount, self.name)
+
+
+def _memory_limit(work: Work) -> Limit:
     moved = work.bytes_read + work.bytes_written
-    if moved <= CACHED_BYTES:
-        return Floor(moved / cached_copy_rate(moved), "cache")
-    if work.bytes_written * 8 <= work.bytes_read:
-        return Floor(moved / read_rate(), "read")
-    return Floor(moved / copy_rate(), "copy")
+    if not on_gpu() and moved <= CACHED_BYTES:
+        return Limit("cache", _cached_copy(moved), moved)
+    if not on_gpu() and work.bytes_written * 8 <= work.bytes_read:
+        return Limit("read", _read(), moved)
+    return Limit("copy", _copy(), moved)
 
 
-def floor(work: Work) -> Floor | None:
-    """The limit that binds."""
-    floors = [_memory_floor(work)] if work.bytes_read else []
+def binding(work: Work) -> Limit | None:
+    """A shared machine's limits drift, so this one's probe takes its turn beside the contenders."""
+    found = [_memory_limit(work)] if work.bytes_read else []
     if work.multiply_adds:
-        floors.append(Floor(work.multiply_adds / multiply_add_rate(), "FMA"))
-    return max(floors, default=None)
+        found.append(Limit("FMA", _multiply_add(), work.multiply_adds))
+    return max(found, key=lambda limit: limit.amount / _rate(limit.probe), default=None)
 
 
 def summary() -> str:
+    copy, flops = _rate(_copy()), 2 * _rate(_multiply_add())
+    if on_gpu():
+        return f"copy {copy / 1e9:.0f} GB/s, FMA {flops / 1e12:.1f} TFLOP/s"
     return (
-        f"streaming copy {copy_rate() / 1e9:.1f} GB/s, read {read_rate() / 1e9:.1f} GB/s, "
-        f"copy of 1 MiB in cache {cached_copy_rate(2 << 20) / 1e9:.0f} GB/s, "
-        f"FMA {2 * multiply_add_rate() / 1e9:.0f} GFLOP/s"
+        f"streaming copy {copy / 1e9:.1f} GB/s, read {_rate(_read()) / 1e9:.1f} GB/s, "
+        f"copy of 1 MiB in cache {_rate(_cached_copy(2 << 20)) / 1e9:.0f} GB/s, FMA {flops / 1e9:.0f} GFLOP/s"
     )

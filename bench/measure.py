@@ -1,14 +1,14 @@
 """Checks and times one row."""
 
-import time
 from dataclasses import dataclass, replace
 
 import torch
 
 from . import limits, timing
+from .arrays import on_gpu
 from .rows import PEER_ALLOWANCE, Case, Contender, Row, Size
 
-OURS = "tensorops"
+OURS, LIMIT = "tensorops", "the limit"
 
 
 class WrongResultError(Exception):
@@ -46,9 +46,11 @@ def _try_once(case: Case, call: Contender) -> tuple[float, float]:
     for out in case.outputs:
         # No contender may pass on what the last one wrote.
         out.logical_not_() if out.dtype == torch.bool else out.view(torch.uint8).fill_(0xFF)
-    start = time.perf_counter()
-    result = call()
-    return time.perf_counter() - start, case.judge(result)
+    results = []
+    seconds = timing.time_calls(lambda: results.append(call()))
+    error = case.judge(results[0])
+    # A GPU's first call includes compiling.
+    return timing.time_calls(call) if on_gpu() else seconds, error
 
 
 def _check(case: Case) -> tuple[dict[str, float], set[str]]:
@@ -74,12 +76,14 @@ def measure(row: Row, scale: float, effort: timing.Effort, with_peers: bool) -> 
     case = _build(row, Size(scale=scale), with_peers)
     first_calls, wrong = _check(case)
     right = {name: call for name, call in case.peers.items() if name not in wrong}
-    times = timing.race({OURS: case.ours, **case.bystanders}, right, first_calls, effort)
+    limit = limits.binding(case.work)
+    probe = {LIMIT: limit.probe.call} if limit else {}
+    times = timing.race({OURS: case.ours, **probe, **case.bystanders}, right, first_calls, effort)
     return Result(
         row.name,
         times[OURS] / case.repeats,
         case.work.elements,
-        limits.floor(case.work),
+        limit.floor(times[LIMIT]) if limit else None,
         {name: times[name] for name in right},
         {name: times[name] for name in case.bystanders},
         {name: first_calls[name] for name in sorted(wrong)},

@@ -27,17 +27,18 @@ def factor(text: str) -> float:
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "bench/run",
-        description="Times tensorops beside its peers. Only a full run rewrites docs/performance.md.",
+        description="Times tensorops beside its peers. Only a full run rewrites its page in docs.",
         epilog=ENVIRONMENT,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("rows", nargs="?", type=pattern, help="a regular expression for 'group: row'")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="cuda runs the GPU group")
     parser.add_argument("--list", action="store_true", help="name the rows and stop")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter turns")
     parser.add_argument("--scale", type=factor, default=1.0, help="multiply each row's size by this")
     parser.add_argument("--check", action="store_true", help="only compare results, on the odd shapes")
     parser.add_argument("--no-peers", action="store_true", help="time tensorops alone")
-    parser.add_argument("--no-write", action="store_true", help="leave docs/performance.md alone")
+    parser.add_argument("--no-write", action="store_true", help="leave docs alone")
     parser.add_argument("-v", "--verbose", action="store_true", help="show every contender")
     options = parser.parse_args()
     partial = options.rows or options.quick or options.scale != 1 or options.check or options.no_peers

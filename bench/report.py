@@ -1,21 +1,25 @@
-"""The results as lines for the terminal and as the tables of docs/performance.md."""
+"""The results as lines for the terminal and as the tables of the performance pages."""
 
 import platform
 import re
 import statistics
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib import import_module
 from pathlib import Path
+
+import torch
 
 import tensorops
 
 from . import chart, limits
+from .arrays import on_gpu
 from .measure import Result
 from .rows import THREADS, Group
 
-PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
+DOCS = Path(__file__).resolve().parent.parent / "docs"
 BEGIN, END = "<!-- bench/run writes from here -->", "<!-- bench/run writes up to here -->"
-PEERS = {"PyTorch": "torch", "NumPy": "numpy", "SciPy": "scipy", "faiss": "faiss-cpu", "NumKong": "numkong"}
+CPU_PEERS = {"PyTorch": "torch", "NumPy": "numpy", "SciPy": "scipy", "faiss": "faiss", "NumKong": "numkong"}
+GPU_PEERS = {"PyTorch": "torch", "CuPy": "cupy"}
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 Results = Sequence[tuple[Group, Sequence[Result]]]
@@ -28,6 +32,8 @@ def duration(seconds: float) -> str:
 
 
 def machine() -> str:
+    if on_gpu():
+        return f"{torch.cuda.get_device_name()}: {limits.summary()}."
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"^model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "", re.MULTILINE)
     tier = next(each.name for each in tensorops.list_backends() if each.device_type == "cpu")
@@ -83,10 +89,12 @@ def _table(results: Sequence[Result]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
 
 
-def write(results: Results, page: Path = PAGE) -> None:
-    """Replaces what lies between the page's markers, or adds it at the end."""
+def write(results: Results) -> Path:
+    """Replaces what lies between the markers of the device's page, or adds it at the end."""
+    page = DOCS / ("performance-cuda.md" if on_gpu() else "performance.md")
     picture = page.with_suffix(".svg")
-    peers = ", ".join(f"{name} {version(package)}" for name, package in PEERS.items())
+    modules = GPU_PEERS if on_gpu() else CPU_PEERS
+    peers = ", ".join(f"{name} {import_module(module).__version__}" for name, module in modules.items())
     parts = [
         BEGIN,
         machine(),
@@ -102,3 +110,4 @@ def write(results: Results, page: Path = PAGE) -> None:
     bars = {group.name: {row.name: row.ratio for row in rows if row.ratio} for group, rows in results}
     picture.write_text(chart.draw(bars), "utf-8")
     page.write_text("\n\n".join([before.rstrip(), *parts, END]) + after, "utf-8")
+    return page

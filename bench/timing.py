@@ -2,10 +2,12 @@
 
 import statistics
 import time
-import timeit
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import torch
+
+from .arrays import on_gpu
 from .rows import Contender
 
 
@@ -19,6 +21,8 @@ QUICK = Effort(rounds=3, turn_seconds=0.015)
 
 # Calls are timed in batches at least this long, so that reading the clock does not count.
 BATCH_SECONDS = 2e-4
+# On a GPU, so that waiting for the last call does not.
+GPU_BATCH_SECONDS = 5e-3
 WARM_UP_SECONDS = 5e-3
 # A call this slow needs no warming up.
 SLOW_SECONDS = 0.25
@@ -29,27 +33,37 @@ HOPELESS = 2.5
 def wait_for_quiet() -> None:
     """Sleeps until the last contender's threads have stopped spinning."""
     nap = 0.012
-    for _ in range(50):
+    for _ in range(0 if on_gpu() else 50):
         before = time.process_time()
         time.sleep(nap)
         if time.process_time() - before < nap / 4:
             return
 
 
+def time_calls(call: Contender, count: int = 1) -> float:
+    """The time of one call among several in a row, until their work is done."""
+    finish: Contender = torch.cuda.synchronize if on_gpu() else lambda: None
+    finish()
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    finish()
+    return (time.perf_counter() - start) / count
+
+
 def _turn(call: Contender, seconds: float) -> float:
     wait_for_quiet()
-    timer = timeit.Timer(call)
     start = time.perf_counter()
-    once = timer.timeit(1)
+    once = time_calls(call)
     if once > SLOW_SECONDS:
         return once
     while time.perf_counter() < start + WARM_UP_SECONDS:
-        once = timer.timeit(1)
-    batch = max(1, round(BATCH_SECONDS / once))
+        once = time_calls(call)
+    batch = max(1, round((GPU_BATCH_SECONDS if on_gpu() else BATCH_SECONDS) / once))
     times: list[float] = []
     end = time.perf_counter() + seconds
     while not times or time.perf_counter() < end:
-        times.append(timer.timeit(batch) / batch)
+        times.append(time_calls(call, batch))
     return statistics.median(times)
 
 

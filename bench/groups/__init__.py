@@ -1,5 +1,5 @@
 """A group is one module with a GROUP, and one entry here."""
 
-from . import distances, overhead, transforms
+from . import distances, gpu, overhead, transforms
 
-GROUPS = [transforms.GROUP, distances.GROUP, overhead.GROUP]
+GROUPS = {"cpu": [transforms.GROUP, distances.GROUP, overhead.GROUP], "cuda": [gpu.GROUP]}

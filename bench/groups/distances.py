@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -9,18 +11,22 @@ import torch
 import tensorops
 from tensorops import ops
 
-from ..arrays import as_torch, error_ratio, random
+from ..arrays import as_torch, error_ratio, on_gpu, random
 from ..rows import PEER_ALLOWANCE, Case, Group, Row, Size, Work
-from . import distance_peers
-from .distance_peers import MINKOWSKI_P, SIMILARITIES
+from .torch_peers import MINKOWSKI_P, MISMATCH_EPS, SIMILARITIES
 
 WIDTH, ODD_WIDTH, K = 384, 131, 10
 TOLERANCE = 1e-5
 OTHER_DATA = ["f16", "bf16", "i8", "clustered f32"]
 CLUSTERS, SPREAD = 16, 0.01
-# The references are slow, so at full size they are computed for about this many pairs, spread over the result.
+# The references are slow, so at full size they cover about this many pairs, spread over the result.
 CHECKED_PAIRS = 100_000
 BITS = torch.tensor([value.bit_count() for value in range(256)], dtype=torch.float64)
+
+
+def _peers() -> ModuleType:
+    """Imported late, since a machine has the peers of only one kind of device."""
+    return import_module(".gpu_peers" if on_gpu() else ".cpu_peers", __package__)
 
 
 def _cosine(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -39,8 +45,8 @@ DEFINITIONS: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
     "cosine_distance": lambda x, y: 1 - _cosine(x, y),
     "jaccard": lambda x, y: 1 - x.minimum(y).sum(-1) / x.maximum(y).sum(-1),
     "hamming": lambda x, y: (x != y).double().mean(-1),
-    "bit_hamming": lambda x, y: BITS[x.long() ^ y.long()].sum(-1),
-    "mismatches": lambda x, y: ((x - y).abs() > distance_peers.MISMATCH_EPS).double().sum(-1),
+    "bit_hamming": lambda x, y: BITS.to(x.device)[x.long() ^ y.long()].sum(-1),
+    "mismatches": lambda x, y: ((x - y).abs() > MISMATCH_EPS).double().sum(-1),
 }
 
 
@@ -60,7 +66,8 @@ def _vectors(metric: str, data: str, counts: tuple[int, int], size: Size) -> lis
 def _reference(metric: str, x: torch.Tensor, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The distances of matching rows, and the magnitudes that their errors are measured against."""
     values, magnitudes = [], []
-    for a, b in zip(x.expand_as(y).split(256), y.split(256), strict=True):
+    piece = 65536 if on_gpu() else 256
+    for a, b in zip(torch.split(x.expand_as(y), piece), torch.split(y, piece), strict=True):
         a, b = a.double(), b.double()
         values.append(DEFINITIONS[metric](a, b))
         magnitudes.append((a * b).abs().sum(-1) if metric == "dot" else values[-1])
@@ -101,7 +108,7 @@ def row_wise(metric: str, data: str, size: Size) -> Case:
     reference = _reference(metric, x, y)
     return Case(
         lambda: ops.distance(a, b, metric=metric, axes=-1, out=target),
-        distance_peers.row_wise(metric, x, y, out),
+        _peers().row_wise(metric, x, y, out),
         lambda result: _error(as_torch(result), *reference),
         _work(x, y, count, out.nbytes, metric),
         [out],
@@ -120,7 +127,7 @@ def all_pairs(metric: str, data: str, size: Size) -> Case:
 
     return Case(
         lambda: ops.cdist(a, b, metric=metric, p=MINKOWSKI_P if metric == "minkowski" else None, out=target),
-        distance_peers.all_pairs(metric, x, y, out),
+        _peers().all_pairs(metric, x, y, out),
         judge,
         _work(x, y, out.numel(), out.nbytes, metric),
         [out],
@@ -139,7 +146,7 @@ def knn(metric: str, data: str, count: int, size: Size) -> Case:
     scale = magnitudes.gather(1, places)
 
     def judge(result: Any) -> float:
-        """Neighbours are right if their true distances are the best ones, so near ties may fall either way."""
+        """Neighbours are right if their true distances are the best, so near ties may fall either way."""
         values, found = map(as_torch, result)
         if found.min() < 0 or found.max() >= len(base) or (found.sort().values.diff() == 0).any():
             return float("inf")
@@ -147,7 +154,7 @@ def knn(metric: str, data: str, count: int, size: Size) -> Case:
 
     return Case(
         lambda: ops.knn(a, b, k=k, metric=metric, out=targets),
-        distance_peers.knn(metric, queries, base, k),
+        _peers().knn(metric, queries, base, k),
         judge,
         _work(queries, base, len(queries) * len(base), distances.nbytes + indices.nbytes, metric),
         [distances, indices],

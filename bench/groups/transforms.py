@@ -2,16 +2,27 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Any
 
-import numkong
-import numpy as np
 import torch
 
 import tensorops
 from tensorops import ops
 
-from ..arrays import TYPES, as_numkong, as_numpy, exactly, in_numpy, random, unthreaded, within, writing
+from ..arrays import (
+    TYPES,
+    array_library,
+    as_numkong,
+    as_numpy,
+    exactly,
+    in_numpy,
+    on_gpu,
+    random,
+    unthreaded,
+    within,
+    writing,
+)
 from ..rows import Case, Contender, Group, Judge, Row, Size, Work
 
 COUNTS = {"256K": 256 << 10, "32M": 32 << 20}
@@ -45,14 +56,18 @@ def _case(
 
 
 def _numpy(call: Callable[..., object], *tensors: torch.Tensor) -> dict[str, Contender]:
-    return unthreaded("NumPy", call, as_numpy, *tensors) if in_numpy(*tensors) else {}
+    """`call` takes the library, and then the arrays."""
+    name = "CuPy" if on_gpu() else "NumPy"
+    return unthreaded(name, partial(call, array_library()), as_numpy, *tensors) if in_numpy(*tensors) else {}
 
 
 def _cast_case(x: torch.Tensor, target: str) -> Case:
     out = torch.empty(x.shape, dtype=TYPES[target])
-    peers = {"PyTorch": lambda: out.copy_(x), **_numpy(lambda a, b: np.copyto(b, a, "unsafe"), x, out)}
+    peers = {"PyTorch": lambda: out.copy_(x), **_numpy(lambda np, a, b: np.copyto(b, a, "unsafe"), x, out)}
     name = str(out.dtype).removeprefix("torch.")
-    if out.is_floating_point() or not x.is_floating_point():  # NumKong rounds where a cast truncates
+    # NumKong rounds where a cast truncates.
+    if not on_gpu() and (out.is_floating_point() or not x.is_floating_point()):
+        numkong = import_module("numkong")
         peers |= unthreaded("NumKong", lambda a, b: numkong.astype(a, name, out=b), as_numkong, x, out)
     return _case(ops.cast, [x], out, peers, exactly(x.to(out.dtype)))
 
@@ -76,10 +91,13 @@ def image_cast(size: Size) -> Case:
 
 
 def _elementwise(name: str, inputs: Sequence[torch.Tensor]) -> Case:
-    function, ufunc = getattr(torch, TORCH_NAMES.get(name, name)), getattr(np, name)
+    function, ufunc = getattr(torch, TORCH_NAMES.get(name, name)), getattr(array_library(), name)
     expected = function(*inputs)
     out = torch.empty_like(expected)
-    peers = {"PyTorch": lambda: function(*inputs, out=out), **_numpy(ufunc, *inputs, out)}
+    peers = {
+        "PyTorch": lambda: function(*inputs, out=out),
+        **_numpy(lambda _, *arrays: ufunc(*arrays), *inputs, out),
+    }
     if name == "square":
         peers["PyTorch mul"] = lambda: torch.mul(inputs[0], inputs[0], out=out)
     return _case(getattr(ops, name), inputs, out, peers, exactly(expected))
@@ -97,7 +115,7 @@ def times_one_minus(count: int, size: Size) -> Case:
         "PyTorch sigmoid_backward": lambda: torch.ops.aten.sigmoid_backward.grad_input(
             one, x, grad_input=out
         ),
-        **_numpy(lambda a, b: np.multiply(a, np.subtract(1, a, out=b), out=b), x, out),
+        **_numpy(lambda np, a, b: np.multiply(a, np.subtract(1, a, out=b), out=b), x, out),
     }
     judge = within(x.double() * (1 - x.double()), TOLERANCE * (x.abs() + x * x))
     return _case(ops.times_one_minus, [x], out, peers, judge)
@@ -122,7 +140,7 @@ def isclose(size: Size) -> Case:
     out = torch.empty_like(expected)
     peers = {
         "PyTorch": lambda: torch.isclose(x, y),
-        **_numpy(lambda a, b, c: np.copyto(c, np.isclose(a, b)), x, y, out),
+        **_numpy(lambda np, a, b, c: np.copyto(c, np.isclose(a, b)), x, y, out),
     }
     return _case(ops.isclose, [x, y], out, peers, exactly(expected))
 
@@ -143,7 +161,7 @@ def rotate_half(size: Size) -> Case:
     peers = {
         "PyTorch cat": lambda: torch.cat((-high, low), -1, out=out),
         "PyTorch halves": writing(out, partial(in_two_steps, torch, x, out)),
-        **_numpy(partial(in_two_steps, np), x, out),
+        **_numpy(in_two_steps, x, out),
     }
     return _case(ops.rotate_half, [x], out, peers, exactly(torch.cat((-high, low), -1)), negate=True)
 

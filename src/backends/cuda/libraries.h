@@ -6,26 +6,21 @@
 #include <nvrtc.h>
 
 // cuda.h renames some of these to their current versions.
-#define TOPS_DRIVER_FUNCTIONS(F)                                                                             \
-  F(cuInit)                                                                                                  \
-  F(cuDriverGetVersion)                                                                                      \
-  F(cuGetErrorName)                                                                                          \
-  F(cuGetErrorString)                                                                                        \
-  F(cuDeviceGetCount) F(cuDeviceGet) F(cuDeviceGetAttribute) F(cuDeviceTotalMem) F(cuDevicePrimaryCtxRetain) \
-      F(cuCtxPushCurrent) F(cuCtxPopCurrent) F(cuMemPoolCreate) F(cuMemPoolSetAttribute) F(cuMemPoolTrimTo)  \
-          F(cuMemAllocFromPoolAsync) F(cuMemFreeAsync) F(cuMemHostAlloc) F(cuMemFreeHost)                    \
-              F(cuMemcpyHtoDAsync) F(cuMemcpyDtoHAsync) F(cuStreamCreate) F(cuStreamDestroy)                 \
-                  F(cuStreamGetCtx) F(cuStreamSynchronize) F(cuStreamWaitEvent) F(cuEventCreate)             \
-                      F(cuEventDestroy) F(cuEventRecord) F(cuEventQuery) F(cuEventSynchronize)               \
-                          F(cuModuleLoadData) F(cuModuleGetFunction) F(cuLaunchKernel)
+// clang-format off
+#define TOPS_DRIVER_FUNCTIONS(F) \
+  F(cuInit) F(cuDriverGetVersion) F(cuGetErrorName) F(cuGetErrorString) F(cuDeviceGetCount) F(cuDeviceGet) \
+  F(cuDeviceGetAttribute) F(cuDeviceTotalMem) F(cuDevicePrimaryCtxRetain) F(cuCtxPushCurrent) \
+  F(cuCtxPopCurrent) F(cuMemPoolCreate) F(cuMemPoolSetAttribute) F(cuMemPoolTrimTo) \
+  F(cuMemAllocFromPoolAsync) F(cuMemFreeAsync) F(cuMemHostAlloc) F(cuMemFreeHost) F(cuMemcpyHtoDAsync) \
+  F(cuMemcpyDtoHAsync) F(cuStreamCreate) F(cuStreamDestroy) F(cuStreamGetCtx) F(cuStreamSynchronize) \
+  F(cuStreamWaitEvent) F(cuEventCreate) F(cuEventDestroy) F(cuEventRecord) F(cuEventQuery) \
+  F(cuEventSynchronize) F(cuModuleLoadData) F(cuModuleGetFunction) F(cuLaunchKernel)
 
-#define TOPS_NVRTC_FUNCTIONS(F)                                                                 \
-  F(nvrtcVersion)                                                                               \
-  F(nvrtcGetErrorString)                                                                        \
-  F(nvrtcGetNumSupportedArchs)                                                                  \
-  F(nvrtcGetSupportedArchs)                                                                     \
+#define TOPS_NVRTC_FUNCTIONS(F) \
+  F(nvrtcVersion) F(nvrtcGetErrorString) F(nvrtcGetNumSupportedArchs) F(nvrtcGetSupportedArchs) \
   F(nvrtcCreateProgram) F(nvrtcDestroyProgram) F(nvrtcCompileProgram) F(nvrtcGetProgramLogSize) \
-      F(nvrtcGetProgramLog) F(nvrtcGetCUBINSize) F(nvrtcGetCUBIN) F(nvrtcGetPTXSize) F(nvrtcGetPTX)
+  F(nvrtcGetProgramLog) F(nvrtcGetCUBINSize) F(nvrtcGetCUBIN) F(nvrtcGetPTXSize) F(nvrtcGetPTX)
+// clang-format on
 
 namespace tops::cuda {
 

@@ -1,9 +1,5 @@
-"""The peers' best ways to each distance.
+"""The best ways to each distance on a CPU: PyTorch's, and those of NumPy, SciPy, faiss and NumKong."""
 
-Every contender starts from the same vectors, so converting, packing and taking norms are timed.
-"""
-
-from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,22 +9,11 @@ import numpy as np
 import torch
 from scipy.spatial import distance as scipy_distance
 
-from ..arrays import as_numkong, as_numpy, in_numpy, on_threads, unthreaded, writing
+from ..arrays import as_numkong, as_numpy, as_torch, in_numpy, on_threads, unthreaded, writing
 from ..rows import THREADS, Contender
+from . import torch_peers
+from .torch_peers import BY_PRODUCTS, MINKOWSKI_P, Entries, Peers
 
-MINKOWSKI_P = 3.0
-MISMATCH_EPS = 1e-5
-SIMILARITIES = ("dot", "cosine_similarity")
-# These follow from dot products.
-BY_PRODUCTS = ("dot", "euclidean", "sqeuclidean", "cosine_similarity", "cosine_distance")
-
-TORCH_POWERS = {
-    "manhattan": 1.0,
-    "euclidean": 2.0,
-    "chebyshev": float("inf"),
-    "minkowski": MINKOWSKI_P,
-    "hamming": 0.0,
-}
 FAISS_METRICS = {
     "manhattan": faiss.METRIC_L1,
     "euclidean": faiss.METRIC_L2,
@@ -58,28 +43,9 @@ NUMKONG_PACKED = {
     "cosine_distance": "angulars_packed",
 }
 
-Peers = dict[str, Contender]
-Entries = Iterator[tuple[str, Contender]]
-
-
-def _norms(x: torch.Tensor) -> torch.Tensor:
-    norms: torch.Tensor = torch.linalg.vector_norm(x, dim=-1)
-    return norms
-
-
-def _is_half(x: torch.Tensor) -> bool:
-    return x.dtype in (torch.float16, torch.bfloat16)
-
 
 def _float_array(x: torch.Tensor) -> Any:
     return x.float().numpy()
-
-
-def _torch_rows(metric: str, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    if metric == "euclidean":
-        return _norms(x - y)
-    dots = torch.bmm(x[:, None, :], y[:, :, None]).view(-1)
-    return dots if metric == "dot" else 1 - dots / (_norms(x) * _norms(y))
 
 
 def _numpy_rows(metric: str, x: Any, y: Any, out: Any) -> None:
@@ -94,69 +60,11 @@ def _numpy_rows(metric: str, x: Any, y: Any, out: Any) -> None:
 
 
 def row_wise(metric: str, x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> Peers:
-    builtins: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
-        "dot": torch.linalg.vecdot,
-        "euclidean": partial(torch.pairwise_distance, eps=0),
-        "cosine_distance": lambda a, b: 1 - torch.cosine_similarity(a, b),
-    }
-    peers: Peers = {}
-    for name, call in (("PyTorch", builtins[metric]), ("PyTorch by parts", partial(_torch_rows, metric))):
-        peers[name] = partial(lambda call: call(x.float(), y.float()), call)
-        if _is_half(x):
-            peers[f"{name}, 16-bit result"] = partial(call, x, y)
+    peers = torch_peers.row_wise(metric, x, y)
     if in_numpy(x):
         peers |= unthreaded("NumPy", partial(_numpy_rows, metric), as_numpy, x, y, out)
     function = getattr(numkong, NUMKONG_METRICS[metric])
     return peers | unthreaded("NumKong", lambda a, b, c: function(a, b, out=c), as_numkong, x, y, out)
-
-
-def _from_products(metric: str, products: torch.Tensor, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    """Turns the dot products of all pairs into the metric, in place."""
-    if metric.startswith("cosine"):
-        products.div_(_norms(x)[:, None]).div_(_norms(y))
-        return (
-            products
-            if metric == "cosine_similarity"
-            else torch.sub(products.new_ones(()), products, out=products)
-        )
-    if metric != "dot":
-        torch.add(_norms(y).square_(), products, alpha=-2, out=products).add_(
-            _norms(x).square_()[:, None]
-        ).clamp_(min=0)
-    return products.sqrt_() if metric == "euclidean" else products
-
-
-def _by_products(metric: str, x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> Entries:
-    def through(multiply: Callable[..., object], target: torch.Tensor) -> torch.Tensor:
-        a, b = x.to(target.dtype), y.to(target.dtype)
-        multiply(a, b.T, out=target)
-        return _from_products(metric, target, a, b)
-
-    def numpy_product(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
-        np.matmul(a.numpy(), b.numpy(), out=out.numpy())
-
-    def integer_product() -> torch.Tensor:
-        products = torch._int_mm(x, y.T)
-        return (
-            products if metric == "dot" else _from_products(metric, out.copy_(products), x.float(), y.float())
-        )
-
-    yield "PyTorch mm", partial(through, torch.mm, out)
-    if metric == "dot":
-        yield "NumPy matmul", partial(through, numpy_product, out)
-    elif in_numpy(x):
-        yield "NumPy matmul", partial(_numpy_pairs, metric, x.numpy(), y.numpy(), out.numpy())
-    if metric == "euclidean":
-        yield (
-            "PyTorch cdist by mm",
-            lambda: torch.cdist(x.float(), y.float(), compute_mode="use_mm_for_euclid_dist"),
-        )
-    if metric == "euclidean" and x.dtype == torch.float32:
-        yield "PyTorch mm in float64", partial(through, torch.mm, torch.empty_like(out, dtype=torch.float64))
-    if x.dtype == torch.bfloat16:  # its float16 product takes minutes on most processors
-        yield "PyTorch mm, 16-bit result", partial(through, torch.mm, torch.empty_like(out, dtype=x.dtype))
-    if x.dtype == torch.int8:
-        yield "PyTorch _int_mm", integer_product
 
 
 def _numpy_pairs(metric: str, x: Any, y: Any, out: Any) -> Any:
@@ -185,7 +93,7 @@ def _by_numkong(metric: str, x: torch.Tensor, y: torch.Tensor, out: torch.Tensor
     if metric in NUMKONG_PACKED and len(x) >= THREADS:
         function = getattr(numkong, NUMKONG_PACKED[metric])
         # It writes only its own choice of type.
-        own_type = torch.from_dlpack(function(as_numkong(x[:1]), numkong.dots_pack(as_numkong(y[:1])))).dtype
+        own_type = as_torch(function(as_numkong(x[:1]), numkong.dots_pack(as_numkong(y[:1])))).dtype
         target = torch.empty_like(out, dtype=own_type)
 
         def packed() -> Any:
@@ -205,11 +113,6 @@ def _faiss_pairs(metric: str, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return matrix.pow_(roots[metric]) if metric in roots else matrix
 
 
-def _torch_direct(metric: str, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    matrix = torch.cdist(x.float(), y.float(), TORCH_POWERS[metric], "donot_use_mm_for_euclid_dist")
-    return matrix.div_(x.shape[1]) if metric == "hamming" else matrix
-
-
 def _scipy_pairs(metric: str, x: torch.Tensor, y: torch.Tensor) -> Contender:
     keywords = {"p": MINKOWSKI_P} if metric == "minkowski" else {}
     target = torch.empty(len(x), len(y), dtype=torch.float64)
@@ -219,17 +122,6 @@ def _scipy_pairs(metric: str, x: torch.Tensor, y: torch.Tensor) -> Contender:
         return on_threads(lambda rows, part: cdist(rows, out=part), as_numpy, x.double(), target)()
 
     return run
-
-
-def _mismatches(x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> Peers:
-    """No peer has this metric, so they take one row of x at a time."""
-
-    def with_torch() -> None:
-        scratch = torch.empty_like(y)
-        for row, target in zip(x, out, strict=True):
-            torch.sum(torch.sub(y, row, out=scratch).abs_().gt_(MISMATCH_EPS), -1, out=target)
-
-    return {"PyTorch, row by row": writing(out, with_torch)}
 
 
 def _bit_hamming(x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> Peers:
@@ -266,16 +158,17 @@ def _bit_hamming(x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> Peers:
 
 
 def _matrices(metric: str, x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> Entries:
-    if metric in BY_PRODUCTS:
-        yield from _by_products(metric, x, y, out)
-    if metric in TORCH_POWERS:
-        yield "PyTorch cdist, direct", partial(_torch_direct, metric, x, y)
+    yield from torch_peers.matrices(metric, x, y, out)
+    if metric == "dot":
+        yield "NumPy matmul", lambda: np.matmul(_float_array(x), _float_array(y).T, out=out.numpy())
+    elif metric in BY_PRODUCTS and in_numpy(x):
+        yield "NumPy matmul", partial(_numpy_pairs, metric, x.numpy(), y.numpy(), out.numpy())
     yield from _by_numkong(metric, x, y, out)
 
 
 def all_pairs(metric: str, x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> Peers:
     if metric == "mismatches":
-        return _mismatches(x, y, out)
+        return torch_peers.mismatches(x, y, out)
     if metric == "bit_hamming":
         return _bit_hamming(x, y, out)
     peers = dict(_matrices(metric, x, y, out))
@@ -321,10 +214,7 @@ def knn(metric: str, queries: torch.Tensor, base: torch.Tensor, k: int) -> Peers
     if len(queries) == 1:
         matrices["NumKong, split"] = _numkong_one_query(metric, queries, base, scores)
 
-    def best_of(matrix: Contender) -> Any:
-        return torch.as_tensor(matrix()).topk(k, largest=metric in SIMILARITIES)
-
-    peers: Peers = {name: partial(best_of, matrix) for name, matrix in matrices.items()}
+    peers = torch_peers.best_of(metric, matrices, k)
     peers["faiss"] = partial(_faiss_knn, metric, queries, base, k)
     if len(queries) > 1 and metric == "euclidean" and base.dtype == torch.float32:
         peers["faiss, direct"] = partial(_faiss_knn_direct, metric, queries, base, k)
