@@ -6,11 +6,13 @@ The CPU backend is compiled once for each tier, and clang-tidy would run every o
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 OWN_FOLDERS = [ROOT / name for name in ("capi", "examples", "python", "src", "tests")]
+GCC_ONLY = re.compile(r" -fno-(thread-jumps|tree-\S+|version-loops-for-strides)")
 DATABASE = "compile_commands.json"
 
 
@@ -23,6 +25,8 @@ def main(build: Path, output: Path) -> None:
     # The last command for a file is the one that stays.
     entries.sort(key=lambda entry: "-mavx512" in entry["command"])
     chosen = {entry["file"]: entry for entry in entries if is_own(entry["file"])}
+    for entry in chosen.values():
+        entry["command"] = GCC_ONLY.sub("", entry["command"])
     if not chosen:
         sys.exit(f"{build / DATABASE} has no file of {ROOT}")
     output.mkdir(parents=True, exist_ok=True)

@@ -171,8 +171,8 @@ nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_vers
   return make_capsule(rewrap<Legacy>(std::move(managed)));
 }
 
-nb::tuple dlpack_device(const Tensor& self) {
-  const DLDevice device = share(self.get())->dl_tensor.device;
+nb::tuple dlpack_device(nb::handle self) {
+  const DLDevice device = share(tensor_of(self))->dl_tensor.device;
   return nb::make_tuple(static_cast<int>(device.device_type), device.device_id);
 }
 

@@ -19,6 +19,6 @@ TensorRef import_by_exchange(const DLPackExchangeAPI& api, nb::handle object, co
 
 nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_version, nb::handle device,
                          nb::handle copy);
-nb::tuple dlpack_device(const Tensor& self);
+nb::tuple dlpack_device(nb::handle self);
 
 }  // namespace tops::python

@@ -59,6 +59,12 @@ struct ErrorBounds {
   double backward = 0;
 };
 
+template <class List> constexpr int count_named(const List& list) {
+  int count = 0;
+  for (const auto& item : list) count += item.name != nullptr ? 1 : 0;
+  return count;
+}
+
 struct ElementwiseSpec {
   using Inputs = std::array<ElementwiseInput, 3>;
 
@@ -76,13 +82,6 @@ struct ElementwiseSpec {
   }
   // An op's gradients all have formulas, or none has.
   constexpr bool has_backward_formulas() const { return has_formula(inputs[0].gradient); }
-
- private:
-  template <class List> static constexpr int count_named(const List& list) {
-    int count = 0;
-    for (const auto& item : list) count += item.name != nullptr ? 1 : 0;
-    return count;
-  }
 };
 
 constexpr ElementwiseSpec::Inputs inputs(ElementwiseInput x, ElementwiseInput y = {},

@@ -77,11 +77,12 @@ class Terms {
 int64_t modular_inverse(int64_t a, int64_t modulus) {
   int64_t x = 1;
   int64_t next_x = 0;
-  for (int64_t b = modulus; b != 0;) {
+  int64_t b = modulus;
+  do {
     const int64_t quotient = a / b;
     a = std::exchange(b, a - quotient * b);
     x = std::exchange(next_x, x - quotient * next_x);
-  }
+  } while (b != 0);
   return (x % modulus + modulus) % modulus;
 }
 

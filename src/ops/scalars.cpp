@@ -8,7 +8,7 @@ namespace {
 
 template <class Visit> void visit_type(tops_dtype dtype, Visit visit) {
 #define TOPS_VISIT(code, T) \
-  if (dtype == (code)) return visit(T{});
+  if (dtype == (code)) return visit(T());
   TOPS_ELEMENT_TYPES(TOPS_VISIT)
 #undef TOPS_VISIT
 }

@@ -61,7 +61,7 @@ struct Op {
 // Holds what the C descriptions point at.
 class Catalogue {
  public:
-  void add(const char* family, Op op);
+  void add(const char* family, Op declared);
   std::vector<tops_op_def> definitions() const;
 
  private:

@@ -83,7 +83,8 @@ TEST_CASE("transposes") {
     const Problem problem = {"cast", {dtype_attr("dtype", TOPS_FLOAT64)}, {values(TOPS_INT16, shape)}};
     const Placement transposed = {"transposed", {.order = Order::ColumnMajor}};
     const Outcome outcome = Trial(forward_call(problem), transposed).run(cuda());
-    REQUIRE(outcome.message + outcome.fault == "");
+    INFO(outcome.message << outcome.fault);
+    REQUIRE((outcome.code == TOPS_OK && outcome.fault.empty()));
     CHECK((from_bits(TOPS_FLOAT64, shape, outcome.results[0].bits).values == problem.inputs[0].values));
   }
 }

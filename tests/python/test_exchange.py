@@ -161,6 +161,9 @@ def test_a_producers_exception_is_the_cause_and_an_interrupt_passes():
         def __dlpack__(self, **keywords):
             raise self.source
 
+        def __dlpack_device__(self):
+            return (1, 0)
+
     cause = BufferError("not today")
     with refused("ARGUMENT", "abs: input 'x': .*not today") as caught:
         ops.abs(Failing(cause))

@@ -9,7 +9,6 @@
 namespace tops::cpu {
 namespace {
 
-using formula::MetricId;
 using Group = Reduction::Group;
 
 struct Problem {

@@ -53,11 +53,11 @@ template <class Formula, int Slot> constexpr BlocksByType blocks_of() {
   BlocksByType blocks{};
   if constexpr (Slot == kForward || has_formula(kSpec<Formula>.inputs[std::max(Slot, 0)].gradient)) {
     for_each_element([&]<class T>(std::type_identity<T>) {
-      constexpr const ElementwiseSpec& spec = kSpec<Formula>;
-      if constexpr (works_in(spec.typing, kDtypeOf<T>) && (Slot == kForward || !is_integer(kDtypeOf<T>))) {
-        blocks[kDtypeOf<T>] =
-            formula_loop<FormulaKernel<Formula, Slot>, T, operand_count(spec, Slot), spec.gives_bool()>()
-                .blocks;
+      if constexpr (works_in(kSpec<Formula>.typing, kDtypeOf<T>) &&
+                    (Slot == kForward || !is_integer(kDtypeOf<T>))) {
+        blocks[kDtypeOf<T>] = formula_loop<FormulaKernel<Formula, Slot>, T,
+                                           operand_count(kSpec<Formula>, Slot), kSpec<Formula>.gives_bool()>()
+                                  .blocks;
       }
     });
   }

@@ -58,8 +58,8 @@ template <class V> TOPS_INLINE formula::Pair<V> load_units(Totals units, int64_t
 
 namespace detail {
 
-template <class M> constexpr bool kReadsUnits = false;
-template <class M> constexpr bool kReadsUnits<formula::Rescaled<M>> = true;
+template <class M> inline constexpr bool kReadsUnits = false;
+template <class M> inline constexpr bool kReadsUnits<formula::Rescaled<M>> = true;
 template <class M> constexpr bool kReadsY = !std::is_same_v<M, formula::Total>;
 
 template <class M, int Distance, class V> TOPS_INLINE formula::Sums<V> merge_lanes(formula::Sums<V> s) {

@@ -60,7 +60,9 @@ PairArgs PairProblem::args() const {
   const double tiny = metric.working_type == TOPS_FLOAT32
                           ? underflow_bound<float>(metric.id, metric.parameter)
                           : underflow_bound<double>(metric.id, metric.parameter);
-  return {matrix_format(x), matrix_format(y), width(), format_of(metric.parameter), format_of(tiny)};
+  return {matrix_format(x), matrix_format(y), width(),
+          parameter_format(metric.parameter, metric.working_type),
+          parameter_format(tiny, metric.working_type)};
 }
 
 BufferList PairProblem::buffers(BufferList others) const {

@@ -46,7 +46,7 @@ class Reduction {
 
     describe(kept_, args_.kept);
     describe(reduced_, args_.reduced);
-    args_.parameter = format_of(metric.parameter);
+    args_.parameter = parameter_format(metric.parameter, metric.working_type);
     args_.slices = kept_.count();
     args_.length = reduced_.count();
     args_.writes_out = out != nullptr ? 1 : 0;

@@ -64,7 +64,10 @@ Format format_of(const tops_operand& x) {
   return format;
 }
 
-Format format_of(double value) { return format_of(scalar_operand(value)); }
+Format parameter_format(double value, tops_dtype working_type) {
+  if (working_type != TOPS_FLOAT32) return format_of(scalar_operand(value));
+  return {TOPS_FLOAT32, 1, formula::as_bits(static_cast<float>(value))};
+}
 
 // Granlund and Montgomery's division by an invariant integer. Only 32-bit kernels read the last two.
 Axis axis_of(int64_t extent) {

@@ -49,7 +49,8 @@ inline const char* index_name(int64_t most) { return most < int64_t{1} << 30 ? "
 inline int rank_argument(const LoopNest& nest) { return nest.rank() <= 4 ? nest.rank() : 0; }
 
 Format format_of(const tops_operand& x);
-Format format_of(double value);
+// As parameter_in reads it.
+Format parameter_format(double value, tops_dtype working_type);
 
 Axis axis_of(int64_t extent);
 

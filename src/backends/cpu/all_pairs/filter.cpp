@@ -154,9 +154,9 @@ template <class Fold> class QuantisedFilter final : public Filter {
     if (problem_.metric == MetricId::SqEuclidean) return limit + std::abs(limit) * kExactError;
     // A normalised row's length errs by half as much as its sum of squares, which takes one rounding for each
     // vector and each lane. That moves a distance of up to 2 by twice as much, and its square by eight times.
-    const double roundings = static_cast<double>(problem_.width() / kLanes<float> + kLanes<float> + 8);
+    const int64_t roundings = problem_.width() / kLanes<float> + kLanes<float> + 8;
     const double distance = problem_.metric == MetricId::CosineSimilarity ? 1 + limit : limit;
-    return 2 * (distance + 2 * kExactError) + 4 * roundings * 0x1p-24;
+    return 2 * (distance + 2 * kExactError) + 4 * static_cast<double>(roundings) * 0x1p-24;
   }
 
   float share_of(int64_t row, double limit) const {

@@ -27,7 +27,7 @@ Problem Problem::of_cdist(Call call) {
 
 Problem Problem::of_search(Call call) {
   return problem_of(call, *call.input(0), *call.input(call.input(1) != nullptr ? 1 : 0),
-                    [](Call, const tops_operand& x) { return Rows::along_last_axis(x); });
+                    [](Call, const tops_operand& rows) { return Rows::along_last_axis(rows); });
 }
 
 bool Problem::is_cosine() const {

@@ -42,8 +42,7 @@ Quantised::Quantised(int64_t rows, int64_t words_in_row, Scratch& scratch) : wor
 }
 
 Quantiser::Quantiser(int64_t width, int per_word, bool normalise, Scratch& scratch)
-    : width_(width),
-      padded_width_(round_up(width, per_word * kWidth)),
+    : padded_width_(round_up(width, per_word * kWidth)),
       per_word_(per_word),
       normalise_(normalise),
       // A dot product of int16 must fit int32.

@@ -45,7 +45,6 @@ class Quantiser {
   void quantise_group(const std::byte* const* lines, const float* centre, int bias, Quantised& to,
                       int64_t first, const Picks& next) const;
 
-  int64_t width_;
   int64_t padded_width_;
   int per_word_;
   bool normalise_;

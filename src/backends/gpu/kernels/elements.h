@@ -188,9 +188,9 @@ template <class P, class Index, class V> TOPS_INLINE void store_one(Operand to, 
   P::template store<1>(to, offset, Index(0), &value, false);
 }
 
-// The host gives a metric's parameters in the widest float.
+// The host gives a metric's parameters as float32 for lanes of that type, and else in the widest float.
 template <class W> LaneOf<W> parameter_in(Format format) {
-  return Working<W>::from(element_with<Widest>(format.bits));
+  return Working<W>::from(element_with<typename Choose<sizeof(W) == 4, float, Widest>::Type>(format.bits));
 }
 
 }  // namespace gpu
