@@ -1,5 +1,6 @@
 // The CPU's vector type, with the primitives that src/formula/README.md lists. xsimd does the work; this is
-// the one place that mends what it gets wrong for us (NaN in min and max, the sign of a rounded zero).
+// the one place that mends what it gets wrong for us (NaN in min and max, the sign of a rounded zero,
+// estimates on NEON).
 #pragma once
 
 #include <xsimd/xsimd.hpp>
@@ -63,7 +64,10 @@ template <class T> struct Vec {
 
   friend Vec operator+(Vec a, Vec b) { return a.raw + b.raw; }
   friend Vec operator-(Vec a, Vec b) { return a.raw - b.raw; }
-  friend Vec operator/(Vec a, Vec b) requires std::is_floating_point_v<T> { return a.raw / b.raw; }
+  // On NEON xsimd would multiply by an estimate of the reciprocal.
+  friend Vec operator/(Vec a, Vec b) requires std::is_floating_point_v<T> {
+    return Batch(a.raw.data / b.raw.data);
+  }
   friend Vec operator-(Vec a) {
     // xsimd may subtract from zero, which cannot give a negative zero.
     if constexpr (std::is_floating_point_v<T>) return a.raw ^ Batch(T{-0.0});
@@ -117,6 +121,11 @@ template <class T> Vec<T> abs(Vec<T> x) {
 
 template <class T> Vec<T> copysign(Vec<T> x, Vec<T> sign) { return xsimd::copysign(x.raw, sign.raw); }
 template <class T> Vec<T> sqrt(Vec<T> x) { return xsimd::sqrt(x.raw); }
+#ifdef TOPS_NEON
+inline Vec<float> sqrt(Vec<float> x) {
+  return Vec<float>::Batch(vsqrtq_f32(x.raw));
+}  // xsimd's is an estimate
+#endif
 template <class T> Vec<T> fma(Vec<T> a, Vec<T> b, Vec<T> c) { return xsimd::fma(a.raw, b.raw, c.raw); }
 template <class T> Vec<T> log2(Vec<T> x) { return xsimd::log2(x.raw); }
 template <class T> Vec<T> exp2(Vec<T> x) { return xsimd::exp2(x.raw); }
@@ -131,11 +140,11 @@ template <class T> Mask<T> isfinite(Vec<T> x) {
   return !isnan(x);
 }
 
-// SSE2 has no rounding instruction, and xsimd's stand-in drops the sign of a zero.
+// On SSE2 and NEON xsimd rounds through an integer, which drops the sign of a zero.
 template <class T, class Rounding> Vec<T> round_with(Vec<T> x, Rounding rounding) {
   if constexpr (!kIsReal<T>) {
     return x;
-  } else if constexpr (std::is_same_v<Arch, xsimd::sse2>) {
+  } else if constexpr (sizeof(x) == 16) {
     return copysign(Vec<T>(rounding(x.raw)), x);
   } else {
     return rounding(x.raw);
