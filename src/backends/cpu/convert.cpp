@@ -47,16 +47,29 @@ template <class To, class From, bool Saturate>
   const auto* from = reinterpret_cast<const From*>(args.inputs[0]);
   const int64_t step = kBlock * args.steps[0];
   auto* to = reinterpret_cast<To*>(args.output);
-  for (const To* end = to + count; to != end; to += kBlock, from += step) cast_block<To, Saturate>(to, from);
+  for (const To* end = to + count; to != end; to += kBlock, from += step) {
+    if constexpr (kVectorsAhead > 1 && sizeof(To) == sizeof(From)) {
+      alignas(kCacheLine) std::array<To, kBlock> results;
+      cast_block<To, Saturate>(results.data(), from);
+      copy_bytes(reinterpret_cast<std::byte*>(to), reinterpret_cast<std::byte*>(results.data()),
+                 sizeof(results));
+    } else {
+      cast_block<To, Saturate>(to, from);
+    }
+  }
 }
 
 template <int Size> void copy_blocks(const LoopArgs& args, int64_t count) {
   constexpr int kLanes = Vec<uint8_t>::kLanes;
+  constexpr int kGroup = std::min<int>(4, kBlock * Size / kLanes);  // see kVectorsAhead
   const auto* from = reinterpret_cast<const uint8_t*>(args.inputs[0]);
   const int64_t step = int64_t{kLanes} * args.steps[0];
   auto* to = reinterpret_cast<uint8_t*>(args.output);
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < count * Size; i += kLanes, from += step) store(to + i, load(from));
+  for (const uint8_t* end = to + count * Size; to != end; to += kGroup * kLanes, from += kGroup * step) {
+    std::array<Vec<uint8_t>, kGroup> held;
+    for (int n = 0; n < kGroup; ++n) held[n] = load(from + n * step);
+    for (int n = 0; n < kGroup; ++n) store(to + n * kLanes, held[n]);
+  }
 }
 
 template <class To, class From> constexpr bool can_overflow() {

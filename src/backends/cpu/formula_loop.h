@@ -14,14 +14,22 @@ template <class Kernel, class T, class Result, int Inputs>
 [[gnu::flatten]] void formula_blocks(const LoopArgs& args, int64_t count) {
   using V = VectorOf<T>;
   constexpr int64_t kLanes = kLanesOf<V>;
+  constexpr bool kMovesLines = std::is_arithmetic_v<Result> && Inputs <= 2;
+  constexpr int kGroup = kMovesLines ? std::min<int>(kVectorsAhead, kBlock / kLanes) : 1;
   const auto function = Kernel::template bind<V>(args.attrs);
   auto* to = reinterpret_cast<Result*>(args.output);
   [&]<int... I>(std::integer_sequence<int, I...>) {
     std::array<const T*, Inputs> from = {reinterpret_cast<const T*>(args.inputs[I])...};
     const std::array<int64_t, Inputs> steps = {(kLanes * args.steps[I])...};
-    for (const Result* end = to + count; to != end; to += kLanes) {
-      store(to, function(load(from[I])...));
-      ((from[I] += steps[I]), ...);
+    for (const Result* end = to + count; to != end; to += kGroup * kLanes) {
+      std::array<decltype(function(load(from[I])...)), kGroup> results;
+#pragma GCC unroll 4
+      for (auto& result : results) {
+        result = function(load(from[I])...);
+        ((from[I] += steps[I]), ...);
+      }
+#pragma GCC unroll 4
+      for (int n = 0; n < kGroup; ++n) store(to + n * kLanes, results[n]);
     }
   }
   (std::make_integer_sequence<int, Inputs>());

@@ -318,11 +318,14 @@ int64_t contiguous_count(const tops_operand& x) {
   return count;
 }
 
-// Planning would take longer than a short run that needs none.
-bool run_at_once(const Loop& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
-                 const double* attrs) {
+// Contiguous operands of the loop's own types need no plan while they fit the cache, and there a plan would
+// show: each thread has to fetch it from the caller's core.
+bool run_unplanned(Call call, const Loop& loop, std::span<const tops_operand* const> inputs,
+                   const tops_operand& output, const double* attrs) {
   const int64_t count = contiguous_count(output);
-  if (count < 0 || count >= kAlignedRun || output.dtype != loop.output_type) return false;
+  const int64_t bytes =
+      bytes_of(count, loop.input_count * element_size(loop.input_type) + element_size(loop.output_type));
+  if (count < 0 || bytes >= kUncachedBytes || output.dtype != loop.output_type) return false;
   LoopArgs args;
   for (int i = 0; i < loop.input_count; ++i) {
     if (inputs[i]->dtype != loop.input_type || contiguous_count(*inputs[i]) != count) return false;
@@ -331,7 +334,16 @@ bool run_at_once(const Loop& loop, std::span<const tops_operand* const> inputs, 
   }
   args.output = address_of(output);
   args.attrs = attrs;
-  loop.run(args, count);
+  if (count < kAlignedRun) {
+    loop.run(args, count);
+    return true;
+  }
+  parallel_ranges(
+      call, ceil_div(count, kAlignedRun), bytes, [loop, args, count](int64_t begin, int64_t end, int) {
+        LoopArgs part = args;
+        loop.advance(part, begin * kAlignedRun);
+        Runner(loop, false, false).run(part, std::min(count, end * kAlignedRun) - begin * kAlignedRun);
+      });
   return true;
 }
 
@@ -339,7 +351,7 @@ bool run_at_once(const Loop& loop, std::span<const tops_operand* const> inputs, 
 
 void map(Call call, const Loop& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
          const double* attrs) {
-  if (run_at_once(loop, inputs, output, attrs) || element_count(shape_of(output)) == 0) return;
+  if (run_unplanned(call, loop, inputs, output, attrs) || element_count(shape_of(output)) == 0) return;
   const Mapping mapping(loop, inputs, output, attrs);
   const int64_t each = mapping.scratch_bytes();
   std::byte* scratch = each > 0 ? call.scratch<std::byte>(each * call->threads) : nullptr;

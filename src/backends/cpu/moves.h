@@ -18,6 +18,16 @@ inline constexpr int64_t kStreamBurst = 1024;
 // Hardware prefetchers stop at the end of a page.
 inline constexpr int64_t kPrefetchDistance = 8192;
 
+// Where an output lies a line or two past an input, modulo a large power of two, as it does for arrays that
+// were allocated one after the other, Zen 4 takes each 512-bit load to depend on the store before it and runs
+// at half speed. So loops whose input and output advance together read this many vectors before they write
+// any.
+#ifdef TOPS_AVX512
+inline constexpr int kVectorsAhead = 4;
+#else
+inline constexpr int kVectorsAhead = 1;
+#endif
+
 TOPS_INLINE int64_t bytes_to_line(const void* address) {
   return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % kCacheLine);
 }

@@ -20,7 +20,8 @@ template <class Range> void parallel_ranges(Call call, int64_t count, int64_t by
   const int64_t tasks = threads == 1 ? 1 : std::min({wanted, bytes / kLeastTaskBytes, count});
   if (tasks <= 1) return range(0, count, 0);
   const auto start = [=](int64_t task) { return task * (count / tasks) + std::min(task, count % tasks); };
-  call.parallel_for(tasks, [&](int64_t task, int worker) { range(start(task), start(task + 1), worker); });
+  call.parallel_for(
+      tasks, [start, range](int64_t task, int worker) { range(start(task), start(task + 1), worker); });
 }
 
 // A product that only steers such choices, and so stops at a bound instead of overflowing.
