@@ -5,7 +5,7 @@ set_source_files_properties(basics.cpp TARGET_DIRECTORY tensorops PROPERTIES
 set_target_properties(tensorops PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 if(APPLE)
-  target_link_options(tensorops PRIVATE "LINKER:-exported_symbol,_tops_*")
+  tensorops_apple_exports(tensorops "_tops_*")
 else()
   # nodelete: worker threads and fork handlers still point into the library after a dlclose.
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

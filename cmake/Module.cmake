@@ -1,11 +1,29 @@
+# Zig's linker makes no bundles, and dlopen takes a library as well.
+if(TENSOROPS_ZIG)
+  set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -dynamiclib)
+endif()
+
+# Apple's linker takes the names to export. Zig's does not, and leaves that to the symbols' visibility.
+function(tensorops_apple_exports target pattern)
+  include(CheckLinkerFlag)
+  check_linker_flag(C "LINKER:-exported_symbol,_main" TENSOROPS_LINKER_TAKES_EXPORTS)
+  if(TENSOROPS_LINKER_TAKES_EXPORTS)
+    target_link_options(${target} PRIVATE "LINKER:-exported_symbol,${pattern}")
+  endif()
+endfunction()
+
 # tensorops_module(<target> <file name>) makes a MODULE library one of the plugins that ship beside the library.
 # The global property TENSOROPS_MODULES lists them.
 function(tensorops_module target name)
   set_target_properties(${target} PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tensorops)
   # Anything else that it exported could stand in for the host's own copy, on a processor without the instructions.
-  target_link_options(${target} PRIVATE
-    "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/module.map" "LINKER:-z,nodelete")
+  if(APPLE)
+    tensorops_apple_exports(${target} _tops_plugin_open)
+  else()
+    target_link_options(${target} PRIVATE
+      "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/module.map" "LINKER:-z,nodelete")
+  endif()
   install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensorops)
   set_property(GLOBAL APPEND PROPERTY TENSOROPS_MODULES ${target})
 endfunction()

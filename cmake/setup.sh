@@ -27,8 +27,31 @@ want_build_tools() {
   if has apt-get; then want ca-certificates test -s /etc/ssl/certs/ca-certificates.crt; fi
 }
 
+# The compilers and git come with Apple's command line tools.
+install_with_homebrew() {
+  xcode-select --print-path >/dev/null || die "Install Apple's command line tools first: xcode-select --install"
+  local package formulas=()
+  for package in "${missing_packages[@]}"; do
+    case $package in
+      ninja-build) formulas+=(ninja) ;;
+      pkg-config) formulas+=(pkgconf) ;;
+      python3*) formulas+=(python) ;;
+      rustc) formulas+=(rust) ;;
+      *) formulas+=("$package") ;;
+    esac
+  done
+  has brew || die "Install these, with Homebrew or otherwise: ${formulas[*]}"
+  brew install "${formulas[@]}"
+  missing_packages=()
+  hash -r
+}
+
 install_wanted() {
   ((${#missing_packages[@]} > 0)) || return 0
+  if [[ $(uname) == Darwin ]]; then
+    install_with_homebrew
+    return
+  fi
   has apt-get || die "Install your system's equivalent of these Debian packages: ${missing_packages[*]}"
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   if ((EUID != 0)); then

@@ -3,7 +3,7 @@
  *   knn BASE.npy QUERIES.npy K METRIC       prints, for each query, its K nearest rows of BASE, best first
  *   knn --classify SAMPLES.npy LABELS.npy   labels each sample by the nearest other one, and counts the hits
  *
- * Either may start with --device NAME, such as cuda or cuda:1.
+ * Either may start with --device NAME, such as cuda, cuda:1 or metal.
  *
  * Build it with: cc knn.c $(pkg-config --cflags --libs tensorops)
  */

@@ -5,7 +5,7 @@
 tools_env=$root/.deps/venv
 
 want_python() {
-  want python3-venv python3 -c 'import ensurepip'
+  want python3-venv python3 -c 'import ensurepip, sys; assert sys.version_info >= (3, 10)'
   want python3-dev python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")'
 }
 

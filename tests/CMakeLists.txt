@@ -14,6 +14,8 @@ function(tensorops_add_test name)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+list(PREPEND suites ${CMAKE_CURRENT_SOURCE_DIR}/gpu/CMakeLists.txt) # others use what it defines
+list(REMOVE_DUPLICATES suites)
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})

@@ -147,7 +147,8 @@ typedef struct tops_backend_def {
 
 enum {
   /* Memory is a handle with no arithmetic on it (Metal), so views move `byte_offset` instead of `data`. */
-  TOPS_DRIVER_HANDLES = 1
+  TOPS_DRIVER_HANDLES = 1,
+  TOPS_DRIVER_FLUSHES_SUBNORMALS = 2 /* gives its backends TOPS_BACKEND_FLUSHES_SUBNORMALS */
 };
 
 /* A device type's memory, queues and events; its kernels come from a backend. `device` is an index below the

@@ -105,6 +105,11 @@ TOPS_API tops_error* tops_dtype_find(const char* name, tops_dtype* dtype);
 TOPS_API tops_error* tops_device_find(const char* name, const tops_device** device);
 TOPS_API const char* tops_device_name(const tops_device* device);
 
+enum {
+  /* A float32 or bfloat16 below 2^-126 may count as zero, in an operand, in a result or on the way. */
+  TOPS_BACKEND_FLUSHES_SUBNORMALS = 1
+};
+
 /* A backend is a set of kernels for one device type. Each CPU tier is one: "avx512", "avx2", "sse2", "neon".
  */
 typedef struct tops_backend_info {
@@ -113,6 +118,7 @@ typedef struct tops_backend_info {
   const char* name;
   const char* device_type; /* "cpu", "cuda", ... */
   const char* origin;      /* the plugin's file, or "built-in" */
+  uint64_t flags;
 } tops_backend_info;
 
 /* Backends, best first. */

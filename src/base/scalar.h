@@ -4,9 +4,9 @@
 #include <bit>
 #include <cstdint>
 
-#define TOPS_HAS_FLOAT64 1
-
 namespace tops::formula {
+
+using Float64 = double;
 
 inline uint32_t as_bits(float x) { return std::bit_cast<uint32_t>(x); }
 inline uint64_t as_bits(double x) { return std::bit_cast<uint64_t>(x); }

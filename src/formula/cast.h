@@ -53,14 +53,12 @@ template <class T> float narrow_to_odd(T x) {
 }
 inline float narrow_to_odd(float x) { return x; }
 
-#ifdef TOPS_HAS_FLOAT64
-template <> struct Limits<double> {
+template <> struct Limits<Float64> {
   using Kind = Real;
   static constexpr int digits() { return 53; }
-  static constexpr double highest() { return 1.7976931348623157e308; }
+  static Float64 highest() { return as_float(uint64_t(0x7fefffffffffffff)); }
 };
-inline float narrow_to_odd(double x) { return float(as_float(round_to_odd(as_bits(x), uint64_t(40)))); }
-#endif
+inline float narrow_to_odd(Float64 x) { return float(as_float(round_to_odd(as_bits(x), uint64_t(40)))); }
 
 // `Cast<To>::from(x, saturate)` converts a number; a 16-bit target splits that into `prepare` and `encode`.
 template <class To> struct Cast {
@@ -83,11 +81,11 @@ template <class To> struct Cast {
   template <class T> static To convert(T x, bool /*saturate*/, Integer, Real) {
     const T low = T(Limits<To>::lowest());
     const T high = T(Limits<To>::highest());
-    const T number = x == x ? x : T(0);  // NOLINT(misc-redundant-expression): false for NaN
+    const T number = x == x ? T(x) : T(0);  // NOLINT(misc-redundant-expression): false for NaN
     if (Limits<To>::digits() <= Limits<T>::digits()) return To(clamp_to(number, low, high));
     // `high` was rounded up to a power of two, which is out of range.
     const T raised = number < low ? low : number;
-    const To inside = To(raised < high ? raised : T(0));
+    const To inside = To(raised < high ? T(raised) : T(0));
     return raised < high ? inside : Limits<To>::highest();
   }
 };

@@ -1,12 +1,6 @@
 // The C++ type that stores each element type, in the order of their codes. Needs cast.h.
 #pragma once
 
-#ifdef TOPS_HAS_FLOAT64
-#define TOPS_FLOAT64_TYPE(TYPE) TYPE(TOPS_FLOAT64, double)
-#else
-#define TOPS_FLOAT64_TYPE(TYPE)
-#endif
-
 // clang-format off
 #define TOPS_ELEMENT_TYPES(TYPE)                                                                        \
   TYPE(TOPS_BOOL, ::tops::formula::Boolean)                                                             \
@@ -14,5 +8,5 @@
   TYPE(TOPS_UINT8, uint8_t) TYPE(TOPS_UINT16, uint16_t) TYPE(TOPS_UINT32, uint32_t)                     \
   TYPE(TOPS_UINT64, uint64_t)                                                                           \
   TYPE(TOPS_FLOAT16, ::tops::formula::Float16) TYPE(TOPS_BFLOAT16, ::tops::formula::BFloat16)           \
-  TYPE(TOPS_FLOAT32, float) TOPS_FLOAT64_TYPE(TYPE)
+  TYPE(TOPS_FLOAT32, float) TYPE(TOPS_FLOAT64, ::tops::formula::Float64)
 // clang-format on

@@ -39,15 +39,14 @@ template <class Mask, class V> Exact<V> select(Mask mask, Exact<V> a, Exact<V> b
   return Exact<V>(select(mask, a.rounded, b.rounded), select(mask, a.rest, b.rest));
 }
 
-#ifdef TOPS_HAS_FLOAT64
-using ExactNumber = Exact<double>;
+using ExactNumber = Exact<Float64>;
 
-template <class Number> ExactNumber to_exact(Number x, Real) { return {double(x), 0.0}; }
+template <class Number> ExactNumber to_exact(Number x, Real) { return {Float64(x), 0}; }
 template <class Number> ExactNumber to_exact(Number x, Integer) {
-  if (sizeof(Number) < 8) return {double(x), 0.0};
-  const double low = double(uint32_t(x));
-  const double high = double(x >> (4 * sizeof(Number))) * 4294967296.0;
-  const double rounded = high + low;
+  if (sizeof(Number) < 8) return {Float64(x), 0};
+  const Float64 low = Float64(uint32_t(x));
+  const Float64 high = Float64(x >> (4 * sizeof(Number))) * 4294967296.0f;
+  const Float64 rounded = high + low;
   return {rounded, low - (rounded - high)};
 }
 template <class Number> ExactNumber to_exact(Number x) {
@@ -58,11 +57,10 @@ template <class To> To from_exact(ExactNumber x) {
   // Only a 64-bit integer leaves a remainder. Its rounded part can be just out of range, so half is added
   // twice.
   if (x.rest == 0) return Cast<To>::from(x.rounded, false);
-  const uint64_t half = uint64_t(Cast<int64_t>::from(x.rounded / 2, false));
-  const uint64_t bits = (x.rounded < 18446744073709551616.0 ? 2 * half : 0) + uint64_t(int64_t(x.rest));
+  const uint64_t halved = uint64_t(Cast<int64_t>::from(x.rounded / 2, false));
+  const uint64_t bits = (x.rounded < 18446744073709551616.0f ? 2 * halved : 0) + uint64_t(int64_t(x.rest));
   return x.rounded < 0 ? Cast<To>::from(int64_t(bits), false) : Cast<To>::from(bits, false);
 }
-#endif
 
 }  // namespace formula
 }  // namespace tops

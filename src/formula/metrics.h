@@ -104,7 +104,7 @@ struct Minkowski : PowerSum {
 template <int Halves> struct MinkowskiHalves : Minkowski {
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     const V d = abs(x - y);
-    V rest = Halves % 2 == 1 ? sqrt(d) : d;
+    V rest = Halves % 2 == 1 ? sqrt(d) : V(d);
     for (int halves = 2 - Halves % 2; halves + 2 < Halves; halves += 2) rest = rest * d;
     return {Halves == 1 ? s.a + rest : fma(rest, d, s.a), s.b, s.c};
   }

@@ -34,7 +34,7 @@ std::unique_ptr<Backend> read(const tops_backend_def& def) {
   check_name(def.device_type, "a backend's device type");
   require_array(def.kernels, def.kernel_count, "kernels");
   auto backend = std::make_unique<Backend>();
-  backend->info = {sizeof(tops_backend_info), def.priority, def.name, def.device_type, nullptr};
+  backend->info = {sizeof(tops_backend_info), def.priority, def.name, def.device_type, nullptr, 0};
   for (int32_t i = 0; i < def.kernel_count; ++i) {
     backend->kernels.push_back(read_sized_at(def.kernels, i, "kernels"));
     check_name(backend->kernels.back().op, "a kernel's op");
@@ -107,6 +107,9 @@ void Registry::link(Backend& backend) {
   const tops_backend_info& info = backend.info;
   const DeviceType* type = find_named(device_types_, info.device_type);
   backend.driver = type ? &type->driver() : nullptr;
+  if (type != nullptr && (type->driver().flags & TOPS_DRIVER_FLUSHES_SUBNORMALS) != 0) {
+    backend.info.flags |= TOPS_BACKEND_FLUSHES_SUBNORMALS;
+  }
   backend.has_device = type != nullptr || std::string_view(info.device_type) == kCpu.name;
   if (!backend.has_device) {
     record(info.origin, false,

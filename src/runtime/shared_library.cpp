@@ -99,6 +99,10 @@ std::string own_folder() {
                       access(info.dli_fname, F_OK) == 0;
   const std::string path = usable ? real_path(info.dli_fname) : mapped_file(address);
   if (path.empty()) fail(TOPS_ERROR_IO, "the library cannot tell where its own file is");
+#ifdef __APPLE__
+  // Worker threads outlive a dlclose. Apple's linker has no flag for that, so the library holds itself open.
+  dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+#endif
   return path.substr(0, path.rfind('/'));
 }
 

@@ -99,12 +99,14 @@ TEST_CASE_METHOD(Host, "a broken plugin is skipped whole, with the reason") {
       {"null_kernels", "kernels is null"},
       {"half_driver", "lacks a function"},
       {"no_entry", "does not export tops_plugin_open"},
+#ifdef __ELF__  // elsewhere the loader finds these, in its own words
       {"text", "not a shared library"},
       {"empty", "not a shared library"},
-      {"folder", "not a regular file"},
-      {"dangling", "No such file"},
       {"cut_early", "truncated"},
-      {"cut_late", "truncated"}};
+      {"cut_late", "truncated"},
+#endif
+      {"folder", "not a regular file"},
+      {"dangling", "No such file"}};
   for (size_t i = 0; i < 10; ++i) add_plugin(faults[i].first + ".so");
   add_plugin("no_entry.so", "no_entry");
   write("text.so", "This is long enough to hold an ELF header, and yet it is nothing of the kind.");
@@ -185,6 +187,7 @@ TEST_CASE_METHOD(Host, "TENSOROPS_CPU caps the tier") {
 
 TEST_CASE_METHOD(Host, "the default thread count follows OMP_NUM_THREADS and the affinity mask") {
   CHECK(rest_of_line(run("OMP_NUM_THREADS=7,2"), "\nthreads ") == "7");
+#ifdef __linux__
   cpu_set_t saved;
   cpu_set_t one;
   REQUIRE(sched_getaffinity(0, sizeof saved, &saved) == 0);
@@ -194,6 +197,7 @@ TEST_CASE_METHOD(Host, "the default thread count follows OMP_NUM_THREADS and the
   const std::string pinned = run("");
   sched_setaffinity(0, sizeof saved, &saved);
   CHECK(rest_of_line(pinned, "\nthreads ") == "1");
+#endif
 }
 
 TEST_CASE_METHOD(Host, "the tightest cgroup quota counts, rounded up") {

@@ -49,6 +49,10 @@ void require_types(std::initializer_list<tops_dtype> types) {
   }
 }
 
+void require_float64(const Target& backend) {
+  if (std::string_view(backend.name) == "metal") SKIP("Metal has no float64");
+}
+
 Array row(tops_dtype dtype, const Reals& values) { return from_values(dtype, {std::ssize(values)}, values); }
 
 Array evaluate(const Target& backend, const Problem& problem) {

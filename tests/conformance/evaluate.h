@@ -16,6 +16,9 @@ const Target& each_backend();
 // Skips the test case if the build lacks one of these.
 void require_types(std::initializer_list<tops_dtype> types);
 
+// The same if the backend lacks it.
+void require_float64(const Target& backend);
+
 // A row of values, rounded to `dtype`.
 Array row(tops_dtype dtype, const Reals& values);
 

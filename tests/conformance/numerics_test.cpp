@@ -132,12 +132,14 @@ TEST_CASE("the distance between unsigned integers does not wrap") {
 
 TEST_CASE("a float saturates to an integer in the tail as in a whole vector") {
   const Target& backend = each_backend();
+  require_float64(backend);
   CHECK(evaluate(backend, cast(row(TOPS_FLOAT64, Reals(9, 5e9)), TOPS_UINT32)).values ==
         Reals(9, 4294967295));
 }
 
 TEST_CASE("a cast to bfloat16 rounds once") {
   const Target& backend = each_backend();
+  require_float64(backend);
   CHECK(evaluate(backend, cast(row(TOPS_FLOAT64, {1 + 0x1p-8L + 0x1p-40L}), TOPS_BFLOAT16)).values ==
         Reals{1.0078125});
   CHECK(evaluate(backend, cast(row(TOPS_INT32, {0x1p30L + 0x1p22L + 1}), TOPS_BFLOAT16)).values ==
@@ -146,6 +148,7 @@ TEST_CASE("a cast to bfloat16 rounds once") {
 
 TEST_CASE("comparisons use true values") {
   const Target& backend = each_backend();
+  require_float64(backend);
   require_types({TOPS_BOOL});
   const Array above = from_bits(TOPS_INT64, {1}, {(Bits{1} << 60) + 1});
   CHECK(evaluate(backend, {"equal", {}, {above, row(TOPS_FLOAT64, {0x1p60L})}}).values == Reals{0});

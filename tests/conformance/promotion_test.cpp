@@ -38,6 +38,7 @@ bool is_built(tops_dtype type) { return type == no || tops_dtype_enabled(type) !
 
 TEST_CASE("two tensors promote as the Array API says") {
   const Target& backend = each_backend();
+  require_float64(backend);
   for (size_t i = 0; i < kAllTypes.size(); ++i) {
     for (size_t j = 0; j < kAllTypes.size(); ++j) {
       const tops_dtype expected = i >= j ? kPromotion[i][j] : kPromotion[j][i];
@@ -56,6 +57,7 @@ TEST_CASE("two tensors promote as the Array API says") {
 
 TEST_CASE("a scalar does not widen a tensor of its own kind") {
   const Target& backend = each_backend();
+  require_float64(backend);
   for (const tops_dtype type : kAllTypes) {
     if (type == TOPS_BOOL || !is_built(type)) continue;
     CHECK(evaluate(backend, add(row(type, {1}), scalar(i64, 2))).dtype == type);
@@ -75,6 +77,7 @@ TEST_CASE("a scalar of a higher kind gives float32 or int64") {
 
 TEST_CASE("beside a float tensor a scalar is rounded first") {
   const Target& backend = each_backend();
+  require_float64(backend);
   require_types({TOPS_BOOL});
   for (const tops_dtype type : {f32, f16, b16}) {
     CHECK(evaluate(backend, {"equal", {}, {row(type, {0.1}), scalar(f64, 0.1)}}).values == Reals{1});

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # With no driver, no device or no NVRTC the CPU works as before, and the program says why CUDA is absent.
-# shellcheck source=tests/cuda/common.sh
-source "$(dirname -- "$0")/common.sh"
+# shellcheck source=tests/gpu/common.sh
+source "$SOURCE/tests/gpu/common.sh"
 
 # absent REASON VARIABLE=VALUE
 absent() {

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # The cache of compiled kernels.
-# shellcheck source=tests/cuda/common.sh
-source "$(dirname -- "$0")/common.sh"
+# shellcheck source=tests/gpu/common.sh
+source "$SOURCE/tests/gpu/common.sh"
 
 export TENSOROPS_CACHE_DIR=$scratch/cache
-run() { "$BUILD/bin/test_cuda_streams" '[event]'; }
+run() { "$BUILD/bin/test_gpu_streams" '[event]'; }
 # The emulator's compiler fails when it cannot find this text.
 without_compiling() { EMULATOR_DELETE='no such text' run; }
 

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # The emulator catches the faults that it is there for.
-# shellcheck source=tests/cuda/common.sh
-source "$(dirname -- "$0")/common.sh"
+# shellcheck source=tests/gpu/common.sh
+source "$SOURCE/tests/gpu/common.sh"
 
 # planted OLD_TEXT NEW_TEXT TEST_CASE: runs the case on kernels with that change, which must fail it.
 planted() {
   local status=0
-  out=$(TENSOROPS_CACHE_DIR='' EMULATOR_DELETE=$1 EMULATOR_INSERT=$2 "$BUILD/bin/test_cuda_kernels" --abort "$3" 2>&1) ||
+  out=$(TENSOROPS_CACHE_DIR='' EMULATOR_DELETE=$1 EMULATOR_INSERT=$2 "$BUILD/bin/test_gpu_kernels" --abort "$3" 2>&1) ||
     status=$?
   ((status != 0)) || fail "'$3' passed without '$1'"
   [[ $out != *NVRTC* ]] || fail "the changed kernel did not compile" "$out"
@@ -19,6 +19,6 @@ matches "$out" 'from_bits.*== problem|the bits on . threads differ'
 planted 'least(column, last_column)' column transposes
 matches "$out" CUDA_ERROR_ILLEGAL_ADDRESS
 
-expect 0 test_cuda_streams '[event]'
-EMULATOR_DROP_WAITS=1 expect 1 test_cuda_streams --abort '[event]'
+expect 0 test_gpu_streams '[event]'
+EMULATOR_DROP_WAITS=1 expect 1 test_gpu_streams --abort '[event]'
 matches "$out" 'fetch\(x, second\) =='

@@ -1,4 +1,4 @@
-# The formulas must compile for the GPUs as they are. C++ for OpenCL, with float64 off, stands in for Metal.
+# The formulas must compile for the GPUs as they are. The label `metal` covers that language.
 set(includes -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/tests)
 set(source -include dialect/every_formula.h /dev/null)
 set(cxx14 ${CMAKE_CXX_COMPILER} -std=c++14 -pedantic-errors -nostdinc -fsyntax-only ${includes} -x c++ ${source})
@@ -6,13 +6,6 @@ set(cxx14 ${CMAKE_CXX_COMPILER} -std=c++14 -pedantic-errors -nostdinc -fsyntax-o
 add_test(NAME dialect_cxx14 COMMAND ${cxx14})
 add_test(NAME dialect_cxx14_can_fail COMMAND ${cxx14} -DTOPS_BREAK_THE_DIALECT)
 set_tests_properties(dialect_cxx14_can_fail PROPERTIES PASS_REGULAR_EXPRESSION "Branching")
-
-find_program(TENSOROPS_CLANG clang)
-add_test(NAME dialect_opencl COMMAND ${TENSOROPS_CLANG} -x clcpp -cl-std=clc++2021 -cl-no-stdinc -fsyntax-only -Werror
-  -Xclang -cl-ext=-all,+cl_khr_fp16,+__opencl_c_int64,+__opencl_c_generic_address_space ${includes} ${source})
-if(NOT TENSOROPS_CLANG)
-  set_tests_properties(dialect_opencl PROPERTIES DISABLED ON)
-endif()
 
 find_package(CUDAToolkit QUIET)
 if(TARGET CUDA::nvrtc AND NOT CMAKE_CROSSCOMPILING)

@@ -71,9 +71,7 @@ template <class M> void use_rescaling_metric(Reals v) {
 }
 
 template <class From> void use_casts_from(From element) {
-#ifdef TOPS_HAS_FLOAT64
-  Cast<double>::from(value_of(element), true);
-#endif
+  Cast<Float64>::from(value_of(element), true);
   Cast<Boolean>::from(value_of(element), true);
   Cast<int8_t>::from(value_of(element), true);
   Cast<uint64_t>::from(value_of(element), true);
@@ -110,9 +108,7 @@ inline void use_every_formula(Reals v) {
   use_casts_from(Float16{1});
   use_casts_from(BFloat16{1});
   use_casts_from(1.0f);
-#ifdef TOPS_HAS_FLOAT64
-  use_casts_from(1.0);
-#endif
+  use_casts_from(Float64(1));
 }
 
 #ifdef TOPS_BREAK_THE_DIALECT

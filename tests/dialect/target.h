@@ -2,14 +2,8 @@
 // leans on anything more fails to compile.
 #pragma once
 
-#ifdef __OPENCL_CPP_VERSION__
-using int64_t = long;
-using uint64_t = unsigned long;
-#else
-#define TOPS_HAS_FLOAT64 1
 using int64_t = long long;
 using uint64_t = unsigned long long;
-#endif
 using int8_t = signed char;
 using int16_t = short;
 using int32_t = int;
@@ -26,10 +20,9 @@ uint32_t as_bits(float);
 float as_float(uint32_t);
 uint32_t select(bool, uint32_t, uint32_t);
 float select(bool, float, float);
-#ifdef TOPS_HAS_FLOAT64
-uint64_t as_bits(double);
-double as_float(uint64_t);
-#endif
+using Float64 = double;
+uint64_t as_bits(Float64);
+Float64 as_float(uint64_t);
 
 // Not a bool, so that a branch on data is an error.
 struct Mask {

@@ -26,7 +26,7 @@ matches "$err" 'cdsit.*cdist'
 equals "$out" ""
 
 expect 0 tensorops check --seed=7 abs negative
-matches "$out" '^ok +abs ' '^ok +negative '
+matches "$out" "^tensorops $VERSION on $(uname -s)" '^ok +abs ' '^ok +negative '
 matches "${out##*$'\n'}" '^[1-9][0-9]* passed, 0 failed, [0-9]+ skipped$'
 expect 1 tensorops check --backend nowhere
 matches "$err" nowhere

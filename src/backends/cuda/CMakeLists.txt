@@ -10,8 +10,6 @@ if(NOT TENSOROPS_CUDA OR NOT TARGET CUDA::nvrtc)
   return()
 endif()
 
-add_subdirectory(../gpu ../gpu)
-
 add_library(tensorops_cuda_headers INTERFACE)
 target_include_directories(tensorops_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 

@@ -50,8 +50,7 @@ std::string text_of(nvrtcProgram program, decltype(&nvrtcGetPTXSize) measure, de
 
 std::string compile(std::string_view variant, const Target& target) {
   const Libraries& nvrtc = api();
-  const std::string source =
-      concat(kPrelude, gpu::kKernelSource, "namespace tops { namespace gpu {\n", variant, "} }\n", kEntry);
+  const std::string source = gpu::source_of(kPrelude, variant, kEntry);
   nvrtcProgram program = nullptr;
   check(nvrtc.nvrtcCreateProgram(&program, source.c_str(), "tensorops.cu", 0, nullptr, nullptr), "starting");
   const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(&program,
@@ -74,7 +73,7 @@ std::string compile(std::string_view variant, const Target& target) {
 
 // All that the image depends on.
 std::string cache_key(std::string_view variant, const Target& target) {
-  static const uint64_t source = checksum(concat(kPrelude, gpu::kKernelSource, kEntry));
+  static const uint64_t source = checksum(gpu::source_of(kPrelude, "", kEntry));
   int major = 0;
   int minor = 0;
   check(api().nvrtcVersion(&major, &minor), "giving its version");

@@ -10,8 +10,6 @@ using uint16_t = unsigned short;
 using uint32_t = unsigned int;
 using uint64_t = unsigned long long;
 
-#define TOPS_HAS_FLOAT64 1
-
 // Address spaces, which only Metal spells out.
 #define TOPS_GLOBAL
 #define TOPS_SHARED
@@ -26,6 +24,8 @@ using uint64_t = unsigned long long;
 namespace tops {
 namespace formula {
 
+using Float64 = double;
+
 inline uint32_t as_bits(float x) { return __float_as_uint(x); }
 inline uint64_t as_bits(double x) { return uint64_t(__double_as_longlong(x)); }
 inline float as_float(uint32_t bits) { return __uint_as_float(bits); }
@@ -36,8 +36,6 @@ inline float select(bool condition, float a, float b) { return condition ? a : b
 }  // namespace formula
 
 namespace gpu {
-
-using Widest = double;
 
 namespace native {
 

@@ -1,7 +1,6 @@
 #include "backends/cuda/queue.h"
 
 #include <limits>
-#include <utility>
 
 #include "backends/gpu/device.h"
 
@@ -27,9 +26,7 @@ Queue::~Queue() {
 void Queue::wait() {
   check(api().cuStreamSynchronize(stream), "running queued work");
   const std::lock_guard lock(mutex_);
-  if (fault_ != nullptr && std::exchange(*fault_, gpu::kNoFault) == gpu::kIndexOutOfRange) {
-    fail(TOPS_ERROR_ARGUMENT, "an op that was queued on this stream was given an index that is out of range");
-  }
+  if (fault_ != nullptr) gpu::report_fault(*fault_);
 }
 
 // With unified addressing, which every 64-bit system has, the device uses the host's own pointer.
@@ -68,7 +65,7 @@ void queue_kernel(Call call, const Launch& launch) {
               "launching a kernel");
 }
 
-int multiprocessors(Call call) { return cuda::queue_at(call->queue).device.multiprocessors(); }
+int64_t least_large_tiles(Call call) { return cuda::queue_at(call->queue).device.multiprocessors(); }
 
 int64_t read_int64(Call call, Buffer from) {
   Queue& queue = cuda::queue_at(call->queue);

@@ -48,7 +48,7 @@ void backward(Call call) {
   }
 }
 
-constexpr std::array kKernels = {kernel<forward, backward>("cdist")};
+constexpr std::array kKernels = {gpu_kernel<forward, backward>("cdist")};
 
 }  // namespace
 

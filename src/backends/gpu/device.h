@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "backends/gpu/kernels/arguments.h"
 #include "base/call.h"
@@ -22,8 +23,14 @@ inline Buffer buffer_of(const tops_operand& x) {
 
 using BufferList = std::array<Buffer, kMaxBuffers>;
 
-// The formulas and the kernels, which go between a target's prelude and a variant.
+// The formulas and the kernels.
 extern const std::string_view kKernelSource;
+
+inline std::string source_of(std::string_view prelude, std::string_view variant, std::string_view entry) {
+  return concat(prelude, kKernelSource, "namespace tops { namespace gpu {\n", variant, "} }\n", entry);
+}
+
+inline constexpr size_t kMostArgBytes = 3072;
 
 struct Launch {
   // Source text in namespace tops::gpu that defines `Kernel`. It holds types and sizes, never a scalar's
@@ -32,19 +39,28 @@ struct Launch {
   int64_t blocks;  // at least one
   int threads;
   const void* args;
+  size_t arg_bytes;
   const BufferList& buffers;
 };
 
 // Queues a kernel on the call's stream, and compiles it first if need be.
 void queue_kernel(Call call, const Launch& launch);
 
-// How many multiprocessors, or cores, the call's device has.
-int multiprocessors(Call call);
+// Declines the call if the device has no tensors of this type.
+void check_type(tops_dtype dtype);
+
+// How many of the largest tiles of pairs it takes to keep the device busy.
+int64_t least_large_tiles(Call call);
 
 // Waits for the call's stream, and reads one number.
 int64_t read_int64(Call call, Buffer from);
 
 // A 32-bit word. If a kernel leaves a Fault there, the stream's next wait reports it.
 Buffer fault_flag(Call call);
+
+inline void report_fault(uint32_t& flag) {
+  if (std::exchange(flag, kNoFault) != kIndexOutOfRange) return;
+  fail(TOPS_ERROR_ARGUMENT, "an op that was queued on this stream was given an index that is out of range");
+}
 
 }  // namespace tops::gpu

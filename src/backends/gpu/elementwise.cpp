@@ -1,4 +1,6 @@
 // Casts, and kernels for every entry of the elementwise families' lists.
+#include <vector>
+
 #include "backends/common/formula_call.h"
 #include "backends/common/formulas.h"
 #include "backends/gpu/kernels.h"
@@ -53,11 +55,11 @@ constexpr std::array kOps = {TOPS_ELEMENTWISE_OPS(TOPS_ENTRY)};
 #undef TOPS_ENTRY
 
 constexpr auto kKernels = [] {
-  std::array<tops_kernel, 2 + kOps.size()> kernels = {kernel<cast>("cast"), kernel<cast>("copy")};
+  std::array<tops_kernel, 2 + kOps.size()> kernels = {gpu_kernel<cast>("cast"), gpu_kernel<cast>("copy")};
   for (size_t n = 0; n < kOps.size(); ++n) {
     const ElementwiseSpec& spec = kOps[n].spec;
-    kernels[2 + n] = {sizeof(tops_kernel), spec.name, entry<forward>,
-                      spec.has_backward_formulas() ? entry<backward> : nullptr, &kOps[n]};
+    kernels[2 + n] = {sizeof(tops_kernel), spec.name, entry<checked<forward>>,
+                      spec.has_backward_formulas() ? entry<checked<backward>> : nullptr, &kOps[n]};
   }
   return kernels;
 }();

@@ -2,25 +2,27 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "backends/common/kernel.h"
+#include "backends/gpu/device.h"
 
 namespace tops::gpu {
+
+void check_types(Call call);
+
+template <void (*Pass)(Call)> void checked(Call call) {
+  check_types(call);
+  Pass(call);
+}
+
+template <void (*... Passes)(Call)> constexpr tops_kernel gpu_kernel(const char* op) {
+  return kernel<checked<Passes>...>(op);
+}
 
 std::span<const tops_kernel> elementwise_kernels();
 std::span<const tops_kernel> rotary_kernels();
 std::span<const tops_kernel> reduction_kernels();
 std::span<const tops_kernel> cdist_kernels();
 std::span<const tops_kernel> search_kernels();
-
-inline std::vector<tops_kernel> all_kernels() {
-  std::vector<tops_kernel> all;
-  for (const auto family :
-       {elementwise_kernels, rotary_kernels, reduction_kernels, cdist_kernels, search_kernels}) {
-    all.insert(all.end(), family().begin(), family().end());
-  }
-  return all;
-}
 
 }  // namespace tops::gpu

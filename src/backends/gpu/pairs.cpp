@@ -26,7 +26,7 @@ constexpr Tiling kMedium = {16, 16, 4, 4, 8, 2, 2, 8};
 constexpr Tiling kLarge = {16, 16, 8, 8, 8, 2, 1, 8};
 
 // Every tiling sums a pair in the same order, so the choice changes no bit.
-Tiling choose_tiling(const PairProblem& p, int multiprocessors) {
+Tiling choose_tiling(const PairProblem& p, int64_t least_large) {
   constexpr int64_t kFewRows = 8;
   const Metric& metric = p.metric;
   if (!p.specialised || metric.is_costly || metric.lane_bytes() > 8) return kSmall;
@@ -36,7 +36,7 @@ Tiling choose_tiling(const PairProblem& p, int multiprocessors) {
   }
   const bool fits_registers =
       metric.lane_bytes() == 4 && metric.sums != 2 && p.width() <= int64_t{kChunk} * kChunk;
-  return fits_registers && p.x.shape[0] > 64 && kLarge.blocks(p) >= multiprocessors ? kLarge : kMedium;
+  return fits_registers && p.x.shape[0] > 64 && kLarge.blocks(p) >= least_large ? kLarge : kMedium;
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ PairProblem PairProblem::with_y(const View& rows) const {
 
 void score_pairs(Call call, const PairProblem& problem, const std::string& sink, TileArgs args,
                  const BufferList& buffers) {
-  const Tiling t = choose_tiling(problem, multiprocessors(call));
+  const Tiling t = choose_tiling(problem, least_large_tiles(call));
   const std::string shape =
       instance("TileShape", t.down, t.across, t.rows, t.columns, t.depth, t.stages, t.resident);
   const int levels = problem.width() <= int64_t{kChunk} * kChunk ? 1 : kMostLevels;

@@ -1,4 +1,6 @@
 // sum, and the distance between matching slices.
+#include <vector>
+
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/map.h"
 #include "backends/gpu/reduce.h"
@@ -60,8 +62,8 @@ void distance_backward(Call call) {
   }
 }
 
-constexpr std::array kKernels = {kernel<sum_forward>("sum"),
-                                 kernel<distance_forward, distance_backward>("distance")};
+constexpr std::array kKernels = {gpu_kernel<sum_forward>("sum"),
+                                 gpu_kernel<distance_forward, distance_backward>("distance")};
 
 }  // namespace
 

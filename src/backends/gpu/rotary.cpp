@@ -1,6 +1,8 @@
 // rotate_half and rope, as maps that write both elements of a pair.
 #include "layout/rotary.h"
 
+#include <vector>
+
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/map.h"
 
@@ -94,8 +96,8 @@ void rope_backward(Call call) {
     turn(call, *gradient, *call.output_grad(), "-x[3]");
 }
 
-constexpr std::array kKernels = {kernel<rotate_half_forward, rotate_half_backward>("rotate_half"),
-                                 kernel<rope_forward, rope_backward>("rope")};
+constexpr std::array kKernels = {gpu_kernel<rotate_half_forward, rotate_half_backward>("rotate_half"),
+                                 gpu_kernel<rope_forward, rope_backward>("rope")};
 
 }  // namespace
 

@@ -87,6 +87,7 @@ template <class T> Format radius_as(double radius, bool larger_is_better) {
 void radius_search_forward(Call call) {
   const PairProblem problem = problem_of(call);
   const Keys keys(problem);
+  check_type(problem.result_type);
   const int64_t queries = problem.x.shape[0];
   const std::string sink = instance("RadiusSink", keys.name);
   TileArgs tile = {};
@@ -126,8 +127,8 @@ void radius_search_backward(Call call) {
   search_backward(call, {call.output(0), *call.output(1), *call.output_grad(2), 0});
 }
 
-constexpr std::array kKernels = {kernel<knn_forward, knn_backward>("knn"),
-                                 kernel<radius_search_forward, radius_search_backward>("radius_search")};
+constexpr std::array kKernels = {gpu_kernel<knn_forward, knn_backward>("knn"),
+                                 gpu_kernel<radius_search_forward, radius_search_backward>("radius_search")};
 
 }  // namespace
 

@@ -72,9 +72,10 @@ struct Grid {
 template <class Args>
 void launch(Call call, std::string_view kernel, Grid grid, const Args& args, const BufferList& buffers,
             std::string_view definitions = "") {
+  static_assert(sizeof(Args) <= kMostArgBytes);
   if (grid.blocks == 0) return;
   queue_kernel(call, {concat(definitions, "using Kernel = ", kernel, ";\n"), grid.blocks, grid.threads, &args,
-                      buffers});
+                      sizeof(Args), buffers});
 }
 
 // Uninitialised memory for the call's own use.

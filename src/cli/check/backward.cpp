@@ -48,7 +48,7 @@ class BackwardCheck {
     if (std::none_of(grads_.begin(), grads_.end(), [](const Array& grad) { return bool(grad); })) return;
     if (others_ != 0) session_.expect_refusal("the gradient of an input that is no float", call_for(others_));
     if (floats_ == 0) return;
-    gradients_ = session_.reference().backward(problem_, outputs_, grads_);
+    gradients_ = session_.allow_flushing(session_.reference().backward(problem_, outputs_, grads_));
     if (gradients_.empty()) throw std::runtime_error("the op is differentiable but its reference is not");
 
     Judges judges(gradients_.size());

@@ -44,7 +44,7 @@ bool is_built_in(const tops_op* op) {
 class Runner {
  public:
   explicit Runner(const Options& options) : options_(options), references_(all_references()) {
-    for (const std::string& name : options.backends) targets_.emplace_back(find_backend(name));
+    for (const std::string& name : options.backends) add(Target(find_backend(name)));
     for (int32_t i = 0; options.backends.empty() && i < tops_backend_count(); ++i) open(*tops_backend_at(i));
   }
 
@@ -54,8 +54,12 @@ class Runner {
     const Reference* current = nullptr;
     Plan plan(op, options_.depth == Depth::Full, options_.seed,
               [&](const Problem& problem, int64_t number, Random& random) {
-                Session session(*current, problem, origin(number), random, targets_, report);
-                check(session);
+                const auto run_on = [&](std::span<const Target> targets, const Problem& posed) {
+                  Session session(*current, posed, origin(number), random, targets, report);
+                  check(session);
+                };
+                if (!exact_.empty()) run_on(exact_, problem);
+                if (!flushing_.empty()) run_on(flushing_, without_subnormals(problem));
               });
     for (const auto& reference : references_) {
       if (reference->op() != report.op) continue;
@@ -73,10 +77,12 @@ class Runner {
   }
 
  private:
+  void add(Target target) { (target.flushes_subnormals ? flushing_ : exact_).push_back(std::move(target)); }
+
   // A backend that nobody named may be for a device that this machine lacks.
   void open(const tops_backend_info& backend) {
     try {
-      targets_.emplace_back(backend);
+      add(Target(backend));
     } catch (const cli::Error& error) {
       closed_.push_back(std::string(backend.name) + " cannot be opened: " + error.what());
     }
@@ -98,7 +104,8 @@ class Runner {
 
   const Options& options_;
   References references_;
-  std::vector<Target> targets_;
+  std::vector<Target> exact_;
+  std::vector<Target> flushing_;
   std::vector<std::string> closed_;
 };
 

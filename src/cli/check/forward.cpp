@@ -66,7 +66,7 @@ class ForwardCheck {
   // Each backend's own source is held to its bound, and then stands as the truth for that backend.
   void select_on_each_backend(const Selection& selection) {
     const Problem source = selection.source(problem_);
-    const Exacts exact = selection.source_forward(source);
+    const Exacts exact = session_.allow_flushing(selection.source_forward(source));
     const Call call = forward_call(source);
     Judges judges = judges_for(exact, tops_op_describe(cli::find_op(source.op))->forward_ulps);
     selected_.resize(session_.targets().size());
@@ -126,7 +126,7 @@ Exacts check_forward(Session& session) {
   if (session.skip_for(types_given(session.problem()))) return {};
   Exacts outputs;
   try {
-    outputs = session.reference().forward(session.problem());
+    outputs = session.allow_flushing(session.reference().forward(session.problem()));
   } catch (const Refusal& refusal) {
     session.expect_refusal(std::string("where ") + refusal.reason, forward_call(session.problem()));
     return {};

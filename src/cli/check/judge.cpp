@@ -68,6 +68,8 @@ bool Judge::accepts(size_t index, Bits bits) const {
   const auto is_within = [&](const Range& range) {
     return got >= round_to(dtype, range.low) && got <= round_to(dtype, range.high);
   };
+  // A formula's last step may double what was flushed.
+  if (exact_->may_flush && got == 0 && std::abs(value) < 2 * std::numeric_limits<float>::min()) return true;
   if (addend_ != nullptr)
     return is_within(accumulated(allowed(value, magnitude), value, addend_->values[index]));
   if (exact_->signed_zeros && got == 0 && std::signbit(got) != std::signbit(value)) return false;

@@ -60,6 +60,17 @@ Exact totals(tops_dtype dtype, const Shape& shape, const std::vector<Sum>& sums)
   return exact;
 }
 
+Problem without_subnormals(Problem problem) {
+  for (Array& input : problem.inputs) {
+    for (size_t i = 0; is_float(input.dtype) && i < input.values.size(); ++i) {
+      if (!(std::abs(input.values[i]) < std::numeric_limits<float>::min())) continue;
+      input.values[i] = std::copysign(Real{0}, input.values[i]);
+      input.bits[i] = encode(input.dtype, input.values[i]);
+    }
+  }
+  return problem;
+}
+
 std::string to_text(const Problem& problem) {
   const tops_op* op = cli::find_op(problem.op);
   std::string list;

@@ -60,6 +60,9 @@ struct Problem {
   tops_dtype dtype(tops_dtype fallback) const { return static_cast<tops_dtype>(integer("dtype", fallback)); }
 };
 
+// With zeros for the inputs that are subnormal in float32.
+Problem without_subnormals(Problem problem);
+
 // "clip(x=float32 [3], min=int64 scalar 0)"
 std::string to_text(const Problem& problem);
 
@@ -74,6 +77,7 @@ struct Exact {
   bool signed_zeros = false;  // whether a zero's sign is specified
   bool summed = false;        // a gradient that is summed over broadcast axes, which adds `sum`'s bound
   bool no_tolerance = false;  // whatever the op's bound
+  bool may_flush = false;     // on a backend that flushes subnormals
 
   explicit operator bool() const { return dtype != TOPS_DTYPE_NONE; }
 };

@@ -60,6 +60,11 @@ Session::Session(const Reference& reference, const Problem& problem, std::string
       report_(report),
       op_(cli::find_op(problem.op)) {}
 
+Exacts Session::allow_flushing(Exacts results) const {
+  for (Exact& result : results) result.may_flush = targets_[0].flushes_subnormals;
+  return results;
+}
+
 const Placement& Session::any_placement(const Call& call) {
   const std::vector<const Placement*> choices = placements_for(call);
   return *choices[1 + random_.below(std::ssize(choices) - 1)];

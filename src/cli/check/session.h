@@ -33,6 +33,9 @@ class Session {
   Random& random() { return random_; }
   std::span<const Target> targets() const { return targets_; }
 
+  // Marks exact results for targets that flush subnormals, which never share a session with others.
+  Exacts allow_flushing(Exacts results) const;
+
   // Any but the contiguous one.
   const Placement& any_placement(const Call& call);
 

@@ -15,6 +15,7 @@ struct Target {
   explicit Target(const tops_backend_info& backend);
 
   const char* name;
+  bool flushes_subnormals;
   std::vector<cli::Stream> streams;
 };
 

@@ -1,14 +1,11 @@
 // The stand-in driver's modules and launches.
-#include <dlfcn.h>
-
 #include <cstring>
-#include <fstream>
 #include <string_view>
 
-#include "cuda/emulator/grid.h"
 #include "cuda/emulator/image.h"
 #include "cuda/emulator/state.h"
-#include "support/scratch_folder.h"
+#include "gpu/emulator/grid.h"
+#include "gpu/emulator/source.h"
 
 struct CUfunc_st {
   const EmulatedModule* module;
@@ -27,14 +24,10 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     std::memcpy(&header, image, sizeof(header));
     if (header.magic != ImageHeader::kMagic) return CUDA_ERROR_INVALID_IMAGE;
     if (header.architecture != current_context()->architecture) return CUDA_ERROR_NO_BINARY_FOR_GPU;
-    const tops::test::ScratchFolder folder;
-    const std::string file = folder / "kernel.so";
-    std::ofstream(file, std::ios::binary)
-        .write(static_cast<const char*>(image) + sizeof(header), static_cast<std::streamsize>(header.size));
-    void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) return CUDA_ERROR_INVALID_IMAGE;
-    *module = new CUmod_st{
-        {static_cast<const EmulatedModule*>(dlsym(library, "emulated_module")), current_context()}};
+    const EmulatedModule* loaded =
+        load_library(std::string(static_cast<const char*>(image) + sizeof(header), header.size));
+    if (loaded == nullptr) return CUDA_ERROR_INVALID_IMAGE;
+    *module = new CUmod_st{{loaded, current_context()}};
     return CUDA_SUCCESS;
   });
 }
@@ -66,7 +59,9 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     }
     timeline.work.emplace_back([&module, gridDimX, copies]() mutable {
       std::array<void*, 2> parameters = {copies[0].data(), copies[1].data()};
-      return run_grid(module, gridDimX, parameters.data());
+      constexpr std::array kErrors = {CUDA_SUCCESS, CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_MISALIGNED_ADDRESS,
+                                      CUDA_ERROR_LAUNCH_FAILED};
+      return kErrors[static_cast<int>(run_grid(module, gridDimX, parameters.data()))];
     });
     return CUDA_SUCCESS;
   });

@@ -1,20 +1,16 @@
 // Stands in for NVRTC, and builds the source with the host's compiler.
-//
-//   EMULATOR_REAL_NVRTC   a library with which the source must also compile, for sm_80 and sm_90
-//   EMULATOR_DELETE       text to take out of the source, to show that a test can fail
-//   EMULATOR_INSERT       and what to put in its place
+// If EMULATOR_REAL_NVRTC names a library, the source must also compile with that, for sm_80 and sm_90.
 #include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <cstring>
-#include <fstream>
 #include <string>
 #include <vector>
 
 #include "cuda/emulator/image.h"
+#include "gpu/emulator/source.h"
 #include "support/scratch_folder.h"
 
 struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier)
@@ -29,19 +25,6 @@ using tops::test::read_file;
 
 constexpr std::array kArchitectures = {75, 80, 90};
 const std::string kArchitectureOption = "--gpu-architecture=sm_";
-
-bool plant_fault(_nvrtcProgram& program) {
-  const char* old_text = std::getenv("EMULATOR_DELETE");
-  if (old_text == nullptr) return true;
-  const char* new_text = std::getenv("EMULATOR_INSERT");
-  const size_t place = program.source.find(old_text);
-  if (place == std::string::npos) {
-    program.log = "EMULATOR_DELETE is not in the source";
-    return false;
-  }
-  program.source.replace(place, std::strlen(old_text), new_text != nullptr ? new_text : "");
-  return true;
-}
 
 bool real_nvrtc_accepts(_nvrtcProgram& program, std::vector<const char*> options) {
   const char* file = std::getenv("EMULATOR_REAL_NVRTC");
@@ -75,24 +58,13 @@ bool real_nvrtc_accepts(_nvrtcProgram& program, std::vector<const char*> options
   return true;
 }
 
-// A misaligned access traps, as it does on a GPU. Only the kernels for large problems repay optimising.
 bool build(_nvrtcProgram& program, int architecture) {
-  const tops::test::ScratchFolder folder;
-  const std::string stem = folder / "kernel";
-  std::ofstream(stem + ".cpp") << program.source << "\nEMULATED_MODULE\n";
-  const bool is_for_large =
-      program.source.find("Port<", program.source.rfind("using Kernel")) != std::string::npos;
-  const std::string command =
-      std::string("'" EMULATOR_COMPILER "' -std=c++14 -w -pipe -shared -fPIC -nostdinc -nostdlib ") +
-      "-fvisibility=hidden -fno-exceptions -ffp-contract=off -fno-strict-aliasing -fwrapv " +
-      "-fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error " + (is_for_large ? "-O1" : "-O0") +
-      " -include '" EMULATOR_TARGET "' '" + stem + ".cpp' -o '" + stem + ".so' 2>'" + stem + ".log'";
-  const bool is_built = std::system(command.c_str()) == 0;
-  program.log = read_file(stem + ".log");
-  if (!is_built) return false;
-  const std::string library = read_file(stem + ".so");
-  const emulator::ImageHeader header = {emulator::ImageHeader::kMagic, library.size(), architecture};
-  program.image = std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + library;
+  const std::optional<std::string> library = emulator::build_library(
+      "'" EMULATOR_COMPILER "' -x c++ -std=c++14 -w -nostdinc -include '" EMULATOR_TARGET "'",
+      program.source + "\nEMULATED_MODULE\n", program.log);
+  if (!library) return false;
+  const emulator::ImageHeader header = {emulator::ImageHeader::kMagic, library->size(), architecture};
+  program.image = std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + *library;
   return true;
 }
 
@@ -147,7 +119,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram prog, int numOptions, const char* c
   const auto target = std::ranges::find_if(
       given, [](std::string_view option) { return option.starts_with(kArchitectureOption); });
   if (target == given.end()) return NVRTC_ERROR_INVALID_OPTION;
-  const bool is_built = plant_fault(*prog) && real_nvrtc_accepts(*prog, given) &&
+  const bool is_built = emulator::plant_fault(prog->source, prog->log) && real_nvrtc_accepts(*prog, given) &&
                         build(*prog, std::stoi(*target + kArchitectureOption.size()));
   return is_built ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
 }

@@ -1,7 +1,7 @@
 // As much of CUDA C++ as the kernels use, for the host's compiler. It comes before their source.
 #pragma once
 
-#include "module.h"
+#include "../../gpu/emulator/module.h"
 
 static EmulatedThread emulated_thread;
 
@@ -13,18 +13,22 @@ static EmulatedThread emulated_thread;
 #define __noinline__
 // Blocks run one at a time. The section tells the driver what to spoil before each.
 #define __shared__ static __attribute__((section("emulated_shared"), used))
-#define threadIdx emulated_thread.thread
+#define threadIdx emulated_thread.index
 #define blockIdx emulated_thread.block
 
-inline void __syncthreads() { emulated_thread.barrier(); }
+inline void __syncthreads() { reinterpret_cast<void (*)()>(emulated_thread.barrier)(); }
+
+inline const unsigned* gather(unsigned value) {
+  return reinterpret_cast<const unsigned* (*)(unsigned)>(emulated_thread.gather)(value);
+}
 
 inline unsigned __shfl_xor_sync(unsigned /*whole_warp*/, unsigned value, int mask) {
   const unsigned lane = threadIdx.x % 32;
-  return emulated_thread.gather(value)[lane ^ mask];
+  return gather(value)[lane ^ mask];
 }
 
 inline int __any_sync(unsigned /*whole_warp*/, int vote) {
-  const unsigned* votes = emulated_thread.gather(vote);
+  const unsigned* votes = gather(vote);
   for (int lane = 0; lane < 32; ++lane) vote |= votes[lane];
   return vote;
 }
@@ -52,15 +56,16 @@ extern char __stop_emulated_shared[] __attribute__((visibility("hidden")));
 
 // This comes after the source.
 #define EMULATED_MODULE                                                                                \
-  using Kernel = tops::gpu::Kernel;                                                                    \
-  static void run_with(void** parameters) {                                                            \
+  typedef tops::gpu::Kernel Kernel;                                                                    \
+  extern "C" __attribute__((visibility("default"))) void run_module(void** parameters) {               \
     run(*static_cast<Kernel::Args*>(parameters[0]), *static_cast<tops::gpu::Buffers*>(parameters[1])); \
   }                                                                                                    \
-  extern "C" __attribute__((visibility("default")))                                                    \
-  const EmulatedModule emulated_module = {run_with,                                                    \
-                                          {sizeof(Kernel::Args), sizeof(tops::gpu::Buffers)},          \
-                                          Kernel::kThreads,                                            \
-                                          __start_emulated_shared,                                     \
-                                          __stop_emulated_shared,                                      \
-                                          &emulated_thread};
+  extern "C" __attribute__((visibility("default"))) void describe_module(EmulatedModule* module) {     \
+    *module = {nullptr,                                                                                \
+               {sizeof(Kernel::Args), sizeof(tops::gpu::Buffers)},                                     \
+               Kernel::kThreads,                                                                       \
+               __start_emulated_shared,                                                                \
+               __stop_emulated_shared,                                                                 \
+               &emulated_thread};                                                                      \
+  }
 // NOLINTEND(bugprone-reserved-identifier)

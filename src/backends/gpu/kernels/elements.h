@@ -12,7 +12,7 @@ struct Buffers {
   TOPS_GLOBAL char* at[kMaxBuffers];
 };
 
-template <class T> TOPS_GLOBAL T* array_at(TOPS_CONSTANT const Buffers& buffers, int index) {
+template <class T> TOPS_GLOBAL T* array_at(TOPS_THREAD const Buffers& buffers, int index) {
   return reinterpret_cast<TOPS_GLOBAL T*>(buffers.at[index]);
 }
 
@@ -67,20 +67,18 @@ template <> struct Working<Boolean> {
   template <class T> static V from(T number) { return Cast<Boolean>::from(number, false).byte; }
 };
 
-#ifdef TOPS_HAS_FLOAT64
-template <> inline double element_with(uint64_t bits) { return as_float(bits); }
+template <> inline Float64 element_with(uint64_t bits) { return as_float(bits); }
 
 template <> struct Working<ExactNumber> {
-  using V = Exact<Lane<double>>;
+  using V = Exact<Lane<Float64>>;
   template <class T> static V from(T number) {
     const ExactNumber exact = to_exact(number);
     return V(exact.rounded, exact.rest);
   }
 };
-template <class To> To element_of(Exact<Lane<double>> x, bool /*saturate*/) {
+template <class To> To element_of(Exact<Lane<Float64>> x, bool /*saturate*/) {
   return from_exact<To>(ExactNumber(x.rounded.value, x.rest.value));
 }
-#endif
 
 template <class W> using LaneOf = typename Working<W>::V;
 
@@ -104,7 +102,7 @@ template <class T, Access How> struct Port {
     Pack<T, N> pack;
     TOPS_UNROLL for (int n = 0; n < N; ++n) {
       pack.at[n] =
-          How == kConstant ? element_with<T>(from.format.bits) : first[How == kRepeated ? 0 : n * step];
+          How == kConstant ? element_with<T>(from.format.bits) : T(first[How == kRepeated ? 0 : n * step]);
     }
     return pack;
   }
@@ -188,9 +186,9 @@ template <class P, class Index, class V> TOPS_INLINE void store_one(Operand to, 
   P::template store<1>(to, offset, Index(0), &value, false);
 }
 
-// The host gives a metric's parameters as float32 for lanes of that type, and else in the widest float.
+// The host gives a metric's parameters as float32 for lanes of that type, and else as float64.
 template <class W> LaneOf<W> parameter_in(Format format) {
-  return Working<W>::from(element_with<typename Choose<sizeof(W) == 4, float, Widest>::Type>(format.bits));
+  return Working<W>::from(element_with<typename Choose<sizeof(W) == 4, float, Float64>::Type>(format.bits));
 }
 
 }  // namespace gpu

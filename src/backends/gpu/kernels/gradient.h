@@ -11,7 +11,7 @@ struct Link {
 };
 
 // Indices come back from the caller, so they are checked before they are followed.
-inline Link link_at(TOPS_CONSTANT const LinkArgs& args, TOPS_CONSTANT const Buffers& buffers, int64_t n) {
+inline Link link_at(TOPS_CONSTANT const LinkArgs& args, TOPS_THREAD const Buffers& buffers, int64_t n) {
   if (n >= args.links) return {0, 0, false};
   const int64_t i = args.per_row != 0 ? n / args.per_row : array_at<int64_t>(buffers, LinkArgs::kI)[n];
   const int64_t j = array_at<int64_t>(buffers, LinkArgs::kJ)[n];
@@ -24,15 +24,15 @@ inline Link link_at(TOPS_CONSTANT const LinkArgs& args, TOPS_CONSTANT const Buff
 template <bool OnlyCounts> struct ListLinks : KernelDefaults {
   using Args = LinkArgs;
 
-  static void add(TOPS_CONSTANT const Buffers& buffers, int64_t row, int64_t number, int64_t partner) {
+  static void add(TOPS_THREAD const Buffers& buffers, int64_t row, int64_t number, int64_t partner) {
     const uint32_t place = count_entry(buffers, row);
     if (!OnlyCounts)
       list_of<uint64_t>(buffers, row)[place] = Entry<uint64_t>{uint64_t(number), uint64_t(partner)};
   }
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
-                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared&) {
-    const int64_t n = thread.in_grid();
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared&) {
+    const int64_t n = self.in_grid();
     const Link link = link_at(args, buffers, n);
     if (link.is_valid && args.lists_x) add(buffers, link.i, 2 * n, link.j);
     if (link.is_valid && args.lists_y) add(buffers, link.j, 2 * n + 1, link.i);
@@ -42,11 +42,11 @@ template <bool OnlyCounts> struct ListLinks : KernelDefaults {
 template <class M, class W, class X, class Y> struct LinkStatistics : KernelDefaults {
   using Args = LinkArgs;
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
-                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared&) {
-    const Link link = link_at(args, buffers, thread.in_grid());
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared&) {
+    const Link link = link_at(args, buffers, self.in_grid());
     if (!link.is_valid) return;
-    array_at<Reduced<LaneOf<W>>>(buffers, kPairStatistics)[thread.in_grid()] =
+    array_at<Reduced<LaneOf<W>>>(buffers, kPairStatistics)[self.in_grid()] =
         reduce_pair<M, W, X, Y>(args.pairs, buffers, link.i, link.j);
   }
 };
@@ -64,7 +64,7 @@ struct AllPartners {
   int64_t first;
   int64_t count;
 
-  static AllPartners of(TOPS_CONSTANT const GradientArgs& args, TOPS_CONSTANT const Buffers&, int64_t row,
+  static AllPartners of(TOPS_CONSTANT const GradientArgs& args, TOPS_THREAD const Buffers&, int64_t row,
                         int64_t part) {
     return {row, part * kPartnersPerPart,
             least<int64_t>(kPartnersPerPart, args.pairs.y.rows - part * kPartnersPerPart)};
@@ -80,8 +80,8 @@ struct ListedPartners {
   TOPS_GLOBAL const Entry<uint64_t>* list;
   int64_t count;
 
-  static ListedPartners of(TOPS_CONSTANT const GradientArgs&, TOPS_CONSTANT const Buffers& buffers,
-                           int64_t row, int64_t /*part*/) {
+  static ListedPartners of(TOPS_CONSTANT const GradientArgs&, TOPS_THREAD const Buffers& buffers, int64_t row,
+                           int64_t /*part*/) {
     return {list_of<uint64_t>(buffers, row), array_at<uint32_t>(buffers, kCounts)[row]};
   }
   Partner at(TOPS_CONSTANT const GradientArgs& args, int64_t n) const {
@@ -96,15 +96,16 @@ struct Gradient : KernelDefaults {
   using Args = GradientArgs;
   using V = LaneOf<W>;
 
-  static TOPS_INLINE Reduced<V> statistics_of(TOPS_CONSTANT const Buffers& buffers, Partner partner) {
+  static TOPS_INLINE Reduced<V> statistics_of(TOPS_THREAD const Buffers& buffers, Partner partner) {
     if (!M::kGradientReadsSums) return unscaled(no_sums<V>());
     const Reduced<V> pair = array_at<Reduced<V>>(buffers, kPairStatistics)[partner.statistics];
-    return partner.is_swapped ? swapped<M>(pair) : pair;
+    if (partner.is_swapped) return swapped<M>(pair);
+    return pair;
   }
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
-                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared&) {
-    const int64_t line = thread.in_grid() / args.runs;
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared&) {
+    const int64_t line = self.in_grid() / args.runs;
     if (line >= args.out.rows) return;
     const int64_t row = line / args.parts;
     const Matrix x = matrix_at(buffers, kX, args.pairs.x);
@@ -116,7 +117,7 @@ struct Gradient : KernelDefaults {
     V own[kGradientRun];
     Cascade<Total, V, kMostLevels> totals[kGradientRun];
     TOPS_UNROLL for (int e = 0; e < kGradientRun; ++e) {
-      columns[e] = least(thread.in_grid() % args.runs + e * args.runs, args.pairs.width - 1);
+      columns[e] = least(self.in_grid() % args.runs + e * args.runs, args.pairs.width - 1);
       own[e] = load_one<W, X>(x.operand, x.offset(row, columns[e]));
       totals[e].clear();
     }
@@ -138,7 +139,7 @@ struct Gradient : KernelDefaults {
     }
     const Matrix out = matrix_at(buffers, kOut, args.out);
     TOPS_UNROLL for (int e = 0; e < kGradientRun; ++e) {
-      if (thread.in_grid() % args.runs + e * args.runs >= args.pairs.width) continue;
+      if (self.in_grid() % args.runs + e * args.runs >= args.pairs.width) continue;
       store_one<AnyPort>(out.operand, out.offset(line, columns[e]), totals[e].total().a);
     }
   }

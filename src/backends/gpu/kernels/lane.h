@@ -16,9 +16,7 @@ template <class T> struct Wrapping {
   using Type = typename Choose<sizeof(T) == 8, uint64_t, uint32_t>::Type;
 };
 template <> struct Wrapping<float> { using Type = float; };
-#ifdef TOPS_HAS_FLOAT64
-template <> struct Wrapping<double> { using Type = double; };
-#endif
+template <> struct Wrapping<Float64> { using Type = Float64; };
 
 template <class T> struct Lane {
   using Kind = typename Limits<T>::Kind;

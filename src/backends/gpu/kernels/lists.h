@@ -14,23 +14,23 @@ template <class Word> bool precedes(Entry<Word> a, Entry<Word> b) {
 }
 
 // Returns how many entries the row's list had.
-inline uint32_t count_entry(TOPS_CONSTANT const Buffers& buffers, int64_t row) {
+inline uint32_t count_entry(TOPS_THREAD const Buffers& buffers, int64_t row) {
   return native::atomic_add(array_at<uint32_t>(buffers, kCounts) + row, 1);
 }
 
 // For lists that lie end to end.
-template <class Word> TOPS_GLOBAL Entry<Word>* list_of(TOPS_CONSTANT const Buffers& buffers, int64_t row) {
+template <class Word> TOPS_GLOBAL Entry<Word>* list_of(TOPS_THREAD const Buffers& buffers, int64_t row) {
   return array_at<Entry<Word>>(buffers, kEntries) + array_at<int64_t>(buffers, kStarts)[row];
 }
 
 // A bitonic network whose every exchange moves the lesser entry down, so missing entries need no padding.
-template <class Pointer> TOPS_INLINE void sort_in_block(Thread thread, Pointer entries, uint32_t count) {
-  for (uint32_t half = 1; half < count; half *= 2) {
-    for (uint32_t distance = half; distance > 0; distance /= 2) {
-      for (uint32_t n = thread.index; n < count; n += kListThreads) {
+template <class Pointer> TOPS_INLINE void sort_in_block(Thread self, Pointer entries, uint32_t count) {
+  for (uint32_t span = 1; span < count; span *= 2) {
+    for (uint32_t distance = span; distance > 0; distance /= 2) {
+      for (uint32_t n = self.index; n < count; n += kListThreads) {
         const uint32_t low = 2 * n - (n & (distance - 1));
         if (low >= count) break;
-        const uint32_t high = low ^ (distance == half ? 2 * half - 1 : distance);
+        const uint32_t high = low ^ (distance == span ? 2 * span - 1 : distance);
         if (high >= count) continue;
         const auto a = entries[low];
         const auto b = entries[high];
@@ -52,22 +52,22 @@ template <class Word> struct ListKernel : KernelDefaults {
   };
 
   // Leaves the `kept` least entries at the front, in order.
-  static TOPS_INLINE void sort(Thread thread, TOPS_GLOBAL Entry<Word>* list, uint32_t count, uint32_t kept,
+  static TOPS_INLINE void sort(Thread self, TOPS_GLOBAL Entry<Word>* list, uint32_t count, uint32_t kept,
                                TOPS_SHARED Shared& shared) {
-    if (count > kSharedEntries) return sort_in_block(thread, list, count);
-    for (uint32_t n = thread.index; n < count; n += kThreads) shared.entries[n] = list[n];
+    if (count > kSharedEntries) return sort_in_block(self, list, count);
+    for (uint32_t n = self.index; n < count; n += kThreads) shared.entries[n] = list[n];
     native::barrier();
-    sort_in_block(thread, &shared.entries[0], count);
-    for (uint32_t n = thread.index; n < kept; n += kThreads) list[n] = shared.entries[n];
+    sort_in_block(self, &shared.entries[0], count);
+    for (uint32_t n = self.index; n < kept; n += kThreads) list[n] = shared.entries[n];
     native::barrier();
   }
 };
 
 struct SortLists : ListKernel<uint64_t> {
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args&, TOPS_CONSTANT const Buffers& buffers,
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args&, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
-    const uint32_t count = array_at<uint32_t>(buffers, kCounts)[thread.block];
-    if (count > 1) sort(thread, list_of<uint64_t>(buffers, thread.block), count, count, shared);
+    const uint32_t count = array_at<uint32_t>(buffers, kCounts)[self.block];
+    if (count > 1) sort(self, list_of<uint64_t>(buffers, self.block), count, count, shared);
   }
 };
 
@@ -78,24 +78,24 @@ struct PlaceLists : KernelDefaults {
     int64_t totals[kThreads];
   };
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
-                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared& shared) {
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
     TOPS_GLOBAL uint32_t* counts = array_at<uint32_t>(buffers, kCounts);
     TOPS_GLOBAL int64_t* starts = array_at<int64_t>(buffers, kStarts);
     const int64_t share = (args.rows + kThreads - 1) / kThreads;
-    const int64_t end = least((thread.index + 1) * share, args.rows);
+    const int64_t end = least((self.index + 1) * share, args.rows);
     int64_t total = 0;
-    for (int64_t row = thread.index * share; row < end; ++row) total += counts[row];
-    shared.totals[thread.index] = total;
+    for (int64_t row = self.index * share; row < end; ++row) total += counts[row];
+    shared.totals[self.index] = total;
     native::barrier();
     int64_t start = 0;
-    for (int earlier = 0; earlier < thread.index; ++earlier) start += shared.totals[earlier];
-    for (int64_t row = thread.index * share; row < end; ++row) {
+    for (int earlier = 0; earlier < self.index; ++earlier) start += shared.totals[earlier];
+    for (int64_t row = self.index * share; row < end; ++row) {
       starts[row] = start;
       start += counts[row];
       counts[row] = 0;
     }
-    if (thread.index == kThreads - 1) starts[args.rows] = start;
+    if (self.index == kThreads - 1) starts[args.rows] = start;
   }
 };
 

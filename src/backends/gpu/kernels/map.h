@@ -24,7 +24,7 @@ template <class Function, class W, class Out, int Outputs, class... In> struct O
   }
 
   template <int N, class Index>
-  static TOPS_INLINE void write(TOPS_CONSTANT const MapArgs& args, TOPS_CONSTANT const Buffers& buffers,
+  static TOPS_INLINE void write(TOPS_CONSTANT const MapArgs& args, TOPS_THREAD const Buffers& buffers,
                                 Offsets<Index, kCount> offsets, TOPS_THREAD const V (*inputs)[kInputs]) {
     decltype(output_of(Function::apply(inputs[0], args.options), 0)) results[Outputs][N];
     TOPS_UNROLL for (int n = 0; n < N; ++n) {
@@ -42,7 +42,7 @@ template <class Function, class W, class Out, int Outputs, class... In> struct O
 // Reads `Width` neighbouring elements of each input.
 template <class Ops, class Index, int Width> struct ChunkReader {
   TOPS_CONSTANT const MapArgs& args;
-  TOPS_CONSTANT const Buffers& buffers;
+  TOPS_THREAD const Buffers& buffers;
   Offsets<Index, Ops::kCount> offsets;
   TOPS_THREAD typename Ops::template Values<Width>& values;
 
@@ -60,9 +60,9 @@ template <class Ops, class Index, int Width> struct ChunkReader {
 template <class Ops, class Index, int Rank, int Width, int Unroll> struct Map : KernelDefaults {
   using Args = MapArgs;
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
-                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared&) {
-    const Index first = Index(thread.block) * (Unroll * kThreads) + thread.index;
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared&) {
+    const Index first = Index(self.block) * (Unroll * kThreads) + self.index;
     const Index chunks = Index(args.chunks);
     Offsets<Index, Ops::kCount> offsets[Unroll];
     typename Ops::template Values<Width> values[Unroll];
@@ -78,7 +78,7 @@ template <class Ops, class Index, int Rank, int Width, int Unroll> struct Map : 
     if (Rank == 1 && Width > 1 && first < Index(args.tail)) run_one(args, buffers, chunks * Width + first);
   }
 
-  static TOPS_INLINE void run_one(TOPS_CONSTANT const Args& args, TOPS_CONSTANT const Buffers& buffers,
+  static TOPS_INLINE void run_one(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                                   Index index) {
     typename Ops::template Values<1> values;
     ChunkReader<Ops, Index, 1> reader = {args, buffers, {}, values};
@@ -102,7 +102,7 @@ template <class Ops, class Index, int Side> struct TiledMap : KernelDefaults {
 
   struct Tile {
     TOPS_CONSTANT const Args& args;
-    TOPS_CONSTANT const Buffers& buffers;
+    TOPS_THREAD const Buffers& buffers;
     TOPS_SHARED Shared& shared;
     Offsets<Index, Ops::kCount> corner;
     int last_row;
@@ -132,9 +132,9 @@ template <class Ops, class Index, int Side> struct TiledMap : KernelDefaults {
     }
   };
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
-                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared& shared) {
-    const Index block = Index(thread.block);
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
+    const Index block = Index(self.block);
     const Index band = divide(block, args.nest.axes[0]);
     const Index column = (block - band * Index(args.nest.axes[0].extent)) * Side;
     const Index row = (band - divide(band, args.nest.axes[1]) * Index(args.nest.axes[1].extent)) * Side;
@@ -144,8 +144,8 @@ template <class Ops, class Index, int Side> struct TiledMap : KernelDefaults {
                  locate<0, Ops::kCount>(args.nest, block),
                  int(least<Index>(Side, Index(args.rows) - row)) - 1,
                  int(least<Index>(Side, Index(args.columns) - column)) - 1,
-                 thread.index % Side,
-                 thread.index / Side,
+                 self.index % Side,
+                 self.index / Side,
                  {}};
     Ops::for_each_input(tile);
     if (tile.along > tile.last_column) return;
@@ -160,10 +160,10 @@ template <class Ops, class Index, int Side> struct TiledMap : KernelDefaults {
 };
 
 // The cosine and sine of a fraction of a turn, given in units of 2^-64.
-inline Pair<Lane<Widest>> cos_and_sin(Lane<uint64_t> turn) {
-  const Widest angle = Widest(int64_t(Turn::rest(turn.value))) * Turn::radians<Widest>();
-  const Pair<Lane<Widest>> near = {native::cos(angle), native::sin(angle)};
-  return Turn::add_quarters(near, Lane<Widest>(Turn::quarters(turn.value)));
+inline Pair<Lane<Float64>> cos_and_sin(Lane<uint64_t> turn) {
+  const Float64 angle = Float64(int64_t(Turn::rest(turn.value))) * Turn::radians<Float64>();
+  const Pair<Lane<Float64>> near = {native::cos(angle), native::sin(angle)};
+  return Turn::add_quarters(near, Lane<Float64>(Turn::quarters(turn.value)));
 }
 
 }  // namespace gpu

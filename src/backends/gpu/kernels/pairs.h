@@ -30,7 +30,7 @@ template <class W, class P, class Shape, int Places, int Each> struct Side {
   };
 
   Matrix matrix;
-  int thread;
+  int self;
   int64_t starts[kPacks];
   Pack<typename P::Stored, 4> packs[kPacks];
 
@@ -39,17 +39,17 @@ template <class W, class P, class Shape, int Places, int Each> struct Side {
   // Rows past the last repeat it.
   TOPS_INLINE void open(int64_t first, int64_t rows) {
     TOPS_UNROLL for (int n = 0; n < kPacks; ++n) {
-      starts[n] = least<int64_t>(first + (thread + n * kThreads) / kPacksInRow, rows - 1) * matrix.row_stride;
+      starts[n] = least<int64_t>(first + (self + n * kThreads) / kPacksInRow, rows - 1) * matrix.row_stride;
     }
   }
 
   bool has_pack(int n) const {
-    return (n + 1) * kThreads <= kRows * kPacksInRow || thread + n * kThreads < kRows * kPacksInRow;
+    return (n + 1) * kThreads <= kRows * kPacksInRow || self + n * kThreads < kRows * kPacksInRow;
   }
 
   // Elements past the last are zeros.
   TOPS_INLINE void fetch(int64_t first, int64_t width) {
-    const int64_t k = first + thread % kPacksInRow * 4;
+    const int64_t k = first + self % kPacksInRow * 4;
     TOPS_UNROLL for (int n = 0; n < kPacks; ++n) {
       packs[n] = Pack<typename P::Stored, 4>{};
       if (!has_pack(n)) continue;
@@ -69,10 +69,10 @@ template <class W, class P, class Shape, int Places, int Each> struct Side {
     bool found = false;
     TOPS_UNROLL for (int n = 0; n < kPacks; ++n) {
       if (!has_pack(n)) continue;
-      const int row = (thread + n * kThreads) / kPacksInRow;
+      const int row = (self + n * kThreads) / kPacksInRow;
       TOPS_UNROLL for (int e = 0; e < 4; ++e) {
         const V value = P::template lane<W>(packs[n].at[e], matrix.operand.format);
-        stage.at[thread % kPacksInRow * 4 + e][row / kRun].at[row % kRun] = value;
+        stage.at[self % kPacksInRow * 4 + e][row / kRun].at[row % kRun] = value;
         found = found | (value != 0 && abs(value) < tiny);
       }
     }
@@ -102,9 +102,9 @@ template <class S, int Levels> struct Lengths {
   }
 
   template <int Depth>
-  TOPS_INLINE void step(TOPS_SHARED const typename S::Stage& stage, int thread, Slice<V> slice) {
+  TOPS_INLINE void step(TOPS_SHARED const typename S::Stage& stage, int self, Slice<V> slice) {
     TOPS_UNROLL for (int n = 0; n < kEach; ++n) {
-      const int row = thread + n * S::kThreads;
+      const int row = self + n * S::kThreads;
       if (row >= S::kRows) continue;
       TOPS_UNROLL for (int k = 0; k < Depth; ++k) {
         const V value = stage.at[k][row / S::kRun].at[row % S::kRun];
@@ -120,9 +120,9 @@ template <class S, int Levels> struct Lengths {
     }
   }
 
-  TOPS_INLINE void publish(TOPS_SHARED V* lengths, int thread) const {
+  TOPS_INLINE void publish(TOPS_SHARED V* lengths, int self) const {
     TOPS_UNROLL for (int n = 0; n < kEach; ++n) {
-      if (thread + n * S::kThreads < S::kRows) lengths[thread + n * S::kThreads] = totals[n].total().a;
+      if (self + n * S::kThreads < S::kRows) lengths[self + n * S::kThreads] = totals[n].total().a;
     }
   }
 };
@@ -153,7 +153,7 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
   };
 
   struct Tile {
-    Thread thread;
+    Thread self;
     int down;
     int across;
     int64_t first_i;
@@ -161,20 +161,20 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
     Cascade<Summed, V, Levels> totals[kRows][kColumns];
   };
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
-                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared& shared) {
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
     // Blocks that run together share rows of y, which is the larger set in a search.
     const uint32_t bands = uint32_t((args.pairs.x.rows + XSide::kRows - 1) / XSide::kRows);
     Tile tile;
-    tile.thread = thread;
-    tile.down = thread.index / Shape::kAcross;
-    tile.across = thread.index % Shape::kAcross;
-    tile.first_i = int64_t(thread.block % bands) * XSide::kRows;
-    tile.first_j = int64_t(thread.block / bands) * YSide::kRows;
+    tile.self = self;
+    tile.down = self.index / Shape::kAcross;
+    tile.across = self.index % Shape::kAcross;
+    tile.first_i = int64_t(self.block % bands) * XSide::kRows;
+    tile.first_j = int64_t(self.block / bands) * YSide::kRows;
     if (Sink::skips(args, tile.first_i, tile.first_j + YSide::kRows)) return;
     const bool has_tiny = fold(tile, args.pairs, buffers, shared);
     // That barrier also publishes the lengths.
-    const bool trusts_zeros = M::kRescales && !any_in_block<kThreads>(thread, has_tiny, shared.votes);
+    const bool trusts_zeros = M::kRescales && !any_in_block<kThreads>(self, has_tiny, shared.votes);
     uint64_t redo = put_in_range(tile, args, buffers, shared, trusts_zeros);
     TOPS_ROLLED for (int n = 0; M::kRescales && redo != 0; ++n, redo >>= 1) {
       if ((redo & 1) == 0) continue;
@@ -187,17 +187,17 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
 
   // Returns whether this thread copied an element that is near enough to zero to underflow.
   static TOPS_INLINE bool fold(TOPS_THREAD Tile& tile, TOPS_CONSTANT const PairArgs& args,
-                               TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared& shared) {
-    const int thread = tile.thread.index;
+                               TOPS_THREAD const Buffers& buffers, TOPS_SHARED Shared& shared) {
+    const int self = tile.self.index;
     const int64_t width = args.width;
     const Slice<V> slice = slice_of<W>(args, {V(1), V(1)});
     const V tiny = parameter_in<W>(args.tiny);
-    XSide x = {matrix_at(buffers, kX, args.x), thread, {}, {}};
-    YSide y = {matrix_at(buffers, kY, args.y), thread, {}, {}};
+    XSide x = {matrix_at(buffers, kX, args.x), self, {}, {}};
+    YSide y = {matrix_at(buffers, kY, args.y), self, {}, {}};
     Lengths<XSide, kIsCosine ? Levels : 0> x_lengths;
     Lengths<YSide, kIsCosine ? Levels : 0> y_lengths;
     // Both sides' lengths come from different threads, if there are enough.
-    const int y_thread = kThreads - 1 - thread;
+    const int y_thread = kThreads - 1 - self;
     x.open(tile.first_i, args.x.rows);
     y.open(tile.first_j, args.y.rows);
     x.fetch(0, width);
@@ -219,7 +219,7 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
         native::barrier();  // the stage is whole
         x.fetch(chunk * kChunk + done + Shape::kDepth, width);
         y.fetch(chunk * kChunk + done + Shape::kDepth, width);
-        x_lengths.template step<Shape::kDepth>(shared.x[stage], thread, slice);
+        x_lengths.template step<Shape::kDepth>(shared.x[stage], self, slice);
         y_lengths.template step<Shape::kDepth>(shared.y[stage], y_thread, slice);
         TOPS_ROLLED for (int first = 0; first < Shape::kDepth; first += Unroll) {
           TOPS_UNROLL for (int k = 0; k < Unroll; ++k) {
@@ -240,14 +240,14 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
       x_lengths.end_chunk(chunk + 1);
       y_lengths.end_chunk(chunk + 1);
     }
-    x_lengths.publish(shared.x_lengths, thread);
+    x_lengths.publish(shared.x_lengths, self);
     y_lengths.publish(shared.y_lengths, y_thread);
     return has_tiny;
   }
 
   // Returns a bit for each of the thread's pairs that must be summed again.
   static TOPS_INLINE uint64_t put_in_range(TOPS_THREAD const Tile& tile, TOPS_CONSTANT const Args& args,
-                                           TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared& shared,
+                                           TOPS_THREAD const Buffers& buffers, TOPS_SHARED Shared& shared,
                                            bool trusts_zeros) {
     const int rows = int(least<int64_t>(XSide::kRows, args.pairs.x.rows - tile.first_i));
     const int columns = int(least<int64_t>(YSide::kRows, args.pairs.y.rows - tile.first_j));
@@ -287,7 +287,7 @@ struct EveryTile {
 
 template <class Out> struct MatrixSink : EveryTile {
   template <class M, class W, int N>
-  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_CONSTANT const Buffers& buffers,
+  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
                               uint32_t which) {
     const Matrix out = matrix_at(buffers, kOut, args.out);
@@ -305,7 +305,7 @@ template <class Out> struct MatrixSink : EveryTile {
 
 struct StatisticsSink : EveryTile {
   template <class M, class W, int N>
-  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_CONSTANT const Buffers& buffers,
+  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
                               uint32_t which) {
     TOPS_GLOBAL Reduced<LaneOf<W>>* to =

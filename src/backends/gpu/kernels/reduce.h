@@ -23,7 +23,7 @@ template <class W, class X, class Y, class I, int Rank, int Width, int Run> stru
   enum { kWidth = Width, kDepth = kLeafDepth };
 
   template <class M, bool IsUsual>
-  static TOPS_INLINE Sums<V> fold(TOPS_CONSTANT const ReduceArgs& args, TOPS_CONSTANT const Buffers& buffers,
+  static TOPS_INLINE Sums<V> fold(TOPS_CONSTANT const ReduceArgs& args, TOPS_THREAD const Buffers& buffers,
                                   Offsets<Index, 3> start, Index /*slice*/, Share<Index> share,
                                   Slice<V> slice) {
     // Sixteen elements are asked for at once, unless reading one is a call.
@@ -59,7 +59,7 @@ template <class W> struct PartTerms {
   enum { kWidth = 1, kDepth = kMergeDepth };
 
   template <class M, bool IsUsual>
-  static TOPS_INLINE Sums<V> fold(TOPS_CONSTANT const ReduceArgs& args, TOPS_CONSTANT const Buffers& buffers,
+  static TOPS_INLINE Sums<V> fold(TOPS_CONSTANT const ReduceArgs& args, TOPS_THREAD const Buffers& buffers,
                                   Offsets<Index, 3>, Index slice, Share<Index> share, Slice<V>) {
     TOPS_GLOBAL const Sums<V>* parts = array_at<Sums<V>>(buffers, ReduceArgs::kPartsIn) + slice * args.terms;
     Sums<V> sums = no_sums<V>();
@@ -82,9 +82,9 @@ struct Reduce : KernelDefaults {
   };
 
   struct Leaf {
-    Thread thread;
+    Thread self;
     TOPS_CONSTANT const Args& args;
-    TOPS_CONSTANT const Buffers& buffers;
+    TOPS_THREAD const Buffers& buffers;
     TOPS_SHARED Shared& shared;
     Offsets<Index, 3> start;
     Index slice;
@@ -104,25 +104,25 @@ struct Reduce : KernelDefaults {
         return {exchange(sums.a, distance), M::kSums > 1 ? exchange(sums.b, distance) : V(0),
                 M::kSums > 2 ? exchange(sums.c, distance) : V(0)};
       }
-      shared.sums[thread.index] = sums;
+      shared.sums[self.index] = sums;
       native::barrier();
-      sums = shared.sums[thread.index ^ (distance * (kThreads >> args.worker_bits))];
+      sums = shared.sums[self.index ^ (distance * (kThreads >> args.worker_bits))];
       native::barrier();
       return sums;
     }
 
     TOPS_INLINE bool any(bool vote) const {
-      return Across ? any_in_block<kThreads>(thread, vote, shared.votes) : native::any_in_warp(vote);
+      return Across ? any_in_block<kThreads>(self, vote, shared.votes) : native::any_in_warp(vote);
     }
   };
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
-                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared& shared) {
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
     const int workers = 1 << args.worker_bits;
     const int per_block = kThreads >> args.worker_bits;
-    const int worker = Across ? thread.index / per_block : thread.index & (workers - 1);
-    const Index item = Index(thread.block) * per_block +
-                       (Across ? thread.index & (per_block - 1) : thread.index >> args.worker_bits);
+    const int worker = Across ? self.index / per_block : self.index & (workers - 1);
+    const Index item = Index(self.block) * per_block +
+                       (Across ? self.index & (per_block - 1) : self.index >> args.worker_bits);
     const Index slices = Index(args.slices);
     const Index leaves = Index(args.leaves);
     // Threads past the last leaf repeat it, since the others wait for them.
@@ -134,7 +134,7 @@ struct Reduce : KernelDefaults {
     const Index first = number * workers * Terms::kDepth;
     const Share<Index> share = {first + worker * Terms::kWidth, workers * Terms::kWidth,
                                 least<Index>(first + workers * Terms::kDepth, Index(args.terms))};
-    const Leaf leaf = {thread, args, buffers, shared, locate<KeptRank, 3>(args.kept, slice), slice, share};
+    const Leaf leaf = {self, args, buffers, shared, locate<KeptRank, 3>(args.kept, slice), slice, share};
     TOPS_GLOBAL Reduced<V>* state = array_at<Reduced<V>>(buffers, Args::kState) + slice;
     Reduced<V> reduced = unscaled(no_sums<V>());
     if (args.first_pass != kFirstPass) reduced = *state;

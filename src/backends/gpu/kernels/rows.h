@@ -12,7 +12,7 @@ struct Matrix {
   int64_t offset(int64_t row, int64_t column) const { return row * row_stride + column * column_stride; }
 };
 
-inline Matrix matrix_at(TOPS_CONSTANT const Buffers& buffers, int index, MatrixFormat format) {
+inline Matrix matrix_at(TOPS_THREAD const Buffers& buffers, int index, MatrixFormat format) {
   return {{buffers.at[index], format.format}, format.row_stride, format.column_stride};
 }
 
@@ -72,7 +72,7 @@ template <class W, class X, class Y> struct LonePair {
 
 template <class M, class W, class X, class Y>
 TOPS_INLINE Reduced<LaneOf<W>> reduce_pair(TOPS_CONSTANT const PairArgs& args,
-                                           TOPS_CONSTANT const Buffers& buffers, int64_t i, int64_t j) {
+                                           TOPS_THREAD const Buffers& buffers, int64_t i, int64_t j) {
   const LonePair<W, X, Y> pair = {matrix_at(buffers, kX, args.x), matrix_at(buffers, kY, args.y), i, j,
                                   args.width};
   auto reduced = unscaled(no_sums<LaneOf<W>>());

@@ -35,7 +35,7 @@ template <class K> struct NearestSink : EveryTile {
   using Word = typename K::Word;
 
   template <class M, class W, int N>
-  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_CONSTANT const Buffers& buffers,
+  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
                               uint32_t which) {
     const Word limit = ~array_at<Word>(buffers, kBars)[i];
@@ -54,24 +54,23 @@ template <class K> struct KeepNearest : ListKernel<typename K::Word> {
   using Word = typename K::Word;
   using Base = ListKernel<Word>;
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const ListArgs& args,
-                              TOPS_CONSTANT const Buffers& buffers,
-                              TOPS_SHARED typename Base::Shared& shared) {
-    const int64_t query = thread.block;
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const ListArgs& args,
+                              TOPS_THREAD const Buffers& buffers, TOPS_SHARED typename Base::Shared& shared) {
+    const int64_t query = self.block;
     TOPS_GLOBAL Entry<Word>* list = array_at<Entry<Word>>(buffers, kEntries) + query * args.capacity;
     TOPS_GLOBAL uint32_t* count = array_at<uint32_t>(buffers, kCounts) + query;
     const uint32_t k = uint32_t(args.k);
     const uint32_t found = *count;
     if (found < k) return;
-    Base::sort(thread, list, found, k, shared);
-    if (thread.index == 0) {
+    Base::sort(self, list, found, k, shared);
+    if (self.index == 0) {
       *count = k;
       // Later rows lose a tie, so a crowd of duplicates need not be listed at all.
       array_at<Word>(buffers, kBars)[query] = ~(list[k - 1].major - 1);
     }
     const Matrix values = matrix_at(buffers, ListArgs::kValues, args.values);
     const Matrix indices = matrix_at(buffers, ListArgs::kIndices, args.indices);
-    for (uint32_t n = thread.index; args.is_last && n < k; n += Base::kThreads) {
+    for (uint32_t n = self.index; args.is_last && n < k; n += Base::kThreads) {
       const Entry<Word> entry = list[n];
       store_one<AnyPort>(values.operand, values.offset(query, n), K::value(entry.major));
       array_at<int64_t>(buffers, ListArgs::kIndices)[indices.offset(query, n)] = int64_t(entry.minor);
@@ -88,7 +87,7 @@ template <class K> struct RadiusSink {
   }
 
   template <class M, class W, int N>
-  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_CONSTANT const Buffers& buffers,
+  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
                               uint32_t which) {
     const Word limit = K::of_number(element_with<typename K::Float>(args.radius.bits));
@@ -105,16 +104,15 @@ template <class K> struct WriteHits : ListKernel<typename K::Word> {
   using Word = typename K::Word;
   using Base = ListKernel<Word>;
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const ListArgs& args,
-                              TOPS_CONSTANT const Buffers& buffers,
-                              TOPS_SHARED typename Base::Shared& shared) {
-    const uint32_t count = array_at<uint32_t>(buffers, kCounts)[thread.block];
-    const int64_t start = array_at<int64_t>(buffers, kStarts)[thread.block];
-    TOPS_GLOBAL Entry<Word>* list = list_of<Word>(buffers, thread.block);
-    if (count > 1) Base::sort(thread, list, count, count, shared);
-    for (uint32_t n = thread.index; n < count; n += Base::kThreads) {
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const ListArgs& args,
+                              TOPS_THREAD const Buffers& buffers, TOPS_SHARED typename Base::Shared& shared) {
+    const uint32_t count = array_at<uint32_t>(buffers, kCounts)[self.block];
+    const int64_t start = array_at<int64_t>(buffers, kStarts)[self.block];
+    TOPS_GLOBAL Entry<Word>* list = list_of<Word>(buffers, self.block);
+    if (count > 1) Base::sort(self, list, count, count, shared);
+    for (uint32_t n = self.index; n < count; n += Base::kThreads) {
       const Entry<Word> entry = list[n];
-      array_at<int64_t>(buffers, ListArgs::kRowNumbers)[start + n] = thread.block;
+      array_at<int64_t>(buffers, ListArgs::kRowNumbers)[start + n] = self.block;
       array_at<int64_t>(buffers, ListArgs::kIndices)[start + n] = int64_t(entry.major);
       store_one<AnyPort>(Operand{buffers.at[ListArgs::kValues], args.values.format}, start + n,
                          K::value(entry.minor));

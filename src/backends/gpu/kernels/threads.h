@@ -54,9 +54,9 @@ struct Votes {
 };
 
 // The whole block must call.
-template <int Threads> TOPS_INLINE bool any_in_block(Thread thread, bool vote, TOPS_SHARED Votes& votes) {
+template <int Threads> TOPS_INLINE bool any_in_block(Thread self, bool vote, TOPS_SHARED Votes& votes) {
   const bool in_warp = native::any_in_warp(vote);
-  if (thread.index % kWarp == 0) votes.of_warp[thread.index / kWarp] = in_warp;
+  if (self.index % kWarp == 0) votes.of_warp[self.index / kWarp] = in_warp;
   native::barrier();
   bool found = false;
   TOPS_UNROLL for (int warp = 0; warp < Threads / kWarp; ++warp) found = found | votes.of_warp[warp];

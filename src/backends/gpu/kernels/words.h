@@ -7,9 +7,9 @@ namespace gpu {
 struct WriteWords : KernelDefaults {
   using Args = WordArgs;
 
-  static TOPS_INLINE void run(Thread thread, TOPS_CONSTANT const Args& args,
-                              TOPS_CONSTANT const Buffers& buffers, TOPS_SHARED Shared&) {
-    if (thread.index < args.count) array_at<uint64_t>(buffers, 0)[thread.index] = args.words[thread.index];
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared&) {
+    if (self.index < args.count) array_at<uint64_t>(buffers, 0)[self.index] = args.words[self.index];
   }
 };
 

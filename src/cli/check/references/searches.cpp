@@ -187,7 +187,7 @@ class RadiusSearch final : public Search {
     const bool is_similarity = Pairs::is_similarity(problem);
     std::sort(row.values.begin(), row.values.end(),
               [=](Real a, Real b) { return is_better(a, b, is_similarity); });
-    const Real radius = round_to(row.dtype, row.values[std::min(keep, std::ssize(row.values) - 1)]);
+    const Real radius = round_to(row.dtype, row.values[std::min<int64_t>(keep, std::ssize(row.values) - 1)]);
     // Finite differences must not step across the boundary.
     if (problem.gradients == Gradients::Differences) return radius + 0x1p-10L;
     return std::isnan(radius) ? 1 : radius;

@@ -1,4 +1,4 @@
-#include "cuda/emulator/grid.h"
+#include "gpu/emulator/grid.h"
 
 #include <algorithm>
 #include <array>
@@ -41,7 +41,7 @@ struct Stack {
 
 // The driver's lock guards these.
 Thread* running = nullptr;
-CUresult fault = CUDA_SUCCESS;
+Fault fault = Fault::None;
 std::array<unsigned, kWarp> gathered;
 
 void pause(State state) {
@@ -58,13 +58,13 @@ const unsigned* gather(unsigned value) {
 
 // The fiber is never resumed.
 void on_signal(int signal) {
-  fault = signal == SIGSEGV ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_ERROR_MISALIGNED_ADDRESS;
+  fault = signal == SIGSEGV ? Fault::Address : Fault::Alignment;
   pause(State::Done);
 }
 
 void report(const char* what) {
   std::fprintf(stderr, "emulator: %s\n", what);
-  fault = CUDA_ERROR_LAUNCH_FAILED;
+  fault = Fault::Divergence;
 }
 
 size_t count(std::span<Thread> threads, State state) {
@@ -81,7 +81,7 @@ class Block {
       Thread& thread = *new (&threads_[index]) Thread{};
       thread.own = fiber(std::allocator_arg, Stack{index}, [&thread, &module, parameters](fiber&& scheduler) {
         thread.scheduler = std::move(scheduler);
-        module.run(parameters);
+        reinterpret_cast<void (*)(void**)>(module.run)(parameters);
         thread.state = State::Done;
         return std::move(thread.scheduler);
       });
@@ -91,9 +91,9 @@ class Block {
 
   void run() {
     const unsigned warps = module_.threads / kWarp;
-    while (fault == CUDA_SUCCESS) {
+    while (fault == Fault::None) {
       for (unsigned n = 0; n < warps; ++n) run_warp(in_order(n, warps) * kWarp);
-      if (count(threads_, State::Done) == threads_.size() || fault != CUDA_SUCCESS) return;
+      if (count(threads_, State::Done) == threads_.size() || fault != Fault::None) return;
       if (count(threads_, State::AtBarrier) != threads_.size()) report("some threads left before a barrier");
       for (Thread& thread : threads_) thread.state = State::Ready;
     }
@@ -104,14 +104,14 @@ class Block {
 
   void run_warp(unsigned first) {
     const std::span<Thread> warp = threads_.subspan(first, kWarp);
-    while (fault == CUDA_SUCCESS) {
-      for (unsigned n = 0; n < kWarp && fault == CUDA_SUCCESS; ++n) {
-        module_.current->thread.x = first + in_order(n, kWarp);
+    while (fault == Fault::None) {
+      for (unsigned n = 0; n < kWarp && fault == Fault::None; ++n) {
+        module_.current->index.x = first + in_order(n, kWarp);
         running = &warp[in_order(n, kWarp)];
         running->own = std::move(running->own).resume();
       }
       const size_t waiting = count(warp, State::InWarp);
-      if (waiting == 0 || fault != CUDA_SUCCESS) return;
+      if (waiting == 0 || fault != Fault::None) return;
       if (waiting != kWarp) report("part of a warp missed a shuffle or a vote");
       std::ranges::transform(warp, gathered.begin(), &Thread::given);
     }
@@ -124,7 +124,7 @@ class Block {
 
 }  // namespace
 
-CUresult run_grid(const EmulatedModule& module, unsigned blocks, void** parameters) {
+Fault run_grid(const EmulatedModule& module, unsigned blocks, void** parameters) {
   // Counting for each kernel, so that one that is run twice meets both orders.
   const bool falls = module.current->launches++ % 2 == 1;
   constexpr std::array kSignals = {SIGSEGV, SIGILL, SIGTRAP};
@@ -134,10 +134,10 @@ CUresult run_grid(const EmulatedModule& module, unsigned blocks, void** paramete
   action.sa_flags = SA_NODEFER;
   for (size_t n = 0; n < kSignals.size(); ++n) sigaction(kSignals[n], &action, &before[n]);
 
-  fault = CUDA_SUCCESS;
-  module.current->barrier = [] { pause(State::AtBarrier); };
-  module.current->gather = gather;
-  for (unsigned n = 0; n < blocks && fault == CUDA_SUCCESS; ++n) {
+  fault = Fault::None;
+  module.current->barrier = reinterpret_cast<void*>(+[] { pause(State::AtBarrier); });
+  module.current->gather = reinterpret_cast<void*>(gather);
+  for (unsigned n = 0; n < blocks && fault == Fault::None; ++n) {
     module.current->block.x = falls ? blocks - 1 - n : n;
     Block(module, parameters, falls).run();
   }

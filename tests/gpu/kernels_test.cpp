@@ -5,37 +5,38 @@
 
 #include "cli/check/references/metric_samples.h"
 #include "cli/check/session.h"
+#include "gpu/support.h"
 
 namespace tops::conformance {
 namespace {
 
-const Target& cuda() {
-  static const Target target = [] {
+const Target& target() {
+  static const Target found = [] {
     int32_t index = 0;
-    while (std::string_view(tops_backend_at(index)->name) != "cuda") ++index;
+    while (tops_backend_at(index)->name != test::device_type()) ++index;
     return Target(*tops_backend_at(index));
   }();
-  return target;
+  return found;
 }
 
 // Both passes, contiguous and in one other placement unless the problem asks for all.
-void check(const Problem& problem) {
+void check(const Problem& posed) {
+  const Problem problem = target().flushes_subnormals ? without_subnormals(posed) : posed;
   static const References references = all_references();
   const auto reference = std::ranges::find_if(
       references, [&](const auto& each) { return std::string_view(each->op()) == problem.op; });
   Random random(problem.inputs[0].bits.size());
   OpReport report;
-  Session session(**reference, problem, "kernels_test.cpp", random, {&cuda(), 1}, report);
+  Session session(**reference, problem, "kernels_test.cpp", random, {&target(), 1}, report);
   const Exacts outputs = check_forward(session);
   if (!outputs.empty()) check_backward(session, outputs);
   for (const std::string& failure : report.failures) FAIL_CHECK(failure);
-  for (const std::string& reason : report.skip_reasons) {
-    INFO(reason);
-    REQUIRE(reason.ends_with("is left out of this build"));
-    SKIP(reason);
-  }
+  CHECK(report.skip_reasons == std::vector<std::string>{});
   CHECK(report.cases.passed > 0);
 }
+
+// The widest float of the device.
+tops_dtype wide() { return test::device_type() == "metal" ? TOPS_FLOAT32 : TOPS_FLOAT64; }
 
 Array values(tops_dtype type, const Shape& shape, Values kind = Values::Special) {
   static Random random(1);
@@ -70,22 +71,22 @@ TEST_CASE("maps in every placement") {
 TEST_CASE("maps of other widths, with tails and broadcasts") {
   check({"abs", {}, {values(TOPS_INT8, {33001})}});
   check({"square", {}, {values(TOPS_BFLOAT16, {33001}, Values::Ordinary)}});
-  check({"less", {}, {values(TOPS_INT64, {257, 130}), values(TOPS_FLOAT64, {130})}});
+  check({"less", {}, {values(TOPS_INT64, {257, 130}), values(wide(), {130})}});
   check({"isclose", {}, {values(TOPS_FLOAT32, {257, 132}), values(TOPS_FLOAT16, {257, 1})}});
   check(forward_only(
-      {"clip", {}, {values(TOPS_FLOAT64, {33001}), scalar(TOPS_INT64, -1), scalar(TOPS_FLOAT64, 2.5)}}));
+      {"clip", {}, {values(wide(), {33001}), scalar(TOPS_INT64, -1), scalar(TOPS_FLOAT64, 2.5)}}));
   check(forward_only({"cast", {dtype_attr("dtype", TOPS_FLOAT16)}, {values(TOPS_FLOAT32, {33001})}}));
   check(forward_only({"cast", {dtype_attr("dtype", TOPS_UINT8)}, {values(TOPS_FLOAT32, {33001})}}));
 }
 
 TEST_CASE("transposes") {
   for (const Shape& shape : {Shape{201, 167}, Shape{1001, 37}}) {
-    const Problem problem = {"cast", {dtype_attr("dtype", TOPS_FLOAT64)}, {values(TOPS_INT16, shape)}};
+    const Problem problem = {"cast", {dtype_attr("dtype", wide())}, {values(TOPS_INT16, shape)}};
     const Placement transposed = {"transposed", {.order = Order::ColumnMajor}};
-    const Outcome outcome = Trial(forward_call(problem), transposed).run(cuda());
+    const Outcome outcome = Trial(forward_call(problem), transposed).run(target());
     INFO(outcome.message << outcome.fault);
     REQUIRE((outcome.code == TOPS_OK && outcome.fault.empty()));
-    CHECK((from_bits(TOPS_FLOAT64, shape, outcome.results[0].bits).values == problem.inputs[0].values));
+    CHECK((from_bits(wide(), shape, outcome.results[0].bits).values == problem.inputs[0].values));
   }
 }
 
@@ -116,9 +117,17 @@ TEST_CASE("all pairs") {
   pairs("euclidean", TOPS_FLOAT32, {131, 76}, {140, 76}, Cloud::Ordinary);
   pairs("cosine_similarity", TOPS_FLOAT32, {131, 67}, {139, 67}, Cloud::Magnitudes);
   pairs("jaccard", TOPS_FLOAT16, {40, 132}, {203, 132}, Cloud::NotFinite);
-  pairs("chebyshev", TOPS_FLOAT64, {5, 4100}, {53, 4100}, Cloud::NotFinite);
+  pairs("chebyshev", wide(), {5, 4100}, {53, 4100}, Cloud::NotFinite);
   pairs("dot", TOPS_INT8, {131, 80}, {140, 80}, Cloud::FullRange);
   pairs("bit_hamming", TOPS_UINT8, {131, 96}, {140, 96}, Cloud::FullRange);
+}
+
+TEST_CASE("problems that compute in float64") {
+  check({"match",
+         {string_attr("condition", "within_eps")},
+         {values(TOPS_INT32, {33001}), values(TOPS_FLOAT32, {33001})}});
+  check(of_metric("cdist", "euclidean", TOPS_INT32, {131, 60}, {140, 60}, Cloud::FullRange,
+                  {dtype_attr("dtype", TOPS_FLOAT32)}));
 }
 
 TEST_CASE("searches") {

@@ -7,17 +7,16 @@ struct EmulatedIndex {
 
 // The driver fills this in.
 struct EmulatedThread {
-  EmulatedIndex thread;
+  EmulatedIndex index;
   EmulatedIndex block;
   unsigned launches;
-  void (*barrier)();
-  // Waits for the warp, and returns what each of its threads gave.
-  const unsigned* (*gather)(unsigned value);
+  void* barrier;  // void(), with no type since OpenCL has no pointers to functions
+  void* gather;   // const unsigned*(unsigned): waits for the warp, and returns what each of its threads gave
 };
 
-// A kernel exports one, as `emulated_module`.
+// A kernel exports `describe_module`, which fills one in.
 struct EmulatedModule {
-  void (*run)(void** parameters);
+  void* run;  // void(void** parameters), which it exports as `run_module`
   unsigned long parameter_sizes[2];
   unsigned threads;
   char* shared_begin;

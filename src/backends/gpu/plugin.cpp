@@ -1,0 +1,50 @@
+#include "backends/gpu/plugin.h"
+
+#include <vector>
+
+#include "backends/gpu/kernels.h"
+
+namespace tops::gpu {
+namespace {
+
+// Below the CPU tiers, so that the first backend listed is one that every machine can run.
+constexpr int32_t kPriority = 5;
+
+struct Plugin {
+  explicit Plugin(const tops_driver& its_driver) : driver(its_driver) {
+    for (const auto family :
+         {elementwise_kernels, rotary_kernels, reduction_kernels, cdist_kernels, search_kernels}) {
+      kernels.insert(kernels.end(), family().begin(), family().end());
+    }
+    const char* name = driver.device_type;
+    backend = {sizeof(backend), kPriority, name, name, kernels.data(), static_cast<int32_t>(kernels.size())};
+    plugin = {sizeof(plugin), TOPS_ABI_VERSION, name, nullptr, &backend, &driver, 0, 1, 1};
+  }
+
+  tops_driver driver;
+  std::vector<tops_kernel> kernels;
+  tops_backend_def backend;
+  tops_plugin plugin;
+};
+
+}  // namespace
+
+void check_types(Call call) {
+  const auto check_slots = [](const tops_operand* const* slots, int count) {
+    for (int slot = 0; slots != nullptr && slot < count; ++slot) {
+      if (slots[slot] != nullptr && slots[slot]->kind == TOPS_KIND_DENSE) check_type(slots[slot]->dtype);
+    }
+  };
+  for (const auto* slots : {call->inputs, call->input_grads}) check_slots(slots, call->input_count);
+  for (const auto* slots : {call->outputs, call->output_grads}) check_slots(slots, call->output_count);
+}
+
+tops_error* open_plugin(const tops_host* host, const tops_driver& driver, const tops_plugin** plugin) {
+  return guard(host->error, [&] {
+    // Never destroyed: other threads may still be calling while the process exits.
+    static const auto* const made = new Plugin(driver);
+    *plugin = &made->plugin;
+  });
+}
+
+}  // namespace tops::gpu

@@ -1,0 +1,173 @@
+#include "backends/metal/queue.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "backends/metal/bindings.h"
+
+namespace tops::metal {
+namespace {
+
+// Apple's limits on a kernel's arguments.
+constexpr size_t kMostInlineBytes = 4096;
+constexpr int kMostBindings = 31;
+static_assert(gpu::kMostArgBytes <= kMostInlineBytes);
+static_assert(int{gpu::kFirstBufferBinding} + gpu::kMaxBuffers <= kMostBindings);
+
+Ref require(Ref object, const char* what) {
+  if (object == nullptr) fail(TOPS_ERROR_DEVICE, "Metal could not make ", what);
+  return object;
+}
+
+bool has_ended(Id commands) { return MTLCommandBuffer::status(commands) >= kCommandBufferStatusCompleted; }
+bool has_failed(Id commands) { return MTLCommandBuffer::status(commands) == kCommandBufferStatusError; }
+
+void check_commands(Id commands) {
+  if (!has_failed(commands)) return;
+  fail(TOPS_ERROR_DEVICE,
+       "Metal failed while running queued work: ", describe_error(MTLCommandBuffer::error(commands)));
+}
+
+// Every binding needs a buffer, so those that are left over get `spare`.
+void bind_buffers(Id encoder, const gpu::BufferList& buffers, Id spare) {
+  std::array<Id, gpu::kMaxBuffers> bound;
+  bound.fill(spare);
+  gpu::Places places = {};
+  auto end = bound.begin();
+  for (size_t n = 0; n < buffers.size(); ++n) {
+    if (buffers[n].data == nullptr) continue;
+    const auto found = std::find(bound.begin(), end, buffers[n].data);
+    if (found == end) *end++ = static_cast<Id>(buffers[n].data);
+    places.bindings[n] = static_cast<int32_t>(found - bound.begin());
+    places.offsets[n] = buffers[n].offset;
+  }
+  MTLComputeCommandEncoder::set_bytes(encoder, &places, sizeof(places), gpu::kPlacesBinding);
+  for (size_t n = 0; n < bound.size(); ++n) {
+    MTLComputeCommandEncoder::set_buffer(encoder, bound[n], 0, gpu::kFirstBufferBinding + n);
+  }
+}
+
+}  // namespace
+
+bool Event::is_done() const {
+  const bool ended = has_ended(commands);
+  check_commands(commands);
+  return ended;
+}
+
+void Event::wait() const {
+  MTLCommandBuffer::wait(commands);
+  check_commands(commands);
+}
+
+Queue::Queue(Device& device, Id native)
+    : device_(device),
+      handle_(require(native != nullptr ? Ref::share(native) : Ref(MTLDevice::new_queue(device.handle())),
+                      "a queue")),
+      event_(require(Ref(MTLDevice::new_shared_event(device.handle())), "an event")),
+      fault_(device.new_buffer(sizeof(uint32_t))) {  // a new buffer holds zeros
+  if (MTLCommandQueue::device(handle_) != device.handle()) {
+    fail(TOPS_ERROR_ARGUMENT, "the queue to wrap is of another device");
+  }
+}
+
+Id Queue::open_commands() {
+  if (commands_ == nullptr)
+    commands_ = require(Ref::share(MTLCommandQueue::command_buffer(handle_)), "a command buffer");
+  return commands_;
+}
+
+void Queue::end_encoding() {
+  if (encoder_ != nullptr) MTLComputeCommandEncoder::end(encoder_);
+  encoder_ = {};
+}
+
+void Queue::commit() {
+  if (commands_ == nullptr) return;
+  end_encoding();
+  running_.push_back(commands_);
+  MTLCommandBuffer::commit(commands_);
+  commands_ = {};
+}
+
+void Queue::forget_finished() {
+  for (; !running_.empty() && has_ended(running_.front()); running_.pop_front()) {
+    if (failed_ == nullptr && has_failed(running_.front())) failed_ = running_.front();
+  }
+}
+
+void Queue::launch(const gpu::Launch& launch) {
+  if (launch.blocks > std::numeric_limits<int32_t>::max()) {
+    fail(TOPS_ERROR_SHAPE, "the problem needs ", launch.blocks,
+         " threadgroups, and a kernel takes 2^31 - 1 at most");
+  }
+  Id pipeline = device_.pipeline(launch.variant, launch.threads);
+  const std::lock_guard lock(mutex_);
+  // An encoder is serial by default: each dispatch sees all that the ones before it wrote.
+  if (encoder_ == nullptr)
+    encoder_ = require(Ref::share(MTLCommandBuffer::compute_encoder(open_commands())), "an encoder");
+  MTLComputeCommandEncoder::set_pipeline(encoder_, pipeline);
+  MTLComputeCommandEncoder::set_bytes(encoder_, launch.args, launch.arg_bytes, gpu::kArgsBinding);
+  bind_buffers(encoder_, launch.buffers, fault_);
+  MTLComputeCommandEncoder::dispatch(encoder_, {static_cast<UInteger>(launch.blocks), 1, 1},
+                                     {static_cast<UInteger>(launch.threads), 1, 1});
+}
+
+Event Queue::record() {
+  const std::lock_guard lock(mutex_);
+  forget_finished();
+  end_encoding();
+  Event event = {event_, ++signals_, Ref::share(open_commands())};
+  MTLCommandBuffer::encode_signal(commands_, event_, event.value);
+  commit();
+  return event;
+}
+
+void Queue::wait_for(const Event& event) {
+  const std::lock_guard lock(mutex_);
+  end_encoding();
+  MTLCommandBuffer::encode_wait(open_commands(), event.shared, event.value);
+}
+
+// The empty command buffer also waits for what the owner of a wrapped queue has committed.
+void Queue::drain() {
+  std::unique_lock lock(mutex_);
+  open_commands();
+  commit();
+  const std::deque<Ref> waited = running_;
+  lock.unlock();
+  for (const Ref& commands : waited) MTLCommandBuffer::wait(commands);
+}
+
+void Queue::wait() {
+  drain();
+  const std::lock_guard lock(mutex_);
+  forget_finished();
+  if (const Ref failed = std::move(failed_); failed != nullptr) check_commands(failed);
+  gpu::report_fault(*reinterpret_cast<uint32_t*>(host_address(fault_, 0)));
+}
+
+}  // namespace tops::metal
+
+namespace tops::gpu {
+
+using metal::AutoreleasePool;
+using metal::queue_at;
+
+void queue_kernel(Call call, const Launch& launch) {
+  const AutoreleasePool pool;
+  queue_at(call->queue).launch(launch);
+}
+
+// The largest tiles need more registers than Apple's GPUs give a thread.
+int64_t least_large_tiles(Call /*call*/) { return std::numeric_limits<int64_t>::max(); }
+
+int64_t read_int64(Call call, Buffer from) {
+  const AutoreleasePool pool;
+  queue_at(call->queue).wait();
+  return *reinterpret_cast<const int64_t*>(metal::host_address(from.data, from.offset));
+}
+
+Buffer fault_flag(Call call) { return {queue_at(call->queue).fault_flag(), 0}; }
+
+}  // namespace tops::gpu

@@ -1,0 +1,70 @@
+// A Metal command queue, as the core's queue. The core records an event after each call, so a call's kernels
+// share one command buffer.
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "backends/gpu/device.h"
+#include "backends/metal/device.h"
+
+namespace tops::metal {
+
+// Other queues wait for the shared event to reach the value. The host waits for the commands that set it,
+// since only those can tell of an error.
+struct Event {
+  Ref shared;
+  uint64_t value;
+  Ref commands;
+
+  // Both fail if the commands did.
+  bool is_done() const;
+  void wait() const;
+};
+
+// Whoever makes, uses or destroys one holds an AutoreleasePool.
+class Queue {
+ public:
+  // With no `native` it makes one.
+  Queue(Device& device, Id native);
+
+  Id handle() const { return handle_; }
+  // A word that kernels can write.
+  Id fault_flag() const { return fault_; }
+
+  void launch(const gpu::Launch& launch);
+  Event record();
+  void wait_for(const Event& event);
+
+  // Blocks until the work so far has ended, and leaves its errors to `wait`.
+  void drain();
+  void wait();
+
+ private:
+  // These need the lock.
+  Id open_commands();
+  void end_encoding();
+  void commit();
+  void forget_finished();
+
+  Device& device_;
+  Ref handle_;
+  Ref event_;
+  Ref fault_;
+
+  std::mutex mutex_;
+  Ref commands_;  // not yet committed
+  Ref encoder_;
+  uint64_t signals_ = 0;
+  std::deque<Ref> running_;
+  Ref failed_;  // the first commands to fail since the last wait
+};
+
+inline Queue& queue_at(void* queue) { return *static_cast<Queue*>(queue); }
+
+// Where the CPU finds a place in a buffer.
+inline std::byte* host_address(void* buffer, int64_t offset) {
+  return static_cast<std::byte*>(MTLBuffer::contents(static_cast<Id>(buffer))) + offset;
+}
+
+}  // namespace tops::metal

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# examples/knn.c on a device.
+# shellcheck source=tests/gpu/common.sh
+source "$(dirname -- "$0")/common.sh"
+
+data=$SOURCE/examples/data
+expect 0 example_knn --device "$TEST_DEVICE:1" --classify "$data/digits.npy" "$data/digits_labels.npy"
+matches "$out" "device: $TEST_DEVICE:1" '^euclidean: 1776 of 1797 right$' '^manhattan: 1770 of 1797 right$'
+
+expect 0 example_knn "$data/digits.npy" "$data/digits.npy" 3 manhattan
+on_the_cpu=$out
+expect 0 example_knn --device "$TEST_DEVICE" "$data/digits.npy" "$data/digits.npy" 3 manhattan
+[[ $out == "$on_the_cpu" ]] || fail "the device found other neighbours than the CPU"
+
+expect 1 example_knn --device "$TEST_DEVICE:7" --classify "$data/digits.npy" "$data/digits_labels.npy"
+matches "$err" "$TEST_DEVICE:7"
