@@ -13,7 +13,7 @@
 #include "gpu/emulator/source.h"
 #include "support/scratch_folder.h"
 
-struct _nvrtcProgram {  // NOLINT(bugprone-reserved-identifier)
+struct _nvrtcProgram {
   std::string source;
   std::string log;
   std::string image;

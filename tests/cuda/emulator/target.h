@@ -5,7 +5,6 @@
 
 static EmulatedThread emulated_thread;
 
-// NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names
 #define __global__
 #define __grid_constant__
 #define __launch_bounds__(...)
@@ -68,4 +67,3 @@ extern char __stop_emulated_shared[] __attribute__((visibility("hidden")));
                __stop_emulated_shared,                                                                 \
                &emulated_thread};                                                                      \
   }
-// NOLINTEND(bugprone-reserved-identifier)
