@@ -1,6 +1,6 @@
 /* A small plugin that the discovery tests copy under many names. A copy called <name>.so adds an op and a
  * backend called <name>, and has the fault that its name mentions. */
-#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for dladdr */
+#define _GNU_SOURCE /* for dladdr */
 #include <dlfcn.h>
 #include <stddef.h>
 #include <stdio.h>
