@@ -31,7 +31,11 @@ void check(const Problem& posed) {
   const Exacts outputs = check_forward(session);
   if (!outputs.empty()) check_backward(session, outputs);
   for (const std::string& failure : report.failures) FAIL_CHECK(failure);
-  CHECK(report.skip_reasons == std::vector<std::string>{});
+  for (const std::string& reason : report.skip_reasons) {
+    INFO(reason);
+    REQUIRE(reason.ends_with("is left out of this build"));
+    SKIP(reason);
+  }
   CHECK(report.cases.passed > 0);
 }
 

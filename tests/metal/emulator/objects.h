@@ -46,7 +46,7 @@ template <class T> T& as(Object* object) {
   void check_alive(const Object* object);
   check_alive(object);
   auto* typed = dynamic_cast<T*>(object);
-  require(typed != nullptr, "an argument is of the wrong class");
+  if (typed == nullptr) violation("an argument is of the wrong class");
   return *typed;
 }
 
