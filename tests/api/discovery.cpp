@@ -219,6 +219,9 @@ TEST_CASE_METHOD(Host, "the tightest cgroup quota counts, rounded up") {
 constexpr const char* kTwoThreads = "OMP_NUM_THREADS=2 TENSOROPS_PLUGIN_PATH='" BINARY_FOLDER "/plugins'";
 
 TEST_CASE_METHOD(Host, "work goes on when the system refuses threads") {
+#ifndef __GLIBC__
+  SKIP("only glibc can be made to refuse them");
+#endif
   CHECK(run(kTwoThreads, LIBRARY_FILE, "starved") == "\ntwo threads: no\n");
 }
 

@@ -84,10 +84,12 @@ template <class Body> int in_child(Body body) {
 
 // No thread can have a stack this large.
 void starve() {
+#ifdef __GLIBC__
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, size_t{1} << 60);
   pthread_setattr_default_np(&attributes);
+#endif
 }
 
 void use_openmp() {
