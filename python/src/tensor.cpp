@@ -30,15 +30,9 @@ Tensor slice(const Tensor& self, int64_t axis, int64_t start, int64_t stop, int6
   return {make(tops_tensor_slice, self.get(), axis, start, stop, step)};
 }
 
-Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
+template <auto kCreate> Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
   const std::vector<int64_t> dims = read_integers(shape);
-  return {make(tops_tensor_create, read_device(device), read_dtype(dtype), rank_of(dims), dims.data())};
-}
-
-Tensor empty_pinned(nb::handle shape, nb::handle dtype, nb::handle device) {
-  const std::vector<int64_t> dims = read_integers(shape);
-  return {
-      make(tops_tensor_create_pinned, read_device(device), read_dtype(dtype), rank_of(dims), dims.data())};
+  return {make(kCreate, read_device(device), read_dtype(dtype), rank_of(dims), dims.data())};
 }
 
 Tensor shape_only(nb::handle shape, nb::handle dtype) {
@@ -158,9 +152,9 @@ void bind_tensors(nb::module_& module) {
       "from_dlpack", [](nb::handle array) { return Tensor{read_array(array, nullptr)}; },
       nb::arg("array").none(),
       "A tensor over the memory of an object with __dlpack__ or the buffer protocol. Nothing is copied.");
-  module.def("empty", empty, nb::arg("shape"), nb::arg("dtype") = "float32", nb::arg("device") = "cpu",
-             "A new row-major tensor whose elements are undefined.");
-  module.def("empty_pinned", empty_pinned, nb::arg("shape"), nb::arg("dtype") = "float32",
+  module.def("empty", empty<tops_tensor_create>, nb::arg("shape"), nb::arg("dtype") = "float32",
+             nb::arg("device") = "cpu", "A new row-major tensor whose elements are undefined.");
+  module.def("empty_pinned", empty<tops_tensor_create_pinned>, nb::arg("shape"), nb::arg("dtype") = "float32",
              nb::arg("device") = "cuda",
              "The same on the CPU, in memory that `device` copies faster and without blocking the caller.");
   module.def("shape_only", shape_only, nb::arg("shape"), nb::arg("dtype") = "float32",

@@ -1,5 +1,3 @@
-
-
 #include "backends/cpu/convert.h"
 #include "backends/cpu/formula_loop.h"
 #include "backends/cpu/kernels.h"

@@ -17,7 +17,6 @@ PairProblem problem_of(Call call) {
 }
 
 void forward(Call call) {
-  constexpr int64_t kFewRows = 8;
   PairProblem problem = problem_of(call);
   View out(*call.output());
   // Every metric is symmetric, to the bit, and the tiles for a few rows expect them in x.

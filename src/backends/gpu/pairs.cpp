@@ -25,17 +25,17 @@ constexpr Tiling kSmall = {8, 8, 2, 2, 8, 1, 1, 1};
 constexpr Tiling kMedium = {16, 16, 4, 4, 8, 2, 2, 8};
 constexpr Tiling kLarge = {16, 16, 8, 8, 8, 2, 1, 8};
 
+int cascade_levels(const PairProblem& p) { return p.width() <= int64_t{kChunk} * kChunk ? 1 : kMostLevels; }
+
 // Every tiling sums a pair in the same order, so the choice changes no bit.
 Tiling choose_tiling(const PairProblem& p, int64_t least_large) {
-  constexpr int64_t kFewRows = 8;
   const Metric& metric = p.metric;
   if (!p.specialised || metric.is_costly || metric.lane_bytes() > 8) return kSmall;
   if (p.x.shape[0] <= kFewRows) {
     // Memory binds these: a thread has one row of y, and a stage takes a whole line of each.
     return {1, 128, p.x.shape[0] == 1 ? 1 : 8, 1, static_cast<int>(128 / metric.lane_bytes()), 1, 4, 8};
   }
-  const bool fits_registers =
-      metric.lane_bytes() == 4 && metric.sums != 2 && p.width() <= int64_t{kChunk} * kChunk;
+  const bool fits_registers = metric.lane_bytes() == 4 && metric.sums != 2 && cascade_levels(p) == 1;
   return fits_registers && p.x.shape[0] > 64 && kLarge.blocks(p) >= least_large ? kLarge : kMedium;
 }
 
@@ -90,9 +90,8 @@ void score_pairs(Call call, const PairProblem& problem, const std::string& sink,
   const Tiling t = choose_tiling(problem, least_large_tiles(call));
   const std::string shape =
       instance("TileShape", t.down, t.across, t.rows, t.columns, t.depth, t.stages, t.resident);
-  const int levels = problem.width() <= int64_t{kChunk} * kChunk ? 1 : kMostLevels;
   args.pairs = problem.args();
-  launch(call, instance("Pairs", problem.names(), shape, levels, t.unroll, sink),
+  launch(call, instance("Pairs", problem.names(), shape, cascade_levels(problem), t.unroll, sink),
          {t.blocks(problem), t.down * t.across}, args, problem.buffers(buffers));
 }
 

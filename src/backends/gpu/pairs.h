@@ -6,6 +6,9 @@
 
 namespace tops::gpu {
 
+// Up to this many rows of x get tiles of their own.
+inline constexpr int64_t kFewRows = 8;
+
 struct PairProblem {
   // `x` and `y` are matrices.
   PairProblem(Call call, const View& x_rows, const View& y_rows);

@@ -83,9 +83,8 @@ void Queue::end_encoding() {
 }
 
 void Queue::commit() {
-  if (commands_ == nullptr) return;
   end_encoding();
-  running_.push_back(commands_);
+  running_.emplace_back(Ref::share(open_commands()));
   MTLCommandBuffer::commit(commands_);
   commands_ = {};
 }
@@ -132,7 +131,6 @@ void Queue::wait_for(const Event& event) {
 // The empty command buffer also waits for what the owner of a wrapped queue has committed.
 void Queue::drain() {
   std::unique_lock lock(mutex_);
-  open_commands();
   commit();
   const std::deque<Ref> waited = running_;
   lock.unlock();
@@ -159,7 +157,7 @@ void queue_kernel(Call call, const Launch& launch) {
   queue_at(call->queue).launch(launch);
 }
 
-// The largest tiles need more registers than Apple's GPUs give a thread.
+// The largest tiles take over 200 registers a thread on CUDA, and have not been tried on Apple's GPUs.
 int64_t least_large_tiles(Call /*call*/) { return std::numeric_limits<int64_t>::max(); }
 
 int64_t read_int64(Call call, Buffer from) {
