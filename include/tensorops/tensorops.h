@@ -69,7 +69,7 @@ TOPS_API void tops_error_release(tops_error* error);
 
 /* ---- Element types ------------------------------------------------------------------------------------- */
 
-/* Codes from 14 up are kept for 8-bit floats, complex and quantised types. */
+/* Codes from 16 up are kept for complex and quantised types. */
 typedef int32_t tops_dtype;
 enum {
   TOPS_DTYPE_NONE = 0,
@@ -85,7 +85,10 @@ enum {
   TOPS_FLOAT16 = 10,
   TOPS_BFLOAT16 = 11,
   TOPS_FLOAT32 = 12,
-  TOPS_FLOAT64 = 13
+  TOPS_FLOAT64 = 13,
+  /* Storage types, which only ops with TOPS_OP_TAKES_STORAGE_TYPES take: cast and copy. */
+  TOPS_FLOAT8_E4M3FN = 14, /* up to 448, with NaN but no infinity */
+  TOPS_FLOAT8_E5M2 = 15    /* up to 57344 */
 };
 
 /* "float32" and so on; null for a code that is no type. */
@@ -328,7 +331,8 @@ typedef struct tops_attr_info {
 enum {
   TOPS_OP_DIFFERENTIABLE = 1,
   TOPS_OP_DYNAMIC_SHAPE = 2, /* output sizes depend on the data: it allocates them and waits for its stream */
-  TOPS_OP_CROSSES_DEVICES = 4 /* operands may live on other devices than the stream's */
+  TOPS_OP_CROSSES_DEVICES = 4, /* operands may live on other devices than the stream's */
+  TOPS_OP_TAKES_STORAGE_TYPES = 8
 };
 
 typedef struct tops_op_info {

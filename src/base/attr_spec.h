@@ -21,9 +21,18 @@ constexpr AttrSpec open_attr(const char* name, tops_attr_type type, const char* 
   return {name, type, doc};
 }
 
-// Flags default to false, so that a zeroed options struct in ops.h means the defaults.
-constexpr AttrSpec flag(const char* name, const char* doc) {
-  return {name, TOPS_ATTR_BOOL, doc, AttrSpec::Omitted::Default};
+// A float that stands for the result's largest value, with this sign, when it is omitted.
+constexpr AttrSpec or_largest(const char* name, double sign, const char* doc) {
+  return {name, TOPS_ATTR_FLOAT, doc, AttrSpec::Omitted::Open, sign};
+}
+
+// In ops.h, one that defaults to false is a plain field, and any other needs TOPS_SET.
+constexpr AttrSpec flag(const char* name, const char* doc, bool value = false) {
+  return {name, TOPS_ATTR_BOOL, doc, AttrSpec::Omitted::Default, value ? 1.0 : 0.0};
+}
+
+constexpr AttrSpec integer(const char* name, int value, const char* doc) {
+  return {name, TOPS_ATTR_INT, doc, AttrSpec::Omitted::Default, static_cast<double>(value)};
 }
 
 constexpr AttrSpec real(const char* name, double value, const char* doc) {

@@ -17,22 +17,27 @@ inline Dims shape_of(const tops_operand& x) { return {x.shape, x.rank}; }
 inline Dims strides_of(const tops_operand& x) { return {x.strides, x.rank}; }
 inline bool is_scalar(const tops_operand& x) { return x.kind == TOPS_KIND_SCALAR; }
 
+// The element count if `x` is row-major with no gaps, else -1.
+inline int64_t contiguous_count(const tops_operand& x) {
+  int64_t count = 1;
+  for (int axis = x.rank - 1; axis >= 0; --axis) {
+    if (x.shape[axis] != 1 && x.strides[axis] != count) return -1;
+    count *= x.shape[axis];
+  }
+  return count;
+}
+
 // The first element, for memory that has addresses.
 inline std::byte* address_of(const tops_operand& x) {
   return static_cast<std::byte*>(x.data) + x.byte_offset;
 }
 
 // A scalar operand, valid as long as `value` is.
-inline tops_operand scalar_operand(const double& value) {
+template <class T>
+requires std::same_as<T, double> || std::same_as<T, int64_t> tops_operand scalar_operand(const T& value) {
   static constexpr int64_t kNoAxes = 0;
-  return {sizeof(tops_operand),
-          TOPS_KIND_SCALAR,
-          TOPS_FLOAT64,
-          0,
-          &kNoAxes,
-          &kNoAxes,
-          const_cast<double*>(&value),
-          0};
+  constexpr tops_dtype kType = std::same_as<T, double> ? TOPS_FLOAT64 : TOPS_INT64;
+  return {sizeof(tops_operand), TOPS_KIND_SCALAR, kType, 0, &kNoAxes, &kNoAxes, const_cast<T*>(&value), 0};
 }
 
 // An operand with a shape and strides of its own, from which other views of the same memory are made.
@@ -48,6 +53,19 @@ class View {
   View& slice(int axis, int64_t start, int64_t extent) {
     advance(start * strides[axis]);
     shape[axis] = extent;
+    return *this;
+  }
+
+  View& flip(int axis) {
+    advance(std::max<int64_t>(shape[axis] - 1, 0) * strides[axis]);
+    strides[axis] = -strides[axis];
+    return *this;
+  }
+
+  // Adds an axis along which the elements repeat.
+  View& insert(int axis, int64_t extent = 1) {
+    shape.insert(axis, extent);
+    strides.insert(axis, 0);
     return *this;
   }
 
@@ -121,8 +139,14 @@ class Call {
 
   void run(const char* op, std::initializer_list<const tops_operand*> inputs, const tops_operand* output,
            std::initializer_list<tops_attr> attrs = {}) const {
-    check(call_->host->run(call_, op, attrs.begin(), static_cast<int32_t>(attrs.size()), inputs.begin(),
-                           static_cast<int32_t>(inputs.size()), &output, 1));
+    run(op, std::span(inputs), std::span(&output, 1), std::span(attrs));
+  }
+
+  void run(const char* op, std::span<const tops_operand* const> inputs,
+           std::span<const tops_operand* const> outputs, std::span<const tops_attr> attrs) const {
+    check(call_->host->run(call_, op, attrs.data(), static_cast<int32_t>(attrs.size()), inputs.data(),
+                           static_cast<int32_t>(inputs.size()), outputs.data(),
+                           static_cast<int32_t>(outputs.size())));
   }
 
   // Runs task(i, worker) for i in [0, count). The task must not throw.
@@ -137,6 +161,14 @@ class Call {
   const tops_call* call_;
 };
 
+// `x` itself if it is row-major and of that type, else such a copy.
+inline const tops_operand& row_major_as(Call call, const tops_operand& x, tops_dtype dtype) {
+  if (x.dtype == dtype && !is_scalar(x) && contiguous_count(x) >= 0) return x;
+  const tops_operand* copy = call.temporary(dtype, shape_of(x));
+  call.run("cast", {&x}, copy);
+  return *copy;
+}
+
 // Makes a tops_call_fn of a C++ function that throws.
 template <void (*Function)(Call)> tops_error* entry(const tops_call* call) noexcept {
   return guard(call->host->error, [call] { Function(Call(call)); });
@@ -145,6 +177,13 @@ template <void (*Function)(Call)> tops_error* entry(const tops_call* call) noexc
 constexpr tops_attr integer_attr(const char* name, tops_attr_type type, int64_t value) {
   return {sizeof(tops_attr), type, name, value, 0, nullptr, nullptr, 0};
 }
+constexpr tops_attr flag_attr(const char* name, bool value = true) {
+  return integer_attr(name, TOPS_ATTR_BOOL, value ? 1 : 0);
+}
+
+constexpr tops_attr axis_attr(int axis) { return integer_attr("axis", TOPS_ATTR_INT, axis); }
+constexpr tops_attr dtype_attr(tops_dtype dtype) { return integer_attr("dtype", TOPS_ATTR_DTYPE, dtype); }
+
 constexpr tops_attr float_attr(const char* name, double value) {
   return {sizeof(tops_attr), TOPS_ATTR_FLOAT, name, 0, value, nullptr, nullptr, 0};
 }

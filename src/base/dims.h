@@ -41,6 +41,11 @@ class Dims {
     if (rank_ == kMaxRank) fail(TOPS_ERROR_SHAPE, "a tensor can have at most ", kMaxRank, " axes");
     values_[rank_++] = value;
   }
+  void insert(int axis, int64_t value) {
+    push_back(value);
+    std::rotate(values_.begin() + axis, values_.begin() + rank_ - 1, values_.begin() + rank_);
+  }
+
   void pop_back() { --rank_; }
 
   friend bool operator==(const Dims& a, const Dims& b) { return std::ranges::equal(a, b); }

@@ -9,21 +9,22 @@
 
 // Bit d is set if the type with code d is compiled in. CMake derives it from TENSOROPS_DTYPES.
 #ifndef TOPS_DTYPE_MASK
-#define TOPS_DTYPE_MASK 0x3ffe
+#define TOPS_DTYPE_MASK 0xfffe
 #endif
 
 namespace tops {
 
-enum class Category { None, Bool, Signed, Unsigned, Float };
+enum class Category { None, Bool, Signed, Unsigned, Float, Storage };
 
 struct DtypeFacts {
   const char* name;
   Category category;
   int size;
-  int digits;  // bits of magnitude that the type holds exactly
+  int digits;          // bits of magnitude that the type holds exactly
+  double largest = 0;  // of a float
 };
 
-inline constexpr int kDtypeCount = TOPS_FLOAT64 + 1;  // one more than the highest code
+inline constexpr int kDtypeCount = TOPS_FLOAT8_E5M2 + 1;  // one more than the highest code
 
 inline constexpr std::array<DtypeFacts, kDtypeCount> kDtypes = {{
     {nullptr, Category::None, 0, 0},
@@ -36,10 +37,12 @@ inline constexpr std::array<DtypeFacts, kDtypeCount> kDtypes = {{
     {"uint16", Category::Unsigned, 2, 16},
     {"uint32", Category::Unsigned, 4, 32},
     {"uint64", Category::Unsigned, 8, 64},
-    {"float16", Category::Float, 2, 11},
-    {"bfloat16", Category::Float, 2, 8},
-    {"float32", Category::Float, 4, 24},
-    {"float64", Category::Float, 8, 53},
+    {"float16", Category::Float, 2, 11, 65504},
+    {"bfloat16", Category::Float, 2, 8, 0x1.fep127},
+    {"float32", Category::Float, 4, 24, 0x1.fffffep127},
+    {"float64", Category::Float, 8, 53, 0x1.fffffffffffffp1023},
+    {"float8_e4m3fn", Category::Storage, 1, 4},
+    {"float8_e5m2", Category::Storage, 1, 3},
 }};
 
 constexpr bool is_dtype(int64_t code) { return code > TOPS_DTYPE_NONE && code < kDtypeCount; }
@@ -47,6 +50,7 @@ constexpr const DtypeFacts& facts(tops_dtype dtype) { return kDtypes[is_dtype(dt
 constexpr const char* dtype_name(tops_dtype dtype) { return facts(dtype).name; }
 constexpr int dtype_size(tops_dtype dtype) { return facts(dtype).size; }
 constexpr bool is_float(tops_dtype dtype) { return facts(dtype).category == Category::Float; }
+constexpr bool is_storage(tops_dtype dtype) { return facts(dtype).category == Category::Storage; }
 constexpr bool is_signed(tops_dtype dtype) { return facts(dtype).category == Category::Signed; }
 constexpr bool is_unsigned(tops_dtype dtype) { return facts(dtype).category == Category::Unsigned; }
 constexpr bool is_integer(tops_dtype dtype) { return is_signed(dtype) || is_unsigned(dtype); }

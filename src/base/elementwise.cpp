@@ -47,7 +47,14 @@ tops_dtype working_type(Typing typing, Operands operands, tops_dtype result) {
   switch (typing) {
     case Typing::Number:
     case Typing::Float:
+    case Typing::Bits:
       return arithmetic_type(operands, result);
+    case Typing::Maths:
+      return any_type(operands, is_float) ? arithmetic_type(operands, result) : result;
+    case Typing::Select:
+      return result == TOPS_BOOL ? TOPS_UINT8 : arithmetic_type(operands, result);
+    case Typing::Classify:
+      return is_float(operands[0]->dtype) ? operands[0]->dtype : TOPS_FLOAT32;
     case Typing::Compare:
       return comparison_type(operands);
     case Typing::Logical:

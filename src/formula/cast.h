@@ -1,4 +1,4 @@
-// Conversion of one plain number to any element type, rounding once. Needs kinds.h and float16.h.
+// Conversion of one plain number to any element type, rounding once. Needs kinds.h and short_floats.h.
 #pragma once
 
 namespace tops {
@@ -13,6 +13,8 @@ template <class T> T value_of(T element) { return element; }
 inline uint8_t value_of(Boolean element) { return element.byte != 0 ? 1 : 0; }
 inline float value_of(Float16 element) { return Float16::decode(uint32_t(element.bits)); }
 inline float value_of(BFloat16 element) { return BFloat16::decode(uint32_t(element.bits)); }
+inline float value_of(Float8E4M3 element) { return Float8E4M3::decode(uint32_t(element.bits)); }
+inline float value_of(Float8E5M2 element) { return Float8E5M2::decode(uint32_t(element.bits)); }
 
 template <class T> struct Limits {
   using Kind = Integer;
@@ -43,7 +45,7 @@ template <class T> T twelve_from(T magnitude, int bit) {
   return bit < Limits<T>::digits() && (magnitude >> bit) != 0 ? 12 : 0;
 }
 
-// A float32 that rounds to either 16-bit format as `x` does. These keep 13 significant bits or more.
+// A float32 that rounds to any shorter format as `x` does. These keep 13 significant bits or more.
 template <class T> float narrow_to_odd(T x) {
   if (Limits<T>::digits() <= 24) return float(x);
   const T magnitude = Limits<T>::is_signed() ? T(x ^ (x >> (8 * sizeof(T) - 1))) : x;
@@ -60,7 +62,7 @@ template <> struct Limits<Float64> {
 };
 inline float narrow_to_odd(Float64 x) { return float(as_float(round_to_odd(as_bits(x), uint64_t(40)))); }
 
-// `Cast<To>::from(x, saturate)` converts a number; a 16-bit target splits that into `prepare` and `encode`.
+// `Cast<To>::from(x, saturate)` converts a number; a short float splits that into `prepare` and `encode`.
 template <class To> struct Cast {
   template <class T> static To from(T x, bool saturate) {
     return convert(x, saturate, typename Limits<To>::Kind(), typename Limits<T>::Kind());
@@ -94,17 +96,19 @@ template <> struct Cast<Boolean> {
   template <class T> static Boolean from(T x, bool /*saturate*/) { return Boolean{uint8_t(x != T(0))}; }
 };
 
-template <class Half> struct CastToHalf {
+template <class Short> struct CastToShort {
   template <class T> static float prepare(T x, bool saturate) {
     const float narrowed = narrow_to_odd(x);
-    return saturate ? clamp_to(narrowed, -Half::largest(), Half::largest()) : narrowed;
+    return saturate ? clamp_to(narrowed, -Short::largest(), Short::largest()) : narrowed;
   }
-  template <class T> static Half from(T x, bool saturate) {
-    return Half{uint16_t(Half::encode(prepare(x, saturate)))};
+  template <class T> static Short from(T x, bool saturate) {
+    return Short{decltype(Short::bits)(Short::encode(prepare(x, saturate)))};
   }
 };
-template <> struct Cast<Float16> : CastToHalf<Float16> {};
-template <> struct Cast<BFloat16> : CastToHalf<BFloat16> {};
+template <> struct Cast<Float16> : CastToShort<Float16> {};
+template <> struct Cast<BFloat16> : CastToShort<BFloat16> {};
+template <> struct Cast<Float8E4M3> : CastToShort<Float8E4M3> {};
+template <> struct Cast<Float8E5M2> : CastToShort<Float8E5M2> {};
 
 }  // namespace formula
 }  // namespace tops

@@ -9,4 +9,8 @@
   TYPE(TOPS_UINT64, uint64_t)                                                                           \
   TYPE(TOPS_FLOAT16, ::tops::formula::Float16) TYPE(TOPS_BFLOAT16, ::tops::formula::BFloat16)           \
   TYPE(TOPS_FLOAT32, float) TYPE(TOPS_FLOAT64, ::tops::formula::Float64)
+
+// Those that only casts take.
+#define TOPS_STORAGE_TYPES(TYPE) \
+  TYPE(TOPS_FLOAT8_E4M3FN, ::tops::formula::Float8E4M3) TYPE(TOPS_FLOAT8_E5M2, ::tops::formula::Float8E5M2)
 // clang-format on

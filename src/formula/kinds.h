@@ -6,6 +6,7 @@ namespace formula {
 
 struct Integer {};
 struct Real {};
+template <int Bits> struct Width {};
 
 }  // namespace formula
 }  // namespace tops

@@ -1,6 +1,8 @@
-// The metrics, each as a reduction over pairs of elements. Needs transform.h and power.h.
+// The metrics, each as a reduction over pairs of elements. Needs power.h.
 //
-//   kSums      how many members of Sums it uses; they start at zero, and a pair of zeros leaves them alone
+//   kSums      how many members of Sums it uses
+//   start      gives the sums of no elements
+//   Like       if it is there, names a metric with the same steps
 //   step       takes one pair of elements in
 //   merge      joins the sums of two parts of a slice
 //   finish     gives the result
@@ -16,8 +18,6 @@ namespace formula {
 
 template <class V> struct Sums { V a, b, c; };
 
-template <class V> struct Pair { V x, y; };
-
 // What is constant along a slice.
 template <class V> struct Slice {
   V parameter;    // minkowski's p, or the eps of mismatches
@@ -25,17 +25,17 @@ template <class V> struct Slice {
   Pair<V> units;  // what x and y were divided by
 };
 
+// What a reduction takes as y: a second operand, or one of the things that statistics.h explains.
+enum { kOperandAsY, kNoY, kCentreAsY, kPlaceAsY };
+
 struct Metric {
-  enum { kSums = 1, kRescales = 0, kLargerIsBetter = 0, kGradientReadsSums = 1 };
+  enum { kSums = 1, kRescales = 0, kLargerIsBetter = 0, kGradientReadsSums = 1, kY = kOperandAsY };
+  template <class V> static Sums<V> start() { return {V(0), V(0), V(0)}; }
   template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) { return {s.a + t.a, s.b + t.b, s.c + t.c}; }
   template <class V> static V finish(Sums<V> s, Slice<V>) { return s.a; }
   template <class V> static Pair<V> rescale(V x, V y, Pair<V>) { return {x, y}; }
   template <class V> static Sums<V> swapped(Sums<V> s) { return s; }
-};
-
-// Not a metric, but the same kind of reduction; y is unused.
-struct Total : Metric {
-  template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) { return {s.a + x, s.b, s.c}; }
+  template <class V> static Sums<V> summary(Sums<V> s, Slice<V>) { return s; }
 };
 
 struct Dot : Metric {
@@ -78,6 +78,7 @@ struct SqEuclidean : PowerSum {
 };
 
 struct Euclidean : SqEuclidean {
+  using Like = SqEuclidean;
   enum { kGradientReadsSums = 1 };
   template <class V> static V finish(Sums<V> s, Slice<V> slice) { return sqrt(s.a) * slice.units.x; }
   template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V> slice) {
@@ -158,6 +159,7 @@ struct CosineSimilarity : Metric {
 };
 
 struct CosineDistance : CosineSimilarity {
+  using Like = CosineSimilarity;
   enum { kLargerIsBetter = 0 };
   template <class V> static V finish(Sums<V> s, Slice<V> slice) {
     return 1 - CosineSimilarity::finish(s, slice);
@@ -219,7 +221,7 @@ template <class V> Sums<V> ones_for_zeros(Sums<V> s) {
 
 // The pass that finds what to divide a slice by.
 template <class M> struct Largest : Metric {
-  enum { kSums = 2 };
+  enum { kSums = 2, kY = M::kY };
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     const Pair<V> magnitudes = M::magnitudes(x, y);
     return merge(s, Sums<V>{magnitudes.x, magnitudes.y, s.c});

@@ -1,5 +1,6 @@
-// Powers of numbers that are not negative. exp2(p log2 x) alone loses as many digits as p log2 x has before
-// its point, so the whole part of that product is kept apart.
+// Quick powers of numbers that are not negative, for the metrics: their error grows with p, unlike that of
+// the op `pow`. exp2(p log2 x) alone loses as many digits as p log2 x has before its point, so the whole part
+// of that product is kept apart. Needs exponential.h.
 #pragma once
 
 namespace tops {
@@ -12,9 +13,8 @@ template <class V> struct Logarithm {
 };
 
 template <class V> Logarithm<V> split_log2(V x) {
-  const V m = mantissa(x);
-  const auto high = m > 1.41421356f;
-  return {exponent(x) + select(high, V(1), V(0)), log2(select(high, m * 0.5f, m))};
+  const NearOne<V> parts = near_one(x);
+  return {parts.power, small_log1p(parts.excess) * log2_e<V>()};
 }
 
 // p cut short enough that its product with an exponent is exact.
@@ -25,7 +25,7 @@ template <class V> V leading_bits(V p) {
 
 template <class V> V exp2_of_sum(V exact, V small) {
   const V whole = rint(exact + small);
-  return scale2(exp2((exact - whole) + small), whole);
+  return plain(NearOne<V>{small_expm1(((exact - whole) + small) * ln_2<V>()), whole});
 }
 
 // x^p. For x of 0, infinity or NaN it returns x, which is right for p > 0.

@@ -1,4 +1,4 @@
-// Rotary embedding: a pair (a, b) turned through an angle. Needs metrics.h.
+// Rotary embedding: a pair (a, b) turned through an angle.
 #pragma once
 
 namespace tops {
@@ -21,14 +21,6 @@ struct Turn {
   // In one unit: pi / 2^63.
   template <class T> static T radians() {
     return T(int64_t(7244019458077122842)) / T(uint64_t(1) << 62) / T(uint64_t(1) << 62);
-  }
-
-  // The cosine and sine of the whole angle, from those of its rest.
-  template <class V> static Pair<V> add_quarters(Pair<V> rest, V quarters) {
-    const auto odd = quarters == 1 || quarters == 3;
-    const V cos = select(odd, -rest.y, rest.x);
-    const V sin = select(odd, rest.x, rest.y);
-    return {select(quarters >= 2, -cos, cos), select(quarters >= 2, -sin, sin)};
   }
 };
 

@@ -4,8 +4,6 @@
 namespace tops {
 namespace formula {
 
-template <class V> V sign(V x) { return select(x > 0, V(1), select(x < 0, V(-1), x + 0)); }
-
 struct Abs {
   template <class V> static V forward(V x) { return abs(x); }
   template <class V> static V backward(V g, V x) { return g * sign(x); }
@@ -25,6 +23,10 @@ struct Ceil {
 
 struct Floor {
   template <class V> static V forward(V x) { return floor(x); }
+};
+
+struct Trunc {
+  template <class V> static V forward(V x) { return trunc(x); }
 };
 
 struct Round {
@@ -85,6 +87,7 @@ struct Clip {
   OP(Negative, "negative", Typing::Number, x_only(kNegated), ulps(0), "-x.")                                   \
   OP(Ceil, "ceil", Typing::Number, x_only(kZero), ulps(0), "The least whole number that is not below x.")      \
   OP(Floor, "floor", Typing::Number, x_only(kZero), ulps(0), "The greatest whole number that is not above x.") \
+  OP(Trunc, "trunc", Typing::Number, x_only(kZero), ulps(0), "x without its fraction.") \
   OP(Round, "round", Typing::Number, x_only(kZero), ulps(0), "The whole number nearest to x.",                 \
      {choice("ties", "even away", "Where a half goes: to the even neighbour, or away from zero.")})            \
   OP(Square, "square", Typing::Number, x_only(kReadsX), ulps(0.5, 2), "x squared.")                            \

@@ -20,6 +20,18 @@ AxisSet resolve_axes(const tops_attr* list, const Dims& shape) {
   return axes;
 }
 
+int axis_of(Call call) {
+  const Dims shape = shape_of(*call.input(0));
+  if (const tops_attr* axis = call.find_attr("axis")) return resolve_axis(axis->integer, shape);
+  if (shape.rank() != 1) fail(TOPS_ERROR_SHAPE, "axis must be given for shape ", shape);
+  return 0;
+}
+
+AxisSet reduced_axes(Call call) {
+  if (call.find_attr("axis") != nullptr) return AxisSet{1} << axis_of(call);
+  return resolve_axes(call.find_attr("axes"), shape_of(*call.input(0)));
+}
+
 Dims list_of(AxisSet axes) {
   Dims list;
   for (int axis = 0; axis < kMaxRank; ++axis) {
@@ -51,6 +63,13 @@ Dims spread_strides(const Dims& strides, AxisSet axes, int rank) {
   for (int axis = 0, kept = 0; axis < rank; ++axis) {
     spread.push_back(contains(axes, axis) ? 0 : strides[keepdims ? axis : kept++]);
   }
+  return spread;
+}
+
+View spread_over(const tops_operand& reduced, AxisSet axes, const Dims& shape) {
+  View spread(reduced);
+  spread.strides = spread_strides(spread.strides, axes, shape.rank());
+  spread.shape = shape;
   return spread;
 }
 

@@ -1,11 +1,9 @@
 // Sets of axes, and the shapes that reducing over them leaves.
 #pragma once
 
-#include <tensorops/tensorops.h>
-
 #include <cstdint>
 
-#include "base/dims.h"
+#include "base/call.h"
 
 namespace tops {
 
@@ -21,6 +19,12 @@ int resolve_axis(int64_t axis, const Dims& shape);
 // The axes that a list attribute names; all of them if `list` is null. Fails on a repeated axis.
 AxisSet resolve_axes(const tops_attr* list, const Dims& shape);
 
+// The call's `axis` attribute on its first input. It may be omitted where there is only one.
+int axis_of(Call call);
+
+// The axes of its first input that a reduction takes, by its `axis` or `axes` attribute; by default, all.
+AxisSet reduced_axes(Call call);
+
 Dims list_of(AxisSet axes);
 
 // The entries of `dims` that are in `axes`.
@@ -30,5 +34,8 @@ Dims reduced_shape(const Dims& shape, AxisSet axes, bool keepdims);
 
 // The strides that spread a reduction's result back over the shape it came from: 0 along `axes`.
 Dims spread_strides(const Dims& strides, AxisSet axes, int rank);
+
+// Such a result, with or without the reduced axes, seen at that shape.
+View spread_over(const tops_operand& reduced, AxisSet axes, const Dims& shape);
 
 }  // namespace tops

@@ -11,7 +11,7 @@ void infer_cast(Call call) {
   const tops_operand& x = *call.input(0);
   const tops_operand* out = call.output();
   const bool spreads = out != nullptr && broadcasts_to(shape_of(x), shape_of(*out));
-  call.set_output(0, dtype_attr_or(call, (out != nullptr ? *out : x).dtype), shape_of(spreads ? *out : x));
+  call.set_output(0, asked_type(call, x.dtype), shape_of(spreads ? *out : x));
 }
 
 void cast_back(Call call) { sum_to(call, *call.output_grad(), *call.input_grad(0)); }
@@ -34,17 +34,14 @@ Op cast_op(const char* name, const char* doc, uint32_t flags, tops_call_fn backw
                           "The result's type. Omitted: that of the output given, else x's."),
                 flag("saturate",
                      "Whether a value out of range becomes the nearest finite one. If not, integers wrap and "
-                     "floats "
-                     "become infinite.")},
-      .flags = flags,
+                     "floats become infinite, or NaN in float8_e4m3fn.")},
+      .flags = flags | TOPS_OP_TAKES_STORAGE_TYPES,
       .bounds = {0.5, 0.5},
       .accuracy = kAtBroadcastTerms,
       .infer = entry<infer_cast>,
       .backward = backward,
   };
 }
-
-void infer_like(Call call) { call.set_output(0, call.input(0)->dtype, shape_of(*call.input(0))); }
 
 void fill_ones(Call call) { fill(call, *call.output(), 1); }
 

@@ -1,5 +1,8 @@
 #include "ops/common.h"
 
+#include <vector>
+
+#include "layout/axes.h"
 #include "layout/broadcast.h"
 #include "ops/ops.h"
 
@@ -18,6 +21,53 @@ void broadcast_or_fail(Dims& shape, const char* before, const tops_operand& x, c
 tops_dtype dtype_attr_or(Call call, tops_dtype otherwise) {
   const tops_attr* dtype = call.find_attr("dtype");
   return dtype != nullptr ? static_cast<tops_dtype>(dtype->integer) : otherwise;
+}
+
+tops_dtype accumulated_type(Call call) {
+  const tops_dtype x = call.input(0)->dtype;
+  const tops_dtype dtype = dtype_attr_or(call, is_float(x) ? x : is_unsigned(x) ? TOPS_UINT64 : TOPS_INT64);
+  if (dtype == TOPS_BOOL) fail(TOPS_ERROR_TYPE, "dtype is bool, but the result is a number");
+  return dtype;
+}
+
+tops_dtype float_type(Call call) {
+  const tops_dtype x = call.input(0)->dtype;
+  const tops_dtype dtype = dtype_attr_or(call, is_float(x) ? x : TOPS_FLOAT32);
+  if (!is_float(dtype)) fail(TOPS_ERROR_TYPE, "dtype must be a float type, but is ", dtype_name(dtype));
+  return dtype;
+}
+
+tops_dtype asked_type(Call call, tops_dtype otherwise) {
+  return dtype_attr_or(call, call.output() != nullptr ? call.output()->dtype : otherwise);
+}
+
+Dims asked_shape(Call call) {
+  const tops_attr* list = call.find_attr("shape");
+  if (list == nullptr && call.output() == nullptr)
+    fail(TOPS_ERROR_ARGUMENT, "it needs a shape, or an output to fill");
+  const Dims shape = list != nullptr ? Dims(list->list, list->count) : shape_of(*call.output());
+  element_count(shape);
+  return shape;
+}
+
+void set_reduced_output(Call call, tops_dtype dtype) {
+  call.set_output(0, dtype,
+                  reduced_shape(shape_of(*call.input(0)), reduced_axes(call), call.flag("keepdims")));
+}
+
+void infer_like(Call call) { call.set_output(0, call.input(0)->dtype, shape_of(*call.input(0))); }
+
+void cast_first(Call call) {
+  const tops_operand& x = *call.input(0);
+  const tops_operand* out = call.output();
+  if (!is_float(x.dtype) || is_float(out->dtype)) fail(TOPS_ERROR_UNSUPPORTED, "it needs a kernel");
+  const tops_operand* cast = call.temporary(out->dtype, shape_of(x));
+  call.run("cast", {&x}, cast);
+  std::vector<tops_attr> attrs;
+  for (const tops_attr* attr : std::span(call->attrs, call->op->attr_count)) {
+    if (attr->type != TOPS_ATTR_NONE) attrs.push_back(*attr);
+  }
+  call.run(call->op->name, std::span(&cast, 1), std::span(&out, 1), attrs);
 }
 
 void fill(Call call, const tops_operand& to, double value) {
@@ -42,8 +92,7 @@ void sum_to(Call call, const tops_operand& from, const tops_operand& to) {
   }
   if (axes.rank() == 0) return call.run("cast", {&from}, target.operand());
   call.run("sum", {&from}, target.operand(),
-           {list_attr("axes", axes), integer_attr("keepdims", TOPS_ATTR_BOOL, 1),
-            integer_attr("dtype", TOPS_ATTR_DTYPE, to.dtype)});
+           {list_attr("axes", axes), flag_attr("keepdims"), dtype_attr(to.dtype)});
 }
 
 }  // namespace tops::ops

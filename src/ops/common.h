@@ -15,6 +15,25 @@ void broadcast_or_fail(Dims& shape, const char* before, const tops_operand& x, c
 // The type that a `dtype` attribute names, or `otherwise`.
 tops_dtype dtype_attr_or(Call call, tops_dtype otherwise);
 
+// The same for an op that adds or multiplies: by default x's type if that is a float, else a 64-bit integer.
+tops_dtype accumulated_type(Call call);
+
+// And for one that gives a float: by default x's type if that is one, else float32.
+tops_dtype float_type(Call call);
+
+// For an op with no input to go by: the `dtype` and `shape` attributes, else those of the output given.
+tops_dtype asked_type(Call call, tops_dtype otherwise);
+Dims asked_shape(Call call);
+
+// Sets the output of a reduction of the first input.
+void set_reduced_output(Call call, tops_dtype dtype);
+
+// The inference of an op whose output has the type and shape of its first input.
+void infer_like(Call call);
+
+// Backends add and multiply in the result's kind of number, so floats that give integers are cast first.
+void cast_first(Call call);
+
 void fill(Call call, const tops_operand& to, double value);
 
 // The backward of a step function.
@@ -24,6 +43,17 @@ inline constexpr AttrSpec kAllAxes =
     open_attr("axes", TOPS_ATTR_INTS, "The axes to reduce. Omitted: all. An empty list: none.");
 inline constexpr AttrSpec kKeepdims =
     flag("keepdims", "Whether the reduced axes stay, with one element each.");
+
+inline constexpr AttrSpec kOnlyAxis =
+    open_attr("axis", TOPS_ATTR_INT, "It may be omitted if x has only one.");
+inline constexpr AttrSpec kLastAxis = integer("axis", -1, "The axis to work along.");
+inline constexpr AttrSpec kAccumulatedType =
+    open_attr("dtype", TOPS_ATTR_DTYPE,
+              "The result's type. Omitted: x's if that is a float, uint64 if unsigned, else int64.");
+inline constexpr AttrSpec kFloatType = open_attr(
+    "dtype", TOPS_ATTR_DTYPE, "The result's float type. Omitted: x's if that is one, else float32.");
+inline constexpr AttrSpec kShape =
+    open_attr("shape", TOPS_ATTR_INTS, "The result's. Omitted: that of the output given.");
 
 // What the bound of an op that adds terms is taken at.
 inline constexpr const char* kAtTerms = "At the sum of the magnitudes of the terms.";

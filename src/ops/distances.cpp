@@ -89,8 +89,7 @@ void count_by_comparing(Call call) {
   call.run("logical_not", {same}, same);
   const tops_operand* counts = call.temporary(TOPS_FLOAT64, shape_of(*call.output()));
   call.run("sum", {same}, counts,
-           {list_attr("axes", list_of(axes)), call.attr("keepdims"),
-            integer_attr("dtype", TOPS_ATTR_DTYPE, TOPS_FLOAT64)});
+           {list_attr("axes", list_of(axes)), call.attr("keepdims"), dtype_attr(TOPS_FLOAT64)});
   if (metric == MetricId::Hamming) {
     const auto length = static_cast<double>(std::max<int64_t>(element_count(pick(shape, axes)), 1));
     const tops_operand divisor = scalar_operand(length);

@@ -6,6 +6,8 @@
 #include "ops/ops.h"
 #include "ops/scalars.h"
 #include "ops/schema.h"
+// These need the primitives that ops/formulas.h brings.
+#include "formula/all.h"
 
 namespace tops::ops {
 namespace {
@@ -22,41 +24,21 @@ Dims broadcast_inputs(Call call, const ElementwiseSpec& spec) {
   return shape;
 }
 
-// The promoted type of the first `count` inputs. Scalars count only if there is no tensor, or by their kind.
-tops_dtype promote_inputs(Call call, const ElementwiseSpec& spec, int count) {
-  const std::span inputs(call->inputs, count);
-  const bool all_scalars = std::ranges::all_of(inputs, [](auto* x) { return x == nullptr || is_scalar(*x); });
-  const auto leads = [&](const tops_operand* x) { return x != nullptr && (all_scalars || !is_scalar(*x)); };
-  const bool any_float = std::ranges::any_of(inputs, [&](auto* x) { return leads(x) && is_float(x->dtype); });
-  tops_dtype dtype = TOPS_BOOL;
-  for (int slot = 0; slot < count; ++slot) {
-    if (!leads(inputs[slot]) || is_float(inputs[slot]->dtype) != any_float) continue;
-    const tops_dtype promoted = promote(dtype, inputs[slot]->dtype);
-    if (promoted == TOPS_DTYPE_NONE) {
-      fail(TOPS_ERROR_TYPE, spec.inputs[slot].name, " is ", dtype_name(inputs[slot]->dtype), " beside ",
-           dtype_name(dtype), ", and no integer type holds both; cast one of them");
-    }
-    dtype = promoted;
-  }
-  for (const tops_operand* x : inputs) {
-    if (x != nullptr && !leads(x)) dtype = promote_scalar(*x, dtype);
-  }
-  return dtype;
+tops_dtype promote_inputs(Call call, const ElementwiseSpec& spec, int first, int end) {
+  return promote_operands({call->inputs + first, call->inputs + end},
+                          [&](int n) { return std::string(spec.inputs[first + n].name); });
 }
 
-void type_scalars(Call call, const ElementwiseSpec& spec, int count, tops_dtype dtype) {
-  for (int slot = 0; slot < count; ++slot) {
+void type_scalars(Call call, const ElementwiseSpec& spec, int first, int end, tops_dtype dtype) {
+  for (int slot = first; slot < end; ++slot) {
     const tops_operand* x = call.input(slot);
     if (x == nullptr || !is_scalar(*x)) continue;
-    const Range range = is_float(dtype) ? Range::Inside : place_in(*x, dtype);
     // A bound that lies beyond the type's own binds nothing, and neither does the limit that it saturates to.
     const Absent bound = spec.inputs[slot].absent;
-    if ((range == Range::Below && bound != Absent::Lowest) ||
-        (range == Range::Above && bound != Absent::Highest)) {
-      fail(TOPS_ERROR_ARGUMENT, spec.inputs[slot].name, " is the scalar ", integer_text(*x),
-           ", which does not fit ", dtype_name(dtype));
-    }
-    call.set_scalar_type(slot, dtype);
+    const Range harmless = bound == Absent::Lowest    ? Range::Below
+                           : bound == Absent::Highest ? Range::Above
+                                                      : Range::Inside;
+    type_scalar(call, slot, spec.inputs[slot].name, dtype, harmless);
   }
 }
 
@@ -69,22 +51,35 @@ void type_compared_scalar(Call call, int a, int b) {
 }
 
 tops_dtype infer_arithmetic(Call call, const ElementwiseSpec& spec) {
-  const tops_dtype promoted = promote_inputs(call, spec, call->input_count);
-  if (promoted == TOPS_BOOL)
+  const tops_dtype promoted = promote_inputs(call, spec, 0, call->input_count);
+  if (promoted == TOPS_BOOL && spec.for_bools == nullptr)
     fail(TOPS_ERROR_TYPE, spec.inputs[0].name, " is bool, but this takes numbers; cast it");
-  const bool floats_integers = spec.typing == Typing::Float && !is_float(promoted);
-  type_scalars(call, spec, call->input_count, floats_integers ? holding_float(promoted, promoted) : promoted);
-  return floats_integers ? TOPS_FLOAT32 : promoted;
+  if (spec.typing == Typing::Bits && is_float(promoted))
+    fail(TOPS_ERROR_TYPE, "this takes integers, but is given ", dtype_name(promoted));
+  const bool floats_integers = !is_float(promoted) && !works_in(spec.typing, TOPS_INT64);
+  const tops_dtype result = floats_integers ? TOPS_FLOAT32 : promoted;
+  const bool keeps_digits = floats_integers && spec.typing == Typing::Float;
+  type_scalars(call, spec, 0, call->input_count, keeps_digits ? holding_float(promoted, promoted) : result);
+  return result;
+}
+
+tops_dtype infer_selection(Call call, const ElementwiseSpec& spec) {
+  const tops_dtype condition = call.input(0)->dtype;
+  if (condition != TOPS_BOOL) fail(TOPS_ERROR_TYPE, "condition must be bool, but is ", dtype_name(condition));
+  const tops_dtype dtype = promote_inputs(call, spec, 1, 3);
+  type_scalars(call, spec, 1, 3, dtype);
+  return dtype;
 }
 
 tops_dtype infer_type(Call call, const ElementwiseSpec& spec) {
-  if (spec.typing == Typing::Number || spec.typing == Typing::Float) return infer_arithmetic(call, spec);
+  if (spec.typing == Typing::Select) return infer_selection(call, spec);
   if (spec.typing == Typing::Replace) {
-    const tops_dtype dtype = promote_inputs(call, spec, 2);
-    type_scalars(call, spec, 2, dtype);
+    const tops_dtype dtype = promote_inputs(call, spec, 0, 2);
+    type_scalars(call, spec, 0, 2, dtype);
     if (!is_scalar(*call.input(0))) type_compared_scalar(call, 0, 2);
     return dtype;
   }
+  if (!spec.gives_bool()) return infer_arithmetic(call, spec);
   type_compared_scalar(call, 0, 1);
   return TOPS_BOOL;
 }
@@ -136,9 +131,17 @@ Slot input_slot(const ElementwiseSpec& spec, int index) {
   return slot.gradient(needs);
 }
 
+std::string accuracy_of(const ElementwiseSpec& spec) {
+  std::string text = spec.bounds.note != nullptr ? spec.bounds.note : "";
+  const auto add = [&](const char* sentence) { text += concat(text.empty() ? "" : " ", sentence); };
+  if (spec.inputs[0].gradient == kReadsOutput && spec.bounds.backward != 0)
+    add("The gradient is that at the output given, which has been rounded.");
+  if (spec.is_differentiable() && spec.input_count() > 1) add(kAtBroadcastTerms);
+  return text;
+}
+
 void add(Catalogue& catalogue, const char* family, const ElementwiseSpec& spec) {
-  const bool differentiable = spec.inputs[0].gradient != kNone;
-  const bool broadcasts = differentiable && spec.input_count() > 1;
+  const bool differentiable = spec.is_differentiable();
   Op op{
       .name = spec.name,
       .doc = spec.doc,
@@ -146,7 +149,7 @@ void add(Catalogue& catalogue, const char* family, const ElementwiseSpec& spec) 
       .outputs = {(differentiable ? output() : Slot("out")).in_place(bit(spec.input_count()) - 1)},
       .attrs = {spec.attrs.begin(), spec.attrs.begin() + spec.attr_count()},
       .bounds = spec.bounds,
-      .accuracy = broadcasts ? kAtBroadcastTerms : "",
+      .accuracy = accuracy_of(spec),
       .infer = entry<infer>,
       .backward = differentiable && !spec.has_backward_formulas() ? entry<plain_gradients> : nullptr,
       .data = &spec,
@@ -155,18 +158,19 @@ void add(Catalogue& catalogue, const char* family, const ElementwiseSpec& spec) 
   catalogue.add(family, std::move(op));
 }
 
-#define TOPS_SPEC(Formula, ...) ElementwiseSpec{__VA_ARGS__},
-constexpr std::array kTransforms = {TOPS_TRANSFORM_OPS(TOPS_SPEC)};
-constexpr std::array kArithmetic = {TOPS_ARITHMETIC_OPS(TOPS_SPEC)};
-constexpr std::array kComparisons = {TOPS_COMPARE_OPS(TOPS_SPEC)};
-#undef TOPS_SPEC
-
 }  // namespace
 
 void add_elementwise(Catalogue& catalogue) {
-  for (const ElementwiseSpec& spec : kTransforms) add(catalogue, "transform", spec);
-  for (const ElementwiseSpec& spec : kArithmetic) add(catalogue, "arithmetic", spec);
-  for (const ElementwiseSpec& spec : kComparisons) add(catalogue, "compare", spec);
+#define TOPS_SPEC(Formula, ...) ElementwiseSpec{__VA_ARGS__},
+#define TOPS_ADD(family, ...)                                                \
+  {                                                                          \
+    static constexpr std::array kSpecs = {__VA_ARGS__};                      \
+    for (const ElementwiseSpec& spec : kSpecs) add(catalogue, family, spec); \
+  }
+  TOPS_LIGHT_FAMILIES(TOPS_ADD, TOPS_SPEC)
+  TOPS_COSTLY_FAMILIES(TOPS_ADD, TOPS_SPEC)
+#undef TOPS_ADD
+#undef TOPS_SPEC
 }
 
 }  // namespace tops::ops

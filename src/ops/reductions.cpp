@@ -1,63 +1,122 @@
-#include "layout/axes.h"
+// The reductions that add, multiply, compare or count.
 #include "ops/common.h"
 #include "ops/schema.h"
+#include "ops/steps.h"
 
 namespace tops::ops {
 namespace {
 
-AxisSet axes_of(Call call, const tops_operand& x) {
-  return resolve_axes(call.find_attr("axes"), shape_of(x));
+void infer_accumulation(Call call) { set_reduced_output(call, accumulated_type(call)); }
+
+void spread_gradient(Call call) { call.run("cast", {kept_gradient(call).operand()}, call.input_grad(0)); }
+
+void require_elements(Call call) {
+  const Dims shape = shape_of(*call.input(0));
+  if (element_count(pick(shape, reduced_axes(call))) != 0) return;
+  fail(TOPS_ERROR_SHAPE, "x has shape ", shape, ", so the axes ", list_of(reduced_axes(call)),
+       " have no element to choose");
 }
 
-void infer_sum(Call call) {
-  const tops_operand& x = *call.input(0);
-  const tops_dtype widest = is_unsigned(x.dtype) ? TOPS_UINT64 : TOPS_INT64;
-  const tops_dtype dtype = dtype_attr_or(call, is_float(x.dtype) ? x.dtype : widest);
-  if (dtype == TOPS_BOOL) fail(TOPS_ERROR_TYPE, "dtype is bool, but a sum is a number");
-  call.set_output(0, dtype, reduced_shape(shape_of(x), axes_of(call, x), call.flag("keepdims")));
+void infer_extreme(Call call) {
+  require_elements(call);
+  set_reduced_output(call, call.input(0)->dtype);
 }
 
-// Backends add in the result's kind of number, so floats that are to be added as integers are cast first.
-void cast_then_sum(Call call) {
-  const tops_operand& x = *call.input(0);
-  const tops_operand& out = *call.output();
-  if (!is_float(x.dtype) || is_float(out.dtype)) fail(TOPS_ERROR_UNSUPPORTED, "it needs a kernel");
-  const tops_operand* cast = call.temporary(out.dtype, shape_of(x));
-  call.run("cast", {&x}, cast);
-  call.run("sum", {cast}, &out,
-           {list_attr("axes", list_of(axes_of(call, x))), call.attr("keepdims"), call.attr("dtype")});
+void extreme_backward(Call call) {
+  View gradient = kept_gradient(call);
+  View extreme = spread_over(*call.output(), reduced_axes(call), gradient.shape);
+  share_among_ties(call, call.input(0), extreme.operand(), gradient.operand(), reduced_axes(call),
+                   *call.input_grad(0));
 }
 
-void spread_gradient(Call call) {
-  const tops_operand& gradient = *call.input_grad(0);
-  View spread(*call.output_grad());
-  spread.strides = spread_strides(spread.strides, axes_of(call, gradient), gradient.rank);
-  spread.shape = shape_of(gradient);
-  call.run("cast", {spread.operand()}, &gradient);
+void infer_place(Call call) {
+  require_elements(call);
+  set_reduced_output(call, TOPS_INT64);
+}
+
+template <tops_dtype Result> void infer_as(Call call) { set_reduced_output(call, Result); }
+
+void reduce_truths(Call call, const char* op) {
+  const Value x = call.input(0);
+  const Dims axes = list_of(reduced_axes(call));
+  call.run(op, {x->dtype == TOPS_BOOL ? x : Steps(call).apply(TOPS_BOOL, "cast", {x})}, call.output(),
+           {list_attr("axes", axes), call.attr("keepdims")});
+}
+
+template <bool All> void any_or_all(Call call) {
+  if (element_count(shape_of(*call.input(0))) == 0) return fill(call, *call.output(), All ? 1 : 0);
+  reduce_truths(call, All ? "min" : "max");
+}
+
+void count_nonzero(Call call) { reduce_truths(call, "sum"); }
+
+Op extreme(const char* name, const char* doc) {
+  return {.name = name,
+          .doc = doc,
+          .inputs = {Slot("x").gradient({.inputs = bit(0), .outputs = bit(0)})},
+          .outputs = {output()},
+          .attrs = {kAllAxes, kKeepdims},
+          .bounds = {0, 0.5},
+          .infer = entry<infer_extreme>,
+          .backward = entry<extreme_backward>};
+}
+
+Op place(const char* name, const char* doc) {
+  return {.name = name,
+          .doc = doc,
+          .inputs = {Slot("x")},
+          .outputs = {Slot("out", "int64.")},
+          .attrs = {open_attr("axis", TOPS_ATTR_INT, "Omitted: all of x, in row-major order."), kKeepdims},
+          .infer = entry<infer_place>};
+}
+
+Op of_truths(const char* name, const char* doc, tops_call_fn infer, tops_call_fn forward) {
+  return {.name = name,
+          .doc = doc,
+          .inputs = {Slot("x")},
+          .outputs = {Slot("out")},
+          .attrs = {kAllAxes, kKeepdims},
+          .infer = infer,
+          .forward = forward};
 }
 
 }  // namespace
 
 void add_reductions(Catalogue& catalogue) {
-  catalogue.add(
-      "reduction",
-      {
-          .name = "sum",
-          .doc = "The sum over axes. Floats are added pairwise in float32 or wider and rounded once; "
-                 "integers wrap.",
-          .inputs = {Slot("x").gradient({.input_shapes = bit(0)})},
-          .outputs = {output()},
-          .attrs =
-              {kAllAxes, kKeepdims,
-               open_attr(
-                   "dtype", TOPS_ATTR_DTYPE,
-                   "The result's type. Omitted: x's if that is a float, uint64 if unsigned, else int64.")},
-          .bounds = {32, 0.5},
-          .accuracy = kAtTerms,
-          .infer = entry<infer_sum>,
-          .forward = entry<cast_then_sum>,
-          .backward = entry<spread_gradient>,
-      });
+  const auto add = [&](Op op) { catalogue.add("reduction", std::move(op)); };
+  add({.name = "sum",
+       .doc = "The sum over axes. Floats are added pairwise in float32 or wider and rounded once; integers "
+              "wrap.",
+       .inputs = {Slot("x").gradient({.input_shapes = bit(0)})},
+       .outputs = {output()},
+       .attrs = {kAllAxes, kKeepdims, kAccumulatedType},
+       .bounds = {32, 0.5},
+       .accuracy = kAtTerms,
+       .infer = entry<infer_accumulation>,
+       .forward = entry<cast_first>,
+       .backward = entry<spread_gradient>});
+  add({.name = "prod",
+       .doc = "The product over axes. Floats overflow or underflow only if the result does; integers wrap.",
+       .inputs = {Slot("x").gradient({.inputs = bit(0)})},
+       .outputs = {output()},
+       .attrs = {kAllAxes, kKeepdims, kAccumulatedType},
+       .bounds = {2, 4},
+       .accuracy = "At the result times the number of factors. The gradient of an infinity or a NaN is NaN.",
+       .infer = entry<infer_accumulation>,
+       .forward = entry<cast_first>});
+  add(extreme("max",
+              "The greatest element over axes, which must have one. NaN propagates, and -0 is below +0."));
+  add(extreme("min", "The least element over axes, likewise."));
+  add(place("argmax",
+            "The index of the first greatest element, or of the first NaN. There must be an element."));
+  add(place("argmin",
+            "The index of the first least element, or of the first NaN. There must be an element."));
+  add(of_truths("any", "Whether some element over axes is nonzero.", entry<infer_as<TOPS_BOOL>>,
+                entry<any_or_all<false>>));
+  add(of_truths("all", "Whether every element over axes is nonzero.", entry<infer_as<TOPS_BOOL>>,
+                entry<any_or_all<true>>));
+  add(of_truths("count_nonzero", "How many elements over axes are nonzero, as int64.",
+                entry<infer_as<TOPS_INT64>>, entry<count_nonzero>));
 }
 
 }  // namespace tops::ops

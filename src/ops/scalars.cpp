@@ -22,6 +22,18 @@ template <class To> To value_as(const tops_operand& scalar) {
   return result;
 }
 
+std::string integer_text(const tops_operand& scalar) {
+  return is_signed(scalar.dtype) ? concat(value_as<int64_t>(scalar)) : concat(value_as<uint64_t>(scalar));
+}
+
+// The type of arithmetic between a scalar and tensors of `dtype`: theirs, unless the scalar is of a higher
+// kind.
+tops_dtype promote_scalar(const tops_operand& scalar, tops_dtype dtype) {
+  if (is_float(scalar.dtype) && !is_float(dtype)) return TOPS_FLOAT32;
+  if (is_integer(scalar.dtype) && dtype == TOPS_BOOL) return TOPS_INT64;
+  return dtype;
+}
+
 }  // namespace
 
 uint64_t convert_scalar(const tops_operand& scalar, tops_dtype dtype) {
@@ -40,14 +52,39 @@ Range place_in(const tops_operand& scalar, tops_dtype dtype) {
   return value_as<uint64_t>(scalar) > highest ? Range::Above : Range::Inside;
 }
 
-std::string integer_text(const tops_operand& scalar) {
-  return is_signed(scalar.dtype) ? concat(value_as<int64_t>(scalar)) : concat(value_as<uint64_t>(scalar));
+tops_dtype promote_operands(std::span<const tops_operand* const> operands,
+                            const std::function<std::string(int)>& name_of) {
+  const bool all_scalars =
+      std::ranges::all_of(operands, [](auto* x) { return x == nullptr || is_scalar(*x); });
+  const auto leads = [&](const tops_operand* x) { return x != nullptr && (all_scalars || !is_scalar(*x)); };
+  const bool any_float =
+      std::ranges::any_of(operands, [&](auto* x) { return leads(x) && is_float(x->dtype); });
+  tops_dtype dtype = TOPS_BOOL;
+  for (int n = 0; n < std::ssize(operands); ++n) {
+    if (!leads(operands[n]) || is_float(operands[n]->dtype) != any_float) continue;
+    const tops_dtype promoted = promote(dtype, operands[n]->dtype);
+    if (promoted == TOPS_DTYPE_NONE) {
+      fail(TOPS_ERROR_TYPE, name_of(n), " is ", dtype_name(operands[n]->dtype), " beside ", dtype_name(dtype),
+           ", and no integer type holds both; cast one of them");
+    }
+    dtype = promoted;
+  }
+  for (const tops_operand* x : operands) {
+    if (x != nullptr && !leads(x)) dtype = promote_scalar(*x, dtype);
+  }
+  return dtype;
 }
 
-tops_dtype promote_scalar(const tops_operand& scalar, tops_dtype dtype) {
-  if (is_float(scalar.dtype) && !is_float(dtype)) return TOPS_FLOAT32;
-  if (is_integer(scalar.dtype) && dtype == TOPS_BOOL) return TOPS_INT64;
-  return dtype;
+void type_scalar(Call call, int slot, const char* name, tops_dtype dtype, Range harmless) {
+  const tops_operand& x = *call.input(slot);
+  if (is_float(x.dtype) && !is_float(dtype))
+    fail(TOPS_ERROR_TYPE, name, " is a float, but must be ", dtype_name(dtype));
+  const Range range = is_float(dtype) ? Range::Inside : place_in(x, dtype);
+  if (range != Range::Inside && range != harmless) {
+    fail(TOPS_ERROR_ARGUMENT, name, " is the scalar ", integer_text(x), ", which does not fit ",
+         dtype_name(dtype));
+  }
+  call.set_scalar_type(slot, dtype);
 }
 
 tops_dtype compared_as(const tops_operand& scalar, tops_dtype dtype) {

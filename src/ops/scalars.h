@@ -1,6 +1,8 @@
 // The values of scalar operands, and the types that they take beside tensors.
 #pragma once
 
+#include <functional>
+
 #include "base/call.h"
 
 namespace tops::ops {
@@ -9,12 +11,14 @@ namespace tops::ops {
 enum class Range { Below, Inside, Above };
 Range place_in(const tops_operand& scalar, tops_dtype dtype);
 
-// The value of an integer or bool scalar, for a message.
-std::string integer_text(const tops_operand& scalar);
+// The type of arithmetic between some operands; null ones are passed over. Scalars count only if there is no
+// tensor, or by their kind.
+tops_dtype promote_operands(std::span<const tops_operand* const> operands,
+                            const std::function<std::string(int)>& name_of);
 
-// The type of arithmetic between a scalar and tensors of `dtype`: theirs, unless the scalar is of a higher
-// kind.
-tops_dtype promote_scalar(const tops_operand& scalar, tops_dtype dtype);
+// Has a scalar input converted to `dtype`. Fails if that is an integer type which does not hold it, unless it
+// lies on the `harmless` side.
+void type_scalar(Call call, int slot, const char* name, tops_dtype dtype, Range harmless = Range::Inside);
 
 // The type in which a scalar is compared with a tensor of `dtype`: rounded beside a float, else its true
 // value.

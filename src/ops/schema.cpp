@@ -78,7 +78,7 @@ void Catalogue::add(const char* family, Op declared) {
                 op.input_masks.data(),
                 op.bounds.forward,
                 op.bounds.backward,
-                op.accuracy};
+                op.accuracy.c_str()};
 }
 
 std::vector<tops_op_def> Catalogue::definitions() const {
@@ -96,7 +96,9 @@ std::vector<tops_op_def> builtin_ops() {
   // Never destroyed: other threads may still be calling while the process exits.
   static const Catalogue* const catalogue = [] {
     auto made = std::make_unique<Catalogue>();
-    for (const auto add : {add_casts, add_elementwise, add_reductions, add_distances, add_rotary}) add(*made);
+    for (const auto add : {add_casts, add_elementwise, add_reductions, add_statistics, add_scans, add_sorting,
+                           add_indexing, add_building, add_pad, add_random, add_distances, add_rotary})
+      add(*made);
     return made.release();
   }();
   return catalogue->definitions();

@@ -26,6 +26,7 @@ class Slot {
   Slot(const char* name, const char* doc = "") : info_{sizeof(tops_slot_info), 0, name, doc, 0, 0, 0, 0, 0} {}
 
   Slot optional() const { return flagged(TOPS_SLOT_OPTIONAL); }
+  Slot variadic() const { return flagged(TOPS_SLOT_VARIADIC); }
   // For an output.
   Slot differentiable() const { return flagged(TOPS_SLOT_DIFFERENTIABLE); }
   // For an input.
@@ -51,7 +52,7 @@ struct Op {
   std::vector<uint64_t> input_masks = {};
   uint32_t flags = 0;  // TOPS_OP_DIFFERENTIABLE follows from the slots
   ErrorBounds bounds = {};
-  const char* accuracy = "";
+  std::string accuracy = {};
   tops_call_fn infer = nullptr;
   tops_call_fn forward = nullptr;
   tops_call_fn backward = nullptr;
@@ -87,6 +88,13 @@ class Catalogue {
 void add_casts(Catalogue& catalogue);
 void add_elementwise(Catalogue& catalogue);
 void add_reductions(Catalogue& catalogue);
+void add_statistics(Catalogue& catalogue);
+void add_scans(Catalogue& catalogue);
+void add_sorting(Catalogue& catalogue);
+void add_indexing(Catalogue& catalogue);
+void add_building(Catalogue& catalogue);
+void add_pad(Catalogue& catalogue);
+void add_random(Catalogue& catalogue);
 void add_distances(Catalogue& catalogue);
 void add_rotary(Catalogue& catalogue);
 

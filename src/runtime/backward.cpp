@@ -95,7 +95,7 @@ class Backward {
       if (output_grads_[i] != nullptr) check_float({output_grad_role_, i});
     }
     for (const Role* role : {&output_grad_role_, &input_role_, &output_role_, &target_role_}) {
-      check_types(*role);
+      check_types(op_, *role);
       check_devices(frame_, *role);
     }
     check_writable(target_role_);

@@ -19,7 +19,10 @@ bool same_memory_space(const Operand& a, const Operand& b) {
   fail(TOPS_ERROR_SLOTS, "the inputs given are ", op.inputs.names(present), " but must be ", legal);
 }
 
-void check_enabled(const Entry& entry, tops_dtype dtype) {
+void check_enabled(const tops_op& op, const Entry& entry, tops_dtype dtype) {
+  if (is_storage(dtype) && !op.has(TOPS_OP_TAKES_STORAGE_TYPES)) {
+    fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), ", which only cast and copy take");
+  }
   if (!is_enabled(dtype)) {
     fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype),
          ", which this build leaves out (TENSOROPS_DTYPES)");
@@ -47,10 +50,10 @@ void check_input_slots(const tops_op& op, const Role& inputs) {
   if (!legal.empty() && std::ranges::find(legal, present) == legal.end()) refuse_mask(op, present);
 }
 
-void check_types(const Role& role) {
+void check_types(const tops_op& op, const Role& role) {
   for (int i = 0; i < role.operands.size(); ++i) {
     const tops_operand* x = role.operands[i];
-    if (x != nullptr && !is_scalar(*x)) check_enabled({role, i}, x->dtype);
+    if (x != nullptr && !is_scalar(*x)) check_enabled(op, {role, i}, x->dtype);
   }
 }
 
@@ -65,7 +68,8 @@ void check_devices(const Frame& frame, const Role& role) {
 
 void check_inferred_types(const Frame& frame) {
   const Role outputs{"output", frame.def.outputs, frame.out};
-  for (int i = 0; i < frame.output_count; ++i) check_enabled({outputs, i}, frame.output_plans[i].dtype);
+  for (int i = 0; i < frame.output_count; ++i)
+    check_enabled(frame.def, {outputs, i}, frame.output_plans[i].dtype);
 }
 
 void check_writable(const Role& written) {

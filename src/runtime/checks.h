@@ -41,7 +41,7 @@ template <class T> void fill(Operands& operands, Given<T> given) {
 void check_input_slots(const tops_op& op, const Role& inputs);
 
 // Every tensor given has a type of this build.
-void check_types(const Role& role);
+void check_types(const tops_op& op, const Role& role);
 void check_inferred_types(const Frame& frame);
 
 // Every dense tensor given is on the stream's device, unless the op crosses devices.

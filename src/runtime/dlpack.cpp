@@ -10,11 +10,13 @@ namespace tops {
 namespace {
 
 DLDataType dlpack_type(tops_dtype dtype) {
-  const DLDataTypeCode code = dtype == TOPS_BOOL       ? kDLBool
-                              : dtype == TOPS_BFLOAT16 ? kDLBfloat
-                              : is_float(dtype)        ? kDLFloat
-                              : is_signed(dtype)       ? kDLInt
-                                                       : kDLUInt;
+  const DLDataTypeCode code = dtype == TOPS_BOOL            ? kDLBool
+                              : dtype == TOPS_BFLOAT16      ? kDLBfloat
+                              : dtype == TOPS_FLOAT8_E4M3FN ? kDLFloat8_e4m3fn
+                              : dtype == TOPS_FLOAT8_E5M2   ? kDLFloat8_e5m2
+                              : is_float(dtype)             ? kDLFloat
+                              : is_signed(dtype)            ? kDLInt
+                                                            : kDLUInt;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * dtype_size(dtype)), 1};
 }
 

@@ -81,7 +81,7 @@ class Forward {
     check_backend(frame_);
     check_room();
     for (const Role& role : {inputs_of(frame_), outputs_of(frame_)}) {
-      check_types(role);
+      check_types(frame_.def, role);
       check_devices(frame_, role);
     }
     check_and_infer(frame_);
@@ -205,7 +205,7 @@ void infer(const tops_command& command, GivenTensors inputs, GivenResults output
   fill(frame.in, inputs);
   std::ranges::fill(frame.out, nullptr);
   check_input_slots(op, inputs_of(frame));
-  check_types(inputs_of(frame));
+  check_types(op, inputs_of(frame));
   frame.infer();
   check_inferred_types(frame);
   for (OutputPlan& plan : frame.output_plans) plan.created = shape_only_tensor(plan.dtype, plan.shape);

@@ -30,23 +30,25 @@ TOPS_CALLER(backward_third)
 
 // Mirrors base/elementwise.h, which is C++20.
 namespace Typing {
-struct Float {
-  using Other = Reals;
+template <class A, class B> struct WorksIn {
+  using First = A;
+  using Second = B;
 };
-struct Number {
-  using Other = Integers;
-};
-struct Measure {
-  using Other = Exact<Reals>;
-};
+using Float = WorksIn<Reals, Reals>;
+using Maths = Float;
+using Classify = Float;
+using Number = WorksIn<Reals, Integers>;
+using Select = Number;
+using Logical = Number;
+using Bits = WorksIn<Integers, Integers>;
+using Measure = WorksIn<Reals, Exact<Reals>>;
 using Compare = Measure;
 using Replace = Measure;
-using Logical = Number;
 }  // namespace Typing
 
 template <class F, class Types> void use_elementwise() {
-  any_forward<F, Reals>();
-  any_forward<F, typename Types::Other>();
+  any_forward<F, typename Types::First>();
+  any_forward<F, typename Types::Second>();
   any_backward<F, Reals>();
   any_backward_second<F, Reals>();
   any_backward_third<F, Reals>();
@@ -54,7 +56,7 @@ template <class F, class Types> void use_elementwise() {
 
 template <class M, class V> void use_sums(V v) {
   const Slice<V> slice{v, v, {v, v}};
-  const Sums<V> sums = M::step(Sums<V>{v, v, v}, v, v, slice);
+  const Sums<V> sums = M::step(M::template start<V>(), v, v, slice);
   M::finish(M::merge(sums, sums), slice);
 }
 
@@ -70,6 +72,11 @@ template <class M> void use_rescaling_metric(Reals v) {
   Largest<M>::units(Sums<Reals>{v, v, v});
 }
 
+template <class M> void use_statistic(Reals v) {
+  use_sums<M>(v);
+  M::slope(v, v, M::summary(Sums<Reals>{v, v, v}, Slice<Reals>{v, v, {v, v}}));
+}
+
 template <class From> void use_casts_from(From element) {
   Cast<Float64>::from(value_of(element), true);
   Cast<Boolean>::from(value_of(element), true);
@@ -77,6 +84,8 @@ template <class From> void use_casts_from(From element) {
   Cast<uint64_t>::from(value_of(element), true);
   Cast<Float16>::from(value_of(element), true);
   Cast<BFloat16>::from(value_of(element), true);
+  Cast<Float8E4M3>::from(value_of(element), true);
+  Cast<Float8E5M2>::from(value_of(element), true);
   Cast<float>::from(value_of(element), true);
 }
 
@@ -93,11 +102,22 @@ inline void use_every_formula(Reals v) {
   use_rescaling_metric<CosineSimilarity>(v);
   use_rescaling_metric<CosineDistance>(v);
   use_rescaling_metric<Jaccard>(v);
-  use_sums<Total>(v);
   use_sums<Chebyshev>(v);
   use_sums<Hamming>(v);
   use_sums<Mismatches>(v);
   use_sums<BitHamming>(Integers(0));
+
+#define TOPS_USE_STATISTIC(Formula, name) use_statistic<Formula>(v);
+  TOPS_STATISTICS(TOPS_USE_STATISTIC)
+  use_statistic<Product>(v);
+  use_sums<RunningTotal>(v);
+  use_sums<Rescaled<Mean>>(v);
+  use_sums<FirstExtreme<true>>(v);
+  use_sums<Extreme<false>>(Integers(0));
+  use_sums<IntegerProduct>(Integers(0));
+
+  philox(Words<uint32_t>{}, 0);
+  Kept::draw(Uniform::draw(v, v, v, v, v), Normal::draw(v, v, v, v, v), dropout(v, v, v), v, v);
 
   Rotation::cos_gradient(Rotation::first(v, v, v, v), Rotation::second(v, v, v, v), v,
                          Rotation::sin_gradient(v, v, v, v));
@@ -107,6 +127,8 @@ inline void use_every_formula(Reals v) {
   use_casts_from(uint64_t(1));
   use_casts_from(Float16{1});
   use_casts_from(BFloat16{1});
+  use_casts_from(Float8E4M3{1});
+  use_casts_from(Float8E5M2{1});
   use_casts_from(1.0f);
   use_casts_from(Float64(1));
 }

@@ -31,11 +31,13 @@ struct Mask {
 Mask operator&&(Mask, Mask);
 Mask operator||(Mask, Mask);
 Mask operator!(Mask);
+bool any(Mask);
 
 #define TOPS_COMMON_PRIMITIVES(V) \
   V operator+(V, V);              \
   V operator-(V, V);              \
   V operator*(V, V);              \
+  V operator/(V, V);              \
   V operator-(V);                 \
   Mask operator==(V, V);          \
   Mask operator!=(V, V);          \
@@ -57,33 +59,48 @@ Mask operator!(Mask);
 
 struct Integers {
   using Kind = Integer;
+  enum { kBits = 32 };
+  Integers() = default;
   Integers(int);
+  static Integers highest();
+  static Integers lowest();
   int lanes;
 };
 TOPS_COMMON_PRIMITIVES(Integers)
+Integers operator&(Integers, Integers);
+Integers operator|(Integers, Integers);
+Integers operator<<(Integers, Integers);
+Integers operator>>(Integers, Integers);
 Integers operator^(Integers, Integers);
 Integers popcount(Integers);
 
 struct Reals {
   using Kind = Real;
+  enum { kBits = 32 };
+  Reals() = default;
   Reals(int);
   Reals(float);
+  Reals(Float64);
+  static Reals highest();
+  static Reals lowest();
   static Reals smallest_normal();
   static Reals epsilon();
   float lanes;
 };
 TOPS_COMMON_PRIMITIVES(Reals)
-Reals operator/(Reals, Reals);
 Reals sqrt(Reals);
 Reals fma(Reals, Reals, Reals);
 Reals copysign(Reals, Reals);
 Reals max_unordered(Reals, Reals);
 Reals max_magnitude(Reals, Reals);
-Reals log2(Reals);
-Reals exp2(Reals);
+Reals fused(Reals, Reals, Reals);
+Reals at_least(Reals, Reals);
+Reals at_most(Reals, Reals);
+Reals two_to(Reals);
 Reals exponent(Reals);
 Reals mantissa(Reals);
 Reals scale2(Reals, Reals);
+template <class Function> Reals each_lane(Function function, Reals x) { return function(x.lanes); }
 
 }  // namespace formula
 }  // namespace tops

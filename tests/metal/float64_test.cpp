@@ -18,8 +18,6 @@ float as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 
 namespace tops::gpu::native {
 int32_t leading_zeros(uint64_t x) { return std::countl_zero(x); }
-float log2(float x) { return std::log2(x); }
-float exp2(float x) { return std::exp2(x); }
 }  // namespace tops::gpu::native
 
 #include "backends/metal/float64.h"
@@ -99,13 +97,5 @@ TEST_CASE("so have roots, roundings and conversions") {
     if (std::abs(a) < 0x1p63) CHECK(static_cast<int64_t>(x) == static_cast<int64_t>(a));
     CHECK(same(x.bits, static_cast<double>(x.bits)));
     CHECK(same(static_cast<int64_t>(x.bits), static_cast<double>(static_cast<int64_t>(x.bits))));
-  }
-}
-
-TEST_CASE("sine and cosine are far closer than float32 needs") {
-  for (int step = -100; step <= 100; ++step) {
-    const double angle = step * 0.00786;
-    CHECK(std::abs(std::bit_cast<double>(native::sin(soft(angle))) - std::sin(angle)) < 1e-12);
-    CHECK(std::abs(std::bit_cast<double>(native::cos(soft(angle))) - std::cos(angle)) < 1e-12);
   }
 }

@@ -22,6 +22,12 @@ class FormulaCall {
     }
     if ((reads & kReadsOutput) != 0) add(call.output(), Absent::Refused);
     type = working_type(spec.typing, inputs(), output.dtype);
+    for (int i = 0; i < call->op->attr_count; ++i) {
+      const tops_attr& attr = *call->attrs[i];
+      const double omitted = spec.attrs[i].number * facts(output.dtype).largest;
+      const double real = is_integer(type) ? 0 : attr.type == TOPS_ATTR_NONE ? omitted : attr.real;
+      attrs[i] = spec.attrs[i].type == TOPS_ATTR_FLOAT ? real : static_cast<double>(attr.integer);
+    }
     for (int i = 0; i < count_; ++i) {
       if (list_[i] == nullptr) list_[i] = &(constants_[i] = scalar_operand(values_[i]));
     }
@@ -33,6 +39,7 @@ class FormulaCall {
 
   const tops_operand& output;
   tops_dtype type;  // in which the formula runs
+  std::array<double, 3> attrs = {};
 
  private:
   void add(const tops_operand* operand, Absent absent) {
@@ -48,5 +55,12 @@ class FormulaCall {
   std::array<tops_operand, kMost> constants_;
   int count_ = 0;
 };
+
+// Runs the op that takes the place of this one, if there is one.
+inline bool run_for_bools(Call call, const ElementwiseSpec& spec) {
+  if (spec.for_bools == nullptr || call.output()->dtype != TOPS_BOOL) return false;
+  call.run(spec.for_bools, std::span(call->inputs, call->input_count), std::span(call->outputs, 1), {});
+  return true;
+}
 
 }  // namespace tops

@@ -13,6 +13,17 @@ using formula::Cast;
 using formula::from_exact;
 using formula::to_exact;
 
+// The 8-bit floats are rare enough for every other type to share these.
+template <class Short> [[gnu::noinline]] void decode_block(float* to, const Short* from) {
+#pragma omp simd
+  for (int i = 0; i < kBlock; ++i) to[i] = Short::decode(uint32_t{from[i].bits});
+}
+
+template <class Short> [[gnu::noinline]] void encode_block(Short* to, const float* from) {
+#pragma omp simd
+  for (int i = 0; i < kBlock; ++i) to[i].bits = static_cast<uint8_t>(Short::encode(from[i]));
+}
+
 template <class To, bool Saturate, class From> TOPS_INLINE void cast_block(To* to, const From* from) {
   constexpr int kLanes = Vec<float>::kLanes;
   if constexpr (std::is_same_v<From, ExactNumber>) {
@@ -21,15 +32,23 @@ template <class To, bool Saturate, class From> TOPS_INLINE void cast_block(To* t
                        std::is_same_v<VectorOf<From>, Vec<float>>) {
 #pragma GCC unroll 4
     for (int i = 0; i < kBlock; i += kLanes) store(to + i, load(from + i));
+  } else if constexpr (is_storage(kDtypeOf<From>)) {
+    alignas(kCacheLine) std::array<float, kBlock> wide;
+    decode_block(wide.data(), from);
+    cast_block<To, Saturate>(to, wide.data());
   } else if constexpr (kIsHalf<From>) {
     alignas(kCacheLine) std::array<float, kBlock> wide;
     cast_block<float, false>(wide.data(), from);
     cast_block<To, Saturate>(to, wide.data());
-  } else if constexpr (kIsHalf<To>) {
+  } else if constexpr (kIsHalf<To> || is_storage(kDtypeOf<To>)) {
     alignas(kCacheLine) std::array<float, kBlock> wide;
 #pragma omp simd
     for (int i = 0; i < kBlock; ++i) wide[i] = Cast<To>::prepare(formula::value_of(from[i]), Saturate);
-    cast_block<To, false>(to, wide.data());
+    if constexpr (kIsHalf<To>) {
+      cast_block<To, false>(to, wide.data());
+    } else {
+      encode_block(to, wide.data());
+    }
   } else if constexpr (std::is_same_v<To, ExactNumber>) {
     for (int i = 0; i < kBlock; ++i) to[i] = to_exact(formula::value_of(from[i]));
   } else if constexpr (std::is_same_v<To, Boolean>) {
@@ -76,7 +95,8 @@ template <class To, class From> constexpr bool can_overflow() {
   constexpr tops_dtype kTo = kDtypeOf<To>;
   constexpr tops_dtype kFrom = kDtypeOf<From>;
   if (kTo == kExactType || kFrom == kExactType) return false;
-  if (is_float(kFrom)) return is_float(kTo);  // integers always saturate
+  if (is_storage(kTo)) return true;
+  if (is_float(kFrom) || is_storage(kFrom)) return is_float(kTo);  // integers always saturate
   if (is_float(kTo)) return kTo == TOPS_FLOAT16 && facts(kFrom).digits >= 16;
   return is_integer(kTo) &&
          (facts(kTo).digits < facts(kFrom).digits || (is_unsigned(kTo) && is_signed(kFrom)));
@@ -100,8 +120,8 @@ template <class To, class From> constexpr auto choose_blocks(bool saturate) {
 constexpr auto kCasts = [] {
   constexpr int kTypes = kExactType + 1;
   std::array<std::array<std::array<decltype(Loop::blocks), 2>, kTypes>, kTypes> table{};
-  for_each_element([&]<class To>(std::type_identity<To>) {
-    for_each_element([&]<class From>(std::type_identity<From>) {
+  for_each_stored([&]<class To>(std::type_identity<To>) {
+    for_each_stored([&]<class From>(std::type_identity<From>) {
       table[kDtypeOf<To>][kDtypeOf<From>] = {choose_blocks<To, From>(false), choose_blocks<To, From>(true)};
     });
   });

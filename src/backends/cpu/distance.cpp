@@ -3,13 +3,11 @@
 #include "backends/cpu/formula_loop.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/map.h"
-#include "backends/cpu/reduce.h"
+#include "backends/cpu/passes.h"
 #include "layout/broadcast.h"
 
 namespace tops::cpu {
 namespace {
-
-using Group = Reduction::Group;
 
 struct Problem {
   Call call;
@@ -39,63 +37,17 @@ template <class M, class Lane> constexpr Reducer first_pass() {
   }
 }
 
-// Metrics that differ only in how they finish share their loops.
-template <class M> struct SummedAs { using Type = M; };
-template <> struct SummedAs<formula::Euclidean> { using Type = formula::SqEuclidean; };
-template <> struct SummedAs<formula::CosineDistance> { using Type = formula::CosineSimilarity; };
-
-template <class M, class Lane> constexpr Reducer kFirstPass = first_pass<typename SummedAs<M>::Type, Lane>();
-template <class M, class Lane> constexpr Reducer kPass = reducer_of<M, Lane>();
-
-struct Summed {
-  Totals sums;
-  Totals units;  // null data if they are all 1
-};
-
-// Whether `test(i)` holds in any lane that has a slice of the group.
-template <class V, class Test> bool any_slice(const Group& group, Test test) {
-  uint64_t found = 0;
-  for (int64_t i = 0; i < group.size(); i += V::kLanes) {
-    found |= test(i).bits() & ((uint64_t{1} << std::min<int64_t>(V::kLanes, group.size() - i)) - 1);
-  }
-  return found != 0;
-}
+template <class M, class Lane> constexpr Reducer kFirstPass = first_pass<SummedAs<M>, Lane>();
 
 template <class M, class Lane> Summed sum_group(const Group& group, double parameter) {
-  using V = Vec<Lane>;
-  using Base = typename SummedAs<M>::Type;
-  const Totals sums = group.totals(0);
-  group.reduce(kFirstPass<M, Lane>, sums, parameter);
-  if constexpr (M::kRescales) {
-    using Largest = formula::Largest<Base>;
-    const auto out_of_range = [&](int64_t i) { return !M::in_range(load_sums<M, V>(sums, i)); };
-    if (!any_slice<V>(group, out_of_range)) return {sums, {}};
-    const Totals units = group.totals(1);
-    group.reduce(kPass<Largest, Lane>, units);
-    const bool rescales = any_slice<V>(group, [&](int64_t i) {
-      const formula::Pair<V> found = Largest::units(load_sums<Largest, V>(units, i));
-      const formula::Sums<V> chosen{select(out_of_range(i), found.x, V(1)),
-                                    select(out_of_range(i), found.y, V(1)), V(0)};
-      store_sums<Largest>(units, i, chosen);
-      return chosen.a != 1 || chosen.b != 1;
-    });
-    if (rescales) group.reduce(kPass<formula::Rescaled<Base>, Lane>, sums, parameter, units);
-    return {sums, units};
-  }
-  return {sums, {}};
+  return sum_in_range<M, Lane>(group, kFirstPass<M, Lane>, {parameter});
 }
 
 template <class M, class Lane> void forward_in(const Problem& p) {
-  using V = Vec<Lane>;
   Reduction reduction(p.call, kFirstPass<M, Lane>, p.x, p.y, p.shape, p.axes, *p.call.output());
   reduction.for_each_group([&](const Group& group) {
     const Summed summed = sum_group<M, Lane>(group, p.metric.parameter);
-    for (int64_t i = 0; i < group.size(); i += V::kLanes) {
-      const formula::Slice<V> slice{V(p.metric.parameter), V(reduction.length()),
-                                    load_units<V>(summed.units, i)};
-      store(summed.sums.array<Lane>(0) + i, M::finish(load_sums<M, V>(summed.sums, i), slice));
-    }
-    group.write(summed.sums.data);
+    group.write(finish<M, Lane>(group, summed, p.metric.parameter, reduction.length()));
   });
 }
 
@@ -139,9 +91,9 @@ template <class M, class Lane> Statistics find_statistics(const Problem& p) {
       const Totals ones = group.totals(2);
       std::fill_n(ones.array<Lane>(0), group.size(), Lane{1});
       for (int n = 0; n < Kernel::kStatistics; ++n) {
-        const std::byte* unit =
-            summed.units.data == nullptr ? ones.data : summed.units.array<std::byte>(n - M::kSums);
-        group.write(n < M::kSums ? summed.sums.array<std::byte>(n) : unit, address_of(*statistics[n]));
+        const Lane* unit =
+            summed.units.data == nullptr ? ones.array<Lane>(0) : summed.units.array<Lane>(n - M::kSums);
+        group.write(n < M::kSums ? summed.sums.array<Lane>(n) : unit, address_of(*statistics[n]));
       }
     });
   }
@@ -152,10 +104,7 @@ template <class M, class Lane> void backward_in(const Problem& p) {
   using Kernel = GradientKernel<M>;
   constexpr Loop kLoop = formula_loop<Kernel, Lane, 3 + Kernel::kStatistics>();
   const Statistics statistics = find_statistics<M, Lane>(p);
-  View g(*p.call.output_grad());
-  g.strides = spread_strides(g.strides, p.axes, p.shape.rank());
-  g.shape = p.shape;
-
+  View g = spread_over(*p.call.output_grad(), p.axes, p.shape);
   std::array<const tops_operand*, kMaxLoopInputs> inputs = {g.operand(), &p.x, &p.y};
   std::ranges::copy(statistics, inputs.begin() + 3);
   for (int slot = 0; slot < 2; ++slot) {

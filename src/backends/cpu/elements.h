@@ -25,9 +25,19 @@ template <class Visit> constexpr void for_each_element(Visit visit) {
   visit(std::type_identity<ExactNumber>());
 }
 
+// Likewise, with the storage types too.
+template <class Visit> constexpr void for_each_stored(Visit visit) {
+  for_each_element(visit);
+#define TOPS_VISIT(code, T) \
+  if constexpr (is_compiled(code)) visit(std::type_identity<T>());
+  TOPS_STORAGE_TYPES(TOPS_VISIT)
+#undef TOPS_VISIT
+}
+
 template <class T> inline constexpr tops_dtype kDtypeOf = kExactType;
 #define TOPS_DTYPE_OF(code, T) template <> inline constexpr tops_dtype kDtypeOf<T> = (code);
 TOPS_ELEMENT_TYPES(TOPS_DTYPE_OF)
+TOPS_STORAGE_TYPES(TOPS_DTYPE_OF)
 #undef TOPS_DTYPE_OF
 
 template <class T> constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;

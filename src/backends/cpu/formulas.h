@@ -1,7 +1,7 @@
-// Every formula, with the CPU's primitives in front.
+// The shared formulas, with the CPU's primitives in front.
 #pragma once
 
 #include "backends/cpu/simd.h"
 
 // The primitives must be declared before the formulas that use them.
-#include "formula/all.h"
+#include "formula/shared.h"

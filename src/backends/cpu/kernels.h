@@ -9,7 +9,15 @@ namespace tops::cpu {
 
 std::span<const tops_kernel> cast_kernels();
 std::span<const tops_kernel> elementwise_kernels();
-std::span<const tops_kernel> sum_kernels();
+std::span<const tops_kernel> maths_kernels();
+std::span<const tops_kernel> reduction_kernels();
+std::span<const tops_kernel> statistic_kernels();
+std::span<const tops_kernel> scan_kernels();
+std::span<const tops_kernel> sort_kernels();
+std::span<const tops_kernel> take_kernels();
+std::span<const tops_kernel> scatter_kernels();
+std::span<const tops_kernel> count_kernels();
+std::span<const tops_kernel> generate_kernels();
 std::span<const tops_kernel> distance_kernels();
 std::span<const tops_kernel> rotate_half_kernels();
 std::span<const tops_kernel> rope_kernels();

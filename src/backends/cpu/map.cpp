@@ -308,16 +308,6 @@ class Mapping {
   bool in_place_ = false;
 };
 
-// The element count if `x` is row-major, else -1.
-int64_t contiguous_count(const tops_operand& x) {
-  int64_t count = 1;
-  for (int axis = x.rank - 1; axis >= 0; --axis) {
-    if (x.shape[axis] != 1 && x.strides[axis] != count) return -1;
-    count *= x.shape[axis];
-  }
-  return count;
-}
-
 // Contiguous operands of the loop's own types need no plan while they fit the cache, and there a plan would
 // show: each thread has to fetch it from the caller's core.
 bool run_unplanned(Call call, const Loop& loop, std::span<const tops_operand* const> inputs,

@@ -35,8 +35,7 @@ int64_t split(int64_t begin, int64_t end) {
 struct Reduction::Pass {
   const Reducer& reducer;
   const Group& group;
-  double parameter;
-  Totals units;
+  const Constants& constants;
   tops_dtype element;  // what the loop reads
 };
 
@@ -158,7 +157,7 @@ void Reduction::reduce_leaf(const Pass& pass, int64_t leaf, Totals totals, int w
   const Matrix x = gather(pass, kX, begin, length, tiles);
   const Matrix y = inputs_[kX] == inputs_[kY] ? x : gather(pass, kY, begin, length, tiles + tile_bytes_);
   const Reducer::LeafLoop loop = (across_ ? pass.reducer.across : pass.reducer.along)[pass.element];
-  loop({x, y, pass.group.size(), length, pass.parameter, pass.units, bytes_ >= kUncachedBytes}, totals);
+  loop({x, y, pass.group.size(), begin, length, pass.constants, bytes_ >= kUncachedBytes}, totals);
 }
 
 void Reduction::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Totals totals, int level,
@@ -192,25 +191,22 @@ void Reduction::reduce_in_parallel(const Pass& pass, Totals totals) const {
   }
 }
 
-void Reduction::Group::reduce(const Reducer& reducer, Totals totals, double parameter, Totals units) const {
+void Reduction::Group::reduce(const Reducer& reducer, Totals totals, const Constants& constants) const {
   const Reduction& r = reduction_;
-  if (r.length_ == 0) {
-    std::memset(totals.data, 0, r.totals_bytes());
-    return;
-  }
+  if (r.length_ == 0) return reducer.start(totals, size_);
   const tops_dtype dtype = r.inputs_[kX]->dtype;
   const bool as_is =
       dtype == r.inputs_[kY]->dtype && (r.across_ ? reducer.across : reducer.along)[dtype] != nullptr;
-  const Pass pass{reducer, *this, parameter, units, as_is ? dtype : r.accumulator_};
+  const Pass pass{reducer, *this, constants, as_is ? dtype : r.accumulator_};
   if (r.splits_slices_) return r.reduce_in_parallel(pass, totals);
   r.reduce_leaves(pass, 0, r.leaves_, totals, 0, worker_);
 }
 
-void Reduction::Group::write(const std::byte* values, std::byte* base) const {
+void Reduction::Group::write(const void* values, tops_dtype type, std::byte* base) const {
   const tops_dtype dtype = reduction_.result_.dtype;
   const Matrix to{base + offsets_[kResult] * dtype_size(dtype), dtype, 0,
                   innermost_stride(reduction_.kept_, kResult)};
-  transfer(to, row_major(const_cast<std::byte*>(values), reduction_.accumulator_, 0), 1, size_);
+  transfer(to, row_major(const_cast<void*>(values), type, 0), 1, size_);
 }
 
 }  // namespace tops::cpu

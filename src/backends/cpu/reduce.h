@@ -69,16 +69,18 @@ class Reduction::Group {
   // Room of the visitor's own, for `index` below kRegisters.
   Totals totals(int index) const { return reduction_.worker_totals(worker_, index); }
 
-  void reduce(const Reducer& reducer, Totals totals, double parameter = 0, Totals units = {}) const;
+  void reduce(const Reducer& reducer, Totals totals, const Constants& constants = {}) const;
 
-  // Writes an array of accumulators to the group's place in the result, or in a tensor laid out like it.
-  void write(const std::byte* values) const { write(values, address_of(reduction_.result_)); }
-  void write(const std::byte* values, std::byte* base) const;
+  // Writes an array of values to the group's place in the result, or in a tensor laid out like it.
+  template <class T> void write(const T* values) const { write(values, address_of(reduction_.result_)); }
+  template <class T> void write(const T* values, std::byte* base) const { write(values, kDtypeOf<T>, base); }
 
  private:
   friend class Reduction;
   Group(const Reduction& reduction, const LoopNest::Offsets& offsets, int64_t size, int worker)
       : reduction_(reduction), offsets_(offsets), size_(size), worker_(worker) {}
+
+  void write(const void* values, tops_dtype type, std::byte* base) const;
 
   const Reduction& reduction_;
   LoopNest::Offsets offsets_;

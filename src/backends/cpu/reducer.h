@@ -16,14 +16,21 @@ struct Totals {
   template <class T> T* array(int sum) const { return reinterpret_cast<T*>(data + sum * pitch); }
 };
 
+// What a pass knows of each slice beforehand.
+struct Constants {
+  double parameter = 0;
+  Totals units = {};    // for a rescaled pass
+  Totals centres = {};  // for kCentreAsY
+};
+
 // A piece of each of several slices. Rows of the matrices are the slices, and columns their elements.
 struct Leaf {
   Matrix x;
   Matrix y;
   int64_t slices;
+  int64_t first;  // the place of its first column in a slice
   int64_t length;
-  double parameter;
-  Totals units;  // for a rescaled pass
+  Constants constants;
   bool uncached;
 };
 
@@ -38,6 +45,7 @@ struct Reducer {
   // By element type; the accumulator's own is always there.
   std::array<LeafLoop, kDtypeCount> along;   // vectors run along a slice, whose elements are contiguous
   std::array<LeafLoop, kDtypeCount> across;  // each lane has a slice, and neighbouring slices are contiguous
+  void (*start)(Totals totals, int64_t slices);
   void (*merge)(Totals into, Totals from, int64_t slices);
 };
 
@@ -60,7 +68,20 @@ namespace detail {
 
 template <class M> inline constexpr bool kReadsUnits = false;
 template <class M> inline constexpr bool kReadsUnits<formula::Rescaled<M>> = true;
-template <class M> constexpr bool kReadsY = !std::is_same_v<M, formula::Total>;
+template <class M> constexpr bool kReadsY = int{M::kY} == formula::kOperandAsY;
+
+// A lane's bits are its place, so that a float holds more places than it has digits. They compare alike.
+template <class V>
+using Places = Vec<std::conditional_t<kIsReal<typename V::Lane>, BitsOf<typename V::Lane>, typename V::Lane>>;
+
+// The y of one step, from whichever of the three sources the formula takes.
+template <class M, class V, class Read, class Centre, class Place>
+TOPS_INLINE V second_operand(Read read, Centre centre, Place place) {
+  if constexpr (kReadsY<M>) return read();
+  if constexpr (int{M::kY} == formula::kCentreAsY) return centre();
+  if constexpr (int{M::kY} == formula::kPlaceAsY) return reinterpret<typename V::Lane>(Places<V>(place()));
+  return V(0);
+}
 
 template <class M, int Distance, class V> TOPS_INLINE formula::Sums<V> merge_lanes(formula::Sums<V> s) {
   if constexpr (Distance == 0) {
@@ -76,14 +97,19 @@ template <class M, class V, class T> [[gnu::flatten]] void along(const Leaf& lea
   constexpr int64_t kStep = Reducer::kChains * V::kLanes;
   const int64_t length = leaf.length;
   const bool uncached = leaf.uncached;
-  formula::Slice<V> slice{V(leaf.parameter), V(0), {V(1), V(1)}};
+  const Constants constants = leaf.constants;
+  const Places<V> first_places = lane_numbers<typename Places<V>::Lane>() + leaf.first;
+  formula::Slice<V> slice{V(constants.parameter), V(0), {V(1), V(1)}};
   for (int64_t row = 0; row < leaf.slices; ++row) {
     const T* x = reinterpret_cast<const T*>(leaf.x.data) + row * leaf.x.row_stride;
     const T* y = reinterpret_cast<const T*>(leaf.y.data) + row * leaf.y.row_stride;
     if constexpr (kReadsUnits<M>)
-      slice.units = {leaf.units.array<Lane>(0)[row], leaf.units.array<Lane>(1)[row]};
+      slice.units = {constants.units.array<Lane>(0)[row], constants.units.array<Lane>(1)[row]};
+    const auto centre = [&] { return V(constants.centres.array<Lane>(0)[row]); };
+    Places<V> places = first_places - V::kLanes;
+    const auto next_places = [&] { return places = places + V::kLanes; };
     std::array<formula::Sums<V>, Reducer::kChains> chains;
-    chains.fill({V(0), V(0), V(0)});
+    chains.fill(M::template start<V>());
     int64_t i = 0;
     for (; i + kStep <= length; i += kStep) {
       if (uncached) prefetch(x + i, kStep * sizeof(T));
@@ -91,7 +117,8 @@ template <class M, class V, class T> [[gnu::flatten]] void along(const Leaf& lea
 #pragma GCC unroll 4
       for (int64_t c = 0; c < Reducer::kChains; ++c) {
         const int64_t at = i + c * V::kLanes;
-        chains[c] = M::step(chains[c], load_as<V>(x + at), load_as<V>(y + at), slice);
+        const V second = second_operand<M, V>([&] { return load_as<V>(y + at); }, centre, next_places);
+        chains[c] = M::step(chains[c], load_as<V>(x + at), second, slice);
       }
     }
     formula::Sums<V> sums = M::merge(M::merge(chains[0], chains[1]), M::merge(chains[2], chains[3]));
@@ -99,7 +126,11 @@ template <class M, class V, class T> [[gnu::flatten]] void along(const Leaf& lea
       const auto read = [&](const T* from) {
         return i + V::kLanes <= length ? load_as<V>(from + i) : load_first<V>(from + i, length - i);
       };
-      sums = M::step(sums, read(x), kReadsY<M> ? read(y) : V(0), slice);
+      const V second = second_operand<M, V>([&] { return read(y); }, centre, next_places);
+      const formula::Sums<V> next = M::step(sums, read(x), second, slice);
+      const auto is_element = lane_numbers<Lane>() < std::min<int64_t>(length - i, V::kLanes);
+      sums = {select(is_element, next.a, sums.a), select(is_element, next.b, sums.b),
+              select(is_element, next.c, sums.c)};
     }
     sums = merge_lanes<M, V::kLanes / 2>(sums);
     const std::array<V, 3> members = {sums.a, sums.b, sums.c};
@@ -116,12 +147,15 @@ template <class M, class V, class T> [[gnu::flatten]] void across(const Leaf& le
     const auto column = [&](int64_t i, auto read) {
       const T* x = reinterpret_cast<const T*>(local.x.data) + first * local.x.col_stride + i;
       const T* y = reinterpret_cast<const T*>(local.y.data) + first * local.y.col_stride + i;
-      const formula::Slice<V> slice{V(local.parameter), V(0),
-                                    load_units<V>(kReadsUnits<M> ? local.units : Totals{}, i)};
-      formula::Sums<V> sums = first == 0 ? formula::Sums<V>{V(0), V(0), V(0)} : load_sums<M, V>(totals, i);
+      const Constants& constants = local.constants;
+      const formula::Slice<V> slice{V(constants.parameter), V(0),
+                                    load_units<V>(kReadsUnits<M> ? constants.units : Totals{}, i)};
+      const auto centre = [&] { return load(constants.centres.array<typename V::Lane>(0) + i); };
+      formula::Sums<V> sums = first == 0 ? M::template start<V>() : load_sums<M, V>(totals, i);
       for (int64_t k = 0; k < count; ++k) {
-        sums = M::step(sums, read(x + k * local.x.col_stride),
-                       kReadsY<M> ? read(y + k * local.y.col_stride) : V(0), slice);
+        const V second = second_operand<M, V>([&] { return read(y + k * local.y.col_stride); }, centre,
+                                              [&] { return local.first + first + k; });
+        sums = M::step(sums, read(x + k * local.x.col_stride), second, slice);
       }
       store_sums<M>(totals, i, sums);
     };
@@ -130,6 +164,10 @@ template <class M, class V, class T> [[gnu::flatten]] void across(const Leaf& le
       column(i, [](const T* from) { return load_as<V>(from); });
     if (i < local.slices) column(i, [&](const T* from) { return load_first<V>(from, local.slices - i); });
   }
+}
+
+template <class M, class V> void start(Totals totals, int64_t slices) {
+  for (int64_t i = 0; i < slices; i += V::kLanes) store_sums<M>(totals, i, M::template start<V>());
 }
 
 template <class M, class V> void merge(Totals into, Totals from, int64_t slices) {
@@ -143,7 +181,7 @@ template <class M, class V> void merge(Totals into, Totals from, int64_t slices)
 // `Narrow` are element types that its loops also read as they are, without a converted tile.
 template <class M, class Lane, class... Narrow> constexpr Reducer reducer_of() {
   using V = Vec<Lane>;
-  Reducer reducer{kDtypeOf<Lane>, V::kLanes, {}, {}, detail::merge<M, V>};
+  Reducer reducer{kDtypeOf<Lane>, V::kLanes, {}, {}, detail::start<M, V>, detail::merge<M, V>};
   reducer.along[kDtypeOf<Lane>] = detail::along<M, V, Lane>;
   reducer.across[kDtypeOf<Lane>] = detail::across<M, V, Lane>;
   [[maybe_unused]] const auto add = [&]<class T>(std::type_identity<T>) {

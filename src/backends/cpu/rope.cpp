@@ -19,14 +19,12 @@ struct Tables {
   const tops_operand* sin;
 };
 
-// The rest of an angle is small enough that xsimd reduces it no further, so a lane does not depend on its
-// neighbours.
 formula::Pair<Vec<double>> cos_and_sin(Vec<uint64_t> turn) {
   using V = Vec<double>;
   using Angle = formula::Turn;
   const auto to_double = [](Vec<uint64_t> x) { return V(xsimd::to_float(reinterpret<int64_t>(x).raw)); };
-  const auto [sin, cos] = xsimd::sincos((to_double(Angle::rest(turn)) * Angle::radians<double>()).raw);
-  return Angle::add_quarters<V>({cos, sin}, to_double(Angle::quarters(turn)));
+  return formula::cos_and_sin(to_double(Angle::rest(turn)) * Angle::radians<double>(),
+                              to_double(Angle::quarters(turn)));
 }
 
 // One row for each position.

@@ -5,6 +5,7 @@
 
 #include <xsimd/xsimd.hpp>
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <limits>
@@ -33,6 +34,9 @@ using Arch = xsimd::neon64;
 #error "tensorops needs x86-64 or 64-bit Arm"
 #endif
 
+// The compiler's own vector, for shuffles of any width and for what xsimd does lane by lane.
+template <class T, int Lanes> struct NativeOf { using Type [[gnu::vector_size(Lanes * sizeof(T))]] = T; };
+
 template <class T> struct Mask {
   xsimd::batch_bool<T, Arch> raw;
 
@@ -50,6 +54,7 @@ template <class T> struct Vec {
   using Batch = xsimd::batch<T, Arch>;
   using Kind = std::conditional_t<std::is_integral_v<T>, formula::Integer, formula::Real>;
   static constexpr int kLanes = Batch::size;
+  static constexpr int kBits = 8 * sizeof(T);
 
   Batch raw;
 
@@ -60,6 +65,10 @@ template <class T> struct Vec {
       : raw(static_cast<T>(value)) {}
 
   static Vec smallest_normal() { return std::numeric_limits<T>::min(); }
+  static Vec highest() {
+    return std::is_integral_v<T> ? std::numeric_limits<T>::max() : std::numeric_limits<T>::infinity();
+  }
+  static Vec lowest() { return std::is_integral_v<T> ? Vec(std::numeric_limits<T>::min()) : -highest(); }
   static Vec epsilon() { return std::numeric_limits<T>::epsilon(); }
 
   friend Vec operator+(Vec a, Vec b) { return a.raw + b.raw; }
@@ -67,6 +76,15 @@ template <class T> struct Vec {
   // On NEON xsimd would multiply by an estimate of the reciprocal.
   friend Vec operator/(Vec a, Vec b) requires std::is_floating_point_v<T> {
     return Batch(a.raw.data / b.raw.data);
+  }
+  // Only floats have a vector division, and theirs truncates to the exact quotient of narrower integers.
+  friend Vec operator/(Vec a, Vec b) requires std::is_integral_v<T> {
+    using Divided = std::conditional_t<sizeof(T) == 8, T, std::conditional_t<sizeof(T) == 4, double, float>>;
+    auto lanes = std::bit_cast<std::array<T, kLanes>>(a);
+    const auto divisors = std::bit_cast<std::array<T, kLanes>>(b);
+#pragma GCC unroll 1
+    for (int i = 0; i < kLanes; ++i) lanes[i] = static_cast<T>(Divided(lanes[i]) / Divided(divisors[i]));
+    return std::bit_cast<Vec>(lanes);
   }
   friend Vec operator-(Vec a) {
     // xsimd may subtract from zero, which cannot give a negative zero.
@@ -76,7 +94,7 @@ template <class T> struct Vec {
   friend Vec operator*(Vec a, Vec b) {
     if constexpr (std::is_integral_v<T>) {
       // Where there is no such instruction xsimd multiplies lane by lane; the compiler widens instead.
-      using Wrapping [[gnu::vector_size(sizeof(Batch))]] = std::make_unsigned_t<T>;
+      using Wrapping = typename NativeOf<std::make_unsigned_t<T>, kLanes>::Type;
       return std::bit_cast<Vec>(std::bit_cast<Wrapping>(a) * std::bit_cast<Wrapping>(b));
     } else {
       return a.raw * b.raw;
@@ -88,6 +106,14 @@ template <class T> struct Vec {
   friend Vec operator^(Vec a, Vec b) { return a.raw ^ b.raw; }
   friend Vec operator<<(Vec a, int count) { return a.raw << count; }
   friend Vec operator>>(Vec a, int count) { return a.raw >> count; }
+  friend Vec operator<<(Vec a, Vec counts) {
+    using Wrapping = typename NativeOf<std::make_unsigned_t<T>, kLanes>::Type;
+    return std::bit_cast<Vec>(std::bit_cast<Wrapping>(a) << std::bit_cast<Wrapping>(counts));
+  }
+  friend Vec operator>>(Vec a, Vec counts) {
+    using Own = typename NativeOf<T, kLanes>::Type;
+    return std::bit_cast<Vec>(std::bit_cast<Own>(a) >> std::bit_cast<Own>(counts));
+  }
 
   friend Mask<T> operator==(Vec a, Vec b) { return {a.raw == b.raw}; }
   friend Mask<T> operator!=(Vec a, Vec b) { return {a.raw != b.raw}; }
@@ -127,8 +153,46 @@ inline Vec<float> sqrt(Vec<float> x) {
 }  // xsimd's is an estimate
 #endif
 template <class T> Vec<T> fma(Vec<T> a, Vec<T> b, Vec<T> c) { return xsimd::fma(a.raw, b.raw, c.raw); }
-template <class T> Vec<T> log2(Vec<T> x) { return xsimd::log2(x.raw); }
-template <class T> Vec<T> exp2(Vec<T> x) { return xsimd::exp2(x.raw); }
+
+template <class T> Vec<T> fused(Vec<T> a, Vec<T> b, Vec<T> c) {
+#ifdef TOPS_SSE2
+  // Dekker's product: the halves of the factors multiply without rounding.
+  const auto upper = [](Vec<T> x) {
+    return as_float(as_bits(x) & (~BitsOf<T>{0} << (sizeof(T) == 4 ? 12 : 27)));
+  };
+  const Vec<T> product = a * b;
+  const Vec<T> a_low = a - upper(a);
+  const Vec<T> b_low = b - upper(b);
+  return (product + c) +
+         (((upper(a) * upper(b) - product) + upper(a) * b_low + a_low * upper(b)) + a_low * b_low);
+#else
+  return fma(a, b, c);
+#endif
+}
+
+// One instruction on x86, whose min and max give their second operand for a NaN.
+template <class T> Vec<T> at_least(Vec<T> x, Vec<T> bound) {
+#ifdef TOPS_NEON
+  return select(x < bound, bound, x);
+#else
+  return xsimd::max(x.raw, bound.raw);
+#endif
+}
+
+template <class T> Vec<T> at_most(Vec<T> x, Vec<T> bound) {
+#ifdef TOPS_NEON
+  return select(x > bound, bound, x);
+#else
+  return xsimd::min(x.raw, bound.raw);
+#endif
+}
+
+template <class Function, class T>
+[[gnu::noinline, gnu::cold]] Vec<T> each_lane(Function function, Vec<T> x) {
+  auto lanes = std::bit_cast<std::array<T, Vec<T>::kLanes>>(x);
+  for (T& lane : lanes) lane = function(lane);
+  return std::bit_cast<Vec<T>>(lanes);
+}
 
 template <class T> Mask<T> isnan(Vec<T> x) { return x != x; }  // NOLINT(misc-redundant-expression)
 template <class T> Mask<T> isinf(Vec<T> x) {
@@ -193,12 +257,12 @@ template <class T> Vec<T> normalised(Vec<T> x) {
   return select(x < Vec<T>::smallest_normal(), x * kWhole<T>, x);
 }
 
-// For n within the range of normal exponents.
+}  // namespace detail
+
 template <class T> Vec<T> two_to(Vec<T> n) {
+  using namespace detail;
   return as_float(as_bits(n + (kWhole<T> + kBias<T>)) << kFractionBits<T>);
 }
-
-}  // namespace detail
 
 template <class T> Vec<T> exponent(Vec<T> x) {
   using namespace detail;
@@ -213,12 +277,14 @@ template <class T> Vec<T> mantissa(Vec<T> x) {
   return as_float((as_bits(detail::normalised(x)) & kFraction) | as_bits(Vec<T>(1)));
 }
 
-// Two steps reach past both ends of the range for an x near 1, which is all that formulas scale.
+// Two steps reach past both ends of the range, for an x near 1 or a result that is.
 template <class T> Vec<T> scale2(Vec<T> x, Vec<T> n) {
   const Vec<T> limit = 2 * (detail::kBias<T> - 1);
-  const Vec<T> bounded = xsimd::min(xsimd::max(n.raw, -limit.raw), limit.raw);
-  const Vec<T> half = rint(bounded * 0.5);
-  return x * detail::two_to(half) * detail::two_to(bounded - half);
+  const Vec<T> bounded = at_most(at_least(n, -limit), limit);
+  // two_to rounds, and this is what it has made of a half.
+  const Vec<T> shift = detail::kWhole<T> + detail::kBias<T>;
+  const Vec<T> first = (bounded * 0.5 + shift) - shift;
+  return x * two_to(bounded * 0.5) * two_to(bounded - first);
 }
 
 #ifdef TOPS_AVX512
@@ -228,6 +294,13 @@ inline Vec<float> mantissa(Vec<float> x) {
 }
 inline Vec<float> scale2(Vec<float> x, Vec<float> n) {
   return Vec<float>::Batch(_mm512_scalef_ps(x.raw, n.raw));
+}
+inline Vec<double> exponent(Vec<double> x) { return Vec<double>::Batch(_mm512_getexp_pd(x.raw)); }
+inline Vec<double> mantissa(Vec<double> x) {
+  return Vec<double>::Batch(_mm512_getmant_pd(x.raw, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero));
+}
+inline Vec<double> scale2(Vec<double> x, Vec<double> n) {
+  return Vec<double>::Batch(_mm512_scalef_pd(x.raw, n.raw));
 }
 #endif
 
@@ -259,8 +332,13 @@ inline Vec<uint64_t> popcount(Vec<uint64_t> x) {
 
 // ---- Moves between lanes, which formulas never make.
 
-// The compiler's own vector, for shuffles of any width.
-template <class T, int Lanes> struct NativeOf { using Type [[gnu::vector_size(Lanes * sizeof(T))]] = T; };
+// 0, 1, 2, ...
+template <class T> TOPS_INLINE Vec<T> lane_numbers() {
+  std::array<T, Vec<T>::kLanes> numbers;
+  for (int i = 0; i < Vec<T>::kLanes; ++i) numbers[i] = static_cast<T>(i);
+  return std::bit_cast<Vec<T>>(numbers);
+}
+
 template <class T, int Lanes = Vec<T>::kLanes> using Native = typename NativeOf<T, Lanes>::Type;
 
 // Lane i of the result is lane Index::of(i, lanes) of a and b laid end to end.

@@ -1,6 +1,6 @@
 # The host code and the kernel source that the GPU backends share.
 add_library(tensorops_gpu OBJECT EXCLUDE_FROM_ALL
-  cdist.cpp elementwise.cpp gradient.cpp map.cpp matrix.cpp metric.cpp pairs.cpp plugin.cpp reduce.cpp reductions.cpp
-  rotary.cpp searches.cpp variants.cpp)
+  cdist.cpp counts.cpp distance.cpp elementwise.cpp generate.cpp gradient.cpp indexing.cpp map.cpp matrix.cpp metric.cpp
+  pairs.cpp plugin.cpp reduce.cpp reductions.cpp rotary.cpp scan.cpp searches.cpp sort.cpp variants.cpp)
 target_link_libraries(tensorops_gpu PRIVATE tensorops_options)
 tensorops_embed(tensorops_gpu tops::gpu kKernelSource kernels/all.h)

@@ -5,6 +5,8 @@
 #include "backends/common/formulas.h"
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/map.h"
+// These need the primitives that common/formulas.h brings.
+#include "formula/all.h"
 
 namespace tops::gpu {
 namespace {
@@ -14,10 +16,12 @@ struct Elementwise {
   ElementwiseSpec spec;
 };
 
+const Elementwise& op_of(Call call) { return *static_cast<const Elementwise*>(call->data); }
+
 // A float attribute becomes one more input, and any other an option.
 void run(Call call, int slot) {
   constexpr std::array kMembers = {"forward", "backward", "backward_second", "backward_third"};
-  const auto& op = *static_cast<const Elementwise*>(call->data);
+  const Elementwise& op = op_of(call);
   const FormulaCall formula(call, op.spec, slot);
   MapFunction function = {concat(op.formula, "::", kMembers[slot + 1], "<V>("), formula.type};
   std::vector<const tops_operand*> inputs;
@@ -28,11 +32,10 @@ void run(Call call, int slot) {
   for (const tops_operand* x : formula.inputs()) add_input(x);
   std::array<tops_operand, 3> constants;
   for (int i = 0; i < call->op->attr_count; ++i) {
-    const tops_attr& attr = *call->attrs[i];
-    if (attr.type == TOPS_ATTR_FLOAT) {
-      add_input(&(constants[i] = scalar_operand(attr.real)));
+    if (op.spec.attrs[i].type == TOPS_ATTR_FLOAT) {
+      add_input(&(constants[i] = scalar_operand(formula.attrs[i])));
     } else {
-      function.options.at[i] = static_cast<int32_t>(attr.integer);
+      function.options.at[i] = static_cast<int32_t>(formula.attrs[i]);
       function.expression += concat(", options.at[", i, "]");
     }
   }
@@ -40,7 +43,9 @@ void run(Call call, int slot) {
   map(call, function, std::array{&formula.output}, inputs);
 }
 
-void forward(Call call) { run(call, kForward); }
+void forward(Call call) {
+  if (!run_for_bools(call, op_of(call).spec)) run(call, kForward);
+}
 
 void backward(Call call) {
   for (int slot = 0; slot < call->input_count; ++slot) {

@@ -22,6 +22,12 @@ template <void (*... Passes)(Call)> constexpr tops_kernel gpu_kernel(const char*
 std::span<const tops_kernel> elementwise_kernels();
 std::span<const tops_kernel> rotary_kernels();
 std::span<const tops_kernel> reduction_kernels();
+std::span<const tops_kernel> scan_kernels();
+std::span<const tops_kernel> sort_kernels();
+std::span<const tops_kernel> indexing_kernels();
+std::span<const tops_kernel> count_kernels();
+std::span<const tops_kernel> generate_kernels();
+std::span<const tops_kernel> distance_kernels();
 std::span<const tops_kernel> cdist_kernels();
 std::span<const tops_kernel> search_kernels();
 

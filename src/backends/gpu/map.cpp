@@ -15,8 +15,10 @@ constexpr int64_t kBytesInFlight = 32;
 // Memory moves in sectors of this size, so an input whose neighbours lie further apart wastes most of each.
 constexpr int64_t kSectorBytes = 32;
 
-// 16-bit floats compute in float32.
-tops_dtype lane_type(tops_dtype dtype) { return is_float(dtype) ? compute_float(dtype) : dtype; }
+// The short floats compute in float32.
+tops_dtype lane_type(tops_dtype dtype) {
+  return is_float(dtype) || is_storage(dtype) ? compute_float(dtype) : dtype;
+}
 
 class Mapping {
  public:
@@ -43,7 +45,8 @@ class Mapping {
   }
 
   void run(Call call) {
-    if (nest_.count() < kLeastSpecialised) return run_any(call);
+    const bool stores = is_storage(operands_[0]->dtype) || is_storage(operands_[outputs_]->dtype);
+    if (nest_.count() < kLeastSpecialised && !stores) return run_any(call);
     const int axis = transposed_axis();
     axis >= 0 ? run_tiles(call, axis) : run_chunks(call);
   }
@@ -77,7 +80,9 @@ class Mapping {
   void run_any(Call call) {
     describe(nest_, args_.nest);
     args_.chunks = nest_.count();
-    start(call, instance("Map", operands_name(kAnyPort, [](int) { return kAnyPort; }), "int64_t", 0, 1, 1),
+    start(call,
+          instance("Map", operands_name(kAnyPort, [this](int port) { return any_port(*operands_[port]); }),
+                   "int64_t", 0, 1, 1),
           ceil_div(args_.chunks, kBlockThreads));
   }
 
@@ -142,7 +147,7 @@ class Mapping {
     for (int port = 0; port < ports(); ++port) args_.row_steps[port] = nest_.stride(port, last_ - 1);
     // The larger tile must fit shared memory, and each thread's share of all inputs its registers.
     const bool is_large = std::min(args_.rows, args_.columns) >= 48 && ports() - outputs_ <= 2 &&
-                          element_size(function_.working_type) <= 4;
+                          lane_bytes(function_.working_type) <= 4;
     const int64_t side = is_large ? 64 : 32;
     describe(nest_, args_.nest);
     coarsen(0, side, ceil_div(args_.columns, side));

@@ -5,18 +5,6 @@
 namespace tops::gpu {
 namespace {
 
-// The axes of the rows, then those of the columns.
-View permuted(const tops_operand& x, AxisSet columns) {
-  View view(x);
-  view.shape = pick(shape_of(x), ~columns);
-  view.strides = pick(strides_of(x), ~columns);
-  for (const int64_t axis : list_of(columns)) {
-    view.shape.push_back(x.shape[axis]);
-    view.strides.push_back(x.strides[axis]);
-  }
-  return view;
-}
-
 std::optional<View> merged(const tops_operand& x, AxisSet columns) {
   View matrix(x);
   matrix.shape = {};
@@ -42,6 +30,17 @@ View matrix_in(const tops_operand& stand_in, const tops_operand& x, AxisSet colu
 }
 
 }  // namespace
+
+View permuted(const tops_operand& x, AxisSet columns) {
+  View view(x);
+  view.shape = pick(shape_of(x), ~columns);
+  view.strides = pick(strides_of(x), ~columns);
+  for (const int64_t axis : list_of(columns)) {
+    view.shape.push_back(x.shape[axis]);
+    view.strides.push_back(x.strides[axis]);
+  }
+  return view;
+}
 
 View as_matrix(Call call, const tops_operand& x, AxisSet columns) {
   if (const std::optional<View> matrix = merged(x, columns)) return *matrix;

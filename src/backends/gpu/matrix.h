@@ -10,6 +10,9 @@ namespace tops::gpu {
 
 inline AxisSet last_axis(const tops_operand& x) { return AxisSet{1} << (x.rank - 1); }
 
+// The axes of the rows, then those of the columns.
+View permuted(const tops_operand& x, AxisSet columns);
+
 // A view of rank 2: of `x` itself if two strides can walk it, else of a copy.
 View as_matrix(Call call, const tops_operand& x, AxisSet columns);
 

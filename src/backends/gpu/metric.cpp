@@ -7,12 +7,6 @@ namespace {
 
 using formula::MetricId;
 
-template <class M> constexpr Metric describe_metric(const char* name) {
-  return {name, M::kSums, M::kRescales != 0, M::kGradientReadsSums != 0,
-          std::is_same_v<M, formula::Minkowski>};
-}
-#define TOPS_METRIC(M) describe_metric<formula::M>(#M)
-
 // In the order of MetricId.
 constexpr std::array kMetrics = {TOPS_METRIC(Dot),
                                  TOPS_METRIC(Manhattan),
@@ -53,12 +47,6 @@ Metric Metric::of(Call call, const tops_operand& x, const tops_operand& y, tops_
   metric.working_type = asked.working_type;
   if (formula::counts(asked.id) && !(float64_holds(x) && float64_holds(y))) metric.working_type = kExactType;
   if (metric.counts_bits()) metric.working_type = TOPS_UINT64;
-  return metric;
-}
-
-Metric Metric::total(tops_dtype working_type) {
-  Metric metric = TOPS_METRIC(Total);
-  metric.working_type = working_type;
   return metric;
 }
 

@@ -4,19 +4,23 @@
 #include <string>
 
 #include "backends/common/metric_call.h"
+#include "backends/gpu/variants.h"
 
 namespace tops::gpu {
 
 struct Metric {
   // The metric of a call. `result` is the type of its values.
   static Metric of(Call call, const tops_operand& x, const tops_operand& y, tops_dtype result);
-  // The plain sum.
-  static Metric total(tops_dtype working_type);
+  Metric in(tops_dtype type) const {
+    Metric typed = *this;
+    typed.working_type = type;
+    return typed;
+  }
 
-  int64_t lane_bytes() const { return element_size(working_type); }
+  int64_t lane_bytes() const { return gpu::lane_bytes(working_type); }
   bool counts_bits() const { return id == formula::MetricId::BitHamming; }
 
-  const char* name;  // of its struct in formula/metrics.h
+  const char* name;  // of its struct in formula/metrics.h or statistics.h
   int sums;
   bool rescales;
   bool gradient_reads_sums;
@@ -26,6 +30,13 @@ struct Metric {
   tops_dtype working_type = TOPS_DTYPE_NONE;
   double parameter = 0;
 };
+
+template <class M> constexpr Metric describe_metric(const char* name) {
+  return {name, M::kSums, M::kRescales != 0, M::kGradientReadsSums != 0,
+          std::is_same_v<M, formula::Minkowski>};
+}
+
+#define TOPS_METRIC(M) describe_metric<formula::M>(#M)
 
 // Writes the gradients of a counting metric, and returns false for any other.
 bool write_zero_gradients(Call call, const Metric& metric);

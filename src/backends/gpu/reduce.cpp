@@ -4,9 +4,12 @@
 #include <cstdlib>
 #include <vector>
 
+#include "backends/common/general_calls.h"
 #include "backends/gpu/variants.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
+// It needs the primitives.
+#include "formula/statistics.h"
 
 namespace tops::gpu {
 namespace {
@@ -123,8 +126,9 @@ class Reduction {
     const int64_t width = across_ ? 1 : kGroup;
     const int64_t count = args_.slices * std::max<int64_t>(args_.length, 1);
     if (count < kLeastSpecialised) {
-      return kernel(instance("ElementTerms", working, kAnyPort, kAnyPort, "int64_t", 0, width, 1), kAnyPort,
-                    0, across_);
+      return kernel(instance("ElementTerms", working, kAnyPort, any_port(*operands_[ReduceArgs::kY]),
+                             "int64_t", 0, width, 1),
+                    kAnyPort, 0, across_);
     }
     const int last = reduced_.rank() - 1;
     const int64_t run = reduced_.extent(last) % width == 0 ? width : 1;
@@ -166,11 +170,22 @@ const tops_operand* find_statistics(Call call, const Metric& metric, const Slice
   return statistics;
 }
 
-// Sums that wrap have the same low bits at any width and with either sign.
 void sum(Call call, const tops_operand& out, const tops_operand& x, AxisSet axes) {
   const double zero = 0;
-  reduce(call, Metric::total(is_float(out.dtype) ? holding_float(x.dtype, out.dtype) : TOPS_UINT64),
+  reduce(call, TOPS_METRIC(Total).in(accumulator_for(x, out.dtype)),
          {x, scalar_operand(zero), shape_of(x), axes}, out);
+}
+
+std::vector<View> spread_statistics(const tops_operand& statistics, const Slices& slices) {
+  std::vector<View> views;
+  for (int n = 0; n < kStatistics; ++n) {
+    View column = View(statistics).slice(1, n, 1);
+    column.shape = pick(slices.shape, ~slices.axes);
+    column.strides = row_major_strides(column.shape);
+    for (int axis = 0; axis < column.strides.rank(); ++axis) column.strides[axis] *= kStatistics;
+    views.push_back(spread_over(*column.operand(), slices.axes, slices.shape));
+  }
+  return views;
 }
 
 }  // namespace tops::gpu

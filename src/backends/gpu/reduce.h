@@ -1,6 +1,8 @@
 // Plans the launches of a reduction along slices.
 #pragma once
 
+#include <vector>
+
 #include "backends/gpu/metric.h"
 #include "layout/axes.h"
 
@@ -18,6 +20,9 @@ void reduce(Call call, const Metric& metric, const Slices& slices, const tops_op
 
 // A new tensor with kStatistics lanes for each slice, in row-major order.
 const tops_operand* find_statistics(Call call, const Metric& metric, const Slices& slices);
+
+// Each of those lanes, at the shape of the slices.
+std::vector<View> spread_statistics(const tops_operand& statistics, const Slices& slices);
 
 void sum(Call call, const tops_operand& out, const tops_operand& x, AxisSet axes);
 

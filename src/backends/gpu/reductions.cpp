@@ -1,69 +1,117 @@
-// sum, and the distance between matching slices.
-#include <vector>
-
+// Reductions of one operand.
+#include "backends/common/general_calls.h"
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/map.h"
 #include "backends/gpu/reduce.h"
-#include "layout/broadcast.h"
+// It needs the primitives.
+#include "formula/statistics.h"
 
 namespace tops::gpu {
 namespace {
 
-void sum_forward(Call call) {
-  const tops_operand& x = *call.input(0);
-  if (is_float(x.dtype) && !is_float(call.output()->dtype))
-    fail(TOPS_ERROR_UNSUPPORTED, "floats must be cast first");
-  sum(call, *call.output(), x, resolve_axes(call.find_attr("axes"), shape_of(x)));
+struct Statistic {
+  Metric metric;
+  Metric centre = {};       // if it has a name
+  Metric of_integers = {};  // likewise
+};
+
+template <class M> constexpr Statistic describe_statistic(const char* name, const char* centre) {
+  if constexpr (int{M::kY} == formula::kCentreAsY)
+    return {describe_metric<M>(name), describe_metric<typename M::Centre>(centre)};
+  return {describe_metric<M>(name)};
 }
 
-Slices slices_of(Call call, const tops_operand& x, const tops_operand& y) {
-  Dims shape = shape_of(x);
-  broadcast_with(shape, shape_of(y));
-  return {x, y, shape, resolve_axes(call.find_attr("axes"), shape)};
+// A reduction that is ready to run: its centres have been found.
+class Prepared {
+ public:
+  explicit Prepared(Call call) : asked(call), y_(&zero_) {
+    const auto& statistic = *static_cast<const Statistic*>(call->data);
+    const tops_dtype type = asked.accumulator();
+    metric = (is_float(type) ? statistic.metric : statistic.of_integers).in(type);
+    metric.parameter = asked.parameter;
+    if (statistic.centre.name == nullptr) return;
+    const tops_operand* centres = call.temporary(type, reduced_shape(asked.shape, asked.axes, true));
+    reduce(call, statistic.centre.in(type), slices(), *centres);
+    y_ = centres;
+  }
+
+  Prepared(const Prepared&) = delete;
+  Prepared& operator=(const Prepared&) = delete;
+
+  Slices slices() const { return {asked.x, *y_, asked.shape, asked.axes}; }
+
+  StatisticCall asked;
+  Metric metric;
+
+ private:
+  static constexpr double kZero = 0;
+  tops_operand zero_ = scalar_operand(kZero);
+  const tops_operand* y_;
+};
+
+void forward(Call call) {
+  const Prepared prepared(call);
+  reduce(call, prepared.metric, prepared.slices(), *call.output());
 }
 
-void distance_forward(Call call) {
-  const Slices given = slices_of(call, *call.input(0), *call.input(1));
-  const Metric metric = Metric::of(call, given.x, given.y, call.output()->dtype);
-  View x(given.x);
-  View y(given.y);
-  if (metric.counts_bits()) view_bits(x, y, given.axes, given.shape);
-  reduce(call, metric, slices_of(call, *x.operand(), *y.operand()), *call.output());
-}
-
-// The gradient is elementwise in the output's gradient, x, y, and their slice's sums and units.
-void distance_backward(Call call) {
-  const Slices slices = slices_of(call, *call.input(0), *call.input(1));
-  const Metric metric = Metric::of(call, slices.x, slices.y, call.output_grad()->dtype);
-  if (write_zero_gradients(call, metric)) return;
-  const auto spread = [&](View view, const Dims& strides) {
-    view.strides = spread_strides(strides, slices.axes, slices.shape.rank());
-    view.shape = slices.shape;
-    return view;
-  };
-  View g = spread(View(*call.output_grad()), strides_of(*call.output_grad()));
-  const tops_operand parameter = scalar_operand(metric.parameter);
-  std::vector<const tops_operand*> inputs = {g.operand(), &slices.x, &slices.y, &parameter};
-  std::vector<View> statistics;
+// The gradient is elementwise in the output's gradient, x, and their slice's centre and summary.
+void backward(Call call) {
+  const Prepared prepared(call);
+  const Metric& metric = prepared.metric;
+  const Slices slices = prepared.slices();
+  View g = spread_over(*call.output_grad(), slices.axes, slices.shape);
+  std::vector<const tops_operand*> inputs = {g.operand(), &slices.x, &slices.y};
+  std::vector<View> summary;
   if (metric.gradient_reads_sums) {
-    const View all(*find_statistics(call, metric, slices));
-    Dims strides = row_major_strides(pick(slices.shape, ~slices.axes));
-    for (int axis = 0; axis < strides.rank(); ++axis) strides[axis] *= kStatistics;
-    for (int n = 0; n < kStatistics; ++n) statistics.push_back(spread(View(all).slice(1, n, 1), strides));
-    for (View& view : statistics) inputs.push_back(view.operand());
+    summary = spread_statistics(*find_statistics(call, metric, slices), slices);
+    for (int n = 0; n < 3; ++n) inputs.push_back(summary[n].operand());
   }
-  for (int slot = 0; slot < 2; ++slot) {
-    if (call.input_grad(slot) == nullptr) continue;
-    const char* pair = metric.gradient_reads_sums ? "Reduced<V>{{x[4], x[5], x[6]}, {x[7], x[8]}}"
-                                                  : "unscaled(no_sums<V>())";
-    const std::string slope =
-        concat(instance("gradient_by", metric.name), "(", slot, ", x[1], x[2], ", pair, ", x[3])");
-    map(call, {"x[0] * " + slope, metric.working_type}, std::array{call.input_grad(slot)}, inputs);
-  }
+  const char* sums = metric.gradient_reads_sums ? "Sums<V>{x[3], x[4], x[5]}" : "no_sums<V>()";
+  map(call, {concat("x[0] * ", metric.name, "::slope(x[1], x[2], ", sums, ")"), metric.working_type},
+      std::array{call.input_grad(0)}, inputs);
 }
 
-constexpr std::array kKernels = {gpu_kernel<sum_forward>("sum"),
-                                 gpu_kernel<distance_forward, distance_backward>("distance")};
+template <bool Greatest> void extreme(Call call) {
+  const StatisticCall asked(call);
+  const tops_dtype dtype = asked.x.dtype;
+  const tops_dtype type = is_float(dtype) ? compute_float(dtype) : dtype == TOPS_UINT64 ? dtype : TOPS_INT64;
+  const double zero = 0;
+  reduce(call, (Greatest ? TOPS_METRIC(Extreme<true>) : TOPS_METRIC(Extreme<false>)).in(type),
+         {asked.x, scalar_operand(zero), asked.shape, asked.axes}, asked.result);
+}
+
+template <bool Greatest> void place_of_extreme(Call call) {
+  const StatisticCall asked(call);
+  View places = places_in(pick(asked.shape, asked.axes));
+  places = spread_over(*places.operand(), ~asked.axes, asked.shape);
+  const Metric metric = Greatest ? TOPS_METRIC(FirstExtreme<true>).in(kKeyType)
+                                 : TOPS_METRIC(FirstExtreme<false>).in(kKeyTypeForLeast);
+  reduce(call, metric, {asked.x, *places.operand(), asked.shape, asked.axes}, asked.result);
+}
+
+#define TOPS_DESCRIBE(M, name) constexpr Statistic k##M = describe_statistic<formula::M>(#M, #M "::Centre");
+TOPS_STATISTICS(TOPS_DESCRIBE)
+#undef TOPS_DESCRIBE
+constexpr Statistic kMean = {TOPS_METRIC(Mean)};
+constexpr Statistic kSum = {TOPS_METRIC(Total), {}, TOPS_METRIC(Total)};
+constexpr Statistic kProduct = {TOPS_METRIC(Product), {}, TOPS_METRIC(IntegerProduct)};
+
+template <void (*... Passes)(Call)>
+constexpr tops_kernel kernel_for(const char* op, const Statistic& statistic) {
+  tops_kernel made = gpu_kernel<Passes...>(op);
+  made.data = &statistic;
+  return made;
+}
+
+#define TOPS_KERNEL(M, name) kernel_for<forward, backward>(name, k##M),
+constexpr std::array kKernels = {TOPS_STATISTICS(TOPS_KERNEL) kernel_for<forward>("sum", kSum),
+                                 kernel_for<forward>("mean", kMean),
+                                 kernel_for<forward, backward>("prod", kProduct),
+                                 gpu_kernel<extreme<true>>("max"),
+                                 gpu_kernel<extreme<false>>("min"),
+                                 gpu_kernel<place_of_extreme<true>>("argmax"),
+                                 gpu_kernel<place_of_extreme<false>>("argmin")};
+#undef TOPS_KERNEL
 
 }  // namespace
 

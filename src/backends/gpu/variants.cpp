@@ -19,12 +19,26 @@ static_assert(kMaxAxes == kMaxRank && kMaxBuffers == LoopNest::kMaxOperands);
 
 const char* type_name(tops_dtype dtype) {
 #define TOPS_NAME(code, T) #T,
-  static constexpr std::array kNames = {"", TOPS_ELEMENT_TYPES(TOPS_NAME) "ExactNumber"};
+  static constexpr std::array kNames = {
+      "", TOPS_ELEMENT_TYPES(TOPS_NAME) TOPS_STORAGE_TYPES(TOPS_NAME) "ExactNumber", "Ordered<false>",
+      "Ordered<true>"};
 #undef TOPS_NAME
   return kNames[dtype];
 }
 
+View places_in(const Dims& shape) {
+  View places({sizeof(tops_operand), TOPS_KIND_SHAPE, TOPS_INT64, 0, nullptr, nullptr, nullptr, 0});
+  places.shape = shape;
+  places.strides = row_major_strides(shape);
+  return places;
+}
+
+std::string single_port(const tops_operand& x, int64_t count) {
+  return count < kLeastSpecialised ? any_port(x) : port_name(x, 1, false);
+}
+
 std::string port_name(const tops_operand& x, int64_t step, bool is_packed) {
+  if (x.kind == TOPS_KIND_SHAPE) return any_port(x);
   const char* access = is_scalar(x) ? "kConstant"
                        : step == 0  ? "kRepeated"
                        : is_packed  ? "kPacked"

@@ -25,7 +25,24 @@ std::string instance(std::string_view name, const First& first, const Rest&... r
   return text += ">";
 }
 
+// More types for a kernel to work in: `Ordered` of kernels/elements.h, with NaN on top and at the bottom.
+inline constexpr tops_dtype kKeyType = kExactType + 1;
+inline constexpr tops_dtype kKeyTypeForLeast = kExactType + 2;
+
+constexpr int64_t lane_bytes(tops_dtype type) { return type >= kKeyType ? 8 : element_size(type); }
+
 const char* type_name(tops_dtype dtype);
+
+// Stands for the row-major place of each element of a shape. Kernels read it through a CountingPort.
+View places_in(const Dims& shape);
+
+// The port of an operand in a small problem.
+inline const char* any_port(const tops_operand& x) {
+  return x.kind == TOPS_KIND_SHAPE ? "CountingPort" : kAnyPort;
+}
+
+// For one element at a time, in a problem of `count`.
+std::string single_port(const tops_operand& x, int64_t count);
 
 // The port of an operand whose neighbouring elements lie `step` apart.
 std::string port_name(const tops_operand& x, int64_t step, bool is_packed);

@@ -183,6 +183,7 @@ inline Float64 copysign(Float64 x, Float64 sign) {
 inline Float64 abs(Float64 x) { return Float64::with_bits(false, x.magnitude()); }
 inline Float64 fmin(Float64 a, Float64 b) { return a < b || b.is_nan() ? a : b; }
 inline Float64 fmax(Float64 a, Float64 b) { return a > b || b.is_nan() ? a : b; }
+// It rounds twice. The formulas that need an exact product never run in this type.
 inline Float64 fma(Float64 a, Float64 b, Float64 c) { return a * b + c; }
 
 // Beside 2^52 the last place is 1.
@@ -220,19 +221,6 @@ inline Float64 sqrt(Float64 x) {
   }
   return Float64::of(false, {root | (rest != 0 ? 1 : 0), (high.exponent + odd) / 2 - 26});
 }
-
-// The rest serve results of float32 alone, over the ranges that the formulas need.
-inline Float64 log2(Float64 x) { return log2(float(x)); }
-inline Float64 exp2(Float64 x) { return ldexp(Float64(exp2(float(x - rint(x)))), int32_t(rint(x))); }
-
-// 1 - x^2 / (n (n + 1)) (1 - x^2 / ((n + 2) (n + 3)) (...)), within 1e-12 for an eighth of a turn.
-inline Float64 alternating_series(Float64 x, int32_t first) {
-  Float64 sum = 1;
-  TOPS_ROLLED for (int32_t n = first + 10; n >= first; n -= 2) sum = 1 - x * x / (n * (n + 1)) * sum;
-  return sum;
-}
-inline Float64 cos(Float64 x) { return alternating_series(x, 1); }
-inline Float64 sin(Float64 x) { return x * alternating_series(x, 2); }
 
 }  // namespace native
 }  // namespace gpu

@@ -35,8 +35,6 @@ inline float ceil(float x) { return metal::ceil(x); }
 inline float trunc(float x) { return metal::trunc(x); }
 inline float rint(float x) { return metal::rint(x); }
 inline float sqrt(float x) { return metal::precise::sqrt(x); }
-inline float log2(float x) { return metal::precise::log2(x); }
-inline float exp2(float x) { return metal::precise::exp2(x); }
 inline float copysign(float x, float sign) { return metal::copysign(x, sign); }
 inline float fmin(float a, float b) { return metal::precise::fmin(a, b); }
 inline float fmax(float a, float b) { return metal::precise::fmax(a, b); }

@@ -13,6 +13,8 @@ namespace {
 // Past this many elements a problem is there for the threads and the cache blocks, not for the bookkeeping.
 constexpr size_t kLarge = 4096;
 
+bool has_gradient_type(tops_dtype dtype) { return is_float(dtype) && !is_storage(dtype); }
+
 bool is_differentiable(const tops_slot_info* slot) { return (slot->flags & TOPS_SLOT_DIFFERENTIABLE) != 0; }
 
 std::vector<Operand> operands(const Arrays& arrays, uint64_t values, uint64_t shapes = 0) {
@@ -31,15 +33,15 @@ class BackwardCheck {
       const Exact& output = outputs[slot];
       outputs_.push_back(from_values(output.dtype, output.shape, output.values));
       const bool has_gradient =
-          is_float(output.dtype) && is_differentiable(tops_op_output(session.op(), slot));
+          has_gradient_type(output.dtype) && is_differentiable(tops_op_output(session.op(), slot));
       grads_.push_back(has_gradient ? output_gradient(output) : Array());
       has_other_type_ = has_other_type_ || (has_gradient && grads_.back().dtype != output.dtype);
       is_large_ = is_large_ || output.values.size() > kLarge;
     }
     for (int32_t slot = 0; slot < cli::count_of(problem_.inputs); ++slot) {
       const Array& input = problem_.inputs[slot];
-      if (!input || input.is_scalar || !is_differentiable(tops_op_input(session.op(), slot))) continue;
-      (is_float(input.dtype) ? floats_ : others_) |= bit(slot);
+      if (!input || input.is_scalar || !is_differentiable(input_slot(session.op(), slot))) continue;
+      (has_gradient_type(input.dtype) ? floats_ : others_) |= bit(slot);
       is_large_ = is_large_ || input.values.size() > kLarge;
     }
   }
@@ -54,7 +56,9 @@ class BackwardCheck {
     Judges judges(gradients_.size());
     for (const size_t slot : slots()) judges[slot].emplace(gradients_[slot], bound(slot));
     session_.expect_in_placements("backward", call_for(floats_), {&judges, 1});
-    if (!is_large_) {
+    if (is_variadic_) {
+      accumulate();
+    } else if (!is_large_) {
       for (const size_t slot : slots()) alone(slot, judges);
       accumulate();
     } else if (session_.random().below(2) == 0) {
@@ -90,6 +94,7 @@ class BackwardCheck {
 
   Call call_for(uint64_t wanted) {
     tops_needs needs = command_.needs(wanted);
+    if (is_variadic_) needs.input_shapes = ~uint64_t{0};
     // An input that is left out is taken to have the type of the output gradient.
     if (has_other_type_) needs.input_shapes |= wanted;
     Call call{&problem_, TOPS_BACKWARD, operands(grads_, needs.output_grads),
@@ -98,7 +103,7 @@ class BackwardCheck {
     for (int32_t slot = 0; slot < cli::count_of(call.results); ++slot) {
       if (!has_bit(wanted, slot)) continue;
       const Exact form{problem_.inputs[slot].dtype, problem_.inputs[slot].shape};
-      const uint64_t in_place = tops_op_input(session_.op(), slot)->in_place;
+      const uint64_t in_place = input_slot(session_.op(), slot)->in_place;
       call.results[slot] = {true,
                             {form.dtype, form.shape},
                             false,
@@ -117,7 +122,8 @@ class BackwardCheck {
   void accumulate() {
     // One gradient in turn overwrites while the others accumulate, if there are several.
     const std::vector<size_t> all = slots();
-    const int64_t spared = all.size() > 1 ? session_.random().below(std::ssize(all) + 1) : -1;
+    const int64_t spared =
+        all.size() > 1 && !is_variadic_ ? session_.random().below(std::ssize(all) + 1) : -1;
     Call call = call_for(floats_);
     Judges judges(gradients_.size());
     for (int64_t i = 0; i < std::ssize(all); ++i) {
@@ -137,7 +143,7 @@ class BackwardCheck {
         const Operand& operand = (whole.*group)[slot];
         if (operand.array == nullptr) continue;
         const tops_slot_info* info =
-            (group == &Call::inputs ? tops_op_input : tops_op_output)(session_.op(), slot);
+            (group == &Call::inputs ? input_slot : tops_op_output)(session_.op(), slot);
         const std::string name =
             std::string(group == &Call::output_grads ? "the gradient of " : "") + info->name;
         Call call = whole;
@@ -177,6 +183,8 @@ class BackwardCheck {
   Exacts gradients_;
   uint64_t floats_ = 0;  // the inputs that have a gradient
   uint64_t others_ = 0;  // those that would, if they were floats
+  // Its one bit in a mask stands for all the inputs, so none can be asked for alone.
+  bool is_variadic_ = (input_slot(session_.op(), 0)->flags & TOPS_SLOT_VARIADIC) != 0;
   bool is_large_ = false;
   bool has_other_type_ = false;  // whether an output's gradient has another type than the output
 };

@@ -25,10 +25,13 @@ inline constexpr std::array<tops_dtype, 13> kAllTypes = {
     TOPS_BOOL,   TOPS_INT8,   TOPS_INT16,   TOPS_INT32,    TOPS_INT64,   TOPS_UINT8,  TOPS_UINT16,
     TOPS_UINT32, TOPS_UINT64, TOPS_FLOAT16, TOPS_BFLOAT16, TOPS_FLOAT32, TOPS_FLOAT64};
 
+inline constexpr std::array<tops_dtype, 2> kStorageTypes = {TOPS_FLOAT8_E4M3FN, TOPS_FLOAT8_E5M2};
+
+constexpr bool is_storage(tops_dtype type) { return type > TOPS_FLOAT64; }
 constexpr bool is_signed(tops_dtype type) { return type >= TOPS_INT8 && type <= TOPS_INT64; }
 constexpr bool is_unsigned(tops_dtype type) { return type >= TOPS_UINT8 && type <= TOPS_UINT64; }
 constexpr bool is_integer(tops_dtype type) { return is_signed(type) || is_unsigned(type); }
-constexpr bool is_float(tops_dtype type) { return type >= TOPS_FLOAT16 && type <= TOPS_FLOAT64; }
+constexpr bool is_float(tops_dtype type) { return type >= TOPS_FLOAT16; }
 
 // The type in which a float type's arithmetic is done.
 constexpr tops_dtype compute_type(tops_dtype type) { return type == TOPS_FLOAT64 ? type : TOPS_FLOAT32; }
@@ -40,7 +43,8 @@ Real highest(tops_dtype type);
 // The gap between the floats of `type` around a finite `value`.
 Real ulp(tops_dtype type, Real value);
 
-// Floats round to nearest even and overflow to infinity. Integers truncate and saturate, and NaN gives 0.
+// Floats round to nearest even and overflow to infinity, or to NaN if they have none. Integers truncate and
+// saturate, and NaN gives 0.
 Real round_to(tops_dtype type, Real value);
 Bits encode(tops_dtype type, Real value);
 Real decode(tops_dtype type, Bits bits);

@@ -1,5 +1,7 @@
 #include "cli/check/problem.h"
 
+#include <algorithm>
+
 #include "cli/handles.h"
 
 namespace tops::conformance {
@@ -60,7 +62,12 @@ Exact totals(tops_dtype dtype, const Shape& shape, const std::vector<Sum>& sums)
   return exact;
 }
 
+const tops_slot_info* input_slot(const tops_op* op, int32_t entry) {
+  return tops_op_input(op, std::min(entry, tops_op_describe(op)->input_count - 1));
+}
+
 Problem without_subnormals(Problem problem) {
+  problem.flushes = true;
   for (Array& input : problem.inputs) {
     for (size_t i = 0; is_float(input.dtype) && i < input.values.size(); ++i) {
       if (!(std::abs(input.values[i]) < std::numeric_limits<float>::min())) continue;
@@ -78,7 +85,7 @@ std::string to_text(const Problem& problem) {
     list.append(list.empty() ? "" : ", ").append(name).append("=").append(value);
   };
   for (int32_t slot = 0; slot < cli::count_of(problem.inputs); ++slot) {
-    if (problem.inputs[slot]) add(tops_op_input(op, slot)->name, to_text(problem.inputs[slot]));
+    if (problem.inputs[slot]) add(input_slot(op, slot)->name, to_text(problem.inputs[slot]));
   }
   for (const Attr& attr : problem.attrs) add(attr.name, value_text(attr));
   if (problem.output) add(tops_op_output(op, 0)->name, to_text(problem.output));

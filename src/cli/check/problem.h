@@ -49,6 +49,7 @@ struct Problem {
   Gradients gradients = Gradients::Analytic;
   bool all_layouts = false;  // else contiguous and one other
   std::vector<Batch> batches{};
+  bool flushes = false;  // whether it is posed for a backend that flushes subnormals
 
   // An absent Array for a slot past the last.
   const Array& input(size_t slot) const;
@@ -59,6 +60,9 @@ struct Problem {
   std::string_view string(std::string_view name, std::string_view fallback) const;
   tops_dtype dtype(tops_dtype fallback) const { return static_cast<tops_dtype>(integer("dtype", fallback)); }
 };
+
+// The slot that holds an entry of the inputs: the last one for all of a variadic list.
+const tops_slot_info* input_slot(const tops_op* op, int32_t entry);
 
 // With zeros for the inputs that are subnormal in float32.
 Problem without_subnormals(Problem problem);

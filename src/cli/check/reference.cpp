@@ -18,15 +18,24 @@ void Plan::offer(const Maker& make, int64_t one_in) {
   Random random(Random(seed_ + ++number_).next());
   if (one_in == 0 || random.below(one_in) != 0) return;
   Problem problem = make(random);
+  if (adapt_ != nullptr) adapt_(problem, random);
   problem.op = tops_op_describe(op_)->name;
   problem.all_layouts = problem.all_layouts && full_;
   run_(problem, number_, random);
 }
 
+void add_reference(References& references, const char* op, Assembled::Pose pose, Assembled::Forward forward,
+                   Assembled::Backward backward) {
+  references.push_back(
+      std::make_unique<Assembled>(op, std::move(pose), std::move(forward), std::move(backward)));
+}
+
 References all_references() {
   References references;
-  for (const auto add : {add_casts, add_transforms, add_comparisons, add_arithmetic, add_reductions,
-                         add_distances, add_searches, add_rotary}) {
+  for (const auto add :
+       {add_casts, add_transforms, add_comparisons, add_arithmetic, add_reductions, add_selection,
+        add_division, add_maths, add_activations, add_statistics, add_scans, add_sorting, add_indexing,
+        add_building, add_random, add_distances, add_searches, add_rotary}) {
     add(references);
   }
   return references;

@@ -28,6 +28,9 @@ class Plan {
   // Likewise, but too costly for quick depth.
   void add_big(const Maker& make, int64_t one_in = 1) { offer(make, full_ ? one_in : 0); }
 
+  // Changes each later problem, unless it is null.
+  void adapt_with(void (*adapt)(Problem&, Random&)) { adapt_ = adapt; }
+
  private:
   static constexpr int64_t kQuickOneIn = 8;
 
@@ -37,6 +40,7 @@ class Plan {
   bool full_;
   uint64_t seed_;
   int64_t number_ = 0;
+  void (*adapt_)(Problem&, Random&) = nullptr;
   std::function<void(const Problem&, int64_t, Random&)> run_;
 };
 
@@ -59,6 +63,28 @@ class Reference {
   const char* op_;
 };
 
+// One that is put together from functions. `backward` may be empty.
+class Assembled final : public Reference {
+ public:
+  using Pose = std::function<void(Plan&)>;
+  using Forward = std::function<Exacts(const Problem&)>;
+  using Backward = std::function<Exacts(const Problem&, const Array& grad)>;
+
+  Assembled(const char* op, Pose pose, Forward forward, Backward backward)
+      : Reference(op), pose_(std::move(pose)), forward_(std::move(forward)), backward_(std::move(backward)) {}
+
+  void pose(Plan& plan) const override { pose_(plan); }
+  Exacts forward(const Problem& problem) const override { return forward_(problem); }
+  Exacts backward(const Problem& problem, const Arrays& /*outputs*/, const Arrays& grads) const override {
+    return backward_ ? backward_(problem, grads[0]) : Exacts();
+  }
+
+ private:
+  Pose pose_;
+  Forward forward_;
+  Backward backward_;
+};
+
 // An op that picks from the output of another, and must repeat that op's bits on the same backend.
 class Selection : public Reference {
  public:
@@ -75,6 +101,9 @@ class Selection : public Reference {
 
 // An op may have several, one for each setting of its attributes.
 using References = std::vector<std::unique_ptr<const Reference>>;
+
+void add_reference(References& references, const char* op, Assembled::Pose pose, Assembled::Forward forward,
+                   Assembled::Backward backward = {});
 
 References all_references();
 

@@ -78,6 +78,12 @@ Array Random::array(tops_dtype dtype, const Shape& shape, Values values) {
   return from_bits(dtype, shape, std::move(bits));
 }
 
+Array Random::between(tops_dtype dtype, const Shape& shape, Real low, Real high) {
+  Reals values(count(shape));
+  for (Real& value : values) value = (low + high) / 2 + symmetric() * (high - low) / 2;
+  return from_values(dtype, shape, values);
+}
+
 const Array& special_values(tops_dtype dtype) {
   static const Arrays tables = [] {
     Arrays made(TOPS_FLOAT64 + 1);
@@ -90,7 +96,7 @@ const Array& special_values(tops_dtype dtype) {
 Array rounding_traps(tops_dtype dtype, Random& random) {
   constexpr int kPerType = 200;
   std::vector<Bits> bits;
-  for (const tops_dtype narrow : kFloatTypes) {
+  for (tops_dtype narrow = TOPS_FLOAT16; narrow <= kStorageTypes.back(); ++narrow) {
     for (int made = 0; made < kPerType; ++made) {
       const Real fraction = random.symmetric();
       const Real below =

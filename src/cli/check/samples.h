@@ -30,6 +30,8 @@ class Random {
   template <class List> const auto& pick(const List& list) { return list[below(std::ssize(list))]; }
 
   Array array(tops_dtype dtype, const Shape& shape, Values values);
+  // Spread evenly, and then rounded.
+  Array between(tops_dtype dtype, const Shape& shape, Real low, Real high);
 
  private:
   uint64_t state_;

@@ -10,8 +10,7 @@ constexpr size_t kMostFailureTexts = 10;
 
 // Names the elements of `operands` that are broadcast to `index` of `shape`.
 void append_elements(std::string& text, const std::vector<Operand>& operands, const tops_op* op,
-                     decltype(tops_op_input) slot_info, const char* prefix, const Shape& shape,
-                     int64_t index) {
+                     decltype(input_slot) slot_info, const char* prefix, const Shape& shape, int64_t index) {
   for (int32_t slot = 0; slot < cli::count_of(operands); ++slot) {
     const Array* array = operands[slot].array;
     if (array == nullptr || !broadcasts_to(array->shape, shape)) continue;
@@ -27,11 +26,11 @@ std::string explain(const Call& call, size_t slot, const Miss& miss) {
   const auto index = static_cast<int32_t>(slot);
   const std::string name = call.pass == TOPS_FORWARD
                                ? tops_op_output(op, index)->name
-                               : std::string("the gradient of ") + tops_op_input(op, index)->name;
+                               : std::string("the gradient of ") + input_slot(op, index)->name;
   const Array& form = call.results[slot].start;
   std::string elements;
   if (form && miss.index >= 0) {
-    append_elements(elements, call.inputs, op, tops_op_input, "", form.shape, miss.index);
+    append_elements(elements, call.inputs, op, input_slot, "", form.shape, miss.index);
     append_elements(elements, call.output_grads, op, tops_op_output, "the gradient of ", form.shape,
                     miss.index);
   }

@@ -68,10 +68,15 @@ class Trial::Run {
       outcome.message = error.what();
     }
     for (size_t i = 0; i < buffers_.size(); ++i) {
+      const Image& image = buffers_[i].image;
       const bool is_read = buffers_[i].result < 0;
-      if ((is_read || outcome.code != TOPS_OK) && memories_[i].fetch() != buffers_[i].image.bytes()) {
-        outcome.fault =
-            is_read ? "it changed an operand" : "it wrote a result and then failed: " + outcome.message;
+      if (!is_read && outcome.code == TOPS_OK) continue;
+      Bytes state = memories_[i].fetch();
+      if (is_read && state != image.bytes()) outcome.fault = "it changed an operand";
+      // An error that only the wait reports leaves the results unspecified, but not what lies around them.
+      if (!is_read &&
+          (is_waiting_ ? !image.broken_guard(std::move(state)).empty() : state != image.bytes())) {
+        outcome.fault = "it wrote what it may not, and then failed: " + outcome.message;
       }
     }
     return outcome;
@@ -114,13 +119,15 @@ class Trial::Run {
     }
   }
 
-  Written call_once(const cli::Command& command, const cli::Stream& stream) const {
+  Written call_once(const cli::Command& command, const cli::Stream& stream) {
     cli::Tensors given(call_.results.size());
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (buffers_[i].result >= 0) given[buffers_[i].result] = memories_[i].tensor(false);
     }
     const cli::Tensors results = invoke(command, given, stream);
+    is_waiting_ = true;
     stream.wait();
+    is_waiting_ = false;
     Written written{std::vector<Bytes>(buffers_.size()), Arrays(results.size())};
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (buffers_[i].result >= 0) written.buffers[i] = memories_[i].fetch();
@@ -164,6 +171,7 @@ class Trial::Run {
   const std::vector<Buffer>& buffers_;
   const Target& target_;
   std::vector<Memory> memories_;
+  bool is_waiting_ = false;
 };
 
 Trial::Trial(const Call& call, const Placement& placement) : call_(&call) {

@@ -41,10 +41,9 @@ inline double __longlong_as_double(long long x) { return __builtin_bit_cast(doub
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 
 extern "C" {
-#define EMULATED_MATHS(T, f)                                                                          \
-  T fabs##f(T), floor##f(T), ceil##f(T), trunc##f(T), rint##f(T), sqrt##f(T), log2##f(T), exp2##f(T), \
-      sin##f(T), cos##f(T), copysign##f(T, T), fmin##f(T, T), fmax##f(T, T), fma##f(T, T, T),         \
-      ldexp##f(T, int);                                                                               \
+#define EMULATED_MATHS(T, f)                                                                     \
+  T fabs##f(T), floor##f(T), ceil##f(T), trunc##f(T), rint##f(T), sqrt##f(T), copysign##f(T, T), \
+      fmin##f(T, T), fmax##f(T, T), fma##f(T, T, T), ldexp##f(T, int);                           \
   int ilogb##f(T);
 EMULATED_MATHS(float, f)
 EMULATED_MATHS(double, )

@@ -15,5 +15,9 @@
 #include "backends/gpu/kernels/lists.h"
 #include "backends/gpu/kernels/search.h"
 #include "backends/gpu/kernels/gradient.h"
+#include "backends/gpu/kernels/scan.h"
+#include "backends/gpu/kernels/sort.h"
+#include "backends/gpu/kernels/indexing.h"
+#include "backends/gpu/kernels/random.h"
 #include "backends/gpu/kernels/words.h"
 // clang-format on

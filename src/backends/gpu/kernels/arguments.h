@@ -148,6 +148,73 @@ struct GradientArgs {
   int64_t runs;  // threads for each row of `out`
 };
 
+// ---- scan.h
+
+enum { kScanPiece = 32 };
+
+// The sums of pieces lie piece after piece, each with one entry for every line.
+struct ScanArgs {
+  enum { kOut, kX, kTerms, kSums };
+  Nest<2> lines;  // out and x
+  Format formats[2];
+  int64_t steps[2];
+  int64_t line_count;
+  int64_t length;  // in terms: elements, or the sums of the level below
+  int64_t pieces;
+  int32_t across;  // whether neighbouring threads have neighbouring lines
+  int32_t writes;  // else it leaves each piece's total
+};
+
+// ---- sort.h
+
+enum { kFirstRun = 64 };
+
+// Each line is cut into runs of `span` places. The first `kept` entries of each are in order.
+struct SortArgs {
+  enum { kFrom, kTo };
+  int64_t lines;
+  int64_t length;
+  int64_t span;
+  int64_t runs;
+  int64_t kept;
+  int64_t k;      // how many are wanted in the end
+  uint64_t flip;  // of the keys
+};
+
+// ---- indexing.h
+
+struct IndexArgs {
+  enum { kDense, kIndices, kTable, kPlace, kFault = kPlace };
+  Nest<4> nest;  // over the dense side; the table stands still along its axis, and kPlace counts along it
+  Format formats[3];
+  int64_t count;   // of the nest's steps
+  int64_t length;  // of the dense side's axis
+  int64_t dense_step;
+  int64_t extent;  // of the table's
+  int64_t stride;
+};
+
+struct CountArgs {
+  enum { kOut, kX, kLow, kHigh, kRanks = kLow };
+  Nest<1> nest;
+  Format formats[4];
+  int64_t count;
+  int64_t found;  // for nonzero
+  int64_t bins;
+  int64_t copies;  // of the bins
+};
+
+// ---- random.h
+
+struct RandomArgs {
+  enum { kOut, kCounter };
+  Format formats[2];
+  Format parameters[3];
+  int64_t count;
+  uint64_t seed;
+  uint64_t offset;
+};
+
 // ---- words.h
 
 struct WordArgs {

@@ -30,6 +30,8 @@ template <class T> T element_with(uint64_t bits) { return T(bits); }
 template <> inline Boolean element_with(uint64_t bits) { return {uint8_t(bits)}; }
 template <> inline Float16 element_with(uint64_t bits) { return {uint16_t(bits)}; }
 template <> inline BFloat16 element_with(uint64_t bits) { return {uint16_t(bits)}; }
+template <> inline Float8E4M3 element_with(uint64_t bits) { return {uint8_t(bits)}; }
+template <> inline Float8E5M2 element_with(uint64_t bits) { return {uint8_t(bits)}; }
 template <> inline float element_with(uint64_t bits) { return as_float(uint32_t(bits)); }
 
 template <class T> auto number_in(T element) { return value_of(element); }
@@ -80,6 +82,16 @@ template <class To> To element_of(Exact<Lane<Float64>> x, bool /*saturate*/) {
   return from_exact<To>(ExactNumber(x.rounded.value, x.rest.value));
 }
 
+// Keys that sort as the numbers do, whatever their type.
+template <bool NanIsLeast> struct Ordered { uint64_t key; };
+
+template <bool NanIsLeast> struct Working<Ordered<NanIsLeast>> {
+  using V = Lane<uint64_t>;
+  template <class T> static V from(T number) {
+    return NanIsLeast && isnan(Lane<T>(number)) ? 0 : order_key(number);
+  }
+};
+
 template <class W> using LaneOf = typename Working<W>::V;
 
 // ---- Ports
@@ -123,7 +135,22 @@ template <class T, Access How> struct Port {
   }
 };
 
-// Looks at the type as it runs, so that one compiled kernel serves all small problems.
+// An operand with no memory, whose every element is its own offset.
+struct CountingPort {
+  using Stored = int64_t;
+  enum { kIsPacked = 0, kIsStaged = 0 };
+
+  template <int N, class Index> static TOPS_INLINE Pack<int64_t, N> fetch(Operand, Index offset, Index step) {
+    Pack<int64_t, N> pack;
+    TOPS_UNROLL for (int n = 0; n < N; ++n) pack.at[n] = offset + n * step;
+    return pack;
+  }
+
+  template <class W> static LaneOf<W> lane(int64_t offset, Format) { return offset; }
+};
+
+// Looks at the type as it runs, so that one compiled kernel serves all small problems. It does not know
+// the storage types.
 struct AnyPort {
   using Stored = uint64_t;
   enum { kIsPacked = 0, kIsStaged = 0 };

@@ -22,6 +22,7 @@ template <class T> struct Lane {
   using Kind = typename Limits<T>::Kind;
   using U = typename Wrapping<T>::Type;
 
+  enum { kBits = 8 * sizeof(T) };
   T value;
 
   Lane() = default;
@@ -30,12 +31,22 @@ template <class T> struct Lane {
   // A float's bits are its exponent, then digits - 1 of fraction.
   using Bits = typename Choose<sizeof(T) == 8, uint64_t, uint32_t>::Type;
   static Lane smallest_normal() { return as_float(Bits(1) << (Limits<T>::digits() - 1)); }
+  static Lane highest(Integer) { return Limits<T>::highest(); }
+  static Lane lowest(Integer) { return Limits<T>::lowest(); }
+  static Lane highest(Real) { return as_float(uint32_t(0x7f800000)); }
+  static Lane lowest(Real) { return as_float(uint32_t(0xff800000)); }
+  static Lane highest() { return highest(Kind()); }
+  static Lane lowest() { return lowest(Kind()); }
   static Lane epsilon() { return T(1) / T(Bits(1) << (Limits<T>::digits() - 1)); }
 
   friend Lane operator+(Lane a, Lane b) { return U(a.value) + U(b.value); }
   friend Lane operator-(Lane a, Lane b) { return U(a.value) - U(b.value); }
   friend Lane operator*(Lane a, Lane b) { return U(a.value) * U(b.value); }
   friend Lane operator/(Lane a, Lane b) { return a.value / b.value; }
+  friend Lane operator&(Lane a, Lane b) { return U(a.value) & U(b.value); }
+  friend Lane operator|(Lane a, Lane b) { return U(a.value) | U(b.value); }
+  friend Lane operator<<(Lane a, Lane b) { return U(a.value) << U(b.value); }
+  friend Lane operator>>(Lane a, Lane b) { return a.value >> b.value; }
   friend Lane operator^(Lane a, Lane b) { return U(a.value) ^ U(b.value); }
   friend Lane operator-(Lane a) { return -U(a.value); }
 
@@ -87,11 +98,23 @@ template <class T> Lane<T> max_magnitude(Lane<T> magnitude, Lane<T> x) { return 
 template <class T> Lane<T> max_unordered(Lane<T> a, Lane<T> b) { return native::fmax(a.value, b.value); }
 
 template <class T> Lane<T> sqrt(Lane<T> x) { return native::sqrt(x.value); }
-template <class T> Lane<T> log2(Lane<T> x) { return native::log2(x.value); }
-template <class T> Lane<T> exp2(Lane<T> x) { return native::exp2(x.value); }
+template <class T> Lane<T> at_least(Lane<T> x, Lane<T> bound) { return select(x < bound, bound, x); }
+template <class T> Lane<T> at_most(Lane<T> x, Lane<T> bound) { return select(x > bound, bound, x); }
 template <class T> Lane<T> copysign(Lane<T> x, Lane<T> sign) { return native::copysign(x.value, sign.value); }
 template <class T> Lane<T> fma(Lane<T> a, Lane<T> b, Lane<T> c) {
   return native::fma(a.value, b.value, c.value);
+}
+
+template <class T> Lane<T> fused(Lane<T> a, Lane<T> b, Lane<T> c) { return fma(a, b, c); }
+
+template <class Function, class T> TOPS_OUTLINE Lane<T> each_lane(Function function, Lane<T> x) {
+  return function(x.value);
+}
+
+// Beside the shift the last place is 1, so the low bits of the sum are the biased exponent.
+template <class T> Lane<T> two_to(Lane<T> n) {
+  const T shift = T(uint64_t(1) << (Limits<T>::digits() - 1)) + T(sizeof(T) == 4 ? 127 : 1023);
+  return as_float(as_bits(n.value + shift) << (Limits<T>::digits() - 1));
 }
 
 template <class T> Lane<T> exponent(Lane<T> x) { return native::ilogb(x.value); }

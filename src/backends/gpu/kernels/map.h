@@ -162,8 +162,7 @@ template <class Ops, class Index, int Side> struct TiledMap : KernelDefaults {
 // The cosine and sine of a fraction of a turn, given in units of 2^-64.
 inline Pair<Lane<Float64>> cos_and_sin(Lane<uint64_t> turn) {
   const Float64 angle = Float64(int64_t(Turn::rest(turn.value))) * Turn::radians<Float64>();
-  const Pair<Lane<Float64>> near = {native::cos(angle), native::sin(angle)};
-  return Turn::add_quarters(near, Lane<Float64>(Turn::quarters(turn.value)));
+  return formula::cos_and_sin(Lane<Float64>(angle), Lane<Float64>(Turn::quarters(turn.value)));
 }
 
 }  // namespace gpu

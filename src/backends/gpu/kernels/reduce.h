@@ -22,6 +22,10 @@ template <class W, class X, class Y, class I, int Rank, int Width, int Run> stru
   using Index = I;
   enum { kWidth = Width, kDepth = kLeafDepth };
 
+  static Index run_start(Index first, Share<Index> share, int run) {
+    return first + run * Run / Width * share.step + run * Run % Width;
+  }
+
   template <class M, bool IsUsual>
   static TOPS_INLINE Sums<V> fold(TOPS_CONSTANT const ReduceArgs& args, TOPS_THREAD const Buffers& buffers,
                                   Offsets<Index, 3> start, Index /*slice*/, Share<Index> share,
@@ -30,12 +34,12 @@ template <class W, class X, class Y, class I, int Rank, int Width, int Run> stru
     enum { kGroups = IsUsual && Rank != 0 ? 16 / Width : 1, kRuns = kGroups * Width / Run };
     const Operand x = {buffers.at[ReduceArgs::kX], args.formats[ReduceArgs::kX]};
     const Operand y = {buffers.at[ReduceArgs::kY], args.formats[ReduceArgs::kY]};
-    Sums<V> sums = no_sums<V>();
+    Sums<V> sums = M::template start<V>();
     TOPS_ROLLED for (Index first = share.first; first < share.end; first += kGroups * share.step) {
       Pack<typename X::Stored, Run> xs[kRuns] = {};
       Pack<typename Y::Stored, Run> ys[kRuns] = {};
       TOPS_UNROLL for (int n = 0; n < kRuns; ++n) {
-        const Index index = first + n * Run / Width * share.step + n * Run % Width;
+        const Index index = run_start(first, share, n);
         if (index >= share.end) continue;
         const Offsets<Index, 2> offsets = locate<Rank, 2>(args.reduced, index);
         xs[n] = X::template fetch<Run>(x, start.at[ReduceArgs::kX] + offsets.at[0],
@@ -44,6 +48,7 @@ template <class W, class X, class Y, class I, int Rank, int Width, int Run> stru
                                        Index(args.reduced.strides[0][1]));
       }
       TOPS_UNROLL for (int n = 0; n < kRuns * Run; ++n) {
+        if (run_start(first, share, n / Run) >= share.end) continue;
         sums = M::step(sums, X::template lane<W>(xs[n / Run].at[n % Run], x.format),
                        Y::template lane<W>(ys[n / Run].at[n % Run], y.format), slice);
       }
@@ -62,7 +67,7 @@ template <class W> struct PartTerms {
   static TOPS_INLINE Sums<V> fold(TOPS_CONSTANT const ReduceArgs& args, TOPS_THREAD const Buffers& buffers,
                                   Offsets<Index, 3>, Index slice, Share<Index> share, Slice<V>) {
     TOPS_GLOBAL const Sums<V>* parts = array_at<Sums<V>>(buffers, ReduceArgs::kPartsIn) + slice * args.terms;
-    Sums<V> sums = no_sums<V>();
+    Sums<V> sums = M::template start<V>();
     for (Index n = share.first; n < share.end; n += share.step) sums = M::merge(sums, parts[n]);
     return sums;
   }
@@ -148,10 +153,14 @@ struct Reduce : KernelDefaults {
       if (wanted) reduced = Passes<Metric>::take(reduced, sums, pass);
     }
     if (leaves > 1 || !writes) return;
-    if (args.writes_state) *state = reduced;
+    const Slice<V> whole = {parameter, V(Index(args.length)), reduced.units};
+    const bool is_last = args.last_pass == Passes<Metric>::kLast;
+    if (args.writes_state)
+      *state =
+          Reduced<V>{is_last ? Metric::summary(reduced.sums, whole) : Sums<V>(reduced.sums), reduced.units};
     if (!args.writes_out) return;
     store_one<Out>(Operand{buffers.at[Args::kOut], args.formats[Args::kOut]}, leaf.start.at[Args::kOut],
-                   Metric::finish(reduced.sums, Slice<V>{parameter, V(Index(args.length)), reduced.units}));
+                   Metric::finish(reduced.sums, whole));
   }
 };
 

@@ -43,6 +43,7 @@ inline uint32_t exchange(uint32_t x, int mask) { return native::shuffle_xor(x, m
 inline uint64_t exchange(uint64_t x, int mask) {
   return uint64_t(exchange(uint32_t(x >> 32), mask)) << 32 | exchange(uint32_t(x), mask);
 }
+inline int64_t exchange(int64_t x, int mask) { return int64_t(exchange(uint64_t(x), mask)); }
 template <class T> T exchange(T x, int mask) { return as_float(exchange(as_bits(x), mask)); }
 template <class T> Lane<T> exchange(Lane<T> x, int mask) { return exchange(x.value, mask); }
 template <class V> Exact<V> exchange(Exact<V> x, int mask) {

@@ -1,6 +1,7 @@
 #include "cli/check/references/axes.h"
 
 #include <bit>
+#include <utility>
 
 namespace tops::conformance {
 
@@ -58,6 +59,55 @@ std::vector<Batch> kept_batch(uint64_t inputs, size_t rank, uint64_t axes, bool 
   const size_t kept = std::countr_one(axes);
   if (kept >= rank) return {};
   return {{inputs, kept, keepdims ? kept : 0}};
+}
+
+uint64_t reduced_axes(const Problem& problem) {
+  const size_t rank = problem.inputs[0].shape.size();
+  return problem.attr("axis") != nullptr ? bit(axis_of(problem)) : axes_of(problem, rank, bit(rank) - 1);
+}
+
+Problem reduction_of(Array x, const Reduction& reduction, Random& random) {
+  Problem problem{.inputs = {std::move(x)}};
+  const bool keepdims = random.below(2) == 0;
+  reduction.add_attrs(problem.attrs, keepdims);
+  problem.batches = kept_batch(1, reduction.shape.size(), reduced_axes(problem), keepdims);
+  return problem;
+}
+
+size_t axis_of(const Problem& problem, int64_t if_omitted) {
+  const int64_t rank = std::ssize(problem.inputs[0].shape);
+  if (problem.attr("axis") == nullptr && if_omitted == kOnlyAxis && rank != 1)
+    throw Refusal{"no axis is given"};
+  const int64_t axis = problem.integer("axis", if_omitted == kOnlyAxis ? 0 : if_omitted);
+  if (axis < -rank || axis >= rank) throw Refusal{"the axis is out of range"};
+  return axis < 0 ? axis + rank : axis;
+}
+
+std::vector<Line> small_lines() {
+  return {{{0}, 0},
+          {{1}, 0},
+          {{67}, -1},
+          {{1031}, 0},
+          {{3, 0}, 0},
+          {{3, 0}, 1},
+          {{9, 35}, 1},
+          {{35, 19}, 0},
+          {{67, 3}, -1},
+          {{3, 300}, 1},
+          {{5, 7, 9}, -2},
+          {{4, 5}, 2},
+          {{2, 1, 2, 1, 1, 3, 1, 2, 1, 1, 2, 1, 2, 1, 1, 3}, 5}};
+}
+
+std::vector<Line> big_lines() {
+  return {{{150007}, 0}, {{3, 20011}, 1}, {{9001, 19}, 0}, {{19, 9001}, 1}, {{30011, 4}, 1}, {{131, 601}, 0}};
+}
+
+Problem line_problem(Array x, const Line& line) {
+  Problem problem{.attrs = {int_attr("axis", line.axis)}, .inputs = {std::move(x)}};
+  const size_t other = line.axis == 0 || line.axis == -std::ssize(line.shape) ? 1 : 0;
+  if (line.shape.size() > 1) problem.batches = {{1, other, other}};
+  return problem;
 }
 
 Slices::Slices(const Array& array, const Shape& shape, uint64_t axes)

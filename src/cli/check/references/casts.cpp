@@ -35,12 +35,18 @@ void pose_given_outputs(Plan& plan, const Attrs& attrs) {
   }
 }
 
+void pose_from_storage(Plan& plan, const Attrs& attrs) {
+  for (const tops_dtype from : kStorageTypes) {
+    plan.add([&](Random&) { return Problem{.attrs = attrs, .inputs = {every_pattern(from)}}; });
+  }
+}
+
 Formula conversion(const char* op, tops_dtype to, bool saturate) {
   Formula formula{op, converted, [saturate](At a) { return convert(a, saturate); },
                   [](At) { return Slopes{1}; }};
   if (saturate) formula.attrs.push_back(bool_attr("saturate", true));
   if (to != TOPS_DTYPE_NONE) formula.attrs.push_back(dtype_attr("dtype", to));
-  if (to == TOPS_DTYPE_NONE) formula.pose_more = pose_given_outputs;
+  formula.pose_more = to == TOPS_DTYPE_NONE ? pose_given_outputs : pose_from_storage;
   return formula;
 }
 
@@ -50,6 +56,7 @@ void add_casts(References& references) {
   std::vector<Formula> formulas;
   for (const bool saturate : {false, true}) {
     for (const tops_dtype to : kAllTypes) formulas.push_back(conversion("cast", to, saturate));
+    for (const tops_dtype to : kStorageTypes) formulas.push_back(conversion("cast", to, saturate));
     formulas.push_back(conversion("cast", TOPS_DTYPE_NONE, saturate));
     // copy is cast but for crossing devices, so it is tried mostly on what it is for: layouts.
     formulas.push_back(conversion("copy", saturate ? TOPS_FLOAT16 : TOPS_DTYPE_NONE, saturate));

@@ -49,7 +49,7 @@ class Elementwise final : public Reference {
       : Reference(formula.op), formula_(std::move(formula)), share_(share) {}
 
   void pose(Plan& plan) const override {
-    pose_elementwise(plan, formula_.attrs, share_);
+    pose_elementwise(plan, formula_, share_);
     if (formula_.pose_more != nullptr) formula_.pose_more(plan, formula_.attrs);
   }
 
@@ -59,19 +59,25 @@ class Elementwise final : public Reference {
     Exact& out = outputs[0] = {points.result(), points.shape(), Reals(count(points.shape()))};
     out.signed_zeros = formula_.signed_zeros;
     for (size_t i = 0; i < out.values.size(); ++i) out.values[i] = value(points.at(i));
+    for (size_t i = 0; formula_.value_size != nullptr && i < out.values.size(); ++i)
+      out.scales.push_back(formula_.value_size(points.at(i)));
     return outputs;
   }
 
-  Exacts backward(const Problem& problem, const Arrays& /*outputs*/, const Arrays& grads) const override {
+  Exacts backward(const Problem& problem, const Arrays& outputs, const Arrays& grads) const override {
     if (!formula_.slopes) return {};
     Points points(problem, formula_.rule);
     const Reals& grad = grads[0].values;
     std::vector<std::vector<Sum>> sums;
     for (const Array& input : problem.inputs) sums.emplace_back(input.values.size());
     for (size_t i = 0; i < grad.size(); ++i) {
-      const Slopes slopes = formula_.slopes(points.at(i));
+      Point point = points.at(i);
+      point.out = outputs[0].values[i];
+      const Slopes slopes = formula_.slopes(point);
       for (size_t slot = 0; slot < sums.size(); ++slot) {
-        if (!sums[slot].empty()) sums[slot][points.index(slot, i)].add(grad[i] * slopes[slot]);
+        if (sums[slot].empty()) continue;
+        sums[slot][points.index(slot, i)].add(grad[i] * slopes[slot],
+                                              std::abs(grad[i]) * size_of_slope(point, slopes[slot]));
       }
     }
     Exacts gradients;
@@ -83,6 +89,16 @@ class Elementwise final : public Reference {
   }
 
  private:
+  Real size_of_slope(At point, Real slope) const {
+    const Real size = formula_.slope_size != nullptr ? formula_.slope_size(point) : std::abs(slope);
+    if (!formula_.approximates()) return size;
+    // What is rounded to an infinity or flushed says nothing about its product with the gradient.
+    const tops_dtype type = compute_type(point.typing.result);
+    const Real least = ulp(type, 0) / ulp(type, 1);
+    if (size > highest(type)) return kInf;
+    return point.problem->flushes && slope != 0 && std::abs(slope) < least ? least / ulp(type, 1) : size;
+  }
+
   Real value(At point) const {
     const tops_dtype result = point.typing.result;
     if (!is_integer(result)) return formula_.value(point);
@@ -95,6 +111,12 @@ class Elementwise final : public Reference {
 };
 
 }  // namespace
+
+Formula smooth_function(const char* op, Interval domain, Real (*value)(At), Slopes (*slopes)(At),
+                        Attrs attrs) {
+  return {
+      .op = op, .rule = maths, .value = value, .slopes = slopes, .attrs = std::move(attrs), .domain = domain};
+}
 
 void add_formulas(References& references, const std::vector<Formula>& formulas) {
   for (const Formula& formula : formulas) {

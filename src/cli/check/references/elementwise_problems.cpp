@@ -34,12 +34,14 @@ Arrays sample_scalars() {
 
 class Poser {
  public:
-  Poser(Plan& plan, const Attrs& attrs, int64_t share)
-      : plan_(plan), attrs_(attrs), share_(share), arity_(tops_op_describe(plan.op())->input_count) {}
+  Poser(Plan& plan, const Formula& formula, int64_t share)
+      : plan_(plan), formula_(formula), share_(share), arity_(tops_op_describe(plan.op())->input_count) {}
 
   void pose() {
+    plan_.adapt_with(formula_.adapt);
     for (const tops_dtype type : kAllTypes) {
       special(type);
+      if (formula_.approximates() && is_float(type)) sweep(type);
       shapes(type);
       if (arity_ == 1) continue;
       broadcasts(type);
@@ -50,11 +52,12 @@ class Poser {
     scalars_alone();
     big();
     smooth();
+    plan_.adapt_with(nullptr);
   }
 
  private:
   Problem problem(Arrays inputs, Gradients gradients = Gradients::Analytic) const {
-    return {.attrs = attrs_, .inputs = std::move(inputs), .gradients = gradients};
+    return {.attrs = formula_.attrs, .inputs = std::move(inputs), .gradients = gradients};
   }
 
   Problem filled(Random& random, tops_dtype type, const std::vector<Shape>& shapes, Values values) const {
@@ -85,6 +88,28 @@ class Poser {
     plan_.always([&](Random&) { return problem({special_values(type)}); });
     plan_.add([&](Random& random) { return problem({rounding_traps(type, random)}); });
     if (size_of(type) <= 2) plan_.add_big([&](Random&) { return problem({every_pattern(type)}); });
+  }
+
+  // The domain, the far reaches of an exponential, and every binade.
+  void sweep(tops_dtype type) {
+    const auto swept = [&](int64_t count) {
+      return [this, type, count](Random& random) {
+        Arrays inputs;
+        for (size_t slot = 0; slot < arity_; ++slot) {
+          Array input = random.between(type, {count}, formula_.domain.low, formula_.domain.high);
+          for (int64_t i = 0; i < count; i += 2) {
+            const int reach = std::array{4, 7, 10, 19}[random.below(4)];
+            input.bits[i] = i % 4 == 0 ? random.next() >> (64 - 8 * size_of(type))
+                                       : encode(type, random.symmetric() * bit(reach));
+          }
+          inputs.push_back(from_bits(type, {count}, input.bits));
+        }
+        return problem(std::move(inputs));
+      };
+    };
+    if (size_of(type) < 4) return plan_.add(swept(1000));
+    plan_.always(swept(1000));
+    plan_.add_big(swept(30000));
   }
 
   void shapes(tops_dtype type) {
@@ -196,6 +221,10 @@ class Poser {
          std::vector<std::vector<Shape>>{{{3, 7}}, {{2, 1, 5}, {3, 1}, {5}}}) {
       plan_.always([&](Random& random) {
         Problem made = filled(random, TOPS_FLOAT64, shapes, Values::Ordinary);
+        for (Array& input : made.inputs) {
+          if (formula_.approximates())
+            input = random.between(TOPS_FLOAT64, input.shape, formula_.domain.low, formula_.domain.high);
+        }
         made.gradients = Gradients::Differences;
         return made;
       });
@@ -203,7 +232,7 @@ class Poser {
   }
 
   Plan& plan_;
-  const Attrs& attrs_;
+  const Formula& formula_;
   int64_t share_;
   size_t arity_;
   Arrays scalars_ = sample_scalars();
@@ -211,6 +240,8 @@ class Poser {
 
 }  // namespace
 
-void pose_elementwise(Plan& plan, const Attrs& attrs, int64_t share) { Poser(plan, attrs, share).pose(); }
+void pose_elementwise(Plan& plan, const Formula& formula, int64_t share) {
+  Poser(plan, formula, share).pose();
+}
 
 }  // namespace tops::conformance

@@ -1,22 +1,10 @@
 // Reductions of one operand.
 #include "cli/check/references/axes.h"
 #include "cli/check/references/families.h"
+#include "cli/check/references/type_rules.h"
 
 namespace tops::conformance {
 namespace {
-
-uint64_t reduced_axes(const Problem& problem) {
-  const size_t rank = problem.inputs[0].shape.size();
-  return axes_of(problem, rank, bit(rank) - 1);
-}
-
-Problem reduction_of(Array x, const Reduction& reduction, Random& random) {
-  Problem problem{.inputs = {std::move(x)}};
-  const bool keepdims = random.below(2) == 0;
-  reduction.add_attrs(problem.attrs, keepdims);
-  problem.batches = kept_batch(1, reduction.shape.size(), reduced_axes(problem), keepdims);
-  return problem;
-}
 
 // Integers wrap, so they may be anything. Floats stay clear of overflow, where the order of the terms
 // matters.
@@ -46,10 +34,7 @@ class SumReference final : public Reference {
 
   Exacts forward(const Problem& problem) const override {
     const Array& x = problem.inputs[0];
-    const tops_dtype type = problem.dtype(is_float(x.dtype)      ? x.dtype
-                                          : is_unsigned(x.dtype) ? TOPS_UINT64
-                                                                 : TOPS_INT64);
-    if (type == TOPS_BOOL) throw Refusal{"dtype is bool"};
+    const tops_dtype type = accumulated(problem);
     const Slices slices(x, x.shape, reduced_axes(problem));
     std::vector<Sum> sums(slices.number);
     std::vector<Bits> wrapped(slices.number);

@@ -5,13 +5,7 @@
 namespace tops::conformance {
 namespace {
 
-Real sign(Real x) { return x > 0 ? 1 : x < 0 ? -1 : x; }
-Slopes flat(At /*point*/) { return {}; }
-
 Real reciprocal(At a) { return a.x == 0 && is_integer(a.typing.result) ? 0 : 1 / a.x; }
-
-// An order in which -0 is below +0.
-bool is_below(Real a, Real b) { return a < b || (a == b && std::signbit(a) && !std::signbit(b)); }
 
 Real lower_bound(At a) { return a.problem->input(1) ? a.y : -kInf; }
 Real upper_bound(At a) { return a.problem->input(2) ? a.z : kInf; }
@@ -41,6 +35,7 @@ void add_transforms(References& references) {
       {"negative", same_number, [](At a) { return -a.x; }, [](At) { return Slopes{-1}; }},
       {"ceil", same_number, [](At a) { return std::ceil(a.x); }, flat},
       {"floor", same_number, [](At a) { return std::floor(a.x); }, flat},
+      {"trunc", same_number, [](At a) { return std::trunc(a.x); }, flat},
       {"round", same_number, [](At a) { return std::rint(a.x); }, flat},
       {"round", same_number, [](At a) { return std::round(a.x); }, flat, nullptr, {string_attr("ties", "away")}},
       {"square", same_number, [](At a) { return a.x * a.x; }, [](At a) { return Slopes{2 * a.x}; },

@@ -83,6 +83,13 @@ tops_dtype promote(tops_dtype a, tops_dtype b) {
   throw Refusal{"uint64 meets a signed type"};
 }
 
+tops_dtype accumulated(const Problem& problem) {
+  const tops_dtype x = problem.inputs[0].dtype;
+  const tops_dtype type = problem.dtype(is_float(x) ? x : is_unsigned(x) ? TOPS_UINT64 : TOPS_INT64);
+  if (type == TOPS_BOOL) throw Refusal{"dtype is bool"};
+  return type;
+}
+
 Typing same_type(const Problem& problem) { return {problem.inputs[0].dtype}; }
 
 Typing same_number(const Problem& problem) {
@@ -99,7 +106,7 @@ Typing arithmetic(const Problem& problem) {
   if (result == TOPS_BOOL) throw Refusal{"both operands are bool"};
   Typing typing = meeting_in(result, problem, {0, 1});
   for (const size_t slot : {0, 1}) {
-    if (is_float(result) && !problem.inputs[slot].is_scalar) typing.read_as[slot] = compute_type(result);
+    if (is_float(result) && !problem.input(slot).is_scalar) typing.read_as[slot] = compute_type(result);
   }
   return typing;
 }
@@ -108,6 +115,35 @@ Typing true_division(const Problem& problem) {
   // A quotient of integers is a float, so a scalar need not fit their type.
   if (is_integer(promote_all(problem, {0, 1}))) return {TOPS_FLOAT32, {TOPS_FLOAT64, TOPS_FLOAT64}};
   return arithmetic(problem);
+}
+
+Typing maths(const Problem& problem) {
+  const tops_dtype promoted = promote_all(problem, {0, 1});
+  if (promoted == TOPS_BOOL) throw Refusal{"the operands are bool"};
+  return is_float(promoted) ? arithmetic(problem) : Typing{TOPS_FLOAT32, {TOPS_FLOAT32, TOPS_FLOAT32}};
+}
+
+Typing ordered(const Problem& problem) {
+  return promote_all(problem, {0, 1}) == TOPS_BOOL ? Typing{TOPS_BOOL} : arithmetic(problem);
+}
+
+Typing shifted(const Problem& problem) {
+  if (is_float(promote_all(problem, {0, 1}))) throw Refusal{"an operand is a float"};
+  return arithmetic(problem);
+}
+
+Typing bitwise(const Problem& problem) {
+  return promote_all(problem, {0, 1}) == TOPS_BOOL ? Typing{TOPS_BOOL} : shifted(problem);
+}
+
+Typing selected(const Problem& problem) {
+  if (problem.inputs[0].dtype != TOPS_BOOL) throw Refusal{"the condition is not bool"};
+  Typing typing = meeting_in(promote_all(problem, {1, 2}), problem, {1, 2});
+  for (const size_t slot : {1, 2}) {
+    if (is_float(typing.result) && !problem.inputs[slot].is_scalar)
+      typing.read_as[slot] = compute_type(typing.result);
+  }
+  return typing;
 }
 
 Typing bounded(const Problem& problem) {

@@ -22,12 +22,24 @@ using TypeRule = Typing (*)(const Problem&);
 // The type of arithmetic between two tensors.
 tops_dtype promote(tops_dtype a, tops_dtype b);
 
+// The type of a sum or product of the first input.
+tops_dtype accumulated(const Problem& problem);
+
 Typing same_type(const Problem& problem);
 // Likewise, but not bool.
 Typing same_number(const Problem& problem);
 Typing converted(const Problem& problem);
 Typing arithmetic(const Problem& problem);
 Typing true_division(const Problem& problem);
+// Of one operand or two. Integers are rounded to float32.
+Typing maths(const Problem& problem);
+// Arithmetic that two bools have too.
+Typing ordered(const Problem& problem);
+// Of one integer or two, without bools and with them.
+Typing shifted(const Problem& problem);
+Typing bitwise(const Problem& problem);
+// A bool, then two operands.
+Typing selected(const Problem& problem);
 // x, then a lower and an upper bound.
 Typing bounded(const Problem& problem);
 Typing comparison(const Problem& problem);

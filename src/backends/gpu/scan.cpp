@@ -1,0 +1,69 @@
+// Plans the launches of a running sum or product.
+#include "backends/common/general_calls.h"
+#include "backends/gpu/kernels.h"
+#include "backends/gpu/variants.h"
+#include "base/checked.h"
+#include "layout/lines.h"
+
+namespace tops::gpu {
+namespace {
+
+struct Scan {
+  Call call;
+  std::string of_totals;  // the kernel for the levels above the elements
+  int64_t sums_bytes;
+
+  void level(const std::string& kernel, ScanArgs args, BufferList buffers) const {
+    args.pieces = ceil_div(args.length, kScanPiece);
+    const int64_t items = args.line_count * args.pieces;
+    const Grid grid = {ceil_div(items, kBlockThreads)};
+    if (args.pieces > 1) {
+      buffers[ScanArgs::kSums] = scratch(call, items, sums_bytes);
+      args.writes = 0;
+      launch(call, kernel, grid, args, buffers);
+      ScanArgs above = args;
+      above.length = args.pieces;
+      above.across = 1;
+      BufferList totals;
+      totals[ScanArgs::kTerms] = buffers[ScanArgs::kSums];
+      level(of_totals, above, totals);
+    }
+    args.writes = 1;
+    launch(call, kernel, grid, args, buffers);
+  }
+};
+
+template <bool Multiplies> void scan(Call call) {
+  const tops_operand& x = *call.input(0);
+  const tops_dtype type = accumulator_for(x, call.output()->dtype);
+  const char* formula =
+      is_float(type) ? (Multiplies ? "Product" : "RunningTotal") : (Multiplies ? "IntegerProduct" : "Total");
+  const int axis = axis_of(call);
+  View part = scanned_part(call, axis, Multiplies ? 1 : 0);
+  const tops_operand& out = *part.operand();
+  const int64_t count = element_count(part.shape);
+  if (count == 0) return;
+  const Lines lines(part.shape, axis, {&out, &x});
+  ScanArgs args = {{},
+                   {format_of(out), format_of(x)},
+                   {lines.steps[0], lines.steps[1]},
+                   lines.count(),
+                   x.shape[axis],
+                   0,
+                   0,
+                   0};
+  describe(lines.nest, args.lines);
+  args.across = std::abs(lines.steps[0]) != 1 ? 1 : 0;
+  Scan{call, instance("ScanTotals", formula, type_name(type)), 3 * lane_bytes(type)}.level(
+      instance("ScanElements", formula, type_name(type), single_port(x, count), single_port(out, count)),
+      args, {buffer_of(out), buffer_of(x)});
+}
+
+constexpr std::array kKernels = {gpu_kernel<scan<false>>("cumulative_sum"),
+                                 gpu_kernel<scan<true>>("cumulative_prod")};
+
+}  // namespace
+
+std::span<const tops_kernel> scan_kernels() { return kKernels; }
+
+}  // namespace tops::gpu

@@ -1,0 +1,175 @@
+// Elementwise activations, which take their limits at the infinities. base/elementwise.h explains the list at
+// the end.
+#pragma once
+
+namespace tops {
+namespace formula {
+
+struct Relu {
+  template <class V> static V forward(V x) { return select(x <= 0, V(0), x); }
+  template <class V> static V backward(V g, V out) { return select(out <= 0, V(0), g); }
+};
+
+struct LeakyRelu {
+  template <class V> static V forward(V x, V slope) {
+    return select(x > 0, x, select(slope == 0 && x < 0, V(-1), x) * slope);
+  }
+  template <class V> static V backward(V g, V x, V slope) { return select(x > 0, g, g * slope); }
+};
+
+struct Prelu : LeakyRelu {
+  template <class V> static V backward_second(V g, V x) { return select(x > 0, V(0), g * x); }
+};
+
+struct Elu {
+  template <class V> static V forward(V x, V alpha) { return select(x > 0, x, alpha * expm1(x)); }
+  template <class V> static V backward(V g, V x, V alpha) {
+    return g * select(x > 0, V(1), times(split_exp(x), alpha));
+  }
+};
+
+struct Selu {
+  template <class V> static V forward(V x) {
+    return select(x > 0, selu_scale<V>() * x, Elu::forward(x, selu_depth<V>()));
+  }
+  template <class V> static V backward(V g, V x) {
+    return select(x > 0, selu_scale<V>() * g, Elu::backward(g, x, selu_depth<V>()));
+  }
+};
+
+// exp(-|x|), from which the sigmoid's kin follow with no overflow.
+template <class V> NearOne<V> decay(V x) { return bounded_exp(-at_most(abs(x), exp_limit<V>())); }
+
+// The sigmoid of z, given the sign of z and exp(-|z|).
+template <class V> V sigmoid(V side, V e) { return select(side > 0, V(1), e) / (1 + e); }
+
+// x sigmoid(z), for a z that has the sign of x. `a` is |x|, kept finite.
+template <class V> V gated(V x, V a, NearOne<V> e) { return select(x < 0, times(e, -a), x) / (1 + plain(e)); }
+
+// Its derivative, given x dz/dx at |x|.
+template <class V> V gated_slope(V x, V steepness, NearOne<V> e) {
+  const V divisor = 1 + plain(e);
+  const V below = times(e, (1 - steepness / divisor) / divisor);
+  return select(x > 0, 1 - below, below);
+}
+
+struct Sigmoid {
+  template <class V> static V forward(V x) { return sigmoid(x, plain(decay(x))); }
+  template <class V> static V backward(V g, V out) { return g * (out * (1 - out)); }
+};
+
+struct Silu {
+  template <class V> static V forward(V x) { return gated(x, at_most(abs(x), exp_limit<V>()), decay(x)); }
+  template <class V> static V backward(V g, V x) {
+    return g * gated_slope(x, at_most(abs(x), exp_limit<V>()), decay(x));
+  }
+};
+
+struct Gelu {
+  enum Approximation { kExact, kTanh };
+
+  // (1 + tanh(u)) / 2 is the sigmoid of 2u. This is exp(-2u).
+  template <class V> static NearOne<V> tanh_decay(V a) {
+    const Wide<V> cubic = times(exact_product(a, a), Wide<V>{gelu_cubic<V>(), gelu_cubic_low<V>()});
+    return split_exp(times(plus(cubic, Wide<V>{gelu_linear<V>(), gelu_linear_low<V>()}), -a));
+  }
+
+  template <class V> static V forward(V x, int approximate) {
+    const V a = at_most(abs(x), normal_end<V>());
+    if (approximate == kTanh) return gated(x, a, tanh_decay(a));
+    const NormalTail<V> tail = normal_tail(a);
+    return copysign(at_least(x, V(0)) - times(tail.bell, tail.moment()), x);
+  }
+
+  template <class V> static V backward(V g, V x, int approximate) {
+    const V a = at_most(abs(x), normal_end<V>() + 0.5f);
+    if (approximate == kTanh) {
+      return g * gated_slope(x, a * fma(a * a, 3 * gelu_cubic<V>(), gelu_linear<V>()), tanh_decay(a));
+    }
+    const NormalTail<V> tail = normal_tail(a);
+    const V below = times(tail.bell, fma(-a, normal_peak<V>(), tail.mass(a)));
+    return g * select(x > 0, 1 - below, below);
+  }
+};
+
+// With e = exp(x), tanh(softplus(x)) is e (e + 2) / (e (e + 2) + 2). Above 0 it is written in 1 / e.
+struct Mish {
+  template <class V> static V divisor(V x, V e) {
+    return select(x > 0, fma(e + e, 1 + e, V(1)), fma(e, e + 2, V(2)));
+  }
+
+  template <class V> static V forward(V x) {
+    const V e = plain(decay(x));
+    const V whole = select(x < 0, times(decay(x), at_least(x, -exp_limit<V>())), x);
+    return whole * (1 - select(x > 0, 2 * e * e, fma(e, e, e)) / divisor(x, e));
+  }
+
+  template <class V> static V backward(V g, V x) {
+    const V e = plain(decay(x));
+    const V d = divisor(x, e);
+    const V bend = 4 * within_exp_limit(x) * (1 + e) / d;
+    return g * select(x > 0, fma(e * e, (bend - 2) / d, V(1)), times(decay(x), (e + 2 + bend) / d));
+  }
+};
+
+struct Softplus {
+  template <class V> static V decay_at(V x, V beta) {
+    return plain(split_exp(exact_product(abs(x), -abs(beta))));
+  }
+  template <class V> static V forward(V x, V beta) {
+    return select(x * beta > 0, x, V(0)) + log1p(decay_at(x, beta)) / beta;
+  }
+  template <class V> static V backward(V g, V x, V beta) { return g * sigmoid(x * beta, decay_at(x, beta)); }
+};
+
+struct LogSigmoid {
+  template <class V> static V forward(V x) { return -(at_least(-x, V(0)) + log1p(plain(decay(x)))); }
+  template <class V> static V backward(V g, V x) { return g * Sigmoid::forward(-x); }
+};
+
+struct Softsign {
+  template <class V> static V forward(V x) { return select(isinf(x), sign(x), x / (1 + abs(x))); }
+  template <class V> static V backward(V g, V x) { return g / (1 + abs(x)) / (1 + abs(x)); }
+};
+
+struct HardSigmoid {
+  template <class V> static V forward(V x) { return at_most(at_least(x + 3, V(0)), V(6)) / 6; }
+  template <class V> static V backward(V g, V x) { return select(abs(x) < 3, g / 6, V(0)); }
+};
+
+struct HardSwish {
+  template <class V> static V forward(V x) { return at_least(x, V(-3)) * HardSigmoid::forward(x); }
+  template <class V> static V backward(V g, V x) {
+    return select(x <= -3, V(0), select(x >= 3, g, g * ((x + 1.5f) / 3)));
+  }
+};
+
+}  // namespace formula
+}  // namespace tops
+
+#define TOPS_AT_SLOPE_TERMS "The gradient's is at the sum of the magnitudes of the derivative's two terms."
+
+// clang-format off
+#define TOPS_ACTIVATION_OPS(OP) \
+  OP(Relu, "relu", Typing::Number, x_only(kReadsOutput), ulps(0), "max(x, 0); NaN for NaN.") \
+  OP(LeakyRelu, "leaky_relu", Typing::Maths, x_only(kReadsX), ulps(0.5, 0.5), \
+     "x where it is above 0, and else x times a slope.", {real("negative_slope", 0.01, "That slope.")}) \
+  OP(Prelu, "prelu", Typing::Maths, inputs({"x", kReadsBoth}, {"weight", kReadsX}), ulps(0.5, 0.5), \
+     "leaky_relu with weight as its slope. For a weight per channel of NCHW, give it the shape [C, 1, 1].") \
+  OP(Elu, "elu", Typing::Maths, x_only(kReadsX), ulps(4, 4), "x where it is above 0, and else alpha expm1(x).", \
+     {real("alpha", 1, "How far below 0 it reaches.")}) \
+  OP(Selu, "selu", Typing::Maths, x_only(kReadsX), ulps(4, 4), "1.0507 times elu with an alpha of 1.6733.") \
+  OP(Gelu, "gelu", Typing::Maths, x_only(kReadsX), ulps(4, 8, TOPS_AT_SLOPE_TERMS), \
+     "x times the normal distribution's mass below x, accurate in the tail.", \
+     {choice("approximate", "none tanh", "tanh takes the mass as (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2.")}) \
+  OP(Silu, "silu", Typing::Maths, x_only(kReadsX), ulps(4, 8, TOPS_AT_SLOPE_TERMS), "x sigmoid(x).") \
+  OP(Mish, "mish", Typing::Maths, x_only(kReadsX), ulps(4, 8, TOPS_AT_SLOPE_TERMS), "x tanh(softplus(x)).") \
+  OP(Sigmoid, "sigmoid", Typing::Maths, x_only(kReadsOutput), ulps(3, 3), "1 / (1 + exp(-x)).") \
+  OP(LogSigmoid, "log_sigmoid", Typing::Maths, x_only(kReadsX), ulps(4, 4), "log(sigmoid(x)).") \
+  OP(Softplus, "softplus", Typing::Maths, x_only(kReadsX), ulps(4, 4), \
+     "log(1 + exp(beta x)) / beta. It does not overflow, so it needs no threshold.", \
+     {real("beta", 1, "How sharp the bend is.")}) \
+  OP(Softsign, "softsign", Typing::Maths, x_only(kReadsX), ulps(2, 4), "x / (1 + |x|).") \
+  OP(HardSigmoid, "hard_sigmoid", Typing::Maths, x_only(kReadsX), ulps(2, 0.5), "clip(x + 3, 0, 6) / 6.") \
+  OP(HardSwish, "hard_swish", Typing::Maths, x_only(kReadsX), ulps(3, 3), "x hard_sigmoid(x).")
+// clang-format on

@@ -1,0 +1,94 @@
+// Elementwise division with a whole quotient. base/elementwise.h explains the list at the end.
+#pragma once
+
+namespace tops {
+namespace formula {
+
+// What is left of |x| after a whole number of |y|, exactly, with the sign of x.
+template <class V> V truncated_rest(V x, V y, Real) {
+  const auto divides = isfinite(x) && y != 0 && abs(x) >= abs(y);
+  const Scaled<V> top = scaled(select(divides, abs(x), V(1)));
+  const Scaled<V> unit = scaled(select(divides, abs(y), V(1)));
+  // Long division, with as many bits at a time as keep a rounded quotient within 1 of the true one.
+  V rest = top.fraction;
+  V bits = top.power - unit.power;
+  do {
+    const V step = at_most(bits, V(V::kBits == 32 ? 20 : 49));
+    const V shifted = rest * two_to(step);
+    rest = fused(-trunc(shifted / unit.fraction), unit.fraction, shifted);
+    rest = select(rest < 0, rest + unit.fraction, rest);
+    bits = bits - step;
+  } while (any(bits > 0));
+  const V other = select(isfinite(x) && abs(x) < abs(y), x, not_a_number<V>());
+  return select(divides, copysign(scale2(rest, unit.power), x), other);
+}
+
+// The true quotient's whole part, and what tells whether it left a rest.
+template <class V> struct Quotient {
+  V whole;
+  V rest;
+};
+
+template <class V> Quotient<V> truncated_quotient(V x, V y, Real) {
+  const V rounded = trunc(abs(x / y));
+  const Scaled<V> unit = scaled(abs(y));
+  // The quotient may have been rounded up to a whole number. Large ones have no fraction to lose.
+  const auto is_checked = rounded >= 1 && rounded <= 2 / V::epsilon();
+  const V rest = fused(-rounded, unit.fraction, scale2(abs(x), -unit.power));
+  return {copysign(select(is_checked && rest < 0, rounded - 1, rounded), x / y),
+          select(is_checked, rest, select(rounded == 0 && isfinite(y), x, V(0)))};
+}
+
+// The processor would trap on a divisor of 0, and on the lowest integer over -1.
+template <class V> Quotient<V> truncated_quotient(V x, V y, Integer) {
+  const auto negates = y < 0 && y == -1;
+  const V whole = select(negates, -x, x / select(y == 0 || negates, V(1), y));
+  return {select(y == 0, V(0), whole), select(y == 0, V(0), x - whole * y)};
+}
+
+template <class V> V truncated_rest(V x, V y, Integer) { return truncated_quotient(x, y, Integer()).rest; }
+
+template <class V> auto signs_differ(V x, V y) { return (x < 0 && y > 0) || (x > 0 && y < 0); }
+
+struct TruncateDivide {
+  template <class V> static V forward(V x, V y) { return truncated_quotient(x, y, typename V::Kind()).whole; }
+};
+
+struct FloorDivide {
+  template <class V> static V forward(V x, V y) {
+    const Quotient<V> quotient = truncated_quotient(x, y, typename V::Kind());
+    return select(quotient.rest != 0 && signs_differ(x, y), quotient.whole - 1, quotient.whole);
+  }
+};
+
+struct Fmod {
+  template <class V> static V forward(V x, V y) { return truncated_rest(x, y, typename V::Kind()); }
+  template <class V> static V backward(V g) { return g; }
+  template <class V> static V backward_second(V g, V x, V y) { return -g * TruncateDivide::forward(x, y); }
+};
+
+struct Remainder : Fmod {
+  template <class V> static V signed_like(V x, V y, Real) { return copysign(x, y); }
+  template <class V> static V signed_like(V x, V /*y*/, Integer) { return x; }
+  template <class V> static V forward(V x, V y) {
+    const V rest = Fmod::forward(x, y);
+    return signed_like(select(signs_differ(rest, y), rest + y, rest), y, typename V::Kind());
+  }
+  template <class V> static V backward_second(V g, V x, V y) { return -g * FloorDivide::forward(x, y); }
+};
+
+}  // namespace formula
+}  // namespace tops
+
+// clang-format off
+#define TOPS_DIVISION_OPS(OP) \
+  OP(FloorDivide, "floor_divide", Typing::Number, x_and_y(kZero, kZero), ulps(1), \
+     "The floor of the true quotient x / y. An integer over 0 gives 0, and a finite float over an infinity " \
+     "gives a zero.") \
+  OP(TruncateDivide, "truncate_divide", Typing::Number, x_and_y(kZero, kZero), ulps(1), \
+     "The true quotient x / y without its fraction. An integer over 0 gives 0.") \
+  OP(Remainder, "remainder", Typing::Number, x_and_y(kReadsNothing, kReadsBoth), ulps(0.5, 3), \
+     "What floor_divide leaves, with the sign of y: Python's %. An integer over 0 gives 0.") \
+  OP(Fmod, "fmod", Typing::Number, x_and_y(kReadsNothing, kReadsBoth), ulps(0, 3), \
+     "What truncate_divide leaves, with the sign of x: C's % and fmod. An integer over 0 gives 0.")
+// clang-format on

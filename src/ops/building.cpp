@@ -1,0 +1,272 @@
+// Ops that put a tensor together, from others or from numbers.
+#include <bit>
+#include <cmath>
+
+#include "base/checked.h"
+#include "layout/broadcast.h"
+#include "ops/common.h"
+#include "ops/ops.h"
+#include "ops/scalars.h"
+#include "ops/schema.h"
+#include "ops/steps.h"
+
+namespace tops::ops {
+namespace {
+
+void infer_concat(Call call) {
+  const int axis = axis_of(call);
+  const std::span parts(call->inputs, call->input_count);
+  const Dims first = shape_of(*parts[0]);
+  Dims shape = first;
+  for (size_t n = 1; n < parts.size(); ++n) {
+    const Dims other = shape_of(*parts[n]);
+    const AxisSet rest = ~(AxisSet{1} << axis);
+    if (other.rank() != first.rank() || pick(other, rest) != pick(first, rest)) {
+      fail(TOPS_ERROR_SHAPE, "parts[0] has shape ", first, " but parts[", n, "] has shape ", other,
+           "; they may differ only along axis ", axis);
+    }
+    shape[axis] = checked_add(shape[axis], other[axis], "the joined extent");
+  }
+  call.set_output(0, promote_operands(parts, [](int n) { return concat("parts[", n, "]"); }), shape);
+}
+
+// Calls visit(n, the place of part n in `whole`).
+template <class Visit> void for_each_part(Call call, const tops_operand& whole, Visit visit) {
+  const int axis = axis_of(call);
+  int64_t start = 0;
+  for (int n = 0; n < call->input_count; start += call.input(n++)->shape[axis]) {
+    visit(n, View(whole).slice(axis, start, call.input(n)->shape[axis]).operand());
+  }
+}
+
+void concat_forward(Call call) {
+  for_each_part(call, *call.output(), [&](int n, Value place) { call.run("cast", {call.input(n)}, place); });
+}
+
+void concat_backward(Call call) {
+  for_each_part(call, *call.output_grad(), [&](int n, Value place) {
+    if (call.input_grad(n) != nullptr) call.run("cast", {place}, call.input_grad(n));
+  });
+}
+
+// x and the repetitions, at one rank.
+struct Tiling {
+  Tiling(Call call, const tops_operand& piece)
+      : x(piece), counts(call.attr("repetitions").list, call.attr("repetitions").count) {
+    while (counts.rank() < x.shape.rank()) counts.insert(0, 1);
+    while (x.shape.rank() < counts.rank()) x.insert(0);
+  }
+
+  // The two with an axis for the repetitions before each of x's. Axes of one element are left out.
+  std::array<View, 2> split(const tops_operand& whole) const {
+    std::array<View, 2> views = {x, View(whole)};
+    for (View& view : views) view.shape = view.strides = {};
+    const auto add = [&](int64_t own, int64_t own_stride, int64_t extent, int64_t stride) {
+      if (extent == 1) return;
+      if (views[0].shape.rank() == kMaxRank) {
+        fail(TOPS_ERROR_SHAPE, "x's axes and the repeated ones are more than ", kMaxRank,
+             "; tile in two steps");
+      }
+      views[0].shape.push_back(own);
+      views[0].strides.push_back(own_stride);
+      views[1].shape.push_back(extent);
+      views[1].strides.push_back(stride);
+    };
+    for (int axis = 0; axis < counts.rank(); ++axis) {
+      add(1, 0, counts[axis], x.shape[axis] * whole.strides[axis]);
+      add(x.shape[axis], x.strides[axis], x.shape[axis], whole.strides[axis]);
+    }
+    return views;
+  }
+
+  View x;
+  Dims counts;
+};
+
+void infer_tile(Call call) {
+  const Tiling tiling(call, *call.input(0));
+  Dims shape = tiling.x.shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (tiling.counts[axis] < 0)
+      fail(TOPS_ERROR_ARGUMENT, "repetitions must be 0 or more, but are ", tiling.counts);
+    shape[axis] = checked_mul(shape[axis], tiling.counts[axis], "a tiled extent");
+  }
+  call.set_output(0, call.input(0)->dtype, shape);
+}
+
+void tile_forward(Call call) {
+  auto [x, out] = Tiling(call, *call.input(0)).split(*call.output());
+  call.run("cast", {x.operand()}, out.operand());
+}
+
+void tile_backward(Call call) {
+  auto [to, g] = Tiling(call, *call.input_grad(0)).split(*call.output_grad());
+  sum_to(call, *g.operand(), *to.operand());
+}
+
+void infer_triangle(Call call) {
+  if (call.input(0)->rank < 2)
+    fail(TOPS_ERROR_SHAPE, "x must have rows and columns, but has shape ", shape_of(*call.input(0)));
+  infer_like(call);
+}
+
+// Whether an element stays depends on its diagonal alone, so the mask is a view of a line.
+template <bool Lower> void keep_triangle(Call call, Value x, const tops_operand& to) {
+  const int64_t rows = to.shape[to.rank - 2];
+  const int64_t diagonals = rows + to.shape[to.rank - 1];
+  const int64_t split = std::clamp(call.attr("k").integer, -rows, diagonals - rows) + rows;
+  const int64_t below = std::min(Lower ? split + 1 : split, diagonals);
+  View mask(*call.temporary(TOPS_BOOL, {diagonals}));
+  fill(call, *View(mask).slice(0, 0, below).operand(), Lower ? 1 : 0);
+  fill(call, *View(mask).slice(0, below, diagonals - below).operand(), Lower ? 0 : 1);
+  mask.advance(rows);
+  mask.shape = {rows, diagonals - rows};
+  mask.strides = {-1, 1};
+  const Value nothing = call.temporary(to.dtype, {});
+  fill(call, *nothing, 0);
+  call.run("where",
+           {mask.operand(), x->dtype == to.dtype ? x : Steps(call).apply(to.dtype, "cast", {x}), nothing},
+           &to);
+}
+
+template <bool Lower> void triangle_forward(Call call) {
+  keep_triangle<Lower>(call, call.input(0), *call.output());
+}
+template <bool Lower> void triangle_backward(Call call) {
+  keep_triangle<Lower>(call, call.output_grad(), *call.input_grad(0));
+}
+
+template <bool Lower> Op triangle(const char* name, const char* doc) {
+  return {.name = name,
+          .doc = doc,
+          .inputs = {Slot("x", "[..., rows, columns]").gradient({}).in_place(bit(0))},
+          .outputs = {output().in_place(bit(0))},
+          .attrs = {integer("k", 0, "The diagonal: 0 is the main one, and those above it count up.")},
+          .infer = entry<infer_triangle>,
+          .forward = entry<triangle_forward<Lower>>,
+          .backward = entry<triangle_backward<Lower>>};
+}
+
+void infer_full(Call call) {
+  const tops_operand& value = *call.input(0);
+  const Dims shape = asked_shape(call);
+  if (!broadcasts_to(shape_of(value), shape)) {
+    fail(TOPS_ERROR_SHAPE, "fill_value has shape ", shape_of(value), ", which does not broadcast to ", shape);
+  }
+  const tops_dtype dtype =
+      asked_type(call, is_scalar(value) && is_float(value.dtype) ? TOPS_FLOAT32 : value.dtype);
+  if (is_scalar(value) && is_integer(value.dtype) && is_integer(dtype))
+    type_scalar(call, 0, "fill_value", dtype);
+  call.set_output(0, dtype, shape);
+}
+
+void full_forward(Call call) { call.run("cast", {call.input(0)}, call.output()); }
+void full_backward(Call call) { sum_to(call, *call.output_grad(), *call.input_grad(0)); }
+
+template <class T> struct Bounds {
+  explicit Bounds(Call call) {
+    const auto read = [&](int slot, T otherwise) {
+      const tops_operand* x = call.input(slot);
+      return x ? std::bit_cast<T>(convert_scalar(*x, std::is_integral_v<T> ? TOPS_INT64 : TOPS_FLOAT64))
+               : otherwise;
+    };
+    start = call.input(1) != nullptr ? read(0, 0) : 0;
+    stop = read(1, read(0, 0));
+    step = read(2, 1);
+    if (step == 0) fail(TOPS_ERROR_ARGUMENT, "step is 0");
+  }
+
+  bool is_empty() const { return step > 0 ? stop <= start : stop >= start; }
+
+  T start;
+  T stop;
+  T step;
+};
+
+int64_t count_of(const Bounds<double>& range) {
+  const double count = std::ceil((range.stop - range.start) / range.step);
+  if (!(count < 0x1p62) || !std::isfinite(range.step)) {
+    fail(TOPS_ERROR_ARGUMENT, "the steps of ", range.step, " from ", range.start, " to ", range.stop,
+         " cannot be counted");
+  }
+  return range.is_empty() ? 0 : std::max<int64_t>(static_cast<int64_t>(count), 1);
+}
+
+int64_t count_of(const Bounds<int64_t>& range, tops_dtype dtype) {
+  if (range.is_empty()) return 0;
+  const __int128 steps = (__int128{range.stop} - range.start - (range.step > 0 ? 1 : -1)) / range.step;
+  if (steps >= int64_t{1} << 62)
+    fail(TOPS_ERROR_ARGUMENT, "there are too many steps from ", range.start, " to ", range.stop);
+  for (const auto end : {range.start, static_cast<int64_t>(range.start + steps * range.step)}) {
+    if (is_integer(dtype) && place_in(scalar_operand(end), dtype) != Range::Inside)
+      fail(TOPS_ERROR_ARGUMENT, "the range reaches ", end, ", which does not fit ", dtype_name(dtype));
+  }
+  return static_cast<int64_t>(steps) + 1;
+}
+
+void infer_arange(Call call) {
+  constexpr std::array kNames = {"start", "stop", "step"};
+  const std::span inputs(call->inputs, kNames.size());
+  const bool real = std::ranges::any_of(inputs, [](Value x) { return x != nullptr && is_float(x->dtype); });
+  for (int slot = 0; slot < std::ssize(inputs); ++slot) {
+    if (inputs[slot] == nullptr) continue;
+    if (!is_scalar(*inputs[slot]))
+      fail(TOPS_ERROR_SLOTS, kNames[slot], " must be a scalar, since it decides the shape");
+    type_scalar(call, slot, kNames[slot], real ? TOPS_FLOAT64 : TOPS_INT64);
+  }
+  const tops_dtype dtype = asked_type(call, real ? TOPS_FLOAT32 : TOPS_INT64);
+  if (dtype == TOPS_BOOL) fail(TOPS_ERROR_TYPE, "dtype is bool, but the result is a number");
+  call.set_output(0, dtype, {real ? count_of(Bounds<double>(call)) : count_of(Bounds<int64_t>(call), dtype)});
+}
+
+}  // namespace
+
+void add_building(Catalogue& catalogue) {
+  const auto add = [&](Op op) { catalogue.add("building", std::move(op)); };
+  add({.name = "concat",
+       .doc = "The parts end to end along an axis, in their promoted type.",
+       .inputs = {Slot("parts", "One or more.").variadic().gradient({.input_shapes = bit(0)})},
+       .outputs = {output()},
+       .attrs = {integer("axis", 0, "The one axis along which they may differ.")},
+       .infer = entry<infer_concat>,
+       .forward = entry<concat_forward>,
+       .backward = entry<concat_backward>});
+  add({.name = "tile",
+       .doc = "Copies of x side by side.",
+       .inputs = {Slot("x").gradient({.input_shapes = bit(0)})},
+       .outputs = {output()},
+       .attrs = {required(
+           open_attr("repetitions", TOPS_ATTR_INTS,
+                     "How many along each axis. Of this and x's shape, the shorter gets ones in front."))},
+       .accuracy = "The gradient has the error of `sum`.",
+       .infer = entry<infer_tile>,
+       .forward = entry<tile_forward>,
+       .backward = entry<tile_backward>});
+  add(triangle<true>("tril", "x with zeros above a diagonal."));
+  add(triangle<false>("triu", "x with zeros below a diagonal."));
+  add({.name = "full",
+       .doc = "One value throughout.",
+       .inputs =
+           {Slot("fill_value", "A scalar, or a tensor that broadcasts.").gradient({.input_shapes = bit(0)})},
+       .outputs = {output()},
+       .attrs = {kShape,
+                 open_attr(
+                     "dtype", TOPS_ATTR_DTYPE,
+                     "Omitted: that of the output given, else the value's, or float32 for a float scalar.")},
+       .accuracy = kAtBroadcastTerms,
+       .infer = entry<infer_full>,
+       .forward = entry<full_forward>,
+       .backward = entry<full_backward>});
+  add({.name = "arange",
+       .doc =
+           "start, start + step, ... short of stop. The three are scalars. If any is a float, element i is "
+           "start + i step in float64, and is then cast.",
+       .inputs = {Slot("start", "Without stop, this is stop and start is 0."), Slot("stop").optional(),
+                  Slot("step", "Omitted: 1.").optional()},
+       .outputs = {Slot("out")},
+       .attrs = {open_attr("dtype", TOPS_ATTR_DTYPE,
+                           "Omitted: that of the output given, else int64, or float32 for floats.")},
+       .infer = entry<infer_arange>});
+}
+
+}  // namespace tops::ops

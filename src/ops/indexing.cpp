@@ -1,0 +1,257 @@
+// Ops that read or write by index, and those that count.
+#include <cmath>
+
+#include "layout/broadcast.h"
+#include "ops/common.h"
+#include "ops/scalars.h"
+#include "ops/schema.h"
+#include "ops/steps.h"
+
+namespace tops::ops {
+namespace {
+
+enum IndexingSlot { kX, kIndices, kValues };
+
+void check_indices(Call call, int axis) {
+  const tops_operand& indices = *call.input(kIndices);
+  if (!is_integer(indices.dtype))
+    fail(TOPS_ERROR_TYPE, "indices must be integers, but are ", dtype_name(indices.dtype));
+  if (call.input(kX)->shape[axis] == 0 && element_count(shape_of(indices)) != 0) {
+    fail(TOPS_ERROR_SHAPE, "axis ", axis, " of x (shape ", shape_of(*call.input(kX)),
+         ") has no element to index");
+  }
+}
+
+void infer_take(Call call) {
+  const int axis = axis_of(call);
+  check_indices(call, axis);
+  Dims shape = pick(shape_of(*call.input(kX)), ~(AxisSet{1} << axis));
+  const tops_operand& indices = *call.input(kIndices);
+  for (int n = 0; n < indices.rank; ++n) shape.insert(axis + n, indices.shape[n]);
+  call.set_output(0, call.input(kX)->dtype, shape);
+}
+
+// With axes of one element after its own, up to those of x that follow `axis`.
+View aligned_indices(View indices, const tops_operand& x, int axis) {
+  for (int after = axis + 1; after < x.rank; ++after) indices.insert(indices.shape.rank());
+  while (indices.shape.rank() < x.rank) indices.insert(0);
+  return indices;
+}
+
+// The first axis of the indices takes the place of the one that they index, and x repeats along the others.
+void take_forward(Call call) {
+  const int axis = axis_of(call);
+  View x(*call.input(kX));
+  View indices(*call.input(kIndices));
+  View out(*call.output());
+  if (indices.shape.rank() == 0) {
+    indices.insert(0);
+    out.insert(axis);
+  }
+  const int own_axes = indices.shape.rank();
+  indices = aligned_indices(indices, *call.input(kX), axis);
+  for (int n = 1; n < own_axes; ++n) x.insert(axis + 1);
+  while (indices.shape.rank() < x.shape.rank()) indices.insert(0);
+  call.run("take_along_axis", {x.operand(), indices.operand()}, out.operand(), {axis_attr(axis)});
+}
+
+// `x` in `dtype` and in another shape with as many elements.
+View reshaped(Call call, Value x, tops_dtype dtype, const Dims& shape) {
+  View view(row_major_as(call, *x, dtype));
+  view.shape = shape;
+  view.strides = row_major_strides(shape);
+  return view;
+}
+
+// Sums in the wider of the two gradients' types, so that they round once.
+void add_back(Call call, Value indices, const Dims& shape) {
+  const tops_operand& to = *call.input_grad(kX);
+  const Value g = call.output_grad();
+  const tops_dtype dtype = promote(g->dtype, to.dtype);
+  const Value sums = dtype == to.dtype ? &to : call.temporary(dtype, shape_of(to));
+  fill(call, *sums, 0);
+  View values = g->dtype == dtype && shape_of(*g) == shape ? View(*g) : reshaped(call, g, dtype, shape);
+  call.run("scatter_add", {sums, indices, values.operand()}, sums, {axis_attr(axis_of(call))});
+  if (sums != &to) call.run("cast", {sums}, &to);
+}
+
+void take_backward(Call call) {
+  const int axis = axis_of(call);
+  const Value indices = call.input(kIndices);
+  Dims shape = shape_of(*call.input(kX));
+  shape[axis] = element_count(shape_of(*indices));
+  View flat = aligned_indices(reshaped(call, indices, indices->dtype, {shape[axis]}), *call.input(kX), axis);
+  add_back(call, flat.operand(), shape);
+}
+
+// The shape to which x and the indices broadcast, with the indices' extent along the axis.
+Dims shape_along(Call call, int axis) {
+  const tops_operand& x = *call.input(kX);
+  const tops_operand& indices = *call.input(kIndices);
+  Dims shape = shape_of(x);
+  shape[axis] = 1;
+  if (indices.rank != x.rank || !broadcast_with(shape, shape_of(indices))) {
+    fail(TOPS_ERROR_SHAPE, "x has shape ", shape_of(x), " but indices has shape ", shape_of(indices),
+         "; they must have one rank, and broadcast on every axis but ", axis);
+  }
+  check_indices(call, axis);
+  return shape;
+}
+
+void infer_take_along(Call call) {
+  const int axis = axis_of(call);
+  Dims shape = shape_along(call, axis);
+  call.set_output(0, call.input(kX)->dtype, shape);
+  shape[axis] = call.input(kX)->shape[axis];
+  call.set_broadcast(kX, shape);
+}
+
+void take_along_backward(Call call) { add_back(call, call.input(kIndices), shape_of(*call.output_grad())); }
+
+template <bool Adds> void infer_scatter(Call call) {
+  const tops_operand& x = *call.input(kX);
+  const tops_operand& values = *call.input(kValues);
+  const int axis = axis_of(call);
+  const Dims shape = shape_along(call, axis);
+  Dims reached = shape;
+  reached[axis] = x.shape[axis];
+  if (reached != shape_of(x)) {
+    fail(TOPS_ERROR_SHAPE, "indices has shape ", shape_of(*call.input(kIndices)),
+         ", which is more than x's, ", shape_of(x), ", on an axis other than ", axis);
+  }
+  if (!broadcasts_to(shape_of(values), shape)) {
+    fail(TOPS_ERROR_SHAPE, "values has shape ", shape_of(values), ", which does not broadcast to ", shape);
+  }
+  if (Adds && x.dtype == TOPS_BOOL) fail(TOPS_ERROR_TYPE, "x is bool, but this takes numbers; cast it");
+  if (is_scalar(values)) {
+    type_scalar(call, kValues, "values", x.dtype);
+  } else if (values.dtype != x.dtype) {
+    fail(TOPS_ERROR_TYPE, "values is ", dtype_name(values.dtype), " but x is ", dtype_name(x.dtype));
+  }
+  call.set_output(0, x.dtype, shape_of(x));
+  call.set_broadcast(kValues, shape);
+}
+
+// Which of the values are the last at their index, and so reach the output.
+Value last_writers(Call call, int axis) {
+  const Value indices = call.input(kIndices);
+  const int64_t count = indices->shape[axis];
+  const tops_operand stop = scalar_operand(count);
+  View numbers(*call.temporary(TOPS_INT64, {count}));
+  call.run("arange", {&stop}, numbers.operand());
+  numbers = aligned_indices(numbers, *indices, axis);
+  Dims shape = shape_of(*indices);
+  shape[axis] = call.input(kX)->shape[axis];
+  const Value owners = call.temporary(TOPS_INT64, shape);
+  call.run("scatter", {owners, indices, numbers.operand()}, owners, {axis_attr(axis)});
+  const Value found = call.temporary(TOPS_INT64, shape_of(*indices));
+  call.run("take_along_axis", {owners, indices}, found, {axis_attr(axis)});
+  return Steps(call).apply(TOPS_BOOL, "equal", {found, numbers.operand()});
+}
+
+template <bool Adds> void scatter_backward(Call call) {
+  const int axis = axis_of(call);
+  const Value g = call.output_grad();
+  const Value indices = call.input(kIndices);
+  if (const Value to = call.input_grad(kValues)) {
+    const Value taken = to->dtype == g->dtype ? to : call.temporary(g->dtype, shape_of(*to));
+    call.run("take_along_axis", {g, indices}, taken, {axis_attr(axis)});
+    if (!Adds) call.run("where", {last_writers(call, axis), taken, zero()}, taken);
+    if (taken != to) call.run("cast", {taken}, to);
+  }
+  if (const Value to = call.input_grad(kX)) {
+    call.run("cast", {g}, to);
+    if (!Adds) call.run("scatter", {to, indices, zero()}, to, {axis_attr(axis)});
+  }
+}
+
+void infer_nonzero(Call call) {
+  if (call.input(0)->rank == 0) fail(TOPS_ERROR_SHAPE, "x has no axis to give indices along");
+  call.set_output(0, TOPS_INT64, {call.input(0)->rank, -1});
+}
+
+void infer_histogram(Call call) {
+  const int64_t bins = call.attr("bins").integer;
+  if (bins < 1) fail(TOPS_ERROR_ARGUMENT, "bins must be 1 or more, but is ", bins);
+  const std::array ends = {call.find_attr("min"), call.find_attr("max")};
+  for (const tops_attr* end : ends) {
+    if (end != nullptr && !std::isfinite(end->real))
+      fail(TOPS_ERROR_ARGUMENT, end->name, " must be finite, but is ", end->real);
+  }
+  if (ends[0] != nullptr && ends[1] != nullptr && ends[0]->real > ends[1]->real) {
+    fail(TOPS_ERROR_ARGUMENT, "min is ", ends[0]->real, ", which is above max, ", ends[1]->real);
+  }
+  call.set_output(0, TOPS_INT64, {bins});
+}
+
+constexpr const char* kIndicesDoc =
+    "Integers. A negative one counts from the end, and one that is out of range is an error.";
+constexpr Needs kNeedsIndices = {.inputs = bit(kIndices), .input_shapes = bit(kX) | bit(kValues)};
+
+Op taking(const char* name, const char* doc, AttrSpec axis, tops_call_fn infer, tops_call_fn forward,
+          tops_call_fn backward) {
+  return {
+      .name = name,
+      .doc = doc,
+      .inputs = {Slot("x").gradient({.inputs = bit(kIndices), .input_shapes = bit(kX)}),
+                 Slot("indices", kIndicesDoc)},
+      .outputs = {output()},
+      .attrs = {axis},
+      .bounds = {0, 2},
+      .accuracy = concat("The gradient's is at the sum of the magnitudes of the terms. ", kAtBroadcastTerms),
+      .infer = infer,
+      .forward = forward,
+      .backward = backward};
+}
+
+template <bool Adds> Op scattering(const char* name, const char* doc) {
+  return {
+      .name = name,
+      .doc = doc,
+      .inputs = {Slot("x").gradient(kNeedsIndices), Slot("indices", kIndicesDoc),
+                 Slot("values", "Of x's type, or a scalar. It broadcasts to what take_along_axis would give.")
+                     .gradient(kNeedsIndices)},
+      .outputs = {output().in_place(bit(kX))},
+      .attrs = {kLastAxis},
+      .bounds = {Adds ? 2.0 : 0.0, 0},
+      .accuracy = concat(Adds ? kAtTerms : "", Adds ? " " : "", kAtBroadcastTerms),
+      .infer = entry<infer_scatter<Adds>>,
+      .backward = entry<scatter_backward<Adds>>};
+}
+
+}  // namespace
+
+void add_indexing(Catalogue& catalogue) {
+  const auto add = [&](Op op) { catalogue.add("indexing", std::move(op)); };
+  add(taking("take", "The slices of x at some indices, whose axes take the place of the one that they index.",
+             kOnlyAxis, entry<infer_take>, entry<take_forward>, entry<take_backward>));
+  add(taking("take_along_axis",
+             "out[i, j, k] = x[i, indices[i, j, k], k] for axis 1. The two have one rank, and broadcast on "
+             "the other axes.",
+             kLastAxis, entry<infer_take_along>, nullptr, entry<take_along_backward>));
+  add(scattering<false>(
+      "scatter",
+      "x with values in the places that take_along_axis would read. Where an index repeats, the last "
+      "value stays. Indices that broadcast move whole rows."));
+  add(scattering<true>("scatter_add",
+                       "As scatter, but every value is added, with the same bits in every run."));
+  add({.name = "nonzero",
+       .doc = "Where the nonzero elements of x are, in row-major order.",
+       .inputs = {Slot("x")},
+       .outputs = {Slot("out", "[rank of x, count] int64: a row of indices for each axis.")},
+       .flags = TOPS_OP_DYNAMIC_SHAPE,
+       .infer = entry<infer_nonzero>});
+  add({.name = "histogram",
+       .doc =
+           "How many elements lie in each equal part of a range. The bin is floor((x - min) bins / (max - "
+           "min)) in "
+           "float64, and the last includes max. NaN is in none, and a range of one point gets a width of 1.",
+       .inputs = {Slot("x")},
+       .outputs = {Slot("out", "[bins] int64.")},
+       .attrs = {integer("bins", 100, "How many parts."),
+                 open_attr("min", TOPS_ATTR_FLOAT, "Omitted: the least finite element."),
+                 open_attr("max", TOPS_ATTR_FLOAT, "Omitted: the greatest finite element.")},
+       .infer = entry<infer_histogram>});
+}
+
+}  // namespace tops::ops

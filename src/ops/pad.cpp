@@ -1,0 +1,172 @@
+#include <vector>
+
+#include "base/checked.h"
+#include "ops/common.h"
+#include "ops/ops.h"
+#include "ops/scalars.h"
+#include "ops/schema.h"
+#include "ops/steps.h"
+
+namespace tops::ops {
+namespace {
+
+enum Mode { kConstant, kReplicate, kReflect, kSymmetric, kCircular };
+
+// One copy within the output, which lengthens what is filled along an axis.
+struct Extension {
+  View to;
+  View from;  // for kReplicate, one element along the axis
+};
+
+class Padding {
+ public:
+  explicit Padding(Call call)
+      : mode(static_cast<Mode>(call.attr("mode").integer)),
+        before_(widths(call, "before")),
+        after_(widths(call, "after")),
+        kept_(shape_of(*call.input(0))) {
+    for (int axis = 0; axis < kept_.rank(); ++axis) {
+      const auto cut = [&](const Dims& side) { return std::clamp<int64_t>(side[axis], -kept_[axis] - 1, 0); };
+      kept_[axis] = checked_add(kept_[axis] + cut(before_), cut(after_), "a cut extent");
+      if (kept_[axis] < 0) {
+        fail(TOPS_ERROR_SHAPE, "before is ", before_, " and after is ", after_,
+             ", which cut more than shape ", shape_of(*call.input(0)), " has");
+      }
+      shape.push_back(checked_add(checked_add(kept_[axis], added(before_, axis), "a padded extent"),
+                                  added(after_, axis), "a padded extent"));
+      if (mode != kConstant && kept_[axis] == 0 && shape[axis] != 0) {
+        fail(TOPS_ERROR_SHAPE, "axis ", axis, " has no element to repeat in its padding");
+      }
+    }
+  }
+
+  bool cuts(const tops_operand& x) const { return kept_ != shape_of(x); }
+
+  // What is not cut off x, and its place in the output.
+  View in_input(const tops_operand& x) const { return inner(View(x), 0, -1); }
+  View in_output(const tops_operand& out) const { return inner(View(out), 0, 1); }
+
+  // In order, they fill all of `out` but that place.
+  std::vector<Extension> extensions(const tops_operand& out) const {
+    std::vector<Extension> list;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      View line = inner(View(out), axis + 1, 1);
+      extend(list, line, axis, added(before_, axis));
+      extend(list, line.flip(axis), axis, added(after_, axis));
+    }
+    return list;
+  }
+
+  Mode mode;
+  Dims shape;
+
+ private:
+  static Dims widths(Call call, const char* name) {
+    const tops_attr* list = call.find_attr(name);
+    Dims given = list != nullptr ? Dims(list->list, list->count) : Dims();
+    const Dims own = shape_of(*call.input(0));
+    if (given.rank() > own.rank())
+      fail(TOPS_ERROR_SHAPE, name, " is ", given, ", which is more axes than shape ", own, " has");
+    while (given.rank() < own.rank()) given.insert(0, 0);
+    return given;
+  }
+
+  static int64_t added(const Dims& side, int axis) { return std::max<int64_t>(side[axis], 0); }
+
+  View inner(View view, int first_axis, int sign) const {
+    for (int axis = first_axis; axis < kept_.rank(); ++axis)
+      view.slice(axis, std::max<int64_t>(sign * before_[axis], 0), kept_[axis]);
+    return view;
+  }
+
+  // Fills the `room` elements at the start of an axis. What is filled is copied in whole periods, so it
+  // doubles.
+  void extend(std::vector<Extension>& list, const View& line, int axis, int64_t room) const {
+    const int64_t skipped = mode == kReflect ? 1 : 0;
+    const int64_t period = kept_[axis] - skipped;
+    const bool repeats_one = mode == kConstant || mode == kReplicate || kept_[axis] == 1;
+    for (int64_t usable = period; room > 0; usable *= 2) {
+      const int64_t count = repeats_one ? room : std::min(room, usable);
+      View from = line;
+      if (repeats_one) {
+        from.slice(axis, room, 1);
+      } else if (mode == kCircular) {
+        from.slice(axis, room + usable - count, count);
+      } else {
+        from.slice(axis, room + skipped, count).flip(axis);
+      }
+      room -= count;
+      list.push_back({View(line).slice(axis, room, count), from});
+    }
+  }
+
+  Dims before_;
+  Dims after_;
+  Dims kept_;
+};
+
+void infer_pad(Call call) {
+  const Padding padding(call);
+  if (const Value value = call.input(1)) {
+    if (!is_scalar(*value)) fail(TOPS_ERROR_SLOTS, "value must be a scalar");
+    if (padding.mode != kConstant) fail(TOPS_ERROR_ARGUMENT, "value is given, but mode is not constant");
+    type_scalar(call, 1, "value", call.input(0)->dtype);
+  }
+  call.set_output(0, call.input(0)->dtype, padding.shape);
+}
+
+void pad_forward(Call call) {
+  const Padding padding(call);
+  const Value value = call.input(1) != nullptr ? call.input(1) : zero();
+  call.run("cast", {padding.in_input(*call.input(0)).operand()}, padding.in_output(*call.output()).operand());
+  for (Extension& each : padding.extensions(*call.output())) {
+    call.run("cast", {padding.mode == kConstant ? value : each.from.operand()}, each.to.operand());
+  }
+}
+
+// The copies are undone from the last, and each adds to where it came from.
+void pad_backward(Call call) {
+  const Padding padding(call);
+  const tops_operand& to = *call.input_grad(0);
+  Value g = call.output_grad();
+  if (padding.mode != kConstant) {
+    g = Steps(call).apply("cast", {g});
+    std::vector<Extension> extensions = padding.extensions(*g);
+    for (auto each = extensions.rbegin(); each != extensions.rend(); ++each) {
+      Value part = each->to.operand();
+      if (each->to.shape != each->from.shape) {
+        part = call.temporary(g->dtype, each->from.shape);
+        sum_to(call, *each->to.operand(), *part);
+      }
+      call.run("add", {each->from.operand(), part}, each->from.operand());
+    }
+  }
+  if (padding.cuts(to)) fill(call, to, 0);
+  call.run("cast", {padding.in_output(*g).operand()}, padding.in_input(to).operand());
+}
+
+}  // namespace
+
+void add_pad(Catalogue& catalogue) {
+  catalogue.add(
+      "building",
+      {.name = "pad",
+       .doc = "x with elements added at the ends of its axes. A negative width cuts, which is done first.",
+       .inputs = {Slot("x").gradient({.input_shapes = bit(0)}),
+                  Slot("value", "A scalar, for the constant mode. Omitted: 0.").optional()},
+       .outputs = {output()},
+       .attrs =
+           {open_attr("before", TOPS_ATTR_INTS,
+                      "How many at the start of each of the last axes. Omitted: none."),
+            open_attr("after", TOPS_ATTR_INTS, "How many at their ends, likewise."),
+            choice(
+                "mode", "constant replicate reflect symmetric circular",
+                "What follows [1, 2, 3]: the value; 3 3 3; 2 1 2; 3 2 1; or 1 2 3. Any width is allowed.")},
+       .bounds = {0, 32},
+       .accuracy = "The gradient's is at the sum of the magnitudes of the terms.",
+       .infer = entry<infer_pad>,
+       .forward = entry<pad_forward>,
+       .backward = entry<pad_backward>});
+}
+
+}  // namespace tops::ops

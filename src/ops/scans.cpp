@@ -1,0 +1,84 @@
+// Running sums and products.
+#include "ops/common.h"
+#include "ops/schema.h"
+#include "ops/steps.h"
+
+namespace tops::ops {
+namespace {
+
+void infer_scan(Call call) {
+  Dims shape = shape_of(*call.input(0));
+  shape[axis_of(call)] += call.flag("include_initial") ? 1 : 0;
+  call.set_output(0, accumulated_type(call), shape);
+}
+
+// The output's gradient, without that of the initial value.
+View reached_gradient(Call call) {
+  const int axis = axis_of(call);
+  return View(*call.output_grad())
+      .slice(axis, call.flag("include_initial") ? 1 : 0, call.input(0)->shape[axis]);
+}
+
+// Each element plus all after it.
+void sum_from_end(Call call, Value x, const tops_operand& to) {
+  const int axis = axis_of(call);
+  call.run("cumulative_sum", {View(*x).flip(axis).operand()}, View(to).flip(axis).operand(),
+           {axis_attr(axis), dtype_attr(to.dtype)});
+}
+
+void sum_backward(Call call) { sum_from_end(call, reached_gradient(call).operand(), *call.input_grad(0)); }
+
+// Before a line's first zero, the later products over x. At it, the products with a 1 in its place. After it,
+// 0.
+void product_backward(Call call) {
+  const Steps steps(call);
+  const tops_attr axis = axis_attr(axis_of(call));
+  const Value x = steps.widened(call.input(0));
+  const Value is_zero = steps.apply(TOPS_BOOL, "logical_not", {x});
+  const Value zeros = steps.apply(TOPS_INT64, "cumulative_sum", {is_zero}, {axis});
+  const Value is_first =
+      steps.apply(TOPS_BOOL, "logical_and", {is_zero, steps.apply(TOPS_BOOL, "equal", {zeros, one()})});
+  const Value is_before = steps.apply(TOPS_BOOL, "logical_not", {zeros});
+  const Value terms = steps.apply("where", {is_first, one(), x});
+  call.run("cumulative_prod", {terms}, terms, {axis});
+  call.run("multiply", {terms, reached_gradient(call).operand()}, terms);
+  const Value early = steps.apply("where", {is_before, terms, zero()});
+  for (const Value each : {terms, early}) sum_from_end(call, each, *each);
+  call.run("divide", {early, x}, early);
+  call.run("where", {is_first, terms, zero()}, terms);
+  steps.finish("where", {is_before, early, terms}, *call.input_grad(0));
+}
+
+Op scan(const char* name, const char* doc, Needs needs, ErrorBounds bounds, const char* accuracy,
+        tops_call_fn backward) {
+  return {.name = name,
+          .doc = doc,
+          .inputs = {Slot("x").gradient(needs)},
+          .outputs = {output().in_place(bit(0))},
+          .attrs = {kOnlyAxis, kAccumulatedType,
+                    flag("include_initial",
+                         "Whether the result starts with that of no elements, and is one longer.")},
+          .bounds = bounds,
+          .accuracy = accuracy,
+          .infer = entry<infer_scan>,
+          .forward = entry<cast_first>,
+          .backward = backward};
+}
+
+}  // namespace
+
+void add_scans(Catalogue& catalogue) {
+  catalogue.add(
+      "scan",
+      scan("cumulative_sum",
+           "Running sums, which keep their rounding errors. For sums from the end, flip x and the output.",
+           {.input_shapes = bit(0)}, {2, 2}, kAtTerms, entry<sum_backward>));
+  catalogue.add("scan",
+                scan("cumulative_prod", "Running products. One that is out of range spoils no later one.",
+                     {.inputs = bit(0)}, {2, 8},
+                     "At the result times the number of factors; the gradient's at the sum of those of its "
+                     "terms, while the products are in range.",
+                     entry<product_backward>));
+}
+
+}  // namespace tops::ops

@@ -1,0 +1,139 @@
+// The reductions whose result is always a float.
+#include <cmath>
+
+#include "ops/common.h"
+#include "ops/schema.h"
+#include "ops/steps.h"
+
+namespace tops::ops {
+namespace {
+
+void infer_statistic(Call call) {
+  if (const tops_attr* correction = call.find_attr("correction")) check_non_negative(*correction);
+  set_reduced_output(call, float_type(call));
+}
+
+int64_t slice_length(Call call) { return element_count(pick(shape_of(*call.input(0)), reduced_axes(call))); }
+
+void mean_backward(Call call) {
+  const Steps steps(call);
+  const int64_t length = slice_length(call);
+  const tops_operand divisor = scalar_operand(length);
+  steps.finish("divide", {steps.widened(kept_gradient(call).operand()), &divisor}, *call.input_grad(0));
+}
+
+void infer_norm(Call call) {
+  const double ord = call.attr("ord").real;
+  if (std::isnan(ord)) fail(TOPS_ERROR_ARGUMENT, "ord is NaN");
+  if (ord < 0 && slice_length(call) == 0) {
+    fail(TOPS_ERROR_SHAPE, "x has shape ", shape_of(*call.input(0)), ", and a negative ord needs an element");
+  }
+  infer_statistic(call);
+}
+
+// `out` keeps the axes.
+void find_norm(Call call, Value x, double ord, const tops_operand& out) {
+  const Steps steps(call);
+  const AxisSet axes = reduced_axes(call);
+  const Dims list = list_of(axes);
+  const tops_attr over = list_attr("axes", list);
+  if (ord > 0) {
+    return call.run("distance", {x, zero()}, &out,
+                    {over, flag_attr("keepdims"), dtype_attr(out.dtype), string_attr("metric", "minkowski"),
+                     float_attr("p", ord)});
+  }
+  if (ord == 0) {
+    return call.run("sum", {steps.apply(TOPS_BOOL, "cast", {x})}, &out,
+                    {over, flag_attr("keepdims"), dtype_attr(out.dtype)});
+  }
+  // The least magnitude, over the norm of its ratios to all of them, which lie between 0 and 1.
+  const Value sizes = steps.apply("abs", {steps.widened(x)});
+  const Value least = steps.reduce("min", sizes, axes);
+  if (std::isinf(ord)) return call.run("cast", {least}, &out);
+  const Value ratios = steps.apply("where", {steps.apply(TOPS_BOOL, "equal", {sizes, least}), one(),
+                                             steps.apply("divide", {least, sizes})});
+  steps.finish("divide", {least, steps.reduce("vector_norm", ratios, axes, {float_attr("ord", -ord)})}, out);
+}
+
+void norm_forward(Call call) {
+  const Dims kept = reduced_shape(shape_of(*call.input(0)), reduced_axes(call), true);
+  find_norm(call, call.input(0), call.attr("ord").real,
+            *spread_over(*call.output(), reduced_axes(call), kept).operand());
+}
+
+// g sign(x) (|x| / norm)^(ord - 1), and 0 where x is.
+void norm_backward(Call call) {
+  const double ord = call.attr("ord").real;
+  const tops_operand& to = *call.input_grad(0);
+  if (ord == 0) return fill(call, to, 0);
+  const Steps steps(call);
+  View kept = kept_gradient(call);
+  const Value g = steps.widened(kept.operand());
+  const Value x = steps.widened(call.input(0));
+  if (ord == 1) return steps.finish("multiply", {steps.apply("sign", {x}), g}, to);
+  const Value norm = call.temporary(steps.type(), kept.shape);
+  find_norm(call, x, ord, *norm);
+  if (ord == 2) return steps.finish("multiply", {steps.apply("divide_no_nan", {x, norm}), g}, to);
+  const Value sizes = steps.apply("abs", {x});
+  if (std::isinf(ord)) {
+    share_among_ties(call, sizes, norm, g, reduced_axes(call), *sizes);
+  } else {
+    const double lower = ord - 1;
+    const tops_operand exponent = scalar_operand(lower);
+    const Value powers = steps.apply("pow", {steps.apply("divide", {sizes, norm}), &exponent});
+    call.run("where",
+             {steps.apply(TOPS_BOOL, "logical_and", {x, norm}), steps.apply("multiply", {powers, g}), zero()},
+             sizes);
+  }
+  steps.finish("multiply", {sizes, steps.apply("sign", {x})}, to);
+}
+
+Op statistic(const char* name, const char* doc, ErrorBounds bounds, const char* accuracy,
+             const std::vector<AttrSpec>& more = {}) {
+  Op op = {.name = name,
+           .doc = doc,
+           .inputs = {Slot("x").gradient({.inputs = bit(0)})},
+           .outputs = {output()},
+           .attrs = {kAllAxes, kKeepdims, kFloatType},
+           .bounds = bounds,
+           .accuracy = accuracy,
+           .infer = entry<infer_statistic>};
+  op.attrs.insert(op.attrs.end(), more.begin(), more.end());
+  return op;
+}
+
+}  // namespace
+
+void add_statistics(Catalogue& catalogue) {
+  const auto add = [&](Op op) { catalogue.add("statistic", std::move(op)); };
+  Op mean = statistic("mean", "The mean over axes, with no overflow on the way. That of nothing is NaN.",
+                      {36, 1}, "At the mean of the magnitudes.");
+  mean.inputs = {Slot("x").gradient({.input_shapes = bit(0)})};
+  mean.backward = entry<mean_backward>;
+  add(std::move(mean));
+
+  constexpr const char* kAtDeviations = "The gradient's is at that of the element furthest from the mean.";
+  constexpr AttrSpec kCorrection = tolerance(
+      "correction", 0, "What is taken off the count: 1 for a sample. If nothing is left, the result is NaN.");
+  add(statistic("var", "The variance over axes. It centres first, so a large mean costs no digits.", {48, 48},
+                kAtDeviations, {kCorrection}));
+  add(statistic("std", "The square root of var, which may itself be out of range.", {48, 48}, kAtDeviations,
+                {kCorrection}));
+
+  Op norm = statistic("vector_norm", "The norm over axes, with no overflow or underflow on the way.",
+                      {80, 80}, "It holds for |ord| from 1/2 to 8, for 0 and for the infinities.",
+                      {real("ord", 2,
+                            "The power. 0 counts the nonzero elements, and the infinities give the "
+                            "greatest and the least magnitude.")});
+  norm.infer = entry<infer_norm>;
+  norm.forward = entry<norm_forward>;
+  norm.backward = entry<norm_backward>;
+  add(std::move(norm));
+
+  add(statistic("logsumexp", "log(sum(exp(x))) over axes, with no overflow on the way.", {36, 40},
+                "Forward, at 1 + |max| + |result|."));
+  add(statistic("entropy", "-sum(x log(x)) over axes, in nats. A zero adds nothing.", {36, 4},
+                "At the sum of the magnitudes of the terms; the gradient's, -log(x) - 1, likewise."));
+}
+
+}  // namespace tops::ops

@@ -1,0 +1,76 @@
+#include "ops/steps.h"
+
+#include <vector>
+
+#include "layout/broadcast.h"
+
+namespace tops::ops {
+namespace {
+
+Dims shape_of_all(Values inputs) {
+  Dims shape;
+  for (const Value x : inputs) broadcast_with(shape, shape_of(*x));
+  return shape;
+}
+
+template <int64_t Number> Value constant() {
+  static constexpr int64_t kNumber = Number;
+  static const tops_operand operand = scalar_operand(kNumber);
+  return &operand;
+}
+
+}  // namespace
+
+Steps::Steps(Call call) : call_(call), type_(TOPS_FLOAT32) {
+  const auto take = [this](const tops_operand* const* slots, int count) {
+    for (int slot = 0; slots != nullptr && slot < count; ++slot) {
+      if (slots[slot] != nullptr && !is_scalar(*slots[slot]) && slots[slot]->dtype == TOPS_FLOAT64)
+        type_ = TOPS_FLOAT64;
+    }
+  };
+  take(call->inputs, call->input_count);
+  take(call->pass == TOPS_FORWARD ? call->outputs : call->output_grads, call->output_count);
+}
+
+Value Steps::widened(Value x) const { return x->dtype == type_ ? x : apply("cast", {x}); }
+
+Value Steps::apply(tops_dtype result, const char* op, Values inputs, Attrs attrs) const {
+  const Value out = call_.temporary(result, shape_of_all(inputs));
+  call_.run(op, inputs, out, attrs);
+  return out;
+}
+
+Value Steps::reduce(const char* op, Value x, AxisSet axes, Attrs attrs) const {
+  const Value out = call_.temporary(type_, reduced_shape(shape_of(*x), axes, true));
+  const Dims list = list_of(axes);
+  std::vector<tops_attr> all = {list_attr("axes", list), flag_attr("keepdims")};
+  all.insert(all.end(), attrs);
+  call_.run(op, std::span(&x, 1), std::span(&out, 1), all);
+  return out;
+}
+
+void Steps::finish(const char* op, Values inputs, const tops_operand& to) const {
+  if (to.dtype == type_ && shape_of(to) == shape_of_all(inputs)) return call_.run(op, inputs, &to);
+  call_.run("cast", {apply(op, inputs)}, &to);
+}
+
+void share_among_ties(Call call, Value x, Value extreme, Value gradient, AxisSet axes,
+                      const tops_operand& to) {
+  const Steps steps(call);
+  const Value ties = steps.apply(TOPS_BOOL, "isclose", {x, extreme},
+                                 {float_attr("rtol", 0), float_attr("atol", 0), flag_attr("equal_nan")});
+  const Value count = steps.reduce("sum", ties, axes, {dtype_attr(steps.type())});
+  const Value share = steps.apply("divide", {steps.widened(gradient), count});
+  call.run("where", {ties, to.dtype == steps.type() ? share : steps.apply(to.dtype, "cast", {share}), zero()},
+           &to);
+}
+
+View kept_gradient(Call call) {
+  const AxisSet axes = reduced_axes(call);
+  return spread_over(*call.output_grad(), axes, reduced_shape(shape_of(*call.input(0)), axes, true));
+}
+
+Value zero() { return constant<0>(); }
+Value one() { return constant<1>(); }
+
+}  // namespace tops::ops
