@@ -86,6 +86,10 @@ TEST_CASE("results too big for the caches have the bits of small ones", "[huge]"
                             {"rotate_half", {bool_attr("negate", true)}, {x}},
                             {"rope", {}, {x, positions}},
                             {"sum", last_axis, {x}},
+                            {"exp", {}, {x}},
+                            {"var", last_axis, {x}},
+                            {"argmax", {int_attr("axis", -1)}, {x}},
+                            {"cumulative_sum", {int_attr("axis", -1)}, {x}},
                             {"distance", last_axis, {x, rows(TOPS_FLOAT32)}}}) {
     check_repeated(backend, problem);
   }
@@ -123,6 +127,15 @@ TEST_CASE("ops reach past element 2^31", "[huge]") {
     CHECK(wrong_rows == 0);
     const cli::Tensor total = evaluate(target, "sum", {sums});
     CHECK(*total.data<int64_t>() == kRows * kColumns / 2 * 255);
+
+    // A place past 2^31, found and then fetched.
+    constexpr int64_t kPlace = kRows * kColumns - 77;
+    const cli::Tensor flat = sums.reshape({kRows * kColumns});
+    const cli::Tensor place = near(stream, cli::Tensor::of<int64_t>({1}, {kPlace}));
+    cli::Command("bitwise_and", {}, backend).forward({sums, cli::Tensor::scalar_int(127)}, {sums}, stream);
+    cli::Command("scatter", {}, backend).forward({flat, place, cli::Tensor::scalar_int(200)}, {flat}, stream);
+    CHECK(*evaluate(target, "argmax", {flat}).data<int64_t>() == kPlace);
+    CHECK(*evaluate(target, "take", {flat, place}).data<uint8_t>() == 200);
   }
 }
 

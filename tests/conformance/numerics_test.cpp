@@ -118,6 +118,10 @@ TEST_CASE("a norm neither overflows nor drifts") {
     const float norm = *evaluate(backend, op, {tenths, zeros}).data<float>();
     CHECK(std::abs(norm - 200) <= 200 * kDistanceTolerance);
   }
+  CHECK(
+      is_near(evaluate(backend, {"vector_norm", {}, {floats({3e25L, 4e25L})}}), {5e25L}, kDistanceTolerance));
+  CHECK(std::abs(*evaluate(backend, "vector_norm", {tenths}).data<float>() - 200) <=
+        200 * kDistanceTolerance);
 }
 
 TEST_CASE("the distance between unsigned integers does not wrap") {
@@ -159,7 +163,7 @@ TEST_CASE("comparisons use true values") {
 
 TEST_CASE("seventeen equal inputs give seventeen equal results") {
   const Target& backend = each_backend();
-  for (const char* op : {"reciprocal", "cube", "times_one_minus"}) {
+  for (const char* op : {"sigmoid", "sin", "reciprocal", "cube", "times_one_minus"}) {
     for (const Real x : {-1.75L, 0.3L}) {
       const Reals results = evaluate(backend, {op, {}, {floats(Reals(17, x))}}).values;
       CHECK(results == Reals(17, results.at(0)));
@@ -192,7 +196,13 @@ TEST_CASE("the lowest int64 and division by zero raise no signal") {
   require_types({TOPS_FLOAT32});
   const Array least = row(TOPS_INT64, {-0x1p63L});
   CHECK(evaluate(backend, {"divide", {}, {least, row(TOPS_INT64, {-1})}}).values == Reals{0x1p63L});
-  CHECK(evaluate(backend, {"multiply", {}, {least, row(TOPS_INT64, {-1})}}).values == least.values);
+  for (const char* op : {"multiply", "truncate_divide", "floor_divide"})
+    CHECK(evaluate(backend, {op, {}, {least, row(TOPS_INT64, {-1})}}).values == least.values);
+  for (const char* op : {"remainder", "fmod"})
+    CHECK(evaluate(backend, {op, {}, {least, row(TOPS_INT64, {-1})}}).values == Reals{0});
+  for (const char* op : {"truncate_divide", "floor_divide", "remainder", "fmod"})
+    CHECK(evaluate(backend, {op, {}, {row(TOPS_INT64, {-7, 0, 7}), row(TOPS_INT64, {0})}}).values ==
+          Reals(3, 0));
   CHECK(evaluate(backend, {"negative", {}, {least}}).values == least.values);
   CHECK(evaluate(backend, {"abs", {}, {least}}).values == least.values);
   CHECK(evaluate(backend, {"reciprocal", {}, {row(TOPS_INT64, {0, -1, 1, 2})}}).values == Reals{0, -1, 1, 0});
