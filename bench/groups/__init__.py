@@ -1,5 +1,5 @@
 """A group is one module with a GROUP, and one entry here."""
 
-from . import distances, gpu, overhead, transforms
+from . import distances, general, gpu, overhead, transforms
 
-GROUPS = {"cpu": [transforms.GROUP, distances.GROUP, overhead.GROUP], "cuda": [gpu.GROUP]}
+GROUPS = {"cpu": [transforms.GROUP, distances.GROUP, general.GROUP, overhead.GROUP], "cuda": [gpu.GROUP]}

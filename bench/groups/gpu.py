@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..rows import Case, Group, Row, Size
-from . import distances, transforms
+from . import distances, general, transforms
 
 SCALE = 8
 
@@ -18,7 +18,7 @@ GROUP = Group(
     "1.5 in the mean, and no row under 0.95",
     [
         Row(row.name, partial(_enlarged, row))
-        for row in (*transforms.GROUP.rows, *distances.GROUP.rows)
+        for row in (*transforms.GROUP.rows, *distances.GROUP.rows, *general.GROUP.rows)
         if not row.name.endswith("256K")
     ],
 )

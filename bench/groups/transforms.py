@@ -1,32 +1,28 @@
 """Casts, same-type unary ops, comparisons and the rotary ops."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 import torch
 
-import tensorops
 from tensorops import ops
 
 from ..arrays import (
     TYPES,
     array_library,
     as_numkong,
-    as_numpy,
     exactly,
-    in_numpy,
     on_gpu,
     random,
     unthreaded,
     within,
     writing,
 )
-from ..rows import Case, Contender, Group, Judge, Row, Size, Work
+from ..rows import Case, Group, Row, Size
+from .cases import COUNTS, ODD_COUNT, TOLERANCE, forward_case, numpy_peers
 
-COUNTS = {"256K": 256 << 10, "32M": 32 << 20}
-ODD_COUNT = 100_003
 CASTS = [
     ("f32", "f16"), ("f16", "f32"), ("f32", "bf16"), ("bf16", "f32"), ("f16", "bf16"),
     ("u8", "f32"), ("f32", "u8"), ("i32", "f32"), ("f32", "i32"), ("i32", "u8"),
@@ -37,39 +33,20 @@ UNARY = [
 ]  # fmt: skip
 COMPARISONS = [("less", "f32"), ("equal", "f32"), ("less", "i64"), ("equal", "i64")]
 TORCH_NAMES = {"equal": "eq"}
-# Four units in the last place of a float32.
-TOLERANCE = 4 * 2.0**-23
-
-
-def _case(
-    op: Callable[..., Any],
-    inputs: Sequence[torch.Tensor | None],
-    out: torch.Tensor,
-    peers: Mapping[str, Contender],
-    judge: Judge,
-    **attributes: object,
-) -> Case:
-    tensors = [None if each is None else tensorops.from_dlpack(each) for each in inputs]
-    target = tensorops.from_dlpack(out)
-    work = Work(out.numel(), sum(each.nbytes for each in inputs if each is not None), out.nbytes)
-    return Case(lambda: op(*tensors, out=target, **attributes), peers, judge, work, [out])
-
-
-def _numpy(call: Callable[..., object], *tensors: torch.Tensor) -> dict[str, Contender]:
-    """`call` takes the library, and then the arrays."""
-    name = "CuPy" if on_gpu() else "NumPy"
-    return unthreaded(name, partial(call, array_library()), as_numpy, *tensors) if in_numpy(*tensors) else {}
 
 
 def _cast_case(x: torch.Tensor, target: str) -> Case:
     out = torch.empty(x.shape, dtype=TYPES[target])
-    peers = {"PyTorch": lambda: out.copy_(x), **_numpy(lambda np, a, b: np.copyto(b, a, "unsafe"), x, out)}
+    peers = {
+        "PyTorch": lambda: out.copy_(x),
+        **numpy_peers(lambda np, a, b: np.copyto(b, a, "unsafe"), x, out),
+    }
     name = str(out.dtype).removeprefix("torch.")
     # NumKong rounds where a cast truncates.
     if not on_gpu() and (out.is_floating_point() or not x.is_floating_point()):
         numkong = import_module("numkong")
         peers |= unthreaded("NumKong", lambda a, b: numkong.astype(a, name, out=b), as_numkong, x, out)
-    return _case(ops.cast, [x], out, peers, exactly(x.to(out.dtype)))
+    return forward_case(ops.cast, [x], out, peers, exactly(x.to(out.dtype)))
 
 
 def cast(source: str, target: str, count: int, size: Size) -> Case:
@@ -96,11 +73,11 @@ def _elementwise(name: str, inputs: Sequence[torch.Tensor]) -> Case:
     out = torch.empty_like(expected)
     peers = {
         "PyTorch": lambda: function(*inputs, out=out),
-        **_numpy(lambda _, *arrays: ufunc(*arrays), *inputs, out),
+        **numpy_peers(lambda _, *arrays: ufunc(*arrays), *inputs, out),
     }
     if name == "square":
         peers["PyTorch mul"] = lambda: torch.mul(inputs[0], inputs[0], out=out)
-    return _case(getattr(ops, name), inputs, out, peers, exactly(expected))
+    return forward_case(getattr(ops, name), inputs, out, peers, exactly(expected))
 
 
 def unary(name: str, dtype: str, count: int, size: Size) -> Case:
@@ -115,10 +92,10 @@ def times_one_minus(count: int, size: Size) -> Case:
         "PyTorch sigmoid_backward": lambda: torch.ops.aten.sigmoid_backward.grad_input(
             one, x, grad_input=out
         ),
-        **_numpy(lambda np, a, b: np.multiply(a, np.subtract(1, a, out=b), out=b), x, out),
+        **numpy_peers(lambda np, a, b: np.multiply(a, np.subtract(1, a, out=b), out=b), x, out),
     }
     judge = within(x.double() * (1 - x.double()), TOLERANCE * (x.abs() + x * x))
-    return _case(ops.times_one_minus, [x], out, peers, judge)
+    return forward_case(ops.times_one_minus, [x], out, peers, judge)
 
 
 def comparison(name: str, dtype: str, count: int, size: Size) -> Case:
@@ -140,9 +117,9 @@ def isclose(size: Size) -> Case:
     out = torch.empty_like(expected)
     peers = {
         "PyTorch": lambda: torch.isclose(x, y),
-        **_numpy(lambda np, a, b, c: np.copyto(c, np.isclose(a, b)), x, y, out),
+        **numpy_peers(lambda np, a, b, c: np.copyto(c, np.isclose(a, b)), x, y, out),
     }
-    return _case(ops.isclose, [x, y], out, peers, exactly(expected))
+    return forward_case(ops.isclose, [x, y], out, peers, exactly(expected))
 
 
 def _heads(size: Size) -> torch.Tensor:
@@ -161,9 +138,9 @@ def rotate_half(size: Size) -> Case:
     peers = {
         "PyTorch cat": lambda: torch.cat((-high, low), -1, out=out),
         "PyTorch halves": writing(out, partial(in_two_steps, torch, x, out)),
-        **_numpy(in_two_steps, x, out),
+        **numpy_peers(in_two_steps, x, out),
     }
-    return _case(ops.rotate_half, [x], out, peers, exactly(torch.cat((-high, low), -1)), negate=True)
+    return forward_case(ops.rotate_half, [x], out, peers, exactly(torch.cat((-high, low), -1)), negate=True)
 
 
 def rope(with_tables: bool, size: Size) -> Case:
@@ -189,7 +166,7 @@ def rope(with_tables: bool, size: Size) -> Case:
     }
     expected = torch.cat((a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()), -1)
     judge = within(expected, TOLERANCE * (a.abs() + b.abs()).repeat(1, 1, 2))
-    return _case(ops.rope, [x, None, cos, sin] if with_tables else [x, positions], out, peers, judge)
+    return forward_case(ops.rope, [x, None, cos, sin] if with_tables else [x, positions], out, peers, judge)
 
 
 def _rows_of(label: str, count: int) -> list[Row]:
