@@ -32,9 +32,13 @@ void check_no_scalars(const Role& role) {
   }
 }
 
+// Without this, a message would seem to say that a float8 is no float.
+const char* storage_remark(tops_dtype dtype) { return is_storage(dtype) ? "; cast it to a wider one" : ""; }
+
 void check_float(const Entry& entry) {
   const tops_dtype dtype = entry.role.operands[entry.index]->dtype;
-  if (!is_float(dtype)) fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), " but must be a float");
+  if (!is_float(dtype))
+    fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), " but must be a float", storage_remark(dtype));
 }
 
 class Backward {
@@ -73,7 +77,18 @@ class Backward {
  private:
   bool is_asked(int input) const {
     return given_.input_grads[input] != nullptr ||
-           (input < given_.input_grads.count && op_.inputs.selects(given_.wanted, input));
+           (input < given_.input_grads.count && op_.inputs.selects(given_.wanted, input) &&
+            !is_passed_over(input));
+  }
+
+  // A list has one bit in `wanted`, so that cannot leave out the integers among its floats.
+  bool is_passed_over(int input) const {
+    const int first = op_.inputs.count - 1;
+    const auto has_gradient = [](const tops_operand* x) {
+      return x == nullptr || (!is_scalar(*x) && is_float(x->dtype));
+    };
+    return op_.inputs.variadic && input >= first && !has_gradient(frame_.in[input]) &&
+           std::any_of(frame_.in.begin() + first, frame_.in.end(), has_gradient);
   }
 
   bool accumulates(int input) const {
@@ -164,7 +179,8 @@ class Backward {
     if (input == nullptr) fail(TOPS_ERROR_SLOTS, source, " is missing, so it has no gradient");
     if (is_scalar(*input)) fail(TOPS_ERROR_TYPE, source, " is a scalar, so it has no gradient");
     if (!is_float(input->dtype)) {
-      fail(TOPS_ERROR_TYPE, source, " is ", dtype_name(input->dtype), ", and only floats have a gradient");
+      fail(TOPS_ERROR_TYPE, source, " is ", dtype_name(input->dtype), ", and only floats have a gradient",
+           storage_remark(input->dtype));
     }
     if (targets_[i] == nullptr) return;
 

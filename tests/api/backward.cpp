@@ -132,6 +132,17 @@ TEST_CASE("a gradient in place does not spoil the others") {
   CHECK_REFUSED(weigh.backward({g}, {x, x}, {}, 0, {x}), OVERLAP, "overlaps input 'first'");
 }
 
+TEST_CASE("a list's bit asks for the gradients of its floats") {
+  NEEDS_DTYPE(TOPS_INT64);
+  const Command concat("concat");
+  const Tensor g = floats({1, 2});
+  const Tensor whole = Tensor::shape_only(TOPS_INT64, {1});
+  const Tensors gradients = concat.backward({g}, {whole, shape_of({1})}, {}, 1);
+  CHECK((!gradients[0] && values(gradients[1]) == Floats{2}));
+  CHECK_REFUSED(concat.backward({g}, {whole, whole}, {}, 1), TYPE, "only floats");
+  CHECK_REFUSED(concat.backward({g}, {whole, shape_of({1})}, {}, 1, {floats({0})}), TYPE, "parts[0]");
+}
+
 TEST_CASE("data-dependent extents must agree in backward") {
   const Command positive("probe_positive");
   const Tensor x = floats({1, -1, 2});

@@ -155,7 +155,7 @@ TEST_CASE("temporaries are aligned, and recycled by their stream") {
 }
 
 TEST_CASE("a type that the build leaves out is a clear error") {
-  for (tops_dtype dtype = TOPS_BOOL; dtype <= TOPS_FLOAT64; ++dtype) {
+  for (tops_dtype dtype = TOPS_BOOL; dtype <= kLastDtype; ++dtype) {
     const Tensor x = Tensor::create(dtype, {0});
     const Attrs to_type = {dtype_attr("dtype", dtype)};
     if (tops_dtype_enabled(dtype) != 0) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <string_view>
 
 #include "api/support.h"
 
@@ -16,10 +17,12 @@ Tensor marked(tops_dtype dtype, const Shape& shape) {
   return x;
 }
 
+bool is_dense(const Tensor& x) { return tops_tensor_kind(x.get()) == TOPS_KIND_DENSE; }
+
 std::string bytes_of(const Tensors& tensors) {
   std::string bytes;
   for (const Tensor& x : tensors) {
-    if (x)
+    if (is_dense(x))
       bytes.append(static_cast<const char*>(tops_tensor_data(x.get())),
                    x.count() * tops_dtype_size(x.dtype()));
   }
@@ -44,30 +47,68 @@ Tensor with_another_axis(const Tensor& x) {
   return marked(x.dtype(), shape);
 }
 
-// The required attributes. An op that needs another must be given a value here.
-Attrs required_attrs(const tops_op* op) {
+// The required attributes, and those without which an op could not take a matrix or would go by its output.
+// An op that needs another must be given a value here.
+Attrs needed_attrs(const tops_op* op) {
+  static const Shape kSquare = {4, 4};
+  static const Shape kTwice = {2};
   const std::map<std::string, tops_attr> known = {{"condition", string_attr("condition", "less")},
                                                   {"k", int_attr("k", 2)},
-                                                  {"radius", float_attr("radius", 100)}};
+                                                  {"radius", float_attr("radius", 100)},
+                                                  {"repetitions", list_attr("repetitions", kTwice)}};
   Attrs attrs;
   for (int32_t i = 0; const tops_attr_info* attr = tops_op_attr(op, i); ++i) {
-    if (attr->required != 0) attrs.push_back(known.at(attr->name));
+    const std::string_view name = attr->name;
+    const bool follows_output =
+        std::string_view(attr->doc).find("the output given") != std::string_view::npos;
+    if (attr->required != 0) {
+      attrs.push_back(known.at(attr->name));
+    } else if (name == "axis" && attr->default_value == nullptr) {
+      attrs.push_back(int_attr("axis", 0));
+    } else if (follows_output) {
+      attrs.push_back(name == "shape" ? list_attr("shape", kSquare) : dtype_attr("dtype", TOPS_FLOAT32));
+    }
   }
   return attrs;
 }
 
-// A valid call, on float32 matrices.
+// A float32 matrix, unless the slot takes something else or is best left out.
+Tensor valid_input(const tops_op* op, int32_t index) {
+  const tops_op_info& info = *tops_op_describe(op);
+  const tops_slot_info& slot = *tops_op_input(op, index);
+  const std::string_view op_name = info.name;
+  const std::string_view name = slot.name;
+  const auto first = static_cast<float>(1 + 3 * index);
+  const auto as = [](tops_dtype dtype, const Tensor& x) {
+    return run("cast", {x}, {dtype_attr("dtype", dtype)});
+  };
+  if (op_name == "arange") return Tensor::scalar_int(index == 1 ? 9 : 2);
+  if (op_name == "pad" && name == "value") return Tensor::scalar_int(2);
+  if (op_name == "clip" && name == "min") return filled({4, 4}, 5);
+  if (name == "cos" || name == "sin") return counting({4, 2}, first);
+  if (name == "counter") return Tensor::of<int64_t>({}, {5});
+  if (name == "indices") return as(TOPS_INT64, filled({4, 4}, 1));
+  if (name == "condition") return as(TOPS_BOOL, counting({4, 4}));
+  if (std::string_view(info.family) == "bits") return as(TOPS_INT64, counting({4, 4}, first));
+  return (slot.flags & TOPS_SLOT_OPTIONAL) == 0 ? counting({4, 4}, first) : Tensor();
+}
+
+// A valid call.
 struct Case {
   explicit Case(const tops_op* described)
-      : op(described), info(*tops_op_describe(op)), command(info.name, required_attrs(op)) {
-    for (int32_t i = 0; i < info.input_count; ++i) {
-      const tops_slot_info& slot = *tops_op_input(op, i);
-      const std::string name = slot.name;
-      const bool table = name == "cos" || name == "sin";
-      const bool present = table || (slot.flags & TOPS_SLOT_OPTIONAL) == 0;
-      inputs.push_back(present ? counting({4, table ? 2 : 4}, static_cast<float>(1 + 3 * i)) : Tensor());
-    }
-    if (std::string(info.name) == "clip") inputs[1] = filled({4, 4}, 5);
+      : op(described), info(*tops_op_describe(op)), command(info.name, needed_attrs(op)) {
+    for (int32_t i = 0; i < info.input_count; ++i) inputs.push_back(valid_input(op, i));
+    if (takes_list()) inputs.push_back(valid_input(op, info.input_count - 1));
+  }
+
+  const tops_slot_info& slot(size_t entry) const {
+    return *tops_op_input(op, std::min(static_cast<int32_t>(entry), info.input_count - 1));
+  }
+  bool takes_list() const { return (slot(info.input_count - 1).flags & TOPS_SLOT_VARIADIC) != 0; }
+
+  // With the optional outputs.
+  Tensors forward(const Tensors& outputs = {}) const {
+    return command.forward(inputs, outputs, {}, ~uint64_t{0});
   }
 
   void check_refused(const std::function<void()>& call, tops_code code, const char* word) const {
@@ -97,19 +138,29 @@ template <class Test> void for_every_op(Test test) {
 void check_bad_inputs(const Case& c, const Tensors& outputs) {
   for (size_t i = 0; i < c.inputs.size(); ++i) {
     if (!c.inputs[i]) continue;
-    const tops_slot_info& slot = *tops_op_input(c.op, static_cast<int32_t>(i));
+    const tops_slot_info& slot = c.slot(i);
     const auto call_with = [&](const Tensor& x) { c.command.forward(with(c.inputs, i, x), outputs); };
     c.check_refused(
         [&] {
           call_with(Tensor::shape_only(TOPS_FLOAT32, {4, 4}));
         },
         TOPS_ERROR_SLOTS, slot.name);
-    if ((slot.flags & TOPS_SLOT_OPTIONAL) == 0)
+    // Without its last entry, a list is only shorter.
+    const bool ends_list = c.takes_list() && i + 1 == c.inputs.size();
+    if ((slot.flags & TOPS_SLOT_OPTIONAL) == 0 && !ends_list)
       c.check_refused([&] { call_with({}); }, TOPS_ERROR_SLOTS, slot.name);
-    if (i > 0) c.check_refused([&] { call_with(counting({5, 7})); }, TOPS_ERROR_SHAPE, "7");
+    if (!is_dense(c.inputs[i])) {
+      c.check_refused([&] { call_with(filled({}, 1)); }, TOPS_ERROR_SLOTS, "must be a scalar");
+    } else if (i > 0) {
+      c.check_refused([&] { call_with(marked(c.inputs[i].dtype(), {5, 7})); }, TOPS_ERROR_SHAPE, "7");
+    }
   }
-  c.check_refused([&] { c.command.forward(with(c.inputs, c.inputs.size(), c.inputs[0]), outputs); },
-                  TOPS_ERROR_SLOTS, "entries");
+  if (c.takes_list()) {
+    c.check_refused([&] { c.command.forward({}, outputs); }, TOPS_ERROR_SLOTS, "is required");
+  } else {
+    c.check_refused([&] { c.command.forward(with(c.inputs, c.inputs.size(), c.inputs[0]), outputs); },
+                    TOPS_ERROR_SLOTS, "entries");
+  }
 }
 
 void check_bad_outputs(const Case& c, const Tensors& outputs) {
@@ -126,21 +177,22 @@ void check_bad_outputs(const Case& c, const Tensors& outputs) {
     c.check_refused([&] { call_with(Tensor::shape_only(good.dtype(), good.shape())); }, TOPS_ERROR_SLOTS,
                     name);
     c.check_refused([&] { call_with(wrap(memory, {}, 1)); }, TOPS_ERROR_ARGUMENT, "read-only");
-    c.check_refused([&] { call_with(wrap(c.inputs[0].data<float>() + 2, {})); }, TOPS_ERROR_OVERLAP, name);
+    if (const Tensor& x = c.inputs[0]; is_dense(x)) {
+      // Past the start, so that it is not in place, and aligned for every type.
+      void* inside = static_cast<char*>(tops_tensor_data(x.get())) + (x.count() > 1 ? 8 : 0);
+      c.check_refused([&] { call_with(wrap(inside, {})); }, TOPS_ERROR_OVERLAP, name);
+    }
     if (good.count() > 1) {
       c.check_refused([&] { call_with(wrap(memory, Shape(good.rank(), 0))); }, TOPS_ERROR_OVERLAP, "itself");
     }
-    if (std::string(c.info.name) != "cast" && std::string(c.info.name) != "copy") {
-      const tops_dtype other = good.dtype() == TOPS_INT64 ? TOPS_BOOL : TOPS_INT64;
-      c.check_refused([&] { call_with(marked(other, good.shape())); }, TOPS_ERROR_TYPE,
-                      tops_dtype_name(other));
-    }
+    const tops_dtype other = good.dtype() == TOPS_INT64 ? TOPS_BOOL : TOPS_INT64;
+    c.check_refused([&] { call_with(marked(other, good.shape())); }, TOPS_ERROR_TYPE, tops_dtype_name(other));
   }
 }
 
 TEST_CASE("every op refuses bad forward calls cleanly") {
   for_every_op([](const Case& c) {
-    const Tensors expected = c.command.forward(c.inputs);
+    const Tensors expected = c.forward();
     const bool dynamic = (c.info.flags & TOPS_OP_DYNAMIC_SHAPE) != 0;
     const Tensors outputs = dynamic ? Tensors() : marked_like(expected);
     const std::string before = bytes_of(c.inputs) + bytes_of(outputs);
@@ -149,7 +201,7 @@ TEST_CASE("every op refuses bad forward calls cleanly") {
     c.check_refused([&] { Command(c.info.name, {int_attr("nonsense", 1)}); }, TOPS_ERROR_NOT_FOUND,
                     "nonsense");
     CHECK(bytes_of(c.inputs) + bytes_of(outputs) == before);
-    CHECK(bytes_of(c.command.forward(c.inputs, outputs)) == bytes_of(expected));
+    CHECK(bytes_of(c.forward(outputs)) == bytes_of(expected));
     if (dynamic) return;
     const Tensors inferred = c.command.infer(c.inputs);
     for (size_t i = 0; i < expected.size(); ++i) {
@@ -158,9 +210,30 @@ TEST_CASE("every op refuses bad forward calls cleanly") {
   });
 }
 
+TEST_CASE("only an op that says so takes a storage type") {
+  for (const tops_dtype dtype : {TOPS_FLOAT8_E4M3FN, TOPS_FLOAT8_E5M2}) {
+    NEEDS_DTYPE(dtype);
+    for_every_op([&](const Case& c) {
+      const auto check_call = [&](const std::function<void()>& call) {
+        if ((c.info.flags & TOPS_OP_TAKES_STORAGE_TYPES) != 0) return call();
+        c.check_refused(call, TOPS_ERROR_TYPE, tops_dtype_name(dtype));
+      };
+      for (size_t i = 0; i < c.inputs.size(); ++i)
+        check_call([&] { c.command.forward(with(c.inputs, i, marked(dtype, {4, 4}))); });
+      Attrs attrs = needed_attrs(c.op);
+      std::erase_if(attrs, [](const tops_attr& attr) { return attr.type == TOPS_ATTR_DTYPE; });
+      attrs.push_back(dtype_attr("dtype", dtype));
+      for (int32_t i = 0; i < c.info.attr_count; ++i) {
+        if (tops_op_attr(c.op, i)->type == TOPS_ATTR_DTYPE)
+          check_call([&] { run(c.info.name, c.inputs, attrs); });
+      }
+    });
+  }
+}
+
 TEST_CASE("every op refuses bad backward calls cleanly") {
   for_every_op([](const Case& c) {
-    const Tensors outputs = c.command.forward(c.inputs);
+    const Tensors outputs = c.forward();
     Tensors grads;
     for (const Tensor& out : outputs)
       grads.push_back(out.dtype() == TOPS_FLOAT32 ? counting(out.shape(), 1) : Tensor());
@@ -168,24 +241,29 @@ TEST_CASE("every op refuses bad backward calls cleanly") {
       return c.check_refused([&] { c.command.backward(grads, c.inputs, outputs, 1); }, TOPS_ERROR_UNSUPPORTED,
                              "not differentiable");
     }
-    const Tensors expected = c.command.backward(grads, c.inputs, outputs, 1);
+    size_t slot = 0;
+    while ((c.slot(slot).flags & TOPS_SLOT_DIFFERENTIABLE) == 0) ++slot;
+    const uint64_t wanted = uint64_t{1} << slot;
+    const Tensors expected = c.command.backward(grads, c.inputs, outputs, wanted);
     const Tensors targets = marked_like(expected);
     const std::string before = bytes_of(c.inputs) + bytes_of(targets);
     const size_t first = std::ranges::find_if(grads, [](const Tensor& g) { return bool(g); }) - grads.begin();
     const auto call = [&](const Tensors& g, const Tensors& inputs, const Tensor& target) {
-      return c.command.backward(g, inputs, outputs, 0, {target});
+      return c.command.backward(g, inputs, outputs, 0, with(targets, slot, target));
     };
-    c.check_refused([&] { call(with(grads, first, with_another_axis(grads[first])), c.inputs, targets[0]); },
-                    TOPS_ERROR_SHAPE, "3]");
-    c.check_refused([&] { call(grads, c.inputs, with_another_axis(targets[0])); }, TOPS_ERROR_SHAPE, "3]");
+    c.check_refused(
+        [&] { call(with(grads, first, with_another_axis(grads[first])), c.inputs, targets[slot]); },
+        TOPS_ERROR_SHAPE, "3]");
+    c.check_refused([&] { call(grads, c.inputs, with_another_axis(targets[slot])); }, TOPS_ERROR_SHAPE, "3]");
     c.check_refused([&] { call(grads, c.inputs, marked(TOPS_INT64, {4, 4})); }, TOPS_ERROR_TYPE, "int64");
-    c.check_refused([&] { call(grads, c.inputs, c.inputs[0]); }, TOPS_ERROR_OVERLAP, "overlaps input");
-    const tops_needs needs = c.command.needs(1);
-    if (((needs.inputs | needs.input_shapes) & 1) != 0) {
-      c.check_refused([&] { call(grads, with(c.inputs, 0, {}), targets[0]); }, TOPS_ERROR_SLOTS, "is needed");
+    c.check_refused([&] { call(grads, c.inputs, c.inputs[slot]); }, TOPS_ERROR_OVERLAP, "overlaps input");
+    const tops_needs needs = c.command.needs(wanted);
+    if (((needs.inputs | needs.input_shapes) & wanted) != 0) {
+      c.check_refused([&] { call(grads, with(c.inputs, slot, {}), targets[slot]); }, TOPS_ERROR_SLOTS,
+                      "is needed");
     }
     CHECK(bytes_of(c.inputs) + bytes_of(targets) == before);
-    CHECK(bytes_of(call(grads, c.inputs, targets[0])) == bytes_of(expected));
+    CHECK(bytes_of(call(grads, c.inputs, targets[slot])) == bytes_of(expected));
   });
 }
 

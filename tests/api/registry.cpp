@@ -68,7 +68,8 @@ TEST_CASE("getters answer null handles and bad indices with zero") {
           tops_tensor_count(nullptr) || tops_tensor_is_read_only(nullptr) || tops_tensor_data(nullptr) ||
           tops_tensor_is_contiguous(nullptr) || tops_tensor_byte_offset(nullptr) ||
           tops_tensor_retain(nullptr)));
-  CHECK(!(tops_dtype_name(0) || tops_dtype_name(14) || tops_dtype_size(-1) || tops_dtype_enabled(99)));
+  CHECK(!(tops_dtype_name(0) || tops_dtype_name(kLastDtype + 1) || tops_dtype_size(-1) ||
+          tops_dtype_enabled(99)));
   CHECK(tops_error_code(nullptr) == TOPS_OK);
   CHECK(std::string(tops_error_message(nullptr)).empty());
   tops_error_release(nullptr);
@@ -80,12 +81,12 @@ TEST_CASE("getters answer null handles and bad indices with zero") {
 
 TEST_CASE("types are found by name") {
   tops_dtype found = TOPS_DTYPE_NONE;
-  for (tops_dtype dtype = TOPS_BOOL; dtype <= TOPS_FLOAT64; ++dtype) {
+  for (tops_dtype dtype = TOPS_BOOL; dtype <= kLastDtype; ++dtype) {
     check(tops_dtype_find(tops_dtype_name(dtype), &found));
     CHECK(found == dtype);
   }
   CHECK_ERROR(tops_dtype_find("flaot32", &found), NOT_FOUND, "'flaot32'", "did you mean 'float32'");
-  CHECK(found == TOPS_FLOAT64);
+  CHECK(found == kLastDtype);
 }
 
 TEST_CASE("an unknown name gets the nearest as a suggestion") {
@@ -140,7 +141,7 @@ TEST_CASE("bad attributes are refused by name") {
   CHECK_REFUSED(seen({string_attr("scale", "2")}), ARGUMENT, "'scale' must be a float, not a string");
   CHECK_REFUSED(seen({float_attr("axes", 1)}), ARGUMENT, "'axes' must be a list of integers, not a float");
   CHECK_REFUSED(seen({int_attr("flag", 2)}), ARGUMENT, "'flag' must be a bool");
-  CHECK_REFUSED(seen({dtype_attr("dtype", 14)}), ARGUMENT, "'dtype' is 14");
+  CHECK_REFUSED(seen({dtype_attr("dtype", kLastDtype + 1)}), ARGUMENT, "'dtype' is 16");
   CHECK_REFUSED(seen({string_attr("label", nullptr)}), ARGUMENT, "'label' is a null string");
   CHECK_REFUSED(seen({int_attr(nullptr, 0)}), ARGUMENT, "name is null");
   tops_attr bad = list_attr("axes", {});

@@ -249,9 +249,10 @@ TEST_CASE("an exported tensor keeps its memory until the consumer is done") {
 }
 
 TEST_CASE("every type has its DLPack code, both ways") {
-  constexpr std::array kCodes = {kDLBool, kDLInt,  kDLInt,   kDLInt,    kDLInt,   kDLUInt, kDLUInt,
-                                 kDLUInt, kDLUInt, kDLFloat, kDLBfloat, kDLFloat, kDLFloat};
-  for (tops_dtype dtype = TOPS_BOOL; dtype <= TOPS_FLOAT64; ++dtype) {
+  constexpr std::array kCodes = {kDLBool,   kDLInt,   kDLInt,   kDLInt,           kDLInt,
+                                 kDLUInt,   kDLUInt,  kDLUInt,  kDLUInt,          kDLFloat,
+                                 kDLBfloat, kDLFloat, kDLFloat, kDLFloat8_e4m3fn, kDLFloat8_e5m2};
+  for (tops_dtype dtype = TOPS_BOOL; dtype <= kLastDtype; ++dtype) {
     DLManagedTensorVersioned* managed = nullptr;
     check(tops_tensor_to_dlpack(Tensor::create(dtype, {}).get(), &managed));
     CHECK(managed->dl_tensor.dtype.code == kCodes[dtype - 1]);
