@@ -53,6 +53,7 @@ constexpr auto kOtherTypes = std::to_array<Refusal>({
     {"c", "complex numbers"},
     {"f12", "long doubles"},
     {"f16", "long doubles"},
+    {"f1", "8-bit floats of a kind that the file does not name"},
     {"U", "strings"},
     {"S", "strings"},
     {"M", "dates"},
@@ -79,7 +80,7 @@ void parse_descr(std::string_view descr, NpyHeader& header) {
   for (const Refusal& other : kOtherTypes) {
     if (!code.starts_with(other.start)) continue;
     fail(TOPS_ERROR_TYPE, "the array holds ", other.what, " (", excerpt(descr),
-         "); only bools, integers and floats of up to 64 bits can be loaded");
+         "); only bools, integers and floats of 16 to 64 bits can be loaded");
   }
   fail(TOPS_ERROR_FORMAT, "the header names an unknown element type, ", excerpt(descr));
 }

@@ -207,6 +207,7 @@ TEST_CASE("a malformed or absurd header is refused with its cause") {
   refuses(npy(dictionary("\xff\n", "()")), R"("\xff\x0a")");
   refuses(npy(dictionary("<f16", "()")), "long doubles", TOPS_ERROR_TYPE);
   refuses(npy(dictionary("<V2", "()")), "bfloat16", TOPS_ERROR_TYPE);
+  refuses(npy(dictionary("<f1", "()")), "8-bit floats", TOPS_ERROR_TYPE);
   refuses(npy(dictionary("<f4", "(2.5,)")), "\".5");
   refuses(npy(dictionary("<f4", "(-1,)")), "an extent");
   refuses(npy(dictionary("<f4", "(9223372036854775808,)")), "an extent");
@@ -301,6 +302,8 @@ TEST_CASE("a save that fails leaves the old file and nothing else") {
   const std::string path = folder.write("out.npy", "old");
   const Tensor x = Tensor::of({1000}, counting<float>(1000));
   expect_unwritable(path, Tensor::create(TOPS_BFLOAT16, {2}), TOPS_ERROR_TYPE, "no bfloat16");
+  expect_unwritable(path, Tensor::create(TOPS_FLOAT8_E4M3FN, {2}), TOPS_ERROR_TYPE, "no float8_e4m3fn");
+  expect_unwritable(path, Tensor::create(TOPS_FLOAT8_E5M2, {2}), TOPS_ERROR_TYPE, "no float8_e5m2");
   expect_unwritable(path, Tensor::shape_only(TOPS_FLOAT32, {2}), TOPS_ERROR_ARGUMENT, "dense");
   expect_unwritable(folder / "absent/out.npy", x, TOPS_ERROR_IO, "No such file");
   expect_unwritable(folder.path(), x, TOPS_ERROR_IO, "is a directory");
