@@ -13,3 +13,14 @@ for header in "$PREFIX"/include/tensorops/*.h; do
     expect 0 "$CXX" -x c++ -std=$standard -Wold-style-cast "${strict[@]}" twice.c
   done
 done
+
+# Every op has its helpers, whatever macros and namespaces the names of its fields may meet.
+{
+  printf '#include <%s>\n' complex.h math.h stdbool.h stdlib.h tensorops/ops.h
+  echo 'void use(void) {'
+  "$PREFIX/bin/tensorops" ops | sed -n 's/^  \([a-z0-9_]*\)(.*/(void)tops_\1; (void)tops_\1_command;/p'
+  echo '}'
+} >every_op.c
+matches "$(<every_op.c)" 'tops_concat;'
+expect 0 "$CC" -std=c99 "${strict[@]}" every_op.c
+expect 0 "$CXX" -x c++ "${strict[@]}" every_op.c

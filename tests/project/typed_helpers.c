@@ -8,6 +8,7 @@
 #define OK(call) expect_error(call, TOPS_OK, "", __LINE__)
 #define REFUSED(call, code, cause) expect_error(call, code, cause, __LINE__)
 #define FLOATS(...) (float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__})
+#define INT64S(...) (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__})
 
 static void expect(int condition, const char* text, int line) {
   if (condition) return;
@@ -107,6 +108,93 @@ static void gradients(const tops_tensor* x) {
   tops_tensor_release(indices);
 }
 
+static void defaults_that_are_not_zero(const tops_tensor* x) {
+  tops_tensor* out = NULL;
+  OK(tops_topk(NULL, x, 1, &out, NULL, &(tops_topk_options){0}));
+  EXPECT(gave(&out, FLOATS(2, 6)));
+  OK(tops_topk(NULL, x, 1, &out, NULL, &(tops_topk_options){.largest = TOPS_SET(0)}));
+  EXPECT(gave(&out, FLOATS(1, 4)));
+  OK(tops_topk(NULL, x, 1, &out, NULL, &(tops_topk_options){.axis = TOPS_SET(0), .largest = TOPS_SET(1)}));
+  EXPECT(gave(&out, FLOATS(4, 6)));
+
+  /* What a caller gets who leaves TOPS_SET out. */
+  OK(tops_topk(NULL, x, 1, &out, NULL, &(tops_topk_options){.axis = {-2, 0}, .largest = {1, 0}}));
+  EXPECT(gave(&out, FLOATS(4, 6)));
+  OK(tops_vector_norm(NULL, x, &out, &(tops_vector_norm_options){.ord = {1, 0}}));
+  EXPECT(gave(&out, FLOATS(13)));
+
+  OK(tops_tile(NULL, x, (int64_t[]){2, 1}, 2, &out, NULL));
+  EXPECT(gave(&out, FLOATS(1, 2, 4, 6, 1, 2, 4, 6)));
+}
+
+static void lists(const tops_tensor* x) {
+  enum { kMany = 70 }; /* more than a mask has bits */
+  const tops_tensor* parts[kMany];
+  tops_tensor *out = NULL, *grads[kMany] = {NULL};
+  for (int i = 0; i < kMany; ++i) parts[i] = x;
+  REFUSED(tops_concat(NULL, NULL, 0, &out, NULL), TOPS_ERROR_SLOTS, "parts");
+  REFUSED(tops_concat(NULL, NULL, 2, &out, NULL), TOPS_ERROR_ARGUMENT, "null");
+
+  tops_concat_options options = {.axis = TOPS_SET(1)};
+  OK(tops_concat(NULL, parts, 2, &out, &options));
+  OK(tops_concat_backward(NULL, out, parts, 2, NULL, NULL, &options));
+  OK(tops_concat_backward(NULL, out, parts, 2, NULL, grads, &options));
+  EXPECT(gave(&grads[0], FLOATS(1, 2, 4, 6)) && holds(grads[1], FLOATS(1, 2, 4, 6)) && grads[2] == NULL);
+  options.accumulate = 1;
+  OK(tops_concat_backward(NULL, out, parts, 2, NULL, grads, &options));
+  EXPECT(gave(&grads[0], FLOATS(1, 2, 4, 6)) && gave(&grads[1], FLOATS(2, 4, 8, 12)));
+  EXPECT(gave(&out, FLOATS(1, 2, 1, 2, 4, 6, 4, 6)));
+
+  OK(tops_concat(NULL, parts, kMany, &out, NULL));
+  OK(tops_concat_backward(NULL, out, parts, kMany, out, grads, NULL));
+  for (int i = 0; i < kMany; ++i) EXPECT(gave(&grads[i], FLOATS(1, 2, 4, 6)));
+  tops_tensor_release(out);
+}
+
+static void no_tensor_inputs(void) {
+  tops_tensor *out = NULL, *two = NULL, *five = NULL;
+  OK(tops_scalar_int(2, &two));
+  OK(tops_scalar_int(5, &five));
+  OK(tops_arange(NULL, two, &out, NULL));
+  EXPECT(gave(&out, INT64S(0, 1)));
+  OK(tops_arange(NULL, two, &out, &(tops_arange_options){.stop = five, .dtype = TOPS_FLOAT32}));
+  EXPECT(holds(out, FLOATS(2, 3, 4)));
+  OK(tops_full(NULL, five, &out, NULL));
+  EXPECT(holds(out, FLOATS(5, 5, 5)));
+  OK(tops_random_normal(NULL, &out, &(tops_random_normal_options){.mean = TOPS_SET(7), .std = TOPS_SET(0)}));
+  EXPECT(gave(&out, FLOATS(7, 7, 7)));
+
+  REFUSED(tops_random_uniform(NULL, &out, NULL), TOPS_ERROR_ARGUMENT, "shape");
+  tops_tensor* later = NULL;
+  tops_random_uniform_options uniform = {.shape = (int64_t[]){3}, .shape_count = 1, .seed = TOPS_SET(9)};
+  OK(tops_random_uniform(NULL, &out, &uniform));
+  uniform.shape_count = 0;
+  uniform.counter = two;
+  OK(tops_random_uniform(NULL, &later, &uniform));
+  EXPECT(gave(&later, (const float*)tops_tensor_data(out) + 2, sizeof(float)));
+  tops_tensor_release(out);
+  tops_tensor_release(two);
+  tops_tensor_release(five);
+}
+
+static void indices_and_masks(const tops_tensor* x) {
+  tops_tensor *out = NULL, *dx = NULL, *mask = NULL, *indices = NULL;
+  OK(tops_argmin(NULL, x, &indices, &(tops_argmin_options){.axis = TOPS_SET(0)}));
+  const tops_take_options rows = {.axis = TOPS_SET(0)};
+  OK(tops_take(NULL, x, indices, &out, &rows));
+  OK(tops_take_backward(NULL, x, x, indices, NULL, &dx, &rows));
+  EXPECT(gave(&out, FLOATS(1, 2, 1, 2)) && gave(&dx, FLOATS(5, 8, 0, 0)) && gave(&indices, INT64S(0, 0)));
+
+  const tops_dropout_options none = {.p = TOPS_SET(0), .mask = &mask};
+  OK(tops_dropout(NULL, x, &out, &none));
+  OK(tops_dropout_backward(NULL, x, NULL, NULL, &dx, &none));
+  EXPECT(gave(&out, FLOATS(1, 2, 4, 6)) && gave(&dx, FLOATS(1, 2, 4, 6)));
+  OK(tops_where_backward(NULL, x, mask, x, x, NULL, NULL, &dx, NULL));
+  EXPECT(gave(&dx, FLOATS(0, 0, 0, 0)));
+  OK(tops_nonzero(NULL, mask, &indices, NULL));
+  EXPECT(gave(&indices, INT64S(0, 0, 1, 1, 0, 1, 0, 1)) && gave(&mask, "\1\1\1\1", 4));
+}
+
 int main(void) {
   float values[] = {1, 2, 4, 6};
   tops_tensor* x = NULL;
@@ -115,6 +203,10 @@ int main(void) {
   backends(x);
   outputs(x);
   gradients(x);
+  defaults_that_are_not_zero(x);
+  lists(x);
+  no_tensor_inputs();
+  indices_and_masks(x);
   tops_tensor_release(x);
   return 0;
 }

@@ -78,10 +78,12 @@ class OpWriter {
  public:
   explicit OpWriter(const Op& op) : op_(op), name_(std::string("tops_") + op.info->name) {
     for (const tops_attr_info* attr : op.attrs) attrs_.push_back(add_attr(*attr));
-    if (has_helpers()) {
+    if (takes_list()) {
+      add_list(*op.inputs[0]);
+    } else {
       for (const tops_slot_info* slot : op.inputs) add_input(*slot);
-      for (const tops_slot_info* slot : op.outputs) add_output(*slot);
     }
+    for (const tops_slot_info* slot : op.outputs) add_output(*slot);
     if (has_backward()) {
       declare(fields_, "int32_t", "accumulate", "Backward only. Nonzero adds to the gradient tensors given.");
     }
@@ -92,17 +94,13 @@ class OpWriter {
     write_heading(out);
     write_options(out);
     write_command(out);
-    if (has_helpers()) write_forward(out);
+    write_forward(out);
     if (has_backward()) write_backward(out);
   }
 
  private:
-  // An op with any number of operands is best served by the arrays of the generic calls.
-  bool has_helpers() const {
-    const auto variadic = [](const tops_slot_info* slot) { return is_variadic(*slot); };
-    return std::ranges::none_of(op_.inputs, variadic) && std::ranges::none_of(op_.outputs, variadic);
-  }
-  bool has_backward() const { return has_helpers() && op_.has(TOPS_OP_DIFFERENTIABLE); }
+  bool takes_list() const { return op_.inputs.size() == 1 && is_variadic(*op_.inputs[0]); }
+  bool has_backward() const { return op_.has(TOPS_OP_DIFFERENTIABLE); }
 
   void declare(Variables& list, const std::string& type, const std::string& name, const std::string& doc) {
     if (std::ranges::count(kReserved, name) != 0 || !names_.insert(name).second) {
@@ -115,8 +113,8 @@ class OpWriter {
     const bool required = attr.required != 0;
     const std::string name = attr.name;
     const std::string quoted = '"' + name + '"';
-    const auto add = [&](const char* type) {
-      declare(required ? attr_params_ : fields_, type, name, describe(attr));
+    const auto add = [&](const char* type, const char* advice = "") {
+      declare(required ? attr_params_ : fields_, type, name, describe(attr) + advice);
     };
     const auto read = [&](const std::string& suffix, const char* none) {
       return required ? name + suffix : option(name + suffix, none);
@@ -147,7 +145,11 @@ class OpWriter {
       add("tops_dtype");
       return call("tops_detail_integer", {quoted, given, "TOPS_ATTR_DTYPE", value});
     }
-    add(!plain ? "tops_optional_int" : is_bool ? "int32_t" : "int64_t");
+    if (plain) {
+      add(is_bool ? "int32_t" : "int64_t");
+    } else {
+      add("tops_optional_int", is_bool ? " False is TOPS_SET(0)." : "");
+    }
     return call("tops_detail_integer", {quoted, given, is_bool ? "TOPS_ATTR_BOOL" : "TOPS_ATTR_INT",
                                         is_bool ? value + " != 0" : value});
   }
@@ -155,6 +157,9 @@ class OpWriter {
   // Declares a slot or its gradient, and returns the expression for it.
   std::string add_tensor(const tops_slot_info& slot, Variables& params, const char* type,
                          const std::string& name, const std::string& doc) {
+    // The helper would have to allocate an array for the list and the other slots together.
+    if (is_variadic(slot))
+      throw std::runtime_error(name_ + ": ops.h takes a list only as an op's sole input");
     declare(is_optional(slot) ? fields_ : params, type, name, doc);
     return is_optional(slot) ? option(name, "NULL") : name;
   }
@@ -170,10 +175,19 @@ class OpWriter {
     input_grads_.push_back(add_gradient(slot, input_grad_params_, kWritten));
   }
 
+  // The caller's arrays go to the generic calls as they are.
+  void add_list(const tops_slot_info& slot) {
+    const std::string name = slot.name;
+    declare(input_params_, "const tops_tensor* const*", name, sentence(slot.doc));
+    declare(input_params_, "int32_t", name + "_count", "");
+    if (has_backward()) declare(input_grad_params_, kWritten, name + "_grad", "");
+  }
+
   void add_output(const tops_slot_info& slot) {
     const std::string place = add_tensor(slot, output_params_, kWritten, slot.name, sentence(slot.doc));
     outputs_.push_back(place);
-    saved_outputs_.push_back(is_optional(slot) ? place + " ? *options->" + slot.name + " : NULL" : place);
+    const std::string field = std::string("options->") + slot.name;
+    saved_outputs_.push_back(is_optional(slot) ? "options && " + field + " ? *" + field + " : NULL" : place);
     output_grads_.push_back(add_gradient(slot, output_grad_params_, kRead));
   }
 
@@ -233,12 +247,17 @@ class OpWriter {
         << sequence("  return error ? error : " + function + "(command, stream, ", arguments, ");") << "}\n";
   }
 
+  std::string input_array() const { return takes_list() ? input_params_[0].name : "all_inputs"; }
+  std::string input_count() const {
+    return takes_list() ? input_params_[1].name : std::to_string(inputs_.size());
+  }
+
   void write_forward(std::ostream& out) const {
     write_head(out, "", {stream_param(), input_params_, attr_params_, output_params_, options_param()});
-    out << array("const tops_tensor* all_inputs", inputs_) << array("tops_tensor** all_outputs", outputs_);
-    write_tail(
-        out, "tops_detail_forward",
-        {"all_inputs", std::to_string(inputs_.size()), "all_outputs", std::to_string(outputs_.size())});
+    if (!takes_list()) out << array("const tops_tensor* all_inputs", inputs_);
+    out << array("tops_tensor** all_outputs", outputs_);
+    write_tail(out, "tops_detail_forward",
+               {input_array(), input_count(), "all_outputs", std::to_string(outputs_.size())});
   }
 
   void write_backward(std::ostream& out) const {
@@ -247,12 +266,15 @@ class OpWriter {
     write_head(out, "_backward",
                {stream_param(), output_grad_params_, input_params_, attr_params_, saved, input_grad_params_,
                 options_param()});
-    out << array("const tops_tensor* all_inputs", inputs_) << array("tops_tensor** input_grads", input_grads_)
-        << array("const tops_tensor* all_outputs", saved_outputs_)
+    if (!takes_list()) {
+      out << array("const tops_tensor* all_inputs", inputs_)
+          << array("tops_tensor** input_grads", input_grads_);
+    }
+    out << array("const tops_tensor* all_outputs", saved_outputs_)
         << array("const tops_tensor* output_grads", output_grads_);
-    write_tail(out, "tops_detail_backward",
-               {"all_inputs", "input_grads", std::to_string(inputs_.size()), "all_outputs", "output_grads",
-                std::to_string(outputs_.size()), option("accumulate", "0")});
+    write_tail(out, takes_list() ? "tops_detail_list_backward" : "tops_detail_backward",
+               {input_array(), takes_list() ? input_grad_params_[0].name : "input_grads", input_count(),
+                "all_outputs", "output_grads", std::to_string(outputs_.size()), option("accumulate", "0")});
   }
 
   const Op& op_;
