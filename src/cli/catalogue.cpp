@@ -83,13 +83,9 @@ std::string in_place_rules(const Op& op) {
 }
 
 std::string needs(const Op& op, const tops_slot_info& input) {
-  Strings parts;
-  for (const Strings& group :
-       {names(op.inputs, input.needs_inputs), names(op.outputs, input.needs_outputs),
-        names(op.inputs, input.needs_input_shapes & ~input.needs_inputs, "the shape of "),
-        names(op.outputs, input.needs_output_grads, "the gradient of ")}) {
-    parts.insert(parts.end(), group.begin(), group.end());
-  }
+  Strings parts = values_needed(op, input);
+  const Strings gradients = names(op.outputs, input.needs_output_grads, "the gradient of ");
+  parts.insert(parts.end(), gradients.begin(), gradients.end());
   return "needs " + (parts.empty() ? "nothing" : join(parts, ", "));
 }
 
@@ -171,6 +167,16 @@ const char* type_name(const tops_attr_info& attr) {
   return attr.type >= 0 && attr.type < std::ssize(kNames) ? kNames[attr.type] : "unknown";
 }
 
+Strings values_needed(const Op& op, const tops_slot_info& input) {
+  Strings parts;
+  for (const Strings& group :
+       {names(op.inputs, input.needs_inputs), names(op.outputs, input.needs_outputs),
+        names(op.inputs, input.needs_input_shapes & ~input.needs_inputs, "the shape of ")}) {
+    parts.insert(parts.end(), group.begin(), group.end());
+  }
+  return parts;
+}
+
 std::vector<Entry> contract(const Op& op) {
   std::vector<Entry> entries;
   if (op.info->input_mask_count > 0) entries.push_back({"Inputs given", legal_inputs(op)});
@@ -179,6 +185,7 @@ std::vector<Entry> contract(const Op& op) {
         {"Output sizes", "depend on the data: the op allocates its outputs and waits for its stream"});
   }
   if (op.has(TOPS_OP_CROSSES_DEVICES)) entries.push_back({"Devices", "operands may be on different ones"});
+  if (op.has(TOPS_OP_TAKES_STORAGE_TYPES)) entries.push_back({"Types", "the float8 storage types too"});
   entries.push_back({"In place", in_place_rules(op)});
   if (op.has(TOPS_OP_DIFFERENTIABLE)) {
     add_gradients(op, entries);

@@ -51,6 +51,9 @@ std::string signature(const Op& op);
 std::string describe(const tops_attr_info& attr);
 const char* type_name(const tops_attr_info& attr);
 
+// What an input's gradient reads, as in "x" or "the shape of x", other than the gradients of the outputs.
+Strings values_needed(const Op& op, const tops_slot_info& input);
+
 // What the flags and masks say: legal inputs, aliasing, what backward needs, and the error bounds.
 std::vector<Entry> contract(const Op& op);
 

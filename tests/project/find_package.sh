@@ -16,8 +16,8 @@ expect 0 "$CMAKE" --build plugin
 expect 0 env TENSOROPS_PLUGIN_PATH="$scratch/plugin" "$PREFIX/bin/tensorops" ops softshrink
 
 # A plugin's op stays out of the generated files.
-expect 0 env TENSOROPS_PLUGIN_PATH="$scratch/plugin" "$GENERATE" reference ops.md
-expect 1 grep softshrink ops.md
+expect 0 env TENSOROPS_PLUGIN_PATH="$scratch/plugin" "$GENERATE" reference docs
+expect 1 grep -r softshrink docs
 
 # Opened by a relative path, from a program that then leaves the folder, it still finds its modules.
 expect 1 grep tensorops <(readelf -d consumer/open_library | grep NEEDED)

@@ -1,7 +1,10 @@
 #!/usr/bin/env bash
-# docs/ops.md says what the registry says.
+# docs/ops.md and the pages under docs/ops say what the registry says.
 # shellcheck source=tests/project/common.sh
 source "$(dirname -- "$0")/common.sh"
 
-"$GENERATE" reference ops.md
-diff -u "$SOURCE/docs/ops.md" ops.md || fail "docs/ops.md is stale. Run: cmake --build $BUILD --target docs"
+"$GENERATE" reference .
+for path in ops.md ops; do
+  diff -ru "$SOURCE/docs/$path" $path ||
+    fail "docs/$path is stale. Delete it, then run: cmake --build $BUILD --target docs"
+done

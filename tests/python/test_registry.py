@@ -17,9 +17,13 @@ HEADER = (SOURCE / "include/tensorops/tensorops.h").read_text()
 
 
 def test_the_ops_are_those_of_the_reference_page():
-    documented = re.findall(r"^### (\w+)$", (SOURCE / "docs/ops.md").read_text(), re.MULTILINE)
-    assert "cdist" in documented
-    assert tensorops.list_ops() == sorted(documented) == ops.__all__
+    entry = (SOURCE / "docs/ops.md").read_text()
+    indexed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| \[.*", entry, re.MULTILINE)))
+    documented = re.findall(r"^\| `(\w+)\(", entry, re.MULTILINE)
+    for path, name in re.findall(r"\]\((ops/\w+\.md)#(\w+)\)", entry):
+        assert f"\n## {name}\n" in (SOURCE / "docs" / path).read_text()
+        documented.append(name)
+    assert tensorops.list_ops() == sorted(indexed) == sorted(documented) == ops.__all__
 
 
 @pytest.mark.parametrize("name", tensorops.list_ops())
@@ -46,6 +50,15 @@ def test_help():
     assert "k: How many neighbours." in forward
     backward = pydoc.render_doc(ops.knn.backward, renderer=pydoc.plaintext)
     assert "queries: needs the gradient of distances, input queries, input base, output indices." in backward
+
+
+def test_signatures_and_help_of_each_kind_of_op():
+    assert str(inspect.signature(ops.concat)).startswith("(*parts, axis=0,")
+    assert str(inspect.signature(ops.arange)).startswith("(start, stop=None, step=None, *, dtype=None,")
+    assert str(inspect.signature(ops.topk)).startswith("(x, *, k, axis=-1, largest=True,")
+    assert "parts (by position, or as one list)" in ops.concat.__doc__
+    assert "`out` is refused" in ops.nonzero.__doc__ and "`out` is refused" not in ops.take.__doc__
+    assert "float8 storage types" in ops.copy.__doc__ and "float8" not in ops.add.__doc__
 
 
 def test_an_op_passes_for_a_function():
@@ -136,7 +149,15 @@ def test_the_stubs_type_check_a_program(tmp_path):
         assert_type(ops.add(x, 1.5, out=x), NDArray[np.float32])
         dx, dy = ops.add.backward(grads=[x], inputs=[x, None])
         np.from_dlpack(ops.abs(x))
+        assert_type(ops.concat([x, ops.max(x)], axis=1), Tensor)
+        assert_type(ops.concat(x, x, out=x), NDArray[np.float32])
+        assert_type(ops.random_normal(shape=(2, 3), std=2), Tensor)
+        assert_type(ops.arange(1, 2, 0.5), Tensor)
+        assert_type(ops.topk(x, k=1, largest=False), tuple[Tensor, Tensor])
+        dropped, mask = ops.dropout(x, want="mask")
 
+        ops.nonzero(x, out=x)  # type: ignore[call-overload]
+        ops.tile(x)  # type: ignore[call-overload]
         ops.cdist(x, x, metric="euclid")  # type: ignore[call-overload]
         ops.knn(x, x)  # type: ignore[call-overload]
         ops.add(x, "one")  # type: ignore[call-overload]

@@ -32,5 +32,5 @@ target_include_directories(tensorops_headers INTERFACE $<BUILD_INTERFACE:${PROJE
 install(FILES ${ops_header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tensorops)
 
 if(PROJECT_IS_TOP_LEVEL)
-  add_custom_target(docs COMMAND tensorops_generate reference ${PROJECT_SOURCE_DIR}/docs/ops.md VERBATIM)
+  add_custom_target(docs COMMAND tensorops_generate reference ${PROJECT_SOURCE_DIR}/docs VERBATIM)
 endif()

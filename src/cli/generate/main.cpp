@@ -1,6 +1,6 @@
 // A tool of the build, never installed:
 //   tensorops_generate header TEMPLATE OUTPUT
-//   tensorops_generate reference OUTPUT
+//   tensorops_generate reference FOLDER
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -44,11 +44,18 @@ std::string header(const std::string& template_path) {
   return text.replace(place, kMark.size(), c_helpers(builtin_ops()));
 }
 
+void write_reference(const std::filesystem::path& folder) {
+  for (const Page& page : reference_pages(builtin_ops())) {
+    const std::filesystem::path path = folder / page.path;
+    std::filesystem::create_directories(path.parent_path());
+    update_file(path, page.text);
+  }
+}
+
 void generate(const Strings& words) {
   if (words.size() == 3 && words[0] == "header") return update_file(words[2], header(words[1]));
-  if (words.size() == 2 && words[0] == "reference")
-    return update_file(words[1], reference_page(builtin_ops()));
-  throw std::runtime_error("expected 'header TEMPLATE OUTPUT' or 'reference OUTPUT'");
+  if (words.size() == 2 && words[0] == "reference") return write_reference(words[1]);
+  throw std::runtime_error("expected 'header TEMPLATE OUTPUT' or 'reference FOLDER'");
 }
 
 }  // namespace
