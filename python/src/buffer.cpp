@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "stream.h"
+#include "values.h"
 
 namespace tops::python {
 namespace {
@@ -61,6 +62,28 @@ const char* exported_format(tops_dtype dtype) {
   return nullptr;
 }
 
+// The type of a NumPy array whose elements are ml_dtypes' and ours too, else TOPS_DTYPE_NONE.
+tops_dtype extension_type(nb::handle array) {
+  if (!is_numpy(array, "ndarray")) return TOPS_DTYPE_NONE;
+  const nb::object type = array.attr("dtype");
+  tops_dtype dtype = TOPS_DTYPE_NONE;
+  tops_error_release(tops_dtype_find(read_text(type.attr("name")), &dtype));
+  return type.attr("isnative").is(Py_True) && exported_format(dtype) == nullptr ? dtype : TOPS_DTYPE_NONE;
+}
+
+// Buffers have no format for an extension's type, so its elements come as unsigned integers. Returns that
+// type.
+tops_dtype request_buffer(nb::handle object, Py_buffer* view) {
+  if (PyObject_GetBuffer(object.ptr(), view, PyBUF_RECORDS_RO) == 0) return TOPS_DTYPE_NONE;
+  nb::python_error cause;
+  const tops_dtype dtype = extension_type(object);
+  if (dtype == TOPS_DTYPE_NONE)
+    fail_from(cause, TOPS_ERROR_TYPE, "this " + class_name(object) + " cannot be shared");
+  const nb::object bits = object.attr("view")(nb::str("u{}").format(tops_dtype_size(dtype)));
+  if (PyObject_GetBuffer(bits.ptr(), view, PyBUF_RECORDS_RO) != 0) throw nb::python_error();
+  return dtype;
+}
+
 const char* objection_to_export(const tops_tensor* tensor, int flags) {
   if (tops_tensor_kind(tensor) != TOPS_KIND_DENSE) return "the tensor has no elements, only a shape";
   if (!is_cpu(tops_tensor_device(tensor))) return "the tensor is not on the CPU";
@@ -87,13 +110,10 @@ int refuse_export(Py_buffer* view, const char* reason) {
 
 TensorRef import_buffer(nb::handle object) {
   auto storage = std::make_unique<Py_buffer>();
-  if (PyObject_GetBuffer(object.ptr(), storage.get(), PyBUF_RECORDS_RO) != 0) {
-    nb::python_error cause;
-    fail_from(cause, TOPS_ERROR_TYPE, "this " + class_name(object) + " cannot be shared");
-  }
+  const tops_dtype extension = request_buffer(object, storage.get());
   std::unique_ptr<Py_buffer, decltype(&release_imported)> view(storage.release(), release_imported);
 
-  const tops_dtype dtype = dtype_of(*view);
+  const tops_dtype dtype = extension != TOPS_DTYPE_NONE ? extension : dtype_of(*view);
   if (view->ndim > PyBUF_MAX_NDIM) fail(TOPS_ERROR_SHAPE, "the array has too many axes");
   std::array<int64_t, PyBUF_MAX_NDIM> shape;
   std::array<int64_t, PyBUF_MAX_NDIM> strides;

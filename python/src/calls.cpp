@@ -17,12 +17,16 @@ int entries_for(const Slots& slots, uint64_t mask) {
   return std::max(slots.required_count, static_cast<int>(std::bit_width(mask)));
 }
 
+// Before the keywords are read, or topk(x, 3) would be told only that k is missing.
+void check_positional_count(const Callee& op, int positional) {
+  if (positional <= op.inputs.count() || op.inputs.variadic) return;
+  fail(TOPS_ERROR_SLOTS, op.name() + (": takes at most " + std::to_string(op.inputs.count())) +
+                             " by position but got " + std::to_string(positional) +
+                             "; attributes are keywords");
+}
+
 void read_inputs(const Callee& op, const Arguments& arguments, PyObject* const* values, int positional,
                  Operands& inputs) {
-  if (positional > op.inputs.count() && !op.inputs.variadic) {
-    fail(TOPS_ERROR_SLOTS, "takes at most " + std::to_string(op.inputs.count()) + " by position but got " +
-                               std::to_string(positional) + "; attributes are keywords");
-  }
   const auto given_twice = [&](int entry) {
     fail(TOPS_ERROR_SLOTS, "input " + op.inputs.label(entry) + " is given twice");
   };
@@ -30,6 +34,8 @@ void read_inputs(const Callee& op, const Arguments& arguments, PyObject* const* 
     if (inputs[entry] != nullptr) given_twice(entry);
     const bool is_rest = entry >= positional - 1 && op.inputs.has(entry, TOPS_SLOT_VARIADIC);
     if (is_rest) return inputs.set_from(entry, value, arguments.named_stream());
+    if (is_sequence(value) && op.inputs.has(entry, TOPS_SLOT_VARIADIC))
+      fail(TOPS_ERROR_SLOTS, "nothing may follow a list of inputs by position; attributes are keywords");
     inputs.set(entry, value, arguments.named_stream());
   };
   inputs.grow(positional);
@@ -59,10 +65,10 @@ bool is_float_tensor(const tops_tensor* tensor) {
 // The inputs that have a gradient. A required one that was left out, its values not being needed, counts.
 uint64_t differentiable(const Slots& slots, const Operands& inputs) {
   uint64_t mask = 0;
-  for (int i = 0; i < slots.count(); ++i) {
+  for (int i = 0; i < std::max(slots.count(), inputs.size()); ++i) {
     const bool has_one =
         inputs[i] != nullptr ? is_float_tensor(inputs[i]) : !slots.has(i, TOPS_SLOT_OPTIONAL);
-    if (has_one && slots.has(i, TOPS_SLOT_DIFFERENTIABLE)) mask |= bit(i);
+    if (has_one && slots.has(i, TOPS_SLOT_DIFFERENTIABLE)) mask |= bit(slots.slot_of(i));
   }
   // With none, ask for the first, so that the library says why there is none.
   return mask != 0 ? mask : 1;
@@ -84,6 +90,7 @@ uint64_t accumulated(const Slots& slots, nb::handle option, const Operands& grad
 }  // namespace
 
 nb::object call_forward(Callee& op, PyObject* const* values, int positional, PyObject* names) {
+  check_positional_count(op, positional);
   const Arguments arguments(op, values + positional, names);
   Operands inputs("input", op.inputs);
   Operands outputs("output", op.outputs);

@@ -57,12 +57,13 @@ nb::tuple describe_op(nb::handle name) {
   const tops_op* op = nullptr;
   check(tops_op_find(read_text(name), &op));
   const tops_op_info& info = *tops_op_describe(op);
-  return nb::make_tuple(text(info.name), text(info.family), text(info.doc),
-                        (info.flags & TOPS_OP_DIFFERENTIABLE) != 0, info.forward_ulps, info.backward_ulps,
-                        text(info.accuracy),
-                        collect([op](int32_t i) { return tops_op_input(op, i); }, describe_slot),
-                        collect([op](int32_t i) { return tops_op_output(op, i); }, describe_slot),
-                        collect([op](int32_t i) { return tops_op_attr(op, i); }, describe_attr));
+  return nb::make_tuple(
+      text(info.name), text(info.family), text(info.doc), (info.flags & TOPS_OP_DIFFERENTIABLE) != 0,
+      info.forward_ulps, info.backward_ulps, text(info.accuracy),
+      collect([op](int32_t i) { return tops_op_input(op, i); }, describe_slot),
+      collect([op](int32_t i) { return tops_op_output(op, i); }, describe_slot),
+      collect([op](int32_t i) { return tops_op_attr(op, i); }, describe_attr),
+      (info.flags & TOPS_OP_DYNAMIC_SHAPE) != 0, (info.flags & TOPS_OP_TAKES_STORAGE_TYPES) != 0);
 }
 
 }  // namespace

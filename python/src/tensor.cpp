@@ -30,6 +30,25 @@ Tensor slice(const Tensor& self, int64_t axis, int64_t start, int64_t stop, int6
   return {make(tops_tensor_slice, self.get(), axis, start, stop, step)};
 }
 
+// The same memory as another type, which must be of the same size.
+Tensor reinterpret(const Tensor& self, nb::handle name) {
+  tops_tensor* x = self.get();
+  const tops_dtype dtype = read_dtype(name);
+  if (tops_dtype_size(dtype) != tops_dtype_size(tops_tensor_dtype(x)))
+    fail(TOPS_ERROR_TYPE, "the two types differ in size");
+  const auto release = [](void* owner) { tops_tensor_release(static_cast<tops_tensor*>(owner)); };
+  const tops_wrap_options options = {sizeof options,
+                                     tops_tensor_is_read_only(x),
+                                     tops_tensor_device(x),
+                                     tops_tensor_byte_offset(x),
+                                     release,
+                                     x};
+  Tensor view = {make(tops_tensor_wrap, tops_tensor_data(x), dtype, tops_tensor_rank(x), tops_tensor_shape(x),
+                      tops_tensor_strides(x), &options)};
+  tops_tensor_retain(x);
+  return view;
+}
+
 template <auto kCreate> Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
   const std::vector<int64_t> dims = read_integers(shape);
   return {make(kCreate, read_device(device), read_dtype(dtype), rank_of(dims), dims.data())};
@@ -100,6 +119,7 @@ void bind_methods(nb::class_<Tensor>& type) {
            "A view that repeats elements to fill this shape.")
       .def("flip", flip, nb::arg("axis"), "A view with one axis reversed.")
       .def("_slice", slice)
+      .def("_reinterpret", reinterpret)
       .def_prop_ro(
           "T",
           [](nb::handle self) { return nb::module_::import_("tensorops._methods").attr("transpose")(self); },

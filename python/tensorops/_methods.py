@@ -15,7 +15,10 @@ FULL_SIZE = 1000
 EDGE = 3
 # A tensor of high rank is still long after that, and shows no values.
 MOST_SHOWN = 2000
-DIGITS = {"bfloat16": 3, "float16": 4, "float32": 7, "float64": 15}
+# The float8 types have so few values that a reader knows them by sight: 448 should not show as 450.
+DIGITS = {"float8_e4m3fn": 5, "float8_e5m2": 5, "bfloat16": 3, "float16": 4, "float32": 7, "float64": 15}
+# The types that NumPy has only through ml_dtypes, and the integers that carry their bits.
+EXTENSION_TYPES = {"float8_e4m3fn": "uint8", "float8_e5m2": "uint8", "bfloat16": "uint16"}
 
 
 def transpose(x: Tensor) -> Tensor:
@@ -101,7 +104,7 @@ def _require_elements(x: Tensor) -> None:
 def tolist(x: Tensor) -> object:
     _require_elements(x)
     x = to(x, "cpu")
-    if x.dtype in ("float16", "bfloat16"):
+    if x.dtype == "float16" or x.dtype in EXTENSION_TYPES:
         x = ops.cast(x, dtype="float32")
     return memoryview(x).tolist()
 
@@ -129,11 +132,15 @@ def as_array(x: Tensor, dtype: object = None, copy: bool | None = None) -> objec
     _require_elements(x)
     if x.device != "cpu":
         raise Error(f"NumPy cannot read a tensor on {x.device}; use tensor.to('cpu')", ErrorCode.DEVICE)
-    if x.dtype == "bfloat16":
-        if dtype is None or copy is False:
-            raise Error("NumPy has no bfloat16; ask for a copy with dtype='float32'", ErrorCode.TYPE)
-        x, copy = ops.cast(x, dtype="float32"), None
     numpy = importlib.import_module("numpy")
+    if x.dtype in EXTENSION_TYPES:
+        if dtype is not None and numpy.dtype(dtype).name == x.dtype and numpy.dtype(dtype).isnative:
+            bits = numpy.asarray(memoryview(x._reinterpret(EXTENSION_TYPES[x.dtype])))
+            return (bits.copy() if copy else bits).view(dtype)
+        if dtype is None or copy is False:
+            ways = f"ask for a copy with dtype='float32', or for a view with dtype=ml_dtypes.{x.dtype}"
+            raise Error(f"NumPy has no {x.dtype}; {ways}", ErrorCode.TYPE)
+        x, copy = ops.cast(x, dtype="float32"), None
     if copy is None:  # which NumPy 1 does not take
         return numpy.asarray(memoryview(x), dtype)
     return numpy.array(memoryview(x), dtype, copy=copy)

@@ -48,6 +48,8 @@ class OpInfo(NamedTuple):
     inputs: tuple[Slot, ...]
     outputs: tuple[Slot, ...]
     attributes: tuple[Attribute, ...]
+    dynamic_shape: bool
+    takes_storage_types: bool
 
 
 class Backend(NamedTuple):

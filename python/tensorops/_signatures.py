@@ -60,7 +60,7 @@ def _section(title: str, entries: Iterable[str]) -> str:
 
 
 def _slot_entry(slot: Slot) -> str:
-    notes = " (optional)" * slot.optional + " (any number)" * slot.variadic
+    notes = " (optional)" * slot.optional + " (by position, or as one list)" * slot.variadic
     return f"{spelling(slot.name)}{notes}: {slot.doc}".removesuffix(": ")
 
 
@@ -92,6 +92,8 @@ def forward_doc(info: OpInfo) -> str:
         _section("Inputs", map(_slot_entry, info.inputs)),
         _section("Attributes", map(_attribute_entry, info.attributes)),
         _section("Outputs", map(_slot_entry, info.outputs)),
+        "The outputs' sizes depend on the data, so `out` is refused." * info.dynamic_shape,
+        "It takes the float8 storage types too." * info.takes_storage_types,
         _accuracy(info.forward_ulps, info.accuracy),
     ]
     return "\n\n".join(filter(None, parts))

@@ -80,6 +80,8 @@ def _forward_overloads(info: OpInfo) -> list[tuple[dict[str, str], str]]:
     count = sum(not slot.optional for slot in info.outputs)
     if any(slot.variadic for slot in info.outputs):
         return [(plain, "tuple[Tensor, ...]"), ({}, "Any")]
+    if count == 1 and info.dynamic_shape:
+        return [(plain, "Tensor"), ({"out": "None = None"}, "Any")]
     if count == 1:
         return [(plain, "Tensor"), (plain | {"out": "_Out"}, "_Out"), ({}, "Any")]
     return [(plain, f"tuple[{', '.join(['Tensor'] * count) or '()'}]"), ({}, "Any")]

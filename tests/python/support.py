@@ -14,6 +14,7 @@ SOURCE = Path(__file__).parents[2]
 PACKAGE = Path(tensorops.__file__).parent
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 NUMPY_TYPES = ["bool", *INTEGERS, "float16", "float32", "float64"]
+EXTENSION_TYPES = ["bfloat16", "float8_e4m3fn", "float8_e5m2"]
 
 
 def floats(*values):

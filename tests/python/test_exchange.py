@@ -5,9 +5,10 @@ import ctypes
 import hashlib
 import io
 
+import ml_dtypes
 import numpy as np
 import pytest
-from support import NUMPY_TYPES, address, floats, refused
+from support import EXTENSION_TYPES, NUMPY_TYPES, address, floats, refused
 
 import tensorops
 from tensorops import from_dlpack, ops
@@ -120,14 +121,41 @@ def test_a_producers_copy_is_no_output():
         ops.abs(floats(1), out=floats(0).__dlpack__(max_version=(1, 0), copy=True))
 
 
-def test_bfloat16_reaches_numpy_only_as_a_copy():
-    tensor = ops.cast(floats(1.5, -3), dtype="bfloat16")
-    with refused("TYPE", "NumPy has no bfloat16"):
+@pytest.mark.parametrize("dtype", EXTENSION_TYPES)
+def test_a_type_that_numpy_lacks_reaches_it_as_a_copy(dtype):
+    tensor = ops.cast(floats(1.5, -3), dtype=dtype)
+    with refused("TYPE", f"NumPy has no {dtype}"):
         np.asarray(tensor)
-    with refused("TYPE", "NumPy has no bfloat16"):
+    with refused("TYPE", f"NumPy has no {dtype}"):
         np.asarray(tensor, "float32", copy=False)
     assert np.asarray(tensor, "float32").tolist() == tensor.tolist() == [1.5, -3]
-    assert from_dlpack(Producer(tensor)).dtype == "bfloat16"
+    assert (tensor[1].item(), float(tensor[0])) == (-3, 1.5)
+    assert from_dlpack(Producer(tensor)).dtype == dtype
+
+
+@pytest.mark.parametrize("name", EXTENSION_TYPES)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_round_trip_with_ml_dtypes_shares_memory(name, layout):
+    dtype = getattr(ml_dtypes, name)
+    x = LAYOUTS[layout](np.arange(24).reshape(4, 6).astype(dtype))
+    tensor = from_dlpack(x)
+    assert (tensor.dtype, tensor.tolist()) == (name, x.tolist())
+    assert tensorops.empty(1, dtype).dtype == tensorops.empty(1, x.dtype).dtype == name
+    back = np.asarray(tensor, dtype, copy=False)
+    assert (address(back), back.dtype, back.strides) == (address(x), x.dtype, x.strides)
+    assert not np.shares_memory(np.array(tensor, dtype), x)
+
+
+@pytest.mark.parametrize("name", EXTENSION_TYPES)
+def test_every_value_is_that_of_ml_dtypes(name):
+    dtype = np.dtype(getattr(ml_dtypes, name))
+    x = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
+    x.flags.writeable = False
+    wide = x.astype(np.float32)
+    np.testing.assert_array_equal(from_dlpack(x).tolist(), wide)
+    assert not np.asarray(from_dlpack(x), dtype).flags.writeable
+    # The view outlives the tensor that it is of.
+    np.testing.assert_array_equal(np.asarray(ops.cast(wide, dtype=dtype), dtype).astype(np.float32), wide)
 
 
 @pytest.mark.parametrize(
@@ -138,6 +166,7 @@ def test_bfloat16_reaches_numpy_only_as_a_copy():
         ("TYPE", "no element type", np.zeros(2, object)),
         ("TYPE", "no element type", np.array(["a"])),
         ("TYPE", "cannot be shared", np.zeros(2, "datetime64[s]")),
+        ("TYPE", "cannot be shared", np.zeros(2, ml_dtypes.float8_e4m3fnuz)),
         ("TYPE", None, Producer(np.zeros(2, np.complex64))),
         ("SHAPE", "whole number", np.zeros(2, "f4,u1")["f0"]),
         ("SHAPE", "16", np.zeros([1] * 17)),

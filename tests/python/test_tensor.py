@@ -4,9 +4,10 @@ import copy
 import itertools
 import pickle
 
+import ml_dtypes
 import numpy as np
 import pytest
-from support import NUMPY_TYPES, address, floats, refused
+from support import EXTENSION_TYPES, NUMPY_TYPES, address, floats, refused
 
 import tensorops
 from tensorops import from_dlpack, ops
@@ -95,11 +96,16 @@ def test_a_tensor_is_not_pickled(copier):
         (np.array([[1, 20], [300, 4]], np.int16), "Tensor([[  1,  20],\n        [300,   4]], dtype='int16')"),
         (np.array(True), "Tensor(True, dtype='bool')"),
         (ops.cast(floats(0.1), dtype="bfloat16"), "Tensor([0.1], dtype='bfloat16')"),
+        (
+            ops.cast(floats(448, 0.1), dtype="float8_e4m3fn"),
+            "Tensor([  448.0, 0.10156], dtype='float8_e4m3fn')",
+        ),
+        (ops.cast(floats(57344), dtype="float8_e5m2"), "Tensor([57344.0], dtype='float8_e5m2')"),
         (np.zeros((0, 3)), "Tensor(shape=(0, 3), dtype='float64')"),
         (tensorops.shape_only(2), "Tensor(shape=(2,), dtype='float32')"),
         (np.arange(2000), "Tensor([   0,    1,    2, ..., 1997, 1998, 1999], shape=(2000,), dtype='int64')"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_repr(tensor, text):
     assert repr(from_dlpack(tensor)) == text
@@ -118,6 +124,16 @@ def test_files_are_numpys(dtype, tmp_path):
     np.testing.assert_array_equal(np.load(path), x, strict=True)
     np.save(path, x.T)
     np.testing.assert_array_equal(np.asarray(tensorops.load(str(path))), x.T, strict=True)
+
+
+@pytest.mark.parametrize("dtype", EXTENSION_TYPES)
+def test_a_type_that_files_lack(dtype, tmp_path):
+    tensor, path = ops.cast(X, dtype=dtype), tmp_path / "x.npy"
+    with refused("TYPE", f"has no {dtype}; cast"):
+        tensorops.save(path, tensor)
+    np.save(path, np.asarray(tensor, getattr(ml_dtypes, dtype)))
+    with refused("TYPE", "the array holds"):
+        tensorops.load(path)
 
 
 def test_bad_files(tmp_path):

@@ -2,7 +2,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support import NUMPY_TYPES, floats, refused, script
+from support import EXTENSION_TYPES, NUMPY_TYPES, floats, refused, script
 
 import tensorops
 from tensorops import from_dlpack, ops
@@ -18,7 +18,7 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("name", [*NUMPY_TYPES, "bfloat16"])
+@pytest.mark.parametrize("name", NUMPY_TYPES + EXTENSION_TYPES)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_round_trip_shares_memory(name, layout):
     x = LAYOUTS[layout](torch.arange(24).reshape(4, 6).to(getattr(torch, name)))
@@ -35,6 +35,14 @@ def test_ops_read_and_write_bfloat16():
     out = torch.empty_like(x)
     assert ops.multiply(x, x, out=out) is out
     assert torch.equal(out, x * x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_float8_rounds_as_in_pytorch(dtype):
+    x = torch.cat([torch.linspace(-448, 448, 8961), torch.linspace(-0.1, 0.1, 2001)])
+    out = torch.empty_like(x, dtype=dtype)
+    assert ops.cast(x, out=out) is out
+    assert torch.equal(out.view(torch.uint8), x.to(dtype).view(torch.uint8))
 
 
 def test_an_empty_tensor():

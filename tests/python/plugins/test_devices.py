@@ -1,5 +1,7 @@
 """Tests/api's mock device, whose work runs only when something waits for it."""
 
+import functools
+
 import numpy as np
 import pytest
 from support import floats, refused
@@ -19,6 +21,17 @@ def test_a_call_runs_on_its_operands_device():
     assert repr(result) == "Tensor([3.0, 5.0], dtype='float32', device='mock:1')"
     dx, _ = ops.add.backward(grads=[x], inputs=[x, 1])
     assert (dx.device, dx.tolist()) == ("mock:1", [1, 2])
+
+
+def test_an_op_with_no_tensor_input_runs_where_its_stream_or_output_is():
+    # The mock has no kernel for these, so the refusal tells where they went.
+    for call in (ops.random_uniform, functools.partial(ops.full, 1)):
+        assert call(shape=2).device == "cpu"
+        for place in ({"stream": tensorops.Stream("mock:1")}, {"out": on("mock:1", 0, 0)}):
+            with refused("UNSUPPORTED", "mock"):
+                call(shape=2, dtype="float32", **place)
+    assert ops.add(1.0, 2.0, stream=tensorops.default_stream("mock:1")).device == "mock:1"
+    assert ops.add(1.0, 2.0, out=tensorops.empty((), "float64", "mock:1")).item() == 3
 
 
 def test_to_copies():
