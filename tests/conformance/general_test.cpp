@@ -1,16 +1,13 @@
 // The promises of docs/numerics.md for the general array ops, with the right answers written out.
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
-#include <limits>
 
 #include "cli/check/samples.h"
 #include "conformance/evaluate.h"
 
 namespace tops::conformance {
 namespace {
-
-constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
-constexpr Real kNan = std::numeric_limits<Real>::quiet_NaN();
 
 Array floats(const Reals& values) { return row(TOPS_FLOAT32, values); }
 Array places(const Reals& values) { return row(TOPS_INT64, values); }
@@ -29,14 +26,14 @@ TEST_CASE("integer powers are exact where they are representable") {
 TEST_CASE("activations take their limits at the infinities") {
   const Target& backend = each_backend();
   const auto ends = [&](const char* op) {
-    return evaluate(backend, {op, {}, {floats({-kInfinity, kInfinity})}}).values;
+    return evaluate(backend, {op, {}, {floats({-kInf, kInf})}}).values;
   };
   for (const char* op : {"relu", "gelu", "silu", "mish", "softplus", "hard_swish"})
-    CHECK(ends(op) == Reals{0, kInfinity});
+    CHECK(ends(op) == Reals{0, kInf});
   for (const char* op : {"sigmoid", "hard_sigmoid"}) CHECK(ends(op) == Reals{0, 1});
   for (const char* op : {"tanh", "softsign", "erf"}) CHECK(ends(op) == Reals{-1, 1});
-  CHECK(ends("log_sigmoid") == Reals{-kInfinity, 0});
-  CHECK(ends("elu") == Reals{-1, kInfinity});
+  CHECK(ends("log_sigmoid") == Reals{-kInf, 0});
+  CHECK(ends("elu") == Reals{-1, kInf});
 }
 
 TEST_CASE("exp reaches the top of the range") {
@@ -98,25 +95,27 @@ TEST_CASE("float8 has the formats' own ends") {
   };
   using List = decltype(Array::bits);
   CHECK(bits(TOPS_FLOAT8_E4M3FN, false, {1, 0x1p-9L, 464, 465}) == List{0x38, 0x01, 0x7e, 0x7f});
-  CHECK(bits(TOPS_FLOAT8_E4M3FN, true, {465, -kInfinity}) == List{0x7e, 0xfe});
+  CHECK(bits(TOPS_FLOAT8_E4M3FN, true, {465, -kInf}) == List{0x7e, 0xfe});
   CHECK(bits(TOPS_FLOAT8_E5M2, false, {1, 0x1p-16L, 61439, 61440}) == List{0x3c, 0x01, 0x7b, 0x7c});
-  CHECK(bits(TOPS_FLOAT8_E5M2, true, {61440, -kInfinity}) == List{0x7b, 0xfb});
+  CHECK(bits(TOPS_FLOAT8_E5M2, true, {61440, -kInf}) == List{0x7b, 0xfb});
 }
 
 TEST_CASE("a bad index, a bad axis and a maximum of nothing are errors") {
   const Target& backend = each_backend();
   const Array x = floats({1, 2, 3});
+  const auto refuses = [&](const Problem& problem, const char* cause) {
+    CHECK_THROWS_WITH(evaluate(backend, problem), Catch::Matchers::ContainsSubstring(cause));
+  };
   for (const Real index : {3.0L, -4.0L, 0x1p32L, -0x1p63L}) {
     for (const char* op : {"take", "take_along_axis"})
-      CHECK(is_refused(backend, {op, {}, {x, places({0, index})}}));
+      refuses({op, {}, {x, places({0, index})}}, "out of range");
     for (const char* op : {"scatter", "scatter_add"})
-      CHECK(is_refused(backend, {op, {}, {x, places({0, index}), floats({5, 6})}}));
+      refuses({op, {}, {x, places({0, index}), floats({5, 6})}}, "out of range");
   }
   CHECK(evaluate(backend, {"take", {}, {x, places({-3, 2})}}).values == Reals{1, 3});
   for (const char* op : {"argmax", "sort", "cumulative_sum"})
-    CHECK(is_refused(backend, {op, {int_attr("axis", 1)}, {x}}));
-  for (const char* op : {"max", "min", "argmax", "argmin"})
-    CHECK(is_refused(backend, {op, {}, {floats({})}}));
+    refuses({op, {int_attr("axis", 1)}, {x}}, "axis");
+  for (const char* op : {"max", "min", "argmax", "argmin"}) refuses({op, {}, {floats({})}}, "no element");
 }
 
 // `evaluate` fails if the thread count changes a bit.

@@ -25,7 +25,7 @@ void check(const Problem& posed) {
   static const References references = all_references();
   const auto reference = std::ranges::find_if(
       references, [&](const auto& each) { return std::string_view(each->op()) == problem.op; });
-  Random random(problem.inputs[0].bits.size());
+  Random random(problem.input(0).bits.size());
   OpReport report;
   Session session(**reference, problem, "kernels_test.cpp", random, {&target(), 1}, report);
   const Exacts outputs = check_forward(session);
@@ -109,6 +109,44 @@ TEST_CASE("reductions") {
   check(
       of_metric("distance", "cosine_distance", TOPS_FLOAT32, {9, 5001}, {9, 5001}, Cloud::Magnitudes, last));
   check(of_metric("distance", "dot", TOPS_BFLOAT16, {131, 384}, {131, 384}, Cloud::NotFinite, last));
+}
+
+TEST_CASE("elementary functions") {
+  check({"gelu", {}, {values(TOPS_FLOAT32, {33001})}});
+  check(forward_only({"sin", {}, {values(wide(), {33001})}}));
+  check(forward_only({"pow", {}, {values(TOPS_FLOAT32, {33001}), values(TOPS_FLOAT32, {33001})}}));
+  check(forward_only({"remainder", {}, {values(TOPS_INT32, {33001}), values(TOPS_INT32, {33001})}}));
+  check(forward_only({"cast", {dtype_attr("dtype", TOPS_FLOAT8_E4M3FN)}, {values(TOPS_FLOAT32, {33001})}}));
+}
+
+TEST_CASE("statistics") {
+  check({"var", {list_attr("axes", {-1})}, {values(TOPS_FLOAT32, {9, 5001}, Values::Ordinary)}});
+  check(forward_only(
+      {"logsumexp", {list_attr("axes", {0})}, {values(TOPS_FLOAT16, {1031, 67}, Values::RareNan)}}));
+  check({"argmax", {}, {values(TOPS_FLOAT32, {301, 2001}, Values::Grid)}});
+}
+
+TEST_CASE("scans and sorts") {
+  const Attrs first = {int_attr("axis", 0)};
+  check({"cumulative_sum", {}, {values(TOPS_FLOAT32, {300'001}, Values::Ordinary)}});
+  check({"cumulative_prod", first, {values(TOPS_INT32, {1031, 37}, Values::Grid)}});
+  check({"argsort", first, {values(TOPS_FLOAT32, {11'003, 3})}});
+  check(forward_only({"topk", {int_attr("k", 70)}, {values(TOPS_INT8, {3, 11'003})}}));
+}
+
+TEST_CASE("indexing and counting") {
+  Random random(1);
+  const Array x = values(TOPS_FLOAT32, {211, 167}, Values::Ordinary);
+  const Attrs first = {int_attr("axis", 0)};
+  check({"take", first, {x, random.between(TOPS_INT32, {307}, -200, 200)}});
+  check(forward_only({"scatter", first, {x, random.between(TOPS_INT64, x.shape, -200, 200), x}}));
+  check({"nonzero", {}, {values(TOPS_INT8, {211, 167}, Values::Grid)}});
+  check({"histogram", {}, {x}});
+}
+
+TEST_CASE("random numbers") {
+  check({"random_normal", {list_attr("shape", {33001}), int_attr("offset", 3)}});
+  check({"dropout", {int_attr("seed", 7)}, {values(TOPS_BFLOAT16, {33001}, Values::Ordinary)}});
 }
 
 TEST_CASE("all pairs") {

@@ -1,6 +1,7 @@
 // What the calls of the reductions, the scans and the indexing ops ask of a backend.
 #pragma once
 
+#include <bit>
 #include <limits>
 
 #include "base/call.h"
@@ -37,6 +38,12 @@ struct StatisticCall {
   AxisSet axes;
   double parameter;
 };
+
+// Reductions take several axes in the order of their memory, which for argmax must be that of the places.
+inline StatisticCall in_order_of_places(Call call) {
+  const tops_operand& x = *call.input(0);
+  return {call, std::popcount(reduced_axes(call)) <= 1 ? x : row_major_as(call, x, x.dtype)};
+}
 
 // The part of a scan's output that the elements reach. What comes before it is filled here.
 inline View scanned_part(Call call, int axis, double initial) {

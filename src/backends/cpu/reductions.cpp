@@ -27,18 +27,12 @@ template <bool Greatest> void extreme(Call call) {
   (is_byte ? reduce_in<M, uint8_t> : compare<M>)(call, asked);
 }
 
-template <bool Greatest> void first_extreme(Call call, const StatisticCall& asked) {
+template <bool Greatest> void place_of_extreme(Call call) {
   using M = formula::FirstExtreme<Greatest>;
+  const StatisticCall asked = in_order_of_places(call);
   // Beyond this, the bits of a place would be a float32's infinity.
   const bool is_long = element_count(pick(asked.shape, asked.axes)) > int64_t{1} << 30;
   (is_long ? compare_in_wide_lanes<M> : compare<M>)(call, asked);
-}
-
-// The driver takes several axes in the order of their memory, which must be that of the places.
-template <bool Greatest> void place_of_extreme(Call call) {
-  const StatisticCall asked(call);
-  if (std::popcount(asked.axes) <= 1) return first_extreme<Greatest>(call, asked);
-  first_extreme<Greatest>(call, StatisticCall(call, row_major_as(call, asked.x, asked.x.dtype)));
 }
 
 }  // namespace

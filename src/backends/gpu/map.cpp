@@ -45,8 +45,7 @@ class Mapping {
   }
 
   void run(Call call) {
-    const bool stores = is_storage(operands_[0]->dtype) || is_storage(operands_[outputs_]->dtype);
-    if (nest_.count() < kLeastSpecialised && !stores) return run_any(call);
+    if (nest_.count() < kLeastSpecialised) return run_any(call);
     const int axis = transposed_axis();
     axis >= 0 ? run_tiles(call, axis) : run_chunks(call);
   }
@@ -81,8 +80,10 @@ class Mapping {
     describe(nest_, args_.nest);
     args_.chunks = nest_.count();
     start(call,
-          instance("Map", operands_name(kAnyPort, [this](int port) { return any_port(*operands_[port]); }),
-                   "int64_t", 0, 1, 1),
+          instance(
+              "Map",
+              operands_name(any_port(*operands_[0]), [this](int port) { return any_port(*operands_[port]); }),
+              "int64_t", 0, 1, 1),
           ceil_div(args_.chunks, kBlockThreads));
   }
 

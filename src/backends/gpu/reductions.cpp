@@ -81,7 +81,7 @@ template <bool Greatest> void extreme(Call call) {
 }
 
 template <bool Greatest> void place_of_extreme(Call call) {
-  const StatisticCall asked(call);
+  const StatisticCall asked = in_order_of_places(call);
   View places = places_in(pick(asked.shape, asked.axes));
   places = spread_over(*places.operand(), ~asked.axes, asked.shape);
   const Metric metric = Greatest ? TOPS_METRIC(FirstExtreme<true>).in(kKeyType)

@@ -33,6 +33,11 @@ View places_in(const Dims& shape) {
   return places;
 }
 
+std::string any_port(const tops_operand& x) {
+  if (x.kind == TOPS_KIND_SHAPE) return "CountingPort";
+  return is_storage(x.dtype) ? port_name(x, 1, false) : kAnyPort;
+}
+
 std::string single_port(const tops_operand& x, int64_t count) {
   return count < kLeastSpecialised ? any_port(x) : port_name(x, 1, false);
 }

@@ -37,9 +37,7 @@ const char* type_name(tops_dtype dtype);
 View places_in(const Dims& shape);
 
 // The port of an operand in a small problem.
-inline const char* any_port(const tops_operand& x) {
-  return x.kind == TOPS_KIND_SHAPE ? "CountingPort" : kAnyPort;
-}
+std::string any_port(const tops_operand& x);
 
 // For one element at a time, in a problem of `count`.
 std::string single_port(const tops_operand& x, int64_t count);
