@@ -25,11 +25,12 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
 
-# The stub lists the built-in ops, whatever plugins this machine has.
+# The stub lists the built-in ops, whatever plugins this machine has. The library opens the modules, so those must
+# not be half written.
 add_custom_command(OUTPUT ${package}/ops.pyi
   COMMAND ${CMAKE_COMMAND} -E env --unset=TENSOROPS_PLUGIN_PATH PYTHONPATH=${PROJECT_BINARY_DIR}/python
           ${Python_EXECUTABLE} -B -m tensorops.stubs ${package}/ops.pyi
-  DEPENDS tensorops tensorops_native ${sources} VERBATIM)
+  DEPENDS tensorops tensorops_native ${modules} ${sources} VERBATIM)
 add_custom_target(tensorops_python ALL DEPENDS ${package}/ops.pyi)
 
 # A wheel cannot hold links, so the library goes in once, under its SONAME. Discovery finds the modules beside it.
@@ -40,6 +41,5 @@ install(PROGRAMS $<TARGET_FILE:tensorops> RENAME $<TARGET_SONAME_FILE_NAME:tenso
   ${in_wheel})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION tensorops ${in_wheel})
 foreach(module IN LISTS modules)
-  add_dependencies(tensorops_python ${module})
   install(TARGETS ${module} LIBRARY DESTINATION tensorops/lib/tensorops ${in_wheel})
 endforeach()
