@@ -47,7 +47,7 @@ template <class M, class Lane> void forward_in(const Problem& p) {
   Reduction reduction(p.call, kFirstPass<M, Lane>, p.x, p.y, p.shape, p.axes, *p.call.output());
   reduction.for_each_group([&](const Group& group) {
     const Summed summed = sum_group<M, Lane>(group, p.metric.parameter);
-    group.write(finish<M, Lane>(group, summed, p.metric.parameter, reduction.length()));
+    group.write(finish<M, Lane>(group, summed, p.metric.parameter));
   });
 }
 

@@ -59,19 +59,18 @@ Summed sum_in_range(const Group& group, const Reducer& first, Constants constant
 
 // Calls visit(i, sums, slice) for the vector of slices that starts at each i.
 template <class M, class Lane, class Visit>
-void visit_sums(const Group& group, Summed summed, double parameter, int64_t length, Visit visit) {
+void visit_sums(const Group& group, Summed summed, double parameter, Visit visit) {
   using V = Vec<Lane>;
   for (int64_t i = 0; i < group.size(); i += V::kLanes) {
     visit(i, load_sums<M, V>(summed.sums, i),
-          formula::Slice<V>{V(parameter), V(length), load_units<V>(summed.units, i)});
+          formula::Slice<V>{V(parameter), V(group.length()), load_units<V>(summed.units, i)});
   }
 }
 
 // Returns the results, which replace the first of the sums.
-template <class M, class Lane>
-Lane* finish(const Group& group, Summed summed, double parameter, int64_t length) {
+template <class M, class Lane> Lane* finish(const Group& group, Summed summed, double parameter) {
   Lane* results = summed.sums.array<Lane>(0);
-  visit_sums<M, Lane>(group, summed, parameter, length,
+  visit_sums<M, Lane>(group, summed, parameter,
                       [&](int64_t i, auto sums, auto slice) { store(results + i, M::finish(sums, slice)); });
   return results;
 }

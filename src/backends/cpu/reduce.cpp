@@ -73,7 +73,9 @@ Reduction::Reduction(Call call, const Reducer& reducer, const tops_operand& x, c
                        x.dtype != y.dtype || (across_ ? reducer.across : reducer.along)[x.dtype] == nullptr;
   const int64_t piece = std::clamp<int64_t>(length_, 1, leaf_length_);
   const int64_t line = kept_.extent(kept_.rank() - 1);
-  const int64_t roomy = across_ ? 2048 : leaves_ > 1 ? 8 : 64;
+  // A group's slices take turns leaf by leaf, which would break the stream that is being prefetched.
+  const int64_t of_long_slices = bytes_ >= kUncachedBytes && !gathers ? 1 : 8;
+  const int64_t roomy = across_ ? 2048 : leaves_ > 1 ? of_long_slices : 64;
   group_size_ = std::clamp<int64_t>(gathers ? kGatheredTile / piece : roomy, 1, std::min(roomy, line));
   const int64_t groups = kept_.count() / line * ceil_div(line, group_size_);
   splits_slices_ =
@@ -191,6 +193,12 @@ void Reduction::reduce_in_parallel(const Pass& pass, Totals totals) const {
   }
 }
 
+Reduction::Group Reduction::Group::head(int64_t elements) const {
+  Group head = *this;
+  head.length_ = std::min(length_, round_up(elements, reduction_.leaf_length_));
+  return head;
+}
+
 void Reduction::Group::reduce(const Reducer& reducer, Totals totals, const Constants& constants) const {
   const Reduction& r = reduction_;
   if (r.length_ == 0) return reducer.start(totals, size_);
@@ -198,8 +206,8 @@ void Reduction::Group::reduce(const Reducer& reducer, Totals totals, const Const
   const bool as_is =
       dtype == r.inputs_[kY]->dtype && (r.across_ ? reducer.across : reducer.along)[dtype] != nullptr;
   const Pass pass{reducer, *this, constants, as_is ? dtype : r.accumulator_};
-  if (r.splits_slices_) return r.reduce_in_parallel(pass, totals);
-  r.reduce_leaves(pass, 0, r.leaves_, totals, 0, worker_);
+  if (r.splits_slices_ && length_ == r.length_) return r.reduce_in_parallel(pass, totals);
+  r.reduce_leaves(pass, 0, ceil_div(length_, r.leaf_length_), totals, 0, worker_);
 }
 
 void Reduction::Group::write(const void* values, tops_dtype type, std::byte* base) const {

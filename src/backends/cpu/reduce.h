@@ -23,8 +23,6 @@ class Reduction {
   Reduction(Call call, const Reducer& reducer, const tops_operand& x, const tops_operand& y,
             const Dims& shape, AxisSet axes, const tops_operand& result);
 
-  int64_t length() const { return length_; }
-
   // Visits every group of slices once, on any thread. `visit` must not throw.
   void for_each_group(const std::function<void(const Group&)>& visit);
 
@@ -65,6 +63,10 @@ class Reduction::Group {
   static constexpr int kRegisters = 3;
 
   int64_t size() const { return size_; }
+  int64_t length() const { return length_; }
+
+  // The same slices, cut to the fewest whole leaves that hold `elements`.
+  Group head(int64_t elements) const;
 
   // Room of the visitor's own, for `index` below kRegisters.
   Totals totals(int index) const { return reduction_.worker_totals(worker_, index); }
@@ -78,13 +80,14 @@ class Reduction::Group {
  private:
   friend class Reduction;
   Group(const Reduction& reduction, const LoopNest::Offsets& offsets, int64_t size, int worker)
-      : reduction_(reduction), offsets_(offsets), size_(size), worker_(worker) {}
+      : reduction_(reduction), offsets_(offsets), size_(size), length_(reduction.length_), worker_(worker) {}
 
   void write(const void* values, tops_dtype type, std::byte* base) const;
 
   const Reduction& reduction_;
   LoopNest::Offsets offsets_;
   int64_t size_;
+  int64_t length_;
   int worker_;
 };
 

@@ -27,24 +27,47 @@ template <class M, class Lane> constexpr Reducer statistic_pass() {
 
 template <class M, class Lane> constexpr Reducer kStatisticPass = statistic_pass<SummedAs<M>, Lane>();
 
-// The centres come first, while the group is in the cache, and stay in its totals 2.
-template <class M, class Lane> Summed sum_statistic(const Group& group, double parameter, int64_t length) {
-  Constants constants{parameter};
-  if constexpr (int{M::kY} == formula::kCentreAsY) {
-    using Centre = typename M::Centre;
-    const Lane* centres =
-        finish<Centre, Lane>(group, sum_statistic<Centre, Lane>(group, 0, length), 0, length);
-    constants.centres = group.totals(2);
-    std::copy_n(centres, round_up(group.size(), Vec<Lane>::kLanes), constants.centres.array<Lane>(0));
+// The centres stay in the group's totals 2. Those that are NaN there are found, from `sample`.
+template <class M, class Lane>
+Summed sum_around_centres(const Group& group, const Group& sample, double parameter) {
+  using Centre = typename M::Centre;
+  const Lane* found =
+      finish<Centre, Lane>(sample, sum_in_range<Centre, Lane>(sample, kStatisticPass<Centre, Lane>, {}), 0);
+  Lane* centres = group.totals(2).array<Lane>(0);
+  for (int64_t i = 0; i < group.size(); i += Vec<Lane>::kLanes)
+    store(centres + i, select(isnan(load(centres + i)), load(found + i), load(centres + i)));
+  return sum_in_range<M, Lane>(group, kStatisticPass<M, Lane>, {parameter, {}, group.totals(2)});
+}
+
+template <class M, class Lane> Summed sum_statistic(const Group& group, double parameter) {
+  using V = Vec<Lane>;
+  if constexpr (int{M::kY} != formula::kCentreAsY) {
+    return sum_in_range<M, Lane>(group, kStatisticPass<M, Lane>, {parameter});
+  } else {
+    Lane* centres = group.totals(2).array<Lane>(0);
+    std::fill_n(centres, round_up(group.size(), V::kLanes), std::numeric_limits<Lane>::quiet_NaN());
+    // A variance makes up for a centre that is off, so the mean of the first elements mostly saves a pass.
+    // It stands if that took at most a quarter of the squares.
+    const Group head = group.head(128);
+    if (std::is_base_of_v<formula::Variance, M> && head.length() < group.length()) {
+      const Summed summed = sum_around_centres<M, Lane>(group, head, parameter);
+      const bool is_off = any_slice<V>(group, [&](int64_t i) {
+        const formula::Sums<V> sums = load_sums<M, V>(summed.sums, i);
+        const auto stands = 4 * sums.b * (sums.b / group.length()) <= sums.a && isfinite(sums.a);
+        store(centres + i, select(stands, load(centres + i), formula::not_a_number<V>()));
+        return !stands;
+      });
+      if (!is_off) return summed;
+    }
+    return sum_around_centres<M, Lane>(group, group, parameter);
   }
-  return sum_in_range<M, Lane>(group, kStatisticPass<M, Lane>, constants);
 }
 
 template <class M, class Lane> void reduce_in(Call call, const StatisticCall& asked) {
   Reduction reduction(call, kStatisticPass<M, Lane>, asked.x, asked.x, asked.shape, asked.axes, asked.result);
   reduction.for_each_group([&](const Group& group) {
-    const Summed summed = sum_statistic<M, Lane>(group, asked.parameter, reduction.length());
-    const Lane* results = finish<M, Lane>(group, summed, asked.parameter, reduction.length());
+    const Summed summed = sum_statistic<M, Lane>(group, asked.parameter);
+    const Lane* results = finish<M, Lane>(group, summed, asked.parameter);
     if constexpr (int{M::kY} == formula::kPlaceAsY) {
       group.write(reinterpret_cast<const BitsOf<Lane>*>(results));
     } else {
@@ -83,11 +106,10 @@ template <class M, class Lane> void slopes_in(Call call, const StatisticCall& as
       inputs[n] = call.temporary(kDtypeOf<Lane>, reduced_shape(asked.shape, asked.axes, true));
     Reduction reduction(call, kStatisticPass<M, Lane>, asked.x, asked.x, asked.shape, asked.axes, *inputs[2]);
     reduction.for_each_group([&](const Group& group) {
-      const Summed summed = sum_statistic<M, Lane>(group, asked.parameter, reduction.length());
-      visit_sums<M, Lane>(group, summed, asked.parameter, reduction.length(),
-                          [&](int64_t i, auto sums, auto slice) {
-                            store_sums<AllSums>(summed.sums, i, M::summary(sums, slice));
-                          });
+      const Summed summed = sum_statistic<M, Lane>(group, asked.parameter);
+      visit_sums<M, Lane>(group, summed, asked.parameter, [&](int64_t i, auto sums, auto slice) {
+        store_sums<AllSums>(summed.sums, i, M::summary(sums, slice));
+      });
       group.write(
           (int{M::kY} == formula::kCentreAsY ? group.totals(2) : summed.sums).template array<Lane>(0));
       for (int n = 0; n < 3; ++n) group.write(summed.sums.array<Lane>(n), address_of(*inputs[3 + n]));
