@@ -3,6 +3,8 @@
 
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 missing_packages=()
+# So that checkouts in different folders share their objects.
+export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
 
 die() {
   printf '%s\n' "$*" >&2

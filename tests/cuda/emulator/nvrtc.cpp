@@ -60,8 +60,8 @@ bool real_nvrtc_accepts(_nvrtcProgram& program, std::vector<const char*> options
 
 bool build(_nvrtcProgram& program, int architecture) {
   const std::optional<std::string> library = emulator::build_library(
-      "'" EMULATOR_COMPILER "' -x c++ -std=c++14 -w -nostdinc -include '" EMULATOR_TARGET "'",
-      program.source + "\nEMULATED_MODULE\n", program.log);
+      {"'" EMULATOR_COMPILER "' -x c++ -std=c++14 -w -nostdinc", "-x c++-header"},
+      "#include \"" EMULATOR_TARGET "\"\n" + program.source + "\nEMULATED_MODULE\n", program.log);
   if (!library) return false;
   const emulator::ImageHeader header = {emulator::ImageHeader::kMagic, library->size(), architecture};
   program.image = std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + *library;

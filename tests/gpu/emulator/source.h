@@ -12,8 +12,13 @@ namespace emulator {
 // source lacks it.
 bool plant_fault(std::string& source, std::string& log);
 
-// Runs a compiler, whose command lacks only the two files, and returns the bytes of the shared library.
-std::optional<std::string> build_library(const std::string& command, const std::string& source,
+struct Compiler {
+  std::string command;       // it lacks only the two files
+  std::string precompiling;  // what makes it write a precompiled header
+};
+
+// Returns the bytes of the shared library.
+std::optional<std::string> build_library(const Compiler& compiler, const std::string& source,
                                          std::string& log);
 
 // Null if the bytes are no such library.

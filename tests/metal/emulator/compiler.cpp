@@ -105,12 +105,12 @@ Program compile(std::string source) {
   program.log = objection(code);
   if (!program.log.empty()) return program;
   const std::optional<std::string> library = build_library(
-      "'" EMULATOR_CLANG "' -x clcpp -cl-std=clc++2021 -cl-no-stdinc -nostdinc -I'" EMULATOR_HEADERS
-      "' "
-      "-Xclang -cl-ext=-all,+cl_khr_fp16,+__opencl_c_int64,+__opencl_c_generic_address_space,"
-      "+__opencl_c_program_scope_global_variables "
-      "-Wno-unknown-attributes -Wno-unknown-pragmas -Wno-pass-failed -Werror=c++17-extensions "
-      "-Werror=c++20-extensions",
+      {"'" EMULATOR_CLANG "' -x clcpp -cl-std=clc++2021 -cl-no-stdinc -nostdinc -I'" EMULATOR_HEADERS "' "
+       "-Xclang -cl-ext=-all,+cl_khr_fp16,+__opencl_c_int64,+__opencl_c_generic_address_space,"
+       "+__opencl_c_program_scope_global_variables "
+       "-Wno-unknown-attributes -Wno-unknown-pragmas -Wno-pass-failed -Werror=c++17-extensions "
+       "-Werror=c++20-extensions",
+       "-S -Xclang -emit-pch"},
       code + describe_entry(code, program), program.log);
   if (library) program.module = load_library(*library);
   return program;
