@@ -68,8 +68,9 @@ void LoopNest::drop_innermost(int count) {
 LoopNest::Offsets LoopNest::offsets(int64_t index) const {
   Offsets offsets{};
   for (int axis = rank() - 1; axis >= 0 && index != 0; --axis) {
-    const int64_t position = axis == 0 ? index : index % shape_[axis];
-    index = axis == 0 ? 0 : index / shape_[axis];
+    const bool is_last = axis == 0 || index < shape_[axis];
+    const int64_t position = is_last ? index : index % shape_[axis];
+    index = is_last ? 0 : index / shape_[axis];
     for (int i = 0; i < operand_count_; ++i) offsets[i] += position * strides_[i][axis];
   }
   return offsets;

@@ -1,8 +1,8 @@
 # The same sources make every tier: the baseline inside the core, and a module for each wider one.
 set(cpu_sources
   cast.cpp convert.cpp counts.cpp distance.cpp elementwise.cpp gather.cpp generate.cpp indices.cpp loop.cpp map.cpp
-  maths.cpp plugin.cpp reduce.cpp reductions.cpp rope.cpp rotate_half.cpp rows.cpp scan.cpp scatter.cpp sort.cpp
-  statistics.cpp take.cpp)
+  maths.cpp moves.cpp plugin.cpp reduce.cpp reductions.cpp rope.cpp rotate_half.cpp rows.cpp scan.cpp scatter.cpp
+  sort.cpp statistics.cpp take.cpp)
 include(all_pairs/sources.cmake)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
@@ -34,6 +34,10 @@ endfunction()
 # GCC would fold a clamp's bounds through the conversion after it, and then vectorise the branches that this leaves.
 set_property(SOURCE convert.cpp PROPERTY COMPILE_OPTIONS
   -fopenmp-simd "$<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-tree-pre;-fno-tree-sink;-fno-version-loops-for-strides>")
+
+# A long formula is one chain of dependent steps, more than a core looks ahead. This interleaves several vectors' chains.
+set_property(SOURCE maths.cpp PROPERTY COMPILE_OPTIONS
+  "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure;--param=max-unswitch-insns=2000>")
 
 add_library(tensorops_cpu_${baseline} OBJECT ${cpu_sources})
 configure_tier(tensorops_cpu_${baseline} ${baseline} 10 tops_builtin_cpu_open)

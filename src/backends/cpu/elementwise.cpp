@@ -2,6 +2,8 @@
 #include "backends/cpu/elementwise.h"
 
 #include "backends/cpu/map.h"
+#include "backends/cpu/tasks.h"
+#include "base/checked.h"
 
 namespace tops::cpu {
 namespace {
@@ -27,6 +29,30 @@ void elementwise_backward(Call call) {
   for (int slot = 0; slot < call->input_count; ++slot) {
     if (call.input_grad(slot) != nullptr) run(call, op_of(call), slot);
   }
+}
+
+// It declines without an exception, which would cost more than a small call does.
+tops_error* copy_twice(const tops_call* call) noexcept {
+  const tops_operand& from = *call->output_grads[0];
+  const int64_t count = contiguous_count(from);
+  const int64_t bytes = bytes_of(count, dtype_size(from.dtype));
+  const auto is_like = [&](const tops_operand* to) {
+    return to != nullptr && to->dtype == from.dtype && contiguous_count(*to) == count;
+  };
+  if (count < 0 || 3 * bytes >= kUncachedBytes ||
+      !std::all_of(call->input_grads, call->input_grads + 2, is_like))
+    return call->host->error(TOPS_ERROR_UNSUPPORTED, "they are not two plain copies");
+  static constexpr int64_t kPiece = 8 << 10;
+  const std::array data = {address_of(from), address_of(*call->input_grads[0]),
+                           address_of(*call->input_grads[1])};
+  parallel_ranges(Call(call), ceil_div(bytes, kPiece), 3 * bytes,
+                  [data, bytes](int64_t begin, int64_t end, int) {
+                    for (int64_t at = begin * kPiece; at < end * kPiece; at += kPiece) {
+                      for (std::byte* to : {data[1], data[2]})
+                        std::memcpy(to + at, data[0] + at, std::min(kPiece, bytes - at));
+                    }
+                  });
+  return nullptr;
 }
 
 std::span<const tops_kernel> elementwise_kernels() {

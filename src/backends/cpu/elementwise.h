@@ -81,10 +81,16 @@ constexpr Elementwise kElementwise = {
 
 void elementwise_forward(Call call);
 void elementwise_backward(Call call);
+// For two gradients that are both the output's. It takes only what it can do faster than two copies.
+tops_error* copy_twice(const tops_call* call) noexcept;
 
 template <class Formula, bool Halves> constexpr tops_kernel elementwise_kernel() {
+  constexpr bool kCopies =
+      kSpec<Formula>.inputs[0].gradient == kIdentity && kSpec<Formula>.inputs[1].gradient == kIdentity;
   return {sizeof(tops_kernel), kSpec<Formula>.name, entry<elementwise_forward>,
-          kSpec<Formula>.has_backward_formulas() ? entry<elementwise_backward> : nullptr,
+          kSpec<Formula>.has_backward_formulas() ? entry<elementwise_backward>
+          : kCopies                              ? copy_twice
+                                                 : nullptr,
           &kElementwise<Formula, Halves>};
 }
 

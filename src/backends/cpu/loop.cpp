@@ -3,15 +3,8 @@
 #include <cstring>
 
 #include "backends/cpu/moves.h"
-#include "base/dtype.h"
 
 namespace tops::cpu {
-
-void Loop::advance(LoopArgs& args, int64_t count) const {
-  const int64_t input_bytes = count * element_size(input_type);
-  for (int i = 0; i < input_count; ++i) args.inputs[i] += input_bytes * args.steps[i];
-  args.output += count * element_size(output_type);
-}
 
 void Loop::run(const LoopArgs& args, int64_t count) const {
   const int64_t tail = count % kBlock;

@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/dtype.h"
+
 namespace tops::cpu {
 
 // Loops run on whole blocks of this many elements, a multiple of every vector's length.
@@ -31,7 +33,11 @@ struct Loop {
   // Runs any count. A tail is padded to a block, so that it goes through the same instructions as the rest.
   void run(const LoopArgs& args, int64_t count) const;
 
-  void advance(LoopArgs& args, int64_t count) const;
+  void advance(LoopArgs& args, int64_t count) const {
+    const int64_t input_bytes = count * element_size(input_type);
+    for (int i = 0; i < input_count; ++i) args.inputs[i] += input_bytes * args.steps[i];
+    args.output += count * element_size(output_type);
+  }
 };
 
 }  // namespace tops::cpu

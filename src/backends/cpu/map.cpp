@@ -55,8 +55,9 @@ void prefetch_ends(Matrix run, int64_t cols) {
 // Calls the loop on one run of elements.
 class Runner {
  public:
-  Runner(const Loop& loop, bool uncached, bool streams)
-      : loop_(loop), uncached_(uncached), streams_(streams) {}
+  // `uncached` has a bit for each port that the loop takes from memory.
+  Runner(const Loop& loop, unsigned uncached, bool in_place)
+      : loop_(loop), uncached_(uncached), in_place_(in_place) {}
 
   void run(LoopArgs args, int64_t count) const {
     if (count >= kAlignedRun) {
@@ -65,31 +66,41 @@ class Runner {
       loop_.advance(args, head);
       count -= head;
     }
-    if (uncached_) return run_in_bursts(args, count);
-    loop_.run(args, count);
+    if (uncached_ == 0) return loop_.run(args, count);
+    uses_streaming() ? run_in_bursts<true>(args, count) : run_in_bursts<false>(args, count);
   }
 
  private:
-  void run_in_bursts(LoopArgs args, int64_t count) const {
+  bool is_uncached(int port) const { return ((uncached_ >> port) & 1) != 0; }
+
+  template <bool Streaming> void run_in_bursts(LoopArgs args, int64_t count) const {
     alignas(kCacheLine) std::array<std::byte, kStreamBurst> burst;
+    const int inputs = loop_.input_count;
     const int input_size = element_size(loop_.input_type);
     const int output_size = element_size(loop_.output_type);
-    const int64_t length = kStreamBurst / std::max(input_size, output_size);
+    const int64_t length =
+        std::max(kBlock, (Streaming ? kStreamBurst : kPrefetchBurst) / std::max(input_size, output_size));
+    const bool streams = Streaming && is_uncached(kOutput) && !in_place_;
     for (; count > 0; count -= length) {
       const int64_t part = std::min(count, length);
-      for (int i = 0; i < loop_.input_count; ++i) prefetch(args.inputs[i], part * input_size * args.steps[i]);
+      for (int i = 0; i < inputs; ++i) {
+        if (!is_uncached(i + 1)) continue;
+        Streaming ? prefetch(args.inputs[i], part * input_size)
+                  : prefetch_near(args.inputs[i], part * input_size);
+      }
       std::byte* output = args.output;
-      if (streams_) args.output = burst.data();
-      loop_.run(args, part);
-      if (streams_) stream_bytes(output, burst.data(), part * output_size);
+      if (!Streaming && is_uncached(kOutput)) prefetch_near(output, part * output_size);
+      if (streams) args.output = burst.data();
+      part == length ? loop_.blocks(args, part) : loop_.run(args, part);
+      if (streams) stream_bytes(output, burst.data(), part * output_size);
       args.output = output;
       loop_.advance(args, part);
     }
   }
 
   const Loop& loop_;
-  bool uncached_;
-  bool streams_;
+  unsigned uncached_;
+  bool in_place_;
 };
 
 // The two innermost axes are cut into tiles; the others are plain outer loops.
@@ -112,6 +123,7 @@ class Mapping {
     rows_ = outer_.extent(last - 1);
     cols_ = outer_.extent(last);
     int64_t element_bytes = 0;
+    unsigned moving = 0;
     for (int port = 0; port < port_count_; ++port) {
       const tops_operand& x = operand(port);
       ports_[port].memory = {address_of(x), x.dtype, outer_.stride(port, last - 1),
@@ -119,11 +131,14 @@ class Mapping {
       const bool moves =
           ports_[port].memory.col_stride != 0 && (rows_ == 1 || ports_[port].memory.row_stride != 0);
       element_bytes += moves ? dtype_size(x.dtype) : 0;
+      moving |= moves ? 1U << port : 0;
       in_place_ = in_place_ || (port != kOutput && address_of(x) == address_of(output));
     }
     bytes_ = bytes_of(outer_.count(), element_bytes);
     outer_.drop_innermost(2);
     choose_tiles();
+    for (int port = 0; port < port_count_ && bytes_ >= kUncachedBytes; ++port)
+      uncached_ |= ports_[port].access == Access::Direct ? moving & (1U << port) : 0;
   }
 
   int64_t bytes() const { return bytes_; }
@@ -261,10 +276,9 @@ class Mapping {
     }
 
     const bool direct = ports_[kOutput].access == Access::Direct;
-    const bool uncached = bytes_ >= kUncachedBytes;
-    const Runner runner(loop_, uncached, uncached && direct && !in_place_);
+    const Runner runner(loop_, uncached_, in_place_);
     for (int64_t i = 0; i < (packs_ ? 1 : rows); ++i) {
-      if (uncached && direct && i + kRowsAhead < rows && !packs_)
+      if (uncached_ != 0 && direct && i + kRowsAhead < rows && !packs_)
         prefetch_ends(tiles[kOutput].at(i + kRowsAhead, 0), cols);
       args.output = tiles[kOutput].at(i, 0).data;
       for (int port = 1; port < port_count_; ++port) args.inputs[port - 1] = tiles[port].at(i, 0).data;
@@ -302,6 +316,7 @@ class Mapping {
   int64_t bytes_ = 0;
   int64_t stage_bytes_ = kStageBytes;
   int64_t transposed_size_ = 1;
+  unsigned uncached_ = 0;  // as Runner takes it
   bool transposes_ = false;
   bool packs_ = false;
   bool stages_ = false;
@@ -332,7 +347,7 @@ bool run_unplanned(Call call, const Loop& loop, std::span<const tops_operand* co
       call, ceil_div(count, kAlignedRun), bytes, [loop, args, count](int64_t begin, int64_t end, int) {
         LoopArgs part = args;
         loop.advance(part, begin * kAlignedRun);
-        Runner(loop, false, false).run(part, std::min(count, end * kAlignedRun) - begin * kAlignedRun);
+        Runner(loop, 0, false).run(part, std::min(count, end * kAlignedRun) - begin * kAlignedRun);
       });
   return true;
 }

@@ -10,11 +10,20 @@
 
 namespace tops::cpu {
 
-// Work on this many bytes or more does not stay in any core's share of the cache: its output is streamed,
-// which saves reading each line before it is overwritten, and its input is prefetched.
+// Work on this many bytes or more does not stay in any core's share of the cache, and its input is
+// prefetched.
 inline constexpr int64_t kUncachedBytes = 24 << 20;
+
+// Whether its output is streamed, which saves reading each line before it is overwritten. If not, that is
+// prefetched too. An Intel core holds one of its dozen line buffers for as long as a streaming store or a
+// prefetch takes, and stalls when they run out, so there prefetches are spread thinly and nothing is
+// streamed.
+bool uses_streaming();
+
 // Reads and streaming writes overlap only if they alternate this often.
 inline constexpr int64_t kStreamBurst = 1024;
+// Without streaming, the most of each operand to prefetch at once.
+inline constexpr int64_t kPrefetchBurst = 512;
 // Hardware prefetchers stop at the end of a page.
 inline constexpr int64_t kPrefetchDistance = 8192;
 
@@ -78,11 +87,18 @@ TOPS_INLINE void finish_streaming() {
 }
 
 // Asks for `count` bytes that start `distance` on, which need not exist.
+template <int Locality = 2>
 TOPS_INLINE void prefetch(const void* from, int64_t count, int64_t distance = kPrefetchDistance) {
   const uintptr_t start = reinterpret_cast<uintptr_t>(from) + distance;
   for (int64_t i = 0; i < count; i += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(start + i), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(start + i), 0, Locality);
   }
+}
+
+// The same into the first-level cache, for work that does not stream.
+TOPS_INLINE void prefetch_near(const void* from, int64_t count) {
+  prefetch<3>(from, count, kPrefetchDistance / 4);
 }
 
 }  // namespace tops::cpu

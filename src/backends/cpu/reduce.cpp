@@ -73,9 +73,7 @@ Reduction::Reduction(Call call, const Reducer& reducer, const tops_operand& x, c
                        x.dtype != y.dtype || (across_ ? reducer.across : reducer.along)[x.dtype] == nullptr;
   const int64_t piece = std::clamp<int64_t>(length_, 1, leaf_length_);
   const int64_t line = kept_.extent(kept_.rank() - 1);
-  // A group's slices take turns leaf by leaf, which would break the stream that is being prefetched.
-  const int64_t of_long_slices = bytes_ >= kUncachedBytes && !gathers ? 1 : 8;
-  const int64_t roomy = across_ ? 2048 : leaves_ > 1 ? of_long_slices : 64;
+  const int64_t roomy = across_ ? 2048 : leaves_ > 1 ? 8 : 64;
   group_size_ = std::clamp<int64_t>(gathers ? kGatheredTile / piece : roomy, 1, std::min(roomy, line));
   const int64_t groups = kept_.count() / line * ceil_div(line, group_size_);
   splits_slices_ =
@@ -122,7 +120,8 @@ Matrix Reduction::gather(const Pass& pass, Port port, int64_t begin, int64_t len
   };
   const Matrix first = memory_at(begin);
   const bool contiguous = across_ ? first.row_stride == 1 || slices == 1 : first.col_stride == 1;
-  if (contiguous && input.dtype == pass.element && begin % run + length <= run) return first;
+  if (contiguous && input.dtype == pass.element && (run == length_ || begin % run + length <= run))
+    return first;
 
   const Matrix tile =
       across_ ? Matrix{buffer, pass.element, 1, slices} : row_major(buffer, pass.element, length);
@@ -159,7 +158,9 @@ void Reduction::reduce_leaf(const Pass& pass, int64_t leaf, Totals totals, int w
   const Matrix x = gather(pass, kX, begin, length, tiles);
   const Matrix y = inputs_[kX] == inputs_[kY] ? x : gather(pass, kY, begin, length, tiles + tile_bytes_);
   const Reducer::LeafLoop loop = (across_ ? pass.reducer.across : pass.reducer.along)[pass.element];
-  loop({x, y, pass.group.size(), begin, length, pass.constants, bytes_ >= kUncachedBytes}, totals);
+  loop({x, y, pass.group.size(), begin, length, pass.group.length() - begin - length, pass.constants,
+        bytes_ >= kUncachedBytes},
+       totals);
 }
 
 void Reduction::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Totals totals, int level,

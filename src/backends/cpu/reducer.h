@@ -30,8 +30,17 @@ struct Leaf {
   int64_t slices;
   int64_t first;  // the place of its first column in a slice
   int64_t length;
+  int64_t rest;  // how many columns follow
   Constants constants;
   bool uncached;
+
+  // The bytes from a row of `of` to what is worth prefetching. Long slices take turns, a piece at a time.
+  int64_t lead(const Matrix& of, int64_t row, int64_t size) const {
+    if (first == 0 && rest == 0) return kPrefetchDistance;
+    return size * (row + 1 < slices ? of.row_stride
+                   : rest > 0       ? length - row * of.row_stride
+                                    : of.row_stride - first);
+  }
 };
 
 struct Reducer {
@@ -110,10 +119,12 @@ template <class M, class V, class T> [[gnu::flatten]] void along(const Leaf& lea
     const auto next_places = [&] { return places = places + V::kLanes; };
     std::array<formula::Sums<V>, Reducer::kChains> chains;
     chains.fill(M::template start<V>());
+    const int64_t x_lead = leaf.lead(leaf.x, row, sizeof(T));
+    const int64_t y_lead = leaf.lead(leaf.y, row, sizeof(T));
     int64_t i = 0;
     for (; i + kStep <= length; i += kStep) {
-      if (uncached) prefetch(x + i, kStep * sizeof(T));
-      if (uncached && kReadsY<M>) prefetch(y + i, kStep * sizeof(T));
+      if (uncached) prefetch(x + i, kStep * sizeof(T), x_lead);
+      if (uncached && kReadsY<M>) prefetch(y + i, kStep * sizeof(T), y_lead);
 #pragma GCC unroll 4
       for (int64_t c = 0; c < Reducer::kChains; ++c) {
         const int64_t at = i + c * V::kLanes;

@@ -53,7 +53,7 @@ void for_each_row(Call call, std::span<const tops_operand* const> operands,
   const int64_t row_bytes = out.shape[out.rank - 1] * dtype_size(out.dtype);
   const int64_t run = std::max<int64_t>(kRunBytes / row_bytes, 1);
   const int64_t bytes = bytes_of(nest.count(), 2 * row_bytes);
-  const bool streams = bytes >= kUncachedBytes && row_bytes <= kLongestStreamedRow &&
+  const bool streams = bytes >= kUncachedBytes && uses_streaming() && row_bytes <= kLongestStreamedRow &&
                        nest.stride(0, last) == out.shape[out.rank - 1] &&
                        address_of(out) != address_of(*operands[1]);
 
