@@ -19,8 +19,8 @@ extern "C" {
  * appended to one file the first is read; any other bytes after the elements are an error. */
 TOPS_API tops_error* tops_npy_load(const char* path, tops_tensor** tensor);
 
-/* Writes a dense CPU tensor with any strides as a .npy file. NumPy has no bfloat16: cast that to float32
- * first.
+/* Writes a dense CPU tensor with any strides as a .npy file. NumPy has no bfloat16 and no 8-bit floats: cast
+ * those to float32 first.
  *
  * The file is written under another name in the same folder, flushed to the disk and then renamed, so `path`
  * holds either what it held before or the whole tensor. A symbolic link is followed and stays a link. A file

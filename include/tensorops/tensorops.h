@@ -398,7 +398,8 @@ TOPS_API tops_error* tops_forward(const tops_command* command, tops_stream* stre
 /* Gives the gradients of the inputs, each with its input's shape and type, summed over any broadcast axes. An
  * output gradient has its output's shape and any float type. A gradient whose bit is set in `accumulate` is
  * added to the tensor given instead of replacing it; two that both accumulate may be one tensor. A required
- * input that is left out counts as having the shape and type of the first output gradient. */
+ * input that is left out counts as having the shape and type of the first output gradient. A list has one bit
+ * in `wanted`, which passes over any integers among its floats. */
 TOPS_API tops_error* tops_backward(const tops_command* command, tops_stream* stream,
                                    const tops_tensor* const* output_grads, int32_t output_grad_count,
                                    const tops_tensor* const* inputs, int32_t input_count,

@@ -47,9 +47,13 @@ template <class V> V sigmoid(V side, V e) { return select(side > 0, V(1), e) / (
 template <class V> V gated(V x, V a, NearOne<V> e) { return select(x < 0, times(e, -a), x) / (1 + plain(e)); }
 
 // Its derivative, given x dz/dx at |x|.
-template <class V> V gated_slope(V x, V steepness, NearOne<V> e) {
-  const V divisor = 1 + plain(e);
-  const V below = times(e, (1 - steepness / divisor) / divisor);
+template <class V> V gated_slope(V x, Wide<V> steepness, NearOne<V> e) {
+  // Dividing by 1 + e is taking off this share. The terms with it are added first: they are small in the
+  // tail.
+  const V share = plain(e) / (1 + plain(e));
+  const V rough = 1 - steepness.high;
+  const V rest = fma(steepness.high, share, -steepness.low);
+  const V below = times(e, rough + fma(-(rough + rest), share, rest));
   return select(x > 0, 1 - below, below);
 }
 
@@ -61,30 +65,35 @@ struct Sigmoid {
 struct Silu {
   template <class V> static V forward(V x) { return gated(x, at_most(abs(x), exp_limit<V>()), decay(x)); }
   template <class V> static V backward(V g, V x) {
-    return g * gated_slope(x, at_most(abs(x), exp_limit<V>()), decay(x));
+    return g * gated_slope(x, Wide<V>{at_most(abs(x), exp_limit<V>()), V(0)}, decay(x));
   }
 };
 
 struct Gelu {
   enum Approximation { kExact, kTanh };
 
-  // (1 + tanh(u)) / 2 is the sigmoid of 2u. This is exp(-2u).
-  template <class V> static NearOne<V> tanh_decay(V a) {
-    const Wide<V> cubic = times(exact_product(a, a), Wide<V>{gelu_cubic<V>(), gelu_cubic_low<V>()});
-    return split_exp(times(plus(cubic, Wide<V>{gelu_linear<V>(), gelu_linear_low<V>()}), -a));
+  // (1 + tanh(u)) / 2 is the sigmoid of z = 2u, which is a (linear + cubic a^2).
+  template <class V> static Wide<V> tanh_curve(V a) {
+    return times(exact_product(a, a), Wide<V>{gelu_cubic<V>(), gelu_cubic_low<V>()});
+  }
+  template <class V> static Wide<V> tanh_argument(V a) {
+    return times(plus(tanh_curve(a), Wide<V>{gelu_linear<V>(), gelu_linear_low<V>()}), a);
   }
 
   template <class V> static V forward(V x, int approximate) {
     const V a = at_most(abs(x), normal_end<V>());
-    if (approximate == kTanh) return gated(x, a, tanh_decay(a));
+    if (approximate == kTanh) return gated(x, a, split_exp(negated(tanh_argument(a))));
     const NormalTail<V> tail = normal_tail(a);
-    return copysign(at_least(x, V(0)) - times(tail.bell, tail.moment()), x);
+    const V below = times(tail.bell, tail.moment());
+    // For a tiny x that is the result on both sides, and a target that flushes it to 0 must not give x.
+    return select(x > 1e-30f, x - below, copysign(below, x));
   }
 
   template <class V> static V backward(V g, V x, int approximate) {
     const V a = at_most(abs(x), normal_end<V>() + 0.5f);
     if (approximate == kTanh) {
-      return g * gated_slope(x, a * fma(a * a, 3 * gelu_cubic<V>(), gelu_linear<V>()), tanh_decay(a));
+      const Wide<V> z = tanh_argument(a);
+      return g * gated_slope(x, plus(z, times(tanh_curve(a), a + a)), split_exp(negated(z)));
     }
     const NormalTail<V> tail = normal_tail(a);
     const V below = times(tail.bell, fma(-a, normal_peak<V>(), tail.mass(a)));
@@ -107,8 +116,16 @@ struct Mish {
   template <class V> static V backward(V g, V x) {
     const V e = plain(decay(x));
     const V d = divisor(x, e);
-    const V bend = 4 * within_exp_limit(x) * (1 + e) / d;
-    return g * select(x > 0, fma(e * e, (bend - 2) / d, V(1)), times(decay(x), (e + 2 + bend) / d));
+    const V t = within_exp_limit(x);
+    const V above = fma(e * e, (4 * t * (1 + e) / d - 2) / d, V(1));
+    // `share` is 1 - 2 / d, and `excess` is 2 (1 + e) / d - 1. Both are small in the tail, and so are their
+    // errors.
+    const V ratio = e / d;
+    const V share = ratio * (e + 2);
+    const V excess = -e * ratio;
+    const V inner = t + (1 + fma(t, excess, e * 0.5f));
+    const V below = select(x < -2, fma(-inner, share, inner), (inner + inner) / d);
+    return g * select(x > 0, above, times(decay(x), below));
   }
 };
 
@@ -159,11 +176,11 @@ struct HardSwish {
   OP(Elu, "elu", Typing::Maths, x_only(kReadsX), ulps(4, 4), "x where it is above 0, and else alpha expm1(x).", \
      {real("alpha", 1, "How far below 0 it reaches.")}) \
   OP(Selu, "selu", Typing::Maths, x_only(kReadsX), ulps(4, 4), "1.0507 times elu with an alpha of 1.6733.") \
-  OP(Gelu, "gelu", Typing::Maths, x_only(kReadsX), ulps(4, 8, TOPS_AT_SLOPE_TERMS), \
+  OP(Gelu, "gelu", Typing::Maths, x_only(kReadsX), ulps(4, 4, TOPS_AT_SLOPE_TERMS), \
      "x times the normal distribution's mass below x, accurate in the tail.", \
      {choice("approximate", "none tanh", "tanh takes the mass as (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2.")}) \
-  OP(Silu, "silu", Typing::Maths, x_only(kReadsX), ulps(4, 8, TOPS_AT_SLOPE_TERMS), "x sigmoid(x).") \
-  OP(Mish, "mish", Typing::Maths, x_only(kReadsX), ulps(4, 8, TOPS_AT_SLOPE_TERMS), "x tanh(softplus(x)).") \
+  OP(Silu, "silu", Typing::Maths, x_only(kReadsX), ulps(4, 4, TOPS_AT_SLOPE_TERMS), "x sigmoid(x).") \
+  OP(Mish, "mish", Typing::Maths, x_only(kReadsX), ulps(4, 4, TOPS_AT_SLOPE_TERMS), "x tanh(softplus(x)).") \
   OP(Sigmoid, "sigmoid", Typing::Maths, x_only(kReadsOutput), ulps(3, 3), "1 / (1 + exp(-x)).") \
   OP(LogSigmoid, "log_sigmoid", Typing::Maths, x_only(kReadsX), ulps(4, 4), "log(sigmoid(x)).") \
   OP(Softplus, "softplus", Typing::Maths, x_only(kReadsX), ulps(4, 4), \

@@ -4,8 +4,10 @@
 namespace tops {
 namespace formula {
 
-// What is left of |x| after a whole number of |y|, exactly, with the sign of x.
-template <class V> V truncated_rest(V x, V y, Real) {
+template <class V> auto signs_differ(V x, V y) { return (x < 0 && y > 0) || (x > 0 && y < 0); }
+
+// What is left of x after a whole number of y. It is exact and has the sign of x, or if `floors` that of y.
+template <class V> V rest_of(V x, V y, bool floors, Real) {
   const auto divides = isfinite(x) && y != 0 && abs(x) >= abs(y);
   const Scaled<V> top = scaled(select(divides, abs(x), V(1)));
   const Scaled<V> unit = scaled(select(divides, abs(y), V(1)));
@@ -19,8 +21,13 @@ template <class V> V truncated_rest(V x, V y, Real) {
     rest = select(rest < 0, rest + unit.fraction, rest);
     bits = bits - step;
   } while (any(bits > 0));
-  const V other = select(isfinite(x) && abs(x) < abs(y), x, not_a_number<V>());
-  return select(divides, copysign(scale2(rest, unit.power), x), other);
+  V other = select(isfinite(x) && abs(x) < abs(y), x, not_a_number<V>());
+  if (floors) {
+    // Before it is scaled, or a target that flushes subnormals could lose the rest.
+    rest = select(rest != 0 && signs_differ(x, y), unit.fraction - rest, rest);
+    other = select(signs_differ(x, y), other + y, other);
+  }
+  return copysign(select(divides, scale2(rest, unit.power), other), floors ? y : x);
 }
 
 // The true quotient's whole part, and what tells whether it left a rest.
@@ -46,9 +53,11 @@ template <class V> Quotient<V> truncated_quotient(V x, V y, Integer) {
   return {select(y == 0, V(0), whole), select(y == 0, V(0), x - whole * y)};
 }
 
-template <class V> V truncated_rest(V x, V y, Integer) { return truncated_quotient(x, y, Integer()).rest; }
-
-template <class V> auto signs_differ(V x, V y) { return (x < 0 && y > 0) || (x > 0 && y < 0); }
+template <class V> V rest_of(V x, V y, bool floors, Integer) {
+  const V rest = truncated_quotient(x, y, Integer()).rest;
+  if (!floors) return rest;
+  return select(signs_differ(rest, y), rest + y, rest);
+}
 
 struct TruncateDivide {
   template <class V> static V forward(V x, V y) { return truncated_quotient(x, y, typename V::Kind()).whole; }
@@ -62,18 +71,13 @@ struct FloorDivide {
 };
 
 struct Fmod {
-  template <class V> static V forward(V x, V y) { return truncated_rest(x, y, typename V::Kind()); }
+  template <class V> static V forward(V x, V y) { return rest_of(x, y, false, typename V::Kind()); }
   template <class V> static V backward(V g) { return g; }
   template <class V> static V backward_second(V g, V x, V y) { return -g * TruncateDivide::forward(x, y); }
 };
 
 struct Remainder : Fmod {
-  template <class V> static V signed_like(V x, V y, Real) { return copysign(x, y); }
-  template <class V> static V signed_like(V x, V /*y*/, Integer) { return x; }
-  template <class V> static V forward(V x, V y) {
-    const V rest = Fmod::forward(x, y);
-    return signed_like(select(signs_differ(rest, y), rest + y, rest), y, typename V::Kind());
-  }
+  template <class V> static V forward(V x, V y) { return rest_of(x, y, true, typename V::Kind()); }
   template <class V> static V backward_second(V g, V x, V y) { return -g * FloorDivide::forward(x, y); }
 };
 

@@ -23,6 +23,7 @@ struct Bins {
   // `count` for a number that is in none.
   int64_t of(Float64 x) const {
     if (!(x >= low && x <= high)) return count;
+    if (low == high) return count / 2;  // a point so large that the margin was lost
     // A power of two keeps the widest ranges from overflowing, and rounds nothing in others.
     const Float64 scale = high - low > 1e30f ? 5.42101086e-20f * 0.125f : 1.0f;
     const Float64 place = (x * scale - low * scale) * Float64(count) / (high * scale - low * scale);

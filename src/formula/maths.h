@@ -165,7 +165,7 @@ struct XLogY {
   OP(Erfc, "erfc", Typing::Maths, x_only(kReadsX), ulps(4, 4), "1 - erf(x), accurate in the tail.") \
   OP(Pow, "pow", Typing::Number, x_and_y(kReadsBoth, kReadsBoth), ulps(1, 4), \
      "x to the power y, with C's special cases, and exact where the type holds the result. Integers wrap, and " \
-     "a negative power of one is 0 unless x is 1 or -1.") \
+     "with a negative y they give 0 unless x is 1 or -1.") \
   OP(Hypot, "hypot", Typing::Maths, x_and_y(kReadsBoth, kReadsBoth), ulps(2, 4), \
      "sqrt(x^2 + y^2), with no overflow on the way.") \
   OP(LogAddExp, "logaddexp", Typing::Maths, x_and_y(kReadsBoth, kReadsBoth), \

@@ -97,6 +97,13 @@ struct Variance : PowerSum {
     const V d = x - mean;
     return {fma(d, d, s.a), s.b + d, s.c};
   }
+  // x - mean may overflow where the deviation does not.
+  template <class V> static Pair<V> magnitudes(V x, V mean) {
+    return {select(isinf(x - mean), maximum(abs(x), abs(mean)), x - mean), V(0)};
+  }
+  template <class V> static Pair<V> rescale(V x, V mean, Pair<V> units) {
+    return {select(isinf(x - mean), x / units.x - mean / units.x, (x - mean) / units.x), V(0)};
+  }
   template <class V> static V freedom(Slice<V> slice) {
     return select(slice.length > slice.parameter, slice.length - slice.parameter, not_a_number<V>());
   }
@@ -109,7 +116,11 @@ struct Variance : PowerSum {
   template <class V> static Sums<V> summary(Sums<V> s, Slice<V> slice) {
     return {2 / freedom(slice), s.b / slice.length * slice.units.x, V(1)};
   }
-  template <class V> static V slope(V x, V mean, Sums<V> s) { return (x - mean - s.b) * s.c * s.c * s.a; }
+  template <class V> static V slope(V x, V mean, Sums<V> s) {
+    const V d = x - mean - s.b;
+    const V part = select(isinf(d), x * 0.5f - mean * 0.5f - s.b * 0.5f, d) * s.c * s.c * s.a;
+    return select(isinf(d), part + part, part);
+  }
 };
 
 struct Deviation : Variance {

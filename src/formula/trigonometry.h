@@ -50,16 +50,16 @@ struct Atan {
 };
 
 struct Atan2 {
-  template <class V> static V forward(V x, V y) {
-    const auto is_diagonal = isinf(x) && isinf(y);
-    const V angle = first_quadrant_angle(select(is_diagonal, V(1), abs(x)),
-                                         select(is_diagonal || (x == 0 && y == 0), V(1), abs(y)));
-    return copysign(select(signbit(y), quarters_less(2, angle), angle), x);
+  template <class V> static V forward(V y, V x) {
+    const auto is_diagonal = isinf(y) && isinf(x);
+    const V angle = first_quadrant_angle(select(is_diagonal, V(1), abs(y)),
+                                         select(is_diagonal || (y == 0 && x == 0), V(1), abs(x)));
+    return copysign(select(signbit(x), quarters_less(2, angle), angle), y);
   }
-  template <class V> static V backward(V g, V x, V y) {
-    return g * select(x == 0 && y == 0, V(0), plain(over(scaled(y), sum_of_squares(x, y))));
+  template <class V> static V backward(V g, V y, V x) {
+    return g * select(y == 0 && x == 0, V(0), plain(over(scaled(x), sum_of_squares(y, x))));
   }
-  template <class V> static V backward_second(V g, V x, V y) { return backward(-g, y, x); }
+  template <class V> static V backward_second(V g, V y, V x) { return backward(-g, x, y); }
 };
 
 // exp(|x|) / 2, which is in range a little further than exp.
@@ -138,8 +138,8 @@ struct Atanh {
   OP(Asin, "asin", Typing::Maths, x_only(kReadsX), ulps(3, 4), "The inverse sine, from -pi/2 to pi/2.") \
   OP(Acos, "acos", Typing::Maths, x_only(kReadsX), ulps(2, 4), "The inverse cosine, from 0 to pi.") \
   OP(Atan, "atan", Typing::Maths, x_only(kReadsX), ulps(3, 3), "The inverse tangent, from -pi/2 to pi/2.") \
-  OP(Atan2, "atan2", Typing::Maths, x_and_y(kReadsBoth, kReadsBoth), ulps(3, 4), \
-     "The angle whose tangent is x / y, from -pi to pi by their signs.") \
+  OP(Atan2, "atan2", Typing::Maths, inputs({"y", kReadsBoth}, {"x", kReadsBoth}), ulps(3, 4), \
+     "The angle whose tangent is y / x, from -pi to pi by their signs.") \
   OP(Sinh, "sinh", Typing::Maths, x_only(kReadsX), ulps(3, 4), "The hyperbolic sine.") \
   OP(Cosh, "cosh", Typing::Maths, x_only(kReadsX), ulps(3, 4), "The hyperbolic cosine.") \
   OP(Tanh, "tanh", Typing::Maths, x_only(kReadsOutput), ulps(3, 4), "The hyperbolic tangent.") \

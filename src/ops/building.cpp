@@ -1,6 +1,7 @@
 // Ops that put a tensor together, from others or from numbers.
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "base/checked.h"
 #include "layout/broadcast.h"
@@ -57,16 +58,18 @@ struct Tiling {
     while (x.shape.rank() < counts.rank()) x.insert(0);
   }
 
+  // Whether `split` has room for its axes.
+  bool fits() const {
+    const auto is_used = [](int64_t extent) { return extent != 1; };
+    return std::ranges::count_if(x.shape, is_used) + std::ranges::count_if(counts, is_used) <= kMaxRank;
+  }
+
   // The two with an axis for the repetitions before each of x's. Axes of one element are left out.
   std::array<View, 2> split(const tops_operand& whole) const {
     std::array<View, 2> views = {x, View(whole)};
     for (View& view : views) view.shape = view.strides = {};
     const auto add = [&](int64_t own, int64_t own_stride, int64_t extent, int64_t stride) {
       if (extent == 1) return;
-      if (views[0].shape.rank() == kMaxRank) {
-        fail(TOPS_ERROR_SHAPE, "x's axes and the repeated ones are more than ", kMaxRank,
-             "; tile in two steps");
-      }
       views[0].shape.push_back(own);
       views[0].strides.push_back(own_stride);
       views[1].shape.push_back(extent);
@@ -77,6 +80,35 @@ struct Tiling {
       add(x.shape[axis], x.strides[axis], x.shape[axis], whole.strides[axis]);
     }
     return views;
+  }
+
+  // Where it has none: takes row-major copies from `from` to the shape of `to`, one axis at a time. `step`
+  // sees the two copies with the repetitions along the second of three axes.
+  template <class Step>
+  void by_axes(Call call, Value from, tops_dtype dtype, const tops_operand& to, Step step) const {
+    const Dims last = padded_shape(to);
+    Dims shape = padded_shape(*from);
+    from = &row_major_as(call, *from, dtype);
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] == last[axis]) continue;
+      const int64_t outer = element_count(pick(shape, all_axes(axis)));
+      const int64_t inner = x.shape[axis] * element_count(pick(shape, ~all_axes(axis + 1)));
+      View source(*from);
+      source.shape = {outer, std::exchange(shape[axis], last[axis]) / x.shape[axis], inner};
+      source.strides = row_major_strides(source.shape);
+      from = call.temporary(dtype, {outer, last[axis] / x.shape[axis], inner});
+      step(source.operand(), from);
+    }
+    View result(*from);
+    result.shape = shape_of(to);
+    result.strides = row_major_strides(result.shape);
+    call.run("cast", {result.operand()}, &to);
+  }
+
+  Dims padded_shape(const tops_operand& operand) const {
+    Dims shape = shape_of(operand);
+    while (shape.rank() < counts.rank()) shape.insert(0, 1);
+    return shape;
   }
 
   View x;
@@ -95,12 +127,23 @@ void infer_tile(Call call) {
 }
 
 void tile_forward(Call call) {
-  auto [x, out] = Tiling(call, *call.input(0)).split(*call.output());
+  const Tiling tiling(call, *call.input(0));
+  if (!tiling.fits()) {
+    return tiling.by_axes(call, call.input(0), call.output()->dtype, *call.output(),
+                          [&](Value from, Value to) { call.run("cast", {from}, to); });
+  }
+  auto [x, out] = tiling.split(*call.output());
   call.run("cast", {x.operand()}, out.operand());
 }
 
 void tile_backward(Call call) {
-  auto [to, g] = Tiling(call, *call.input_grad(0)).split(*call.output_grad());
+  const Tiling tiling(call, *call.input_grad(0));
+  if (!tiling.fits()) {
+    const tops_dtype dtype = promote(Steps(call).type(), call.input_grad(0)->dtype);
+    return tiling.by_axes(call, call.output_grad(), dtype, *call.input_grad(0),
+                          [&](Value from, Value to) { sum_to(call, *from, *to); });
+  }
+  auto [to, g] = tiling.split(*call.output_grad());
   sum_to(call, *g.operand(), *to.operand());
 }
 

@@ -97,20 +97,26 @@ void infer(Call call) {
   }
 }
 
-// Gradients that need no formula.
+void plain_gradient(Call call, Gradient kind, const tops_operand& gradient) {
+  const tops_operand& given = *call.output_grad();
+  if (kind == kZero) {
+    fill(call, gradient, 0);
+  } else if (kind == kNegated && given.dtype == gradient.dtype && shape_of(given) == shape_of(gradient)) {
+    call.run("negative", {&given}, &gradient);
+  } else {
+    sum_to(call, given, gradient);
+    if (kind == kNegated) call.run("negative", {&gradient}, &gradient);
+  }
+}
+
+// Gradients that need no formula. Those in float64 come first, so that a device that lacks the type declines
+// before anything is written.
 void plain_gradients(Call call) {
-  for (int slot = 0; slot < call->input_count; ++slot) {
-    const tops_operand* gradient = call.input_grad(slot);
-    if (gradient == nullptr) continue;
-    const tops_operand& given = *call.output_grad();
-    const Gradient kind = spec_of(call).inputs[slot].gradient;
-    if (kind == kZero) {
-      fill(call, *gradient, 0);
-    } else if (kind == kNegated && given.dtype == gradient->dtype && shape_of(given) == shape_of(*gradient)) {
-      call.run("negative", {&given}, gradient);
-    } else {
-      sum_to(call, given, *gradient);
-      if (kind == kNegated) call.run("negative", {gradient}, gradient);
+  for (const bool wide : {true, false}) {
+    for (int slot = 0; slot < call->input_count; ++slot) {
+      const tops_operand* gradient = call.input_grad(slot);
+      if (gradient != nullptr && (gradient->dtype == TOPS_FLOAT64) == wide)
+        plain_gradient(call, spec_of(call).inputs[slot].gradient, *gradient);
     }
   }
 }

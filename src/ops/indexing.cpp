@@ -1,5 +1,6 @@
 // Ops that read or write by index, and those that count.
 #include <cmath>
+#include <utility>
 
 #include "layout/broadcast.h"
 #include "ops/common.h"
@@ -64,13 +65,13 @@ View reshaped(Call call, Value x, tops_dtype dtype, const Dims& shape) {
 }
 
 // Sums in the wider of the two gradients' types, so that they round once.
-void add_back(Call call, Value indices, const Dims& shape) {
+void add_back(Call call, Value g, Value indices, const Dims& shape) {
   const tops_operand& to = *call.input_grad(kX);
-  const Value g = call.output_grad();
   const tops_dtype dtype = promote(g->dtype, to.dtype);
   const Value sums = dtype == to.dtype ? &to : call.temporary(dtype, shape_of(to));
-  fill(call, *sums, 0);
   View values = g->dtype == dtype && shape_of(*g) == shape ? View(*g) : reshaped(call, g, dtype, shape);
+  refuse_bad_indices(call, to, indices);
+  fill(call, *sums, 0);
   call.run("scatter_add", {sums, indices, values.operand()}, sums, {axis_attr(axis_of(call))});
   if (sums != &to) call.run("cast", {sums}, &to);
 }
@@ -81,7 +82,7 @@ void take_backward(Call call) {
   Dims shape = shape_of(*call.input(kX));
   shape[axis] = element_count(shape_of(*indices));
   View flat = aligned_indices(reshaped(call, indices, indices->dtype, {shape[axis]}), *call.input(kX), axis);
-  add_back(call, flat.operand(), shape);
+  add_back(call, call.output_grad(), flat.operand(), shape);
 }
 
 // The shape to which x and the indices broadcast, with the indices' extent along the axis.
@@ -99,14 +100,40 @@ Dims shape_along(Call call, int axis) {
 }
 
 void infer_take_along(Call call) {
-  const int axis = axis_of(call);
-  Dims shape = shape_along(call, axis);
-  call.set_output(0, call.input(kX)->dtype, shape);
-  shape[axis] = call.input(kX)->shape[axis];
-  call.set_broadcast(kX, shape);
+  call.set_output(0, call.input(kX)->dtype, shape_along(call, axis_of(call)));
 }
 
-void take_along_backward(Call call) { add_back(call, call.input(kIndices), shape_of(*call.output_grad())); }
+// `x` with all the elements along the axes `others` moved onto `axis`.
+View folded(Call call, Value x, int axis, AxisSet others) {
+  View view(*x);
+  if (others == 0) return view;
+  view.shape = view.strides = {};
+  Dims shape = shape_of(*x);
+  const auto append = [&](int n) {
+    view.shape.push_back(x->shape[n]);
+    view.strides.push_back(x->strides[n]);
+  };
+  for (int n = 0; n < x->rank; ++n) {
+    if (!contains(others, n)) append(n);
+    if (n != axis) continue;
+    for (const int64_t other : list_of(others)) {
+      append(other);
+      shape[axis] *= std::exchange(shape[other], 1);
+    }
+  }
+  return reshaped(call, view.operand(), x->dtype, shape);
+}
+
+// Where x was broadcast, all its copies' gradients go to it as those of more indices would.
+void take_along_backward(Call call) {
+  const int axis = axis_of(call);
+  AxisSet repeated = 0;
+  for (int n = 0; n < call.input(kX)->rank; ++n) {
+    if (n != axis && call.input(kX)->shape[n] != call.output_grad()->shape[n]) repeated |= AxisSet{1} << n;
+  }
+  View g = folded(call, call.output_grad(), axis, repeated);
+  add_back(call, g.operand(), folded(call, call.input(kIndices), axis, repeated).operand(), g.shape);
+}
 
 template <bool Adds> void infer_scatter(Call call) {
   const tops_operand& x = *call.input(kX);
@@ -153,6 +180,7 @@ template <bool Adds> void scatter_backward(Call call) {
   const int axis = axis_of(call);
   const Value g = call.output_grad();
   const Value indices = call.input(kIndices);
+  if (!Adds) refuse_bad_indices(call, *g, indices);
   if (const Value to = call.input_grad(kValues)) {
     const Value taken = to->dtype == g->dtype ? to : call.temporary(g->dtype, shape_of(*to));
     call.run("take_along_axis", {g, indices}, taken, {axis_attr(axis)});
@@ -190,18 +218,17 @@ constexpr Needs kNeedsIndices = {.inputs = bit(kIndices), .input_shapes = bit(kX
 
 Op taking(const char* name, const char* doc, AttrSpec axis, tops_call_fn infer, tops_call_fn forward,
           tops_call_fn backward) {
-  return {
-      .name = name,
-      .doc = doc,
-      .inputs = {Slot("x").gradient({.inputs = bit(kIndices), .input_shapes = bit(kX)}),
-                 Slot("indices", kIndicesDoc)},
-      .outputs = {output()},
-      .attrs = {axis},
-      .bounds = {0, 2},
-      .accuracy = concat("The gradient's is at the sum of the magnitudes of the terms. ", kAtBroadcastTerms),
-      .infer = infer,
-      .forward = forward,
-      .backward = backward};
+  return {.name = name,
+          .doc = doc,
+          .inputs = {Slot("x").gradient({.inputs = bit(kIndices), .input_shapes = bit(kX)}),
+                     Slot("indices", kIndicesDoc)},
+          .outputs = {output()},
+          .attrs = {axis},
+          .bounds = {0, 2},
+          .accuracy = "The gradient's is at the sum of the magnitudes of the terms.",
+          .infer = infer,
+          .forward = forward,
+          .backward = backward};
 }
 
 template <bool Adds> Op scattering(const char* name, const char* doc) {

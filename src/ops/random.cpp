@@ -55,8 +55,9 @@ void infer_dropout(Call call) {
   call.set_output(1, TOPS_BOOL, shape_of(x));
 }
 
-constexpr AttrSpec kSeed =
-    integer("seed", 0, "Which stream of random bits. It is the same on every backend.");
+constexpr AttrSpec kSeed = required(open_attr("seed", TOPS_ATTR_INT,
+                                              "Which stream of random bits. There is no hidden state: one "
+                                              "seed and offset always give the same numbers."));
 constexpr AttrSpec kOffset =
     integer("offset", 0,
             "The first element's place in the stream; the rest follow in row-major order. For "

@@ -44,7 +44,10 @@ void infer_topk(Call call) {
   call.set_output(1, TOPS_INT64, shape);
 }
 
-void topk_backward(Call call) { put_back(call, call.output(1)); }
+void topk_backward(Call call) {
+  refuse_bad_indices(call, *call.input_grad(0), call.output(1));
+  put_back(call, call.output(1));
+}
 
 }  // namespace
 

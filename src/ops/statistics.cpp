@@ -69,10 +69,19 @@ void norm_backward(Call call) {
   const Steps steps(call);
   View kept = kept_gradient(call);
   const Value g = steps.widened(kept.operand());
-  const Value x = steps.widened(call.input(0));
+  Value x = steps.widened(call.input(0));
   if (ord == 1) return steps.finish("multiply", {steps.apply("sign", {x}), g}, to);
   const Value norm = call.temporary(steps.type(), kept.shape);
   find_norm(call, x, ord, *norm);
+  if (ord > 0 && std::isfinite(ord)) {
+    // The gradient does not depend on the scale of x, so a slice whose norm has overflowed is shrunk.
+    const double small = 0x1p-64;
+    const tops_operand factor = scalar_operand(small);
+    x = steps.apply(
+        "multiply",
+        {x, steps.apply("where", {steps.apply(TOPS_BOOL, "isinf", {norm}), steps.widened(&factor), one()})});
+    find_norm(call, x, ord, *norm);
+  }
   if (ord == 2) return steps.finish("multiply", {steps.apply("divide_no_nan", {x, norm}), g}, to);
   const Value sizes = steps.apply("abs", {x});
   if (std::isinf(ord)) {

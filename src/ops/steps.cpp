@@ -65,6 +65,16 @@ void share_among_ties(Call call, Value x, Value extreme, Value gradient, AxisSet
            &to);
 }
 
+void refuse_bad_indices(Call call, const tops_operand& x, Value indices) {
+  if (call->queue != nullptr || element_count(shape_of(*indices)) == 0) return;
+  const int axis = axis_of(call);
+  View table(*indices);  // any memory will do
+  table.shape[axis] = x.shape[axis];
+  table.strides[axis] = 0;
+  call.run("take_along_axis", {table.operand(), indices}, call.temporary(indices->dtype, shape_of(*indices)),
+           {axis_attr(axis)});
+}
+
 View kept_gradient(Call call) {
   const AxisSet axes = reduced_axes(call);
   return spread_over(*call.output_grad(), axes, reduced_shape(shape_of(*call.input(0)), axes, true));

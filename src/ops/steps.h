@@ -43,6 +43,10 @@ class Steps {
 void share_among_ties(Call call, Value x, Value extreme, Value gradient, AxisSet axes,
                       const tops_operand& to);
 
+// Fails for an index outside `x`'s axis, where a later step would find it only after others have written. A
+// GPU cannot tell in time.
+void refuse_bad_indices(Call call, const tops_operand& x, Value indices);
+
 // The gradient of a call's first output, with the axes that the call reduced.
 View kept_gradient(Call call);
 

@@ -54,6 +54,7 @@ Attrs needed_attrs(const tops_op* op) {
   static const Shape kTwice = {2};
   const std::map<std::string, tops_attr> known = {{"condition", string_attr("condition", "less")},
                                                   {"k", int_attr("k", 2)},
+                                                  {"seed", int_attr("seed", 1)},
                                                   {"radius", float_attr("radius", 100)},
                                                   {"repetitions", list_attr("repetitions", kTwice)}};
   Attrs attrs;

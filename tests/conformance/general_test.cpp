@@ -64,6 +64,12 @@ TEST_CASE("statistics neither cancel nor overflow on the way") {
   };
   CHECK(gives("var", {60000, 60002, 60004, 60006}, 5));
   CHECK(gives("std", {-3e30L, 3e30L}, 3e30L));
+  CHECK(gives("std", {3e38L, 3e38L, -3e38L}, 2.8284271e38L));
+  CHECK(evaluate(backend, {"var", {}, {floats({3e38L, 3e38L, -3e38L})}}).values == Reals{kInf});
+  CHECK(is_near(gradient(backend, {"std", {}, {floats({3e38L, 3e38L, -3e38L})}}, 0),
+                {0.23570226L, 0.23570226L, -0.47140452L}, 2e-6L));
+  CHECK(is_near(gradient(backend, {"vector_norm", {}, {floats({2.4e38L, -3.2e38L})}}, 0), {0.6L, -0.8L},
+                1e-6L));
   CHECK(gives("mean", {3e38L, 3e38L}, 3e38L));
   CHECK(gives("prod", {0x1p100L, 0x1p100L, 0x1p-120L}, 0x1p80L));
   CHECK(gives("logsumexp", {1000, 1000}, 1000.693147L));
@@ -83,6 +89,13 @@ TEST_CASE("a variance is right when the first elements lie far from the rest") {
 TEST_CASE("a running sum of float16 ones does not stall") {
   const Array ones = row(TOPS_FLOAT16, Reals(5000, 1));
   CHECK(evaluate(each_backend(), {"cumulative_sum", {}, {ones}}).values.back() == 5000);
+}
+
+TEST_CASE("the histogram of one point, however large, has it in the middle") {
+  const Target& backend = each_backend();
+  for (const Real point : {1.0L, 1e17L, -3e38L})
+    CHECK(evaluate(backend, {"histogram", {int_attr("bins", 4)}, {floats({point})}}).values ==
+          Reals{0, 0, 1, 0});
 }
 
 TEST_CASE("float8 has the formats' own ends") {
@@ -139,13 +152,15 @@ TEST_CASE("among repeated indices the last value wins, and sums keep their digit
 TEST_CASE("the random stream is Philox's") {
   const Target& backend = each_backend();
   require_types({TOPS_FLOAT32});
+  const auto seed = int_attr("seed", 0);
   Reals expected;
   for (const uint32_t word : {0x6627e8d5U, 0xe169c58dU, 0xbc57ac4cU, 0x9b00dbd8U})
     expected.push_back((word >> 8) * 0x1p-24L);
-  CHECK(evaluate(backend, {"random_uniform", {list_attr("shape", {4})}}).values == expected);
+  CHECK(evaluate(backend, {"random_uniform", {list_attr("shape", {4}), seed}}).values == expected);
   expected.erase(expected.begin());
-  CHECK(evaluate(backend, {"random_uniform", {list_attr("shape", {3}), int_attr("offset", 1)}}).values ==
-        expected);
+  CHECK(
+      evaluate(backend, {"random_uniform", {list_attr("shape", {3}), seed, int_attr("offset", 1)}}).values ==
+      expected);
 }
 
 }  // namespace tops::conformance

@@ -145,7 +145,7 @@ TEST_CASE("indexing and counting") {
 }
 
 TEST_CASE("random numbers") {
-  check({"random_normal", {list_attr("shape", {33001}), int_attr("offset", 3)}});
+  check({"random_normal", {list_attr("shape", {33001}), int_attr("seed", 1), int_attr("offset", 3)}});
   check({"dropout", {int_attr("seed", 7)}, {values(TOPS_BFLOAT16, {33001}, Values::Ordinary)}});
 }
 

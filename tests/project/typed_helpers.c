@@ -161,16 +161,17 @@ static void no_tensor_inputs(void) {
   EXPECT(holds(out, FLOATS(2, 3, 4)));
   OK(tops_full(NULL, five, &out, NULL));
   EXPECT(holds(out, FLOATS(5, 5, 5)));
-  OK(tops_random_normal(NULL, &out, &(tops_random_normal_options){.mean = TOPS_SET(7), .std = TOPS_SET(0)}));
+  OK(tops_random_normal(NULL, 1, &out,
+                        &(tops_random_normal_options){.mean = TOPS_SET(7), .std = TOPS_SET(0)}));
   EXPECT(gave(&out, FLOATS(7, 7, 7)));
 
-  REFUSED(tops_random_uniform(NULL, &out, NULL), TOPS_ERROR_ARGUMENT, "shape");
+  REFUSED(tops_random_uniform(NULL, 9, &out, NULL), TOPS_ERROR_ARGUMENT, "shape");
   tops_tensor* later = NULL;
-  tops_random_uniform_options uniform = {.shape = (int64_t[]){3}, .shape_count = 1, .seed = TOPS_SET(9)};
-  OK(tops_random_uniform(NULL, &out, &uniform));
+  tops_random_uniform_options uniform = {.shape = (int64_t[]){3}, .shape_count = 1};
+  OK(tops_random_uniform(NULL, 9, &out, &uniform));
   uniform.shape_count = 0;
   uniform.counter = two;
-  OK(tops_random_uniform(NULL, &later, &uniform));
+  OK(tops_random_uniform(NULL, 9, &later, &uniform));
   EXPECT(gave(&later, (const float*)tops_tensor_data(out) + 2, sizeof(float)));
   tops_tensor_release(out);
   tops_tensor_release(two);
@@ -186,8 +187,8 @@ static void indices_and_masks(const tops_tensor* x) {
   EXPECT(gave(&out, FLOATS(1, 2, 1, 2)) && gave(&dx, FLOATS(5, 8, 0, 0)) && gave(&indices, INT64S(0, 0)));
 
   const tops_dropout_options none = {.p = TOPS_SET(0), .mask = &mask};
-  OK(tops_dropout(NULL, x, &out, &none));
-  OK(tops_dropout_backward(NULL, x, NULL, NULL, &dx, &none));
+  OK(tops_dropout(NULL, x, 1, &out, &none));
+  OK(tops_dropout_backward(NULL, x, NULL, NULL, 1, &dx, &none));
   EXPECT(gave(&out, FLOATS(1, 2, 4, 6)) && gave(&dx, FLOATS(1, 2, 4, 6)));
   OK(tops_where_backward(NULL, x, mask, x, x, NULL, NULL, &dx, NULL));
   EXPECT(gave(&dx, FLOATS(0, 0, 0, 0)));

@@ -50,7 +50,7 @@ def test_no_inputs():
     assert out.ravel().tolist() == drawn[:4]
     for counter in (4, np.array(4)):
         assert ops.random_uniform(counter, shape=2, seed=3, dtype="float64").tolist() == drawn[4:]
-    assert ops.random_normal(shape=2, mean=5, std=0, stream=tensorops.Stream(threads=1)).tolist() == [5, 5]
+    assert ops.random_normal(shape=2, mean=5, std=0, seed=1).tolist() == [5, 5]
 
 
 def test_indices_and_conditions_get_no_gradient():
@@ -67,6 +67,18 @@ def test_an_optional_output():
     assert 0 < sum(mask.tolist()) < 64
     assert ops.dropout(x, seed=1).tolist() == dropped.tolist() == [2 * kept for kept in mask.tolist()]
     assert lists(ops.dropout.backward(grads=[x], seed=1)) == [dropped.tolist()]
+
+
+@pytest.mark.parametrize("name", ["take", "take_along_axis", "scatter", "topk"])
+def test_a_backward_call_with_a_bad_index_writes_nothing(name):
+    x, bad, one, kept = floats(1, 2, 3), np.array([7]), floats(1), floats(9, 9, 9)
+    given = {
+        "scatter": {"grads": [x], "inputs": [x, bad, one]},
+        "topk": {"grads": [one], "inputs": [x], "outputs": [None, bad], "k": 1},
+    }.get(name, {"grads": [one], "inputs": [x, bad]})
+    with refused("ARGUMENT", "index 7 is out of range"):
+        getattr(ops, name).backward(**given, out=(kept,))
+    assert kept.tolist() == [9, 9, 9]
 
 
 def test_a_size_that_depends_on_the_data():
@@ -94,13 +106,14 @@ BAD_CALLS = [
     ("ARGUMENT", r"concat: input 'parts'\[1\].*not list", lambda: ops.concat([X, [1, 2]])),
     ("SLOTS", "topk.*attributes are keywords", lambda: ops.topk(X, 1)),
     ("ARGUMENT", "tile.*'repetitions' is required", lambda: ops.tile(X)),
-    ("ARGUMENT", "random_uniform.*shape", ops.random_uniform),
+    ("ARGUMENT", "random_uniform.*shape", lambda: ops.random_uniform(seed=1)),
+    ("ARGUMENT", "dropout.*'seed' is required", lambda: ops.dropout(X)),
     ("SLOTS", "arange: start must be a scalar", lambda: ops.arange(np.array(3))),
     ("SLOTS", "nonzero.*depends on the data", lambda: ops.nonzero(X, out=np.zeros((2, 6), np.int64))),
     ("ARGUMENT", "take.*3", lambda: ops.take(X[0], np.array([3]))),
     ("TYPE", "full.*scalar", lambda: ops.full.backward(grads=[X], inputs=[1.0])),
     ("UNSUPPORTED", "arange.*not differentiable", lambda: ops.arange.backward(grads=[X], inputs=[6])),
-    ("UNSUPPORTED", "random_normal.*not differentiable", lambda: ops.random_normal.backward(grads=[X])),
+    ("UNSUPPORTED", "not differentiable", lambda: ops.random_normal.backward(grads=[X], seed=1)),
     ("TYPE", "abs.*only cast and copy", lambda: ops.abs(ops.cast(X, dtype="float8_e5m2"))),
     ("TYPE", "cast.*wider", lambda: ops.cast.backward(grads=[ops.cast(X, dtype="float8_e5m2")], inputs=[X])),
 ]

@@ -151,10 +151,10 @@ def test_the_stubs_type_check_a_program(tmp_path):
         np.from_dlpack(ops.abs(x))
         assert_type(ops.concat([x, ops.max(x)], axis=1), Tensor)
         assert_type(ops.concat(x, x, out=x), NDArray[np.float32])
-        assert_type(ops.random_normal(shape=(2, 3), std=2), Tensor)
+        assert_type(ops.random_normal(shape=(2, 3), std=2, seed=1), Tensor)
         assert_type(ops.arange(1, 2, 0.5), Tensor)
         assert_type(ops.topk(x, k=1, largest=False), tuple[Tensor, Tensor])
-        dropped, mask = ops.dropout(x, want="mask")
+        dropped, mask = ops.dropout(x, seed=1, want="mask")
 
         ops.nonzero(x, out=x)  # type: ignore[call-overload]
         ops.tile(x)  # type: ignore[call-overload]

@@ -64,9 +64,9 @@ inline void take_top_values(Call call) {
   call.run("take_along_axis", {call.input(0), call.output(1)}, call.output(0), {call.attr("axis")});
 }
 
-// The indices as int64, in which one that is out of range stays so.
+// The indices as a tensor of int64, in which one that is out of range stays so.
 inline const tops_operand& wide_indices(Call call, const tops_operand& indices) {
-  if (indices.dtype == TOPS_INT64) return indices;
+  if (indices.dtype == TOPS_INT64 && !is_scalar(indices)) return indices;
   const tops_operand* wide = call.temporary(TOPS_INT64, shape_of(indices));
   call.run("cast", {&indices}, wide, {flag_attr("saturate")});
   return *wide;

@@ -22,17 +22,32 @@ enum Port { kOut, kIndices, kValues };
 
 // Neighbouring lines that share their indices, and the places along them that are this thread's.
 struct Band {
-  std::array<std::byte*, 3> data;
-  std::array<int64_t, 3> steps;   // along a line
-  std::array<int64_t, 3> across;  // from one line to the next
-  int64_t width;
+  std::array<std::byte*, 3> data = {};
+  std::array<int64_t, 3> steps = {};   // along a line
+  std::array<int64_t, 3> across = {};  // from one line to the next
+  int64_t width = 0;
   int64_t count;  // of indices
   int64_t extent;
   int64_t first;
   int64_t places;
-  // For sums of floats: which row of `sums` each place has, if any.
-  int64_t* rows;
+  // For sums of floats. Each place that is added to gets a row of `sums`, which a table finds: directly if
+  // there is a slot for every place, and else by hashing.
+  struct Row {
+    int64_t place;
+    int64_t slot;
+  };
+  int64_t* table;
+  int64_t slots;
+  Row* rows;
   std::byte* sums;
+
+  int64_t slot_of(int64_t place) const {
+    if (slots >= places) return place;
+    auto slot =
+        static_cast<int64_t>(place * uint64_t{0x9e3779b97f4a7c15} >> std::countl_zero<uint64_t>(slots - 1));
+    while (table[slot] != kUnused && rows[table[slot]].place != place) slot = (slot + 1) & (slots - 1);
+    return slot;
+  }
 
   // Calls visit(place - first, first element of the output there, first value).
   template <class T, class Visit> void for_each(Visit visit) const {
@@ -84,23 +99,24 @@ template <class T> using SumOf = std::conditional_t<std::is_same_v<T, double>, W
 template <class T> void add_floats(const Band& band) {
   const int64_t width = band.width;
   const std::array<int64_t, 3> across = band.across;
-  int64_t* rows = band.rows;
   auto* sums = reinterpret_cast<SumOf<T>*>(band.sums);
   int64_t used = 0;
   band.for_each<T>([&](int64_t place, const T* to, const T* from) {
-    if (rows[place] == kUnused) {
-      rows[place] = used++;
-      for (int64_t i = 0; i < width; ++i)
-        sums[rows[place] * width + i] = {formula::value_of(to[i * across[kOut]])};
+    const int64_t slot = band.slot_of(place);
+    if (band.table[slot] == kUnused) {
+      band.rows[used] = {place, slot};
+      for (int64_t i = 0; i < width; ++i) sums[used * width + i] = {formula::value_of(to[i * across[kOut]])};
+      band.table[slot] = used++;
     }
-    SumOf<T>* row = sums + rows[place] * width;
+    SumOf<T>* row = sums + band.table[slot] * width;
     for (int64_t i = 0; i < width; ++i) row[i].add(formula::value_of(from[i * across[kValues]]));
   });
-  band.for_each<T>([&](int64_t place, T* to, const T* /*from*/) {
-    if (rows[place] == kUnused) return;
-    const SumOf<T>* row = sums + std::exchange(rows[place], kUnused) * width;
-    for (int64_t i = 0; i < width; ++i) to[i * across[kOut]] = formula::Cast<T>::from(row[i].value(), false);
-  });
+  for (int64_t n = 0; n < used; ++n) {
+    band.table[band.rows[n].slot] = kUnused;
+    T* to = reinterpret_cast<T*>(band.data[kOut]) + (band.first + band.rows[n].place) * band.steps[kOut];
+    for (int64_t i = 0; i < width; ++i)
+      to[i * across[kOut]] = formula::Cast<T>::from(sums[n * width + i].value(), false);
+  }
 }
 
 using Apply = void (*)(const Band&);
@@ -130,14 +146,24 @@ void apply_to_bands(Call call, Apply apply, int64_t sum_bytes) {
       std::clamp<int64_t>(bytes_of(element_count(shape), 16) / kLeastTaskBytes, 1, call->threads);
   const int64_t parts = bands < 2 * threads ? threads : 1;
   const int64_t places = ceil_div(extent, parts);
-  const int64_t room = sum_bytes * std::min(count, places) * width;
-  auto* rows = call.scratch<int64_t>(sum_bytes != 0 ? threads * places : 0);
+  const int64_t most_rows = sum_bytes != 0 ? std::min(count, places) : 0;
+  const int64_t slots = std::min<int64_t>(places, std::bit_ceil<uint64_t>(4 * most_rows));
+  const int64_t room = sum_bytes * most_rows * width;
+  auto* tables = call.scratch<int64_t>(threads * slots);
+  auto* rows = call.scratch<Band::Row>(threads * most_rows);
   auto* sums = call.scratch<std::byte>(threads * room);
 
   copy_unless_in_place(call);
   call.parallel_for(threads, [&](int64_t task, int /*worker*/) {
-    Band band = {{}, {}, {}, 0, count, extent, task % parts * places, places, nullptr, sums + task * room};
-    if (sum_bytes != 0) std::fill_n(band.rows = rows + task * places, places, kUnused);
+    Band band = {.count = count,
+                 .extent = extent,
+                 .first = task % parts * places,
+                 .places = places,
+                 .table = tables + task * slots,
+                 .slots = slots,
+                 .rows = rows + task * most_rows,
+                 .sums = sums + task * room};
+    std::fill_n(band.table, slots, kUnused);
     const int64_t end = parts > 1 ? bands : bands * (task + 1) / threads;
     for (int64_t n = parts > 1 ? 0 : bands * task / threads; n < end; ++n) {
       const int64_t first = n % per_row * width;

@@ -25,7 +25,7 @@ def test_a_call_runs_on_its_operands_device():
 
 def test_an_op_with_no_tensor_input_runs_where_its_stream_or_output_is():
     # The mock has no kernel for these, so the refusal tells where they went.
-    for call in (ops.random_uniform, functools.partial(ops.full, 1)):
+    for call in (functools.partial(ops.random_uniform, seed=1), functools.partial(ops.full, 1)):
         assert call(shape=2).device == "cpu"
         for place in ({"stream": tensorops.Stream("mock:1")}, {"out": on("mock:1", 0, 0)}):
             with refused("UNSUPPORTED", "mock"):

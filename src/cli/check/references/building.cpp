@@ -242,7 +242,15 @@ Exacts arange(const Problem& problem) {
 
 void add_building(References& references) {
   add_moves(references, "concat", over_shapes(concat_problem), concat);
-  add_moves(references, "tile", over_shapes(tile_problem), tile);
+  const auto pose_tiles = [](Plan& plan) {
+    over_shapes(tile_problem)(plan);
+    // More axes and repeated axes together than a tensor can have.
+    plan.always([](Random& random) {
+      return Problem{.attrs = {list_attr("repetitions", {3, 2, 2, 2, 1, 2, 2, 2, 2, 2})},
+                     .inputs = {random.array(TOPS_FLOAT32, {2, 2, 2, 2, 1, 2, 2, 2, 2}, Values::Ordinary)}};
+    });
+  };
+  add_moves(references, "tile", pose_tiles, tile);
   add_moves(references, "pad", over_shapes(pad_problem), pad);
   add_moves(references, "tril", over_shapes(triangle_problem), triangle<true>);
   add_moves(references, "triu", over_shapes(triangle_problem), triangle<false>);

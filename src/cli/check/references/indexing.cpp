@@ -48,14 +48,10 @@ Moves take_along(const Problem& problem) {
   check_indices(problem, axis);
   Shape others = x.shape;
   others[axis] = 1;
-  Moves moves = moves_of(x.dtype, broadcast(others, problem.inputs[kIndices].shape), [&](Shape at) {
+  return moves_of(x.dtype, broadcast(others, problem.inputs[kIndices].shape), [&](Shape at) {
     at[axis] = place_at(problem, axis, at);
     return Source{kX, index_at(x.shape, at)};
   });
-  Shape reached = moves.shape;
-  reached[axis] = 1;
-  moves.sums = reached != others;
-  return moves;
 }
 
 // Calls visit(index in x, index in the values), in order.
@@ -171,6 +167,31 @@ template <Kind Which> void pose(Plan& plan) {
       return problem;
     });
   }
+  if (Which == Kind::Take) {
+    plan.always([&](Random& random) {
+      return Problem{
+          .attrs = {int_attr("axis", 1)},
+          .inputs = {random.array(TOPS_FLOAT32, {5, 7}, Values::Ordinary), scalar(TOPS_INT64, -2)}};
+    });
+  }
+  if (Which == Kind::TakeAlong) {
+    plan.always([&](Random& random) {
+      return Problem{.attrs = {int_attr("axis", 1)},
+                     .inputs = {random.array(TOPS_FLOAT32, {1, 5, 2, 1, 3}, Values::Ordinary),
+                                indices_for({3, 4, 1, 2, 3}, 5, false, random)},
+                     .all_layouts = true};
+    });
+  }
+  // Far fewer indices than places, and some of them twice.
+  plan.always([&](Random& random) {
+    Array indices = indices_for({2, 40}, 900, false, random);
+    std::copy_n(indices.values.begin(), 15, indices.values.begin() + 20);
+    Arrays inputs = {random.array(TOPS_FLOAT32, {2, 900}, Values::Ordinary),
+                     from_values(indices.dtype, indices.shape, indices.values)};
+    if (Which == Kind::Scatter || Which == Kind::ScatterAdd)
+      inputs.push_back(random.array(TOPS_FLOAT32, indices.shape, Values::Ordinary));
+    return Problem{.attrs = {int_attr("axis", 1)}, .inputs = std::move(inputs)};
+  });
   plan.always([&](Random& random) {
     return with_differences(indexing_problem(Which, TOPS_FLOAT64, {{3, 4}, 0}, false, random));
   });
