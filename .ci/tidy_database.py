@@ -12,7 +12,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 OWN_FOLDERS = [ROOT / name for name in ("capi", "examples", "python", "src", "tests")]
-GCC_ONLY = re.compile(r" -fno-(thread-jumps|tree-\S+|version-loops-for-strides)")
+GCC_ONLY = re.compile(
+    r" (-fno-(thread-jumps|tree-\S+|version-loops-for-strides)|-fschedule-insns|-fsched-pressure|--param=\S+)"
+)
 DATABASE = "compile_commands.json"
 
 

@@ -13,5 +13,12 @@ tensorops_add_test(runner SOURCES runner_test.cpp LIBRARIES tensorops_check)
 target_compile_definitions(test_runner PRIVATE FAULTY_PLUGIN_FOLDER="$<TARGET_FILE_DIR:faulty_plugin>")
 add_dependencies(test_runner faulty_plugin)
 
+# The processor's maker decides the default, so each way is forced once.
+foreach(streaming 0 1)
+  add_test(NAME streaming_${streaming} COMMAND test_numerics "results too big for the caches*")
+  set_tests_properties(streaming_${streaming} PROPERTIES ENVIRONMENT
+                       "TENSOROPS_STREAMING=${streaming};OMP_WAIT_POLICY=passive")
+endforeach()
+
 # These use more threads than a small machine has, and idle ones that spin would hold up the rest.
 set_tests_properties(conformance numerics runner PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)

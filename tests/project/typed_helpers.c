@@ -188,7 +188,7 @@ static void indices_and_masks(const tops_tensor* x) {
 
   const tops_dropout_options none = {.p = TOPS_SET(0), .mask = &mask};
   OK(tops_dropout(NULL, x, 1, &out, &none));
-  OK(tops_dropout_backward(NULL, x, NULL, NULL, 1, &dx, &none));
+  OK(tops_dropout_backward(NULL, x, NULL, 1, NULL, &dx, &none));
   EXPECT(gave(&out, FLOATS(1, 2, 4, 6)) && gave(&dx, FLOATS(1, 2, 4, 6)));
   OK(tops_where_backward(NULL, x, mask, x, x, NULL, NULL, &dx, NULL));
   EXPECT(gave(&dx, FLOATS(0, 0, 0, 0)));
