@@ -54,7 +54,7 @@ template <class V> V gated_slope(V x, Wide<V> steepness, NearOne<V> e) {
   const V rough = 1 - steepness.high;
   const V rest = fma(steepness.high, share, -steepness.low);
   const V below = times(e, rough + fma(-(rough + rest), share, rest));
-  return select(x > 0, 1 - below, below);
+  return select(x > 0, 1 + fma(steepness.high, fma(-share, share, share), -share), below);
 }
 
 struct Sigmoid {
@@ -96,7 +96,7 @@ struct Gelu {
       return g * gated_slope(x, plus(z, times(tanh_curve(a), a + a)), split_exp(negated(z)));
     }
     const NormalTail<V> tail = normal_tail(a);
-    const V below = times(tail.bell, fma(-a, normal_peak<V>(), tail.mass(a)));
+    const V below = times(tail.bell, fma(-a, normal_peak<V>(), tail.rough_mass()));
     return g * select(x > 0, 1 - below, below);
   }
 };
@@ -123,9 +123,9 @@ struct Mish {
     const V ratio = e / d;
     const V share = ratio * (e + 2);
     const V excess = -e * ratio;
-    const V inner = t + (1 + fma(t, excess, e * 0.5f));
-    const V below = select(x < -2, fma(-inner, share, inner), (inner + inner) / d);
-    return g * select(x > 0, above, times(decay(x), below));
+    const V rest = t + fma(t, excess, e * 0.5f);
+    const V in_tail = times(decay(x), fma(-(1 + rest), share, 1 + rest));
+    return g * select(x > 0, above, select(x < -2, in_tail, 2 * fma(ratio, rest, ratio)));
   }
 };
 

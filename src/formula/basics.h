@@ -31,5 +31,15 @@ template <class V, class C, class... Rest> V horner(V x, C c0, C c1, Rest... res
   return fma(horner(x, c1, rest...), x, V(number(c0)));
 }
 
+template <class V, class... C> V in_pairs(V x, C... last) { return horner(x, last...); }
+template <class V, class C, class... Rest> V in_pairs(V x, C c0, C c1, C c2, Rest... rest) {
+  return fma(in_pairs(x, c2, rest...), x * x, horner(x, c0, c1));
+}
+
+// The same with half as many steps that wait for each other, and a little more error.
+template <class V, class C, class... Rest> V paired_horner(V x, C c0, Rest... rest) {
+  return fma(in_pairs(x, rest...), x, V(number(c0)));
+}
+
 }  // namespace formula
 }  // namespace tops

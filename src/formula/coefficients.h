@@ -150,8 +150,8 @@ template <class V> V erfc_series(V x, Width<64>) {
 // The normal distribution's mass above x is exp(-x^2 / 2) (1 + u P(u)) / (2 + x), likewise.
 // The relative errors are 2^-28.2 and 2^-55.5.
 template <class V> V normal_series(V x, Width<32>) {
-  return horner(x, -0.595769763f, -0.191498071f, 0.0841219947f, 0.115739994f, -0.0184889268f, 0.230673417f,
-                -0.631068349f, 0.978626728f, -1.03119147f, 0.593684793f, -0.135887682f);
+  return paired_horner(x, -0.595769763f, -0.191498071f, 0.0841219947f, 0.115739994f, -0.0184889268f,
+                       0.230673417f, -0.631068349f, 0.978626728f, -1.03119147f, 0.593684793f, -0.135887682f);
 }
 template <class V> V normal_series(V x, Width<64>) {
   return horner(x - 0.375f, uint64_t(0xbfe4c791b7caaa7e), uint64_t(0xbfb38fbfdc603752),

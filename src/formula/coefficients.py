@@ -25,6 +25,7 @@ class Polynomial:
     weight: Function  # turns the polynomial's error into the relative error of what it serves
     fits: dict[int, tuple[int, float, float]]  # by width: how many terms, and from where to where
     centre: float = 0  # of the float64 one, where powers of x itself would cancel
+    paired: bool = False  # whether the float32 one has the accuracy to spare for paired_horner
 
 
 def of_root(function: Function) -> Function:
@@ -35,7 +36,9 @@ def scaled_erfc(x: Any) -> Any:
     return mp.erfc(x) * mp.exp(x * x)
 
 
-def tail_polynomial(name: str, doc: str, function: Function, fits: dict[int, tuple[int, float]]) -> Polynomial:
+def tail_polynomial(
+    name: str, doc: str, function: Function, fits: dict[int, tuple[int, float]], paired: bool = False
+) -> Polynomial:
     """function(x) = 1 + u P(u), where u = x / (2 + x)."""
     return Polynomial(
         name,
@@ -44,6 +47,7 @@ def tail_polynomial(name: str, doc: str, function: Function, fits: dict[int, tup
         lambda u: u / function(2 * u / (1 - u)),
         {width: (terms, 0, end / (2 + end)) for width, (terms, end) in fits.items()},
         0.375,
+        paired,
     )
 
 
@@ -115,6 +119,7 @@ POLYNOMIALS = [
         "The normal distribution's mass above x is exp(-x^2 / 2) (1 + u P(u)) / (2 + x), likewise",
         lambda x: scaled_erfc(x / mp.sqrt(2)) * (1 + x / 2),
         {32: (11, 14.5), 64: (28, 38.7)},
+        paired=True,
     ),
 ]
 
@@ -175,7 +180,8 @@ def print_polynomial(polynomial: Polynomial) -> None:
         listed = ", ".join(literal(each, width) for each in found)
         print(f"template <class V> V {polynomial.name}(V x, Width<{width}>) {{")
         shift = f" - {polynomial.centre}f" if width == 64 and polynomial.centre else ""
-        print(f"return horner(x{shift}, {listed}); }}")
+        method = "paired_horner" if width == 32 and polynomial.paired else "horner"
+        print(f"return {method}(x{shift}, {listed}); }}")
 
 
 def print_constant(name: str, value: Any, parts: int, spare: tuple[int, int] = (0, 0)) -> None:

@@ -53,7 +53,10 @@ template <class V> Scaled<V> scaled(V x) {
           select(is_regular(x), exponent(abs(x)), V(0))};
 }
 
-template <class V> V plain(Scaled<V> x) { return scale2(x.fraction, x.power); }
+template <class V> V plain(Scaled<V> x) {
+  const V limit = V::kBits == 32 ? 252 : 2044;
+  return scale2(x.fraction, at_most(at_least(x.power, -limit), limit));
+}
 
 template <class V> Scaled<V> times(Scaled<V> a, Scaled<V> b) {
   return {a.fraction * b.fraction, a.power + b.power};

@@ -14,8 +14,8 @@ template <class V> struct NormalTail {
   V u;
   V series;
 
-  // The mass above a, and a times it, are `bell` times these.
-  V mass(V a) const { return fma(u, series, V(1)) / (2 + a); }
+  // The mass above a, and a times it, are `bell` times these. The first has a small error only beside 1.
+  V rough_mass() const { return fma(u * 0.5f, fma(-u, series, series) - 1, V(0.5f)); }
   V moment() const { return fma(u * u, series, u); }
 };
 

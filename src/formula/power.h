@@ -25,7 +25,7 @@ template <class V> V leading_bits(V p) {
 
 template <class V> V exp2_of_sum(V exact, V small) {
   const V whole = rint(exact + small);
-  return plain(NearOne<V>{small_expm1(((exact - whole) + small) * ln_2<V>()), whole});
+  return plain(Scaled<V>{1 + small_expm1(((exact - whole) + small) * ln_2<V>()), whole});
 }
 
 // x^p. For x of 0, infinity or NaN it returns x, which is right for p > 0.

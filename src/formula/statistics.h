@@ -48,14 +48,14 @@ template <bool Greatest> struct Extreme : Statistic {
 // The extreme and its first place, which is only ever compared and moved. NaN beats every number.
 template <bool Greatest> struct FirstExtreme : Extreme<Greatest> {
   enum { kSums = 2, kY = kPlaceAsY };
-  template <class V> static auto beats(V x, V best) {
-    return !(Greatest ? x <= best : x >= best) && !isnan(best);
+  template <class V> static auto stands(V best, V x) {
+    return (Greatest ? x <= best : x >= best) || isnan(best);
   }
   template <class V> static Sums<V> step(Sums<V> s, V x, V place, Slice<V>) {
-    return {select(beats(x, s.a), x, s.a), select(beats(x, s.a), place, s.b), s.c};
+    return {select(stands(s.a, x), s.a, x), select(stands(s.a, x), s.b, place), s.c};
   }
   template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) {
-    const auto takes = beats(t.a, s.a) || (!beats(s.a, t.a) && t.b < s.b);
+    const auto takes = !stands(s.a, t.a) || (stands(t.a, s.a) && t.b < s.b);
     return {select(takes, t.a, s.a), select(takes, t.b, s.b), s.c};
   }
   template <class V> static V finish(Sums<V> s, Slice<V>) { return s.b; }

@@ -15,7 +15,9 @@ template <class Kernel, class T, class Result, int Inputs>
   using V = VectorOf<T>;
   constexpr int64_t kLanes = kLanesOf<V>;
   constexpr bool kMovesLines = std::is_arithmetic_v<Result> && Inputs <= 2;
-  constexpr int kGroup = kMovesLines ? std::min<int>(kVectorsAhead, kBlock / kLanes) : 1;
+  // A long formula keeps a core busy only with two vectors under way.
+  constexpr int kTogether = std::max(kVectorsAhead, std::is_same_v<T, float> ? 2 : 1);
+  constexpr int kGroup = kMovesLines ? std::min<int>(kTogether, kBlock / kLanes) : 1;
   const auto function = Kernel::template bind<V>(args.attrs);
   auto* to = reinterpret_cast<Result*>(args.output);
   [&]<int... I>(std::integer_sequence<int, I...>) {

@@ -279,12 +279,10 @@ template <class T> Vec<T> mantissa(Vec<T> x) {
 
 // Two steps reach past both ends of the range, for an x near 1 or a result that is.
 template <class T> Vec<T> scale2(Vec<T> x, Vec<T> n) {
-  const Vec<T> limit = 2 * (detail::kBias<T> - 1);
-  const Vec<T> bounded = at_most(at_least(n, -limit), limit);
-  // two_to rounds, and this is what it has made of a half.
-  const Vec<T> shift = detail::kWhole<T> + detail::kBias<T>;
-  const Vec<T> first = (bounded * 0.5 + shift) - shift;
-  return x * two_to(bounded * 0.5) * two_to(bounded - first);
+  using namespace detail;
+  const auto both = as_bits(n + (kWhole<T> + 2 * kBias<T>));  // the sum of the steps' biased exponents
+  const auto first = both >> 1;
+  return x * as_float(first << kFractionBits<T>) * as_float((both - first) << kFractionBits<T>);
 }
 
 #ifdef TOPS_AVX512
