@@ -37,6 +37,7 @@ struct Reduction::Pass {
   const Group& group;
   const Constants& constants;
   tops_dtype element;  // what the loop reads
+  int64_t leaves_at_once;
 };
 
 Reduction::Reduction(Call call, const Reducer& reducer, const tops_operand& x, const tops_operand& y,
@@ -151,21 +152,23 @@ Matrix Reduction::gather(const Pass& pass, Port port, int64_t begin, int64_t len
   return tile;
 }
 
-void Reduction::reduce_leaf(const Pass& pass, int64_t leaf, Totals totals, int worker) const {
-  const int64_t begin = leaf * leaf_length_;
-  const int64_t length = std::min(leaf_length_, length_ - begin);
+void Reduction::run_loop(const Pass& pass, int64_t first_leaf, int64_t end_leaf, Totals totals,
+                         int worker) const {
+  const int64_t begin = first_leaf * leaf_length_;
+  const int64_t length = std::min(end_leaf * leaf_length_, length_) - begin;
   std::byte* tiles = scratch_ + worker * worker_bytes_;
   const Matrix x = gather(pass, kX, begin, length, tiles);
   const Matrix y = inputs_[kX] == inputs_[kY] ? x : gather(pass, kY, begin, length, tiles + tile_bytes_);
   const Reducer::LeafLoop loop = (across_ ? pass.reducer.across : pass.reducer.along)[pass.element];
-  loop({x, y, pass.group.size(), begin, length, pass.group.length() - begin - length, pass.constants,
-        bytes_ >= kUncachedBytes},
-       totals);
+  // A light loop runs far enough ahead by itself along a long slice, except on Intel's cores.
+  const bool prefetches =
+      bytes_ >= kUncachedBytes && !(pass.reducer.is_light && leaves_ > 1 && uses_streaming());
+  loop({x, y, pass.group.size(), begin, length, pass.constants, prefetches}, totals);
 }
 
 void Reduction::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Totals totals, int level,
                               int worker) const {
-  if (end - begin == 1) return reduce_leaf(pass, begin, totals, worker);
+  if (end - begin <= pass.leaves_at_once) return run_loop(pass, begin, end, totals, worker);
   const int64_t middle = split(begin, end);
   const Totals right = worker_totals(worker, Group::kRegisters + level);
   reduce_leaves(pass, begin, middle, totals, level, worker);
@@ -206,7 +209,11 @@ void Reduction::Group::reduce(const Reducer& reducer, Totals totals, const Const
   const tops_dtype dtype = r.inputs_[kX]->dtype;
   const bool as_is =
       dtype == r.inputs_[kY]->dtype && (r.across_ ? reducer.across : reducer.along)[dtype] != nullptr;
-  const Pass pass{reducer, *this, constants, as_is ? dtype : r.accumulator_};
+  // Memory is read fastest from the start of a slice to its end. A tile has room for only one leaf.
+  const bool is_one_run = as_is && !r.across_ && r.reduced_.extent(r.reduced_.rank() - 1) == r.length_ &&
+                          innermost_stride(r.reduced_, kX) == 1 && innermost_stride(r.reduced_, kY) == 1;
+  const Pass pass{reducer, *this, constants, as_is ? dtype : r.accumulator_,
+                  is_one_run ? int64_t{Reducer::kMostLeaves} : 1};
   if (r.splits_slices_ && length_ == r.length_) return r.reduce_in_parallel(pass, totals);
   r.reduce_leaves(pass, 0, ceil_div(length_, r.leaf_length_), totals, 0, worker_);
 }

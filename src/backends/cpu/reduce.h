@@ -32,7 +32,7 @@ class Reduction {
 
   int64_t totals_bytes() const { return 3 * pitch_; }
   Matrix gather(const Pass& pass, Port port, int64_t begin, int64_t length, std::byte* buffer) const;
-  void reduce_leaf(const Pass& pass, int64_t leaf, Totals totals, int worker) const;
+  void run_loop(const Pass& pass, int64_t first_leaf, int64_t end_leaf, Totals totals, int worker) const;
   void reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Totals totals, int level,
                      int worker) const;
   void reduce_in_parallel(const Pass& pass, Totals totals) const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 
 #include "backends/cpu/elements.h"
 #include "backends/cpu/gather.h"
@@ -30,17 +31,8 @@ struct Leaf {
   int64_t slices;
   int64_t first;  // the place of its first column in a slice
   int64_t length;
-  int64_t rest;  // how many columns follow
   Constants constants;
-  bool uncached;
-
-  // The bytes from a row of `of` to what is worth prefetching. Long slices take turns, a piece at a time.
-  int64_t lead(const Matrix& of, int64_t row, int64_t size) const {
-    if (first == 0 && rest == 0) return kPrefetchDistance;
-    return size * (row + 1 < slices ? of.row_stride
-                   : rest > 0       ? length - row * of.row_stride
-                                    : of.row_stride - first);
-  }
+  bool prefetches;
 };
 
 struct Reducer {
@@ -48,9 +40,12 @@ struct Reducer {
   // No lane adds more than this many terms in a row. Longer slices are joined pairwise.
   static constexpr int64_t kDepth = 32;
   static constexpr int64_t kChains = 4;  // independent sums, which hide the latency of an addition
+  // `along` takes up to this many leaves at once, and joins them in the same tree as its caller would.
+  static constexpr uint64_t kMostLeaves = 64;
 
   tops_dtype accumulator;
   int64_t lanes;
+  bool is_light;  // it keeps one sum of one operand
   // By element type; the accumulator's own is always there.
   std::array<LeafLoop, kDtypeCount> along;   // vectors run along a slice, whose elements are contiguous
   std::array<LeafLoop, kDtypeCount> across;  // each lane has a slice, and neighbouring slices are contiguous
@@ -101,50 +96,64 @@ template <class M, int Distance, class V> TOPS_INLINE formula::Sums<V> merge_lan
   }
 }
 
-template <class M, class V, class T> [[gnu::flatten]] void along(const Leaf& leaf, Totals totals) {
+// Columns [begin, end) of a row, at most a leaf. Every lane has the result.
+template <class M, class V, class T>
+formula::Sums<V> sum_along(const Leaf& leaf, int64_t row, int64_t begin, int64_t end) {
   using Lane = typename V::Lane;
   constexpr int64_t kStep = Reducer::kChains * V::kLanes;
-  const int64_t length = leaf.length;
-  const bool uncached = leaf.uncached;
-  const Constants constants = leaf.constants;
-  const Places<V> first_places = lane_numbers<typename Places<V>::Lane>() + leaf.first;
+  const T* x = reinterpret_cast<const T*>(leaf.x.data) + row * leaf.x.row_stride;
+  const T* y = reinterpret_cast<const T*>(leaf.y.data) + row * leaf.y.row_stride;
+  const Constants& constants = leaf.constants;
   formula::Slice<V> slice{V(constants.parameter), V(0), {V(1), V(1)}};
-  for (int64_t row = 0; row < leaf.slices; ++row) {
-    const T* x = reinterpret_cast<const T*>(leaf.x.data) + row * leaf.x.row_stride;
-    const T* y = reinterpret_cast<const T*>(leaf.y.data) + row * leaf.y.row_stride;
-    if constexpr (kReadsUnits<M>)
-      slice.units = {constants.units.array<Lane>(0)[row], constants.units.array<Lane>(1)[row]};
-    const auto centre = [&] { return V(constants.centres.array<Lane>(0)[row]); };
-    Places<V> places = first_places - V::kLanes;
-    const auto next_places = [&] { return places = places + V::kLanes; };
-    std::array<formula::Sums<V>, Reducer::kChains> chains;
-    chains.fill(M::template start<V>());
-    const int64_t x_lead = leaf.lead(leaf.x, row, sizeof(T));
-    const int64_t y_lead = leaf.lead(leaf.y, row, sizeof(T));
-    int64_t i = 0;
-    for (; i + kStep <= length; i += kStep) {
-      if (uncached) prefetch(x + i, kStep * sizeof(T), x_lead);
-      if (uncached && kReadsY<M>) prefetch(y + i, kStep * sizeof(T), y_lead);
+  if constexpr (kReadsUnits<M>)
+    slice.units = {constants.units.array<Lane>(0)[row], constants.units.array<Lane>(1)[row]};
+  const auto centre = [&] { return V(constants.centres.array<Lane>(0)[row]); };
+  Places<V> places = lane_numbers<typename Places<V>::Lane>() + (leaf.first + begin) - V::kLanes;
+  const auto next_places = [&] { return places = places + V::kLanes; };
+  std::array<formula::Sums<V>, Reducer::kChains> chains;
+  chains.fill(M::template start<V>());
+  int64_t i = begin;
+  for (; i + kStep <= end; i += kStep) {
+    if (leaf.prefetches) prefetch(x + i, kStep * sizeof(T));
+    if (leaf.prefetches && kReadsY<M>) prefetch(y + i, kStep * sizeof(T));
 #pragma GCC unroll 4
-      for (int64_t c = 0; c < Reducer::kChains; ++c) {
-        const int64_t at = i + c * V::kLanes;
-        const V second = second_operand<M, V>([&] { return load_as<V>(y + at); }, centre, next_places);
-        chains[c] = M::step(chains[c], load_as<V>(x + at), second, slice);
-      }
+    for (int64_t c = 0; c < Reducer::kChains; ++c) {
+      const int64_t at = i + c * V::kLanes;
+      const V second = second_operand<M, V>([&] { return load_as<V>(y + at); }, centre, next_places);
+      chains[c] = M::step(chains[c], load_as<V>(x + at), second, slice);
     }
-    formula::Sums<V> sums = M::merge(M::merge(chains[0], chains[1]), M::merge(chains[2], chains[3]));
-    for (; i < length; i += V::kLanes) {
-      const auto read = [&](const T* from) {
-        return i + V::kLanes <= length ? load_as<V>(from + i) : load_first<V>(from + i, length - i);
-      };
-      const V second = second_operand<M, V>([&] { return read(y); }, centre, next_places);
-      const formula::Sums<V> next = M::step(sums, read(x), second, slice);
-      const auto is_element = lane_numbers<Lane>() < std::min<int64_t>(length - i, V::kLanes);
-      sums = {select(is_element, next.a, sums.a), select(is_element, next.b, sums.b),
-              select(is_element, next.c, sums.c)};
+  }
+  formula::Sums<V> sums = M::merge(M::merge(chains[0], chains[1]), M::merge(chains[2], chains[3]));
+  for (; i < end; i += V::kLanes) {
+    const auto read = [&](const T* from) {
+      return i + V::kLanes <= end ? load_as<V>(from + i) : load_first<V>(from + i, end - i);
+    };
+    const V second = second_operand<M, V>([&] { return read(y); }, centre, next_places);
+    const formula::Sums<V> next = M::step(sums, read(x), second, slice);
+    const auto is_element = lane_numbers<Lane>() < std::min<int64_t>(end - i, V::kLanes);
+    sums = {select(is_element, next.a, sums.a), select(is_element, next.b, sums.b),
+            select(is_element, next.c, sums.c)};
+  }
+  return merge_lanes<M, V::kLanes / 2>(sums);
+}
+
+template <class M, class V, class T> [[gnu::flatten]] void along(const Leaf& leaf, Totals totals) {
+  using Lane = typename V::Lane;
+  // A search for a place rounds nothing, so it has no use for a tree.
+  constexpr int64_t kJoined = int{M::kY} == formula::kPlaceAsY ? Reducer::kMostLeaves : 1;
+  constexpr int64_t kLeaf = kJoined * Reducer::kDepth * Reducer::kChains * V::kLanes;
+  const Leaf local = leaf;
+  std::array<formula::Sums<V>, std::bit_width(Reducer::kMostLeaves)> subtrees;
+  for (int64_t row = 0; row < local.slices; ++row) {
+    int waiting = 0;
+    for (int64_t done = 1; (done - 1) * kLeaf < local.length; ++done) {
+      formula::Sums<V> sums =
+          sum_along<M, V, T>(local, row, (done - 1) * kLeaf, std::min(local.length, done * kLeaf));
+      const int joins = done * kLeaf < local.length ? std::countr_zero(static_cast<uint64_t>(done)) : waiting;
+      for (int n = 0; n < joins; ++n) sums = M::merge(subtrees[--waiting], sums);
+      subtrees[waiting++] = sums;
     }
-    sums = merge_lanes<M, V::kLanes / 2>(sums);
-    const std::array<V, 3> members = {sums.a, sums.b, sums.c};
+    const std::array<V, 3> members = {subtrees[0].a, subtrees[0].b, subtrees[0].c};
     for (int n = 0; n < M::kSums; ++n)
       totals.array<Lane>(n)[row] = std::bit_cast<Native<Lane>>(members[n])[0];
   }
@@ -192,7 +201,8 @@ template <class M, class V> void merge(Totals into, Totals from, int64_t slices)
 // `Narrow` are element types that its loops also read as they are, without a converted tile.
 template <class M, class Lane, class... Narrow> constexpr Reducer reducer_of() {
   using V = Vec<Lane>;
-  Reducer reducer{kDtypeOf<Lane>, V::kLanes, {}, {}, detail::start<M, V>, detail::merge<M, V>};
+  Reducer reducer{kDtypeOf<Lane>,      V::kLanes,          M::kSums == 1 && !detail::kReadsY<M>, {}, {},
+                  detail::start<M, V>, detail::merge<M, V>};
   reducer.along[kDtypeOf<Lane>] = detail::along<M, V, Lane>;
   reducer.across[kDtypeOf<Lane>] = detail::across<M, V, Lane>;
   [[maybe_unused]] const auto add = [&]<class T>(std::type_identity<T>) {
