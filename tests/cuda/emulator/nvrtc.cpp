@@ -60,7 +60,7 @@ bool real_nvrtc_accepts(_nvrtcProgram& program, std::vector<const char*> options
 
 bool build(_nvrtcProgram& program, int architecture) {
   const std::optional<std::string> library = emulator::build_library(
-      {"'" EMULATOR_COMPILER "' -x c++ -std=c++14 -w -nostdinc", "-x c++-header"},
+      {"'" EMULATOR_COMPILER "' -x c++ -std=c++14 -w -nostdinc", "-c -x c++-header"},
       "#include \"" EMULATOR_TARGET "\"\n" + program.source + "\nEMULATED_MODULE\n", program.log);
   if (!library) return false;
   const emulator::ImageHeader header = {emulator::ImageHeader::kMagic, library->size(), architecture};
