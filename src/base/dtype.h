@@ -66,7 +66,7 @@ constexpr tops_dtype unsigned_of_size(int size) {
 constexpr bool is_compiled(tops_dtype dtype) {
   const bool unsigned_twin = is_unsigned(dtype) && is_enabled(dtype - TOPS_UINT8 + TOPS_INT8);
   return is_enabled(dtype) || unsigned_twin || dtype == TOPS_BOOL || dtype == TOPS_UINT8 ||
-         dtype == TOPS_FLOAT32 || dtype_size(dtype) == 8;
+         dtype_size(dtype) >= 4;
 }
 
 // No tensor has this type. It is the one that backends compare in when no other holds both operands: see

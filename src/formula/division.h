@@ -48,6 +48,7 @@ template <class V> Quotient<V> truncated_quotient(V x, V y, Real) {
 
 // The processor would trap on a divisor of 0, and on the lowest integer over -1.
 template <class V> Quotient<V> truncated_quotient(V x, V y, Integer) {
+  // NOLINTNEXTLINE(misc-redundant-expression): an unsigned y equals -1 when it is the highest
   const auto negates = y < 0 && y == -1;
   const V whole = select(negates, -x, x / select(y == 0 || negates, V(1), y));
   return {select(y == 0, V(0), whole), select(y == 0, V(0), x - whole * y)};

@@ -27,7 +27,7 @@ void forward(Call call) {
   TileArgs args = {};
   args.out = matrix_format(out);
   BufferList buffers;
-  buffers[kOut] = buffer_of(out);
+  buffers[kPairOut] = buffer_of(out);
 
   score_pairs(call, problem, instance("MatrixSink", problem.specialised ? matrix_port(out) : kAnyPort), args,
               buffers);

@@ -17,7 +17,7 @@ void sum_slopes(Call call, const PairProblem& problem, const char* partners, Vie
   const GradientArgs args = {problem.args(), matrix_format(weights), matrix_format(out), parts,
                              ceil_div(problem.width(), kGradientRun)};
   buffers[kWeights] = buffer_of(weights);
-  buffers[kOut] = buffer_of(out);
+  buffers[kPairOut] = buffer_of(out);
   const std::string port = problem.specialised ? port_name(*weights.operand(), 1, false) : kAnyPort;
   launch(call, instance("Gradient", problem.names(), port, partners),
          {ceil_div(out.shape[0] * args.runs, kBlockThreads)}, args, problem.buffers(buffers));

@@ -66,8 +66,8 @@ PairArgs PairProblem::args() const {
 }
 
 BufferList PairProblem::buffers(BufferList others) const {
-  others[kX] = buffer_of(x);
-  others[kY] = buffer_of(y);
+  others[kPairX] = buffer_of(x);
+  others[kPairY] = buffer_of(y);
   return others;
 }
 

@@ -87,7 +87,7 @@ struct MatrixFormat {
 };
 
 // The buffers of every kernel that works on two sets of rows, or on lists of their pairs.
-enum PairBuffer { kX, kY, kOut, kCounts, kStarts, kEntries, kBars, kWeights, kPairStatistics };
+enum PairBuffer { kPairX, kPairY, kPairOut, kCounts, kStarts, kEntries, kBars, kWeights, kPairStatistics };
 
 struct PairArgs {
   MatrixFormat x;
@@ -116,7 +116,7 @@ struct TileArgs {
 enum { kListThreads = 128, kSharedEntries = 1024 };
 
 struct ListArgs {
-  enum { kValues = kX, kIndices = kY, kRowNumbers = kOut };
+  enum { kValues = kPairX, kIndices = kPairY, kRowNumbers = kPairOut };
   int64_t rows;
   // For knn:
   MatrixFormat values;
@@ -130,7 +130,7 @@ struct ListArgs {
 
 // Link n joins row i[n] of x, or row n / per_row, to row j[n] of y.
 struct LinkArgs {
-  enum { kI = kOut, kJ = kBars, kFault = kWeights };
+  enum { kI = kPairOut, kJ = kBars, kFault = kWeights };
   PairArgs pairs;
   int64_t links;
   int64_t per_row;

@@ -108,8 +108,8 @@ struct Gradient : KernelDefaults {
     const int64_t line = self.in_grid() / args.runs;
     if (line >= args.out.rows) return;
     const int64_t row = line / args.parts;
-    const Matrix x = matrix_at(buffers, kX, args.pairs.x);
-    const Matrix y = matrix_at(buffers, kY, args.pairs.y);
+    const Matrix x = matrix_at(buffers, kPairX, args.pairs.x);
+    const Matrix y = matrix_at(buffers, kPairY, args.pairs.y);
     const Operand weights = {buffers.at[kWeights], args.weights.format};
     const Partners partners = Partners::of(args, buffers, row, line % args.parts);
 
@@ -137,7 +137,7 @@ struct Gradient : KernelDefaults {
       TOPS_UNROLL for (int e = 0; e < kGradientRun; ++e) totals[e].add({sums[e], V(0), V(0)},
                                                                        first / kChunk + 1);
     }
-    const Matrix out = matrix_at(buffers, kOut, args.out);
+    const Matrix out = matrix_at(buffers, kPairOut, args.out);
     TOPS_UNROLL for (int e = 0; e < kGradientRun; ++e) {
       if (self.in_grid() % args.runs + e * args.runs >= args.pairs.width) continue;
       store_one<AnyPort>(out.operand, out.offset(line, columns[e]), totals[e].total().a);

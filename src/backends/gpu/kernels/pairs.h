@@ -192,8 +192,8 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
     const int64_t width = args.width;
     const Slice<V> slice = slice_of<W>(args, {V(1), V(1)});
     const V tiny = parameter_in<W>(args.tiny);
-    XSide x = {matrix_at(buffers, kX, args.x), self, {}, {}};
-    YSide y = {matrix_at(buffers, kY, args.y), self, {}, {}};
+    XSide x = {matrix_at(buffers, kPairX, args.x), self, {}, {}};
+    YSide y = {matrix_at(buffers, kPairY, args.y), self, {}, {}};
     Lengths<XSide, kIsCosine ? Levels : 0> x_lengths;
     Lengths<YSide, kIsCosine ? Levels : 0> y_lengths;
     // Both sides' lengths come from different threads, if there are enough.
@@ -290,7 +290,7 @@ template <class Out> struct MatrixSink : EveryTile {
   static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
                               uint32_t which) {
-    const Matrix out = matrix_at(buffers, kOut, args.out);
+    const Matrix out = matrix_at(buffers, kPairOut, args.out);
     LaneOf<W> values[N];
     TOPS_UNROLL for (int n = 0; n < N; ++n) values[n] = value_of_pair<M, W>(args.pairs, pairs[n]);
     if (Out::kIsPacked && which == (1u << N) - 1) {

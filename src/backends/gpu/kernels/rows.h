@@ -73,8 +73,8 @@ template <class W, class X, class Y> struct LonePair {
 template <class M, class W, class X, class Y>
 TOPS_INLINE Reduced<LaneOf<W>> reduce_pair(TOPS_CONSTANT const PairArgs& args,
                                            TOPS_THREAD const Buffers& buffers, int64_t i, int64_t j) {
-  const LonePair<W, X, Y> pair = {matrix_at(buffers, kX, args.x), matrix_at(buffers, kY, args.y), i, j,
-                                  args.width};
+  const LonePair<W, X, Y> pair = {matrix_at(buffers, kPairX, args.x), matrix_at(buffers, kPairY, args.y), i,
+                                  j, args.width};
   auto reduced = unscaled(no_sums<LaneOf<W>>());
   TOPS_ROLLED for (int pass = kFirstPass; pass <= Passes<M>::kLast && Passes<M>::wants(reduced, pass);
                    ++pass) {
