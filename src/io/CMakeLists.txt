@@ -1,1 +1,1 @@
-target_sources(tensorops PRIVATE file.cpp npy.cpp npy_header.cpp)
+target_sources(tensorops PRIVATE elements.cpp file.cpp npy.cpp npy_header.cpp)

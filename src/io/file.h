@@ -1,10 +1,12 @@
-// Reading and replacing files. Errors say what went wrong, and leave it to the caller to name the file.
+// Reading and replacing files. Errors say what went wrong, and leave it to `naming_file` to name the file.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
+
+#include "runtime/error.h"
 
 namespace tops::io {
 
@@ -68,8 +70,25 @@ class AtomicFile {
   int64_t written_ = 0;
 };
 
+// Something that is recognised by how it starts, only to say why it cannot be read.
+struct Refusal {
+  std::string_view start;
+  const char* what;
+};
+
 // The start of `text` in quotes, with whatever is not printable ASCII escaped, for a message about a file's
 // content.
 std::string excerpt(std::string_view text);
+
+// Puts the action and the file in front of any error's message.
+template <class Body> auto naming_file(const char* action, const char* path, Body body) {
+  if (*path == '\0') fail(TOPS_ERROR_ARGUMENT, action, ": the path is empty");
+  try {
+    return body();
+  } catch (...) {
+    const OwnedError cause = caught_error();
+    fail(cause->code, action, ": ", path, ": ", cause->message);
+  }
+}
 
 }  // namespace tops::io

@@ -42,12 +42,6 @@ constexpr auto kSharedTypes = std::to_array<SharedType>({
     {TOPS_FLOAT64, "f8", "d"},
 });
 
-// Something that is recognised by how it starts, only to say why it cannot be read.
-struct Refusal {
-  std::string_view start;
-  const char* what;
-};
-
 constexpr auto kOtherTypes = std::to_array<Refusal>({
     {"O", "pickled Python objects"},
     {"c", "complex numbers"},

@@ -1,0 +1,39 @@
+#include "io/elements.h"
+
+#include "runtime/calls.h"
+
+namespace tops::io {
+
+void copy_elements(const tops_tensor& from, tops_tensor& to) {
+  const tops_tensor* input = &from;
+  tops_tensor* output = &to;
+  forward(make_command("copy"), stream_or_default(nullptr), {&input, 1}, {&output, 1}, 0);
+}
+
+void normalise_bools(const tops_tensor& row_major) {
+  if (row_major.dtype != TOPS_BOOL) return;
+  for (std::byte& byte : bytes_of(row_major)) byte = std::byte{byte != std::byte{0}};
+}
+
+void check_enabled(tops_dtype dtype) {
+  if (!is_enabled(dtype))
+    fail(TOPS_ERROR_TYPE, dtype_name(dtype), " is left out of this build (TENSOROPS_DTYPES)");
+}
+
+void check_on_cpu(const tops_tensor& x, std::string_view subject) {
+  if (x.kind != TOPS_KIND_DENSE)
+    fail(TOPS_ERROR_ARGUMENT, subject, " must be dense, not a scalar or shape-only");
+  if (x.device != &kCpu)
+    fail(TOPS_ERROR_DEVICE, subject, " is on ", x.device->name, "; copy it to the CPU first");
+}
+
+void write_elements(AtomicFile& file, const tops_tensor& x) {
+  if (x.contiguous && x.dtype != TOPS_BOOL) return file.write(address_of(x), byte_count(x));
+  for_each_piece(x, [&](const tops_tensor& piece, tops_tensor& buffer) {
+    copy_elements(piece, buffer);
+    normalise_bools(buffer);
+    file.write(address_of(buffer), byte_count(buffer));
+  });
+}
+
+}  // namespace tops::io
