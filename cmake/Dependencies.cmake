@@ -1,6 +1,6 @@
-# Resolves xsimd, DLPack and Catch2. Each is the first of: a target that an enclosing project made; an installed
-# package that is new enough; an earlier download; the pinned conda-forge package, if a conda client is on PATH;
-# the pinned tag of its repository. All three are needed only to build, so nothing installed refers to them.
+# Resolves xsimd, DLPack, nlohmann_json and Catch2. Each is the first of: a target that an enclosing project made; an
+# installed package that is new enough; an earlier download; the pinned conda-forge package, if a conda client is on
+# PATH; the pinned tag of its repository. All are needed only to build, so nothing installed refers to them.
 
 include(FetchContent)
 
@@ -58,11 +58,16 @@ function(tensorops_require_headers name)
   endif()
 
   string(REGEX MATCH "^[0-9]+" major ${arg_VERSION})
-  find_path(tensorops_${name}_headers ${arg_HEADER} HINTS ${${name}_ROOT} PATH_SUFFIXES include NO_CACHE)
+  # A copy in the host's /usr/include would bring the host's C library into a cross build with it.
+  set(scope "")
+  if(CMAKE_CROSSCOMPILING AND NOT CMAKE_SYSROOT AND NOT CMAKE_FIND_ROOT_PATH)
+    set(scope NO_CMAKE_SYSTEM_PATH)
+  endif()
+  find_path(tensorops_${name}_headers ${arg_HEADER} HINTS ${${name}_ROOT} PATH_SUFFIXES include NO_CACHE ${scope})
   set(folder ${tensorops_${name}_headers})
   set(suitable "")
   if(folder)
-    file(STRINGS ${folder}/${arg_HEADER} suitable REGEX "^#define ${arg_MAJOR_MACRO} ${major}$")
+    file(STRINGS ${folder}/${arg_HEADER} suitable REGEX "^#define ${arg_MAJOR_MACRO} ${major}( |$)")
   endif()
 
   if(NOT suitable)
@@ -113,6 +118,10 @@ tensorops_require_headers(xsimd TARGET xsimd VERSION 14.2.0 REPOSITORY https://g
   TAG 14.2.0 HEADER xsimd/config/xsimd_config.hpp MAJOR_MACRO XSIMD_VERSION_MAJOR)
 tensorops_require_headers(dlpack TARGET dlpack::dlpack VERSION 1.3 REPOSITORY https://github.com/dmlc/dlpack.git
   TAG v1.3 HEADER dlpack/dlpack.h MAJOR_MACRO DLPACK_MAJOR_VERSION)
+# This header came with 3.11, which is new enough.
+tensorops_require_headers(nlohmann_json TARGET nlohmann_json::nlohmann_json VERSION 3.12.0
+  REPOSITORY https://github.com/nlohmann/json.git TAG v3.12.0
+  HEADER nlohmann/detail/abi_macros.hpp MAJOR_MACRO NLOHMANN_JSON_VERSION_MAJOR)
 if(TENSOROPS_BUILD_TESTS)
   tensorops_require_catch2()
 endif()

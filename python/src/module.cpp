@@ -1,3 +1,4 @@
+#include "files.h"
 #include "op_type.h"
 #include "registry.h"
 #include "stream.h"
@@ -8,6 +9,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   // Tensors that are still alive at exit are no fault, and the package prints nothing.
   nb::set_leak_warnings(false);
   bind_tensors(module);
+  bind_files(module);
   bind_streams(module);
   bind_ops(module);
   bind_registry(module);

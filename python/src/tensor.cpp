@@ -1,10 +1,7 @@
 #include "tensor.h"
 
-#include <tensorops/io.h>
-
 #include "buffer.h"
 #include "dlpack.h"
-#include "gil.h"
 #include "operand.h"
 #include "values.h"
 
@@ -57,30 +54,6 @@ template <auto kCreate> Tensor empty(nb::handle shape, nb::handle dtype, nb::han
 Tensor shape_only(nb::handle shape, nb::handle dtype) {
   const std::vector<int64_t> dims = read_integers(shape);
   return {make(tops_tensor_shape_only, read_dtype(dtype), rank_of(dims), dims.data())};
-}
-
-nb::bytes read_path(nb::handle path) {
-  PyObject* bytes = nullptr;
-  if (PyUnicode_FSConverter(path.ptr(), &bytes) == 0) {
-    nb::python_error cause;
-    fail_from(cause, TOPS_ERROR_ARGUMENT, "the path is not valid");
-  }
-  return nb::steal<nb::bytes>(bytes);
-}
-
-Tensor load(nb::handle path) {
-  const nb::bytes bytes = read_path(path);
-  const char* name = bytes.c_str();
-  tops_tensor* tensor = nullptr;
-  without_gil([&] { return tops_npy_load(name, &tensor); });
-  return {TensorRef(tensor)};
-}
-
-void save(nb::handle path, nb::handle array) {
-  const nb::bytes bytes = read_path(path);
-  const char* name = bytes.c_str();
-  const TensorRef tensor = read_array(array, nullptr);
-  without_gil([&] { return tops_npy_save(name, tensor.get()); });
 }
 
 // What is not worth writing in C++ is in _methods.py, under the same name.
@@ -179,8 +152,6 @@ void bind_tensors(nb::module_& module) {
              "The same on the CPU, in memory that `device` copies faster and without blocking the caller.");
   module.def("shape_only", shape_only, nb::arg("shape"), nb::arg("dtype") = "float32",
              "A shape and a type with no elements, for a backward input whose values are not needed.");
-  module.def("load", load, nb::arg("path"), "Reads a .npy file.");
-  module.def("save", save, nb::arg("path"), nb::arg("array"), "Writes a .npy file, whole or not at all.");
 }
 
 }  // namespace tops::python

@@ -17,6 +17,7 @@ from ._native import (
     shape_only,
 )
 from ._registry import describe_op, list_backends, list_ops, list_plugins
+from ._safetensors import Safetensors, load_safetensors, save_safetensors
 
 __version__ = _native.version()
 
@@ -24,6 +25,7 @@ __all__ = [
     "Error",
     "ErrorCode",
     "Op",
+    "Safetensors",
     "Stream",
     "Tensor",
     "default_stream",
@@ -36,8 +38,10 @@ __all__ = [
     "list_ops",
     "list_plugins",
     "load",
+    "load_safetensors",
     "ops",
     "save",
+    "save_safetensors",
     "set_num_threads",
     "shape_only",
 ]

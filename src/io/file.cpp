@@ -1,6 +1,7 @@
 #include "io/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -102,7 +103,7 @@ InputFile::InputFile(const char* path) {
   if (!file_.open(path, O_RDONLY) || fstat(file_.get(), &status) != 0) fail_system("open the file");
   if (S_ISDIR(status.st_mode)) fail(TOPS_ERROR_IO, "it is a directory, not a file");
   regular_ = S_ISREG(status.st_mode);
-  remaining_ = status.st_size;
+  size_ = remaining_ = status.st_size;
 }
 
 int64_t InputFile::read_some(void* to, int64_t count) {
@@ -141,6 +142,13 @@ std::string InputFile::read_text(int64_t count) {
   read(reinterpret_cast<std::byte*>(text.data()), std::ssize(text));
   return text;
 }
+
+Mapping::Mapping(const InputFile& file)
+    : size_(file.size()), data_(mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.descriptor(), 0)) {
+  if (data_ == MAP_FAILED) fail_system("map the file");  // NOLINT(performance-no-int-to-ptr)
+}
+
+Mapping::~Mapping() { munmap(data_, size_); }
 
 AtomicFile::AtomicFile(const char* path) {
   struct stat old {};

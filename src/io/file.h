@@ -1,4 +1,4 @@
-// Reading and replacing files. Errors say what went wrong, and leave it to `naming_file` to name the file.
+// Reading, mapping and replacing files. Errors say what went wrong, and `naming_file` adds the file.
 #pragma once
 
 #include <cstddef>
@@ -33,6 +33,12 @@ class InputFile {
  public:
   explicit InputFile(const char* path);
 
+  int descriptor() const { return file_.get(); }
+  bool is_regular() const { return regular_; }
+  // Of a regular file: its bytes when it was opened, and how many of those have not been read.
+  int64_t size() const { return size_; }
+  int64_t remaining() const { return remaining_; }
+
   // How many of the next `wanted` bytes exist. It uses no more memory than a pipe really delivers, and none
   // for a regular file, so a size from an untrusted header can be checked with it.
   int64_t available(int64_t wanted);
@@ -47,9 +53,25 @@ class InputFile {
 
   Descriptor file_;
   bool regular_ = false;
-  int64_t remaining_ = 0;  // of a regular file
-  std::string ahead_;      // what `available` has taken from a pipe
+  int64_t size_ = 0;
+  int64_t remaining_ = 0;
+  std::string ahead_;  // what `available` has taken from a pipe
   int64_t ahead_used_ = 0;
+};
+
+// The whole of a regular file that is not empty, as read-only memory. It needs the file open no longer.
+class Mapping {
+ public:
+  explicit Mapping(const InputFile& file);
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping();
+
+  std::byte* data() const { return static_cast<std::byte*>(data_); }
+
+ private:
+  size_t size_;
+  void* data_;
 };
 
 // New content for `path`, which appears whole on `commit` or not at all.

@@ -9,7 +9,8 @@
 namespace tops {
 namespace {
 
-constexpr size_t kLongestName = 80;
+// The names of a model's tensors often pass 100 characters.
+constexpr size_t kLongestName = 160;
 constexpr size_t kMostListed = 20;
 
 char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }

@@ -4,12 +4,11 @@
 #include <tensorops/io.h>
 #include <unistd.h>
 
-#include <array>
 #include <catch2/catch_test_macros.hpp>
 #include <limits>
-#include <numeric>
 
 #include "cli/handles.h"
+#include "support.h"
 #include "support/scratch_folder.h"
 
 namespace {
@@ -23,22 +22,6 @@ Tensor load(const std::string& path) { return Tensor::make(tops_npy_load, path.c
 void save(const std::string& path, const Tensor& tensor) { check(tops_npy_save(path.c_str(), tensor.get())); }
 std::string fixture(const std::string& name) { return FIXTURES + name + ".npy"; }
 
-template <class T> std::string bytes_of(const std::vector<T>& values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
-}
-
-std::string bytes_of(const Tensor& tensor) {
-  REQUIRE(tops_tensor_is_contiguous(tensor.get()) == 1);
-  const auto* first = static_cast<const char*>(tops_tensor_data(tensor.get()));
-  return {first, first + tensor.count() * tops_dtype_size(tensor.dtype())};
-}
-
-template <class T> std::vector<T> counting(size_t count) {
-  std::vector<T> values(count);
-  std::iota(values.begin(), values.end(), T{0});
-  return values;
-}
-
 // A version 1.0 file, put together without the library.
 std::string npy(const std::string& header, const std::string& elements = "") {
   return "\x93NUMPY\1\0"s + static_cast<char>(header.size() % 256) + static_cast<char>(header.size() / 256) +
@@ -47,15 +30,6 @@ std::string npy(const std::string& header, const std::string& elements = "") {
 
 std::string dictionary(const std::string& descr, const std::string& shape, const char* fortran = "False") {
   return "{'descr': '" + descr + "', 'fortran_order': " + fortran + ", 'shape': " + shape + ", }\n";
-}
-
-void expect_error(tops_error* error, tops_code code, const std::string& path, const std::string& cause) {
-  const Owned<tops_error, tops_error_release> owned(error);
-  const std::string message = tops_error_message(error);
-  CAPTURE(message, path, cause);
-  CHECK(tops_error_code(error) == code);
-  CHECK(message.find(path) != std::string::npos);
-  CHECK(message.find(cause) != std::string::npos);
 }
 
 void expect_unreadable(const std::string& path, tops_code code, const std::string& cause) {
@@ -68,21 +42,6 @@ void expect_unwritable(const std::string& path, const Tensor& tensor, tops_code 
                        const std::string& cause) {
   expect_error(tops_npy_save(path.c_str(), tensor.get()), code, path, cause);
 }
-
-// The path of a pipe that holds `bytes`, which must fit its buffer, and then ends.
-class FilledPipe {
- public:
-  explicit FilledPipe(const std::string& bytes) {
-    REQUIRE(pipe(ends_.data()) == 0);
-    REQUIRE(write(ends_[1], bytes.data(), bytes.size()) == std::ssize(bytes));
-    close(ends_[1]);
-  }
-  ~FilledPipe() { close(ends_[0]); }
-  std::string path() const { return "/dev/fd/" + std::to_string(ends_[0]); }
-
- private:
-  std::array<int, 2> ends_{};
-};
 
 struct Sample {
   tops_dtype dtype;

@@ -14,7 +14,7 @@ for place in "$SOURCE" "$BUILD" "$XSIMD_HEADERS" "$scratch"; do
   expect 1 grep -rIF -- "$place" "$PREFIX"
   expect 1 grep -F -- "$place" <<<"$search_paths"
 done
-expect 1 grep -rE 'xsimd|dlpack|Catch2' "$PREFIX/$LIBDIR/cmake" "$PREFIX/$LIBDIR/pkgconfig"
+expect 1 grep -rE 'xsimd|dlpack|nlohmann|Catch2' "$PREFIX/$LIBDIR/cmake" "$PREFIX/$LIBDIR/pkgconfig"
 
 # The moved program finds the moved library, and that finds every module that the build has.
 equals "$(ls "$PREFIX/$LIBDIR/tensorops" 2>/dev/null)" "$(ls "$BUILD/lib/tensorops" 2>/dev/null)"

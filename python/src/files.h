@@ -1,0 +1,10 @@
+// .npy and .safetensors files.
+#pragma once
+
+#include "errors.h"
+
+namespace tops::python {
+
+void bind_files(nb::module_& module);
+
+}  // namespace tops::python

@@ -1,0 +1,236 @@
+#include "io/safetensors_json.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "base/error.h"
+#include "io/file.h"
+#include "runtime/names.h"
+
+namespace tops::io {
+namespace {
+
+using Json = nlohmann::json;
+
+// ---- Reading ---------------------------------------------------------------------------------------------
+
+// What a value stands for, which its place in the text decides.
+enum class Role { Header, Metadata, MetadataValue, Entry, Type, Shape, Extent, Offsets, Offset, Ignored };
+
+struct Field {
+  std::string_view key;
+  Role role;
+};
+
+constexpr auto kFields =
+    std::to_array<Field>({{"dtype", Role::Type}, {"shape", Role::Shape}, {"data_offsets", Role::Offsets}});
+
+template <class... Parts> [[noreturn]] void malformed(const Parts&... parts) {
+  fail(TOPS_ERROR_FORMAT, "the header is malformed: ", parts...);
+}
+
+// The parser's own words, less its codes and the text that it quotes, which can be the whole header.
+std::string_view reason_of(const Json::exception& error) {
+  const std::string_view message = error.what();
+  const size_t dash = message.find(" - ");
+  if (dash == std::string_view::npos) return "a number is out of range";
+  const std::string_view rest = message.substr(dash + 3);
+  return rest.substr(0, rest.find("; last read"));
+}
+
+// Takes the parser's events. No tree is built and nothing recurses, so deep nesting costs no stack.
+class HeaderReader final : public nlohmann::json_sax<Json> {
+ public:
+  HeaderReader(std::string_view text, SafetensorsHeader& header) : text_(text), header_(header) {}
+
+  // Some writers give null for no metadata.
+  bool null() override { return next_ == Role::Metadata || skip("null"); }
+  bool boolean(bool value) override { return skip(value ? "true" : "false"); }
+  bool number_integer(int64_t value) override { return skip(concat(value)); }
+  bool number_float(double /*value*/, const std::string& text) override { return skip(excerpt(text)); }
+  bool binary(Json::binary_t& /*value*/) override { return skip("binary data"); }
+
+  bool number_unsigned(uint64_t value) override {
+    const bool wanted = next_ == Role::Extent || next_ == Role::Offset;
+    if (!wanted || value > std::numeric_limits<int64_t>::max()) return skip(concat(value));
+    (next_ == Role::Extent ? entry().shape : offsets_).push_back(static_cast<int64_t>(value));
+    return true;
+  }
+
+  bool string(std::string& value) override {
+    if (next_ != Role::Type && next_ != Role::MetadataValue) return skip("a string");
+    (next_ == Role::Type ? entry().type : header_.metadata.back().value) = without_nulls(value);
+    return true;
+  }
+
+  bool start_array(size_t /*count*/) override {
+    if (next_ != Role::Shape && next_ != Role::Offsets) return skip_nested("an array");
+    next_ = next_ == Role::Shape ? Role::Extent : Role::Offset;
+    return true;
+  }
+
+  bool end_array() override {
+    if (skipped_depth_ > 0) --skipped_depth_;
+    return true;
+  }
+
+  bool start_object(size_t /*count*/) override {
+    if (next_ != Role::Header && next_ != Role::Metadata && next_ != Role::Entry)
+      return skip_nested("an object");
+    object_ = next_;
+    return true;
+  }
+
+  bool key(std::string& name) override {
+    if (skipped_depth_ > 0) return true;
+    if (object_ == Role::Entry) {
+      next_ = start_field(name);
+    } else if (object_ == Role::Metadata) {
+      header_.metadata.push_back({without_nulls(name), {}});
+      next_ = Role::MetadataValue;
+    } else if (name == kMetadataName) {
+      if (std::exchange(has_metadata_, true)) malformed("it has ", kMetadataName, " twice");
+      next_ = Role::Metadata;
+    } else {
+      header_.entries.emplace_back().name = without_nulls(name);
+      next_ = Role::Entry;
+    }
+    return true;
+  }
+
+  bool end_object() override {
+    if (skipped_depth_ > 0) return end_array();
+    if (object_ == Role::Entry) finish_entry();
+    object_ = Role::Header;
+    return true;
+  }
+
+  bool parse_error(size_t consumed, const std::string& /*token*/, const Json::exception& error) override {
+    if (consumed > text_.size())
+      fail(TOPS_ERROR_FORMAT, "the header is not valid JSON at its end: ", reason_of(error));
+    const size_t at = std::max<size_t>(consumed, 1) - 1;
+    fail(TOPS_ERROR_FORMAT, "the header is not valid JSON at its byte ", at, ", ", excerpt(text_.substr(at)),
+         ": ", reason_of(error));
+  }
+
+ private:
+  SafetensorsEntry& entry() const { return header_.entries.back(); }
+  std::string tensor() const { return "tensor " + tops::quoted(entry().name); }
+
+  // The format's own reader passes over fields that it does not know.
+  Role start_field(std::string_view name) {
+    for (size_t i = 0; i < kFields.size(); ++i) {
+      if (name != kFields[i].key) continue;
+      if (std::exchange(has_field_[i], true)) malformed(tensor(), " has '", name, "' twice");
+      return kFields[i].role;
+    }
+    return Role::Ignored;
+  }
+
+  void finish_entry() {
+    for (size_t i = 0; i < kFields.size(); ++i) {
+      if (!std::exchange(has_field_[i], false)) malformed(tensor(), " has no '", kFields[i].key, "'");
+    }
+    if (offsets_.size() != 2) malformed(tensor(), " must have 2 data_offsets, not ", offsets_.size());
+    entry().begin = offsets_[0];
+    entry().end = offsets_[1];
+    offsets_.clear();
+  }
+
+  // These two are for a value that has no use where it stands.
+  bool skip(std::string_view found) const {
+    if (next_ != Role::Ignored) malformed(expectation(), ", not ", found);
+    return true;
+  }
+  bool skip_nested(std::string_view found) {
+    ++skipped_depth_;
+    return skip(found);
+  }
+
+  std::string expectation() const {
+    constexpr std::string_view kSize = " must be an integer from 0 to 2^63 - 1";
+    switch (next_) {
+      case Role::Metadata:
+        return concat(kMetadataName, " must be an object");
+      case Role::MetadataValue:
+        return concat("the metadata for ", tops::quoted(header_.metadata.back().name), " must be a string");
+      case Role::Entry:
+        return concat(tensor(), " must be an object");
+      case Role::Type:
+        return concat("the dtype of ", tensor(), " must be a string");
+      case Role::Shape:
+        return concat("the shape of ", tensor(), " must be an array");
+      case Role::Extent:
+        return concat("an extent of ", tensor(), kSize);
+      case Role::Offsets:
+        return concat("the data_offsets of ", tensor(), " must be an array");
+      case Role::Offset:
+        return concat("an offset of ", tensor(), kSize);
+      default:
+        return "it must be an object";
+    }
+  }
+
+  // As a C string it would be cut short unnoticed.
+  static const std::string& without_nulls(const std::string& text) {
+    if (text.find('\0') != std::string::npos)
+      fail(TOPS_ERROR_FORMAT, "the header has a string with a null character in it, ", excerpt(text));
+    return text;
+  }
+
+  std::string_view text_;
+  SafetensorsHeader& header_;
+  Role object_ = Role::Header;  // whose keys come next
+  Role next_ = Role::Header;
+  int64_t skipped_depth_ = 0;
+  bool has_metadata_ = false;
+  std::array<bool, kFields.size()> has_field_{};
+  std::vector<int64_t> offsets_;
+};
+
+// ---- Writing ---------------------------------------------------------------------------------------------
+
+std::string json_string(const std::string& text, const char* what) {
+  try {
+    return Json(text).dump();
+  } catch (const Json::type_error&) {
+    fail(TOPS_ERROR_ARGUMENT, what, " ", excerpt(text), " is not UTF-8");
+  }
+}
+
+template <class... Parts> void add_item(std::string& list, const Parts&... parts) {
+  list += concat(list.empty() ? "" : ",", parts...);
+}
+
+}  // namespace
+
+SafetensorsHeader parse_safetensors_json(std::string_view text) {
+  // The parser would take it for the end of the text, and pass over the rest.
+  if (const size_t at = text.find('\0'); at != std::string_view::npos)
+    fail(TOPS_ERROR_FORMAT, "the header is not valid JSON: its byte ", at, " is zero");
+  SafetensorsHeader header;
+  HeaderReader reader(text, header);
+  Json::sax_parse(text, &reader);
+  return header;
+}
+
+std::string format_safetensors_json(const SafetensorsHeader& header) {
+  std::string metadata;
+  for (const MetadataItem& item : header.metadata) {
+    add_item(metadata, json_string(item.name, "the metadata key"), ":",
+             json_string(item.value, "the metadata value"));
+  }
+  std::string members = metadata.empty() ? "" : concat("\"", kMetadataName, "\":{", metadata, "}");
+  for (const SafetensorsEntry& entry : header.entries) {
+    std::string extents;
+    for (const int64_t extent : entry.shape) add_item(extents, extent);
+    add_item(members, json_string(entry.name, "the name"), R"(:{"dtype":")", entry.type, R"(","shape":[)",
+             extents, R"(],"data_offsets":[)", entry.begin, ",", entry.end, "]}");
+  }
+  return concat("{", members, "}");
+}
+
+}  // namespace tops::io

@@ -1,0 +1,39 @@
+// The JSON text of a .safetensors header, read and written. What its numbers mean is not checked here.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tops::io {
+
+inline constexpr std::string_view kMetadataName = "__metadata__";
+
+// In the file's terms, so that it also holds a type or a rank that no tensor can have.
+struct SafetensorsEntry {
+  std::string name;
+  std::string type;
+  std::vector<int64_t> shape;
+  // In bytes, from the end of the header.
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+struct MetadataItem {
+  std::string name;
+  std::string value;
+};
+
+struct SafetensorsHeader {
+  std::vector<SafetensorsEntry> entries;
+  std::vector<MetadataItem> metadata;
+};
+
+// Keeps the text's order, and names that it repeats. No number is negative, and no string holds a null.
+SafetensorsHeader parse_safetensors_json(std::string_view text);
+
+// Fails on a string that is not UTF-8.
+std::string format_safetensors_json(const SafetensorsHeader& header);
+
+}  // namespace tops::io

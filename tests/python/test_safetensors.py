@@ -1,0 +1,145 @@
+""".safetensors files, exchanged with the format's own package."""
+
+import gc
+import json
+
+import ml_dtypes
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+from support import EXTENSION_TYPES, NUMPY_TYPES, address, floats, refused, type_check
+
+from tensorops import from_dlpack, load_safetensors, ops, save_safetensors
+
+X = np.arange(24).reshape(2, 3, 4) % 7
+METADATA = {"format": "pt", 'é "\\\n😀': "\x01\t", "": ""}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.safetensors"
+
+
+def samples(dtypes):
+    """Odd sizes, so that a wrong order in the file would misalign some."""
+    arrays = {}
+    for name in dtypes:
+        x = X.astype(getattr(ml_dtypes, name, name))
+        arrays |= {
+            name: x,
+            f"{name}.odd": x[0, 0, :3],
+            f"{name}/é😀": x[1, 1, 1, ...],
+            f'{name} "0"': x[:, :0],
+        }
+    return arrays
+
+
+def contents(path):
+    """What the package finds in a file, with no need for NumPy to have the types."""
+    return dict(safetensors.deserialize(path.read_bytes()))
+
+
+def test_the_packages_files_load(path):
+    arrays = samples(NUMPY_TYPES + EXTENSION_TYPES)
+    safetensors.numpy.save_file(arrays, path, METADATA)
+    loaded = load_safetensors(path)
+    assert list(loaded) == sorted(arrays) and len(loaded) == len(arrays)
+    assert loaded.metadata == METADATA
+    for name, x in arrays.items():
+        assert (loaded[name].dtype, loaded[name].shape) == (x.dtype.name, x.shape)
+        assert np.asarray(loaded[name], x.dtype).tobytes() == x.tobytes()
+
+
+def test_the_package_finds_in_our_files_what_it_finds_in_its_own(path, tmp_path):
+    arrays = samples(NUMPY_TYPES + EXTENSION_TYPES)
+    save_safetensors(path, arrays, METADATA)
+    safetensors.numpy.save_file(arrays, tmp_path / "theirs")
+    assert contents(path) == contents(tmp_path / "theirs")
+    with safetensors.safe_open(path, "numpy") as file:
+        assert file.metadata() == METADATA
+
+
+def test_the_package_loads_saved_views(path):
+    views = {name: x.T[::-1] if x.ndim else x for name, x in samples(NUMPY_TYPES).items()}
+    save_safetensors(path, views)
+    loaded = safetensors.numpy.load_file(path)
+    assert loaded.keys() == views.keys()
+    for name, x in views.items():
+        np.testing.assert_array_equal(loaded[name], x, strict=True)
+
+
+@pytest.mark.parametrize("metadata", [None, {}, METADATA])
+def test_a_file_with_no_tensors(path, metadata):
+    save_safetensors(path, {}, metadata)
+    with safetensors.safe_open(path, "numpy") as file:
+        assert (file.keys(), file.metadata()) == ([], metadata or None)
+    assert (dict(load_safetensors(path)), load_safetensors(path).metadata) == ({}, metadata or {})
+
+
+def test_tensors_are_read_only_views_that_outlive_the_file(path):
+    save_safetensors(path, {"w": ops.cast(floats(1, 2), dtype="bfloat16"), "x": floats(3, 4)})
+    loaded = load_safetensors(path)
+    w, x = loaded["w"], np.asarray(loaded["x"])
+    assert address(loaded["x"]) == address(x) and not x.flags.writeable
+    with refused("ARGUMENT", "read-only"):
+        ops.add(w, w, out=w)
+    save_safetensors(path, {"x": floats(5, 6)})
+    del loaded
+    gc.collect()
+    assert ops.add(w, x).tolist() == [4, 6]
+
+
+def test_an_unpadded_header_loads_and_can_be_saved_over(path):
+    header = json.dumps({"x": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}}).encode()
+    assert len(header) % 4 != 0
+    path.write_bytes(len(header).to_bytes(8, "little") + header + floats(1, 2).tobytes())
+    save_safetensors(path, load_safetensors(path))
+    assert safetensors.numpy.load_file(path)["x"].tolist() == [1, 2]
+
+
+def test_a_missing_name_or_type_fails_alone(path):
+    safetensors.numpy.save_file({"weight": floats(1), "spectrum": np.zeros(2, np.complex64)}, path)
+    loaded = load_safetensors(path)
+    assert loaded["weight"].tolist() == [1]
+    assert "spectrum" in loaded and "bias" not in loaded
+    assert loaded.get("bias") is loaded.get(None) is loaded.get("weight\0") is None
+    with pytest.raises(KeyError, match="did you mean 'weight'"):
+        loaded["wieght"]
+    with refused("TYPE", r"model\.safetensors: tensor 'spectrum'.*C64"):
+        loaded["spectrum"]
+
+
+def test_bad_arguments_write_nothing(path):
+    x = from_dlpack(floats(1))
+    for arguments, cause in [
+        (([x],), "arrays must be a mapping, not list"),
+        (({"x": x}, "pt"), "metadata must be a mapping, not str"),
+        (({1: x},), "name: expected a string, not int"),
+        (({"x\0": x},), "null character"),
+        (({"x": x, "y": 1.5},), "tensor 'y': expected an array"),
+        (({"x": x}, {"step": 1}), "metadata value: expected a string"),
+    ]:
+        with refused("ARGUMENT", cause):
+            save_safetensors(path, *arguments)
+    assert list(path.parent.iterdir()) == []
+    with refused("IO", r"model\.safetensors.*No such file"):
+        load_safetensors(path)
+    with refused("FORMAT", r"not a \.safetensors file"):
+        load_safetensors(__file__)
+
+
+def test_the_types_are_declared(tmp_path):
+    program = """
+        import numpy as np
+        from typing_extensions import assert_type
+
+        from tensorops import Tensor, load_safetensors, save_safetensors
+
+        weights = load_safetensors("a")
+        assert_type(weights["x"], Tensor)
+        save_safetensors("b", weights, weights.metadata)
+        save_safetensors("b", {"x": np.zeros(2), "y": weights["x"]})
+        save_safetensors("b", weights, {"step": 1})  # type: ignore[dict-item]
+    """
+    assert type_check(program, tmp_path).startswith("Success")
