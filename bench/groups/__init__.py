@@ -1,5 +1,8 @@
 """A group is one module with a GROUP, and one entry here."""
 
-from . import distances, general, gpu, overhead, transforms
+from . import distances, general, gpu, network, overhead, transforms
 
-GROUPS = {"cpu": [transforms.GROUP, distances.GROUP, general.GROUP, overhead.GROUP], "cuda": [gpu.GROUP]}
+GROUPS = {
+    "cpu": [transforms.GROUP, distances.GROUP, general.GROUP, network.GROUP, overhead.GROUP],
+    "cuda": [gpu.GROUP],
+}

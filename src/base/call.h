@@ -40,6 +40,13 @@ requires std::same_as<T, double> || std::same_as<T, int64_t> tops_operand scalar
   return {sizeof(tops_operand), TOPS_KIND_SCALAR, kType, 0, &kNoAxes, &kNoAxes, const_cast<T*>(&value), 0};
 }
 
+// A scalar for any call.
+template <int64_t Number> const tops_operand* constant() {
+  static constexpr int64_t kNumber = Number;
+  static const tops_operand operand = scalar_operand(kNumber);
+  return &operand;
+}
+
 // An operand with a shape and strides of its own, from which other views of the same memory are made.
 class View {
  public:
@@ -62,10 +69,32 @@ class View {
     return *this;
   }
 
+  View& transpose(int a, int b) {
+    std::swap(shape[a], shape[b]);
+    std::swap(strides[a], strides[b]);
+    return *this;
+  }
+
+  // Cuts an axis into `parts`, which become an axis before it.
+  View& split(int axis, int64_t parts) {
+    if (axis >= shape.rank()) fail(TOPS_ERROR_INTERNAL, "there is no axis to split");
+    shape[axis] /= parts;
+    insert(axis, parts);
+    strides[axis] = shape[axis + 1] * strides[axis + 1];
+    return *this;
+  }
+
   // Adds an axis along which the elements repeat.
   View& insert(int axis, int64_t extent = 1) {
     shape.insert(axis, extent);
     strides.insert(axis, 0);
+    return *this;
+  }
+
+  // Drops an axis, and keeps the first element along it.
+  View& erase(int axis) {
+    shape.erase(axis);
+    strides.erase(axis);
     return *this;
   }
 
@@ -160,6 +189,19 @@ class Call {
  private:
   const tops_call* call_;
 };
+
+// float64 if a tensor that the call reads, or a forward's output, has that type; else float32.
+inline tops_dtype working_float(Call call) {
+  const auto any_wide = [](const tops_operand* const* slots, int count) {
+    return slots != nullptr && std::any_of(slots, slots + count, [](const tops_operand* x) {
+             return x != nullptr && !is_scalar(*x) && x->dtype == TOPS_FLOAT64;
+           });
+  };
+  const bool wide =
+      any_wide(call->inputs, call->input_count) ||
+      any_wide(call->pass == TOPS_FORWARD ? call->outputs : call->output_grads, call->output_count);
+  return wide ? TOPS_FLOAT64 : TOPS_FLOAT32;
+}
 
 // `x` itself if it is row-major and of that type, else such a copy.
 inline const tops_operand& row_major_as(Call call, const tops_operand& x, tops_dtype dtype) {

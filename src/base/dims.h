@@ -46,6 +46,9 @@ class Dims {
     std::rotate(values_.begin() + axis, values_.begin() + rank_ - 1, values_.begin() + rank_);
   }
 
+  void erase(int axis) {
+    std::copy(values_.begin() + axis + 1, values_.begin() + rank_--, values_.begin() + axis);
+  }
   void pop_back() { --rank_; }
 
   friend bool operator==(const Dims& a, const Dims& b) { return std::ranges::equal(a, b); }

@@ -50,6 +50,7 @@ tops_dtype working_type(Typing typing, Operands operands, tops_dtype result) {
     case Typing::Bits:
       return arithmetic_type(operands, result);
     case Typing::Maths:
+    case Typing::Loss:
       return any_type(operands, is_float) ? arithmetic_type(operands, result) : result;
     case Typing::Select:
       return result == TOPS_BOOL ? TOPS_UINT8 : arithmetic_type(operands, result);

@@ -23,6 +23,7 @@ enum class Typing {
   Number,    // any type but bool; the result has the promoted type
   Float,     // likewise, but integers give float32
   Maths,     // likewise, and they are rounded to float32 first
+  Loss,      // as Maths, and then reduced as a further attribute, `reduction`, says
   Bits,      // integers; the result has the promoted type
   Select,    // a bool, then any types; the result has the promoted type of those
   Classify,  // any type; gives bool
@@ -51,7 +52,7 @@ enum : Gradient {
 constexpr bool has_formula(Gradient gradient) { return gradient < kNone; }
 
 // What stands for an input that the caller leaves out.
-enum class Absent { Refused, Zero, Lowest, Highest };
+enum class Absent { Refused, Zero, One, Lowest, Highest };
 
 struct ElementwiseInput {
   const char* name = nullptr;
@@ -116,6 +117,7 @@ constexpr bool works_in(Typing typing, tops_dtype dtype) {
       return is_integer(dtype) || is_float(dtype);
     case Typing::Float:
     case Typing::Maths:
+    case Typing::Loss:
     case Typing::Classify:
       return is_float(dtype);
     case Typing::Bits:

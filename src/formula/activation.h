@@ -69,6 +69,17 @@ struct Silu {
   }
 };
 
+struct Swiglu {
+  // A silu or a slope that underflows to 0 must not turn an infinite x into NaN.
+  template <class V> static V forward(V gate, V x) {
+    return select(isinf(x), sign(gate), Silu::forward(gate)) * x;
+  }
+  template <class V> static V backward(V g, V gate, V x) {
+    return g * Silu::backward(x, at_least(gate, select(isinf(x), V(-50), V::lowest())));
+  }
+  template <class V> static V backward_second(V g, V gate) { return forward(gate, g); }
+};
+
 struct Gelu {
   enum Approximation { kExact, kTanh };
 
@@ -180,6 +191,9 @@ struct HardSwish {
      "x times the normal distribution's mass below x, accurate in the tail.", \
      {choice("approximate", "none tanh", "tanh takes the mass as (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2.")}) \
   OP(Silu, "silu", Typing::Maths, x_only(kReadsX), ulps(4, 4, TOPS_AT_SLOPE_TERMS), "x sigmoid(x).") \
+  OP(Swiglu, "swiglu", Typing::Maths, inputs({"gate", kReadsBoth}, {"x", kReadsX}), \
+     ulps(4, 6, "A silu that is subnormal counts as the least normal number. " TOPS_AT_SLOPE_TERMS), \
+     "silu(gate) x: the gated unit of Llama's kind, in one pass.") \
   OP(Mish, "mish", Typing::Maths, x_only(kReadsX), ulps(4, 4, TOPS_AT_SLOPE_TERMS), "x tanh(softplus(x)).") \
   OP(Sigmoid, "sigmoid", Typing::Maths, x_only(kReadsOutput), ulps(3, 3), "1 / (1 + exp(-x)).") \
   OP(LogSigmoid, "log_sigmoid", Typing::Maths, x_only(kReadsX), ulps(4, 4), "log(sigmoid(x)).") \

@@ -18,6 +18,8 @@
 #include "formula/maths.h"
 #include "formula/trigonometry.h"
 #include "formula/activation.h"
+#include "formula/loss.h"
+#include "formula/optimise.h"
 
 // The elementwise families, by whether moving an element costs more than computing it.
 #define TOPS_LIGHT_FAMILIES(FAMILY, OP)                                                   \
@@ -26,7 +28,8 @@
   FAMILY("bits", TOPS_BITS_OPS(OP))
 #define TOPS_COSTLY_FAMILIES(FAMILY, OP)                                            \
   FAMILY("division", TOPS_DIVISION_OPS(OP)) FAMILY("maths", TOPS_MATHS_OPS(OP))     \
-  FAMILY("trigonometry", TOPS_TRIGONOMETRY_OPS(OP)) FAMILY("activation", TOPS_ACTIVATION_OPS(OP))
+  FAMILY("trigonometry", TOPS_TRIGONOMETRY_OPS(OP)) FAMILY("activation", TOPS_ACTIVATION_OPS(OP)) \
+  FAMILY("loss", TOPS_LOSS_OPS(OP))
 // clang-format on
 
 #define TOPS_ENTRIES(family, ...) __VA_ARGS__

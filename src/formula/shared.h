@@ -14,5 +14,6 @@
 #include "formula/circular.h"
 #include "formula/power.h"
 #include "formula/metrics.h"
+#include "formula/normalise.h"
 #include "formula/rotary.h"
 // clang-format on

@@ -30,4 +30,25 @@ Dims broadcast_strides(const tops_operand& x, int rank) {
   return strides;
 }
 
+View broadcast_view(const tops_operand& x, const Dims& shape) {
+  View view(x);
+  view.shape = shape;
+  view.strides = broadcast_strides(x, shape.rank());
+  return view;
+}
+
+void sum_to(Call call, const tops_operand& from, const tops_operand& to) {
+  View target(to);
+  target.strides = broadcast_strides(to, from.rank);
+  target.shape = Dims::filled(from.rank - to.rank, 1);
+  for (int axis = 0; axis < to.rank; ++axis) target.shape.push_back(to.shape[axis]);
+  Dims axes;
+  for (int axis = 0; axis < from.rank; ++axis) {
+    if (target.shape[axis] != from.shape[axis]) axes.push_back(axis);
+  }
+  if (axes.rank() == 0) return call.run("cast", {&from}, target.operand());
+  call.run("sum", {&from}, target.operand(),
+           {list_attr("axes", axes), flag_attr("keepdims"), dtype_attr(to.dtype)});
+}
+
 }  // namespace tops

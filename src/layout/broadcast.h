@@ -1,9 +1,7 @@
 // NumPy's broadcasting.
 #pragma once
 
-#include <tensorops/plugin.h>
-
-#include "base/dims.h"
+#include "base/call.h"
 
 namespace tops {
 
@@ -14,5 +12,11 @@ bool broadcasts_to(const Dims& shape, const Dims& target);
 
 // The strides of `x` seen at `rank` axes: 0 along those that it lacks or has only one element on.
 Dims broadcast_strides(const tops_operand& x, int rank);
+
+// `x` seen at a shape to which it broadcasts.
+View broadcast_view(const tops_operand& x, const Dims& shape);
+
+// Writes to `to` the sum of `from` over the axes along which `to` would be broadcast to it, in `to`'s type.
+void sum_to(Call call, const tops_operand& from, const tops_operand& to);
 
 }  // namespace tops

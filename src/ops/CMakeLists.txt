@@ -1,3 +1,4 @@
 target_sources(tensorops PRIVATE
-  building.cpp casts.cpp common.cpp distances.cpp elementwise.cpp indexing.cpp pad.cpp random.cpp reductions.cpp
-  rotary.cpp scalars.cpp scans.cpp schema.cpp sorting.cpp statistics.cpp steps.cpp)
+  attention.cpp building.cpp casts.cpp common.cpp conv.cpp cross_entropy.cpp distances.cpp elementwise.cpp indexing.cpp
+  matmul.cpp normalise.cpp optimisers.cpp pad.cpp pooling.cpp random.cpp reductions.cpp rotary.cpp scalars.cpp scans.cpp
+  schema.cpp sorting.cpp statistics.cpp steps.cpp upsample.cpp)

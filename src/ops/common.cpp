@@ -1,15 +1,30 @@
 #include "ops/common.h"
 
+#include <cmath>
 #include <vector>
 
 #include "layout/axes.h"
 #include "layout/broadcast.h"
-#include "ops/ops.h"
 
 namespace tops::ops {
 
 void check_non_negative(const tops_attr& attr) {
   if (!(attr.real >= 0)) fail(TOPS_ERROR_ARGUMENT, attr.name, " must be 0 or more, but is ", attr.real);
+}
+
+void check_finite_non_negative(const tops_attr& attr) {
+  check_non_negative(attr);
+  if (std::isinf(attr.real)) fail(TOPS_ERROR_ARGUMENT, attr.name, " must be finite");
+}
+
+void require_float(const tops_operand& x, const char* name) {
+  if (!is_float(x.dtype)) fail(TOPS_ERROR_TYPE, name, " must be a float, but is ", dtype_name(x.dtype));
+}
+
+void require_broadcast(const tops_operand& x, const char* name, const Dims& shape, const char* whose) {
+  if (broadcasts_to(shape_of(x), shape)) return;
+  fail(TOPS_ERROR_SHAPE, name, " has shape ", shape_of(x), ", which does not broadcast to ", shape,
+       ", the shape of ", whose);
 }
 
 void broadcast_or_fail(Dims& shape, const char* before, const tops_operand& x, const char* name) {
@@ -79,20 +94,6 @@ void zero_gradients(Call call) {
   for (int slot = 0; slot < call->input_count; ++slot) {
     if (const tops_operand* gradient = call.input_grad(slot)) fill(call, *gradient, 0);
   }
-}
-
-void sum_to(Call call, const tops_operand& from, const tops_operand& to) {
-  View target(to);
-  target.strides = broadcast_strides(to, from.rank);
-  target.shape = Dims::filled(from.rank - to.rank, 1);
-  for (int axis = 0; axis < to.rank; ++axis) target.shape.push_back(to.shape[axis]);
-  Dims axes;
-  for (int axis = 0; axis < from.rank; ++axis) {
-    if (target.shape[axis] != from.shape[axis]) axes.push_back(axis);
-  }
-  if (axes.rank() == 0) return call.run("cast", {&from}, target.operand());
-  call.run("sum", {&from}, target.operand(),
-           {list_attr("axes", axes), flag_attr("keepdims"), dtype_attr(to.dtype)});
 }
 
 }  // namespace tops::ops

@@ -8,6 +8,12 @@ namespace tops::ops {
 
 // Fails unless the attribute is 0 or more. NaN is not.
 void check_non_negative(const tops_attr& attr);
+void check_finite_non_negative(const tops_attr& attr);
+
+void require_float(const tops_operand& x, const char* name);
+
+// `whose` names what has that shape.
+void require_broadcast(const tops_operand& x, const char* name, const Dims& shape, const char* whose);
 
 // Widens `shape`, which is that of the operands in `before`, to cover `x`.
 void broadcast_or_fail(Dims& shape, const char* before, const tops_operand& x, const char* name);
@@ -54,6 +60,8 @@ inline constexpr AttrSpec kFloatType = open_attr(
     "dtype", TOPS_ATTR_DTYPE, "The result's float type. Omitted: x's if that is one, else float32.");
 inline constexpr AttrSpec kShape =
     open_attr("shape", TOPS_ATTR_INTS, "The result's. Omitted: that of the output given.");
+inline constexpr AttrSpec kReduction =
+    choice("reduction", "mean sum none", "What becomes of the terms. With none, they are the result.");
 
 // What the bound of an op that adds terms is taken at.
 inline constexpr const char* kAtTerms = "At the sum of the magnitudes of the terms.";

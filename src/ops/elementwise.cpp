@@ -1,6 +1,8 @@
 // Makes an op of every entry of the elementwise families' lists.
 #include "base/elementwise.h"
 
+#include "layout/broadcast.h"
+#include "layout/training.h"
 #include "ops/common.h"
 #include "ops/formulas.h"
 #include "ops/ops.h"
@@ -86,11 +88,12 @@ tops_dtype infer_type(Call call, const ElementwiseSpec& spec) {
 
 void infer(Call call) {
   const ElementwiseSpec& spec = spec_of(call);
-  for (int i = 0; i < call->op->attr_count; ++i) {
+  for (int i = 0; i < spec.attr_count(); ++i) {
     if (spec.attrs[i].non_negative) check_non_negative(*call->attrs[i]);
   }
   const Dims shape = broadcast_inputs(call, spec);
-  call.set_output(0, infer_type(call, spec), shape);
+  const bool reduces = spec.typing == Typing::Loss && reduction_of(call) != Reduction::kNone;
+  call.set_output(0, infer_type(call, spec), reduces ? Dims{} : shape);
   if (call->pass == TOPS_FORWARD || !spec.has_backward_formulas()) return;
   for (int slot = 0; slot < call->input_count; ++slot) {
     if (call.input(slot) != nullptr) call.set_broadcast(slot, shape);
@@ -122,7 +125,7 @@ void plain_gradients(Call call) {
 }
 
 Slot input_slot(const ElementwiseSpec& spec, int index) {
-  constexpr std::array kAbsentDocs = {"", "Omitted: 0.", "Omitted: no lower bound.",
+  constexpr std::array kAbsentDocs = {"", "Omitted: 0.", "Omitted: 1.", "Omitted: no lower bound.",
                                       "Omitted: no upper bound."};
   const ElementwiseInput& input = spec.inputs[index];
   Slot slot(input.name, kAbsentDocs[static_cast<int>(input.absent)]);
@@ -133,7 +136,7 @@ Slot input_slot(const ElementwiseSpec& spec, int index) {
   Needs needs{.inputs = reads & kReadsAll, .outputs = (reads & kReadsOutput) != 0 ? bit(0) : 0};
   // A lone input has the shape of the output's gradient. With several, one gradient must not spoil the next.
   if (spec.input_count() == 1) return slot.gradient(needs).in_place(bit(0));
-  needs.input_shapes = bit(index);
+  needs.input_shapes = spec.typing == Typing::Loss ? bit(spec.input_count()) - 1 : bit(index);
   return slot.gradient(needs);
 }
 
@@ -142,6 +145,7 @@ std::string accuracy_of(const ElementwiseSpec& spec) {
   const auto add = [&](const char* sentence) { text += concat(text.empty() ? "" : " ", sentence); };
   if (spec.inputs[0].gradient == kReadsOutput && spec.bounds.backward != 0)
     add("The gradient is that at the output given, which has been rounded.");
+  if (spec.typing == Typing::Loss) add("A reduction has the error of `sum` on top.");
   if (spec.is_differentiable() && spec.input_count() > 1) add(kAtBroadcastTerms);
   return text;
 }
@@ -160,6 +164,7 @@ void add(Catalogue& catalogue, const char* family, const ElementwiseSpec& spec) 
       .backward = differentiable && !spec.has_backward_formulas() ? entry<plain_gradients> : nullptr,
       .data = &spec,
   };
+  if (spec.typing == Typing::Loss) op.attrs.push_back(kReduction);
   for (int index = 0; index < spec.input_count(); ++index) op.inputs.push_back(input_slot(spec, index));
   catalogue.add(family, std::move(op));
 }

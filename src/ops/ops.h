@@ -16,7 +16,4 @@ std::vector<tops_op_def> builtin_ops();
 // A scalar's value as `dtype`, in the first bytes of the result. Rounds once; integers saturate.
 uint64_t convert_scalar(const tops_operand& scalar, tops_dtype dtype);
 
-// Writes to `to` the sum of `from` over the axes along which `to` would be broadcast to it, in `to`'s type.
-void sum_to(Call call, const tops_operand& from, const tops_operand& to);
-
 }  // namespace tops::ops

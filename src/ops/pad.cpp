@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "base/checked.h"
+#include "layout/broadcast.h"
 #include "ops/common.h"
 #include "ops/ops.h"
 #include "ops/scalars.h"

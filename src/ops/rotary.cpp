@@ -1,4 +1,4 @@
-// rotate_half and rope.
+// Turns of pairs: rotate_half, rope and complex_multiply.
 #include "layout/rotary.h"
 
 #include <cmath>
@@ -6,6 +6,7 @@
 #include "layout/broadcast.h"
 #include "ops/common.h"
 #include "ops/schema.h"
+#include "ops/steps.h"
 
 namespace tops::ops {
 namespace {
@@ -42,16 +43,12 @@ void check_positions(Call call, const Dims& rows) {
   const tops_operand& positions = *call.input(kPositions);
   if (!is_integer(positions.dtype))
     fail(TOPS_ERROR_TYPE, "positions must be integers, but are ", dtype_name(positions.dtype));
-  if (!broadcasts_to(shape_of(positions), rows)) {
-    fail(TOPS_ERROR_SHAPE, "positions has shape ", shape_of(positions), ", which does not broadcast to ",
-         rows, ", the shape of x without its last axis");
-  }
+  require_broadcast(positions, "positions", rows, "x without its last axis");
 }
 
 void check_table(Call call, RopeSlot slot, const char* name, const Dims& pairs) {
   const tops_operand& table = *call.input(slot);
-  if (!is_float(table.dtype))
-    fail(TOPS_ERROR_TYPE, name, " must be a float, but is ", dtype_name(table.dtype));
+  require_float(table, name);
   if (table.rank == 0 || last_extent(table) != pairs.back() || !broadcasts_to(shape_of(table), pairs)) {
     fail(TOPS_ERROR_SHAPE, name, " has shape ", shape_of(table), ", but must broadcast to ", pairs,
          " and end in ", pairs.back(),
@@ -62,7 +59,7 @@ void check_table(Call call, RopeSlot slot, const char* name, const Dims& pairs) 
 
 void infer_rope(Call call) {
   const tops_operand& x = *call.input(kX);
-  if (!is_float(x.dtype)) fail(TOPS_ERROR_TYPE, "x must be a float, but is ", dtype_name(x.dtype));
+  require_float(x, "x");
   const int64_t extent = last_extent(x);
   const int64_t width = rope_width(call, x);
   if (width < 0 || width > extent || width % 2 != 0) {
@@ -82,6 +79,64 @@ void infer_rope(Call call) {
     check_table(call, kSin, "sin", shape);
   }
   call.set_output(0, x.dtype, shape_of(x));
+}
+
+void infer_complex_multiply(Call call) {
+  Dims shape = shape_of(*call.input(0));
+  broadcast_or_fail(shape, "x", *call.input(1), "y");
+  for (const int slot : {0, 1}) {
+    const tops_operand& z = *call.input(slot);
+    const char* name = slot == 0 ? "x" : "y";
+    require_float(z, name);
+    if (z.rank == 0 || z.shape[z.rank - 1] % 2 != 0)
+      fail(TOPS_ERROR_SHAPE, name, " has shape ", shape_of(z), ", but its last axis must hold whole pairs");
+    call.set_broadcast(slot, shape);
+  }
+  call.set_output(0, promote(call.input(0)->dtype, call.input(1)->dtype), shape);
+}
+
+// A product of complex numbers is a turn by a table that need not have length 1.
+void turn_by(Call call, const tops_operand& x, const tops_operand& y, bool conjugates,
+             const tops_operand& to) {
+  View real(y);
+  real.shape.back() /= 2;
+  real.strides.back() *= 2;
+  View imaginary = real;
+  imaginary.advance(y.strides[y.rank - 1]);
+  const Steps steps(call);
+  const Value sin =
+      conjugates ? steps.apply(y.dtype, "negative", {imaginary.operand()}) : imaginary.operand();
+  View whole = broadcast_view(x.dtype == to.dtype ? x : *steps.widened(&x), shape_of(to));
+  const tops_dtype type = whole.operand()->dtype;
+  const Value result = type == to.dtype ? &to : call.temporary(type, whole.shape);
+  call.run("rope", {whole.operand(), nullptr, real.operand(), sin}, result, {flag_attr("interleaved")});
+  if (result != &to) call.run("cast", {result}, &to);
+}
+
+void complex_multiply_forward(Call call) {
+  turn_by(call, *call.input(0), *call.input(1), false, *call.output());
+}
+
+void complex_multiply_backward(Call call) {
+  for (const int slot : {0, 1}) {
+    if (const Value to = call.input_grad(slot))
+      turn_by(call, *call.output_grad(), *call.input(1 - slot), true, *to);
+  }
+}
+
+Op complex_multiply() {
+  return {.name = "complex_multiply",
+          .doc =
+              "Products of complex numbers, which lie along the last axis as real and imaginary parts in "
+              "turn. The other axes broadcast.",
+          .inputs = {Slot("x").gradient({.inputs = bit(1), .input_shapes = bit(0)}),
+                     Slot("y").gradient({.inputs = bit(0), .input_shapes = bit(1)})},
+          .outputs = {output()},
+          .bounds = {4, 4},
+          .accuracy = std::string(kAtTerms) + " " + kAtBroadcastTerms,
+          .infer = entry<infer_complex_multiply>,
+          .forward = entry<complex_multiply_forward>,
+          .backward = entry<complex_multiply_backward>};
 }
 
 Op rotate_half() {
@@ -133,6 +188,7 @@ Op rope() {
 void add_rotary(Catalogue& catalogue) {
   catalogue.add("rotary", rotate_half());
   catalogue.add("rotary", rope());
+  catalogue.add("rotary", complex_multiply());
 }
 
 }  // namespace tops::ops

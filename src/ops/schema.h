@@ -97,5 +97,13 @@ void add_pad(Catalogue& catalogue);
 void add_random(Catalogue& catalogue);
 void add_distances(Catalogue& catalogue);
 void add_rotary(Catalogue& catalogue);
+void add_normalisations(Catalogue& catalogue);
+void add_matmul(Catalogue& catalogue);
+void add_convolutions(Catalogue& catalogue);
+void add_attention(Catalogue& catalogue);
+void add_pooling(Catalogue& catalogue);
+void add_upsample(Catalogue& catalogue);
+void add_cross_entropy(Catalogue& catalogue);
+void add_optimisers(Catalogue& catalogue);
 
 }  // namespace tops::ops

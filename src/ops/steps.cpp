@@ -13,24 +13,9 @@ Dims shape_of_all(Values inputs) {
   return shape;
 }
 
-template <int64_t Number> Value constant() {
-  static constexpr int64_t kNumber = Number;
-  static const tops_operand operand = scalar_operand(kNumber);
-  return &operand;
-}
-
 }  // namespace
 
-Steps::Steps(Call call) : call_(call), type_(TOPS_FLOAT32) {
-  const auto take = [this](const tops_operand* const* slots, int count) {
-    for (int slot = 0; slots != nullptr && slot < count; ++slot) {
-      if (slots[slot] != nullptr && !is_scalar(*slots[slot]) && slots[slot]->dtype == TOPS_FLOAT64)
-        type_ = TOPS_FLOAT64;
-    }
-  };
-  take(call->inputs, call->input_count);
-  take(call->pass == TOPS_FORWARD ? call->outputs : call->output_grads, call->output_count);
-}
+Steps::Steps(Call call) : call_(call), type_(working_float(call)) {}
 
 Value Steps::widened(Value x) const { return x->dtype == type_ ? x : apply("cast", {x}); }
 
@@ -73,6 +58,21 @@ void refuse_bad_indices(Call call, const tops_operand& x, Value indices) {
   table.strides[axis] = 0;
   call.run("take_along_axis", {table.operand(), indices}, call.temporary(indices->dtype, shape_of(*indices)),
            {axis_attr(axis)});
+}
+
+Value room_for(Call call, const tops_operand& result, tops_dtype type, const Dims& shape, bool is_last) {
+  return is_last && type == result.dtype ? &result : call.temporary(type, shape);
+}
+
+View progression(Call call, int64_t start, int64_t step, int64_t count, int rank) {
+  const Value line = call.temporary(TOPS_INT64, {count});
+  const std::array numbers = {scalar_operand(count), scalar_operand(step), scalar_operand(start)};
+  call.run("arange", {numbers.data()}, line);
+  call.run("multiply", {line, &numbers[1]}, line);
+  call.run("add", {line, &numbers[2]}, line);
+  View view(*line);
+  while (view.shape.rank() < rank) view.insert(1);
+  return view;
 }
 
 View kept_gradient(Call call) {

@@ -1,7 +1,6 @@
 #include "runtime/gradient.h"
 
 #include "layout/broadcast.h"
-#include "ops/ops.h"
 
 namespace tops {
 
@@ -39,7 +38,7 @@ const tops_operand* GradientRoute::seen_as(const tops_operand& x, const Dims& sh
 void GradientRoute::finish(Frame& frame) {
   if (target_ == nullptr) return;
   const Call call(&frame);
-  if (unsummed_ != nullptr) ops::sum_to(call, *unsummed_, *result_);
+  if (unsummed_ != nullptr) sum_to(call, *unsummed_, *result_);
   if (accumulates_) {
     accumulate(call);
   } else if (result_ != target_) {

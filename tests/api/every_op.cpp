@@ -54,6 +54,8 @@ Attrs needed_attrs(const tops_op* op) {
   static const Shape kTwice = {2};
   const std::map<std::string, tops_attr> known = {{"condition", string_attr("condition", "less")},
                                                   {"k", int_attr("k", 2)},
+                                                  {"groups", int_attr("groups", 2)},
+                                                  {"kernel", list_attr("kernel", kTwice)},
                                                   {"seed", int_attr("seed", 1)},
                                                   {"radius", float_attr("radius", 100)},
                                                   {"repetitions", list_attr("repetitions", kTwice)}};
@@ -66,6 +68,8 @@ Attrs needed_attrs(const tops_op* op) {
       attrs.push_back(known.at(attr->name));
     } else if (name == "axis" && attr->default_value == nullptr) {
       attrs.push_back(int_attr("axis", 0));
+    } else if (name == "factor" || name == "reduction") {
+      attrs.push_back(name == "factor" ? list_attr("factor", kTwice) : string_attr("reduction", "none"));
     } else if (follows_output) {
       attrs.push_back(name == "shape" ? list_attr("shape", kSquare) : dtype_attr("dtype", TOPS_FLOAT32));
     }
@@ -87,7 +91,10 @@ Tensor valid_input(const tops_op* op, int32_t index) {
   if (op_name == "pad" && name == "value") return Tensor::scalar_int(2);
   if (op_name == "clip" && name == "min") return filled({4, 4}, 5);
   if (name == "cos" || name == "sin") return counting({4, 2}, first);
-  if (name == "counter") return Tensor::of<int64_t>({}, {5});
+  if (op_name == "attention" && index < 3) return counting({1, 1, 4, 4}, first);
+  if (op_name.starts_with("conv") && index < 2) return counting({2, 2, 4, 3 - index}, first);
+  if (op_name.ends_with("_pool") || op_name == "upsample") return counting({2, 2, 4}, first);
+  if (name == "counter" || name == "lr" || name == "step") return Tensor::of<int64_t>({}, {5});
   if (name == "indices") return as(TOPS_INT64, filled({4, 4}, 1));
   if (name == "condition") return as(TOPS_BOOL, counting({4, 4}));
   if (std::string_view(info.family) == "bits") return as(TOPS_INT64, counting({4, 4}, first));
@@ -256,7 +263,8 @@ TEST_CASE("every op refuses bad backward calls cleanly") {
         [&] { call(with(grads, first, with_another_axis(grads[first])), c.inputs, targets[slot]); },
         TOPS_ERROR_SHAPE, "3]");
     c.check_refused([&] { call(grads, c.inputs, with_another_axis(targets[slot])); }, TOPS_ERROR_SHAPE, "3]");
-    c.check_refused([&] { call(grads, c.inputs, marked(TOPS_INT64, {4, 4})); }, TOPS_ERROR_TYPE, "int64");
+    c.check_refused([&] { call(grads, c.inputs, marked(TOPS_INT64, targets[slot].shape())); },
+                    TOPS_ERROR_TYPE, "int64");
     c.check_refused([&] { call(grads, c.inputs, c.inputs[slot]); }, TOPS_ERROR_OVERLAP, "overlaps input");
     const tops_needs needs = c.command.needs(wanted);
     if (((needs.inputs | needs.input_shapes) & wanted) != 0) {

@@ -71,10 +71,10 @@ void bring_back(const cli::Stream& stream, const cli::Tensor& from, const cli::T
   stream.wait();
 }
 
-cli::Tensor evaluate(const Target& backend, const char* op, cli::Tensors inputs) {
+cli::Tensor evaluate(const Target& backend, const char* op, cli::Tensors inputs, const cli::Attrs& attrs) {
   const cli::Stream& stream = backend.streams[1];
   for (cli::Tensor& input : inputs) input = near(stream, input);
-  const cli::Tensor there = cli::Command(op, {}, backend.name).forward(inputs, {}, stream)[0];
+  const cli::Tensor there = cli::Command(op, attrs, backend.name).forward(inputs, {}, stream)[0];
   cli::Tensor here = cli::Tensor::create(there.dtype(), there.shape());
   bring_back(stream, there, here);
   return here;
@@ -91,6 +91,7 @@ Array gradient(const Target& backend, const Problem& problem, size_t slot) {
   Call call = forward_call(problem);
   call.pass = TOPS_BACKWARD;
   call.output_grads = {{&ones}};
+  call.outputs = {{&out}};
   call.results.assign(problem.inputs.size(), {});
   call.results[slot].wanted = true;
   return result(backend, call, slot);

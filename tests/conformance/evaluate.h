@@ -29,7 +29,8 @@ void bring_back(const cli::Stream& stream, const cli::Tensor& from, const cli::T
 // The first output. Throws cli::Error if the problem is refused.
 Array evaluate(const Target& backend, const Problem& problem);
 // The same for tensors on the CPU.
-cli::Tensor evaluate(const Target& backend, const char* op, cli::Tensors inputs);
+cli::Tensor evaluate(const Target& backend, const char* op, cli::Tensors inputs,
+                     const cli::Attrs& attrs = {});
 bool is_refused(const Target& backend, const Problem& problem);
 // The gradient of the sum of the first output, by one input.
 Array gradient(const Target& backend, const Problem& problem, size_t slot);

@@ -36,6 +36,7 @@ template <class A, class B> struct WorksIn {
 };
 using Float = WorksIn<Reals, Reals>;
 using Maths = Float;
+using Loss = Float;
 using Classify = Float;
 using Number = WorksIn<Reals, Integers>;
 using Select = Number;
@@ -77,6 +78,23 @@ template <class M> void use_statistic(Reals v) {
   M::slope(v, v, M::summary(Sums<Reals>{v, v, v}, Slice<Reals>{v, v, {v, v}}));
 }
 
+struct OneElement {
+  Terms<Reals> terms;
+
+  Reals length() const { return Reals(1); }
+  bool writes() const { return true; }
+  template <class Pass> Sums<Reals> sum(Pass pass) const { return pass.step(Metric::start<Reals>(), terms); }
+  template <class F> Reals greatest(F f) const { return f(terms); }
+  template <class F> OneElement with(F f) const { return {{f(terms), terms.g, terms.weight, terms.bias}}; }
+  template <class F> void share(F f) const { f(terms); }
+  template <class F> void write(F f) const { f(terms); }
+};
+
+template <class N> void use_normalisation(Reals v) {
+  N::forward(OneElement{{v, v, v, v}}, v);
+  N::backward(OneElement{{v, v, v, v}}, v);
+}
+
 template <class From> void use_casts_from(From element) {
   Cast<Float64>::from(value_of(element), true);
   Cast<Boolean>::from(value_of(element), true);
@@ -115,6 +133,12 @@ inline void use_every_formula(Reals v) {
   use_sums<FirstExtreme<true>>(v);
   use_sums<Extreme<false>>(Integers(0));
   use_sums<IntegerProduct>(Integers(0));
+
+#define TOPS_USE_NORMALISATION(Formula, name) use_normalisation<Formula<Reals>>(v);
+  TOPS_NORMALISATIONS(TOPS_USE_NORMALISATION)
+
+#define TOPS_USE_OPTIMISER(Formula, name) Formula<Reals>::with(Settings<Reals>{}).apply({v, v, v}, v);
+  TOPS_OPTIMISERS(TOPS_USE_OPTIMISER)
 
   philox(Words<uint32_t>{}, 0);
   Kept::draw(Uniform::draw(v, v, v, v, v), Normal::draw(v, v, v, v, v), dropout(v, v, v), v, v);

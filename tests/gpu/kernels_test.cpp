@@ -181,6 +181,30 @@ TEST_CASE("searches") {
                                {float_attr("radius", 6)})));
 }
 
+TEST_CASE("stacks of matrices") {
+  const auto ordinary = [](tops_dtype type, const Shape& shape) {
+    return values(type, shape, Values::Ordinary);
+  };
+  check({"matmul", {}, {ordinary(TOPS_FLOAT32, {3, 1, 70, 40}), ordinary(TOPS_BFLOAT16, {2, 40, 68})}});
+  check(forward_only({"matmul", {}, {ordinary(TOPS_BFLOAT16, {4100, 256}), ordinary(TOPS_FLOAT32, {256})}}));
+}
+
+TEST_CASE("normalisations") {
+  check({"softmax", {}, {values(TOPS_FLOAT16, {131, 257}, Values::Ordinary)}});
+  check({"layer_norm",
+         {},
+         {values(TOPS_FLOAT32, {33, 1001}, Values::Ordinary),
+          values(TOPS_BFLOAT16, {1001}, Values::Ordinary)}});
+}
+
+TEST_CASE("training") {
+  const Array x = values(TOPS_FLOAT32, {40001}, Values::Ordinary);
+  const Array zeros = from_values(TOPS_FLOAT32, x.shape, Reals(x.values.size()));
+  const Array grad = values(TOPS_BFLOAT16, x.shape, Values::Ordinary);
+  check({"adamw", {}, {x, grad, scalar(TOPS_FLOAT64, 0.5), zeros, zeros, scalar(TOPS_INT64, 1)}});
+  check({"mse_loss", {}, {x, grad}});
+}
+
 // A real card has so many multiprocessors that only such a problem gets the largest tiles.
 TEST_CASE("all pairs that fill a card", "[.card]") {
   for (const char* metric : {"euclidean", "cosine_distance", "manhattan"}) {

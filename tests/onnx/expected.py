@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 TOTAL = 2228
-PASSING = 1184
+PASSING = 1747
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,16 @@ ON_PURPOSE = (
         "We refuse to cut more than an axis has, as PyTorch does; ONNX cuts on into the other end's padding",
         "which cut more than shape",
         ("constant_pad_negative_pads",),
+    ),
+    Difference(
+        "What a last window overhangs is no padding to us, as in PyTorch; the case counts it as zeros",
+        OTHER_VALUES,
+        ("averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",),
+    ),
+    Difference(
+        "The expected values round every step of a softmax to float16; ours rounds once",
+        "Mismatched elements: 2 / 192",
+        ("attention_4d_causal_fp16_expanded",),
     ),
 )
 

@@ -132,6 +132,28 @@ SMOOTH = unary(
     RationalTanh=rational_tanh,
 )
 
+
+def softmax(x):
+    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
+
+
+def standardised(x, axes, eps):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + eps)
+
+
+def binary_entropy(p, target):
+    return -np.sum(target * np.log(p) + (1 - target) * np.log(1 - p), -1)
+
+
+def adam_direction(g, state, step):
+    m, v = 0.9 * state + 0.1 * g, 0.999 * state + 0.001 * g * g
+    return m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.999**step)) + 1e-8)
+
+
+def unit(x):
+    return x / np.linalg.norm(x)
+
+
 LIBND4J = {
     "TransformAny": {"Assign": lambda x, dtype: x.astype(dtype)},
     "TransformSame": {
@@ -300,6 +322,41 @@ CCV = {
         "SORT": lambda x: (np.sort(x), np.argsort(x, kind="stable")),
         "PARTITION": lambda x, k: (np.sort(x)[:k], np.argsort(x, kind="stable")[:k]),
         "HISTOGRAM": lambda x, k, a, b: np.histogram(x, k, (a, b))[0],
+    },
+    "Layers": {
+        "GEMM": lambda x, y, z: x @ y + z,
+        "CONVOLUTION": lambda x, y: np.einsum(
+            "nchwij,ocij->nohw", np.lib.stride_tricks.sliding_window_view(x, (2, 2), (2, 3)), y[..., :2, :2]
+        ),
+        "CONVOLUTION_TRANSPOSE": lambda x, y: np.einsum(
+            "ngchw,gcoij->ngohiwj", x.reshape(4, 2, 2, 4, 4), y.reshape(2, 2, 4, 4, 4)
+        ).reshape(4, 8, 16, 16),
+        "CMUL": lambda x, y: (x.view(complex) * y.view(complex)).view(float),
+        "SWISH_MUL": lambda x, y: x * y * sigmoid(y),
+        "SOFTMAX": softmax,
+        "RMSNORM": lambda x, y, a: x / np.sqrt(np.mean(x * x, -1, keepdims=True) + a) * y,
+        "LAYER_NORM": lambda x, y, z, a: standardised(x, -1, a) * y + z,
+        "GROUP_NORM": lambda x, a: standardised(x.reshape(len(x), 2, -1), -1, a).reshape(x.shape),
+        "BATCH_NORM": lambda x, a: standardised(x, (0, 2, 3), a),
+        "SCALED_DOT_PRODUCT_ATTENTION": lambda x, y, z, a: np.einsum(
+            "bhij,bjhd->bihd", softmax(a * np.einsum("bihd,bjhd->bhij", x, y)), z
+        ),
+        "MAX_POOL": lambda x: x.reshape(4, 4, 2, 2, 2, 2).max((3, 5)),
+        "AVERAGE_POOL": lambda x: x.reshape(4, 4, 2, 2, 2, 2).mean((3, 5)),
+        "UPSAMPLE": lambda x: x.repeat(2, 2).repeat(2, 3),
+        "MSE": lambda x, y: np.mean((x - y) ** 2, -1),
+        "SMOOTH_L1": lambda x, y, a: np.where(abs(x - y) < a, (x - y) ** 2 / (2 * a), abs(x - y) - a / 2).sum(
+            -1
+        ),
+        "BINARY_CROSSENTROPY": lambda x, y: binary_entropy(x, y),
+        "SIGMOID_BINARY_CROSSENTROPY": lambda x, y: binary_entropy(sigmoid(x), y),
+        "SOFTMAX_CROSSENTROPY": lambda x, y: np.sum(y * (np.log(np.exp(x).sum(1, keepdims=True)) - x), 1),
+        "CATEGORICAL_CROSSENTROPY": lambda x, y: -np.sum(y * np.log(x), 1),
+        "SGD": lambda x, y, z, a: (x - a * (z / 2 + y), z / 2 + y),
+        "RMSPROP": lambda x, y, z, a, b: (x - a * y / (np.sqrt((z + y * y) / 2) + b), (z + y * y) / 2),
+        "ADAM": lambda x, y, z, a, k: x - a * adam_direction(y, z, k),
+        "ADAMW": lambda x, y, z, a, k: x - a * (adam_direction(y, z, k) + 0.01 * x),
+        "LAMB": lambda x, y, z, a, k: x - a * np.linalg.norm(x) * unit(adam_direction(y, z, k)),
     },
     "Moving data": {
         "SET": lambda x, a: np.full_like(x, a),

@@ -60,6 +60,9 @@ def samples(family, name):
     if family == "Moving data":
         shape = (4, 30) if name in ("INDEX_SELECT", "SCATTER_ADD") else (2, 3, 5, 4)
         return [{"x": np.arange(120, dtype=np.float32).reshape(shape) / 4, "indices": np.int32([2, 0, 2, 2])}]
+    if family == "Layers":
+        drawn = np.random.default_rng(0).integers(1, 16, (3, 4, 4, 4, 4)).astype(np.float32) / 16
+        return [dict(zip("xyz", drawn, strict=True))]
     if family == "Random":
         return [{"x": np.tile(floats(0.5, 0.25, 0.75), (20000, 1)), "rng": np.random.default_rng(0)}]
     found = vectors([0.125, 0, 0.625, 0.25], [-3, 1.5, -0.5, 2], [-1, -4, -4, -2], [0, 0, 0, 0])
@@ -132,4 +135,5 @@ def test_what_has_no_counterpart_has_no_entry_and_no_op():
         return {name.lower().replace("_", "") for name in names}
 
     assert not set(MISSING) & {name for _, name in DEFINITIONS}
-    assert not plain(MISSING) & plain(OPS)
+    # Their SWIGLU includes the matrix products. Ours is their SWISH_MUL.
+    assert plain(MISSING) & plain(OPS) == {"swiglu"}

@@ -1,4 +1,4 @@
-"""The general array ops give PyTorch's values and gradients: a second opinion on what each one means."""
+"""The general and network ops give PyTorch's values and gradients: a second opinion on their meaning."""
 
 import math
 from functools import partial
@@ -49,11 +49,44 @@ def padding(mode):
     )
 
 
+def capped_attention(q, k, v, mask):
+    return (2 * torch.tanh(0.3 * q @ k.mT / 2) + mask).softmax(-1) @ v
+
+
+def attention(*inputs, peer=None, theirs=None, **attributes):
+    peer = peer or partial(F.scaled_dot_product_attention, enable_gqa=True, **(theirs or {}))
+    return case("attention", *inputs, peer=peer, **attributes)
+
+
+def pool(name, x, peer, kernel, **attributes):
+    return case(name, x, peer=partial(peer, kernel_size=kernel, **attributes), kernel=kernel, **attributes)
+
+
+def upsample(x, mode, theirs, **attributes):
+    return case(
+        "upsample", x, peer=partial(F.interpolate, mode=theirs, **attributes), mode=mode, **attributes
+    )
+
+
+def with_logits(x, target):
+    return F.binary_cross_entropy_with_logits(x, target, pos_weight=torch.tensor(3.0))
+
+
+def complex_product(x, y):
+    x, y = (torch.view_as_complex(each.unflatten(-1, (-1, 2))) for each in (x, y))
+    return torch.view_as_real(x * y).flatten(-2)
+
+
 X, Y, POSITIVE = uniform(-4, 4), uniform(-4, 4, 4, 1), uniform(0.1, 4)
 TIES = integers(-2, 3).double()
 SPECIAL = torch.tensor([math.nan, math.inf, -math.inf, -0.0, 0, -1, 2], dtype=torch.float64)
 INDICES = integers(0, 4, 3, 6, 5)
 DISTINCT = uniform(0, 1).argsort(1)[:, :2]
+ROW, CHANNELS = (uniform(-2, 2, 5), uniform(-2, 2, 5)), (uniform(-2, 2, 4), uniform(-2, 2, 4))
+MEAN, VAR = uniform(-1, 1, 4), uniform(0.5, 2, 4)
+Q, K, V = uniform(-2, 2, 2, 4, 3, 6), uniform(-2, 2, 2, 2, 7, 6), uniform(-2, 2, 2, 2, 7, 5)
+KERNELS = uniform(-1, 1, 3, 2, 3, 2)
+WINDOWS, SPREAD = {"stride": 2, "padding": 1, "dilation": 2}, {"groups": 2, "output_padding": 1}
 
 CASES = [
     *cases("exp expm1 erf erfc trunc sin cos tan atan sinh cosh tanh asinh", X),
@@ -114,6 +147,69 @@ CASES = [
     case("full", Y, peer=lambda value: value.expand(3, 4, 5), shape=(3, 4, 5)),
     case("arange", 9, -4, -3),
     case("arange", 0.5, 3, 0.3, dtype=torch.float64),
+    *[along(name, X, getattr(F, name)) for name in ("softmax", "log_softmax")],
+    case("rms_norm", X, ROW[0], peer=lambda x, w: F.rms_norm(x, (5,), w)),
+    case("layer_norm", X, *ROW, peer=lambda x, w, b: F.layer_norm(x, (5,), w, b)),
+    case("layer_norm", X, peer=lambda x: F.layer_norm(x, (4, 5), eps=0.5), axes=(1, 2), eps=0.5),
+    case("group_norm", X, *CHANNELS, peer=lambda x, w, b: F.group_norm(x, 2, w, b), groups=2),
+    case("batch_norm", X, *CHANNELS, peer=lambda x, w, b: F.batch_norm(x, None, None, w, b, training=True)),
+    case(
+        "batch_norm",
+        X,
+        *CHANNELS,
+        MEAN,
+        VAR,
+        peer=lambda x, w, b, mean, var: F.batch_norm(x, mean, var, w, b),
+    ),
+    *[
+        case("matmul", a, b)
+        for a, b in [(X, X.mT), (X, ROW[0]), (MEAN, X), (Y.T, X), (MEAN, VAR), (Q, K[0, 0].T)]
+    ],
+    case("matmul", X, POSITIVE[0].T, MEAN, peer=lambda x, w, b: F.linear(x, w.T, b)),
+    case("swiglu", X, Y, peer=lambda gate, x: F.silu(gate) * x),
+    case("complex_multiply", Q, K[0, 0, :3], peer=complex_product),
+    case("conv", X, uniform(-1, 1, 4, 2, 2), MEAN, peer=partial(F.conv1d, groups=2), groups=2),
+    *[
+        case("conv", x, w, peer=partial(f, **WINDOWS), **WINDOWS)
+        for f, x, w in [(F.conv2d, K, KERNELS), (F.conv3d, K[None], KERNELS[None, :2, :, :2, :2])]
+    ],
+    case(
+        "conv_transpose",
+        K,
+        KERNELS[:2],
+        MEAN,
+        peer=partial(F.conv_transpose2d, **WINDOWS, **SPREAD),
+        **WINDOWS,
+        **SPREAD,
+    ),
+    attention(Q, K, V),
+    attention(Q, K, V, theirs={"is_causal": True}, causal=True, offset=0),
+    attention(Q, K, V, theirs={"attn_mask": torch.ones(3, 7).tril(4) > 0}, causal=True),
+    attention(Q, K, V, uniform(-1, 4, 3, 7) > 0),
+    attention(Q[:, :2], K, V, uniform(-1, 1, 3, 7), peer=capped_attention, scale=0.3, softcap=2),
+    pool("max_pool", X, F.max_pool1d, 2),
+    pool("max_pool", K.round(), F.max_pool2d, 3, stride=2, padding=1, ceil_mode=True),
+    pool("max_pool", V[None], F.max_pool3d, (1, 2, 2), stride=1, dilation=2),
+    pool("average_pool", K, F.avg_pool2d, 3, stride=2, padding=1, ceil_mode=True),
+    pool("average_pool", K, F.avg_pool2d, (3, 2), stride=1, padding=1, count_include_pad=False),
+    upsample(K, "nearest", "nearest", size=(11, 4)),
+    upsample(K, "nearest_exact", "nearest-exact", size=(11, 5)),
+    upsample(K, "linear", "bilinear", size=(11, 4)),
+    upsample(V[None], "linear", "trilinear", size=(3, 1, 9), align_corners=True),
+    case("upsample", X, peer=partial(F.interpolate, scale_factor=3), factor=3),
+    *[
+        each
+        for reduction in ("mean", "sum", "none")
+        for each in (
+            case("mse_loss", X, POSITIVE, reduction=reduction),
+            case("smooth_l1_loss", X, POSITIVE, beta=2, reduction=reduction),
+            case("binary_cross_entropy", uniform(0, 1), uniform(0, 1), reduction=reduction),
+            case("cross_entropy", X, INDICES[:, 0], VAR, ignore_index=1, reduction=reduction),
+            case("cross_entropy", X, INDICES[:, 0], VAR, label_smoothing=0.2, reduction=reduction),
+            case("cross_entropy", X, POSITIVE, VAR, label_smoothing=0.2, reduction=reduction),
+        )
+    ],
+    case("binary_cross_entropy", X, uniform(0, 1), peer=with_logits, logits=True, pos_weight=3),
 ]
 
 
@@ -131,19 +227,45 @@ def assert_agree(ours, theirs):
 @pytest.mark.parametrize(("name", "inputs", "attributes", "peer"), CASES)
 def test_values_and_gradients(name, inputs, attributes, peer):
     op = getattr(ops, name)
-    is_float = [torch.is_tensor(x) and x.is_floating_point() for x in inputs]
-    leaves = [x.clone().requires_grad_() if leaf else x for x, leaf in zip(inputs, is_float, strict=True)]
+    constants = {"batch_norm": (3, 4), "cross_entropy": (2,)}.get(name, ())
+    is_leaf = [
+        torch.is_tensor(x) and x.is_floating_point() and n not in constants for n, x in enumerate(inputs)
+    ]
+    leaves = [x.clone().requires_grad_() if leaf else x for x, leaf in zip(inputs, is_leaf, strict=True)]
     outputs, expected = as_tuple(op(*inputs, **attributes)), as_tuple(peer(*leaves))
     for ours, theirs in zip(outputs, expected, strict=True):
         assert_agree(ours, theirs)
 
-    assert expected[0].requires_grad == (tensorops.describe_op(name).differentiable and any(is_float))
+    assert expected[0].requires_grad == (tensorops.describe_op(name).differentiable and any(is_leaf))
     if not expected[0].requires_grad:
         return
     g = uniform(-1, 1, expected[0].numel()).reshape(expected[0].shape)
     expected[0].backward(g)
     gradients = op.backward(grads=[g], inputs=inputs, outputs=outputs, **attributes)
-    assert [each is not None for each in gradients] == is_float
+    assert [each is not None for each in gradients] == is_leaf
     for ours, leaf in zip(gradients, leaves, strict=True):
         if ours is not None:
             assert_agree(ours, leaf.grad)
+
+
+@pytest.mark.parametrize(
+    ("name", "peer", "state_count", "settings"),
+    [
+        ("sgd", "SGD", 0, {"weight_decay": 0.1}),
+        ("sgd", "SGD", 1, {"momentum": 0.9, "nesterov": True}),
+        ("rmsprop", "RMSprop", 1, {}),
+        ("rmsprop", "RMSprop", 2, {"momentum": 0.5, "weight_decay": 0.1}),
+        ("adam", "Adam", 2, {"weight_decay": 0.1}),
+        ("adamw", "AdamW", 2, {}),
+    ],
+)
+def test_optimisers_in_place(name, peer, state_count, settings):
+    ours, theirs = X.clone(), X.clone()
+    states = [torch.zeros_like(X) for _ in range(state_count)]
+    optimiser = getattr(torch.optim, peer)([theirs], lr=0.1, **settings)
+    for step in range(1, 6):
+        theirs.grad = uniform(-1, 1)
+        count = [step] if "adam" in name else []
+        getattr(ops, name)(ours, theirs.grad, 0.1, *states, *count, out=(ours, *states), **settings)
+        optimiser.step()
+        assert_agree(ours, theirs)

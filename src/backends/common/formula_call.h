@@ -5,6 +5,8 @@
 
 #include "base/call.h"
 #include "base/elementwise.h"
+#include "layout/broadcast.h"
+#include "layout/training.h"
 
 namespace tops {
 
@@ -14,15 +16,17 @@ inline constexpr int kForward = -1;  // in place of the slot of the input whose 
 class FormulaCall {
  public:
   FormulaCall(Call call, const ElementwiseSpec& spec, int slot)
-      : output(slot == kForward ? *call.output() : *call.input_grad(slot)) {
+      : output(slot != kForward      ? *call.input_grad(slot)
+               : reduces(call, spec) ? terms(call)
+                                     : *call.output()) {
     const Gradient reads = slot == kForward ? Gradient{kReadsAll} : spec.inputs[slot].gradient;
-    if (slot != kForward) add(call.output_grad(), Absent::Refused);
+    if (slot != kForward) add(gradient(call, spec), Absent::Refused);
     for (int i = 0; i < call->input_count; ++i) {
       if ((reads & (kReadsX << i)) != 0) add(call.input(i), spec.inputs[i].absent);
     }
     if ((reads & kReadsOutput) != 0) add(call.output(), Absent::Refused);
     type = working_type(spec.typing, inputs(), output.dtype);
-    for (int i = 0; i < call->op->attr_count; ++i) {
+    for (int i = 0; i < spec.attr_count(); ++i) {
       const tops_attr& attr = *call->attrs[i];
       const double omitted = spec.attrs[i].number * facts(output.dtype).largest;
       const double real = is_integer(type) ? 0 : attr.type == TOPS_ATTR_NONE ? omitted : attr.real;
@@ -37,15 +41,45 @@ class FormulaCall {
 
   std::span<const tops_operand* const> inputs() const { return {list_.data(), static_cast<size_t>(count_)}; }
 
+  // After the formula of a forward pass has run: adds up a loss's terms.
+  void finish(Call call) const {
+    if (&output == call.output()) return;
+    call.run(reduction_of(call) == Reduction::kMean ? "mean" : "sum", {&output}, call.output(),
+             {dtype_attr(call.output()->dtype)});
+  }
+
   const tops_operand& output;
   tops_dtype type;  // in which the formula runs
   std::array<double, 3> attrs = {};
 
  private:
+  static bool reduces(Call call, const ElementwiseSpec& spec) {
+    return spec.typing == Typing::Loss && reduction_of(call) != Reduction::kNone;
+  }
+
+  static const tops_operand& terms(Call call) {
+    Dims shape;
+    for (int i = 0; i < call->input_count; ++i) {
+      if (call.input(i) != nullptr) broadcast_with(shape, shape_of(*call.input(i)));
+    }
+    return *call.temporary(compute_float(call.output()->dtype), shape);
+  }
+
+  // That of each of the formula's results.
+  const tops_operand* gradient(Call call, const ElementwiseSpec& spec) const {
+    if (spec.typing != Typing::Loss || reduction_of(call) != Reduction::kMean) return call.output_grad();
+    const auto count = static_cast<double>(element_count(shape_of(output)));
+    const tops_operand divisor = scalar_operand(count);
+    const tops_operand* share = call.temporary(working_float(call), {});
+    call.run("divide", {&row_major_as(call, *call.output_grad(), share->dtype), &divisor}, share);
+    return share;
+  }
+
   void add(const tops_operand* operand, Absent absent) {
     // The infinities saturate to an integer type's limits.
     constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    values_[count_] = absent == Absent::Zero ? 0 : absent == Absent::Lowest ? -kInfinity : kInfinity;
+    constexpr std::array<double, 5> kValues = {0, 0, 1, -kInfinity, kInfinity};
+    values_[count_] = kValues[static_cast<int>(absent)];
     list_[count_++] = operand;
   }
 

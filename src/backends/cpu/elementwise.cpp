@@ -15,6 +15,7 @@ void run(Call call, const Elementwise& op, int slot) {
   const Loop loop = {blocks[type], static_cast<int>(formula.inputs().size()), type,
                      op.spec.gives_bool() ? TOPS_BOOL : type};
   map(call, loop, formula.inputs(), formula.output, formula.attrs.data());
+  if (slot == kForward) formula.finish(call);
 }
 
 const Elementwise& op_of(Call call) { return *static_cast<const Elementwise*>(call->data); }

@@ -21,6 +21,10 @@ std::span<const tops_kernel> generate_kernels();
 std::span<const tops_kernel> distance_kernels();
 std::span<const tops_kernel> rotate_half_kernels();
 std::span<const tops_kernel> rope_kernels();
+std::span<const tops_kernel> normalise_kernels();
+std::span<const tops_kernel> optimiser_kernels();
+std::span<const tops_kernel> attention_kernels();
+std::span<const tops_kernel> conv_kernels();
 std::span<const tops_kernel> all_pairs_kernels();
 
 }  // namespace tops::cpu

@@ -16,7 +16,8 @@ struct Tier {
     for (const auto family :
          {cast_kernels, elementwise_kernels, maths_kernels, reduction_kernels, statistic_kernels,
           scan_kernels, sort_kernels, take_kernels, scatter_kernels, count_kernels, generate_kernels,
-          distance_kernels, rotate_half_kernels, rope_kernels, all_pairs_kernels}) {
+          distance_kernels, rotate_half_kernels, rope_kernels, normalise_kernels, optimiser_kernels,
+          attention_kernels, conv_kernels, all_pairs_kernels}) {
       kernels.insert(kernels.end(), family().begin(), family().end());
     }
     backend = {sizeof(backend), TOPS_TIER_PRIORITY, TOPS_TIER_NAME,

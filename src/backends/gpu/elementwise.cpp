@@ -31,7 +31,7 @@ void run(Call call, int slot) {
   };
   for (const tops_operand* x : formula.inputs()) add_input(x);
   std::array<tops_operand, 3> constants;
-  for (int i = 0; i < call->op->attr_count; ++i) {
+  for (int i = 0; i < op.spec.attr_count(); ++i) {
     if (op.spec.attrs[i].type == TOPS_ATTR_FLOAT) {
       add_input(&(constants[i] = scalar_operand(formula.attrs[i])));
     } else {
@@ -41,6 +41,7 @@ void run(Call call, int slot) {
   }
   function.expression += ")";
   map(call, function, std::array{&formula.output}, inputs);
+  if (slot == kForward) formula.finish(call);
 }
 
 void forward(Call call) {

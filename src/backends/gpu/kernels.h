@@ -30,5 +30,8 @@ std::span<const tops_kernel> generate_kernels();
 std::span<const tops_kernel> distance_kernels();
 std::span<const tops_kernel> cdist_kernels();
 std::span<const tops_kernel> search_kernels();
+std::span<const tops_kernel> matmul_kernels();
+std::span<const tops_kernel> normalise_kernels();
+std::span<const tops_kernel> optimiser_kernels();
 
 }  // namespace tops::gpu

@@ -64,22 +64,17 @@ void MatrixOutput::finish() {
   if (stand_in_ != nullptr) copy(call_, *permuted_.operand(), *stand_in_);
 }
 
-View transposed(View matrix) {
-  std::swap(matrix.shape[0], matrix.shape[1]);
-  std::swap(matrix.strides[0], matrix.strides[1]);
-  return matrix;
-}
+View transposed(View matrix) { return matrix.transpose(0, 1); }
 
 MatrixFormat matrix_format(View matrix) {
   return {format_of(*matrix.operand()), matrix.shape[0], matrix.strides[0], matrix.strides[1]};
 }
 
-std::string matrix_port(View matrix) {
-  constexpr int64_t kPack = 4;
+std::string matrix_port(View matrix, bool may_pack) {
   const tops_operand& x = *matrix.operand();
-  return port_name(
-      x, 1,
-      x.strides[1] == 1 && x.strides[0] % kPack == 0 && x.shape[1] % kPack == 0 && starts_pack(x, kPack));
+  return port_name(x, 1,
+                   may_pack && x.strides[1] == 1 && x.strides[0] % kMatrixPack == 0 &&
+                       x.shape[1] % kMatrixPack == 0 && starts_pack(x, kMatrixPack));
 }
 
 }  // namespace tops::gpu

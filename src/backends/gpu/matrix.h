@@ -39,7 +39,8 @@ inline View rows_of(View matrix, int64_t first, int64_t most) {
 MatrixFormat matrix_format(View matrix);
 inline Buffer buffer_of(View view) { return buffer_of(*view.operand()); }
 
-// The port for a kernel that takes the elements of a row four at a time.
-std::string matrix_port(View matrix);
+// The port for a kernel that takes the elements of a row so many at a time.
+inline constexpr int64_t kMatrixPack = 4;
+std::string matrix_port(View matrix, bool may_pack = true);
 
 }  // namespace tops::gpu

@@ -50,6 +50,10 @@ Metric Metric::of(Call call, const tops_operand& x, const tops_operand& y, tops_
   return metric;
 }
 
+Metric Metric::dot(tops_dtype working_type) {
+  return kMetrics[static_cast<int>(MetricId::Dot)].in(working_type);
+}
+
 bool write_zero_gradients(Call call, const Metric& metric) {
   if (!formula::counts(metric.id)) return false;
   for (int slot = 0; slot < call->input_count; ++slot) {

@@ -11,6 +11,7 @@ namespace tops::gpu {
 struct Metric {
   // The metric of a call. `result` is the type of its values.
   static Metric of(Call call, const tops_operand& x, const tops_operand& y, tops_dtype result);
+  static Metric dot(tops_dtype working_type);
   Metric in(tops_dtype type) const {
     Metric typed = *this;
     typed.working_type = type;

@@ -39,21 +39,41 @@ Tiling choose_tiling(const PairProblem& p, int64_t least_large) {
   return fits_registers && p.x.shape[0] > 64 && kLarge.blocks(p) >= least_large ? kLarge : kMedium;
 }
 
+std::string kernel_name(const PairProblem& problem, const Tiling& t, const std::string& sink,
+                        bool may_pack = true) {
+  const std::string shape =
+      instance("TileShape", t.down, t.across, t.rows, t.columns, t.depth, t.stages, t.resident);
+  return instance("Pairs", problem.names(may_pack), shape, cascade_levels(problem), t.unroll, sink);
+}
+
+bool repays_specialising(const View& x, const View& y, int64_t stacked) {
+  constexpr double kLeastTerms = 1 << 20;
+  return static_cast<double>(element_count(x.shape)) * static_cast<double>(y.shape[0] * stacked) >=
+         kLeastTerms;
+}
+
 }  // namespace
+
+PairProblem::PairProblem(const View& x_rows, const View& y_rows, const Metric& its_metric, int64_t stacked)
+    : x(x_rows),
+      y(y_rows),
+      result_type(its_metric.working_type),
+      metric(its_metric),
+      specialised(repays_specialising(x, y, stacked)) {}
 
 PairProblem::PairProblem(Call call, const View& x_rows, const View& y_rows)
     : x(x_rows),
       y(y_rows),
       result_type(pair_result_type(call, *x.operand(), *y.operand())),
-      metric(Metric::of(call, *x.operand(), *y.operand(), result_type)) {
-  constexpr double kLeastTerms = 1 << 20;
-  specialised = static_cast<double>(element_count(x.shape)) * static_cast<double>(y.shape[0]) >= kLeastTerms;
+      metric(Metric::of(call, *x.operand(), *y.operand(), result_type)),
+      specialised(repays_specialising(x, y, 1)) {
   if (metric.counts_bits()) view_bits(x, y, 0b10, Dims(x.shape));
 }
 
-std::string PairProblem::names() const {
+std::string PairProblem::names(bool may_pack) const {
   return concat(metric.name, ", ", type_name(metric.working_type), ", ",
-                specialised ? matrix_port(x) : kAnyPort, ", ", specialised ? matrix_port(y) : kAnyPort);
+                specialised ? matrix_port(x, may_pack) : kAnyPort, ", ",
+                specialised ? matrix_port(y, may_pack) : kAnyPort);
 }
 
 PairArgs PairProblem::args() const {
@@ -88,11 +108,30 @@ PairProblem PairProblem::with_y(const View& rows) const {
 void score_pairs(Call call, const PairProblem& problem, const std::string& sink, TileArgs args,
                  const BufferList& buffers) {
   const Tiling t = choose_tiling(problem, least_large_tiles(call));
-  const std::string shape =
-      instance("TileShape", t.down, t.across, t.rows, t.columns, t.depth, t.stages, t.resident);
   args.pairs = problem.args();
-  launch(call, instance("Pairs", problem.names(), shape, cascade_levels(problem), t.unroll, sink),
-         {t.blocks(problem), t.down * t.across}, args, problem.buffers(buffers));
+  launch(call, kernel_name(problem, t, sink), {t.blocks(problem), t.down * t.across}, args,
+         problem.buffers(buffers));
+}
+
+void write_stacked_pairs(Call call, const PairProblem& problem, const View& out, const LoopNest& batches) {
+  const Tiling t = choose_tiling(problem, ceil_div(least_large_tiles(call), batches.count()));
+  StackArgs args = {};
+  args.each.pairs = problem.args();
+  args.each.out = matrix_format(out);
+  args.blocks = t.blocks(problem);
+  describe(batches, args.batches);
+  const std::array formats = {args.each.pairs.x.format, args.each.pairs.y.format, args.each.out.format};
+  bool may_pack = true;
+  for (const int n : {kPairX, kPairY, kPairOut}) {
+    args.sizes[n] = dtype_size(formats[n].dtype);
+    may_pack = may_pack && steps_by_packs(batches, n, batches.rank(), kMatrixPack);
+  }
+  BufferList buffers;
+  buffers[kPairOut] = buffer_of(out);
+  const std::string sink =
+      instance("MatrixSink", problem.specialised ? matrix_port(out, may_pack) : kAnyPort);
+  launch(call, instance("Stacked", kernel_name(problem, t, sink, may_pack)),
+         {args.blocks * batches.count(), t.down * t.across}, args, problem.buffers(buffers));
 }
 
 }  // namespace tops::gpu

@@ -12,10 +12,12 @@ inline constexpr int64_t kFewRows = 8;
 struct PairProblem {
   // `x` and `y` are matrices.
   PairProblem(Call call, const View& x_rows, const View& y_rows);
+  // They are the first of `stacked` pairs of matrices.
+  PairProblem(const View& x_rows, const View& y_rows, const Metric& its_metric, int64_t stacked);
 
   int64_t width() const { return x.shape[1]; }
   // "metric, working type, x's port, y's port"
-  std::string names() const;
+  std::string names(bool may_pack = true) const;
   PairArgs args() const;
   // `others`, with the buffers of x and y.
   BufferList buffers(BufferList others = {}) const;
@@ -35,5 +37,8 @@ struct PairProblem {
 // Hands every pair to a sink of kernels/pairs.h or kernels/search.h. Fills in `args.pairs`.
 void score_pairs(Call call, const PairProblem& problem, const std::string& sink, TileArgs args,
                  const BufferList& buffers);
+
+// Writes the matrix of all pairs for each step of `batches`, whose operands are x, y and `out`.
+void write_stacked_pairs(Call call, const PairProblem& problem, const View& out, const LoopNest& batches);
 
 }  // namespace tops::gpu

@@ -12,9 +12,10 @@ constexpr int32_t kPriority = 5;
 
 struct Plugin {
   explicit Plugin(const tops_driver& its_driver) : driver(its_driver) {
-    for (const auto family : {elementwise_kernels, rotary_kernels, reduction_kernels, scan_kernels,
-                              sort_kernels, indexing_kernels, count_kernels, generate_kernels,
-                              distance_kernels, cdist_kernels, search_kernels}) {
+    for (const auto family :
+         {elementwise_kernels, rotary_kernels, reduction_kernels, scan_kernels, sort_kernels,
+          indexing_kernels, count_kernels, generate_kernels, distance_kernels, cdist_kernels, search_kernels,
+          matmul_kernels, normalise_kernels, optimiser_kernels}) {
       kernels.insert(kernels.end(), family().begin(), family().end());
     }
     const char* name = driver.device_type;

@@ -87,10 +87,7 @@ class BackwardCheck {
     return list;
   }
 
-  double bound(size_t slot) const {
-    const double summing = gradients_[slot].summed ? tops_op_describe(cli::find_op("sum"))->forward_ulps : 0;
-    return session_.info().backward_ulps + summing;
-  }
+  double bound(size_t slot) const { return session_.info().backward_ulps + summing_ulps(gradients_[slot]); }
 
   Call call_for(uint64_t wanted) {
     tops_needs needs = command_.needs(wanted);

@@ -19,7 +19,7 @@ std::vector<tops_dtype> types_given(const Problem& problem) {
 
 Judges judges_for(const Exacts& outputs, double ulps) {
   Judges judges;
-  for (const Exact& output : outputs) judges.emplace_back(std::in_place, output, ulps);
+  for (const Exact& output : outputs) judges.emplace_back(std::in_place, output, ulps + summing_ulps(output));
   return judges;
 }
 

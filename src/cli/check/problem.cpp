@@ -43,6 +43,11 @@ int64_t Problem::integer(std::string_view name, int64_t fallback) const {
   return given != nullptr ? given->integer : fallback;
 }
 
+int64_t Problem::entry(std::string_view name, size_t index, int64_t fallback) const {
+  const Attr* found = attr(name);
+  return found != nullptr ? found->list[index % found->list.size()] : fallback;
+}
+
 double Problem::real(std::string_view name, double fallback) const {
   const Attr* given = attr(name);
   return given != nullptr ? given->real : fallback;
@@ -90,6 +95,20 @@ std::string to_text(const Problem& problem) {
   for (const Attr& attr : problem.attrs) add(attr.name, value_text(attr));
   if (problem.output) add(tops_op_output(op, 0)->name, to_text(problem.output));
   return std::string(problem.op) + "(" + list + ")";
+}
+
+GradientSums::GradientSums(const Problem& problem) : problem_(problem) {
+  for (const Array& input : problem.inputs) sums_.emplace_back(input.values.size());
+}
+
+Exacts GradientSums::totals(uint64_t summed) const {
+  Exacts gradients;
+  for (size_t slot = 0; slot < sums_.size(); ++slot) {
+    const Array& input = problem_.inputs[slot];
+    gradients.push_back(conformance::totals(input.dtype, input.shape, sums_[slot]));
+    gradients.back().summed = has_bit(summed, slot);
+  }
+  return gradients;
 }
 
 }  // namespace tops::conformance

@@ -56,6 +56,8 @@ struct Problem {
   // Null if omitted.
   const Attr* attr(std::string_view name) const;
   int64_t integer(std::string_view name, int64_t fallback) const;
+  // Of a list that repeats.
+  int64_t entry(std::string_view name, size_t index, int64_t fallback) const;
   double real(std::string_view name, double fallback) const;
   std::string_view string(std::string_view name, std::string_view fallback) const;
   tops_dtype dtype(tops_dtype fallback) const { return static_cast<tops_dtype>(integer("dtype", fallback)); }
@@ -79,7 +81,7 @@ struct Exact {
   // element unspecified, and so does an infinite scale beside a finite value.
   Reals scales{};
   bool signed_zeros = false;  // whether a zero's sign is specified
-  bool summed = false;        // a gradient that is summed over broadcast axes, which adds `sum`'s bound
+  bool summed = false;        // over broadcast axes, or by a loss's reduction, which adds `sum`'s bound
   bool no_tolerance = false;  // whatever the op's bound
   bool may_flush = false;     // on a backend that flushes subnormals
 
@@ -90,6 +92,20 @@ using Exacts = std::vector<Exact>;
 
 // The sums' values, with their magnitudes as the scales.
 Exact totals(tops_dtype dtype, const Shape& shape, const std::vector<Sum>& sums);
+
+// A sum for each element of each input.
+class GradientSums {
+ public:
+  explicit GradientSums(const Problem& problem);
+
+  std::vector<Sum>& operator[](size_t slot) { return sums_[slot]; }
+  // `summed` has a bit for each slot whose Exact says so.
+  Exacts totals(uint64_t summed) const;
+
+ private:
+  const Problem& problem_;
+  std::vector<std::vector<Sum>> sums_;
+};
 
 // Thrown by a reference for a problem that the library must refuse.
 struct Refusal {

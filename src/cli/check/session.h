@@ -20,6 +20,10 @@ using Judges = std::vector<std::optional<Judge>>;
 // Says what is wrong with a call's results, or "".
 using Inspector = std::function<std::string(const Arrays& results, size_t target)>;
 
+inline double summing_ulps(const Exact& exact) {
+  return exact.summed ? tops_op_describe(cli::find_op("sum"))->forward_ulps : 0;
+}
+
 class Session {
  public:
   // `origin` says how to pose the problem again. All the references must outlive this.

@@ -62,6 +62,8 @@ def swish(x, *, alpha):
 
 @maps("SwiGLU")
 def swiglu(gate, x, *, alpha):
+    if alpha == 1:
+        return ops.swiglu(gate, x)
     return ops.cast(ops.multiply(swish(widened(gate), alpha=alpha), x), dtype=x.dtype)
 
 

@@ -35,7 +35,7 @@ def squeeze(x, axes=None):
 
 @maps("Unsqueeze")
 def unsqueeze_all(x, axes):
-    axes = integers(axes)
+    axes = integers(axes.reshape(-1))
     for axis in sorted(axis % (x.ndim + len(axes)) for axis in axes):
         x = unsqueeze(x, axis)
     return x

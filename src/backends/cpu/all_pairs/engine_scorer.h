@@ -142,9 +142,6 @@ template <class T, class Method> class EngineScorer final : public Scorer<T> {
   }
 
  private:
-  // Up to here packing y costs more than tiles save.
-  static constexpr int64_t kFewRows = 4;
-
   using TileState = typename TileFold::State;
 
   // All that turns the states of a block's tiles into values.
@@ -271,8 +268,8 @@ template <class T, class Method> class EngineScorer final : public Scorer<T> {
   Range band_;
   Own x_own_;
   Own y_own_;
-  ZeroCheck<Lane> x_zeros_;
-  ZeroCheck<Lane> y_zeros_;
+  ZeroCheck<FloatOf<Lane>> x_zeros_;
+  ZeroCheck<FloatOf<Lane>> y_zeros_;
 };
 
 template <class T, class Method>

@@ -82,16 +82,23 @@ template <class M, class Product> struct FromProducts {
   }
 };
 
-template <class M> std::unique_ptr<Scorer<float>> product_scorer(const Problem& problem, Scratch& scratch) {
+template <class M, class Product> struct WholeProducts : FromProducts<M, Product> {
+  using Lane = int32_t;
+
+  TOPS_INLINE static Sums<int32_t> sums(std::array<Int, 1> state) { return to_sums(state); }
+};
+
+template <class M, class T = float, template <class, class> class Method = FromProducts>
+std::unique_ptr<Scorer<T>> product_scorer(const Problem& problem, Scratch& scratch) {
 #ifdef TOPS_AVX512
-  if (extensions().byte_products) {
-    if (problem.x.dtype() == TOPS_INT8) {
-      return engine_scorer<float, FromProducts<M, ByteProduct<true>>>(problem, TOPS_INT8, scratch);
-    }
-    return engine_scorer<float, FromProducts<M, ByteProduct<false>>>(problem, TOPS_UINT8, scratch);
+  if (extensions().byte_products && problem.x.dtype() == problem.y.dtype()) {
+    if (problem.x.dtype() == TOPS_INT8)
+      return engine_scorer<T, Method<M, ByteProduct<true>>>(problem, TOPS_INT8, scratch);
+    if (problem.x.dtype() == TOPS_UINT8)
+      return engine_scorer<T, Method<M, ByteProduct<false>>>(problem, TOPS_UINT8, scratch);
   }
 #endif
-  return engine_scorer<float, FromProducts<M, ShortProduct>>(problem, TOPS_INT16, scratch);
+  return engine_scorer<T, Method<M, ShortProduct>>(problem, TOPS_INT16, scratch);
 }
 
 ScorerMaker<float> product_scorer_for(MetricId metric) {
@@ -201,6 +208,15 @@ bool has_integer_products(const Problem& problem) {
   return kHasFastProducts && is_compiled(TOPS_INT16) && problem.is_bilinear() &&
          problem.compute == TOPS_FLOAT32 && (dtype == TOPS_INT8 || dtype == TOPS_UINT8) &&
          problem.y.dtype() == dtype && problem.width() <= kMaxWidth;
+}
+
+bool has_whole_products(tops_dtype x, tops_dtype y, tops_dtype result) {
+  const auto fits = [](tops_dtype dtype) { return exact_common(dtype, TOPS_INT16) == TOPS_INT16; };
+  return is_compiled(TOPS_INT16) && fits(x) && fits(y) && result == TOPS_INT32;
+}
+
+std::unique_ptr<Scorer<int32_t>> whole_product_scorer(const Problem& problem, Scratch& scratch) {
+  return product_scorer<formula::Dot, int32_t, WholeProducts>(problem, scratch);
 }
 
 template <class T> ScorerMaker<T> integer_scorer(const Problem& problem) {

@@ -7,6 +7,7 @@ namespace tops::cpu::pairs {
 
 void cdist_forward(Call call);
 void cdist_backward(Call call);
+void matmul_forward(Call call);
 void knn_forward(Call call);
 void knn_backward(Call call);
 void radius_search_forward(Call call);

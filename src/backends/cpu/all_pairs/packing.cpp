@@ -152,15 +152,50 @@ void PackedBlock::pack(const Rows& y, Range range, int64_t slab) {
   slab_ = slab;
   words_ = layout_.words(slab);
   chain_bytes_ = layout_.vectors(slab) * kPanelRowBytes;
-  layout_.word_bytes == sizeof(float) ? pack_words<float>(y) : pack_words<double>(y);
+  const int64_t done = pack_turned(y);
+  layout_.word_bytes == sizeof(float) ? pack_words<float>(y, done) : pack_words<double>(y, done);
 }
 
-template <class Word> void PackedBlock::pack_words(const Rows& y) {
+int64_t PackedBlock::pack_turned(const Rows& y) {
+  const std::optional<Matrix> from = y.turned(range_);
+  if (!from || layout_.width == 0 || !is_float(y.dtype()) || layout_.dtype != compute_float(y.dtype()))
+    return 0;
+  const auto copy = y.dtype() == TOPS_FLOAT64   ? &PackedBlock::copy_turned<double>
+                    : y.dtype() == TOPS_FLOAT32 ? &PackedBlock::copy_turned<float>
+                    : y.dtype() == TOPS_FLOAT16 ? &PackedBlock::copy_turned<Float16>
+                                                : &PackedBlock::copy_turned<BFloat16>;
+  const int64_t panels = range_.count / panel_columns(layout_);
+  (this->*copy)(from->at(0, layout_.elements(slab_).first), panels);
+  return panels * panel_columns(layout_);
+}
+
+template <class Element> void PackedBlock::copy_turned(Matrix from, int64_t panels) {
+  using Word = typename VectorOf<Element>::Lane;
+  constexpr int64_t kColumns = kPanelVectors * kLanes<Word>;
+  constexpr int64_t kWordsAhead = 16;
+  const int64_t chains = layout_.chains;
+  const int64_t panel_bytes = panel_bytes_;
+  for (int64_t k = 0; k < words_; ++k) {
+    const Element* row = reinterpret_cast<const Element*>(from.data) + k * from.col_stride;
+    std::byte* to =
+        data_ + (chains == 1 ? k * kPanelRowBytes
+                             : k % kLanes<Word> * chain_bytes_ + k / kLanes<Word> * kPanelRowBytes);
+    prefetch(row, panels * kColumns * int64_t{sizeof(Element)} + kCacheLine - 1,
+             kWordsAhead * from.col_stride * int64_t{sizeof(Element)});
+    for (int64_t panel = 0; panel < panels; ++panel, row += kColumns, to += panel_bytes) {
+      TOPS_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+        store(reinterpret_cast<Word*>(to) + v * kLanes<Word>, load(row + v * kLanes<Word>));
+      }
+    }
+  }
+}
+
+template <class Word> void PackedBlock::pack_words(const Rows& y, int64_t done) {
   const int64_t vectors = layout_.vectors(slab_);
   const int64_t share = std::min(kLanes<Word> * y.row_bytes() / vectors, kLanes<Word> * kVectorBytes);
   const int64_t word_step = layout_.chains == 1 ? kPanelRowBytes : chain_bytes_;
   const int64_t vector_step = layout_.chains == 1 ? kLanes<Word> * kPanelRowBytes : kPanelRowBytes;
-  for (int64_t group = 0; group * kLanes<Word> < range_.count; ++group) {
+  for (int64_t group = done / kLanes<Word>; group * kLanes<Word> < range_.count; ++group) {
     const Range rows = range_.part(range_.first + group * kLanes<Word>, kLanes<Word>);
     const std::byte* const* lines = reader_.read(Picks::run(y, rows.first), rows.count, slab_);
     std::byte* to = data_ + group / kPanelVectors * panel_bytes_ + group % kPanelVectors * kVectorBytes;

@@ -30,6 +30,10 @@ Problem Problem::of_search(Call call) {
                     [](Call, const tops_operand& rows) { return Rows::along_last_axis(rows); });
 }
 
+Problem Problem::of_dot(const Rows& x, const Rows& y, tops_dtype compute) {
+  return {x, y, MetricId::Dot, 0, compute, compute, -1};
+}
+
 bool Problem::is_cosine() const {
   return metric == MetricId::CosineSimilarity || metric == MetricId::CosineDistance;
 }

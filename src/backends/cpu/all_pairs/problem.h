@@ -22,6 +22,7 @@ struct Problem {
   static Problem of_cdist(Call call);
   // In a self-join, y is x.
   static Problem of_search(Call call);
+  static Problem of_dot(const Rows& x, const Rows& y, tops_dtype compute);
 
   int64_t width() const { return x.width(); }
   // Steps of the metric over all pairs.

@@ -37,6 +37,11 @@ Rows Rows::contiguous(void* data, tops_dtype dtype, int64_t count, int64_t width
   return {static_cast<std::byte*>(data), dtype, {count, width}, {width, 1}, 0b10};
 }
 
+std::optional<Matrix> Rows::turned(Range rows) const {
+  if (!is_turned() || inner_run(slices_, rows, rows.first) != rows) return std::nullopt;
+  return corner_.at(slices_.offsets(rows.first)[0], 0);
+}
+
 // Calls visit(piece, rows, elements) for rectangles that each have one stride either way.
 template <class Visit> void Rows::for_each_piece(Range rows, Range elements, Visit visit) const {
   if (elements.count == 0) return;

@@ -1,6 +1,8 @@
 // An operand of any type and strides, seen as a matrix with a slice in each row.
 #pragma once
 
+#include <optional>
+
 #include "backends/cpu/all_pairs/range.h"
 #include "backends/cpu/gather.h"
 #include "base/call.h"
@@ -28,6 +30,15 @@ class Rows {
   int64_t row_stride() const { return corner_.row_stride; }
   int64_t row_bytes() const { return row_bytes_; }
   std::byte* row(int64_t index) const { return corner_.data + index * row_bytes_; }
+
+  bool repeats() const { return slices_.rank() == 1 && corner_.row_stride == 0; }
+
+  // Whether neighbouring rows are neighbours in memory, as in a transposed matrix.
+  bool is_turned() const {
+    return corner_.row_stride == 1 && corner_.col_stride != 1 && elements_.rank() == 1;
+  }
+  // If so, those rows as a matrix, unless they are not one run.
+  std::optional<Matrix> turned(Range rows) const;
 
   // Copies part of the matrix to or from memory of another type, whose rows are `stride` elements apart.
   void read(Range rows, Range elements, tops_dtype type, void* to, int64_t stride) const;

@@ -81,7 +81,10 @@ class PackedBlock {
   }
 
  private:
-  template <class Word> void pack_words(const Rows& y);
+  // Returns how many rows it has packed: whole panels, or none.
+  int64_t pack_turned(const Rows& y);
+  template <class Element> void copy_turned(Matrix from, int64_t panels);
+  template <class Word> void pack_words(const Rows& y, int64_t done);
 
   Layout layout_;
   Reader reader_;

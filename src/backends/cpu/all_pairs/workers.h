@@ -35,11 +35,12 @@ inline int64_t useful_threads(Call call, double terms) {
 
 template <class Worker> class Workers {
  public:
-  // Calls make(scratch) for each of `wanted` workers: fewer if they would pass the budget, but at least one.
-  template <class Make> Workers(Call call, int64_t wanted, Make make) : call_(call) {
+  // Calls make(scratch) for each of `wanted` workers: fewer if they would pass the budget by more than
+  // `allowance` bytes, but at least one.
+  template <class Make> Workers(Call call, int64_t wanted, Make make, int64_t allowance = 0) : call_(call) {
     Scratch scratch(call);
     workers_.push_back(make(scratch));
-    const int64_t count = std::min(wanted, kBudget / std::max<int64_t>(scratch.bytes(), 1));
+    const int64_t count = std::min(wanted, (kBudget + allowance) / std::max<int64_t>(scratch.bytes(), 1));
     while (size() < count) workers_.push_back(make(scratch));
   }
 

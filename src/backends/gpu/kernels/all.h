@@ -16,6 +16,8 @@
 #include "backends/gpu/kernels/search.h"
 #include "backends/gpu/kernels/gradient.h"
 #include "backends/gpu/kernels/scan.h"
+#include "backends/gpu/kernels/normalise.h"
+#include "backends/gpu/kernels/optimise.h"
 #include "backends/gpu/kernels/sort.h"
 #include "backends/gpu/kernels/indexing.h"
 #include "backends/gpu/kernels/random.h"

@@ -111,6 +111,13 @@ struct TileArgs {
   int32_t only_counts;
 };
 
+struct StackArgs {
+  TileArgs each;
+  Nest<3> batches;   // x, y and out
+  int64_t sizes[3];  // of their elements
+  int64_t blocks;    // for each pair of matrices
+};
+
 // ---- lists.h
 
 enum { kListThreads = 128, kSharedEntries = 1024 };
@@ -163,6 +170,33 @@ struct ScanArgs {
   int64_t pieces;
   int32_t across;  // whether neighbouring threads have neighbouring lines
   int32_t writes;  // else it leaves each piece's total
+};
+
+// ---- normalise.h
+
+struct NormArgs {
+  enum { kOut, kX, kGrad, kWeight, kBias, kShare, kOperands };
+  Nest<kOperands> rows;
+  Nest<kOperands> elements;
+  Format formats[kOperands];
+  Format eps;
+  int64_t count;
+  int64_t width;
+  int32_t team;  // how many threads share a row
+  int16_t writes;
+  int16_t shares;
+};
+
+// ---- optimise.h
+
+struct StepArgs {
+  enum { kNewParam, kNewFirst, kNewSecond, kParam, kFirst, kSecond, kGrad, kLr, kStep, kOperands };
+  enum { kEach = 8 };  // elements for a thread
+  Nest<kOperands> nest;
+  Format formats[kOperands];  // an output that is not wanted is a constant
+  Format values[4];
+  Format rests[4];
+  int64_t count;
 };
 
 // ---- sort.h

@@ -275,6 +275,22 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
   }
 };
 
+// Runs a Pairs on each of a stack of problems.
+template <class Each> struct Stacked {
+  using Args = StackArgs;
+  using Shared = typename Each::Shared;
+  enum { kThreads = Each::kThreads, kResidentBlocks = Each::kResidentBlocks };
+
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
+    const uint32_t blocks = uint32_t(args.blocks);
+    const Offsets<int64_t, 3> start = locate<0, 3>(args.batches, int64_t(self.block / blocks));
+    Buffers own = buffers;
+    TOPS_UNROLL for (int n = 0; n < 3; ++n) own.at[n] += start.at[n] * args.sizes[n];
+    Each::run(Thread{self.block % blocks, self.index}, args.each, own, shared);
+  }
+};
+
 // Adding zero clears the sign of a sum that underflowed, so that equal values rank as equal.
 template <class M, class W>
 TOPS_INLINE LaneOf<W> value_of_pair(TOPS_CONSTANT const PairArgs& args, Reduced<LaneOf<W>> pair) {

@@ -61,6 +61,25 @@ template <Gate (*Of)(Real)> Formula gated(const char* op, Attrs attrs = {}) {
   return formula;
 }
 
+Formula swiglu() {
+  static const Formula silu = gated<sigmoid_gate>("silu");
+  static constexpr auto normal = [](At a, Real size) {
+    const tops_dtype type = compute_type(a.typing.result);
+    const Real least = ulp(type, 0) / ulp(type, 1);
+    return std::abs(size) >= least ? std::abs(size) : a.problem->flushes ? least / ulp(type, 1) : least;
+  };
+  Formula formula = smooth_function(
+      "swiglu", silu.domain, [](At a) { return silu.value(a) * a.y; },
+      [](At a) {
+        return Slopes{silu.slopes(a)[0] * a.y, silu.value(a)};
+      });
+  formula.value_size = [](At a) { return normal(a, silu.value(a)) * std::abs(a.y); };
+  formula.slope_size = [](At a) {
+    return normal(a, a.slot == 0 ? normal(a, silu.slope_size(a)) * a.y : silu.value(a));
+  };
+  return formula;
+}
+
 Formula leaky_relu(Attrs attrs) {
   return {"leaky_relu",
           maths,
@@ -99,6 +118,7 @@ void add_activations(References& references) {
       gated<normal_gate>("gelu"),
       gated<tanh_gate>("gelu", {string_attr("approximate", "tanh")}),
       gated<sigmoid_gate>("silu"),
+      swiglu(),
       gated<mish_gate>("mish"),
       smooth_function("sigmoid", {-9, 9}, [](At a) { return sigmoid(a.x); },
                       [](At a) { return Slopes{a.out * (1 - a.out)}; }),

@@ -68,23 +68,20 @@ class Elementwise final : public Reference {
     if (!formula_.slopes) return {};
     Points points(problem, formula_.rule);
     const Reals& grad = grads[0].values;
-    std::vector<std::vector<Sum>> sums;
-    for (const Array& input : problem.inputs) sums.emplace_back(input.values.size());
+    GradientSums sums(problem);
     for (size_t i = 0; i < grad.size(); ++i) {
       Point point = points.at(i);
       point.out = outputs[0].values[i];
       const Slopes slopes = formula_.slopes(point);
-      for (size_t slot = 0; slot < sums.size(); ++slot) {
+      for (size_t slot = 0; slot < problem.inputs.size(); ++slot) {
         if (sums[slot].empty()) continue;
+        point.slot = slot;
         sums[slot][points.index(slot, i)].add(grad[i] * slopes[slot],
                                               std::abs(grad[i]) * size_of_slope(point, slopes[slot]));
       }
     }
-    Exacts gradients;
-    for (size_t slot = 0; slot < sums.size(); ++slot) {
-      gradients.push_back(totals(problem.inputs[slot].dtype, problem.inputs[slot].shape, sums[slot]));
-      gradients.back().summed = sums[slot].size() < grad.size();
-    }
+    Exacts gradients = sums.totals(0);
+    for (Exact& gradient : gradients) gradient.summed = gradient.values.size() < grad.size();
     return gradients;
   }
 

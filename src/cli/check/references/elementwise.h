@@ -17,7 +17,8 @@ struct Point {
   Real z = 0;
   const Problem* problem = nullptr;
   Typing typing{};
-  Real out = 0;  // for a slope: the output that backward is given
+  Real out = 0;     // for a slope: the output that backward is given
+  size_t slot = 0;  // for a slope's size: whose it is
 
   // An attribute, as the op computes with it.
   Real attr(const char* name, double fallback) const {

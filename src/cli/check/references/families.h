@@ -23,5 +23,13 @@ void add_random(References& references);
 void add_distances(References& references);
 void add_searches(References& references);
 void add_rotary(References& references);
+void add_softmaxes(References& references);
+void add_norms(References& references);
+void add_products(References& references);
+void add_convolutions(References& references);
+void add_attention(References& references);
+void add_resampling(References& references);
+void add_losses(References& references);
+void add_optimisers(References& references);
 
 }  // namespace tops::conformance

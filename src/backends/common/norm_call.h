@@ -1,0 +1,55 @@
+// What either pass of a softmax or a norm reads and writes.
+#pragma once
+
+#include "layout/broadcast.h"
+#include "layout/normalise.h"
+
+namespace tops {
+
+struct NormCall {
+  // Declines a batch_norm that is given its statistics, which is no work on rows.
+  explicit NormCall(Call call)
+      : is_forward(call->pass == TOPS_FORWARD),
+        has_parameters(call->input_count > NormRows::kWeight),
+        x(is_forward || has_parameters ? call.input(NormRows::kX) : call.output()),
+        g(is_forward ? x : call.output_grad()),
+        out(is_forward ? call.output() : call.input_grad(NormRows::kX)),
+        rows(call, *g),
+        type(working_float(call)),
+        eps(norm_eps(call)) {
+    if (call->input_count > NormRows::kMean && call.input(NormRows::kMean) != nullptr)
+      fail(TOPS_ERROR_UNSUPPORTED, "it finds the mean and the variance itself");
+    if (!has_parameters) return;
+    if (out != nullptr && call.input(NormRows::kWeight) != nullptr) weight = call.input(NormRows::kWeight);
+    if (is_forward && call.input(NormRows::kBias) != nullptr) bias = call.input(NormRows::kBias);
+    weight_grad = is_forward ? nullptr : call.input_grad(NormRows::kWeight);
+    bias_grad = is_forward ? nullptr : call.input_grad(NormRows::kBias);
+  }
+
+  // Writes a gradient from terms at the rank of the rows.
+  void sum_into(Call call, View terms, const tops_operand* gradient) const {
+    if (gradient != nullptr) sum_to(call, *terms.operand(), *rows.parameter(*gradient).operand());
+  }
+
+  // Does all that is asked if that takes no pass over x, whose values may then be missing.
+  bool finishes_without_rows(Call call) const {
+    if (element_count(rows.shape()) != 0 && (out != nullptr || weight_grad != nullptr)) return false;
+    for (const tops_operand* gradient : {weight_grad, bias_grad}) sum_into(call, rows.whole(*g), gradient);
+    return true;
+  }
+
+  bool is_forward;
+  bool has_parameters;
+  const tops_operand* x;
+  const tops_operand* g;    // forward, it repeats x
+  const tops_operand* out;  // null if only other gradients are wanted
+  NormRows rows;
+  tops_dtype type;
+  double eps;
+  const tops_operand* weight = constant<1>();
+  const tops_operand* bias = constant<0>();
+  const tops_operand* weight_grad = nullptr;
+  const tops_operand* bias_grad = nullptr;
+};
+
+}  // namespace tops

@@ -1,0 +1,89 @@
+// The optimisers' steps, for one element. An optimiser is made once from its settings, and then applied.
+#pragma once
+
+namespace tops {
+namespace formula {
+
+// A parameter and what is remembered about it.
+template <class V> struct Trained { V param, first, second; };
+
+// An attribute, and 1 minus it. The host subtracts, so that 1 - 0.999 keeps its digits.
+template <class V> struct Setting { V value, rest; };
+
+enum { kMostSettings = 4 };
+
+// The attributes are in the order of the op's, and the first is always weight_decay.
+template <class V> struct Settings {
+  V lr, step;
+  Setting<V> at[kMostSettings];
+};
+
+template <class V> V blend(Setting<V> decay, V old, V fresh) {
+  return fma(decay.value, old, decay.rest * fresh);
+}
+
+template <class V> V with_decay(V g, V param, Setting<V> weight_decay) {
+  return fma(weight_decay.value, param, g);
+}
+
+template <class V> struct Sgd {
+  V lr;
+  Setting<V> weight_decay, momentum, dampening, nesterov;
+
+  static Sgd with(Settings<V> s) { return {s.lr, s.at[0], s.at[1], s.at[2], s.at[3]}; }
+
+  Trained<V> apply(Trained<V> t, V grad) const {
+    const V g = with_decay(grad, t.param, weight_decay);
+    const V velocity = fma(momentum.value, t.first, dampening.rest * g);
+    const V move = select(nesterov.value != 0, fma(momentum.value, velocity, g), velocity);
+    return {fma(-lr, move, t.param), velocity, t.second};
+  }
+};
+
+template <class V> struct RmsProp {
+  V lr;
+  Setting<V> weight_decay, alpha, momentum, eps;
+
+  static RmsProp with(Settings<V> s) { return {s.lr, s.at[0], s.at[1], s.at[2], s.at[3]}; }
+
+  Trained<V> apply(Trained<V> t, V grad) const {
+    const V g = with_decay(grad, t.param, weight_decay);
+    const V mean_square = blend(alpha, t.first, g * g);
+    const V velocity = fma(momentum.value, t.second, g / (sqrt(mean_square) + eps.value));
+    return {fma(-lr, velocity, t.param), mean_square, velocity};
+  }
+};
+
+template <class V, bool Decoupled> struct AdamStep {
+  V shrinkage, pace, gain;
+  Setting<V> weight_decay, beta1, beta2, eps;
+
+  // 1 - beta^step: the weight that an average which started at 0 has gathered.
+  static V gathered(Setting<V> beta, V step) { return -expm1(step * log1p(-beta.rest)); }
+
+  static AdamStep with(Settings<V> s) {
+    return {s.lr * s.at[0].value,
+            s.lr / gathered(s.at[1], s.step),
+            1 / sqrt(gathered(s.at[2], s.step)),
+            s.at[0],
+            s.at[1],
+            s.at[2],
+            s.at[3]};
+  }
+
+  Trained<V> apply(Trained<V> t, V grad) const {
+    const V g = Decoupled ? V(grad) : with_decay(grad, t.param, weight_decay);
+    const V m = blend(beta1, t.first, g);
+    const V v = blend(beta2, t.second, g * g);
+    const V move = pace * (m / fma(sqrt(v), gain, eps.value));
+    return {t.param - (Decoupled ? fma(shrinkage, t.param, move) : V(move)), m, v};
+  }
+};
+
+template <class V> using Adam = AdamStep<V, false>;
+template <class V> using AdamW = AdamStep<V, true>;
+
+}  // namespace formula
+}  // namespace tops
+
+#define TOPS_OPTIMISERS(OP) OP(Sgd, "sgd") OP(RmsProp, "rmsprop") OP(Adam, "adam") OP(AdamW, "adamw")

@@ -1,0 +1,38 @@
+// The sizes of an attention, and which keys a query sees.
+#pragma once
+
+#include <optional>
+
+#include "base/call.h"
+
+namespace tops {
+
+struct AttentionLayout {
+  enum Slot { kQ, kK, kV, kMask, kLengths };
+
+  // Fails if q, k and v do not fit each other.
+  explicit AttentionLayout(Call call);
+
+  // How many heads of q share one of k.
+  int64_t group() const { return key_heads == 0 ? 1 : heads / key_heads; }
+  Dims scores_shape() const { return {batches, heads, queries, keys}; }
+
+  // A query sees this many of the first keys, in a sample that has `length` of them.
+  int64_t seen(int64_t query, int64_t length) const {
+    return causal ? std::clamp<int64_t>(query + offset.value_or(length - queries) + 1, 0, length) : length;
+  }
+
+  int64_t batches;
+  int64_t heads;
+  int64_t key_heads;
+  int64_t queries;
+  int64_t keys;
+  int64_t width;
+  int64_t value_width;
+  bool causal;
+  std::optional<int64_t> offset;
+  double scale;
+  double softcap;  // 0 for none
+};
+
+}  // namespace tops

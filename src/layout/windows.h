@@ -1,0 +1,57 @@
+// A window that slides over the axes after [batch, channels].
+#pragma once
+
+#include "base/call.h"
+
+namespace tops {
+
+inline Dims spatial(const tops_operand& x) { return {x.shape + 2, x.rank - 2}; }
+
+inline void require_image(const tops_operand& x) {
+  if (x.rank < 3 || x.rank > 5)
+    fail(TOPS_ERROR_SHAPE, "x has shape ", shape_of(x),
+         ", but must have 1 to 3 axes after [batch, channels]");
+}
+
+// A list attribute with one entry or `rank`, each at least `least`, which is also the default. With `sides`
+// of 2, it may also have an entry for the start of each axis and then one for each end.
+Dims per_axis(Call call, const char* name, int rank, int64_t least, int sides = 1);
+
+// Every list has an entry for each of those axes.
+struct Windows {
+  // These read the call's stride, dilation and padding, and fail if they do not fit.
+  static Windows over(Call call, const Dims& kernel, const Dims& image);
+  // The image is the least that has so many places, and output_padding more.
+  static Windows spread_from(Call call, const Dims& kernel, const Dims& places);
+
+  // Reads kernel and ceil_mode too, and the stride is by default the kernel.
+  static Windows pooling(Call call, const Dims& image);
+
+  int rank() const { return kernel.rank(); }
+  // From the first element of a window to past its last.
+  int64_t span(int axis) const;
+  // The image with as much padding as windows touch.
+  Dims padded() const;
+
+  // These two take [channels, batch, padded...]. The second gives [channels, kernel..., batch, places...].
+  View image_in(View padded) const;
+  View unfolded(View padded) const;
+
+  Dims kernel;
+  Dims stride;
+  Dims dilation;
+  Dims before;
+  Dims after;
+  Dims image;
+  Dims places;
+
+ private:
+  Windows(Call call, const Dims& its_kernel);
+
+  void place_over(const Dims& its_image, bool may_overhang);
+
+  // The span of all the windows.
+  int64_t reach(int axis) const;
+};
+
+}  // namespace tops

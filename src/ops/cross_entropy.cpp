@@ -1,0 +1,265 @@
+// cross_entropy. The softmax is taken a few samples at a time, so that on the CPU it never leaves the cache.
+#include "layout/broadcast.h"
+#include "layout/training.h"
+#include "ops/common.h"
+#include "ops/schema.h"
+#include "ops/steps.h"
+
+namespace tops::ops {
+namespace {
+
+enum LossSlot { kX, kTarget, kWeight };
+
+int class_axis(const tops_operand& x) { return x.rank == 1 ? 0 : 1; }
+
+void infer(Call call) {
+  const tops_operand& x = *call.input(kX);
+  const tops_operand& target = *call.input(kTarget);
+  require_float(x, "x");
+  if (x.rank == 0 || x.shape[class_axis(x)] == 0)
+    fail(TOPS_ERROR_SHAPE, "x has shape ", shape_of(x),
+         ", but must be [classes] or [batch, classes, ...] with a class");
+  const Dims samples = pick(shape_of(x), ~(AxisSet{1} << class_axis(x)));
+  const bool is_soft = is_float(target.dtype);
+  if (target.dtype == TOPS_BOOL || target.dtype == TOPS_UINT64)
+    fail(TOPS_ERROR_TYPE, "target is ", dtype_name(target.dtype), "; cast it to int64 or to a float");
+  if (shape_of(target) != (is_soft ? shape_of(x) : samples)) {
+    fail(TOPS_ERROR_SHAPE, "target has shape ", shape_of(target), ", but for x of shape ", shape_of(x),
+         is_soft ? " probabilities must have that shape too"
+                 : concat(" class numbers must have shape ", samples));
+  }
+  if (const Value weight = call.input(kWeight)) {
+    require_float(*weight, "weight");
+    if (shape_of(*weight) != Dims{x.shape[class_axis(x)]}) {
+      fail(TOPS_ERROR_SHAPE, "weight has shape ", shape_of(*weight),
+           ", but must have one entry for each of the ", x.shape[class_axis(x)], " classes");
+    }
+  }
+  const double smoothing = call.attr("label_smoothing").real;
+  if (!(smoothing >= 0 && smoothing <= 1))
+    fail(TOPS_ERROR_ARGUMENT, "label_smoothing must be from 0 to 1, but is ", smoothing);
+  call.set_output(0, x.dtype, reduction_of(call) == Reduction::kNone ? samples : Dims{});
+}
+
+// A sample's loss is -sum(mass log_softmax(x)), where a class's mass is its weight times its smoothed target.
+// Every tensor here has x's axes, with at least one for the batch.
+class CrossEntropy {
+ public:
+  explicit CrossEntropy(Call call)
+      : call_(call),
+        steps_(call),
+        x_(batched(*call.input(kX))),
+        samples_(reduced_shape(x_.shape, kClasses, true)),
+        smoothing_(call.attr("label_smoothing").real) {
+    const int64_t most = call->queue == nullptr ? int64_t{call->threads} << 16 : 1 << 26;
+    const int64_t each = element_count(pick(x_.shape, ~AxisSet{1}));
+    piece_ = std::clamp<int64_t>(std::max<int64_t>(most / std::max<int64_t>(each, 1), call->threads), 1,
+                                 std::max<int64_t>(x_.shape[0], 1));
+    if (call.input(kWeight) != nullptr) {
+      View weights = View(*call.input(kWeight)).insert(0);
+      while (weights.shape.rank() < x_.shape.rank()) weights.insert(2);
+      weights_ = steps_.apply("cast", {weights.operand()});
+    }
+    is_float(call.input(kTarget)->dtype) ? read_probabilities() : read_labels();
+  }
+
+  void forward() {
+    const Value sums = steps_.apply("cast", {broadcast_view(*zero(), samples_).operand()});
+    const Value picked = labels_ != nullptr ? call_.temporary(steps_.type(), samples_) : nullptr;
+    for_each_piece("log_softmax", [&](Value logs) {
+      if (labels_ != nullptr)
+        call_.run("take_along_axis", {logs, piece_of(labels_).operand()}, piece_of(picked).operand(),
+                  {axis_attr(1)});
+      if (spread_ == nullptr) return;
+      weigh(logs, piece_of(spread_).operand(), piece_of(has_spread_).operand());
+      call_.run("sum", {logs}, piece_of(sums).operand(), {list_attr("axes", {1}), flag_attr("keepdims")});
+    });
+    if (labels_ != nullptr) {
+      weigh(picked, peak_, steps_.apply(TOPS_BOOL, "not_equal", {peak_, zero()}));
+      call_.run("add", {sums, picked}, sums);
+    }
+    Value losses = counted(steps_.apply("subtract", {zero(), sums}));
+    if (reduction_of(call_) != Reduction::kNone) losses = mean_or_sum(total(losses));
+    call_.run("cast", {losses}, per_sample(*call_.output()).operand());
+  }
+
+  void backward() {
+    const Value g = counted(mean_or_sum(steps_.apply("cast", {per_sample(*call_.output_grad()).operand()})));
+    if (const Value to = call_.input_grad(kX)) write_x_gradient(g, *batched(*to).operand());
+    if (const Value to = call_.input_grad(kTarget)) write_target_gradient(g, *batched(*to).operand());
+  }
+
+ private:
+  static constexpr AxisSet kClasses = 2;
+
+  View batched(const tops_operand& x) const {
+    return call_.input(kX)->rank == 1 ? View(x).insert(0) : View(x);
+  }
+
+  // Something with an entry for each sample, or one for all.
+  View per_sample(const tops_operand& x) const {
+    View view(x);
+    while (view.shape.rank() < x_.shape.rank()) view.insert(std::min(view.shape.rank(), 1));
+    return view;
+  }
+
+  Value times(Value x, double number) const {
+    const tops_operand factor = scalar_operand(number);
+    return steps_.apply("multiply", {x, &factor});
+  }
+  Value total(Value x) const {
+    return steps_.reduce("sum", x, all_axes(x->rank), {dtype_attr(steps_.type())});
+  }
+  Value counted(Value x) const {
+    return counts_ != nullptr ? steps_.apply("where", {counts_, x, zero()}) : x;
+  }
+  Value mean_or_sum(Value x) const {
+    return reduction_of(call_) == Reduction::kMean ? steps_.apply("divide", {x, divisor_}) : x;
+  }
+
+  Value class_weights() const {
+    if (weights_ != nullptr) return weights_;
+    return steps_.apply("cast", {broadcast_view(*one(), reduced_shape(x_.shape, ~kClasses, true)).operand()});
+  }
+
+  void set_spread(Value mass) {
+    spread_ = mass;
+    has_spread_ = steps_.apply(TOPS_BOOL, "not_equal", {mass, zero()});
+  }
+  Value smoothing_mass() const {
+    return times(class_weights(), smoothing_ / static_cast<double>(x_.shape[1]));
+  }
+
+  void read_probabilities() {
+    const Value mass = steps_.apply("multiply", {batched(*steps_.widened(call_.input(kTarget))).operand(),
+                                                 times(class_weights(), 1 - smoothing_)});
+    if (smoothing_ != 0) call_.run("add", {mass, smoothing_mass()}, mass);
+    set_spread(mass);
+    divisor_ = times(steps_.widened(one()), static_cast<double>(element_count(samples_)));
+  }
+
+  void read_labels() {
+    const auto whole = [&](const char* op, Values inputs) { return steps_.apply(TOPS_INT64, op, inputs); };
+    const Value given = whole("cast", {per_sample(*call_.input(kTarget)).operand()});
+    const tops_operand ignored = scalar_operand(call_.attr("ignore_index").integer);
+    counts_ = steps_.apply(TOPS_BOOL, "not_equal", {given, &ignored});
+    labels_ = whole("where", {counts_, given, zero()});
+    refuse_bad_labels();
+    const Value own = steps_.apply("cast", {broadcast_view(*zero(), samples_).operand()});
+    call_.run("take_along_axis", {class_weights(), labels_}, own, {axis_attr(1)});
+    peak_ = times(own, 1 - smoothing_);
+    divisor_ = total(counted(own));
+    if (smoothing_ != 0) set_spread(smoothing_mass());
+  }
+
+  // A negative label must not count from the end. On a GPU it is moved out of range, for the lookup to find.
+  void refuse_bad_labels() const {
+    const tops_operand classes = scalar_operand(x_.shape.data()[1]);
+    if (call_->queue != nullptr)
+      return call_.run("where", {steps_.apply(TOPS_BOOL, "less", {labels_, zero()}), &classes, labels_},
+                       labels_);
+    const auto* labels = reinterpret_cast<const int64_t*>(address_of(*labels_));
+    for (const int64_t label : std::span(labels, element_count(samples_))) {
+      if (label < 0 || label >= x_.shape[1])
+        fail(TOPS_ERROR_ARGUMENT, "target has class ", label, ", but x has classes 0 to ", x_.shape[1] - 1);
+    }
+  }
+
+  // A class with no mass may have a probability of 0.
+  void weigh(Value logs, Value mass, Value has_mass) const {
+    call_.run("where", {has_mass, logs, zero()}, logs);
+    call_.run("multiply", {logs, mass}, logs);
+  }
+
+  View piece_of(Value x) const {
+    return x->shape[0] == 1 ? View(*x) : View(*x).slice(0, first_, std::min(piece_, x_.shape[0] - first_));
+  }
+
+  // Calls visit() with `op` of each piece of x, in a temporary.
+  template <class Visit> void for_each_piece(const char* op, Visit visit) {
+    const Value room = call_.temporary(steps_.type(), View(x_).slice(0, 0, piece_).shape);
+    for (first_ = 0; first_ < x_.shape[0]; first_ += piece_) {
+      View x = piece_of(x_.operand());
+      View result = View(*room).slice(0, 0, x.shape[0]);
+      call_.run(op, {x.operand()}, result.operand(), {axis_attr(1), dtype_attr(steps_.type())});
+      visit(result.operand());
+    }
+  }
+
+  // g (sum(mass) softmax(x) - mass)
+  void write_x_gradient(Value g, const tops_operand& to) {
+    Value mass = spread_ != nullptr ? steps_.reduce("sum", spread_, kClasses) : peak_;
+    if (spread_ != nullptr && peak_ != nullptr) mass = steps_.apply("add", {mass, peak_});
+    const Value dip = peak_ != nullptr ? times(peak_, -1) : nullptr;
+    for_each_piece("softmax", [&](Value slope) {
+      call_.run("multiply", {slope, piece_of(mass).operand()}, slope);
+      if (spread_ != nullptr) call_.run("subtract", {slope, piece_of(spread_).operand()}, slope);
+      if (dip != nullptr)
+        call_.run("scatter_add", {slope, piece_of(labels_).operand(), piece_of(dip).operand()}, slope,
+                  {axis_attr(1)});
+      write_product(slope, piece_of(g).operand(), to);
+    });
+  }
+
+  void write_target_gradient(Value g, const tops_operand& to) {
+    const Value factors = times(class_weights(), smoothing_ - 1);
+    for_each_piece("log_softmax", [&](Value logs) {
+      call_.run("multiply", {logs, factors}, logs);
+      write_product(logs, piece_of(g).operand(), to);
+    });
+  }
+
+  // It may overwrite `piece`.
+  void write_product(Value piece, Value factor, const tops_operand& to) const {
+    const bool is_direct = to.dtype == piece->dtype;
+    call_.run("multiply", {piece, factor}, is_direct ? piece_of(&to).operand() : piece);
+    if (!is_direct) call_.run("cast", {piece}, piece_of(&to).operand());
+  }
+
+  Call call_;
+  Steps steps_;
+  View x_;
+  Dims samples_;
+  double smoothing_;
+  Value weights_ = nullptr;
+  Value labels_ = nullptr;  // 0 where they are ignored
+  Value counts_ = nullptr;  // whether they are not
+  Value peak_ = nullptr;    // the mass on the label
+  Value spread_ = nullptr;  // any other mass
+  Value has_spread_ = nullptr;
+  Value divisor_ = nullptr;
+  int64_t piece_;
+  int64_t first_ = 0;
+};
+
+void forward(Call call) { CrossEntropy(call).forward(); }
+void backward(Call call) { CrossEntropy(call).backward(); }
+
+}  // namespace
+
+void add_cross_entropy(Catalogue& catalogue) {
+  constexpr Needs kNeedsAll = {.inputs = bit(kX) | bit(kTarget) | bit(kWeight)};
+  catalogue.add(
+      "loss",
+      {.name = "cross_entropy",
+       .doc =
+           "-sum(weight target log_softmax(x)) over the classes. With class numbers, the mean divides by the "
+           "weights of those that are not ignored, and is NaN if all are.",
+       .inputs = {Slot("x", "Logits: [classes], or [batch, classes, ...].").gradient(kNeedsAll),
+                  Slot("target",
+                       "Class numbers, in x's shape without the classes; or floats of x's shape. A "
+                       "number that is negative or too large is an error, unless it is ignored.")
+                      .gradient(kNeedsAll),
+                  Slot("weight", "[classes]. Omitted: ones.").optional()},
+       .outputs = {output("Of x's type.")},
+       .attrs = {kReduction, integer("ignore_index", -100, "A class number whose samples count for nothing."),
+                 real("label_smoothing", 0,
+                      "How much of the target is shared evenly among all the classes.")},
+       .bounds = {80, 80},
+       .accuracy = "At the sum of the magnitudes of the terms, each as softmax and log_softmax state theirs.",
+       .infer = entry<infer>,
+       .forward = entry<forward>,
+       .backward = entry<backward>});
+}
+
+}  // namespace tops::ops

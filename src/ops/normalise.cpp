@@ -1,0 +1,173 @@
+// Softmax and the norms.
+#include "layout/normalise.h"
+
+#include <cmath>
+
+#include "layout/broadcast.h"
+#include "ops/common.h"
+#include "ops/schema.h"
+#include "ops/steps.h"
+
+namespace tops::ops {
+namespace {
+
+using enum NormRows::Slot;
+
+void infer_softmax(Call call) {
+  require_float(*call.input(kX), "x");
+  axis_of(call);
+  call.set_output(0, float_type(call), shape_of(*call.input(kX)));
+}
+
+void check_parameter(Call call, const NormRows& rows, int slot) {
+  constexpr std::array kNames = {"x", "weight", "bias", "mean", "var"};
+  const tops_operand& x = *call.input(kX);
+  const tops_operand& p = *call.input(slot);
+  if (is_scalar(p)) return call.set_scalar_type(slot, compute_float(x.dtype));
+  require_float(p, kNames[slot]);
+  if (rows.has_channels() && shape_of(p) != Dims{x.shape[1]}) {
+    fail(TOPS_ERROR_SHAPE, kNames[slot], " has shape ", shape_of(p),
+         ", but must have one entry for each of the ", x.shape[1], " channels of x (shape ", shape_of(x),
+         ")");
+  }
+  if (!rows.has_channels()) require_broadcast(p, kNames[slot], shape_of(x), "x");
+}
+
+void infer_norm(Call call) {
+  const tops_operand& x = *call.input(kX);
+  require_float(x, "x");
+  const NormRows rows(call, x);
+  if (const tops_attr* eps = call.find_attr("eps")) check_finite_non_negative(*eps);
+  for (int slot = kWeight; slot < call->input_count; ++slot) {
+    if (call.input(slot) != nullptr) check_parameter(call, rows, slot);
+  }
+  infer_like(call);
+}
+
+// batch_norm with the statistics given.
+class FixedNorm {
+ public:
+  explicit FixedNorm(Call call) : call_(call), steps_(call), rows_(call, *call.input(kX)) {
+    if (call.input(kMean) == nullptr) fail(TOPS_ERROR_UNSUPPORTED, "it needs a kernel");
+  }
+
+  void forward() const {
+    const tops_operand& out = *call_.output();
+    const Value result = out.dtype == steps_.type() ? &out : call_.temporary(steps_.type(), shape_of(out));
+    call_.run("subtract", {call_.input(kX), parameter(kMean)}, result);
+    call_.run("multiply", {result, weighted_gain()}, result);
+    if (call_.input(kBias) != nullptr) call_.run("add", {result, parameter(kBias)}, result);
+    if (result != &out) call_.run("cast", {result}, &out);
+  }
+
+  void backward() const {
+    const Value g = steps_.widened(call_.output_grad());
+    if (const Value to = call_.input_grad(kWeight)) {
+      const Value terms = steps_.apply("subtract", {call_.input(kX), parameter(kMean)});
+      call_.run("multiply", {terms, g}, terms);
+      steps_.finish("multiply", {steps_.reduce("sum", terms, rows_.axes()), gain()},
+                    *rows_.parameter(*to).operand());
+    }
+    if (const Value to = call_.input_grad(kBias)) sum_to(call_, *g, *rows_.parameter(*to).operand());
+    if (const Value to = call_.input_grad(kX)) steps_.finish("multiply", {g, weighted_gain()}, *to);
+  }
+
+ private:
+  Value parameter(int slot) const {
+    return steps_.apply("cast", {rows_.parameter(*call_.input(slot)).operand()});
+  }
+
+  Value gain() const {
+    const tops_operand eps = scalar_operand(call_.attr("eps").real);
+    return steps_.apply("rsqrt", {steps_.apply("add", {parameter(kVar), &eps})});
+  }
+
+  Value weighted_gain() const {
+    return call_.input(kWeight) != nullptr ? steps_.apply("multiply", {gain(), parameter(kWeight)}) : gain();
+  }
+
+  Call call_;
+  Steps steps_;
+  NormRows rows_;
+};
+
+void fixed_norm_forward(Call call) { FixedNorm(call).forward(); }
+void fixed_norm_backward(Call call) { FixedNorm(call).backward(); }
+
+Op softmax(const char* name, const char* doc, const char* accuracy) {
+  return {.name = name,
+          .doc = doc,
+          .inputs = {Slot("x").gradient({.input_shapes = bit(kX), .outputs = bit(0)}).in_place(bit(0))},
+          .outputs = {output().in_place(bit(kX))},
+          .attrs = {kLastAxis, open_attr("dtype", TOPS_ATTR_DTYPE, "The result's float type. Omitted: x's.")},
+          .bounds = {40, 40},
+          .accuracy = accuracy,
+          .infer = entry<infer_softmax>};
+}
+
+// `statistics` are further inputs that every gradient but the bias's reads.
+Op norm(const char* name, const char* doc, const char* parameters, std::vector<AttrSpec> attrs,
+        uint64_t statistics = 0) {
+  const uint64_t reads = bit(kX) | statistics;
+  return {
+      .name = name,
+      .doc = doc,
+      .inputs =
+          {Slot("x").gradient({.inputs = reads | bit(kWeight)}).in_place(bit(0)),
+           Slot("weight", parameters).optional().gradient({.inputs = reads, .input_shapes = bit(kWeight)}),
+           Slot("bias", "As weight.").optional().gradient({.input_shapes = bit(kX) | bit(kBias)})},
+      .outputs = {output("Of x's type.").in_place(bit(kX))},
+      .attrs = std::move(attrs),
+      .bounds = {48, 64},
+      .accuracy =
+          "At the sum of the magnitudes of the terms, where a centred element counts as 1 more than it "
+          "is. The gradients of weight and bias have the error of `sum` on top.",
+      .infer = entry<infer_norm>};
+}
+
+}  // namespace
+
+void add_normalisations(Catalogue& catalogue) {
+  const auto add = [&](Op op) { catalogue.add("normalisation", std::move(op)); };
+  add(softmax(
+      "softmax", "exp(x) over its sum along an axis. A row of -inf gives zeros, and so does its gradient.",
+      "Forward, at the result times 1 + max - x; the gradient's at the sum of the magnitudes of its terms."));
+  add(softmax(
+      "log_softmax", "log(softmax(x)), accurate near 0. A row of -inf stays so, and has a gradient of zeros.",
+      "Forward, at |result| plus the mean of max - x under the softmax; the gradient's at the sum of the "
+      "magnitudes of its terms."));
+
+  constexpr const char* kBroadcast = "It broadcasts to x's shape.";
+  constexpr const char* kPerChannel = "[channels].";
+  constexpr AttrSpec kAxes = open_attr("axes", TOPS_ATTR_INTS, "Those of a slice. Omitted: the last.");
+  constexpr AttrSpec kEps =
+      real("eps", 1e-5, "Added to the variance. Where their sum is 0, x is taken to 0.");
+  add(norm(
+      "rms_norm", "x / sqrt(mean(x^2) + eps) * weight + bias in each slice, with no overflow on the way.",
+      kBroadcast,
+      {kAxes,
+       open_attr("eps", TOPS_ATTR_FLOAT, "Omitted: the epsilon of float32, or of float64 if x is that.")}));
+  add(norm("layer_norm",
+           "(x - mean) / sqrt(var + eps) * weight + bias in each slice. A large mean costs no digits.",
+           kBroadcast, {kAxes, kEps}));
+  add(norm("group_norm", "layer_norm of [batch, channels, ...] over each sample's groups of channels.",
+           kPerChannel, {required(integer("groups", 0, "How many. It must divide the channels.")), kEps}));
+
+  constexpr uint64_t kStatistics = bit(kMean) | bit(kVar);
+  Op batch = norm(
+      "batch_norm",
+      "layer_norm of [batch, channels, ...] over each channel, by the batch's own statistics unless mean "
+      "and var are given. For running averages, take them with `mean` and `var`.",
+      kPerChannel, {kEps}, kStatistics);
+  batch.inputs.push_back(Slot("mean", kPerChannel).optional());
+  batch.inputs.push_back(Slot("var", "As mean.").optional());
+  for (const uint64_t parameters : {uint64_t{0}, bit(kWeight), bit(kBias), bit(kWeight) | bit(kBias)}) {
+    batch.input_masks.insert(batch.input_masks.end(),
+                             {bit(kX) | parameters, bit(kX) | parameters | kStatistics});
+  }
+  batch.forward = entry<fixed_norm_forward>;
+  batch.backward = entry<fixed_norm_backward>;
+  add(std::move(batch));
+}
+
+}  // namespace tops::ops

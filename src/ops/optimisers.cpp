@@ -1,0 +1,162 @@
+// The optimisers: each takes a parameter and its states one step on.
+#include <cmath>
+
+#include "layout/training.h"
+#include "ops/common.h"
+#include "ops/ops.h"
+#include "ops/schema.h"
+#include "ops/steps.h"
+
+namespace tops::ops {
+namespace {
+
+using enum StepSlot;
+
+// Each op's `data` names its states, in the inputs and then in the outputs.
+struct States {
+  std::array<const char*, 2> given;
+  std::array<const char*, 2> next;
+};
+
+constexpr States kVelocity = {{"velocity"}, {"new_velocity"}};
+constexpr States kMeanSquare = {{"mean_square", "velocity"}, {"new_mean_square", "new_velocity"}};
+constexpr States kMoments = {{"m", "v"}, {"new_m", "new_v"}};
+
+void check_like_param(Call call, const tops_operand& x, const char* name) {
+  require_float(x, name);
+  const Dims shape = shape_of(*step_input(call, kParam));
+  if (is_scalar(x)) fail(TOPS_ERROR_SLOTS, name, " must be a tensor, but is a scalar");
+  if (shape_of(x) != shape)
+    fail(TOPS_ERROR_SHAPE, name, " has shape ", shape_of(x), ", but param has ", shape);
+}
+
+void check_number(Call call, StepSlot slot, const char* name, double least) {
+  const Value x = step_input(call, slot);
+  if (x == nullptr) return;
+  if (x->rank != 0) fail(TOPS_ERROR_SHAPE, name, " has shape ", shape_of(*x), ", but must be one number");
+  if (!is_scalar(*x)) return;
+  const auto value = std::bit_cast<double>(convert_scalar(*x, TOPS_FLOAT64));
+  if (!std::isfinite(value) || value < least)
+    fail(TOPS_ERROR_ARGUMENT, name, " must be finite and ", least, " or more, but is ", value);
+}
+
+void check_settings(Call call) {
+  for (const tops_attr* attr : std::span(call->attrs, call->op->attr_count)) {
+    if (attr->type == TOPS_ATTR_FLOAT) check_finite_non_negative(*attr);
+  }
+  for (const char* name : {"beta1", "beta2", "alpha"}) {
+    const tops_attr* decay = call.find_attr(name);
+    if (decay != nullptr && decay->real >= 1)
+      fail(TOPS_ERROR_ARGUMENT, name, " must be below 1, but is ", decay->real);
+  }
+}
+
+void infer(Call call) {
+  const tops_operand& param = *step_input(call, kParam);
+  check_like_param(call, param, "param");
+  check_like_param(call, *step_input(call, kGrad), "grad");
+  check_number(call, kLr, "lr", 0);
+  check_number(call, kStep, "step", 1);
+  check_settings(call);
+  call.set_output(0, param.dtype, shape_of(param));
+  for (int n = 0; n + 1 < call->output_count; ++n) {
+    const Value state = step_input(call, n == 0 ? kFirst : kSecond);
+    if (state != nullptr) check_like_param(call, *state, static_cast<const States*>(call->data)->given[n]);
+    call.set_output(n + 1, state != nullptr ? state->dtype : compute_float(param.dtype), shape_of(param));
+  }
+}
+
+// Adam's step from 0, with a rate of 1, is minus its direction.
+void lamb(Call call) {
+  const Steps steps(call);
+  const Value param = steps.widened(step_input(call, kParam));
+  const Value move = call.temporary(steps.type(), shape_of(*param));
+  const Value decay = call.temporary(steps.type(), shape_of(*param));
+  const tops_operand weight_decay = scalar_operand(call.attr("weight_decay").real);
+  call.run("multiply", {param, &weight_decay}, decay);
+  fill(call, *move, 0);
+  call.run("adam",
+           std::array{move, step_input(call, kGrad), one(), step_input(call, kFirst),
+                      step_input(call, kSecond), step_input(call, kStep)},
+           std::array{move, call.output(1), call.output(2)},
+           std::array{call.attr("beta1"), call.attr("beta2"), call.attr("eps")});
+  call.run("subtract", {move, decay}, move);
+
+  const Value size = steps.reduce("vector_norm", param, all_axes(param->rank));
+  const Value reach = steps.reduce("vector_norm", move, all_axes(param->rank));
+  const Value either_is_0 = steps.apply(TOPS_BOOL, "equal", {steps.apply("minimum", {size, reach}), zero()});
+  const Value trust = steps.apply("where", {either_is_0, one(), steps.apply("divide", {size, reach})});
+  call.run("multiply", {move, steps.apply("multiply", {trust, steps.widened(step_input(call, kLr))})}, move);
+  steps.finish("add", {param, move}, *call.output());
+}
+
+Op optimiser(const char* name, const char* doc, const States& states, std::vector<AttrSpec> attrs) {
+  Op op = {.name = name,
+           .doc = doc,
+           .inputs = {Slot("param"), Slot("grad", "Of param's shape and any float type, as are the states."),
+                      Slot("lr", "The learning rate: a scalar, or a tensor with no axes.")},
+           .outputs = {Slot("new_param").in_place(bit(static_cast<int>(kParam)))},
+           .attrs = std::move(attrs),
+           .bounds = {16},
+           .accuracy =
+               "At the result with every term taken by its magnitude. Where weight decay cancels the "
+               "gradient, a divisor loses as many digits as their sum does.",
+           .infer = entry<infer>,
+           .data = &states};
+  for (int n = 0; n < 2 && states.given[n] != nullptr; ++n) {
+    const Slot next = Slot(states.next[n]).in_place(bit(static_cast<int>(kFirst) + n));
+    const bool is_optional = std::string_view(states.given[n]) == "velocity";
+    op.inputs.push_back(
+        is_optional
+            ? Slot("velocity", "Omitted: zeros. With a momentum, its output must be wanted.").optional()
+            : Slot(states.given[n], "Zeros before the first step."));
+    op.outputs.push_back(is_optional ? next.optional() : next);
+  }
+  return op;
+}
+
+Op with_moments(const char* name, const char* doc, AttrSpec weight_decay, double eps) {
+  Op op =
+      optimiser(name, doc, kMoments,
+                {weight_decay, real("beta1", 0.9, "How much of m stays."),
+                 real("beta2", 0.999, "How much of v stays."), real("eps", eps, "Added to the divisor.")});
+  op.inputs.emplace_back("step", "Which step this is, from 1: a scalar, or a tensor with no axes.");
+  return op;
+}
+
+}  // namespace
+
+// The kernels take the attributes in these orders.
+void add_optimisers(Catalogue& catalogue) {
+  const auto add = [&](Op op) { catalogue.add("optimiser", std::move(op)); };
+  constexpr AttrSpec kCoupled = real("weight_decay", 0, "This times param is added to grad first.");
+  constexpr AttrSpec kMomentum = real("momentum", 0, "How much of the velocity stays.");
+  add(optimiser(
+      "sgd", "velocity = momentum velocity + (1 - dampening) grad; param -= lr velocity.", kVelocity,
+      {kCoupled, kMomentum,
+       real("dampening", 0, "PyTorch takes it as 0 in the first step, and when there is no momentum."),
+       flag("nesterov", "Whether param moves by grad + momentum velocity instead.")}));
+  add(optimiser("rmsprop",
+                "mean_square = alpha mean_square + (1 - alpha) grad^2; velocity = momentum velocity + grad / "
+                "(sqrt(mean_square) + eps); param -= lr velocity.",
+                kMeanSquare,
+                {kCoupled, real("alpha", 0.99, "How much of mean_square stays."), kMomentum,
+                 real("eps", 1e-8, "Added to the divisor.")}));
+  add(with_moments(
+      "adam",
+      "m and v are running means of grad and grad^2. With M = m / (1 - beta1^step) and V = v / (1 - "
+      "beta2^step), param -= lr M / (sqrt(V) + eps).",
+      kCoupled, 1e-8));
+  add(with_moments("adamw", "adam, with a weight decay that the means do not see.",
+                   real("weight_decay", 0.01, "param also loses lr times this much of itself."), 1e-8));
+  Op layerwise = with_moments(
+      "lamb",
+      "adamw, with the step rescaled to lr times param's Euclidean norm, unless either norm is 0. It takes "
+      "several passes over param.",
+      real("weight_decay", 0, "This times param is added to adam's direction."), 1e-6);
+  layerwise.forward = entry<lamb>;
+  layerwise.bounds = {48};
+  add(std::move(layerwise));
+}
+
+}  // namespace tops::ops

@@ -1,0 +1,221 @@
+// max_pool and average_pool. Both are done one axis at a time, as reductions of views, and padding is never
+// written out.
+#include <vector>
+
+#include "base/checked.h"
+#include "layout/windows.h"
+#include "ops/common.h"
+#include "ops/schema.h"
+#include "ops/steps.h"
+
+namespace tops::ops {
+namespace {
+
+// Neighbouring windows along one axis that have the same elements inside the image.
+struct Run {
+  int64_t first_place;
+  int64_t places;
+  int64_t first_pixel;
+  int64_t taps;
+  int64_t padded_taps;  // with those in the padding
+};
+
+class Pooling {
+ public:
+  explicit Pooling(Call call) : call_(call), windows_(Windows::pooling(call, spatial(*call.input(0)))) {}
+
+  int rank() const { return windows_.rank(); }
+
+  // Fails if a window has no element.
+  std::vector<Run> runs(int axis) const {
+    const int64_t stride = windows_.stride[axis];
+    const int64_t dilation = windows_.dilation[axis];
+    const int64_t image = windows_.image[axis];
+    std::vector<Run> found;
+    for (int64_t place = 0; place < windows_.places[axis];) {
+      const int64_t start = place * stride - windows_.before[axis];
+      const auto taps_before = [&](int64_t end) {
+        return std::min(ceil_div(std::max<int64_t>(end - start, 0), dilation), windows_.kernel[axis]);
+      };
+      const int64_t taps = taps_before(image) - taps_before(0);
+      if (taps == 0)
+        fail(TOPS_ERROR_SHAPE, "window ", place, " along axis ", axis + 2, " has no element of x");
+      const int64_t places =
+          taps == windows_.kernel[axis] ? (image - start - windows_.span(axis)) / stride + 1 : 1;
+      found.push_back({place, places, start + taps_before(0) * dilation, taps,
+                       taps_before(image + windows_.after[axis])});
+      place += places;
+    }
+    return found;
+  }
+
+  // x's shape, once the axes from `first` to before `end` are pooled.
+  Dims shape(int first, int end) const {
+    Dims extents = shape_of(*call_.input(0));
+    for (int axis = first; axis < end; ++axis) extents[axis + 2] = windows_.places[axis];
+    return extents;
+  }
+
+  // The axis counts a window's elements, and a new one after it the run's windows.
+  View unfolded(const tops_operand& image, int axis, const Run& run) const {
+    View view(image);
+    const int64_t step = view.strides[axis + 2];
+    view.slice(axis + 2, run.first_pixel, run.taps).insert(axis + 3, run.places);
+    // A step that is never taken may be of any size.
+    if (run.taps > 1) view.strides[axis + 2] = step * windows_.dilation[axis];
+    if (run.places > 1) view.strides[axis + 3] = step * windows_.stride[axis];
+    return view;
+  }
+
+  static View part(const tops_operand& pooled, int axis, const Run& run) {
+    return View(pooled).slice(axis + 2, run.first_place, run.places);
+  }
+
+  void take_maxima(const tops_operand& from, int axis, const tops_operand& to) const {
+    for (const Run& run : runs(axis)) {
+      call_.run("max", {unfolded(from, axis, run).operand()}, part(to, axis, run).operand(),
+                {list_attr("axes", {axis + 2})});
+    }
+  }
+
+  // Where along the axis each window's first maximum is.
+  Value find_maxima(const tops_operand& from, int axis, const Dims& pooled) const {
+    const Value found = call_.temporary(TOPS_INT64, pooled);
+    for (const Run& run : runs(axis)) {
+      View to = part(*found, axis, run);
+      call_.run("argmax", {unfolded(from, axis, run).operand()}, to.operand(), {axis_attr(axis + 2)});
+      const tops_operand dilation = scalar_operand(windows_.dilation.data()[axis]);
+      if (windows_.dilation[axis] != 1) call_.run("multiply", {to.operand(), &dilation}, to.operand());
+      View starts = progression(call_, run.first_pixel, windows_.stride[axis], run.places, rank() - axis);
+      call_.run("add", {to.operand(), starts.operand()}, to.operand());
+    }
+    return found;
+  }
+
+  void take_means(const tops_operand& from, int axis, const tops_operand& to) const {
+    for (const Run& run : runs(axis)) {
+      View means = part(to, axis, run);
+      call_.run("mean", {unfolded(from, axis, run).operand()}, means.operand(),
+                {list_attr("axes", {axis + 2}), dtype_attr(to.dtype)});
+      const double filled = static_cast<double>(run.taps) / divisor(run);
+      const tops_operand factor = scalar_operand(filled);
+      if (filled != 1) call_.run("multiply", {means.operand(), &factor}, means.operand());
+    }
+  }
+
+  void spread_means(const tops_operand& g, int axis, const tops_operand& to) const {
+    const Value shares = call_.temporary(g.dtype, shape_of(g));
+    fill(call_, to, 0);
+    for (const Run& run : runs(axis)) {
+      const double count = divisor(run);
+      const tops_operand by = scalar_operand(count);
+      View share = part(*shares, axis, run);
+      call_.run("divide", {part(g, axis, run).operand(), &by}, share.operand());
+      share.insert(axis + 2);
+      // Windows that overlap are added to one element of each at a time.
+      const bool overlap = run.places > 1 && windows_.span(axis) > windows_.stride[axis];
+      const int64_t at_once = overlap ? 1 : run.taps;
+      for (int64_t tap = 0; tap < run.taps; tap += at_once) {
+        View pixels = unfolded(to, axis, run).slice(axis + 2, tap, at_once);
+        call_.run("add", {pixels.operand(), share.operand()}, pixels.operand());
+      }
+    }
+  }
+
+ private:
+  double divisor(const Run& run) const {
+    return static_cast<double>(call_.flag("count_include_pad") ? run.padded_taps : run.taps);
+  }
+
+  Call call_;
+  Windows windows_;
+};
+
+template <bool Averages> void infer(Call call) {
+  const tops_operand& x = *call.input(0);
+  if (Averages) require_float(x, "x");
+  require_image(x);
+  const Pooling pooling(call);
+  for (int axis = 0; axis < pooling.rank(); ++axis) pooling.runs(axis);
+  call.set_output(0, x.dtype, pooling.shape(0, pooling.rank()));
+}
+
+// The last axis comes last: its windows are the dearest to read, and by then few are left.
+template <bool Averages> void forward(Call call) {
+  const Pooling pooling(call);
+  const tops_operand& out = *call.output();
+  const tops_dtype type = Averages ? working_float(call) : out.dtype;
+  Value x = call.input(0);
+  for (int axis = 0; axis < pooling.rank(); ++axis) {
+    const Value next = room_for(call, out, type, pooling.shape(0, axis + 1), axis + 1 == pooling.rank());
+    Averages ? pooling.take_means(*x, axis, *next) : pooling.take_maxima(*x, axis, *next);
+    x = next;
+  }
+  if (x != &out) call.run("cast", {x}, &out);
+}
+
+// Here the last axis is pooled first, so that the first maximum in row-major order is found.
+template <bool Averages> void backward(Call call) {
+  const Pooling pooling(call);
+  const Steps steps(call);
+  const int rank = pooling.rank();
+  std::array<Value, 3> images = {};
+  images[rank - 1] = call.input(0);
+  for (int axis = rank - 1; !Averages && axis > 0; --axis) {
+    images[axis - 1] = call.temporary(images[axis]->dtype, pooling.shape(axis, rank));
+    pooling.take_maxima(*images[axis], axis, *images[axis - 1]);
+  }
+  const tops_operand& to = *call.input_grad(0);
+  Value g = steps.widened(call.output_grad());
+  for (int axis = 0; axis < rank; ++axis) {
+    const Value next = room_for(call, to, steps.type(), pooling.shape(axis + 1, rank), axis + 1 == rank);
+    if (Averages) {
+      pooling.spread_means(*g, axis, *next);
+    } else {
+      const Value found = pooling.find_maxima(*images[axis], axis, shape_of(*g));
+      fill(call, *next, 0);
+      call.run("scatter_add", {next, found, g}, next, {axis_attr(axis + 2)});
+    }
+    g = next;
+  }
+  if (g != &to) call.run("cast", {g}, &to);
+}
+
+template <bool Averages> Op pool(const char* name, const char* doc) {
+  return {
+      .name = name,
+      .doc = doc,
+      .inputs = {Slot("x", "[batch, channels, ...], with 1 to 3 more axes.")
+                     .gradient(Averages ? Needs{.input_shapes = bit(0)} : Needs{.inputs = bit(0)})},
+      .outputs = {output("Of x's type.")},
+      .attrs = {required(open_attr("kernel", TOPS_ATTR_INTS,
+                                   "A window's extents: one entry, or one for each axis.")),
+                open_attr("stride", TOPS_ATTR_INTS,
+                          "From one window to the next, likewise. Omitted: kernel."),
+                open_attr("padding", TOPS_ATTR_INTS, "As for conv. Every window must hold an element of x."),
+                open_attr("dilation", TOPS_ATTR_INTS, "As for conv."),
+                flag("ceil_mode",
+                     "Whether a last window may run past the padding, if it starts before the end of x.")},
+      .bounds = Averages ? ErrorBounds{48, 16} : ErrorBounds{0, 6},
+      .accuracy =
+          std::string(kAtTerms) +
+          (Averages ? " The gradient's grows in proportion past 8 windows that overlap along an axis." : ""),
+      .infer = entry<infer<Averages>>,
+      .forward = entry<forward<Averages>>,
+      .backward = entry<backward<Averages>>};
+}
+
+}  // namespace
+
+void add_pooling(Catalogue& catalogue) {
+  catalogue.add("network",
+                pool<false>("max_pool",
+                            "The greatest element of each window. Its gradient goes to the first such "
+                            "element, or to the first NaN."));
+  Op average = pool<true>("average_pool", "The mean of each window.");
+  average.attrs.push_back(
+      flag("count_include_pad", "Whether padding counts as zeros, or is left out.", true));
+  catalogue.add("network", std::move(average));
+}
+
+}  // namespace tops::ops

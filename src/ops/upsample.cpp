@@ -1,0 +1,132 @@
+// upsample, one axis at a time. Where an element comes from is worked out in integers, so it is exact.
+#include "base/checked.h"
+#include "layout/windows.h"
+#include "ops/common.h"
+#include "ops/schema.h"
+#include "ops/steps.h"
+
+namespace tops::ops {
+namespace {
+
+enum Mode { kNearest, kNearestExact, kLinear };
+
+Mode mode_of(Call call) { return static_cast<Mode>(call.attr("mode").integer); }
+
+void infer(Call call) {
+  const tops_operand& x = *call.input(0);
+  require_image(x);
+  if (mode_of(call) == kLinear) require_float(x, "x");
+  if (mode_of(call) != kLinear && call.flag("align_corners"))
+    fail(TOPS_ERROR_ARGUMENT, "align_corners is only for the linear mode");
+  const bool has_size = call.find_attr("size") != nullptr;
+  if (has_size == (call.find_attr("factor") != nullptr))
+    fail(TOPS_ERROR_ARGUMENT, "exactly one of size and factor must be given");
+  const Dims asked = per_axis(call, has_size ? "size" : "factor", x.rank - 2, 1);
+  Dims shape = shape_of(x);
+  for (int axis = 2; axis < x.rank; ++axis) {
+    if (x.shape[axis] == 0) fail(TOPS_ERROR_SHAPE, "x has no element along axis ", axis);
+    shape[axis] = checked_mul(asked[axis - 2], has_size ? 1 : x.shape[axis], "the result's extent");
+    checked_mul(checked_mul(shape[axis], 4, "the result's extent"), x.shape[axis],
+                "the product of the extents");
+  }
+  call.set_output(0, x.dtype, shape);
+}
+
+// Along an axis, each result is the sum over its taps of an element times a weight.
+struct Taps {
+  Taps(Call call, int axis, int64_t from, int64_t to) {
+    const Steps steps(call);
+    const Mode mode = mode_of(call);
+    // Result i lies at (start + step i) / unit.
+    const auto [start, step, unit] =
+        call.flag("align_corners") ? std::array{int64_t{0}, from - 1, std::max<int64_t>(to - 1, 1)}
+        : mode == kNearest         ? std::array{int64_t{0}, from, to}
+                                   : std::array{mode == kLinear ? from - to : from, 2 * from, 2 * to};
+    View line = progression(call, start, step, to, call.input(0)->rank - axis);
+    while (line.shape.rank() < call.input(0)->rank) line.insert(0);
+    const int64_t end = (from - 1) * unit;
+    const tops_operand divisor = scalar_operand(unit);
+    const tops_operand last = scalar_operand(end);
+    const auto whole = [&](const char* op, Values inputs) { return steps.apply(TOPS_INT64, op, inputs); };
+    const Value places = whole("clip", {line.operand(), zero(), &last});
+    indices[0] = whole("floor_divide", {places, &divisor});
+    if (mode != kLinear) return;
+    count = 2;
+    const Value past = whole("remainder", {places, &divisor});
+    indices[1] = whole("add", {indices[0], whole("sign", {past})});
+    weights = {steps.apply("divide", {steps.widened(whole("subtract", {&divisor, past})), &divisor}),
+               steps.apply("divide", {steps.widened(past), &divisor})};
+  }
+
+  int count = 1;
+  std::array<Value, 2> indices = {};
+  std::array<Value, 2> weights = {};
+};
+
+// Calls pass(from, axis, to) for each axis whose extent changes, the last one while the image is smallest.
+template <class Pass> void resize(Call call, Value from, const tops_operand& result, Pass pass) {
+  const bool grows = element_count(shape_of(result)) > element_count(shape_of(*from));
+  for (int n = 2; n < result.rank; ++n) {
+    const int axis = grows ? result.rank + 1 - n : n;
+    Dims shape = shape_of(*from);
+    if (shape[axis] == result.shape[axis]) continue;
+    shape[axis] = result.shape[axis];
+    const Value to = room_for(call, result, from->dtype, shape, shape == shape_of(result));
+    pass(from, axis, to);
+    from = to;
+  }
+  if (from != &result) call.run("cast", {from}, &result);
+}
+
+void forward(Call call) {
+  const Value x = mode_of(call) == kLinear ? Steps(call).widened(call.input(0)) : call.input(0);
+  resize(call, x, *call.output(), [&](Value from, int axis, Value to) {
+    const Taps taps(call, axis, from->shape[axis], to->shape[axis]);
+    for (int n = 0; n < taps.count; ++n) {
+      const Value term = n == 0 ? to : call.temporary(to->dtype, shape_of(*to));
+      call.run("take_along_axis", {from, taps.indices[n]}, term, {axis_attr(axis)});
+      if (taps.count > 1) call.run("multiply", {term, taps.weights[n]}, term);
+      if (n > 0) call.run("add", {to, term}, to);
+    }
+  });
+}
+
+void backward(Call call) {
+  const Steps steps(call);
+  resize(call, steps.widened(call.output_grad()), *call.input_grad(0), [&](Value g, int axis, Value to) {
+    const Taps taps(call, axis, to->shape[axis], g->shape[axis]);
+    fill(call, *to, 0);
+    for (int n = 0; n < taps.count; ++n) {
+      const Value terms = taps.count > 1 ? steps.apply("multiply", {g, taps.weights[n]}) : g;
+      call.run("scatter_add", {to, taps.indices[n], terms}, to, {axis_attr(axis)});
+    }
+  });
+}
+
+}  // namespace
+
+void add_upsample(Catalogue& catalogue) {
+  catalogue.add(
+      "network",
+      {.name = "upsample",
+       .doc = "x at another size, larger or smaller, as PyTorch's interpolate gives it without antialiasing.",
+       .inputs =
+           {Slot("x", "[batch, channels, ...], with 1 to 3 more axes.").gradient({.input_shapes = bit(0)})},
+       .outputs = {output("Of x's type.")},
+       .attrs = {open_attr("size", TOPS_ATTR_INTS, "The new extents: one entry, or one for each axis."),
+                 open_attr("factor", TOPS_ATTR_INTS,
+                           "In place of size: by how much each extent is multiplied."),
+                 choice(
+                     "mode", "nearest nearest_exact linear",
+                     "nearest takes the element under a result's start, and nearest_exact under its centre. "
+                     "linear is also bilinear and trilinear."),
+                 flag("align_corners",
+                      "For linear: whether the centres of the end elements meet, or their edges.")},
+       .bounds = {10, 18},
+       .accuracy = std::string(kAtTerms) + " The nearest modes are exact going forward.",
+       .infer = entry<infer>,
+       .forward = entry<forward>,
+       .backward = entry<backward>});
+}
+
+}  // namespace tops::ops
