@@ -1,0 +1,186 @@
+/* Runs a Llama model from a Hugging Face folder, and prints its answer as it comes.
+ *
+ *   llama SmolLM2-135M-Instruct "Why is the sky blue?"
+ *
+ * llama_parts/model.h has the network. docs/language-model.md says which models run.
+ *
+ * Build it with: cc -O2 llama.c -o llama $(pkg-config --cflags --libs tensorops jansson oniguruma)
+ */
+#define _POSIX_C_SOURCE 200809L
+
+#include <time.h>
+
+#include "llama_parts/chat.h"
+#include "llama_parts/model.h"
+#include "llama_parts/options.h"
+#include "llama_parts/tokenizer.h"
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* ---- Input and output ---------------------------------------------------------------------------------- */
+
+static Ids read_prompt(const Options* options, const Tokenizer* tokenizer) {
+  const int is_piped = same(options->prompt, "-");
+  char* prompt = is_piped ? read_text(stdin, "standard input") : formatted("%s", options->prompt);
+  Ids ids = {0};
+  if (options->ids) {
+    for (char* word = strtok(prompt, " \t\r\n"); word != NULL; word = strtok(NULL, " \t\r\n")) {
+      append(&ids, parse_integer("a token id", word, 0, INT32_MAX));
+    }
+  } else {
+    char* chat = options->raw ? NULL : mark_up(options->folder, options->system, prompt);
+    ids = encode(tokenizer, chat != NULL ? chat : prompt, chat != NULL);
+    free(chat);
+  }
+  free(prompt);
+  return ids;
+}
+
+typedef struct Output {
+  const Tokenizer* tokenizer; /* null: print ids */
+  Utf8Printer printer;
+  int64_t count;
+} Output;
+
+static void flush(void) {
+  if (fflush(stdout) != 0 || ferror(stdout)) fail("cannot write the output: %s", strerror(errno));
+}
+
+static void emit(Output* output, int64_t id) {
+  if (output->tokenizer != NULL) {
+    print_token(output->tokenizer, id, &output->printer);
+  } else {
+    printf("%s%" PRId64, output->count > 0 ? " " : "", id);
+  }
+  ++output->count;
+  flush();
+}
+
+static void end_output(Output* output) {
+  end_character(&output->printer);
+  putchar('\n');
+  flush();
+}
+
+/* ---- Generating ---------------------------------------------------------------------------------------- */
+
+typedef struct Generator {
+  const Options* options;
+  Model model;
+  tops_tensor* logits; /* the last position's, or with --logits a row for every position */
+} Generator;
+
+/* Runs the tokens that are not in the cache yet, and chooses the next. They go in chunks, which bounds the
+ * memory of the activations and changes no bit of the results. */
+static int64_t next_token(Generator* g, const Ids* ids) {
+  const int keeps_all = g->options->logits_path != NULL;
+  Scope s = {0};
+  double last_report = now();
+  for (int64_t start = g->model.length; start < ids->count; start = g->model.length) {
+    if (now() - last_report >= 2) {
+      fprintf(stderr, "read %" PRId64 " of %" PRId64 " tokens\n", start, ids->count);
+      last_report = now();
+    }
+    const int64_t stop = least(start + g->options->chunk, ids->count);
+    tops_tensor* only_last = stop == ids->count ? g->logits : NULL;
+    forward(&g->model, ids->at + start, stop - start,
+            keeps_all ? sliced(&s, g->logits, 0, start, stop) : only_last);
+    release_scope(&s);
+  }
+  const tops_tensor* last = keeps_all ? sliced(&s, g->logits, 0, ids->count - 1, ids->count) : g->logits;
+  const int64_t id = choose(g->model.stream, &g->options->sampling, last, ids->count);
+  release_scope(&s);
+  return id;
+}
+
+static void report(const char* phase, int64_t tokens, double seconds) {
+  if (tokens == 0) return;
+  fprintf(stderr, "%s: %" PRId64 " tokens in %.3f s, %.1f a second\n", phase, tokens, seconds,
+          (double)tokens / seconds);
+}
+
+static void stream_answer(Generator* g, Ids* ids, int64_t capacity, Output* output) {
+  const Config* config = g->model.config;
+  const int64_t prompt_count = ids->count;
+  const double start = now();
+  int64_t id = next_token(g, ids);
+  const double first_token = now();
+  int is_cut = 0;
+  while (g->options->ignore_eos || !contains(&config->end_tokens, id)) {
+    emit(output, id);
+    is_cut = ids->count == capacity;
+    if (is_cut) break;
+    append(ids, id);
+    id = next_token(g, ids);
+  }
+  const double end = now();
+  end_output(output);
+  if (is_cut) {
+    const int is_limit = output->count == g->options->max_tokens;
+    fprintf(stderr, "stopped at %s\n", is_limit ? "--max-tokens" : "the end of the model's context");
+  }
+  report("prefill", prompt_count, first_token - start);
+  report("decode", ids->count - prompt_count, end - first_token);
+}
+
+static void check_prompt(const Ids* ids, const Config* config) {
+  if (ids->count == 0) fail("the prompt has no tokens");
+  if (ids->count > config->context) {
+    fail("the prompt has %" PRId64 " tokens, but the model's context holds %" PRId64, ids->count,
+         config->context);
+  }
+  for (int64_t i = 0; i < ids->count; ++i) {
+    if (ids->at[i] < config->vocabulary) continue;
+    fail("the prompt has token %" PRId64 ", but the model has only %" PRId64, ids->at[i], config->vocabulary);
+  }
+}
+
+static void generate(const Options* options, const Config* config, Ids* ids, Output* output) {
+  check_prompt(ids, config);
+  /* The last new token is printed, and never run. */
+  const int64_t capacity = least(ids->count + options->max_tokens - 1, config->context);
+  tops_stream* stream = NULL;
+  check(tops_stream_create(
+      &(tops_stream_options){.size = sizeof(tops_stream_options), .threads = (int32_t)options->threads},
+      &stream));
+  Scope s = {0};
+  Generator g = {options, load_model(stream, options->folder, config, capacity), NULL};
+  g.logits = new_rows(&s, options->logits_path != NULL ? capacity : 1, config->vocabulary);
+
+  stream_answer(&g, ids, capacity, output);
+  if (options->logits_path != NULL) {
+    check(tops_npy_save(options->logits_path, sliced(&s, g.logits, 0, 0, g.model.length)));
+  }
+  release_scope(&s);
+  release_model(&g.model);
+  tops_stream_release(stream);
+}
+
+int main(int argc, char** argv) {
+  const Options options = parse_options(argc, argv);
+  if (!has_file(options.folder, "config.json")) {
+    fail("%s is not a model's folder: it has no config.json", options.folder);
+  }
+  Config config = load_config(options.folder);
+  /* With ids on both sides, a model runs whatever its tokenizer is. */
+  const int has_text = !options.ids || options.tokenize;
+  Tokenizer tokenizer = has_text ? load_tokenizer(options.folder) : (Tokenizer){0};
+  Ids ids = read_prompt(&options, &tokenizer);
+  Output output = {.tokenizer = options.ids == options.tokenize ? &tokenizer : NULL};
+  if (options.tokenize) {
+    for (int64_t i = 0; i < ids.count; ++i) emit(&output, ids.at[i]);
+    end_output(&output);
+  } else {
+    generate(&options, &config, &ids, &output);
+  }
+  free(ids.at);
+  release_tokenizer(&tokenizer);
+  free(config.end_tokens.at);
+  return 0;
+}

@@ -1,0 +1,79 @@
+/* Errors, memory and paths. Every failure ends the program with a message. */
+#ifndef LLAMA_COMMON_H
+#define LLAMA_COMMON_H
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <tensorops/tensorops.h>
+
+__attribute__((noreturn, format(printf, 1, 2))) static void fail(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fputs("llama: ", stderr);
+  vfprintf(stderr, format, arguments);
+  fputc('\n', stderr);
+  va_end(arguments);
+  exit(1);
+}
+
+static void check(tops_error* error) {
+  if (error != NULL) fail("%s", tops_error_message(error));
+}
+
+static void* allocated(void* memory) {
+  if (memory == NULL) fail("out of memory");
+  return memory;
+}
+
+static void* zeros(size_t count, size_t size) { return allocated(calloc(count + 1, size)); }
+
+/* sprintf into new memory. */
+__attribute__((format(printf, 1, 2))) static char* formatted(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const int size = vsnprintf(NULL, 0, format, arguments);
+  va_end(arguments);
+  if (size < 0) fail("the text is too long");
+  char* text = zeros((size_t)size, 1);
+  va_start(arguments, format);
+  vsnprintf(text, (size_t)size + 1, format, arguments);
+  va_end(arguments);
+  return text;
+}
+
+static int has_file(const char* folder, const char* name) {
+  struct stat status;
+  char* path = formatted("%s/%s", folder, name);
+  const int found = stat(path, &status) == 0;
+  free(path);
+  return found;
+}
+
+static int same(const char* a, const char* b) { return strcmp(a, b) == 0; }
+
+typedef struct Ids {
+  int64_t* at;
+  int64_t count, capacity;
+} Ids;
+
+static void append(Ids* ids, int64_t id) {
+  if (ids->count == ids->capacity) {
+    ids->capacity = 2 * ids->capacity + 64;
+    ids->at = allocated(realloc(ids->at, (size_t)ids->capacity * sizeof *ids->at));
+  }
+  ids->at[ids->count++] = id;
+}
+
+static int contains(const Ids* ids, int64_t id) {
+  for (int64_t i = 0; i < ids->count; ++i) {
+    if (ids->at[i] == id) return 1;
+  }
+  return 0;
+}
+
+#endif

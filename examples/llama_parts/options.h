@@ -1,0 +1,117 @@
+/* The command line. */
+#ifndef LLAMA_OPTIONS_H
+#define LLAMA_OPTIONS_H
+
+#include <getopt.h>
+
+#include "sample.h"
+
+typedef struct Options {
+  const char *folder, *prompt, *system, *logits_path;
+  int64_t max_tokens, chunk, threads;
+  Sampling sampling;
+  int raw, ignore_eos, ids, tokenize;
+} Options;
+
+static const char usage[] =
+    "usage: llama [OPTION...] MODEL_FOLDER PROMPT\n"
+    "\n"
+    "Prints what a Llama model answers. MODEL_FOLDER has Hugging Face's config.json, tokenizer.json and\n"
+    "model.safetensors. A PROMPT of - is read from standard input.\n"
+    "\n"
+    "  -n, --max-tokens N   stop after N new tokens (default: 512)\n"
+    "      --ignore-eos     go on past the model's end token\n"
+    "      --raw            continue the prompt as it is, with no chat template\n"
+    "      --system TEXT    the chat's system message (default: the template's)\n"
+    "      --temperature T  sample at this temperature (default: 0, always the likeliest token)\n"
+    "      --top-k K        sample among the K likeliest tokens (default: 50)\n"
+    "      --seed N         which random numbers to sample with (default: 0)\n"
+    "      --threads N      (default: one for each processor)\n"
+    "      --chunk N        read the prompt N tokens at a time (default: 256)\n"
+    "      --ids            the prompt and the output are token ids between spaces\n"
+    "      --tokenize       only print the prompt's token ids; with --ids, their text\n"
+    "      --logits FILE    save the logits of every position as .npy\n"
+    "  -h, --help\n";
+
+static int64_t parse_integer(const char* option, const char* text, int64_t least, int64_t most) {
+  char* end = NULL;
+  errno = 0;
+  const int64_t value = strtoll(text, &end, 10);
+  if (errno != 0 || end == text || *end != '\0' || value < least || value > most) {
+    fail("%s must be a whole number from %" PRId64 " to %" PRId64 ", not '%s'", option, least, most, text);
+  }
+  return value;
+}
+
+static double parse_temperature(const char* text) {
+  char* end = NULL;
+  const double value = strtod(text, &end);
+  if (end == text || *end != '\0' || !isfinite(value) || value < 0) {
+    fail("--temperature must be a number of at least 0, not '%s'", text);
+  }
+  return value;
+}
+
+static void set_option(Options* o, int code, const char* value) {
+  switch (code) {
+    case 'n':
+      o->max_tokens = parse_integer("--max-tokens", value, 1, INT32_MAX);
+      break;
+    case 's':
+      o->system = value;
+      break;
+    case 'T':
+      o->sampling.temperature = parse_temperature(value);
+      break;
+    case 'k':
+      o->sampling.top_k = parse_integer("--top-k", value, 1, INT32_MAX);
+      break;
+    case 'S':
+      o->sampling.seed = parse_integer("--seed", value, 0, INT64_MAX);
+      break;
+    case 't':
+      o->threads = parse_integer("--threads", value, 1, 1024);
+      break;
+    case 'c':
+      o->chunk = parse_integer("--chunk", value, 1, INT32_MAX);
+      break;
+    case 'l':
+      o->logits_path = value;
+      break;
+    case 'h':
+      fputs(usage, stdout);
+      exit(0);
+    case '?':
+      fputs(usage, stderr);
+      exit(2);
+    default: /* a flag, which getopt_long has set */
+      break;
+  }
+}
+
+static Options parse_options(int argc, char** argv) {
+  Options o = {.max_tokens = 512, .chunk = 256, .sampling = {.top_k = 50}};
+  const struct option known[] = {{"max-tokens", required_argument, NULL, 'n'},
+                                 {"ignore-eos", no_argument, &o.ignore_eos, 1},
+                                 {"raw", no_argument, &o.raw, 1},
+                                 {"system", required_argument, NULL, 's'},
+                                 {"temperature", required_argument, NULL, 'T'},
+                                 {"top-k", required_argument, NULL, 'k'},
+                                 {"seed", required_argument, NULL, 'S'},
+                                 {"threads", required_argument, NULL, 't'},
+                                 {"chunk", required_argument, NULL, 'c'},
+                                 {"ids", no_argument, &o.ids, 1},
+                                 {"tokenize", no_argument, &o.tokenize, 1},
+                                 {"logits", required_argument, NULL, 'l'},
+                                 {"help", no_argument, NULL, 'h'},
+                                 {NULL, 0, NULL, 0}};
+  for (int code = 0; (code = getopt_long(argc, argv, "n:h", known, NULL)) != -1;)
+    set_option(&o, code, optarg);
+  if (argc - optind != 2) set_option(&o, '?', NULL);
+  if (o.system != NULL && (o.raw || o.ids)) fail("--system has no place in a prompt that is --raw or --ids");
+  o.folder = argv[optind];
+  o.prompt = argv[optind + 1];
+  return o;
+}
+
+#endif

@@ -1,0 +1,10 @@
+# shellcheck shell=bash
+# Sourced after cmake/setup.sh by the scripts that build or lint examples/llama.c.
+
+llama_libraries=(jansson oniguruma)
+
+want_llama_libraries() {
+  local packages=(libjansson-dev libonig-dev) i
+  [[ $(uname) != Darwin ]] || packages=("${llama_libraries[@]}")
+  for i in "${!packages[@]}"; do want "${packages[i]}" pkg-config --exists "${llama_libraries[i]}"; done
+}

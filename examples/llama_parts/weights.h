@@ -1,0 +1,152 @@
+/* A model's weights, as views of its mapped .safetensors files. */
+#ifndef LLAMA_WEIGHTS_H
+#define LLAMA_WEIGHTS_H
+
+#include <tensorops/io.h>
+
+#include "config.h"
+
+typedef struct Linear {
+  tops_tensor* weight; /* [inputs, outputs]: the file's, transposed */
+  tops_tensor* bias;   /* or null */
+} Linear;
+
+typedef struct Layer {
+  tops_tensor *attention_norm, *mlp_norm;
+  Linear q, k, v, o, gate, up, down;
+} Layer;
+
+typedef struct Weights {
+  tops_tensor *embedding, *norm;
+  Layer* layers;
+  int64_t layer_count;
+  Linear head;
+} Weights;
+
+typedef struct Shards {
+  tops_safetensors** files;
+  size_t count;
+} Shards;
+
+static void open_shard(Shards* shards, const char* folder, const char* name) {
+  char* path = formatted("%s/%s", folder, name);
+  shards->files = allocated(realloc(shards->files, (shards->count + 1) * sizeof(tops_safetensors*)));
+  check(tops_safetensors_open(path, &shards->files[shards->count++]));
+  free(path);
+}
+
+/* Null if no file has it. */
+static const tops_safetensors* shard_with(const Shards* shards, const char* name) {
+  for (size_t i = 0; i < shards->count; ++i) {
+    if (tops_safetensors_has(shards->files[i], name)) return shards->files[i];
+  }
+  return NULL;
+}
+
+static Shards open_shards(const char* folder) {
+  const char *whole = "model.safetensors", *index_name = "model.safetensors.index.json";
+  Shards shards = {0};
+  if (has_file(folder, whole) || !has_file(folder, index_name)) {
+    open_shard(&shards, folder, whole);
+    return shards;
+  }
+  const Json index = load_json(folder, index_name), map = field(index, "weight_map");
+  for (void* at = json_object_iter(map.value); at != NULL; at = json_object_iter_next(map.value, at)) {
+    const char* name = json_object_iter_key(at);
+    if (shard_with(&shards, name) == NULL) open_shard(&shards, folder, text_field(map, name, NULL));
+  }
+  json_decref(index.value);
+  return shards;
+}
+
+/* `columns` is 0 for a vector. */
+static tops_tensor* load_tensor(const Shards* shards, const char* name, int64_t rows, int64_t columns) {
+  const tops_safetensors* file = shard_with(shards, name);
+  if (file == NULL) fail("the weights lack %s, which config.json calls for", name);
+  tops_tensor* tensor = NULL;
+  check(tops_safetensors_tensor(file, name, &tensor));
+  const tops_dtype type = tops_tensor_dtype(tensor);
+  if (type != TOPS_BFLOAT16 && type != TOPS_FLOAT16 && type != TOPS_FLOAT32) {
+    fail("%s is %s, but weights must be bfloat16, float16 or float32", name, tops_dtype_name(type));
+  }
+  const int64_t* shape = tops_tensor_shape(tensor);
+  if (columns == 0 && (tops_tensor_rank(tensor) != 1 || shape[0] != rows)) {
+    fail("%s does not have the shape [%" PRId64 "] that config.json calls for", name, rows);
+  }
+  if (columns != 0 && (tops_tensor_rank(tensor) != 2 || shape[0] != rows || shape[1] != columns)) {
+    fail("%s does not have the shape [%" PRId64 ", %" PRId64 "] that config.json calls for", name, rows,
+         columns);
+  }
+  return tensor;
+}
+
+/* Takes over the handle. */
+static tops_tensor* transposed(tops_tensor* matrix) {
+  tops_tensor* view = NULL;
+  check(tops_tensor_permute(matrix, 2, (int64_t[]){1, 0}, &view));
+  tops_tensor_release(matrix);
+  return view;
+}
+
+static tops_tensor* load_part(const Shards* shards, int64_t layer, const char* part, const char* kind,
+                              int64_t rows, int64_t columns) {
+  char name[96];
+  snprintf(name, sizeof name, "model.layers.%" PRId64 ".%s.%s", layer, part, kind);
+  return load_tensor(shards, name, rows, columns);
+}
+
+static Linear load_linear(const Shards* shards, int64_t layer, const char* part, int64_t inputs,
+                          int64_t outputs, int has_bias) {
+  return (Linear){transposed(load_part(shards, layer, part, "weight", outputs, inputs)),
+                  has_bias ? load_part(shards, layer, part, "bias", outputs, 0) : NULL};
+}
+
+static Layer load_layer(const Shards* shards, const Config* c, int64_t i) {
+  const int64_t q_size = c->heads * c->width, kv_size = c->kv_heads * c->width;
+  return (Layer){.attention_norm = load_part(shards, i, "input_layernorm", "weight", c->hidden, 0),
+                 .mlp_norm = load_part(shards, i, "post_attention_layernorm", "weight", c->hidden, 0),
+                 .q = load_linear(shards, i, "self_attn.q_proj", c->hidden, q_size, c->attention_bias),
+                 .k = load_linear(shards, i, "self_attn.k_proj", c->hidden, kv_size, c->attention_bias),
+                 .v = load_linear(shards, i, "self_attn.v_proj", c->hidden, kv_size, c->attention_bias),
+                 .o = load_linear(shards, i, "self_attn.o_proj", q_size, c->hidden, c->attention_bias),
+                 .gate = load_linear(shards, i, "mlp.gate_proj", c->hidden, c->intermediate, c->mlp_bias),
+                 .up = load_linear(shards, i, "mlp.up_proj", c->hidden, c->intermediate, c->mlp_bias),
+                 .down = load_linear(shards, i, "mlp.down_proj", c->intermediate, c->hidden, c->mlp_bias)};
+}
+
+static Weights load_weights(const char* folder, const Config* config) {
+  const Shards shards = open_shards(folder);
+  const char *embedding = "model.embed_tokens.weight", *head = "lm_head.weight";
+  if (config->ties_head && shard_with(&shards, head) == NULL) head = embedding;
+  Weights weights = {.layers = zeros((size_t)config->layers, sizeof(Layer)), .layer_count = config->layers};
+  weights.embedding = load_tensor(&shards, embedding, config->vocabulary, config->hidden);
+  for (int64_t i = 0; i < config->layers; ++i) weights.layers[i] = load_layer(&shards, config, i);
+  char* surplus = formatted("model.layers.%" PRId64 ".input_layernorm.weight", config->layers);
+  if (shard_with(&shards, surplus) != NULL) {
+    fail("the weights have more than the %" PRId64 " layers of config.json", config->layers);
+  }
+  free(surplus);
+  weights.norm = load_tensor(&shards, "model.norm.weight", config->hidden, 0);
+  weights.head.weight = transposed(load_tensor(&shards, head, config->vocabulary, config->hidden));
+  for (size_t i = 0; i < shards.count; ++i) tops_safetensors_release(shards.files[i]);
+  free(shards.files);
+  return weights;
+}
+
+static void release_weights(Weights* weights) {
+  for (const Layer* layer = weights->layers; layer < weights->layers + weights->layer_count; ++layer) {
+    const Linear parts[] = {layer->q, layer->k, layer->v, layer->o, layer->gate, layer->up, layer->down};
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; ++i) {
+      tops_tensor_release(parts[i].weight);
+      tops_tensor_release(parts[i].bias);
+    }
+    tops_tensor_release(layer->attention_norm);
+    tops_tensor_release(layer->mlp_norm);
+  }
+  tops_tensor_release(weights->head.weight);
+  tops_tensor_release(weights->norm);
+  tops_tensor_release(weights->embedding);
+  free(weights->layers);
+}
+
+#endif

@@ -1,0 +1,54 @@
+"""Runs the compiled examples/llama.c, and makes model folders for it."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+LLAMA = os.environ["LLAMA"]
+MODEL = Path(os.environ["MODEL"])
+
+
+def call(folder, prompt, *options):
+    """The prompt is text, bytes or a list of ids."""
+    if isinstance(prompt, list):
+        prompt, options = " ".join(map(str, prompt)), ("--ids", *options)
+    data = prompt.encode() if isinstance(prompt, str) else prompt
+    return subprocess.run([LLAMA, *map(str, options), folder, "-"], input=data, capture_output=True)
+
+
+def text(folder, prompt, *options):
+    done = call(folder, prompt, *options)
+    assert done.returncode == 0, done.stderr.decode()
+    assert done.stdout.endswith(b"\n")
+    return done.stdout[:-1].decode()
+
+
+def ids(folder, prompt, *options):
+    return [int(word) for word in text(folder, prompt, *options).split()]
+
+
+def generate(folder, prompt, count, *options):
+    """`count` new ids, and the logits of every position before the last of them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "logits.npy"
+        return ids(folder, prompt, "-n", count, "--ignore-eos", "--logits", path, *options), np.load(path)
+
+
+def variant(folder, changes):
+    """The model with some files changed: to a text, by a function that edits the JSON, or to nothing."""
+    folder.mkdir(exist_ok=True)
+    for file in MODEL.iterdir():
+        if file.name not in changes:
+            (folder / file.name).symlink_to(file)
+    for name, change in changes.items():
+        if callable(change):
+            content = json.loads((MODEL / name).read_bytes())
+            change(content)
+            (folder / name).write_text(json.dumps(content))
+        elif change is not None:
+            (folder / name).write_bytes(change.encode())
+    return folder
