@@ -42,6 +42,7 @@ template <class T> struct Line {
   // For work that does not fit the cache: the rows to ask for meanwhile, and whether to pass the cache by.
   const T* next_x = x;
   const T* next_g = g;
+  const T* next_out = x;
   bool streams = false;
 
   V length() const { return width; }
@@ -129,6 +130,7 @@ template <class T> struct Line {
   template <class Function> void put(Function function, T* to, int64_t begin, int64_t end) const {
     for_each_vector<T>(begin, end, [&, line = *this](int64_t i, int64_t count) {
       line.ask_ahead(i);
+      prefetch(line.next_out + i, 1, 0);
       store_part(to + i, function(line.terms(i, count)), count);
     });
   }

@@ -9,14 +9,17 @@
 namespace tops::cpu {
 namespace {
 
-bool is_intel() {
+// Intel's family 6, model 0x55: Skylake-SP, Cascade Lake and Cooper Lake.
+bool is_skylake_server() {
 #ifdef TOPS_NEON
   return false;
 #else
   unsigned vendor = 0;
+  unsigned version = 0;
   unsigned other = 0;
   __get_cpuid(0, &other, &vendor, &other, &other);
-  return vendor == signature_INTEL_ebx;
+  __get_cpuid(1, &version, &other, &other, &other);
+  return vendor == signature_INTEL_ebx && (version & 0xf0ff0) == 0x50650;
 #endif
 }
 
@@ -25,7 +28,7 @@ bool is_intel() {
 bool uses_streaming() {
   static const bool uses = [] {
     const char* asked = std::getenv("TENSOROPS_STREAMING");
-    return asked != nullptr && *asked != '\0' ? std::strcmp(asked, "0") != 0 : !is_intel();
+    return asked != nullptr && *asked != '\0' ? std::strcmp(asked, "0") != 0 : !is_skylake_server();
   }();
   return uses;
 }

@@ -15,7 +15,7 @@ namespace tops::cpu {
 inline constexpr int64_t kUncachedBytes = 24 << 20;
 
 // Whether its output is streamed, which saves reading each line before it is overwritten. If not, that is
-// prefetched too. An Intel core holds one of its dozen line buffers for as long as a streaming store or a
+// prefetched too. A Skylake server holds one of its dozen line buffers for as long as a streaming store or a
 // prefetch takes, and stalls when they run out, so there prefetches are spread thinly and nothing is
 // streamed.
 bool uses_streaming();

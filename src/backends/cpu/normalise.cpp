@@ -121,6 +121,7 @@ template <class T> class Worker {
     line.next_x = x_.later_row(range, i);
     line.next_g = g_ ? g_->later_row(range, i) : line.next_x;
     line.streams = job_->streams && out_ && out_->is_direct();
+    if (out_ && !line.streams) line.next_out = out_->later_row(range, i);
     return line;
   }
 
