@@ -29,10 +29,11 @@ template <class Word> TOPS_INLINE void transpose(Square<Word>& square) {
 }
 
 // One vector from each of as many rows as there are lanes, turned so that each row has a lane.
-template <class Word> TOPS_INLINE Square<Word> read_across(const std::byte* const* rows, int64_t vector) {
+template <class Word, class Element = Word>
+TOPS_INLINE Square<Word> read_across(const std::byte* const* rows, int64_t vector) {
   Square<Word> square;
   TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i) {
-    square[i] = read_vector<Word>(rows[i] + vector * kVectorBytes);
+    square[i] = read_vector<Element>(rows[i] + vector * kLanes<Word> * int64_t{sizeof(Element)});
   }
   transpose<Word>(square);
   return square;
@@ -129,15 +130,15 @@ template void turn_rows<float>(const std::byte* const*, int64_t, void*);
 template void turn_rows<double>(const std::byte* const*, int64_t, void*);
 
 BlockShape fitting_block(const Layout& layout, int64_t x_rows, int64_t y_rows) {
-  // Under half of the smallest L2 cache that the tier's processors commonly have.
-  constexpr int64_t kPackedBytes = kVectorBytes == 64 ? 400 << 10 : 200 << 10;
+  // At most half of the smallest L2 cache that the tier's processors commonly have.
+  constexpr int64_t kPackedBytes = kVectorBytes == 64 ? 512 << 10 : 200 << 10;
   constexpr int64_t kMaxColumns = 512;
   // Searches keep a block's values in L2 too. Wide rows get few columns and so many rows, which is what
   // repays packing each slab anew for each block.
-  constexpr int64_t kPairs = 24 << 10;
+  const int64_t pairs = layout.slabs() > 1 && kVectorBytes == 64 ? 48 << 10 : 24 << 10;
   const int64_t panels = std::max<int64_t>(kPackedBytes / panel_bytes(layout), 1);
   const int64_t columns = std::min({panels * panel_columns(layout), kMaxColumns, y_rows});
-  return {std::min({round_up(kPairs / columns, kTileRows), kMaxBlockRows, x_rows}), columns};
+  return {std::min({round_up(pairs / columns, kTileRows), kMaxBlockRows, x_rows}), columns};
 }
 
 PackedBlock::PackedBlock(const Layout& layout, int64_t columns, Scratch& scratch)
@@ -153,6 +154,10 @@ void PackedBlock::pack(const Rows& y, Range range, int64_t slab) {
   words_ = layout_.words(slab);
   chain_bytes_ = layout_.vectors(slab) * kPanelRowBytes;
   const int64_t done = pack_turned(y);
+  const bool widens = layout_.dtype == TOPS_FLOAT32 && layout_.arrange == nullptr &&
+                      reader_.read_in_place(Picks::run(y, range.first), 1, slab) != nullptr;
+  if (widens && y.dtype() == TOPS_FLOAT16) return pack_words<Float16>(y, done);
+  if (widens && y.dtype() == TOPS_BFLOAT16) return pack_words<BFloat16>(y, done);
   layout_.word_bytes == sizeof(float) ? pack_words<float>(y, done) : pack_words<double>(y, done);
 }
 
@@ -190,23 +195,33 @@ template <class Element> void PackedBlock::copy_turned(Matrix from, int64_t pane
   }
 }
 
-template <class Word> void PackedBlock::pack_words(const Rows& y, int64_t done) {
+template <class Element> void PackedBlock::pack_words(const Rows& y, int64_t done) {
+  using Word = typename VectorOf<Element>::Lane;
+  constexpr auto kRead = std::is_same_v<Element, Word> ? &Reader::read : &Reader::read_in_place;
   const int64_t vectors = layout_.vectors(slab_);
+  const bool is_plain = y.is_plain(y.dtype());
+  // Of the next rows, what to ask for beside each vector: a run of their memory, or a part of each.
   const int64_t share = std::min(kLanes<Word> * y.row_bytes() / vectors, kLanes<Word> * kVectorBytes);
+  const int64_t start = layout_.elements(slab_).first * element_size(y.dtype());
+  const int64_t step = layout_.elements(slab_).count * element_size(y.dtype()) / vectors;
   const int64_t word_step = layout_.chains == 1 ? kPanelRowBytes : chain_bytes_;
   const int64_t vector_step = layout_.chains == 1 ? kLanes<Word> * kPanelRowBytes : kPanelRowBytes;
   for (int64_t group = done / kLanes<Word>; group * kLanes<Word> < range_.count; ++group) {
     const Range rows = range_.part(range_.first + group * kLanes<Word>, kLanes<Word>);
-    const std::byte* const* lines = reader_.read(Picks::run(y, rows.first), rows.count, slab_);
+    const std::byte* const* lines = (reader_.*kRead)(Picks::run(y, rows.first), rows.count, slab_);
     std::byte* to = data_ + group / kPanelVectors * panel_bytes_ + group % kPanelVectors * kVectorBytes;
     for (int64_t vector = 0; vector < vectors; ++vector, to += vector_step) {
-      const Square<Word> square = read_across<Word>(lines, vector);
+      const Square<Word> square = read_across<Word, Element>(lines, vector);
       TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i) {
         store(reinterpret_cast<Word*>(to + i * word_step), square[i]);
       }
       // Reading down the columns defeats the hardware's prefetching.
-      if (y.is_plain(y.dtype()) && layout_.slabs() == 1)
+      if (is_plain && layout_.slabs() == 1) {
         prefetch(y.row(rows.first), share, kLanes<Word> * y.row_bytes() + vector * share);
+      } else if (is_plain) {
+        for (int64_t n = kLanes<Word>; n < 2 * kLanes<Word>; ++n)
+          prefetch(y.row(rows.first), 1, n * y.row_bytes() + start + vector * step);
+      }
     }
   }
 }

@@ -20,6 +20,11 @@ class Reader {
   // The same for rows in their own type, or null unless they are plain and need no padding.
   const std::byte* const* read_in_place(const Picks& picks, int64_t count, int64_t slab);
 
+  bool reads_chains_in_place(const Rows& rows) const {
+    return layout_.chains > 1 && !needs_padding_ && layout_.arrange == nullptr &&
+           rows.is_plain(layout_.dtype);
+  }
+
   void prefetch(const Rows& rows, Range range, int64_t slab) const;
 
   // Whether Layout::arrange has taken every row so far.

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "backends/cpu/all_pairs/reader.h"
+#include "backends/cpu/moves.h"
 
 namespace tops::cpu::pairs {
 
@@ -30,9 +31,14 @@ struct Panel {
 };
 inline constexpr int64_t kPanelRowBytes = kPanelVectors * kVectorBytes;
 
+// The first chain touches every line of a strip, too fast for the hardware to fetch them. Asking for the next
+// strip all at once stalls an Intel core, so where there are enough chains and a spare slot, they ask.
+inline constexpr bool kFetchesInTile = kVectorBytes == kCacheLine;
+
 // The micro-kernel, for the first `Vectors` vectors of a panel. The rows of `tile` are kPanelVectors apart.
+// With kFetchesInTile, chain n asks for the memory `ahead` bytes on from row n.
 template <int Vectors, class Fold>
-[[gnu::noinline, gnu::flatten]] void fold_tile(const Fold fold, const std::byte* const* strip,
+[[gnu::noinline, gnu::flatten]] void fold_tile(const Fold fold, const std::byte* const* strip, int64_t ahead,
                                                const Panel panel, typename Fold::State* __restrict tile) {
   using Word = typename Fold::Word;
   constexpr int kRows = strip_rows<Fold>();
@@ -43,7 +49,9 @@ template <int Vectors, class Fold>
     TOPS_UNROLL for (auto& row : states) { TOPS_UNROLL for (auto& state : row) state = zero_state<Fold>(); }
     const std::byte* words = panel.data + chain * panel.chain_bytes;
     int64_t at = chain * int64_t{sizeof(Word)};
+    [[maybe_unused]] const std::byte* asked = strip[chain];
     do {
+      if constexpr (kFetchesInTile && std::is_floating_point_v<Word>) prefetch(asked, 1, at + ahead);
       Vec<Word> y[Vectors];
       TOPS_UNROLL for (int v = 0; v < Vectors; ++v) y[v] = read_vector<Word>(words + v * kVectorBytes);
       TOPS_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -84,7 +92,7 @@ class PackedBlock {
   // Returns how many rows it has packed: whole panels, or none.
   int64_t pack_turned(const Rows& y);
   template <class Element> void copy_turned(Matrix from, int64_t panels);
-  template <class Word> void pack_words(const Rows& y, int64_t done);
+  template <class Element> void pack_words(const Rows& y, int64_t done);
 
   Layout layout_;
   Reader reader_;
@@ -118,19 +126,19 @@ template <class Fold> class Tiles {
   template <class Sink>
   void fold(const Fold& fold, const Rows& x, Range rows, const Rows& y, Range columns, Sink sink) {
     const int64_t vectors = ceil_div(columns.count, kWidth);
+    const int64_t ahead = kFetchesInTile && strips_.reads_chains_in_place(x) ? kRows * x.row_bytes() : 0;
     for (int64_t slab = 0; slab < slabs_; ++slab) {
       const bool last = slab + 1 == slabs_;
       packed_.pack(y, columns, slab);
       for (int64_t row = 0; row < rows.count; row += kRows) {
         const int64_t height = std::min<int64_t>(kRows, rows.count - row);
         const std::byte* const* strip = strips_.read(Picks::run(x, rows.first + row), height, slab);
-        // The first chain touches every line of a strip, too fast for the hardware to fetch them.
-        strips_.prefetch(x, Range{0, x.count()}.part(rows.first + row + kRows, kRows), slab);
+        if (ahead == 0) strips_.prefetch(x, Range{0, x.count()}.part(rows.first + row + kRows, kRows), slab);
         for (int64_t vector = 0; vector < vectors; vector += kPanelVectors) {
           const int64_t width = std::min<int64_t>(kPanelVectors, vectors - vector);
 
           State tile[kRows * kPanelVectors];
-          fold_panel(fold, strip, packed_.panel(vector / kPanelVectors), width, tile);
+          fold_panel(fold, strip, ahead, packed_.panel(vector / kPanelVectors), width, tile);
           if (slabs_ > 1) merge_tile(tile, height, width, slab, waiting_ + row * vectors + vector, vectors);
           if (!last) continue;
           TOPS_ROLLED for (int64_t r = 0; r < height; ++r) {
@@ -142,12 +150,12 @@ template <class Fold> class Tiles {
   }
 
  private:
-  static void fold_panel(const Fold& fold, const std::byte* const* strip, Panel panel, int64_t width,
-                         State* tile) {
-    if (width == kPanelVectors) return fold_tile<kPanelVectors>(fold, strip, panel, tile);
+  static void fold_panel(const Fold& fold, const std::byte* const* strip, int64_t ahead, Panel panel,
+                         int64_t width, State* tile) {
+    if (width == kPanelVectors) return fold_tile<kPanelVectors>(fold, strip, ahead, panel, tile);
     std::fill_n(tile, kRows * kPanelVectors, zero_state<Fold>());
     TOPS_ROLLED for (int64_t v = 0; v < width; ++v, panel.data += kVectorBytes) {
-      fold_tile<1>(fold, strip, panel, tile + v);
+      fold_tile<1>(fold, strip, ahead, panel, tile + v);
     }
   }
 
