@@ -7,6 +7,13 @@ namespace tops {
 
 inline Dims spatial(const tops_operand& x) { return {x.shape + 2, x.rank - 2}; }
 
+// A vector as it broadcasts to [batch, channels, ...] of that rank.
+inline View along_channels(const tops_operand& x, int rank) {
+  View view(x);
+  while (view.shape.rank() < rank - 1) view.insert(1);
+  return view;
+}
+
 inline void require_image(const tops_operand& x) {
   if (x.rank < 3 || x.rank > 5)
     fail(TOPS_ERROR_SHAPE, "x has shape ", shape_of(x),
@@ -30,6 +37,8 @@ struct Windows {
   int rank() const { return kernel.rank(); }
   // From the first element of a window to past its last.
   int64_t span(int axis) const;
+  // The span of all the windows.
+  int64_t reach(int axis) const;
   // The image with as much padding as windows touch.
   Dims padded() const;
 
@@ -49,9 +58,6 @@ struct Windows {
   Windows(Call call, const Dims& its_kernel);
 
   void place_over(const Dims& its_image, bool may_overhang);
-
-  // The span of all the windows.
-  int64_t reach(int axis) const;
 };
 
 }  // namespace tops

@@ -233,11 +233,7 @@ template <bool Transposed> void backward(Call call) {
                : to_image(call, windows, g, *to, nullptr);
   if (const Value to = call.input_grad(kWeight))
     Convolution(call, windows).to_weight(Transposed ? g : x, Transposed ? x : g, *to);
-  if (const Value to = call.input_grad(kBias)) {
-    View channels(*to);
-    while (channels.shape.rank() < g.rank - 1) channels.insert(1);
-    sum_to(call, g, *channels.operand());
-  }
+  if (const Value to = call.input_grad(kBias)) sum_to(call, g, *along_channels(*to, g.rank).operand());
 }
 
 template <bool Transposed>
@@ -262,7 +258,7 @@ Op convolution(const char* name, const char* doc, const char* weight, const char
       .bounds = {160, 160},
       .accuracy = std::string(kAtTerms) +
                   " Past 8,192 terms, or 64 windows that overlap in a strided result, it grows in "
-                  "proportion; so does the weight's gradient past 64 million elements of windows. The bias's "
+                  "proportion; so does the weight's gradient past 131,072 windows. The bias's "
                   "gradient has the error of `sum` on top.",
       .infer = entry<infer<Transposed>>,
       .forward = entry<forward<Transposed>>,

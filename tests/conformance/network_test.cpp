@@ -44,6 +44,12 @@ TEST_CASE("norms neither overflow nor underflow") {
   }
 }
 
+TEST_CASE("an infinite pixel spoils only the weights that meet it") {
+  const Array x = from_values(TOPS_FLOAT32, {1, 1, 2, 3}, {1, 2, kInf, 3, 4, 5});
+  const Array weight = from_values(TOPS_FLOAT32, {1, 1, 1, 2}, {1, 1});
+  CHECK(gradient(each_backend(), {"conv", {}, {x, weight}}, 1).values == Reals{10, kInf});
+}
+
 TEST_CASE("a product of int8 is exact beyond what float32 holds") {
   const Target& backend = each_backend();
   require_types({TOPS_INT8, TOPS_INT32});

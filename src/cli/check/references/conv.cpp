@@ -151,8 +151,10 @@ void pose(Plan& plan, bool transposed) {
                                     {{1, 19, 4, 5}, 9, {1, 1}},
                                     {{2, 2, 4, 5, 6}, 3, {2, 3, 2}}};
   // On the CPU, the first is cut into rows and the second into samples.
-  const std::vector<Layer> big = {
-      {{2, 4, 151, 140}, 4, {5, 3}, 4}, {{9, 6, 60, 61}, 6, {3, 3}, 6}, {{2, 16, 19, 23}, 24, {3, 3}}};
+  const std::vector<Layer> big = {{{2, 4, 151, 140}, 4, {5, 3}, 4},
+                                  {{9, 6, 60, 61}, 6, {3, 3}, 6},
+                                  {{2, 16, 19, 23}, 24, {3, 3}},
+                                  {{3, 6, 9, 8}, 140, {2, 2}, 2}};
   const auto make = [transposed](tops_dtype type, const Layer& layer) {
     return [=](Random& random) { return problem_of(transposed, type, layer, random); };
   };
