@@ -154,9 +154,9 @@ def main() -> None:
     setup = run("ctest", "--test-dir", BUILD, "--verbose", "--no-tests=error", "-R", "^model_setup$")
     if "Skipped" in setup.out:
         sys.exit(setup.out)
-    llama_bench = shutil.which("llama-bench") or shutil.which(str(ROOT / ".deps/llama.cpp/bin/llama-bench"))
+    llama_bench = shutil.which("llama-bench")
     if not llama_bench:
-        print("llama.cpp is left out: there is no llama-bench on PATH or in .deps/llama.cpp/bin.")
+        print("llama.cpp is left out: there is no llama-bench on PATH.")
     text = " ".join(f"Lighthouse {i} stands {i * i % 97} metres above the sea." for i in range(PROMPT_TOKENS))
     prompt = " ".join(run(LLAMA, "--raw", "--tokenize", MODEL, text).out.split()[:PROMPT_TOKENS])
 
