@@ -141,6 +141,7 @@ typedef struct tops_backend_def {
   const char* device_type;
   const tops_kernel* kernels;
   int32_t kernel_count;
+  uint64_t flags; /* TOPS_BACKEND_* */
 } tops_backend_def;
 
 /* ---- Devices ------------------------------------------------------------------------------------------- */

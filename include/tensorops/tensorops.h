@@ -110,7 +110,10 @@ TOPS_API const char* tops_device_name(const tops_device* device);
 
 enum {
   /* A float32 or bfloat16 below 2^-126 may count as zero, in an operand, in a result or on the way. */
-  TOPS_BACKEND_FLUSHES_SUBNORMALS = 1
+  TOPS_BACKEND_FLUSHES_SUBNORMALS = 1,
+  /* It calls a vendor's library for a few ops. Its results repeat, but their bits may depend on alignment and
+   * on the rest of the batch. It is not asked when the caller names another backend. */
+  TOPS_BACKEND_VENDOR = 2
 };
 
 /* A backend is a set of kernels for one device type. Each CPU tier is one: "avx512", "avx2", "sse2", "neon".

@@ -41,6 +41,10 @@ Windows Windows::over(Call call, const Dims& kernel, const Dims& image) {
   return w;
 }
 
+Windows Windows::of_conv(Call call, bool transposed) {
+  return (transposed ? spread_from : over)(call, spatial(*call.input(1)), spatial(*call.input(0)));
+}
+
 Windows Windows::pooling(Call call, const Dims& image) {
   Windows w(call, per_axis(call, "kernel", image.rank(), 1));
   if (call.find_attr("stride") == nullptr) w.stride = w.kernel;
@@ -85,6 +89,17 @@ int64_t Windows::span(int axis) const {
 
 int64_t Windows::reach(int axis) const {
   return checked_add(checked_mul(places[axis] - 1, stride[axis], kExtent), span(axis), kExtent);
+}
+
+int64_t Windows::taps_before(int axis, int64_t place, int64_t coordinate) const {
+  const int64_t distance = coordinate + before[axis] - place * stride[axis];
+  return std::min(ceil_div(std::max<int64_t>(distance, 0), dilation[axis]), kernel[axis]);
+}
+
+Windows::Inside Windows::inside(int axis, int64_t place) const {
+  const int64_t skipped = taps_before(axis, place, 0);
+  return {place * stride[axis] - before[axis] + skipped * dilation[axis],
+          taps_before(axis, place, image[axis]) - skipped};
 }
 
 Dims Windows::padded() const {

@@ -30,6 +30,8 @@ struct Windows {
   static Windows over(Call call, const Dims& kernel, const Dims& image);
   // The image is the least that has so many places, and output_padding more.
   static Windows spread_from(Call call, const Dims& kernel, const Dims& places);
+  // One or the other, for a call of conv or of conv_transpose.
+  static Windows of_conv(Call call, bool transposed);
 
   // Reads kernel and ceil_mode too, and the stride is by default the kernel.
   static Windows pooling(Call call, const Dims& image);
@@ -39,6 +41,14 @@ struct Windows {
   int64_t span(int axis) const;
   // The span of all the windows.
   int64_t reach(int axis) const;
+  // How many elements of a window come before that coordinate of the image.
+  int64_t taps_before(int axis, int64_t place, int64_t coordinate) const;
+  // The elements of a window that are not padding.
+  struct Inside {
+    int64_t first_pixel;
+    int64_t taps;
+  };
+  Inside inside(int axis, int64_t place) const;
   // The image with as much padding as windows touch.
   Dims padded() const;
 

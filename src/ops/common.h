@@ -62,10 +62,17 @@ inline constexpr AttrSpec kShape =
     open_attr("shape", TOPS_ATTR_INTS, "The result's. Omitted: that of the output given.");
 inline constexpr AttrSpec kReduction =
     choice("reduction", "mean sum none", "What becomes of the terms. With none, they are the result.");
+inline constexpr AttrSpec kAllowTf32 = flag(
+    "allow_tf32",
+    "Whether cuBLASLt or cuDNN may round float32 factors to 11 bits, to use tensor cores. The error bound "
+    "then does not hold.");
 
 // What the bound of an op that adds terms is taken at.
 inline constexpr const char* kAtTerms = "At the sum of the magnitudes of the terms.";
 inline constexpr const char* kAtBroadcastTerms =
     "A gradient that is summed over broadcast axes has the error of `sum` on top.";
+inline constexpr const char* kByVendor =
+    " A vendor's library adds in an order of its own, which may depend on alignment and on the rest of the "
+    "batch, and it states no bound.";
 
 }  // namespace tops::ops

@@ -18,11 +18,6 @@ Dims prefixed(int64_t first, int64_t second, Dims rest) {
   return rest;
 }
 
-template <bool Transposed> Windows windows_of(Call call) {
-  return (Transposed ? Windows::spread_from : Windows::over)(call, spatial(*call.input(kWeight)),
-                                                             spatial(*call.input(kX)));
-}
-
 template <bool Transposed> void infer(Call call) {
   const tops_operand& x = *call.input(kX);
   const tops_operand& weight = *call.input(kWeight);
@@ -49,7 +44,7 @@ template <bool Transposed> void infer(Call call) {
       fail(TOPS_ERROR_SHAPE, "bias has shape ", shape_of(*bias), ", but must be [", outputs,
            "]: one for each output channel");
   }
-  const Windows windows = windows_of<Transposed>(call);
+  const Windows windows = Windows::of_conv(call, Transposed);
   call.set_output(0, promote(x.dtype, weight.dtype),
                   prefixed(x.shape[0], outputs, Transposed ? windows.image : windows.places));
 }
@@ -219,7 +214,7 @@ void to_image(Call call, const Windows& windows, const tops_operand& features, c
 }
 
 template <bool Transposed> void forward(Call call) {
-  const Windows windows = windows_of<Transposed>(call);
+  const Windows windows = Windows::of_conv(call, Transposed);
   if (Transposed) return to_image(call, windows, *call.input(kX), *call.output(), call.input(kBias));
   Convolution(call, windows).to_features(*call.input(kX), *call.output(), call.input(kBias));
 }
@@ -227,7 +222,7 @@ template <bool Transposed> void forward(Call call) {
 template <bool Transposed> void backward(Call call) {
   const tops_operand& x = *call.input(kX);
   const tops_operand& g = *call.output_grad();
-  const Windows windows = windows_of<Transposed>(call);
+  const Windows windows = Windows::of_conv(call, Transposed);
   if (const Value to = call.input_grad(kX))
     Transposed ? Convolution(call, windows).to_features(g, *to, nullptr)
                : to_image(call, windows, g, *to, nullptr);
@@ -253,13 +248,14 @@ Op convolution(const char* name, const char* doc, const char* weight, const char
                 open_attr("padding", TOPS_ATTR_INTS, padding),
                 open_attr("dilation", TOPS_ATTR_INTS,
                           "From one element of a window to the next, likewise. Omitted: 1."),
-                integer("groups", 1,
-                        "Into how many independent parts the channels and the outputs are cut.")},
+                integer("groups", 1, "Into how many independent parts the channels and the outputs are cut."),
+                kAllowTf32},
       .bounds = {160, 160},
       .accuracy = std::string(kAtTerms) +
                   " Past 8,192 terms, or 64 windows that overlap in a strided result, it grows in "
                   "proportion; so does the weight's gradient past 131,072 windows. The bias's "
-                  "gradient has the error of `sum` on top.",
+                  "gradient has the error of `sum` on top." +
+                  kByVendor,
       .infer = entry<infer<Transposed>>,
       .forward = entry<forward<Transposed>>,
       .backward = entry<backward<Transposed>>};

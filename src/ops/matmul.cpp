@@ -83,7 +83,7 @@ void forward(Call call) {
   if (bias == nullptr) {
     multiply_and_add(call, total);
   } else {
-    call.run("matmul", {call.input(kA), call.input(kB)}, total, {dtype_attr(type)});
+    call.run("matmul", {call.input(kA), call.input(kB)}, total, {dtype_attr(type), call.attr("allow_tf32")});
     const Value added = bias->dtype == type ? bias : &row_major_as(call, *bias, type);
     if (type == out.dtype) return call.run("add", {total, added}, &out);
     call.run("add", {total, added}, total);
@@ -127,7 +127,7 @@ void write_gradient(Call call, View left, View right, View to) {
   call.run("matmul",
            {transposed_matrices(with_more_rows(call, left, summed)).operand(),
             with_more_rows(call, right, summed).operand()},
-           to.operand(), {dtype_attr(to.operand()->dtype)});
+           to.operand(), {dtype_attr(to.operand()->dtype), call.attr("allow_tf32")});
 }
 
 void backward(Call call) {
@@ -162,9 +162,10 @@ void add_matmul(Catalogue& catalogue) {
                       .gradient({.input_shapes = bit(kA) | bit(kB) | bit(kBias)})},
        .outputs = {output().in_place(bit(kBias))},
        .attrs = {open_attr("dtype", TOPS_ATTR_DTYPE,
-                           "The result's type. Omitted: that of a * b, or int32 for narrower integers.")},
+                           "The result's type. Omitted: that of a * b, or int32 for narrower integers."),
+                 kAllowTf32},
        .bounds = {80, 80},
-       .accuracy = std::string(kAtTerms) + " The bias's gradient has the error of `sum` on top.",
+       .accuracy = std::string(kAtTerms) + " The bias's gradient has the error of `sum` on top." + kByVendor,
        .infer = entry<infer>,
        .forward = entry<forward>,
        .backward = entry<backward>});

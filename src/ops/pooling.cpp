@@ -28,22 +28,17 @@ class Pooling {
 
   // Fails if a window has no element.
   std::vector<Run> runs(int axis) const {
-    const int64_t stride = windows_.stride[axis];
-    const int64_t dilation = windows_.dilation[axis];
     const int64_t image = windows_.image[axis];
     std::vector<Run> found;
     for (int64_t place = 0; place < windows_.places[axis];) {
-      const int64_t start = place * stride - windows_.before[axis];
-      const auto taps_before = [&](int64_t end) {
-        return std::min(ceil_div(std::max<int64_t>(end - start, 0), dilation), windows_.kernel[axis]);
-      };
-      const int64_t taps = taps_before(image) - taps_before(0);
+      const auto [first_pixel, taps] = windows_.inside(axis, place);
       if (taps == 0)
         fail(TOPS_ERROR_SHAPE, "window ", place, " along axis ", axis + 2, " has no element of x");
-      const int64_t places =
-          taps == windows_.kernel[axis] ? (image - start - windows_.span(axis)) / stride + 1 : 1;
-      found.push_back({place, places, start + taps_before(0) * dilation, taps,
-                       taps_before(image + windows_.after[axis])});
+      const int64_t places = taps == windows_.kernel[axis]
+                                 ? (image - first_pixel - windows_.span(axis)) / windows_.stride[axis] + 1
+                                 : 1;
+      found.push_back({place, places, first_pixel, taps,
+                       windows_.taps_before(axis, place, image + windows_.after[axis])});
       place += places;
     }
     return found;

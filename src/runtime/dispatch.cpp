@@ -11,8 +11,10 @@ class Dispatch {
   void run() {
     const Backend* named = frame_.backend;
     if (named != nullptr && ask([&](const Backend* backend) { return backend == named; })) return;
-    const bool others = named == nullptr || frame_.is_nested();
-    if (others && ask([&](const Backend* backend) { return backend != named; })) return;
+    const auto is_other = [&](const Backend* backend) {
+      return named == nullptr || (frame_.is_nested() && backend != named && !backend->is_vendor());
+    };
+    if (ask(is_other)) return;
     const tops_call_fn decomposition = frame_.def.decompositions[frame_.pass];
     if (decomposition != nullptr && takes("its decomposition", decomposition, frame_.def.data)) return;
     refuse();

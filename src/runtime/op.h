@@ -41,6 +41,7 @@ struct Backend {
   const tops_driver* driver = nullptr;  // null for the CPU
   bool has_device = false;              // false if no plugin brought its device type
 
+  bool is_vendor() const { return (info.flags & TOPS_BACKEND_VENDOR) != 0; }
   bool serves(const tops_device& device) const { return has_device && driver == device.driver; }
 };
 

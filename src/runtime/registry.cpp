@@ -34,7 +34,7 @@ std::unique_ptr<Backend> read(const tops_backend_def& def) {
   check_name(def.device_type, "a backend's device type");
   require_array(def.kernels, def.kernel_count, "kernels");
   auto backend = std::make_unique<Backend>();
-  backend->info = {sizeof(tops_backend_info), def.priority, def.name, def.device_type, nullptr, 0};
+  backend->info = {sizeof(tops_backend_info), def.priority, def.name, def.device_type, nullptr, def.flags};
   for (int32_t i = 0; i < def.kernel_count; ++i) {
     backend->kernels.push_back(read_sized_at(def.kernels, i, "kernels"));
     check_name(backend->kernels.back().op, "a kernel's op");

@@ -31,6 +31,7 @@ const std::vector<Target>& backends() {
   static const std::vector<Target> targets = [] {
     std::vector<Target> list;
     for (int32_t i = 0; i < tops_backend_count(); ++i) {
+      if ((tops_backend_at(i)->flags & TOPS_BACKEND_VENDOR) != 0) continue;
       const tops_device* device = nullptr;
       const cli::Owned<tops_error, tops_error_release> absent(
           tops_device_find(tops_backend_at(i)->device_type, &device));

@@ -122,7 +122,7 @@ tops_error* tops_plugin_open(const tops_host* /*host*/, const tops_plugin** plug
   static std::array<tops_backend_def, kFaults.size()> backends;
   for (size_t i = 0; i < kFaults.size(); ++i) {
     kernels[i] = {sizeof(tops_kernel), "cube", forward, backward, &kFaults[i].first};
-    backends[i] = {sizeof(tops_backend_def), 1, kFaults[i].second, "cpu", &kernels[i], 1};
+    backends[i] = {sizeof(tops_backend_def), 1, kFaults[i].second, "cpu", &kernels[i], 1, 0};
   }
   static const tops_plugin description = {
       sizeof(tops_plugin), TOPS_ABI_VERSION, "faulty", &kOp, backends.data(), nullptr, 1, kFaults.size(), 0};

@@ -10,9 +10,10 @@ if(NOT TARGET gpu_emulator)
   return()
 endif()
 
-# One library stands in for both the driver and NVRTC. It is never installed.
+# One library stands in for the driver, NVRTC, cuBLASLt and cuDNN. It is never installed.
 add_library(cuda_emulator SHARED
-  emulator/contexts.cpp emulator/launch.cpp emulator/memory.cpp emulator/nvrtc.cpp emulator/streams.cpp)
+  emulator/contexts.cpp emulator/cublaslt.cpp emulator/cudnn.cpp
+  emulator/launch.cpp emulator/memory.cpp emulator/nvrtc.cpp emulator/streams.cpp)
 set(emulator_folder ${CMAKE_CURRENT_BINARY_DIR}/driver)
 set_target_properties(cuda_emulator PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${emulator_folder} CXX_VISIBILITY_PRESET default)
@@ -32,8 +33,13 @@ foreach(script absent cache can_fail)
   add_test(NAME cuda_${script} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh)
   list(APPEND tests cuda_${script})
 endforeach()
+add_test(NAME cuda_cublaslt COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/vendors.sh cublaslt matmul)
+add_test(NAME cuda_cudnn COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/vendors.sh cudnn conv conv_transpose)
+set_tests_properties(cuda_cublaslt cuda_cudnn PROPERTIES SKIP_RETURN_CODE 77)
+list(APPEND tests cuda_cublaslt cuda_cudnn)
 
 tensorops_add_gpu_tests(cuda EMULATOR=${emulator_folder} LD_LIBRARY_PATH=${emulator_folder}
+  TENSOROPS_CUBLASLT=libcuda.so.1 TENSOROPS_CUDNN=libcuda.so.1
   TENSOROPS_NVRTC=${emulator_folder}/libcuda.so.1 TENSOROPS_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 # Its own cache, so that no kernel gets in without having passed the real compiler.

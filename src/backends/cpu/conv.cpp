@@ -148,7 +148,7 @@ template <class T> void write_weight_gradient(Call call, const Plan& plan, const
 }
 
 void write_image_gradient(Call call, const tops_operand& to) {
-  const Windows windows = Windows::over(call, spatial(*call.input(1)), spatial(to));
+  const Windows windows = Windows::of_conv(call, false);
   Dims padding = windows.before;
   Dims untouched;
   for (int axis = 0; axis < windows.rank(); ++axis) {

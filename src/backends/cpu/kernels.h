@@ -25,6 +25,7 @@ std::span<const tops_kernel> normalise_kernels();
 std::span<const tops_kernel> optimiser_kernels();
 std::span<const tops_kernel> attention_kernels();
 std::span<const tops_kernel> conv_kernels();
+std::span<const tops_kernel> pool_kernels();
 std::span<const tops_kernel> all_pairs_kernels();
 
 }  // namespace tops::cpu

@@ -14,14 +14,20 @@ struct Tier {
 
   Tier() {
     for (const auto family :
-         {cast_kernels, elementwise_kernels, maths_kernels, reduction_kernels, statistic_kernels,
-          scan_kernels, sort_kernels, take_kernels, scatter_kernels, count_kernels, generate_kernels,
-          distance_kernels, rotate_half_kernels, rope_kernels, normalise_kernels, optimiser_kernels,
-          attention_kernels, conv_kernels, all_pairs_kernels}) {
+         {cast_kernels,        elementwise_kernels, maths_kernels,     reduction_kernels,
+          statistic_kernels,   scan_kernels,        sort_kernels,      take_kernels,
+          scatter_kernels,     count_kernels,       generate_kernels,  distance_kernels,
+          rotate_half_kernels, rope_kernels,        normalise_kernels, optimiser_kernels,
+          attention_kernels,   conv_kernels,        pool_kernels,      all_pairs_kernels}) {
       kernels.insert(kernels.end(), family().begin(), family().end());
     }
-    backend = {sizeof(backend), TOPS_TIER_PRIORITY, TOPS_TIER_NAME,
-               "cpu",           kernels.data(),     static_cast<int32_t>(kernels.size())};
+    backend = {sizeof(backend),
+               TOPS_TIER_PRIORITY,
+               TOPS_TIER_NAME,
+               "cpu",
+               kernels.data(),
+               static_cast<int32_t>(kernels.size()),
+               0};
     plugin = {sizeof(plugin), TOPS_ABI_VERSION, "cpu-" TOPS_TIER_NAME, nullptr, &backend, nullptr, 0, 1, 0};
   }
 };

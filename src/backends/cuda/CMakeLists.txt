@@ -1,4 +1,4 @@
-# The plugin needs only the toolkit's headers: it opens the driver and NVRTC when a device is first used.
+# The plugin needs only the toolkit's headers: it opens each library when that is first needed.
 set(TENSOROPS_CUDA AUTO CACHE STRING "Whether to build the CUDA plugin: ON, OFF, or AUTO if the toolkit is there")
 if(TENSOROPS_CUDA STREQUAL AUTO AND NOT CMAKE_CROSSCOMPILING)
   find_package(CUDAToolkit 12 QUIET)
@@ -13,7 +13,8 @@ endif()
 add_library(tensorops_cuda_headers INTERFACE)
 target_include_directories(tensorops_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 
-add_library(tensorops_cuda MODULE compiler.cpp device.cpp disk_cache.cpp driver.cpp libraries.cpp plugin.cpp queue.cpp)
+add_library(tensorops_cuda MODULE
+  compiler.cpp cublaslt.cpp cudnn.cpp device.cpp disk_cache.cpp driver.cpp libraries.cpp plugin.cpp queue.cpp)
 target_link_libraries(tensorops_cuda PRIVATE
   tensorops_options tensorops_gpu tensorops_layout tensorops_cuda_headers ${CMAKE_DL_LIBS})
 tensorops_embed(tensorops_cuda tops::cuda kPrelude prelude.h)

@@ -27,28 +27,41 @@ void* open_any(const std::vector<std::string>& files, const char* what) {
 }
 
 template <class Function> void find(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
-  if (function == nullptr)
-    fail(TOPS_ERROR_DEVICE, "the installed CUDA lacks ", name, "; it must be 12.0 or later");
+  function = reinterpret_cast<Function>(find_symbol(library, name));
 }
 
 // The second level gives a function's name after cuda.h has renamed it.
 #define TOPS_TEXT(name) #name
 #define TOPS_FIND(function) find(library, TOPS_TEXT(function), libraries.function);
 
-// A driver runs what NVRTC of its own major version, or of an earlier one, makes.
-std::vector<std::string> nvrtc_files(int driver_major) {
-  if (const char* chosen = secure_getenv("TENSOROPS_NVRTC"); chosen != nullptr && *chosen != '\0')
-    return {chosen};
+// The file that the environment variable names, or else each of `names` wherever it may be.
+std::vector<std::string> files_to_try(const char* variable, const std::vector<std::string>& names) {
+  if (const char* chosen = secure_getenv(variable); chosen != nullptr && *chosen != '\0') return {chosen};
   std::vector<std::string> files;
-  for (int major = driver_major; major >= kOldestMajor; --major) {
-    for (const char* folder : {"", "/usr/local/cuda/lib64/"})
-      files.push_back(concat(folder, "libnvrtc.so.", major));
-  }
+  for (const std::string& name : names) files.insert(files.end(), {name, "/usr/local/cuda/lib64/" + name});
   return files;
 }
 
+// A driver runs what NVRTC of its own major version, or of an earlier one, makes.
+std::vector<std::string> nvrtc_files(int driver_major) {
+  std::vector<std::string> names;
+  for (int major = driver_major; major >= kOldestMajor; --major)
+    names.push_back(concat("libnvrtc.so.", major));
+  return files_to_try("TENSOROPS_NVRTC", names);
+}
+
 }  // namespace
+
+void* open_optional(const char* variable, const std::string& file) {
+  return open_any(files_to_try(variable, {file}), "its library was not found");
+}
+
+void* find_symbol(void* library, const char* name) {
+  void* symbol = dlsym(library, name);
+  if (symbol == nullptr)
+    fail(TOPS_ERROR_DEVICE, "the installed CUDA lacks ", name, "; it must be 12.0 or later");
+  return symbol;
+}
 
 void open_libraries() {
   void* library = open_any({"libcuda.so.1"}, "there is no NVIDIA driver");

@@ -5,6 +5,8 @@
 #include <cuda.h>
 #include <nvrtc.h>
 
+#include <string>
+
 // cuda.h renames some of these to their current versions.
 // clang-format off
 #define TOPS_DRIVER_FUNCTIONS(F) \
@@ -34,6 +36,15 @@ struct Libraries {
 // Fails with the reason if either is missing. The core calls the driver's `open` once, before all else.
 void open_libraries();
 const Libraries& api();
+
+// Opens the file that the environment variable names, or else `file`. Fails with the reason.
+void* open_optional(const char* variable, const std::string& file);
+void* find_symbol(void* library, const char* name);
+
+// Declares a pointer to a function of `library`, and finds it.
+#define TOPS_FOUND_POINTER(function)                                        \
+  decltype(&::function) function = /* NOLINT(bugprone-macro-parentheses) */ \
+      reinterpret_cast<decltype(&::function)>(find_symbol(library, #function));
 
 // `doing` completes "CUDA failed while ...". Exhaustion becomes TOPS_ERROR_MEMORY.
 void check(CUresult result, const char* doing);

@@ -2,9 +2,12 @@
 #include "backends/gpu/plugin.h"
 
 #include "backends/cuda/driver.h"
+#include "backends/cuda/vendor.h"
 
 void tops::gpu::check_type(tops_dtype /*dtype*/) {}  // it has them all
 
 tops_error* tops_plugin_open(const tops_host* host, const tops_plugin** plugin) {
-  return tops::gpu::open_plugin(host, tops::cuda::make_driver(host), plugin);
+  using namespace tops::cuda;
+  return tops::gpu::open_plugin(host, make_driver(host), plugin,
+                                {{"cublaslt", cublaslt_kernels()}, {"cudnn", cudnn_kernels()}});
 }

@@ -11,7 +11,7 @@ namespace {
 constexpr int32_t kPriority = 5;
 
 struct Plugin {
-  explicit Plugin(const tops_driver& its_driver) : driver(its_driver) {
+  Plugin(const tops_driver& its_driver, std::initializer_list<Vendor> vendors) : driver(its_driver) {
     for (const auto family :
          {elementwise_kernels, rotary_kernels, reduction_kernels, scan_kernels, sort_kernels,
           indexing_kernels, count_kernels, generate_kernels, distance_kernels, cdist_kernels, search_kernels,
@@ -19,13 +19,21 @@ struct Plugin {
       kernels.insert(kernels.end(), family().begin(), family().end());
     }
     const char* name = driver.device_type;
-    backend = {sizeof(backend), kPriority, name, name, kernels.data(), static_cast<int32_t>(kernels.size())};
-    plugin = {sizeof(plugin), TOPS_ABI_VERSION, name, nullptr, &backend, &driver, 0, 1, 1};
+    add(name, kernels, kPriority, 0);
+    for (const Vendor& vendor : vendors) add(vendor.name, vendor.kernels, kPriority + 1, TOPS_BACKEND_VENDOR);
+    const auto count = static_cast<int32_t>(backends.size());
+    plugin = {sizeof(plugin), TOPS_ABI_VERSION, name, nullptr, backends.data(), &driver, 0, count, 1};
+  }
+
+  void add(const char* name, std::span<const tops_kernel> table, int32_t priority, uint64_t flags) {
+    if (table.empty()) return;
+    backends.push_back({sizeof(tops_backend_def), priority, name, driver.device_type, table.data(),
+                        static_cast<int32_t>(table.size()), flags});
   }
 
   tops_driver driver;
   std::vector<tops_kernel> kernels;
-  tops_backend_def backend;
+  std::vector<tops_backend_def> backends;
   tops_plugin plugin;
 };
 
@@ -41,10 +49,11 @@ void check_types(Call call) {
   for (const auto* slots : {call->outputs, call->output_grads}) check_slots(slots, call->output_count);
 }
 
-tops_error* open_plugin(const tops_host* host, const tops_driver& driver, const tops_plugin** plugin) {
+tops_error* open_plugin(const tops_host* host, const tops_driver& driver, const tops_plugin** plugin,
+                        std::initializer_list<Vendor> vendors) {
   return guard(host->error, [&] {
     // Never destroyed: other threads may still be calling while the process exits.
-    static const auto* const made = new Plugin(driver);
+    static const auto* const made = new Plugin(driver, vendors);
     *plugin = &made->plugin;
   });
 }

@@ -32,6 +32,13 @@ bool has_built_in_kernel(const tops_op* op) {
   return false;
 }
 
+bool has_kernel(const tops_op* op, std::string_view name) {
+  for (int32_t i = 0; const tops_backend_info* backend = tops_op_backend(op, TOPS_FORWARD, i); ++i) {
+    if (backend->name == name) return true;
+  }
+  return false;
+}
+
 // The registry lists plugins' ops after its own, and no built-in backend has a kernel for one.
 bool is_built_in(const tops_op* op) {
   for (int32_t i = tops_op_count() - 1; i >= 0; --i) {
@@ -60,6 +67,9 @@ class Runner {
                 };
                 if (!exact_.empty()) run_on(exact_, problem);
                 if (!flushing_.empty()) run_on(flushing_, without_subnormals(problem));
+                for (const Target& vendor : vendors_) {
+                  if (has_kernel(op, vendor.name)) run_on({&vendor, 1}, problem);
+                }
               });
     for (const auto& reference : references_) {
       if (reference->op() != report.op) continue;
@@ -77,13 +87,19 @@ class Runner {
   }
 
  private:
-  void add(Target target) { (target.flushes_subnormals ? flushing_ : exact_).push_back(std::move(target)); }
+  void add(Target target) {
+    (target.is_vendor            ? vendors_
+     : target.flushes_subnormals ? flushing_
+                                 : exact_)
+        .push_back(std::move(target));
+  }
 
   // A backend that nobody named may be for a device that this machine lacks.
   void open(const tops_backend_info& backend) {
     try {
       add(Target(backend));
     } catch (const cli::Error& error) {
+      if ((backend.flags & TOPS_BACKEND_VENDOR) != 0) return;  // the device's own backend gives the reason
       closed_.push_back(std::string(backend.name) + " cannot be opened: " + error.what());
     }
   }
@@ -106,6 +122,7 @@ class Runner {
   References references_;
   std::vector<Target> exact_;
   std::vector<Target> flushing_;
+  std::vector<Target> vendors_;  // each has sessions of its own, for the ops that it has kernels for
   std::vector<std::string> closed_;
 };
 

@@ -89,7 +89,7 @@ class ForwardCheck {
     for (size_t slot = 0; slot < problem_.inputs.size(); ++slot) {
       if (has_bit(batch.inputs, slot)) rows = problem_.inputs[slot].shape[batch.input_axis];
     }
-    if (rows <= 1) return;
+    if (rows <= 1 || session_.targets()[0].is_vendor) return;
     keep_rows(batch, 1, rows);
     keep_rows(batch, rows - 1, rows);
   }

@@ -101,7 +101,7 @@ std::vector<Arrays> Session::expect_in_placements(const std::string& what, const
     expect(what, call, *placement, [&](const Arrays& results, size_t target) {
       if (placement == &placements()[0]) contiguous[target] = results;
       std::string fault = inspect(call, results, judges[judges.size() == 1 ? 0 : target]);
-      if (!fault.empty() || placement != &placements()[1]) return fault;
+      if (!fault.empty() || placement != &placements()[1] || targets_[target].is_vendor) return fault;
       return compare_bits(call, results, contiguous[target], "with aligned operands");
     });
   }

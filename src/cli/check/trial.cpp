@@ -18,7 +18,9 @@ bool same_elements(const Array& a, const Array& b) { return a.shape == b.shape &
 }  // namespace
 
 Target::Target(const tops_backend_info& backend)
-    : name(backend.name), flushes_subnormals((backend.flags & TOPS_BACKEND_FLUSHES_SUBNORMALS) != 0) {
+    : name(backend.name),
+      flushes_subnormals((backend.flags & TOPS_BACKEND_FLUSHES_SUBNORMALS) != 0),
+      is_vendor((backend.flags & TOPS_BACKEND_VENDOR) != 0) {
   const tops_device* device = nullptr;
   cli::check(tops_device_find(backend.device_type, &device));
   // On other devices the thread count means nothing, and this checks that runs repeat.

@@ -16,6 +16,7 @@ struct Target {
 
   const char* name;
   bool flushes_subnormals;
+  bool is_vendor;
   std::vector<cli::Stream> streams;
 };
 

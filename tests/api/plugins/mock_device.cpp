@@ -245,7 +245,7 @@ constexpr std::array kDrivers = {driver("mock", kDlpackExtension, open_two), dri
 constexpr std::array<tops_kernel, 2> kKernels = {
     {{sizeof(tops_kernel), "copy", entry<sum_inputs>, entry<pass_gradient>, nullptr},
      {sizeof(tops_kernel), "add", entry<sum_inputs>, entry<pass_gradient>, nullptr}}};
-constexpr tops_backend_def kBackend = {sizeof(tops_backend_def), 100, "mock", "mock", kKernels.data(), 2};
+constexpr tops_backend_def kBackend = {sizeof(tops_backend_def), 100, "mock", "mock", kKernels.data(), 2, 0};
 constexpr tops_plugin kPlugin = {
     sizeof(tops_plugin), TOPS_ABI_VERSION, "mock", nullptr, &kBackend, kDrivers.data(), 0, 1, 2};
 

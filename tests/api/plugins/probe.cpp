@@ -161,8 +161,8 @@ class Description {
     add_dispatch_ops();
     add_reporting_ops();
     add_slot_ops();
-    backends_ = {{sizeof(tops_backend_def), -5, "probe-low", "cpu", low_.data(), size_of(low_)},
-                 {sizeof(tops_backend_def), 1000, "probe-high", "cpu", high_.data(), size_of(high_)}};
+    backends_ = {{sizeof(tops_backend_def), -5, "probe-low", "cpu", low_.data(), size_of(low_), 0},
+                 {sizeof(tops_backend_def), 1000, "probe-high", "cpu", high_.data(), size_of(high_), 0}};
     plugin = {sizeof(tops_plugin),
               TOPS_ABI_VERSION,
               "probe",

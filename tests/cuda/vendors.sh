@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# The backends on cuBLASLt and cuDNN are right, and the plugin's own kernels stand in when a library does not serve.
+# shellcheck source=tests/gpu/common.sh
+source "$SOURCE/tests/gpu/common.sh"
+
+backend=$1
+shift
+if [[ $(tensorops info) != *" $backend "* ]]; then
+  echo "$backend is not built: its headers were missing"
+  exit 77
+fi
+
+expect 0 tensorops check --full --backend "$backend" "$@"
+matches "$out" "^ok +$1 "
+# The library is reached, unless the caller names another backend.
+expect 1 env EMULATOR_VENDOR=wrong tensorops check --backend "$backend" "$1"
+expect 0 env EMULATOR_VENDOR=wrong tensorops check --backend cuda "$@"
+for setting in EMULATOR_VENDOR=refuse EMULATOR_VENDOR=fail "TENSOROPS_${backend^^}=$scratch/missing.so"; do
+  expect 0 env "$setting" tensorops check --backend "$backend" "$1"
+  matches "$out" "^ok +$1 "
+done

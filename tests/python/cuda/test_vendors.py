@@ -1,0 +1,63 @@
+"""cuBLASLt and cuDNN, as a caller who names no backend meets them. These run on the emulator too."""
+
+import os
+
+import numpy as np
+import pytest
+
+import tensorops
+from tensorops import ops
+
+FINE = 1 + 2.0**-12  # TF32 rounds it to 1
+PRODUCTS = {
+    "matmul": ("cublaslt", (64, 64), (64, 64)),
+    "conv": ("cudnn", (1, 64, 8, 8), (64, 64, 1, 1)),
+    "conv_transpose": ("cudnn", (1, 64, 8, 8), (64, 64, 1, 1)),
+}
+
+
+def on_card(x):
+    return tensorops.from_dlpack(np.asarray(x, np.float32)).to("cuda")
+
+
+def need(backend):
+    if backend not in [each.name for each in tensorops.list_backends()]:
+        pytest.skip(f"{backend} is not built")
+
+
+def sums(name, **attributes):
+    """The distinct values of the result and of both gradients, each a sum of 64 terms."""
+    backend, *shapes = PRODUCTS[name]
+    need(backend)
+    op = getattr(ops, name)
+    fine, ones = on_card(np.full(shapes[0], FINE)), on_card(np.ones(shapes[1]))
+    inputs = [on_card(np.ones(shapes[0])), ones]
+    results = [op(fine, ones, **attributes), *op.backward(grads=[fine], inputs=inputs, **attributes)[:2]]
+    return {value for each in results for value in np.ravel(each.tolist())}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_float32_keeps_its_digits(name):
+    assert sums(name) == {64 * FINE}
+    assert sums(name, allow_tf32=True, backend="cuda") == {64 * FINE}
+
+
+@pytest.mark.skipif("EMULATOR" not in os.environ, reason="a real library need not use TF32 where it may")
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_tf32_is_used_on_request(name):
+    assert sums(name, allow_tf32=True) == {64}
+
+
+@pytest.mark.parametrize("spatial", [(5, 4), (3, 5, 4)])
+def test_channels_last_is_as_on_the_cpu(spatial):
+    need("cudnn")
+    random = np.random.default_rng(1)
+    order = (0, len(spatial) + 1, *range(1, len(spatial) + 1))
+    stored = [random.integers(-4, 5, shape) for shape in ((2, *spatial, 6), (4, *[2] * len(spatial), 3))]
+    results = []
+    for device in ("cpu", "cuda"):
+        x, weight = (on_card(each).to(device).permute(order) for each in stored)
+        y = ops.conv(x, weight, groups=2, padding=1)
+        gradients = ops.conv.backward(grads=[y], inputs=[x, weight], groups=2, padding=1)
+        results.append([each.tolist() for each in (y, *gradients[:2])])
+    assert results[0] == results[1]
