@@ -140,7 +140,8 @@ def matrix_vector_backward(size: Size) -> Case:
     return backward_case(ops.matmul, {"grads": [g], "inputs": [weights, x]}, outs, peers, judge)
 
 
-_causal = partial(functional.scaled_dot_product_attention, is_causal=True)
+def _causal(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
 
 
 def _heads(size: Size) -> tuple[list[torch.Tensor], int]:

@@ -154,7 +154,7 @@ class Blocks {
     const Value lengths = lengths_ != nullptr ? lengths_ : &keys;
     const Value ends = call_.temporary(TOPS_INT64, {layout_.batches, 1, 1, layout_.queries, 1});
     if (!layout_.causal) {
-      call_.run("cast", {broadcast_view(*lengths_, shape_of(*ends)).operand()}, ends);
+      call_.run("cast", {broadcast_view(*lengths, shape_of(*ends)).operand()}, ends);
       return ends;
     }
     const int64_t shift = layout_.offset.value_or(-layout_.queries) + 1;
