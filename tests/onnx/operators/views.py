@@ -35,7 +35,8 @@ def squeeze(x, axes=None):
 
 @maps("Unsqueeze")
 def unsqueeze_all(x, axes):
-    axes = integers(axes.reshape(-1))
+    axes = integers(axes)
+    axes = [axes] if isinstance(axes, int) else axes
     for axis in sorted(axis % (x.ndim + len(axes)) for axis in axes):
         x = unsqueeze(x, axis)
     return x
