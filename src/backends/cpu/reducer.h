@@ -110,20 +110,26 @@ formula::Sums<V> sum_along(const Leaf& leaf, int64_t row, int64_t begin, int64_t
   const auto centre = [&] { return V(constants.centres.array<Lane>(0)[row]); };
   Places<V> places = lane_numbers<typename Places<V>::Lane>() + (leaf.first + begin) - V::kLanes;
   const auto next_places = [&] { return places = places + V::kLanes; };
-  std::array<formula::Sums<V>, Reducer::kChains> chains;
-  chains.fill(M::template start<V>());
+  const auto step = [&](formula::Sums<V>& chain, int64_t at) {
+    const V second = second_operand<M, V>([&] { return load_as<V>(y + at); }, centre, next_places);
+    chain = M::step(chain, load_as<V>(x + at), second, slice);
+  };
+  // As an array, GCC would store the chains' unused sums to the stack on every turn.
+  static_assert(Reducer::kChains == 4);
+  formula::Sums<V> s0 = M::template start<V>();
+  formula::Sums<V> s1 = s0;
+  formula::Sums<V> s2 = s0;
+  formula::Sums<V> s3 = s0;
   int64_t i = begin;
   for (; i + kStep <= end; i += kStep) {
     if (leaf.prefetches) prefetch(x + i, kStep * sizeof(T));
     if (leaf.prefetches && kReadsY<M>) prefetch(y + i, kStep * sizeof(T));
-#pragma GCC unroll 4
-    for (int64_t c = 0; c < Reducer::kChains; ++c) {
-      const int64_t at = i + c * V::kLanes;
-      const V second = second_operand<M, V>([&] { return load_as<V>(y + at); }, centre, next_places);
-      chains[c] = M::step(chains[c], load_as<V>(x + at), second, slice);
-    }
+    step(s0, i);
+    step(s1, i + V::kLanes);
+    step(s2, i + 2 * V::kLanes);
+    step(s3, i + 3 * V::kLanes);
   }
-  formula::Sums<V> sums = M::merge(M::merge(chains[0], chains[1]), M::merge(chains[2], chains[3]));
+  formula::Sums<V> sums = M::merge(M::merge(s0, s1), M::merge(s2, s3));
   for (; i < end; i += V::kLanes) {
     const auto read = [&](const T* from) {
       return i + V::kLanes <= end ? load_as<V>(from + i) : load_first<V>(from + i, end - i);
