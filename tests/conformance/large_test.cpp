@@ -74,6 +74,10 @@ TEST_CASE("results too big for the caches have the bits of small ones", "[huge]"
   const auto rows = [&random](tops_dtype type) { return random.array(type, {7, 134}, Values::Ordinary); };
   const Array x = rows(TOPS_FLOAT32);
   const Array positions = random.array(TOPS_INT8, {7}, Values::Ordinary);
+  // Reductions read these in another way than short ones.
+  const auto long_rows = [&random](tops_dtype type) {
+    return random.array(type, {3, 8333}, Values::Ordinary);
+  };
   const Attrs last_axis = {list_attr("axes", {-1})};
   for (const Problem& problem :
        std::vector<Problem>{{"copy", {}, {x}},
@@ -86,6 +90,8 @@ TEST_CASE("results too big for the caches have the bits of small ones", "[huge]"
                             {"rotate_half", {bool_attr("negate", true)}, {x}},
                             {"rope", {}, {x, positions}},
                             {"sum", last_axis, {x}},
+                            {"sum", last_axis, {long_rows(TOPS_FLOAT32)}},
+                            {"min", last_axis, {long_rows(TOPS_FLOAT32)}},
                             {"exp", {}, {x}},
                             {"var", last_axis, {x}},
                             {"argmax", {int_attr("axis", -1)}, {x}},

@@ -161,9 +161,9 @@ void Reduction::run_loop(const Pass& pass, int64_t first_leaf, int64_t end_leaf,
   const Matrix y = inputs_[kX] == inputs_[kY] ? x : gather(pass, kY, begin, length, tiles + tile_bytes_);
   const Reducer::LeafLoop loop = (across_ ? pass.reducer.across : pass.reducer.along)[pass.element];
   // A light loop runs far enough ahead by itself along a long slice, except on Skylake servers.
-  const bool prefetches =
-      bytes_ >= kUncachedBytes && !(pass.reducer.is_light && leaves_ > 1 && uses_streaming());
-  loop({x, y, pass.group.size(), begin, length, pass.constants, prefetches}, totals);
+  const bool is_uncached = bytes_ >= kUncachedBytes;
+  const bool prefetches = is_uncached && !(pass.reducer.is_light && leaves_ > 1 && uses_streaming());
+  loop({x, y, pass.group.size(), begin, length, pass.constants, prefetches, is_uncached}, totals);
 }
 
 void Reduction::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Totals totals, int level,

@@ -33,6 +33,7 @@ struct Leaf {
   int64_t length;
   Constants constants;
   bool prefetches;
+  bool is_uncached;
 };
 
 struct Reducer {
@@ -73,6 +74,7 @@ namespace detail {
 template <class M> inline constexpr bool kReadsUnits = false;
 template <class M> inline constexpr bool kReadsUnits<formula::Rescaled<M>> = true;
 template <class M> constexpr bool kReadsY = int{M::kY} == formula::kOperandAsY;
+template <class M> constexpr bool kIsLight = M::kSums == 1 && !kReadsY<M>;
 
 // A lane's bits are its place, so that a float holds more places than it has digits. They compare alike.
 template <class V>
@@ -96,8 +98,22 @@ template <class M, int Distance, class V> TOPS_INLINE formula::Sums<V> merge_lan
   }
 }
 
-// Columns [begin, end) of a row, at most a leaf. Every lane has the result.
+// Zen 4 streams memory up to a tenth faster into a light loop by 256-bit loads than by 512-bit ones.
 template <class M, class V, class T>
+constexpr bool kReadsInHalves = (kIsLight<M> && sizeof(V) == 64 && std::is_same_v<T, typename V::Lane>);
+
+template <class V> TOPS_INLINE V load_in_halves(const typename V::Lane* from) {
+#ifdef TOPS_AVX512
+  const auto* halves = reinterpret_cast<const __m256i*>(from);
+  return std::bit_cast<V>(_mm512_inserti64x4(_mm512_castsi256_si512(_mm256_loadu_si256(halves)),
+                                             _mm256_loadu_si256(halves + 1), 1));
+#else
+  return load(from);
+#endif
+}
+
+// Columns [begin, end) of a row, at most a leaf. Every lane has the result.
+template <class M, class V, class T, bool InHalves>
 formula::Sums<V> sum_along(const Leaf& leaf, int64_t row, int64_t begin, int64_t end) {
   using Lane = typename V::Lane;
   constexpr int64_t kStep = Reducer::kChains * V::kLanes;
@@ -112,7 +128,11 @@ formula::Sums<V> sum_along(const Leaf& leaf, int64_t row, int64_t begin, int64_t
   const auto next_places = [&] { return places = places + V::kLanes; };
   const auto step = [&](formula::Sums<V>& chain, int64_t at) {
     const V second = second_operand<M, V>([&] { return load_as<V>(y + at); }, centre, next_places);
-    chain = M::step(chain, load_as<V>(x + at), second, slice);
+    if constexpr (InHalves) {
+      chain = M::step(chain, load_in_halves<V>(x + at), second, slice);
+    } else {
+      chain = M::step(chain, load_as<V>(x + at), second, slice);
+    }
   };
   // As an array, GCC would store the chains' unused sums to the stack on every turn.
   static_assert(Reducer::kChains == 4);
@@ -143,7 +163,11 @@ formula::Sums<V> sum_along(const Leaf& leaf, int64_t row, int64_t begin, int64_t
   return merge_lanes<M, V::kLanes / 2>(sums);
 }
 
-template <class M, class V, class T> [[gnu::flatten]] void along(const Leaf& leaf, Totals totals) {
+template <class M, class V, class T, bool InHalves = false>
+[[gnu::flatten, gnu::noinline]] void along(const Leaf& leaf, Totals totals) {
+  if constexpr (kReadsInHalves<M, V, T> && !InHalves) {
+    if (leaf.is_uncached && !leaf.prefetches) return along<M, V, T, true>(leaf, totals);
+  }
   using Lane = typename V::Lane;
   // A search for a place rounds nothing, so it has no use for a tree.
   constexpr int64_t kJoined = int{M::kY} == formula::kPlaceAsY ? Reducer::kMostLeaves : 1;
@@ -154,7 +178,7 @@ template <class M, class V, class T> [[gnu::flatten]] void along(const Leaf& lea
     int waiting = 0;
     for (int64_t done = 1; (done - 1) * kLeaf < local.length; ++done) {
       formula::Sums<V> sums =
-          sum_along<M, V, T>(local, row, (done - 1) * kLeaf, std::min(local.length, done * kLeaf));
+          sum_along<M, V, T, InHalves>(local, row, (done - 1) * kLeaf, std::min(local.length, done * kLeaf));
       const int joins = done * kLeaf < local.length ? std::countr_zero(static_cast<uint64_t>(done)) : waiting;
       for (int n = 0; n < joins; ++n) sums = M::merge(subtrees[--waiting], sums);
       subtrees[waiting++] = sums;
@@ -207,7 +231,7 @@ template <class M, class V> void merge(Totals into, Totals from, int64_t slices)
 // `Narrow` are element types that its loops also read as they are, without a converted tile.
 template <class M, class Lane, class... Narrow> constexpr Reducer reducer_of() {
   using V = Vec<Lane>;
-  Reducer reducer{kDtypeOf<Lane>,      V::kLanes,          M::kSums == 1 && !detail::kReadsY<M>, {}, {},
+  Reducer reducer{kDtypeOf<Lane>,      V::kLanes,          detail::kIsLight<M>, {}, {},
                   detail::start<M, V>, detail::merge<M, V>};
   reducer.along[kDtypeOf<Lane>] = detail::along<M, V, Lane>;
   reducer.across[kDtypeOf<Lane>] = detail::across<M, V, Lane>;
