@@ -55,7 +55,9 @@ install_wanted() {
     return
   fi
   has apt-get || die "Install your system's equivalent of these Debian packages: ${missing_packages[*]}"
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  # Two stages of .ci/run may get here at once, and `apt-get update` does not wait for its lock.
+  local apt=(flock --close "$root/cmake/setup.sh" env DEBIAN_FRONTEND=noninteractive
+    apt-get -qq -o DPkg::Lock::Timeout=300)
   if ((EUID != 0)); then
     has sudo || die "As root, run: apt-get install ${missing_packages[*]}"
     apt=(sudo "${apt[@]}")

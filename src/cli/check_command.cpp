@@ -67,7 +67,7 @@ void print_system() {
   sysctlbyname("machdep.cpu.brand_string", chip.data(), &size, nullptr, 0);
   std::cout << ", " << chip.data();
 #endif
-  std::cout << std::endl;
+  std::cout << '\n' << std::flush;
 }
 
 void print_op(const conformance::OpReport& report) {

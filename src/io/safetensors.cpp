@@ -80,6 +80,7 @@ template <class T> T* element(std::span<T* const> array, size_t index, const cha
 std::vector<NamedTensor> in_file_order(std::span<const char* const> names,
                                        std::span<const tops_tensor* const> tensors) {
   std::vector<NamedTensor> items;
+  items.reserve(names.size());
   for (size_t i = 0; i < names.size(); ++i) {
     items.push_back({element(names, i, "names"), element(tensors, i, "tensors")});
   }
@@ -112,6 +113,7 @@ std::vector<SafetensorsEntry> entries_of(const std::vector<NamedTensor>& items) 
 std::vector<MetadataItem> metadata_of(std::span<const char* const> keys,
                                       std::span<const char* const> values) {
   std::vector<MetadataItem> metadata;
+  metadata.reserve(keys.size());
   for (size_t i = 0; i < keys.size(); ++i) {
     metadata.push_back({element(keys, i, "keys"), element(values, i, "values")});
   }

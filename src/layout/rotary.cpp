@@ -34,6 +34,7 @@ void rope_frequencies(double theta, int64_t pairs, std::span<uint64_t> frequenci
   std::ranges::fill(frequencies, 0);
   for (int64_t i = 0; i < pairs; ++i, turns *= ratio) {
     const long double fraction = turns < 1 ? turns : turns - std::floor(turns);
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): never negative, and too large for llround
     frequencies[i] = static_cast<uint64_t>(fraction * 0x1p64L + 0.5L);
   }
 }

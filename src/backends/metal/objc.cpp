@@ -43,6 +43,7 @@ const Runtime& runtime() {
 
 Ref Ref::share(Id borrowed) { return Ref(borrowed != nullptr ? NSObject::retain(borrowed) : nullptr); }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): with an object in hand, the runtime is open
 Ref::~Ref() {
   if (object_ != nullptr) NSObject::release(object_);
 }

@@ -80,6 +80,7 @@ class AutoreleasePool {
   AutoreleasePool() : pool_(runtime().objc_autoreleasePoolPush()) {}
   AutoreleasePool(const AutoreleasePool&) = delete;
   AutoreleasePool& operator=(const AutoreleasePool&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): the constructor opened the runtime
   ~AutoreleasePool() { runtime().objc_autoreleasePoolPop(pool_); }
 
  private:

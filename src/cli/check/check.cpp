@@ -20,6 +20,7 @@ const tops_backend_info& find_backend(const std::string& name) {
 
 std::vector<const tops_op*> chosen_ops(const Options& options) {
   std::vector<const tops_op*> ops;
+  ops.reserve(options.ops.size());
   for (const std::string& name : options.ops) ops.push_back(cli::find_op(name.c_str()));
   for (int32_t i = 0; options.ops.empty() && i < tops_op_count(); ++i) ops.push_back(tops_op_at(i));
   return ops;

@@ -73,13 +73,14 @@ class Trial::Run {
       const Image& image = buffers_[i].image;
       const bool is_read = buffers_[i].result < 0;
       if (!is_read && outcome.code == TOPS_OK) continue;
-      Bytes state = memories_[i].fetch();
-      if (is_read && state != image.bytes()) outcome.fault = "it changed an operand";
-      // An error that only the wait reports leaves the results unspecified, but not what lies around them.
-      if (!is_read &&
-          (is_waiting_ ? !image.broken_guard(std::move(state)).empty() : state != image.bytes())) {
-        outcome.fault = "it wrote what it may not, and then failed: " + outcome.message;
+      const Bytes state = memories_[i].fetch();
+      if (is_read) {
+        if (state != image.bytes()) outcome.fault = "it changed an operand";
+        continue;
       }
+      // An error that only the wait reports leaves the results unspecified, but not what lies around them.
+      const bool is_intact = is_waiting_ ? image.broken_guard(state).empty() : state == image.bytes();
+      if (!is_intact) outcome.fault = "it wrote what it may not, and then failed: " + outcome.message;
     }
     return outcome;
   }

@@ -194,7 +194,7 @@ template <class T, class Method> class EngineScorer final : public Scorer<T> {
     if constexpr (BfloatTiles::kServes<TileFold>) {
       if (bfloat_ && bfloat_->fold(problem_.x, x, problem_.y, y, sink)) return;
     }
-    tiles_->fold(make_fold<TileFold>(), problem_.x, x, problem_.y, y, sink);
+    tiles_->fold(make_fold<TileFold>(), problem_.x, x, problem_.y, y, sink);  // NOLINT(*-optional-access)
   }
 
   TOPS_INLINE static Sums<Lane> sums_of(const Block& block, int64_t row, int64_t column, TileState state) {
