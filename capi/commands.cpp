@@ -2,6 +2,7 @@
 #include <tensorops/tensorops.h>
 
 #include "barrier.h"
+#include "graph/graph.h"
 #include "runtime/calls.h"
 #include "runtime/registry.h"
 #include "runtime/sized.h"
@@ -28,8 +29,11 @@ const tops_op* tops_command_op(const tops_command* command) { return command ? c
 tops_error* tops_forward(const tops_command* command, tops_stream* stream, const tops_tensor* const* inputs,
                          int32_t input_count, tops_tensor** outputs, int32_t output_count, uint64_t wanted) {
   return api([&] {
-    forward(require(command, "command"), stream_or_default(stream), {inputs, input_count},
-            {outputs, output_count}, wanted);
+    const tops_command& asked = require(command, "command");
+    tops_stream& on = stream_or_default(stream);
+    if (on.graph() != nullptr)
+      return on.graph()->forward(asked, {inputs, input_count}, {outputs, output_count}, wanted);
+    forward(asked, on, {inputs, input_count}, {outputs, output_count}, wanted);
   });
 }
 
@@ -39,13 +43,15 @@ tops_error* tops_backward(const tops_command* command, tops_stream* stream,
                           const tops_tensor* const* outputs, int32_t output_count, tops_tensor** input_grads,
                           int32_t input_grad_count, uint64_t wanted, uint64_t accumulate) {
   return api([&] {
-    backward(require(command, "command"), stream_or_default(stream),
-             {.output_grads = {output_grads, output_grad_count},
-              .inputs = {inputs, input_count},
-              .outputs = {outputs, output_count},
-              .input_grads = {input_grads, input_grad_count},
-              .wanted = wanted,
-              .accumulate = accumulate});
+    const tops_command& asked = require(command, "command");
+    tops_stream& on = stream_or_default(stream);
+    const BackwardArguments arguments = {.output_grads = {output_grads, output_grad_count},
+                                         .inputs = {inputs, input_count},
+                                         .outputs = {outputs, output_count},
+                                         .input_grads = {input_grads, input_grad_count},
+                                         .wanted = wanted,
+                                         .accumulate = accumulate};
+    on.graph() != nullptr ? on.graph()->backward(asked, arguments) : backward(asked, on, arguments);
   });
 }
 

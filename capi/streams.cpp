@@ -7,11 +7,26 @@
 
 using namespace tops;
 
+namespace {
+
+tops_stream& running(tops_stream* stream) {
+  if (stream != nullptr && stream->graph() != nullptr) {
+    fail(TOPS_ERROR_ARGUMENT, "a graph's stream only records, so it has no waits or events");
+  }
+  return stream_or_default(stream);
+}
+
+}  // namespace
+
 tops_error* tops_stream_create(const tops_stream_options* options, tops_stream** stream) {
   return api_result(stream, "stream", [&] { return new tops_stream(read_options(options)); });
 }
 
-void tops_stream_release(tops_stream* stream) { delete stream; }
+void tops_stream_release(tops_stream* stream) {
+  if (stream == nullptr || stream->graph() != nullptr) return;
+  const Ref<tops_stream> dropped(stream);
+  const OwnedError unreported(api([&] { stream->wait(); }));
+}
 
 const tops_device* tops_stream_device(const tops_stream* stream) {
   return stream ? &stream->device() : &kCpu;
@@ -24,12 +39,12 @@ int32_t tops_stream_threads(const tops_stream* stream) {
 void* tops_stream_native(const tops_stream* stream) { return stream ? stream->native() : nullptr; }
 
 tops_error* tops_stream_wait(tops_stream* stream) {
-  return api([&] { stream_or_default(stream).wait(); });
+  return api([&] { running(stream).wait(); });
 }
 
 tops_error* tops_event_record(tops_stream* stream, tops_event** event) {
   return api_result(event, "event", [&] {
-    const tops_stream& on = stream_or_default(stream);
+    const tops_stream& on = running(stream);
     return new tops_event(on.device(), on.queue());
   });
 }
@@ -45,5 +60,5 @@ tops_error* tops_event_wait(const tops_event* event) {
 }
 
 tops_error* tops_stream_wait_event(tops_stream* stream, const tops_event* event) {
-  return api([&] { stream_or_default(stream).wait_for(require(event, "event")); });
+  return api([&] { running(stream).wait_for(require(event, "event")); });
 }

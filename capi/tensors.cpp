@@ -2,6 +2,7 @@
 #include <tensorops/tensorops.h>
 
 #include "barrier.h"
+#include "graph/graph.h"
 #include "runtime/dlpack.h"
 #include "runtime/sized.h"
 #include "runtime/views.h"
@@ -16,6 +17,15 @@ template <class Make> tops_error* new_tensor(tops_tensor** destination, Make mak
 
 template <class T> tops_error* new_scalar(tops_dtype dtype, T value, tops_tensor** scalar) {
   return new_tensor(scalar, [&] { return scalar_tensor(dtype, &value); });
+}
+
+tops_error* new_view(const tops_tensor* tensor, ViewStep::Kind kind, const int64_t* arguments, int32_t count,
+                     const char* name, tops_tensor** view) {
+  return new_tensor(view, [&] {
+    const tops_tensor& x = require(tensor, "tensor");
+    const ViewStep step = {kind, read_dims(arguments, count, name)};
+    return x.is_symbol ? graph_of(x)->view(x, step) : step.of(x);
+  });
 }
 
 }  // namespace
@@ -76,28 +86,26 @@ int64_t tops_tensor_byte_offset(const tops_tensor* tensor) { return tensor ? ten
 
 tops_error* tops_tensor_reshape(const tops_tensor* tensor, int32_t rank, const int64_t* shape,
                                 tops_tensor** view) {
-  return new_tensor(view,
-                    [&] { return reshape(require(tensor, "tensor"), read_dims(shape, rank, "shape")); });
+  return new_view(tensor, ViewStep::Kind::Reshape, shape, rank, "shape", view);
 }
 
 tops_error* tops_tensor_permute(const tops_tensor* tensor, int32_t rank, const int64_t* axes,
                                 tops_tensor** view) {
-  return new_tensor(view, [&] { return permute(require(tensor, "tensor"), read_dims(axes, rank, "axes")); });
+  return new_view(tensor, ViewStep::Kind::Permute, axes, rank, "axes", view);
 }
 
 tops_error* tops_tensor_slice(const tops_tensor* tensor, int64_t axis, int64_t start, int64_t stop,
                               int64_t step, tops_tensor** view) {
-  return new_tensor(view, [&] { return slice(require(tensor, "tensor"), axis, start, stop, step); });
+  return new_view(tensor, ViewStep::Kind::Slice, std::array{axis, start, stop, step}.data(), 4, "", view);
 }
 
 tops_error* tops_tensor_broadcast(const tops_tensor* tensor, int32_t rank, const int64_t* shape,
                                   tops_tensor** view) {
-  return new_tensor(view,
-                    [&] { return broadcast(require(tensor, "tensor"), read_dims(shape, rank, "shape")); });
+  return new_view(tensor, ViewStep::Kind::Broadcast, shape, rank, "shape", view);
 }
 
 tops_error* tops_tensor_flip(const tops_tensor* tensor, int64_t axis, tops_tensor** view) {
-  return new_tensor(view, [&] { return flip(require(tensor, "tensor"), axis); });
+  return new_view(tensor, ViewStep::Kind::Flip, &axis, 1, "", view);
 }
 
 tops_error* tops_tensor_from_dlpack(DLManagedTensorVersioned* managed, tops_tensor** tensor) {

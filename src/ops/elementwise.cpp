@@ -171,6 +171,8 @@ void add(Catalogue& catalogue, const char* family, const ElementwiseSpec& spec) 
 
 }  // namespace
 
+bool is_elementwise(tops_call_fn inference) { return inference == entry<infer>; }
+
 void add_elementwise(Catalogue& catalogue) {
 #define TOPS_SPEC(Formula, ...) ElementwiseSpec{__VA_ARGS__},
 #define TOPS_ADD(family, ...)                                                \

@@ -1,8 +1,8 @@
 target_sources(tensorops PRIVATE
-  attributes.cpp backward.cpp checks.cpp command.cpp cpu_tiers.cpp device.cpp discovery.cpp dispatch.cpp
-  dlpack.cpp error.cpp forward.cpp frame.cpp gradient.cpp host.cpp memory.cpp names.cpp op.cpp openmp.cpp
+  attributes.cpp backward.cpp chains.cpp checks.cpp command.cpp cpu_tiers.cpp device.cpp discovery.cpp
+  dispatch.cpp dlpack.cpp error.cpp forward.cpp frame.cpp gradient.cpp host.cpp memory.cpp names.cpp op.cpp openmp.cpp
   operand.cpp parallel.cpp registry.cpp shared_library.cpp stream.cpp system.cpp tensor.cpp thread_count.cpp
-  transfer.cpp views.cpp worker_pool.cpp)
+  transfer.cpp views.cpp worker_pool.cpp workspace.cpp)
 
 find_package(Threads REQUIRED)
 target_link_libraries(tensorops PRIVATE dlpack::dlpack Threads::Threads ${CMAKE_DL_LIBS})

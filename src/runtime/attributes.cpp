@@ -60,11 +60,14 @@ tops_attr omitted(const tops_attr_info& info) {
 
 }  // namespace
 
-Attributes::Attributes(std::span<const tops_attr_info> schema) : schema_(schema) {
-  values_.reserve(schema.size());
-  pointers_.reserve(schema.size());
-  for (const tops_attr_info& info : schema) {
-    pointers_.push_back(&values_.emplace_back(info.default_value ? *info.default_value : omitted(info)));
+Attributes::Attributes(std::span<const tops_attr_info> schema, Lists lists)
+    : schema_(schema),
+      borrows_(lists == Lists::Borrowed),
+      values_(static_cast<int>(schema.size())),
+      pointers_(values_.size()) {
+  for (int i = 0; i < values_.size(); ++i) {
+    values_[i] = schema[i].default_value ? *schema[i].default_value : omitted(schema[i]);
+    pointers_[i] = &values_[i];
   }
 }
 
@@ -123,7 +126,7 @@ void Attributes::set(size_t index, const tops_attr& given) {
 
 void Attributes::set_string(const tops_attr_info& info, const char* text, tops_attr& value) {
   if (info.choice_count == 0) {
-    value.string = strings_.emplace_front(text).c_str();
+    value.string = borrows_ ? text : strings_.emplace_front(text).c_str();
     return;
   }
   const std::span choices(info.choices, info.choice_count);
@@ -137,13 +140,14 @@ void Attributes::set_string(const tops_attr_info& info, const char* text, tops_a
 
 void Attributes::set_list(const tops_attr_info& info, const tops_attr& given, tops_attr& value) {
   const bool single = given.type == TOPS_ATTR_INT;
-  const int64_t* list = single ? &given.integer : given.list;
+  if (single) value.integer = given.integer;
+  const int64_t* list = single ? &value.integer : given.list;
   value.count = single ? 1 : given.count;
   if (value.count < 0 || value.count > kLongestList) {
     refuse(info, "has a count of ", value.count, ", which is not between 0 and ", kLongestList);
   }
   if (list == nullptr && value.count > 0) refuse(info, "has a null list but a count of ", value.count);
-  value.list = lists_.emplace_front(list, list + value.count).data();
+  value.list = borrows_ ? list : lists_.emplace_front(list, list + value.count).data();
 }
 
 }  // namespace tops

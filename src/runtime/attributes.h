@@ -8,13 +8,17 @@
 #include <string>
 #include <vector>
 
+#include "runtime/slot_array.h"
+
 namespace tops {
 
-// A value for each attribute of a schema, in its order. It owns the strings and lists.
+// A value for each attribute of a schema, in its order.
 class Attributes {
  public:
+  enum class Lists { Copied, Borrowed };  // and strings
+
   // Every value starts as its default, or omitted.
-  explicit Attributes(std::span<const tops_attr_info> schema);
+  explicit Attributes(std::span<const tops_attr_info> schema, Lists lists = Lists::Copied);
   Attributes(const Attributes&) = delete;
   Attributes& operator=(const Attributes&) = delete;
 
@@ -23,7 +27,7 @@ class Attributes {
 
   void set(size_t index, const tops_attr& given);
 
-  const tops_attr* const* values() const { return pointers_.data(); }
+  const tops_attr* const* values() const { return pointers_.begin(); }
 
  private:
   size_t index_of(const char* name) const;
@@ -31,8 +35,9 @@ class Attributes {
   void set_list(const tops_attr_info& info, const tops_attr& given, tops_attr& value);
 
   std::span<const tops_attr_info> schema_;
-  std::vector<tops_attr> values_;
-  std::vector<const tops_attr*> pointers_;
+  bool borrows_;
+  SlotArray<tops_attr, 8> values_;
+  SlotArray<const tops_attr*, 8> pointers_;
   std::forward_list<std::string> strings_;
   std::forward_list<std::vector<int64_t>> lists_;
 };

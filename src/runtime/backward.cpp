@@ -19,7 +19,7 @@ void check_needed(const Role& role, uint64_t values, uint64_t shapes = 0) {
            slots.selects(values, i) ? "" : "; a shape-only tensor will do");
     }
     if (x != nullptr && x->kind == TOPS_KIND_SHAPE && slots.selects(values, i)) {
-      fail(TOPS_ERROR_SLOTS, Entry{role, i}, " is shape-only, but its values are needed");
+      fail(TOPS_ERROR_SLOTS, Entry{role, i}, " is shape-only, but its values are needed", symbol_remark(*x));
     }
   }
 }
@@ -43,7 +43,8 @@ void check_float(const Entry& entry) {
 
 class Backward {
  public:
-  Backward(const tops_command& command, tops_stream& stream, const BackwardArguments& given)
+  Backward(const tops_command& command, tops_stream& stream, const BackwardArguments& given,
+           Workspace* workspace)
       : op_(*command.op),
         given_(given),
         frame_(command, stream, TOPS_BACKWARD,
@@ -51,6 +52,7 @@ class Backward {
                         entry_count(op_.inputs, given.input_grads, "input_grads")),
                std::max(entry_count(op_.outputs, given.outputs, "outputs"),
                         entry_count(op_.outputs, given.output_grads, "output_grads"))) {
+    frame_.workspace = workspace;
     fill(frame_.in, given.inputs);
     fill(frame_.out, given.outputs);
     fill(output_grads_, given.output_grads);
@@ -61,20 +63,37 @@ class Backward {
 
   void run() {
     check_backend(frame_);
-    check_operands();
+    check_all(true);
+    create_gradients();
+    execute();
+    hand_over();
+  }
+
+  void check_only() {
+    check_all(false);
+    for (int i = 0; i < frame_.input_count; ++i) {
+      if (!is_asked(i) || targets_[i] != nullptr) continue;
+      created_[i] = shape_only_tensor(inferred_inputs_[i]->dtype, shape_of(*inferred_inputs_[i]));
+    }
+    hand_over();
+  }
+
+ private:
+  void check_all(bool with_devices) {
+    check_operands(with_devices);
     infer();
     check_outputs();
     for (int i = 0; i < frame_.input_count; ++i) {
       if (is_asked(i)) check_gradient(i);
     }
-    create_gradients();
-    execute();
+  }
+
+  void hand_over() {
     for (int i = 0; i < frame_.input_count; ++i) {
       if (created_[i]) given_.input_grads.entries[i] = created_[i].release();
     }
   }
 
- private:
   bool is_asked(int input) const {
     return given_.input_grads[input] != nullptr ||
            (input < given_.input_grads.count && op_.inputs.selects(given_.wanted, input) &&
@@ -95,7 +114,7 @@ class Backward {
     return given_.input_grads[input] != nullptr && op_.inputs.selects(given_.accumulate, input);
   }
 
-  void check_operands() {
+  void check_operands(bool with_devices) {
     uint64_t asked = 0;
     for (int i = 0; i < frame_.input_count; ++i) {
       if (is_asked(i)) asked |= bit(op_.inputs.slot_of(i));
@@ -111,7 +130,7 @@ class Backward {
     }
     for (const Role* role : {&output_grad_role_, &input_role_, &output_role_, &target_role_}) {
       check_types(op_, *role);
-      check_devices(frame_, *role);
+      if (with_devices) check_devices(frame_, *role);
     }
     check_writable(target_role_);
   }
@@ -215,7 +234,7 @@ class Backward {
   }
 
   void execute() {
-    if (frame_.queue == nullptr && !op_.has(TOPS_OP_CROSSES_DEVICES)) return compute();
+    if (!frame_.is_staged()) return compute();
     Staging staging(frame_);
     stage_read(staging, output_grads_, op_.outputs, needs_.output_grads);
     stage_read(staging, frame_.in, op_.inputs, needs_.inputs);
@@ -275,8 +294,15 @@ class Backward {
 
 }  // namespace
 
-void backward(const tops_command& command, tops_stream& stream, const BackwardArguments& arguments) try {
-  Backward(command, stream, arguments).run();
+void backward(const tops_command& command, tops_stream& stream, const BackwardArguments& arguments,
+              Workspace* workspace) try {
+  Backward(command, stream, arguments, workspace).run();
+} catch (...) {
+  rethrow_in_op(command.op->info.name, TOPS_BACKWARD);
+}
+
+void check_backward(const tops_command& command, const BackwardArguments& arguments) try {
+  Backward(command, default_stream(), arguments, nullptr).check_only();
 } catch (...) {
   rethrow_in_op(command.op->info.name, TOPS_BACKWARD);
 }

@@ -7,6 +7,7 @@
 namespace tops {
 
 struct Frame;
+class Workspace;
 
 // A caller's array of slots, not checked yet.
 template <class T> struct Given {
@@ -21,8 +22,12 @@ using GivenTensors = Given<const tops_tensor* const>;
 using GivenResults = Given<tops_tensor*>;
 using GivenOperands = Given<const tops_operand* const>;
 
+// With a workspace, the caller keeps the tensors alive for queued work, and all are on the stream's device.
 void forward(const tops_command& command, tops_stream& stream, GivenTensors inputs, GivenResults outputs,
-             uint64_t wanted);
+             uint64_t wanted, Workspace* workspace = nullptr);
+
+// All of a call's checks but those of devices. It runs nothing, and its new tensors are shape-only.
+void check_forward(const tops_command& command, GivenTensors inputs, GivenResults outputs, uint64_t wanted);
 
 void infer(const tops_command& command, GivenTensors inputs, GivenResults outputs);
 
@@ -38,6 +43,9 @@ struct BackwardArguments {
   uint64_t accumulate;
 };
 
-void backward(const tops_command& command, tops_stream& stream, const BackwardArguments& arguments);
+void backward(const tops_command& command, tops_stream& stream, const BackwardArguments& arguments,
+              Workspace* workspace = nullptr);
+
+void check_backward(const tops_command& command, const BackwardArguments& arguments);
 
 }  // namespace tops

@@ -37,6 +37,10 @@ template <class T> void fill(Operands& operands, Given<T> given) {
   for (int i = 0; i < operands.size(); ++i) operands[i] = given[i];
 }
 
+inline const char* symbol_remark(const tops_operand& x) {
+  return as_operand(x).is_symbol ? "; a symbol needs its graph's stream" : "";
+}
+
 // The bitmask validator.
 void check_input_slots(const tops_op& op, const Role& inputs);
 

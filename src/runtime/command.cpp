@@ -16,4 +16,15 @@ tops_command make_command(const char* op, const tops_attr* attrs, int32_t attr_c
   }
 }
 
+BorrowedCommand::BorrowedCommand(const char* op, const tops_attr* attrs, int32_t attr_count)
+    : command_{&registry().op(op), nullptr, nullptr},
+      values_(command_.op->attrs, Attributes::Lists::Borrowed) {
+  command_.attrs = {std::shared_ptr<void>(), &values_};
+  try {
+    values_.assign(attrs, attr_count);
+  } catch (...) {
+    rethrow_in_op(command_.op->info.name);
+  }
+}
+
 }  // namespace tops

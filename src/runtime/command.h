@@ -16,4 +16,16 @@ namespace tops {
 
 tops_command make_command(const char* op, const tops_attr* attrs = nullptr, int32_t attr_count = 0);
 
+// A command that takes no memory from the heap, and so must not outlive `attrs`.
+class BorrowedCommand {
+ public:
+  BorrowedCommand(const char* op, const tops_attr* attrs, int32_t attr_count);
+
+  const tops_command& get() const { return command_; }
+
+ private:
+  tops_command command_;
+  Attributes values_;
+};
+
 }  // namespace tops

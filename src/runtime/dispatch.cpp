@@ -9,6 +9,9 @@ class Dispatch {
 
   // A backend that the caller named is the only one asked for the caller's op, and the first for nested ones.
   void run() {
+    Workspace* workspace = frame_.workspace;
+    const Workspace::Choice* rehearsed = workspace ? workspace->recall(frame_.def, frame_.pass) : nullptr;
+    if (rehearsed != nullptr && takes("its rehearsed kernel", rehearsed->run, rehearsed->data)) return;
     const Backend* named = frame_.backend;
     if (named != nullptr && ask([&](const Backend* backend) { return backend == named; })) return;
     const auto is_other = [&](const Backend* backend) {
@@ -31,9 +34,12 @@ class Dispatch {
 
   bool takes(const char* who, tops_call_fn function, const void* data) {
     frame_.data = data;
+    Workspace* workspace = frame_.workspace;
+    const size_t noted = workspace ? workspace->note({&frame_.def, frame_.pass, function, data}) : 0;
     tops_error* error = function(&frame_);
     if (error == nullptr) return true;
     if (error->code != TOPS_ERROR_UNSUPPORTED) throw ForeignError{error};
+    if (workspace != nullptr) workspace->forget(noted);
     note_decline(who, OwnedError(error));
     return false;
   }

@@ -48,6 +48,11 @@ void ErrorRelease::operator()(tops_error* error) const noexcept {
   if (error != &out_of_memory) std::free(error);
 }
 
+void rethrow_with(std::string_view context) {
+  const OwnedError cause = caught_error();
+  throw ForeignError{make_error(cause->code, concat(context, cause->message).c_str())};
+}
+
 void rethrow_in_op(std::string_view op, tops_pass pass, bool nested) {
   OwnedError cause = caught_error();
   if (nested && cause->names_op) throw ForeignError{cause.release()};

@@ -30,6 +30,9 @@ inline OwnedError caught_error() { return OwnedError(current_error(make_error));
 // Throws it again with the op's name in front. Of a chain of nested runs, only the innermost adds its name.
 [[noreturn]] void rethrow_in_op(std::string_view op, tops_pass pass = TOPS_FORWARD, bool nested = false);
 
+// Throws it again with `context` in front.
+[[noreturn]] void rethrow_with(std::string_view context);
+
 // Fails if an argument that must point somewhere is null.
 template <class T> T& require(T* pointer, const char* name) {
   if (pointer == nullptr) fail(TOPS_ERROR_ARGUMENT, name, " is null");

@@ -23,7 +23,8 @@ template <class T> int output_entry_count(const Slots& slots, Given<T> given) {
 void check_inputs_have_values(const Role& inputs) {
   for (int i = 0; i < inputs.operands.size(); ++i) {
     if (inputs.operands[i] != nullptr && inputs.operands[i]->kind == TOPS_KIND_SHAPE) {
-      fail(TOPS_ERROR_SLOTS, Entry{inputs, i}, " is shape-only, but its values are needed");
+      fail(TOPS_ERROR_SLOTS, Entry{inputs, i}, " is shape-only, but its values are needed",
+           symbol_remark(*inputs.operands[i]));
     }
   }
 }
@@ -67,27 +68,22 @@ void execute(Frame& frame) {
 class Forward {
  public:
   Forward(const tops_command& command, tops_stream& stream, GivenTensors inputs, GivenResults outputs,
-          uint64_t wanted)
+          uint64_t wanted, Workspace* workspace)
       : frame_(command, stream, TOPS_FORWARD, entry_count(command.op->inputs, inputs, "inputs"),
                output_entry_count(command.op->outputs, outputs)),
         inputs_(inputs),
         outputs_(outputs),
         wanted_(wanted | command.op->outputs.required) {
+    frame_.workspace = workspace;
     fill(frame_.in, inputs);
     fill(frame_.out, outputs);
   }
 
   void run() {
     check_backend(frame_);
-    check_room();
-    for (const Role& role : {inputs_of(frame_), outputs_of(frame_)}) {
-      check_types(frame_.def, role);
-      check_devices(frame_, role);
-    }
-    check_and_infer(frame_);
-    check_inferred_types(frame_);
+    check_operands(true);
     if (!frame_.def.has(TOPS_OP_DYNAMIC_SHAPE)) create_outputs();
-    if (frame_.queue != nullptr || frame_.def.has(TOPS_OP_CROSSES_DEVICES)) {
+    if (frame_.is_staged()) {
       execute_with_devices();
     } else {
       execute(frame_);
@@ -95,7 +91,26 @@ class Forward {
     hand_over();
   }
 
+  void check_only() {
+    check_operands(false);
+    for (int i = 0; i < frame_.output_count; ++i) {
+      OutputPlan& plan = frame_.output_plans[i];
+      if (is_new(i)) plan.created = shape_only_tensor(plan.dtype, plan.shape);
+    }
+    hand_over();
+  }
+
  private:
+  void check_operands(bool with_devices) {
+    check_room();
+    for (const Role& role : {inputs_of(frame_), outputs_of(frame_)}) {
+      check_types(frame_.def, role);
+      if (with_devices) check_devices(frame_, role);
+    }
+    check_and_infer(frame_);
+    check_inferred_types(frame_);
+  }
+
   bool is_new(int entry) const {
     return entry < outputs_.count && outputs_[entry] == nullptr && frame_.def.outputs.selects(wanted_, entry);
   }
@@ -161,8 +176,15 @@ void adopt(GivenOperands given, const tops_device& device, SlotArray<Operand>& d
 }  // namespace
 
 void forward(const tops_command& command, tops_stream& stream, GivenTensors inputs, GivenResults outputs,
-             uint64_t wanted) try {
-  Forward(command, stream, inputs, outputs, wanted).run();
+             uint64_t wanted, Workspace* workspace) try {
+  Forward(command, stream, inputs, outputs, wanted, workspace).run();
+} catch (...) {
+  rethrow_in_op(command.op->info.name);
+}
+
+void check_forward(const tops_command& command, GivenTensors inputs, GivenResults outputs,
+                   uint64_t wanted) try {
+  Forward(command, default_stream(), inputs, outputs, wanted, nullptr).check_only();
 } catch (...) {
   rethrow_in_op(command.op->info.name);
 }

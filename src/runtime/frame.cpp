@@ -11,6 +11,8 @@ Frame::Frame(const tops_command& command, tops_stream& on, tops_pass direction, 
       stream(on),
       backend(parent ? parent->backend : command.backend),
       depth(parent ? parent->depth + 1 : 0),
+      workspace(parent ? parent->workspace : nullptr),
+      workspace_depth(workspace ? workspace->depth() : Workspace::Depth{}),
       in(input_entries),
       out(output_entries),
       input_plans(input_entries),
@@ -59,6 +61,7 @@ void Frame::convert_scalars() {
 }
 
 const Operand* Frame::temporary(tops_dtype dtype, const Dims& shape) {
+  if (const Operand* planned = workspace ? workspace->temporary(dtype, shape) : nullptr) return planned;
   return temporaries.emplace_front(stream.temporary(dtype, shape)).get();
 }
 

@@ -7,6 +7,7 @@
 #include "runtime/error.h"
 #include "runtime/slot_array.h"
 #include "runtime/stream.h"
+#include "runtime/workspace.h"
 
 namespace tops {
 
@@ -34,6 +35,9 @@ struct Frame : tops_call {
   // The operand arrays start undefined. The command and the stream outlive the frame.
   Frame(const tops_command& command, tops_stream& on, tops_pass direction, int input_entries,
         int output_entries, const Frame* parent = nullptr);
+  ~Frame() {
+    if (workspace != nullptr) workspace->return_to(workspace_depth);
+  }
 
   static Frame& of(const tops_call* call) { return *static_cast<Frame*>(const_cast<tops_call*>(call)); }
 
@@ -42,6 +46,11 @@ struct Frame : tops_call {
   // Whether an entry has elements on another device than the stream's.
   bool is_foreign(const tops_operand* x) const {
     return x != nullptr && as_operand(*x).device != &stream.device() && is_dense(*x);
+  }
+
+  // Whether the caller's tensors must be kept alive for queued work, or may have to change device.
+  bool is_staged() const {
+    return workspace == nullptr && (queue != nullptr || def.has(TOPS_OP_CROSSES_DEVICES));
   }
 
   // Runs the op's inference on `inputs` and `outputs`, and fills the plans.
@@ -56,6 +65,8 @@ struct Frame : tops_call {
   tops_stream& stream;
   const Backend* backend;  // the one that the outermost caller named, or null
   int depth;
+  Workspace* workspace;  // null unless the call is a step of a plan, or nested in one
+  Workspace::Depth workspace_depth;
   Operands in;
   Operands out;
   SlotArray<InputPlan> input_plans;

@@ -90,7 +90,8 @@ tops_error* run(const tops_call* call, const char* op, const tops_attr* attrs, i
                 const tops_operand* const* inputs, int32_t input_count, const tops_operand* const* outputs,
                 int32_t output_count) {
   return during_work(call, [&](Frame& frame) {
-    run_nested(frame, make_command(op, attrs, attr_count), {inputs, input_count}, {outputs, output_count});
+    run_nested(frame, BorrowedCommand(op, attrs, attr_count).get(), {inputs, input_count},
+               {outputs, output_count});
   });
 }
 

@@ -64,9 +64,19 @@ int64_t dense_bytes(tops_dtype dtype, const Dims& shape) {
 Operand describe(const tops_operand& x, const tops_device& device) {
   const int64_t count = dense_bytes(x.dtype, read_dims(x.shape, x.rank, "shape")) / dtype_size(x.dtype);
   require_array(x.strides, x.rank, "strides");
-  Operand described{x, &device, count, 0, 0, count == 0 || is_row_major(x), false};
+  Operand described{x, &device, count, 0, 0, count == 0 || is_row_major(x), false, false};
   if (is_dense(x)) find_byte_range(described);
   return described;
+}
+
+Operand placed(tops_operand layout, const Operand& memory, int64_t offset) {
+  layout.data = memory.data;
+  layout.byte_offset = memory.byte_offset + offset;
+  if (memory.device->has_addresses) {
+    if (layout.data != nullptr) layout.data = address_of(layout);
+    layout.byte_offset = 0;
+  }
+  return describe(layout, *memory.device);
 }
 
 }  // namespace tops

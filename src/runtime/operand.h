@@ -19,6 +19,7 @@ struct Operand : tops_operand {
   int64_t end;
   bool contiguous;
   bool read_only;
+  bool is_symbol;  // of a graph; it is shape-only
 };
 
 inline const Operand& as_operand(const tops_operand& x) { return static_cast<const Operand&>(x); }
@@ -56,5 +57,8 @@ int64_t dense_bytes(tops_dtype dtype, const Dims& shape);
 
 // Fails on a bad type or shape, or if an offset would overflow.
 Operand describe(const tops_operand& x, const tops_device& device);
+
+// `layout` with its first element `offset` bytes past that of `memory`.
+Operand placed(tops_operand layout, const Operand& memory, int64_t offset);
 
 }  // namespace tops

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "runtime/chains.h"
 #include "runtime/discovery.h"
 #include "runtime/names.h"
 #include "runtime/sized.h"
@@ -100,7 +101,10 @@ void Registry::record(std::string_view path, bool loaded, std::string_view detai
 void Registry::link() {
   for (const auto& each : ops_) ops_by_name_.emplace(name_of(*each), each.get());
   std::ranges::stable_sort(backends_, std::greater(), [](const auto& each) { return each->info.priority; });
+  chain_op_ = make_chain_op();
+  ops_by_name_[kChainOp] = chain_op_.get();
   for (const auto& each : backends_) link(*each);
+  ops_by_name_.erase(kChainOp);
 }
 
 void Registry::link(Backend& backend) {

@@ -28,6 +28,9 @@ class Registry {
   const std::vector<std::unique_ptr<DeviceType>>& device_types() const { return device_types_; }
   const std::vector<tops_plugin_info>& records() const { return records_; }
 
+  // It is not among the ops, and no name finds it.
+  const tops_op& chain_op() const { return *chain_op_; }
+
   // These fail on an unknown name.
   const tops_op& op(const char* name) const;
   const Backend& backend(const char* name) const;
@@ -37,6 +40,7 @@ class Registry {
   void link(Backend& backend);
 
   std::vector<std::unique_ptr<tops_op>> ops_;
+  std::unique_ptr<tops_op> chain_op_;
   std::unordered_map<std::string_view, tops_op*> ops_by_name_;
   std::vector<std::unique_ptr<Backend>> backends_;
   std::vector<std::unique_ptr<DeviceType>> device_types_;

@@ -9,7 +9,7 @@ namespace tops {
 
 // Its size is fixed, and only long variadic calls put it on the heap. Class entries are default-constructed,
 // not zeroed: several arrays are made on every call.
-template <class T> class SlotArray {
+template <class T, int kInline = 6> class SlotArray {
  public:
   explicit SlotArray(int size)
       : size_(size),
@@ -32,8 +32,6 @@ template <class T> class SlotArray {
   const T* end() const { return data_ + size_; }
 
  private:
-  static constexpr int kInline = 6;
-
   int size_;
   T* data_;
   alignas(T) std::byte inline_[sizeof(T[kInline])];

@@ -60,6 +60,9 @@ tops_stream::tops_stream(const tops_stream_options& options)
   if (queue_ == nullptr) fail(TOPS_ERROR_INTERNAL, "the driver of ", device_.name, " gave a null queue");
 }
 
+tops_stream::tops_stream(const tops_device& device, tops_graph& graph)
+    : device_(device), threads_(threads_for({})), graph_(&graph) {}
+
 tops_stream::~tops_stream() {
   if (queue_ == nullptr) return;
   const OwnedError unreported(device_.driver->queue_wait(queue_));

@@ -10,17 +10,22 @@
 #include "runtime/parallel.h"
 #include "runtime/tensor.h"
 
-struct tops_stream {
+struct tops_graph;
+
+// A plan shares ownership of its stream.
+struct tops_stream : tops::Counted {
  public:
   explicit tops_stream(const tops_stream_options& options);
-  tops_stream(const tops_stream&) = delete;
-  tops_stream& operator=(const tops_stream&) = delete;
+  // One that has no queue, and whose calls the C API hands to the graph.
+  tops_stream(const tops_device& device, tops_graph& graph);
   ~tops_stream();
 
   const tops_device& device() const { return device_; }
   const tops::Threads& threads() const { return threads_; }
   void* queue() const { return queue_; }  // null on the CPU
   void* native() const { return queue_ ? device_.driver->queue_native(queue_) : nullptr; }
+
+  tops_graph* graph() const { return graph_; }
 
   void wait();
   void wait_for(const tops_event& event);
@@ -67,6 +72,7 @@ struct tops_stream {
   const tops_device& device_;
   tops::Threads threads_;
   void* queue_ = nullptr;
+  tops_graph* graph_ = nullptr;
   tops::BlockCache cache_;
   std::mutex mutex_;
   Batches in_flight_;

@@ -1,7 +1,5 @@
 #include "runtime/views.h"
 
-#include <optional>
-
 #include "base/checked.h"
 #include "layout/axes.h"
 #include "layout/broadcast.h"
@@ -39,6 +37,8 @@ void fill_in_extent(const tops_tensor& x, Dims& shape) {
   }
 }
 
+}  // namespace
+
 // Walks both shapes from the last axis, cutting the new axes out of evenly spaced runs of the old ones.
 std::optional<Dims> reshaped_strides(const tops_tensor& x, const Dims& shape) {
   if (x.contiguous) return row_major_strides(shape);
@@ -60,8 +60,6 @@ std::optional<Dims> reshaped_strides(const tops_tensor& x, const Dims& shape) {
   }
   return strides;
 }
-
-}  // namespace
 
 TensorRef reshape(const tops_tensor& x, Dims shape) {
   fill_in_extent(x, shape);
@@ -115,6 +113,23 @@ TensorRef flip(const tops_tensor& x, int64_t axis) {
   Dims strides = x.own_strides;
   strides[along] = -strides[along];
   return view_of(x, x.own_shape, strides, (x.shape[along] - 1) * x.strides[along]);
+}
+
+TensorRef ViewStep::of(const tops_tensor& x) const {
+  switch (kind) {
+    case Kind::Reshape:
+      return reshape(x, arguments);
+    case Kind::Permute:
+      return permute(x, arguments);
+    case Kind::Slice:
+      return slice(x, arguments[0], arguments[1], arguments[2], arguments[3]);
+    case Kind::Broadcast:
+      return broadcast(x, arguments);
+    case Kind::Flip:
+      return flip(x, arguments[0]);
+    default:
+      return view_of(x, x.own_shape, x.own_strides);
+  }
 }
 
 }  // namespace tops

@@ -1,0 +1,89 @@
+#include "graph/arguments.h"
+
+#include "layout/overlap.h"
+
+namespace tops::graph {
+
+void append_to(std::string& text, const ArgumentChecks::Use& use) {
+  using enum ArgumentChecks::Use::Kind;
+  text += use.kind == Bound ? concat("a dense tensor of the graph's, of shape ", use.tensor->own_shape)
+                            : concat(use.kind == Input ? "input " : "output ", use.index);
+}
+
+ArgumentChecks::ArgumentChecks(const Recording& recording) : r_(recording) {
+  enum Access : uint8_t { kUnused, kRead, kWritten };
+  std::vector<Access> of_value(r_.values.size(), kUnused);
+  std::vector<bool> is_written(r_.buffers.size());
+  for (const Node& node : r_.nodes) {
+    r_.for_each_buffer(node.reads, [&](Id value, Id) { of_value[value] = std::max(of_value[value], kRead); });
+    r_.for_each_buffer(node.writes, [&](Id value, Id buffer) {
+      of_value[value] = kWritten;
+      is_written[buffer] = true;
+    });
+  }
+  for (const Id input : r_.inputs) writes_input_.push_back(is_written[r_.buffer_of(input)]);
+  for (Id value = 0; value < std::ssize(of_value); ++value) {
+    if (of_value[value] != kUnused && r_.buffers[r_.buffer_of(value)].kind == Buffer::Kind::Bound)
+      bound_.push_back({&r_.tensor(value), Use::Kind::Bound, 0, of_value[value] == kWritten});
+  }
+  uses_.reserve(bound_.size() + r_.inputs.size() + r_.outputs.size());
+}
+
+void ArgumentChecks::check_like(const Use& use, const tops_tensor& expected) const {
+  const tops_tensor& x = *use.tensor;
+  if (!is_dense(x)) {
+    fail(TOPS_ERROR_SLOTS, use, " is ", is_scalar(x) ? "a scalar" : "shape-only",
+         ", but must be a dense tensor");
+  }
+  if (x.device != r_.device)
+    fail(TOPS_ERROR_DEVICE, use, " is on ", x.device->name, " but the plan is on ", r_.device->name);
+  if (x.dtype != expected.dtype)
+    fail(TOPS_ERROR_TYPE, use, " is ", dtype_name(x.dtype), " but must be ", dtype_name(expected.dtype));
+  if (!has_shape(x, expected.own_shape))
+    fail(TOPS_ERROR_SHAPE, use, " has shape ", x.own_shape, " but must have ", expected.own_shape);
+  if (!has_strides(x, expected.own_strides))
+    fail(TOPS_ERROR_SHAPE, use, " has strides ", x.own_strides, " but must have ", expected.own_strides);
+  if (use.is_written && x.read_only) fail(TOPS_ERROR_ARGUMENT, use, " is read-only, but the plan writes it");
+}
+
+void ArgumentChecks::check(GivenTensors inputs, GivenResults outputs) {
+  require_array(inputs.entries, inputs.count, "inputs");
+  require_array(outputs.entries, outputs.count, "outputs");
+  if (inputs.count != std::ssize(r_.inputs) || outputs.count != std::ssize(r_.outputs)) {
+    fail(TOPS_ERROR_SLOTS, "the plan has ", r_.inputs.size(), " inputs and ", r_.outputs.size(),
+         " outputs, but is given ", inputs.count, " and ", outputs.count);
+  }
+  uses_.assign(bound_.begin(), bound_.end());
+  for (int i = 0; i < inputs.count; ++i) {
+    if (inputs[i] == nullptr) fail(TOPS_ERROR_SLOTS, "input ", i, " is null");
+    check_like(uses_.emplace_back(Use{inputs[i], Use::Kind::Input, i, writes_input_[i]}),
+               r_.tensor(r_.inputs[i]));
+  }
+  for (int i = 0; i < outputs.count; ++i) {
+    if (outputs[i] == nullptr) continue;
+    check_like(uses_.emplace_back(Use{outputs[i], Use::Kind::Output, i, true}), r_.tensor(r_.outputs[i]));
+  }
+  check_overlaps();
+}
+
+// In the order of memory, only neighbours need comparing. The steps' order takes care of the graph's own
+// tensors among themselves.
+void ArgumentChecks::check_overlaps() {
+  std::ranges::sort(uses_, {},
+                    [](const Use& use) { return std::pair(space_of(*use.tensor), use.tensor->begin); });
+  for (auto own = uses_.begin(); own != uses_.end(); ++own) {
+    const tops_tensor& a = *own->tensor;
+    for (auto other = own + 1; other != uses_.end(); ++other) {
+      const tops_tensor& b = *other->tensor;
+      if (space_of(b) != space_of(a) || b.begin >= a.end) break;
+      if (b.count == 0 || !(own->is_written || other->is_written)) continue;
+      if ((own->kind == Use::Kind::Bound && other->kind == Use::Kind::Bound) || overlap(a, b) == Overlap::No)
+        continue;
+      const bool own_first = own->is_written;
+      fail(TOPS_ERROR_OVERLAP, "the plan writes ", own_first ? *own : *other, ", which overlaps ",
+           own_first ? *other : *own);
+    }
+  }
+}
+
+}  // namespace tops::graph

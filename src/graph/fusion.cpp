@@ -1,0 +1,247 @@
+#include "graph/fusion.h"
+
+#include <optional>
+
+#include "runtime/chains.h"
+#include "runtime/checks.h"
+#include "runtime/registry.h"
+
+namespace tops::graph {
+namespace {
+
+const Kernel* first_kernel(const tops_op& op, tops_pass pass, const tops_device& device) {
+  const auto found = std::ranges::find_if(
+      op.kernels[pass], [&](const Kernel& kernel) { return kernel.backend->serves(device); });
+  return found == op.kernels[pass].end() ? nullptr : &*found;
+}
+
+bool is_present(Id value) { return value != kNoId; }
+
+// The only one, of a command that can be fused.
+Id result_of(const Node& node) { return *std::ranges::find_if(node.writes, is_present); }
+
+enum class Part { None, Link, Reduction };
+
+// What a command can be in the chains of one backend. That must be the one that would run it alone.
+Part part_of(const Recording& r, const Node& node, const Backend* backend) {
+  const tops_op& op = node.op();
+  const Kernel* kernel = first_kernel(op, node.pass(), *r.device);
+  if (kernel == nullptr || kernel->backend != backend) return Part::None;
+  if (node.command.backend != nullptr && node.command.backend != backend) return Part::None;
+  if (std::ranges::count_if(node.writes, is_present) != 1 || node.accumulate != 0) return Part::None;
+  const tops_tensor& result = r.tensor(result_of(node));
+  if (result.count == 0) return Part::None;
+  const ElementwiseSpec* spec = elementwise_spec(op);
+  if (spec != nullptr && spec->typing == Typing::Loss) return Part::None;
+  if (node.is_backward()) {
+    if (spec == nullptr || !spec->has_backward_formulas()) return Part::None;
+    for (int i = 0; i < node.input_count(); ++i) {
+      if (node.reads[i] == kNoId && op.inputs.selects(op.inputs.required, i)) return Part::None;
+    }
+    const bool is_summed = r.tensor(node.reads[node.output_grad_entry(0)]).own_shape != result.own_shape;
+    return is_summed ? Part::None : Part::Link;
+  }
+  if (spec != nullptr)
+    return spec->for_bools != nullptr && result.dtype == TOPS_BOOL ? Part::None : Part::Link;
+  if (is_cast(op)) return Part::Link;
+  const std::string_view family = op.info.family;
+  return family == "reduction" || family == "statistic" ? Part::Reduction : Part::None;
+}
+
+// A chain as it grows from its last command towards its first.
+struct Group {
+  std::vector<int> members;  // the last first
+  std::vector<Id> inputs = {};
+  int scalars = 0;
+  bool reduces = false;
+  Id shaped_like = kNoId;
+
+  void add_operands(const Recording& r, const Node& node) {
+    for (const Id value : node.reads) {
+      if (value != kNoId && is_scalar(r.tensor(value))) ++scalars;
+      if (r.buffer_of(value) != kNoId && std::ranges::count(inputs, value) == 0) inputs.push_back(value);
+    }
+  }
+
+  bool fits() const {
+    return !inputs.empty() &&
+           std::ssize(inputs) <= (reduces ? Chain::kMostReducedInputs : Chain::kMostInputs) &&
+           scalars <= Chain::kMostScalars && std::ssize(members) <= Chain::kMostLinks;
+  }
+};
+
+class Grouping {
+ public:
+  Grouping(const Recording& recording, const Backend* backend)
+      : r_(recording),
+        aliases_(recording.aliases()),
+        readers_(aliases_.size(), kNoReader),
+        next_write_(aliases_.size(), INT32_MAX) {
+    r_.for_each_buffer(r_.outputs, [&](Id, Id buffer) { readers_[buffer] = kOthers; });
+    for (int at = static_cast<int>(r_.nodes.size()) - 1; at >= 0; --at)
+      visit(at, part_of(r_, r_.nodes[at], backend));
+  }
+
+  std::vector<Group> groups;
+
+ private:
+  // Who reads a buffer, if that is not one group alone, and all of it.
+  static constexpr int kNoReader = -1;
+  static constexpr int kOthers = -2;
+
+  void visit(int at, Part part) {
+    const Node& node = r_.nodes[at];
+    int group = part == Part::Link ? join(at) : kOthers;
+    if (group < 0 && part != Part::None) {
+      group = static_cast<int>(groups.size());
+      const bool reduces = part == Part::Reduction;
+      groups.push_back(
+          {.members = {at}, .reduces = reduces, .shaped_like = reduces ? node.reads[0] : result_of(node)});
+      groups.back().add_operands(r_, node);
+    }
+    r_.for_each_buffer(node.reads, [&](Id value, Id buffer) {
+      const bool is_alone = readers_[buffer] == kNoReader || readers_[buffer] == group;
+      readers_[buffer] = is_alone && r_.buffers[buffer].whole == value ? group : kOthers;
+    });
+    r_.for_each_buffer(node.writes, [&](Id, Id buffer) {
+      next_write_[aliases_[buffer]] = at;
+      readers_[buffer] = kOthers;
+    });
+  }
+
+  int join(int at) {
+    const Node& node = r_.nodes[at];
+    const Id result = result_of(node);
+    const int reader = r_.is_defined_by_write(result) ? readers_[r_.buffer_of(result)] : kOthers;
+    if (reader < 0) return kOthers;
+    Group grown = groups[reader];
+    // At a smaller shape, the command would be repeated along the other axes.
+    const tops_tensor& like = r_.tensor(grown.shaped_like);
+    if (r_.tensor(result).own_shape != like.own_shape || (grown.reduces && !like.contiguous)) return kOthers;
+    if (!std::ranges::all_of(node.reads, [&](Id value) { return lasts(value, grown); })) return kOthers;
+    grown.members.push_back(at);
+    std::erase(grown.inputs, result);
+    grown.add_operands(r_, node);
+    if (!grown.fits()) return kOthers;
+    groups[reader] = std::move(grown);
+    return reader;
+  }
+
+  // Whether a value is still the same when its chain runs, which is at the place of the last member.
+  bool lasts(Id value, const Group& group) const {
+    if (r_.buffer_of(value) == kNoId) return true;
+    const int write = next_write_[aliases_[r_.buffer_of(value)]];
+    const int last = group.members.front();
+    if (write != last) return write > last;
+    return !group.reduces && is_in_place(r_.tensor(value), r_.tensor(result_of(r_.nodes[last])));
+  }
+
+  const Recording& r_;
+  Aliases aliases_;
+  std::vector<int> readers_;
+  std::vector<int> next_write_;
+};
+
+class Builder {
+ public:
+  Builder(const Recording& recording, const Group& group, tops_stream& stream)
+      : r_(recording), group_(group), stream_(stream), fusion_(std::make_shared<Fusion>()) {
+    for (auto at = group.members.rbegin(); at != group.members.rend(); ++at)
+      fusion_->members.push_back(r_.nodes[*at]);
+    const std::span members(fusion_->members);
+    for (const Node& node : members.first(members.size() - (group.reduces ? 1 : 0))) add_link(node);
+    fusion_->chain = {r_.tensor(group.shaped_like).own_shape, fusion_->scalars, fusion_->links,
+                      group.reduces ? command_of(members.back()) : Chain::Command{}};
+  }
+
+  // Nothing if the backend declines. The commands then run one by one, and an error names the right one.
+  std::optional<Node> step(const Kernel& kernel) const {
+    const tops_op& op = registry().chain_op();
+    auto attrs = std::make_shared<Attributes>(op.attrs);
+    attrs->set(0, integer_attr("chain", TOPS_ATTR_INT, reinterpret_cast<intptr_t>(&fusion_->chain)));
+    const Node& last = fusion_->members.back();
+    Node node = {
+        Node::Kind::Forward, last.number, {&op, attrs, kernel.backend}, group_.inputs, {result_of(last)}};
+    node.fusion = fusion_;
+    return accepts(kernel, node) ? std::optional(std::move(node)) : std::nullopt;
+  }
+
+ private:
+  Chain::Command command_of(const Node& node) const {
+    const Kernel& kernel = *first_kernel(node.op(), node.pass(), *r_.device);
+    return {&node.op().info, node.command.attrs->values(), kernel.run, kernel.data};
+  }
+
+  int number_of(Id value) const {
+    if (r_.buffer_of(value) == kNoId) return Chain::kAbsent;
+    const auto input = std::ranges::find(group_.inputs, value);
+    if (input != group_.inputs.end()) return static_cast<int>(input - group_.inputs.begin());
+    const auto maker = std::ranges::find(fusion_->members, value, result_of);
+    return static_cast<int>(std::ssize(group_.inputs) + group_.scalars + (maker - fusion_->members.begin()));
+  }
+
+  void add_link(const Node& node) {
+    using enum Chain::Kind;
+    const Chain::Kind kind = node.is_backward() ? Gradient : is_cast(node.op()) ? Cast : Formula;
+    Chain::Link link = {kind, command_of(node), r_.tensor(result_of(node)).dtype};
+    // Inference chooses the scalars' types.
+    Frame frame(node.command, stream_, TOPS_FORWARD, node.input_count(), 1);
+    for (int i = 0; i < node.input_count(); ++i)
+      frame.in[i] = node.reads[i] != kNoId ? &r_.tensor(node.reads[i]) : nullptr;
+    frame.out[0] = node.is_backward() ? nullptr : &r_.tensor(result_of(node));
+    frame.infer();
+    frame.convert_scalars();
+    for (int i = 0; i < node.input_count(); ++i) {
+      const tops_operand* x = frame.in[i];
+      link.inputs[i] = x != nullptr && is_scalar(*x) ? add_scalar(*x) : number_of(node.reads[i]);
+    }
+    if (node.is_backward()) {
+      link.slot = static_cast<int>(std::ranges::find_if(node.writes, is_present) - node.writes.begin());
+      link.output = number_of(node.reads[node.output_entry(0)]);
+      link.output_grad = number_of(node.reads[node.output_grad_entry(0)]);
+    }
+    fusion_->links.push_back(link);
+  }
+
+  int add_scalar(const tops_operand& x) {
+    Chain::Scalar& scalar = fusion_->scalars.emplace_back(Chain::Scalar{x.dtype, 0});
+    std::memcpy(&scalar.bits, address_of(x), dtype_size(x.dtype));
+    return static_cast<int>(group_.inputs.size() + fusion_->scalars.size() - 1);
+  }
+
+  bool accepts(const Kernel& kernel, const Node& node) const {
+    Frame frame(node.command, stream_, TOPS_FORWARD, node.input_count(), 1);
+    std::vector<TensorRef> shapes;
+    const auto shape_only = [&](Id value) {
+      return shapes.emplace_back(shape_only_tensor(r_.tensor(value).dtype, r_.tensor(value).own_shape)).get();
+    };
+    std::ranges::transform(node.reads, frame.in.begin(), shape_only);
+    frame.out[0] = shape_only(node.writes[0]);
+    frame.data = kernel.data;
+    OwnedError error(kernel.run(&frame));
+    if (error && error->code != TOPS_ERROR_UNSUPPORTED) check(error.release());
+    return !error;
+  }
+
+  const Recording& r_;
+  const Group& group_;
+  tops_stream& stream_;
+  std::shared_ptr<Fusion> fusion_;
+};
+
+}  // namespace
+
+void fuse(Recording& r, tops_stream& stream) {
+  const Kernel* kernel = first_kernel(registry().chain_op(), TOPS_FORWARD, *r.device);
+  if (kernel == nullptr) return;
+  for (const Group& group : Grouping(r, kernel->backend).groups) {
+    std::optional<Node> step =
+        group.members.size() > 1 ? Builder(r, group, stream).step(*kernel) : std::nullopt;
+    if (!step) continue;
+    for (const int at : group.members) r.nodes[at].writes.clear();
+    r.nodes[group.members.front()] = std::move(*step);
+  }
+  std::erase_if(r.nodes, [](const Node& node) { return node.writes.empty(); });
+}
+
+}  // namespace tops::graph

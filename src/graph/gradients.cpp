@@ -1,0 +1,319 @@
+#include "graph/gradients.h"
+
+#include "layout/axes.h"
+#include "runtime/chains.h"
+
+namespace tops::graph {
+namespace {
+
+using enum ViewStep::Kind;
+
+constexpr int kNever = -1;
+
+bool is_differentiable(const tops_slot_info& slot) { return (slot.flags & TOPS_SLOT_DIFFERENTIABLE) != 0; }
+
+// With no gaps, and in the order of x's memory. The gradient of a transposed view of a weight is then
+// row-major once it has been turned back.
+Dims strides_like(const tops_tensor& x) {
+  Dims order = list_of(all_axes(x.rank));
+  const auto repeats = [&](int64_t axis) { return x.strides[axis] == 0 && x.shape[axis] > 1; };
+  if (x.contiguous || std::ranges::any_of(order, repeats)) return row_major_strides(x.own_shape);
+  std::sort(&order[0], &order[0] + x.rank, [&](int64_t a, int64_t b) {
+    return std::pair(std::abs(x.strides[a]), b) < std::pair(std::abs(x.strides[b]), a);
+  });
+  Dims strides = order;
+  int64_t stride = 1;
+  for (const int64_t axis : order)
+    strides[static_cast<int>(axis)] = std::exchange(stride, stride * x.shape[axis]);
+  return strides;
+}
+
+// Which values depend on the leaves, and what has become of the memory that commands write.
+class Dependence {
+ public:
+  Dependence(const Recording& recording, std::span<const Id> leaves)
+      : recording_(recording),
+        aliases_(recording.aliases()),
+        active_(recording.values.size()),
+        first_active_write_(aliases_.size(), kNever),
+        last_write_(aliases_.size(), kNever) {
+    for (const Id leaf : leaves) active_[leaf] = true;
+    for (int at = 0; at < std::ssize(recording.nodes); ++at) follow(recording.nodes[at], at);
+  }
+
+  bool is_active(Id value) const { return value != kNoId && active_[value]; }
+
+  // The command through whose write a value that is read at a place depends on the leaves, or kNever. A leaf
+  // stands for what it holds when it is read.
+  int active_write(Id value, int at) const {
+    const Id buffer = recording_.buffer_of(value);
+    if (buffer == kNoId || recording_.values[value].is_detached) return kNever;
+    if (active_[value] && !recording_.is_made(value)) return kNever;
+    const int write = first_active_write_[aliases_[buffer]];
+    return write < at ? write : kNever;
+  }
+
+  int last_write(Id value) const { return last_write_[aliases_[recording_.buffer_of(value)]]; }
+
+ private:
+  void follow(const Node& node, int at) {
+    if (node.is_view()) {
+      if (node.view.kind != Same && active_[node.reads[0]]) active_[node.writes[0]] = true;
+      return;
+    }
+    const bool reads_active = std::ranges::any_of(
+        node.reads, [&](Id value) { return is_active(value) || active_write(value, at) != kNever; });
+    recording_.for_each_buffer(node.writes, [&](Id value, Id buffer) {
+      const bool depends = reads_active && is_float(recording_.tensor(value).dtype);
+      if (recording_.is_defined_by_write(value)) {
+        if (depends) active_[value] = true;
+        return;
+      }
+      last_write_[aliases_[buffer]] = at;
+      if (depends && first_active_write_[aliases_[buffer]] == kNever)
+        first_active_write_[aliases_[buffer]] = at;
+    });
+  }
+
+  const Recording& recording_;
+  Aliases aliases_;
+  std::vector<bool> active_;
+  std::vector<int> first_active_write_;
+  std::vector<int> last_write_;
+};
+
+// Each gradient has its value's type and shape.
+class Sweep {
+ public:
+  Sweep(Recording& recording, std::span<const Id> by, int64_t number)
+      : r_(recording), dependence_(recording, by), sums_(recording.values.size()), number_(number) {}
+
+  void run(Id result, Id seed) {
+    const auto end = static_cast<int>(r_.nodes.size());
+    refuse_write(result, end, "the result");
+    if (!dependence_.is_active(result)) return;
+    const bool is_usable = seed != kNoId && r_.is_made(seed) && tensor(seed).dtype == tensor(result).dtype;
+    give(result, is_usable ? seed : seed == kNoId ? filled(result, 1) : apply("cast", {seed}, result));
+    for (int at = end - 1; at >= 0; --at) {
+      if (std::ranges::none_of(r_.nodes[at].writes,
+                               [&](Id w) { return gradient_from(r_.nodes[at], w) != kNoId; }))
+        continue;
+      const Node node = r_.nodes[at];  // the list grows
+      number_ = node.number;
+      node.is_view() ? through_view(node) : through_command(node, at);
+    }
+  }
+
+  // A value of its own, since two leaves may have one gradient and each may be a leaf in turn.
+  Id gradient_by(Id leaf) {
+    const Id gradient = sums_[leaf].value != kNoId ? sums_[leaf].value : filled(leaf, 0);
+    return view(gradient, Permute, list_of(all_axes(tensor(leaf).rank)));
+  }
+
+ private:
+  struct Sum {
+    Id value = kNoId;
+    bool is_private = false;  // nothing has read it yet, so a part of it can still be added to
+  };
+
+  const tops_tensor& tensor(Id value) const { return r_.tensor(value); }
+
+  // What a command writes into the caller's memory is not what that was when it was read as a leaf.
+  Id gradient_from(const Node& node, Id written) const {
+    const bool is_result = written != kNoId && (node.is_view() || r_.is_defined_by_write(written));
+    return is_result ? sums_[written].value : kNoId;
+  }
+
+  Id new_like(Id value) {
+    const tops_tensor& x = tensor(value);
+    return r_.add_layout(Buffer::Kind::Made, x.dtype, x.own_shape, strides_like(x));
+  }
+
+  Id apply(const char* op, std::vector<Id> inputs, Id like) {
+    const Id result = new_like(like);
+    r_.add_command(op, std::move(inputs), result, number_);
+    return result;
+  }
+
+  Id view(Id value, ViewStep::Kind kind, const Dims& arguments) {
+    return r_.add_view(value, {kind, arguments}, number_);
+  }
+
+  Id scalar(double number) { return r_.add_literal(scalar_tensor(TOPS_FLOAT64, &number)); }
+
+  Id filled(Id like, double number) {
+    const Id element = r_.add_made(tensor(like).dtype, {});
+    r_.add_command("cast", {scalar(number)}, element, number_);
+    return view(element, Broadcast, tensor(like).own_shape);
+  }
+
+  void give(Id value, Id part) {
+    Sum& sum = sums_[value];
+    sum = sum.value == kNoId ? Sum{part, false} : Sum{apply("add", {sum.value, part}, value), true};
+  }
+
+  // So that n slices of a tensor cost one pass over it, not n.
+  void give_slice(Id value, const ViewStep& slice, Id part) {
+    Sum& sum = sums_[value];
+    if (!sum.is_private) sum = {apply("cast", {sum.value != kNoId ? sum.value : scalar(0)}, value), true};
+    const Id place = r_.add_view(sum.value, slice, number_);
+    r_.add_command("add", {place, part}, place, number_);
+  }
+
+  void through_view(const Node& node) {
+    const Id x = node.reads[0];
+    const Dims& arguments = node.view.arguments;
+    Id g = sums_[node.writes[0]].value;
+    if (node.view.kind == Same || !dependence_.is_active(x)) return;
+    if (node.view.kind == Slice) return give_slice(x, node.view, g);
+    if (node.view.kind == Flip) return give(x, view(g, Flip, arguments));
+    if (node.view.kind == Broadcast) return give(x, summed_to(x, g));
+    if (node.view.kind == Permute) {
+      Dims inverse = arguments;
+      for (int axis = 0; axis < arguments.rank(); ++axis)
+        inverse[resolve_axis(arguments[axis], arguments)] = axis;
+      return give(x, view(g, Permute, inverse));
+    }
+    if (!reshaped_strides(tensor(g), tensor(x).own_shape)) {
+      const Id row_major = r_.add_made(tensor(g).dtype, tensor(g).own_shape);
+      r_.add_command("copy", {std::exchange(g, row_major)}, row_major, number_);
+    }
+    give(x, view(g, Reshape, tensor(x).own_shape));
+  }
+
+  // A broadcast is a cast into a larger tensor.
+  Id summed_to(Id x, Id g) {
+    Node node = {Node::Kind::Backward, number_, make_command("cast"), {x, kNoId, g}, {new_like(x)}};
+    r_.drop_unneeded(node);
+    return r_.nodes.emplace_back(std::move(node)).writes[0];
+  }
+
+  template <class Reader> void refuse_write(Id value, int at, const Reader& reader) const {
+    const int write = dependence_.active_write(value, at);
+    if (write == kNever) return;
+    fail(TOPS_ERROR_UNSUPPORTED, r_.nodes[write], ": it writes a tensor that is then read as ", reader,
+         ", and no gradient passes a write; let it make a new symbol, or detach the tensor");
+  }
+
+  // Whether the gradient of an input is needed, and is not known to be zero.
+  bool wants(const Node& node, int at, int input) const {
+    const Id x = node.reads[input];
+    const tops_slot_info& slot = node.op().inputs.at(input);
+    if (is_differentiable(slot) && dependence_.active_write(x, at) != kNever)
+      refuse_write(x, at, concat("an input of ", node));
+    if (!dependence_.is_active(x)) return false;
+    const ElementwiseSpec* spec = elementwise_spec(node.op());
+    if (spec != nullptr && !has_formula(spec->inputs[input].gradient))
+      return spec->inputs[input].gradient == kIdentity || spec->inputs[input].gradient == kNegated;
+    if (!is_differentiable(slot)) {
+      fail(TOPS_ERROR_UNSUPPORTED, node, ": it has no derivative by input '", node.op().inputs.name(input),
+           "'; detach that to take it as a constant");
+    }
+    for (int i = 0; i < node.output_count(); ++i) {
+      if (node.op().outputs.selects(slot.needs_output_grads, i) &&
+          gradient_from(node, node.writes[i]) != kNoId)
+        return true;
+    }
+    return false;
+  }
+
+  // A gradient that is a view of the output's, or a forward command on it, which can be fused. Or kNoId.
+  Id shortcut(const Node& node, int input) {
+    if (node.command.backend != nullptr || node.output_count() != 1) return kNoId;
+    const Id x = node.reads[input];
+    const Id g = sums_[node.writes[0]].value;
+    const bool same_type = tensor(x).dtype == tensor(g).dtype;
+    if (std::string_view(node.op().info.name) == "sum" && same_type) {
+      const tops_attr* axes = node.command.attrs->values()[0];
+      const Dims& shape = tensor(x).own_shape;
+      const AxisSet summed = resolve_axes(axes->type != TOPS_ATTR_NONE ? axes : nullptr, shape);
+      return view(view(g, Reshape, reduced_shape(shape, summed, true)), Broadcast, shape);
+    }
+    if (tensor(x).own_shape != tensor(g).own_shape) return kNoId;
+    const ElementwiseSpec* spec = elementwise_spec(node.op());
+    const Gradient kind = is_cast(node.op()) ? kIdentity
+                          : spec != nullptr  ? spec->inputs[input].gradient
+                                             : kNone;
+    if (kind == kIdentity) return same_type ? g : apply("cast", {g}, x);
+    return kind == kNegated && same_type ? apply("negative", {g}, x) : kNoId;
+  }
+
+  void through_command(const Node& node, int at) {
+    const auto depends = [&](Id x) {
+      return dependence_.is_active(x) || dependence_.active_write(x, at) != kNever;
+    };
+    if (std::ranges::none_of(node.reads, depends)) return;  // its output is a leaf
+    if (node.is_backward()) fail(TOPS_ERROR_UNSUPPORTED, node, ": a backward command has no derivative");
+    std::vector<int> inputs;
+    for (int i = 0; i < node.input_count(); ++i) {
+      if (wants(node, at, i)) inputs.push_back(i);
+    }
+    for (int i = 0; i < node.output_count() && node.op().has(TOPS_OP_DIFFERENTIABLE); ++i) {
+      if (gradient_from(node, node.writes[i]) == kNoId || is_differentiable(node.op().outputs.at(i)))
+        continue;
+      fail(TOPS_ERROR_UNSUPPORTED, node, ": output '", node.op().outputs.name(i),
+           "' has no derivative; detach it to take it as a constant");
+    }
+    std::erase_if(inputs, [&](int i) {
+      const Id part = shortcut(node, i);
+      if (part != kNoId) give(node.reads[i], part);
+      return part != kNoId;
+    });
+    // An elementwise kernel makes a pass for each gradient anyway, and apart they can be fused.
+    const size_t together = elementwise_spec(node.op()) != nullptr ? 1 : inputs.size();
+    for (size_t first = 0; first < inputs.size(); first += together)
+      add_backward(node, at, std::span(inputs).subspan(first, together));
+  }
+
+  void add_backward(const Node& forward, int at, std::span<const int> inputs) {
+    Node node = {Node::Kind::Backward, number_, forward.command, forward.reads};
+    node.reads.insert(node.reads.end(), forward.writes.begin(), forward.writes.end());
+    uint64_t needed = 0;
+    node.writes.assign(forward.input_count(), kNoId);
+    for (const int i : inputs) {
+      node.writes[i] = new_like(forward.reads[i]);
+      needed |= forward.op().inputs.at(i).needs_output_grads;
+    }
+    for (int i = 0; i < forward.output_count(); ++i) {
+      const Id output = forward.writes[i];
+      const Id g = gradient_from(forward, output);
+      const bool is_zero = g == kNoId && output != kNoId && forward.op().outputs.selects(needed, i) &&
+                           is_float(tensor(output).dtype);
+      node.reads.push_back(is_zero ? filled(output, 0) : g);
+    }
+    r_.drop_unneeded(node);
+    for (int entry = 0; entry < node.output_grad_entry(0); ++entry) refuse_overwritten(node, entry, at);
+    const std::vector<Id> parts = node.writes;
+    r_.nodes.push_back(std::move(node));
+    for (const int i : inputs) give(forward.reads[i], parts[i]);
+  }
+
+  void refuse_overwritten(const Node& node, int entry, int at) const {
+    if (r_.buffer_of(node.reads[entry]) == kNoId) return;
+    const bool is_input = entry < node.input_count();
+    const int write = dependence_.last_write(node.reads[entry]);
+    if (write < (is_input ? at : at + 1)) return;
+    const Slots& slots = is_input ? node.op().inputs : node.op().outputs;
+    fail(TOPS_ERROR_OVERLAP, node, ": it needs ", is_input ? "input '" : "output '",
+         slots.name(is_input ? entry : entry - node.input_count()), "', which ", r_.nodes[write],
+         ", has overwritten");
+  }
+
+  Recording& r_;
+  Dependence dependence_;
+  std::vector<Sum> sums_;
+  int64_t number_;
+};
+
+}  // namespace
+
+std::vector<Id> record_gradients(Recording& recording, Id result, Id seed, std::span<const Id> by,
+                                 int64_t number) {
+  Sweep sweep(recording, by, number);
+  sweep.run(result, seed);
+  std::vector<Id> gradients;
+  for (const Id leaf : by) gradients.push_back(sweep.gradient_by(leaf));
+  return gradients;
+}
+
+}  // namespace tops::graph

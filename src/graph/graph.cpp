@@ -1,0 +1,270 @@
+#include "graph/graph.h"
+
+#include "graph/gradients.h"
+#include "runtime/checks.h"
+
+using namespace tops;
+using namespace tops::graph;
+
+namespace {
+
+// A symbol has no memory, and keeps its graph alive in the place of that.
+class Symbol final : public Storage {
+ public:
+  Symbol(tops_graph* owner, Id id) : graph(Ref<tops_graph>::share(owner)), value(id) {}
+
+  Ref<tops_graph> graph;
+  Id value;
+};
+
+const Symbol& symbol_of(const tops_tensor& x) { return static_cast<const Symbol&>(*x.storage); }
+
+TensorRef share(const tops_tensor& x) { return TensorRef::share(const_cast<tops_tensor*>(&x)); }
+
+void require_float_symbol(const tops_tensor* x, const std::string& name) {
+  if (!require(x, name.c_str()).is_symbol) {
+    fail(TOPS_ERROR_ARGUMENT, name, " is not a symbol",
+         is_dense(*x) ? "; use the one from tops_graph_bind in its place, in the commands too" : "");
+  }
+  if (!is_float(x->dtype))
+    fail(TOPS_ERROR_TYPE, name, " is ", dtype_name(x->dtype), ", and only floats have a gradient");
+}
+
+}  // namespace
+
+tops_graph* tops::graph_of(const tops_tensor& tensor) {
+  return tensor.is_symbol ? symbol_of(tensor).graph.get() : nullptr;
+}
+
+// One of a caller's arrays as the checks of an eager call take it: with layouts in the place of symbols.
+class tops_graph::Entries {
+ public:
+  template <class T>
+  Entries(tops_graph& graph, const Slots& slots, Given<T> given, const char* array, const char* noun)
+      : graph_(graph), slots_(slots), noun_(noun), count_(entry_count(slots, given, array)) {
+    for (int i = 0; i < given.count; ++i) {
+      const tops_tensor* x = given_.emplace_back(given[i]);
+      if (x != nullptr && !is_scalar(*x)) graph.check_usable(*x, name(i));
+      if (x != nullptr && x->is_symbol) x = &graph.recording_.tensor(symbol_of(*x).value);
+      checked_.push_back(const_cast<tops_tensor*>(x));
+    }
+  }
+  Entries(const Entries&) = delete;
+  Entries& operator=(const Entries&) = delete;
+  ~Entries() {
+    for (int i = 0; i < size(); ++i) {
+      if (created(i) != nullptr) TensorRef dropped(checked_[i]);
+    }
+  }
+
+  int count() const { return count_; }
+  GivenTensors to_read() const { return {checked_.data(), size()}; }
+
+  GivenResults to_write() {
+    for (int i = 0; i < size(); ++i) {
+      if (given_[i] == nullptr || !given_[i]->is_symbol) continue;
+      if (!graph_.recording_.is_made(symbol_of(*given_[i]).value)) continue;
+      fail(TOPS_ERROR_ARGUMENT, name(i),
+           " is a symbol that a command has made, which cannot be overwritten; pass null for a new one");
+    }
+    return {checked_.data(), size()};
+  }
+
+  // The shape-only tensor that the checks have put in a null entry, if any.
+  const tops_tensor* created(int i) const {
+    return i < size() && given_[i] == nullptr ? checked_[i] : nullptr;
+  }
+
+  int size() const { return static_cast<int>(checked_.size()); }
+
+  void append_values(std::vector<Id>& values, int count) const {
+    for (int i = 0; i < count; ++i) values.push_back(graph_.value_of(i < size() ? given_[i] : nullptr));
+  }
+
+ private:
+  std::string name(int i) const { return concat(noun_, " '", slots_.name(i), "'"); }
+
+  tops_graph& graph_;
+  const Slots& slots_;
+  const char* noun_;
+  int count_;
+  std::vector<const tops_tensor*> given_;
+  std::vector<tops_tensor*> checked_;
+};
+
+void tops_graph::check_usable(const tops_tensor& tensor, std::string_view name) const {
+  if (tensor.is_symbol && graph_of(tensor) != this)
+    fail(TOPS_ERROR_ARGUMENT, name, " is another graph's symbol");
+  if (is_dense(tensor) && tensor.device != recording_.device) {
+    fail(TOPS_ERROR_DEVICE, name, " is on ", tensor.device->name, " but the graph is on ",
+         recording_.device->name, "; copy it there before a run");
+  }
+}
+
+Id tops_graph::value_with_elements(const tops_tensor& tensor, const char* name) {
+  check_usable(tensor, name);
+  if (!tensor.is_symbol && !is_dense(tensor))
+    fail(TOPS_ERROR_ARGUMENT, name, " is ", is_scalar(tensor) ? "a scalar" : "shape-only",
+         ", not a symbol or dense");
+  return value_of(&tensor);
+}
+
+Id tops_graph::value_of(const tops_tensor* tensor) {
+  if (tensor == nullptr) return kNoId;
+  if (tensor->is_symbol) return symbol_of(*tensor).value;
+  if (!is_dense(*tensor)) return recording_.add_literal(share(*tensor));
+  if (const auto found = captured_.find(tensor); found != captured_.end()) return found->second;
+  const Id value = recording_.add_bound(share(*tensor));
+  return captured_[tensor] = value;
+}
+
+TensorRef tops_graph::symbol_for(Id value) {
+  const tops_tensor& x = recording_.tensor(value);
+  const tops_operand layout = {sizeof(layout), TOPS_KIND_SHAPE, x.dtype, x.rank,
+                               x.shape,        x.strides,       nullptr, 0};
+  TensorRef symbol(new tops_tensor(layout, *recording_.device, Ref<Storage>(new Symbol(this, value))));
+  symbol->is_symbol = true;
+  symbol->read_only = x.read_only || recording_.is_made(value);
+  return symbol;
+}
+
+TensorRef tops_graph::input(const tops_tensor& like) {
+  if (is_scalar(like)) fail(TOPS_ERROR_ARGUMENT, "like is a scalar; for a number, use a tensor with no axes");
+  const std::lock_guard lock(mutex_);
+  const Id value = recording_.add_layout(Buffer::Kind::Input, like.dtype, like.own_shape, like.own_strides);
+  TensorRef symbol = symbol_for(value);
+  recording_.inputs.push_back(value);
+  return symbol;
+}
+
+TensorRef tops_graph::bind(const tops_tensor& tensor) {
+  if (!is_dense(tensor)) fail(TOPS_ERROR_ARGUMENT, "only a dense tensor can be bound");
+  const std::lock_guard lock(mutex_);
+  check_usable(tensor, "the tensor");
+  return symbol_for(recording_.add_bound(share(tensor)));
+}
+
+TensorRef tops_graph::view(const tops_tensor& tensor, const ViewStep& step) {
+  const std::lock_guard lock(mutex_);
+  return symbol_for(recording_.add_view(value_with_elements(tensor, "the tensor"), step, last_number()));
+}
+
+void tops_graph::output(const tops_tensor& tensor) {
+  const std::lock_guard lock(mutex_);
+  Id value = value_with_elements(tensor, "the output");
+  const Id buffer = recording_.buffer_of(value);
+  // A command can write straight into the caller's tensor only if that is all of its result.
+  if (!recording_.is_made(value) || !tensor.contiguous || output_buffers_.contains(buffer) ||
+      tensor.count != recording_.tensor(recording_.buffers[buffer].whole).count) {
+    const Id copy = recording_.add_made(tensor.dtype, tensor.own_shape);
+    recording_.add_command("copy", {value}, copy, last_number());
+    value = copy;
+  }
+  output_buffers_.insert(recording_.buffer_of(value));
+  recording_.outputs.push_back(value);
+}
+
+void tops_graph::check_recordable(const tops_command& command) const {
+  if (command.op->has(TOPS_OP_DYNAMIC_SHAPE))
+    fail(TOPS_ERROR_UNSUPPORTED, "its output sizes depend on the data, so it cannot be in a graph");
+  if (command.backend != nullptr && !command.backend->serves(*recording_.device)) {
+    fail(TOPS_ERROR_DEVICE, "backend '", command.backend->info.name, "' is for ",
+         command.backend->info.device_type, " but the graph is on ", recording_.device->name);
+  }
+}
+
+// Values that a failure leaves behind are in no node, and so mean nothing.
+void tops_graph::record(Node node, Entries& written, GivenResults results) {
+  std::vector<TensorRef> symbols(node.writes.size());
+  for (int i = 0; i < std::ssize(symbols); ++i) {
+    const tops_tensor* like = written.created(i);
+    if (like != nullptr)
+      symbols[i] = symbol_for(node.writes[i] = recording_.add_made(like->dtype, like->own_shape));
+  }
+  if (node.is_backward()) recording_.drop_unneeded(node);
+  recording_.nodes.push_back(std::move(node));
+  ++command_count_;
+  for (int i = 0; i < std::ssize(symbols); ++i) {
+    if (symbols[i]) results.entries[i] = symbols[i].release();
+  }
+}
+
+void tops_graph::forward(const tops_command& command, GivenTensors inputs, GivenResults outputs,
+                         uint64_t wanted) try {
+  const std::lock_guard lock(mutex_);
+  const tops_op& op = *command.op;
+  check_recordable(command);
+  const Entries in(*this, op.inputs, inputs, "inputs", "input");
+  Entries out(*this, op.outputs, outputs, "outputs", "output");
+  check_forward(command, in.to_read(), out.to_write(), wanted);
+  Node node = {Node::Kind::Forward, command_count_, command};
+  in.append_values(node.reads, in.count());
+  out.append_values(node.writes, op.outputs.variadic ? std::max(out.count(), outputs.count) : out.count());
+  record(std::move(node), out, outputs);
+} catch (...) {
+  rethrow_in_op(command.op->info.name);
+}
+
+void tops_graph::backward(const tops_command& command, const BackwardArguments& given) try {
+  const std::lock_guard lock(mutex_);
+  const tops_op& op = *command.op;
+  check_recordable(command);
+  const Entries output_grads(*this, op.outputs, given.output_grads, "output_grads", "the gradient of output");
+  const Entries in(*this, op.inputs, given.inputs, "inputs", "input");
+  const Entries out(*this, op.outputs, given.outputs, "outputs", "output");
+  Entries grads(*this, op.inputs, given.input_grads, "input_grads", "the gradient of input");
+  check_backward(command, {output_grads.to_read(), in.to_read(), out.to_read(), grads.to_write(),
+                           given.wanted, given.accumulate});
+  Node node = {Node::Kind::Backward, command_count_, command};
+  const int input_count = std::max(in.count(), grads.count());
+  in.append_values(node.reads, input_count);
+  for (const Entries* entries : {&out, &output_grads})
+    entries->append_values(node.reads, std::max(out.count(), output_grads.count()));
+  grads.append_values(node.writes, input_count);
+  // At a run every gradient is given, so a new one must not count as one to add to.
+  uint64_t kept = 0;
+  uint64_t made = 0;
+  for (int i = 0; i < input_count; ++i) {
+    kept |= node.writes[i] != kNoId ? bit(op.inputs.slot_of(i)) : 0;
+    made |= grads.created(i) != nullptr ? bit(op.inputs.slot_of(i)) : 0;
+  }
+  node.accumulate = given.accumulate & kept;
+  if ((node.accumulate & made) != 0)
+    fail(TOPS_ERROR_SLOTS, "in a graph, a list's gradients must all be given if they accumulate");
+  record(std::move(node), grads, given.input_grads);
+} catch (...) {
+  // The checks of an eager call have put the name in front already.
+  const OwnedError cause = caught_error();
+  const std::string name = concat(command.op->info.name, " backward: ");
+  fail(cause->code, std::string_view(cause->message).starts_with(name) ? "" : name, cause->message);
+}
+
+void tops_graph::grad(const tops_tensor& result, const tops_tensor* seed, GivenTensors by,
+                      tops_tensor** grads) {
+  require_array(by.entries, by.count, "by");
+  require_array(grads, by.count, "grads");
+  const std::lock_guard lock(mutex_);
+  const auto float_value = [&](const tops_tensor* x, const std::string& name) {
+    require_float_symbol(x, name);
+    return value_with_elements(*x, name.c_str());
+  };
+  const Id of = float_value(&result, "result");
+  std::vector<Id> leaves(by.count);
+  for (int i = 0; i < by.count; ++i) leaves[i] = float_value(by[i], concat("by[", i, "]"));
+  const Id start = seed != nullptr ? value_with_elements(*seed, "seed") : kNoId;
+  if (seed != nullptr && !has_shape(*seed, result.own_shape))
+    fail(TOPS_ERROR_SHAPE, "seed has shape ", seed->own_shape, " but result has ", result.own_shape);
+  if (seed != nullptr && !is_float(seed->dtype))
+    fail(TOPS_ERROR_TYPE, "seed is ", dtype_name(seed->dtype), " but must be a float");
+
+  // What a failure leaves behind writes only new values, so the compiler drops it.
+  std::vector<TensorRef> symbols;
+  for (const Id gradient : record_gradients(recording_, of, start, leaves, last_number()))
+    symbols.push_back(symbol_for(gradient));
+  for (int i = 0; i < by.count; ++i) grads[i] = symbols[i].release();
+}
+
+Recording tops_graph::recording() const {
+  const std::lock_guard lock(mutex_);
+  return recording_;
+}

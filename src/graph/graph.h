@@ -1,0 +1,56 @@
+// The graph that the C API records on, and its symbols. graph.h of the API has the rules.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "graph/recording.h"
+
+struct tops_graph final : tops::Counted {
+ public:
+  explicit tops_graph(const tops_device& device) : recording_{&device}, stream_(device, *this) {}
+
+  tops_stream& stream() { return stream_; }
+
+  tops::TensorRef input(const tops_tensor& like);
+  tops::TensorRef bind(const tops_tensor& tensor);
+  tops::TensorRef view(const tops_tensor& tensor, const tops::ViewStep& step);
+  void output(const tops_tensor& tensor);
+
+  void forward(const tops_command& command, tops::GivenTensors inputs, tops::GivenResults outputs,
+               uint64_t wanted);
+  void backward(const tops_command& command, const tops::BackwardArguments& arguments);
+  void grad(const tops_tensor& result, const tops_tensor* seed, tops::GivenTensors by, tops_tensor** grads);
+
+  // A copy of all that is there so far.
+  tops::graph::Recording recording() const;
+
+ private:
+  using Id = tops::graph::Id;
+  class Entries;
+
+  // Fails unless the tensor is one of this graph's symbols, or else on its device if it has elements.
+  void check_usable(const tops_tensor& tensor, std::string_view name) const;
+  // Likewise, and it must not be a scalar or merely a shape.
+  Id value_with_elements(const tops_tensor& tensor, const char* name);
+  Id value_of(const tops_tensor* tensor);
+  tops::TensorRef symbol_for(Id value);
+  int64_t last_number() const { return std::max<int64_t>(command_count_ - 1, 0); }
+  void check_recordable(const tops_command& command) const;
+  void record(tops::graph::Node node, Entries& written, tops::GivenResults results);
+
+  mutable std::mutex mutex_;
+  tops::graph::Recording recording_;
+  tops_stream stream_;
+  std::unordered_map<const tops_tensor*, Id> captured_;  // the dense tensors that were operands themselves
+  std::unordered_set<Id> output_buffers_;
+  int64_t command_count_ = 0;
+};
+
+namespace tops {
+
+// Null unless the tensor is a symbol.
+tops_graph* graph_of(const tops_tensor& tensor);
+
+}  // namespace tops

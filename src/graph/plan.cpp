@@ -1,0 +1,122 @@
+#include "graph/plan.h"
+
+#include "graph/dot.h"
+#include "graph/fusion.h"
+#include "graph/schedule.h"
+
+using namespace tops;
+using namespace tops::graph;
+
+namespace {
+
+Recording into_steps(Recording recording, tops_stream& stream, const tops_compile_options& options) {
+  if (stream.graph() != nullptr)
+    fail(TOPS_ERROR_ARGUMENT, "a graph's stream only records, so no plan can run on it");
+  if (&stream.device() != recording.device) {
+    fail(TOPS_ERROR_DEVICE, "the graph is on ", recording.device->name, " but the stream is on ",
+         stream.device().name);
+  }
+  prune(recording);
+  if (options.no_fusion == 0) fuse(recording, stream);
+  hoist_writes(recording);
+  return recording;
+}
+
+}  // namespace
+
+tops_plan::tops_plan(Recording recording, tops_stream& stream, const tops_compile_options& options)
+    : stream_(Ref<tops_stream>::share(&stream)),
+      program_(into_steps(std::move(recording), stream, options)),
+      checks_(program_),
+      created_(program_.outputs.size()) {
+  const Homes homes = share_in_place(program_);
+  rehearse(program_, homes, stream, scripts_);
+  for (const Workspace::Script& script : scripts_.distinct) workspace_.reserve(script);
+  std::vector<int64_t> scratch_bytes;
+  for (const Workspace::Script* script : scripts_.of_step) scratch_bytes.push_back(script->deepest.bytes);
+  arena_ = lay_out(program_, homes, scratch_bytes);
+  memory_ = stream.create(TOPS_UINT8, {arena_.bytes});
+  place_values(homes);
+
+  info_ = {sizeof(info_),
+           static_cast<int32_t>(program_.inputs.size()),
+           static_cast<int32_t>(program_.outputs.size()),
+           0,
+           std::ssize(program_.nodes),
+           arena_.bytes};
+  for (const Node& node : program_.nodes)
+    info_.command_count += node.fusion ? std::ssize(node.fusion->members) : 1;
+}
+
+void tops_plan::place_values(const Homes& homes) {
+  constexpr int kFixed = -1;
+  const Recording& r = program_;
+  std::vector<int> arguments(homes.size(), kFixed);
+  for (int i = 0; i < std::ssize(r.inputs); ++i) arguments[r.buffer_of(r.inputs[i])] = i;
+  for (Id buffer = 0; buffer < std::ssize(homes); ++buffer) {
+    const int output = arena_.outputs[homes[buffer]];
+    if (output != Arena::kNoOutput) arguments[buffer] = static_cast<int>(r.inputs.size()) + output;
+  }
+  tensors_.resize(r.values.size());
+  const auto place = [&](Id value) {
+    const Id buffer = r.buffer_of(value);
+    if (buffer == kNoId || r.buffers[buffer].kind == Buffer::Kind::Bound) return r.values[value].tensor;
+    const int64_t offset = r.offset_of(value);
+    if (arguments[buffer] == kFixed)
+      return tensor_at(r.tensor(value), *memory_, arena_.offsets[homes[buffer]] + offset);
+    // Until a run moves it, it is anywhere that its negative strides have room.
+    TensorRef tensor = tensor_at(r.tensor(value), *memory_, r.tensor(value).byte_offset);
+    moving_.push_back({tensor.get(), arguments[buffer], offset});
+    return tensor;
+  };
+  for (const Node& node : r.nodes) {
+    for (const auto* values : {&node.reads, &node.writes}) {
+      for (const Id value : *values) {
+        if (value != kNoId && !tensors_[value]) tensors_[value] = place(value);
+        operands_.push_back(value != kNoId ? tensors_[value].get() : nullptr);
+      }
+    }
+  }
+}
+
+void tops_plan::run(GivenTensors inputs, GivenResults outputs) {
+  tops_stream::Hold hold(*stream_);  // it may drop tensors, whose release callbacks must find the lock free
+  const std::lock_guard lock(mutex_);
+  checks_.check(inputs, outputs);
+  try {
+    for (int i = 0; i < outputs.count; ++i) {
+      const tops_tensor& like = program_.tensor(program_.outputs[i]);
+      if (outputs[i] == nullptr) created_[i] = stream_->create(like.dtype, like.own_shape);
+    }
+    const auto argument = [&](int i) -> const tops_tensor& {
+      if (i < inputs.count) return *inputs[i];
+      return outputs[i - inputs.count] != nullptr ? *outputs[i - inputs.count] : *created_[i - inputs.count];
+    };
+    for (const Moving& each : moving_)
+      static_cast<Operand&>(*each.tensor) = placed(*each.tensor, argument(each.argument), each.offset);
+    if (stream_->queue() != nullptr) {
+      hold.add(memory_.get());
+      for (int i = 0; i < inputs.count + outputs.count; ++i) hold.add(&argument(i));
+      for (const TensorRef& tensor : tensors_) hold.add(tensor.get());
+    }
+    tops_tensor** operands = operands_.data();
+    for (size_t at = 0; at < program_.nodes.size(); ++at) {
+      const Node& node = program_.nodes[at];
+      workspace_.follow(*scripts_.of_step[at], *memory_, arena_.scratch[at]);
+      run_node(node, *stream_, operands, workspace_);
+      operands += node.reads.size() + node.writes.size();
+    }
+  } catch (...) {
+    std::ranges::fill(created_, TensorRef());
+    throw;
+  }
+  for (int i = 0; i < outputs.count; ++i) {
+    if (created_[i]) outputs.entries[i] = created_[i].release();
+  }
+}
+
+const char* tops_plan::dot() const {
+  const std::lock_guard lock(mutex_);
+  if (dot_.empty()) dot_ = to_dot(program_, info_.peak_bytes);
+  return dot_.c_str();
+}

@@ -1,0 +1,44 @@
+// A compiled graph.
+#pragma once
+
+#include <tensorops/graph.h>
+
+#include <mutex>
+
+#include "graph/arguments.h"
+#include "graph/rehearsal.h"
+
+struct tops_plan {
+ public:
+  tops_plan(tops::graph::Recording recording, tops_stream& stream, const tops_compile_options& options);
+
+  void run(tops::GivenTensors inputs, tops::GivenResults outputs);
+
+  const tops_plan_info& info() const { return info_; }
+  const char* dot() const;
+
+ private:
+  // An operand that lies in the memory of one of a run's inputs or outputs.
+  struct Moving {
+    tops_tensor* tensor;
+    int argument;  // the outputs follow the inputs
+    int64_t offset;
+  };
+
+  void place_values(const tops::graph::Homes& homes);
+
+  tops::Ref<tops_stream> stream_;
+  tops::graph::Recording program_;
+  tops::graph::ArgumentChecks checks_;
+  tops::graph::Scripts scripts_;
+  tops::graph::Arena arena_;
+  tops::TensorRef memory_;
+  std::vector<tops::TensorRef> tensors_;  // for each value that a step has
+  std::vector<tops_tensor*> operands_;    // the reads and writes of one step after another
+  std::vector<Moving> moving_;
+  std::vector<tops::TensorRef> created_;  // for each output, during a run
+  tops::Workspace workspace_;
+  tops_plan_info info_;
+  mutable std::mutex mutex_;
+  mutable std::string dot_;
+};

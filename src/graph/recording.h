@@ -1,0 +1,135 @@
+// What a graph holds, and what each pass of the compiler rewrites.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/calls.h"
+#include "runtime/views.h"
+
+namespace tops::graph {
+
+// An index among a recording's values, or among its buffers.
+using Id = int32_t;
+inline constexpr Id kNoId = -1;
+
+// Memory, as far as it is known before a plan has placed it.
+struct Buffer {
+  enum class Kind {
+    Made,   // by a command
+    Input,  // given at each run
+    Bound,  // a dense tensor
+  };
+  Kind kind;
+  Id whole;  // the value of which its others are views
+};
+
+struct Value {
+  // A dense tensor of the caller's or a view of one; a layout, whose `data` only tells buffers apart; or a
+  // scalar or shape-only tensor, which has no buffer.
+  TensorRef tensor;
+  Id buffer = kNoId;
+  bool is_detached = false;
+};
+
+struct Fusion;
+
+// Entries of `reads` and `writes` are kNoId where a slot is absent. A backward command reads the forward's
+// inputs, its outputs and their gradients, in this order, and writes an entry for each input.
+struct Node {
+  enum class Kind { Forward, Backward, View };
+
+  bool is_view() const { return kind == Kind::View; }
+  bool is_backward() const { return kind == Kind::Backward; }
+  const tops_op& op() const { return *command.op; }
+  tops_pass pass() const { return is_backward() ? TOPS_BACKWARD : TOPS_FORWARD; }
+  int input_count() const { return static_cast<int>((is_backward() ? writes : reads).size()); }
+  int output_count() const {
+    return static_cast<int>(is_backward() ? (reads.size() - writes.size()) / 2 : writes.size());
+  }
+  // Where a backward command reads these.
+  int output_entry(int output) const { return input_count() + output; }
+  int output_grad_entry(int output) const { return input_count() + output_count() + output; }
+
+  Kind kind;
+  int64_t number;  // of the caller's command that it is, or that it serves
+  tops_command command = {};
+  std::vector<Id> reads = {};
+  std::vector<Id> writes = {};
+  uint64_t accumulate = 0;
+  ViewStep view = {};                         // `Same` detaches
+  std::shared_ptr<const Fusion> fusion = {};  // for a step that is a chain
+};
+
+// Byte ranges can be compared only within one of these: all addresses, or one handle.
+inline uintptr_t space_of(const Operand& x) {
+  return x.device->has_addresses ? 0 : reinterpret_cast<uintptr_t>(x.data);
+}
+
+// For tensors of one shape. A stride that is never stepped along does not count.
+inline bool has_strides(const Operand& x, const Dims& strides) {
+  for (int axis = 0; axis < x.rank && x.count > 0; ++axis) {
+    if (x.shape[axis] > 1 && x.strides[axis] != strides[axis]) return false;
+  }
+  return true;
+}
+
+// A tensor like `layout`, with its first element `offset` bytes into memory that it does not keep alive.
+inline TensorRef tensor_at(const tops_operand& layout, const Operand& memory, int64_t offset) {
+  return TensorRef(new tops_tensor(placed(layout, memory, offset), *memory.device, {}));
+}
+
+// "command 7, relu backward"
+void append_to(std::string& text, const Node& node);
+
+// Runs a command on the tensors that stand for its reads and then its writes.
+void run_node(const Node& node, tops_stream& stream, tops_tensor** tensors, Workspace& workspace);
+
+// Buffers that may share bytes have one number, which is that of one of them.
+using Aliases = std::vector<Id>;
+
+struct Recording {
+  const tops_tensor& tensor(Id value) const { return *values[value].tensor; }
+  // kNoId for an absent value too.
+  Id buffer_of(Id value) const { return value == kNoId ? kNoId : values[value].buffer; }
+  bool is_made(Id value) const {
+    return buffer_of(value) != kNoId && buffers[buffer_of(value)].kind == Buffer::Kind::Made;
+  }
+  // Whether writing the value starts its buffer's life. Any other write changes memory that was there.
+  bool is_defined_by_write(Id value) const {
+    return is_made(value) && buffers[buffer_of(value)].whole == value;
+  }
+  // From the first element of its buffer's whole value, in bytes.
+  int64_t offset_of(Id value) const;
+
+  // Calls visit(value, buffer) for each of these that has a buffer.
+  template <class Visit> void for_each_buffer(std::span<const Id> entries, Visit visit) const {
+    for (const Id value : entries) {
+      if (buffer_of(value) != kNoId) visit(value, buffer_of(value));
+    }
+  }
+
+  Id add_literal(TensorRef tensor);
+  Id add_bound(TensorRef tensor);
+  Id add_layout(Buffer::Kind kind, tops_dtype dtype, const Dims& shape, const Dims& strides);
+  Id add_made(tops_dtype dtype, const Dims& shape) {
+    return add_layout(Buffer::Kind::Made, dtype, shape, row_major_strides(shape));
+  }
+  Id add_view(Id value, const ViewStep& step, int64_t number);
+  // A built-in op with no attributes.
+  void add_command(const char* op, std::vector<Id> operands, Id output, int64_t number);
+
+  // Of what a backward command's gradients do not need, keeps only the shape.
+  void drop_unneeded(Node& node);
+
+  Aliases aliases() const;
+
+  const tops_device* device;
+  std::vector<Buffer> buffers = {};
+  std::vector<Value> values = {};
+  std::vector<Node> nodes = {};
+  std::vector<Id> inputs = {};
+  std::vector<Id> outputs = {};  // each is row-major, and all of a made buffer that is no other's
+};
+
+}  // namespace tops::graph

@@ -1,0 +1,20 @@
+// Only a kernel knows whether it takes a problem, and how much scratch it needs. So each is run once.
+#pragma once
+
+#include <deque>
+
+#include "graph/memory.h"
+#include "runtime/workspace.h"
+
+namespace tops::graph {
+
+struct Scripts {
+  std::deque<Workspace::Script> distinct;
+  std::vector<const Workspace::Script*> of_step;
+};
+
+// Fails, naming the command, if no backend takes a step. Steps that differ only in where their operands lie
+// share a rehearsal.
+void rehearse(const Recording& recording, const Homes& homes, tops_stream& stream, Scripts& scripts);
+
+}  // namespace tops::graph

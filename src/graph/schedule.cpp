@@ -1,0 +1,63 @@
+#include "graph/schedule.h"
+
+#include <functional>
+#include <numeric>
+
+namespace tops::graph {
+
+void prune(Recording& r) {
+  std::vector<bool> is_read(r.buffers.size());
+  const auto note_read = [&](Id /*value*/, Id buffer) { is_read[buffer] = true; };
+  const auto matters = [&](Id value) {
+    return value != kNoId && (!r.is_made(value) || is_read[r.buffer_of(value)]);
+  };
+  r.for_each_buffer(r.outputs, note_read);
+  std::vector<Node> kept;
+  for (; !r.nodes.empty(); r.nodes.pop_back()) {
+    Node& node = r.nodes.back();
+    if (node.is_view() || std::ranges::none_of(node.writes, matters)) continue;
+    if (node.is_backward()) {
+      std::ranges::replace_if(node.writes, std::not_fn(matters), kNoId);
+      r.drop_unneeded(node);
+    }
+    r.for_each_buffer(node.reads, note_read);
+    kept.push_back(std::move(node));
+  }
+  std::ranges::reverse(kept);
+  r.nodes = std::move(kept);
+}
+
+void hoist_writes(Recording& r) {
+  // A command's place is its index, or that of the command behind which it has been moved.
+  constexpr int kStart = -1;
+  const Aliases aliases = r.aliases();
+  std::vector<int> last_write(aliases.size(), kStart);
+  std::vector<int> last_use(aliases.size(), kStart);
+  std::vector<int> places;
+  for (const Node& node : r.nodes) {
+    int place = static_cast<int>(places.size());
+    if (std::ranges::none_of(node.writes, [&](Id value) { return r.is_made(value); })) {
+      place = kStart;
+      r.for_each_buffer(node.reads,
+                        [&](Id, Id buffer) { place = std::max(place, last_write[aliases[buffer]]); });
+      r.for_each_buffer(node.writes,
+                        [&](Id, Id buffer) { place = std::max(place, last_use[aliases[buffer]]); });
+    }
+    const auto note_use = [&](Id, Id buffer) {
+      last_use[aliases[buffer]] = std::max(last_use[aliases[buffer]], place);
+    };
+    r.for_each_buffer(node.reads, note_use);
+    r.for_each_buffer(node.writes, note_use);
+    r.for_each_buffer(node.writes, [&](Id, Id buffer) { last_write[aliases[buffer]] = place; });
+    places.push_back(place);
+  }
+  std::vector<int> order(places.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(places[i], i); });
+  std::vector<Node> sorted;
+  sorted.reserve(order.size());
+  for (const int i : order) sorted.push_back(std::move(r.nodes[i]));
+  r.nodes = std::move(sorted);
+}
+
+}  // namespace tops::graph

@@ -1,0 +1,15 @@
+// Which commands run, and in what order.
+#pragma once
+
+#include "graph/recording.h"
+
+namespace tops::graph {
+
+// Leaves the commands, and the gradients among their results, on which an output or a write depends.
+void prune(Recording& recording);
+
+// Moves each command that only writes the caller's memory to just after the last that it must follow. An
+// optimiser's step then takes its gradient from the cache, and frees it for the next.
+void hoist_writes(Recording& recording);
+
+}  // namespace tops::graph
