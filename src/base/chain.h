@@ -36,14 +36,14 @@ struct Chain {
     const void* data = nullptr;
   };
 
-  enum class Kind { Cast, Formula, Gradient };
+  enum class Kind { Cast, Forward, Backward };
 
   struct Link {
     Kind kind;
     Command command;
     tops_dtype dtype;  // to which its result is rounded
     std::array<int, 3> inputs = {kAbsent, kAbsent, kAbsent};
-    // For a Gradient, which is absent where its formula does not read it:
+    // For a gradient. Like the inputs, these are absent where its formula does not read them.
     int slot = 0;
     int output_grad = kAbsent;
     int output = kAbsent;

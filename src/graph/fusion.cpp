@@ -63,17 +63,19 @@ struct Group {
     }
   }
 
+  bool has_few_inputs() const {
+    return std::ssize(inputs) <= (reduces ? Chain::kMostReducedInputs : Chain::kMostInputs);
+  }
   bool fits() const {
-    return !inputs.empty() &&
-           std::ssize(inputs) <= (reduces ? Chain::kMostReducedInputs : Chain::kMostInputs) &&
-           scalars <= Chain::kMostScalars && std::ssize(members) <= Chain::kMostLinks;
+    return !inputs.empty() && scalars <= Chain::kMostScalars && std::ssize(members) <= Chain::kMostLinks;
   }
 };
 
 class Grouping {
  public:
-  Grouping(const Recording& recording, const Backend* backend)
+  Grouping(const Recording& recording, const Backend* backend, bool limits_inputs)
       : r_(recording),
+        limits_inputs_(limits_inputs),
         aliases_(recording.aliases()),
         readers_(aliases_.size(), kNoReader),
         next_write_(aliases_.size(), INT32_MAX) {
@@ -122,7 +124,7 @@ class Grouping {
     grown.members.push_back(at);
     std::erase(grown.inputs, result);
     grown.add_operands(r_, node);
-    if (!grown.fits()) return kOthers;
+    if (!grown.fits() || (limits_inputs_ && !grown.has_few_inputs())) return kOthers;
     groups[reader] = std::move(grown);
     return reader;
   }
@@ -137,6 +139,7 @@ class Grouping {
   }
 
   const Recording& r_;
+  bool limits_inputs_;
   Aliases aliases_;
   std::vector<int> readers_;
   std::vector<int> next_write_;
@@ -182,7 +185,7 @@ class Builder {
 
   void add_link(const Node& node) {
     using enum Chain::Kind;
-    const Chain::Kind kind = node.is_backward() ? Gradient : is_cast(node.op()) ? Cast : Formula;
+    const Chain::Kind kind = node.is_backward() ? Backward : is_cast(node.op()) ? Cast : Forward;
     Chain::Link link = {kind, command_of(node), r_.tensor(result_of(node)).dtype};
     // Inference chooses the scalars' types.
     Frame frame(node.command, stream_, TOPS_FORWARD, node.input_count(), 1);
@@ -229,19 +232,34 @@ class Builder {
   std::shared_ptr<Fusion> fusion_;
 };
 
-}  // namespace
-
-void fuse(Recording& r, tops_stream& stream) {
-  const Kernel* kernel = first_kernel(registry().chain_op(), TOPS_FORWARD, *r.device);
-  if (kernel == nullptr) return;
-  for (const Group& group : Grouping(r, kernel->backend).groups) {
-    std::optional<Node> step =
-        group.members.size() > 1 ? Builder(r, group, stream).step(*kernel) : std::nullopt;
+void replace_groups(Recording& r, std::vector<Group> groups, const Kernel& kernel, tops_stream& stream) {
+  const auto step_for = [&](const Group& group) {
+    const bool is_chain = group.members.size() > 1 && group.has_few_inputs();
+    return is_chain ? Builder(r, group, stream).step(kernel) : std::nullopt;
+  };
+  for (Group& group : groups) {
+    std::optional<Node> step = step_for(group);
+    if (!step && group.reduces) {
+      group.members.erase(group.members.begin());
+      group.reduces = false;
+      step = step_for(group);
+    }
     if (!step) continue;
     for (const int at : group.members) r.nodes[at].writes.clear();
     r.nodes[group.members.front()] = std::move(*step);
   }
   std::erase_if(r.nodes, [](const Node& node) { return node.writes.empty(); });
+}
+
+}  // namespace
+
+// A chain's inputs may outnumber the limit as it grows, and be few again when the commands that make them
+// have joined. So the first round lets them, and the second takes what that has left.
+void fuse(Recording& r, tops_stream& stream) {
+  const Kernel* kernel = first_kernel(registry().chain_op(), TOPS_FORWARD, *r.device);
+  if (kernel == nullptr) return;
+  for (const bool limits_inputs : {false, true})
+    replace_groups(r, Grouping(r, kernel->backend, limits_inputs).groups, *kernel, stream);
 }
 
 }  // namespace tops::graph

@@ -99,7 +99,6 @@ class Sweep {
                                [&](Id w) { return gradient_from(r_.nodes[at], w) != kNoId; }))
         continue;
       const Node node = r_.nodes[at];  // the list grows
-      number_ = node.number;
       node.is_view() ? through_view(node) : through_command(node, at);
     }
   }
@@ -136,7 +135,7 @@ class Sweep {
   }
 
   Id view(Id value, ViewStep::Kind kind, const Dims& arguments) {
-    return r_.add_view(value, {kind, arguments}, number_);
+    return r_.add_view(value, {kind, arguments});
   }
 
   Id scalar(double number) { return r_.add_literal(scalar_tensor(TOPS_FLOAT64, &number)); }
@@ -156,7 +155,7 @@ class Sweep {
   void give_slice(Id value, const ViewStep& slice, Id part) {
     Sum& sum = sums_[value];
     if (!sum.is_private) sum = {apply("cast", {sum.value != kNoId ? sum.value : scalar(0)}, value), true};
-    const Id place = r_.add_view(sum.value, slice, number_);
+    const Id place = r_.add_view(sum.value, slice);
     r_.add_command("add", {place, part}, place, number_);
   }
 
@@ -191,6 +190,9 @@ class Sweep {
   template <class Reader> void refuse_write(Id value, int at, const Reader& reader) const {
     const int write = dependence_.active_write(value, at);
     if (write == kNever) return;
+    if (r_.is_made(value))
+      fail(TOPS_ERROR_UNSUPPORTED, "command ", r_.nodes[write].number,
+           ": the gradient of a slice has no derivative");
     fail(TOPS_ERROR_UNSUPPORTED, r_.nodes[write], ": it writes a tensor that is then read as ", reader,
          ", and no gradient passes a write; let it make a new symbol, or detach the tensor");
   }
@@ -239,6 +241,7 @@ class Sweep {
   }
 
   void through_command(const Node& node, int at) {
+    number_ = node.number;
     const auto depends = [&](Id x) {
       return dependence_.is_active(x) || dependence_.active_write(x, at) != kNever;
     };

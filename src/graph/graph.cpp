@@ -146,7 +146,7 @@ TensorRef tops_graph::bind(const tops_tensor& tensor) {
 
 TensorRef tops_graph::view(const tops_tensor& tensor, const ViewStep& step) {
   const std::lock_guard lock(mutex_);
-  return symbol_for(recording_.add_view(value_with_elements(tensor, "the tensor"), step, last_number()));
+  return symbol_for(recording_.add_view(value_with_elements(tensor, "the tensor"), step));
 }
 
 void tops_graph::output(const tops_tensor& tensor) {

@@ -70,11 +70,10 @@ Id Recording::add_layout(Buffer::Kind kind, tops_dtype dtype, const Dims& shape,
   return add_whole(*this, kind, TensorRef(new tops_tensor(layout, kLayouts, {})));
 }
 
-Id Recording::add_view(Id value, const ViewStep& step, int64_t number) {
+Id Recording::add_view(Id value, const ViewStep& step) {
   const bool is_detached = values[value].is_detached || step.kind == ViewStep::Kind::Same;
   const Id view = append(values, {step.of(tensor(value)), values[value].buffer, is_detached});
-  nodes.push_back(
-      {.kind = Node::Kind::View, .number = number, .reads = {value}, .writes = {view}, .view = step});
+  nodes.push_back({.kind = Node::Kind::View, .number = 0, .reads = {value}, .writes = {view}, .view = step});
   return view;
 }
 

@@ -52,7 +52,7 @@ struct Node {
   int output_grad_entry(int output) const { return input_count() + output_count() + output; }
 
   Kind kind;
-  int64_t number;  // of the caller's command that it is, or that it serves
+  int64_t number;  // of the caller's command that it is, or that it serves; a view has none
   tops_command command = {};
   std::vector<Id> reads = {};
   std::vector<Id> writes = {};
@@ -115,7 +115,7 @@ struct Recording {
   Id add_made(tops_dtype dtype, const Dims& shape) {
     return add_layout(Buffer::Kind::Made, dtype, shape, row_major_strides(shape));
   }
-  Id add_view(Id value, const ViewStep& step, int64_t number);
+  Id add_view(Id value, const ViewStep& step);
   // A built-in op with no attributes.
   void add_command(const char* op, std::vector<Id> operands, Id output, int64_t number);
 

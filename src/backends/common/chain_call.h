@@ -5,6 +5,7 @@
 
 #include "backends/common/formula_call.h"
 #include "base/chain.h"
+#include "layout/axes.h"
 
 namespace tops {
 
@@ -18,6 +19,12 @@ class ChainCall {
       add(described(TOPS_KIND_SCALAR, scalar.dtype, &scalar.bits));
     first_link = count_;
     for (const Chain::Link& link : chain.links) add(described(TOPS_KIND_SHAPE, link.dtype, nullptr));
+    if (!chain.reduces()) return;
+    const tops_call reduction = call_of(chain.reduction, nullptr, nullptr);
+    const tops_attr* asked = Call(&reduction).find_attr("dtype");
+    if (asked != nullptr && is_float(chain.links.back().dtype) &&
+        !is_float(static_cast<tops_dtype>(asked->integer)))
+      fail(TOPS_ERROR_UNSUPPORTED, "floats must be cast first");
   }
   ChainCall(const ChainCall&) = delete;
   ChainCall& operator=(const ChainCall&) = delete;
@@ -38,7 +45,7 @@ class ChainCall {
   // Calls visit(formula, slot) with what the eager kernel would run for a link that is no cast.
   template <class Visit> void with_formula(int index, const ElementwiseSpec& spec, Visit visit) const {
     const Chain::Link& link = chain.links[index];
-    const bool is_gradient = link.kind == Chain::Kind::Gradient;
+    const bool is_gradient = link.kind == Chain::Kind::Backward;
     const tops_operand* result = &values_[first_link + index];
     const std::array inputs = {at(link.inputs[0]), at(link.inputs[1]), at(link.inputs[2])};
     const std::array results = {result, result, result};
@@ -54,6 +61,14 @@ class ChainCall {
   bool saturates(const Chain::Link& cast) const {
     const tops_call own = call_of(cast.command, nullptr, nullptr);
     return Call(&own).flag("saturate");
+  }
+
+  AxisSet axes_reduced() const {
+    const tops_operand x = {sizeof(x),          TOPS_KIND_SHAPE, 0,       chain.shape.rank(),
+                            chain.shape.data(), nullptr,         nullptr, 0};
+    const tops_operand* input = &x;
+    const tops_call own = call_of(chain.reduction, &input, nullptr);
+    return reduced_axes(Call(&own));
   }
 
   // Runs the backend's own kernel for the reduction. No other kernel sees `x`, so it may be of a kind that

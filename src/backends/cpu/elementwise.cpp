@@ -1,6 +1,7 @@
 // The light elementwise families' kernels, and the calls of all.
 #include "backends/cpu/elementwise.h"
 
+#include "backends/cpu/chain.h"
 #include "backends/cpu/map.h"
 #include "backends/cpu/tasks.h"
 #include "base/checked.h"
@@ -10,17 +11,22 @@ namespace {
 
 void run(Call call, const Elementwise& op, int slot) {
   const FormulaCall formula(call, op.spec, slot);
-  const BlocksByType& blocks = slot == kForward ? op.forward : op.backward[slot];
-  const tops_dtype type = blocks[formula.type] != nullptr ? formula.type : TOPS_FLOAT32;
-  const Loop loop = {blocks[type], static_cast<int>(formula.inputs().size()), type,
-                     op.spec.gives_bool() ? TOPS_BOOL : type};
-  map(call, loop, formula.inputs(), formula.output, formula.attrs.data());
+  map(call, loop_of(op, formula, slot), formula.inputs(), formula.output, formula.attrs.data());
   if (slot == kForward) formula.finish(call);
 }
 
 const Elementwise& op_of(Call call) { return *static_cast<const Elementwise*>(call->data); }
 
 }  // namespace
+
+const ElementwiseSpec& spec_of(const Elementwise& op) { return op.spec; }
+
+Loop loop_of(const Elementwise& op, const FormulaCall& formula, int slot) {
+  const BlocksByType& blocks = slot == kForward ? op.forward : op.backward[slot];
+  const tops_dtype type = blocks[formula.type] != nullptr ? formula.type : TOPS_FLOAT32;
+  return {blocks[type], static_cast<int>(formula.inputs().size()), type,
+          op.spec.gives_bool() ? TOPS_BOOL : type};
+}
 
 void elementwise_forward(Call call) {
   if (!run_for_bools(call, op_of(call).spec)) run(call, op_of(call), kForward);

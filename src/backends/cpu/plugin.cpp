@@ -1,6 +1,7 @@
 // The entry point of one CPU tier. CMake gives its name, its priority and the name of this function.
 #include <vector>
 
+#include "backends/cpu/chain.h"
 #include "backends/cpu/kernels.h"
 #include "base/error.h"
 
@@ -14,11 +15,11 @@ struct Tier {
 
   Tier() {
     for (const auto family :
-         {cast_kernels,        elementwise_kernels, maths_kernels,     reduction_kernels,
-          statistic_kernels,   scan_kernels,        sort_kernels,      take_kernels,
-          scatter_kernels,     count_kernels,       generate_kernels,  distance_kernels,
-          rotate_half_kernels, rope_kernels,        normalise_kernels, optimiser_kernels,
-          attention_kernels,   conv_kernels,        pool_kernels,      all_pairs_kernels}) {
+         {cast_kernels,      elementwise_kernels, maths_kernels,       reduction_kernels, statistic_kernels,
+          scan_kernels,      sort_kernels,        take_kernels,        scatter_kernels,   count_kernels,
+          generate_kernels,  distance_kernels,    rotate_half_kernels, rope_kernels,      normalise_kernels,
+          optimiser_kernels, attention_kernels,   conv_kernels,        pool_kernels,      all_pairs_kernels,
+          chain_kernels}) {
       kernels.insert(kernels.end(), family().begin(), family().end());
     }
     backend = {sizeof(backend),

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdlib>
 
+#include "backends/cpu/computed.h"
 #include "backends/cpu/tasks.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
@@ -28,6 +29,23 @@ int64_t innermost_stride(const LoopNest& nest, int port) { return nest.stride(po
 // The tree's left side is always a power of two, so every aligned power of two of leaves is a subtree.
 int64_t split(int64_t begin, int64_t end) {
   return begin + static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(end - begin - 1)));
+}
+
+// `transfer`, from a place in a computed operand. It is row-major, so one of the two strides is 1.
+void compute(const tops_operand& x, Matrix to, Matrix from, int64_t rows, int64_t cols, std::byte* spare) {
+  if (from.col_stride != 1 && cols > 1)
+    return compute(x, to.transposed(), from.transposed(), cols, rows, spare);
+  const auto& source = *static_cast<const Computed*>(x.data);
+  const int64_t first = (from.data - address_of(x)) / dtype_size(x.dtype);
+  const bool is_direct = to.dtype == x.dtype && to.is_flat(rows, cols);
+  const Matrix made = row_major(is_direct ? to.data : spare, x.dtype, cols);
+  if (from.is_flat(rows, cols)) {
+    source.produce(first, rows * cols, made.data);
+  } else {
+    for (int64_t row = 0; row < rows; ++row)
+      source.produce(first + row * from.row_stride, cols, made.at(row, 0).data);
+  }
+  if (!is_direct) transfer(to, made, rows, cols);
 }
 
 }  // namespace
@@ -70,8 +88,9 @@ Reduction::Reduction(Call call, const Reducer& reducer, const tops_operand& x, c
                     dtype_size(x.dtype) + (&x == &y ? 0 : dtype_size(y.dtype)));
 
   const LoopNest& vectors = across_ ? kept_ : reduced_;
-  const bool gathers = innermost_stride(vectors, kX) != 1 || innermost_stride(vectors, kY) != 1 ||
-                       x.dtype != y.dtype || (across_ ? reducer.across : reducer.along)[x.dtype] == nullptr;
+  const bool gathers = is_computed(x) || innermost_stride(vectors, kX) != 1 ||
+                       innermost_stride(vectors, kY) != 1 || x.dtype != y.dtype ||
+                       (across_ ? reducer.across : reducer.along)[x.dtype] == nullptr;
   const int64_t piece = std::clamp<int64_t>(length_, 1, leaf_length_);
   const int64_t line = kept_.extent(kept_.rank() - 1);
   const int64_t roomy = across_ ? 2048 : leaves_ > 1 ? 8 : 64;
@@ -121,9 +140,15 @@ Matrix Reduction::gather(const Pass& pass, Port port, int64_t begin, int64_t len
   };
   const Matrix first = memory_at(begin);
   const bool contiguous = across_ ? first.row_stride == 1 || slices == 1 : first.col_stride == 1;
-  if (contiguous && input.dtype == pass.element && (run == length_ || begin % run + length <= run))
+  if (contiguous && !is_computed(input) && input.dtype == pass.element &&
+      (run == length_ || begin % run + length <= run))
     return first;
 
+  // The other operand's tile is spare, since a computed one is alone.
+  const auto read = [&](Matrix to, Matrix from, int64_t rows, int64_t cols) {
+    is_computed(input) ? compute(input, to, from, rows, cols, buffer + tile_bytes_)
+                       : transfer(to, from, rows, cols);
+  };
   const Matrix tile =
       across_ ? Matrix{buffer, pass.element, 1, slices} : row_major(buffer, pass.element, length);
   for (int64_t done = 0; done < length;) {
@@ -132,20 +157,20 @@ Matrix Reduction::gather(const Pass& pass, Port port, int64_t begin, int64_t len
     const Matrix to = tile.at(0, done);
     const int64_t runs_left = reduced_.extent(last - 1) - index / run % reduced_.extent(last - 1);
     const int64_t whole_runs = index % run == 0 ? std::min((length - done) / run, runs_left) : 0;
-    if (whole_runs > slices) {
+    if (whole_runs > slices && (from.col_stride == 1 || !is_computed(input))) {
       for (int64_t i = 0; i < slices; ++i) {
-        transfer({to.at(i, 0).data, to.dtype, run * to.col_stride, to.col_stride},
-                 {from.at(i, 0).data, from.dtype, reduced_.stride(port, last - 1), from.col_stride},
-                 whole_runs, run);
+        read({to.at(i, 0).data, to.dtype, run * to.col_stride, to.col_stride},
+             {from.at(i, 0).data, from.dtype, reduced_.stride(port, last - 1), from.col_stride}, whole_runs,
+             run);
       }
       done += whole_runs * run;
       continue;
     }
     const int64_t part = std::min(length - done, run - index % run);
     if (across_) {
-      transfer(to.transposed(), from.transposed(), part, slices);
+      read(to.transposed(), from.transposed(), part, slices);
     } else {
-      transfer(to, from, slices, part);
+      read(to, from, slices, part);
     }
     done += part;
   }
@@ -161,7 +186,7 @@ void Reduction::run_loop(const Pass& pass, int64_t first_leaf, int64_t end_leaf,
   const Matrix y = inputs_[kX] == inputs_[kY] ? x : gather(pass, kY, begin, length, tiles + tile_bytes_);
   const Reducer::LeafLoop loop = (across_ ? pass.reducer.across : pass.reducer.along)[pass.element];
   // A light loop runs far enough ahead by itself along a long slice, except on Skylake servers.
-  const bool is_uncached = bytes_ >= kUncachedBytes;
+  const bool is_uncached = bytes_ >= kUncachedBytes && !is_computed(*inputs_[kX]);
   const bool prefetches = is_uncached && !(pass.reducer.is_light && leaves_ > 1 && uses_streaming());
   loop({x, y, pass.group.size(), begin, length, pass.constants, prefetches, is_uncached}, totals);
 }
@@ -210,7 +235,8 @@ void Reduction::Group::reduce(const Reducer& reducer, Totals totals, const Const
   const bool as_is =
       dtype == r.inputs_[kY]->dtype && (r.across_ ? reducer.across : reducer.along)[dtype] != nullptr;
   // Memory is read fastest from the start of a slice to its end. A tile has room for only one leaf.
-  const bool is_one_run = as_is && !r.across_ && r.reduced_.extent(r.reduced_.rank() - 1) == r.length_ &&
+  const bool is_one_run = as_is && !is_computed(*r.inputs_[kX]) && !r.across_ &&
+                          r.reduced_.extent(r.reduced_.rank() - 1) == r.length_ &&
                           innermost_stride(r.reduced_, kX) == 1 && innermost_stride(r.reduced_, kY) == 1;
   const Pass pass{reducer, *this, constants, as_is ? dtype : r.accumulator_,
                   is_one_run ? int64_t{Reducer::kMostLeaves} : 1};

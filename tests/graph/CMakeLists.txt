@@ -1,0 +1,19 @@
+add_library(graph_test_support STATIC programs.cpp support.cpp ../api/support.cpp)
+target_include_directories(graph_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(graph_test_support PUBLIC tensorops tensorops_options Catch2::Catch2WithMain)
+target_compile_options(graph_test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+
+tensorops_add_test(graph
+  SOURCES fusion_test.cpp gradients_test.cpp plan_test.cpp random_test.cpp recording_test.cpp
+  LIBRARIES graph_test_support)
+add_dependencies(test_graph api_plugin_probe api_plugin_softshrink)
+set(environment OMP_WAIT_POLICY=passive TENSOROPS_PLUGIN_PATH=${PROJECT_BINARY_DIR}/tests/api/plugins)
+set_tests_properties(graph PROPERTIES ENVIRONMENT "${environment}")
+
+# A chain runs on the best tier, so the others need a process each.
+if(TENSOROPS_CPU_MODULES)
+  foreach(tier sse2 avx2)
+    add_test(NAME graph_${tier} COMMAND test_graph [bits])
+    set_tests_properties(graph_${tier} PROPERTIES ENVIRONMENT "${environment};TENSOROPS_CPU=${tier}")
+  endforeach()
+endif()

@@ -1,0 +1,173 @@
+// What differentiation records, keeps and refuses.
+#include "graph/programs.h"
+
+namespace tops::test {
+namespace {
+
+int mentions(const std::string& text, const std::string& word) {
+  int count = 0;
+  for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++count;
+  return count;
+}
+
+}  // namespace
+
+TEST_CASE("gradients add up over every use, and are zero where there is none") {
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensors data = {floats({1, 2, 3}), floats({4, 5})};
+  const Tensors in = graph.inputs(data);
+  const Tensor square = ops("multiply", {in[0], in[0]});
+  const Tensor y = ops("add", {ops("multiply", {square, in[0]}), ops("floor", {in[0]})});
+  graph.output(graph.grad(y, {in[0], in[1], square, y, in[0]}, floats({1, 10, 100})));
+  const Tensors grads = graph.compile().run(data);
+  CHECK(values(grads[0]) == Floats{3, 120, 2700});
+  CHECK(values(grads[1]) == Floats{0, 0});
+  CHECK(values(grads[2]) == Floats{1, 20, 300});
+  CHECK(values(grads[3]) == Floats{1, 10, 100});
+  CHECK(values(grads[4]) == values(grads[0]));
+}
+
+TEST_CASE("a gradient has its input's type") {
+  NEEDS_DTYPE(TOPS_FLOAT64);
+  const Graph graph;
+  const Tensors data = {floats({1, 2}), Tensor::of<double>({2}, {3, 4})};
+  const Tensors in = graph.inputs(data);
+  const Tensor y = graph.ops()("subtract", {graph.ops()("multiply", in), in[0]});
+  const Tensors grads = graph.output(graph.grad(y, in, floats({1, 2}))).compile().run(data);
+  CHECK(values(grads[0]) == Floats{2, 6});
+  CHECK(grads[1].values<double>() == std::vector<double>{1, 4});
+}
+
+TEST_CASE("frozen weights cost no command and keep no activation") {
+  constexpr int64_t kSide = 256;
+  constexpr int64_t kActivation = kSide * kSide * sizeof(float);
+  const auto plan_for = [](bool trains_all) {
+    const Graph graph;
+    Tensor x = graph.input(filled({kSide, kSide}, 1));
+    Tensors weights;
+    for (int i = 0; i < 20; ++i)
+      x = graph.ops()("matmul", {x, weights.emplace_back(graph.bind(filled({kSide, kSide}, 0)))});
+    return graph.output(graph.grad(x, trains_all ? weights : Tensors{weights[10]})).compile();
+  };
+  const Plan all = plan_for(true);
+  const Plan one = plan_for(false);
+  CHECK(mentions(all.dot(), "matmul backward") == 20);
+  CHECK(mentions(one.dot(), "matmul backward") == 10);
+  CHECK(mentions(one.dot(), ": matmul\"") == 10);  // nothing needs the later ones' results
+  CHECK(one.info().peak_bytes < all.info().peak_bytes - 14 * kActivation);
+}
+
+TEST_CASE("a transposed weight's gradient needs no copy, and its step runs as soon as that is ready") {
+  const Graph graph;
+  const Ops ops = graph.ops();
+  Tensor x = graph.input(filled({1, 256}, 1));
+  Tensors data;
+  Tensors weights;
+  for (int i = 0; i < 8; ++i) {
+    weights.push_back(graph.bind(data.emplace_back(filled({256, 256}, 1.F / 256))));
+    x = ops("matmul", {x, weights.back().permute({1, 0})});
+  }
+  const Tensors grads = graph.grad(x, weights);
+  for (int i = 0; i < 8; ++i) {
+    CHECK(tops_tensor_is_contiguous(grads[i].get()) == 1);
+    ops.into(weights[i], "sgd", {weights[i], grads[i], number(0.5)});
+  }
+  const Plan plan = graph.compile();
+  CHECK(mentions(plan.dot(), "copy") == 0);
+  CHECK(plan.info().peak_bytes < 4 * data[0].count() * 4);
+  plan.run({filled({1, 256}, 1)});
+  for (const Tensor& weight : data) CHECK((values(weight) == values(filled({256, 256}, 1.F / 256 - 0.5F))));
+}
+
+TEST_CASE("the gradients of many slices are added in one tensor") {
+  const Graph graph;
+  const Tensor x = graph.input(counting({50, 2}));
+  Tensor total = x.slice(0, 0, 1);
+  for (int64_t row = 0; row < 49; ++row) total = graph.ops()("add", {total, x.slice(0, row, row + 1)});
+  const Plan plan = graph.output(graph.grad(total, {x})).compile();
+  Floats expected(100, 1);
+  expected[0] = expected[1] = 2;
+  expected[98] = expected[99] = 0;
+  CHECK(values(plan.run({counting({50, 2})})[0]) == expected);
+  CHECK(plan.info().command_count == 52);
+}
+
+TEST_CASE("a plugin's ops take part") {
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor data = floats({-2, 0.25, 3});
+  const Tensor x = graph.input(data);
+  const Tensor y = ops("square", {ops("softshrink", {ops("negative", {x})})});
+  const Tensors found = graph.output({y}).output(graph.grad(y, {x})).compile().run({data});
+  CHECK(values(found[0]) == Floats{2.25, 0, 6.25});
+  CHECK(values(found[1]) == Floats{-3, 0, 5});
+}
+
+TEST_CASE("no gradient passes a dense tensor, an integer or a detached symbol") {
+  NEEDS_DTYPE(TOPS_INT64);
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor data = floats({2, 3});
+  const Tensor x = graph.bind(data);
+  const Tensor whole = ops("cast", {x}, {dtype_attr("dtype", TOPS_INT64)});
+  const Tensor y = ops("multiply", {ops("multiply", {ops("multiply", {x, graph.detach(x)}), data}), whole});
+  CHECK(values(graph.output(graph.grad(y, {x})).compile().run()[0]) == Floats{8, 27});
+  CHECK_REFUSED(graph.grad(y, {data}), ARGUMENT, "by[0] is not a symbol", "tops_graph_bind");
+  CHECK_REFUSED(graph.grad(y, {x, whole}), TYPE, "by[1] is int64");
+  CHECK_REFUSED(graph.grad(y, {x}, floats({1})), SHAPE, "seed has shape [1]");
+  CHECK_REFUSED(graph.grad(Tensor(), {x}), ARGUMENT, "result is null");
+}
+
+TEST_CASE("a write that the result does not read is not on its way") {
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor running = floats({10, 20});
+  const Tensor x = graph.bind(floats({1, 2}));
+  const Tensor y = ops("square", {x});
+  ops.into(running, "add", {running, y});
+  CHECK(values(graph.output(graph.grad(ops("negative", {y}), {x})).compile().run()[0]) == Floats{-2, -4});
+  CHECK(values(running) == Floats{11, 24});
+}
+
+TEST_CASE("two steps of training can be one graph") {
+  const Graph graph;
+  const Tensor data = floats({8});
+  const Tensor w = graph.bind(data);
+  for (int step = 0; step < 2; ++step)
+    graph.ops().into(w, "sgd", {w, graph.grad(graph.ops()("square", {w}), {w})[0], number(0.25)});
+  graph.compile().run();
+  CHECK(values(data) == Floats{2});
+}
+
+TEST_CASE("a gradient that would be silently wrong is refused, by its command") {
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor x = graph.bind(floats({1, 2}));
+  const Tensor y = ops("square", {x});
+
+  SECTION("an op with no derivative") {
+    const Tensor stepped = ops("sgd", {y, y, number(1)});
+    CHECK_REFUSED(graph.grad(stepped, {x}), UNSUPPORTED, "command 1, sgd", "no derivative by input 'param'");
+  }
+  SECTION("a second derivative") {
+    CHECK_REFUSED(graph.grad(graph.grad(y, {x})[0], {x}), UNSUPPORTED, "command 0, square backward");
+    const Tensor part = ops("square", {x.slice(0, 0, 1)});
+    CHECK_REFUSED(graph.grad(graph.grad(part, {x})[0], {x}), UNSUPPORTED,
+                  "command 1: the gradient of a slice");
+  }
+  SECTION("a way through memory") {
+    const Tensor cache = floats({0, 0, 0});
+    ops.into(cache.slice(0, 1, 3), "copy", {y});
+    CHECK_REFUSED(graph.grad(ops("sum", {cache}), {x}), UNSUPPORTED, "command 1, copy", "command 2, sum");
+    CHECK_REFUSED(graph.grad(graph.bind(cache), {x}), UNSUPPORTED, "command 1, copy", "the result");
+    CHECK_NOTHROW(graph.grad(ops("sum", {graph.detach(cache)}), {x}));
+  }
+  SECTION("a value that has been overwritten") {
+    ops.into(x, "cast", {number(5)});
+    CHECK_REFUSED(graph.grad(y, {x}), OVERLAP, "command 0, square backward", "input 'x'", "command 1, cast");
+  }
+  CHECK(values(graph.output({y}).compile().run()[0]) == Floats{1, 4});
+}
+
+}  // namespace tops::test

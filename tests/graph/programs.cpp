@@ -1,0 +1,205 @@
+#include "graph/programs.h"
+
+#include <algorithm>
+#include <random>
+
+namespace tops::test {
+namespace {
+
+class Chooser {
+ public:
+  explicit Chooser(uint64_t seed) : engine_(seed) {}
+
+  int64_t below(int64_t bound) { return static_cast<int64_t>(engine_() % static_cast<uint64_t>(bound)); }
+  bool one_in(int64_t count) { return below(count) == 0; }
+  template <class T> T from(const std::vector<T>& items) { return items[below(std::ssize(items))]; }
+  // Mostly the newest, so that chains form.
+  Tensor recent(const Tensors& pool) { return one_in(3) ? from(pool) : pool.back(); }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+std::vector<const tops_op*> elementwise_ops() {
+  constexpr std::array kFamilies = {"transform",  "compare",   "arithmetic", "maths",    "trigonometry",
+                                    "activation", "selection", "loss",       "division", "bits"};
+  std::vector<const tops_op*> found;
+  for (int32_t i = 0; i < tops_op_count(); ++i) {
+    const std::string_view family = tops_op_describe(tops_op_at(i))->family;
+    const bool is_elementwise = std::string_view(tops_op_describe(tops_op_at(i))->name) != "cross_entropy";
+    if (is_elementwise && std::ranges::count(kFamilies, family) != 0) found.push_back(tops_op_at(i));
+  }
+  return found;
+}
+
+Attrs random_attrs(const tops_op* op, Chooser& choose) {
+  Attrs attrs;
+  for (int32_t i = 0; i < tops_op_describe(op)->attr_count; ++i) {
+    const tops_attr_info& info = *tops_op_attr(op, i);
+    if (std::string_view(info.name) == "reduction") return {string_attr(info.name, "none")};
+    if (info.required == 0 && choose.one_in(2)) continue;
+    if (info.choice_count > 0)
+      attrs.push_back(string_attr(info.name, info.choices[choose.below(info.choice_count)]));
+    if (info.type == TOPS_ATTR_FLOAT) attrs.push_back(float_attr(info.name, 0.3));
+    if (info.type == TOPS_ATTR_BOOL) attrs.push_back(bool_attr(info.name, true));
+  }
+  return attrs;
+}
+
+Tensor elementwise_step(const Ops& ops, const Tensors& pool, Chooser& choose) {
+  static const std::vector<const tops_op*> kOps = elementwise_ops();
+  const tops_op* op = choose.from(kOps);
+  const tops_op_info& info = *tops_op_describe(op);
+  Tensors inputs = {choose.recent(pool)};
+  for (int32_t i = 1; i < info.input_count; ++i) {
+    const bool is_absent = (tops_op_input(op, i)->flags & TOPS_SLOT_OPTIONAL) != 0 && choose.one_in(2);
+    inputs.push_back(is_absent          ? Tensor()
+                     : choose.one_in(5) ? number(0.7)
+                     : choose.one_in(5) ? Tensor::scalar_int(3)
+                                        : choose.from(pool));
+  }
+  const Command command(info.name, random_attrs(op, choose));
+  Tensor result = ops.all(command, inputs)[0];
+  if (!choose.one_in(4)) return result;
+  const int64_t slot = choose.below(info.input_count);
+  return ops.backward(command, {result}, inputs, {result}, uint64_t{1} << slot)[slot];
+}
+
+Tensor reduction_step(const Ops& ops, const Tensor& x, Chooser& choose) {
+  Shape axes;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (choose.one_in(2)) axes.push_back(axis);
+  }
+  const bool is_place = choose.one_in(6);
+  const char* op = is_place ? choose.from<const char*>({"argmax", "argmin"})
+                            : choose.from<const char*>({"sum", "sum", "mean", "max", "min", "prod", "var",
+                                                        "std", "logsumexp", "entropy"});
+  return ops(
+      op, {x},
+      {is_place ? int_attr("axis", choose.below(3)) : list_attr("axes", axes), bool_attr("keepdims", true)});
+}
+
+}  // namespace
+
+Tensor random_tensor(tops_dtype dtype, const Shape& shape, uint64_t seed) {
+  int64_t count = 1;
+  for (const int64_t extent : shape) count *= extent;
+  Chooser choose(seed);
+  std::vector<float> numbers(count);
+  for (float& value : numbers) value = static_cast<float>(choose.below(1 << 22)) / (1 << 20) - 2;
+  return run("cast", {Tensor::of(shape, numbers)}, {dtype_attr("dtype", dtype)});
+}
+
+Tensors random_inputs(const std::vector<tops_dtype>& dtypes, const Shape& shape, uint64_t seed) {
+  Chooser choose(seed);
+  Tensors inputs;
+  for (int64_t count = 2 + choose.below(9); count > 0; --count) {
+    Shape own = shape;
+    for (int64_t& extent : own) extent = !inputs.empty() && choose.one_in(6) ? 1 : extent;
+    const tops_dtype dtype = choose.one_in(2) ? dtypes[0] : choose.from(dtypes);
+    const int64_t layout = choose.below(10);
+    if (layout == 0) std::swap(own[0], own[2]);
+    if (layout == 1) own[2] *= 2;
+    const Tensor x = random_tensor(dtype, own, seed * 100 + count);
+    inputs.push_back(layout == 0   ? x.permute({2, 1, 0})
+                     : layout == 1 ? x.slice(2, 1, own[2], 2)
+                     : layout == 2 ? x.flip(choose.below(3))
+                                   : x);
+  }
+  return inputs;
+}
+
+Trace any_program(const Ops& ops, const Tensors& inputs, uint64_t seed) {
+  Chooser choose(seed);
+  Trace trace;
+  Tensors pool(inputs.rbegin(), inputs.rend());
+  for (int64_t steps = 2 + choose.below(choose.one_in(8) ? 80 : 14); steps > 0; --steps) {
+    const int64_t kind = choose.below(20);
+    try {
+      if (kind == 0) {
+        pool.push_back(choose.recent(pool).flip(choose.below(3)));
+      } else if (kind < 3) {
+        pool.push_back(trace.results.emplace_back(reduction_step(ops, pool.back(), choose)));
+        pool.push_back(choose.from(inputs));
+      } else if (kind < 6) {
+        const tops_attr dtype = dtype_attr("dtype", choose.from(inputs).dtype());
+        pool.push_back(ops("cast", {choose.recent(pool)}, {dtype, bool_attr("saturate", choose.one_in(2))}));
+      } else {
+        pool.push_back(elementwise_step(ops, pool, choose));
+      }
+    } catch (const Error& error) {
+      trace.refusals.emplace_back(error.what());
+    }
+    if (choose.one_in(12)) trace.results.push_back(pool.back());
+  }
+  trace.results.push_back(pool.back());
+  return trace;
+}
+
+Tensor smooth_program(const Ops& ops, const Tensors& inputs, uint64_t seed) {
+  Chooser choose(seed);
+  const Shape shape = inputs[0].shape();
+  const auto transposed = [](const Tensor& x) { return x.permute({1, 0}); };
+  const auto row_major = [&](const Tensor& x) { return ops("copy", {x}); };
+  const std::vector<std::function<Tensor(Tensor, Tensor)>> steps = {
+      [&](auto x, auto y) {
+        return ops("add", {x, y});
+      },
+      [&](auto x, auto y) {
+        return ops("subtract", {x, y});
+      },
+      [&](auto x, auto y) {
+        return ops("multiply", {x, ops("tanh", {y})});
+      },
+      [&](auto x, auto y) {
+        return ops("divide", {x, ops("add", {ops("square", {y}), number(1)})});
+      },
+      [&](auto x, auto y) {
+        return ops("logaddexp", {x, y});
+      },
+      [&](auto x, auto y) {
+        return ops("swiglu", {ops("sin", {x}), y});
+      },
+      [&](auto x, auto) {
+        return ops(choose.from<const char*>({"gelu", "sigmoid", "one_minus", "atan"}), {x});
+      },
+      [&](auto x, auto y) {
+        return ops("where", {ops("greater", {ops("tril", {ops("ones_like", {x})}), number(0)}), x, y});
+      },
+      [&](auto x, auto) { return ops("softmax", {x}, {int_attr("axis", choose.below(2))}); },
+      [&](auto x, auto y) {
+        return ops("layer_norm", {x, y.slice(0, 0, 1).reshape({-1})}, {float_attr("eps", 0.1)});
+      },
+      [&](auto x, auto y) {
+        return ops("matmul", {ops("tanh", {ops("matmul", {x, transposed(y)})}), x});
+      },
+      [&](auto x, auto y) {
+        const char* op = choose.from<const char*>({"sum", "mean", "logsumexp"});
+        return ops("multiply", {ops("cos", {ops(op, {x}, {int_attr("axes", 0)})}), y});
+      },
+      [&](auto x, auto y) {
+        const int64_t cut = choose.below(shape[1] + 1);
+        return ops("concat", {x.slice(1, cut, shape[1]), y.slice(1, 0, cut)}, {int_attr("axis", 1)});
+      },
+      [&](auto x, auto) {
+        return ops("concat", {x.slice(0, 1, shape[0], 2), x.slice(0, 0, shape[0], 2)});
+      },
+      [&](auto x, auto) { return x.flip(choose.below(2)); },
+      [&](auto x, auto) { return x.slice(1, 1, 2).broadcast(shape); },
+      [&](auto x, auto) {
+        return transposed(row_major(x).reshape({shape[1], shape[0]}));
+      },
+      [&](auto x, auto) { return row_major(transposed(x)).reshape(shape); },
+      [&](auto x, auto) { return ops("cumulative_sum", {x}, {int_attr("axis", 1)}); },
+  };
+  Tensors pool = inputs;
+  for (int64_t count = 1 + choose.below(20); count > 0; --count) {
+    const Tensor x = choose.recent(pool);
+    const Tensor y = choose.from(pool);
+    pool.push_back(choose.from(steps)(x, y));
+  }
+  const Tensor other = ops("sin", {choose.from(pool)});
+  return ops("sum", {ops("multiply", {pool.back(), other})});
+}
+
+}  // namespace tops::test
