@@ -30,8 +30,7 @@ tops_plan::tops_plan(Recording recording, tops_stream& stream, const tops_compil
       checks_(program_),
       created_(program_.outputs.size()) {
   const Homes homes = share_in_place(program_);
-  rehearse(program_, homes, stream, scripts_);
-  for (const Workspace::Script& script : scripts_.distinct) workspace_.reserve(script);
+  rehearse(program_, homes, stream, scripts_, workspace_);
   std::vector<int64_t> scratch_bytes;
   for (const Workspace::Script* script : scripts_.of_step) scratch_bytes.push_back(script->deepest.bytes);
   arena_ = lay_out(program_, homes, scratch_bytes);

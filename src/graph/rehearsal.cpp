@@ -139,7 +139,8 @@ class StandIns {
 
 }  // namespace
 
-void rehearse(const Recording& r, const Homes& homes, tops_stream& stream, Scripts& scripts) {
+void rehearse(const Recording& r, const Homes& homes, tops_stream& stream, Scripts& scripts,
+              Workspace& workspace) {
   // A queue of its own, so that its waits neither hold up the caller's work nor swallow an error of that.
   Ref<tops_stream> own = Ref<tops_stream>::share(&stream);
   if (stream.queue() != nullptr) {
@@ -150,7 +151,6 @@ void rehearse(const Recording& r, const Homes& homes, tops_stream& stream, Scrip
   }
   const Aliases aliases = r.aliases();
   std::unordered_map<std::string, const Workspace::Script*> known;
-  Workspace workspace;
   for (const Node& node : r.nodes) {
     const StandIns stand_ins(r, node, homes, aliases);
     const Workspace::Script*& script = known[stand_ins.signature()];
@@ -158,6 +158,7 @@ void rehearse(const Recording& r, const Homes& homes, tops_stream& stream, Scrip
       workspace.rehearse(scripts.distinct.emplace_back());
       stand_ins.run(*own, workspace);
       script = &scripts.distinct.back();
+      workspace.reserve(*script);
     }
     scripts.of_step.push_back(script);
   }

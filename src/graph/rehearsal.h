@@ -14,7 +14,8 @@ struct Scripts {
 };
 
 // Fails, naming the command, if no backend takes a step. Steps that differ only in where their operands lie
-// share a rehearsal.
-void rehearse(const Recording& recording, const Homes& homes, tops_stream& stream, Scripts& scripts);
+// share a rehearsal. It leaves `workspace` with room for them all.
+void rehearse(const Recording& recording, const Homes& homes, tops_stream& stream, Scripts& scripts,
+              Workspace& workspace);
 
 }  // namespace tops::graph

@@ -1,10 +1,10 @@
 #include "ops/common.h"
 
 #include <cmath>
-#include <vector>
 
 #include "layout/axes.h"
 #include "layout/broadcast.h"
+#include "ops/steps.h"
 
 namespace tops::ops {
 
@@ -78,11 +78,11 @@ void cast_first(Call call) {
   if (!is_float(x.dtype) || is_float(out->dtype)) fail(TOPS_ERROR_UNSUPPORTED, "it needs a kernel");
   const tops_operand* cast = call.temporary(out->dtype, shape_of(x));
   call.run("cast", {&x}, cast);
-  std::vector<tops_attr> attrs;
+  AttrList attrs;
   for (const tops_attr* attr : std::span(call->attrs, call->op->attr_count)) {
-    if (attr->type != TOPS_ATTR_NONE) attrs.push_back(*attr);
+    if (attr->type != TOPS_ATTR_NONE) attrs.add(*attr);
   }
-  call.run(call->op->name, std::span(&cast, 1), std::span(&out, 1), attrs);
+  call.run(call->op->name, std::span(&cast, 1), std::span(&out, 1), attrs.all());
 }
 
 void fill(Call call, const tops_operand& to, double value) {

@@ -1,5 +1,3 @@
-#include <vector>
-
 #include "base/checked.h"
 #include "layout/broadcast.h"
 #include "ops/common.h"
@@ -12,6 +10,8 @@ namespace tops::ops {
 namespace {
 
 enum Mode { kConstant, kReplicate, kReflect, kSymmetric, kCircular };
+
+enum class Order { Forward, Reverse };
 
 // One copy within the output, which lengthens what is filled along an axis.
 struct Extension {
@@ -47,15 +47,19 @@ class Padding {
   View in_input(const tops_operand& x) const { return inner(View(x), 0, -1); }
   View in_output(const tops_operand& out) const { return inner(View(out), 0, 1); }
 
-  // In order, they fill all of `out` but that place.
-  std::vector<Extension> extensions(const tops_operand& out) const {
-    std::vector<Extension> list;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
+  // In order, the extensions fill all of `out` but that place.
+  template <class Visit> void for_each_extension(const tops_operand& out, Order order, Visit visit) const {
+    for (int n = 0, ends = 2 * shape.rank(); n < ends; ++n) {
+      const int end = order == Order::Forward ? n : ends - 1 - n;
+      const int axis = end / 2;
       View line = inner(View(out), axis + 1, 1);
-      extend(list, line, axis, added(before_, axis));
-      extend(list, line.flip(axis), axis, added(after_, axis));
+      if (end % 2 == 1) line.flip(axis);
+      const int64_t room = added(end % 2 == 1 ? after_ : before_, axis);
+      int steps = 0;
+      while (filled(axis, room, steps) < room) ++steps;
+      for (int step = 0; step < steps; ++step)
+        visit(extension(line, axis, room, order == Order::Forward ? step : steps - 1 - step));
     }
-    return list;
   }
 
   Mode mode;
@@ -80,25 +84,30 @@ class Padding {
     return view;
   }
 
-  // Fills the `room` elements at the start of an axis. What is filled is copied in whole periods, so it
-  // doubles.
-  void extend(std::vector<Extension>& list, const View& line, int axis, int64_t room) const {
-    const int64_t skipped = mode == kReflect ? 1 : 0;
-    const int64_t period = kept_[axis] - skipped;
-    const bool repeats_one = mode == kConstant || mode == kReplicate || kept_[axis] == 1;
-    for (int64_t usable = period; room > 0; usable *= 2) {
-      const int64_t count = repeats_one ? room : std::min(room, usable);
-      View from = line;
-      if (repeats_one) {
-        from.slice(axis, room, 1);
-      } else if (mode == kCircular) {
-        from.slice(axis, room + usable - count, count);
-      } else {
-        from.slice(axis, room + skipped, count).flip(axis);
-      }
-      room -= count;
-      list.push_back({View(line).slice(axis, room, count), from});
+  bool repeats_one(int axis) const { return mode == kConstant || mode == kReplicate || kept_[axis] == 1; }
+  int64_t skipped() const { return mode == kReflect ? 1 : 0; }
+
+  // How much of the `room` at the start of an axis so many steps fill. What is filled is copied in whole
+  // periods, so it doubles.
+  int64_t filled(int axis, int64_t room, int steps) const {
+    if (steps == 0) return 0;
+    if (repeats_one(axis)) return room;
+    const int64_t before = filled(axis, room, steps - 1);
+    return before + std::min(room - before, before + kept_[axis] - skipped());
+  }
+
+  Extension extension(const View& line, int axis, int64_t room, int step) const {
+    const int64_t done = filled(axis, room, step);
+    const int64_t count = filled(axis, room, step + 1) - done;
+    View from = line;
+    if (repeats_one(axis)) {
+      from.slice(axis, room, 1);
+    } else if (mode == kCircular) {
+      from.slice(axis, room + kept_[axis] - count, count);
+    } else {
+      from.slice(axis, room - done + skipped(), count).flip(axis);
     }
+    return {View(line).slice(axis, room - done - count, count), from};
   }
 
   Dims before_;
@@ -120,9 +129,9 @@ void pad_forward(Call call) {
   const Padding padding(call);
   const Value value = call.input(1) != nullptr ? call.input(1) : zero();
   call.run("cast", {padding.in_input(*call.input(0)).operand()}, padding.in_output(*call.output()).operand());
-  for (Extension& each : padding.extensions(*call.output())) {
+  padding.for_each_extension(*call.output(), Order::Forward, [&](Extension each) {
     call.run("cast", {padding.mode == kConstant ? value : each.from.operand()}, each.to.operand());
-  }
+  });
 }
 
 // The copies are undone from the last, and each adds to where it came from.
@@ -132,15 +141,14 @@ void pad_backward(Call call) {
   Value g = call.output_grad();
   if (padding.mode != kConstant) {
     g = Steps(call).apply("cast", {g});
-    std::vector<Extension> extensions = padding.extensions(*g);
-    for (auto each = extensions.rbegin(); each != extensions.rend(); ++each) {
-      Value part = each->to.operand();
-      if (each->to.shape != each->from.shape) {
-        part = call.temporary(g->dtype, each->from.shape);
-        sum_to(call, *each->to.operand(), *part);
+    padding.for_each_extension(*g, Order::Reverse, [&](Extension each) {
+      Value part = each.to.operand();
+      if (each.to.shape != each.from.shape) {
+        part = call.temporary(g->dtype, each.from.shape);
+        sum_to(call, *each.to.operand(), *part);
       }
-      call.run("add", {each->from.operand(), part}, each->from.operand());
-    }
+      call.run("add", {each.from.operand(), part}, each.from.operand());
+    });
   }
   if (padding.cuts(to)) fill(call, to, 0);
   call.run("cast", {padding.in_output(*g).operand()}, padding.in_input(to).operand());

@@ -1,7 +1,5 @@
 // max_pool and average_pool. Both are done one axis at a time, as reductions of views, and padding is never
 // written out.
-#include <vector>
-
 #include "base/checked.h"
 #include "layout/windows.h"
 #include "ops/common.h"
@@ -27,9 +25,8 @@ class Pooling {
   int rank() const { return windows_.rank(); }
 
   // Fails if a window has no element.
-  std::vector<Run> runs(int axis) const {
+  template <class Visit> void for_each_run(int axis, Visit visit) const {
     const int64_t image = windows_.image[axis];
-    std::vector<Run> found;
     for (int64_t place = 0; place < windows_.places[axis];) {
       const auto [first_pixel, taps] = windows_.inside(axis, place);
       if (taps == 0)
@@ -37,11 +34,10 @@ class Pooling {
       const int64_t places = taps == windows_.kernel[axis]
                                  ? (image - first_pixel - windows_.span(axis)) / windows_.stride[axis] + 1
                                  : 1;
-      found.push_back({place, places, first_pixel, taps,
-                       windows_.taps_before(axis, place, image + windows_.after[axis])});
+      visit(Run{place, places, first_pixel, taps,
+                windows_.taps_before(axis, place, image + windows_.after[axis])});
       place += places;
     }
-    return found;
   }
 
   // x's shape, once the axes from `first` to before `end` are pooled.
@@ -67,41 +63,41 @@ class Pooling {
   }
 
   void take_maxima(const tops_operand& from, int axis, const tops_operand& to) const {
-    for (const Run& run : runs(axis)) {
+    for_each_run(axis, [&](const Run& run) {
       call_.run("max", {unfolded(from, axis, run).operand()}, part(to, axis, run).operand(),
                 {list_attr("axes", {axis + 2})});
-    }
+    });
   }
 
   // Where along the axis each window's first maximum is.
   Value find_maxima(const tops_operand& from, int axis, const Dims& pooled) const {
     const Value found = call_.temporary(TOPS_INT64, pooled);
-    for (const Run& run : runs(axis)) {
+    for_each_run(axis, [&](const Run& run) {
       View to = part(*found, axis, run);
       call_.run("argmax", {unfolded(from, axis, run).operand()}, to.operand(), {axis_attr(axis + 2)});
       const tops_operand dilation = scalar_operand(windows_.dilation.data()[axis]);
       if (windows_.dilation[axis] != 1) call_.run("multiply", {to.operand(), &dilation}, to.operand());
       View starts = progression(call_, run.first_pixel, windows_.stride[axis], run.places, rank() - axis);
       call_.run("add", {to.operand(), starts.operand()}, to.operand());
-    }
+    });
     return found;
   }
 
   void take_means(const tops_operand& from, int axis, const tops_operand& to) const {
-    for (const Run& run : runs(axis)) {
+    for_each_run(axis, [&](const Run& run) {
       View means = part(to, axis, run);
       call_.run("mean", {unfolded(from, axis, run).operand()}, means.operand(),
                 {list_attr("axes", {axis + 2}), dtype_attr(to.dtype)});
       const double filled = static_cast<double>(run.taps) / divisor(run);
       const tops_operand factor = scalar_operand(filled);
       if (filled != 1) call_.run("multiply", {means.operand(), &factor}, means.operand());
-    }
+    });
   }
 
   void spread_means(const tops_operand& g, int axis, const tops_operand& to) const {
     const Value shares = call_.temporary(g.dtype, shape_of(g));
     fill(call_, to, 0);
-    for (const Run& run : runs(axis)) {
+    for_each_run(axis, [&](const Run& run) {
       const double count = divisor(run);
       const tops_operand by = scalar_operand(count);
       View share = part(*shares, axis, run);
@@ -114,7 +110,7 @@ class Pooling {
         View pixels = unfolded(to, axis, run).slice(axis + 2, tap, at_once);
         call_.run("add", {pixels.operand(), share.operand()}, pixels.operand());
       }
-    }
+    });
   }
 
  private:
@@ -131,7 +127,7 @@ template <bool Averages> void infer(Call call) {
   if (Averages) require_float(x, "x");
   require_image(x);
   const Pooling pooling(call);
-  for (int axis = 0; axis < pooling.rank(); ++axis) pooling.runs(axis);
+  for (int axis = 0; axis < pooling.rank(); ++axis) pooling.for_each_run(axis, [](const Run&) {});
   call.set_output(0, x.dtype, pooling.shape(0, pooling.rank()));
 }
 

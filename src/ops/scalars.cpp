@@ -53,7 +53,7 @@ Range place_in(const tops_operand& scalar, tops_dtype dtype) {
 }
 
 tops_dtype promote_operands(std::span<const tops_operand* const> operands,
-                            const std::function<std::string(int)>& name_of) {
+                            FunctionRef<std::string(int)> name_of) {
   const bool all_scalars =
       std::ranges::all_of(operands, [](auto* x) { return x == nullptr || is_scalar(*x); });
   const auto leads = [&](const tops_operand* x) { return x != nullptr && (all_scalars || !is_scalar(*x)); };

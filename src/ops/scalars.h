@@ -1,9 +1,8 @@
 // The values of scalar operands, and the types that they take beside tensors.
 #pragma once
 
-#include <functional>
-
 #include "base/call.h"
+#include "base/function_ref.h"
 
 namespace tops::ops {
 
@@ -14,7 +13,7 @@ Range place_in(const tops_operand& scalar, tops_dtype dtype);
 // The type of arithmetic between some operands; null ones are passed over. Scalars count only if there is no
 // tensor, or by their kind.
 tops_dtype promote_operands(std::span<const tops_operand* const> operands,
-                            const std::function<std::string(int)>& name_of);
+                            FunctionRef<std::string(int)> name_of);
 
 // Has a scalar input converted to `dtype`. Fails if that is an integer type which does not hold it, unless it
 // lies on the `harmless` side.

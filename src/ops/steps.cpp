@@ -1,7 +1,5 @@
 #include "ops/steps.h"
 
-#include <vector>
-
 #include "layout/broadcast.h"
 
 namespace tops::ops {
@@ -28,9 +26,11 @@ Value Steps::apply(tops_dtype result, const char* op, Values inputs, Attrs attrs
 Value Steps::reduce(const char* op, Value x, AxisSet axes, Attrs attrs) const {
   const Value out = call_.temporary(type_, reduced_shape(shape_of(*x), axes, true));
   const Dims list = list_of(axes);
-  std::vector<tops_attr> all = {list_attr("axes", list), flag_attr("keepdims")};
-  all.insert(all.end(), attrs);
-  call_.run(op, std::span(&x, 1), std::span(&out, 1), all);
+  AttrList given;
+  given.add(list_attr("axes", list));
+  given.add(flag_attr("keepdims"));
+  for (const tops_attr& attr : attrs) given.add(attr);
+  call_.run(op, std::span(&x, 1), std::span(&out, 1), given.all());
   return out;
 }
 

@@ -10,6 +10,17 @@ using Value = const tops_operand*;
 using Values = std::initializer_list<Value>;
 using Attrs = std::initializer_list<tops_attr>;
 
+// Attributes gathered for a step, off the heap.
+class AttrList {
+ public:
+  void add(const tops_attr& attr) { attrs_.at(count_++) = attr; }
+  std::span<const tops_attr> all() const { return {attrs_.data(), count_}; }
+
+ private:
+  std::array<tops_attr, 8> attrs_{};
+  size_t count_ = 0;
+};
+
 // Runs ops into temporaries. Floats stay in one type until the result is written, so that they round once.
 class Steps {
  public:

@@ -51,8 +51,8 @@ class Backward {
                std::max(entry_count(op_.inputs, given.inputs, "inputs"),
                         entry_count(op_.inputs, given.input_grads, "input_grads")),
                std::max(entry_count(op_.outputs, given.outputs, "outputs"),
-                        entry_count(op_.outputs, given.output_grads, "output_grads"))) {
-    frame_.workspace = workspace;
+                        entry_count(op_.outputs, given.output_grads, "output_grads")),
+               workspace) {
     fill(frame_.in, given.inputs);
     fill(frame_.out, given.outputs);
     fill(output_grads_, given.output_grads);
@@ -153,7 +153,7 @@ class Backward {
       inferred_inputs_[i] = stands_in ? stand_in() : frame_.in[i];
     }
     check_input_slots(op_, {"input", op_.inputs, inferred_inputs_});
-    Operands outputs(frame_.output_count);
+    Operands outputs(frame_.output_count, frame_.slots());
     for (int i = 0; i < frame_.output_count; ++i)
       outputs[i] = frame_.out[i] ? frame_.out[i] : output_grads_[i];
 
@@ -258,8 +258,8 @@ class Backward {
     // A kernel may make one pass for each gradient, and a later pass must still find the output gradient.
     const bool several = std::ranges::count_if(targets_, has_elements) > 1;
     const bool wide = any_output_grad([](const tops_operand& x) { return x.dtype == TOPS_FLOAT64; });
-    SlotArray<GradientRoute> routes(frame_.input_count);
-    Operands written(frame_.input_count);
+    SlotArray<GradientRoute> routes(frame_.input_count, frame_.slots());
+    Operands written(frame_.input_count, frame_.slots());
     for (int i = 0; i < frame_.input_count; ++i) {
       written[i] = nullptr;
       if (targets_[i] == nullptr) continue;
@@ -279,10 +279,10 @@ class Backward {
   const tops_op& op_;
   const BackwardArguments& given_;
   Frame frame_;
-  Operands output_grads_{frame_.output_count};
-  Operands targets_{frame_.input_count};          // the caller's gradients
-  Operands inferred_inputs_{frame_.input_count};  // the inputs with their stand-ins
-  SlotArray<TensorRef> created_{frame_.input_count};
+  Operands output_grads_{frame_.output_count, frame_.slots()};
+  Operands targets_{frame_.input_count, frame_.slots()};          // the caller's gradients
+  Operands inferred_inputs_{frame_.input_count, frame_.slots()};  // the inputs with their stand-ins
+  SlotArray<TensorRef> created_{frame_.input_count, frame_.slots()};
   const Role output_grad_role_{"the gradient of output", op_.outputs, output_grads_};
   const Role input_role_{"input", op_.inputs, frame_.in};
   const Role output_role_{"output", op_.outputs, frame_.out};

@@ -70,11 +70,10 @@ class Forward {
   Forward(const tops_command& command, tops_stream& stream, GivenTensors inputs, GivenResults outputs,
           uint64_t wanted, Workspace* workspace)
       : frame_(command, stream, TOPS_FORWARD, entry_count(command.op->inputs, inputs, "inputs"),
-               output_entry_count(command.op->outputs, outputs)),
+               output_entry_count(command.op->outputs, outputs), workspace),
         inputs_(inputs),
         outputs_(outputs),
         wanted_(wanted | command.op->outputs.required) {
-    frame_.workspace = workspace;
     fill(frame_.in, inputs);
     fill(frame_.out, outputs);
   }
@@ -194,9 +193,9 @@ void run_nested(const Frame& parent, const tops_command& command, GivenOperands 
   if (parent.depth == kMaxDepth) fail(TOPS_ERROR_INTERNAL, "ops are nested more than ", kMaxDepth, " deep");
   const tops_op& op = *command.op;
   Frame frame(command, parent.stream, TOPS_FORWARD, entry_count(op.inputs, inputs, "inputs"),
-              entry_count(op.outputs, outputs, "outputs"), &parent);
-  SlotArray<Operand> described_inputs(frame.input_count);
-  SlotArray<Operand> described_outputs(frame.output_count);
+              entry_count(op.outputs, outputs, "outputs"), parent.workspace, &parent);
+  SlotArray<Operand> described_inputs(frame.input_count, frame.slots());
+  SlotArray<Operand> described_outputs(frame.output_count, frame.slots());
   adopt(inputs, frame.stream.device(), described_inputs, frame.in);
   adopt(outputs, frame.stream.device(), described_outputs, frame.out);
   if (op.has(TOPS_OP_DYNAMIC_SHAPE))

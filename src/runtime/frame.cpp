@@ -6,17 +6,17 @@
 namespace tops {
 
 Frame::Frame(const tops_command& command, tops_stream& on, tops_pass direction, int input_entries,
-             int output_entries, const Frame* parent)
+             int output_entries, Workspace* planned, const Frame* parent)
     : def(*command.op),
       stream(on),
       backend(parent ? parent->backend : command.backend),
       depth(parent ? parent->depth + 1 : 0),
-      workspace(parent ? parent->workspace : nullptr),
+      workspace(planned),
       workspace_depth(workspace ? workspace->depth() : Workspace::Depth{}),
-      in(input_entries),
-      out(output_entries),
-      input_plans(input_entries),
-      output_plans(output_entries) {
+      in(input_entries, slots()),
+      out(output_entries, slots()),
+      input_plans(input_entries, slots()),
+      output_plans(output_entries, slots()) {
   size = sizeof(tops_call);
   pass = direction;
   host = &kHost;

@@ -34,12 +34,14 @@ struct OutputPlan {
 struct Frame : tops_call {
   // The operand arrays start undefined. The command and the stream outlive the frame.
   Frame(const tops_command& command, tops_stream& on, tops_pass direction, int input_entries,
-        int output_entries, const Frame* parent = nullptr);
+        int output_entries, Workspace* planned = nullptr, const Frame* parent = nullptr);
   ~Frame() {
     if (workspace != nullptr) workspace->return_to(workspace_depth);
   }
 
   static Frame& of(const tops_call* call) { return *static_cast<Frame*>(const_cast<tops_call*>(call)); }
+
+  SlotStack* slots() const { return workspace != nullptr ? &workspace->slots : nullptr; }
 
   bool is_nested() const { return depth > 0; }
 

@@ -4,23 +4,39 @@
 #include <cstddef>
 #include <memory>
 #include <new>
+#include <vector>
 
 namespace tops {
 
-// Its size is fixed, and only long variadic calls put it on the heap. Class entries are default-constructed,
-// not zeroed: several arrays are made on every call.
+// Memory for arrays that end in the reverse order of their start. It is kept, so that the same calls fit
+// again.
+class SlotStack {
+ public:
+  void* push(size_t bytes) {
+    if (depth_ == blocks_.size()) blocks_.emplace_back();
+    if (blocks_[depth_].size() < bytes) blocks_[depth_].resize(bytes);
+    return blocks_[depth_++].data();
+  }
+  void pop() { --depth_; }
+
+ private:
+  std::vector<std::vector<std::byte>> blocks_;
+  size_t depth_ = 0;
+};
+
+// Its size is fixed, and only long calls put it on `stack`, or else the heap. Class entries are
+// default-constructed, not zeroed: several arrays are made on every call.
 template <class T, int kInline = 6> class SlotArray {
  public:
-  explicit SlotArray(int size)
-      : size_(size),
-        data_(size <= kInline ? reinterpret_cast<T*>(inline_) : std::allocator<T>().allocate(size)) {
+  explicit SlotArray(int size, SlotStack* stack = nullptr)
+      : size_(size), stack_(stack), data_(size <= kInline ? reinterpret_cast<T*>(inline_) : spill()) {
     std::uninitialized_default_construct_n(data_, size);
   }
   SlotArray(const SlotArray&) = delete;
   SlotArray& operator=(const SlotArray&) = delete;
   ~SlotArray() {
     std::destroy_n(data_, size_);
-    if (size_ > kInline) std::allocator<T>().deallocate(data_, size_);
+    if (size_ > kInline) stack_ != nullptr ? stack_->pop() : std::allocator<T>().deallocate(data_, size_);
   }
 
   int size() const { return size_; }
@@ -32,7 +48,13 @@ template <class T, int kInline = 6> class SlotArray {
   const T* end() const { return data_ + size_; }
 
  private:
+  T* spill() const {
+    return stack_ != nullptr ? static_cast<T*>(stack_->push(sizeof(T[1]) * size_))
+                             : std::allocator<T>().allocate(size_);
+  }
+
   int size_;
+  SlotStack* stack_;
   T* data_;
   alignas(T) std::byte inline_[sizeof(T[kInline])];
 };

@@ -5,6 +5,7 @@
 
 #include "runtime/op.h"
 #include "runtime/operand.h"
+#include "runtime/slot_array.h"
 
 namespace tops {
 
@@ -49,6 +50,8 @@ class Workspace {
   // Returns what `forget` takes, should the choice decline.
   size_t note(const Choice& choice);
   void forget(size_t noted);
+
+  SlotStack slots;  // it grows in rehearsals
 
  private:
   struct Temporary {

@@ -157,7 +157,7 @@ template <class T> void backward_in(Call call) {
   constexpr int64_t kLeastBlocks = 4;
   const int64_t parts = std::max<int64_t>(
       std::min(kLeastTasks / std::max<int64_t>(job.key_heads, 1), blocks.count() / kLeastBlocks), 1);
-  std::vector<std::pair<int, View>> sums;
+  auto sums = pairs::list_with_room<std::pair<int, View>>(call, 2);
   for (const int slot : {kK, kV}) {
     if (call.input_grad(slot) == nullptr) continue;
     const View whole = View(*call.input_grad(slot)).insert(0, parts);

@@ -13,10 +13,11 @@ template <class T> class Forward {
   Forward(const Plan& plan, int64_t most_places, Scratch& scratch)
       : plan_(&plan),
         band_(plan, most_places, scratch),
-        sums_(padded<T>(scratch, plan.outputs, kColumns, false)) {
+        sums_(padded<T>(scratch, plan.outputs, kColumns, false)),
+        offsets_(scratch.take<int64_t>(plan.terms())) {
+    int64_t* next = offsets_;
     for (int64_t channel = 0; channel < plan.channels; ++channel) {
-      for (const Plan::Tap& tap : plan.taps)
-        offsets_.push_back(band_.at(tap).row(channel) - band_.at({}).data);
+      for (const Plan::Tap& tap : plan.taps) *next++ = band_.at(tap).row(channel) - band_.at({}).data;
     }
   }
 
@@ -27,7 +28,7 @@ template <class T> class Forward {
       const Range block = places.part(first, kColumns);
       for (int64_t row = 0; biases != nullptr && row < round_up(plan.outputs, kTileRows); ++row)
         std::fill_n(sums_.row(row), kColumns, row < plan.outputs ? biases[row] : T{0});
-      multiply(sums_, weights, Runs<T>{band_.at({}).data + (first - places.first), offsets_.data()},
+      multiply(sums_, weights, Runs<T>{band_.at({}).data + (first - places.first), offsets_},
                {plan.outputs, block.count, plan.terms()}, biases != nullptr);
       plan.for_each_kept(block, sample, group * plan.outputs, [&](int64_t index, Matrix to, int64_t count) {
         transfer(to, matrix_of(sums_.at(0, index - first)), plan.outputs, count);
@@ -41,7 +42,7 @@ template <class T> class Forward {
   const Plan* plan_;
   Band<T> band_;
   Strided<T> sums_;
-  std::vector<int64_t> offsets_;
+  int64_t* offsets_;
 };
 
 int64_t useful_threads(Call call, const Plan& plan, const tops_operand& features) {

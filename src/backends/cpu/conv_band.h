@@ -6,8 +6,6 @@
 // each term of the sum is a run of one phase of one channel, at a fixed offset.
 #pragma once
 
-#include <vector>
-
 #include "backends/cpu/images.h"
 #include "backends/cpu/small_products.h"
 #include "layout/windows.h"
@@ -58,8 +56,8 @@ struct Plan {
   Triple grid;
   int64_t channels;  // of a group
   int64_t outputs;
-  std::vector<Triple> phases;
-  std::vector<Tap> taps;
+  pairs::List<Triple> phases;
+  pairs::List<Tap> taps;
   int64_t places;  // of the grid, up to the last that is kept
 
  private:
@@ -69,7 +67,9 @@ struct Plan {
         stride(triple(windows.stride, 1)),
         before(triple(windows.before, 0)),
         channels(call.input(1)->shape[1]),
-        outputs(call.input(1)->shape[0] / call.attr("groups").integer) {
+        outputs(call.input(1)->shape[0] / call.attr("groups").integer),
+        phases(pairs::list_with_room<Triple>(call, element_count(windows.kernel))),
+        taps(pairs::list_with_room<Tap>(call, element_count(windows.kernel))) {
     const Triple kernel = triple(windows.kernel, 1);
     const Triple dilation = triple(windows.dilation, 1);
     double waste = 1;

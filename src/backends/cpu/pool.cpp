@@ -2,7 +2,7 @@
 //
 // Each element becomes a key that holds its rank among the numbers and then its place, counted from the end.
 // The greatest key of a window is thus its first maximum, and is found without a branch.
-#include <vector>
+#include <span>
 
 #include "backends/cpu/all_pairs/workers.h"
 #include "backends/cpu/elements.h"
@@ -23,9 +23,9 @@ struct Pooling {
         dilation(triple(windows.dilation, 1)) {
     const int missing = 3 - windows.rank();
     for (int axis = 0; axis < 3; ++axis) {
+      inside[axis] = std::span(pairs::Scratch(call).take<Windows::Inside>(g.extents[axis]), g.extents[axis]);
       for (int64_t place = 0; place < g.extents[axis]; ++place)
-        inside[axis].push_back(axis < missing ? Windows::Inside{0, 1}
-                                              : windows.inside(axis - missing, place));
+        inside[axis][place] = axis < missing ? Windows::Inside{0, 1} : windows.inside(axis - missing, place);
     }
   }
 
@@ -33,7 +33,7 @@ struct Pooling {
   Images g;
   Images to;
   Triple dilation;
-  std::array<std::vector<Windows::Inside>, 3> inside;
+  std::array<std::span<Windows::Inside>, 3> inside;
 };
 
 int64_t channel_size(const Images& images) {

@@ -110,7 +110,7 @@ Totals Reduction::worker_totals(int worker, int index) const {
   return {scratch_ + worker * worker_bytes_ + 2 * tile_bytes_ + index * totals_bytes(), pitch_};
 }
 
-void Reduction::for_each_group(const std::function<void(const Group&)>& visit) {
+void Reduction::for_each_group(FunctionRef<void(const Group&)> visit) {
   const int64_t workers = bytes_ < 2 * kLeastTaskBytes ? 1 : call_->threads;
   scratch_ = call_.scratch<std::byte>(workers * worker_bytes_ +
                                       (splits_slices_ ? kMostSubtrees * totals_bytes() : 0));

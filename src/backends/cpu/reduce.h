@@ -5,10 +5,9 @@
 // change no bit.
 #pragma once
 
-#include <functional>
-
 #include "backends/cpu/reducer.h"
 #include "base/call.h"
+#include "base/function_ref.h"
 #include "layout/axes.h"
 #include "layout/loop_nest.h"
 
@@ -24,7 +23,7 @@ class Reduction {
             const Dims& shape, AxisSet axes, const tops_operand& result);
 
   // Visits every group of slices once, on any thread. `visit` must not throw.
-  void for_each_group(const std::function<void(const Group&)>& visit);
+  void for_each_group(FunctionRef<void(const Group&)> visit);
 
  private:
   enum Port { kX, kY, kOrder, kResult };

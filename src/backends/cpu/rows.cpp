@@ -13,7 +13,7 @@ constexpr int64_t kRunBytes = 64 << 10;
 constexpr int64_t kLongestStreamedRow = 4 * kStreamBurst;
 
 // Rewrites a few rows at a time into a buffer, and streams its whole lines out.
-void stream_rows(Rows rows, int64_t row_bytes, const std::function<void(const Rows&)>& rewrite) {
+void stream_rows(Rows rows, int64_t row_bytes, FunctionRef<void(const Rows&)> rewrite) {
   alignas(kCacheLine) std::array<std::byte, kLongestStreamedRow + 2 * kCacheLine> buffer;
   std::byte* to = rows.data[0];
   const int64_t burst = std::max<int64_t>(kStreamBurst / row_bytes, 1);
@@ -35,7 +35,7 @@ void stream_rows(Rows rows, int64_t row_bytes, const std::function<void(const Ro
 }  // namespace
 
 void for_each_row(Call call, std::span<const tops_operand* const> operands,
-                  const std::function<void(const Rows&)>& rewrite) {
+                  FunctionRef<void(const Rows&)> rewrite) {
   const tops_operand& out = *operands[0];
   LoopNest nest(Dims(out.shape, out.rank - 1));
   for (const tops_operand* x : operands) {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <array>
-#include <functional>
 #include <span>
 
 #include "base/call.h"
+#include "base/function_ref.h"
 
 namespace tops::cpu {
 
@@ -24,7 +24,7 @@ struct Rows {
 // Calls `rewrite` for all rows of the output, on any thread. Every operand's last axis is contiguous, and its
 // other axes broadcast to the output's. The first input is the one that is as large as the output.
 void for_each_row(Call call, std::span<const tops_operand* const> operands,
-                  const std::function<void(const Rows&)>& rewrite);
+                  FunctionRef<void(const Rows&)> rewrite);
 
 inline bool has_contiguous_rows(const tops_operand& x) {
   return x.strides[x.rank - 1] == 1 || x.shape[x.rank - 1] == 1;

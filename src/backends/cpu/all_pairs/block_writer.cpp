@@ -9,8 +9,8 @@ template <class T> class BlockWriter {
   static constexpr tops_dtype kType = std::is_integral_v<T> ? TOPS_INT32 : kNumberType<T>;
 
  public:
-  BlockWriter(const Target& target, std::unique_ptr<BlockScorer<T>> scorer, Scratch& scratch)
-      : out_(&target.out), bias_(target.bias), scorer_(std::move(scorer)), shape_(scorer_->block_shape()) {
+  BlockWriter(const Target& target, BlockScorer<T>* scorer, Scratch& scratch)
+      : out_(&target.out), bias_(target.bias), scorer_(scorer), shape_(scorer_->block_shape()) {
     if (!out_->is_plain(kType) || bias_ != nullptr) values_ = scratch.take<T>(shape_.rows * shape_.columns);
     if (bias_ != nullptr) bias_row_ = scratch.take<T>(shape_.columns);
   }
@@ -44,7 +44,7 @@ template <class T> class BlockWriter {
 
   const Rows* out_;
   const Rows* bias_;
-  std::unique_ptr<BlockScorer<T>> scorer_;
+  BlockScorer<T>* scorer_;
   BlockShape shape_;
   T* values_ = nullptr;  // null if the scorer can write to the output itself
   T* bias_row_ = nullptr;

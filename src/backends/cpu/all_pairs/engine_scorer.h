@@ -273,8 +273,8 @@ template <class T, class Method> class EngineScorer final : public Scorer<T> {
 };
 
 template <class T, class Method>
-std::unique_ptr<Scorer<T>> engine_scorer(const Problem& problem, tops_dtype dtype, Scratch& scratch) {
-  return std::make_unique<EngineScorer<T, Method>>(problem, dtype, scratch);
+Scorer<T>* engine_scorer(const Problem& problem, tops_dtype dtype, Scratch& scratch) {
+  return scratch.make<EngineScorer<T, Method>>(problem, dtype, scratch);
 }
 
 }  // namespace tops::cpu::pairs

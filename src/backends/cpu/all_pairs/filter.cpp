@@ -187,8 +187,7 @@ template <class Fold> class QuantisedFilter final : public Filter {
 
 }  // namespace
 
-std::unique_ptr<Filter> make_filter(const Problem& problem, int64_t band_rows, BlockShape shape,
-                                    Scratch& scratch) {
+Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch) {
   // Quantising a row costs about as much as scoring it against ten, on either side; narrow rows save too
   // little.
   constexpr int64_t kLeastQueries = 12;
@@ -201,9 +200,9 @@ std::unique_ptr<Filter> make_filter(const Problem& problem, int64_t band_rows, B
   if (!works || !pays) return nullptr;
 #ifdef TOPS_AVX512
   if (extensions().byte_products)
-    return std::make_unique<QuantisedFilter<Bytes>>(problem, band_rows, shape, scratch);
+    return scratch.make<QuantisedFilter<Bytes>>(problem, band_rows, shape, scratch);
 #endif
-  return std::make_unique<QuantisedFilter<Shorts>>(problem, band_rows, shape, scratch);
+  return scratch.make<QuantisedFilter<Shorts>>(problem, band_rows, shape, scratch);
 }
 
 }  // namespace tops::cpu::pairs

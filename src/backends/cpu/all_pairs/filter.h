@@ -2,8 +2,6 @@
 // or 16 bits. Each pair has an error bound of its own, so no pair within its limit is ever ruled out.
 #pragma once
 
-#include <memory>
-
 #include "backends/cpu/all_pairs/problem.h"
 #include "backends/cpu/all_pairs/workers.h"
 
@@ -18,17 +16,17 @@ struct Candidates {
 
 class Filter {
  public:
-  virtual ~Filter() = default;
-
   virtual void set_band(Range band) = 0;
 
   // The pairs of a block whose keys may be within `limits`, which has an entry for each row of `x`. Null if
   // they are so many that scoring the whole block is quicker.
   virtual const Candidates* sift(Range x, Range y, const float* limits) = 0;
+
+ protected:
+  ~Filter() = default;
 };
 
 // Null where a filter cannot work or would not pay.
-std::unique_ptr<Filter> make_filter(const Problem& problem, int64_t band_rows, BlockShape shape,
-                                    Scratch& scratch);
+Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch);
 
 }  // namespace tops::cpu::pairs

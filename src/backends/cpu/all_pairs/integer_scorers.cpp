@@ -89,7 +89,7 @@ template <class M, class Product> struct WholeProducts : FromProducts<M, Product
 };
 
 template <class M, class T = float, template <class, class> class Method = FromProducts>
-std::unique_ptr<Scorer<T>> product_scorer(const Problem& problem, Scratch& scratch) {
+Scorer<T>* product_scorer(const Problem& problem, Scratch& scratch) {
 #ifdef TOPS_AVX512
   if (extensions().byte_products && problem.x.dtype() == problem.y.dtype()) {
     if (problem.x.dtype() == TOPS_INT8)
@@ -131,7 +131,7 @@ struct NativeBitCount : AddingFold<uint64_t, 1> {
 };
 #endif
 
-template <class T> std::unique_ptr<Scorer<T>> bit_scorer(const Problem& problem, Scratch& scratch) {
+template <class T> Scorer<T>* bit_scorer(const Problem& problem, Scratch& scratch) {
 #ifdef TOPS_AVX512
   if (extensions().popcount) {
     return engine_scorer<T, Counted<formula::BitHamming, NativeBitCount>>(problem, problem.x.dtype(),
@@ -143,7 +143,7 @@ template <class T> std::unique_ptr<Scorer<T>> bit_scorer(const Problem& problem,
 
 // ---- Counting the differences of 64-bit integers, which float64 does not tell apart.
 
-std::unique_ptr<Scorer<double>> wide_hamming_scorer(const Problem& problem, Scratch& scratch) {
+Scorer<double>* wide_hamming_scorer(const Problem& problem, Scratch& scratch) {
   const tops_dtype common = exact_common(problem.x.dtype(), problem.y.dtype());
   return engine_scorer<double, Counted<formula::Hamming>>(problem, common, scratch);
 }
@@ -195,9 +195,8 @@ template <class Metric> class ExactScorer final : public Scorer<double> {
   const Problem& problem_;
 };
 
-template <class Metric>
-std::unique_ptr<Scorer<double>> exact_scorer(const Problem& problem, Scratch& /*scratch*/) {
-  return std::make_unique<ExactScorer<Metric>>(problem);
+template <class Metric> Scorer<double>* exact_scorer(const Problem& problem, Scratch& scratch) {
+  return scratch.make<ExactScorer<Metric>>(problem);
 }
 
 }  // namespace
@@ -215,7 +214,7 @@ bool has_whole_products(tops_dtype x, tops_dtype y, tops_dtype result) {
   return is_compiled(TOPS_INT16) && fits(x) && fits(y) && result == TOPS_INT32;
 }
 
-std::unique_ptr<Scorer<int32_t>> whole_product_scorer(const Problem& problem, Scratch& scratch) {
+Scorer<int32_t>* whole_product_scorer(const Problem& problem, Scratch& scratch) {
   return product_scorer<formula::Dot, int32_t, WholeProducts>(problem, scratch);
 }
 

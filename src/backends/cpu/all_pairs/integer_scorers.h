@@ -10,7 +10,7 @@ bool has_integer_products(const Problem& problem);
 
 // Dot products that wrap, for types of which `has_whole_products` is true.
 bool has_whole_products(tops_dtype x, tops_dtype y, tops_dtype result);
-std::unique_ptr<Scorer<int32_t>> whole_product_scorer(const Problem& problem, Scratch& scratch);
+Scorer<int32_t>* whole_product_scorer(const Problem& problem, Scratch& scratch);
 
 // Null if the rows are to be read as floats.
 template <class T> ScorerMaker<T> integer_scorer(const Problem& problem);

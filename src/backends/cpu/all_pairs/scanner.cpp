@@ -58,7 +58,7 @@ template <class T> void Scanner<T>::scan(Range x, Range y, Collector<T>& collect
   constexpr int64_t kLongestRest = 64;
   for (int64_t j = y.first; j < y.end(); j += block_columns()) {
     const Range columns = y.part(j, block_columns());
-    const bool tried = filter_ && rest_ == 0;
+    const bool tried = filter_ != nullptr && rest_ == 0;
     int64_t unfiltered_rows = 0;
     for (int64_t i = x.first; i < x.end(); i += shape_.rows) {
       const Range rows = x.part(i, shape_.rows);

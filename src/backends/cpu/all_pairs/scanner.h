@@ -1,8 +1,6 @@
 // What the two searches share: finding the pairs that are within a limit, which each row of x has of its own.
 #pragma once
 
-#include <memory>
-
 #include "backends/cpu/all_pairs/filter.h"
 #include "backends/cpu/all_pairs/scorer.h"
 
@@ -42,9 +40,9 @@ template <class T> class Scanner {
   void round_to_result(int64_t count);
 
   const Problem* problem_;
-  std::unique_ptr<Scorer<T>> scorer_;
+  Scorer<T>* scorer_;
   BlockShape shape_;
-  std::unique_ptr<Filter> filter_;
+  Filter* filter_;
   Range band_;
   T* limits_;
   T* values_;

@@ -27,13 +27,12 @@ template <class M, class T> struct Cosine : Direct<M, T, formula::CosineSimilari
   TOPS_INLINE static std::array<Vec<T>, 3> assemble(One both, One x, One y) { return {both[0], x[0], y[0]}; }
 };
 
-template <class T, class Method>
-std::unique_ptr<Scorer<T>> float_scorer(const Problem& problem, Scratch& scratch) {
+template <class T, class Method> Scorer<T>* float_scorer(const Problem& problem, Scratch& scratch) {
   return engine_scorer<T, Method>(problem, kDtypeOf<T>, scratch);
 }
 
 // For any metric but bit_hamming.
-template <class T> std::unique_ptr<Scorer<T>> any_float_scorer(const Problem& problem, Scratch& scratch) {
+template <class T> Scorer<T>* any_float_scorer(const Problem& problem, Scratch& scratch) {
   using namespace formula;
   // In the order of MetricId.
   constexpr std::array<ScorerMaker<T>, 12> kMakers = {float_scorer<T, Direct<Dot, T>>,
@@ -69,7 +68,7 @@ ScorerMaker<float> simple_power_scorer(const Problem& problem) {
 
 }  // namespace
 
-template <class T> std::unique_ptr<Scorer<T>> make_scorer(const Problem& problem, Scratch& scratch) {
+template <class T> Scorer<T>* make_scorer(const Problem& problem, Scratch& scratch) {
   if (const ScorerMaker<T> make = integer_scorer<T>(problem)) return make(problem, scratch);
   if constexpr (std::is_same_v<T, float>) {
     if (const ScorerMaker<T> make = simple_power_scorer(problem)) return make(problem, scratch);
@@ -77,7 +76,7 @@ template <class T> std::unique_ptr<Scorer<T>> make_scorer(const Problem& problem
   return any_float_scorer<T>(problem, scratch);
 }
 
-template std::unique_ptr<Scorer<float>> make_scorer(const Problem&, Scratch&);
-template std::unique_ptr<Scorer<double>> make_scorer(const Problem&, Scratch&);
+template Scorer<float>* make_scorer(const Problem&, Scratch&);
+template Scorer<double>* make_scorer(const Problem&, Scratch&);
 
 }  // namespace tops::cpu::pairs

@@ -91,8 +91,8 @@ template <class Y> class TurnedScorer final : public BlockScorer<typename Vector
   State* waiting_;
 };
 
-template <class Y, class T> std::unique_ptr<BlockScorer<T>> make(const Problem& problem, Scratch& scratch) {
-  return std::make_unique<TurnedScorer<Y>>(problem, scratch);
+template <class Y, class T> BlockScorer<T>* make(const Problem& problem, Scratch& scratch) {
+  return scratch.make<TurnedScorer<Y>>(problem, scratch);
 }
 
 }  // namespace

@@ -4,11 +4,32 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <new>
+#include <type_traits>
 #include <vector>
 
 #include "base/call.h"
 
 namespace tops::cpu::pairs {
+
+// Kernels keep off the heap, so that a plan can run them without allocating. Their lists grow in scratch.
+template <class T> struct ScratchAllocator {
+  using value_type = T;
+
+  T* allocate(size_t count) const { return call.scratch<T>(static_cast<int64_t>(count)); }
+  void deallocate(T* /*memory*/, size_t /*count*/) const {}
+  bool operator==(const ScratchAllocator& other) const { return call.get() == other.call.get(); }
+
+  Call call;
+};
+
+template <class T> using List = std::vector<T, ScratchAllocator<T>>;
+
+template <class T> List<T> list_with_room(Call call, int64_t count) {
+  List<T> list(ScratchAllocator<T>{call});
+  list.reserve(count);
+  return list;
+}
 
 // The call's scratch memory, counted.
 class Scratch {
@@ -19,6 +40,11 @@ class Scratch {
     T* memory = call_.scratch<T>(std::max<int64_t>(count, 1));
     bytes_ += count * static_cast<int64_t>(sizeof(T));
     return memory;
+  }
+  // An object that lasts until the call ends, and is never destroyed.
+  template <class T, class... Arguments> T* make(Arguments&&... arguments) {
+    static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 64);
+    return new (take<T>(1)) T(std::forward<Arguments>(arguments)...);
   }
   int64_t bytes() const { return bytes_; }
 
@@ -37,7 +63,9 @@ template <class Worker> class Workers {
  public:
   // Calls make(scratch) for each of `wanted` workers: fewer if they would pass the budget by more than
   // `allowance` bytes, but at least one.
-  template <class Make> Workers(Call call, int64_t wanted, Make make, int64_t allowance = 0) : call_(call) {
+  template <class Make>
+  Workers(Call call, int64_t wanted, Make make, int64_t allowance = 0)
+      : call_(call), workers_(list_with_room<Worker>(call, wanted)) {
     Scratch scratch(call);
     workers_.push_back(make(scratch));
     const int64_t count = std::min(wanted, (kBudget + allowance) / std::max<int64_t>(scratch.bytes(), 1));
@@ -60,7 +88,7 @@ template <class Worker> class Workers {
   static constexpr int64_t kBudget = int64_t{56} << 20;
 
   Call call_;
-  std::vector<Worker> workers_;
+  List<Worker> workers_;
 };
 
 }  // namespace tops::cpu::pairs
