@@ -10,6 +10,10 @@ add_dependencies(test_graph api_plugin_probe api_plugin_softshrink)
 set(environment OMP_WAIT_POLICY=passive TENSOROPS_PLUGIN_PATH=${PROJECT_BINARY_DIR}/tests/api/plugins)
 set_tests_properties(graph PROPERTIES ENVIRONMENT "${environment}")
 
+# A program of its own, since it replaces malloc.
+tensorops_add_test(graph_ops SOURCES allocations.cpp every_op_test.cpp LIBRARIES graph_test_support tensorops_check)
+set_tests_properties(graph_ops PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+
 # A chain runs on the best tier, so the others need a process each.
 if(TENSOROPS_CPU_MODULES)
   foreach(tier sse2 avx2)
