@@ -64,7 +64,8 @@ Attributes::Attributes(std::span<const tops_attr_info> schema, Lists lists)
     : schema_(schema),
       borrows_(lists == Lists::Borrowed),
       values_(static_cast<int>(schema.size())),
-      pointers_(values_.size()) {
+      pointers_(values_.size()),
+      singles_(values_.size()) {
   for (int i = 0; i < values_.size(); ++i) {
     values_[i] = schema[i].default_value ? *schema[i].default_value : omitted(schema[i]);
     pointers_[i] = &values_[i];
@@ -140,8 +141,8 @@ void Attributes::set_string(const tops_attr_info& info, const char* text, tops_a
 
 void Attributes::set_list(const tops_attr_info& info, const tops_attr& given, tops_attr& value) {
   const bool single = given.type == TOPS_ATTR_INT;
-  if (single) value.integer = given.integer;
-  const int64_t* list = single ? &value.integer : given.list;
+  const int64_t* list =
+      single ? &(singles_[static_cast<int>(&value - values_.begin())] = given.integer) : given.list;
   value.count = single ? 1 : given.count;
   if (value.count < 0 || value.count > kLongestList) {
     refuse(info, "has a count of ", value.count, ", which is not between 0 and ", kLongestList);

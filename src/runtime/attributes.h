@@ -38,6 +38,7 @@ class Attributes {
   bool borrows_;
   SlotArray<tops_attr, 8> values_;
   SlotArray<const tops_attr*, 8> pointers_;
+  SlotArray<int64_t, 8> singles_;  // the list of a value that was given as one number
   std::forward_list<std::string> strings_;
   std::forward_list<std::vector<int64_t>> lists_;
 };
