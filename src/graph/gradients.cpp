@@ -35,6 +35,7 @@ class Dependence {
       : recording_(recording),
         aliases_(recording.aliases()),
         active_(recording.values.size()),
+        holds_detached_leaf_(aliases_.size()),
         first_active_write_(aliases_.size(), kNever),
         last_write_(aliases_.size(), kNever) {
     for (const Id leaf : leaves) active_[leaf] = true;
@@ -44,11 +45,12 @@ class Dependence {
   bool is_active(Id value) const { return value != kNoId && active_[value]; }
 
   // The command through whose write a value that is read at a place depends on the leaves, or kNever. A leaf
-  // stands for what it holds when it is read.
+  // stands for what it holds when it is read, but a detached one for what it held when it was detached.
   int active_write(Id value, int at) const {
     const Id buffer = recording_.buffer_of(value);
-    if (buffer == kNoId || recording_.values[value].is_detached) return kNever;
-    if (active_[value] && !recording_.is_made(value)) return kNever;
+    if (buffer == kNoId) return kNever;
+    const bool is_detached = recording_.values[value].is_detached;
+    if (is_detached ? !active_[value] : active_[value] && !recording_.is_made(value)) return kNever;
     const int write = first_active_write_[aliases_[buffer]];
     return write < at ? write : kNever;
   }
@@ -59,6 +61,8 @@ class Dependence {
   void follow(const Node& node, int at) {
     if (node.is_view()) {
       if (node.view.kind != Same && active_[node.reads[0]]) active_[node.writes[0]] = true;
+      if (node.view.kind == Same && active_[node.writes[0]])
+        holds_detached_leaf_[aliases_[recording_.buffer_of(node.writes[0])]] = true;
       return;
     }
     const bool reads_active = std::ranges::any_of(
@@ -70,7 +74,8 @@ class Dependence {
         return;
       }
       last_write_[aliases_[buffer]] = at;
-      if (depends && first_active_write_[aliases_[buffer]] == kNever)
+      if ((depends || holds_detached_leaf_[aliases_[buffer]]) &&
+          first_active_write_[aliases_[buffer]] == kNever)
         first_active_write_[aliases_[buffer]] = at;
     });
   }
@@ -78,6 +83,7 @@ class Dependence {
   const Recording& recording_;
   Aliases aliases_;
   std::vector<bool> active_;
+  std::vector<bool> holds_detached_leaf_;
   std::vector<int> first_active_write_;
   std::vector<int> last_write_;
 };

@@ -140,6 +140,28 @@ TEST_CASE("two steps of training can be one graph") {
   CHECK(values(data) == Floats{2});
 }
 
+TEST_CASE("a detached leaf stands for what it held when it was detached") {
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor data = floats({1, 2});
+  ops.into(data, "add", {data, number(1)});
+  const Tensor x = graph.detach(data);
+
+  SECTION("a write before that, or after the last read, is not on the way") {
+    const Tensor y = ops("multiply", {x, number(3)});
+    ops.into(x, "cast", {number(5)});
+    CHECK(values(graph.output(graph.grad(y, {x})).compile().run()[0]) == Floats{3, 3});
+  }
+  SECTION("a write of its own function is") {
+    ops.into(x, "square", {x});
+    CHECK_REFUSED(graph.grad(ops("sum", {x}), {x}), UNSUPPORTED, "command 1, square", "command 2, sum");
+  }
+  SECTION("and so is one of a constant, by another name") {
+    ops.into(data.slice(0, 0, 1), "cast", {number(5)});
+    CHECK_REFUSED(graph.grad(x, {x}), UNSUPPORTED, "command 1, cast", "the result");
+  }
+}
+
 TEST_CASE("a gradient that would be silently wrong is refused, by its command") {
   const Graph graph;
   const Ops ops = graph.ops();
