@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "operand.h"
+#include "trace.h"
 #include "values.h"
 
 namespace tops::python {
@@ -139,6 +140,7 @@ void Arguments::add(Callee& callee, Attributes& attributes, PyObject* name, nb::
 }
 
 Stream Arguments::stream_for(std::initializer_list<const Operands*> groups) const {
+  if (Stream recording = recording_stream(named_stream()); recording.handle) return recording;
   if (stream_.handle) return stream_;
   for (const Operands* operands : groups) {
     for (int i = 0; i < operands->size(); ++i) {

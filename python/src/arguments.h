@@ -92,7 +92,7 @@ class Arguments {
   nb::handle option(Option which) const { return options_[which]; }
   const tops_command* command() const { return command_.get(); }
   const tops_stream* named_stream() const { return stream_.handle.get(); }
-  // The stream that was named, else the default one of the first operand that is not on the CPU.
+  // The trace's stream, else the one named, else the default one of the first operand that is not on the CPU.
   Stream stream_for(std::initializer_list<const Operands*> groups) const;
 
   std::vector<std::pair<int, nb::handle>> named_inputs;

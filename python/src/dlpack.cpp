@@ -1,6 +1,7 @@
 #include "dlpack.h"
 
 #include <dlpack/dlpack.h>
+#include <tensorops/graph.h>
 
 #include "stream.h"
 #include "values.h"
@@ -67,7 +68,13 @@ TensorRef adopt(Owned<Versioned> managed) {
   return tensor;
 }
 
-Owned<Versioned> share(const tops_tensor* tensor) {
+nb::object call_method(const char* name, nb::handle self) {
+  return nb::module_::import_("tensorops._methods").attr(name)(self);
+}
+
+Owned<Versioned> share(nb::handle self) {
+  const tops_tensor* tensor = tensor_of(self);
+  if (tops_tensor_graph(tensor) != nullptr) call_method("require_elements", self);
   Versioned* managed = nullptr;
   check(tops_tensor_to_dlpack(tensor, &managed));
   return Owned<Versioned>(managed);
@@ -155,10 +162,9 @@ nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_vers
     throw nb::buffer_error("the tensor is on another device; move it with Tensor.to");
   }
   const bool copies = copy.is(Py_True);
-  const nb::object source =
-      copies ? nb::module_::import_("tensorops.ops").attr("copy")(self) : nb::borrow(self);
+  const nb::object source = copies ? call_method("copy_now", self) : nb::borrow(self);
   const tops_tensor* tensor = tensor_of(source);
-  Owned<Versioned> managed = share(tensor);
+  Owned<Versioned> managed = share(source);
   order_before(stream, tops_tensor_device(tensor), managed->dl_tensor.device);
 
   if (!max_version.is_none() && read_integer(max_version[0]) >= DLPACK_MAJOR_VERSION) {
@@ -172,7 +178,7 @@ nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_vers
 }
 
 nb::tuple dlpack_device(nb::handle self) {
-  const DLDevice device = share(tensor_of(self))->dl_tensor.device;
+  const DLDevice device = share(self)->dl_tensor.device;
   return nb::make_tuple(static_cast<int>(device.device_type), device.device_id);
 }
 

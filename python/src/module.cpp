@@ -1,8 +1,12 @@
 #include "files.h"
+#include "invocation.h"
 #include "op_type.h"
+#include "plan.h"
 #include "registry.h"
 #include "stream.h"
 #include "tensor.h"
+#include "trace.h"
+#include "tree.h"
 
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace tops::python;
@@ -13,4 +17,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_streams(module);
   bind_ops(module);
   bind_registry(module);
+  bind_trees(module);
+  bind_invocations(module);
+  bind_plans(module);
+  bind_traces(module);
 }

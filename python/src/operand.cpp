@@ -4,6 +4,7 @@
 
 #include "buffer.h"
 #include "dlpack.h"
+#include "trace.h"
 #include "values.h"
 
 namespace tops::python {
@@ -36,7 +37,8 @@ Route route_of(nb::handle object) {
   }
   const Route route = {type.ptr(), way_of(object), exchange_api(type),
                        nb::hasattr(type, "requires_grad") && nb::hasattr(type, "is_neg")};
-  if (routes->size() < kMostRemembered) {
+  // A compiled function's arguments may be of any type, and must leave room for the arrays'.
+  if (routes->size() < (route.way == Way::None ? kMostRemembered / 2 : kMostRemembered)) {
     routes->push_back(route);
     type.inc_ref();  // so that no other type takes its address
   }
@@ -56,19 +58,6 @@ void check_torch_state(nb::handle tensor) {
   }
 }
 
-// Null if `object` is no array.
-TensorRef try_array(nb::handle object, const tops_stream* stream) {
-  if (tops_tensor* tensor = tensor_of(object)) return TensorRef(tops_tensor_retain(tensor));
-  const Route route = route_of(object);
-  if (route.way == Way::Buffer) return import_buffer(object);
-  if (route.way == Way::Capsule) return import_capsule(object);
-  if (route.way == Way::None) return nullptr;
-  if (route.is_torch) check_torch_state(object);
-  TensorRef tensor =
-      route.exchange != nullptr ? import_by_exchange(*route.exchange, object, stream) : nullptr;
-  return tensor ? std::move(tensor) : import_dlpack(object, stream);
-}
-
 TensorRef make_scalar(nb::handle number) {
   if (PyBool_Check(number.ptr())) return make(tops_scalar_bool, number.is(Py_True));
   if (PyFloat_Check(number.ptr())) return make(tops_scalar_float, PyFloat_AS_DOUBLE(number.ptr()));
@@ -82,6 +71,23 @@ TensorRef make_scalar(nb::handle number) {
 }
 
 }  // namespace
+
+bool is_array(nb::handle object) { return tensor_of(object) != nullptr || route_of(object).way != Way::None; }
+
+TensorRef try_array(nb::handle object, const tops_stream* stream) {
+  if (tops_tensor* tensor = tensor_of(object)) {
+    check_in_scope(tensor);
+    return TensorRef(tops_tensor_retain(tensor));
+  }
+  const Route route = route_of(object);
+  if (route.way == Way::Buffer) return import_buffer(object);
+  if (route.way == Way::Capsule) return import_capsule(object);
+  if (route.way == Way::None) return nullptr;
+  if (route.is_torch) check_torch_state(object);
+  TensorRef tensor =
+      route.exchange != nullptr ? import_by_exchange(*route.exchange, object, stream) : nullptr;
+  return tensor ? std::move(tensor) : import_dlpack(object, stream);
+}
 
 TensorRef read_array(nb::handle object, const tops_stream* stream) {
   if (TensorRef tensor = try_array(object, stream)) return tensor;

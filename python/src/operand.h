@@ -5,8 +5,12 @@
 
 namespace tops::python {
 
-// A Tensor, or an object with `__dlpack__` or a buffer. `stream` will use it; null is its device's default.
+// A Tensor, or an object with `__dlpack__` or a buffer.
+bool is_array(nb::handle object);
+// `stream` will use the array; null is its device's default.
 TensorRef read_array(nb::handle object, const tops_stream* stream);
+// The same, but null if `object` is no array.
+TensorRef try_array(nb::handle object, const tops_stream* stream);
 // An array or a number.
 TensorRef read_operand(nb::handle object, const tops_stream* stream);
 

@@ -1,5 +1,7 @@
 #include "tensor.h"
 
+#include <tensorops/graph.h>
+
 #include "buffer.h"
 #include "dlpack.h"
 #include "operand.h"
@@ -80,7 +82,8 @@ void bind_properties(nb::class_<Tensor>& type) {
       .def_prop_ro("read_only", get_flag<tops_tensor_is_read_only>)
       .def_prop_ro("contiguous", get_flag<tops_tensor_is_contiguous>, "Whether it is row-major with no gaps.")
       .def_prop_ro("is_shape_only",
-                   [](const Tensor& self) { return tops_tensor_kind(self.get()) == TOPS_KIND_SHAPE; });
+                   [](const Tensor& self) { return tops_tensor_kind(self.get()) == TOPS_KIND_SHAPE; })
+      .def_prop_ro("_is_symbol", [](const Tensor& self) { return tops_tensor_graph(self.get()) != nullptr; });
 }
 
 void bind_methods(nb::class_<Tensor>& type) {

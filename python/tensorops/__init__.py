@@ -1,9 +1,12 @@
 """Tensor operators, forward and backward. The ops are in `tensorops.ops`."""
 
 from . import _native, ops
+from ._compile import Compiled, compile
 from ._errors import Error, ErrorCode
+from ._grad import detach, grad, value_and_grad
 from ._native import (
     Op,
+    Plan,
     Stream,
     Tensor,
     default_stream,
@@ -22,18 +25,23 @@ from ._safetensors import Safetensors, load_safetensors, save_safetensors
 __version__ = _native.version()
 
 __all__ = [
+    "Compiled",
     "Error",
     "ErrorCode",
     "Op",
+    "Plan",
     "Safetensors",
     "Stream",
     "Tensor",
+    "compile",
     "default_stream",
     "describe_op",
+    "detach",
     "empty",
     "empty_pinned",
     "from_dlpack",
     "get_num_threads",
+    "grad",
     "list_backends",
     "list_ops",
     "list_plugins",
@@ -44,4 +52,5 @@ __all__ = [
     "save_safetensors",
     "set_num_threads",
     "shape_only",
+    "value_and_grad",
 ]

@@ -9,6 +9,7 @@ from typing import Any, cast
 from . import ops
 from ._errors import Error, ErrorCode
 from ._native import Tensor, default_stream, empty
+from ._tracing import recording
 
 # A repr of more than FULL_SIZE elements shows only EDGE entries at each end of an axis.
 FULL_SIZE = 1000
@@ -96,16 +97,29 @@ def contains(x: Tensor, value: object) -> bool:
     raise TypeError("`in` does not search a tensor; compare with ops.equal")
 
 
-def _require_elements(x: Tensor) -> None:
+def require_elements(x: Tensor) -> None:
+    if x._is_symbol:
+        advice = "compute with tensorops.ops, choose with ops.where, and return what you want to read"
+        raise Error(f"the tensor is a symbol of a trace, and has no values; {advice}", ErrorCode.ARGUMENT)
     if x.is_shape_only:
         raise Error("the tensor has no elements, only a shape", ErrorCode.ARGUMENT)
 
 
+def copy_now(x: Tensor, dtype: str | None = None) -> Tensor:
+    """For a reader outside the package, who cannot wait for a trace to be run."""
+    require_elements(x)
+    with recording(None):
+        copy: Tensor = ops.copy(x) if dtype is None else ops.cast(x, dtype=dtype)
+    return copy
+
+
 def tolist(x: Tensor) -> object:
-    _require_elements(x)
-    x = to(x, "cpu")
+    require_elements(x)
+    if x.device != "cpu":
+        with recording(None):
+            x = to(x, "cpu")
     if x.dtype == "float16" or x.dtype in EXTENSION_TYPES:
-        x = ops.cast(x, dtype="float32")
+        x = copy_now(x, "float32")
     return memoryview(x).tolist()
 
 
@@ -129,7 +143,7 @@ def as_float(x: Tensor) -> float:
 
 def as_array(x: Tensor, dtype: object = None, copy: bool | None = None) -> object:
     """NumPy comes here when the tensor has no buffer to give."""
-    _require_elements(x)
+    require_elements(x)
     if x.device != "cpu":
         raise Error(f"NumPy cannot read a tensor on {x.device}; use tensor.to('cpu')", ErrorCode.DEVICE)
     numpy = importlib.import_module("numpy")
@@ -140,7 +154,7 @@ def as_array(x: Tensor, dtype: object = None, copy: bool | None = None) -> objec
         if dtype is None or copy is False:
             ways = f"ask for a copy with dtype='float32', or for a view with dtype=ml_dtypes.{x.dtype}"
             raise Error(f"NumPy has no {x.dtype}; {ways}", ErrorCode.TYPE)
-        x, copy = ops.cast(x, dtype="float32"), None
+        x, copy = copy_now(x, "float32"), None
     if copy is None:  # which NumPy 1 does not take
         return numpy.asarray(memoryview(x), dtype)
     return numpy.array(memoryview(x), dtype, copy=copy)
@@ -177,7 +191,7 @@ def describe(x: Tensor) -> str:
     shorten = x.size > FULL_SIZE
     shown = math.prod(min(extent, 2 * EDGE) if shorten else extent for extent in x.shape)
     has_values = not x.is_shape_only and 0 < shown <= MOST_SHOWN
-    parts = []
+    parts = ["<symbol>"] if x._is_symbol else []
     if has_values:
         cells = _cells(x, shorten)
         parts.append(_layout(cells, x.ndim, _width(cells), len("Tensor(")))

@@ -127,11 +127,12 @@ def test_the_extensions_stub_names_what_it_has():
         return {name for name in names if not name.startswith("_")}
 
     def declared(node):
-        return {each.name: each for each in node.body if isinstance(each, ast.ClassDef | ast.FunctionDef)}
+        found = {each.name: each for each in node.body if isinstance(each, ast.ClassDef | ast.FunctionDef)}
+        return found | {each.target.id: each for each in node.body if isinstance(each, ast.AnnAssign)}
 
     module = declared(ast.parse((PACKAGE / "_native.pyi").read_text()))
     assert public(module) == public(dir(_native))
-    for name in ("Tensor", "Stream", "OpenedFile"):
+    for name in ("Tensor", "Stream", "OpenedFile", "Invocation", "Plan", "Trace"):
         assert public(declared(module[name])) == public(dir(getattr(_native, name)))
 
 
@@ -141,6 +142,7 @@ def test_the_stubs_type_check_a_program(tmp_path):
         from numpy.typing import NDArray
         from typing_extensions import assert_type
 
+        import tensorops
         from tensorops import Tensor, from_dlpack, ops
 
         x: NDArray[np.float32] = np.zeros((3, 2), np.float32)
@@ -156,6 +158,12 @@ def test_the_stubs_type_check_a_program(tmp_path):
         assert_type(ops.topk(x, k=1, largest=False), tuple[Tensor, Tensor])
         dropped, mask = ops.dropout(x, seed=1, want="mask")
 
+        fast = tensorops.compile(lambda a: ops.abs(a))
+        assert_type(fast(x, out=x), Tensor)
+        assert_type(fast.plan(x).peak_bytes, int)
+        value, gradient = tensorops.value_and_grad(argnums=(0, 1))(fast)(x, x)
+
+        tensorops.grad(fast, "x")  # type: ignore[arg-type]
         ops.nonzero(x, out=x)  # type: ignore[call-overload]
         ops.tile(x)  # type: ignore[call-overload]
         ops.cdist(x, x, metric="euclid")  # type: ignore[call-overload]

@@ -247,6 +247,50 @@ def test_values_and_gradients(name, inputs, attributes, peer):
         if ours is not None:
             assert_agree(ours, leaf.grad)
 
+    def weighted(*arguments):
+        return ops.sum(ops.multiply(as_tuple(op(*arguments, **attributes))[0], g))
+
+    argnums = [n for n, leaf in enumerate(is_leaf) if leaf]
+    for ours, n in zip(tensorops.grad(weighted, argnums)(*inputs), argnums, strict=True):
+        assert_agree(ours, leaves[n].grad)
+
+
+def test_a_compiled_training_step_follows_autograd():
+    def loss(p, tokens):
+        x = ops.take(p["table"], tokens[:, :-1], axis=0)
+        mixed = ops.matmul(ops.rms_norm(x, p["norm"]), p["qkv"])
+        q, k, v = mixed.reshape(2, 5, 3, 2, 4).permute(2, 0, 3, 1, 4)
+        heard = ops.copy(ops.attention(q, k, v, causal=True).permute(0, 2, 1, 3)).reshape(x.shape)
+        logits = ops.matmul(ops.add(x, ops.gelu(heard)), p["table"].T)
+        return ops.cross_entropy(logits.reshape(10, 7), ops.copy(tokens[:, 1:]).reshape(10))
+
+    def torch_loss(p, tokens):
+        x = p["table"][tokens[:, :-1]]
+        q, k, v = (F.rms_norm(x, [8], p["norm"]) @ p["qkv"]).reshape(2, 5, 3, 2, 4).permute(2, 0, 3, 1, 4)
+        heard = F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).reshape(x.shape)
+        return F.cross_entropy(((x + F.gelu(heard)) @ p["table"].T).reshape(10, 7), tokens[:, 1:].flatten())
+
+    @tensorops.compile
+    def step(p, moments, tokens, count):
+        value, grads = tensorops.value_and_grad(loss)(p, tokens)
+        for name in p:
+            ops.adamw(p[name], grads[name], 0.05, *moments[name], count, out=(p[name], *moments[name]))
+        return value
+
+    ours = {"table": uniform(-1, 1, 7, 8), "norm": uniform(0.5, 1, 8), "qkv": uniform(-1, 1, 8, 24)}
+    moments = {name: (torch.zeros_like(x), torch.zeros_like(x)) for name, x in ours.items()}
+    theirs = {name: x.clone().requires_grad_() for name, x in ours.items()}
+    optimiser = torch.optim.AdamW(theirs.values(), lr=0.05)
+    for count in range(1, 5):
+        tokens = integers(0, 7, 2, 6)
+        optimiser.zero_grad()
+        expected = torch_loss(theirs, tokens)
+        expected.backward()
+        optimiser.step()
+        assert_agree(step(ours, moments, tokens, torch.tensor(count)), expected)
+    for name in ours:
+        assert_agree(ours[name], theirs[name])
+
 
 @pytest.mark.parametrize(
     ("name", "peer", "state_count", "settings"),

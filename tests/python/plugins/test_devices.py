@@ -63,6 +63,25 @@ def test_a_stream_of_your_own():
     assert out.item() == 2
 
 
+def test_a_compiled_function_runs_on_its_arguments_device():
+    fast = tensorops.compile(lambda x: ops.add(ops.add(x, x), 1))
+    for device in ("mock:0", "mock:1", "cpu"):
+        result = fast(on(device, 1, 2))
+        assert (result.device, result.tolist()) == (device, [3, 5])
+    with refused("DEVICE"):
+        tensorops.compile(lambda x, y: ops.add(x, y))(on("mock", 1), floats(1))
+    with refused("DEVICE", "copy"):
+        tensorops.compile(lambda x: x.to("cpu"))(on("mock", 1))
+
+
+def test_a_compiled_function_queues_on_its_stream():
+    stream, out = tensorops.Stream("mock", native=1234), on("mock", 0)
+    tensorops.compile(lambda x: ops.add(x, 1), stream=stream)(on("mock", 1), out=out)
+    assert out.item() == 0
+    stream.wait()
+    assert out.item() == 2
+
+
 def test_a_producer_is_told_the_stream():
     class Producer:
         def __dlpack__(self, **keywords):

@@ -25,6 +25,14 @@ def test_a_plugins_op_appears():
     assert dx.tolist() == [5, 0, 7]
 
 
+def test_a_plugins_op_is_compiled_and_differentiated():
+    def f(x):
+        return ops.sum(ops.square(ops.softshrink(ops.multiply(x, 2), threshold=1)))
+
+    value, gradient = tensorops.value_and_grad(f)(floats(-2, 0.25, 3))
+    assert (value.item(), gradient.tolist()) == (34, [-12, 0, 20])
+
+
 def test_the_stub_gains_a_plugins_ops(tmp_path):
     copy = shutil.copytree(PACKAGE, tmp_path / "site/tensorops")
     assert "softshrink" not in (copy / "ops.pyi").read_text()
@@ -68,6 +76,46 @@ def test_python_runs_during_a_call(call):
     # The kernel returns only once Python code has seen it start.
     threading.Thread(target=answer, daemon=True).start()
     assert call(x).tolist() == [7, 7]
+
+
+def test_python_runs_while_a_plan_is_compiled_and_run():
+    x = np.zeros(2)
+    fast = tensorops.compile(lambda: ops.await_(x, lambda_=1))
+
+    def answer():
+        while x[0] == 0:
+            pass
+        x[1] = 7
+
+    # Compiling tries the step once, on the array itself.
+    for call in (fast.plan, fast):
+        x[:] = 0
+        threading.Thread(target=answer, daemon=True).start()
+        result = call()
+        assert x[1] == 7
+    assert result.tolist() == [7, 7]
+
+
+def test_a_plan_runs_on_the_threads_of_its_call():
+    def tasks(meet):
+        return ops.probe_tasks(tasks=12, meet=meet)
+
+    def workers(function, meet):
+        return len({row[1] for row in function(meet).tolist()})
+
+    fast = tensorops.compile(tasks)
+    pinned = tensorops.compile(tasks, stream=tensorops.Stream(threads=3))
+    try:
+        tensorops.set_num_threads(1)
+        alone = fast.plan(1)
+        assert (workers(fast, 1), workers(pinned, 3)) == (1, 3)
+        tensorops.set_num_threads(4)
+        assert workers(fast, 4) == 4
+        assert fast.plan(1) is not alone
+        tensorops.set_num_threads(1)
+        assert fast.plan(1) is alone
+    finally:
+        tensorops.set_num_threads(None)
 
 
 def test_the_thread_count_reaches_the_kernel():

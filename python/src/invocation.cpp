@@ -1,0 +1,77 @@
+#include "invocation.h"
+
+#include <array>
+
+#include "operand.h"
+#include "tree.h"
+#include "values.h"
+
+namespace tops::python {
+
+Invocation::Invocation(nb::handle args, nb::handle keywords, const Stream* stream) {
+  if (stream != nullptr) stream_ = *stream;
+  add(args);
+  add(keywords);
+  for (const TensorRef& array : arrays_) {
+    const tops_device* device = tops_tensor_device(array.get());
+    if (!stream_.handle && !is_cpu(device)) stream_ = default_stream(device);
+  }
+  if (!stream_.handle) stream_ = default_stream(nullptr);
+  // set_num_threads replaces the default stream, but an old one with as many threads serves as well.
+  const int32_t threads = tops_stream_threads(stream_.handle.get());
+  append(&threads);
+  key_.append(nb::bytes(bytes_.data(), bytes_.size()));
+}
+
+void Invocation::add(nb::handle node) {
+  if (!is_branch(node)) {
+    TensorRef array = try_array(node, stream_.handle.get());
+    return array ? add_array(std::move(array)) : add_constant(node);
+  }
+  const Branch branch(node);
+  const size_t count = branch.children.size();
+  bytes_ += 'b';
+  append(&count);
+  key_.append(node.type());
+  for (const nb::handle key : branch.keys) add_constant(key);
+  for (const nb::handle child : branch.children) add(child);
+}
+
+void Invocation::add_array(TensorRef array) {
+  const tops_tensor* x = array.get();
+  const int32_t rank = tops_tensor_rank(x);
+  const std::array<intptr_t, 3> header = {rank, tops_tensor_dtype(x),
+                                          reinterpret_cast<intptr_t>(tops_tensor_device(x))};
+  bytes_ += 'a';
+  append(&header);
+  append(tops_tensor_shape(x), rank);
+  append(tops_tensor_strides(x), rank);
+  arrays_.push_back(std::move(array));
+}
+
+// Equality will not do for numbers: 1, 1.0 and True are equal, as are the two zeros, and no NaN is.
+void Invocation::add_constant(nb::handle value) {
+  key_.append(value.type());
+  const bool is_plain = value.is_none() || PyUnicode_CheckExact(value.ptr());
+  if (const nb::object number = is_plain ? nb::none() : plain_number(value); PyFloat_Check(number.ptr())) {
+    const double real = PyFloat_AS_DOUBLE(number.ptr());
+    bytes_ += 'f';
+    return append(&real);
+  }
+  if (PyObject_Hash(value.ptr()) == -1) {
+    nb::python_error cause;
+    fail_from(cause, TOPS_ERROR_ARGUMENT,
+              "an argument must be an array, something hashable, or a tuple, list or dict of those");
+  }
+  bytes_ += 'c';
+  key_.append(value);
+}
+
+void bind_invocations(nb::module_& module) {
+  nb::class_<Invocation>(module, "Invocation", nb::is_final())
+      .def(nb::init<nb::handle, nb::handle, const Stream*>(), nb::arg(), nb::arg(), nb::arg().none())
+      .def_prop_ro("key", &Invocation::key);
+  module.def("is_array", is_array, nb::arg().none());
+}
+
+}  // namespace tops::python

@@ -1,0 +1,151 @@
+"""Gradients of functions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Rational, Real
+from typing import Any, overload
+
+from . import ops
+from ._compile import Compiled
+from ._errors import Error, ErrorCode
+from ._native import Plan, Tensor, Trace, current_trace, from_dlpack, is_array, leaves, rebuild
+from ._tracing import map_arrays
+
+Function = Callable[..., Any]
+Argnums = int | Sequence[int]
+
+
+def detach(arrays: Any, /) -> Any:
+    """The same elements, as tensors that no gradient passes. It takes an array, or nested ones."""
+    trace = current_trace()
+    return map_arrays(from_dlpack if trace is None else trace.detach, arrays)
+
+
+@functools.lru_cache
+def _is_float_type(kind: type) -> bool:
+    return issubclass(kind, Real) and not issubclass(kind, Rational)
+
+
+def _floats_as_arrays(tree: object) -> object:
+    found = leaves(tree)
+    if not any(map(_is_float_type, set(map(type, found)))):
+        return tree
+    for place, leaf in enumerate(found):
+        if _is_float_type(type(leaf)):  # type: ignore[arg-type]
+            found[place] = ops.full(leaf, shape=(), dtype=getattr(leaf, "dtype", "float64"))
+    return rebuild(tree, found)
+
+
+def _variable(trace: Trace, leaf: Any, position: int) -> Tensor | None:
+    """A symbol of its own, so that the gradient leaves out what reaches the same array by another way."""
+    if leaf is None:
+        return None
+    if not is_array(leaf) or "float" not in leaf.dtype:
+        found = f"an array of {leaf.dtype}" if is_array(leaf) else f"a value of type {type(leaf).__name__}"
+        raise Error(f"grad: argument {position} must hold only floats, but has {found}", ErrorCode.TYPE)
+    # Detaching costs nothing, but would stop an outer gradient too.
+    return ops.copy(leaf) if trace.gradient_depth else trace.detach(leaf)
+
+
+def _scalar(trace: Trace, value: Any) -> Tensor:
+    wanted = "grad: the function must return a float array with no axes"
+    if not is_array(value):
+        hint = "; has_aux=True allows a pair" if isinstance(value, tuple) else ""
+        raise Error(f"{wanted}, not a {type(value).__name__}{hint}", ErrorCode.ARGUMENT)
+    tensor = from_dlpack(value)
+    if tensor.ndim != 0:
+        raise Error(f"{wanted}, not one of shape {tensor.shape}; reduce it, as ops.sum does", ErrorCode.SHAPE)
+    if "float" not in tensor.dtype:
+        raise Error(f"{wanted}, not one of {tensor.dtype}", ErrorCode.TYPE)
+    return tensor if tensor._is_symbol else trace.detach(tensor)
+
+
+@dataclass(frozen=True)
+class _Derivative:
+    """Records a function and its backward pass in the current trace."""
+
+    function: Function
+    positions: tuple[int, ...]
+    is_single: bool
+    has_aux: bool
+    with_value: bool
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        trace = current_trace()
+        assert trace is not None
+        by = {
+            position: rebuild(tree, [_variable(trace, leaf, position) for leaf in leaves(tree)])
+            for position, tree in enumerate(args)
+            if position in self.positions or position - len(args) in self.positions
+        }
+        # A copy of the nesting, since the function may change its lists and dicts.
+        wanted = map_arrays(lambda leaf: leaf, tuple(by[each % len(args)] for each in self.positions))
+        trace.gradient_depth += 1
+        try:
+            result = self.function(*(by.get(position, tree) for position, tree in enumerate(args)), **kwargs)
+        finally:
+            trace.gradient_depth -= 1
+        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise Error("grad: with has_aux, the function must return a pair", ErrorCode.ARGUMENT)
+
+        value = _scalar(trace, result[0] if self.has_aux else result)
+        made = iter(trace.gradients(value, tuple(filter(is_array, leaves(wanted)))))
+        gradients = map_arrays(lambda _: next(made), wanted[0] if self.is_single else wanted)
+        if self.with_value:
+            return result, gradients
+        return (gradients, result[1]) if self.has_aux else gradients
+
+
+class _Gradient(Compiled[Any]):
+    def __init__(self, function: Function, argnums: Argnums, has_aux: bool, with_value: bool) -> None:
+        super().__init__(function)
+        self._positions = tuple(argnums) if isinstance(argnums, Sequence) else (argnums,)
+        if not all(type(each) is int for each in self._positions):
+            raise Error(f"grad: argnums is an int or a tuple of them, not {argnums!r}", ErrorCode.ARGUMENT)
+        self._function = _Derivative(function, self._positions, type(argnums) is int, has_aux, with_value)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(*self._prepare(args), **kwargs)
+
+    def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
+        return super().plan(*self._prepare(args), **kwargs)
+
+    def _prepare(self, args: tuple[Any, ...]) -> list[Any]:
+        prepared = list(args)
+        for position in self._positions:
+            if not -len(args) <= position < len(args):
+                message = f"grad: argnums names argument {position}, but {len(args)} came by position"
+                raise Error(message, ErrorCode.ARGUMENT)
+            prepared[position] = _floats_as_arrays(args[position])
+        return prepared
+
+
+@overload
+def grad(function: Function, /, argnums: Argnums = 0, *, has_aux: bool = False) -> Compiled[Any]: ...
+@overload
+def grad(*, argnums: Argnums = 0, has_aux: bool = False) -> Callable[[Function], Compiled[Any]]: ...
+def grad(function: Any = ..., /, argnums: Argnums = 0, *, has_aux: bool = False) -> Any:
+    """Makes a compiled function that gives the gradient of `function`, whose result is a float with no axes.
+
+    The gradient is by the positional argument `argnums`, and nested as that is; a tuple of them gives a
+    tuple. With `has_aux`, `function` returns (value, anything), and the new one (gradient, anything).
+    """
+    make = functools.partial(_Gradient, argnums=argnums, has_aux=has_aux, with_value=False)
+    return make if function is ... else make(function)
+
+
+@overload
+def value_and_grad(
+    function: Function, /, argnums: Argnums = 0, *, has_aux: bool = False
+) -> Compiled[tuple[Any, Any]]: ...
+@overload
+def value_and_grad(
+    *, argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[[Function], Compiled[tuple[Any, Any]]]: ...
+def value_and_grad(function: Any = ..., /, argnums: Argnums = 0, *, has_aux: bool = False) -> Any:
+    """As `grad`, but the new function gives (what `function` returns, the gradient)."""
+    make = functools.partial(_Gradient, argnums=argnums, has_aux=has_aux, with_value=True)
+    return make if function is ... else make(function)

@@ -1,0 +1,169 @@
+"""tensorops.grad, against derivatives worked out on paper."""
+
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import floats, refused
+
+from tensorops import compile, detach, grad, ops, value_and_grad
+
+
+def dot(x, y):
+    return ops.sum(ops.multiply(x, y))
+
+
+def layer_loss(params, x):
+    return ops.mean(ops.square(ops.tanh(ops.add(ops.matmul(x, params["w"].T), params["b"][0]))))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        value_and_grad,
+        lambda f: compile(value_and_grad(f)),
+        lambda f: value_and_grad(compile(f)),
+        lambda f: lambda params, x: (f(params, x), grad(f)(params, x=x)),
+    ],
+    ids=["alone", "in compile", "of compile", "grad"],
+)
+def test_a_layer(make):
+    rng = np.random.default_rng(0)
+    function = make(layer_loss)
+    for _ in range(2):
+        w, b, x = rng.normal(size=(3, 4)), rng.normal(size=3), rng.normal(size=(5, 4))
+        value, grads = function({"w": w, "b": [b, None]}, x)
+        h = np.tanh(x @ w.T + b)
+        dz = 2 * h * (1 - h**2) / h.size
+        assert_allclose(value, np.mean(h**2), rtol=1e-13)
+        assert_allclose(grads["w"], dz.T @ x, rtol=0, atol=1e-14)
+        assert_allclose(grads["b"][0], dz.sum(0), rtol=0, atol=1e-14)
+        assert grads["b"][1] is None
+
+
+def test_argnums():
+    x, y = floats(1, 2), floats(3, 4)
+    assert grad(dot, 1)(x, y).tolist() == grad(argnums=-1)(dot)(x, y).tolist() == [1, 2]
+    assert [each.tolist() for each in grad(dot, (1, 0, 1))(x, y)] == [[1, 2], [3, 4], [1, 2]]
+    assert [each.tolist() for each in grad(dot, (0,))(x, y)] == [[3, 4]]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, compile], ids=["alone", "in compile"])
+def test_only_the_way_through_the_argument_counts(wrap):
+    def partials(x):
+        closed = grad(lambda a: dot(a, x))(x)
+        return grad(dot)(x, x), closed, *grad(dot, (0, 1))(x, x), grad(lambda a: dot(a, a))(x)
+
+    assert [each.tolist() for each in wrap(partials)(floats(3))] == [[3], [3], [3], [3], [6]]
+
+
+def test_the_gradient_by_a_result_a_view_and_an_array_from_outside():
+    weight = floats(1, 2)
+    cube = grad(lambda a: ops.sum(ops.cube(a)))
+    fast = compile(lambda x: (cube(ops.add(x, 1)), cube(x[::-2]), cube(weight)))
+    assert [each.tolist() for each in fast(floats(1, 2, 3))] == [[12, 27, 48], [27, 3], [3, 12]]
+    weight[0] = 3
+    assert fast(floats(1, 2, 3))[2].tolist() == [27, 12]
+
+
+def test_views_scatter_their_gradient():
+    x = np.arange(6, dtype=np.float32).reshape(2, 3).T
+    gradient = grad(lambda x: ops.add(dot(x[::-2, 1], floats(5, 7)), ops.sum(x[0].broadcast_to(3, 2))))(x)
+    assert gradient.tolist() == [[3, 10], [0, 0], [0, 5]]
+
+
+def test_what_the_value_does_not_depend_on_gets_zeros():
+    x, constant = floats(1, 2), np.array(4, np.float32)
+    assert grad(lambda x, y: ops.sum(y))(x, x).tolist() == [0, 0]
+    assert [each.tolist() for each in value_and_grad(lambda x: constant)(x)] == [4, [0, 0]]
+    assert [each.tolist() for each in value_and_grad(lambda x: x)(constant)] == [4, 1]
+
+
+def test_detach():
+    x = floats(3)
+    assert grad(lambda x: dot(x, detach({"x": x, "n": 1})["x"]))(x).tolist() == [3]
+    assert np.shares_memory(detach(x), x)
+
+
+def test_frozen_arguments_cost_nothing():
+    arguments = {"w": np.ones((3, 4)), "b": [np.ones(3)]}, np.ones((5, 4))
+    both = grad(lambda p, x: layer_loss(p, ops.exp(x)), (0, 1)).plan(*arguments)
+    first = grad(lambda p, x: layer_loss(p, ops.exp(x))).plan(*arguments)
+    assert first.command_count < both.command_count
+
+
+def test_python_floats_become_arrays():
+    sine = grad(ops.sin)
+    assert [sine(x).item() for x in (0.0, 1.0)] == pytest.approx([1, math.cos(1)], rel=1e-15)
+    assert sine.plan(2.0) is sine.plan(3.0)
+    gradients = grad(lambda p: ops.multiply(*p))([np.float32(2), np.float32(3)])
+    assert [(each.dtype, each.item()) for each in gradients] == [("float32", 3), ("float32", 2)]
+
+
+def test_has_aux_and_out():
+    def f(x):
+        return dot(x, x), {"best": ops.argmax(x)}
+
+    x, out = floats(1, 3), floats(0, 0)
+    gradient, aux = grad(f, has_aux=True)(x, out=(out, None))
+    assert gradient is out
+    assert (out.tolist(), aux["best"].item()) == ([2, 6], 1)
+    (value, aux), gradient = value_and_grad(has_aux=True)(f)(x)
+    assert (value.item(), aux["best"].item(), gradient.tolist()) == (10, 1, [2, 6])
+
+
+def test_a_step_reads_the_old_parameters_and_writes_the_new():
+    @compile
+    def step(a, b):
+        value, (da, db) = value_and_grad(dot, (0, 1))(a, b)
+        ops.sgd(a, da, 1, out=a)
+        ops.sgd(b, db, 1, out=b)
+        return value
+
+    a, b = floats(5), floats(2)
+    assert [step(a, b).item(), step(a, b).item(), a[0], b[0]] == [10, -9, 6, -6]
+    a[0], b[0] = 5, 2
+    values = compile(lambda a, b: [step(a, b), step(a, b)])(a, b)
+    assert [*map(float, values), a[0], b[0]] == [10, -9, 6, -6]
+
+
+def test_an_outer_gradient_passes_an_inner_value_but_no_inner_gradient():
+    square = value_and_grad(lambda x: dot(x, x))
+    assert grad(lambda x: square(x)[0])(floats(3)).tolist() == [6]
+    assert grad(lambda x: dot(x, detach(square(x)[1])))(floats(3)).tolist() == [6]
+    with refused("UNSUPPORTED", "derivative"):
+        grad(grad(ops.sin))(1.0)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: ops.square(x, out=floats(0, 0)),
+        lambda x: ops.square(x, out=x),
+        lambda x: (ops.copy(floats(5), out=x[:1]), x)[1],
+    ],
+    ids=["elsewhere", "in place", "of a constant"],
+)
+def test_a_way_through_a_write_is_refused(write):
+    with refused("UNSUPPORTED", "no gradient passes a write"):
+        grad(lambda x: ops.sum(write(x)))(floats(1, 2))
+
+
+@pytest.mark.parametrize(
+    ("code", "pattern", "call"),
+    [
+        ("SHAPE", r"no axes, not one of shape \(2,\)", lambda x: grad(ops.square)(x)),
+        ("TYPE", "not one of int64", lambda x: grad(ops.argmax)(x)),
+        ("ARGUMENT", "not a tuple; has_aux", lambda x: grad(lambda x: (ops.sum(x), x))(x)),
+        ("ARGUMENT", "not a NoneType", lambda x: grad(lambda x: None)(x)),
+        ("ARGUMENT", "a pair", lambda x: grad(ops.sum, has_aux=True)(x)),
+        ("TYPE", "argument 1.*int32", lambda x: grad(dot, 1)(x, np.int32([1, 2]))),
+        ("TYPE", "argument 1.*of type int", lambda x: grad(dot, 1)(x, 2)),
+        ("ARGUMENT", "argument 1, but 1 came", lambda x: grad(dot, 1)(x, y=x)),
+        ("ARGUMENT", "argnums", lambda x: grad(dot, "x")),
+    ],
+)
+def test_what_grad_refuses(code, pattern, call):
+    with refused(code, pattern):
+        call(floats(1, 2))
