@@ -1,4 +1,4 @@
-"""Runs the chosen rows, prints them, and writes the page after a full run."""
+"""Runs the chosen rows, prints them, and writes the page after a full run or with --update."""
 
 import argparse
 import sys
@@ -38,7 +38,7 @@ def run_group(group: Group, given: argparse.Namespace, failures: list[str]) -> l
             results.append(
                 measure(row, given.scale, timing.QUICK if given.quick else timing.FULL, not given.no_peers)
             )
-            print(report.line(results[-1], given.verbose), flush=True)
+            print(report.line(group, results[-1], given.verbose), flush=True)
         except (WrongResultError, tensorops.Error) as error:
             failures.append(row.name)
             print(f"{row.name:44} FAILED: {error}", flush=True)
@@ -51,6 +51,8 @@ def main() -> None:
     groups = chosen_groups(given)
     if not groups:
         sys.exit("No row matches. --list names them.")
+    if given.update and any(group not in GROUPS[given.device] for group in groups):
+        sys.exit("--update rewrites whole groups, but only some rows of one match.")
     if given.list:
         print("\n".join(f"{group.name}: {row.name}" for group in groups for row in group.rows))
         return
@@ -67,7 +69,7 @@ def main() -> None:
     if failures:
         sys.exit(f"tensorops failed, so nothing was written: {'; '.join(failures)}")
     if given.write:
-        print(f"Wrote {report.write(results)}")
+        print(f"Wrote {report.write(results, GROUPS[given.device])}")
 
 
 main()

@@ -27,7 +27,7 @@ def factor(text: str) -> float:
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "bench/run",
-        description="Times tensorops beside its peers. Only a full run rewrites its page in docs.",
+        description="Times tensorops beside its peers. Only a full run, or --update, writes in docs.",
         epilog=ENVIRONMENT,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -39,10 +39,15 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--check", action="store_true", help="only compare results, on the odd shapes")
     parser.add_argument("--no-peers", action="store_true", help="time tensorops alone")
     parser.add_argument("--no-write", action="store_true", help="leave docs alone")
+    parser.add_argument(
+        "--update", action="store_true", help="rewrite the chosen groups in docs, and no others"
+    )
     parser.add_argument("-v", "--verbose", action="store_true", help="show every contender")
     options = parser.parse_args()
-    partial = options.rows or options.quick or options.scale != 1 or options.check or options.no_peers
-    options.write = not (partial or options.no_write)
+    trial = options.quick or options.scale != 1 or options.check or options.no_peers or options.no_write
+    if options.update and trial:
+        parser.error("--update takes a full measurement, with the peers")
+    options.write = options.update or not (trial or options.rows)
     return options
 
 

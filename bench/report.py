@@ -3,7 +3,7 @@
 import platform
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -18,8 +18,16 @@ from .rows import THREADS, Group
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 BEGIN, END = "<!-- bench/run writes from here -->", "<!-- bench/run writes up to here -->"
-CPU_PEERS = {"PyTorch": "torch", "NumPy": "numpy", "SciPy": "scipy", "faiss": "faiss", "NumKong": "numkong"}
+CPU_PEERS = {
+    "PyTorch": "torch",
+    "NumPy": "numpy",
+    "SciPy": "scipy",
+    "faiss": "faiss",
+    "NumKong": "numkong",
+    "numexpr": "numexpr",
+}
 GPU_PEERS = {"PyTorch": "torch", "CuPy": "cupy"}
+HEADINGS = ["Row", "tensorops", "Share of the limit", "Speed-up", "Fastest peer", "Which"]
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 Results = Sequence[tuple[Group, Sequence[Result]]]
@@ -52,62 +60,96 @@ def _cells(result: Result) -> list[str]:
     ]
 
 
-def _remarks(result: Result) -> str:
-    remarks = [f"{name} takes {duration(seconds)}" for name, seconds in result.bystanders.items()]
+def _beside(result: Result, name: str) -> str:
+    """A bystander's time, and our speed-up over it."""
+    if name not in result.bystanders:
+        return ""
+    seconds = result.bystanders[name]
+    return f"{duration(seconds)}, {seconds / result.seconds:.2f}{TIMES}"
+
+
+def _remarks(group: Group, result: Result) -> str:
+    others = {name: seconds for name, seconds in result.bystanders.items() if name not in group.columns}
+    remarks = [f"{name} takes {duration(seconds)}" for name, seconds in others.items()]
     return ". ".join(remarks + ([f"Wrong: {'; '.join(result.wrong)}"] if result.wrong else []))
 
 
-def line(result: Result, verbose: bool) -> str:
+def line(group: Group, result: Result, verbose: bool) -> str:
     name, ours, share, ratio, theirs, peer = _cells(result)
     each = f"{result.seconds / result.elements * 1e9:.3g} ns/el"
-    lines = [f"{name:44} {ours:>8} {each:>14} {share:>13} {ratio:>8} {theirs:>8} {peer}".rstrip()]
+    columns = "".join(f" | {c} {_beside(result, c):>15}" for c in group.columns if c in result.bystanders)
+    lines = [f"{name:44} {ours:>8} {each:>14} {share:>13} {ratio:>8} {theirs:>8} {peer}{columns}".rstrip()]
     if verbose:
         ranked = sorted(result.peers.items(), key=lambda item: item[1])
         lines += [f"    {name:40} {duration(seconds):>8}" for name, seconds in ranked]
-    if _remarks(result):
-        lines.append(f"    {_remarks(result)}")
+    if _remarks(group, result):
+        lines.append(f"    {_remarks(group, result)}")
     return "\n".join(lines)
+
+
+def _summary(ratios: Mapping[str, float]) -> str:
+    worst = min(ratios, key=ratios.__getitem__)
+    return (
+        f"{statistics.geometric_mean(ratios.values()):.2f}{TIMES} over {len(ratios)} rows; "
+        f"the worst is {ratios[worst]:.2f}{TIMES} ({worst})."
+    )
 
 
 def verdict(group: Group, results: Sequence[Result]) -> str:
     ratios = {result.name: result.ratio for result in results if result.ratio}
     if not ratios:
         return ""
-    worst = min(ratios, key=ratios.__getitem__)
-    return (
-        f"Geometric mean {statistics.geometric_mean(ratios.values()):.2f}{TIMES} over {len(ratios)} rows; "
-        f"the worst is {ratios[worst]:.2f}{TIMES} ({worst}). The goal: {group.goal}."
-    )
+    sentences = [f"Geometric mean {_summary(ratios)}"]
+    for name in group.columns:
+        right = [each for each in results if name not in each.wrong]
+        if right:
+            against = {each.name: each.bystanders[name] / each.seconds for each in right}
+            sentences.append(f"Against {name}, {_summary(against)}")
+    return " ".join([*sentences, f"The goal: {group.goal}."])
 
 
-def _table(results: Sequence[Result]) -> str:
+def _table(group: Group, results: Sequence[Result]) -> str:
     rows = [
-        ["Row", "tensorops", "Share of the limit", "Speed-up", "Fastest peer", "Which", "Not counted"],
-        ["---", "--:", "--:", "--:", "--:", "---", "---"],
-        *([*_cells(result), _remarks(result)] for result in results),
+        [*HEADINGS, *group.columns, "Not counted"],
+        ["---", "--:", "--:", "--:", "--:", "---", *("--:" for _ in group.columns), "---"],
+        *(
+            [*_cells(result), *(_beside(result, name) for name in group.columns), _remarks(group, result)]
+            for result in results
+        ),
     ]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
 
 
-def write(results: Results) -> Path:
-    """Replaces what lies between the markers of the device's page, or adds it at the end."""
+def _ratios_in(section: str) -> dict[str, float]:
+    """From the table itself, so that the chart also shows the groups of an earlier run."""
+    rows = [line[2:].split(" | ") for line in section.splitlines() if line.startswith("| ")]
+    ratios = {cells[0]: cells[HEADINGS.index("Speed-up")] for cells in rows[2:]}
+    return {name: float(ratio.removesuffix(TIMES)) for name, ratio in ratios.items() if ratio}
+
+
+def write(results: Results, every_group: Sequence[Group]) -> Path:
+    """Replaces these groups between the markers of the device's page, and keeps the others."""
     page = DOCS / ("performance-cuda.md" if on_gpu() else "performance.md")
     picture = page.with_suffix(".svg")
-    modules = GPU_PEERS if on_gpu() else CPU_PEERS
-    peers = ", ".join(f"{name} {import_module(module).__version__}" for name, module in modules.items())
-    parts = [
-        BEGIN,
-        machine(),
-        f"Peers: {peers}.",
-        f"![Speed-up over the fastest peer, by row]({picture.name})",
-    ]
-    for group, rows in results:
-        parts += [f"### {group.name}", verdict(group, rows), _table(rows)]
     before, marked, rest = (page.read_text("utf-8") if page.exists() else "# Performance\n").partition(BEGIN)
     if marked and END not in rest:
         raise SystemExit(f"{page} lacks the line {END}")
-    after = rest.partition(END)[2] if marked else "\n"
-    bars = {group.name: {row.name: row.ratio for row in rows if row.ratio} for group, rows in results}
-    picture.write_text(chart.draw(bars), "utf-8")
-    page.write_text("\n\n".join([before.rstrip(), *parts, END]) + after, "utf-8")
+    old, _, after = rest.partition(END) if marked else ("", "", "\n")
+    preamble, *pieces = (each.strip() for each in re.split(r"^### (.*)", old, flags=re.MULTILINE))
+    sections = dict(zip(pieces[::2], pieces[1::2], strict=True))
+
+    modules = GPU_PEERS if on_gpu() else CPU_PEERS
+    peers = ", ".join(f"{name} {import_module(module).__version__}" for name, module in modules.items())
+    conditions = [machine(), f"Peers: {peers}."]
+    is_apart = bool(preamble) and len(results) < len(every_group)
+    if not is_apart:
+        preamble = "\n\n".join([*conditions, f"![Speed-up over the fastest peer, by row]({picture.name})"])
+    for group, rows in results:
+        note = [" ".join(["From a run of its own.", *conditions])] if is_apart else []
+        sections[group.name] = "\n\n".join([verdict(group, rows), *note, _table(group, rows)])
+
+    kept = {group.name: sections[group.name] for group in every_group if group.name in sections}
+    picture.write_text(chart.draw({name: _ratios_in(text) for name, text in kept.items()}), "utf-8")
+    parts = [f"### {name}\n\n{text}" for name, text in kept.items()]
+    page.write_text("\n\n".join([before.rstrip(), BEGIN, preamble, *parts, END]) + after, "utf-8")
     return page

@@ -17,7 +17,7 @@ ODD_COUNT = 100_003
 TOLERANCE = 4 * 2.0**-23
 
 
-def _work(read: Sequence[torch.Tensor], written: Sequence[torch.Tensor]) -> Work:
+def work_of(read: Sequence[torch.Tensor], written: Sequence[torch.Tensor]) -> Work:
     elements = max(each.numel() for each in (*read, *written))
     return Work(elements, sum(each.nbytes for each in read), sum(each.nbytes for each in written))
 
@@ -32,7 +32,7 @@ def forward_case(
 ) -> Case:
     tensors = [None if each is None else tensorops.from_dlpack(each) for each in inputs]
     target = tensorops.from_dlpack(out)
-    work = _work([each for each in inputs if each is not None], [out])
+    work = work_of([each for each in inputs if each is not None], [out])
     return Case(lambda: op(*tensors, out=target, **attributes), peers, judge, work, [out])
 
 
@@ -48,7 +48,7 @@ def backward_case(
     tensors = {name: [tensorops.from_dlpack(each) for each in group] for name, group in given.items()}
     targets = tuple(tensorops.from_dlpack(each) for each in outs)
     keywords = {"inputs": [tensorops.shape_only(each.shape, each.dtype) for each in targets], **tensors}
-    work = _work([each for group in given.values() for each in group], outs)
+    work = work_of([each for group in given.values() for each in group], outs)
     return Case(lambda: op.backward(**keywords, out=targets, **attributes)[-1], peers, judge, work, outs)
 
 
