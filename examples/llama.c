@@ -2,26 +2,17 @@
  *
  *   llama SmolLM2-135M-Instruct "Why is the sky blue?"
  *
- * llama_parts/model.h has the network. docs/language-model.md says which models run.
+ * llama_parts/network.h has the network. docs/language-model.md says which models run.
  *
  * Build it with: cc -O2 llama.c -o llama $(pkg-config --cflags --libs tensorops jansson oniguruma)
  */
 #define _POSIX_C_SOURCE 200809L
-
-#include <time.h>
+#define PROGRAM "llama"
 
 #include "llama_parts/chat.h"
 #include "llama_parts/model.h"
 #include "llama_parts/options.h"
 #include "llama_parts/tokenizer.h"
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* ---- Input and output ---------------------------------------------------------------------------------- */
 
@@ -30,12 +21,10 @@ static Ids read_prompt(const Options* options, const Tokenizer* tokenizer) {
   char* prompt = is_piped ? read_text(stdin, "standard input") : formatted("%s", options->prompt);
   Ids ids = {0};
   if (options->ids) {
-    for (char* word = strtok(prompt, " \t\r\n"); word != NULL; word = strtok(NULL, " \t\r\n")) {
-      append(&ids, parse_integer("a token id", word, 0, INT32_MAX));
-    }
+    ids = parse_ids(prompt);
   } else {
     char* chat = options->raw ? NULL : mark_up(options->folder, options->system, prompt);
-    ids = encode(tokenizer, chat != NULL ? chat : prompt, chat != NULL);
+    ids = encode(tokenizer, chat != NULL ? chat : prompt, "the prompt", chat != NULL);
     free(chat);
   }
   free(prompt);
@@ -135,10 +124,7 @@ static void check_prompt(const Ids* ids, const Config* config) {
     fail("the prompt has %" PRId64 " tokens, but the model's context holds %" PRId64, ids->count,
          config->context);
   }
-  for (int64_t i = 0; i < ids->count; ++i) {
-    if (ids->at[i] < config->vocabulary) continue;
-    fail("the prompt has token %" PRId64 ", but the model has only %" PRId64, ids->at[i], config->vocabulary);
-  }
+  check_ids(ids, "the prompt", config->vocabulary);
 }
 
 static void generate(const Options* options, const Config* config, Ids* ids, Output* output) {
@@ -164,9 +150,6 @@ static void generate(const Options* options, const Config* config, Ids* ids, Out
 
 int main(int argc, char** argv) {
   const Options options = parse_options(argc, argv);
-  if (!has_file(options.folder, "config.json")) {
-    fail("%s is not a model's folder: it has no config.json", options.folder);
-  }
   Config config = load_config(options.folder);
   /* With ids on both sides, a model runs whatever its tokenizer is. */
   const int has_text = !options.ids || options.tokenize;

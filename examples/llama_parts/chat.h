@@ -3,31 +3,15 @@
 #ifndef LLAMA_CHAT_H
 #define LLAMA_CHAT_H
 
+#include "input.h"
 #include "json.h"
-
-/* The rest of a file as a string. */
-static char* read_text(FILE* file, const char* name) {
-  char* text = NULL;
-  size_t size = 0;
-  for (size_t room = 4096; text == NULL || size == room / 2; room *= 2) {
-    text = allocated(realloc(text, room + 1));
-    size += fread(text + size, 1, room - size, file);
-  }
-  if (ferror(file)) fail("cannot read %s: %s", name, strerror(errno));
-  if (memchr(text, 0, size) != NULL) fail("%s has a null character, so it is not UTF-8 text", name);
-  text[size] = '\0';
-  return text;
-}
 
 /* Null if the model has none. */
 static char* load_chat_template(const char* folder) {
   char* text = NULL;
   if (has_file(folder, "chat_template.jinja")) {
     char* path = formatted("%s/chat_template.jinja", folder);
-    FILE* file = fopen(path, "rb");
-    if (file == NULL) fail("cannot open %s: %s", path, strerror(errno));
-    text = read_text(file, path);
-    fclose(file);
+    text = load_text(path);
     free(path);
   } else if (has_file(folder, "tokenizer_config.json")) {
     const Json config = load_json(folder, "tokenizer_config.json");

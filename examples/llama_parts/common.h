@@ -1,4 +1,5 @@
-/* Errors, memory and paths. Every failure ends the program with a message. */
+/* Errors, memory, paths and time. Every failure ends the program with a message, which starts with the
+ * PROGRAM that the main file defines. In these headers, a function that only one program calls is inline. */
 #ifndef LLAMA_COMMON_H
 #define LLAMA_COMMON_H
 
@@ -10,11 +11,12 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <tensorops/tensorops.h>
+#include <time.h>
 
 __attribute__((noreturn, format(printf, 1, 2))) static void fail(const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  fputs("llama: ", stderr);
+  fputs(PROGRAM ": ", stderr);
   vfprintf(stderr, format, arguments);
   fputc('\n', stderr);
   va_end(arguments);
@@ -56,6 +58,14 @@ static int has_file(const char* folder, const char* name) {
 
 static int same(const char* a, const char* b) { return strcmp(a, b) == 0; }
 
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+
 typedef struct Ids {
   int64_t* at;
   int64_t count, capacity;
@@ -69,7 +79,7 @@ static void append(Ids* ids, int64_t id) {
   ids->at[ids->count++] = id;
 }
 
-static int contains(const Ids* ids, int64_t id) {
+static inline int contains(const Ids* ids, int64_t id) {
   for (int64_t i = 0; i < ids->count; ++i) {
     if (ids->at[i] == id) return 1;
   }

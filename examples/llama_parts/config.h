@@ -17,6 +17,7 @@ typedef struct Config {
   double eps;
   Rope rope;
   int attention_bias, mlp_bias, ties_head;
+  int64_t pad_token; /* negative if there is none */
   Ids end_tokens;
 } Config;
 
@@ -48,7 +49,17 @@ static void add_end_tokens(Ids* ids, Json file) {
   for (size_t i = 0; i < length(json); ++i) append(ids, as_integer(item(json, i), "eos_token_id", 0));
 }
 
+/* Some files say -1, which Transformers counts from the end. */
+static int64_t load_pad_token(Json file, int64_t vocabulary) {
+  if (!has(file, "pad_token_id")) return -1;
+  const int64_t id = as_integer(field(file, "pad_token_id"), "pad_token_id", INT32_MIN);
+  return id < 0 ? id + vocabulary : id;
+}
+
 static Config load_config(const char* folder) {
+  if (!has_file(folder, "config.json")) {
+    fail("%s is not a model's folder: it has no config.json", folder);
+  }
   const Json file = load_json(folder, "config.json");
   require(file, "model_type", "llama", NULL);
   require(file, "hidden_act", "silu", "silu");
@@ -66,6 +77,7 @@ static Config load_config(const char* folder) {
                    .ties_head = flag_field(file, "tie_word_embeddings", 0)};
   config.kv_heads = count_field(file, "num_key_value_heads", config.heads);
   config.width = count_field(file, "head_dim", config.hidden / config.heads);
+  config.pad_token = load_pad_token(file, config.vocabulary);
   if (config.heads % config.kv_heads != 0) {
     fail("%s: num_key_value_heads must divide num_attention_heads", file.file);
   }

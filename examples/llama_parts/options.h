@@ -4,6 +4,7 @@
 
 #include <getopt.h>
 
+#include "input.h"
 #include "sample.h"
 
 typedef struct Options {
@@ -33,25 +34,6 @@ static const char usage[] =
     "      --logits FILE    save the logits of every position as .npy\n"
     "  -h, --help\n";
 
-static int64_t parse_integer(const char* option, const char* text, int64_t least, int64_t most) {
-  char* end = NULL;
-  errno = 0;
-  const int64_t value = strtoll(text, &end, 10);
-  if (errno != 0 || end == text || *end != '\0' || value < least || value > most) {
-    fail("%s must be a whole number from %" PRId64 " to %" PRId64 ", not '%s'", option, least, most, text);
-  }
-  return value;
-}
-
-static double parse_temperature(const char* text) {
-  char* end = NULL;
-  const double value = strtod(text, &end);
-  if (end == text || *end != '\0' || !isfinite(value) || value < 0) {
-    fail("--temperature must be a number of at least 0, not '%s'", text);
-  }
-  return value;
-}
-
 static void set_option(Options* o, int code, const char* value) {
   switch (code) {
     case 'n':
@@ -61,7 +43,7 @@ static void set_option(Options* o, int code, const char* value) {
       o->system = value;
       break;
     case 'T':
-      o->sampling.temperature = parse_temperature(value);
+      o->sampling.temperature = parse_number("--temperature", value);
       break;
     case 'k':
       o->sampling.top_k = parse_integer("--top-k", value, 1, INT32_MAX);

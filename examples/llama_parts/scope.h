@@ -33,4 +33,10 @@ static tops_tensor* sliced(Scope* scope, const tops_tensor* tensor, int64_t axis
   return *view;
 }
 
+static tops_tensor* wrapped(Scope* scope, int64_t* integers, int32_t rank, const int64_t* shape) {
+  tops_tensor** result = slot(scope);
+  check(tops_tensor_wrap(integers, TOPS_INT64, rank, shape, NULL, NULL, result));
+  return *result;
+}
+
 #endif

@@ -148,7 +148,7 @@ static void split_words(Encoding* encoding, int level, const unsigned char* star
   for (const unsigned char* from = start; from < end;) {
     const int found = onig_search(tokenizer->patterns[level], start, end, from, end, match, ONIG_OPTION_NONE);
     if (found == ONIG_MISMATCH) break;
-    if (found < 0) fail("a pattern of tokenizer.json gave up on the prompt (Oniguruma's error %d)", found);
+    if (found < 0) fail("a pattern of tokenizer.json gave up on the text (Oniguruma's error %d)", found);
     split_words(encoding, level + 1, done, start + found);
     done = start + match->end[0];
     split_words(encoding, level + 1, start + found, done);
@@ -188,16 +188,17 @@ static void split_added(Encoding* encoding, int pass, const unsigned char* start
   split_added(encoding, pass + 1, start, end);
 }
 
-/* A text with chat markup has its special tokens already. */
-static Ids encode(const Tokenizer* tokenizer, const char* text, int has_markup) {
-  if (!is_utf8(text)) fail("the prompt is not valid UTF-8");
+/* A text with chat markup has its special tokens already. `name` is for messages. */
+static Ids encode(const Tokenizer* tokenizer, const char* text, const char* name, int has_markup) {
+  if (!is_utf8(text)) fail("%s is not valid UTF-8", name);
+  if (strlen(text) > INT32_MAX) fail("%s is over 2 GB, which is more than Oniguruma searches", name);
   Encoding encoding = {.tokenizer = tokenizer};
   const Ids *before = &tokenizer->before, *after = &tokenizer->after;
   for (int64_t i = 0; !has_markup && i < before->count; ++i) append(&encoding.ids, before->at[i]);
   split_added(&encoding, 0, (const unsigned char*)text, (const unsigned char*)text + strlen(text));
   for (int64_t i = 0; !has_markup && i < after->count; ++i) append(&encoding.ids, after->at[i]);
   if (encoding.dropped_bytes > 0) {
-    fprintf(stderr, "llama: warning: bytes of the prompt that have no token, and are left out: %zu\n",
+    fprintf(stderr, PROGRAM ": warning: bytes of %s that have no token, and are left out: %zu\n", name,
             encoding.dropped_bytes);
   }
   return encoding.ids;
@@ -206,7 +207,7 @@ static Ids encode(const Tokenizer* tokenizer, const char* text, int has_markup) 
 /* ---- Decoding ------------------------------------------------------------------------------------------ */
 
 /* A model may have more rows than its tokenizer has tokens. Those have no text. */
-static void print_token(const Tokenizer* tokenizer, int64_t id, Utf8Printer* printer) {
+static inline void print_token(const Tokenizer* tokenizer, int64_t id, Utf8Printer* printer) {
   const Token* token = token_with_id(&tokenizer->bpe, id);
   for (size_t i = 0; i < tokenizer->added_count; ++i) {
     if (tokenizer->added[i].token.id == id) token = &tokenizer->added[i].token;

@@ -23,9 +23,16 @@ typedef struct Weights {
   Linear head;
 } Weights;
 
+/* Is given each stored tensor once, takes over its handle, and returns one to use in its place. */
+typedef struct Adopter {
+  tops_tensor* (*adopt)(void* context, const char* name, tops_tensor* stored);
+  void* context;
+} Adopter;
+
 typedef struct Shards {
   tops_safetensors** files;
   size_t count;
+  const Adopter* adopter; /* or null */
 } Shards;
 
 static void open_shard(Shards* shards, const char* folder, const char* name) {
@@ -77,7 +84,7 @@ static tops_tensor* load_tensor(const Shards* shards, const char* name, int64_t 
     fail("%s does not have the shape [%" PRId64 ", %" PRId64 "] that config.json calls for", name, rows,
          columns);
   }
-  return tensor;
+  return shards->adopter != NULL ? shards->adopter->adopt(shards->adopter->context, name, tensor) : tensor;
 }
 
 /* Takes over the handle. */
@@ -114,10 +121,28 @@ static Layer load_layer(const Shards* shards, const Config* c, int64_t i) {
                  .down = load_linear(shards, i, "mlp.down_proj", c->intermediate, c->hidden, c->mlp_bias)};
 }
 
-static Weights load_weights(const char* folder, const Config* config) {
-  const Shards shards = open_shards(folder);
+static int is_stored_twice(const Shards* shards, const char* name, const char* other_name) {
+  if (shard_with(shards, name) == NULL || shard_with(shards, other_name) == NULL) return 0;
+  tops_tensor *a = NULL, *b = NULL;
+  check(tops_safetensors_tensor(shard_with(shards, name), name, &a));
+  check(tops_safetensors_tensor(shard_with(shards, other_name), other_name, &b));
+  const size_t size = (size_t)(tops_tensor_count(a) * tops_dtype_size(tops_tensor_dtype(a)));
+  const int is_same = tops_tensor_dtype(a) == tops_tensor_dtype(b) &&
+                      tops_tensor_count(a) == tops_tensor_count(b) &&
+                      memcmp(tops_tensor_data(a), tops_tensor_data(b), size) == 0;
+  tops_tensor_release(a);
+  tops_tensor_release(b);
+  return is_same;
+}
+
+static Weights load_weights(const char* folder, const Config* config, const Adopter* adopter) {
+  Shards shards = open_shards(folder);
+  shards.adopter = adopter;
   const char *embedding = "model.embed_tokens.weight", *head = "lm_head.weight";
-  if (config->ties_head && shard_with(&shards, head) == NULL) head = embedding;
+  /* As in Transformers, a stored head that differs from the embedding overrules config.json. Whether one that
+   * is equal counts as tied matters only to an adopter, so no other caller pays for reading both. */
+  const int is_tied = config->ties_head && (shard_with(&shards, head) == NULL ||
+                                            (adopter != NULL && is_stored_twice(&shards, embedding, head)));
   Weights weights = {.layers = zeros((size_t)config->layers, sizeof(Layer)), .layer_count = config->layers};
   weights.embedding = load_tensor(&shards, embedding, config->vocabulary, config->hidden);
   for (int64_t i = 0; i < config->layers; ++i) weights.layers[i] = load_layer(&shards, config, i);
@@ -127,7 +152,8 @@ static Weights load_weights(const char* folder, const Config* config) {
   }
   free(surplus);
   weights.norm = load_tensor(&shards, "model.norm.weight", config->hidden, 0);
-  weights.head.weight = transposed(load_tensor(&shards, head, config->vocabulary, config->hidden));
+  weights.head.weight = transposed(is_tied ? tops_tensor_retain(weights.embedding)
+                                           : load_tensor(&shards, head, config->vocabulary, config->hidden));
   for (size_t i = 0; i < shards.count; ++i) tops_safetensors_release(shards.files[i]);
   free(shards.files);
   return weights;
