@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced after cmake/setup.sh by the scripts that build or lint examples/llama.c.
+# Sourced after cmake/setup.sh by the scripts that build or lint examples/llama.c and finetune.c.
 
 llama_libraries=(jansson oniguruma)
 

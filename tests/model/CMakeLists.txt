@@ -1,8 +1,9 @@
-# examples/llama.c against Transformers.
+# examples/llama.c and finetune.c against Transformers.
 
-# It is never built: it puts the file among the compile commands for clang-tidy. The fixture compiles the program
+# It is never built: it puts the files among the compile commands for clang-tidy. The fixture compiles the programs
 # as a user would, once it has installed the libraries.
-add_library(example_llama OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/llama.c)
+add_library(example_llama OBJECT EXCLUDE_FROM_ALL
+  ${PROJECT_SOURCE_DIR}/examples/llama.c ${PROJECT_SOURCE_DIR}/examples/finetune.c)
 target_link_libraries(example_llama PRIVATE tensorops::tensorops tensorops_options)
 
 if(CMAKE_CROSSCOMPILING OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux)

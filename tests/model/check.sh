@@ -32,14 +32,16 @@ END
 }
 
 compile() {
-  local lib=$WORK/prefix/$LIBDIR output flags libs
+  local lib=$WORK/prefix/$LIBDIR output flags libs program
   env -u DESTDIR "$CMAKE" --install "$BUILD" --config "$CONFIG" --prefix "$WORK/prefix" >/dev/null
   export PKG_CONFIG_PATH=$lib/pkgconfig:${PKG_CONFIG_PATH-}
   output=$(pkg-config --cflags --libs tensorops "${llama_libraries[@]}")
   # shellcheck disable=SC2162 # pkg-config escapes the spaces in a path with backslashes.
   read -a libs <<<"$output"
   read -r -a flags <<<"-O2 $CFLAGS -std=c99 -pedantic -Wall -Wextra -Wshadow -Werror"
-  "$CC" "${flags[@]}" "$root/examples/llama.c" "${libs[@]}" -Xlinker -rpath -Xlinker "$lib" -o "$WORK/llama"
+  for program in llama finetune; do
+    "$CC" "${flags[@]}" "$root/examples/$program.c" "${libs[@]}" -Xlinker -rpath -Xlinker "$lib" -o "$WORK/$program"
+  done
 }
 
 setup() {
@@ -55,7 +57,8 @@ setup() {
 check() {
   local packages
   packages=$("$peers" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
-  LLAMA=$WORK/llama MODEL=$model PYTHONPATH=$packages exec "$tools_env/bin/python" -B -m pytest "$root/tests/model"
+  export LLAMA=$WORK/llama FINETUNE=$WORK/finetune MODEL=$model
+  PYTHONPATH=$packages exec "$tools_env/bin/python" -B -m pytest "$root/tests/model"
 }
 
 [[ -z ${TENSOROPS_SKIP_MODEL-} ]] || skip "TENSOROPS_SKIP_MODEL is set. .ci/run model runs these tests."

@@ -1,4 +1,4 @@
-"""Runs the compiled examples/llama.c, and makes model folders for it."""
+"""Runs the compiled examples/llama.c and finetune.c, and makes model folders for them."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 LLAMA = os.environ["LLAMA"]
+FINETUNE = os.environ["FINETUNE"]
 MODEL = Path(os.environ["MODEL"])
 
 

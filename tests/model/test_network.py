@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from program import LLAMA, MODEL, call, generate, ids, text
+from small import FEATURES, LLAMA3_ROPE, small_model
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 TOLERANCE = 1e-3
@@ -108,39 +109,7 @@ def test_peak_memory():
 
 # ---- What SmolLM2 does not have, on small models with random weights
 
-LLAMA3_ROPE = {
-    "rope_type": "llama3",
-    "rope_theta": 500.0,
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
-FEATURES = {
-    "untied head": {},
-    "tied head": {"tie_word_embeddings": True},
-    "attention bias": {"attention_bias": True},
-    "mlp bias": {"mlp_bias": True},
-    "head_dim": {"head_dim": 22},
-    "ungrouped heads": {"num_key_value_heads": 4},
-    "one kv head": {"num_key_value_heads": 1},
-    "eps": {"rms_norm_eps": 0.1},
-    "linear rope": {"rope_parameters": {"rope_type": "linear", "rope_theta": 300.0, "factor": 4.0}},
-    "llama3 rope": {"rope_parameters": LLAMA3_ROPE},
-}
 PROMPT = [i * i % 101 for i in range(70)]
-
-
-def small_model(folder, dtype=torch.float32, shard_size="1GB", **features):
-    sizes = {"vocab_size": 101, "hidden_size": 48, "intermediate_size": 83, "num_hidden_layers": 2}
-    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 128}
-    torch.manual_seed(0)
-    model = LlamaForCausalLM(LlamaConfig(**sizes | heads | features))
-    with torch.no_grad():
-        for name, parameter in model.named_parameters():
-            parameter.normal_(1 if "norm" in name else 0, 0.2)
-    model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)
-    return LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)
 
 
 def assert_agrees(folder, model):
