@@ -26,7 +26,6 @@ LLAMA = BUILD / "tests/model/llama"
 MODEL = ROOT / ".deps/SmolLM2-135M-Instruct"
 PEERS = (os.environ.get("TENSOROPS_BENCH_PYTHON", ROOT / ".deps/peers/bin/python"), "-m", "bench.model_peers")
 PAGE = ROOT / "docs/language-model.md"
-BEGIN, END = "<!-- bench/model.py writes from here -->", "<!-- bench/model.py writes up to here -->"
 TIMES = "\N{MULTIPLICATION SIGN}"
 THREADS, PROMPT_TOKENS, NEW_TOKENS = 2, 512, 128
 # Freed memory stays with the process, as in bench/run.
@@ -48,10 +47,10 @@ class Turn(NamedTuple):
     tokens: list[int]
 
 
-def run(*arguments: object) -> Finished:
+def run(*arguments: object, environment: dict[str, str] = ENVIRONMENT) -> Finished:
     command = [str(each) for each in arguments]
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        child = subprocess.Popen(command, stdout=out, stderr=err, cwd=ROOT, env=ENVIRONMENT)
+        child = subprocess.Popen(command, stdout=out, stderr=err, cwd=ROOT, env=environment)
         _, child.returncode, usage = os.wait4(child.pid, 0)
         out.seek(0)
         err.seek(0)
@@ -111,14 +110,17 @@ def race(dtype: str, prompt: str, rounds: int, llama_bench: str | None) -> dict[
     }
 
 
-def section(results: dict[str, dict[str, Turn]], rounds: int) -> str:
+def machine() -> str:
     cpu = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return cpu[1] if cpu else platform.machine()
+
+
+def section(results: dict[str, dict[str, Turn]], rounds: int) -> str:
     versions = "; ".join(
         f"{name} {turn.version}" for name, turn in results["float32"].items() if turn.version
     )
-    machine = cpu[1] if cpu else platform.machine()
     lines = [
-        f"{machine}, {THREADS} threads, medians of {rounds}. Peers: {versions}.",
+        f"{machine()}, {THREADS} threads, medians of {rounds}. Peers: {versions}.",
         "",
         "| Weights | Program | Prefill, tokens/s | Over Transformers | Decode, tokens/s | Over Transformers "
         "| Peak memory |",
@@ -135,12 +137,27 @@ def section(results: dict[str, dict[str, Turn]], rounds: int) -> str:
     return "\n".join(lines)
 
 
-def write(text: str) -> None:
-    before, _, rest = PAGE.read_text("utf-8").partition(BEGIN)
-    if END not in rest:
-        sys.exit(f"{PAGE} lacks the line {BEGIN} or {END}")
-    PAGE.write_text(f"{before}{BEGIN}\n\n{text}\n\n{END}{rest.partition(END)[2]}", "utf-8")
-    print(f"Wrote {PAGE}")
+def write(page: Path, script: str, text: str) -> None:
+    begin, end = f"<!-- {script} writes from here -->", f"<!-- {script} writes up to here -->"
+    before, _, rest = page.read_text("utf-8").partition(begin)
+    if end not in rest:
+        sys.exit(f"{page} lacks the line {begin} or {end}")
+    page.write_text(f"{before}{begin}\n\n{text}\n\n{end}{rest.partition(end)[2]}", "utf-8")
+    print(f"Wrote {page}")
+
+
+def set_up() -> None:
+    # The tests' fixture installs the peers, downloads the model and compiles the programs.
+    setup = run("ctest", "--test-dir", BUILD, "--verbose", "--no-tests=error", "-R", "^model_setup$")
+    if "Skipped" in setup.out:
+        sys.exit(setup.out)
+
+
+def sample_ids(count: int) -> str:
+    text = " ".join(
+        f"Lighthouse {i} stands {i * i % 97} metres above the sea." for i in range(count // 8 + 1)
+    )
+    return " ".join(run(LLAMA, "--raw", "--tokenize", MODEL, text).out.split()[:count])
 
 
 def main() -> None:
@@ -150,15 +167,11 @@ def main() -> None:
     given = parser.parse_args()
     rounds = 1 if given.quick else 5
 
-    # The tests' fixture installs the peers, downloads the model and compiles the program.
-    setup = run("ctest", "--test-dir", BUILD, "--verbose", "--no-tests=error", "-R", "^model_setup$")
-    if "Skipped" in setup.out:
-        sys.exit(setup.out)
+    set_up()
     llama_bench = shutil.which("llama-bench")
     if not llama_bench:
         print("llama.cpp is left out: there is no llama-bench on PATH.")
-    text = " ".join(f"Lighthouse {i} stands {i * i % 97} metres above the sea." for i in range(PROMPT_TOKENS))
-    prompt = " ".join(run(LLAMA, "--raw", "--tokenize", MODEL, text).out.split()[:PROMPT_TOKENS])
+    prompt = sample_ids(PROMPT_TOKENS)
 
     results = {dtype: race(dtype, prompt, rounds, llama_bench) for dtype in ("bfloat16", "float32")}
     # With bfloat16 weights Transformers also rounds its activations, so it is no reference there.
@@ -167,7 +180,7 @@ def main() -> None:
         sys.exit("tensorops chose other tokens than Transformers in float32, so nothing was written.")
     print(f"\n{section(results, rounds)}")
     if not (given.quick or given.no_write):
-        write(section(results, rounds))
+        write(PAGE, "bench/model.py", section(results, rounds))
 
 
 if __name__ == "__main__":
