@@ -58,10 +58,13 @@ TOPS_API tops_error* tops_graph_output(tops_graph* graph, const tops_tensor* ten
 
 /* Records the backward pass from the float symbol `result`, and sets grads[i] to a new symbol for the
  * gradient by the float symbol by[i]: zeros if `result` does not depend on it. `seed` is the gradient of
- * `result`, with its shape; null means ones. Only what these gradients need is computed and kept.
+ * `result`: of its shape, or a scalar; null means ones. Only what these gradients need is computed and kept.
+ * A gradient may have any strides.
  *
  * It fails if a command on the way has no derivative, as a backward command has none; if the way leads
- * through a write to a tensor; or if a tensor whose values are needed has been overwritten since it was read.
+ * through a write to a tensor; if it reads the memory of by[i] through another handle; or if a tensor whose
+ * values are needed has been overwritten since it was read. A write that follows from an earlier gradient, as
+ * an optimiser's step does, is not on the way: by[i] then means what it holds after that.
  */
 TOPS_API tops_error* tops_graph_grad(tops_graph* graph, const tops_tensor* result, const tops_tensor* seed,
                                      const tops_tensor* const* by, int32_t count, tops_tensor** grads);
@@ -77,8 +80,8 @@ typedef struct tops_compile_options {
  * does not need the graph. `options` may be null.
  *
  * Compiling takes all the memory that runs will need. To learn what that is, and that a backend takes each
- * step, it runs each distinct step once on stand-in tensors. It may read the graph's dense tensors, and
- * writes none. */
+ * step, it runs each distinct step once on stand-in tensors, for which it needs memory meanwhile. It may read
+ * the graph's dense tensors, and writes none. */
 TOPS_API tops_error* tops_graph_compile(const tops_graph* graph, tops_stream* stream,
                                         const tops_compile_options* options, tops_plan** plan);
 TOPS_API void tops_plan_release(tops_plan* plan);

@@ -1,3 +1,3 @@
 target_sources(tensorops PRIVATE
-  arguments.cpp dot.cpp fusion.cpp gradients.cpp graph.cpp memory.cpp plan.cpp recording.cpp rehearsal.cpp
+  arguments.cpp dependence.cpp dot.cpp fusion.cpp gradients.cpp graph.cpp memory.cpp plan.cpp recording.cpp rehearsal.cpp
   schedule.cpp)

@@ -26,7 +26,7 @@ ArgumentChecks::ArgumentChecks(const Recording& recording) : r_(recording) {
     if (of_value[value] != kUnused && r_.buffers[r_.buffer_of(value)].kind == Buffer::Kind::Bound)
       bound_.push_back({&r_.tensor(value), Use::Kind::Bound, 0, of_value[value] == kWritten});
   }
-  uses_.reserve(bound_.size() + r_.inputs.size() + r_.outputs.size());
+  uses_.reserve(r_.inputs.size() + r_.outputs.size());
 }
 
 void ArgumentChecks::check_like(const Use& use, const tops_tensor& expected) const {
@@ -53,7 +53,7 @@ void ArgumentChecks::check(GivenTensors inputs, GivenResults outputs) {
     fail(TOPS_ERROR_SLOTS, "the plan has ", r_.inputs.size(), " inputs and ", r_.outputs.size(),
          " outputs, but is given ", inputs.count, " and ", outputs.count);
   }
-  uses_.assign(bound_.begin(), bound_.end());
+  uses_.clear();
   for (int i = 0; i < inputs.count; ++i) {
     if (inputs[i] == nullptr) fail(TOPS_ERROR_SLOTS, "input ", i, " is null");
     check_like(uses_.emplace_back(Use{inputs[i], Use::Kind::Input, i, writes_input_[i]}),
@@ -66,23 +66,28 @@ void ArgumentChecks::check(GivenTensors inputs, GivenResults outputs) {
   check_overlaps();
 }
 
+void ArgumentChecks::check_apart(const Use& a, const Use& b) {
+  const tops_tensor& x = *a.tensor;
+  const tops_tensor& y = *b.tensor;
+  if (!(a.is_written || b.is_written) || x.begin >= y.end || y.begin >= x.end || space_of(x) != space_of(y))
+    return;
+  if (x.count == 0 || y.count == 0 || overlap(x, y) == Overlap::No) return;
+  fail(TOPS_ERROR_OVERLAP, "the plan writes ", a.is_written ? a : b, ", which overlaps ",
+       a.is_written ? b : a);
+}
+
 // In the order of memory, only neighbours need comparing. The steps' order takes care of the graph's own
 // tensors among themselves.
 void ArgumentChecks::check_overlaps() {
   std::ranges::sort(uses_, {},
                     [](const Use& use) { return std::pair(space_of(*use.tensor), use.tensor->begin); });
   for (auto own = uses_.begin(); own != uses_.end(); ++own) {
-    const tops_tensor& a = *own->tensor;
-    for (auto other = own + 1; other != uses_.end(); ++other) {
-      const tops_tensor& b = *other->tensor;
-      if (space_of(b) != space_of(a) || b.begin >= a.end) break;
-      if (b.count == 0 || !(own->is_written || other->is_written)) continue;
-      if ((own->kind == Use::Kind::Bound && other->kind == Use::Kind::Bound) || overlap(a, b) == Overlap::No)
-        continue;
-      const bool own_first = own->is_written;
-      fail(TOPS_ERROR_OVERLAP, "the plan writes ", own_first ? *own : *other, ", which overlaps ",
-           own_first ? *other : *own);
-    }
+    const tops_tensor& x = *own->tensor;
+    for (auto other = own + 1;
+         other != uses_.end() && space_of(*other->tensor) == space_of(x) && other->tensor->begin < x.end;
+         ++other)
+      check_apart(*own, *other);
+    for (const Use& bound : bound_) check_apart(*own, bound);
   }
 }
 

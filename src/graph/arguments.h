@@ -23,6 +23,7 @@ class ArgumentChecks {
   friend void append_to(std::string& text, const Use& use);
 
   void check_like(const Use& use, const tops_tensor& expected) const;
+  static void check_apart(const Use& a, const Use& b);
   void check_overlaps();
 
   const Recording& r_;

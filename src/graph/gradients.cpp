@@ -1,5 +1,6 @@
 #include "graph/gradients.h"
 
+#include "graph/dependence.h"
 #include "layout/axes.h"
 #include "runtime/chains.h"
 
@@ -8,7 +9,7 @@ namespace {
 
 using enum ViewStep::Kind;
 
-constexpr int kNever = -1;
+constexpr int kNever = Dependence::kNever;
 
 bool is_differentiable(const tops_slot_info& slot) { return (slot.flags & TOPS_SLOT_DIFFERENTIABLE) != 0; }
 
@@ -28,66 +29,6 @@ Dims strides_like(const tops_tensor& x) {
   return strides;
 }
 
-// Which values depend on the leaves, and what has become of the memory that commands write.
-class Dependence {
- public:
-  Dependence(const Recording& recording, std::span<const Id> leaves)
-      : recording_(recording),
-        aliases_(recording.aliases()),
-        active_(recording.values.size()),
-        holds_detached_leaf_(aliases_.size()),
-        first_active_write_(aliases_.size(), kNever),
-        last_write_(aliases_.size(), kNever) {
-    for (const Id leaf : leaves) active_[leaf] = true;
-    for (int at = 0; at < std::ssize(recording.nodes); ++at) follow(recording.nodes[at], at);
-  }
-
-  bool is_active(Id value) const { return value != kNoId && active_[value]; }
-
-  // The command through whose write a value that is read at a place depends on the leaves, or kNever. A leaf
-  // stands for what it holds when it is read, but a detached one for what it held when it was detached.
-  int active_write(Id value, int at) const {
-    const Id buffer = recording_.buffer_of(value);
-    if (buffer == kNoId) return kNever;
-    const bool is_detached = recording_.values[value].is_detached;
-    if (is_detached ? !active_[value] : active_[value] && !recording_.is_made(value)) return kNever;
-    const int write = first_active_write_[aliases_[buffer]];
-    return write < at ? write : kNever;
-  }
-
-  int last_write(Id value) const { return last_write_[aliases_[recording_.buffer_of(value)]]; }
-
- private:
-  void follow(const Node& node, int at) {
-    if (node.is_view()) {
-      if (node.view.kind != Same && active_[node.reads[0]]) active_[node.writes[0]] = true;
-      if (node.view.kind == Same && active_[node.writes[0]])
-        holds_detached_leaf_[aliases_[recording_.buffer_of(node.writes[0])]] = true;
-      return;
-    }
-    const bool reads_active = std::ranges::any_of(
-        node.reads, [&](Id value) { return is_active(value) || active_write(value, at) != kNever; });
-    recording_.for_each_buffer(node.writes, [&](Id value, Id buffer) {
-      const bool depends = reads_active && is_float(recording_.tensor(value).dtype);
-      if (recording_.is_defined_by_write(value)) {
-        if (depends) active_[value] = true;
-        return;
-      }
-      last_write_[aliases_[buffer]] = at;
-      if ((depends || holds_detached_leaf_[aliases_[buffer]]) &&
-          first_active_write_[aliases_[buffer]] == kNever)
-        first_active_write_[aliases_[buffer]] = at;
-    });
-  }
-
-  const Recording& recording_;
-  Aliases aliases_;
-  std::vector<bool> active_;
-  std::vector<bool> holds_detached_leaf_;
-  std::vector<int> first_active_write_;
-  std::vector<int> last_write_;
-};
-
 // Each gradient has its value's type and shape.
 class Sweep {
  public:
@@ -97,22 +38,28 @@ class Sweep {
   void run(Id result, Id seed) {
     const auto end = static_cast<int>(r_.nodes.size());
     refuse_write(result, end, "the result");
+    dependence_.refuse_other_handles(result);
     if (!dependence_.is_active(result)) return;
-    const bool is_usable = seed != kNoId && r_.is_made(seed) && tensor(seed).dtype == tensor(result).dtype;
-    give(result, is_usable ? seed : seed == kNoId ? filled(result, 1) : apply("cast", {seed}, result));
+    if (seed == kNoId || is_scalar(tensor(seed))) seed = filled(result, seed == kNoId ? scalar(1) : seed);
+    const bool is_usable = r_.is_made(seed) && tensor(seed).dtype == tensor(result).dtype;
+    give(result, is_usable ? seed : apply("cast", {seed}, result));
     for (int at = end - 1; at >= 0; --at) {
       if (std::ranges::none_of(r_.nodes[at].writes,
                                [&](Id w) { return gradient_from(r_.nodes[at], w) != kNoId; }))
         continue;
       const Node node = r_.nodes[at];  // the list grows
+      for (const Id written : node.writes) finish_sum(written);
       node.is_view() ? through_view(node) : through_command(node, at);
     }
   }
 
   // A value of its own, since two leaves may have one gradient and each may be a leaf in turn.
   Id gradient_by(Id leaf) {
-    const Id gradient = sums_[leaf].value != kNoId ? sums_[leaf].value : filled(leaf, 0);
-    return view(gradient, Permute, list_of(all_axes(tensor(leaf).rank)));
+    finish_sum(leaf);
+    const Id sum = sums_[leaf].value != kNoId ? sums_[leaf].value : filled(leaf, scalar(0));
+    const Id gradient = view(sum, Permute, list_of(all_axes(tensor(leaf).rank)));
+    r_.values[gradient].is_gradient = true;
+    return gradient;
   }
 
  private:
@@ -129,13 +76,14 @@ class Sweep {
     return is_result ? sums_[written].value : kNoId;
   }
 
-  Id new_like(Id value) {
+  Id new_like(Id value, tops_dtype dtype = TOPS_DTYPE_NONE) {
     const tops_tensor& x = tensor(value);
-    return r_.add_layout(Buffer::Kind::Made, x.dtype, x.own_shape, strides_like(x));
+    return r_.add_layout(Buffer::Kind::Made, dtype != TOPS_DTYPE_NONE ? dtype : x.dtype, x.own_shape,
+                         strides_like(x));
   }
 
-  Id apply(const char* op, std::vector<Id> inputs, Id like) {
-    const Id result = new_like(like);
+  Id apply(const char* op, std::vector<Id> inputs, Id like, tops_dtype dtype = TOPS_DTYPE_NONE) {
+    const Id result = new_like(like, dtype);
     r_.add_command(op, std::move(inputs), result, number_);
     return result;
   }
@@ -146,15 +94,28 @@ class Sweep {
 
   Id scalar(double number) { return r_.add_literal(scalar_tensor(TOPS_FLOAT64, &number)); }
 
-  Id filled(Id like, double number) {
+  Id filled(Id like, Id number) {
     const Id element = r_.add_made(tensor(like).dtype, {});
-    r_.add_command("cast", {scalar(number)}, element, number_);
+    r_.add_command("cast", {number}, element, number_);
     return view(element, Broadcast, tensor(like).own_shape);
   }
 
+  // More than two 16-bit parts are added in float32.
   void give(Id value, Id part) {
     Sum& sum = sums_[value];
-    sum = sum.value == kNoId ? Sum{part, false} : Sum{apply("add", {sum.value, part}, value), true};
+    if (sum.value == kNoId) {
+      sum.value = part;
+      return;
+    }
+    if (sum.is_private && dtype_size(tensor(sum.value).dtype) == 2 && is_enabled(TOPS_FLOAT32))
+      sum.value = apply("cast", {sum.value}, value, TOPS_FLOAT32);
+    sum = {apply("add", {sum.value, part}, value, tensor(sum.value).dtype), true};
+  }
+
+  void finish_sum(Id value) {
+    if (value != kNoId && sums_[value].value != kNoId &&
+        tensor(sums_[value].value).dtype != tensor(value).dtype)
+      sums_[value].value = apply("cast", {sums_[value].value}, value);
   }
 
   // So that n slices of a tensor cost one pass over it, not n.
@@ -203,6 +164,17 @@ class Sweep {
          ", and no gradient passes a write; let it make a new symbol, or detach the tensor");
   }
 
+  // The sweep meets the last read of each tensor of the caller's first.
+  void refuse_two_contents(const Node& node, int at, Id value) {
+    if (r_.is_made(value)) return;
+    const int last_read = last_reads_.try_emplace(r_.buffer_of(value), at).first->second;
+    const int write = dependence_.last_write(value, at, last_read);
+    if (write == kNever) return;
+    fail(TOPS_ERROR_UNSUPPORTED, r_.nodes[write],
+         ": it writes a tensor that the result depends on both before that, in ", node,
+         ", and after; detach it at one of them");
+  }
+
   // Whether the gradient of an input is needed, and is not known to be zero.
   bool wants(const Node& node, int at, int input) const {
     const Id x = node.reads[input];
@@ -210,6 +182,10 @@ class Sweep {
     if (is_differentiable(slot) && dependence_.active_write(x, at) != kNever)
       refuse_write(x, at, concat("an input of ", node));
     if (!dependence_.is_active(x)) return false;
+    if (is_storage(tensor(x).dtype)) {
+      fail(TOPS_ERROR_UNSUPPORTED, node, ": no gradient passes ", dtype_name(tensor(x).dtype),
+           "; detach it to take it as a constant");
+    }
     const ElementwiseSpec* spec = elementwise_spec(node.op());
     if (spec != nullptr && !has_formula(spec->inputs[input].gradient))
       return spec->inputs[input].gradient == kIdentity || spec->inputs[input].gradient == kNegated;
@@ -257,6 +233,7 @@ class Sweep {
     for (int i = 0; i < node.input_count(); ++i) {
       if (wants(node, at, i)) inputs.push_back(i);
     }
+    for (const int i : inputs) refuse_two_contents(node, at, node.reads[i]);
     for (int i = 0; i < node.output_count() && node.op().has(TOPS_OP_DIFFERENTIABLE); ++i) {
       if (gradient_from(node, node.writes[i]) == kNoId || is_differentiable(node.op().outputs.at(i)))
         continue;
@@ -288,7 +265,7 @@ class Sweep {
       const Id g = gradient_from(forward, output);
       const bool is_zero = g == kNoId && output != kNoId && forward.op().outputs.selects(needed, i) &&
                            is_float(tensor(output).dtype);
-      node.reads.push_back(is_zero ? filled(output, 0) : g);
+      node.reads.push_back(is_zero ? filled(output, scalar(0)) : g);
     }
     r_.drop_unneeded(node);
     for (int entry = 0; entry < node.output_grad_entry(0); ++entry) refuse_overwritten(node, entry, at);
@@ -300,8 +277,8 @@ class Sweep {
   void refuse_overwritten(const Node& node, int entry, int at) const {
     if (r_.buffer_of(node.reads[entry]) == kNoId) return;
     const bool is_input = entry < node.input_count();
-    const int write = dependence_.last_write(node.reads[entry]);
-    if (write < (is_input ? at : at + 1)) return;
+    const int write = dependence_.last_write(node.reads[entry], is_input ? at : at + 1);
+    if (write == kNever) return;
     const Slots& slots = is_input ? node.op().inputs : node.op().outputs;
     fail(TOPS_ERROR_OVERLAP, node, ": it needs ", is_input ? "input '" : "output '",
          slots.name(is_input ? entry : entry - node.input_count()), "', which ", r_.nodes[write],
@@ -311,6 +288,7 @@ class Sweep {
   Recording& r_;
   Dependence dependence_;
   std::vector<Sum> sums_;
+  std::unordered_map<Id, int> last_reads_;  // by buffer
   int64_t number_;
 };
 

@@ -251,10 +251,11 @@ void tops_graph::grad(const tops_tensor& result, const tops_tensor* seed, GivenT
   const Id of = float_value(&result, "result");
   std::vector<Id> leaves(by.count);
   for (int i = 0; i < by.count; ++i) leaves[i] = float_value(by[i], concat("by[", i, "]"));
-  const Id start = seed != nullptr ? value_with_elements(*seed, "seed") : kNoId;
-  if (seed != nullptr && !has_shape(*seed, result.own_shape))
+  const bool is_tensor = seed != nullptr && !is_scalar(*seed);
+  const Id start = is_tensor ? value_with_elements(*seed, "seed") : value_of(seed);
+  if (is_tensor && !has_shape(*seed, result.own_shape))
     fail(TOPS_ERROR_SHAPE, "seed has shape ", seed->own_shape, " but result has ", result.own_shape);
-  if (seed != nullptr && !is_float(seed->dtype))
+  if (is_tensor && !is_float(seed->dtype))
     fail(TOPS_ERROR_TYPE, "seed is ", dtype_name(seed->dtype), " but must be a float");
 
   // What a failure leaves behind writes only new values, so the compiler drops it.

@@ -109,7 +109,9 @@ Homes share_in_place(const Recording& r) {
   for (int at = 0; at < std::ssize(r.nodes); ++at) {
     const Node& node = r.nodes[at];
     for (int write = 0; write < std::ssize(node.writes); ++write) {
-      if (!r.is_defined_by_write(node.writes[write])) continue;
+      const bool has_rule =
+          node.fusion || (node.is_backward() ? node.op().inputs : node.op().outputs).at(write).in_place != 0;
+      if (!has_rule || !r.is_defined_by_write(node.writes[write])) continue;
       for (int read = 0; read < std::ssize(node.reads); ++read) {
         const Id buffer = r.buffer_of(node.reads[read]);
         if (!r.is_made(node.reads[read]) || last[buffer] != at || !rule_allows(node, write, read)) continue;

@@ -98,7 +98,7 @@ void Recording::drop_unneeded(Node& node) {
   }
 }
 
-// By ranges of bytes, so interleaved tensors count as one. That only keeps more commands in their order.
+// By ranges of bytes, so interleaved tensors count as one.
 Aliases Recording::aliases() const {
   Aliases numbers(buffers.size());
   std::iota(numbers.begin(), numbers.end(), 0);

@@ -30,6 +30,7 @@ struct Value {
   TensorRef tensor;
   Id buffer = kNoId;
   bool is_detached = false;
+  bool is_gradient = false;  // that the caller asked for
 };
 
 struct Fusion;

@@ -1,30 +1,36 @@
 #include "graph/rehearsal.h"
 
+#include <sys/mman.h>
+
 #include <map>
 #include <unordered_map>
 
-#include "base/checked.h"
 #include "runtime/transfer.h"
 
 namespace tops::graph {
 namespace {
 
-// Zeros are valid indices, lengths and classes. Pages that a kernel only reads are never filled.
-TensorRef zero_bytes(int64_t bytes) {
-  const int64_t padded = checked_add(bytes, kPlanAlignment, "a stand-in's size");
-  std::unique_ptr<void, void (*)(void*)> block(std::calloc(padded, 1), std::free);
-  if (!block) fail(TOPS_ERROR_MEMORY, "out of memory: cannot allocate ", bytes, " bytes");
-  const auto misalignment = static_cast<int64_t>(reinterpret_cast<uintptr_t>(block.get()) % kPlanAlignment);
-  TensorRef zeros = wrap_tensor(block.get(), TOPS_UINT8, {bytes}, {1},
-                                {.size = sizeof(tops_wrap_options),
-                                 .read_only = 0,
-                                 .device = nullptr,
-                                 .byte_offset = kPlanAlignment - misalignment,
-                                 .release = std::free,
-                                 .context = block.get()});
-  static_cast<void>(block.release());
-  return zeros;
-}
+// Zeros are valid indices, lengths and classes. Only the pages that a kernel writes are ever filled, so an
+// operand may span more than the machine's memory.
+class Zeros {
+ public:
+  explicit Zeros(int64_t bytes)
+      : bytes_(bytes),
+        data_(mmap(nullptr, std::max<int64_t>(bytes, 1), PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    if (data_ == MAP_FAILED) fail(TOPS_ERROR_MEMORY, "out of memory: cannot allocate ", bytes, " bytes");
+  }
+  Zeros(const Zeros&) = delete;
+  Zeros& operator=(const Zeros&) = delete;
+  ~Zeros() { munmap(data_, std::max<int64_t>(bytes_, 1)); }
+
+  TensorRef tensor() const { return wrap_tensor(data_, TOPS_UINT8, {bytes_}, {1}, {}); }
+
+ private:
+  int64_t bytes_;
+  void* data_;
+};
 
 // A step's operands on memory of their own, which they share among themselves just as they will in a run.
 class StandIns {
@@ -41,9 +47,10 @@ class StandIns {
         entry.region = indices.try_emplace(memory, static_cast<int>(regions_.size())).first->second;
         if (entry.region == std::ssize(regions_)) regions_.emplace_back();
         Region& region = regions_[entry.region];
-        // A weight may be larger than the machine's memory, and no value of a float is an error.
+        // A GPU may have no room for a second weight. On the CPU a kernel may choose by the values, which may
+        // be unset.
         region.is_real =
-            region.is_real && values == &node.reads && x.device == r_.device && is_float(x.dtype);
+            region.is_real && values == &node.reads && x.device == r_.device && x.device->driver != nullptr;
         if (x.count == 0) continue;
         region.begin = std::min(region.begin, x.begin / kPlanAlignment * kPlanAlignment);
         region.end = std::max(region.end, x.end);
@@ -74,10 +81,11 @@ class StandIns {
   }
 
   void run(tops_stream& stream, Workspace& workspace) const {
+    std::deque<Zeros> pages;
     std::vector<TensorRef> blocks;
     for (const Region& region : regions_) {
       const int64_t bytes = region.is_real ? 0 : std::max<int64_t>(region.end - region.begin, 0);
-      TensorRef& block = blocks.emplace_back(zero_bytes(bytes));
+      TensorRef& block = blocks.emplace_back(pages.emplace_back(bytes).tensor());
       if (stream.queue() == nullptr) continue;
       const TensorRef zeros = std::exchange(block, stream.create(TOPS_UINT8, {bytes}));
       const Finish finish(stream);

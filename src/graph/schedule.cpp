@@ -4,6 +4,34 @@
 #include <numeric>
 
 namespace tops::graph {
+namespace {
+
+// The commands that write only the caller's memory, and those that serve them alone and take no more memory
+// for running early: a gradient that is scaled, or a learning rate that is worked out.
+std::vector<bool> find_updates(const Recording& r) {
+  std::vector<int> reads(r.buffers.size());
+  for (const Node& node : r.nodes) r.for_each_buffer(node.reads, [&](Id, Id buffer) { ++reads[buffer]; });
+  std::vector<bool> serves_others(r.buffers.size());
+  const auto note_other = [&](Id, Id buffer) { serves_others[buffer] = true; };
+  r.for_each_buffer(r.outputs, note_other);
+  std::vector<bool> is_update(r.nodes.size());
+  for (size_t at = r.nodes.size(); at-- > 0;) {
+    const Node& node = r.nodes[at];
+    int64_t room = node.is_backward() ? 0 : 1;
+    r.for_each_buffer(node.reads, [&](Id value, Id buffer) {
+      if (!node.is_backward() && r.is_made(value) && reads[buffer] == 1)
+        room = std::max(room, r.tensor(r.buffers[buffer].whole).count);
+    });
+    is_update[at] = std::ranges::all_of(node.writes, [&](Id value) {
+      return !r.is_made(value) || (r.is_defined_by_write(value) && !serves_others[r.buffer_of(value)] &&
+                                   r.tensor(value).count <= room);
+    });
+    if (!is_update[at]) r.for_each_buffer(node.reads, note_other);
+  }
+  return is_update;
+}
+
+}  // namespace
 
 void prune(Recording& r) {
   std::vector<bool> is_read(r.buffers.size());
@@ -33,10 +61,11 @@ void hoist_writes(Recording& r) {
   const Aliases aliases = r.aliases();
   std::vector<int> last_write(aliases.size(), kStart);
   std::vector<int> last_use(aliases.size(), kStart);
+  const std::vector<bool> is_update = find_updates(r);
   std::vector<int> places;
   for (const Node& node : r.nodes) {
     int place = static_cast<int>(places.size());
-    if (std::ranges::none_of(node.writes, [&](Id value) { return r.is_made(value); })) {
+    if (is_update[place]) {
       place = kStart;
       r.for_each_buffer(node.reads,
                         [&](Id, Id buffer) { place = std::max(place, last_write[aliases[buffer]]); });

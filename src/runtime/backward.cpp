@@ -206,6 +206,9 @@ class Backward {
     const Entry target{target_role_, i};
     check_shape(target, shape_of(*input));
     check_dtype(target, input->dtype);
+    // A plan keeps its operands apart, as its rehearsal has confirmed. For a long list this takes quadratic
+    // time.
+    if (frame_.workspace != nullptr && !frame_.workspace->is_rehearsing()) return;
     check_against(target, output_grad_role_, op_.inputs.at(i).in_place);
     check_against(target, input_role_, 0);
     check_against(target, output_role_, 0);

@@ -35,6 +35,7 @@ class Workspace {
 
   // The next call writes the script, and takes its temporaries from the stream.
   void rehearse(Script& script);
+  bool is_rehearsing() const { return written_ != nullptr; }
   // Makes room for following the script.
   void reserve(const Script& script);
   // The next call follows it. `scratch` has its bytes.

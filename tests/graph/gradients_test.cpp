@@ -111,7 +111,8 @@ TEST_CASE("no gradient passes a dense tensor, an integer or a detached symbol") 
   const Tensor data = floats({2, 3});
   const Tensor x = graph.bind(data);
   const Tensor whole = ops("cast", {x}, {dtype_attr("dtype", TOPS_INT64)});
-  const Tensor y = ops("multiply", {ops("multiply", {ops("multiply", {x, graph.detach(x)}), data}), whole});
+  const Tensor y =
+      ops("multiply", {ops("multiply", {ops("multiply", {x, graph.detach(x)}), floats({2, 3})}), whole});
   CHECK(values(graph.output(graph.grad(y, {x})).compile().run()[0]) == Floats{8, 27});
   CHECK_REFUSED(graph.grad(y, {data}), ARGUMENT, "by[0] is not a symbol", "tops_graph_bind");
   CHECK_REFUSED(graph.grad(y, {x, whole}), TYPE, "by[1] is int64");
@@ -138,6 +139,44 @@ TEST_CASE("two steps of training can be one graph") {
     graph.ops().into(w, "sgd", {w, graph.grad(graph.ops()("square", {w}), {w})[0], number(0.25)});
   graph.compile().run();
   CHECK(values(data) == Floats{2});
+}
+
+TEST_CASE("so can two with a velocity that is kept by hand") {
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor data = floats({8});
+  const Tensor velocity = floats({0});
+  const Tensor w = graph.bind(data);
+  for (int step = 0; step < 2; ++step) {
+    ops.into(velocity, "add", {velocity, graph.grad(ops("multiply", {w, number(2)}), {w})[0]});
+    ops.into(w, "subtract", {w, velocity});
+  }
+  graph.grad(ops("square", {w}), {w});
+  graph.compile().run();
+  CHECK(values(data) == Floats{2});
+}
+
+TEST_CASE("a write to another part of a weight's buffer is not on the way") {
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor all = graph.bind(counting({2, 2}, 1));
+  const Tensor w = all.slice(1, 0, 1);
+  const Tensor y = ops("square", {w});
+  ops.into(all.slice(1, 1, 2), "copy", {y});
+  CHECK(values(graph.output(graph.grad(y, {w}, number(10))).compile().run()[0]) == Floats{20, 60});
+}
+
+TEST_CASE("a 16-bit gradient of many parts loses none") {
+  NEEDS_DTYPE(TOPS_BFLOAT16);
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor w = graph.bind(Ops()("cast", {floats({1})}, {dtype_attr("dtype", TOPS_BFLOAT16)}));
+  Tensor total = w;
+  for (int i = 1; i < 1000; ++i) total = ops("add", {total, w});
+  const Tensor gradient = graph.grad(total, {w})[0];
+  CHECK(gradient.dtype() == TOPS_BFLOAT16);
+  graph.output({ops("cast", {gradient}, {dtype_attr("dtype", TOPS_FLOAT32)})});
+  CHECK(values(graph.compile().run()[0]) == Floats{1000});
 }
 
 TEST_CASE("a detached leaf stands for what it held when it was detached") {
@@ -184,6 +223,33 @@ TEST_CASE("a gradient that would be silently wrong is refused, by its command") 
     CHECK_REFUSED(graph.grad(ops("sum", {cache}), {x}), UNSUPPORTED, "command 1, copy", "command 2, sum");
     CHECK_REFUSED(graph.grad(graph.bind(cache), {x}), UNSUPPORTED, "command 1, copy", "the result");
     CHECK_NOTHROW(graph.grad(ops("sum", {graph.detach(cache)}), {x}));
+  }
+  SECTION("a write of one leaf's function to another, or to itself") {
+    const Tensor other = graph.bind(floats({0, 0}));
+    ops.into(other, "multiply", {x, number(5)});
+    CHECK_REFUSED(graph.grad(ops("sum", {other}), {x, other}), UNSUPPORTED, "command 1, multiply");
+    ops.into(other, "relu", {other});
+    CHECK_REFUSED(graph.grad(ops("sum", {other}), {other}), UNSUPPORTED, "command 3, relu");
+  }
+  SECTION("a leaf that is read before a write and after it") {
+    const Tensor before = ops("multiply", {x, number(3)});
+    ops.into(x, "cast", {number(5)});
+    CHECK_REFUSED(graph.grad(ops("add", {before, x}), {x}), UNSUPPORTED, "command 2, cast", "before",
+                  "after");
+  }
+  SECTION("float8") {
+    NEEDS_DTYPE(TOPS_FLOAT8_E4M3FN);
+    const Tensor narrow = ops("cast", {x}, {dtype_attr("dtype", TOPS_FLOAT8_E4M3FN)});
+    const Tensor wide = ops("cast", {narrow}, {dtype_attr("dtype", TOPS_FLOAT32)});
+    CHECK_REFUSED(graph.grad(wide, {x}), UNSUPPORTED, "command 2, cast", "float8_e4m3fn");
+  }
+  SECTION("another handle to the leaf") {
+    const Tensor data = floats({3});
+    const Tensor w = graph.bind(data);
+    for (const Tensor& other : {data, graph.bind(data)})
+      CHECK_REFUSED(graph.grad(ops("multiply", {w, other}), {w}), OVERLAP, "multiply", "another handle");
+    CHECK_REFUSED(graph.grad(y, {x.slice(0, 0, 1)}), OVERLAP, "command 0, square", "another handle");
+    CHECK_NOTHROW(graph.grad(ops("multiply", {w, graph.detach(data)}), {w}));
   }
   SECTION("a value that has been overwritten") {
     ops.into(x, "cast", {number(5)});

@@ -1,6 +1,7 @@
 // Compiling and running: memory, errors, threads and size.
 #include <pthread.h>
 
+#include <cmath>
 #include <thread>
 
 #include "graph/support.h"
@@ -26,6 +27,37 @@ TEST_CASE("the peak counts a kernel's scratch") {
   const Graph graph;
   graph.output({graph.ops()("probe_scratch", {}, {int_attr("count", 1 << 20), int_attr("mark", 1)})});
   CHECK(graph.compile().info().peak_bytes >= 1 << 20);
+}
+
+TEST_CASE("each weight is stepped as soon as it has its gradient") {
+  const Graph graph;
+  const Ops ops = graph.ops();
+  Tensors weights;
+  Tensor x = filled({1, 256}, 1);
+  for (int i = 0; i < 16; ++i)
+    x = ops("matmul", {x, weights.emplace_back(graph.bind(filled({256, 256}, 0)))});
+  const Tensors grads = graph.grad(ops("sum", {x}), weights);
+  const Tensor rate = ops("multiply", {graph.input(filled({}, 1)), number(0.5)});
+  for (size_t i = 0; i < weights.size(); ++i)
+    ops.into(weights[i], "sgd", {weights[i], ops("multiply", {grads[i], number(0.5)}), rate});
+  CHECK(graph.compile(Fusion::On, Stream(1)).info().peak_bytes < 4 * weights[0].count() * 4);
+}
+
+TEST_CASE("what a bound tensor holds during compiling does not change the plan") {
+  const auto peak_with = [](float value) {
+    const Graph graph;
+    const Tensor w = graph.bind(filled({8, 8, 3, 3}, 1));
+    graph.output(graph.grad(graph.ops()("conv", {filled({4, 8, 16, 16}, value), w}), {w}));
+    return graph.compile().info().peak_bytes;
+  };
+  CHECK(peak_with(std::nanf("")) == peak_with(0));
+}
+
+TEST_CASE("an input may span more than the machine's memory") {
+  float first = 0;
+  const Graph graph;
+  const Tensor sparse = graph.input(Tensor::wrap(&first, TOPS_FLOAT32, {64}, {int64_t{1} << 30}));
+  CHECK(graph.output({graph.ops()("abs", {sparse})}).compile().info().step_count == 1);
 }
 
 TEST_CASE("what nothing depends on is dropped") {
