@@ -14,7 +14,7 @@ if(NOT CMAKE_SCRIPT_MODE_FILE)
 endif()
 
 file(READ ${input} text)
-set(used "")
+string(REPLACE " " "\\ " used ${input})  # Ninja takes an empty list for a missing one
 while(text MATCHES "#include \"([^\"]+)\"")
   set(directive ${CMAKE_MATCH_0})
   set(path ${root}/${CMAKE_MATCH_1})
@@ -27,4 +27,4 @@ string(REPLACE "#pragma once" "" text "${text}")
 file(WRITE ${output} "#include <string_view>\nnamespace ${namespace} {\nusing namespace std::literals;\n"
   "extern const std::string_view ${name} = R\"embedded(${text})embedded\"sv;\n}\n")
 string(REPLACE " " "\\ " target ${output})
-file(WRITE ${output}.d "${target}:${used}\n")
+file(WRITE ${output}.d "${target}: ${used}\n")

@@ -37,6 +37,7 @@ class ProductLayout {
 // out = x y^T + bias, matrix by matrix: both factors have their terms along the last axis.
 struct RowProduct {
   // Of a forward call. A result of few columns is seen transposed, since kernels have a path for few rows.
+  // So is a column-major one, such as the gradient of a transposed weight, since they write rows.
   RowProduct(Call call, int64_t few_rows);
 
   int batch_rank() const { return out.shape.rank() - 2; }
