@@ -35,6 +35,7 @@ tops_plan::tops_plan(Recording recording, tops_stream& stream, const tops_compil
   for (const Workspace::Script* script : scripts_.of_step) scratch_bytes.push_back(script->deepest.bytes);
   arena_ = lay_out(program_, homes, scratch_bytes);
   memory_ = stream.create(TOPS_UINT8, {arena_.bytes});
+  tops_stream::Hold(stream).add(memory_.get());  // its allocation is queued work too
   place_values(homes);
 
   info_ = {sizeof(info_),
@@ -86,6 +87,7 @@ void tops_plan::run(GivenTensors inputs, GivenResults outputs) {
     for (int i = 0; i < outputs.count; ++i) {
       const tops_tensor& like = program_.tensor(program_.outputs[i]);
       if (outputs[i] == nullptr) created_[i] = stream_->create(like.dtype, like.own_shape);
+      hold.add(created_[i].get());
     }
     const auto argument = [&](int i) -> const tops_tensor& {
       if (i < inputs.count) return *inputs[i];
