@@ -39,10 +39,10 @@ set_tests_properties(cuda_cublaslt cuda_cudnn PROPERTIES SKIP_RETURN_CODE 77)
 list(APPEND tests cuda_cublaslt cuda_cudnn)
 
 tensorops_add_gpu_tests(cuda EMULATOR=${emulator_folder} LD_LIBRARY_PATH=${emulator_folder}
-  TENSOROPS_CUBLASLT=libcuda.so.1 TENSOROPS_CUDNN=libcuda.so.1
+  EMULATOR_LIBRARY=$<TARGET_FILE:cuda_emulator> TENSOROPS_CUBLASLT=libcuda.so.1 TENSOROPS_CUDNN=libcuda.so.1
   TENSOROPS_NVRTC=${emulator_folder}/libcuda.so.1 TENSOROPS_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 # Its own cache, so that no kernel gets in without having passed the real compiler.
 find_package(CUDAToolkit REQUIRED)
-set_property(TEST cuda_kernels APPEND PROPERTY ENVIRONMENT
+set_property(TEST cuda_kernels cuda_large_chains APPEND PROPERTY ENVIRONMENT
   TENSOROPS_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/checked-cache EMULATOR_REAL_NVRTC=$<TARGET_FILE:CUDA::nvrtc>)

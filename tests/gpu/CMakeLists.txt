@@ -1,4 +1,4 @@
-# What the tests of CUDA and of Metal share. TEST_DEVICE tells these two programs which to run on.
+# What the tests of CUDA and of Metal share. TEST_DEVICE tells these programs which to run on.
 foreach(name kernels streams)
   add_executable(test_gpu_${name} ${name}_test.cpp)
   target_link_libraries(test_gpu_${name} PRIVATE gpu_test_support)
@@ -6,13 +6,17 @@ foreach(name kernels streams)
 endforeach()
 target_link_libraries(test_gpu_kernels PRIVATE tensorops_check)
 
+add_executable(test_gpu_graphs chains_test.cpp graph_support.cpp plans_test.cpp)
+target_link_libraries(test_gpu_graphs PRIVATE gpu_test_support graph_test_support ${CMAKE_DL_LIBS})
+target_compile_options(test_gpu_graphs PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+
 add_library(gpu_test_support STATIC support.cpp ../api/support.cpp)
 target_include_directories(gpu_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(gpu_test_support PUBLIC tensorops tensorops_options dlpack::dlpack Catch2::Catch2WithMain)
 
 find_package(Boost QUIET CONFIG COMPONENTS context)
 if(TARGET Boost::context)
-  add_library(gpu_emulator STATIC emulator/grid.cpp emulator/source.cpp)
+  add_library(gpu_emulator STATIC emulator/counts.cpp emulator/grid.cpp emulator/source.cpp)
   target_include_directories(gpu_emulator PUBLIC ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(gpu_emulator PUBLIC tensorops_options ${CMAKE_DL_LIBS} PRIVATE Boost::context)
 else()
@@ -25,9 +29,11 @@ function(tensorops_add_gpu_tests device)
   add_test(NAME ${device}_conformance COMMAND tensorops_program check --backend ${device})
   add_test(NAME ${device}_kernels COMMAND test_gpu_kernels)
   add_test(NAME ${device}_streams COMMAND test_gpu_streams)
+  add_test(NAME ${device}_graphs COMMAND test_gpu_graphs ~[large])
+  add_test(NAME ${device}_large_chains COMMAND test_gpu_graphs [large])
   add_test(NAME ${device}_numerics COMMAND test_numerics ~[huge])
   add_test(NAME ${device}_example COMMAND bash ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/example.sh)
-  foreach(name conformance kernels streams numerics example)
+  foreach(name conformance kernels streams graphs large_chains numerics example)
     list(APPEND tests ${device}_${name})
   endforeach()
   set(environment

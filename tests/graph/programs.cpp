@@ -90,7 +90,8 @@ Tensor random_tensor(tops_dtype dtype, const Shape& shape, uint64_t seed) {
   return run("cast", {Tensor::of(shape, numbers)}, {dtype_attr("dtype", dtype)});
 }
 
-Tensors random_inputs(const std::vector<tops_dtype>& dtypes, const Shape& shape, uint64_t seed) {
+Tensors random_inputs(const std::vector<tops_dtype>& dtypes, const Shape& shape, uint64_t seed,
+                      const std::function<Tensor(const Tensor&)>& place) {
   Chooser choose(seed);
   Tensors inputs;
   for (int64_t count = 2 + choose.below(9); count > 0; --count) {
@@ -100,7 +101,7 @@ Tensors random_inputs(const std::vector<tops_dtype>& dtypes, const Shape& shape,
     const int64_t layout = choose.below(10);
     if (layout == 0) std::swap(own[0], own[2]);
     if (layout == 1) own[2] *= 2;
-    const Tensor x = random_tensor(dtype, own, seed * 100 + count);
+    const Tensor x = place(random_tensor(dtype, own, seed * 100 + count));
     inputs.push_back(layout == 0   ? x.permute({2, 1, 0})
                      : layout == 1 ? x.slice(2, 1, own[2], 2)
                      : layout == 2 ? x.flip(choose.below(3))

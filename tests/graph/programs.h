@@ -8,8 +8,10 @@ namespace tops::test {
 // Numbers between -2 and 2, cast to the type.
 Tensor random_tensor(tops_dtype dtype, const Shape& shape, uint64_t seed);
 
-// Of any of these types and of odd layouts; all broadcast to `shape`, and the first has it.
-Tensors random_inputs(const std::vector<tops_dtype>& dtypes, const Shape& shape, uint64_t seed);
+// Of any of these types and of odd layouts; all broadcast to `shape`, and the first has it. They are views of
+// what `place` makes of CPU tensors.
+Tensors random_inputs(const std::vector<tops_dtype>& dtypes, const Shape& shape, uint64_t seed,
+                      const std::function<Tensor(const Tensor&)>& place = std::identity());
 
 struct Trace {
   Tensors results;

@@ -36,4 +36,4 @@ foreach(script systems can_fail api)
   list(APPEND tests metal_${script})
 endforeach()
 tensorops_add_gpu_tests(metal EMULATOR=${emulator_folder} LD_LIBRARY_PATH=${emulator_folder} DEPS=${TENSOROPS_DEPS_DIR}
-  CXX=${CMAKE_CXX_COMPILER} TENSOROPS_PLUGIN_PATH=$<TARGET_FILE_DIR:metal_plugin>)
+  EMULATOR_LIBRARY=$<TARGET_FILE:metal_emulator> CXX=${CMAKE_CXX_COMPILER} TENSOROPS_PLUGIN_PATH=$<TARGET_FILE_DIR:metal_plugin>)

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "backends/gpu/kernels/arguments.h"
+#include "backends/gpu/kernels/chain_arguments.h"
 #include "base/call.h"
 
 namespace tops::gpu {

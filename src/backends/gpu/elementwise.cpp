@@ -1,7 +1,8 @@
 // Casts, and kernels for every entry of the elementwise families' lists.
+#include "backends/gpu/elementwise.h"
+
 #include <vector>
 
-#include "backends/common/formula_call.h"
 #include "backends/common/formulas.h"
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/map.h"
@@ -11,35 +12,23 @@
 namespace tops::gpu {
 namespace {
 
-struct Elementwise {
-  const char* formula;
-  ElementwiseSpec spec;
-};
-
 const Elementwise& op_of(Call call) { return *static_cast<const Elementwise*>(call->data); }
 
-// A float attribute becomes one more input, and any other an option.
 void run(Call call, int slot) {
-  constexpr std::array kMembers = {"forward", "backward", "backward_second", "backward_third"};
   const Elementwise& op = op_of(call);
   const FormulaCall formula(call, op.spec, slot);
-  MapFunction function = {concat(op.formula, "::", kMembers[slot + 1], "<V>("), formula.type};
+  MapFunction function = {"", formula.type};
+  std::array<tops_operand, kMaxBuffers> operands;
   std::vector<const tops_operand*> inputs;
-  const auto add_input = [&](const tops_operand* x) {
-    function.expression += concat(inputs.empty() ? "" : ", ", "x[", inputs.size(), "]");
-    inputs.push_back(x);
+  const auto add_input = [&](const tops_operand& x) {
+    inputs.push_back(&(operands[inputs.size()] = x));
+    return concat("x[", inputs.size() - 1, "]");
   };
-  for (const tops_operand* x : formula.inputs()) add_input(x);
-  std::array<tops_operand, 3> constants;
-  for (int i = 0; i < op.spec.attr_count(); ++i) {
-    if (op.spec.attrs[i].type == TOPS_ATTR_FLOAT) {
-      add_input(&(constants[i] = scalar_operand(formula.attrs[i])));
-    } else {
-      function.options.at[i] = static_cast<int32_t>(formula.attrs[i]);
-      function.expression += concat(", options.at[", i, "]");
-    }
-  }
-  function.expression += ")";
+  const auto add_option = [&](int index, int32_t option) {
+    function.options.at[index] = option;
+    return concat("args.options.at[", index, "]");
+  };
+  function.expression = op.expression(formula, slot, "V", add_input, add_option);
   map(call, function, std::array{&formula.output}, inputs);
   if (slot == kForward) formula.finish(call);
 }

@@ -20,6 +20,7 @@ template <void (*... Passes)(Call)> constexpr tops_kernel gpu_kernel(const char*
 }
 
 std::span<const tops_kernel> elementwise_kernels();
+std::span<const tops_kernel> chain_kernels();
 std::span<const tops_kernel> rotary_kernels();
 std::span<const tops_kernel> reduction_kernels();
 std::span<const tops_kernel> scan_kernels();

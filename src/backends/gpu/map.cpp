@@ -15,11 +15,6 @@ constexpr int64_t kBytesInFlight = 32;
 // Memory moves in sectors of this size, so an input whose neighbours lie further apart wastes most of each.
 constexpr int64_t kSectorBytes = 32;
 
-// The short floats compute in float32.
-tops_dtype lane_type(tops_dtype dtype) {
-  return is_float(dtype) || is_storage(dtype) ? compute_float(dtype) : dtype;
-}
-
 class Mapping {
  public:
   Mapping(const MapFunction& function, OperandList outputs, OperandList inputs)
@@ -63,11 +58,14 @@ class Mapping {
   }
 
   void start(Call call, const std::string& kernel, int64_t blocks) const {
-    launch(
-        call, kernel, {blocks}, args_, buffers_,
-        concat("struct Function { template <class V> static TOPS_INLINE auto apply(TOPS_THREAD const V* x, "
-               "Options options) { return ",
-               function_.expression, "; } };\n"));
+    const std::string definitions =
+        concat(function_.definitions,
+               "struct Function { template <class V> static TOPS_INLINE auto apply(TOPS_THREAD const V* x, "
+               "TOPS_CONSTANT const MapArgs& args) { return ",
+               function_.expression, "; } };\n");
+    if (function_.constants == nullptr) return launch(call, kernel, {blocks}, args_, buffers_, definitions);
+    launch(call, instance("WithExtra", kernel, "ChainConstants"), {blocks},
+           Extended<MapArgs, ChainConstants>{args_, *function_.constants}, buffers_, definitions);
   }
 
   // Makes the nest step over `count` elements of an axis at once. The kernel's axes start at the innermost.
@@ -181,8 +179,8 @@ void map(Call call, const MapFunction& function, OperandList outputs, OperandLis
 void copy(Call call, const tops_operand& to, const tops_operand& from, bool saturate) {
   View target(to);
   View source(from);
-  // Pure moves go by element size, and keep every bit.
-  if (to.dtype == from.dtype && to.dtype != TOPS_BOOL && !saturate) {
+  // Pure moves go by element size.
+  if (is_pure_move(to.dtype, from.dtype, saturate)) {
     for (View* view : {&target, &source}) view->reinterpret(unsigned_of_size(dtype_size(to.dtype)));
   }
   map(call, {"x[0]", source.operand()->dtype, {}, saturate}, std::array{target.operand()},

@@ -11,12 +11,25 @@ namespace tops::gpu {
 using OperandList = std::span<const tops_operand* const>;
 
 struct MapFunction {
-  // Kernel source. The inputs are x[0], x[1], ..., of type V; the choices and flags are options.at[0], ....
+  // Kernel source. The inputs are x[0], x[1], ..., of type V; the choices and flags are
+  // args.options.at[0], ....
   std::string expression;
   tops_dtype working_type;
   Options options = {};
   bool saturate = false;
+  std::string_view definitions = {};          // of what the expression names
+  const ChainConstants* constants = nullptr;  // to it they are extra_of<ChainConstants>(args)
 };
+
+// The short floats compute in float32.
+inline tops_dtype lane_type(tops_dtype dtype) {
+  return is_float(dtype) || is_storage(dtype) ? compute_float(dtype) : dtype;
+}
+
+// Whether a cast keeps every bit.
+inline bool is_pure_move(tops_dtype to, tops_dtype from, bool saturate) {
+  return to == from && to != TOPS_BOOL && !saturate;
+}
 
 // The inputs broadcast to the outputs, which share one shape and one type. An output may be exactly an input.
 void map(Call call, const MapFunction& function, OperandList outputs, OperandList inputs);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/common/general_calls.h"
+#include "backends/gpu/reduced_chain.h"
 #include "backends/gpu/variants.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
@@ -29,6 +30,7 @@ class Reduction {
   Reduction(const Metric& metric, const Slices& slices, const tops_operand* out)
       : metric_(metric),
         operands_{out, &slices.x, &slices.y},
+        chain_(ReducedChain::of(slices.x)),
         kept_(pick(slices.shape, ~slices.axes)),
         reduced_(pick(slices.shape, slices.axes)) {
     const int rank = slices.shape.rank();
@@ -55,7 +57,7 @@ class Reduction {
     args_.writes_out = out != nullptr ? 1 : 0;
     for (int n = out != nullptr ? 0 : 1; n < 3; ++n) {
       args_.formats[n] = format_of(*operands_[n]);
-      buffers_[n] = buffer_of(*operands_[n]);
+      if (ReducedChain::of(*operands_[n]) == nullptr) buffers_[n] = buffer_of(*operands_[n]);
     }
   }
 
@@ -79,8 +81,14 @@ class Reduction {
         args_.leaves = level.leaves;
         args_.worker_bits = level.worker_bits;
         buffers_[ReduceArgs::kPartsIn] = std::exchange(buffers_[ReduceArgs::kPartsOut], level.parts);
-        launch(call, &level == levels.data() ? element_kernel() : part_kernel(),
-               {ceil_div(args_.slices * level.leaves, kBlockThreads >> level.worker_bits)}, args_, buffers_);
+        const Grid grid = {ceil_div(args_.slices * level.leaves, kBlockThreads >> level.worker_bits)};
+        if (&level != levels.data()) {
+          launch(call, part_kernel(), grid, args_, buffers_);
+        } else if (chain_ != nullptr) {
+          chain_->launch(call, element_kernel(), grid, args_, buffers_);
+        } else {
+          launch(call, element_kernel(), grid, args_, buffers_);
+        }
       }
     }
   }
@@ -126,13 +134,15 @@ class Reduction {
     const int64_t width = across_ ? 1 : kGroup;
     const int64_t count = args_.slices * std::max<int64_t>(args_.length, 1);
     if (count < kLeastSpecialised) {
-      return kernel(instance("ElementTerms", working, kAnyPort, any_port(*operands_[ReduceArgs::kY]),
-                             "int64_t", 0, width, 1),
+      return kernel(instance("ElementTerms", working, chain_ != nullptr ? chain_->any_port() : kAnyPort,
+                             any_port(*operands_[ReduceArgs::kY]), "int64_t", 0, width, 1),
                     kAnyPort, 0, across_);
     }
     const int last = reduced_.rank() - 1;
-    const int64_t run = reduced_.extent(last) % width == 0 ? width : 1;
-    int64_t most = std::max(count, reach(kept_, ReduceArgs::kOut));
+    const bool has_runs =
+        reduced_.extent(last) % width == 0 && (chain_ == nullptr || chain_->has_runs(width));
+    const int64_t run = has_runs ? width : 1;
+    int64_t most = std::max({count, reach(kept_, ReduceArgs::kOut), chain_ != nullptr ? chain_->reach() : 0});
     const auto port = [&](int n) {
       const tops_operand& x = *operands_[ReduceArgs::kX + n];
       most = std::max(most, reach(kept_, ReduceArgs::kX + n) + reach(reduced_, n));
@@ -140,7 +150,7 @@ class Reduction {
                        runs_are_packs(x, reduced_, n, run) &&
                            steps_by_packs(kept_, ReduceArgs::kX + n, kept_.rank(), run));
     };
-    const std::string x = port(0);
+    const std::string x = chain_ != nullptr ? chain_->port(run) : port(0);
     const std::string y = port(1);
     return kernel(
         instance("ElementTerms", working, x, y, index_name(most), rank_argument(reduced_), width, run),
@@ -150,6 +160,7 @@ class Reduction {
 
   const Metric& metric_;
   std::array<const tops_operand*, 3> operands_;
+  const ReducedChain* chain_;  // if that is what x is
   LoopNest kept_;
   LoopNest reduced_;
   bool across_;

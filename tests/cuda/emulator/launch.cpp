@@ -4,6 +4,7 @@
 
 #include "cuda/emulator/image.h"
 #include "cuda/emulator/state.h"
+#include "gpu/emulator/counts.h"
 #include "gpu/emulator/grid.h"
 #include "gpu/emulator/source.h"
 
@@ -27,6 +28,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     const EmulatedModule* loaded =
         load_library(std::string(static_cast<const char*>(image) + sizeof(header), header.size));
     if (loaded == nullptr) return CUDA_ERROR_INVALID_IMAGE;
+    ++emulator_counts.compilations;
     *module = new CUmod_st{{loaded, current_context()}};
     return CUDA_SUCCESS;
   });
@@ -57,6 +59,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
       const char* bytes = static_cast<const char*>(kernelParams[n]);
       copies[n].assign(bytes, bytes + module.parameter_sizes[n]);
     }
+    ++emulator_counts.launches;
     timeline.work.emplace_back([&module, gridDimX, copies]() mutable {
       std::array<void*, 2> parameters = {copies[0].data(), copies[1].data()};
       constexpr std::array kErrors = {CUDA_SUCCESS, CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_MISALIGNED_ADDRESS,

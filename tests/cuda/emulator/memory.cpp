@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "cuda/emulator/state.h"
+#include "gpu/emulator/counts.h"
 
 struct CUmemPoolHandle_st {
   CUcontext context;
@@ -85,6 +86,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, size_t bytesize, CUmemoryPoo
     char* first = pages + page + (usable - bytesize) / kAlignment * kAlignment;
     allocations()[first] = {bytesize, pool->context, pages, usable + 2 * page};
     pool->context->allocated += bytesize;
+    ++emulator_counts.allocations;
     timeline.work.emplace_back([=] {
       if (mprotect(pages + page, usable, PROT_READ | PROT_WRITE) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
       std::memset(first, 0xa5, std::min<size_t>(bytesize, 1 << 20));  // so that nothing can count on zeros

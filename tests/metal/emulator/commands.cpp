@@ -8,6 +8,7 @@
 #include <functional>
 #include <vector>
 
+#include "gpu/emulator/counts.h"
 #include "gpu/emulator/grid.h"
 #include "metal/emulator/resources.h"
 
@@ -143,6 +144,7 @@ struct Encoder : Object {
             "a grid is empty, or is not flat");
     require(threads.width == pipeline->max_threads(), "a threadgroup does not have the pipeline's size");
     require(pipeline->threadgroup_memory() <= kThreadgroupBytes, "a kernel has too much threadgroup memory");
+    ++emulator_counts.launches;
     commands->steps.emplace_back(
         [&fault = commands->fault, state = pipeline, groups, arguments = bound_arguments()]() mutable {
           if (fault == Fault::None) fault = run_flushing(state->program, groups.width, arguments);

@@ -10,6 +10,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "gpu/emulator/counts.h"
 #include "metal/emulator/resources.h"
 
 namespace emulator {
@@ -56,6 +57,7 @@ struct Device : Object {
   Object* new_buffer(UInteger length, UInteger options) {
     require(length > 0 && length <= kMostBufferBytes, "a buffer's length is zero or too large");
     require(options == 0, "a buffer is not shared, or its hazards are not tracked");
+    ++emulator_counts.allocations;
     return new Buffer(*this, length);
   }
 
@@ -63,6 +65,7 @@ struct Device : Object {
     const Options& options = as<Options>(given);
     require(options.is_safe && options.is_precise, "fast maths is on");
     require(options.version == 3 << 16, "the language version is not the one that is emulated");
+    ++emulator_counts.compilations;
     Program program = compile(as<String>(source).text);
     if (program.module != nullptr) return new Library(std::move(program));
     *error = make_error(program.log);

@@ -22,4 +22,6 @@
 #include "backends/gpu/kernels/indexing.h"
 #include "backends/gpu/kernels/random.h"
 #include "backends/gpu/kernels/words.h"
+#include "backends/gpu/kernels/chain_arguments.h"
+#include "backends/gpu/kernels/chain.h"
 // clang-format on

@@ -58,7 +58,7 @@ enum { kStatistics = 5 };
 enum { kLeafDepth = 32, kMergeDepth = 16 };
 
 struct ReduceArgs {
-  enum { kOut, kX, kY, kPartsIn, kPartsOut, kState };
+  enum { kOut, kX, kY, kPartsOut, kState, kPartsIn };
   Nest<3> kept;     // out, x and y
   Nest<2> reduced;  // x and y
   Format formats[3];

@@ -1,4 +1,4 @@
-// Elementwise kernels. `Function::apply(inputs, options)` gives a lane, a mask, or a Pair for two outputs.
+// Elementwise kernels. `Function::apply(inputs, args)` gives a lane, a mask, or a Pair for two outputs.
 #pragma once
 
 namespace tops {
@@ -26,9 +26,9 @@ template <class Function, class W, class Out, int Outputs, class... In> struct O
   template <int N, class Index>
   static TOPS_INLINE void write(TOPS_CONSTANT const MapArgs& args, TOPS_THREAD const Buffers& buffers,
                                 Offsets<Index, kCount> offsets, TOPS_THREAD const V (*inputs)[kInputs]) {
-    decltype(output_of(Function::apply(inputs[0], args.options), 0)) results[Outputs][N];
+    decltype(output_of(Function::apply(inputs[0], args), 0)) results[Outputs][N];
     TOPS_UNROLL for (int n = 0; n < N; ++n) {
-      const auto result = Function::apply(inputs[n], args.options);
+      const auto result = Function::apply(inputs[n], args);
       TOPS_UNROLL for (int output = 0; output < Outputs; ++output) results[output][n] =
           output_of(result, output);
     }

@@ -16,6 +16,24 @@ template <class Index> struct Share {
   Index end;
 };
 
+// The elements of x, through port X. chain.h has another source.
+template <class X> struct TermSource {
+  template <int N> using Fetched = Pack<typename X::Stored, N>;
+  enum { kAtOnce = 16 };
+
+  TOPS_CONSTANT const ReduceArgs& args;
+  TOPS_THREAD const Buffers& buffers;
+
+  template <int N, class Index> TOPS_INLINE Fetched<N> fetch(Index offset) const {
+    return X::template fetch<N>(Operand{buffers.at[ReduceArgs::kX], args.formats[ReduceArgs::kX]}, offset,
+                                Index(args.reduced.strides[0][0]));
+  }
+
+  template <class W, class Run> TOPS_INLINE LaneOf<W> lane(TOPS_THREAD const Run& run, int n) const {
+    return X::template lane<W>(run.at[n], args.formats[ReduceArgs::kX]);
+  }
+};
+
 // Terms from the operands, in groups of `Width` that are fetched `Run` at a time.
 template <class W, class X, class Y, class I, int Rank, int Width, int Run> struct ElementTerms {
   using V = LaneOf<W>;
@@ -30,26 +48,28 @@ template <class W, class X, class Y, class I, int Rank, int Width, int Run> stru
   static TOPS_INLINE Sums<V> fold(TOPS_CONSTANT const ReduceArgs& args, TOPS_THREAD const Buffers& buffers,
                                   Offsets<Index, 3> start, Index /*slice*/, Share<Index> share,
                                   Slice<V> slice) {
-    // Sixteen elements are asked for at once, unless reading one is a call.
-    enum { kGroups = IsUsual && Rank != 0 ? 16 / Width : 1, kRuns = kGroups * Width / Run };
-    const Operand x = {buffers.at[ReduceArgs::kX], args.formats[ReduceArgs::kX]};
+    // Several elements are asked for at once, unless reading one is a call.
+    enum {
+      kGroups = IsUsual && Rank != 0 ? TermSource<X>::kAtOnce / Width : 1,
+      kRuns = kGroups * Width / Run
+    };
+    const TermSource<X> x = {args, buffers};
     const Operand y = {buffers.at[ReduceArgs::kY], args.formats[ReduceArgs::kY]};
     Sums<V> sums = M::template start<V>();
     TOPS_ROLLED for (Index first = share.first; first < share.end; first += kGroups * share.step) {
-      Pack<typename X::Stored, Run> xs[kRuns] = {};
+      typename TermSource<X>::template Fetched<Run> xs[kRuns] = {};
       Pack<typename Y::Stored, Run> ys[kRuns] = {};
       TOPS_UNROLL for (int n = 0; n < kRuns; ++n) {
         const Index index = run_start(first, share, n);
         if (index >= share.end) continue;
         const Offsets<Index, 2> offsets = locate<Rank, 2>(args.reduced, index);
-        xs[n] = X::template fetch<Run>(x, start.at[ReduceArgs::kX] + offsets.at[0],
-                                       Index(args.reduced.strides[0][0]));
+        xs[n] = x.template fetch<Run>(start.at[ReduceArgs::kX] + offsets.at[0]);
         ys[n] = Y::template fetch<Run>(y, start.at[ReduceArgs::kY] + offsets.at[1],
                                        Index(args.reduced.strides[0][1]));
       }
       TOPS_UNROLL for (int n = 0; n < kRuns * Run; ++n) {
         if (run_start(first, share, n / Run) >= share.end) continue;
-        sums = M::step(sums, X::template lane<W>(xs[n / Run].at[n % Run], x.format),
+        sums = M::step(sums, x.template lane<W>(xs[n / Run], n % Run),
                        Y::template lane<W>(ys[n / Run].at[n % Run], y.format), slice);
       }
     }
