@@ -39,10 +39,10 @@ bool real_nvrtc_accepts(_nvrtcProgram& program, std::vector<const char*> options
   // From 12.9 it would look for a cache in the driver, and find this library.
   std::pair<int, int> version;
   REAL(nvrtcVersion)(&version.first, &version.second);
-  if (version >= std::pair(12, 9)) options.push_back("--no-cache");
-  options.emplace_back();
-  for (const char* architecture : {"--gpu-architecture=sm_80", "--gpu-architecture=sm_90"}) {
-    options.back() = architecture;
+  const bool is_recent = version >= std::pair(12, 9);
+  if (is_recent) options.push_back("--no-cache");
+  for (const char* architecture : {"--gpu-architecture=sm_90", "--gpu-architecture=sm_80"}) {
+    options.push_back(architecture);
     nvrtcProgram real = nullptr;
     REAL(nvrtcCreateProgram)(&real, program.source.c_str(), "tensorops.cu", 0, nullptr, nullptr);
     REAL(nvrtcCompileProgram)(real, static_cast<int>(options.size()), options.data());
@@ -54,6 +54,9 @@ bool real_nvrtc_accepts(_nvrtcProgram& program, std::vector<const char*> options
     REAL(nvrtcGetCUBINSize)(real, &size);
     REAL(nvrtcDestroyProgram)(&real);
     if (size == 0) return false;
+    options.pop_back();
+    // Both see the same source, and optimising it takes most of the time, so only the first does it all.
+    if (is_recent) options.push_back("--Ofast-compile=mid");
   }
   return true;
 }
