@@ -11,6 +11,7 @@
 #include "backends/gpu/kernels/map.h"
 #include "backends/gpu/kernels/reduce.h"
 #include "backends/gpu/kernels/rows.h"
+#include "backends/gpu/kernels/tiles.h"
 #include "backends/gpu/kernels/pairs.h"
 #include "backends/gpu/kernels/lists.h"
 #include "backends/gpu/kernels/search.h"
