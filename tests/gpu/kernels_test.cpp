@@ -187,6 +187,7 @@ TEST_CASE("stacks of matrices") {
   };
   check({"matmul", {}, {ordinary(TOPS_FLOAT32, {3, 1, 70, 40}), ordinary(TOPS_BFLOAT16, {2, 40, 68})}});
   check(forward_only({"matmul", {}, {ordinary(TOPS_BFLOAT16, {4100, 256}), ordinary(TOPS_FLOAT32, {256})}}));
+  check({"matmul", {}, {values(TOPS_INT8, {2, 70, 112}), values(TOPS_UINT8, {112, 68})}});
 }
 
 TEST_CASE("normalisations") {

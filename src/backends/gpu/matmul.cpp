@@ -6,12 +6,18 @@
 namespace tops::gpu {
 namespace {
 
+// Integers wrap, so any type that is as wide as the result gives its bits.
+tops_dtype summing_type(Call call) {
+  const tops_dtype result = call.output()->dtype;
+  if (is_float(result)) return working_float(call);
+  return dtype_size(result) == 8 ? TOPS_INT64 : TOPS_INT32;
+}
+
 void forward(Call call) {
   const RowProduct product(call, kFewRows);
-  if (product.bias || !is_float(call.output()->dtype))
-    fail(TOPS_ERROR_UNSUPPORTED, "it takes floats, and no bias");
+  if (product.bias) fail(TOPS_ERROR_UNSUPPORTED, "it takes no bias");
   const Stacks stacks(product);
-  const PairProblem problem(stacks.x, stacks.y, Metric::dot(working_float(call)), stacks.batches.count());
+  const PairProblem problem(stacks.x, stacks.y, Metric::dot(summing_type(call)), stacks.batches.count());
   write_stacked_pairs(call, problem, stacks.out, stacks.batches);
 }
 

@@ -101,8 +101,12 @@ template <class T> Lane<T> sqrt(Lane<T> x) { return native::sqrt(x.value); }
 template <class T> Lane<T> at_least(Lane<T> x, Lane<T> bound) { return select(x < bound, bound, x); }
 template <class T> Lane<T> at_most(Lane<T> x, Lane<T> bound) { return select(x > bound, bound, x); }
 template <class T> Lane<T> copysign(Lane<T> x, Lane<T> sign) { return native::copysign(x.value, sign.value); }
-template <class T> Lane<T> fma(Lane<T> a, Lane<T> b, Lane<T> c) {
+template <class T> Lane<T> fma(Lane<T> a, Lane<T> b, Lane<T> c, Real) {
   return native::fma(a.value, b.value, c.value);
+}
+template <class T> Lane<T> fma(Lane<T> a, Lane<T> b, Lane<T> c, Integer) { return a * b + c; }
+template <class T> Lane<T> fma(Lane<T> a, Lane<T> b, Lane<T> c) {
+  return fma(a, b, c, typename Lane<T>::Kind());
 }
 
 template <class T> Lane<T> fused(Lane<T> a, Lane<T> b, Lane<T> c) { return fma(a, b, c); }
