@@ -1,4 +1,5 @@
 // upsample, one axis at a time. Where an element comes from is worked out in integers, so it is exact.
+#include "layout/upsample.h"
 #include "base/checked.h"
 #include "layout/windows.h"
 #include "ops/common.h"
@@ -8,15 +9,13 @@
 namespace tops::ops {
 namespace {
 
-enum Mode { kNearest, kNearestExact, kLinear };
-
-Mode mode_of(Call call) { return static_cast<Mode>(call.attr("mode").integer); }
+using enum UpsampleMode;
 
 void infer(Call call) {
   const tops_operand& x = *call.input(0);
   require_image(x);
-  if (mode_of(call) == kLinear) require_float(x, "x");
-  if (mode_of(call) != kLinear && call.flag("align_corners"))
+  if (upsample_mode(call) == kLinear) require_float(x, "x");
+  if (upsample_mode(call) != kLinear && call.flag("align_corners"))
     fail(TOPS_ERROR_ARGUMENT, "align_corners is only for the linear mode");
   const bool has_size = call.find_attr("size") != nullptr;
   if (has_size == (call.find_attr("factor") != nullptr))
@@ -36,12 +35,7 @@ void infer(Call call) {
 struct Taps {
   Taps(Call call, int axis, int64_t from, int64_t to) {
     const Steps steps(call);
-    const Mode mode = mode_of(call);
-    // Result i lies at (start + step i) / unit.
-    const auto [start, step, unit] =
-        call.flag("align_corners") ? std::array{int64_t{0}, from - 1, std::max<int64_t>(to - 1, 1)}
-        : mode == kNearest         ? std::array{int64_t{0}, from, to}
-                                   : std::array{mode == kLinear ? from - to : from, 2 * from, 2 * to};
+    const auto [start, step, unit] = sampling_of(call, from, to);
     View line = progression(call, start, step, to, call.input(0)->rank - axis);
     while (line.shape.rank() < call.input(0)->rank) line.insert(0);
     const int64_t end = (from - 1) * unit;
@@ -50,7 +44,7 @@ struct Taps {
     const auto whole = [&](const char* op, Values inputs) { return steps.apply(TOPS_INT64, op, inputs); };
     const Value places = whole("clip", {line.operand(), zero(), &last});
     indices[0] = whole("floor_divide", {places, &divisor});
-    if (mode != kLinear) return;
+    if (upsample_mode(call) != kLinear) return;
     count = 2;
     const Value past = whole("remainder", {places, &divisor});
     indices[1] = whole("add", {indices[0], whole("sign", {past})});
@@ -79,7 +73,7 @@ template <class Pass> void resize(Call call, Value from, const tops_operand& res
 }
 
 void forward(Call call) {
-  const Value x = mode_of(call) == kLinear ? Steps(call).widened(call.input(0)) : call.input(0);
+  const Value x = upsample_mode(call) == kLinear ? Steps(call).widened(call.input(0)) : call.input(0);
   resize(call, x, *call.output(), [&](Value from, int axis, Value to) {
     const Taps taps(call, axis, from->shape[axis], to->shape[axis]);
     for (int n = 0; n < taps.count; ++n) {

@@ -5,6 +5,8 @@
 
 // The primitives must be declared before the formulas that use them.
 #include "formula/all.h"
+#include "formula/attention.h"
+#include "formula/cross_entropy.h"
 
 namespace tops {
 namespace formula {
@@ -136,6 +138,15 @@ inline void use_every_formula(Reals v) {
 
 #define TOPS_USE_NORMALISATION(Formula, name) use_normalisation<Formula<Reals>>(v);
   TOPS_NORMALISATIONS(TOPS_USE_NORMALISATION)
+
+  const Powers<Reals> powers = JoinedPowers<Reals>::of(Powers<Reals>::none(), {v, v}).both;
+  powers.mean(Scoring<Reals>{v, v}.of(v).x);
+
+  using Loss = CrossEntropy<Reals>;
+  const OneElement row = {{v, v, v, v}};
+  row.sum(Loss::Cost{{v, v, v}, Loss::logs(row)});
+  Loss::backward(row, {v, v, v}, v);
+  Loss::backward_target(row, {v, v, v}, v);
 
 #define TOPS_USE_OPTIMISER(Formula, name) Formula<Reals>::with(Settings<Reals>{}).apply({v, v, v}, v);
   TOPS_OPTIMISERS(TOPS_USE_OPTIMISER)

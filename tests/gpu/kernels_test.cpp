@@ -196,6 +196,70 @@ TEST_CASE("normalisations") {
          {},
          {values(TOPS_FLOAT32, {33, 1001}, Values::Ordinary),
           values(TOPS_BFLOAT16, {1001}, Values::Ordinary)}});
+  Random random(1);
+  const Array each = random.between(TOPS_FLOAT32, {5}, 0.5, 2);
+  check(forward_only(
+      {"batch_norm", {}, {values(TOPS_FLOAT16, {2, 5, 3304}, Values::Ordinary), each, {}, each, each}}));
+}
+
+TEST_CASE("attention over several tiles") {
+  Random random(1);
+  const auto qkv = [&](tops_dtype cache, const Shape& q, const Shape& v) {
+    return Arrays{random.between(TOPS_FLOAT32, q, -2, 2),
+                  random.between(cache, {v[0], v[1], v[2], q[3]}, -2, 2),
+                  random.between(cache, v, -2, 2),
+                  {},
+                  {}};
+  };
+  const Attrs causal = {bool_attr("causal", true)};
+  // Its last query alone is a step of decoding, whose keys are shared out, and must give the same bits.
+  Problem prefill = {"attention", causal, qkv(TOPS_BFLOAT16, {1, 2, 70, 20}, {1, 1, 150, 12})};
+  prefill.batches = {{1, 2, 2}};
+  check(prefill);
+
+  // The values take two bands, and one sample's last part of keys is past its length.
+  Problem masked = {
+      "attention", {float_attr("softcap", 1.5)}, qkv(TOPS_FLOAT32, {2, 3, 2, 70}, {2, 1, 131, 133})};
+  masked.inputs[3] = random.between(TOPS_FLOAT16, {2, 131}, -2, 2);
+  masked.inputs[4] = from_values(TOPS_INT32, {2}, {131, 67});
+  check(masked);
+
+  Problem widest = {"attention", causal, qkv(wide(), {1, 1, 67, 5}, {1, 1, 70, 3})};
+  widest.inputs[3] = values(TOPS_BOOL, {67, 70}, Values::Grid);
+  check(widest);
+}
+
+TEST_CASE("convolutions over several tiles") {
+  const auto layer = [](const char* op, const Attrs& attrs, const Shape& x, const Shape& weight,
+                        int64_t outputs) {
+    return Problem{
+        op,
+        attrs,
+        {values(TOPS_FLOAT32, x, Values::Ordinary), values(TOPS_BFLOAT16, weight, Values::Ordinary),
+         values(TOPS_FLOAT32, {outputs}, Values::Ordinary)}};
+  };
+  // Both sides have more than a tile of channels, and the weight's gradient has two parts.
+  check(layer("conv", {list_attr("stride", {2}), list_attr("padding", {1})}, {2, 66, 521}, {67, 66, 3}, 67));
+  check(layer("conv_transpose",
+              {list_attr("stride", {2, 3, 4}), list_attr("dilation", {2}), list_attr("padding", {1}),
+               int_attr("groups", 2)},
+              {2, 4, 3, 5, 4}, {4, 5, 2, 3, 3}, 10));
+  // It has too many phases, and so is left to the decomposition.
+  check(forward_only(layer("conv_transpose", {list_attr("stride", {9})}, {1, 2, 2, 2}, {2, 2, 9, 9}, 2)));
+}
+
+TEST_CASE("pools and upsample") {
+  const Array x = values(TOPS_FLOAT32, {2, 3, 75, 77}, Values::Ordinary);
+  const Attrs windows = {list_attr("kernel", {3}), list_attr("stride", {2}), list_attr("padding", {1})};
+  check({"max_pool", windows, {x}});
+  check({"average_pool", windows, {x}});
+  check({"upsample", {list_attr("size", {101, 60}), string_attr("mode", "linear")}, {x}});
+  // The sum overflows, and the mean does not.
+  check(forward_only({"average_pool",
+                      {list_attr("kernel", {3})},
+                      {from_values(TOPS_FLOAT32, {1, 1, 3}, {3e38, 3e38, 1e38})}}));
+  // Its window is too large for one thread.
+  check(forward_only({"max_pool", {list_attr("kernel", {33})}, {values(TOPS_FLOAT32, {1, 2, 33, 35})}}));
 }
 
 TEST_CASE("training") {
@@ -204,6 +268,10 @@ TEST_CASE("training") {
   const Array grad = values(TOPS_BFLOAT16, x.shape, Values::Ordinary);
   check({"adamw", {}, {x, grad, scalar(TOPS_FLOAT64, 0.5), zeros, zeros, scalar(TOPS_INT64, 1)}});
   check({"mse_loss", {}, {x, grad}});
+  check({"cross_entropy",
+         {float_attr("label_smoothing", 0.1), int_attr("ignore_index", 3)},
+         {values(TOPS_BFLOAT16, {5, 7001}, Values::Ordinary),
+          from_values(TOPS_INT64, {5}, {0, 7000, 3, 256, 4099})}});
 }
 
 // A real card has so many multiprocessors that only such a problem gets the largest tiles.

@@ -66,6 +66,33 @@ TEST_CASE_METHOD(OnDevice, "a training step repeats, and allocates and compiles 
   }
 }
 
+// Their decompositions would give the right values too, but in many more launches.
+TEST_CASE_METHOD(OnDevice, "the network ops run on kernels of their own") {
+  NEEDS_DTYPE(TOPS_FLOAT16);
+  const auto check_launches = [&](const char* op, const Tensors& inputs, const Attrs& attrs, int64_t forward,
+                                  int64_t backward) {
+    CAPTURE(op);
+    const Command command(op, attrs);
+    Tensors outputs;
+    const auto first = counts_during([&] { outputs = command.forward(inputs, {}, stream); });
+    const auto second = counts_during([&] { command.backward(outputs, inputs, outputs, 1, {}, stream); });
+    stream.wait();
+    if (!first || !second) return;
+    CHECK(first->launches == forward);
+    CHECK(second->launches == backward);
+  };
+  const Tensor x = noise({1, 2, 4, 4});
+  const Tensor weight = noise({2, 2, 2, 2}, 1, TOPS_FLOAT16);  // cuDNN leaves mixed types
+  const Shape two = {2};
+  check_launches("attention", {x, x, x}, {}, 1, 2);
+  check_launches("conv", {x, weight}, {}, 1, 1);
+  check_launches("conv_transpose", {x, weight}, {}, 1, 1);
+  check_launches("max_pool", {x}, {list_attr("kernel", two)}, 1, 2);
+  check_launches("average_pool", {x}, {list_attr("kernel", two)}, 1, 1);
+  check_launches("upsample", {x}, {list_attr("factor", two)}, 1, 1);
+  check_launches("cross_entropy", {x, x}, {string_attr("reduction", "none")}, 1, 1);
+}
+
 TEST_CASE_METHOD(OnDevice, "a plan may be released before its stream has done anything") {
   const Tensor x = up(counting({3}));
   const Graph graph(device());

@@ -33,6 +33,10 @@ std::span<const tops_kernel> cdist_kernels();
 std::span<const tops_kernel> search_kernels();
 std::span<const tops_kernel> matmul_kernels();
 std::span<const tops_kernel> normalise_kernels();
+std::span<const tops_kernel> attention_kernels();
+std::span<const tops_kernel> conv_kernels();
+std::span<const tops_kernel> resample_kernels();
+std::span<const tops_kernel> cross_entropy_kernels();
 std::span<const tops_kernel> optimiser_kernels();
 
 }  // namespace tops::gpu

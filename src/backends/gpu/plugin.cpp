@@ -15,7 +15,8 @@ struct Plugin {
     for (const auto family :
          {elementwise_kernels, rotary_kernels, reduction_kernels, scan_kernels, sort_kernels,
           indexing_kernels, count_kernels, generate_kernels, distance_kernels, cdist_kernels, search_kernels,
-          matmul_kernels, normalise_kernels, optimiser_kernels, chain_kernels}) {
+          matmul_kernels, normalise_kernels, attention_kernels, conv_kernels, resample_kernels,
+          cross_entropy_kernels, optimiser_kernels, chain_kernels}) {
       kernels.insert(kernels.end(), family().begin(), family().end());
     }
     const char* name = driver.device_type;

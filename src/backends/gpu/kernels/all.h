@@ -3,7 +3,10 @@
 
 // clang-format off
 #include "formula/all.h"
+#include "formula/attention.h"
+#include "formula/cross_entropy.h"
 #include "backends/gpu/kernels/arguments.h"
+#include "backends/gpu/kernels/network_arguments.h"
 #include "backends/gpu/kernels/lane.h"
 #include "backends/gpu/kernels/elements.h"
 #include "backends/gpu/kernels/threads.h"
@@ -18,6 +21,11 @@
 #include "backends/gpu/kernels/gradient.h"
 #include "backends/gpu/kernels/scan.h"
 #include "backends/gpu/kernels/normalise.h"
+#include "backends/gpu/kernels/cross_entropy.h"
+#include "backends/gpu/kernels/attention_tiles.h"
+#include "backends/gpu/kernels/attention.h"
+#include "backends/gpu/kernels/conv.h"
+#include "backends/gpu/kernels/resample.h"
 #include "backends/gpu/kernels/optimise.h"
 #include "backends/gpu/kernels/sort.h"
 #include "backends/gpu/kernels/indexing.h"

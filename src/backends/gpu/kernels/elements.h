@@ -205,6 +205,47 @@ struct AnyPort {
   }
 };
 
+// Looks at the type as it runs too, but knows only the floats that W holds, and so is short enough to inline.
+// In a tile every element that is read serves many terms, and one kernel that uses this serves all types.
+template <class W> struct AnyFloat {
+  using Stored = typename Lane<W>::Bits;
+
+  static TOPS_INLINE Stored read(Operand from, int64_t offset) {
+    if (is_short(from.format)) return reinterpret_cast<TOPS_GLOBAL const uint16_t*>(from.data)[offset];
+    if (is_narrower(from.format)) return reinterpret_cast<TOPS_GLOBAL const uint32_t*>(from.data)[offset];
+    return reinterpret_cast<TOPS_GLOBAL const Stored*>(from.data)[offset];
+  }
+
+  static TOPS_INLINE Lane<W> lane(Stored bits, Format format) {
+    if (format.dtype == TOPS_FLOAT16) return number_in(element_with<Float16>(bits));
+    if (format.dtype == TOPS_BFLOAT16) return number_in(element_with<BFloat16>(bits));
+    if (is_narrower(format)) return element_with<float>(bits);
+    return element_with<W>(bits);
+  }
+
+  static TOPS_INLINE Lane<W> load(Operand from, int64_t offset) {
+    return lane(read(from, offset), from.format);
+  }
+
+  static TOPS_INLINE void store(Operand to, int64_t offset, Lane<W> value) {
+    if (is_short(to.format) || is_narrower(to.format)) return narrow(to, offset, value);
+    reinterpret_cast<TOPS_GLOBAL W*>(to.data)[offset] = value.value;
+  }
+
+ private:
+  static bool is_short(Format format) {
+    return format.dtype == TOPS_FLOAT16 || format.dtype == TOPS_BFLOAT16;
+  }
+  static bool is_narrower(Format format) { return sizeof(W) == 8 && format.dtype == TOPS_FLOAT32; }
+
+  static TOPS_OUTLINE void narrow(Operand to, int64_t offset, Lane<W> value) {
+    if (to.format.dtype == TOPS_FLOAT16) Port<Float16, kStrided>::store<1>(to, offset, offset, &value, false);
+    if (to.format.dtype == TOPS_BFLOAT16)
+      Port<BFloat16, kStrided>::store<1>(to, offset, offset, &value, false);
+    if (is_narrower(to.format)) Port<float, kStrided>::store<1>(to, offset, offset, &value, false);
+  }
+};
+
 template <class W, class P, class Index> TOPS_INLINE LaneOf<W> load_one(Operand from, Index offset) {
   return P::template lane<W>(P::template fetch<1>(from, offset, Index(0)).at[0], from.format);
 }

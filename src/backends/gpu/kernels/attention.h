@@ -1,0 +1,268 @@
+// attention, with no scores in memory.
+//
+// Each part of a row's keys gets a softmax and a weighted sum of its own, and the parts are joined from first
+// to last. One block may do that as it goes, or many may leave their parts to JoinParts. The arithmetic is
+// the same, so a row's bits depend neither on the other rows nor on keys that it does not see.
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+// How an entry of the notes starts. A part's weighted sums follow its Powers.
+enum { kNotedTop, kNotedTotal, kNotedSum, kRowNoteSize };
+
+// A block has a tile of rows, a band of the result's columns, and one part of the keys or all.
+template <class W, class Shape> struct Attend {
+  using Args = AttentionArgs;
+  using V = Lane<W>;
+  using Products = HeadProducts<W, Shape>;
+  using Own = typename Products::Own;
+  using Shared = typename Products::Shared;
+  enum { kThreads = Shape::kDown * Shape::kAcross, kResidentBlocks = Shape::kResident };
+  enum { kRows = Shape::kRows, kColumns = Shape::kColumns };
+  static_assert(int(Products::kWidth) == int(kKeysInPart), "a tile's keys are one part");
+
+  struct Work {
+    Head<W> head;
+    int32_t first_row;
+    int32_t band;
+    int32_t part;
+    Own tile;
+    Powers<V> powers[kRows];
+    V sums[kPanels][kRows][kColumns];
+
+    int32_t first_column(int panel) const { return (band * kPanels + panel) * Products::kWidth; }
+  };
+
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
+    const uint32_t piece = self.block / args.bands / args.parts;
+    // The last rows see the most keys, and so start first.
+    Work work = {Head<W>::open(args, buffers, piece / args.tiles),
+                 (args.tiles - 1 - int32_t(piece % args.tiles)) * Products::kHeight,
+                 int32_t(self.block % args.bands),
+                 int32_t(self.block / args.bands % args.parts),
+                 {},
+                 {},
+                 {}};
+    work.tile.clear(self.index);
+    TOPS_UNROLL for (int r = 0; r < kRows; ++r) work.powers[r] = Powers<V>::none();
+
+    const int32_t seen = work.head.seen(work.first_row, Products::kHeight);
+    const int32_t end =
+        args.result == Args::kParts ? least<int32_t>((work.part + 1) * kKeysInPart, seen) : seen;
+    TOPS_ROLLED for (int32_t key = work.part * kKeysInPart; key < end; key += kKeysInPart) {
+      add_part(work, key, least<int32_t>(kKeysInPart, end - key), shared);
+    }
+    TOPS_UNROLL for (int r = 0; r < kRows; ++r) finish_row(work, r);
+  }
+
+  static TOPS_INLINE void add_part(TOPS_THREAD Work& work, int32_t first_key, int32_t count,
+                                   TOPS_SHARED Shared& shared) {
+    TOPS_CONSTANT const Args& args = *work.head.args;
+    TOPS_THREAD Own& tile = work.tile;
+    tile.clear(tile.self);
+    Products::add_dots(tile, work.head, Args::kQ, work.first_row, Args::kK, first_key, args.width, shared);
+    JoinedPowers<V> joins[kRows];
+    native::barrier();
+    TOPS_UNROLL for (int r = 0; r < kRows; ++r) {
+      joins[r] = JoinedPowers<V>::of(work.powers[r], hold_powers(work, r, first_key, shared));
+      work.powers[r] = joins[r].both;
+    }
+    native::barrier();  // the powers are whole
+    const HeadColumns<W> values = {work.head.rows(Args::kV), first_key};
+    TOPS_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
+      if (work.first_column(panel) >= args.value_width) continue;
+      tile.clear(tile.self);
+      Products::add_weighted(tile, values, count, work.first_column(panel), args.value_width, shared);
+      TOPS_UNROLL for (int n = 0; n < kRows * kColumns; ++n) {
+        TOPS_THREAD V& sum = work.sums[panel][n / kColumns][n % kColumns];
+        sum = joins[n / kColumns].sum(sum, tile.sum(n / kColumns, n % kColumns));
+      }
+    }
+  }
+
+  static TOPS_INLINE Powers<V> hold_powers(TOPS_THREAD const Work& work, int r, int32_t first_key,
+                                           TOPS_SHARED Shared& shared) {
+    const int32_t row = work.first_row + work.tile.row(r);
+    const int32_t seen = work.head.seen(row);
+    V scores[kColumns];
+    Powers<V> part = Powers<V>::none();
+    TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
+      const int32_t key = first_key + work.tile.column(c);
+      scores[c] = V::lowest();
+      if (key < seen) scores[c] = work.head.score(row, key, work.tile.sum(r, c)).x;
+      part.top = max_unordered(part.top, scores[c]);
+    }
+    part.top = along_row<Shape::kAcross, Greatest>(part.top);
+    TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
+      const V power = part.power(scores[c]);
+      shared.held.at[work.tile.row(r)][work.tile.column(c)] = power;
+      part.total = part.total + power;
+    }
+    part.total = along_row<Shape::kAcross, Adding>(part.total);
+    return part;
+  }
+
+  static TOPS_INLINE void finish_row(TOPS_THREAD const Work& work, int r) {
+    TOPS_CONSTANT const Args& args = *work.head.args;
+    const int32_t row = work.first_row + work.tile.row(r);
+    const bool is_part = args.result == Args::kParts;
+    const bool is_note = args.result == Args::kRowNotes;
+    const HeadRows<W> other = work.head.rows(is_note ? Args::kGrad : Args::kOut, false);
+    TOPS_GLOBAL V* note = is_part ? work.head.notes(row, work.part, kNotedSum + args.value_width)
+                                  : work.head.notes(row, work.band, kRowNoteSize);
+    V along = 0;
+    TOPS_UNROLL for (int n = 0; n < kPanels * kColumns; ++n) {
+      const int32_t column = work.first_column(n / kColumns) + work.tile.column(n % kColumns);
+      if (row >= args.rows || column >= args.value_width) continue;
+      const V sum = work.sums[n / kColumns][r][n % kColumns];
+      if (is_part) {
+        note[kNotedSum + column] = sum;
+      } else if (is_note) {
+        along = fma(sum, other.load(other.row(row), column), along);
+      } else {
+        other.store(other.row(row), column, work.powers[r].mean(sum));
+      }
+    }
+    if (is_note) along = along_row<Shape::kAcross, Adding>(along);
+    const bool leads = row < args.rows && work.tile.column(0) == 0;
+    if (!leads || !(is_note || (is_part && work.band == 0))) return;
+    note[kNotedTop] = work.powers[r].top;
+    note[kNotedTotal] = work.powers[r].total;
+    if (is_note) note[kNotedSum] = work.powers[r].mean(along);
+  }
+};
+
+// A thread has one element of the result.
+template <class W> struct JoinParts : KernelDefaults {
+  using Args = AttentionArgs;
+  using V = Lane<W>;
+
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared&) {
+    if (self.in_grid() >= args.count) return;
+    const int64_t line = self.in_grid() / args.value_width;
+    const int32_t column = int32_t(self.in_grid() % args.value_width);
+    const int32_t row = int32_t(line % args.rows);
+    const Head<W> head = Head<W>::open(args, buffers, line / args.rows);
+    const int32_t seen = head.seen(row);
+    Powers<V> powers = Powers<V>::none();
+    V sum = 0;
+    for (int32_t part = 0; part * kKeysInPart < seen; ++part) {
+      TOPS_GLOBAL const V* note = head.notes(row, part, kNotedSum + args.value_width);
+      const V top = note[kNotedTop];
+      const V total = note[kNotedTotal];
+      const JoinedPowers<V> joined = JoinedPowers<V>::of(powers, Powers<V>{top, total});
+      powers = joined.both;
+      sum = joined.sum(sum, note[kNotedSum + column]);
+    }
+    const HeadRows<W> out = head.rows(Args::kOut);
+    out.store(out.row(row), column, powers.mean(sum));
+  }
+};
+
+// The gradient of q, k or v. A block keeps a band of one tile of its rows, and goes through the square tiles
+// of scores that those have a part in, finding them anew. So each element has one thread and one order.
+template <class W, class Shape> struct AttentionGradient {
+  using Args = AttentionArgs;
+  using V = Lane<W>;
+  using Products = HeadProducts<W, Shape>;
+  using Own = typename Products::Own;
+  using Shared = typename Products::Shared;
+  enum { kThreads = Shape::kDown * Shape::kAcross, kResidentBlocks = Shape::kResident };
+  enum { kRows = Shape::kRows, kColumns = Shape::kColumns, kSide = Products::kHeight };
+  static_assert(int(Products::kWidth) == int(kSide), "a tile also serves transposed");
+
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
+    const bool by_queries = args.result == Args::kByQueries;
+    const int32_t band = int32_t(self.block % args.bands);
+    const int32_t first = int32_t(self.block / args.bands % args.tiles) * kSide;
+    const Head<W> head = Head<W>::open(args, buffers, self.block / args.bands / args.tiles);
+    const int32_t width = args.result == Args::kByValues ? args.value_width : args.width;
+    const int weighted = by_queries ? Args::kK : args.result == Args::kByKeys ? Args::kQ : Args::kGrad;
+    const int32_t end = by_queries ? head.seen(first, kSide) : args.rows;
+    Own panels[kPanels];
+    TOPS_UNROLL for (int panel = 0; panel < kPanels; ++panel) panels[panel].clear(self.index);
+
+    TOPS_ROLLED for (int32_t other = 0; other < end; other += kSide) {
+      if (!by_queries && head.seen(other, kSide) <= first) continue;
+      hold_factors(self.index, head, by_queries ? first : other, by_queries ? other : first, band, shared);
+      TOPS_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
+        const int32_t first_column = (band * kPanels + panel) * kSide;
+        if (first_column >= width) continue;
+        Products::add_weighted(panels[panel], HeadColumns<W>{head.rows(weighted), other},
+                               least<int32_t>(kSide, end - other), first_column, width, shared);
+      }
+    }
+
+    const HeadRows<W> out = head.rows(Args::kOut, !by_queries);
+    TOPS_UNROLL for (int n = 0; n < kPanels * kRows * kColumns; ++n) {
+      const int panel = n / kColumns % kPanels;
+      const int r = n / kColumns / kPanels;
+      const int32_t row = first + panels[panel].row(r);
+      const int32_t column = (band * kPanels + panel) * kSide + panels[panel].column(n % kColumns);
+      if (row < (by_queries ? args.rows : args.keys) && column < width)
+        out.store(out.row(row), column, panels[panel].sum(r, n % kColumns));
+    }
+  }
+
+  // Holds a tile's weights for v's gradient, and else the gradients of its products q.k.
+  static TOPS_INLINE void hold_factors(int self, Head<W> head, int32_t first_row, int32_t first_key,
+                                       int32_t band, TOPS_SHARED Shared& shared) {
+    TOPS_CONSTANT const Args& args = *head.args;
+    const bool by_values = args.result == Args::kByValues;
+    Own products;
+    Own pulls;
+    products.clear(self);
+    pulls.clear(self);
+    Products::add_dots(products, head, Args::kQ, first_row, Args::kK, first_key, args.width, shared);
+    Products::add_dots(pulls, head, Args::kGrad, first_row, Args::kV, first_key,
+                       by_values ? 0 : args.value_width, shared);
+    const HeadRows<W> mask_grad = head.rows(Args::kMaskGrad);
+    native::barrier();
+    TOPS_UNROLL for (int r = 0; r < kRows; ++r) {
+      const int i = products.row(r);
+      const int32_t seen = head.seen(first_row + i);
+      const Note note = note_of(head, least<int32_t>(first_row + i, args.rows - 1));
+      TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
+        const int j = products.column(c);
+        V factor = 0;
+        if (first_key + j < seen) {
+          const Pair<V> score = head.score(first_row + i, first_key + j, products.sum(r, c));
+          const V weight = note.powers.power(score.x) * note.gain;
+          const V by_score = weight * (pulls.sum(r, c) - note.mean_pull);
+          if (args.has_mask_grad && band == 0)
+            mask_grad.store(mask_grad.row(first_row + i), first_key + j, by_score);
+          factor = select(by_values, weight, by_score * score.y);
+        }
+        shared.held.at[args.result == Args::kByQueries ? i : j][args.result == Args::kByQueries ? j : i] =
+            factor;
+      }
+    }
+    native::barrier();  // the factors are whole
+  }
+
+  struct Note {
+    Powers<V> powers;
+    V gain;
+    V mean_pull;
+  };
+
+  static TOPS_INLINE Note note_of(Head<W> head, int32_t row) {
+    TOPS_GLOBAL const V* entries = head.notes(row, 0, kRowNoteSize);
+    const V top = entries[kNotedTop];
+    const V total = entries[kNotedTotal];
+    Note note = {{top, total}, V(0), V(0)};
+    note.gain = note.powers.mean(V(1));
+    TOPS_ROLLED for (int32_t n = 0; n < head.args->entries; ++n) {
+      const V part = entries[n * kRowNoteSize + kNotedSum];
+      note.mean_pull = note.mean_pull + part;
+    }
+    return note;
+  }
+};
+
+}  // namespace gpu
+}  // namespace tops

@@ -1,0 +1,163 @@
+// What attention's kernels share: one head's operands as sources for tiles, and the scores of a tile.
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+// The rows of one head of k, or those of all the heads that it serves.
+template <class W> struct HeadRows {
+  using Row = int64_t;
+  using Term = int64_t;
+  enum { kAlongTerms = 1 };
+
+  Operand operand;
+  int64_t start;
+  int64_t member_stride;
+  int64_t row_stride;
+  int64_t column_stride;
+  Axis group;
+
+  TOPS_INLINE Row row(int32_t i) const {
+    const int32_t query = divide(i, group);
+    return start + (i - query * int32_t(group.extent)) * member_stride + query * row_stride;
+  }
+  Term term(int32_t k) const { return k * column_stride; }
+  TOPS_INLINE typename Lane<W>::Bits fetch(Row i, Term k) const { return AnyFloat<W>::read(operand, i + k); }
+  TOPS_INLINE Lane<W> lane(typename Lane<W>::Bits bits) const {
+    return AnyFloat<W>::lane(bits, operand.format);
+  }
+
+  TOPS_INLINE Lane<W> load(Row i, int32_t k) const { return AnyFloat<W>::load(operand, i + term(k)); }
+  TOPS_INLINE void store(Row i, int32_t k, Lane<W> x) const { AnyFloat<W>::store(operand, i + term(k), x); }
+};
+
+// Their transpose, from row `first` on.
+template <class W> struct HeadColumns {
+  using Row = int64_t;
+  using Term = int64_t;
+  enum { kAlongTerms = 0 };
+
+  HeadRows<W> rows;
+  int32_t first;
+
+  Row row(int32_t i) const { return rows.term(i); }
+  TOPS_INLINE Term term(int32_t k) const { return rows.row(first + k); }
+  TOPS_INLINE typename Lane<W>::Bits fetch(Row i, Term k) const { return rows.fetch(k, i); }
+  TOPS_INLINE Lane<W> lane(typename Lane<W>::Bits bits) const { return rows.lane(bits); }
+};
+
+// A tile of weights in shared memory. The odd length of a row spreads a column over the banks.
+template <class W, int Rows, int Columns> struct Weights { Lane<W> at[Rows][Columns + 1]; };
+
+template <class W, class Held> struct HeldRows {
+  using Row = int32_t;
+  using Term = int32_t;
+  enum { kAlongTerms = 0 };
+
+  TOPS_SHARED const Held* held;
+
+  Row row(int32_t i) const { return i; }
+  Term term(int32_t k) const { return k; }
+  TOPS_INLINE typename Lane<W>::Bits fetch(Row i, Term k) const {
+    const Lane<W> weight = held->at[i][k];
+    return as_bits(weight.value);
+  }
+  Lane<W> lane(typename Lane<W>::Bits bits) const { return as_float(bits); }
+};
+
+// One head of k in one sample.
+template <class W> struct Head {
+  using Args = AttentionArgs;
+  using V = Lane<W>;
+
+  TOPS_CONSTANT const Args* args;
+  TOPS_THREAD const Buffers* buffers;
+  int64_t index;
+  int64_t sample;
+  int32_t length;
+
+  static TOPS_INLINE Head open(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                               int64_t index) {
+    const int64_t sample = index / args.key_heads;
+    const int64_t given =
+        args.has_lengths ? int64_t(array_at<int64_t>(buffers, Args::kLengths)[sample]) : args.keys;
+    return {&args, &buffers, index, sample, int32_t(given < 0 ? 0 : least<int64_t>(given, args.keys))};
+  }
+
+  TOPS_INLINE HeadRows<W> rows(int n, bool of_keys) const {
+    const HeadsFormat f = args->operands[n];
+    const int64_t start = sample * f.sample + (index - sample * args->key_heads) * f.head;
+    const Axis one = {1, 1, 0};
+    const Axis group = args->group;
+    return {{buffers->at[n], f.format}, start, f.member, f.row, f.column, of_keys ? one : group};
+  }
+  TOPS_INLINE HeadRows<W> rows(int n) const { return rows(n, n == Args::kK || n == Args::kV); }
+
+  // How many of the first keys a row sees.
+  TOPS_INLINE int32_t seen(int32_t row) const {
+    if (row >= args->rows) return 0;
+    if (!args->is_causal) return length;
+    const int32_t count = divide(row, args->group) + args->shift + (args->adds_length ? length : 0);
+    return count < 0 ? 0 : least<int32_t>(count, length);
+  }
+  // By any of `count` rows.
+  TOPS_INLINE int32_t seen(int32_t first_row, int32_t count) const {
+    return seen(least<int32_t>(first_row + count, args->rows) - 1);
+  }
+
+  // For a key that the row sees: its score, and the score's derivative by q.k.
+  TOPS_INLINE Pair<V> score(int32_t row, int32_t key, V product) const {
+    const Scoring<V> scoring = {parameter_in<W>(args->scale), parameter_in<W>(args->cap)};
+    const Pair<V> plain = scoring.of(product);
+    if (!args->has_mask) return plain;
+    const HeadRows<W> mask = rows(Args::kMask);
+    if (mask.operand.format.dtype != TOPS_BOOL) return {plain.x + mask.load(mask.row(row), key), plain.y};
+    return {select(mask.operand.data[mask.row(row) + mask.term(key)] != 0, plain.x, V::lowest()), plain.y};
+  }
+
+  // A row's entries: for each band of its result, or each part of its keys.
+  TOPS_INLINE TOPS_GLOBAL V* notes(int32_t row, int32_t entry, int32_t size) const {
+    return array_at<V>(*buffers, Args::kNotes) + ((index * args->rows + row) * args->entries + entry) * size;
+  }
+};
+
+// The products of a block, one after another, on a tile with one stage.
+template <class W, class Shape> struct HeadProducts {
+  using Own = ProductTile<W, Shape>;
+  enum { kHeight = Own::XSide::kRows, kWidth = Own::YSide::kRows };
+  using Held = Weights<W, kHeight, kWidth>;
+
+  struct Shared {
+    typename Own::Stages stages;
+    Held held;
+  };
+
+  // Adds the products of rows of operand x, such as q, with rows of y, such as k.
+  static TOPS_INLINE void add_dots(TOPS_THREAD Own& tile, Head<W> head, int x, int32_t first_row, int y,
+                                   int32_t first_key, int32_t width, TOPS_SHARED Shared& shared) {
+    using X = Gatherer<typename Own::XSide, HeadRows<W>>;
+    using Y = Gatherer<typename Own::YSide, HeadRows<W>>;
+    tile.fold(X::open(head.rows(x), tile.self, first_row, head.args->rows),
+              Y::open(head.rows(y), tile.self, first_key, head.length), width, shared.stages);
+  }
+
+  // Adds `count` rows of a matrix of `width` columns, weighted by what is held.
+  static TOPS_INLINE void add_weighted(TOPS_THREAD Own& tile, HeadColumns<W> matrix, int32_t count,
+                                       int32_t first_column, int32_t width, TOPS_SHARED Shared& shared) {
+    using X = Gatherer<typename Own::XSide, HeldRows<W, Held>>;
+    using Y = Gatherer<typename Own::YSide, HeadColumns<W>>;
+    tile.fold(X::open(HeldRows<W, Held>{&shared.held}, tile.self, 0, kHeight),
+              Y::open(matrix, tile.self, first_column, width), count, shared.stages);
+  }
+};
+
+// Merges the values of the `Across` threads that share a row. Each gets the same bits.
+template <int Across, class M, class V> TOPS_INLINE V along_row(V own) {
+  TOPS_UNROLL for (int distance = 1; distance < Across; distance *= 2) {
+    own = M::merge(Pair<V>{own, own}, Pair<V>{exchange(own, distance), own}).x;
+  }
+  return own;
+}
+
+}  // namespace gpu
+}  // namespace tops

@@ -1,0 +1,134 @@
+// Continues arguments.h, for attention, conv, pooling and cross_entropy.
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+// ---- attention.h
+
+// A softmax meets its keys so many at a time, whatever the shape of the tiles.
+enum { kKeysInPart = 64 };
+
+// A block keeps this many tiles of a result, side by side.
+enum { kPanels = 2 };
+
+// [batch, heads of k, heads that each serves, rows, columns]
+struct HeadsFormat {
+  Format format;
+  int64_t sample;
+  int64_t head;
+  int64_t member;
+  int64_t row;
+  int64_t column;
+};
+
+// A head of k has a row of scores for each query of each head that it serves. They are numbered query by
+// query, so that a tile's rows see about as many keys as each other, and one query's heads share a tile.
+struct AttentionArgs {
+  enum { kQ, kK, kV, kMask, kOut, kGrad, kMaskGrad, kOperands, kLengths = kOperands, kNotes };
+  // What a launch leaves. Notes are for each row and band: its Powers, and the band's part of g.out.
+  enum Result { kWhole, kParts, kRowNotes, kByQueries, kByKeys, kByValues };
+  HeadsFormat operands[kOperands];
+  Format scale;
+  Format cap;
+  Axis group;
+  int32_t result;
+  int32_t key_heads;
+  int32_t rows;
+  int32_t keys;
+  int32_t width;
+  int32_t value_width;
+  int32_t tiles;    // of the result's rows
+  int32_t bands;    // of its columns
+  int32_t parts;    // of the keys
+  int32_t entries;  // that a row has in the notes
+  int32_t has_mask;
+  int32_t has_mask_grad;
+  int32_t has_lengths;
+  int32_t is_causal;
+  int32_t adds_length;  // to `shift`
+  int32_t shift;        // query 0 sees this many keys
+  int64_t count;        // of the results, when parts are joined
+};
+
+// ---- conv.h
+
+enum { kImageAxes = 3 };
+
+// One index of a product, which counts through four axes, the innermost first. The inner three move along
+// the axes of an image, and all four through the memory of that image and of one other operand.
+struct Walk {
+  int64_t image[kImageAxes + 1];
+  int64_t other[kImageAxes + 1];
+  Axis axes[kImageAxes];
+  int32_t moves[kImageAxes];
+  int32_t count;
+};
+
+// out[i, j] = bias[i] + the sum over k of x[i, k] image[j + k], where the image is 0 outside its extents.
+struct ConvArgs {
+  enum { kX, kImage, kOut, kBias, kOperands };
+  Format formats[kOperands];
+  int64_t group_steps[kOperands];
+  int64_t row_steps[kOperands];
+  int64_t origin;     // the image's offset at `corner`
+  int64_t part_step;  // of out
+  Walk columns;       // its other operand is out
+  Walk terms;         // and this one's is x
+  int32_t corner[kImageAxes];
+  int32_t extents[kImageAxes];
+  int32_t rows;
+  int32_t groups;
+  int32_t part_terms;
+  int32_t has_bias;
+};
+
+// ---- resample.h
+
+// No thread has more sources than these. It is a power of two.
+enum { kMostSources = 1024 };
+
+// One axis of an image of `pixels`, from which a pool or upsample makes `places`.
+struct ResampledAxis {
+  Axis step;  // from one place to the next
+  Axis unit;  // a pool's dilation, or what upsample counts as one pixel
+  int64_t start;
+  int64_t pixels;
+  int64_t places;
+  int64_t taps;
+  int64_t first_counted;  // the pixels, or the padding too, that a mean counts
+  int64_t end_counted;
+  int64_t strides[2];  // of what is read, and of the choices
+  int64_t is_linear;
+};
+
+struct ResampleArgs {
+  // The choices are an int32 for each window: where in its image the greatest element is.
+  enum { kOut, kIn, kChoices, kCoordinates, kOperands = kCoordinates + kImageAxes };
+  Nest<kOperands> nest;  // over the results; what is read stands still along the image's axes
+  Format formats[2];
+  ResampledAxis axes[kImageAxes];
+  int64_t count;
+  int64_t chooses;  // whether the greatest element's place is written, in place of its value
+};
+
+// ---- cross_entropy.h
+
+struct LossArgs {
+  // Those of NormArgs come first. Its gradient is a target of probabilities, and its share that one's
+  // gradient.
+  enum { kLabels = NormArgs::kOperands, kEach, kDivisor, kFault };
+  enum Task { kLosses, kWeights, kGradients };
+  NormArgs rows;
+  Nest<2> samples;  // the labels, and each sample's loss or that loss's gradient
+  Format formats[2];
+  Format kept;
+  Format even;
+  int64_t ignored;
+  int32_t task;
+  int16_t has_labels;
+  int16_t is_mean;  // then kDivisor takes each sample's weight, or for the gradients gives their sum
+};
+
+}  // namespace gpu
+}  // namespace tops

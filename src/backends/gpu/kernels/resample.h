@@ -1,0 +1,249 @@
+// The pools and upsample. A thread gathers one result from a box of sources, going backward too, so no two
+// threads write the same element.
+//
+// Along each axis a Line gives the Span of sources that result i may have, and the weight of each, which is 0
+// for one that it has not.
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+template <class Index> struct Span {
+  Index first;
+  Index end;
+  Index step;
+};
+
+// How many of 0, step, 2 step, ... are below `bound`, up to `most`.
+template <class Index> TOPS_INLINE Index steps_below(Index bound, Axis step, int64_t most) {
+  return bound <= 0 ? 0 : least<Index>(divide(Index(bound + Index(step.extent) - 1), step), Index(most));
+}
+
+// A window's pixels.
+struct PoolWindow {
+  template <class Index> static TOPS_INLINE Index start(TOPS_CONSTANT const ResampledAxis& a, Index place) {
+    return Index(a.start) + place * Index(a.step.extent);
+  }
+
+  template <class Index>
+  static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index place) {
+    const Index first = start(a, place);
+    const Index dilation = Index(a.unit.extent);
+    return {first + steps_below<Index>(-first, a.unit, a.taps) * dilation,
+            least<Index>(first + Index(a.taps) * dilation, Index(a.pixels)), dilation};
+  }
+
+  template <class V, class Index> static V weight(TOPS_CONSTANT const ResampledAxis&, Index, Index) {
+    return 1;
+  }
+
+  template <class Index> static TOPS_INLINE Index divisor(TOPS_CONSTANT const ResampledAxis& a, Index place) {
+    return steps_below<Index>(Index(a.end_counted) - start(a, place), a.unit, a.taps) -
+           steps_below<Index>(Index(a.first_counted) - start(a, place), a.unit, a.taps);
+  }
+};
+
+struct Undivided {
+  template <class Index> static Index divisor(TOPS_CONSTANT const ResampledAxis&, Index) { return 1; }
+};
+
+// The windows that hold a pixel.
+struct PoolHolders : Undivided {
+  template <class Index>
+  static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index pixel) {
+    const Index past = pixel - Index(a.start);
+    return {steps_below<Index>(past - Index((a.taps - 1) * a.unit.extent), a.step, a.places),
+            steps_below<Index>(past + 1, a.step, a.places), 1};
+  }
+
+  template <class V, class Index>
+  static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index pixel, Index place) {
+    const Index past = pixel - PoolWindow::start(a, place);
+    if (divide(past, a.unit) * Index(a.unit.extent) != past) return 0;
+    return 1 / V(PoolWindow::divisor(a, place));
+  }
+};
+
+// The pixels on both sides of a result of upsample.
+struct Neighbours : Undivided {
+  template <class Index>
+  static TOPS_INLINE Index position(TOPS_CONSTANT const ResampledAxis& a, Index place) {
+    const Index unbounded = Index(a.start) + place * Index(a.step.extent);
+    return unbounded < 0 ? 0 : least<Index>(unbounded, Index((a.pixels - 1) * a.unit.extent));
+  }
+
+  template <class Index>
+  static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index place) {
+    const Index below = divide(position(a, place), a.unit);
+    return {below, below + (a.is_linear && position(a, place) != below * Index(a.unit.extent) ? 2 : 1), 1};
+  }
+
+  template <class V, class Index>
+  static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index place, Index pixel) {
+    if (!a.is_linear) return 1;
+    const Index unit = Index(a.unit.extent);
+    const Index distance = position(a, place) - pixel * unit;
+    return V(unit - (distance < 0 ? -distance : distance)) / V(unit);
+  }
+};
+
+// The results of upsample that a pixel has a part in.
+struct Dependants : Undivided {
+  // How many results lie before a position.
+  template <class Index>
+  static TOPS_INLINE Index before(TOPS_CONSTANT const ResampledAxis& a, Index position) {
+    if (position <= 0) return 0;
+    if (position > Index((a.pixels - 1) * a.unit.extent)) return Index(a.places);
+    return steps_below<Index>(position - Index(a.start), a.step, a.places);
+  }
+
+  template <class Index>
+  static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index pixel) {
+    const Index unit = Index(a.unit.extent);
+    return {before<Index>(a, a.is_linear ? (pixel - 1) * unit + 1 : pixel * unit),
+            before<Index>(a, (pixel + 1) * unit), 1};
+  }
+
+  template <class V, class Index>
+  static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index pixel, Index place) {
+    return Neighbours::weight<V>(a, place, pixel);
+  }
+};
+
+// One result's sources.
+template <class Line, class W, class In, class Index> struct Box {
+  using Args = ResampleArgs;
+  using V = LaneOf<W>;
+
+  TOPS_CONSTANT const Args* args;
+  TOPS_THREAD const Buffers* buffers;
+  Offsets<Index, Args::kOperands> start;
+
+  struct Source {
+    Index at[kImageAxes];
+    V weight;
+  };
+
+  Index own(int axis) const { return start.at[Args::kCoordinates + axis]; }
+  TOPS_INLINE Span<Index> span(int axis) const { return Line::span(args->axes[axis], own(axis)); }
+  TOPS_INLINE V weight(int axis, Index at) const {
+    return Line::template weight<V>(args->axes[axis], own(axis), at);
+  }
+  TOPS_INLINE Index divisor(int axis) const { return Line::divisor(args->axes[axis], own(axis)); }
+
+  TOPS_INLINE Index offset(int operand, Source source) const {
+    Index total = start.at[operand];
+    TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) {
+      total += source.at[axis] * Index(args->axes[axis].strides[operand - Args::kIn]);
+    }
+    return total;
+  }
+
+  TOPS_INLINE V value(Source source) const {
+    return load_one<W, In>(Operand{buffers->at[Args::kIn], args->formats[Args::kIn]},
+                           offset(Args::kIn, source));
+  }
+
+  // A pixel's row-major place in its image.
+  TOPS_INLINE int32_t number(Index i, Index j, Index k) const {
+    return int32_t((i * args->axes[1].pixels + j) * args->axes[2].pixels + k);
+  }
+
+  // Shows the visitor each source, in row-major order.
+  template <class Visitor> TOPS_INLINE Visitor visit(Visitor visitor) const {
+    const Span<Index> spans[kImageAxes] = {span(0), span(1), span(2)};
+    TOPS_ROLLED for (Index i = spans[0].first; i < spans[0].end; i += spans[0].step) {
+      const V outer = weight(0, i);
+      TOPS_ROLLED for (Index j = spans[1].first; j < spans[1].end; j += spans[1].step) {
+        const V middle = outer * weight(1, j);
+        TOPS_ROLLED for (Index k = spans[2].first; k < spans[2].end; k += spans[2].step) {
+          const Source source = {{i, j, k}, middle * weight(2, k)};
+          if (source.weight != 0) visitor.take(*this, source);
+        }
+      }
+    }
+    return visitor;
+  }
+
+  template <class Out> TOPS_INLINE void write(V result) const {
+    store_one<Out>(Operand{buffers->at[Args::kOut], args->formats[Args::kOut]}, start.at[Args::kOut], result);
+  }
+};
+
+// The greatest source, or the place of the first such or of the first NaN.
+template <class B> struct GreatestSource {
+  using V = typename B::V;
+  V best;
+  int32_t choice;
+
+  TOPS_INLINE void take(B box, typename B::Source source) {
+    const V x = box.value(source);
+    if (choice < 0 || x > best || (isnan(x) && !isnan(best)))
+      choice = box.args->chooses ? box.number(source.at[0], source.at[1], source.at[2]) : 0;
+    best = maximum(best, x);
+  }
+
+  template <class Out> static TOPS_INLINE void run(B box) {
+    const GreatestSource found = box.visit(GreatestSource{V::lowest(), -1});
+    if (!box.args->chooses) return box.template write<Out>(found.best);
+    array_at<int32_t>(*box.buffers, ResampleArgs::kOut)[box.start.at[ResampleArgs::kOut]] = found.choice;
+  }
+};
+
+template <class B> struct WeightedSources {
+  using V = typename B::V;
+  Sums<V> sums;
+  V scale;
+
+  TOPS_INLINE void take(B box, typename B::Source source) {
+    const V term = box.value(source) * (source.weight * scale);
+    sums = RunningTotal::step(sums, term, term, Slice<V>{});
+  }
+
+  template <class Out> static TOPS_INLINE void run(B box) {
+    V divisor = 1;
+    TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) divisor = divisor * V(box.divisor(axis));
+    // A mean whose sum overflows is taken again, at a scale at which it cannot.
+    TOPS_ROLLED for (V scale = 1;; scale = 1.0f / kMostSources) {
+      const V sum = RunningTotal::finish(box.visit(WeightedSources{no_sums<V>(), scale}).sums, Slice<V>{});
+      if (isfinite(sum) || divisor == 1 || scale != 1)
+        return box.template write<Out>(sum / (divisor * scale));
+    }
+  }
+};
+
+// The sum of the sources that chose this pixel.
+template <class B> struct ChoosingSources {
+  using V = typename B::V;
+  Sums<V> sums;
+  int32_t pixel;
+
+  TOPS_INLINE void take(B box, typename B::Source source) {
+    if (array_at<int32_t>(*box.buffers, ResampleArgs::kChoices)[box.offset(ResampleArgs::kChoices, source)] !=
+        pixel)
+      return;
+    const V term = box.value(source);
+    sums = RunningTotal::step(sums, term, term, Slice<V>{});
+  }
+
+  template <class Out> static TOPS_INLINE void run(B box) {
+    const ChoosingSources none = {no_sums<V>(), box.number(box.own(0), box.own(1), box.own(2))};
+    box.template write<Out>(RunningTotal::finish(box.visit(none).sums, Slice<V>{}));
+  }
+};
+
+template <template <class> class Fold, class Line, class W, class In, class Out, class Index>
+struct Resample : KernelDefaults {
+  using Args = ResampleArgs;
+  using Sources = Box<Line, W, In, Index>;
+
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared&) {
+    if (self.in_grid() >= args.count) return;
+    const Sources box = {&args, &buffers, locate<0, Args::kOperands>(args.nest, Index(self.in_grid()))};
+    Fold<Sources>::template run<Out>(box);
+  }
+};
+
+}  // namespace gpu
+}  // namespace tops

@@ -1,0 +1,174 @@
+// Plans the launches of the pools and of upsample.
+#include "backends/gpu/kernels.h"
+#include "backends/gpu/network.h"
+#include "base/checked.h"
+#include "layout/upsample.h"
+#include "layout/windows.h"
+
+namespace tops::gpu {
+namespace {
+
+using Args = ResampleArgs;
+
+// The axes of an image, after as many of one element as make three.
+struct Plan {
+  explicit Plan(const tops_operand& x) : skipped(kImageAxes + 2 - x.rank) {
+    for (ResampledAxis& axis : args.axes) axis = {axis_of(1), axis_of(1), 0, 1, 1, 1, 0, 1, {}, 0};
+  }
+
+  // A thread would be slow over so many, where a reduction shares them out.
+  void limit_sources(int64_t along_axis) {
+    sources *= std::min<int64_t>(along_axis, kMostSources + 1);
+    if (sources > kMostSources)
+      fail(TOPS_ERROR_UNSUPPORTED, "it gathers a result from at most ", int{kMostSources}, " elements");
+  }
+
+  Args args = {};
+  int skipped;
+  int64_t sources = 1;
+  int64_t greatest = 0;  // of the numbers that a kernel meets along an axis
+};
+
+Plan pool_plan(Call call) {
+  const tops_operand& x = *call.input(0);
+  const Windows w = Windows::pooling(call, spatial(x));
+  const tops_attr* counts_padding = call.find_attr("count_include_pad");
+  Plan plan(x);
+  for (int axis = 0; axis < w.rank(); ++axis) {
+    narrowed(w.padded()[axis], "elements along a padded axis");
+    plan.limit_sources(w.kernel[axis]);
+    // A step that is never taken may be of any size.
+    const int64_t stride = w.places[axis] == 1 ? 1 : w.stride[axis];
+    const int64_t dilation = w.kernel[axis] == 1 ? 1 : w.dilation[axis];
+    const bool pads = counts_padding != nullptr && counts_padding->integer != 0;
+    plan.args.axes[plan.skipped + axis] = {axis_of(stride),
+                                           axis_of(dilation),
+                                           -w.before[axis],
+                                           w.image[axis],
+                                           w.places[axis],
+                                           w.kernel[axis],
+                                           pads ? -w.before[axis] : 0,
+                                           w.image[axis] + (pads ? w.after[axis] : 0),
+                                           {},
+                                           0};
+    plan.greatest = std::max(plan.greatest, w.padded()[axis] + w.after[axis] + stride + dilation);
+  }
+  return plan;
+}
+
+Plan upsample_plan(Call call, const tops_operand& x, const tops_operand& out) {
+  Plan plan(x);
+  for (int axis = 2; axis < x.rank; ++axis) {
+    const int64_t from = x.shape[axis];
+    const int64_t to = out.shape[axis];
+    const Sampling sampling = sampling_of(call, from, to);
+    const bool is_linear = upsample_mode(call) == UpsampleMode::kLinear;
+    if (call->pass == TOPS_BACKWARD)
+      plan.limit_sources(std::min(ceil_div(to, from) * (is_linear ? 2 : 1), to));
+    plan.args.axes[plan.skipped + axis - 2] = {
+        axis_of(sampling.step), axis_of(sampling.unit), sampling.start, from, to, 0, 0, 0, {},
+        is_linear ? 1 : 0};
+    plan.greatest = std::max(plan.greatest, 4 * from * to);
+  }
+  return plan;
+}
+
+// It holds every element of x exactly.
+tops_dtype moving_type(const tops_operand& x) {
+  if (is_float(x.dtype)) return x.dtype == TOPS_FLOAT64 ? TOPS_FLOAT64 : TOPS_FLOAT32;
+  return x.dtype == TOPS_UINT64 ? TOPS_UINT64 : TOPS_INT64;
+}
+
+// `kind` is "fold, line". The choices have the shape of `in`.
+void gather(Call call, Plan plan, const char* kind, tops_dtype type, const tops_operand& in,
+            const tops_operand& out, const tops_operand* choices = nullptr) {
+  Args& args = plan.args;
+  LoopNest nest(shape_of(out));
+  nest.add_operand(strides_of(out));
+  int64_t greatest = plan.greatest;
+  for (const int n : {0, 1}) {
+    const tops_operand& read = n == 1 && choices != nullptr ? *choices : in;
+    Dims strides = strides_of(read);
+    LoopNest whole(shape_of(read));
+    greatest = std::max(greatest, reach(whole, whole.add_operand(strides)));
+    for (int axis = 2; axis < out.rank; ++axis)
+      args.axes[plan.skipped + axis - 2].strides[n] = std::exchange(strides[axis], 0);
+    nest.add_operand(strides);
+  }
+  for (int n = 0; n < kImageAxes; ++n) {
+    Dims counts = Dims::filled(out.rank, 0);
+    if (n >= plan.skipped) counts[n - plan.skipped + 2] = 1;
+    nest.add_operand(counts);
+  }
+  nest.sort_by(Args::kOut);
+  nest.merge();
+  nest.pad_to(1);
+  describe(nest, args.nest);
+  args.count = element_count(shape_of(out));
+  args.formats[Args::kOut] = format_of(out);
+  args.formats[Args::kIn] = format_of(in);
+
+  const int64_t work = std::max(args.count, element_count(shape_of(in)));
+  greatest = std::max({greatest, args.count, reach(nest, Args::kOut)});
+  // Choices are written through no port, so they share the kernel for the maxima.
+  launch(call,
+         instance("Resample", kind, type_name(type), single_port(in, work),
+                  single_port(args.chooses != 0 ? in : out, work),
+                  work < kLeastSpecialised ? "int64_t" : index_name(greatest)),
+         {ceil_div(args.count, int64_t{kBlockThreads})}, args,
+         {buffer_of(out), buffer_of(in), choices != nullptr ? buffer_of(*choices) : Buffer{}});
+}
+
+constexpr const char* kMaxima = "GreatestSource, PoolWindow";
+
+void max_forward(Call call) {
+  gather(call, pool_plan(call), kMaxima, moving_type(*call.input(0)), *call.input(0), *call.output());
+}
+
+// Windows choose first, so that those that overlap are not searched once for each of their pixels.
+void max_backward(Call call) {
+  const tops_operand& x = *call.input(0);
+  const tops_operand& g = *call.output_grad();
+  narrowed(element_count(spatial(x)), "elements in a channel");
+  const Plan plan = pool_plan(call);
+  Plan choosing = plan;
+  choosing.args.chooses = 1;
+  const tops_operand* choices = call.temporary(TOPS_INT32, shape_of(g));
+  gather(call, choosing, kMaxima, moving_type(x), x, *choices);
+  gather(call, plan, "ChoosingSources, PoolHolders", widest_float(call), g, *call.input_grad(0), choices);
+}
+
+void average_forward(Call call) {
+  gather(call, pool_plan(call), "WeightedSources, PoolWindow", widest_float(call), *call.input(0),
+         *call.output());
+}
+
+void average_backward(Call call) {
+  gather(call, pool_plan(call), "WeightedSources, PoolHolders", widest_float(call), *call.output_grad(),
+         *call.input_grad(0));
+}
+
+// The greatest of one source is that source, whatever its type.
+void upsample_forward(Call call) {
+  const tops_operand& x = *call.input(0);
+  const bool is_linear = upsample_mode(call) == UpsampleMode::kLinear;
+  gather(call, upsample_plan(call, x, *call.output()),
+         is_linear ? "WeightedSources, Neighbours" : "GreatestSource, Neighbours", moving_type(x), x,
+         *call.output());
+}
+
+void upsample_backward(Call call) {
+  const tops_operand& g = *call.output_grad();
+  const tops_operand& to = *call.input_grad(0);
+  gather(call, upsample_plan(call, to, g), "WeightedSources, Dependants", widest_float(call), g, to);
+}
+
+constexpr std::array kKernels = {gpu_kernel<max_forward, max_backward>("max_pool"),
+                                 gpu_kernel<average_forward, average_backward>("average_pool"),
+                                 gpu_kernel<upsample_forward, upsample_backward>("upsample")};
+
+}  // namespace
+
+std::span<const tops_kernel> resample_kernels() { return kKernels; }
+
+}  // namespace tops::gpu
