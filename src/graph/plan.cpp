@@ -32,6 +32,7 @@ tops_plan::tops_plan(Recording recording, tops_stream& stream, const tops_compil
   const Homes homes = share_in_place(program_);
   rehearse(program_, homes, stream, scripts_, workspace_);
   std::vector<int64_t> scratch_bytes;
+  scratch_bytes.reserve(scripts_.of_step.size());
   for (const Workspace::Script* script : scripts_.of_step) scratch_bytes.push_back(script->deepest.bytes);
   arena_ = lay_out(program_, homes, scratch_bytes);
   memory_ = stream.create(TOPS_UINT8, {arena_.bytes});

@@ -6,7 +6,7 @@ target_compile_options(graph_test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 tensorops_add_test(graph
   SOURCES fusion_test.cpp gradients_test.cpp plan_test.cpp random_test.cpp recording_test.cpp
   LIBRARIES graph_test_support)
-add_dependencies(test_graph api_plugin_probe api_plugin_softshrink)
+add_dependencies(test_graph api_plugin_mock_device api_plugin_probe api_plugin_softshrink)
 set(environment OMP_WAIT_POLICY=passive TENSOROPS_PLUGIN_PATH=${PROJECT_BINARY_DIR}/tests/api/plugins)
 set_tests_properties(graph PROPERTIES ENVIRONMENT "${environment}")
 

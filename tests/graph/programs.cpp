@@ -143,55 +143,57 @@ Tensor smooth_program(const Ops& ops, const Tensors& inputs, uint64_t seed) {
   const auto transposed = [](const Tensor& x) { return x.permute({1, 0}); };
   const auto row_major = [&](const Tensor& x) { return ops("copy", {x}); };
   const std::vector<std::function<Tensor(Tensor, Tensor)>> steps = {
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor& y) {
         return ops("add", {x, y});
       },
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor& y) {
         return ops("subtract", {x, y});
       },
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor& y) {
         return ops("multiply", {x, ops("tanh", {y})});
       },
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor& y) {
         return ops("divide", {x, ops("add", {ops("square", {y}), number(1)})});
       },
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor& y) {
         return ops("logaddexp", {x, y});
       },
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor& y) {
         return ops("swiglu", {ops("sin", {x}), y});
       },
-      [&](auto x, auto) {
+      [&](const Tensor& x, const Tensor&) {
         return ops(choose.from<const char*>({"gelu", "sigmoid", "one_minus", "atan"}), {x});
       },
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor& y) {
         return ops("where", {ops("greater", {ops("tril", {ops("ones_like", {x})}), number(0)}), x, y});
       },
-      [&](auto x, auto) { return ops("softmax", {x}, {int_attr("axis", choose.below(2))}); },
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor&) {
+        return ops("softmax", {x}, {int_attr("axis", choose.below(2))});
+      },
+      [&](const Tensor& x, const Tensor& y) {
         return ops("layer_norm", {x, y.slice(0, 0, 1).reshape({-1})}, {float_attr("eps", 0.1)});
       },
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor& y) {
         return ops("matmul", {ops("tanh", {ops("matmul", {x, transposed(y)})}), x});
       },
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor& y) {
         const char* op = choose.from<const char*>({"sum", "mean", "logsumexp"});
         return ops("multiply", {ops("cos", {ops(op, {x}, {int_attr("axes", 0)})}), y});
       },
-      [&](auto x, auto y) {
+      [&](const Tensor& x, const Tensor& y) {
         const int64_t cut = choose.below(shape[1] + 1);
         return ops("concat", {x.slice(1, cut, shape[1]), y.slice(1, 0, cut)}, {int_attr("axis", 1)});
       },
-      [&](auto x, auto) {
+      [&](const Tensor& x, const Tensor&) {
         return ops("concat", {x.slice(0, 1, shape[0], 2), x.slice(0, 0, shape[0], 2)});
       },
-      [&](auto x, auto) { return x.flip(choose.below(2)); },
-      [&](auto x, auto) { return x.slice(1, 1, 2).broadcast(shape); },
-      [&](auto x, auto) {
+      [&](const Tensor& x, const Tensor&) { return x.flip(choose.below(2)); },
+      [&](const Tensor& x, const Tensor&) { return x.slice(1, 1, 2).broadcast(shape); },
+      [&](const Tensor& x, const Tensor&) {
         return transposed(row_major(x).reshape({shape[1], shape[0]}));
       },
-      [&](auto x, auto) { return row_major(transposed(x)).reshape(shape); },
-      [&](auto x, auto) { return ops("cumulative_sum", {x}, {int_attr("axis", 1)}); },
+      [&](const Tensor& x, const Tensor&) { return row_major(transposed(x)).reshape(shape); },
+      [&](const Tensor& x, const Tensor&) { return ops("cumulative_sum", {x}, {int_attr("axis", 1)}); },
   };
   Tensors pool = inputs;
   for (int64_t count = 1 + choose.below(20); count > 0; --count) {
