@@ -36,6 +36,12 @@ template <class To, bool Saturate, class From> TOPS_INLINE void cast_block(To* t
     alignas(kCacheLine) std::array<float, kBlock> wide;
     decode_block(wide.data(), from);
     cast_block<To, Saturate>(to, wide.data());
+  } else if constexpr (std::is_same_v<From, Boolean> && !std::is_same_v<To, Boolean>) {
+    // GCC does not vectorise a conversion from `bool`.
+    alignas(kCacheLine) std::array<uint8_t, kBlock> numbers;
+#pragma omp simd
+    for (int i = 0; i < kBlock; ++i) numbers[i] = from[i].byte < 1 ? from[i].byte : uint8_t{1};
+    cast_block<To, false>(to, numbers.data());
   } else if constexpr (kIsHalf<From>) {
     alignas(kCacheLine) std::array<float, kBlock> wide;
     cast_block<float, false>(wide.data(), from);

@@ -93,7 +93,9 @@ Reduction::Reduction(Call call, const Reducer& reducer, const tops_operand& x, c
                        (across_ ? reducer.across : reducer.along)[x.dtype] == nullptr;
   const int64_t piece = std::clamp<int64_t>(length_, 1, leaf_length_);
   const int64_t line = kept_.extent(kept_.rank() - 1);
-  const int64_t roomy = across_ ? 2048 : leaves_ > 1 ? 8 : 64;
+  // A chain prefetches further along its inputs, which helps only if slices come one after another.
+  const int64_t long_slices = is_computed(x) ? 1 : 8;
+  const int64_t roomy = across_ ? 2048 : leaves_ > 1 ? long_slices : 64;
   group_size_ = std::clamp<int64_t>(gathers ? kGatheredTile / piece : roomy, 1, std::min(roomy, line));
   const int64_t groups = kept_.count() / line * ceil_div(line, group_size_);
   splits_slices_ =
