@@ -1,4 +1,5 @@
-target_sources(tensorops PRIVATE basics.cpp commands.cpp graphs.cpp io.cpp registry.cpp streams.cpp tensors.cpp)
+target_sources(tensorops PRIVATE
+  basics.cpp commands.cpp communicators.cpp graphs.cpp io.cpp registry.cpp streams.cpp tensors.cpp)
 set_source_files_properties(basics.cpp TARGET_DIRECTORY tensorops PROPERTIES
   COMPILE_DEFINITIONS TOPS_VERSION_STRING="${PROJECT_VERSION}")
 

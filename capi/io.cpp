@@ -21,6 +21,16 @@ tops_error* tops_npy_load(const char* path, tops_tensor** tensor) {
                     [&] { return io::load_npy(&require(path, "path")).release(); });
 }
 
+tops_error* tops_npy_describe(const char* path, tops_tensor** tensor) {
+  return api_result(tensor, "the pointer for the new tensor",
+                    [&] { return io::describe_npy(&require(path, "path")).release(); });
+}
+
+tops_error* tops_npy_load_rows(const char* path, int64_t start, int64_t stop, tops_tensor** tensor) {
+  return api_result(tensor, "the pointer for the new tensor",
+                    [&] { return io::load_npy_rows(&require(path, "path"), start, stop).release(); });
+}
+
 tops_error* tops_npy_save(const char* path, const tops_tensor* tensor) {
   return api([&] { io::save_npy(&require(path, "path"), require(tensor, "tensor")); });
 }

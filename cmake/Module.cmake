@@ -12,18 +12,21 @@ function(tensorops_apple_exports target pattern)
   endif()
 endfunction()
 
-# tensorops_module(<target> <file name>) makes a MODULE library one of the plugins that ship beside the library.
+# tensorops_module(<target> <name>) makes a MODULE library one of those that ship in tensorops/, beside the library.
 # The global property TENSOROPS_MODULES lists them.
-function(tensorops_module target name)
+function(tensorops_module target path)
+  cmake_path(GET path FILENAME name)
+  cmake_path(GET path PARENT_PATH folder)
   set_target_properties(${target} PROPERTIES
-    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tensorops)
+    TENSOROPS_FOLDER "${folder}" PREFIX "" OUTPUT_NAME ${name}
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tensorops/${folder})
   # Anything else that it exported could stand in for the host's own copy, on a processor without the instructions.
   if(APPLE)
-    tensorops_apple_exports(${target} _tops_plugin_open)
+    tensorops_apple_exports(${target} "_tops_*_open")
   else()
     target_link_options(${target} PRIVATE
       "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/module.map" "LINKER:-z,nodelete")
   endif()
-  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensorops)
+  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensorops/${folder})
   set_property(GLOBAL APPEND PROPERTY TENSOROPS_MODULES ${target})
 endfunction()

@@ -29,6 +29,11 @@ want_build_tools() {
   if has apt-get; then want ca-certificates test -s /etc/ssl/certs/ca-certificates.crt; fi
 }
 
+want_mpi() {
+  want libopenmpi-dev has mpicc
+  want openmpi-bin has mpirun
+}
+
 # The compilers and git come with Apple's command line tools.
 install_with_homebrew() {
   xcode-select --print-path >/dev/null || die "Install Apple's command line tools first: xcode-select --install"
@@ -38,6 +43,7 @@ install_with_homebrew() {
       ninja-build) formulas+=(ninja) ;;
       pkg-config) formulas+=(pkgconf) ;;
       python3*) formulas+=(python) ;;
+      *openmpi*) formulas+=(open-mpi) ;;
       rustc) formulas+=(rust) ;;
       *) formulas+=("$package") ;;
     esac

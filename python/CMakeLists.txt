@@ -11,9 +11,9 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${PROJECT_BINARY_DIR}/python/tensorops)
 
 nanobind_add_module(tensorops_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/arguments.cpp src/buffer.cpp src/calls.cpp src/commands.cpp src/dlpack.cpp src/errors.cpp src/files.cpp
-  src/invocation.cpp src/module.cpp src/op_type.cpp src/operand.cpp src/plan.cpp src/registry.cpp src/stream.cpp
-  src/tensor.cpp src/trace.cpp src/tree.cpp src/values.cpp)
+  src/arguments.cpp src/buffer.cpp src/calls.cpp src/commands.cpp src/communicator.cpp src/dlpack.cpp src/errors.cpp
+  src/files.cpp src/invocation.cpp src/module.cpp src/op_type.cpp src/operand.cpp src/plan.cpp src/registry.cpp
+  src/stream.cpp src/tensor.cpp src/trace.cpp src/tree.cpp src/values.cpp)
 target_link_libraries(tensorops_native PRIVATE tensorops tensorops_options dlpack::dlpack)
 set_target_properties(tensorops_native PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
@@ -42,5 +42,6 @@ install(PROGRAMS $<TARGET_FILE:tensorops> RENAME $<TARGET_SONAME_FILE_NAME:tenso
   ${in_wheel})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION tensorops ${in_wheel})
 foreach(module IN LISTS modules)
-  install(TARGETS ${module} LIBRARY DESTINATION tensorops/lib/tensorops ${in_wheel})
+  get_target_property(folder ${module} TENSOROPS_FOLDER)
+  install(TARGETS ${module} LIBRARY DESTINATION tensorops/lib/tensorops/${folder} ${in_wheel})
 endforeach()

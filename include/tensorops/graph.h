@@ -13,8 +13,8 @@
  *                    one: what a command has made is never overwritten.
  *
  * A run has the effect of the commands in their order. Those on which no output and no write depends are
- * dropped. Ops with TOPS_OP_DYNAMIC_SHAPE and copies between devices are refused. A later error names its
- * command by number, counted from 0 in the order of recording.
+ * dropped, unless they are collectives. Ops with TOPS_OP_DYNAMIC_SHAPE and copies between devices are
+ * refused. A later error names its command by number, counted from 0 in the order of recording.
  */
 #ifndef TENSOROPS_GRAPH_H
 #define TENSOROPS_GRAPH_H

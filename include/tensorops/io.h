@@ -21,6 +21,11 @@ extern "C" {
  * appended to one file the first is read; any other bytes after the elements are an error. */
 TOPS_API tops_error* tops_npy_load(const char* path, tops_tensor** tensor);
 
+/* For a file that is too big to load, and must be a regular one. The first gives its type and shape, as a
+ * shape-only tensor. The second reads only places `start` to before `stop` of its first axis. */
+TOPS_API tops_error* tops_npy_describe(const char* path, tops_tensor** tensor);
+TOPS_API tops_error* tops_npy_load_rows(const char* path, int64_t start, int64_t stop, tops_tensor** tensor);
+
 /* Writes a dense CPU tensor with any strides as a .npy file. NumPy has no bfloat16 and no 8-bit floats: cast
  * those to float32 first.
  *

@@ -1,3 +1,4 @@
+#include "communicator.h"
 #include "files.h"
 #include "invocation.h"
 #include "op_type.h"
@@ -15,6 +16,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_tensors(module);
   bind_files(module);
   bind_streams(module);
+  bind_communicators(module);
   bind_ops(module);
   bind_registry(module);
   bind_trees(module);

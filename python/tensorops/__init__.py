@@ -5,6 +5,7 @@ from ._compile import Compiled, compile
 from ._errors import Error, ErrorCode
 from ._grad import detach, grad, value_and_grad
 from ._native import (
+    Communicator,
     Op,
     Plan,
     Stream,
@@ -25,6 +26,7 @@ from ._safetensors import Safetensors, load_safetensors, save_safetensors
 __version__ = _native.version()
 
 __all__ = [
+    "Communicator",
     "Compiled",
     "Error",
     "ErrorCode",

@@ -3,6 +3,7 @@
 #include "graph/dot.h"
 #include "graph/fusion.h"
 #include "graph/schedule.h"
+#include "runtime/communicator.h"
 
 using namespace tops;
 using namespace tops::graph;
@@ -83,8 +84,9 @@ void tops_plan::place_values(const Homes& homes) {
 void tops_plan::run(GivenTensors inputs, GivenResults outputs) {
   tops_stream::Hold hold(*stream_);  // it may drop tensors, whose release callbacks must find the lock free
   const std::lock_guard lock(mutex_);
-  checks_.check(inputs, outputs);
+  size_t started = 0;
   try {
+    checks_.check(inputs, outputs);
     for (int i = 0; i < outputs.count; ++i) {
       const tops_tensor& like = program_.tensor(program_.outputs[i]);
       if (outputs[i] == nullptr) created_[i] = stream_->create(like.dtype, like.own_shape);
@@ -105,15 +107,30 @@ void tops_plan::run(GivenTensors inputs, GivenResults outputs) {
     for (size_t at = 0; at < program_.nodes.size(); ++at) {
       const Node& node = program_.nodes[at];
       workspace_.follow(*scripts_.of_step[at], *memory_, arena_.scratch[at]);
+      ++started;
       run_node(node, *stream_, operands, workspace_);
       operands += node.reads.size() + node.writes.size();
     }
   } catch (...) {
     std::ranges::fill(created_, TensorRef());
-    throw;
+    OwnedError error = caught_error();
+    refuse_collectives(started, error->message);
+    throw ForeignError{error.release()};
   }
   for (int i = 0; i < outputs.count; ++i) {
     if (created_[i]) outputs.entries[i] = created_[i].release();
+  }
+}
+
+// The other ranks of each communicator wait at its next step, unless that is the one that failed.
+void tops_plan::refuse_collectives(size_t started, std::string_view reason) const {
+  const std::span steps = std::span(program_.nodes).subspan(started > 0 ? started - 1 : 0);
+  const auto number_of = [](const Node& step) {
+    return step.is_collective() ? communicator_of(step.command) : TOPS_ALONE;
+  };
+  for (auto step = steps.begin() + (started > 0 ? 1 : 0); step != steps.end(); ++step) {
+    if (step->is_collective() && std::ranges::find(steps, number_of(*step), number_of) == step)
+      Meeting(step->command).refuse(reason);
   }
 }
 

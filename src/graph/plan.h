@@ -26,6 +26,7 @@ struct tops_plan {
   };
 
   void place_values(const tops::graph::Homes& homes);
+  void refuse_collectives(size_t started, std::string_view reason) const;
 
   tops::Ref<tops_stream> stream_;
   tops::graph::Recording program_;

@@ -42,6 +42,7 @@ struct Node {
 
   bool is_view() const { return kind == Kind::View; }
   bool is_backward() const { return kind == Kind::Backward; }
+  bool is_collective() const { return !is_view() && op().is_collective; }
   const tops_op& op() const { return *command.op; }
   tops_pass pass() const { return is_backward() ? TOPS_BACKWARD : TOPS_FORWARD; }
   int input_count() const { return static_cast<int>((is_backward() ? writes : reads).size()); }

@@ -22,7 +22,7 @@ std::vector<bool> find_updates(const Recording& r) {
       if (!node.is_backward() && r.is_made(value) && reads[buffer] == 1)
         room = std::max(room, r.tensor(r.buffers[buffer].whole).count);
     });
-    is_update[at] = std::ranges::all_of(node.writes, [&](Id value) {
+    is_update[at] = !node.is_collective() && std::ranges::all_of(node.writes, [&](Id value) {
       return !r.is_made(value) || (r.is_defined_by_write(value) && !serves_others[r.buffer_of(value)] &&
                                    r.tensor(value).count <= room);
     });
@@ -43,8 +43,8 @@ void prune(Recording& r) {
   std::vector<Node> kept;
   for (; !r.nodes.empty(); r.nodes.pop_back()) {
     Node& node = r.nodes.back();
-    if (node.is_view() || std::ranges::none_of(node.writes, matters)) continue;
-    if (node.is_backward()) {
+    if (node.is_view() || (!node.is_collective() && std::ranges::none_of(node.writes, matters))) continue;
+    if (node.is_backward() && !node.is_collective()) {
       std::ranges::replace_if(node.writes, std::not_fn(matters), kNoId);
       r.drop_unneeded(node);
     }

@@ -1,4 +1,4 @@
-// Which commands run, and in what order.
+// Which commands run, and in what order. Other ranks wait for a collective, so none is dropped or moved.
 #pragma once
 
 #include "graph/recording.h"

@@ -137,6 +137,11 @@ void InputFile::read(std::byte* to, int64_t count) {
   }
 }
 
+void InputFile::skip(int64_t count) {
+  if (count != 0 && lseek(file_.get(), count, SEEK_CUR) < 0) fail_system("seek in the file");
+  remaining_ -= count;
+}
+
 std::string InputFile::read_text(int64_t count) {
   std::string text(available(count), '\0');
   read(reinterpret_cast<std::byte*>(text.data()), std::ssize(text));

@@ -45,6 +45,8 @@ class InputFile {
 
   // Fails if the file ends first.
   void read(std::byte* to, int64_t count);
+  // Of a regular file.
+  void skip(int64_t count);
   // Fewer than `count` bytes only if the file ends first.
   std::string read_text(int64_t count);
 

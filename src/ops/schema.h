@@ -105,5 +105,6 @@ void add_pooling(Catalogue& catalogue);
 void add_upsample(Catalogue& catalogue);
 void add_cross_entropy(Catalogue& catalogue);
 void add_optimisers(Catalogue& catalogue);
+void add_collectives(Catalogue& catalogue);
 
 }  // namespace tops::ops

@@ -1,6 +1,7 @@
 // Backward calls.
 #include "runtime/calls.h"
 #include "runtime/checks.h"
+#include "runtime/communicator.h"
 #include "runtime/dispatch.h"
 #include "runtime/gradient.h"
 #include "runtime/transfer.h"
@@ -270,7 +271,7 @@ class Backward {
       const bool deferred = several && any_output_grad([&](const auto& x) { return is_in_place(x, target); });
       written[i] = routes[i].prepare(frame_, {target, frame_.input_plans[i], accumulates(i), deferred, wide});
     }
-    if (std::ranges::any_of(written, has_elements)) {
+    if (std::ranges::any_of(written, has_elements) || (op_.is_collective && written[0] != nullptr)) {
       frame_.input_grads = written.begin();
       frame_.convert_scalars();
       dispatch(frame_);
@@ -299,7 +300,7 @@ class Backward {
 
 void backward(const tops_command& command, tops_stream& stream, const BackwardArguments& arguments,
               Workspace* workspace) try {
-  Backward(command, stream, arguments, workspace).run();
+  with_other_ranks(command, workspace, [&] { Backward(command, stream, arguments, workspace).run(); });
 } catch (...) {
   rethrow_in_op(command.op->info.name, TOPS_BACKWARD);
 }

@@ -1,6 +1,7 @@
 // Forward calls: a caller's, a kernel's nested ones, and inference alone.
 #include "runtime/calls.h"
 #include "runtime/checks.h"
+#include "runtime/communicator.h"
 #include "runtime/dispatch.h"
 #include "runtime/sized.h"
 #include "runtime/transfer.h"
@@ -54,7 +55,7 @@ void check_and_infer(Frame& frame) {
 }
 
 bool has_work(const Frame& frame) {
-  return frame.def.has(TOPS_OP_DYNAMIC_SHAPE) ||
+  return frame.def.has(TOPS_OP_DYNAMIC_SHAPE) || frame.def.is_collective ||
          std::ranges::any_of(frame.out, [](const tops_operand* x) { return x && as_operand(*x).count > 0; });
 }
 
@@ -176,7 +177,8 @@ void adopt(GivenOperands given, const tops_device& device, SlotArray<Operand>& d
 
 void forward(const tops_command& command, tops_stream& stream, GivenTensors inputs, GivenResults outputs,
              uint64_t wanted, Workspace* workspace) try {
-  Forward(command, stream, inputs, outputs, wanted, workspace).run();
+  with_other_ranks(command, workspace,
+                   [&] { Forward(command, stream, inputs, outputs, wanted, workspace).run(); });
 } catch (...) {
   rethrow_in_op(command.op->info.name);
 }
@@ -205,8 +207,10 @@ void run_nested(const Frame& parent, const tops_command& command, GivenOperands 
       fail(TOPS_ERROR_SLOTS, "output '", op.outputs.name(i), "' is required but is missing");
     }
   }
-  check_and_infer(frame);
-  execute(frame);
+  with_other_ranks(command, frame.workspace, [&] {
+    check_and_infer(frame);
+    execute(frame);
+  });
 } catch (...) {
   rethrow_in_op(command.op->info.name, TOPS_FORWARD, true);
 }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "ops/communicators.h"
 #include "runtime/names.h"
 #include "runtime/sized.h"
 
@@ -138,6 +139,7 @@ tops_op::tops_op(const tops_op_def& def)
   check_name(info.name, "an op");
   try {
     for (const char** text : {&info.family, &info.doc, &info.accuracy}) default_to_empty(*text);
+    is_collective = ops::is_collective(def);
     if (infer == nullptr) fail(TOPS_ERROR_ARGUMENT, "it has no inference function");
     require_array(info.input_masks, info.input_mask_count, "input_masks");
     inputs = read_slots(def.inputs, info.input_count, "inputs");

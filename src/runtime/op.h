@@ -60,6 +60,7 @@ struct tops_op {
   bool has(uint32_t flag) const { return (info.flags & flag) != 0; }
 
   tops_op_info info;
+  bool is_collective = false;  // other ranks wait for it, so it runs even if it has no elements or no reader
   tops::Slots inputs;
   tops::Slots outputs;
   std::vector<tops_attr_info> attrs;

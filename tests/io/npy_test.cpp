@@ -327,3 +327,32 @@ TEST_CASE("a save respects permissions and special files") {
   expect_unwritable(folder / "fifo", x, TOPS_ERROR_IO, "not a regular file");
   CHECK(fs::is_fifo(folder / "fifo"));
 }
+
+TEST_CASE("some rows are what a slice of the whole has, in either axis order") {
+  const ScratchFolder folder;
+  std::string elements;
+  for (char n = 0; n < 5 * 3 * 2; ++n) elements += {'\0', n};
+  for (const char* order : {"False", "True"}) {
+    const std::string path = folder.write(
+        "rows.npy", npy("{'descr': '>i2', 'fortran_order': "s + order + ", 'shape': (5, 3, 2)}\n", elements));
+    const Tensor whole = load(path);
+    const Tensor described = Tensor::make(tops_npy_describe, path.c_str());
+    CHECK(tops_tensor_kind(described.get()) == TOPS_KIND_SHAPE);
+    CHECK(described.shape() == Shape{5, 3, 2});
+    for (int64_t start = 0; start <= 5; ++start) {
+      for (int64_t stop = start; stop <= 5; ++stop) {
+        const Tensor rows = Tensor::make(tops_npy_load_rows, path.c_str(), start, stop);
+        CHECK(rows.shape() == Shape{stop - start, 3, 2});
+        CHECK(rows.values<int16_t>() == whole.slice(0, start, stop).values<int16_t>());
+      }
+    }
+    for (const auto& [start, stop] : {std::pair<int64_t, int64_t>{-1, 2}, {3, 2}, {0, 6}})
+      CHECK_THROWS_AS(Tensor::make(tops_npy_load_rows, path.c_str(), start, stop), Error);
+  }
+  for (const std::string& wrong : {elements.substr(1), elements + "x"}) {
+    const std::string path =
+        folder.write("wrong.npy", npy("{'descr': '<i2', 'fortran_order': False, 'shape': (30,)}\n", wrong));
+    CHECK_THROWS_AS(Tensor::make(tops_npy_describe, path.c_str()), Error);
+    CHECK_THROWS_AS(Tensor::make(tops_npy_load_rows, path.c_str(), int64_t{0}, int64_t{1}), Error);
+  }
+}

@@ -24,6 +24,12 @@ for module in "$PREFIX/$LIBDIR"/tensorops/*.so; do
   expect 1 grep 'NEEDED.*tensorops' <(readelf -d "$module")
 done
 
+# Only these link their libraries, so a program that makes no communicator loads neither.
+for module in "$PREFIX/$LIBDIR"/tensorops/transports/*.so; do
+  equals "$(exported "$module" | sed 's/@.*//')" tops_transport_open
+done
+expect 1 grep -E 'NEEDED.*(mpi|nccl)' <(readelf -d "$library" "$PREFIX/$LIBDIR"/tensorops/*.so)
+
 # Sanitizers and coverage add initialisers of their own.
 [[ $CXXFLAGS != *-fsanitize* && $CXXFLAGS != *-coverage* ]] || exit 0
 

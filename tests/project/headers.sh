@@ -3,7 +3,7 @@
 # shellcheck source=tests/project/common.sh
 source "$(dirname -- "$0")/common.sh"
 
-equals "$(cd "$PREFIX/include" && echo */*)" "$(echo tensorops/{graph,io,ops,plugin,tensorops}.h)"
+equals "$(cd "$PREFIX/include" && echo */*)" "$(echo tensorops/{communicator,graph,io,ops,plugin,tensorops}.h)"
 
 strict=(-fsyntax-only -pedantic-errors -Wall -Wextra -Wshadow -Wconversion -Wundef -Werror -I "$PREFIX/include")
 for header in "$PREFIX"/include/tensorops/*.h; do

@@ -369,6 +369,8 @@ CCV = {
         "INDEX_SELECT": lambda x, indices: x[indices],
         "SCATTER_ADD": scatter_rows,
     },
+    # Of one rank. tests/mpi has several.
+    "Collectives": dict.fromkeys(["COMM_ALLREDUCE", "COMM_REDUCE", "COMM_BROADCAST", "COMM_ALL_TO_ALL"], lambda x: x),
     "Random": {
         "RANDOM_UNIFORM": lambda x, a, b, rng: rng.uniform(a, b, x.shape),
         "RANDOM_NORMAL": lambda x, a, b, rng: rng.normal(b, a, x.shape),

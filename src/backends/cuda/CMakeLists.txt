@@ -20,3 +20,13 @@ target_link_libraries(tensorops_cuda PRIVATE
 tensorops_embed(tensorops_cuda tops::cuda kPrelude prelude.h)
 tensorops_embed(tensorops_cuda tops::cuda kEntry entry.h)
 tensorops_module(tensorops_cuda cuda)
+
+find_path(TENSOROPS_NCCL_HEADERS nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} DOC "The folder of nccl.h")
+if(NOT TENSOROPS_NCCL_HEADERS)
+  message(STATUS "The NCCL module is not built")
+  return()
+endif()
+add_library(tensorops_nccl MODULE libraries.cpp nccl.cpp)
+target_include_directories(tensorops_nccl SYSTEM PRIVATE ${TENSOROPS_NCCL_HEADERS})
+target_link_libraries(tensorops_nccl PRIVATE tensorops_options tensorops_base tensorops_cuda_headers ${CMAKE_DL_LIBS})
+tensorops_module(tensorops_nccl transports/nccl)

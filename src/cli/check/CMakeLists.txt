@@ -3,7 +3,8 @@ add_library(tensorops_check STATIC
   array.cpp backward.cpp check.cpp differences.cpp forward.cpp judge.cpp layout.cpp memory.cpp number.cpp
   problem.cpp reference.cpp samples.cpp session.cpp trial.cpp
   references/activations.cpp references/arithmetic.cpp references/attention.cpp references/axes.cpp
-  references/building.cpp references/casts.cpp references/comparisons.cpp references/conv.cpp references/distances.cpp
+  references/building.cpp references/casts.cpp references/collectives.cpp references/comparisons.cpp
+  references/conv.cpp references/distances.cpp
   references/division.cpp references/elementwise.cpp references/elementwise_problems.cpp references/indexing.cpp
   references/losses.cpp references/maths.cpp references/metric_samples.cpp references/metrics.cpp references/moves.cpp
   references/norms.cpp references/optimisers.cpp references/products.cpp references/random.cpp references/reductions.cpp

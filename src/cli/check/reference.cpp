@@ -37,7 +37,7 @@ References all_references() {
         add_division,  add_maths,      add_activations, add_statistics,   add_scans,      add_sorting,
         add_indexing,  add_building,   add_random,      add_distances,    add_searches,   add_rotary,
         add_softmaxes, add_norms,      add_products,    add_convolutions, add_attention,  add_resampling,
-        add_losses,    add_optimisers}) {
+        add_losses,    add_optimisers, add_collectives}) {
     add(references);
   }
   return references;

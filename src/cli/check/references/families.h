@@ -31,5 +31,6 @@ void add_attention(References& references);
 void add_resampling(References& references);
 void add_losses(References& references);
 void add_optimisers(References& references);
+void add_collectives(References& references);
 
 }  // namespace tops::conformance

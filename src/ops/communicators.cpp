@@ -1,0 +1,52 @@
+#include "ops/communicators.h"
+
+#include <map>
+#include <mutex>
+
+namespace tops::ops {
+namespace {
+
+class Alone final : public Communicator {
+ public:
+  void transfer(Call call, Transfer::Kind /*kind*/, const tops_operand& send, const tops_operand& receive,
+                int /*root*/) override {
+    View to(receive);
+    to.shape = shape_of(send);
+    to.strides = row_major_strides(to.shape);
+    call.run("cast", {&send}, to.operand());
+  }
+};
+
+struct Table {
+  std::mutex mutex;
+  std::map<int64_t, CommunicatorRef> all = {{0, std::make_shared<Alone>()}};
+  int64_t last = 0;
+};
+
+// Never destroyed: by then MPI may have been finalised.
+Table& table() {
+  static auto* const only = new Table();
+  return *only;
+}
+
+}  // namespace
+
+int64_t add_communicator(CommunicatorRef communicator) {
+  const std::lock_guard lock(table().mutex);
+  table().all.emplace(table().last + 1, std::move(communicator));
+  return ++table().last;
+}
+
+void remove_communicator(int64_t number) {
+  const CommunicatorRef outlives_lock = find_communicator(number);
+  const std::lock_guard lock(table().mutex);
+  if (number != 0) table().all.erase(number);
+}
+
+CommunicatorRef find_communicator(int64_t number) {
+  const std::lock_guard lock(table().mutex);
+  const auto found = table().all.find(number);
+  return found != table().all.end() ? found->second : nullptr;
+}
+
+}  // namespace tops::ops

@@ -1,0 +1,39 @@
+// What the collective ops see of a communicator, and the numbers by which their attribute names one.
+#pragma once
+
+#include <memory>
+
+#include "base/call.h"
+#include "base/transport.h"
+
+namespace tops::ops {
+
+inline constexpr std::array kCollectiveFamily = std::to_array("collective");
+
+// By address, so that a plugin's op is none, whatever it calls its family.
+inline bool is_collective(const tops_op_def& def) { return def.info->family == kCollectiveFamily.data(); }
+
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  // Both operands are row-major, and of one type. A call's first transfer is where its ranks compare their
+  // calls, so it must have one even if it has no elements, and must write no output before that.
+  virtual void transfer(Call call, Transfer::Kind kind, const tops_operand& send, const tops_operand& receive,
+                        int root) = 0;
+
+  int rank = 0;
+  int size = 1;
+};
+
+using CommunicatorRef = std::shared_ptr<Communicator>;
+
+int64_t add_communicator(CommunicatorRef communicator);
+void remove_communicator(int64_t number);
+// Null if there is none. Number 0 is the process alone.
+CommunicatorRef find_communicator(int64_t number);
+
+// A collective's first attribute is its communicator.
+inline int64_t communicator_number(const tops_attr* const* attrs) { return attrs[0]->integer; }
+
+}  // namespace tops::ops

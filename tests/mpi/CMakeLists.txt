@@ -1,0 +1,75 @@
+if(NOT TARGET tensorops_mpi)
+  add_test(NAME mpi COMMAND the-module-is-not-built)
+  set_tests_properties(mpi PROPERTIES DISABLED ON LABELS mpi)
+  return()
+endif()
+find_package(MPI REQUIRED COMPONENTS C)
+
+# Every rank runs all the cases that are asked for, in one order. TEST_DEVICE says where.
+add_executable(test_mpi
+  agreement_test.cpp collectives_test.cpp graph_test.cpp large_test.cpp support.cpp wrapping_test.cpp ../graph/allocations.cpp)
+target_link_libraries(test_mpi PRIVATE graph_test_support tensorops_mpi_library ${CMAKE_DL_LIBS})
+target_compile_options(test_mpi PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+
+set_source_files_properties(large_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+add_executable(mpi_endings endings.c)
+add_executable(example_knn_mpi ${PROJECT_SOURCE_DIR}/examples/knn_mpi.c)
+add_executable(example_digits_mpi ${PROJECT_SOURCE_DIR}/examples/digits_mpi.c)
+# With fewer rows in a batch than there are ranks.
+add_executable(example_digits_mpi_sparse ${PROJECT_SOURCE_DIR}/examples/digits_mpi.c)
+target_compile_definitions(example_digits_mpi_sparse PRIVATE BATCH=3 EPOCHS=1)
+foreach(program mpi_endings example_knn_mpi example_digits_mpi example_digits_mpi_sparse)
+  target_link_libraries(${program} PRIVATE tensorops::tensorops tensorops_options)
+endforeach()
+
+set(tests "")
+function(add_mpi_test name ranks)
+  add_test(NAME ${name} COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks} ${ARGN})
+  set(tests ${tests} ${name} PARENT_SCOPE)
+endfunction()
+
+foreach(ranks 1 2 3 4)
+  add_mpi_test(mpi_${ranks} ${ranks} $<TARGET_FILE:test_mpi> ~[large])
+endforeach()
+add_mpi_test(mpi_large 2 $<TARGET_FILE:test_mpi> [large])
+add_mpi_test(mpi_own_start 4 $<TARGET_FILE:test_mpi> [own_start])
+foreach(script endings digits_example)
+  add_test(NAME mpi_${script} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh)
+  list(APPEND tests mpi_${script})
+endforeach()
+
+if(TENSOROPS_BUILD_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  set(pytest ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider -o "pythonpath='${PROJECT_BINARY_DIR}/python'")
+  add_mpi_test(mpi_python 3 ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_ranks.py)
+  add_test(NAME mpi_knn_example COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/test_knn_example.py)
+  list(APPEND tests mpi_knn_example)
+endif()
+
+# A stand-in for NCCL, which moves the CUDA emulator's memory through MPI. It is never installed.
+if(TARGET tensorops_nccl AND TARGET cuda_emulator)
+  add_library(nccl_emulator SHARED nccl_emulator.cpp)
+  set_target_properties(nccl_emulator PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} CXX_VISIBILITY_PRESET default)
+  target_include_directories(nccl_emulator SYSTEM PRIVATE ${TENSOROPS_NCCL_HEADERS})
+  target_include_directories(nccl_emulator PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(nccl_emulator PRIVATE cuda_emulator tensorops_options tensorops_cuda_headers tensorops_mpi_library)
+  add_mpi_test(mpi_nccl 3 $<TARGET_FILE:test_mpi> [device],[nccl])
+endif()
+
+# Open MPI's settings: any user, more ranks than cores, and no network.
+set(environment
+  SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR} MPIEXEC=${MPIEXEC_EXECUTABLE}
+  OMP_NUM_THREADS=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+  PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
+  OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none)
+# Ranks wait for one another by spinning, so they are slow beside another test.
+set_tests_properties(${tests} PROPERTIES LABELS mpi ENVIRONMENT "${environment}" TIMEOUT 600 RUN_SERIAL ON)
+if(TARGET nccl_emulator)
+  set(driver $<TARGET_FILE_DIR:cuda_emulator>)
+  set_property(TEST mpi_nccl APPEND PROPERTY ENVIRONMENT
+    TEST_DEVICE=cuda LD_LIBRARY_PATH=${driver} TENSOROPS_NVRTC=${driver}/libcuda.so.1
+    TENSOROPS_CUBLASLT=libcuda.so.1 TENSOROPS_CUDNN=libcuda.so.1
+    TENSOROPS_NCCL=$<TARGET_FILE:nccl_emulator> TENSOROPS_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cuda/cache)
+endif()
