@@ -15,7 +15,7 @@ LENGTHS, ROUNDS = (1000, 10_000, 100_000), 3
 
 def measure(length: int) -> list[float]:
     """In a process that can import the package."""
-    import tensorops  # noqa: PLC0415
+    import tensorops
 
     def chain(x: Any) -> Any:
         for i in range(length // 2):
@@ -47,7 +47,9 @@ def main() -> None:
     parser = argparse.ArgumentParser("python3 -m bench.compiling", description="Times compiling.")
     parser.add_argument("--no-write", action="store_true", help="leave docs alone")
     given = parser.parse_args()
-    head = "| Ops | Commands, with the backward pass | Compiling | For each op | A run |\n|--:|--:|--:|--:|--:|"
+    head = (
+        "| Ops | Commands, with the backward pass | Compiling | For each op | A run |\n|--:|--:|--:|--:|--:|"
+    )
     text = "\n".join([f"{machine()}, medians of {ROUNDS}.\n", head, *map(row, LENGTHS)])
     print(text)
     if not given.no_write:

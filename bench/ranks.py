@@ -1,7 +1,7 @@
 """Measures the two MPI examples on 1 to 4 ranks: python3 -m bench.ranks, after a build with tests.
 
-Open MPI's own monitoring counts the bytes that are sent. Each rank runs under this module, which reads what the kernel
-has counted for it.
+Open MPI's own monitoring counts the bytes that are sent. Each rank runs under this module, which reads
+what the kernel has counted for it.
 """
 
 import argparse
@@ -82,26 +82,29 @@ def projection(pair: Usage) -> str:
     """From two ranks, which had a core each."""
     ranks, rows = 256, 1e9
     share = rows / ranks / (ROWS / 2)
+    gigabytes = rows * WIDTH * 4 / 1e9
     return (
-        f"**A projection, not a measurement:** a billion such vectors take {rows * WIDTH * 4 / 1e9:.0f} GB. If the two-rank row\n"
-        f"scales, each of {ranks} such ranks would hold {rows / ranks * WIDTH * 4 / 1e9:.0f} GB, answer those queries in "
-        f"{pair.elapsed * share:.0f} s, and send {pair.sent * (ranks - 1) / 1e6:.0f} MB,\n"
-        "which grows with the ranks and not with the base. That leaves out the disk, the network, and the memory\n"
-        "bandwidth that the ranks of one machine share."
+        f"**A projection, not a measurement:** a billion such vectors take {gigabytes:.0f} GB. "
+        f"If the two-rank row\nscales, each of {ranks} such ranks would hold {gigabytes / ranks:.0f} GB, "
+        f"answer those queries in {pair.elapsed * share:.0f} s, "
+        f"and send {pair.sent * (ranks - 1) / 1e6:.0f} MB,\n"
+        "which grows with the ranks and not with the base. That leaves out the disk, the network, "
+        "and the memory\nbandwidth that the ranks of one machine share."
     )
 
 
 def section(search: dict[int, Usage], training: dict[int, Usage]) -> str:
     lines = [
-        f"{machine()}, {os.cpu_count()} cores, one thread a rank, medians of {ROUNDS}. Euclidean search for the {K} "
-        f"nearest of {QUERIES:,} queries, in {ROWS:,} {TIMES} {WIDTH} `float32`:",
+        f"{machine()}, {os.cpu_count()} cores, one thread a rank, medians of {ROUNDS}. "
+        f"Euclidean search for the {K} nearest of {QUERIES:,} queries, "
+        f"in {ROWS:,} {TIMES} {WIDTH} `float32`:",
         "",
         "| Ranks | Read | Sent | Peak memory | Processor time | Elapsed |",
         "|--:|--:|--:|--:|--:|--:|",
     ]
     lines += [
-        f"| {n} | {u.read / 1e6:.0f} MB | {u.sent / 1e6:.2f} MB | {u.resident / 1e6:.0f} MB | {u.processor:.2f} s "
-        f"| {u.elapsed:.2f} s |"
+        f"| {n} | {u.read / 1e6:.0f} MB | {u.sent / 1e6:.2f} MB | {u.resident / 1e6:.0f} MB "
+        f"| {u.processor:.2f} s | {u.elapsed:.2f} s |"
         for n, u in search.items()
     ]
     lines += ["", projection(search[2])]

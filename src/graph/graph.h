@@ -20,7 +20,7 @@ struct tops_graph final : tops::Counted {
 
   void forward(const tops_command& command, tops::GivenTensors inputs, tops::GivenResults outputs,
                uint64_t wanted);
-  void backward(const tops_command& command, const tops::BackwardArguments& arguments);
+  void backward(const tops_command& command, const tops::BackwardArguments& given);
   void grad(const tops_tensor& result, const tops_tensor* seed, tops::GivenTensors by, tops_tensor** grads);
 
   // A copy of all that is there so far.

@@ -12,7 +12,9 @@ RNG = np.random.default_rng(1)
 
 
 def run(*command):
-    return subprocess.run([str(each) for each in command], capture_output=True, text=True, timeout=120, check=False)
+    return subprocess.run(
+        [str(each) for each in command], capture_output=True, text=True, timeout=120, check=False
+    )
 
 
 def sharded(ranks, *arguments):
@@ -32,7 +34,12 @@ CASES = {
     "more neighbours than a shard has": (GRID[:10].astype(np.float32), 10, "cosine_similarity", [3, 4]),
     "empty shards": (GRID[:2].astype(np.float64), 2, "euclidean", [4]),
     "NaN and infinity": (with_specials(RNG.normal(size=(13, 4)).astype(np.float32)), 13, "dot", [2, 4]),
-    "by columns, big-endian": (np.asfortranarray(RNG.normal(size=(101, 4)).astype(">f4")), 7, "cosine_distance", [3]),
+    "by columns, big-endian": (
+        np.asfortranarray(RNG.normal(size=(101, 4)).astype(">f4")),
+        7,
+        "cosine_distance",
+        [3],
+    ),
     "several batches": (RNG.normal(size=(30011, 4)).astype(np.float32), 9000, "euclidean", [4]),
 }
 

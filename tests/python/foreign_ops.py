@@ -370,7 +370,9 @@ CCV = {
         "SCATTER_ADD": scatter_rows,
     },
     # Of one rank. tests/mpi has several.
-    "Collectives": dict.fromkeys(["COMM_ALLREDUCE", "COMM_REDUCE", "COMM_BROADCAST", "COMM_ALL_TO_ALL"], lambda x: x),
+    "Collectives": dict.fromkeys(
+        ["COMM_ALLREDUCE", "COMM_REDUCE", "COMM_BROADCAST", "COMM_ALL_TO_ALL"], lambda x: x
+    ),
     "Random": {
         "RANDOM_UNIFORM": lambda x, a, b, rng: rng.uniform(a, b, x.shape),
         "RANDOM_NORMAL": lambda x, a, b, rng: rng.normal(b, a, x.shape),
