@@ -33,7 +33,8 @@ int Dependence::last_write(Id value, int first, int end) const {
   const Memory* memory = memory_of(value);
   if (memory == nullptr) return kNever;
   auto write = std::ranges::lower_bound(memory->writes, end, {}, &Write::at);
-  while (write != memory->writes.begin() && (--write)->at >= first) {
+  while (write != memory->writes.begin() && std::prev(write)->at >= first) {
+    --write;
     if (may_share(write->value, value)) return write->at;
   }
   return kNever;

@@ -61,8 +61,8 @@ class StandIns {
   std::string signature() const {
     std::string text;
     const auto add = [&](const auto&... parts) {
-      (text.append(reinterpret_cast<const char*>(&parts), sizeof parts),
-       ...);  // NOLINT(bugprone-sizeof-expression)
+      // NOLINTNEXTLINE(bugprone-sizeof-expression)
+      (text.append(reinterpret_cast<const char*>(&parts), sizeof parts), ...);
     };
     add(node_.command.op, node_.command.backend, node_.kind, node_.accumulate, node_.reads.size());
     for (const tops_attr* attr : std::span(node_.command.attrs->values(), node_.op().info.attr_count)) {
@@ -95,7 +95,8 @@ class StandIns {
     std::vector<tops_tensor*> tensors;
     for (const Entry& entry : entries_) {
       TensorRef tensor = entry.value != kNoId ? r_.values[entry.value].tensor : TensorRef();
-      if (has_stand_in(entry)) tensor = tensor_at(*tensor, *blocks[entry.region], offset_of(entry));
+      if (has_stand_in(entry))
+        tensor = tensor_at(r_.tensor(entry.value), *blocks[entry.region], offset_of(entry));
       tensors.push_back(kept.emplace_back(std::move(tensor)).get());
     }
     const Finish finish(stream);

@@ -1,6 +1,5 @@
 #include "runtime/communicator.h"
 
-#include <optional>
 #include <tuple>
 
 #include "runtime/agreement.h"
@@ -40,7 +39,7 @@ class Group final : public ops::Communicator {
     }));
     if (has_mpi) compare_starts(error ? kFailed : options.no_checks != 0 ? kUnchecked : kChecked);
     check(error.release());
-    if (options.no_checks == 0) agreement_.emplace(*mpi_);
+    if (options.no_checks == 0) agreement_ = std::make_unique<Agreement>(*mpi_);
   }
 
   void transfer(Call call, Transfer::Kind kind, const tops_operand& send, const tops_operand& receive,
@@ -113,7 +112,7 @@ class Group final : public ops::Communicator {
 
   std::unique_ptr<Transport> mpi_;
   std::unique_ptr<Transport> nccl_;
-  std::optional<Agreement> agreement_;
+  std::unique_ptr<Agreement> agreement_;
   bool is_nccl_connected_ = false;
   bool is_broken_ = false;
   bool has_spoken_ = false;  // in this call, like the next

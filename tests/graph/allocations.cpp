@@ -28,13 +28,13 @@ void* __libc_realloc(void*, size_t);
 void* __libc_memalign(size_t, size_t);
 
 void* malloc(size_t size) noexcept { return ++count, __libc_malloc(size); }
-void* calloc(size_t items, size_t size) noexcept { return ++count, __libc_calloc(items, size); }
-void* realloc(void* old, size_t size) noexcept { return ++count, __libc_realloc(old, size); }
+void* calloc(size_t nmemb, size_t size) noexcept { return ++count, __libc_calloc(nmemb, size); }
+void* realloc(void* ptr, size_t size) noexcept { return ++count, __libc_realloc(ptr, size); }
 void* memalign(size_t alignment, size_t size) noexcept { return ++count, __libc_memalign(alignment, size); }
 void* aligned_alloc(size_t alignment, size_t size) noexcept { return memalign(alignment, size); }
-int posix_memalign(void** memory, size_t alignment, size_t size) noexcept {
-  *memory = memalign(alignment, size);
-  return *memory != nullptr ? 0 : ENOMEM;
+int posix_memalign(void** memptr, size_t alignment, size_t size) noexcept {
+  *memptr = memalign(alignment, size);
+  return *memptr != nullptr ? 0 : ENOMEM;
 }
 }
 #pragma GCC visibility pop

@@ -331,7 +331,7 @@ TEST_CASE("a save respects permissions and special files") {
 TEST_CASE("some rows are what a slice of the whole has, in either axis order") {
   const ScratchFolder folder;
   std::string elements;
-  for (char n = 0; n < 5 * 3 * 2; ++n) elements += {'\0', n};
+  for (int n = 0; n < 5 * 3 * 2; ++n) elements += {'\0', static_cast<char>(n)};
   for (const char* order : {"False", "True"}) {
     const std::string path = folder.write(
         "rows.npy", npy("{'descr': '>i2', 'fortran_order': "s + order + ", 'shape': (5, 3, 2)}\n", elements));
