@@ -52,7 +52,8 @@ Tensor with_another_axis(const Tensor& x) {
 Attrs needed_attrs(const tops_op* op) {
   static const Shape kSquare = {4, 4};
   static const Shape kTwice = {2};
-  const std::map<std::string, tops_attr> known = {{"condition", string_attr("condition", "less")},
+  const std::map<std::string, tops_attr> known = {{"communicator", int_attr("communicator", 0)},
+                                                  {"condition", string_attr("condition", "less")},
                                                   {"k", int_attr("k", 2)},
                                                   {"groups", int_attr("groups", 2)},
                                                   {"kernel", list_attr("kernel", kTwice)},
@@ -68,7 +69,8 @@ Attrs needed_attrs(const tops_op* op) {
       attrs.push_back(known.at(attr->name));
     } else if (name == "axis" && attr->default_value == nullptr) {
       attrs.push_back(int_attr("axis", 0));
-    } else if (name == "factor" || name == "reduction") {
+    } else if (name == "factor" ||
+               (name == "reduction" && std::string_view(tops_op_describe(op)->family) != "collective")) {
       attrs.push_back(name == "factor" ? list_attr("factor", kTwice) : string_attr("reduction", "none"));
     } else if (follows_output) {
       attrs.push_back(name == "shape" ? list_attr("shape", kSquare) : dtype_attr("dtype", TOPS_FLOAT32));
