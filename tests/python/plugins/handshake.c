@@ -1,5 +1,6 @@
 /* The op `await`, whose name and attribute `lambda` are Python keywords. Each pass sets x[0] to 1 and waits
  * for another thread to set x[1]; its result is then x[1] times `lambda`. Tensors are two contiguous doubles.
+ * With `address`, the doubles there stand for x, so that a plan's rehearsal reaches them too.
  */
 #include <stddef.h>
 #include <tensorops/plugin.h>
@@ -14,7 +15,10 @@ static tops_error* infer(const tops_call* call) {
 }
 
 static tops_error* run(const tops_call* call) {
-  volatile double* x = call->inputs[0]->data;
+  const tops_attr* address = call->attrs[1];
+  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+  volatile double* x =
+      address->type == TOPS_ATTR_INT ? (void*)(intptr_t)address->integer : call->inputs[0]->data;
   double* result = (call->pass == TOPS_FORWARD ? call->outputs : call->input_grads)[0]->data;
   const time_t deadline = time(NULL) + PATIENCE_SECONDS;
   x[0] = 1;
@@ -32,8 +36,9 @@ static const tops_slot_info input = {.size = sizeof(tops_slot_info),
                                      .needs_inputs = 1};
 static const tops_slot_info output = {
     .size = sizeof(tops_slot_info), .flags = TOPS_SLOT_DIFFERENTIABLE, .name = "out"};
-static const tops_attr_info lambda = {
-    .size = sizeof(tops_attr_info), .type = TOPS_ATTR_FLOAT, .name = "lambda", .required = 1};
+static const tops_attr_info attrs[] = {
+    {.size = sizeof(tops_attr_info), .type = TOPS_ATTR_FLOAT, .name = "lambda", .required = 1},
+    {.size = sizeof(tops_attr_info), .type = TOPS_ATTR_INT, .name = "address"}};
 static const tops_op_info info = {.size = sizeof(tops_op_info),
                                   .flags = TOPS_OP_DIFFERENTIABLE,
                                   .name = "await",
@@ -41,12 +46,12 @@ static const tops_op_info info = {.size = sizeof(tops_op_info),
                                   .doc = "Has \"\"\" and \\N in its text, which a stub must escape.",
                                   .input_count = 1,
                                   .output_count = 1,
-                                  .attr_count = 1};
+                                  .attr_count = 2};
 static const tops_op_def op = {.size = sizeof(tops_op_def),
                                .info = &info,
                                .inputs = &input,
                                .outputs = &output,
-                               .attrs = &lambda,
+                               .attrs = attrs,
                                .infer = infer};
 static const tops_kernel kernel = {
     .size = sizeof(tops_kernel), .op = "await", .forward = run, .backward = run};

@@ -80,14 +80,14 @@ def test_python_runs_during_a_call(call):
 
 def test_python_runs_while_a_plan_is_compiled_and_run():
     x = np.zeros(2)
-    fast = tensorops.compile(lambda: ops.await_(x, lambda_=1))
+    fast = tensorops.compile(lambda: ops.await_(x, lambda_=1, address=x.ctypes.data))
 
     def answer():
         while x[0] == 0:
             pass
         x[1] = 7
 
-    # Compiling tries the step once, on the array itself.
+    # Compiling tries the step once.
     for call in (fast.plan, fast):
         x[:] = 0
         threading.Thread(target=answer, daemon=True).start()
