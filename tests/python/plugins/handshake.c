@@ -16,9 +16,9 @@ static tops_error* infer(const tops_call* call) {
 
 static tops_error* run(const tops_call* call) {
   const tops_attr* address = call->attrs[1];
+  volatile double* x = call->inputs[0]->data;
   /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-  volatile double* x =
-      address->type == TOPS_ATTR_INT ? (void*)(intptr_t)address->integer : call->inputs[0]->data;
+  if (address->type == TOPS_ATTR_INT) x = (double*)(intptr_t)address->integer;
   double* result = (call->pass == TOPS_FORWARD ? call->outputs : call->input_grads)[0]->data;
   const time_t deadline = time(NULL) + PATIENCE_SECONDS;
   x[0] = 1;
