@@ -41,14 +41,6 @@ View flat(const tops_operand& x, int64_t count) {
   return view;
 }
 
-// The same at another shape.
-View shaped_like(const tops_operand& x, const tops_operand& like) {
-  View view(x);
-  view.shape = shape_of(like);
-  view.strides = row_major_strides(view.shape);
-  return view;
-}
-
 // Each op from `x` to `to`, which may differ in their float type.
 class Collective {
  public:
@@ -138,9 +130,9 @@ class Collective {
     transfer(AllToAll, shares, *own);
     if (element_count(shape_of(result)) == 0) return;
     const Dims first = {0};
-    const char* op = call_.find_attr("reduction") != nullptr ? call_.attr("reduction").string : "sum";
-    reduction_ == kSum ? call_.run(op, {own}, &result, {list_attr("axes", first), dtype_attr(result.dtype)})
-                       : call_.run(op, {own}, &result, {list_attr("axes", first)});
+    reduction_ == kSum
+        ? call_.run("sum", {own}, &result, {list_attr("axes", first), dtype_attr(result.dtype)})
+        : call_.run(call_.attr("reduction").string, {own}, &result, {list_attr("axes", first)});
   }
 
   void reduce_by_shares(const tops_operand& x, const tops_operand& result) const {
@@ -155,7 +147,7 @@ class Collective {
     const Value padded = call_.temporary(x.dtype, {ranks_->size, share});
     View unpadded = shaped_like(*padded, x);
     call_.run("cast", {&x}, unpadded.operand());
-    call_.run("cast", {zero()}, flat(*padded, count + padding).slice(0, count, padding).operand());
+    fill(call_, *flat(*padded, count + padding).slice(0, count, padding).operand(), 0);
     reduce_own_share(*padded, *own);
     transfer(AllGather, *own, *padded);
     deliver(*unpadded.operand(), result);

@@ -10,10 +10,7 @@ class Alone final : public Communicator {
  public:
   void transfer(Call call, Transfer::Kind /*kind*/, const tops_operand& send, const tops_operand& receive,
                 int /*root*/) override {
-    View to(receive);
-    to.shape = shape_of(send);
-    to.strides = row_major_strides(to.shape);
-    call.run("cast", {&send}, to.operand());
+    call.run("cast", {&send}, shaped_like(receive, send).operand());
   }
 };
 
@@ -30,6 +27,13 @@ Table& table() {
 }
 
 }  // namespace
+
+View shaped_like(const tops_operand& x, const tops_operand& like) {
+  View view(x);
+  view.shape = shape_of(like);
+  view.strides = row_major_strides(view.shape);
+  return view;
+}
 
 int64_t add_communicator(CommunicatorRef communicator) {
   const std::lock_guard lock(table().mutex);

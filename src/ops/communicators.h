@@ -33,6 +33,9 @@ void remove_communicator(int64_t number);
 // Null if there is none. Number 0 is the process alone.
 CommunicatorRef find_communicator(int64_t number);
 
+// The first elements of a row-major tensor, at another's shape.
+View shaped_like(const tops_operand& x, const tops_operand& like);
+
 // A collective's first attribute is its communicator.
 inline int64_t communicator_number(const tops_attr* const* attrs) { return attrs[0]->integer; }
 
