@@ -24,3 +24,20 @@ done
 matches "$(<every_op.c)" 'tops_concat;'
 expect 0 "$CC" -std=c99 "${strict[@]}" every_op.c
 expect 0 "$CXX" -x c++ "${strict[@]}" every_op.c
+
+# A bare 0 must not pass for an omitted number. C objects even with no warnings asked for, and C++ takes it as set.
+cat >bare_zero.c <<'END'
+#include <tensorops/ops.h>
+#ifdef __cplusplus
+constexpr tops_topk_options options = {.axis = NUMBER};
+static_assert(options.axis.set && options.axis.value == 0 && !options.largest.set);
+#else
+const tops_topk_options options = {.axis = NUMBER};
+#endif
+END
+plain=(-fsyntax-only -Werror -I "$PREFIX/include" bare_zero.c)
+expect 0 "$CC" -std=c99 '-DNUMBER=TOPS_SET(0)' "${plain[@]}"
+expect 1 "$CC" -std=c99 -DNUMBER=0 "${plain[@]}"
+for number in 0 'TOPS_SET(0)'; do
+  expect 0 "$CXX" -x c++ -std=c++20 "-DNUMBER=$number" "${plain[@]}"
+done

@@ -117,11 +117,10 @@ static void defaults_that_are_not_zero(const tops_tensor* x) {
   OK(tops_topk(NULL, x, 1, &out, NULL, &(tops_topk_options){.axis = TOPS_SET(0), .largest = TOPS_SET(1)}));
   EXPECT(gave(&out, FLOATS(4, 6)));
 
-  /* What a caller gets who leaves TOPS_SET out. */
-  OK(tops_topk(NULL, x, 1, &out, NULL, &(tops_topk_options){.axis = {-2, 0}, .largest = {1, 0}}));
-  EXPECT(gave(&out, FLOATS(4, 6)));
-  OK(tops_vector_norm(NULL, x, &out, &(tops_vector_norm_options){.ord = {1, 0}}));
-  EXPECT(gave(&out, FLOATS(13)));
+  tops_vector_norm_options norm = {0};
+  norm.ord = (tops_optional_float)TOPS_SET(0);
+  OK(tops_vector_norm(NULL, x, &out, &norm));
+  EXPECT(gave(&out, FLOATS(4)));
 
   OK(tops_tile(NULL, x, (int64_t[]){2, 1}, 2, &out, NULL));
   EXPECT(gave(&out, FLOATS(1, 2, 4, 6, 1, 2, 4, 6)));

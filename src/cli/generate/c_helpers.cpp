@@ -77,6 +77,8 @@ constexpr const char* kWritten = "tops_tensor**";
 class OpWriter {
  public:
   explicit OpWriter(const Op& op) : op_(op), name_(std::string("tops_") + op.info->name) {
+    // First, so that {0} fills a pointer: an optional number refuses a bare 0.
+    declare(fields_, "const char*", "backend", "The only backend to ask.");
     for (const tops_attr_info* attr : op.attrs) attrs_.push_back(add_attr(*attr));
     if (takes_list()) {
       add_list(*op.inputs[0]);
@@ -87,7 +89,6 @@ class OpWriter {
     if (has_backward()) {
       declare(fields_, "int32_t", "accumulate", "Backward only. Nonzero adds to the gradient tensors given.");
     }
-    declare(fields_, "const char*", "backend", "The only backend to ask.");
   }
 
   void write(std::ostream& out) const {
