@@ -30,7 +30,7 @@ endforeach()
 # not be half written.
 add_custom_command(OUTPUT ${package}/ops.pyi
   COMMAND ${CMAKE_COMMAND} -E env --unset=TENSOROPS_PLUGIN_PATH PYTHONPATH=${PROJECT_BINARY_DIR}/python
-          ${Python_EXECUTABLE} -B -m tensorops.stubs ${package}/ops.pyi
+          ${Python_EXECUTABLE} -B -m tensorops._stubs ${package}/ops.pyi
   DEPENDS tensorops tensorops_native ${modules} ${sources} VERBATIM)
 add_custom_target(tensorops_python ALL DEPENDS ${package}/ops.pyi)
 

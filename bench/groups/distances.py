@@ -126,7 +126,7 @@ def all_pairs(metric: str, data: str, size: Size) -> Case:
         return float("nan") if matrix.isnan().any() else _error(matrix[rows], expected, magnitudes)
 
     return Case(
-        lambda: ops.cdist(a, b, metric=metric, p=MINKOWSKI_P if metric == "minkowski" else None, out=target),
+        lambda: ops.cdist(a, b, metric=metric, p=MINKOWSKI_P if metric == "minkowski" else 2, out=target),
         _peers().all_pairs(metric, x, y, out),
         judge,
         _work(x, y, out.numel(), out.nbytes, metric),

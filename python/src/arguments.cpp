@@ -127,6 +127,9 @@ void Arguments::add(Callee& callee, Attributes& attributes, PyObject* name, nb::
   const auto [kind, index] = callee.keywords_[PyLong_AsSize_t(position)];
   if (kind == Callee::Kind::Attribute) {
     const tops_attr_info& info = *tops_op_attr(callee.op_, index);
+    // NumPy gives None meanings of its own: `axis=None` flattens.
+    if (value.is_none() && info.default_value != nullptr)
+      fail(TOPS_ERROR_ARGUMENT, "it cannot be None; leave it out for its default");
     return attributes.add(info.name, info.type, value);
   }
   if (value.is_none()) return;

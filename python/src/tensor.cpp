@@ -79,8 +79,9 @@ void bind_properties(nb::class_<Tensor>& type) {
       .def_prop_ro("dtype", [](const Tensor& self) { return tops_dtype_name(tops_tensor_dtype(self.get())); })
       .def_prop_ro("device",
                    [](const Tensor& self) { return tops_device_name(tops_tensor_device(self.get())); })
-      .def_prop_ro("read_only", get_flag<tops_tensor_is_read_only>)
-      .def_prop_ro("contiguous", get_flag<tops_tensor_is_contiguous>, "Whether it is row-major with no gaps.")
+      .def_prop_ro("is_read_only", get_flag<tops_tensor_is_read_only>)
+      .def_prop_ro("is_contiguous", get_flag<tops_tensor_is_contiguous>,
+                   "Whether it is row-major with no gaps.")
       .def_prop_ro("is_shape_only",
                    [](const Tensor& self) { return tops_tensor_kind(self.get()) == TOPS_KIND_SHAPE; })
       .def_prop_ro("_is_symbol", [](const Tensor& self) { return tops_tensor_graph(self.get()) != nullptr; });
@@ -106,11 +107,13 @@ void bind_methods(nb::class_<Tensor>& type) {
       .def("__getitem__", in_python("index"))
       .def("__iter__", in_python("rows"))
       .def("__contains__", in_python("contains"))
+      .def("__eq__", in_python("equals"))
       .def("__len__", in_python("length"))
       .def("__bool__", in_python("as_bool"))
       .def("__int__", in_python("as_int"))
       .def("__float__", in_python("as_float"))
       .def("__array__", in_python("as_array"))
+      .def("__format__", in_python("formatted"))
       .def("__repr__", in_python("describe"))
       .def("__dlpack__", export_dlpack, nb::kw_only(), nb::arg("stream") = nb::none(),
            nb::arg("max_version") = nb::none(), nb::arg("dl_device") = nb::none(),

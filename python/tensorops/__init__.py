@@ -6,7 +6,6 @@ from ._errors import Error, ErrorCode
 from ._grad import detach, grad, value_and_grad
 from ._native import (
     Communicator,
-    Op,
     Plan,
     Stream,
     Tensor,
@@ -30,7 +29,6 @@ __all__ = [
     "Compiled",
     "Error",
     "ErrorCode",
-    "Op",
     "Plan",
     "Safetensors",
     "Stream",

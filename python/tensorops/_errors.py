@@ -6,6 +6,8 @@ from enum import IntEnum
 class ErrorCode(IntEnum):
     """The TOPS_ERROR_* codes of the C API."""
 
+    __module__ = "tensorops"
+
     ARGUMENT = 1
     NOT_FOUND = 2
     SLOTS = 3

@@ -4,11 +4,12 @@ import importlib
 import math
 import operator
 from collections.abc import Iterator
+from numbers import Number
 from typing import Any, cast
 
 from . import ops
 from ._errors import Error, ErrorCode
-from ._native import Tensor, default_stream, empty
+from ._native import Tensor, default_stream, empty, is_array
 from ._tracing import recording
 
 # A repr of more than FULL_SIZE elements shows only EDGE entries at each end of an axis.
@@ -97,6 +98,13 @@ def contains(x: Tensor, value: object) -> bool:
     raise TypeError("`in` does not search a tensor; compare with ops.equal")
 
 
+def equals(x: Tensor, other: object) -> object:
+    """Python's own `==` would compare identities, and quietly say no."""
+    if is_array(other) or isinstance(other, Number | list | tuple):
+        raise TypeError("`==` and `!=` do not compare a tensor's elements; use ops.equal or ops.not_equal")
+    return NotImplemented
+
+
 def require_elements(x: Tensor) -> None:
     if x._is_symbol:
         advice = "compute with tensorops.ops, choose with ops.where, and return what you want to read"
@@ -139,6 +147,10 @@ def as_int(x: Tensor) -> int:
 
 def as_float(x: Tensor) -> float:
     return float(item(x))
+
+
+def formatted(x: Tensor, spec: str) -> str:
+    return format(item(x), spec) if spec else str(x)
 
 
 def as_array(x: Tensor, dtype: object = None, copy: bool | None = None) -> object:

@@ -1,43 +1,40 @@
-"""What the library says of itself."""
+"""What the library says of itself. The records are not tuples, so that they can gain fields."""
 
-from enum import IntEnum
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from . import _native
 
-
-class AttributeType(IntEnum):
-    BOOL = 1
-    INT = 2
-    FLOAT = 3
-    STRING = 4
-    DTYPE = 5
-    INTS = 6
+# By their TOPS_ATTR_* codes.
+ATTRIBUTE_TYPES = ("none", "bool", "int", "float", "string", "dtype", "ints")
 
 
-class Slot(NamedTuple):
+@dataclass(frozen=True)
+class Slot:
     name: str
     doc: str
     optional: bool
     variadic: bool
     differentiable: bool
     # What an input's gradient needs, as masks of slots.
-    needs_grads: int
+    needs_output_grads: int
     needs_inputs: int
     needs_outputs: int
-    needs_shapes: int
+    needs_input_shapes: int
 
 
-class Attribute(NamedTuple):
+@dataclass(frozen=True)
+class Attribute:
     name: str
     doc: str
-    type: AttributeType
+    type: str
     required: bool
     default: object
     choices: tuple[str, ...]
 
 
-class OpInfo(NamedTuple):
+@dataclass(frozen=True)
+class OpInfo:
     name: str
     family: str
     doc: str
@@ -52,13 +49,15 @@ class OpInfo(NamedTuple):
     takes_storage_types: bool
 
 
-class Backend(NamedTuple):
+@dataclass(frozen=True)
+class Backend:
     name: str
     device_type: str
     origin: str
 
 
-class Plugin(NamedTuple):
+@dataclass(frozen=True)
+class Plugin:
     path: str
     loaded: bool
     detail: str
@@ -69,15 +68,16 @@ def list_ops() -> list[str]:
     return sorted(_native.op_names())
 
 
+def _attribute(name: str, doc: str, code: int, *rest: Any) -> Attribute:
+    return Attribute(name, doc, ATTRIBUTE_TYPES[code], *rest)
+
+
 def describe_op(name: str) -> OpInfo:
     """An op's entry in the registry."""
-    info = OpInfo._make(_native.describe_op(name))
-    attributes = map(Attribute._make, info.attributes)
-    return info._replace(
-        inputs=tuple(map(Slot._make, info.inputs)),
-        outputs=tuple(map(Slot._make, info.outputs)),
-        attributes=tuple(each._replace(type=AttributeType(each.type)) for each in attributes),
-    )
+    *fields, inputs, outputs, attributes, dynamic_shape, takes_storage_types = _native.describe_op(name)
+    fields += [tuple(Slot(*each) for each in slots) for slots in (inputs, outputs)]
+    fields += [tuple(_attribute(*each) for each in attributes), dynamic_shape, takes_storage_types]
+    return OpInfo(*fields)
 
 
 def list_backends() -> list[Backend]:

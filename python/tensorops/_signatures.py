@@ -75,10 +75,10 @@ def _accuracy(ulps: float, note: str) -> str:
 
 def _needs_entry(info: OpInfo, slot: Slot) -> str:
     groups = [
-        ("the gradient of {}", info.outputs, slot.needs_grads),
+        ("the gradient of {}", info.outputs, slot.needs_output_grads),
         ("input {}", info.inputs, slot.needs_inputs),
         ("output {}", info.outputs, slot.needs_outputs),
-        ("the shape of {}", info.inputs, slot.needs_shapes & ~slot.needs_inputs),
+        ("the shape of {}", info.inputs, slot.needs_input_shapes & ~slot.needs_inputs),
     ]
     needs = [
         form.format(s.name) for form, slots, mask in groups for i, s in enumerate(slots) if mask >> i & 1

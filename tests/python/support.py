@@ -32,13 +32,13 @@ def refused(code, pattern=None):
     assert caught.value.code is tensorops.ErrorCode[code], caught.value
 
 
-def python(*arguments, folder=PACKAGE.parent, status=0):
+def python(*arguments, folder=PACKAGE.parent):
     """Runs another interpreter, which finds the package in `folder`, and returns what it printed."""
     path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
     command = [sys.executable, "-B", *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": path}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
-    assert result.returncode == status, result.stdout + result.stderr
+    assert result.returncode == 0, result.stdout + result.stderr
     return (result.stdout + result.stderr).strip()
 
 

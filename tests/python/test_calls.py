@@ -54,8 +54,20 @@ def test_spellings_of_axes(axes):
     assert ops.sum(X, axes=axes).tolist() == [9, 12]
 
 
-def test_none_is_an_attributes_default():
-    assert ops.cdist(X, X, metric=None, dtype=None).tolist() == ops.cdist(X, X).tolist()
+def test_none_omits_an_attribute_that_has_no_default():
+    assert ops.sum(X, axes=None, dtype=None).tolist() == 21
+    assert ops.argmax(X, axis=None).tolist() == 5
+
+
+def test_none_is_refused_for_an_attribute_that_has_a_default():
+    # In NumPy it would flatten.
+    with refused("ARGUMENT", "concat: 'axis': it cannot be None"):
+        ops.concat([X, X], axis=None)
+    for name in tensorops.list_ops():
+        for each in tensorops.describe_op(name).attributes:
+            if each.default is not None:
+                with refused("ARGUMENT", f"{name}: '{each.name}': it cannot be None"):
+                    getattr(ops, name).backward(**{each.name: None})
 
 
 def test_remembered_commands_do_not_mix_up_attributes():

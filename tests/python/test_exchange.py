@@ -80,7 +80,7 @@ def test_read_only_stays_read_only(offer):
     x = floats(1, 2)
     x.flags.writeable = False
     tensor = from_dlpack(offer(x))
-    assert tensor.read_only and tensor[::-1].read_only
+    assert tensor.is_read_only and tensor[::-1].is_read_only
     assert ops.negative(tensor).tolist() == [-1, -2]
     for back in (np.asarray(tensor), np.from_dlpack(tensor)):
         assert address(back) == address(x) and not back.flags.writeable
@@ -94,7 +94,7 @@ def test_read_only_stays_read_only(offer):
 
 
 def test_other_buffers():
-    assert from_dlpack(b"ab").read_only
+    assert from_dlpack(b"ab").is_read_only
     for buffer in (bytearray([1, 2]), array.array("h", [1, 2]), (ctypes.c_double * 2)(1, 2)):
         ops.add(buffer, 1, out=buffer)
         assert list(buffer) == [2, 3]

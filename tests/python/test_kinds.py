@@ -88,7 +88,7 @@ def test_a_size_that_depends_on_the_data():
 
 
 def test_a_flag_that_is_true_by_default():
-    assert lists(ops.topk(X, k=1)) == lists(ops.topk(X, k=1, largest=None)) == [[[5], [6]], [[1], [0]]]
+    assert lists(ops.topk(X, k=1)) == lists(ops.topk(X, k=1, largest=True)) == [[[5], [6]], [[1], [0]]]
     assert lists(ops.topk(X, k=1, largest=False)) == [[[1], [2]], [[0], [1]]]
 
 

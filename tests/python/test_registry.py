@@ -8,10 +8,10 @@ import pydoc
 import re
 
 import pytest
-from support import PACKAGE, SOURCE, floats, python, refused, script, type_check
+from support import PACKAGE, SOURCE, floats, refused, script, type_check
 
 import tensorops
-from tensorops import _native, ops, stubs
+from tensorops import _native, _registry, _stubs, ops
 
 HEADER = (SOURCE / "include/tensorops/tensorops.h").read_text()
 
@@ -94,7 +94,7 @@ def test_constants_are_the_headers():
         return {name: int(value) for name, value in re.findall(rf"{prefix}(\w+) = (\d+)", HEADER)}
 
     assert {each.name: each for each in tensorops.ErrorCode} == constants("TOPS_ERROR_")
-    assert {"NONE": 0} | {each.name: each for each in stubs.AttributeType} == constants("TOPS_ATTR_")
+    assert {name.upper(): i for i, name in enumerate(_registry.ATTRIBUTE_TYPES)} == constants("TOPS_ATTR_")
 
 
 def test_the_wheel_has_the_librarys_version():
@@ -118,8 +118,7 @@ def test_numpy_and_pytorch_are_optional():
 
 
 def test_the_built_stub_is_the_registrys():
-    assert (PACKAGE / "ops.pyi").read_text() == stubs.stub()
-    assert "Writes the type stub" in python("-m", "tensorops.stubs", "--what", status=1)
+    assert (PACKAGE / "ops.pyi").read_text() == _stubs.stub()
 
 
 def test_the_extensions_stub_names_what_it_has():

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import operator
 import pickle
 
 import ml_dtypes
@@ -24,8 +25,31 @@ def test_properties():
     tensor = tensorops.empty((2, 3))
     assert (tensor.shape, tensor.strides, tensor.ndim, tensor.size, len(tensor)) == ((2, 3), (3, 1), 2, 6, 2)
     assert (tensor.dtype, tensor.device) == ("float32", "cpu")
-    assert tensor.contiguous and not (tensor.T.contiguous or tensor.read_only or tensor.is_shape_only)
+    assert tensor.is_contiguous and not (
+        tensor.T.is_contiguous or tensor.is_read_only or tensor.is_shape_only
+    )
     assert tensor.to("cpu") is tensor
+
+
+@pytest.mark.parametrize("other", [3, 3.0, np.float32(3), [3], (3,), floats(3), from_dlpack(floats(3))])
+def test_equality_is_refused_and_not_taken_for_identity(other):
+    tensor = from_dlpack(floats(3))
+    for compare in (operator.eq, operator.ne):
+        with pytest.raises(TypeError, match=r"ops\.equal"):
+            compare(tensor, other)
+
+
+def test_a_tensor_is_a_key_by_its_identity():
+    first, second = from_dlpack(X), from_dlpack(X)
+    assert {first: 1, second: 2}[first] == 1
+    assert first not in (None, "first")
+
+
+def test_a_format_is_that_of_the_one_element():
+    third = ops.divide(floats(1), 3)
+    assert (f"{third:.3f}", f"{ops.sum(X):5d}", f"{third}") == ("0.333", "  276", repr(third))
+    with refused("SHAPE", "not one number"):
+        format(from_dlpack(X), "d")
 
 
 def test_views():

@@ -21,7 +21,7 @@ def arange(count, dtype="int64"):
 
 
 def reshape(x, shape):
-    return (x if x.contiguous else ops.copy(x)).reshape(shape)
+    return (x if x.is_contiguous else ops.copy(x)).reshape(shape)
 
 
 def along(x, axis, key):

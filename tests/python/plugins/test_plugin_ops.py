@@ -36,7 +36,7 @@ def test_a_plugins_op_is_compiled_and_differentiated():
 def test_the_stub_gains_a_plugins_ops(tmp_path):
     copy = shutil.copytree(PACKAGE, tmp_path / "site/tensorops")
     assert "softshrink" not in (copy / "ops.pyi").read_text()
-    python("-m", "tensorops.stubs", folder=copy.parent)
+    python("-m", "tensorops._stubs", copy / "ops.pyi", folder=copy.parent)
     program = """
         from typing_extensions import assert_type
 
