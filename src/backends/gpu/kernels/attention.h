@@ -12,13 +12,12 @@ namespace gpu {
 enum { kNotedTop, kNotedTotal, kNotedSum, kRowNoteSize };
 
 // A block has a tile of rows, a band of the result's columns, and one part of the keys or all.
-template <class W, class Shape> struct Attend {
+template <class W, class Shape> struct Attend : TiledKernel<Shape> {
   using Args = AttentionArgs;
   using V = Lane<W>;
   using Products = HeadProducts<W, Shape>;
   using Own = typename Products::Own;
   using Shared = typename Products::Shared;
-  enum { kThreads = Shape::kDown * Shape::kAcross, kResidentBlocks = Shape::kResident };
   enum { kRows = Shape::kRows, kColumns = Shape::kColumns };
   static_assert(int(Products::kWidth) == int(kKeysInPart), "a tile's keys are one part");
 
@@ -164,13 +163,12 @@ template <class W> struct JoinParts : KernelDefaults {
 
 // The gradient of q, k or v. A block keeps a band of one tile of its rows, and goes through the square tiles
 // of scores that those have a part in, finding them anew. So each element has one thread and one order.
-template <class W, class Shape> struct AttentionGradient {
+template <class W, class Shape> struct AttentionGradient : TiledKernel<Shape> {
   using Args = AttentionArgs;
   using V = Lane<W>;
   using Products = HeadProducts<W, Shape>;
   using Own = typename Products::Own;
   using Shared = typename Products::Shared;
-  enum { kThreads = Shape::kDown * Shape::kAcross, kResidentBlocks = Shape::kResident };
   enum { kRows = Shape::kRows, kColumns = Shape::kColumns, kSide = Products::kHeight };
   static_assert(int(Products::kWidth) == int(kSide), "a tile also serves transposed");
 

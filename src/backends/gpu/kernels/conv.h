@@ -80,13 +80,12 @@ template <class W, bool AlongTerms> struct WindowRows {
 
 // A block has a tile of one group's result, and one part of its terms. `AlongTerms` says that neighbouring
 // terms, and not neighbouring columns, are neighbours in the image.
-template <class W, class Shape, bool AlongTerms> struct Convolve {
+template <class W, class Shape, bool AlongTerms> struct Convolve : TiledKernel<Shape> {
   using Args = ConvArgs;
   using Own = ProductTile<W, Shape>;
   using Shared = typename Own::Stages;
   using X = Gatherer<typename Own::XSide, FactorRows<W>>;
   using Y = Gatherer<typename Own::YSide, WindowRows<W, AlongTerms>>;
-  enum { kThreads = Shape::kDown * Shape::kAcross, kResidentBlocks = Shape::kResident };
   enum { kHeight = Own::XSide::kRows, kWidth = Own::YSide::kRows };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,

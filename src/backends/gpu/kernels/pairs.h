@@ -128,10 +128,10 @@ template <class XSide, class YSide, int Levels> struct BothLengths {
   }
 };
 
-template <class M, class W, class X, class Y, class Shape, int Levels, int Unroll, class Sink> struct Pairs {
+template <class M, class W, class X, class Y, class Shape, int Levels, int Unroll, class Sink>
+struct Pairs : TiledKernel<Shape> {
   using Args = TileArgs;
   using V = LaneOf<W>;
-  enum { kThreads = Shape::kDown * Shape::kAcross, kResidentBlocks = Shape::kResident };
   enum { kRows = Shape::kRows, kColumns = Shape::kColumns, kIsCosine = M::kSums == 3 };
   using Own = Tile<typename Choose<kIsCosine, Dot, M>::Type, W, Shape, Levels, Unroll>;
   using XSide = typename Own::XSide;
@@ -160,7 +160,7 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
     if (Sink::skips(args, work.first_i, work.first_j + YSide::kRows)) return;
     const bool has_tiny = fold(self.index, work, args.pairs, buffers, shared);
     // That barrier also publishes the lengths.
-    const bool trusts_zeros = M::kRescales && !any_in_block<kThreads>(self, has_tiny, shared.votes);
+    const bool trusts_zeros = M::kRescales && !any_in_block<Shape::kThreads>(self, has_tiny, shared.votes);
     uint64_t redo = put_in_range(work, args, buffers, shared, trusts_zeros);
     TOPS_ROLLED for (int n = 0; M::kRescales && redo != 0; ++n, redo >>= 1) {
       if ((redo & 1) == 0) continue;

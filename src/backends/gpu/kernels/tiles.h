@@ -13,13 +13,18 @@ namespace gpu {
 // and the blocks that should fit a multiprocessor.
 template <int Down, int Across, int Rows, int Columns, int Depth, int Stages, int Resident> struct TileShape {
   enum { kDown = Down, kAcross = Across, kRows = Rows, kColumns = Columns };
-  enum { kDepth = Depth, kStages = Stages, kResident = Resident };
+  enum { kDepth = Depth, kStages = Stages, kResident = Resident, kThreads = Down * Across };
+};
+
+// In place of KernelDefaults, for a kernel whose blocks have that shape.
+template <class Shape> struct TiledKernel {
+  enum { kThreads = Shape::kThreads, kResidentBlocks = Shape::kResident };
 };
 
 // One side of a tile: `Each` rows for each of `Places` threads.
 template <class W, class Shape, int Places, int Each> struct Side {
   using V = LaneOf<W>;
-  enum { kThreads = Shape::kDown * Shape::kAcross, kRows = Places * Each, kDepth = Shape::kDepth };
+  enum { kThreads = Shape::kThreads, kRows = Places * Each, kDepth = Shape::kDepth };
   // A thread's rows lie in runs of up to 16 bytes, so that a warp reads neighbouring ones.
   enum { kRun = Each * sizeof(V) < 16 ? Each : int(16 / sizeof(V)) };
 
