@@ -22,12 +22,6 @@ done
 expect 0 ./first
 equals "$out" "3 4 11"
 
-# shellcheck disable=SC2016 # The backticks are Markdown's.
-sed -n '/^```c$/,/^```$/{//!p}' "$SOURCE/docs/graphs.md" >graph.c
-"$CC" "${flags[@]}" graph.c "${libs[@]}" -Wl,-rpath,"$lib" -o graph
-expect 0 ./graph
-equals "$out" $'14\n3.5\n0.875'
-
 # The figures are SciPy's.
 expect 0 ./knn --classify "$SOURCE"/examples/data/{digits,digits_labels}.npy
 matches "$out" 'CPU tier: [a-z0-9]+, threads: [1-9]' '^euclidean: 1776 of 1797 ' '^manhattan: 1770 of 1797 '

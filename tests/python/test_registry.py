@@ -170,11 +170,3 @@ def test_the_stubs_type_check_a_program(tmp_path):
         ops.add(x, "one")  # type: ignore[call-overload]
     """
     assert type_check(program, tmp_path).startswith("Success")
-
-
-def test_the_manuals_program_runs():
-    blocks = re.findall(r"```python\n(.*?)```", (SOURCE / "docs/python.md").read_text(), re.DOTALL)
-    names = {}
-    exec("\n".join(blocks), names)
-    assert names["x"].tolist() == [[0, 0], [3, 4], [5, 5]]
-    assert names["dx"].shape == names["dy"].shape == (3, 2)

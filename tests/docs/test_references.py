@@ -1,0 +1,85 @@
+"""What the manual refers to exists: the targets of links, files of the tree, our own names, and options."""
+
+import posixpath
+import re
+from functools import cache
+
+import pytest
+from manual import FOLDERS, PAGES, SOURCE, Page, sources
+
+import tensorops
+
+NAME = re.compile(r"\b(?:tops|TOPS|TENSOROPS)_\w*[^\W_]\b")
+PATH = re.compile(
+    rf"(?<![\w/.$-])(?:\./)?((?:{'|'.join(map(re.escape, FOLDERS))})/[\w./-]*[\w/])(?![\w/.-]*[*<])"
+)
+COMMAND = re.compile(
+    r"(?:^|[ /])(?:(?:examples|tests|bench)/run|tensorops (?:check|info|ops)) ([^#\n]*)", re.MULTILINE
+)
+# Files that the build or a benchmark makes.
+MADE = {"include/tensorops/ops.h", "docs/performance-cuda.md"}
+
+
+def broken_links(page):
+    prose = re.sub(r"`[^`]*`", "", page.prose)
+    for link in re.findall(r"(?:\]\(|^\[[^\]]*\]: *|\b(?:src|href)=\")([^\s)\"]+)", prose, re.MULTILINE):
+        if re.match(r"\w+:", link):
+            continue
+        file, _, anchor = link.partition("#")
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(page.name), file)) if file else page.name
+        linked = page if target == page.name else PAGES.get(target)
+        if not (linked or (SOURCE / target).exists()) or (
+            anchor and not (linked and anchor in linked.anchors)
+        ):
+            yield link
+
+
+@cache
+def words():
+    """Of the product and its scripts. The tests' programs misspell names on purpose."""
+    texts = [text for name, text in sources().items() if not re.match(r"tests/.*\.(c|cpp|py)$", name)]
+    helpers = {
+        f"tops_{op}{end}" for op in tensorops.list_ops() for end in ("", "_backward", "_command", "_options")
+    }
+    return (
+        helpers
+        | {"tops_NAME", "tops_NAME_backward"}
+        | set(re.findall(r"--[a-z][a-z-]*|\w+", "\n".join(texts)))
+    )
+
+
+def unknown_names(page):
+    """The compiler checks those in blocks of C."""
+    code = "\n".join(re.findall(r"`([^`]*)`", page.prose) + [block.text for block in page.code("sh")])
+    options = re.findall(r"--[a-z][a-z-]*", " ".join(COMMAND.findall(code)))
+    yield from (
+        word
+        for word in NAME.findall(code.replace("-DTENSOROPS", " TENSOROPS")) + options
+        if word not in words()
+    )
+    yield from (path for path in PATH.findall(code) if not (SOURCE / path).exists() and path not in MADE)
+
+
+@pytest.mark.parametrize("page", PAGES.values(), ids=str)
+def test_links_and_names_lead_somewhere(page):
+    assert [*broken_links(page), *unknown_names(page)] == []
+
+
+def test_the_readme_lists_every_page():
+    pages = [name for name in PAGES if posixpath.dirname(name) == "docs"]
+    assert [name for name in pages if f"]({name})" not in PAGES["README.md"].prose] == []
+
+
+def test_broken_links_are_caught():
+    links = ["gone.md", "ops.md#gone", "#gone", "#not-a-heading", "../LICENSE#terms"]
+    fine = ["ops.md#notation", "#a-tops_op-twice-1", "../examples", "https://example.com/#x"]
+    text = "# A `tops_op`, twice\n" * 2 + "```sh\n# Not a heading\n```\n"
+    text += " ".join(f"[text]({link})" for link in links + fine)
+    assert list(broken_links(Page("docs/planted.md", text))) == links
+
+
+def test_unknown_names_are_caught():
+    text = "`tops_cdist`, `tops_cdsit`, `src/base/gone.h`\n"
+    text += "```sh\ncmake -DTENSOROPS_GONE=1\nexamples/run --digits --gone\n```"
+    found = unknown_names(Page("planted.md", text))
+    assert list(found) == ["tops_cdsit", "TENSOROPS_GONE", "--gone", "src/base/gone.h"]
