@@ -5,17 +5,18 @@
 #include <omp.h>
 #include <pthread.h>
 
-#include <array>
+#include <algorithm>
 #include <atomic>
+#include <mutex>
 
 #include "runtime/system.h"
-#include "runtime/thread_count.h"
+#include "runtime/team_room.h"
 
 namespace tops {
 namespace {
 
-// In a forked child libgomp waits for ever for the threads that it had in the parent.
-constinit std::atomic<bool> forked{false};
+// Set in a forked child, where libgomp would wait for ever for the threads that it had in the parent.
+constinit std::atomic<bool> unusable{false};
 
 // The fork may have come before this library was loaded, in a host that uses OpenMP itself. Linux keeps a
 // flag.
@@ -29,35 +30,29 @@ bool forked_without_exec() {
   return fields.size() > kFlagsField && (leading_number(fields[kFlagsField]) & kForkNoExec) != 0;
 }
 
-bool system_grants(int threads) {
-  pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
-  const auto pass = [](void* mutex) -> void* {
-    pthread_mutex_lock(static_cast<pthread_mutex_t*>(mutex));
-    pthread_mutex_unlock(static_cast<pthread_mutex_t*>(mutex));
-    return nullptr;
-  };
-  std::array<pthread_t, kMaxThreads> started{};
-  int count = 0;
-  pthread_mutex_lock(&gate);
-  while (count < threads && pthread_create(&started[count], nullptr, pass, &gate) == 0) ++count;
-  pthread_mutex_unlock(&gate);
-  for (int i = 0; i < count; ++i) pthread_join(started[i], nullptr);
-  return count == threads;
-}
+// libgomp keeps a team for each calling thread. It allocates when the size changes, and starts threads when
+// that grows; if the system refuses either, it exits. So each change is tried first, one at a time.
+pthread_key_t team_size;  // not thread_local, whose first use allocates or aborts
+constinit std::mutex changing_team;
+constinit bool refused = false;  // for good, since the pool's threads then take what room there is
 
-// libgomp exits if it cannot start a thread, so each calling thread first tries its largest team for itself.
-bool can_start(int team) {
-  thread_local int granted = 1;
-  thread_local int refused = kMaxThreads + 1;
-  if (team > granted && team < refused) (system_grants(team - 1) ? granted : refused) = team;
-  return team <= granted;
+int last_team() { return static_cast<int>(reinterpret_cast<intptr_t>(pthread_getspecific(team_size))); }
+
+bool may_change_team(int team) {
+  refused = refused || !system_has_room(team - std::max(last_team(), 1)) ||
+            // NOLINTNEXTLINE(performance-no-int-to-ptr)
+            pthread_setspecific(team_size, reinterpret_cast<void*>(intptr_t{team})) != 0;
+  return !refused;
 }
 
 }  // namespace
 
-void watch_for_fork() {
-  [[maybe_unused]] static const bool watching = [] {
-    if (forked_without_exec() || pthread_atfork(nullptr, nullptr, [] { forked = true; }) != 0) forked = true;
+void prepare_openmp() {
+  [[maybe_unused]] static const bool prepared = [] {
+    if (forked_without_exec() || pthread_key_create(&team_size, nullptr) != 0 ||
+        pthread_atfork(nullptr, nullptr, [] { unusable = true; }) != 0) {
+      unusable = true;
+    }
     return true;
   }();
 }
@@ -67,10 +62,21 @@ bool run_on_openmp(int team, int workers, WorkerFn work, void* context) noexcept
     work(context, 0);
     return true;
   }
-  if (forked.load(std::memory_order_relaxed) || !can_start(team)) return false;
-    // The whole team starts even for a few tasks: libgomp ends the threads that a smaller one leaves out.
+  // Inside a host's region of one thread, libgomp would start a new team for every call.
+  if (unusable.load(std::memory_order_relaxed) || omp_get_level() > 0) return false;
+  const bool changes = team != last_team();
+  if (changes) {
+    std::unique_lock lock(changing_team);
+    if (!may_change_team(team)) return false;
+    lock.release();
+  }
+  // The whole team starts even for a few tasks: libgomp ends the threads that a smaller one leaves out.
 #pragma omp parallel num_threads(team)
-  if (const int worker = omp_get_thread_num(); worker < workers) work(context, worker);
+  {
+    const int worker = omp_get_thread_num();
+    if (worker == 0 && changes) changing_team.unlock();
+    if (worker < workers) work(context, worker);
+  }
   return true;
 }
 
@@ -80,7 +86,7 @@ bool run_on_openmp(int team, int workers, WorkerFn work, void* context) noexcept
 
 namespace tops {
 
-void watch_for_fork() {}
+void prepare_openmp() {}
 bool run_on_openmp(int, int, WorkerFn, void*) noexcept { return false; }
 
 }  // namespace tops

@@ -10,6 +10,6 @@ namespace tops {
 bool run_on_openmp(int team, int workers, WorkerFn work, void* context) noexcept;
 
 // Starts watching for forks. Call it before run_on_openmp.
-void watch_for_fork();
+void prepare_openmp();
 
 }  // namespace tops

@@ -24,7 +24,7 @@ Threads threads_for(const tops_stream_options& options) {
     fail(TOPS_ERROR_ARGUMENT, "a stream's threads must be between 0 and ", kMaxThreads, ", not ",
          options.threads);
   }
-  watch_for_fork();
+  prepare_openmp();
   return {options.threads > 0 ? options.threads : default_thread_count(), options.pool, options.pool_context};
 }
 

@@ -1,0 +1,9 @@
+// A trial of what an OpenMP runtime will ask of the system for a team.
+#pragma once
+
+namespace tops {
+
+// Whether that many more threads can start now, with memory to spare for the team's records.
+bool system_has_room(int threads) noexcept;
+
+}  // namespace tops
