@@ -160,8 +160,13 @@ void tops_graph::output(const tops_tensor& tensor) {
     recording_.add_command("copy", {value}, copy, last_number());
     value = copy;
   }
-  output_buffers_.insert(recording_.buffer_of(value));
   recording_.outputs.push_back(value);
+  try {
+    output_buffers_.insert(recording_.buffer_of(value));
+  } catch (...) {
+    recording_.outputs.pop_back();
+    throw;
+  }
 }
 
 void tops_graph::check_recordable(const tops_command& command) const {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/error.h"
+
 struct tops_device {
   const char* name;
   const tops_driver* driver;  // null for the CPU
@@ -31,11 +33,13 @@ class DeviceType {
 
  private:
   void open();
+  void list_devices();
 
   tops_driver driver_;
   std::mutex mutex_;
   bool opened_ = false;
-  std::string failure_;
+  OwnedError failure_;
+  int32_t count_ = 0;
   std::vector<std::string> names_;
   std::vector<tops_device> devices_;
 };

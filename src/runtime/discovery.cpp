@@ -3,6 +3,7 @@
 #include <dirent.h>
 
 #include <algorithm>
+#include <map>
 
 #include "ops/ops.h"
 #include "runtime/cpu_tiers.h"
@@ -28,7 +29,7 @@ using OpenFn = decltype(&tops_plugin_open);
 std::vector<std::string> plugin_names(const std::string& folder) {
   const auto close = [](DIR* listing) { closedir(listing); };
   const std::unique_ptr<DIR, decltype(close)> listing(opendir(folder.c_str()), close);
-  if (!listing) fail(TOPS_ERROR_IO, "the folder cannot be read: ", system_reason());
+  if (!listing) fail_system("the folder cannot be read: ");
   std::vector<std::string> names;
   while (const dirent* item = readdir(listing.get())) {
     const std::string_view name = item->d_name;
@@ -40,6 +41,36 @@ std::vector<std::string> plugin_names(const std::string& folder) {
 
 std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
+// A plugin is started once, however often discovery has to begin again, unless it lacked memory.
+const tops_plugin* start(OpenFn open) {
+  struct Outcome {
+    bool is_final = false;
+    const tops_plugin* plugin = nullptr;
+    OwnedError error;
+  };
+  static auto* const outcomes = new std::map<OpenFn, Outcome>();  // never destroyed, like the registry
+  Outcome& outcome = (*outcomes)[open];
+  if (!outcome.is_final) {
+    OwnedError error(open(&kHost, &outcome.plugin));
+    if (error && error->code == TOPS_ERROR_MEMORY) check(error.release());
+    outcome.error = std::move(error);
+    outcome.is_final = true;
+  }
+  if (outcome.error) fail(outcome.error->code, outcome.error->message);
+  return outcome.plugin;
+}
+
+// For a step that takes as much memory as a plugin likes. One that never has enough is skipped, since it
+// would otherwise fail every call.
+template <class Step> auto with_second_try(Step step) {
+  decltype(step()) result{};
+  const auto run = [&] { return OwnedError(guard(make_error, [&] { result = step(); })); };
+  OwnedError error = run();
+  if (error && error->code == TOPS_ERROR_MEMORY) error = run();
+  if (error) fail(TOPS_ERROR_UNSUPPORTED, error->message);
+  return result;
+}
+
 class Discovery {
  public:
   explicit Discovery(Registry& found) : registry_(found), tiers_(environment(kTierVariable)) {}
@@ -47,7 +78,7 @@ class Discovery {
   void run() {
     if (!tiers_.complaint().empty()) registry_.record(kTierVariable, false, tiers_.complaint());
     attempt(kBuiltIn, [&] { add_builtin_ops(); });
-    attempt(kBuiltIn, [&] { add(tops_builtin_cpu_open, kBuiltIn); });
+    attempt(kBuiltIn, [&] { registry_.add(start(tops_builtin_cpu_open), kBuiltIn); });
     attempt("tensorops/", [&] { search(own_folder() + "/tensorops"); });
     const std::string path = environment(kPathVariable);
     if (!path.empty()) {
@@ -58,7 +89,9 @@ class Discovery {
 
  private:
   template <class Step> void attempt(std::string_view path, Step step) {
-    const OwnedError error(guard(make_error, step));
+    OwnedError error(guard(make_error, step));
+    // That is no reason to go without something for good: the next call begins again.
+    if (error && error->code == TOPS_ERROR_MEMORY) check(error.release());
     if (error) registry_.record(path, false, error->message);
   }
 
@@ -74,12 +107,6 @@ class Discovery {
                                 0,
                                 0};
     registry_.add(&plugin, kBuiltIn);
-  }
-
-  const char* add(OpenFn open, std::string_view origin) {
-    const tops_plugin* plugin = nullptr;
-    check(open(&kHost, &plugin));
-    return registry_.add(plugin, origin);
   }
 
   // A relative or empty entry would let the current directory decide what code runs.
@@ -106,10 +133,11 @@ class Discovery {
       }
     }
     const DefaultFloatState float_state;  // merely loading a library built with -ffast-math changes it
-    const auto open = reinterpret_cast<OpenFn>(load_symbol(real, "tops_plugin_open"));
+    const auto open =
+        reinterpret_cast<OpenFn>(with_second_try([&] { return load_symbol(real, "tops_plugin_open"); }));
     if (std::ranges::count(opened_, open) > 0) fail(TOPS_ERROR_ARGUMENT, "the same file was already opened");
     opened_.push_back(open);
-    registry_.record(path, true, add(open, path));
+    registry_.record(path, true, registry_.add(with_second_try([&] { return start(open); }), path));
   }
 
   Registry& registry_;

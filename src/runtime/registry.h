@@ -48,7 +48,7 @@ class Registry {
   std::deque<std::string> texts_;
 };
 
-// The first call runs discovery.
+// The first call runs discovery. If that runs out of memory, it fails, and the next call runs it again.
 const Registry& registry();
 
 }  // namespace tops

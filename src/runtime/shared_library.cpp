@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <charconv>
 #include <climits>
 #include <cstdlib>
@@ -42,7 +43,7 @@ class File {
   // Non-blocking, in case it is a pipe.
   explicit File(const std::string& path)
       : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (descriptor_ < 0) fail(TOPS_ERROR_IO, system_reason());
+    if (descriptor_ < 0) fail_system();
   }
   File(const File&) = delete;
   File& operator=(const File&) = delete;
@@ -50,7 +51,7 @@ class File {
 
   uint64_t size() const {
     struct stat status {};
-    if (fstat(descriptor_, &status) != 0) fail(TOPS_ERROR_IO, system_reason());
+    if (fstat(descriptor_, &status) != 0) fail_system();
     if (!S_ISREG(status.st_mode)) fail(TOPS_ERROR_FORMAT, "it is not a regular file");
     return status.st_size;
   }
@@ -87,7 +88,7 @@ void check_complete(const std::string& path) {
 
 std::string real_path(const std::string& path) {
   std::array<char, PATH_MAX> resolved{};
-  if (realpath(path.c_str(), resolved.data()) == nullptr) fail(TOPS_ERROR_IO, system_reason());
+  if (realpath(path.c_str(), resolved.data()) == nullptr) fail_system();
   return resolved.data();
 }
 
@@ -108,10 +109,12 @@ std::string own_folder() {
 
 void* load_symbol(const std::string& path, const char* symbol) {
   check_complete(path);
+  errno = 0;
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
+    const tops_code code = errno == ENOMEM ? TOPS_ERROR_MEMORY : TOPS_ERROR_FORMAT;
     const char* reason = dlerror();
-    fail(TOPS_ERROR_FORMAT, reason ? reason : "the loader refused it");
+    fail(code, reason ? reason : "the loader refused it");
   }
   void* address = dlsym(library, symbol);
   if (address == nullptr) {

@@ -1,14 +1,16 @@
 #include "runtime/system.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <charconv>
-#include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <system_error>
+
+#include "base/error.h"
 
 namespace tops {
 
@@ -21,16 +23,19 @@ std::string environment(const char* name) {
   return value ? value : "";
 }
 
+// Not through fopen, whose failure to allocate would pass for a missing file.
 std::string read_text(const std::string& path) {
-  const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "re"), close);
+  int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return "";
+  const auto close_at = [](const int* file) { close(*file); };
+  const std::unique_ptr<int, decltype(close_at)> closer(&descriptor, close_at);
   std::string text;
   std::array<char, 4096> chunk{};
-  for (size_t bytes = chunk.size(); file && bytes == chunk.size();) {
-    bytes = std::fread(chunk.data(), 1, chunk.size(), file.get());
-    text.append(chunk.data(), bytes);
+  for (;;) {
+    const ssize_t bytes = read(descriptor, chunk.data(), chunk.size());
+    if (bytes > 0) text.append(chunk.data(), bytes);
+    if (bytes == 0 || (bytes < 0 && errno != EINTR)) return text;
   }
-  return text;
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
@@ -49,6 +54,9 @@ int64_t leading_number(std::string_view text) {
   return number;
 }
 
-std::string system_reason() { return std::generic_category().message(errno); }
+void fail_system(std::string_view context) {
+  const int code = errno;
+  fail(code == ENOMEM ? TOPS_ERROR_MEMORY : TOPS_ERROR_IO, context, std::generic_category().message(code));
+}
 
 }  // namespace tops

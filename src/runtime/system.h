@@ -19,7 +19,7 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // The number at the start of `text`, after any blanks; 0 if there is none.
 int64_t leading_number(std::string_view text);
 
-// What errno says.
-std::string system_reason();
+// Fails with what errno says, after `context`.
+[[noreturn]] void fail_system(std::string_view context = "");
 
 }  // namespace tops

@@ -76,9 +76,9 @@ int64_t cgroup_quota(const std::string& root) {
   return least;
 }
 
-int default_thread_count() {
+int default_thread_count(const std::string& root) {
   int64_t count = leading_number(environment("OMP_NUM_THREADS"));
-  if (count < 1) count = std::min(allowed_processors(), cgroup_quota(""));
+  if (count < 1) count = std::min(allowed_processors(), cgroup_quota(root));
   return static_cast<int>(std::clamp<int64_t>(count, 1, kMaxThreads));
 }
 
