@@ -2,6 +2,7 @@
 #include "backends/cuda/disk_cache.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -71,6 +72,8 @@ void write_cached(const std::string& key, const std::string& image) {
   const fs::path folder = private_folder();
   if (folder.empty()) return;
   const std::string entry = header(key, image) + image;
+  rlimit limit{};  // writing past it raises SIGXFSZ, which would end the process
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && entry.size() > limit.rlim_cur) return;
   const std::string path = folder / concat(checksum(key));
   std::string partial = path + ".XXXXXX";
   const int file = mkostemp(partial.data(), O_CLOEXEC);
