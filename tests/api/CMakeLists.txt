@@ -6,22 +6,27 @@ function(add_test_plugin folder name source)
   target_compile_definitions(${target} PRIVATE ${ARGN})
   set_target_properties(${target} PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
-  add_dependencies(test_api ${target})
+  add_dependencies(api_host ${target})
 endfunction()
 
-tensorops_add_test(api
-  SOURCES backward.cpp devices.cpp discovery.cpp dispatch.cpp every_op.cpp find_plugins.cpp overlap.cpp
-          registry.cpp support.cpp tensors.cpp threads.cpp
-          # A cgroup cannot be set up without privileges, so the quota is read from a made-up tree.
-          ${PROJECT_SOURCE_DIR}/src/runtime/system.cpp ${PROJECT_SOURCE_DIR}/src/runtime/thread_count.cpp
-  LIBRARIES tensorops_base dlpack::dlpack ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
-target_compile_definitions(test_api PRIVATE
+add_executable(api_host host.cpp)
+target_include_directories(api_host PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(api_host PRIVATE tensorops_options ${CMAKE_DL_LIBS})
+
+# A test that links this has the host program and the plugins.
+add_library(api_test_support OBJECT find_plugins.cpp support.cpp)
+target_include_directories(api_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(api_test_support PUBLIC tensorops tensorops_options Catch2::Catch2WithMain)
+target_compile_options(api_test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+target_compile_definitions(api_test_support PUBLIC
   BINARY_FOLDER="${CMAKE_CURRENT_BINARY_DIR}" LIBRARY_FILE="$<TARGET_FILE:tensorops>"
   HOST_PROGRAM="$<TARGET_FILE:api_host>" EMULATOR="$<JOIN:${CMAKE_CROSSCOMPILING_EMULATOR}, >")
+add_dependencies(api_test_support api_host)
 
-add_executable(api_host host.cpp)
-target_link_libraries(api_host PRIVATE tensorops_options ${CMAKE_DL_LIBS} $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
-add_dependencies(test_api api_host)
+tensorops_add_test(api
+  SOURCES backward.cpp devices.cpp discovery.cpp dispatch.cpp every_op.cpp overlap.cpp registry.cpp tensors.cpp
+          threads.cpp
+  LIBRARIES api_test_support dlpack::dlpack ${CMAKE_DL_LIBS})
 
 add_test_plugin(plugins probe plugins/probe.cpp)
 add_test_plugin(plugins mock_device plugins/mock_device.cpp)

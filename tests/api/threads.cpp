@@ -1,7 +1,4 @@
-// Threads, forks and the floating-point state.
-#include <sys/wait.h>
-#include <unistd.h>
-
+// Threads and the floating-point state.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -13,36 +10,14 @@
 #include <xmmintrin.h>
 #endif
 
-#include "api/support.h"
+#include "api/probe_tasks.h"
 
 namespace tops::test {
 namespace {
 
-// What the probe's tasks saw. The first `meet` of them can only finish in time on different threads.
-struct Tasks {
-  Tasks(const Stream& stream, int64_t count, int64_t meet) {
-    const Command command("probe_tasks", {int_attr("tasks", count), int_attr("meet", meet)});
-    const Floats rows = values(command.forward({}, {}, stream)[0]);
-    for (size_t i = 0; i < rows.size(); i += 5) {
-      sound = sound && rows[i] == 1 && rows[i + 3] == 1 && rows[i + 4] == 1;
-      workers.insert(static_cast<int>(rows[i + 1]));
-      on_caller += static_cast<int>(rows[i + 2]);
-    }
-  }
-
-  bool sound = true;  // each ran once, with the default modes, on a worker that was free
-  std::set<int> workers;
-  int on_caller = 0;
-};
-
 Stream pool_stream(int32_t threads, tops_thread_pool pool, void* context = nullptr) {
   return Stream(
       tops_stream_options{sizeof(tops_stream_options), threads, nullptr, pool, context, nullptr, 0});
-}
-
-bool runs_on(int threads) {
-  const Tasks tasks(Stream(threads), 200, threads);
-  return tasks.sound && std::ssize(tasks.workers) == threads;
 }
 
 TEST_CASE("streams have the threads that they were asked for") {
@@ -148,57 +123,6 @@ TEST_CASE("calls have the default floating-point state and leave the host's alon
     CHECK(values(rows.slice(1, 3, 4)) == Floats{1, 1});
   }
 }
-
-// The child's exit status; a hang ends in SIGALRM.
-int in_child(const std::function<bool()>& body) {
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(100);
-    _exit(body() ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  return status;
-}
-
-TEST_CASE("a child forked after threaded work has threads of its own", "[fork]") {
-  REQUIRE(runs_on(3));
-  CHECK(in_child([] { return runs_on(3) && runs_on(2) && in_child([] { return runs_on(4); }) == 0; }) == 0);
-  CHECK(runs_on(3));
-}
-
-// Several threads share one command, stream and input. The gradient is summed through temporaries.
-bool concurrent_calls_agree() {
-  const Command add("add");
-  const Stream stream(2);
-  const Tensor g = filled({64, 8}, 1);
-  std::atomic<int> wrong = 0;
-  std::vector<std::thread> threads(4);
-  for (std::thread& thread : threads) {
-    thread = std::thread([&] {
-      for (int i = 0; i < 50; ++i) {
-        if (values(add.backward({g}, {g.slice(0, 0, 1), g}, {}, 1, {}, stream)[0]) != Floats(8, 64)) ++wrong;
-        if (!Tasks(stream, 8, 0).sound) ++wrong;
-      }
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  return wrong == 0;
-}
-
-TEST_CASE("any thread may call on shared handles") { CHECK(concurrent_calls_agree()); }
-
-TEST_CASE("so may the threads of a forked child", "[fork]") { CHECK(in_child(concurrent_calls_agree) == 0); }
-
-#ifdef _OPENMP
-TEST_CASE("calls work inside the host's own OpenMP region") {
-  const Stream stream(3);
-  std::atomic<int> sound = 0;
-#pragma omp parallel for num_threads(2)
-  for (int i = 0; i < 4; ++i) sound += Tasks(stream, 20, 0).sound ? 1 : 0;
-  CHECK(sound == 4);
-}
-#endif
 
 }  // namespace
 }  // namespace tops::test

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <cstring>
-#include <numeric>
 
 #include "cli/check/samples.h"
 #include "conformance/evaluate.h"
@@ -98,50 +97,6 @@ TEST_CASE("results too big for the caches have the bits of small ones", "[huge]"
                             {"cumulative_sum", {int_attr("axis", -1)}, {x}},
                             {"distance", last_axis, {x, rows(TOPS_FLOAT32)}}}) {
     check_repeated(backend, problem);
-  }
-}
-
-TEST_CASE("ops reach past element 2^31", "[huge]") {
-  require_types({TOPS_UINT8, TOPS_UINT64});
-  constexpr int64_t kRows = (1 << 15) + 3;
-  constexpr int64_t kColumns = 1 << 16;
-  // One buffer of 2 GB serves every backend, each with other values.
-  const auto big = cli::Tensor::create(TOPS_UINT8, {kRows, kColumns});
-  std::vector<uint8_t> ramp(kColumns + 256);
-  std::iota(ramp.begin(), ramp.end(), 0);
-  const auto across = cli::Tensor::wrap(ramp.data(), TOPS_UINT8, {kColumns});
-
-  int first = 0;
-  for (const Target& target : backends()) {
-    const char* backend = target.name;
-    const cli::Stream& stream = target.streams[1];
-    INFO(backend);
-    std::vector<uint8_t> starts(kRows);
-    ++first;
-    for (int64_t r = 0; r < kRows; ++r) starts[r] = static_cast<uint8_t>(r % 251 + first);
-    const cli::Tensor sums = near(stream, big);
-    const cli::Command add("add", {}, backend);
-    add.forward({near(stream, cli::Tensor::of({kRows, 1}, starts)), near(stream, across)}, {sums}, stream);
-    // Now as one row, in place.
-    add.forward({sums, cli::Tensor::scalar_int(1)}, {sums}, stream);
-    bring_back(stream, sums, big);
-
-    int64_t wrong_rows = 0;
-    for (int64_t r = 0; r < kRows; ++r) {
-      if (std::memcmp(big.data<uint8_t>() + r * kColumns, &ramp[starts[r] + 1], kColumns) != 0) ++wrong_rows;
-    }
-    CHECK(wrong_rows == 0);
-    const cli::Tensor total = evaluate(target, "sum", {sums});
-    CHECK(*total.data<int64_t>() == kRows * kColumns / 2 * 255);
-
-    // A place past 2^31, found and then fetched.
-    constexpr int64_t kPlace = kRows * kColumns - 77;
-    const cli::Tensor flat = sums.reshape({kRows * kColumns});
-    const cli::Tensor place = near(stream, cli::Tensor::of<int64_t>({1}, {kPlace}));
-    cli::Command("bitwise_and", {}, backend).forward({sums, cli::Tensor::scalar_int(127)}, {sums}, stream);
-    cli::Command("scatter", {}, backend).forward({flat, place, cli::Tensor::scalar_int(200)}, {flat}, stream);
-    CHECK(*evaluate(target, "argmax", {flat}).data<int64_t>() == kPlace);
-    CHECK(*evaluate(target, "take", {flat, place}).data<uint8_t>() == 200);
   }
 }
 

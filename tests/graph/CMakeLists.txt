@@ -11,7 +11,8 @@ set(environment OMP_WAIT_POLICY=passive TENSOROPS_PLUGIN_PATH=${PROJECT_BINARY_D
 set_tests_properties(graph PROPERTIES ENVIRONMENT "${environment}")
 
 # A program of its own, since it replaces malloc.
-tensorops_add_test(graph_ops SOURCES allocations.cpp every_op_test.cpp LIBRARIES graph_test_support tensorops_check)
+tensorops_add_test(graph_ops SOURCES every_op_test.cpp ../support/heap.cpp
+  LIBRARIES graph_test_support tensorops_check)
 set_tests_properties(graph_ops PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
 # A chain runs on the best tier, so the others need a process each.

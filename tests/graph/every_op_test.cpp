@@ -1,19 +1,15 @@
 // Every op of the registry, on the conformance runner's problems: a plan gives the eager bits, forward and
 // backward, and its run allocates nothing.
-#include <algorithm>
 #include <catch2/generators/catch_generators_range.hpp>
-#include <deque>
 
-#include "cli/check/memory.h"
 #include "cli/check/reference.h"
-#include "cli/check/trial.h"
-#include "graph/allocations.h"
+#include "graph/posed_problem.h"
 #include "graph/support.h"
+#include "support/heap.h"
 
 namespace tops::test {
 namespace {
 
-using conformance::Array;
 using conformance::Problem;
 
 int64_t allocations_in_run(const Plan& plan, const Tensors& inputs, const Tensors& outputs) {
@@ -34,24 +30,10 @@ Stream started_stream() {
   return stream;
 }
 
-bool is_float(tops_dtype dtype) { return dtype >= TOPS_FLOAT16 && dtype <= TOPS_FLOAT64; }
-
-class Posed {
+class Posed : PosedProblem {
  public:
   Posed(const Problem& problem, const conformance::Layout& layout, const Stream& stream)
-      : problem_(problem), command_(conformance::command_for(problem)), stream_(stream) {
-    for (const Array& array : problem.inputs) {
-      if (!array || array.is_scalar) {
-        inputs_.push_back(array ? conformance::stand_in(array) : Tensor());
-        continue;
-      }
-      images_.emplace_back(array, layout, 0);
-      inputs_.push_back(memories_.emplace_back(images_.back(), stream).tensor(true));
-      const int32_t slot = count_of(inputs_) - 1;
-      const uint32_t flags = conformance::input_slot(tops_command_op(command_.get()), slot)->flags;
-      if ((flags & TOPS_SLOT_DIFFERENTIABLE) != 0 && is_float(array.dtype)) differentiable_.push_back(slot);
-    }
-  }
+      : PosedProblem(problem, layout), stream_(stream) {}
 
   // False for a problem that eager calls refuse too.
   bool check_plan() {
@@ -88,42 +70,26 @@ class Posed {
 
  private:
   Tensors forward(const Ops& ops, const Tensors& inputs) const {
-    const Array& form = problem_.output;
-    return ops.all(command_, inputs, {form ? Tensor::create(form.dtype, form.shape) : Tensor()},
-                   (uint64_t{1} << command_.info().output_count) - 1);
+    return ops.all(command_, inputs, {first_output()}, (uint64_t{1} << command_.info().output_count) - 1);
   }
 
   // The outputs, and then the gradients, for which the first output is its own seed.
   Tensors run_eagerly() const {
     Tensors results = forward(Ops(stream_.get()), inputs_);
-    if (differentiable_.empty() || !is_float(results[0].dtype()) || problem_.output ||
-        problem_.gradients == conformance::Gradients::None)
-      return results;
-    uint64_t wanted = 0;
-    for (const int32_t slot : differentiable_) wanted |= uint64_t{1} << std::min(slot, 63);
-    const Tensors gradients = command_.backward({results[0]}, inputs_, results, wanted, {}, stream_);
+    if (wanted(results[0]) == 0 || problem_.output) return results;
+    const Tensors gradients =
+        command_.backward({results[0]}, inputs_, results, wanted(results[0]), {}, stream_);
     for (const int32_t slot : differentiable_) results.push_back(gradients[slot]);
     return results;
   }
 
-  const Problem& problem_;
-  Command command_;
   const Stream& stream_;
-  std::deque<conformance::Image> images_;
-  std::deque<conformance::Memory> memories_;
-  Tensors inputs_;
-  std::vector<int32_t> differentiable_;
 };
-
-bool is_built(const Problem& problem) {
-  return std::ranges::all_of(
-      problem.inputs, [](const Array& x) { return !x || x.is_scalar || tops_dtype_enabled(x.dtype) != 0; });
-}
 
 }  // namespace
 
 TEST_CASE("the count sees the library's allocations") {
-  if (!can_count_allocations()) SKIP("malloc cannot be replaced here");
+  if (!can_watch_heap()) SKIP("malloc cannot be replaced here");
   const Graph graph;
   const Plan plan = graph.output({graph.ops()("abs", {counting({4})})}).compile();
   const int64_t before = allocation_count();
@@ -156,7 +122,7 @@ TEST_CASE("every op runs in a plan as it does eagerly, and allocates nothing") {
 }
 
 TEST_CASE("fused chains and long lists of operands allocate nothing") {
-  if (!can_count_allocations()) SKIP("malloc cannot be replaced here");
+  if (!can_watch_heap()) SKIP("malloc cannot be replaced here");
   const Stream stream = started_stream();
   const Graph graph;
   const Ops ops = graph.ops();

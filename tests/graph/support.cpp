@@ -3,12 +3,6 @@
 namespace tops::test {
 namespace {
 
-std::vector<tops_tensor*> handles(const Tensors& tensors) {
-  std::vector<tops_tensor*> result;
-  for (const Tensor& x : tensors) result.push_back(x.get());
-  return result;
-}
-
 // Calls write(entries, count), and takes over what that puts in the null entries.
 template <class Write> Tensors written(Tensors given, Write write) {
   std::vector<tops_tensor*> entries = handles(given);
@@ -25,6 +19,12 @@ template <class T> void append_elements(std::string& text, const Tensor& x) {
 }
 
 }  // namespace
+
+std::vector<tops_tensor*> handles(const Tensors& tensors) {
+  std::vector<tops_tensor*> result;
+  for (const Tensor& x : tensors) result.push_back(x.get());
+  return result;
+}
 
 Tensors Ops::all(const Command& command, const Tensors& inputs, Tensors outputs, uint64_t wanted) const {
   outputs.resize(command.info().output_count);

@@ -7,6 +7,8 @@
 
 namespace tops::test {
 
+std::vector<tops_tensor*> handles(const Tensors& tensors);
+
 // Calls on a stream that may be a graph's.
 class Ops {
  public:

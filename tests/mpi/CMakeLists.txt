@@ -7,7 +7,7 @@ find_package(MPI REQUIRED COMPONENTS C)
 
 # Every rank runs all the cases that are asked for, in one order. TEST_DEVICE says where.
 add_executable(test_mpi
-  agreement_test.cpp collectives_test.cpp graph_test.cpp large_test.cpp support.cpp wrapping_test.cpp ../graph/allocations.cpp)
+  agreement_test.cpp collectives_test.cpp graph_test.cpp large_test.cpp support.cpp wrapping_test.cpp ../support/heap.cpp)
 target_link_libraries(test_mpi PRIVATE graph_test_support tensorops_mpi_library ${CMAKE_DL_LIBS})
 target_compile_options(test_mpi PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 

@@ -1,6 +1,6 @@
 // Collectives in plans.
-#include "graph/allocations.h"
 #include "mpi/support.h"
+#include "support/heap.h"
 
 namespace tops::test {
 namespace {
@@ -57,7 +57,7 @@ TEST_CASE("a run that fails on one rank fails on all") {
 
 // MPI's own are counted too, so this needs there to be no other rank.
 TEST_CASE("the library allocates nothing for a collective in a plan") {
-  if (!can_count_allocations() || world().size > 1) SKIP("it counts malloc, on one rank");
+  if (!can_watch_heap() || world().size > 1) SKIP("it counts malloc, on one rank");
   const Graph graph;
   const Tensor x = filled({100}, 1);
   record(graph, "all_reduce", x, x);

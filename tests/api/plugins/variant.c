@@ -59,6 +59,9 @@ tops_error* tops_plugin_open(const tops_host* host, const tops_plugin** plugin) 
   snprintf(name, sizeof name, "%.*s", (int)strcspn(file, "."), file);
 
   if (is("refuses")) return host->error(TOPS_ERROR_DEVICE, "no licence today");
+  if (is("greedy")) return host->error(TOPS_ERROR_MEMORY, "it wants a petabyte");
+  static int starts;
+  if (++starts > 1) return host->error(TOPS_ERROR_INTERNAL, "started twice");
   if (is("no_description")) return NULL;
   if (is("wrong_abi")) description.abi_version += 1;
   if (is("no_size")) op.size = 0;

@@ -1,0 +1,65 @@
+# What the library must survive in its host. docs/embedding.md has the promises.
+set(tests)
+macro(add_faults_test name)
+  tensorops_add_test(faults_${name} ${ARGN})
+  list(APPEND tests faults_${name})
+endmacro()
+
+# It is linked to libstdc++ only if it needs that, as a host in C would not be.
+function(add_host name source)
+  add_executable(${name} ${source} ../support/heap.cpp)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE tensorops_options Threads::Threads ${CMAKE_DL_LIBS})
+  target_compile_options(${name} PRIVATE -fno-exceptions)
+  target_link_options(${name} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
+  add_dependencies(test_faults_hosts ${name})
+endfunction()
+
+find_package(Threads REQUIRED)
+add_faults_test(threads SOURCES threads_test.cpp
+  LIBRARIES api_test_support $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+
+add_faults_test(huge SOURCES huge_test.cpp ../conformance/evaluate.cpp LIBRARIES tensorops_check)
+
+add_faults_test(hosts
+  SOURCES hosts_test.cpp plugins_test.cpp quota_test.cpp
+          ${PROJECT_SOURCE_DIR}/src/runtime/system.cpp ${PROJECT_SOURCE_DIR}/src/runtime/thread_count.cpp
+  LIBRARIES api_test_support tensorops_base)
+add_host(faults_host host.cpp)
+target_compile_definitions(test_faults_hosts PRIVATE AWKWARD_HOST="$<TARGET_FILE:faults_host>")
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
+  add_host(faults_starved_host starved_host.cpp)
+  target_compile_definitions(test_faults_hosts PRIVATE STARVED_HOST="$<TARGET_FILE:faults_starved_host>")
+
+  # Programs of their own, since one replaces malloc and the other write.
+  add_faults_test(memory
+    SOURCES growth_test.cpp ops_shortage_test.cpp shortage.cpp shortage_test.cpp ../support/heap.cpp
+    LIBRARIES graph_test_support tensorops_check dlpack::dlpack)
+  add_faults_test(disk SOURCES disk_test.cpp ${PROJECT_SOURCE_DIR}/src/backends/cuda/disk_cache.cpp
+    LIBRARIES api_test_support tensorops_base)
+
+  set(read_only_home bash ${CMAKE_CURRENT_SOURCE_DIR}/read_only_home.sh)
+  add_test(NAME faults_home COMMAND ${read_only_home} 0 $<TARGET_FILE:tensorops_program> check --backend
+    $<IF:$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>,sse2,neon> negative)
+  add_test(NAME faults_home_cuda COMMAND ${read_only_home} 1 $<TARGET_FILE:test_gpu_streams> [event])
+  list(APPEND tests faults_home faults_home_cuda)
+  if(TARGET cuda_emulator)
+    set(emulator $<TARGET_FILE_DIR:cuda_emulator>)
+    set_tests_properties(faults_home_cuda PROPERTIES ENVIRONMENT
+      "TEST_DEVICE=cuda;EMULATOR=${emulator};TENSOROPS_NVRTC=${emulator}/libcuda.so.1")
+  else()
+    set_tests_properties(faults_home_cuda PROPERTIES DISABLED ON)
+  endif()
+  set_tests_properties(faults_home faults_home_cuda PROPERTIES SKIP_RETURN_CODE 77)
+else()
+  add_test(NAME faults_shortages COMMAND these-need-linux)
+  set_tests_properties(faults_shortages PROPERTIES DISABLED ON)
+  list(APPEND tests faults_shortages)
+endif()
+
+set_tests_properties(${tests} PROPERTIES LABELS faults)
+set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT
+  OMP_WAIT_POLICY=passive SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR})
+# Catch2's summary when it has skipped every test case. Its status then is also that of four failures.
+set_tests_properties(${tests} PROPERTIES SKIP_REGULAR_EXPRESSION "test cases: +[0-9]+ \\| +[0-9]+ skipped\n")

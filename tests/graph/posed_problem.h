@@ -1,0 +1,60 @@
+// One of the conformance runner's problems, as a command and tensors on the CPU.
+#pragma once
+
+#include <algorithm>
+#include <deque>
+
+#include "cli/check/memory.h"
+#include "cli/check/trial.h"
+
+namespace tops::test {
+
+inline bool is_built(const conformance::Problem& problem) {
+  return std::ranges::all_of(problem.inputs, [](const conformance::Array& x) {
+    return !x || x.is_scalar || tops_dtype_enabled(x.dtype) != 0;
+  });
+}
+
+class PosedProblem {
+ public:
+  PosedProblem(const conformance::Problem& problem, const conformance::Layout& layout)
+      : problem_(problem), command_(conformance::command_for(problem)) {
+    for (const conformance::Array& array : problem.inputs) {
+      if (!array || array.is_scalar) {
+        inputs_.push_back(array ? conformance::stand_in(array) : cli::Tensor());
+        continue;
+      }
+      inputs_.push_back(memories_.emplace_back(images_.emplace_back(array, layout, 0), cpu_).tensor(true));
+      const int32_t slot = cli::count_of(inputs_) - 1;
+      const uint32_t flags = conformance::input_slot(tops_command_op(command_.get()), slot)->flags;
+      if ((flags & TOPS_SLOT_DIFFERENTIABLE) != 0 && conformance::is_float(array.dtype))
+        differentiable_.push_back(slot);
+    }
+  }
+
+ protected:
+  // Null unless the op takes its type or shape from it.
+  cli::Tensor first_output() const {
+    const conformance::Array& form = problem_.output;
+    return form ? cli::Tensor::create(form.dtype, form.shape) : cli::Tensor();
+  }
+
+  // The gradients that can be asked for, from that of `output`.
+  uint64_t wanted(const cli::Tensor& output) const {
+    if (!conformance::is_float(output.dtype()) || problem_.gradients == conformance::Gradients::None)
+      return 0;
+    uint64_t mask = 0;
+    for (const int32_t slot : differentiable_) mask |= conformance::bit(std::min(slot, 63));
+    return mask;
+  }
+
+  const conformance::Problem& problem_;
+  cli::Command command_;
+  cli::Stream cpu_;
+  std::deque<conformance::Image> images_;
+  std::deque<conformance::Memory> memories_;
+  cli::Tensors inputs_;
+  std::vector<int32_t> differentiable_;
+};
+
+}  // namespace tops::test
