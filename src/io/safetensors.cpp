@@ -25,12 +25,17 @@ class MappedStorage final : public Storage {
 };
 
 [[noreturn]] void fail_unknown(const tops_safetensors& file, std::string_view name) {
-  // A file's names can be of any length, and the message may list them.
-  constexpr size_t kLongestListed = 1000;
+  // A file's names can be of any length and number. The message may list them, and the search for the nearest
+  // takes a hundred steps for each byte, so it sees only those that sort nearby.
+  constexpr size_t kLongestListed = 256;
+  constexpr int64_t kNearby = 1000;
+  const std::vector<SafetensorsEntry>& entries = file.header.entries;
+  const int64_t place =
+      std::ranges::partition_point(entries, [&](const auto& x) { return x.name < name; }) - entries.begin();
   Names known;
-  for (const SafetensorsEntry& entry : file.header.entries) {
-    known.push_back(std::string_view(entry.name).substr(0, kLongestListed));
-  }
+  for (int64_t i = std::max<int64_t>(place - kNearby, 0); i < std::min(place + kNearby, std::ssize(entries));
+       ++i)
+    known.push_back(std::string_view(entries[i].name).substr(0, kLongestListed));
   fail(TOPS_ERROR_NOT_FOUND, unknown_name("tensor", name, known));
 }
 
@@ -112,6 +117,8 @@ std::vector<SafetensorsEntry> entries_of(const std::vector<NamedTensor>& items) 
 
 std::vector<MetadataItem> metadata_of(std::span<const char* const> keys,
                                       std::span<const char* const> values) {
+  if (keys.size() > kMostMetadata)
+    fail(TOPS_ERROR_ARGUMENT, "there are ", keys.size(), " metadata keys; the limit is ", kMostMetadata);
   std::vector<MetadataItem> metadata;
   metadata.reserve(keys.size());
   for (size_t i = 0; i < keys.size(); ++i) {

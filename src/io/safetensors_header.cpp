@@ -98,7 +98,7 @@ std::string with_offsets(const SafetensorsEntry& entry) {
 
 std::string type_and_shape(const SafetensorsEntry& entry) {
   const int64_t rank = std::ssize(entry.shape);
-  return rank > kMaxRank ? concat(entry.type, " with ", rank, " axes")
+  return rank > kMaxRank ? concat(entry.type, " with more than ", kMaxRank, " axes")
                          : concat(entry.type, " of shape ", Dims(entry.shape.data(), rank));
 }
 

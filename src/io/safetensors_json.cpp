@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/dims.h"
 #include "base/error.h"
 #include "io/file.h"
 #include "runtime/names.h"
@@ -56,7 +57,8 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
   bool number_unsigned(uint64_t value) override {
     const bool wanted = next_ == Role::Extent || next_ == Role::Offset;
     if (!wanted || value > std::numeric_limits<int64_t>::max()) return skip(concat(value));
-    (next_ == Role::Extent ? entry().shape : offsets_).push_back(static_cast<int64_t>(value));
+    const auto size = static_cast<int64_t>(value);
+    next_ == Role::Extent ? add_extent(size) : add_offset(size);
     return true;
   }
 
@@ -89,6 +91,8 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
     if (object_ == Role::Entry) {
       next_ = start_field(name);
     } else if (object_ == Role::Metadata) {
+      if (header_.metadata.size() == kMostMetadata)
+        fail(TOPS_ERROR_FORMAT, "the header has too many metadata keys; the limit is ", kMostMetadata);
       header_.metadata.push_back({without_nulls(name), {}});
       next_ = Role::MetadataValue;
     } else if (name == kMetadataName) {
@@ -130,14 +134,20 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
     return Role::Ignored;
   }
 
+  // These two keep a list of any length in little memory.
+  void add_extent(int64_t extent) const {
+    std::vector<int64_t>& shape = entry().shape;
+    if (std::ssize(shape) <= kMaxRank) return shape.push_back(extent);
+    if (__builtin_mul_overflow(shape.back(), extent, &shape.back())) shape.back() = INT64_MAX;
+  }
+  void add_offset(int64_t offset) { (offset_count_++ == 0 ? entry().begin : entry().end) = offset; }
+
   void finish_entry() {
     for (size_t i = 0; i < kFields.size(); ++i) {
       if (!std::exchange(has_field_[i], false)) malformed(tensor(), " has no '", kFields[i].key, "'");
     }
-    if (offsets_.size() != 2) malformed(tensor(), " must have 2 data_offsets, not ", offsets_.size());
-    entry().begin = offsets_[0];
-    entry().end = offsets_[1];
-    offsets_.clear();
+    if (offset_count_ != 2) malformed(tensor(), " must have 2 data_offsets, not ", offset_count_);
+    offset_count_ = 0;
   }
 
   // These two are for a value that has no use where it stands.
@@ -188,8 +198,20 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
   int64_t skipped_depth_ = 0;
   bool has_metadata_ = false;
   std::array<bool, kFields.size()> has_field_{};
-  std::vector<int64_t> offsets_;
+  int64_t offset_count_ = 0;
 };
+
+// On an error the parser quotes all that it has read since the last string or number, and takes a call of
+// snprintf and 8 bytes for each tab or line end there.
+void flatten_white_space(std::string& text) {
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    char& c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (in_string && c == '\\') ++i;
+    if (!in_string && (c == '\t' || c == '\n' || c == '\r')) c = ' ';
+  }
+}
 
 // ---- Writing ---------------------------------------------------------------------------------------------
 
@@ -207,10 +229,11 @@ template <class... Parts> void add_item(std::string& list, const Parts&... parts
 
 }  // namespace
 
-SafetensorsHeader parse_safetensors_json(std::string_view text) {
+SafetensorsHeader parse_safetensors_json(std::string text) {
   // The parser would take it for the end of the text, and pass over the rest.
-  if (const size_t at = text.find('\0'); at != std::string_view::npos)
+  if (const size_t at = text.find('\0'); at != std::string::npos)
     fail(TOPS_ERROR_FORMAT, "the header is not valid JSON: its byte ", at, " is zero");
+  flatten_white_space(text);
   SafetensorsHeader header;
   HeaderReader reader(text, header);
   Json::sax_parse(text, &reader);
