@@ -21,7 +21,11 @@ void infer(Call call) {
   require_float(*call.input(kK), "k");
   require_float(*call.input(kV), "v");
   check_finite_non_negative(call.attr("softcap"));
-  if (!std::isfinite(layout.scale)) fail(TOPS_ERROR_ARGUMENT, "scale must be finite, but is ", layout.scale);
+  // Kernels may hold these in float32.
+  if (!std::isfinite(static_cast<float>(layout.scale)))
+    fail(TOPS_ERROR_ARGUMENT, "scale must be finite in float32, but is ", layout.scale);
+  if (layout.softcap != 0 && !std::isnormal(static_cast<float>(layout.softcap)))
+    fail(TOPS_ERROR_ARGUMENT, "softcap is ", layout.softcap, ", which is too small for float32");
   if (layout.offset && !layout.causal) fail(TOPS_ERROR_ARGUMENT, "offset is given, but causal is not set");
   if (const Value mask = call.input(kMask)) {
     if (is_integer(mask->dtype))

@@ -1,6 +1,7 @@
 #include "ops/common.h"
 
 #include <cmath>
+#include <limits>
 
 #include "layout/axes.h"
 #include "layout/broadcast.h"
@@ -14,7 +15,15 @@ void check_non_negative(const tops_attr& attr) {
 
 void check_finite_non_negative(const tops_attr& attr) {
   check_non_negative(attr);
-  if (std::isinf(attr.real)) fail(TOPS_ERROR_ARGUMENT, attr.name, " must be finite");
+  if (attr.real > std::numeric_limits<float>::max())
+    fail(TOPS_ERROR_ARGUMENT, attr.name, " must be finite in float32, but is ", attr.real);
+}
+
+void check_power(const tops_attr& attr) {
+  const double size = std::abs(attr.real);
+  if (size == 0 || std::isinf(size) || (size >= 0x1p-10 && size <= 0x1p16)) return;
+  fail(TOPS_ERROR_ARGUMENT, attr.name, " is ", attr.real,
+       ", but a finite power must be from 1/1024 to 65536 in size");
 }
 
 void require_float(const tops_operand& x, const char* name) {

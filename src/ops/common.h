@@ -9,6 +9,8 @@ namespace tops::ops {
 // Fails unless the attribute is 0 or more. NaN is not.
 void check_non_negative(const tops_attr& attr);
 void check_finite_non_negative(const tops_attr& attr);
+// Of a norm. Far above its range the powers are lost, and far below it their root has no digit left.
+void check_power(const tops_attr& attr);
 
 void require_float(const tops_operand& x, const char* name);
 

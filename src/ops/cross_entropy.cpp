@@ -177,6 +177,7 @@ class CrossEntropy {
 
   // Calls visit() with `op` of each piece of x, in a temporary.
   template <class Visit> void for_each_piece(const char* op, Visit visit) {
+    if (element_count(x_.shape) == 0) return;  // its batch may be of any length
     const Value room = call_.temporary(steps_.type(), View(x_).slice(0, 0, piece_).shape);
     for (first_ = 0; first_ < x_.shape[0]; first_ += piece_) {
       View x = piece_of(x_.operand());

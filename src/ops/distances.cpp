@@ -26,7 +26,7 @@ std::vector<AttrSpec> with_metric(std::vector<AttrSpec> before, const std::vecto
                                       "eps. For dot and cosine_similarity, "
                                       "larger is better.",
                                       "euclidean"),
-                               real("p", 2, "minkowski's power: above 0, and may be infinite."),
+                               real("p", 2, "minkowski's power: from 1/1024 to 65536, or infinite."),
                                tolerance("eps", 1e-5, "The difference that mismatches allows."),
                                open_attr("dtype", TOPS_ATTR_DTYPE,
                                          "The result's float type. Omitted: float64 if an input is 64-bit or "
@@ -42,6 +42,7 @@ tops_dtype result_type(Call call, tops_dtype x, tops_dtype y) {
   check_non_negative(call.attr("eps"));
   const double p = call.attr("p").real;
   if (!(p > 0)) fail(TOPS_ERROR_ARGUMENT, "p must be above 0, but is ", p);
+  check_power(call.attr("p"));
   if (metric_of(call) == MetricId::BitHamming && (x != y || !is_integer(x))) {
     fail(TOPS_ERROR_TYPE, "bit_hamming takes two operands of one integer type, but they are ", dtype_name(x),
          " and ", dtype_name(y));

@@ -1,6 +1,10 @@
 // Makes an op of every entry of the elementwise families' lists.
 #include "base/elementwise.h"
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
 #include "layout/broadcast.h"
 #include "layout/training.h"
 #include "ops/common.h"
@@ -52,6 +56,15 @@ void type_compared_scalar(Call call, int a, int b) {
   call.set_scalar_type(b, compared_as(*call.input(b), call.input(a)->dtype));
 }
 
+// Whether float32 would round an integer scalar.
+bool has_long_scalar(Call call) {
+  constexpr double kExact = 0x1p24;
+  return std::any_of(call->inputs, call->inputs + call->input_count, [](const tops_operand* x) {
+    return x != nullptr && is_scalar(*x) &&
+           std::abs(std::bit_cast<double>(convert_scalar(*x, TOPS_FLOAT64))) > kExact;
+  });
+}
+
 tops_dtype infer_arithmetic(Call call, const ElementwiseSpec& spec) {
   const tops_dtype promoted = promote_inputs(call, spec, 0, call->input_count);
   if (promoted == TOPS_BOOL && spec.for_bools == nullptr)
@@ -61,7 +74,10 @@ tops_dtype infer_arithmetic(Call call, const ElementwiseSpec& spec) {
   const bool floats_integers = !is_float(promoted) && !works_in(spec.typing, TOPS_INT64);
   const tops_dtype result = floats_integers ? TOPS_FLOAT32 : promoted;
   const bool keeps_digits = floats_integers && spec.typing == Typing::Float;
-  type_scalars(call, spec, 0, call->input_count, keeps_digits ? holding_float(promoted, promoted) : result);
+  const tops_dtype scalars = !keeps_digits           ? result
+                             : has_long_scalar(call) ? TOPS_FLOAT64
+                                                     : holding_float(promoted, promoted);
+  type_scalars(call, spec, 0, call->input_count, scalars);
   return result;
 }
 

@@ -18,19 +18,44 @@ struct Run {
   int64_t padded_taps;  // with those in the padding
 };
 
+using Wide = unsigned __int128;
+
+// The sum of floor((start + i step) / unit) for i below `count`, modulo 2^128, in the steps of Euclid's
+// algorithm.
+Wide sum_of_floors(Wide count, Wide start, Wide step, Wide unit) {
+  if (count == 0) return 0;
+  const Wide top = start % unit + step % unit * count;
+  return start / unit * count + step / unit * (count * (count - 1) / 2) +
+         sum_of_floors(top / unit, top % unit, unit, step % unit);
+}
+
 class Pooling {
  public:
   explicit Pooling(Call call) : call_(call), windows_(Windows::pooling(call, spatial(*call.input(0)))) {}
 
   int rank() const { return windows_.rank(); }
 
-  // Fails if a window has no element.
+  // It visits no window but the first and the last, since there may be 2^63 of them.
+  void require_elements(int axis) const {
+    const int64_t places = windows_.places[axis];
+    for (const int64_t place : {int64_t{0}, places - 1}) {
+      if (windows_.inside(axis, place).taps == 0)
+        fail(TOPS_ERROR_SHAPE, "window ", place, " along axis ", axis + 2, " has no element of x");
+    }
+    // One between them steps over x if its start, modulo the dilation, is past x's end.
+    const int64_t unit = windows_.dilation[axis];
+    const int64_t gap = unit - windows_.image[axis];
+    const Wide start = unit - windows_.before[axis] % unit;
+    const Wide step = windows_.stride[axis];
+    if (gap > 0 && sum_of_floors(places, start + gap, step, unit) != sum_of_floors(places, start, step, unit))
+      fail(TOPS_ERROR_SHAPE, "a window along axis ", axis + 2,
+           " has no element of x: its dilation steps over all ", windows_.image[axis]);
+  }
+
   template <class Visit> void for_each_run(int axis, Visit visit) const {
     const int64_t image = windows_.image[axis];
     for (int64_t place = 0; place < windows_.places[axis];) {
       const auto [first_pixel, taps] = windows_.inside(axis, place);
-      if (taps == 0)
-        fail(TOPS_ERROR_SHAPE, "window ", place, " along axis ", axis + 2, " has no element of x");
       const int64_t places = taps == windows_.kernel[axis]
                                  ? (image - first_pixel - windows_.span(axis)) / windows_.stride[axis] + 1
                                  : 1;
@@ -127,7 +152,7 @@ template <bool Averages> void infer(Call call) {
   if (Averages) require_float(x, "x");
   require_image(x);
   const Pooling pooling(call);
-  for (int axis = 0; axis < pooling.rank(); ++axis) pooling.for_each_run(axis, [](const Run&) {});
+  for (int axis = 0; axis < pooling.rank(); ++axis) pooling.require_elements(axis);
   call.set_output(0, x.dtype, pooling.shape(0, pooling.rank()));
 }
 

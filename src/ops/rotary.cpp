@@ -67,8 +67,9 @@ void infer_rope(Call call) {
          "), but is ", width);
   }
   const double theta = call.attr("theta").real;
-  if (!(theta > 0) || std::isinf(theta))
-    fail(TOPS_ERROR_ARGUMENT, "theta must be finite and above 0, but is ", theta);
+  // Below 1, the angles soon outgrow the digits in which they are worked out.
+  if (!(theta >= 1) || std::isinf(theta))
+    fail(TOPS_ERROR_ARGUMENT, "theta must be finite and 1 or more, but is ", theta);
 
   Dims shape(x.shape, x.rank - 1);
   if (call.input(kPositions) != nullptr) {

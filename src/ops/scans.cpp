@@ -1,4 +1,5 @@
 // Running sums and products.
+#include "base/checked.h"
 #include "ops/common.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
@@ -8,7 +9,8 @@ namespace {
 
 void infer_scan(Call call) {
   Dims shape = shape_of(*call.input(0));
-  shape[axis_of(call)] += call.flag("include_initial") ? 1 : 0;
+  int64_t& length = shape[axis_of(call)];
+  length = checked_add(length, call.flag("include_initial") ? 1 : 0, "the result's extent");
   call.set_output(0, accumulated_type(call), shape);
 }
 

@@ -25,6 +25,7 @@ void mean_backward(Call call) {
 void infer_norm(Call call) {
   const double ord = call.attr("ord").real;
   if (std::isnan(ord)) fail(TOPS_ERROR_ARGUMENT, "ord is NaN");
+  check_power(call.attr("ord"));
   if (ord < 0 && slice_length(call) == 0) {
     fail(TOPS_ERROR_SHAPE, "x has shape ", shape_of(*call.input(0)), ", and a negative ord needs an element");
   }
