@@ -21,7 +21,8 @@ class Attention {
   explicit Attention(const Problem& problem)
       : problem_(problem), q_(problem.inputs[kQ]), k_(problem.inputs[kK]), v_(problem.inputs[kV]) {
     if (!is_float(q_.dtype)) throw Refusal{"q is no float"};
-    if (q_.shape[1] % k_.shape[1] != 0) throw Refusal{"the heads do not divide"};
+    if (q_.shape[1] != 0 && (k_.shape[1] == 0 || q_.shape[1] % k_.shape[1] != 0))
+      throw Refusal{"the heads do not divide"};
     if (problem.attr("offset") != nullptr && !is_causal()) throw Refusal{"there is an offset but no causal"};
     if (const Array& mask = problem.input(kMask))
       mask_places_ = broadcast_indices(mask.shape, {q_.shape[0], q_.shape[1], q_.shape[2], k_.shape[2]});

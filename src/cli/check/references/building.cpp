@@ -126,8 +126,11 @@ int64_t folded(std::string_view mode, int64_t place, int64_t extent) {
 Moves pad(const Problem& problem) {
   const Array& x = problem.inputs[0];
   const std::string_view mode = problem.string("mode", "constant");
-  const Shape before = at_rank(problem.attr("before")->list, x.shape.size(), 0);
-  const Shape after = at_rank(problem.attr("after")->list, x.shape.size(), 0);
+  const auto widths = [&](const char* side) {
+    return at_rank(problem.attr(side) != nullptr ? problem.attr(side)->list : Shape{}, x.shape.size(), 0);
+  };
+  const Shape before = widths("before");
+  const Shape after = widths("after");
   Shape shape = x.shape;
   Shape kept = x.shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -219,16 +222,20 @@ void pose_ranges(Plan& plan) {
 }
 
 Exacts arange(const Problem& problem) {
-  const Real start = problem.input(1) ? problem.input(0).values[0] : 0;
-  const Real stop = problem.input(problem.input(1) ? 1 : 0).values[0];
-  const Real step = problem.input(2) ? problem.input(2).values[0] : 1;
   const bool real = std::ranges::any_of(problem.inputs, [](const Array& x) { return is_float(x.dtype); });
-  Exact out{problem.dtype(real ? TOPS_FLOAT32 : TOPS_INT64)};
-  if (step == 0 || std::isinf(stop) || out.dtype == TOPS_BOOL)
+  const auto read = [&](size_t slot) {
+    return round_to(real ? TOPS_FLOAT64 : TOPS_INT64, problem.input(slot).values[0]);
+  };
+  const Real start = problem.input(1) ? read(0) : 0;
+  const Real stop = read(problem.input(1) ? 1 : 0);
+  const Real step = problem.input(2) ? read(2) : 1;
+  Exact out{problem.dtype(problem.output ? problem.output.dtype : real ? TOPS_FLOAT32 : TOPS_INT64)};
+  if (step == 0 || (stop - start) / step == kInf || out.dtype == TOPS_BOOL)
     throw Refusal{"the steps cannot be counted, or are bools"};
   const Real steps =
       real ? static_cast<double>(stop - start) / static_cast<double>(step) : (stop - start) / step;
-  for (int64_t n = 0; n < steps; ++n) {
+  // A quotient that underflows still leaves the start.
+  for (int64_t n = 0; n < steps || (n == 0 && (stop - start) / step > 0); ++n) {
     const Real value = real ? static_cast<double>(start) + static_cast<double>(n) * static_cast<double>(step)
                             : start + n * step;
     out.values.push_back(round_to(out.dtype, value));

@@ -44,11 +44,11 @@ constexpr Condition kConditions[] = {
     {"not_finite", [](const Test& t) { return !std::isfinite(t.v); }},
 };
 
-void add_condition(std::vector<Formula>& formulas, const Condition& condition, const Attrs& more, Real eps) {
+void add_condition(std::vector<Formula>& formulas, const Condition& condition, const Attrs& more) {
   Attrs attrs = more;
   attrs.push_back(string_attr("condition", condition.name));
-  const auto holds = [&condition, eps](At a, Real c) {
-    return condition.holds({a.x, c, eps, a.typing.precision});
+  const auto holds = [&condition](At a, Real c) {
+    return condition.holds({a.x, c, a.problem->real("eps", 1e-5), a.typing.precision});
   };
   formulas.push_back({"match", comparison, [holds](At a) { return holds(a, a.y); }, {}, nullptr, attrs});
   formulas.push_back({"replace_if", replacement, [holds](At a) { return holds(a, a.z) ? a.y : a.x; },
@@ -75,8 +75,11 @@ void pose_near_pairs(Plan& plan, const Attrs& attrs) {
   }
 }
 
-Formula closeness(const Attrs& attrs, Real rtol, Real atol, bool equal_nan) {
-  const auto is_close = [=](At a) {
+Formula closeness(const Attrs& attrs) {
+  const auto is_close = [](At a) {
+    const Real rtol = a.problem->real("rtol", 1e-5);
+    const Real atol = a.problem->real("atol", 1e-8);
+    const bool equal_nan = a.problem->integer("equal_nan", 0) != 0;
     if (!std::isfinite(a.x) || !std::isfinite(a.y))
       return a.x == a.y || (equal_nan && std::isnan(a.x) && std::isnan(a.y));
     const tops_dtype type = a.typing.precision;
@@ -101,13 +104,12 @@ void add_comparisons(References& references) {
       {"logical_or", comparison, [](At a) { return a.x != 0 || a.y != 0; }},
       {"logical_xor", comparison, [](At a) { return (a.x != 0) != (a.y != 0); }},
       {"logical_not", comparison, [](At a) { return a.x == 0; }},
-      closeness({}, 1e-5, 1e-8, false),
-      closeness({float_attr("rtol", 0.5), float_attr("atol", 0), bool_attr("equal_nan", true)}, 0.5, 0, true),
-      closeness({float_attr("rtol", 0), float_attr("atol", 1)}, 0, 1, false),
+      closeness({}),
+      closeness({float_attr("rtol", 0.5), float_attr("atol", 0), bool_attr("equal_nan", true)}),
+      closeness({float_attr("rtol", 0), float_attr("atol", 1)}),
   };
-  for (const Condition& condition : kConditions) add_condition(formulas, condition, {}, 1e-5);
-  for (const size_t uses_eps : {0, 1})
-    add_condition(formulas, kConditions[uses_eps], {float_attr("eps", 1)}, 1);
+  for (const Condition& condition : kConditions) add_condition(formulas, condition, {});
+  for (const size_t uses_eps : {0, 1}) add_condition(formulas, kConditions[uses_eps], {float_attr("eps", 1)});
   add_formulas(references, formulas);
 }
 

@@ -26,7 +26,8 @@ class Distance final : public Reference {
     });
   }
 
-  Exacts forward(const Problem& problem) const override {
+  Exacts forward(const Problem& given) const override {
+    const Problem problem = with_typed_scalar(given);
     const Pairs pairs = pairs_of(problem);
     Exact out =
         pairs.output(reduced_shape(shape_of(problem), axes(problem), problem.integer("keepdims", 0) != 0));
@@ -34,7 +35,8 @@ class Distance final : public Reference {
     return {out};
   }
 
-  Exacts backward(const Problem& problem, const Arrays& /*outputs*/, const Arrays& grads) const override {
+  Exacts backward(const Problem& given, const Arrays& /*outputs*/, const Arrays& grads) const override {
+    const Problem problem = with_typed_scalar(given);
     Pairs pairs = pairs_of(problem);
     for (int64_t i = 0; i < pairs.x_count(); ++i) pairs.add_gradient(i, i, grads[0].values[i]);
     Exacts gradients = pairs.gradients();
@@ -43,6 +45,19 @@ class Distance final : public Reference {
   }
 
  private:
+  // A scalar takes the other operand's type if that is a float, or holds it as an integer.
+  static Problem with_typed_scalar(Problem problem) {
+    for (const size_t slot : {0, 1}) {
+      Array& own = problem.inputs[slot];
+      const Array& other = problem.inputs[1 - slot];
+      if (!own.is_scalar || other.is_scalar) continue;
+      if (is_float(other.dtype) ||
+          (!is_float(own.dtype) && round_to(other.dtype, own.values[0]) == own.values[0]))
+        own = from_values(other.dtype, {}, own.values);
+    }
+    return problem;
+  }
+
   static Shape shape_of(const Problem& problem) {
     return broadcast(problem.inputs[0].shape, problem.inputs[1].shape);
   }

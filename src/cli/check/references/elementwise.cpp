@@ -72,6 +72,7 @@ class Elementwise final : public Reference {
     for (size_t i = 0; i < grad.size(); ++i) {
       Point point = points.at(i);
       point.out = outputs[0].values[i];
+      point.has_wide_gradient = grads[0].dtype == TOPS_FLOAT64;
       const Slopes slopes = formula_.slopes(point);
       for (size_t slot = 0; slot < problem.inputs.size(); ++slot) {
         if (sums[slot].empty()) continue;

@@ -19,10 +19,13 @@ struct Point {
   Typing typing{};
   Real out = 0;     // for a slope: the output that backward is given
   size_t slot = 0;  // for a slope's size: whose it is
+  bool has_wide_gradient =
+      false;  // for a slope: whether it is worked out in float64, whatever the result's type
 
   // An attribute, as the op computes with it.
   Real attr(const char* name, double fallback) const {
-    return round_to(compute_type(typing.result), problem->real(name, fallback));
+    return round_to(has_wide_gradient ? TOPS_FLOAT64 : compute_type(typing.result),
+                    problem->real(name, fallback));
   }
 };
 

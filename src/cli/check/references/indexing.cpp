@@ -222,10 +222,13 @@ Exacts histogram(const Problem& problem) {
   }
   low = problem.attr("min") != nullptr ? problem.real("min", 0) : low;
   high = problem.attr("max") != nullptr ? problem.real("max", 0) : high;
-  if (low == high) std::tie(low, high) = std::pair(low - 0.5L, high + 0.5L);
+  // Beside a large number, a half would be lost.
+  const Real origin = low == high ? low : 0;
+  if (low == high) std::tie(low, high) = std::pair(-0.5L, 0.5L);
   const int64_t bins = problem.integer("bins", 100);
   Exact out{TOPS_INT64, {bins}, Reals(bins)};
-  for (const Real x : problem.inputs[0].values) {
+  for (const Real element : problem.inputs[0].values) {
+    const Real x = element - origin;
     int64_t bin = bins - 1;
     while (bin > 0 && (x - low) * bins < (high - low) * bin) --bin;
     out.values[bin] += x >= low && x <= high ? 1 : 0;

@@ -85,23 +85,27 @@ Shape shape_of_all(const Problem& problem) {
 
 // Calls visit(i, point, the index in each input).
 template <class Visit> void for_each_point(const Problem& problem, const Shape& shape, Visit visit) {
+  const Typing typing = loss_typing(problem);
   std::array<Indices, 3> indices;
   for (size_t slot = 0; slot < indices.size(); ++slot)
     indices[slot] = broadcast_indices(problem.input(slot).shape, shape);
   for (int64_t i = 0; i < count(shape); ++i) {
     const auto at = [&](size_t slot) {
-      return problem.input(slot) ? problem.inputs[slot].values[indices[slot][i]] : 1;
+      return problem.input(slot)
+                 ? round_to(typing.read_as[slot], problem.inputs[slot].values[indices[slot][i]])
+                 : 1;
     };
     visit(i, point_at(problem, at(kX), at(kTarget), at(kWeight)), indices);
   }
 }
 
 Exacts pointwise_forward(const Problem& problem) {
+  const Typing typing = loss_typing(problem);
   const Terms terms = {problem, shape_of_all(problem)};
   std::vector<Sum> losses;
   for_each_point(problem, terms.shape,
                  [&](int64_t, const Point& point, const auto&) { losses.push_back(point.loss); });
-  Exact result = terms.reduced(promote(problem.inputs[kX].dtype, problem.inputs[kTarget].dtype), losses);
+  Exact result = terms.reduced(typing.result, losses);
   result.summed = !terms.is_kept();
   return {result};
 }
@@ -112,6 +116,7 @@ Exacts pointwise_backward(const Problem& problem, const Array& grad) {
   uint64_t summed = 0;
   for_each_point(problem, terms.shape, [&](int64_t i, const Point& point, const auto& indices) {
     for (size_t slot = 0; slot < problem.inputs.size(); ++slot) {
+      if (!problem.inputs[slot]) continue;
       add_scaled(sums[slot][indices[slot][i]], terms.gradient(grad, i), point.slopes[slot]);
       if (problem.inputs[slot].shape != terms.shape) summed |= bit(slot);
     }

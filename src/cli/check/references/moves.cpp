@@ -23,8 +23,11 @@ int64_t index_at(const Shape& shape, const Shape& coordinates) {
 Exact moved(const Problem& problem, const Moves& moves) {
   Exact out{moves.dtype, moves.shape};
   out.signed_zeros = true;
-  for (const auto [slot, index] : moves.sources)
-    out.values.push_back(index < 0 ? 0 : round_to(moves.dtype, problem.inputs[slot].values[index]));
+  for (const auto [slot, index] : moves.sources) {
+    const Real value = index < 0 ? 0 : problem.inputs[slot].values[index];
+    const bool wraps = is_integer(moves.dtype) && is_integer(problem.inputs[slot].dtype);
+    out.values.push_back(wraps ? decode(moves.dtype, twos_complement(value)) : round_to(moves.dtype, value));
+  }
   return out;
 }
 

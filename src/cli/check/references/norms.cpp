@@ -22,7 +22,8 @@ Slices slices_of(Kind kind, const Problem& problem) {
   if (kind != Kind::Group) return {x, x.shape, axes_of(problem, rank, bit(rank) >> 1)};
   const int64_t groups = problem.integer("groups", 0);
   if (groups < 1 || x.shape[1] % groups != 0) throw Refusal{"the groups do not divide the channels"};
-  x.shape = {x.shape[0] * groups, count({x.shape.begin() + 1, x.shape.end()}) / groups};
+  x.shape = {x.values.empty() ? 0 : x.shape[0] * groups,
+             count({x.shape.begin() + 1, x.shape.end()}) / groups};
   return {x, x.shape, bit(1)};
 }
 
@@ -73,14 +74,18 @@ Standardised standardised(Kind kind, const Problem& problem, const Slices& slice
   const bool is_wide = problem.inputs[kX].dtype == TOPS_FLOAT64;
   const Real eps = problem.real("eps", kind != Kind::Rms ? 1e-5 : is_wide ? 0x1p-52 : 0x1p-23);
   const bool is_fixed = static_cast<bool>(problem.input(kMean));
+  const auto given = [&](size_t slot) {
+    const Array& x = problem.inputs[slot];
+    return x.is_scalar ? round_to(compute_type(problem.inputs[kX].dtype), x.values[0]) : x.values[slice];
+  };
   // The second round takes off what rounding the first mean left.
   for (int round = 0; round < (kind == Kind::Rms ? 0 : is_fixed ? 1 : 2); ++round) {
-    const Real mean = is_fixed ? problem.inputs[kMean].values[slice] : mean_of(values);
+    const Real mean = is_fixed ? given(kMean) : mean_of(values);
     for (Real& value : values) value -= mean;
   }
   Reals sizes = values;
   for (Real& size : sizes) size *= size;
-  const Real spread = eps + (is_fixed ? problem.inputs[kVar].values[slice] : mean_of(sizes));
+  const Real spread = eps + (is_fixed ? given(kVar) : mean_of(sizes));
   const Real gain = spread == 0 ? 0 : 1 / std::sqrt(spread);
   for (size_t n = 0; n < values.size(); ++n) {
     values[n] *= gain;

@@ -52,7 +52,8 @@ Step step_of(const Problem& problem, std::string_view op, size_t i) {
 Exacts forward(const Problem& problem, std::string_view op) {
   const Array& param = problem.inputs[kParam];
   if (!is_float(param.dtype)) throw Refusal{"param is no float"};
-  if (problem.input(kStep) && problem.inputs[kStep].values[0] < 1) throw Refusal{"steps count from 1"};
+  if (problem.input(kStep).is_scalar && problem.inputs[kStep].values[0] < 1)
+    throw Refusal{"steps count from 1"};
   std::vector<Step> steps;
   Sum sizes;
   Sum reaches;
@@ -61,7 +62,8 @@ Exacts forward(const Problem& problem, std::string_view op) {
     sizes.add(param.values[i] * param.values[i]);
     reaches.add(steps[i][0].squared().value, steps[i][0].squared().size);
   }
-  const bool rescales = op == "lamb" && sizes.value() > 0 && reaches.value() > 0;
+  const bool rescales =
+      op == "lamb" && (std::isnan(reaches.value()) || (sizes.value() > 0 && reaches.value() > 0));
   const Real rate =
       problem.inputs[kLr].values[0] * (rescales ? std::sqrt(sizes.value() / reaches.value()) : 1);
   Exacts outputs = {{param.dtype, param.shape}};

@@ -13,20 +13,22 @@ struct Source {
 using Sources = std::vector<Source>;
 
 std::vector<Sources> windows_along(const Problem& problem, size_t axis, int64_t extent) {
-  const int64_t kernel = problem.entry("kernel", axis, 0);
-  const int64_t stride = problem.entry("stride", axis, kernel);
-  const int64_t dilation = problem.entry("dilation", axis, 1);
+  // Sums of extreme attributes need more than 64 bits.
+  using Wide = __int128;
+  const Wide kernel = problem.entry("kernel", axis, 0);
+  const Wide stride = problem.entry("stride", axis, problem.entry("kernel", axis, 0));
+  const Wide dilation = problem.entry("dilation", axis, 1);
   const int64_t end = extent + problem.entry("padding", axis + problem.inputs[0].shape.size() - 2, 0);
   std::vector<Sources> windows;
-  for (int64_t start = -problem.entry("padding", axis, 0);; start += stride) {
-    const int64_t overhang = start + (kernel - 1) * dilation + 1 - end;
+  for (Wide start = -problem.entry("padding", axis, 0);; start += stride) {
+    const Wide overhang = start + (kernel - 1) * dilation + 1 - end;
     if (problem.integer("ceil_mode", 0) != 0 ? overhang >= stride || start >= extent : overhang > 0) break;
     Sources inside;
-    int64_t counted = 0;
-    for (int64_t at = start; at < std::min(start + kernel * dilation, end); at += dilation) {
-      if (at >= 0 && at < extent) inside.push_back({at, 0});
-      ++counted;
+    for (int64_t at = 0; at < extent; ++at) {
+      if (at >= start && (at - start) % dilation == 0 && (at - start) / dilation < kernel)
+        inside.push_back({at, 0});
     }
+    auto counted = static_cast<int64_t>(std::min(kernel, (end - 1 - start) / dilation + 1));
     if (inside.empty()) throw Refusal{"a window is all padding"};
     if (problem.integer("count_include_pad", 1) == 0) counted = std::ssize(inside);
     for (Source& source : inside) source.weight = Real{1} / counted;

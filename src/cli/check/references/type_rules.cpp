@@ -123,6 +123,15 @@ Typing maths(const Problem& problem) {
   return is_float(promoted) ? arithmetic(problem) : Typing{TOPS_FLOAT32, {TOPS_FLOAT32, TOPS_FLOAT32}};
 }
 
+Typing loss_typing(const Problem& problem) {
+  const tops_dtype promoted = promote_all(problem, {0, 1, 2});
+  if (promoted == TOPS_BOOL) throw Refusal{"the operands are bool"};
+  Typing typing{is_float(promoted) ? promoted : TOPS_FLOAT32};
+  for (const size_t slot : {0, 1, 2})
+    typing.read_as[slot] = problem.input(slot).is_scalar ? typing.result : compute_type(typing.result);
+  return typing;
+}
+
 Typing ordered(const Problem& problem) {
   return promote_all(problem, {0, 1}) == TOPS_BOOL ? Typing{TOPS_BOOL} : arithmetic(problem);
 }
@@ -149,7 +158,13 @@ Typing selected(const Problem& problem) {
 Typing bounded(const Problem& problem) {
   const tops_dtype result = promote_all(problem, {0, 1, 2});
   if (result == TOPS_BOOL) throw Refusal{"all operands are bool"};
-  if (is_float(result)) return meeting_in(result, problem, {0, 1, 2});
+  if (is_float(result)) {
+    Typing typing = meeting_in(result, problem, {0, 1, 2});
+    for (const size_t slot : {0, 1, 2}) {
+      if (!problem.input(slot).is_scalar) typing.read_as[slot] = compute_type(result);
+    }
+    return typing;
+  }
   require_fit(problem.input(1), -kInf, highest(result));
   require_fit(problem.input(2), lowest(result), kInf);
   return meeting_in(result, problem, {0});
@@ -163,7 +178,13 @@ Typing comparison(const Problem& problem) {
 
 Typing replacement(const Problem& problem) {
   Typing typing = meeting_in(promote_all(problem, {0, 1}), problem, {0, 1});
+  const tops_dtype kept = typing.read_as[0];
   compare_with(2, problem, typing);
+  // A scalar x may be the result, so it is not rounded to the comparand's type.
+  typing.read_as[0] = kept;
+  const Array& value = problem.inputs[1];
+  if (!value.is_scalar && size_of(value.dtype) >= (is_float(value.dtype) ? 8 : 4))
+    typing.precision = TOPS_FLOAT64;
   return typing;
 }
 

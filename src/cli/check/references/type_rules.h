@@ -33,6 +33,8 @@ Typing arithmetic(const Problem& problem);
 Typing true_division(const Problem& problem);
 // Of one operand or two. Integers are rounded to float32.
 Typing maths(const Problem& problem);
+// As maths, of three operands.
+Typing loss_typing(const Problem& problem);
 // Arithmetic that two bools have too.
 Typing ordered(const Problem& problem);
 // Of one integer or two, without bools and with them.
