@@ -1,0 +1,79 @@
+#include "properties/domains.h"
+
+#include <algorithm>
+
+#include "cli/handles.h"
+
+namespace tops::conformance {
+namespace {
+
+using Names = std::initializer_list<std::string_view>;
+
+// A product of a few of these is far from the ends of float32's range.
+bool is_moderate(Real value) {
+  return value == 0 || (std::abs(value) >= 0x1p-40L && std::abs(value) <= 0x1p20L);
+}
+
+bool has_moderate_attrs(const Problem& problem) {
+  for (int32_t i = 0; const tops_attr_info* attr = tops_op_attr(cli::find_op(problem.op), i); ++i) {
+    if (attr->type == TOPS_ATTR_FLOAT && !is_moderate(problem.real(attr->name, 0))) return false;
+  }
+  return true;
+}
+
+bool all_elements(const Problem& problem, bool (*test)(Real)) {
+  return std::ranges::all_of(problem.inputs,
+                             [&](const Array& x) { return std::ranges::all_of(x.values, test); });
+}
+
+// Of attention's q, k and v, but for what lies past a sample's length.
+bool has_moderate_heads(const Problem& problem) {
+  const Reals& lengths = problem.input(4).values;
+  for (const size_t slot : {0, 1, 2}) {
+    const Array& x = problem.inputs[slot];
+    for (int64_t i = 0; i < std::ssize(x.values); ++i) {
+      if (is_moderate(x.values[i])) continue;
+      const Shape place = unravel(x.shape, i);
+      if (slot == 0 || lengths.empty() || place[2] < lengths[place[0] % lengths.size()]) return false;
+    }
+  }
+  return true;
+}
+
+// The ranges that the ops' schemas state.
+bool has_stated_power(const Problem& problem) {
+  const double ord = std::abs(problem.real("ord", 2));
+  const double p = problem.string("metric", "") == "minkowski" ? problem.real("p", 2) : 2;
+  return (ord == 0 || std::isinf(ord) || (ord >= 0.5 && ord <= 8)) &&
+         (std::isinf(p) || (p >= 0.25 && p <= 16));
+}
+
+}  // namespace
+
+bool has_bounds(const Problem& problem, tops_pass pass) {
+  const auto is_among = [&](Names names) {
+    return std::ranges::count(names, problem.op) +
+               std::ranges::count(names, tops_op_describe(cli::find_op(problem.op))->family) >
+           0;
+  };
+  if (pass == TOPS_BACKWARD && problem.gradients == Gradients::None) return false;
+  if (is_among({"elu", "softplus", "isclose", "attention", "normalisation", "loss", "optimiser"}) &&
+      !has_moderate_attrs(problem))
+    return false;
+  if (is_among({"conv", "conv_transpose", "cumulative_prod", "loss", "optimiser"}) &&
+      !all_elements(problem, is_moderate))
+    return false;
+  if (is_among({"attention"}) && !has_moderate_heads(problem)) return false;
+  if (is_among({"softplus"}) && problem.real("beta", 1) <= 0) return false;
+  if (problem.string("metric", "") == "jaccard" && !all_elements(problem, [](Real x) { return !(x < 0); }))
+    return false;
+  if (is_among({"vector_norm"}) && pass == TOPS_BACKWARD && !all_elements(problem, is_moderate)) return false;
+  if (is_among({"batch_norm"}) &&
+      std::ranges::any_of(problem.input(4).values, [](Real var) { return !(var >= 0); }))
+    return false;
+  // A step that is given as a tensor is not checked.
+  if (is_among({"adam", "adamw", "lamb"}) && problem.inputs[5].values[0] < 1) return false;
+  return has_stated_power(problem);
+}
+
+}  // namespace tops::conformance

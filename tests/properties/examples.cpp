@@ -1,0 +1,54 @@
+#include "properties/examples.h"
+
+#include <algorithm>
+
+namespace tops::conformance {
+namespace {
+
+constexpr size_t kMostElements = 700;
+constexpr size_t kEnough = 40;
+constexpr int kMostRounds = 12;
+
+bool is_usable(const Array& input) {
+  return !input || (input.values.size() <= kMostElements && tops_dtype_enabled(input.dtype) != 0) ||
+         input.is_scalar;
+}
+
+}  // namespace
+
+Examples::Examples(const References& references, const tops_op* op, uint64_t seed) : op_(op) {
+  for (int round = 0; round < kMostRounds && problems_.size() < kEnough; ++round) {
+    const Reference* current = nullptr;
+    Plan plan(op, false, seed * kMostRounds + round, [&](const Problem& problem, int64_t, Random&) {
+      if (variants_.empty() || variants_.back().reference != current)
+        variants_.push_back({current, setting_of(problem)});
+      if (std::ranges::all_of(problem.inputs, is_usable)) problems_.push_back(problem);
+    });
+    for (const auto& reference : references) {
+      if (std::string_view(reference->op()) != tops_op_describe(op)->name) continue;
+      current = reference.get();
+      current->pose(plan);
+    }
+  }
+}
+
+const Reference* Examples::reference_for(const Problem& problem) const {
+  const Reference* first = variants_.front().reference;
+  if (std::ranges::all_of(variants_, [&](const Variant& each) { return each.reference == first; }))
+    return first;
+  const auto found = std::ranges::find(variants_, setting_of(problem), &Variant::setting);
+  return found == variants_.end() ? nullptr : found->reference;
+}
+
+std::string Examples::setting_of(const Problem& problem) const {
+  std::string setting;
+  for (int32_t i = 0; const tops_attr_info* attr = tops_op_attr(op_, i); ++i) {
+    const tops_attr usual = attr->default_value != nullptr ? *attr->default_value : tops_attr{};
+    if (attr->type == TOPS_ATTR_BOOL) setting += std::to_string(problem.integer(attr->name, usual.integer));
+    if (attr->type == TOPS_ATTR_STRING)
+      setting += problem.string(attr->name, usual.string ? usual.string : "");
+  }
+  return setting;
+}
+
+}  // namespace tops::conformance

@@ -1,0 +1,30 @@
+// The small problems that an op's references pose, from which the random ones are made.
+#pragma once
+
+#include "cli/check/reference.h"
+
+namespace tops::conformance {
+
+class Examples {
+ public:
+  // `references` must outlive this.
+  Examples(const References& references, const tops_op* op, uint64_t seed);
+
+  const std::vector<Problem>& problems() const { return problems_; }
+  // Of an op with several references, each knows one setting of the flags and choices. Null if none fits.
+  const Reference* reference_for(const Problem& problem) const;
+
+ private:
+  struct Variant {
+    const Reference* reference;
+    std::string setting;
+  };
+
+  std::string setting_of(const Problem& problem) const;
+
+  const tops_op* op_;
+  std::vector<Problem> problems_;
+  std::vector<Variant> variants_;
+};
+
+}  // namespace tops::conformance
