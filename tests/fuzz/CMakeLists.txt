@@ -1,0 +1,16 @@
+# ./run fuzzes. These only replay the seeds, with any compiler.
+foreach(format npy safetensors)
+  add_executable(replay_${format} ${format}.cpp replay.cpp)
+  target_include_directories(replay_${format} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(replay_${format} PRIVATE tensorops tensorops_options)
+  target_compile_options(replay_${format} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  add_test(NAME fuzz_${format}
+    COMMAND replay_${format} ${CMAKE_CURRENT_SOURCE_DIR}/seeds/${format} ${PROJECT_SOURCE_DIR}/tests/io/data)
+endforeach()
+
+# For ./run, which compiles src/io again and takes the rest of the library as it was built here.
+set(baseline $<IF:$<TARGET_EXISTS:tensorops_cpu_sse2>,tensorops_cpu_sse2,tensorops_cpu_neon>)
+set(objects $<FILTER:$<TARGET_OBJECTS:tensorops>,EXCLUDE,/src/io/> $<TARGET_OBJECTS:${baseline}>
+  $<TARGET_FILE:tensorops_layout> $<TARGET_FILE:tensorops_base> ${OpenMP_CXX_LIBRARIES})
+file(GENERATE OUTPUT objects.txt CONTENT "$<JOIN:${objects},\n>\n")
+file(GENERATE OUTPUT includes.txt CONTENT "$<JOIN:$<TARGET_PROPERTY:tensorops,INCLUDE_DIRECTORIES>,\n>\n")
