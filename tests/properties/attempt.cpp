@@ -159,8 +159,10 @@ class Attempt {
   static void judge(const Array& result, Exact exact, double ulps, size_t entry,
                     const Array* addend = nullptr) {
     // Terms of both signs may overflow, however far one outweighs the other.
-    for (Real& scale : exact.scales) {
-      if (exact.summed && scale > highest(compute_type(exact.dtype))) scale = kInf;
+    for (size_t i = 0; exact.summed && i < exact.scales.size(); ++i) {
+      if (std::isnan(exact.values[i]) || exact.scales[i] <= highest(compute_type(exact.dtype))) continue;
+      exact.values[i] = 0;
+      exact.scales[i] = kInf;
     }
     if (const Miss miss = Judge(exact, ulps + summing_ulps(exact), addend).inspect(result))
       throw Fault("result " + std::to_string(entry) + miss.text);

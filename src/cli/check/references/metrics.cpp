@@ -71,7 +71,8 @@ void chebyshev_slopes(const Pair& v, Slopes slopes) {
   const Real most = round_to(v.compute, chebyshev(v).value);
   Real ties = 0;
   for (size_t k = 0; k < v.size(); ++k) ties += v.rounded_gap(k) == most ? 1 : 0;
-  for (size_t k = 0; k < v.size(); ++k) slopes[k] = {v.rounded_gap(k) == most ? v.sign(k) / ties : 0};
+  for (size_t k = 0; k < v.size(); ++k)
+    slopes[k] = {std::isnan(most) ? kNan : v.rounded_gap(k) == most ? v.sign(k) / ties : 0};
 }
 
 // A Real's range holds these powers of any float64, so nothing is rescaled.
