@@ -36,6 +36,8 @@ class NpyFile {
   explicit NpyFile(const char* path) : file_(path), header_(read_npy_header(file_)) {
     check_enabled(header_.dtype);
     bytes_ = dense_bytes(header_.dtype, header_.shape);
+    // An empty array's strides can overflow too, and what cannot be loaded must not be described.
+    if (bytes_ == 0) create_tensor(kCpu, header_.dtype, header_.shape);
     if (const int64_t present = file_.available(bytes_); present < bytes_) {
       fail(TOPS_ERROR_FORMAT, "the file is truncated or its header is wrong: ", promise(), ", but ", present,
            " follow");
