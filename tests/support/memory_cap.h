@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <fstream>
 
+#include "support/sanitizers.h"
+
 namespace tops::test {
 
 // While it lives, the process can map only so many more bytes.
@@ -30,10 +32,8 @@ class MemoryCap {
   bool holds() const { return holds_; }
 
  private:
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef HAS_SANITIZER_MALLOC
   static constexpr bool kIsSanitized = true;
-#elif defined(__has_feature)
-  static constexpr bool kIsSanitized = __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
 #else
   static constexpr bool kIsSanitized = false;
 #endif
