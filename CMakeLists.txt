@@ -40,6 +40,8 @@ add_library(tensorops_options INTERFACE)
 target_include_directories(tensorops_options INTERFACE include src)
 target_compile_options(tensorops_options INTERFACE
   -Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno $<$<BOOL:${TENSOROPS_WERROR}>:-Werror>)
+# Clang objects to what libstdc++ 12 does inside std::stable_sort.
+target_compile_options(tensorops_options INTERFACE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 if(NOT TENSOROPS_DTYPES STREQUAL "all")
   tensorops_dtype_mask("${TENSOROPS_DTYPES}" dtype_mask)
   target_compile_definitions(tensorops_options INTERFACE TOPS_DTYPE_MASK=${dtype_mask})

@@ -35,6 +35,8 @@ endfunction()
 # GCC would fold a clamp's bounds through the conversion after it, and then vectorise the branches that this leaves.
 set_property(SOURCE convert.cpp PROPERTY COMPILE_OPTIONS
   -fopenmp-simd "$<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-tree-pre;-fno-tree-sink;-fno-version-loops-for-strides>")
+# Clang warns of each loop that a sanitizer keeps it from vectorising.
+set_property(SOURCE convert.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 # A long formula is one chain of dependent steps, more than a core looks ahead. This interleaves several vectors' chains.
 set_property(SOURCE maths.cpp PROPERTY COMPILE_OPTIONS
