@@ -1,0 +1,223 @@
+/* The interface for plugins, which add ops, kernels for existing ops, or devices.
+ *
+ * A plugin is a shared library that exports tops_plugin_open and does not link libtensorops: all that it
+ * needs from the core comes through `tops_host`. It is never unloaded. Everything that it describes must live
+ * until the process ends, and its functions may be called from several threads at once. No exception or
+ * longjmp may leave them. The rules for structs in tensorops.h hold here too.
+ */
+#ifndef TENSOROPS_PLUGIN_H
+#define TENSOROPS_PLUGIN_H
+
+#include <tensorops/tensorops.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct tops_host tops_host;
+
+/* ---- Calls --------------------------------------------------------------------------------------------- */
+
+/* A tensor as a kernel sees it. Strides count elements and are never null. The element with all indices zero
+ * is `byte_offset` bytes into `data`. A scalar has rank 0 and its value in host memory, whatever the device.
+ */
+typedef struct tops_operand {
+  uint32_t size;
+  tops_kind kind;
+  tops_dtype dtype;
+  int32_t rank;
+  const int64_t* shape;
+  const int64_t* strides;
+  void* data;
+  int64_t byte_offset;
+} tops_operand;
+
+/* One run of a command. Each array has an entry for every slot of the op (more if the last is variadic), null
+ * where the slot is absent. The call and all that it points to end when the function returns. */
+typedef struct tops_call {
+  uint32_t size;
+  tops_pass pass;
+  const tops_host* host;
+  const tops_op_info* op;
+  const tops_attr* const* attrs; /* in the op's order, with defaults filled in; TOPS_ATTR_NONE if omitted */
+  int32_t input_count;
+  int32_t output_count;
+  const tops_operand* const* inputs;
+  const tops_operand* const* outputs;
+  const tops_operand* const* output_grads; /* backward only, `output_count` entries */
+  const tops_operand* const* input_grads;  /* backward only, `input_count` entries: write those not null */
+  const void* data;                        /* of the tops_kernel or tops_op_def whose function is running */
+  int32_t threads;
+  int32_t device_index;
+  void* queue; /* the driver's queue; null on the CPU */
+} tops_call;
+
+/* Inference, a kernel or a decomposition. Errors come from `tops_host.error`; the core puts the op's name in
+ * front of the message. */
+typedef tops_error* (*tops_call_fn)(const tops_call* call);
+
+/* Where a function takes a call, it must be the very pointer that the core passed, not a copy's. */
+struct tops_host {
+  uint32_t size;
+  uint32_t abi_version;
+
+  /* Copies `message`. Never returns null. */
+  tops_error* (*error)(tops_code code, const char* message);
+
+  /* For inference. Each gives a slot's entry in the call's arrays. */
+
+  /* An output's type and shape; -1 for an extent that depends on the data. */
+  void (*set_output)(const tops_call* call, int32_t output, tops_dtype dtype, int32_t rank,
+                     const int64_t* shape);
+  /* The type to which the core converts a scalar input, saturating integers, before a kernel sees it. Without
+   * this it stays bool, int64, uint64 or float64. */
+  void (*set_scalar_type)(const tops_call* call, int32_t input, tops_dtype dtype);
+  /* The shape to which an input is broadcast. Backward kernels then write a gradient of that shape, in a
+   * float type of the core's choice, and the core sums it down to the input's. */
+  void (*set_broadcast)(const tops_call* call, int32_t input, int32_t rank, const int64_t* shape);
+
+  /* For kernels and decompositions. */
+
+  /* Calls task(context, i, worker) for each i in [0, count) and returns when all have returned. `worker` is
+   * below `call->threads`, and no two tasks with the same one run at once. Tasks run in any order, with
+   * the default floating-point modes. They may not call the host, except for `error`. */
+  void (*parallel_for)(const tops_call* call, int64_t count,
+                       void (*task)(void* context, int64_t i, int32_t worker), void* context);
+  /* A new row-major tensor on the call's device, aligned to 64 bytes, that lasts until the call's work is
+   * done. The stream recycles its memory. */
+  tops_error* (*temporary)(const tops_call* call, tops_dtype dtype, int32_t rank, const int64_t* shape,
+                           const tops_operand** operand);
+  /* Allocates an output of an op with TOPS_OP_DYNAMIC_SHAPE. */
+  tops_error* (*allocate_output)(const tops_call* call, int32_t output, int32_t rank, const int64_t* shape,
+                                 const tops_operand** operand);
+  /* Runs another op forward on the call's stream, with all the usual checks. The operands may be any views of
+   * the call's own or of temporaries, or scalars; every required output must be given. If the caller named a
+   * backend, that one is asked first. */
+  tops_error* (*run)(const tops_call* call, const char* op, const tops_attr* attrs, int32_t attr_count,
+                     const tops_operand* const* inputs, int32_t input_count,
+                     const tops_operand* const* outputs, int32_t output_count);
+};
+
+/* ---- Ops ----------------------------------------------------------------------------------------------- */
+
+typedef struct tops_op_def {
+  uint32_t size;
+  const tops_op_info* info;
+  const tops_slot_info* inputs;
+  const tops_slot_info* outputs;
+  const tops_attr_info* attrs;
+  /* Checks shapes, types and attributes, and calls `set_output` for every output. It may read the values of
+   * scalars, but of no tensor. `call->outputs` holds those that the caller gave, for an op that takes its
+   * type or shape from them.
+   *
+   * It also runs before a backward pass, with `call->pass` set to that. A required input that the caller left
+   * out then stands as a shape-only copy of the first output gradient, and the output gradients stand as the
+   * outputs. */
+  tops_call_fn infer;
+  /* Decompositions into other ops through `tops_host.run`, used when no backend takes the call. May be null.
+   */
+  tops_call_fn forward;
+  tops_call_fn backward;
+  const void* data;
+} tops_op_def;
+
+/* ---- Backends ------------------------------------------------------------------------------------------ */
+
+/* A kernel runs after the core has checked slots, shapes, types, devices and overlap, and only if some output
+ * has elements or is still to be allocated. It always overwrites: the core does the accumulating. To decline,
+ * it returns TOPS_ERROR_UNSUPPORTED with the reason before it writes anything. */
+typedef struct tops_kernel {
+  uint32_t size;
+  const char* op;
+  tops_call_fn forward; /* either may be null */
+  tops_call_fn backward;
+  const void* data;
+} tops_kernel;
+
+typedef struct tops_backend_def {
+  uint32_t size;
+  int32_t priority; /* the CPU tiers have 10 (baseline), 20 (AVX2) and 30 (AVX-512) */
+  const char* name;
+  const char* device_type;
+  const tops_kernel* kernels;
+  int32_t kernel_count;
+  uint64_t flags; /* TOPS_BACKEND_* */
+} tops_backend_def;
+
+/* ---- Devices ------------------------------------------------------------------------------------------- */
+
+enum {
+  /* Memory is a handle with no arithmetic on it (Metal), so views move `byte_offset` instead of `data`. */
+  TOPS_DRIVER_HANDLES = 1,
+  TOPS_DRIVER_FLUSHES_SUBNORMALS = 2 /* gives its backends TOPS_BACKEND_FLUSHES_SUBNORMALS */
+};
+
+/* A device type's memory, queues and events; its kernels come from a backend. `device` is an index below the
+ * count that `open` gave. Queues and events are the driver's own non-null pointers. Work on a queue runs in
+ * order, possibly long after the call that queued it: the core keeps the memory of operands alive until then,
+ * but a kernel copies whatever else it needs from its call, scalars included. */
+typedef struct tops_driver {
+  uint32_t size;
+  uint32_t flags;
+  const char* device_type;    /* "cuda", "metal", ... */
+  int32_t dlpack_device_type; /* a DLDeviceType, or 0 for none */
+
+  /* Called once, on the first use of the device type. An error says why there is no such device. */
+  tops_error* (*open)(int32_t* device_count);
+
+  /* At least one byte, aligned to 64. With a queue, both take effect in its order. With null, new memory is
+   * ready for any queue at once, and no queued work still uses released memory. Exhaustion is
+   * TOPS_ERROR_MEMORY. */
+  tops_error* (*allocate)(int32_t device, void* queue, int64_t bytes, void** memory);
+  void (*release)(int32_t device, void* queue, void* memory);
+
+  tops_error* (*queue_create)(int32_t device, void** queue);
+  /* `native` stays the caller's; null may stand for the device's default stream. */
+  tops_error* (*queue_wrap)(int32_t device, void* native, void** queue);
+  void* (*queue_native)(void* queue);
+  /* Blocks until the queued work is done, and returns any error that it met. */
+  tops_error* (*queue_wait)(void* queue);
+  /* The event may be of another device of this driver, and may be released as soon as this returns. */
+  tops_error* (*queue_wait_event)(void* queue, void* event);
+  /* Follows a wait. Events recorded on the queue may outlive it. */
+  void (*queue_release)(void* queue);
+
+  tops_error* (*event_record)(void* queue, void** event);
+  tops_error* (*event_query)(void* event, int32_t* done);
+  tops_error* (*event_wait)(void* event);
+  void (*event_release)(void* event);
+
+  /* Queued copies of at least one byte, between the host and `offset` bytes into device memory. The core
+   * builds every `copy` across devices from these, so a kernel sees only operands on its own device. */
+  tops_error* (*upload)(void* queue, void* memory, int64_t offset, const void* host, int64_t bytes);
+  tops_error* (*download)(void* queue, void* host, void* memory, int64_t offset, int64_t bytes);
+
+  /* Optional, as a pair: host memory that the device copies by itself, of at least one byte, aligned to 64.
+   */
+  tops_error* (*allocate_pinned)(int32_t device, int64_t bytes, void** memory);
+  void (*release_pinned)(int32_t device, void* memory);
+} tops_driver;
+
+/* ---- The entry point ----------------------------------------------------------------------------------- */
+
+typedef struct tops_plugin {
+  uint32_t size;
+  uint32_t abi_version; /* TOPS_ABI_VERSION */
+  const char* name;
+  const tops_op_def* ops;
+  const tops_backend_def* backends;
+  const tops_driver* drivers;
+  int32_t op_count;
+  int32_t backend_count;
+  int32_t driver_count;
+} tops_plugin;
+
+/* The one symbol that a plugin exports, called once. A plugin that returns an error, or describes something
+ * invalid, is skipped whole, and tops_plugin_at says why. */
+TOPS_API tops_error* tops_plugin_open(const tops_host* host, const tops_plugin** plugin);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
