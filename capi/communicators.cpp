@@ -7,9 +7,8 @@ using namespace tops;
 
 tops_error* tops_communicator_create(const tops_communicator_options* options,
                                      tops_communicator* communicator) {
-  return api_result(communicator, "the pointer for the new communicator", [&] {
-    return create_communicator(options ? read_sized(options, "options") : tops_communicator_options{});
-  });
+  return api_result(communicator, "the pointer for the new communicator",
+                    [&] { return create_communicator(read_options(options)); });
 }
 
 void tops_communicator_release(tops_communicator communicator) {

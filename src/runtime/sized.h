@@ -36,8 +36,22 @@ template <class T> T read_sized_at(const T* array, int64_t index, const char* na
   return value;
 }
 
+// What a caller asks for, unlike what a plugin offers, may not be passed over.
+template <class T> void refuse_later_fields(const T* given, const char* name) {
+  const auto* bytes = reinterpret_cast<const char*>(given);
+  if (std::any_of(bytes + shared_size(given, name), bytes + given->size,
+                  [](char byte) { return byte != 0; })) {
+    fail(TOPS_ERROR_UNSUPPORTED, name, " has size ", given->size, " and sets a field past the ", sizeof(T),
+         " bytes that this version of the library knows");
+  }
+}
+
 // All zeros for null.
-template <class T> T read_options(const T* given) { return given ? read_sized(given, "options") : T{}; }
+template <class T> T read_options(const T* given) {
+  if (given == nullptr) return {};
+  refuse_later_fields(given, "options");
+  return read_sized(given, "options");
+}
 
 // Leaves the size, and fields that we do not know, as they are.
 template <class T> void write_sized(T value, T* given, const char* name) {

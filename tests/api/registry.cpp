@@ -196,5 +196,21 @@ TEST_CASE("structs from older and newer headers are walked by their own size") {
   CHECK((needs.output_grads == 1 && needs.inputs == 1 && needs.outputs == 9 && needs.input_shapes == 9));
 }
 
+TEST_CASE("options from newer headers are taken, unless they ask for something new") {
+  struct {
+    tops_stream_options known;
+    int64_t added;
+  } options{};
+  options.known.size = sizeof options;
+  options.known.threads = 3;
+  tops_stream* stream = nullptr;
+  check(tops_stream_create(&options.known, &stream));
+  CHECK(tops_stream_threads(stream) == 3);
+  tops_stream_release(stream);
+
+  options.added = int64_t{1} << 60;
+  CHECK_REFUSED(check(tops_stream_create(&options.known, &stream)), UNSUPPORTED, "options", "this version");
+}
+
 }  // namespace
 }  // namespace tops::test
