@@ -21,3 +21,8 @@ expect 1 configure -DTENSOROPS_DTYPES='float32;flaot64'
 matches "$err" "'flaot64' is not a type"
 expect 1 configure -DTENSOROPS_DTYPES=
 matches "$err" "names no type"
+
+# On a machine without MPI.
+rm -r consumer
+expect 0 configure -DMPI_C_COMPILER=/bin/false
+matches "$out" 'The MPI module is not built'
