@@ -81,6 +81,7 @@ target_link_libraries(tensorops_complete INTERFACE tensorops tensorops_headers)
 add_dependencies(tensorops_complete tensorops ${modules})
 
 include(cmake/Install.cmake)
+include(cmake/Package.cmake)
 
 if(TENSOROPS_BUILD_PYTHON)
   add_subdirectory(python)

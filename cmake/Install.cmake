@@ -23,4 +23,4 @@ cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${CMAKE_IN
 configure_file(cmake/tensorops.pc.in package/tensorops.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/package/tensorops.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE docs/third-party.txt TYPE DOC)
