@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by examples/run, tests/run and .ci/run: installs missing tools and configures a build.
+# Sourced by the `run` scripts and .ci/release: installs missing tools and configures a build.
 
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 missing_packages=()
@@ -9,6 +9,12 @@ export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
 die() {
   printf '%s\n' "$*" >&2
   exit 1
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || die "$output"$'\n'"This failed: $*"
 }
 
 has() { command -v "$1" >/dev/null; }

@@ -1,4 +1,4 @@
-"""Checks an installed package, with no help from pytest or NumPy: installed.py [CPU_MODULE...]"""
+"""Checks an installed package, without pytest or NumPy: installed.py SAMPLES LABELS [CPU_MODULE...]"""
 
 import array
 import sys
@@ -23,8 +23,14 @@ assert {Path(each).parent for each in mapped if "libtensorops" in each} == {pack
 
 found = {Path(each.path).resolve() for each in tensorops.list_plugins()}
 processor = Path("/proc/cpuinfo").read_text().split()
-for tier in sys.argv[1:]:
+for tier in sys.argv[3:]:
     assert package / f"lib/tensorops/cpu-{tier}.so" in found, found
     if tier in processor:
         assert ops.abs(x, backend=tier).tolist() == x.tolist()
 print(f"tensorops {tensorops.__version__} runs on", *(each.name for each in tensorops.list_backends()))
+
+samples, labels = tensorops.load(sys.argv[1]), tensorops.load(sys.argv[2]).tolist()
+for metric in ("euclidean", "manhattan"):
+    _, nearest = ops.knn(samples, samples, k=1, metric=metric, exclude_self=True)
+    hits = sum(labels[index] == label for (index,), label in zip(nearest.tolist(), labels, strict=True))
+    print(f"{metric}: {hits} of {len(labels)} right")
