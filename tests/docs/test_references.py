@@ -36,8 +36,8 @@ def broken_links(page):
 
 @cache
 def words():
-    """Of the product and its scripts. The tests' programs misspell names on purpose."""
-    texts = [text for name, text in sources().items() if not re.match(r"tests/.*\.(c|cpp|py)$", name)]
+    """Of the sources, and of ops.h, which the build makes."""
+    texts = sources().values()
     helpers = {
         f"tops_{op}{end}" for op in tensorops.list_ops() for end in ("", "_backward", "_command", "_options")
     }
