@@ -12,6 +12,16 @@ function(tensorops_apple_exports target pattern)
   endif()
 endfunction()
 
+# tensorops_find_optional(<choice> <package> <version> <argument>...) finds what a module needs, as the variable
+# <choice> says: ON, OFF, or AUTO if it is there. A macro, so that the caller sees what find_package sets.
+macro(tensorops_find_optional choice package version)
+  if(${choice} STREQUAL AUTO AND NOT CMAKE_CROSSCOMPILING)
+    find_package(${package} ${version} QUIET ${ARGN})
+  elseif(${choice} AND NOT ${choice} STREQUAL AUTO)
+    find_package(${package} ${version} REQUIRED ${ARGN})
+  endif()
+endmacro()
+
 # tensorops_module(<target> <name>) makes a MODULE library one of those that ship in tensorops/, beside the library.
 # The global property TENSOROPS_MODULES lists them.
 function(tensorops_module target path)

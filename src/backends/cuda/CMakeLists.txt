@@ -1,10 +1,6 @@
 # The plugin needs only the toolkit's headers: it opens each library when that is first needed.
 set(TENSOROPS_CUDA AUTO CACHE STRING "Whether to build the CUDA plugin: ON, OFF, or AUTO if the toolkit is there")
-if(TENSOROPS_CUDA STREQUAL AUTO AND NOT CMAKE_CROSSCOMPILING)
-  find_package(CUDAToolkit 12 QUIET)
-elseif(TENSOROPS_CUDA AND NOT TENSOROPS_CUDA STREQUAL AUTO)
-  find_package(CUDAToolkit 12 REQUIRED)
-endif()
+tensorops_find_optional(TENSOROPS_CUDA CUDAToolkit 12)
 if(NOT TENSOROPS_CUDA OR NOT TARGET CUDA::nvrtc)
   message(STATUS "The CUDA plugin is not built")
   return()

@@ -1,9 +1,5 @@
 set(TENSOROPS_MPI AUTO CACHE STRING "Whether to build the MPI module: ON, OFF, or AUTO if MPI is there")
-if(TENSOROPS_MPI STREQUAL AUTO AND NOT CMAKE_CROSSCOMPILING)
-  find_package(MPI 3 QUIET COMPONENTS C)
-elseif(TENSOROPS_MPI AND NOT TENSOROPS_MPI STREQUAL AUTO)
-  find_package(MPI 3 REQUIRED COMPONENTS C)
-endif()
+tensorops_find_optional(TENSOROPS_MPI MPI 3 COMPONENTS C)
 # FindMPI makes its target even when it finds nothing.
 if(NOT TENSOROPS_MPI OR NOT MPI_C_FOUND)
   message(STATUS "The MPI module is not built")
