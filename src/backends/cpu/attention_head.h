@@ -18,7 +18,9 @@ using enum AttentionLayout::Slot;
 struct Heads {
   explicit Heads(const tops_operand& x, const Dims& shape)
       : Heads(address_of(x), x.dtype, broadcast_strides(x, shape.rank())) {}
-  explicit Heads(const tops_operand& x) : Heads(address_of(x), x.dtype, strides_of(x)) {}
+  // An empty one has no memory to step through, and its address may be null.
+  explicit Heads(const tops_operand& x)
+      : Heads(address_of(x), x.dtype, element_count(shape_of(x)) == 0 ? Dims{0, 0, 0, 1} : strides_of(x)) {}
 
   Matrix at(int64_t sample, int64_t head) const {
     const int64_t offset = sample * strides[0] + head * strides[1];

@@ -26,7 +26,9 @@ Rows::Rows(std::byte* data, tops_dtype dtype, const Dims& shape, const Dims& str
       elements_(nest_of(shape, strides, axes)),
       count_(slices_.count()),
       width_(elements_.count()),
-      corner_{data, dtype, inner_stride(slices_), width_ <= 1 ? 1 : inner_stride(elements_)},
+      // Empty rows have no memory to step through, and their address may be null.
+      corner_{data, dtype, width_ == 0 ? 0 : inner_stride(slices_),
+              width_ <= 1 ? 1 : inner_stride(elements_)},
       row_bytes_(corner_.row_stride * element_size(dtype)),
       plain_(slices_.rank() == 1 && elements_.rank() == 1 && corner_.col_stride == 1) {}
 
