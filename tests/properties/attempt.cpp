@@ -92,11 +92,12 @@ class Attempt {
   void run() {
     infer();
     forward();
-    if ((info_.flags & TOPS_OP_DIFFERENTIABLE) != 0 || one_in(20, random_)) backward();
+    if (is_differentiable() || one_in(8, random_)) backward();
   }
 
  private:
   bool is_dynamic() const { return (info_.flags & TOPS_OP_DYNAMIC_SHAPE) != 0; }
+  bool is_differentiable() const { return (info_.flags & TOPS_OP_DIFFERENTIABLE) != 0; }
   bool is_stretched() const { return mutant_.stretched > 0; }
 
   // ---- What is right ----
@@ -376,7 +377,7 @@ class Attempt {
     } catch (const cli::Error&) {
       return;  // it has no such tensor, or the build no such type
     }
-    if (backward_is_slow(call) || (call.wanted == 0 && !one_in(10, random_))) return;
+    if (backward_is_slow(call) || (is_differentiable() && call.wanted == 0 && !one_in(10, random_))) return;
     log_("backward from " + to_text(call.grads) + ", " + to_text(call.inputs) + ", " + to_text(call.outputs) +
          " into " + to_text(call.targets) + ", wanted " + std::to_string(call.wanted) + ", accumulate " +
          std::to_string(call.accumulate & 0xff));

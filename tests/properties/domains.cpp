@@ -67,14 +67,15 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
   if (is_among({"softplus"}) && problem.real("beta", 1) <= 0) return false;
   if (problem.string("metric", "") == "jaccard" && !all_elements(problem, [](Real x) { return !(x < 0); }))
     return false;
-  if (is_among({"vector_norm", "normalisation"}) && pass == TOPS_BACKWARD &&
+  if (is_among({"vector_norm", "normalisation", "distance"}) && pass == TOPS_BACKWARD &&
       !all_elements(problem, is_moderate))
     return false;
   if (is_among({"batch_norm"}) &&
       std::ranges::any_of(problem.input(4).values, [](Real var) { return !(var >= 0); }))
     return false;
-  if (is_among({"distance"}) && pass == TOPS_BACKWARD &&
-      !all_elements(problem, [](Real x) { return std::isfinite(x); }))
+  // A search's zeros all have one sign, even where a narrower result underflows.
+  if (is_among({"knn", "radius_search"}) && problem.attr("dtype") != nullptr &&
+      !all_elements(problem, is_moderate))
     return false;
   // A step that is given as a tensor is not checked.
   if (is_among({"adam", "adamw", "lamb"}) && problem.inputs[5].values[0] < 1) return false;

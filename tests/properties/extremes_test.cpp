@@ -76,6 +76,14 @@ TEST_CASE("an empty cross_entropy does not walk its batch") {
   CHECK(loss.forward({x, x})[0].values<float>() == Floats{0});
 }
 
+// For UBSan, which sees any step from a null address.
+TEST_CASE("operands of width 0 may have no address") {
+  const Tensor none = Tensor::wrap(nullptr, TOPS_FLOAT32, {1, 2, 2, 0});
+  CHECK(run("matmul", {none, none.permute({0, 1, 3, 2})}).values<float>() == Floats(8, 0));
+  const Tensor values = Tensor::of<float>({1, 2, 2, 1}, {1, 3, 5, 7});
+  CHECK(run("attention", {none, none, values}).values<float>() == Floats{2, 2, 6, 6});
+}
+
 TEST_CASE("a quotient of integers does not round its scalar first") {
   if (tops_dtype_enabled(TOPS_INT16) == 0 || tops_dtype_enabled(TOPS_FLOAT64) == 0)
     SKIP("a type is left out of this build");

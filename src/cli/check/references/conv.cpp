@@ -24,7 +24,8 @@ class Terms {
       const int64_t spare =
           before + problem.entry("padding", axis + rank, 0) - dilation * (weight_[axis + 2] - 1) - 1;
       const int64_t given = x_[axis + 2];
-      const int64_t grown = (given - 1) * stride - spare + problem.entry("output_padding", axis, 0);
+      const int64_t grown =
+          !transposed ? 0 : (given - 1) * stride - spare + problem.entry("output_padding", axis, 0);
       if (transposed ? given == 0 || grown < 0 : given + spare < 0) throw Refusal{"no window fits"};
       shape.push_back(transposed ? grown : (given + spare) / stride + 1);
       add_axis(transposed ? given : shape.back(), transposed ? shape.back() : given, weight_[axis + 2],

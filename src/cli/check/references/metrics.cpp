@@ -211,7 +211,7 @@ std::vector<const char*> metric_names() {
 Pairs Pairs::along_rows(const Problem& problem, const Array& x, const Array& y) {
   const auto rows = [&problem](const Array& array) {
     const size_t rank = array.shape.size();
-    return Slices(array, array.shape, axes_of(problem, rank, bit(rank - 1)));
+    return Slices(array, array.shape, axes_of(problem, rank, bit(rank) >> 1));
   };
   return {problem, x, rows(x), y, rows(y)};
 }
