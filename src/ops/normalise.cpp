@@ -79,7 +79,8 @@ class FixedNorm {
 
   Value gain() const {
     const tops_operand eps = scalar_operand(call_.attr("eps").real);
-    return steps_.apply("rsqrt", {steps_.apply("add", {parameter(kVar), &eps})});
+    const Value deviation = steps_.apply("sqrt", {steps_.apply("add", {parameter(kVar), &eps})});
+    return steps_.apply("divide_no_nan", {one(), deviation});
   }
 
   Value weighted_gain() const {

@@ -114,6 +114,12 @@ TEST_CASE("attributes that would give NaN or noise are refused") {
             .ends_with("overflows 64 bits"));
 }
 
+TEST_CASE("batch_norm takes x to 0 where the variance given and eps are both 0") {
+  const Tensor zero = Tensor::of<float>({1}, {0});
+  const Tensors inputs = {Tensor::of<float>({2, 1}, {0, 3}), {}, {}, zero, zero};
+  CHECK(run("batch_norm", inputs, {float_attr("eps", 0)}).values<float>() == Floats{0, 0});
+}
+
 TEST_CASE("a norm of the highest power is the greatest magnitude") {
   const Tensor x = Tensor::of<float>({3}, {0.5F, -3, 2});
   CHECK(run("vector_norm", {x}, {float_attr("ord", 65536)}).values<float>() == Floats{3});
