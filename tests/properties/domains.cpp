@@ -40,6 +40,10 @@ bool has_moderate_heads(const Problem& problem) {
   return true;
 }
 
+bool all_equal(const Reals& values) {
+  return !values.empty() && std::ranges::count(values, values[0]) == std::ssize(values);
+}
+
 // The ranges that the ops' schemas state.
 bool has_stated_power(const Problem& problem) {
   const double ord = std::abs(problem.real("ord", 2));
@@ -77,6 +81,12 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
   if (is_among({"knn", "radius_search"}) && problem.attr("dtype") != nullptr &&
       !all_elements(problem, is_moderate))
     return false;
+  // These put elements on a threshold, where a rounding decides.
+  if (is_among({"isclose"}) && problem.real("rtol", 0) == 1) return false;
+  if (is_among({"replace_if"}) && pass == TOPS_BACKWARD && problem.attr("eps") != nullptr &&
+      problem.string("condition", "").ends_with("_eps"))
+    return false;
+  if (is_among({"histogram"}) && all_equal(problem.inputs[0].values)) return false;
   // A step that is given as a tensor is not checked.
   if (is_among({"adam", "adamw", "lamb"}) && problem.inputs[5].values[0] < 1) return false;
   return has_stated_power(problem);

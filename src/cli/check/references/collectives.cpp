@@ -38,12 +38,22 @@ Moves copy(const Problem& problem) {
   return moves_of(x.dtype, x.shape, [&](const Shape& at) { return Source{0, index_at(x.shape, at)}; });
 }
 
+Exacts forward(const Problem& problem) {
+  Exact out = moved(problem, copy(problem));
+  // As for `sum`, which does not say what sign a zero has.
+  const std::string_view reduction = problem.string("reduction", "sum");
+  out.signed_zeros = std::string_view(problem.op).find("reduce") == std::string_view::npos ||
+                     reduction == "max" || reduction == "min";
+  return {out};
+}
+
 }  // namespace
 
 void add_collectives(References& references) {
   for (const char* op : {"all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "all_to_all"})
-    add_moves(
-        references, op, [op](Plan& plan) { pose(plan, op); }, copy);
+    add_reference(
+        references, op, [op](Plan& plan) { pose(plan, op); }, forward,
+        [](const Problem& problem, const Array& grad) { return moved_back(problem, copy(problem), grad); });
 }
 
 }  // namespace tops::conformance
