@@ -102,9 +102,9 @@ class Attempt {
 
   // ---- What is right ----
 
-  Exacts exact_outputs() const {
-    const auto* selection = dynamic_cast<const Selection*>(reference_);
-    if (selection == nullptr) return reference_->forward(problem_);
+  Exacts exact_outputs(const Reference& reference) const {
+    const auto* selection = dynamic_cast<const Selection*>(&reference);
+    if (selection == nullptr) return reference.forward(problem_);
     // A search must repeat the bits of cdist, which has cases of its own.
     return selection->select(problem_, source_values(selection->source(problem_)));
   }
@@ -130,7 +130,7 @@ class Attempt {
       return;
     log_("the reference");
     try {
-      exact_ = exact_outputs();
+      exact_ = exact_outputs(*reference_);
     } catch (const Refusal& refusal) {
       if (!is_stretched()) throw Fault(std::string("it was accepted, though ") + refusal.reason);
     }
