@@ -11,7 +11,9 @@ function(add_host name source)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE tensorops_options Threads::Threads ${CMAKE_DL_LIBS})
   target_compile_options(${name} PRIVATE -fno-exceptions)
-  target_link_options(${name} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
+  if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize) # a sanitizer looks for its functions when the program starts
+    target_link_options(${name} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
+  endif()
   add_dependencies(test_faults_hosts ${name})
 endfunction()
 

@@ -10,9 +10,11 @@ namespace {
 class Hosts : public Host {
  protected:
   // The programs check for themselves, and the library must not print.
-  void passes(const char* program, const std::string& arguments, const std::string& settings = "") const {
-    CHECK(run_program("TENSOROPS_PLUGIN_PATH='" BINARY_FOLDER "/plugins' " + settings, program,
-                      "'" LIBRARY_FILE "' " + arguments) == "\n");
+  void passes(const char* program, const std::string& arguments, const std::string& settings = "",
+              const std::string& library = LIBRARY_FILE) const {
+    const std::string output = run_program("TENSOROPS_PLUGIN_PATH='" BINARY_FOLDER "/plugins' " + settings,
+                                           program, "'" + library + "' " + arguments);
+    CHECK(output == "\n");  // apart, since a skip from inside a check would count as a failure
   }
 };
 
@@ -33,7 +35,7 @@ TEST_CASE_METHOD(Hosts, "the library works beside either OpenMP runtime, and in 
 TEST_CASE_METHOD(Hosts, "after any allocation of the first call has failed, the next finds all") {
   SECTION("in the core") {
     fs::copy_file(LIBRARY_FILE, place("alone.so"));
-    CHECK(run_program("", STARVED_HOST, "'" + place("alone.so").string() + "' core") == "\n");
+    passes(STARVED_HOST, "core", "TENSOROPS_PLUGIN_PATH=", place("alone.so"));
   }
   SECTION("with plugins") {
     add_plugin("refuses.so");
