@@ -209,7 +209,7 @@ class Backward {
     check_dtype(target, input->dtype);
     // A plan keeps its operands apart, as its rehearsal has confirmed. For a long list this takes quadratic
     // time.
-    if (frame_.workspace != nullptr && !frame_.workspace->is_rehearsing()) return;
+    if (Workspace::phase_of(frame_.workspace) == Phase::Replay) return;
     check_against(target, output_grad_role_, op_.inputs.at(i).in_place);
     check_against(target, input_role_, 0);
     check_against(target, output_role_, 0);

@@ -45,7 +45,7 @@ class Group final : public ops::Communicator {
   void transfer(Call call, Transfer::Kind kind, const tops_operand& send, const tops_operand& receive,
                 int root) override {
     const Frame& frame = Frame::of(call.get());
-    if (frame.workspace != nullptr && frame.workspace->is_rehearsing()) {
+    if (Workspace::phase_of(frame.workspace) == Phase::Rehearsal) {
       const std::lock_guard lock(mutex);
       transport_for(frame.stream.device());
       return;

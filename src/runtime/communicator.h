@@ -36,7 +36,7 @@ class Meeting {
 
 // Runs any command's call, with all its checks.
 template <class Run> void with_other_ranks(const tops_command& command, const Workspace* workspace, Run run) {
-  if (!command.op->is_collective || (workspace != nullptr && workspace->is_rehearsing())) return run();
+  if (!command.op->is_collective || Workspace::phase_of(workspace) == Phase::Rehearsal) return run();
   Meeting meeting(command);
   try {
     run();

@@ -12,6 +12,9 @@ namespace tops {
 // cuBLASLt's fastest kernels want this much.
 inline constexpr int64_t kPlanAlignment = 256;
 
+// How a call is made: by itself, or as a step of a plan that is being compiled or run.
+enum class Phase { Eager, Rehearsal, Replay };
+
 class Workspace {
  public:
   // How far temporaries reach. A call gives up its own when it ends, so they form a stack.
@@ -33,9 +36,14 @@ class Workspace {
     std::vector<Choice> choices;  // of the step's call, and then of the nested ones
   };
 
+  // An eager call has no workspace.
+  static Phase phase_of(const Workspace* workspace) {
+    if (workspace == nullptr) return Phase::Eager;
+    return workspace->written_ != nullptr ? Phase::Rehearsal : Phase::Replay;
+  }
+
   // The next call writes the script, and takes its temporaries from the stream.
   void rehearse(Script& script);
-  bool is_rehearsing() const { return written_ != nullptr; }
   // Makes room for following the script.
   void reserve(const Script& script);
   // The next call follows it. `scratch` has its bytes.
