@@ -92,6 +92,7 @@ void add_statistics(Catalogue& catalogue);
 void add_scans(Catalogue& catalogue);
 void add_sorting(Catalogue& catalogue);
 void add_indexing(Catalogue& catalogue);
+void add_counts(Catalogue& catalogue);
 void add_building(Catalogue& catalogue);
 void add_pad(Catalogue& catalogue);
 void add_random(Catalogue& catalogue);

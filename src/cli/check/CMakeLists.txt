@@ -4,7 +4,7 @@ add_library(tensorops_check STATIC
   problem.cpp reference.cpp samples.cpp session.cpp trial.cpp
   references/activations.cpp references/arithmetic.cpp references/attention.cpp references/axes.cpp
   references/building.cpp references/casts.cpp references/collectives.cpp references/comparisons.cpp
-  references/conv.cpp references/distances.cpp
+  references/conv.cpp references/counts.cpp references/distances.cpp
   references/division.cpp references/elementwise.cpp references/elementwise_problems.cpp references/indexing.cpp
   references/losses.cpp references/maths.cpp references/metric_samples.cpp references/metrics.cpp references/moves.cpp
   references/norms.cpp references/optimisers.cpp references/products.cpp references/random.cpp references/reductions.cpp

@@ -18,6 +18,7 @@ void add_statistics(References& references);
 void add_scans(References& references);
 void add_sorting(References& references);
 void add_indexing(References& references);
+void add_counts(References& references);
 void add_building(References& references);
 void add_random(References& references);
 void add_distances(References& references);
