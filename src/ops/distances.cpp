@@ -12,6 +12,8 @@ namespace {
 
 using formula::MetricId;
 
+constexpr double kDefaultP = 2;
+constexpr double kDefaultEps = 1e-5;
 constexpr ErrorBounds kBounds = {80, 80};
 constexpr const char* kAccuracy =
     "That is under 1e-5 relative in float32. For dot and for gradients it is taken at the sum of the "
@@ -26,8 +28,8 @@ std::vector<AttrSpec> with_metric(std::vector<AttrSpec> before, const std::vecto
                                       "eps. For dot and cosine_similarity, "
                                       "larger is better.",
                                       "euclidean"),
-                               real("p", 2, "minkowski's power: from 1/1024 to 65536, or infinite."),
-                               tolerance("eps", 1e-5, "The difference that mismatches allows."),
+                               real("p", kDefaultP, "minkowski's power: from 1/1024 to 65536, or infinite."),
+                               tolerance("eps", kDefaultEps, "The difference that mismatches allows."),
                                open_attr("dtype", TOPS_ATTR_DTYPE,
                                          "The result's float type. Omitted: float64 if an input is 64-bit or "
                                          "a 32-bit integer, else float32.")});
@@ -43,6 +45,13 @@ tops_dtype result_type(Call call, tops_dtype x, tops_dtype y) {
   const double p = call.attr("p").real;
   if (!(p > 0)) fail(TOPS_ERROR_ARGUMENT, "p must be above 0, but is ", p);
   check_power(call.attr("p"));
+  // Elsewhere p = 1 alone asks for Manhattan distances, so passing over it would be a wrong answer.
+  if (p != kDefaultP && metric_of(call) != MetricId::Minkowski) {
+    fail(TOPS_ERROR_ARGUMENT, "p is given, but metric is ", call.attr("metric").string, ", not minkowski");
+  }
+  if (call.attr("eps").real != kDefaultEps && metric_of(call) != MetricId::Mismatches) {
+    fail(TOPS_ERROR_ARGUMENT, "eps is given, but metric is ", call.attr("metric").string, ", not mismatches");
+  }
   if (metric_of(call) == MetricId::BitHamming && (x != y || !is_integer(x))) {
     fail(TOPS_ERROR_TYPE, "bit_hamming takes two operands of one integer type, but they are ", dtype_name(x),
          " and ", dtype_name(y));

@@ -23,8 +23,9 @@ void check_parameter(Call call, const NormRows& rows, int slot) {
   constexpr std::array kNames = {"x", "weight", "bias", "mean", "var"};
   const tops_operand& x = *call.input(kX);
   const tops_operand& p = *call.input(slot);
+  // An integer for the weight is likely a slice's size, which PyTorch takes in that place.
+  if (!is_scalar(p) || slot == kWeight) require_float(p, kNames[slot]);
   if (is_scalar(p)) return call.set_scalar_type(slot, compute_float(x.dtype));
-  require_float(p, kNames[slot]);
   if (rows.has_channels() && shape_of(p) != Dims{x.shape[1]}) {
     fail(TOPS_ERROR_SHAPE, kNames[slot], " has shape ", shape_of(p),
          ", but must have one entry for each of the ", x.shape[1], " channels of x (shape ", shape_of(x),

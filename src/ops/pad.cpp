@@ -120,6 +120,9 @@ void infer_pad(Call call) {
   if (const Value value = call.input(1)) {
     if (!is_scalar(*value)) fail(TOPS_ERROR_SLOTS, "value must be a scalar");
     if (padding.mode != kConstant) fail(TOPS_ERROR_ARGUMENT, "value is given, but mode is not constant");
+    if (call.find_attr("before") == nullptr && call.find_attr("after") == nullptr) {
+      fail(TOPS_ERROR_ARGUMENT, "value is given, but no width: those are the attributes before and after");
+    }
     type_scalar(call, 1, "value", call.input(0)->dtype);
   }
   call.set_output(0, call.input(0)->dtype, padding.shape);

@@ -176,6 +176,13 @@ BAD_CALLS = [
     ("ARGUMENT", "cdist.*metric.*null", lambda: ops.cdist(X, X, metric="dot\0")),
     ("ARGUMENT", "cdist.*metric.*not valid", lambda: ops.cdist(X, X, metric="\ud800")),
     ("ARGUMENT", "cdist.*'p'", lambda: ops.cdist(X, X, p=10**400)),
+    # What means something else in PyTorch or NumPy, and would be ignored or misread here.
+    ("ARGUMENT", "cdist: p is given.*euclidean, not minkowski", lambda: ops.cdist(X, X, p=1)),
+    ("ARGUMENT", "knn: p is given", lambda: ops.knn(X, X, k=1, metric="dot", p=3)),
+    ("ARGUMENT", "distance: eps is given", lambda: ops.distance(X, X, metric="cosine_similarity", eps=1e-8)),
+    ("ARGUMENT", "pad: value is given, but no width", lambda: ops.pad(X, 1)),
+    ("TYPE", "layer_norm: weight.*float", lambda: ops.layer_norm(X, 2)),
+    ("TYPE", "rms_norm: weight.*float", lambda: ops.rms_norm(X, 2)),
     ("ARGUMENT", "knn.*k", lambda: ops.knn(X, X)),
     ("ARGUMENT", "knn.*k", lambda: ops.knn(X, X, k=1.5)),
     ("ARGUMENT", "knn.*k.*64 bits", lambda: ops.knn(X, X, k=2**63)),

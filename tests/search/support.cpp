@@ -17,7 +17,9 @@ std::vector<const char*> tiers() {
 }
 
 Attrs Metric::attrs(const Attrs& more) const {
-  Attrs all = {string_attr("metric", name.c_str()), float_attr("p", p), float_attr("eps", 0.5)};
+  Attrs all = {string_attr("metric", name.c_str())};
+  if (name == "minkowski") all.push_back(float_attr("p", p));
+  if (name == "mismatches") all.push_back(float_attr("eps", 0.5));
   all.insert(all.end(), more.begin(), more.end());
   return all;
 }
