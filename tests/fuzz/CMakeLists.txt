@@ -1,11 +1,11 @@
 # ./run fuzzes. These only replay the seeds, with any compiler.
 foreach(format npy safetensors)
-  add_executable(replay_${format} ${format}.cpp replay.cpp)
-  target_include_directories(replay_${format} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(replay_${format} PRIVATE tensorops tensorops_options)
-  target_compile_options(replay_${format} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  add_executable(test_fuzz_${format} ${format}.cpp replay.cpp)
+  target_include_directories(test_fuzz_${format} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(test_fuzz_${format} PRIVATE tensorops tensorops_options)
+  target_compile_options(test_fuzz_${format} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
   add_test(NAME fuzz_${format}
-    COMMAND replay_${format} ${CMAKE_CURRENT_SOURCE_DIR}/seeds/${format} ${PROJECT_SOURCE_DIR}/tests/io/data)
+    COMMAND test_fuzz_${format} ${CMAKE_CURRENT_SOURCE_DIR}/seeds/${format} ${PROJECT_SOURCE_DIR}/tests/io/data)
 endforeach()
 
 # For ./run, which compiles src/io again and takes the rest of the library as it was built here.
