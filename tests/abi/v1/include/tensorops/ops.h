@@ -5781,7 +5781,7 @@ typedef struct tops_distance_options {
    * larger is better. One of: dot, manhattan, euclidean, sqeuclidean, chebyshev, minkowski,
    * cosine_similarity, cosine_distance, jaccard, hamming, bit_hamming, mismatches. Default: "euclidean". */
   const char* metric;
-  /* minkowski's power: above 0, and may be infinite. Default: 2. */
+  /* minkowski's power: from 1/1024 to 65536, or infinite. Default: 2. */
   tops_optional_float p;
   /* The difference that mismatches allows. Default: 1e-05. */
   tops_optional_float eps;
@@ -5849,7 +5849,7 @@ typedef struct tops_cdist_options {
    * larger is better. One of: dot, manhattan, euclidean, sqeuclidean, chebyshev, minkowski,
    * cosine_similarity, cosine_distance, jaccard, hamming, bit_hamming, mismatches. Default: "euclidean". */
   const char* metric;
-  /* minkowski's power: above 0, and may be infinite. Default: 2. */
+  /* minkowski's power: from 1/1024 to 65536, or infinite. Default: 2. */
   tops_optional_float p;
   /* The difference that mismatches allows. Default: 1e-05. */
   tops_optional_float eps;
@@ -5918,7 +5918,7 @@ typedef struct tops_knn_options {
    * larger is better. One of: dot, manhattan, euclidean, sqeuclidean, chebyshev, minkowski,
    * cosine_similarity, cosine_distance, jaccard, hamming, bit_hamming, mismatches. Default: "euclidean". */
   const char* metric;
-  /* minkowski's power: above 0, and may be infinite. Default: 2. */
+  /* minkowski's power: from 1/1024 to 65536, or infinite. Default: 2. */
   tops_optional_float p;
   /* The difference that mismatches allows. Default: 1e-05. */
   tops_optional_float eps;
@@ -5990,7 +5990,7 @@ typedef struct tops_radius_search_options {
    * larger is better. One of: dot, manhattan, euclidean, sqeuclidean, chebyshev, minkowski,
    * cosine_similarity, cosine_distance, jaccard, hamming, bit_hamming, mismatches. Default: "euclidean". */
   const char* metric;
-  /* minkowski's power: above 0, and may be infinite. Default: 2. */
+  /* minkowski's power: from 1/1024 to 65536, or infinite. Default: 2. */
   tops_optional_float p;
   /* The difference that mismatches allows. Default: 1e-05. */
   tops_optional_float eps;

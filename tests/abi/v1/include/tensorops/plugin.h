@@ -162,7 +162,7 @@ typedef struct tops_driver {
   const char* device_type;    /* "cuda", "metal", ... */
   int32_t dlpack_device_type; /* a DLDeviceType, or 0 for none */
 
-  /* Called once, on the first use of the device type. An error says why there is no such device. */
+  /* Called on the first use, and again only after TOPS_ERROR_MEMORY. An error says why there is no device. */
   tops_error* (*open)(int32_t* device_count);
 
   /* At least one byte, aligned to 64. With a queue, both take effect in its order. With null, new memory is
@@ -212,8 +212,8 @@ typedef struct tops_plugin {
   int32_t driver_count;
 } tops_plugin;
 
-/* The one symbol that a plugin exports, called once. A plugin that returns an error, or describes something
- * invalid, is skipped whole, and tops_plugin_at says why. */
+/* The one symbol that a plugin exports. It is called once, or again if memory ran out. A plugin that returns
+ * an error, or describes something invalid, is skipped whole, and tops_plugin_at says why. */
 TOPS_API tops_error* tops_plugin_open(const tops_host* host, const tops_plugin** plugin);
 
 #ifdef __cplusplus

@@ -3,9 +3,9 @@
  * These rules hold for every function unless its own comment says otherwise.
  *
  * Errors     A function that can fail returns `tops_error*`: null on success, else an error that the caller
- *            frees. A refused call has written nothing, neither to tensors nor to out-parameters. The library
- *            never aborts, exits or prints. Getters cannot fail: given a null handle or an index out of range
- *            they return zero or null.
+ *            frees. A refused call has written nothing; one that runs out of memory may have written part of
+ *            a tensor. The library never aborts, exits or prints. Getters cannot fail: given a null handle or
+ *            an index out of range they return zero or null.
  * Ownership  A non-const handle that comes back through an out-parameter is the caller's to release. Release
  *            functions accept null. A const pointer that is returned lives as long as the handle it came
  *            from; ops, backends and devices live until the process ends. Arguments are only borrowed.
@@ -52,7 +52,7 @@ enum {
   TOPS_ERROR_SLOTS = 3,       /* the set of operands given is not one that the op takes */
   TOPS_ERROR_SHAPE = 4,       /* shapes or axes that do not fit, or a size that overflows */
   TOPS_ERROR_TYPE = 5,        /* an element type that is wrong here, or left out of this build */
-  TOPS_ERROR_OVERLAP = 6,     /* an output shares memory with itself or another operand */
+  TOPS_ERROR_OVERLAP = 6,     /* an output may share memory with itself or another operand */
   TOPS_ERROR_UNSUPPORTED = 7, /* a valid problem that no backend takes; also how a kernel declines */
   TOPS_ERROR_MEMORY = 8,
   TOPS_ERROR_DEVICE = 9,
@@ -245,7 +245,7 @@ typedef void (*tops_thread_pool)(void* pool_context, int32_t count,
 
 typedef struct tops_stream_options {
   uint32_t size;
-  int32_t threads; /* 0: the least of the affinity mask and the cgroup quota, or OMP_NUM_THREADS if set */
+  int32_t threads; /* up to 1024. 0: OMP_NUM_THREADS if set, else what affinity and cgroup quota allow */
   const tops_device* device;
   tops_thread_pool pool; /* null: the library's threads */
   void* pool_context;
