@@ -72,6 +72,8 @@ Attrs needed_attrs(const tops_op* op) {
     } else if (name == "factor" ||
                (name == "reduction" && std::string_view(tops_op_describe(op)->family) != "collective")) {
       attrs.push_back(name == "factor" ? list_attr("factor", kTwice) : string_attr("reduction", "none"));
+    } else if (name == "before") {
+      attrs.push_back(list_attr("before", kTwice));
     } else if (follows_output) {
       attrs.push_back(name == "shape" ? list_attr("shape", kSquare) : dtype_attr("dtype", TOPS_FLOAT32));
     }
