@@ -33,8 +33,8 @@ class MappedStorage final : public Storage {
   const int64_t place =
       std::ranges::partition_point(entries, [&](const auto& x) { return x.name < name; }) - entries.begin();
   Names known;
-  for (int64_t i = std::max<int64_t>(place - kNearby, 0); i < std::min(place + kNearby, std::ssize(entries));
-       ++i)
+  const auto end = std::min<int64_t>(place + kNearby, std::ssize(entries));
+  for (auto i = std::max<int64_t>(place - kNearby, 0); i < end; ++i)
     known.push_back(std::string_view(entries[i].name).substr(0, kLongestListed));
   fail(TOPS_ERROR_NOT_FOUND, unknown_name("tensor", name, known));
 }
