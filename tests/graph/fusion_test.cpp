@@ -18,6 +18,15 @@ Tensor noise(const Shape& shape, uint64_t seed = 0) { return random_tensor(TOPS_
 
 }  // namespace
 
+TEST_CASE("comparing bits passes over nothing but the difference between two NaNs") {
+  const auto single = [](uint32_t bits) { return bits_of(Tensor::of<uint32_t>({1}, {bits}, TOPS_FLOAT32)); };
+  CHECK(single(0x7fc00000) == single(0xff800001));
+  CHECK(single(0x7fc00000) != single(0x7f800000));
+  CHECK(single(0x7f800000) != single(0xff800000));
+  CHECK(single(0) != single(0x80000000));
+  CHECK(single(0x3f800000) != single(0x3f800001));
+}
+
 TEST_CASE("a chain with a cast, a broadcast and a comparison is one step, with no tensor between", "[bits]") {
   NEEDS_DTYPE(TOPS_UINT8);
   const Tensors inputs = {random_tensor(TOPS_UINT8, {300, 1001}, 1), noise({1001}), noise({300, 1})};

@@ -1,5 +1,8 @@
 #include "graph/support.h"
 
+#include <algorithm>
+#include <limits>
+
 namespace tops::test {
 namespace {
 
@@ -13,8 +16,29 @@ template <class Write> Tensors written(Tensors given, Write write) {
   return given;
 }
 
+// 0 for a type that has none.
+uint64_t infinity_bits(tops_dtype dtype) {
+  switch (dtype) {
+    case TOPS_FLOAT16:
+      return 0x7c00;
+    case TOPS_BFLOAT16:
+      return 0x7f80;
+    case TOPS_FLOAT32:
+      return 0x7f800000;
+    case TOPS_FLOAT64:
+      return 0x7ff0000000000000;
+    default:
+      return 0;
+  }
+}
+
 template <class T> void append_elements(std::string& text, const Tensor& x) {
-  const std::vector<T> elements = x.values<T>();
+  constexpr T kMagnitude = std::numeric_limits<T>::max() >> 1U;
+  std::vector<T> elements = x.values<T>();
+  if (const uint64_t infinity = infinity_bits(x.dtype()); infinity != 0) {
+    const auto is_nan = [&](T bits) { return static_cast<T>(bits & kMagnitude) > infinity; };
+    std::ranges::replace_if(elements, is_nan, kMagnitude);
+  }
   text.append(reinterpret_cast<const char*>(elements.data()), elements.size() * sizeof(T));
 }
 

@@ -69,7 +69,8 @@ class Graph {
 
 inline Tensor number(double value) { return Tensor::scalar_float(value); }
 
-// The type, the shape and the elements of a CPU tensor, for comparing bit for bit.
+// The type, the shape and the elements of a CPU tensor, for comparing bit for bit. All NaNs are alike, as in
+// docs/numerics.md: which of two NaN operands a product keeps is the compiler's choice, vector by vector.
 std::string bits_of(const Tensor& x);
 
 }  // namespace tops::test
