@@ -40,9 +40,10 @@ template <class T> struct Line {
   T* weight_sums = nullptr;
   T* bias_sums = nullptr;
   // For work that does not fit the cache: the rows to ask for meanwhile, and whether to pass the cache by.
-  const T* next_x = x;
-  const T* next_g = g;
-  const T* next_out = x;
+  // In the cache, asking would only hold up the loads, so there they are null.
+  const T* next_x = nullptr;
+  const T* next_g = nullptr;
+  const T* next_out = nullptr;
   bool streams = false;
 
   V length() const { return width; }
@@ -101,7 +102,7 @@ template <class T> struct Line {
       done = bytes_to_line(out) / int64_t{sizeof(T)};
       put(function, out, 0, done);
       for (const int64_t end = width - (width - done) % kPerLine; done < end; done += V::kLanes) {
-        line.ask_ahead(done);
+        line.ask_ahead(done, V::kLanes);
         xsimd::store(line.out + done, function(line.terms(done, V::kLanes)).raw, xsimd::stream_mode());
       }
     }
@@ -121,16 +122,32 @@ template <class T> struct Line {
     return count == V::kLanes ? a : select(lane_numbers<T>() < V(count), a, outside);
   }
 
-  void ask_ahead(int64_t i) const {
-    prefetch(next_x + i, 1, 0);
-    prefetch(next_g + i, 1, 0);
+  // Inlined by force: GCC drops the call of a function that only prefetches.
+  TOPS_INLINE static void ask_for(const T* row, int64_t i, int64_t count) {
+    if (row != nullptr) prefetch(row + i, count * int64_t{sizeof(T)}, 0);
   }
 
-  // The copy lets the compiler see that no store changes the pointers.
+  TOPS_INLINE void ask_ahead(int64_t i, int64_t count) const {
+    ask_for(next_x, i, count);
+    ask_for(next_g, i, count);
+    ask_for(next_out, i, count);
+  }
+
+  // Several vectors are computed before any is stored, so that their steps overlap although `to` may be an
+  // input.
   template <class Function> void put(Function function, T* to, int64_t begin, int64_t end) const {
-    for_each_vector<T>(begin, end, [&, line = *this](int64_t i, int64_t count) {
-      line.ask_ahead(i);
-      prefetch(line.next_out + i, 1, 0);
+    constexpr int64_t kStep = kChains * V::kLanes;
+    const Line line = *this;  // lets the compiler see that no store changes the pointers
+    for (; begin + kStep <= end; begin += kStep) {
+      line.ask_ahead(begin, kStep);
+      std::array<V, kChains> values;
+      TOPS_UNROLL for (int n = 0; n < kChains; ++n) {
+        values[n] = function(line.terms(begin + n * V::kLanes, V::kLanes));
+      }
+      TOPS_UNROLL for (int n = 0; n < kChains; ++n) store(to + begin + n * V::kLanes, values[n]);
+    }
+    line.ask_ahead(begin, end - begin);
+    for_each_vector<T>(begin, end, [&](int64_t i, int64_t count) {
       store_part(to + i, function(line.terms(i, count)), count);
     });
   }

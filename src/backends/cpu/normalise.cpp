@@ -78,8 +78,9 @@ template <class T> struct Job {
   Operand out;
   Operand weight;
   Operand bias;
-  int64_t height;
-  bool streams;
+  int64_t height = 1;
+  bool is_uncached = false;
+  bool streams = false;
   int64_t rows_in_part = 1;
   T* weight_parts = nullptr;
   T* bias_parts = nullptr;
@@ -118,8 +119,9 @@ template <class T> class Worker {
     if (bias_) line.bias = bias_->row(range, i);
     line.weight_sums = part(job_->weight_parts, i);
     line.bias_sums = part(job_->bias_parts, i);
+    if (!job_->is_uncached) return line;
     line.next_x = x_.later_row(range, i);
-    line.next_g = g_ ? g_->later_row(range, i) : line.next_x;
+    if (g_) line.next_g = g_->later_row(range, i);
     line.streams = job_->streams && out_ && out_->is_direct();
     if (out_ && !line.streams) line.next_out = out_->later_row(range, i);
     return line;
@@ -166,15 +168,14 @@ template <class T> Job<T> job_for(const NormCall& norm, RowPass<T> pass) {
   const tops_operand* out = norm.out != nullptr ? norm.out : norm.g;
   const int64_t row_bytes = rows.width() * int64_t{sizeof(T)};
   Job<T> job = {
-      pass, norm, whole(norm.x), whole(norm.g), whole(out), parameter(norm.weight), parameter(norm.bias),
-      1,    false};
+      pass, norm, whole(norm.x), whole(norm.g), whole(out), parameter(norm.weight), parameter(norm.bias)};
   // Rows that lie across memory are taken a whole line's worth at a time, unless that would be very much.
   const int64_t across =
       job.x.rows.is_plain(norm.x->dtype) ? 1 : std::min<int64_t>(16, (4 << 20) / row_bytes);
   job.height = std::min(std::max({(8 << 10) / row_bytes, across, int64_t{1}}), rows.count());
-  job.streams = bytes_of(rows.count(), 2 * row_bytes) >= kUncachedBytes && row_bytes >= kStreamBurst &&
-                uses_streaming() && address_of(*out) != address_of(*norm.x) &&
-                address_of(*out) != address_of(*norm.g);
+  job.is_uncached = bytes_of(rows.count(), 2 * row_bytes) >= kUncachedBytes;
+  job.streams = job.is_uncached && row_bytes >= kStreamBurst && uses_streaming() &&
+                address_of(*out) != address_of(*norm.x) && address_of(*out) != address_of(*norm.g);
   return job;
 }
 
