@@ -47,14 +47,6 @@ struct Port {
   int64_t stage;  // where its tile or block is among a task's
 };
 
-// The lines that a streamed run shares with its neighbours take ordinary stores, which would wait for memory.
-inline constexpr int64_t kRowsAhead = 4;
-inline void prefetch_ends(Matrix run, int64_t cols) {
-  for (const std::byte* end : {run.data, run.at(0, cols).data}) {
-    if (bytes_to_line(end) != 0) __builtin_prefetch(end, 1);
-  }
-}
-
 // Calls the loop on one run of elements.
 template <class Body> class Runner {
  public:
@@ -281,16 +273,14 @@ template <class Body> class Mapping {
       if (port != kOutput) args.steps[port - 1] = ports_[port].access == Access::Repeated ? 0 : 1;
     }
 
-    const bool direct = ports_[kOutput].access == Access::Direct;
     const Runner runner(loop_, uncached_, in_place_);
     for (int64_t i = 0; i < (packs_ ? 1 : rows); ++i) {
-      if (uncached_ != 0 && direct && i + kRowsAhead < rows && !packs_)
-        prefetch_ends(tiles[kOutput].at(i + kRowsAhead, 0), cols);
       args.output = tiles[kOutput].at(i, 0).data;
       for (int port = 1; port < port_count_; ++port) args.inputs[port - 1] = tiles[port].at(i, 0).data;
       runner.run(args, packs_ ? rows * cols : cols);
     }
-    if (!direct) transfer(memory_at(kOutput, col), tiles[kOutput], rows, cols);
+    if (ports_[kOutput].access != Access::Direct)
+      transfer(memory_at(kOutput, col), tiles[kOutput], rows, cols);
   }
 
   // The operand's tile as the loop sees it, filled if it is an input.
