@@ -1,12 +1,20 @@
 // The stand-in driver's two devices, and their contexts. With EMULATOR_NO_DEVICE there are none.
 #include <cstdlib>
+#include <type_traits>
 
 #include "cuda/emulator/state.h"
 
 namespace emulator {
 namespace {
 
-thread_local std::vector<CUcontext> context_stack;
+struct ContextStack {
+  std::array<CUcontext, 64> contexts;
+  size_t depth;
+};
+
+// A thread's objects are destroyed before the static ones, whose destructors may still call the driver.
+static_assert(std::is_trivially_destructible_v<ContextStack>);
+thread_local ContextStack stack;
 
 struct ErrorText {
   CUresult error;
@@ -42,7 +50,7 @@ CUcontext primary_context(CUdevice device) {
   return device >= 0 && device < std::ssize(contexts) ? contexts[device] : nullptr;
 }
 
-CUcontext current_context() { return context_stack.empty() ? nullptr : context_stack.back(); }
+CUcontext current_context() { return stack.depth == 0 ? nullptr : stack.contexts[stack.depth - 1]; }
 
 std::recursive_mutex& driver_mutex() {
   static auto* const mutex = new std::recursive_mutex();
@@ -104,14 +112,14 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
 
 CUresult cuCtxPushCurrent(CUcontext ctx) {
   if (ctx == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  context_stack.push_back(ctx);
+  if (stack.depth == stack.contexts.size()) return CUDA_ERROR_OUT_OF_MEMORY;
+  stack.contexts[stack.depth++] = ctx;
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxPopCurrent(CUcontext* pctx) {
-  if (context_stack.empty()) return CUDA_ERROR_INVALID_CONTEXT;
-  *pctx = context_stack.back();
-  context_stack.pop_back();
+  if (stack.depth == 0) return CUDA_ERROR_INVALID_CONTEXT;
+  *pctx = stack.contexts[--stack.depth];
   return CUDA_SUCCESS;
 }
 
