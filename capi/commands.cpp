@@ -12,7 +12,7 @@ using namespace tops;
 tops_error* tops_command_create(const char* op, const tops_attr* attrs, int32_t attr_count,
                                 tops_command** command) {
   return api_result(command, "command",
-                    [&] { return new tops_command(make_command(op, attrs, attr_count)); });
+                    [&] { return new tops_command(make_command(registry().op(op), attrs, attr_count)); });
 }
 
 tops_error* tops_command_with_backend(const tops_command* command, const char* backend, tops_command** kept) {

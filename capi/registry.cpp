@@ -47,7 +47,7 @@ tops_error* tops_op_find(const char* name, const tops_op** op) {
   return api_result(op, "op", [&] { return &registry().op(name); });
 }
 
-const tops_op_info* tops_op_describe(const tops_op* op) { return op ? &op->info : nullptr; }
+const tops_op_info* tops_op_describe(const tops_op* op) { return op ? &op->listed : nullptr; }
 
 const tops_slot_info* tops_op_input(const tops_op* op, int32_t index) {
   return op ? item_at(op->inputs.infos, index) : nullptr;

@@ -3,7 +3,11 @@
  * A plugin is a shared library that exports tops_plugin_open and does not link libtensorops: all that it
  * needs from the core comes through `tops_host`. It is never unloaded. Everything that it describes must live
  * until the process ends, and its functions may be called from several threads at once. No exception or
- * longjmp may leave them. The rules for structs in tensorops.h hold here too.
+ * longjmp may leave them. The rules for structs and names in tensorops.h hold here too.
+ *
+ * Two plugins may not define one name, and the later is skipped. A plugin that takes a built-in name replaces
+ * nothing inside the library, whose own ops and kernels use qualified names. A plugin may use those as well,
+ * for a kernel's op, a backend's device type and the op that it runs.
  */
 #ifndef TENSOROPS_PLUGIN_H
 #define TENSOROPS_PLUGIN_H
@@ -203,7 +207,7 @@ typedef struct tops_driver {
 typedef struct tops_plugin {
   uint32_t size;
   uint32_t abi_version; /* TOPS_ABI_VERSION */
-  const char* name;
+  const char* name;     /* only the library's own modules have a qualified one */
   const tops_op_def* ops;
   const tops_backend_def* backends;
   const tops_driver* drivers;

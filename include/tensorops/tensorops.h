@@ -13,6 +13,9 @@
  *            elements from racing with another use of them.
  * Structs    A struct starts with its own size, which whoever fills it sets with sizeof, and only ever grows
  *            at its end. An array of structs is walked by the size of its first element.
+ * Names      A plugin's op, backend or device type may have the name of a built-in one. That name then means
+ *            the plugin's, and the built-in one is listed under its qualified name: TOPS_BUILT_IN and then
+ *            its own, as in "tensorops::add". A qualified name always means the built-in one.
  */
 #ifndef TENSOROPS_TENSOROPS_H
 #define TENSOROPS_TENSOROPS_H
@@ -30,6 +33,8 @@ extern "C" {
 #endif
 
 #define TOPS_ABI_VERSION 1
+
+#define TOPS_BUILT_IN "tensorops::"
 
 typedef struct tops_error tops_error;
 typedef struct tops_device tops_device;

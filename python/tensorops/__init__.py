@@ -1,6 +1,6 @@
 """Tensor operators, forward and backward. The ops are in `tensorops.ops`."""
 
-from . import _native, ops
+from . import _native, builtin, ops
 from ._compile import Compiled, compile
 from ._errors import Error, ErrorCode
 from ._grad import detach, grad, value_and_grad
@@ -33,6 +33,7 @@ __all__ = [
     "Safetensors",
     "Stream",
     "Tensor",
+    "builtin",
     "compile",
     "default_stream",
     "describe_op",

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <initializer_list>
 
+#include "base/built_in.h"
 #include "base/dims.h"
 #include "base/dtype.h"
 #include "base/error.h"
@@ -166,6 +167,7 @@ class Call {
     return operand;
   }
 
+  // Runs a built-in op.
   void run(const char* op, std::initializer_list<const tops_operand*> inputs, const tops_operand* output,
            std::initializer_list<tops_attr> attrs = {}) const {
     run(op, std::span(inputs), std::span(&output, 1), std::span(attrs));
@@ -173,7 +175,7 @@ class Call {
 
   void run(const char* op, std::span<const tops_operand* const> inputs,
            std::span<const tops_operand* const> outputs, std::span<const tops_attr> attrs) const {
-    check(call_->host->run(call_, op, attrs.data(), static_cast<int32_t>(attrs.size()), inputs.data(),
+    check(call_->host->run(call_, QualifiedName(op).c_str(), attrs.data(), static_cast<int32_t>(attrs.size()), inputs.data(),
                            static_cast<int32_t>(inputs.size()), outputs.data(),
                            static_cast<int32_t>(outputs.size())));
   }

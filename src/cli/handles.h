@@ -8,6 +8,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -209,6 +210,15 @@ inline const tops_op* find_op(const char* name) {
   check(tops_op_find(name, &op));
   return op;
 }
+
+inline const char* unqualified(const char* name) {
+  constexpr std::string_view kPrefix = TOPS_BUILT_IN;
+  return std::string_view(name).starts_with(kPrefix) ? name + kPrefix.size() : name;
+}
+
+inline std::string qualified(const char* name) { return std::string(TOPS_BUILT_IN) + unqualified(name); }
+
+inline const tops_op* built_in_op(const char* name) { return find_op(qualified(name).c_str()); }
 
 class Command {
  public:

@@ -207,7 +207,7 @@ class Sweep {
     const Id x = node.reads[input];
     const Id g = sums_[node.writes[0]].value;
     const bool same_type = tensor(x).dtype == tensor(g).dtype;
-    if (std::string_view(node.op().info.name) == "sum" && same_type) {
+    if (node.op().is("sum") && same_type) {
       const tops_attr* axes = node.command.attrs->values()[0];
       const Dims& shape = tensor(x).own_shape;
       const AxisSet summed = resolve_axes(axes->type != TOPS_ATTR_NONE ? axes : nullptr, shape);

@@ -23,9 +23,6 @@ const ElementwiseSpec* elementwise_spec(const tops_op& op) {
   return ops::is_elementwise(op.infer) ? static_cast<const ElementwiseSpec*>(op.data) : nullptr;
 }
 
-bool is_cast(const tops_op& op) {
-  const std::string_view name = op.info.name;
-  return name == "cast" || name == "copy";
-}
+bool is_cast(const tops_op& op) { return op.is("cast") || op.is("copy"); }
 
 }  // namespace tops

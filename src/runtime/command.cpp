@@ -1,19 +1,21 @@
 #include "runtime/command.h"
 
+#include "base/built_in.h"
 #include "runtime/error.h"
 #include "runtime/registry.h"
 
 namespace tops {
 
-tops_command make_command(const char* op, const tops_attr* attrs, int32_t attr_count) {
-  const tops_op& found = registry().op(op);
-  try {
-    auto values = std::make_shared<Attributes>(found.attrs);
-    values->assign(attrs, attr_count);
-    return {&found, std::move(values), nullptr};
-  } catch (...) {
-    rethrow_in_op(found.info.name);
-  }
+tops_command make_command(const tops_op& op, const tops_attr* attrs, int32_t attr_count) try {
+  auto values = std::make_shared<Attributes>(op.attrs);
+  values->assign(attrs, attr_count);
+  return {&op, std::move(values), nullptr};
+} catch (...) {
+  rethrow_in_op(op.info.name);
+}
+
+tops_command make_command(const char* built_in_op, const tops_attr* attrs, int32_t attr_count) {
+  return make_command(registry().op(QualifiedName(built_in_op).c_str()), attrs, attr_count);
 }
 
 BorrowedCommand::BorrowedCommand(const char* op, const tops_attr* attrs, int32_t attr_count)

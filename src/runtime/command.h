@@ -14,7 +14,9 @@ struct tops_command {
 
 namespace tops {
 
-tops_command make_command(const char* op, const tops_attr* attrs = nullptr, int32_t attr_count = 0);
+tops_command make_command(const tops_op& op, const tops_attr* attrs, int32_t attr_count);
+// For the library's own calls, so a plugin's op of the same name is never meant.
+tops_command make_command(const char* built_in_op, const tops_attr* attrs = nullptr, int32_t attr_count = 0);
 
 // A command that takes no memory from the heap, and so must not outlive `attrs`.
 class BorrowedCommand {

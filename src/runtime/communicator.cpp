@@ -99,7 +99,7 @@ class Group final : public ops::Communicator {
       fail(TOPS_ERROR_DEVICE,
            "an earlier call on the communicator failed midway, so its ranks are out of step");
     if (device.driver == nullptr && mpi_) return *mpi_;
-    if (type_of(device) != "cuda")
+    if (unqualified(type_of(device)) != "cuda")
       fail(TOPS_ERROR_DEVICE, "the communicator takes tensors on ", mpi_ ? "cpu or cuda" : "cuda",
            ", not on ", device.name);
     if (!nccl_ || (!is_nccl_connected_ && nccl_->device != device.index))

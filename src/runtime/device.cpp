@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/built_in.h"
 #include "runtime/error.h"
 #include "runtime/names.h"
 #include "runtime/registry.h"
@@ -55,19 +56,12 @@ const tops_device& DeviceType::device(int64_t index) {
 }
 
 const tops_device& find_device(std::string_view name) {
-  const size_t colon = name.find(':');
+  const size_t colon = name.find(':', name.size() - unqualified(name).size());
   const std::string_view type = name.substr(0, colon);
   const int64_t index = colon == std::string_view::npos ? 0 : parse_index(name, name.substr(colon + 1));
-  if (type == kCpu.name) {
-    if (index != 0) fail(TOPS_ERROR_NOT_FOUND, "there is no device cpu:", index, "; the CPU is one device");
-    return kCpu;
-  }
-  Names known = {kCpu.name};
-  for (const auto& candidate : registry().device_types()) {
-    if (type == candidate->driver().device_type) return candidate->device(index);
-    known.emplace_back(candidate->driver().device_type);
-  }
-  fail(TOPS_ERROR_NOT_FOUND, unknown_name("device", type, known));
+  if (unqualified(type) != kCpu.name) return registry().device_type(type).device(index);
+  if (index != 0) fail(TOPS_ERROR_NOT_FOUND, "there is no device cpu:", index, "; the CPU is one device");
+  return kCpu;
 }
 
 }  // namespace tops

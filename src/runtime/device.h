@@ -31,6 +31,11 @@ class DeviceType {
   const tops_driver& driver() const { return driver_; }
   const tops_device& device(int64_t index);
 
+  // Before any device is asked for.
+  void rename(const char* name) { driver_.device_type = name; }
+
+  bool is_built_in = false;
+
  private:
   void open();
   void list_devices();
@@ -44,7 +49,7 @@ class DeviceType {
   std::vector<tops_device> devices_;
 };
 
-// "cpu", "cuda" or "cuda:1".
+// "cpu", "cuda", "cuda:1" or "tensorops::cuda:1".
 const tops_device& find_device(std::string_view name);
 
 }  // namespace tops

@@ -99,7 +99,7 @@ class Discovery {
     const std::vector<tops_op_def> defs = ops::builtin_ops();
     const tops_plugin plugin = {sizeof(tops_plugin),
                                 TOPS_ABI_VERSION,
-                                kBuiltIn,
+                                TOPS_BUILT_IN "ops",
                                 defs.data(),
                                 nullptr,
                                 nullptr,

@@ -32,10 +32,7 @@ tops_dtype dtype_of(DLDataType type) {
 const tops_device& device_of(DLDevice device) {
   const int32_t type = device.device_type;
   if (type == kDLCPU || type == kDLCUDAHost || type == kDLROCMHost) return kCpu;
-  for (const auto& candidate : registry().device_types()) {
-    if (type != 0 && candidate->driver().dlpack_device_type == type)
-      return candidate->device(device.device_id);
-  }
+  if (DeviceType* found = registry().dlpack_device_type(type)) return found->device(device.device_id);
   fail(TOPS_ERROR_DEVICE, "no driver is loaded for DLPack device type ", type);
 }
 

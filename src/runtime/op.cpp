@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/built_in.h"
 #include "ops/communicators.h"
 #include "runtime/names.h"
 #include "runtime/sized.h"
@@ -109,6 +110,10 @@ void check_name(const char* name, const char* what) {
   }
 }
 
+void check_reference(const char* name, const char* what) {
+  check_name(name != nullptr && is_qualified(name) ? name + kBuiltInPrefix.size() : name, what);
+}
+
 tops_needs backward_needs(const tops_op& op, uint64_t wanted) {
   if (!op.has(TOPS_OP_DIFFERENTIABLE)) fail(TOPS_ERROR_UNSUPPORTED, "the op is not differentiable");
   tops_needs needs = {sizeof(tops_needs), 0, 0, 0, 0};
@@ -148,6 +153,7 @@ tops_op::tops_op(const tops_op_def& def)
     trim_masks(inputs, outputs);
     attrs = read_named(def.attrs, info.attr_count, "attributes");
     defaults = adopt_defaults(attrs);
+    listed = info;
   } catch (...) {
     rethrow_in_op(info.name);
   }

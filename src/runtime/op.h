@@ -7,6 +7,7 @@
 #include <array>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/attributes.h"
@@ -39,6 +40,7 @@ struct Backend {
   tops_backend_info info;
   std::vector<tops_kernel> kernels;
   const tops_driver* driver = nullptr;  // null for the CPU
+  bool is_built_in = false;
   bool has_device = false;              // false if no plugin brought its device type
 
   bool is_vendor() const { return (info.flags & TOPS_BACKEND_VENDOR) != 0; }
@@ -59,7 +61,12 @@ struct tops_op {
 
   bool has(uint32_t flag) const { return (info.flags & flag) != 0; }
 
+  // Whether it is the built-in op of that name, and not a plugin's.
+  bool is(std::string_view name) const { return is_built_in && info.name == name; }
+
   tops_op_info info;
+  tops_op_info listed;  // for callers: the same, but with the qualified name if a plugin has taken its own
+  bool is_built_in = false;
   bool is_collective = false;  // other ranks wait for it, so it runs even if it has no elements or no reader
   tops::Slots inputs;
   tops::Slots outputs;
@@ -76,6 +83,8 @@ namespace tops {
 
 // Fails unless `name` is made of letters, digits, '_', '-' and '.'.
 void check_name(const char* name, const char* what);
+// The same for a name that refers to something, and so may be qualified.
+void check_reference(const char* name, const char* what);
 
 // The slots that the gradients of the inputs in `wanted` need.
 tops_needs backward_needs(const tops_op& op, uint64_t wanted);

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/built_in.h"
 #include "runtime/op.h"
 
 namespace tops {
@@ -15,17 +16,17 @@ namespace tops {
 class Registry {
  public:
   // Adds all that a plugin describes or, failing, none of it. Returns the plugin's name.
-  const char* add(const tops_plugin* plugin, std::string_view origin);
+  std::string_view add(const tops_plugin* plugin, std::string_view origin);
 
   // Notes what became of a file, a folder or a setting.
   void record(std::string_view path, bool loaded, std::string_view detail);
 
-  // Gives ops their kernels. It comes last, as a kernel may be for an op or a device of a later plugin.
+  // Settles who has each name, and gives ops their kernels. It comes last, as a kernel may be for an op or a
+  // device of a later plugin.
   void link();
 
   const std::vector<std::unique_ptr<tops_op>>& ops() const { return ops_; }
   const std::vector<std::unique_ptr<Backend>>& backends() const { return backends_; }
-  const std::vector<std::unique_ptr<DeviceType>>& device_types() const { return device_types_; }
   const std::vector<tops_plugin_info>& records() const { return records_; }
 
   // It is not among the ops, and no name finds it.
@@ -34,9 +35,14 @@ class Registry {
   // These fail on an unknown name.
   const tops_op& op(const char* name) const;
   const Backend& backend(const char* name) const;
+  DeviceType& device_type(std::string_view name) const;
+
+  // The one for a DLDeviceType, a plugin's before a built-in one; or null.
+  DeviceType* dlpack_device_type(int32_t code) const;
 
  private:
   const char* keep(std::string_view text) { return texts_.emplace_back(text).c_str(); }
+  const char* qualify(std::string_view name) { return keep(QualifiedName(name).c_str()); }
   void link(Backend& backend);
 
   std::vector<std::unique_ptr<tops_op>> ops_;

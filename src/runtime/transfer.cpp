@@ -70,7 +70,7 @@ void transfer(tops_stream& stream, const tops_tensor& from, const tops_tensor& t
 }
 
 bool is_plain_transfer(const Frame& frame) {
-  if (!frame.def.has(TOPS_OP_CROSSES_DEVICES) || std::string_view(frame.op->name) != "copy") return false;
+  if (!frame.def.is("copy")) return false;
   const Operand& from = as_operand(*frame.in[0]);
   const Operand& to = as_operand(*frame.out[0]);
   // A kernel must turn every true byte of a bool tensor into 1.

@@ -13,7 +13,7 @@ TEST_CASE_METHOD(Host, "a broken plugin is skipped whole, with the reason") {
       {"no_inference", "no inference"},
       {"variadic_first", "only the last"},
       {"bad_default", "'n' must be an integer"},
-      {"takes_add", "op 'add' is already registered"},
+      {"takes_qualified", "'tensorops::add' is not a valid name"},
       {"null_kernels", "kernels is null"},
       {"half_driver", "lacks a function"},
       {"greedy", "it wants a petabyte"},

@@ -11,7 +11,7 @@ namespace {
 constexpr int32_t kPriority = 5;
 
 struct Plugin {
-  Plugin(const tops_driver& its_driver, std::initializer_list<Vendor> vendors) : driver(its_driver) {
+  Plugin(const tops_driver& its_driver, std::initializer_list<Vendor> vendors) : driver(its_driver), name(driver.device_type) {
     for (const auto family :
          {elementwise_kernels, rotary_kernels, reduction_kernels, scan_kernels, sort_kernels,
           indexing_kernels, count_kernels, generate_kernels, distance_kernels, cdist_kernels, search_kernels,
@@ -19,20 +19,20 @@ struct Plugin {
           cross_entropy_kernels, optimiser_kernels, chain_kernels}) {
       kernels.insert(kernels.end(), family().begin(), family().end());
     }
-    const char* name = driver.device_type;
-    add(name, kernels, kPriority, 0);
+    add(driver.device_type, kernels, kPriority, 0);
     for (const Vendor& vendor : vendors) add(vendor.name, vendor.kernels, kPriority + 1, TOPS_BACKEND_VENDOR);
     const auto count = static_cast<int32_t>(backends.size());
-    plugin = {sizeof(plugin), TOPS_ABI_VERSION, name, nullptr, backends.data(), &driver, 0, count, 1};
+    plugin = {sizeof(plugin), TOPS_ABI_VERSION, name.c_str(), nullptr, backends.data(), &driver, 0, count, 1};
   }
 
-  void add(const char* name, std::span<const tops_kernel> table, int32_t priority, uint64_t flags) {
+  void add(const char* backend, std::span<const tops_kernel> table, int32_t priority, uint64_t flags) {
     if (table.empty()) return;
-    backends.push_back({sizeof(tops_backend_def), priority, name, driver.device_type, table.data(),
+    backends.push_back({sizeof(tops_backend_def), priority, backend, driver.device_type, table.data(),
                         static_cast<int32_t>(table.size()), flags});
   }
 
   tops_driver driver;
+  QualifiedName name;
   std::vector<tops_kernel> kernels;
   std::vector<tops_backend_def> backends;
   tops_plugin plugin;

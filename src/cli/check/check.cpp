@@ -26,13 +26,6 @@ std::vector<const tops_op*> chosen_ops(const Options& options) {
   return ops;
 }
 
-bool has_built_in_kernel(const tops_op* op) {
-  for (int32_t i = 0; const tops_backend_info* backend = tops_op_backend(op, TOPS_FORWARD, i); ++i) {
-    if (std::string_view(backend->origin) == "built-in") return true;
-  }
-  return false;
-}
-
 bool has_kernel(const tops_op* op, std::string_view name) {
   for (int32_t i = 0; const tops_backend_info* backend = tops_op_backend(op, TOPS_FORWARD, i); ++i) {
     if (backend->name == name) return true;
@@ -40,13 +33,10 @@ bool has_kernel(const tops_op* op, std::string_view name) {
   return false;
 }
 
-// The registry lists plugins' ops after its own, and no built-in backend has a kernel for one.
 bool is_built_in(const tops_op* op) {
-  for (int32_t i = tops_op_count() - 1; i >= 0; --i) {
-    if (has_built_in_kernel(tops_op_at(i))) return true;
-    if (tops_op_at(i) == op) break;
-  }
-  return false;
+  const tops_op* built_in = nullptr;
+  tops_error_release(tops_op_find(cli::qualified(tops_op_describe(op)->name).c_str(), &built_in));
+  return built_in == op;
 }
 
 class Runner {
@@ -59,6 +49,10 @@ class Runner {
   OpReport check(const tops_op* op) {
     OpReport report{tops_op_describe(op)->name};
     for (const std::string& reason : closed_) count_skip(report, reason, 1);
+    if (!is_built_in(op)) {
+      count_skip(report, "it is a plugin's op, and has no reference here", 1);
+      return report;
+    }
     const Reference* current = nullptr;
     Plan plan(op, options_.depth == Depth::Full, options_.seed,
               [&](const Problem& problem, int64_t number, Random& random) {
@@ -73,16 +67,13 @@ class Runner {
                 }
               });
     for (const auto& reference : references_) {
-      if (reference->op() != report.op) continue;
+      if (std::string_view(reference->op()) != cli::unqualified(report.op.c_str())) continue;
       current = reference.get();
       current->pose(plan);
     }
-    if (current != nullptr) return report;
-    if (is_built_in(op)) {
+    if (current == nullptr) {
       ++report.cases.failed;
       report.failures.push_back(report.op + " has no reference in src/cli/check/references");
-    } else {
-      count_skip(report, "it is a plugin's op, and has no reference here", 1);
     }
     return report;
   }

@@ -68,7 +68,7 @@ class ForwardCheck {
     const Problem source = selection.source(problem_);
     const Exacts exact = session_.allow_flushing(selection.source_forward(source));
     const Call call = forward_call(source);
-    Judges judges = judges_for(exact, tops_op_describe(cli::find_op(source.op))->forward_ulps);
+    Judges judges = judges_for(exact, tops_op_describe(cli::built_in_op(source.op))->forward_ulps);
     selected_.resize(session_.targets().size());
     session_.expect(
         std::string("its ") + source.op, call, placements()[0], [&](const Arrays& results, size_t i) {

@@ -34,7 +34,7 @@ std::shared_ptr<uint8_t> allocate_fenced(size_t size) {
 cli::Tensor wrap(Bytes& bytes) { return cli::Tensor::wrap(bytes.data(), TOPS_UINT8, {std::ssize(bytes)}); }
 
 void transfer(const cli::Tensor& from, const cli::Tensor& to, const cli::Stream& stream) {
-  cli::Command("copy").forward({from}, {to}, stream);
+  cli::Command(TOPS_BUILT_IN "copy").forward({from}, {to}, stream);
   stream.wait();
 }
 

@@ -84,7 +84,7 @@ Problem without_subnormals(Problem problem) {
 }
 
 std::string to_text(const Problem& problem) {
-  const tops_op* op = cli::find_op(problem.op);
+  const tops_op* op = cli::built_in_op(problem.op);
   std::string list;
   const auto add = [&list](const char* name, const std::string& value) {
     list.append(list.empty() ? "" : ", ").append(name).append("=").append(value);

@@ -22,7 +22,7 @@ void append_elements(std::string& text, const std::vector<Operand>& operands, co
 
 // A miss in words, with the operands' elements at that place.
 std::string explain(const Call& call, size_t slot, const Miss& miss) {
-  const tops_op* op = cli::find_op(call.problem->op);
+  const tops_op* op = cli::built_in_op(call.problem->op);
   const auto index = static_cast<int32_t>(slot);
   const std::string name = call.pass == TOPS_FORWARD
                                ? tops_op_output(op, index)->name
@@ -57,7 +57,7 @@ Session::Session(const Reference& reference, const Problem& problem, std::string
       random_(random),
       targets_(targets),
       report_(report),
-      op_(cli::find_op(problem.op)) {}
+      op_(cli::built_in_op(problem.op)) {}
 
 Exacts Session::allow_flushing(Exacts results) const {
   for (Exact& result : results) result.may_flush = targets_[0].flushes_subnormals;

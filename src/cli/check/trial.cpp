@@ -30,7 +30,7 @@ Target::Target(const tops_backend_info& backend)
 Call forward_call(const Problem& problem) {
   Call call{&problem};
   for (const Array& input : problem.inputs) call.inputs.push_back({input ? &input : nullptr});
-  call.results.resize(tops_op_describe(cli::find_op(problem.op))->output_count, {true});
+  call.results.resize(tops_op_describe(cli::built_in_op(problem.op))->output_count, {true});
   call.results[0].start = problem.output;
   return call;
 }
@@ -41,7 +41,7 @@ cli::Command command_for(const Problem& problem, const char* backend) {
     attrs.push_back({sizeof(tops_attr), attr.type, attr.name, attr.integer, attr.real, attr.string,
                      attr.list.data(), std::ssize(attr.list)});
   }
-  return cli::Command(problem.op, attrs, backend);
+  return cli::Command(cli::qualified(problem.op).c_str(), attrs, backend);
 }
 
 cli::Tensor stand_in(const Array& array) {

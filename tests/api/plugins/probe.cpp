@@ -34,7 +34,9 @@ void route(Call call) {
 }
 
 // probe_nested: decomposes into the op that its attribute names, by default itself.
-void nested(Call call) { call.run(call.attr("op").string, {call.input(0)}, call.output()); }
+void nested(Call call) {
+  check(call->host->run(call.get(), call.attr("op").string, nullptr, 0, call->inputs, 1, call->outputs, 1));
+}
 
 // probe_any: takes any strides, and whatever output it is given, and writes nothing.
 void any_infer(Call call) { call.set_output(0, call.output()->dtype, shape_of(*call.output())); }

@@ -68,7 +68,7 @@ tops_error* tops_plugin_open(const tops_host* host, const tops_plugin** plugin) 
   if (is("no_inference")) op.infer = NULL;
   if (is("variadic_first")) info.input_count = 2;
   if (is("bad_default")) info.attr_count = 1;
-  if (is("takes_add")) info.name = "add";
+  if (is("takes_qualified")) info.name = TOPS_BUILT_IN "add";
   if (is("null_kernels")) backend.kernels = NULL;
   if (is("half_driver")) description.driver_count = 1;
   if (is("no_device")) backend.device_type = "unheard";
