@@ -16,6 +16,16 @@ tops_stream& running(tops_stream* stream) {
   return stream_or_default(stream);
 }
 
+// It may run in a signal handler, so where it succeeds it touches nothing but the flag.
+tops_error* set_cancelled(tops_stream* stream, bool cancelled) {
+  return guard(make_error, [&] {
+    if (stream == nullptr) fail(TOPS_ERROR_ARGUMENT, "the null stream is shared, so make a stream to cancel");
+    if (stream->graph() != nullptr)
+      fail(TOPS_ERROR_ARGUMENT, "a graph's stream only records, so it cannot be cancelled");
+    stream->set_cancelled(cancelled);
+  });
+}
+
 }  // namespace
 
 tops_error* tops_stream_create(const tops_stream_options* options, tops_stream** stream) {
@@ -41,6 +51,10 @@ void* tops_stream_native(const tops_stream* stream) { return stream ? stream->na
 tops_error* tops_stream_wait(tops_stream* stream) {
   return api([&] { running(stream).wait(); });
 }
+
+tops_error* tops_stream_cancel(tops_stream* stream) { return set_cancelled(stream, true); }
+
+tops_error* tops_stream_resume(tops_stream* stream) { return set_cancelled(stream, false); }
 
 tops_error* tops_event_record(tops_stream* stream, tops_event** event) {
   return api_result(event, "event", [&] {

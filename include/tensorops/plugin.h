@@ -84,7 +84,7 @@ struct tops_host {
 
   /* Calls task(context, i, worker) for each i in [0, count) and returns when all have returned. `worker` is
    * below `call->threads`, and no two tasks with the same one run at once. Tasks run in any order, with
-   * the default floating-point modes. They may not call the host, except for `error`. */
+   * the default floating-point modes. They may not call the host, except for `error` and `should_stop`. */
   void (*parallel_for)(const tops_call* call, int64_t count,
                        void (*task)(void* context, int64_t i, int32_t worker), void* context);
   /* A new row-major tensor on the call's device, aligned to 64 bytes, that lasts until the call's work is
@@ -100,6 +100,11 @@ struct tops_host {
   tops_error* (*run)(const tops_call* call, const char* op, const tops_attr* attrs, int32_t attr_count,
                      const tops_operand* const* inputs, int32_t input_count,
                      const tops_operand* const* outputs, int32_t output_count);
+
+  /* For long work, which should ask every few milliseconds. `worker` is the task's, or 0 outside tasks, and
+   * `done` is the share of the work so far, or negative if unknown. Once this has given nonzero the call is
+   * cancelled, whatever its function returns. Version 1.0 lacks it, so check `size`. */
+  int32_t (*should_stop)(const tops_call* call, int32_t worker, double done);
 };
 
 /* ---- Ops ----------------------------------------------------------------------------------------------- */

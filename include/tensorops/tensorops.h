@@ -3,9 +3,9 @@
  * These rules hold for every function unless its own comment says otherwise.
  *
  * Errors     A function that can fail returns `tops_error*`: null on success, else an error that the caller
- *            frees. A refused call has written nothing; one that runs out of memory may have written part of
- *            a tensor. The library never aborts, exits or prints. Getters cannot fail: given a null handle or
- *            an index out of range they return zero or null.
+ *            frees. A refused call has written nothing; one that runs out of memory or is cancelled may have
+ *            written part of an output. The library never aborts, exits or prints. Getters cannot fail: given
+ *            a null handle or an index out of range they return zero or null.
  * Ownership  A non-const handle that comes back through an out-parameter is the caller's to release. Release
  *            functions accept null. A const pointer that is returned lives as long as the handle it came
  *            from; ops, backends and devices live until the process ends. Arguments are only borrowed.
@@ -63,7 +63,8 @@ enum {
   TOPS_ERROR_DEVICE = 9,
   TOPS_ERROR_IO = 10,     /* the operating system refused a file operation */
   TOPS_ERROR_FORMAT = 11, /* a file's content is malformed */
-  TOPS_ERROR_INTERNAL = 12
+  TOPS_ERROR_INTERNAL = 12,
+  TOPS_ERROR_CANCELLED = 13 /* by tops_stream_cancel, or by the stream's progress function */
 };
 
 /* TOPS_OK for null. */
@@ -248,14 +249,22 @@ TOPS_API tops_error* tops_tensor_to_dlpack(const tops_tensor* tensor,
 typedef void (*tops_thread_pool)(void* pool_context, int32_t count,
                                  void (*task)(void* task_context, int32_t i), void* task_context);
 
+/* Hears of a long call or run of a plan about 20 times a second, and cancels it by returning nonzero. `done`
+ * goes from 0 to 1, and falls back where an op starts another pass. It is called on the thread that made the
+ * call, or with a pool on any one of its threads, and only while the call can be cancelled. It may use the
+ * library, but not the call's operands or the plan that is running. */
+typedef int32_t (*tops_progress_fn)(void* progress_context, const char* op, double done);
+
 typedef struct tops_stream_options {
   uint32_t size;
   int32_t threads; /* up to 1024. 0: OMP_NUM_THREADS if set, else what affinity and cgroup quota allow */
   const tops_device* device;
   tops_thread_pool pool; /* null: the library's threads */
   void* pool_context;
-  void* native;        /* the device's own stream, which stays the caller's */
-  int32_t wrap_native; /* nonzero: queue on `native`, where null may be the device's default stream */
+  void* native;              /* the device's own stream, which stays the caller's */
+  int32_t wrap_native;       /* nonzero: queue on `native`, where null may be the device's default stream */
+  tops_progress_fn progress; /* may be null */
+  void* progress_context;
 } tops_stream_options;
 
 /* `options` may be null. */
@@ -267,6 +276,14 @@ TOPS_API int32_t tops_stream_threads(const tops_stream* stream);
 TOPS_API void* tops_stream_native(const tops_stream* stream);
 /* Blocks until the queued work is done, and returns any error that it met. */
 TOPS_API tops_error* tops_stream_wait(tops_stream* stream);
+
+/* Until tops_stream_resume, the stream's calls and runs of plans fail with TOPS_ERROR_CANCELLED: new ones at
+ * once, and those under way at their next piece of work. No operand is left half updated: a command that
+ * writes over its own input, a plan that has begun to write its inputs or bound tensors, and a collective all
+ * run to their end. So does work that a device has queued. The stream may not be null. Given a stream, both
+ * functions only set a flag, and are safe in a signal handler. */
+TOPS_API tops_error* tops_stream_cancel(tops_stream* stream);
+TOPS_API tops_error* tops_stream_resume(tops_stream* stream);
 
 /* An event marks the work queued on a stream so far. */
 TOPS_API tops_error* tops_event_record(tops_stream* stream, tops_event** event);

@@ -22,6 +22,11 @@ template <class Call> void without_gil(Call call) {
   PyThreadState* state = PyEval_SaveThread();
   tops_error* error = call();
   take_gil(state);
+  if (error != nullptr &&
+      PyErr_Occurred() != nullptr) {  // a signal's handler raised, and so cancelled the call
+    tops_error_release(error);
+    throw nb::python_error();
+  }
   check(error);
 }
 

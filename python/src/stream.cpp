@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "gil.h"
+#include "signals.h"
 #include "values.h"
 
 namespace tops::python {
@@ -30,6 +31,7 @@ std::vector<std::weak_ptr<tops_stream>>& queues() {
 
 Stream create(tops_stream_options options) {
   options.size = sizeof options;
+  options.progress = handle_signals;
   tops_stream* stream = nullptr;
   check(tops_stream_create(&options, &stream));
   Stream made = {{stream, release}};
@@ -60,7 +62,8 @@ std::vector<Stream> streams_of(const tops_device* device) {
 tops_stream* foreign_stream(const tops_device* device, void* native) {
   static auto* const streams = new std::map<std::pair<const tops_device*, void*>, tops_stream*>;
   tops_stream*& stream = (*streams)[{device, native}];
-  const tops_stream_options options = {sizeof options, 0, device, nullptr, nullptr, native, 1};
+  const tops_stream_options options = {sizeof options, 0, device,  nullptr, nullptr,
+                                       native,         1, nullptr, nullptr};
   if (stream == nullptr) check(tops_stream_create(&options, &stream));
   return stream;
 }
@@ -127,6 +130,7 @@ void hand_over(const tops_device* device, void* native) {
 }
 
 void bind_streams(nb::module_& module) {
+  note_main_thread();
   nb::class_<Stream>(module, "Stream", "Where an op runs: a device's queue, or a number of CPU threads.")
       .def("__init__", construct, nb::arg("device") = "cpu", nb::kw_only(), nb::arg("threads") = nb::none(),
            nb::arg("native") = nb::none(),

@@ -20,6 +20,7 @@ class ErrorCode(IntEnum):
     IO = 10
     FORMAT = 11
     INTERNAL = 12
+    CANCELLED = 13
 
     @classmethod
     def _missing_(cls, value: object) -> "ErrorCode":

@@ -24,8 +24,8 @@ class QualifiedName {
     name = unqualified(name);
     if (kBuiltInPrefix.size() + name.size() >= text_.size())
       fail(TOPS_ERROR_INTERNAL, "no built-in name is as long as ", name);
-    *std::copy(name.begin(), name.end(), std::copy(kBuiltInPrefix.begin(), kBuiltInPrefix.end(), text_.data())) =
-        '\0';
+    *std::copy(name.begin(), name.end(),
+               std::copy(kBuiltInPrefix.begin(), kBuiltInPrefix.end(), text_.data())) = '\0';
   }
 
   const char* c_str() const { return text_.data(); }

@@ -114,6 +114,10 @@ class View {
   tops_operand operand_;
 };
 
+inline constexpr double kUnknownProgress = -1;
+
+[[noreturn]] inline void fail_cancelled() { fail(TOPS_ERROR_CANCELLED, "the call was cancelled"); }
+
 class Call {
  public:
   explicit Call(const tops_call* call) : call_(call) {}
@@ -175,17 +179,31 @@ class Call {
 
   void run(const char* op, std::span<const tops_operand* const> inputs,
            std::span<const tops_operand* const> outputs, std::span<const tops_attr> attrs) const {
-    check(call_->host->run(call_, QualifiedName(op).c_str(), attrs.data(), static_cast<int32_t>(attrs.size()), inputs.data(),
-                           static_cast<int32_t>(inputs.size()), outputs.data(),
+    check(call_->host->run(call_, QualifiedName(op).c_str(), attrs.data(), static_cast<int32_t>(attrs.size()),
+                           inputs.data(), static_cast<int32_t>(inputs.size()), outputs.data(),
                            static_cast<int32_t>(outputs.size())));
   }
 
-  // Runs task(i, worker) for i in [0, count). The task must not throw.
+  // A long task asks this as it goes, and returns early if so.
+  bool should_stop(int worker, double done = kUnknownProgress) const {
+    return call_->host->should_stop(call_, worker, done) != 0;
+  }
+
+  void stop_if_cancelled(double done = kUnknownProgress) const {
+    if (should_stop(0, done)) fail_cancelled();
+  }
+
+  // Runs task(i, worker) for i in [0, count). The task must not throw. If the call is cancelled, the tasks
+  // that are left are skipped, and this throws.
   template <class Task> void parallel_for(int64_t count, Task task) const {
-    if (count == 1) return task(0, 0);
-    call_->host->parallel_for(
-        call_, count,
-        [](void* context, int64_t i, int32_t worker) { (*static_cast<Task*>(context))(i, worker); }, &task);
+    auto step = [this, count, task](int64_t i, int32_t worker) {
+      if (!should_stop(worker, static_cast<double>(i) / static_cast<double>(count))) task(i, worker);
+    };
+    const auto run_step = [](void* context, int64_t i, int32_t worker) {
+      (*static_cast<decltype(step)*>(context))(i, worker);
+    };
+    count == 1 ? task(0, 0) : call_->host->parallel_for(call_, count, run_step, &step);
+    stop_if_cancelled();
   }
 
  private:

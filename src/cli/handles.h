@@ -171,8 +171,8 @@ class Stream {
     handle_.reset(stream);
   }
   explicit Stream(int32_t threads, const tops_device* device = nullptr)
-      : Stream(tops_stream_options{sizeof(tops_stream_options), threads, device, nullptr, nullptr, nullptr,
-                                   0}) {}
+      : Stream(tops_stream_options{sizeof(tops_stream_options), threads, device, nullptr, nullptr, nullptr, 0,
+                                   nullptr, nullptr}) {}
 
   tops_stream* get() const { return handle_.get(); }
   void wait() const { check(tops_stream_wait(get())); }

@@ -63,7 +63,7 @@ class Backward {
   }
 
   void run() {
-    check_backend(frame_);
+    check_stream(frame_);
     check_all(true);
     create_gradients();
     execute();

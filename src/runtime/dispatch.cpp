@@ -1,5 +1,7 @@
 #include "runtime/dispatch.h"
 
+#include "base/call.h"
+
 namespace tops {
 namespace {
 
@@ -72,12 +74,19 @@ class Dispatch {
 
 }  // namespace
 
-void check_backend(const Frame& frame) {
+void check_stream(const Frame& frame) {
+  if (frame.workspace == nullptr && frame.stream.is_cancelled()) fail_cancelled();
   if (frame.backend == nullptr || frame.backend->serves(frame.stream.device())) return;
   fail(TOPS_ERROR_DEVICE, "backend '", frame.backend->info.name, "' is for ", frame.backend->info.device_type,
        " but the stream is on ", frame.stream.device().name);
 }
 
-void dispatch(Frame& frame) { Dispatch(frame).run(); }
+void dispatch(Frame& frame) {
+  // A call that stands alone has taken no time yet.
+  const bool is_part = frame.is_nested() || frame.workspace != nullptr;
+  if (is_part && frame.progress.should_stop(frame, 0, kUnknownProgress)) fail_cancelled();
+  Dispatch(frame).run();
+  if (frame.progress.has_stopped()) fail_cancelled();
+}
 
 }  // namespace tops

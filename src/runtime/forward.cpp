@@ -80,7 +80,7 @@ class Forward {
   }
 
   void run() {
-    check_backend(frame_);
+    check_stream(frame_);
     check_operands(true);
     if (!frame_.def.has(TOPS_OP_DYNAMIC_SHAPE)) create_outputs();
     if (frame_.is_staged()) {

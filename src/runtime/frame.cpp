@@ -10,9 +10,13 @@ Frame::Frame(const tops_command& command, tops_stream& on, tops_pass direction, 
     : def(*command.op),
       stream(on),
       backend(parent ? parent->backend : command.backend),
+      caller(parent),
       depth(parent ? parent->depth + 1 : 0),
       workspace(planned),
       workspace_depth(workspace ? workspace->depth() : Workspace::Depth{}),
+      progress(parent      ? parent->progress
+               : workspace ? workspace->progress
+                           : own_progress),
       in(input_entries, slots()),
       out(output_entries, slots()),
       input_plans(input_entries, slots()),

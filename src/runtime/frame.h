@@ -5,6 +5,7 @@
 
 #include "runtime/command.h"
 #include "runtime/error.h"
+#include "runtime/progress.h"
 #include "runtime/slot_array.h"
 #include "runtime/stream.h"
 #include "runtime/workspace.h"
@@ -66,9 +67,12 @@ struct Frame : tops_call {
   const tops_op& def;
   tops_stream& stream;
   const Backend* backend;  // the one that the outermost caller named, or null
+  const Frame* caller;     // the call that this one is nested in, or null
   int depth;
   Workspace* workspace;  // null unless the call is a step of a plan, or nested in one
   Workspace::Depth workspace_depth;
+  Progress own_progress;
+  Progress& progress;  // the plan's, or the outermost call's own
   Operands in;
   Operands out;
   SlotArray<InputPlan> input_plans;

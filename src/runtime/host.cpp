@@ -1,5 +1,6 @@
 #include "runtime/host.h"
 
+#include "base/call.h"
 #include "runtime/calls.h"
 #include "runtime/frame.h"
 
@@ -51,8 +52,18 @@ void set_broadcast(const tops_call* call, int32_t input, int32_t rank, const int
   });
 }
 
+int32_t should_stop(const tops_call* call, int32_t worker, double done) {
+  const Frame& frame = Frame::of(call);
+  return !frame.inferring && frame.progress.should_stop(frame, worker, done) ? 1 : 0;
+}
+
 void run_parallel(const tops_call* call, int64_t count, TaskFn task, void* context) {
-  parallel_for(Frame::of(call).stream.threads(), count, task, context);
+  const Frame& frame = Frame::of(call);
+  // Only worker 0 reports, so in a long call it goes on doing that until the others have finished.
+  const auto keeps_reporting = [&] {
+    return frame.progress.is_long() && should_stop(call, 0, kUnknownProgress) == 0;
+  };
+  parallel_for(frame.stream.threads(), count, task, context, keeps_reporting);
 }
 
 tops_error* temporary(const tops_call* call, tops_dtype dtype, int32_t rank, const int64_t* shape,
@@ -98,7 +109,7 @@ tops_error* run(const tops_call* call, const char* op, const tops_attr* attrs, i
 }  // namespace
 
 constinit const tops_host kHost = {
-    sizeof(tops_host), TOPS_ABI_VERSION, make_error, set_output,      set_scalar_type,
-    set_broadcast,     run_parallel,     temporary,  allocate_output, run};
+    sizeof(tops_host), TOPS_ABI_VERSION, make_error,      set_output, set_scalar_type, set_broadcast,
+    run_parallel,      temporary,        allocate_output, run,        should_stop};
 
 }  // namespace tops

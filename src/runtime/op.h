@@ -41,7 +41,7 @@ struct Backend {
   std::vector<tops_kernel> kernels;
   const tops_driver* driver = nullptr;  // null for the CPU
   bool is_built_in = false;
-  bool has_device = false;              // false if no plugin brought its device type
+  bool has_device = false;  // false if no plugin brought its device type
 
   bool is_vendor() const { return (info.flags & TOPS_BACKEND_VENDOR) != 0; }
   bool serves(const tops_device& device) const { return has_device && driver == device.driver; }

@@ -19,8 +19,9 @@ std::string_view name_of(const DeviceType& type) { return type.driver().device_t
 
 // Among the built-in items, or among the plugins'.
 template <class T> T* find_among(const Owned<T>& items, bool built_in, std::string_view name) {
-  const auto found = std::ranges::find_if(
-      items, [&](const auto& item) { return item->is_built_in == built_in && unqualified(name_of(*item)) == name; });
+  const auto found = std::ranges::find_if(items, [&](const auto& item) {
+    return item->is_built_in == built_in && unqualified(name_of(*item)) == name;
+  });
   return found == items.end() ? nullptr : found->get();
 }
 
@@ -34,7 +35,8 @@ template <class T> bool is_hidden(const Owned<T>& items, const T& item) {
 }
 
 template <class T>
-[[noreturn]] void not_found(const char* what, std::string_view name, const Owned<T>& items, Names known = {}) {
+[[noreturn]] void not_found(const char* what, std::string_view name, const Owned<T>& items,
+                            Names known = {}) {
   for (const auto& item : items) known.push_back(name_of(*item));
   fail(TOPS_ERROR_NOT_FOUND, unknown_name(what, name, known));
 }
@@ -97,7 +99,8 @@ std::string_view Registry::add(const tops_plugin* plugin, std::string_view origi
   const bool built_in = is_qualified(&require(given.name, "the plugin's name"));
   Owned<tops_op> new_ops = read_all(given.ops, given.op_count, "op", built_in, ops_);
   Owned<Backend> new_backends = read_all(given.backends, given.backend_count, "backend", built_in, backends_);
-  Owned<DeviceType> new_types = read_all(given.drivers, given.driver_count, "driver", built_in, device_types_);
+  Owned<DeviceType> new_types =
+      read_all(given.drivers, given.driver_count, "driver", built_in, device_types_);
 
   for (const auto& added : new_backends) added->info.origin = keep(origin);
   move_into(ops_, new_ops);
@@ -180,7 +183,8 @@ DeviceType& Registry::device_type(std::string_view name) const {
 DeviceType* Registry::dlpack_device_type(int32_t code) const {
   for (const bool built_in : {false, true}) {
     for (const auto& type : device_types_) {
-      if (code != 0 && type->is_built_in == built_in && type->driver().dlpack_device_type == code) return type.get();
+      if (code != 0 && type->is_built_in == built_in && type->driver().dlpack_device_type == code)
+        return type.get();
     }
   }
   return nullptr;

@@ -48,7 +48,10 @@ tops_stream& default_stream() {
 using namespace tops;
 
 tops_stream::tops_stream(const tops_stream_options& options)
-    : device_(device_or_cpu(options.device)), threads_(threads_for(options)) {
+    : device_(device_or_cpu(options.device)),
+      threads_(threads_for(options)),
+      progress_(options.progress),
+      progress_context_(options.progress_context) {
   const bool wraps = options.wrap_native != 0;
   if (!wraps && options.native != nullptr) fail(TOPS_ERROR_ARGUMENT, "native is set but wrap_native is 0");
   if (device_.driver == nullptr) {

@@ -1,6 +1,7 @@
 // Streams: a device, its threads or queue, and the memory that its work uses.
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <mutex>
 #include <vector>
@@ -26,6 +27,11 @@ struct tops_stream : tops::Counted {
   void* native() const { return queue_ ? device_.driver->queue_native(queue_) : nullptr; }
 
   tops_graph* graph() const { return graph_; }
+
+  tops_progress_fn progress() const { return progress_; }
+  void* progress_context() const { return progress_context_; }
+  bool is_cancelled() const { return is_cancelled_.load(std::memory_order_relaxed); }
+  void set_cancelled(bool cancelled) { is_cancelled_.store(cancelled); }
 
   void wait();
   void wait_for(const tops_event& event);
@@ -71,6 +77,9 @@ struct tops_stream : tops::Counted {
 
   const tops_device& device_;
   tops::Threads threads_;
+  tops_progress_fn progress_ = nullptr;
+  void* progress_context_ = nullptr;
+  std::atomic<bool> is_cancelled_ = false;
   void* queue_ = nullptr;
   tops_graph* graph_ = nullptr;
   tops::BlockCache cache_;

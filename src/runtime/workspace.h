@@ -5,6 +5,7 @@
 
 #include "runtime/op.h"
 #include "runtime/operand.h"
+#include "runtime/progress.h"
 #include "runtime/slot_array.h"
 
 namespace tops {
@@ -61,6 +62,7 @@ class Workspace {
   void forget(size_t noted);
 
   SlotStack slots;  // it grows in rehearsals
+  Progress progress;
 
  private:
   struct Temporary {

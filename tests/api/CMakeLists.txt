@@ -31,5 +31,13 @@ tensorops_add_test(api
 add_test_plugin(plugins probe plugins/probe.cpp)
 add_test_plugin(plugins mock_device plugins/mock_device.cpp)
 add_test_plugin(plugins softshrink ${PROJECT_SOURCE_DIR}/examples/plugin/softshrink.c)
+add_test_plugin(namesakes namesake plugins/namesake.cpp)
 add_test_plugin(variants variant plugins/variant.c)
 add_test_plugin(variants no_entry plugins/variant.c tops_plugin_open=another_name)
+
+tensorops_add_test(namesakes SOURCES namesakes_test.cpp LIBRARIES graph_test_support tensorops_headers)
+add_dependencies(test_namesakes api_plugin_namesake)
+set_tests_properties(namesakes PROPERTIES ENVIRONMENT TENSOROPS_PLUGIN_PATH=${CMAKE_CURRENT_BINARY_DIR}/namesakes)
+
+tensorops_add_test(cancel SOURCES cancel_test.cpp LIBRARIES graph_test_support)
+set_tests_properties(cancel PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 600)

@@ -30,7 +30,9 @@ class Probe {
     const std::array<tops_attr, 2> attrs = {
         {{sizeof(tops_attr), TOPS_ATTR_INT, "tasks", kTasks, 0, nullptr, nullptr, 0},
          {sizeof(tops_attr), TOPS_ATTR_INT, "meet", meet, 0, nullptr, nullptr, 0}}};
-    const tops_stream_options options = {sizeof options, threads, nullptr, nullptr, nullptr, nullptr, 0};
+    tops_stream_options options{};
+    options.size = sizeof options;
+    options.threads = threads;
     const std::array<int64_t, 2> shape = {kTasks, 5};
     EXPECT(!API(tops_command_create)("probe_tasks", attrs.data(), 2, &command_));
     EXPECT(!API(tops_stream_create)(&options, &stream_));

@@ -41,7 +41,9 @@ Tensors Shortage::fill(Tensors given, const std::function<tops_error*(tops_tenso
 }
 
 Shortage::StreamHandle Shortage::stream(int32_t threads) {
-  const tops_stream_options options = {sizeof options, threads, nullptr, nullptr, nullptr, nullptr, 0};
+  tops_stream_options options{};
+  options.size = sizeof options;
+  options.threads = threads;
   return make<tops_stream, tops_stream_release>(tops_stream_create, &options);
 }
 

@@ -84,6 +84,9 @@ class ChainCall {
     host.parallel_for = [](const tops_call* call, int64_t count, auto task, void* context) {
       Inner::outer_of(call)->host->parallel_for(Inner::outer_of(call), count, task, context);
     };
+    host.should_stop = [](const tops_call* call, auto... rest) {
+      return Inner::outer_of(call)->host->should_stop(Inner::outer_of(call), rest...);
+    };
     host.temporary = [](const tops_call* call, auto... rest) {
       return Inner::outer_of(call)->host->temporary(Inner::outer_of(call), rest...);
     };

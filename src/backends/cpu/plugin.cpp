@@ -29,7 +29,15 @@ struct Tier {
                kernels.data(),
                static_cast<int32_t>(kernels.size()),
                0};
-    plugin = {sizeof(plugin), TOPS_ABI_VERSION, TOPS_BUILT_IN "cpu-" TOPS_TIER_NAME, nullptr, &backend, nullptr, 0, 1, 0};
+    plugin = {sizeof(plugin),
+              TOPS_ABI_VERSION,
+              TOPS_BUILT_IN "cpu-" TOPS_TIER_NAME,
+              nullptr,
+              &backend,
+              nullptr,
+              0,
+              1,
+              0};
   }
 };
 

@@ -196,6 +196,8 @@ void Reduction::run_loop(const Pass& pass, int64_t first_leaf, int64_t end_leaf,
 void Reduction::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Totals totals, int level,
                               int worker) const {
   if (end - begin <= pass.leaves_at_once) return run_loop(pass, begin, end, totals, worker);
+  const bool is_long = (end - begin) * leaf_length_ > kMaxTaskBytes / pass.group.size();
+  if (is_long && call_.should_stop(worker)) return pass.reducer.start(totals, pass.group.size());
   const int64_t middle = split(begin, end);
   const Totals right = worker_totals(worker, Group::kRegisters + level);
   reduce_leaves(pass, begin, middle, totals, level, worker);

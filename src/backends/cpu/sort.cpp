@@ -146,9 +146,11 @@ template <class Key> class Sorter {
     const int64_t tasks =
         std::clamp<int64_t>(bytes / kLeastTaskBytes, 1, std::min<int64_t>(call_->threads, lines_.count()));
     auto* entries = call_.scratch<Entry<Key>>(tasks * room);
-    call_.parallel_for(tasks, [&](int64_t task, int /*worker*/) {
+    const int64_t lines_between_checks = std::max<int64_t>(kMaxTaskBytes / bytes_of(length_, 64), 1);
+    call_.parallel_for(tasks, [&](int64_t task, int worker) {
       Entry<Key>* own = entries + task * room;
       for (int64_t line = lines_.count() * task / tasks; line < lines_.count() * (task + 1) / tasks; ++line) {
+        if ((line + 1) % lines_between_checks == 0 && call_.should_stop(worker)) return;
         sort(line, 0, length_, own);
         write(line, own);
       }

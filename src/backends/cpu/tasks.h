@@ -12,12 +12,15 @@ namespace tops::cpu {
 inline constexpr int64_t kLeastTaskBytes = 128 << 10;
 // Beyond this a thread gets several tasks, so that one that falls behind holds up little.
 inline constexpr int64_t kAmpleTaskBytes = 4 << 20;
+// A call is cancelled between tasks, so none is longer than this, even on one thread.
+inline constexpr int64_t kMaxTaskBytes = 64 << 20;
 
 // Calls range(begin, end, worker) on ranges that cover [0, count), for work that touches `bytes` in all.
 template <class Range> void parallel_ranges(Call call, int64_t count, int64_t bytes, Range range) {
   const int64_t threads = call->threads;
   const int64_t wanted = threads * std::clamp<int64_t>(bytes / kAmpleTaskBytes / threads, 1, 16);
-  const int64_t tasks = threads == 1 ? 1 : std::min({wanted, bytes / kLeastTaskBytes, count});
+  const int64_t shared = threads == 1 ? 1 : std::min(wanted, bytes / kLeastTaskBytes);
+  const int64_t tasks = std::min(std::max(shared, bytes / kMaxTaskBytes), count);
   if (tasks <= 1) return range(0, count, 0);
   const auto start = [=](int64_t task) { return task * (count / tasks) + std::min(task, count % tasks); };
   call.parallel_for(

@@ -11,7 +11,8 @@ namespace {
 constexpr int32_t kPriority = 5;
 
 struct Plugin {
-  Plugin(const tops_driver& its_driver, std::initializer_list<Vendor> vendors) : driver(its_driver), name(driver.device_type) {
+  Plugin(const tops_driver& its_driver, std::initializer_list<Vendor> vendors)
+      : driver(its_driver), name(driver.device_type) {
     for (const auto family :
          {elementwise_kernels, rotary_kernels, reduction_kernels, scan_kernels, sort_kernels,
           indexing_kernels, count_kernels, generate_kernels, distance_kernels, cdist_kernels, search_kernels,

@@ -29,9 +29,10 @@ template <class T> class Finder final : Collector<T> {
 
   int64_t block_columns() const { return scanner_.block_columns(); }
 
-  void find(Range band, Range y, Hits<T>& hits) {
+  void find(Range band, Range y, Hits<T>& hits, const StopCheck& should_stop) {
     hits_ = &hits;
     for (int64_t j = y.first; j < y.end(); j += block_columns()) {
+      if (should_stop(j - y.first, y.count)) return;
       const Range columns = y.part(j, block_columns());
       const Range rows = self_join_ ? band.part(band.first, columns.end() - 1 - band.first) : band;
       if (rows.count <= 0) continue;
@@ -70,9 +71,9 @@ template <class T> Found<T> find_hits(Call call, const Problem& problem) {
 
   std::vector<Hits<T>> lists(grid.count());
   std::atomic<bool> out_of_memory = false;
-  finders.run(grid.count(), [&](Finder<T>& finder, int64_t task) {
+  finders.run(grid.count(), [&](Finder<T>& finder, int64_t task, const StopCheck& should_stop) {
     try {
-      if (!out_of_memory) finder.find(grid.x(task), grid.y(task), lists[task]);
+      if (!out_of_memory) finder.find(grid.x(task), grid.y(task), lists[task], should_stop);
     } catch (const std::bad_alloc&) {
       out_of_memory = true;
     }

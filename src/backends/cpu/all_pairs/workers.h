@@ -59,6 +59,20 @@ inline int64_t useful_threads(Call call, double terms) {
   return static_cast<int64_t>(std::clamp(terms / kTermsPerThread, 1.0, static_cast<double>(call->threads)));
 }
 
+// For a task that can be long: it calls this as it goes, with how many of its parts are done, and returns
+// early on true.
+struct StopCheck {
+  bool operator()(int64_t done, int64_t parts) const {
+    const double share = static_cast<double>(done) / static_cast<double>(parts);
+    return call.should_stop(thread, (static_cast<double>(task) + share) / static_cast<double>(tasks));
+  }
+
+  Call call;
+  int thread;
+  int64_t task;
+  int64_t tasks;
+};
+
 template <class Worker> class Workers {
  public:
   // Calls make(scratch) for each of `wanted` workers: fewer if they would pass the budget by more than
@@ -75,12 +89,21 @@ template <class Worker> class Workers {
   int64_t size() const { return std::ssize(workers_); }
   Worker& operator[](int64_t index) { return workers_[index]; }
 
-  // Runs task(worker, i) for i in [0, count). Each worker meets its tasks in rising order of i.
+  // Runs task(worker, i) for i in [0, count). Each worker meets its tasks in rising order of i. A task may
+  // take a StopCheck as well.
   template <class Task> void run(int64_t count, Task task) {
     if (count == 0) return;
     std::atomic<int64_t> next = 0;
-    call_.parallel_for(std::min(size(), count), [&](int64_t worker, int32_t) {
-      for (int64_t i = next++; i < count; i = next++) task(workers_[worker], i);
+    call_.parallel_for(std::min(size(), count), [&](int64_t worker, int32_t thread) {
+      for (int64_t i = next++; i < count; i = next++) {
+        const StopCheck should_stop = {call_, thread, i, count};
+        if (should_stop(0, 1)) return;
+        if constexpr (std::is_invocable_v<Task, Worker&, int64_t>) {
+          task(workers_[worker], i);
+        } else {
+          task(workers_[worker], i, should_stop);
+        }
+      }
     });
   }
 
