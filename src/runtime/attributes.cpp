@@ -11,6 +11,8 @@ namespace tops {
 namespace {
 
 constexpr int64_t kLongestList = 1 << 16;
+// TOPS_DETAIL_INCOMPLETE of ops.h, whose inline helpers cannot make an error of their own.
+constexpr tops_attr_type kIncomplete = INT32_MIN;
 
 struct TypeRule {
   const char* description;
@@ -32,6 +34,10 @@ template <class... Parts> [[noreturn]] void refuse(const tops_attr_info& info, c
 }
 
 void check_type(const tops_attr_info& info, const tops_attr& given) {
+  if (given.type == kIncomplete && info.type == TOPS_ATTR_INTS) {
+    refuse(info, "has no count: set ", info.name, "_count, to TOPS_EMPTY_LIST if the list is empty");
+  }
+  if (given.type == kIncomplete) refuse(info, "must be given with TOPS_SET");
   if (!is_attr_type(given.type)) refuse(info, "has the unknown type code ", given.type);
   const TypeRule& rule = kTypeRules[info.type];
   if (given.type != info.type && given.type != rule.also_accepts) {

@@ -25,19 +25,50 @@ matches "$(<every_op.c)" 'tops_concat;'
 expect 0 "$CC" -std=c99 "${strict[@]}" every_op.c
 expect 0 "$CXX" -x c++ "${strict[@]}" every_op.c
 
-# A bare 0 must not pass for an omitted number. C objects even with no warnings asked for, and C++ takes it as set.
-cat >bare_zero.c <<'END'
+# A bare number is taken as set in C++. In C the compiler or the call refuses it, even with warnings off.
+cat >number.c <<'END'
+#include <stdio.h>
 #include <tensorops/ops.h>
-#ifdef __cplusplus
-constexpr tops_topk_options options = {.axis = NUMBER};
-static_assert(options.axis.set && options.axis.value == 0 && !options.largest.set);
+int main(void) {
+  float values[] = {1, 4, 9, 2};
+  const int64_t shape[] = {2, 2};
+  tops_tensor *x = NULL, *out = NULL;
+  tops_error* error = tops_tensor_wrap(values, TOPS_FLOAT32, 2, shape, NULL, NULL, &x);
+#ifdef NORM
+  const tops_vector_norm_options options = {NORM};
+  if (!error) error = tops_vector_norm(NULL, x, &out, &options);
 #else
-const tops_topk_options options = {.axis = NUMBER};
+  const tops_topk_options options = {TOPK};
+  if (!error) error = tops_topk(NULL, x, 1, &out, NULL, &options);
 #endif
+  if (error) puts(tops_error_message(error));
+  if (!error) printf("%.0f\n", *(const float*)tops_tensor_data(out));
+  tops_error_release(error);
+  tops_tensor_release(out);
+  tops_tensor_release(x);
+  return 0;
+}
 END
-plain=(-fsyntax-only -Werror -I "$PREFIX/include" bare_zero.c)
-expect 0 "$CC" -std=c99 '-DNUMBER=TOPS_SET(0)' "${plain[@]}"
-expect 1 "$CC" -std=c99 -DNUMBER=0 "${plain[@]}"
-for number in 0 'TOPS_SET(0)'; do
-  expect 0 "$CXX" -x c++ -std=c++20 "-DNUMBER=$number" "${plain[@]}"
-done
+read -ra flags <<<"$CFLAGS -w"
+compile() { "$@" "${flags[@]}" -I "$PREFIX/include" number.c -x none "$PREFIX/$LIBDIR/libtensorops.so" -o number; }
+printed() { LD_LIBRARY_PATH=$PREFIX/$LIBDIR ./number; }
+
+compilers=("$CC")
+[[ $CFLAGS == *-fsanitize* ]] || ! command -v clang >/dev/null || compilers+=(clang)
+while read -r field number result; do
+  expect 0 compile "$CXX" -x c++ -std=c++20 "-D$field=$number"
+  equals "$(printed)" "$result"
+  for compiler in "${compilers[@]}"; do
+    expect 0 compile "$compiler" -std=c99 -O2 "-D$field=TOPS_SET($number)"
+    equals "$(printed)" "$result"
+    if compile "$compiler" -std=c99 -O2 "-D$field=$number" 2>/dev/null; then
+      equals "$(printed | grep -o "'.*")" "'${field#*.}' must be given with TOPS_SET"
+    fi
+  done
+done <<'END'
+TOPK=.axis 0 9
+TOPK=.axis 1 4
+TOPK=.largest 0 1
+NORM=.ord 0 4
+NORM=.ord 0.5 55
+END

@@ -54,12 +54,31 @@ static void attributes(const tops_tensor* x) {
   OK(tops_sum(NULL, x, &out, &(tops_sum_options){.axes = (int64_t[]){1}, .axes_count = 1, .keepdims = 2}));
   EXPECT(tops_tensor_rank(out) == 2 && gave(&out, FLOATS(3, 10)));
   /* An empty list is not an omitted one. */
-  OK(tops_sum(NULL, x, &out, &(tops_sum_options){.axes = (int64_t[]){0}, .axes_count = 0}));
+  OK(tops_sum(NULL, x, &out, &(tops_sum_options){.axes_count = TOPS_EMPTY_LIST}));
   EXPECT(gave(&out, FLOATS(1, 2, 4, 6)));
 
   REFUSED(tops_match(NULL, x, NULL, &out, NULL), TOPS_ERROR_ARGUMENT, "condition");
   OK(tops_match(NULL, x, "greater", &out, NULL));
   EXPECT(gave(&out, "\1\1\1\1", 4));
+}
+
+static void half_given_options(const tops_tensor* x) {
+  tops_tensor* out = NULL;
+  const tops_sum_options no_count = {.axes = (int64_t[]){1}};
+  REFUSED(tops_sum(NULL, x, &out, &no_count), TOPS_ERROR_ARGUMENT, "set axes_count, to TOPS_EMPTY_LIST");
+  REFUSED(tops_sum_backward(NULL, x, x, NULL, &out, &no_count), TOPS_ERROR_ARGUMENT, "set axes_count");
+  REFUSED(tops_random_normal(NULL, 1, &out, &(tops_random_normal_options){.shape = (int64_t[]){3}}),
+          TOPS_ERROR_ARGUMENT, "set shape_count");
+  REFUSED(tops_sum(NULL, x, &out, &(tops_sum_options){.axes_count = 1}), TOPS_ERROR_ARGUMENT, "null list");
+  REFUSED(tops_sum(NULL, x, &out, &(tops_sum_options){.axes = (int64_t[]){1}, .axes_count = -1}),
+          TOPS_ERROR_ARGUMENT, "count of -1");
+  REFUSED(tops_topk(NULL, x, 1, &out, NULL, &(tops_topk_options){.axis.value = 1}), TOPS_ERROR_ARGUMENT,
+          "'axis' must be given with TOPS_SET");
+  EXPECT(out == NULL);
+
+  /* A count that is a parameter cannot be forgotten. */
+  OK(tops_tile(NULL, x, (int64_t[]){2}, 0, &out, NULL));
+  EXPECT(gave(&out, FLOATS(1, 2, 4, 6)));
 }
 
 static void backends(const tops_tensor* x) {
@@ -168,7 +187,7 @@ static void no_tensor_inputs(void) {
   tops_tensor* later = NULL;
   tops_random_uniform_options uniform = {.shape = (int64_t[]){3}, .shape_count = 1};
   OK(tops_random_uniform(NULL, 9, &out, &uniform));
-  uniform.shape_count = 0;
+  uniform.shape_count = TOPS_EMPTY_LIST;
   uniform.counter = two;
   OK(tops_random_uniform(NULL, 9, &later, &uniform));
   EXPECT(gave(&later, (const float*)tops_tensor_data(out) + 2, sizeof(float)));
@@ -200,6 +219,7 @@ int main(void) {
   tops_tensor* x = NULL;
   OK(tops_tensor_wrap(values, TOPS_FLOAT32, 2, (int64_t[]){2, 2}, NULL, NULL, &x));
   attributes(x);
+  half_given_options(x);
   backends(x);
   outputs(x);
   gradients(x);

@@ -1,5 +1,3 @@
-#include <tensorops/io.h>
-
 #include "context.h"
 
 static void options_and_gradients(void) {
@@ -25,22 +23,8 @@ static void lists(void) {
   RELEASE(x, y, g, joined, parts_grad[0], parts_grad[1]);
 }
 
-static void files(void) {
-  tops_tensor *given = matrix(1, 2, (float[]){1, 2}), *saved = NULL;
-  check(tops_safetensors_save("model.safetensors", (const char*[]){"model.norm.weight"},
-                              (const tops_tensor*[]){given}, 1, NULL, NULL, 0));
-#include "files.1.inc"
-  check(tops_safetensors_open("norm.safetensors", &file));
-  check(tops_safetensors_tensor(file, "norm", &saved));
-  assert(HOLDS(saved, 1, 2));
-  assert(strcmp(tops_safetensors_metadata(file, "format"), "pt") == 0);
-  tops_safetensors_release(file);
-  RELEASE(given, weight, saved);
-}
-
 int main(void) {
   options_and_gradients();
   lists();
-  files();
   return 0;
 }
