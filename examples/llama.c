@@ -110,6 +110,8 @@ static void stream_answer(Generator* g, Ids* ids, int64_t capacity, Output* outp
   }
   const double end = now();
   end_output(output);
+  /* Where the answer goes through a pipe, its own newline may reach the terminal after these lines. */
+  fputc('\n', stderr);
   if (is_cut) {
     const int is_limit = output->count == g->options->max_tokens;
     fprintf(stderr, "stopped at %s\n", is_limit ? "--max-tokens" : "the end of the model's context");

@@ -6,19 +6,14 @@
 /* The engine of the `tokenizers` package, so a file's patterns mean the same here. */
 #include <oniguruma.h>
 
+#include "added_tokens.h"
 #include "bpe.h"
 
 enum { MAX_PATTERNS = 16 };
 
-typedef struct AddedToken {
-  Token token;
-  int pass; /* those that are matched in the original text come before those for the normalised text */
-} AddedToken;
-
 typedef struct Tokenizer {
   Bpe bpe;
-  AddedToken* added;
-  size_t added_count;
+  AddedTokens added;
   OnigRegex patterns[MAX_PATTERNS];
   int pattern_count;
   int is_byte_level;
@@ -89,16 +84,6 @@ static void load_post_processor(Tokenizer* tokenizer, Json step) {
   }
 }
 
-static AddedToken load_added_token(Json entry) {
-  refuse(entry, "lstrip");
-  refuse(entry, "rstrip");
-  refuse(entry, "single_word");
-  const char* content = formatted("%s", text_field(entry, "content", NULL));
-  const Token token = {(const unsigned char*)content, strlen(content),
-                       as_integer(field(entry, "id"), "id", 0)};
-  return (AddedToken){token, flag_field(entry, "normalized", 0)};
-}
-
 static Tokenizer load_tokenizer(const char* folder) {
   const Json file = load_json(folder, "tokenizer.json");
   Tokenizer tokenizer = {0};
@@ -108,19 +93,14 @@ static Tokenizer load_tokenizer(const char* folder) {
   refuse(file, "normalizer");
   load_post_processor(&tokenizer, field(file, "post_processor"));
   tokenizer.bpe = load_bpe(field(file, "model"));
-
-  const Json added = field(file, "added_tokens");
-  tokenizer.added_count = length(added);
-  tokenizer.added = zeros(length(added), sizeof(AddedToken));
-  for (size_t i = 0; i < length(added); ++i) tokenizer.added[i] = load_added_token(item(added, i));
+  tokenizer.added = load_added_tokens(folder, file, &tokenizer.bpe);
   json_decref(file.value);
   return tokenizer;
 }
 
 static void release_tokenizer(Tokenizer* tokenizer) {
-  for (size_t i = 0; i < tokenizer->added_count; ++i) free((void*)tokenizer->added[i].token.bytes);
   for (int i = 0; i < tokenizer->pattern_count; ++i) onig_free(tokenizer->patterns[i]);
-  free(tokenizer->added);
+  release_added_tokens(&tokenizer->added);
   free(tokenizer->before.at);
   free(tokenizer->after.at);
   release_bpe(&tokenizer->bpe);
@@ -158,25 +138,13 @@ static void split_words(Encoding* encoding, int level, const unsigned char* star
   onig_region_free(match, 1);
 }
 
-static const Token* longest_added(const Tokenizer* tokenizer, int pass, const unsigned char* at,
-                                  size_t room) {
-  const Token* best = NULL;
-  for (size_t i = 0; i < tokenizer->added_count; ++i) {
-    const Token* token = &tokenizer->added[i].token;
-    if (tokenizer->added[i].pass != pass || token->bytes[0] != *at || token->size > room) continue;
-    if (memcmp(token->bytes, at, token->size) == 0 && (best == NULL || token->size > best->size))
-      best = token;
-  }
-  return best;
-}
-
 static void split_added(Encoding* encoding, int pass, const unsigned char* start, const unsigned char* end) {
   if (pass == 2) {
     split_words(encoding, 0, start, end);
     return;
   }
   for (const unsigned char* at = start; at < end;) {
-    const Token* token = longest_added(encoding->tokenizer, pass, at, (size_t)(end - at));
+    const Token* token = longest_added(&encoding->tokenizer->added, pass, at, (size_t)(end - at));
     if (token == NULL) {
       ++at;
       continue;
@@ -188,20 +156,36 @@ static void split_added(Encoding* encoding, int pass, const unsigned char* start
   split_added(encoding, pass + 1, start, end);
 }
 
+static int holds_at(const Ids* ids, int64_t start, const Ids* part) {
+  if (start < 0 || start + part->count > ids->count) return 0;
+  return part->count == 0 || memcmp(ids->at + start, part->at, (size_t)part->count * sizeof *part->at) == 0;
+}
+
+/* Puts the post-processor's tokens at each end where the text has not spelled them out. It frees `text`. */
+static Ids enclose(const Tokenizer* tokenizer, Ids text) {
+  const Ids *before = &tokenizer->before, *after = &tokenizer->after;
+  const int is_opened = holds_at(&text, 0, before);
+  const int is_closed = text.count >= (is_opened ? before->count : 0) + after->count &&
+                        holds_at(&text, text.count - after->count, after);
+  Ids ids = {0};
+  for (int64_t i = 0; !is_opened && i < before->count; ++i) append(&ids, before->at[i]);
+  for (int64_t i = 0; i < text.count; ++i) append(&ids, text.at[i]);
+  for (int64_t i = 0; !is_closed && i < after->count; ++i) append(&ids, after->at[i]);
+  free(text.at);
+  return ids;
+}
+
 /* A text with chat markup has its special tokens already. `name` is for messages. */
 static Ids encode(const Tokenizer* tokenizer, const char* text, const char* name, int has_markup) {
   if (!is_utf8(text)) fail("%s is not valid UTF-8", name);
   if (strlen(text) > INT32_MAX) fail("%s is over 2 GB, which is more than Oniguruma searches", name);
   Encoding encoding = {.tokenizer = tokenizer};
-  const Ids *before = &tokenizer->before, *after = &tokenizer->after;
-  for (int64_t i = 0; !has_markup && i < before->count; ++i) append(&encoding.ids, before->at[i]);
   split_added(&encoding, 0, (const unsigned char*)text, (const unsigned char*)text + strlen(text));
-  for (int64_t i = 0; !has_markup && i < after->count; ++i) append(&encoding.ids, after->at[i]);
   if (encoding.dropped_bytes > 0) {
     fprintf(stderr, PROGRAM ": warning: bytes of %s that have no token, and are left out: %zu\n", name,
             encoding.dropped_bytes);
   }
-  return encoding.ids;
+  return has_markup ? encoding.ids : enclose(tokenizer, encoding.ids);
 }
 
 /* ---- Decoding ------------------------------------------------------------------------------------------ */
@@ -209,8 +193,8 @@ static Ids encode(const Tokenizer* tokenizer, const char* text, const char* name
 /* A model may have more rows than its tokenizer has tokens. Those have no text. */
 static inline void print_token(const Tokenizer* tokenizer, int64_t id, Utf8Printer* printer) {
   const Token* token = token_with_id(&tokenizer->bpe, id);
-  for (size_t i = 0; i < tokenizer->added_count; ++i) {
-    if (tokenizer->added[i].token.id == id) token = &tokenizer->added[i].token;
+  for (size_t i = 0; i < tokenizer->added.count; ++i) {
+    if (tokenizer->added.at[i].token.id == id) token = &tokenizer->added.at[i].token;
   }
   if (token != NULL) print_bytes(printer, token->bytes, token->size);
 }

@@ -92,3 +92,9 @@ def test_output_that_cannot_be_written():
         done = subprocess.run([LLAMA, MODEL, "Hello"], stdout=full, stderr=subprocess.PIPE)
     assert done.returncode == 1
     assert b"cannot write the output" in done.stderr
+
+
+def test_the_notice_of_the_limit_starts_a_line_even_if_it_overtakes_the_answer():
+    done = call(MODEL, "Hello", "--raw", "-n", 2)
+    on_a_terminal = done.stdout[:-1] + done.stderr
+    assert b"stopped at --max-tokens" in on_a_terminal.splitlines()

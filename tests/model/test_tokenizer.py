@@ -19,7 +19,7 @@ AWKWARD = [
     "\u0928\u092e\u0938\u094d\u0924\u0947",
     "\U0001f469\u200d\U0001f469\u200d\U0001f467 \U0001f1eb\U0001f1f7 \u2764\ufe0f \U0010ffff",
     "a\u00a0b \u0085 c\u180e \u180ed\u2003\u2003e\u200b f\u2028\u3000\ufeffg \x1c\x1f h",
-    "<|im_start|>user\n hi <|im_end|><|im_end|> <|im_end <<|endoftext|>> <|IM_END|>",
+    " <|im_start|>user\n hi <|im_end|><|im_end|> <|im_end <<|endoftext|>> <|IM_END|>",
     "def f(x):\n\treturn {'a': x**2} # \\n\x01\x04\x7f",
     "a" * 100_001 + " " * 50_000 + "=" * 30_000 + "ab" * 20_000,
 ]
@@ -76,6 +76,34 @@ def test_encoding(folder):
     reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
     for sample in ["", *AWKWARD, random_text()]:
         assert ids(folder, sample, "--raw", "--tokenize") == reference.encode(sample).ids, sample[:80]
+
+
+def test_a_start_or_end_token_in_the_text_is_not_added_again(tmp_path):
+    folder = variant(tmp_path, {"tokenizer.json": as_llama3})
+    start, end = "<|im_start|>", "<|endoftext|>"
+    expected = Tokenizer.from_file(str(folder / "tokenizer.json")).encode("Hello").ids
+    assert (expected[0], expected[-1]) == (1, 0)
+    for sample in f"{start}Hello", f"Hello{end}", f"{start}Hello{end}":
+        assert ids(folder, sample, "--raw", "--tokenize") == expected
+    assert ids(folder, start * 2, "--raw", "--tokenize") == [1, 1, 0]
+
+
+def test_tokens_that_only_the_configuration_has(tmp_path):
+    def unlist(file):
+        as_llama3(file)
+        file["added_tokens"] = []
+
+    def extend(config):
+        listed = config["added_tokens_decoder"]
+        listed["49152"] = listed.pop("1") | {"content": "<|new|>"}  # so only bos_token names the first
+        config |= {"pad_token": "<|pad|>", "additional_special_tokens": ["<|extra|>"]}
+
+    folder = variant(tmp_path, {"tokenizer.json": unlist, "tokenizer_config.json": extend})
+    sample = "<|im_start|>a<|new|> b<|extra|><|pad|><reponame><|im_end|><|endoftext|>"
+    expected = PreTrainedTokenizerFast.from_pretrained(folder).encode(sample, add_special_tokens=False)
+    assert {1, 2, 4, 49152, 49153, 49154} < set(expected)
+    assert ids(folder, sample, "--raw", "--tokenize") == expected
+    assert text(folder, expected, "--tokenize") == sample
 
 
 def test_decoding():
