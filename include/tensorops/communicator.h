@@ -37,7 +37,7 @@ typedef struct tops_communicator_options {
  *
  * It starts MPI if the program has not. MPI is then finalised when the process exits with status 0; at any
  * other status it is not, so that mpirun ends the job instead of waiting for it. Without glibc the status is
- * not known, and it is finalised if every communicator has been released. */
+ * not known, so it is always finalised, and a collective that waits for this rank fails. */
 TOPS_API tops_error* tops_communicator_create(const tops_communicator_options* options,
                                               tops_communicator* communicator);
 /* All the ranks call this too, once their queued collectives are done. */

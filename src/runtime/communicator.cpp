@@ -1,5 +1,7 @@
 #include "runtime/communicator.h"
 
+#include <unistd.h>
+
 #include <tuple>
 
 #include "runtime/agreement.h"
@@ -46,7 +48,7 @@ class Group final : public ops::Communicator {
                 int root) override {
     const Frame& frame = Frame::of(call.get());
     if (Workspace::phase_of(frame.workspace) == Phase::Rehearsal) {
-      const std::lock_guard lock(mutex);
+      const auto turn = take_turn();
       transport_for(frame.stream.device());
       return;
     }
@@ -67,7 +69,11 @@ class Group final : public ops::Communicator {
     if (!is_broken_ && must_speak()) agreement_->refuse(reason);
   }
 
-  std::mutex mutex;
+  // A child may have inherited the mutex held.
+  std::unique_lock<std::mutex> take_turn() {
+    if (getpid() != process_) fail(TOPS_ERROR_DEVICE, "a communicator cannot be used in a forked child");
+    return std::unique_lock(mutex_);
+  }
 
  private:
   enum Start : uint8_t { kChecked, kUnchecked, kFailed };
@@ -110,6 +116,8 @@ class Group final : public ops::Communicator {
     return *nccl_;
   }
 
+  pid_t process_ = getpid();
+  std::mutex mutex_;
   std::unique_ptr<Transport> mpi_;
   std::unique_ptr<Transport> nccl_;
   std::unique_ptr<Agreement> agreement_;
@@ -126,7 +134,7 @@ tops_communicator create_communicator(const tops_communicator_options& options) 
 Meeting::Meeting(const tops_command& command)
     : group_(std::dynamic_pointer_cast<Group>(ops::find_communicator(communicator_of(command)))) {
   if (!group_) return;
-  lock_ = std::unique_lock(group_->mutex);
+  lock_ = group_->take_turn();
   group_->begin_call();
 }
 

@@ -6,10 +6,12 @@ endif()
 find_package(MPI REQUIRED COMPONENTS C)
 
 # Every rank runs all the cases that are asked for, in one order. TEST_DEVICE says where.
-add_executable(test_mpi
-  agreement_test.cpp collectives_test.cpp graph_test.cpp large_test.cpp support.cpp wrapping_test.cpp ../support/heap.cpp)
-target_link_libraries(test_mpi PRIVATE graph_test_support tensorops_mpi_library ${CMAKE_DL_LIBS})
-target_compile_options(test_mpi PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+add_library(mpi_cases OBJECT
+  agreement_test.cpp collectives_test.cpp graph_test.cpp large_test.cpp support.cpp ../support/heap.cpp)
+target_link_libraries(mpi_cases PUBLIC graph_test_support ${CMAKE_DL_LIBS})
+target_compile_options(mpi_cases PUBLIC $<$<NOT:$<CONFIG:Debug>>:-O1>)
+add_executable(test_mpi wrapping_test.cpp)
+target_link_libraries(test_mpi PRIVATE mpi_cases tensorops_mpi_library)
 
 set_source_files_properties(large_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
@@ -39,6 +41,44 @@ foreach(script endings digits_example)
   list(APPEND tests mpi_${script})
 endforeach()
 
+# The module again: as it is without glibc, and with MPICH. These are never installed.
+function(add_other_modules name)
+  get_target_property(folder tensorops_mpi SOURCE_DIR)
+  add_library(${name}_common OBJECT ${folder}/membership.cpp ${folder}/mismatch.cpp ${folder}/transport.cpp)
+  target_link_libraries(${name}_common PUBLIC tensorops_options tensorops_base ${name}_library)
+  foreach(module IN LISTS ARGN)
+    add_library(${module} MODULE ${folder}/library.cpp)
+    target_link_libraries(${module} PRIVATE ${name}_common)
+    target_compile_definitions(${module} PRIVATE $<$<STREQUAL:${module},${name}_without_on_exit>:TOPS_WITHOUT_ON_EXIT>)
+    set_target_properties(${module} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  endforeach()
+endfunction()
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_library(openmpi_library ALIAS tensorops_mpi_library)
+  add_other_modules(openmpi openmpi_without_on_exit)
+  foreach(build without_on_exit mpich)
+    add_test(NAME mpi_${build} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/other_builds.sh ${build})
+    list(APPEND tests mpi_${build})
+  endforeach()
+
+  # Where Debian puts MPICH, beside Open MPI.
+  find_program(TENSOROPS_MPICH_EXEC mpiexec.mpich)
+  find_path(TENSOROPS_MPICH_HEADERS mpich/mpi.h)
+  find_library(TENSOROPS_MPICH_LIBRARY mpich)
+  if(TENSOROPS_MPICH_EXEC AND TENSOROPS_MPICH_HEADERS AND TENSOROPS_MPICH_LIBRARY)
+    add_library(mpich_library INTERFACE)
+    target_include_directories(mpich_library SYSTEM INTERFACE ${TENSOROPS_MPICH_HEADERS}/mpich)
+    target_compile_definitions(mpich_library INTERFACE MPICH_SKIP_MPICXX)
+    target_link_libraries(mpich_library INTERFACE ${TENSOROPS_MPICH_LIBRARY})
+    add_other_modules(mpich mpich mpich_without_on_exit)
+    add_executable(test_mpi_unlinked)
+    target_link_libraries(test_mpi_unlinked PRIVATE mpi_cases)
+  else()
+    set_tests_properties(mpi_mpich PROPERTIES DISABLED ON)
+  endif()
+endif()
+
 if(TENSOROPS_BUILD_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   set(pytest ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider -o "pythonpath='${PROJECT_BINARY_DIR}/python'")
@@ -58,9 +98,10 @@ if(TARGET tensorops_nccl AND TARGET cuda_emulator)
   add_mpi_test(mpi_nccl 3 $<TARGET_FILE:test_mpi> [device],[nccl])
 endif()
 
-# Open MPI's settings: any user, more ranks than cores, and no network.
+# The MPIs' settings: any user, more ranks than cores, and no network.
 set(environment
   SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR} MPIEXEC=${MPIEXEC_EXECUTABLE}
+  MPICH_EXEC=${TENSOROPS_MPICH_EXEC} UCX_TLS=self,posix
   OMP_NUM_THREADS=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
   PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
   OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none)

@@ -73,6 +73,12 @@ TEST_CASE("the ranks must agree on whether to check") {
   CHECK_REFUSED(Communicator({0, is_last() ? 1 : 0, nullptr, nullptr}), ARGUMENT, "only some of the ranks");
 }
 
+// MPICH has room for 2,048 at once.
+TEST_CASE("released communicators are given back to MPI") {
+  if (world().size > 1) SKIP("it is slow on ranks that share a core");
+  for (int i = 0; i < 2100; ++i) REQUIRE(Communicator().size == world().size);
+}
+
 TEST_CASE("a released communicator is an error") {
   const Command command = Communicator().command("all_reduce");
   CHECK_REFUSED(command.forward({floats({1})}), ARGUMENT, "has been released");

@@ -175,6 +175,16 @@ TEST_CASE("each backward is the adjoint", "[device]") {
   }
 }
 
+// Past 2 KB, MPICH reduces by another algorithm.
+TEST_CASE("a long tensor is reduced in place to every root") {
+  const Shape shape = {1, 1000};
+  for (int root = 0; root < world().size; ++root) {
+    const Case sum = {"reduce", "sum", root};
+    const Tensor x = own_data(shape, TOPS_FLOAT32);
+    CHECK(doubles(world().run("reduce", x, sum.attrs(), x)) == sum.expected(shape));
+  }
+}
+
 TEST_CASE("16-bit floats are added in float32", "[device]") {
   // One at a time, each 1 would be lost beside 256.
   const Tensor x =

@@ -19,6 +19,20 @@ expect 7 job fails
 matches "$err" 'Exit code: +7'
 equals "$out" ""
 
+# A rank that finalises would wait for the others, as they do for it.
+for mode in early absent; do
+  expect 1 job "$mode"
+  matches "$err" 'rank 2 has exited'
+  equals "$out" ""
+done
+
+expect 1 "$program" foreign
+matches "$err" 'not a communicator of Open MPI'
+
+# A job of one rank may run inside another launcher's.
+expect 0 env PMI_SIZE=2 "$MPIEXEC" -n 1 "$program"
+equals "$out" 1
+
 # Without mpirun it is the only rank.
 expect 0 "$program"
 equals "$out" 1

@@ -11,7 +11,7 @@ add_library(tensorops_mpi_library INTERFACE)
 target_link_libraries(tensorops_mpi_library INTERFACE MPI::MPI_C)
 target_compile_definitions(tensorops_mpi_library INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 
-add_library(tensorops_mpi MODULE library.cpp transport.cpp)
+add_library(tensorops_mpi MODULE library.cpp membership.cpp mismatch.cpp transport.cpp)
 target_link_libraries(tensorops_mpi PRIVATE tensorops_options tensorops_base tensorops_mpi_library)
 set_target_properties(tensorops_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 tensorops_module(tensorops_mpi transports/mpi)

@@ -3,15 +3,23 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <cstdio>
 #include <cstdlib>
 
+#include "backends/mpi/mismatch.h"
 #include "base/error.h"
+
+// The tests define TOPS_WITHOUT_ON_EXIT, to run what other C libraries get.
+#if defined(__GLIBC__) && !defined(TOPS_WITHOUT_ON_EXIT)
+#define TOPS_HAS_ON_EXIT
+#endif
 
 namespace tops::mpi {
 namespace {
 
 constinit std::mutex mutex;
-constinit pid_t starter = 0;  // a forked child inherits the exit handler
+constinit std::atomic<pid_t> owner = 0;  // the process that first used MPI through this module
 
 bool is_finalised() {
   int answer = 0;
@@ -19,30 +27,54 @@ bool is_finalised() {
   return answer != 0;
 }
 
-// Finalising waits for the other ranks, which may be waiting for this one in a collective. A rank that fails
-// must therefore just end, and mpirun then ends the rest.
-void finalise_at_exit(int status, void* /*unused*/) {
-  if (status == 0 && getpid() == starter && !is_finalised()) MPI_Finalize();
+void check_process() {
+  if (owner != getpid()) fail(TOPS_ERROR_DEVICE, "MPI cannot be used in a forked child");
 }
 
-}  // namespace
+// Finalising waits for the other ranks, so one that is known to have failed just ends, and mpirun ends the
+// rest. It may end this one too, during the wait, so the output goes first.
+void finalise_at_exit(int status, void* /*unused*/) {
+  if (status != 0 || owner != getpid() || is_finalised()) return;
+  std::fflush(stdout);
+  MPI_Finalize();
+}
 
-void start() {
+void initialise() {
   const std::lock_guard lock(mutex);
   int is_started = 0;
   MPI_Initialized(&is_started);
   if (is_started != 0) return;
   int level = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level), "MPI_Init_thread");
-  starter = getpid();
-#ifdef __GLIBC__
+#ifdef TOPS_HAS_ON_EXIT
   on_exit(finalise_at_exit, nullptr);
 #else
-  std::atexit([] { finalise_at_exit(open_communicators, nullptr); });
+  std::atexit([] { finalise_at_exit(0, nullptr); });
+#endif
+}
+
+}  // namespace
+
+void start(const MPI_Comm* given) {
+  pid_t none = 0;
+  owner.compare_exchange_strong(none, getpid());
+  check_process();
+  check_library(given);
+  initialise();
+  const auto turn = take_turn();
+  check_launcher();
+}
+
+bool knows_exit_status() {
+#ifdef TOPS_HAS_ON_EXIT
+  return true;
+#else
+  return false;
 #endif
 }
 
 std::unique_lock<std::mutex> take_turn() {
+  check_process();
   if (is_finalised()) fail(TOPS_ERROR_DEVICE, "MPI has been finalised");
   int level = 0;
   int is_main = 0;

@@ -4,14 +4,29 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <vector>
 
 #include "backends/mpi/library.h"
+#include "backends/mpi/membership.h"
 
 namespace tops::mpi {
 namespace {
 
 // MPI counts in an int, and its own buffers grow with a message. So a long block goes in pieces.
 constexpr int64_t kPieceBytes = 64 << 20;
+
+// MPICH 4.0 reads from the address MPI_IN_PLACE when it reduces to a root other than 0 (its issue 6540).
+#ifdef MPICH
+constexpr bool kReducesInPlaceToAnyRoot = false;
+#else
+constexpr bool kReducesInPlaceToAnyRoot = true;
+#endif
+
+// A checked call starts by gathering a hash, and no rank leaves in the middle of a call unless it fails.
+bool may_lack_a_rank(const Transfer& transfer) {
+  const bool is_hash = transfer.kind == Transfer::Kind::AllGather && transfer.block_bytes() <= 8;
+  return is_hash || !knows_exit_status();
+}
 
 // Integers are unsigned, so that they wrap.
 MPI_Datatype summed_as(tops_dtype dtype) {
@@ -44,26 +59,23 @@ class SpacedPieces {
 
 class MpiTransport final : public Transport {
  public:
-  // A duplicate keeps its messages apart from the program's, and has errors that return.
   explicit MpiTransport(const TransportRequest& request) : error_(request.error) {
-    start();
-    const auto turn = take_turn();
     const auto* given = static_cast<const MPI_Comm*>(request.native);
+    start(given);
+    const auto turn = take_turn();
     if (given != nullptr) check_usable(*given);
-    check(MPI_Comm_dup(given != nullptr ? *given : MPI_COMM_WORLD, &comm_), "MPI_Comm_dup");
-    MPI_Comm_set_errhandler(comm_, MPI_ERRORS_RETURN);
-    MPI_Comm_rank(comm_, &rank);
-    MPI_Comm_size(comm_, &size);
-    ++open_communicators;
+    membership_ = &Membership::join(given);
+    comm_ = membership_->comm;
+    rank = membership_->rank;
+    size = membership_->size;
   }
 
   MpiTransport(const MpiTransport&) = delete;
   MpiTransport& operator=(const MpiTransport&) = delete;
   ~MpiTransport() override {
-    --open_communicators;
     try {
       const auto turn = take_turn();
-      MPI_Comm_free(&comm_);
+      membership_->release();
     } catch (...) {  // NOLINT(bugprone-empty-catch): finalising frees it
     }
   }
@@ -71,6 +83,7 @@ class MpiTransport final : public Transport {
   tops_error* run(const Transfer& transfer) noexcept override {
     return guard(error_, [&] {
       const auto turn = take_turn();
+      if (size > 1 && may_lack_a_rank(transfer)) membership_->barrier();
       const int64_t bytes = transfer.block_bytes();
       for (int64_t done = 0; done < bytes; done += kPieceBytes) {
         run_piece(transfer, transfer.send + done, transfer.receive + done,
@@ -92,8 +105,11 @@ class MpiTransport final : public Transport {
     const int count = bytes / dtype_size(whole.dtype);
     MPI_Datatype number = summed_as(whole.dtype);
     const auto reduce = [&](const void* from, int root) {
-      check(MPI_Reduce(from == receive && rank == root ? MPI_IN_PLACE : from,
-                       rank == root ? receive : nullptr, count, number, MPI_SUM, root, comm_),
+      const bool is_in_place = from == receive && rank == root;
+      std::vector<std::byte> copy;
+      if (is_in_place && root != 0 && !kReducesInPlaceToAnyRoot) copy.assign(receive, receive + bytes);
+      if (is_in_place) from = copy.empty() ? MPI_IN_PLACE : copy.data();
+      check(MPI_Reduce(from, rank == root ? receive : nullptr, count, number, MPI_SUM, root, comm_),
             "MPI_Reduce");
     };
     switch (whole.kind) {
@@ -126,6 +142,7 @@ class MpiTransport final : public Transport {
   }
 
   ErrorFactory error_;
+  Membership* membership_ = nullptr;
   MPI_Comm comm_ = MPI_COMM_NULL;
 };
 
