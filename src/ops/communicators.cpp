@@ -1,5 +1,7 @@
 #include "ops/communicators.h"
 
+#include <pthread.h>
+
 #include <map>
 #include <mutex>
 
@@ -14,13 +16,26 @@ class Alone final : public Communicator {
   }
 };
 
+// Unlike a std::mutex on macOS, it still works after the destructors have run at exit.
+struct Mutex {
+  void lock() { pthread_mutex_lock(&native); }
+  void unlock() { pthread_mutex_unlock(&native); }
+  pthread_mutex_t native = PTHREAD_MUTEX_INITIALIZER;
+};
+constinit Mutex mutex;
+
+// So that a child never inherits the mutex held.
+[[gnu::constructor]] void watch_forks() {
+  const auto unlock = [] { mutex.unlock(); };
+  pthread_atfork([] { mutex.lock(); }, unlock, unlock);
+}
+
 struct Table {
-  std::mutex mutex;
   std::map<int64_t, CommunicatorRef> all = {{0, std::make_shared<Alone>()}};
   int64_t last = 0;
 };
 
-// Never destroyed: by then MPI may have been finalised.
+// It needs the mutex. Never destroyed: by then MPI may have been finalised.
 Table& table() {
   static auto* const only = new Table();
   return *only;
@@ -36,19 +51,19 @@ View shaped_like(const tops_operand& x, const tops_operand& like) {
 }
 
 int64_t add_communicator(CommunicatorRef communicator) {
-  const std::lock_guard lock(table().mutex);
+  const std::lock_guard lock(mutex);
   table().all.emplace(table().last + 1, std::move(communicator));
   return ++table().last;
 }
 
 void remove_communicator(int64_t number) {
   const CommunicatorRef outlives_lock = find_communicator(number);
-  const std::lock_guard lock(table().mutex);
+  const std::lock_guard lock(mutex);
   if (number != 0) table().all.erase(number);
 }
 
 CommunicatorRef find_communicator(int64_t number) {
-  const std::lock_guard lock(table().mutex);
+  const std::lock_guard lock(mutex);
   const auto found = table().all.find(number);
   return found != table().all.end() ? found->second : nullptr;
 }

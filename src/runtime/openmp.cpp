@@ -9,14 +9,21 @@
 #include <atomic>
 #include <mutex>
 
+#include "runtime/affinity.h"
+#include "runtime/fork.h"
 #include "runtime/system.h"
 #include "runtime/team_room.h"
 
 namespace tops {
 namespace {
 
-// Set in a forked child, where libgomp would wait for ever for the threads that it had in the parent.
+// Set in a forked child, where libgomp would wait for ever for the threads that it had in the parent. Set
+// too where another runtime's binding has left this one too few processors.
 constinit std::atomic<bool> unusable{false};
+
+[[gnu::constructor]] void watch_forks() {
+  if (pthread_atfork(nullptr, nullptr, [] { unusable = true; }) != 0) unusable = true;
+}
 
 // The fork may have come before this library was loaded, in a host that uses OpenMP itself. Linux keeps a
 // flag.
@@ -34,7 +41,8 @@ bool forked_without_exec() {
 // that grows; if the system refuses either, it exits. So each change is tried first, one at a time.
 pthread_key_t team_size;  // not thread_local, whose first use allocates or aborts
 constinit std::mutex changing_team;
-constinit bool refused = false;  // for good, since the pool's threads then take what room there is
+constinit std::atomic<bool> refused{
+    false};  // for good, since the pool's threads then take what room there is
 
 int last_team() { return static_cast<int>(reinterpret_cast<intptr_t>(pthread_getspecific(team_size))); }
 
@@ -48,13 +56,10 @@ bool may_change_team(int team) {
 }  // namespace
 
 void prepare_openmp() {
-  [[maybe_unused]] static const bool prepared = [] {
-    if (forked_without_exec() || pthread_key_create(&team_size, nullptr) != 0 ||
-        pthread_atfork(nullptr, nullptr, [] { unusable = true; }) != 0) {
-      unusable = true;
-    }
+  made_once([] {
+    if (forked_without_exec() || pthread_key_create(&team_size, nullptr) != 0) unusable = true;
     return true;
-  }();
+  });
 }
 
 bool run_on_openmp(int team, int workers, WorkerFn work, void* context) noexcept {
@@ -66,6 +71,8 @@ bool run_on_openmp(int team, int workers, WorkerFn work, void* context) noexcept
   if (unusable.load(std::memory_order_relaxed) || omp_get_level() > 0) return false;
   const bool changes = team != last_team();
   if (changes) {
+    if (last_team() == 0 && !refused && Affinity::allowed().confines_openmp()) unusable = true;
+    if (unusable) return false;
     std::unique_lock lock(changing_team);
     if (!may_change_team(team)) return false;
     lock.release();

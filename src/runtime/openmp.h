@@ -9,7 +9,7 @@ namespace tops {
 // Returns false, having called nothing, if OpenMP is absent or cannot be used safely.
 bool run_on_openmp(int team, int workers, WorkerFn work, void* context) noexcept;
 
-// Starts watching for forks. Call it before run_on_openmp.
+// Call it before run_on_openmp.
 void prepare_openmp();
 
 }  // namespace tops

@@ -1,33 +1,13 @@
 #include "runtime/thread_count.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-
-#ifdef _OPENMP
-#include <omp.h>
-#endif
 
 #include "base/checked.h"
+#include "runtime/affinity.h"
 #include "runtime/system.h"
 
 namespace tops {
 namespace {
-
-int64_t allowed_processors() {
-#ifdef _OPENMP
-  // With binding on, the runtime has already narrowed the main thread's mask to one place.
-  if (omp_get_proc_bind() != omp_proc_bind_false) return omp_get_num_procs();
-#endif
-#ifdef __linux__
-  std::array<cpu_set_t, 8> mask{};  // room for 8192 processors
-  if (sched_getaffinity(getpid(), sizeof mask, mask.data()) == 0)
-    return CPU_COUNT_S(sizeof mask, mask.data());
-#endif
-  return sysconf(_SC_NPROCESSORS_ONLN);
-}
 
 int64_t processors_for(std::string_view quota, std::string_view period) {
   const int64_t time = leading_number(quota);  // "max" and -1 mean no limit
@@ -78,7 +58,7 @@ int64_t cgroup_quota(const std::string& root) {
 
 int default_thread_count(const std::string& root) {
   int64_t count = leading_number(environment("OMP_NUM_THREADS"));
-  if (count < 1) count = std::min(allowed_processors(), cgroup_quota(root));
+  if (count < 1) count = std::min<int64_t>(Affinity::allowed().count(), cgroup_quota(root));
   return static_cast<int>(std::clamp<int64_t>(count, 1, kMaxThreads));
 }
 

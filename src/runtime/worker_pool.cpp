@@ -7,6 +7,8 @@
 #include <mutex>
 #include <new>
 
+#include "runtime/affinity.h"
+
 namespace tops {
 namespace {
 
@@ -14,8 +16,8 @@ class WorkerPool {
  public:
   void run(int workers, WorkerFn work, void* context) {
     Job job{work, context, workers};
+    if (threads_ < workers - 1) grow_to(workers - 1);
     std::unique_lock lock(mutex_);
-    grow_to(workers - 1);
     job.next = jobs_;
     jobs_ = &job;
     lock.unlock();
@@ -42,9 +44,12 @@ class WorkerPool {
 
   // If the system refuses a thread, those that exist do its share.
   void grow_to(int threads) {
+    const Affinity affinity = Affinity::allowed();
+    const std::lock_guard lock(mutex_);
     for (pthread_t thread{}; threads_ < threads; ++threads_) {
       const auto serve = [](void* pool) -> void* { static_cast<WorkerPool*>(pool)->serve(); };
       if (pthread_create(&thread, nullptr, serve, this) != 0) return;
+      affinity.unbind(thread);
       pthread_detach(thread);
     }
   }
@@ -73,7 +78,7 @@ class WorkerPool {
   std::condition_variable offered_;
   std::condition_variable finished_;
   Job* jobs_ = nullptr;
-  int threads_ = 0;
+  std::atomic<int> threads_ = 0;
 };
 
 // Never destroyed. A forked child has none of its threads, so it forgets the pool and starts another.

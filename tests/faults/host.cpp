@@ -4,6 +4,12 @@
 //   faults_host LIBRARY fork RUNTIME      uses that OpenMP runtime, forks, and only then loads the library
 //   faults_host LIBRARY global RUNTIME    loads the runtime first and globally, so the library binds to it
 //   faults_host LIBRARY local RUNTIME     loads the runtime after the library, which keeps its own
+//   faults_host LIBRARY bound RUNTIME     lets the runtime bind the main thread before the library is loaded
+//   faults_host LIBRARY first             forks in the middle of another thread's first call
+#include <dirent.h>
+#include <pthread.h>
+#include <sched.h>
+
 #include <atomic>
 #include <string_view>
 
@@ -11,6 +17,18 @@
 #include "support/heap.h"
 
 using namespace tops::test;
+
+#ifdef __linux__
+namespace {
+std::atomic<bool> pause_at_folder = false;
+}  // namespace
+
+// The first call lists the folders of plugins.
+extern "C" [[gnu::visibility("default")]] DIR* opendir(const char* name) {
+  if (pause_at_folder.exchange(false)) usleep(200000);
+  return reinterpret_cast<decltype(&opendir)>(dlsym(RTLD_NEXT, "opendir"))(name);
+}
+#endif
 
 namespace {
 
@@ -72,6 +90,53 @@ void take_turns(const OpenMp& openmp) {
   EXPECT(in_child([] { return has_threads(3) ? 0 : 1; }) == 0);
 }
 
+#ifdef __linux__
+
+cpu_set_t mask_of(pid_t thread) {
+  cpu_set_t mask;
+  if (sched_getaffinity(thread, sizeof mask, &mask) != 0) CPU_ZERO(&mask);
+  return mask;
+}
+
+// Whether the default stream has a thread for each of these processors, and threads then run on just those.
+bool uses(const cpu_set_t& allowed) {
+  if (API(tops_stream_threads)(nullptr) != CPU_COUNT(&allowed)) return false;
+  Probe(0, 0).run();
+  cpu_set_t used{};
+  DIR* threads = opendir("/proc/self/task");
+  if (threads == nullptr) leave(kCannotRun, "there is no /proc");
+  while (const dirent* thread = readdir(threads)) {
+    const cpu_set_t mask = mask_of(static_cast<pid_t>(std::strtol(thread->d_name, nullptr, 10)));
+    CPU_OR(&used, &used, &mask);
+  }
+  closedir(threads);
+  return CPU_EQUAL(&used, &allowed);
+}
+
+void bound(const char* path, const char* runtime) {
+  const cpu_set_t allowed = mask_of(0);
+  EXPECT(OpenMp(runtime, RTLD_LOCAL).default_threads() == CPU_COUNT(&allowed));
+  const cpu_set_t narrowed = mask_of(0);
+  if (CPU_COUNT(&narrowed) > 1) leave(kCannotRun, "the runtime did not bind the main thread");
+  EXPECT(load(path) && uses(allowed));
+  EXPECT(in_child([&] { return uses(allowed) ? 0 : 1; }) == 0);
+}
+
+void fork_during_first_call() {
+  pause_at_folder = true;
+  pthread_t caller{};
+  const auto call = [](void*) -> void* {
+    EXPECT(API(tops_op_count)() > 0);
+    return nullptr;
+  };
+  EXPECT(pthread_create(&caller, nullptr, call, nullptr) == 0);
+  while (pause_at_folder) sched_yield();
+  EXPECT(in_child([] { return has_threads(2) ? 0 : 1; }) == 0);
+  pthread_join(caller, nullptr);
+}
+
+#endif
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -88,6 +153,13 @@ int main(int argc, char** argv) {
   } else if (argc == 4 && mode == "local") {
     EXPECT(load(argv[1]) && has_threads(2));
     take_turns(OpenMp(argv[3], RTLD_LOCAL));
+#ifdef __linux__
+  } else if (argc == 4 && mode == "bound") {
+    bound(argv[1], argv[3]);
+  } else if (argc == 3 && mode == "first") {
+    EXPECT(load(argv[1]));
+    fork_during_first_call();
+#endif
   } else {
     return 2;
   }

@@ -1,7 +1,11 @@
 // Hosts that load the library in awkward ways, or on a system that is short of something.
+#include <dlfcn.h>
+#include <sched.h>
+
 #include <catch2/generators/catch_generators.hpp>
 
 #include "api/host_process.h"
+#include "runtime/thread_count.h"
 #include "support/sanitizers.h"
 
 namespace tops::test {
@@ -31,6 +35,47 @@ TEST_CASE_METHOD(Hosts, "the library works beside either OpenMP runtime, and in 
 }
 
 #ifdef STARVED_HOST
+
+// As in a wheel: under a name of its own, so that it is loaded beside the system's.
+std::string renamed_libgomp() {
+  void* runtime = dlopen("libgomp.so.1", RTLD_LAZY);
+  Dl_info info{};
+  if (runtime == nullptr || dladdr(dlsym(runtime, "GOMP_parallel"), &info) == 0) SKIP("there is no libgomp");
+  std::string bytes = read_file(info.dli_fname);
+  const std::string name = "libgomp.so.1";
+  for (size_t at = bytes.find(name); at != std::string::npos; at = bytes.find(name, at))
+    bytes[at + name.size() - 1] = '9';
+  return bytes;
+}
+
+TEST_CASE_METHOD(Hosts, "every allowed processor is used after a runtime has bound the main thread") {
+#ifdef HAS_THREAD_SANITIZER
+  SKIP("ThreadSanitizer allows a forked child no threads");
+#endif
+  cpu_set_t mask;
+  REQUIRE(sched_getaffinity(0, sizeof mask, &mask) == 0);
+  if (cgroup_quota("") < CPU_COUNT(&mask)) SKIP("a quota limits the threads");
+  std::string list;
+  int last = 0;
+  for (int i = 0; i < CPU_SETSIZE; ++i) {
+    if (CPU_ISSET(i, &mask)) list += std::to_string(last = i) + ",";
+  }
+  list.pop_back();
+  write("libgomp-wheel.so.9", renamed_libgomp());
+  const std::string runtime = GENERATE("./libgomp-wheel.so.9", "libgomp.so.1", "libomp.so.5");
+  const std::string taskset = "OMP_PROC_BIND=true taskset -c " + std::to_string(last);
+  for (const std::string& setting : {std::string("OMP_PROC_BIND=true OMP_PLACES=threads"),
+                                     std::string("OMP_PLACES=threads"), "GOMP_CPU_AFFINITY=" + list, taskset})
+    passes(AWKWARD_HOST, "bound " + runtime,
+           "KMP_WARNINGS=0 " + setting);  // of listed processors that it lacks
+}
+
+TEST_CASE_METHOD(Hosts, "a child works that was forked during another thread's first call") {
+#ifdef HAS_THREAD_SANITIZER
+  SKIP("ThreadSanitizer allows a forked child no threads");
+#endif
+  passes(AWKWARD_HOST, "first");
+}
 
 TEST_CASE_METHOD(Hosts, "after any allocation of the first call has failed, the next finds all") {
   SECTION("in the core") {

@@ -1,4 +1,5 @@
 // Many callers at once, forks, and the host's OpenMP. It needs only bool, int64 and float32.
+#include <tensorops/communicator.h>
 #include <tensorops/graph.h>
 
 #include <atomic>
@@ -147,6 +148,23 @@ TEST_CASE("a child works that was forked while other threads were calling", "[fo
       const auto calls = [&] { return shared.eager_calls_are_right(i); };
       if (!(forks ? passes_in_child(calls) : calls())) right = false;
       if (forks && i == 20) done = true;
+    }
+    return right;
+  };
+  CHECK(count_passes(3, fork_or_call) == 3);
+}
+
+TEST_CASE("so does one that was forked while they looked up a communicator", "[fork]") {
+#ifdef HAS_SANITIZER_MALLOC
+  SKIP("a sanitizer's own locks may be held at the fork");
+#endif
+  const auto has_one_rank = [] { return tops_communicator_size(TOPS_ALONE) == 1; };
+  std::atomic<bool> done = false;
+  const auto fork_or_call = [&](int caller) {
+    bool right = true;
+    for (int i = 0; !done; ++i) {
+      right = right && (caller == 0 ? passes_in_child(has_one_rank) : has_one_rank());
+      if (caller == 0 && i == 20) done = true;
     }
     return right;
   };
