@@ -6,6 +6,11 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND PROJECT_IS_TOP_LEV
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+if(CMAKE_SYSTEM_NAME STREQUAL Darwin AND CMAKE_OSX_DEPLOYMENT_TARGET AND CMAKE_OSX_DEPLOYMENT_TARGET VERSION_LESS 13.3)
+  message(FATAL_ERROR "tensorops needs macOS 13.3 or later, for std::to_chars, "
+    "but the deployment target is ${CMAKE_OSX_DEPLOYMENT_TARGET}.")
+endif()
+
 option(TENSOROPS_BUILD_TESTS "Build the tests" OFF)
 option(TENSOROPS_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TENSOROPS_WERROR "Treat compiler warnings as errors" ${TENSOROPS_BUILD_TESTS})

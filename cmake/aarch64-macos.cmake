@@ -3,8 +3,10 @@
 set(CMAKE_SYSTEM_NAME Darwin)
 set(CMAKE_SYSTEM_PROCESSOR arm64)
 find_program(TENSOROPS_ZIG zig REQUIRED)
-set(CMAKE_C_COMPILER ${TENSOROPS_ZIG} cc -target aarch64-macos.13.0)
-set(CMAKE_CXX_COMPILER ${TENSOROPS_ZIG} c++ -target aarch64-macos.13.0)
+set(CMAKE_C_COMPILER ${TENSOROPS_ZIG} cc -target aarch64-macos.13.3)
+set(CMAKE_CXX_COMPILER ${TENSOROPS_ZIG} c++ -target aarch64-macos.13.3)
+# Zig links a libc++ of its own. With this, what the system's lacks in that version of macOS is an error all the same.
+set(CMAKE_CXX_FLAGS_INIT "-U_LIBCPP_HAS_VENDOR_AVAILABILITY_ANNOTATIONS -D_LIBCPP_HAS_VENDOR_AVAILABILITY_ANNOTATIONS=1")
 set(CMAKE_INSTALL_NAME_TOOL true) # only installing needs it
 foreach(language C CXX)
   set(CMAKE_${language}_CREATE_STATIC_LIBRARY "${TENSOROPS_ZIG} ar rcs --format=darwin <TARGET> <OBJECTS>")
