@@ -5,6 +5,7 @@
 
 #include "runtime/chains.h"
 #include "runtime/discovery.h"
+#include "runtime/fork.h"
 #include "runtime/names.h"
 #include "runtime/sized.h"
 
@@ -192,8 +193,7 @@ DeviceType* Registry::dlpack_device_type(int32_t code) const {
 
 const Registry& registry() {
   // Never destroyed: other threads, and the host's own destructors, may still call while the process exits.
-  static const Registry* const instance = discover().release();
-  return *instance;
+  return *made_once([] { return discover().release(); });
 }
 
 }  // namespace tops

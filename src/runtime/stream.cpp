@@ -1,6 +1,7 @@
 #include "runtime/stream.h"
 
 #include "runtime/error.h"
+#include "runtime/fork.h"
 #include "runtime/openmp.h"
 #include "runtime/thread_count.h"
 
@@ -39,8 +40,7 @@ bool has_passed(const tops_event* event) noexcept {
 
 tops_stream& default_stream() {
   // Never destroyed: other threads, and the host's own destructors, may still call while the process exits.
-  static auto* const stream = new tops_stream({});
-  return *stream;
+  return *made_once([] { return new tops_stream({}); });
 }
 
 }  // namespace tops
