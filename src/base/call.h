@@ -33,19 +33,22 @@ inline std::byte* address_of(const tops_operand& x) {
   return static_cast<std::byte*>(x.data) + x.byte_offset;
 }
 
+inline constexpr int64_t kScalarAxes = 0;
+
 // A scalar operand, valid as long as `value` is.
 template <class T>
-requires std::same_as<T, double> || std::same_as<T, int64_t> tops_operand scalar_operand(const T& value) {
-  static constexpr int64_t kNoAxes = 0;
+requires std::same_as<T, double> || std::same_as<T, int64_t>
+constexpr tops_operand scalar_operand(const T& value) {
   constexpr tops_dtype kType = std::same_as<T, double> ? TOPS_FLOAT64 : TOPS_INT64;
-  return {sizeof(tops_operand), TOPS_KIND_SCALAR, kType, 0, &kNoAxes, &kNoAxes, const_cast<T*>(&value), 0};
+  return {sizeof(tops_operand), TOPS_KIND_SCALAR,       kType, 0, &kScalarAxes,
+          &kScalarAxes,         const_cast<T*>(&value), 0};
 }
 
 // A scalar for any call.
 template <int64_t Number> const tops_operand* constant() {
   static constexpr int64_t kNumber = Number;
-  static const tops_operand operand = scalar_operand(kNumber);
-  return &operand;
+  static constexpr tops_operand kOperand = scalar_operand(kNumber);
+  return &kOperand;
 }
 
 // An operand with a shape and strides of its own, from which other views of the same memory are made.

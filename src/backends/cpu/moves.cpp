@@ -1,5 +1,6 @@
 #include "backends/cpu/moves.h"
 
+#include <atomic>
 #include <cstdlib>
 
 #ifndef TOPS_NEON
@@ -26,11 +27,15 @@ bool is_skylake_server() {
 }  // namespace
 
 bool uses_streaming() {
-  static const bool uses = [] {
+  // Not a guarded static, whose guard a forked child could inherit held.
+  static constinit std::atomic<int> uses{-1};
+  if (uses.load(std::memory_order_relaxed) < 0) {
     const char* asked = std::getenv("TENSOROPS_STREAMING");
-    return asked != nullptr && *asked != '\0' ? std::strcmp(asked, "0") != 0 : !is_skylake_server();
-  }();
-  return uses;
+    const bool streams =
+        asked != nullptr && *asked != '\0' ? std::strcmp(asked, "0") != 0 : !is_skylake_server();
+    uses = streams ? 1 : 0;
+  }
+  return uses.load(std::memory_order_relaxed) != 0;
 }
 
 }  // namespace tops::cpu
