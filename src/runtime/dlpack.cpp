@@ -1,9 +1,15 @@
 #include "runtime/dlpack.h"
 
 #include <dlpack/dlpack.h>
+#include <pthread.h>
 
 #include <limits>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <tuple>
 
+#include "runtime/caller_storage.h"
 #include "runtime/registry.h"
 
 namespace tops {
@@ -47,10 +53,84 @@ void call_deleter(void* context) {
   if (managed->deleter != nullptr) managed->deleter(managed);
 }
 
+// Keeps an exported tensor's memory alive.
+//
+// Memory that goes to another library and comes back arrives in a new storage, which holds the export, which
+// holds the storage before it. Were each export to hold its own tensor's storage, round trips would build a
+// chain without end. The other library hides the link, so it is found by address: an export of bytes that
+// several storages have out already holds one of those instead.
+class Loan {
+ public:
+  explicit Loan(const tops_tensor& x) : storage_(x.storage) {
+    if (x.count == 0 || dynamic_cast<const CallerStorage*>(storage_.get()) == nullptr) return;
+    const Start start = {reinterpret_cast<intptr_t>(x.device),
+                         x.device->has_addresses ? 0 : reinterpret_cast<intptr_t>(x.data), x.begin};
+    Ledger& all = ledger();
+    const std::scoped_lock lock(mutex);
+    auto entry = entry_to_join(all, start, x);
+    if (entry == all.end()) entry = all.emplace(start, Entry{x.end, storage_.get(), 0});
+    ++entry->second.loans;
+    storage_ = Ref<Storage>::share(entry->second.storage);
+    entry_ = entry;
+  }
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+
+  ~Loan() {
+    if (!entry_) return;
+    const std::scoped_lock lock(mutex);
+    if (--(*entry_)->second.loans == 0) ledger().erase(*entry_);
+  }
+
+ private:
+  using Start =
+      std::tuple<intptr_t, intptr_t, int64_t>;  // the device, the buffer's handle and the first byte
+  struct Entry {
+    int64_t end;
+    Storage* storage;
+    int64_t loans;
+  };
+  using Ledger = std::multimap<Start, Entry>;
+
+  // A few storages over the same bytes need not be a chain, and each of them keeps to its own lifetime.
+  static constexpr int kMaxChain = 4;
+  // A chain's last links are the nearest entries, so the search can be short.
+  static constexpr int kMaxSearch = 16;
+
+  static inline constinit std::mutex mutex;
+
+  // Never destroyed, since a consumer may outlast the library's statics.
+  static Ledger& ledger() {
+    alignas(Ledger) static std::byte room[sizeof(Ledger)];
+    static Ledger* const made = [] {
+      const auto unlock = [] { mutex.unlock(); };
+      if (pthread_atfork([] { mutex.lock(); }, unlock, unlock) != 0) throw std::bad_alloc();
+      return new (room) Ledger;
+    }();
+    return *made;
+  }
+
+  static Ledger::iterator entry_to_join(Ledger& all, const Start& start, const tops_tensor& x) {
+    const auto first = all.lower_bound({get<0>(start), get<1>(start), std::numeric_limits<int64_t>::min()});
+    auto entry = all.upper_bound(start);
+    auto nearest = all.end();
+    int covering = 0;
+    for (int searched = 0; searched < kMaxSearch && entry != first; ++searched) {
+      if ((--entry)->second.end < x.end) continue;
+      if (entry->second.storage == x.storage.get()) return entry;
+      if (covering++ == 0) nearest = entry;
+    }
+    return covering >= kMaxChain ? nearest : all.end();
+  }
+
+  Ref<Storage> storage_;
+  std::optional<Ledger::iterator> entry_;
+};
+
 // The consumer gets its own shape and strides, since DLPack lets it write to them.
 struct Export {
   DLManagedTensorVersioned managed;
-  Ref<Storage> storage;
+  Loan loan;
   Dims shape;
   Dims strides;
 };
@@ -81,7 +161,7 @@ TensorRef from_dlpack(DLManagedTensorVersioned& managed) {
 DLManagedTensorVersioned* to_dlpack(const tops_tensor& tensor) {
   if (!is_dense(tensor)) fail(TOPS_ERROR_ARGUMENT, "a scalar or shape-only tensor cannot go to DLPack");
   const DLDevice device = dlpack_device(*tensor.device);
-  auto* exported = new Export{{}, tensor.storage, tensor.own_shape, tensor.own_strides};
+  auto* exported = new Export{{}, Loan(tensor), tensor.own_shape, tensor.own_strides};
   exported->managed = {
       .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
       .manager_ctx = exported,

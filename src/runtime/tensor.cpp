@@ -1,7 +1,13 @@
 #include "runtime/tensor.h"
 
-#include <cstring>
+#include <pthread.h>
 
+#include <atomic>
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "runtime/caller_storage.h"
 #include "runtime/memory.h"
 
 tops_tensor::tops_tensor(const tops_operand& layout, const tops_device& where,
@@ -53,15 +59,53 @@ class PinnedStorage final : public Storage {
   const tops_device& device_;
 };
 
-class CallerStorage final : public Storage {
- public:
-  CallerStorage(void (*release)(void*), void* context) : release_(release), context_(context) {}
-  ~CallerStorage() override { release_(context_); }
+// The release callbacks that one thread is inside.
+struct Releases {
+  int depth = 0;
+  std::vector<CallerStorage::Callback> postponed;
 
- private:
-  void (*release_)(void*);
-  void* context_;
+  void run(CallerStorage::Callback release) noexcept {
+    ++depth;
+    release.function(release.context);
+    --depth;
+  }
+
+  bool postpone(CallerStorage::Callback release) noexcept {
+    constexpr int kMaxDepth = 8;
+    if (depth < kMaxDepth) return false;
+    try {
+      postponed.push_back(release);
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+    return true;
+  }
 };
+
+// Not thread_local, whose first use allocates or aborts.
+std::optional<pthread_key_t> create_key() {
+  pthread_key_t key{};
+  return pthread_key_create(&key, nullptr) == 0 ? std::optional(key) : std::nullopt;
+}
+
+// A callback may release a tensor that has a callback too, in a chain of any length. So the deep ones are
+// left for the outermost to call, and the stack stays short.
+void release_nested(CallerStorage::Callback release) noexcept {
+  static const std::optional<pthread_key_t> key = create_key();
+  if (auto* outer = key ? static_cast<Releases*>(pthread_getspecific(*key)) : nullptr) {
+    if (!outer->postpone(release)) outer->run(release);
+    return;
+  }
+  Releases releases;
+  if (key) pthread_setspecific(*key, &releases);
+  releases.run(release);
+  while (!releases.postponed.empty()) {
+    const CallerStorage::Callback next = releases.postponed.back();
+    releases.postponed.pop_back();
+    releases.run(next);
+  }
+  if (key) pthread_setspecific(*key, nullptr);
+}
 
 tops_operand layout_of(tops_kind kind, tops_dtype dtype, const Dims& shape, const Dims& strides) {
   return {sizeof(tops_operand), kind, dtype, shape.rank(), shape.data(), strides.data(), nullptr, 0};
@@ -73,6 +117,15 @@ TensorRef empty_handle(tops_kind kind, tops_dtype dtype, const Dims& shape) {
 }
 
 }  // namespace
+
+CallerStorage::~CallerStorage() {
+  // Most callbacks are inside no other, and this spares them the thread's record. A race only misplaces one.
+  static constinit std::atomic<bool> any_running = false;
+  if (any_running.load(std::memory_order_relaxed)) return release_nested(release_);
+  any_running.store(true, std::memory_order_relaxed);
+  release_.function(release_.context);
+  any_running.store(false, std::memory_order_relaxed);
+}
 
 Ref<Storage> device_storage(const tops_device& device, int64_t bytes, void* allocate_on, void* release_on) {
   return Ref<Storage>(new DeviceStorage(device, bytes, allocate_on, release_on));
@@ -114,7 +167,7 @@ TensorRef wrap_tensor(void* data, tops_dtype dtype, const Dims& shape, const Dim
   }
   tensor->read_only = options.read_only != 0;
   // Last, so that a failure does not call it.
-  if (options.release) tensor->storage = Ref<Storage>(new CallerStorage(options.release, options.context));
+  if (options.release) tensor->storage = Ref<Storage>(new CallerStorage({options.release, options.context}));
   return tensor;
 }
 

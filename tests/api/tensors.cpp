@@ -1,6 +1,7 @@
 // Tensors, the caller's memory, views and DLPack.
 #include <dlpack/dlpack.h>
 
+#include <algorithm>
 #include <array>
 #include <random>
 
@@ -246,6 +247,83 @@ TEST_CASE("an exported tensor keeps its memory until the consumer is done") {
   managed->deleter(managed);
   CHECK(releases == 1);
   CHECK_ERROR(tops_tensor_to_dlpack(Tensor::scalar_int(1).get(), &managed), ARGUMENT, "scalar");
+}
+
+DLManagedTensorVersioned* exported(const Tensor& x) {
+  DLManagedTensorVersioned* managed = nullptr;
+  check(tops_tensor_to_dlpack(x.get(), &managed));
+  return managed;
+}
+
+// Another library's tensor over an export, which it hides.
+struct Relay {
+  DLManagedTensorVersioned managed;
+  DLManagedTensorVersioned* inner;
+  int* alive;
+
+  static Tensor round_trip(const Tensor& x, int& alive) {
+    DLManagedTensorVersioned* inner = exported(x);
+    auto* relay = new Relay{*inner, inner, &alive};
+    ++alive;
+    relay->managed.manager_ctx = relay;
+    relay->managed.deleter = [](DLManagedTensorVersioned* self) {
+      const auto* finished = static_cast<Relay*>(self->manager_ctx);
+      --*finished->alive;
+      finished->inner->deleter(finished->inner);
+      delete finished;
+    };
+    return Tensor::make(tops_tensor_from_dlpack, &relay->managed);
+  }
+};
+
+TEST_CASE("round trips through another library do not pile up") {
+  constexpr int64_t kTurns = 500;
+  for (const auto [front, back] : {std::array<int64_t, 2>{0, 0}, {1, 0}, {0, 1}}) {
+    Floats memory(kTurns + 1, 7);
+    int releases = 0;
+    int alive = 0;
+    int peak = 0;
+    const tops_wrap_options options = counted(releases);
+    Tensor x = Tensor::wrap(memory.data(), TOPS_FLOAT32, {kTurns + 1}, {}, &options);
+    for (int turn = 0; turn < kTurns; ++turn) {
+      x = Relay::round_trip(Tensor::make(tops_tensor_slice, x.get(), 0, front, x.shape()[0] - back, 1),
+                            alive);
+      peak = std::max(peak, alive);
+    }
+    CHECK(peak < 10);
+    CHECK(x.data<float>() == &memory[front * kTurns]);
+    CHECK(releases == 0);
+    x = Tensor();
+    CHECK((releases == 1 && alive == 0));
+  }
+}
+
+TEST_CASE("two exports of the same bytes each keep their own owner") {
+  Floats memory = {1, 2, 3};
+  std::array<int, 2> releases = {};
+  std::array<DLManagedTensorVersioned*, 2> exports = {};
+  for (const int i : {0, 1}) {
+    const tops_wrap_options options = counted(releases[i]);
+    exports[i] = exported(Tensor::wrap(memory.data(), TOPS_FLOAT32, {3}, {}, &options));
+  }
+  exports[0]->deleter(exports[0]);
+  CHECK(releases == std::array{1, 0});
+  exports[1]->deleter(exports[1]);
+  CHECK(releases == std::array{1, 1});
+}
+
+TEST_CASE("a long chain of release callbacks takes little stack") {
+  float element = 1;
+  int releases = 0;
+  tops_wrap_options options = counted(releases);
+  tops_tensor* last = nullptr;
+  for (int link = 0; link < 200000; ++link) {
+    check(tops_tensor_wrap(&element, TOPS_FLOAT32, 0, nullptr, nullptr, &options, &last));
+    options.release = [](void* before) { tops_tensor_release(static_cast<tops_tensor*>(before)); };
+    options.context = last;
+  }
+  tops_tensor_release(last);
+  CHECK(releases == 1);
 }
 
 TEST_CASE("every type has its DLPack code, both ways") {
