@@ -12,8 +12,8 @@ set(package ${PROJECT_BINARY_DIR}/python/tensorops)
 
 nanobind_add_module(tensorops_native NOMINSIZE NB_SUPPRESS_WARNINGS
   src/arguments.cpp src/buffer.cpp src/calls.cpp src/commands.cpp src/communicator.cpp src/dlpack.cpp src/errors.cpp
-  src/files.cpp src/invocation.cpp src/module.cpp src/op_type.cpp src/operand.cpp src/plan.cpp src/registry.cpp
-  src/signals.cpp src/stream.cpp src/tensor.cpp src/trace.cpp src/tree.cpp src/values.cpp)
+  src/files.cpp src/foreign.cpp src/invocation.cpp src/module.cpp src/op_type.cpp src/operand.cpp src/plan.cpp
+  src/registry.cpp src/signals.cpp src/stream.cpp src/tensor.cpp src/trace.cpp src/tree.cpp src/values.cpp)
 target_link_libraries(tensorops_native PRIVATE tensorops tensorops_options dlpack::dlpack)
 set_target_properties(tensorops_native PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}

@@ -4,6 +4,7 @@
 #include <bit>
 #include <string_view>
 
+#include "dlpack.h"
 #include "stream.h"
 #include "values.h"
 
@@ -106,6 +107,19 @@ int refuse_export(Py_buffer* view, const char* reason) {
   return -1;
 }
 
+// What a buffer holds, or null after an exception. Were that an imported tensor itself, each round trip would
+// keep the one before it alive.
+nb::object owner_for_export(PyObject* self) noexcept {
+  try {
+    return as_tensor(self)->origin ? to_python(through_dlpack(self)) : nb::borrow(self);
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::exception&) {
+    PyErr_NoMemory();
+  }
+  return {};
+}
+
 }  // namespace
 
 TensorRef import_buffer(nb::handle object) {
@@ -139,6 +153,8 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) noexcept {
   if (const char* reason = objection_to_export(tensor, flags)) return refuse_export(view, reason);
   const int rank = tops_tensor_rank(tensor);
   *view = {};
+  nb::object owner = owner_for_export(self);
+  if (!owner.is_valid()) return -1;
   view->buf = tops_tensor_data(tensor);
   view->itemsize = tops_dtype_size(tops_tensor_dtype(tensor));
   view->readonly = tops_tensor_is_read_only(tensor);
@@ -167,7 +183,7 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) noexcept {
     view->ndim = 1;
     view->shape = nullptr;
   }
-  view->obj = Py_NewRef(self);
+  view->obj = owner.release().ptr();
   return 0;
 }
 

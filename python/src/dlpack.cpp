@@ -3,6 +3,10 @@
 #include <dlpack/dlpack.h>
 #include <tensorops/graph.h>
 
+#include <algorithm>
+#include <cstdlib>
+
+#include "foreign.h"
 #include "stream.h"
 #include "values.h"
 
@@ -68,16 +72,28 @@ TensorRef adopt(Owned<Versioned> managed) {
   return tensor;
 }
 
-nb::object call_method(const char* name, nb::handle self) {
-  return nb::module_::import_("tensorops._methods").attr(name)(self);
-}
-
 Owned<Versioned> share(nb::handle self) {
   const tops_tensor* tensor = tensor_of(self);
-  if (tops_tensor_graph(tensor) != nullptr) call_method("require_elements", self);
+  if (tops_tensor_graph(tensor) != nullptr)
+    nb::module_::import_("tensorops._methods").attr("require_elements")(self);
+  if (tensor != nullptr) check_in_place(*as_tensor(self));
   Versioned* managed = nullptr;
   check(tops_tensor_to_dlpack(tensor, &managed));
+  // A stride that is never stepped may have any value, and PyTorch aborts on a negative one.
+  const DLTensor& x = managed->dl_tensor;
+  for (int axis = 0; axis < x.ndim; ++axis) {
+    if (x.shape[axis] == 1 || tops_tensor_count(tensor) == 0) x.strides[axis] = std::abs(x.strides[axis]);
+  }
   return Owned<Versioned>(managed);
+}
+
+// Whether a consumer that cannot take this tensor as it is would be harmed, or do harm.
+bool needs_copy(const Versioned& managed, nb::handle copy) {
+  const DLTensor& x = managed.dl_tensor;
+  const bool read_only = (managed.flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+  const bool reversed = std::any_of(x.strides, x.strides + x.ndim, [](int64_t stride) { return stride < 0; });
+  return (read_only || reversed) &&
+         nb::module_::import_("tensorops._foreign").attr("needs_copy")(read_only, copy).is(Py_True);
 }
 
 nb::object request_capsule(nb::handle object, const tops_stream* stream) {
@@ -91,7 +107,7 @@ nb::object request_capsule(nb::handle object, const tops_stream* stream) {
   const nb::object produce = object.attr("__dlpack__");
   try {
     return produce(nb::arg("max_version") = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION),
-                   **keywords);
+                   nb::arg("copy") = nb::none(), **keywords);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
@@ -161,21 +177,25 @@ nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_vers
   if (!device.is_none() && !device.equal(self.attr("__dlpack_device__")())) {
     throw nb::buffer_error("the tensor is on another device; move it with Tensor.to");
   }
-  const bool copies = copy.is(Py_True);
-  const nb::object source = copies ? call_method("copy_now", self) : nb::borrow(self);
-  const tops_tensor* tensor = tensor_of(source);
-  Owned<Versioned> managed = share(source);
-  order_before(stream, tops_tensor_device(tensor), managed->dl_tensor.device);
-
-  if (!max_version.is_none() && read_integer(max_version[0]) >= DLPACK_MAJOR_VERSION) {
-    if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
-    return make_capsule(std::move(managed));
-  }
-  if (tops_tensor_is_read_only(tensor) != 0) {
+  const bool versioned = !max_version.is_none() && read_integer(max_version[0]) >= DLPACK_MAJOR_VERSION;
+  Owned<Versioned> managed = share(self);
+  const uint64_t read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
+  const bool asked = copy.is(Py_True);
+  if (read_only != 0 && !versioned && !asked) {
     throw nb::buffer_error("the tensor is read-only, which DLPack cannot say before version 1.0");
   }
-  return make_capsule(rewrap<Legacy>(std::move(managed)));
+  const tops_device* home = tops_tensor_device(tensor_of(self));
+  if (asked || needs_copy(*managed, copy)) {
+    order_before(nb::none(), home, managed->dl_tensor.device);  // the copy is made on the default stream
+    managed =
+        share(nb::module_::import_("tensorops._methods").attr(asked ? "copy_now" : "compact_copy")(self));
+    managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED | (asked ? 0 : read_only);
+  }
+  order_before(stream, home, managed->dl_tensor.device);
+  return versioned ? make_capsule(std::move(managed)) : make_capsule(rewrap<Legacy>(std::move(managed)));
 }
+
+TensorRef through_dlpack(nb::handle self) { return adopt(share(self)); }
 
 nb::tuple dlpack_device(nb::handle self) {
   const DLDevice device = share(self)->dl_tensor.device;

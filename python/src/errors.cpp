@@ -35,8 +35,10 @@ void fail_from(nb::python_error& cause, tops_code code, const std::string& messa
   throw_error(error);
 }
 
+bool is_library_error(const nb::python_error& error) { return error.matches(error_type()); }
+
 void fail_within(nb::python_error& error, const std::string& context) {
-  if (error.matches(error_type())) {
+  if (is_library_error(error)) {
     error.value().attr("args") = nb::make_tuple(nb::str((context + ": ").c_str()) + nb::str(error.value()));
   }
   throw std::move(error);

@@ -18,6 +18,9 @@ namespace nb = nanobind;
 // Throws `error` again, with `context` before its message if it is a tensorops.Error.
 [[noreturn]] void fail_within(nb::python_error& error, const std::string& context);
 
+// Whether it is a tensorops.Error, and not an interrupt or another library's exception.
+bool is_library_error(const nb::python_error& error);
+
 inline void check(tops_error* error) {
   if (error != nullptr) fail(error);
 }

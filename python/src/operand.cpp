@@ -4,13 +4,14 @@
 
 #include "buffer.h"
 #include "dlpack.h"
+#include "foreign.h"
 #include "trace.h"
 #include "values.h"
 
 namespace tops::python {
 namespace {
 
-enum class Way { None, Buffer, Capsule, Dlpack };
+enum class Way { None, Buffer, Capsule, Dlpack, Refused };
 
 // How the instances of one type give up their memory.
 struct Route {
@@ -20,12 +21,22 @@ struct Route {
   bool is_torch;
 };
 
-Way way_of(nb::handle object) {
+// Why the elements of this type's instances do not say all that they mean, or None.
+nb::object objection_to(nb::handle type) {
+  return nb::module_::import_("tensorops._foreign").attr("objection_to")(type);
+}
+
+Way protocol_of(nb::handle object) {
   if (is_numpy(object, "ndarray")) return Way::Buffer;
   if (is_numpy(object, "generic")) return Way::None;
   if (PyCapsule_CheckExact(object.ptr())) return Way::Capsule;
   if (nb::hasattr(object.type(), "__dlpack__")) return Way::Dlpack;
   return PyObject_CheckBuffer(object.ptr()) != 0 ? Way::Buffer : Way::None;
+}
+
+Way way_of(nb::handle object) {
+  const Way way = protocol_of(object);
+  return way == Way::None || objection_to(object.type()).is_none() ? way : Way::Refused;
 }
 
 Route route_of(nb::handle object) {
@@ -75,14 +86,16 @@ TensorRef make_scalar(nb::handle number) {
 bool is_array(nb::handle object) { return tensor_of(object) != nullptr || route_of(object).way != Way::None; }
 
 TensorRef try_array(nb::handle object, const tops_stream* stream) {
-  if (tops_tensor* tensor = tensor_of(object)) {
-    check_in_scope(tensor);
-    return TensorRef(tops_tensor_retain(tensor));
+  if (const Tensor* tensor = as_tensor(object)) {
+    check_in_scope(tensor->get());
+    check_in_place(*tensor);
+    return TensorRef(tops_tensor_retain(tensor->get()));
   }
   const Route route = route_of(object);
   if (route.way == Way::Buffer) return import_buffer(object);
   if (route.way == Way::Capsule) return import_capsule(object);
   if (route.way == Way::None) return nullptr;
+  if (route.way == Way::Refused) fail(TOPS_ERROR_TYPE, read_text(objection_to(object.type())));
   if (route.is_torch) check_torch_state(object);
   TensorRef tensor =
       route.exchange != nullptr ? import_by_exchange(*route.exchange, object, stream) : nullptr;
@@ -92,6 +105,12 @@ TensorRef try_array(nb::handle object, const tops_stream* stream) {
 TensorRef read_array(nb::handle object, const tops_stream* stream) {
   if (TensorRef tensor = try_array(object, stream)) return tensor;
   fail(TOPS_ERROR_ARGUMENT, "expected an array with __dlpack__, not " + class_name(object));
+}
+
+Tensor keep_array(nb::handle object, const tops_stream* stream) {
+  TensorRef handle = read_array(object, stream);
+  if (const Tensor* tensor = as_tensor(object)) return {std::move(handle), tensor->origin};
+  return hold(object, std::move(handle));
 }
 
 TensorRef read_operand(nb::handle object, const tops_stream* stream) {

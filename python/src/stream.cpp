@@ -6,6 +6,7 @@
 
 #include "gil.h"
 #include "signals.h"
+#include "tensor.h"
 #include "values.h"
 
 namespace tops::python {
@@ -96,6 +97,14 @@ void construct(Stream* self, nb::handle device, nb::handle threads, nb::handle n
   new (self) Stream(create(options));
 }
 
+nb::tuple reduce(nb::handle self) {
+  const tops_stream* stream = nb::cast<const Stream&>(self).handle.get();
+  if (!is_cpu(tops_stream_device(stream)))
+    throw nb::type_error("cannot pickle a stream of a device: its queue belongs to this process");
+  const nb::object partial = nb::module_::import_("functools").attr("partial");
+  return nb::make_tuple(partial(self.type(), nb::arg("threads") = tops_stream_threads(stream)), nb::tuple());
+}
+
 }  // namespace
 
 bool is_cpu(const tops_device* device) { return device == nullptr || device == cpu(); }
@@ -131,17 +140,23 @@ void hand_over(const tops_device* device, void* native) {
 
 void bind_streams(nb::module_& module) {
   note_main_thread();
-  nb::class_<Stream>(module, "Stream", "Where an op runs: a device's queue, or a number of CPU threads.")
-      .def("__init__", construct, nb::arg("device") = "cpu", nb::kw_only(), nb::arg("threads") = nb::none(),
+  nb::class_<Stream> type(module, "Stream",
+                          "Where an op runs: a device's queue, or a number of CPU threads.");
+  type.attr("__module__") = "tensorops";  // which pickles name
+  type.def("__init__", construct, nb::arg("device") = "cpu", nb::kw_only(), nb::arg("threads") = nb::none(),
            nb::arg("native") = nb::none(),
            "`native` is the address of a stream of the device's own to queue on.")
       .def_prop_ro("device",
-                   [](const Stream& self) { return tops_device_name(tops_stream_device(self.handle.get())); })
+                   [](const Stream& self) { return device_name(tops_stream_device(self.handle.get())); })
       .def_prop_ro("threads", [](const Stream& self) { return tops_stream_threads(self.handle.get()); })
       .def_prop_ro("native",
                    [](const Stream& self) {
                      return reinterpret_cast<intptr_t>(tops_stream_native(self.handle.get()));
                    })
+      // A second queue would not keep the order of the first, so a copy is the stream itself.
+      .def("__copy__", [](nb::object self) { return self; })
+      .def("__deepcopy__", [](nb::object self, nb::handle) { return self; })
+      .def("__reduce__", reduce)
       .def("wait", wait_for, "Blocks until the queued work is done, and raises any error that it met.");
   module.def(
       "default_stream", [](nb::handle device) { return default_stream(read_device(device)); },

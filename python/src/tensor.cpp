@@ -2,8 +2,11 @@
 
 #include <tensorops/graph.h>
 
+#include <map>
+
 #include "buffer.h"
 #include "dlpack.h"
+#include "foreign.h"
 #include "operand.h"
 #include "values.h"
 
@@ -18,15 +21,15 @@ int32_t rank_of(const std::vector<int64_t>& dims) { return static_cast<int32_t>(
 template <auto kView> Tensor view_with_dims(const Tensor& self, const nb::args& given) {
   const std::vector<int64_t> dims =
       read_integers(given.size() == 1 ? nb::handle(given[0]) : nb::handle(given));
-  return {make(kView, self.get(), rank_of(dims), dims.data())};
+  return {make(kView, self.get(), rank_of(dims), dims.data()), self.origin};
 }
 
 Tensor flip(const Tensor& self, nb::handle axis) {
-  return {make(tops_tensor_flip, self.get(), read_integer(axis))};
+  return {make(tops_tensor_flip, self.get(), read_integer(axis)), self.origin};
 }
 
 Tensor slice(const Tensor& self, int64_t axis, int64_t start, int64_t stop, int64_t step) {
-  return {make(tops_tensor_slice, self.get(), axis, start, stop, step)};
+  return {make(tops_tensor_slice, self.get(), axis, start, stop, step), self.origin};
 }
 
 // The same memory as another type, which must be of the same size.
@@ -36,14 +39,7 @@ Tensor reinterpret(const Tensor& self, nb::handle name) {
   if (tops_dtype_size(dtype) != tops_dtype_size(tops_tensor_dtype(x)))
     fail(TOPS_ERROR_TYPE, "the two types differ in size");
   const auto release = [](void* owner) { tops_tensor_release(static_cast<tops_tensor*>(owner)); };
-  const tops_wrap_options options = {sizeof options,
-                                     tops_tensor_is_read_only(x),
-                                     tops_tensor_device(x),
-                                     tops_tensor_byte_offset(x),
-                                     release,
-                                     x};
-  Tensor view = {make(tops_tensor_wrap, tops_tensor_data(x), dtype, tops_tensor_rank(x), tops_tensor_shape(x),
-                      tops_tensor_strides(x), &options)};
+  Tensor view = {wrap_again(x, dtype, release, x), self.origin};
   tops_tensor_retain(x);
   return view;
 }
@@ -58,11 +54,28 @@ Tensor shape_only(nb::handle shape, nb::handle dtype) {
   return {make(tops_tensor_shape_only, read_dtype(dtype), rank_of(dims), dims.data())};
 }
 
-// What is not worth writing in C++ is in _methods.py, under the same name.
-auto in_python(const char* name) {
-  return [name](nb::handle self, const nb::args& args, const nb::kwargs& keywords) {
-    return nb::module_::import_("tensorops._methods").attr(name)(self, *args, **keywords);
+// What is not worth writing in C++ is in a Python module, under the same name.
+auto in_python(const char* name, const char* module = "tensorops._methods") {
+  return [name, module](nb::handle self, const nb::args& args, const nb::kwargs& keywords) {
+    return nb::module_::import_(module).attr(name)(self, *args, **keywords);
   };
+}
+
+// A name of _names.py's class `kind`. The library's names last as long as it does, so the address is the key.
+nb::object name_object(const char* kind, const char* name) {
+  static auto* const made = new std::map<const char*, nb::object>;
+  if (const auto found = made->find(name); found != made->end()) return found->second;
+  nb::object object = nb::module_::import_("tensorops._names").attr(kind)(name);
+  return made->emplace(name, std::move(object)).first->second;
+}
+
+nb::object dtype_of(const Tensor& self) {
+  return name_object("DType", tops_dtype_name(tops_tensor_dtype(self.get())));
+}
+
+void unpickle(Tensor* self, const nb::tuple& state) {
+  const nb::object made = nb::module_::import_("tensorops._copies").attr("restore")(*state);
+  new (self) Tensor{TensorRef(tops_tensor_retain(tensor_of(made)))};
 }
 
 template <auto kGetter> auto get(const Tensor& self) { return kGetter(self.get()); }
@@ -76,9 +89,8 @@ void bind_properties(nb::class_<Tensor>& type) {
       .def_prop_ro("strides", get_dims<tops_tensor_strides>, "In elements, not bytes.")
       .def_prop_ro("ndim", get<tops_tensor_rank>)
       .def_prop_ro("size", get<tops_tensor_count>, "The number of elements.")
-      .def_prop_ro("dtype", [](const Tensor& self) { return tops_dtype_name(tops_tensor_dtype(self.get())); })
-      .def_prop_ro("device",
-                   [](const Tensor& self) { return tops_device_name(tops_tensor_device(self.get())); })
+      .def_prop_ro("dtype", dtype_of)
+      .def_prop_ro("device", [](const Tensor& self) { return device_name(tops_tensor_device(self.get())); })
       .def_prop_ro("is_read_only", get_flag<tops_tensor_is_read_only>)
       .def_prop_ro("is_contiguous", get_flag<tops_tensor_is_contiguous>,
                    "Whether it is row-major with no gaps.")
@@ -115,17 +127,38 @@ void bind_methods(nb::class_<Tensor>& type) {
       .def("__array__", in_python("as_array"))
       .def("__format__", in_python("formatted"))
       .def("__repr__", in_python("describe"))
+      .def("__copy__", in_python("duplicate", "tensorops._copies"))
+      .def("__deepcopy__", in_python("duplicate", "tensorops._copies"))
+      .def("__reduce_ex__", in_python("reduce", "tensorops._copies"))
+      .def("__setstate__", unpickle)
       .def("__dlpack__", export_dlpack, nb::kw_only(), nb::arg("stream") = nb::none(),
            nb::arg("max_version") = nb::none(), nb::arg("dl_device") = nb::none(),
-           nb::arg("copy") = nb::none())
+           nb::arg("copy").none().sig("None") = nb::ellipsis())
       .def("__dlpack_device__", dlpack_device);
 }
 
 }  // namespace
 
+TensorRef wrap_again(const tops_tensor* tensor, tops_dtype dtype, void (*release)(void*), void* context) {
+  const tops_wrap_options options = {sizeof options,
+                                     tops_tensor_is_read_only(tensor),
+                                     tops_tensor_device(tensor),
+                                     tops_tensor_byte_offset(tensor),
+                                     release,
+                                     context};
+  return make(tops_tensor_wrap, tops_tensor_data(tensor), dtype, tops_tensor_rank(tensor),
+              tops_tensor_shape(tensor), tops_tensor_strides(tensor), &options);
+}
+
+nb::object device_name(const tops_device* device) { return name_object("Device", tops_device_name(device)); }
+
+const Tensor* as_tensor(nb::handle object) {
+  return object.type().is(tensor_type) && nb::inst_ready(object) ? nb::inst_ptr<Tensor>(object) : nullptr;
+}
+
 tops_tensor* tensor_of(nb::handle object) {
-  return object.type().is(tensor_type) && nb::inst_ready(object) ? nb::inst_ptr<Tensor>(object)->get()
-                                                                 : nullptr;
+  const Tensor* tensor = as_tensor(object);
+  return tensor != nullptr ? tensor->get() : nullptr;
 }
 
 nb::object to_python(TensorRef tensor) {
@@ -144,13 +177,15 @@ void bind_tensors(nb::module_& module) {
       module, "Tensor", nb::type_slots(kSlots), nb::is_final(), nb::is_weak_referenceable(),
       "Elements of one type, with a shape and strides. Ops, from_dlpack, empty and load make them.");
   tensor_type = type.inc_ref().ptr();
+  type.attr("__module__") = "tensorops";  // which pickles name
   bind_properties(type);
   bind_methods(type);
 
   module.def(
-      "from_dlpack", [](nb::handle array) { return Tensor{read_array(array, nullptr)}; },
-      nb::arg("array").none(),
+      "from_dlpack", [](nb::handle array) { return keep_array(array, nullptr); }, nb::arg("array").none(),
       "A tensor over the memory of an object with __dlpack__ or the buffer protocol. Nothing is copied.");
+  module.def("mark_written", mark_written, nb::arg("array").none());
+  module.def("dtype_name", [](nb::handle dtype) { return tops_dtype_name(read_dtype(dtype)); });
   module.def("empty", empty<tops_tensor_create>, nb::arg("shape"), nb::arg("dtype") = "float32",
              nb::arg("device") = "cpu", "A new row-major tensor whose elements are undefined.");
   module.def("empty_pinned", empty<tops_tensor_create_pinned>, nb::arg("shape"), nb::arg("dtype") = "float32",

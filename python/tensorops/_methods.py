@@ -121,6 +121,12 @@ def copy_now(x: Tensor, dtype: str | None = None) -> Tensor:
     return copy
 
 
+def compact_copy(x: Tensor) -> Tensor:
+    """A copy in which the axes that are broadcast still take no memory."""
+    distinct = x[tuple(slice(1 if stride == 0 else None) for stride in x.strides)]
+    return copy_now(distinct).broadcast_to(x.shape)
+
+
 def tolist(x: Tensor) -> object:
     require_elements(x)
     if x.device != "cpu":

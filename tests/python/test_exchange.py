@@ -4,6 +4,7 @@ import array
 import ctypes
 import hashlib
 import io
+import sys
 
 import ml_dtypes
 import numpy as np
@@ -91,6 +92,76 @@ def test_read_only_stays_read_only(offer):
     with pytest.raises(TypeError, match="read-write"):
         io.BytesIO(b"12345678").readinto(tensor)
     assert x.tolist() == [1, 2]
+
+
+class Bare(Producer):
+    """Hands on a capsule that was made for nobody in particular."""
+
+    def __dlpack__(self, **keywords):
+        return capsule(self.source)
+
+
+def test_a_consumer_that_may_ignore_read_only_gets_a_copy():
+    data = bytes([1, 2, 3])
+    tensor = from_dlpack(data)
+    received = np.from_dlpack(Bare(tensor))
+    assert received.tolist() == [1, 2, 3]
+    ctypes.memset(address(received), 0, 3)
+    assert tensor.tolist() == list(data) == [1, 2, 3]
+    for trusted in (tensor.__dlpack__(max_version=(1, 0), copy=False), Producer(tensor)):
+        assert address(from_dlpack(trusted)) == address(tensor)
+
+
+def test_such_a_copy_of_a_broadcast_stays_small():
+    tensor = from_dlpack(bytes([1, 2])).broadcast_to(2**50, 2)
+    received = np.from_dlpack(Bare(tensor))
+    assert (received.shape, received[-1].tolist()) == ((2**50, 2), [1, 2])
+    assert address(received) != address(tensor)
+
+
+def test_a_reversed_view_is_copied_only_where_pytorch_could_get_it(monkeypatch):
+    view = from_dlpack(floats(1, 2))[::-1]
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    assert np.from_dlpack(Bare(view)).strides == (-4,)
+    monkeypatch.setitem(sys.modules, "torch", object())
+    received = np.from_dlpack(Bare(view))
+    assert (received.strides, received.tolist()) == ((4,), [2, 1])
+    assert address(np.from_dlpack(view)) == address(view)
+
+
+MASKED_USES = {
+    "input": lambda x, path: ops.sum(x),
+    "in a list": lambda x, path: ops.concat([floats(1), x]),
+    "out": lambda x, path: ops.abs(floats(7, 8), out=x),
+    "gradient": lambda x, path: ops.negative.backward(grads=[x]),
+    "import": lambda x, path: from_dlpack(x),
+    "argument": lambda x, path: tensorops.compile(lambda a: ops.sum(a))(x),
+    "save": lambda x, path: tensorops.save(path, x),
+    "save_safetensors": lambda x, path: tensorops.save_safetensors(path, {"x": x}),
+    "the constant": lambda x, path: ops.add(floats(1), x[1]),
+}
+
+
+@pytest.mark.parametrize("use", MASKED_USES)
+def test_a_masked_array_is_refused(use, tmp_path):
+    x = np.ma.array(floats(1, 100), mask=[False, True])
+    with refused("TYPE", "has a mask"):
+        MASKED_USES[use](x, tmp_path / "file")
+    assert x.data.tolist() == [1, 100] and not list(tmp_path.iterdir())
+    assert ops.sum(x.filled(0)).item() == 1
+
+
+@pytest.mark.parametrize("members", [{"units": "km"}, {"__array_ufunc__": lambda *_, **__: NotImplemented}])
+def test_a_subclass_with_a_meaning_of_its_own_is_refused(members):
+    x = floats(1, 2).view(type("Quantity", (np.ndarray,), members))
+    with refused("TYPE", r"Quantity .*numpy\.asarray"):
+        ops.sum(x)
+
+
+def test_other_subclasses_are_their_elements(tmp_path):
+    mapped = np.memmap(tmp_path / "file", np.float32, "w+", shape=2)
+    ops.abs(floats(-1, 2).view(type("Plain", (np.ndarray,), {})), out=mapped)
+    assert mapped.tolist() == [1, 2]
 
 
 def test_other_buffers():

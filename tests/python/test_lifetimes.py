@@ -1,10 +1,13 @@
 """Memory lives as long as something uses it, and no longer."""
 
 import contextlib
+import copy
 import gc
+import pickle
 import sys
 import weakref
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import floats, script
@@ -36,12 +39,52 @@ def test_an_array_lives_as_long_as_its_holder(kind):
     assert alive() is None
 
 
+@pytest.mark.parametrize("offer", [np.asarray, lambda x: x[1:], memoryview])
+def test_numpy_does_not_resize_an_array_under_a_tensor(offer):
+    x = floats(1, 2)
+    view = from_dlpack(offer(x))[-1]
+    with pytest.raises(ValueError, match="cannot resize"):
+        x.resize(2**20, refcheck=False)
+    assert view.item() == 2
+    del view
+    x.resize(3, refcheck=False)
+    assert x.tolist() == [1, 2, 0]
+
+
+ROUND_TRIPS = {
+    "asarray": ("float32", np.asarray),
+    "dlpack": ("float32", np.from_dlpack),
+    "frombuffer": ("float32", lambda tensor: np.frombuffer(tensor, np.float32)),
+    "views": ("float32", lambda tensor: np.asarray(tensor[::-1])[::-1]),
+    "shrinking": ("float32", lambda tensor: np.asarray(tensor)[:-1]),
+    "mixed": ("float32", lambda tensor: np.from_dlpack(np.asarray(from_dlpack(tensor.__dlpack__())))),
+    "bfloat16": (ml_dtypes.bfloat16, lambda tensor: np.asarray(tensor, ml_dtypes.bfloat16)),
+}
+
+
+@pytest.mark.parametrize("way", ROUND_TRIPS)
+def test_round_trips_do_not_pile_up(way):
+    dtype, export = ROUND_TRIPS[way]
+    x = np.ones(300, dtype)
+    arrays = [weakref.ref(x)]
+    for _ in range(200):
+        x = export(from_dlpack(x))
+        arrays.append(weakref.ref(x))
+    assert sum(each() is not None for each in arrays) < 10
+    x[0] = 5
+    assert arrays[0]()[0] == 5
+    del x
+    assert all(each() is None for each in arrays)
+
+
 CALLS = {
     "forward": lambda x, s: ops.knn(x, base=x, k=1, metric="dot", stream=s),
     "numbers": lambda x, s: ops.clip(x, np.float32(0.5), 2**63),
     "out": lambda x, s: ops.add(x, 1, out=[x]),
     "backward": lambda x, s: ops.add.backward(grads=[x], inputs=[x, x], want=["x"], stream=s),
     "export": lambda x, s: (np.asarray(ops.abs(x)), np.from_dlpack(ops.abs(x)), repr(from_dlpack(x)[0])),
+    "import": lambda x, s: np.asarray(from_dlpack(x)),
+    "copies": lambda x, s: (copy.deepcopy(from_dlpack(x)), pickle.loads(pickle.dumps(from_dlpack(x), 5))),
     "registry": lambda x, s: (tensorops.describe_op("knn"), tensorops.list_backends()),
     "bad shape": lambda x, s: ops.add(x, x.T, out=x, stream=s),
     "bad operand": lambda x, s: ops.add(x, s),

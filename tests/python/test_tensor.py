@@ -1,9 +1,7 @@
 """Properties, views, repr and files."""
 
-import copy
 import itertools
 import operator
-import pickle
 
 import ml_dtypes
 import numpy as np
@@ -29,6 +27,22 @@ def test_properties():
         tensor.T.is_contiguous or tensor.is_read_only or tensor.is_shape_only
     )
     assert tensor.to("cpu") is tensor
+
+
+@pytest.mark.parametrize("name", NUMPY_TYPES + EXTENSION_TYPES)
+def test_a_dtype_is_a_string_that_equals_the_objects_for_its_type(name):
+    dtype = tensorops.empty(1, name).dtype
+    assert isinstance(dtype, str) and (repr(dtype), {name: 1}[dtype], {dtype: 1}[name]) == (repr(name), 1, 1)
+    for other in NUMPY_TYPES + EXTENSION_TYPES:
+        scalar = getattr(ml_dtypes, other) if other in EXTENSION_TYPES else np.dtype(other).type
+        same = other == name
+        for spelling in (other, scalar, np.dtype(scalar), tensorops.empty(1, other).dtype):
+            assert (dtype == spelling, spelling == dtype) == (same, same)
+            assert (dtype != spelling, spelling != dtype) == (not same, not same)
+    for builtin in (bool, int, float):
+        assert (dtype == builtin) == (np.dtype(builtin).name == name)
+    for stranger in (None, 4, "f4", np.floating, np.complex64, np.dtype("float32").newbyteorder(), list):
+        assert dtype != stranger
 
 
 @pytest.mark.parametrize("other", [3, 3.0, np.float32(3), [3], (3,), floats(3), from_dlpack(floats(3))])
@@ -105,12 +119,6 @@ def test_one_element_is_a_number():
 def test_membership_is_refused():
     with pytest.raises(TypeError, match="does not search"):
         1 in from_dlpack(floats(1))  # noqa: B015
-
-
-@pytest.mark.parametrize("copier", [copy.copy, pickle.dumps])
-def test_a_tensor_is_not_pickled(copier):
-    with pytest.raises(TypeError, match="pickle"):
-        copier(from_dlpack(X))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Tests/api's mock device, whose work runs only when something waits for it."""
 
+import copy
 import functools
+import pickle
 
 import numpy as np
 import pytest
@@ -41,6 +43,15 @@ def test_to_copies():
     assert there.to("mock:0") is there
     assert np.asarray(there.to("cpu")).tolist() == [1, 2]
     assert ops.add(there, 1).to("mock:1").tolist() == [2, 3]
+
+
+def test_copies_and_pickles_stay_on_their_device():
+    x = on("mock:1", 1, 2)
+    copies = [copy.copy(x), copy.deepcopy(x), pickle.loads(pickle.dumps(x))]
+    ops.add(x, 1, out=x)
+    assert [(each.device, each.tolist()) for each in copies] == [("mock:1", [1, 2])] * 3
+    with pytest.raises(TypeError, match="belongs to this process"):
+        pickle.dumps(tensorops.Stream("mock"))
 
 
 def test_nothing_moves_unasked():

@@ -1,0 +1,200 @@
+#include "foreign.h"
+
+#include <map>
+#include <optional>
+
+#include "values.h"
+
+namespace tops::python {
+namespace {
+
+nb::object helper(const char* name) {
+  static PyObject* module = nullptr;
+  if (module == nullptr) module = nb::module_::import_("tensorops._foreign").release().ptr();
+  return nb::handle(module).attr(name);
+}
+
+intptr_t address_of(nb::handle storage) {
+  static PyObject* const data_ptr = PyUnicode_InternFromString("data_ptr");
+  return nb::cast<intptr_t>(checked(PyObject_CallMethodNoArgs(storage.ptr(), data_ptr)));
+}
+
+// A PyTorch tensor keeps its shape when its storage shrinks. It has no negative strides.
+void check_fits(const tops_tensor* x, nb::handle storage) {
+  if (tops_tensor_count(x) == 0) return;
+  int64_t span = 1;
+  for (int axis = 0; axis < tops_tensor_rank(x); ++axis)
+    span += (tops_tensor_shape(x)[axis] - 1) * tops_tensor_strides(x)[axis];
+  const int64_t first =
+      reinterpret_cast<intptr_t>(tops_tensor_data(x)) + tops_tensor_byte_offset(x) - address_of(storage);
+  if (first + span * tops_dtype_size(tops_tensor_dtype(x)) > read_integer(storage.attr("nbytes")()))
+    fail(TOPS_ERROR_ARGUMENT, "the tensor's storage was resized, and no longer holds its elements");
+}
+
+// Holding a PyTorch storage does not hold its memory, which `resize_` and `share_memory_` free. So the
+// storage trades its allocation for a stand-in's mere pointer to it, and gets it back when the last import is
+// gone.
+//
+// No Python code runs between a look at `all` and a trade, so no other thread does.
+class Pin {
+ public:
+  // Null where the storage must keep its allocation.
+  static std::shared_ptr<Pin> of(nb::handle tensor, nb::handle storage) {
+    nb::object stand_in = helper("stand_in_for")(tensor, storage);
+    if (stand_in.is_none()) return nullptr;
+    const Key key = {storage.ptr(), address_of(storage)};
+    if (const auto found = all().find(key); found != all().end()) return found->second.lock();
+    auto pin = std::make_shared<Pin>(key, std::move(stand_in));
+    all().emplace(key, pin);
+    pin->trade();
+    return pin;
+  }
+
+  using Key = std::pair<PyObject*, intptr_t>;  // the storage and its memory
+
+  Pin(Key key, nb::object stand_in)
+      : key_(key), storage_(nb::borrow(key.first)), owner_(std::move(stand_in)) {}
+  Pin(const Pin&) = delete;
+  Pin& operator=(const Pin&) = delete;
+
+  ~Pin() {
+    const nb::error_scope pending;
+    all().erase(key_);
+    try {
+      if (traded_ && address_of(storage_) == key_.second) trade();
+    } catch (const std::exception&) {
+      owner_.release();  // the storage may still point there
+    }
+  }
+
+ private:
+  static std::map<Key, std::weak_ptr<Pin>>& all() {
+    static auto* const pins = new std::map<Key, std::weak_ptr<Pin>>;
+    return *pins;
+  }
+
+  void trade() {
+    static PyObject* const swap = PyUnicode_InternFromString("_swap_data_ptr_");
+    checked(PyObject_CallMethodOneArg(storage_.ptr(), swap, owner_.ptr()));
+    traded_ = !traded_;
+  }
+
+  Key key_;
+  nb::object storage_;
+  nb::object owner_;
+  bool traded_ = false;
+};
+
+// PyTorch is not imported for this: it is no dependency.
+bool is_torch(nb::handle object) {
+  static PyObject* last_other = nullptr;  // most calls write arrays of one type
+  static PyObject* tensor_type = nullptr;
+  if (object.type().is(last_other)) return false;
+  if (tensor_type == nullptr) {
+    if (nb::object found = helper("torch_tensor_type")(); found.is_type())
+      tensor_type = found.release().ptr();
+  }
+  if (tensor_type != nullptr &&
+      PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(tensor_type)))
+    return true;
+  Py_XDECREF(std::exchange(last_other, object.type().inc_ref().ptr()));
+  return false;
+}
+
+// All that PyTorch's C++ tensor holds.
+void* implementation_of(nb::handle tensor) {
+  static PyObject* const cdata = PyUnicode_InternFromString("_cdata");
+  return PyLong_AsVoidPtr(checked(PyObject_GetAttr(tensor.ptr(), cdata)).ptr());
+}
+
+// PyTorch's Python function for this would add a quarter to a small call, so its C++ one is tried first.
+void raise_version(nb::handle tensor, void* implementation) {
+  using Bump = void (*)(void* const& tensor);
+  static std::optional<Bump> bump;
+  if (!bump) bump = reinterpret_cast<Bump>(PyLong_AsVoidPtr(helper("address_of_bump_version")().ptr()));
+  if (*bump == nullptr) {
+    helper("raise_version")(tensor);
+    return;
+  }
+  try {
+    (*bump)(implementation);
+  } catch (const std::exception&) {
+    helper("raise_version")(tensor);  // an inference tensor, which has no version
+  }
+}
+
+// NumPy will not resize an array that has a weak reference, even with refcheck=False.
+nb::object forbid_resize(nb::handle array) {
+  nb::object owner = nb::borrow(array);
+  for (;;) {
+    if (PyMemoryView_Check(owner.ptr())) {
+      owner = owner.attr("obj");
+    } else if (!is_numpy(owner, "ndarray")) {
+      return {};
+    } else if (nb::object base = owner.attr("base"); !base.is_none()) {
+      owner = std::move(base);
+    } else {
+      return nb::weakref(owner);
+    }
+  }
+}
+
+}  // namespace
+
+struct Origin {
+  TensorRef import;           // of anything but a PyTorch tensor
+  nb::object weak_reference;  // to the NumPy array that owns the memory
+
+  nb::object alias;           // of a PyTorch tensor
+  void* versioned = nullptr;  // the alias's implementation, if it has a version
+  nb::object storage;
+  std::shared_ptr<Pin> pin;
+  intptr_t unpinned_address = 0;
+};
+
+Tensor hold(nb::handle array, TensorRef handle) {
+  const tops_tensor* layout = handle.get();
+  auto origin = std::make_shared<Origin>();
+  if (is_torch(array)) {
+    const nb::object parts = helper("alias_and_storage")(array);
+    origin->alias = parts[0];
+    origin->storage = parts[1];
+    check_fits(layout, origin->storage);
+    if (origin->alias.attr("is_inference")().is(Py_False))
+      origin->versioned = implementation_of(origin->alias);
+    origin->pin = Pin::of(origin->alias, origin->storage);
+    if (!origin->pin) origin->unpinned_address = address_of(origin->storage);
+  } else {
+    origin->weak_reference = forbid_resize(array);
+    origin->import = std::move(handle);
+  }
+  // The last user of the memory may be any thread, and may outlive the interpreter.
+  const auto release = [](void* context) {
+    if (const nb::gil_scoped_acquire gil; gil.is_valid())
+      delete static_cast<std::shared_ptr<Origin>*>(context);
+  };
+  auto context = std::make_unique<std::shared_ptr<Origin>>(origin);
+  TensorRef held = wrap_again(layout, tops_tensor_dtype(layout), release, context.get());
+  std::ignore = context.release();
+  return {std::move(held), std::move(origin)};
+}
+
+void check_in_place(const Tensor& tensor) {
+  const Origin* origin = tensor.origin.get();
+  if (origin != nullptr && origin->unpinned_address != 0 &&
+      address_of(origin->storage) != origin->unpinned_address) {
+    fail(TOPS_ERROR_ARGUMENT,
+         "the PyTorch storage that this tensor came from was resized or moved; call from_dlpack again");
+  }
+}
+
+void mark_written(nb::handle array) {
+  if (const Tensor* tensor = as_tensor(array)) {
+    const Origin* origin = tensor->origin.get();
+    if (origin != nullptr && origin->versioned != nullptr) raise_version(origin->alias, origin->versioned);
+  } else if (is_torch(array)) {
+    raise_version(array, implementation_of(array));
+  }
+}
+
+}  // namespace tops::python
