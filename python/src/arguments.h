@@ -75,6 +75,8 @@ class Operands {
   void set_from(int first, nb::handle objects, const tops_stream* stream);
   // The object that was given for this entry, else the tensor that the library made, else None.
   nb::object result(int entry);
+  // The objects that `set_from` was given, with an invalid one for each None.
+  const std::vector<nb::object>& objects() const { return objects_; }
 
  private:
   const char* role_;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <string_view>
 
+#include "foreign.h"
 #include "gil.h"
 #include "values.h"
 
@@ -87,6 +88,22 @@ uint64_t accumulated(const Slots& slots, nb::handle option, const Operands& grad
   return mask;
 }
 
+// Runs a call that writes `outputs`. A refused call has written nothing, but an interrupted one may have.
+template <class Call> void run_into(const Operands& outputs, Call call) {
+  const auto mark = [&] {
+    for (const nb::object& given : outputs.objects()) {
+      if (given.is_valid()) mark_written(given);
+    }
+  };
+  try {
+    without_gil(call);
+  } catch (const nb::python_error& error) {
+    if (!is_library_error(error)) mark();
+    throw;
+  }
+  mark();
+}
+
 }  // namespace
 
 nb::object call_forward(Callee& op, PyObject* const* values, int positional, PyObject* names) {
@@ -105,7 +122,7 @@ nb::object call_forward(Callee& op, PyObject* const* values, int positional, PyO
   outputs.grow(entries_for(op.outputs, wanted));
 
   const Stream stream = arguments.stream_for({&inputs, &outputs});
-  without_gil([&] {
+  run_into(outputs, [&] {
     return tops_forward(arguments.command(), stream.handle.get(), inputs.data(), inputs.size(),
                         outputs.data(), outputs.size(), wanted);
   });
@@ -135,7 +152,7 @@ nb::object call_backward(Callee& op, PyObject* const* values, int positional, Py
   results.grow(std::max(inputs.size(), entries_for(op.inputs, wanted)));
 
   const Stream stream = arguments.stream_for({&grads, &inputs, &outputs, &results});
-  without_gil([&] {
+  run_into(results, [&] {
     return tops_backward(arguments.command(), stream.handle.get(), grads.data(), grads.size(), inputs.data(),
                          inputs.size(), outputs.data(), outputs.size(), results.data(), results.size(),
                          wanted, accumulate);
