@@ -103,8 +103,8 @@ bool is_torch(nb::handle object) {
 
 // All that PyTorch's C++ tensor holds.
 void* implementation_of(nb::handle tensor) {
-  static PyObject* const cdata = PyUnicode_InternFromString("_cdata");
-  return PyLong_AsVoidPtr(checked(PyObject_GetAttr(tensor.ptr(), cdata)).ptr());
+  static TypeAttribute cdata("_cdata");
+  return PyLong_AsVoidPtr(cdata.get(tensor).ptr());
 }
 
 // PyTorch's Python function for this would add a quarter to a small call, so its C++ one is tried first.

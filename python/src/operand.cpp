@@ -58,13 +58,13 @@ Route route_of(nb::handle object) {
 
 // DLPack carries neither of these, and PyTorch's C functions drop them silently.
 void check_torch_state(nb::handle tensor) {
-  static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
-  static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
-  if (checked(PyObject_GetAttr(tensor.ptr(), requires_grad)).is(Py_True)) {
+  static TypeAttribute requires_grad("requires_grad");
+  static TypeAttribute is_neg("is_neg");
+  if (requires_grad.get(tensor).is(Py_True)) {
     fail(TOPS_ERROR_ARGUMENT,
          "the tensor requires grad, and autograd cannot follow it here; pass tensor.detach()");
   }
-  if (checked(PyObject_CallMethodNoArgs(tensor.ptr(), is_neg)).is(Py_True)) {
+  if (is_neg.call(tensor).is(Py_True)) {
     fail(TOPS_ERROR_ARGUMENT, "the tensor has a negation pending; pass tensor.resolve_neg()");
   }
 }

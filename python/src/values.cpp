@@ -100,6 +100,23 @@ const tops_device* read_device(nb::handle name) {
   return device;
 }
 
+nb::object TypeAttribute::find(nb::handle object) {
+  const nb::handle type = object.type();
+  if (found_ != nullptr && type.is(PyTuple_GET_ITEM(found_, 0)))
+    return nb::borrow(PyTuple_GET_ITEM(found_, 1));
+  nb::object attribute = type.attr(name_);
+  PyObject* pair = nb::make_tuple(type, attribute).release().ptr();
+  Py_XDECREF(std::exchange(found_, pair));
+  return attribute;
+}
+
+nb::object TypeAttribute::get(nb::handle object) {
+  const nb::object attribute = find(object);
+  const descrgetfunc getter = Py_TYPE(attribute.ptr())->tp_descr_get;
+  return getter != nullptr ? checked(getter(attribute.ptr(), object.ptr(), object.type().ptr()))
+                           : nb::getattr(object, name_);
+}
+
 nb::tuple integer_tuple(const int64_t* values, int64_t count) {
   nb::list items;
   for (int64_t i = 0; i < count; ++i) items.append(values[i]);

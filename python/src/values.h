@@ -27,6 +27,24 @@ const char* read_text(nb::handle object);
 tops_dtype read_dtype(nb::handle object);
 const tops_device* read_device(nb::handle name);
 
+// An attribute that a type defines, for a hot path: it is looked up again only when the type changes.
+class TypeAttribute {
+ public:
+  explicit constexpr TypeAttribute(const char* name) : name_(name) {}
+
+  nb::object get(nb::handle object);
+  // As a method with no arguments.
+  nb::object call(nb::handle object) {
+    return checked(PyObject_CallOneArg(find(object).ptr(), object.ptr()));
+  }
+
+ private:
+  nb::object find(nb::handle object);
+
+  const char* name_;
+  PyObject* found_ = nullptr;  // a tuple of the type and its attribute
+};
+
 nb::tuple integer_tuple(const int64_t* values, int64_t count);
 
 }  // namespace tops::python

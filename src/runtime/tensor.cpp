@@ -121,7 +121,10 @@ TensorRef empty_handle(tops_kind kind, tops_dtype dtype, const Dims& shape) {
 CallerStorage::~CallerStorage() {
   // Most callbacks are inside no other, and this spares them the thread's record. A race only misplaces one.
   static constinit std::atomic<bool> any_running = false;
-  if (any_running.load(std::memory_order_relaxed)) return release_nested(release_);
+  if (any_running.load(std::memory_order_relaxed)) {
+    release_nested(release_);
+    return;
+  }
   any_running.store(true, std::memory_order_relaxed);
   release_.function(release_.context);
   any_running.store(false, std::memory_order_relaxed);

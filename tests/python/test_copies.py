@@ -68,7 +68,7 @@ def test_a_tensor_that_appears_twice_is_copied_once(copier):
 
 
 def test_a_pickle_holds_only_the_view_and_names_no_private_module():
-    view = from_dlpack(np.zeros(2**16))[::2**15]
+    view = from_dlpack(np.zeros(2**16))[:: 2**15]
     data = pickle.dumps([view, view.dtype, view.device, tensorops.Stream()])
     assert len(data) < 500 and b"tensorops._" not in data
 

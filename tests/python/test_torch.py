@@ -207,7 +207,7 @@ def test_round_trips_do_not_pile_up(export):
 
 def test_a_chain_that_no_export_shows_is_released():
     # frombuffer holds the Tensor itself, and gives the buffer back at once.
-    assert "done" == script("""
+    output = script("""
         import torch, tensorops
         x = torch.ones(2)
         for _ in range(30000):
@@ -215,6 +215,7 @@ def test_a_chain_that_no_export_shows_is_released():
         del x
         print("done")
     """)
+    assert output == "done"
 
 
 def test_memory_lives_as_long_as_either_side_uses_it():
@@ -237,7 +238,11 @@ def test_memory_lives_as_long_as_either_side_uses_it():
         ("ARGUMENT", "cannot be shared", lambda: torch.ones(2, device="meta")),
         ("ARGUMENT", "cannot be shared", lambda: torch.ones(2).to_sparse()),
         ("ARGUMENT", "cannot be shared", lambda: torch.nested.nested_tensor([torch.ones(1), torch.ones(2)])),
-        ("TYPE", "cannot be shared", lambda: torch.nested.nested_tensor([torch.ones(1)], layout=torch.jagged)),
+        (
+            "TYPE",
+            "cannot be shared",
+            lambda: torch.nested.nested_tensor([torch.ones(1)], layout=torch.jagged),
+        ),
         ("TYPE", "has a mask", lambda: torch.masked.masked_tensor(torch.ones(1), torch.tensor([False]))),
         ("TYPE", None, lambda: torch.tensor([1j])),
         ("TYPE", None, lambda: torch.tensor([1j]).conj()),
