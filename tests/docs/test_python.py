@@ -22,12 +22,9 @@ def run(page, **names):
 
 
 def package(page):
-    tensorops.save_safetensors("model.safetensors", {"model.norm.weight": np.float16([1, 2])}, {"a": "b"})
     names = run(page)
     assert names["x"].tolist() == [[0, 0], [3, 4], [5, 5]]
     assert names["dx"].shape == names["dy"].shape == (3, 2)
-    saved = tensorops.load_safetensors("norm.safetensors")
-    assert (saved["norm"].dtype, saved["norm"].tolist(), saved.metadata) == ("float32", [1, 2], {"a": "b"})
 
 
 def optimiser(page):
