@@ -235,7 +235,9 @@ struct DLManagedTensorVersioned;
 
 /* On success the tensor owns `managed` and will call its deleter; on failure the caller still does. */
 TOPS_API tops_error* tops_tensor_from_dlpack(struct DLManagedTensorVersioned* managed, tops_tensor** tensor);
-/* The caller, or the consumer it hands `managed` to, calls the deleter. */
+/* The caller, or the consumer it hands `managed` to, calls the deleter. The export keeps the memory alive. If
+ * several other wrapped or imported tensors have the same bytes exported, it may do so through one of those,
+ * so that round trips build no chain; this tensor's `release` then need not wait for it. */
 TOPS_API tops_error* tops_tensor_to_dlpack(const tops_tensor* tensor,
                                            struct DLManagedTensorVersioned** managed);
 

@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "runtime/caller_storage.h"
+#include "runtime/fork.h"
 #include "runtime/registry.h"
 
 namespace tops {
@@ -102,12 +103,11 @@ class Loan {
   // Never destroyed, since a consumer may outlast the library's statics.
   static Ledger& ledger() {
     alignas(Ledger) static std::byte room[sizeof(Ledger)];
-    static Ledger* const made = [] {
+    return *made_once([] {
       const auto unlock = [] { mutex.unlock(); };
       if (pthread_atfork([] { mutex.lock(); }, unlock, unlock) != 0) throw std::bad_alloc();
       return new (room) Ledger;
-    }();
-    return *made;
+    });
   }
 
   static Ledger::iterator entry_to_join(Ledger& all, const Start& start, const tops_tensor& x) {

@@ -4,10 +4,10 @@
 
 #include <atomic>
 #include <cstring>
-#include <optional>
 #include <vector>
 
 #include "runtime/caller_storage.h"
+#include "runtime/fork.h"
 #include "runtime/memory.h"
 
 tops_tensor::tops_tensor(const tops_operand& layout, const tops_device& where,
@@ -82,16 +82,16 @@ struct Releases {
   }
 };
 
-// Not thread_local, whose first use allocates or aborts.
-std::optional<pthread_key_t> create_key() {
-  pthread_key_t key{};
-  return pthread_key_create(&key, nullptr) == 0 ? std::optional(key) : std::nullopt;
+// Not thread_local, whose first use allocates or aborts. Null if the system has no key left.
+const pthread_key_t* releases_key() {
+  static pthread_key_t key;
+  return made_once([] { return pthread_key_create(&key, nullptr) == 0 ? &key : nullptr; });
 }
 
 // A callback may release a tensor that has a callback too, in a chain of any length. So the deep ones are
 // left for the outermost to call, and the stack stays short.
 void release_nested(CallerStorage::Callback release) noexcept {
-  static const std::optional<pthread_key_t> key = create_key();
+  const pthread_key_t* key = releases_key();
   if (auto* outer = key ? static_cast<Releases*>(pthread_getspecific(*key)) : nullptr) {
     if (!outer->postpone(release)) outer->run(release);
     return;
