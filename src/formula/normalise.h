@@ -5,6 +5,7 @@
 //   length()      how many elements it has
 //   sum(p)        the Sums that p.step makes of its Terms, of which p uses the first `kSums`
 //   greatest(f)   the greatest f(terms); it may pass over a NaN
+//   front(f)      the Pair that f makes of its first Terms
 //   with(f)       the row with f(terms) as its x, which a target may keep instead of computing it again
 //   share(f)      gives f(terms) to the weight's gradient, if that is wanted
 //   write(f)      writes f(terms) as the result, if `writes()` says that there is one
@@ -39,23 +40,40 @@ template <class V> struct Softmax {
     V operator()(Terms<V> t) const { return t.x * factor; }
   };
 
-  template <class Row> static void forward(Row row, V /*eps*/) {
+  // Returns the sum of the powers.
+  template <class Row> static V normalise(Row row) {
     const auto powers = row.with(ExpBelow<V>{peak<V>(row)});
     const V total = powers.sum(Plain()).a;
     powers.write(Times{select(total == 0, V(0), 1 / total)});
+    return total;
   }
 
-  struct Weighted {
+  template <class Row> static void forward(Row row, V /*eps*/) { normalise(row); }
+
+  // If `Masks`, an element with no weight is left out whatever its g is, which changes no other bit.
+  template <bool Masks> struct Weighted {
     enum { kSums = 1 };
-    Sums<V> step(Sums<V> s, Terms<V> t) const { return {fma(t.x, t.g, s.a), s.b, s.c}; }
+    Sums<V> step(Sums<V> s, Terms<V> t) const {
+      return {fma(t.x, Masks ? select(t.x == 0, V(0), t.g) : V(t.g), s.a), s.b, s.c};
+    }
   };
   struct Gradient {
     V mean;
     V operator()(Terms<V> t) const { return t.x * (t.g - mean); }
   };
+  struct MaskedGradient {
+    V mean;
+    V operator()(Terms<V> t) const {
+      const V halved = t.x * (t.g * 0.5f - mean * 0.5f);
+      return select(t.x == 0, V(0), select(isinf(t.g - mean), 2 * halved, Gradient{mean}(t)));
+    }
+  };
 
   template <class Row> static void backward(Row row, V /*eps*/) {
-    row.write(Gradient{row.sum(Weighted()).a});
+    const V mean = row.sum(Weighted<false>()).a;
+    // Then every g is finite, and so is its difference from the mean.
+    if (any(abs(mean) < 1e30f)) return row.write(Gradient{mean});
+    row.write(MaskedGradient{row.sum(Weighted<true>()).a});
   }
 };
 
@@ -81,6 +99,9 @@ template <class V> struct LogSoftmax {
     row.write(Lowered{top, log1p(at_least(s.a + (s.b - 1), V(0)))});
   }
 
+  // Where the result is -inf, a g that is not finite counts as 0.
+  static V pull(Terms<V> t) { return select(t.x == V::lowest() && !isfinite(t.g), V(0), t.g); }
+
   struct Totals {
     enum { kSums = 2 };
     Sums<V> step(Sums<V> s, Terms<V> t) const { return {s.a + t.g, s.b + t.x, s.c}; }
@@ -90,11 +111,35 @@ template <class V> struct LogSoftmax {
     V operator()(Terms<V> t) const { return select(totals.b == 0, V(0), fma(-t.x, totals.a, t.g)); }
   };
 
+  // For g whose plain sum is not finite. These take the result itself as x.
+  struct MaskedTotal {
+    enum { kSums = 1 };
+    V unit;
+    Sums<V> step(Sums<V> s, Terms<V> t) const { return {s.a + pull(t) * unit, s.b, s.c}; }
+  };
+  struct MaskedGradient {
+    V unit;
+    V total;
+    V operator()(Terms<V> t) const {
+      return select(t.x == V::lowest(), pull(t), fma(-exp(t.x), total, t.g * unit) / unit);
+    }
+  };
+
   template <class Row> static void backward(Row row, V /*eps*/) {
     const auto shares = row.with(ExpBelow<V>{V(0)});
-    shares.write(Gradient{shares.sum(Totals())});
+    const Sums<V> totals = shares.sum(Totals());
+    if (any(isfinite(totals.a) || totals.b == 0)) return shares.write(Gradient{totals});
+    V unit = 1;
+    V total = row.sum(MaskedTotal{unit}).a;
+    if (any(!isfinite(total))) {
+      unit = two_to(-1 - exponent(row.length()));
+      total = row.sum(MaskedTotal{unit}).a;
+    }
+    row.write(MaskedGradient{unit, total});
   }
 };
+
+template <class V> V inverse_root(V x) { return select(x == 0, V(0), 1 / sqrt(x)); }
 
 // Divides by the root of eps plus the mean square, having taken off the mean if it `Centres`.
 template <class V, bool Centres> struct Standardise {
@@ -129,8 +174,6 @@ template <class V, bool Centres> struct Standardise {
   struct Magnitude {
     V operator()(Terms<V> t) const { return abs(t.x); }
   };
-
-  static V inverse_root(V x) { return select(x == 0, V(0), 1 / sqrt(x)); }
 
   struct Standard {
     Moments m;
@@ -178,12 +221,115 @@ template <class V, bool Centres> struct Standardise {
     }
   };
 
+  // The gradient is what remains of g weight when its mean and its part along x are taken off. Where little
+  // remains, a line in x is first taken off with twice the digits. The line's own gradient is known: its
+  // height has none, and its tilt only has the share of eps in the spread.
+  struct Residual {
+    enum { kSums = Centres ? 2 : 1 };
+    Standard standard;
+    V power;  // of two, by which g weight is divided
+    Wide<V> height;
+    V tilt;  // by the standardised x
+
+    Wide<V> pull(Terms<V> t) const {
+      if (!any(power != 0)) return exact_product(t.g, t.weight);
+      const Scaled<V> g = scaled(t.g);
+      const Scaled<V> weight = scaled(t.weight);
+      return exact_product(plain(Scaled<V>{g.fraction, at_most(g.power + weight.power - power, V(0))}),
+                           weight.fraction);
+    }
+    V of(Terms<V> t) const {
+      const Wide<V> offset = exact_sum(t.x * standard.m.scale, -standard.m.centre);
+      return plus(plus(pull(t), negated(height)), times(offset, -tilt * standard.gain)).high;
+    }
+    Sums<V> step(Sums<V> s, Terms<V> t) const {
+      const V residual = of(t);
+      return {fma(residual, standard.of(t.x), s.a), s.b + residual, s.c};
+    }
+    Pair<V> operator()(Terms<V> t) const { return {pull(t).high, pull(t).low}; }
+  };
+  struct RefinedGradient {
+    Residual residual;
+    V along;
+    V mean;
+    Scaled<V> slope;
+    V operator()(Terms<V> t) const {
+      const V rest = fma(-residual.standard.of(t.x), along, residual.of(t) - mean);
+      return plain(Scaled<V>{rest * slope.fraction, slope.power + residual.power});
+    }
+  };
+  struct PullPower {
+    V operator()(Terms<V> t) const {
+      return select(t.g == 0 || t.weight == 0, V::lowest(), scaled(t.g).power + scaled(t.weight).power);
+    }
+  };
+
+  template <class Row> static void write_refined(Row row, Standard found, V eps, bool rescales) {
+    const V power = rescales ? row.greatest(PullPower()) : V(0);
+    Residual residual = {found, select(isfinite(power), power, V(0)), {V(0), V(0)}, V(0)};
+    if (Centres) {
+      // So equal pulls leave exactly nothing.
+      const Pair<V> first = row.front(residual);
+      residual.height = {first.x, first.y};
+    }
+    const Moments m = found.m;
+    for (int fits = 0;; ++fits) {
+      const Sums<V> s = row.sum(residual);
+      const V along = s.a / row.length();
+      const V mean = Centres ? s.b / row.length() : V(0);
+      if (fits == 2 || !any(along != 0 || mean != 0)) {
+        const V of_eps = eps * m.scale * m.scale * found.gain * found.gain;
+        const auto is_flat = m.variance == 0;
+        const Scaled<V> slope =
+            times(scaled(select(is_flat, found.slope, found.gain)), scaled(select(is_flat, V(1), m.scale)));
+        return row.write(RefinedGradient{residual, along - residual.tilt * of_eps, mean, slope});
+      }
+      residual.tilt = residual.tilt + along;
+      residual.height = plus(residual.height, Wide<V>{mean - along * found.gain * m.rest, V(0)});
+    }
+  }
+
+  struct PullAndPlace {
+    Standard standard;
+    Pair<V> operator()(Terms<V> t) const { return {t.g * t.weight, standard.of(t.x)}; }
+  };
+
   template <class Row> static void backward(Row row, V eps) {
     const Standard found = standard(row, eps);
     row.share(Share{found});
     if (!row.writes()) return;
     const Sums<V> s = row.sum(Projections{found});
-    row.write(Gradient{found, s.a / row.length(), Centres ? s.b / row.length() : V(0)});
+    const V along = s.a / row.length();
+    const V mean = Centres ? s.b / row.length() : V(0);
+    // If a whole row cancels, its first element does.
+    const Pair<V> first = row.front(PullAndPlace{found});
+    const V taken = abs(mean) + abs(along) * (1 + abs(first.y));
+    const auto cancels = 64 * abs(first.x - mean - along * first.y) < taken;
+    const V size = taken + abs(first.x);
+    const auto is_huge = !(size < 1e18f);
+    const auto is_tiny = size < 1e-18f;
+    const auto has_plain_slope = found.slope > 1e-30f && found.slope < select(is_tiny, V(1e6f), V::highest());
+    if (!any(cancels || is_huge || !has_plain_slope)) return row.write(Gradient{found, along, mean});
+    write_refined(row, found, eps, any(is_huge || is_tiny));
+  }
+};
+
+// batch_norm with its statistics given.
+struct ByGivenVariance {
+  template <class V> static V gain(V variance, V eps) {
+    const V share = select(isinf(variance + eps), V(0.5f), V(1));
+    return share * inverse_root(variance * share * share + eps * share * share);
+  }
+
+  template <class V> static V forward(V x, V mean, V gain, V weight, V bias) {
+    const V factor = gain * weight;
+    const V product = (x - mean) * factor;
+    const auto is_lost = !isfinite(product) || (abs(factor) < V::smallest_normal() && weight != 0);
+    if (!any(is_lost)) return product + bias;
+    const V share = select(isinf(x - mean), V(0.5f), V(1));
+    const Scaled<V> whole =
+        times(scaled(x * share - mean * share), times(scaled(gain / share), scaled(weight)));
+    return select(is_lost, plain(whole), product) + bias;
   }
 };
 

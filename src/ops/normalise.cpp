@@ -38,7 +38,11 @@ void infer_norm(Call call) {
   const tops_operand& x = *call.input(kX);
   require_float(x, "x");
   const NormRows rows(call, x);
-  if (const tops_attr* eps = call.find_attr("eps")) check_finite_non_negative(*eps);
+  if (const tops_attr* eps = call.find_attr("eps")) {
+    check_finite_non_negative(*eps);
+    if (eps->real != 0 && !std::isnormal(static_cast<float>(eps->real)) && x.dtype != TOPS_FLOAT64)
+      fail(TOPS_ERROR_ARGUMENT, "eps is ", eps->real, ", which is too small for float32");
+  }
   for (int slot = kWeight; slot < call->input_count; ++slot) {
     if (call.input(slot) != nullptr) check_parameter(call, rows, slot);
   }
@@ -61,19 +65,28 @@ class FixedNorm {
     if (result != &out) call_.run("cast", {result}, &out);
   }
 
+  // Both products are forward passes, whose kernels guard against overflow.
   void backward() const {
     const Value g = steps_.widened(call_.output_grad());
     if (const Value to = call_.input_grad(kWeight)) {
-      const Value terms = steps_.apply("subtract", {call_.input(kX), parameter(kMean)});
+      const Value terms = call_.temporary(steps_.type(), shape_of(*g));
+      normalise(steps_.widened(call_.input(kX)), nullptr, call_.input(kMean), terms);
       call_.run("multiply", {terms, g}, terms);
-      steps_.finish("multiply", {steps_.reduce("sum", terms, rows_.axes()), gain()},
-                    *rows_.parameter(*to).operand());
+      sum_to(call_, *terms, *rows_.parameter(*to).operand());
     }
     if (const Value to = call_.input_grad(kBias)) sum_to(call_, *g, *rows_.parameter(*to).operand());
-    if (const Value to = call_.input_grad(kX)) steps_.finish("multiply", {g, weighted_gain()}, *to);
+    if (const Value to = call_.input_grad(kX)) {
+      const Value result = room_for(call_, *to, steps_.type(), shape_of(*g), true);
+      normalise(g, call_.input(kWeight), zero(), result);
+      if (result != to) call_.run("cast", {result}, to);
+    }
   }
 
  private:
+  void normalise(Value x, Value weight, Value mean, Value to) const {
+    call_.run("batch_norm", {x, weight, nullptr, mean, call_.input(kVar)}, to, {call_.attr("eps")});
+  }
+
   Value parameter(int slot) const {
     return steps_.apply("cast", {rows_.parameter(*call_.input(slot)).operand()});
   }
@@ -132,10 +145,14 @@ Op norm(const char* name, const char* doc, const char* parameters, std::vector<A
 void add_normalisations(Catalogue& catalogue) {
   const auto add = [&](Op op) { catalogue.add("normalisation", std::move(op)); };
   add(softmax(
-      "softmax", "exp(x) over its sum along an axis. A row of -inf gives zeros, and so does its gradient.",
+      "softmax",
+      "exp(x) over its sum along an axis. A row of -inf gives zeros. Where the result is 0, the output's "
+      "gradient has no effect and x's is 0.",
       "Forward, at the result times 1 + max - x; the gradient's at the sum of the magnitudes of its terms."));
   add(softmax(
-      "log_softmax", "log(softmax(x)), accurate near 0. A row of -inf stays so, and has a gradient of zeros.",
+      "log_softmax",
+      "log(softmax(x)), accurate near 0. A row of -inf stays so, and has a gradient of zeros. "
+      "Where the result is -inf, an output gradient that is not finite counts as 0.",
       "Forward, at |result| plus the mean of max - x under the softmax; the gradient's at the sum of the "
       "magnitudes of its terms."));
 
@@ -162,7 +179,7 @@ void add_normalisations(Catalogue& catalogue) {
       "and var are given. For running averages, take them with `mean` and `var`.",
       kPerChannel, {kEps}, kStatistics);
   batch.inputs.push_back(Slot("mean", kPerChannel).optional());
-  batch.inputs.push_back(Slot("var", "As mean.").optional());
+  batch.inputs.push_back(Slot("var", "As mean. Where var + eps is negative, the result is NaN.").optional());
   for (const uint64_t parameters : {uint64_t{0}, bit(kWeight), bit(kBias), bit(kWeight) | bit(kBias)}) {
     batch.input_masks.insert(batch.input_masks.end(),
                              {bit(kX) | parameters, bit(kX) | parameters | kStatistics});

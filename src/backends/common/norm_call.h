@@ -6,6 +6,17 @@
 
 namespace tops {
 
+inline bool has_statistics(Call call) {
+  return call->input_count > NormRows::kMean && call.input(NormRows::kMean) != nullptr;
+}
+
+// An input at the rank of the rows. An absent weight or bias is a number that changes nothing.
+inline View given_or_neutral(Call call, const NormRows& rows, int slot) {
+  static constexpr double kAddsNothing = -0.0;
+  if (call.input(slot) != nullptr) return rows.parameter(*call.input(slot));
+  return rows.parameter(slot == NormRows::kWeight ? *constant<1>() : scalar_operand(kAddsNothing));
+}
+
 struct NormCall {
   // Declines a batch_norm that is given its statistics, which is no work on rows.
   explicit NormCall(Call call)
@@ -17,8 +28,7 @@ struct NormCall {
         rows(call, *g),
         type(working_float(call)),
         eps(norm_eps(call)) {
-    if (call->input_count > NormRows::kMean && call.input(NormRows::kMean) != nullptr)
-      fail(TOPS_ERROR_UNSUPPORTED, "it finds the mean and the variance itself");
+    if (has_statistics(call)) fail(TOPS_ERROR_UNSUPPORTED, "it finds the mean and the variance itself");
     if (!has_parameters) return;
     if (out != nullptr && call.input(NormRows::kWeight) != nullptr) weight = call.input(NormRows::kWeight);
     if (is_forward && call.input(NormRows::kBias) != nullptr) bias = call.input(NormRows::kBias);

@@ -76,6 +76,10 @@ template <class T> struct Line {
     return across_lanes(fold({0, width}, V::lowest(), step, greater), greater);
   }
 
+  template <class Function> formula::Pair<V> front(Function function) const {
+    return function(formula::Terms<V>{*x, *g, *weight, *bias});
+  }
+
   template <class Function> Line with(Function function) const {
     put(function, kept, 0, width);
     Line changed = *this;

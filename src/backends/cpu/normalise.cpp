@@ -4,8 +4,10 @@
 #include "backends/common/norm_call.h"
 #include "backends/cpu/all_pairs/rows.h"
 #include "backends/cpu/all_pairs/workers.h"
+#include "backends/cpu/formula_loop.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/line.h"
+#include "backends/cpu/map.h"
 #include "backends/cpu/tasks.h"
 
 namespace tops::cpu {
@@ -217,7 +219,36 @@ template <template <class> class Formula, bool Forward, class T>
   }
 }
 
+struct GivenGain {
+  template <class V> static auto bind(const double* eps) {
+    return [eps = V(*eps)](V variance) { return formula::ByGivenVariance::gain(variance, eps); };
+  }
+};
+struct GivenNorm {
+  template <class V> static auto bind(const double* /*attrs*/) {
+    return [](auto... operands) { return formula::ByGivenVariance::forward(operands...); };
+  }
+};
+
+// A batch_norm that is given its statistics is a map. Its gradients are left to the decomposition.
+template <class T> void normalise_by_statistics(Call call) {
+  const NormRows rows(call, *call.input(NormRows::kX));
+  const auto parameter = [&](int slot) { return given_or_neutral(call, rows, slot); };
+  const double eps = norm_eps(call);
+  View variance = parameter(NormRows::kVar);
+  const tops_operand* gain = call.temporary(kDtypeOf<T>, variance.shape);
+  map(call, formula_loop<GivenGain, T, 1>(), std::array{variance.operand()}, *gain, &eps);
+  map(call, formula_loop<GivenNorm, T, 5>(),
+      std::array{call.input(NormRows::kX), parameter(NormRows::kMean).operand(), gain,
+                 parameter(NormRows::kWeight).operand(), parameter(NormRows::kBias).operand()},
+      *call.output());
+}
+
 template <template <class> class Formula, bool Forward> void run(Call call) {
+  if (Forward && has_statistics(call)) {
+    return working_float(call) == TOPS_FLOAT64 ? normalise_by_statistics<double>(call)
+                                               : normalise_by_statistics<float>(call);
+  }
   const NormCall norm(call);
   if (norm.finishes_without_rows(call)) return;
   norm.type == TOPS_FLOAT64 ? normalise(call, norm, row_pass<Formula, Forward, double>)

@@ -27,23 +27,18 @@ void normalise_by_statistics(Call call) {
   const tops_operand& x = *call.input(NormRows::kX);
   const NormRows rows(call, x);
   const tops_operand eps = scalar_operand(call.attr("eps").real);
-  static constexpr double kAddsNothing = -0.0;
-  const tops_operand no_bias = scalar_operand(kAddsNothing);
-  const auto parameter = [&](int slot, const tops_operand* omitted = nullptr) {
-    return rows.parameter(call.input(slot) != nullptr ? *call.input(slot) : *omitted);
-  };
-  map(call, {"(x[0] - x[1]) * (Rsqrt::forward(x[2] + x[3]) * x[4]) + x[5]", working_float(call)},
+  const auto parameter = [&](int slot) { return given_or_neutral(call, rows, slot); };
+  map(call,
+      {"ByGivenVariance::forward(x[0], x[1], ByGivenVariance::gain(x[2], x[3]), x[4], x[5])",
+       working_float(call)},
       std::array{call.output()},
       std::array{&x, parameter(NormRows::kMean).operand(), parameter(NormRows::kVar).operand(), &eps,
-                 parameter(NormRows::kWeight, constant<1>()).operand(),
-                 parameter(NormRows::kBias, &no_bias).operand()});
+                 parameter(NormRows::kWeight).operand(), parameter(NormRows::kBias).operand()});
 }
 
 void normalise(Call call) {
   check_types(call);
-  if (call->pass == TOPS_FORWARD && call->input_count > NormRows::kMean &&
-      call.input(NormRows::kMean) != nullptr)
-    return normalise_by_statistics(call);
+  if (call->pass == TOPS_FORWARD && has_statistics(call)) return normalise_by_statistics(call);
   const NormCall norm(call);
   if (norm.finishes_without_rows(call)) return;
   const NormRows& rows = norm.rows;

@@ -50,6 +50,12 @@ template <class W, class Ports, class Change> struct TeamRow {
     return agree<Greatest>(Pair<V>{best, V(0)}).x;
   }
 
+  template <class Function> TOPS_INLINE Pair<V> front(Function function) const {
+    Pair<V> own = {V(0), V(0)};
+    if (first() == 0) own = function(terms(0));
+    return agree<Adding>(own);
+  }
+
   template <class Function> TOPS_INLINE TeamRow<W, Ports, Function> with(Function function) const {
     return {self, args, buffers, results, start, function};
   }

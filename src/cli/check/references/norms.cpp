@@ -136,6 +136,9 @@ Exacts backward(Kind kind, const Problem& problem, const Array& grad) {
       sums[places[n]].add(-mean.value(), mean.magnitude());
       sums[places[n]].add(-along.value() * z.values[n], along.magnitude() * z.sizes[n]);
     }
+    // A lone element is its own mean, so its gradient is 0 with no error.
+    const bool is_lone = slices.width == 1 && kind != Kind::Rms && !problem.input(kMean);
+    if (is_lone && sums[places[0]].value() == 0) sums[places[0]] = Sum();
   }
   Exacts gradients = {totals(x.dtype, x.shape, sums), weight.gradient(), bias.gradient()};
   gradients.resize(problem.inputs.size());
@@ -202,6 +205,14 @@ void pose(Kind kind, Plan& plan) {
     Problem problem =
         problem_of(kind, random.array(TOPS_FLOAT64, {3, 6, 4}, Values::Ordinary), {{3, 6, 4}}, random);
     problem.gradients = Gradients::Differences;
+    return problem;
+  });
+  plan.always([kind](Random& random) {
+    const Shape shape = {1, 6, 1};
+    Problem problem{.attrs = {float_attr("eps", 1e-12)},
+                    .inputs = {random.array(TOPS_FLOAT32, shape, Values::Ordinary),
+                               random.array(TOPS_FLOAT32, {has_channels(kind) ? 6 : 1}, Values::Ordinary)}};
+    if (kind == Kind::Group) problem.attrs.push_back(int_attr("groups", 6));
     return problem;
   });
 }
