@@ -10,9 +10,43 @@ template <class V> struct Scoring {
 
   // The score of q.k, and its derivative.
   Pair<V> of(V product) const {
-    if (!any(cap != 0)) return {product * scale, scale};
-    const V capped = Tanh::forward(product * scale / cap);
-    return {capped * cap, Tanh::backward(scale, capped)};
+    const V score = product * scale;
+    if (!any(cap != 0)) return {score, scale};
+    const V capped = Tanh::forward(score / cap);
+    // Under a huge cap the quotient underflows.
+    return {select(abs(capped) < V::epsilon(), score, capped * cap), Tanh::backward(scale, capped)};
+  }
+
+  // Beyond this, two scores that differ at all give the lower one no weight, so only their order matters.
+  static V far() { return two_to(V(V::kBits == 32 ? 32 : 64)); }
+  // Keeps that order, and makes room above for scores that would overflow. It takes far() to itself.
+  static V compressed(V score) {
+    return copysign(two_to(V(V::kBits == 32 ? 24 : 48)) * sqrt(sqrt(abs(score))), score);
+  }
+
+  // The tanh that a cap takes of a q.k of any size.
+  V capped(Scaled<V> product) const {
+    if (!any(cap != 0)) return 0;
+    return Tanh::forward(plain(over(times(product, scaled(scale)), scaled(cap))));
+  }
+  // Its score plus a mask's entry, compressed if that is far.
+  V of(Scaled<V> product, V added) const {
+    const Scaled<V> score = any(cap != 0) ? scaled(capped(product) * cap) : times(product, scaled(scale));
+    const Scaled<V> sum = add(score, scaled(added));
+    const V quarter = floor(sum.power * 0.25f);
+    const V root = compressed(plain(Scaled<V>{sum.fraction, sum.power - 4 * quarter}));
+    return select(abs(plain(sum)) > far(), plain(Scaled<V>{root, quarter}), plain(sum));
+  }
+
+  // One step of a q.k of any size.
+  static Scaled<V> add_product(Scaled<V> sum, V x, V y) { return add(sum, times(scaled(x), scaled(y))); }
+
+  static Scaled<V> add(Scaled<V> a, Scaled<V> b) {
+    const V power =
+        select(a.fraction == 0, b.power, select(b.fraction == 0, a.power, max_unordered(a.power, b.power)));
+    const Scaled<V> sum =
+        scaled(plain(Scaled<V>{a.fraction, a.power - power}) + plain(Scaled<V>{b.fraction, b.power - power}));
+    return {sum.fraction, sum.power + power};
   }
 };
 

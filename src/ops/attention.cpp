@@ -2,6 +2,7 @@
 #include "layout/attention.h"
 
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "layout/broadcast.h"
@@ -15,6 +16,8 @@ namespace {
 
 using enum AttentionLayout::Slot;
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 void infer(Call call) {
   const AttentionLayout layout(call);
   require_float(*call.input(kQ), "q");
@@ -24,6 +27,9 @@ void infer(Call call) {
   // Kernels may hold these in float32.
   if (!std::isfinite(static_cast<float>(layout.scale)))
     fail(TOPS_ERROR_ARGUMENT, "scale must be finite in float32, but is ", layout.scale);
+  if (layout.scale != 0 && !std::isnormal(static_cast<float>(layout.scale)) &&
+      call.input(kQ)->dtype != TOPS_FLOAT64)
+    fail(TOPS_ERROR_ARGUMENT, "scale is ", layout.scale, ", which is too small for float32");
   if (layout.softcap != 0 && !std::isnormal(static_cast<float>(layout.softcap)))
     fail(TOPS_ERROR_ARGUMENT, "softcap is ", layout.softcap, ", which is too small for float32");
   if (layout.offset && !layout.causal) fail(TOPS_ERROR_ARGUMENT, "offset is given, but causal is not set");
@@ -42,6 +48,61 @@ void infer(Call call) {
                   {layout.batches, layout.heads, layout.queries, layout.value_width});
 }
 
+// The right side of a product in which hidden keys have a factor of 0, which would not cancel a NaN or an
+// infinity. The product takes zeros in their place, and two more products count those that each result does
+// meet.
+class MaskedFactor {
+ public:
+  MaskedFactor(Call call, View x, const Dims& result)
+      : call_(call), steps_(call), finite_(finite_part(call, x)) {
+    for (const size_t side : {0, 1}) {
+      const tops_operand infinity = scalar_operand(kInfinities.at(side));
+      const Value is_short =
+          steps_.apply(TOPS_BOOL, side == 0 ? "less" : "greater", {x.operand(), &infinity});
+      flags_.at(side) = steps_.apply("cast", {steps_.apply(TOPS_BOOL, "logical_not", {is_short})});
+      counts_.at(side) = call.temporary(steps_.type(), result);
+      fill(call, *counts_.at(side), 0);
+    }
+  }
+
+  static View finite_part(Call call, View x) {
+    const Steps steps(call);
+    const Value is_finite = steps.apply(TOPS_BOOL, "isfinite", {x.operand()});
+    return View(*steps.apply(x.operand()->dtype, "where", {is_finite, x.operand(), zero()}));
+  }
+
+  const View& finite() const { return finite_; }
+
+  // `seen` is a block of the left side, with 1 for each weight that counts. The functions cut that block's
+  // part out of the right side and out of the result.
+  template <class Terms, class Results> void count(View seen, Terms terms, Results results) const {
+    for (const size_t side : {0, 1}) {
+      View counts = results(View(*counts_.at(side)));
+      call_.run("matmul", {seen.operand(), terms(View(*flags_.at(side))).operand(), counts.operand()},
+                counts.operand());
+    }
+  }
+
+  // Adds each infinity that was met. A NaN counts as both.
+  void finish(View result) const {
+    const Value to = result.operand();
+    for (const size_t side : {0, 1}) {
+      const tops_operand infinity = scalar_operand(kInfinities.at(side));
+      const Value is_met = steps_.apply(TOPS_BOOL, "not_equal", {counts_.at(side), zero()});
+      call_.run("where", {is_met, steps_.apply(to->dtype, "add", {to, &infinity}), to}, to);
+    }
+  }
+
+ private:
+  static constexpr std::array kInfinities = {kInfinity, -kInfinity};
+
+  Call call_;
+  Steps steps_;
+  View finite_;
+  std::array<Value, 2> flags_ = {};
+  std::array<Value, 2> counts_ = {};
+};
+
 // Everything is seen as [batch, heads of k, heads of q for each, rows, columns].
 class Blocks {
  public:
@@ -52,53 +113,58 @@ class Blocks {
         height_(block_height(layout_)),
         lengths_(sample_lengths()),
         places_(count_to(layout_.keys)),
-        k_(filled_part(kK)),
-        v_(filled_part(kV)),
+        q_(grouped(*call.input(kQ))),
+        k_(View(*call.input(kK)).insert(2)),
+        v_(View(*call.input(kV)).insert(2)),
         weights_(room(layout_.keys)) {
     if (layout_.softcap != 0) capped_ = room(layout_.keys);
-    if (!layout_.causal && lengths_ == nullptr) return;
-    ends_ = View(*seen_counts());
-    visible_ = View(*call.temporary(TOPS_BOOL, {layout_.batches, 1, 1, height_, layout_.keys}));
+    if (layout_.causal || lengths_ != nullptr) ends_ = View(*seen_counts());
+    if (!ends_ && call.input(kMask) == nullptr) return;
+    visible_ = View(*call.temporary(TOPS_BOOL, weights_.shape));
+    before_end_ = View(*call.temporary(TOPS_BOOL, {layout_.batches, 1, 1, height_, layout_.keys}));
   }
 
   void forward() {
+    if (layout_.heads == 0) return;
+    const View out = grouped(*call_.output());
+    std::optional<MaskedFactor> masked;
+    if (visible_) masked.emplace(call_, v_, out.shape);
     while (advance()) {
       find_weights();
-      View out = rows(*call_.output());
-      call_.run("matmul", {block(weights_).operand(), v_.operand()}, out.operand(),
-                {dtype_attr(out.operand()->dtype)});
+      multiply(block(weights_), masked ? masked->finite() : v_, rows(out));
+      if (masked) masked->count(visible_as_floats(), std::identity(), [this](View x) { return rows(x); });
     }
+    if (masked) masked->finish(out);
   }
 
   void backward() {
     const Value dq = call_.input_grad(kQ);
     const Value dk = zeroed_sums(kK, layout_.width);
     const Value dv = zeroed_sums(kV, layout_.value_width);
+    const View g = grouped(*call_.output_grad());
+    std::optional<MaskedFactor> masked;
+    if (visible_ && dv != nullptr) masked.emplace(call_, g, shape_of(*dv));
+    // A NaN or an infinity in q or k reaches what sees it through the scores.
+    const View q = dk != nullptr ? MaskedFactor::finite_part(call_, q_) : q_;
+    const View k = dq != nullptr ? MaskedFactor::finite_part(call_, k_) : k_;
     const View slopes = room(layout_.keys);
     const View mean = room(1);
     const View terms = room(layout_.keys);
     while (advance()) {
       find_weights();
       View p = block(weights_);
-      View g = rows(*call_.output_grad());
       View ds = block(slopes);
-      if (dv != nullptr) multiply(transposed_matrices(p), g, View(*dv), dv);
-      multiply(g, transposed_matrices(v_), ds);
-      View term = block(terms);
-      call_.run("multiply", {p.operand(), ds.operand()}, term.operand());
-      sum_to(call_, *term.operand(), *block(mean).operand());
-      update("subtract", ds, block(mean).operand());
-      update("multiply", ds, p.operand());
-      if (const Value to = call_.input_grad(kMask)) call_.run("cast", {ds.operand()}, rows(*to).operand());
-      if (capped_) {
-        call_.run("square", {block(*capped_).operand()}, term.operand());
-        call_.run("subtract", {one(), term.operand()}, term.operand());
-        update("multiply", ds, term.operand());
-      }
-      update("multiply", ds, layout_.scale);
-      if (dq != nullptr) multiply(ds, k_, rows(*dq));
-      if (dk != nullptr) multiply(transposed_matrices(ds), rows(*call_.input(kQ)), View(*dk), dk);
+      hide(p, 0);
+      if (dv != nullptr) multiply(transposed_matrices(p), rows(masked ? masked->finite() : g), View(*dv), dv);
+      multiply(rows(g), transposed_matrices(v_), ds);
+      through_softmax(ds, block(terms), block(mean));
+      if (dq != nullptr) multiply(ds, k, rows(grouped(*dq)));
+      if (dk != nullptr) multiply(transposed_matrices(ds), rows(q), View(*dk), dk);
+      if (masked)
+        masked->count(
+            transposed_matrices(visible_as_floats()), [this](View x) { return rows(x); }, std::identity());
     }
+    if (masked) masked->finish(View(*dv));
     if (dk != nullptr) sum_to(call_, *dk, *View(*call_.input_grad(kK)).insert(2).operand());
     if (dv != nullptr) sum_to(call_, *dv, *View(*call_.input_grad(kV)).insert(2).operand());
   }
@@ -121,10 +187,14 @@ class Blocks {
                                  {layout_.batches, layout_.key_heads, layout_.group(), height_, columns}));
   }
   View block(View room) const { return room.slice(3, 0, count_); }
-  // The block's part of an operand that has a row for each head and query.
-  View rows(const tops_operand& x) const {
-    return View(x).split(1, layout_.key_heads).slice(3, first_, count_);
+  // An operand that has a row for each head and query, and the block's part of that.
+  View grouped(const tops_operand& x) const {
+    View view(x);
+    if (layout_.heads > 0) return view.split(1, layout_.key_heads);
+    view.insert(1, layout_.key_heads).shape[2] = layout_.group();
+    return view;
   }
+  View rows(View x) const { return x.slice(3, first_, count_); }
 
   Value count_to(int64_t count) const {
     const tops_operand end = scalar_operand(count);
@@ -142,14 +212,6 @@ class Blocks {
     call_.run("cast", {given.operand()}, lengths, {flag_attr("saturate")});
     call_.run("clip", {lengths, zero(), &keys}, lengths);
     return lengths;
-  }
-
-  // With zeros past each sample's length, where there may be anything.
-  View filled_part(int slot) const {
-    View all = View(*call_.input(slot)).insert(2);
-    if (lengths_ == nullptr) return all;
-    const Value filled = steps_.apply(TOPS_BOOL, "less", {View(*places_).insert(1).operand(), lengths_});
-    return View(*steps_.apply(all.operand()->dtype, "where", {filled, all.operand(), zero()}));
   }
 
   // AttentionLayout::seen, for each sample and query.
@@ -186,31 +248,70 @@ class Blocks {
     update(op, x, &y);
   }
 
-  void hide_unless(View visible, View scores) const {
-    static constexpr double kHidden = -std::numeric_limits<double>::infinity();
-    const tops_operand hidden = scalar_operand(kHidden);
-    call_.run("where", {visible.operand(), scores.operand(), &hidden}, scores.operand());
+  // Sets the entries of hidden keys.
+  void hide(View scores, double value) const {
+    if (!visible_) return;
+    const tops_operand hidden = scalar_operand(value);
+    call_.run("where", {block(*visible_).operand(), scores.operand(), &hidden}, scores.operand());
+  }
+
+  // It takes the place of the weights.
+  View visible_as_floats() const {
+    View floats = block(weights_);
+    if (visible_) call_.run("cast", {block(*visible_).operand()}, floats.operand());
+    return floats;
+  }
+
+  void apply_mask(const View& scores) const {
+    if (!visible_ || !before_end_) return;
+    View visible = block(*visible_);
+    View before_end = block(*before_end_);
+    if (ends_) call_.run("less", {places_, rows(*ends_).operand()}, before_end.operand());
+    if (const Value given = call_.input(kMask)) {
+      View mask = rows(grouped(*broadcast_view(*given, layout_.scores_shape()).operand()));
+      const double hiding = given->dtype == TOPS_BOOL ? 0 : -kInfinity;
+      const tops_operand hides = scalar_operand(hiding);
+      if (given->dtype != TOPS_BOOL) update("add", scores, mask.operand());
+      call_.run("not_equal", {mask.operand(), &hides}, visible.operand());
+      if (ends_) update("logical_and", visible, before_end.operand());
+    } else {
+      call_.run("cast", {broadcast_view(*before_end.operand(), visible.shape).operand()}, visible.operand());
+    }
+    hide(scores, -kInfinity);
   }
 
   void find_weights() const {
     View scores = block(weights_);
-    multiply(rows(*call_.input(kQ)), transposed_matrices(k_), scores);
-    update("multiply", scores, capped_ ? layout_.scale / layout_.softcap : layout_.scale);
+    multiply(rows(q_), transposed_matrices(k_), scores);
+    update("multiply", scores, layout_.scale);
     if (capped_) {
       const tops_operand cap = scalar_operand(layout_.softcap);
+      update("divide", scores, &cap);
       call_.run("tanh", {scores.operand()}, block(*capped_).operand());
       call_.run("multiply", {block(*capped_).operand(), &cap}, scores.operand());
     }
-    if (const Value given = call_.input(kMask)) {
-      View mask = rows(*broadcast_view(*given, layout_.scores_shape()).operand());
-      given->dtype == TOPS_BOOL ? hide_unless(mask, scores) : update("add", scores, mask.operand());
-    }
-    if (ends_ && visible_) {
-      call_.run("less", {places_, View(*ends_).slice(3, first_, count_).operand()},
-                block(*visible_).operand());
-      hide_unless(block(*visible_), scores);
-    }
+    apply_mask(scores);
     call_.run("softmax", {scores.operand()}, scores.operand());
+  }
+
+  // Turns the gradients of the block's weights into those of its products q.k, and writes the mask's.
+  void through_softmax(View ds, View term, View mean) const {
+    View p = block(weights_);
+    hide(ds, 0);
+    call_.run("multiply", {p.operand(), ds.operand()}, term.operand());
+    sum_to(call_, *term.operand(), *mean.operand());
+    update("subtract", ds, mean.operand());
+    update("multiply", ds, p.operand());
+    hide(ds, 0);
+    if (const Value to = call_.input_grad(kMask))
+      call_.run("cast", {ds.operand()}, rows(grouped(*to)).operand());
+    if (capped_) {
+      call_.run("square", {block(*capped_).operand()}, term.operand());
+      call_.run("subtract", {one(), term.operand()}, term.operand());
+      update("multiply", ds, term.operand());
+      hide(ds, 0);
+    }
+    update("multiply", ds, layout_.scale);
   }
 
   Call call_;
@@ -219,12 +320,14 @@ class Blocks {
   int64_t height_;
   Value lengths_;
   Value places_;  // 0, 1, 2, ... for the keys
+  View q_;
   View k_;
   View v_;
   View weights_;
   std::optional<View> capped_;  // the tanh of a softcap
   std::optional<View> ends_;
-  std::optional<View> visible_;
+  std::optional<View> visible_;  // if any key can be hidden
+  std::optional<View> before_end_;
   int64_t first_ = 0;
   int64_t count_ = 0;
 };
@@ -239,22 +342,24 @@ void add_attention(Catalogue& catalogue) {
   catalogue.add(
       "network",
       {.name = "attention",
-       .doc = "softmax(scale q k^T + mask) v for each head, in memory linear in the lengths. A query that "
-              "sees no "
-              "key gives zeros. Keys and values that only the mask or causal hides must be finite.",
-       .inputs = {Slot("q", "[batch, heads, queries, width].").gradient(kAll),
-                  Slot("k", "[batch, groups, keys, width]. Each group serves heads / groups heads in a row.")
-                      .gradient(kAll),
-                  Slot("v", "[batch, groups, keys, value width].").gradient(kAll),
-                  Slot("mask",
-                       "It broadcasts to [batch, heads, queries, keys]. A bool says which keys are seen, and "
-                       "a float is added. Its gradient takes memory of that whole shape.")
-                      .optional()
-                      .gradient(kAll),
-                  Slot("lengths",
-                       "Integers that broadcast to [batch]: how much of a cache is filled, clipped to "
-                       "[0, keys]. What lies past that may be anything.")
-                      .optional()},
+       .doc =
+           "softmax(scale q k^T + mask) v for each head, in memory linear in the lengths. A query that "
+           "sees no key gives zeros. A key that is hidden from a query has no effect on it, nor the query on "
+           "that key's gradients, even if they hold NaN or infinities.",
+       .inputs =
+           {Slot("q", "[batch, heads, queries, width].").gradient(kAll),
+            Slot("k", "[batch, groups, keys, width]. Each group serves heads / groups heads in a row.")
+                .gradient(kAll),
+            Slot("v", "[batch, groups, keys, value width].").gradient(kAll),
+            Slot("mask",
+                 "It broadcasts to [batch, heads, queries, keys]. A bool says which keys are seen, and "
+                 "a float is added, where -inf hides a key. Its gradient takes memory of that whole shape.")
+                .optional()
+                .gradient(kAll),
+            Slot("lengths",
+                 "Integers that broadcast to [batch]: how much of a cache is filled, clipped to "
+                 "[0, keys]. The keys past that are hidden.")
+                .optional()},
        .outputs = {output("[batch, heads, queries, value width], of q's type.")},
        .attrs = {flag("causal", "Whether query i sees only the keys up to i + offset."),
                  open_attr(

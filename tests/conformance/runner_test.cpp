@@ -11,10 +11,10 @@ namespace tops::conformance {
 namespace {
 
 // Discovery happens on the library's first call, so every test that makes one comes through here.
-OpReport check_with_plugin(const char* op, const char* backend) {
+OpReport check_with_plugin(const char* op, const char* backend, Depth depth = Depth::Full) {
   setenv("TENSOROPS_PLUGIN_PATH", FAULTY_PLUGIN_FOLDER, 1);
   if (tops_dtype_enabled(TOPS_FLOAT32) == 0) SKIP("float32 is left out of this build");
-  return run({.backends = {backend}, .ops = {op}, .depth = Depth::Full}).ops.at(0);
+  return run({.backends = {backend}, .ops = {op}, .depth = depth}).ops.at(0);
 }
 
 bool accepts(const Exact& exact, double ulps, Bits bits) {
@@ -29,6 +29,13 @@ TEST_CASE("a sound backend passes, and what it declines is counted") {
   CHECK(report.cases.failed == 0);
   CHECK(report.cases.passed > 100);
   CHECK(report.cases.skipped > 100);
+}
+
+TEST_CASE("a backend without a kernel for attention passes by its decomposition") {
+  const OpReport report = check_with_plugin("attention", "sound", Depth::Quick);
+  CAPTURE(report.failures);
+  CHECK(report.cases.failed == 0);
+  CHECK(report.cases.passed > 0);
 }
 
 TEST_CASE("each faulty backend fails for its own reason") {

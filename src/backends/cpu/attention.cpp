@@ -1,6 +1,7 @@
 // attention, a block of queries at a time. A row's weights are whole before they are used, so its result does
 // not depend on its block, nor on keys that it does not see: decoding from a cache repeats a prefill's bits.
-// Backward finds the weights anew.
+// Backward finds the weights anew. Each product looks at whichever is small, its result or its right side,
+// and only a NaN or an infinity there makes it ask which keys are hidden.
 #include "backends/cpu/attention_head.h"
 #include "backends/cpu/kernels.h"
 
@@ -24,13 +25,19 @@ template <class T> class Forward {
       : job_(&job),
         weights_(job, scratch, false),
         values_(scratch, job.keys, job.value_width, false),
-        out_(padded<T>(scratch, job.height, job.value_width, false)) {}
+        out_(padded<T>(scratch, job.height, job.value_width, false)),
+        masked_(scratch, job.keys) {}
 
   void run(int64_t head, Range block, const Heads& out) {
     if (weights_.open(head)) weights_.attach(values_, job_->v);
     const Strided<T> weights = weights_.find(block);
-    multiply(out_, weights, values_.first(weights_.seen()),
-             {block.count, job_->value_width, weights_.seen()});
+    const Panels<T> values = values_.first(weights_.seen());
+    const Extents extents = {block.count, job_->value_width, weights_.seen()};
+    multiply(out_, weights, values, extents);
+    if (!is_finite(Panels<T>::of(out_), extents.rows, extents.columns)) {
+      weights_.mark_hidden();
+      masked_.multiply(out_, weights, values, extents, is_unmarked<T>);
+    }
     weights_.write_rows(out, out_, job_->value_width);
   }
 
@@ -39,6 +46,7 @@ template <class T> class Forward {
   Weights<T> weights_;
   Packed<T> values_;
   Strided<T> out_;
+  MaskedProduct<T> masked_;
 };
 
 template <class T> void forward_in(Call call) {
@@ -78,7 +86,8 @@ template <class T> class Backward {
         slopes_(weights_.scores_room(scratch)),
         dq_(padded<T>(scratch, job.height, job.width, false)),
         dk_(padded<T>(scratch, job.keys, job.width, false)),
-        dv_(padded<T>(scratch, job.keys, job.value_width, false)) {}
+        dv_(padded<T>(scratch, job.keys, job.value_width, false)),
+        masked_(scratch, std::max(job.keys, job.height)) {}
 
   void start(int64_t head) {
     if (weights_.open(head)) {
@@ -93,17 +102,17 @@ template <class T> class Backward {
     const Strided<T> weights = weights_.find(block);
     const int64_t seen = weights_.seen();
     weights_.read_rows(g_, wanted_->out, job_->value_width);
-    if (wanted_->of_values)
-      multiply(dv_, weights.transposed(), Panels<T>::of(g_), {seen, job_->value_width, block.count}, true);
+    if (wanted_->of_values) add_value_gradient(weights, {seen, job_->value_width, block.count});
     if (!wanted_->q && !wanted_->of_keys && !wanted_->mask) return;
 
     multiply(slopes_, g_, values_.first(seen), {block.count, seen, job_->value_width});
     for (int64_t row = 0; row < block.count; ++row) through_weights(weights.row(row), row);
-    if (wanted_->of_keys)
-      multiply(dk_, slopes_.transposed(), Panels<T>::of(weights_.queries()), {seen, job_->width, block.count},
-               true);
+    if (wanted_->of_keys) add_key_gradient({seen, job_->width, block.count});
     if (!wanted_->q) return;
-    multiply(dq_, slopes_, keys_.first(seen), {block.count, job_->width, seen});
+    const Extents extents = {block.count, job_->width, seen};
+    multiply(dq_, slopes_, keys_.first(seen), extents);
+    if (!is_finite(Panels<T>::of(dq_), extents.rows, extents.columns))
+      masked_.multiply(dq_, slopes_, keys_.first(seen), extents, is_nonzero<T>);
     weights_.scale_rows(dq_);
     weights_.write_rows(*wanted_->q, dq_, job_->width);
   }
@@ -120,6 +129,21 @@ template <class T> class Backward {
     formula::Softmax<V>::backward(Line<T>{count, weights, slopes, nullptr, slopes}, V(0));
   }
 
+  void add_value_gradient(Strided<T> weights, Extents extents) const {
+    const Panels<T> g = Panels<T>::of(g_);
+    if (is_finite(g, extents.terms, extents.columns))
+      return multiply(dv_, weights.transposed(), g, extents, true);
+    weights_.mark_hidden();
+    masked_.multiply(dv_, weights.transposed(), g, extents, is_unmarked<T>, true);
+  }
+
+  void add_key_gradient(Extents extents) const {
+    const Panels<T> q = Panels<T>::of(weights_.queries());
+    if (is_finite(q, extents.terms, extents.columns))
+      return multiply(dk_, slopes_.transposed(), q, extents, true);
+    masked_.multiply(dk_, slopes_.transposed(), q, extents, is_nonzero<T>, true);
+  }
+
   void through_weights(const T* weights, int64_t row) {
     const int64_t count = weights_.seen(row);
     T* slopes = slopes_.row(row);
@@ -128,8 +152,11 @@ template <class T> class Backward {
       std::fill(slopes + count, slopes + job_->keys, T{0});
       transfer(weights_.of_row(*wanted_->mask, row), matrix_of(slopes_.at(row, 0)), 1, job_->keys);
     }
-    for (int64_t i = 0; job_->softcap != 0 && i < count; i += V::kLanes)
-      store(slopes + i, formula::Tanh::backward(load(slopes + i), load(weights_.caps().row(row) + i)));
+    for (int64_t i = 0; job_->softcap != 0 && i < count; i += V::kLanes) {
+      const V slope = load(slopes + i);
+      const V capped = load(weights_.caps().row(row) + i);
+      store(slopes + i, select(slope == 0, slope, formula::Tanh::backward(slope, capped)));
+    }
     weights_.clear_unseen(slopes_, row);
   }
 
@@ -143,6 +170,7 @@ template <class T> class Backward {
   Strided<T> dq_;
   Strided<T> dk_;
   Strided<T> dv_;
+  MaskedProduct<T> masked_;
 };
 
 template <class T> void backward_in(Call call) {

@@ -1,12 +1,13 @@
 // One head of keys and values, and the weights that a block of its queries gives them.
 #pragma once
 
-#include "backends/cpu/line.h"
-#include "backends/cpu/small_products.h"
+#include "backends/cpu/attention_products.h"
 #include "layout/attention.h"
 #include "layout/broadcast.h"
 // This needs the primitives that line.h brings.
 #include "formula/trigonometry.h"
+// And this needs that.
+#include "formula/attention.h"
 
 namespace tops::cpu::attention {
 
@@ -120,6 +121,7 @@ template <class T> class Weights {
       : job_(&job),
         keys_(scratch, job.keys, job.width, true),
         queries_(padded<T>(scratch, job.height, job.width)),
+        unscaled_(padded<T>(scratch, 1, job.width)),
         weights_(scores_room(scratch)),
         mask_(job.mask ? scratch.take<T>(job.keys) : nullptr),
         caps_(keeps_caps && job.softcap != 0 ? scores_room(scratch) : weights_) {}
@@ -183,16 +185,26 @@ template <class T> class Weights {
     for (int64_t row = 0; row < block.count; ++row) {
       const int64_t count = seen(row);
       if (job_->softcap != 0) cap(row, count);
-      if (job_->mask && count > 0) apply_mask(of_row(*job_->mask, row), weights_.row(row), count);
-      if (count > 0) softmax(weights_.row(row), count);
+      if (job_->mask) apply_mask(row, count);
+      if (count > 0 && !softmax(weights_.row(row), count)) repair(row, count);
       clear_unseen(weights_, row);
     }
     return weights_;
   }
 
+  // Writes -0 as the weight of each key that is hidden from a row of the block.
+  [[gnu::cold]] void mark_hidden() const {
+    for (int64_t row = 0; row < block_.count; ++row) {
+      read_mask(row, seen(row));
+      mark_masked(row, seen(row));
+      std::fill(weights_.row(row) + seen(row), weights_.row(row) + seen(), -T{0});
+    }
+  }
+
  private:
-  [[gnu::flatten, gnu::noinline]] static void softmax(T* scores, int64_t count) {
-    formula::Softmax<V>::forward(Line<T>{count, scores, scores, scores}, V(0));
+  // False if the weights are NaN, or all 0.
+  [[gnu::flatten, gnu::noinline]] static bool softmax(T* scores, int64_t count) {
+    return any(formula::Softmax<V>::normalise(Line<T>{count, scores, scores, scores}) > 0);
   }
 
   void cap(int64_t row, int64_t count) const {
@@ -204,18 +216,80 @@ template <class T> class Weights {
     }
   }
 
-  void apply_mask(Matrix mask, T* scores, int64_t count) const {
-    transfer(row_major(mask_, kDtypeOf<T>, count), mask, 1, count);
-    for_each_vector<T>(0, count, [&](int64_t i, int64_t lanes) {
-      const V entry = load_part(mask_ + i, lanes);
+  void read_mask(int64_t row, int64_t count) const {
+    if (job_->mask && count > 0)
+      transfer(row_major(mask_, kDtypeOf<T>, count), of_row(*job_->mask, row), 1, count);
+  }
+
+  // What the mask that was read adds to some scores: -inf hides a key.
+  V added(int64_t i, int64_t lanes) const {
+    if (!job_->mask) return 0;
+    const V entry = load_part(mask_ + i, lanes);
+    return job_->mask->dtype == TOPS_BOOL ? select(entry != 0, V(0), V::lowest()) : entry;
+  }
+
+  void apply_mask(int64_t row, int64_t count) const {
+    read_mask(row, count);
+    const bool is_bool = job_->mask && job_->mask->dtype == TOPS_BOOL;
+    const V hides = is_bool ? V(0) : V::lowest();
+    for_each_vector<T>(0, count, [=, mask = mask_, scores = weights_.row(row)](int64_t i, int64_t lanes) {
+      const V entry = load_part(mask + i, lanes);
       const V score = load(scores + i);
-      store(scores + i, mask.dtype == TOPS_BOOL ? select(entry != 0, score, V::lowest()) : score + entry);
+      store(scores + i, select(entry == hides, V::lowest(), is_bool ? score : score + entry));
     });
+  }
+
+  void mark_masked(int64_t row, int64_t count) const {
+    T* weights = weights_.row(row);
+    for_each_vector<T>(0, count, [&](int64_t i, int64_t lanes) {
+      store_part(weights + i, select(added(i, lanes) == V::lowest(), -V(0), load(weights + i)), lanes);
+    });
+  }
+
+  // For a row whose softmax failed: its scores overflowed, or it sees a NaN, or it sees nothing.
+  [[gnu::noinline]] void repair(int64_t row, int64_t count) {
+    if (sees_only_finite(row, count)) {
+      rescore(row, count);
+      softmax(weights_.row(row), count);
+    }
+    mark_masked(row, count);
+  }
+
+  // Also false if it sees no key. It leaves the row's query in `unscaled_`.
+  bool sees_only_finite(int64_t row, int64_t count) {
+    const Panels<T> keys = keys_.first(count);
+    bool sees = false;
+    for (int64_t i = 0; i < count; i += V::kLanes) {
+      const int64_t lanes = std::min<int64_t>(V::kLanes, count - i);
+      V greatest = Line<T>::inside(lanes, added(i, lanes), V::lowest());
+      const auto is_seen = greatest != V::lowest();
+      if (!any(is_seen)) continue;
+      sees = true;
+      for (int64_t n = 0; n < job_->width; ++n) greatest = max_magnitude(abs(greatest), load(keys.at(n, i)));
+      if (any(is_seen && !isfinite(greatest))) return false;
+    }
+    if (!sees) return false;
+    transfer(matrix_of(unscaled_), of_row(job_->q, row), 1, job_->width);
+    return is_finite(Panels<T>::of(unscaled_), 1, job_->width);
+  }
+
+  void rescore(int64_t row, int64_t count) {
+    const formula::Scoring<V> scoring = {job_->scale, job_->softcap};
+    const Panels<T> keys = keys_.first(count);
+    for (int64_t i = 0; i < count; i += V::kLanes) {
+      formula::Scaled<V> product = {0, 0};
+      for (int64_t n = 0; n < job_->width; ++n)
+        product = formula::Scoring<V>::add_product(product, unscaled_.data[n], load(keys.at(n, i)));
+      const V entry = added(i, std::min<int64_t>(V::kLanes, count - i));
+      store(caps_.row(row) + i, scoring.capped(product));
+      store(weights_.row(row) + i, select(entry == V::lowest(), entry, scoring.of(product, entry)));
+    }
   }
 
   const Job* job_;
   Packed<T> keys_;
   Strided<T> queries_;
+  Strided<T> unscaled_;
   Strided<T> weights_;
   T* mask_;
   Strided<T> caps_;

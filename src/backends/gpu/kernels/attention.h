@@ -72,11 +72,11 @@ template <class W, class Shape> struct Attend : TiledKernel<Shape> {
     const HeadColumns<W> values = {work.head.rows(Args::kV), first_key};
     TOPS_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
       if (work.first_column(panel) >= args.value_width) continue;
-      tile.clear(tile.self);
-      Products::add_weighted(tile, values, count, work.first_column(panel), args.value_width, shared);
+      const typename Products::Totals part =
+          Products::weighted(tile.self, values, count, work.first_column(panel), args.value_width, shared);
       TOPS_UNROLL for (int n = 0; n < kRows * kColumns; ++n) {
         TOPS_THREAD V& sum = work.sums[panel][n / kColumns][n % kColumns];
-        sum = joins[n / kColumns].sum(sum, tile.sum(n / kColumns, n % kColumns));
+        sum = joins[n / kColumns].sum(sum, part.at[n / kColumns][n % kColumns]);
       }
     }
   }
@@ -85,18 +85,22 @@ template <class W, class Shape> struct Attend : TiledKernel<Shape> {
                                            TOPS_SHARED Shared& shared) {
     const int32_t row = work.first_row + work.tile.row(r);
     const int32_t seen = work.head.seen(row);
+    const V unit = Head<W>::unit(seen);
     V scores[kColumns];
+    bool is_hidden[kColumns];
     Powers<V> part = Powers<V>::none();
     TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
       const int32_t key = first_key + work.tile.column(c);
       scores[c] = V::lowest();
-      if (key < seen) scores[c] = work.head.score(row, key, work.tile.sum(r, c)).x;
+      if (key < seen) scores[c] = work.head.added(row, key);
+      is_hidden[c] = scores[c] == V::lowest();
+      if (!is_hidden[c]) scores[c] = work.head.score(row, key, work.tile.sum(r, c), scores[c]).x;
       part.top = max_unordered(part.top, scores[c]);
     }
     part.top = along_row<Shape::kAcross, Greatest>(part.top);
     TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
-      const V power = part.power(scores[c]);
-      shared.held.at[work.tile.row(r)][work.tile.column(c)] = power;
+      const V power = part.power(scores[c]) * unit;
+      shared.held.at[work.tile.row(r)][work.tile.column(c)] = select(is_hidden[c], hidden_mark<V>(), power);
       part.total = part.total + power;
     }
     part.total = along_row<Shape::kAcross, Adding>(part.total);
@@ -190,8 +194,13 @@ template <class W, class Shape> struct AttentionGradient : TiledKernel<Shape> {
       TOPS_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
         const int32_t first_column = (band * kPanels + panel) * kSide;
         if (first_column >= width) continue;
-        Products::add_weighted(panels[panel], HeadColumns<W>{head.rows(weighted), other},
+        const typename Products::Totals part =
+            Products::weighted(self.index, HeadColumns<W>{head.rows(weighted), other},
                                least<int32_t>(kSide, end - other), first_column, width, shared);
+        TOPS_UNROLL for (int n = 0; n < kRows * kColumns; ++n) {
+          panels[panel].totals[n / kColumns][n % kColumns].add(
+              {part.at[n / kColumns][n % kColumns], V(0), V(0)}, 1);
+        }
       }
     }
 
@@ -226,14 +235,16 @@ template <class W, class Shape> struct AttentionGradient : TiledKernel<Shape> {
       const Note note = note_of(head, least<int32_t>(first_row + i, args.rows - 1));
       TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
         const int j = products.column(c);
-        V factor = 0;
-        if (first_key + j < seen) {
-          const Pair<V> score = head.score(first_row + i, first_key + j, products.sum(r, c));
+        const V added = first_key + j < seen ? head.added(first_row + i, first_key + j) : V::lowest();
+        V factor = hidden_mark<V>();
+        if (added != V::lowest()) {
+          const Pair<V> score = head.score(first_row + i, first_key + j, products.sum(r, c), added);
           const V weight = note.powers.power(score.x) * note.gain;
           const V by_score = weight * (pulls.sum(r, c) - note.mean_pull);
           if (args.has_mask_grad && band == 0)
             mask_grad.store(mask_grad.row(first_row + i), first_key + j, by_score);
-          factor = select(by_values, weight, by_score * score.y);
+          const V by_product = by_score * score.y;
+          factor = select(by_values, weight, select(by_product == 0, factor, by_product));
         }
         shared.held.at[args.result == Args::kByQueries ? i : j][args.result == Args::kByQueries ? j : i] =
             factor;
@@ -253,7 +264,7 @@ template <class W, class Shape> struct AttentionGradient : TiledKernel<Shape> {
     const V top = entries[kNotedTop];
     const V total = entries[kNotedTotal];
     Note note = {{top, total}, V(0), V(0)};
-    note.gain = note.powers.mean(V(1));
+    note.gain = note.powers.mean(Head<W>::unit(head.seen(row)));
     TOPS_ROLLED for (int32_t n = 0; n < head.args->entries; ++n) {
       const V part = entries[n * kRowNoteSize + kNotedSum];
       note.mean_pull = note.mean_pull + part;

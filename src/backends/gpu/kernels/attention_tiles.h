@@ -65,6 +65,32 @@ template <class W, class Held> struct HeldRows {
   Lane<W> lane(typename Lane<W>::Bits bits) const { return as_float(bits); }
 };
 
+// One row of q or of k.
+struct StridedRow {
+  Operand operand;
+  int64_t start;
+  int64_t stride;
+};
+
+// A score and its derivative, where the plain arithmetic gave NaN or an infinity.
+template <class W>
+TOPS_OUTLINE Pair<Lane<W>> rescaled_score(StridedRow q, StridedRow k, int32_t width, Scoring<Lane<W>> scoring,
+                                          Lane<W> added) {
+  using V = Lane<W>;
+  Scaled<V> product = {V(0), V(0)};
+  TOPS_ROLLED for (int32_t n = 0; n < width && !isnan(product.fraction); ++n) {
+    product = Scoring<V>::add_product(product, AnyFloat<W>::load(q.operand, q.start + n * q.stride),
+                                      AnyFloat<W>::load(k.operand, k.start + n * k.stride));
+  }
+  return {scoring.of(product, added), Tanh::backward(scoring.scale, scoring.capped(product))};
+}
+
+// A hidden key's weight is held as -0, which tells it from a weight that underflowed.
+template <class V> V hidden_mark() { return -V(0); }
+template <class V> bool is_marked(V weight) {
+  return as_bits(weight.value) == as_bits(hidden_mark<V>().value);
+}
+
 // One head of k in one sample.
 template <class W> struct Head {
   using Args = AttentionArgs;
@@ -105,15 +131,31 @@ template <class W> struct Head {
     return seen(least<int32_t>(first_row + count, args->rows) - 1);
   }
 
+  // What the mask adds to a score: -inf hides the key.
+  TOPS_INLINE V added(int32_t row, int32_t key) const {
+    if (!args->has_mask) return 0;
+    const HeadRows<W> mask = rows(Args::kMask);
+    if (mask.operand.format.dtype != TOPS_BOOL) return mask.load(mask.row(row), key);
+    return select(mask.operand.data[mask.row(row) + mask.term(key)] != 0, V(0), V::lowest());
+  }
+
   // For a key that the row sees: its score, and the score's derivative by q.k.
-  TOPS_INLINE Pair<V> score(int32_t row, int32_t key, V product) const {
+  TOPS_INLINE Pair<V> score(int32_t row, int32_t key, V product, V added) const {
     const Scoring<V> scoring = {parameter_in<W>(args->scale), parameter_in<W>(args->cap)};
     const Pair<V> plain = scoring.of(product);
-    if (!args->has_mask) return plain;
-    const HeadRows<W> mask = rows(Args::kMask);
-    if (mask.operand.format.dtype != TOPS_BOOL) return {plain.x + mask.load(mask.row(row), key), plain.y};
-    return {select(mask.operand.data[mask.row(row) + mask.term(key)] != 0, plain.x, V::lowest()), plain.y};
+    const V sum = plain.x + added;
+    if (isfinite(product) && abs(sum) <= Scoring<V>::far()) return {sum, plain.y};
+    if (isfinite(product) && isfinite(sum)) return {Scoring<V>::compressed(sum), plain.y};
+    return rescaled_score<W>(one_row(Args::kQ, row), one_row(Args::kK, key), args->width, scoring, added);
   }
+
+  TOPS_INLINE StridedRow one_row(int n, int32_t i) const {
+    const HeadRows<W> all = rows(n);
+    return {all.operand, all.row(i), all.column_stride};
+  }
+
+  // A power of two by which a row's powers add up to less than 1, so that their weighted sum cannot overflow.
+  static TOPS_INLINE V unit(int32_t seen) { return two_to(-1 - exponent(V(seen + 1))); }
 
   // A row's entries: for each band of its result, or each part of its keys.
   TOPS_INLINE TOPS_GLOBAL V* notes(int32_t row, int32_t entry, int32_t size) const {
@@ -123,7 +165,9 @@ template <class W> struct Head {
 
 // The products of a block, one after another, on a tile with one stage.
 template <class W, class Shape> struct HeadProducts {
+  using V = Lane<W>;
   using Own = ProductTile<W, Shape>;
+  enum { kColumns = Shape::kColumns, kOwn = Shape::kRows * Shape::kColumns };
   enum { kHeight = Own::XSide::kRows, kWidth = Own::YSide::kRows };
   using Held = Weights<W, kHeight, kWidth>;
 
@@ -141,13 +185,41 @@ template <class W, class Shape> struct HeadProducts {
               Y::open(head.rows(y), tile.self, first_key, head.length), width, shared.stages);
   }
 
-  // Adds `count` rows of a matrix of `width` columns, weighted by what is held.
-  static TOPS_INLINE void add_weighted(TOPS_THREAD Own& tile, HeadColumns<W> matrix, int32_t count,
-                                       int32_t first_column, int32_t width, TOPS_SHARED Shared& shared) {
+  // A thread's part of a tile.
+  struct Totals {
+    V at[Shape::kRows][Shape::kColumns];
+  };
+
+  // The sum of `count` rows of a matrix of `width` columns, weighted by what is held.
+  static TOPS_INLINE Totals weighted(int self, HeadColumns<W> matrix, int32_t count, int32_t first_column,
+                                     int32_t width, TOPS_SHARED Shared& shared) {
     using X = Gatherer<typename Own::XSide, HeldRows<W, Held>>;
     using Y = Gatherer<typename Own::YSide, HeadColumns<W>>;
-    tile.fold(X::open(HeldRows<W, Held>{&shared.held}, tile.self, 0, kHeight),
-              Y::open(matrix, tile.self, first_column, width), count, shared.stages);
+    Own tile;
+    tile.clear(self);
+    tile.fold(X::open(HeldRows<W, Held>{&shared.held}, self, 0, kHeight),
+              Y::open(matrix, self, first_column, width), count, shared.stages);
+    Totals totals;
+    bool has_nan = false;
+    TOPS_UNROLL for (int n = 0; n < kOwn; ++n) {
+      totals.at[n / kColumns][n % kColumns] = tile.sum(n / kColumns, n % kColumns);
+      has_nan = has_nan || isnan(totals.at[n / kColumns][n % kColumns]);
+    }
+    // It may come from a hidden row. The others are summed again in the same order, which gives the same
+    // bits.
+    TOPS_ROLLED for (int n = 0; has_nan && n < kOwn; ++n) {
+      const int32_t column = least<int32_t>(first_column + tile.column(n % kColumns), width - 1);
+      V sum = 0;
+      TOPS_ROLLED for (int32_t k = 0; k < count && !isnan(sum); ++k) {
+        const V weight = shared.held.at[tile.row(n / kColumns)][k];
+        if (!is_marked(weight)) sum = fma(weight, matrix.rows.load(matrix.term(k), column), sum);
+      }
+      // An index that is not constant would move the totals out of the registers.
+      TOPS_UNROLL for (int m = 0; m < kOwn; ++m) {
+        if (m == n) totals.at[m / kColumns][m % kColumns] = sum + 0;
+      }
+    }
+    return totals;
   }
 };
 

@@ -49,6 +49,17 @@ class Attention {
     return sums.totals(bit(kMask));
   }
 
+  // For each row of q, and then of k and v: whether it is part of any score that counts.
+  std::array<std::vector<bool>, 2> used_rows() const {
+    std::array<std::vector<bool>, 2> used = {std::vector<bool>(rows()),
+                                             std::vector<bool>(k_.shape[0] * k_.shape[1] * k_.shape[2])};
+    for (int64_t row = 0; row < rows(); ++row) {
+      Real doubt = 0;
+      for (const Link& link : links(row, doubt)) used[0][row] = used[1][link.key] = true;
+    }
+    return used;
+  }
+
  private:
   int64_t rows() const { return q_.shape[0] * q_.shape[1] * q_.shape[2]; }
   bool is_causal() const { return problem_.integer("causal", 0) != 0; }
@@ -190,6 +201,50 @@ Problem problem_of(tops_dtype type, const Sizes& s, Random& random) {
   return problem;
 }
 
+enum class Hiding { BoolMask, AddedMask, Causal };
+
+// Queries that see nothing and keys that nothing sees hold NaN, infinities and huge numbers. One key and one
+// value that only some queries see hold a NaN, and so does one query.
+Problem spoilt_problem(tops_dtype type, const Sizes& s, Hiding hiding, Random& random) {
+  Problem problem = problem_of(type, s, random);
+  std::erase_if(problem.attrs, [](const Attr& attr) { return attr.type != TOPS_ATTR_FLOAT; });
+  problem.batches = {};
+  problem.inputs[kMask] = {};
+  if (hiding == Hiding::Causal) {
+    problem.attrs.insert(problem.attrs.end(), {bool_attr("causal", true), int_attr("offset", -2)});
+  } else {
+    const Real seen = hiding == Hiding::BoolMask ? 1 : 0.5;
+    const Real hidden = hiding == Hiding::BoolMask ? 0 : -kInf;
+    Reals entries(s.queries * s.keys);
+    for (int64_t i = 0; i < std::ssize(entries); ++i)
+      entries[i] = i / s.keys % 5 == 1 || i % s.keys % 4 == 2 || random.below(3) != 0 ? hidden : seen;
+    problem.inputs[kMask] =
+        from_values(hiding == Hiding::BoolMask ? TOPS_BOOL : type, {s.queries, s.keys}, entries);
+  }
+  const std::array used = Attention(problem).used_rows();
+  for (const size_t slot : {kQ, kK, kV}) {
+    Array& x = problem.inputs[slot];
+    for (int64_t i = 0; i < std::ssize(x.values); ++i) {
+      if (!used[slot == kQ ? 0 : 1][i / x.shape[3]] && random.below(2) == 0)
+        x.values[i] = random.pick(std::array{kNan, kInf, -kInf, highest(x.dtype)});
+    }
+    if (random.below(2) == 0) x.values[random.below(std::ssize(x.values))] = kNan;
+    x = from_values(x.dtype, x.shape, x.values);
+  }
+  return problem;
+}
+
+void pose_spoilt(Plan& plan) {
+  for (const Hiding hiding : {Hiding::BoolMask, Hiding::AddedMask, Hiding::Causal}) {
+    const auto make = [hiding](tops_dtype type, const Sizes& sizes) {
+      return [=](Random& random) { return spoilt_problem(type, sizes, hiding, random); };
+    };
+    plan.always(make(TOPS_FLOAT32, {1, 2, 1, 7, 11, 5, 6}));
+    for (const tops_dtype type : kFloatTypes) plan.add(make(type, {2, 4, 2, 9, 21, 19, 18}));
+    plan.add_big(make(TOPS_FLOAT32, {1, 2, 1, 140, 150, 9, 70}));
+  }
+}
+
 void pose(Plan& plan) {
   const std::vector<Sizes> small = {
       {0, 2, 1, 3, 3, 4, 4},    {2, 0, 1, 3, 3, 4, 4},  {1, 2, 2, 0, 3, 4, 4},    {1, 2, 1, 3, 0, 4, 4},
@@ -219,6 +274,7 @@ void pose(Plan& plan) {
       problem.inputs.push_back(random.between(TOPS_FLOAT64, shape, -2, 2));
     return problem;
   });
+  pose_spoilt(plan);
 }
 
 }  // namespace
