@@ -6,6 +6,9 @@ namespace tops {
 namespace formula {
 
 template <class V> struct CrossEntropy {
+  // A factor of 0 leaves the other out, whatever that is.
+  static V masked_product(V a, V b) { return select(a == 0 || b == 0, V(0), a * b); }
+
   // A class's weight times its smoothed target.
   struct Mass {
     V label;  // negative if the targets are probabilities
@@ -13,7 +16,8 @@ template <class V> struct CrossEntropy {
     V even;   // what smoothing gives to every class
 
     V operator()(Terms<V> t) const {
-      return t.weight * fma(select(label < 0, t.g, select(t.bias == label, V(1), V(0))), kept, even);
+      const V target = select(label < 0, t.g, select(t.bias == label, V(1), V(0)));
+      return masked_product(t.weight, select(kept == 0, even, fma(target, kept, even)));
     }
   };
 
@@ -48,20 +52,33 @@ template <class V> struct CrossEntropy {
     V operator()(Terms<V> t) const { return g * fma(terms.power(t), factor, -terms.mass(t)); }
   };
 
+  struct MassMagnitude {
+    Mass mass;
+    V operator()(Terms<V> t) const { return abs(mass(t)); }
+  };
+  struct Zero {
+    V operator()(Terms<V>) const { return 0; }
+  };
+
   template <class Row> static void backward(Row row, Mass mass, V g) {
     const PowersAndMasses terms = {mass, {peak<V>(row)}};
     const Sums<V> s = row.sum(terms);
+    // A sample with no mass is left out.
+    if (any(s.b == 0) && any(row.greatest(MassMagnitude{mass}) == 0)) return row.write(Zero());
     row.write(Gradient{terms, select(s.a == 0, V(0), s.b / s.a), g});
   }
 
   struct TargetGradient {
     Logs log;
-    V factor;
-    V operator()(Terms<V> t) const { return log(t) * t.weight * factor; }
+    V kept;
+    V g;
+    V operator()(Terms<V> t) const {
+      return select(t.weight == 0 || kept == 0, V(0), log(t) * t.weight * (-kept * g));
+    }
   };
 
   template <class Row> static void backward_target(Row row, Mass mass, V g) {
-    row.share(TargetGradient{logs(row), -mass.kept * g});
+    row.share(TargetGradient{logs(row), mass.kept, g});
   }
 };
 

@@ -6,7 +6,11 @@ namespace formula {
 
 struct MseLoss {
   template <class V> static V forward(V x, V target) { return (x - target) * (x - target); }
-  template <class V> static V backward(V g, V x, V target) { return 2 * (g * (x - target)); }
+  template <class V> static V backward(V g, V x, V target) {
+    const V slope = 2 * (g * (x - target));
+    if (!any(isinf(x - target))) return slope;
+    return select(isinf(x - target), 4 * (g * (x * 0.5f - target * 0.5f)), slope);
+  }
   template <class V> static V backward_second(V g, V x, V target) { return backward(g, target, x); }
 };
 
@@ -15,7 +19,9 @@ struct SmoothL1Loss {
 
   template <class V> static V forward(V x, V target, V beta) {
     const V d = abs(x - target);
-    return select(d < beta, 0.5f * d * (d / beta), d - 0.5f * beta);
+    const V loss = select(d < beta, 0.5f * d * (d / beta), d - 0.5f * beta);
+    if (!any(isinf(d))) return loss;
+    return select(isinf(d), 2 * (abs(x * 0.5f - target * 0.5f) - 0.25f * beta), loss);
   }
   template <class V> static V backward(V g, V x, V target, V beta) { return g * slope(x - target, beta); }
   template <class V> static V backward_second(V g, V x, V target, V beta) {
@@ -31,29 +37,40 @@ struct BinaryCrossEntropy {
   }
 
   // An outcome with no share may cost infinitely much.
-  template <class V> static V share_of(V share, V cost) {
-    return select(share == 0 && isinf(cost), V(0), share * cost);
+  template <class V> static V term(Scaled<V> factor, Scaled<V> share, V cost) {
+    return select(share.fraction == 0 && isinf(cost), V(0), plain(times(times(factor, share), scaled(cost))));
+  }
+
+  // A weight of 0 leaves the element out, whatever it holds.
+  template <class V> static V unless_left_out(V weight, V value) { return select(weight == 0, V(0), value); }
+
+  // factor (pos_weight share.x cost.x + share.y cost.y), which overflows only if a whole term does.
+  template <class V> static V weighted(Pair<V> factor, Pair<V> share, Pair<V> cost, V pos_weight) {
+    const V sum = factor.x * factor.y * (pos_weight * share.x * cost.x + share.y * cost.y);
+    if (!any(!isfinite(sum))) return sum;
+    const Scaled<V> both = times(scaled(factor.x), scaled(factor.y));
+    const V yes = term(both, times(scaled(pos_weight), scaled(share.x)), cost.x);
+    return select(isfinite(sum), sum, yes + term(both, scaled(share.y), cost.y));
   }
 
   template <class V> static V forward(V x, V target, V weight, int logits, V pos_weight) {
-    const Pair<V> cost = costs(x, logits);
-    return weight * (share_of(pos_weight * target, cost.x) + share_of(1 - target, cost.y));
+    return unless_left_out(weight, backward_third(weight, x, target, logits, pos_weight));
   }
 
   template <class V> static V backward(V g, V x, V target, V weight, int logits, V pos_weight) {
     const V yes = logits != 0 ? Sigmoid::forward(x) : V(x);
     const V no = logits != 0 ? Sigmoid::forward(-x) : 1 - x;
-    const V slope = (1 - target) * yes - pos_weight * target * no;
-    return g * weight * (logits != 0 ? V(slope) : slope / at_least(yes * no, V(1e-12f)));
+    const V gain = logits != 0 ? V(1) : 1 / at_least(yes * no, V(1e-12f));
+    return unless_left_out(
+        weight, weighted<V>({g, weight}, {target, 1 - target}, {-no * gain, yes * gain}, pos_weight));
   }
 
   template <class V> static V backward_second(V g, V x, V weight, int logits, V pos_weight) {
-    const Pair<V> cost = costs(x, logits);
-    return g * weight * (share_of(pos_weight, cost.x) - cost.y);
+    return unless_left_out(weight, weighted<V>({g, weight}, {V(1), V(-1)}, costs(x, logits), pos_weight));
   }
 
   template <class V> static V backward_third(V g, V x, V target, int logits, V pos_weight) {
-    return forward(x, target, g, logits, pos_weight);
+    return weighted<V>({g, V(1)}, {target, 1 - target}, costs(x, logits), pos_weight);
   }
 };
 
@@ -63,15 +80,17 @@ struct BinaryCrossEntropy {
 // clang-format off
 #define TOPS_LOSS_OPS(OP) \
   OP(MseLoss, "mse_loss", Typing::Loss, inputs({"x", kReadsBoth}, {"target", kReadsBoth}), ulps(4, 4), \
-     "(x - target)^2.") \
+     "(x - target)^2. The target broadcasts to x.") \
   OP(SmoothL1Loss, "smooth_l1_loss", Typing::Loss, inputs({"x", kReadsBoth}, {"target", kReadsBoth}), ulps(4, 4), \
-     "With d = |x - target|: d^2 / (2 beta) where d is below beta, and else d - beta / 2.", \
+     "With d = |x - target|: d^2 / (2 beta) where d is below beta, and else d - beta / 2. The target " \
+     "broadcasts to x.", \
      {tolerance("beta", 1, "Where it turns from square to linear. 0 gives d.")}) \
   OP(BinaryCrossEntropy, "binary_cross_entropy", Typing::Loss, \
      inputs({"x", kReadsAll}, {"target", kReadsX | kReadsZ}, {"weight", kReadsBoth, Absent::One}), \
      ulps(8, 8, "At the sum of the magnitudes of the terms."), \
      "-weight (pos_weight target log(x) + (1 - target) log(1 - x)). As in PyTorch, each logarithm is at least " \
-     "-100, and the gradient divides by at least 1e-12. An x outside [0, 1] gives NaN.", \
+     "-100, and the gradient divides by at least 1e-12. An x outside [0, 1] gives NaN. A weight of 0 " \
+     "leaves an element out, whatever it holds. The target and the weight broadcast to x.", \
      {flag("logits", "Whether the probability is sigmoid(x). Then nothing is bounded, and nothing overflows."), \
       tolerance("pos_weight", 1, "How much more a target of 1 counts.")})
 // clang-format on

@@ -79,12 +79,18 @@ class CrossEntropy {
       call_.run("add", {sums, picked}, sums);
     }
     Value losses = counted(steps_.apply("subtract", {zero(), sums}));
-    if (reduction_of(call_) != Reduction::kNone) losses = mean_or_sum(total(losses));
+    if (reduction_of(call_) == Reduction::kSum) losses = over_samples("sum", losses);
+    if (reduction_of(call_) == Reduction::kMean) {
+      // A mean stays in range where a sum would not.
+      losses = over_samples("mean", losses);
+      if (shares_ != nullptr) losses = steps_.apply("divide", {losses, over_samples("mean", shares_)});
+    }
     call_.run("cast", {losses}, per_sample(*call_.output()).operand());
   }
 
   void backward() {
-    const Value g = counted(mean_or_sum(steps_.apply("cast", {per_sample(*call_.output_grad()).operand()})));
+    Value g = steps_.apply("cast", {per_sample(*call_.output_grad()).operand()});
+    if (reduction_of(call_) == Reduction::kMean) g = steps_.apply("divide", {g, divisor()});
     if (const Value to = call_.input_grad(kX)) write_x_gradient(g, *batched(*to).operand());
     if (const Value to = call_.input_grad(kTarget)) write_target_gradient(g, *batched(*to).operand());
   }
@@ -107,14 +113,15 @@ class CrossEntropy {
     const tops_operand factor = scalar_operand(number);
     return steps_.apply("multiply", {x, &factor});
   }
-  Value total(Value x) const {
-    return steps_.reduce("sum", x, all_axes(x->rank), {dtype_attr(steps_.type())});
+  Value over_samples(const char* op, Value x) const {
+    return steps_.reduce(op, x, all_axes(x->rank), {dtype_attr(steps_.type())});
   }
   Value counted(Value x) const {
     return counts_ != nullptr ? steps_.apply("where", {counts_, x, zero()}) : x;
   }
-  Value mean_or_sum(Value x) const {
-    return reduction_of(call_) == Reduction::kMean ? steps_.apply("divide", {x, divisor_}) : x;
+  Value divisor() const {
+    if (shares_ != nullptr) return over_samples("sum", shares_);
+    return times(steps_.widened(one()), static_cast<double>(element_count(samples_)));
   }
 
   Value class_weights() const {
@@ -129,13 +136,22 @@ class CrossEntropy {
   Value smoothing_mass() const {
     return times(class_weights(), smoothing_ / static_cast<double>(x_.shape[1]));
   }
+  // The share of some weights that smoothing leaves to the targets.
+  Value kept(Value weights) const {
+    if (smoothing_ != 1) return times(weights, 1 - smoothing_);
+    return steps_.apply("cast", {broadcast_view(*zero(), shape_of(*weights)).operand()});
+  }
 
   void read_probabilities() {
-    const Value mass = steps_.apply("multiply", {batched(*steps_.widened(call_.input(kTarget))).operand(),
-                                                 times(class_weights(), 1 - smoothing_)});
+    View target = batched(*steps_.widened(call_.input(kTarget)));
+    const Value factors = kept(class_weights());
+    const Value mass = steps_.apply("multiply", {target.operand(), factors});
+    // Either factor leaves the other out if it is 0.
+    if (weights_ != nullptr || smoothing_ == 1)
+      call_.run("where", {steps_.apply(TOPS_BOOL, "logical_and", {target.operand(), factors}), mass, zero()},
+                mass);
     if (smoothing_ != 0) call_.run("add", {mass, smoothing_mass()}, mass);
     set_spread(mass);
-    divisor_ = times(steps_.widened(one()), static_cast<double>(element_count(samples_)));
   }
 
   void read_labels() {
@@ -147,8 +163,8 @@ class CrossEntropy {
     refuse_bad_labels();
     const Value own = steps_.apply("cast", {broadcast_view(*zero(), samples_).operand()});
     call_.run("take_along_axis", {class_weights(), labels_}, own, {axis_attr(1)});
-    peak_ = times(own, 1 - smoothing_);
-    divisor_ = total(counted(own));
+    shares_ = counted(own);
+    peak_ = kept(shares_);
     if (smoothing_ != 0) set_spread(smoothing_mass());
   }
 
@@ -187,33 +203,49 @@ class CrossEntropy {
     }
   }
 
+  // Whether each sample is counted and has any mass.
+  Value active_samples() const {
+    if (spread_ == nullptr) return steps_.apply(TOPS_BOOL, "not_equal", {peak_, zero()});
+    const Value any = call_.temporary(TOPS_BOOL, reduced_shape(shape_of(*spread_), kClasses, true));
+    call_.run("any", {has_spread_}, any, {list_attr("axes", {1}), flag_attr("keepdims")});
+    if (counts_ == nullptr) return any;
+    return steps_.apply(TOPS_BOOL, "logical_and",
+                        {steps_.apply(TOPS_BOOL, "logical_or", {any, peak_}), counts_});
+  }
+
   // g (sum(mass) softmax(x) - mass)
   void write_x_gradient(Value g, const tops_operand& to) {
-    Value mass = spread_ != nullptr ? steps_.reduce("sum", spread_, kClasses) : peak_;
-    if (spread_ != nullptr && peak_ != nullptr) mass = steps_.apply("add", {mass, peak_});
-    const Value dip = peak_ != nullptr ? times(peak_, -1) : nullptr;
+    // With all the mass on the label, g goes into that, which saves a pass.
+    const Value peak = spread_ == nullptr ? steps_.apply("multiply", {peak_, g}) : peak_;
+    Value mass = spread_ != nullptr ? steps_.reduce("sum", spread_, kClasses) : peak;
+    if (spread_ != nullptr && peak != nullptr) mass = steps_.apply("add", {mass, peak});
+    const Value dip = peak != nullptr ? times(peak, -1) : nullptr;
+    const Value active = active_samples();
     for_each_piece("softmax", [&](Value slope) {
       call_.run("multiply", {slope, piece_of(mass).operand()}, slope);
       if (spread_ != nullptr) call_.run("subtract", {slope, piece_of(spread_).operand()}, slope);
       if (dip != nullptr)
         call_.run("scatter_add", {slope, piece_of(labels_).operand(), piece_of(dip).operand()}, slope,
                   {axis_attr(1)});
-      write_product(slope, piece_of(g).operand(), to);
+      if (spread_ != nullptr) call_.run("multiply", {slope, piece_of(g).operand()}, slope);
+      write_where(piece_of(active).operand(), slope, to);
     });
   }
 
   void write_target_gradient(Value g, const tops_operand& to) {
-    const Value factors = times(class_weights(), smoothing_ - 1);
+    const Value factors = times(kept(class_weights()), -1);
+    const Value has_weight = steps_.apply(TOPS_BOOL, "not_equal", {factors, zero()});
     for_each_piece("log_softmax", [&](Value logs) {
       call_.run("multiply", {logs, factors}, logs);
-      write_product(logs, piece_of(g).operand(), to);
+      call_.run("multiply", {logs, piece_of(g).operand()}, logs);
+      write_where(has_weight, logs, to);
     });
   }
 
-  // It may overwrite `piece`.
-  void write_product(Value piece, Value factor, const tops_operand& to) const {
+  // Zeros go elsewhere. It may overwrite `piece`.
+  void write_where(Value condition, Value piece, const tops_operand& to) const {
     const bool is_direct = to.dtype == piece->dtype;
-    call_.run("multiply", {piece, factor}, is_direct ? piece_of(&to).operand() : piece);
+    call_.run("where", {condition, piece, zero()}, is_direct ? piece_of(&to).operand() : piece);
     if (!is_direct) call_.run("cast", {piece}, piece_of(&to).operand());
   }
 
@@ -225,10 +257,10 @@ class CrossEntropy {
   Value weights_ = nullptr;
   Value labels_ = nullptr;  // 0 where they are ignored
   Value counts_ = nullptr;  // whether they are not
+  Value shares_ = nullptr;  // the weights of those that are not
   Value peak_ = nullptr;    // the mass on the label
   Value spread_ = nullptr;  // any other mass
   Value has_spread_ = nullptr;
-  Value divisor_ = nullptr;
   int64_t piece_;
   int64_t first_ = 0;
 };
@@ -245,7 +277,8 @@ void add_cross_entropy(Catalogue& catalogue) {
       {.name = "cross_entropy",
        .doc =
            "-sum(weight target log_softmax(x)) over the classes. With class numbers, the mean divides by the "
-           "weights of those that are not ignored, and is NaN if all are.",
+           "weights of those that are not ignored, and is NaN if all are. A weight or a target of 0 leaves "
+           "its term out, and a sample with no term left has a gradient of zeros, whatever it holds.",
        .inputs = {Slot("x", "Logits: [classes], or [batch, classes, ...].").gradient(kNeedsAll),
                   Slot("target",
                        "Class numbers, in x's shape without the classes; or floats of x's shape. A "

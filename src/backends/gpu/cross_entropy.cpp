@@ -38,7 +38,8 @@ class Loss {
         is_mean_ ? buffer_of(*part(both, 1).operand()) : Buffer{});
     if (!is_mean_) return sum(call_, out, both, all_axes(both.rank));
     const tops_operand& totals = *call_.temporary(type_, {2});
-    sum(call_, totals, both, all_axes(both.rank) & ~AxisSet{1});
+    // A mean stays in range where a sum would not.
+    call_.run("mean", {&both}, &totals, {list_attr("axes", list_of(all_axes(both.rank) & ~AxisSet{1}))});
     map(call_, {"x[0] / x[1]", type_}, std::array{&out},
         std::array{part(totals, 0).operand(), part(totals, 1).operand()});
   }

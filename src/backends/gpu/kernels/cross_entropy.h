@@ -11,10 +11,6 @@ template <class W, class Ports> struct ClassifyRows : KernelDefaults {
   using Formula = CrossEntropy<V>;
   using Row = TeamRow<W, Ports, Plain>;
 
-  struct Zero {
-    V operator()(Terms<V>) const { return 0; }
-  };
-
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
     const int64_t index = self.in_grid() / args.rows.team;
@@ -36,7 +32,7 @@ template <class W, class Ports> struct ClassifyRows : KernelDefaults {
     const typename Formula::Mass mass = {V(label), parameter_in<W>(args.kept), parameter_in<W>(args.even)};
 
     if (args.task == Args::kGradients) {
-      if (!counts) return row.write(Zero());
+      if (!counts) return row.write(typename Formula::Zero());
       V g = AnyFloat<W>::load(each, own.at[1]);
       if (args.is_mean) g = g / V(divisors[0].value);
       if (args.rows.shares) Formula::backward_target(row, mass, g);

@@ -61,9 +61,11 @@ Point binary_cross_entropy(const Problem& problem, Real x, Real t, Real w) {
   const Real p = logits ? 1 / (1 + std::exp(-x)) : x;
   const Real q = logits ? 1 / (1 + std::exp(x)) : 1 - x;
   const Real gain = logits ? w : w / std::max<Real>(p * q, 1e-12F);
-  return {sum_of({w * more * t * if_1, w * (1 - t) * if_0}),
-          {sum_of({gain * (1 - t) * p, -gain * more * t * q}), sum_of({w * more * if_1, -w * if_0}),
-           sum_of({more * t * if_1, (1 - t) * if_0})}};
+  const Sum unweighted = sum_of({more * t * if_1, (1 - t) * if_0});
+  if (w == 0) return {{}, {Sum(), Sum(), unweighted}};
+  return {
+      sum_of({w * more * t * if_1, w * (1 - t) * if_0}),
+      {sum_of({gain * (1 - t) * p, -gain * more * t * q}), sum_of({w * more * if_1, -w * if_0}), unweighted}};
 }
 
 Point point_at(const Problem& problem, Real x, Real target, Real weight) {
@@ -78,8 +80,10 @@ Point point_at(const Problem& problem, Real x, Real target, Real weight) {
 }
 
 Shape shape_of_all(const Problem& problem) {
-  Shape shape;
-  for (const Array& input : problem.inputs) shape = broadcast(shape, input.shape);
+  const Shape& shape = problem.inputs[kX].shape;
+  for (const Array& input : problem.inputs) {
+    if (broadcast(shape, input.shape) != shape) throw Refusal{"x would have to broadcast"};
+  }
   return shape;
 }
 
@@ -149,13 +153,32 @@ Problem pointwise_problem(std::string_view op, tops_dtype type, const Shape& sha
   return problem;
 }
 
+// Elements with a weight of 0 hold NaN, infinities and numbers that are no probabilities.
+Problem spoilt_pointwise_problem(tops_dtype type, Random& random) {
+  Problem problem = pointwise_problem("binary_cross_entropy", type, {3, 25}, {3, 25}, random);
+  Reals x = problem.inputs[kX].values;
+  Reals target = problem.inputs[kTarget].values;
+  Reals weights = random.between(type, {25}, 0.5L, 3).values;
+  for (Real& weight : weights) weight = random.below(3) == 0 ? 0 : weight;
+  for (size_t i = 0; i < x.size(); ++i) {
+    if (weights[i % weights.size()] != 0) continue;
+    // One is NaN, so that the weight's own gradient is that.
+    x[i] = kNan;
+    target[i] = random.pick(std::array{kNan, kInf, -kInf, -100.0L});
+    if (random.below(2) == 0) std::swap(x[i], target[i]);
+  }
+  problem.inputs = {from_values(type, {3, 25}, x), from_values(type, {3, 25}, target),
+                    from_values(type, {25}, weights)};
+  return problem;
+}
+
 void pose_pointwise(Plan& plan, std::string_view op) {
   const auto make = [op](tops_dtype type, const Shape& shape, const Shape& other) {
     return [=](Random& random) { return pointwise_problem(op, type, shape, other, random); };
   };
   const std::vector<std::array<Shape, 2>> shapes = {
-      {Shape{}, {}},      {Shape{0, 3}, {3}},       {Shape{67}, {67}},    {Shape{5, 7}, {5, 7}},
-      {Shape{4, 9}, {9}}, {Shape{3, 1}, {2, 1, 5}}, {Shape{1500}, {1500}}};
+      {Shape{}, {}},      {Shape{0, 3}, {3}},          {Shape{67}, {67}},    {Shape{5, 7}, {5, 7}},
+      {Shape{4, 9}, {9}}, {Shape{2, 3, 5}, {2, 1, 5}}, {Shape{1500}, {1500}}};
   for (const auto& [shape, other] : shapes) {
     for (const tops_dtype type : kFloatTypes) plan.add(make(type, shape, other));
   }
@@ -166,6 +189,11 @@ void pose_pointwise(Plan& plan, std::string_view op) {
                               random.between(TOPS_FLOAT64, {4}, 0.2L, 0.8L)},
                    .gradients = Gradients::Differences};
   });
+  plan.always(make(TOPS_FLOAT32, {3, 1}, {3}));
+  if (op != "binary_cross_entropy") return;
+  plan.always([](Random& random) { return spoilt_pointwise_problem(TOPS_FLOAT32, random); });
+  for (const tops_dtype type : kFloatTypes)
+    plan.add([=](Random& random) { return spoilt_pointwise_problem(type, random); });
 }
 
 // ---- cross_entropy
@@ -200,13 +228,19 @@ class CrossEntropy {
   Exacts backward(const Array& grad) const {
     GradientSums sums(problem_);
     Reals masses(rows_.number);
-    for_each_class([&](int64_t i, int64_t c, const Share&) { masses[i] += mass(i, c); });
+    std::vector<bool> has_term(rows_.number);
+    for_each_class([&](int64_t i, int64_t c, const Share&) {
+      masses[i] += mass(i, c);
+      if (mass(i, c) != 0) has_term[i] = true;
+    });
     for_each_class([&](int64_t i, int64_t c, const Share& share) {
       const int64_t at = rows_.indices[i * rows_.width + c];
       const Real g = terms_.gradient(grad, i);
-      add_scaled(sums[kX][at], g * masses[i], share.probability);
-      sums[kX][at].add(-g * mass(i, c));
-      if (is_float(target_.dtype))
+      if (has_term[i]) {
+        add_scaled(sums[kX][at], g * masses[i], share.probability);
+        sums[kX][at].add(-g * mass(i, c));
+      }
+      if (is_float(target_.dtype) && weight(c) != 0 && smoothing_ != 1)
         add_scaled(sums[kTarget][at], g * weight(c) * (1 - smoothing_), share.cost);
     });
     return sums.totals(0);
@@ -226,7 +260,8 @@ class CrossEntropy {
     const Real wanted = is_float(target_.dtype)  ? target_.values[rows_.indices[i * rows_.width + c]]
                         : target_.values[i] == c ? 1
                                                  : 0;
-    return weight(c) * ((1 - smoothing_) * wanted + smoothing_ / rows_.width);
+    const Real smoothed = (smoothing_ == 1 ? 0 : (1 - smoothing_) * wanted) + smoothing_ / rows_.width;
+    return weight(c) == 0 || smoothed == 0 ? 0 : weight(c) * smoothed;
   }
 
   template <class Visit> void for_each_class(Visit visit) const {
@@ -283,6 +318,32 @@ Problem classification(tops_dtype type, const Shape& shape, bool is_soft, Random
   return problem;
 }
 
+// Class 0 has a weight of 0 and logits of -inf. Every third sample is NaN and left out: as its label is
+// ignored, or, without smoothing, as it has no other class than 0.
+Problem spoilt_classification(tops_dtype type, bool is_soft, double smoothing, Random& random) {
+  constexpr int64_t kSamples = 9;
+  constexpr int64_t kClasses = 7;
+  Reals x = random.between(type, {kSamples, kClasses}, -3, 3).values;
+  Reals shares = random.between(type, {kSamples, kClasses}, 0, 1).values;
+  Reals weights = random.between(type, {kClasses}, 0.25L, 3).values;
+  Reals labels(kSamples);
+  weights[0] = 0;
+  for (int64_t i = 0; i < kSamples; ++i) {
+    labels[i] = 1 + random.below(kClasses - 1);
+    x[i * kClasses] = -kInf;
+    shares[i * kClasses] = random.pick(std::array{kNan, kInf});
+    if (i % 3 != 0 || (is_soft && smoothing != 0)) continue;
+    labels[i] = smoothing == 0 && i % 2 == 0 ? 0 : -100;
+    std::fill_n(&x[i * kClasses], kClasses, kNan);
+    std::fill_n(&shares[i * kClasses + 1], kClasses - 1, 0);
+  }
+  return {.attrs = {any_reduction(random), float_attr("label_smoothing", smoothing)},
+          .inputs = {from_values(type, {kSamples, kClasses}, x),
+                     is_soft ? from_values(type, {kSamples, kClasses}, shares)
+                             : from_values(TOPS_INT64, {kSamples}, labels),
+                     from_values(type, {kClasses}, weights)}};
+}
+
 void pose_cross_entropy(Plan& plan) {
   for (const bool is_soft : {false, true}) {
     const auto make = [is_soft](tops_dtype type, const Shape& shape) {
@@ -306,6 +367,15 @@ void pose_cross_entropy(Plan& plan) {
       return Problem{.inputs = {from_values(TOPS_FLOAT32, {1, 3}, {-kInf, 40, 0}),
                                 from_values(TOPS_INT64, {1}, {label})}};
     });
+  }
+  for (const bool is_soft : {false, true}) {
+    for (const double smoothing : {0.0, 0.1, 1.0}) {
+      plan.always(
+          [=](Random& random) { return spoilt_classification(TOPS_FLOAT32, is_soft, smoothing, random); });
+      plan.add([=](Random& random) {
+        return spoilt_classification(random.pick(kFloatTypes), is_soft, smoothing, random);
+      });
+    }
   }
 }
 
