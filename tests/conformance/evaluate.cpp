@@ -88,10 +88,14 @@ bool is_refused(const Target& backend, const Problem& problem) {
 
 Array gradient(const Target& backend, const Problem& problem, size_t slot) {
   const Array out = evaluate(backend, problem);
-  const Array ones = from_values(out.dtype, out.shape, Reals(out.values.size(), 1));
+  return gradient(backend, problem, slot, from_values(out.dtype, out.shape, Reals(out.values.size(), 1)));
+}
+
+Array gradient(const Target& backend, const Problem& problem, size_t slot, const Array& output_grad) {
+  const Array out = evaluate(backend, problem);
   Call call = forward_call(problem);
   call.pass = TOPS_BACKWARD;
-  call.output_grads = {{&ones}};
+  call.output_grads = {{&output_grad}};
   call.outputs = {{&out}};
   call.results.assign(problem.inputs.size(), {});
   call.results[slot].wanted = true;

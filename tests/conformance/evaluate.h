@@ -34,6 +34,8 @@ cli::Tensor evaluate(const Target& backend, const char* op, cli::Tensors inputs,
 bool is_refused(const Target& backend, const Problem& problem);
 // The gradient of the sum of the first output, by one input.
 Array gradient(const Target& backend, const Problem& problem, size_t slot);
+// The same for any gradient of that output.
+Array gradient(const Target& backend, const Problem& problem, size_t slot, const Array& output_grad);
 
 // Whether there are as many values as expected, and each is within a relative `tolerance`.
 bool is_near(const Array& array, const Reals& expected, Real tolerance);
