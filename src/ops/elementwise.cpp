@@ -30,6 +30,19 @@ Dims broadcast_inputs(Call call, const ElementwiseSpec& spec) {
   return shape;
 }
 
+void check_loss(Call call, const ElementwiseSpec& spec) {
+  for (int i = 0; i < spec.attr_count(); ++i) {
+    const tops_attr& attr = *call->attrs[i];
+    if (spec.attrs[i].non_negative && std::isfinite(attr.real) && call.input(0)->dtype != TOPS_FLOAT64)
+      check_finite_non_negative(attr);
+  }
+  // A target that made the prediction broadcast would score every pair of elements.
+  for (int slot = 1; slot < call->input_count; ++slot) {
+    if (const tops_operand* x = call.input(slot))
+      require_broadcast(*x, spec.inputs[slot].name, shape_of(*call.input(0)), spec.inputs[0].name);
+  }
+}
+
 tops_dtype promote_inputs(Call call, const ElementwiseSpec& spec, int first, int end) {
   return promote_operands({call->inputs + first, call->inputs + end},
                           [&](int n) { return std::string(spec.inputs[first + n].name); });
@@ -107,6 +120,7 @@ void infer(Call call) {
   for (int i = 0; i < spec.attr_count(); ++i) {
     if (spec.attrs[i].non_negative) check_non_negative(*call->attrs[i]);
   }
+  if (spec.typing == Typing::Loss) check_loss(call, spec);
   const Dims shape = broadcast_inputs(call, spec);
   const bool reduces = spec.typing == Typing::Loss && reduction_of(call) != Reduction::kNone;
   call.set_output(0, infer_type(call, spec), reduces ? Dims{} : shape);
