@@ -87,6 +87,7 @@ struct OneElement {
   bool writes() const { return true; }
   template <class Pass> Sums<Reals> sum(Pass pass) const { return pass.step(Metric::start<Reals>(), terms); }
   template <class F> Reals greatest(F f) const { return f(terms); }
+  template <class F> Pair<Reals> front(F f) const { return f(terms); }
   template <class F> OneElement with(F f) const { return {{f(terms), terms.g, terms.weight, terms.bias}}; }
   template <class F> void share(F f) const { f(terms); }
   template <class F> void write(F f) const { f(terms); }
@@ -141,6 +142,8 @@ inline void use_every_formula(Reals v) {
 
   const Powers<Reals> powers = JoinedPowers<Reals>::of(Powers<Reals>::none(), {v, v}).both;
   powers.mean(Scoring<Reals>{v, v}.of(v).x);
+  Scoring<Reals>{v, v}.of(Scoring<Reals>::add_product({v, v}, v, v), v);
+  ByGivenVariance::forward(v, v, ByGivenVariance::gain(v, v), v, v);
 
   using Loss = CrossEntropy<Reals>;
   const OneElement row = {{v, v, v, v}};
