@@ -6,6 +6,7 @@
 //   sum(p)        the Sums that p.step makes of its Terms, of which p uses the first `kSums`
 //   greatest(f)   the greatest f(terms); it may pass over a NaN
 //   front(f)      the Pair that f makes of its first Terms
+//   rarely(f)     calls f(row), which a target may keep out of line so as not to slow the usual passes
 //   with(f)       the row with f(terms) as its x, which a target may keep instead of computing it again
 //   share(f)      gives f(terms) to the weight's gradient, if that is wanted
 //   write(f)      writes f(terms) as the result, if `writes()` says that there is one
@@ -289,6 +290,14 @@ template <class V, bool Centres> struct Standardise {
     }
   }
 
+  struct Refinement {
+    Standard found;
+    V eps;
+    V size;
+    template <class Row> void operator()(Row row) const {
+      write_refined(row, found, eps, !any(size > 1e-18f && size < 1e18f));
+    }
+  };
   struct PullAndPlace {
     Standard standard;
     Pair<V> operator()(Terms<V> t) const { return {t.g * t.weight, standard.of(t.x)}; }
@@ -306,11 +315,12 @@ template <class V, bool Centres> struct Standardise {
     const V taken = abs(mean) + abs(along) * (1 + abs(first.y));
     const auto cancels = 64 * abs(first.x - mean - along * first.y) < taken;
     const V size = taken + abs(first.x);
-    const auto is_huge = !(size < 1e18f);
-    const auto is_tiny = size < 1e-18f;
-    const auto has_plain_slope = found.slope > 1e-30f && found.slope < select(is_tiny, V(1e6f), V::highest());
-    if (!any(cancels || is_huge || !has_plain_slope)) return row.write(Gradient{found, along, mean});
-    write_refined(row, found, eps, any(is_huge || is_tiny));
+    // A steep slope would magnify what underflow takes from a tiny pull. Rows of zeros are common, and stay
+    // fast.
+    const V steepest = select(size < 1e-30f, select(size == 0, V(1e6f), V(1)), V::highest());
+    const auto is_in_range = size < 1e18f && found.slope > 1e-30f && found.slope < steepest;
+    if (any(is_in_range && !cancels)) return row.write(Gradient{found, along, mean});
+    row.rarely(Refinement{found, eps, size});
   }
 };
 

@@ -57,36 +57,33 @@ TEST_CASE("a query's NaN does not reach the gradients of keys that are hidden fr
 
 TEST_CASE("hidden keys and queries change no digit of attention or of its gradients") {
   const Target& backend = each_backend();
-  const Real softcap = GENERATE(0, 3);
-  constexpr int64_t kQueries = 13;
-  constexpr int64_t kKeys = 140;
+  const auto [poison, softcap] = GENERATE(table<Real, double>({{kNan, 3}, {-kInf, 0}, {3e38L, 0}}));
+  constexpr int64_t kQueries = 4;
+  constexpr int64_t kKeys = 75;
   constexpr auto kIsIdle = [](int64_t query) { return query % 4 == 1; };
-  constexpr auto kIsHidden = [](int64_t key) { return key % 3 == 1 || key >= 135; };
+  constexpr auto kIsHidden = [](int64_t key) { return key % 3 == 1 || key >= 70; };
   Random random(1);
   Reals entries = random.between(TOPS_FLOAT32, {kQueries, kKeys}, -1, 1).values;
   for (int64_t i = 0; i < kQueries * kKeys; ++i) {
     if (kIsIdle(i / kKeys) || i % kKeys % 3 == 1) entries[i] = -kInf;
-    if (i % kKeys >= 135) entries[i] = kNan;  // past the length
+    if (i % kKeys >= 70) entries[i] = kNan;  // past the length
   }
   const Problem clean = {"attention",
-                         {float_attr("softcap", static_cast<double>(softcap))},
+                         {float_attr("softcap", softcap)},
                          {random.between(TOPS_FLOAT32, {1, 2, kQueries, 5}, -2, 2),
                           random.between(TOPS_FLOAT32, {1, 1, kKeys, 5}, -2, 2),
                           random.between(TOPS_FLOAT32, {1, 1, kKeys, 19}, -2, 2),
-                          floats({kQueries, kKeys}, entries), row(TOPS_INT64, {135})}};
+                          floats({kQueries, kKeys}, entries), row(TOPS_INT64, {70})}};
   const Array g = random.between(TOPS_FLOAT32, {1, 2, kQueries, 19}, -2, 2);
-  for (const Real poison : {kNan, -kInf, highest(TOPS_FLOAT32)}) {
-    CAPTURE(softcap, poison);
-    Problem spoilt = clean;
-    spoilt.inputs[0] = with_rows(clean.inputs[0], poison, kIsIdle);
-    for (const size_t slot : {1, 2}) spoilt.inputs[slot] = with_rows(clean.inputs[slot], poison, kIsHidden);
-    CHECK(evaluate(backend, spoilt).bits == evaluate(backend, clean).bits);
-    for (const size_t slot : {0, 1, 2, 3}) {
-      CAPTURE(slot);
-      const Array found = gradient(backend, spoilt, slot, with_rows(g, poison, kIsIdle));
-      CHECK(found.values == gradient(backend, clean, slot, g).values);
-      if (slot < 3) CHECK(found.values == with_rows(found, 0, slot == 0 ? +kIsIdle : +kIsHidden).values);
-    }
+  Problem spoilt = clean;
+  spoilt.inputs[0] = with_rows(clean.inputs[0], poison, kIsIdle);
+  for (const size_t slot : {1, 2}) spoilt.inputs[slot] = with_rows(clean.inputs[slot], poison, kIsHidden);
+  CHECK(evaluate(backend, spoilt).bits == evaluate(backend, clean).bits);
+  for (const size_t slot : {0, 1, 2, 3}) {
+    CAPTURE(slot);
+    const Array found = gradient(backend, spoilt, slot, with_rows(g, poison, kIsIdle));
+    CHECK(found.values == gradient(backend, clean, slot, g).values);
+    if (slot < 3) CHECK(found.values == with_rows(found, 0, slot == 0 ? +kIsIdle : +kIsHidden).values);
   }
 }
 

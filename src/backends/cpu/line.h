@@ -80,6 +80,8 @@ template <class T> struct Line {
     return function(formula::Terms<V>{*x, *g, *weight, *bias});
   }
 
+  template <class Function> void rarely(Function function) const { call_out_of_line(*this, function); }
+
   template <class Function> Line with(Function function) const {
     put(function, kept, 0, width);
     Line changed = *this;
@@ -116,6 +118,11 @@ template <class T> struct Line {
   // ---- Its own steps
 
   static constexpr int64_t kChains = 4;
+
+  template <class Function>
+  [[gnu::noinline, gnu::flatten]] static void call_out_of_line(Line line, Function function) {
+    function(line);
+  }
 
   formula::Terms<V> terms(int64_t i, int64_t count) const {
     return {load_part(x + i, count), load_part(g + i, count), load_part(weight + i, count),

@@ -72,6 +72,8 @@ struct StridedRow {
   int64_t stride;
 };
 
+template <class V> TOPS_OUTLINE V compressed_score(V score) { return Scoring<V>::compressed(score); }
+
 // A score and its derivative, where the plain arithmetic gave NaN or an infinity.
 template <class W>
 TOPS_OUTLINE Pair<Lane<W>> rescaled_score(StridedRow q, StridedRow k, int32_t width, Scoring<Lane<W>> scoring,
@@ -145,7 +147,7 @@ template <class W> struct Head {
     const Pair<V> plain = scoring.of(product);
     const V sum = plain.x + added;
     if (isfinite(product) && abs(sum) <= Scoring<V>::far()) return {sum, plain.y};
-    if (isfinite(product) && isfinite(sum)) return {Scoring<V>::compressed(sum), plain.y};
+    if (isfinite(product) && isfinite(sum)) return {compressed_score(sum), plain.y};
     return rescaled_score<W>(one_row(Args::kQ, row), one_row(Args::kK, key), args->width, scoring, added);
   }
 

@@ -56,6 +56,8 @@ template <class W, class Ports, class Change> struct TeamRow {
     return agree<Adding>(own);
   }
 
+  template <class Function> TOPS_INLINE void rarely(Function function) const { function(*this); }
+
   template <class Function> TOPS_INLINE TeamRow<W, Ports, Function> with(Function function) const {
     return {self, args, buffers, results, start, function};
   }
