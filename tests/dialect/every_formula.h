@@ -88,6 +88,7 @@ struct OneElement {
   template <class Pass> Sums<Reals> sum(Pass pass) const { return pass.step(Metric::start<Reals>(), terms); }
   template <class F> Reals greatest(F f) const { return f(terms); }
   template <class F> Pair<Reals> front(F f) const { return f(terms); }
+  template <class F> void rarely(F f) const { f(*this); }
   template <class F> OneElement with(F f) const { return {{f(terms), terms.g, terms.weight, terms.bias}}; }
   template <class F> void share(F f) const { f(terms); }
   template <class F> void write(F f) const { f(terms); }
