@@ -33,7 +33,7 @@ set(environment
   CXXFLAGS=${CMAKE_CXX_FLAGS})
 
 set(installed_tests exports headers pkg_config find_package)
-set(tests layers reference_page program knn_example digits_example install ${installed_tests})
+set(tests layers dependencies reference_page program knn_example digits_example install ${installed_tests})
 if(CMAKE_GENERATOR STREQUAL Ninja)
   list(APPEND tests subdirectory)  # it reads Ninja's plan
 endif()
