@@ -17,7 +17,7 @@ enum { COMPANIONS = sizeof companions / sizeof *companions };
 
 /* ---- Taking it back ------------------------------------------------------------------------------------ */
 
-/* What has been made so far, oldest first: at most the folder, the companions, the weights and the config. */
+/* What has been made so far, oldest first: at most the folder, the weights, the companions and the config. */
 static struct {
   char* paths[COMPANIONS + 3];
   int count;
@@ -129,21 +129,22 @@ static void copy_companion(FILE* from, const char* folder, const char* name) {
   close_file(to, folder, name);
 }
 
-/* config.json comes last, so that not even a crash leaves a folder that loads and is not whole. */
+/* The weights come first: they take nearly all the time, and a run that is killed meanwhile leaves the folder
+ * empty. config.json comes last, so that not even a crash leaves a folder that loads and is not whole. */
 static void write_checkpoint(Checkpoint* checkpoint, const Parameters* parameters) {
   const char* folder = checkpoint->folder;
   /* Writing takes seconds. With SIGXFSZ ignored, a limit on file sizes is an error like any other. */
   const int held_off[] = {SIGINT, SIGTERM, SIGHUP, SIGXFSZ};
   for (size_t i = 0; i < sizeof held_off / sizeof *held_off; ++i) signal(held_off[i], SIG_IGN);
   claim_folder(folder);
-  for (int i = 0; i < COMPANIONS; ++i) {
-    if (checkpoint->sources[i] != NULL) copy_companion(checkpoint->sources[i], folder, companions[i]);
-  }
   char* path = formatted("%s/model.safetensors", folder);
   check(tops_safetensors_save(path, (const char* const*)parameters->names,
                               (const tops_tensor* const*)parameters->tensors, parameters->count,
                               (const char*[]){"format"}, (const char*[]){"pt"}, 1));
   note_unfinished(path);
+  for (int i = 0; i < COMPANIONS; ++i) {
+    if (checkpoint->sources[i] != NULL) copy_companion(checkpoint->sources[i], folder, companions[i]);
+  }
   FILE* file = create_file(folder, "config.json");
   char* text = allocated(json_dumps(checkpoint->config, JSON_INDENT(2)));
   fprintf(file, "%s\n", text);

@@ -1,8 +1,6 @@
 // An entry is named after its key's checksum. It holds the key, the image's checksum and the image.
 #include "backends/cuda/disk_cache.h"
 
-#include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +9,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
 
 namespace tops::cuda {
@@ -71,15 +70,12 @@ std::optional<std::string> read_cached(const std::string& key) {
 void write_cached(const std::string& key, const std::string& image) {
   const fs::path folder = private_folder();
   if (folder.empty()) return;
-  const std::string entry = header(key, image) + image;
-  rlimit limit{};  // writing past it raises SIGXFSZ, which would end the process
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && entry.size() > limit.rlim_cur) return;
-  const std::string path = folder / concat(checksum(key));
-  std::string partial = path + ".XXXXXX";
-  const int file = mkostemp(partial.data(), O_CLOEXEC);
-  if (file < 0) return;
-  const bool is_whole = write(file, entry.data(), entry.size()) == std::ssize(entry);
-  if (close(file) != 0 || !is_whole || rename(partial.c_str(), path.c_str()) != 0) unlink(partial.c_str());
+  try {
+    AtomicFile file((folder / concat(checksum(key))).c_str(), S_IRUSR | S_IWUSR);
+    file.write(header(key, image) + image);
+    file.commit();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next run compiles it again
+  }
 }
 
 }  // namespace tops::cuda
