@@ -2,8 +2,11 @@
 #include <tensorops/io.h>
 
 #include "barrier.h"
+#include "io/named.h"
 #include "io/npy.h"
+#include "io/npz.h"
 #include "io/safetensors.h"
+#include "runtime/sized.h"
 
 using namespace tops;
 
@@ -35,9 +38,53 @@ tops_error* tops_npy_save(const char* path, const tops_tensor* tensor) {
   return api([&] { io::save_npy(&require(path, "path"), require(tensor, "tensor")); });
 }
 
-tops_error* tops_safetensors_open(const char* path, tops_safetensors** file) {
+tops_error* tops_npz_open(const char* path, tops_npz** file) {
   return api_result(file, "the pointer for the opened file",
-                    [&] { return io::open_safetensors(&require(path, "path")).release(); });
+                    [&] { return io::open_npz(&require(path, "path")).release(); });
+}
+
+void tops_npz_release(tops_npz* file) { delete file; }
+
+// The limit on a directory's size keeps the count far below 2^31.
+int32_t tops_npz_count(const tops_npz* file) { return file ? static_cast<int32_t>(file->names.size()) : 0; }
+
+const char* tops_npz_name(const tops_npz* file, int32_t index) {
+  const auto* name = file ? item_at(file->names, index) : nullptr;
+  return name ? name->c_str() : nullptr;
+}
+
+int32_t tops_npz_has(const tops_npz* file, const char* name) {
+  return file && name && io::find_by_name(file->places, name);
+}
+
+tops_error* tops_npz_tensor(const tops_npz* file, const char* name, tops_tensor** tensor) {
+  return api_result(tensor, "the pointer for the new tensor",
+                    [&] { return io::npz_tensor(require(file, "file"), &require(name, "name")).release(); });
+}
+
+tops_error* tops_npz_describe(const tops_npz* file, const char* name, tops_tensor** tensor) {
+  return api_result(tensor, "the pointer for the new tensor", [&] {
+    return io::describe_npz_tensor(require(file, "file"), &require(name, "name")).release();
+  });
+}
+
+tops_error* tops_npz_save(const char* path, const char* const* names, const tops_tensor* const* tensors,
+                          int32_t count, const tops_npz_save_options* options) {
+  return api([&] {
+    io::save_npz(&require(path, "path"), checked_span(names, count, "names"),
+                 checked_span(tensors, count, "tensors"), read_options(options).compress != 0);
+  });
+}
+
+tops_error* tops_safetensors_open(const char* path, tops_safetensors** file) {
+  return tops_safetensors_open_with(path, nullptr, file);
+}
+
+tops_error* tops_safetensors_open_with(const char* path, const tops_safetensors_options* options,
+                                       tops_safetensors** file) {
+  return api_result(file, "the pointer for the opened file", [&] {
+    return io::open_safetensors(&require(path, "path"), read_options(options).map != 0).release();
+  });
 }
 
 void tops_safetensors_release(tops_safetensors* file) { delete file; }
@@ -59,6 +106,12 @@ int32_t tops_safetensors_has(const tops_safetensors* file, const char* name) {
 tops_error* tops_safetensors_tensor(const tops_safetensors* file, const char* name, tops_tensor** tensor) {
   return api_result(tensor, "the pointer for the new tensor", [&] {
     return io::safetensors_tensor(require(file, "file"), &require(name, "name")).release();
+  });
+}
+
+tops_error* tops_safetensors_describe(const tops_safetensors* file, const char* name, tops_tensor** tensor) {
+  return api_result(tensor, "the pointer for the new tensor", [&] {
+    return io::describe_safetensors_tensor(require(file, "file"), &require(name, "name")).release();
   });
 }
 

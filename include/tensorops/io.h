@@ -2,6 +2,12 @@
  *
  * What the operating system refuses is TOPS_ERROR_IO, malformed content is TOPS_ERROR_FORMAT, and an element
  * type that the format and this library do not share is TOPS_ERROR_TYPE. Every message names the file.
+ *
+ * An opened .npz or .safetensors file keeps a descriptor, and reads a tensor when it is asked for. All who
+ * ask share one read-only copy, which is freed with its last tensor and read anew if it is asked for again. A
+ * file that is deleted, renamed or renamed over still gives its values. Reading from one that has been
+ * written into since it was opened is TOPS_ERROR_IO; tensors that have been read keep their values. Threads
+ * and forked children may share the handle.
  */
 #ifndef TENSOROPS_IO_H
 #define TENSOROPS_IO_H
@@ -29,27 +35,73 @@ TOPS_API tops_error* tops_npy_load_rows(const char* path, int64_t start, int64_t
 /* Writes a dense CPU tensor with any strides as a .npy file. NumPy has no bfloat16 and no 8-bit floats: cast
  * those to float32 first.
  *
- * The file is written under another name in the same folder, flushed to the disk and then renamed, so `path`
- * holds either what it held before or the whole tensor. A symbolic link is followed and stays a link. A file
- * that is replaced must be a writable regular file, and keeps its permissions. */
+ * The file gets its name only once it is written and flushed to the disk, so `path` holds either what it held
+ * before or the whole tensor, even if the process is killed. A symbolic link is followed and stays a link. A
+ * file that is replaced must be a writable regular file, and keeps its permissions. */
 TOPS_API tops_error* tops_npy_save(const char* path, const tops_tensor* tensor);
+
+/* ---- .npz ---------------------------------------------------------------------------------------------- */
+
+/* An opened NumPy archive: a zip file of .npy files, each stored or deflated. Names are UTF-8. */
+typedef struct tops_npz tops_npz;
+
+/* Checks the directory of the archive, which must be a regular file. No element is read. */
+TOPS_API tops_error* tops_npz_open(const char* path, tops_npz** file);
+/* Closes the file. Its tensors stay valid. */
+TOPS_API void tops_npz_release(tops_npz* file);
+
+/* The tensors' names, without ".npy", in the archive's order. */
+TOPS_API int32_t tops_npz_count(const tops_npz* file);
+TOPS_API const char* tops_npz_name(const tops_npz* file, int32_t index);
+/* 1 if a tensor has this name. */
+TOPS_API int32_t tops_npz_has(const tops_npz* file, const char* name);
+
+/* A read-only, row-major CPU tensor, whose checksum has been checked. An unknown name is
+ * TOPS_ERROR_NOT_FOUND. If a member is refused, as by tops_npy_load, the others still load. */
+TOPS_API tops_error* tops_npz_tensor(const tops_npz* file, const char* name, tops_tensor** tensor);
+/* Its type and shape, as a shape-only tensor. A deflated tensor can be 1,032 times the size of its file. */
+TOPS_API tops_error* tops_npz_describe(const tops_npz* file, const char* name, tops_tensor** tensor);
+
+typedef struct tops_npz_save_options {
+  uint32_t size;
+  int32_t compress; /* nonzero: deflate, as numpy.savez_compressed does */
+} tops_npz_save_options;
+
+/* Writes `count` tensors under `names`, which must differ, in the order given. The arrays may be null if
+ * `count` is 0, and `options` may be null. tops_npy_save says which tensors can be saved, and how `path` is
+ * replaced. */
+TOPS_API tops_error* tops_npz_save(const char* path, const char* const* names,
+                                   const tops_tensor* const* tensors, int32_t count,
+                                   const tops_npz_save_options* options);
 
 /* ---- .safetensors -------------------------------------------------------------------------------------- */
 
 /* An opened file: named tensors, and metadata, which maps strings to strings. All strings are UTF-8. */
 typedef struct tops_safetensors tops_safetensors;
 
-/* Checks the header and maps the file, which must be a regular one. No element is read, and no descriptor
- * stays open.
+/* Checks the header of the file, which must be a regular one. No element is read.
  *
  * The header may take up to 100,000,000 bytes. Names must differ, no string may hold a null character, and
  * the tensors must cover the rest of the file with no overlap and no hole.
  *
- * While the handle or one of its tensors lives, nobody may write into the file: the elements could change,
- * and reading one that was cut off raises SIGBUS. It is safe to delete the file or to rename another over it,
- * which is what tops_safetensors_save does. */
+ * `path` may also be the index of a model in several files, such as model.safetensors.index.json. Then every
+ * shard is opened, and the tensors are those that the index lists. A shard's name must be relative to the
+ * index's folder and have no "..", but it may be a symbolic link to anywhere. */
 TOPS_API tops_error* tops_safetensors_open(const char* path, tops_safetensors** file);
-/* The file's tensors stay valid. It is unmapped when the last of them is gone. */
+
+typedef struct tops_safetensors_options {
+  uint32_t size;
+  /* Nonzero: map the file and keep no descriptor. Tensors are views of the mapping, which lasts until the
+   * last of them is gone; only one that the file does not align to its element size is a copy. Until then
+   * nobody may write into the file: the elements could change, and reading one that was cut off raises
+   * SIGBUS. It is safe to delete the file or to save over it. */
+  int32_t map;
+} tops_safetensors_options;
+
+/* The same with `options`, which may be null. */
+TOPS_API tops_error* tops_safetensors_open_with(const char* path, const tops_safetensors_options* options,
+                                                tops_safetensors** file);
+/* Closes the file. Its tensors stay valid. */
 TOPS_API void tops_safetensors_release(tops_safetensors* file);
 
 /* The tensors' names, in the order of strcmp. */
@@ -58,15 +110,18 @@ TOPS_API const char* tops_safetensors_name(const tops_safetensors* file, int32_t
 /* 1 if a tensor has this name. */
 TOPS_API int32_t tops_safetensors_has(const tops_safetensors* file, const char* name);
 
-/* A read-only, row-major CPU tensor over the mapping. Only one whose elements the file does not align to
- * their size is a copy, which each call makes anew.
+/* A read-only, row-major CPU tensor.
  *
  * An unknown name is TOPS_ERROR_NOT_FOUND, and the error suggests the nearest. A type that this library lacks
  * is TOPS_ERROR_TYPE and a rank above 16 is TOPS_ERROR_SHAPE; the file's other tensors still load. */
 TOPS_API tops_error* tops_safetensors_tensor(const tops_safetensors* file, const char* name,
                                              tops_tensor** tensor);
+/* Its type and shape, as a shape-only tensor. No element is read. */
+TOPS_API tops_error* tops_safetensors_describe(const tops_safetensors* file, const char* name,
+                                               tops_tensor** tensor);
 
-/* The keys of the header's __metadata__, in the order of strcmp. */
+/* The keys of the header's __metadata__, in the order of strcmp. An index has the strings and integers of its
+ * own metadata, and the keys on whose values its shards do not disagree. */
 TOPS_API int32_t tops_safetensors_metadata_count(const tops_safetensors* file);
 TOPS_API const char* tops_safetensors_metadata_key(const tops_safetensors* file, int32_t index);
 /* The value for a key, or null if there is none. */

@@ -20,7 +20,7 @@ nb::bytes read_path(nb::handle path) {
   return nb::steal<nb::bytes>(bytes);
 }
 
-Tensor load(nb::handle path) {
+Tensor load_npy(nb::handle path) {
   const nb::bytes bytes = read_path(path);
   const char* name = bytes.c_str();
   tops_tensor* tensor = nullptr;
@@ -35,45 +35,62 @@ void save(nb::handle path, nb::handle array) {
   without_gil([&] { return tops_npy_save(name, tensor.get()); });
 }
 
-struct ReleaseFile {
-  void operator()(tops_safetensors* file) const { tops_safetensors_release(file); }
-};
+// An opened file of named tensors, of which _files.py makes a mapping.
+template <class Handle, auto release, auto count, auto name_at, auto read> struct OpenedFile {
+  struct Release {
+    void operator()(Handle* file) const { release(file); }
+  };
+  std::unique_ptr<Handle, Release> handle;
 
-// _safetensors.py makes a mapping of it.
-struct OpenedFile {
-  std::unique_ptr<tops_safetensors, ReleaseFile> handle;
+  // `call` takes the path and where to put the handle.
+  template <class Call> static OpenedFile open(nb::handle path, Call call) {
+    const nb::bytes bytes = read_path(path);
+    const char* name = bytes.c_str();
+    Handle* file = nullptr;
+    without_gil([&] { return call(name, &file); });
+    return {{file, Release()}};
+  }
+
+  static nb::class_<OpenedFile> bind(nb::module_& module, const char* name) {
+    return nb::class_<OpenedFile>(module, name, nb::is_final())
+        .def("names", &OpenedFile::names)
+        .def("tensor", &OpenedFile::tensor, nb::arg("name").none());
+  }
 
   nb::list names() const {
     nb::list result;
-    for (int32_t i = 0; i < tops_safetensors_count(handle.get()); ++i) {
-      result.append(nb::str(tops_safetensors_name(handle.get(), i)));
-    }
-    return result;
-  }
-
-  nb::dict metadata() const {
-    nb::dict result;
-    for (int32_t i = 0; i < tops_safetensors_metadata_count(handle.get()); ++i) {
-      const char* key = tops_safetensors_metadata_key(handle.get(), i);
-      result[key] = nb::str(tops_safetensors_metadata(handle.get(), key));
-    }
+    for (int32_t i = 0; i < count(handle.get()); ++i) result.append(nb::str(name_at(handle.get(), i)));
     return result;
   }
 
   Tensor tensor(nb::handle name) const {
     const char* text = read_text(name);
     tops_tensor* result = nullptr;
-    without_gil([&] { return tops_safetensors_tensor(handle.get(), text, &result); });
+    without_gil([&] { return read(handle.get(), text, &result); });
     return {TensorRef(result)};
   }
 };
 
-OpenedFile open_safetensors(nb::handle path) {
-  const nb::bytes bytes = read_path(path);
-  const char* name = bytes.c_str();
-  tops_safetensors* file = nullptr;
-  without_gil([&] { return tops_safetensors_open(name, &file); });
-  return {{file, ReleaseFile()}};
+using NpzFile = OpenedFile<tops_npz, tops_npz_release, tops_npz_count, tops_npz_name, tops_npz_tensor>;
+using SafetensorsFile = OpenedFile<tops_safetensors, tops_safetensors_release, tops_safetensors_count,
+                                   tops_safetensors_name, tops_safetensors_tensor>;
+
+NpzFile open_npz(nb::handle path) { return NpzFile::open(path, tops_npz_open); }
+
+SafetensorsFile open_safetensors(nb::handle path, bool map) {
+  const tops_safetensors_options options = {sizeof options, map};
+  return SafetensorsFile::open(path, [&](const char* name, tops_safetensors** file) {
+    return tops_safetensors_open_with(name, &options, file);
+  });
+}
+
+nb::dict metadata_of(const SafetensorsFile& file) {
+  nb::dict result;
+  for (int32_t i = 0; i < tops_safetensors_metadata_count(file.handle.get()); ++i) {
+    const char* key = tops_safetensors_metadata_key(file.handle.get(), i);
+    result[key] = nb::str(tops_safetensors_metadata(file.handle.get(), key));
+  }
+  return result;
 }
 
 // No other thread can change a tuple, so its strings stay while the interpreter's lock is released.
@@ -87,27 +104,51 @@ std::vector<const char*> read_texts(const nb::tuple& strings, const char* what) 
   return texts;
 }
 
-void save_safetensors(nb::handle path, const nb::tuple& names, const nb::tuple& arrays, const nb::tuple& keys,
-                      const nb::tuple& values) {
-  if (names.size() != arrays.size() || keys.size() != values.size())
-    fail(TOPS_ERROR_ARGUMENT, "a mapping has not as many values as keys");
-  const nb::bytes bytes = read_path(path);
-  const char* file = bytes.c_str();
-  const std::vector<const char*> name_texts = read_texts(names, "a tensor's name");
-  const std::vector<const char*> key_texts = read_texts(keys, "a metadata key");
-  const std::vector<const char*> value_texts = read_texts(values, "a metadata value");
-  std::vector<TensorRef> owned;
-  std::vector<const tops_tensor*> tensors;
-  for (const nb::handle array : arrays) {
-    try {
-      tensors.push_back(owned.emplace_back(read_array(array, nullptr)).get());
-    } catch (nb::python_error& error) {
-      fail_within(error, std::string("tensor '") + name_texts[tensors.size()] + "'");
+void check_pairs(const nb::tuple& keys, const nb::tuple& values) {
+  if (keys.size() != values.size()) fail(TOPS_ERROR_ARGUMENT, "a mapping has not as many values as keys");
+}
+
+// The arrays that a save takes.
+struct NamedTensors {
+  NamedTensors(const nb::tuple& given_names, const nb::tuple& arrays)
+      : names(read_texts(given_names, "a tensor's name")) {
+    check_pairs(given_names, arrays);
+    for (const nb::handle array : arrays) {
+      try {
+        tensors.push_back(owned.emplace_back(read_array(array, nullptr)).get());
+      } catch (nb::python_error& error) {
+        fail_within(error, std::string("tensor '") + names[tensors.size()] + "'");
+      }
     }
   }
+
+  int32_t count() const { return static_cast<int32_t>(tensors.size()); }
+
+  std::vector<const char*> names;
+  std::vector<TensorRef> owned;
+  std::vector<const tops_tensor*> tensors;
+};
+
+void save_npz(nb::handle path, const nb::tuple& names, const nb::tuple& arrays, bool compress) {
+  const nb::bytes bytes = read_path(path);
+  const char* file = bytes.c_str();
+  const NamedTensors given(names, arrays);
+  const tops_npz_save_options options = {sizeof options, compress};
+  without_gil(
+      [&] { return tops_npz_save(file, given.names.data(), given.tensors.data(), given.count(), &options); });
+}
+
+void save_safetensors(nb::handle path, const nb::tuple& names, const nb::tuple& arrays, const nb::tuple& keys,
+                      const nb::tuple& values) {
+  check_pairs(keys, values);
+  const nb::bytes bytes = read_path(path);
+  const char* file = bytes.c_str();
+  const NamedTensors given(names, arrays);
+  const std::vector<const char*> key_texts = read_texts(keys, "a metadata key");
+  const std::vector<const char*> value_texts = read_texts(values, "a metadata value");
   without_gil([&] {
-    return tops_safetensors_save(file, name_texts.data(), tensors.data(),
-                                 static_cast<int32_t>(tensors.size()), key_texts.data(), value_texts.data(),
+    return tops_safetensors_save(file, given.names.data(), given.tensors.data(), given.count(),
+                                 key_texts.data(), value_texts.data(),
                                  static_cast<int32_t>(key_texts.size()));
   });
 }
@@ -115,14 +156,16 @@ void save_safetensors(nb::handle path, const nb::tuple& names, const nb::tuple& 
 }  // namespace
 
 void bind_files(nb::module_& module) {
-  module.def("load", load, nb::arg("path"), "Reads a .npy file.");
+  module.def("load_npy", load_npy, nb::arg("path").none());
   module.def("save", save, nb::arg("path"), nb::arg("array"), "Writes a .npy file, whole or not at all.");
 
-  nb::class_<OpenedFile>(module, "OpenedFile", nb::is_final())
-      .def("names", &OpenedFile::names)
-      .def("metadata", &OpenedFile::metadata)
-      .def("tensor", &OpenedFile::tensor, nb::arg("name").none());
-  module.def("open_safetensors", open_safetensors, nb::arg("path").none());
+  NpzFile::bind(module, "NpzFile");
+  module.def("open_npz", open_npz, nb::arg("path").none());
+  module.def("save_npz", save_npz, nb::arg("path").none(), nb::arg("names"), nb::arg("arrays"),
+             nb::arg("compress"));
+
+  SafetensorsFile::bind(module, "SafetensorsFile").def("metadata", metadata_of);
+  module.def("open_safetensors", open_safetensors, nb::arg("path").none(), nb::arg("map"));
   module.def("save_safetensors", save_safetensors, nb::arg("path").none(), nb::arg("names"),
              nb::arg("arrays"), nb::arg("keys"), nb::arg("values"));
 }

@@ -1,4 +1,4 @@
-// .npy and .safetensors files.
+// .npy, .npz and .safetensors files.
 #pragma once
 
 #include "errors.h"

@@ -3,6 +3,7 @@
 from . import _native, builtin, ops
 from ._compile import Compiled, compile
 from ._errors import Error, ErrorCode
+from ._files import Npz, Safetensors, load, load_safetensors, save_npz, save_safetensors
 from ._grad import detach, grad, value_and_grad
 from ._native import (
     Communicator,
@@ -14,13 +15,11 @@ from ._native import (
     empty_pinned,
     from_dlpack,
     get_num_threads,
-    load,
     save,
     set_num_threads,
     shape_only,
 )
 from ._registry import describe_op, list_backends, list_ops, list_plugins
-from ._safetensors import Safetensors, load_safetensors, save_safetensors
 
 __version__ = _native.version()
 
@@ -29,6 +28,7 @@ __all__ = [
     "Compiled",
     "Error",
     "ErrorCode",
+    "Npz",
     "Plan",
     "Safetensors",
     "Stream",
@@ -50,6 +50,7 @@ __all__ = [
     "load_safetensors",
     "ops",
     "save",
+    "save_npz",
     "save_safetensors",
     "set_num_threads",
     "shape_only",

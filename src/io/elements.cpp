@@ -27,12 +27,15 @@ void check_on_cpu(const tops_tensor& x, std::string_view subject) {
     fail(TOPS_ERROR_DEVICE, subject, " is on ", x.device->name, "; copy it to the CPU first");
 }
 
-void write_elements(AtomicFile& file, const tops_tensor& x) {
-  if (x.contiguous && x.dtype != TOPS_BOOL) return file.write(address_of(x), byte_count(x));
+void write_elements(const tops_tensor& x, FunctionRef<void(std::string_view)> write) {
+  const auto write_whole = [&](const tops_tensor& row_major) {
+    write({reinterpret_cast<const char*>(address_of(row_major)), bytes_of(row_major).size()});
+  };
+  if (x.contiguous && x.dtype != TOPS_BOOL) return write_whole(x);
   for_each_piece(x, [&](const tops_tensor& piece, tops_tensor& buffer) {
     copy_elements(piece, buffer);
     normalise_bools(buffer);
-    file.write(address_of(buffer), byte_count(buffer));
+    write_whole(buffer);
   });
 }
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "io/file.h"
+#include "base/function_ref.h"
 #include "runtime/tensor.h"
 #include "runtime/views.h"
 
@@ -42,6 +42,6 @@ void check_enabled(tops_dtype dtype);
 void check_on_cpu(const tops_tensor& x, std::string_view subject);
 
 // In row-major order.
-void write_elements(AtomicFile& file, const tops_tensor& x);
+void write_elements(const tops_tensor& x, FunctionRef<void(std::string_view)> write);
 
 }  // namespace tops::io

@@ -2,120 +2,86 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <atomic>
-#include <cerrno>
-#include <climits>
-#include <cstdio>
+#include <chrono>
 #include <cstring>
-#include <system_error>
-#include <tuple>
-#include <utility>
+#include <ctime>
+#include <thread>
 
 #include "base/error.h"
 
 namespace tops::io {
 namespace {
 
-// macOS refuses a read or a write of 2 GiB or more.
-constexpr int64_t kMaxTransfer = int64_t{1} << 30;
+using namespace std::chrono_literals;
+
 constexpr int64_t kPipeStep = int64_t{1} << 16;
-constexpr int kMaxLinks = 40;
+// Linux takes the times of files from a clock that moves at least this often.
+constexpr std::chrono::milliseconds kLongestTick = 10ms;
 
-[[noreturn]] void fail_system(const char* action, int code = errno) {
-  fail(TOPS_ERROR_IO, "cannot ", action, ": ", std::generic_category().message(code));
-}
+// In a type that no time of a file overflows.
+using Time = std::pair<int64_t, int64_t>;
 
-template <class Call> auto retry_if_interrupted(Call call) {
-  auto result = call();
-  while (result < 0 && errno == EINTR) result = call();
-  return result;
-}
+Time time_of(const timespec& time) { return {time.tv_sec, time.tv_nsec}; }
 
-// With its trailing slash; empty for a bare name.
-std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+#ifdef __APPLE__
+Time content_time(const struct stat& status) { return time_of(status.st_mtimespec); }
+Time status_time(const struct stat& status) { return time_of(status.st_ctimespec); }
 
-// Unlike realpath, this also follows a link to a file that does not exist yet.
-std::string follow_links(std::string path) {
-  std::array<char, PATH_MAX> buffer{};
-  for (int i = 0; i < kMaxLinks; ++i) {
-    const ssize_t length = readlink(path.c_str(), buffer.data(), buffer.size());
-    if (length <= 0) return path;
-    const std::string_view target(buffer.data(), length);
-    path = concat(target.front() == '/' ? "" : folder_of(path), target);
-  }
-  fail_system("open the file", ELOOP);
-}
+void wait_for_clock_to_pass(Time /*stamp*/) {}
+#else
+Time content_time(const struct stat& status) { return time_of(status.st_mtim); }
+Time status_time(const struct stat& status) { return time_of(status.st_ctim); }
 
-// Whether there is a file to replace. A rename would also replace a device or a read-only file, so ask first.
-bool find_replaceable(const char* path, struct stat& status) {
-  if (stat(path, &status) != 0) {
-    if (errno != ENOENT) fail_system("open the file");
-    return false;
-  }
-  if (S_ISDIR(status.st_mode)) fail(TOPS_ERROR_IO, "it is a directory, not a file");
-  if (!S_ISREG(status.st_mode))
-    fail(TOPS_ERROR_IO, "it is not a regular file, so it cannot be replaced whole");
-  if (faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0) fail_system("write the file");
-  return true;
-}
-
-// The name leaves out the target's, which may already be as long as a name can be.
-std::string create_temporary(const std::string& folder, unsigned mode, Descriptor& file) {
-  static std::atomic<uint64_t> serial{0};
-  for (;;) {
-    std::string path = concat(folder, ".tensorops-", getpid(), "-", serial++, ".tmp");
-    if (file.open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL, mode)) return path;
-    if (errno != EEXIST) fail_system("create a file in its folder");
+// Two writes within one tick give a file the same time. After this wait, any write gives it another.
+void wait_for_clock_to_pass(Time stamp) {
+  for (auto waited = 0ms; waited <= kLongestTick; ++waited) {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    if (time_of(now) != stamp) return;
+    std::this_thread::sleep_for(1ms);
   }
 }
+#endif
 
-// Writing past the limit raises SIGXFSZ, which would end the process.
-void check_size_limit(int64_t size) {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
-      static_cast<rlim_t>(size) > limit.rlim_cur) {
-    fail(TOPS_ERROR_IO, "it would pass this process's file size limit of ", limit.rlim_cur, " bytes");
-  }
+bool is_same_file(const struct stat& a, const struct stat& b) {
+  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+[[noreturn]] void fail_truncated() {
+  fail(TOPS_ERROR_FORMAT, "the file was truncated while it was being read");
 }
 
 }  // namespace
 
-bool Descriptor::open(const char* path, int flags, unsigned mode) {
-  fd_ = retry_if_interrupted([&] { return ::open(path, flags | O_CLOEXEC | O_NOCTTY, mode); });
-  return fd_ >= 0;
+std::string Input::read_text(int64_t count) {
+  std::string text(available(count), '\0');
+  read(reinterpret_cast<std::byte*>(text.data()), std::ssize(text));
+  return text;
 }
 
-// EINVAL comes from a file system that has nothing to flush to.
-bool Descriptor::sync() const {
-  return retry_if_interrupted([&] { return fsync(fd_); }) == 0 || errno == EINVAL;
+InputFile::InputFile(const char* path, int flags) : path_(path) {
+  if (!file_.open(path, O_RDONLY | flags) || fstat(file_.get(), &opened_) != 0) fail_io("open the file");
+  if (S_ISDIR(opened_.st_mode)) fail(TOPS_ERROR_IO, "it is a directory, not a file");
+  remaining_ = size();
 }
 
-bool Descriptor::close() { return fd_ < 0 || ::close(std::exchange(fd_, -1)) == 0; }
-
-InputFile::InputFile(const char* path) {
-  struct stat status {};
-  if (!file_.open(path, O_RDONLY) || fstat(file_.get(), &status) != 0) fail_system("open the file");
-  if (S_ISDIR(status.st_mode)) fail(TOPS_ERROR_IO, "it is a directory, not a file");
-  regular_ = S_ISREG(status.st_mode);
-  size_ = remaining_ = status.st_size;
+void InputFile::require_regular() const {
+  if (!is_regular()) fail(TOPS_ERROR_IO, "it must be a regular file, not a pipe");
 }
 
 int64_t InputFile::read_some(void* to, int64_t count) {
   const ssize_t got =
       retry_if_interrupted([&] { return ::read(file_.get(), to, std::min(count, kMaxTransfer)); });
-  if (got < 0) fail_system("read the file");
+  if (got < 0) fail_io("read the file");
   remaining_ -= got;
   return got;
 }
 
 int64_t InputFile::available(int64_t wanted) {
-  if (regular_) return std::min(wanted, remaining_);
+  if (is_regular()) return std::min(wanted, remaining_);
   for (int64_t got = 1; got > 0 && std::ssize(ahead_) - ahead_used_ < wanted;) {
     const int64_t size = std::ssize(ahead_);
     const int64_t step = std::min(kPipeStep, wanted - (size - ahead_used_));
@@ -132,69 +98,72 @@ void InputFile::read(std::byte* to, int64_t count) {
   ahead_used_ += done;
   while (done < count) {
     const int64_t got = read_some(to + done, count - done);
-    if (got == 0) fail(TOPS_ERROR_FORMAT, "the file was truncated while it was being read");
+    if (got == 0) fail_truncated();
     done += got;
   }
 }
 
 void InputFile::skip(int64_t count) {
-  if (count != 0 && lseek(file_.get(), count, SEEK_CUR) < 0) fail_system("seek in the file");
+  if (count != 0 && lseek(file_.get(), count, SEEK_CUR) < 0) fail_io("seek in the file");
   remaining_ -= count;
 }
 
-std::string InputFile::read_text(int64_t count) {
-  std::string text(available(count), '\0');
-  read(reinterpret_cast<std::byte*>(text.data()), std::ssize(text));
+void InputFile::read_at(int64_t offset, std::byte* to, int64_t count) const {
+  for (int64_t done = 0; done < count;) {
+    const ssize_t got = retry_if_interrupted(
+        [&] { return pread(file_.get(), to + done, std::min(count - done, kMaxTransfer), offset + done); });
+    if (got < 0) fail_io("read the file");
+    if (got == 0) fail_truncated();
+    done += got;
+  }
+}
+
+std::string InputFile::text_at(int64_t offset, int64_t count) const {
+  std::string text(std::min(count, size() - offset), '\0');
+  read_at(offset, reinterpret_cast<std::byte*>(text.data()), std::ssize(text));
   return text;
+}
+
+void InputFile::check_unchanged() const {
+  if (!is_regular()) return;
+  struct stat now {};
+  if (fstat(file_.get(), &now) != 0) fail_io("read the file");
+  if (!is_same_file(now, opened_) || now.st_size != size() || content_time(now) != content_time(opened_) ||
+      has_unexplained_change(now)) {
+    fail(TOPS_ERROR_IO, "the file has changed since it was opened; open it again");
+  }
+}
+
+// A writer can set the content's time back, as `cp -p` does, but not the status's. That one also moves when
+// the file is renamed, linked, deleted or given other permissions, which leave the content alone.
+bool InputFile::has_unexplained_change(const struct stat& now) const {
+  if (status_time(now) == status_time(opened_)) return false;
+  const auto looks_as_before = [&] {
+    struct stat named {};
+    return stat(path_.c_str(), &named) == 0 && is_same_file(named, opened_) &&
+           named.st_nlink == opened_.st_nlink && named.st_mode == opened_.st_mode &&
+           named.st_uid == opened_.st_uid && named.st_gid == opened_.st_gid;
+  };
+  // A rename that is under way has moved the time, and not yet the name.
+  for (int look = 0; look < 10; ++look) {
+    if (!looks_as_before()) return false;
+    std::this_thread::sleep_for(kLongestTick);
+  }
+  return true;
+}
+
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+KeptFile::KeptFile(const char* path) : InputFile(path, O_NONBLOCK) {
+  require_regular();
+  wait_for_clock_to_pass(content_time(opened()));
 }
 
 Mapping::Mapping(const InputFile& file)
     : size_(file.size()), data_(mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.descriptor(), 0)) {
-  if (data_ == MAP_FAILED) fail_system("map the file");  // NOLINT(performance-no-int-to-ptr)
+  if (data_ == MAP_FAILED) fail_io("map the file");  // NOLINT(performance-no-int-to-ptr)
 }
 
 Mapping::~Mapping() { munmap(data_, size_); }
-
-AtomicFile::AtomicFile(const char* path) {
-  struct stat old {};
-  const bool replaces = find_replaceable(path, old);
-  target_ = follow_links(path);
-  // New content is never readable by more people than the old was.
-  temporary_ = create_temporary(folder_of(target_), replaces ? 0600 : 0666, file_);
-  if (!replaces) return;
-  // Only root may give a file away, and some file systems have no owners or modes: neither stops the save.
-  if (fchown(file_.get(), old.st_uid, old.st_gid) != 0 && fchown(file_.get(), -1, old.st_gid) != 0) {
-    old.st_mode &= ~S_IRWXG;
-  }
-  std::ignore = fchmod(file_.get(), old.st_mode & 0777);
-}
-
-AtomicFile::~AtomicFile() {
-  if (!temporary_.empty()) unlink(temporary_.c_str());
-}
-
-void AtomicFile::write(const void* data, int64_t count) {
-  check_size_limit(written_ + count);
-  for (int64_t done = 0; done < count;) {
-    const ssize_t put = retry_if_interrupted([&] {
-      return ::write(file_.get(), static_cast<const char*>(data) + done,
-                     std::min(count - done, kMaxTransfer));
-    });
-    if (put < 0) fail_system("write the file");
-    done += put;
-  }
-  written_ += count;
-}
-
-void AtomicFile::commit() {
-  const std::string folder_path = folder_of(target_) + ".";
-  if (!file_.sync() || !file_.close()) fail_system("write the file");
-  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_system("replace the file");
-  temporary_.clear();
-  // Makes the rename last through a power cut. The file is in place, so a failure here is no failure to save.
-  Descriptor folder;
-  if (folder.open(folder_path.c_str(), O_RDONLY)) folder.sync();
-}
 
 std::string excerpt(std::string_view text) {
   constexpr size_t kLength = 24;

@@ -1,64 +1,90 @@
-// Reading, mapping and replacing files. Errors say what went wrong, and `naming_file` adds the file.
+// Reading and mapping files. Errors say what went wrong, and `naming_file` adds the file.
 #pragma once
+
+#include <sys/stat.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "base/descriptor.h"
 #include "runtime/error.h"
 
 namespace tops::io {
 
-class Descriptor {
+// Bytes that are read from start to end.
+class Input {
  public:
-  Descriptor() = default;
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() { close(); }
-
-  // These three return false and set errno on failure.
-  bool open(const char* path, int flags, unsigned mode = 0);
-  bool sync() const;
-  bool close();
-
-  int get() const { return fd_; }
-
- private:
-  int fd_ = -1;
-};
-
-// A regular file or a pipe, read from start to end.
-class InputFile {
- public:
-  explicit InputFile(const char* path);
-
-  int descriptor() const { return file_.get(); }
-  bool is_regular() const { return regular_; }
-  // Of a regular file: its bytes when it was opened, and how many of those have not been read.
-  int64_t size() const { return size_; }
-  int64_t remaining() const { return remaining_; }
+  virtual ~Input() = default;
 
   // How many of the next `wanted` bytes exist. It uses no more memory than a pipe really delivers, and none
-  // for a regular file, so a size from an untrusted header can be checked with it.
-  int64_t available(int64_t wanted);
+  // for anything else, so a size from an untrusted header can be checked with it.
+  virtual int64_t available(int64_t wanted) = 0;
+  // Fails if the bytes end first.
+  virtual void read(std::byte* to, int64_t count) = 0;
 
-  // Fails if the file ends first.
-  void read(std::byte* to, int64_t count);
-  // Of a regular file.
-  void skip(int64_t count);
-  // Fewer than `count` bytes only if the file ends first.
+  // Fewer than `count` bytes only if they end first.
   std::string read_text(int64_t count);
+};
+
+// A regular file or a pipe.
+class InputFile : public Input {
+ public:
+  explicit InputFile(const char* path, int flags = 0);
+
+  int descriptor() const { return file_.get(); }
+  bool is_regular() const { return S_ISREG(opened_.st_mode); }
+  void require_regular() const;
+
+  int64_t available(int64_t wanted) override;
+  void read(std::byte* to, int64_t count) override;
+
+  // The rest is for a regular file. Its bytes when it was opened, and how many of those have not been read.
+  int64_t size() const { return opened_.st_size; }
+  int64_t remaining() const { return remaining_; }
+  void skip(int64_t count);
+
+  // These two leave the position alone, which threads and forked children share.
+  void read_at(int64_t offset, std::byte* to, int64_t count) const;
+  std::string text_at(int64_t offset, int64_t count) const;
+
+  // What `body` returns, unless the file is written to between its opening and the end of `body`. That is the
+  // error then, in place of whatever `body` made of the new bytes.
+  template <class Body> auto if_unchanged(Body body) const {
+    check_unchanged();
+    auto result = [&] {
+      try {
+        return body();
+      } catch (const Error&) {
+        check_unchanged();
+        throw;
+      }
+    }();
+    check_unchanged();
+    return result;
+  }
+
+ protected:
+  const struct stat& opened() const { return opened_; }
 
  private:
   int64_t read_some(void* to, int64_t count);
+  void check_unchanged() const;
+  bool has_unexplained_change(const struct stat& now) const;
 
+  std::string path_;
   Descriptor file_;
-  bool regular_ = false;
-  int64_t size_ = 0;
+  struct stat opened_ {};
   int64_t remaining_ = 0;
   std::string ahead_;  // what `available` has taken from a pipe
   int64_t ahead_used_ = 0;
+};
+
+// A regular file that stays open, to be read later.
+class KeptFile final : public InputFile {
+ public:
+  explicit KeptFile(const char* path);
 };
 
 // The whole of a regular file that is not empty, as read-only memory. It needs the file open no longer.
@@ -74,24 +100,6 @@ class Mapping {
  private:
   size_t size_;
   void* data_;
-};
-
-// New content for `path`, which appears whole on `commit` or not at all.
-class AtomicFile {
- public:
-  explicit AtomicFile(const char* path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile();
-
-  void write(const void* data, int64_t count);
-  void commit();
-
- private:
-  std::string target_;
-  std::string temporary_;  // empty once it has been renamed
-  Descriptor file_;
-  int64_t written_ = 0;
 };
 
 // Something that is recognised by how it starts, only to say why it cannot be read.

@@ -56,7 +56,7 @@ constexpr auto kOtherTypes = std::to_array<Refusal>({
 });
 
 constexpr auto kOtherFormats = std::to_array<Refusal>({
-    {"PK", "a zip archive, such as a .npz or a PyTorch checkpoint; save the array alone with numpy.save"},
+    {"PK", "a zip archive, such as a PyTorch checkpoint or a .npz; open a .npz with tops_npz_open"},
     {"\x1f\x8b", "compressed with gzip; decompress it first"},
     {"\x80", "a Python pickle; save the array with numpy.save"},
     {"\x89HDF", "an HDF5 file"},
@@ -194,13 +194,13 @@ class DictionaryParser {
 
 // ---- The preamble ----------------------------------------------------------------------------------------
 
-std::string read_header_part(InputFile& file, int64_t length) {
+std::string read_header_part(Input& file, int64_t length) {
   std::string part = file.read_text(length);
   if (std::ssize(part) < length) fail(TOPS_ERROR_FORMAT, "the file is truncated: it ends inside the header");
   return part;
 }
 
-void read_magic(InputFile& file) {
+void read_magic(Input& file) {
   const std::string start = file.read_text(std::ssize(kNpyMagic));
   if (start.empty()) fail(TOPS_ERROR_FORMAT, "the file is empty");
   // If the file ends within the magic, the next read says so.
@@ -211,7 +211,7 @@ void read_magic(InputFile& file) {
   fail(TOPS_ERROR_FORMAT, "it is not a .npy file: it starts with ", excerpt(start + file.read_text(32)));
 }
 
-int64_t read_header_length(InputFile& file) {
+int64_t read_header_length(Input& file) {
   const std::string version = read_header_part(file, 2);
   const int major = static_cast<unsigned char>(version[0]);
   const int minor = static_cast<unsigned char>(version[1]);
@@ -241,7 +241,7 @@ std::string format_descr(tops_dtype dtype) {
 
 }  // namespace
 
-NpyHeader read_npy_header(InputFile& file) {
+NpyHeader read_npy_header(Input& file) {
   read_magic(file);
   const std::string text = read_header_part(file, read_header_length(file));
   return DictionaryParser(text).parse();

@@ -21,7 +21,7 @@ struct NpyHeader {
 };
 
 // Leaves `file` at the first element.
-NpyHeader read_npy_header(InputFile& file);
+NpyHeader read_npy_header(Input& file);
 
 // For row-major elements in this machine's byte order.
 std::string format_npy_header(tops_dtype dtype, const Dims& shape);

@@ -2,93 +2,140 @@
 
 #include <algorithm>
 #include <cstring>
-#include <vector>
+#include <map>
+#include <optional>
 
+#include "base/atomic_file.h"
 #include "base/checked.h"
 #include "io/elements.h"
 #include "io/file.h"
+#include "io/named.h"
+#include "io/safetensors_index.h"
 
 namespace tops::io {
 namespace {
 
-// ---- Loading ---------------------------------------------------------------------------------------------
+// ---- Opening ---------------------------------------------------------------------------------------------
 
-// What is left to read of a file.
 class MappedStorage final : public Storage {
  public:
-  explicit MappedStorage(const InputFile& file) : mapping_(file) {
-    data = mapping_.data() + (file.size() - file.remaining());
-  }
+  explicit MappedStorage(const InputFile& file) : mapping_(file) { data = mapping_.data(); }
 
  private:
   Mapping mapping_;
 };
 
-[[noreturn]] void fail_unknown(const tops_safetensors& file, std::string_view name) {
-  // A file's names can be of any length and number. The message may list them, and the search for the nearest
-  // takes a hundred steps for each byte, so it sees only those that sort nearby.
-  constexpr size_t kLongestListed = 256;
-  constexpr int64_t kNearby = 1000;
-  const std::vector<SafetensorsEntry>& entries = file.header.entries;
-  const int64_t place =
-      std::ranges::partition_point(entries, [&](const auto& x) { return x.name < name; }) - entries.begin();
-  Names known;
-  const auto end = std::min<int64_t>(place + kNearby, std::ssize(entries));
-  for (auto i = std::max<int64_t>(place - kNearby, 0); i < end; ++i)
-    known.push_back(std::string_view(entries[i].name).substr(0, kLongestListed));
-  fail(TOPS_ERROR_NOT_FOUND, unknown_name("tensor", name, known));
-}
-
-// Puts the tensor's name in front of the message of one of our errors.
-template <class Body> auto naming_tensor(std::string_view name, Body body) {
-  try {
-    return body();
-  } catch (const Error& cause) {
-    fail(cause.code(), "tensor ", tops::quoted(name), ": ", cause.what());
+// Adds the file to the shards, and returns its header.
+SafetensorsHeader add_shard(tops_safetensors& opened, std::string_view name, std::unique_ptr<KeptFile> file,
+                            bool map) {
+  // Read, never mapped: a file that shrinks meanwhile is then an error and not a signal.
+  SafetensorsHeader header = file->if_unchanged([&] { return read_safetensors_header(*file); });
+  Shard& shard = opened.shards.emplace_back();
+  shard.name = name;
+  shard.start = file->size() - file->remaining();
+  if (map) {
+    shard.mapping = Ref<Storage>(new MappedStorage(*file));
+  } else {
+    shard.file = std::move(file);
   }
+  return header;
 }
 
-TensorRef tensor_of(const SafetensorsEntry& entry, const Ref<Storage>& elements) {
+// A key's value is the index's, or else the one on which all shards that have the key agree.
+class MergedMetadata {
+ public:
+  void add_shard(const std::vector<MetadataItem>& items) {
+    for (const MetadataItem& item : items) {
+      std::optional<std::string>& value = values_.try_emplace(item.name, item.value).first->second;
+      if (value != item.value) value.reset();
+    }
+    if (values_.size() > kMostMetadata)
+      fail(TOPS_ERROR_FORMAT, "the shards have too many metadata keys; the limit is ", kMostMetadata);
+  }
+
+  std::vector<MetadataItem> with_index(const std::vector<MetadataItem>& items) {
+    for (const MetadataItem& item : items) values_[item.name] = item.value;
+    std::vector<MetadataItem> merged;
+    for (const auto& [name, value] : values_) {
+      if (value) merged.push_back({name, *value});
+    }
+    return merged;
+  }
+
+ private:
+  std::map<std::string, std::optional<std::string>> values_;
+};
+
+void add_shards(tops_safetensors& opened, const SafetensorsIndex& index, bool map) {
+  std::map<std::string_view, std::vector<size_t>> places_by_shard;
+  for (size_t i = 0; i < index.entries.size(); ++i) places_by_shard[index.entries[i].shard].push_back(i);
+  opened.header.entries.resize(index.entries.size());
+  opened.shard_numbers.resize(index.entries.size());
+  MergedMetadata metadata;
+  for (const auto& [name, places] : places_by_shard) {
+    const std::string_view shard = name;
+    const SafetensorsHeader header = naming("shard", shard, [&] {
+      const std::string path = concat(folder_of(opened.path), shard);
+      return add_shard(opened, shard, std::make_unique<KeptFile>(path.c_str()), map);
+    });
+    for (const size_t i : places) {
+      const SafetensorsEntry* entry = find_by_name(header.entries, index.entries[i].name);
+      if (entry == nullptr) {
+        fail(TOPS_ERROR_FORMAT, "the index puts tensor ", tops::quoted(index.entries[i].name), " in shard ",
+             tops::quoted(shard), ", which does not have it");
+      }
+      opened.header.entries[i] = *entry;
+      opened.shard_numbers[i] = static_cast<int32_t>(opened.shards.size() - 1);
+    }
+    metadata.add_shard(header.metadata);
+  }
+  opened.header.metadata = metadata.with_index(index.metadata);
+}
+
+// ---- Loading ---------------------------------------------------------------------------------------------
+
+TensorRef describe_entry(const SafetensorsEntry& entry) {
   const tops_dtype dtype = from_safetensors_type(entry.type);
   if (dtype == TOPS_DTYPE_NONE)
     fail(TOPS_ERROR_TYPE, "its type, ", excerpt(entry.type), ", is not one that this library has");
   check_enabled(dtype);
-  const Dims shape(entry.shape.data(), std::ssize(entry.shape));
+  return shape_only_tensor(dtype, Dims(entry.shape.data(), std::ssize(entry.shape)));
+}
 
-  std::byte* first = static_cast<std::byte*>(elements->data) + entry.begin;
-  TensorRef x;
-  if (reinterpret_cast<uintptr_t>(first) % dtype_size(dtype) == 0) {
-    x = wrap_tensor(first, dtype, shape, row_major_strides(shape), {});
-    x->storage = elements;
-  } else {
-    // The format asks for no alignment, but kernels and DLPack's consumers rely on it.
-    x = create_tensor(kCpu, dtype, shape);
-    std::memcpy(x->data, first, entry.end - entry.begin);
+TensorRef read_elements(const tops_tensor& like, const InputFile& file, int64_t offset) {
+  return file.if_unchanged([&] {
+    TensorRef x = create_tensor(kCpu, like.dtype, like.own_shape);
+    file.read_at(offset, address_of(*x), byte_count(*x));
+    return x;
+  });
+}
+
+TensorRef load_entry(const SafetensorsEntry& entry, const Shard& shard, const TensorCache& cache) {
+  const TensorRef like = describe_entry(entry);
+  const int64_t offset = shard.start + entry.begin;
+  if (shard.file) return cache.get([&] { return read_elements(*like, *shard.file, offset); });
+
+  std::byte* first = static_cast<std::byte*>(shard.mapping->data) + offset;
+  // The format asks for no alignment, but kernels and DLPack's consumers rely on it.
+  if (offset % dtype_size(like->dtype) != 0) {
+    return cache.get([&] {
+      TensorRef x = create_tensor(kCpu, like->dtype, like->own_shape);
+      std::memcpy(x->data, first, byte_count(*x));
+      return x;
+    });
   }
+  TensorRef x = wrap_tensor(first, like->dtype, like->own_shape, like->own_strides, {});
+  x->storage = shard.mapping;
   x->read_only = true;
   return x;
 }
 
 // ---- Saving ----------------------------------------------------------------------------------------------
 
-struct NamedTensor {
-  std::string_view name;
-  const tops_tensor* tensor;
-};
-
-template <class T> T* element(std::span<T* const> array, size_t index, const char* name) {
-  if (array[index] == nullptr) fail(TOPS_ERROR_ARGUMENT, name, "[", index, "] is null");
-  return array[index];
-}
-
 // The widest elements go first: the format allows no padding, and so every tensor is aligned without it.
 std::vector<NamedTensor> in_file_order(std::span<const char* const> names,
                                        std::span<const tops_tensor* const> tensors) {
-  std::vector<NamedTensor> items;
-  items.reserve(names.size());
-  for (size_t i = 0; i < names.size(); ++i) {
-    items.push_back({element(names, i, "names"), element(tensors, i, "tensors")});
-  }
+  std::vector<NamedTensor> items = named_tensors(names, tensors);
   sort_by_name(items, TOPS_ERROR_ARGUMENT, "tensors");
   std::ranges::stable_sort(items, {}, [](const NamedTensor& x) { return -dtype_size(x.tensor->dtype); });
   return items;
@@ -110,7 +157,7 @@ std::vector<SafetensorsEntry> entries_of(const std::vector<NamedTensor>& items) 
   std::vector<SafetensorsEntry> entries;
   for (const NamedTensor& item : items) {
     const int64_t begin = entries.empty() ? 0 : entries.back().end;
-    entries.push_back(naming_tensor(item.name, [&] { return entry_of(item, begin); }));
+    entries.push_back(naming("tensor", item.name, [&] { return entry_of(item, begin); }));
   }
   return entries;
 }
@@ -130,24 +177,38 @@ std::vector<MetadataItem> metadata_of(std::span<const char* const> keys,
 
 }  // namespace
 
-std::unique_ptr<tops_safetensors> open_safetensors(const char* path) {
+std::unique_ptr<tops_safetensors> open_safetensors(const char* path, bool map) {
   return naming_file("safetensors_open", path, [&] {
-    InputFile file(path);
-    if (!file.is_regular()) fail(TOPS_ERROR_IO, "it is not a regular file, so it cannot be mapped");
+    auto file = std::make_unique<KeptFile>(path);
     auto opened = std::make_unique<tops_safetensors>();
     opened->path = path;
-    // Read, not mapped: a file that shrinks meanwhile is then an error and not a signal.
-    opened->header = read_safetensors_header(file);
-    opened->elements = Ref<Storage>(new MappedStorage(file));
+    if (is_safetensors_index(*file)) {
+      add_shards(*opened, file->if_unchanged([&] { return read_safetensors_index(*file); }), map);
+    } else {
+      opened->header = add_shard(*opened, "", std::move(file), map);
+      opened->shard_numbers.resize(opened->header.entries.size());
+    }
+    opened->caches = std::vector<TensorCache>(opened->header.entries.size());
     return opened;
   });
 }
 
 TensorRef safetensors_tensor(const tops_safetensors& file, std::string_view name) {
   return naming_file("safetensors_tensor", file.path.c_str(), [&] {
-    const SafetensorsEntry* entry = find_by_name(file.header.entries, name);
-    if (entry == nullptr) fail_unknown(file, name);
-    return naming_tensor(name, [&] { return tensor_of(*entry, file.elements); });
+    const SafetensorsEntry& entry = find_tensor(file.header.entries, name);
+    const int64_t i = &entry - file.header.entries.data();
+    const Shard& shard = file.shards[file.shard_numbers[i]];
+    const auto load = [&] {
+      return naming("tensor", name, [&] { return load_entry(entry, shard, file.caches[i]); });
+    };
+    return shard.name.empty() ? load() : naming("shard", shard.name, load);
+  });
+}
+
+TensorRef describe_safetensors_tensor(const tops_safetensors& file, std::string_view name) {
+  return naming_file("safetensors_describe", file.path.c_str(), [&] {
+    const SafetensorsEntry& entry = find_tensor(file.header.entries, name);
+    return naming("tensor", name, [&] { return describe_entry(entry); });
   });
 }
 
@@ -162,8 +223,9 @@ void save_safetensors(const char* path, std::span<const char* const> names,
     const std::string text = format_safetensors_header(header);
 
     AtomicFile file(path);
-    file.write(text.data(), std::ssize(text));
-    for (const NamedTensor& item : items) write_elements(file, *item.tensor);
+    file.write(text);
+    for (const NamedTensor& item : items)
+      write_elements(*item.tensor, [&](std::string_view bytes) { file.write(bytes); });
     file.commit();
   });
 }

@@ -1,5 +1,6 @@
 #include "io/safetensors_header.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -7,6 +8,7 @@
 #include "base/checked.h"
 #include "base/dims.h"
 #include "base/dtype.h"
+#include "io/named.h"
 #include "runtime/memory.h"
 
 namespace tops::io {
@@ -14,8 +16,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "the length and the elements are used as they lie");
 
-// The limit of the format's own reader, so that neither takes a file that the other refuses for it.
-constexpr int64_t kMaxHeaderLength = 100'000'000;
 constexpr int64_t kLengthBytes = sizeof(uint64_t);
 
 struct SharedType {
@@ -45,13 +45,15 @@ constexpr auto kSharedTypes = std::to_array<SharedType>({
 
 constexpr auto kOtherFormats = std::to_array<Refusal>({
     {"version https://git-lfs", "a Git LFS pointer to one; fetch it with `git lfs pull`"},
-    {"PK\3\4", "a zip archive, such as a PyTorch checkpoint or a .npz; convert it first"},
+    {"PK\3\4", "a zip archive, such as a .npz, or a PyTorch checkpoint that must be converted first"},
     {"\x80", "a Python pickle, such as an old PyTorch checkpoint; convert it first"},
     {"\x93NUMPY", "a .npy file"},
     {"GGUF", "a GGUF file"},
     {"\x89HDF", "an HDF5 file"},
     {"\x1f\x8b", "compressed with gzip; decompress it first"},
-    {"{", "JSON text; if it is the index of a model in several files, open the files that it names"},
+    {"{", "JSON text"},
+    {"\xff\xfe", "UTF-16 text; an index must be saved as UTF-8"},
+    {"\xfe\xff", "UTF-16 text; an index must be saved as UTF-8"},
     {"<", "HTML or XML, such as the page that a failed download leaves"},
 });
 
@@ -60,10 +62,10 @@ constexpr auto kOtherFormats = std::to_array<Refusal>({
 [[noreturn]] void explain_bad_length(InputFile& file, const std::string& length_bytes, uint64_t length) {
   const int64_t present = file.remaining();
   const std::string next = file.read_text(32);
-  if (next.starts_with('{') || (next.empty() && length <= kMaxHeaderLength)) {
-    if (length > kMaxHeaderLength) {
+  if (next.starts_with('{') || (next.empty() && length <= kMaxSafetensorsHeader)) {
+    if (length > kMaxSafetensorsHeader) {
       fail(TOPS_ERROR_FORMAT, "the header claims to be ", length, " bytes long; the limit is ",
-           kMaxHeaderLength);
+           kMaxSafetensorsHeader);
     }
     fail(TOPS_ERROR_FORMAT, "the file is truncated or its header is wrong: the header claims to be ", length,
          " bytes long, but ", present, " follow");
@@ -83,7 +85,7 @@ int64_t read_header_length(InputFile& file) {
     fail(TOPS_ERROR_FORMAT, "the file is truncated or not a .safetensors file: it is only ", excerpt(bytes));
   uint64_t length = 0;
   std::memcpy(&length, bytes.data(), sizeof length);
-  if (length == 0 || length > static_cast<uint64_t>(std::min(kMaxHeaderLength, file.remaining())))
+  if (length == 0 || length > static_cast<uint64_t>(std::min(kMaxSafetensorsHeader, file.remaining())))
     explain_bad_length(file, bytes, length);
   return static_cast<int64_t>(length);
 }
@@ -176,9 +178,9 @@ SafetensorsHeader read_safetensors_header(InputFile& file) {
 std::string format_safetensors_header(const SafetensorsHeader& header) {
   std::string text = format_safetensors_json(header);
   const int64_t length = round_up(kLengthBytes + std::ssize(text), kAlignment) - kLengthBytes;
-  if (length > kMaxHeaderLength) {
+  if (length > kMaxSafetensorsHeader) {
     fail(TOPS_ERROR_ARGUMENT, "the names and metadata make a header of ", length, " bytes; the limit is ",
-         kMaxHeaderLength);
+         kMaxSafetensorsHeader);
   }
   text.resize(length, ' ');
   return text.insert(0, reinterpret_cast<const char*>(&length), sizeof length);

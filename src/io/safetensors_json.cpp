@@ -3,18 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/dims.h"
 #include "base/error.h"
 #include "io/file.h"
+#include "io/json.h"
 #include "runtime/names.h"
 
 namespace tops::io {
 namespace {
-
-using Json = nlohmann::json;
 
 // ---- Reading ---------------------------------------------------------------------------------------------
 
@@ -33,19 +31,9 @@ template <class... Parts> [[noreturn]] void malformed(const Parts&... parts) {
   fail(TOPS_ERROR_FORMAT, "the header is malformed: ", parts...);
 }
 
-// The parser's own words, less its codes and the text that it quotes, which can be the whole header.
-std::string_view reason_of(const Json::exception& error) {
-  const std::string_view message = error.what();
-  const size_t dash = message.find(" - ");
-  if (dash == std::string_view::npos) return "a number is out of range";
-  const std::string_view rest = message.substr(dash + 3);
-  return rest.substr(0, rest.find("; last read"));
-}
-
-// Takes the parser's events. No tree is built and nothing recurses, so deep nesting costs no stack.
-class HeaderReader final : public nlohmann::json_sax<Json> {
+class HeaderReader final : public JsonReader {
  public:
-  HeaderReader(std::string_view text, SafetensorsHeader& header) : text_(text), header_(header) {}
+  explicit HeaderReader(SafetensorsHeader& header) : JsonReader("the header"), header_(header) {}
 
   // Some writers give null for no metadata.
   bool null() override { return next_ == Role::Metadata || skip("null"); }
@@ -112,14 +100,6 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
     return true;
   }
 
-  bool parse_error(size_t consumed, const std::string& /*token*/, const Json::exception& error) override {
-    if (consumed > text_.size())
-      fail(TOPS_ERROR_FORMAT, "the header is not valid JSON at its end: ", reason_of(error));
-    const size_t at = std::max<size_t>(consumed, 1) - 1;
-    fail(TOPS_ERROR_FORMAT, "the header is not valid JSON at its byte ", at, ", ", excerpt(text_.substr(at)),
-         ": ", reason_of(error));
-  }
-
  private:
   SafetensorsEntry& entry() const { return header_.entries.back(); }
   std::string tensor() const { return "tensor " + tops::quoted(entry().name); }
@@ -184,14 +164,6 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
     }
   }
 
-  // As a C string it would be cut short unnoticed.
-  static const std::string& without_nulls(const std::string& text) {
-    if (text.find('\0') != std::string::npos)
-      fail(TOPS_ERROR_FORMAT, "the header has a string with a null character in it, ", excerpt(text));
-    return text;
-  }
-
-  std::string_view text_;
   SafetensorsHeader& header_;
   Role object_ = Role::Header;  // whose keys come next
   Role next_ = Role::Header;
@@ -201,27 +173,7 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
   int64_t offset_count_ = 0;
 };
 
-// On an error the parser quotes all that it has read since the last string or number, and takes a call of
-// snprintf and 8 bytes for each tab or line end there.
-void flatten_white_space(std::string& text) {
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    char& c = text[i];
-    if (c == '"') in_string = !in_string;
-    if (in_string && c == '\\') ++i;
-    if (!in_string && (c == '\t' || c == '\n' || c == '\r')) c = ' ';
-  }
-}
-
 // ---- Writing ---------------------------------------------------------------------------------------------
-
-std::string json_string(const std::string& text, const char* what) {
-  try {
-    return Json(text).dump();
-  } catch (const Json::type_error&) {
-    fail(TOPS_ERROR_ARGUMENT, what, " ", excerpt(text), " is not UTF-8");
-  }
-}
 
 template <class... Parts> void add_item(std::string& list, const Parts&... parts) {
   list += concat(list.empty() ? "" : ",", parts...);
@@ -230,13 +182,8 @@ template <class... Parts> void add_item(std::string& list, const Parts&... parts
 }  // namespace
 
 SafetensorsHeader parse_safetensors_json(std::string text) {
-  // The parser would take it for the end of the text, and pass over the rest.
-  if (const size_t at = text.find('\0'); at != std::string::npos)
-    fail(TOPS_ERROR_FORMAT, "the header is not valid JSON: its byte ", at, " is zero");
-  flatten_white_space(text);
   SafetensorsHeader header;
-  HeaderReader reader(text, header);
-  Json::sax_parse(text, &reader);
+  HeaderReader(header).parse(std::move(text));
   return header;
 }
 

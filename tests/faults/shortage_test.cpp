@@ -147,7 +147,7 @@ TEST_CASE("a graph survives the failure of each allocation, from recording to ru
   });
 }
 
-TEST_CASE("both file formats survive the failure of each allocation") {
+TEST_CASE("the file formats survive the failure of each allocation") {
   NEEDS_HEAP();
   const ScratchFolder folder;
   const std::string path = folder / "a name that is too long for a small string";
@@ -166,6 +166,22 @@ TEST_CASE("both file formats survive the failure of each allocation") {
         call.make<tops_safetensors, tops_safetensors_release>(tops_safetensors_open, path.c_str());
     call.note({call.tensor(tops_safetensors_tensor, file.get(), names[0])});
     call.note(tops_safetensors_metadata(file.get(), names[0]) + std::to_string(folder.entry_count()));
+    call.finish();
+  });
+  const std::string index =
+      folder.write("index", R"({"weight_map":{"b":"a name that is too long for a small string"}})");
+  fail_each_allocation([&](Shortage& call) {
+    const auto file =
+        call.make<tops_safetensors, tops_safetensors_release>(tops_safetensors_open, index.c_str());
+    call.note({call.tensor(tops_safetensors_tensor, file.get(), names[1])});
+    call.finish();
+  });
+  const tops_npz_save_options options = {sizeof options, 1};
+  fail_each_allocation([&](Shortage& call) {
+    call(tops_npz_save, path.c_str(), names.data(), tensors.data(), 2, &options);
+    const auto file = call.make<tops_npz, tops_npz_release>(tops_npz_open, path.c_str());
+    call.note({call.tensor(tops_npz_tensor, file.get(), names[0])});
+    call.note(std::to_string(folder.entry_count()));
     call.finish();
   });
 }

@@ -1,4 +1,5 @@
-// Any bytes as a .safetensors file: all that it lists can be asked for, and what loads survives a save.
+// Any bytes as a .safetensors file or an index: all that it lists can be asked for, mapping gives the same,
+// and what loads survives a save.
 #include <algorithm>
 #include <map>
 
@@ -29,9 +30,10 @@ void read_tensors(const tops_safetensors* file, const std::string& path, Content
 }
 
 // The tensors outlive the handle.
-bool read_content(const std::string& path, Content& content) {
+bool read_content(const std::string& path, bool map, Content& content) {
+  const tops_safetensors_options options = {sizeof options, map};
   tops_safetensors* file = nullptr;
-  if (!succeeds(tops_safetensors_open(path.c_str(), &file), path)) return false;
+  if (!succeeds(tops_safetensors_open_with(backdated(path).c_str(), &options, &file), path)) return false;
   const cli::Owned<tops_safetensors, tops_safetensors_release> owned(file);
   read_tensors(file, path, content);
   for (int32_t i = 0; const char* key = tops_safetensors_metadata_key(file, i); ++i)
@@ -66,17 +68,29 @@ std::string saved_bytes(const Tensor& x) {
   return bytes;
 }
 
+// For an index to name. Returns its bytes.
+std::string write_shard() {
+  const std::string path = folder() / "shard";
+  save(path, {{{"x", Tensor::of<float>({2}, {1, 2})}}, {{"format", "pt"}}});
+  return read_file(backdated(path));
+}
+
 void check_file(const std::string& bytes) {
+  static const std::string shard = write_shard();
   const std::string path = folder().write("in.safetensors", bytes);
   Content content;
-  if (!read_content(path, content)) return;
+  if (!read_content(path, false, content)) return;
+  Content mapped;
+  require(read_content(path, true, mapped) && mapped.tensors.size() == content.tensors.size(),
+          "what can be read can be mapped");
   save(path, content);
   Content again;
-  require(read_content(path, again) && again.metadata == content.metadata &&
+  require(read_content(path, false, again) && again.metadata == content.metadata &&
               again.tensors.size() == content.tensors.size(),
           "the names survive a save");
   for (const auto& [name, x] : content.tensors) {
-    require(bytes.find(bytes_of(x)) != std::string::npos, "the elements come from the file");
+    require((bytes + shard).find(bytes_of(x)) != std::string::npos, "the elements come from the file");
+    require(bytes_of(mapped.tensors.at(name)) == bytes_of(x), "mapping gives what reading does");
     require(reinterpret_cast<uintptr_t>(tops_tensor_data(x.get())) % tops_dtype_size(x.dtype()) == 0,
             "the elements are aligned");
     const Tensor& copy = again.tensors.at(name);

@@ -3,6 +3,7 @@
 
 #include <tensorops/io.h>
 
+#include <chrono>
 #include <string>
 
 #include "cli/handles.h"
@@ -22,13 +23,21 @@ inline const ScratchFolder& folder() {
   return made;
 }
 
+// Opening a file that has only just been written waits for the clock's next tick.
+inline std::string backdated(const std::string& path) {
+  std::filesystem::last_write_time(path,
+                                   std::filesystem::file_time_type::clock::now() - std::chrono::hours(1));
+  return path;
+}
+
 // Whether the call succeeded. A small file that can be opened is never the cause of another kind of error.
 inline bool succeeds(tops_error* error, const std::string& path) {
   const cli::Owned<tops_error, tops_error_release> owned(error);
   if (error == nullptr) return true;
   const tops_code code = tops_error_code(error);
   const std::string message = tops_error_message(error);
-  require(code == TOPS_ERROR_FORMAT || code == TOPS_ERROR_TYPE || code == TOPS_ERROR_SHAPE,
+  const bool lacks_shard = code == TOPS_ERROR_IO && message.find(": shard '") != std::string::npos;
+  require(code == TOPS_ERROR_FORMAT || code == TOPS_ERROR_TYPE || code == TOPS_ERROR_SHAPE || lacks_shard,
           "the content is blamed: " + message);
   require(message.find(path) != std::string::npos && message.size() < 2000,
           "a short message names the file: " + message);

@@ -46,6 +46,12 @@ def main() -> None:
     np.save(DATA / "structured", np.zeros(2, [("a", "<i4"), ("b", "<f4")]))
     np.save(DATA / "objects", np.array([{}, None]), allow_pickle=True)
     np.savez(DATA / "archive", x=counting)
+    named: dict[str, Any] = {
+        "x": counting,
+        "column_major": np.asfortranarray(counting.astype(">i2")),
+        "é": np.zeros((3, 0), "<f4"),
+    }
+    np.savez_compressed(DATA / "compressed", np.float32(2.5), **named)
     (DATA / "list.pickle").write_bytes(pickle.dumps([1, 2, 3]))
 
 

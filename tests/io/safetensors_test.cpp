@@ -4,8 +4,9 @@
 #include <tensorops/io.h>
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 
-#include "cli/handles.h"
+#include "files.h"
 #include "support.h"
 #include "support/scratch_folder.h"
 
@@ -16,31 +17,12 @@ using namespace tops::test;
 using namespace std::string_literals;
 namespace fs = std::filesystem;
 
-using File = Owned<tops_safetensors, tops_safetensors_release>;
 using Strings = std::vector<const char*>;
-
-File open_file(const std::string& path) {
-  tops_safetensors* file = nullptr;
-  check(tops_safetensors_open(path.c_str(), &file));
-  return File(file);
-}
-
-Tensor get(const File& file, const std::string& name) {
-  return Tensor::make(tops_safetensors_tensor, file.get(), name.c_str());
-}
-
-std::vector<std::string> names_of(const File& file) {
-  std::vector<std::string> names(tops_safetensors_count(file.get()));
-  for (int32_t i = 0; i < count_of(names); ++i) names[i] = tops_safetensors_name(file.get(), i);
-  return names;
-}
 
 tops_error* try_save(const std::string& path, const Strings& names, const Tensors& tensors,
                      const Strings& keys = {}, const Strings& values = {}) {
-  std::vector<const tops_tensor*> handles;
-  for (const Tensor& tensor : tensors) handles.push_back(tensor.get());
-  return tops_safetensors_save(path.c_str(), names.data(), handles.data(), count_of(names), keys.data(),
-                               values.data(), count_of(keys));
+  return tops_safetensors_save(path.c_str(), names.data(), pointers_to(tensors).data(), count_of(names),
+                               keys.data(), values.data(), count_of(keys));
 }
 
 std::string with_length(const std::string& header) { return bytes_of<uint64_t>({header.size()}) + header; }
@@ -71,7 +53,7 @@ void expect_unreadable(const std::string& path, const std::string& cause,
                        tops_code code = TOPS_ERROR_FORMAT) {
   tops_safetensors* file = nullptr;
   expect_error(tops_safetensors_open(path.c_str(), &file), code, path, cause);
-  CHECK(File(file) == nullptr);
+  CHECK(Safetensors(file) == nullptr);
 }
 
 void expect_refused(const std::string& bytes, const std::string& cause) {
@@ -85,7 +67,7 @@ void expect_bad_header(const std::string& header, const std::string& cause, size
 void expect_no_tensor(const std::string& path, const std::string& name, tops_code code,
                       const std::string& cause) {
   Tensor tensor;
-  expect_error(tops_safetensors_tensor(open_file(path).get(), name.c_str(), tensor.slot()), code, path,
+  expect_error(tops_safetensors_tensor(open_safetensors(path).get(), name.c_str(), tensor.slot()), code, path,
                cause);
   CHECK(tensor.get() == nullptr);
 }
@@ -95,6 +77,7 @@ void expect_no_tensor(const std::string& path, const std::string& name, tops_cod
 // ---- Loading ---------------------------------------------------------------------------------------------
 
 TEST_CASE("safetensors: every type loads at any alignment, and saves as it came") {
+  const bool map = GENERATE(false, true);
   const ScratchFolder folder;
   const Strings types = {"BOOL", "I8",  "I16",  "I32", "I64", "U8",      "U16",    "U32",
                          "U64",  "F16", "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2"};
@@ -110,15 +93,14 @@ TEST_CASE("safetensors: every type loads at any alignment, and saves as it came"
         expect_no_tensor(path, "x", TOPS_ERROR_TYPE, "TENSOROPS_DTYPES");
         continue;
       }
-      const File file = open_file(path);
+      const Safetensors file = open_safetensors(path, map);
       const Tensor x = get(file, "x");
       CHECK(x.dtype() == dtype);
       CHECK(x.shape() == Shape{2, 3});
       CHECK(bytes_of(x) == elements);
       CHECK(tops_tensor_is_read_only(x.get()) == 1);
       CHECK(reinterpret_cast<uintptr_t>(tops_tensor_data(x.get())) % size == 0);
-      const bool shared = tops_tensor_data(get(file, "x").get()) == tops_tensor_data(x.get());
-      CHECK(shared == (past % size == 0));
+      CHECK(tops_tensor_data(get(file, "x").get()) == tops_tensor_data(x.get()));
       check(try_save(folder / "out.safetensors", {"x"}, {x}));
       CHECK(read_file(folder / "out.safetensors") == file_of(header, elements));
     }
@@ -126,16 +108,17 @@ TEST_CASE("safetensors: every type loads at any alignment, and saves as it came"
 }
 
 TEST_CASE("safetensors: a tensor outlives its handle and its file") {
+  const bool map = GENERATE(false, true);
   const ScratchFolder folder;
   const std::string path = folder.write("in.safetensors", small_file());
-  Tensor view = get(open_file(path), "x").flip(0);
+  Tensor view = get(open_safetensors(path, map), "x").flip(0);
   check(try_save(path, {"x"}, {view}));
-  CHECK(get(open_file(path), "x").values<float>() == std::vector<float>{3, 2, 1});
+  CHECK(get(open_safetensors(path), "x").values<float>() == std::vector<float>{3, 2, 1});
   fs::remove(path);
   CHECK(view.values<float>() == std::vector<float>{3, 2, 1});
 #ifdef __linux__
   const auto mapped = [&] { return read_file("/proc/self/maps").find(path) != std::string::npos; };
-  CHECK(mapped());
+  CHECK(mapped() == map);
   view = Tensor();
   CHECK_FALSE(mapped());
 #endif
@@ -149,14 +132,17 @@ TEST_CASE("safetensors: offsets beyond 4 GiB are followed") {
   const std::string path = folder.write("in.safetensors", header);
   fs::resize_file(path, header.size() + kLarge);  // a hole, which takes no space
   std::ofstream(path, std::ios::binary | std::ios::app) << bytes_of<float>({7});
-  const File file = open_file(path);
-  CHECK(get(file, "large").shape() == Shape{5, 268435456});
+  const Safetensors file = open_safetensors(path);
+  CHECK(Tensor::make(tops_safetensors_describe, file.get(), "large").shape() == Shape{5, 268435456});
   CHECK(get(file, "x").values<float>() == std::vector<float>{7});
+  const Safetensors mapped = open_safetensors(path, true);
+  CHECK(get(mapped, "large").shape() == Shape{5, 268435456});
+  CHECK(get(mapped, "x").values<float>() == std::vector<float>{7});
 }
 
 TEST_CASE("safetensors: names and metadata are listed in order and found") {
   const ScratchFolder folder;
-  const File file = open_file(folder.write(
+  const Safetensors file = open_safetensors(folder.write(
       "in.safetensors",
       file_of(object({entry(R"(\u00e9\n\ud83d\ude00)", "F32", "", 4, 8), entry("b", "F32", "2,0", 8, 8),
                       R"("__metadata__":{"format":"pt","":"a \"b\""})", entry("", "F32", "1", 0, 4)}),
@@ -199,7 +185,8 @@ TEST_CASE("safetensors: headers load however they are spelled") {
           padded_to(0x8b1f),
       }) {
     CAPTURE(header.substr(0, 120));
-    const File file = open_file(folder.write("in.safetensors", with_length(header) + bytes_of<float>({7})));
+    const Safetensors file =
+        open_safetensors(folder.write("in.safetensors", with_length(header) + bytes_of<float>({7})));
     CHECK(names_of(file) == std::vector<std::string>{"x"});
     CHECK(tops_safetensors_metadata_count(file.get()) == 0);
     CHECK(get(file, "x").values<float>() == std::vector<float>{7});
@@ -216,8 +203,8 @@ TEST_CASE("safetensors: a tensor that cannot be had fails alone") {
                                    entry("deep", "F32", "1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1", 16, 20),
                                    entry("vast", "F32", "4294967296,4294967296,0", 20, 20)}),
                            bytes_of<float>({7, 0, 0, 0, 0})));
-  CHECK(names_of(open_file(path)).size() == 5);
-  CHECK(get(open_file(path), long_name).values<float>() == std::vector<float>{7});
+  CHECK(names_of(open_safetensors(path)).size() == 5);
+  CHECK(get(open_safetensors(path), long_name).values<float>() == std::vector<float>{7});
   expect_no_tensor(path, "complex", TOPS_ERROR_TYPE, R"(tensor 'complex': its type, "C64")");
   expect_no_tensor(path, "packed", TOPS_ERROR_TYPE, R"("F4")");
   expect_no_tensor(path, "deep", TOPS_ERROR_SHAPE, "tensor 'deep': a tensor can have at most 16 axes");
@@ -232,7 +219,7 @@ TEST_CASE("safetensors: another kind of file is named") {
   expect_refused(std::string(100, '\0'), R"(starts with "\x00\x00)");
   expect_refused("version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 269060552\n",
                  "git lfs pull");
-  expect_refused("{\n  \"metadata\": {},\n  \"weight_map\": {}\n}\n", "index of a model");
+  expect_refused("{\n  \"model_type\": \"llama\"\n}\n", "but JSON text");
   expect_refused("<!DOCTYPE html>\n<html></html>", "HTML");
   expect_refused("GGUF\3\0\0\0\1\0\0\0"s, "GGUF");
   expect_unreadable(FIXTURES "list.pickle", "Python pickle");
@@ -319,11 +306,11 @@ TEST_CASE("safetensors: bad paths and null arguments are refused") {
   const ScratchFolder folder;
   expect_unreadable(folder / "absent", "No such file", TOPS_ERROR_IO);
   expect_unreadable(folder.path(), "is a directory", TOPS_ERROR_IO);
-  expect_unreadable(FilledPipe(small_file()).path(), "cannot be mapped", TOPS_ERROR_IO);
+  expect_unreadable(FilledPipe(small_file()).path(), "must be a regular file", TOPS_ERROR_IO);
   expect_unreadable("", "path is empty", TOPS_ERROR_ARGUMENT);
 
   const std::string path = folder.write("in.safetensors", small_file());
-  const File file = open_file(path);
+  const Safetensors file = open_safetensors(path);
   const auto refuses = [](tops_error* error, const char* cause) {
     expect_error(error, TOPS_ERROR_ARGUMENT, "", cause);
   };
@@ -371,7 +358,7 @@ TEST_CASE("safetensors: a save puts the widest elements first, whatever the orde
 
   check(try_save(path, {}, {}));
   CHECK(read_file(path) == file_of("{}"));
-  CHECK(names_of(open_file(path)).empty());
+  CHECK(names_of(open_safetensors(path)).empty());
 }
 
 TEST_CASE("safetensors: any strides are saved in row-major order") {
@@ -381,7 +368,7 @@ TEST_CASE("safetensors: any strides are saved in row-major order") {
   const Tensors views = {x.permute({2, 0, 1}), x.flip(1), x.slice(2, 1, 4, 2), x.slice(0, 1, 2),
                          x.broadcast({3, 2, 3, 4})};
   check(try_save(folder / "out.safetensors", names, views));
-  const File file = open_file(folder / "out.safetensors");
+  const Safetensors file = open_safetensors(folder / "out.safetensors");
   for (size_t i = 0; i < names.size(); ++i) {
     CHECK(get(file, names[i]).shape() == views[i].shape());
     CHECK(get(file, names[i]).values<float>() == views[i].values<float>());

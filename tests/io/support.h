@@ -1,4 +1,4 @@
-// What the tests of both file formats use.
+// What the tests of the file formats use.
 #pragma once
 
 #include <unistd.h>

@@ -1,10 +1,12 @@
-// Each limit of docs/limits.md: what is past it gets the limit's own error, with little memory to spare.
+// Each limit of docs/limits.md and docs/files.md: what is past it gets the limit's own error, with little
+// memory to spare.
 #include <tensorops/io.h>
 
 #include <catch2/catch_test_macros.hpp>
 #include <functional>
 
 #include "cli/handles.h"
+#include "io/files.h"
 #include "support/memory_cap.h"
 #include "support/scratch_folder.h"
 
@@ -45,26 +47,13 @@ std::string repeated(const std::string& text, int64_t times) {
   return all;
 }
 
-std::string little_endian(uint64_t value, size_t bytes) {
-  return {reinterpret_cast<const char*>(&value), bytes};
-}
-std::string npy(const std::string& header) {
-  return "\x93NUMPY\2\0"s + little_endian(header.size(), 4) + header;
-}
-std::string npy_of(const std::string& shape) {
-  return npy("{'descr': '<f4', 'fortran_order': False, 'shape': (" + shape + ")}");
-}
 std::string safetensors(const std::string& header) { return little_endian(header.size(), 8) + header; }
 
 void load_npy(const std::string& path) { Tensor::make(tops_npy_load, path.c_str()); }
 
-// Asks for the tensor x.
-void load_safetensors(const std::string& path) {
-  tops_safetensors* file = nullptr;
-  check(tops_safetensors_open(path.c_str(), &file));
-  const Owned<tops_safetensors, tops_safetensors_release> owned(file);
-  Tensor::make(tops_safetensors_tensor, file, "x");
-}
+// These two ask for the tensor x.
+void load_safetensors(const std::string& path) { get(open_safetensors(path), "x"); }
+void load_npz(const std::string& path) { get(open_npz(path), "x"); }
 
 }  // namespace
 
@@ -205,6 +194,61 @@ TEST_CASE("a .safetensors file has at most 1,048,576 metadata keys") {
   expect_refusal(TOPS_ERROR_ARGUMENT, "the limit is 1048576", [&] {
     check(tops_safetensors_save(path.c_str(), nullptr, nullptr, 0, keys.data(), keys.data(), count_of(keys)));
   });
+}
+
+TEST_CASE("an index takes at most 100,000,000 bytes, and lists at most 1,048,576 tensors") {
+  const ScratchFolder folder;
+  const std::string path =
+      folder.write("index.json", R"({"weight_map":{)" + repeated(R"("":"a",)", 2 * kMiB));
+  expect_refusal(
+      TOPS_ERROR_FORMAT, "the limit is 1048576", [&] { load_safetensors(path); }, 128 * kMiB);
+  std::filesystem::resize_file(path, 100'000'001);
+  expect_refusal(TOPS_ERROR_FORMAT, "the limit is 100000000", [&] { load_safetensors(path); });
+}
+
+TEST_CASE("an archive's directory takes at most 100,000,000 bytes") {
+  const ScratchFolder folder;
+  const std::string path = folder.write("in.npz", "PK\3\4");
+  std::filesystem::resize_file(path, 100'000'001);
+  std::ofstream(path, std::ios::binary | std::ios::app)
+      << "PK\5\6" << little_endian(0, 8) << little_endian(100'000'001, 8) << little_endian(0, 2);
+  expect_refusal(TOPS_ERROR_FORMAT, "the limit is 100000000", [&] { load_npz(path); });
+}
+
+TEST_CASE("an archive cannot claim more than it holds") {
+  const ScratchFolder folder;
+  const auto refuses = [&](const std::vector<Member>& members, const char* cause) {
+    const std::string path = folder.write("in.npz", zip_of(members));
+    expect_refusal(TOPS_ERROR_FORMAT, cause, [&] { load_npz(path); });
+  };
+  const std::string vast = npy_of("1099511627776,");
+  refuses({{"x.npy", vast, deflate_block(vast)}}, "takes 4398046511104 bytes, but 0 follow");
+  refuses({{"x.npy", vast, deflate_block(vast), vast.size() + (uint64_t{4} << 40)}}, "cannot hold");
+  refuses({{"x.npy", vast, deflate_block(vast), UINT64_MAX}}, "cannot hold");
+  const std::string small = npy_of("1,") + std::string(60000, '\0');
+  refuses({{"x.npy", small, deflate_block(small), 50 * kMiB}}, "but more bytes follow");
+  refuses({{"x.npy", small}, {.name = "y.npy", .content = small, .offset = 0}}, "overlaps");
+}
+
+TEST_CASE("a loader that drops each tensor holds one at a time") {
+  constexpr int64_t kBytes = 128 * kMiB;  // more than malloc keeps of what earlier tests have freed
+  std::string header = "{";
+  for (int i = 0; i < 3; ++i) {
+    header += '"' + std::to_string(i) + R"(":{"dtype":"F32","shape":[)" + std::to_string(kBytes / 4) +
+              R"(],"data_offsets":[)" + std::to_string(i * kBytes) + ',' + std::to_string((i + 1) * kBytes) +
+              "]},";
+  }
+  header.back() = '}';
+  const ScratchFolder folder;
+  const std::string path = folder.write("in.safetensors", safetensors(header));
+  std::filesystem::resize_file(path, safetensors(header).size() + 3 * kBytes);
+  // Only holding two at once is refused.
+  const auto load = [&] {
+    const Safetensors file = open_safetensors(path);
+    get(file, "1");
+    const Tensors held = {get(file, "0"), get(file, "0"), get(file, "2")};
+  };
+  expect_refusal(TOPS_ERROR_MEMORY, "tensor '2': out of memory", load, kBytes + 8 * kMiB);
 }
 
 TEST_CASE("the name that is suggested for a tensor is among the 2,000 that sort nearest") {

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import shutil
 
 import ml_dtypes
 import numpy as np
@@ -77,9 +78,10 @@ def test_a_file_with_no_tensors(path, metadata):
     assert (dict(load_safetensors(path)), load_safetensors(path).metadata) == ({}, metadata or {})
 
 
-def test_tensors_are_read_only_views_that_outlive_the_file(path):
+@pytest.mark.parametrize("mmap", [False, True])
+def test_tensors_are_read_only_and_outlive_the_file(path, mmap):
     save_safetensors(path, {"w": ops.cast(floats(1, 2), dtype="bfloat16"), "x": floats(3, 4)})
-    loaded = load_safetensors(path)
+    loaded = load_safetensors(path, mmap=mmap)
     w, x = loaded["w"], np.asarray(loaded["x"])
     assert address(loaded["x"]) == address(x) and not x.flags.writeable
     with refused("ARGUMENT", "read-only"):
@@ -88,6 +90,31 @@ def test_tensors_are_read_only_views_that_outlive_the_file(path):
     del loaded
     gc.collect()
     assert ops.add(w, x).tolist() == [4, 6]
+
+
+def test_a_file_that_is_copied_over_gives_the_loaded_values_or_an_error(path, tmp_path):
+    save_safetensors(path, {"a": np.ones(50_000, np.float32), "b": floats(1)})
+    save_safetensors(tmp_path / "smaller", {"a": floats(2)})
+    loaded = load_safetensors(path)
+    a = loaded["a"]
+    shutil.copyfile(tmp_path / "smaller", path)
+    assert ops.sum(a).item() == ops.sum(loaded["a"]).item() == 50_000
+    with refused("IO", r"model\.safetensors: tensor 'b': the file has changed"):
+        loaded["b"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_an_index_loads_as_one_mapping(tmp_path, encoding):
+    shards = {"one.safetensors": {"b": floats(1), "é": floats(2)}, "two.safetensors": {"a": floats(3)}}
+    for name, arrays in shards.items():
+        safetensors.numpy.save_file(arrays, tmp_path / name, {"format": "pt"})
+    weight_map = {tensor: name for name, arrays in shards.items() for tensor in arrays}
+    text = json.dumps({"metadata": {"total_size": 12}, "weight_map": weight_map}, indent=2)
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_text(text, encoding, newline="\r\n")
+    loaded = load_safetensors(index)
+    assert {name: x.tolist() for name, x in loaded.items()} == {"a": [3], "b": [1], "é": [2]}
+    assert loaded.metadata == {"format": "pt", "total_size": "12"}
 
 
 def test_an_unpadded_header_loads_and_can_be_saved_over(path):
