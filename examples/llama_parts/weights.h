@@ -1,4 +1,4 @@
-/* A model's weights, as views of its mapped .safetensors files. */
+/* A model's weights, from its .safetensors file or its shards. */
 #ifndef LLAMA_WEIGHTS_H
 #define LLAMA_WEIGHTS_H
 
@@ -29,49 +29,27 @@ typedef struct Adopter {
   void* context;
 } Adopter;
 
-typedef struct Shards {
-  tops_safetensors** files;
-  size_t count;
+typedef struct WeightFile {
+  tops_safetensors* file;
   const Adopter* adopter; /* or null */
-} Shards;
+} WeightFile;
 
-static void open_shard(Shards* shards, const char* folder, const char* name) {
-  char* path = formatted("%s/%s", folder, name);
-  shards->files = allocated(realloc(shards->files, (shards->count + 1) * sizeof(tops_safetensors*)));
-  check(tops_safetensors_open(path, &shards->files[shards->count++]));
+static tops_safetensors* open_weights(const char* folder) {
+  const char *whole = "model.safetensors", *index = "model.safetensors.index.json";
+  char* path =
+      formatted("%s/%s", folder, has_file(folder, whole) || !has_file(folder, index) ? whole : index);
+  tops_safetensors* file = NULL;
+  check(tops_safetensors_open(path, &file));
   free(path);
-}
-
-/* Null if no file has it. */
-static const tops_safetensors* shard_with(const Shards* shards, const char* name) {
-  for (size_t i = 0; i < shards->count; ++i) {
-    if (tops_safetensors_has(shards->files[i], name)) return shards->files[i];
-  }
-  return NULL;
-}
-
-static Shards open_shards(const char* folder) {
-  const char *whole = "model.safetensors", *index_name = "model.safetensors.index.json";
-  Shards shards = {0};
-  if (has_file(folder, whole) || !has_file(folder, index_name)) {
-    open_shard(&shards, folder, whole);
-    return shards;
-  }
-  const Json index = load_json(folder, index_name), map = field(index, "weight_map");
-  for (void* at = json_object_iter(map.value); at != NULL; at = json_object_iter_next(map.value, at)) {
-    const char* name = json_object_iter_key(at);
-    if (shard_with(&shards, name) == NULL) open_shard(&shards, folder, text_field(map, name, NULL));
-  }
-  json_decref(index.value);
-  return shards;
+  return file;
 }
 
 /* `columns` is 0 for a vector. */
-static tops_tensor* load_tensor(const Shards* shards, const char* name, int64_t rows, int64_t columns) {
-  const tops_safetensors* file = shard_with(shards, name);
-  if (file == NULL) fail("the weights lack %s, which config.json calls for", name);
+static tops_tensor* load_tensor(const WeightFile* stored, const char* name, int64_t rows, int64_t columns) {
+  if (!tops_safetensors_has(stored->file, name))
+    fail("the weights lack %s, which config.json calls for", name);
   tops_tensor* tensor = NULL;
-  check(tops_safetensors_tensor(file, name, &tensor));
+  check(tops_safetensors_tensor(stored->file, name, &tensor));
   const tops_dtype type = tops_tensor_dtype(tensor);
   if (type != TOPS_BFLOAT16 && type != TOPS_FLOAT16 && type != TOPS_FLOAT32) {
     fail("%s is %s, but weights must be bfloat16, float16 or float32", name, tops_dtype_name(type));
@@ -84,7 +62,7 @@ static tops_tensor* load_tensor(const Shards* shards, const char* name, int64_t 
     fail("%s does not have the shape [%" PRId64 ", %" PRId64 "] that config.json calls for", name, rows,
          columns);
   }
-  return shards->adopter != NULL ? shards->adopter->adopt(shards->adopter->context, name, tensor) : tensor;
+  return stored->adopter != NULL ? stored->adopter->adopt(stored->adopter->context, name, tensor) : tensor;
 }
 
 /* Takes over the handle. */
@@ -95,37 +73,37 @@ static tops_tensor* transposed(tops_tensor* matrix) {
   return view;
 }
 
-static tops_tensor* load_part(const Shards* shards, int64_t layer, const char* part, const char* kind,
+static tops_tensor* load_part(const WeightFile* stored, int64_t layer, const char* part, const char* kind,
                               int64_t rows, int64_t columns) {
   char name[96];
   snprintf(name, sizeof name, "model.layers.%" PRId64 ".%s.%s", layer, part, kind);
-  return load_tensor(shards, name, rows, columns);
+  return load_tensor(stored, name, rows, columns);
 }
 
-static Linear load_linear(const Shards* shards, int64_t layer, const char* part, int64_t inputs,
+static Linear load_linear(const WeightFile* stored, int64_t layer, const char* part, int64_t inputs,
                           int64_t outputs, int has_bias) {
-  return (Linear){transposed(load_part(shards, layer, part, "weight", outputs, inputs)),
-                  has_bias ? load_part(shards, layer, part, "bias", outputs, 0) : NULL};
+  return (Linear){transposed(load_part(stored, layer, part, "weight", outputs, inputs)),
+                  has_bias ? load_part(stored, layer, part, "bias", outputs, 0) : NULL};
 }
 
-static Layer load_layer(const Shards* shards, const Config* c, int64_t i) {
+static Layer load_layer(const WeightFile* stored, const Config* c, int64_t i) {
   const int64_t q_size = c->heads * c->width, kv_size = c->kv_heads * c->width;
-  return (Layer){.attention_norm = load_part(shards, i, "input_layernorm", "weight", c->hidden, 0),
-                 .mlp_norm = load_part(shards, i, "post_attention_layernorm", "weight", c->hidden, 0),
-                 .q = load_linear(shards, i, "self_attn.q_proj", c->hidden, q_size, c->attention_bias),
-                 .k = load_linear(shards, i, "self_attn.k_proj", c->hidden, kv_size, c->attention_bias),
-                 .v = load_linear(shards, i, "self_attn.v_proj", c->hidden, kv_size, c->attention_bias),
-                 .o = load_linear(shards, i, "self_attn.o_proj", q_size, c->hidden, c->attention_bias),
-                 .gate = load_linear(shards, i, "mlp.gate_proj", c->hidden, c->intermediate, c->mlp_bias),
-                 .up = load_linear(shards, i, "mlp.up_proj", c->hidden, c->intermediate, c->mlp_bias),
-                 .down = load_linear(shards, i, "mlp.down_proj", c->intermediate, c->hidden, c->mlp_bias)};
+  return (Layer){.attention_norm = load_part(stored, i, "input_layernorm", "weight", c->hidden, 0),
+                 .mlp_norm = load_part(stored, i, "post_attention_layernorm", "weight", c->hidden, 0),
+                 .q = load_linear(stored, i, "self_attn.q_proj", c->hidden, q_size, c->attention_bias),
+                 .k = load_linear(stored, i, "self_attn.k_proj", c->hidden, kv_size, c->attention_bias),
+                 .v = load_linear(stored, i, "self_attn.v_proj", c->hidden, kv_size, c->attention_bias),
+                 .o = load_linear(stored, i, "self_attn.o_proj", q_size, c->hidden, c->attention_bias),
+                 .gate = load_linear(stored, i, "mlp.gate_proj", c->hidden, c->intermediate, c->mlp_bias),
+                 .up = load_linear(stored, i, "mlp.up_proj", c->hidden, c->intermediate, c->mlp_bias),
+                 .down = load_linear(stored, i, "mlp.down_proj", c->intermediate, c->hidden, c->mlp_bias)};
 }
 
-static int is_stored_twice(const Shards* shards, const char* name, const char* other_name) {
-  if (shard_with(shards, name) == NULL || shard_with(shards, other_name) == NULL) return 0;
+static int is_stored_twice(const tops_safetensors* file, const char* name, const char* other_name) {
+  if (!tops_safetensors_has(file, name) || !tops_safetensors_has(file, other_name)) return 0;
   tops_tensor *a = NULL, *b = NULL;
-  check(tops_safetensors_tensor(shard_with(shards, name), name, &a));
-  check(tops_safetensors_tensor(shard_with(shards, other_name), other_name, &b));
+  check(tops_safetensors_tensor(file, name, &a));
+  check(tops_safetensors_tensor(file, other_name, &b));
   const size_t size = (size_t)(tops_tensor_count(a) * tops_dtype_size(tops_tensor_dtype(a)));
   const int is_same = tops_tensor_dtype(a) == tops_tensor_dtype(b) &&
                       tops_tensor_count(a) == tops_tensor_count(b) &&
@@ -136,26 +114,25 @@ static int is_stored_twice(const Shards* shards, const char* name, const char* o
 }
 
 static Weights load_weights(const char* folder, const Config* config, const Adopter* adopter) {
-  Shards shards = open_shards(folder);
-  shards.adopter = adopter;
+  const WeightFile stored = {open_weights(folder), adopter};
   const char *embedding = "model.embed_tokens.weight", *head = "lm_head.weight";
   /* As in Transformers, a stored head that differs from the embedding overrules config.json. Whether one that
    * is equal counts as tied matters only to an adopter, so no other caller pays for reading both. */
-  const int is_tied = config->ties_head && (shard_with(&shards, head) == NULL ||
-                                            (adopter != NULL && is_stored_twice(&shards, embedding, head)));
+  const int is_tied =
+      config->ties_head && (!tops_safetensors_has(stored.file, head) ||
+                            (adopter != NULL && is_stored_twice(stored.file, embedding, head)));
   Weights weights = {.layers = zeros((size_t)config->layers, sizeof(Layer)), .layer_count = config->layers};
-  weights.embedding = load_tensor(&shards, embedding, config->vocabulary, config->hidden);
-  for (int64_t i = 0; i < config->layers; ++i) weights.layers[i] = load_layer(&shards, config, i);
+  weights.embedding = load_tensor(&stored, embedding, config->vocabulary, config->hidden);
+  for (int64_t i = 0; i < config->layers; ++i) weights.layers[i] = load_layer(&stored, config, i);
   char* surplus = formatted("model.layers.%" PRId64 ".input_layernorm.weight", config->layers);
-  if (shard_with(&shards, surplus) != NULL) {
+  if (tops_safetensors_has(stored.file, surplus)) {
     fail("the weights have more than the %" PRId64 " layers of config.json", config->layers);
   }
   free(surplus);
-  weights.norm = load_tensor(&shards, "model.norm.weight", config->hidden, 0);
+  weights.norm = load_tensor(&stored, "model.norm.weight", config->hidden, 0);
   weights.head.weight = transposed(is_tied ? tops_tensor_retain(weights.embedding)
-                                           : load_tensor(&shards, head, config->vocabulary, config->hidden));
-  for (size_t i = 0; i < shards.count; ++i) tops_safetensors_release(shards.files[i]);
-  free(shards.files);
+                                           : load_tensor(&stored, head, config->vocabulary, config->hidden));
+  tops_safetensors_release(stored.file);
   return weights;
 }
 
