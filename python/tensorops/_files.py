@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -90,9 +91,10 @@ class Safetensors(_TensorFile):
 
 
 def _is_zip_archive(path: _Path) -> bool:
-    if not os.path.isfile(path):  # looking into a pipe would use up its bytes
+    named = Path(os.fsdecode(path))
+    if not named.is_file():  # looking into a pipe would use up its bytes
         return False
-    with open(path, "rb") as file:
+    with named.open("rb") as file:
         return file.read(2) == b"PK"
 
 
