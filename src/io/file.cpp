@@ -158,8 +158,10 @@ KeptFile::KeptFile(const char* path) : InputFile(path, O_NONBLOCK) {
   wait_for_clock_to_pass(content_time(opened()));
 }
 
+// Another library may write where it was told not to. That must neither crash nor reach the file.
 Mapping::Mapping(const InputFile& file)
-    : size_(file.size()), data_(mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.descriptor(), 0)) {
+    : size_(file.size()),
+      data_(mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.descriptor(), 0)) {
   if (data_ == MAP_FAILED) fail_io("map the file");  // NOLINT(performance-no-int-to-ptr)
 }
 
