@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "base/checked.h"
@@ -157,7 +158,114 @@ int64_t extreme(const tops_operand& x, int direction) {
   return elements * dtype_size(x.dtype);
 }
 
+// Splits a list into groups that share no byte with each other. Operands whose ranges interleave, as columns
+// do, are told apart by their ranges modulo a stride.
+class PairSearch {
+ public:
+  using List = std::span<Footprint>;
+  using Visit = FunctionRef<void(const Footprint&, const Footprint&)>;
+
+  explicit PairSearch(Visit visit) : visit_(visit) {}
+
+  void run(List list) const {
+    for (Footprint& x : list) std::tie(x.low, x.high) = std::pair(x.begin, x.end);
+    std::ranges::sort(list, {}, [](const Footprint& x) { return std::pair(x.space, x.low); });
+    split(list, kMaxSpan, kMaxRank);
+  }
+
+ private:
+  static constexpr size_t kShortList = 8;
+
+  static int64_t step_of(const tops_operand& x, int axis) {
+    return x.shape[axis] > 1 ? std::abs(x.strides[axis]) * dtype_size(x.dtype) : 0;
+  }
+
+  // The list is in the order of `low`.
+  void split(List list, int64_t modulus, int tries) const {
+    for (size_t first = 0, end = 0; first < list.size(); first = end) {
+      int64_t high = list[first].high;
+      for (++end; end < list.size() && list[end].space == list[first].space && list[end].low < high; ++end)
+        high = std::max(high, list[end].high);
+      refine(list.subspan(first, end - first), modulus, tries);
+    }
+  }
+
+  // Tries the longest stride of a written operand that is below `above`.
+  void refine(List list, int64_t above, int tries) const {
+    if (list.size() == 1) return;
+    int64_t modulus = 0;
+    for (const Footprint& x : list) {
+      for (int axis = 0; x.is_written && axis < x.operand->rank; ++axis) {
+        const int64_t step = step_of(*x.operand, axis);
+        if (step < above) modulus = std::max(modulus, step);
+      }
+    }
+    if (list.size() <= kShortList || modulus == 0 || tries == 0) return visit_pairs(list);
+    int64_t wrapped = 0;  // how far the ranges that pass the modulus reach from 0
+    for (Footprint& x : list) {
+      int64_t width = x.end - x.begin;
+      for (int axis = 0; axis < x.operand->rank; ++axis) {
+        const int64_t step = step_of(*x.operand, axis);
+        if (step % modulus == 0) width -= step * (x.operand->shape[axis] - 1);
+      }
+      x.low = (x.begin % modulus + modulus) % modulus;
+      x.high = x.low + std::min(width, modulus);
+      wrapped = std::max(wrapped, x.high - modulus);
+    }
+    // What those reach goes after them.
+    std::ranges::sort(list, {}, &Footprint::low);
+    auto gap = list.begin();
+    for (; gap != list.end() && gap->low < wrapped; ++gap) {
+      wrapped = std::max(wrapped, gap->high);
+      gap->low += modulus;
+      gap->high += modulus;
+    }
+    if (gap == list.end()) return refine(list, modulus, tries - 1);
+    std::rotate(list.begin(), gap, list.end());
+    split(list, modulus, tries - 1);
+  }
+
+  // Those whose whole ranges meet.
+  void visit_pairs(List list) const {
+    std::ranges::sort(list, {},
+                      [](const Footprint& x) { return std::tuple(!x.is_written, x.begin, x.rule, x.index); });
+    const auto first_read = std::ranges::find(list, false, &Footprint::is_written);
+    const List read(first_read, list.end());
+    const List written = without_repeats({list.begin(), first_read});
+    const auto from = [](List sorted, int64_t begin) {
+      return std::ranges::lower_bound(sorted, begin, {}, &Footprint::begin);
+    };
+    for (auto x = written.begin(); x != written.end(); ++x) {
+      for (auto y = x + 1; y != written.end() && y->begin < x->end; ++y) visit_(*y, *x);
+      for (auto y = from(read, x->begin); y != read.end() && y->begin < x->end; ++y) visit_(*x, *y);
+    }
+    for (const Footprint& y : read) {
+      for (auto x = from(written, y.begin + 1); x != written.end() && x->begin < y.end; ++x) visit_(*x, y);
+    }
+  }
+
+  List without_repeats(List written) const {
+    size_t kept = 0;
+    for (const Footprint& x : written) {
+      if (kept > 0 && written[kept - 1].rule == x.rule &&
+          same_elements(*written[kept - 1].operand, *x.operand)) {
+        visit_(x, written[kept - 1]);
+      } else {
+        written[kept++] = x;
+      }
+    }
+    return written.first(kept);
+  }
+
+  Visit visit_;
+};
+
 }  // namespace
+
+void for_each_near_pair(std::span<Footprint> list,
+                        FunctionRef<void(const Footprint&, const Footprint&)> visit) {
+  PairSearch(visit).run(list);
+}
 
 // Walking up from a's lowest byte and down from b's highest, the two meet in a shared byte exactly when the
 // steps of both, and some bytes within the two elements, add up to the distance between those ends.

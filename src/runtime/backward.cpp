@@ -60,6 +60,8 @@ class Backward {
     fill(targets_, given.input_grads);
     frame_.output_grads = output_grads_.begin();
     frame_.input_grads = targets_.begin();
+    list_has_gradient_ = op_.inputs.variadic &&
+                         std::any_of(frame_.in.begin() + op_.inputs.count - 1, frame_.in.end(), has_gradient);
   }
 
   void run() {
@@ -87,6 +89,9 @@ class Backward {
     for (int i = 0; i < frame_.input_count; ++i) {
       if (is_asked(i)) check_gradient(i);
     }
+    if (!is_long_list(target_role_)) return;
+    check_list(frame_, target_role_, {&output_grad_role_, &input_role_, &output_role_},
+               [this](const Entry& target, const Entry& other) { return in_place(target.index, other); });
   }
 
   void hand_over() {
@@ -101,14 +106,13 @@ class Backward {
             !is_passed_over(input));
   }
 
+  static bool has_gradient(const tops_operand* x) {
+    return x == nullptr || (!is_scalar(*x) && is_float(x->dtype));
+  }
+
   // A list has one bit in `wanted`, so that cannot leave out the integers among its floats.
   bool is_passed_over(int input) const {
-    const int first = op_.inputs.count - 1;
-    const auto has_gradient = [](const tops_operand* x) {
-      return x == nullptr || (!is_scalar(*x) && is_float(x->dtype));
-    };
-    return op_.inputs.variadic && input >= first && !has_gradient(frame_.in[input]) &&
-           std::any_of(frame_.in.begin() + first, frame_.in.end(), has_gradient);
+    return list_has_gradient_ && input >= op_.inputs.count - 1 && !has_gradient(frame_.in[input]);
   }
 
   bool accumulates(int input) const {
@@ -207,16 +211,22 @@ class Backward {
     const Entry target{target_role_, i};
     check_shape(target, shape_of(*input));
     check_dtype(target, input->dtype);
-    // A plan keeps its operands apart, as its rehearsal has confirmed. For a long list this takes quadratic
-    // time.
-    if (Workspace::phase_of(frame_.workspace) == Phase::Replay) return;
+    // A plan keeps its operands apart, as its rehearsal has confirmed.
+    if (is_long_list(target_role_) || Workspace::phase_of(frame_.workspace) == Phase::Replay) return;
     check_against(target, output_grad_role_, op_.inputs.at(i).in_place);
     check_against(target, input_role_, 0);
     check_against(target, output_role_, 0);
-    for (int j = 0; j < i; ++j) {
-      const bool both_add = accumulates(i) && accumulates(j) && targets_[i]->dtype == targets_[j]->dtype;
-      check_pair(target, {target_role_, j}, both_add ? InPlace::Allowed : InPlace::Refused);
-    }
+    for (int j = 0; j < i; ++j) check_pair(target, {target_role_, j}, in_place(i, {target_role_, j}));
+  }
+
+  // Whether the gradient of input i may be exactly another operand.
+  InPlace in_place(int i, const Entry& other) const {
+    const int j = other.index;
+    const bool may_be =
+        &other.role == &target_role_
+            ? accumulates(i) && accumulates(j) && targets_[i]->dtype == targets_[j]->dtype
+            : &other.role == &output_grad_role_ && op_.outputs.selects(op_.inputs.at(i).in_place, j);
+    return may_be ? InPlace::Allowed : InPlace::Refused;
   }
 
   // A gradient lives where its input does.
@@ -268,7 +278,8 @@ class Backward {
       written[i] = nullptr;
       if (targets_[i] == nullptr) continue;
       const tops_operand& target = *targets_[i];
-      const bool deferred = several && any_output_grad([&](const auto& x) { return is_in_place(x, target); });
+      const bool deferred = several && op_.inputs.at(i).in_place != 0 &&
+                            any_output_grad([&](const auto& x) { return is_in_place(x, target); });
       written[i] = routes[i].prepare(frame_, {target, frame_.input_plans[i], accumulates(i), deferred, wide});
     }
     if (std::ranges::any_of(written, has_elements) || (op_.is_collective && written[0] != nullptr)) {
@@ -294,6 +305,7 @@ class Backward {
   tops_needs needs_{};
   Operand stand_in_{};
   bool has_stand_ins_ = false;
+  bool list_has_gradient_ = false;
 };
 
 }  // namespace

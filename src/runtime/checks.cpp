@@ -1,5 +1,7 @@
 #include "runtime/checks.h"
 
+#include <vector>
+
 namespace tops {
 namespace {
 
@@ -101,6 +103,28 @@ void check_dtype(const Entry& entry, tops_dtype expected) {
   if (dtype != expected) {
     fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), " but must be ", dtype_name(expected));
   }
+}
+
+void check_list(const Frame& frame, const Role& written, std::initializer_list<const Role*> read,
+                FunctionRef<InPlace(const Entry& written, const Entry& other)> in_place) {
+  if (Workspace::phase_of(frame.workspace) == Phase::Replay) return;
+  std::vector<Entry> entries;
+  std::vector<Footprint> list;
+  const auto add = [&](const Role& role) {
+    for (int i = 0; i < role.operands.size(); ++i) {
+      if (role.operands[i] == nullptr) continue;
+      const Operand& x = as_operand(*role.operands[i]);
+      if (x.count == 0 || !is_dense(x)) continue;
+      list.push_back({&x, x.device->has_addresses ? 0 : reinterpret_cast<uintptr_t>(x.data), x.begin, x.end,
+                      &role == &written, role.slots.slot_of(i), static_cast<int>(entries.size())});
+      entries.push_back({role, i});
+    }
+  };
+  add(written);
+  for (const Role* role : read) add(*role);
+  for_each_near_pair(list, [&](const Footprint& a, const Footprint& b) {
+    check_near_pair(entries[a.index], entries[b.index], in_place(entries[a.index], entries[b.index]));
+  });
 }
 
 bool is_in_place(const tops_operand& a, const tops_operand& b) {

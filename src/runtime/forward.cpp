@@ -37,6 +37,7 @@ void check_given_output(const Frame& frame, const Role& inputs, const Entry& out
   const OutputPlan& plan = frame.output_plans[output.index];
   check_shape(output, plan.shape);
   check_dtype(output, plan.dtype);
+  if (is_long_list(output.role)) return;
   check_against(output, inputs, frame.def.outputs.at(output.index).in_place);
   for (int i = 0; i < output.index; ++i) check_pair(output, {output.role, i}, InPlace::Refused);
 }
@@ -52,6 +53,12 @@ void check_and_infer(Frame& frame) {
   for (int i = 0; i < frame.output_count; ++i) {
     if (frame.out[i] != nullptr) check_given_output(frame, inputs, {outputs, i});
   }
+  if (!is_long_list(outputs)) return;
+  check_list(frame, outputs, {&inputs}, [&](const Entry& output, const Entry& other) {
+    const bool may_be = &other.role == &inputs &&
+                        inputs.slots.selects(frame.def.outputs.at(output.index).in_place, other.index);
+    return may_be ? InPlace::Allowed : InPlace::Refused;
+  });
 }
 
 bool has_work(const Frame& frame) {
@@ -63,6 +70,14 @@ void execute(Frame& frame) {
   if (!has_work(frame)) return;
   frame.convert_scalars();
   dispatch(frame);
+}
+
+// A kernel may refuse the values of a rehearsal's stand-ins, such as a step of 0. The decomposition that
+// called it must still go on, or the plan would lack the kernels and temporaries of its later steps.
+void execute_nested(Frame& frame) {
+  if (Workspace::phase_of(frame.workspace) != Phase::Rehearsal) return execute(frame);
+  OwnedError error(guard(make_error, [&] { execute(frame); }));
+  if (error && error->code != TOPS_ERROR_ARGUMENT) check(error.release());
 }
 
 // A caller's forward call.
@@ -209,7 +224,7 @@ void run_nested(const Frame& parent, const tops_command& command, GivenOperands 
   }
   with_other_ranks(command, frame.workspace, [&] {
     check_and_infer(frame);
-    execute(frame);
+    execute_nested(frame);
   });
 } catch (...) {
   rethrow_in_op(command.op->info.name, TOPS_FORWARD, true);

@@ -135,4 +135,62 @@ TEST_CASE("in place means exactly the same elements, where the op allows it") {
 }
 
 }  // namespace
+TEST_CASE("a long list of gradients is refused just when two operands share a byte") {
+  NEEDS_DTYPE(TOPS_FLOAT32);
+  std::mt19937 engine(5);
+  const auto below = [&](int64_t end) { return static_cast<int64_t>(engine() % end); };
+  alignas(8) std::array<std::byte, kBytes> buffer{};
+  constexpr int64_t kParts = 24;
+  const Command concat("concat");
+  const Tensor g = counting({2 * kParts, 3});
+  std::array<int, 2> outcomes = {};
+  for (int round = 0; round < 400; ++round) {
+    // Tiles of one matrix, with their columns side by side or interleaved. A few are moved.
+    const int64_t across = 2 + below(kParts);
+    const int64_t pitch = 3 * across + below(3);
+    const bool interleaves = below(2) == 0;
+    const int64_t start = 100 + below(pitch);
+    const auto tile = [&](int64_t n) {
+      const int64_t moved = below(2 * kParts) == 0 ? below(9) - 4 : 0;
+      const int64_t first = start + n / across * 2 * pitch + n % across * (interleaves ? 1 : 3) + moved;
+      const Tensor x =
+          Tensor::wrap(buffer.data() + 4 * first, TOPS_FLOAT32, {2, 3}, {pitch, interleaves ? across : 1});
+      return below(4) == 0 ? x.flip(below(2)) : x;
+    };
+    Tensors targets;
+    Tensors parts;
+    for (int64_t n = 0; n < kParts; ++n) {
+      targets.push_back(tile(n));
+      parts.push_back(tile(kParts + below(4)));
+    }
+    std::shuffle(targets.begin(), targets.end(), engine);
+    std::vector<int64_t> uses(kBytes / 4);
+    const auto mark = [&](const Tensor& x, int64_t weight) {
+      const Shape strides = x.strides();
+      const int64_t first = (static_cast<std::byte*>(tops_tensor_data(x.get())) - buffer.data()) / 4;
+      for (int64_t i = 0; i < 6; ++i) uses.at(first + i / 3 * strides[0] + i % 3 * strides[1]) += weight;
+    };
+    for (const Tensor& x : parts) mark(x, 1);
+    for (const Tensor& x : targets) mark(x, 100);
+    const bool is_shared = std::ranges::max(uses) > 100;
+    ++outcomes[is_shared ? 1 : 0];
+    if (is_shared) {
+      CHECK_REFUSED(concat.backward({g}, parts, {}, 1, targets), OVERLAP, "overlaps");
+    } else {
+      CHECK(values(concat.backward({g}, parts, {}, 1, targets)[1]) == values(counting({2, 3}, 6)));
+    }
+  }
+  CHECK(std::ranges::min(outcomes) > 50);
+}
+
+TEST_CASE("the gradients in a long list may be one tensor only if they accumulate") {
+  NEEDS_DTYPE(TOPS_FLOAT32);
+  const Tensors parts(20, counting({2}));
+  const Tensors targets(20, filled({2}, 0));
+  const Command concat("concat");
+  CHECK_REFUSED(concat.backward({filled({40}, 1)}, parts, {}, 1, targets), OVERLAP, "cannot be in place");
+  CHECK_REFUSED(concat.backward({filled({40}, 1)}, parts, {}, 1, parts, {}, 1), OVERLAP, "overlaps input");
+  CHECK(values(concat.backward({filled({40}, 1)}, parts, {}, 1, targets, {}, 1)[0]) == Floats{20, 20});
+}
+
 }  // namespace tops::test
