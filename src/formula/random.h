@@ -1,7 +1,10 @@
-// Random numbers that depend on a seed and a place in its stream alone. Needs circular.h and exponential.h.
+// Random numbers that depend on a seed, a counter and a place in their stream alone. Needs circular.h and
+// exponential.h.
 //
 // The words are those of Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), with the seed as its key. Word
-// number `part` of place p is output p % 4 for the counter (p / 4 in 64 bits, part, 0).
+// number `part` of place p is output p % 4 for this input of 128 bits, from the lowest: p / 4 (62 bits), the
+// counter's bits 62 and 63, `part` (2 bits), its bits 32 to 61, and its bits 0 to 31. So no two streams of
+// one seed share an input.
 #pragma once
 
 namespace tops {
@@ -24,6 +27,13 @@ template <class U> Words<U> philox(Words<U> counter, uint64_t seed) {
         Words<U>{{second.x ^ counter.at[1] ^ low_key, second.y, first.x ^ counter.at[3] ^ high_key, first.y}};
   }
   return counter;
+}
+
+// The words of four neighbouring places. `low` and `high` are the halves of p / 4.
+template <class U> Words<U> stream_words(uint64_t seed, uint64_t counter, U low, U high, uint32_t part) {
+  const uint32_t upper = uint32_t(counter >> 32);
+  return philox(Words<U>{{low, high | U(upper & 0xc0000000u), U(part | upper << 2), U(uint32_t(counter))}},
+                seed);
 }
 
 // In [0, 1), from the leading bits of one word, or of two for a float64. These are the words of parts n and

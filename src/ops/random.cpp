@@ -57,14 +57,16 @@ void infer_dropout(Call call) {
 
 constexpr AttrSpec kSeed = required(open_attr("seed", TOPS_ATTR_INT,
                                               "Which stream of random bits. There is no hidden state: one "
-                                              "seed and offset always give the same numbers."));
+                                              "seed, counter and offset always give the same numbers."));
 constexpr AttrSpec kOffset =
     integer("offset", 0,
-            "The first element's place in the stream; the rest follow in row-major order. For "
-            "fresh numbers, add the count of those used.");
+            "The first element's place in the stream; the rest follow in row-major order. It lets "
+            "several calls give the parts of one large draw.");
 
 Slot counter() {
-  return Slot("counter", "One int64 that is added to offset, so that a command can be used again.")
+  return Slot("counter",
+              "One int64, such as the number of a training step. Each value gives unrelated numbers. "
+              "Omitted: 0.")
       .optional();
 }
 

@@ -48,8 +48,10 @@ def test_no_inputs():
     out = np.zeros((2, 2))
     assert ops.random_uniform(seed=3, out=out) is out
     assert out.ravel().tolist() == drawn[:4]
+    for counter in (0, np.array(0)):
+        assert ops.random_uniform(counter, shape=2, seed=3, offset=4, dtype="float64").tolist() == drawn[4:]
     for counter in (4, np.array(4)):
-        assert ops.random_uniform(counter, shape=2, seed=3, dtype="float64").tolist() == drawn[4:]
+        assert set(ops.random_uniform(counter, shape=2, seed=3, dtype="float64").tolist()).isdisjoint(drawn)
     assert ops.random_normal(shape=2, mean=5, std=0, seed=1).tolist() == [5, 5]
 
 

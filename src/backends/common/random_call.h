@@ -19,7 +19,6 @@ inline double rounded_to(tops_dtype dtype, double x) {
 }
 
 struct RandomCall {
-  // `counter_slot` is that of the input which is added to the offset.
   RandomCall(Call call, int counter_slot, tops_dtype result, std::array<double, 3> values)
       : seed(static_cast<uint64_t>(call.attr("seed").integer)),
         offset(static_cast<uint64_t>(call.attr("offset").integer)),

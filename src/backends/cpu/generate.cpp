@@ -72,14 +72,19 @@ void arange(Call call) {
 using Words = Vec<uint32_t>;
 using WordTile = std::array<uint32_t, kTile + 4 * Words::kLanes>;
 
+struct Stream {
+  uint64_t seed;
+  uint64_t counter;
+};
+
 // The words of one part, for `length` places or more from a multiple of four.
-[[gnu::flatten]] void draw_words(WordTile& words, uint64_t seed, uint64_t place, int64_t length,
+[[gnu::flatten]] void draw_words(WordTile& words, Stream stream, uint64_t place, int64_t length,
                                  uint32_t part) {
   for (int64_t i = 0; i < length; i += int64_t{4} * Words::kLanes) {
     const uint64_t block = (place + i) >> 2;
     const Words low = lane_numbers<uint32_t>() + block;
     const Words high = (select(low < block, Words(1), Words(0)) + (block >> 32)) & 0x3fffffff;
-    const auto [out] = formula::philox(formula::Words<Words>{{low, high, part, 0}}, seed);
+    const auto [out] = formula::stream_words(stream.seed, stream.counter, low, high, part);
     const std::array<Words, 4> pairs = {shuffle<Zip<0>>(out[0], out[2]), shuffle<Zip<0>>(out[1], out[3]),
                                         shuffle<Zip<1>>(out[0], out[2]), shuffle<Zip<1>>(out[1], out[3])};
     for (int n = 0; n < 4; n += 2) {
@@ -89,12 +94,12 @@ using WordTile = std::array<uint32_t, kTile + 4 * Words::kLanes>;
   }
 }
 
-template <class T> void draw_units(T* units, uint64_t seed, uint64_t place, int64_t length, uint32_t draw) {
+template <class T> void draw_units(T* units, Stream stream, uint64_t place, int64_t length, uint32_t draw) {
   alignas(kCacheLine) std::array<WordTile, 2> words;
   const auto skipped = static_cast<int64_t>(place % 4);
   constexpr size_t kLast = sizeof(T) / 8;
   for (size_t n = 0; n <= kLast; ++n)
-    draw_words(words[n], seed, place - skipped, length + skipped, draw + 2 * n);
+    draw_words(words[n], stream, place - skipped, length + skipped, draw + 2 * n);
   for (int64_t i = 0; i < length; ++i)
     units[i] = formula::unit_number(words[0][skipped + i], words[kLast][skipped + i],
                                     formula::Width<8 * sizeof(T)>());
@@ -103,12 +108,12 @@ template <class T> void draw_units(T* units, uint64_t seed, uint64_t place, int6
 template <class Distribution, class T, class Element = T>
 void draw(Call call, const RandomCall& asked, const tops_operand& out) {
   using V = Vec<T>;
-  const uint64_t offset = asked.offset + (asked.counter != nullptr ? number_in<uint64_t>(*asked.counter) : 0);
+  const Stream stream = {asked.seed, asked.counter != nullptr ? number_in<uint64_t>(*asked.counter) : 0};
   generate<Element>(call, out, 32, [&](Element* tile, int64_t first, int64_t count) {
     const int64_t length = round_up(count, V::kLanes);
     alignas(kCacheLine) std::array<std::array<T, kTile>, Distribution::kDraws> units;
     for (uint32_t n = 0; n < units.size(); ++n)
-      draw_units(units[n].data(), asked.seed, offset + first, length, n);
+      draw_units(units[n].data(), stream, asked.offset + first, length, n);
     const auto [a, b, c] = asked.parameters;
     for (int64_t i = 0; i < length; i += V::kLanes)
       store(tile + i, Distribution::draw(load(&units.front()[i]), load(&units.back()[i]), V(a), V(b), V(c)));

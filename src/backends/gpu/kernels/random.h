@@ -1,4 +1,4 @@
-// Random numbers. A thread has one counter of the stream, and so up to four neighbours in a row-major output.
+// Random numbers. A thread has one input of Philox, and so up to four neighbours in a row-major output.
 #pragma once
 
 namespace tops {
@@ -11,15 +11,15 @@ template <class Distribution, class W, class Out> struct Random : KernelDefaults
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
-    const Operand counter = {buffers.at[Args::kCounter], args.formats[Args::kCounter]};
-    const uint64_t offset = args.offset + AnyPort::fetch<1>(counter, 0, 0).at[0];
-    const int64_t first = 4 * self.in_grid() - int64_t(offset % 4);
+    const Operand given = {buffers.at[Args::kCounter], args.formats[Args::kCounter]};
+    const uint64_t counter = AnyPort::fetch<1>(given, 0, 0).at[0];
+    const int64_t first = 4 * self.in_grid() - int64_t(args.offset % 4);
     if (first >= args.count) return;
-    const uint64_t block = (offset + first) >> 2;
+    const uint64_t block = (args.offset + first) >> 2;
     Words<uint32_t> words[4] = {};
     TOPS_UNROLL for (uint32_t part = 0; part < 4; ++part) {
       if (part % 2 > kLastDraw || (part >= 2 && V::kBits == 32)) continue;
-      words[part] = philox(Words<uint32_t>{{uint32_t(block), uint32_t(block >> 32), part, 0}}, args.seed);
+      words[part] = stream_words(args.seed, counter, uint32_t(block), uint32_t(block >> 32), part);
     }
     TOPS_UNROLL for (int n = 0; n < 4; ++n) {
       if (!is_inside(first + n, args.count)) continue;

@@ -8,9 +8,10 @@
 namespace tops::conformance {
 namespace {
 
-Bits philox_word(Bits seed, Bits place, Bits part) {
+Bits philox_word(Bits seed, Bits counter, Bits place, Bits part) {
   constexpr Bits kLow = 0xffffffff;
-  std::array<Bits, 4> state = {place >> 2 & kLow, place >> 34, part, 0};
+  std::array<Bits, 4> state = {place >> 2 & kLow, (place >> 34) + (counter >> 62 << 30),
+                               part + 4 * (counter << 2 >> 34), counter & kLow};
   for (Bits round = 0; round < 10; ++round) {
     const Bits a = state[0] * 0xd2511f53;
     const Bits b = state[2] * 0xcd9e8d57;
@@ -23,9 +24,11 @@ Bits philox_word(Bits seed, Bits place, Bits part) {
 // Number `draw` of element `index`, in [0, 1).
 Real unit(const Problem& problem, tops_dtype type, int64_t index, Bits draw) {
   const Array& last = problem.input(std::string_view(problem.op) == "dropout" ? 1 : 0);
-  const Bits place = static_cast<Bits>(problem.integer("offset", 0)) + (last ? last.bits[0] : 0) + index;
+  const Bits place = static_cast<Bits>(problem.integer("offset", 0)) + index;
+  const Bits counter = last ? last.bits[0] : 0;
   const Bits seed = problem.integer("seed", 0);
-  const Bits bits = philox_word(seed, place, draw) << 32 | philox_word(seed, place, draw + 2);
+  const Bits bits =
+      philox_word(seed, counter, place, draw) << 32 | philox_word(seed, counter, place, draw + 2);
   const int digits = type == TOPS_FLOAT64 ? 53 : 24;
   return std::ldexp(static_cast<Real>(bits >> (64 - digits)), -digits);
 }
@@ -80,15 +83,17 @@ Exacts dropout(const Problem& problem) {
   return {dropped(problem, x), mask};
 }
 
-// The offsets cross the ends of the counter's words, and of the stream.
+// The offsets cross the ends of Philox's words, and of the stream.
 Problem at_some_place(Problem problem, Random& random) {
   const std::array<int64_t, 6> offsets = {
       0, 1, 6, (int64_t{1} << 34) - 21, -30, static_cast<int64_t>(random.next())};
   problem.attrs.push_back(int_attr("seed", static_cast<int64_t>(random.next())));
   problem.attrs.push_back(int_attr("offset", random.pick(offsets)));
-  const int64_t counter = random.below(4);
-  if (counter < 2)
-    problem.inputs.push_back(counter == 0 ? scalar(TOPS_INT64, 3) : from_values(TOPS_INT64, {}, {1001}));
+  const Real counter = random.pick(std::array<int64_t, 3>{3, -1, static_cast<int64_t>(random.next())});
+  const int64_t form = random.below(4);
+  if (form < 2)
+    problem.inputs.push_back(form == 0 ? scalar(TOPS_INT64, counter)
+                                       : from_values(TOPS_INT64, {}, {counter}));
   return problem;
 }
 
