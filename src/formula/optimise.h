@@ -22,6 +22,20 @@ template <class V> V blend(Setting<V> decay, V old, V fresh) {
   return fma(decay.value, old, decay.rest * fresh);
 }
 
+// A running mean of squares, and its root.
+template <class V> struct MeanSquare { V value, root; };
+
+// The root is right even where the mean is out of range. One that has underflowed matters only beside a tiny
+// eps.
+template <class V> MeanSquare<V> blend_square(Setting<V> decay, V old, V g, V eps) {
+  const V value = fma(decay.value, old, decay.rest * g * g);
+  const auto is_eps_tiny = eps * V::epsilon() < sqrt(V::smallest_normal());
+  const auto is_lost = isinf(value) || (value < V::smallest_normal() && is_eps_tiny && (g != 0 || old != 0));
+  if (!any(is_lost)) return {value, sqrt(value)};
+  const V root = plain(square_root(sum_of_squares(sqrt(decay.value) * sqrt(old), sqrt(decay.rest) * g)));
+  return {value, select(is_lost, root, sqrt(value))};
+}
+
 template <class V> V with_decay(V g, V param, Setting<V> weight_decay) {
   return fma(weight_decay.value, param, g);
 }
@@ -48,9 +62,9 @@ template <class V> struct RmsProp {
 
   Trained<V> apply(Trained<V> t, V grad) const {
     const V g = with_decay(grad, t.param, weight_decay);
-    const V mean_square = blend(alpha, t.first, g * g);
-    const V velocity = fma(momentum.value, t.second, g / (sqrt(mean_square) + eps.value));
-    return {fma(-lr, velocity, t.param), mean_square, velocity};
+    const MeanSquare<V> mean_square = blend_square(alpha, t.first, g, eps.value);
+    const V velocity = fma(momentum.value, t.second, g / (mean_square.root + eps.value));
+    return {fma(-lr, velocity, t.param), mean_square.value, velocity};
   }
 };
 
@@ -74,9 +88,9 @@ template <class V, bool Decoupled> struct AdamStep {
   Trained<V> apply(Trained<V> t, V grad) const {
     const V g = Decoupled ? V(grad) : with_decay(grad, t.param, weight_decay);
     const V m = blend(beta1, t.first, g);
-    const V v = blend(beta2, t.second, g * g);
-    const V move = pace * (m / fma(sqrt(v), gain, eps.value));
-    return {t.param - (Decoupled ? fma(shrinkage, t.param, move) : V(move)), m, v};
+    const MeanSquare<V> v = blend_square(beta2, t.second, g, eps.value);
+    const V move = pace * (m / fma(v.root, gain, eps.value));
+    return {t.param - (Decoupled ? fma(shrinkage, t.param, move) : V(move)), m, v.value};
   }
 };
 

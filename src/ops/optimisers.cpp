@@ -1,7 +1,7 @@
 // The optimisers: each takes a parameter and its states one step on.
-#include <cmath>
+#include <bit>
 
-#include "layout/training.h"
+#include "layout/step_numbers.h"
 #include "ops/common.h"
 #include "ops/ops.h"
 #include "ops/schema.h"
@@ -30,14 +30,12 @@ void check_like_param(Call call, const tops_operand& x, const char* name) {
     fail(TOPS_ERROR_SHAPE, name, " has shape ", shape_of(x), ", but param has ", shape);
 }
 
-void check_number(Call call, StepSlot slot, const char* name, double least) {
-  const Value x = step_input(call, slot);
+void check_number(Call call, const StepNumber& rule) {
+  const Value x = step_input(call, rule.slot);
   if (x == nullptr) return;
-  if (x->rank != 0) fail(TOPS_ERROR_SHAPE, name, " has shape ", shape_of(*x), ", but must be one number");
-  if (!is_scalar(*x)) return;
-  const auto value = std::bit_cast<double>(convert_scalar(*x, TOPS_FLOAT64));
-  if (!std::isfinite(value) || value < least)
-    fail(TOPS_ERROR_ARGUMENT, name, " must be finite and ", least, " or more, but is ", value);
+  if (x->rank != 0)
+    fail(TOPS_ERROR_SHAPE, rule.name, " has shape ", shape_of(*x), ", but must be one number");
+  if (is_scalar(*x)) rule.check(std::bit_cast<double>(convert_scalar(*x, TOPS_FLOAT64)), working_float(call));
 }
 
 void check_settings(Call call) {
@@ -55,8 +53,8 @@ void infer(Call call) {
   const tops_operand& param = *step_input(call, kParam);
   check_like_param(call, param, "param");
   check_like_param(call, *step_input(call, kGrad), "grad");
-  check_number(call, kLr, "lr", 0);
-  check_number(call, kStep, "step", 1);
+  check_number(call, kLearningRate);
+  check_number(call, kStepCount);
   check_settings(call);
   call.set_output(0, param.dtype, shape_of(param));
   for (int n = 0; n + 1 < call->output_count; ++n) {
@@ -66,7 +64,20 @@ void infer(Call call) {
   }
 }
 
-// Adam's step from 0, with a rate of 1, is minus its direction.
+// `usual` unless the number is a tensor that breaks its rule, and else `otherwise`.
+Value if_usable(Call call, const StepNumber& rule, Value usual, Value otherwise) {
+  const Value x = step_input(call, rule.slot);
+  if (is_scalar(*x)) return usual;
+  const Steps steps(call);
+  const tops_operand least = scalar_operand(rule.least);
+  const Value is_usable = steps.apply(TOPS_BOOL, "logical_and",
+                                      {steps.apply(TOPS_BOOL, "isfinite", {x}),
+                                       steps.apply(TOPS_BOOL, "greater_equal", {steps.widened(x), &least})});
+  return steps.apply("where", {is_usable, steps.widened(usual), steps.widened(otherwise)});
+}
+
+// Adam's step from 0, with a rate of 1, is minus its direction. A GPU goes on after a kernel has refused its
+// numbers, so both that write, adam and sgd, get a bad rate if lr or step is bad.
 void lamb(Call call) {
   const Steps steps(call);
   const Value param = steps.widened(step_input(call, kParam));
@@ -75,26 +86,28 @@ void lamb(Call call) {
   const tops_operand weight_decay = scalar_operand(call.attr("weight_decay").real);
   call.run("multiply", {param, &weight_decay}, decay);
   fill(call, *move, 0);
+  const Value lr = step_input(call, kLr);
   call.run("adam",
-           std::array{move, step_input(call, kGrad), one(), step_input(call, kFirst),
-                      step_input(call, kSecond), step_input(call, kStep)},
+           std::array{move, step_input(call, kGrad), if_usable(call, kLearningRate, one(), lr),
+                      step_input(call, kFirst), step_input(call, kSecond), step_input(call, kStep)},
            std::array{move, call.output(1), call.output(2)},
            std::array{call.attr("beta1"), call.attr("beta2"), call.attr("eps")});
-  call.run("subtract", {move, decay}, move);
+  call.run("subtract", {decay, move}, move);
 
   const Value size = steps.reduce("vector_norm", param, all_axes(param->rank));
   const Value reach = steps.reduce("vector_norm", move, all_axes(param->rank));
   const Value either_is_0 = steps.apply(TOPS_BOOL, "equal", {steps.apply("minimum", {size, reach}), zero()});
   const Value trust = steps.apply("where", {either_is_0, one(), steps.apply("divide", {size, reach})});
-  call.run("multiply", {move, steps.apply("multiply", {trust, steps.widened(step_input(call, kLr))})}, move);
-  steps.finish("add", {param, move}, *call.output());
+  call.run("multiply", {move, trust}, move);
+  call.run("sgd", {step_input(call, kParam), move, if_usable(call, kStepCount, lr, constant<-1>())},
+           call.output());
 }
 
 Op optimiser(const char* name, const char* doc, const States& states, std::vector<AttrSpec> attrs) {
   Op op = {.name = name,
            .doc = doc,
            .inputs = {Slot("param"), Slot("grad", "Of param's shape and any float type, as are the states."),
-                      Slot("lr", "The learning rate: a scalar, or a tensor with no axes.")},
+                      Slot("lr", "The learning rate, 0 or more: a scalar, or a tensor with no axes.")},
            .outputs = {Slot("new_param").in_place(bit(static_cast<int>(kParam)))},
            .attrs = std::move(attrs),
            .bounds = {16},

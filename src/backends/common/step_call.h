@@ -1,8 +1,10 @@
 // What an optimiser's step reads and writes.
 #pragma once
 
+#include <limits>
+
 #include "layout/broadcast.h"
-#include "layout/training.h"
+#include "layout/step_numbers.h"
 
 namespace tops {
 
@@ -16,11 +18,13 @@ struct StepCall {
     inputs = {given(StepSlot::kParam), given(StepSlot::kFirst), given(StepSlot::kSecond),
               given(StepSlot::kGrad)};
     lr = given(StepSlot::kLr);
-    step = given(StepSlot::kStep);
+    step = step_input(call, StepSlot::kStep) != nullptr ? given(StepSlot::kStep) : constant<1>();
     std::copy_n(call->outputs, call->output_count, outputs.begin());
     for (int n = 0; n < call->op->attr_count; ++n) {
       const tops_attr& attr = *call->attrs[n];
       settings[n] = attr.type == TOPS_ATTR_FLOAT ? attr.real : static_cast<double>(attr.integer);
+      // float32 would lose it, and an eps that became 0 would give 0 / 0.
+      if (settings[n] > 0 && settings[n] < std::numeric_limits<float>::min()) type = TOPS_FLOAT64;
     }
     const tops_attr* momentum = call.find_attr("momentum");
     if (momentum != nullptr && momentum->real != 0 && outputs[call->output_count - 1] == nullptr)

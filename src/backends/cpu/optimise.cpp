@@ -55,11 +55,13 @@ template <class T> class Flat {
 };
 
 template <class T> formula::Settings<Vec<T>> settings_of(const StepCall& step) {
-  const auto number = [](const tops_operand& x) {
+  const auto number = [](const tops_operand& x, const StepNumber& rule) {
     T room;
-    return Vec<T>(*Flat<T>(x, {}, {}).read({0, 1}, &room));
+    const T value = *Flat<T>(x, {}, {}).read({0, 1}, &room);
+    rule.check(value, kDtypeOf<T>);
+    return Vec<T>(value);
   };
-  formula::Settings<Vec<T>> settings = {number(*step.lr), number(*step.step), {}};
+  formula::Settings<Vec<T>> settings = {number(*step.lr, kLearningRate), number(*step.step, kStepCount), {}};
   for (int n = 0; n < formula::kMostSettings; ++n)
     settings.at[n] = {Vec<T>(step.settings[n]), Vec<T>(1 - step.settings[n])};
   return settings;

@@ -60,8 +60,14 @@ int64_t read_int64(Call call, Buffer from);
 Buffer fault_flag(Call call);
 
 inline void report_fault(uint32_t& flag) {
-  if (std::exchange(flag, kNoFault) != kIndexOutOfRange) return;
-  fail(TOPS_ERROR_ARGUMENT, "an op that was queued on this stream was given an index that is out of range");
+  const uint32_t fault = std::exchange(flag, kNoFault);
+  if (fault == kIndexOutOfRange)
+    fail(TOPS_ERROR_ARGUMENT, "an op that was queued on this stream was given an index that is out of range");
+  if (fault == kBadStepNumber) {
+    fail(TOPS_ERROR_ARGUMENT,
+         "an optimiser that was queued on this stream wrote nothing: its lr must be finite and 0 or more, "
+         "and its step must be finite and 1 or more");
+  }
 }
 
 }  // namespace tops::gpu

@@ -28,6 +28,7 @@ void optimise(Call call) {
     args.formats[n] = format_of(x);
     buffers[n] = buffer_of(x);
   }
+  if (!is_scalar(*step.lr) || !is_scalar(*step.step)) buffers[StepArgs::kFault] = fault_flag(call);
   nest.sort_by(0);
   nest.merge();
   nest.pad_to(1);

@@ -172,6 +172,18 @@ struct ScanArgs {
   int32_t writes;  // else it leaves each piece's total
 };
 
+struct ProductGradientArgs {
+  enum { kOut, kX, kGrad, kOperands, kPieces = kOperands, kProducts };
+  Nest<kOperands> lines;
+  Format formats[kOperands];
+  int64_t steps[kOperands];
+  int64_t line_count;
+  int64_t length;
+  int64_t piece_length;
+  int64_t pieces;
+  int32_t writes;  // else it leaves each piece's summary
+};
+
 // ---- normalise.h
 
 struct NormArgs {
@@ -191,6 +203,7 @@ struct NormArgs {
 
 struct StepArgs {
   enum { kNewParam, kNewFirst, kNewSecond, kParam, kFirst, kSecond, kGrad, kLr, kStep, kOperands };
+  enum { kFault = kOperands };
   enum { kEach = 8 };  // elements for a thread
   Nest<kOperands> nest;
   Format formats[kOperands];  // an output that is not wanted is a constant
@@ -258,7 +271,7 @@ struct WordArgs {
 };
 
 // What a kernel can leave in its queue's fault flag.
-enum Fault { kNoFault, kIndexOutOfRange };
+enum Fault { kNoFault, kIndexOutOfRange, kBadStepNumber };
 
 }  // namespace gpu
 }  // namespace tops

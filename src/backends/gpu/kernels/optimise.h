@@ -31,6 +31,11 @@ struct Optimise : KernelDefaults {
     Settings<V> settings;
     settings.lr = first.template read<AnyPort>(Args::kLr);
     settings.step = first.template read<AnyPort>(Args::kStep);
+    // Every thread finds the same, so nothing is written. Scalars have been checked already.
+    if (!(isfinite(settings.lr) && settings.lr >= 0 && isfinite(settings.step) && settings.step >= 1)) {
+      *array_at<uint32_t>(buffers, Args::kFault) = kBadStepNumber;
+      return;
+    }
     TOPS_UNROLL for (int n = 0; n < kMostSettings; ++n) {
       settings.at[n] = {parameter_in<W>(args.values[n]), parameter_in<W>(args.rests[n])};
     }

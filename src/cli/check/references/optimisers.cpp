@@ -52,8 +52,14 @@ Step step_of(const Problem& problem, std::string_view op, size_t i) {
 Exacts forward(const Problem& problem, std::string_view op) {
   const Array& param = problem.inputs[kParam];
   if (!is_float(param.dtype)) throw Refusal{"param is no float"};
-  if (problem.input(kStep).is_scalar && problem.inputs[kStep].values[0] < 1)
-    throw Refusal{"steps count from 1"};
+  // With no element, no kernel reads a tensor.
+  const auto is_below = [&](size_t slot, Real least) {
+    const Array& x = problem.input(slot);
+    return x && (x.is_scalar || !param.values.empty()) &&
+           (!std::isfinite(x.values[0]) || x.values[0] < least);
+  };
+  if (is_below(kStep, 1)) throw Refusal{"steps count from 1"};
+  if (is_below(kLr, 0)) throw Refusal{"lr is negative or not finite"};
   std::vector<Step> steps;
   Sum sizes;
   Sum reaches;

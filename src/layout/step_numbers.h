@@ -1,0 +1,24 @@
+// The values that an optimiser's `lr` and `step` may have. Inference checks a scalar, and the kernel a
+// tensor.
+#pragma once
+
+#include "layout/training.h"
+
+namespace tops {
+
+struct StepNumber {
+  StepSlot slot;
+  const char* name;
+  double least;
+
+  // `type` is the one that the step computes in.
+  void check(double value, tops_dtype type) const {
+    if (value >= least && value <= facts(type).largest) return;
+    fail(TOPS_ERROR_ARGUMENT, name, " must be finite and ", least, " or more, but is ", value);
+  }
+};
+
+inline constexpr StepNumber kLearningRate = {StepSlot::kLr, "lr", 0};
+inline constexpr StepNumber kStepCount = {StepSlot::kStep, "step", 1};
+
+}  // namespace tops
