@@ -5,6 +5,7 @@
 // clang-format off
 #include "formula/shared.h"
 #include "formula/statistics.h"
+#include "formula/running_product.h"
 #include "formula/order.h"
 #include "formula/indices.h"
 #include "formula/random.h"

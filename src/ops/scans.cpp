@@ -1,5 +1,6 @@
 // Running sums and products.
 #include "base/checked.h"
+#include "layout/scan.h"
 #include "ops/common.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
@@ -14,13 +15,6 @@ void infer_scan(Call call) {
   call.set_output(0, accumulated_type(call), shape);
 }
 
-// The output's gradient, without that of the initial value.
-View reached_gradient(Call call) {
-  const int axis = axis_of(call);
-  return View(*call.output_grad())
-      .slice(axis, call.flag("include_initial") ? 1 : 0, call.input(0)->shape[axis]);
-}
-
 // Each element plus all after it.
 void sum_from_end(Call call, Value x, const tops_operand& to) {
   const int axis = axis_of(call);
@@ -30,8 +24,8 @@ void sum_from_end(Call call, Value x, const tops_operand& to) {
 
 void sum_backward(Call call) { sum_from_end(call, reached_gradient(call).operand(), *call.input_grad(0)); }
 
-// Before a line's first zero, the later products over x. At it, the products with a 1 in its place. After it,
-// 0.
+// For a device with no kernel; it needs the products to be in range. Before a line's first zero, the later
+// products over x. At it, the products with a 1 in its place. After it, 0.
 void product_backward(Call call) {
   const Steps steps(call);
   const tops_attr axis = axis_attr(axis_of(call));
@@ -79,7 +73,7 @@ void add_scans(Catalogue& catalogue) {
                 scan("cumulative_prod", "Running products. One that is out of range spoils no later one.",
                      {.inputs = bit(0)}, {2, 8},
                      "At the result times the number of factors; the gradient's at the sum of those of its "
-                     "terms, while the products are in range.",
+                     "terms.",
                      entry<product_backward>));
 }
 

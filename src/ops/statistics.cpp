@@ -62,6 +62,30 @@ void norm_forward(Call call) {
             *spread_over(*call.output(), reduced_axes(call), kept).operand());
 }
 
+// The gradient does not depend on the scale of x. This is a factor for each slice that brings a norm which
+// has overflowed, or may have lost digits as a subnormal, back into range.
+Value factor_for(const Steps& steps, Value norm) {
+  const std::array numbers = {0x1p-64, 0x1p64, steps.type() == TOPS_FLOAT64 ? 0x1p-1000 : 0x1p-100};
+  const tops_operand down = scalar_operand(numbers[0]);
+  const tops_operand up = scalar_operand(numbers[1]);
+  const tops_operand tiny = scalar_operand(numbers[2]);
+  const Value if_finite =
+      steps.apply("where", {steps.apply(TOPS_BOOL, "less", {norm, &tiny}), steps.widened(&up), one()});
+  return steps.apply("where", {steps.apply(TOPS_BOOL, "isinf", {norm}), &down, if_finite});
+}
+
+// (|x| factor / norm)^power
+Value power_of_ratio(const Steps& steps, Value x, Value factor, Value norm, double power) {
+  const tops_operand exponent = scalar_operand(power);
+  const auto raised = [&](Value base) { return steps.apply("pow", {base, &exponent}); };
+  const auto sizes_times = [&](Value by) { return steps.apply("abs", {steps.apply("multiply", {x, by})}); };
+  if (power < -0.5 || power >= 1) return raised(steps.apply("divide", {sizes_times(factor), norm}));
+  // Such a power may be in range though the ratio is not, nor an element that has been shrunk.
+  const Value unshrunk =
+      steps.apply("divide", {raised(sizes_times(steps.apply("maximum", {factor, one()}))), raised(norm)});
+  return steps.apply("multiply", {unshrunk, raised(steps.apply("minimum", {factor, one()}))});
+}
+
 // g sign(x) (|x| / norm)^(ord - 1), and 0 where x is.
 void norm_backward(Call call) {
   const double ord = call.attr("ord").real;
@@ -70,32 +94,23 @@ void norm_backward(Call call) {
   const Steps steps(call);
   View kept = kept_gradient(call);
   const Value g = steps.widened(kept.operand());
-  Value x = steps.widened(call.input(0));
+  const Value x = steps.widened(call.input(0));
   if (ord == 1) return steps.finish("multiply", {steps.apply("sign", {x}), g}, to);
   const Value norm = call.temporary(steps.type(), kept.shape);
   find_norm(call, x, ord, *norm);
-  if (ord > 0 && std::isfinite(ord)) {
-    // The gradient does not depend on the scale of x, so a slice whose norm has overflowed is shrunk.
-    const double small = 0x1p-64;
-    const tops_operand factor = scalar_operand(small);
-    x = steps.apply(
-        "multiply",
-        {x, steps.apply("where", {steps.apply(TOPS_BOOL, "isinf", {norm}), steps.widened(&factor), one()})});
-    find_norm(call, x, ord, *norm);
-  }
-  if (ord == 2) return steps.finish("multiply", {steps.apply("divide_no_nan", {x, norm}), g}, to);
-  const Value sizes = steps.apply("abs", {x});
   if (std::isinf(ord)) {
+    const Value sizes = steps.apply("abs", {x});
     share_among_ties(call, sizes, norm, g, reduced_axes(call), *sizes);
-  } else {
-    const double lower = ord - 1;
-    const tops_operand exponent = scalar_operand(lower);
-    const Value powers = steps.apply("pow", {steps.apply("divide", {sizes, norm}), &exponent});
-    call.run("where",
-             {steps.apply(TOPS_BOOL, "logical_and", {x, norm}), steps.apply("multiply", {powers, g}), zero()},
-             sizes);
+    return steps.finish("multiply", {sizes, steps.apply("sign", {x})}, to);
   }
-  steps.finish("multiply", {sizes, steps.apply("sign", {x})}, to);
+  const Value factor = factor_for(steps, norm);
+  const Value scaled = steps.apply("multiply", {x, factor});
+  find_norm(call, scaled, ord, *norm);
+  if (ord == 2) return steps.finish("multiply", {steps.apply("divide_no_nan", {scaled, norm}), g}, to);
+  const Value slopes = power_of_ratio(steps, x, factor, norm, ord - 1);
+  call.run("multiply", {slopes, g}, slopes);
+  call.run("where", {steps.apply(TOPS_BOOL, "logical_and", {x, norm}), slopes, zero()}, slopes);
+  steps.finish("multiply", {slopes, steps.apply("sign", {x})}, to);
 }
 
 Op statistic(const char* name, const char* doc, ErrorBounds bounds, const char* accuracy,

@@ -133,6 +133,8 @@ inline void use_every_formula(Reals v) {
   TOPS_STATISTICS(TOPS_USE_STATISTIC)
   use_statistic<Product>(v);
   use_sums<RunningTotal>(v);
+  using Running = RunningProduct<Reals>;
+  Running::step_back(Running::product(Running::one(), scaled(v)), v, v, Running::zero());
   use_sums<Rescaled<Mean>>(v);
   use_sums<FirstExtreme<true>>(v);
   use_sums<Extreme<false>>(Integers(0));
@@ -155,7 +157,7 @@ inline void use_every_formula(Reals v) {
 #define TOPS_USE_OPTIMISER(Formula, name) Formula<Reals>::with(Settings<Reals>{}).apply({v, v, v}, v);
   TOPS_OPTIMISERS(TOPS_USE_OPTIMISER)
 
-  philox(Words<uint32_t>{}, 0);
+  stream_words<uint32_t>(0, 0, 0, 0, 0);
   Kept::draw(Uniform::draw(v, v, v, v, v), Normal::draw(v, v, v, v, v), dropout(v, v, v), v, v);
 
   Rotation::cos_gradient(Rotation::first(v, v, v, v), Rotation::second(v, v, v, v), v,

@@ -1,13 +1,15 @@
 // Running sums and products. Each lane walks a line, or a piece of one, from its start to its end; `transfer`
 // turns lines that are contiguous. A long line's pieces are first totalled, so that each knows where it
 // starts.
+#include "layout/scan.h"
 #include "backends/common/general_calls.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/reducer.h"
 #include "backends/cpu/tasks.h"
 #include "base/checked.h"
 #include "layout/lines.h"
-// It needs the primitives.
+// These need the primitives.
+#include "formula/running_product.h"
 #include "formula/statistics.h"
 
 namespace tops::cpu {
@@ -58,6 +60,13 @@ template <class M, class Lane> void gather_starts(Totals totals, int64_t rows, i
 template <class M, class Lane>
 constexpr Scanner kScanner = {kDtypeOf<Lane>, detail::start<M, Vec<Lane>>, advance<M, Lane>,
                               gather_starts<M, Lane>, M::kSums};
+
+// Along whichever axis of `to` is denser.
+void write_lines(Matrix to, Matrix tile, int64_t rows, int64_t lanes) {
+  std::abs(to.row_stride) < std::abs(to.col_stride)
+      ? transfer(to.transposed(), tile.transposed(), lanes, rows)
+      : transfer(to, tile, rows, lanes);
+}
 
 class Scan {
  public:
@@ -143,10 +152,7 @@ class Scan {
       const int64_t count = std::min(height, length - row);
       transfer(rows, from.at(row, 0), count, lanes);
       scanner_.advance(tile.data(), count, padded, sums);
-      if (!writes) continue;
-      const bool turns = std::abs(to.row_stride) < std::abs(to.col_stride);
-      turns ? transfer(to.at(row, 0).transposed(), rows.transposed(), lanes, count)
-            : transfer(to.at(row, 0), rows, count, lanes);
+      if (writes) write_lines(to.at(row, 0), rows, count, lanes);
     }
     if (!writes) transfer(cells, own, scanner_.sums, lanes);
   }
@@ -170,12 +176,97 @@ template <class OfFloats, class OfIntegers, int Initial> void scan(Call call) {
   if (element_count(out.shape) != 0) Scan(call, scanner, x, *out.operand(), axis_of(call)).run();
 }
 
+// The gradient of cumulative_prod, for one vector of lines. They are walked to their end, which notes the
+// product before each tile, and then back.
+template <class T> class ProductGradient {
+ public:
+  using V = Vec<T>;
+  using Formula = formula::RunningProduct<V>;
+  using Number = typename Formula::Number;
+  static constexpr int64_t kRows = 128;
+
+  // The matrices have a column for each lane. `starts` has room for each tile.
+  [[gnu::flatten]] void walk(Matrix to, Matrix x, Matrix g, int64_t length, int64_t lanes, Number* starts) {
+    const int64_t tiles = ceil_div(length, kRows);
+    starts[0] = Formula::one();
+    for (int64_t n = 0; n + 1 < tiles; ++n)
+      starts[n + 1] = multiply(starts[n], x.at(n * kRows, 0), kRows, lanes);
+    Number owed = Formula::zero();
+    for (int64_t n = tiles - 1; n >= 0; --n) {
+      const int64_t rows = std::min(kRows, length - n * kRows);
+      multiply(starts[n], x.at(n * kRows, 0), rows, lanes);
+      transfer(matrix(g_), g.at(n * kRows, 0), rows, lanes);
+      for (int64_t row = rows - 1; row >= 0; --row) {
+        T* slot = &g_[row * V::kLanes];
+        const auto step = Formula::step_back(before_[row], load(&x_[row * V::kLanes]), load(slot), owed);
+        store(slot, step.gradient);
+        owed = step.owed;
+      }
+      write_lines(to.at(n * kRows, 0), matrix(g_), rows, lanes);
+    }
+  }
+
+ private:
+  using Tile = std::array<T, kRows * V::kLanes>;
+
+  static Matrix matrix(Tile& tile) { return row_major(tile.data(), kDtypeOf<T>, V::kLanes); }
+
+  // Reads a tile of x, and notes the product before each row. Returns that after the last.
+  Number multiply(Number product, Matrix x, int64_t rows, int64_t lanes) {
+    transfer(matrix(x_), x, rows, lanes);
+    for (int64_t row = 0; row < rows; ++row) {
+      before_[row] = product;
+      product = Formula::product(product, formula::scaled(load(&x_[row * V::kLanes])));
+    }
+    return product;
+  }
+
+  Tile x_ = {};
+  Tile g_ = {};
+  std::array<Number, kRows> before_;
+};
+
+template <class T> void product_gradient_in(Call call) {
+  using Walker = ProductGradient<T>;
+  constexpr int64_t kLanes = Vec<T>::kLanes;
+  View reached = reached_gradient(call);
+  const std::array operands = {call.input_grad(0), call.input(0), reached.operand()};
+  const Lines lines(reached.shape, axis_of(call), {operands[0], operands[1], operands[2]});
+  const int64_t length = reached.shape[axis_of(call)];
+  const int64_t row = lines.nest.extent(lines.inner());
+  const int64_t per_row = ceil_div(row, kLanes);
+  const int64_t units = lines.count() / row * per_row;
+  const int64_t tiles = ceil_div(length, Walker::kRows);
+  const int64_t tasks = std::clamp<int64_t>(bytes_of(lines.count() * length, 32) / kLeastTaskBytes, 1,
+                                            std::min<int64_t>(units, call->threads));
+  auto* starts = call.scratch<typename Walker::Number>(tasks * tiles);
+  call.parallel_for(tasks, [&](int64_t task, int /*worker*/) {
+    Walker walker;
+    for (int64_t unit = units * task / tasks; unit < units * (task + 1) / tasks; ++unit) {
+      const int64_t first = unit % per_row * kLanes;
+      const LoopNest::Offsets offsets = lines.nest.offsets(unit / per_row * row + first);
+      const auto memory = [&](int port) {
+        const tops_operand& x = *operands[port];
+        return Matrix{address_of(x) + offsets[port] * dtype_size(x.dtype), x.dtype, lines.steps[port],
+                      lines.nest.stride(port, lines.inner())};
+      };
+      walker.walk(memory(0), memory(1), memory(2), length, std::min(kLanes, row - first),
+                  starts + task * tiles);
+    }
+  });
+}
+
+void product_gradient(Call call) {
+  (working_float(call) == TOPS_FLOAT64 ? product_gradient_in<double> : product_gradient_in<float>)(call);
+}
+
 }  // namespace
 
 std::span<const tops_kernel> scan_kernels() {
   using namespace formula;
-  static constexpr std::array kKernels = {kernel<scan<RunningTotal, Total, 0>>("cumulative_sum"),
-                                          kernel<scan<Product, IntegerProduct, 1>>("cumulative_prod")};
+  static constexpr std::array kKernels = {
+      kernel<scan<RunningTotal, Total, 0>>("cumulative_sum"),
+      kernel<scan<Product, IntegerProduct, 1>, product_gradient>("cumulative_prod")};
   return kKernels;
 }
 

@@ -1,9 +1,12 @@
 // Plans the launches of a running sum or product.
+#include <cmath>
+
 #include "backends/common/general_calls.h"
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/variants.h"
 #include "base/checked.h"
 #include "layout/lines.h"
+#include "layout/scan.h"
 
 namespace tops::gpu {
 namespace {
@@ -59,8 +62,36 @@ template <bool Multiplies> void scan(Call call) {
       args, {buffer_of(out), buffer_of(x)});
 }
 
+void product_gradient(Call call) {
+  View reached = reached_gradient(call);
+  const std::array operands = {call.input_grad(0), call.input(0), reached.operand()};
+  const Lines lines(reached.shape, axis_of(call), {operands[0], operands[1], operands[2]});
+  const int64_t count = element_count(reached.shape);
+  const tops_dtype type = working_float(call);
+  ProductGradientArgs args = {};
+  BufferList buffers;
+  describe(lines.nest, args.lines);
+  for (size_t n = 0; n < operands.size(); ++n) {
+    args.formats[n] = format_of(*operands[n]);
+    args.steps[n] = lines.steps[n];
+    buffers[n] = buffer_of(*operands[n]);
+  }
+  args.line_count = lines.count();
+  args.length = reached.shape[axis_of(call)];
+  // A thread then has no more pieces to join than elements to walk.
+  args.piece_length = std::max<int64_t>(kScanPiece, static_cast<int64_t>(std::sqrt(args.length)));
+  args.pieces = ceil_div(args.length, args.piece_length);
+  const int64_t items = args.line_count * args.pieces;
+  buffers[ProductGradientArgs::kPieces] = scratch(call, items, 4 * lane_bytes(type));
+  buffers[ProductGradientArgs::kProducts] = scratch(call, count, 2 * lane_bytes(type));
+  const std::string kernel = instance("ProductGradient", type_name(type), single_port(*operands[0], count),
+                                      single_port(*operands[1], count), single_port(*operands[2], count));
+  for (args.writes = args.pieces > 1 ? 0 : 1; args.writes <= 1; ++args.writes)
+    launch(call, kernel, {ceil_div(items, kBlockThreads)}, args, buffers);
+}
+
 constexpr std::array kKernels = {gpu_kernel<scan<false>>("cumulative_sum"),
-                                 gpu_kernel<scan<true>>("cumulative_prod")};
+                                 gpu_kernel<scan<true>, product_gradient>("cumulative_prod")};
 
 }  // namespace
 

@@ -63,5 +63,62 @@ template <class M, class W> struct ScanTotals : KernelDefaults {
   }
 };
 
+// The gradient of cumulative_prod. A thread has one piece of a line. A first launch sums up each piece. In
+// the second a thread joins the pieces before and after its own, walks that to its end, and walks back.
+template <class W, class Out, class X, class Grad> struct ProductGradient : KernelDefaults {
+  using Args = ProductGradientArgs;
+  using V = LaneOf<W>;
+  using Formula = RunningProduct<V>;
+  using Number = Scaled<V>;
+  using Piece = typename Formula::Piece;
+
+  template <class P>
+  static TOPS_INLINE V read(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                            Offsets<int64_t, Args::kOperands> start, int n, int64_t place) {
+    return load_one<W, P>(Operand{buffers.at[n], args.formats[n]}, start.at[n] + place * args.steps[n]);
+  }
+
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared&) {
+    const int64_t items = args.line_count * args.pieces;
+    const int64_t item = self.in_grid();
+    if (item >= items) return;
+    const int64_t line = item % args.line_count;
+    const int64_t first = item / args.line_count * args.piece_length;
+    const int64_t end = least<int64_t>(first + args.piece_length, args.length);
+    const Offsets<int64_t, Args::kOperands> start = locate<0, Args::kOperands>(args.lines, line);
+    TOPS_GLOBAL Piece* pieces = array_at<Piece>(buffers, Args::kPieces);
+    TOPS_GLOBAL Number* products = array_at<Number>(buffers, Args::kProducts);
+
+    Number product = Formula::one();
+    Number owed = Formula::zero();
+    for (int64_t other = line; args.writes && other < item; other += args.line_count) {
+      const Piece piece = pieces[other];
+      product = Formula::product(product, piece.product);
+    }
+    const int64_t last = items - args.line_count + line;
+    for (int64_t other = last; args.writes && other > item; other -= args.line_count) {
+      const Piece piece = pieces[other];
+      if (other != last) owed = Formula::sum(piece.owed, times(piece.product, owed));
+      if (other == last) owed = piece.owed;
+    }
+    for (int64_t place = first; place < end; ++place) {
+      products[place * args.line_count + line] = product;
+      product = Formula::product(product, scaled(read<X>(args, buffers, start, Args::kX, place)));
+    }
+    for (int64_t place = end - 1; place >= first; --place) {
+      const Number before = products[place * args.line_count + line];
+      const auto step = Formula::step_back(before, read<X>(args, buffers, start, Args::kX, place),
+                                           read<Grad>(args, buffers, start, Args::kGrad, place), owed);
+      owed = step.owed;
+      if (!args.writes) continue;
+      store_one<Out>(Operand{buffers.at[Args::kOut], args.formats[Args::kOut]},
+                     start.at[Args::kOut] + place * args.steps[Args::kOut], step.gradient);
+    }
+    const Piece own = {product, owed};
+    if (!args.writes) pieces[item] = own;
+  }
+};
+
 }  // namespace gpu
 }  // namespace tops

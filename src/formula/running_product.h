@@ -1,0 +1,48 @@
+// The gradient of a running product. That of an element is the product of those before it, times its slope:
+// its output's gradient plus what the later outputs owe. Nothing is divided, so zeros need no care, and only
+// the result can leave the range. Needs extended.h.
+#pragma once
+
+namespace tops {
+namespace formula {
+
+template <class V> struct RunningProduct {
+  using Number = Scaled<V>;
+
+  // Some neighbouring elements: their product, and the sum of their running products times their gradients.
+  struct Piece {
+    Number product;
+    Number owed;
+  };
+
+  static Number one() { return {V(1), V(0)}; }
+  static Number zero() { return {V(0), V(0)}; }
+
+  static Number product(Number a, Number b) { return normalised(times(a, b)); }
+
+  static Number sum(Number a, Number b) {
+    const V power =
+        select(a.fraction == 0, b.power, select(b.fraction == 0, a.power, maximum(a.power, b.power)));
+    return normalised(Number{
+        plain(Number{a.fraction, a.power - power}) + plain(Number{b.fraction, b.power - power}), power});
+  }
+
+  // Gives the element's gradient, and what it and the later ones owe to the element before.
+  struct Step {
+    V gradient;
+    Number owed;
+  };
+  static Step step_back(Number before, V x, V g, Number owed) {
+    const Number slope = sum(scaled(g), owed);
+    return {plain(times(before, slope)), times(scaled(x), slope)};
+  }
+
+ private:
+  static Number normalised(Number x) {
+    const Number own = scaled(x.fraction);
+    return {own.fraction, own.power + x.power};
+  }
+};
+
+}  // namespace formula
+}  // namespace tops

@@ -1,0 +1,16 @@
+// What the scans' decompositions and kernels share.
+#pragma once
+
+#include "base/call.h"
+#include "layout/axes.h"
+
+namespace tops {
+
+// The output's gradient, without that of the initial value.
+inline View reached_gradient(Call call) {
+  const int axis = axis_of(call);
+  return View(*call.output_grad())
+      .slice(axis, call.flag("include_initial") ? 1 : 0, call.input(0)->shape[axis]);
+}
+
+}  // namespace tops
