@@ -74,12 +74,16 @@ struct FloorDivide {
 struct Fmod {
   template <class V> static V forward(V x, V y) { return rest_of(x, y, false, typename V::Kind()); }
   template <class V> static V backward(V g) { return g; }
-  template <class V> static V backward_second(V g, V x, V y) { return -g * TruncateDivide::forward(x, y); }
+  template <class V> static V backward_second(V g, V x, V y) {
+    return select(y == 0 || isinf(x), not_a_number<V>(), -g * TruncateDivide::forward(x, y));
+  }
 };
 
 struct Remainder : Fmod {
   template <class V> static V forward(V x, V y) { return rest_of(x, y, true, typename V::Kind()); }
-  template <class V> static V backward_second(V g, V x, V y) { return -g * FloorDivide::forward(x, y); }
+  template <class V> static V backward_second(V g, V x, V y) {
+    return select(y == 0 || isinf(x), not_a_number<V>(), -g * FloorDivide::forward(x, y));
+  }
 };
 
 }  // namespace formula

@@ -16,12 +16,12 @@ struct Expm1 {
 
 struct Log {
   template <class V> static V forward(V x) { return log(x); }
-  template <class V> static V backward(V g, V x) { return g / x; }
+  template <class V> static V backward(V g, V x) { return select(x < 0, not_a_number<V>(), g / x); }
 };
 
 struct Log1p {
   template <class V> static V forward(V x) { return log1p(x); }
-  template <class V> static V backward(V g, V x) { return g / (1 + x); }
+  template <class V> static V backward(V g, V x) { return select(x < -1, not_a_number<V>(), g / (1 + x)); }
 };
 
 struct Log2 {
@@ -29,7 +29,7 @@ struct Log2 {
     const Logarithm<V> parts = split_log2(x);
     return log_or_limit(x, parts.whole + parts.fraction);
   }
-  template <class V> static V backward(V g, V x) { return g * log2_e<V>() / x; }
+  template <class V> static V backward(V g, V x) { return Log::backward(g * log2_e<V>(), x); }
 };
 
 // The spare digits make it whole at the powers of ten.
@@ -38,7 +38,7 @@ struct Log10 {
     const Wide<V> value = times(wide_log2(x), Wide<V>{log10_2<V>(), log10_2_low<V>()});
     return log_or_limit(x, value.high + value.low);
   }
-  template <class V> static V backward(V g, V x) { return g * log10_e<V>() / x; }
+  template <class V> static V backward(V g, V x) { return Log::backward(g * log10_e<V>(), x); }
 };
 
 struct Sqrt {
@@ -144,7 +144,7 @@ struct XLogY {
   template <class V> static V forward(V x, V y) { return xlogy(x, y); }
   template <class V> static V backward(V g, V x, V y) { return g * select(x == 0 && y <= 0, V(0), log(y)); }
   template <class V> static V backward_second(V g, V x, V y) {
-    return g * select(x == 0 && y == 0, V(0), x / y);
+    return select(x != 0 && y < 0, not_a_number<V>(), g * select(x == 0 && y == 0, V(0), x / y));
   }
 };
 

@@ -114,7 +114,7 @@ struct Acosh {
     return select(t < 0, not_a_number<V>(), inverse_hyperbolic(x, t + sqrt(fma(t, t, t + t))));
   }
   template <class V> static V backward(V g, V x) {
-    return g / select(swamps_one(x), abs(x), sqrt((x - 1) * (x + 1)));
+    return select(x < 1, not_a_number<V>(), g / select(swamps_one(x), x, sqrt((x - 1) * (x + 1))));
   }
 };
 
@@ -124,7 +124,9 @@ struct Atanh {
     const V rest = 1 - abs(x);
     return copysign(log1p(select(twice < 1, fma(twice, abs(x) / rest, twice), twice / rest)) * 0.5f, x);
   }
-  template <class V> static V backward(V g, V x) { return g / (1 + x) / (1 - x); }
+  template <class V> static V backward(V g, V x) {
+    return select(abs(x) > 1, not_a_number<V>(), g / (1 + x) / (1 - x));
+  }
 };
 
 }  // namespace formula

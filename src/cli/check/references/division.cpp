@@ -21,6 +21,9 @@ Real floored(At a) { return rounds_down(a) && std::isfinite(a.y) ? truncated(a) 
 
 Real floored_rest(At a) { return std::copysign(truncated_rest(a) + (rounds_down(a) ? a.y : 0), a.y); }
 
+// The gradient of x is given neither operand, so it cannot tell where there is no rest.
+Slopes rest_slopes(At a, Real quotient) { return {1, std::isnan(truncated_rest(a)) ? kNan : -quotient}; }
+
 }  // namespace
 
 void add_division(References& references) {
@@ -29,9 +32,9 @@ void add_division(References& references) {
       {.op = "truncate_divide", .rule = arithmetic, .value = truncated, .slopes = flat, .domain = {0.1L, 9}},
       {.op = "floor_divide", .rule = arithmetic, .value = floored, .slopes = flat, .domain = {0.1L, 9}},
       {.op = "fmod", .rule = arithmetic, .value = truncated_rest,
-       .slopes = [](At a) { return Slopes{1, -truncated(a)}; }, .domain = {0.1L, 9}},
+       .slopes = [](At a) { return rest_slopes(a, truncated(a)); }, .domain = {0.1L, 9}},
       {.op = "remainder", .rule = arithmetic, .value = floored_rest,
-       .slopes = [](At a) { return Slopes{1, -floored(a)}; }, .domain = {0.1L, 9}},
+       .slopes = [](At a) { return rest_slopes(a, floored(a)); }, .domain = {0.1L, 9}},
   });
   // clang-format on
 }

@@ -73,7 +73,10 @@ class Elementwise final : public Reference {
       Point point = points.at(i);
       point.out = outputs[0].values[i];
       point.has_wide_gradient = grads[0].dtype == TOPS_FLOAT64;
-      const Slopes slopes = formula_.slopes(point);
+      Slopes slopes = formula_.slopes(point);
+      // A function of one operand has no slope where a number gives it no value.
+      if (problem.inputs.size() == 1 && !std::isnan(point.x) && std::isnan(formula_.value(point)))
+        slopes[0] = kNan;
       for (size_t slot = 0; slot < problem.inputs.size(); ++slot) {
         if (sums[slot].empty()) continue;
         point.slot = slot;

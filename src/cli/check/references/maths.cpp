@@ -44,6 +44,11 @@ Slopes power_slopes(At a) {
           a.x == 0 && a.y >= 0 ? 0 : power(a.x, a.y) * std::log(a.x)};
 }
 
+Slopes xlogy_slopes(At a) {
+  if (a.x == 0 && a.y <= 0) return {};
+  return {std::log(a.y), a.y < 0 ? kNan : a.x / a.y};
+}
+
 Real length(At a) { return std::isinf(a.x) || std::isinf(a.y) ? kInf : std::sqrt(a.x * a.x + a.y * a.y); }
 
 Slopes over_length(At a, Slopes tops, int times) {
@@ -94,7 +99,7 @@ void add_maths(References& references) {
       of("hypot", {-4, 4}, length, [](At a) { return over_length(a, {a.x, a.y}, 1); }),
       log_add_exp(),
       of("xlogy", kPositive, [](At a) { return a.x == 0 && !std::isnan(a.y) ? 0 : a.x * std::log(a.y); },
-         [](At a) { return Slopes{a.x == 0 && a.y <= 0 ? 0 : std::log(a.y), a.x == 0 && a.y == 0 ? 0 : a.x / a.y}; }),
+         xlogy_slopes),
       of("sin", {-7, 7}, [](At a) { return std::sin(a.x); }, [](At a) { return Slopes{std::cos(a.x)}; }),
       of("cos", {-7, 7}, [](At a) { return std::cos(a.x); }, [](At a) { return Slopes{-std::sin(a.x)}; }),
       of("tan", {-1.4L, 1.4L}, [](At a) { return std::tan(a.x); }, [](At a) { return Slopes{1 + a.out * a.out}; }),
