@@ -141,13 +141,19 @@ struct Mish {
 };
 
 struct Softplus {
-  template <class V> static V decay_at(V x, V beta) {
-    return plain(split_exp(exact_product(abs(x), -abs(beta))));
+  template <class V> static NearOne<V> decay_at(V x, V beta) {
+    return split_exp(exact_product(abs(x), -abs(beta)));
   }
   template <class V> static V forward(V x, V beta) {
-    return select(x * beta > 0, x, V(0)) + log1p(decay_at(x, beta)) / beta;
+    const NearOne<V> e = decay_at(x, beta);
+    V bend = log1p(plain(e)) / beta;
+    // A small beta would magnify what a subnormal e has lost.
+    if (any(abs(beta) < 1)) bend = select(e.power < -60, times(e, 1 / beta), bend);
+    return select(x * beta > 0, x + bend, bend);
   }
-  template <class V> static V backward(V g, V x, V beta) { return g * sigmoid(x * beta, decay_at(x, beta)); }
+  template <class V> static V backward(V g, V x, V beta) {
+    return g * sigmoid(x * beta, plain(decay_at(x, beta)));
+  }
 };
 
 struct LogSigmoid {
@@ -199,7 +205,7 @@ struct HardSwish {
   OP(LogSigmoid, "log_sigmoid", Typing::Maths, x_only(kReadsX), ulps(4, 4), "log(sigmoid(x)).") \
   OP(Softplus, "softplus", Typing::Maths, x_only(kReadsX), ulps(4, 4), \
      "log(1 + exp(beta x)) / beta. It does not overflow, so it needs no threshold.", \
-     {real("beta", 1, "How sharp the bend is.")}) \
+     {real("beta", 1, "How sharp the bend is. It must not be 0.")}) \
   OP(Softsign, "softsign", Typing::Maths, x_only(kReadsX), ulps(2, 4), "x / (1 + |x|).") \
   OP(HardSigmoid, "hard_sigmoid", Typing::Maths, x_only(kReadsX), ulps(2, 0.5), "clip(x + 3, 0, 6) / 6.") \
   OP(HardSwish, "hard_swish", Typing::Maths, x_only(kReadsX), ulps(3, 3), "x hard_sigmoid(x).")

@@ -30,7 +30,14 @@ struct GreaterEqual {
 
 struct IsClose {
   template <class V> static auto forward(V x, V y, V rtol, V atol, bool equal_nan) {
-    const auto close = x == y || (isfinite(x) && isfinite(y) && abs(x - y) <= atol + rtol * abs(y));
+    const V gap = abs(x - y);
+    auto within = gap <= atol + rtol * abs(y);
+    if (any(isinf(gap))) {
+      // Both sides may have overflowed.
+      const V h = 0.5f;
+      within = within && (isfinite(gap) || abs(x * h - y * h) <= atol * h + rtol * (abs(y) * h));
+    }
+    const auto close = x == y || (isfinite(x) && isfinite(y) && within);
     if (equal_nan) return close || (isnan(x) && isnan(y));
     return close;
   }

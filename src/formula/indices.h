@@ -10,20 +10,21 @@ inline bool is_inside(int64_t place, int64_t extent) { return uint64_t(place) < 
 
 // Equal parts of a range, of which the last includes its end.
 struct Bins {
+  Float64 origin;  // from which the ends are measured
   Float64 low;
   Float64 high;
   int64_t count;
 
-  // A range of one point gets a width of 1.
+  // A range of one point gets a width of 1. Beside the point, a half could be rounded or lost.
   static Bins between(Float64 least, Float64 most, int64_t bins) {
-    const Float64 margin = least == most ? 0.5f : 0.0f;
-    return {least - margin, most + margin, bins};
+    if (least == most) return {least, Float64(-0.5f), Float64(0.5f), bins};
+    return {Float64(0.0f), least, most, bins};
   }
 
   // `count` for a number that is in none.
-  int64_t of(Float64 x) const {
+  int64_t of(Float64 number) const {
+    const Float64 x = number - origin;
     if (!(x >= low && x <= high)) return count;
-    if (low == high) return count / 2;  // a point so large that the margin was lost
     // A power of two keeps the widest ranges from overflowing, and rounds nothing in others.
     const Float64 scale = high - low > 1e30f ? 5.42101086e-20f * 0.125f : 1.0f;
     const Float64 place = (x * scale - low * scale) * Float64(count) / (high * scale - low * scale);

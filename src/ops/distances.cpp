@@ -67,12 +67,14 @@ Dims paired_shape(Call call) {
   return shape;
 }
 
-// The type of one operand of `distance`: a scalar is read as it would be compared with the other.
+// The type of one operand of `distance`. The counting metrics compare a scalar, and the others compute with
+// it.
 tops_dtype operand_type(Call call, int slot) {
   const tops_operand& x = *call.input(slot);
   const tops_operand& other = *call.input(1 - slot);
   if (!is_scalar(x) || is_scalar(other)) return x.dtype;
-  const tops_dtype dtype = compared_as(x, other.dtype);
+  const bool compares = metric_of(call) == MetricId::Hamming || metric_of(call) == MetricId::Mismatches;
+  const tops_dtype dtype = compares ? compared_as(x, other.dtype) : measured_as(x, other.dtype);
   call.set_scalar_type(slot, dtype);
   return dtype;
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "layout/broadcast.h"
 #include "layout/training.h"
@@ -78,6 +79,12 @@ bool has_long_scalar(Call call) {
   });
 }
 
+// Whether the op, like maximum and clip, compares its operands and gives one of them. Its scalars are then
+// rounded as in a comparison, so that its gradient sees the ties that `equal` does.
+bool only_chooses(const ElementwiseSpec& spec) {
+  return spec.bounds.forward == 0 && spec.bounds.backward == 0;
+}
+
 tops_dtype infer_arithmetic(Call call, const ElementwiseSpec& spec) {
   const tops_dtype promoted = promote_inputs(call, spec, 0, call->input_count);
   if (promoted == TOPS_BOOL && spec.for_bools == nullptr)
@@ -87,7 +94,8 @@ tops_dtype infer_arithmetic(Call call, const ElementwiseSpec& spec) {
   const bool floats_integers = !is_float(promoted) && !works_in(spec.typing, TOPS_INT64);
   const tops_dtype result = floats_integers ? TOPS_FLOAT32 : promoted;
   const bool keeps_digits = floats_integers && spec.typing == Typing::Float;
-  const tops_dtype scalars = !keeps_digits           ? result
+  const tops_dtype scalars = only_chooses(spec)      ? result
+                             : !keeps_digits         ? scalar_type_in_arithmetic(result)
                              : has_long_scalar(call) ? TOPS_FLOAT64
                                                      : holding_float(promoted, promoted);
   type_scalars(call, spec, 0, call->input_count, scalars);
@@ -115,10 +123,19 @@ tops_dtype infer_type(Call call, const ElementwiseSpec& spec) {
   return TOPS_BOOL;
 }
 
+// An activation's slope or scale.
+void check_factor(const tops_attr& attr) {
+  if (!(std::abs(attr.real) <= facts(TOPS_FLOAT32).largest))
+    fail(TOPS_ERROR_ARGUMENT, attr.name, " must be finite in float32, but is ", attr.real);
+  if (std::abs(attr.real) < std::numeric_limits<float>::min() && std::string_view(attr.name) == "beta")
+    fail(TOPS_ERROR_ARGUMENT, "beta is ", attr.real, ", which is too small to divide by");
+}
+
 void infer(Call call) {
   const ElementwiseSpec& spec = spec_of(call);
   for (int i = 0; i < spec.attr_count(); ++i) {
     if (spec.attrs[i].non_negative) check_non_negative(*call->attrs[i]);
+    if (spec.typing == Typing::Maths && spec.attrs[i].type == TOPS_ATTR_FLOAT) check_factor(*call->attrs[i]);
   }
   if (spec.typing == Typing::Loss) check_loss(call, spec);
   const Dims shape = broadcast_inputs(call, spec);

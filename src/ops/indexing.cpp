@@ -150,7 +150,7 @@ template <bool Adds> void infer_scatter(Call call) {
   }
   if (Adds && x.dtype == TOPS_BOOL) fail(TOPS_ERROR_TYPE, "x is bool, but this takes numbers; cast it");
   if (is_scalar(values)) {
-    type_scalar(call, kValues, "values", x.dtype);
+    type_scalar(call, kValues, "values", Adds ? scalar_type_in_arithmetic(x.dtype) : x.dtype);
   } else if (values.dtype != x.dtype) {
     fail(TOPS_ERROR_TYPE, "values is ", dtype_name(values.dtype), " but x is ", dtype_name(x.dtype));
   }

@@ -5,6 +5,7 @@
 #include "layout/loop_nest.h"
 #include "layout/product.h"
 #include "ops/common.h"
+#include "ops/scalars.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 
@@ -39,7 +40,7 @@ void infer(Call call) {
   }
   if (const tops_operand* bias = call.input(kBias)) {
     require_broadcast(*bias, "bias", layout.result_shape(), "the product");
-    if (is_scalar(*bias)) call.set_scalar_type(kBias, is_float(type) ? compute_float(type) : type);
+    if (is_scalar(*bias)) type_scalar(call, kBias, "bias", scalar_type_in_arithmetic(type));
   }
   call.set_output(0, type, layout.result_shape());
 }

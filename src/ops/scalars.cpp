@@ -92,4 +92,11 @@ tops_dtype compared_as(const tops_operand& scalar, tops_dtype dtype) {
   return !is_float(scalar.dtype) && place_in(scalar, dtype) == Range::Inside ? dtype : scalar.dtype;
 }
 
+tops_dtype measured_as(const tops_operand& scalar, tops_dtype dtype) {
+  if (!is_float(dtype) || dtype == compute_float(dtype)) return compared_as(scalar, dtype);
+  const float rounded = dtype == TOPS_FLOAT16 ? formula::value_of(value_as<formula::Float16>(scalar))
+                                              : formula::value_of(value_as<formula::BFloat16>(scalar));
+  return rounded == value_as<float>(scalar) ? dtype : TOPS_FLOAT32;
+}
+
 }  // namespace tops::ops

@@ -15,6 +15,11 @@ Range place_in(const tops_operand& scalar, tops_dtype dtype);
 tops_dtype promote_operands(std::span<const tops_operand* const> operands,
                             FunctionRef<std::string(int)> name_of);
 
+// Beside a 16-bit float a scalar keeps the digits and the range of float32, and only the result is rounded.
+constexpr tops_dtype scalar_type_in_arithmetic(tops_dtype result) {
+  return is_float(result) ? compute_float(result) : result;
+}
+
 // Has a scalar input converted to `dtype`. Fails if that is an integer type which does not hold it, unless it
 // lies on the `harmless` side.
 void type_scalar(Call call, int slot, const char* name, tops_dtype dtype, Range harmless = Range::Inside);
@@ -22,5 +27,9 @@ void type_scalar(Call call, int slot, const char* name, tops_dtype dtype, Range 
 // The type in which a scalar is compared with a tensor of `dtype`: rounded beside a float, else its true
 // value.
 tops_dtype compared_as(const tops_operand& scalar, tops_dtype dtype);
+
+// The type in which a scalar is subtracted from or multiplied with a tensor of `dtype`, for a result of
+// another type. It is the tensor's if that loses nothing, since kernels are fastest on one type.
+tops_dtype measured_as(const tops_operand& scalar, tops_dtype dtype);
 
 }  // namespace tops::ops

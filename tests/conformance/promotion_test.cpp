@@ -75,13 +75,14 @@ TEST_CASE("a scalar of a higher kind gives float32 or int64") {
   CHECK(evaluate(backend, add(row(TOPS_BOOL, {1}), scalar(i64, 2))).dtype == i64);
 }
 
-TEST_CASE("beside a float tensor a scalar is rounded first") {
+TEST_CASE("beside a float tensor a scalar is rounded first, but to no less than float32 in arithmetic") {
   const Target& backend = each_backend();
   require_float64(backend);
   require_types({TOPS_BOOL});
   for (const tops_dtype type : {f32, f16, b16}) {
     CHECK(evaluate(backend, {"equal", {}, {row(type, {0.1}), scalar(f64, 0.1)}}).values == Reals{1});
-    CHECK(evaluate(backend, {"subtract", {}, {row(type, {0.1}), scalar(f64, 0.1)}}).values == Reals{0});
+    CHECK(evaluate(backend, {"subtract", {}, {row(type, {0.1}), scalar(f64, 0.1)}}).values ==
+          Reals{round_to(type, round_to(type, 0.1) - round_to(f32, 0.1))});
     CHECK(evaluate(backend, {"equal", {}, {row(type, {0.1}), from_values(f64, {}, {0.1})}}).values ==
           Reals{0});
   }

@@ -40,10 +40,6 @@ bool has_moderate_heads(const Problem& problem) {
   return true;
 }
 
-bool all_equal(const Reals& values) {
-  return !values.empty() && std::ranges::count(values, values[0]) == std::ssize(values);
-}
-
 // The ranges that the ops' schemas state.
 bool has_stated_power(const Problem& problem) {
   const double ord = std::abs(problem.real("ord", 2));
@@ -61,18 +57,14 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
            0;
   };
   if (pass == TOPS_BACKWARD && problem.gradients == Gradients::None) return false;
-  if (is_among({"elu", "softplus", "isclose", "attention", "normalisation", "loss", "optimiser"}) &&
-      !has_moderate_attrs(problem))
+  if (is_among({"attention", "normalisation", "loss", "optimiser"}) && !has_moderate_attrs(problem))
     return false;
-  if (is_among({"conv", "conv_transpose", "cumulative_prod", "loss", "optimiser"}) &&
-      !all_elements(problem, is_moderate))
+  if (is_among({"conv", "conv_transpose", "loss", "optimiser"}) && !all_elements(problem, is_moderate))
     return false;
   if (is_among({"attention"}) && !has_moderate_heads(problem)) return false;
-  if (is_among({"softplus"}) && problem.real("beta", 1) <= 0) return false;
   if (problem.string("metric", "") == "jaccard" && !all_elements(problem, [](Real x) { return !(x < 0); }))
     return false;
-  if (is_among({"vector_norm", "normalisation", "distance"}) && pass == TOPS_BACKWARD &&
-      !all_elements(problem, is_moderate))
+  if (is_among({"normalisation", "distance"}) && pass == TOPS_BACKWARD && !all_elements(problem, is_moderate))
     return false;
   if (is_among({"batch_norm"}) &&
       std::ranges::any_of(problem.input(4).values, [](Real var) { return !(var >= 0); }))
@@ -81,14 +73,8 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
   if (is_among({"knn", "radius_search"}) && problem.attr("dtype") != nullptr &&
       !all_elements(problem, is_moderate))
     return false;
-  // These put elements on a threshold, where a rounding decides.
+  // This puts elements on a threshold, where a rounding decides.
   if (is_among({"isclose"}) && problem.real("rtol", 0) == 1) return false;
-  if (is_among({"replace_if"}) && pass == TOPS_BACKWARD && problem.attr("eps") != nullptr &&
-      problem.string("condition", "").ends_with("_eps"))
-    return false;
-  if (is_among({"histogram"}) && all_equal(problem.inputs[0].values)) return false;
-  // A step that is given as a tensor is not checked.
-  if (is_among({"adam", "adamw", "lamb"}) && problem.inputs[5].values[0] < 1) return false;
   return has_stated_power(problem);
 }
 

@@ -1,6 +1,7 @@
 // The runs of an elementwise op's formulas that a call asks for.
 #pragma once
 
+#include <cmath>
 #include <limits>
 
 #include "base/call.h"
@@ -32,6 +33,12 @@ class FormulaCall {
       const double real = is_integer(type) ? 0 : attr.type == TOPS_ATTR_NONE ? omitted : attr.real;
       attrs[i] = spec.attrs[i].type == TOPS_ATTR_FLOAT ? real : static_cast<double>(attr.integer);
     }
+    if (needs_float64(spec)) {
+      if (type != kExactType) type = TOPS_FLOAT64;
+    } else if (spec.typing == Typing::Replace && (type == TOPS_FLOAT64 || type == kExactType) &&
+               tests_in_float32(call)) {
+      attrs[1] = last_rounding_to(attrs[1]);
+    }
     for (int i = 0; i < count_; ++i) {
       if (list_[i] == nullptr) list_[i] = &(constants_[i] = scalar_operand(values_[i]));
     }
@@ -55,6 +62,34 @@ class FormulaCall {
  private:
   static bool reduces(Call call, const ElementwiseSpec& spec) {
     return spec.typing == Typing::Loss && reduction_of(call) != Reduction::kNone;
+  }
+
+  // Whether float32 would lose an attribute, or a step that an activation's attribute scales.
+  bool needs_float64(const ElementwiseSpec& spec) const {
+    return std::ranges::any_of(attrs, [&](double attr) {
+      const double size = std::abs(attr);
+      if (spec.typing == Typing::Maths) return size != 0 && (size < 0x1p-40 || size > 0x1p20);
+      return (spec.typing == Typing::Measure || spec.typing == Typing::Replace) && std::isfinite(size) &&
+             size > facts(TOPS_FLOAT32).largest;
+    });
+  }
+
+  // replace_if's test depends on x and the comparand alone, though its value or its gradient may widen the
+  // type that it runs in.
+  static bool tests_in_float32(Call call) {
+    return std::ranges::all_of(std::array{call.input(0), call.input(2)}, [](const tops_operand* x) {
+      return x == nullptr || (is_float(x->dtype) && x->dtype != TOPS_FLOAT64);
+    });
+  }
+
+  // The greatest float64 that rounds to the same float32 as x >= 0. A difference is within it just when
+  // that difference in float32 is within x.
+  static double last_rounding_to(double x) {
+    const auto rounded = static_cast<float>(x);
+    const int power =
+        std::ilogb(std::clamp(rounded, std::numeric_limits<float>::min(), std::numeric_limits<float>::max()));
+    const double tie = rounded + std::ldexp(1.0, power - std::numeric_limits<float>::digits);
+    return static_cast<float>(tie) == rounded ? tie : std::nextafter(tie, 0.0);
   }
 
   static const tops_operand& terms(Call call) {

@@ -8,8 +8,17 @@ namespace tops::cpu {
 
 struct Elementwise;  // the `data` of those
 
+// A loop, and what it is run on.
+struct BoundLoop {
+  std::span<const tops_operand* const> inputs() const { return std::span(operands).first(loop.input_count); }
+
+  Loop loop;
+  std::array<const tops_operand*, kMaxLoopInputs> operands;
+  std::array<double, 3> attrs;
+};
+
 const ElementwiseSpec& spec_of(const Elementwise& op);
-Loop loop_of(const Elementwise& op, const FormulaCall& formula, int slot);
+BoundLoop loop_of(const Elementwise& op, const FormulaCall& formula, int slot);
 
 std::span<const tops_kernel> chain_kernels();
 

@@ -47,7 +47,8 @@ class ChainProgram::Writer {
     } else {
       const auto& op = *static_cast<const Elementwise*>(link.command.data);
       asked_.with_formula(at, spec_of(op), [&](const FormulaCall& formula, int slot) {
-        add_loop(at, loop_of(op, formula, slot), formula.inputs(), formula.attrs);
+        const BoundLoop bound = loop_of(op, formula, slot);
+        add_loop(at, bound.loop, bound.inputs(), bound.attrs);
       });
     }
     // All but the results that a later link reads are free again.

@@ -2,6 +2,7 @@
 #include "backends/cpu/elementwise.h"
 
 #include "backends/cpu/chain.h"
+#include "backends/cpu/convert.h"
 #include "backends/cpu/map.h"
 #include "backends/cpu/tasks.h"
 #include "base/checked.h"
@@ -11,21 +12,43 @@ namespace {
 
 void run(Call call, const Elementwise& op, int slot) {
   const FormulaCall formula(call, op.spec, slot);
-  map(call, loop_of(op, formula, slot), formula.inputs(), formula.output, formula.attrs.data());
+  const BoundLoop bound = loop_of(op, formula, slot);
+  map(call, bound.loop, bound.inputs(), formula.output, bound.attrs.data());
   if (slot == kForward) formula.finish(call);
 }
 
 const Elementwise& op_of(Call call) { return *static_cast<const Elementwise*>(call->data); }
 
+// Takes a float32 scalar out of the operands, if the others and the result are of one 16-bit type.
+void bind_scalar(BoundLoop& bound, const ScalarBlocks& blocks, tops_dtype result) {
+  if (result != TOPS_FLOAT16 && result != TOPS_BFLOAT16) return;
+  const std::span inputs = bound.inputs();
+  const auto differs = [result](const tops_operand* x) { return x->dtype != result; };
+  const auto place = static_cast<size_t>(std::ranges::find_if(inputs, differs) - inputs.begin());
+  if (std::ranges::count_if(inputs, differs) != 1 || place >= blocks.size()) return;
+  const tops_operand& scalar = *inputs[place];
+  const Blocks found = blocks[place][result == TOPS_BFLOAT16 ? 1 : 0];
+  if (found == nullptr || !is_scalar(scalar) || scalar.dtype != TOPS_FLOAT32) return;
+  bound.attrs[0] = number_in<double>(scalar);
+  std::shift_left(bound.operands.begin() + place, bound.operands.end(), 1);
+  bound.loop = {found, bound.loop.input_count - 1, result, result};
+}
+
 }  // namespace
 
 const ElementwiseSpec& spec_of(const Elementwise& op) { return op.spec; }
 
-Loop loop_of(const Elementwise& op, const FormulaCall& formula, int slot) {
+BoundLoop loop_of(const Elementwise& op, const FormulaCall& formula, int slot) {
   const BlocksByType& blocks = slot == kForward ? op.forward : op.backward[slot];
   const tops_dtype type = blocks[formula.type] != nullptr ? formula.type : TOPS_FLOAT32;
-  return {blocks[type], static_cast<int>(formula.inputs().size()), type,
-          op.spec.gives_bool() ? TOPS_BOOL : type};
+  BoundLoop bound = {{blocks[type], static_cast<int>(formula.inputs().size()), type,
+                      op.spec.gives_bool() ? TOPS_BOOL : type},
+                     {},
+                     formula.attrs};
+  std::ranges::copy(formula.inputs(), bound.operands.begin());
+  if (slot + 1 < std::ssize(op.with_scalar))
+    bind_scalar(bound, op.with_scalar[slot + 1], formula.output.dtype);
+  return bound;
 }
 
 void elementwise_forward(Call call) {

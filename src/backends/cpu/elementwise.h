@@ -67,17 +67,73 @@ template <class Formula, int Slot, bool Halves> constexpr BlocksByType blocks_of
   return blocks;
 }
 
+// A formula of which one operand is a float32 scalar, which comes as the first attribute. With it a 16-bit
+// float needs no tile of float32.
+template <class Formula, int Slot, int Place> struct ScalarKernel {
+  template <class V> static auto bind(const double* attrs) {
+    return [scalar = V(attrs[0])](auto... tensors) {
+      const std::array<V, sizeof...(tensors)> given = {tensors...};
+      const auto operand = [&]<int I>(std::integral_constant<int, I>) {
+        if constexpr (I == Place) {
+          return scalar;
+        } else {
+          return given[I < Place ? I : I - 1];
+        }
+      };
+      return [&]<int... I>(std::integer_sequence<int, I...>) {
+        return FormulaKernel<Formula, Slot>::template apply<V>(operand(std::integral_constant<int, I>())...);
+      }
+      (std::make_integer_sequence<int, sizeof...(tensors) + 1>());
+    };
+  }
+};
+
+// Where an input is among the operands of a formula, or -1.
+constexpr int place_of(const ElementwiseSpec& spec, int slot, int input) {
+  if (slot == kForward) return input;
+  const Gradient reads = spec.inputs[slot].gradient;
+  const Gradient own = kReadsX << input;
+  return slot != input && has_formula(reads) && (reads & own) != 0 ? 1 + std::popcount(reads & (own - 1))
+                                                                   : -1;
+}
+
+// For float16 and bfloat16, by the place of the scalar among the operands.
+using ScalarBlocks = std::array<std::array<Blocks, 2>, 3>;
+
+template <class Formula, int Slot, bool Halves> constexpr ScalarBlocks scalar_blocks_of() {
+  ScalarBlocks blocks{};
+  // An op that never rounds gets scalars of the tensor's type.
+  if constexpr (Halves && kSpec<Formula>.input_count() == 2 && kSpec<Formula>.attr_count() == 0 &&
+                kSpec<Formula>.bounds.forward != 0) {
+    const auto add = [&]<class T, int Place>(std::type_identity<T>, std::integral_constant<int, Place>) {
+      if constexpr (kIsHalf<T> && Place >= 0) {
+        blocks[Place][std::is_same_v<T, BFloat16> ? 1 : 0] =
+            formula_loop<ScalarKernel<Formula, Slot, Place>, T, operand_count(kSpec<Formula>, Slot) - 1>()
+                .blocks;
+      }
+    };
+    for_each_element([&](auto element) {
+      add(element, std::integral_constant<int, place_of(kSpec<Formula>, Slot, 0)>());
+      add(element, std::integral_constant<int, place_of(kSpec<Formula>, Slot, 1)>());
+    });
+  }
+  return blocks;
+}
+
 struct Elementwise {
   const ElementwiseSpec& spec;
   BlocksByType forward;
   std::array<BlocksByType, 3> backward;
+  std::array<ScalarBlocks, 3> with_scalar;  // forward, then for each gradient
 };
 
 template <class Formula, bool Halves>
 constexpr Elementwise kElementwise = {
     kSpec<Formula>,
     blocks_of<Formula, kForward, Halves>(),
-    {blocks_of<Formula, 0, Halves>(), blocks_of<Formula, 1, Halves>(), blocks_of<Formula, 2, Halves>()}};
+    {blocks_of<Formula, 0, Halves>(), blocks_of<Formula, 1, Halves>(), blocks_of<Formula, 2, Halves>()},
+    {scalar_blocks_of<Formula, kForward, Halves>(), scalar_blocks_of<Formula, 0, Halves>(),
+     scalar_blocks_of<Formula, 1, Halves>()}};
 
 void elementwise_forward(Call call);
 void elementwise_backward(Call call);

@@ -50,14 +50,14 @@ struct Band {
   }
 
   // Calls visit(place - first, first element of the output there, first value).
-  template <class T, class Visit> void for_each(Visit visit) const {
+  template <class T, class Value = T, class Visit> void for_each(Visit visit) const {
     const Band band = *this;
     for (int64_t n = 0; n < band.count; ++n) {
       const int64_t index = reinterpret_cast<const int64_t*>(band.data[kIndices])[n * band.steps[kIndices]];
       const int64_t place = formula::wrapped_index(index, band.extent);
       if (!formula::is_inside(place - band.first, band.places)) continue;
       visit(place - band.first, reinterpret_cast<T*>(band.data[kOut]) + place * band.steps[kOut],
-            reinterpret_cast<const T*>(band.data[kValues]) + n * band.steps[kValues]);
+            reinterpret_cast<const Value*>(band.data[kValues]) + n * band.steps[kValues]);
     }
   }
 };
@@ -96,12 +96,12 @@ struct WideSum {
 
 template <class T> using SumOf = std::conditional_t<std::is_same_v<T, double>, WideSum, PlainSum>;
 
-template <class T> void add_floats(const Band& band) {
+template <class T, class Value> void add_floats(const Band& band) {
   const int64_t width = band.width;
   const std::array<int64_t, 3> across = band.across;
   auto* sums = reinterpret_cast<SumOf<T>*>(band.sums);
   int64_t used = 0;
-  band.for_each<T>([&](int64_t place, const T* to, const T* from) {
+  band.for_each<T, Value>([&](int64_t place, const T* to, const Value* from) {
     const int64_t slot = band.slot_of(place);
     if (band.table[slot] == kUnused) {
       band.rows[used] = {place, slot};
@@ -190,7 +190,10 @@ void scatter_add(Call call) {
   if (!is_float(dtype)) return apply_to_bands(call, by_size<Update::Add>(dtype), 0);
   for_each_element([&]<class T>(std::type_identity<T>) {
     if constexpr (is_float(kDtypeOf<T>)) {
-      if (kDtypeOf<T> == dtype) apply_to_bands(call, add_floats<T>, sizeof(SumOf<T>));
+      using Scalar = std::conditional_t<kIsHalf<T>, float, T>;
+      if (kDtypeOf<T> != dtype) return;
+      apply_to_bands(call, is_scalar(*call.input(2)) ? add_floats<T, Scalar> : add_floats<T, T>,
+                     sizeof(SumOf<T>));
     }
   });
 }

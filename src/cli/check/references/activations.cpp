@@ -126,6 +126,7 @@ void add_activations(References& references) {
                       [](At a) { return Slopes{sigmoid(-a.x)}; }),
       softplus_with({}),
       softplus_with({float_attr("beta", 3)}),
+      softplus_with({float_attr("beta", -0.01)}),
       smooth_function("softsign", {-4, 4}, [](At a) { return std::isinf(a.x) ? sign(a.x) : a.x / (1 + std::abs(a.x)); },
                       [](At a) { return Slopes{std::pow(1 + std::abs(a.x), -2)}; }),
       smooth_function("hard_sigmoid", {-4, 4}, [](At a) { return hard_sigmoid(a.x); },

@@ -47,7 +47,7 @@ void add_arithmetic(References& references) {
        .wrapped = [](Bits x, Bits y) { return x * x - 2 * x * y + y * y; }, .domain = {-4, 4}},
       {"maximum", ordered, greater, [](At a) { return to_winner(a.x, a.y); }},
       {"minimum", ordered, lesser, [](At a) { return to_winner(-a.x, -a.y); }},
-      {"copysign", maths, [](At a) { return std::copysign(a.x, a.y); },
+      {"copysign", signed_like, [](At a) { return std::copysign(a.x, a.y); },
        [](At a) { return Slopes{std::signbit(a.y) ? -sign(a.x) : sign(a.x), 0}; }},
       {"bitwise_and", bitwise, [](At a) { return a.x * a.y; }, {}, [](Bits x, Bits y) { return x & y; }},
       {"bitwise_or", bitwise, [](At a) { return a.x + a.y > 0; }, {}, [](Bits x, Bits y) { return x | y; }},

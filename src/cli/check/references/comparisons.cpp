@@ -84,7 +84,8 @@ Formula closeness(const Attrs& attrs) {
       return a.x == a.y || (equal_nan && std::isnan(a.x) && std::isnan(a.y));
     const tops_dtype type = a.typing.precision;
     const Real tolerance = round_to(type, atol) + round_to(type, rtol) * std::abs(round_to(type, a.y));
-    return Test{a.x, a.y, 0, type}.gap() <= round_to(type, tolerance);
+    const Real gap = Test{a.x, a.y, 0, type}.gap();
+    return std::isinf(gap) ? std::abs(a.x - a.y) <= tolerance : gap <= round_to(type, tolerance);
   };
   return {
       .op = "isclose", .rule = comparison, .value = is_close, .attrs = attrs, .pose_more = pose_near_pairs};

@@ -45,15 +45,20 @@ class Distance final : public Reference {
   }
 
  private:
-  // A scalar takes the other operand's type if that is a float, or holds it as an integer.
+  // A scalar takes the other operand's type if that is a float, or holds it as an integer. Only a
+  // metric that compares rounds it to 16 bits.
   static Problem with_typed_scalar(Problem problem) {
     for (const size_t slot : {0, 1}) {
       Array& own = problem.inputs[slot];
       const Array& other = problem.inputs[1 - slot];
       if (!own.is_scalar || other.is_scalar) continue;
-      if (is_float(other.dtype) ||
-          (!is_float(own.dtype) && round_to(other.dtype, own.values[0]) == own.values[0]))
+      const std::string_view metric = problem.string("metric", "");
+      if (is_float(other.dtype) && metric != "hamming" && metric != "mismatches") {
+        own = from_values(compute_type(other.dtype), {}, own.values);
+      } else if (is_float(other.dtype) ||
+                 (!is_float(own.dtype) && round_to(other.dtype, own.values[0]) == own.values[0])) {
         own = from_values(other.dtype, {}, own.values);
+      }
     }
     return problem;
   }

@@ -24,8 +24,9 @@ struct Point {
 
   // An attribute, as the op computes with it.
   Real attr(const char* name, double fallback) const {
-    return round_to(has_wide_gradient ? TOPS_FLOAT64 : compute_type(typing.result),
-                    problem->real(name, fallback));
+    return round_to(
+        has_wide_gradient || has_extreme_factor(*problem) ? TOPS_FLOAT64 : compute_type(typing.result),
+        problem->real(name, fallback));
   }
 };
 

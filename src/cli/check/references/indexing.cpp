@@ -81,7 +81,8 @@ Exacts scatter_add(const Problem& problem) {
   for (size_t n = 0; n < sums.size(); ++n) sums[n].add(x.values[n]);
   std::vector<Bits> wrapped = x.bits;
   for_each_update(problem, [&](int64_t target, int64_t value) {
-    const Real term = problem.inputs[kValues].values[value];
+    const Real given = problem.inputs[kValues].values[value];
+    const Real term = is_float(x.dtype) ? round_to(compute_type(x.dtype), given) : given;
     sums[target].add(term);
     wrapped[target] += encode(x.dtype, term);
   });
@@ -140,7 +141,7 @@ Problem indexing_problem(Kind kind, tops_dtype type, const Line& line, bool miss
   problem.inputs.push_back(indices_for(own, line.shape[axis], misses, random));
   if (kind == Kind::Scatter || kind == Kind::ScatterAdd) {
     const int64_t form = random.below(6);
-    problem.inputs.push_back(form == 0 ? scalar(TOPS_INT64, 1)
+    problem.inputs.push_back(form == 0 ? (is_float(type) ? scalar(TOPS_FLOAT64, 0.1L) : scalar(TOPS_INT64, 1))
                                        : random.array(type, form == 1 ? own : shape, values));
   }
   return problem;

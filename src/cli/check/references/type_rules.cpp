@@ -1,5 +1,6 @@
 #include "cli/check/references/type_rules.h"
 
+#include <algorithm>
 #include <initializer_list>
 
 namespace tops::conformance {
@@ -63,10 +64,29 @@ void compare_with(size_t other, const Problem& problem, Typing& typing) {
     const tops_dtype type = is_rounded ? beside.dtype : input.dtype;
     if (input && (!is_float(type) || type == TOPS_FLOAT64)) all_narrow = false;
   }
+  for (const char* name : {"eps", "rtol", "atol"}) {
+    const double tolerance = problem.real(name, 0);
+    if (std::isfinite(tolerance) && tolerance > highest(TOPS_FLOAT32)) all_narrow = false;
+  }
   typing.precision = all_narrow ? TOPS_FLOAT32 : TOPS_FLOAT64;
 }
 
+// maximum, minimum and copysign give an operand or its negation, and read a scalar as a comparison does.
+Typing choosing(Typing typing, const Problem& problem) {
+  for (const size_t slot : {0, 1}) {
+    if (is_float(typing.result) && problem.input(slot).is_scalar) typing.read_as[slot] = typing.result;
+  }
+  return typing;
+}
+
 }  // namespace
+
+bool has_extreme_factor(const Problem& problem) {
+  return std::ranges::any_of(std::array{"negative_slope", "alpha", "beta"}, [&](const char* name) {
+    const double size = std::abs(problem.real(name, 0));
+    return size != 0 && (size < 0x1p-40 || size > 0x1p20);
+  });
+}
 
 tops_dtype promote(tops_dtype a, tops_dtype b) {
   if (is_float(a) != is_float(b)) return is_float(a) ? a : b;
@@ -106,7 +126,7 @@ Typing arithmetic(const Problem& problem) {
   if (result == TOPS_BOOL) throw Refusal{"both operands are bool"};
   Typing typing = meeting_in(result, problem, {0, 1});
   for (const size_t slot : {0, 1}) {
-    if (is_float(result) && !problem.input(slot).is_scalar) typing.read_as[slot] = compute_type(result);
+    if (is_float(result)) typing.read_as[slot] = compute_type(result);
   }
   return typing;
 }
@@ -120,20 +140,24 @@ Typing true_division(const Problem& problem) {
 Typing maths(const Problem& problem) {
   const tops_dtype promoted = promote_all(problem, {0, 1});
   if (promoted == TOPS_BOOL) throw Refusal{"the operands are bool"};
-  return is_float(promoted) ? arithmetic(problem) : Typing{TOPS_FLOAT32, {TOPS_FLOAT32, TOPS_FLOAT32}};
+  if (is_float(promoted)) return arithmetic(problem);
+  const bool is_wide = has_extreme_factor(problem) && !problem.inputs[0].is_scalar;
+  return {TOPS_FLOAT32, {is_wide ? TOPS_FLOAT64 : TOPS_FLOAT32, TOPS_FLOAT32}};
 }
+
+Typing signed_like(const Problem& problem) { return choosing(maths(problem), problem); }
 
 Typing loss_typing(const Problem& problem) {
   const tops_dtype promoted = promote_all(problem, {0, 1, 2});
   if (promoted == TOPS_BOOL) throw Refusal{"the operands are bool"};
   Typing typing{is_float(promoted) ? promoted : TOPS_FLOAT32};
-  for (const size_t slot : {0, 1, 2})
-    typing.read_as[slot] = problem.input(slot).is_scalar ? typing.result : compute_type(typing.result);
+  for (const size_t slot : {0, 1, 2}) typing.read_as[slot] = compute_type(typing.result);
   return typing;
 }
 
 Typing ordered(const Problem& problem) {
-  return promote_all(problem, {0, 1}) == TOPS_BOOL ? Typing{TOPS_BOOL} : arithmetic(problem);
+  return promote_all(problem, {0, 1}) == TOPS_BOOL ? Typing{TOPS_BOOL}
+                                                   : choosing(arithmetic(problem), problem);
 }
 
 Typing shifted(const Problem& problem) {
@@ -182,9 +206,6 @@ Typing replacement(const Problem& problem) {
   compare_with(2, problem, typing);
   // A scalar x may be the result, so it is not rounded to the comparand's type.
   typing.read_as[0] = kept;
-  const Array& value = problem.inputs[1];
-  if (!value.is_scalar && size_of(value.dtype) >= (is_float(value.dtype) ? 8 : 4))
-    typing.precision = TOPS_FLOAT64;
   return typing;
 }
 

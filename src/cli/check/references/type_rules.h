@@ -25,6 +25,9 @@ tops_dtype promote(tops_dtype a, tops_dtype b);
 // The type of a sum or product of the first input.
 tops_dtype accumulated(const Problem& problem);
 
+// Whether an activation has an attribute for which it computes in float64.
+bool has_extreme_factor(const Problem& problem);
+
 Typing same_type(const Problem& problem);
 // Likewise, but not bool.
 Typing same_number(const Problem& problem);
@@ -33,6 +36,8 @@ Typing arithmetic(const Problem& problem);
 Typing true_division(const Problem& problem);
 // Of one operand or two. Integers are rounded to float32.
 Typing maths(const Problem& problem);
+// As maths, with scalars of the result's type.
+Typing signed_like(const Problem& problem);
 // As maths, of three operands.
 Typing loss_typing(const Problem& problem);
 // Arithmetic that two bools have too.
