@@ -190,7 +190,9 @@ static void no_tensor_inputs(void) {
   uniform.shape_count = TOPS_EMPTY_LIST;
   uniform.counter = two;
   OK(tops_random_uniform(NULL, 9, &later, &uniform));
-  EXPECT(gave(&later, (const float*)tops_tensor_data(out) + 2, sizeof(float)));
+  for (int i = 0; i < 3; ++i)
+    EXPECT(*(const float*)tops_tensor_data(later) != ((const float*)tops_tensor_data(out))[i]);
+  tops_tensor_release(later);
   tops_tensor_release(out);
   tops_tensor_release(two);
   tops_tensor_release(five);
