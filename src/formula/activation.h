@@ -146,9 +146,9 @@ struct Softplus {
   }
   template <class V> static V forward(V x, V beta) {
     const NearOne<V> e = decay_at(x, beta);
-    V bend = log1p(plain(e)) / beta;
-    // A small beta would magnify what a subnormal e has lost.
-    if (any(abs(beta) < 1)) bend = select(e.power < -60, times(e, 1 / beta), bend);
+    // A small beta would magnify what a subnormal e loses. So a tiny e, which is its own log1p, is raised.
+    const V lift = select(e.power < (V::kBits == 32 ? -120 : -500), V(V::kBits == 32 ? 64 : 200), V(0));
+    const V bend = log1p(plain(NearOne<V>{e.excess, e.power + lift})) / beta * two_to(-lift);
     return select(x * beta > 0, x + bend, bend);
   }
   template <class V> static V backward(V g, V x, V beta) {

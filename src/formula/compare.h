@@ -31,13 +31,12 @@ struct GreaterEqual {
 struct IsClose {
   template <class V> static auto forward(V x, V y, V rtol, V atol, bool equal_nan) {
     const V gap = abs(x - y);
-    auto within = gap <= atol + rtol * abs(y);
-    if (any(isinf(gap))) {
-      // Both sides may have overflowed.
-      const V h = 0.5f;
-      within = within && (isfinite(gap) || abs(x * h - y * h) <= atol * h + rtol * (abs(y) * h));
-    }
-    const auto close = x == y || (isfinite(x) && isfinite(y) && within);
+    const auto within = gap <= atol + rtol * abs(y);
+    if (!any(!isfinite(gap))) return x == y || within;
+    // Both sides may have overflowed.
+    const V h = 0.5f;
+    const auto holds = isfinite(gap) || abs(x * h - y * h) <= atol * h + rtol * (abs(y) * h);
+    const auto close = x == y || (isfinite(x) && isfinite(y) && within && holds);
     if (equal_nan) return close || (isnan(x) && isnan(y));
     return close;
   }

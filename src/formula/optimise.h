@@ -25,13 +25,16 @@ template <class V> V blend(Setting<V> decay, V old, V fresh) {
 // A running mean of squares, and its root.
 template <class V> struct MeanSquare { V value, root; };
 
-// The root is right even where the mean is out of range. One that has underflowed matters only beside a tiny
-// eps.
-template <class V> MeanSquare<V> blend_square(Setting<V> decay, V old, V g, V eps) {
+// Below this a mean square has lost digits that matter. Beside any but a tiny eps, none does.
+template <class V> V least_mean_square(Setting<V> eps) {
+  return select(eps.value * V::epsilon() < sqrt(V::smallest_normal()), V::smallest_normal(), V(0));
+}
+
+// The root is right even where the mean overflows, or is below `least`.
+template <class V> MeanSquare<V> blend_square(Setting<V> decay, V old, V g, V least) {
   const V value = fma(decay.value, old, decay.rest * g * g);
-  const auto is_eps_tiny = eps * V::epsilon() < sqrt(V::smallest_normal());
-  const auto is_lost = isinf(value) || (value < V::smallest_normal() && is_eps_tiny && (g != 0 || old != 0));
-  if (!any(is_lost)) return {value, sqrt(value)};
+  const auto is_lost = value == V::highest() || value < least;
+  if (!any(is_lost) || !any(is_lost && (g != 0 || old != 0))) return {value, sqrt(value)};
   const V root = plain(square_root(sum_of_squares(sqrt(decay.value) * sqrt(old), sqrt(decay.rest) * g)));
   return {value, select(is_lost, root, sqrt(value))};
 }
@@ -55,21 +58,23 @@ template <class V> struct Sgd {
 };
 
 template <class V> struct RmsProp {
-  V lr;
+  V lr, least;
   Setting<V> weight_decay, alpha, momentum, eps;
 
-  static RmsProp with(Settings<V> s) { return {s.lr, s.at[0], s.at[1], s.at[2], s.at[3]}; }
+  static RmsProp with(Settings<V> s) {
+    return {s.lr, least_mean_square(s.at[3]), s.at[0], s.at[1], s.at[2], s.at[3]};
+  }
 
   Trained<V> apply(Trained<V> t, V grad) const {
     const V g = with_decay(grad, t.param, weight_decay);
-    const MeanSquare<V> mean_square = blend_square(alpha, t.first, g, eps.value);
+    const MeanSquare<V> mean_square = blend_square(alpha, t.first, g, least);
     const V velocity = fma(momentum.value, t.second, g / (mean_square.root + eps.value));
     return {fma(-lr, velocity, t.param), mean_square.value, velocity};
   }
 };
 
 template <class V, bool Decoupled> struct AdamStep {
-  V shrinkage, pace, gain;
+  V shrinkage, pace, gain, least;
   Setting<V> weight_decay, beta1, beta2, eps;
 
   // 1 - beta^step: the weight that an average which started at 0 has gathered.
@@ -79,6 +84,7 @@ template <class V, bool Decoupled> struct AdamStep {
     return {s.lr * s.at[0].value,
             s.lr / gathered(s.at[1], s.step),
             1 / sqrt(gathered(s.at[2], s.step)),
+            least_mean_square(s.at[3]),
             s.at[0],
             s.at[1],
             s.at[2],
@@ -88,7 +94,7 @@ template <class V, bool Decoupled> struct AdamStep {
   Trained<V> apply(Trained<V> t, V grad) const {
     const V g = Decoupled ? V(grad) : with_decay(grad, t.param, weight_decay);
     const V m = blend(beta1, t.first, g);
-    const MeanSquare<V> v = blend_square(beta2, t.second, g, eps.value);
+    const MeanSquare<V> v = blend_square(beta2, t.second, g, least);
     const V move = pace * (m / fma(v.root, gain, eps.value));
     return {t.param - (Decoupled ? fma(shrinkage, t.param, move) : V(move)), m, v.value};
   }

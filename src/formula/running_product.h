@@ -18,7 +18,12 @@ template <class V> struct RunningProduct {
   static Number one() { return {V(1), V(0)}; }
   static Number zero() { return {V(0), V(0)}; }
 
-  static Number product(Number a, Number b) { return normalised(times(a, b)); }
+  // Of fractions from 1 to 2 in size.
+  static Number product(Number a, Number b) {
+    const Number both = times(a, b);
+    const auto carries = abs(both.fraction) >= 2;
+    return {select(carries, both.fraction * 0.5f, both.fraction), both.power + select(carries, V(1), V(0))};
+  }
 
   static Number sum(Number a, Number b) {
     const V power =

@@ -80,7 +80,7 @@ Formula closeness(const Attrs& attrs) {
     const Real rtol = a.problem->real("rtol", 1e-5);
     const Real atol = a.problem->real("atol", 1e-8);
     const bool equal_nan = a.problem->integer("equal_nan", 0) != 0;
-    if (!std::isfinite(a.x) || !std::isfinite(a.y))
+    if (a.x == a.y || !std::isfinite(a.x) || !std::isfinite(a.y))
       return a.x == a.y || (equal_nan && std::isnan(a.x) && std::isnan(a.y));
     const tops_dtype type = a.typing.precision;
     const Real tolerance = round_to(type, atol) + round_to(type, rtol) * std::abs(round_to(type, a.y));

@@ -206,6 +206,13 @@ Typing replacement(const Problem& problem) {
   compare_with(2, problem, typing);
   // A scalar x may be the result, so it is not rounded to the comparand's type.
   typing.read_as[0] = kept;
+  if (problem.inputs[0].is_scalar && !problem.input(2).is_scalar) {
+    Problem typed = problem;
+    typed.inputs[0] = from_values(typing.result, {}, problem.inputs[0].values);
+    Typing tested;
+    compare_with(2, typed, tested);
+    typing.precision = tested.precision;
+  }
   return typing;
 }
 
