@@ -1,7 +1,5 @@
 #include "graph/arguments.h"
 
-#include "layout/overlap.h"
-
 namespace tops::graph {
 
 void append_to(std::string& text, const ArgumentChecks::Use& use) {
@@ -27,6 +25,7 @@ ArgumentChecks::ArgumentChecks(const Recording& recording) : r_(recording) {
       bound_.push_back({&r_.tensor(value), Use::Kind::Bound, 0, of_value[value] == kWritten});
   }
   uses_.reserve(r_.inputs.size() + r_.outputs.size());
+  footprints_.reserve(uses_.capacity() + bound_.size());
 }
 
 void ArgumentChecks::check_like(const Use& use, const tops_tensor& expected) const {
@@ -76,18 +75,27 @@ void ArgumentChecks::check_apart(const Use& a, const Use& b) {
        a.is_written ? b : a);
 }
 
-// In the order of memory, only neighbours need comparing. The steps' order takes care of the graph's own
-// tensors among themselves.
+// The steps' order takes care of the graph's own tensors among themselves.
 void ArgumentChecks::check_overlaps() {
-  std::ranges::sort(uses_, {},
-                    [](const Use& use) { return std::pair(space_of(*use.tensor), use.tensor->begin); });
-  for (auto own = uses_.begin(); own != uses_.end(); ++own) {
-    const tops_tensor& x = *own->tensor;
-    for (auto other = own + 1;
-         other != uses_.end() && space_of(*other->tensor) == space_of(x) && other->tensor->begin < x.end;
-         ++other)
-      check_apart(*own, *other);
-    for (const Use& bound : bound_) check_apart(*own, bound);
+  // To compare those with a few arguments costs less than to sort them.
+  constexpr size_t kFew = 32;
+  const size_t given = uses_.size();
+  const auto use_at = [&](size_t n) -> const Use& { return n < given ? uses_[n] : bound_[n - given]; };
+  footprints_.clear();
+  for (size_t n = 0; n < given + (given > kFew ? bound_.size() : 0); ++n) {
+    const Use& use = use_at(n);
+    const tops_tensor& x = *use.tensor;
+    if (x.count == 0) continue;
+    footprints_.push_back(
+        {&x, space_of(x), x.begin, x.end, use.is_written, static_cast<int>(use.kind), static_cast<int>(n)});
+  }
+  for_each_near_pair(footprints_, [&](const Footprint& a, const Footprint& b) {
+    const auto [first, second] = std::minmax(a.index, b.index);
+    if (use_at(first).kind != Use::Kind::Bound) check_apart(use_at(first), use_at(second));
+  });
+  if (given > kFew) return;
+  for (const Use& own : uses_) {
+    for (const Use& bound : bound_) check_apart(own, bound);
   }
 }
 

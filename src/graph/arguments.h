@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/recording.h"
+#include "layout/overlap.h"
 
 namespace tops::graph {
 
@@ -30,6 +31,7 @@ class ArgumentChecks {
   std::vector<bool> writes_input_;
   std::vector<Use> bound_;
   std::vector<Use> uses_;
+  std::vector<Footprint> footprints_;
 };
 
 }  // namespace tops::graph
