@@ -76,8 +76,8 @@ Value if_usable(Call call, const StepNumber& rule, Value usual, Value otherwise)
   return steps.apply("where", {is_usable, steps.widened(usual), steps.widened(otherwise)});
 }
 
-// Adam's step from 0, with a rate of 1, is minus its direction. A GPU goes on after a kernel has refused its
-// numbers, so both that write, adam and sgd, get a bad rate if lr or step is bad.
+// Adam's step from 0, with a rate of 1, is minus its direction. A bad lr takes the place of that 1, so that
+// adam refuses it before any state is written.
 void lamb(Call call) {
   const Steps steps(call);
   const Value param = steps.widened(step_input(call, kParam));
@@ -98,6 +98,11 @@ void lamb(Call call) {
   const Value reach = steps.reduce("vector_norm", move, all_axes(param->rank));
   const Value either_is_0 = steps.apply(TOPS_BOOL, "equal", {steps.apply("minimum", {size, reach}), zero()});
   const Value trust = steps.apply("where", {either_is_0, one(), steps.apply("divide", {size, reach})});
+  if (call->queue == nullptr || (is_scalar(*lr) && is_scalar(*step_input(call, kStep)))) {
+    call.run("multiply", {move, steps.apply("multiply", {trust, steps.widened(lr)})}, move);
+    return steps.finish("subtract", {param, move}, *call.output());
+  }
+  // A GPU goes on after adam has refused its numbers, so the last step must refuse them too.
   call.run("multiply", {move, trust}, move);
   call.run("sgd", {step_input(call, kParam), move, if_usable(call, kStepCount, lr, constant<-1>())},
            call.output());
