@@ -58,7 +58,7 @@ struct BinaryCrossEntropy {
   }
 
   template <class V> static V backward(V g, V x, V target, V weight, int logits, V pos_weight) {
-    const V yes = logits != 0 ? Sigmoid::forward(x) : V(x);
+    const V yes = logits != 0 ? Sigmoid::forward(x) : select(x < 0 || x > 1, not_a_number<V>(), x);
     const V no = logits != 0 ? Sigmoid::forward(-x) : 1 - x;
     const V gain = logits != 0 ? V(1) : 1 / at_least(yes * no, V(1e-12f));
     return unless_left_out(

@@ -157,6 +157,8 @@ TEST_CASE("outside its domain a function's gradient is NaN") {
     CHECK(all_nan(gradient(backend, {"xlogy", {}, {floats({3}), below}}, slot)));
     CHECK(all_nan(gradient(backend, {"pow", {}, {floats({-2}), floats({0.5})}}, slot)));
   }
+  const Problem no_probabilities = {"binary_cross_entropy", {}, {floats({-0.5, 1.5}), floats({0, 1})}};
+  CHECK(all_nan(gradient(backend, no_probabilities, 0)));
   for (const char* op : {"fmod", "remainder"})
     CHECK(all_nan(gradient(backend, {op, {}, {floats({3, kInf}), floats({0, 2})}}, 1)));
 }

@@ -58,7 +58,7 @@ Point binary_cross_entropy(const Problem& problem, Real x, Real t, Real w) {
   const auto softplus = [](Real z) { return std::max<Real>(z, 0) + std::log1p(std::exp(-std::abs(z))); };
   const Real if_1 = logits ? softplus(-x) : std::min<Real>(-std::log(x), 100);
   const Real if_0 = logits ? softplus(x) : std::min<Real>(-std::log1p(-x), 100);
-  const Real p = logits ? 1 / (1 + std::exp(-x)) : x;
+  const Real p = logits ? 1 / (1 + std::exp(-x)) : x < 0 || x > 1 ? kNan : x;
   const Real q = logits ? 1 / (1 + std::exp(x)) : 1 - x;
   const Real gain = logits ? w : w / std::max<Real>(p * q, 1e-12F);
   const Sum unweighted = sum_of({more * t * if_1, (1 - t) * if_0});
