@@ -67,6 +67,23 @@ TEST_CASE("what nothing depends on is dropped") {
   CHECK(graph.output({graph.ops()("abs", {x})}).compile().info().command_count == 1);
 }
 
+TEST_CASE("a long list of arguments may interleave, but not overlap what is written") {
+  constexpr int64_t kColumns = 40;
+  const Tensor matrix = filled({2, kColumns + 1}, 1);
+  const Tensor own = matrix.slice(1, kColumns, kColumns + 1);
+  Tensors columns;
+  for (int64_t n = 0; n < kColumns; ++n) columns.push_back(matrix.slice(1, n, n + 1));
+  const Graph graph;
+  for (const Tensor& column : graph.inputs(columns)) graph.ops().into(column, "add", {column, own});
+  const Plan plan = graph.compile();
+  plan.run(columns);
+  CHECK(values(matrix.slice(1, 0, kColumns)) == Floats(2 * kColumns, 2));
+  columns[7] = columns[30];
+  CHECK_REFUSED(plan.run(columns), OVERLAP, "input 7", "input 30");
+  columns[7] = own;
+  CHECK_REFUSED(plan.run(columns), OVERLAP, "input 7", "a dense tensor");
+}
+
 TEST_CASE("a command that no backend takes fails when it is compiled") {
   const Graph graph;
   const Tensor x = graph.ops()("abs", {graph.input(counting({4}))});
