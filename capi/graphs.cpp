@@ -23,6 +23,15 @@ tops_error* tops_graph_input(tops_graph* graph, const tops_tensor* like, tops_te
                     [&] { return require(graph, "graph").input(require(like, "like")).release(); });
 }
 
+tops_error* tops_graph_scalar(tops_graph* graph, const tops_tensor* like, tops_tensor** symbol) {
+  return api_result(symbol, "symbol",
+                    [&] { return require(graph, "graph").scalar(require(like, "like")).release(); });
+}
+
+tops_error* tops_graph_set_seed(tops_graph* graph, const tops_tensor* seed, const tops_tensor* offset) {
+  return api([&] { require(graph, "graph").set_seed(seed, offset); });
+}
+
 tops_error* tops_graph_bind(tops_graph* graph, const tops_tensor* tensor, tops_tensor** symbol) {
   return api_result(symbol, "symbol",
                     [&] { return require(graph, "graph").bind(require(tensor, "tensor")).release(); });
@@ -35,6 +44,10 @@ tops_error* tops_graph_detach(tops_graph* graph, const tops_tensor* tensor, tops
 
 tops_error* tops_graph_output(tops_graph* graph, const tops_tensor* tensor) {
   return api([&] { require(graph, "graph").output(require(tensor, "tensor")); });
+}
+
+tops_error* tops_graph_advance(tops_graph* graph) {
+  return api([&] { require(graph, "graph").advance(); });
 }
 
 tops_error* tops_graph_grad(tops_graph* graph, const tops_tensor* result, const tops_tensor* seed,

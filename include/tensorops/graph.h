@@ -7,7 +7,7 @@
  *
  * An operand of a recorded command is one of these:
  *
- *   a scalar         Fixed from then on. A number that changes between runs is an input with no axes.
+ *   a scalar         Fixed from then on. For a number that changes between runs, use tops_graph_scalar.
  *   a dense tensor   Kept alive, and read or written at every run. No gradient passes it.
  *   a symbol         Of this graph. It can be an output only if it is an input, a bound tensor, or a view of
  *                    one: what a command has made is never overwritten.
@@ -46,6 +46,17 @@ TOPS_API tops_graph* tops_tensor_graph(const tops_tensor* tensor);
  * `like`, which may be shape-only and is not kept. */
 TOPS_API tops_error* tops_graph_input(tops_graph* graph, const tops_tensor* like, tops_tensor** symbol);
 
+/* A symbol for the next input of each run, which is a scalar of the same type as the scalar `like`. The
+ * symbol goes wherever a scalar may, and promotes as one does. Recording and compiling check `like`'s value.
+ * Each run checks its own, and fails if that would change the shape or type of a result, as in `arange`. */
+TOPS_API tops_error* tops_graph_scalar(tops_graph* graph, const tops_tensor* like, tops_tensor** symbol);
+
+/* Commands that are recorded from now on and have an integer attribute `seed` take it, and their `offset`,
+ * from these integer symbols of tops_graph_scalar at each run. So do their gradients. Null leaves that
+ * attribute as the command has it. */
+TOPS_API tops_error* tops_graph_set_seed(tops_graph* graph, const tops_tensor* seed,
+                                         const tops_tensor* offset);
+
 /* A symbol for a dense tensor, such as a weight, so that it can have a gradient. Take views of the symbol,
  * not of the tensor. */
 TOPS_API tops_error* tops_graph_bind(tops_graph* graph, const tops_tensor* tensor, tops_tensor** symbol);
@@ -55,6 +66,11 @@ TOPS_API tops_error* tops_graph_detach(tops_graph* graph, const tops_tensor* ten
 
 /* Makes a symbol or a dense tensor, as it is at this point, the next of the outputs that each run gives. */
 TOPS_API tops_error* tops_graph_output(tops_graph* graph, const tops_tensor* tensor);
+
+/* For a caller that runs a graph in parts. The commands so far count as having run: later plans leave them
+ * out, but gradients still pass through them. The outputs so far become the next inputs, in their order.
+ * Compiling fails if a later command reads any other result of those commands. */
+TOPS_API tops_error* tops_graph_advance(tops_graph* graph);
 
 /* Records the backward pass from the float symbol `result`, and sets grads[i] to a new symbol for the
  * gradient by the float symbol by[i]: zeros if `result` does not depend on it. `seed` is the gradient of
@@ -88,10 +104,11 @@ TOPS_API void tops_plan_release(tops_plan* plan);
 
 /* Runs the plan on its stream. The counts must be the graph's. An entry of `outputs` is a row-major tensor to
  * write, or null for a new one, and nothing else is allocated. What a run writes may share no byte with its
- * other inputs, outputs and dense tensors. Runs of one plan take turns.
+ * other inputs, outputs and dense tensors. Runs of one plan take turns, and the child of a fork waits for
+ * none of its parent's.
  *
- * Once the arguments have passed, only the data can cause an error, as an index out of range does. What the
- * run would have written is then unspecified. */
+ * Once the arguments have passed, only the data can cause an error, as an index out of range or a scalar that
+ * does not fit its type does. What the run would have written is then unspecified. */
 TOPS_API tops_error* tops_plan_run(tops_plan* plan, const tops_tensor* const* inputs, int32_t input_count,
                                    tops_tensor** outputs, int32_t output_count);
 

@@ -19,7 +19,8 @@ ArgumentChecks::ArgumentChecks(const Recording& recording) : r_(recording) {
       is_written[buffer] = true;
     });
   }
-  for (const Id input : r_.inputs) writes_input_.push_back(is_written[r_.buffer_of(input)]);
+  for (const Id input : r_.inputs)
+    writes_input_.push_back(r_.buffer_of(input) != kNoId && is_written[r_.buffer_of(input)]);
   for (Id value = 0; value < std::ssize(of_value); ++value) {
     if (of_value[value] != kUnused && r_.buffers[r_.buffer_of(value)].kind == Buffer::Kind::Bound)
       bound_.push_back({&r_.tensor(value), Use::Kind::Bound, 0, of_value[value] == kWritten});
@@ -30,11 +31,12 @@ ArgumentChecks::ArgumentChecks(const Recording& recording) : r_(recording) {
 
 void ArgumentChecks::check_like(const Use& use, const tops_tensor& expected) const {
   const tops_tensor& x = *use.tensor;
-  if (!is_dense(x)) {
+  if (is_scalar(expected) && !is_scalar(x)) fail(TOPS_ERROR_SLOTS, use, " is a tensor, but must be a scalar");
+  if (!is_scalar(expected) && !is_dense(x)) {
     fail(TOPS_ERROR_SLOTS, use, " is ", is_scalar(x) ? "a scalar" : "shape-only",
          ", but must be a dense tensor");
   }
-  if (x.device != r_.device)
+  if (is_dense(x) && x.device != r_.device)
     fail(TOPS_ERROR_DEVICE, use, " is on ", x.device->name, " but the plan is on ", r_.device->name);
   if (x.dtype != expected.dtype)
     fail(TOPS_ERROR_TYPE, use, " is ", dtype_name(x.dtype), " but must be ", dtype_name(expected.dtype));
@@ -55,14 +57,15 @@ void ArgumentChecks::check(GivenTensors inputs, GivenResults outputs) {
   uses_.clear();
   for (int i = 0; i < inputs.count; ++i) {
     if (inputs[i] == nullptr) fail(TOPS_ERROR_SLOTS, "input ", i, " is null");
-    check_like(uses_.emplace_back(Use{inputs[i], Use::Kind::Input, i, writes_input_[i]}),
-               r_.tensor(r_.inputs[i]));
+    const Use use = {inputs[i], Use::Kind::Input, i, writes_input_[i]};
+    check_like(use, r_.tensor(r_.inputs[i]));
+    if (is_dense(*use.tensor)) uses_.push_back(use);
   }
   for (int i = 0; i < outputs.count; ++i) {
     if (outputs[i] == nullptr) continue;
     check_like(uses_.emplace_back(Use{outputs[i], Use::Kind::Output, i, true}), r_.tensor(r_.outputs[i]));
   }
-  check_overlaps();
+  if (!bound_.empty() || std::ranges::any_of(uses_, &Use::is_written)) check_overlaps();
 }
 
 void ArgumentChecks::check_apart(const Use& a, const Use& b) {

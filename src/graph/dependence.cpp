@@ -1,19 +1,52 @@
 #include "graph/dependence.h"
 
-#include "layout/overlap.h"
-
 namespace tops::graph {
+namespace {
 
-Dependence::Dependence(const Recording& recording, std::span<const Id> leaves)
-    : r_(recording),
-      aliases_(recording.aliases()),
-      active_(recording.values.size()),
-      follows_gradient_(recording.values.size()) {
+bool detaches(const Node& node) { return node.is_view() && node.view.kind == ViewStep::Kind::Same; }
+
+}  // namespace
+
+Dependence::Dependence(const Recording& recording, const History& history, Id result,
+                       std::span<const Id> leaves)
+    : r_(recording), history_(history), active_(leaves.begin(), leaves.end()) {
+  // Nothing depends on a leaf before it is made or detached. Any other leaf starts anew at each step.
+  int first = INT32_MAX;
+  bool steps_matter = false;
   for (const Id leaf : leaves) {
-    active_[leaf] = true;
-    if (!r_.is_made(leaf) && !r_.values[leaf].is_detached) memories_[alias_of(leaf)].leaves.push_back(leaf);
+    const bool is_callers = !r_.is_made(leaf) && !r_.values[leaf].is_detached;
+    if (is_callers) memories_[history_.alias_of(leaf)].leaves.push_back(leaf);
+    first = std::min(first, is_callers ? 0 : history_.maker(leaf));
+    steps_matter = steps_matter || !is_callers;
   }
-  for (int at = 0; at < std::ssize(r_.nodes); ++at) follow(r_.nodes[at], at);
+  find_places(result, first, steps_matter);
+  for (const int at : places_) follow(at);
+}
+
+void Dependence::find_places(Id result, int first, bool steps_matter) {
+  std::unordered_set<int> found;
+  std::unordered_map<Id, int> searched;  // for each alias, the place before which its writes have been added
+  const auto add = [&](int at) {
+    if (at != kNever && at >= first && found.insert(at).second) places_.push_back(at);
+  };
+  const auto add_sources = [&](Id value, int at) {
+    add(history_.maker(value));
+    const History::Writes* writes = history_.writes_to(value);
+    if (writes == nullptr) return;
+    const auto& list = steps_matter || r_.is_made(value) ? writes->all : writes->outside_steps;
+    int& from = searched.try_emplace(history_.alias_of(value), first).first->second;
+    for (auto write = std::ranges::lower_bound(list, from, {}, &History::Write::at);
+         write != list.end() && write->at < at; ++write)
+      add(write->at);
+    from = std::max(from, at);
+  };
+  add_sources(result, INT32_MAX);
+  for (size_t next = 0; next < places_.size();) {
+    const int at = places_[next++];
+    if (detaches(r_.nodes[at])) continue;
+    r_.for_each_buffer(r_.nodes[at].reads, [&](Id value, Id) { add_sources(value, at); });
+  }
+  std::ranges::sort(places_);
 }
 
 int Dependence::active_write(Id value, int at) const {
@@ -22,56 +55,46 @@ int Dependence::active_write(Id value, int at) const {
   const bool is_detached = r_.values[value].is_detached;
   if (is_detached && !is_active(value)) return kNever;
   const bool starts_anew = is_active(value) && !is_detached && !r_.is_made(value);
-  for (const Write& write : memory->active_writes) {
+  for (const History::Write& write : memory->active_writes) {
     if (write.at >= at) break;
-    if (!(starts_anew && write.is_step) && may_share(write.value, value)) return write.at;
+    if (!(starts_anew && write.is_step) && history_.may_share(write.value, value)) return write.at;
   }
   return kNever;
 }
 
 int Dependence::last_write(Id value, int first, int end) const {
-  const Memory* memory = memory_of(value);
-  if (memory == nullptr) return kNever;
-  auto write = std::ranges::lower_bound(memory->writes, end, {}, &Write::at);
-  while (write != memory->writes.begin() && std::prev(write)->at >= first) {
-    --write;
-    if (may_share(write->value, value)) return write->at;
-  }
-  return kNever;
+  const History::Write* write = history_.last_write(value, first, end);
+  return write != nullptr ? write->at : kNever;
 }
 
 void Dependence::refuse_other_handles(Id result) const {
-  std::vector<bool> feeds(active_.size());
-  feeds[result] = true;
-  for (auto node = r_.nodes.rbegin(); node != r_.nodes.rend(); ++node) {
+  if (std::ranges::all_of(memories_, [](const auto& entry) { return entry.second.leaves.empty(); })) return;
+  std::unordered_set<Id> feeds = {result};
+  for (auto at = places_.rbegin(); at != places_.rend(); ++at) {
+    const Node& node = r_.nodes[*at];
     const auto is_fed = [&](Id value) {
-      return value != kNoId && feeds[value] && (node->is_view() || r_.is_made(value));
+      return feeds.contains(value) && (node.is_view() || r_.is_made(value));
     };
-    if (std::ranges::none_of(node->writes, is_fed)) continue;
-    r_.for_each_buffer(node->reads, [&](Id value, Id) {
-      if (node->is_view() && node->view.kind == ViewStep::Kind::Same) return;
-      feeds[value] = true;
+    if (detaches(node) || std::ranges::none_of(node.writes, is_fed)) continue;
+    r_.for_each_buffer(node.reads, [&](Id value, Id) {
+      feeds.insert(value);
       const Memory* memory = memory_of(value);
-      if (node->is_view() || memory == nullptr || is_active(value) || r_.values[value].is_detached) return;
-      if (std::ranges::none_of(memory->leaves, [&](Id leaf) { return may_share(leaf, value); })) return;
-      fail(TOPS_ERROR_OVERLAP, *node,
+      if (node.is_view() || memory == nullptr || is_active(value) || r_.values[value].is_detached) return;
+      if (std::ranges::none_of(memory->leaves, [&](Id leaf) { return history_.may_share(leaf, value); }))
+        return;
+      fail(TOPS_ERROR_OVERLAP, node,
            ": it reads elements of a tensor in `by` through another handle, which the ",
            "gradient would miss; use that symbol or a view of it, or detach the other");
     });
   }
 }
 
-void Dependence::follow(const Node& node, int at) {
-  const bool is_step =
-      node.is_backward() || std::ranges::any_of(node.reads, [&](Id x) { return follows_gradient(x, at); });
+void Dependence::follow(int at) {
+  const Node& node = r_.nodes[at];
   if (node.is_view()) {
     const Id view = node.writes[0];
-    follows_gradient_[view] = is_step;
-    if (node.view.kind != ViewStep::Kind::Same) {
-      active_[view] = active_[view] || active_[node.reads[0]];
-    } else if (active_[view]) {
-      memories_[alias_of(view)].holds_detached_leaf = true;
-    }
+    if (!detaches(node) && is_active(node.reads[0])) active_.insert(view);
+    if (detaches(node) && is_active(view)) memories_[history_.alias_of(view)].holds_detached_leaf = true;
     return;
   }
   const bool reads_active = std::ranges::any_of(
@@ -80,35 +103,18 @@ void Dependence::follow(const Node& node, int at) {
     const tops_dtype dtype = r_.tensor(value).dtype;
     const bool depends = reads_active && (is_float(dtype) || is_storage(dtype));
     if (r_.is_defined_by_write(value)) {
-      active_[value] = active_[value] || depends;
-      follows_gradient_[value] = is_step;
+      if (depends) active_.insert(value);
       return;
     }
-    Memory& memory = memories_[alias_of(value)];
-    memory.writes.push_back({at, value, is_step});
-    if (depends || memory.holds_detached_leaf) memory.active_writes.push_back({at, value, is_step});
+    Memory& memory = memories_[history_.alias_of(value)];
+    if (depends || memory.holds_detached_leaf)
+      memory.active_writes.push_back({at, value, history_.is_step(at)});
   });
 }
 
-// An optimiser's state does too, once a step has written it.
-bool Dependence::follows_gradient(Id value, int at) const {
-  if (value == kNoId) return false;
-  if (follows_gradient_[value] || r_.values[value].is_gradient) return true;
-  const int write = is_active(value) ? kNever : last_write(value, 0, at);
-  return write != kNever &&
-         std::ranges::lower_bound(memory_of(value)->writes, write, {}, &Write::at)->is_step;
-}
-
 const Dependence::Memory* Dependence::memory_of(Id value) const {
-  const Id buffer = r_.buffer_of(value);
-  if (buffer == kNoId || buffer >= std::ssize(aliases_)) return nullptr;
-  const auto found = memories_.find(aliases_[buffer]);
+  const auto found = memories_.find(history_.alias_of(value));
   return found != memories_.end() ? &found->second : nullptr;
-}
-
-// The parts of a made buffer are written only to sum a gradient, and count as one.
-bool Dependence::may_share(Id a, Id b) const {
-  return r_.is_made(a) || overlap(r_.tensor(a), r_.tensor(b)) != Overlap::No;
 }
 
 }  // namespace tops::graph

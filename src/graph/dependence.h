@@ -1,21 +1,22 @@
-// For a backward pass: which values depend on its leaves, and what has become of the memory that commands
-// write.
+// For a backward pass: which commands its result depends on, and which of their values depend on its leaves.
+// Finding them takes time in proportion to those commands, not to the graph.
 #pragma once
 
-#include <unordered_map>
-
-#include "graph/recording.h"
+#include "graph/history.h"
 
 namespace tops::graph {
 
-// A place is an index among the recording's nodes.
 class Dependence {
  public:
-  static constexpr int kNever = -1;
+  static constexpr int kNever = History::kNever;
 
-  Dependence(const Recording& recording, std::span<const Id> leaves);
+  // The history must be up to date.
+  Dependence(const Recording& recording, const History& history, Id result, std::span<const Id> leaves);
 
-  bool is_active(Id value) const { return value != kNoId && value < std::ssize(active_) && active_[value]; }
+  // Of the nodes that may lie between the leaves and the result, in their order.
+  const std::vector<int>& places() const { return places_; }
+
+  bool is_active(Id value) const { return active_.contains(value); }
 
   // The command through whose write a value that is read at a place depends on the leaves, or kNever. A write
   // of what follows from a gradient is a step of training, after which a leaf starts anew. A detached leaf
@@ -30,28 +31,20 @@ class Dependence {
   void refuse_other_handles(Id result) const;
 
  private:
-  struct Write {
-    int at;
-    Id value;
-    bool is_step;
-  };
   struct Memory {
-    std::vector<Write> writes;
-    std::vector<Write> active_writes;
+    std::vector<History::Write> active_writes;
     std::vector<Id> leaves;  // that are the caller's, and not detached
     bool holds_detached_leaf = false;
   };
 
-  void follow(const Node& node, int at);
-  bool follows_gradient(Id value, int at) const;
-  Id alias_of(Id value) const { return aliases_[r_.buffer_of(value)]; }
+  void find_places(Id result, int first, bool steps_matter);
+  void follow(int at);
   const Memory* memory_of(Id value) const;
-  bool may_share(Id a, Id b) const;
 
   const Recording& r_;
-  Aliases aliases_;
-  std::vector<bool> active_;
-  std::vector<bool> follows_gradient_;
+  const History& history_;
+  std::vector<int> places_;
+  std::unordered_set<Id> active_;
   std::unordered_map<Id, Memory> memories_;  // by alias
 };
 

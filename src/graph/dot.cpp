@@ -11,8 +11,10 @@ class Drawing {
   Drawing(const Recording& program, int64_t peak_bytes) : r_(program), sources_(program.buffers.size()) {
     nodes_ = concat("digraph plan {\n  label=\"", program.nodes.size(), " steps in ", peak_bytes,
                     " bytes\";\n  node [shape=box];\n");
-    for (int i = 0; i < std::ssize(r_.inputs); ++i)
-      sources_[r_.buffer_of(r_.inputs[i])] = add_end(concat("input ", i));
+    for (int i = 0; i < std::ssize(r_.inputs); ++i) {
+      const Id buffer = r_.buffer_of(r_.inputs[i]);
+      if (buffer != kNoId) sources_[buffer] = add_end(concat("input ", i));
+    }
     for (const Node& step : r_.nodes) {
       if (!step.fusion) {
         add_command(step, "  ");

@@ -151,6 +151,7 @@ class Builder {
       : r_(recording), group_(group), stream_(stream), fusion_(std::make_shared<Fusion>()) {
     for (auto at = group.members.rbegin(); at != group.members.rend(); ++at)
       fusion_->members.push_back(r_.nodes[*at]);
+    fusion_->input_count = static_cast<int>(group.inputs.size());
     const std::span members(fusion_->members);
     for (const Node& node : members.first(members.size() - (group.reduces ? 1 : 0))) add_link(node);
     fusion_->chain = {r_.tensor(group.shaped_like).own_shape, fusion_->scalars, fusion_->links,
@@ -187,16 +188,9 @@ class Builder {
     using enum Chain::Kind;
     const Chain::Kind kind = node.is_backward() ? Backward : is_cast(node.op()) ? Cast : Forward;
     Chain::Link link = {kind, command_of(node), r_.tensor(result_of(node)).dtype};
-    // Inference chooses the scalars' types.
-    Frame frame(node.command, stream_, TOPS_FORWARD, node.input_count(), 1);
-    for (int i = 0; i < node.input_count(); ++i)
-      frame.in[i] = node.reads[i] != kNoId ? &r_.tensor(node.reads[i]) : nullptr;
-    frame.out[0] = node.is_backward() ? nullptr : &r_.tensor(result_of(node));
-    frame.infer();
-    frame.convert_scalars();
     for (int i = 0; i < node.input_count(); ++i) {
-      const tops_operand* x = frame.in[i];
-      link.inputs[i] = x != nullptr && is_scalar(*x) ? add_scalar(*x) : number_of(node.reads[i]);
+      const Id x = node.reads[i];
+      link.inputs[i] = x != kNoId && is_scalar(r_.tensor(x)) ? add_scalar() : number_of(x);
     }
     if (node.is_backward()) {
       link.slot = static_cast<int>(std::ranges::find_if(node.writes, is_present) - node.writes.begin());
@@ -204,12 +198,12 @@ class Builder {
       link.output_grad = number_of(node.reads[node.output_grad_entry(0)]);
     }
     fusion_->links.push_back(link);
+    convert_scalars(r_, *fusion_, static_cast<int>(fusion_->links.size()) - 1, stream_);
   }
 
-  int add_scalar(const tops_operand& x) {
-    Chain::Scalar& scalar = fusion_->scalars.emplace_back(Chain::Scalar{x.dtype, 0});
-    std::memcpy(&scalar.bits, address_of(x), dtype_size(x.dtype));
-    return static_cast<int>(group_.inputs.size() + fusion_->scalars.size() - 1);
+  int add_scalar() {
+    fusion_->scalars.emplace_back();
+    return fusion_->input_count + static_cast<int>(fusion_->scalars.size()) - 1;
   }
 
   bool accepts(const Kernel& kernel, const Node& node) const {
@@ -252,6 +246,23 @@ void replace_groups(Recording& r, std::vector<Group> groups, const Kernel& kerne
 }
 
 }  // namespace
+
+void convert_scalars(const Recording& r, Fusion& fusion, int link, tops_stream& stream) {
+  const Node& node = fusion.members[link];
+  Frame frame(node.command, stream, TOPS_FORWARD, node.input_count(), 1);
+  for (int i = 0; i < node.input_count(); ++i)
+    frame.in[i] = node.reads[i] != kNoId ? &r.tensor(node.reads[i]) : nullptr;
+  frame.out[0] = node.is_backward() ? nullptr : &r.tensor(result_of(node));
+  frame.infer();
+  frame.convert_scalars();
+  for (int i = 0; i < node.input_count(); ++i) {
+    const tops_operand* x = frame.in[i];
+    if (x == nullptr || !is_scalar(*x)) continue;
+    Chain::Scalar& scalar = fusion.scalars[fusion.links[link].inputs[i] - fusion.input_count];
+    scalar = {x->dtype, 0};
+    std::memcpy(&scalar.bits, address_of(*x), dtype_size(x->dtype));
+  }
+}
 
 // A chain's inputs may outnumber the limit as it grows, and be few again when the commands that make them
 // have joined. So the first round lets them, and the second takes what that has left.

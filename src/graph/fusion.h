@@ -11,7 +11,12 @@ struct Fusion {
   std::vector<Chain::Scalar> scalars;
   std::vector<Chain::Link> links;
   Chain chain;
+  int input_count = 0;  // the scalars are numbered after the inputs
 };
+
+// Checks the scalars of one link as its eager call would, and puts them in the chain in the types that
+// inference chooses. Those may depend on their values.
+void convert_scalars(const Recording& recording, Fusion& fusion, int link, tops_stream& stream);
 
 // A result that anything outside its chain reads is written to memory, and so ends a chain. The recording
 // must have been pruned.

@@ -32,8 +32,8 @@ Dims strides_like(const tops_tensor& x) {
 // Each gradient has its value's type and shape.
 class Sweep {
  public:
-  Sweep(Recording& recording, std::span<const Id> by, int64_t number)
-      : r_(recording), dependence_(recording, by), sums_(recording.values.size()), number_(number) {}
+  Sweep(Recording& recording, const Dependence& dependence, int64_t number)
+      : r_(recording), dependence_(dependence), number_(number) {}
 
   void run(Id result, Id seed) {
     const auto end = static_cast<int>(r_.nodes.size());
@@ -43,7 +43,8 @@ class Sweep {
     if (seed == kNoId || is_scalar(tensor(seed))) seed = filled(result, seed == kNoId ? scalar(1) : seed);
     const bool is_usable = r_.is_made(seed) && tensor(seed).dtype == tensor(result).dtype;
     give(result, is_usable ? seed : apply("cast", {seed}, result));
-    for (int at = end - 1; at >= 0; --at) {
+    for (auto place = dependence_.places().rbegin(); place != dependence_.places().rend(); ++place) {
+      const int at = *place;
       if (std::ranges::none_of(r_.nodes[at].writes,
                                [&](Id w) { return gradient_from(r_.nodes[at], w) != kNoId; }))
         continue;
@@ -73,7 +74,8 @@ class Sweep {
   // What a command writes into the caller's memory is not what that was when it was read as a leaf.
   Id gradient_from(const Node& node, Id written) const {
     const bool is_result = written != kNoId && (node.is_view() || r_.is_defined_by_write(written));
-    return is_result ? sums_[written].value : kNoId;
+    const auto sum = is_result ? sums_.find(written) : sums_.end();
+    return sum != sums_.end() ? sum->second.value : kNoId;
   }
 
   Id new_like(Id value, tops_dtype dtype = TOPS_DTYPE_NONE) {
@@ -253,6 +255,7 @@ class Sweep {
 
   void add_backward(const Node& forward, int at, std::span<const int> inputs) {
     Node node = {Node::Kind::Backward, number_, forward.command, forward.reads};
+    node.seed = forward.seed;
     node.reads.insert(node.reads.end(), forward.writes.begin(), forward.writes.end());
     uint64_t needed = 0;
     node.writes.assign(forward.input_count(), kNoId);
@@ -286,17 +289,18 @@ class Sweep {
   }
 
   Recording& r_;
-  Dependence dependence_;
-  std::vector<Sum> sums_;
+  const Dependence& dependence_;
+  std::unordered_map<Id, Sum> sums_;        // by value
   std::unordered_map<Id, int> last_reads_;  // by buffer
   int64_t number_;
 };
 
 }  // namespace
 
-std::vector<Id> record_gradients(Recording& recording, Id result, Id seed, std::span<const Id> by,
-                                 int64_t number) {
-  Sweep sweep(recording, by, number);
+std::vector<Id> record_gradients(Recording& recording, const History& history, Id result, Id seed,
+                                 std::span<const Id> by, int64_t number) {
+  const Dependence dependence(recording, history, result, by);
+  Sweep sweep(recording, dependence, number);
   sweep.run(result, seed);
   std::vector<Id> gradients;
   for (const Id leaf : by) gradients.push_back(sweep.gradient_by(leaf));

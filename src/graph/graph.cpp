@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include "graph/gradients.h"
+#include "graph/locks.h"
 #include "runtime/checks.h"
 
 using namespace tops;
@@ -44,7 +45,7 @@ class tops_graph::Entries {
       : graph_(graph), slots_(slots), noun_(noun), count_(entry_count(slots, given, array)) {
     for (int i = 0; i < given.count; ++i) {
       const tops_tensor* x = given_.emplace_back(given[i]);
-      if (x != nullptr && !is_scalar(*x)) graph.check_usable(*x, name(i));
+      if (x != nullptr && !graph.is_usable(*x)) graph.check_usable(*x, name(i));
       if (x != nullptr && x->is_symbol) x = &graph.recording_.tensor(symbol_of(*x).value);
       checked_.push_back(const_cast<tops_tensor*>(x));
     }
@@ -92,19 +93,29 @@ class tops_graph::Entries {
   std::vector<tops_tensor*> checked_;
 };
 
+bool tops_graph::is_usable(const tops_tensor& tensor) const {
+  return tensor.is_symbol ? graph_of(tensor) == this
+                          : !is_dense(tensor) || tensor.device == recording_.device;
+}
+
 void tops_graph::check_usable(const tops_tensor& tensor, std::string_view name) const {
-  if (tensor.is_symbol && graph_of(tensor) != this)
-    fail(TOPS_ERROR_ARGUMENT, name, " is another graph's symbol");
-  if (is_dense(tensor) && tensor.device != recording_.device) {
-    fail(TOPS_ERROR_DEVICE, name, " is on ", tensor.device->name, " but the graph is on ",
-         recording_.device->name, "; copy it there before a run");
-  }
+  if (is_usable(tensor)) return;
+  if (tensor.is_symbol) fail(TOPS_ERROR_ARGUMENT, name, " is another graph's symbol");
+  fail(TOPS_ERROR_DEVICE, name, " is on ", tensor.device->name, " but the graph is on ",
+       recording_.device->name, "; copy it there before a run");
+}
+
+const tops_tensor& tops_graph::scalar_or_self(const tops_tensor& tensor) const {
+  if (graph_of(tensor) != this) return tensor;
+  const tops_tensor& recorded = recording_.tensor(symbol_of(tensor).value);
+  return is_scalar(recorded) ? recorded : tensor;
 }
 
 Id tops_graph::value_with_elements(const tops_tensor& tensor, const char* name) {
   check_usable(tensor, name);
-  if (!tensor.is_symbol && !is_dense(tensor))
-    fail(TOPS_ERROR_ARGUMENT, name, " is ", is_scalar(tensor) ? "a scalar" : "shape-only",
+  const tops_tensor& x = scalar_or_self(tensor);
+  if (!x.is_symbol && !is_dense(x))
+    fail(TOPS_ERROR_ARGUMENT, name, " is ", is_scalar(x) ? "a scalar" : "shape-only",
          ", not a symbol or dense");
   return value_of(&tensor);
 }
@@ -128,34 +139,58 @@ TensorRef tops_graph::symbol_for(Id value) {
   return symbol;
 }
 
-TensorRef tops_graph::input(const tops_tensor& like) {
-  if (is_scalar(like)) fail(TOPS_ERROR_ARGUMENT, "like is a scalar; for a number, use a tensor with no axes");
-  const std::lock_guard lock(mutex_);
-  const Id value = recording_.add_layout(Buffer::Kind::Input, like.dtype, like.own_shape, like.own_strides);
+TensorRef tops_graph::add_input(Id value) {
   TensorRef symbol = symbol_for(value);
   recording_.inputs.push_back(value);
   return symbol;
 }
 
+TensorRef tops_graph::input(const tops_tensor& like) {
+  if (is_scalar(like)) fail(TOPS_ERROR_ARGUMENT, "like is a scalar; use tops_graph_scalar");
+  const ForkDelayingLock lock(mutex_);
+  return add_input(recording_.add_layout(Buffer::Kind::Input, like.dtype, like.own_shape, like.own_strides));
+}
+
+TensorRef tops_graph::scalar(const tops_tensor& like) {
+  if (!is_scalar(like))
+    fail(TOPS_ERROR_ARGUMENT, "like must be a scalar; for a tensor, use tops_graph_input");
+  const ForkDelayingLock lock(mutex_);
+  return add_input(recording_.add_literal(share(like)));
+}
+
+void tops_graph::set_seed(const tops_tensor* seed, const tops_tensor* offset) {
+  const ForkDelayingLock lock(mutex_);
+  const auto integer_input = [&](const tops_tensor* x, const char* name) {
+    if (x == nullptr) return kNoId;
+    check_usable(*x, name);
+    if (!x->is_symbol || !is_scalar(scalar_or_self(*x)))
+      fail(TOPS_ERROR_ARGUMENT, name, " must be a symbol from tops_graph_scalar");
+    if (x->dtype != TOPS_INT64 && x->dtype != TOPS_UINT64)
+      fail(TOPS_ERROR_TYPE, name, " is ", dtype_name(x->dtype), " but must be an integer");
+    return value_of(x);
+  };
+  seed_ = {integer_input(seed, "seed"), integer_input(offset, "offset")};
+}
+
 TensorRef tops_graph::bind(const tops_tensor& tensor) {
   if (!is_dense(tensor)) fail(TOPS_ERROR_ARGUMENT, "only a dense tensor can be bound");
-  const std::lock_guard lock(mutex_);
+  const ForkDelayingLock lock(mutex_);
   check_usable(tensor, "the tensor");
   return symbol_for(recording_.add_bound(share(tensor)));
 }
 
 TensorRef tops_graph::view(const tops_tensor& tensor, const ViewStep& step) {
-  const std::lock_guard lock(mutex_);
+  const ForkDelayingLock lock(mutex_);
   return symbol_for(recording_.add_view(value_with_elements(tensor, "the tensor"), step));
 }
 
 void tops_graph::output(const tops_tensor& tensor) {
-  const std::lock_guard lock(mutex_);
+  const ForkDelayingLock lock(mutex_);
   Id value = value_with_elements(tensor, "the output");
   const Id buffer = recording_.buffer_of(value);
   // A command can write straight into the caller's tensor only if that is all of its result.
   if (!recording_.is_made(value) || !tensor.contiguous || output_buffers_.contains(buffer) ||
-      tensor.count != recording_.tensor(recording_.buffers[buffer].whole).count) {
+      buffer < past_buffers_ || tensor.count != recording_.tensor(recording_.buffers[buffer].whole).count) {
     const Id copy = recording_.add_made(tensor.dtype, tensor.own_shape);
     recording_.add_command("copy", {value}, copy, last_number());
     value = copy;
@@ -167,6 +202,15 @@ void tops_graph::output(const tops_tensor& tensor) {
     recording_.outputs.pop_back();
     throw;
   }
+}
+
+void tops_graph::advance() {
+  const ForkDelayingLock lock(mutex_);
+  recording_.inputs.insert(recording_.inputs.end(), recording_.outputs.begin(), recording_.outputs.end());
+  recording_.outputs.clear();
+  output_buffers_.clear();
+  recording_.past = recording_.nodes.size();
+  past_buffers_ = static_cast<Id>(recording_.buffers.size());
 }
 
 void tops_graph::check_recordable(const tops_command& command) const {
@@ -187,6 +231,7 @@ void tops_graph::record(Node node, Entries& written, GivenResults results) {
       symbols[i] = symbol_for(node.writes[i] = recording_.add_made(like->dtype, like->own_shape));
   }
   if (node.is_backward()) recording_.drop_unneeded(node);
+  if (integer_attribute(node.op(), "seed") >= 0) node.seed = seed_;
   recording_.nodes.push_back(std::move(node));
   ++command_count_;
   for (int i = 0; i < std::ssize(symbols); ++i) {
@@ -196,7 +241,7 @@ void tops_graph::record(Node node, Entries& written, GivenResults results) {
 
 void tops_graph::forward(const tops_command& command, GivenTensors inputs, GivenResults outputs,
                          uint64_t wanted) try {
-  const std::lock_guard lock(mutex_);
+  const ForkDelayingLock lock(mutex_);
   const tops_op& op = *command.op;
   check_recordable(command);
   const Entries in(*this, op.inputs, inputs, "inputs", "input");
@@ -211,7 +256,7 @@ void tops_graph::forward(const tops_command& command, GivenTensors inputs, Given
 }
 
 void tops_graph::backward(const tops_command& command, const BackwardArguments& given) try {
-  const std::lock_guard lock(mutex_);
+  const ForkDelayingLock lock(mutex_);
   const tops_op& op = *command.op;
   check_recordable(command);
   const Entries output_grads(*this, op.outputs, given.output_grads, "output_grads", "the gradient of output");
@@ -248,7 +293,7 @@ void tops_graph::grad(const tops_tensor& result, const tops_tensor* seed, GivenT
                       tops_tensor** grads) {
   require_array(by.entries, by.count, "by");
   require_array(grads, by.count, "grads");
-  const std::lock_guard lock(mutex_);
+  const ForkDelayingLock lock(mutex_);
   const auto float_value = [&](const tops_tensor* x, const std::string& name) {
     require_float_symbol(x, name);
     return value_with_elements(*x, name.c_str());
@@ -256,21 +301,25 @@ void tops_graph::grad(const tops_tensor& result, const tops_tensor* seed, GivenT
   const Id of = float_value(&result, "result");
   std::vector<Id> leaves(by.count);
   for (int i = 0; i < by.count; ++i) leaves[i] = float_value(by[i], concat("by[", i, "]"));
-  const bool is_tensor = seed != nullptr && !is_scalar(*seed);
+  const bool is_tensor = seed != nullptr && !is_scalar(scalar_or_self(*seed));
   const Id start = is_tensor ? value_with_elements(*seed, "seed") : value_of(seed);
   if (is_tensor && !has_shape(*seed, result.own_shape))
     fail(TOPS_ERROR_SHAPE, "seed has shape ", seed->own_shape, " but result has ", result.own_shape);
   if (is_tensor && !is_float(seed->dtype))
     fail(TOPS_ERROR_TYPE, "seed is ", dtype_name(seed->dtype), " but must be a float");
 
+  std::unique_ptr<History> history = history_ ? std::move(history_) : std::make_unique<History>(recording_);
+  history->update(leaves);
+  history_ = std::move(history);
+
   // What a failure leaves behind writes only new values, so the compiler drops it.
   std::vector<TensorRef> symbols;
-  for (const Id gradient : record_gradients(recording_, of, start, leaves, last_number()))
+  for (const Id gradient : record_gradients(recording_, *history_, of, start, leaves, last_number()))
     symbols.push_back(symbol_for(gradient));
   for (int i = 0; i < by.count; ++i) grads[i] = symbols[i].release();
 }
 
 Recording tops_graph::recording() const {
-  const std::lock_guard lock(mutex_);
+  const ForkDelayingLock lock(mutex_);
   return recording_;
 }

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/recording.h"
+#include "graph/history.h"
 
 struct tops_graph final : tops::Counted {
  public:
@@ -14,9 +14,12 @@ struct tops_graph final : tops::Counted {
   tops_stream& stream() { return stream_; }
 
   tops::TensorRef input(const tops_tensor& like);
+  tops::TensorRef scalar(const tops_tensor& like);
+  void set_seed(const tops_tensor* seed, const tops_tensor* offset);
   tops::TensorRef bind(const tops_tensor& tensor);
   tops::TensorRef view(const tops_tensor& tensor, const tops::ViewStep& step);
   void output(const tops_tensor& tensor);
+  void advance();
 
   void forward(const tops_command& command, tops::GivenTensors inputs, tops::GivenResults outputs,
                uint64_t wanted);
@@ -30,21 +33,28 @@ struct tops_graph final : tops::Counted {
   using Id = tops::graph::Id;
   class Entries;
 
-  // Fails unless the tensor is one of this graph's symbols, or else on its device if it has elements.
+  // Whether the tensor is one of this graph's symbols, or else on its device if it has elements.
+  bool is_usable(const tops_tensor& tensor) const;
   void check_usable(const tops_tensor& tensor, std::string_view name) const;
-  // Likewise, and it must not be a scalar or merely a shape.
+  // It must be usable, and not a scalar or merely a shape.
   Id value_with_elements(const tops_tensor& tensor, const char* name);
   Id value_of(const tops_tensor* tensor);
+  // The scalar input that a symbol stands for; any other tensor as it is.
+  const tops_tensor& scalar_or_self(const tops_tensor& tensor) const;
   tops::TensorRef symbol_for(Id value);
+  tops::TensorRef add_input(Id value);
   int64_t last_number() const { return std::max<int64_t>(command_count_ - 1, 0); }
   void check_recordable(const tops_command& command) const;
   void record(tops::graph::Node node, Entries& written, tops::GivenResults results);
 
   mutable std::mutex mutex_;
   tops::graph::Recording recording_;
+  std::unique_ptr<tops::graph::History> history_;  // from the first gradient on
   tops_stream stream_;
+  tops::graph::Seed seed_;                               // of the next random ops
   std::unordered_map<const tops_tensor*, Id> captured_;  // the dense tensors that were operands themselves
   std::unordered_set<Id> output_buffers_;
+  Id past_buffers_ = 0;  // how many there were at the last advance
   int64_t command_count_ = 0;
 };
 

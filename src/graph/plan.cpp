@@ -1,5 +1,7 @@
 #include "graph/plan.h"
 
+#include <tuple>
+
 #include "graph/dot.h"
 #include "graph/fusion.h"
 #include "graph/schedule.h"
@@ -17,7 +19,9 @@ Recording into_steps(Recording recording, tops_stream& stream, const tops_compil
     fail(TOPS_ERROR_DEVICE, "the graph is on ", recording.device->name, " but the stream is on ",
          stream.device().name);
   }
+  drop_past(recording);
   prune(recording);
+  check_past_results(recording);
   if (options.no_fusion == 0) fuse(recording, stream);
   hoist_writes(recording);
   return recording;
@@ -28,6 +32,7 @@ Recording into_steps(Recording recording, tops_stream& stream, const tops_compil
 tops_plan::tops_plan(Recording recording, tops_stream& stream, const tops_compile_options& options)
     : stream_(Ref<tops_stream>::share(&stream)),
       program_(into_steps(std::move(recording), stream, options)),
+      scalars_(program_),
       checks_(program_),
       created_(program_.outputs.size()) {
   const Homes homes = share_in_place(program_);
@@ -54,7 +59,9 @@ void tops_plan::place_values(const Homes& homes) {
   constexpr int kFixed = -1;
   const Recording& r = program_;
   std::vector<int> arguments(homes.size(), kFixed);
-  for (int i = 0; i < std::ssize(r.inputs); ++i) arguments[r.buffer_of(r.inputs[i])] = i;
+  for (int i = 0; i < std::ssize(r.inputs); ++i) {
+    if (r.buffer_of(r.inputs[i]) != kNoId) arguments[r.buffer_of(r.inputs[i])] = i;
+  }
   for (Id buffer = 0; buffer < std::ssize(homes); ++buffer) {
     const int output = arena_.outputs[homes[buffer]];
     if (output != Arena::kNoOutput) arguments[buffer] = static_cast<int>(r.inputs.size()) + output;
@@ -83,12 +90,15 @@ void tops_plan::place_values(const Homes& homes) {
 
 void tops_plan::run(GivenTensors inputs, GivenResults outputs) {
   tops_stream::Hold hold(*stream_);  // it may drop tensors, whose release callbacks must find the lock free
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(run_mutex_);
   size_t started = 0;
   try {
     checks_.check(inputs, outputs);
+    scalars_.set(inputs, *stream_);
     for (int i = 0; i < outputs.count; ++i) {
       const tops_tensor& like = program_.tensor(program_.outputs[i]);
+      // A run that a fork has cut short leaves its own here, perhaps half released.
+      std::ignore = created_[i].release();
       if (outputs[i] == nullptr) created_[i] = stream_->create(like.dtype, like.own_shape);
       hold.add(created_[i].get());
     }
@@ -135,7 +145,7 @@ void tops_plan::refuse_collectives(size_t started, std::string_view reason) cons
 }
 
 const char* tops_plan::dot() const {
-  const std::lock_guard lock(mutex_);
+  const ForkDelayingLock lock(dot_mutex_);
   if (dot_.empty()) dot_ = to_dot(program_, info_.peak_bytes);
   return dot_.c_str();
 }

@@ -3,10 +3,10 @@
 
 #include <tensorops/graph.h>
 
-#include <mutex>
-
 #include "graph/arguments.h"
+#include "graph/locks.h"
 #include "graph/rehearsal.h"
+#include "graph/scalars.h"
 
 struct tops_plan {
  public:
@@ -30,6 +30,7 @@ struct tops_plan {
 
   tops::Ref<tops_stream> stream_;
   tops::graph::Recording program_;
+  tops::graph::RunScalars scalars_;
   tops::graph::ArgumentChecks checks_;
   tops::graph::Scripts scripts_;
   tops::graph::Arena arena_;
@@ -40,6 +41,7 @@ struct tops_plan {
   std::vector<tops::TensorRef> created_;  // for each output, during a run
   tops::Workspace workspace_;
   tops_plan_info info_;
-  mutable std::mutex mutex_;
+  tops::graph::PerProcessMutex run_mutex_;
+  mutable std::mutex dot_mutex_;
   mutable std::string dot_;
 };

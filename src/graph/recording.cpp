@@ -25,6 +25,12 @@ Id add_whole(Recording& recording, Buffer::Kind kind, TensorRef tensor) {
 
 }  // namespace
 
+int integer_attribute(const tops_op& op, std::string_view name) {
+  const auto found = std::ranges::find_if(
+      op.attrs, [&](const tops_attr_info& info) { return info.type == TOPS_ATTR_INT && info.name == name; });
+  return found != op.attrs.end() ? static_cast<int>(found - op.attrs.begin()) : -1;
+}
+
 void append_to(std::string& text, const Node& node) {
   text += concat("command ", node.number, ", ", node.op().info.name, node.is_backward() ? " backward" : "");
 }

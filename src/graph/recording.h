@@ -35,6 +35,15 @@ struct Value {
 
 struct Fusion;
 
+// Scalar inputs that replace the attributes `seed` and `offset` at each run.
+struct Seed {
+  Id value = kNoId;
+  Id offset = kNoId;
+};
+
+// The index of the op's integer attribute of that name, or -1.
+int integer_attribute(const tops_op& op, std::string_view name);
+
 // Entries of `reads` and `writes` are kNoId where a slot is absent. A backward command reads the forward's
 // inputs, its outputs and their gradients, in this order, and writes an entry for each input.
 struct Node {
@@ -59,8 +68,9 @@ struct Node {
   std::vector<Id> reads = {};
   std::vector<Id> writes = {};
   uint64_t accumulate = 0;
-  ViewStep view = {};                         // `Same` detaches
-  std::shared_ptr<const Fusion> fusion = {};  // for a step that is a chain
+  Seed seed = {};
+  ViewStep view = {};                   // `Same` detaches
+  std::shared_ptr<Fusion> fusion = {};  // for a step that is a chain
 };
 
 // Byte ranges can be compared only within one of these: all addresses, or one handle.
@@ -130,7 +140,8 @@ struct Recording {
   std::vector<Buffer> buffers = {};
   std::vector<Value> values = {};
   std::vector<Node> nodes = {};
-  std::vector<Id> inputs = {};
+  size_t past = 0;               // how many of the nodes have run already
+  std::vector<Id> inputs = {};   // scalars, inputs' buffers, and results of past nodes
   std::vector<Id> outputs = {};  // each is row-major, and all of a made buffer that is no other's
 };
 

@@ -33,6 +33,23 @@ std::vector<bool> find_updates(const Recording& r) {
 
 }  // namespace
 
+void drop_past(Recording& r) {
+  r.nodes.erase(r.nodes.begin(), r.nodes.begin() + static_cast<ptrdiff_t>(std::exchange(r.past, 0)));
+  r.for_each_buffer(r.inputs, [&](Id, Id buffer) { r.buffers[buffer].kind = Buffer::Kind::Input; });
+}
+
+void check_past_results(const Recording& r) {
+  std::vector<bool> is_written(r.buffers.size());
+  for (const Node& node : r.nodes) {
+    r.for_each_buffer(node.reads, [&](Id value, Id buffer) {
+      if (!r.is_made(value) || is_written[buffer]) return;
+      fail(TOPS_ERROR_ARGUMENT, node,
+           ": it reads a result from before tops_graph_advance that was no output");
+    });
+    r.for_each_buffer(node.writes, [&](Id, Id buffer) { is_written[buffer] = true; });
+  }
+}
+
 void prune(Recording& r) {
   std::vector<bool> is_read(r.buffers.size());
   const auto note_read = [&](Id /*value*/, Id buffer) { is_read[buffer] = true; };

@@ -5,6 +5,12 @@
 
 namespace tops::graph {
 
+// Drops the commands that have run already. Those of their results that a run is given become plain inputs.
+void drop_past(Recording& recording);
+
+// Fails if any other result of theirs is still read.
+void check_past_results(const Recording& recording);
+
 // Leaves the commands, and the gradients among their results, on which an output or a write depends.
 void prune(Recording& recording);
 

@@ -56,6 +56,23 @@ TEST_CASE_METHOD(Chains, "a chain with a cast, a broadcast and a comparison is o
   check_fused({noise({}, 1, TOPS_UINT8), noise({}), noise({}, 2)}, masked);
 }
 
+TEST_CASE_METHOD(Chains, "each run's scalars and seed reach the device") {
+  const Tensor x = noise({300});
+  const auto scaled = [&](const Ops& ops, const Tensor& factor) {
+    return ops("negative", {ops("multiply", {x, factor})});
+  };
+  const Graph graph(device());
+  const Tensor chain = scaled(graph.ops(), graph.scalar(number(1)));
+  check(tops_graph_set_seed(graph.get(), graph.scalar(Tensor::scalar_int(0)).get(), nullptr));
+  const Plan plan =
+      graph.output({graph.ops()("dropout", {chain}, {int_attr("seed", 0)})}).compile(Fusion::On, stream);
+  CHECK(plan.info().step_count == 2);
+  for (const int run : {2, 3}) {
+    check_same_bits(plan.run({number(0.1 * run), Tensor::scalar_int(run)}),
+                    {eager("dropout", {scaled(eager, number(0.1 * run))}, {int_attr("seed", run)})});
+  }
+}
+
 TEST_CASE_METHOD(Chains, "each link rounds to its own type") {
   for (const tops_dtype dtype : {TOPS_FLOAT16, TOPS_BFLOAT16, TOPS_INT8, TOPS_INT64, TOPS_FLOAT8_E4M3FN})
     NEEDS_DTYPE(dtype);

@@ -4,7 +4,8 @@ target_link_libraries(graph_test_support PUBLIC tensorops tensorops_options Catc
 target_compile_options(graph_test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 
 tensorops_add_test(graph
-  SOURCES fusion_test.cpp gradients_test.cpp plan_test.cpp random_test.cpp recording_test.cpp
+  SOURCES fork_test.cpp fusion_test.cpp gradients_test.cpp plan_test.cpp random_test.cpp recording_test.cpp
+    scalars_test.cpp
   LIBRARIES graph_test_support)
 add_dependencies(test_graph api_plugin_mock_device api_plugin_probe api_plugin_softshrink)
 set(environment OMP_WAIT_POLICY=passive TENSOROPS_PLUGIN_PATH=${PROJECT_BINARY_DIR}/tests/api/plugins)

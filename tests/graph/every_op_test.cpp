@@ -139,4 +139,41 @@ TEST_CASE("fused chains and long lists of operands allocate nothing") {
   CHECK(allocations_in_run(plan, data, outputs) == 0);
 }
 
+TEST_CASE("new scalars and seeds allocate nothing") {
+  if (!can_watch_heap()) SKIP("malloc cannot be replaced here");
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor rate = graph.scalar(number(1));
+  check(tops_graph_set_seed(graph.get(), graph.scalar(Tensor::scalar_int(1)).get(), nullptr));
+  const Tensor scaled = ops("abs", {ops("multiply", {counting({8}), rate})});
+  const Plan plan =
+      graph.output({ops("dropout", {scaled}, {int_attr("seed", 1)})}).compile(Fusion::On, started_stream());
+  CHECK(allocations_in_run(plan, {number(2), Tensor::scalar_int(2)}, {filled({8}, 0)}) == 0);
+}
+
+// The most memory that it takes stands for its work: looking at the whole graph takes some for each value.
+TEST_CASE("a gradient costs no more for the steps of training that came before it") {
+  if (!can_watch_heap()) SKIP("malloc cannot be replaced here");
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor w = graph.bind(filled({4}, 1));
+  const auto step = [&] { ops.into(w, "sgd", {w, graph.grad(ops("sum", {w}), {w})[0], number(1)}); };
+  // A list that doubles needs more too, but not at every one of these steps.
+  int refused = 0;
+  for (int i = 0; i < 3000; ++i) step();
+  for (int i = 0; i < 10; ++i) {
+    const Tensor loss = ops("sum", {w});
+    const tops_tensor* by = w.get();
+    tops_tensor* gradient = nullptr;
+    limit_heap(heap_use().bytes + (32 << 10));
+    tops_error* error = tops_graph_grad(graph.get(), loss.get(), nullptr, &by, 1, &gradient);
+    limit_heap(INT64_MAX);
+    refused += error != nullptr ? 1 : 0;
+    tops_error_release(error);
+    tops_tensor_release(gradient);
+    step();
+  }
+  CHECK(refused < 5);
+}
+
 }  // namespace tops::test

@@ -156,6 +156,42 @@ TEST_CASE("so can two with a velocity that is kept by hand") {
   CHECK(values(data) == Floats{2});
 }
 
+TEST_CASE("a step of another weight is not on the way") {
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor a = graph.bind(floats({2}));
+  const Tensor b = graph.bind(floats({5}));
+  const auto loss = [&] { return ops("sum", {ops("multiply", {a, b})}); };
+  ops.into(b, "sgd", {b, graph.grad(loss(), {b})[0], number(1)});
+  CHECK(values(graph.output(graph.grad(loss(), {a})).compile().run()[0]) == Floats{3});
+}
+
+TEST_CASE("a gradient passes through a part of the graph that has run") {
+  const Tensor counter = floats({0});
+  const auto record = [&](const Graph& graph, bool keeps_square) {
+    const Ops ops = graph.ops();
+    const Tensor x = graph.input(counter);
+    const Tensor square = ops("square", {x});
+    const Tensor shifted = ops("add", {square, number(1)});
+    ops.into(counter, "add", {counter, number(1)});
+    const Tensors first =
+        graph.output(keeps_square ? Tensors{square, shifted} : Tensors{shifted}).compile().run({floats({3})});
+    check(tops_graph_advance(graph.get()));
+    graph.output({graph.grad(ops("multiply", {square, shifted}), {x})[0], shifted});
+    return first;
+  };
+  const Graph graph;
+  const Tensors first = record(graph, true);
+  const Tensors second = graph.compile().run({floats({3}), first[0], first[1]});
+  CHECK(values(second[0]) == Floats{4 * 27 + 2 * 3});
+  CHECK(values(second[1]) == Floats{10});
+  CHECK(values(counter) == Floats{1});
+
+  const Graph lacking;
+  record(lacking, false);
+  CHECK_REFUSED(lacking.compile(), ARGUMENT, "multiply backward", "was no output");
+}
+
 TEST_CASE("a write to another part of a weight's buffer is not on the way") {
   const Graph graph;
   const Ops ops = graph.ops();

@@ -55,6 +55,7 @@ class Graph {
   Ops ops() const { return Ops(tops_graph_stream(get())); }
 
   Tensor input(const Tensor& like) const { return Tensor::make(tops_graph_input, get(), like.get()); }
+  Tensor scalar(const Tensor& like) const { return Tensor::make(tops_graph_scalar, get(), like.get()); }
   Tensors inputs(const Tensors& likes) const;
   Tensor bind(const Tensor& x) const { return Tensor::make(tops_graph_bind, get(), x.get()); }
   Tensor detach(const Tensor& x) const { return Tensor::make(tops_graph_detach, get(), x.get()); }
