@@ -15,6 +15,8 @@ nanobind_add_module(tensorops_native NOMINSIZE NB_SUPPRESS_WARNINGS
   src/files.cpp src/foreign.cpp src/invocation.cpp src/module.cpp src/op_type.cpp src/operand.cpp src/plan.cpp
   src/registry.cpp src/signals.cpp src/stream.cpp src/tensor.cpp src/trace.cpp src/tree.cpp src/values.cpp)
 target_link_libraries(tensorops_native PRIVATE tensorops tensorops_options dlpack::dlpack)
+target_sources(tensorops_native PRIVATE
+  src/array_reads.cpp src/contents.cpp src/recording.cpp src/symbol.cpp src/tape.cpp)
 set_target_properties(tensorops_native PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
   INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/lib)

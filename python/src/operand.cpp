@@ -109,7 +109,8 @@ TensorRef read_array(nb::handle object, const tops_stream* stream) {
 
 Tensor keep_array(nb::handle object, const tops_stream* stream) {
   TensorRef handle = read_array(object, stream);
-  if (const Tensor* tensor = as_tensor(object)) return {std::move(handle), tensor->origin};
+  if (const Tensor* tensor = as_tensor(object))
+    return {tensor->symbol ? nullptr : std::move(handle), tensor->origin, tensor->symbol};
   return hold(object, std::move(handle));
 }
 

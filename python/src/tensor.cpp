@@ -8,6 +8,7 @@
 #include "dlpack.h"
 #include "foreign.h"
 #include "operand.h"
+#include "symbol.h"
 #include "values.h"
 
 namespace tops::python {
@@ -18,18 +19,17 @@ PyObject* tensor_type = nullptr;
 int32_t rank_of(const std::vector<int64_t>& dims) { return static_cast<int32_t>(dims.size()); }
 
 // Takes both f(2, 3) and f((2, 3)).
-template <auto kView> Tensor view_with_dims(const Tensor& self, const nb::args& given) {
-  const std::vector<int64_t> dims =
-      read_integers(given.size() == 1 ? nb::handle(given[0]) : nb::handle(given));
-  return {make(kView, self.get(), rank_of(dims), dims.data()), self.origin};
+template <ViewStep::Kind kKind> Tensor view_with_dims(const Tensor& self, const nb::args& given) {
+  return take_view(self,
+                   {kKind, read_integers(given.size() == 1 ? nb::handle(given[0]) : nb::handle(given))});
 }
 
 Tensor flip(const Tensor& self, nb::handle axis) {
-  return {make(tops_tensor_flip, self.get(), read_integer(axis)), self.origin};
+  return take_view(self, {ViewStep::Kind::Flip, {read_integer(axis)}});
 }
 
 Tensor slice(const Tensor& self, int64_t axis, int64_t start, int64_t stop, int64_t step) {
-  return {make(tops_tensor_slice, self.get(), axis, start, stop, step), self.origin};
+  return take_view(self, {ViewStep::Kind::Slice, {axis, start, stop, step}});
 }
 
 // The same memory as another type, which must be of the same size.
@@ -100,11 +100,11 @@ void bind_properties(nb::class_<Tensor>& type) {
 }
 
 void bind_methods(nb::class_<Tensor>& type) {
-  type.def("reshape", view_with_dims<tops_tensor_reshape>,
+  type.def("reshape", view_with_dims<ViewStep::Kind::Reshape>,
            "A view with this shape, where one extent may be -1. Fails if it would need a copy.")
-      .def("permute", view_with_dims<tops_tensor_permute>,
+      .def("permute", view_with_dims<ViewStep::Kind::Permute>,
            "A view whose axis i is the i-th of the axes given.")
-      .def("broadcast_to", view_with_dims<tops_tensor_broadcast>,
+      .def("broadcast_to", view_with_dims<ViewStep::Kind::Broadcast>,
            "A view that repeats elements to fill this shape.")
       .def("flip", flip, nb::arg("axis"), "A view with one axis reversed.")
       .def("_slice", slice)
@@ -161,9 +161,9 @@ tops_tensor* tensor_of(nb::handle object) {
   return tensor != nullptr ? tensor->get() : nullptr;
 }
 
-nb::object to_python(TensorRef tensor) {
+nb::object to_python(Tensor tensor) {
   nb::object object = nb::inst_alloc(tensor_type);
-  new (nb::inst_ptr<Tensor>(object)) Tensor{std::move(tensor)};
+  new (nb::inst_ptr<Tensor>(object)) Tensor(std::move(tensor));
   nb::inst_mark_ready(object);
   return object;
 }

@@ -13,13 +13,20 @@ struct ReleaseTensor {
 using TensorRef = std::unique_ptr<tops_tensor, ReleaseTensor>;
 
 struct Origin;
+struct Symbol;
+tops_tensor* handle_of(const Symbol& symbol);
 
 struct Tensor {
   TensorRef handle;
   std::shared_ptr<const Origin> origin = nullptr;  // null unless the memory is another library's
+  std::shared_ptr<Symbol> symbol = nullptr;        // if a trace made the tensor; it then has the handle
 
-  tops_tensor* get() const { return handle.get(); }
+  tops_tensor* get() const { return symbol ? handle_of(*symbol) : handle.get(); }
 };
+
+inline TensorRef retain(const tops_tensor* tensor) {
+  return TensorRef(tops_tensor_retain(const_cast<tops_tensor*>(tensor)));
+}
 
 // Calls a C function whose last parameter receives a tensor.
 template <class Function, class... Arguments> TensorRef make(Function function, Arguments... arguments) {
@@ -35,7 +42,8 @@ TensorRef wrap_again(const tops_tensor* tensor, tops_dtype dtype, void (*release
 // Null unless `object` is a Tensor.
 const Tensor* as_tensor(nb::handle object);
 tops_tensor* tensor_of(nb::handle object);
-nb::object to_python(TensorRef tensor);
+nb::object to_python(Tensor tensor);
+inline nb::object to_python(TensorRef tensor) { return to_python(Tensor{std::move(tensor)}); }
 
 // A string that also equals PyTorch's object for the device.
 nb::object device_name(const tops_device* device);

@@ -7,7 +7,6 @@ from ._files import Npz, Safetensors, load, load_safetensors, save_npz, save_saf
 from ._grad import detach, grad, value_and_grad
 from ._native import (
     Communicator,
-    Plan,
     Stream,
     Tensor,
     default_stream,
@@ -19,6 +18,7 @@ from ._native import (
     set_num_threads,
     shape_only,
 )
+from ._plan import Plan
 from ._registry import describe_op, list_backends, list_ops, list_plugins
 
 __version__ = _native.version()

@@ -173,6 +173,22 @@ def test_autograd_notices_a_write(write, offer):
         loss.backward()
 
 
+@pytest.mark.parametrize("replays", [False, True])
+def test_a_compiled_function_raises_the_versions_of_what_it_writes(replays):
+    read, argument, outside, out = (torch.ones(2) for _ in range(4))
+
+    def f(x, y):
+        ops.add(x[:1], y[:1], out=y[:1])
+        ops.add(x, outside, out=outside)
+        return ops.negative(x)
+
+    fast = tensorops.compile(f)
+    call = fast.plan(read, argument) if replays else fast
+    for count in (1, 2):
+        call(read, argument, out=out)
+        assert [each._version for each in (read, argument, outside, out)] == [0, count, count, count]
+
+
 def test_reads_and_refused_calls_leave_the_version():
     x = torch.ones(2)
     for operand in (x, from_dlpack(x)):
