@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "operand.h"
-#include "trace.h"
 #include "values.h"
 
 namespace tops::python {
@@ -18,6 +17,14 @@ Stream read_stream(nb::handle object) {
     fail(TOPS_ERROR_ARGUMENT, "expected a tensorops.Stream, not " + class_name(object));
   }
   return *nb::inst_ptr<Stream>(object);
+}
+
+// Its index, or -1.
+int integer_attribute(const tops_op* op, std::string_view name) {
+  for (int i = 0; const tops_attr_info* info = tops_op_attr(op, i); ++i) {
+    if (info->type == TOPS_ATTR_INT && info->name == name) return i;
+  }
+  return -1;
 }
 
 }  // namespace
@@ -59,8 +66,10 @@ Callee::Callee(const tops_op* op, tops_pass pass)
     add_keyword(kOptionNames[i], {Kind::Option, i});
   for (int i = 0; pass == TOPS_FORWARD && i < inputs.count(); ++i)
     add_keyword(inputs.infos[i]->name, {Kind::Input, i});
+  const int seed = integer_attribute(op, "seed");
+  const int offset = seed >= 0 ? integer_attribute(op, "offset") : -1;
   for (int i = 0; i < tops_op_describe(op)->attr_count; ++i)
-    add_keyword(tops_op_attr(op, i)->name, {Kind::Attribute, i});
+    add_keyword(tops_op_attr(op, i)->name, {i == seed || i == offset ? Kind::Seed : Kind::Attribute, i});
 }
 
 void Callee::add_keyword(const char* name, Keyword keyword) {
@@ -85,8 +94,17 @@ void Operands::set(int entry, nb::handle object, const tops_stream* stream) {
   try {
     handles_[entry] = read_operand(object, stream).release();
   } catch (nb::python_error& error) {
-    fail_within(error, role_ + (" " + slots_.label(entry)));
+    fail_within(error, label(entry));
   }
+  if (!is_traced_ || is_number(object)) return;
+  objects_.resize(handles_.size());
+  objects_[entry] = nb::borrow(object);
+}
+
+void Operands::set_result(int entry, Tensor tensor) {
+  replace(entry, retain(tensor.get()));
+  objects_.resize(handles_.size());
+  objects_[entry] = to_python(std::move(tensor));
 }
 
 void Operands::set_from(int first, nb::handle objects, const tops_stream* stream) {
@@ -109,28 +127,28 @@ nb::object Operands::result(int entry) {
 }
 
 Arguments::Arguments(Callee& callee, PyObject* const* values, PyObject* names) {
-  Attributes attributes;
   for (Py_ssize_t i = 0; names != nullptr && i < PyTuple_GET_SIZE(names); ++i) {
     PyObject* name = PyTuple_GET_ITEM(names, i);
     try {
-      add(callee, attributes, name, values[i]);
+      add(callee, name, values[i]);
     } catch (nb::python_error& error) {
       fail_within(error, callee.name() + std::string(": ") + nb::repr(name).c_str());
     }
   }
-  command_ = callee.commands_.get(callee.name(), attributes);
+  command_ = callee.commands_.get(callee.name(), attributes_);
 }
 
-void Arguments::add(Callee& callee, Attributes& attributes, PyObject* name, nb::handle value) {
+void Arguments::add(Callee& callee, PyObject* name, nb::handle value) {
   PyObject* position = PyDict_GetItem(callee.positions_.ptr(), name);
-  if (position == nullptr) return attributes.add(read_text(name), TOPS_ATTR_NONE, value);
+  if (position == nullptr) return attributes_.add(read_text(name), TOPS_ATTR_NONE, value);
   const auto [kind, index] = callee.keywords_[PyLong_AsSize_t(position)];
-  if (kind == Callee::Kind::Attribute) {
+  if (kind == Callee::Kind::Attribute || kind == Callee::Kind::Seed) {
     const tops_attr_info& info = *tops_op_attr(callee.op_, index);
     // NumPy gives None meanings of its own: `axis=None` flattens.
     if (value.is_none() && info.default_value != nullptr)
       fail(TOPS_ERROR_ARGUMENT, "it cannot be None; leave it out for its default");
-    return attributes.add(info.name, info.type, value);
+    return kind == Callee::Kind::Seed ? attributes_.add_seed(info.name, value)
+                                      : attributes_.add(info.name, info.type, value);
   }
   if (value.is_none()) return;
   if (kind == Callee::Kind::Input) {
@@ -138,12 +156,11 @@ void Arguments::add(Callee& callee, Attributes& attributes, PyObject* name, nb::
     return;
   }
   options_[index] = value;
-  if (index == kBackend) attributes.set_backend(value);
+  if (index == kBackend) attributes_.set_backend(value);
   if (index == kStream) stream_ = read_stream(value);
 }
 
 Stream Arguments::stream_for(std::initializer_list<const Operands*> groups) const {
-  if (Stream recording = recording_stream(named_stream()); recording.handle) return recording;
   if (stream_.handle) return stream_;
   for (const Operands* operands : groups) {
     for (int i = 0; i < operands->size(); ++i) {

@@ -43,7 +43,7 @@ class Callee {
  private:
   friend class Arguments;
 
-  enum class Kind { Option, Input, Attribute };
+  enum class Kind { Option, Input, Attribute, Seed };
   struct Keyword {
     Kind kind;
     int index;
@@ -60,7 +60,9 @@ class Callee {
 // The handles for one array of the C API, beside the objects that they came from.
 class Operands {
  public:
-  Operands(const char* role, const Slots& slots) : role_(role), slots_(slots) {}
+  // A trace needs the object of every entry.
+  Operands(const char* role, const Slots& slots, bool is_traced)
+      : role_(role), slots_(slots), is_traced_(is_traced) {}
   Operands(const Operands&) = delete;
   Operands& operator=(const Operands&) = delete;
   ~Operands();
@@ -69,6 +71,18 @@ class Operands {
   tops_tensor** data() { return handles_.data(); }
   const tops_tensor* operator[](int entry) const { return entry < size() ? handles_[entry] : nullptr; }
 
+  // Invalid if there is none.
+  nb::handle object(int entry) const {
+    return entry < std::ssize(objects_) ? nb::handle(objects_[entry]) : nb::handle();
+  }
+  std::string label(int entry) const { return std::string(role_).append(" ").append(slots_.label(entry)); }
+
+  // Exchanges the entry's handle.
+  TensorRef replace(int entry, TensorRef handle) {
+    return TensorRef(std::exchange(handles_[entry], handle.release()));
+  }
+  // Sets an entry that was null, as the library does.
+  void set_result(int entry, Tensor tensor);
   void grow(int count);
   void set(int entry, nb::handle object, const tops_stream* stream);
   // Sets entries from `first` on, from one operand or a sequence of them.
@@ -81,6 +95,7 @@ class Operands {
  private:
   const char* role_;
   const Slots& slots_;
+  bool is_traced_;
   std::vector<tops_tensor*> handles_;
   std::vector<nb::object> objects_;
 };
@@ -93,16 +108,19 @@ class Arguments {
   // Invalid if absent or None.
   nb::handle option(Option which) const { return options_[which]; }
   const tops_command* command() const { return command_.get(); }
+  const CommandRef& shared_command() const { return command_; }
+  const Attributes& attributes() const { return attributes_; }
   const tops_stream* named_stream() const { return stream_.handle.get(); }
-  // The trace's stream, else the one named, else the default one of the first operand that is not on the CPU.
+  // The one named, else the default one of the first operand that is not on the CPU.
   Stream stream_for(std::initializer_list<const Operands*> groups) const;
 
   std::vector<std::pair<int, nb::handle>> named_inputs;
 
  private:
-  void add(Callee& callee, Attributes& attributes, PyObject* name, nb::handle value);
+  void add(Callee& callee, PyObject* name, nb::handle value);
 
   std::array<nb::handle, kOptionCount> options_;
+  Attributes attributes_;
   CommandRef command_;
   Stream stream_;
 };

@@ -6,6 +6,7 @@
 
 #include "foreign.h"
 #include "gil.h"
+#include "trace.h"
 #include "values.h"
 
 namespace tops::python {
@@ -89,14 +90,14 @@ uint64_t accumulated(const Slots& slots, nb::handle option, const Operands& grad
 }
 
 // Runs a call that writes `outputs`. A refused call has written nothing, but an interrupted one may have.
-template <class Call> void run_into(const Operands& outputs, Call call) {
+template <class Run> void run_into(const Operands& outputs, Run run) {
   const auto mark = [&] {
     for (const nb::object& given : outputs.objects()) {
       if (given.is_valid()) mark_written(given);
     }
   };
   try {
-    without_gil(call);
+    without_gil(run);
   } catch (const nb::python_error& error) {
     if (!is_library_error(error)) mark();
     throw;
@@ -109,8 +110,9 @@ template <class Call> void run_into(const Operands& outputs, Call call) {
 nb::object call_forward(Callee& op, PyObject* const* values, int positional, PyObject* names) {
   check_positional_count(op, positional);
   const Arguments arguments(op, values + positional, names);
-  Operands inputs("input", op.inputs);
-  Operands outputs("output", op.outputs);
+  Trace* trace = current_trace();
+  Operands inputs("input", op.inputs, trace != nullptr);
+  Operands outputs("output", op.outputs, trace != nullptr);
   uint64_t wanted = 0;
   try {
     read_inputs(op, arguments, values, positional, inputs);
@@ -121,20 +123,28 @@ nb::object call_forward(Callee& op, PyObject* const* values, int positional, PyO
   }
   outputs.grow(entries_for(op.outputs, wanted));
 
-  const Stream stream = arguments.stream_for({&inputs, &outputs});
-  run_into(outputs, [&] {
-    return tops_forward(arguments.command(), stream.handle.get(), inputs.data(), inputs.size(),
-                        outputs.data(), outputs.size(), wanted);
-  });
+  const auto run = [&](const Stream& stream) {
+    run_into(outputs, [&] {
+      return tops_forward(arguments.command(), stream.handle.get(), inputs.data(), inputs.size(),
+                          outputs.data(), outputs.size(), wanted);
+    });
+  };
+  if (trace == nullptr) {
+    run(arguments.stream_for({&inputs, &outputs}));
+  } else {
+    const Call call = {arguments.shared_command(), TOPS_FORWARD, {inputs.size(), outputs.size()}, wanted, 0};
+    trace->call(call, arguments, std::array{&inputs, &outputs}, std::cref(run));
+  }
   return forward_results(op.outputs, outputs);
 }
 
 nb::object call_backward(Callee& op, PyObject* const* values, int positional, PyObject* names) {
   const Arguments arguments(op, values + positional, names);
-  Operands grads("the gradient of output", op.outputs);
-  Operands inputs("input", op.inputs);
-  Operands outputs("output", op.outputs);
-  Operands results("the gradient of input", op.inputs);
+  Trace* trace = current_trace();
+  Operands grads("the gradient of output", op.outputs, trace != nullptr);
+  Operands inputs("input", op.inputs, trace != nullptr);
+  Operands outputs("output", op.outputs, trace != nullptr);
+  Operands results("the gradient of input", op.inputs, trace != nullptr);
   uint64_t wanted = 0;
   uint64_t accumulate = 0;
   try {
@@ -151,12 +161,20 @@ nb::object call_backward(Callee& op, PyObject* const* values, int positional, Py
   }
   results.grow(std::max(inputs.size(), entries_for(op.inputs, wanted)));
 
-  const Stream stream = arguments.stream_for({&grads, &inputs, &outputs, &results});
-  run_into(results, [&] {
-    return tops_backward(arguments.command(), stream.handle.get(), grads.data(), grads.size(), inputs.data(),
-                         inputs.size(), outputs.data(), outputs.size(), results.data(), results.size(),
-                         wanted, accumulate);
-  });
+  const auto run = [&](const Stream& stream) {
+    run_into(results, [&] {
+      return tops_backward(arguments.command(), stream.handle.get(), grads.data(), grads.size(),
+                           inputs.data(), inputs.size(), outputs.data(), outputs.size(), results.data(),
+                           results.size(), wanted, accumulate);
+    });
+  };
+  if (trace == nullptr) {
+    run(arguments.stream_for({&grads, &inputs, &outputs, &results}));
+  } else {
+    const std::array counts = {grads.size(), inputs.size(), outputs.size(), results.size()};
+    trace->call({arguments.shared_command(), TOPS_BACKWARD, counts, wanted, accumulate}, arguments,
+                std::array{&grads, &inputs, &outputs, &results}, std::cref(run));
+  }
   nb::list gradients;
   for (int i = 0; i < results.size(); ++i) gradients.append(results.result(i));
   return nb::tuple(gradients);

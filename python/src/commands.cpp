@@ -54,12 +54,27 @@ void Attributes::add(const char* name, tops_attr_type expected, nb::handle value
       attrs_.emplace_back(tops_attr{sizeof(tops_attr), TOPS_ATTR_NONE, name, 0, 0, nullptr, nullptr, 0});
   if (expected != TOPS_ATTR_NONE && !value.is_none()) read_value(attr, expected, value);
   append(key_, attr.type);
-  append_text(key_, name);
   append(key_, attr.integer);
+  append_text(key_, name);
   append(key_, attr.real);
   append_text(key_, attr.string != nullptr ? attr.string : "");
   append(key_, attr.count);
   for (int64_t i = 0; i < attr.count; ++i) append(key_, attr.list[i]);
+}
+
+void Attributes::add_seed(const char* name, nb::handle value) {
+  const size_t place = key_.size() + sizeof(tops_attr_type);
+  add(name, TOPS_ATTR_INT, value);
+  if (attrs_.back().type != TOPS_ATTR_INT) return;
+  (std::strcmp(name, "seed") == 0 ? seed_ : offset_) = {attrs_.back().integer, place};
+}
+
+void Attributes::append_key_without_seed(std::string& text) const {
+  const size_t start = text.size();
+  text += key_;
+  for (const SeedPart* part : {&seed_, &offset_}) {
+    if (part->value) std::memset(&text[start + part->place], 0, sizeof(int64_t));
+  }
 }
 
 void Attributes::set_backend(nb::handle name) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -18,19 +19,31 @@ class Attributes {
  public:
   // `expected` is TOPS_ATTR_NONE for a name that the op lacks, which the library then reports.
   void add(const char* name, tops_attr_type expected, nb::handle value);
+  // The same for `seed` or `offset` of a random op, which a plan takes anew at each run.
+  void add_seed(const char* name, nb::handle value);
   void set_backend(nb::handle name);
 
   // Equal for equal attributes in the same order.
   const std::string& key() const { return key_; }
+  void append_key_without_seed(std::string& text) const;
+  std::optional<int64_t> seed() const { return seed_.value; }
+  std::optional<int64_t> offset() const { return offset_.value; }
   CommandRef create_command(const char* op) const;
 
  private:
+  struct SeedPart {
+    std::optional<int64_t> value;
+    size_t place = 0;  // in the key
+  };
+
   void read_value(tops_attr& attr, tops_attr_type expected, nb::handle value);
 
   std::vector<tops_attr> attrs_;
   std::vector<std::vector<int64_t>> lists_;
   const char* backend_ = nullptr;
   std::string key_;
+  SeedPart seed_;
+  SeedPart offset_;
 };
 
 // The recent commands of one op.

@@ -1,7 +1,5 @@
 #include "invocation.h"
 
-#include <array>
-
 #include "operand.h"
 #include "tree.h"
 #include "values.h"
@@ -17,16 +15,15 @@ Invocation::Invocation(nb::handle args, nb::handle keywords, const Stream* strea
     if (!stream_.handle && !is_cpu(device)) stream_ = default_stream(device);
   }
   if (!stream_.handle) stream_ = default_stream(nullptr);
-  // set_num_threads replaces the default stream, but an old one with as many threads serves as well.
-  const int32_t threads = tops_stream_threads(stream_.handle.get());
-  append(&threads);
-  key_.append(nb::bytes(bytes_.data(), bytes_.size()));
+  key_.insert(0, nb::bytes(bytes_.data(), bytes_.size()));
 }
 
 void Invocation::add(nb::handle node) {
   if (!is_branch(node)) {
     TensorRef array = try_array(node, stream_.handle.get());
-    return array ? add_array(std::move(array)) : add_constant(node);
+    if (!array) return add_constant(node);
+    bytes_ += 'a';
+    return arrays_.push_back(std::move(array));
   }
   const Branch branch(node);
   const size_t count = branch.children.size();
@@ -35,18 +32,6 @@ void Invocation::add(nb::handle node) {
   key_.append(node.type());
   for (const nb::handle key : branch.keys) add_constant(key);
   for (const nb::handle child : branch.children) add(child);
-}
-
-void Invocation::add_array(TensorRef array) {
-  const tops_tensor* x = array.get();
-  const int32_t rank = tops_tensor_rank(x);
-  const std::array<intptr_t, 3> header = {rank, tops_tensor_dtype(x),
-                                          reinterpret_cast<intptr_t>(tops_tensor_device(x))};
-  bytes_ += 'a';
-  append(&header);
-  append(tops_tensor_shape(x), rank);
-  append(tops_tensor_strides(x), rank);
-  arrays_.push_back(std::move(array));
 }
 
 // Equality will not do for numbers: 1, 1.0 and True are equal, as are the two zeros, and no NaN is.
@@ -58,12 +43,11 @@ void Invocation::add_constant(nb::handle value) {
     bytes_ += 'f';
     return append(&real);
   }
-  if (PyObject_Hash(value.ptr()) == -1) {
-    nb::python_error cause;
-    fail_from(cause, TOPS_ERROR_ARGUMENT,
-              "an argument must be an array, something hashable, or a tuple, list or dict of those");
-  }
+  // What has no hash can change, so it equals only itself.
+  const auto identity = reinterpret_cast<intptr_t>(PyObject_Hash(value.ptr()) == -1 ? value.ptr() : nullptr);
+  PyErr_Clear();
   bytes_ += 'c';
+  append(&identity);
   key_.append(value);
 }
 

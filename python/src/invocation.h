@@ -1,4 +1,4 @@
-// The arguments of one call of a compiled function: its arrays, and a key for all that its plan depends on.
+// The arguments of a plan that the caller holds: the arrays, and a key for the nesting and all the rest.
 #pragma once
 
 #include <vector>
@@ -21,16 +21,15 @@ class Invocation {
   nb::tuple key() const { return nb::tuple(key_); }
 
  private:
-  template <class T> void append(const T* values, size_t count = 1) {
-    bytes_.append(reinterpret_cast<const char*>(values), count * sizeof(T));
+  template <class T> void append(const T* value) {
+    bytes_.append(reinterpret_cast<const char*>(value), sizeof(T));
   }
   void add(nb::handle node);
-  void add_array(TensorRef array);
   void add_constant(nb::handle value);
 
   std::vector<TensorRef> arrays_;
   Stream stream_;
-  std::string bytes_;  // the last item of the key
+  std::string bytes_;  // the first item of the key
   nb::list key_;
 };
 

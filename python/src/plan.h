@@ -1,20 +1,25 @@
-// tensorops.Plan.
+// A plan of the C API. tensorops.Plan is in _plan.py.
 #pragma once
 
 #include <tensorops/graph.h>
 
-#include "invocation.h"
+#include <span>
+#include <vector>
+
+#include "stream.h"
+#include "tensor.h"
 
 namespace tops::python {
 
-class Plan {
+class Executable {
  public:
-  Plan(const tops_graph* graph, Stream stream);
+  Executable(const tops_graph* graph, Stream stream);
 
   const tops_plan_info& info() const { return *tops_plan_describe(handle_.get()); }
+  const Stream& stream() const { return stream_; }
   const char* dot() const;
-  // `given` has an array or None for each output, or is empty. What is given is what is returned.
-  nb::list run(const Invocation& invocation, const nb::tuple& given) const;
+  // Makes each null entry of `results`.
+  void run(std::span<const tops_tensor* const> inputs, std::vector<TensorRef>& results) const;
 
  private:
   struct Release {
@@ -24,6 +29,14 @@ class Plan {
   Stream stream_;  // so that the package still counts it among those to wait for
   std::unique_ptr<tops_plan, Release> handle_;
 };
+
+// One that Python holds.
+struct HeldExecutable {
+  std::shared_ptr<const Executable> executable;
+};
+
+// An array for a result to be written to.
+TensorRef read_target(nb::handle array, const Stream& stream);
 
 void bind_plans(nb::module_& module);
 

@@ -1,11 +1,9 @@
 #include "trace.h"
 
-#include <tensorops/graph.h>
+#include <algorithm>
 
-#include "gil.h"
-#include "invocation.h"
+#include "foreign.h"
 #include "operand.h"
-#include "plan.h"
 
 namespace tops::python {
 namespace {
@@ -13,92 +11,447 @@ namespace {
 // A ContextVar that holds a Trace or None.
 PyObject* context_variable = nullptr;
 
-struct Trace {
-  explicit Trace(const Invocation& invocation) : stream(invocation.stream()) {
-    tops_graph* created = nullptr;
-    check(tops_graph_create(tops_stream_device(stream.handle.get()), &created));
-    graph.reset(created, tops_graph_release);
-  }
+[[noreturn]] void refuse_escaped() {
+  fail(TOPS_ERROR_ARGUMENT,
+       "the tensor is a symbol that has escaped its trace, to another thread or from a function that did not "
+       "run "
+       "to its end; return it from the traced function instead");
+}
 
-  Stream stream;                      // the plan's
-  std::shared_ptr<tops_graph> graph;  // null once it has ended
-  int gradient_depth = 0;             // of the functions under differentiation that are now running
+bool is_dense(const tops_tensor* x) { return tops_tensor_kind(x) == TOPS_KIND_DENSE; }
+
+// A symbol of a graph of its own, which only says what the tensor's layout and device are.
+TensorRef stand_in_for(const tops_tensor* x) {
+  constexpr size_t kCapacity = 1024;
+  static auto* const known = new std::unordered_map<std::string, TensorRef>;
+  static auto* const key = new std::string;
+  const tops_device* device = tops_tensor_device(x);
+  key->assign(tops_device_name(device)).push_back('\0');
+  append_layout(*key, x);
+  if (const auto found = known->find(*key); found != known->end()) return retain(found->second.get());
+  if (known->size() == kCapacity) known->clear();
+  return retain(
+      known->emplace(*key, make(tops_graph_input, create_graph(device).get(), x)).first->second.get());
+}
+
+// `handle` is the import of `array`.
+TensorRef held(nb::handle array, const tops_tensor* handle) {
+  return as_tensor(array) != nullptr ? retain(handle) : hold(array, retain(handle)).handle;
+}
+
+template <class Visit> void for_each_entry(std::span<Operands* const> groups, Visit visit) {
+  for (Operands* operands : groups) {
+    for (int i = 0; i < operands->size(); ++i) visit(*operands, i, operands == groups.back());
+  }
+}
+
+}  // namespace
+
+class Trace::Busy {
+ public:
+  explicit Busy(Trace& trace) : flag_(trace.is_busy_), before_(std::exchange(flag_, true)) {}
+  Busy(const Busy&) = delete;
+  Busy& operator=(const Busy&) = delete;
+  ~Busy() { flag_ = before_; }
+
+ private:
+  bool& flag_;
+  bool before_;
 };
 
-// A task that starts during a trace gets a copy of the context, which may outlast the trace.
+Trace::Trace(const Stream* stream, RecordingCache* cache) : cache_(cache) {
+  if (stream != nullptr) stream_ = *stream;
+  if (cache != nullptr) use_ = cache->start_call();
+}
+
+const Stream& Trace::stream() {
+  if (!stream_.handle) stream_ = default_stream(nullptr);
+  return stream_;
+}
+
+Trace::Part& Trace::part() {
+  if (!part_) part_ = std::make_unique<Part>(stream(), cache_);
+  return *part_;
+}
+
+void Trace::end() {
+  if (std::exchange(has_ended_, true)) return;
+  const std::unique_ptr<Part> last = take_part();
+  for (const std::weak_ptr<Symbol>& each : symbols_) {
+    const std::shared_ptr<Symbol> symbol = each.lock();
+    if (!symbol) continue;
+    symbol->trace = nullptr;
+    if (symbol->elements) symbol->handle = std::move(symbol->elements);
+  }
+  symbols_.clear();
+  written_.clear();
+}
+
+// ---- Symbols
+
+Symbol* Trace::own_symbol(nb::handle object) const {
+  const Tensor* tensor = object.is_valid() ? as_tensor(object) : nullptr;
+  if (tensor == nullptr || !is_symbol(*tensor)) return nullptr;
+  if (tensor->symbol->trace != this) refuse_escaped();
+  return tensor->symbol.get();
+}
+
+std::shared_ptr<Symbol> Trace::symbol_for(ValueId value, Memory memory) {
+  auto symbol = std::make_shared<Symbol>(
+      Symbol{retain(part_->tape.symbol(value)), this, memory, nullptr, value, part_number_});
+  part_->symbols.push_back(symbol);
+  return symbol;
+}
+
+std::shared_ptr<Symbol> Trace::symbol_over(TensorRef elements, Memory memory) {
+  auto symbol = std::make_shared<Symbol>(Symbol{stand_in_for(elements.get()), this, memory});
+  symbol->elements = std::move(elements);
+  symbols_.push_back(symbol);
+  return symbol;
+}
+
+nb::object Trace::argument(nb::handle array) {
+  Tensor tensor = keep_array(array, stream_.handle.get());
+  if (!is_dense(tensor.get())) return nb::borrow(array);
+  const tops_device* device = tops_tensor_device(tensor.get());
+  if (!stream_.handle && !is_cpu(device)) stream_ = default_stream(device);
+  return to_python({nullptr, tensor.origin, symbol_over(retain(tensor.get()), Memory::Argument)});
+}
+
+nb::list Trace::inputs(const Invocation& invocation) {
+  stream_ = invocation.stream();
+  nb::list symbols;
+  for (const TensorRef& array : invocation.arrays()) {
+    const ValueId value = part().tape.add_argument(retain(array.get()));
+    symbols.append(to_python({nullptr, nullptr, symbol_for(value, Memory::Argument)}));
+  }
+  return symbols;
+}
+
+Tensor Trace::as_symbol(nb::handle array) {
+  Tensor tensor = keep_array(array, stream().handle.get());
+  if (own_symbol(array) != nullptr) return tensor;
+  if (!is_dense(tensor.get())) fail(TOPS_ERROR_ARGUMENT, "the tensor is shape-only, not a symbol or dense");
+  return {nullptr, tensor.origin, symbol_over(retain(tensor.get()), Memory::Outside)};
+}
+
+// The view of an array needs no step, so a slice that moves from call to call needs no new plan.
+Tensor Trace::view(const Tensor& tensor, const ViewStep& step) {
+  const Busy busy(*this);
+  Symbol& of = *tensor.symbol;
+  if (of.elements && step.kind != ViewStep::Kind::Same)
+    return {nullptr, tensor.origin, symbol_over(step.of(of.elements.get()), of.memory)};
+  const ValueId value = value_of(of);
+  return {nullptr, tensor.origin, symbol_for(part_->tape.add_view(value, step), of.memory)};
+}
+
+Tensor Trace::detach(nb::handle array) { return view(as_symbol(array), {ViewStep::Kind::Same}); }
+
+// A tape that has advanced costs more at each further run, so it serves only one outermost gradient.
+bool Trace::enter_gradient() {
+  if (gradient_depth_ == 0 && part_ && part_->tape.has_advanced()) finish(true);
+  return gradient_depth_++ > 0;
+}
+
+nb::list Trace::gradients(nb::handle result, const nb::tuple& by) {
+  const Tensor of = as_symbol(result);
+  std::vector<Tensor> leaves;
+  for (const nb::handle leaf : by) leaves.push_back(as_symbol(leaf));
+  const Busy busy(*this);
+  std::vector<ValueId> values;
+  values.reserve(leaves.size());
+  for (const Tensor& leaf : leaves) values.push_back(value_of(*leaf.symbol));
+  const ValueId value = value_of(*of.symbol);
+  const ValueId first = part_->tape.size();
+  part_->tape.add_gradients(value, values);
+  nb::list made;
+  for (ValueId gradient = first; gradient < part_->tape.size(); ++gradient)
+    made.append(to_python({nullptr, nullptr, symbol_for(gradient, Memory::Private)}));
+  return made;
+}
+
+// ---- Operands
+
+ValueId Trace::value_of(Symbol& symbol) {
+  if (symbol.tape_number == part_number_) return symbol.value;
+  if (!symbol.elements)
+    fail(TOPS_ERROR_ARGUMENT, "the tensor has no values, since an op before it has failed");
+  const tops_device* own = tops_stream_device(stream().handle.get());
+  if (const tops_device* device = tops_tensor_device(symbol.elements.get()); device != own) {
+    fail(TOPS_ERROR_DEVICE, std::string("an array is on ") + tops_device_name(device) +
+                                " but the function runs on " + tops_device_name(own) +
+                                "; copy it there before the call");
+  }
+  symbol.value = part().reads.add_watched(retain(symbol.elements.get()), symbol.memory);
+  symbol.tape_number = part_number_;
+  return symbol.value;
+}
+
+ValueId Trace::value_of(nb::handle object, const tops_tensor* handle, bool is_written) {
+  if (handle == nullptr) return kNoValue;
+  if (Symbol* symbol = own_symbol(object)) {
+    const bool is_known = symbol->tape_number == part_number_;
+    const ValueId value = value_of(*symbol);
+    if (is_known && symbol->memory != Memory::Private) part_->reads.check(value);
+    return value;
+  }
+  Part& own = part();
+  if (!is_dense(handle)) return own.tape.add_literal(retain(handle));
+  if (!is_for_plan() && !is_written) {
+    if (is_small(handle)) return own.reads.add_snapshot(handle);
+    if (!is_cpu(tops_tensor_device(handle)))
+      return own.tape.add_array(copy_on(stream_.handle.get(), handle), held(object, handle));
+  }
+  return own.reads.add_watched(held(object, handle), Memory::Outside);
+}
+
+std::span<const ValueId> Trace::values_of(std::span<Operands* const> groups) {
+  operands_.clear();
+  for_each_entry(groups, [&](const Operands& operands, int i, bool is_written) {
+    operands_.push_back(value_of(operands.object(i), operands[i], is_written));
+  });
+  return operands_;
+}
+
+TensorRef Trace::elements_of(Symbol& symbol) {
+  return symbol.elements ? retain(symbol.elements.get()) : part().tape.elements(value_of(symbol));
+}
+
+void Trace::check_operand(const Operands& operands, int entry, bool is_written) {
+  const Symbol* symbol = own_symbol(operands.object(entry));
+  if (symbol != nullptr && is_written && symbol->memory == Memory::Private) {
+    fail(TOPS_ERROR_ARGUMENT,
+         operands.label(entry) +
+             " is the result of an op of the traced function, which cannot be overwritten; "
+             "leave it out for a new one");
+  }
+  if (symbol == nullptr && !is_dense(operands[entry])) return;
+  const tops_device* device = tops_tensor_device(operands[entry]);
+  const tops_device* own = tops_stream_device(stream().handle.get());
+  if (device == own) return;
+  fail(TOPS_ERROR_DEVICE, operands.label(entry) + " is on " + tops_device_name(device) +
+                              " but the function runs on " + tops_device_name(own) +
+                              "; copy it there before the call, or give compile a stream");
+}
+
+// ---- Calls
+
+// Under a gradient, the backward pass would read a large array later all the same.
+bool Trace::must_run_now(const Call& call, std::span<Operands* const> groups) const {
+  const uint32_t flags = tops_op_describe(tops_command_op(call.command.get()))->flags;
+  if (is_for_plan() || (flags & TOPS_OP_DYNAMIC_SHAPE) != 0) return false;
+  bool must = false;
+  for_each_entry(groups, [&](const Operands& operands, int i, bool is_written) {
+    const tops_tensor* x = operands[i];
+    must = must || (x != nullptr && (is_written || (gradient_depth_ == 0 && is_dense(x) && !is_small(x))));
+  });
+  return must;
+}
+
+void Trace::call(const Call& call, const Arguments& arguments, std::span<Operands* const> groups,
+                 const std::function<void(const Stream&)>& run) {
+  const Busy busy(*this);
+  // A device's default stream is how an op with no tensor input says where it runs.
+  const tops_stream* named = arguments.named_stream();
+  const tops_stream* own = stream().handle.get();
+  if (named != nullptr && named != own && named != default_stream(tops_stream_device(own)).handle.get())
+    fail(TOPS_ERROR_ARGUMENT, "a traced function runs on one stream; give this one to tensorops.compile");
+  try {
+    for_each_entry(groups, [&](const Operands& operands, int i, bool is_written) {
+      if (operands[i] != nullptr) check_operand(operands, i, is_written);
+    });
+  } catch (nb::python_error& error) {
+    fail_within(error, tops_op_describe(tops_command_op(call.command.get()))->name);
+  }
+  if (must_run_now(call, groups)) return run_now(call, arguments.attributes(), groups, run);
+
+  Operands& outputs = *groups.back();
+  const std::span<const ValueId> values = values_of(groups);
+  const std::span<const int> made = part().tape.add_call(call, arguments.attributes(), values);
+  ValueId value = part_->tape.size() - static_cast<ValueId>(made.size());
+  for (int i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] == nullptr) continue;
+    const ValueId root = part_->tape[values[call.first_output() + i]].root;
+    written_.push_back(part_->tape[root].is_argument ? nb::int_(root) : nb::borrow(outputs.object(i)));
+  }
+  for (const int entry : made)
+    outputs.set_result(entry - call.first_output(), {nullptr, nullptr, symbol_for(value++, Memory::Private)});
+}
+
+// Under a gradient the call goes on the tape too, since the backward pass may lead through it.
+void Trace::run_now(const Call& call, const Attributes& attributes, std::span<Operands* const> groups,
+                    const std::function<void(const Stream&)>& run) {
+  const bool is_taped = gradient_depth_ > 0;
+  const std::span<const ValueId> values = is_taped ? values_of(groups) : std::span<const ValueId>();
+  is_taped ? advance_part() : run_part();
+  for_each_entry(groups, [&](Operands& operands, int i, bool) {
+    if (Symbol* symbol = own_symbol(operands.object(i))) operands.replace(i, elements_of(*symbol));
+  });
+  run(stream_);
+
+  Operands& outputs = *groups.back();
+  std::vector<TensorRef> made;
+  ValueId value = kNoValue;
+  if (is_taped) {
+    const size_t count = part_->tape.add_call(call, attributes, values).size();
+    value = part_->tape.size() - static_cast<ValueId>(count);
+  }
+  for (int i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] == nullptr) continue;
+    if (outputs.object(i).is_valid()) {
+      if (is_taped) part_->reads.note_write(outputs[i]);
+      continue;
+    }
+    made.push_back(retain(outputs[i]));
+    outputs.set_result(i, {nullptr, nullptr,
+                           is_taped ? symbol_for(value++, Memory::Private)
+                                    : symbol_over(retain(outputs[i]), Memory::Private)});
+  }
+  if (is_taped) part_->tape.advance_with(std::move(made));
+}
+
+// ---- Runs
+
+// Symbols that have no elements by the time that the part goes will never have any.
+std::unique_ptr<Trace::Part> Trace::take_part() {
+  ++part_number_;
+  if (part_) {
+    std::erase_if(part_->symbols, [](const std::weak_ptr<Symbol>& symbol) { return symbol.expired(); });
+    symbols_.insert(symbols_.end(), part_->symbols.begin(), part_->symbols.end());
+  }
+  return std::move(part_);
+}
+
+void Trace::advance_part() try {
+  part().reads.check_all();
+  part_->tape.advance();
+} catch (...) {
+  take_part();
+  throw;
+}
+
+// The plan's outputs are what Python still holds.
+void Trace::run_part() {
+  const std::unique_ptr<Part> part = take_part();
+  if (!part) return;
+  Tape& tape = part->tape;
+  std::vector<std::shared_ptr<Symbol>> live;
+  std::vector<ValueId> roots;
+  for (const std::weak_ptr<Symbol>& each : part->symbols) {
+    std::shared_ptr<Symbol> symbol = each.lock();
+    if (!symbol) continue;
+    if (const ValueId root = tape[symbol->value].root; !tape[root].elements) roots.push_back(root);
+    live.push_back(std::move(symbol));
+  }
+  std::ranges::sort(roots);
+  roots.erase(std::ranges::unique(roots).begin(), roots.end());
+
+  if (tape.is_pending() || !part->targets.empty()) {
+    std::vector<TensorRef> results;
+    for (const nb::object& target : part->targets) results.push_back(read_target(target, stream_));
+    part->outputs.insert(part->outputs.end(), roots.begin(), roots.end());
+    results.resize(part->outputs.size());
+    const std::shared_ptr<const Executable> executable = tape.compile(part->outputs);
+    tape.keep(use_);
+    part->reads.check_all();
+    tape.run(*executable, results);
+    for (const nb::object& target : part->targets) mark_written(target);
+    for (size_t i = 0; i < roots.size(); ++i)
+      tape.set_elements(roots[i], std::move(results[part->targets.size() + i]));
+  } else {
+    tape.keep(use_);
+  }
+  for (const std::shared_ptr<Symbol>& symbol : live) symbol->elements = tape.elements(symbol->value);
+}
+
+bool Trace::is_result(nb::handle array) const {
+  const Symbol* symbol = own_symbol(array);
+  return symbol != nullptr && symbol->memory == Memory::Private &&
+         tops_tensor_is_contiguous(symbol->handle.get()) != 0;
+}
+
+void Trace::output(nb::handle array) {
+  const Tensor tensor = as_symbol(array);
+  const Busy busy(*this);
+  const ValueId value = value_of(*tensor.symbol);
+  part_->outputs.push_back(value);
+}
+
+void Trace::deliver(nb::handle array, nb::handle target) {
+  output(array);
+  part_->targets.push_back(nb::borrow(target));
+}
+
+void Trace::finish(bool delivers) {
+  const Busy busy(*this);
+  if (part_ && !delivers) {
+    part_->outputs.clear();
+    part_->targets.clear();
+  }
+  run_part();
+}
+
+nb::bytes Trace::key() {
+  part().reads.check_all();
+  std::string text = part_->tape.key();
+  text.append(reinterpret_cast<const char*>(part_->outputs.data()), part_->outputs.size() * sizeof(ValueId));
+  return nb::bytes(text.data(), text.size());
+}
+
+nb::tuple Trace::written() const {
+  nb::list all;
+  for (const nb::object& each : written_) all.append(each);
+  return nb::tuple(all);
+}
+
+HeldExecutable Trace::compile() {
+  const Busy busy(*this);
+  return {part().tape.compile(part().outputs)};
+}
+
+// ---- The context
+
 Trace* current_trace() {
   PyObject* value = nullptr;
   if (PyContextVar_Get(context_variable, nullptr, &value) != 0) throw nb::python_error();
   const nb::object held = nb::steal(value);  // the context holds it too
   if (value == nullptr || held.is_none()) return nullptr;
-  Trace* trace = nb::cast<Trace*>(held);
-  return trace->graph ? trace : nullptr;
+  Trace* trace = nb::inst_ptr<Trace>(held);
+  return trace->is_recording() ? trace : nullptr;
 }
 
-nb::list inputs(const Trace& self, const Invocation& invocation) {
-  nb::list symbols;
-  for (const TensorRef& array : invocation.arrays())
-    symbols.append(to_python(make(tops_graph_input, self.graph.get(), array.get())));
-  return symbols;
-}
-
-Tensor detach(const Trace& self, nb::handle array) {
-  return {make(tops_graph_detach, self.graph.get(), read_array(array, nullptr).get())};
-}
-
-void output(const Trace& self, nb::handle array) {
-  check(tops_graph_output(self.graph.get(), read_array(array, nullptr).get()));
-}
-
-nb::list gradients(const Trace& self, const Tensor& result, const nb::tuple& by) {
-  std::vector<const tops_tensor*> symbols;
-  for (const nb::handle symbol : by) symbols.push_back(tensor_of(symbol));
-  std::vector<tops_tensor*> made(symbols.size());
-  without_gil([&] {
-    return tops_graph_grad(self.graph.get(), result.get(), nullptr, symbols.data(),
-                           static_cast<int32_t>(symbols.size()), made.data());
-  });
-  std::vector<TensorRef> owned(made.begin(), made.end());
-  nb::list results;
-  for (TensorRef& gradient : owned) results.append(to_python(std::move(gradient)));
-  return results;
-}
-
-}  // namespace
-
-Stream recording_stream(const tops_stream* named) {
-  const Trace* trace = current_trace();
-  if (trace == nullptr) return {};
-  // A device's default stream is how an op with no tensor input says where it runs.
-  const tops_stream* planned = trace->stream.handle.get();
-  if (named != nullptr && named != planned &&
-      named != default_stream(tops_stream_device(planned)).handle.get()) {
-    fail(TOPS_ERROR_ARGUMENT, "a traced function runs on one stream; give this one to tensorops.compile");
-  }
-  return {{trace->graph, tops_graph_stream(trace->graph.get())}};
+Trace& trace_of(const Symbol& symbol) {
+  if (symbol.trace == nullptr || symbol.trace != current_trace()) refuse_escaped();
+  return *symbol.trace;
 }
 
 void check_in_scope(const tops_tensor* tensor) {
-  const tops_graph* graph = tops_tensor_graph(tensor);
-  if (graph == nullptr) return;
-  if (const Trace* trace = current_trace(); trace != nullptr && trace->graph.get() == graph) return;
-  fail(TOPS_ERROR_ARGUMENT,
-       "the tensor is a symbol that has escaped its trace, to a later time or another thread; "
-       "return it from the traced function instead");
+  if (tops_tensor_graph(tensor) != nullptr && current_trace() == nullptr) refuse_escaped();
 }
 
 void bind_traces(nb::module_& module) {
   context_variable = checked(PyContextVar_New("tensorops.trace", nullptr)).release().ptr();
   module.attr("trace_variable") = nb::handle(context_variable);
+  nb::class_<RecordingCache>(module, "RecordingCache", nb::is_final())
+      .def(nb::init())
+      .def_ro("compile_count", &RecordingCache::compile_count)
+      .def("__len__", &RecordingCache::size);
   nb::class_<Trace>(module, "Trace", nb::is_final())
-      .def(nb::init<const Invocation&>())
-      .def_rw("gradient_depth", &Trace::gradient_depth)
-      .def("inputs", inputs)
-      .def("detach", detach)
-      .def("output", output)
-      .def("gradients", gradients)
-      .def("compile", [](const Trace& self) { return Plan(self.graph.get(), self.stream); })
-      .def("end", [](Trace& self) { self.graph.reset(); });
+      .def(nb::init<const Stream*, RecordingCache*>(), nb::arg().none(), nb::arg().none())
+      .def("enter_gradient", &Trace::enter_gradient)
+      .def("leave_gradient", &Trace::leave_gradient)
+      .def("argument", &Trace::argument)
+      .def("inputs", &Trace::inputs)
+      .def("detach", &Trace::detach)
+      .def("gradients", &Trace::gradients)
+      .def("is_result", &Trace::is_result, nb::arg().none())
+      .def("deliver", &Trace::deliver)
+      .def("finish", &Trace::finish)
+      .def("output", &Trace::output)
+      .def("key", &Trace::key)
+      .def("written", &Trace::written)
+      .def("compile", &Trace::compile)
+      .def("end", &Trace::end);
   module.def("current_trace", current_trace, nb::rv_policy::reference);
 }
 

@@ -1,14 +1,117 @@
-// Tracing. While a context has a trace, every op that is called there is recorded in its graph.
+// Tracing. While a context has a trace, the ops that are called there go on its tape and give symbols. The
+// tape runs as one plan when the function returns, or before an op that must run at once: one that writes an
+// array, which Python may read next, or reads a large array that Python may change next.
 #pragma once
 
-#include "stream.h"
+#include <optional>
+
+#include "arguments.h"
+#include "array_reads.h"
+#include "invocation.h"
 
 namespace tops::python {
 
-// The stream that records in this context, or one with no handle. `named` is the op's own stream, or null.
-Stream recording_stream(const tops_stream* named);
+class Trace {
+ public:
+  // With no `stream`, it takes the default one of the first argument that is not on the CPU. With no `cache`
+  // it runs nothing, and is for a plan that the caller holds.
+  Trace(const Stream* stream, RecordingCache* cache);
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+  ~Trace() { end(); }
 
-// Refuses a symbol of any trace but this context's.
+  // Records the call and sets its new outputs, or else gives the operands their elements and has `run` run
+  // it. The last group is the one that it writes.
+  void call(const Call& call, const Arguments& arguments, std::span<Operands* const> groups,
+            const std::function<void(const Stream&)>& run);
+  Tensor view(const Tensor& tensor, const ViewStep& step);
+
+  Tensor detach(nb::handle array);
+  // Around a function that is differentiated. Returns whether another one is running.
+  bool enter_gradient();
+  void leave_gradient() { --gradient_depth_; }
+  nb::list gradients(nb::handle result, const nb::tuple& by);
+  // Symbols that have elements by now become ordinary tensors.
+  void end();
+
+  // For a call. The symbol for one of its arguments.
+  nb::object argument(nb::handle array);
+  // Whether an op has made it and it is row-major.
+  bool is_result(nb::handle array) const;
+  // Has `finish` write the elements to `target`.
+  void deliver(nb::handle array, nb::handle target);
+  void finish(bool delivers);
+
+  // For a held plan. The symbols for all its arguments.
+  nb::list inputs(const Invocation& invocation);
+  void output(nb::handle array);
+  // Equal for traces whose plans do the same to the same arrays.
+  nb::bytes key();
+  // Arrays from outside, and the numbers of inputs.
+  nb::tuple written() const;
+  HeldExecutable compile();
+
+  // Other threads run their ops at once, and so does whatever interrupts the trace's own work, such as a
+  // signal's handler. A task that starts during a trace gets a copy of the context, which may outlast it.
+  bool is_recording() const { return !has_ended_ && !is_busy_ && thread_ == PyThread_get_thread_ident(); }
+
+ private:
+  // What lasts until a run leaves nothing that is still to be differentiated.
+  struct Part {
+    Part(const Stream& stream, RecordingCache* cache) : tape(stream, cache), reads(tape) {}
+
+    Tape tape;
+    ArrayReads reads;
+    std::vector<std::weak_ptr<Symbol>> symbols;  // those that have no elements yet
+    std::vector<ValueId> outputs;                // that have a target, or are a held plan's
+    std::vector<nb::object> targets;
+  };
+  class Busy;
+
+  bool is_for_plan() const { return cache_ == nullptr; }
+  const Stream& stream();
+  Part& part();
+  Symbol* own_symbol(nb::handle object) const;
+  std::shared_ptr<Symbol> symbol_for(ValueId value, Memory memory);
+  std::shared_ptr<Symbol> symbol_over(TensorRef elements, Memory memory);
+  Tensor as_symbol(nb::handle array);
+
+  void check_operand(const Operands& operands, int entry, bool is_written);
+  bool must_run_now(const Call& call, std::span<Operands* const> groups) const;
+  ValueId value_of(Symbol& symbol);
+  ValueId value_of(nb::handle object, const tops_tensor* handle, bool is_written);
+  // Good until its next call.
+  std::span<const ValueId> values_of(std::span<Operands* const> groups);
+  TensorRef elements_of(Symbol& symbol);
+  void run_now(const Call& call, const Attributes& attributes, std::span<Operands* const> groups,
+               const std::function<void(const Stream&)>& run);
+  void run_part();
+  void advance_part();
+  std::unique_ptr<Part> take_part();
+
+  Stream stream_;
+  RecordingCache* cache_;
+  RecordingCache::Use use_ = {};
+  unsigned long thread_ = PyThread_get_thread_ident();
+  std::unique_ptr<Part> part_;
+  int64_t part_number_ = 0;
+  std::vector<std::weak_ptr<Symbol>> symbols_;  // the others than the part's
+  std::vector<nb::object> written_;             // by a held plan: arrays, and the numbers of arguments
+  std::vector<ValueId> operands_;
+  int gradient_depth_ = 0;
+  bool is_busy_ = false;
+  bool has_ended_ = false;
+};
+
+// That of this context, or null.
+Trace* current_trace();
+
+inline bool is_symbol(const Tensor& tensor) {
+  return tensor.symbol && tops_tensor_graph(tensor.get()) != nullptr;
+}
+// Fails unless the symbol's trace is this context's.
+Trace& trace_of(const Symbol& symbol);
+// Refuses a symbol where no trace is recording.
 void check_in_scope(const tops_tensor* tensor);
 
 void bind_traces(nb::module_& module);

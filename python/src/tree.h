@@ -1,4 +1,4 @@
-// Trees: tuples, lists and dicts, nested to any depth. Whatever else they hold is a leaf.
+// Trees: tuples, lists and mappings, nested to any depth. Whatever else they hold is a leaf.
 #pragma once
 
 #include "errors.h"
@@ -15,7 +15,7 @@ class Branch {
   Branch& operator=(const Branch&) = delete;
   ~Branch() { Py_LeaveRecursiveCall(); }
 
-  // Tuples, since reading a leaf runs Python code that could change a list. Only a dict has keys.
+  // Tuples, since reading a leaf runs Python code that could change a list. Only a mapping has keys.
   const nb::tuple keys;
   const nb::tuple children;
 };

@@ -1,119 +1,36 @@
-"""Functions that are traced once for each signature, and replayed from then on."""
+"""Functions whose ops are recorded at every call, and run as a plan that is kept for the next."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-import itertools
-import threading
+import operator
+import sys
+import weakref
 from collections.abc import Callable
-from enum import Enum
-from numbers import Number
-from typing import Any, Generic, TypeVar, overload
+from dataclasses import dataclass
+from typing import Any, Generic, SupportsIndex, TypeVar, overload
 
 from . import ops
 from ._errors import Error, ErrorCode
 from ._native import (
-    Invocation,
-    Plan,
+    RecordingCache,
     Stream,
+    Substitution,
+    Tensor,
     Trace,
     current_trace,
     from_dlpack,
     is_array,
     leaves,
     rebuild,
+    trace_variable,
 )
-from ._tracing import map_arrays, recording
+from ._plan import Plan, make_plan
+from ._tracing import targets_in
 
 Result = TypeVar("Result", covariant=True)
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
-
-# Each plan holds its memory, so few are kept.
-MOST_PLANS = 32
-# Stands for an array in the skeleton of a result.
-_ARRAY = object()
-_clock = itertools.count()
-
-
-def _targets(out: Any, result: Any) -> list[Any]:
-    """The array in `out`, or None, for each leaf of `result`."""
-    if out is None:
-        return [None] * len(leaves(result))
-    if isinstance(result, dict):
-        if not isinstance(out, dict) or out.keys() != result.keys():
-            raise Error(f"out needs a dict with the keys {list(result)}, as the result has", ErrorCode.SLOTS)
-        return [each for key in result for each in _targets(out[key], result[key])]
-    if isinstance(result, tuple | list):
-        if not isinstance(out, tuple | list) or len(out) != len(result):
-            raise Error(f"out needs a tuple or a list of {len(result)}, as the result has", ErrorCode.SLOTS)
-        return [each for pair in zip(out, result, strict=True) for each in _targets(*pair)]
-    if result is not _ARRAY and not is_array(result):
-        raise Error(f"out needs None where the result is {result!r}", ErrorCode.SLOTS)
-    return [out]
-
-
-def _deliver(values: list[Any], targets: list[Any], stream: Stream | None = None) -> list[Any]:
-    """Copies each value that has a target, unless it is there already."""
-    return [
-        value if target is None or target is value else ops.copy(value, out=target, stream=stream)
-        for value, target in zip(values, targets, strict=True)
-    ]
-
-
-class _Replay:
-    """The plan for one signature, and how to make the function's result from the plan's outputs."""
-
-    def __init__(self, function: Callable[..., Any], invocation: Invocation, arguments: Arguments) -> None:
-        trace = Trace(invocation)
-        try:
-            with recording(trace):
-                symbols = iter(trace.inputs(invocation))
-                traced = map_arrays(lambda _: next(symbols), arguments)
-                given = leaves(traced)
-                self._mark_results(trace, function(*traced[0], **traced[1]), given)
-            self.plan = trace.compile()
-        finally:
-            trace.end()
-        self.last_use = next(_clock)
-
-    def _mark_results(self, trace: Trace, result: object, given: list[Any]) -> None:
-        # By their places among the result's leaves: the plan's outputs, and arguments that are handed back.
-        self._outputs: list[int] = []
-        self._handed_back: dict[int, int] = {}
-        found = leaves(result)
-        arguments = {id(leaf): place for place, leaf in enumerate(given)}
-        for place, leaf in enumerate(found):
-            if id(leaf) in arguments:
-                self._handed_back[place] = arguments[id(leaf)]
-            elif is_array(leaf):
-                trace.output(leaf)
-                self._outputs.append(place)
-            elif not isinstance(leaf, Number | str | Enum | None):  # it might hold symbols
-                kinds = "arrays, numbers, strings and None, in tuples, lists and dicts"
-                message = f"a traced function may return {kinds}, but not a {type(leaf).__name__}"
-                raise Error(message, ErrorCode.ARGUMENT)
-        self._constants = [_ARRAY if is_array(leaf) else leaf for leaf in found]
-        self._skeleton = rebuild(result, self._constants)
-        self._is_one_output = bool(self._outputs) and self._skeleton is _ARRAY
-
-    def run(self, invocation: Invocation, arguments: Arguments, out: object, stream: Stream | None) -> Any:
-        if self._is_one_output:
-            return self.plan._run(invocation, (out,))[0]
-        values = self._constants.copy()
-        if self._handed_back:
-            given = leaves(arguments)
-            for place, source in self._handed_back.items():
-                values[place] = given[source]
-        targets: tuple[Any, ...] = ()
-        if out is not None:
-            all_targets = _targets(out, self._skeleton)
-            targets = tuple(all_targets[place] for place in self._outputs)
-        for place, output in zip(self._outputs, self.plan._run(invocation, targets), strict=True):
-            values[place] = output
-        if out is not None:
-            values = _deliver(values, all_targets, stream)
-        return rebuild(self._skeleton, values)
 
 
 def _takes_out(function: Callable[..., object]) -> bool:
@@ -124,6 +41,54 @@ def _takes_out(function: Callable[..., object]) -> bool:
     except ValueError:  # it has no signature to ask
         pass
     return True
+
+
+def _with_targets(result: Any, out: Any, deliver: Callable[[Any, Any], object]) -> Any:
+    """`result` with the arrays of `out` in their places. `deliver` gets each with the value that it takes."""
+    values = leaves(result)
+    for place, target in enumerate(targets_in(out, result)):
+        if target is not None and target is not values[place]:
+            deliver(values[place], target)
+            values[place] = target
+    return rebuild(result, values)
+
+
+def _as_returned(trace: Trace, substitution: Substitution, result: Any, out: Any) -> Any:
+    """Every array that is neither an argument nor a target becomes a row-major tensor of the call's own."""
+
+    def deliver(value: Any, target: Any) -> None:
+        if substitution.original(value) is not target:
+            trace.deliver(value, target)
+
+    def own(array: Any) -> Any:
+        return array if trace.is_result(array) or id(array) in targets else ops.copy(array)
+
+    targets: set[int] = set()
+    if out is None and trace.is_result(result):
+        return result
+    if out is not None and is_array(result):
+        deliver(result, out)
+        return out
+    if out is not None:
+        result = _with_targets(result, out, deliver)
+        targets = set(map(id, leaves(out)))
+    return substitution.restore(result, own)
+
+
+@dataclass(frozen=True, eq=False)
+class _Preparation:
+    """Turns what a plan is called with into what its function gets."""
+
+    compiled: Compiled[Any]
+    instance: tuple[object, ...]  # of a method
+
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], Any]:
+        out = None if self.compiled._passes_out else kwargs.pop("out", None)
+        return self.compiled._as_plan_arguments(self.instance + args), out
+
+    # The instance is part of the plan's signature.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Preparation) and len(other.instance) == len(self.instance)
 
 
 class Compiled(Generic[Result]):
@@ -140,53 +105,85 @@ class Compiled(Generic[Result]):
         self._function = function
         self._stream: Stream | None = stream or (function._stream if isinstance(function, Compiled) else None)
         self._passes_out = _takes_out(function)
-        self._replays: dict[object, _Replay] = {}
-        self._lock = threading.RLock()
+        self._start_caches()
+
+    def _start_caches(self) -> None:
+        self._cache = RecordingCache()
+        self._held: weakref.WeakValueDictionary[bytes, Plan] = weakref.WeakValueDictionary()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Result:
         """`out=` names arrays for the results, unless the function takes that keyword itself."""
         out = None if self._passes_out else kwargs.pop("out", None)
-        arguments = args, kwargs
-        result: Result
-        if current_trace() is not None:
-            result = self._trace_inline(arguments, out)
-        else:
-            invocation = Invocation(args, kwargs, self._stream)
-            result = self._replay(invocation, arguments).run(invocation, arguments, out, self._stream)
+        result: Result = (self._trace if current_trace() is None else self._join)(args, kwargs, out)
         return result
 
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
-        """The plan for these arguments, compiled if need be but not run. Arrays may be shape-only."""
-        if not self._passes_out:
-            kwargs.pop("out", None)
-        return self._replay(Invocation(args, kwargs, self._stream), (args, kwargs)).plan
+        """Records the ops for these arguments, and runs none. Arrays may be shape-only."""
+        return self._plan((), args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Compiled[Result]:
         return self if instance is None else _Method(self, instance)  # type: ignore[return-value]
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """One that a module defines is pickled by its name, as a function is. A copy has no plans yet."""
+        name = getattr(self, "__qualname__", "")
+        with contextlib.suppress(AttributeError):
+            if operator.attrgetter(name)(sys.modules.get(self.__module__)) is self:
+                return name
+        return super().__reduce_ex__(protocol)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_cache", "_held")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_caches()
+
     def __repr__(self) -> str:
         return f"<tensorops.Compiled {getattr(self, '__qualname__', self._function)}>"
 
-    def _trace_inline(self, arguments: Arguments, out: object) -> Any:
-        args, kwargs = map_arrays(from_dlpack, arguments)
-        result = self._function(*args, **kwargs)
-        if out is None:
-            return result
-        return rebuild(result, _deliver(leaves(result), _targets(out, result)))
+    def _plan(self, instance: tuple[object, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
+        prepare = _Preparation(self, instance)
+        return make_plan(self._function, (args, kwargs), prepare, self._stream, self._held)
 
-    def _replay(self, invocation: Invocation, arguments: Arguments) -> _Replay:
-        key = invocation.key
-        replay = self._replays.get(key)
-        if replay is None:
-            with self._lock:
-                replay = self._replays.get(key) or _Replay(self._function, invocation, arguments)
-                self._replays[key] = replay
-                if len(self._replays) > MOST_PLANS:
-                    # Not `del`: a key whose hash has changed could not be found again.
-                    recent = sorted(self._replays.items(), key=lambda item: item[1].last_use)
-                    self._replays = dict(recent[1:])
-        replay.last_use = next(_clock)
-        return replay
+    def _as_plan_arguments(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        return args
+
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], out: object) -> Any:
+        trace = Trace(self._stream, self._cache)
+        substitution = Substitution(False)
+        args, kwargs = substitution.apply((args, kwargs), trace.argument)
+        token = trace_variable.set(trace)
+        try:
+            # Nothing here holds the function's own result, so that the plan makes no tensor beside `out`.
+            result = _as_returned(trace, substitution, self._function(*args, **kwargs), out)
+        except Exception:
+            # What the function did before it raised stays done, as it would without a trace.
+            with contextlib.suppress(Error):
+                trace.finish(False)
+                substitution.write_back()
+            raise
+        else:
+            trace.finish(True)
+        finally:
+            trace_variable.reset(token)
+            trace.end()
+        substitution.write_back()
+        return result
+
+    def _join(self, args: tuple[Any, ...], kwargs: dict[str, Any], out: object) -> Any:
+        """Records the function in the current trace."""
+        substitution = Substitution(False)
+        args, kwargs = substitution.apply((args, kwargs), _as_tensor)
+        try:
+            result = self._function(*args, **kwargs)
+        finally:
+            substitution.write_back()
+        return result if out is None else _with_targets(result, out, lambda x, to: ops.copy(x, out=to))
+
+
+def _as_tensor(array: Any) -> Tensor:
+    return array if isinstance(array, Tensor) else from_dlpack(array)
 
 
 class _Method(functools.partial[Any]):
@@ -195,7 +192,7 @@ class _Method(functools.partial[Any]):
     func: Compiled[Any]
 
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
-        return self.func.plan(*self.args, *args, **kwargs)
+        return self.func._plan(self.args, args, kwargs)
 
 
 @overload
@@ -203,9 +200,9 @@ def compile(function: Callable[..., Result], /, *, stream: Stream | None = None)
 @overload
 def compile(*, stream: Stream | None = None) -> Callable[[Callable[..., Result]], Compiled[Result]]: ...
 def compile(function: Any = ..., /, *, stream: Stream | None = None) -> Any:
-    """Makes a function that records the ops of `function` once for each signature, and replays them fused.
+    """Makes a function that gives what `function` gives, with its ops fused and their memory planned.
 
-    A signature is the nesting of the arguments, the type, shape, strides and device of each array, and the
-    value of everything else. So give a number that changes as an array with no axes.
+    Every call runs `function` on symbols, which have shapes but no values, and then runs the ops that it
+    called. Their plan is kept, and serves again for other arrays, numbers and seeds.
     """
     return functools.partial(compile, stream=stream) if function is ... else Compiled(function, stream)

@@ -11,7 +11,7 @@ from typing import Any, overload
 from . import ops
 from ._compile import Compiled
 from ._errors import Error, ErrorCode
-from ._native import Plan, Tensor, Trace, current_trace, from_dlpack, is_array, leaves, rebuild
+from ._native import Substitution, Tensor, Trace, current_trace, from_dlpack, is_array, leaves, rebuild
 from ._tracing import map_arrays
 
 Function = Callable[..., Any]
@@ -29,28 +29,25 @@ def _is_float_type(kind: type) -> bool:
     return issubclass(kind, Real) and not issubclass(kind, Rational)
 
 
-def _floats_as_arrays(tree: object) -> object:
-    found = leaves(tree)
-    if not any(map(_is_float_type, set(map(type, found)))):
-        return tree
-    for place, leaf in enumerate(found):
-        if _is_float_type(type(leaf)):  # type: ignore[arg-type]
-            found[place] = ops.full(leaf, shape=(), dtype=getattr(leaf, "dtype", "float64"))
-    return rebuild(tree, found)
+def _float_as_array(leaf: Any) -> Any:
+    if not _is_float_type(type(leaf)):  # type: ignore[arg-type]
+        return leaf
+    return ops.full(leaf, shape=(), dtype=getattr(leaf, "dtype", "float64"))
 
 
-def _variable(trace: Trace, leaf: Any, position: int) -> Tensor | None:
+def _variable(trace: Trace, is_inner: bool, position: int, leaf: Any) -> Tensor | None:
     """A symbol of its own, so that the gradient leaves out what reaches the same array by another way."""
     if leaf is None:
         return None
+    leaf = from_dlpack(leaf) if is_array(leaf) else _float_as_array(leaf)
     if not is_array(leaf) or "float" not in leaf.dtype:
         found = f"an array of {leaf.dtype}" if is_array(leaf) else f"a value of type {type(leaf).__name__}"
         raise Error(f"grad: argument {position} must hold only floats, but has {found}", ErrorCode.TYPE)
     # Detaching costs nothing, but would stop an outer gradient too.
-    return ops.copy(leaf) if trace.gradient_depth else trace.detach(leaf)
+    return ops.copy(leaf) if is_inner else trace.detach(leaf)
 
 
-def _scalar(trace: Trace, value: Any) -> Tensor:
+def _scalar(value: Any) -> Tensor:
     wanted = "grad: the function must return a float array with no axes"
     if not is_array(value):
         hint = "; has_aux=True allows a pair" if isinstance(value, tuple) else ""
@@ -60,7 +57,7 @@ def _scalar(trace: Trace, value: Any) -> Tensor:
         raise Error(f"{wanted}, not one of shape {tensor.shape}; reduce it, as ops.sum does", ErrorCode.SHAPE)
     if "float" not in tensor.dtype:
         raise Error(f"{wanted}, not one of {tensor.dtype}", ErrorCode.TYPE)
-    return tensor if tensor._is_symbol else trace.detach(tensor)
+    return tensor
 
 
 @dataclass(frozen=True)
@@ -73,27 +70,40 @@ class _Derivative:
     has_aux: bool
     with_value: bool
 
+    def positions_among(self, args: tuple[Any, ...]) -> list[int]:
+        for position in self.positions:
+            if not -len(args) <= position < len(args):
+                message = f"grad: argnums names argument {position}, but {len(args)} came by position"
+                raise Error(message, ErrorCode.ARGUMENT)
+        return [position % len(args) for position in self.positions]
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         trace = current_trace()
         assert trace is not None
-        by = {
-            position: rebuild(tree, [_variable(trace, leaf, position) for leaf in leaves(tree)])
-            for position, tree in enumerate(args)
-            if position in self.positions or position - len(args) in self.positions
-        }
-        # A copy of the nesting, since the function may change its lists and dicts.
-        wanted = map_arrays(lambda leaf: leaf, tuple(by[each % len(args)] for each in self.positions))
-        trace.gradient_depth += 1
+        positions = self.positions_among(args)
+        substitution = Substitution(True)
+        given = list(args)
+        is_inner = trace.enter_gradient()
         try:
-            result = self.function(*(by.get(position, tree) for position, tree in enumerate(args)), **kwargs)
+            for position in dict.fromkeys(positions):
+                variable = functools.partial(_variable, trace, is_inner, position)
+                given[position] = substitution.apply(args[position], variable)
+            # A copy of the nesting, since the function may change its lists and dicts.
+            wanted = tuple(given[position] for position in positions)
+            by = leaves(wanted)
+            wanted = rebuild(wanted, by)
+            result = self.function(*given, **kwargs)
         finally:
-            trace.gradient_depth -= 1
+            trace.leave_gradient()
+            substitution.write_back()
         if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise Error("grad: with has_aux, the function must return a pair", ErrorCode.ARGUMENT)
 
-        value = _scalar(trace, result[0] if self.has_aux else result)
-        made = iter(trace.gradients(value, tuple(filter(is_array, leaves(wanted)))))
-        gradients = map_arrays(lambda _: next(made), wanted[0] if self.is_single else wanted)
+        value = _scalar(result[0] if self.has_aux else result)
+        made = iter(trace.gradients(value, tuple(leaf for leaf in by if leaf is not None)))
+        gradients = rebuild(wanted, [None if leaf is None else next(made) for leaf in by])
+        if self.is_single:
+            (gradients,) = gradients
         if self.with_value:
             return result, gradients
         return (gradients, result[1]) if self.has_aux else gradients
@@ -102,25 +112,21 @@ class _Derivative:
 class _Gradient(Compiled[Any]):
     def __init__(self, function: Function, argnums: Argnums, has_aux: bool, with_value: bool) -> None:
         super().__init__(function)
-        self._positions = tuple(argnums) if isinstance(argnums, Sequence) else (argnums,)
-        if not all(type(each) is int for each in self._positions):
+        positions = tuple(argnums) if isinstance(argnums, Sequence) else (argnums,)
+        if not all(type(each) is int for each in positions):
             raise Error(f"grad: argnums is an int or a tuple of them, not {argnums!r}", ErrorCode.ARGUMENT)
-        self._function = _Derivative(function, self._positions, type(argnums) is int, has_aux, with_value)
+        self._function: _Derivative = _Derivative(
+            function, positions, type(argnums) is int, has_aux, with_value
+        )
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return super().__call__(*self._prepare(args), **kwargs)
-
-    def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
-        return super().plan(*self._prepare(args), **kwargs)
-
-    def _prepare(self, args: tuple[Any, ...]) -> list[Any]:
+    def _as_plan_arguments(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A float to differentiate by is an input of the plan."""
         prepared = list(args)
-        for position in self._positions:
-            if not -len(args) <= position < len(args):
-                message = f"grad: argnums names argument {position}, but {len(args)} came by position"
-                raise Error(message, ErrorCode.ARGUMENT)
-            prepared[position] = _floats_as_arrays(args[position])
-        return prepared
+        for position in self._function.positions_among(args):
+            found = leaves(args[position])
+            if any(map(_is_float_type, set(map(type, found)))):
+                prepared[position] = rebuild(args[position], list(map(_float_as_array, found)))
+        return tuple(prepared)
 
 
 @overload

@@ -3,9 +3,11 @@
 import gc
 import inspect
 import math
+import pickle
 import weakref
 from collections import OrderedDict, defaultdict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,24 +26,18 @@ def chain(x, y):
     return ops.tanh(ops.add(ops.multiply(x, 0.5), ops.square(y)))
 
 
-def counted(function):
-    """The compiled function, and a list that gains an entry with each trace."""
-    traces = []
-
-    def traced(*args, **kwargs):
-        traces.append(None)
-        return function(*args, **kwargs)
-
-    return compile(traced), traces
+def plans(function):
+    """How many it has compiled for its calls."""
+    return function._cache.compile_count
 
 
-def test_one_trace_serves_new_values_with_the_eager_bits():
-    fast, traces = counted(chain)
+def test_one_plan_serves_new_values_with_the_eager_bits():
+    fast = compile(chain)
     for x, y in np.random.default_rng(0).normal(size=(3, 2, 5, 7)).astype(np.float32):
         result = fast(x, from_dlpack(y))
         assert isinstance(result, Tensor)
         assert_array_equal(result, chain(x, y))
-    assert len(traces) == 1
+    assert plans(fast) == 1
 
 
 def test_results_of_earlier_calls_stay():
@@ -50,17 +46,17 @@ def test_results_of_earlier_calls_stay():
 
 
 def test_each_layout_has_its_own_plan():
-    fast, traces = counted(chain)
+    fast = compile(chain)
     x = np.arange(16, dtype=np.float32).reshape(4, 4) / 16
     layouts = [x, x.T, x[::-1], x[:2], x[:, :2], x.astype(np.float64), np.broadcast_to(x[0], (4, 4)), x[:0]]
     layouts.append(x[1, 1, ...])
     for each in layouts * 2:
         assert_array_equal(fast(each, each), chain(each, each), strict=True)
-    assert len(traces) == len(layouts)
+    assert plans(fast) == len(layouts)
 
 
 def test_constants_that_are_equal_but_differ():
-    fast, traces = counted(lambda x, c: (ops.multiply(x, c), repr(c)))
+    fast = compile(lambda x, c: (ops.multiply(x, c), repr(c)))
     x = np.int8([3])
     for _ in range(2):
         constants = [
@@ -77,7 +73,7 @@ def test_constants_that_are_equal_but_differ():
         for c in constants:
             product, text = fast(x, c)
             assert (repr(product), text) == (repr(ops.multiply(x, c)), repr(c))
-    assert len(traces) == len(constants)
+    assert plans(fast) == 3  # for an integer, a float and a bool
 
 
 def test_the_nesting_is_part_of_the_signature():
@@ -131,15 +127,23 @@ def test_an_argument_that_is_returned_comes_back_itself_and_a_view_as_a_copy():
         assert not np.shares_memory(view, x)
 
 
-def test_what_cannot_be_an_argument_or_a_result():
+def test_any_object_is_an_argument_or_a_result():
     @dataclass
     class Box:
         content: object
 
-    with refused("ARGUMENT", "hashable.*Box"):
-        compile(lambda box: None)(Box(1))
+    fast = compile(lambda box: Box(ops.negative(box.content)))
+    assert fast(fast(Box(floats(1)))).content.item() == 1
     with refused("ARGUMENT", "may return.*not a Box"):
-        compile(lambda x: Box(ops.abs(x)))(floats(1))
+        fast.plan(Box(floats(1)))
+    box = Box(floats(1))
+    plan = compile(lambda box: ops.negative(box.content)).plan(box)
+    assert plan(box).item() == -1
+    with refused("ARGUMENT", "only arrays may differ"):
+        plan(Box(floats(1)))
+
+
+def test_what_cannot_be_compiled_or_be_an_argument():
     endless = []
     endless.append(endless)
     with pytest.raises(RecursionError):
@@ -151,28 +155,39 @@ def test_what_cannot_be_an_argument_or_a_result():
 
 
 def test_the_cache_keeps_the_plans_that_were_used_last():
-    fast, traces = counted(ops.add)
-    x = floats(0)
+    fast = compile(ops.sum)
     for i in range(1, 41):
-        assert [fast(x, 0).item(), fast(x, i).item()] == [0, i]
-    assert len(traces) == 41
-    fast(x, 10)
-    assert len(traces) == 41
-    fast(x, 9)
-    assert len(traces) == 42
+        assert [fast(np.ones(0)).item(), fast(np.ones(i)).item()] == [0, i]
+    assert plans(fast) == 41
+    fast(np.ones(10))
+    assert plans(fast) == 41
+    fast(np.ones(9))
+    assert plans(fast) == 42
+
+
+def test_the_cache_has_room_for_all_the_plans_of_a_call():
+    @compile
+    def fill(x):
+        for i in range(1, len(x)):
+            ops.negative(ops.abs(x[:i]), out=x[:i])
+
+    for _ in range(2):
+        fill(np.ones(51))
+    assert plans(fill) == 50
 
 
 @pytest.mark.parametrize("transform", [compile, tensorops.grad])
-def test_a_plan_holds_arrays_from_outside_but_no_argument(transform):
-    outside, argument = [floats(2)], floats(3)
-    watched = weakref.ref(outside[0]), weakref.ref(argument)
+def test_only_a_held_plan_keeps_arrays_from_outside(transform):
+    outside, argument = [floats(2), floats(2)], floats(3)
+    watched = *map(weakref.ref, outside), weakref.ref(argument)
     gc.disable()
     try:
         fast = transform(lambda x: ops.sum(ops.multiply(x, outside.pop())))
         fast(argument)
+        plan = fast.plan(argument)
         del argument
-        assert [each() is None for each in watched] == [False, True]
-        del fast
+        assert [each() is None for each in watched] == [False, True, True]
+        del plan
         assert watched[0]() is None
     finally:
         gc.enable()
@@ -184,15 +199,15 @@ def test_out_takes_the_results():
     assert_array_equal(out, chain(x, y))
 
 
-@pytest.mark.parametrize("inline", [False, True])
-def test_out_is_nested_as_the_results_are(inline):
+@pytest.mark.parametrize("way", ["call", "inline", "plan"])
+def test_out_is_nested_as_the_results_are(way):
     fast = compile(lambda x: {"a": ops.negative(x), "b": (ops.square(x), ops.add(x, 1), 7), "x": x})
 
     def call(x, a, b, copy):
-        return fast(x, out={"x": copy, "b": [None, b, None], "a": a})
+        return (fast.plan(x) if way == "plan" else fast)(x, out={"x": copy, "b": [None, b, None], "a": a})
 
     a, b, copy = floats(0), floats(0), floats(0)
-    result = (compile(call) if inline else call)(floats(3), a, b, copy)
+    result = (compile(call) if way == "inline" else call)(floats(3), a, b, copy)
     assert [id(each) for each in (result["a"], result["b"][1], result["x"])] == [id(a), id(b), id(copy)]
     assert (a[0], result["b"][0].item(), b[0], result["b"][2], copy[0]) == (-3, 9, 4, 7, 3)
 
@@ -221,7 +236,7 @@ def test_a_function_keeps_its_own_out():
 
 
 def test_a_plan_describes_itself_without_data():
-    fast, traces = counted(lambda x, y: ops.matmul(chain(x, y), y))
+    fast = compile(lambda x, y: ops.matmul(chain(x, y), y))
     like = tensorops.shape_only((64, 64))
     plan = fast.plan(like, like)
     assert plan.command_count == 5
@@ -230,7 +245,47 @@ def test_a_plan_describes_itself_without_data():
     assert all(word in plan.dot() for word in ("digraph", "tanh", "matmul"))
     x = np.ones((64, 64), np.float32)
     fast(x, x)
-    assert (fast.plan(x, x), len(traces)) == (plan, 1)
+    assert fast.plan(x, x) is plan
+    assert_array_equal(plan(x, x), fast(x, x))
+
+
+def test_a_plan_replays_without_python():
+    weight, calls = floats(1, 2), []
+
+    @compile
+    def step(x, state, *, scale):
+        calls.append(None)
+        ops.add(state["sum"], ops.multiply(x, weight), out=state["sum"])
+        return {"scaled": ops.multiply(state["sum"], scale), "x": x, "calls": len(calls)}
+
+    x, state = floats(1, 1), {"sum": floats(0, 0)}
+    plan = step.plan(x, state, scale=2)
+    assert state["sum"].tolist() == [0, 0]
+    plan(x, state, scale=2)
+    weight[0] = 10
+    result = plan(x, state, scale=2)
+    assert (result["scaled"].tolist(), result["calls"], len(calls)) == ([22, 8], 1, 1)
+    assert result["x"] is x
+    for code, call in [
+        ("ARGUMENT", lambda: plan(x, state, scale=3)),
+        ("ARGUMENT", lambda: plan(x, state, scale=2.0)),
+        ("ARGUMENT", lambda: plan(x, {"other": x}, scale=2)),
+        ("SHAPE", lambda: plan(floats(1), state, scale=2)),
+        ("OVERLAP", lambda: plan(x, {"sum": x}, scale=2)),
+        ("UNSUPPORTED", compile(lambda: plan(x, state, scale=2))),
+    ]:
+        with refused(code):
+            call()
+    assert state["sum"].tolist() == [11, 4]
+
+
+def test_a_plan_is_of_the_state_in_which_it_was_made():
+    fast = compile(lambda: ops.dropout(ops.multiply(weight, rate), seed=seed))
+    ones, twos = np.ones(32), np.full(32, 2.0)
+    made = []
+    for weight, rate, seed in [(ones, 1, 0), (twos, 1, 0), (twos, 3, 0), (twos, 3, 1)]:  # noqa: B007
+        made.append((fast.plan(), fast().tolist()))
+    assert [plan().tolist() for plan, _ in made] == [expected for _, expected in made]
 
 
 def test_it_decorates_functions_and_methods():
@@ -246,11 +301,35 @@ def test_it_decorates_functions_and_methods():
             return ops.multiply(x, self.weight)
 
     assert [Layer(floats(w)).apply(floats(2)).item() for w in (3, 4)] == [6, 8]
-    assert Layer(floats(1)).apply.plan(floats(2)).command_count == 1
+    plan = Layer(floats(5)).apply.plan(floats(2))
+    assert (plan.command_count, plan(floats(3)).item()) == (1, 15)
 
 
-def test_threads_share_a_function_and_trace_each_signature_once():
-    fast, traces = counted(chain)
+@compile
+def doubled(x):
+    return ops.add(x, x)
+
+
+class Scaler:
+    def __init__(self, factor):
+        self.factor, self.slope = factor, tensorops.grad(self.apply)
+
+    def apply(self, x):
+        return ops.multiply(x, self.factor)
+
+
+@pytest.mark.parametrize("duplicate", [deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_it_is_copied_and_pickled(duplicate):
+    assert duplicate(doubled) is doubled
+    first = Scaler(2)
+    assert first.slope(1.0).item() == 2
+    second = duplicate(first)
+    second.factor = 3
+    assert [first.slope(1.0).item(), second.slope(1.0).item()] == [2, 3]
+
+
+def test_threads_share_a_function_and_its_plans():
+    fast = compile(chain)
 
     def work(i):
         x = np.full(1000 + i % 5, i / 100, np.float32)
@@ -258,4 +337,4 @@ def test_threads_share_a_function_and_trace_each_signature_once():
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(work, range(200)))
-    assert len(traces) == 5
+    assert len(fast._cache) == 5

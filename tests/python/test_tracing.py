@@ -67,7 +67,9 @@ def test_random_ops_follow_their_counter():
         ops.add(counter, 4, out=counter)
         return numbers
 
-    assert_array_equal(np.concatenate([draw(), draw()]), ops.random_uniform(shape=8, seed=7))
+    plan = draw.plan()
+    for i, call in enumerate([draw, draw, plan, plan]):
+        assert_array_equal(call(), ops.random_uniform(np.array(4 * i), shape=4, seed=7))
 
 
 def test_out_updates_an_argument_in_place():
@@ -86,13 +88,12 @@ def test_out_updates_an_argument_in_place():
     assert velocity.tolist() == [3, 6]
 
 
-def test_an_array_may_come_twice_unless_it_is_written():
+def test_an_array_may_come_twice():
     x = floats(3)
     product = compile(lambda a, b: ops.multiply(a, b))
     assert [product(x, x).item(), product(x, floats(2)).item()] == [9, 6]
-    with refused("OVERLAP"):
-        compile(lambda a, b: ops.add(a, b, out=a))(x, x)
-    assert x[0] == 3
+    compile(lambda a, b: ops.add(a, b, out=a))(x, x)
+    assert x[0] == 6
 
 
 def test_compiled_functions_join_the_trace():
@@ -117,9 +118,9 @@ def test_what_can_be_read_in_a_trace():
     assert fast(floats(1)) == ("Tensor(<symbol>, shape=(1,), dtype='float32')", 1.5, 1.5)
 
 
-def test_a_symbol_that_escapes():
+def test_a_symbol_that_escapes_from_a_plan():
     kept = []
-    compile(lambda x: kept.append(ops.abs(x)))(floats(1))
+    compile(lambda x: kept.append(ops.abs(x))).plan(floats(1))
     (symbol,) = kept
     uses = [
         lambda: ops.abs(symbol[:1]),
@@ -142,25 +143,26 @@ def test_a_trace_belongs_to_its_thread_and_ends_in_every_context():
             assert pool.submit(ops.negative, floats(1)).result().item() == -1
             with refused("ARGUMENT", "another thread"):
                 pool.submit(ops.negative, x).result()
+            assert pool.submit(contexts[0].run, ops.negative, floats(1)).result().item() == -1
 
     f(floats(1))
     assert contexts[0].run(ops.negative, floats(2)).item() == -2
 
 
-def test_a_failed_trace_leaves_nothing_behind():
-    state, fails = floats(0), [False, True]
+def test_a_trace_ends_with_a_function_that_raises():
+    fails = [False, True]
 
     @compile
     def f(x):
-        ops.add(state, x, out=state)
+        y = ops.negative(x)
         if fails.pop():
             raise KeyError("mine")
+        return y
 
     with pytest.raises(KeyError, match="mine"):
         f(floats(1))
-    assert ops.add(state, 5).item() == 5
-    f(floats(1))
-    assert state[0] == 1
+    assert ops.add(floats(0), 5).item() == 5
+    assert f(floats(1)).item() == -1
 
 
 @pytest.mark.parametrize(

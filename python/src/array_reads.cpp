@@ -1,0 +1,70 @@
+#include "array_reads.h"
+
+#include "values.h"
+
+namespace tops::python {
+
+ValueId& ArrayReads::latest(const tops_tensor* array) {
+  return by_address_.try_emplace(address_of(array) ^ (tops_tensor_count(array) << 16), kNoValue)
+      .first->second;
+}
+
+ValueId ArrayReads::add_snapshot(const tops_tensor* array) {
+  ValueId& value = latest(array);
+  if (value != kNoValue && tape_[value].array && is_same_view(tape_[value].source(), array) &&
+      has_same_bytes(array, tape_[value].elements.get()))
+    return value;
+  return value = tape_.add_array(snapshot(array), retain(array));
+}
+
+ValueId ArrayReads::add_watched(TensorRef array, Memory memory) {
+  // Arguments stay apart, so that a plan does not depend on which of them are one array.
+  if (memory != Memory::Outside) {
+    const ValueId value = tape_.add_array(std::move(array));
+    watch(value, memory);
+    return value;
+  }
+  ValueId& value = latest(array.get());
+  if (value != kNoValue && !tape_[value].array && is_same_view(tape_[value].source(), array.get()) &&
+      tops_tensor_is_read_only(array.get()) == tops_tensor_is_read_only(tape_[value].source())) {
+    check(value);
+    return value;
+  }
+  value = tape_.add_array(std::move(array));
+  watch(value, memory);
+  return value;
+}
+
+// Reading all of a large argument twice more would cost more than fusing saves.
+void ArrayReads::watch(ValueId value, Memory memory) {
+  const tops_tensor* x = tape_[value].elements.get();
+  if (memory == Memory::Private || !is_cpu(tops_tensor_device(x))) return;
+  const Coverage coverage = memory == Memory::Argument && !is_small(x) ? Coverage::Sample : Coverage::All;
+  watches_.emplace(value, Watch{coverage, fingerprint(x, coverage)});
+}
+
+void ArrayReads::check(ValueId value) const {
+  const Tape::Value& root = tape_[tape_[value].root];
+  const auto found = root.elements ? watches_.find(root.root) : watches_.end();
+  if (found == watches_.end()) return;
+  const tops_tensor* x = root.elements.get();
+  if (fingerprint(x, found->second.coverage) == found->second.fingerprint) return;
+  fail(TOPS_ERROR_ARGUMENT, std::string("an array of shape ") +
+                                nb::str(integer_tuple(tops_tensor_shape(x), tops_tensor_rank(x))).c_str() +
+                                " was changed while the function was traced, after an op that has yet to run "
+                                "had read it; change it "
+                                "with an op's out=, or give the op a copy");
+}
+
+void ArrayReads::check_all() const {
+  for (const auto& [value, watch] : watches_) check(value);
+}
+
+void ArrayReads::note_write(const tops_tensor* written) {
+  for (auto& [value, watch] : watches_) {
+    const tops_tensor* x = tape_[value].elements.get();
+    if (may_overlap(x, written)) watch.fingerprint = fingerprint(x, watch.coverage);
+  }
+}
+
+}  // namespace tops::python

@@ -1,0 +1,42 @@
+// The arrays that the ops on one tape read. Those ops run later than Python called them, and Python may
+// change an array meanwhile. So each is either copied, or watched: a change to it is then an error.
+#pragma once
+
+#include <unordered_map>
+
+#include "contents.h"
+#include "tape.h"
+
+namespace tops::python {
+
+class ArrayReads {
+ public:
+  explicit ArrayReads(Tape& tape) : tape_(tape) {}
+
+  // Of a small array, as it is now. The array is kept too, so that no other takes its address.
+  ValueId add_snapshot(const tops_tensor* array);
+  // The array must stay good for as long as the tape. Only on the CPU can it be watched.
+  ValueId add_watched(TensorRef array, Memory memory);
+
+  // These fail if a watched array has changed.
+  void check(ValueId value) const;
+  void check_all() const;
+  // After an op of the trace has written these elements.
+  void note_write(const tops_tensor* written);
+
+ private:
+  struct Watch {
+    Coverage coverage;
+    uint64_t fingerprint;
+  };
+
+  void watch(ValueId value, Memory memory);
+  // The last value that was added for an array of this address and size, or kNoValue.
+  ValueId& latest(const tops_tensor* array);
+
+  Tape& tape_;
+  std::unordered_map<intptr_t, ValueId> by_address_;
+  std::unordered_map<ValueId, Watch> watches_;
+};
+
+}  // namespace tops::python

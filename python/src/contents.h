@@ -1,0 +1,30 @@
+// The elements of CPU arrays, which Python code can change after an op on them has been recorded.
+#pragma once
+
+#include "tensor.h"
+
+namespace tops::python {
+
+// Whether it is on the CPU, and reading all of it takes about as long as calling an op.
+bool is_small(const tops_tensor* x);
+
+// Of a small tensor: a copy with the same strides.
+TensorRef snapshot(const tops_tensor* x);
+// For a tensor and a snapshot that have one layout.
+bool has_same_bytes(const tops_tensor* x, const tops_tensor* earlier);
+
+// A row-major copy, on any device. A graph's stream records it.
+TensorRef copy_on(tops_stream* stream, const tops_tensor* x);
+
+// Whether two dense tensors are the same elements in the same order.
+bool is_same_view(const tops_tensor* a, const tops_tensor* b);
+// By their ranges of bytes.
+bool may_overlap(const tops_tensor* a, const tops_tensor* b);
+// Of the first element; on a device without addresses, the sum of its handle and its offset.
+intptr_t address_of(const tops_tensor* x);
+
+// A hash of the elements of a CPU tensor: of all, or of a few thousand bytes that are spread evenly.
+enum class Coverage { All, Sample };
+uint64_t fingerprint(const tops_tensor* x, Coverage coverage);
+
+}  // namespace tops::python

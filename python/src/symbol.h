@@ -1,0 +1,42 @@
+// What a Tensor is while it belongs to a trace.
+#pragma once
+
+#include <vector>
+
+#include "tensor.h"
+
+namespace tops::python {
+
+class Trace;
+
+// An index among the values of a tape.
+using ValueId = int32_t;
+inline constexpr ValueId kNoValue = -1;
+
+// Who, besides the trace, can reach a value's memory.
+enum class Memory { Private, Argument, Outside };
+
+struct Symbol {
+  // Shape-only while the trace lasts, and then the elements, if those have been computed.
+  TensorRef handle;
+  Trace* trace;  // null once it has ended
+  Memory memory;
+  TensorRef elements = nullptr;  // null until the ops that make them have run
+  ValueId value = kNoValue;      // on the tape of that number
+  int64_t tape_number = -1;
+};
+
+// One of the C API's view functions, with its arguments.
+struct ViewStep {
+  enum class Kind { Same, Reshape, Permute, Broadcast, Slice, Flip };
+
+  TensorRef of(const tops_tensor* x) const;
+
+  Kind kind;
+  std::vector<int64_t> arguments = {};
+};
+
+// The view of any tensor. That of a symbol is a symbol.
+Tensor take_view(const Tensor& tensor, const ViewStep& step);
+
+}  // namespace tops::python
