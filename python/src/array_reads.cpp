@@ -39,8 +39,8 @@ ValueId ArrayReads::add_watched(TensorRef array, Memory memory) {
 void ArrayReads::watch(ValueId value, Memory memory) {
   const tops_tensor* x = tape_[value].elements.get();
   if (memory == Memory::Private || !is_cpu(tops_tensor_device(x))) return;
-  const Coverage coverage = memory == Memory::Argument && !is_small(x) ? Coverage::Sample : Coverage::All;
-  watches_.emplace(value, Watch{coverage, fingerprint(x, coverage)});
+  using enum Fingerprint::Coverage;
+  watches_.try_emplace(value, x, memory == Memory::Argument ? Sample : All);
 }
 
 void ArrayReads::check(ValueId value) const {
@@ -48,7 +48,7 @@ void ArrayReads::check(ValueId value) const {
   const auto found = root.elements ? watches_.find(root.root) : watches_.end();
   if (found == watches_.end()) return;
   const tops_tensor* x = root.elements.get();
-  if (fingerprint(x, found->second.coverage) == found->second.fingerprint) return;
+  if (found->second.matches(x)) return;
   fail(TOPS_ERROR_ARGUMENT, std::string("an array of shape ") +
                                 nb::str(integer_tuple(tops_tensor_shape(x), tops_tensor_rank(x))).c_str() +
                                 " was changed while the function was traced, after an op that has yet to run "
@@ -63,7 +63,7 @@ void ArrayReads::check_all() const {
 void ArrayReads::note_write(const tops_tensor* written) {
   for (auto& [value, watch] : watches_) {
     const tops_tensor* x = tape_[value].elements.get();
-    if (may_overlap(x, written)) watch.fingerprint = fingerprint(x, watch.coverage);
+    if (may_overlap(x, written)) watch.renew(x);
   }
 }
 

@@ -25,18 +25,13 @@ class ArrayReads {
   void note_write(const tops_tensor* written);
 
  private:
-  struct Watch {
-    Coverage coverage;
-    uint64_t fingerprint;
-  };
-
   void watch(ValueId value, Memory memory);
   // The last value that was added for an array of this address and size, or kNoValue.
   ValueId& latest(const tops_tensor* array);
 
   Tape& tape_;
   std::unordered_map<intptr_t, ValueId> by_address_;
-  std::unordered_map<ValueId, Watch> watches_;
+  std::unordered_map<ValueId, Fingerprint> watches_;
 };
 
 }  // namespace tops::python

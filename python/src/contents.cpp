@@ -166,10 +166,30 @@ bool may_overlap(const tops_tensor* a, const tops_tensor* b) {
          address_of(b) + of_b.begin < address_of(a) + of_a.end;
 }
 
-uint64_t fingerprint(const tops_tensor* x, Coverage coverage) {
+Fingerprint::Fingerprint(const tops_tensor* x, Coverage coverage) {
+  const bool is_few = is_small(x);
+  coverage_ = is_few ? Coverage::All : coverage;
+  keeps_bytes_ = is_few && tops_tensor_is_contiguous(x) != 0;
+  renew(x);
+}
+
+uint64_t Fingerprint::hash_of(const tops_tensor* x) const {
   Hash hash;
-  if (tops_tensor_count(x) > 0) coverage == Coverage::All ? Runs(x).add_all(hash) : Runs(x).add_sample(hash);
+  if (tops_tensor_count(x) > 0) coverage_ == Coverage::All ? Runs(x).add_all(hash) : Runs(x).add_sample(hash);
   return hash.result();
+}
+
+bool Fingerprint::matches(const tops_tensor* x) const {
+  if (!keeps_bytes_) return hash_of(x) == hash_;
+  return bytes_.empty() || std::memcmp(tops_tensor_data(x), bytes_.data(), bytes_.size()) == 0;
+}
+
+void Fingerprint::renew(const tops_tensor* x) {
+  if (!keeps_bytes_) {
+    hash_ = hash_of(x);
+  } else if (tops_tensor_count(x) > 0) {
+    bytes_.assign(static_cast<const char*>(tops_tensor_data(x)), Span(x).size());
+  }
 }
 
 }  // namespace tops::python

@@ -1,6 +1,8 @@
 // The elements of CPU arrays, which Python code can change after an op on them has been recorded.
 #pragma once
 
+#include <string>
+
 #include "tensor.h"
 
 namespace tops::python {
@@ -23,8 +25,24 @@ bool may_overlap(const tops_tensor* a, const tops_tensor* b);
 // Of the first element; on a device without addresses, the sum of its handle and its offset.
 intptr_t address_of(const tops_tensor* x);
 
-// A hash of the elements of a CPU tensor: of all, or of a few thousand bytes that are spread evenly.
-enum class Coverage { All, Sample };
-uint64_t fingerprint(const tops_tensor* x, Coverage coverage);
+// Tells whether the elements of a CPU tensor have changed.
+class Fingerprint {
+ public:
+  // Of a tensor that is not small, a sample is a few thousand bytes that are spread evenly.
+  enum class Coverage { All, Sample };
+
+  Fingerprint(const tops_tensor* x, Coverage coverage);
+
+  bool matches(const tops_tensor* x) const;
+  void renew(const tops_tensor* x);
+
+ private:
+  uint64_t hash_of(const tops_tensor* x) const;
+
+  Coverage coverage_;
+  bool keeps_bytes_;  // which is faster than hashing them, where they are few and adjacent
+  std::string bytes_;
+  uint64_t hash_ = 0;
+};
 
 }  // namespace tops::python

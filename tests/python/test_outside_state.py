@@ -130,8 +130,9 @@ def test_a_gradient_reads_a_refilled_buffer_as_it_was_or_fails():
 
 @sizes
 @pytest.mark.parametrize("undo", [False, True])
-def test_an_argument_that_numpy_refills_by_another_name(size, undo):
-    buffer = np.zeros((size, 2), np.float32)[:, 0]
+@pytest.mark.parametrize("step", [1, -2])
+def test_an_argument_that_numpy_refills_by_another_name(size, undo, step):
+    buffer = np.zeros(size, np.float32)[::step]
 
     def f(x):
         buffer[:] = 1
