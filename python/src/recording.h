@@ -32,7 +32,7 @@ struct Step {
 struct Recording {
   std::string key;  // all that the steps depend on; no step's part is the start of another's
   std::vector<Step> steps;
-  Graph graph;
+  Graph graph;  // in the cache it has no handle, and its symbols are stand-ins
   int64_t last_call = 0;
 };
 

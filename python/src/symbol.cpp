@@ -1,12 +1,40 @@
 #include "symbol.h"
 
-#include <tensorops/graph.h>
+#include <unordered_map>
 
 #include "trace.h"
 
 namespace tops::python {
 
 tops_tensor* handle_of(const Symbol& symbol) { return symbol.handle.get(); }
+
+void append_layout(std::string& key, const tops_tensor* x) {
+  const int32_t rank = tops_tensor_rank(x);
+  key += static_cast<char>(tops_tensor_dtype(x));
+  key += static_cast<char>(rank);
+  if (rank == 0) return;
+  for (const int64_t* dims : {tops_tensor_shape(x), tops_tensor_strides(x)})
+    key.append(reinterpret_cast<const char*>(dims), rank * sizeof *dims);
+}
+
+std::shared_ptr<tops_graph> create_graph(const tops_device* device) {
+  tops_graph* graph = nullptr;
+  check(tops_graph_create(device, &graph));
+  return {graph, tops_graph_release};
+}
+
+TensorRef stand_in_for(const tops_tensor* x) {
+  constexpr size_t kCapacity = 1024;
+  static auto* const known = new std::unordered_map<std::string, TensorRef>;
+  static auto* const key = new std::string;
+  const tops_device* device = tops_tensor_device(x);
+  key->assign(tops_device_name(device)).push_back('\0');
+  append_layout(*key, x);
+  if (const auto found = known->find(*key); found != known->end()) return retain(found->second.get());
+  if (known->size() == kCapacity) known->clear();
+  return retain(
+      known->emplace(*key, make(tops_graph_input, create_graph(device).get(), x)).first->second.get());
+}
 
 TensorRef ViewStep::of(const tops_tensor* x) const {
   const auto count = static_cast<int32_t>(arguments.size());

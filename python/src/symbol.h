@@ -1,6 +1,9 @@
 // What a Tensor is while it belongs to a trace.
 #pragma once
 
+#include <tensorops/graph.h>
+
+#include <string>
 #include <vector>
 
 #include "tensor.h"
@@ -35,6 +38,13 @@ struct ViewStep {
   Kind kind;
   std::vector<int64_t> arguments = {};
 };
+
+// Appends the type, the shape and the strides.
+void append_layout(std::string& key, const tops_tensor* x);
+std::shared_ptr<tops_graph> create_graph(const tops_device* device);
+// A symbol of the C API that only says what a tensor's layout and device are. Tensors that are alike share
+// one.
+TensorRef stand_in_for(const tops_tensor* x);
 
 // The view of any tensor. That of a symbol is a symbol.
 Tensor take_view(const Tensor& tensor, const ViewStep& step);

@@ -1,16 +1,13 @@
 #include "tape.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 
 #include "contents.h"
 
 namespace tops::python {
 namespace {
-
-std::string_view bytes_of_scalar(const tops_tensor* x) {
-  return {static_cast<const char*>(tops_tensor_data(x)),
-          static_cast<size_t>(tops_dtype_size(tops_tensor_dtype(x)))};
-}
 
 tops_tensor* symbol_in(const Graph& graph, ValueId value) {
   return value != kNoValue ? graph.symbols[value].get() : nullptr;
@@ -29,19 +26,20 @@ void record_outputs(const Graph& graph, const std::vector<ValueId>& outputs) {
 
 }  // namespace
 
-void append_layout(std::string& key, const tops_tensor* x) {
-  const int32_t rank = tops_tensor_rank(x);
-  key += static_cast<char>(tops_tensor_dtype(x));
-  key += static_cast<char>(rank);
-  if (rank == 0) return;
-  for (const int64_t* dims : {tops_tensor_shape(x), tops_tensor_strides(x)})
-    key.append(reinterpret_cast<const char*>(dims), rank * sizeof *dims);
+Tape::Scalar Tape::Scalar::of(const tops_tensor* x) {
+  const tops_dtype dtype = tops_tensor_dtype(x);
+  const void* data = tops_tensor_data(x);
+  if (dtype == TOPS_BOOL) return {dtype, *static_cast<const uint8_t*>(data)};
+  Scalar scalar = {dtype};
+  std::memcpy(&scalar.bits, data, sizeof scalar.bits);
+  return scalar;
 }
 
-std::shared_ptr<tops_graph> create_graph(const tops_device* device) {
-  tops_graph* graph = nullptr;
-  check(tops_graph_create(device, &graph));
-  return {graph, tops_graph_release};
+TensorRef Tape::Scalar::tensor() const {
+  if (dtype == TOPS_FLOAT64) return make(tops_scalar_float, std::bit_cast<double>(bits));
+  if (dtype == TOPS_INT64) return make(tops_scalar_int, static_cast<int64_t>(bits));
+  return dtype == TOPS_UINT64 ? make(tops_scalar_uint, bits)
+                              : make(tops_scalar_bool, static_cast<int32_t>(bits));
 }
 
 tops_error* Call::on(tops_stream* stream, tops_tensor** operands) const {
@@ -120,20 +118,29 @@ void Tape::start_own_recording() {
 }
 
 void Tape::keep(RecordingCache::Use& use) {
-  if (is_own_) recording_->key = key_;
+  if (is_own_) {
+    recording_->key = key_;
+    Graph& graph = recording_->graph;
+    for (ValueId value = 0; value < size(); ++value) graph.symbols[value] = stand_in(value);
+    graph.handle.reset();
+  }
   if (recording_) cache_->keep(recording_, is_own_, use);
 }
 
 // ---- Values
 
+TensorRef Tape::stand_in(ValueId value) const {
+  const tops_tensor* x = symbol(value);
+  return is_own_ && tops_tensor_graph(x) != nullptr ? stand_in_for(x) : retain(x);
+}
+
 ValueId Tape::add_input(Value value) {
   const ValueId id = size();
   const tops_tensor* x = value.elements.get();
-  append('i', value.is_argument, value.is_array, value.is_scalar);
-  append_layout(key_, x);
+  append('i', value.is_argument, value.is_array, value.scalar.dtype);
+  if (x != nullptr) append_layout(key_, x);
   // What a held plan keeps is part of what it is.
-  if (cache_ == nullptr && value.is_array) append(address_of(x));
-  if (cache_ == nullptr && value.is_scalar) key_ += bytes_of_scalar(x);
+  if (cache_ == nullptr) append(value.is_array ? address_of(x) : 0, value.scalar.bits);
   values_.push_back(std::move(value));
   try {
     add_step([id]() -> Record {
@@ -145,9 +152,10 @@ ValueId Tape::add_input(Value value) {
           graph.symbols.push_back(make(tops_graph_input, handle, like));
         } else if (own.is_array) {
           graph.symbols.push_back(make(tops_graph_bind, handle, own.source()));
+        } else if (tape.holds_scalar(id) && graph.arrays == Graph::Arrays::Inputs) {
+          graph.symbols.push_back(make(tops_graph_scalar, handle, own.scalar.tensor().get()));
         } else {
-          const bool varies = own.is_scalar && graph.arrays == Graph::Arrays::Inputs;
-          graph.symbols.push_back(varies ? make(tops_graph_scalar, handle, like) : retain(like));
+          graph.symbols.push_back(tape.holds_scalar(id) ? own.scalar.tensor() : retain(like));
         }
       };
     });
@@ -155,7 +163,7 @@ ValueId Tape::add_input(Value value) {
     values_.pop_back();
     throw;
   }
-  if (values_[id].is_array || values_[id].is_scalar) inputs_.push_back(id);
+  if (values_[id].is_array || holds_scalar(id)) inputs_.push_back(id);
   return id;
 }
 
@@ -168,9 +176,9 @@ ValueId Tape::add_array(TensorRef elements, TensorRef array) {
       {.root = size(), .elements = std::move(elements), .array = std::move(array), .is_array = true});
 }
 
-ValueId Tape::add_literal(TensorRef tensor) {
-  const bool is_scalar = tops_tensor_kind(tensor.get()) == TOPS_KIND_SCALAR;
-  return add_input({.root = size(), .elements = std::move(tensor), .is_scalar = is_scalar});
+ValueId Tape::add_literal(const tops_tensor* x) {
+  if (tops_tensor_kind(x) != TOPS_KIND_SCALAR) return add_input({.root = size(), .elements = retain(x)});
+  return add_input({.root = size(), .scalar = Scalar::of(x)});
 }
 
 ValueId Tape::add_view(ValueId value, const ViewStep& step) {
@@ -181,13 +189,14 @@ ValueId Tape::add_view(ValueId value, const ViewStep& step) {
       graph.symbols.push_back(step.of(symbol_in(graph, value)));
     };
   });
-  values_.push_back({.root = values_[value].root, .parent = value, .view = step});
+  values_.push_back({.root = values_[value].root, .parent = value, .view = std::make_unique<ViewStep>(step)});
   return size() - 1;
 }
 
 TensorRef Tape::elements(ValueId value) const {
   std::vector<const ViewStep*> steps;
-  for (; values_[value].root != value; value = values_[value].parent) steps.push_back(&values_[value].view);
+  for (; values_[value].root != value; value = values_[value].parent)
+    steps.push_back(values_[value].view.get());
   TensorRef view = retain(values_[value].elements.get());
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) view = (*step)->of(view.get());
   return view;
@@ -198,7 +207,8 @@ TensorRef Tape::elements(ValueId value) const {
 std::string Tape::scalars_of(std::span<const ValueId> operands) const {
   std::string bytes;
   for (const ValueId value : operands) {
-    if (holds_scalar(value)) bytes += bytes_of_scalar(values_[value].elements.get());
+    if (holds_scalar(value))
+      bytes.append(reinterpret_cast<const char*>(&values_[value].scalar.bits), sizeof(uint64_t));
   }
   return bytes;
 }
@@ -213,8 +223,10 @@ bool Tape::append_results(const Call& call, std::span<const ValueId> operands, c
     return true;
   }
   std::vector<tops_tensor*> handles = symbols_in(recording_->graph, operands);
+  std::vector<TensorRef> scalars;
   for (int i = 0; i < call.first_output(); ++i) {
-    if (holds_scalar(operands[i])) handles[i] = values_[operands[i]].elements.get();
+    if (holds_scalar(operands[i]))
+      handles[i] = scalars.emplace_back(values_[operands[i]].scalar.tensor()).get();
   }
   tops_tensor** outputs = handles.data() + call.first_output();
   if (tops_error* error =
@@ -230,7 +242,8 @@ bool Tape::append_results(const Call& call, std::span<const ValueId> operands, c
 std::span<const int> Tape::add_call(const Call& call, const Attributes& attributes,
                                     std::span<const ValueId> operands) {
   const auto seed_value = [&](const std::optional<int64_t>& number) {
-    return number ? add_literal(make(tops_scalar_int, *number)) : kNoValue;
+    return number ? add_input({.root = size(), .scalar = {TOPS_INT64, static_cast<uint64_t>(*number)}})
+                  : kNoValue;
   };
   const ValueId seed = seed_value(attributes.seed());
   const ValueId offset = seed_value(attributes.offset());
@@ -339,14 +352,19 @@ std::shared_ptr<const Executable> Tape::compile(const std::vector<ValueId>& outp
 void Tape::run(const Executable& executable, std::vector<TensorRef>& results) const {
   std::vector<const tops_tensor*> inputs;
   inputs.reserve(inputs_.size());
-  for (const ValueId value : inputs_) inputs.push_back(values_[value].elements.get());
+  std::vector<TensorRef> scalars;
+  for (const ValueId id : inputs_) {
+    const Value& value = values_[id];
+    inputs.push_back((holds_scalar(id) ? scalars.emplace_back(value.scalar.tensor()) : value.elements).get());
+  }
   executable.run(inputs, results);
 }
 
 std::vector<ValueId> Tape::pending_results() const {
   std::vector<ValueId> results;
   for (ValueId value = first_pending_; value < size(); ++value) {
-    if (values_[value].root == value && !values_[value].elements) results.push_back(value);
+    if (values_[value].root == value && !values_[value].elements && !holds_scalar(value))
+      results.push_back(value);
   }
   return results;
 }

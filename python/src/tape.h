@@ -27,17 +27,26 @@ struct Call {
 // A step that is refused leaves the tape as it was. After a run that fails, the tape is of no more use.
 class Tape {
  public:
+  // Far smaller than its tensor, of which a long tape would have thousands.
+  struct Scalar {
+    static Scalar of(const tops_tensor* x);
+    TensorRef tensor() const;
+
+    tops_dtype dtype = TOPS_DTYPE_NONE;
+    uint64_t bits = 0;
+  };
+
   struct Value {
     // Of an array: the caller's own elements.
     const tops_tensor* source() const { return (array ? array : elements).get(); }
 
     ValueId root;                  // itself, unless it is a view
-    TensorRef elements = nullptr;  // of an array or a scalar, or once it has been computed
+    TensorRef elements = nullptr;  // of an array, or once it has been computed
     TensorRef array = nullptr;     // if `elements` is a snapshot: what that was taken of
     ValueId parent = kNoValue;     // of a view
-    ViewStep view = {};
+    std::unique_ptr<ViewStep> view = nullptr;
+    Scalar scalar = {};
     bool is_array = false;
-    bool is_scalar = false;
     bool is_argument = false;  // of a plan that the caller holds
   };
 
@@ -46,7 +55,7 @@ class Tape {
 
   ValueId size() const { return static_cast<ValueId>(values_.size()); }
   const Value& operator[](ValueId value) const { return values_[value]; }
-  const tops_tensor* symbol(ValueId value) const { return recording_->graph.symbols[value].get(); }
+  TensorRef stand_in(ValueId value) const;
   // The value's root must have its elements.
   TensorRef elements(ValueId value) const;
   // Whether a call has been added that has not run.
@@ -57,7 +66,7 @@ class Tape {
   ValueId add_argument(TensorRef like);
   ValueId add_array(TensorRef elements, TensorRef array = nullptr);
   // A scalar or a shape-only tensor.
-  ValueId add_literal(TensorRef tensor);
+  ValueId add_literal(const tops_tensor* x);
   ValueId add_view(ValueId value, const ViewStep& step);
   // Returns the absent operands that the call makes. Their values are the last ones, in that order.
   std::span<const int> add_call(const Call& call, const Attributes& attributes,
@@ -100,11 +109,14 @@ class Tape {
   void take_step();
   template <class MakeRecord> const Step& add_step(MakeRecord make_record);
 
+  const tops_tensor* symbol(ValueId value) const { return recording_->graph.symbols[value].get(); }
   Graph replay(Graph::Arrays arrays) const;
   void start_own_recording();
   ValueId add_input(Value value);
   std::string scalars_of(std::span<const ValueId> operands) const;
-  bool holds_scalar(ValueId value) const { return value != kNoValue && values_[value].is_scalar; }
+  bool holds_scalar(ValueId value) const {
+    return value != kNoValue && values_[value].scalar.dtype != TOPS_DTYPE_NONE;
+  }
   bool append_results(const Call& call, std::span<const ValueId> operands, const Step& step);
   std::vector<ValueId> pending_results() const;
   // Makes the outputs, whose elements these are, inputs of what follows.
@@ -126,9 +138,5 @@ class Tape {
   bool is_pending_ = false;
   bool advances_ = false;
 };
-
-// Appends the type, the shape and the strides.
-void append_layout(std::string& key, const tops_tensor* x);
-std::shared_ptr<tops_graph> create_graph(const tops_device* device);
 
 }  // namespace tops::python

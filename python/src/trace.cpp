@@ -20,23 +20,18 @@ PyObject* context_variable = nullptr;
 
 bool is_dense(const tops_tensor* x) { return tops_tensor_kind(x) == TOPS_KIND_DENSE; }
 
-// A symbol of a graph of its own, which only says what the tensor's layout and device are.
-TensorRef stand_in_for(const tops_tensor* x) {
-  constexpr size_t kCapacity = 1024;
-  static auto* const known = new std::unordered_map<std::string, TensorRef>;
-  static auto* const key = new std::string;
-  const tops_device* device = tops_tensor_device(x);
-  key->assign(tops_device_name(device)).push_back('\0');
-  append_layout(*key, x);
-  if (const auto found = known->find(*key); found != known->end()) return retain(found->second.get());
-  if (known->size() == kCapacity) known->clear();
-  return retain(
-      known->emplace(*key, make(tops_graph_input, create_graph(device).get(), x)).first->second.get());
-}
-
 // `handle` is the import of `array`.
 TensorRef held(nb::handle array, const tops_tensor* handle) {
   return as_tensor(array) != nullptr ? retain(handle) : hold(array, retain(handle)).handle;
+}
+
+// Most symbols are soon dropped, and their memory is free only once the list has dropped them too.
+void note(std::vector<std::weak_ptr<Symbol>>& symbols, const std::shared_ptr<Symbol>& symbol) {
+  if (symbols.size() == symbols.capacity()) {
+    std::erase_if(symbols, std::mem_fn(&std::weak_ptr<Symbol>::expired));
+    symbols.reserve(2 * symbols.size() + 8);
+  }
+  symbols.push_back(symbol);
 }
 
 template <class Visit> void for_each_entry(std::span<Operands* const> groups, Visit visit) {
@@ -98,15 +93,15 @@ Symbol* Trace::own_symbol(nb::handle object) const {
 
 std::shared_ptr<Symbol> Trace::symbol_for(ValueId value, Memory memory) {
   auto symbol = std::make_shared<Symbol>(
-      Symbol{retain(part_->tape.symbol(value)), this, memory, nullptr, value, part_number_});
-  part_->symbols.push_back(symbol);
+      Symbol{part_->tape.stand_in(value), this, memory, nullptr, value, part_number_});
+  note(part_->symbols, symbol);
   return symbol;
 }
 
 std::shared_ptr<Symbol> Trace::symbol_over(TensorRef elements, Memory memory) {
   auto symbol = std::make_shared<Symbol>(Symbol{stand_in_for(elements.get()), this, memory});
   symbol->elements = std::move(elements);
-  symbols_.push_back(symbol);
+  note(symbols_, symbol);
   return symbol;
 }
 
@@ -196,7 +191,7 @@ ValueId Trace::value_of(nb::handle object, const tops_tensor* handle, bool is_wr
     return value;
   }
   Part& own = part();
-  if (!is_dense(handle)) return own.tape.add_literal(retain(handle));
+  if (!is_dense(handle)) return own.tape.add_literal(handle);
   if (!is_for_plan() && !is_written) {
     if (is_small(handle)) return own.reads.add_snapshot(handle);
     if (!is_cpu(tops_tensor_device(handle)))
@@ -316,7 +311,7 @@ void Trace::run_now(const Call& call, const Attributes& attributes, std::span<Op
 std::unique_ptr<Trace::Part> Trace::take_part() {
   ++part_number_;
   if (part_) {
-    std::erase_if(part_->symbols, [](const std::weak_ptr<Symbol>& symbol) { return symbol.expired(); });
+    std::erase_if(part_->symbols, std::mem_fn(&std::weak_ptr<Symbol>::expired));
     symbols_.insert(symbols_.end(), part_->symbols.begin(), part_->symbols.end());
   }
   return std::move(part_);
