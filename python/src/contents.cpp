@@ -141,7 +141,7 @@ bool has_same_bytes(const tops_tensor* x, const tops_tensor* earlier) {
 }
 
 TensorRef copy_on(tops_stream* stream, const tops_tensor* x) {
-  static const CommandRef& copy = *new CommandRef(Attributes().create_command("copy"));
+  static const CommandRef& copy = *new CommandRef(Attributes().create_command(TOPS_BUILT_IN "copy"));
   tops_tensor* made = nullptr;
   without_gil([&] { return tops_forward(copy.get(), stream, &x, 1, &made, 1, 0); });
   return TensorRef(made);

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, SupportsIndex, TypeVar, overload
 
-from . import ops
+from . import builtin
 from ._errors import Error, ErrorCode
 from ._native import (
     RecordingCache,
@@ -61,7 +61,7 @@ def _as_returned(trace: Trace, substitution: Substitution, result: Any, out: Any
             trace.deliver(value, target)
 
     def own(array: Any) -> Any:
-        return array if trace.is_result(array) or id(array) in targets else ops.copy(array)
+        return array if trace.is_result(array) or id(array) in targets else builtin.copy(array)
 
     targets: set[int] = set()
     if out is None and trace.is_result(result):
@@ -179,7 +179,7 @@ class Compiled(Generic[Result]):
             result = self._function(*args, **kwargs)
         finally:
             substitution.write_back()
-        return result if out is None else _with_targets(result, out, lambda x, to: ops.copy(x, out=to))
+        return result if out is None else _with_targets(result, out, lambda x, to: builtin.copy(x, out=to))
 
 
 def _as_tensor(array: Any) -> Tensor:

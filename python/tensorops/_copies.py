@@ -4,7 +4,7 @@ import copyreg
 from pickle import PickleBuffer
 from typing import Any
 
-from . import ops
+from . import builtin
 from ._errors import Error, ErrorCode
 from ._methods import EXTENSION_TYPES, copy_now, require_elements
 from ._native import Tensor, empty, shape_only
@@ -14,7 +14,7 @@ from ._tracing import recording
 def duplicate(x: Tensor, _memo: object = None) -> Tensor:
     if x.is_shape_only and not x._is_symbol:
         return shape_only(x.shape, x.dtype)
-    copy: Tensor = ops.copy(x)
+    copy: Tensor = builtin.copy(x)
     return copy
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from numbers import Rational, Real
 from typing import Any, overload
 
-from . import ops
+from . import builtin
 from ._compile import Compiled
 from ._errors import Error, ErrorCode
 from ._native import Substitution, Tensor, Trace, current_trace, from_dlpack, is_array, leaves, rebuild
@@ -32,7 +32,7 @@ def _is_float_type(kind: type) -> bool:
 def _float_as_array(leaf: Any) -> Any:
     if not _is_float_type(type(leaf)):  # type: ignore[arg-type]
         return leaf
-    return ops.full(leaf, shape=(), dtype=getattr(leaf, "dtype", "float64"))
+    return builtin.full(leaf, shape=(), dtype=getattr(leaf, "dtype", "float64"))
 
 
 def _variable(trace: Trace, is_inner: bool, position: int, leaf: Any) -> Tensor | None:
@@ -44,7 +44,7 @@ def _variable(trace: Trace, is_inner: bool, position: int, leaf: Any) -> Tensor 
         found = f"an array of {leaf.dtype}" if is_array(leaf) else f"a value of type {type(leaf).__name__}"
         raise Error(f"grad: argument {position} must hold only floats, but has {found}", ErrorCode.TYPE)
     # Detaching costs nothing, but would stop an outer gradient too.
-    return ops.copy(leaf) if is_inner else trace.detach(leaf)
+    return builtin.copy(leaf) if is_inner else trace.detach(leaf)
 
 
 def _scalar(value: Any) -> Tensor:

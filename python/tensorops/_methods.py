@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from numbers import Number
 from typing import Any, cast
 
-from . import ops
+from . import builtin
 from ._errors import Error, ErrorCode
 from ._native import Tensor, default_stream, empty, is_array
 from ._tracing import recording
@@ -31,7 +31,7 @@ def to(x: Tensor, device: str) -> Tensor:
     target = default_stream(device)
     if target.device == x.device:
         return x
-    moved: Tensor = ops.copy(x, out=empty(x.shape, x.dtype, device))
+    moved: Tensor = builtin.copy(x, out=empty(x.shape, x.dtype, device))
     # The copy is queued on the side that is not the CPU, and uses the CPU's memory until it ends.
     (target if x.device == "cpu" else default_stream(x.device)).wait()
     return moved
@@ -117,7 +117,7 @@ def copy_now(x: Tensor, dtype: str | None = None) -> Tensor:
     """For a reader outside the package, who cannot wait for a trace to be run."""
     require_elements(x)
     with recording(None):
-        copy: Tensor = ops.copy(x) if dtype is None else ops.cast(x, dtype=dtype)
+        copy: Tensor = builtin.copy(x) if dtype is None else builtin.cast(x, dtype=dtype)
     return copy
 
 

@@ -8,7 +8,7 @@ from enum import Enum
 from numbers import Number
 from typing import Any
 
-from . import ops
+from . import builtin
 from ._errors import Error, ErrorCode
 from ._native import (
     Executable,
@@ -121,7 +121,7 @@ class Plan:
             values[place] = result
         for place in layout.handed_back:
             if targets[place] is not None and targets[place] is not values[place]:
-                values[place] = ops.copy(values[place], out=targets[place], stream=self._stream)
+                values[place] = builtin.copy(values[place], out=targets[place], stream=self._stream)
         return rebuild(layout.skeleton, values)
 
     def _run(self, invocation: Invocation, arguments: Arguments, targets: tuple[Any, ...]) -> list[Any]:
