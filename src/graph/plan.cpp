@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "base/call.h"
 #include "graph/dot.h"
 #include "graph/fusion.h"
 #include "graph/schedule.h"
@@ -44,6 +45,11 @@ tops_plan::tops_plan(Recording recording, tops_stream& stream, const tops_compil
   memory_ = stream.create(TOPS_UINT8, {arena_.bytes});
   tops_stream::Hold(stream).add(memory_.get());  // its allocation is queued work too
   place_values(homes);
+  const auto commits = [&](const Node& node) {
+    return std::ranges::any_of(node.writes,
+                               [&](Id value) { return value != kNoId && !program_.is_made(value); });
+  };
+  first_commit_ = std::ranges::find_if(program_.nodes, commits) - program_.nodes.begin();
 
   info_ = {sizeof(info_),
            static_cast<int32_t>(program_.inputs.size()),
@@ -93,6 +99,8 @@ void tops_plan::run(GivenTensors inputs, GivenResults outputs) {
   const std::lock_guard lock(run_mutex_);
   size_t started = 0;
   try {
+    if (stream_->is_cancelled()) fail_cancelled();
+    workspace_.progress.start_run();
     checks_.check(inputs, outputs);
     scalars_.set(inputs, *stream_);
     for (int i = 0; i < outputs.count; ++i) {
@@ -117,6 +125,7 @@ void tops_plan::run(GivenTensors inputs, GivenResults outputs) {
     for (size_t at = 0; at < program_.nodes.size(); ++at) {
       const Node& node = program_.nodes[at];
       workspace_.follow(*scripts_.of_step[at], *memory_, arena_.scratch[at]);
+      workspace_.progress.start_step(static_cast<int64_t>(at), info_.step_count, at >= first_commit_);
       ++started;
       run_node(node, *stream_, operands, workspace_);
       operands += node.reads.size() + node.writes.size();

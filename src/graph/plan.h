@@ -40,6 +40,7 @@ struct tops_plan {
   std::vector<Moving> moving_;
   std::vector<tops::TensorRef> created_;  // for each output, during a run
   tops::Workspace workspace_;
+  size_t first_commit_;  // the first step that writes an input or a bound tensor
   tops_plan_info info_;
   tops::graph::PerProcessMutex run_mutex_;
   mutable std::mutex dot_mutex_;

@@ -58,8 +58,9 @@ template <class T> void forward_in(Call call) {
                                          [&](Scratch& scratch) { return Forward<T>(job, scratch); });
   // A head is shared out only if there are few, since each worker that has a part must copy it.
   const int64_t parts = std::min(ceil_div(4 * workers.size(), heads), blocks.count());
-  workers.run(heads * parts, [&](Forward<T>& worker, int64_t task) {
-    for (int64_t block = task % parts; block < blocks.count(); block += parts)
+  workers.run(heads * parts, [&](Forward<T>& worker, int64_t task, const pairs::StopCheck& should_stop) {
+    for (int64_t block = task % parts; block < blocks.count() && !should_stop(block, blocks.count());
+         block += parts)
       worker.run(task / parts, blocks[block], out);
   });
 }
@@ -195,9 +196,11 @@ template <class T> void backward_in(Call call) {
   const int64_t tasks = job.batches * job.key_heads * parts;
   auto workers = workers_for<Backward<T>>(
       call, job, tasks, [&](Scratch& scratch) { return Backward<T>(job, wanted, scratch); });
-  workers.run(tasks, [&](Backward<T>& worker, int64_t task) {
+  workers.run(tasks, [&](Backward<T>& worker, int64_t task, const pairs::StopCheck& should_stop) {
     worker.start(task / parts);
-    for (int64_t block = task % parts; block < blocks.count(); block += parts) worker.run(blocks[block]);
+    for (int64_t block = task % parts; block < blocks.count() && !should_stop(block, blocks.count());
+         block += parts)
+      worker.run(blocks[block]);
     for (const auto& [slot, all] : sums)
       worker.finish(slot, Heads(*View(all).slice(0, task % parts, 1).erase(0).operand()));
   });

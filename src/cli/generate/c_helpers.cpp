@@ -232,10 +232,11 @@ class OpWriter {
   void write_command(std::ostream& out) const {
     write_head(out, "_command", {attr_params_, options_param(), {{"tops_command**", "command", ""}}});
     if (!attrs_.empty()) out << "  tops_attr attrs[] = {\n      " << join(attrs_, ",\n      ") << "};\n";
-    out << sequence("  return tops_detail_command(",
-                    {std::string("\"" TOPS_BUILT_IN) + op_.info->name + '"', attrs_.empty() ? "NULL" : "attrs",
-                     std::to_string(attrs_.size()), option("backend", "NULL"), "command"},
-                    ");")
+    out << sequence(
+               "  return tops_detail_command(",
+               {std::string("\"" TOPS_BUILT_IN) + op_.info->name + '"', attrs_.empty() ? "NULL" : "attrs",
+                std::to_string(attrs_.size()), option("backend", "NULL"), "command"},
+               ");")
         << "}\n";
   }
 
