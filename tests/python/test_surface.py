@@ -59,7 +59,7 @@ def parameters(function):
 def test_the_package_has_these_names_and_no_more():
     expected = sorted([*FUNCTIONS, *CLASSES, "ErrorCode", "builtin", "ops"])
     assert public(dir(tensorops)) == tensorops.__all__ == expected
-    assert public(each.name for each in pkgutil.iter_modules(tensorops.__path__)) == ["ops"]
+    assert public(each.name for each in pkgutil.iter_modules(tensorops.__path__)) == ["builtin", "ops"]
     assert public(dir(ops)) == tensorops.list_ops()
     assert public(dir(ops.add)) == ["backward"]
 
