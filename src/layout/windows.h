@@ -7,6 +7,12 @@ namespace tops {
 
 inline Dims spatial(const tops_operand& x) { return {x.shape + 2, x.rank - 2}; }
 
+inline Dims prefixed(int64_t first, int64_t second, Dims rest) {
+  rest.insert(0, second);
+  rest.insert(0, first);
+  return rest;
+}
+
 // A vector as it broadcasts to [batch, channels, ...] of that rank.
 inline View along_channels(const tops_operand& x, int rank) {
   View view(x);

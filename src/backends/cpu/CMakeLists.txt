@@ -1,9 +1,9 @@
 # The same sources make every tier: the baseline inside the core, and a module for each wider one.
 set(cpu_sources
-  attention.cpp cast.cpp chain.cpp chain_program.cpp conv.cpp convert.cpp counts.cpp distance.cpp elementwise.cpp
-  gather.cpp generate.cpp indices.cpp loop.cpp map.cpp maths.cpp moves.cpp normalise.cpp optimise.cpp plugin.cpp
-  pool.cpp reduce.cpp reductions.cpp rope.cpp rotate_half.cpp rows.cpp scan.cpp scatter.cpp sort.cpp statistics.cpp
-  take.cpp)
+  attention.cpp cast.cpp chain.cpp chain_program.cpp conv.cpp conv_repair.cpp convert.cpp counts.cpp distance.cpp
+  elementwise.cpp gather.cpp generate.cpp indices.cpp loop.cpp map.cpp maths.cpp moves.cpp normalise.cpp optimise.cpp
+  plugin.cpp pool.cpp reduce.cpp reductions.cpp rope.cpp rotate_half.cpp rows.cpp scan.cpp scatter.cpp sort.cpp
+  statistics.cpp take.cpp)
 include(all_pairs/sources.cmake)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")

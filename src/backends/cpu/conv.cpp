@@ -1,9 +1,9 @@
-// conv and its weight's gradient, as products with the runs of a band.
-#include <cmath>
-
+// conv and its weight's gradient, as products with the runs of a band. The other products go through im2col.
 #include "backends/cpu/conv_band.h"
+#include "backends/cpu/conv_repair.h"
 #include "backends/cpu/kernels.h"
 #include "layout/broadcast.h"
+#include "layout/im2col.h"
 
 namespace tops::cpu::conv {
 namespace {
@@ -33,16 +33,38 @@ template <class T> class Forward {
       plan.for_each_kept(block, sample, group * plan.outputs, [&](int64_t index, Matrix to, int64_t count) {
         transfer(to, matrix_of(sums_.at(0, index - first)), plan.outputs, count);
       });
+      is_finite_ = is_finite_ && has_finite_sums(block.count);
     }
   }
 
+  // False if a result so far may not have been.
+  bool is_finite() const { return is_finite_; }
+
  private:
   static constexpr int64_t kColumns = 192;
+
+  // A product with 0 is NaN unless the sum is finite. The bits of those products are gathered, which takes
+  // a cycle where adding them would take four.
+  bool has_finite_sums(int64_t columns) const {
+    using Bits = BitsOf<T>;
+    constexpr int64_t kLanes = Vec<T>::kLanes;
+    Vec<Bits> seen = 0;
+    for (int64_t row = 0; row < plan_->outputs; ++row) {
+      const auto at = [sums = sums_.row(row)](int64_t column) { return load(sums + column); };
+      int64_t n = 0;
+      for (; n + 3 * kLanes < columns; n += 4 * kLanes)
+        seen = seen |
+               reinterpret<Bits>((at(n) + at(n + kLanes) + (at(n + 2 * kLanes) + at(n + 3 * kLanes))) * 0);
+      for (; n < columns; n += kLanes) seen = seen | reinterpret<Bits>(at(n) * 0);
+    }
+    return !any(isnan(reinterpret<T>(seen)));
+  }
 
   const Plan* plan_;
   Band<T> band_;
   Strided<T> sums_;
   int64_t* offsets_;
+  bool is_finite_ = true;
 };
 
 int64_t useful_threads(Call call, const Plan& plan, const tops_operand& features) {
@@ -50,7 +72,8 @@ int64_t useful_threads(Call call, const Plan& plan, const tops_operand& features
       call, static_cast<double>(element_count(shape_of(features))) * static_cast<double>(plan.terms()));
 }
 
-template <class T> void convolve(Call call, const Plan& plan) {
+template <class T> void convolve(Call call, const ConvProduct& product) {
+  const Plan plan(call, product);
   const tops_operand& weight = *call.input(1);
   // A group's last tile of rows runs on into the next group, or into zeros.
   Scratch shared(call);
@@ -75,6 +98,9 @@ template <class T> void convolve(Call call, const Plan& plan) {
     worker.run(image / groups, image % groups, bands[task % bands.count()], weights.at(first, 0),
                biases != nullptr ? biases + first : nullptr);
   });
+  for (int64_t n = 0; n < workers.size(); ++n) {
+    if (!workers[n].is_finite()) return repair(call, product);
+  }
 }
 
 // The weight's gradient for a few outputs of a group, summed over the bands that it is given.
@@ -123,8 +149,10 @@ template <class T> class WeightSums {
 
 // The bands are dealt into parts that have sums of their own. How many decides the rounding, so it does not
 // go by the threads.
-template <class T> void write_weight_gradient(Call call, const Plan& plan, const tops_operand& to) {
+template <class T> void write_weight_gradient(Call call, const ConvProduct& product) {
   constexpr int64_t kLeastTasks = 16;
+  const Plan plan(call, product);
+  const tops_operand& to = product.out();
   const int64_t groups = call.attr("groups").integer;
   const pairs::Split blocks = {plan.outputs, WeightSums<T>::kOutputs};
   const pairs::Split bands = plan.bands(1, 1);
@@ -143,43 +171,32 @@ template <class T> void write_weight_gradient(Call call, const Plan& plan, const
       worker.add(n / bands.count(), set % groups, outputs, bands[n % bands.count()]);
     worker.finish(&sums[(set * plan.outputs + outputs.first) * plan.terms()], outputs.count);
   });
-  if (std::ranges::any_of(sums, [](T sum) { return std::isnan(sum); }))
-    fail(TOPS_ERROR_UNSUPPORTED, "a NaN may have come from a place that is thrown away");
   sum_to(call, all, to);
+  check_and_repair(call, product);
 }
 
-void write_image_gradient(Call call, const tops_operand& to) {
-  const Windows windows = Windows::of_conv(call, false);
-  Dims padding = windows.before;
-  Dims untouched;
-  for (int axis = 0; axis < windows.rank(); ++axis) {
-    padding.push_back(windows.after[axis]);
-    untouched.push_back(windows.before[axis] + windows.image[axis] + windows.after[axis] -
-                        windows.reach(axis));
-  }
-  call.run("conv_transpose", {call.output_grad(), call.input(1)}, &to,
-           {list_attr("stride", windows.stride), list_attr("dilation", windows.dilation),
-            list_attr("padding", padding), list_attr("output_padding", untouched), call.attr("groups")});
+bool is_mostly_padding(const Windows& windows) {
+  double growth = 1;
+  for (int axis = 0; axis < windows.rank(); ++axis)
+    growth *= static_cast<double>(windows.padded()[axis]) /
+              static_cast<double>(std::max<int64_t>(windows.image[axis], 1));
+  return growth > 8;
 }
 
-void forward(Call call) {
-  const Plan plan(call);
-  working_float(call) == TOPS_FLOAT64 ? convolve<double>(call, plan) : convolve<float>(call, plan);
-}
-
-void backward(Call call) {
-  const tops_operand& g = *call.output_grad();
-  const tops_operand* image = call.input_grad(0);
-  if (call.input_grad(1) == nullptr ||
-      (image != nullptr && image->dtype != promote(g.dtype, call.input(1)->dtype)))
-    fail(TOPS_ERROR_UNSUPPORTED,
-         "it is for the weight's gradient, and one for x that has the type of its terms");
-  const Plan plan(call);
-  (working_float(call) == TOPS_FLOAT64 ? write_weight_gradient<double>
-                                       : write_weight_gradient<float>)(call, plan, *call.input_grad(1));
-  if (image != nullptr) write_image_gradient(call, *image);
-  if (const tops_operand* bias = call.input_grad(2))
-    sum_to(call, g, *along_channels(*bias, g.rank).operand());
+template <bool Transposed> void run(Call call) {
+  const bool is_wide = working_float(call) == TOPS_FLOAT64;
+  for_each_product(call, Transposed, [&](const ConvProduct& product) {
+    if (run_as_conv(call, product)) return;
+    if (Transposed || product.result == ConvProduct::kImage || !Plan::suits(product)) {
+      (is_mostly_padding(product.windows) ? im2col_by_regions : im2col_with_zeros)(call, product);
+      check_and_repair(call, product);
+    } else if (product.result == ConvProduct::kFeatures) {
+      (is_wide ? convolve<double> : convolve<float>)(call, product);
+    } else {
+      (is_wide ? write_weight_gradient<double> : write_weight_gradient<float>)(call, product);
+    }
+  });
+  write_bias_gradient(call);
 }
 
 }  // namespace
@@ -188,7 +205,8 @@ void backward(Call call) {
 namespace tops::cpu {
 
 std::span<const tops_kernel> conv_kernels() {
-  static constexpr std::array kKernels = {kernel<conv::forward, conv::backward>("conv")};
+  static constexpr std::array kKernels = {kernel<conv::run<false>, conv::run<false>>("conv"),
+                                          kernel<conv::run<true>, conv::run<true>>("conv_transpose")};
   return kKernels;
 }
 

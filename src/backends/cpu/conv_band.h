@@ -8,7 +8,7 @@
 
 #include "backends/cpu/images.h"
 #include "backends/cpu/small_products.h"
-#include "layout/windows.h"
+#include "layout/convolution.h"
 
 namespace tops::cpu::conv {
 
@@ -21,7 +21,17 @@ struct Plan {
     int64_t shift;
   };
 
-  explicit Plan(Call call) : Plan(call, Windows::of_conv(call, false)) {}
+  // Not if the kernel is empty, or large beside the image.
+  static bool suits(const ConvProduct& product) {
+    const Windows& windows = product.windows;
+    double waste = 1;
+    for (int axis = 0; axis < windows.rank(); ++axis)
+      waste *= static_cast<double>(grid_of(windows)[axis]) / static_cast<double>(windows.places[axis]);
+    return waste <= 2.5 && element_count(shape_of(*product.operands[ConvProduct::kWeight])) > 0;
+  }
+
+  // For the features or the weight of a conv.
+  Plan(Call call, const ConvProduct& product) : Plan(call, product, product.windows) {}
 
   // Calls visit(index, place, count) for the parts of a range of the grid that each lie in one row.
   template <class Visit> void for_each_row(Range range, Visit visit) const {
@@ -53,6 +63,7 @@ struct Plan {
   Images out;  // or its gradient
   Triple stride;
   Triple before;
+  Triple ends;  // of the pixels that windows reach
   Triple grid;
   int64_t channels;  // of a group
   int64_t outputs;
@@ -61,24 +72,29 @@ struct Plan {
   int64_t places;  // of the grid, up to the last that is kept
 
  private:
-  Plan(Call call, const Windows& windows)
-      : x(*call.input(0)),
-        out(*(call->pass == TOPS_FORWARD ? call.output() : call.output_grad())),
+  static Dims grid_of(const Windows& windows) {
+    Dims extents = windows.places;
+    for (int axis = 0; axis < windows.rank(); ++axis)
+      extents[axis] += (windows.span(axis) - 1) / windows.stride[axis];
+    return extents;
+  }
+
+  Plan(Call call, const ConvProduct& product, const Windows& windows)
+      : x(*product.operands[ConvProduct::kImage]),
+        out(*product.operands[ConvProduct::kFeatures]),
         stride(triple(windows.stride, 1)),
         before(triple(windows.before, 0)),
-        channels(call.input(1)->shape[1]),
-        outputs(call.input(1)->shape[0] / call.attr("groups").integer),
+        ends(x.extents),
+        grid(triple(grid_of(windows), 1)),
+        channels(product.operands[ConvProduct::kWeight]->shape[1]),
+        outputs(product.operands[ConvProduct::kWeight]->shape[0] / call.attr("groups").integer),
         phases(pairs::list_with_room<Triple>(call, element_count(windows.kernel))),
         taps(pairs::list_with_room<Tap>(call, element_count(windows.kernel))) {
     const Triple kernel = triple(windows.kernel, 1);
     const Triple dilation = triple(windows.dilation, 1);
-    double waste = 1;
-    for (int axis = 0; axis < 3; ++axis) {
-      grid[axis] = out.extents[axis] + (kernel[axis] - 1) * dilation[axis] / stride[axis];
-      waste *= static_cast<double>(grid[axis]) / static_cast<double>(out.extents[axis]);
-    }
-    if (waste > 2.5 || channels == 0 || outputs == 0)
-      fail(TOPS_ERROR_UNSUPPORTED, "the kernel is empty, or large beside the image");
+    for (int axis = 0; axis < windows.rank(); ++axis)
+      ends[axis + 3 - windows.rank()] =
+          std::min(windows.image[axis], windows.reach(axis) - windows.before[axis]);
     places = index_of({out.extents[0] - 1, out.extents[1] - 1, out.extents[2] - 1}) + 1;
     for (int64_t n = 0; n < element_count(windows.kernel); ++n) {
       Triple shift = {n / kernel[2] / kernel[1], n / kernel[2] % kernel[1], n % kernel[2]};
@@ -124,11 +140,11 @@ template <class T> class Band {
     const Plan& plan = *plan_;
     for (int axis = 0; axis < 3; ++axis) {
       place[axis] = place[axis] * plan.stride[axis] + phase[axis] - plan.before[axis];
-      if (place[axis] >= plan.x.extents[axis] || (axis < 2 && place[axis] < 0)) return;
+      if (place[axis] >= plan.ends[axis] || (axis < 2 && place[axis] < 0)) return;
     }
     const int64_t step = plan.stride[2];
     const int64_t skipped = ceil_div(std::max<int64_t>(-place[2], 0), step);
-    const int64_t end = std::min(count, ceil_div(plan.x.extents[2] - place[2], step));
+    const int64_t end = std::min(count, ceil_div(plan.ends[2] - place[2], step));
     if (skipped >= end) return;
     place[2] += skipped * step;
     transfer(matrix_of(to.at(0, skipped)), plan.x.at(sample, group * plan.channels, place, step),

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "backends/common/kernel.h"
+#include "backends/gpu/conv.h"
 #include "layout/broadcast.h"
-#include "layout/windows.h"
 
 // clang-format off
 #define TOPS_CUDNN_FUNCTIONS(F) \
@@ -25,8 +25,6 @@
 
 namespace tops::cuda {
 namespace {
-
-enum Slot { kX, kWeight, kBias };
 
 // libcudnn itself only forwards to this one, and aborts the process if it cannot find it.
 struct Cudnn {
@@ -99,43 +97,41 @@ bool is_packed(const tops_operand& x, bool channels_last) {
 // packed as x is, or not aligned, pass through temporaries.
 class Convolution {
  public:
-  Convolution(Call call, const Windows& windows, const tops_operand& image, const tops_operand& features)
+  Convolution(Call call, const ConvProduct& product)
       : call_(call),
         type_(common_type(call)),
-        channels_last_(call.input(kX)->rank > 3 && !is_packed(*call.input(kX), false) &&
-                       is_packed(*call.input(kX), true)),
+        channels_last_(call.input(0)->rank > 3 && !is_packed(*call.input(0), false) &&
+                       is_packed(*call.input(0), true)),
         use_(queue_at(call->queue).device) {
-    const tops_operand& weight = *call.input(kWeight);
-    for (const tops_operand* x : {&image, &features, &weight}) {
+    const auto [image, weight, features] = product.operands;
+    for (const tops_operand* x : product.operands) {
       const int64_t count = element_count(shape_of(*x));
       if (count == 0 || count > std::numeric_limits<int>::max()) decline("an operand is empty or too large");
     }
-    describe(image_, shape_of(image));
-    describe(features_, shape_of(features));
-    const std::vector<int> extents = as_ints(shape_of(weight), 4, 1);
+    describe(image_, shape_of(*image));
+    describe(features_, shape_of(*features));
+    const std::vector<int> extents = as_ints(shape_of(*weight), 4, 1);
     require(dnn().cudnnCreateFilterDescriptor(&filter_.handle));
     require(dnn().cudnnSetFilterNdDescriptor(filter_.handle, type_of(type_),
                                              channels_last_ ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
                                              static_cast<int>(extents.size()), extents.data()));
-    describe(windows);
+    describe(product.windows);
   }
 
-  void to_features(const tops_operand& image, const tops_operand& features, const tops_operand* bias) {
-    apply(dnn().cudnnGetConvolutionForwardWorkspaceSize, dnn().cudnnConvolutionForward,
-          CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, part(image_, image),
-          part(filter_, *call_.input(kWeight)), part(features_, features), bias);
-  }
-
-  void to_image(const tops_operand& features, const tops_operand& image, const tops_operand* bias) {
-    apply(dnn().cudnnGetConvolutionBackwardDataWorkspaceSize, dnn().cudnnConvolutionBackwardData,
-          CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, part(filter_, *call_.input(kWeight)), part(features_, features),
-          part(image_, image), bias);
-  }
-
-  void to_weight(const tops_operand& image, const tops_operand& features, const tops_operand& weight) {
-    apply(dnn().cudnnGetConvolutionBackwardFilterWorkspaceSize, dnn().cudnnConvolutionBackwardFilter,
-          CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, part(image_, image), part(features_, features),
-          part(filter_, weight), nullptr);
+  void compute(const ConvProduct& product) {
+    const auto image = part(image_, *product.operands[ConvProduct::kImage]);
+    const auto weight = part(filter_, *product.operands[ConvProduct::kWeight]);
+    const auto features = part(features_, *product.operands[ConvProduct::kFeatures]);
+    if (product.result == ConvProduct::kFeatures) {
+      apply(dnn().cudnnGetConvolutionForwardWorkspaceSize, dnn().cudnnConvolutionForward,
+            CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, image, weight, features, product.bias);
+    } else if (product.result == ConvProduct::kImage) {
+      apply(dnn().cudnnGetConvolutionBackwardDataWorkspaceSize, dnn().cudnnConvolutionBackwardData,
+            CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, weight, features, image, product.bias);
+    } else {
+      apply(dnn().cudnnGetConvolutionBackwardFilterWorkspaceSize, dnn().cudnnConvolutionBackwardFilter,
+            CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, image, features, weight, nullptr);
+    }
   }
 
  private:
@@ -231,30 +227,33 @@ class Convolution {
   Described<cudnnConvolutionDescriptor_t> conv_{dnn().cudnnDestroyConvolutionDescriptor};
 };
 
-template <bool Transposed> void forward(Call call) {
-  const tops_operand& x = *call.input(kX);
-  const tops_operand& out = *call.output();
-  Convolution conv(call, Windows::of_conv(call, Transposed), Transposed ? out : x, Transposed ? x : out);
-  Transposed ? conv.to_image(x, out, call.input(kBias)) : conv.to_features(x, out, call.input(kBias));
+// Whether a product pairs each element of an image with a weight, and with no zero in between.
+bool is_dense(const ConvProduct& product) {
+  const Windows& windows = product.windows;
+  for (int axis = 0; axis < windows.rank(); ++axis) {
+    // An image's edges are in fewer windows than its middle.
+    const bool has_edges = product.result == ConvProduct::kImage && windows.kernel[axis] > 1;
+    if (has_edges || windows.before[axis] > 0 || windows.reach(axis) != windows.image[axis] ||
+        windows.stride[axis] > 1 || windows.dilation[axis] > 1)
+      return false;
+  }
+  return true;
 }
 
-template <bool Transposed> void backward(Call call) {
-  const tops_operand& g = *call.output_grad();
-  const tops_operand& image = Transposed ? g : *call.input(kX);
-  const tops_operand& features = Transposed ? *call.input(kX) : g;
-  Convolution conv(call, Windows::of_conv(call, Transposed), image, features);
-  if (const tops_operand* to = call.input_grad(kX))
-    Transposed ? conv.to_features(g, *to, nullptr) : conv.to_image(g, *to, nullptr);
-  if (const tops_operand* to = call.input_grad(kWeight)) conv.to_weight(image, features, *to);
-  if (const tops_operand* to = call.input_grad(kBias))
-    sum_to(call, g, *along_channels(*to, g.rank).operand());
+// cuDNN does not say whether it multiplies padding and holes as zeros, so its results are looked over.
+template <bool Transposed> void run(Call call) {
+  for_each_product(call, Transposed, [&](const ConvProduct& product) {
+    Convolution(call, product).compute(product);
+    if (!is_dense(product)) gpu::repair(call, product);
+  });
+  write_bias_gradient(call);
 }
 
 }  // namespace
 
 std::span<const tops_kernel> cudnn_kernels() {
-  static constexpr std::array kKernels = {kernel<forward<false>, backward<false>>("conv"),
-                                          kernel<forward<true>, backward<true>>("conv_transpose")};
+  static constexpr std::array kKernels = {kernel<run<false>, run<false>>("conv"),
+                                          kernel<run<true>, run<true>>("conv_transpose")};
   return kKernels;
 }
 

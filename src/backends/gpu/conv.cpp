@@ -1,17 +1,19 @@
 // Plans conv and conv_transpose. A conv takes an image to features, and its three products are all one
 // kernel.
+#include "backends/gpu/conv.h"
+
 #include <numeric>
 
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/network.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
-#include "layout/windows.h"
 
 namespace tops::gpu {
 namespace {
 
-enum ConvSlot { kX, kWeight, kBias };
+// Whether the results are to be computed, or are there and may need repair.
+enum class Job { kCompute, kRepair };
 
 // Both sum in the same order. The first is for depthwise convolutions and their like.
 constexpr ProductShape kFewRows = {2, 32, 2, 1};
@@ -45,13 +47,16 @@ struct Product {
 
 class Convolution {
  public:
-  Convolution(Call call, bool transposed)
+  Convolution(Call call, const ConvProduct& product, Job job)
       : call_(call),
-        windows_(Windows::of_conv(call, transposed)),
+        product_(product),
+        job_(job),
+        windows_(product.windows),
+        weight_(*product.operands[ConvProduct::kWeight]),
         type_(widest_float(call)),
         groups_(narrowed(call.attr("groups").integer, "groups")),
-        filters_(call.input(kWeight)->shape[0] / groups_),
-        channels_(call.input(kWeight)->shape[1]) {
+        filters_(weight_.shape[0] / groups_),
+        channels_(weight_.shape[1]) {
     for (int axis = 0; axis < rank(); ++axis) {
       narrowed(windows_.padded()[axis], "elements along a padded axis");
       // A step that is never taken may be of any size.
@@ -60,9 +65,17 @@ class Convolution {
     }
   }
 
-  void to_features(const tops_operand& image, const tops_operand& features, const tops_operand* bias) const {
-    const tops_operand& weight = *call_.input(kWeight);
-    Product p = {View(weight), View(image), View(features), bias};
+  void run() const {
+    const auto [image, weight, features] = product_.operands;
+    if (product_.result == ConvProduct::kImage) return to_image(*features, *weight, *image);
+    if (product_.result == ConvProduct::kWeight) return to_weight(*image, *features);
+    to_features(*image, *weight, *features);
+  }
+
+ private:
+  void to_features(const tops_operand& image, const tops_operand& weight,
+                   const tops_operand& features) const {
+    Product p = {View(weight), View(image), View(features), product_.bias};
     p.rows = filters_;
     p.row_steps = {weight.strides[0], features.strides[1]};
     p.group_steps = {filters_ * weight.strides[0], filters_ * features.strides[1]};
@@ -73,21 +86,20 @@ class Convolution {
       p.terms[axis] = taps(axis, weight);
       p.corner[axis] = -windows_.before[axis];
     }
-    run(p, args_of(p), 1);
+    queue(job_, p, args_of(p), 1);
   }
 
   // Pixels that lie a stride apart meet the same taps, so each such phase is a conv with strides of 1, and no
   // term is spent on the gaps between windows.
-  void to_image(const tops_operand& features, const tops_operand& image, const tops_operand* bias) const {
+  void to_image(const tops_operand& features, const tops_operand& weight, const tops_operand& image) const {
     constexpr int64_t kMostPhases = 64;
     Dims phases;
     for (int axis = 0; axis < rank(); ++axis)
       phases.push_back(std::min(windows_.stride[axis], windows_.image[axis]));
     if (element_count(phases) > kMostPhases)
       fail(TOPS_ERROR_UNSUPPORTED, "it takes strides whose product is at most ", kMostPhases);
-    const tops_operand& weight = *call_.input(kWeight);
     for (int64_t phase = 0; phase < element_count(phases); ++phase) {
-      Product p = {View(weight), View(features), View(image), bias};
+      Product p = {View(weight), View(features), View(image), product_.bias};
       p.rows = channels_;
       p.row_steps = {weight.strides[1], image.strides[1]};
       p.group_steps = {filters_ * weight.strides[0], channels_ * image.strides[1]};
@@ -95,20 +107,28 @@ class Convolution {
       p.outer_x = weight.strides[0];
       int64_t rest = phase;
       for (int axis = 0; axis < rank(); rest /= phases[axis++]) set_phase(p, axis, rest % phases[axis]);
-      run(p, args_of(p), 1);
+      queue(job_, p, args_of(p), 1);
     }
   }
 
   // The terms are cut into parts, since they are many and the results few.
-  void to_weight(const tops_operand& image, const tops_operand& features, const tops_operand& weight) const {
-    const int64_t size = element_count(shape_of(weight));
-    if (size == 0) return;
+  void to_weight(const tops_operand& image, const tops_operand& features) const {
     const int64_t terms = image.shape[0] * element_count(windows_.places);
-    const int64_t parts = weight_parts(terms, size);
-    View sums = View(weight).insert(0, parts);
-    if (parts > 1) sums = View(*call_.temporary(type_, sums.shape));
-    View first = View(sums).erase(0);
+    const int64_t parts = job_ == Job::kCompute ? weight_parts(terms, element_count(shape_of(weight_))) : 1;
+    if (parts > 1) {
+      View sums(*call_.temporary(type_, View(weight_).insert(0, parts).shape));
+      Product p = weight_product(image, features, View(sums).erase(0));
+      ConvArgs args = args_of(p);
+      args.part_terms = static_cast<int32_t>(ceil_div(terms, parts));
+      args.part_step = sums.strides[0];
+      queue(Job::kCompute, p, args, parts);
+      sum_to(call_, *sums.operand(), weight_);
+    }
+    Product whole = weight_product(image, features, View(weight_));
+    queue(parts > 1 ? Job::kRepair : job_, whole, args_of(whole), 1);
+  }
 
+  Product weight_product(const tops_operand& image, const tops_operand& features, View first) const {
     Product p = {View(features), View(image), first};
     p.rows = filters_;
     p.row_steps = {features.strides[1], first.strides[0]};
@@ -121,14 +141,9 @@ class Convolution {
       p.terms[axis] = places(axis, features);
       p.corner[axis] = -windows_.before[axis];
     }
-    ConvArgs args = args_of(p);
-    args.part_terms = static_cast<int32_t>(ceil_div(terms, parts));
-    args.part_step = sums.strides[0];
-    run(p, args, parts);
-    if (parts > 1) sum_to(call_, *sums.operand(), weight);
+    return p;
   }
 
- private:
   int rank() const { return windows_.rank(); }
 
   Leg places(int axis, const tops_operand& features) const {
@@ -216,12 +231,17 @@ class Convolution {
     return args;
   }
 
-  void run(Product& p, ConvArgs args, int64_t parts) const {
+  void queue(Job job, Product& p, ConvArgs args, int64_t parts) const {
     const std::array operands = {p.x.operand(), p.image.operand(), p.out.operand(), p.bias};
     BufferList buffers;
     for (int n = 0; n < ConvArgs::kOperands && operands[n] != nullptr; ++n) {
       args.formats[n] = format_of(*operands[n]);
       buffers[n] = buffer_of(*operands[n]);
+    }
+    if (job == Job::kRepair) {
+      const int64_t results = element_count({groups_, p.rows, args.columns.count});
+      return launch(call_, instance("RepairConv", type_name(type_)),
+                    {ceil_div(results, int64_t{kBlockThreads})}, args, buffers);
     }
     const ProductShape shape = shape_for(p.rows);
     const int64_t blocks =
@@ -232,35 +252,28 @@ class Convolution {
   }
 
   Call call_;
+  const ConvProduct& product_;
+  Job job_;
   Windows windows_;
+  const tops_operand& weight_;
   tops_dtype type_;
   int64_t groups_;
   int64_t filters_;   // the features' channels in a group
   int64_t channels_;  // the image's
 };
 
-template <bool Transposed> void forward(Call call) {
-  const Convolution convolution(call, Transposed);
-  if (Transposed) return convolution.to_image(*call.input(kX), *call.output(), call.input(kBias));
-  convolution.to_features(*call.input(kX), *call.output(), call.input(kBias));
+template <bool Transposed> void run(Call call) {
+  for_each_product(call, Transposed,
+                   [&](const ConvProduct& product) { Convolution(call, product, Job::kCompute).run(); });
+  write_bias_gradient(call);
 }
 
-template <bool Transposed> void backward(Call call) {
-  const Convolution convolution(call, Transposed);
-  const tops_operand& x = *call.input(kX);
-  const tops_operand& g = *call.output_grad();
-  if (const tops_operand* to = call.input_grad(kX))
-    Transposed ? convolution.to_features(g, *to, nullptr) : convolution.to_image(g, *to, nullptr);
-  if (const tops_operand* to = call.input_grad(kWeight))
-    convolution.to_weight(Transposed ? g : x, Transposed ? x : g, *to);
-  if (const tops_operand* to = call.input_grad(kBias))
-    sum_to(call, g, *along_channels(*to, g.rank).operand());
-}
-
-constexpr std::array kKernels = {gpu_kernel<forward<false>, backward<false>>("conv"),
-                                 gpu_kernel<forward<true>, backward<true>>("conv_transpose")};
+constexpr std::array kKernels = {gpu_kernel<run<false>, run<false>>("conv"),
+                                 gpu_kernel<run<true>, run<true>>("conv_transpose")};
 
 }  // namespace
+
+void repair(Call call, const ConvProduct& product) { Convolution(call, product, Job::kRepair).run(); }
 
 std::span<const tops_kernel> conv_kernels() { return kKernels; }
 

@@ -72,17 +72,18 @@ struct Convolution {
   // Adds the offsets of one place of the kernel in one window. False if that lies in the padding.
   bool step_to(int place, int tap, Offsets& at) const {
     const auto& [image, filter, features] = tensors;
+    bool is_inside = true;
     for (size_t axis = image.extents.size() - 1; axis >= 2; --axis) {
       const int p = place % features.extents[axis];
       const int t = tap % filter.extents[axis];
       const int pixel = p * conv.stride[axis - 2] + t * conv.dilation[axis - 2] - conv.padding[axis - 2];
-      if (pixel < 0 || pixel >= image.extents[axis]) return false;
-      at = {at[kImage] + pixel * image.strides[axis], at[kFilter] + t * filter.strides[axis],
+      is_inside = is_inside && pixel >= 0 && pixel < image.extents[axis];
+      at = {is_inside ? at[kImage] + pixel * image.strides[axis] : 0, at[kFilter] + t * filter.strides[axis],
             at[kFeatures] + p * features.strides[axis]};
       place /= features.extents[axis];
       tap /= filter.extents[axis];
     }
-    return true;
+    return is_inside;
   }
 
   template <class Visit> void for_each_term(Visit visit) const {
@@ -94,14 +95,15 @@ struct Convolution {
     const int taps = count_of(filter.extents, 2);
     for (int n = 0; n < count_of(features.extents, 2) * taps; ++n) {
       Offsets at = {};
-      if (!step_to(n / taps, n % taps, at)) continue;
+      const bool is_inside = step_to(n / taps, n % taps, at);
       for (int m = 0; m < image.extents[0] * outputs * channels; ++m) {
         const int sample = m / channels / outputs;
         const int output = m / channels % outputs;
         const int channel = output / (outputs / conv.groups) * channels + m % channels;
         visit(Offsets{at[kImage] + sample * image.strides[0] + channel * image.strides[1],
                       at[kFilter] + output * filter.strides[0] + m % channels * filter.strides[1],
-                      at[kFeatures] + sample * features.strides[0] + output * features.strides[1]});
+                      at[kFeatures] + sample * features.strides[0] + output * features.strides[1]},
+              is_inside);
       }
     }
   }
@@ -117,8 +119,14 @@ struct Convolution {
         return Elements{data[role % 3], type, conv.math != CUDNN_FMA_MATH}.get(at[role % 3]);
       };
       std::vector<long double> sums(count_of(tensors[result].extents, 0));
-      for_each_term(
-          [&](const Offsets& at) { sums.at(at[result]) += read(result + 1, at) * read(result + 2, at); });
+      // Padding is multiplied as zeros, as a tiled product would.
+      for_each_term([&](const Offsets& at, bool is_inside) {
+        if (is_inside) {
+          sums.at(at[result]) += read(result + 1, at) * read(result + 2, at);
+        } else if (result != kImage) {
+          sums.at(at[result]) += 0 * read(result == kFilter ? kFeatures : kFilter, at);
+        }
+      });
       for (int64_t at = 0; at < std::ssize(sums); ++at) blend({data[result], type}, at, sums[at]);
     });
     return CUDNN_STATUS_SUCCESS;

@@ -4,6 +4,7 @@
 // clang-format off
 #include "formula/all.h"
 #include "formula/attention.h"
+#include "formula/convolution.h"
 #include "formula/cross_entropy.h"
 #include "backends/gpu/kernels/arguments.h"
 #include "backends/gpu/kernels/network_arguments.h"

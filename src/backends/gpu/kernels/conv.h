@@ -67,15 +67,56 @@ template <class W, bool AlongTerms> struct WindowRows {
   }
   TOPS_INLINE Term term(int32_t k) const { return image.term(k); }
 
-  TOPS_INLINE typename Lane<W>::Bits fetch(Row j, Term k) const {
+  TOPS_INLINE bool holds(Row j, Term k) const {
     bool is_inside = true;
     TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) {
       is_inside =
           is_inside & (uint32_t(j.at[axis]) + uint32_t(k.at[axis]) < uint32_t(image.args->extents[axis]));
     }
-    return is_inside ? AnyFloat<W>::read(image.operand, j.image + k.image) : 0;
+    return is_inside;
+  }
+  TOPS_INLINE typename Lane<W>::Bits fetch(Row j, Term k) const {
+    return holds(j, k) ? AnyFloat<W>::read(image.operand, j.image + k.image) : 0;
   }
   TOPS_INLINE Lane<W> lane(typename Lane<W>::Bits bits) const { return image.lane(bits); }
+};
+
+// One group's operands.
+template <class W> struct ConvGroup {
+  using Args = ConvArgs;
+  ConvOperand<W> at[Args::kOperands];
+
+  static TOPS_INLINE ConvGroup open(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                                    int32_t group, int32_t first_term) {
+    ConvGroup made;
+    TOPS_UNROLL for (int n = 0; n < Args::kOperands; ++n) {
+      made.at[n] = {&args, {buffers.at[n], args.formats[n]}, group * args.group_steps[n], first_term};
+    }
+    return made;
+  }
+
+  TOPS_INLINE int64_t offset(int operand, int32_t i) const {
+    return at[operand].start + i * at[operand].args->row_steps[operand];
+  }
+  TOPS_INLINE Lane<W> bias(int32_t i) const {
+    return AnyFloat<W>::load(at[Args::kBias].operand, offset(Args::kBias, i));
+  }
+
+  // A tile multiplies padding as zeros, and its partial sums can overflow. Either leaves a result that is not
+  // finite, which this sums again from its own terms alone.
+  TOPS_INLINE void repair(TOPS_CONSTANT const Args& args, int32_t i, int32_t j) const {
+    const FactorRows<W> x = {at[Args::kX]};
+    const WindowRows<W, true> image = {at[Args::kImage]};
+    const Spot window = image.row(j);
+    UnboundedDot<Lane<W>> sum = UnboundedDot<Lane<W>>::none();
+    if (args.has_bias) sum = sum.plus(bias(i), 1);
+    TOPS_ROLLED for (int32_t k = 0; k < args.terms.count && !isnan(sum.large.a); ++k) {
+      const Spot term = image.term(k);
+      if (image.holds(window, term))
+        sum = sum.plus(x.lane(x.fetch(x.row(i), term.other)), image.lane(image.fetch(window, term)));
+    }
+    AnyFloat<W>::store(at[Args::kOut].operand, offset(Args::kOut, i) + window.other, sum.total());
+  }
 };
 
 // A block has a tile of one group's result, and one part of its terms. `AlongTerms` says that neighbouring
@@ -99,32 +140,55 @@ template <class W, class Shape, bool AlongTerms> struct Convolve : TiledKernel<S
     const int32_t part = int32_t(self.block / down / across / args.groups);
     const int32_t first_term = part * args.part_terms;
 
-    ConvOperand<W> operands[Args::kOperands];
-    TOPS_UNROLL for (int n = 0; n < Args::kOperands; ++n) {
-      operands[n] = {&args, {buffers.at[n], args.formats[n]}, group * args.group_steps[n], first_term};
-    }
+    const ConvGroup<W> operands = ConvGroup<W>::open(args, buffers, group, first_term);
     Own tile;
     tile.clear(self.index);
-    tile.fold(
-        X::open(FactorRows<W>{operands[Args::kX]}, self.index, first_i, args.rows),
-        Y::open(WindowRows<W, AlongTerms>{operands[Args::kImage]}, self.index, first_j, args.columns.count),
-        least<int32_t>(args.part_terms, args.terms.count - first_term), shared);
+    tile.fold(X::open(FactorRows<W>{operands.at[Args::kX]}, self.index, first_i, args.rows),
+              Y::open(WindowRows<W, AlongTerms>{operands.at[Args::kImage]}, self.index, first_j,
+                      args.columns.count),
+              least<int32_t>(args.part_terms, args.terms.count - first_term), shared);
 
-    const ConvOperand<W> out = operands[Args::kOut];
-    const ConvOperand<W> bias = operands[Args::kBias];
+    uint32_t to_repair = 0;
     TOPS_UNROLL for (int c = 0; c < Shape::kColumns; ++c) {
       const int32_t j = first_j + tile.column(c);
       if (j >= args.columns.count) continue;
-      const int64_t start = out.start + part * args.part_step + follow(args.columns, j).other;
+      const int64_t start = part * args.part_step + follow(args.columns, j).other;
       TOPS_UNROLL for (int r = 0; r < Shape::kRows; ++r) {
         const int32_t i = first_i + tile.row(r);
         if (i >= args.rows) continue;
         Lane<W> sum = tile.sum(r, c);
-        if (args.has_bias)
-          sum = sum + AnyFloat<W>::load(bias.operand, bias.start + i * args.row_steps[Args::kBias]);
-        AnyFloat<W>::store(out.operand, start + i * args.row_steps[Args::kOut], sum);
+        if (args.has_bias) sum = sum + operands.bias(i);
+        AnyFloat<W>::store(operands.at[Args::kOut].operand, start + operands.offset(Args::kOut, i), sum);
+        if (!isfinite(sum)) to_repair |= 1u << (c * Shape::kRows + r);
       }
     }
+    // Parts are repaired once they have been added.
+    if (args.part_terms < args.terms.count) return;
+    TOPS_ROLLED for (int n = 0; to_repair != 0; ++n, to_repair >>= 1) {
+      if ((to_repair & 1) != 0)
+        operands.repair(args, first_i + tile.row(n % Shape::kRows), first_j + tile.column(n / Shape::kRows));
+    }
+  }
+};
+
+// A thread looks at one result that something else has written. Neighbours read neighbouring ones in either
+// layout of the channels.
+template <class W> struct RepairConv : KernelDefaults {
+  using Args = ConvArgs;
+
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared&) {
+    const int64_t rows = int64_t(args.groups) * args.rows;
+    const int64_t n = self.in_grid();
+    if (n >= rows * args.columns.count) return;
+    const bool along_rows = args.row_steps[Args::kOut] == 1;
+    const int64_t inner = along_rows ? rows : int64_t(args.columns.count);
+    const int64_t row = along_rows ? n % inner : n / inner;
+    const int32_t i = int32_t(row % args.rows);
+    const int32_t j = int32_t(along_rows ? n / inner : n % inner);
+    const ConvGroup<W> operands = ConvGroup<W>::open(args, buffers, int32_t(row / args.rows), 0);
+    const int64_t offset = operands.offset(Args::kOut, i) + follow(args.columns, j).other;
+    if (!isfinite(AnyFloat<W>::load(operands.at[Args::kOut].operand, offset))) operands.repair(args, i, j);
   }
 };
 

@@ -1,0 +1,11 @@
+// What a vendor's convolution needs of the GPU kernels.
+#pragma once
+
+#include "layout/convolution.h"
+
+namespace tops::gpu {
+
+// Sums each result that is not finite again, from its own terms alone.
+void repair(Call call, const ConvProduct& product);
+
+}  // namespace tops::gpu

@@ -1,0 +1,36 @@
+// The sum with which a convolution repairs a result that is not finite. Needs statistics.h.
+#pragma once
+
+namespace tops {
+namespace formula {
+
+// A sum of products in which no step overflows: the large ones are summed apart, at a smaller scale.
+template <class V> struct UnboundedDot {
+  Sums<V> small;
+  Sums<V> large;
+
+  // Of each factor. The factors of a large product stay normal.
+  static V scale() { return sqrt(V::smallest_normal()) * V::epsilon(); }
+
+  static UnboundedDot none() { return {RunningTotal::start<V>(), RunningTotal::start<V>()}; }
+
+  UnboundedDot plus(V x, V y) const {
+    const V product = x * y;
+    const V scaled = select(isfinite(x) && isfinite(y), (x * scale()) * (y * scale()), product);
+    const auto is_small = abs(product) < 4 / scale();
+    return {RunningTotal::step(small, select(is_small, product, V(0)), y, Slice<V>{}),
+            RunningTotal::step(large, select(is_small, V(0), scaled), y, Slice<V>{})};
+  }
+
+  UnboundedDot joined(UnboundedDot other) const {
+    return {RunningTotal::merge(small, other.small), RunningTotal::merge(large, other.large)};
+  }
+
+  V total() const {
+    return RunningTotal::finish(large, Slice<V>{}) / scale() / scale() +
+           RunningTotal::finish(small, Slice<V>{});
+  }
+};
+
+}  // namespace formula
+}  // namespace tops

@@ -1,0 +1,52 @@
+// The three products of a convolution. It takes an image to features, and each of image, weight and features
+// is a sum of products of the other two.
+#pragma once
+
+#include "layout/windows.h"
+
+namespace tops {
+
+struct ConvProduct {
+  enum Role { kImage, kWeight, kFeatures, kRoles };
+  using Indices = std::array<int64_t, kRoles>;
+
+  // One result's terms along one axis, without those that fall in the padding. Term n is at
+  // first + n step in each operand.
+  struct Terms {
+    int64_t count;
+    Indices first;
+    Indices step;
+  };
+  Terms terms(int axis, int64_t index) const;
+
+  const tops_operand& out() const { return *operands[result]; }
+
+  Windows windows;
+  std::array<const tops_operand*, kRoles> operands;
+  Role result;
+  const tops_operand* bias = nullptr;
+};
+
+// Calls visit(product) for each that a pass of conv or of conv_transpose asks for.
+template <class Visit> void for_each_product(Call call, bool transposed, Visit visit) {
+  using enum ConvProduct::Role;
+  const Windows windows = Windows::of_conv(call, transposed);
+  const auto take = [&](const tops_operand* x, const tops_operand* weight, const tops_operand* y,
+                        ConvProduct::Role result, const tops_operand* bias) {
+    const ConvProduct product = {windows, {transposed ? y : x, weight, transposed ? x : y}, result, bias};
+    if (product.operands[result] != nullptr && element_count(shape_of(product.out())) > 0) visit(product);
+  };
+  if (call->pass == TOPS_FORWARD)
+    return take(call.input(0), call.input(1), call.output(), transposed ? kImage : kFeatures, call.input(2));
+  take(call.input_grad(0), call.input(1), call.output_grad(), transposed ? kFeatures : kImage, nullptr);
+  take(call.input(0), call.input_grad(1), call.output_grad(), kWeight, nullptr);
+}
+
+// Does nothing unless the call asks for it.
+void write_bias_gradient(Call call);
+
+// With strides of 1 an image is itself a conv of the features, by the flipped kernel. Runs that conv, or
+// returns false if the product is no such thing.
+bool run_as_conv(Call call, const ConvProduct& product);
+
+}  // namespace tops

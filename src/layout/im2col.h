@@ -1,0 +1,15 @@
+// A convolution's products as matmuls with the image's windows, which are written out a piece at a time.
+#pragma once
+
+#include "layout/convolution.h"
+
+namespace tops {
+
+// The padding is written out as zeros, so a result is NaN if its terms would pair an infinity or a NaN with
+// it.
+void im2col_with_zeros(Call call, const ConvProduct& product);
+
+// The result is cut into regions that have the same terms inside the image, and no padding is read.
+void im2col_by_regions(Call call, const ConvProduct& product);
+
+}  // namespace tops
