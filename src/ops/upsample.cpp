@@ -48,8 +48,15 @@ struct Taps {
     count = 2;
     const Value past = whole("remainder", {places, &divisor});
     indices[1] = whole("add", {indices[0], whole("sign", {past})});
-    weights = {steps.apply("divide", {steps.widened(whole("subtract", {&divisor, past})), &divisor}),
-               steps.apply("divide", {steps.widened(past), &divisor})};
+    // A result that lies on an element takes half of it by each tap, since 0 times an infinity is NaN.
+    const double half = 0.5;
+    const tops_operand even = scalar_operand(half);
+    const Value is_between = steps.apply(TOPS_BOOL, "not_equal", {past, zero()});
+    const auto weight = [&](Value share) {
+      return steps.apply("where",
+                         {is_between, steps.apply("divide", {steps.widened(share), &divisor}), &even});
+    };
+    weights = {weight(whole("subtract", {&divisor, past})), weight(past)};
   }
 
   int count = 1;

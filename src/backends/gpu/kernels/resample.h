@@ -2,7 +2,7 @@
 // threads write the same element.
 //
 // Along each axis a Line gives the Span of sources that result i may have, and the weight of each, which is 0
-// for one that it has not.
+// for one that it has not. `kIsMean` says that a result lies between its least and greatest source.
 #pragma once
 
 namespace tops {
@@ -21,6 +21,7 @@ template <class Index> TOPS_INLINE Index steps_below(Index bound, Axis step, int
 
 // A window's pixels.
 struct PoolWindow {
+  enum { kIsMean = 1 };
   template <class Index> static TOPS_INLINE Index start(TOPS_CONSTANT const ResampledAxis& a, Index place) {
     return Index(a.start) + place * Index(a.step.extent);
   }
@@ -44,6 +45,7 @@ struct PoolWindow {
 };
 
 struct Undivided {
+  enum { kIsMean = 0 };
   template <class Index> static Index divisor(TOPS_CONSTANT const ResampledAxis&, Index) { return 1; }
 };
 
@@ -66,6 +68,7 @@ struct PoolHolders : Undivided {
 
 // The pixels on both sides of a result of upsample.
 struct Neighbours : Undivided {
+  enum { kIsMean = 1 };
   template <class Index>
   static TOPS_INLINE Index position(TOPS_CONSTANT const ResampledAxis& a, Index place) {
     const Index unbounded = Index(a.start) + place * Index(a.step.extent);
@@ -114,6 +117,7 @@ struct Dependants : Undivided {
 template <class Line, class W, class In, class Index> struct Box {
   using Args = ResampleArgs;
   using V = LaneOf<W>;
+  enum { kIsMean = Line::kIsMean };
 
   TOPS_CONSTANT const Args* args;
   TOPS_THREAD const Buffers* buffers;
@@ -203,11 +207,15 @@ template <class B> struct WeightedSources {
   template <class Out> static TOPS_INLINE void run(B box) {
     V divisor = 1;
     TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) divisor = divisor * V(box.divisor(axis));
-    // A mean whose sum overflows is taken again, at a scale at which it cannot.
+    // A sum that overflows is taken again, at a scale at which it cannot.
     TOPS_ROLLED for (V scale = 1;; scale = 1.0f / kMostSources) {
       const V sum = RunningTotal::finish(box.visit(WeightedSources{no_sums<V>(), scale}).sums, Slice<V>{});
-      if (isfinite(sum) || divisor == 1 || scale != 1)
-        return box.template write<Out>(sum / (divisor * scale));
+      if (!isfinite(sum) && scale == 1) continue;
+      V result = sum / (divisor * scale);
+      // Rounded weights can add up to more than 1.
+      if (B::kIsMean != 0 && isfinite(sum) && isinf(result))
+        result = copysign((4 - 2 * V::epsilon()) / V::smallest_normal(), sum);
+      return box.template write<Out>(result);
     }
   }
 };
