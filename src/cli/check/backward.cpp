@@ -73,6 +73,8 @@ class BackwardCheck {
   // Now and then of another float type, with values that every float type holds.
   Array output_gradient(const Exact& output) {
     Random& random = session_.random();
+    if (problem_.gradients == Gradients::NotFinite)
+      return with_few_not_finite(random.array(output.dtype, output.shape, Values::Ordinary), random);
     const tops_dtype other = random.pick(kFloatTypes);
     if (random.below(4) != 0 || tops_dtype_enabled(other) == 0) {
       return random.array(output.dtype, output.shape, Values::Ordinary);

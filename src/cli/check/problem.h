@@ -38,6 +38,7 @@ struct Batch {
 enum class Gradients {
   None,        // the data is such that they are not defined, or other problems cover them
   Analytic,    // against the reference's derivative
+  NotFinite,   // the same, with a few infinities and NaNs in the outputs' gradients
   Differences  // also against finite differences of its forward pass, if all floats are float64
 };
 

@@ -8,6 +8,7 @@ namespace tops::conformance {
 namespace {
 
 constexpr std::array<Bits, 4> kTrueBytes = {1, 2, 0x80, 0xff};
+constexpr std::array<Real, 3> kNotFinite = {kNan, kInf, -kInf};
 
 Bits all_bits(tops_dtype dtype) { return ~Bits{0} >> (64 - 8 * size_of(dtype)); }
 
@@ -62,7 +63,6 @@ Bits special(tops_dtype dtype, Random& random) {
 }
 
 Bits draw(tops_dtype dtype, Values values, Random& random) {
-  constexpr std::array<Real, 3> kNotFinite = {kNan, kInf, -kInf};
   if (dtype == TOPS_BOOL) return random.below(2) == 0 ? 0 : random.pick(kTrueBytes);
   if (values == Values::Grid) return on_grid(dtype, random);
   if (values == Values::Special) return special(dtype, random);
@@ -108,6 +108,14 @@ Array rounding_traps(tops_dtype dtype, Random& random) {
     }
   }
   return from_bits(dtype, {std::ssize(bits)}, bits);
+}
+
+Array with_few_not_finite(const Array& floats, Random& random) {
+  Reals values = floats.values;
+  if (values.empty()) return floats;
+  const int64_t size = std::ssize(values);
+  for (const int64_t at : {int64_t{0}, size - 1, random.below(size)}) values[at] = random.pick(kNotFinite);
+  return from_values(floats.dtype, floats.shape, values);
 }
 
 Array every_pattern(tops_dtype dtype) {

@@ -44,6 +44,10 @@ const Array& special_values(tops_dtype dtype);
 // Numbers on and next to the midpoints between floats of the narrower types, where rounding twice goes wrong.
 Array rounding_traps(tops_dtype dtype, Random& random);
 
+// With an infinity or a NaN at each end and at one more place: so few that most sums of its elements stay
+// finite.
+Array with_few_not_finite(const Array& floats, Random& random);
+
 // Every bit pattern of a type of one or two bytes.
 Array every_pattern(tops_dtype dtype);
 

@@ -139,6 +139,41 @@ Problem problem_of(bool transposed, tops_dtype type, const Layer& layer, Random&
   return problem;
 }
 
+// Padding, and the pixels that no window holds, must keep an infinity or a NaN out of the other sums.
+void pose_not_finite(Plan& plan, bool transposed) {
+  struct Geometry {
+    Layer layer;
+    Shape stride;
+    Shape dilation;
+    Shape padding;
+  };
+  const std::vector<Geometry> geometries = {{{{2, 2, 6, 7}, 4, {3, 3}, 2}, {1}, {1}, {1}},
+                                            {{{1, 3, 9, 8}, 5, {3, 2}}, {2, 3}, {1}, {1, 0}},
+                                            {{{2, 2, 3, 4}, 3, {3, 3}}, {1, 2}, {1, 2}, {2}},
+                                            {{{2, 2, 2, 2}, 2, {5, 4}, 2}, {1, 2}, {1}, {2, 1, 3, 3}},
+                                            {{{3, 2, 300}, 3, {3}}, {1}, {2}, {2}},
+                                            {{{1, 2, 3, 4, 5}, 2, {2, 3, 2}}, {1, 1, 2}, {2, 1, 1}, {1}}};
+  for (const Geometry& geometry : geometries) {
+    // The slot after the weight stands for the output's gradient.
+    for (const size_t slot : {kX, kWeight, kBias}) {
+      const auto make = [&](Random& random) {
+        Problem problem =
+            problem_of(transposed, random.below(3) == 0 ? random.pick(kFloatTypes) : TOPS_FLOAT32,
+                       geometry.layer, random);
+        problem.attrs = {int_attr("groups", geometry.layer.groups), list_attr("stride", geometry.stride),
+                         list_attr("dilation", geometry.dilation), list_attr("padding", geometry.padding)};
+        if (slot == kBias) {
+          problem.gradients = Gradients::NotFinite;
+        } else {
+          problem.inputs[slot] = with_few_not_finite(problem.inputs[slot], random);
+        }
+        return problem;
+      };
+      &geometry == geometries.data() ? plan.always(make) : plan.add(make);
+    }
+  }
+}
+
 void pose(Plan& plan, bool transposed) {
   const std::vector<Layer> small = {{{0, 2, 5}, 3, {2}},
                                     {{2, 0, 5}, 3, {2}},
@@ -170,6 +205,7 @@ void pose(Plan& plan, bool transposed) {
     problem.gradients = Gradients::Differences;
     return problem;
   });
+  pose_not_finite(plan, transposed);
 }
 
 }  // namespace

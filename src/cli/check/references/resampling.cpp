@@ -181,6 +181,23 @@ void pose(Plan& plan, std::string_view op) {
                    .gradients = Gradients::Differences};
   });
   plan.always(make(TOPS_FLOAT32, {2, 3, 9, 8}));
+  // What has no weight in a result must not reach it, whatever it holds.
+  const auto spoil = [](Problem problem, Random& random) {
+    problem.inputs[0] = with_few_not_finite(problem.inputs[0], random);
+    problem.gradients = Gradients::NotFinite;
+    return problem;
+  };
+  for (const Shape& shape : std::vector<Shape>{{2, 3, 8}, {2, 1, 7, 6}, {1, 2, 7, 5, 8}}) {
+    for (const tops_dtype type : kFloatTypes)
+      plan.add([&](Random& random) { return spoil(make(type, shape)(random), random); });
+  }
+  plan.always([&](Random& random) {
+    return spoil({.attrs = op == "upsample" ? Attrs{list_attr("size", {15, 2}), string_attr("mode", "linear")}
+                                            : Attrs{list_attr("kernel", {2}), list_attr("stride", {3}),
+                                                    list_attr("padding", {1}), list_attr("dilation", {1, 2})},
+                  .inputs = {random.array(TOPS_FLOAT32, {1, 2, 5, 6}, Values::Ordinary)}},
+                 random);
+  });
 }
 
 }  // namespace
