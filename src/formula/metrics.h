@@ -61,8 +61,16 @@ struct PowerSum : Metric {
   template <class V> static auto in_range(Sums<V> s) {
     return s.a >= V::smallest_normal() / V::epsilon() && isfinite(s.a);
   }
-  template <class V> static Pair<V> magnitudes(V x, V y) { return {x - y, x - y}; }
-  template <class V> static Pair<V> rescale(V x, V y, Pair<V> units) { return {(x - y) / units.x, V(0)}; }
+  // x - y may overflow where the gradient does not.
+  template <class V> static Pair<V> magnitudes(V x, V y) {
+    const V size = select(isinf(x - y), maximum(abs(x), abs(y)), x - y);
+    return {size, size};
+  }
+  template <class V> static Pair<V> rescale(V x, V y, Pair<V> units) {
+    V d = (x - y) / units.x;
+    if (any(isinf(x - y))) d = select(isinf(x - y), x / units.x - y / units.x, d);
+    return {d, V(0)};
+  }
 };
 
 struct SqEuclidean : PowerSum {
@@ -95,9 +103,16 @@ struct Minkowski : PowerSum {
     return root(s.a, slice.parameter) * slice.units.x;
   }
   template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V> slice) {
-    const V d = rescale(x, y, slice.units).x;
-    const V slope = sign(d) * power(abs(d) / root(s.a, slice.parameter), slice.parameter - 1);
-    return select(s.a == 0, V(0), slope);
+    const V length = root(s.a, slice.parameter);
+    V share = abs(rescale(x, y, slice.units).x) / length;
+    V degree = slice.parameter - 1;
+    // A share may be out of range where its power is not, so then its square root is raised.
+    const auto is_lost = minimum(share, length) < V::smallest_normal() && x != y;
+    if (any(is_lost)) {
+      share = select(is_lost, sqrt(abs(x - y)) / root(s.a, 2 * slice.parameter) / sqrt(slice.units.x), share);
+      degree = select(is_lost, 2 * degree, degree);
+    }
+    return select(s.a == 0, V(0), sign(x - y) * power(share, degree));
   }
 };
 
