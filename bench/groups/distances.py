@@ -12,10 +12,10 @@ import tensorops
 from tensorops import ops
 
 from ..arrays import as_torch, error_ratio, on_gpu, random
-from ..rows import PEER_ALLOWANCE, Case, Group, Row, Size, Work
+from ..rows import PEER_ALLOWANCE, Case, Contender, Group, Row, Size, Work
 from .torch_peers import MINKOWSKI_P, MISMATCH_EPS, SIMILARITIES
 
-WIDTH, ODD_WIDTH, K = 384, 131, 10
+WIDTH, ODD_WIDTH, K, LARGE_K = 384, 131, 10, 10_000
 TOLERANCE = 1e-5
 OTHER_DATA = ["f16", "bf16", "i8", "clustered f32"]
 CLUSTERS, SPREAD = 16, 0.01
@@ -134,11 +134,16 @@ def all_pairs(metric: str, data: str, size: Size) -> Case:
     )
 
 
-def knn(metric: str, data: str, count: int, size: Size) -> Case:
+def _cdist_and_topk(metric: str, queries: torch.Tensor, base: torch.Tensor, k: int) -> Contender:
+    a, b, matrix = map(tensorops.from_dlpack, (queries, base, torch.empty(len(queries), len(base))))
+    return lambda: ops.topk(ops.cdist(a, b, metric=metric, out=matrix), k=k, largest=metric in SIMILARITIES)
+
+
+def knn(metric: str, data: str, count: int, most: int, size: Size) -> Case:
     queries, base = _vectors(
         metric, data, (size.fixed(count, min(count, 37)), size.scaled(100_000, 2503)), size
     )
-    k = min(K, len(base))
+    k = min(most, len(base))
     distances, indices = torch.empty(len(queries), k), torch.empty(len(queries), k, dtype=torch.int64)
     a, b, *targets = map(tensorops.from_dlpack, (queries, base, distances, indices))
     rows, expected, magnitudes = _sampled_reference(metric, queries, base)
@@ -158,6 +163,7 @@ def knn(metric: str, data: str, count: int, size: Size) -> Case:
         judge,
         _work(queries, base, len(queries) * len(base), distances.nbytes + indices.nbytes, metric),
         [distances, indices],
+        {"cdist and topk": _cdist_and_topk(metric, queries, base, k)} if most == LARGE_K else {},
     )
 
 
@@ -188,9 +194,10 @@ GROUP = Group(
         *(Row(f"row-wise {metric} {data}", partial(row_wise, metric, data)) for metric, data in ROW_WISE),
         *(Row(f"cdist {metric} {data}", partial(all_pairs, metric, data)) for metric, data in ALL_PAIRS),
         *(
-            Row(f"knn {metric} {data}, {label}", partial(knn, metric, data, count))
+            Row(f"knn {metric} {data}, {label}", partial(knn, metric, data, count, K))
             for count, label in ((1, "1 query"), (512, "512 queries"))
             for metric, data in SEARCHES
         ),
+        Row("knn euclidean f32, 128 queries, k = 10,000", partial(knn, "euclidean", "f32", 128, LARGE_K)),
     ],
 )

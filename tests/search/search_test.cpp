@@ -132,6 +132,28 @@ TEST_CASE("k may be as large as the base") {
   check({{"dot"}, random.matrix(30, 30), random.matrix(5000, 30), 1000});
 }
 
+TEST_CASE("a large k is right across bands and segments, with ties, NaNs and the rows in the worst order") {
+  Random random;
+  check({{"euclidean"}, random.matrix(530, 2), random.matrix(2500, 2), 40});
+  check({{"manhattan"}, random.matrix(1100, 2, TOPS_FLOAT64), {}, 300});
+  check({{"dot"},
+         random.matrix(5, 2, TOPS_FLOAT32),
+         random.matrix(4000, 2),
+         700,
+         {dtype_attr("dtype", TOPS_BFLOAT16)}});
+  const Tensor zero = matrix(2, 1, [](int64_t, int64_t) { return 0.0; });
+  check({{"euclidean"},
+         zero,
+         matrix(3000, 1, [](int64_t i, int64_t) { return static_cast<double>(3000 - i); }),
+         500});
+  check({{"euclidean"},
+         zero,
+         matrix(3000, 1, [](int64_t i, int64_t) { return static_cast<double>(i % 3); }),
+         1200});
+  check(
+      {{"euclidean"}, zero, matrix(3000, 1, [](int64_t i, int64_t) { return i % 7 == 6 ? 1.0 : NAN; }), 500});
+}
+
 TEST_CASE("a narrow result type makes ties, which the lowest index wins") {
   Random random;
   check({{"euclidean"},

@@ -1,12 +1,12 @@
 // argsort and topk. Elements become unsigned keys, and ties go by place, so there is one right order however
 // the work is shared.
 #include <algorithm>
-#include <numeric>
 
 #include "backends/common/general_calls.h"
 #include "backends/cpu/elements.h"
 #include "backends/cpu/gather.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/radix_sort.h"
 #include "backends/cpu/tasks.h"
 #include "base/checked.h"
 #include "layout/lines.h"
@@ -19,13 +19,6 @@ namespace {
 constexpr int64_t kKeyTile = 1024;
 constexpr int64_t kMostCounted = 8 * Vec<uint32_t>::kLanes;  // beyond this, a radix sort is faster
 constexpr int64_t kLeastPart = 1 << 15;
-
-template <class Key> struct Entry {
-  Key key;
-  Key place;
-
-  friend bool operator<(Entry a, Entry b) { return a.key < b.key || (a.key == b.key && a.place < b.place); }
-};
 
 // Some neighbours in a line.
 template <class Key> struct Part {
@@ -77,32 +70,24 @@ template <class Key> void sort_by_counting(const Part<Key>& part, Entry<Key>* so
   });
 }
 
-// By bytes, from the lowest. Those that all keys share are passed over.
 template <class Key> void sort_by_radix(const Part<Key>& part, Entry<Key>* sorted, Entry<Key>* spare) {
-  std::array<std::array<Key, 256>, sizeof(Key)> counts = {};
-  Entry<Key>* from = sorted;
-  part.for_each_tile([&, next = from](const Key* keys, Key first, int64_t count) mutable {
+  RadixSort<Key> radix;
+  part.for_each_tile([&, next = sorted](const Key* keys, Key first, int64_t count) mutable {
     for (int64_t i = 0; i < count; ++i) {
       *next++ = {keys[i], static_cast<Key>(first + i)};
-      for (size_t byte = 0; byte < sizeof(Key); ++byte) ++counts[byte][keys[i] >> 8 * byte & 255];
+      radix.count(keys[i]);
     }
   });
-  for (size_t byte = 0; byte < sizeof(Key); ++byte) {
-    std::array<Key, 256>& starts = counts[byte];
-    if (starts[from->key >> 8 * byte & 255] == static_cast<Key>(part.length)) continue;
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Key{0});
-    for (const Entry<Key> entry : std::span(from, part.length))
-      spare[starts[entry.key >> 8 * byte & 255]++] = entry;
-    std::swap(from, spare);
-  }
-  if (from != sorted) std::copy_n(from, part.length, sorted);
+  if (radix.sort(sorted, spare, part.length) != sorted) std::copy_n(spare, part.length, sorted);
 }
 
-int64_t selection_room(int64_t k) { return 2 * k + 2 * kBlock; }
+// Half of it is spare.
+int64_t selection_room(int64_t k) { return 4 * (k + kBlock); }
 
 // Keeps whatever beats the k-th best so far. Most vectors have nothing that does.
 template <class Key> void select_best(const Part<Key>& part, int64_t k, Entry<Key>* best) {
   using V = Vec<Key>;
+  Entry<Key>* spare = best + selection_room(k) / 2;
   int64_t held = 0;
   Key bar = 0;
   bool has_bar = false;
@@ -114,13 +99,14 @@ template <class Key> void select_best(const Part<Key>& part, int64_t k, Entry<Ke
         best[held++] = {keys[n], static_cast<Key>(first + n)};
       }
       if (held < 2 * k + V::kLanes) continue;
-      std::nth_element(best, best + k - 1, best + held);
-      bar = best[k - 1].key;
+      bar = keep_least(std::span(best, held), k, spare).key;
       has_bar = true;
       held = k;
     }
   });
-  std::partial_sort(best, best + k, best + held);
+  if (k < kLeastForRadix) return std::partial_sort(best, best + k, best + held);
+  keep_least(std::span(best, held), k, spare);
+  if (sort_entries(std::span(best, k), spare) != best) std::copy_n(spare, k, best);
 }
 
 template <class Key> class Sorter {

@@ -17,7 +17,7 @@ PairProblem problem_of(Call call) {
 // An entry of a list is a key and a row's number, in two words of one size.
 struct Keys {
   explicit Keys(const PairProblem& p)
-      : word(p.result_type == TOPS_FLOAT64 || p.y.shape[0] > int64_t{1} << 32 ? TOPS_UINT64 : TOPS_UINT32),
+      : word(p.result_type == TOPS_FLOAT64 || p.y.shape[0] > int64_t{1} << 31 ? TOPS_UINT64 : TOPS_UINT32),
         name(instance("Keys", type_name(word), type_name(p.result_type),
                       p.metric.larger_is_better ? "true" : "false")) {}
 
@@ -29,7 +29,8 @@ struct Keys {
 
 // The base goes by in segments. A pair is listed only if it beats its query's k-th best of the earlier ones,
 // so each segment can be many times longer than all before it and still add few entries. A list has room for
-// a whole segment all the same, since the rows may come in the worst order.
+// a whole segment all the same, since the rows may come in the worst order. Sorting a long list costs
+// more than a segment does, so it waits until the list has grown by half.
 void knn_forward(Call call) {
   constexpr int64_t kFirstSegment = 512;
   constexpr int64_t kExpectedEntries = 256;
@@ -43,14 +44,16 @@ void knn_forward(Call call) {
   const int64_t rows = problem.y.shape[0];
   const int64_t entries = kScratchBytes / keys.entry_bytes();
   const int64_t first_segment = round_up(std::max(k, kFirstSegment), kWholeTiles);
-  const int64_t band = std::clamp<int64_t>(entries / (k + first_segment), 1, std::min(queries, kMostQueries));
-  const int64_t longest = std::max((entries / band - k) / kWholeTiles * kWholeTiles, first_segment);
+  const int64_t full = k > kFirstSegment ? k + k / 2 : k;
+  const int64_t band =
+      std::clamp<int64_t>(entries / (full + first_segment), 1, std::min(queries, kMostQueries));
+  const int64_t longest = std::max((entries / band - full) / kWholeTiles * kWholeTiles, first_segment);
   const int64_t growth = std::clamp<int64_t>(kExpectedEntries / k, 1, 32);
 
   MatrixOutput values(call, *call.output(0), last_axis(*call.output(0)));
   MatrixOutput indices(call, *call.output(1), last_axis(*call.output(1)));
   TileArgs tile = {};
-  tile.capacity = std::min(rows, k + longest);
+  tile.capacity = std::min(rows, full + longest);
   tile.exclusion = call.flag("exclude_self") ? kExcludeSelf : kExcludeNone;
   const tops_operand* state = call.temporary(keys.word, {2, band});
   BufferList buffers;
@@ -60,8 +63,13 @@ void knn_forward(Call call) {
 
   for (tile.first_i = 0; tile.first_i < queries; tile.first_i += band) {
     const PairProblem part = problem.with_x(rows_of(problem.x, tile.first_i, band));
-    ListArgs list = {part.x.shape[0], matrix_format(values.view), matrix_format(indices.view),
-                     tile.capacity,   static_cast<int32_t>(k),    0};
+    ListArgs list = {part.x.shape[0],
+                     matrix_format(values.view),
+                     matrix_format(indices.view),
+                     tile.capacity,
+                     static_cast<int32_t>(k),
+                     0,
+                     full};
     buffers[ListArgs::kValues] = buffer_of(rows_of(values.view, tile.first_i, band));
     buffers[ListArgs::kIndices] = buffer_of(rows_of(indices.view, tile.first_i, band));
     fill(call, *state, 0);

@@ -1,4 +1,6 @@
-// knn: a heap of the best k for each query, whose worst entry is the scanner's limit.
+// knn for a small k: a heap of the best k for each query, whose worst entry is the scanner's limit.
+#include "backends/cpu/all_pairs/knn.h"
+
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -10,22 +12,24 @@ namespace tops::cpu::pairs {
 namespace {
 
 // A key and an index as one number, of which the lower is better: the lower key, with NaN last, and then the
-// lower index. Comparing those takes no branch, where a heap would mispredict every other one.
+// lower index. Comparing those takes no branch, where a heap would mispredict every other one. The zeros
+// tie, so the sign of a key is kept apart, in the lowest bit.
 class Neighbour {
  public:
   Neighbour(double key, int64_t index) {
-    const uint64_t bits = std::isnan(key) ? ~kSign : std::bit_cast<uint64_t>(key);
-    rank_ = Rank{(bits & kSign) != 0 ? ~bits : bits | kSign} << 64 | static_cast<uint64_t>(index);
+    const uint64_t bits = std::isnan(key) ? ~kSign : std::bit_cast<uint64_t>(key + 0);
+    rank_ = Rank{(bits & kSign) != 0 ? ~bits : bits | kSign} << 64 | static_cast<uint64_t>(index) << 1 |
+            (std::signbit(key) ? 1U : 0U);
   }
 
   double key() const {
     const auto high = static_cast<uint64_t>(rank_ >> 64);
     if (high == ~uint64_t{0}) return std::numeric_limits<double>::quiet_NaN();
-    return std::bit_cast<double>((high & kSign) != 0 ? high & ~kSign : ~high);
+    return std::bit_cast<double>(((high & kSign) != 0 ? high & ~kSign : ~high) | static_cast<uint64_t>(rank_)
+                                                                                     << 63);
   }
-  int64_t index() const { return static_cast<int64_t>(rank_); }
+  int64_t index() const { return static_cast<int64_t>(static_cast<uint64_t>(rank_) >> 1); }
 
-  // The zeros of one search all have one sign, so they tie.
   bool operator<(const Neighbour& other) const { return rank_ < other.rank_; }
 
  private:
@@ -33,14 +37,6 @@ class Neighbour {
   static constexpr uint64_t kSign = uint64_t{1} << 63;
 
   Rank rank_;
-};
-
-struct Request {
-  const Problem& problem;
-  int64_t k;
-  bool exclude_self;
-  Rows distances;
-  Rows indices;
 };
 
 // The best so far for each query of a band, among the base rows that one worker has seen.
@@ -69,21 +65,9 @@ template <class T> class Searcher final : Collector<T> {
   }
 
   void write(int64_t query) {
-    constexpr int64_t kChunk = 256;
-    const Range all = {0, request_->k};
     Neighbour* best = heap(query);
-    std::sort(best, best + all.count);
-    for (int64_t first = 0; first < all.count; first += kChunk) {
-      const Range chunk = all.part(first, kChunk);
-      T distances[kChunk];
-      int64_t indices[kChunk];
-      for (int64_t n = 0; n < chunk.count; ++n) {
-        distances[n] = static_cast<T>(best[first + n].key()) * request_->problem.key_sign;
-        indices[n] = best[first + n].index();
-      }
-      request_->distances.write({query, 1}, chunk, kNumberType<T>, distances, kChunk);
-      request_->indices.write({query, 1}, chunk, TOPS_INT64, indices, kChunk);
-    }
+    std::sort(best, best + request_->k);
+    request_->write<T>(query, [best](int64_t n) { return std::pair(best[n].key(), best[n].index()); });
   }
 
  private:
@@ -158,12 +142,24 @@ template <class T> void split_base(Workers<Searcher<T>>& searchers, Split bands,
   }
 }
 
+// Heaps tighten a query's limit at once, which lets the first pass rule out most of a long base. But an entry
+// costs more the deeper they are, and each band of queries that they have room for reads the whole base.
+bool suits_heaps(const Request& request, int64_t heaps_that_fit) {
+  constexpr int64_t kAlwaysSmall = 16;
+  constexpr int64_t kRowsPerNeighbour = 512;
+  constexpr int64_t kRowsWorthPacking = 128;
+  return request.k <= kAlwaysSmall ||
+         (request.k <= request.problem.y.count() / kRowsPerNeighbour &&
+          heaps_that_fit >= std::min(request.problem.x.count(), kRowsWorthPacking));
+}
+
 template <class T> void search(Call call, const Request& request) {
   constexpr int64_t kHeapBytes = 16 << 20;  // for all workers together
   const int64_t queries = request.problem.x.count();
   const int64_t base_rows = request.problem.y.count();
   const int64_t threads = useful_threads(call, request.problem.terms());
   const int64_t heaps_that_fit = kHeapBytes / int64_t{sizeof(Neighbour)} / threads / request.k;
+  if (!suits_heaps(request, heaps_that_fit)) return search_by_selection(call, request);
   const int64_t most_rows = std::clamp<int64_t>(heaps_that_fit, 1, max_scan_rows(request.problem));
 
   // Splitting the queries makes every worker read and pack the whole base, which only full bands repay.

@@ -15,14 +15,18 @@ template <class WordType, class Result, bool LargerIsBetter> struct Keys {
     const Word rising = (bits & sign_bit()) != 0 ? ~bits : bits | sign_bit();
     return isnan(Lane<Float>(value)) ? ~Word(0) : LargerIsBetter ? ~rising : rising;
   }
-  template <class V> static Word of(V value) {
-    return of_number(number_in(element_of<Result>(value, false)));
+  template <class V> static Float rounded(V value) { return number_in(element_of<Result>(value, false)); }
+
+  // The zeros have one key, so an entry keeps the value's sign in its lowest bit, under the row's number.
+  static Entry<Word> entry(Float value, int64_t row) {
+    return Entry<Word>{of_number(value), Word(Word(row) * 2 + ((as_bits(value) & sign_bit()) != 0 ? 1 : 0))};
   }
 
   // The key of NaN comes back as a NaN too.
-  static Lane<Float> value(Word key) {
-    const Word rising = LargerIsBetter ? ~key : key;
-    return as_float((rising & sign_bit()) != 0 ? rising & ~sign_bit() : ~rising);
+  static Lane<Float> value(Entry<Word> listed) {
+    const Word rising = LargerIsBetter ? ~listed.major : Word(listed.major);
+    const Word bits = (rising & sign_bit()) != 0 ? rising & ~sign_bit() : ~rising;
+    return as_float(Word(listed.minor % 2 == 1 ? bits | sign_bit() : Word(bits)));
   }
 };
 
@@ -40,16 +44,15 @@ template <class K> struct NearestSink : EveryTile {
                               uint32_t which) {
     const Word limit = ~array_at<Word>(buffers, kBars)[i];
     TOPS_UNROLL for (int n = 0; n < N; ++n) {
-      const Word key = K::of(value_of_pair<M, W>(args.pairs, pairs[n]));
       const int64_t row = args.first_j + j + n;
-      if (key > limit || (which >> n & 1) == 0 || is_excluded(args, args.first_i + i, row)) continue;
-      array_at<Entry<Word>>(buffers, kEntries)[i * args.capacity + count_entry(buffers, i)] =
-          Entry<Word>{key, Word(row)};
+      const Entry<Word> entry = K::entry(K::rounded(value_of_pair<M, W>(args.pairs, pairs[n])), row);
+      if (entry.major > limit || (which >> n & 1) == 0 || is_excluded(args, args.first_i + i, row)) continue;
+      array_at<Entry<Word>>(buffers, kEntries)[i * args.capacity + count_entry(buffers, i)] = entry;
     }
   }
 };
 
-// Cuts each query's list down to its k best, and raises its bar.
+// Cuts each full list down to its k best, and raises its query's bar.
 template <class K> struct KeepNearest : ListKernel<typename K::Word> {
   using Word = typename K::Word;
   using Base = ListKernel<Word>;
@@ -61,7 +64,7 @@ template <class K> struct KeepNearest : ListKernel<typename K::Word> {
     TOPS_GLOBAL uint32_t* count = array_at<uint32_t>(buffers, kCounts) + query;
     const uint32_t k = uint32_t(args.k);
     const uint32_t found = *count;
-    if (found < k) return;
+    if (found < (args.is_last ? k : uint32_t(args.full))) return;
     Base::sort(self, list, found, k, shared);
     if (self.index == 0) {
       *count = k;
@@ -72,8 +75,8 @@ template <class K> struct KeepNearest : ListKernel<typename K::Word> {
     const Matrix indices = matrix_at(buffers, ListArgs::kIndices, args.indices);
     for (uint32_t n = self.index; args.is_last && n < k; n += Base::kThreads) {
       const Entry<Word> entry = list[n];
-      store_one<AnyPort>(values.operand, values.offset(query, n), K::value(entry.major));
-      array_at<int64_t>(buffers, ListArgs::kIndices)[indices.offset(query, n)] = int64_t(entry.minor);
+      store_one<AnyPort>(values.operand, values.offset(query, n), K::value(entry));
+      array_at<int64_t>(buffers, ListArgs::kIndices)[indices.offset(query, n)] = int64_t(entry.minor / 2);
     }
   }
 };
@@ -92,10 +95,10 @@ template <class K> struct RadiusSink {
                               uint32_t which) {
     const Word limit = K::of_number(element_with<typename K::Float>(args.radius.bits));
     TOPS_UNROLL for (int n = 0; n < N; ++n) {
-      const Word key = K::of(value_of_pair<M, W>(args.pairs, pairs[n]));
-      if (key > limit || (which >> n & 1) == 0 || is_excluded(args, i, j + n)) continue;
+      const typename K::Float value = K::rounded(value_of_pair<M, W>(args.pairs, pairs[n]));
+      if (K::of_number(value) > limit || (which >> n & 1) == 0 || is_excluded(args, i, j + n)) continue;
       const uint32_t place = count_entry(buffers, i);
-      if (!args.only_counts) list_of<Word>(buffers, i)[place] = Entry<Word>{Word(j + n), key};
+      if (!args.only_counts) list_of<Word>(buffers, i)[place] = Entry<Word>{Word(j + n), as_bits(value)};
     }
   }
 };
@@ -115,7 +118,7 @@ template <class K> struct WriteHits : ListKernel<typename K::Word> {
       array_at<int64_t>(buffers, ListArgs::kRowNumbers)[start + n] = self.block;
       array_at<int64_t>(buffers, ListArgs::kIndices)[start + n] = int64_t(entry.major);
       store_one<AnyPort>(Operand{buffers.at[ListArgs::kValues], args.values.format}, start + n,
-                         K::value(entry.minor));
+                         Lane<typename K::Float>(as_float(entry.minor)));
     }
   }
 };

@@ -1,0 +1,97 @@
+// Radix sort and radix select, for unsigned keys. Entries come in order of place, which settles ties.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <numeric>
+#include <span>
+
+namespace tops::cpu {
+
+template <class Key> struct Entry {
+  Key key;
+  Key place;
+
+  friend bool operator<(Entry a, Entry b) { return a.key < b.key || (a.key == b.key && a.place < b.place); }
+};
+
+// By bytes, from the lowest.
+template <class Key> class RadixSort {
+ public:
+  // Every key must be counted before the sort.
+  void count(Key key) {
+    for (size_t byte = 0; byte < sizeof(Key); ++byte) ++counts_[byte][key >> 8 * byte & 255];
+  }
+
+  // Returns which of the two arrays holds the result. Bytes that all keys share are passed over.
+  Entry<Key>* sort(Entry<Key>* from, Entry<Key>* spare, int64_t length) {
+    for (size_t byte = 0; byte < sizeof(Key); ++byte) {
+      std::array<Key, 256>& starts = counts_[byte];
+      if (starts[from->key >> 8 * byte & 255] == static_cast<Key>(length)) continue;
+      std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Key{0});
+      for (const Entry<Key> entry : std::span(from, length))
+        spare[starts[entry.key >> 8 * byte & 255]++] = entry;
+      std::swap(from, spare);
+    }
+    return from;
+  }
+
+ private:
+  std::array<std::array<Key, 256>, sizeof(Key)> counts_ = {};
+};
+
+// Fewer entries than these do not repay a histogram.
+inline constexpr int64_t kLeastForRadix = 32;
+inline constexpr int64_t kLeastForSelect = 96;
+
+// In all that follow, `spare` has room for as many entries. This returns the array that holds the result.
+template <class Key> Entry<Key>* sort_entries(std::span<Entry<Key>> entries, Entry<Key>* spare) {
+  if (std::ssize(entries) < kLeastForRadix) {
+    std::sort(entries.begin(), entries.end());
+    return entries.data();
+  }
+  RadixSort<Key> radix;
+  for (const Entry<Key>& entry : entries) radix.count(entry.key);
+  return radix.sort(entries.data(), spare, std::ssize(entries));
+}
+
+// A histogram of the keys' range finds the few entries among which the k-th least lies.
+template <class Key> Entry<Key> kth_least(std::span<Entry<Key>> entries, int64_t k, Entry<Key>* spare) {
+  Key least = ~Key{0};
+  Key greatest = 0;
+  for (const Entry<Key>& entry : entries) {
+    least = std::min(least, entry.key);
+    greatest = std::max(greatest, entry.key);
+  }
+  const int shift = std::max(static_cast<int>(std::bit_width(greatest - least)) - 8, 0);
+  std::array<Key, 256> counts = {};
+  for (const Entry<Key>& entry : entries) ++counts[(entry.key - least) >> shift];
+  Key bucket = 0;
+  for (; static_cast<int64_t>(counts[bucket]) < k; ++bucket) k -= static_cast<int64_t>(counts[bucket]);
+  Entry<Key>* end = std::copy_if(entries.begin(), entries.end(), spare,
+                                 [=](Entry<Key> entry) { return (entry.key - least) >> shift == bucket; });
+  std::nth_element(spare, spare + k - 1, end);
+  return spare[k - 1];
+}
+
+// Moves the k least entries to the front, and returns the greatest of them. They stay in order of place,
+// unless both they and the entries are too few for a histogram.
+template <class Key>
+[[gnu::noinline]] Entry<Key> keep_least(std::span<Entry<Key>> entries, int64_t k, Entry<Key>* spare) {
+  if (k < kLeastForRadix && std::ssize(entries) < kLeastForSelect) {
+    std::nth_element(entries.begin(), entries.begin() + k - 1, entries.end());
+    return entries[k - 1];
+  }
+  const Entry<Key> last = kth_least(entries, k, spare);
+  Entry<Key>* end = entries.data();
+  for (const Entry<Key> entry : entries) {
+    *end = entry;
+    // With no branch, since half of them would be mispredicted.
+    end += int{entry.key < last.key} + (int{entry.key == last.key} & int{entry.place <= last.place});
+  }
+  return last;
+}
+
+}  // namespace tops::cpu
