@@ -131,6 +131,7 @@ struct ListArgs {
   int64_t capacity;
   int32_t k;
   int32_t is_last;
+  int64_t full;  // a shorter list is left as it is, until the last segment
 };
 
 // ---- gradient.h
