@@ -1,8 +1,8 @@
 tensorops_add_test(conformance SOURCES conformance_test.cpp LIBRARIES tensorops_check)
 
 tensorops_add_test(numerics
-  SOURCES evaluate.cpp general_test.cpp large_test.cpp network_test.cpp numerics_test.cpp promotion_test.cpp
-          masked_test.cpp network_range_test.cpp scalars_test.cpp
+  SOURCES evaluate.cpp general_test.cpp large_test.cpp masked_test.cpp metric_range_test.cpp network_range_test.cpp
+          network_test.cpp numerics_test.cpp padding_test.cpp promotion_test.cpp scalars_test.cpp
   LIBRARIES tensorops_check dlpack::dlpack)
 
 # In a folder of its own, so that only the test of the runner finds it.

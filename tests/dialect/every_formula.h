@@ -6,6 +6,7 @@
 // The primitives must be declared before the formulas that use them.
 #include "formula/all.h"
 #include "formula/attention.h"
+#include "formula/convolution.h"
 #include "formula/cross_entropy.h"
 
 namespace tops {
@@ -136,6 +137,7 @@ inline void use_every_formula(Reals v) {
   using Running = RunningProduct<Reals>;
   Running::step_back(Running::product(Running::one(), scaled(v)), v, v, Running::zero());
   use_sums<Rescaled<Mean>>(v);
+  UnboundedDot<Reals>::none().plus(v, v).joined(UnboundedDot<Reals>::none()).total();
   use_sums<FirstExtreme<true>>(v);
   use_sums<Extreme<false>>(Integers(0));
   use_sums<IntegerProduct>(Integers(0));
