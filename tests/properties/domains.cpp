@@ -57,21 +57,14 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
            0;
   };
   if (pass == TOPS_BACKWARD && problem.gradients == Gradients::None) return false;
-  if (is_among({"attention", "normalisation", "loss", "optimiser"}) && !has_moderate_attrs(problem))
-    return false;
-  if (is_among({"conv", "conv_transpose", "loss", "optimiser"}) && !all_elements(problem, is_moderate))
-    return false;
+  if (is_among({"attention", "loss", "optimiser"}) && !has_moderate_attrs(problem)) return false;
+  if (is_among({"loss", "optimiser"}) && !all_elements(problem, is_moderate)) return false;
   if (is_among({"attention"}) && !has_moderate_heads(problem)) return false;
   if (problem.string("metric", "") == "jaccard" && !all_elements(problem, [](Real x) { return !(x < 0); }))
     return false;
-  if (is_among({"normalisation", "distance"}) && pass == TOPS_BACKWARD && !all_elements(problem, is_moderate))
-    return false;
-  if (is_among({"batch_norm"}) &&
-      std::ranges::any_of(problem.input(4).values, [](Real var) { return !(var >= 0); }))
-    return false;
-  // A search's zeros all have one sign, even where a narrower result underflows.
-  if (is_among({"knn", "radius_search"}) && problem.attr("dtype") != nullptr &&
-      !all_elements(problem, is_moderate))
+  // A metric has no slope at an infinity or a NaN.
+  if (is_among({"distance"}) && pass == TOPS_BACKWARD &&
+      !all_elements(problem, [](Real x) { return std::isfinite(x); }))
     return false;
   // This puts elements on a threshold, where a rounding decides.
   if (is_among({"isclose"}) && problem.real("rtol", 0) == 1) return false;
