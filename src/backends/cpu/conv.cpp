@@ -163,14 +163,15 @@ template <class T> void write_weight_gradient(Call call, const ConvProduct& prod
   pairs::Workers<WeightSums<T>> workers(
       call, useful_threads(call, plan, *call.output_grad()),
       [&](Scratch& scratch) { return WeightSums<T>(plan, bands.size, scratch); });
-  workers.run(parts.count() * groups * blocks.count(), [&](WeightSums<T>& worker, int64_t task) {
-    const Range outputs = blocks[task % blocks.count()];
-    const int64_t set = task / blocks.count();
-    const Range part = parts[set / groups];
-    for (int64_t n = part.first; n < part.end(); ++n)
-      worker.add(n / bands.count(), set % groups, outputs, bands[n % bands.count()]);
-    worker.finish(&sums[(set * plan.outputs + outputs.first) * plan.terms()], outputs.count);
-  });
+  workers.run(parts.count() * groups * blocks.count(),
+              [&](WeightSums<T>& worker, int64_t task, const pairs::StopCheck& should_stop) {
+                const Range outputs = blocks[task % blocks.count()];
+                const int64_t set = task / blocks.count();
+                const Range part = parts[set / groups];
+                for (int64_t n = part.first; n < part.end() && !should_stop(n - part.first, part.count); ++n)
+                  worker.add(n / bands.count(), set % groups, outputs, bands[n % bands.count()]);
+                worker.finish(&sums[(set * plan.outputs + outputs.first) * plan.terms()], outputs.count);
+              });
   sum_to(call, all, to);
   check_and_repair(call, product);
 }

@@ -112,10 +112,14 @@ template <class T> class Searcher final : Collector<T> {
 
 // Each worker takes bands of queries through the whole base.
 template <class T> void split_queries(Workers<Searcher<T>>& searchers, Split bands, int64_t base_rows) {
-  searchers.run(bands.count(), [&](Searcher<T>& searcher, int64_t task) {
+  const Split base = {base_rows, searchers[0].block_columns()};
+  searchers.run(bands.count(), [&](Searcher<T>& searcher, int64_t task, const StopCheck& should_stop) {
     const Range band = bands[task];
     searcher.start(band);
-    searcher.search({0, base_rows});
+    for (int64_t block = 0; block < base.count(); ++block) {
+      if (should_stop(block, base.count())) return;
+      searcher.search(base[block]);
+    }
     for (int64_t query = band.first; query < band.end(); ++query) searcher.write(query);
   });
 }
