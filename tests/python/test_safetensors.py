@@ -1,5 +1,6 @@
 """.safetensors files, exchanged with the format's own package."""
 
+import ctypes
 import gc
 import json
 import shutil
@@ -90,6 +91,13 @@ def test_tensors_are_read_only_and_outlive_the_file(path, mmap):
     del loaded
     gc.collect()
     assert ops.add(w, x).tolist() == [4, 6]
+
+
+def test_a_stray_write_to_a_mapped_tensor_does_not_reach_the_file(path):
+    save_safetensors(path, {"x": floats(3, 4)})
+    x = load_safetensors(path, mmap=True)["x"]
+    ctypes.memset(address(x), 0, 8)
+    assert load_safetensors(path)["x"].tolist() == [3, 4]
 
 
 def test_a_file_that_is_copied_over_gives_the_loaded_values_or_an_error(path, tmp_path):
