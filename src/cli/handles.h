@@ -4,11 +4,11 @@
 #include <tensorops/tensorops.h>
 
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -212,8 +212,8 @@ inline const tops_op* find_op(const char* name) {
 }
 
 inline const char* unqualified(const char* name) {
-  constexpr std::string_view kPrefix = TOPS_BUILT_IN;
-  return std::string_view(name).starts_with(kPrefix) ? name + kPrefix.size() : name;
+  const char* colon = std::strrchr(name, ':');
+  return colon != nullptr ? colon + 1 : name;
 }
 
 inline std::string qualified(const char* name) { return std::string(TOPS_BUILT_IN) + unqualified(name); }

@@ -121,7 +121,7 @@ TEST_CASE_METHOD(Mock, "events order streams") {
 
 TEST_CASE_METHOD(Mock, "a stream may wrap a native one, and its release waits") {
   int native = 0;
-  Stream wrapped({sizeof(tops_stream_options), 0, first, nullptr, nullptr, &native, 1});
+  Stream wrapped({sizeof(tops_stream_options), 0, first, nullptr, nullptr, &native, 1, nullptr, nullptr});
   CHECK(tops_stream_native(wrapped.get()) == &native);
   CHECK(tops_stream_native(stream.get()) == &state);
   const Tensor host = copy.forward({on_device(floats({5}))}, {floats({0})}, wrapped)[0];

@@ -16,8 +16,8 @@ namespace tops::test {
 namespace {
 
 Stream pool_stream(int32_t threads, tops_thread_pool pool, void* context = nullptr) {
-  return Stream(
-      tops_stream_options{sizeof(tops_stream_options), threads, nullptr, pool, context, nullptr, 0});
+  return Stream(tops_stream_options{sizeof(tops_stream_options), threads, nullptr, pool, context, nullptr, 0,
+                                    nullptr, nullptr});
 }
 
 TEST_CASE("streams have the threads that they were asked for") {
@@ -31,8 +31,9 @@ TEST_CASE("streams have the threads that they were asked for") {
   CHECK_REFUSED(Stream(-1), ARGUMENT, "threads", "-1");
   CHECK_REFUSED(Stream(1 << 20), ARGUMENT, "threads");
   CHECK_REFUSED(Stream(tops_stream_options{}), ARGUMENT, "options has size 0");
-  CHECK_REFUSED(Stream({sizeof(tops_stream_options), 0, nullptr, nullptr, nullptr, nullptr, 1}), ARGUMENT,
-                "native");
+  CHECK_REFUSED(
+      Stream({sizeof(tops_stream_options), 0, nullptr, nullptr, nullptr, nullptr, 1, nullptr, nullptr}),
+      ARGUMENT, "native");
 }
 
 TEST_CASE("a CPU event has always passed") {

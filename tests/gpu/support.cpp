@@ -26,7 +26,8 @@ const tops_device* second_device() {
 }
 
 Stream wrap_stream(const tops_device* on, void* native) {
-  return Stream(tops_stream_options{sizeof(tops_stream_options), 0, on, nullptr, nullptr, native, 1});
+  return Stream(
+      tops_stream_options{sizeof(tops_stream_options), 0, on, nullptr, nullptr, native, 1, nullptr, nullptr});
 }
 
 Tensor copy_to(const tops_device* target, const Tensor& x, const Stream& stream) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cli/check/references/families.h"
+#include "cli/handles.h"
 
 namespace tops::conformance {
 
