@@ -28,6 +28,8 @@ class Attributes {
   void append_key_without_seed(std::string& text) const;
   std::optional<int64_t> seed() const { return seed_.value; }
   std::optional<int64_t> offset() const { return offset_.value; }
+  // Whether the op is a collective.
+  bool has_communicator() const { return key_.find("communicator") != std::string::npos; }
   CommandRef create_command(const char* op) const;
 
  private:

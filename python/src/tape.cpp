@@ -93,6 +93,7 @@ Step& Tape::record_step(Record record) {
 
 void Tape::take_step() {
   ++step_count_;
+  ends_in_run_ = false;
   taken_bytes_ = key_.size();
 }
 
@@ -103,15 +104,15 @@ template <class MakeRecord> const Step& Tape::add_step(MakeRecord make_record) {
   return *step;
 }
 
-Graph Tape::replay(Graph::Arrays arrays) const {
+Graph Tape::replay(Graph::Arrays arrays, size_t step_count) const {
   Graph graph = {create_graph(tops_stream_device(stream_.handle.get())), arrays};
-  for (size_t i = 0; i < step_count_; ++i) recording_->steps[i].record(*this, graph);
+  for (size_t i = 0; i < step_count; ++i) recording_->steps[i].record(*this, graph);
   return graph;
 }
 
 void Tape::start_own_recording() {
-  auto own = std::make_shared<Recording>(
-      Recording{{}, {}, replay(cache_ != nullptr ? Graph::Arrays::Inputs : Graph::Arrays::Bound)});
+  auto own = std::make_shared<Recording>(Recording{
+      {}, {}, replay(cache_ != nullptr ? Graph::Arrays::Inputs : Graph::Arrays::Bound, step_count_)});
   if (recording_) std::copy_n(recording_->steps.begin(), step_count_, std::back_inserter(own->steps));
   recording_.swap(own);
   is_own_ = true;
@@ -290,7 +291,7 @@ std::span<const int> Tape::add_call(const Call& call, const Attributes& attribut
 // Inputs of a graph share no memory as far as it knows, so only one that binds the arrays can tell whether a
 // write lies on the way.
 void Tape::check_gradients_through_writes(const Record& record) const {
-  Graph bound = replay(Graph::Arrays::Bound);
+  Graph bound = replay(Graph::Arrays::Bound, step_count_);
   record(*this, bound);
 }
 
@@ -341,10 +342,12 @@ std::shared_ptr<const Executable> Tape::compile(const std::vector<ValueId>& outp
   append_list(std::span(outputs));
   if (const Step* step = find_step()) {
     take_step();
+    ends_in_run_ = true;
     return step->executable;
   }
   Step& step = record_step([outputs](const Tape&, Graph& graph) { record_outputs(graph, outputs); });
   take_step();
+  ends_in_run_ = true;
   if (cache_ != nullptr) ++cache_->compile_count;
   return step.executable = std::make_shared<Executable>(recording_->graph.handle.get(), stream_);
 }
@@ -358,6 +361,14 @@ void Tape::run(const Executable& executable, std::vector<TensorRef>& results) co
     inputs.push_back((holds_scalar(id) ? scalars.emplace_back(value.scalar.tensor()) : value.elements).get());
   }
   executable.run(inputs, results);
+}
+
+void Tape::compute(const std::vector<ValueId>& outputs) {
+  const Graph graph = replay(Graph::Arrays::Inputs, step_count_ - (ends_in_run_ ? 1 : 0));
+  record_outputs(graph, outputs);
+  std::vector<TensorRef> results(outputs.size());
+  run(Executable(graph.handle.get(), stream_), results);
+  for (size_t i = 0; i < outputs.size(); ++i) set_elements(outputs[i], std::move(results[i]));
 }
 
 std::vector<ValueId> Tape::pending_results() const {

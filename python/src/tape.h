@@ -24,7 +24,7 @@ struct Call {
   uint64_t accumulate;
 };
 
-// A step that is refused leaves the tape as it was. After a run that fails, the tape is of no more use.
+// A step that is refused leaves the tape as it was. After a run that fails, no step may follow.
 class Tape {
  public:
   // Far smaller than its tensor, of which a long tape would have thousands.
@@ -78,6 +78,9 @@ class Tape {
   std::shared_ptr<const Executable> compile(const std::vector<ValueId>& outputs);
   // Makes each null entry of `results`.
   void run(const Executable& executable, std::vector<TensorRef>& results) const;
+  // After a run that failed: gives these pending results their elements, by a plan that is not kept.
+  void compute(const std::vector<ValueId>& outputs);
+  std::vector<ValueId> pending_results() const;
   void set_elements(ValueId root, TensorRef elements) { values_[root].elements = std::move(elements); }
   // Runs the pending calls and keeps all that they make, for gradients that are still to come.
   void advance();
@@ -110,7 +113,7 @@ class Tape {
   template <class MakeRecord> const Step& add_step(MakeRecord make_record);
 
   const tops_tensor* symbol(ValueId value) const { return recording_->graph.symbols[value].get(); }
-  Graph replay(Graph::Arrays arrays) const;
+  Graph replay(Graph::Arrays arrays, size_t step_count) const;
   void start_own_recording();
   ValueId add_input(Value value);
   std::string scalars_of(std::span<const ValueId> operands) const;
@@ -118,7 +121,6 @@ class Tape {
     return value != kNoValue && values_[value].scalar.dtype != TOPS_DTYPE_NONE;
   }
   bool append_results(const Call& call, std::span<const ValueId> operands, const Step& step);
-  std::vector<ValueId> pending_results() const;
   // Makes the outputs, whose elements these are, inputs of what follows.
   void pass(const std::vector<ValueId>& outputs, bool marks_outputs, std::vector<TensorRef>& results);
   void check_gradients_through_writes(const Record& record) const;
@@ -129,6 +131,7 @@ class Tape {
   std::shared_ptr<Recording> recording_;  // one of the cache's, unless `is_own_`
   bool is_own_ = false;
   size_t step_count_ = 0;
+  bool ends_in_run_ = false;
   std::string key_;
   size_t taken_bytes_ = 0;  // of the key
   std::vector<Value> values_;

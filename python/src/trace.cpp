@@ -42,18 +42,6 @@ template <class Visit> void for_each_entry(std::span<Operands* const> groups, Vi
 
 }  // namespace
 
-class Trace::Busy {
- public:
-  explicit Busy(Trace& trace) : flag_(trace.is_busy_), before_(std::exchange(flag_, true)) {}
-  Busy(const Busy&) = delete;
-  Busy& operator=(const Busy&) = delete;
-  ~Busy() { flag_ = before_; }
-
- private:
-  bool& flag_;
-  bool before_;
-};
-
 Trace::Trace(const Stream* stream, RecordingCache* cache) : cache_(cache) {
   if (stream != nullptr) stream_ = *stream;
   if (cache != nullptr) use_ = cache->start_call();
@@ -80,7 +68,11 @@ void Trace::end() {
   }
   symbols_.clear();
   written_.clear();
+  failed_.reset();
+  reach_.reset();
 }
+
+void Trace::survey(nb::handle objects) { reach_.emplace(objects); }
 
 // ---- Symbols
 
@@ -145,10 +137,12 @@ Tensor Trace::detach(nb::handle array) { return view(as_symbol(array), {ViewStep
 // A tape that has advanced costs more at each further run, so it serves only one outermost gradient.
 bool Trace::enter_gradient() {
   if (gradient_depth_ == 0 && part_ && part_->tape.has_advanced()) finish(true);
+  if (gradient_depth_ == 0) has_failed_under_gradient_ = false;
   return gradient_depth_++ > 0;
 }
 
 nb::list Trace::gradients(nb::handle result, const nb::tuple& by) {
+  if (has_failed_under_gradient_) fail(TOPS_ERROR_ARGUMENT, "grad: an op of the function has failed");
   const Tensor of = as_symbol(result);
   std::vector<Tensor> leaves;
   for (const nb::handle leaf : by) leaves.push_back(as_symbol(leaf));
@@ -263,6 +257,7 @@ void Trace::call(const Call& call, const Arguments& arguments, std::span<Operand
   Operands& outputs = *groups.back();
   const std::span<const ValueId> values = values_of(groups);
   const std::span<const int> made = part().tape.add_call(call, arguments.attributes(), values);
+  part_->communicates = part_->communicates || arguments.attributes().has_communicator();
   ValueId value = part_->tape.size() - static_cast<ValueId>(made.size());
   for (int i = 0; i < outputs.size(); ++i) {
     if (outputs[i] == nullptr) continue;
@@ -279,6 +274,7 @@ void Trace::run_now(const Call& call, const Attributes& attributes, std::span<Op
   const bool is_taped = gradient_depth_ > 0;
   const std::span<const ValueId> values = is_taped ? values_of(groups) : std::span<const ValueId>();
   is_taped ? advance_part() : run_part();
+  failed_.reset();  // the op may overwrite what that has read
   for_each_entry(groups, [&](Operands& operands, int i, bool) {
     if (Symbol* symbol = own_symbol(operands.object(i))) operands.replace(i, elements_of(*symbol));
   });
@@ -320,43 +316,54 @@ std::unique_ptr<Trace::Part> Trace::take_part() {
 void Trace::advance_part() try {
   part().reads.check_all();
   part_->tape.advance();
+} catch (const nb::python_error& error) {
+  keep_failed(take_part(), error);
+  throw;
 } catch (...) {
   take_part();
   throw;
 }
 
-// The plan's outputs are what Python still holds.
-void Trace::run_part() {
-  const std::unique_ptr<Part> part = take_part();
-  if (!part) return;
-  Tape& tape = part->tape;
-  std::vector<std::shared_ptr<Symbol>> live;
+std::vector<ValueId> Trace::Part::live_roots() const {
   std::vector<ValueId> roots;
-  for (const std::weak_ptr<Symbol>& each : part->symbols) {
-    std::shared_ptr<Symbol> symbol = each.lock();
-    if (!symbol) continue;
-    if (const ValueId root = tape[symbol->value].root; !tape[root].elements) roots.push_back(root);
-    live.push_back(std::move(symbol));
+  for (const std::weak_ptr<Symbol>& each : symbols) {
+    const std::shared_ptr<Symbol> symbol = each.lock();
+    if (symbol && !tape[tape[symbol->value].root].elements) roots.push_back(tape[symbol->value].root);
   }
   std::ranges::sort(roots);
   roots.erase(std::ranges::unique(roots).begin(), roots.end());
+  return roots;
+}
 
-  if (tape.is_pending() || !part->targets.empty()) {
-    std::vector<TensorRef> results;
-    for (const nb::object& target : part->targets) results.push_back(read_target(target, stream_));
-    part->outputs.insert(part->outputs.end(), roots.begin(), roots.end());
-    results.resize(part->outputs.size());
-    const std::shared_ptr<const Executable> executable = tape.compile(part->outputs);
-    tape.keep(use_);
-    part->reads.check_all();
-    tape.run(*executable, results);
-    for (const nb::object& target : part->targets) mark_written(target);
-    for (size_t i = 0; i < roots.size(); ++i)
-      tape.set_elements(roots[i], std::move(results[part->targets.size() + i]));
-  } else {
-    tape.keep(use_);
+// Its outputs are what Python still holds.
+void Trace::run_plan(Part& part) {
+  Tape& tape = part.tape;
+  if (!tape.is_pending() && part.targets.empty()) return tape.keep(use_);
+  const std::vector<ValueId> roots = part.live_roots();
+  std::vector<TensorRef> results;
+  results.reserve(part.targets.size() + roots.size());
+  for (const nb::object& target : part.targets) results.push_back(read_target(target, stream_));
+  part.outputs.insert(part.outputs.end(), roots.begin(), roots.end());
+  results.resize(part.outputs.size());
+  const std::shared_ptr<const Executable> executable = tape.compile(part.outputs);
+  tape.keep(use_);
+  part.reads.check_all();
+  tape.run(*executable, results);
+  for (const nb::object& target : part.targets) mark_written(target);
+  for (size_t i = 0; i < roots.size(); ++i)
+    tape.set_elements(roots[i], std::move(results[part.targets.size() + i]));
+}
+
+void Trace::run_part() {
+  std::unique_ptr<Part> part = take_part();
+  if (!part) return;
+  try {
+    run_plan(*part);
+  } catch (const nb::python_error& error) {
+    keep_failed(std::move(part), error);
+    throw;
   }
-  for (const std::shared_ptr<Symbol>& symbol : live) symbol->elements = tape.elements(symbol->value);
+  give_elements(*part);
 }
 
 bool Trace::is_result(nb::handle array) const {
@@ -435,6 +442,10 @@ void bind_traces(nb::module_& module) {
       .def(nb::init<const Stream*, RecordingCache*>(), nb::arg().none(), nb::arg().none())
       .def("enter_gradient", &Trace::enter_gradient)
       .def("leave_gradient", &Trace::leave_gradient)
+      .def("survey", &Trace::survey)
+      .def("undo_stores", &Trace::undo_stores)
+      .def("salvage", &Trace::salvage)
+      .def_prop_ro("has_failed", &Trace::has_failed)
       .def("argument", &Trace::argument)
       .def("inputs", &Trace::inputs)
       .def("detach", &Trace::detach)

@@ -8,6 +8,7 @@
 #include "arguments.h"
 #include "array_reads.h"
 #include "invocation.h"
+#include "reach.h"
 
 namespace tops::python {
 
@@ -33,6 +34,15 @@ class Trace {
   nb::list gradients(nb::handle result, const nb::tuple& by);
   // Symbols that have elements by now become ordinary tensors.
   void end();
+
+  // Before the function runs: notes what it can reach from these objects.
+  void survey(nb::handle objects);
+  // Where the function has stored a symbol that gets no elements, puts back what was there. Returns whether
+  // it found any.
+  bool undo_stores();
+  // Tries once more for the symbols of a failed run that are still held after that.
+  void salvage();
+  bool has_failed() const { return has_failed_; }
 
   // For a call. The symbol for one of its arguments.
   nb::object argument(nb::handle array);
@@ -60,13 +70,28 @@ class Trace {
   struct Part {
     Part(const Stream& stream, RecordingCache* cache) : tape(stream, cache), reads(tape) {}
 
+    // In order, those that have no elements and that Python holds a symbol of.
+    std::vector<ValueId> live_roots() const;
+
     Tape tape;
     ArrayReads reads;
     std::vector<std::weak_ptr<Symbol>> symbols;  // those that have no elements yet
     std::vector<ValueId> outputs;                // that have a target, or are a held plan's
     std::vector<nb::object> targets;
+    bool communicates = false;  // then it cannot run again, since the other ranks would not
   };
-  class Busy;
+
+  class Busy {
+   public:
+    explicit Busy(Trace& trace) : flag_(trace.is_busy_), before_(std::exchange(flag_, true)) {}
+    Busy(const Busy&) = delete;
+    Busy& operator=(const Busy&) = delete;
+    ~Busy() { flag_ = before_; }
+
+   private:
+    bool& flag_;
+    bool before_;
+  };
 
   bool is_for_plan() const { return cache_ == nullptr; }
   const Stream& stream();
@@ -88,17 +113,25 @@ class Trace {
   void run_part();
   void advance_part();
   std::unique_ptr<Part> take_part();
+  void run_plan(Part& part);
+  static void give_elements(const Part& part);
+  static bool try_to_compute(Part& part, const std::vector<ValueId>& values);
+  void keep_failed(std::unique_ptr<Part> part, const nb::python_error& error);
 
   Stream stream_;
   RecordingCache* cache_;
   RecordingCache::Use use_ = {};
   unsigned long thread_ = PyThread_get_thread_ident();
   std::unique_ptr<Part> part_;
+  std::unique_ptr<Part> failed_;
+  std::optional<Reach> reach_;
   int64_t part_number_ = 0;
   std::vector<std::weak_ptr<Symbol>> symbols_;  // the others than the part's
   std::vector<nb::object> written_;             // by a held plan: arrays, and the numbers of arguments
   std::vector<ValueId> operands_;
   int gradient_depth_ = 0;
+  bool has_failed_ = false;
+  bool has_failed_under_gradient_ = false;
   bool is_busy_ = false;
   bool has_ended_ = false;
 };

@@ -7,6 +7,7 @@ import functools
 import inspect
 import operator
 import sys
+import traceback
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -73,6 +74,20 @@ def _as_returned(trace: Trace, substitution: Substitution, result: Any, out: Any
         result = _with_targets(result, out, deliver)
         targets = set(map(id, leaves(out)))
     return substitution.restore(result, own)
+
+
+def _wind_up(trace: Trace, substitution: Substitution, error: BaseException) -> None:
+    """What the function did before `error` stays done, as it would without a trace. The rest is undone."""
+    if not isinstance(error, Exception) or (trace.has_failed and not isinstance(error, Error)):
+        traceback.clear_frames(error.__traceback__)  # an interrupt does not wait for local variables
+    try:
+        with contextlib.suppress(Error):
+            trace.finish(False)
+    finally:
+        trace.undo_stores()
+        with contextlib.suppress(Error):
+            substitution.write_back()
+    trace.salvage()
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,18 +168,18 @@ class Compiled(Generic[Result]):
         trace = Trace(self._stream, self._cache)
         substitution = Substitution(False)
         args, kwargs = substitution.apply((args, kwargs), trace.argument)
+        trace.survey((self._function, args, kwargs))
         token = trace_variable.set(trace)
         try:
             # Nothing here holds the function's own result, so that the plan makes no tensor beside `out`.
             result = _as_returned(trace, substitution, self._function(*args, **kwargs), out)
-        except Exception:
-            # What the function did before it raised stays done, as it would without a trace.
-            with contextlib.suppress(Error):
-                trace.finish(False)
-                substitution.write_back()
-            raise
-        else:
             trace.finish(True)
+            if trace.has_failed:  # and the function caught the error
+                trace.undo_stores()
+        except BaseException as error:
+            result = None
+            _wind_up(trace, substitution, error)
+            raise
         finally:
             trace_variable.reset(token)
             trace.end()
