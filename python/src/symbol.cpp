@@ -56,8 +56,10 @@ TensorRef ViewStep::of(const tops_tensor* x) const {
 }
 
 Tensor take_view(const Tensor& tensor, const ViewStep& step) {
-  if (!is_symbol(tensor)) return {step.of(tensor.get()), tensor.origin};
-  return trace_of(*tensor.symbol).view(tensor, step);
+  if (is_symbol(tensor)) return trace_of(*tensor.symbol).view(tensor, step);
+  Tensor view = {step.of(tensor.get()), tensor.origin};
+  if (Trace* trace = current_trace()) trace->note_view(tensor, view);
+  return view;
 }
 
 }  // namespace tops::python

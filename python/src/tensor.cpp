@@ -9,6 +9,7 @@
 #include "foreign.h"
 #include "operand.h"
 #include "symbol.h"
+#include "tree.h"
 #include "values.h"
 
 namespace tops::python {
@@ -73,6 +74,16 @@ nb::object dtype_of(const Tensor& self) {
   return name_object("DType", tops_dtype_name(tops_tensor_dtype(self.get())));
 }
 
+// A table that is keyed by a stand-in would quietly get a new entry at every call.
+size_t hash_of(nb::handle self) {
+  if (is_stand_in(self)) {
+    fail(TOPS_ERROR_ARGUMENT,
+         "the tensor stands in for an argument during this call, so it cannot be a key; use its name or "
+         "position");
+  }
+  return reinterpret_cast<uintptr_t>(self.ptr()) / alignof(std::max_align_t);
+}
+
 void unpickle(Tensor* self, const nb::tuple& state) {
   const nb::object made = nb::module_::import_("tensorops._copies").attr("restore")(*state);
   new (self) Tensor{TensorRef(tops_tensor_retain(tensor_of(made)))};
@@ -120,6 +131,7 @@ void bind_methods(nb::class_<Tensor>& type) {
       .def("__iter__", in_python("rows"))
       .def("__contains__", in_python("contains"))
       .def("__eq__", in_python("equals"))
+      .def("__hash__", hash_of)
       .def("__len__", in_python("length"))
       .def("__bool__", in_python("as_bool"))
       .def("__int__", in_python("as_int"))

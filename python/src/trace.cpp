@@ -59,6 +59,7 @@ Trace::Part& Trace::part() {
 
 void Trace::end() {
   if (std::exchange(has_ended_, true)) return;
+  tensor_arguments_.clear();
   const std::unique_ptr<Part> last = take_part();
   for (const std::weak_ptr<Symbol>& each : symbols_) {
     const std::shared_ptr<Symbol> symbol = each.lock();
@@ -78,7 +79,11 @@ void Trace::survey(nb::handle objects) { reach_.emplace(objects); }
 
 Symbol* Trace::own_symbol(nb::handle object) const {
   const Tensor* tensor = object.is_valid() ? as_tensor(object) : nullptr;
-  if (tensor == nullptr || !is_symbol(*tensor)) return nullptr;
+  if (tensor == nullptr) return nullptr;
+  if (!is_symbol(*tensor)) {
+    const auto found = tensor_arguments_.find(tensor->get());
+    return found != tensor_arguments_.end() ? found->second.get() : nullptr;
+  }
   if (tensor->symbol->trace != this) refuse_escaped();
   return tensor->symbol.get();
 }
@@ -102,7 +107,15 @@ nb::object Trace::argument(nb::handle array) {
   if (!is_dense(tensor.get())) return nb::borrow(array);
   const tops_device* device = tops_tensor_device(tensor.get());
   if (!stream_.handle && !is_cpu(device)) stream_ = default_stream(device);
-  return to_python({nullptr, tensor.origin, symbol_over(retain(tensor.get()), Memory::Argument)});
+  std::shared_ptr<Symbol> symbol = symbol_over(retain(tensor.get()), Memory::Argument);
+  if (as_tensor(array) == nullptr) return to_python({nullptr, tensor.origin, std::move(symbol)});
+  tensor_arguments_.try_emplace(tensor.get(), std::move(symbol));
+  return nb::borrow(array);
+}
+
+void Trace::note_view(const Tensor& tensor, const Tensor& view) {
+  if (tensor_arguments_.contains(tensor.get()))
+    tensor_arguments_.try_emplace(view.get(), symbol_over(retain(view.get()), Memory::Argument));
 }
 
 nb::list Trace::inputs(const Invocation& invocation) {
@@ -117,7 +130,9 @@ nb::list Trace::inputs(const Invocation& invocation) {
 
 Tensor Trace::as_symbol(nb::handle array) {
   Tensor tensor = keep_array(array, stream().handle.get());
-  if (own_symbol(array) != nullptr) return tensor;
+  if (own_symbol(array) != nullptr)
+    return is_symbol(tensor) ? std::move(tensor)
+                             : Tensor{nullptr, tensor.origin, tensor_arguments_.at(tensor.get())};
   if (!is_dense(tensor.get())) fail(TOPS_ERROR_ARGUMENT, "the tensor is shape-only, not a symbol or dense");
   return {nullptr, tensor.origin, symbol_over(retain(tensor.get()), Memory::Outside)};
 }
@@ -232,7 +247,9 @@ bool Trace::must_run_now(const Call& call, std::span<Operands* const> groups) co
   bool must = false;
   for_each_entry(groups, [&](const Operands& operands, int i, bool is_written) {
     const tops_tensor* x = operands[i];
-    must = must || (x != nullptr && (is_written || (gradient_depth_ == 0 && is_dense(x) && !is_small(x))));
+    if (x == nullptr) return;
+    must = must || is_written ||
+           (gradient_depth_ == 0 && is_dense(x) && !is_small(x) && !owns(operands.object(i)));
   });
   return must;
 }
@@ -447,6 +464,7 @@ void bind_traces(nb::module_& module) {
       .def("salvage", &Trace::salvage)
       .def_prop_ro("has_failed", &Trace::has_failed)
       .def("argument", &Trace::argument)
+      .def("owns", &Trace::owns)
       .def("inputs", &Trace::inputs)
       .def("detach", &Trace::detach)
       .def("gradients", &Trace::gradients)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 
 #include "arguments.h"
 #include "array_reads.h"
@@ -44,8 +45,12 @@ class Trace {
   void salvage();
   bool has_failed() const { return has_failed_; }
 
-  // For a call. The symbol for one of its arguments.
+  // For a call. The symbol for one of its arguments. A Tensor stays itself, and ops take its symbol for it.
   nb::object argument(nb::handle array);
+  // If `tensor` is such a Tensor, then so is its view from now on.
+  void note_view(const Tensor& tensor, const Tensor& view);
+  // Whether it is a symbol or has one.
+  bool owns(nb::handle array) const { return own_symbol(array) != nullptr; }
   // Whether an op has made it and it is row-major.
   bool is_result(nb::handle array) const;
   // Has `finish` write the elements to `target`.
@@ -128,6 +133,7 @@ class Trace {
   int64_t part_number_ = 0;
   std::vector<std::weak_ptr<Symbol>> symbols_;  // the others than the part's
   std::vector<nb::object> written_;             // by a held plan: arrays, and the numbers of arguments
+  std::unordered_map<const tops_tensor*, std::shared_ptr<Symbol>> tensor_arguments_;
   std::vector<ValueId> operands_;
   int gradient_depth_ = 0;
   bool has_failed_ = false;

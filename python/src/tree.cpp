@@ -1,5 +1,6 @@
 #include "tree.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <vector>
 
@@ -92,13 +93,26 @@ struct Contents {
 
 // Gives a function copies of the branches of its arguments, with other leaves, and then has the originals
 // follow what it did to those. With `takes_all` it changes every leaf; else only arrays, and in no mapping
-// but a dict.
+// but a dict, and an object that comes twice has one replacement.
 class Substitution {
  public:
-  explicit Substitution(bool takes_all) : takes_all_(takes_all) {}
+  explicit Substitution(bool takes_all) : takes_all_(takes_all) { active().push_back(this); }
+  Substitution(const Substitution&) = delete;
+  Substitution& operator=(const Substitution&) = delete;
+  ~Substitution() { std::erase(active(), this); }
+
+  // Those whose functions have yet to return.
+  static std::vector<const Substitution*>& active() {
+    static auto* const all = new std::vector<const Substitution*>;
+    return *all;
+  }
+
+  bool is_replacement(nb::handle object) const { return !original(object).is(object); }
 
   // A branch in which nothing changes is not copied.
   nb::object apply(nb::handle node, nb::handle change) {
+    if (const auto found = replacements_.find(node.ptr()); found != replacements_.end())
+      return nb::borrow(found->second);
     if (!enters(node)) return is_array(node) || takes_all_ ? note(node, change(node)) : nb::borrow(node);
     const Branch branch(node);
     nb::list children;
@@ -131,6 +145,7 @@ class Substitution {
   }
 
   void write_back() const {
+    std::erase(active(), this);
     for (const Copy& each : copies_) {
       // Another kind of mapping may make its values anew at each look.
       if (is_plain(each.original.node) && each.original.has_changed()) {
@@ -152,7 +167,8 @@ class Substitution {
   bool enters(nb::handle node) const { return is_branch(node) && (takes_all_ || is_plain(node)); }
 
   nb::object note(nb::handle node, nb::object replacement) {
-    if (!replacement.is(node)) originals_.try_emplace(replacement.ptr(), replacement, nb::borrow(node));
+    originals_.try_emplace(replacement.ptr(), replacement, nb::borrow(node));
+    if (!takes_all_ && !replacement.is(node)) replacements_.emplace(node.ptr(), replacement.ptr());
     return replacement;
   }
 
@@ -170,6 +186,7 @@ class Substitution {
 
   bool takes_all_;
   std::vector<Copy> copies_;
+  std::unordered_map<PyObject*, PyObject*> replacements_;
   std::unordered_map<PyObject*, std::pair<nb::object, nb::object>>
       originals_;  // each replacement's, after it
 };
@@ -186,6 +203,11 @@ Branch::Branch(nb::handle node)
       children(is_mapping(node) ? nb::tuple(checked(PyMapping_Values(node.ptr()))) : nb::tuple(node)) {
   if (keys.size() > children.size()) fail(TOPS_ERROR_ARGUMENT, "a dict has more keys than values");
   if (Py_EnterRecursiveCall(" in nested tuples, lists or dicts") != 0) throw nb::python_error();
+}
+
+bool is_stand_in(nb::handle object) {
+  return std::ranges::any_of(Substitution::active(),
+                             [&](const Substitution* each) { return each->is_replacement(object); });
 }
 
 void bind_trees(nb::module_& module) {

@@ -20,6 +20,9 @@ class Branch {
   const nb::tuple children;
 };
 
+// Whether a running function has been given it in the place of another object.
+bool is_stand_in(nb::handle object);
+
 void bind_trees(nb::module_& module);
 
 }  // namespace tops::python

@@ -155,7 +155,8 @@ def make_plan(
     try:
         with recording(trace):
             symbols = iter(trace.inputs(invocation))
-            traced = Substitution(True).apply((args, kwargs), lambda x: next(symbols) if is_array(x) else x)
+            substitution = Substitution(True)
+            traced = substitution.apply((args, kwargs), lambda x: next(symbols) if is_array(x) else x)
             given = leaves(traced)
             layout = _mark_results(trace, invocation.key, function(*traced[0], **traced[1]), given)
         key = trace.key()

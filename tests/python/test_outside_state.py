@@ -375,3 +375,51 @@ def test_any_mapping_is_an_argument(kind, tmp_path):
     assert [fast(first).item(), fast(second).item(), fast.plan(first)(second).item()] == [11, 23, 23]
     assert {name: x.tolist() for name, x in grad(f)(second).items()} == {"w": [3, 4], "b": [5, 2]}
     assert compile(lambda weights: weights)(first) is first
+
+
+@sizes
+def test_a_tensor_argument_is_itself(size):
+    params = [from_dlpack(np.full(size, value, np.float32)) for value in (1, 2, 3)]
+    velocity, frozen = {}, {params[2]}
+
+    @compile
+    def step(params):
+        for p in params:
+            if p not in frozen:
+                velocity[p] = ops.add(velocity[p], 1) if p in velocity else ops.copy(p)
+                ops.subtract(p, velocity[p], out=p)
+
+    for _ in range(3):
+        step(params)
+    assert ([p[0].item() for p in params], len(velocity)) == ([-5, -7, 3], 2)
+
+
+def test_ops_on_a_large_tensor_argument_and_its_views_are_one_plan():
+    fast = compile(lambda x: (ops.add(ops.add(ops.abs(x), x.flip(0)), from_dlpack(x)), x, x[1].item()))
+    x = from_dlpack(np.arange(LARGE, dtype=np.float32))
+    total, same, second = fast(x)
+    assert (total[2].item(), same is x, second, plans(fast)) == (LARGE + 1, True, 1, 1)
+
+
+@pytest.mark.parametrize("transform", [compile, lambda f: lambda *args: compile(lambda: compile(f)(*args))()])
+def test_an_object_that_comes_twice_is_one_object(transform):
+    def f(q, k, first, second):
+        first["w"] = ops.add(first["w"], 1)
+        return q is k, ops.negative(second["w"])
+
+    x, params = floats(1), {"w": floats(1)}
+    same, negated = transform(f)(x, x, params, params)
+    assert (same, negated.item(), params["w"].item()) == (True, -2, 2)
+
+
+def test_a_stand_in_is_no_key():
+    x, kept = from_dlpack(floats(1)), []
+    for call in (
+        lambda: compile(lambda p: p in {x})(floats(1)),
+        lambda: grad(lambda p: p in {x})(x),
+        lambda: compile(lambda p: p in {x}).plan(x),
+    ):
+        with refused("ARGUMENT", "cannot be a key"):
+            call()
+    compile(kept.append)(floats(1))
+    assert kept[0] in set(kept)
