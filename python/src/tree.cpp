@@ -1,10 +1,12 @@
 #include "tree.h"
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "operand.h"
+#include "reach.h"
 
 namespace tops::python {
 namespace {
@@ -144,17 +146,34 @@ class Substitution {
     return found != originals_.end() ? found->second.second : nb::borrow(replacement);
   }
 
-  void write_back() const {
+  bool has_changes() const {
+    return std::ranges::any_of(copies_, [](const Copy& each) { return each.copy.has_changed(); });
+  }
+
+  // `given` is the function with what it was called with. What it read by another name may have been stale.
+  void write_back(nb::handle given) const {
     std::erase(active(), this);
+    std::optional<Reach> reach;
+    std::vector<const Copy*> changed;
     for (const Copy& each : copies_) {
+      const nb::handle node = each.original.node;
       // Another kind of mapping may make its values anew at each look.
-      if (is_plain(each.original.node) && each.original.has_changed()) {
-        fail(TOPS_ERROR_ARGUMENT, "a " + class_name(each.original.node) +
+      if (is_plain(node) && each.original.has_changed()) {
+        fail(TOPS_ERROR_ARGUMENT, "a " + class_name(node) +
                                       " of arrays among the arguments was changed by another name while the "
                                       "function was traced; change it through the argument");
       }
-      if (each.copy.has_changed()) refill(each.original.node, Branch(each.copy.node));
+      if (!each.copy.has_changed()) continue;
+      if (!reach) reach.emplace(given);
+      if (reach->has(node) || is_copied_twice(node)) {
+        fail(TOPS_ERROR_ARGUMENT,
+             "the function changed its copy of a " + class_name(node) +
+                 " among the arguments, and also has the caller's by another name, which "
+                 "does not show the change; use one name for it");
+      }
+      changed.push_back(&each);
     }
+    for (const Copy* each : changed) refill(each->original.node, Branch(each->copy.node));
   }
 
  private:
@@ -165,6 +184,11 @@ class Substitution {
 
   static bool is_plain(nb::handle node) { return PyDict_Check(node.ptr()) || !is_mapping(node); }
   bool enters(nb::handle node) const { return is_branch(node) && (takes_all_ || is_plain(node)); }
+
+  bool is_copied_twice(nb::handle node) const {
+    return takes_all_ &&
+           std::ranges::count_if(copies_, [&](const Copy& each) { return each.original.node.is(node); }) > 1;
+  }
 
   nb::object note(nb::handle node, nb::object replacement) {
     originals_.try_emplace(replacement.ptr(), replacement, nb::borrow(node));
@@ -216,6 +240,7 @@ void bind_trees(nb::module_& module) {
       .def("apply", &Substitution::apply, nb::arg().none(), nb::arg())
       .def("restore", &Substitution::restore, nb::arg().none(), nb::arg())
       .def("original", &Substitution::original)
+      .def("has_changes", &Substitution::has_changes)
       .def("write_back", &Substitution::write_back);
   module.def("leaves", leaves, nb::arg("tree").none());
   module.def("rebuild", rebuild, nb::arg("tree").none(), nb::arg("leaves"));

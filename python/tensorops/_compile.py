@@ -76,7 +76,7 @@ def _as_returned(trace: Trace, substitution: Substitution, result: Any, out: Any
     return substitution.restore(result, own)
 
 
-def _wind_up(trace: Trace, substitution: Substitution, error: BaseException) -> None:
+def _wind_up(trace: Trace, substitution: Substitution, given: object, error: BaseException) -> None:
     """What the function did before `error` stays done, as it would without a trace. The rest is undone."""
     if not isinstance(error, Exception) or (trace.has_failed and not isinstance(error, Error)):
         traceback.clear_frames(error.__traceback__)  # an interrupt does not wait for local variables
@@ -86,7 +86,7 @@ def _wind_up(trace: Trace, substitution: Substitution, error: BaseException) -> 
     finally:
         trace.undo_stores()
         with contextlib.suppress(Error):
-            substitution.write_back()
+            substitution.write_back(given)
     trace.salvage()
 
 
@@ -168,7 +168,8 @@ class Compiled(Generic[Result]):
         trace = Trace(self._stream, self._cache)
         substitution = Substitution(False)
         args, kwargs = substitution.apply((args, kwargs), trace.argument)
-        trace.survey((self._function, args, kwargs))
+        given = self._function, args, kwargs
+        trace.survey(given)
         token = trace_variable.set(trace)
         try:
             # Nothing here holds the function's own result, so that the plan makes no tensor beside `out`.
@@ -178,12 +179,12 @@ class Compiled(Generic[Result]):
                 trace.undo_stores()
         except BaseException as error:
             result = None
-            _wind_up(trace, substitution, error)
+            _wind_up(trace, substitution, given, error)
             raise
         finally:
             trace_variable.reset(token)
             trace.end()
-        substitution.write_back()
+        substitution.write_back(given)
         return result
 
     def _join(self, args: tuple[Any, ...], kwargs: dict[str, Any], out: object) -> Any:
@@ -193,7 +194,7 @@ class Compiled(Generic[Result]):
         try:
             result = self._function(*args, **kwargs)
         finally:
-            substitution.write_back()
+            substitution.write_back((self._function, args, kwargs))
         return result if out is None else _with_targets(result, out, lambda x, to: builtin.copy(x, out=to))
 
 

@@ -95,7 +95,7 @@ class _Derivative:
             result = self.function(*given, **kwargs)
         finally:
             trace.leave_gradient()
-            substitution.write_back()
+            substitution.write_back((self.function, given, kwargs))
         if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise Error("grad: with has_aux, the function must return a pair", ErrorCode.ARGUMENT)
 

@@ -158,7 +158,14 @@ def make_plan(
             substitution = Substitution(True)
             traced = substitution.apply((args, kwargs), lambda x: next(symbols) if is_array(x) else x)
             given = leaves(traced)
-            layout = _mark_results(trace, invocation.key, function(*traced[0], **traced[1]), given)
+            trace.survey((function, traced))
+            try:
+                layout = _mark_results(trace, invocation.key, function(*traced[0], **traced[1]), given)
+            finally:
+                rebinds = substitution.has_changes() | trace.undo_stores()
+        if rebinds:
+            message = "the function rebinds an array or changes a list or dict of them, which no plan repeats"
+            raise Error(f"{message}; write the array with out=", ErrorCode.UNSUPPORTED)
         key = trace.key()
         plan = held.get(key)
         # Equal numbers may still differ, as 1 and 1.0 do.

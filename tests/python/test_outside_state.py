@@ -423,3 +423,32 @@ def test_a_stand_in_is_no_key():
             call()
     compile(kept.append)(floats(1))
     assert kept[0] in set(kept)
+
+
+def test_a_dict_that_is_changed_through_the_argument_and_read_by_another_name():
+    def f(given):
+        given["w"] = ops.add(given["w"], 1)
+        return ops.sum(params["w"])
+
+    params = {"w": from_dlpack(floats(1))}
+    assert compile(f)(params).item() == 2
+    for transform in (compile, grad):
+        params = {"w": (w := floats(1))}
+        with refused("ARGUMENT", "use one name"):
+            transform(f)(params)
+        assert params["w"] is w
+
+
+def test_a_plan_refuses_a_function_that_rebinds():
+    def through_argument(params):
+        params["w"] = ops.add(params["w"], 1)
+
+    def through_object(params):
+        model.w = ops.add(model.w, params["w"])
+
+    w = floats(1)
+    model, params = SimpleNamespace(w=w), {"w": w}
+    for function in (through_argument, through_object):
+        with refused("UNSUPPORTED", "rebinds"):
+            compile(function).plan(params)
+        assert model.w is params["w"] is w
