@@ -1,5 +1,7 @@
 #include "array_reads.h"
 
+#include <algorithm>
+
 #include "values.h"
 
 namespace tops::python {
@@ -35,12 +37,25 @@ ValueId ArrayReads::add_watched(TensorRef array, Memory memory) {
   return value;
 }
 
-// Reading all of a large argument twice more would cost more than fusing saves.
+// Reading all of a large argument twice more would cost more than fusing saves, so that is done only where
+// the function has a way to change it.
 void ArrayReads::watch(ValueId value, Memory memory) {
   const tops_tensor* x = tape_[value].elements.get();
   if (memory == Memory::Private || !is_cpu(tops_tensor_device(x))) return;
   using enum Fingerprint::Coverage;
-  watches_.try_emplace(value, x, memory == Memory::Argument ? Sample : All);
+  const auto overlaps = [range = AddressRange::of(x)](const AddressRange& each) {
+    return each.overlaps(range);
+  };
+  watches_.try_emplace(value, x,
+                       memory == Memory::Argument && std::ranges::none_of(exposed_, overlaps) ? Sample : All);
+}
+
+void ArrayReads::note_exposed(const AddressRange& range) {
+  for (auto& [value, watch] : watches_) {
+    const tops_tensor* x = tape_[value].elements.get();
+    if (watch.is_sample() && range.overlaps(AddressRange::of(x)) && watch.matches(x))
+      watch = Fingerprint(x, Fingerprint::Coverage::All);
+  }
 }
 
 void ArrayReads::check(ValueId value) const {

@@ -11,7 +11,8 @@ namespace tops::python {
 
 class ArrayReads {
  public:
-  explicit ArrayReads(Tape& tape) : tape_(tape) {}
+  // `exposed` is the memory that the function is known to have another library's array for.
+  ArrayReads(Tape& tape, const std::vector<AddressRange>& exposed) : tape_(tape), exposed_(exposed) {}
 
   // Of a small array, as it is now. The array is kept too, so that no other takes its address.
   ValueId add_snapshot(const tops_tensor* array);
@@ -23,6 +24,8 @@ class ArrayReads {
   void check_all() const;
   // After an op of the trace has written these elements.
   void note_write(const tops_tensor* written);
+  // After this has been added to `exposed`.
+  void note_exposed(const AddressRange& range);
 
  private:
   void watch(ValueId value, Memory memory);
@@ -30,6 +33,7 @@ class ArrayReads {
   ValueId& latest(const tops_tensor* array);
 
   Tape& tape_;
+  const std::vector<AddressRange>& exposed_;
   std::unordered_map<intptr_t, ValueId> by_address_;
   std::unordered_map<ValueId, Fingerprint> watches_;
 };

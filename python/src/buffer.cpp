@@ -6,6 +6,7 @@
 
 #include "dlpack.h"
 #include "stream.h"
+#include "trace.h"
 #include "values.h"
 
 namespace tops::python {
@@ -111,6 +112,7 @@ int refuse_export(Py_buffer* view, const char* reason) {
 // keep the one before it alive.
 nb::object owner_for_export(PyObject* self) noexcept {
   try {
+    if (Trace* trace = current_trace()) trace->note_export(tensor_of(self));
     return as_tensor(self)->origin ? to_python(through_dlpack(self)) : nb::borrow(self);
   } catch (nb::python_error& error) {
     error.restore();

@@ -159,11 +159,13 @@ bool is_same_view(const tops_tensor* a, const tops_tensor* b) {
          std::equal(tops_tensor_strides(a), tops_tensor_strides(a) + rank, tops_tensor_strides(b));
 }
 
+AddressRange AddressRange::of(const tops_tensor* x) {
+  const Span span(x);
+  return {address_of(x) + span.begin, address_of(x) + span.end};
+}
+
 bool may_overlap(const tops_tensor* a, const tops_tensor* b) {
-  const Span of_a(a);
-  const Span of_b(b);
-  return address_of(a) + of_a.begin < address_of(b) + of_b.end &&
-         address_of(b) + of_b.begin < address_of(a) + of_a.end;
+  return AddressRange::of(a).overlaps(AddressRange::of(b));
 }
 
 Fingerprint::Fingerprint(const tops_tensor* x, Coverage coverage) {

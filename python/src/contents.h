@@ -20,6 +20,17 @@ TensorRef copy_on(tops_stream* stream, const tops_tensor* x);
 
 // Whether two dense tensors are the same elements in the same order.
 bool is_same_view(const tops_tensor* a, const tops_tensor* b);
+
+struct AddressRange {
+  static AddressRange of(const tops_tensor* x);
+
+  bool overlaps(const AddressRange& other) const { return begin < other.end && other.begin < end; }
+  bool operator==(const AddressRange&) const = default;
+
+  intptr_t begin;
+  intptr_t end;
+};
+
 // By their ranges of bytes.
 bool may_overlap(const tops_tensor* a, const tops_tensor* b);
 // Of the first element; on a device without addresses, the sum of its handle and its offset.
@@ -33,6 +44,7 @@ class Fingerprint {
 
   Fingerprint(const tops_tensor* x, Coverage coverage);
 
+  bool is_sample() const { return coverage_ == Coverage::Sample; }
   bool matches(const tops_tensor* x) const;
   void renew(const tops_tensor* x);
 

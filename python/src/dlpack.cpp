@@ -8,6 +8,7 @@
 
 #include "foreign.h"
 #include "stream.h"
+#include "trace.h"
 #include "values.h"
 
 namespace tops::python {
@@ -179,6 +180,7 @@ nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_vers
   }
   const bool versioned = !max_version.is_none() && read_integer(max_version[0]) >= DLPACK_MAJOR_VERSION;
   Owned<Versioned> managed = share(self);
+  if (Trace* trace = current_trace()) trace->note_export(tensor_of(self));
   const uint64_t read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
   const bool asked = copy.is(Py_True);
   if (read_only != 0 && !versioned && !asked) {

@@ -188,6 +188,24 @@ void check_in_place(const Tensor& tensor) {
   }
 }
 
+AddressRange memory_of(nb::handle array) {
+  if (is_torch(array)) {
+    const auto range = nb::borrow<nb::tuple>(helper("storage_range")(array));
+    return {read_integer(range[0]), read_integer(range[1])};
+  }
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) {
+    PyErr_Clear();
+    return {};
+  }
+  const auto start = reinterpret_cast<intptr_t>(view.buf);
+  AddressRange range = {start, start + (view.strides != nullptr ? view.itemsize : view.len)};
+  for (int axis = 0; view.strides != nullptr && axis < view.ndim; ++axis)
+    (view.strides[axis] < 0 ? range.begin : range.end) += (view.shape[axis] - 1) * view.strides[axis];
+  PyBuffer_Release(&view);
+  return range;
+}
+
 void mark_written(nb::handle array) {
   if (const Tensor* tensor = as_tensor(array)) {
     const Origin* origin = tensor->origin.get();

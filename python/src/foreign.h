@@ -2,7 +2,7 @@
 // to tell its library of a write.
 #pragma once
 
-#include "tensor.h"
+#include "contents.h"
 
 namespace tops::python {
 
@@ -11,6 +11,9 @@ Tensor hold(nb::handle array, TensorRef handle);
 
 // Fails if the tensor's memory could not be held in place, and has moved.
 void check_in_place(const Tensor& tensor);
+
+// Of a buffer or a PyTorch tensor, even one that no op takes. It is empty for any other object.
+AddressRange memory_of(nb::handle array);
 
 // Raises the version of a PyTorch tensor, or of the one that a Tensor came from, so that autograd refuses the
 // values that it had saved. Does nothing for any other object.

@@ -53,7 +53,7 @@ const Stream& Trace::stream() {
 }
 
 Trace::Part& Trace::part() {
-  if (!part_) part_ = std::make_unique<Part>(stream(), cache_);
+  if (!part_) part_ = std::make_unique<Part>(stream(), cache_, exposed_);
   return *part_;
 }
 
@@ -73,7 +73,19 @@ void Trace::end() {
   reach_.reset();
 }
 
-void Trace::survey(nb::handle objects) { reach_.emplace(objects); }
+void Trace::survey(nb::handle objects) {
+  const Reach& reach = reach_.emplace(objects);
+  if (!has_large_argument_) return;
+  for (const nb::object& array : reach.arrays()) exposed_.push_back(memory_of(array));
+}
+
+void Trace::note_export(const tops_tensor* x) {
+  if (!has_large_argument_ || !is_dense(x) || !is_cpu(tops_tensor_device(x))) return;
+  const AddressRange range = AddressRange::of(x);
+  if (std::ranges::find(exposed_, range) != exposed_.end()) return;
+  exposed_.push_back(range);
+  if (part_) part_->reads.note_exposed(range);
+}
 
 // ---- Symbols
 
@@ -107,6 +119,7 @@ nb::object Trace::argument(nb::handle array) {
   if (!is_dense(tensor.get())) return nb::borrow(array);
   const tops_device* device = tops_tensor_device(tensor.get());
   if (!stream_.handle && !is_cpu(device)) stream_ = default_stream(device);
+  has_large_argument_ = has_large_argument_ || (is_cpu(device) && !is_small(tensor.get()));
   std::shared_ptr<Symbol> symbol = symbol_over(retain(tensor.get()), Memory::Argument);
   if (as_tensor(array) == nullptr) return to_python({nullptr, tensor.origin, std::move(symbol)});
   tensor_arguments_.try_emplace(tensor.get(), std::move(symbol));

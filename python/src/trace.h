@@ -38,6 +38,8 @@ class Trace {
 
   // Before the function runs: notes what it can reach from these objects.
   void survey(nb::handle objects);
+  // The function is giving this tensor to another library, which may write it.
+  void note_export(const tops_tensor* x);
   // Where the function has stored a symbol that gets no elements, puts back what was there. Returns whether
   // it found any.
   bool undo_stores();
@@ -73,7 +75,8 @@ class Trace {
  private:
   // What lasts until a run leaves nothing that is still to be differentiated.
   struct Part {
-    Part(const Stream& stream, RecordingCache* cache) : tape(stream, cache), reads(tape) {}
+    Part(const Stream& stream, RecordingCache* cache, const std::vector<AddressRange>& exposed)
+        : tape(stream, cache), reads(tape, exposed) {}
 
     // In order, those that have no elements and that Python holds a symbol of.
     std::vector<ValueId> live_roots() const;
@@ -127,6 +130,7 @@ class Trace {
   RecordingCache* cache_;
   RecordingCache::Use use_ = {};
   unsigned long thread_ = PyThread_get_thread_ident();
+  std::vector<AddressRange> exposed_;
   std::unique_ptr<Part> part_;
   std::unique_ptr<Part> failed_;
   std::optional<Reach> reach_;
@@ -136,6 +140,7 @@ class Trace {
   std::unordered_map<const tops_tensor*, std::shared_ptr<Symbol>> tensor_arguments_;
   std::vector<ValueId> operands_;
   int gradient_depth_ = 0;
+  bool has_large_argument_ = false;  // on the CPU
   bool has_failed_ = false;
   bool has_failed_under_gradient_ = false;
   bool is_busy_ = false;

@@ -43,6 +43,14 @@ def alias_and_storage(tensor: Any) -> tuple[Any, Any]:
     return alias, alias.untyped_storage()
 
 
+def storage_range(tensor: Any) -> tuple[int, int]:
+    try:
+        storage = tensor.untyped_storage()
+        return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+    except RuntimeError:  # as a sparse one has none
+        return 0, 0
+
+
 def stand_in_for(tensor: Any, storage: Any) -> Any:
     """A storage that points at the same memory and does not own it, or None where that cannot serve."""
     # PyTorch knows device, shared and page-locked memory by its allocation.

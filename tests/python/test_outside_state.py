@@ -452,3 +452,26 @@ def test_a_plan_refuses_a_function_that_rebinds():
         with refused("UNSUPPORTED", "rebinds"):
             compile(function).plan(params)
         assert model.w is params["w"] is w
+
+
+@pytest.mark.parametrize("way", ["closure", "view", "generator", "buffer", "dlpack"])
+def test_one_element_of_a_large_argument_that_numpy_changes(way):
+    def refills(array):
+        while True:
+            array[0, 100] += 1
+            yield
+
+    def through(change):
+        return compile(lambda x: (ops.sum(x), change(x), ops.sum(x)))
+
+    buffer = np.zeros((32, 1000), np.float32)
+    row, loader = buffer[0], refills(buffer)
+    change = {
+        "closure": lambda x: buffer.put(100, 1),
+        "view": lambda x: row.put(100, 1),
+        "generator": lambda x: next(loader),
+        "buffer": lambda x: np.asarray(x).put(100, 1),
+        "dlpack": lambda x: np.from_dlpack(x[0]).put(100, 1),
+    }[way]
+    with refused("ARGUMENT", "was changed"):
+        through(change)(from_dlpack(buffer) if way in ("buffer", "dlpack") else buffer)

@@ -309,3 +309,15 @@ def test_pytorch_is_imported_before_or_after(order):
             print(error.code.name, torch.get_num_threads(), tensorops.get_num_threads())
     """)
     assert output == "SHAPE 2 3"
+
+
+def test_one_element_of_a_large_argument_that_pytorch_changes():
+    buffer = torch.zeros(32, 1000)
+
+    def f(x):
+        total = ops.sum(x)
+        buffer[0, 100] = 1
+        return total
+
+    with refused("ARGUMENT", "was changed"):
+        tensorops.compile(f)(buffer)
