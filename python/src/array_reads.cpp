@@ -21,7 +21,7 @@ ValueId ArrayReads::add_snapshot(const tops_tensor* array) {
 
 ValueId ArrayReads::add_watched(TensorRef array, Memory memory) {
   // Arguments stay apart, so that a plan does not depend on which of them are one array.
-  if (memory != Memory::Outside) {
+  if (memory == Memory::Private || memory == Memory::Argument) {
     const ValueId value = tape_.add_array(std::move(array));
     watch(value, memory);
     return value;
@@ -41,7 +41,7 @@ ValueId ArrayReads::add_watched(TensorRef array, Memory memory) {
 // the function has a way to change it.
 void ArrayReads::watch(ValueId value, Memory memory) {
   const tops_tensor* x = tape_[value].elements.get();
-  if (memory == Memory::Private || !is_cpu(tops_tensor_device(x))) return;
+  if (memory == Memory::Private || memory == Memory::Constant || !is_cpu(tops_tensor_device(x))) return;
   using enum Fingerprint::Coverage;
   const auto overlaps = [range = AddressRange::of(x)](const AddressRange& each) {
     return each.overlaps(range);

@@ -16,8 +16,8 @@ class Trace;
 using ValueId = int32_t;
 inline constexpr ValueId kNoValue = -1;
 
-// Who, besides the trace, can reach a value's memory.
-enum class Memory { Private, Argument, Outside };
+// Who, besides the trace, can reach a value's memory. Constant is from outside, but nobody can write it.
+enum class Memory { Private, Argument, Outside, Constant };
 
 struct Symbol {
   // Shape-only while the trace lasts, and then the elements, if those have been computed.

@@ -25,6 +25,12 @@ TensorRef held(nb::handle array, const tops_tensor* handle) {
   return as_tensor(array) != nullptr ? retain(handle) : hold(array, retain(handle)).handle;
 }
 
+// Read-only memory of another library may have a writable name too.
+bool is_constant(nb::handle array) {
+  const Tensor* tensor = as_tensor(array);
+  return tensor != nullptr && !tensor->origin && tops_tensor_is_read_only(tensor->get()) != 0;
+}
+
 // Most symbols are soon dropped, and their memory is free only once the list has dropped them too.
 void note(std::vector<std::weak_ptr<Symbol>>& symbols, const std::shared_ptr<Symbol>& symbol) {
   if (symbols.size() == symbols.capacity()) {
@@ -219,7 +225,8 @@ ValueId Trace::value_of(nb::handle object, const tops_tensor* handle, bool is_wr
     if (!is_cpu(tops_tensor_device(handle)))
       return own.tape.add_array(copy_on(stream_.handle.get(), handle), held(object, handle));
   }
-  return own.reads.add_watched(held(object, handle), Memory::Outside);
+  return own.reads.add_watched(held(object, handle),
+                               is_constant(object) ? Memory::Constant : Memory::Outside);
 }
 
 std::span<const ValueId> Trace::values_of(std::span<Operands* const> groups) {
@@ -253,18 +260,27 @@ void Trace::check_operand(const Operands& operands, int entry, bool is_written) 
 
 // ---- Calls
 
-// Under a gradient, the backward pass would read a large array later all the same.
-bool Trace::must_run_now(const Call& call, std::span<Operands* const> groups) const {
+// Under a gradient, the backward pass would read a large array later all the same, unless no gradient can
+// lead to the op. One may lead to any array after a write.
+Trace::Timing Trace::timing_of(const Call& call, std::span<Operands* const> groups) const {
   const uint32_t flags = tops_op_describe(tops_command_op(call.command.get()))->flags;
-  if (is_for_plan() || (flags & TOPS_OP_DYNAMIC_SHAPE) != 0) return false;
-  bool must = false;
+  if (is_for_plan() || (flags & TOPS_OP_DYNAMIC_SHAPE) != 0) return Timing::Later;
+  bool writes = false;
+  bool reads_large = false;
   for_each_entry(groups, [&](const Operands& operands, int i, bool is_written) {
     const tops_tensor* x = operands[i];
     if (x == nullptr) return;
-    must = must || is_written ||
-           (gradient_depth_ == 0 && is_dense(x) && !is_small(x) && !owns(operands.object(i)));
+    writes = writes || is_written;
+    reads_large = reads_large || (is_dense(x) && !is_small(x) && !owns(operands.object(i)));
   });
-  return must;
+  if (writes || (reads_large && gradient_depth_ == 0)) return Timing::AfterTape;
+  if (!reads_large || (part_ && (part_->tape.has_advanced() || part_->communicates))) return Timing::Later;
+  bool is_ready = true;
+  for_each_entry(groups, [&](const Operands& operands, int i, bool) {
+    const Symbol* symbol = own_symbol(operands.object(i));
+    is_ready = is_ready && (symbol == nullptr || symbol->elements);
+  });
+  return is_ready ? Timing::BesideTape : Timing::Later;
 }
 
 void Trace::call(const Call& call, const Arguments& arguments, std::span<Operands* const> groups,
@@ -282,7 +298,8 @@ void Trace::call(const Call& call, const Arguments& arguments, std::span<Operand
   } catch (nb::python_error& error) {
     fail_within(error, tops_op_describe(tops_command_op(call.command.get()))->name);
   }
-  if (must_run_now(call, groups)) return run_now(call, arguments.attributes(), groups, run);
+  if (const Timing timing = timing_of(call, groups); timing != Timing::Later)
+    return run_now(timing, call, arguments.attributes(), groups, run);
 
   Operands& outputs = *groups.back();
   const std::span<const ValueId> values = values_of(groups);
@@ -298,12 +315,12 @@ void Trace::call(const Call& call, const Arguments& arguments, std::span<Operand
     outputs.set_result(entry - call.first_output(), {nullptr, nullptr, symbol_for(value++, Memory::Private)});
 }
 
-// Under a gradient the call goes on the tape too, since the backward pass may lead through it.
-void Trace::run_now(const Call& call, const Attributes& attributes, std::span<Operands* const> groups,
-                    const std::function<void(const Stream&)>& run) {
-  const bool is_taped = gradient_depth_ > 0;
+// Under a gradient a call that writes goes on the tape too, since the backward pass may lead through it.
+void Trace::run_now(Timing timing, const Call& call, const Attributes& attributes,
+                    std::span<Operands* const> groups, const std::function<void(const Stream&)>& run) {
+  const bool is_taped = gradient_depth_ > 0 && timing == Timing::AfterTape;
   const std::span<const ValueId> values = is_taped ? values_of(groups) : std::span<const ValueId>();
-  is_taped ? advance_part() : run_part();
+  if (timing == Timing::AfterTape) is_taped ? advance_part() : run_part();
   failed_.reset();  // the op may overwrite what that has read
   for_each_entry(groups, [&](Operands& operands, int i, bool) {
     if (Symbol* symbol = own_symbol(operands.object(i))) operands.replace(i, elements_of(*symbol));

@@ -89,6 +89,9 @@ class Trace {
     bool communicates = false;  // then it cannot run again, since the other ranks would not
   };
 
+  // When an op runs: with the tape, or at once.
+  enum class Timing { Later, AfterTape, BesideTape };
+
   class Busy {
    public:
     explicit Busy(Trace& trace) : flag_(trace.is_busy_), before_(std::exchange(flag_, true)) {}
@@ -110,14 +113,14 @@ class Trace {
   Tensor as_symbol(nb::handle array);
 
   void check_operand(const Operands& operands, int entry, bool is_written);
-  bool must_run_now(const Call& call, std::span<Operands* const> groups) const;
+  Timing timing_of(const Call& call, std::span<Operands* const> groups) const;
   ValueId value_of(Symbol& symbol);
   ValueId value_of(nb::handle object, const tops_tensor* handle, bool is_written);
   // Good until its next call.
   std::span<const ValueId> values_of(std::span<Operands* const> groups);
   TensorRef elements_of(Symbol& symbol);
-  void run_now(const Call& call, const Attributes& attributes, std::span<Operands* const> groups,
-               const std::function<void(const Stream&)>& run);
+  void run_now(Timing timing, const Call& call, const Attributes& attributes,
+               std::span<Operands* const> groups, const std::function<void(const Stream&)>& run);
   void run_part();
   void advance_part();
   std::unique_ptr<Part> take_part();

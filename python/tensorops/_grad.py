@@ -44,7 +44,7 @@ def _variable(trace: Trace, is_inner: bool, position: int, leaf: Any) -> Tensor 
         found = f"an array of {leaf.dtype}" if is_array(leaf) else f"a value of type {type(leaf).__name__}"
         raise Error(f"grad: argument {position} must hold only floats, but has {found}", ErrorCode.TYPE)
     # Detaching costs nothing, but would stop an outer gradient too.
-    return builtin.copy(leaf) if is_inner else trace.detach(leaf)
+    return builtin.copy(leaf) if is_inner and leaf._is_symbol else trace.detach(leaf)
 
 
 def _scalar(value: Any) -> Tensor:

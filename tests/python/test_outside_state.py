@@ -475,3 +475,30 @@ def test_one_element_of_a_large_argument_that_numpy_changes(way):
     }[way]
     with refused("ARGUMENT", "was changed"):
         through(change)(from_dlpack(buffer) if way in ("buffer", "dlpack") else buffer)
+
+
+def test_under_grad_an_op_on_a_large_table_that_no_gradient_reaches_runs_at_once():
+    table = np.ones((LARGE, 2), np.float32)
+
+    def loss(w, rows):
+        first = ops.take(table, rows, axis=0)
+        table[3] += 1
+        return dot(w, ops.add(first, ops.take(table, rows, axis=0)))
+
+    gradient = grad(loss)
+    assert [gradient(floats(0, 0), np.int64([3])).tolist() for _ in range(2)] == [[3, 3], [5, 5]]
+
+
+def test_a_gradient_by_or_through_a_large_array_from_outside():
+    weight, buffer = np.full(LARGE, 3, np.float32), np.zeros(LARGE, np.float32)
+
+    def outer(x):
+        return dot(x, grad(lambda w: dot(w, weight))(weight))
+
+    def through_write(x):
+        ops.square(x, out=buffer)
+        return ops.sum(buffer)
+
+    assert_array_equal(grad(outer)(buffer), weight)
+    with refused("UNSUPPORTED", "no gradient passes a write"):
+        grad(through_write)(weight)
