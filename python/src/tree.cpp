@@ -7,6 +7,7 @@
 
 #include "operand.h"
 #include "reach.h"
+#include "values.h"
 
 namespace tops::python {
 namespace {
@@ -15,6 +16,15 @@ namespace {
 bool is_mapping(nb::handle node) {
   return PyDict_Check(node.ptr()) ||
          (PyType_HasFeature(Py_TYPE(node.ptr()), Py_TPFLAGS_MAPPING) != 0 && !is_array(node));
+}
+
+// Strings, dates and objects, which have a buffer but are not meant for ops.
+bool is_plain_data(nb::handle array) {
+  if (as_tensor(array) != nullptr) return false;
+  if (!is_numpy(array, "ndarray")) return PyBytes_Check(array.ptr());
+  static TypeAttribute dtype("dtype");
+  static TypeAttribute kind("kind");
+  return std::string_view("SUTOMm").find(read_text(kind.get(dtype.get(array)))) != std::string_view::npos;
 }
 
 void collect(nb::handle node, nb::list& found) {
@@ -115,7 +125,9 @@ class Substitution {
   nb::object apply(nb::handle node, nb::handle change) {
     if (const auto found = replacements_.find(node.ptr()); found != replacements_.end())
       return nb::borrow(found->second);
-    if (!enters(node)) return is_array(node) || takes_all_ ? note(node, change(node)) : nb::borrow(node);
+    if (!enters(node))
+      return takes_all_ || (is_array(node) && !is_plain_data(node)) ? note(node, change(node))
+                                                                    : nb::borrow(node);
     const Branch branch(node);
     nb::list children;
     for (const nb::handle child : branch.children) children.append(apply(child, change));

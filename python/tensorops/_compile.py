@@ -55,14 +55,15 @@ def _with_targets(result: Any, out: Any, deliver: Callable[[Any, Any], object]) 
 
 
 def _as_returned(trace: Trace, substitution: Substitution, result: Any, out: Any) -> Any:
-    """Every array that is neither an argument nor a target becomes a row-major tensor of the call's own."""
+    """Every symbol that is neither an argument nor a target becomes a row-major tensor of the call's own."""
 
     def deliver(value: Any, target: Any) -> None:
         if substitution.original(value) is not target:
             trace.deliver(value, target)
 
     def own(array: Any) -> Any:
-        return array if trace.is_result(array) or id(array) in targets else builtin.copy(array)
+        stays = trace.is_result(array) or id(array) in targets or not trace.owns(array)
+        return array if stays else builtin.copy(array)
 
     targets: set[int] = set()
     if out is None and trace.is_result(result):

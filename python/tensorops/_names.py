@@ -1,10 +1,9 @@
 """The strings that name a type or a device. They also equal other libraries' objects for the same thing."""
 
-import operator
 import sys
 
 from ._errors import Error
-from ._native import dtype_name, shape_only
+from ._native import dtype_name
 
 
 class _Name(str):
@@ -23,6 +22,15 @@ class _Name(str):
     # Those objects all hash differently, so a name can follow only one of them.
     __hash__ = str.__hash__
 
+    # Neither the package nor the device need exist where the pickle is read.
+    def __reduce__(self) -> tuple[object, ...]:
+        return str, (str(self),)
+
+    def __deepcopy__(self, _memo: object = None) -> "_Name":
+        return self
+
+    __copy__ = __deepcopy__
+
 
 class DType(_Name):
     __slots__ = ()
@@ -37,9 +45,6 @@ class DType(_Name):
         except Error:
             return False
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return operator.attrgetter("dtype"), (shape_only((), self),)
-
 
 class Device(_Name):
     __slots__ = ()
@@ -48,7 +53,3 @@ class Device(_Name):
         if type(other) is not getattr(sys.modules.get("torch"), "device", None):
             return NotImplemented  # type: ignore[no-any-return]
         return str(self) in (str(other), f"{other}:0", str(other).removesuffix(":0"))
-
-    # The device need not exist where the pickle is read.
-    def __reduce__(self) -> tuple[object, ...]:
-        return str, (str(self),)

@@ -52,7 +52,7 @@ def test_other_values(copier):
     again = COPIERS[copier]
     shape = again(tensorops.shape_only((2, 3), "int8"))
     assert (shape.is_shape_only, shape.shape, shape.dtype) == (True, (2, 3), "int8")
-    assert again(shape.dtype) == np.int8 and again(shape.device) == "cpu"
+    assert again(shape.dtype) == "int8" and again(shape.device) == "cpu"
     assert again(tensorops.Stream(threads=3)).threads == 3
     assert again(ops.add) is ops.add and again(ops.add.backward) is ops.add.backward
     assert again(tensorops.describe_op("knn")) == tensorops.describe_op("knn")
@@ -65,6 +65,12 @@ def test_a_tensor_that_appears_twice_is_copied_once(copier):
     tensor = from_dlpack(floats(1))
     first, second = COPIERS[copier]([tensor, tensor])
     assert first is second is not tensor
+
+
+def test_a_dtype_is_pickled_as_a_plain_string():
+    dtype = from_dlpack(floats(1)).dtype
+    assert b"tensorops" not in pickle.dumps(dtype) and type(pickle.loads(pickle.dumps(dtype))) is str
+    assert copy.copy(dtype) == np.float32 and copy.deepcopy(dtype) == np.float32
 
 
 def test_a_pickle_holds_only_the_view_and_names_no_private_module():

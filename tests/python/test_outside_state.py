@@ -502,3 +502,15 @@ def test_a_gradient_by_or_through_a_large_array_from_outside():
     assert_array_equal(grad(outer)(buffer), weight)
     with refused("UNSUPPORTED", "no gradient passes a write"):
         grad(through_write)(weight)
+
+
+def test_what_is_no_symbol_passes_as_itself():
+    state, buffer = {"w": floats(1)}, floats(0)
+    plain = [b"ab", np.array(["a"]), np.array([None]), np.array(["2020"], "M8[Y]")]
+
+    def f(x, *given):
+        assert all(a is b for a, b in zip(given, plain, strict=True))
+        return state, ops.abs(x, out=buffer), *given
+
+    results = compile(f)(floats(-2), *plain)
+    assert all(a is b for a, b in zip(results, [state, buffer, *plain], strict=True))

@@ -37,9 +37,9 @@ def test_optional_outputs_lists_and_backward_commands():
 def test_ops_on_arrays_from_outside_alone_run_every_time():
     weight = floats(2, 3)
     fast = compile(lambda x: (ops.add(x, ops.square(weight[::-1])), weight))
-    total, copy = fast(floats(0, 1))
+    total, same = fast(floats(0, 1))
     weight[:] = 4, 5
-    assert (total.tolist(), copy.tolist()) == ([9, 5], [2, 3])
+    assert total.tolist() == [9, 5] and same is weight
     assert [each.tolist() for each in fast(floats(0, 1))] == [[25, 17], [4, 5]]
 
 
