@@ -43,9 +43,9 @@ void ArrayReads::watch(ValueId value, Memory memory) {
   const tops_tensor* x = tape_[value].elements.get();
   if (memory == Memory::Private || memory == Memory::Constant || !is_cpu(tops_tensor_device(x))) return;
   using enum Fingerprint::Coverage;
-  const auto overlaps = [range = AddressRange::of(x)](const AddressRange& each) {
-    return each.overlaps(range);
-  };
+  const AddressRange range = AddressRange::of(x);
+  const auto overlaps = [&](const AddressRange& each) { return each.overlaps(range); };
+  ranges_.emplace_back(range, value);
   watches_.try_emplace(value, x,
                        memory == Memory::Argument && std::ranges::none_of(exposed_, overlaps) ? Sample : All);
 }
@@ -75,10 +75,17 @@ void ArrayReads::check_all() const {
   for (const auto& [value, watch] : watches_) check(value);
 }
 
+void ArrayReads::check_overlapping(const tops_tensor* x) const {
+  const AddressRange range = AddressRange::of(x);
+  for (const auto& [other, value] : ranges_) {
+    if (other.overlaps(range)) check(value);
+  }
+}
+
 void ArrayReads::note_write(const tops_tensor* written) {
-  for (auto& [value, watch] : watches_) {
-    const tops_tensor* x = tape_[value].elements.get();
-    if (may_overlap(x, written)) watch.renew(x);
+  const AddressRange range = AddressRange::of(written);
+  for (const auto& [other, value] : ranges_) {
+    if (other.overlaps(range)) watches_.at(value).renew(tape_[value].elements.get());
   }
 }
 

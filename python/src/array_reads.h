@@ -22,6 +22,8 @@ class ArrayReads {
   // These fail if a watched array has changed.
   void check(ValueId value) const;
   void check_all() const;
+  // Before an op of the trace writes these elements.
+  void check_overlapping(const tops_tensor* x) const;
   // After an op of the trace has written these elements.
   void note_write(const tops_tensor* written);
   // After this has been added to `exposed`.
@@ -36,6 +38,7 @@ class ArrayReads {
   const std::vector<AddressRange>& exposed_;
   std::unordered_map<intptr_t, ValueId> by_address_;
   std::unordered_map<ValueId, Fingerprint> watches_;
+  std::vector<std::pair<AddressRange, ValueId>> ranges_;  // of the watches
 };
 
 }  // namespace tops::python

@@ -164,10 +164,6 @@ AddressRange AddressRange::of(const tops_tensor* x) {
   return {address_of(x) + span.begin, address_of(x) + span.end};
 }
 
-bool may_overlap(const tops_tensor* a, const tops_tensor* b) {
-  return AddressRange::of(a).overlaps(AddressRange::of(b));
-}
-
 Fingerprint::Fingerprint(const tops_tensor* x, Coverage coverage) {
   const bool is_few = is_small(x);
   coverage_ = is_few ? Coverage::All : coverage;

@@ -31,8 +31,6 @@ struct AddressRange {
   intptr_t end;
 };
 
-// By their ranges of bytes.
-bool may_overlap(const tops_tensor* a, const tops_tensor* b);
 // Of the first element; on a device without addresses, the sum of its handle and its offset.
 intptr_t address_of(const tops_tensor* x);
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "plan.h"
+#include "symbol.h"
 
 namespace tops::python {
 
@@ -27,6 +28,7 @@ struct Step {
   std::vector<int> new_entries = {};                       // of a call: the operands that it makes
   std::string scalars = {};                                // of a call: the values with which it was inferred
   std::shared_ptr<const Executable> executable = nullptr;  // of a run
+  std::vector<ValueId> inputs = {};                        // of a run that advances
 };
 
 struct Recording {

@@ -190,6 +190,7 @@ ValueId Tape::add_view(ValueId value, const ViewStep& step) {
       graph.symbols.push_back(step.of(symbol_in(graph, value)));
     };
   });
+  note_read(value);
   values_.push_back({.root = values_[value].root, .parent = value, .view = std::make_unique<ViewStep>(step)});
   return size() - 1;
 }
@@ -278,6 +279,7 @@ std::span<const int> Tape::add_call(const Call& call, const Attributes& attribut
     step = &own;
   }
   take_step();
+  for (const ValueId value : operands) note_read(value);
   for (const ValueId value : operands.subspan(call.first_output())) {
     if (value != kNoValue) written_.push_back(values_[value].root);
   }
@@ -295,14 +297,25 @@ void Tape::check_gradients_through_writes(const Record& record) const {
   record(*this, bound);
 }
 
+// In the order of their addresses, an array can overlap only those that follow it closely.
 void Tape::append_overlaps() {
-  const auto array_of = [&](ValueId id) { return values_[id].source(); };
-  for (const ValueId written : written_) {
-    for (const ValueId other : inputs_) {
-      if (!values_[other].is_array || !may_overlap(array_of(written), array_of(other))) continue;
-      append('o', written, other, address_of(array_of(written)) - address_of(array_of(other)));
+  std::vector<bool> is_written(size());
+  for (const ValueId id : written_) is_written[id] = true;
+  std::vector<std::pair<AddressRange, ValueId>> arrays;
+  for (const ValueId id : inputs_) {
+    if (values_[id].is_array) arrays.emplace_back(AddressRange::of(values_[id].source()), id);
+  }
+  std::ranges::sort(arrays, {}, [](const auto& each) { return each.first.begin; });
+  std::vector<std::pair<ValueId, ValueId>> pairs;
+  for (auto one = arrays.begin(); one != arrays.end(); ++one) {
+    for (auto other = one + 1; other != arrays.end() && other->first.begin < one->first.end; ++other) {
+      if (is_written[one->second] || is_written[other->second])
+        pairs.emplace_back(std::minmax(one->second, other->second));
     }
   }
+  std::ranges::sort(pairs);
+  for (const auto& [a, b] : pairs)
+    append('o', a, b, address_of(values_[a].source()) - address_of(values_[b].source()));
 }
 
 void Tape::add_gradients(ValueId result, const std::vector<ValueId>& by) {
@@ -332,35 +345,76 @@ void Tape::add_gradients(ValueId result, const std::vector<ValueId>& by) {
     return record;
   });
   for (size_t i = 0; i < by.size(); ++i) values_.push_back({size()});
-  is_pending_ = true;
+  has_pending_gradient_ = is_pending_ = true;
 }
 
 // ---- Runs
 
-std::shared_ptr<const Executable> Tape::compile(const std::vector<ValueId>& outputs) {
+void Tape::note_read(ValueId value) {
+  if (value != kNoValue && value < first_pending_) earlier_reads_.push_back(value);
+}
+
+// A backward pass reads what it needs of all the steps before it.
+std::vector<ValueId> Tape::pending_inputs() const {
+  if (has_pending_gradient_) return inputs_;
+  std::vector<ValueId> inputs = earlier_reads_;
+  std::ranges::sort(inputs);
+  inputs.erase(std::ranges::unique(inputs).begin(), inputs.end());
+  for (ValueId value = first_pending_; value < size(); ++value) {
+    if (values_[value].is_array || holds_scalar(value)) inputs.push_back(value);
+  }
+  return inputs;
+}
+
+// A plan of the whole graph would take every value so far, which makes a run of many parts quadratic.
+Graph Tape::replay_pending(std::span<const ValueId> inputs) const {
+  Graph graph = {create_graph(tops_stream_device(stream_.handle.get())), Graph::Arrays::Inputs};
+  graph.symbols.resize(first_pending_);
+  for (const ValueId value : inputs) {
+    if (value < first_pending_)
+      graph.symbols[value] = make(tops_graph_input, graph.handle.get(), elements(value).get());
+  }
+  for (size_t i = first_pending_step_; i < step_count_; ++i) recording_->steps[i].record(*this, graph);
+  return graph;
+}
+
+const Step& Tape::add_run(const std::vector<ValueId>& outputs, bool advances) {
   append('r');
   append_list(std::span(outputs));
-  if (const Step* step = find_step()) {
-    take_step();
-    ends_in_run_ = true;
-    return step->executable;
-  }
-  Step& step = record_step([outputs](const Tape&, Graph& graph) { record_outputs(graph, outputs); });
+  const Step* found = find_step();
+  Step* own = found != nullptr
+                  ? nullptr
+                  : &record_step([outputs](const Tape&, Graph& graph) { record_outputs(graph, outputs); });
   take_step();
   ends_in_run_ = true;
+  if (found != nullptr) return *found;
   if (cache_ != nullptr) ++cache_->compile_count;
-  return step.executable = std::make_shared<Executable>(recording_->graph.handle.get(), stream_);
+  if (advances) own->inputs = pending_inputs();
+  const auto graph =
+      advances && !has_pending_gradient_ ? replay_pending(own->inputs).handle : recording_->graph.handle;
+  own->executable = std::make_shared<Executable>(graph.get(), stream_);
+  return *own;
+}
+
+std::shared_ptr<const Executable> Tape::compile(const std::vector<ValueId>& outputs) {
+  return add_run(outputs, false).executable;
 }
 
 void Tape::run(const Executable& executable, std::vector<TensorRef>& results) const {
-  std::vector<const tops_tensor*> inputs;
-  inputs.reserve(inputs_.size());
-  std::vector<TensorRef> scalars;
-  for (const ValueId id : inputs_) {
+  run(executable, inputs_, results);
+}
+
+void Tape::run(const Executable& executable, std::span<const ValueId> inputs,
+               std::vector<TensorRef>& results) const {
+  std::vector<const tops_tensor*> tensors;
+  tensors.reserve(inputs.size());
+  std::vector<TensorRef> made;
+  for (const ValueId id : inputs) {
     const Value& value = values_[id];
-    inputs.push_back((holds_scalar(id) ? scalars.emplace_back(value.scalar.tensor()) : value.elements).get());
+    if (!value.elements) made.push_back(holds_scalar(id) ? value.scalar.tensor() : elements(id));
+    tensors.push_back((value.elements ? value.elements : made.back()).get());
   }
-  executable.run(inputs, results);
+  executable.run(tensors, results);
 }
 
 void Tape::compute(const std::vector<ValueId>& outputs) {
@@ -386,7 +440,8 @@ void Tape::advance() {
   const std::vector<ValueId> outputs = pending_results();
   std::vector<TensorRef> results(outputs.size());
   append('k');  // its graph has copies of the gradients
-  run(*compile(outputs), results);
+  const Step& step = add_run(outputs, true);
+  run(*step.executable, step.inputs, results);
   pass(outputs, false, results);
 }
 
@@ -403,6 +458,9 @@ void Tape::pass(const std::vector<ValueId>& outputs, bool marks_outputs, std::ve
   for (size_t i = 0; i < outputs.size(); ++i) values_[outputs[i]].elements = std::move(results[i]);
   inputs_.insert(inputs_.end(), outputs.begin(), outputs.end());
   first_pending_ = size();
+  first_pending_step_ = step_count_;
+  earlier_reads_.clear();
+  has_pending_gradient_ = false;
   is_pending_ = false;
 }
 

@@ -82,6 +82,8 @@ class Tape {
   void compute(const std::vector<ValueId>& outputs);
   std::vector<ValueId> pending_results() const;
   void set_elements(ValueId root, TensorRef elements) { values_[root].elements = std::move(elements); }
+  // All that the pending calls may read, in the order in which `advance` gives it to their plan.
+  std::vector<ValueId> pending_inputs() const;
   // Runs the pending calls and keeps all that they make, for gradients that are still to come.
   void advance();
   // Likewise for one call that has run already, and has made these.
@@ -123,6 +125,11 @@ class Tape {
   bool append_results(const Call& call, std::span<const ValueId> operands, const Step& step);
   // Makes the outputs, whose elements these are, inputs of what follows.
   void pass(const std::vector<ValueId>& outputs, bool marks_outputs, std::vector<TensorRef>& results);
+  void note_read(ValueId value);
+  void run(const Executable& executable, std::span<const ValueId> inputs,
+           std::vector<TensorRef>& results) const;
+  const Step& add_run(const std::vector<ValueId>& outputs, bool advances);
+  Graph replay_pending(std::span<const ValueId> inputs) const;
   void check_gradients_through_writes(const Record& record) const;
   void append_overlaps();
 
@@ -138,6 +145,9 @@ class Tape {
   std::vector<ValueId> inputs_;
   std::vector<ValueId> written_;
   ValueId first_pending_ = 0;
+  size_t first_pending_step_ = 0;
+  std::vector<ValueId> earlier_reads_;  // by the pending steps
+  bool has_pending_gradient_ = false;
   bool is_pending_ = false;
   bool advances_ = false;
 };

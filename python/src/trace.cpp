@@ -320,7 +320,7 @@ void Trace::run_now(Timing timing, const Call& call, const Attributes& attribute
                     std::span<Operands* const> groups, const std::function<void(const Stream&)>& run) {
   const bool is_taped = gradient_depth_ > 0 && timing == Timing::AfterTape;
   const std::span<const ValueId> values = is_taped ? values_of(groups) : std::span<const ValueId>();
-  if (timing == Timing::AfterTape) is_taped ? advance_part() : run_part();
+  if (timing == Timing::AfterTape) is_taped ? advance_part(*groups.back()) : run_part();
   failed_.reset();  // the op may overwrite what that has read
   for_each_entry(groups, [&](Operands& operands, int i, bool) {
     if (Symbol* symbol = own_symbol(operands.object(i))) operands.replace(i, elements_of(*symbol));
@@ -360,8 +360,13 @@ std::unique_ptr<Trace::Part> Trace::take_part() {
   return std::move(part_);
 }
 
-void Trace::advance_part() try {
-  part().reads.check_all();
+void Trace::advance_part(const Operands& written) try {
+  for (const ValueId value : part().tape.pending_inputs()) part_->reads.check(value);
+  for (int i = 0; i < written.size(); ++i) {
+    if (written[i] == nullptr) continue;
+    Symbol* symbol = own_symbol(written.object(i));
+    part_->reads.check_overlapping(symbol != nullptr ? elements_of(*symbol).get() : written[i]);
+  }
   part_->tape.advance();
 } catch (const nb::python_error& error) {
   keep_failed(take_part(), error);

@@ -122,7 +122,7 @@ class Trace {
   void run_now(Timing timing, const Call& call, const Attributes& attributes,
                std::span<Operands* const> groups, const std::function<void(const Stream&)>& run);
   void run_part();
-  void advance_part();
+  void advance_part(const Operands& written);
   std::unique_ptr<Part> take_part();
   void run_plan(Part& part);
   static void give_elements(const Part& part);

@@ -514,3 +514,35 @@ def test_what_is_no_symbol_passes_as_itself():
 
     results = compile(f)(floats(-2), *plain)
     assert all(a is b for a, b in zip(results, [state, buffer, *plain], strict=True))
+
+
+def test_many_writes_under_grad_between_views_numbers_and_inner_gradients():
+    log = np.zeros(12)
+
+    def loss(w):
+        first = w
+        for i in range(len(log)):
+            w = ops.add(ops.multiply(w.flip(0), 2), first[::-1] if i == 7 else 0)
+            slope = grad(lambda x: dot(x, x))(detach(w)) if i == 5 else detach(w)
+            ops.sum(slope, out=log[i, ...])
+        return dot(w, np.float64([1, 0]))
+
+    gradient = grad(loss)
+    for scale in (1, 3):
+        assert gradient(np.float64([scale, 0])).tolist() == [2**12, 2**4]
+        sums = [2 ** (i + 1 + (i == 5)) + (2 ** (i - 7) if i >= 7 else 0) for i in range(12)]
+        assert log.tolist() == [scale * each for each in sums]
+
+
+def test_a_write_under_grad_does_not_hide_a_change_by_numpy():
+    rows, other = np.ones(LARGE), floats(0)
+
+    def loss(w):
+        value = dot(w, rows)
+        ops.add(other, 1, out=other)
+        rows[100] += 1
+        ops.full(1.0, out=rows[:0:-1][:1])
+        return value
+
+    with refused("ARGUMENT", "was changed"):
+        grad(loss)(np.ones(LARGE))
