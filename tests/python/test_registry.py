@@ -131,7 +131,16 @@ def test_the_extensions_stub_names_what_it_has():
 
     module = declared(ast.parse((PACKAGE / "_native.pyi").read_text()))
     assert public(module) == public(dir(_native))
-    for name in ("Tensor", "Stream", "NpzFile", "SafetensorsFile", "Invocation", "Executable", "Substitution", "Trace"):
+    for name in (
+        "Tensor",
+        "Stream",
+        "NpzFile",
+        "SafetensorsFile",
+        "Invocation",
+        "Executable",
+        "Substitution",
+        "Trace",
+    ):
         assert public(declared(module[name])) == public(dir(getattr(_native, name)))
 
 
