@@ -23,6 +23,10 @@ set_target_properties(tensorops_native PROPERTIES
 
 file(GLOB sources CONFIGURE_DEPENDS tensorops/*.py tensorops/*.pyi tensorops/py.typed)
 file(MAKE_DIRECTORY ${package})
+file(GLOB old_links ${package}/*.py) # a source may have been renamed since
+if(old_links)
+  file(REMOVE ${old_links})
+endif()
 foreach(source IN LISTS sources)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
