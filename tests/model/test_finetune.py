@@ -268,7 +268,7 @@ def test_an_empty_folder_that_takes_no_file(ready):
     ],
 )
 def test_divergence_writes_nothing(ready, options, cause):
-    assert_refused(short_run(ready, "--lr", 1e300, *options), cause, before_training=False)
+    assert_refused(short_run(ready, "--lr", 3e38, *options), cause, before_training=False)
     assert not ready[2].exists()
 
 
