@@ -118,6 +118,36 @@ TEST_CASE("a command that writes over its input runs to its end") {
   CHECK((values(x) == Floats(kLarge, -1)));
 }
 
+TEST_CASE("any op that takes plain arrays can be cancelled, in both passes") {
+  const Tensor x = filled({512, 512}, 0.5);
+  int cancelled = 0;
+  for (int32_t i = 0; i < tops_op_count(); ++i) {
+    const tops_op_info& op = *tops_op_describe(tops_op_at(i));
+    Tensors inputs;
+    for (int32_t slot = 0; slot < op.input_count; ++slot) {
+      if ((tops_op_input(tops_op_at(i), slot)->flags & TOPS_SLOT_OPTIONAL) == 0) inputs.push_back(x);
+    }
+    // A call that is too small for threads finishes, and some ops refuse these operands.
+    const auto attempt = [&](const std::function<void()>& call) {
+      try {
+        call();
+      } catch (const Error& error) {
+        CAPTURE(error.what());
+        CHECK(error.code() != TOPS_ERROR_INTERNAL);
+        cancelled += error.code() == TOPS_ERROR_CANCELLED ? 1 : 0;
+      }
+    };
+    attempt([&] { Command(op.name).forward(inputs, {}, Ambush().stream); });
+    attempt([&] {
+      const Tensors outputs = Command(op.name).forward(inputs);
+      const uint64_t all = (uint64_t{1} << inputs.size()) - 1;
+      Command(op.name).backward({outputs[0]}, inputs, outputs, all, {}, Ambush().stream);
+    });
+  }
+  CHECK(cancelled > tops_op_count());
+  CHECK_REFUSED(Command("add").backward({x}, {x, x}, {}, 3, {}, Ambush().stream), CANCELLED, "add backward");
+}
+
 TEST_CASE("a gradient is added whole or not at all") {
   const Tensor x = filled({kLarge}, 1);
   const Tensor total = filled({kLarge}, 5);

@@ -75,14 +75,15 @@ tops_error* copy_twice(const tops_call* call) noexcept {
   static constexpr int64_t kPiece = 8 << 10;
   const std::array data = {address_of(from), address_of(*call->input_grads[0]),
                            address_of(*call->input_grads[1])};
-  parallel_ranges(Call(call), ceil_div(bytes, kPiece), 3 * bytes,
-                  [data, bytes](int64_t begin, int64_t end, int) {
-                    for (int64_t at = begin * kPiece; at < end * kPiece; at += kPiece) {
-                      for (std::byte* to : {data[1], data[2]})
-                        std::memcpy(to + at, data[0] + at, std::min(kPiece, bytes - at));
-                    }
-                  });
-  return nullptr;
+  return guard(call->host->error, [&] {
+    parallel_ranges(Call(call), ceil_div(bytes, kPiece), 3 * bytes,
+                    [data, bytes](int64_t begin, int64_t end, int) {
+                      for (int64_t at = begin * kPiece; at < end * kPiece; at += kPiece) {
+                        for (std::byte* to : {data[1], data[2]})
+                          std::memcpy(to + at, data[0] + at, std::min(kPiece, bytes - at));
+                      }
+                    });
+  });
 }
 
 std::span<const tops_kernel> elementwise_kernels() {
