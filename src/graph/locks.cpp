@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "runtime/fork.h"
 
 namespace tops::graph {
 namespace {
@@ -25,12 +26,12 @@ void start_process() {
 }
 
 std::shared_mutex& watch_forks() {
-  [[maybe_unused]] static const bool is_watching = [] {
+  made_once([] {
     start_process();
     if (pthread_atfork([] { gate->lock(); }, [] { gate->unlock(); }, start_process) != 0)
       throw std::bad_alloc();
     return true;
-  }();
+  });
   return *gate;
 }
 
