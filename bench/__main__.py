@@ -39,7 +39,7 @@ def run_group(group: Group, given: argparse.Namespace, failures: list[str]) -> l
                 measure(row, given.scale, timing.QUICK if given.quick else timing.FULL, not given.no_peers)
             )
             print(report.line(group, results[-1], given.verbose), flush=True)
-        except (WrongResultError, tensorops.Error) as error:
+        except (WrongResultError, RuntimeError, tensorops.Error) as error:
             failures.append(row.name)
             print(f"{row.name:44} FAILED: {error}", flush=True)
     print(report.verdict(group, results))
@@ -62,6 +62,9 @@ def main() -> None:
         import_module("faiss").omp_set_num_threads(THREADS)
     else:
         torch.set_default_device(given.device)
+        # PyTorch's convolutions round float32 factors to 11 bits unless told not to.
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.benchmark = True
     if not given.check:
         print(report.machine())
     failures: list[str] = []

@@ -45,7 +45,7 @@ def _try_once(case: Case, call: Contender) -> tuple[float, float]:
     """The call's time and its error."""
     for out in case.outputs:
         # No contender may pass on what the last one wrote.
-        out.logical_not_() if out.dtype == torch.bool else out[None].view(torch.uint8).fill_(0xFF)
+        out.logical_not_() if out.dtype == torch.bool else out[..., None].view(torch.uint8).fill_(0xFF)
     results = []
     seconds = timing.time_calls(lambda: results.append(call()))
     error = case.judge(results[0])

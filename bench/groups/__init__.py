@@ -1,8 +1,8 @@
 """A group is one module with a GROUP, and one entry here."""
 
-from . import distances, fused, general, gpu, network, overhead, transforms
+from . import distances, fused, general, gpu, gpu_network, network, overhead, transforms
 
 GROUPS = {
     "cpu": [transforms.GROUP, distances.GROUP, general.GROUP, network.GROUP, fused.GROUP, overhead.GROUP],
-    "cuda": [gpu.GROUP],
+    "cuda": [gpu_network.GROUP, gpu.GROUP, gpu.OVERHEAD],
 }

@@ -25,15 +25,18 @@ def work_of(read: Sequence[torch.Tensor], written: Sequence[torch.Tensor]) -> Wo
 def forward_case(
     op: Callable[..., Any],
     inputs: Sequence[torch.Tensor | None],
-    out: torch.Tensor,
+    out: torch.Tensor | Sequence[torch.Tensor],
     peers: Mapping[str, Contender],
     judge: Judge,
     **attributes: object,
 ) -> Case:
     tensors = [None if each is None else tensorops.from_dlpack(each) for each in inputs]
-    target = tensorops.from_dlpack(out)
-    work = work_of([each for each in inputs if each is not None], [out])
-    return Case(lambda: op(*tensors, out=target, **attributes), peers, judge, work, [out])
+    is_one = isinstance(out, torch.Tensor)
+    outs = [out] if isinstance(out, torch.Tensor) else out
+    targets = tuple(tensorops.from_dlpack(each) for each in outs)
+    target = targets[0] if is_one else targets
+    work = work_of([each for each in inputs if each is not None], outs)
+    return Case(lambda: op(*tensors, out=target, **attributes), peers, judge, work, outs)
 
 
 def backward_case(

@@ -28,7 +28,7 @@ def _by_rows(expected: torch.Tensor, tolerance: float = 8 * TOLERANCE) -> Judge:
     return within(expected, tolerance * expected.abs().amax(-1, keepdim=True))
 
 
-def _autograd(
+def autograd(
     function: Callable[..., torch.Tensor], inputs: Sequence[torch.Tensor], g: torch.Tensor
 ) -> Contender:
     """Finds every gradient from a saved forward pass, and gives the last."""
@@ -41,7 +41,7 @@ def _autograd(
 def _true_gradient(
     function: Callable[..., torch.Tensor], inputs: Sequence[torch.Tensor], g: torch.Tensor
 ) -> Any:
-    return _autograd(function, [each.double() for each in inputs], g.double())()
+    return autograd(function, [each.double() for each in inputs], g.double())()
 
 
 def _with_products(case: Case, multiply_adds: int) -> Case:
@@ -69,7 +69,7 @@ def norm(name: str, rows: int, size: Size) -> Case:
 def norm_backward(name: str, rows: int, size: Size) -> Case:
     inputs = _norm_inputs(name, rows, size)
     g, outs = torch.randn_like(inputs[0]), [torch.empty_like(each) for each in inputs]
-    peers = {"PyTorch autograd": _autograd(NORMS[name], inputs, g)}
+    peers = {"PyTorch autograd": autograd(NORMS[name], inputs, g)}
     given = {"grads": [g], "inputs": inputs}
     if name == "softmax":
         y = NORMS[name](*inputs)
@@ -134,7 +134,7 @@ def matrix_vector_backward(size: Size) -> Case:
     g, outs = random("bf16", weights.shape[0]), [torch.empty_like(weights), torch.empty_like(x)]
     peers = {
         "PyTorch": lambda: (torch.outer(g, x, out=outs[0]), torch.mv(weights.T, g, out=outs[1]))[1],
-        "PyTorch autograd": _autograd(torch.mv, [weights, x], g),
+        "PyTorch autograd": autograd(torch.mv, [weights, x], g),
     }
     judge = _by_rows(g.double() @ weights.double(), 2.0**-8)
     return backward_case(ops.matmul, {"grads": [g], "inputs": [weights, x]}, outs, peers, judge)
@@ -163,7 +163,7 @@ def attention(size: Size) -> Case:
 def attention_backward(size: Size) -> Case:
     inputs, terms = _heads(size)
     g, outs = torch.randn_like(inputs[0]), [torch.empty_like(each) for each in inputs]
-    peers = {"PyTorch autograd": _autograd(_causal, inputs, g)}
+    peers = {"PyTorch autograd": autograd(_causal, inputs, g)}
     judge = _by_rows(_true_gradient(_causal, inputs, g))
     case = backward_case(ops.attention, {"grads": [g], "inputs": inputs}, outs, peers, judge, causal=True)
     return _with_products(case, 5 * terms)
@@ -192,7 +192,7 @@ def conv_backward(size: Size) -> Case:
     g, outs = torch.randn_like(inputs[0]), [torch.empty_like(each) for each in inputs]
     expected = _true_gradient(_conv, inputs, g)
     judge = within(expected, 8 * TOLERANCE * expected.abs().max())
-    peers = {"PyTorch autograd": _autograd(_conv, inputs, g)}
+    peers = {"PyTorch autograd": autograd(_conv, inputs, g)}
     return _with_products(
         backward_case(ops.conv, {"grads": [g], "inputs": inputs}, outs, peers, judge, padding=1), 2 * terms
     )
