@@ -1,6 +1,6 @@
 """Tensor operators, forward and backward. The ops are in `tensorops.ops`."""
 
-from . import _native, builtin, ops
+from . import _native, _wheels, builtin, ops
 from ._compile import Compiled, compile
 from ._errors import Error, ErrorCode
 from ._files import Npz, Safetensors, load, load_safetensors, save_npz, save_safetensors
@@ -22,6 +22,8 @@ from ._plan import Plan
 from ._registry import describe_op, list_backends, list_ops, list_plugins
 
 __version__ = _native.version()
+
+_wheels.announce()
 
 __all__ = [
     "Communicator",

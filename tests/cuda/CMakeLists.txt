@@ -20,6 +20,11 @@ set_target_properties(cuda_emulator PROPERTIES
 target_link_libraries(cuda_emulator PRIVATE gpu_emulator tensorops_cuda_headers)
 target_compile_definitions(cuda_emulator PRIVATE
   EMULATOR_COMPILER="${CMAKE_CXX_COMPILER}" EMULATOR_TARGET="${CMAKE_CURRENT_SOURCE_DIR}/emulator/target.h")
+# cuDNN is several files, which the plugin opens together.
+file(MAKE_DIRECTORY ${emulator_folder})
+foreach(part "" _graph _engines_precompiled _engines_runtime_compiled _heuristic _ops)
+  file(CREATE_LINK libcuda.so.1 ${emulator_folder}/libcudnn${part}.so.9 SYMBOLIC)
+endforeach()
 
 add_test(NAME cuda_fault COMMAND test_cuda_driver [fault])
 set(tests cuda_driver cuda_fault)

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -12,19 +12,11 @@ namespace tops::cuda {
 namespace {
 
 constexpr int kOldestMajor = 12;
+// The functions, constants and structs that the plugin uses are the same in cuBLASLt 12 and 13.
+constexpr int kNewestCublasLt = 13;
 
 Libraries libraries;
-
-// The first of the files that opens. It stays open for good.
-void* open_any(const std::vector<std::string>& files, const char* what) {
-  std::string reason;
-  for (const std::string& file : files) {
-    if (void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-    const char* error = dlerror();
-    if (reason.empty() && error != nullptr) reason = error;
-  }
-  fail(TOPS_ERROR_DEVICE, what, " (", reason, ")");
-}
+int driver_major = 0;
 
 template <class Function> void find(void* library, const char* name, Function& function) {
   function = reinterpret_cast<Function>(find_symbol(library, name));
@@ -32,29 +24,47 @@ template <class Function> void find(void* library, const char* name, Function& f
 
 // The second level gives a function's name after cuda.h has renamed it.
 #define TOPS_TEXT(name) #name
-#define TOPS_FIND(function) find(library, TOPS_TEXT(function), libraries.function);
+#define TOPS_FIND(function) find(library.handle, TOPS_TEXT(function), libraries.function);
 
-// The file that the environment variable names, or else each of `names` wherever it may be.
-std::vector<std::string> files_to_try(const char* variable, const std::vector<std::string>& names) {
-  if (const char* chosen = secure_getenv(variable); chosen != nullptr && *chosen != '\0') return {chosen};
-  std::vector<std::string> files;
-  for (const std::string& name : names) files.insert(files.end(), {name, "/usr/local/cuda/lib64/" + name});
-  return files;
+template <class Open> Library explained(const char* what, Open open) {
+  try {
+    return open();
+  } catch (const Error& error) {
+    fail(error.code(), what, " (", error.what(), ")");
+  }
 }
 
-// A driver runs what NVRTC of its own major version, or of an earlier one, makes.
-std::vector<std::string> nvrtc_files(int driver_major) {
+// `open` runs until it has succeeded. Never destroyed: other threads may still call while the process exits.
+template <class Open> const Library& once(Open open) {
+  static const Library* const library = new Library(open());
+  return *library;
+}
+
+// A driver runs what was built for its own major version, or for an earlier one.
+std::vector<std::string> versions_of(const char* file, int newest) {
   std::vector<std::string> names;
-  for (int major = driver_major; major >= kOldestMajor; --major)
-    names.push_back(concat("libnvrtc.so.", major));
-  return files_to_try("TENSOROPS_NVRTC", names);
+  for (int major = std::min(driver_major, newest); major >= kOldestMajor; --major)
+    names.push_back(concat(file, ".", major));
+  return names;
+}
+
+Library find_optional(const char* variable, const std::vector<std::string>& names,
+                      const std::vector<std::string>& siblings = {}) {
+  return explained("its library was not found", [&] { return find_library(variable, names, siblings); });
+}
+
+// cuBLASLt, cuDNN and NCCL all give their version as 10,000 major + 100 minor + patch.
+std::string dotted(size_t version) {
+  return concat(version / 10000, ".", version / 100 % 100, ".", version % 100);
+}
+
+// 0 if the library lacks the function.
+size_t ask(const Library& library, const char* function) {
+  const auto found = reinterpret_cast<size_t (*)()>(dlsym(library.handle, function));
+  return found != nullptr ? found() : 0;
 }
 
 }  // namespace
-
-void* open_optional(const char* variable, const std::string& file) {
-  return open_any(files_to_try(variable, {file}), "its library was not found");
-}
 
 void* find_symbol(void* library, const char* name) {
   void* symbol = dlsym(library, name);
@@ -63,19 +73,87 @@ void* find_symbol(void* library, const char* name) {
   return symbol;
 }
 
-void open_libraries() {
-  void* library = open_any({"libcuda.so.1"}, "there is no NVIDIA driver");
-  TOPS_DRIVER_FUNCTIONS(TOPS_FIND)
-  check(libraries.cuInit(0), "starting the driver");
-  int version = 0;
-  check(libraries.cuDriverGetVersion(&version), "asking for the driver's version");
-  if (version / 1000 < kOldestMajor) {
-    fail(TOPS_ERROR_DEVICE, "the driver is for CUDA ", version / 1000, ".", version % 1000 / 10,
-         "; it must be 12.0 or later");
-  }
-  library = open_any(nvrtc_files(version / 1000),
-                     "NVRTC was not found: install it, or name its file in TENSOROPS_NVRTC");
-  TOPS_NVRTC_FUNCTIONS(TOPS_FIND)
+const Library& open_driver() {
+  return once([] {
+    Library library = explained("there is no NVIDIA driver", [] { return open_file("libcuda.so.1"); });
+    TOPS_DRIVER_FUNCTIONS(TOPS_FIND)
+    check(libraries.cuInit(0), "starting the driver");
+    int version = 0;
+    check(libraries.cuDriverGetVersion(&version), "asking for the driver's version");
+    driver_major = version / 1000;
+    library.version = concat(driver_major, ".", version % 1000 / 10);
+    if (driver_major < kOldestMajor)
+      fail(TOPS_ERROR_DEVICE, "the driver is for CUDA ", library.version, "; it must be 12.0 or later");
+    return library;
+  });
+}
+
+const Library& open_nvrtc() {
+  return once([] {
+    open_driver();
+    Library library = explained("NVRTC was not found: install it, or name its file in TENSOROPS_NVRTC", [] {
+      return find_library("TENSOROPS_NVRTC", versions_of("libnvrtc.so", driver_major));
+    });
+    TOPS_NVRTC_FUNCTIONS(TOPS_FIND)
+    int major = 0;
+    int minor = 0;
+    check(libraries.nvrtcVersion(&major, &minor), "giving its version");
+    library.version = concat(major, ".", minor);
+    // NVRTC asks the loader for this by name, and has no run path that leads to its own folder. If the file
+    // is not there it may be on the loader's path, and NVRTC says so itself if it is not.
+    const auto builtins = library.file.parent_path() / ("libnvrtc-builtins.so." + library.version);
+    dlopen(builtins.c_str(), RTLD_NOW | RTLD_LOCAL);
+    return library;
+  });
+}
+
+void open_libraries() { open_nvrtc(); }
+
+const Library& open_cublaslt() {
+  return once([] {
+    open_driver();
+    Library library = find_optional("TENSOROPS_CUBLASLT", versions_of("libcublasLt.so", kNewestCublasLt));
+    if (const size_t version = ask(library, "cublasLtGetVersion")) library.version = dotted(version);
+    return library;
+  });
+}
+
+const Library& open_cudnn() {
+  return once([] {
+    // Some of its engines ask the loader for these two by name. It does without those that need cuBLASLt.
+    open_nvrtc();
+    try {
+      open_cublaslt();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    }
+    Library library = find_optional(
+        "TENSOROPS_CUDNN", {"libcudnn_graph.so.9"},
+        {"libcudnn_graph.so.9", "libcudnn_engines_precompiled.so.9", "libcudnn_engines_runtime_compiled.so.9",
+         "libcudnn_heuristic.so.9", "libcudnn_ops.so.9", "libcudnn.so.9"});
+    if (const size_t version = ask(library, "cudnnGetVersion")) library.version = dotted(version);
+    // Its builds for CUDA 12 and 13 have the same names.
+    if (const auto major = static_cast<int>(ask(library, "cudnnGetCudartVersion") / 1000);
+        major > driver_major) {
+      fail(TOPS_ERROR_DEVICE, library.file.native(), " is for CUDA ", major, ", but the driver is for CUDA ",
+           driver_major);
+    }
+    return library;
+  });
+}
+
+const Library& open_nccl() {
+  return once([] {
+    open_driver();
+    Library library = find_optional("TENSOROPS_NCCL", {"libnccl.so.2"});
+    const auto get_version = reinterpret_cast<int (*)(int*)>(dlsym(library.handle, "ncclGetVersion"));
+    if (int version = 0; get_version != nullptr && get_version(&version) == 0)
+      library.version = dotted(version);
+    return library;
+  });
+}
+
+void* open_optional(const char* variable, const std::string& file) {
+  return find_optional(variable, {file}).handle;
 }
 
 const Libraries& api() { return libraries; }

@@ -1,11 +1,13 @@
-// The driver and NVRTC. They are opened by name, since a program linked to the driver does not start without
-// one.
+// The driver and NVIDIA's libraries. They are opened by name, since a program linked to the driver does not
+// start without one.
 #pragma once
 
 #include <cuda.h>
 #include <nvrtc.h>
 
 #include <string>
+
+#include "backends/cuda/library_search.h"
 
 // cuda.h renames some of these to their current versions.
 // clang-format off
@@ -33,11 +35,19 @@ struct Libraries {
 #undef TOPS_POINTER
 };
 
-// Fails with the reason if either is missing. The core calls the driver's `open` once, before all else.
+// Each of these fails with the reason, and may be called any number of times, from any thread.
+const Library& open_driver();
+const Library& open_nvrtc();
+const Library& open_cublaslt();
+// Its graph API, with every file that this would load later, since cuDNN aborts if it misses one.
+const Library& open_cudnn();
+const Library& open_nccl();
+
+// The driver and NVRTC, whose functions `api` then has.
 void open_libraries();
 const Libraries& api();
 
-// Opens the file that the environment variable names, or else `file`. Fails with the reason.
+// Opens the file that the environment variable names, or else finds `file`. Fails with the reason.
 void* open_optional(const char* variable, const std::string& file);
 void* find_symbol(void* library, const char* name);
 
