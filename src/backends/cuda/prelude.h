@@ -21,6 +21,38 @@ using uint64_t = unsigned long long;
 #define TOPS_UNROLL _Pragma("unroll")
 #define TOPS_ROLLED _Pragma("unroll 1")
 
+// Single instructions and nothing else, so that the emulator can stand in for each.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#define TOPS_HAS_PTX 1
+namespace ptx {
+inline float cvt_f32_f16(uint16_t bits) {
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+  return x;
+}
+inline uint16_t cvt_rn_f16_f32(float x) {
+  uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
+inline uint16_t cvt_rn_bf16_f32(float x) {
+  uint16_t bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
+inline float min_nan_f32(float a, float b) {
+  float x;
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(x) : "f"(a), "f"(b));
+  return x;
+}
+inline float max_nan_f32(float a, float b) {
+  float x;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(x) : "f"(a), "f"(b));
+  return x;
+}
+}  // namespace ptx
+#endif
+
 namespace tops {
 namespace formula {
 
@@ -71,36 +103,19 @@ inline uint32_t shuffle_xor(uint32_t x, int mask) { return __shfl_xor_sync(kWhol
 inline bool any_in_warp(bool vote) { return __any_sync(kWholeWarp, vote) != 0; }
 inline uint32_t atomic_add(uint32_t* counter, uint32_t amount) { return atomicAdd(counter, amount); }
 
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#ifdef TOPS_HAS_PTX
 #define TOPS_HAS_NATIVE_HALVES 1
+// The instruction drops a NaN's sign, which signbit and copysign read.
 inline float decode_float16(uint16_t bits) {
-  float x;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
-  return x;
+  return formula::as_float(formula::as_bits(ptx::cvt_f32_f16(bits)) | uint32_t(bits & 0x8000) << 16);
 }
-inline uint16_t encode_float16(float x) {
-  uint16_t bits;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-  return bits;
-}
-inline uint16_t encode_bfloat16(float x) {
-  uint16_t bits;
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
-  return bits;
-}
+inline uint16_t encode_float16(float x) { return ptx::cvt_rn_f16_f32(x); }
+inline uint16_t encode_bfloat16(float x) { return ptx::cvt_rn_bf16_f32(x); }
 
 // These propagate NaN, and take -0 to be less than +0.
 #define TOPS_HAS_NATIVE_MINIMUM 1
-inline float minimum(float a, float b) {
-  float x;
-  asm("min.NaN.f32 %0, %1, %2;" : "=f"(x) : "f"(a), "f"(b));
-  return x;
-}
-inline float maximum(float a, float b) {
-  float x;
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(x) : "f"(a), "f"(b));
-  return x;
-}
+inline float minimum(float a, float b) { return ptx::min_nan_f32(a, b); }
+inline float maximum(float a, float b) { return ptx::max_nan_f32(a, b); }
 #endif
 
 }  // namespace native

@@ -52,6 +52,46 @@ extern char __start_emulated_shared[] __attribute__((visibility("hidden")));
 extern char __stop_emulated_shared[] __attribute__((visibility("hidden")));
 }
 
+// The instructions that the prelude has in inline PTX, as the PTX ISA and cuda_fp16.hpp describe them. Each
+// gives the canonical NaN, which has no sign, for any NaN.
+#define TOPS_HAS_PTX 1
+namespace ptx {
+
+inline float canonical_nan() { return __uint_as_float(0x7fffffff); }
+
+inline float cvt_f32_f16(unsigned short bits) {
+  const int exponent = bits >> 10 & 31;
+  const int fraction = bits & 1023;
+  if (exponent == 31 && fraction != 0) return canonical_nan();
+  const float size = exponent == 31  ? __builtin_inff()
+                     : exponent == 0 ? ldexpf(float(fraction), -24)
+                                     : ldexpf(float(1024 + fraction), exponent - 25);
+  return bits >> 15 ? -size : size;
+}
+
+inline unsigned short round_to(float x, int fraction_bits, int bias) {
+  if (__builtin_isnan(x)) return 0x7fff;
+  const int infinity = (2 * bias + 1) << fraction_bits;
+  const int sign = int(__float_as_uint(x) >> 31 << 15);
+  if (__builtin_isinf(x)) return sign | infinity;
+  const int exponent = x == 0 || ilogbf(x) < 1 - bias ? 1 - bias : ilogbf(x);
+  const int size =
+      int(rintf(ldexpf(fabsf(x), fraction_bits - exponent))) + ((exponent + bias - 1) << fraction_bits);
+  return sign | (size < infinity ? size : infinity);
+}
+inline unsigned short cvt_rn_f16_f32(float x) { return round_to(x, 10, 15); }
+inline unsigned short cvt_rn_bf16_f32(float x) { return round_to(x, 7, 127); }
+
+inline float min_nan_f32(float a, float b) {
+  if (__builtin_isunordered(a, b)) return canonical_nan();
+  return a < b || (a == b && __builtin_signbit(a)) ? a : b;
+}
+inline float max_nan_f32(float a, float b) {
+  return __builtin_isunordered(a, b) ? canonical_nan() : -min_nan_f32(-a, -b);
+}
+
+}  // namespace ptx
+
 // This comes after the source.
 #define EMULATED_MODULE                                                                                \
   typedef tops::gpu::Kernel Kernel;                                                                    \
