@@ -14,6 +14,12 @@ add_library(tensorops_cuda MODULE
   compiler.cpp cublaslt.cpp cudnn.cpp device.cpp disk_cache.cpp driver.cpp plugin.cpp queue.cpp ${loader})
 target_link_libraries(tensorops_cuda PRIVATE
   tensorops_options tensorops_gpu tensorops_layout tensorops_cuda_headers ${CMAKE_DL_LIBS})
+find_path(TENSOROPS_CUDNN_HEADERS cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} DOC "The folder of cuDNN 9's headers")
+if(TENSOROPS_CUDNN_HEADERS)
+  target_include_directories(tensorops_cuda_headers SYSTEM INTERFACE ${TENSOROPS_CUDNN_HEADERS})
+  target_compile_definitions(tensorops_cuda_headers INTERFACE TOPS_HAS_CUDNN)
+  target_sources(tensorops_cuda PRIVATE cudnn_attention.cpp cudnn_conv.cpp cudnn_graph.cpp cudnn_plan.cpp)
+endif()
 tensorops_embed(tensorops_cuda tops::cuda kPrelude prelude.h)
 tensorops_embed(tensorops_cuda tops::cuda kEntry entry.h)
 tensorops_module(tensorops_cuda cuda)

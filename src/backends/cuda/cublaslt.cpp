@@ -25,7 +25,7 @@ namespace {
 using gpu::Stacks;
 
 struct CublasLt {
-  void* library = open_optional("TENSOROPS_CUBLASLT", concat("libcublasLt.so.", CUBLAS_VER_MAJOR));
+  void* library = open_cublaslt().handle;
   TOPS_CUBLASLT_FUNCTIONS(TOPS_FOUND_POINTER)
 };
 
@@ -177,7 +177,7 @@ void forward(Call call) {
   set(lt().cublasLtMatmulDescSetAttribute, product.handle, CUBLASLT_MATMUL_DESC_TRANSA, a.operation);
   set(lt().cublasLtMatmulDescSetAttribute, product.handle, CUBLASLT_MATMUL_DESC_TRANSB, b.operation);
   const cublasLtMatmulHeuristicResult_t best = choose(handle, product.handle, a, b, out);
-  void* room = workspace(call, best.workspaceSize);
+  void* room = Workspace(call).of(best.workspaceSize);
 
   // The product is added to the bias. A refusal after this copy is harmless, since it changes no input.
   const tops_operand* bias = call.input(ProductLayout::kBias);

@@ -38,18 +38,29 @@ template <class Table> const Table& opened() {
   return *outcome->table;
 }
 
-// The library's handle for the call's device, which must be in use. Making it is tried once too.
-template <class Handle, class Status> Handle handle_for(Call call, Status (*create)(Handle*)) {
-  struct Handles {
+// The one State of the call's device. It is never destroyed.
+template <class State> State& for_device(Call call) {
+  struct States {
     std::mutex mutex;
-    std::map<int32_t, Handle> by_device;
+    std::map<int32_t, State> by_device;
   };
-  static auto* const all = new Handles();
+  static auto* const all = new States();
   const std::lock_guard lock(all->mutex);
-  const auto [entry, is_new] = all->by_device.try_emplace(call->device_index);
-  if (is_new && create(&entry->second) != Status{}) entry->second = nullptr;
-  if (entry->second == nullptr) decline("the library did not start");
-  return entry->second;
+  return all->by_device[call->device_index];
+}
+
+// The library's handle for the call's device, which must be in use. A start that failed, as it does when the
+// card is full, is tried again.
+template <class Handle, class Status> Handle handle_for(Call call, Status (*create)(Handle*)) {
+  struct Started {
+    std::mutex mutex;
+    Handle handle = nullptr;
+  };
+  auto& started = for_device<Started>(call);
+  const std::lock_guard lock(started.mutex);
+  if (Handle made = nullptr; started.handle == nullptr && create(&made) == Status{}) started.handle = made;
+  if (started.handle == nullptr) decline("the library did not start");
+  return started.handle;
 }
 
 // A library's description of an operand or an operation.
@@ -70,13 +81,27 @@ template <class Handle, class Status> class Descriptor {
 
 inline constexpr uintptr_t kVendorAlignment = 256;
 
-inline void* workspace(Call call, size_t bytes) {
-  if (bytes == 0) return nullptr;
-  auto* start = call.scratch<std::byte>(static_cast<int64_t>(bytes + kVendorAlignment));
-  return start + -reinterpret_cast<uintptr_t>(start) % kVendorAlignment;
-}
+// Memory for a library's own use, which the steps of one call share.
+class Workspace {
+ public:
+  explicit Workspace(Call call) : call_(call) {}
 
-// Both libraries scale by a double where the result is float64, and else by a float.
+  void* of(size_t bytes) {
+    if (bytes > bytes_) {
+      start_ = call_.scratch<std::byte>(static_cast<int64_t>(bytes + kVendorAlignment));
+      start_ += -reinterpret_cast<uintptr_t>(start_) % kVendorAlignment;
+      bytes_ = bytes;
+    }
+    return start_;
+  }
+
+ private:
+  Call call_;
+  std::byte* start_ = nullptr;
+  size_t bytes_ = 0;
+};
+
+// cuBLASLt scales by a double where the result is float64, and else by a float.
 inline const void* factor(bool is_one, tops_dtype result) {
   static constexpr std::array kDoubles = {0.0, 1.0};
   static constexpr std::array kFloats = {0.0F, 1.0F};

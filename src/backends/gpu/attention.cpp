@@ -1,10 +1,11 @@
 // Plans the launches of attention.
-#include "layout/attention.h"
+#include "backends/gpu/attention.h"
 
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/map.h"
 #include "backends/gpu/network.h"
 #include "base/checked.h"
+#include "layout/attention.h"
 #include "layout/broadcast.h"
 
 namespace tops::gpu {
@@ -22,8 +23,8 @@ constexpr ProductShape kWideSquare = {16, 16, 2, 2};
 
 class Launcher {
  public:
-  explicit Launcher(Call call)
-      : call_(call), layout_(call), type_(widest_float(call)), heads_(layout_.batches * layout_.key_heads) {
+  explicit Launcher(Call call, const Findings* findings = nullptr)
+      : call_(call), findings_(findings), layout_(call), type_(widest_float(call)), heads_(layout_.batches * layout_.key_heads) {
     args_.scale = parameter_format(layout_.scale, type_);
     args_.cap = parameter_format(layout_.softcap, type_);
     args_.group = axis_of(layout_.group());
@@ -61,7 +62,7 @@ class Launcher {
     // Few rows cannot keep a card busy, so each part of their keys gets a block.
     const int64_t parts = ceil_div(layout_.keys, int64_t{kKeysInPart});
     const int64_t part_bytes = heads_ * args_.rows * (2 + layout_.value_width) * dtype_size(type_);
-    if (args_.rows > kMostSplitRows || heads_ >= kEnoughBlocks || parts < 2 ||
+    if (findings_ != nullptr || args_.rows > kMostSplitRows || heads_ >= kEnoughBlocks || parts < 2 ||
         parts > kScratchBytes / part_bytes)
       return run("Attend", Args::kWhole, shape, args_.rows, args_.value_width);
     args_.parts = args_.entries = static_cast<int32_t>(parts);
@@ -122,7 +123,7 @@ class Launcher {
     args_.result = result;
     args_.tiles = static_cast<int32_t>(ceil_div(rows, shape.height()));
     args_.bands = bands(shape, columns);
-    launch(call_, instance(kernel, type_name(type_), shape.name()),
+    launch_if(findings_, call_, instance(kernel, type_name(type_), shape.name()),
            {element_count({heads_, args_.tiles, args_.bands, args_.parts}), shape.threads()}, args_,
            buffers_);
   }
@@ -134,6 +135,7 @@ class Launcher {
   }
 
   Call call_;
+  const Findings* findings_;  // in a vendor's results
   AttentionLayout layout_;
   tops_dtype type_;
   int64_t heads_;  // of k, in the whole batch
@@ -147,6 +149,11 @@ void backward(Call call) { Launcher(call).backward(); }
 constexpr std::array kKernels = {gpu_kernel<forward, backward>("attention")};
 
 }  // namespace
+
+void repair_attention(Call call, const Findings& findings) {
+  Launcher launcher(call, &findings);
+  call->pass == TOPS_FORWARD ? launcher.forward() : launcher.backward();
+}
 
 std::span<const tops_kernel> attention_kernels() { return kKernels; }
 

@@ -47,10 +47,11 @@ struct Product {
 
 class Convolution {
  public:
-  Convolution(Call call, const ConvProduct& product, Job job)
+  Convolution(Call call, const ConvProduct& product, const Findings* findings)
       : call_(call),
         product_(product),
-        job_(job),
+        findings_(findings),
+        job_(findings != nullptr ? Job::kRepair : Job::kCompute),
         windows_(product.windows),
         weight_(*product.operands[ConvProduct::kWeight]),
         type_(widest_float(call)),
@@ -240,7 +241,7 @@ class Convolution {
     }
     if (job == Job::kRepair) {
       const int64_t results = element_count({groups_, p.rows, args.columns.count});
-      return launch(call_, instance("RepairConv", type_name(type_)),
+      return launch_if(findings_, call_, instance("RepairConv", type_name(type_)),
                     {ceil_div(results, int64_t{kBlockThreads})}, args, buffers);
     }
     const ProductShape shape = shape_for(p.rows);
@@ -253,6 +254,7 @@ class Convolution {
 
   Call call_;
   const ConvProduct& product_;
+  const Findings* findings_;  // in a vendor's results
   Job job_;
   Windows windows_;
   const tops_operand& weight_;
@@ -264,7 +266,7 @@ class Convolution {
 
 template <bool Transposed> void run(Call call) {
   for_each_product(call, Transposed,
-                   [&](const ConvProduct& product) { Convolution(call, product, Job::kCompute).run(); });
+                   [&](const ConvProduct& product) { Convolution(call, product, nullptr).run(); });
   write_bias_gradient(call);
 }
 
@@ -273,7 +275,7 @@ constexpr std::array kKernels = {gpu_kernel<run<false>, run<false>>("conv"),
 
 }  // namespace
 
-void repair(Call call, const ConvProduct& product) { Convolution(call, product, Job::kRepair).run(); }
+void repair(Call call, const ConvProduct& product, const Findings& findings) { Convolution(call, product, &findings).run(); }
 
 std::span<const tops_kernel> conv_kernels() { return kKernels; }
 

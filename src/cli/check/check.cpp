@@ -63,7 +63,10 @@ class Runner {
                 if (!exact_.empty()) run_on(exact_, problem);
                 if (!flushing_.empty()) run_on(flushing_, without_subnormals(problem));
                 for (const Target& vendor : vendors_) {
-                  if (has_kernel(op, vendor.name)) run_on({&vendor, 1}, problem);
+                  if (!has_kernel(op, vendor.name)) continue;
+                  Problem posed = problem;
+                  posed.for_vendor = true;
+                  run_on({&vendor, 1}, posed);
                 }
               });
     for (const auto& reference : references_) {

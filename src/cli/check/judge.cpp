@@ -18,7 +18,7 @@ Miss compare_forms(const Array& result, tops_dtype dtype, const Shape& shape) {
 }  // namespace
 
 Judge::Judge(const Exact& exact, double ulps, const Array* addend)
-    : exact_(&exact), ulps_(exact.no_tolerance ? 0 : ulps), addend_(addend) {}
+    : exact_(&exact), ulps_(exact.no_tolerance ? 0 : ulps + exact.vendor_ulps), addend_(addend) {}
 
 Miss Judge::inspect(const Array& result) {
   if (Miss wrong = compare_forms(result, exact_->dtype, exact_->shape)) return wrong;

@@ -50,7 +50,8 @@ struct Problem {
   Gradients gradients = Gradients::Analytic;
   bool all_layouts = false;  // else contiguous and one other
   std::vector<Batch> batches{};
-  bool flushes = false;  // whether it is posed for a backend that flushes subnormals
+  bool flushes = false;     // whether it is posed for a backend that flushes subnormals
+  bool for_vendor = false;  // or for a vendor's library
 
   // An absent Array for a slot past the last.
   const Array& input(size_t slot) const;
@@ -84,6 +85,7 @@ struct Exact {
   bool signed_zeros = false;  // whether a zero's sign is specified
   bool summed = false;        // over broadcast axes, or by a loss's reduction, which adds `sum`'s bound
   bool no_tolerance = false;  // whatever the op's bound
+  double vendor_ulps = 0;     // what the op's bound adds for a vendor's library
   bool may_flush = false;     // on a backend that flushes subnormals
 
   explicit operator bool() const { return dtype != TOPS_DTYPE_NONE; }

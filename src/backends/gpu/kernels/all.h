@@ -26,6 +26,7 @@
 #include "backends/gpu/kernels/attention_tiles.h"
 #include "backends/gpu/kernels/attention.h"
 #include "backends/gpu/kernels/conv.h"
+#include "backends/gpu/kernels/non_finite.h"
 #include "backends/gpu/kernels/resample.h"
 #include "backends/gpu/kernels/optimise.h"
 #include "backends/gpu/kernels/sort.h"

@@ -83,6 +83,22 @@ struct ConvArgs {
   int32_t has_bias;
 };
 
+// ---- non_finite.h
+
+enum { kSearchBlocks = 256, kRepairBlocks = 128 };
+
+struct NonFiniteArgs {
+  enum { kMostTensors = 3 };
+  int64_t bytes[kMostTensors];
+  uint64_t exponents[kMostTensors];  // their bits in eight bytes of elements
+  int64_t count;
+};
+
+template <class Args> struct IfFoundArgs {
+  Args inner;
+  int64_t blocks;
+};
+
 // ---- resample.h
 
 // No thread has more sources than these. It is a power of two.

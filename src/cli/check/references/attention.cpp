@@ -35,18 +35,18 @@ class Attention {
       Real doubt = 0;
       for (const Link& link : links(row, doubt)) {
         for (int64_t n = 0; n < width; ++n) {
-          const Real term = link.weight * v_.values[link.key * width + n];
-          sums[row * width + n].add(term, std::abs(term) * doubt);
+          const Real value = v_.values[link.key * width + n];
+          sums[row * width + n].add(link.weight * value, std::abs(value) * counted(link.weight * doubt));
         }
       }
     }
-    return {totals(q_.dtype, {q_.shape[0], q_.shape[1], q_.shape[2], width}, sums)};
+    return with_roundings({totals(q_.dtype, {q_.shape[0], q_.shape[1], q_.shape[2], width}, sums)}, 1);
   }
 
   Exacts backward(const Array& grad) const {
     GradientSums sums(problem_);
     for (int64_t row = 0; row < rows(); ++row) add_gradients(row, grad, sums);
-    return sums.totals(bit(kMask));
+    return with_roundings(sums.totals(bit(kMask)), 3);
   }
 
   // For each row of q, and then of k and v: whether it is part of any score that counts.
@@ -61,6 +61,17 @@ class Attention {
   }
 
  private:
+  // cuDNN rounds the weights and their gradients to q's type.
+  bool rounds() const { return problem_.for_vendor && size_of(q_.dtype) == 2; }
+  Real counted(Real factor) const {
+    return rounds() && q_.dtype == TOPS_FLOAT16 ? std::max<Real>(factor, 0x1p-14) : factor;
+  }
+  Exacts with_roundings(Exacts results, double ulps) const {
+    for (Exact& result : results)
+      result.vendor_ulps = rounds() ? ulps * static_cast<double>(ulp(q_.dtype, 1) / ulp(TOPS_FLOAT32, 1)) : 0;
+    return results;
+  }
+
   int64_t rows() const { return q_.shape[0] * q_.shape[1] * q_.shape[2]; }
   bool is_causal() const { return problem_.integer("causal", 0) != 0; }
   Real scale() const {
@@ -114,7 +125,7 @@ class Attention {
       const int64_t width = x.shape[3];
       for (int64_t n = 0; n < width; ++n) {
         const Real element = x.values[from * width + n];
-        sums[slot][to * width + n].add(factor * element, std::abs(size * element));
+        sums[slot][to * width + n].add(factor * element, counted(std::abs(size)) * std::abs(element));
       }
     };
     Real doubt = 0;
@@ -245,6 +256,20 @@ void pose_spoilt(Plan& plan) {
   }
 }
 
+// 16-bit floats with widths that are multiples of 8, which is what fused kernels on tensor cores take.
+void pose_fused(Plan& plan) {
+  const auto make = [](tops_dtype type, const Sizes& sizes) {
+    return [=](Random& random) { return problem_of(type, sizes, random); };
+  };
+  for (const tops_dtype type : {TOPS_BFLOAT16, TOPS_FLOAT16}) {
+    plan.always([=](Random& random) { return spoilt_problem(type, {1, 2, 1, 5, 9, 8, 8}, Hiding::BoolMask, random); });
+    for (const Sizes& sizes : {Sizes{2, 2, 2, 9, 9, 8, 16}, {3, 4, 2, 5, 21, 24, 8}, {2, 4, 1, 1, 37, 16, 16}}) {
+      for (int turn = 0; turn < 3; ++turn) plan.add(make(type, sizes), 3);
+    }
+    plan.add_big(make(type, {2, 2, 1, 70, 203, 64, 64}), 3);
+  }
+}
+
 void pose(Plan& plan) {
   const std::vector<Sizes> small = {
       {0, 2, 1, 3, 3, 4, 4},    {2, 0, 1, 3, 3, 4, 4},  {1, 2, 2, 0, 3, 4, 4},    {1, 2, 1, 3, 0, 4, 4},
@@ -275,6 +300,7 @@ void pose(Plan& plan) {
     return problem;
   });
   pose_spoilt(plan);
+  pose_fused(plan);
 }
 
 }  // namespace

@@ -1,0 +1,47 @@
+#include "backends/gpu/non_finite.h"
+
+#include <algorithm>
+
+namespace tops::gpu {
+namespace {
+
+// The exponents' bits in eight bytes of elements.
+uint64_t exponent_bits(tops_dtype dtype) {
+  switch (dtype) {
+    case TOPS_FLOAT16:
+      return 0x7c00'7c00'7c00'7c00;
+    case TOPS_BFLOAT16:
+      return 0x7f80'7f80'7f80'7f80;
+    case TOPS_FLOAT32:
+      return 0x7f80'0000'7f80'0000;
+    default:
+      return 0x7ff0'0000'0000'0000;
+  }
+}
+
+}  // namespace
+
+bool is_dense(const tops_operand& x) {
+  int64_t span = 1;
+  for (int axis = 0; axis < x.rank; ++axis) {
+    if (x.shape[axis] > 1 && x.strides[axis] <= 0) return false;
+    span += (x.shape[axis] - 1) * x.strides[axis];
+  }
+  return span == element_count(shape_of(x));  // a result's elements never overlap
+}
+
+Findings find_non_finite(Call call, std::initializer_list<const tops_operand*> tensors) {
+  NonFiniteArgs args = {};
+  BufferList buffers;
+  for (const tops_operand* x : tensors) {
+    if (x == nullptr) continue;
+    buffers[args.count] = buffer_of(*x);
+    args.bytes[args.count] = element_count(shape_of(*x)) * dtype_size(x->dtype);
+    args.exponents[args.count++] = exponent_bits(x->dtype);
+  }
+  buffers.back() = scratch(call, kSearchBlocks, sizeof(uint32_t));
+  launch(call, "FindNonFinite", {kSearchBlocks}, args, buffers);
+  return {buffers.back()};
+}
+
+}  // namespace tops::gpu
