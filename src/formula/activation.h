@@ -17,7 +17,9 @@ struct LeakyRelu {
   template <class V> static V backward(V g, V x, V slope) { return select(x > 0, g, g * slope); }
 };
 
-struct Prelu : LeakyRelu {
+struct Prelu {
+  template <class V> static V forward(V x, V slope) { return LeakyRelu::forward(x, slope); }
+  template <class V> static V backward(V g, V x, V slope) { return LeakyRelu::backward(g, x, slope); }
   template <class V> static V backward_second(V g, V x) { return select(x > 0, V(0), g * x); }
 };
 

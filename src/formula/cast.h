@@ -62,8 +62,8 @@ template <> struct Limits<Float64> {
 };
 inline float narrow_to_odd(Float64 x) { return float(as_float(round_to_odd(as_bits(x), uint64_t(40)))); }
 
-// `Cast<To>::from(x, saturate)` converts a number; a short float splits that into `prepare` and `encode`.
-template <class To> struct Cast {
+// `Cast<To>::from(x, saturate)` converts a number.
+template <class To, class = void> struct Cast {
   template <class T> static To from(T x, bool saturate) {
     return convert(x, saturate, typename Limits<To>::Kind(), typename Limits<T>::Kind());
   }
@@ -96,19 +96,18 @@ template <> struct Cast<Boolean> {
   template <class T> static Boolean from(T x, bool /*saturate*/) { return Boolean{uint8_t(x != T(0))}; }
 };
 
-template <class Short> struct CastToShort {
-  template <class T> static float prepare(T x, bool saturate) {
-    const float narrowed = narrow_to_odd(x);
-    return saturate ? clamp_to(narrowed, -Short::largest(), Short::largest()) : narrowed;
-  }
+// The float that a short one is encoded from.
+template <class Short, class T> float before_encoding(T x, bool saturate) {
+  const float narrowed = narrow_to_odd(x);
+  return saturate ? clamp_to(narrowed, -Short::largest(), Short::largest()) : narrowed;
+}
+
+// The short floats, which are the types that state their `largest`.
+template <class Short> struct Cast<Short, decltype(void(Short::largest()))> {
   template <class T> static Short from(T x, bool saturate) {
-    return Short{decltype(Short::bits)(Short::encode(prepare(x, saturate)))};
+    return Short{decltype(Short::bits)(Short::encode(before_encoding<Short>(x, saturate)))};
   }
 };
-template <> struct Cast<Float16> : CastToShort<Float16> {};
-template <> struct Cast<BFloat16> : CastToShort<BFloat16> {};
-template <> struct Cast<Float8E4M3> : CastToShort<Float8E4M3> {};
-template <> struct Cast<Float8E5M2> : CastToShort<Float8E5M2> {};
 
 }  // namespace formula
 }  // namespace tops

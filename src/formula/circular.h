@@ -29,7 +29,6 @@ struct LargeAngle {
     return T(in_radians((uint64_t(product[5]) << 32 | product[4]) << 2 | middle >> 62, middle << 2));
   }
 
- private:
   static uint32_t window(int32_t first) {
     const uint64_t two = uint64_t(two_over_pi_word(first / 32)) << 32 | two_over_pi_word(first / 32 + 1);
     return uint32_t(two >> (32 - first % 32));

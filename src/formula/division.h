@@ -79,8 +79,9 @@ struct Fmod {
   }
 };
 
-struct Remainder : Fmod {
+struct Remainder {
   template <class V> static V forward(V x, V y) { return rest_of(x, y, true, typename V::Kind()); }
+  template <class V> static V backward(V g) { return g; }
   template <class V> static V backward_second(V g, V x, V y) {
     return select(y == 0 || isinf(x), not_a_number<V>(), -g * FloorDivide::forward(x, y));
   }

@@ -13,27 +13,48 @@ template <class V> struct Exact {
   Exact() = default;
   Exact(V nearest, V remainder) : rounded(nearest), rest(remainder) {}
   template <class Number> Exact(Number x) : rounded(x), rest(0) {}  // NOLINT(google-explicit-constructor)
-
-  friend auto operator==(Exact a, Exact b) { return a.rounded == b.rounded && a.rest == b.rest; }
-  friend auto operator<(Exact a, Exact b) {
-    return a.rounded < b.rounded || (a.rounded == b.rounded && a.rest < b.rest);
-  }
-  friend auto operator!=(Exact a, Exact b) { return !(a == b); }
-  friend auto operator<=(Exact a, Exact b) { return a < b || a == b; }
-  friend auto operator>(Exact a, Exact b) { return b < a; }
-  friend auto operator>=(Exact a, Exact b) { return b <= a; }
-
-  // Arithmetic is only as precise as V, but a difference does not cancel.
-  friend Exact operator-(Exact a, Exact b) { return (a.rounded - b.rounded) + (a.rest - b.rest); }
-  friend Exact operator+(Exact a, Exact b) { return a.rounded + b.rounded; }
-  friend Exact operator*(Exact a, Exact b) { return a.rounded * b.rounded; }
-  friend Exact operator/(Exact a, Exact b) { return a.rounded / b.rounded; }
-
-  friend Exact abs(Exact x) { return Exact(abs(x.rounded), select(x.rounded < 0, -x.rest, x.rest)); }
-  friend auto isnan(Exact x) { return isnan(x.rounded); }
-  friend auto isinf(Exact x) { return isinf(x.rounded); }
-  friend auto isfinite(Exact x) { return isfinite(x.rounded); }
 };
+
+template <class V> auto operator==(Exact<V> a, Exact<V> b) {
+  return a.rounded == b.rounded && a.rest == b.rest;
+}
+template <class V> auto operator<(Exact<V> a, Exact<V> b) {
+  return a.rounded < b.rounded || (a.rounded == b.rounded && a.rest < b.rest);
+}
+template <class V> auto operator!=(Exact<V> a, Exact<V> b) { return !(a == b); }
+template <class V> auto operator<=(Exact<V> a, Exact<V> b) { return a < b || a == b; }
+template <class V> auto operator>(Exact<V> a, Exact<V> b) { return b < a; }
+template <class V> auto operator>=(Exact<V> a, Exact<V> b) { return b <= a; }
+
+// Arithmetic is only as precise as V, but a difference does not cancel.
+template <class V> Exact<V> operator-(Exact<V> a, Exact<V> b) {
+  return (a.rounded - b.rounded) + (a.rest - b.rest);
+}
+template <class V> Exact<V> operator+(Exact<V> a, Exact<V> b) { return a.rounded + b.rounded; }
+template <class V> Exact<V> operator*(Exact<V> a, Exact<V> b) { return a.rounded * b.rounded; }
+template <class V> Exact<V> operator/(Exact<V> a, Exact<V> b) { return a.rounded / b.rounded; }
+
+// Lets either operand of a class template's operator be anything that converts to that class.
+#define TOPS_WITH_NUMBERS(Class, op)                                                                   \
+  template <class T, class Number> auto operator op(Class<T> a, Number b) { return a op Class<T>(b); } \
+  template <class T, class Number> auto operator op(Number a, Class<T> b) { return Class<T>(a) op b; }
+TOPS_WITH_NUMBERS(Exact, ==)
+TOPS_WITH_NUMBERS(Exact, !=)
+TOPS_WITH_NUMBERS(Exact, <)
+TOPS_WITH_NUMBERS(Exact, <=)
+TOPS_WITH_NUMBERS(Exact, >)
+TOPS_WITH_NUMBERS(Exact, >=)
+TOPS_WITH_NUMBERS(Exact, +)
+TOPS_WITH_NUMBERS(Exact, -)
+TOPS_WITH_NUMBERS(Exact, *)
+TOPS_WITH_NUMBERS(Exact, /)
+
+template <class V> Exact<V> abs(Exact<V> x) {
+  return Exact<V>(abs(x.rounded), select(x.rounded < 0, -x.rest, x.rest));
+}
+template <class V> auto isnan(Exact<V> x) { return isnan(x.rounded); }
+template <class V> auto isinf(Exact<V> x) { return isinf(x.rounded); }
+template <class V> auto isfinite(Exact<V> x) { return isfinite(x.rounded); }
 
 template <class Mask, class V> Exact<V> select(Mask mask, Exact<V> a, Exact<V> b) {
   return Exact<V>(select(mask, a.rounded, b.rounded), select(mask, a.rest, b.rest));

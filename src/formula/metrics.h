@@ -1,4 +1,4 @@
-// The metrics, each as a reduction over pairs of elements. Needs power.h.
+// The metrics, each as a reduction over pairs of elements. Needs power.h and based_on.h.
 //
 //   kSums      how many members of Sums it uses
 //   start      gives the sums of no elements
@@ -7,6 +7,8 @@
 //   merge      joins the sums of two parts of a slice
 //   finish     gives the result
 //   gradient   gives the derivative by one element of x; the one by y is the same with `swapped` roles
+//
+// A metric takes whatever it does not define from the one that it is TOPS_BASED_ON.
 //
 // A metric with `kRescales` first runs on the elements as they are. Where `in_range` then finds that its sums
 // overflowed or lost digits to underflow, a second pass finds the slice's Units with `Largest`, and a third
@@ -38,8 +40,8 @@ struct Metric {
   template <class V> static Sums<V> summary(Sums<V> s, Slice<V>) { return s; }
 };
 
-struct Dot : Metric {
-  enum { kLargerIsBetter = 1, kGradientReadsSums = 0 };
+struct Dot {
+  TOPS_BASED_ON(Metric, kLargerIsBetter = 1, kGradientReadsSums = 0);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) { return {fma(x, y, s.a), s.b, s.c}; }
   template <class V> static V gradient(V /*x*/, V y, Sums<V>, Slice<V>) { return y; }
 };
@@ -47,8 +49,8 @@ struct Dot : Metric {
 // sum + x, left to the multipliers, since the metrics that use this keep the adders busy.
 template <class V> V add_by_fma(V sum, V x) { return fma(x, V(1), sum); }
 
-struct Manhattan : Metric {
-  enum { kGradientReadsSums = 0 };
+struct Manhattan {
+  TOPS_BASED_ON(Metric, kGradientReadsSums = 0);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     return {add_by_fma(s.a, abs(x - y)), s.b, s.c};
   }
@@ -56,8 +58,8 @@ struct Manhattan : Metric {
 };
 
 // A sum of powers of |x - y|, rescaled by the largest difference.
-struct PowerSum : Metric {
-  enum { kRescales = 1 };
+struct PowerSum {
+  TOPS_BASED_ON(Metric, kRescales = 1);
   template <class V> static auto in_range(Sums<V> s) {
     return s.a >= V::smallest_normal() / V::epsilon() && isfinite(s.a);
   }
@@ -73,8 +75,8 @@ struct PowerSum : Metric {
   }
 };
 
-struct SqEuclidean : PowerSum {
-  enum { kGradientReadsSums = 0 };
+struct SqEuclidean {
+  TOPS_BASED_ON(PowerSum, kGradientReadsSums = 0);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     const V d = x - y;
     return {fma(d, d, s.a), s.b, s.c};
@@ -85,9 +87,9 @@ struct SqEuclidean : PowerSum {
   template <class V> static V gradient(V x, V y, Sums<V>, Slice<V>) { return 2 * (x - y); }
 };
 
-struct Euclidean : SqEuclidean {
+struct Euclidean {
+  TOPS_BASED_ON(SqEuclidean, kGradientReadsSums = 1);
   using Like = SqEuclidean;
-  enum { kGradientReadsSums = 1 };
   template <class V> static V finish(Sums<V> s, Slice<V> slice) { return sqrt(s.a) * slice.units.x; }
   template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V> slice) {
     return select(s.a == 0, V(0), rescale(x, y, slice.units).x / sqrt(s.a));
@@ -95,7 +97,8 @@ struct Euclidean : SqEuclidean {
 };
 
 // For finite p. Infinity is Chebyshev.
-struct Minkowski : PowerSum {
+struct Minkowski {
+  TOPS_BASED_ON(PowerSum);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V> slice) {
     return {s.a + power(abs(x - y), slice.parameter), s.b, s.c};
   }
@@ -117,7 +120,8 @@ struct Minkowski : PowerSum {
 };
 
 // Minkowski for p = Halves / 2, by products and a square root.
-template <int Halves> struct MinkowskiHalves : Minkowski {
+template <int Halves> struct MinkowskiHalves {
+  TOPS_BASED_ON(Minkowski);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     const V d = abs(x - y);
     V rest = Halves % 2 == 1 ? sqrt(d) : V(d);
@@ -126,7 +130,8 @@ template <int Halves> struct MinkowskiHalves : Minkowski {
   }
 };
 
-struct Chebyshev : Metric {
+struct Chebyshev {
+  TOPS_BASED_ON(Metric);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     return {max_magnitude(s.a, x - y), s.b, s.c};
   }
@@ -136,8 +141,8 @@ struct Chebyshev : Metric {
 };
 
 // Chebyshev with a count of the elements that reach the maximum, which share its gradient.
-struct ChebyshevTies : Metric {
-  enum { kSums = 2 };
+struct ChebyshevTies {
+  TOPS_BASED_ON(Metric, kSums = 2);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     return merge(s, Sums<V>{abs(x - y), V(1), s.c});
   }
@@ -150,8 +155,8 @@ struct ChebyshevTies : Metric {
 };
 
 // The sums are x.y, x.x and y.y. One root of a product makes a vector's cosine with itself exactly 1.
-struct CosineSimilarity : Metric {
-  enum { kSums = 3, kRescales = 1, kLargerIsBetter = 1 };
+struct CosineSimilarity {
+  TOPS_BASED_ON(Metric, kSums = 3, kRescales = 1, kLargerIsBetter = 1);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     return {fma(x, y, s.a), fma(x, x, s.b), fma(y, y, s.c)};
   }
@@ -173,9 +178,9 @@ struct CosineSimilarity : Metric {
   }
 };
 
-struct CosineDistance : CosineSimilarity {
+struct CosineDistance {
+  TOPS_BASED_ON(CosineSimilarity, kLargerIsBetter = 0);
   using Like = CosineSimilarity;
-  enum { kLargerIsBetter = 0 };
   template <class V> static V finish(Sums<V> s, Slice<V> slice) {
     return 1 - CosineSimilarity::finish(s, slice);
   }
@@ -185,8 +190,8 @@ struct CosineDistance : CosineSimilarity {
 };
 
 // 1 - sum(min) / sum(max), taken as sum(|x - y|) / sum(max), which does not cancel.
-struct Jaccard : Metric {
-  enum { kSums = 2, kRescales = 1 };
+struct Jaccard {
+  TOPS_BASED_ON(Metric, kSums = 2, kRescales = 1);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     return {add_by_fma(s.a, abs(x - y)), add_by_fma(s.b, max_unordered(x, y)), s.c};
   }
@@ -206,7 +211,8 @@ struct Jaccard : Metric {
   }
 };
 
-struct Hamming : Metric {
+struct Hamming {
+  TOPS_BASED_ON(Metric);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     return {select(x != y, s.a + 1, s.a), s.b, s.c};
   }
@@ -216,13 +222,15 @@ struct Hamming : Metric {
 };
 
 // On 64-bit unsigned lanes.
-struct BitHamming : Metric {
+struct BitHamming {
+  TOPS_BASED_ON(Metric);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     return {s.a + popcount(x ^ y), s.b, s.c};
   }
 };
 
-struct Mismatches : Metric {
+struct Mismatches {
+  TOPS_BASED_ON(Metric);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V> slice) {
     const V difference = select(x != y, x - y, V(0));  // equal infinities do not differ
     return {select(abs(difference) <= slice.parameter, s.a, s.a + 1), s.b, s.c};
@@ -235,8 +243,8 @@ template <class V> Sums<V> ones_for_zeros(Sums<V> s) {
 }
 
 // The pass that finds what to divide a slice by.
-template <class M> struct Largest : Metric {
-  enum { kSums = 2, kY = M::kY };
+template <class M> struct Largest {
+  TOPS_BASED_ON(Metric, kSums = 2, kY = M::kY);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V>) {
     const Pair<V> magnitudes = M::magnitudes(x, y);
     return merge(s, Sums<V>{magnitudes.x, magnitudes.y, s.c});
@@ -251,7 +259,8 @@ template <class M> struct Largest : Metric {
   template <class V> static Pair<V> units(Sums<V> s) { return {unit(s.a), unit(s.b)}; }
 };
 
-template <class M> struct Rescaled : M {
+template <class M> struct Rescaled {
+  TOPS_BASED_ON(M);
   template <class V> static Sums<V> step(Sums<V> s, V x, V y, Slice<V> slice) {
     const Pair<V> scaled = M::rescale(x, y, slice.units);
     return M::step(s, scaled.x, scaled.y, slice);

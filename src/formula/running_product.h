@@ -42,7 +42,6 @@ template <class V> struct RunningProduct {
     return {plain(times(before, slope)), times(scaled(x), slope)};
   }
 
- private:
   static Number normalised(Number x) {
     const Number own = scaled(x.fraction);
     return {own.fraction, own.power + x.power};

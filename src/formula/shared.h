@@ -13,6 +13,7 @@
 #include "formula/exponential.h"
 #include "formula/circular.h"
 #include "formula/power.h"
+#include "formula/based_on.h"
 #include "formula/metrics.h"
 #include "formula/normalise.h"
 #include "formula/rotary.h"

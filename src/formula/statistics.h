@@ -7,17 +7,18 @@
 namespace tops {
 namespace formula {
 
-struct Statistic : Metric {
-  enum { kY = kNoY };
+struct Statistic {
+  TOPS_BASED_ON(Metric, kY = kNoY);
 };
 
-struct Total : Statistic {
+struct Total {
+  TOPS_BASED_ON(Statistic);
   template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) { return {s.a + x, s.b, s.c}; }
 };
 
 // A total that keeps its rounding errors, for long chains.
-struct RunningTotal : Statistic {
-  enum { kSums = 2 };
+struct RunningTotal {
+  TOPS_BASED_ON(Statistic, kSums = 2);
   template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) {
     const Wide<V> sum = exact_sum(s.a, x);
     return {sum.high, s.b + sum.low, s.c};
@@ -29,15 +30,16 @@ struct RunningTotal : Statistic {
   template <class V> static V finish(Sums<V> s, Slice<V>) { return select(isfinite(s.b), s.a + s.b, s.a); }
 };
 
-struct Mean : Total {
-  enum { kRescales = 1 };
+struct Mean {
+  TOPS_BASED_ON(Total, kRescales = 1);
   template <class V> static auto in_range(Sums<V> s) { return isfinite(s.a); }
   template <class V> static Pair<V> magnitudes(V x, V /*y*/) { return {x, x}; }
   template <class V> static Pair<V> rescale(V x, V y, Pair<V> units) { return {x / units.x, y}; }
   template <class V> static V finish(Sums<V> s, Slice<V> slice) { return s.a / slice.length * slice.units.x; }
 };
 
-template <bool Greatest> struct Extreme : Statistic {
+template <bool Greatest> struct Extreme {
+  TOPS_BASED_ON(Statistic);
   template <class V> static Sums<V> start() { return {Greatest ? V::lowest() : V::highest(), V(0), V(0)}; }
   template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) {
     return {Greatest ? maximum(s.a, x) : minimum(s.a, x), s.b, s.c};
@@ -46,8 +48,8 @@ template <bool Greatest> struct Extreme : Statistic {
 };
 
 // The extreme and its first place, which is only ever compared and moved. NaN beats every number.
-template <bool Greatest> struct FirstExtreme : Extreme<Greatest> {
-  enum { kSums = 2, kY = kPlaceAsY };
+template <bool Greatest> struct FirstExtreme {
+  TOPS_BASED_ON(Extreme<Greatest>, kSums = 2, kY = kPlaceAsY);
   template <class V> static auto stands(V best, V x) {
     return (Greatest ? x <= best : x >= best) || isnan(best);
   }
@@ -61,7 +63,8 @@ template <bool Greatest> struct FirstExtreme : Extreme<Greatest> {
   template <class V> static V finish(Sums<V> s, Slice<V>) { return s.b; }
 };
 
-struct IntegerProduct : Statistic {
+struct IntegerProduct {
+  TOPS_BASED_ON(Statistic);
   template <class V> static Sums<V> start() { return {V(1), V(0), V(0)}; }
   template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) { return {s.a * x, s.b, s.c}; }
   template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) { return {s.a * t.a, s.b, s.c}; }
@@ -69,8 +72,8 @@ struct IntegerProduct : Statistic {
 
 // The fraction and power of the product of all but the zeros, and how many those are. No order of the factors
 // can then overflow.
-struct Product : IntegerProduct {
-  enum { kSums = 3 };
+struct Product {
+  TOPS_BASED_ON(IntegerProduct, kSums = 3);
   template <class V> static Scaled<V> factor(V x) { return scaled(select(x == 0, copysign(V(1), x), x)); }
   template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) {
     return merge(s, Sums<V>{factor(x).fraction, factor(x).power, select(x == 0, V(1), V(0))});
@@ -90,8 +93,8 @@ struct Product : IntegerProduct {
 };
 
 // The sums are of (x - mean)^2, and of x - mean, which makes up for the rounding of the mean.
-struct Variance : PowerSum {
-  enum { kSums = 2, kY = kCentreAsY };
+struct Variance {
+  TOPS_BASED_ON(PowerSum, kSums = 2, kY = kCentreAsY);
   using Centre = Mean;
   template <class V> static Sums<V> step(Sums<V> s, V x, V mean, Slice<V>) {
     const V d = x - mean;
@@ -123,22 +126,24 @@ struct Variance : PowerSum {
   }
 };
 
-struct Deviation : Variance {
+struct Deviation {
+  TOPS_BASED_ON(Variance);
   using Like = Variance;
+  using Centre = Mean;
   template <class V> static V finish(Sums<V> s, Slice<V> slice) {
-    return sqrt(in_units(s, slice)) * slice.units.x;
+    return sqrt(Variance::in_units(s, slice)) * slice.units.x;
   }
   // The unit's reciprocal may be out of range, but its root is not.
   template <class V> static Sums<V> summary(Sums<V> s, Slice<V> slice) {
-    const V size = sqrt(in_units(s, slice));
-    return {select(size == 0, V(0), 1 / (size * freedom(slice))), Variance::summary(s, slice).b,
+    const V size = sqrt(Variance::in_units(s, slice));
+    return {select(size == 0, V(0), 1 / (size * Variance::freedom(slice))), Variance::summary(s, slice).b,
             1 / sqrt(slice.units.x)};
   }
 };
 
 // The sum of exp(x - greatest), and the greatest.
-struct LogSumExp : Statistic {
-  enum { kSums = 2, kY = kCentreAsY };
+struct LogSumExp {
+  TOPS_BASED_ON(Statistic, kSums = 2, kY = kCentreAsY);
   using Centre = Extreme<true>;
   template <class V> static Sums<V> start() { return {V(0), V::lowest(), V(0)}; }
   template <class V> static Sums<V> step(Sums<V> s, V x, V greatest, Slice<V>) {
@@ -154,8 +159,8 @@ struct LogSumExp : Statistic {
   }
 };
 
-struct Entropy : Statistic {
-  enum { kGradientReadsSums = 0 };
+struct Entropy {
+  TOPS_BASED_ON(Statistic, kGradientReadsSums = 0);
   template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) {
     return {s.a - xlogy(x, x), s.b, s.c};
   }

@@ -49,7 +49,8 @@ template <class To, bool Saturate, class From> TOPS_INLINE void cast_block(To* t
   } else if constexpr (kIsHalf<To> || is_storage(kDtypeOf<To>)) {
     alignas(kCacheLine) std::array<float, kBlock> wide;
 #pragma omp simd
-    for (int i = 0; i < kBlock; ++i) wide[i] = Cast<To>::prepare(formula::value_of(from[i]), Saturate);
+    for (int i = 0; i < kBlock; ++i)
+      wide[i] = formula::before_encoding<To>(formula::value_of(from[i]), Saturate);
     if constexpr (kIsHalf<To>) {
       cast_block<To, false>(to, wide.data());
     } else {

@@ -49,7 +49,7 @@ template <class M, class Lane> Summed sum_statistic(const Group& group, double p
     // A variance makes up for a centre that is off, so the mean of the first elements mostly saves a pass.
     // It stands if that took at most a quarter of the squares.
     const Group head = group.head(128);
-    if (std::is_base_of_v<formula::Variance, M> && head.length() < group.length()) {
+    if (std::is_same_v<SummedAs<M>, formula::Variance> && head.length() < group.length()) {
       const Summed summed = sum_around_centres<M, Lane>(group, head, parameter);
       const bool is_off = any_slice<V>(group, [&](int64_t i) {
         const formula::Sums<V> sums = load_sums<M, V>(summed.sums, i);

@@ -101,52 +101,6 @@ struct Float64 {
   // Rises with the value.
   int64_t rank() const { return is_negative() ? -int64_t(magnitude()) : int64_t(magnitude()); }
 
-  friend bool operator==(Float64 a, Float64 b) { return !a.is_nan() && a.rank() == b.rank(); }
-  friend bool operator<(Float64 a, Float64 b) { return !a.is_nan() && !b.is_nan() && a.rank() < b.rank(); }
-  friend bool operator!=(Float64 a, Float64 b) { return !(a == b); }
-  friend bool operator<=(Float64 a, Float64 b) { return a < b || a == b; }
-  friend bool operator>(Float64 a, Float64 b) { return b < a; }
-  friend bool operator>=(Float64 a, Float64 b) { return b <= a; }
-
-  friend Float64 operator-(Float64 x) { return with_bits(!x.is_negative(), x.magnitude()); }
-  friend Float64 operator-(Float64 a, Float64 b) { return a + -b; }
-  friend Float64 operator+(Float64 a, Float64 b) {
-    return a.magnitude() < b.magnitude() ? add(b, a) : add(a, b);
-  }
-
-  friend TOPS_OUTLINE Float64 operator*(Float64 a, Float64 b) {
-    const bool negative = a.is_negative() != b.is_negative();
-    if (a.is_nan() || b.is_nan()) return nan();
-    if (!a.is_finite() || !b.is_finite()) return a.is_zero() || b.is_zero() ? nan() : infinity(negative);
-    if (a.is_zero() || b.is_zero()) return with_bits(negative, 0);
-    // In halves of 31 bits, so that no partial sum overflows.
-    const soft::Parts x = soft::aligned(a.parts(), 61);
-    const soft::Parts y = soft::aligned(b.parts(), 61);
-    const uint64_t mask = soft::power_of_two(31) - 1;
-    const uint64_t low = (x.digits & mask) * (y.digits & mask);
-    const uint64_t middle =
-        (x.digits >> 31) * (y.digits & mask) + (x.digits & mask) * (y.digits >> 31) + (low >> 31);
-    const uint64_t high = (x.digits >> 31) * (y.digits >> 31) + (middle >> 31);
-    return of(negative, {high | (((low | middle) & mask) != 0 ? 1 : 0), x.exponent + y.exponent + 62});
-  }
-
-  friend TOPS_OUTLINE Float64 operator/(Float64 a, Float64 b) {
-    const bool negative = a.is_negative() != b.is_negative();
-    if (a.is_nan() || b.is_nan() || (a.is_zero() && b.is_zero())) return nan();
-    if (!a.is_finite() || b.is_zero()) return b.is_finite() ? infinity(negative) : nan();
-    if (a.is_zero() || !b.is_finite()) return with_bits(negative, 0);
-    const soft::Parts x = soft::aligned(a.parts(), 52);
-    const soft::Parts y = soft::aligned(b.parts(), 52);
-    uint64_t quotient = 0;
-    uint64_t rest = x.digits;
-    TOPS_ROLLED for (int step = 0; step < 6; ++step) {  // ten bits at a time
-      quotient = (quotient << 10) + (rest << 10) / y.digits;
-      rest = (rest << 10) % y.digits;
-    }
-    return of(negative, {quotient | (rest != 0 ? 1 : 0), x.exponent - y.exponent - 60});
-  }
-
- private:
   static Float64 widen(uint32_t narrow) {
     const uint64_t size = narrow << 1 >> 1;
     if (size > soft::Single::infinity()) return nan();
@@ -166,6 +120,52 @@ struct Float64 {
               {subtracts ? (x.digits << 10) - term : (x.digits << 10) + term, x.exponent - 10});
   }
 };
+
+inline bool operator==(Float64 a, Float64 b) { return !a.is_nan() && a.rank() == b.rank(); }
+inline bool operator<(Float64 a, Float64 b) { return !a.is_nan() && !b.is_nan() && a.rank() < b.rank(); }
+inline bool operator!=(Float64 a, Float64 b) { return !(a == b); }
+inline bool operator<=(Float64 a, Float64 b) { return a < b || a == b; }
+inline bool operator>(Float64 a, Float64 b) { return b < a; }
+inline bool operator>=(Float64 a, Float64 b) { return b <= a; }
+
+inline Float64 operator-(Float64 x) { return Float64::with_bits(!x.is_negative(), x.magnitude()); }
+inline Float64 operator+(Float64 a, Float64 b) {
+  return a.magnitude() < b.magnitude() ? Float64::add(b, a) : Float64::add(a, b);
+}
+inline Float64 operator-(Float64 a, Float64 b) { return a + -b; }
+
+inline TOPS_OUTLINE Float64 operator*(Float64 a, Float64 b) {
+  const bool negative = a.is_negative() != b.is_negative();
+  if (a.is_nan() || b.is_nan()) return Float64::nan();
+  if (!a.is_finite() || !b.is_finite())
+    return a.is_zero() || b.is_zero() ? Float64::nan() : Float64::infinity(negative);
+  if (a.is_zero() || b.is_zero()) return Float64::with_bits(negative, 0);
+  // In halves of 31 bits, so that no partial sum overflows.
+  const soft::Parts x = soft::aligned(a.parts(), 61);
+  const soft::Parts y = soft::aligned(b.parts(), 61);
+  const uint64_t mask = soft::power_of_two(31) - 1;
+  const uint64_t low = (x.digits & mask) * (y.digits & mask);
+  const uint64_t middle =
+      (x.digits >> 31) * (y.digits & mask) + (x.digits & mask) * (y.digits >> 31) + (low >> 31);
+  const uint64_t high = (x.digits >> 31) * (y.digits >> 31) + (middle >> 31);
+  return Float64::of(negative, {high | (((low | middle) & mask) != 0 ? 1 : 0), x.exponent + y.exponent + 62});
+}
+
+inline TOPS_OUTLINE Float64 operator/(Float64 a, Float64 b) {
+  const bool negative = a.is_negative() != b.is_negative();
+  if (a.is_nan() || b.is_nan() || (a.is_zero() && b.is_zero())) return Float64::nan();
+  if (!a.is_finite() || b.is_zero()) return b.is_finite() ? Float64::infinity(negative) : Float64::nan();
+  if (a.is_zero() || !b.is_finite()) return Float64::with_bits(negative, 0);
+  const soft::Parts x = soft::aligned(a.parts(), 52);
+  const soft::Parts y = soft::aligned(b.parts(), 52);
+  uint64_t quotient = 0;
+  uint64_t rest = x.digits;
+  TOPS_ROLLED for (int step = 0; step < 6; ++step) {  // ten bits at a time
+    quotient = (quotient << 10) + (rest << 10) / y.digits;
+    rest = (rest << 10) % y.digits;
+  }
+  return Float64::of(negative, {quotient | (rest != 0 ? 1 : 0), x.exponent - y.exponent - 60});
+}
 
 inline uint64_t as_bits(Float64 x) { return x.bits; }
 inline Float64 as_float(uint64_t bits) { return Float64::with_bits(false, bits); }

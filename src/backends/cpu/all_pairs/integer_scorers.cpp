@@ -77,7 +77,8 @@ template <class M, class Product> struct FromProducts {
   TOPS_INLINE static Sums<float> sums(std::array<Int, kCount> state) {
     const auto real = [](Int sum) { return Vec<float>(xsimd::to_float(sum.raw)); };
     const formula::Sums<Int> s = to_sums(state);
-    if constexpr (std::is_base_of_v<formula::SqEuclidean, M>) return {real((s.b - s.a) + (s.c - s.a)), 0, 0};
+    if constexpr (std::is_same_v<M, formula::SqEuclidean> || std::is_same_v<M, formula::Euclidean>)
+      return {real((s.b - s.a) + (s.c - s.a)), 0, 0};
     return {real(s.a), real(s.b), real(s.c)};
   }
 };

@@ -9,6 +9,7 @@
 #include "backends/gpu/kernels/arguments.h"
 #include "backends/gpu/kernels/network_arguments.h"
 #include "backends/gpu/kernels/lane.h"
+#include "backends/gpu/kernels/slots.h"
 #include "backends/gpu/kernels/elements.h"
 #include "backends/gpu/kernels/threads.h"
 #include "backends/gpu/kernels/passes.h"

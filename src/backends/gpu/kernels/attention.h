@@ -12,12 +12,13 @@ namespace gpu {
 enum { kNotedTop, kNotedTotal, kNotedSum, kRowNoteSize };
 
 // A block has a tile of rows, a band of the result's columns, and one part of the keys or all.
-template <class W, class Shape> struct Attend : TiledKernel<Shape> {
+template <class W, class Shape> struct Attend {
   using Args = AttentionArgs;
   using V = Lane<W>;
   using Products = HeadProducts<W, Shape>;
   using Own = typename Products::Own;
   using Shared = typename Products::Shared;
+  enum { kThreads = Shape::kThreads, kResidentBlocks = Shape::kResident };
   enum { kRows = Shape::kRows, kColumns = Shape::kColumns };
   static_assert(int(Products::kWidth) == int(kKeysInPart), "a tile's keys are one part");
 
@@ -100,7 +101,8 @@ template <class W, class Shape> struct Attend : TiledKernel<Shape> {
     part.top = along_row<Shape::kAcross, Greatest>(part.top);
     TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
       const V power = part.power(scores[c]) * unit;
-      shared.held.at[work.tile.row(r)][work.tile.column(c)] = select(is_hidden[c], hidden_mark<V>(), power);
+      shared.held.at[work.tile.row(r)][work.tile.column(c)] =
+          to_slot(select(is_hidden[c], hidden_mark<V>(), power));
       part.total = part.total + power;
     }
     part.total = along_row<Shape::kAcross, Adding>(part.total);
@@ -138,9 +140,11 @@ template <class W, class Shape> struct Attend : TiledKernel<Shape> {
 };
 
 // A thread has one element of the result.
-template <class W> struct JoinParts : KernelDefaults {
+template <class W> struct JoinParts {
   using Args = AttentionArgs;
   using V = Lane<W>;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
@@ -167,12 +171,13 @@ template <class W> struct JoinParts : KernelDefaults {
 
 // The gradient of q, k or v. A block keeps a band of one tile of its rows, and goes through the square tiles
 // of scores that those have a part in, finding them anew. So each element has one thread and one order.
-template <class W, class Shape> struct AttentionGradient : TiledKernel<Shape> {
+template <class W, class Shape> struct AttentionGradient {
   using Args = AttentionArgs;
   using V = Lane<W>;
   using Products = HeadProducts<W, Shape>;
   using Own = typename Products::Own;
   using Shared = typename Products::Shared;
+  enum { kThreads = Shape::kThreads, kResidentBlocks = Shape::kResident };
   enum { kRows = Shape::kRows, kColumns = Shape::kColumns, kSide = Products::kHeight };
   static_assert(int(Products::kWidth) == int(kSide), "a tile also serves transposed");
 
@@ -247,7 +252,7 @@ template <class W, class Shape> struct AttentionGradient : TiledKernel<Shape> {
           factor = select(by_values, weight, select(by_product == 0, factor, by_product));
         }
         shared.held.at[args.result == Args::kByQueries ? i : j][args.result == Args::kByQueries ? j : i] =
-            factor;
+            to_slot(factor);
       }
     }
     native::barrier();  // the factors are whole

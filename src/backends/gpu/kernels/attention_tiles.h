@@ -47,7 +47,7 @@ template <class W> struct HeadColumns {
 };
 
 // A tile of weights in shared memory. The odd length of a row spreads a column over the banks.
-template <class W, int Rows, int Columns> struct Weights { Lane<W> at[Rows][Columns + 1]; };
+template <class W, int Rows, int Columns> struct Weights { Slot<Lane<W>> at[Rows][Columns + 1]; };
 
 template <class W, class Held> struct HeldRows {
   using Row = int32_t;
@@ -59,8 +59,7 @@ template <class W, class Held> struct HeldRows {
   Row row(int32_t i) const { return i; }
   Term term(int32_t k) const { return k; }
   TOPS_INLINE typename Lane<W>::Bits fetch(Row i, Term k) const {
-    const Lane<W> weight = held->at[i][k];
-    return as_bits(weight.value);
+    return as_bits(from_slot(held->at[i][k]).value);
   }
   Lane<W> lane(typename Lane<W>::Bits bits) const { return as_float(bits); }
 };
@@ -213,7 +212,7 @@ template <class W, class Shape> struct HeadProducts {
       const int32_t column = least<int32_t>(first_column + tile.column(n % kColumns), width - 1);
       V sum = 0;
       TOPS_ROLLED for (int32_t k = 0; k < count && !isnan(sum); ++k) {
-        const V weight = shared.held.at[tile.row(n / kColumns)][k];
+        const V weight = from_slot(shared.held.at[tile.row(n / kColumns)][k]);
         if (!is_marked(weight)) sum = fma(weight, matrix.rows.load(matrix.term(k), column), sum);
       }
       // An index that is not constant would move the totals out of the registers.

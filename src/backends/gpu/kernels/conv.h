@@ -121,12 +121,13 @@ template <class W> struct ConvGroup {
 
 // A block has a tile of one group's result, and one part of its terms. `AlongTerms` says that neighbouring
 // terms, and not neighbouring columns, are neighbours in the image.
-template <class W, class Shape, bool AlongTerms> struct Convolve : TiledKernel<Shape> {
+template <class W, class Shape, bool AlongTerms> struct Convolve {
   using Args = ConvArgs;
   using Own = ProductTile<W, Shape>;
   using Shared = typename Own::Stages;
   using X = Gatherer<typename Own::XSide, FactorRows<W>>;
   using Y = Gatherer<typename Own::YSide, WindowRows<W, AlongTerms>>;
+  enum { kThreads = Shape::kThreads, kResidentBlocks = Shape::kResident };
   enum { kHeight = Own::XSide::kRows, kWidth = Own::YSide::kRows };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
@@ -173,8 +174,10 @@ template <class W, class Shape, bool AlongTerms> struct Convolve : TiledKernel<S
 
 // A thread looks at one result that something else has written. Neighbours read neighbouring ones in either
 // layout of the channels.
-template <class W> struct RepairConv : KernelDefaults {
+template <class W> struct RepairConv {
   using Args = ConvArgs;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {

@@ -4,12 +4,13 @@
 namespace tops {
 namespace gpu {
 
-template <class W, class Ports> struct ClassifyRows : KernelDefaults {
+template <class W, class Ports> struct ClassifyRows {
   using Args = LossArgs;
   using V = Lane<W>;
   using Shared = WarpResults<V>;
   using Formula = CrossEntropy<V>;
   using Row = TeamRow<W, Ports, Plain>;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {

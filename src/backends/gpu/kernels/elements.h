@@ -36,18 +36,20 @@ template <> inline float element_with(uint64_t bits) { return as_float(uint32_t(
 
 template <class T> auto number_in(T element) { return value_of(element); }
 
-template <class To> struct Narrow : Cast<To> {};
+template <class To> struct Narrow {
+  template <class T> static To from(T x, bool saturate) { return Cast<To>::from(x, saturate); }
+};
 
 #ifdef TOPS_HAS_NATIVE_HALVES
 inline float number_in(Float16 element) { return native::decode_float16(element.bits); }
 template <> struct Narrow<Float16> {
   template <class T> static Float16 from(T x, bool saturate) {
-    return {native::encode_float16(Cast<Float16>::prepare(x, saturate))};
+    return {native::encode_float16(before_encoding<Float16>(x, saturate))};
   }
 };
 template <> struct Narrow<BFloat16> {
   template <class T> static BFloat16 from(T x, bool saturate) {
-    return {native::encode_bfloat16(Cast<BFloat16>::prepare(x, saturate))};
+    return {native::encode_bfloat16(before_encoding<BFloat16>(x, saturate))};
   }
 };
 #endif
@@ -176,7 +178,6 @@ struct AnyPort {
         write(to.data, to.format.dtype, offset + n * step, values[n], saturate);
   }
 
- private:
   static TOPS_OUTLINE uint64_t read(TOPS_GLOBAL const char* data, int32_t dtype, int64_t offset) {
 #define TOPS_SIZE(code, T) dtype == (code) ? int(sizeof(T)):
     const int size = TOPS_ELEMENT_TYPES(TOPS_SIZE) 0;
@@ -232,7 +233,6 @@ template <class W> struct AnyFloat {
     reinterpret_cast<TOPS_GLOBAL W*>(to.data)[offset] = value.value;
   }
 
- private:
   static bool is_short(Format format) {
     return format.dtype == TOPS_FLOAT16 || format.dtype == TOPS_BFLOAT16;
   }

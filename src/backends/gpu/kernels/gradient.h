@@ -21,8 +21,10 @@ inline Link link_at(TOPS_CONSTANT const LinkArgs& args, TOPS_THREAD const Buffer
 }
 
 // An entry holds twice its link's number, plus 1 in a list of y's row, and then the partner.
-template <bool OnlyCounts> struct ListLinks : KernelDefaults {
+template <bool OnlyCounts> struct ListLinks {
   using Args = LinkArgs;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static void add(TOPS_THREAD const Buffers& buffers, int64_t row, int64_t number, int64_t partner) {
     const uint32_t place = count_entry(buffers, row);
@@ -39,8 +41,10 @@ template <bool OnlyCounts> struct ListLinks : KernelDefaults {
   }
 };
 
-template <class M, class W, class X, class Y> struct LinkStatistics : KernelDefaults {
+template <class M, class W, class X, class Y> struct LinkStatistics {
   using Args = LinkArgs;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
@@ -91,10 +95,11 @@ struct ListedPartners {
   }
 };
 
-template <class M, class W, class X, class Y, class Weights, class Partners>
-struct Gradient : KernelDefaults {
+template <class M, class W, class X, class Y, class Weights, class Partners> struct Gradient {
   using Args = GradientArgs;
   using V = LaneOf<W>;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE Reduced<V> statistics_of(TOPS_THREAD const Buffers& buffers, Partner partner) {
     if (!M::kGradientReadsSums) return unscaled(no_sums<V>());

@@ -12,9 +12,11 @@ inline bool check_place(int64_t place, TOPS_CONSTANT const IndexArgs& args,
 }
 
 // The dense side is the output, and the table is x.
-template <class T, class Index, int Rank> struct Take : KernelDefaults {
+template <class T, class Index, int Rank> struct Take {
   using Args = IndexArgs;
   using P = Port<T, kStrided>;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
@@ -30,16 +32,19 @@ template <class T, class Index, int Rank> struct Take : KernelDefaults {
 };
 
 // As a reduction of an element and all the values that are meant for it.
-struct Last : Statistic {
+struct Last {
+  TOPS_BASED_ON(Statistic);
   template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) { return {x, s.b, s.c}; }
   template <class V> static Sums<V> merge(Sums<V>, Sums<V> later) { return later; }
 };
 
 // The dense side is the values, and the table is the output. The indices have been sorted, so the thread that
 // has the first of several equal ones applies them all, in their own order.
-template <class M, class W, class Values, class Out> struct Scatter : KernelDefaults {
+template <class M, class W, class Values, class Out> struct Scatter {
   using Args = IndexArgs;
   using V = LaneOf<W>;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE Sums<V> term(V x) { return M::step(M::template start<V>(), x, x, Slice<V>{}); }
 
@@ -65,8 +70,10 @@ template <class M, class W, class Values, class Out> struct Scatter : KernelDefa
 };
 
 // x is a row-major mask, and the ranks are its running sums.
-struct WriteCoordinates : KernelDefaults {
+struct WriteCoordinates {
   using Args = CountArgs;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
@@ -81,8 +88,10 @@ struct WriteCoordinates : KernelDefaults {
 };
 
 // Blocks take turns at several copies of the bins, so that fewer threads meet at one.
-template <class X> struct CountInBins : KernelDefaults {
+template <class X> struct CountInBins {
   using Args = CountArgs;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE Float64 bound(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                                    int end) {

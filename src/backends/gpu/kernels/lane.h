@@ -38,25 +38,34 @@ template <class T> struct Lane {
   static Lane highest() { return highest(Kind()); }
   static Lane lowest() { return lowest(Kind()); }
   static Lane epsilon() { return T(1) / T(Bits(1) << (Limits<T>::digits() - 1)); }
-
-  friend Lane operator+(Lane a, Lane b) { return U(a.value) + U(b.value); }
-  friend Lane operator-(Lane a, Lane b) { return U(a.value) - U(b.value); }
-  friend Lane operator*(Lane a, Lane b) { return U(a.value) * U(b.value); }
-  friend Lane operator/(Lane a, Lane b) { return a.value / b.value; }
-  friend Lane operator&(Lane a, Lane b) { return U(a.value) & U(b.value); }
-  friend Lane operator|(Lane a, Lane b) { return U(a.value) | U(b.value); }
-  friend Lane operator<<(Lane a, Lane b) { return U(a.value) << U(b.value); }
-  friend Lane operator>>(Lane a, Lane b) { return a.value >> b.value; }
-  friend Lane operator^(Lane a, Lane b) { return U(a.value) ^ U(b.value); }
-  friend Lane operator-(Lane a) { return -U(a.value); }
-
-  friend bool operator==(Lane a, Lane b) { return a.value == b.value; }
-  friend bool operator!=(Lane a, Lane b) { return a.value != b.value; }
-  friend bool operator<(Lane a, Lane b) { return a.value < b.value; }
-  friend bool operator<=(Lane a, Lane b) { return a.value <= b.value; }
-  friend bool operator>(Lane a, Lane b) { return a.value > b.value; }
-  friend bool operator>=(Lane a, Lane b) { return a.value >= b.value; }
 };
+
+#define TOPS_WRAPPING(op)                                                \
+  template <class T> Lane<T> operator op(Lane<T> a, Lane<T> b) {         \
+    return typename Lane<T>::U(a.value) op typename Lane<T>::U(b.value); \
+  }                                                                      \
+  TOPS_WITH_NUMBERS(Lane, op)
+#define TOPS_OPERATOR(Result, op)                                                            \
+  template <class T> Result operator op(Lane<T> a, Lane<T> b) { return a.value op b.value; } \
+  TOPS_WITH_NUMBERS(Lane, op)
+TOPS_WRAPPING(+)
+TOPS_WRAPPING(-)
+TOPS_WRAPPING(*)
+TOPS_WRAPPING(&)
+TOPS_WRAPPING(|)
+TOPS_WRAPPING(^)
+TOPS_WRAPPING(<<)
+TOPS_OPERATOR(Lane<T>, /)
+TOPS_OPERATOR(Lane<T>, >>)
+TOPS_OPERATOR(bool, ==)
+TOPS_OPERATOR(bool, !=)
+TOPS_OPERATOR(bool, <)
+TOPS_OPERATOR(bool, <=)
+TOPS_OPERATOR(bool, >)
+TOPS_OPERATOR(bool, >=)
+#undef TOPS_WRAPPING
+#undef TOPS_OPERATOR
+template <class T> Lane<T> operator-(Lane<T> a) { return -typename Lane<T>::U(a.value); }
 
 template <class T> Lane<T> select(bool condition, Lane<T> a, Lane<T> b) {
   return condition ? a.value : b.value;

@@ -43,37 +43,36 @@ template <class Pointer> TOPS_INLINE void sort_in_block(Thread self, Pointer ent
   }
 }
 
-// The kernels in which a block has one list.
-template <class Word> struct ListKernel : KernelDefaults {
+template <class Word> struct SharedList { Entry<Word> entries[kSharedEntries]; };
+
+// Leaves the `kept` least entries at the front, in order. A whole block of kListThreads must call.
+template <class Word>
+TOPS_INLINE void sort_list(Thread self, TOPS_GLOBAL Entry<Word>* list, uint32_t count, uint32_t kept,
+                           TOPS_SHARED SharedList<Word>& shared) {
+  if (count > kSharedEntries) return sort_in_block(self, list, count);
+  for (uint32_t n = self.index; n < count; n += kListThreads) shared.entries[n] = list[n];
+  native::barrier();
+  sort_in_block(self, &shared.entries[0], count);
+  for (uint32_t n = self.index; n < kept; n += kListThreads) list[n] = shared.entries[n];
+  native::barrier();
+}
+
+struct SortLists {
   using Args = ListArgs;
-  enum { kThreads = kListThreads };
-  struct Shared {
-    Entry<Word> entries[kSharedEntries];
-  };
+  using Shared = SharedList<uint64_t>;
+  enum { kThreads = kListThreads, kResidentBlocks = 1 };
 
-  // Leaves the `kept` least entries at the front, in order.
-  static TOPS_INLINE void sort(Thread self, TOPS_GLOBAL Entry<Word>* list, uint32_t count, uint32_t kept,
-                               TOPS_SHARED Shared& shared) {
-    if (count > kSharedEntries) return sort_in_block(self, list, count);
-    for (uint32_t n = self.index; n < count; n += kThreads) shared.entries[n] = list[n];
-    native::barrier();
-    sort_in_block(self, &shared.entries[0], count);
-    for (uint32_t n = self.index; n < kept; n += kThreads) list[n] = shared.entries[n];
-    native::barrier();
-  }
-};
-
-struct SortLists : ListKernel<uint64_t> {
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args&, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
     const uint32_t count = array_at<uint32_t>(buffers, kCounts)[self.block];
-    if (count > 1) sort(self, list_of<uint64_t>(buffers, self.block), count, count, shared);
+    if (count > 1) sort_list(self, list_of<uint64_t>(buffers, self.block), count, count, shared);
   }
 };
 
 // One block turns the counts into starts, with the total after the last, and clears them.
-struct PlaceLists : KernelDefaults {
+struct PlaceLists {
   using Args = ListArgs;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
   struct Shared {
     int64_t totals[kThreads];
   };

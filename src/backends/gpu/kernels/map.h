@@ -57,8 +57,10 @@ template <class Ops, class Index, int Width> struct ChunkReader {
 };
 
 // Each thread takes `Unroll` chunks of `Width` elements, and asks for them all before it uses any.
-template <class Ops, class Index, int Rank, int Width, int Unroll> struct Map : KernelDefaults {
+template <class Ops, class Index, int Rank, int Width, int Unroll> struct Map {
   using Args = MapArgs;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
@@ -91,13 +93,14 @@ template <class Ops, class Index, int Rank, int Width, int Unroll> struct Map : 
 
 // Each block takes a square tile. A staged input is read down its columns, along which it is dense, and
 // turned in shared memory.
-template <class Ops, class Index, int Side> struct TiledMap : KernelDefaults {
+template <class Ops, class Index, int Side> struct TiledMap {
   using Args = MapArgs;
   using W = typename Ops::Working;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
   enum { kLines = kThreads / Side, kEach = Side / kLines };
 
   struct Shared {
-    typename Ops::V tile[Side][Side + 1];  // the odd pitch spreads a column over the banks
+    Slot<typename Ops::V> tile[Side][Side + 1];  // the odd pitch spreads a column over the banks
   };
 
   struct Tile {
@@ -126,9 +129,11 @@ template <class Ops, class Index, int Side> struct TiledMap : KernelDefaults {
       }
       if (!P::kIsStaged) return;
       if (input > 0) native::barrier();
-      TOPS_UNROLL for (int n = 0; n < kEach; ++n) shared.tile[along][line + n * kLines] = values.at[n][input];
+      TOPS_UNROLL for (int n = 0; n < kEach; ++n) shared.tile[along][line + n * kLines] =
+          to_slot(values.at[n][input]);
       native::barrier();  // the tile is whole
-      TOPS_UNROLL for (int n = 0; n < kEach; ++n) values.at[n][input] = shared.tile[line + n * kLines][along];
+      TOPS_UNROLL for (int n = 0; n < kEach; ++n) values.at[n][input] =
+          from_slot(shared.tile[line + n * kLines][along]);
     }
   };
 

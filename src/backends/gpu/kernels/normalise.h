@@ -4,7 +4,7 @@
 namespace tops {
 namespace gpu {
 
-template <class V> struct WarpResults { Pair<V> at[kBlockThreads / kWarp]; };
+template <class V> struct WarpResults { Slot<Pair<V>> at[kBlockThreads / kWarp]; };
 
 struct Adding {
   template <class V> static Pair<V> merge(Pair<V> a, Pair<V> b) { return {a.x + b.x, a.y + b.y}; }
@@ -102,12 +102,11 @@ template <class W, class Ports, class Change> struct TeamRow {
       own = M::merge(own, Pair<V>{exchange(own.x, distance), exchange(own.y, distance)});
     }
     if (args->team == kWarp) return own;
-    if (self.index % kWarp == 0) results->at[self.index / kWarp] = own;
+    if (self.index % kWarp == 0) results->at[self.index / kWarp] = to_slot(own);
     native::barrier();
-    own = results->at[0];
+    own = from_slot(results->at[0]);
     TOPS_UNROLL for (int warp = 1; warp < kBlockThreads / kWarp; ++warp) {
-      const Pair<V> other = results->at[warp];
-      own = M::merge(own, other);
+      own = M::merge(own, from_slot(results->at[warp]));
     }
     native::barrier();
     return own;
@@ -124,11 +123,11 @@ struct NormPorts {
   using Bias = BiasPort;
 };
 
-template <template <class> class Formula, bool Forward, class W, class Ports>
-struct Normalise : KernelDefaults {
+template <template <class> class Formula, bool Forward, class W, class Ports> struct Normalise {
   using Args = NormArgs;
   using V = LaneOf<W>;
   using Shared = WarpResults<V>;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {

@@ -7,9 +7,11 @@ namespace gpu {
 // An output goes through the port of the input that it replaces, whose type it has.
 template <template <class> class Formula, class W, int Rank, class Param, class First, class Second,
           class Grad>
-struct Optimise : KernelDefaults {
+struct Optimise {
   using Args = StepArgs;
   using V = LaneOf<W>;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   struct Element {
     TOPS_CONSTANT const Args& args;

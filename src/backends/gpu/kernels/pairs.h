@@ -1,7 +1,7 @@
 // Every row of x against every row of y, a tile for each block.
 //
 // A sink gets the pairs a run at a time, as put<M, W, N>(args, buffers, i, first j, pairs, a bit for each
-// that counts).
+// that counts), unless it `skips` their tile.
 #pragma once
 
 namespace tops {
@@ -54,7 +54,7 @@ template <class W, class P, class S> struct MatrixReader {
       const int row = (self + n * kThreads) / kPacksInRow;
       TOPS_UNROLL for (int e = 0; e < 4; ++e) {
         const V value = P::template lane<W>(packs[n].at[e], matrix.operand.format);
-        stage.at[self % kPacksInRow * 4 + e][row / kRun].at[row % kRun] = value;
+        stage.at[self % kPacksInRow * 4 + e][row / kRun].at[row % kRun] = to_slot(value);
         has_tiny = has_tiny | (value != 0 && abs(value) < tiny);
       }
     }
@@ -80,7 +80,7 @@ template <class S, int Levels> struct Lengths {
       const int row = self + n * S::kThreads;
       if (row >= S::kRows) continue;
       TOPS_UNROLL for (int k = 0; k < S::kDepth; ++k) {
-        const V value = stage.at[k][row / S::kRun].at[row % S::kRun];
+        const V value = from_slot(stage.at[k][row / S::kRun].at[row % S::kRun]);
         chunks[n] = Dot::step(chunks[n], value, value, slice);
       }
     }
@@ -93,9 +93,9 @@ template <class S, int Levels> struct Lengths {
     }
   }
 
-  TOPS_INLINE void publish(TOPS_SHARED V* lengths, int self) const {
+  TOPS_INLINE void publish(TOPS_SHARED Slot<V>* lengths, int self) const {
     TOPS_UNROLL for (int n = 0; n < kEach; ++n) {
-      if (self + n * S::kThreads < S::kRows) lengths[self + n * S::kThreads] = totals[n].total().a;
+      if (self + n * S::kThreads < S::kRows) lengths[self + n * S::kThreads] = to_slot(totals[n].total().a);
     }
   }
 };
@@ -104,7 +104,7 @@ template <class S> struct Lengths<S, 0> {
   void clear() {}
   void step(TOPS_SHARED const typename S::Stage&, int, Slice<typename S::V>) {}
   void end_chunk(int64_t) {}
-  void publish(TOPS_SHARED typename S::V*, int) const {}
+  void publish(TOPS_SHARED Slot<typename S::V>*, int) const {}
 };
 
 // Watches a tile for both sides' lengths, which come from different threads if there are enough.
@@ -128,10 +128,10 @@ template <class XSide, class YSide, int Levels> struct BothLengths {
   }
 };
 
-template <class M, class W, class X, class Y, class Shape, int Levels, int Unroll, class Sink>
-struct Pairs : TiledKernel<Shape> {
+template <class M, class W, class X, class Y, class Shape, int Levels, int Unroll, class Sink> struct Pairs {
   using Args = TileArgs;
   using V = LaneOf<W>;
+  enum { kThreads = Shape::kThreads, kResidentBlocks = Shape::kResident };
   enum { kRows = Shape::kRows, kColumns = Shape::kColumns, kIsCosine = M::kSums == 3 };
   using Own = Tile<typename Choose<kIsCosine, Dot, M>::Type, W, Shape, Levels, Unroll>;
   using XSide = typename Own::XSide;
@@ -139,8 +139,8 @@ struct Pairs : TiledKernel<Shape> {
 
   struct Shared {
     typename Own::Stages stages;
-    V x_lengths[kIsCosine ? int(XSide::kRows) : 1];
-    V y_lengths[kIsCosine ? int(YSide::kRows) : 1];
+    Slot<V> x_lengths[kIsCosine ? int(XSide::kRows) : 1];
+    Slot<V> y_lengths[kIsCosine ? int(YSide::kRows) : 1];
     Votes votes;
   };
 
@@ -206,7 +206,8 @@ struct Pairs : TiledKernel<Shape> {
         uint32_t in_range = 0;
         TOPS_UNROLL for (int n = 0; n < YSide::kRun; ++n) {
           Sums<V> sums = work.tile.totals[r][c + n].total();
-          if (kIsCosine) sums = {sums.a, shared.x_lengths[row], shared.y_lengths[column + n]};
+          if (kIsCosine)
+            sums = {sums.a, from_slot(shared.x_lengths[row]), from_slot(shared.y_lengths[column + n])};
           run[n] = unscaled(sums);
           in_range |= uint32_t(Passes<M>::in_range(sums, trusts_zeros)) << n;
         }
@@ -242,11 +243,9 @@ TOPS_INLINE LaneOf<W> value_of_pair(TOPS_CONSTANT const PairArgs& args, Reduced<
   return M::finish(pair.sums, slice_of<W>(args, pair.units)) + 0;
 }
 
-struct EveryTile {
+template <class Out> struct MatrixSink {
   static bool skips(TOPS_CONSTANT const TileArgs&, int64_t /*first_i*/, int64_t /*end_j*/) { return false; }
-};
 
-template <class Out> struct MatrixSink : EveryTile {
   template <class M, class W, int N>
   static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
@@ -264,7 +263,9 @@ template <class Out> struct MatrixSink : EveryTile {
   }
 };
 
-struct StatisticsSink : EveryTile {
+struct StatisticsSink {
+  static bool skips(TOPS_CONSTANT const TileArgs&, int64_t /*first_i*/, int64_t /*end_j*/) { return false; }
+
   template <class M, class W, int N>
   static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,

@@ -4,9 +4,11 @@
 namespace tops {
 namespace gpu {
 
-template <class Distribution, class W, class Out> struct Random : KernelDefaults {
+template <class Distribution, class W, class Out> struct Random {
   using Args = RandomArgs;
   using V = LaneOf<W>;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
   enum { kLastDraw = Distribution::kDraws - 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,

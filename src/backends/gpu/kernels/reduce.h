@@ -95,14 +95,14 @@ template <class W> struct PartTerms {
 
 // With `Across`, neighbouring threads have neighbouring slices, and a leaf's workers meet in shared memory.
 // Otherwise they are neighbours in a warp.
-template <class Metric, class W, class Terms, class Out, int KeptRank, bool Across>
-struct Reduce : KernelDefaults {
+template <class Metric, class W, class Terms, class Out, int KeptRank, bool Across> struct Reduce {
   using Args = ReduceArgs;
   using V = LaneOf<W>;
   using Index = typename Terms::Index;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   struct Shared {
-    Sums<V> sums[Across ? int(kThreads) : 1];
+    Slot<Sums<V>> sums[Across ? int(kThreads) : 1];
     Votes votes;
   };
 
@@ -129,9 +129,9 @@ struct Reduce : KernelDefaults {
         return {exchange(sums.a, distance), M::kSums > 1 ? exchange(sums.b, distance) : V(0),
                 M::kSums > 2 ? exchange(sums.c, distance) : V(0)};
       }
-      shared.sums[self.index] = sums;
+      shared.sums[self.index] = to_slot(sums);
       native::barrier();
-      sums = shared.sums[self.index ^ (distance * (kThreads >> args.worker_bits))];
+      sums = from_slot(shared.sums[self.index ^ (distance * (kThreads >> args.worker_bits))]);
       native::barrier();
       return sums;
     }

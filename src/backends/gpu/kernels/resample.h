@@ -44,13 +44,9 @@ struct PoolWindow {
   }
 };
 
-struct Undivided {
-  enum { kIsMean = 0 };
-  template <class Index> static Index divisor(TOPS_CONSTANT const ResampledAxis&, Index) { return 1; }
-};
-
 // The windows that hold a pixel.
-struct PoolHolders : Undivided {
+struct PoolHolders {
+  enum { kIsMean = 0 };
   template <class Index>
   static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index pixel) {
     const Index past = pixel - Index(a.start);
@@ -64,10 +60,12 @@ struct PoolHolders : Undivided {
     if (divide(past, a.unit) * Index(a.unit.extent) != past) return 0;
     return 1 / V(PoolWindow::divisor(a, place));
   }
+
+  template <class Index> static Index divisor(TOPS_CONSTANT const ResampledAxis&, Index) { return 1; }
 };
 
 // The pixels on both sides of a result of upsample.
-struct Neighbours : Undivided {
+struct Neighbours {
   enum { kIsMean = 1 };
   template <class Index>
   static TOPS_INLINE Index position(TOPS_CONSTANT const ResampledAxis& a, Index place) {
@@ -88,10 +86,13 @@ struct Neighbours : Undivided {
     const Index distance = position(a, place) - pixel * unit;
     return V(unit - (distance < 0 ? -distance : distance)) / V(unit);
   }
+
+  template <class Index> static Index divisor(TOPS_CONSTANT const ResampledAxis&, Index) { return 1; }
 };
 
 // The results of upsample that a pixel has a part in.
-struct Dependants : Undivided {
+struct Dependants {
+  enum { kIsMean = 0 };
   // How many results lie before a position.
   template <class Index>
   static TOPS_INLINE Index before(TOPS_CONSTANT const ResampledAxis& a, Index position) {
@@ -111,6 +112,8 @@ struct Dependants : Undivided {
   static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index pixel, Index place) {
     return Neighbours::weight<V>(a, place, pixel);
   }
+
+  template <class Index> static Index divisor(TOPS_CONSTANT const ResampledAxis&, Index) { return 1; }
 };
 
 // One result's sources.
@@ -241,9 +244,11 @@ template <class B> struct ChoosingSources {
 };
 
 template <template <class> class Fold, class Line, class W, class In, class Out, class Index>
-struct Resample : KernelDefaults {
+struct Resample {
   using Args = ResampleArgs;
   using Sources = Box<Line, W, In, Index>;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {

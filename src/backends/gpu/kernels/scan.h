@@ -23,9 +23,11 @@ TOPS_INLINE void walk_piece(Thread self, TOPS_CONSTANT const ScanArgs& args,
   if (!args.writes) *own = sums;
 }
 
-template <class M, class W, class X, class Out> struct ScanElements : KernelDefaults {
+template <class M, class W, class X, class Out> struct ScanElements {
   using Args = ScanArgs;
   using V = LaneOf<W>;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   TOPS_INLINE Sums<V> step(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers, Sums<V> sums,
                            Offsets<int64_t, 2> start, int64_t /*line*/, int64_t place) const {
@@ -45,9 +47,11 @@ template <class M, class W, class X, class Out> struct ScanElements : KernelDefa
 };
 
 // Replaces each total with the sums of those before it.
-template <class M, class W> struct ScanTotals : KernelDefaults {
+template <class M, class W> struct ScanTotals {
   using Args = ScanArgs;
   using V = LaneOf<W>;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   TOPS_INLINE Sums<V> step(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers, Sums<V> sums,
                            Offsets<int64_t, 2>, int64_t line, int64_t place) const {
@@ -65,12 +69,14 @@ template <class M, class W> struct ScanTotals : KernelDefaults {
 
 // The gradient of cumulative_prod. A thread has one piece of a line. A first launch sums up each piece. In
 // the second a thread joins the pieces before and after its own, walks that to its end, and walks back.
-template <class W, class Out, class X, class Grad> struct ProductGradient : KernelDefaults {
+template <class W, class Out, class X, class Grad> struct ProductGradient {
   using Args = ProductGradientArgs;
   using V = LaneOf<W>;
   using Formula = RunningProduct<V>;
   using Number = Scaled<V>;
   using Piece = typename Formula::Piece;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   template <class P>
   static TOPS_INLINE V read(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,

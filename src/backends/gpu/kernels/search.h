@@ -35,8 +35,10 @@ inline bool is_excluded(TOPS_CONSTANT const TileArgs& args, int64_t i, int64_t j
 }
 
 // A query's bar is the complement of the worst key that can still be among its k best, so 0 lets all through.
-template <class K> struct NearestSink : EveryTile {
+template <class K> struct NearestSink {
   using Word = typename K::Word;
+
+  static bool skips(TOPS_CONSTANT const TileArgs&, int64_t /*first_i*/, int64_t /*end_j*/) { return false; }
 
   template <class M, class W, int N>
   static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
@@ -53,19 +55,21 @@ template <class K> struct NearestSink : EveryTile {
 };
 
 // Cuts each full list down to its k best, and raises its query's bar.
-template <class K> struct KeepNearest : ListKernel<typename K::Word> {
+template <class K> struct KeepNearest {
   using Word = typename K::Word;
-  using Base = ListKernel<Word>;
+  using Args = ListArgs;
+  using Shared = SharedList<Word>;
+  enum { kThreads = kListThreads, kResidentBlocks = 1 };
 
-  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const ListArgs& args,
-                              TOPS_THREAD const Buffers& buffers, TOPS_SHARED typename Base::Shared& shared) {
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
     const int64_t query = self.block;
     TOPS_GLOBAL Entry<Word>* list = array_at<Entry<Word>>(buffers, kEntries) + query * args.capacity;
     TOPS_GLOBAL uint32_t* count = array_at<uint32_t>(buffers, kCounts) + query;
     const uint32_t k = uint32_t(args.k);
     const uint32_t found = *count;
     if (found < (args.is_last ? k : uint32_t(args.full))) return;
-    Base::sort(self, list, found, k, shared);
+    sort_list(self, list, found, k, shared);
     if (self.index == 0) {
       *count = k;
       // Later rows lose a tie, so a crowd of duplicates need not be listed at all.
@@ -73,7 +77,7 @@ template <class K> struct KeepNearest : ListKernel<typename K::Word> {
     }
     const Matrix values = matrix_at(buffers, ListArgs::kValues, args.values);
     const Matrix indices = matrix_at(buffers, ListArgs::kIndices, args.indices);
-    for (uint32_t n = self.index; args.is_last && n < k; n += Base::kThreads) {
+    for (uint32_t n = self.index; args.is_last && n < k; n += kThreads) {
       const Entry<Word> entry = list[n];
       store_one<AnyPort>(values.operand, values.offset(query, n), K::value(entry));
       array_at<int64_t>(buffers, ListArgs::kIndices)[indices.offset(query, n)] = int64_t(entry.minor / 2);
@@ -103,17 +107,19 @@ template <class K> struct RadiusSink {
   }
 };
 
-template <class K> struct WriteHits : ListKernel<typename K::Word> {
+template <class K> struct WriteHits {
   using Word = typename K::Word;
-  using Base = ListKernel<Word>;
+  using Args = ListArgs;
+  using Shared = SharedList<Word>;
+  enum { kThreads = kListThreads, kResidentBlocks = 1 };
 
-  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const ListArgs& args,
-                              TOPS_THREAD const Buffers& buffers, TOPS_SHARED typename Base::Shared& shared) {
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
     const uint32_t count = array_at<uint32_t>(buffers, kCounts)[self.block];
     const int64_t start = array_at<int64_t>(buffers, kStarts)[self.block];
     TOPS_GLOBAL Entry<Word>* list = list_of<Word>(buffers, self.block);
-    if (count > 1) Base::sort(self, list, count, count, shared);
-    for (uint32_t n = self.index; n < count; n += Base::kThreads) {
+    if (count > 1) sort_list(self, list, count, count, shared);
+    for (uint32_t n = self.index; n < count; n += kThreads) {
       const Entry<Word> entry = list[n];
       array_at<int64_t>(buffers, ListArgs::kRowNumbers)[start + n] = self.block;
       array_at<int64_t>(buffers, ListArgs::kIndices)[start + n] = int64_t(entry.major);

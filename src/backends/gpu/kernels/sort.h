@@ -8,8 +8,10 @@ namespace gpu {
 using SortEntry = Entry<uint64_t>;
 
 // Makes the first runs from the keys, by counting those that come before.
-struct SortRuns : KernelDefaults {
+struct SortRuns {
   using Args = SortArgs;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
@@ -28,8 +30,10 @@ struct SortRuns : KernelDefaults {
 };
 
 // Joins the runs in pairs.
-struct MergeRuns : KernelDefaults {
+struct MergeRuns {
   using Args = SortArgs;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {

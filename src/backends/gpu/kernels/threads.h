@@ -11,11 +11,9 @@ struct Thread {
   int64_t in_grid() const { return int64_t(block) * kBlockThreads + index; }
 };
 
-// What an entry point needs to know of a kernel, unless the kernel says otherwise.
-struct KernelDefaults {
-  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
-  struct Shared {};
-};
+// Each kernel tells the entry point its `Args`, its `Shared` memory, the `kThreads` of a block, and the
+// `kResidentBlocks` that should fit a multiprocessor.
+struct NoShared {};
 
 inline int32_t divide(int32_t n, Axis axis) {
   return int32_t((uint32_t(n) + uint32_t(uint64_t(uint32_t(n)) * axis.multiplier >> 32)) >> axis.shift);

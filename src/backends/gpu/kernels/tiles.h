@@ -16,11 +16,6 @@ template <int Down, int Across, int Rows, int Columns, int Depth, int Stages, in
   enum { kDepth = Depth, kStages = Stages, kResident = Resident, kThreads = Down * Across };
 };
 
-// In place of KernelDefaults, for a kernel whose blocks have that shape.
-template <class Shape> struct TiledKernel {
-  enum { kThreads = Shape::kThreads, kResidentBlocks = Shape::kResident };
-};
-
 // One side of a tile: `Each` rows for each of `Places` threads.
 template <class W, class Shape, int Places, int Each> struct Side {
   using V = LaneOf<W>;
@@ -30,15 +25,15 @@ template <class W, class Shape, int Places, int Each> struct Side {
 
   // The spare run spreads an element's neighbours over the banks.
   struct Stage {
-    Pack<V, kRun> at[kDepth][kRows / kRun + 1];
+    Pack<Slot<V>, kRun> at[kDepth][kRows / kRun + 1];
   };
 
   static int row_of(int place, int n) { return (n / kRun * Places + place) * kRun + n % kRun; }
 
   static TOPS_INLINE void get(TOPS_SHARED const Stage& stage, int k, int place, TOPS_THREAD V* values) {
     TOPS_UNROLL for (int first = 0; first < Each; first += kRun) {
-      const Pack<V, kRun> run = stage.at[k][first / kRun * Places + place];
-      TOPS_UNROLL for (int n = 0; n < kRun; ++n) values[first + n] = run.at[n];
+      const Pack<Slot<V>, kRun> run = stage.at[k][first / kRun * Places + place];
+      TOPS_UNROLL for (int n = 0; n < kRun; ++n) values[first + n] = from_slot(run.at[n]);
     }
   }
 };
@@ -90,7 +85,7 @@ template <class S, class Source> struct Gatherer {
       if (!has_term(n / kRows) || !has_row(n % kRows)) continue;
       const int row = first_row + n % kRows * kRowStep;
       stage.at[first_term + n / kRows * kTermStep][row / S::kRun].at[row % S::kRun] =
-          source.lane(held[n / kRows][n % kRows]);
+          to_slot(source.lane(held[n / kRows][n % kRows]));
     }
   }
 };

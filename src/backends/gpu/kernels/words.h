@@ -4,8 +4,10 @@
 namespace tops {
 namespace gpu {
 
-struct WriteWords : KernelDefaults {
+struct WriteWords {
   using Args = WordArgs;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
