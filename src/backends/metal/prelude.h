@@ -36,8 +36,8 @@ inline float trunc(float x) { return metal::trunc(x); }
 inline float rint(float x) { return metal::rint(x); }
 inline float sqrt(float x) { return metal::precise::sqrt(x); }
 inline float copysign(float x, float sign) { return metal::copysign(x, sign); }
-inline float fmin(float a, float b) { return metal::precise::fmin(a, b); }
-inline float fmax(float a, float b) { return metal::precise::fmax(a, b); }
+inline float fmin(float a, float b) { return metal::fmin(a, b); }
+inline float fmax(float a, float b) { return metal::fmax(a, b); }
 inline float fma(float a, float b, float c) { return metal::fma(a, b, c); }
 inline float ldexp(float x, int32_t n) { return metal::ldexp(x, n); }
 inline int32_t ilogb(float x) { return metal::ilogb(x); }

@@ -1,0 +1,122 @@
+// Variants in the forms that the host asks for. The rules about address spaces need templates instantiated,
+// so the check fails if these leave out a function that has a pointer or a reference.
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+template <class Kernel>
+void use(Thread self, constant const typename Kernel::Args& args, thread const Buffers& buffers,
+         threadgroup typename Kernel::Shared& shared) {
+  // Its initialiser names the type of every member.
+  const typename Kernel::Shared shared_members = {};
+  static_assert(sizeof(shared_members) <= 32768, "Apple's GPUs have 32 KB of threadgroup memory");
+  Kernel::run(self, args, buffers, shared);
+}
+
+#define USE(...)                                                                                   \
+  template void use<__VA_ARGS__>(Thread, constant const __VA_ARGS__::Args&, thread const Buffers&, \
+                                 threadgroup __VA_ARGS__::Shared&)
+
+using Floats = Port<float, kPacked>;
+using Halves = Port<Float16, kStrided>;
+
+// ---- Maps and chains
+
+#define FUNCTION(Name, ...)                                                                 \
+  struct Name {                                                                             \
+    template <class V> static auto apply(thread const V* x, constant const MapArgs& args) { \
+      return __VA_ARGS__;                                                                   \
+    }                                                                                       \
+  }
+
+struct Program {
+  template <class V> static auto run(thread const V* x, constant const ChainConstants& c) {
+    return element_of<float>(
+        lane_from<float>(element_with<Float16>(x[0].value)) + lane_from<float>(element_with<float>(c.at[0])),
+        false);
+  }
+};
+
+FUNCTION(Less, x[0] < x[1]);
+FUNCTION(Copy, x[0]);
+FUNCTION(Turns, cos_and_sin(x[0] * x[1]));
+FUNCTION(Slope, gradient_by<CosineDistance>(args.options.at[0], x[0], x[0], unscaled(no_sums<V>()), x[0]));
+FUNCTION(Chain, bits_in(Program::run(x, extra_of<ChainConstants>(args))));
+
+USE(Map<Operands<Slope, float, Floats, 1, Halves>, int32_t, 1, 4, 2>);
+USE(Map<Operands<Copy, Ordered<true>, AnyPort, 1, CountingPort>, int64_t, 0, 1, 1>);
+USE(Map<Operands<Copy, ExactNumber, AnyPort, 1, AnyPort>, int64_t, 0, 1, 1>);
+USE(Map<Operands<Turns, uint64_t, Floats, 2, AnyPort, AnyPort>, int64_t, 0, 1, 1>);
+USE(WithExtra<Map<Operands<Chain, uint32_t, Port<uint32_t, kPacked>, 1, AnyPort>, int32_t, 1, 1, 1>,
+              ChainConstants>);
+USE(TiledMap<Operands<Less, ExactNumber, Port<Boolean, kStrided>, 1, Port<int32_t, kStaged>, Floats>, int32_t,
+             32>);
+
+// ---- Reductions and scans
+
+USE(Reduce<Euclidean, float, ElementTerms<float, Floats, Halves, int32_t, 1, 4, 4>, AnyPort, 1, false>);
+USE(Reduce<Mismatches, ExactNumber, PartTerms<ExactNumber>, AnyPort, 0, true>);
+USE(WithExtra<Reduce<Total, int64_t,
+                     ElementTerms<int64_t, Chained<Program, uint32_t, 0, AnyPort>, AnyPort, int64_t, 0, 4, 1>,
+                     AnyPort, 0, true>,
+              ReducedChainArgs>);
+USE(ScanElements<RunningTotal, float, Floats, Floats>);
+USE(ScanTotals<Product, float>);
+USE(ProductGradient<float, Floats, Floats, Floats>);
+
+// ---- Pairs of rows
+
+using Small = TileShape<8, 8, 2, 2, 8, 1, 1>;
+using Large = TileShape<16, 16, 8, 8, 8, 2, 1>;
+using FloatKeys = Keys<uint32_t, float, false>;
+
+USE(Stacked<Pairs<Dot, float, Floats, Halves, Large, 1, 8, MatrixSink<Floats>>>);
+USE(Pairs<CosineDistance, Float64, AnyPort, AnyPort, Small, 3, 1, StatisticsSink>);
+USE(Pairs<Euclidean, float, Floats, Floats, Small, 1, 1, NearestSink<FloatKeys>>);
+USE(Pairs<Euclidean, float, Floats, Floats, Small, 1, 1, RadiusSink<FloatKeys>>);
+USE(KeepNearest<FloatKeys>);
+USE(WriteHits<FloatKeys>);
+USE(SortLists);
+USE(PlaceLists);
+USE(ListLinks<false>);
+USE(LinkStatistics<Euclidean, float, Floats, Floats>);
+USE(Gradient<Euclidean, float, Floats, Floats, Floats, AllPartners>);
+USE(Gradient<Euclidean, float, Floats, Floats, Floats, ListedPartners>);
+
+// ---- Networks
+
+using RowPorts = NormPorts<1, Floats, Floats, Floats, Floats, Floats>;
+using Square = TileShape<16, 16, 4, 4, 16, 1, 1>;
+
+USE(Normalise<Softmax, true, float, RowPorts>);
+USE(Normalise<ByVariance, false, float, RowPorts>);
+USE(ClassifyRows<float, RowPorts>);
+USE(Attend<float, Square>);
+USE(JoinParts<float>);
+USE(AttentionGradient<float, Square>);
+USE(Convolve<float, Square, false>);
+USE(RepairConv<float>);
+USE(Resample<GreatestSource, PoolWindow, float, Floats, Floats, int32_t>);
+USE(Resample<ChoosingSources, PoolHolders, float, Floats, Floats, int32_t>);
+USE(Resample<WeightedSources, PoolWindow, float, Floats, Floats, int32_t>);
+USE(Resample<WeightedSources, PoolHolders, float, Floats, Floats, int32_t>);
+USE(Resample<WeightedSources, Neighbours, float, Floats, Floats, int32_t>);
+USE(Resample<WeightedSources, Dependants, float, Floats, Floats, int32_t>);
+USE(Optimise<Adam, float, 1, Floats, Floats, Floats, Halves>);
+
+// ---- The rest
+
+USE(SortRuns);
+USE(MergeRuns);
+USE(Take<uint32_t, int32_t, 1>);
+USE(Scatter<Last, uint64_t, AnyPort, AnyPort>);
+USE(WriteCoordinates);
+USE(CountInBins<Floats>);
+USE(Random<Normal, float, Floats>);
+USE(WriteWords);
+
+using Kernel = WriteWords;
+
+}  // namespace gpu
+}  // namespace tops
