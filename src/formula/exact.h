@@ -35,9 +35,11 @@ template <class V> Exact<V> operator*(Exact<V> a, Exact<V> b) { return a.rounded
 template <class V> Exact<V> operator/(Exact<V> a, Exact<V> b) { return a.rounded / b.rounded; }
 
 // Lets either operand of a class template's operator be anything that converts to that class.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TOPS_WITH_NUMBERS(Class, op)                                                                   \
   template <class T, class Number> auto operator op(Class<T> a, Number b) { return a op Class<T>(b); } \
   template <class T, class Number> auto operator op(Number a, Class<T> b) { return Class<T>(a) op b; }
+// NOLINTEND(bugprone-macro-parentheses)
 TOPS_WITH_NUMBERS(Exact, ==)
 TOPS_WITH_NUMBERS(Exact, !=)
 TOPS_WITH_NUMBERS(Exact, <)
