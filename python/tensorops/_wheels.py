@@ -2,16 +2,19 @@
 
 import os
 import sys
+from pathlib import Path
 
 _VARIABLE = "TENSOROPS_SITE_PACKAGES"
 
 
+def _has_wheels(entry: object) -> bool:
+    if not isinstance(entry, str) or os.pathsep in entry:
+        return False
+    return Path(entry).is_absolute() and os.access(Path(entry, "nvidia"), os.R_OK)
+
+
 def announce() -> None:
-    """This interpreter's folders go first: those in the variable may be a parent's, from another environment."""
-    entries = (each for each in sys.path if isinstance(each, str) and os.path.isabs(each))
-    sites = [
-        each for each in entries if os.pathsep not in each and os.path.isdir(os.path.join(each, "nvidia"))
-    ]
-    if sites:
+    """This interpreter's folders go first, since those in the variable may be of a parent's environment."""
+    if sites := [entry for entry in sys.path if _has_wheels(entry)]:
         inherited = filter(None, os.environ.get(_VARIABLE, "").split(os.pathsep))
         os.environ[_VARIABLE] = os.pathsep.join(dict.fromkeys([*sites, *inherited]))
