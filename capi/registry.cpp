@@ -32,6 +32,11 @@ const tops_plugin_info* tops_plugin_at(int32_t index) {
   return api_getter([&] { return item_at(registry().records(), index); });
 }
 
+const tops_library_info* tops_library_at(int32_t index) {
+  const DefaultFloatState float_state;
+  return api_getter([&] { return registry().library_at(index); });
+}
+
 int32_t tops_op_count(void) {
   return api_getter([] { return static_cast<int32_t>(registry().ops().size()); });
 }

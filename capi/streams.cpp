@@ -52,6 +52,10 @@ tops_error* tops_stream_wait(tops_stream* stream) {
   return api([&] { running(stream).wait(); });
 }
 
+tops_error* tops_stream_record_use(tops_stream* stream, const tops_tensor* tensor) {
+  return api([&] { running(stream).record_use(require(tensor, "tensor")); });
+}
+
 tops_error* tops_stream_cancel(tops_stream* stream) { return set_cancelled(stream, true); }
 
 tops_error* tops_stream_resume(tops_stream* stream) { return set_cancelled(stream, false); }

@@ -205,6 +205,23 @@ typedef struct tops_driver {
    */
   tops_error* (*allocate_pinned)(int32_t device, int64_t bytes, void** memory);
   void (*release_pinned)(int32_t device, void* memory);
+
+  /* Optional: the vendor's libraries, as for tops_library_at. It may be called before `open`. */
+  const tops_library_info* (*library_at)(int32_t index);
+
+  /* Optional, for a driver that orders its own releases. The work that `queue` has so far uses each of
+   * `memory`, which came from `allocate`; with `until_released`, so may all that it gets before the release.
+   * A null queue is the device's default stream. If this succeeds, the core may release the memory with a
+   * null queue before that work is done. */
+  tops_error* (*memory_used)(int32_t device, void* queue, void* const* memory, int32_t count,
+                             int32_t until_released);
+
+  /* Optional, as a pair, for a device whose host can capture a queue's work into a graph and run it later.
+   * The core records and asks after no event of its own on a captured queue. It keeps the work's memory until
+   * `ended` is called: once, on any thread, when the graph can run no more. `ended` does not call the driver.
+   */
+  int32_t (*queue_is_captured)(void* queue);
+  tops_error* (*capture_notify)(void* queue, void (*ended)(void* context), void* context);
 } tops_driver;
 
 /* ---- The entry point ----------------------------------------------------------------------------------- */

@@ -148,6 +148,19 @@ typedef struct tops_plugin_info {
 TOPS_API int32_t tops_plugin_count(void);
 TOPS_API const tops_plugin_info* tops_plugin_at(int32_t index);
 
+/* A vendor's library that a device's plugin opens when it needs it. */
+typedef struct tops_library_info {
+  uint32_t size;
+  int32_t loaded;
+  const char* name;    /* "NVRTC", "cuDNN", ... */
+  const char* backend; /* the one that takes no call without it, or "" */
+  const char* version; /* "" if not loaded */
+  const char* detail;  /* its file if loaded, else why it is not */
+} tops_library_info;
+
+/* Null past the last. It tries to load the libraries up to that one, which can take a second. */
+TOPS_API const tops_library_info* tops_library_at(int32_t index);
+
 /* ---- Tensors ------------------------------------------------------------------------------------------- */
 
 /* A handle's type, shape and strides never change. Strides count elements and may be zero or negative; null
@@ -271,13 +284,18 @@ typedef struct tops_stream_options {
 
 /* `options` may be null. */
 TOPS_API tops_error* tops_stream_create(const tops_stream_options* options, tops_stream** stream);
-/* Waits for queued work first. */
+/* Waits for queued work first. Work that was captured keeps its tensors as long as the graph lasts. */
 TOPS_API void tops_stream_release(tops_stream* stream);
 TOPS_API const tops_device* tops_stream_device(const tops_stream* stream);
 TOPS_API int32_t tops_stream_threads(const tops_stream* stream);
 TOPS_API void* tops_stream_native(const tops_stream* stream);
 /* Blocks until the queued work is done, and returns any error that it met. */
 TOPS_API tops_error* tops_stream_wait(tops_stream* stream);
+/* Says that you queue work of your own on the stream's native one which uses `tensor`. When the memory is
+ * released, it is reused only behind what that stream then has queued. This lasts until the stream is
+ * released. It does nothing on the CPU, or for memory that the library did not allocate on the stream's
+ * device. TOPS_ERROR_UNSUPPORTED if the driver cannot order its memory. */
+TOPS_API tops_error* tops_stream_record_use(tops_stream* stream, const tops_tensor* tensor);
 
 /* Until tops_stream_resume, the stream's calls and runs of plans fail with TOPS_ERROR_CANCELLED: new ones at
  * once, and those under way at their next piece of work. No operand is left half updated: a command that

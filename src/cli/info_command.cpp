@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/libraries.h"
 
 namespace tops::cli {
 namespace {
@@ -13,6 +14,8 @@ std::vector<Entry> backends() {
   for (int32_t i = 0; i < std::ssize(entries); ++i) {
     const tops_backend_info& backend = *tops_backend_at(i);
     entries[i] = {backend.name, join({backend.device_type, backend.origin}, ", ")};
+    if (const tops_library_info* library = missing_library(backend))
+      entries[i].text = std::string("unusable: ") + library->name + " did not load";
   }
   return entries;
 }
@@ -34,6 +37,28 @@ std::vector<Entry> devices() {
     }
   }
   return entries;
+}
+
+std::vector<Entry> libraries() {
+  std::vector<Entry> entries;
+  for (int32_t i = 0; const tops_library_info* library = tops_library_at(i); ++i) {
+    const std::string lead = library->loaded != 0 ? std::string(library->version) + ", " : "not loaded: ";
+    entries.push_back({library->name, lead + library->detail});
+  }
+  return entries;
+}
+
+// For scripts: a line of four fields for each.
+void list_libraries() {
+  for (int32_t i = 0; const tops_library_info* library = tops_library_at(i); ++i) {
+    std::string detail = library->detail;
+    std::ranges::replace_if(
+        detail, [](char c) { return c == '\t' || c == '\n'; }, ' ');
+    const bool loaded = library->loaded != 0;
+    std::cout << join({library->name, loaded ? "loaded" : "missing", loaded ? library->version : "-", detail},
+                      "\t")
+              << '\n';
+  }
 }
 
 std::vector<Entry> types() {
@@ -60,11 +85,19 @@ std::vector<Entry> plugins(bool loaded) {
 }  // namespace
 
 int run_info(const Strings& arguments) {
-  if (!arguments.empty()) throw UsageError("info takes no arguments, but was given '" + arguments[0] + "'");
+  for (const std::string& word : arguments) {
+    if (word != "--libraries")
+      throw UsageError("info takes no arguments other than --libraries, but was given '" + word + "'");
+  }
+  if (!arguments.empty()) {
+    list_libraries();
+    return 0;
+  }
   std::cout << "tensorops " << tops_version() << "\nOps: " << tops_op_count()
             << "\nThreads: " << tops_stream_threads(nullptr) << '\n';
   print_section("Backends, best first", backends());
   print_section("Devices", devices());
+  print_section("Vendor libraries", libraries());
   print_section("Element types", types());
   print_section("Plugins loaded", plugins(true));
   print_section("Skipped", plugins(false));

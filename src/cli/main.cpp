@@ -13,8 +13,10 @@ namespace {
 constexpr std::string_view kUsage = R"(Usage: tensorops COMMAND [ARGUMENT...]
 
 Commands:
-  info              The version, backends, threads and element types in use, and the plugins that were
-                    loaded or skipped.
+  info              The version, backends, threads and element types in use, and the plugins and vendor
+                    libraries that were loaded or skipped.
+      --libraries     Only those libraries, a line each, with tabs between the name, "loaded" or
+                      "missing", the version, and the file or the reason.
   ops [NAME...]     Every op with its signature, or the named ones in full.
   check [NAME...]   Tests every op, or the named ones, on every backend of this machine against
                     independent references.

@@ -155,8 +155,10 @@ void rehearse(const Recording& r, const Homes& homes, tops_stream& stream, Scrip
   if (stream.queue() != nullptr) {
     tops_stream_options options = {};
     options.device = r.device;
+    // An event of a captured stream would draw this one into the capture.
+    const bool follows = !stream.is_captured();
     own = Ref<tops_stream>(new tops_stream(options));
-    own->wait_for(tops_event(stream.device(), stream.queue()));
+    if (follows) own->wait_for(tops_event(stream.device(), stream.queue()));
   }
   const Aliases aliases = r.aliases();
   std::unordered_map<std::string, const Workspace::Script*> known;

@@ -1,6 +1,6 @@
 target_sources(tensorops PRIVATE affinity.cpp fork.cpp
   agreement.cpp attributes.cpp backward.cpp chains.cpp checks.cpp command.cpp communicator.cpp cpu_tiers.cpp device.cpp
-  discovery.cpp dispatch.cpp dlpack.cpp error.cpp forward.cpp frame.cpp gradient.cpp host.cpp memory.cpp names.cpp op.cpp
+  discovery.cpp dispatch.cpp dlpack.cpp error.cpp forward.cpp frame.cpp gradient.cpp host.cpp in_flight.cpp memory.cpp names.cpp op.cpp
   openmp.cpp operand.cpp parallel.cpp progress.cpp registry.cpp shared_library.cpp stream.cpp static_tls.cpp system.cpp
   team_room.cpp tensor.cpp thread_count.cpp transfer.cpp views.cpp worker_pool.cpp workspace.cpp)
 

@@ -65,6 +65,8 @@ std::unique_ptr<DeviceType> read(const tops_driver& d) {
         d.event_wait && d.event_release && d.upload && d.download)) {
     fail(TOPS_ERROR_ARGUMENT, "the driver for ", quoted(d.device_type), " lacks a function");
   }
+  if (d.queue_is_captured && !d.capture_notify)
+    fail(TOPS_ERROR_ARGUMENT, "the driver for ", quoted(d.device_type), " lacks capture_notify");
   return std::make_unique<DeviceType>(d);
 }
 
@@ -186,6 +188,18 @@ DeviceType* Registry::dlpack_device_type(int32_t code) const {
     for (const auto& type : device_types_) {
       if (code != 0 && type->is_built_in == built_in && type->driver().dlpack_device_type == code)
         return type.get();
+    }
+  }
+  return nullptr;
+}
+
+const tops_library_info* Registry::library_at(int32_t index) const {
+  for (const auto& type : device_types_) {
+    const auto at = type->driver().library_at;
+    for (int32_t i = 0; at != nullptr && index >= 0; ++i, --index) {
+      const tops_library_info* library = at(i);
+      if (library == nullptr) break;
+      if (index == 0) return library;
     }
   }
   return nullptr;

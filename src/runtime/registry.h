@@ -40,6 +40,9 @@ class Registry {
   // The one for a DLDeviceType, a plugin's before a built-in one; or null.
   DeviceType* dlpack_device_type(int32_t code) const;
 
+  // The drivers' lists, one after another. Null past the end.
+  const tops_library_info* library_at(int32_t index) const;
+
  private:
   const char* keep(std::string_view text) { return texts_.emplace_back(text).c_str(); }
   const char* qualify(std::string_view name) { return keep(QualifiedName(name).c_str()); }

@@ -1,5 +1,7 @@
 #include "runtime/stream.h"
 
+#include <algorithm>
+
 #include "runtime/error.h"
 #include "runtime/fork.h"
 #include "runtime/openmp.h"
@@ -29,13 +31,6 @@ Threads threads_for(const tops_stream_options& options) {
   return {options.threads > 0 ? options.threads : default_thread_count(), options.pool, options.pool_context};
 }
 
-// An error here is left for the next wait to report.
-bool has_passed(const tops_event* event) noexcept {
-  bool done = false;
-  const OwnedError ignored(guard(make_error, [&] { done = event != nullptr && event->done(); }));
-  return done;
-}
-
 }  // namespace
 
 tops_stream& default_stream() {
@@ -61,6 +56,7 @@ tops_stream::tops_stream(const tops_stream_options& options)
   check(wraps ? device_.driver->queue_wrap(device_.index, options.native, &queue_)
               : device_.driver->queue_create(device_.index, &queue_));
   if (queue_ == nullptr) fail(TOPS_ERROR_INTERNAL, "the driver of ", device_.name, " gave a null queue");
+  in_flight_.emplace(device_, queue_);
 }
 
 tops_stream::tops_stream(const tops_device& device, tops_graph& graph)
@@ -68,37 +64,29 @@ tops_stream::tops_stream(const tops_device& device, tops_graph& graph)
 
 tops_stream::~tops_stream() {
   if (queue_ == nullptr) return;
-  const OwnedError unreported(device_.driver->queue_wait(queue_));
-  in_flight_.clear();
+  in_flight_.reset();
   device_.driver->queue_release(queue_);
 }
 
-// Batches are always dropped outside the lock, since a release callback may call the library.
 void tops_stream::wait() {
-  if (queue_ == nullptr) return;
-  Batches finished;
-  {
-    const std::lock_guard lock(mutex_);
-    finished.swap(in_flight_);
-  }
-  check(device_.driver->queue_wait(queue_));
+  if (in_flight_) in_flight_->wait();
 }
 
-void tops_stream::keep(Batches& batch) noexcept {
-  const OwnedError ignored(
-      guard(make_error, [&] { batch.front().done = std::make_unique<tops_event>(device_, queue_); }));
-  Batches finished;
-  const std::lock_guard lock(mutex_);
-  while (!in_flight_.empty() && has_passed(in_flight_.front().done.get())) {
-    finished.splice(finished.end(), in_flight_, in_flight_.begin());
-  }
-  in_flight_.splice(in_flight_.end(), batch);
+void tops_stream::record_use(const tops_tensor& tensor) {
+  if (!tensor.storage || tensor.storage->allocated_on != &device_) return;
+  if (device_.driver->memory_used == nullptr)
+    fail(TOPS_ERROR_UNSUPPORTED, "the driver of ", device_.name, " cannot order its memory behind a stream");
+  check(device_.driver->memory_used(device_.index, queue_, &tensor.storage->data, 1, 1));
 }
 
-void tops_stream::Hold::add_storage(const Ref<Storage>& storage) {
-  if (!storage) return;
-  if (batch_.empty()) batch_.emplace_back();
-  batch_.front().storages.push_back(storage);
+void tops_stream::Hold::add_storage(const tops_tensor& tensor) {
+  constexpr size_t kUsualOperands = 4;
+  if (!tensor.storage) return;
+  if (batch_.empty()) batch_.emplace_back().storages.reserve(kUsualOperands);
+  Batch& batch = batch_.front();
+  batch.span = std::max(batch.span, tensor.end - tensor.begin);
+  if (batch.storages.empty() || batch.storages.back().get() != tensor.storage.get())
+    batch.storages.push_back(tensor.storage);
 }
 
 void tops_stream::wait_for(const tops_event& event) {
@@ -111,7 +99,7 @@ Ref<Storage> tops_stream::device_memory(int64_t bytes, void* release_on) {
   try {
     return device_storage(device_, bytes, queue_, release_on);
   } catch (const ForeignError& foreign) {
-    if (foreign.error->code != TOPS_ERROR_MEMORY) throw;
+    if (foreign.error->code != TOPS_ERROR_MEMORY || is_captured()) throw;
     const OwnedError handled(foreign.error);
   }
   wait();

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <atomic>
-#include <list>
-#include <mutex>
-#include <vector>
+#include <optional>
 
 #include "runtime/event.h"
+#include "runtime/in_flight.h"
 #include "runtime/memory.h"
 #include "runtime/parallel.h"
 #include "runtime/tensor.h"
@@ -33,8 +32,13 @@ struct tops_stream : tops::Counted {
   bool is_cancelled() const { return is_cancelled_.load(std::memory_order_relaxed); }
   void set_cancelled(bool cancelled) { is_cancelled_.store(cancelled); }
 
+  // Whether the host is capturing the queue's work into a graph of the device's. It cannot be waited for
+  // then.
+  bool is_captured() const { return in_flight_ && in_flight_->is_captured(); }
+
   void wait();
   void wait_for(const tops_event& event);
+  void record_use(const tops_tensor& tensor);
 
   // A tensor for the caller to keep.
   tops::TensorRef create(tops_dtype dtype, const tops::Dims& shape);
@@ -42,37 +46,28 @@ struct tops_stream : tops::Counted {
   // stream.
   tops::TensorRef temporary(tops_dtype dtype, const tops::Dims& shape);
 
-  // Keeps tensors alive until the work that is queued during its own life is done. Does nothing on the CPU.
+  // Keeps tensors' memory for the work that is queued during its own life. Does nothing on the CPU.
   class Hold {
    public:
     explicit Hold(tops_stream& stream) : stream_(stream) {}
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
     ~Hold() {
-      if (!batch_.empty()) stream_.keep(batch_);
+      if (!batch_.empty()) stream_.in_flight_->keep(batch_);  // NOLINT(bugprone-unchecked-optional-access)
     }
 
     void add(const tops_tensor* tensor) {
-      if (stream_.queue_ != nullptr && tensor != nullptr) add_storage(tensor->storage);
+      if (stream_.queue_ != nullptr && tensor != nullptr) add_storage(*tensor);
     }
 
    private:
-    friend tops_stream;
-    struct Batch {
-      std::vector<tops::Ref<tops::Storage>> storages;
-      std::unique_ptr<tops_event> done;  // if it could not be recorded, the batch stays until a wait
-    };
-
-    void add_storage(const tops::Ref<tops::Storage>& storage);
+    void add_storage(const tops_tensor& tensor);
 
     tops_stream& stream_;
-    std::list<Batch> batch_;  // one node, made beforehand so that the destructor cannot fail
+    tops::Batches batch_;  // one node, made beforehand so that the destructor cannot fail
   };
 
  private:
-  using Batches = std::list<Hold::Batch>;
-
-  void keep(Batches& batch) noexcept;
   tops::Ref<tops::Storage> device_memory(int64_t bytes, void* release_on);
 
   const tops_device& device_;
@@ -83,8 +78,7 @@ struct tops_stream : tops::Counted {
   void* queue_ = nullptr;
   tops_graph* graph_ = nullptr;
   tops::BlockCache cache_;
-  std::mutex mutex_;
-  Batches in_flight_;
+  std::optional<tops::InFlight> in_flight_;  // if it has a queue
 };
 
 namespace tops {

@@ -8,6 +8,7 @@
 
 #include "runtime/caller_storage.h"
 #include "runtime/fork.h"
+#include "runtime/in_flight.h"
 #include "runtime/memory.h"
 
 tops_tensor::tops_tensor(const tops_operand& layout, const tops_device& where,
@@ -38,13 +39,13 @@ class HostStorage final : public Storage {
 class DeviceStorage final : public Storage {
  public:
   DeviceStorage(const tops_device& device, int64_t bytes, void* allocate_on, void* release_on)
-      : device_(device), release_on_(release_on) {
+      : release_on_(release_on) {
+    allocated_on = &device;
     check(device.driver->allocate(device.index, allocate_on, std::max<int64_t>(bytes, 1), &data));
   }
-  ~DeviceStorage() override { device_.driver->release(device_.index, release_on_, data); }
+  ~DeviceStorage() override { allocated_on->driver->release(allocated_on->index, release_on_, data); }
 
  private:
-  const tops_device& device_;
   void* release_on_;
 };
 
@@ -131,6 +132,7 @@ CallerStorage::~CallerStorage() {
 }
 
 Ref<Storage> device_storage(const tops_device& device, int64_t bytes, void* allocate_on, void* release_on) {
+  if (allocate_on == nullptr) drop_ended_graphs();
   return Ref<Storage>(new DeviceStorage(device, bytes, allocate_on, release_on));
 }
 

@@ -15,6 +15,7 @@ class Storage : public Counted {
   virtual ~Storage() = default;
 
   void* data = nullptr;
+  const tops_device* allocated_on = nullptr;  // set if `data` came from that device's driver
 };
 
 }  // namespace tops

@@ -4,7 +4,8 @@ if(NOT TARGET tensorops_cuda)
   return()
 endif()
 
-tensorops_add_test(cuda_driver SOURCES driver_test.cpp LIBRARIES gpu_test_support tensorops_cuda_headers ${CMAKE_DL_LIBS})
+tensorops_add_test(cuda_driver SOURCES capture_test.cpp driver_test.cpp memory_test.cpp native.cpp
+  LIBRARIES graph_test_support gpu_test_support tensorops_cuda_headers ${CMAKE_DL_LIBS})
 if(NOT TARGET gpu_emulator)
   set_tests_properties(cuda_driver PROPERTIES DISABLED ON LABELS cuda)
   return()
@@ -12,7 +13,7 @@ endif()
 
 # One library stands in for the driver, NVRTC, cuBLASLt and cuDNN. It is never installed.
 add_library(cuda_emulator SHARED
-  emulator/contexts.cpp emulator/cublaslt.cpp emulator/cudnn.cpp
+  emulator/contexts.cpp emulator/cublaslt.cpp emulator/cudnn.cpp emulator/graphs.cpp
   emulator/launch.cpp emulator/memory.cpp emulator/nvrtc.cpp emulator/streams.cpp)
 set(emulator_folder ${CMAKE_CURRENT_BINARY_DIR}/driver)
 set_target_properties(cuda_emulator PROPERTIES
@@ -34,7 +35,7 @@ if(TENSOROPS_BUILD_PYTHON)
     COMMAND ${Python_EXECUTABLE} -B -m pytest -o "pythonpath=. '${PROJECT_BINARY_DIR}/python'" cuda)
   list(APPEND tests cuda_python)
 endif()
-foreach(script absent cache can_fail)
+foreach(script absent cache can_fail libraries)
   add_test(NAME cuda_${script} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh)
   list(APPEND tests cuda_${script})
 endforeach()
@@ -45,9 +46,15 @@ list(APPEND tests cuda_cublaslt cuda_cudnn)
 
 tensorops_add_gpu_tests(cuda EMULATOR=${emulator_folder} LD_LIBRARY_PATH=${emulator_folder}
   EMULATOR_LIBRARY=$<TARGET_FILE:cuda_emulator> TENSOROPS_CUBLASLT=libcuda.so.1 TENSOROPS_CUDNN=libcuda.so.1
+  TENSOROPS_NCCL=libcuda.so.1
   TENSOROPS_NVRTC=${emulator_folder}/libcuda.so.1 TENSOROPS_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 # Its own cache, so that no kernel gets in without having passed the real compiler.
 find_package(CUDAToolkit REQUIRED)
 set_property(TEST cuda_kernels cuda_large_chains APPEND PROPERTY ENVIRONMENT
   TENSOROPS_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/checked-cache EMULATOR_REAL_NVRTC=$<TARGET_FILE:CUDA::nvrtc>)
+
+set_property(TEST cuda_libraries APPEND PROPERTY ENVIRONMENT C_COMPILER=${CMAKE_C_COMPILER})
+if(TENSOROPS_BUILD_PYTHON)
+  set_property(TEST cuda_libraries APPEND PROPERTY ENVIRONMENT PYTHON=${Python_EXECUTABLE})
+endif()

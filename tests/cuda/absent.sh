@@ -6,7 +6,7 @@ source "$SOURCE/tests/gpu/common.sh"
 # absent REASON VARIABLE=VALUE
 absent() {
   expect 0 env "$2" tensorops info
-  matches "$(tr -s ' \n' ' ' <<<"$out")" " cuda none: .*$1"
+  matches "$(tr -s ' \n' ' ' <<<"$out")" " cuda none: .*$1" " cuda unusable: " " not loaded: .*$1"
   expect 0 env "$2" tensorops check abs
   matches "$out" '^ok +abs ' "skipped: cuda cannot be opened.*$1"
   expect 1 env "$2" tensorops check --backend cuda abs

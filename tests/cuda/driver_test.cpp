@@ -1,43 +1,8 @@
 // Living beside a caller that uses CUDA itself. These run on the emulator and on a real card alike.
-#include <cuda.h>
-#include <dlfcn.h>
-
-#include "gpu/support.h"
+#include "cuda/emulator/calls.h"
+#include "cuda/native.h"
 
 namespace tops::test {
-namespace {
-
-// The caller's own use of the driver. The second level expands a name that cuda.h renames.
-#define NAME_OF(function) #function
-#define DRIVER(function) \
-  reinterpret_cast<decltype(&(function))>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), NAME_OF(function)))
-
-// The caller's own context and stream.
-class NativeStream {
- public:
-  explicit NativeStream(CUdevice index) {
-    REQUIRE(DRIVER(cuDevicePrimaryCtxRetain)(&context, index) == CUDA_SUCCESS);
-    REQUIRE(DRIVER(cuCtxPushCurrent)(context) == CUDA_SUCCESS);
-    REQUIRE(DRIVER(cuStreamCreate)(&handle, CU_STREAM_NON_BLOCKING) == CUDA_SUCCESS);
-  }
-  NativeStream(const NativeStream&) = delete;
-  NativeStream& operator=(const NativeStream&) = delete;
-  ~NativeStream() {
-    CHECK(DRIVER(cuStreamDestroy)(handle) == CUDA_SUCCESS);
-    DRIVER(cuCtxPopCurrent)(&context);
-  }
-
-  CUcontext context = nullptr;
-  CUstream handle = nullptr;
-};
-
-CUcontext current_context() {
-  CUcontext context = nullptr;
-  REQUIRE(DRIVER(cuCtxGetCurrent)(&context) == CUDA_SUCCESS);
-  return context;
-}
-
-}  // namespace
 
 TEST_CASE("no context is left current") {
   const Stream stream(0, device());
@@ -47,7 +12,7 @@ TEST_CASE("no context is left current") {
 
 TEST_CASE("work is queued on the caller's stream, and the caller's context stays current") {
   const tops_device* card = device();
-  const NativeStream native(0);
+  const NativeStream native;
   const Stream stream = wrap_stream(card, native.handle);
   CHECK(tops_stream_native(stream.get()) == native.handle);
   const Tensor result = copy_to(nullptr, plus_one(copy_to(card, counting({5}), stream), stream), stream);
@@ -56,16 +21,25 @@ TEST_CASE("work is queued on the caller's stream, and the caller's context stays
   CHECK(values(result) == Floats{1, 2, 3, 4, 5});
 }
 
-TEST_CASE("memory that only finished work holds is used again", "[memory]") {
-  const Stream stream(0, device());
-  size_t total = 0;
-  REQUIRE(DRIVER(cuDeviceTotalMem)(&total, 0) == CUDA_SUCCESS);
-  const Shape third = {static_cast<int64_t>(total / 3 / sizeof(float))};
-  for (int round = 0; round < 6; ++round) {
-    const Tensor large = Tensor::create(TOPS_FLOAT32, third, device());
-    Command("copy").forward({counting({3})}, {large.slice(0, 0, 3)}, stream);
-    CHECK(fetch(large.slice(0, 0, 3), stream) == Floats{0, 1, 2});
-  }
+TEST_CASE("an eager call makes none of the driver's slow calls") {
+  const NativeStream native;
+  const Stream stream = wrap_stream(device(), native.handle);
+  Tensor x = plus_one(copy_to(device(), counting({5}), stream), stream);
+  stream.wait();
+  auto* calls = static_cast<emulator::Calls*>(dlsym(driver(), "emulator_calls"));
+  if (calls == nullptr) SKIP("only the emulator counts them");
+  *calls = {};
+  for (int step = 0; step < 64; ++step) x = plus_one(x, stream);
+  CHECK(calls->context_pushes == 0);
+  CHECK(calls->event_records + calls->queries + calls->synchronises == 0);
+
+  // The caller's memory must be held, but small calls share an event.
+  int releases = 0;
+  for (int step = 0; step < 64; ++step) plus_one(lend(x, releases), stream);
+  CHECK(calls->event_records == 4);
+  CHECK(calls->queries <= 4);
+  stream.wait();
+  CHECK(releases == 64);
 }
 
 // The context is lost for good, so this runs in a process of its own.

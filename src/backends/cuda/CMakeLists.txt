@@ -12,6 +12,7 @@ target_include_directories(tensorops_cuda_headers SYSTEM INTERFACE ${CUDAToolkit
 set(loader libraries.cpp library_search.cpp)
 add_library(tensorops_cuda MODULE
   compiler.cpp cublaslt.cpp cudnn.cpp device.cpp disk_cache.cpp driver.cpp plugin.cpp queue.cpp ${loader})
+target_sources(tensorops_cuda PRIVATE allocator.cpp capture.cpp library_list.cpp)
 target_link_libraries(tensorops_cuda PRIVATE
   tensorops_options tensorops_gpu tensorops_layout tensorops_cuda_headers ${CMAKE_DL_LIBS})
 find_path(TENSOROPS_CUDNN_HEADERS cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} DOC "The folder of cuDNN 9's headers")
@@ -29,6 +30,7 @@ if(NOT TENSOROPS_NCCL_HEADERS)
   message(STATUS "The NCCL module is not built")
   return()
 endif()
+set_source_files_properties(library_list.cpp PROPERTIES COMPILE_DEFINITIONS TOPS_HAS_NCCL)
 add_library(tensorops_nccl MODULE nccl.cpp ${loader})
 target_include_directories(tensorops_nccl SYSTEM PRIVATE ${TENSOROPS_NCCL_HEADERS})
 target_link_libraries(tensorops_nccl PRIVATE tensorops_options tensorops_base tensorops_cuda_headers ${CMAKE_DL_LIBS})

@@ -9,6 +9,8 @@ namespace {
 // Never destroyed: the host may release tensors while the process exits.
 Device* devices = nullptr;
 
+void pop_context(CUcontext ours) { api().cuCtxPopCurrent(&ours); }
+
 }  // namespace
 
 int Device::open_all() {
@@ -30,6 +32,7 @@ int Device::attribute(CUdevice_attribute which) const {
 
 // A step that has succeeded is not repeated after a later one has failed.
 void Device::start() {
+  const RelaxedCapture relaxed;
   check(api().cuDeviceGet(&device_, index_), "finding a device");
   architecture_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                   attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
@@ -39,53 +42,28 @@ void Device::start() {
   }
   if (context_ == nullptr) check(api().cuDevicePrimaryCtxRetain(&context_, device_), "starting a device");
 
-  CUmemPoolProps properties = {};
-  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  properties.location.id = index_;
-  if (pool_ == nullptr) check(api().cuMemPoolCreate(&pool_, &properties), "making a memory pool");
-  // At each wait the pool gives back what it holds beyond this, so that other libraries can have it.
   size_t total = 0;
   check(api().cuDeviceTotalMem(&total, device_), "asking about a device");
-  cuuint64_t kept = total / 8;
-  check(api().cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept), "making a memory pool");
+  check(api().cuCtxPushCurrent(context_), "choosing a device");
+  const std::unique_ptr<CUctx_st, void (*)(CUcontext)> pushed(context_, pop_context);
+  allocator_.start(index_, total);
 }
 
-Device::Use::Use(Device& device) {
+// A host that uses the CUDA runtime has the context current already.
+Device::Current::Current(Device& device) {
   if (!device.started_.load(std::memory_order_acquire)) {
     const std::lock_guard lock(device.mutex_);
     if (!device.started_) device.start();
     device.started_ = true;
   }
+  CUcontext current = nullptr;
+  if (api().cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == device.context_) return;
   check(api().cuCtxPushCurrent(device.context_), "choosing a device");
+  has_pushed_ = true;
 }
 
-Device::Use::~Use() {
-  CUcontext ours = nullptr;
-  api().cuCtxPopCurrent(&ours);
-}
-
-CUdeviceptr Device::allocate(int64_t bytes, CUstream stream) {
-  CUdeviceptr memory = 0;
-  CUresult result = api().cuMemAllocFromPoolAsync(&memory, bytes, pool_, stream);
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    // Released tensors go back to the pool in the order of the default stream.
-    check(api().cuStreamSynchronize(CU_STREAM_LEGACY), "waiting for memory");
-    check(api().cuMemPoolTrimTo(pool_, 0), "waiting for memory");
-    result = api().cuMemAllocFromPoolAsync(&memory, bytes, pool_, stream);
-  }
-  if (result != CUDA_SUCCESS) check(result, concat("allocating ", bytes, " bytes on cuda:", index_).c_str());
-  return memory;
-}
-
-CUdeviceptr Device::allocate_now(int64_t bytes) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (idle_ == nullptr) check(api().cuStreamCreate(&idle_, CU_STREAM_NON_BLOCKING), "making a stream");
-  }
-  const CUdeviceptr memory = allocate(bytes, idle_);
-  check(api().cuStreamSynchronize(idle_), "allocating");
-  return memory;
+Device::Current::~Current() {
+  if (has_pushed_) pop_context(nullptr);
 }
 
 // Compiling takes long, so no lock is held meanwhile. Two threads may then both build a kernel, and one is
@@ -95,6 +73,7 @@ CUfunction Device::kernel(std::string_view variant) {
     const std::lock_guard lock(mutex_);
     if (const auto found = kernels_.find(variant); found != kernels_.end()) return found->second;
   }
+  const RelaxedCapture relaxed;
   CUfunction function = build_kernel(variant, architecture_);
   const std::lock_guard lock(mutex_);
   return kernels_.emplace(variant, function).first->second;

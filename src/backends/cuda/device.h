@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "backends/cuda/libraries.h"
+#include "backends/cuda/allocator.h"
 
 namespace tops::cuda {
 
@@ -18,27 +18,39 @@ class Device {
   static int open_all();
   static Device& at(int index);
 
-  // Makes the device's context current on this thread, and then puts the caller's back.
-  class Use {
+  // Makes the device's context current on this thread, and then puts the caller's back. It is enough for
+  // queueing work.
+  class Current {
    public:
-    explicit Use(Device& device);
-    Use(const Use&) = delete;
-    Use& operator=(const Use&) = delete;
-    ~Use();
+    explicit Current(Device& device);
+    Current(const Current&) = delete;
+    Current& operator=(const Current&) = delete;
+    ~Current();
+
+   private:
+    bool has_pushed_ = false;
   };
 
-  // The rest need a Use.
+  // The same for calls that may also allocate or wait.
+  class Use {
+   public:
+    explicit Use(Device& device) : current_(device) {}
+
+   private:
+    Current current_;
+    RelaxedCapture relaxed_;
+  };
+
+  // The rest need one of those.
 
   CUcontext context() const { return context_; }
   int multiprocessors() const { return multiprocessors_; }
 
-  CUdeviceptr allocate(int64_t bytes, CUstream stream);
-  // For memory that any stream may use at once.
-  CUdeviceptr allocate_now(int64_t bytes);
+  Allocator& allocator() { return allocator_; }
 
   CUfunction kernel(std::string_view variant);
 
-  // Every call records an event, so they are kept for reuse.
+  // Making an event takes longer than recording it, so they are kept for reuse.
   CUevent take_event();
   void give_back(CUevent event);
 
@@ -53,8 +65,7 @@ class Device {
   int architecture_ = 0;
   int multiprocessors_ = 0;
   CUcontext context_ = nullptr;
-  CUmemoryPool pool_ = nullptr;
-  CUstream idle_ = nullptr;  // gets no work, so that waiting for it takes no time
+  Allocator allocator_;
 
   std::mutex mutex_;
   std::map<std::string, CUfunction, std::less<>> kernels_;

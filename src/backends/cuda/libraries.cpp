@@ -77,6 +77,7 @@ const Library& open_driver() {
   return once([] {
     Library library = explained("there is no NVIDIA driver", [] { return open_file("libcuda.so.1"); });
     TOPS_DRIVER_FUNCTIONS(TOPS_FIND)
+    find(library.handle, "cuStreamGetCaptureInfo_v2", libraries.get_capture_info);
     check(libraries.cuInit(0), "starting the driver");
     int version = 0;
     check(libraries.cuDriverGetVersion(&version), "asking for the driver's version");

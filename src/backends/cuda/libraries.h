@@ -18,7 +18,9 @@
   F(cuMemAllocFromPoolAsync) F(cuMemFreeAsync) F(cuMemHostAlloc) F(cuMemFreeHost) F(cuMemcpyHtoDAsync) \
   F(cuMemcpyDtoHAsync) F(cuStreamCreate) F(cuStreamDestroy) F(cuStreamGetCtx) F(cuStreamSynchronize) \
   F(cuStreamWaitEvent) F(cuEventCreate) F(cuEventDestroy) F(cuEventRecord) F(cuEventQuery) \
-  F(cuEventSynchronize) F(cuModuleLoadData) F(cuModuleGetFunction) F(cuLaunchKernel)
+  F(cuEventSynchronize) F(cuModuleLoadData) F(cuModuleGetFunction) F(cuLaunchKernel) \
+  F(cuCtxGetCurrent) F(cuStreamQuery) F(cuStreamIsCapturing) F(cuThreadExchangeStreamCaptureMode) \
+  F(cuUserObjectCreate) F(cuUserObjectRelease) F(cuGraphRetainUserObject)
 
 #define TOPS_NVRTC_FUNCTIONS(F) \
   F(nvrtcVersion) F(nvrtcGetErrorString) F(nvrtcGetNumSupportedArchs) F(nvrtcGetSupportedArchs) \
@@ -33,6 +35,10 @@ struct Libraries {
   TOPS_DRIVER_FUNCTIONS(TOPS_POINTER)
   TOPS_NVRTC_FUNCTIONS(TOPS_POINTER)
 #undef TOPS_POINTER
+  // cuStreamGetCaptureInfo as CUDA 12 has it. Drivers before 12.3 lack the one that CUDA 13's header
+  // declares.
+  CUresult (*get_capture_info)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**,
+                               size_t*);
 };
 
 // Each of these fails with the reason, and may be called any number of times, from any thread.

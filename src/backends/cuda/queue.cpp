@@ -8,6 +8,7 @@ namespace tops::cuda {
 
 Queue::Queue(Device& on) : device(on), owns_stream_(true) {
   check(api().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "making a stream");
+  progress->stream = stream;
 }
 
 Queue::Queue(Device& on, CUstream native) : device(on), stream(native), owns_stream_(false) {
@@ -16,29 +17,38 @@ Queue::Queue(Device& on, CUstream native) : device(on), stream(native), owns_str
   if (context != device.context()) {
     fail(TOPS_ERROR_ARGUMENT, "the stream to wrap is not of this device's primary context");
   }
+  if (stream == CU_STREAM_LEGACY) progress->stream = nullptr;
 }
 
 Queue::~Queue() {
-  if (fault_ != nullptr) api().cuMemFreeHost(fault_);
+  try {
+    device.allocator().forget(progress);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): its capture is spoiled, so there will be no graph
+  }
   if (owns_stream_) api().cuStreamDestroy(stream);
 }
 
 void Queue::wait() {
+  refuse_if_captured(stream, "a stream cannot be waited for");
+  const uint64_t queued = progress->queued;
   check(api().cuStreamSynchronize(stream), "running queued work");
+  progress->finished = queued;
+  device.allocator().collect();
   const std::lock_guard lock(mutex_);
-  if (fault_ != nullptr) gpu::report_fault(*fault_);
+  if (fault_) gpu::report_fault(*fault_);
 }
 
 // With unified addressing, which every 64-bit system has, the device uses the host's own pointer.
 uint32_t* Queue::fault_flag() {
   const std::lock_guard lock(mutex_);
-  if (fault_ == nullptr) {
+  if (!fault_) {
     void* memory = nullptr;
     check(api().cuMemHostAlloc(&memory, sizeof(*fault_), CU_MEMHOSTALLOC_DEVICEMAP),
           "allocating pinned memory");
-    fault_ = new (memory) uint32_t{gpu::kNoFault};
+    fault_.reset(new (memory) uint32_t{gpu::kNoFault}, api().cuMemFreeHost);
   }
-  return fault_;
+  if (is_captured(stream)) device.allocator().keep_for_graph(stream, fault_);
+  return fault_.get();
 }
 
 }  // namespace tops::cuda
@@ -55,7 +65,7 @@ void queue_kernel(Call call, const Launch& launch) {
          " blocks of threads, and CUDA launches 2^31 - 1 at most");
   }
   Queue& queue = cuda::queue_at(call->queue);
-  const Device::Use use(queue.device);
+  const Device::Current current(queue.device);
   std::array<CUdeviceptr, kMaxBuffers> pointers;
   std::ranges::transform(launch.buffers, pointers.begin(),
                          [](Buffer buffer) { return cuda::device_pointer(buffer.data, buffer.offset); });
@@ -70,6 +80,8 @@ int64_t least_large_tiles(Call call) { return cuda::queue_at(call->queue).device
 int64_t read_int64(Call call, Buffer from) {
   Queue& queue = cuda::queue_at(call->queue);
   const Device::Use use(queue.device);
+  cuda::refuse_if_captured(queue.stream,
+                           "the size of the result must be read back from the stream, which cannot be done");
   int64_t value = 0;
   cuda::check(api().cuMemcpyDtoHAsync(&value, cuda::device_pointer(from.data, from.offset), sizeof(value),
                                       queue.stream),

@@ -1,6 +1,7 @@
 // A CUDA stream, as the core's queue.
 #pragma once
 
+#include <memory>
 #include <mutex>
 
 #include "backends/cuda/device.h"
@@ -24,11 +25,12 @@ class Queue {
 
   Device& device;
   CUstream stream = nullptr;
+  const ProgressRef progress = std::make_shared<Progress>(stream);
 
  private:
   bool owns_stream_;
   std::mutex mutex_;
-  uint32_t* fault_ = nullptr;
+  std::shared_ptr<uint32_t> fault_;  // graphs share it
 };
 
 inline Queue& queue_at(void* queue) { return *static_cast<Queue*>(queue); }

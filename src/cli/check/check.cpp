@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "cli/check/session.h"
+#include "cli/libraries.h"
 
 namespace tops::conformance {
 namespace {
@@ -16,6 +17,15 @@ const tops_backend_info& find_backend(const std::string& name) {
     known.append(i == 0 ? "" : ", ").append(tops_backend_at(i)->name);
   }
   throw std::runtime_error("there is no backend named '" + name + "'; this machine has " + known);
+}
+
+// Without its library a vendor's backend declines every call, and the device's own kernels would be checked.
+std::string lack_of(const tops_backend_info& backend) {
+  const bool is_vendor = (backend.flags & TOPS_BACKEND_VENDOR) != 0;
+  const tops_library_info* library = is_vendor ? cli::missing_library(backend) : nullptr;
+  if (library == nullptr) return "";
+  return std::string(backend.name) + " cannot be opened: " + library->name +
+         " did not load: " + library->detail;
 }
 
 std::vector<const tops_op*> chosen_ops(const Options& options) {
@@ -42,13 +52,20 @@ bool is_built_in(const tops_op* op) {
 class Runner {
  public:
   explicit Runner(const Options& options) : options_(options), references_(all_references()) {
-    for (const std::string& name : options.backends) add(Target(find_backend(name)));
+    for (const std::string& name : options.backends) {
+      const tops_backend_info& backend = find_backend(name);
+      add(Target(backend));
+      if (const std::string lack = lack_of(backend); !lack.empty()) throw std::runtime_error(lack);
+    }
     for (int32_t i = 0; options.backends.empty() && i < tops_backend_count(); ++i) open(*tops_backend_at(i));
   }
 
   OpReport check(const tops_op* op) {
     OpReport report{tops_op_describe(op)->name};
     for (const std::string& reason : closed_) count_skip(report, reason, 1);
+    for (const auto& [name, reason] : lacking_) {
+      if (has_kernel(op, name)) count_skip(report, reason, 1);
+    }
     if (!is_built_in(op)) {
       count_skip(report, "it is a plugin's op, and has no reference here", 1);
       return report;
@@ -92,7 +109,10 @@ class Runner {
   // A backend that nobody named may be for a device that this machine lacks.
   void open(const tops_backend_info& backend) {
     try {
-      add(Target(backend));
+      Target target(backend);
+      std::string lack = lack_of(backend);
+      if (lack.empty()) return add(std::move(target));
+      lacking_.emplace_back(backend.name, std::move(lack));
     } catch (const cli::Error& error) {
       if ((backend.flags & TOPS_BACKEND_VENDOR) != 0) return;  // the device's own backend gives the reason
       closed_.push_back(std::string(backend.name) + " cannot be opened: " + error.what());
@@ -119,6 +139,7 @@ class Runner {
   std::vector<Target> flushing_;
   std::vector<Target> vendors_;  // each has sessions of its own, for the ops that it has kernels for
   std::vector<std::string> closed_;
+  std::vector<std::pair<std::string, std::string>> lacking_;  // backends whose library is missing, and why
 };
 
 }  // namespace

@@ -229,6 +229,10 @@ constexpr tops_driver driver(const char* type, int32_t dlpack_type, tops_error* 
           },
       .allocate_pinned = nullptr,
       .release_pinned = nullptr,
+      .library_at = nullptr,
+      .memory_used = nullptr,
+      .queue_is_captured = nullptr,
+      .capture_notify = nullptr,
   };
 }
 

@@ -55,6 +55,10 @@ constexpr tops_driver kDriver = {sizeof(tops_driver),
                                  kNo,
                                  kNo,
                                  nullptr,
+                                 nullptr,
+                                 nullptr,
+                                 nullptr,
+                                 nullptr,
                                  nullptr};
 
 constexpr std::array kNames = {"cast", "copy", "sum", "multiply", "negative", "full"};

@@ -33,6 +33,9 @@ constexpr std::array kErrors = {
     ERROR_TEXT(CUDA_ERROR_INVALID_HANDLE, "a handle of another context"),
     ERROR_TEXT(CUDA_ERROR_ILLEGAL_ADDRESS, "an access outside any allocation"),
     ERROR_TEXT(CUDA_ERROR_MISALIGNED_ADDRESS, "a misaligned access, or one outside an array"),
+    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "a call that a capture forbids"),
+    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error spoiled the capture"),
+    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the default stream would depend on a capture"),
     ERROR_TEXT(CUDA_ERROR_LAUNCH_FAILED, "threads diverged where they must meet")};
 
 CUresult error_text(CUresult error, const char* ErrorText::*part, const char** text) {
@@ -60,6 +63,8 @@ std::recursive_mutex& driver_mutex() {
 }  // namespace emulator
 
 using namespace emulator;
+
+Calls emulator_calls = {};
 
 CUresult cuGetErrorName(CUresult error, const char** pStr) {
   return error_text(error, &ErrorText::name, pStr);
@@ -113,6 +118,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
 CUresult cuCtxPushCurrent(CUcontext ctx) {
   if (ctx == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
   if (stack.depth == stack.contexts.size()) return CUDA_ERROR_OUT_OF_MEMORY;
+  const std::lock_guard lock(driver_mutex());
+  ++emulator_calls.context_pushes;
   stack.contexts[stack.depth++] = ctx;
   return CUDA_SUCCESS;
 }

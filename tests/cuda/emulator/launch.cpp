@@ -20,7 +20,7 @@ struct CUmod_st {
 using namespace emulator;
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
-  return in_context([&] {
+  return unsafe_in_context([&] {
     ImageHeader header;
     std::memcpy(&header, image, sizeof(header));
     if (header.magic != ImageHeader::kMagic) return CUDA_ERROR_INVALID_IMAGE;

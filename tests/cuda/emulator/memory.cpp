@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 
 #include "cuda/emulator/state.h"
 #include "gpu/emulator/counts.h"
@@ -45,6 +46,23 @@ bool is_inside(const void* first, size_t bytes, CUcontext context) {
   return start + bytes <= found->first + found->second.size && found->second.context == context;
 }
 
+// What the stream has freed is its own at once. What others have, only when they get there.
+bool reserve(Timeline& timeline, size_t bytes) {
+  Pool& pool = timeline.context->pool;
+  const size_t own = std::reduce(timeline.freeing.begin(), timeline.freeing.end());
+  if (bytes > kDeviceBytes - pool.used - pool.freeing + own) return false;
+  size_t wanted = bytes;
+  for (size_t& left : timeline.freeing) {
+    const size_t taken = std::min(left, wanted);
+    left -= taken;
+    wanted -= taken;
+  }
+  pool.freeing -= bytes - wanted;
+  pool.used += bytes;
+  pool.reserved = std::max(pool.reserved, pool.used + pool.freeing);
+  return true;
+}
+
 CUresult copy_when_reached(Timeline& timeline, void* to, const void* from, size_t bytes,
                            const char* device_side) {
   if (!is_inside(device_side, bytes, timeline.context)) return CUDA_ERROR_INVALID_VALUE;
@@ -64,19 +82,39 @@ CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* poolProps) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   *pool = new CUmemPoolHandle_st{primary_context(poolProps->location.id)};
+  const std::lock_guard lock(driver_mutex());
+  return check_unsafe_call();
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute attr, void* value) {
+  if (attr != CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) return CUDA_ERROR_INVALID_VALUE;
+  const std::lock_guard lock(driver_mutex());
+  pool->context->pool.threshold = *static_cast<cuuint64_t*>(value);
   return CUDA_SUCCESS;
 }
 
-// This pool keeps nothing.
-CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute attr, void* /*value*/) {
-  return attr == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t minBytesToKeep) {
+  return unsafe_in_context([&] {
+    pool->context->pool.trim_to(minBytesToKeep);
+    return CUDA_SUCCESS;
+  });
 }
-CUresult cuMemPoolTrimTo(CUmemoryPool /*pool*/, size_t /*minBytesToKeep*/) { return CUDA_SUCCESS; }
 
+CUresult cuMemGetInfo(size_t* free, size_t* total) {
+  return in_context([&] {
+    *total = kDeviceBytes;
+    *free = kDeviceBytes - current_context()->pool.reserved;
+    return CUDA_SUCCESS;
+  });
+}
+
+// A graph's own allocations are not emulated.
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, size_t bytesize, CUmemoryPool pool, CUstream hStream) {
   return on_stream(hStream, [&](Timeline& timeline) {
+    if (timeline_of(hStream)->capture) return CUDA_ERROR_NOT_SUPPORTED;
+    if (const CUresult allowed = check_unsafe_call(); allowed != CUDA_SUCCESS) return allowed;
     if (pool->context != timeline.context || bytesize == 0) return CUDA_ERROR_INVALID_VALUE;
-    if (bytesize > kDeviceBytes - pool->context->allocated) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (!reserve(timeline, bytesize)) return CUDA_ERROR_OUT_OF_MEMORY;
     const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
     const size_t usable = (bytesize + page - 1) / page * page;
     void* mapping =
@@ -85,7 +123,6 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, size_t bytesize, CUmemoryPoo
     char* pages = static_cast<char*>(mapping);
     char* first = pages + page + (usable - bytesize) / kAlignment * kAlignment;
     allocations()[first] = {bytesize, pool->context, pages, usable + 2 * page};
-    pool->context->allocated += bytesize;
     ++emulator_counts.allocations;
     timeline.work.emplace_back([=] {
       if (mprotect(pages + page, usable, PROT_READ | PROT_WRITE) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -100,10 +137,21 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, size_t bytesize, CUmemoryPoo
 // On an idle stream it takes effect at once, which is the worst case for work on other streams.
 CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream) {
   return on_stream(hStream, [&](Timeline& timeline) {
-    timeline.work.emplace_back([dptr] {
+    // In a capture it "must be passed the address of a graph allocation".
+    if (const auto& capture = timeline_of(hStream)->capture)
+      return capture->invalidate(CUDA_ERROR_INVALID_VALUE);
+    if (const CUresult allowed = check_unsafe_call(); allowed != CUDA_SUCCESS) return allowed;
+    const auto found = allocations().find(address(dptr));
+    if (found == allocations().end() || found->second.context != timeline.context)
+      return CUDA_ERROR_INVALID_VALUE;
+    Pool& pool = timeline.context->pool;
+    pool.used -= found->second.size;
+    pool.freeing += timeline.freeing.emplace_back(found->second.size);
+    timeline.work.emplace_back([dptr, &timeline, &pool] {
+      pool.freeing -= timeline.freeing.front();
+      timeline.freeing.pop_front();
       const auto freed = allocations().extract(address(dptr));
-      if (freed.empty() || freed.mapped().context == nullptr) return CUDA_ERROR_INVALID_VALUE;
-      freed.mapped().context->allocated -= freed.mapped().size;
+      if (freed.empty()) return CUDA_ERROR_INVALID_VALUE;
       munmap(freed.mapped().pages, freed.mapped().page_bytes);
       return CUDA_SUCCESS;
     });
@@ -112,7 +160,7 @@ CUresult cuMemFreeAsync(CUdeviceptr dptr, CUstream hStream) {
 }
 
 CUresult cuMemHostAlloc(void** pp, size_t bytesize, unsigned /*Flags*/) {
-  return in_context([&] {
+  return unsafe_in_context([&] {
     if (bytesize > kDeviceBytes || posix_memalign(pp, kAlignment, bytesize) != 0)
       return CUDA_ERROR_OUT_OF_MEMORY;
     allocations()[static_cast<char*>(*pp)] = {bytesize, nullptr};
@@ -121,7 +169,7 @@ CUresult cuMemHostAlloc(void** pp, size_t bytesize, unsigned /*Flags*/) {
 }
 
 CUresult cuMemFreeHost(void* p) {
-  return in_context([&] {
+  return unsafe_in_context([&] {
     if (allocations().erase(static_cast<char*>(p)) == 0) return CUDA_ERROR_INVALID_VALUE;
     std::free(p);
     return CUDA_SUCCESS;
