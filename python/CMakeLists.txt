@@ -16,7 +16,8 @@ nanobind_add_module(tensorops_native NOMINSIZE NB_SUPPRESS_WARNINGS
   src/registry.cpp src/signals.cpp src/stream.cpp src/tensor.cpp src/trace.cpp src/tree.cpp src/values.cpp)
 target_link_libraries(tensorops_native PRIVATE tensorops tensorops_options dlpack::dlpack)
 target_sources(tensorops_native PRIVATE
-  src/array_reads.cpp src/contents.cpp src/reach.cpp src/recording.cpp src/recovery.cpp src/symbol.cpp src/tape.cpp)
+  src/array_reads.cpp src/contents.cpp src/peer_streams.cpp src/reach.cpp src/recording.cpp src/recovery.cpp
+  src/symbol.cpp src/tape.cpp)
 set_target_properties(tensorops_native PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
   INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/lib)

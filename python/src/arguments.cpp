@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "operand.h"
+#include "peer_streams.h"
 #include "values.h"
 
 namespace tops::python {
@@ -95,6 +96,11 @@ void Operands::set(int entry, nb::handle object, const tops_stream* stream) {
     handles_[entry] = read_operand(object, stream).release();
   } catch (nb::python_error& error) {
     fail_within(error, label(entry));
+  }
+  if (!is_traced_ && is_in_stream_order(object, handles_[entry], stream)) {
+    // Queued work holds no memory that has no release function.
+    TensorRef unheld = wrap_again(handles_[entry], tops_tensor_dtype(handles_[entry]), nullptr, nullptr);
+    imports_.push_back(replace(entry, std::move(unheld)));
   }
   if (!is_traced_ || is_number(object)) return;
   objects_.resize(handles_.size());

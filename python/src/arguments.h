@@ -98,6 +98,7 @@ class Operands {
   bool is_traced_;
   std::vector<tops_tensor*> handles_;
   std::vector<nb::object> objects_;
+  std::vector<TensorRef> imports_;  // they own the memory of the handles that do not
 };
 
 class Arguments {

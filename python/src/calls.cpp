@@ -6,6 +6,7 @@
 
 #include "foreign.h"
 #include "gil.h"
+#include "peer_streams.h"
 #include "trace.h"
 #include "values.h"
 
@@ -90,10 +91,13 @@ uint64_t accumulated(const Slots& slots, nb::handle option, const Operands& grad
 }
 
 // Runs a call that writes `outputs`. A refused call has written nothing, but an interrupted one may have.
-template <class Run> void run_into(const Operands& outputs, Run run) {
+template <class Run> void run_into(const Operands& outputs, const Stream& stream, Run run) {
   const auto mark = [&] {
-    for (const nb::object& given : outputs.objects()) {
-      if (given.is_valid()) mark_written(given);
+    for (int i = 0; i < std::ssize(outputs.objects()); ++i) {
+      const nb::handle given = outputs.object(i);
+      if (!given.is_valid()) continue;
+      mark_written(given);
+      order_after_write(given, outputs[i], stream.handle.get());
     }
   };
   try {
@@ -124,7 +128,7 @@ nb::object call_forward(Callee& op, PyObject* const* values, int positional, PyO
   outputs.grow(entries_for(op.outputs, wanted));
 
   const auto run = [&](const Stream& stream) {
-    run_into(outputs, [&] {
+    run_into(outputs, stream, [&] {
       return tops_forward(arguments.command(), stream.handle.get(), inputs.data(), inputs.size(),
                           outputs.data(), outputs.size(), wanted);
     });
@@ -162,7 +166,7 @@ nb::object call_backward(Callee& op, PyObject* const* values, int positional, Py
   results.grow(std::max(inputs.size(), entries_for(op.inputs, wanted)));
 
   const auto run = [&](const Stream& stream) {
-    run_into(results, [&] {
+    run_into(results, stream, [&] {
       return tops_backward(arguments.command(), stream.handle.get(), grads.data(), grads.size(),
                            inputs.data(), inputs.size(), outputs.data(), outputs.size(), results.data(),
                            results.size(), wanted, accumulate);

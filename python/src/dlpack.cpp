@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "foreign.h"
+#include "peer_streams.h"
 #include "stream.h"
 #include "trace.h"
 #include "values.h"
@@ -115,13 +116,16 @@ nb::object request_capsule(nb::handle object, const tops_stream* stream) {
   return produce(**keywords);  // from before DLPack 1.0
 }
 
-void order_before(nb::handle consumer, const tops_device* home, DLDevice device) {
+void order_before(nb::handle consumer, const tops_tensor* tensor, DLDevice device) {
+  const tops_device* home = tops_tensor_device(tensor);
   if (device.device_type == kDLCPU) return;
   const intptr_t stream = consumer.is_none() ? kCudaDefaultStream : read_integer(consumer);
   if (stream == kNoOrdering) return;
   if (device.device_type != kDLCUDA) return wait_for_device(home);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  hand_over(home, stream == kCudaDefaultStream ? nullptr : reinterpret_cast<void*>(stream));
+  void* native = stream == kCudaDefaultStream ? nullptr : reinterpret_cast<void*>(stream);
+  hand_over(home, native);
+  protect_export(tensor, native);
 }
 
 // Whether the producer queues its work where we do, so that there is nothing to order.
@@ -186,14 +190,15 @@ nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_vers
   if (read_only != 0 && !versioned && !asked) {
     throw nb::buffer_error("the tensor is read-only, which DLPack cannot say before version 1.0");
   }
-  const tops_device* home = tops_tensor_device(tensor_of(self));
+  nb::object exported = nb::borrow(self);
   if (asked || needs_copy(*managed, copy)) {
-    order_before(nb::none(), home, managed->dl_tensor.device);  // the copy is made on the default stream
-    managed =
-        share(nb::module_::import_("tensorops._methods").attr(asked ? "copy_now" : "compact_copy")(self));
+    // The copy is made on the default stream.
+    order_before(nb::none(), tensor_of(self), managed->dl_tensor.device);
+    exported = nb::module_::import_("tensorops._methods").attr(asked ? "copy_now" : "compact_copy")(self);
+    managed = share(exported);
     managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED | (asked ? 0 : read_only);
   }
-  order_before(stream, home, managed->dl_tensor.device);
+  order_before(stream, tensor_of(exported), managed->dl_tensor.device);
   return versioned ? make_capsule(std::move(managed)) : make_capsule(rewrap<Legacy>(std::move(managed)));
 }
 

@@ -4,6 +4,7 @@
 #include "gil.h"
 #include "invocation.h"
 #include "operand.h"
+#include "peer_streams.h"
 
 namespace tops::python {
 namespace {
@@ -23,7 +24,10 @@ nb::list replay(const HeldExecutable& self, const Invocation& invocation, const 
   plan.run(inputs, outputs);
   nb::list results;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (is_given(i)) mark_written(targets[i]);
+    if (is_given(i)) {
+      mark_written(targets[i]);
+      order_after_write(targets[i], outputs[i].get(), plan.stream().handle.get());
+    }
     results.append(is_given(i) ? nb::borrow(targets[i]) : to_python(std::move(outputs[i])));
   }
   return results;

@@ -79,6 +79,12 @@ void bind_registry(nb::module_& module) {
       return nb::make_tuple(text(backend->name), text(backend->device_type), text(backend->origin));
     });
   });
+  module.def("libraries", [] {
+    return collect(tops_library_at, [](const tops_library_info* library) {
+      return nb::make_tuple(text(library->name), library->loaded != 0, text(library->version),
+                            text(library->detail), text(library->backend));
+    });
+  });
   module.def("plugins", [] {
     return collect(tops_plugin_at, [](const tops_plugin_info* plugin) {
       return nb::make_tuple(text(plugin->path), plugin->loaded != 0, text(plugin->detail));

@@ -59,13 +59,19 @@ std::vector<Stream> streams_of(const tops_device* device) {
   return found;
 }
 
+tops_stream* wrap(const tops_device* device, void* native) {
+  const tops_stream_options options = {sizeof options, 0, device,  nullptr, nullptr,
+                                       native,         1, nullptr, nullptr};
+  tops_stream* stream = nullptr;
+  check(tops_stream_create(&options, &stream));
+  return stream;
+}
+
 // Never released, since that would wait for a stream which its owner may have destroyed by then.
 tops_stream* foreign_stream(const tops_device* device, void* native) {
   static auto* const streams = new std::map<std::pair<const tops_device*, void*>, tops_stream*>;
   tops_stream*& stream = (*streams)[{device, native}];
-  const tops_stream_options options = {sizeof options, 0, device,  nullptr, nullptr,
-                                       native,         1, nullptr, nullptr};
-  if (stream == nullptr) check(tops_stream_create(&options, &stream));
+  if (stream == nullptr) stream = wrap(device, native);
   return stream;
 }
 
@@ -129,14 +135,27 @@ void wait_for_device(const tops_device* device) {
 }
 
 void hand_over(const tops_device* device, void* native) {
-  for (const Stream& stream : streams_of(device)) {
-    if (tops_stream_native(stream.handle.get()) == native) continue;
-    tops_event* event = nullptr;
-    check(tops_event_record(stream.handle.get(), &event));
-    const std::unique_ptr<tops_event, decltype(&tops_event_release)> owner(event, tops_event_release);
-    check(tops_stream_wait_event(foreign_stream(device, native), event));
-  }
+  for (const Stream& stream : streams_of(device)) hand_over(stream.handle.get(), native);
 }
+
+void hand_over(tops_stream* stream, void* native) {
+  if (tops_stream_native(stream) == native) return;
+  tops_event* event = nullptr;
+  check(tops_event_record(stream, &event));
+  const std::unique_ptr<tops_event, decltype(&tops_event_release)> owner(event, tops_event_release);
+  tops_stream* theirs = foreign_stream(tops_stream_device(stream), native);
+  // If theirs is being captured, the host waits.
+  without_gil([&] { return tops_stream_wait_event(theirs, event); });
+}
+
+Stream find_stream(const tops_device* device, void* native) {
+  for (const Stream& stream : streams_of(device)) {
+    if (tops_stream_native(stream.handle.get()) == native) return stream;
+  }
+  return {};
+}
+
+Stream unlisted_stream(const tops_device* device, void* native) { return {{wrap(device, native), release}}; }
 
 void bind_streams(nb::module_& module) {
   note_main_thread();

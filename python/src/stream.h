@@ -22,6 +22,13 @@ void wait_for(const Stream& stream);
 void wait_for_device(const tops_device* device);
 // Makes another library's stream wait for the work so far. The host does not wait.
 void hand_over(const tops_device* device, void* native);
+// The same for one stream's work.
+void hand_over(tops_stream* stream, void* native);
+
+// One of the package's streams that queues on `native`. Its handle is null if there is none.
+Stream find_stream(const tops_device* device, void* native);
+// One around `native` that the functions above pass over.
+Stream unlisted_stream(const tops_device* device, void* native);
 
 void bind_streams(nb::module_& module);
 

@@ -4,6 +4,7 @@
 
 #include "foreign.h"
 #include "operand.h"
+#include "peer_streams.h"
 
 namespace tops::python {
 namespace {
@@ -401,7 +402,10 @@ void Trace::run_plan(Part& part) {
   tape.keep(use_);
   part.reads.check_all();
   tape.run(*executable, results);
-  for (const nb::object& target : part.targets) mark_written(target);
+  for (size_t i = 0; i < part.targets.size(); ++i) {
+    mark_written(part.targets[i]);
+    order_after_write(part.targets[i], results[i].get(), stream_.handle.get());
+  }
   for (size_t i = 0; i < roots.size(); ++i)
     tape.set_elements(roots[i], std::move(results[part.targets.size() + i]));
 }

@@ -19,7 +19,7 @@ from ._native import (
     shape_only,
 )
 from ._plan import Plan
-from ._registry import describe_op, list_backends, list_ops, list_plugins
+from ._registry import describe_op, list_backends, list_libraries, list_ops, list_plugins
 
 __version__ = _native.version()
 
@@ -46,6 +46,7 @@ __all__ = [
     "get_num_threads",
     "grad",
     "list_backends",
+    "list_libraries",
     "list_ops",
     "list_plugins",
     "load",

@@ -63,6 +63,15 @@ class Plugin:
     detail: str
 
 
+@dataclass(frozen=True)
+class Library:
+    name: str
+    loaded: bool
+    version: str
+    detail: str  # its file if loaded, else why it is not
+    backend: str  # the one that takes no call without it, or ""
+
+
 def list_ops() -> list[str]:
     """The names of all ops, those of plugins too, in alphabetical order."""
     return sorted(_native.op_names())
@@ -83,6 +92,11 @@ def describe_op(name: str) -> OpInfo:
 def list_backends() -> list[Backend]:
     """The backends that were found, best first."""
     return [Backend(*fields) for fields in _native.backends()]
+
+
+def list_libraries() -> list[Library]:
+    """The vendors' libraries that the backends call. This tries to load each."""
+    return [Library(*fields) for fields in _native.libraries()]
 
 
 def list_plugins() -> list[Plugin]:

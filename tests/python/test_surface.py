@@ -22,6 +22,7 @@ FUNCTIONS = {
     "get_num_threads": "",
     "grad": "function argnums has_aux",
     "list_backends": "",
+    "list_libraries": "",
     "list_ops": "",
     "list_plugins": "",
     "load": "path",

@@ -1,6 +1,9 @@
 """cuBLASLt and cuDNN, as a caller who names no backend meets them. These run on the emulator too."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,3 +64,20 @@ def test_channels_last_is_as_on_the_cpu(spatial):
         gradients = ops.conv.backward(grads=[y], inputs=[x, weight], groups=2, padding=1)
         results.append([each.tolist() for each in (y, *gradients[:2])])
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("name", ["matmul", "conv"])
+def test_a_missing_library_is_reported_and_its_calls_go_on(name, tmp_path):
+    backend = PRODUCTS[name][0]
+    need(backend)
+    program = f"""
+import tensorops, test_vendors
+[library] = [each for each in tensorops.list_libraries() if each.backend == "{backend}"]
+assert not library.loaded and "missing.so" in library.detail, library
+assert test_vendors.sums("{name}") == {{64 * test_vendors.FINE}}
+"""
+    settings = {f"TENSOROPS_{backend.upper()}": str(tmp_path / "missing.so")}
+    path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+    subprocess.run(
+        [sys.executable, "-B", "-c", program], env=os.environ | settings | {"PYTHONPATH": path}, check=True
+    )
