@@ -107,7 +107,11 @@ tops_driver make_driver(const tops_host* host) {
           .upload = upload,
           .download = download,
           .allocate_pinned = nullptr,
-          .release_pinned = nullptr};
+          .release_pinned = nullptr,
+          .library_at = nullptr,
+          .memory_used = nullptr,
+          .queue_is_captured = nullptr,
+          .capture_notify = nullptr};
 }
 
 }  // namespace tops::metal
