@@ -15,7 +15,14 @@ matches "$out" "^ok +$1 "
 # The library is reached, unless the caller names another backend.
 expect 1 env EMULATOR_VENDOR=wrong tensorops check --backend "$backend" "$1"
 expect 0 env EMULATOR_VENDOR=wrong tensorops check --backend cuda "$@"
-for setting in EMULATOR_VENDOR=refuse EMULATOR_VENDOR=fail "TENSOROPS_${backend^^}=$scratch/missing.so"; do
+for setting in EMULATOR_VENDOR=refuse EMULATOR_VENDOR=fail; do
   expect 0 env "$setting" tensorops check --backend "$backend" "$1"
   matches "$out" "^ok +$1 "
 done
+
+# Without its library the backend is not said to pass.
+export "TENSOROPS_${backend^^}=$scratch/missing.so"
+expect 1 tensorops check --backend "$backend" "$1"
+matches "$err" 'did not load.*missing.so'
+expect 0 tensorops info
+matches "$out" "^  $backend +unusable: "
