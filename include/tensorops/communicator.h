@@ -28,8 +28,10 @@ typedef struct tops_communicator_options {
   int32_t no_checks;
   /* The address of an MPI_Comm, which is duplicated. Null: MPI_COMM_WORLD, unless `nccl` is given. */
   const void* mpi;
-  /* A blocking ncclComm_t with the same ranks, which stays the caller's. Null: one is made at the first call
-   * on CUDA. Without `mpi` it takes only CUDA tensors, and `no_checks` must be set. */
+  /* An ncclComm_t with the same ranks, which stays the caller's to abort and to destroy. Without `mpi` it
+   * takes only CUDA tensors, and `no_checks` must be set. Null: one is made at the first call on CUDA. If
+   * that has an asynchronous error, such as a network's, it is aborted: the next wait on each CUDA stream
+   * fails, and so do later CUDA collectives on the communicator. */
   void* nccl;
 } tops_communicator_options;
 

@@ -3,6 +3,7 @@
 // together.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 
 #include "base/dtype.h"
@@ -37,10 +38,20 @@ class Transport {
  public:
   virtual ~Transport() = default;
   virtual tops_error* run(const Transfer& transfer) noexcept = 0;
+  // Why it can take no more transfers, or null.
+  virtual tops_error* failure() noexcept { return nullptr; }
 
   int rank = 0;
   int size = 1;
   int device = 0;  // the index of the only one that it serves
+};
+
+// Aborting a transport lets its queued transfers end as if they had succeeded. So it first says here that
+// they have not, and waits report that.
+struct TransportFaults {
+  std::atomic<int> count = 0;
+  std::atomic<int> device = 0;           // of the latest, like the next
+  std::atomic<const char*> reason = "";  // lasts as long as the process
 };
 
 struct TransportRequest {
@@ -49,6 +60,7 @@ struct TransportRequest {
   // For a device's transport that wraps none: how its ranks find one another, and the device.
   Transport* host = nullptr;
   int device = 0;
+  TransportFaults* faults = nullptr;
 };
 
 }  // namespace tops

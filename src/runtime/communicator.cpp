@@ -7,6 +7,7 @@
 #include "runtime/agreement.h"
 #include "runtime/frame.h"
 #include "runtime/shared_library.h"
+#include "runtime/transport_faults.h"
 
 namespace tops {
 namespace {
@@ -42,6 +43,13 @@ class Group final : public ops::Communicator {
     if (has_mpi) compare_starts(error ? kFailed : options.no_checks != 0 ? kUnchecked : kChecked);
     check(error.release());
     if (options.no_checks == 0) agreement_ = std::make_unique<Agreement>(*mpi_);
+  }
+
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+  // A forked child has neither CUDA nor the threads that NCCL's transport would wait for.
+  ~Group() override {
+    if (getpid() != process_) std::ignore = nccl_.release();
   }
 
   void transfer(Call call, Transfer::Kind kind, const tops_operand& send, const tops_operand& receive,
@@ -109,10 +117,11 @@ class Group final : public ops::Communicator {
       fail(TOPS_ERROR_DEVICE, "the communicator takes tensors on ", mpi_ ? "cpu or cuda" : "cuda",
            ", not on ", device.name);
     if (!nccl_ || (!is_nccl_connected_ && nccl_->device != device.index))
-      nccl_ = open_transport("nccl", {make_error, nullptr, mpi_.get(), device.index});
+      nccl_ = open_transport("nccl", {make_error, nullptr, mpi_.get(), device.index, &transport_faults});
     if (nccl_->device != device.index)
       fail(TOPS_ERROR_DEVICE, "on this rank the communicator is for cuda:", nccl_->device, ", not for ",
            device.name);
+    check(nccl_->failure());  // before the ranks compare their calls, so that the others hear of it
     return *nccl_;
   }
 

@@ -1,3 +1,11 @@
+# It needs no MPI, so it also runs on a real card with the real NCCL.
+if(TARGET tensorops_nccl)
+  add_executable(test_nccl_one_rank nccl_one_rank_test.cpp support.cpp)
+  target_link_libraries(test_nccl_one_rank PRIVATE graph_test_support tensorops_base ${CMAKE_DL_LIBS})
+  target_compile_options(test_nccl_one_rank PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  add_dependencies(test_nccl_one_rank tensorops_cuda tensorops_nccl)
+endif()
+
 if(NOT TARGET tensorops_mpi)
   add_test(NAME mpi COMMAND the-module-is-not-built)
   set_tests_properties(mpi PROPERTIES DISABLED ON LABELS mpi)
@@ -10,7 +18,7 @@ add_library(mpi_cases OBJECT
   agreement_test.cpp collectives_test.cpp graph_test.cpp large_test.cpp support.cpp ../support/heap.cpp)
 target_link_libraries(mpi_cases PUBLIC graph_test_support ${CMAKE_DL_LIBS})
 target_compile_options(mpi_cases PUBLIC $<$<NOT:$<CONFIG:Debug>>:-O1>)
-add_executable(test_mpi wrapping_test.cpp)
+add_executable(test_mpi nccl_test.cpp wrapping_test.cpp)
 target_link_libraries(test_mpi PRIVATE mpi_cases tensorops_mpi_library)
 
 set_source_files_properties(large_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
@@ -96,6 +104,8 @@ if(TARGET tensorops_nccl AND TARGET cuda_emulator)
   target_include_directories(nccl_emulator PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(nccl_emulator PRIVATE cuda_emulator tensorops_options tensorops_cuda_headers tensorops_mpi_library)
   add_mpi_test(mpi_nccl 3 $<TARGET_FILE:test_mpi> [device],[nccl])
+  add_test(NAME nccl_one_rank COMMAND test_nccl_one_rank)
+  set_tests_properties(nccl_one_rank PROPERTIES LABELS mpi)
 endif()
 
 # The MPIs' settings: any user, more ranks than cores, and no network.
@@ -109,7 +119,7 @@ set(environment
 set_tests_properties(${tests} PROPERTIES LABELS mpi ENVIRONMENT "${environment}" TIMEOUT 600 RUN_SERIAL ON)
 if(TARGET nccl_emulator)
   set(driver $<TARGET_FILE_DIR:cuda_emulator>)
-  set_property(TEST mpi_nccl APPEND PROPERTY ENVIRONMENT
+  set_property(TEST mpi_nccl nccl_one_rank APPEND PROPERTY ENVIRONMENT
     TEST_DEVICE=cuda LD_LIBRARY_PATH=${driver} TENSOROPS_NVRTC=${driver}/libcuda.so.1
     TENSOROPS_CUBLASLT=libcuda.so.1 TENSOROPS_CUDNN=libcuda.so.1
     TENSOROPS_NCCL=$<TARGET_FILE:nccl_emulator> TENSOROPS_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cuda/cache)

@@ -1,8 +1,6 @@
-// Communicators that are the caller's. These cases run only by their tags.
-#include <dlfcn.h>
+// An MPI that is the caller's. This case runs only by its tag.
 #include <mpi.h>
 
-#include <cstdlib>
 #include <thread>
 
 #include "mpi/support.h"
@@ -33,41 +31,6 @@ TEST_CASE("a program that starts MPI itself keeps it", "[.own_start]") {
   MPI_Finalize();
   CHECK_REFUSED(ranks.run("all_gather", x), DEVICE, "MPI has been finalised");
   CHECK_REFUSED(Communicator(), DEVICE, "MPI has been finalised");
-}
-
-TEST_CASE("NCCL works on the caller's stream, and on one device", "[.nccl]") {
-  const Tensor x = to_device(floats({1}));
-  const Tensor doubled = Ops(stream().get())("add", {x, x});
-  const Tensor sum = Ops(stream().get())("add", {world().run("all_reduce", doubled), x});
-  CHECK(values(to_host(sum)) == Floats{static_cast<float>(2 * world().size + 1)});
-
-  const tops_device* second = nullptr;
-  check(tops_device_find("cuda:1", &second));
-  CHECK_REFUSED(world()
-                    .command("all_reduce")
-                    .forward({Tensor::create(TOPS_FLOAT32, {1}, second)}, {}, Stream(0, second)),
-                DEVICE, "is for cuda:0");
-  const Command command = world().command("all_reduce");
-  CHECK_REFUSED(world().rank == 0 ? command.forward({floats({1})}) : command.forward({x}, {}, stream()),
-                ARGUMENT, "on cpu", "on cuda");
-}
-
-TEST_CASE("a caller's ncclComm_t is used, and left open", "[.nccl]") {
-  const Tensor x = to_device(floats({1}));
-  const Floats expected = {static_cast<float>(world().size)};
-  void* library = dlopen(std::getenv("TENSOROPS_NCCL"), RTLD_NOW);  // NOLINT(concurrency-mt-unsafe)
-  REQUIRE(library != nullptr);
-  void* native = reinterpret_cast<void* (*)()>(dlsym(library, "emulated_communicator"))();
-  MPI_Comm all = MPI_COMM_WORLD;
-  MPI_Comm self = MPI_COMM_SELF;
-  const auto wrap = [&](int no_checks, const MPI_Comm* mpi) {
-    return Communicator({0, no_checks, mpi, native});
-  };
-  CHECK(values(to_host(wrap(0, &all).run("all_reduce", x))) == expected);
-  CHECK(values(to_host(wrap(1, nullptr).run("all_reduce", x))) == expected);
-  CHECK_REFUSED(wrap(0, nullptr), ARGUMENT, "no_checks");
-  CHECK_REFUSED(wrap(0, &self), ARGUMENT, "of 1 to MPI");
-  CHECK_REFUSED(wrap(1, nullptr).command("all_reduce").forward({floats({1})}), DEVICE, "not on cpu");
 }
 
 }  // namespace tops::test

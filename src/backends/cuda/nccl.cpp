@@ -1,18 +1,26 @@
 // Transfers of CUDA memory, as NCCL's collectives. This is a module of its own, beside the plugin.
 #include <nccl.h>
 
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <utility>
+
 #include "backends/cuda/libraries.h"
 #include "base/transport.h"
 
 // clang-format off
 #define TOPS_NCCL_FUNCTIONS(F) \
-  F(ncclGetErrorString) F(ncclGetUniqueId) F(ncclCommInitRank) F(ncclCommDestroy) F(ncclCommCount) \
-  F(ncclCommUserRank) F(ncclCommCuDevice) F(ncclAllReduce) F(ncclReduce) F(ncclReduceScatter) F(ncclBroadcast) \
-  F(ncclAllGather) F(ncclGroupStart) F(ncclGroupEnd) F(ncclSend) F(ncclRecv)
+  F(ncclGetErrorString) F(ncclGetLastError) F(ncclGetUniqueId) F(ncclCommInitRankConfig) F(ncclCommFinalize) \
+  F(ncclCommDestroy) F(ncclCommAbort) F(ncclCommGetAsyncError) F(ncclCommCount) F(ncclCommUserRank) \
+  F(ncclCommCuDevice) F(ncclAllReduce) F(ncclReduce) F(ncclReduceScatter) F(ncclBroadcast) F(ncclAllGather) \
+  F(ncclGroupStart) F(ncclGroupEnd) F(ncclSend) F(ncclRecv)
 // clang-format on
 
 namespace tops::cuda {
 namespace {
+
+constexpr std::chrono::milliseconds kWatchdogInterval(100);
 
 struct Nccl {
   Nccl() { open_libraries(); }
@@ -28,9 +36,12 @@ const Nccl& nccl() try {
   fail(error.code(), "NCCL cannot be used: ", error.what());
 }
 
+// The last error is the process's, and may be an earlier call's.
 void check_nccl(ncclResult_t result, const char* doing) {
-  if (result != ncclSuccess)
-    fail(TOPS_ERROR_DEVICE, "NCCL failed while ", doing, ": ", nccl().ncclGetErrorString(result));
+  if (result == ncclSuccess) return;
+  const std::string_view last = nccl().ncclGetLastError(nullptr);
+  fail(TOPS_ERROR_DEVICE, "NCCL failed while ", doing, ": ", nccl().ncclGetErrorString(result),
+       last.empty() ? "" : "; its last warning: ", last);
 }
 
 // Integers are unsigned, so that they wrap.
@@ -51,12 +62,19 @@ class InContext {
   }
 };
 
+// After a network fault a collective never ends, and the host may then block in any call of the driver: a
+// wait, a copy, or a launch into a full queue. So a watchdog thread asks for asynchronous errors, and aborts.
+// NCCL allows that only while no other thread is in a call, so the communicator is nonblocking and behind a
+// mutex.
+//
+// Aborting frees a communicator, so a caller's own is left for the caller to watch.
 class NcclTransport final : public Transport {
  public:
   explicit NcclTransport(const TransportRequest& request)
       : nccl_(nccl()),
         error_(request.error),
         host_(request.host),
+        faults_(request.faults),
         comm_(static_cast<ncclComm_t>(const_cast<void*>(request.native))) {
     if (comm_ != nullptr) {
       check_nccl(nccl_.ncclCommUserRank(comm_, &rank), "giving its rank");
@@ -75,18 +93,74 @@ class NcclTransport final : public Transport {
   NcclTransport(const NcclTransport&) = delete;
   NcclTransport& operator=(const NcclTransport&) = delete;
   ~NcclTransport() override {
-    if (host_ != nullptr && comm_ != nullptr) nccl_.ncclCommDestroy(comm_);
+    if (watchdog_.joinable()) {
+      std::unique_lock lock(mutex_);
+      is_closing_ = true;
+      lock.unlock();
+      closing_.notify_one();
+      watchdog_.join();
+    }
+    if (host_ == nullptr || comm_ == nullptr) return;
+    if (state() == ncclSuccess) note(completed(nccl_.ncclCommFinalize(comm_)));
+    if (comm_ != nullptr) nccl_.ncclCommDestroy(comm_);
   }
 
   tops_error* run(const Transfer& transfer) noexcept override {
     return guard(error_, [&] {
       const InContext in_context(context_);
+      const std::lock_guard lock(mutex_);
+      check_state();
       if (comm_ == nullptr) connect();
-      check_nccl(queue(transfer, static_cast<cudaStream_t>(transfer.stream)), "queueing a collective");
+      check_nccl(note(completed(queue(transfer, static_cast<cudaStream_t>(transfer.stream)))),
+                 "queueing a collective");
+    });
+  }
+
+  tops_error* failure() noexcept override {
+    return guard(error_, [&] {
+      const std::lock_guard lock(mutex_);
+      check_state();
     });
   }
 
  private:
+  ncclResult_t async_error() const {
+    ncclResult_t error = ncclSuccess;
+    const ncclResult_t asked = nccl_.ncclCommGetAsyncError(comm_, &error);
+    return asked != ncclSuccess ? asked : error;
+  }
+
+  // How a call ends. Until then a nonblocking communicator may not have put its kernel on the stream.
+  ncclResult_t completed(ncclResult_t result) const {
+    for (; result == ncclInProgress; result = async_error()) std::this_thread::yield();
+    return result;
+  }
+
+  // NCCL itself survives an invalid argument, but the other ranks would wait for the collective.
+  ncclResult_t note(ncclResult_t result) {
+    if (result == ncclSuccess) return result;
+    fatal_ = result;
+    if (host_ == nullptr) return result;
+    faults_->device = device;
+    faults_->reason = nccl_.ncclGetErrorString(result);
+    ++faults_->count;
+    nccl_.ncclCommAbort(std::exchange(comm_, nullptr));
+    return result;
+  }
+
+  ncclResult_t state() {
+    return fatal_ != ncclSuccess || comm_ == nullptr ? fatal_ : note(completed(async_error()));
+  }
+
+  void check_state() {
+    check_nccl(state(), "running an earlier collective, so the communicator is unusable");
+  }
+
+  void watch() {
+    std::unique_lock lock(mutex_);
+    while (!is_closing_ && state() == ncclSuccess) closing_.wait_for(lock, kWatchdogInterval);
+  }
+
   // At the first transfer, which is when all the ranks are known to be here. If the first fails, they all
   // hear of it.
   void connect() {
@@ -98,10 +172,14 @@ class NcclTransport final : public Transport {
     auto* bytes = reinterpret_cast<std::byte*>(&invitation);
     tops::check(host_->run({Transfer::Kind::Broadcast, TOPS_UINT8, sizeof invitation, bytes, bytes}));
     check_nccl(invitation.result, "making an id on rank 0");
-    ncclComm_t made = nullptr;
-    check_nccl(nccl_.ncclCommInitRank(&made, size, invitation.id, rank),
-               "connecting, for which each rank needs a GPU of its own");
-    comm_ = made;
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    const ncclResult_t started = nccl_.ncclCommInitRankConfig(&comm_, size, invitation.id, rank, &config);
+    // It may say that it has succeeded while it is still connecting.
+    const ncclResult_t result = completed(started == ncclSuccess ? ncclInProgress : started);
+    if (result != ncclSuccess && comm_ != nullptr) nccl_.ncclCommAbort(std::exchange(comm_, nullptr));
+    check_nccl(result, "connecting, for which each rank needs a GPU of its own");
+    watchdog_ = std::thread([this] { watch(); });
   }
 
   ncclResult_t queue(const Transfer& t, cudaStream_t stream) const {
@@ -140,8 +218,15 @@ class NcclTransport final : public Transport {
   const Nccl& nccl_;
   ErrorFactory error_;
   Transport* host_;  // null if the communicator is the caller's
-  ncclComm_t comm_;
+  TransportFaults* faults_;
   CUcontext context_ = nullptr;
+
+  std::mutex mutex_;  // for the next three
+  ncclComm_t comm_;
+  ncclResult_t fatal_ = ncclSuccess;
+  bool is_closing_ = false;
+  std::condition_variable closing_;
+  std::thread watchdog_;
 };
 
 }  // namespace
