@@ -63,7 +63,9 @@ tops_error* tops_stream_resume(tops_stream* stream) { return set_cancelled(strea
 tops_error* tops_event_record(tops_stream* stream, tops_event** event) {
   return api_result(event, "event", [&] {
     const tops_stream& on = running(stream);
-    return new tops_event(on.device(), on.queue());
+    auto* made = new tops_event(on.device(), on.queue());
+    made->faults = on.faults();
+    return made;
   });
 }
 

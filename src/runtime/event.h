@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "runtime/device.h"
+#include "runtime/transport_faults.h"
 
 struct tops_event {
  public:
@@ -21,12 +22,16 @@ struct tops_event {
   bool done() const {
     int32_t passed = 1;
     if (driver_) tops::check(driver_->event_query(handle_, &passed));
+    faults.check();
     return passed != 0;
   }
 
   void wait() const {
     if (driver_) tops::check(driver_->event_wait(handle_));
+    faults.check();
   }
+
+  tops::FaultWatch faults;  // its stream's, when it was recorded
 
  private:
   const tops_driver* driver_;

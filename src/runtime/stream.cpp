@@ -70,6 +70,7 @@ tops_stream::~tops_stream() {
 
 void tops_stream::wait() {
   if (in_flight_) in_flight_->wait();
+  faults_.check_once();
 }
 
 void tops_stream::record_use(const tops_tensor& tensor) {

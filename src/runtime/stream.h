@@ -36,6 +36,8 @@ struct tops_stream : tops::Counted {
   // then.
   bool is_captured() const { return in_flight_ && in_flight_->is_captured(); }
 
+  const tops::FaultWatch& faults() const { return faults_; }
+
   void wait();
   void wait_for(const tops_event& event);
   void record_use(const tops_tensor& tensor);
@@ -71,6 +73,7 @@ struct tops_stream : tops::Counted {
   tops::Ref<tops::Storage> device_memory(int64_t bytes, void* release_on);
 
   const tops_device& device_;
+  tops::FaultWatch faults_{device_};
   tops::Threads threads_;
   tops_progress_fn progress_ = nullptr;
   void* progress_context_ = nullptr;

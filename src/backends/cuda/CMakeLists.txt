@@ -33,5 +33,7 @@ endif()
 set_source_files_properties(library_list.cpp PROPERTIES COMPILE_DEFINITIONS TOPS_HAS_NCCL)
 add_library(tensorops_nccl MODULE nccl.cpp ${loader})
 target_include_directories(tensorops_nccl SYSTEM PRIVATE ${TENSOROPS_NCCL_HEADERS})
-target_link_libraries(tensorops_nccl PRIVATE tensorops_options tensorops_base tensorops_cuda_headers ${CMAKE_DL_LIBS})
+find_package(Threads REQUIRED)
+target_link_libraries(tensorops_nccl PRIVATE
+  tensorops_options tensorops_base tensorops_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 tensorops_module(tensorops_nccl transports/nccl)
