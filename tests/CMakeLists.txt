@@ -13,6 +13,16 @@ function(tensorops_add_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}")
 endfunction()
 
+# It comes with Catch2's main, so that no program can be without it.
+add_library(skip_listener OBJECT skips/listener.cpp)
+target_link_libraries(skip_listener PRIVATE tensorops_options Catch2::Catch2)
+get_target_property(catch2_main Catch2::Catch2WithMain ALIASED_TARGET)
+if(NOT catch2_main)
+  set(catch2_main Catch2::Catch2WithMain)
+endif()
+set_property(TARGET ${catch2_main} APPEND PROPERTY
+  INTERFACE_LINK_LIBRARIES $<BUILD_INTERFACE:skip_listener> $<BUILD_INTERFACE:$<TARGET_OBJECTS:skip_listener>>)
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 list(PREPEND suites ${CMAKE_CURRENT_SOURCE_DIR}/gpu/CMakeLists.txt) # others use what it defines
 list(REMOVE_DUPLICATES suites)
