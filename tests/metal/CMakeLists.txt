@@ -1,5 +1,6 @@
 tensorops_add_test(metal_float64 SOURCES float64_test.cpp LABELS metal)
-tensorops_add_test(metal_device SOURCES device_test.cpp LIBRARIES gpu_test_support LABELS metal)
+tensorops_add_test(metal_device SOURCES device_test.cpp ${PROJECT_SOURCE_DIR}/src/backends/metal/objc.cpp
+  LIBRARIES gpu_test_support tensorops_base ${CMAKE_DL_LIBS} LABELS metal)
 
 if(TARGET tensorops_metal)
   set(tests metal_device)
@@ -14,13 +15,15 @@ if(NOT TARGET gpu_emulator OR NOT TENSOROPS_CLANG OR NOT CMAKE_SYSTEM_PROCESSOR 
   return()
 endif()
 
-# Neither is ever installed, and only these tests look in their folders.
+# None is ever installed, and only these tests look in their folders.
 set(emulator_folder ${CMAKE_CURRENT_BINARY_DIR}/runtime)
 add_library(metal_emulator MODULE emulator/commands.cpp emulator/compiler.cpp emulator/device.cpp emulator/objects.cpp)
 target_link_libraries(metal_emulator PRIVATE gpu_emulator)
 target_compile_definitions(metal_emulator PRIVATE
   EMULATOR_CLANG="${TENSOROPS_CLANG}" EMULATOR_HEADERS="${CMAKE_CURRENT_SOURCE_DIR}/emulator/include")
-set_target_properties(metal_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${emulator_folder})
+add_library(core_graphics_emulator MODULE emulator/core_graphics.cpp)
+add_dependencies(metal_emulator core_graphics_emulator)
+set_target_properties(metal_emulator core_graphics_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${emulator_folder})
 
 add_library(metal_plugin MODULE)
 target_link_libraries(metal_plugin PRIVATE tensorops_metal_code tensorops_gpu tensorops_layout ${CMAKE_DL_LIBS})

@@ -1,5 +1,7 @@
 #include "backends/metal/device.h"
 
+#include <vector>
+
 #include "backends/gpu/device.h"
 #include "base/error.h"
 
@@ -15,37 +17,53 @@ Device* devices = nullptr;
 
 Ref exact_maths() {
   Ref options(NSObject::init(allocate("MTLCompileOptions")));
-  MTLCompileOptions::set_language_version(options, kLanguageVersion3_0);
+  MTLCompileOptions::set_language_version(options, LanguageVersion::Version3_0);
   // macOS 15 split the one switch in two.
   if (NSObject::responds_to(options, MTLCompileOptions::set_math_mode.selector())) {
-    MTLCompileOptions::set_math_mode(options, kMathModeSafe);
-    MTLCompileOptions::set_math_functions(options, kMathFloatingPointFunctionsPrecise);
+    MTLCompileOptions::set_math_mode(options, MathMode::Safe);
+    MTLCompileOptions::set_math_functions(options, MathFloatingPointFunctions::Precise);
   } else {
     MTLCompileOptions::set_fast_math(options, false);
   }
   return options;
 }
 
+std::string name_of(Id device) { return NSString::utf8(MTLDevice::name(device)); }
+
+// The list can be empty in a sandbox, and there may be no default without a display.
+std::vector<Ref> find_gpus() {
+  std::vector<Ref> found;
+  const Ref all(runtime().MTLCopyAllDevices());
+  for (UInteger n = 0; all != nullptr && n < NSArray::count(all); ++n)
+    found.push_back(Ref::share(NSArray::at(all, n)));
+  if (!found.empty()) return found;
+  if (Ref usual = system_default_device(); usual != nullptr) return {std::move(usual)};
+  fail(TOPS_ERROR_DEVICE,
+       "Metal lists no GPU and has no default one; a sandbox or a virtual machine may hide it");
+}
+
 }  // namespace
 
-// The kernels need unified memory, 64-bit integers and SIMD groups of 32, which the M1 and its successors
-// have.
+// Apple3 is the first family with 64-bit integers, and only Apple's own GPUs always have SIMD groups of 32. A
+// virtual Mac reports Apple5 whatever its chip, so the rest is asked of each pipeline.
 int Device::open_all() {
-  const Ref all(runtime().MTLCopyAllDevices());
-  const UInteger found = all != nullptr ? NSArray::count(all) : 0;
-  devices = new Device[found];
+  const std::vector<Ref> found = find_gpus();
+  devices = new Device[found.size()];
   int count = 0;
-  for (UInteger n = 0; n < found; ++n) {
-    Id device = NSArray::at(all, n);
-    if (MTLDevice::supports_family(device, kGPUFamilyApple7)) devices[count++].handle_ = Ref::share(device);
+  std::string names;
+  for (const Ref& gpu : found) {
+    if (MTLDevice::supports_family(gpu, GPUFamily::Apple3)) devices[count++].handle_ = gpu;
+    names += concat(names.empty() ? "" : ", ", name_of(gpu));
   }
-  if (count == 0) fail(TOPS_ERROR_DEVICE, "Metal has ", found, " GPUs, and none is an Apple M1 or later");
-  return count;
+  if (count > 0) return count;
+  fail(TOPS_ERROR_DEVICE,
+       "the kernels need Apple silicon, for its 64-bit integers and SIMD groups of 32 threads, ",
+       "but Metal has only: ", names);
 }
 
 Device& Device::at(int index) { return devices[index]; }
 
-std::string Device::name() const { return NSString::utf8(MTLDevice::name(handle_)); }
+std::string Device::name() const { return name_of(handle_); }
 
 Ref Device::new_buffer(int64_t bytes) const {
   const UInteger most = MTLDevice::max_buffer_length(handle_);
@@ -53,7 +71,7 @@ Ref Device::new_buffer(int64_t bytes) const {
     fail(TOPS_ERROR_MEMORY, "a buffer of ", bytes, " bytes is more than the ", most, " that Metal allows on ",
          name());
   }
-  Ref buffer(MTLDevice::new_buffer(handle_, bytes, kResourceStorageModeShared));
+  Ref buffer(MTLDevice::new_buffer(handle_, bytes, ResourceOptions::StorageModeShared));
   if (buffer == nullptr) fail(TOPS_ERROR_MEMORY, "Metal could not allocate ", bytes, " bytes on ", name());
   return buffer;
 }
@@ -85,12 +103,15 @@ Ref Device::compile(std::string_view variant, int threads) const {
 
   // A dispatch beyond these limits is undefined, and Metal's validation would abort.
   namespace State = MTLComputePipelineState;
-  if (State::simd_width(pipeline) != gpu::kWarp) refuse("its SIMD groups do not have 32 threads");
+  if (State::simd_width(pipeline) != gpu::kWarp)
+    refuse(concat("it needs SIMD groups of ", int{gpu::kWarp}, " threads, and would have ",
+                  State::simd_width(pipeline)));
   if (State::max_threads(pipeline) < static_cast<UInteger>(threads)) {
     refuse(concat("it needs ", threads, " threads in a group, and can have ", State::max_threads(pipeline)));
   }
   if (State::threadgroup_memory(pipeline) > MTLDevice::max_threadgroup_memory(handle_)) {
-    refuse(concat("it needs ", State::threadgroup_memory(pipeline), " bytes of threadgroup memory"));
+    refuse(concat("it needs ", State::threadgroup_memory(pipeline),
+                  " bytes of threadgroup memory, and can have ", MTLDevice::max_threadgroup_memory(handle_)));
   }
   return pipeline;
 }

@@ -11,8 +11,10 @@ namespace {
 // Symbols are looked up in what it depends on too, which includes the Objective-C runtime and Foundation.
 #ifdef __APPLE__
 constexpr const char* kFramework = "/System/Library/Frameworks/Metal.framework/Metal";
+constexpr const char* kCoreGraphics = "/System/Library/Frameworks/CoreGraphics.framework/CoreGraphics";
 #else
 constexpr const char* kFramework = "libmetal_emulator.so";
+constexpr const char* kCoreGraphics = "libcore_graphics_emulator.so";
 #endif
 
 Runtime open_runtime() {
@@ -30,6 +32,7 @@ Runtime open_runtime() {
   TOPS_FIND(objc_autoreleasePoolPush);
   TOPS_FIND(objc_autoreleasePoolPop);
   TOPS_FIND(MTLCopyAllDevices);
+  TOPS_FIND(MTLCreateSystemDefaultDevice);
 #undef TOPS_FIND
   return found;
 }
@@ -48,6 +51,12 @@ Ref::~Ref() {
   if (object_ != nullptr) NSObject::release(object_);
 }
 
+// macOS has a default only in a process that has loaded Core Graphics.
+Ref system_default_device() {
+  dlopen(kCoreGraphics, RTLD_NOW | RTLD_LOCAL);
+  return Ref(runtime().MTLCreateSystemDefaultDevice());
+}
+
 Id allocate(const char* class_name) {
   Id type = runtime().objc_getClass(class_name);
   if (type == nullptr) fail(TOPS_ERROR_DEVICE, "this system lacks ", class_name);
@@ -55,13 +64,16 @@ Id allocate(const char* class_name) {
 }
 
 Ref make_string(const std::string& text) {
-  return Ref(NSString::init(allocate("NSString"), text.c_str(), kUTF8StringEncoding));
+  return Ref(NSString::init(allocate("NSString"), text.c_str(), StringEncoding::UTF8));
 }
 
 std::string describe_error(Id error) {
   constexpr size_t kMostText = 2000;
   const char* whole = error != nullptr ? NSString::utf8(NSError::description(error)) : nullptr;
-  std::string text(std::string_view(whole != nullptr ? whole : "no reason was given").substr(0, kMostText));
+  std::string_view rest = whole != nullptr ? whole : "no reason was given";
+  if (const size_t first = rest.find(" error: "); first != std::string_view::npos)
+    rest.remove_prefix(rest.rfind('\n', first) + 1);
+  std::string text(rest.substr(0, kMostText));
   std::ranges::replace(text, '\n', ' ');
   return text;
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 namespace tops::metal {
@@ -10,6 +11,7 @@ namespace tops::metal {
 struct Object;
 using Id = Object*;
 using Selector = const void*;
+using Integer = int64_t;
 using UInteger = uint64_t;
 
 struct Runtime {
@@ -19,12 +21,13 @@ struct Runtime {
   void* (*objc_autoreleasePoolPush)();
   void (*objc_autoreleasePoolPop)(void* pool);
   Id (*MTLCopyAllDevices)();
+  Id (*MTLCreateSystemDefaultDevice)();
 };
 
 // Opens the libraries on the first call. Fails with the reason if they are missing.
 const Runtime& runtime();
 
-// A selector's name, as a template argument.
+// A selector's or a class's name, as a template argument.
 template <size_t Size> struct Name {
   consteval Name(const char (&literal)[Size]) {  // NOLINT(google-explicit-constructor)
     for (size_t i = 0; i < Size; ++i) colons += (text[i] = literal[i]) == ':' ? 1 : 0;
@@ -33,10 +36,15 @@ template <size_t Size> struct Name {
   size_t colons = 0;
 };
 
+// An object of that class or protocol.
+template <Name Class> using An = Id;
+
 template <Name Words, class Signature> struct Message;
 
 template <Name Words, class Result, class... Parameters> struct Message<Words, Result(Parameters...)> {
   static_assert(Words.colons == sizeof...(Parameters), "a selector has a colon for each argument");
+  static_assert(std::is_void_v<Result> || std::is_scalar_v<Result>,
+                "on x86-64 a struct may be returned through objc_msgSend_stret");
 
   static Selector selector() {
     static const Selector registered = runtime().sel_registerName(Words.text);
@@ -54,7 +62,7 @@ template <Name Words, class Result, class... Parameters> struct Message<Words, R
 class Ref {
  public:
   Ref() = default;
-  // For what `alloc`, `new...` and `Copy...` give.
+  // For what `alloc`, `new...`, `Copy...` and `Create...` give.
   explicit Ref(Id owned) : object_(owned) {}
   // For what any other method gives.
   static Ref share(Id borrowed);
@@ -87,12 +95,15 @@ class AutoreleasePool {
   void* pool_;
 };
 
+// Null if there is none.
+Ref system_default_device();
+
 // An instance that still needs its `init`.
 Id allocate(const char* class_name);
 
 Ref make_string(const std::string& text);
 
-// An NSError's description, on one line.
+// An NSError's description, on one line. A compiler's starts at its first error.
 std::string describe_error(Id error);
 
 }  // namespace tops::metal

@@ -19,8 +19,8 @@ Ref require(Ref object, const char* what) {
   return object;
 }
 
-bool has_ended(Id commands) { return MTLCommandBuffer::status(commands) >= kCommandBufferStatusCompleted; }
-bool has_failed(Id commands) { return MTLCommandBuffer::status(commands) == kCommandBufferStatusError; }
+bool has_ended(Id commands) { return MTLCommandBuffer::status(commands) >= CommandBufferStatus::Completed; }
+bool has_failed(Id commands) { return MTLCommandBuffer::status(commands) == CommandBufferStatus::Error; }
 
 void check_commands(Id commands) {
   if (!has_failed(commands)) return;
@@ -48,6 +48,14 @@ void bind_buffers(Id encoder, const gpu::BufferList& buffers, Id spare) {
 }
 
 }  // namespace
+
+std::byte* host_address(void* buffer, int64_t offset) {
+  if (MTLBuffer::storage_mode(static_cast<Id>(buffer)) != StorageMode::Shared) {
+    fail(TOPS_ERROR_UNSUPPORTED, "the CPU cannot reach an MTLBuffer that is not in shared storage; ",
+         "copy through a tensor that the library has made on the device");
+  }
+  return static_cast<std::byte*>(MTLBuffer::contents(static_cast<Id>(buffer))) + offset;
+}
 
 bool Event::is_done() const {
   const bool ended = has_ended(commands);
@@ -82,11 +90,27 @@ void Queue::end_encoding() {
   encoder_ = {};
 }
 
-void Queue::commit() {
+Event Queue::commit() {
+  forget_finished();
   end_encoding();
   running_.emplace_back(Ref::share(open_commands()));
+  MTLCommandBuffer::encode_signal(commands_, event_, ++signals_);
   MTLCommandBuffer::commit(commands_);
-  commands_ = {};
+  follows_earlier_ = false;
+  return {event_, signals_, std::move(commands_)};
+}
+
+// Metal lets command buffers overlap unless it sees a hazard, and it does not look at a buffer that the
+// caller made untracked or took from a heap, as MLX and PyTorch do.
+void Queue::order_untracked(const gpu::BufferList& buffers) {
+  const auto is_untracked = [](const gpu::Buffer& buffer) {
+    return buffer.data != nullptr &&
+           MTLBuffer::hazard_tracking(static_cast<Id>(buffer.data)) == HazardTrackingMode::Untracked;
+  };
+  if (follows_earlier_ || signals_ == 0 || std::ranges::none_of(buffers, is_untracked)) return;
+  end_encoding();
+  MTLCommandBuffer::encode_wait(open_commands(), event_, signals_);
+  follows_earlier_ = true;
 }
 
 void Queue::forget_finished() {
@@ -96,12 +120,14 @@ void Queue::forget_finished() {
 }
 
 void Queue::launch(const gpu::Launch& launch) {
-  if (launch.blocks > std::numeric_limits<int32_t>::max()) {
-    fail(TOPS_ERROR_SHAPE, "the problem needs ", launch.blocks,
-         " threadgroups, and a kernel takes 2^31 - 1 at most");
+  // Metal counts the threads along an axis in 32 bits.
+  if (launch.blocks > std::numeric_limits<uint32_t>::max() / launch.threads) {
+    fail(TOPS_ERROR_SHAPE, "the problem needs ", launch.blocks, " groups of ", launch.threads,
+         " threads, and a kernel takes 2^32 - 1 threads at most");
   }
   Id pipeline = device_.pipeline(launch.variant, launch.threads);
   const std::lock_guard lock(mutex_);
+  order_untracked(launch.buffers);
   // An encoder is serial by default: each dispatch sees all that the ones before it wrote.
   if (encoder_ == nullptr)
     encoder_ = require(Ref::share(MTLCommandBuffer::compute_encoder(open_commands())), "an encoder");
@@ -114,18 +140,15 @@ void Queue::launch(const gpu::Launch& launch) {
 
 Event Queue::record() {
   const std::lock_guard lock(mutex_);
-  forget_finished();
-  end_encoding();
-  Event event = {event_, ++signals_, Ref::share(open_commands())};
-  MTLCommandBuffer::encode_signal(commands_, event_, event.value);
-  commit();
-  return event;
+  return commit();
 }
 
+// It is committed at once, so that it also holds back what the owner of a wrapped queue commits next.
 void Queue::wait_for(const Event& event) {
   const std::lock_guard lock(mutex_);
   end_encoding();
   MTLCommandBuffer::encode_wait(open_commands(), event.shared, event.value);
+  commit();
 }
 
 // The empty command buffer also waits for what the owner of a wrapped queue has committed.

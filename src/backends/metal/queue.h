@@ -44,7 +44,8 @@ class Queue {
   // These need the lock.
   Id open_commands();
   void end_encoding();
-  void commit();
+  Event commit();
+  void order_untracked(const gpu::BufferList& buffers);
   void forget_finished();
 
   Device& device_;
@@ -55,6 +56,7 @@ class Queue {
   std::mutex mutex_;
   Ref commands_;  // not yet committed
   Ref encoder_;
+  bool follows_earlier_ = false;  // whether `commands_` waits for all that came before it
   uint64_t signals_ = 0;
   std::deque<Ref> running_;
   Ref failed_;  // the first commands to fail since the last wait
@@ -62,9 +64,7 @@ class Queue {
 
 inline Queue& queue_at(void* queue) { return *static_cast<Queue*>(queue); }
 
-// Where the CPU finds a place in a buffer.
-inline std::byte* host_address(void* buffer, int64_t offset) {
-  return static_cast<std::byte*>(MTLBuffer::contents(static_cast<Id>(buffer))) + offset;
-}
+// Where the CPU finds a place in a buffer. Fails for a caller's buffer that is not in shared storage.
+std::byte* host_address(void* buffer, int64_t offset);
 
 }  // namespace tops::metal

@@ -54,6 +54,7 @@ struct Commands : Object {
 
   void wait_for(Object* given, uint64_t value) {
     check_open();
+    has_waited = true;
     if (setting("EMULATOR_DROP_WAITS", 0) != 0) return;
     steps.emplace_back([event = Held<Event>(as<Event>(given)), value] {
       event->signaller->run_until([&] { return event->value >= value; });
@@ -93,6 +94,7 @@ struct Commands : Object {
   Status state = kNotEnqueued;
   Fault fault = Fault::None;
   bool is_encoding = false;
+  bool has_waited = false;
   int polls = 0;
 };
 
@@ -144,6 +146,7 @@ struct Encoder : Object {
             "a grid is empty, or is not flat");
     require(threads.width == pipeline->max_threads(), "a threadgroup does not have the pipeline's size");
     require(pipeline->threadgroup_memory() <= kThreadgroupBytes, "a kernel has too much threadgroup memory");
+    require(groups.width * threads.width <= UINT32_MAX, "a grid has 2^32 threads or more along an axis");
     ++emulator_counts.launches;
     commands->steps.emplace_back(
         [&fault = commands->fault, state = pipeline, groups, arguments = bound_arguments()]() mutable {
@@ -154,6 +157,7 @@ struct Encoder : Object {
   void end() {
     require(is_open, "an encoder was ended twice");
     is_open = commands->is_encoding = false;
+    slots.clear();
   }
 
   Argument& slot(UInteger index) {
@@ -161,11 +165,22 @@ struct Encoder : Object {
     return slots[index];
   }
 
+  // Only a fence or an event orders two encoders' uses of an untracked buffer.
+  void check_hazard(Buffer& buffer) {
+    if (buffer.is_tracked()) return;
+    const auto* last = static_cast<const Encoder*>(buffer.last_encoder.get());
+    require(last == nullptr || last == this || last->commands->state >= kCompleted ||
+                (last->commands.get() != commands.get() && commands->has_waited),
+            "two encoders use an untracked buffer with nothing to order them");
+    buffer.last_encoder = Held<Object>(*this);
+  }
+
   std::vector<Argument> bound_arguments() {
     std::vector<Argument> arguments;
     const unsigned long* size = pipeline->program.module->parameter_sizes;
     for (const Binding binding : pipeline->program.bindings) {
       const Argument& given = arguments.emplace_back(slot(binding.index));
+      if (given.buffer.get() != nullptr) check_hazard(*given.buffer.get());
       if (binding.is_constant ? given.bytes.size() == *size++ : given.buffer.get() != nullptr) continue;
       violation("what is bound at index " + std::to_string(binding.index) +
                 " is not what the kernel takes there");
@@ -205,7 +220,12 @@ Event::Event() : Object(kEvent) {}
 Commands::Commands(Queue& owner) : Object(kCommands), queue(owner) {}
 Encoder::Encoder(Commands& owner) : Object(kEncoder), commands(owner) {}
 
-Object* Queue::new_commands() { return autorelease(new Commands(*this)); }
+// It blocks while the queue has as many unfinished command buffers as `newCommandQueue` allows.
+Object* Queue::new_commands() {
+  constexpr size_t kMaxUnfinished = 64;
+  run_until([this] { return committed.size() < kMaxUnfinished; });
+  return autorelease(new Commands(*this));
+}
 
 void Queue::run_until(const std::function<bool()>& is_enough) {
   while (!is_enough()) {

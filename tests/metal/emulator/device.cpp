@@ -1,9 +1,14 @@
-// The stand-in's devices, buffers and pipelines. One of its three GPUs is too old, and the others can be
+// The stand-in's devices, buffers and pipelines. One of its three GPUs is not Apple's, and the others can be
 // changed:
 //
-//   EMULATOR_FAMILY   the last Apple family that they support
-//   EMULATOR_MACOS    before 15 there is no mathMode
-//   EMULATOR_THREADS  the most that a pipeline allows in a group
+//   EMULATOR_FAMILY       the last Apple family that they support
+//   EMULATOR_MACOS        before 15 there is no mathMode
+//   EMULATOR_THREADS      the most that a pipeline allows in a group
+//   EMULATOR_SIMD_WIDTH   what a pipeline reports
+//   EMULATOR_THREADGROUP  their bytes of threadgroup memory
+//   EMULATOR_LISTED       0: MTLCopyAllDevices gives none
+//   EMULATOR_DEFAULT      0: there is no default device
+#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -47,18 +52,20 @@ struct Library : Object {
 struct Device : Object {
   explicit Device(UInteger last_family);
 
-  Object* name() { return autorelease(new String("an emulated GPU")); }
+  Object* name() { return autorelease(new String(family > 0 ? "an emulated GPU" : "another maker's GPU")); }
   bool supports(UInteger asked) { return asked > 1000 && asked <= 1000 + family; }
   UInteger max_buffer_length() { return kMostBufferBytes; }
-  UInteger max_threadgroup_memory() { return kThreadgroupBytes; }
+  UInteger max_threadgroup_memory() { return setting("EMULATOR_THREADGROUP", kThreadgroupBytes); }
   Object* make_queue() { return new_queue(*this); }
   Object* make_event() { return new_shared_event(); }
 
   Object* new_buffer(UInteger length, UInteger options) {
     require(length > 0 && length <= kMostBufferBytes, "a buffer's length is zero or too large");
-    require(options == 0, "a buffer is not shared, or its hazards are not tracked");
+    constexpr UInteger kPrivate = 2 << 4;
+    constexpr UInteger kUntracked = 1 << 8;
+    require((options & ~(kPrivate | kUntracked)) == 0, "a buffer has options that are not emulated");
     ++emulator_counts.allocations;
-    return new Buffer(*this, length);
+    return new Buffer(*this, length, options);
   }
 
   Object* new_library(Object* source, Object* given, Object** error) {
@@ -68,7 +75,11 @@ struct Device : Object {
     ++emulator_counts.compilations;
     Program program = compile(as<String>(source).text);
     if (program.module != nullptr) return new Library(std::move(program));
-    *error = make_error(program.log);
+    // Apple's log has the warnings too, in the source's order.
+    std::string warnings;
+    for (int line = 0; line < 100; ++line) warnings += "program_source:1:1: warning: unused function\n";
+    *error =
+        make_error(program.log.find(" error: ") != std::string::npos ? warnings + program.log : program.log);
     return nullptr;
   }
 
@@ -81,7 +92,7 @@ struct Device : Object {
 
 struct DeviceArray : Object {
   DeviceArray();
-  UInteger count() { return devices.size(); }
+  UInteger count() { return setting("EMULATOR_LISTED", devices.size()); }
   Object* at(UInteger index) {
     require(index < count(), "an index is past the end of an array");
     return devices[index];
@@ -103,7 +114,10 @@ std::map<std::string, Method> option_methods() {
 const Class& kOptions = *new Class("MTLCompileOptions", option_methods(), []() -> Object* { return new Options(); });
 const Class& kFunction = *new Class("MTLFunction", {});
 const Class& kLibrary = *new Class("MTLLibrary", {{"newFunctionWithName:", method<&Library::new_function>()}});
-const Class& kBuffer = *new Class("MTLBuffer", {{"contents", method<&Buffer::contents>()}});
+const Class& kBuffer = *new Class("MTLBuffer", {
+    {"contents", method<&Buffer::contents>()},
+    {"storageMode", method<&Buffer::storage_mode>()},
+    {"hazardTrackingMode", method<&Buffer::hazard_tracking>()}});
 const Class& kArray = *new Class("NSArray", {
     {"count", method<&DeviceArray::count>()},
     {"objectAtIndex:", method<&DeviceArray::at>()}});
@@ -128,11 +142,13 @@ Function::Function(Program compiled) : Object(kFunction), program(std::move(comp
 Library::Library(Program compiled) : Object(kLibrary), program(std::move(compiled)) {}
 Device::Device(UInteger last_family) : Object(kDevice, true), family(last_family) {}
 
-DeviceArray::DeviceArray() : Object(kArray) {
+const std::array<Device*, 3>& all_devices() {
   static const UInteger family = setting("EMULATOR_FAMILY", 9);
   static const std::array all = {new Device(family), new Device(0), new Device(family)};
-  devices = all;
+  return all;
 }
+
+DeviceArray::DeviceArray() : Object(kArray), devices(all_devices()) {}
 
 }  // namespace
 
@@ -141,7 +157,8 @@ UInteger setting(const char* name, UInteger usual) {
   return value != nullptr ? std::stoul(value) : usual;
 }
 
-Buffer::Buffer(Object& owner, size_t bytes) : Object(kBuffer), device(owner), length(bytes) {
+Buffer::Buffer(Object& owner, size_t bytes, UInteger its_options)
+    : Object(kBuffer), device(owner), options(its_options), length(bytes) {
   constexpr size_t kAlignment = 16;  // of the widest access; the real ones align more
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const size_t usable = (bytes + page - 1) / page * page;
@@ -162,6 +179,8 @@ UInteger Pipeline::max_threads() {
   return std::min<UInteger>(program.module->threads, setting("EMULATOR_THREADS", 1024));
 }
 
+UInteger Pipeline::simd_width() { return setting("EMULATOR_SIMD_WIDTH", 32); }
+
 UInteger Pipeline::threadgroup_memory() { return program.module->shared_end - program.module->shared_begin; }
 
 }  // namespace emulator
@@ -169,4 +188,12 @@ UInteger Pipeline::threadgroup_memory() { return program.module->shared_end - pr
 extern "C" [[gnu::visibility("default")]] emulator::Object* MTLCopyAllDevices() {
   const std::lock_guard lock(emulator::runtime_mutex());
   return new emulator::DeviceArray();
+}
+
+// Apple's reference for this function says that it needs Core Graphics.
+extern "C" [[gnu::visibility("default")]] emulator::Object* MTLCreateSystemDefaultDevice() {
+  const std::lock_guard lock(emulator::runtime_mutex());
+  const bool has_graphics = dlopen("libcore_graphics_emulator.so", RTLD_NOW | RTLD_NOLOAD) != nullptr;
+  if (!has_graphics || emulator::setting("EMULATOR_DEFAULT", 1) == 0) return nullptr;
+  return emulator::retain(emulator::all_devices()[0]);
 }

@@ -10,11 +10,19 @@ inline constexpr UInteger kThreadgroupBytes = 32 << 10;
 
 // Lies between pages that cannot be touched.
 struct Buffer : Object {
-  Buffer(Object& owner, size_t bytes);
+  Buffer(Object& owner, size_t bytes, UInteger its_options);
   ~Buffer() override;
-  void* contents() { return first; }
+  void* contents() {
+    require(storage_mode() == 0, "the contents of a buffer that is not shared were asked for");
+    return first;
+  }
+  UInteger storage_mode() { return options >> 4 & 15; }
+  UInteger hazard_tracking() { return is_tracked() ? 2 : 1; }
+  bool is_tracked() const { return (options >> 8 & 3) != 1; }
 
   Object& device;
+  UInteger options;
+  Held<Object> last_encoder;  // if it is not tracked
   size_t length;
   size_t mapped;
   char* pages;
@@ -24,7 +32,7 @@ struct Buffer : Object {
 struct Pipeline : Object {
   Pipeline(Object& owner, Program compiled);
   UInteger max_threads();
-  UInteger simd_width() { return 32; }
+  UInteger simd_width();
   UInteger threadgroup_memory();
 
   Object& device;
