@@ -67,6 +67,22 @@ TEST_CASE("calls on an untracked buffer keep their order") {
   CHECK(fetch(own.tensor, stream) == values(counting({4}, 100)));
 }
 
+TEST_CASE("a call on the caller's buffers comes before what the caller commits next") {
+  const Stream owner(0, device());
+  const CallersBuffer own(owner, metal::ResourceOptions::StorageModeShared);
+  const auto add_one = [&](const Stream& on) {
+    Command("add").forward({own.tensor, Tensor::scalar_int(1)}, {own.tensor}, on);
+  };
+  const Stream first(0, device());
+  add_one(first);
+  const Stream second = wrap_stream(device(), tops_stream_native(first.get()));
+  CHECK(fetch(own.tensor, second) == Floats(4, 1));
+  add_one(first);
+  CHECK(fetch(own.tensor, second) == Floats(4, 2));
+  add_one(second);
+  CHECK(fetch(own.tensor, first) == Floats(4, 3));
+}
+
 TEST_CASE("a wait for an event holds back the other users of the queue") {
   const Stream producer(0, device());
   const Stream consumer(0, device());

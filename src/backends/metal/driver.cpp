@@ -46,7 +46,15 @@ tops_error* queue_wrap(int32_t index, void* native, void** queue) {
 
 tops_error* queue_create(int32_t index, void** queue) { return queue_wrap(index, nullptr, queue); }
 
-void* queue_native(void* queue) { return queue_at(queue).handle(); }
+// If it cannot commit now, the next wait will.
+void* queue_native(void* queue) {
+  try {
+    const AutoreleasePool pool;
+    queue_at(queue).share();
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+  }
+  return queue_at(queue).handle();
+}
 
 tops_error* queue_wait(void* queue) {
   return in_pool([&] { queue_at(queue).wait(); });

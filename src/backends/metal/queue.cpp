@@ -73,10 +73,17 @@ Queue::Queue(Device& device, Id native)
       handle_(require(native != nullptr ? Ref::share(native) : Ref(MTLDevice::new_queue(device.handle())),
                       "a queue")),
       event_(require(Ref(MTLDevice::new_shared_event(device.handle())), "an event")),
-      fault_(device.new_buffer(sizeof(uint32_t))) {  // a new buffer holds zeros
+      fault_(device.new_buffer(sizeof(uint32_t))),  // a new buffer holds zeros
+      is_shared_(native != nullptr) {
   if (MTLCommandQueue::device(handle_) != device.handle()) {
     fail(TOPS_ERROR_ARGUMENT, "the queue to wrap is of another device");
   }
+}
+
+void Queue::share() {
+  const std::lock_guard lock(mutex_);
+  is_shared_ = true;
+  if (commands_ != nullptr) commit();
 }
 
 Id Queue::open_commands() {
@@ -136,6 +143,7 @@ void Queue::launch(const gpu::Launch& launch) {
   bind_buffers(encoder_, launch.buffers, fault_);
   MTLComputeCommandEncoder::dispatch(encoder_, {static_cast<UInteger>(launch.blocks), 1, 1},
                                      {static_cast<UInteger>(launch.threads), 1, 1});
+  if (is_shared_) commit();
 }
 
 Event Queue::record() {

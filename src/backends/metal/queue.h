@@ -1,5 +1,6 @@
-// A Metal command queue, as the core's queue. The core records an event after each call, so a call's kernels
-// share one command buffer.
+// A Metal command queue, as the core's queue. Kernels share a command buffer until the core records an event
+// or waits. It does neither after a call that has only the caller's memory, so where the caller has the
+// native queue too, each kernel is committed at once.
 #pragma once
 
 #include <deque>
@@ -29,6 +30,8 @@ class Queue {
   Queue(Device& device, Id native);
 
   Id handle() const { return handle_; }
+  // Call it before the caller gets the handle.
+  void share();
   // A word that kernels can write.
   Id fault_flag() const { return fault_; }
 
@@ -54,6 +57,7 @@ class Queue {
   Ref fault_;
 
   std::mutex mutex_;
+  bool is_shared_;
   Ref commands_;  // not yet committed
   Ref encoder_;
   bool follows_earlier_ = false;  // whether `commands_` waits for all that came before it
