@@ -374,7 +374,8 @@ void add_attention(Catalogue& catalogue) {
            "At the sum of the magnitudes of the terms, where a weight counts 1 + m times, and m is the "
            "greatest such sum for a score of its row. Past 8,192 keys, or queries in a group, it grows in "
            "proportion. A mask's gradient has the error of `sum` on top. cuDNN rounds the weights and their "
-           "gradients to q's 16-bit type, which adds 1 ULP of that type forward and 3 backward, and in float16 "
+           "gradients to q's 16-bit type, which adds 1 ULP of that type forward and 3 backward, and in "
+           "float16 "
            "each of them counts as 2^-14 at least. Its bits may depend on the rest of the batch.",
        .infer = entry<infer>,
        .forward = entry<forward>,

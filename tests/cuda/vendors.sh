@@ -10,10 +10,13 @@ if [[ $(tensorops info) != *" $backend "* ]]; then
   exit 77
 fi
 
-expect 0 tensorops check --full --backend "$backend" "$@"
+graphs=${GRAPHS:-$scratch/graphs.txt}
+rm -f "$graphs"
+expect 0 env EMULATOR_CUDNN_GRAPHS="$graphs" tensorops check --full --backend "$backend" "$@"
 matches "$out" "^ok +$1 "
 # The library is reached, unless the caller names another backend.
-expect 1 env EMULATOR_VENDOR=wrong tensorops check --backend "$backend" "$1"
+expect 1 env EMULATOR_VENDOR=wrong tensorops check --backend "$backend" "$@"
+for op in "$@"; do matches "$out" "^FAIL +$op "; done
 expect 0 env EMULATOR_VENDOR=wrong tensorops check --backend cuda "$@"
 for setting in EMULATOR_VENDOR=refuse EMULATOR_VENDOR=fail; do
   expect 0 env "$setting" tensorops check --backend "$backend" "$1"

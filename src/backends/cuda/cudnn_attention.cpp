@@ -82,9 +82,12 @@ class AttentionGraph {
     const Tensor top = graph_.reduce(CUDNN_REDUCE_TENSOR_MAX, seen, wide(column_));
     const Tensor powers = apply(CUDNN_POINTWISE_EXP, {apply(CUDNN_POINTWISE_SUB, {seen, top})});
     const Tensor total = graph_.reduce(CUDNN_REDUCE_TENSOR_ADD, powers, wide(column_));
-    graph_.pointwise(CUDNN_POINTWISE_ADD, {top, apply(CUDNN_POINTWISE_LOG, {total})}, tensor(*piece_.statistics));
-    const Tensor weights = graph_.pointwise(CUDNN_POINTWISE_DIV, {powers, total}, graph_.interim(type_, square_));
-    graph_.matmul(weights, tensor(piece_.v), tensor(piece_.out), {.rows = query_counts_, .terms = key_counts_});
+    graph_.pointwise(CUDNN_POINTWISE_ADD, {top, apply(CUDNN_POINTWISE_LOG, {total})},
+                     tensor(*piece_.statistics));
+    const Tensor weights =
+        graph_.pointwise(CUDNN_POINTWISE_DIV, {powers, total}, graph_.interim(type_, square_));
+    graph_.matmul(weights, tensor(piece_.v), tensor(piece_.out),
+                  {.rows = query_counts_, .terms = key_counts_});
     graph_.run(workspace, {.is_compiled = !getenv("TOPS_STATIC")});
   }
 
@@ -103,7 +106,8 @@ class AttentionGraph {
 
     const Tensor pulls = graph_.matmul(grad, tensor(transposed(tidied(piece_.v))), wide(square_),
                                        {.rows = query_counts_, .columns = key_counts_});
-    const Tensor by_scores = apply(CUDNN_POINTWISE_MUL, {apply(CUDNN_POINTWISE_SUB, {pulls, mean_pulls}), weights});
+    const Tensor by_scores =
+        apply(CUDNN_POINTWISE_MUL, {apply(CUDNN_POINTWISE_SUB, {pulls, mean_pulls}), weights});
     const Tensor by_products = apply(CUDNN_POINTWISE_MUL, {by_scores, scale_});
     write_key_gradient(by_products, q_, *piece_.k_grad);
 
@@ -171,7 +175,8 @@ class AttentionGraph {
     if (shape == out.shape) {
       graph_.matmul(turned, rows, out, lengths);
     } else {
-      graph_.reduce(CUDNN_REDUCE_TENSOR_ADD, graph_.matmul(turned, rows, graph_.interim(type_, shape), lengths), out);
+      graph_.reduce(CUDNN_REDUCE_TENSOR_ADD,
+                    graph_.matmul(turned, rows, graph_.interim(type_, shape), lengths), out);
     }
   }
 
@@ -245,8 +250,8 @@ class Attention {
         AttentionGraph(call_, layout_, piece).backward(workspace);
       }
     }
-    const gpu::Findings findings =
-        gpu::find_non_finite(call_, {whole.q_grad->operand(), whole.k_grad->operand(), whole.v_grad->operand()});
+    const gpu::Findings findings = gpu::find_non_finite(
+        call_, {whole.q_grad->operand(), whole.k_grad->operand(), whole.v_grad->operand()});
     deliver(*whole.q_grad, call_.input_grad(kQ));
     deliver(*whole.k_grad, call_.input_grad(kK));
     deliver(*whole.v_grad, call_.input_grad(kV));
@@ -309,7 +314,8 @@ class Attention {
       if (mask.strides[axis] == 0) mask.shape[axis] = 1;
     }
     View added = readable(*mask.operand());
-    if (mask.operand()->dtype == TOPS_BOOL) call_.run("log", {added.operand()}, added.operand());  // of 1 and 0
+    if (mask.operand()->dtype == TOPS_BOOL)
+      call_.run("log", {added.operand()}, added.operand());  // of 1 and 0
     return added;
   }
 
@@ -326,12 +332,14 @@ class Attention {
 
   // A result is searched for what is not finite, for which it must have no gaps.
   View room_for(const tops_operand* result, const Dims& shape) const {
-    return View(result != nullptr && is_usable(*result) && gpu::is_dense(*result) ? *result
-                                                                                  : *call_.temporary(type_, shape));
+    return View(result != nullptr && is_usable(*result) && gpu::is_dense(*result)
+                    ? *result
+                    : *call_.temporary(type_, shape));
   }
 
   void deliver(View made, const tops_operand* result) const {
-    if (result != nullptr && address_of(*made.operand()) != address_of(*result)) call_.run("cast", {made.operand()}, result);
+    if (result != nullptr && address_of(*made.operand()) != address_of(*result))
+      call_.run("cast", {made.operand()}, result);
   }
 
   Call call_;

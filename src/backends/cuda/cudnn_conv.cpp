@@ -91,7 +91,8 @@ class Convolution {
     }
     // cuDNN may multiply padding, holes and other groups' channels as zeros.
     const gpu::Findings findings = gpu::find_non_finite(call_, {out.operand()});
-    if (address_of(*out.operand()) != address_of(product_.out())) call_.run("cast", {out.operand()}, &product_.out());
+    if (address_of(*out.operand()) != address_of(product_.out()))
+      call_.run("cast", {out.operand()}, &product_.out());
     gpu::repair(call_, product_, findings);
   }
 
@@ -102,7 +103,8 @@ class Convolution {
     for (const int role : {ConvProduct::kImage, ConvProduct::kFeatures})
       votes += int{is_packed(*product.operands[role], true)} - int{is_packed(*product.operands[role], false)};
     const tops_operand& read =
-        *product.operands[product.result == ConvProduct::kImage ? ConvProduct::kFeatures : ConvProduct::kImage];
+        *product
+             .operands[product.result == ConvProduct::kImage ? ConvProduct::kFeatures : ConvProduct::kImage];
     return votes != 0 ? votes > 0 : is_packed(read, true) && !is_packed(read, false);
   }
 
@@ -120,7 +122,8 @@ class Convolution {
     return graph.tensor(*x.operand());
   }
 
-  void run(const std::array<View, ConvProduct::kRoles>& places, const tops_operand* bias, bool accumulates) const {
+  void run(const std::array<View, ConvProduct::kRoles>& places, const tops_operand* bias,
+           bool accumulates) const {
     Graph graph(call_);
     const Windows& windows = product_.windows;
     Graph::Convolution conv = {
@@ -133,10 +136,13 @@ class Convolution {
         accumulates};
     const Graph::Tensor out = conv.tensors[product_.result];
     Graph::Tensor& sums = conv.tensors[product_.result];
-    if (bias != nullptr) sums = graph.interim(computed_in_, out.shape, packed_strides(out.shape, channels_last_));
+    if (bias != nullptr)
+      sums = graph.interim(computed_in_, out.shape, packed_strides(out.shape, channels_last_));
     graph.convolve(conv);
     if (bias != nullptr) {
-      View added(is_aligned(*bias) && contiguous_count(*bias) >= 0 ? *bias : *call_.temporary(type_, shape_of(*bias)));
+      View added(is_aligned(*bias) && contiguous_count(*bias) >= 0
+                     ? *bias
+                     : *call_.temporary(type_, shape_of(*bias)));
       if (address_of(*added.operand()) != address_of(*bias)) call_.run("cast", {bias}, added.operand());
       added.shape = filled_up({1, out.shape[1]}, out.shape.rank(), 1);
       graph.pointwise(CUDNN_POINTWISE_ADD, {sums, describe(graph, added)}, out, computed_in_);
@@ -154,7 +160,8 @@ class Convolution {
 
 void run(Call call, bool transposed) {
   require_cudnn();
-  for_each_product(call, transposed, [&](const ConvProduct& product) { Convolution(call, product).compute(); });
+  for_each_product(call, transposed,
+                   [&](const ConvProduct& product) { Convolution(call, product).compute(); });
   write_bias_gradient(call);
 }
 

@@ -42,7 +42,8 @@ void Graph::set_all(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_
   words_.insert(words_.end(), values.begin(), values.end());
 }
 
-template <class T> void Graph::set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value) {
+template <class T>
+void Graph::set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value) {
   int64_t word = 0;
   std::memcpy(&word, &value, sizeof(value));
   set_all(name, type, {&word, 1});
@@ -82,7 +83,8 @@ Graph::Tensor Graph::interim(cudnnDataType_t type, const Dims& shape, const std:
                     nullptr);
 }
 
-Graph::Tensor Graph::add_pointwise(int64_t function, std::initializer_list<Tensor> inputs, const Tensor& out) {
+Graph::Tensor Graph::add_pointwise(int64_t function, std::initializer_list<Tensor> inputs,
+                                   const Tensor& out) {
   static constexpr std::array kInputs = {CUDNN_ATTR_OPERATION_POINTWISE_XDESC,
                                          CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
                                          CUDNN_ATTR_OPERATION_POINTWISE_TDESC};
@@ -148,9 +150,9 @@ void Graph::convolve(const Convolution& conv) {
     std::array<cudnnBackendAttributeName_t, ConvProduct::kRoles> tensors;
     cudnnBackendAttributeName_t windows, alpha, beta;
   };
-#define TOPS_NAMES(operation, prefix, image, weight, features)                                     \
-  Names {                                                                                          \
-    CUDNN_BACKEND_OPERATION_CONVOLUTION_##operation##_DESCRIPTOR,                                  \
+#define TOPS_NAMES(operation, prefix, image, weight, features)                                            \
+  Names {                                                                                                 \
+    CUDNN_BACKEND_OPERATION_CONVOLUTION_##operation##_DESCRIPTOR,                                         \
         {prefix##image, prefix##weight, prefix##features}, prefix##CONV_DESC, prefix##ALPHA, prefix##BETA \
   }
   static constexpr std::array kByResult = {
@@ -172,7 +174,8 @@ void Graph::convolve(const Convolution& conv) {
   begin_operation(names.operation);
   link(names.windows, windows);
   for (int role = 0; role < ConvProduct::kRoles; ++role) link(names.tensors[role], conv.tensors[role].id);
-  for (const auto& [name, value] : {std::pair(names.alpha, 1.0), {names.beta, conv.accumulates ? 1.0 : 0.0}}) {
+  for (const auto& [name, value] :
+       {std::pair(names.alpha, 1.0), {names.beta, conv.accumulates ? 1.0 : 0.0}}) {
     conv.computed_in == CUDNN_DATA_DOUBLE ? set(name, CUDNN_TYPE_DOUBLE, value)
                                           : set(name, CUDNN_TYPE_FLOAT, static_cast<float>(value));
   }

@@ -101,7 +101,8 @@ class Graph {
   int64_t begin(cudnnBackendDescriptorType_t type);
   void begin_operation(cudnnBackendDescriptorType_t type);
   template <class T> void set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value);
-  void set_all(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, std::span<const int64_t> values);
+  void set_all(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+               std::span<const int64_t> values);
   void set(cudnnBackendAttributeName_t name, const Dims& values);
   void link(cudnnBackendAttributeName_t name, int64_t descriptor);
 

@@ -125,7 +125,8 @@ class Plan {
       if (kind == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
         give_handle(made, kGraphHandle);
         if (request.needs.is_compiled)
-          made.set(CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, CUDNN_TYPE_BOOLEAN, &request.needs.is_compiled);
+          made.set(CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, CUDNN_TYPE_BOOLEAN,
+                   &request.needs.is_compiled);
       }
       made.finish();
     }
@@ -209,7 +210,8 @@ struct Plans {
 }  // namespace
 
 void require_cudnn(size_t oldest) {
-  if (dnn().cudnnGetVersion() < oldest) decline("it needs cuDNN ", oldest / 10000, ".", oldest / 100 % 100, " or later");
+  if (dnn().cudnnGetVersion() < oldest)
+    decline("it needs cuDNN ", oldest / 10000, ".", oldest / 100 % 100, " or later");
 }
 
 void execute(Call call, const GraphRequest& request, std::span<const int64_t> ids,
@@ -225,8 +227,8 @@ void execute(Call call, const GraphRequest& request, std::span<const int64_t> id
   void* room = workspace.of(plan.workspace_bytes);
   const Described places(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   places.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids.data(), std::ssize(ids));
-  places.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, static_cast<const void*>(memory.data()),
-             std::ssize(memory));
+  places.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
+             static_cast<const void*>(memory.data()), std::ssize(memory));
   places.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, static_cast<const void*>(&room));
   places.finish();
   require(dnn().cudnnSetStream(handle, queue.stream));

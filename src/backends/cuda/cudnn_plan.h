@@ -32,6 +32,7 @@ struct GraphRequest {
 void require_cudnn(size_t oldest = 0);
 
 // Queues the graph on the call's stream, with the tensor `ids[n]` at `memory[n]`, or declines.
-void execute(Call call, const GraphRequest& request, std::span<const int64_t> ids, std::span<void* const> memory, Workspace& workspace);
+void execute(Call call, const GraphRequest& request, std::span<const int64_t> ids,
+             std::span<void* const> memory, Workspace& workspace);
 
 }  // namespace tops::cuda

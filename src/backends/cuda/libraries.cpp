@@ -153,10 +153,6 @@ const Library& open_nccl() {
   });
 }
 
-void* open_optional(const char* variable, const std::string& file) {
-  return find_optional(variable, {file}).handle;
-}
-
 const Libraries& api() { return libraries; }
 
 void check(CUresult result, const char* doing) {

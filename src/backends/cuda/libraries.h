@@ -53,8 +53,6 @@ const Library& open_nccl();
 void open_libraries();
 const Libraries& api();
 
-// Opens the file that the environment variable names, or else finds `file`. Fails with the reason.
-void* open_optional(const char* variable, const std::string& file);
 void* find_symbol(void* library, const char* name);
 
 // Declares a pointer to a function of `library`, and finds it.

@@ -25,7 +25,7 @@ constexpr std::chrono::milliseconds kWatchdogInterval(100);
 struct Nccl {
   Nccl() { open_libraries(); }
 
-  void* library = open_optional("TENSOROPS_NCCL", concat("libnccl.so.", NCCL_MAJOR));
+  void* library = open_nccl().handle;
   TOPS_NCCL_FUNCTIONS(TOPS_FOUND_POINTER)
 };
 

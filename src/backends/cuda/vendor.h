@@ -88,7 +88,12 @@ class Workspace {
 
   void* of(size_t bytes) {
     if (bytes > bytes_) {
-      start_ = call_.scratch<std::byte>(static_cast<int64_t>(bytes + kVendorAlignment));
+      try {
+        start_ = call_.scratch<std::byte>(static_cast<int64_t>(bytes + kVendorAlignment));
+      } catch (const Error& error) {
+        if (error.code() != TOPS_ERROR_MEMORY) throw;
+        decline("there is no room for its workspace");  // the plugin's own kernels need less
+      }
       start_ += -reinterpret_cast<uintptr_t>(start_) % kVendorAlignment;
       bytes_ = bytes;
     }

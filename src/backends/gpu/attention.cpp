@@ -24,7 +24,11 @@ constexpr ProductShape kWideSquare = {16, 16, 2, 2};
 class Launcher {
  public:
   explicit Launcher(Call call, const Findings* findings = nullptr)
-      : call_(call), findings_(findings), layout_(call), type_(widest_float(call)), heads_(layout_.batches * layout_.key_heads) {
+      : call_(call),
+        findings_(findings),
+        layout_(call),
+        type_(widest_float(call)),
+        heads_(layout_.batches * layout_.key_heads) {
     args_.scale = parameter_format(layout_.scale, type_);
     args_.cap = parameter_format(layout_.softcap, type_);
     args_.group = axis_of(layout_.group());
@@ -124,8 +128,8 @@ class Launcher {
     args_.tiles = static_cast<int32_t>(ceil_div(rows, shape.height()));
     args_.bands = bands(shape, columns);
     launch_if(findings_, call_, instance(kernel, type_name(type_), shape.name()),
-           {element_count({heads_, args_.tiles, args_.bands, args_.parts}), shape.threads()}, args_,
-           buffers_);
+              {element_count({heads_, args_.tiles, args_.bands, args_.parts}), shape.threads()}, args_,
+              buffers_);
   }
 
   void write_gradient(const tops_operand* to, Args::Result result, int64_t rows) {

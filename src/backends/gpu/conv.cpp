@@ -242,7 +242,7 @@ class Convolution {
     if (job == Job::kRepair) {
       const int64_t results = element_count({groups_, p.rows, args.columns.count});
       return launch_if(findings_, call_, instance("RepairConv", type_name(type_)),
-                    {ceil_div(results, int64_t{kBlockThreads})}, args, buffers);
+                       {ceil_div(results, int64_t{kBlockThreads})}, args, buffers);
     }
     const ProductShape shape = shape_for(p.rows);
     const int64_t blocks =
@@ -275,7 +275,9 @@ constexpr std::array kKernels = {gpu_kernel<run<false>, run<false>>("conv"),
 
 }  // namespace
 
-void repair(Call call, const ConvProduct& product, const Findings& findings) { Convolution(call, product, &findings).run(); }
+void repair(Call call, const ConvProduct& product, const Findings& findings) {
+  Convolution(call, product, &findings).run();
+}
 
 std::span<const tops_kernel> conv_kernels() { return kKernels; }
 

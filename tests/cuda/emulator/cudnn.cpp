@@ -1,158 +1,113 @@
-// The stand-in for cuDNN.
-#if __has_include(<cudnn.h>)
-#include <cudnn.h>
+// The stand-in for cuDNN's graph API. It takes any graph. EMULATOR_CUDNN_GRAPHS names a file to which it adds
+// each that gets a plan, so that cudnn_graphs.cpp can ask the real library about them.
+#ifdef TOPS_HAS_CUDNN
+#include <bit>
+#include <fstream>
+#include <optional>
 
-#include <numeric>
+#include "cuda/emulator/cudnn_descriptor.h"
 
-#include "cuda/emulator/vendor.h"
+// The plugin still names the handle in a graph and in a plan.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-namespace {
-
-using namespace emulator;
-using Ints = std::vector<int>;
-
-cudaDataType type_of(cudnnDataType_t type) {
-  const std::map<cudnnDataType_t, cudaDataType> types = {{CUDNN_DATA_HALF, CUDA_R_16F},
-                                                         {CUDNN_DATA_BFLOAT16, CUDA_R_16BF},
-                                                         {CUDNN_DATA_FLOAT, CUDA_R_32F},
-                                                         {CUDNN_DATA_DOUBLE, CUDA_R_64F}};
-  return types.at(type);
-}
-
-int count_of(const Ints& extents, size_t first_axis) {
-  return std::accumulate(extents.begin() + static_cast<int>(first_axis), extents.end(), 1, std::multiplies());
-}
-
-struct Tensor {
-  cudaDataType type;
-  Ints extents;
-  Ints strides;
-};
-
-}  // namespace
-
-// cudnn.h declares these names.
+// cudnn.h declares this name.
 struct cudnnContext {
   CUcontext context;
   CUstream stream = nullptr;
 };
-struct cudnnTensorStruct : Tensor {};
-struct cudnnFilterStruct : Tensor {};
-struct cudnnConvolutionStruct {
-  Ints padding;
-  Ints stride;
-  Ints dilation;
-  cudaDataType compute;
-  int groups = 1;
-  cudnnMathType_t math = CUDNN_DEFAULT_MATH;
-};
 
 namespace {
 
-enum Role { kImage, kFilter, kFeatures };
-using Offsets = std::array<int, 3>;
+using namespace emulator;
 
-struct Convolution {
-  void check() const {
-    const auto& [image, filter, features] = tensors;
-    const size_t rank = conv.stride.size() + 2;
-    for (const Tensor& each : tensors)
-      insist(rank >= 4 && each.extents.size() == rank && each.type == image.type, "ranks and types agree");
-    insist(conv.compute == (image.type == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F), "sums keep their digits");
-    insist(image.extents[0] == features.extents[0] && image.extents[1] == filter.extents[1] * conv.groups &&
-               features.extents[1] == filter.extents[0],
-           "the channels fit");
-    for (size_t axis = 2; axis < rank; ++axis) {
-      const int spare = image.extents[axis] + 2 * conv.padding[axis - 2] -
-                        (filter.extents[axis] - 1) * conv.dilation[axis - 2] - 1;
-      insist(spare >= 0 && features.extents[axis] == 1 + spare / conv.stride[axis - 2], "the windows fit");
+// As the real heuristics do, these offer the engines that trade accuracy for speed first, and one that then
+// cannot make a plan.
+enum Engine : int64_t { kWinograd, kAtomics, kNarrowSums, kBroken, kTensorCores, kPlain, kEngines };
+
+std::optional<cudnnBackendNumericalNote_t> note_of(int64_t engine) {
+  if (engine == kWinograd) return CUDNN_NUMERICAL_NOTE_WINOGRAD;
+  if (engine == kAtomics) return CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC;
+  if (engine == kNarrowSums) return CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
+  if (engine == kTensorCores) return CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+  return {};
+}
+
+Descriptor& descriptor_at(cudnnBackendDescriptor_t handle) { return *static_cast<Descriptor*>(handle); }
+
+size_t size_of(cudnnBackendAttributeType_t type) {
+  if (type == CUDNN_TYPE_BOOLEAN) return sizeof(bool);
+  const bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_VOID_PTR ||
+                       type == CUDNN_TYPE_HANDLE;
+  return is_wide ? 8 : 4;
+}
+
+// Filling a descriptor from another finalises it.
+void fill(cudnnBackendDescriptor_t handle, cudnnBackendDescriptorType_t kind,
+          const Descriptor::Attribute& graph, int64_t engine) {
+  Descriptor& filled = descriptor_at(handle);
+  insist(filled.kind == kind, "the descriptor to fill is of the right type");
+  filled.attributes = {{CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph},
+                       {CUDNN_ATTR_ENGINE_GLOBAL_INDEX, {CUDNN_TYPE_INT64, {engine}, {}}}};
+  filled.is_final = true;
+}
+
+template <class Visit> void for_each_tensor(const Descriptor& graph, Visit visit) {
+  for (const auto& op : graph.at(CUDNN_ATTR_OPERATIONGRAPH_OPS).links) {
+    for (const auto& [name, attribute] : op->attributes) {
+      if (!attribute.links.empty() && attribute.links[0]->kind == CUDNN_BACKEND_TENSOR_DESCRIPTOR)
+        visit(*attribute.links[0]);
     }
   }
+}
 
-  // Adds the offsets of one place of the kernel in one window. False if that lies in the padding.
-  bool step_to(int place, int tap, Offsets& at) const {
-    const auto& [image, filter, features] = tensors;
-    bool is_inside = true;
-    for (size_t axis = image.extents.size() - 1; axis >= 2; --axis) {
-      const int p = place % features.extents[axis];
-      const int t = tap % filter.extents[axis];
-      const int pixel = p * conv.stride[axis - 2] + t * conv.dilation[axis - 2] - conv.padding[axis - 2];
-      is_inside = is_inside && pixel >= 0 && pixel < image.extents[axis];
-      at = {is_inside ? at[kImage] + pixel * image.strides[axis] : 0, at[kFilter] + t * filter.strides[axis],
-            at[kFeatures] + p * features.strides[axis]};
-      place /= features.extents[axis];
-      tap /= filter.extents[axis];
-    }
-    return is_inside;
+// The type, the number of attributes, and each one's name, type, count and values.
+void append(std::string& text, const Descriptor& descriptor) {
+  const auto add = [&](int64_t number) { text += std::to_string(number) + ' '; };
+  const size_t handles = descriptor.has(CUDNN_ATTR_OPERATIONGRAPH_HANDLE) ? 1 : 0;
+  add(descriptor.kind);
+  add(static_cast<int64_t>(descriptor.attributes.size() - handles));
+  for (const auto& [name, attribute] : descriptor.attributes) {
+    if (attribute.type == CUDNN_TYPE_HANDLE) continue;
+    add(name);
+    add(attribute.type);
+    add(std::ssize(attribute.words) + std::ssize(attribute.links));
+    for (const int64_t word : attribute.words) add(word);
+    for (const auto& link : attribute.links) append(text, *link);
   }
+}
 
-  template <class Visit> void for_each_term(Visit visit) const {
-    const Tensor& image = tensors[kImage];
-    const Tensor& filter = tensors[kFilter];
-    const Tensor& features = tensors[kFeatures];
-    const int outputs = filter.extents[0];
-    const int channels = filter.extents[1];
-    const int taps = count_of(filter.extents, 2);
-    for (int n = 0; n < count_of(features.extents, 2) * taps; ++n) {
-      Offsets at = {};
-      const bool is_inside = step_to(n / taps, n % taps, at);
-      for (int m = 0; m < image.extents[0] * outputs * channels; ++m) {
-        const int sample = m / channels / outputs;
-        const int output = m / channels % outputs;
-        const int channel = output / (outputs / conv.groups) * channels + m % channels;
-        visit(Offsets{at[kImage] + sample * image.strides[0] + channel * image.strides[1],
-                      at[kFilter] + output * filter.strides[0] + m % channels * filter.strides[1],
-                      at[kFeatures] + sample * features.strides[0] + output * features.strides[1]},
-              is_inside);
-      }
-    }
+cudnnStatus_t finish_plan(const Descriptor& plan) {
+  const Descriptor& config = plan.link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+  const Descriptor& graph = config.link(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
+  const auto engine = config.value<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
+  insist(engine >= kBroken, "the engine repeats its results, and sums directly");
+  insist(plan.value<cudnnHandle_t>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE)->context == current_context(),
+         "the handle is of the current context");
+  insist(!plan.has(CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE) ||
+             graph.flag(CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED),
+         "only a graph with dynamic shapes has a kernel cache");
+  if (engine == kBroken) return CUDNN_STATUS_NOT_SUPPORTED;
+  if (const char* path = std::getenv("EMULATOR_CUDNN_GRAPHS")) {
+    std::string line = engine == kTensorCores ? "1 " : "0 ";
+    append(line, graph);
+    std::ofstream(path, std::ios::app) << line << '\n';
   }
-
-  // The result must be packed.
-  cudnnStatus_t queue(cudnnHandle_t handle, Role result, std::array<const void*, 3> data, const Blend& blend,
-                      void* workspace, size_t bytes) const {
-    check();
-    for (const void* each : data) insist(is_aligned(each, 16), "the tensors are aligned");
-    queue_vendor_work(handle->context, handle->stream, workspace, bytes, [=, *this] {
-      const cudaDataType type = tensors[result].type;
-      const auto read = [&](int role, const Offsets& at) {
-        return Elements{data[role % 3], type, conv.math != CUDNN_FMA_MATH}.get(at[role % 3]);
-      };
-      std::vector<long double> sums(count_of(tensors[result].extents, 0));
-      // Padding is multiplied as zeros, as a tiled product would.
-      for_each_term([&](const Offsets& at, bool is_inside) {
-        if (is_inside) {
-          sums.at(at[result]) += read(result + 1, at) * read(result + 2, at);
-        } else if (result != kImage) {
-          sums.at(at[result]) += 0 * read(result == kFilter ? kFeatures : kFilter, at);
-        }
-      });
-      for (int64_t at = 0; at < std::ssize(sums); ++at) blend({data[result], type}, at, sums[at]);
-    });
-    return CUDNN_STATUS_SUCCESS;
-  }
-
-  std::array<Tensor, 3> tensors;
-  cudnnConvolutionStruct conv;
-};
-
-template <class T> cudnnStatus_t create(T** handle) {
-  *handle = new T();
   return CUDNN_STATUS_SUCCESS;
 }
 
-template <class T> cudnnStatus_t destroy(T* handle) {
-  delete handle;
-  return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t measure(bool repeats_and_sums_directly, size_t* bytes) {
-  insist(repeats_and_sums_directly, "the algorithm repeats its results, and sums directly");
-  *bytes = kWorkspaceBytes;
-  return vendor_is("refuse") ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;
+void check_tensor(const Descriptor& tensor) {
+  const auto& extents = tensor.list(CUDNN_ATTR_TENSOR_DIMENSIONS);
+  const auto& strides = tensor.list(CUDNN_ATTR_TENSOR_STRIDES);
+  insist(extents.size() == strides.size() && std::ranges::min(extents) > 0 && std::ranges::min(strides) > 0,
+         "extents and strides are positive");
+  insist(tensor.has(CUDNN_ATTR_TENSOR_UNIQUE_ID) && tensor.has(CUDNN_ATTR_TENSOR_DATA_TYPE) &&
+             tensor.has(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT),
+         "a tensor has an id, a type and an alignment");
 }
 
 }  // namespace
+
+size_t cudnnGetVersion() { return CUDNN_VERSION; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   if (vendor_is("fail")) return CUDNN_STATUS_NOT_INITIALIZED;
@@ -167,107 +122,105 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId) {
 
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "an error"; }
 
-cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensorDesc) { return create(tensorDesc); }
-cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensorDesc) { return destroy(tensorDesc); }
-cudnnStatus_t cudnnCreateFilterDescriptor(cudnnFilterDescriptor_t* filterDesc) { return create(filterDesc); }
-cudnnStatus_t cudnnDestroyFilterDescriptor(cudnnFilterDescriptor_t filterDesc) { return destroy(filterDesc); }
-cudnnStatus_t cudnnCreateConvolutionDescriptor(cudnnConvolutionDescriptor_t* convDesc) {
-  return create(convDesc);
-}
-cudnnStatus_t cudnnDestroyConvolutionDescriptor(cudnnConvolutionDescriptor_t convDesc) {
-  return destroy(convDesc);
-}
-
-cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t tensorDesc, cudnnDataType_t dataType,
-                                         int nbDims, const int* dimA, const int* strideA) {
-  *tensorDesc = {{type_of(dataType), Ints(dimA, dimA + nbDims), Ints(strideA, strideA + nbDims)}};
-  for (int axis = 0; axis < nbDims; ++axis)
-    insist(dimA[axis] > 0 && strideA[axis] > 0, "extents and strides are positive");
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t descriptorType,
+                                           cudnnBackendDescriptor_t* descriptor) {
+  *descriptor = new Descriptor{descriptorType};
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetFilterNdDescriptor(cudnnFilterDescriptor_t filterDesc, cudnnDataType_t dataType,
-                                         cudnnTensorFormat_t format, int nbDims, const int* filterDimA) {
-  const Ints extents(filterDimA, filterDimA + nbDims);
-  const bool channels_last = format == CUDNN_TENSOR_NHWC;
-  Ints strides = {count_of(extents, 1), channels_last ? 1 : count_of(extents, 2)};
-  for (int axis = 2; axis < nbDims; ++axis)
-    strides.push_back(count_of(extents, axis + 1) * (channels_last ? extents[1] : 1));
-  *filterDesc = {{type_of(dataType), extents, strides}};
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+  delete &descriptor_at(descriptor);
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetConvolutionNdDescriptor(cudnnConvolutionDescriptor_t convDesc, int arrayLength,
-                                              const int* padA, const int* filterStrideA, const int* dilationA,
-                                              cudnnConvolutionMode_t mode, cudnnDataType_t computeType) {
-  insist(mode == CUDNN_CROSS_CORRELATION, "the kernel is not turned round");
-  *convDesc = {Ints(padA, padA + arrayLength), Ints(filterStrideA, filterStrideA + arrayLength),
-               Ints(dilationA, dilationA + arrayLength), type_of(computeType)};
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t attributeName,
+                                       cudnnBackendAttributeType_t attributeType, int64_t elementCount,
+                                       const void* arrayOfElements) {
+  insist(!descriptor_at(descriptor).is_final, "a finalised descriptor does not change");
+  Descriptor::Attribute attribute = {attributeType, {}, {}};
+  for (int64_t n = 0; n < elementCount; ++n) {
+    if (attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
+      const Descriptor& other =
+          descriptor_at(static_cast<const cudnnBackendDescriptor_t*>(arrayOfElements)[n]);
+      insist(other.is_final, "a descriptor is finalised before another names it");
+      attribute.links.push_back(std::make_shared<Descriptor>(other));
+    } else {
+      const size_t size = size_of(attributeType);
+      std::memcpy(&attribute.words.emplace_back(), static_cast<const char*>(arrayOfElements) + n * size,
+                  size);
+    }
+  }
+  descriptor_at(descriptor).attributes[attributeName] = attribute;
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t convDesc, int groupCount) {
-  convDesc->groups = groupCount;
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
+  Descriptor& made = descriptor_at(descriptor);
+  if (made.kind == CUDNN_BACKEND_TENSOR_DESCRIPTOR) check_tensor(made);
+  const cudnnStatus_t status =
+      made.kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR ? finish_plan(made) : CUDNN_STATUS_SUCCESS;
+  made.is_final = status == CUDNN_STATUS_SUCCESS;
+  return status;
+}
+
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t attributeName,
+                                       cudnnBackendAttributeType_t /*attributeType*/,
+                                       int64_t requestedElementCount, int64_t* elementCount,
+                                       void* arrayOfElements) {
+  const Descriptor& asked = descriptor_at(descriptor);
+  insist(asked.is_final, "only a finalised descriptor is read");
+  const auto* others = static_cast<cudnnBackendDescriptor_t*>(arrayOfElements);
+  *elementCount = 1;
+  if (attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
+    *elementCount = vendor_is("refuse") ? 0 : int64_t{kEngines};
+    for (int64_t n = 0; n < std::min(*elementCount, requestedElementCount); ++n)
+      fill(others[n], CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, asked.at(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH), n);
+  } else if (attributeName == CUDNN_ATTR_ENGINECFG_ENGINE) {
+    fill(others[0], CUDNN_BACKEND_ENGINE_DESCRIPTOR, asked.at(CUDNN_ATTR_ENGINE_OPERATION_GRAPH),
+         asked.value<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
+  } else if (attributeName == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
+    const auto note = note_of(asked.value<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
+    *elementCount = note ? 1 : 0;
+    if (note) *static_cast<cudnnBackendNumericalNote_t*>(arrayOfElements) = *note;
+  } else {
+    insist(attributeName == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, "the stand-in knows the attribute");
+    *static_cast<int64_t*>(arrayOfElements) = kWorkspaceBytes;
+  }
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t convDesc, cudnnMathType_t mathType) {
-  convDesc->math = mathType;
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
+                                  cudnnBackendDescriptor_t variantPack) {
+  const Descriptor& places = descriptor_at(variantPack);
+  insist(descriptor_at(executionPlan).is_final && places.is_final,
+         "the plan and the variant pack are finalised");
+  const Descriptor& config = descriptor_at(executionPlan).link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+  const auto graph = config.at(CUDNN_ATTR_ENGINE_OPERATION_GRAPH).links.at(0);
+  VariantPack pack;
+  const auto& ids = places.list(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
+  for (size_t n = 0; n < ids.size(); ++n)
+    pack[ids[n]] = std::bit_cast<void*>(places.list(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(n));
+
+  // A tensor that is passed by value is the host's, and is read now.
+  const auto numbers = std::make_shared<std::map<int64_t, int32_t>>();
+  for_each_tensor(*graph, [&](const Descriptor& tensor) {
+    const auto id = tensor.value<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID);
+    insist(pack.contains(id) != tensor.flag(CUDNN_ATTR_TENSOR_IS_VIRTUAL),
+           "all but virtual tensors have memory");
+    if (tensor.flag(CUDNN_ATTR_TENSOR_IS_BY_VALUE)) {
+      std::memmove(&(*numbers)[id], pack[id], sizeof(int32_t));
+      pack[id] = &(*numbers)[id];
+    } else if (pack.contains(id)) {
+      insist(is_aligned(pack[id], tensor.value<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT)),
+             "a tensor is aligned as it says");
+    }
+  });
+  const bool rounds = config.value<int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX) == kTensorCores;
+  queue_vendor_work(handle->context, handle->stream, places.value<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE),
+                    kWorkspaceBytes,
+                    [graph, pack, numbers, rounds] { run_operations(*graph, pack, rounds); });
   return CUDNN_STATUS_SUCCESS;
-}
-
-cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t /*handle*/,
-                                                      cudnnTensorDescriptor_t /*xDesc*/,
-                                                      cudnnFilterDescriptor_t /*wDesc*/,
-                                                      cudnnConvolutionDescriptor_t /*convDesc*/,
-                                                      cudnnTensorDescriptor_t /*yDesc*/,
-                                                      cudnnConvolutionFwdAlgo_t algo, size_t* sizeInBytes) {
-  return measure(algo == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, sizeInBytes);
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(
-    cudnnHandle_t /*handle*/, cudnnFilterDescriptor_t /*wDesc*/, cudnnTensorDescriptor_t /*dyDesc*/,
-    cudnnConvolutionDescriptor_t /*convDesc*/, cudnnTensorDescriptor_t /*dxDesc*/,
-    cudnnConvolutionBwdDataAlgo_t algo, size_t* sizeInBytes) {
-  return measure(algo == CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, sizeInBytes);
-}
-
-cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(
-    cudnnHandle_t /*handle*/, cudnnTensorDescriptor_t /*xDesc*/, cudnnTensorDescriptor_t /*dyDesc*/,
-    cudnnConvolutionDescriptor_t /*convDesc*/, cudnnFilterDescriptor_t /*gradDesc*/,
-    cudnnConvolutionBwdFilterAlgo_t algo, size_t* sizeInBytes) {
-  return measure(algo == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, sizeInBytes);
-}
-
-cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t xDesc,
-                                      const void* x, cudnnFilterDescriptor_t wDesc, const void* w,
-                                      cudnnConvolutionDescriptor_t convDesc,
-                                      cudnnConvolutionFwdAlgo_t /*algo*/, void* workSpace,
-                                      size_t workSpaceSizeInBytes, const void* beta,
-                                      cudnnTensorDescriptor_t yDesc, void* y) {
-  return Convolution{{*xDesc, *wDesc, *yDesc}, *convDesc}.queue(
-      handle, kFeatures, {x, w, y}, Blend(alpha, beta, convDesc->compute), workSpace, workSpaceSizeInBytes);
-}
-
-cudnnStatus_t cudnnConvolutionBackwardData(cudnnHandle_t handle, const void* alpha,
-                                           cudnnFilterDescriptor_t wDesc, const void* w,
-                                           cudnnTensorDescriptor_t dyDesc, const void* dy,
-                                           cudnnConvolutionDescriptor_t convDesc,
-                                           cudnnConvolutionBwdDataAlgo_t /*algo*/, void* workSpace,
-                                           size_t workSpaceSizeInBytes, const void* beta,
-                                           cudnnTensorDescriptor_t dxDesc, void* dx) {
-  return Convolution{{*dxDesc, *wDesc, *dyDesc}, *convDesc}.queue(
-      handle, kImage, {dx, w, dy}, Blend(alpha, beta, convDesc->compute), workSpace, workSpaceSizeInBytes);
-}
-
-cudnnStatus_t cudnnConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha,
-                                             cudnnTensorDescriptor_t xDesc, const void* x,
-                                             cudnnTensorDescriptor_t dyDesc, const void* dy,
-                                             cudnnConvolutionDescriptor_t convDesc,
-                                             cudnnConvolutionBwdFilterAlgo_t /*algo*/, void* workSpace,
-                                             size_t workSpaceSizeInBytes, const void* beta,
-                                             cudnnFilterDescriptor_t dwDesc, void* dw) {
-  return Convolution{{*xDesc, *dwDesc, *dyDesc}, *convDesc}.queue(
-      handle, kFilter, {x, dw, dy}, Blend(alpha, beta, convDesc->compute), workSpace, workSpaceSizeInBytes);
 }
 #endif

@@ -97,6 +97,8 @@ USE(JoinParts<float>);
 USE(AttentionGradient<float, Square>);
 USE(Convolve<float, Square, false>);
 USE(RepairConv<float>);
+USE(FindNonFinite);
+USE(IfFound<RepairConv<float>>);
 USE(Resample<GreatestSource, PoolWindow, float, Floats, Floats, int32_t>);
 USE(Resample<ChoosingSources, PoolHolders, float, Floats, Floats, int32_t>);
 USE(Resample<WeightedSources, PoolWindow, float, Floats, Floats, int32_t>);

@@ -51,6 +51,33 @@ def test_tf32_is_used_on_request(name):
     assert sums(name, allow_tf32=True) == {64}
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype", "shapes", "attributes"),
+    [
+        ("matmul", "float32", [(64, 512), (512, 64)], {"allow_tf32": True}),
+        ("conv", "float32", [(1, 64, 8, 8), (32, 64, 3, 3)], {"allow_tf32": True}),
+        ("conv_transpose", "float32", [(1, 64, 8, 8), (64, 32, 3, 3)], {"allow_tf32": True}),
+        ("attention", "bfloat16", [(1, 2, 40, 32)] * 3, {"causal": True}),
+    ],
+)
+def test_the_library_is_reached(name, dtype, shapes, attributes):
+    """A refusal is silent, so only the last bits show whose kernel ran."""
+    need("cublaslt" if name == "matmul" else "cudnn")
+    op, random = getattr(ops, name), np.random.default_rng(1)
+    inputs = [ops.cast(on_card(random.normal(size=shape)), dtype=dtype) for shape in shapes]
+    grad = op(*inputs, backend="cuda", **attributes)
+    theirs, ours = (
+        [
+            op(*inputs, backend=backend, **attributes),
+            *op.backward(grads=[grad], inputs=inputs, backend=backend, **attributes)[: len(inputs)],
+        ]
+        for backend in (None, "cuda")
+    )
+    for their, our in zip(theirs, ours, strict=True):
+        assert their.tolist() != our.tolist()
+        np.testing.assert_allclose(their.tolist(), our.tolist(), atol=0.03 * np.abs(our.tolist()).max())
+
+
 @pytest.mark.parametrize("spatial", [(5, 4), (3, 5, 4)])
 def test_channels_last_is_as_on_the_cpu(spatial):
     need("cudnn")

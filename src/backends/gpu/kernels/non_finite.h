@@ -8,20 +8,28 @@ namespace gpu {
 struct FindNonFinite {
   using Args = NonFiniteArgs;
   using Shared = Votes;
-  enum { kThreads = kBlockThreads, kResidentBlocks = 2, kInFlight = 8, kGridThreads = kSearchBlocks * kThreads };
+  enum {
+    kThreads = kBlockThreads,
+    kResidentBlocks = 2,
+    kInFlight = 8,
+    kGridThreads = kSearchBlocks * kThreads
+  };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
     bool found = false;
     TOPS_UNROLL for (int n = 0; n < Args::kMostTensors; ++n) {
-      if (n < args.count) found = found | search(self.in_grid(), buffers.at[n], args.bytes[n], args.exponents[n]);
+      if (n < args.count)
+        found = found | search(self.in_grid(), buffers.at[n], args.bytes[n], args.exponents[n]);
     }
     found = any_in_block<kThreads>(self, found, shared);
-    if (self.index == 0) reinterpret_cast<TOPS_GLOBAL uint32_t*>(buffers.at[kMaxBuffers - 1])[self.block] = found;
+    if (self.index == 0)
+      reinterpret_cast<TOPS_GLOBAL uint32_t*>(buffers.at[kMaxBuffers - 1])[self.block] = found;
   }
 
   // Adding 1 to an exponent carries into the sign only if it is all ones.
-  static TOPS_INLINE bool search(int64_t first, TOPS_GLOBAL const char* data, int64_t bytes, uint64_t exponents) {
+  static TOPS_INLINE bool search(int64_t first, TOPS_GLOBAL const char* data, int64_t bytes,
+                                 uint64_t exponents) {
     const uint64_t ones = exponents & ~(exponents << 1);
     const int64_t packs = bytes / 16;
     uint64_t carries = 0;
@@ -31,12 +39,14 @@ struct FindNonFinite {
         read[n] = reinterpret_cast<TOPS_GLOBAL const Pack<uint64_t, 2>*>(
             data)[least<int64_t>(at + int64_t(n) * kGridThreads, packs - 1)];
       }
-      TOPS_UNROLL for (int n = 0; n < 2 * kInFlight; ++n) carries |= (read[n / 2].at[n % 2] & exponents) + ones;
+      TOPS_UNROLL for (int n = 0; n < 2 * kInFlight; ++n) carries |=
+          (read[n / 2].at[n % 2] & exponents) + ones;
     }
     // What is left is read in pieces of 16 bits, which hold any type's whole exponent.
     const int64_t piece = packs * 8 + first;
     if (piece < bytes / 2) {
-      const uint64_t bits = uint64_t(reinterpret_cast<TOPS_GLOBAL const uint16_t*>(data)[piece]) << (piece % 4 * 16);
+      const uint64_t bits = uint64_t(reinterpret_cast<TOPS_GLOBAL const uint16_t*>(data)[piece])
+                            << (piece % 4 * 16);
       carries |= (bits & exponents) + ones;
     }
     return (carries & (exponents + ones)) != 0;
@@ -51,7 +61,8 @@ template <class Inner> struct IfFound {
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
-    TOPS_GLOBAL const uint32_t* words = reinterpret_cast<TOPS_GLOBAL const uint32_t*>(buffers.at[kMaxBuffers - 1]);
+    TOPS_GLOBAL const uint32_t* words =
+        reinterpret_cast<TOPS_GLOBAL const uint32_t*>(buffers.at[kMaxBuffers - 1]);
     uint32_t found = 0;
     TOPS_UNROLL for (int n = 0; n < kSearchBlocks; n += kWarp) found |= words[n + self.index % kWarp];
     if (!native::any_in_warp(found != 0)) return;

@@ -262,8 +262,11 @@ void pose_fused(Plan& plan) {
     return [=](Random& random) { return problem_of(type, sizes, random); };
   };
   for (const tops_dtype type : {TOPS_BFLOAT16, TOPS_FLOAT16}) {
-    plan.always([=](Random& random) { return spoilt_problem(type, {1, 2, 1, 5, 9, 8, 8}, Hiding::BoolMask, random); });
-    for (const Sizes& sizes : {Sizes{2, 2, 2, 9, 9, 8, 16}, {3, 4, 2, 5, 21, 24, 8}, {2, 4, 1, 1, 37, 16, 16}}) {
+    plan.always([=](Random& random) {
+      return spoilt_problem(type, {1, 2, 1, 5, 9, 8, 8}, Hiding::BoolMask, random);
+    });
+    for (const Sizes& sizes :
+         {Sizes{2, 2, 2, 9, 9, 8, 16}, {3, 4, 2, 5, 21, 24, 8}, {2, 4, 1, 1, 37, 16, 16}}) {
       for (int turn = 0; turn < 3; ++turn) plan.add(make(type, sizes), 3);
     }
     plan.add_big(make(type, {2, 2, 1, 70, 203, 64, 64}), 3);
