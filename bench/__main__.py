@@ -20,7 +20,7 @@ def chosen_groups(given: argparse.Namespace) -> list[Group]:
         return given.rows is None or given.rows.search(title) is not None
 
     groups = [
-        replace(g, rows=[row for row in g.rows if is_chosen(f"{g.name}: {row.name}")])
+        replace(g, rows=[row for row in g.rows if is_chosen(f"{g.name}: {row.name}")][given.part])
         for g in GROUPS[given.device]
     ]
     return [group for group in groups if group.rows]

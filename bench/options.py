@@ -24,6 +24,13 @@ def factor(text: str) -> float:
     return value
 
 
+def part(text: str) -> slice:
+    index, count = map(int, text.split("/"))
+    if not 1 <= index <= count:
+        raise argparse.ArgumentTypeError("must be I/N, with I from 1 to N")
+    return slice(index - 1, None, count)
+
+
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "bench/run",
@@ -32,10 +39,13 @@ def parse() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("rows", nargs="?", type=pattern, help="a regular expression for 'group: row'")
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="cuda runs the GPU group")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="cuda runs the GPU groups")
     parser.add_argument("--list", action="store_true", help="name the rows and stop")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter turns")
     parser.add_argument("--scale", type=factor, default=1.0, help="multiply each row's size by this")
+    parser.add_argument(
+        "--part", type=part, default=slice(None), metavar="I/N", help="every Nth row from the Ith"
+    )
     parser.add_argument("--check", action="store_true", help="only compare results, on the odd shapes")
     parser.add_argument("--no-peers", action="store_true", help="time tensorops alone")
     parser.add_argument("--no-write", action="store_true", help="leave docs alone")
@@ -45,6 +55,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("-v", "--verbose", action="store_true", help="show every contender")
     options = parser.parse_args()
     trial = options.quick or options.scale != 1 or options.check or options.no_peers or options.no_write
+    trial = trial or options.part != slice(None)
     if options.update and trial:
         parser.error("--update takes a full measurement, with the peers")
     options.write = options.update or not (trial or options.rows)

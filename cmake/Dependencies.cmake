@@ -53,8 +53,9 @@ function(tensorops_checkout name version repository tag result)
 endfunction()
 
 # A copy in the host's /usr/include would bring the host's C library into a cross build with it.
+option(TENSOROPS_FETCH_ALL "Pass over the system's copies of the dependencies, to gather them for another machine" OFF)
 set(host_is_searched ON)
-if(CMAKE_CROSSCOMPILING AND NOT CMAKE_SYSROOT AND NOT CMAKE_FIND_ROOT_PATH)
+if(TENSOROPS_FETCH_ALL OR (CMAKE_CROSSCOMPILING AND NOT CMAKE_SYSROOT AND NOT CMAKE_FIND_ROOT_PATH))
   set(host_is_searched OFF)
 endif()
 
@@ -128,7 +129,9 @@ function(tensorops_require_catch2)
   # conda-forge's later builds are shared libraries that bring a C++ runtime of their own.
   set(version 3.5.4)
   set(prefix ${TENSOROPS_DEPS_DIR}/catch2-${version})
-  find_package(Catch2 ${version} QUIET)
+  if(NOT TENSOROPS_FETCH_ALL)
+    find_package(Catch2 ${version} QUIET)
+  endif()
   if(NOT Catch2_FOUND AND NOT CMAKE_CROSSCOMPILING AND NOT EXISTS ${prefix}-source/CMakeLists.txt)
     tensorops_conda_install(catch2 ${version} ${prefix})
     find_package(Catch2 ${version} QUIET PATHS ${prefix} NO_DEFAULT_PATH)
