@@ -100,8 +100,25 @@ inline int32_t popcount(uint64_t x) { return __popcll(x); }
 constexpr uint32_t kWholeWarp = 0xffffffffu;
 inline void barrier() { __syncthreads(); }
 inline uint32_t shuffle_xor(uint32_t x, int mask) { return __shfl_xor_sync(kWholeWarp, x, mask); }
+inline uint32_t shuffle(uint32_t x, int lane) { return __shfl_sync(kWholeWarp, x, lane); }
+inline uint32_t ballot(bool vote) { return __ballot_sync(kWholeWarp, vote); }
 inline bool any_in_warp(bool vote) { return __any_sync(kWholeWarp, vote) != 0; }
 inline uint32_t atomic_add(uint32_t* counter, uint32_t amount) { return atomicAdd(counter, amount); }
+inline uint32_t shared_add(uint32_t* counter, uint32_t amount) { return atomicAdd(counter, amount); }
+
+#ifdef __CUDA_ARCH__
+// From C++ this takes twice the instructions.
+#define TOPS_HAS_NATIVE_LANES_ALIKE 1
+inline uint32_t lanes_alike(uint32_t x, uint32_t bit) {
+  uint32_t lanes;
+  asm volatile(
+      "{ .reg .pred set; .reg .b32 own; and.b32 own, %1, %2; setp.ne.u32 set, own, 0;"
+      "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
+      : "=r"(lanes)
+      : "r"(x), "r"(bit));
+  return lanes;
+}
+#endif
 
 #ifdef TOPS_HAS_PTX
 #define TOPS_HAS_NATIVE_HALVES 1

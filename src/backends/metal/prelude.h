@@ -54,9 +54,15 @@ inline void barrier() {
   metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup | metal::mem_flags::mem_device);
 }
 inline uint32_t shuffle_xor(uint32_t x, int mask) { return metal::simd_shuffle_xor(x, uint16_t(mask)); }
+inline uint32_t shuffle(uint32_t x, int lane) { return metal::simd_shuffle(x, uint16_t(lane)); }
+inline uint32_t ballot(bool vote) { return uint32_t(metal::simd_vote::vote_t(metal::simd_ballot(vote))); }
 inline bool any_in_warp(bool vote) { return metal::simd_any(vote); }
 inline uint32_t atomic_add(device uint32_t* counter, uint32_t amount) {
   return metal::atomic_fetch_add_explicit(reinterpret_cast<device metal::atomic_uint*>(counter), amount,
+                                          metal::memory_order_relaxed);
+}
+inline uint32_t shared_add(threadgroup uint32_t* counter, uint32_t amount) {
+  return metal::atomic_fetch_add_explicit(reinterpret_cast<threadgroup metal::atomic_uint*>(counter), amount,
                                           metal::memory_order_relaxed);
 }
 

@@ -26,6 +26,17 @@ inline unsigned __shfl_xor_sync(unsigned /*whole_warp*/, unsigned value, int mas
   return gather(value)[lane ^ mask];
 }
 
+inline unsigned __shfl_sync(unsigned /*whole_warp*/, unsigned value, int lane) {
+  return gather(value)[unsigned(lane) % 32];
+}
+
+inline unsigned __ballot_sync(unsigned /*whole_warp*/, int vote) {
+  const unsigned* votes = gather(vote != 0);
+  unsigned ballot = 0;
+  for (int lane = 0; lane < 32; ++lane) ballot |= votes[lane] << lane;
+  return ballot;
+}
+
 inline int __any_sync(unsigned /*whole_warp*/, int vote) {
   const unsigned* votes = gather(vote);
   for (int lane = 0; lane < 32; ++lane) vote |= votes[lane];
