@@ -1,4 +1,6 @@
 // Plans the launches of the pools and of upsample.
+#include <numeric>
+
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/network.h"
 #include "base/checked.h"
@@ -83,14 +85,22 @@ tops_dtype moving_type(const tops_operand& x) {
 void gather(Call call, Plan plan, const char* kind, tops_dtype type, const tops_operand& in,
             const tops_operand& out, const tops_operand* choices = nullptr) {
   Args& args = plan.args;
-  LoopNest nest(shape_of(out));
+  const int64_t work = std::max(element_count(shape_of(out)), element_count(shape_of(in)));
+  // A thread's planes lie evenly apart along the batch, or along the channels if that divides better.
+  const int64_t most_planes = work < kLeastSpecialised ? 1 : 8;
+  Dims shape = shape_of(out);
+  const int shared = std::gcd(shape[1], most_planes) > std::gcd(shape[0], most_planes) ? 1 : 0;
+  const int64_t planes = std::gcd(shape[shared], most_planes);
+  shape[shared] /= planes;
+  args.plane_steps[Args::kOut] = shape[shared] * out.strides[shared];
+  LoopNest nest(shape);
   nest.add_operand(strides_of(out));
-  int64_t greatest = plan.greatest;
+  int64_t greatest = std::max({plan.greatest, element_count(shape_of(out)), reach_of(out)});
   for (const int n : {0, 1}) {
     const tops_operand& read = n == 1 && choices != nullptr ? *choices : in;
     Dims strides = strides_of(read);
-    LoopNest whole(shape_of(read));
-    greatest = std::max(greatest, reach(whole, whole.add_operand(strides)));
+    greatest = std::max(greatest, reach_of(read));
+    args.plane_steps[Args::kIn + n] = shape[shared] * strides[shared];
     for (int axis = 2; axis < out.rank; ++axis)
       args.axes[plan.skipped + axis - 2].strides[n] = std::exchange(strides[axis], 0);
     nest.add_operand(strides);
@@ -104,17 +114,15 @@ void gather(Call call, Plan plan, const char* kind, tops_dtype type, const tops_
   nest.merge();
   nest.pad_to(1);
   describe(nest, args.nest);
-  args.count = element_count(shape_of(out));
+  args.count = element_count(shape);
   args.formats[Args::kOut] = format_of(out);
   args.formats[Args::kIn] = format_of(in);
 
-  const int64_t work = std::max(args.count, element_count(shape_of(in)));
-  greatest = std::max({greatest, args.count, reach(nest, Args::kOut)});
   // Choices are written through no port, so they share the kernel for the maxima.
   launch(call,
          instance("Resample", kind, type_name(type), single_port(in, work),
                   single_port(args.chooses != 0 ? in : out, work),
-                  work < kLeastSpecialised ? "int64_t" : index_name(greatest)),
+                  work < kLeastSpecialised ? "int64_t" : index_name(greatest), planes),
          {ceil_div(args.count, int64_t{kBlockThreads})}, args,
          {buffer_of(out), buffer_of(in), choices != nullptr ? buffer_of(*choices) : Buffer{}});
 }

@@ -57,6 +57,12 @@ bool steps_by_packs(const LoopNest& nest, int operand, int axes, int64_t width);
 // The most that an operand's offset can differ between two steps of the nest.
 int64_t reach(const LoopNest& nest, int operand);
 
+// The same between two elements of `x`.
+inline int64_t reach_of(const tops_operand& x) {
+  LoopNest nest(shape_of(x));
+  return reach(nest, nest.add_operand(strides_of(x)));
+}
+
 // The narrower type for indices and offsets of up to `most`, with room for a block to run past them.
 inline const char* index_name(int64_t most) { return most < int64_t{1} << 30 ? "int32_t" : "int64_t"; }
 

@@ -99,12 +99,12 @@ USE(Convolve<float, Square, false>);
 USE(RepairConv<float>);
 USE(FindNonFinite);
 USE(IfFound<RepairConv<float>>);
-USE(Resample<GreatestSource, PoolWindow, float, Floats, Floats, int32_t>);
-USE(Resample<ChoosingSources, PoolHolders, float, Floats, Floats, int32_t>);
-USE(Resample<WeightedSources, PoolWindow, float, Floats, Floats, int32_t>);
-USE(Resample<WeightedSources, PoolHolders, float, Floats, Floats, int32_t>);
-USE(Resample<WeightedSources, Neighbours, float, Floats, Floats, int32_t>);
-USE(Resample<WeightedSources, Dependants, float, Floats, Floats, int32_t>);
+USE(Resample<GreatestSource, PoolWindow, float, Floats, Floats, int32_t, 8>);
+USE(Resample<ChoosingSources, PoolHolders, float, Floats, Floats, int32_t, 8>);
+USE(Resample<WeightedSources, PoolWindow, float, Floats, Floats, int32_t, 8>);
+USE(Resample<WeightedSources, PoolHolders, float, Floats, Floats, int32_t, 8>);
+USE(Resample<WeightedSources, Neighbours, float, Floats, Floats, int32_t, 8>);
+USE(Resample<WeightedSources, Dependants, float, Floats, Floats, int32_t, 8>);
 USE(Optimise<Adam, float, 1, Floats, Floats, Floats, Halves>);
 
 // ---- The rest

@@ -124,6 +124,7 @@ struct ResampleArgs {
   Nest<kOperands> nest;  // over the results; what is read stands still along the image's axes
   Format formats[2];
   ResampledAxis axes[kImageAxes];
+  int64_t plane_steps[kCoordinates];  // from one of a thread's planes to the next
   int64_t count;
   int64_t chooses;  // whether the greatest element's place is written, in place of its value
 };

@@ -1,5 +1,6 @@
 // The pools and upsample. A thread gathers one result from a box of sources, going backward too, so no two
-// threads write the same element.
+// threads write the same element. Finding the box costs more than reading it, so the thread does the same in
+// several planes: other channels, or other images of the batch.
 //
 // Along each axis a Line gives the Span of sources that result i may have, and the weight of each, which is 0
 // for one that it has not. `kIsMean` says that a result lies between its least and greatest source.
@@ -116,11 +117,11 @@ struct Dependants {
   template <class Index> static Index divisor(TOPS_CONSTANT const ResampledAxis&, Index) { return 1; }
 };
 
-// One result's sources.
-template <class Line, class W, class In, class Index> struct Box {
+// One result's sources, in each plane.
+template <class Line, class W, class In, class Index, int Planes> struct Box {
   using Args = ResampleArgs;
   using V = LaneOf<W>;
-  enum { kIsMean = Line::kIsMean };
+  enum { kIsMean = Line::kIsMean, kPlanes = Planes };
 
   TOPS_CONSTANT const Args* args;
   TOPS_THREAD const Buffers* buffers;
@@ -138,22 +139,28 @@ template <class Line, class W, class In, class Index> struct Box {
   }
   TOPS_INLINE Index divisor(int axis) const { return Line::divisor(args->axes[axis], own(axis)); }
 
-  TOPS_INLINE Index offset(int operand, Source source) const {
-    Index total = start.at[operand];
+  TOPS_INLINE Index origin(int operand, int plane) const {
+    return start.at[operand] + plane * Index(args->plane_steps[operand]);
+  }
+
+  TOPS_INLINE Index offset(int operand, Source source, int plane) const {
+    Index total = origin(operand, plane);
     TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) {
       total += source.at[axis] * Index(args->axes[axis].strides[operand - Args::kIn]);
     }
     return total;
   }
 
-  TOPS_INLINE V value(Source source) const {
+  TOPS_INLINE V value(Source source, int plane) const {
     return load_one<W, In>(Operand{buffers->at[Args::kIn], args->formats[Args::kIn]},
-                           offset(Args::kIn, source));
+                           offset(Args::kIn, source, plane));
   }
 
   // A pixel's row-major place in its image.
   TOPS_INLINE int32_t number(Index i, Index j, Index k) const {
-    return int32_t((i * args->axes[1].pixels + j) * args->axes[2].pixels + k);
+    return int32_t((uint32_t(i) * uint32_t(args->axes[1].pixels) + uint32_t(j)) *
+                       uint32_t(args->axes[2].pixels) +
+                   uint32_t(k));
   }
 
   // Shows the visitor each source, in row-major order.
@@ -172,53 +179,72 @@ template <class Line, class W, class In, class Index> struct Box {
     return visitor;
   }
 
-  template <class Out> TOPS_INLINE void write(V result) const {
-    store_one<Out>(Operand{buffers->at[Args::kOut], args->formats[Args::kOut]}, start.at[Args::kOut], result);
+  template <class Out> TOPS_INLINE void write(V result, int plane) const {
+    store_one<Out>(Operand{buffers->at[Args::kOut], args->formats[Args::kOut]}, origin(Args::kOut, plane),
+                   result);
   }
 };
 
 // The greatest source, or the place of the first such or of the first NaN.
 template <class B> struct GreatestSource {
   using V = typename B::V;
-  V best;
-  int32_t choice;
+  V best[B::kPlanes];
+  int32_t choices[B::kPlanes];
 
   TOPS_INLINE void take(B box, typename B::Source source) {
-    const V x = box.value(source);
-    if (choice < 0 || x > best || (isnan(x) && !isnan(best)))
-      choice = box.args->chooses ? box.number(source.at[0], source.at[1], source.at[2]) : 0;
-    best = maximum(best, x);
+    const int32_t number = box.number(source.at[0], source.at[1], source.at[2]);
+    TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
+      const V x = box.value(source, plane);
+      if ((choices[plane] < 0) | (x > best[plane]) | (isnan(x) & !isnan(best[plane])))
+        choices[plane] = number;
+      best[plane] = maximum(best[plane], x);
+    }
   }
 
   template <class Out> static TOPS_INLINE void run(B box) {
-    const GreatestSource found = box.visit(GreatestSource{V::lowest(), -1});
-    if (!box.args->chooses) return box.template write<Out>(found.best);
-    array_at<int32_t>(*box.buffers, ResampleArgs::kOut)[box.start.at[ResampleArgs::kOut]] = found.choice;
+    GreatestSource found;
+    TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
+      found.best[plane] = V::lowest();
+      found.choices[plane] = -1;
+    }
+    found = box.visit(found);
+    TOPS_GLOBAL int32_t* choices = array_at<int32_t>(*box.buffers, ResampleArgs::kOut);
+    TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
+      if (box.args->chooses) choices[box.origin(ResampleArgs::kOut, plane)] = found.choices[plane];
+      if (!box.args->chooses) box.template write<Out>(found.best[plane], plane);
+    }
   }
 };
 
 template <class B> struct WeightedSources {
   using V = typename B::V;
-  Sums<V> sums;
   V scale;
+  Sums<V> sums[B::kPlanes];
 
   TOPS_INLINE void take(B box, typename B::Source source) {
-    const V term = box.value(source) * (source.weight * scale);
-    sums = RunningTotal::step(sums, term, term, Slice<V>{});
+    TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
+      const V term = box.value(source, plane) * (source.weight * scale);
+      sums[plane] = RunningTotal::step(sums[plane], term, term, Slice<V>{});
+    }
   }
 
   template <class Out> static TOPS_INLINE void run(B box) {
     V divisor = 1;
     TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) divisor = divisor * V(box.divisor(axis));
     // A sum that overflows is taken again, at a scale at which it cannot.
-    TOPS_ROLLED for (V scale = 1;; scale = 1.0f / kMostSources) {
-      const V sum = RunningTotal::finish(box.visit(WeightedSources{no_sums<V>(), scale}).sums, Slice<V>{});
-      if (!isfinite(sum) && scale == 1) continue;
-      V result = sum / (divisor * scale);
-      // Rounded weights can add up to more than 1.
-      if (B::kIsMean != 0 && isfinite(sum) && isinf(result))
-        result = copysign((4 - 2 * V::epsilon()) / V::smallest_normal(), sum);
-      return box.template write<Out>(result);
+    uint32_t unwritten = (1u << B::kPlanes) - 1;
+    TOPS_ROLLED for (V scale = 1; unwritten != 0; scale = 1.0f / kMostSources) {
+      const WeightedSources found = box.visit(WeightedSources{scale, {}});
+      TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
+        const V sum = RunningTotal::finish(found.sums[plane], Slice<V>{});
+        if ((unwritten >> plane & 1) == 0 || (!isfinite(sum) && scale == 1)) continue;
+        V result = sum / (divisor * scale);
+        // Rounded weights can add up to more than 1.
+        if (B::kIsMean != 0 && isfinite(sum) && isinf(result))
+          result = copysign((4 - 2 * V::epsilon()) / V::smallest_normal(), sum);
+        box.template write<Out>(result, plane);
+        unwritten ^= 1u << plane;
+      }
     }
   }
 };
@@ -226,27 +252,31 @@ template <class B> struct WeightedSources {
 // The sum of the sources that chose this pixel.
 template <class B> struct ChoosingSources {
   using V = typename B::V;
-  Sums<V> sums;
   int32_t pixel;
+  Sums<V> sums[B::kPlanes];
 
   TOPS_INLINE void take(B box, typename B::Source source) {
-    if (array_at<int32_t>(*box.buffers, ResampleArgs::kChoices)[box.offset(ResampleArgs::kChoices, source)] !=
-        pixel)
-      return;
-    const V term = box.value(source);
-    sums = RunningTotal::step(sums, term, term, Slice<V>{});
+    TOPS_GLOBAL const int32_t* choices = array_at<int32_t>(*box.buffers, ResampleArgs::kChoices);
+    TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
+      const bool chose = choices[box.offset(ResampleArgs::kChoices, source, plane)] == pixel;
+      const V term = select(chose, box.value(source, plane), V(0));
+      sums[plane] = RunningTotal::step(sums[plane], term, term, Slice<V>{});
+    }
   }
 
   template <class Out> static TOPS_INLINE void run(B box) {
-    const ChoosingSources none = {no_sums<V>(), box.number(box.own(0), box.own(1), box.own(2))};
-    box.template write<Out>(RunningTotal::finish(box.visit(none).sums, Slice<V>{}));
+    const ChoosingSources found =
+        box.visit(ChoosingSources{box.number(box.own(0), box.own(1), box.own(2)), {}});
+    TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
+      box.template write<Out>(RunningTotal::finish(found.sums[plane], Slice<V>{}), plane);
+    }
   }
 };
 
-template <template <class> class Fold, class Line, class W, class In, class Out, class Index>
+template <template <class> class Fold, class Line, class W, class In, class Out, class Index, int Planes>
 struct Resample {
   using Args = ResampleArgs;
-  using Sources = Box<Line, W, In, Index>;
+  using Sources = Box<Line, W, In, Index, Planes>;
   using Shared = NoShared;
   enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
