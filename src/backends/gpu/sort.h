@@ -1,13 +1,18 @@
 // Plans the launches of a sort.
 #pragma once
 
-#include "backends/gpu/map.h"
+#include "backends/gpu/variants.h"
 
 namespace tops::gpu {
 
-// Sorts each line of `inputs[0]` along `axis` by the keys that `key` gives. The result has that operand's
-// shape, and its strides count entries, of two words: a key and a place. Only a line's first `k` are written.
-View sorted_entries(Call call, const MapFunction& key, OperandList inputs, int axis, int64_t k,
-                    bool descending);
+struct Order {
+  bool descending = false;
+  int bits = 64;  // unsigned integers that are known to be below 2^bits take fewer passes
+};
+
+// A stable sort of each line of `x` along `axis`. It writes the first elements of each, as many as the
+// outputs hold, and their places in the line as integers of 32 or 64 bits. One of the outputs may be null.
+void sort_lines(Call call, const tops_operand& x, int axis, Order order, const tops_operand* values,
+                const tops_operand* places);
 
 }  // namespace tops::gpu

@@ -61,8 +61,8 @@ USE(WithExtra<Reduce<Total, int64_t,
                      ElementTerms<int64_t, Chained<Program, uint32_t, 0, AnyPort>, AnyPort, int64_t, 0, 4, 1>,
                      AnyPort, 0, true>,
               ReducedChainArgs>);
-USE(ScanElements<RunningTotal, float, Floats, Floats>);
-USE(ScanTotals<Product, float>);
+USE(Scan<RunningTotal, float, Floats, Floats, 16, 4>);
+USE(Scan<Product, Float64, AnyPort, AnyPort, 8, 1>);
 USE(ProductGradient<float, Floats, Floats, Floats>);
 
 // ---- Pairs of rows
@@ -109,10 +109,16 @@ USE(Optimise<Adam, float, 1, Floats, Floats, Floats, Halves>);
 
 // ---- The rest
 
-USE(SortRuns);
-USE(MergeRuns);
-USE(Take<uint32_t, int32_t, 1>);
-USE(Scatter<Last, uint64_t, AnyPort, AnyPort>);
+USE(BitonicSort<SortKeys<uint16_t, true>, uint32_t, 8>);
+USE(BitonicSort<SortKeys<uint32_t, true>, uint32_t, 8>);
+USE(BitonicSort<SortKeys<uint64_t, false>, uint64_t, 7>);
+USE(CountDigits<SortKeys<uint32_t, true>, uint32_t, 16>);
+USE(MoveByDigit<SortKeys<uint32_t, true>, uint32_t, 16>);
+USE(MoveByDigit<SortKeys<uint64_t, false>, uint64_t, 8>);
+USE(SelectFirst<SortKeys<uint32_t, true>, uint32_t, 16>);
+USE(Take<uint32_t, int32_t, 1, 4, 4>);
+USE(Scatter<AnyPort, AnyPort, int64_t, 1>);
+USE(ScatterAdd<RunningTotal, float, Floats, Floats, int32_t, 4>);
 USE(WriteCoordinates);
 USE(CountInBins<Floats>);
 USE(Random<Normal, float, Floats>);

@@ -158,19 +158,21 @@ struct GradientArgs {
 
 // ---- scan.h
 
-enum { kScanPiece = 32 };
+enum { kBlockThreadBits = 8 };
+static_assert(1 << kBlockThreadBits == kBlockThreads, "it is the logarithm");
 
-// The sums of pieces lie piece after piece, each with one entry for every line.
 struct ScanArgs {
-  enum { kOut, kX, kTerms, kSums };
-  Nest<2> lines;  // out and x
+  enum { kOut, kX, kTotals };
+  Nest<2> lines;  // out and x. Its strides, and the steps, count bytes
   Format formats[2];
   int64_t steps[2];
   int64_t line_count;
-  int64_t length;  // in terms: elements, or the sums of the level below
-  int64_t pieces;
-  int32_t across;  // whether neighbouring threads have neighbouring lines
-  int32_t writes;  // else it leaves each piece's total
+  int64_t length;
+  int64_t piece_length;
+  int64_t pieces;     // of each line
+  int32_t team_bits;  // 2^team_bits threads share a piece
+  int16_t across;     // whether neighbouring threads read neighbouring lines
+  int16_t writes;     // else it leaves each piece's total
 };
 
 struct ProductGradientArgs {
@@ -213,33 +215,48 @@ struct StepArgs {
   int64_t count;
 };
 
-// ---- sort.h
+// ---- sort.h and radix.h
 
-enum { kFirstRun = 64 };
+enum { kWindowBits = 4, kDigitBits = 8, kDigits = 1 << kDigitBits };
 
-// Each line is cut into runs of `span` places. The first `kept` entries of each are in order.
+// A kernel reads row-major lines of values and of their first places, and writes new ones.
 struct SortArgs {
-  enum { kFrom, kTo };
+  enum { kValues, kPlaces, kNewValues, kNewPlaces, kCounts };
   int64_t lines;
   int64_t length;
-  int64_t span;
-  int64_t runs;
-  int64_t kept;
-  int64_t k;      // how many are wanted in the end
-  uint64_t flip;  // of the keys
+  Axis kept;     // the length of the new lines
+  int64_t k;     // how many are wanted in the end
+  int64_t span;  // of the stretch of a line that a block of the radix kernels has
+  int64_t stretches;
+  uint64_t infinity;    // its bits, or 0 for integers
+  uint64_t flip;        // of the keys
+  int32_t length_bits;  // a bitonic sort pads each line to 2^length_bits
+  int32_t shift;        // of the digit in the key
+  int32_t place_bytes;  // of the new places, or 0 for none
+  int16_t reads_places;
+  int16_t writes_values;
 };
 
 // ---- indexing.h
 
+enum { kRunPieceBits = 6, kMaxRunLevels = 64 / kRunPieceBits + 1 };
+
 struct IndexArgs {
-  enum { kDense, kIndices, kTable, kPlace, kFault = kPlace };
-  Nest<4> nest;  // over the dense side; the table stands still along its axis, and kPlace counts along it
+  enum { kDense, kIndices, kTable, kFault, kSources, kTotals };
+  Nest<3> nest;  // over the dense side, or for a scatter its lines; the table stands still along its axis
   Format formats[3];
-  int64_t count;   // of the nest's steps
+  int64_t count;   // of the threads' items
+  int64_t extent;  // of the table's axis
+  int64_t stride;
+  // For a scatter:
+  int64_t lines;
   int64_t length;  // of the dense side's axis
   int64_t dense_step;
-  int64_t extent;  // of the table's
-  int64_t stride;
+  Axis inner_lines;  // neighbouring threads take these lines, and then the next position
+  Axis positions;
+  int64_t first_pieces[kMaxRunLevels];  // where each level's totals start
+  int32_t level;                        // of what this launch totals; all below it are ready
+  int32_t writes;                       // else it leaves each piece's total
 };
 
 struct CountArgs {

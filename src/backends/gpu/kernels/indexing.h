@@ -1,4 +1,6 @@
 // Kernels that read or write by index, and those that count. None touches a place that is out of range.
+//
+// Where an index stands for a contiguous row, a thread moves `Width` neighbouring elements at once.
 #pragma once
 
 namespace tops {
@@ -11,61 +13,201 @@ inline bool check_place(int64_t place, TOPS_CONSTANT const IndexArgs& args,
   return false;
 }
 
-// The dense side is the output, and the table is x.
-template <class T, class Index, int Rank> struct Take {
+template <class P, int Width, class Index>
+TOPS_INLINE Pack<typename P::Stored, Width> fetch_side(TOPS_CONSTANT const IndexArgs& args,
+                                                       TOPS_THREAD const Buffers& buffers, int side,
+                                                       Index offset) {
+  return P::template fetch<Width>(Operand{buffers.at[side], args.formats[side]}, offset, Index(1));
+}
+
+template <class P, int Width, class Index, class V>
+TOPS_INLINE void store_side(TOPS_CONSTANT const IndexArgs& args, TOPS_THREAD const Buffers& buffers, int side,
+                            Index offset, TOPS_THREAD const V* values) {
+  P::template store<Width>(Operand{buffers.at[side], args.formats[side]}, offset, Index(1), values, false);
+}
+
+// The dense side is the output, and the table is x. Each thread asks for `Unroll` packs before it writes any.
+template <class T, class Index, int Rank, int Width, int Unroll> struct Take {
   using Args = IndexArgs;
-  using P = Port<T, kStrided>;
+  using P = Port<T, kPacked>;
   using Shared = NoShared;
   enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
-    if (self.in_grid() >= args.count) return;
-    const Offsets<Index, 3> offsets = locate<Rank, 3>(args.nest, Index(self.in_grid()));
-    const int64_t index = array_at<int64_t>(buffers, Args::kIndices)[offsets.at[Args::kIndices]];
-    const int64_t place = wrapped_index(index, args.extent);
-    if (!check_place(place, args, buffers)) return;
-    const Operand table = {buffers.at[Args::kTable], args.formats[Args::kTable]};
-    store_one<P>(Operand{buffers.at[Args::kDense], args.formats[Args::kDense]}, offsets.at[Args::kDense],
-                 load_one<T, P>(table, offsets.at[Args::kTable] + place * args.stride));
+    const Index first = Index(self.block) * (Unroll * kThreads) + self.index;
+    Offsets<Index, 3> offsets[Unroll];
+    int64_t places[Unroll];
+    TOPS_UNROLL for (int u = 0; u < Unroll; ++u) {
+      offsets[u] = locate<Rank, 3>(args.nest, least<Index>(first + u * kThreads, Index(args.count) - 1));
+      const int64_t index = array_at<int64_t>(buffers, Args::kIndices)[offsets[u].at[Args::kIndices]];
+      places[u] = wrapped_index(index, args.extent);
+    }
+    Pack<T, Width> packs[Unroll];
+    TOPS_UNROLL for (int u = 0; u < Unroll; ++u) {
+      const int64_t place = is_inside(places[u], args.extent) ? places[u] : 0;
+      packs[u] = fetch_side<P, Width>(args, buffers, Args::kTable,
+                                      offsets[u].at[Args::kTable] + place * args.stride);
+    }
+    TOPS_UNROLL for (int u = 0; u < Unroll; ++u) {
+      if (first + u * kThreads >= Index(args.count) || !check_place(places[u], args, buffers)) continue;
+      LaneOf<T> values[Width];
+      TOPS_UNROLL for (int n = 0; n < Width; ++n) values[n] = P::template lane<T>(packs[u].at[n], Format{});
+      store_side<P, Width>(args, buffers, Args::kDense, offsets[u].at[Args::kDense], values);
+    }
   }
 };
 
-// As a reduction of an element and all the values that are meant for it.
-struct Last {
-  TOPS_BASED_ON(Statistic);
-  template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) { return {x, s.b, s.c}; }
-  template <class V> static Sums<V> merge(Sums<V>, Sums<V> later) { return later; }
+// For the scatters the dense side is the values, and the table is the output. Each line's indices have been
+// sorted, so the values for one place form a run, in their own order, and one thread writes that place.
+template <class Index> struct SortedLine {
+  Index line;
+  Index position;
+  Index dense;  // the offsets at which the line starts
+  Index table;
+  TOPS_GLOBAL const Index* places;   // in the table; one that is out of range is the table's extent
+  TOPS_GLOBAL const Index* sources;  // along the dense side
 };
 
-// The dense side is the values, and the table is the output. The indices have been sorted, so the thread that
-// has the first of several equal ones applies them all, in their own order.
-template <class M, class W, class Values, class Out> struct Scatter {
+template <class Index>
+TOPS_INLINE SortedLine<Index> sorted_line(Thread self, TOPS_CONSTANT const IndexArgs& args,
+                                          TOPS_THREAD const Buffers& buffers) {
+  const Index item = Index(self.in_grid());
+  const Index step = divide(item, args.inner_lines);
+  const Index outer = divide(step, args.positions);
+  const Index line = item + (outer - step) * Index(args.inner_lines.extent);
+  const Offsets<Index, 3> start = locate<0, 3>(args.nest, line);
+  return {line,
+          step - outer * Index(args.positions.extent),
+          start.at[IndexArgs::kDense],
+          start.at[IndexArgs::kTable],
+          array_at<Index>(buffers, IndexArgs::kIndices) + start.at[IndexArgs::kIndices],
+          array_at<Index>(buffers, IndexArgs::kSources) + start.at[IndexArgs::kIndices]};
+}
+
+// The last of a run writes its value.
+template <class Values, class Out, class Index, int Width> struct Scatter {
   using Args = IndexArgs;
-  using V = LaneOf<W>;
   using Shared = NoShared;
   enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
-
-  static TOPS_INLINE Sums<V> term(V x) { return M::step(M::template start<V>(), x, x, Slice<V>{}); }
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
     if (self.in_grid() >= args.count) return;
-    const Offsets<int64_t, 4> offsets = locate<0, 4>(args.nest, self.in_grid());
-    TOPS_GLOBAL const SortEntry* sorted =
-        array_at<SortEntry>(buffers, Args::kIndices) + offsets.at[Args::kIndices];
-    const uint64_t place = sorted[0].major;
-    if ((offsets.at[Args::kPlace] > 0 && sorted[-1].major == place) || !check_place(place, args, buffers))
-      return;
-    const Operand values = {buffers.at[Args::kDense], args.formats[Args::kDense]};
-    const Operand out = {buffers.at[Args::kTable], args.formats[Args::kTable]};
-    const int64_t target = offsets.at[Args::kTable] + int64_t(place) * args.stride;
-    Sums<V> sums = term(load_one<W, Out>(out, target));
-    for (int64_t n = 0; n < args.length - offsets.at[Args::kPlace] && sorted[n].major == place; ++n) {
-      const int64_t offset = offsets.at[Args::kDense] + int64_t(sorted[n].minor) * args.dense_step;
-      sums = M::merge(sums, term(load_one<W, Values>(values, offset)));
+    const SortedLine<Index> own = sorted_line<Index>(self, args, buffers);
+    const Index place = own.places[own.position];
+    if (own.position + 1 < Index(args.length) && own.places[own.position + 1] == place) return;
+    if (!check_place(place, args, buffers)) return;
+    const auto pack = fetch_side<Values, Width>(
+        args, buffers, Args::kDense, own.dense + own.sources[own.position] * Index(args.dense_step));
+    Lane<uint64_t> values[Width];
+    TOPS_UNROLL for (int n = 0; n < Width; ++n) {
+      values[n] = Values::template lane<uint64_t>(pack.at[n], args.formats[Args::kDense]);
     }
-    store_one<Out>(out, target, M::finish(sums, Slice<V>{}));
+    store_side<Out, Width>(args, buffers, Args::kTable, own.table + place * Index(args.stride), values);
+  }
+};
+
+// The first of a run adds all its values. So that a long run takes few steps, earlier launches total its
+// pieces of 64 values, of 64 such pieces, and so on. Pieces are counted from the run's start, so the other
+// runs change no bit. A piece covers one multiple of its length, and that says which thread totals it and
+// where that goes.
+template <class M, class W, class Values, class Out, class Index, int Width> struct ScatterAdd {
+  using Args = IndexArgs;
+  using V = LaneOf<W>;
+  using Line = SortedLine<Index>;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1, kAtOnce = Width > 4 ? 2 : 4 };
+
+  static TOPS_INLINE bool holds(TOPS_CONSTANT const Args& args, Line own, Index position, Index place) {
+    return position >= 0 && position < Index(args.length) && own.places[position] == place;
+  }
+
+  static TOPS_INLINE TOPS_GLOBAL Slot<Sums<V>>* totals_of(TOPS_CONSTANT const Args& args,
+                                                          TOPS_THREAD const Buffers& buffers, Line own,
+                                                          int level, Index start) {
+    const int64_t number = args.first_pieces[level] + ((start - 1) >> level * kRunPieceBits) + 1;
+    return array_at<Slot<Sums<V>>>(buffers, Args::kTotals) + (number * args.lines + own.line) * Width;
+  }
+
+  // Adds the values for `place` from `start` on, as far as `end`, in pieces of up to `level`.
+  static TOPS_INLINE void add_run(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                                  Line own, Index place, Index start, Index end, int level,
+                                  TOPS_THREAD Sums<V>* sums) {
+    if (!holds(args, own, start + (1 << kRunPieceBits) - 1, place)) level = 0;
+    TOPS_ROLLED for (; level > 0; --level) {
+      const Index size = Index(1) << level * kRunPieceBits;
+      TOPS_ROLLED for (; size <= end - start && own.places[start + size - 1] == place; start += size) {
+        TOPS_GLOBAL const Slot<Sums<V>>* totals = totals_of(args, buffers, own, level, start);
+        TOPS_UNROLL for (int n = 0; n < Width; ++n) sums[n] = M::merge(sums[n], from_slot(totals[n]));
+      }
+    }
+    TOPS_ROLLED for (bool goes_on = true; goes_on; start += kAtOnce) {
+      bool is_own[kAtOnce];
+      Pack<typename Values::Stored, Width> packs[kAtOnce] = {};
+      TOPS_UNROLL for (int u = 0; u < kAtOnce; ++u) {
+        const Index position = least<Index>(start + u, end - 1);
+        const Index offset = own.dense + own.sources[position] * Index(args.dense_step);
+        is_own[u] = own.places[position] == place && start + u < end;
+        if (is_own[u]) packs[u] = fetch_side<Values, Width>(args, buffers, Args::kDense, offset);
+      }
+      TOPS_UNROLL for (int u = 0; u < kAtOnce; ++u) {
+        if (is_own[u]) add<Values>(packs[u], args.formats[Args::kDense], sums);
+      }
+      goes_on = is_own[kAtOnce - 1];
+    }
+  }
+
+  template <class P>
+  static TOPS_INLINE void add(Pack<typename P::Stored, Width> pack, Format format,
+                              TOPS_THREAD Sums<V>* sums) {
+    TOPS_UNROLL for (int n = 0; n < Width; ++n) {
+      sums[n] = M::step(sums[n], P::template lane<W>(pack.at[n], format), V(0), Slice<V>{});
+    }
+  }
+
+  // The start of the whole piece of `size` that covers `position`, or -1.
+  static TOPS_INLINE Index piece_at(TOPS_CONSTANT const Args& args, Line own, Index position, Index size) {
+    const Index place = own.places[position];
+    if (!holds(args, own, position - size / 2, place) && !holds(args, own, position + size / 2, place))
+      return -1;
+    Index first = 0;
+    for (Index last = position; first < last;) {
+      const Index middle = (first + last) / 2;
+      const bool is_before = own.places[middle] < place;
+      first = is_before ? middle + 1 : first;
+      last = is_before ? last : middle;
+    }
+    const Index start = first + ((position - first) & -size);
+    return holds(args, own, start + size - 1, place) ? start : -1;
+  }
+
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared&) {
+    if (self.in_grid() >= args.count) return;
+    const Line own = sorted_line<Index>(self, args, buffers);
+    const Index size = args.writes ? 1 : Index(1) << args.level * kRunPieceBits;
+    const Index start = args.writes ? own.position : piece_at(args, own, own.position * size, size);
+    if (start < 0) return;
+    const Index place = own.places[start];
+    if (args.writes && (holds(args, own, start - 1, place) || !check_place(place, args, buffers))) return;
+
+    const Index target = own.table + place * Index(args.stride);
+    Pack<typename Out::Stored, Width> before = {};
+    if (args.writes) before = fetch_side<Out, Width>(args, buffers, Args::kTable, target);
+    Sums<V> sums[Width];
+    TOPS_UNROLL for (int n = 0; n < Width; ++n) sums[n] = M::template start<V>();
+    add_run(args, buffers, own, place, start, args.writes ? Index(args.length) : start + size, args.level - 1,
+            sums);
+    if (!args.writes) {
+      TOPS_GLOBAL Slot<Sums<V>>* totals = totals_of(args, buffers, own, args.level, start);
+      TOPS_UNROLL for (int n = 0; n < Width; ++n) totals[n] = to_slot(sums[n]);
+      return;
+    }
+    add<Out>(before, args.formats[Args::kTable], sums);
+    V results[Width];
+    TOPS_UNROLL for (int n = 0; n < Width; ++n) results[n] = M::finish(sums[n], Slice<V>{});
+    store_side<Out, Width>(args, buffers, Args::kTable, target, results);
   }
 };
 
