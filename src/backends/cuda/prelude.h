@@ -89,6 +89,12 @@ TOPS_BINARY(fmax)
 #undef TOPS_UNARY
 #undef TOPS_BINARY
 
+#ifdef __CUDA_ARCH__
+// Within 2 ULP over the whole range, says CUDA's programming guide.
+#define TOPS_HAS_NATIVE_EXP 1
+inline float exp(float x) { return ::expf(x); }
+#endif
+
 inline float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return ::fma(a, b, c); }
 inline float ldexp(float x, int32_t n) { return ::ldexpf(x, n); }
