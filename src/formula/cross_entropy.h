@@ -39,34 +39,7 @@ template <class V> struct CrossEntropy {
     Sums<V> step(Sums<V> s, Terms<V> t) const { return {s.a + (*this)(t), s.b, s.c}; }
   };
 
-  struct PowersAndMasses {
-    enum { kSums = 2 };
-    Mass mass;
-    ExpBelow<V> power;
-    Sums<V> step(Sums<V> s, Terms<V> t) const { return {s.a + power(t), s.b + mass(t), s.c}; }
-  };
-  struct Gradient {
-    PowersAndMasses terms;
-    V factor;
-    V g;
-    V operator()(Terms<V> t) const { return g * fma(terms.power(t), factor, -terms.mass(t)); }
-  };
-
-  struct MassMagnitude {
-    Mass mass;
-    V operator()(Terms<V> t) const { return abs(mass(t)); }
-  };
-  struct Zero {
-    V operator()(Terms<V>) const { return 0; }
-  };
-
-  template <class Row> static void backward(Row row, Mass mass, V g) {
-    const PowersAndMasses terms = {mass, {peak<V>(row)}};
-    const Sums<V> s = row.sum(terms);
-    // A sample with no mass is left out.
-    if (any(s.b == 0) && any(row.greatest(MassMagnitude{mass}) == 0)) return row.write(Zero());
-    row.write(Gradient{terms, select(s.a == 0, V(0), s.b / s.a), g});
-  }
+  template <class Row> static V forward(Row row, Mass mass) { return row.sum(Cost{mass, logs(row)}).a; }
 
   struct TargetGradient {
     Logs log;
@@ -76,10 +49,6 @@ template <class V> struct CrossEntropy {
       return select(t.weight == 0 || kept == 0, V(0), log(t) * t.weight * (-kept * g));
     }
   };
-
-  template <class Row> static void backward_target(Row row, Mass mass, V g) {
-    row.share(TargetGradient{logs(row), mass.kept, g});
-  }
 };
 
 }  // namespace formula

@@ -2,8 +2,9 @@
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/map.h"
 #include "backends/gpu/network.h"
-#include "backends/gpu/normalise.h"
 #include "backends/gpu/reduce.h"
+#include "backends/gpu/row_plan.h"
+#include "base/checked.h"
 #include "layout/broadcast.h"
 #include "layout/training.h"
 
@@ -28,14 +29,13 @@ class Loss {
 
   void forward() const {
     const tops_operand& out = *call_.output();
-    if (reduction_of(call_) == Reduction::kNone) return run(LossArgs::kLosses, out, {});
+    if (reduction_of(call_) == Reduction::kNone) return find_losses(View(out), {});
     // The losses and their weights are summed by one reduction.
     Dims shape = samples_;
     shape.insert(0, is_mean_ ? 2 : 1);
     const tops_operand& both = *call_.temporary(type_, shape);
     const auto part = [](const tops_operand& x, int n) { return View(x).slice(0, n, 1).erase(0); };
-    run(LossArgs::kLosses, *part(both, 0).operand(),
-        is_mean_ ? buffer_of(*part(both, 1).operand()) : Buffer{});
+    find_losses(part(both, 0), is_mean_ ? buffer_of(*part(both, 1).operand()) : Buffer{});
     if (!is_mean_) return sum(call_, out, both, all_axes(both.rank));
     const tops_operand& totals = *call_.temporary(type_, {2});
     // A mean stays in range where a sum would not.
@@ -45,21 +45,21 @@ class Loss {
   }
 
   void backward() const {
-    View g = broadcast_view(*call_.output_grad(), samples_);
+    const View g = broadcast_view(*call_.output_grad(), samples_);
     Buffer divisor;
     if (is_mean_) {
       const tops_operand& weights = *call_.temporary(type_, samples_);
       const tops_operand& total = *call_.temporary(type_, {});
-      run(LossArgs::kWeights, *g.operand(), buffer_of(weights));
+      const RowPlan plan = plan_for(g, nullptr, buffer_of(weights));
+      launch(call_, instance("WeighSamples", plan.layout(), labels_port()),
+             {ceil_div(plan.args.count, kBlockThreads)}, args_for(plan), plan.buffers);
       sum(call_, total, weights, all_axes(weights.rank));
       divisor = buffer_of(total);
     }
-    // A row's shares are of the working type.
-    const tops_operand* to = call_.input_grad(kTarget);
-    const tops_operand* shares =
-        to == nullptr || to->dtype == type_ ? to : call_.temporary(type_, shape_of(x_));
-    run(LossArgs::kGradients, *g.operand(), divisor, shares);
-    if (shares != to) copy(call_, *to, *shares);
+    if (const tops_operand* to = call_.input_grad(kTarget))
+      run(instance("TargetGradientForm", type_name(type_), labels_port()), plan_for(g, to, divisor));
+    if (const tops_operand* to = call_.input_grad(kX))
+      run(form("LogitGradientForm"), plan_for(g, to, divisor));
   }
 
  private:
@@ -71,46 +71,50 @@ class Loss {
     return broadcast_view(*vector.operand(), shape_of(x_));
   }
 
-  // `each` has an element for each sample.
-  void run(LossArgs::Task task, const tops_operand& each, Buffer divisor,
-           const tops_operand* shares = nullptr) const {
-    const tops_operand& target = *call_.input(kTarget);
-    const tops_operand* dx = call_->pass == TOPS_BACKWARD ? call_.input_grad(kX) : nullptr;
-    const tops_operand* weight = call_.input(kWeight);
-    const View one = along_classes(View(*constant<1>()));
-    TeamRows::Views views = {View(dx != nullptr ? *dx : x_),
-                             View(x_),
-                             has_labels_ ? one : View(target),
-                             weight != nullptr ? along_classes(View(*weight)) : one,
-                             along_classes(places_in({x_.shape[axis_]})),
-                             View(shares != nullptr ? *shares : x_)};
-    TeamRows teams(shape_of(x_), classes(), views);
+  // Something with an element for each sample, at x's shape.
+  View over_classes(View each) const { return each.insert(axis_, x_.shape[axis_]); }
 
-    LossArgs args = {};
-    args.rows = teams.args;
-    args.rows.writes = dx != nullptr ? 1 : 0;
-    args.rows.shares = shares != nullptr ? 1 : 0;
-    const tops_operand& labels = has_labels_ ? target : each;
-    LoopNest nest(samples_);
-    nest.add_operand(strides_of(labels));
-    nest.add_operand(strides_of(each));
-    nest.merge();
-    nest.pad_to(1);
-    describe(nest, args.samples);
-    args.formats[0] = format_of(labels);
-    args.formats[1] = format_of(each);
-    const double smoothing = call_.attr("label_smoothing").real;
-    args.kept = parameter_format(1 - smoothing, type_);
-    args.even = parameter_format(smoothing / static_cast<double>(x_.shape[axis_]), type_);
-    args.ignored = call_.attr("ignore_index").integer;
-    args.task = task;
-    args.has_labels = has_labels_ ? 1 : 0;
-    args.is_mean = is_mean_ ? 1 : 0;
-    teams.buffers[LossArgs::kLabels] = buffer_of(labels);
-    teams.buffers[LossArgs::kEach] = buffer_of(each);
-    teams.buffers[LossArgs::kDivisor] = divisor;
-    if (has_labels_) teams.buffers[LossArgs::kFault] = fault_flag(call_);
-    launch(call_, instance("ClassifyRows", type_name(type_), teams.ports), teams.grid, args, teams.buffers);
+  double smoothing() const { return call_.attr("label_smoothing").real; }
+
+  std::string labels_port() const {
+    return has_labels_ ? single_port(*call_.input(kTarget), element_count(shape_of(x_))) : "FixedPort<0>";
+  }
+
+  std::string form(const char* name) const {
+    return instance(name, type_name(type_), labels_port(),
+                    has_labels_ && smoothing() == 0 ? "true" : "false");
+  }
+
+  RowPlan plan_for(const View& each, const tops_operand* out, Buffer divisor) const {
+    const View target(*call_.input(kTarget));
+    RowOperands operands;
+    if (out != nullptr) operands[RowArgs::kOut] = View(*out);
+    operands[RowArgs::kX] = View(x_);
+    if (!has_labels_) operands[RowArgs::kGrad] = target;
+    if (const tops_operand* weight = call_.input(kWeight))
+      operands[RowArgs::kWeight] = along_classes(View(*weight));
+    operands[RowArgs::kBias] = along_classes(places_in({x_.shape[axis_]}));
+    if (has_labels_) operands[LossArgs::kLabels] = over_classes(target);
+    operands[LossArgs::kEach] = over_classes(each);
+    RowPlan plan(call_, type_, shape_of(x_), classes(), operands);
+    plan.buffers[LossArgs::kDivisor] = divisor;
+    if (has_labels_) plan.buffers[RowArgs::kFault] = fault_flag(call_);
+    return plan;
+  }
+
+  LossArgs args_for(const RowPlan& plan) const {
+    return {plan.args,
+            parameter_format(1 - smoothing(), type_),
+            parameter_format(smoothing() / static_cast<double>(x_.shape[axis_]), type_),
+            call_.attr("ignore_index").integer,
+            has_labels_ ? 1 : 0,
+            is_mean_ ? 1 : 0};
+  }
+
+  void run(const std::string& form, const RowPlan& plan) const { plan.run(form, args_for(plan)); }
+
+  void find_losses(const View& losses, Buffer weights) const {
+    run(form("LossForm"), plan_for(losses, nullptr, weights));
   }
 
   Call call_;

@@ -1,26 +1,13 @@
 // Plans the launch of a softmax or a norm.
-#include "backends/gpu/normalise.h"
-
 #include "backends/common/formulas.h"
 #include "backends/common/norm_call.h"
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/map.h"
-#include "backends/gpu/matrix.h"
-#include "base/checked.h"
+#include "backends/gpu/network.h"
+#include "backends/gpu/row_plan.h"
 
 namespace tops::gpu {
 namespace {
-
-// Rows up to this long have a warp each, and longer ones a block.
-constexpr int64_t kLongestForWarp = 512;
-
-LoopNest nest_along(const Dims& shape, const TeamRows::Views& views, AxisSet axes) {
-  LoopNest nest(pick(shape, axes));
-  for (const View& view : views) nest.add_operand(pick(view.strides, axes));
-  nest.merge();
-  nest.pad_to(1);
-  return nest;
-}
 
 // A batch_norm that is given its statistics is a map. Its gradients are left to the decomposition.
 void normalise_by_statistics(Call call) {
@@ -36,58 +23,62 @@ void normalise_by_statistics(Call call) {
                  parameter(NormRows::kWeight).operand(), parameter(NormRows::kBias).operand()});
 }
 
+// The start of the names of an op's forms.
+struct Forms {
+  const char* name;
+  const char* centres = nullptr;  // for a norm
+};
+
+constexpr Forms kSoftmax = {"Softmax"};
+constexpr Forms kLogSoftmax = {"LogSoftmax"};
+constexpr Forms kByMeanSquare = {"Norm", "false"};
+constexpr Forms kByVariance = {"Norm", "true"};
+
+std::string form_of(Call call, tops_dtype type, bool by_rows) {
+  const auto& forms = *static_cast<const Forms*>(call->data);
+  const bool is_forward = call->pass == TOPS_FORWARD;
+  const std::string name = concat(forms.name, is_forward ? "Form" : "GradientForm");
+  if (forms.centres == nullptr) return instance(name, type_name(type));
+  if (is_forward) return instance(name, type_name(type), forms.centres);
+  return instance(name, type_name(type), forms.centres, by_rows ? "true" : "false");
+}
+
 void normalise(Call call) {
   check_types(call);
   if (call->pass == TOPS_FORWARD && has_statistics(call)) return normalise_by_statistics(call);
   const NormCall norm(call);
   if (norm.finishes_without_rows(call)) return;
   const NormRows& rows = norm.rows;
-  const View g = rows.whole(*norm.g);
-  const View shares = norm.weight_grad != nullptr ? View(*call.temporary(norm.type, rows.shape())) : g;
-  TeamRows::Views views = {norm.out != nullptr ? rows.whole(*norm.out) : g,
-                           rows.whole(*norm.x),
-                           g,
-                           rows.spread(*norm.weight),
-                           rows.spread(*norm.bias),
-                           shares};
+  const tops_dtype type = widest_float(call);
 
-  TeamRows teams(rows.shape(), rows.axes(), views);
-  teams.args.eps = parameter_format(norm.eps, norm.type);
-  teams.args.writes = norm.out != nullptr ? 1 : 0;
-  teams.args.shares = norm.weight_grad != nullptr ? 1 : 0;
-  launch(call,
-         instance("Normalise", static_cast<const char*>(call->data), norm.is_forward ? "true" : "false",
-                  type_name(norm.type), teams.ports),
-         teams.grid, teams.args, teams.buffers);
-  norm.sum_into(call, shares, norm.weight_grad);
-  norm.sum_into(call, g, norm.bias_grad);
+  RowOperands operands;
+  if (norm.out != nullptr) operands[RowArgs::kOut] = rows.whole(*norm.out);
+  operands[RowArgs::kX] = rows.whole(*norm.x);
+  if (!norm.is_forward) operands[RowArgs::kGrad] = rows.whole(*norm.g);
+  if (norm.weight != constant<1>()) operands[RowArgs::kWeight] = rows.spread(*norm.weight);
+  if (norm.bias != constant<0>()) operands[RowArgs::kBias] = rows.spread(*norm.bias);
+  if (norm.weight_grad != nullptr) operands[RowArgs::kFirstExtra] = rows.spread(*norm.weight_grad);
+  if (norm.bias_grad != nullptr) operands[RowArgs::kSecondExtra] = rows.spread(*norm.bias_grad);
+  RowPlan plan(call, type, rows.shape(), rows.axes(), operands);
+
+  // Of the ops with channels, only batch_norm has the batch in its rows.
+  const bool by_rows = !norm.is_forward && rows.has_channels() && contains(rows.axes(), 0);
+  if (by_rows) {
+    plan.share_by_rows();
+  } else if (norm.weight_grad != nullptr) {
+    plan.share_by_layout();
+  }
+  if (!plan.shares_bias()) norm.sum_into(call, rows.whole(*norm.g), norm.bias_grad);
+  plan.run(form_of(call, type, by_rows), NormArgs{{}, parameter_format(norm.eps, type)});
+  plan.sum_shares();
 }
 
 #define TOPS_KERNEL(Formula, name) \
-  tops_kernel{sizeof(tops_kernel), name, entry<normalise>, entry<normalise>, #Formula},
+  tops_kernel{sizeof(tops_kernel), name, entry<normalise>, entry<normalise>, &k##Formula},
 constexpr std::array kKernels = {TOPS_NORMALISATIONS(TOPS_KERNEL)};
 #undef TOPS_KERNEL
 
 }  // namespace
-
-TeamRows::TeamRows(const Dims& shape, AxisSet axes, Views& views) {
-  args.count = element_count(pick(shape, ~axes));
-  args.width = element_count(pick(shape, axes));
-  args.team = args.width <= kLongestForWarp ? kWarp : kBlockThreads;
-  grid = {ceil_div(args.count, kBlockThreads / args.team)};
-  const LoopNest elements = nest_along(shape, views, axes);
-  describe(elements, args.elements);
-  describe(nest_along(shape, views, ~axes), args.rows);
-
-  const int64_t count = args.count * args.width;
-  ports = concat(count < kLeastSpecialised ? 0 : rank_argument(elements));
-  for (int n = 0; n < NormArgs::kOperands; ++n) {
-    args.formats[n] = format_of(*views[n].operand());
-    buffers[n] = buffer_of(views[n]);
-    if (n != NormArgs::kShare) ports += ", " + single_port(*views[n].operand(), count);
-  }
-  ports = instance("NormPorts", ports);
-}
 
 std::span<const tops_kernel> normalise_kernels() { return kKernels; }
 

@@ -187,21 +187,6 @@ struct ProductGradientArgs {
   int32_t writes;  // else it leaves each piece's summary
 };
 
-// ---- normalise.h
-
-struct NormArgs {
-  enum { kOut, kX, kGrad, kWeight, kBias, kShare, kOperands };
-  Nest<kOperands> rows;
-  Nest<kOperands> elements;
-  Format formats[kOperands];
-  Format eps;
-  int64_t count;
-  int64_t width;
-  int32_t team;  // how many threads share a row
-  int16_t writes;
-  int16_t shares;
-};
-
 // ---- optimise.h
 
 struct StepArgs {

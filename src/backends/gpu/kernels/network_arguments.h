@@ -1,4 +1,4 @@
-// Continues arguments.h, for attention, conv, pooling and cross_entropy.
+// Continues arguments.h, for attention, conv and pooling.
 #pragma once
 
 namespace tops {
@@ -127,24 +127,6 @@ struct ResampleArgs {
   int64_t plane_steps[kCoordinates];  // from one of a thread's planes to the next
   int64_t count;
   int64_t chooses;  // whether the greatest element's place is written, in place of its value
-};
-
-// ---- cross_entropy.h
-
-struct LossArgs {
-  // Those of NormArgs come first. Its gradient is a target of probabilities, and its share that one's
-  // gradient.
-  enum { kLabels = NormArgs::kOperands, kEach, kDivisor, kFault };
-  enum Task { kLosses, kWeights, kGradients };
-  NormArgs rows;
-  Nest<2> samples;  // the labels, and each sample's loss or that loss's gradient
-  Format formats[2];
-  Format kept;
-  Format even;
-  int64_t ignored;
-  int32_t task;
-  int16_t has_labels;
-  int16_t is_mean;  // then kDivisor takes each sample's weight, or for the gradients gives their sum
 };
 
 }  // namespace gpu

@@ -1,145 +1,246 @@
-// The Row of formula/normalise.h. A warp or a whole block shares a row, and each pass reads it anew.
+// Softmax and the norms, as the forms that row_kernel.h describes. They have no branch on data, so that rows
+// can share a warp and pieces need no word of each other. The rows that need one go to formula/normalise.h.
 #pragma once
 
 namespace tops {
 namespace gpu {
 
-template <class V> struct WarpResults { Slot<Pair<V>> at[kBlockThreads / kWarp]; };
-
-struct Adding {
-  template <class V> static Pair<V> merge(Pair<V> a, Pair<V> b) { return {a.x + b.x, a.y + b.y}; }
-};
-struct Greatest {
-  template <class V> static Pair<V> merge(Pair<V> a, Pair<V> b) { return {maximum(a.x, b.x), a.y}; }
-};
-
-// `Change` gives the x that passes see.
-template <class W, class Ports, class Change> struct TeamRow {
-  using V = LaneOf<W>;
+template <class W> struct NormContext {
   using Args = NormArgs;
+  Lane<W> eps;
 
-  Thread self;
-  TOPS_CONSTANT const Args* args;
-  TOPS_THREAD const Buffers* buffers;
-  TOPS_SHARED WarpResults<V>* results;
-  Offsets<int64_t, Args::kOperands> start;
-  Change change;
-
-  V length() const { return V(args->width); }
-  bool writes() const { return args->writes != 0; }
-
-  template <class Pass> TOPS_INLINE Sums<V> sum(Pass pass) const {
-    Cascade<Metric, V, kMostLevels> cascade;
-    cascade.clear();
-    int64_t i = first();
-    TOPS_ROLLED for (int64_t leaf = 1; i < args->width; ++leaf) {
-      Sums<V> sums = no_sums<V>();
-      TOPS_ROLLED for (int n = 0; n < kLeafDepth && i < args->width; ++n, i += args->team) sums =
-          pass.step(sums, terms(i));
-      cascade.add(sums, leaf);
-    }
-    const Sums<V> own = cascade.total();
-    const Pair<V> total = agree<Adding>(Pair<V>{own.a, Pass::kSums > 1 ? V(own.b) : V(0)});
-    return {total.x, total.y, V(0)};
-  }
-
-  template <class Function> TOPS_INLINE V greatest(Function function) const {
-    V best = V::lowest();
-    for (int64_t i = first(); i < args->width; i += args->team)
-      best = max_unordered(best, function(terms(i)));
-    return agree<Greatest>(Pair<V>{best, V(0)}).x;
-  }
-
-  template <class Function> TOPS_INLINE Pair<V> front(Function function) const {
-    Pair<V> own = {V(0), V(0)};
-    if (first() == 0) own = function(terms(0));
-    return agree<Adding>(own);
-  }
-
-  template <class Function> TOPS_INLINE void rarely(Function function) const { function(*this); }
-
-  template <class Function> TOPS_INLINE TeamRow<W, Ports, Function> with(Function function) const {
-    return {self, args, buffers, results, start, function};
-  }
-
-  template <class Function> TOPS_INLINE void share(Function function) const {
-    if (args->shares) put<Port<W, kStrided>>(Args::kShare, function);
-  }
-
-  template <class Function> TOPS_INLINE void write(Function function) const {
-    put<typename Ports::Out>(Args::kOut, function);
-  }
-
-  // ---- Its own steps
-
-  int64_t first() const { return self.index % args->team; }
-  Operand operand(int n) const { return {buffers->at[n], args->formats[n]}; }
-
-  TOPS_INLINE int64_t offset(int n, int64_t i) const {
-    return start.at[n] + locate<Ports::kRank, Args::kOperands>(args->elements, i).at[n];
-  }
-
-  template <class P> TOPS_INLINE V read(int n, int64_t i) const {
-    return load_one<W, P>(operand(n), offset(n, i));
-  }
-
-  TOPS_INLINE Terms<V> terms(int64_t i) const {
-    Terms<V> t = {read<typename Ports::X>(Args::kX, i), read<typename Ports::G>(Args::kGrad, i),
-                  read<typename Ports::Weight>(Args::kWeight, i), read<typename Ports::Bias>(Args::kBias, i)};
-    t.x = change(t);
-    return t;
-  }
-
-  // An element is only ever read by the thread that writes it, so the output may be an input.
-  template <class P, class Function> TOPS_INLINE void put(int n, Function function) const {
-    for (int64_t i = first(); i < args->width; i += args->team)
-      store_one<P>(operand(n), offset(n, i), function(terms(i)));
-  }
-
-  // Every thread of the team gets the same bits.
-  template <class M> TOPS_INLINE Pair<V> agree(Pair<V> own) const {
-    TOPS_UNROLL for (int distance = 1; distance < kWarp; distance *= 2) {
-      own = M::merge(own, Pair<V>{exchange(own.x, distance), exchange(own.y, distance)});
-    }
-    if (args->team == kWarp) return own;
-    if (self.index % kWarp == 0) results->at[self.index / kWarp] = to_slot(own);
-    native::barrier();
-    own = from_slot(results->at[0]);
-    TOPS_UNROLL for (int warp = 1; warp < kBlockThreads / kWarp; ++warp) {
-      own = M::merge(own, from_slot(results->at[warp]));
-    }
-    native::barrier();
-    return own;
+  template <class Row>
+  static TOPS_INLINE NormContext of(TOPS_CONSTANT const Args& args, TOPS_THREAD const Row&) {
+    return {parameter_in<W>(args.eps)};
   }
 };
 
-template <int Rank, class OutPort, class XPort, class GPort, class WeightPort, class BiasPort>
-struct NormPorts {
-  enum { kRank = Rank };
-  using Out = OutPort;
-  using X = XPort;
-  using G = GPort;
-  using Weight = WeightPort;
-  using Bias = BiasPort;
+// What takes the powers below one peak to those below a higher one.
+template <class V, int N> TOPS_INLINE V fall(RowSummary<V, N> from, V peak) {
+  return quick_exp(from.guess - peak);
+}
+
+template <class W> struct SoftmaxForm {
+  using V = Lane<W>;
+  using Context = NormContext<W>;
+  using Centre = AtPeak;
+  enum { kSums = 1, kSeesPowers = 1, kIsPartial = 0 };
+  using Totals = Tally<V, kSums>;
+
+  static Totals step(Totals s, Terms<V> t, V, Context) { return {{s.at[0] + t.x}}; }
+  static Totals moved(RowSummary<V, kSums> from, V peak) { return {{from.sums.at[0] * fall(from, peak)}}; }
+
+  template <class Row>
+  static TOPS_INLINE Outcome<typename Softmax<V>::Times> finish(RowSummary<V, kSums> s,
+                                                                TOPS_THREAD const Row&, Context, bool) {
+    return {{select(s.sums.at[0] == 0, V(0), 1 / s.sums.at[0])}, true};
+  }
 };
 
-template <template <class> class Formula, bool Forward, class W, class Ports> struct Normalise {
-  using Args = NormArgs;
-  using V = LaneOf<W>;
-  using Shared = WarpResults<V>;
-  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
+template <class W> struct SoftmaxGradientForm {
+  using V = Lane<W>;
+  using Context = NormContext<W>;
+  using Centre = AtZero;
+  enum { kSums = 1, kSeesPowers = 0, kIsPartial = 1 };
+  using Totals = Tally<V, kSums>;
 
-  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
-                              TOPS_SHARED Shared& shared) {
-    const int64_t index = self.in_grid() / args.team;
-    if (index >= args.count) return;
-    const TeamRow<W, Ports, Plain> row = {
-        self, &args, &buffers, &shared, locate<0, Args::kOperands>(args.rows, index), {}};
-    if (Forward) {
-      Formula<V>::forward(row, parameter_in<W>(args.eps));
-    } else {
-      Formula<V>::backward(row, parameter_in<W>(args.eps));
+  static Totals step(Totals s, Terms<V> t, V, Context) { return {{fma(t.x, t.g, s.at[0])}}; }
+  static Totals moved(RowSummary<V, kSums> from, V) { return from.sums; }
+
+  template <class Row>
+  static TOPS_INLINE Outcome<typename Softmax<V>::Gradient> finish(RowSummary<V, kSums> s,
+                                                                   TOPS_THREAD const Row&, Context, bool) {
+    return {{s.sums.at[0]}, abs(s.sums.at[0]) < 1e30f};
+  }
+
+  template <class Row> static TOPS_INLINE void general(Row row, Context context) {
+    Softmax<V>::backward(row, context.eps);
+  }
+};
+
+// The first two sums of a form that needs log_softmax. As in LogSoftmax, the peaks are counted apart.
+struct RestAndPeaks {
+  template <class V, int N> static TOPS_INLINE Tally<V, N> step(Tally<V, N> s, V x, V peak) {
+    const bool is_peak = x - peak == 0;
+    s.at[0] = s.at[0] + select(is_peak, V(0), quick_exp(x - peak));
+    s.at[1] = s.at[1] + select(is_peak, V(1), V(0));
+    return s;
+  }
+
+  template <class V, int N> static TOPS_INLINE Tally<V, N> moved(RowSummary<V, N> from, V peak) {
+    if (from.guess == peak) return from.sums;
+    from.sums.at[0] = (from.sums.at[0] + from.sums.at[1]) * fall(from, peak);
+    from.sums.at[1] = 0;
+    return from.sums;
+  }
+
+  template <class V, int N> static TOPS_INLINE typename LogSoftmax<V>::Lowered logs(RowSummary<V, N> s) {
+    return {s.centre, log1p(at_least(s.sums.at[0] + (s.sums.at[1] - 1), V(0)))};
+  }
+};
+
+template <class W> struct LogSoftmaxForm {
+  using V = Lane<W>;
+  using Context = NormContext<W>;
+  using Centre = AtPeak;
+  enum { kSums = 2, kSeesPowers = 0, kIsPartial = 0 };
+  using Totals = Tally<V, kSums>;
+
+  static Totals step(Totals s, Terms<V> t, V peak, Context) { return RestAndPeaks::step(s, t.x, peak); }
+  static Totals moved(RowSummary<V, kSums> from, V peak) { return RestAndPeaks::moved(from, peak); }
+
+  template <class Row>
+  static TOPS_INLINE Outcome<typename LogSoftmax<V>::Lowered> finish(RowSummary<V, kSums> s,
+                                                                     TOPS_THREAD const Row&, Context, bool) {
+    return {RestAndPeaks::logs(s), true};
+  }
+};
+
+template <class W> struct LogSoftmaxGradientForm {
+  using V = Lane<W>;
+  using Context = NormContext<W>;
+  using Centre = AtZero;
+  enum { kSums = 2, kSeesPowers = 1, kIsPartial = 1 };
+  using Totals = Tally<V, kSums>;
+
+  static Totals step(Totals s, Terms<V> t, V, Context) { return {{s.at[0] + t.g, s.at[1] + t.x}}; }
+  static Totals moved(RowSummary<V, kSums> from, V) { return from.sums; }
+
+  template <class Row>
+  static TOPS_INLINE Outcome<typename LogSoftmax<V>::Gradient> finish(RowSummary<V, kSums> s,
+                                                                      TOPS_THREAD const Row&, Context, bool) {
+    return {{{s.sums.at[0], s.sums.at[1], V(0)}}, isfinite(s.sums.at[0]) || s.sums.at[1] == 0};
+  }
+
+  template <class Row> static TOPS_INLINE void general(Row row, Context context) {
+    LogSoftmax<V>::backward(row, context.eps);
+  }
+};
+
+// The first two sums of a norm: of the squares of the offsets from the centre, and of the offsets.
+template <class V, bool Centres> struct Deviations {
+  using Standard = typename Standardise<V, Centres>::Standard;
+
+  static V offset(V x, V centre) { return Centres ? x - centre : V(x); }
+
+  template <int N> static TOPS_INLINE Tally<V, N> step(Tally<V, N> s, V d) {
+    s.at[0] = fma(d, d, s.at[0]);
+    if (Centres) s.at[1] = s.at[1] + d;
+    return s;
+  }
+
+  template <int N> static TOPS_INLINE Tally<V, N> moved(RowSummary<V, N> from, V centre) {
+    if (!Centres) return from.sums;
+    const V shift = from.centre - centre;
+    const V offsets = fma(from.count, shift, from.sums.at[1]);
+    from.sums.at[0] = fma(shift, from.sums.at[1] + offsets, from.sums.at[0]);
+    from.sums.at[1] = offsets;
+    return from.sums;
+  }
+
+  // It is usual if the variance does not cancel, and is in range.
+  template <int N> static TOPS_INLINE Outcome<Standard> standard(RowSummary<V, N> s, V length, V eps) {
+    const V rest = Centres ? s.sums.at[1] / length : V(0);
+    const V variance = at_least(s.sums.at[0] / length - rest * rest, V(0));
+    const V spread = variance + eps;
+    const V gain = 1 / sqrt(spread);
+    return {{{V(1), s.centre, rest, variance}, gain, gain},
+            rest * rest <= spread && PowerSum::in_range(Sums<V>{spread, V(0), V(0)})};
+  }
+};
+
+template <class W, bool Centres> struct NormForm {
+  using V = Lane<W>;
+  using Context = NormContext<W>;
+  using Centre = typename Choose<Centres, AtMean, AtZero>::Type;
+  using Spread = Deviations<V, Centres>;
+  enum { kSums = Centres ? 2 : 1, kSeesPowers = 0, kIsPartial = 1 };
+  using Totals = Tally<V, kSums>;
+
+  static Totals step(Totals s, Terms<V> t, V centre, Context) {
+    return Spread::step(s, Spread::offset(t.x, centre));
+  }
+  static Totals moved(RowSummary<V, kSums> from, V centre) { return Spread::moved(from, centre); }
+
+  template <class Row>
+  static TOPS_INLINE Outcome<typename Spread::Standard> finish(RowSummary<V, kSums> s,
+                                                               TOPS_THREAD const Row& row, Context context,
+                                                               bool) {
+    return Spread::standard(s, row.length(), context.eps);
+  }
+
+  template <class Row> static TOPS_INLINE void general(Row row, Context context) {
+    Standardise<V, Centres>::forward(row, context.eps);
+  }
+};
+
+// The pull is g times the weight. With `ByRows` a row has one weight, which is left out of the pull, so that
+// the sums also give its gradient and the bias's.
+template <class W, bool Centres, bool ByRows> struct NormGradientForm {
+  using V = Lane<W>;
+  using Context = NormContext<W>;
+  using Centre = typename Choose<Centres, AtMean, AtZero>::Type;
+  using Spread = Deviations<V, Centres>;
+  using Formula = Standardise<V, Centres>;
+  enum { kPulls = Centres ? 2 : 1, kPullsByOffsets, kSquaredPulls, kSums, kSeesPowers = 0, kIsPartial = 1 };
+  using Totals = Tally<V, kSums>;
+
+  struct Gradient {
+    typename Spread::Standard standard;
+    V along;
+    V mean;
+    V operator()(Terms<V> t) const {
+      if (ByRows) t.weight = 1;
+      return typename Formula::Gradient{standard, along, mean}(t);
     }
+  };
+
+  static TOPS_INLINE Totals step(Totals s, Terms<V> t, V centre, Context) {
+    const V d = Spread::offset(t.x, centre);
+    const V pull = ByRows ? V(t.g) : t.g * t.weight;
+    s.at[kPulls] = s.at[kPulls] + pull;
+    s.at[kPullsByOffsets] = fma(pull, d, s.at[kPullsByOffsets]);
+    s.at[kSquaredPulls] = fma(pull, pull, s.at[kSquaredPulls]);
+    return Spread::step(s, d);
+  }
+
+  static TOPS_INLINE Totals moved(RowSummary<V, kSums> from, V centre) {
+    Totals s = Spread::moved(from, centre);
+    if (Centres) s.at[kPullsByOffsets] = fma(from.centre - centre, s.at[kPulls], s.at[kPullsByOffsets]);
+    return s;
+  }
+
+  template <class Row>
+  static TOPS_INLINE Outcome<Gradient> finish(RowSummary<V, kSums> s, TOPS_THREAD const Row& row,
+                                              Context context, bool leads) {
+    const Outcome<typename Spread::Standard> found = Spread::standard(s, row.length(), context.eps);
+    typename Spread::Standard standard = found.function;
+    const V pulls = s.sums.at[kPulls];
+    const V projection = fma(-standard.m.rest, pulls, s.sums.at[kPullsByOffsets]) * standard.gain;
+    const V share = 1 / row.length();
+    const V along = projection * share;
+    const V mean = Centres ? pulls * share : V(0);
+
+    // The mean square of what is taken off the pulls must leave a 64th of its root.
+    const V taken = fma(along * along, 2 - standard.m.variance * standard.gain * standard.gain, mean * mean);
+    const V whole = s.sums.at[kSquaredPulls] * share;
+    const bool cancels = 4096 * (whole - taken) < taken;
+    // A steep slope would magnify what underflow takes from a tiny pull. Rows of zeros are common, and stay
+    // fast.
+    const bool is_zero = pulls == 0 && projection == 0 && standard.gain < 1e6f;
+    bool is_usual =
+        found.is_usual && !cancels && whole < 1e36f && isfinite(projection) && (whole > 1e-32f || is_zero);
+    if (ByRows) {
+      const V weight = row.terms(0).weight;
+      standard.slope = standard.slope * weight;
+      is_usual = is_usual && (weight == 0 || (abs(standard.slope) > 1e-30f && abs(standard.slope) < 1e18f));
+      if (is_usual && leads) row.store_gradients(projection, pulls);
+    }
+    return {{standard, along, mean}, is_usual};
+  }
+
+  template <class Row> static TOPS_INLINE void general(Row row, Context context) {
+    Formula::backward(row, context.eps);
   }
 };
 

@@ -1,0 +1,367 @@
+// The kernel of softmax, the norms and cross_entropy. It finds a row's centre, takes some sums about that,
+// and writes a function of those and each element.
+//
+// A team of threads holds a row in registers if it can, and so reads it once. Otherwise each thread goes
+// through its part a chunk at a time, moves its sums to the centre so far, and reads the part again to write.
+// The longest rows are cut into pieces for many teams, and a launch between the two joins their sums. The
+// order of all this depends on the row alone.
+//
+// A form says what is computed:
+//
+//   Context               what it needs for one row, from Context::of(args, row)
+//   Centre                AtZero, AtPeak or AtMean
+//   kSums                 how many sums it takes
+//   kSeesPowers           whether x is replaced by exp(x - centre)
+//   step(s, t, centre, context)        takes an element's Terms in
+//   moved(summary, centre)             the summary's sums about another centre
+//   finish(summary, row, context, leads)   gives an Outcome. One thread of each row `leads`
+//   kIsPartial            whether an Outcome can be unusual. The row is then left to general(Row, context)
+#pragma once
+
+namespace tops {
+namespace gpu {
+
+// A centre is found from a guess, into which the elements are pooled, and their count.
+struct AtZero {
+  enum { kPools = 0, kCounts = 0 };
+  using Pool = Adding;
+  template <class V> static V start() { return 0; }
+  template <class V> static V step(V guess, V /*x*/) { return guess; }
+  template <class V> static V of(V /*guess*/, V /*count*/) { return 0; }
+};
+
+// As formula::peak has it.
+struct AtPeak {
+  enum { kPools = 1, kCounts = 0 };
+  using Pool = Greatest;
+  template <class V> static V start() { return V::lowest(); }
+  template <class V> static V step(V guess, V x) { return max_unordered(guess, x); }
+  template <class V> static V of(V guess, V /*count*/) { return select(guess == V::lowest(), V(0), guess); }
+};
+
+struct AtMean {
+  enum { kPools = 1, kCounts = 1 };
+  using Pool = Adding;
+  template <class V> static V start() { return 0; }
+  template <class V> static V step(V guess, V x) { return guess + x; }
+  template <class V> static V of(V guess, V count) { return guess / at_least(count, V(1)); }
+};
+
+// Of some of a row's elements.
+template <class V, int N> struct RowSummary {
+  V guess;
+  V count;
+  V centre;
+  Tally<V, N> sums;
+};
+
+template <class Function> struct Outcome {
+  Function function;  // of an element's Terms
+  bool is_usual;
+};
+
+// The formulas' exp takes so many instructions that rows of 16-bit floats would wait for it.
+template <class V> TOPS_INLINE V quick_exp(V x) { return exp(x); }
+#ifdef TOPS_HAS_NATIVE_EXP
+TOPS_INLINE Lane<float> quick_exp(Lane<float> x) { return native::exp(x.value); }
+#endif
+
+template <int N> struct Case {};
+
+// `How` is the Sharing, which takes in the bias if `SharesBias`. With `Holds`, a thread has one chunk.
+template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias> struct RowKernel {
+  using Context = typename Form::Context;
+  using Centre = typename Form::Centre;
+  using Args = typename Context::Args;
+  using W = typename L::W;
+  using V = Lane<W>;
+  using Index = typename L::Index;
+  using Row = RowInMemory<L>;
+  using Chunk = RowChunk<L>;
+  using Summary = RowSummary<V, Form::kSums>;
+  // That leaves a thread 64 registers, or 128 where it keeps sums for its columns.
+  enum { kThreads = Threads, kResidentBlocks = (How == kByColumns || sizeof(W) == 8 ? 512 : 1024) / Threads };
+  enum { kRun = L::kRun, kLanes = 3 + Form::kSums };
+
+  struct Shared {
+    Slot<V> board[(Form::kSums > 2 ? int(Form::kSums) : 2) * kBlockThreads];
+    uint32_t unusual[Form::kIsPartial ? int(kBlockThreads) : 1];  // a bit for each turn of each team
+  };
+
+  struct Columns {
+    V weight[L::kDepth];
+    V bias[L::kDepth];
+  };
+
+  // ---- Summaries
+
+  static TOPS_INLINE Summary nothing() {
+    return {Centre::template start<V>(), V(0), V(0), no_tally<V, Form::kSums>()};
+  }
+
+  static TOPS_INLINE Summary about(Summary from, V guess, V count) {
+    const V centre = Centre::of(guess, count);
+    return {guess, count, centre, Form::moved(from, centre)};
+  }
+
+  static TOPS_INLINE Summary merged(Summary a, Summary b) {
+    a = about(a, Centre::Pool::merge(a.guess, b.guess), a.count + b.count);
+    a.sums = merge_each<Adding>(a.sums, Form::moved(b, a.centre));
+    return a;
+  }
+
+  static TOPS_INLINE V guess_of(TOPS_THREAD const Chunk& chunk) {
+    V guess = Centre::template start<V>();
+    TOPS_UNROLL for (int n = 0; n < chunk.runs(); ++n) {
+      if (n >= chunk.held) continue;
+      TOPS_UNROLL for (int k = 0; k < kRun; ++k) guess = Centre::step(guess, chunk.x[n * kRun + k]);
+    }
+    return guess;
+  }
+
+  static TOPS_INLINE void raise(TOPS_THREAD Chunk& chunk, int n, V centre) {
+    if (!Form::kSeesPowers) return;
+    TOPS_UNROLL for (int k = n * kRun; k < (n + 1) * kRun; ++k) chunk.x[k] = quick_exp(chunk.x[k] - centre);
+  }
+
+  static TOPS_INLINE Tally<V, Form::kSums> sums_of(TOPS_THREAD Chunk& chunk, TOPS_THREAD const Row& row,
+                                                   V centre, TOPS_THREAD const Context& context) {
+    Tally<V, Form::kSums> sums = no_tally<V, Form::kSums>();
+    TOPS_UNROLL for (int n = 0; n < chunk.runs(); ++n) {
+      if (n >= chunk.held) continue;
+      raise(chunk, n, centre);
+      const typename Chunk::Run run = chunk.terms(row, n);
+      TOPS_UNROLL for (int k = 0; k < kRun; ++k) sums = Form::step(sums, run.at[k], centre, context);
+    }
+    return sums;
+  }
+
+  static TOPS_INLINE Summary of_team(Summary own, Team team, TOPS_SHARED Shared& shared) {
+    if (Centre::kPools) {
+      const V guess = team.agree_on<typename Centre::Pool>(own.guess, shared.board);
+      own = about(own, guess, Centre::kCounts ? team.agree_on<Adding>(own.count, shared.board) : V(0));
+    }
+    own.sums = team.agree<Adding>(own.sums, shared.board);
+    return own;
+  }
+
+  // The summaries of all pieces come first, row by row, and then those of the rows.
+  static TOPS_INLINE TOPS_GLOBAL Slot<V>* summary_at(TOPS_THREAD const Buffers& buffers, int64_t index) {
+    return array_at<Slot<V>>(buffers, RowArgs::kSummaries) + index * kLanes;
+  }
+
+  static TOPS_INLINE void save(Summary summary, TOPS_GLOBAL Slot<V>* to) {
+    to[0] = to_slot(summary.guess);
+    to[1] = to_slot(summary.count);
+    to[2] = to_slot(summary.centre);
+    TOPS_UNROLL for (int n = 0; n < Form::kSums; ++n) to[3 + n] = to_slot(summary.sums.at[n]);
+  }
+
+  static TOPS_INLINE Summary saved(TOPS_GLOBAL Slot<V>* from) {
+    Summary summary = {from_slot(from[0]), from_slot(from[1]), from_slot(from[2]),
+                       no_tally<V, Form::kSums>()};
+    TOPS_UNROLL for (int n = 0; n < Form::kSums; ++n) summary.sums.at[n] = from_slot(from[3 + n]);
+    return summary;
+  }
+
+  // A member's share of a row's pieces.
+  static TOPS_INLINE Summary of_pieces(TOPS_THREAD const Row& row, Team team) {
+    const int64_t pieces = row.args->pieces;
+    Summary own = nothing();
+    TOPS_ROLLED for (int64_t piece = team.member(); piece < pieces;) {
+      Summary leaf = nothing();
+      TOPS_ROLLED for (int n = 0; n < kMergeDepth && piece < pieces; ++n, piece += team.size()) {
+        leaf = merged(leaf, saved(summary_at(*row.buffers, row.number * pieces + piece)));
+      }
+      own = merged(own, leaf);
+    }
+    return own;
+  }
+
+  // ---- The terms of the weight's and the bias's gradients
+
+  template <class Function, int Other>
+  static TOPS_INLINE void share(TOPS_THREAD const Chunk&, TOPS_THREAD const Row&, Function,
+                                TOPS_THREAD Columns&, Case<Other>) {}
+
+  template <class Function>
+  static TOPS_INLINE void share(TOPS_THREAD const Chunk& chunk, TOPS_THREAD const Row& row, Function function,
+                                TOPS_THREAD Columns& columns, Case<true>) {
+    enum { kEach = How == kByRuns ? 1 : int(kRun) };
+    TOPS_UNROLL for (int n = 0; n < chunk.runs(); ++n) {
+      if (n >= chunk.held) continue;
+      const int first = How == kByColumns ? n * kRun : 0;
+      TOPS_UNROLL for (int k = 0; k < kRun; ++k) {
+        const int to = first + k % kEach;
+        const bool adds = How == kByColumns || k >= kEach;
+        const V g = chunk.g[n * kRun + k];
+        columns.weight[to] =
+            fma(g, function.standard.of(chunk.x[n * kRun + k]), adds ? V(columns.weight[to]) : V(0));
+        if (SharesBias) columns.bias[to] = adds ? columns.bias[to] + g : V(g);
+      }
+      if (How != kByColumns)
+        store_shares<kEach>(row, row.number, chunk.place(n) / (kRun / kEach), columns, 0);
+    }
+  }
+
+  template <int N>
+  static TOPS_INLINE void store_shares(TOPS_THREAD const Row& row, int64_t owner, Index index,
+                                       TOPS_THREAD const Columns& columns, int first) {
+    const int64_t offset = row.share_offset(owner, index);
+    Port<W, kPacked>::template store<N>(row.shares(), offset, offset, columns.weight + first, false);
+    if (!SharesBias) return;
+    Port<W, kPacked>::template store<N>(row.shares(), offset + row.args->bias_shares, offset,
+                                        columns.bias + first, false);
+  }
+
+  template <class Function>
+  static TOPS_INLINE void write(TOPS_THREAD const Chunk& chunk, TOPS_THREAD const Row& row, Function function,
+                                TOPS_THREAD Columns& columns) {
+    share(chunk, row, function, columns, Case<(How > kByRows)>());
+    if (row.args->writes) chunk.write(row, function);
+  }
+
+  // ---- A team's work. Teams past the last take no element, but keep up with the others.
+
+  struct Job {
+    int64_t row;
+    int64_t piece;
+    bool exists;
+  };
+
+  static TOPS_INLINE Job job_of(TOPS_CONSTANT const RowArgs& args, int64_t team, int turn) {
+    if (team >= args.teams) return {0, 0, false};
+    if (Holds || args.stage == kWholeRow || args.stage == kJoinPieces) {
+      const int64_t row = team + turn * args.teams;
+      return {least<int64_t>(row, args.count - 1), 0, row < args.count};
+    }
+    // What was read last is likely still in the cache.
+    if (args.stage == kWritePieces) team = args.teams - 1 - team;
+    if (args.lane_bits != 0) return {team % args.count, team / args.count, true};
+    return {team / args.pieces, team % args.pieces, true};
+  }
+
+  // Each returns whether it has left the row.
+  static TOPS_INLINE bool take(TOPS_CONSTANT const Args& args, TOPS_THREAD const Row& row, Job job, Team team,
+                               TOPS_SHARED Shared& shared, TOPS_THREAD Columns& columns, Case<true>) {
+    Chunk chunk;
+    chunk.aim(args.rows, team, 0, job.exists ? Index(args.rows.width) : 0);
+    chunk.load(row);
+    const Context context = Context::of(args, row);
+    Summary summary = nothing();
+    if (Centre::kPools) summary.guess = team.agree_on<typename Centre::Pool>(guess_of(chunk), shared.board);
+    summary.centre = Centre::of(summary.guess, row.length());
+    summary.sums = team.agree<Adding>(sums_of(chunk, row, summary.centre, context), shared.board);
+    const auto outcome = Form::finish(summary, row, context, job.exists && team.member() == 0);
+    if (outcome.is_usual) write(chunk, row, outcome.function, columns);
+    return job.exists && !outcome.is_usual;
+  }
+
+  static TOPS_INLINE bool take(TOPS_CONSTANT const Args& args, TOPS_THREAD const Row& row, Job job, Team team,
+                               TOPS_SHARED Shared& shared, TOPS_THREAD Columns& columns, Case<false>) {
+    TOPS_CONSTANT const RowArgs& rows = args.rows;
+    const Index start = Index(job.piece * rows.piece_length);
+    const Index end = job.exists ? Index(least<int64_t>(start + rows.piece_length, rows.width)) : 0;
+    const Index span = Index(L::kDepth) << team.bits;
+    const bool leads = job.exists && team.member() == 0;
+    const Context context = Context::of(args, row);
+    TOPS_GLOBAL Slot<V>* of_row = summary_at(*row.buffers, rows.count * rows.pieces + row.number);
+    Chunk chunk;
+
+    Summary summary = nothing();
+    if (rows.stage == kWritePieces) {
+      summary = saved(of_row);
+    } else {
+      if (rows.stage == kJoinPieces) summary = of_pieces(row, team);
+      TOPS_ROLLED for (int n = 0; n < rows.chunks; ++n) {
+        chunk.aim(rows, team, start + n * span, end);
+        chunk.load(row);
+        summary = about(summary, Centre::Pool::merge(summary.guess, guess_of(chunk)),
+                        summary.count + V(chunk.held * kRun));
+        summary.sums = merge_each<Adding>(summary.sums, sums_of(chunk, row, summary.centre, context));
+      }
+      summary = of_team(summary, team, shared);
+      if (rows.stage != kWholeRow) {
+        if (leads)
+          save(summary, rows.stage == kJoinPieces
+                            ? of_row
+                            : summary_at(*row.buffers, row.number * rows.pieces + job.piece));
+        return false;
+      }
+    }
+
+    const auto outcome = Form::finish(summary, row, context, leads && job.piece == 0);
+    if (!outcome.is_usual) return job.exists && job.piece == 0;
+    if (!rows.writes && How <= kByRows) return false;
+    TOPS_ROLLED for (int n = rows.chunks - 1; n >= 0; --n) {
+      chunk.aim(rows, team, start + n * span, end);
+      chunk.load(row);
+      TOPS_UNROLL for (int k = 0; k < chunk.runs(); ++k) {
+        if (k < chunk.held) raise(chunk, k, summary.centre);
+      }
+      write(chunk, row, outcome.function, columns);
+    }
+    return false;
+  }
+
+  // ---- The rows that were left. A warp takes each, or the block if they are long.
+
+  static TOPS_INLINE void take_unusual(Thread, TOPS_CONSTANT const Args&, TOPS_THREAD const Buffers&,
+                                       TOPS_SHARED Shared&, Team, uint32_t, Case<false>) {}
+
+  static TOPS_INLINE void take_unusual(Thread self, TOPS_CONSTANT const Args& args,
+                                       TOPS_THREAD const Buffers& buffers, TOPS_SHARED Shared& shared,
+                                       Team team, uint32_t turns, Case<true>) {
+    if (team.member() == 0) shared.unusual[team.number()] = turns;
+    native::barrier();
+    const int teams = Threads >> team.bits;
+    const Team crew = {self.index,
+                       args.rows.width <= 512 ? 5
+                       : Threads == 1024      ? 10
+                       : Threads == 512       ? 9
+                                              : 8,
+                       0};
+    TOPS_ROLLED for (int number = crew.number(); number < teams; number += Threads >> crew.bits) {
+      const int64_t owner = int64_t(self.block) * teams + number;
+      int turn = 0;
+      TOPS_ROLLED for (uint32_t left = shared.unusual[number]; left != 0; left >>= 1, ++turn) {
+        if ((left & 1) == 0) continue;
+        const Row row = Row::at(args.rows, buffers, job_of(args.rows, owner, turn).row);
+        Form::general(
+            GeneralRow<L, How, Plain>{
+                row, crew, shared.board, How == kByColumns ? int64_t(owner) : int64_t(row.number), {}},
+            Context::of(args, row));
+      }
+    }
+  }
+
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
+    TOPS_CONSTANT const RowArgs& rows = args.rows;
+    const Team team = {self.index, rows.team_bits, rows.lane_bits};
+    const int64_t number = int64_t(self.block) * (Threads >> team.bits) + team.number();
+    Columns columns;
+    TOPS_UNROLL for (int n = 0; n < (How == kByColumns ? int(L::kDepth) : 0); ++n) {
+      columns.weight[n] = 0;
+      columns.bias[n] = 0;
+    }
+    uint32_t unusual = 0;
+    TOPS_ROLLED for (int turn = 0; turn < (How == kByColumns ? int(rows.turns) : 1); ++turn) {
+      const Job job = job_of(rows, number, turn);
+      if (take(args, Row::at(rows, buffers, job.row), job, team, shared, columns, Case<Holds>()))
+        unusual |= 1u << turn;
+    }
+    if (How == kByColumns && number < rows.teams) {
+      Chunk chunk;
+      chunk.aim(rows, team, 0, Index(rows.width));
+      TOPS_UNROLL for (int n = 0; n < chunk.runs(); ++n) {
+        if (n < chunk.held)
+          store_shares<kRun>(Row::at(rows, buffers, 0), number, chunk.place(n), columns, n * kRun);
+      }
+    }
+    take_unusual(self, args, buffers, shared, team, unusual, Case<Form::kIsPartial>());
+  }
+};
+
+}  // namespace gpu
+}  // namespace tops
