@@ -112,6 +112,7 @@ void RowPlan::choose_teams() {
   }
   args.team_bits = bits_for(team);
   args.run_bits = bits_for(run_);
+  args.depth = static_cast<int32_t>(depth_);
   args.pieces = ceil_div(width, args.piece_length);
   args.chunks = static_cast<int32_t>(ceil_div(args.piece_length, depth_ << args.team_bits));
   args.teams = args.count * args.pieces;
@@ -143,12 +144,13 @@ void RowPlan::choose_ports(RowOperands& operands) {
 }
 
 std::string RowPlan::layout() const {
-  // The largest team's last chunk may run past a row's end.
   int64_t most = args.width;
   for (int n = 0; n < RowArgs::kOperands; ++n) most = std::max(most, reach(elements_, n));
   const int rank = unrolls_ && elements_.rank() <= 2 ? elements_.rank() : 0;
+  const bool is_level =
+      unrolls_ && reach(elements_, RowArgs::kWeight) == 0 && reach(elements_, RowArgs::kBias) == 0;
   return concat("RowLayout<", type_name(type_), ", ", index_name(most), ", ", rank, ", ", unrolls_ ? run_ : 0,
-                ", ", depth_, ports_, ">");
+                ", ", depth_, is_level ? ", true" : ", false", ports_, ">");
 }
 
 void RowPlan::share_by_rows() {

@@ -17,11 +17,12 @@ template <int Value> struct FixedPort {
 };
 
 // A thread holds `Depth` elements at once, and moves `Run` neighbours at a time. With a Run of 0 it has the
-// same elements, and moves them one by one in loops that are not unrolled, which compiles faster.
-template <class Work, class I, int Rank, int Run, int Depth, class OutPort, class XPort, class GPort,
-          class WeightPort, class BiasPort>
+// same elements, and moves them one by one in loops that are not unrolled, which compiles faster. A row that
+// `IsLevel` has one weight and one bias.
+template <class Work, class I, int Rank, int Run, int Depth, bool IsLevel, class OutPort, class XPort,
+          class GPort, class WeightPort, class BiasPort>
 struct RowLayout {
-  enum { kRank = Rank, kUnrolls = Run != 0, kRun = Run != 0 ? Run : 1, kDepth = Depth };
+  enum { kRank = Rank, kUnrolls = Run != 0, kRun = Run != 0 ? Run : 1, kDepth = Depth, kIsLevel = IsLevel };
   using W = Work;
   using Index = I;
   using Out = OutPort;
@@ -30,6 +31,20 @@ struct RowLayout {
   using Weight = WeightPort;
   using Bias = BiasPort;
 };
+
+// It is kept out of line, since a row's kernel would have a hundred copies of it.
+template <class Index>
+TOPS_OUTLINE Index offset_in_any(TOPS_CONSTANT const Nest<RowArgs::kOperands>& nest, int operand,
+                                 Index index) {
+  Index offset = 0;
+  int axis = 0;
+  TOPS_ROLLED for (; axis + 1 < nest.rank; ++axis) {
+    const Index outer = divide(index, nest.axes[axis]);
+    offset += (index - outer * Index(nest.axes[axis].extent)) * Index(nest.strides[axis][operand]);
+    index = outer;
+  }
+  return offset + index * Index(nest.strides[axis][operand]);
+}
 
 template <class L> struct RowInMemory {
   using W = typename L::W;
@@ -43,34 +58,44 @@ template <class L> struct RowInMemory {
 
   static TOPS_INLINE RowInMemory at(TOPS_CONSTANT const RowArgs& args, TOPS_THREAD const Buffers& buffers,
                                     int64_t number) {
-    if (args.rows.rank == 1)
-      return {&args, &buffers, locate<1, RowArgs::kWithExtras>(args.rows, number), number};
-    return {&args, &buffers, locate<0, RowArgs::kWithExtras>(args.rows, number), number};
+    RowInMemory row = {&args, &buffers, {}, number};
+    int axis = 0;
+    TOPS_ROLLED for (; axis + 1 < args.rows.rank; ++axis) {
+      const int64_t outer = number / args.rows.axes[axis].extent;
+      row.advance(axis, number - outer * args.rows.axes[axis].extent);
+      number = outer;
+    }
+    row.advance(axis, number);
+    return row;
+  }
+
+  TOPS_INLINE void advance(int axis, int64_t steps) {
+    TOPS_UNROLL for (int n = 0; n < RowArgs::kWithExtras; ++n) start.at[n] +=
+        steps * args->rows.strides[axis][n];
   }
 
   V length() const { return V(args->width); }
   Operand operand(int n) const { return {buffers->at[n] + start.at[n], args->formats[n]}; }
   Index step(int n) const { return Index(args->elements.strides[0][n]); }
   TOPS_INLINE Index offset(int n, Index i) const {
+    if (L::kRank == 0) return offset_in_any(args->elements, n, i);
     return locate<L::kRank, RowArgs::kOperands>(args->elements, i).at[n];
   }
 
-  template <class P, int N> TOPS_INLINE Pack<typename P::Stored, N> fetch(int n, Index i) const {
-    return P::template fetch<N>(operand(n), offset(n, i), step(n));
-  }
   template <class P> TOPS_INLINE V lane(int n, typename P::Stored element) const {
     return P::template lane<W>(element, args->formats[n]);
   }
-  template <class P> TOPS_INLINE V read(int n, Index i) const { return lane<P>(n, fetch<P, 1>(n, i).at[0]); }
+  template <class P> TOPS_INLINE V read(int n, Index i) const {
+    return load_one<W, P>(operand(n), offset(n, i));
+  }
 
   TOPS_INLINE Terms<V> terms(Index i) const {
     return {read<typename L::X>(RowArgs::kX, i), read<typename L::G>(RowArgs::kGrad, i),
             read<typename L::Weight>(RowArgs::kWeight, i), read<typename L::Bias>(RowArgs::kBias, i)};
   }
 
-  template <int N> TOPS_INLINE void store(Index i, TOPS_THREAD const V* values) const {
-    L::Out::template store<N>(operand(RowArgs::kOut), offset(RowArgs::kOut, i), step(RowArgs::kOut), values,
-                              false);
+  template <int N> TOPS_INLINE void store(Index at, TOPS_THREAD const V* values) const {
+    L::Out::template store<N>(operand(RowArgs::kOut), at, step(RowArgs::kOut), values, false);
   }
 
   // For kByRows.
@@ -91,7 +116,7 @@ template <class L> struct RowInMemory {
 template <class L> struct RowChunk {
   using V = Lane<typename L::W>;
   using Index = typename L::Index;
-  enum { kRun = L::kRun, kRuns = L::kDepth / kRun };
+  enum { kRun = L::kRun, kRuns = L::kDepth / kRun, kGroup = L::kUnrolls && kRun < 4 ? 8 / kRun : 1 };
   struct Run {
     Terms<V> at[kRun];
   };
@@ -99,9 +124,12 @@ template <class L> struct RowChunk {
   Index first;
   int32_t run_bits;
   int32_t step_bits;
+  int32_t last;
   int32_t held;  // how many of its runs are in the row
   V x[L::kDepth];
   V g[L::kDepth];
+  V weight;  // of a row that is level
+  V bias;
 
   // It takes a member's elements of those from `start` that are below `end`.
   TOPS_INLINE void aim(TOPS_CONSTANT const RowArgs& args, Team team, Index start, Index end) {
@@ -109,7 +137,10 @@ template <class L> struct RowChunk {
     step_bits = team.bits + run_bits;
     first = start + (Index(team.member()) << run_bits);
     const Index runs = first < end ? ((end - first - 1) >> step_bits) + 1 : 0;
-    held = int32_t(least<Index>(L::kUnrolls ? runs : runs << run_bits, kRuns));
+    held = int32_t(
+        least<Index>(L::kUnrolls ? runs : runs << run_bits, L::kUnrolls ? int(kRuns) : int(args.depth)));
+    last = held == 0 ? 0 : held - 1;
+    if (held == 0) first = 0;
   }
 
   // The bound of each loop over the runs.
@@ -120,16 +151,37 @@ template <class L> struct RowChunk {
     return first + (Index(n >> run_bits) << step_bits) + (n & ((1 << run_bits) - 1));
   }
 
+  // Short runs are not worth a branch each. So a loop stops at the first group that is wholly past the row's
+  // end, and within a group only a sum asks whether the row `has` the run.
+  bool stops_at(int n) const { return n % kGroup == 0 && n >= held; }
+  bool has(int n) const { return n % kGroup == 0 || n < held; }
+
+  // A run that is not there repeats the last that is, so that no access needs a branch.
+  TOPS_INLINE Index offset(TOPS_THREAD const RowInMemory<L>& row, int operand, int n) const {
+    n = least<int>(n, last);
+    if (L::kRank != 1) return row.offset(operand, place(n));
+    return first * row.step(operand) + Index(n) * (row.step(operand) * (Index(1) << step_bits));
+  }
+
+  template <class P>
+  TOPS_INLINE Pack<typename P::Stored, kRun> fetch(TOPS_THREAD const RowInMemory<L>& row, int operand,
+                                                   int n) const {
+    return P::template fetch<kRun>(row.operand(operand), offset(row, operand, n), row.step(operand));
+  }
+
   // Every element is asked for before the first is looked at.
   TOPS_INLINE void load(TOPS_THREAD const RowInMemory<L>& row) {
     using X = typename L::X;
     using G = typename L::G;
-    Pack<typename X::Stored, kRun> xs[kRuns] = {};
-    Pack<typename G::Stored, kRun> gs[kRuns] = {};
+    Pack<typename X::Stored, kRun> xs[kRuns];
+    Pack<typename G::Stored, kRun> gs[kRuns];
     TOPS_UNROLL for (int n = 0; n < runs(); ++n) {
-      if (n >= held) continue;
-      xs[n] = row.template fetch<X, kRun>(RowArgs::kX, place(n));
-      gs[n] = row.template fetch<G, kRun>(RowArgs::kGrad, place(n));
+      xs[n] = fetch<X>(row, RowArgs::kX, n);
+      gs[n] = fetch<G>(row, RowArgs::kGrad, n);
+    }
+    if (L::kIsLevel) {
+      weight = row.template read<typename L::Weight>(RowArgs::kWeight, 0);
+      bias = row.template read<typename L::Bias>(RowArgs::kBias, 0);
     }
     TOPS_UNROLL for (int n = 0; n < runs() * kRun; ++n) {
       x[n] = row.template lane<X>(RowArgs::kX, xs[n / kRun].at[n % kRun]);
@@ -140,14 +192,14 @@ template <class L> struct RowChunk {
   TOPS_INLINE Run terms(TOPS_THREAD const RowInMemory<L>& row, int n) const {
     using Weight = typename L::Weight;
     using Bias = typename L::Bias;
-    const Pack<typename Weight::Stored, kRun> weights =
-        row.template fetch<Weight, kRun>(RowArgs::kWeight, place(n));
-    const Pack<typename Bias::Stored, kRun> biases = row.template fetch<Bias, kRun>(RowArgs::kBias, place(n));
+    const auto weights = fetch<Weight>(row, RowArgs::kWeight, n);
+    const auto biases = fetch<Bias>(row, RowArgs::kBias, n);
     Run run;
     TOPS_UNROLL for (int k = 0; k < kRun; ++k) {
-      run.at[k] = Terms<V>{x[n * kRun + k], g[n * kRun + k],
-                           row.template lane<Weight>(RowArgs::kWeight, weights.at[k]),
-                           row.template lane<Bias>(RowArgs::kBias, biases.at[k])};
+      run.at[k] =
+          Terms<V>{x[n * kRun + k], g[n * kRun + k],
+                   L::kIsLevel ? V(weight) : row.template lane<Weight>(RowArgs::kWeight, weights.at[k]),
+                   L::kIsLevel ? V(bias) : row.template lane<Bias>(RowArgs::kBias, biases.at[k])};
     }
     return run;
   }
@@ -156,11 +208,11 @@ template <class L> struct RowChunk {
   template <class Function>
   TOPS_INLINE void write(TOPS_THREAD const RowInMemory<L>& row, Function function) const {
     TOPS_UNROLL for (int n = 0; n < runs(); ++n) {
-      if (n >= held) continue;
+      if (stops_at(n)) break;
       const Run run = terms(row, n);
       V values[kRun];
       TOPS_UNROLL for (int k = 0; k < kRun; ++k) values[k] = function(run.at[k]);
-      row.template store<kRun>(place(n), values);
+      row.template store<kRun>(offset(row, RowArgs::kOut, n), values);
     }
   }
 };
@@ -243,7 +295,7 @@ template <class L, int How, class Change> struct GeneralRow {
   template <class Function> TOPS_INLINE void write(Function function) const {
     TOPS_ROLLED for (Index i = team.member(); i < width(); i += team.size()) {
       const V value = function(terms(i));
-      row.template store<1>(i, &value);
+      row.template store<1>(row.offset(RowArgs::kOut, i), &value);
     }
   }
 

@@ -79,8 +79,16 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
   using Row = RowInMemory<L>;
   using Chunk = RowChunk<L>;
   using Summary = RowSummary<V, Form::kSums>;
-  // That leaves a thread 64 registers, or 128 where it keeps sums for its columns.
-  enum { kThreads = Threads, kResidentBlocks = (How == kByColumns || sizeof(W) == 8 ? 512 : 1024) / Threads };
+  // What a thread needs not to spill, of a multiprocessor's 65,536.
+  enum {
+    kRegisters = How == kByColumns || sizeof(W) == 8 ? 128
+                 : Holds || Threads > kBlockThreads  ? 64
+                                                     : 80
+  };
+  enum {
+    kThreads = Threads,
+    kResidentBlocks = Threads * kRegisters < 65536 ? 65536 / (Threads * kRegisters) : 1
+  };
   enum { kRun = L::kRun, kLanes = 3 + Form::kSums };
 
   struct Shared {
@@ -113,25 +121,31 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
   static TOPS_INLINE V guess_of(TOPS_THREAD const Chunk& chunk) {
     V guess = Centre::template start<V>();
     TOPS_UNROLL for (int n = 0; n < chunk.runs(); ++n) {
-      if (n >= chunk.held) continue;
-      TOPS_UNROLL for (int k = 0; k < kRun; ++k) guess = Centre::step(guess, chunk.x[n * kRun + k]);
+      if (chunk.stops_at(n)) break;
+      TOPS_UNROLL for (int k = 0; k < kRun; ++k) {
+        guess = select(chunk.has(n), Centre::step(guess, chunk.x[n * kRun + k]), guess);
+      }
     }
     return guess;
   }
 
   static TOPS_INLINE void raise(TOPS_THREAD Chunk& chunk, int n, V centre) {
-    if (!Form::kSeesPowers) return;
-    TOPS_UNROLL for (int k = n * kRun; k < (n + 1) * kRun; ++k) chunk.x[k] = quick_exp(chunk.x[k] - centre);
+    TOPS_UNROLL for (int k = 0; k < kRun; ++k) {
+      if (Form::kSeesPowers) chunk.x[n * kRun + k] = quick_exp(chunk.x[n * kRun + k] - centre);
+    }
   }
 
   static TOPS_INLINE Tally<V, Form::kSums> sums_of(TOPS_THREAD Chunk& chunk, TOPS_THREAD const Row& row,
                                                    V centre, TOPS_THREAD const Context& context) {
     Tally<V, Form::kSums> sums = no_tally<V, Form::kSums>();
     TOPS_UNROLL for (int n = 0; n < chunk.runs(); ++n) {
-      if (n >= chunk.held) continue;
+      if (chunk.stops_at(n)) break;
       raise(chunk, n, centre);
       const typename Chunk::Run run = chunk.terms(row, n);
-      TOPS_UNROLL for (int k = 0; k < kRun; ++k) sums = Form::step(sums, run.at[k], centre, context);
+      Tally<V, Form::kSums> more = sums;
+      TOPS_UNROLL for (int k = 0; k < kRun; ++k) more = Form::step(more, run.at[k], centre, context);
+      TOPS_UNROLL for (int k = 0; k < Form::kSums; ++k) sums.at[k] =
+          select(chunk.has(n), more.at[k], sums.at[k]);
     }
     return sums;
   }
@@ -297,7 +311,8 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
       chunk.aim(rows, team, start + n * span, end);
       chunk.load(row);
       TOPS_UNROLL for (int k = 0; k < chunk.runs(); ++k) {
-        if (k < chunk.held) raise(chunk, k, summary.centre);
+        if (chunk.stops_at(k)) break;
+        raise(chunk, k, summary.centre);
       }
       write(chunk, row, outcome.function, columns);
     }
