@@ -5,7 +5,7 @@ foreach(name kernels streams)
   target_compile_options(test_gpu_${name} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 endforeach()
 target_link_libraries(test_gpu_kernels PRIVATE tensorops_check)
-target_sources(test_gpu_kernels PRIVATE sorting_test.cpp)
+target_sources(test_gpu_kernels PRIVATE rows_test.cpp sorting_test.cpp)
 
 add_executable(test_gpu_graphs chains_test.cpp graph_support.cpp plans_test.cpp)
 target_link_libraries(test_gpu_graphs PRIVATE gpu_test_support graph_test_support ${CMAKE_DL_LIBS})

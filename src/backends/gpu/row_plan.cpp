@@ -10,26 +10,24 @@
 namespace tops::gpu {
 namespace {
 
-int64_t knob(const char* name, int64_t usual) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::atoll(text) : usual;
-}
-
-// Of x and g together, as lanes.
+// What a thread holds of x and g together, as lanes.
 constexpr int64_t kHeldBytes = 128;
-// So many threads reach a whole sector of memory between them, unless their runs are short.
-#define kLeastTeam knob("R_LEAST", 4)
-#define kLargestHoldingTeam knob("R_HOLD", 512)
-// Up to this length a row is one team's, which finds it in the cache when it reads it again.
-#define kLongestUncut knob("R_UNCUT", 1 << 17)
-#define kStreamingTeam knob("R_STREAM", 1024)
-#define kPieceLength knob("R_PIECE", 1 << 14)
-// Where neighbouring threads have different rows.
+// A short row is shared out thinly among a few threads, which then reach whole sectors of memory.
+constexpr int64_t kShallowDepth = 8;
+constexpr int64_t kFewThreads = 4;
+// Two such blocks fit a multiprocessor, so that one can load while the other computes.
+constexpr int64_t kLargestTeam = 512;
+// Up to this length a row is one team's, which may find it in the cache when it reads it again.
+constexpr int64_t kLongestUncut = 1 << 17;
+constexpr int64_t kPieceLength = 1 << 14;
+// The same where neighbouring threads have different rows.
 constexpr int64_t kLargestTeamAcross = kBlockThreads / kWarp;
-#define kPieceLengthAcross knob("R_ACROSS", 1 << 10)
+constexpr int64_t kPieceLengthAcross = 1 << 10;
+// A row that is left to the formulas has a warp up to this length, and then a block.
+constexpr int64_t kLongestForWarp = 512;
 // A team sums its columns over this many rows at least, so that their sums take little memory.
 constexpr int64_t kLeastTurns = 4;
-// Even in a small problem, a thread takes long over a row like this unless its loops are unrolled.
+// Even in a small problem, a thread takes long over such a row unless its loops are unrolled.
 constexpr int64_t kLeastUnrolledWidth = 128;
 
 int bits_for(int64_t count) { return std::countr_zero(std::bit_ceil(static_cast<uint64_t>(count))); }
@@ -79,7 +77,7 @@ RowPlan::RowPlan(Call call, tops_dtype type, const Dims& shape, AxisSet axes, co
   args.width = elements_.count();
   args.writes = operands[RowArgs::kOut] ? 1 : 0;
   choose_teams();
-  choose_ports(operands_);
+  choose_ports();
   if (args.pieces > 1)
     buffers[RowArgs::kSummaries] =
         scratch(call, args.count * (args.pieces + 1), (3 + kMostRowSums) * dtype_size(type));
@@ -98,14 +96,14 @@ void RowPlan::choose_teams() {
   if (is_across_) {
     holds_ = team <= kLargestTeamAcross;
     team = std::min(team, kLargestTeamAcross);
-    args.piece_length = std::min<int64_t>(width, kPieceLengthAcross);
+    args.piece_length = std::min(width, kPieceLengthAcross);
     // Where rows are few, a warp has several members of each team.
     args.lane_bits = bits_for(std::clamp<int64_t>(args.count, 2, kWarp));
-  } else if (team <= kLargestHoldingTeam) {
+  } else if (team <= kLargestTeam) {
     holds_ = true;
-    team = std::max(team, std::min<int64_t>(width / run_, kLeastTeam));
+    team = std::max(team, std::min(ceil_div(width, kShallowDepth), kFewThreads));
   } else if (width <= kLongestUncut) {
-    team = kStreamingTeam;
+    team = kLargestTeam;
   } else {
     team = kBlockThreads;
     args.piece_length = kPieceLength;
@@ -118,25 +116,25 @@ void RowPlan::choose_teams() {
   args.teams = args.count * args.pieces;
   args.turns = 1;
   threads_ = std::max<int>(kBlockThreads, 1 << args.team_bits);
+  args.general_bits = bits_for(width <= kLongestForWarp ? kWarp : threads_);
 }
 
-void RowPlan::choose_ports(RowOperands& operands) {
+void RowPlan::choose_ports() {
   const int last = elements_.rank() - 1;
   const auto is_packed = [&](int n) {
-    return run_ == 1 || (runs_are_packs(*operands[n]->operand(), elements_, n, run_) &&
+    return run_ == 1 || (runs_are_packs(*operands_[n]->operand(), elements_, n, run_) &&
                          steps_by_packs(rows_, n, rows_.rank(), run_));
   };
   unrolls_ = args.count * args.width >= kLeastSpecialised ||
-             (args.width >= kLeastUnrolledWidth && last == 0 &&
-              run_ * dtype_size(args.formats[RowArgs::kX].dtype) == 16 && is_packed(RowArgs::kX));
+             (args.width >= kLeastUnrolledWidth && last == 0 && !is_across_);
   for (int n = 0; n < RowArgs::kOperands; ++n) {
     ports_ += ", ";
-    if (!operands[n] && (unrolls_ || n == RowArgs::kGrad)) {
+    if (!operands_[n] && (unrolls_ || n == RowArgs::kGrad)) {
       ports_ += instance("FixedPort", n == RowArgs::kWeight ? 1 : 0);
-    } else if (!operands[n]) {
+    } else if (!operands_[n]) {
       ports_ += kAnyPort;
     } else {
-      const tops_operand& x = *operands[n]->operand();
+      const tops_operand& x = *operands_[n]->operand();
       ports_ +=
           unrolls_ ? port_name(x, run_ == 1 ? 1 : elements_.stride(n, last), is_packed(n)) : any_port(x);
     }
@@ -149,8 +147,9 @@ std::string RowPlan::layout() const {
   const int rank = unrolls_ && elements_.rank() <= 2 ? elements_.rank() : 0;
   const bool is_level =
       unrolls_ && reach(elements_, RowArgs::kWeight) == 0 && reach(elements_, RowArgs::kBias) == 0;
+  const int64_t depth = unrolls_ && args.width <= kShallowDepth << args.team_bits ? kShallowDepth : depth_;
   return concat("RowLayout<", type_name(type_), ", ", index_name(most), ", ", rank, ", ", unrolls_ ? run_ : 0,
-                ", ", depth_, is_level ? ", true" : ", false", ports_, ">");
+                ", ", depth, is_level ? ", true" : ", false", ports_, ">");
 }
 
 void RowPlan::share_by_rows() {
@@ -173,10 +172,10 @@ void RowPlan::share_by_layout() {
   int64_t owners = args.count;
   int64_t each = args.width;
   bool has_bias = false;
-  if (holds_ && threads_ <= 512 && elements_.rank() < kMaxRank && repeats(RowArgs::kFirstExtra, rows_, 0)) {
+  if (holds_ && elements_.rank() < kMaxRank && repeats(RowArgs::kFirstExtra, rows_, 0)) {
     sharing_ = kByColumns;
     has_bias = repeats(RowArgs::kSecondExtra, rows_, 0);
-    const int64_t enough = knob("R_BLOCKS", kEnoughBlocks) * (threads_ >> args.team_bits);
+    const int64_t enough = kEnoughBlocks * (threads_ >> args.team_bits);
     const int64_t turns = std::clamp<int64_t>(ceil_div(args.count, enough), kLeastTurns, RowArgs::kMostTurns);
     args.turns = static_cast<int32_t>(std::min(turns, args.count));
     args.teams = owners = ceil_div(args.count, args.turns);

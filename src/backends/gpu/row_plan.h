@@ -2,7 +2,7 @@
 #pragma once
 
 #include <optional>
-#include <vector>
+#include <span>
 
 #include "backends/gpu/variants.h"
 #include "layout/axes.h"
@@ -42,7 +42,7 @@ class RowPlan {
 
  private:
   void choose_teams();
-  void choose_ports(RowOperands& operands);
+  void choose_ports();
   bool repeats(int operand, const LoopNest& nest, int first_axis) const;
   void sum_share(int operand, View terms) const;
   std::string kernel(const std::string& form) const;

@@ -86,12 +86,22 @@ USE(Gradient<Euclidean, float, Floats, Floats, Floats, ListedPartners>);
 
 // ---- Networks
 
-using RowPorts = NormPorts<1, Floats, Floats, Floats, Floats, Floats>;
+using Runs = RowLayout<float, int32_t, 1, 4, 16, false, Floats, Floats, Floats, Floats, FixedPort<0>>;
+using AnyRow =
+    RowLayout<float, int64_t, 0, 0, 32, true, FixedPort<0>, AnyPort, AnyPort, AnyPort, CountingPort>;
 using Square = TileShape<16, 16, 4, 4, 16, 1, 1>;
 
-USE(Normalise<Softmax, true, float, RowPorts>);
-USE(Normalise<ByVariance, false, float, RowPorts>);
-USE(ClassifyRows<float, RowPorts>);
+USE(RowKernel<SoftmaxForm<float>, Runs, 512, false, kNoSharing, false>);
+USE(RowKernel<SoftmaxGradientForm<float>, Runs, 256, true, kNoSharing, false>);
+USE(RowKernel<LogSoftmaxForm<float>, Runs, 256, true, kNoSharing, false>);
+USE(RowKernel<LogSoftmaxGradientForm<float>, Runs, 256, true, kNoSharing, false>);
+USE(RowKernel<NormForm<float, false>, AnyRow, 256, true, kNoSharing, false>);
+USE(RowKernel<NormGradientForm<float, true, false>, Runs, 512, true, kByColumns, true>);
+USE(RowKernel<NormGradientForm<float, true, true>, Runs, 256, false, kByRows, false>);
+USE(RowKernel<LossForm<float, AnyPort, false>, AnyRow, 256, false, kNoSharing, false>);
+USE(RowKernel<LogitGradientForm<float, AnyPort, true>, AnyRow, 256, true, kNoSharing, false>);
+USE(RowKernel<TargetGradientForm<float, FixedPort<0>>, AnyRow, 256, true, kNoSharing, false>);
+USE(WeighSamples<AnyRow, AnyPort>);
 USE(Attend<float, Square>);
 USE(JoinParts<float>);
 USE(AttentionGradient<float, Square>);

@@ -73,7 +73,7 @@ template <class W, class Labels, bool Sparse> struct LossForm {
   enum { kMasses = Sparse ? 0 : 2, kGaps, kSums, kSeesPowers = 0, kIsPartial = !Sparse };
   using Totals = Tally<V, kSums>;
 
-  static TOPS_INLINE Totals step(Totals s, Terms<V> t, V peak, TOPS_THREAD const Context& sample) {
+  static TOPS_INLINE Totals step(Totals s, Terms<V> t, V peak, Context sample) {
     if (!Sparse) {
       s.at[kMasses] = s.at[kMasses] + sample.mass(t);
       s.at[kGaps] = s.at[kGaps] + Cost{sample.mass, {peak, V(0)}}(t);
@@ -88,8 +88,8 @@ template <class W, class Labels, bool Sparse> struct LossForm {
   }
 
   template <class Row>
-  static TOPS_INLINE Outcome<Plain> finish(RowSummary<V, kSums> s, TOPS_THREAD const Row& row,
-                                           TOPS_THREAD const Context& sample, bool leads) {
+  static TOPS_INLINE Outcome<Plain> finish(RowSummary<V, kSums> s, TOPS_THREAD const Row& row, Context sample,
+                                           bool leads) {
     if (!leads) return {{}, true};
     const bool counts = sample.counts(row, leads);
     const Cost cost = {sample.mass, RestAndPeaks::logs(s)};
@@ -101,7 +101,7 @@ template <class W, class Labels, bool Sparse> struct LossForm {
     return {{}, Sparse || isfinite(loss)};
   }
 
-  template <class Row> static TOPS_INLINE void general(Row row, TOPS_THREAD const Context& sample) {
+  template <class Row> static TOPS_INLINE void general(Row row, Context sample) {
     const V loss = CrossEntropy<V>::forward(row, sample.mass);
     if (row.team.member() == 0) sample.store_loss(row.row, loss);
   }
@@ -126,7 +126,7 @@ template <class W, class Labels, bool Sparse> struct LogitGradientForm {
     }
   };
 
-  static TOPS_INLINE Totals step(Totals s, Terms<V> t, V, TOPS_THREAD const Context& sample) {
+  static TOPS_INLINE Totals step(Totals s, Terms<V> t, V, Context sample) {
     s.at[0] = s.at[0] + t.x;
     if (Sparse) return s;
     s.at[kMasses] = s.at[kMasses] + sample.mass(t);
@@ -141,7 +141,7 @@ template <class W, class Labels, bool Sparse> struct LogitGradientForm {
 
   template <class Row>
   static TOPS_INLINE Outcome<Gradient> finish(RowSummary<V, kSums> s, TOPS_THREAD const Row& row,
-                                              TOPS_THREAD const Context& sample, bool leads) {
+                                              Context sample, bool leads) {
     const bool counts = sample.counts(row, leads);
     const V total = !counts ? V(0) : Sparse ? V(sample.at_label(row).weight) : V(s.sums.at[kMasses]);
     const V factor = select(s.sums.at[0] == 0, V(0), total / s.sums.at[0]);
@@ -158,14 +158,13 @@ template <class W, class Labels> struct TargetGradientForm {
   enum { kSums = 2, kSeesPowers = 0, kIsPartial = 0 };
   using Totals = Tally<V, kSums>;
 
-  static Totals step(Totals s, Terms<V> t, V peak, TOPS_THREAD const Context&) {
-    return RestAndPeaks::step(s, t.x, peak);
-  }
+  static Totals step(Totals s, Terms<V> t, V peak, Context) { return RestAndPeaks::step(s, t.x, peak); }
   static Totals moved(RowSummary<V, kSums> from, V peak) { return RestAndPeaks::moved(from, peak); }
 
   template <class Row>
-  static TOPS_INLINE Outcome<typename CrossEntropy<V>::TargetGradient> finish(
-      RowSummary<V, kSums> s, TOPS_THREAD const Row& row, TOPS_THREAD const Context& sample, bool) {
+  static TOPS_INLINE Outcome<typename CrossEntropy<V>::TargetGradient> finish(RowSummary<V, kSums> s,
+                                                                              TOPS_THREAD const Row& row,
+                                                                              Context sample, bool) {
     return {{RestAndPeaks::logs(s), sample.mass.kept, sample.loss_gradient(row)}, true};
   }
 };

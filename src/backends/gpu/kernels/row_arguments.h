@@ -40,9 +40,10 @@ struct RowArgs {
   int32_t stage;
   int32_t team_bits;
   int32_t lane_bits;
-  int32_t run_bits;  // a thread has 2^run_bits neighbouring elements at a time
-  int32_t depth;     // of a chunk
-  int32_t chunks;    // for each thread of a piece
+  int32_t general_bits;  // of the team that takes a row that its form has left
+  int32_t run_bits;      // a thread has 2^run_bits neighbouring elements at a time
+  int32_t depth;         // of a chunk
+  int32_t chunks;        // for each thread of a piece
   int32_t turns;
   int32_t writes;
   int32_t shares_weight;

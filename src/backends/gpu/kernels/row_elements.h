@@ -78,8 +78,8 @@ template <class L> struct RowInMemory {
   Operand operand(int n) const { return {buffers->at[n] + start.at[n], args->formats[n]}; }
   Index step(int n) const { return Index(args->elements.strides[0][n]); }
   TOPS_INLINE Index offset(int n, Index i) const {
-    if (L::kRank == 0) return offset_in_any(args->elements, n, i);
-    return locate<L::kRank, RowArgs::kOperands>(args->elements, i).at[n];
+    if (L::kRank != 0) return locate<L::kRank, RowArgs::kOperands>(args->elements, i).at[n];
+    return args->elements.rank == 1 ? i * step(n) : offset_in_any(args->elements, n, i);
   }
 
   template <class P> TOPS_INLINE V lane(int n, typename P::Stored element) const {
@@ -227,7 +227,7 @@ template <class L, int How, class Change> struct GeneralRow {
   RowInMemory<L> row;
   Team team;
   TOPS_SHARED Slot<V>* board;
-  int64_t owner;  // of the shares
+  int64_t left_by;  // which team
   Change change;
 
   V length() const { return row.length(); }
@@ -266,7 +266,7 @@ template <class L, int How, class Change> struct GeneralRow {
   template <class Function> TOPS_INLINE void rarely(Function function) const { function(*this); }
 
   template <class Function> TOPS_INLINE GeneralRow<L, How, Function> with(Function function) const {
-    return {row, team, board, owner, function};
+    return {row, team, board, left_by, function};
   }
 
   template <class Function> struct BothShares {
@@ -284,6 +284,7 @@ template <class L, int How, class Change> struct GeneralRow {
       return;
     }
     enum { kEach = How == kByRuns ? int(L::kRun) : 1 };
+    const int64_t owner = How == kByColumns ? int64_t(left_by) : int64_t(row.number);
     TOPS_ROLLED for (Index index = team.member(); index < width() / kEach; index += team.size()) {
       Sums<V> sums = no_sums<V>();
       TOPS_ROLLED for (int k = 0; k < kEach; ++k) sums = both.step(sums, terms(index * kEach + k));

@@ -80,22 +80,18 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
   using Chunk = RowChunk<L>;
   using Summary = RowSummary<V, Form::kSums>;
   // What a thread needs not to spill, of a multiprocessor's 65,536.
-  enum {
-    kRegisters = How == kByColumns || sizeof(W) == 8 ? 128
-                 : Holds || Threads > kBlockThreads  ? 64
-                                                     : 80
-  };
-  enum {
-    kThreads = Threads,
-    kResidentBlocks = Threads * kRegisters < 65536 ? 65536 / (Threads * kRegisters) : 1
-  };
+  enum { kUsualRegisters = Holds || Threads > kBlockThreads ? 64 : 80 };
+  enum { kRegisters = How == kByColumns || sizeof(W) == 8 ? 128 : int(kUsualRegisters) };
+  enum { kThreads = Threads, kResidentBlocks = 65536 / kRegisters / Threads };
   enum { kRun = L::kRun, kLanes = 3 + Form::kSums };
+  enum { kPlaces = kBlockThreads * (Form::kSums > 2 ? int(Form::kSums) : 2) };
 
   struct Shared {
-    Slot<V> board[(Form::kSums > 2 ? int(Form::kSums) : 2) * kBlockThreads];
+    Slot<V> board[kPlaces];
     uint32_t unusual[Form::kIsPartial ? int(kBlockThreads) : 1];  // a bit for each turn of each team
   };
 
+  // With kByColumns, the sums of a thread's shares. Otherwise it only holds those of one run.
   struct Columns {
     V weight[L::kDepth];
     V bias[L::kDepth];
@@ -136,7 +132,7 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
   }
 
   static TOPS_INLINE Tally<V, Form::kSums> sums_of(TOPS_THREAD Chunk& chunk, TOPS_THREAD const Row& row,
-                                                   V centre, TOPS_THREAD const Context& context) {
+                                                   V centre, Context context) {
     Tally<V, Form::kSums> sums = no_tally<V, Form::kSums>();
     TOPS_UNROLL for (int n = 0; n < chunk.runs(); ++n) {
       if (chunk.stops_at(n)) break;
@@ -144,8 +140,9 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
       const typename Chunk::Run run = chunk.terms(row, n);
       Tally<V, Form::kSums> more = sums;
       TOPS_UNROLL for (int k = 0; k < kRun; ++k) more = Form::step(more, run.at[k], centre, context);
-      TOPS_UNROLL for (int k = 0; k < Form::kSums; ++k) sums.at[k] =
-          select(chunk.has(n), more.at[k], sums.at[k]);
+      TOPS_UNROLL for (int k = 0; k < Form::kSums; ++k) {
+        sums.at[k] = select(chunk.has(n), more.at[k], sums.at[k]);
+      }
     }
     return sums;
   }
@@ -279,12 +276,12 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
     const Index span = Index(L::kDepth) << team.bits;
     const bool leads = job.exists && team.member() == 0;
     const Context context = Context::of(args, row);
-    TOPS_GLOBAL Slot<V>* of_row = summary_at(*row.buffers, rows.count * rows.pieces + row.number);
+    const int64_t of_row = rows.count * rows.pieces + row.number;
     Chunk chunk;
 
     Summary summary = nothing();
     if (rows.stage == kWritePieces) {
-      summary = saved(of_row);
+      summary = saved(summary_at(*row.buffers, of_row));
     } else {
       if (rows.stage == kJoinPieces) summary = of_pieces(row, team);
       TOPS_ROLLED for (int n = 0; n < rows.chunks; ++n) {
@@ -296,10 +293,9 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
       }
       summary = of_team(summary, team, shared);
       if (rows.stage != kWholeRow) {
-        if (leads)
-          save(summary, rows.stage == kJoinPieces
-                            ? of_row
-                            : summary_at(*row.buffers, row.number * rows.pieces + job.piece));
+        const int64_t index =
+            rows.stage == kJoinPieces ? int64_t(of_row) : row.number * rows.pieces + job.piece;
+        if (leads) save(summary, summary_at(*row.buffers, index));
         return false;
       }
     }
@@ -319,7 +315,7 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
     return false;
   }
 
-  // ---- The rows that were left. A warp takes each, or the block if they are long.
+  // ---- The rows that were left. A warp or the whole block takes each.
 
   static TOPS_INLINE void take_unusual(Thread, TOPS_CONSTANT const Args&, TOPS_THREAD const Buffers&,
                                        TOPS_SHARED Shared&, Team, uint32_t, Case<false>) {}
@@ -330,22 +326,15 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
     if (team.member() == 0) shared.unusual[team.number()] = turns;
     native::barrier();
     const int teams = Threads >> team.bits;
-    const Team crew = {self.index,
-                       args.rows.width <= 512 ? 5
-                       : Threads == 1024      ? 10
-                       : Threads == 512       ? 9
-                                              : 8,
-                       0};
+    const Team crew = {self.index, args.rows.general_bits, 0};
     TOPS_ROLLED for (int number = crew.number(); number < teams; number += Threads >> crew.bits) {
       const int64_t owner = int64_t(self.block) * teams + number;
       int turn = 0;
       TOPS_ROLLED for (uint32_t left = shared.unusual[number]; left != 0; left >>= 1, ++turn) {
         if ((left & 1) == 0) continue;
         const Row row = Row::at(args.rows, buffers, job_of(args.rows, owner, turn).row);
-        Form::general(
-            GeneralRow<L, How, Plain>{
-                row, crew, shared.board, How == kByColumns ? int64_t(owner) : int64_t(row.number), {}},
-            Context::of(args, row));
+        const GeneralRow<L, How, Plain> general = {row, crew, shared.board, owner, {}};
+        Form::general(general, Context::of(args, row));
       }
     }
   }
@@ -363,15 +352,15 @@ template <class Form, class L, int Threads, bool Holds, int How, bool SharesBias
     uint32_t unusual = 0;
     TOPS_ROLLED for (int turn = 0; turn < (How == kByColumns ? int(rows.turns) : 1); ++turn) {
       const Job job = job_of(rows, number, turn);
-      if (take(args, Row::at(rows, buffers, job.row), job, team, shared, columns, Case<Holds>()))
-        unusual |= 1u << turn;
+      const Row row = Row::at(rows, buffers, job.row);
+      if (take(args, row, job, team, shared, columns, Case<Holds>())) unusual |= 1u << turn;
     }
     if (How == kByColumns && number < rows.teams) {
+      const Row row = Row::at(rows, buffers, 0);
       Chunk chunk;
       chunk.aim(rows, team, 0, Index(rows.width));
       TOPS_UNROLL for (int n = 0; n < chunk.runs(); ++n) {
-        if (n < chunk.held)
-          store_shares<kRun>(Row::at(rows, buffers, 0), number, chunk.place(n), columns, n * kRun);
+        if (n < chunk.held) store_shares<kRun>(row, number, chunk.place(n), columns, n * kRun);
       }
     }
     take_unusual(self, args, buffers, shared, team, unusual, Case<Form::kIsPartial>());
