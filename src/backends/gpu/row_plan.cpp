@@ -64,9 +64,7 @@ RowPlan::RowPlan(Call call, tops_dtype type, const Dims& shape, AxisSet axes, co
       depth_(kHeldBytes / dtype_size(type) / (operands[RowArgs::kGrad] ? 2 : 1)) {
   std::array<int64_t, RowArgs::kWithExtras> sizes = {};
   for (int n = 0; n < RowArgs::kWithExtras; ++n) {
-    const tops_operand& x = operands_[n]            ? *operands_[n]->operand()
-                            : n == RowArgs::kWeight ? *constant<1>()
-                                                    : *constant<0>();
+    const tops_operand& x = operand(n);
     args.formats[n] = format_of(x);
     buffers[n] = buffer_of(x);
     sizes[n] = dtype_size(x.dtype);
@@ -78,18 +76,26 @@ RowPlan::RowPlan(Call call, tops_dtype type, const Dims& shape, AxisSet axes, co
   args.writes = operands[RowArgs::kOut] ? 1 : 0;
   choose_teams();
   choose_ports();
-  if (args.pieces > 1)
-    buffers[RowArgs::kSummaries] =
-        scratch(call, args.count * (args.pieces + 1), (3 + kMostRowSums) * dtype_size(type));
+  if (args.pieces == 1) return;
+  buffers[RowArgs::kSummaries] =
+      scratch(call, args.count * (args.pieces + 1), (3 + kMostRowSums) * dtype_size(type));
+}
+
+// One that is absent is a number that changes nothing.
+const tops_operand& RowPlan::operand(int n) {
+  std::optional<View>& view = operands_[n];
+  if (view) return *view->operand();
+  return n == RowArgs::kWeight ? *constant<1>() : *constant<0>();
 }
 
 // What decides the order of a row's sums follows from its own extents and strides.
 void RowPlan::choose_teams() {
   const int last = elements_.rank() - 1;
   const int64_t width = args.width;
-  const int64_t neighbours = std::abs(elements_.stride(RowArgs::kX, last)) <= 1 ? elements_.extent(last) : 1;
-  run_ = std::min<int64_t>(neighbours & -neighbours, 16 / dtype_size(args.formats[RowArgs::kX].dtype));
-  is_across_ = run_ == neighbours && width > run_;
+  const int64_t inner = elements_.extent(last);
+  // Where x is strided, a run still saves on addresses, and the result's may be packed.
+  run_ = std::min<int64_t>(inner & -inner, 16 / dtype_size(args.formats[RowArgs::kX].dtype));
+  is_across_ = std::abs(elements_.stride(RowArgs::kX, last)) > 1 || (run_ == inner && width > inner);
 
   int64_t team = ceil_div(width, depth_);
   args.piece_length = width;
@@ -121,22 +127,21 @@ void RowPlan::choose_teams() {
 
 void RowPlan::choose_ports() {
   const int last = elements_.rank() - 1;
-  const auto is_packed = [&](int n) {
-    return run_ == 1 || (runs_are_packs(*operands_[n]->operand(), elements_, n, run_) &&
-                         steps_by_packs(rows_, n, rows_.rank(), run_));
-  };
   unrolls_ = args.count * args.width >= kLeastSpecialised ||
              (args.width >= kLeastUnrolledWidth && last == 0 && !is_across_);
   for (int n = 0; n < RowArgs::kOperands; ++n) {
+    const tops_operand& x = operand(n);
     ports_ += ", ";
     if (!operands_[n] && (unrolls_ || n == RowArgs::kGrad)) {
       ports_ += instance("FixedPort", n == RowArgs::kWeight ? 1 : 0);
-    } else if (!operands_[n]) {
-      ports_ += kAnyPort;
+    } else if (!unrolls_) {
+      ports_ += any_port(x);
+    } else if (run_ == 1) {
+      ports_ += port_name(x, 1, true);
     } else {
-      const tops_operand& x = *operands_[n]->operand();
       ports_ +=
-          unrolls_ ? port_name(x, run_ == 1 ? 1 : elements_.stride(n, last), is_packed(n)) : any_port(x);
+          port_name(x, elements_.stride(n, last),
+                    runs_are_packs(x, elements_, n, run_) && steps_by_packs(rows_, n, rows_.rank(), run_));
     }
   }
 }
@@ -159,11 +164,11 @@ void RowPlan::share_by_rows() {
 }
 
 // Whether an operand is there, and stands still along the axes of a nest from the one given.
-bool RowPlan::repeats(int operand, const LoopNest& nest, int first_axis) const {
+bool RowPlan::repeats(int n, const LoopNest& nest, int first_axis) const {
   for (int axis = first_axis; axis < nest.rank(); ++axis) {
-    if (nest.stride(operand, axis) != 0) return false;
+    if (nest.stride(n, axis) != 0) return false;
   }
-  return operands_[operand].has_value();
+  return operands_[n].has_value();
 }
 
 void RowPlan::share_by_layout() {
@@ -196,32 +201,31 @@ void RowPlan::share_by_layout() {
   buffers[RowArgs::kShares] = buffer_of(*shares_);
 }
 
-void RowPlan::sum_shares() const {
+void RowPlan::sum_shares() {
   if (shares_ == nullptr) return;
   sum_share(RowArgs::kFirstExtra, View(*shares_).erase(0));
   if (shares_bias()) sum_share(RowArgs::kSecondExtra, View(*shares_).slice(0, 1, 1).erase(0));
 }
 
 // The terms are given the axes of both nests, and the gradient is seen along the same.
-void RowPlan::sum_share(int operand, View terms) const {
-  View gradient = *operands_[operand];
+void RowPlan::sum_share(int n, View terms) {
+  View gradient(operand(n));
   terms.shape = terms.strides = gradient.shape = gradient.strides = Dims();
-  int64_t step = 0;
+  int64_t step = args.share_steps[1];
   const auto add_outer_axis = [&](int64_t extent, int64_t stride) {
     if (extent == 1) return;
     terms.insert(0, extent).strides[0] = step;
     gradient.insert(0, stride != 0 ? extent : 1).strides[0] = stride;
     step *= extent;
   };
-  step = args.share_steps[1];
   for (int axis = elements_.rank() - 1; axis >= 0; --axis) {
     const bool is_of_runs = sharing_ == kByRuns && axis == elements_.rank() - 1;
-    add_outer_axis(elements_.extent(axis) / (is_of_runs ? run_ : 1), elements_.stride(operand, axis));
+    add_outer_axis(elements_.extent(axis) / (is_of_runs ? run_ : 1), elements_.stride(n, axis));
   }
   step = args.share_steps[0];
   if (sharing_ == kByColumns) add_outer_axis(args.teams, 0);
   for (int axis = rows_.rank() - 1; axis >= 0 && sharing_ != kByColumns; --axis)
-    add_outer_axis(rows_.extent(axis), rows_.stride(operand, axis));
+    add_outer_axis(rows_.extent(axis), rows_.stride(n, axis));
   sum_to(call_, *terms.operand(), *gradient.operand());
 }
 

@@ -24,7 +24,7 @@ class RowPlan {
   void share_by_layout();
   bool shares_bias() const { return args.shares_bias != 0; }
   // Writes those gradients, after run().
-  void sum_shares() const;
+  void sum_shares();
 
   std::string layout() const;
 
@@ -41,10 +41,11 @@ class RowPlan {
   BufferList buffers;
 
  private:
+  const tops_operand& operand(int n);
   void choose_teams();
   void choose_ports();
-  bool repeats(int operand, const LoopNest& nest, int first_axis) const;
-  void sum_share(int operand, View terms) const;
+  bool repeats(int n, const LoopNest& nest, int first_axis) const;
+  void sum_share(int n, View terms);
   std::string kernel(const std::string& form) const;
   std::span<const RowStage> stages() const;
   RowArgs args_at(RowStage stage) const;
@@ -55,7 +56,7 @@ class RowPlan {
   RowOperands operands_;
   LoopNest rows_;
   LoopNest elements_;
-  int64_t depth_;
+  int64_t depth_;  // how many elements a thread holds
   int64_t run_ = 1;
   int threads_ = kBlockThreads;
   bool is_across_ = false;  // whether neighbouring threads have different rows

@@ -70,8 +70,9 @@ template <class L> struct RowInMemory {
   }
 
   TOPS_INLINE void advance(int axis, int64_t steps) {
-    TOPS_UNROLL for (int n = 0; n < RowArgs::kWithExtras; ++n) start.at[n] +=
-        steps * args->rows.strides[axis][n];
+    TOPS_UNROLL for (int n = 0; n < RowArgs::kWithExtras; ++n) {
+      start.at[n] += steps * args->rows.strides[axis][n];
+    }
   }
 
   V length() const { return V(args->width); }
@@ -124,8 +125,8 @@ template <class L> struct RowChunk {
   Index first;
   int32_t run_bits;
   int32_t step_bits;
-  int32_t last;
   int32_t held;  // how many of its runs are in the row
+  int32_t last;
   V x[L::kDepth];
   V g[L::kDepth];
   V weight;  // of a row that is level
@@ -137,8 +138,8 @@ template <class L> struct RowChunk {
     step_bits = team.bits + run_bits;
     first = start + (Index(team.member()) << run_bits);
     const Index runs = first < end ? ((end - first - 1) >> step_bits) + 1 : 0;
-    held = int32_t(
-        least<Index>(L::kUnrolls ? runs : runs << run_bits, L::kUnrolls ? int(kRuns) : int(args.depth)));
+    // A bound that the compiler knew would let it unroll.
+    held = int32_t(L::kUnrolls ? least<Index>(runs, kRuns) : least<Index>(runs << run_bits, args.depth));
     last = held == 0 ? 0 : held - 1;
     if (held == 0) first = 0;
   }
