@@ -12,12 +12,17 @@ fi
 
 graphs=${GRAPHS:-$scratch/graphs.txt}
 rm -f "$graphs"
-expect 0 env EMULATOR_CUDNN_GRAPHS="$graphs" tensorops check --full --backend "$backend" "$@"
-matches "$out" "^ok +$1 "
+for op in "$@"; do
+  # Nearly all that full depth adds to attention is float32, which cuDNN leaves to the plugin's own kernels.
+  depth=(--full)
+  [[ $op != attention ]] || depth=()
+  expect 0 env EMULATOR_CUDNN_GRAPHS="$graphs" tensorops check "${depth[@]}" --backend "$backend" "$op"
+  matches "$out" "^ok +$op "
+done
 # The library is reached, unless the caller names another backend.
 expect 1 env EMULATOR_VENDOR=wrong tensorops check --backend "$backend" "$@"
 for op in "$@"; do matches "$out" "^FAIL +$op "; done
-expect 0 env EMULATOR_VENDOR=wrong tensorops check --backend cuda "$@"
+expect 0 env EMULATOR_VENDOR=wrong tensorops check --backend cuda "$1"
 for setting in EMULATOR_VENDOR=refuse EMULATOR_VENDOR=fail; do
   expect 0 env "$setting" tensorops check --backend "$backend" "$1"
   matches "$out" "^ok +$1 "

@@ -327,7 +327,9 @@ class Attention {
     call_.run("clip", {wide, constant<0>(), &highest}, wide);
     call_.run("cast", {wide}, narrow);
     View column(*narrow);
-    return column.insert(1).insert(1).insert(1);
+    column.shape = {samples, 1, 1, 1};
+    column.strides = {1, 1, 1, 1};
+    return column;
   }
 
   // A result is searched for what is not finite, for which it must have no gaps.

@@ -34,13 +34,16 @@ bool is_packed(const tops_operand& x, bool channels_last) {
   return true;
 }
 
-// cuDNN pads both ends alike, which is the same thing wherever it gives as many windows.
-void require_even_padding(const Windows& windows) {
+// Any padding will do that gives as many windows, and most engines want both ends alike.
+Dims end_padding(const Windows& windows) {
+  Dims after;
   for (int axis = 0; axis < windows.rank(); ++axis) {
-    const int64_t spare = windows.image[axis] + windows.before[axis] - windows.reach(axis);
-    if (spare < -windows.before[axis] || spare >= windows.stride[axis] - windows.before[axis])
-      decline("it pads both ends alike");
+    const int64_t least = windows.reach(axis) - windows.before[axis] - windows.image[axis];
+    const int64_t most = least + windows.stride[axis] - 1;
+    if (most < 0) decline("it would find more windows");
+    after.push_back(std::clamp(windows.before[axis], least, most));
   }
+  return after;
 }
 
 // Some of its engines count in 32 bits.
@@ -67,7 +70,7 @@ class Convolution {
         channels_last_(prefers_channels_last(product)) {
     cudnn_float(type_);
     require_narrow(product);
-    require_even_padding(product.windows);
+    after_ = end_padding(product.windows);
   }
 
   // No result can be an input, so it is harmless to decline after one has been written.
@@ -130,6 +133,7 @@ class Convolution {
         {describe(graph, places[0]), describe(graph, places[1]), describe(graph, places[2])},
         product_.result,
         filled_up(windows.before, 2, 0),
+        filled_up(after_, 2, 0),
         filled_up(windows.stride, 2, 1),
         filled_up(windows.dilation, 2, 1),
         computed_in_,
@@ -156,6 +160,7 @@ class Convolution {
   tops_dtype type_;
   cudnnDataType_t computed_in_;
   bool channels_last_;
+  Dims after_;
 };
 
 void run(Call call, bool transposed) {

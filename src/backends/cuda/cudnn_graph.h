@@ -71,11 +71,11 @@ class Graph {
   Tensor reshape(const Tensor& x, const Tensor& out);
   Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& out, const Lengths& lengths);
 
-  // Finds one of the image, the weight and the features from the other two. Both ends are padded alike.
+  // Finds one of the image, the weight and the features from the other two.
   struct Convolution {
     std::array<Tensor, ConvProduct::kRoles> tensors;
     ConvProduct::Role result;
-    Dims padding, stride, dilation;
+    Dims before, after, stride, dilation;
     cudnnDataType_t computed_in;
     bool accumulates;
   };

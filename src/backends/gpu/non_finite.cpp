@@ -39,9 +39,11 @@ Findings find_non_finite(Call call, std::initializer_list<const tops_operand*> t
     args.bytes[args.count] = element_count(shape_of(*x)) * dtype_size(x->dtype);
     args.exponents[args.count++] = exponent_bits(x->dtype);
   }
-  buffers.back() = scratch(call, kSearchBlocks, sizeof(uint32_t));
-  launch(call, "FindNonFinite", {kSearchBlocks}, args, buffers);
-  return {buffers.back()};
+  constexpr int64_t kBlockBytes = int64_t{16} * NonFiniteArgs::kPacksInFlight * kBlockThreads;
+  args.blocks = std::min<int64_t>(std::ranges::max(args.bytes) / kBlockBytes + 1, kSearchBlocks);
+  buffers.back() = scratch(call, args.blocks, sizeof(uint32_t));
+  launch(call, "FindNonFinite", {args.blocks}, args, buffers);
+  return {buffers.back(), args.blocks};
 }
 
 }  // namespace tops::gpu

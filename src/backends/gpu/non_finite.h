@@ -10,6 +10,7 @@ namespace tops::gpu {
 // In the device's memory.
 struct Findings {
   Buffer words;
+  int64_t count;
 };
 
 // Whether the elements lie side by side, in any order of the axes.
@@ -25,7 +26,7 @@ void launch_if(const Findings* findings, Call call, std::string_view kernel, Gri
   if (findings == nullptr) return launch(call, kernel, grid, args, buffers);
   buffers.back() = findings->words;
   launch(call, instance("IfFound", kernel), {std::min<int64_t>(grid.blocks, kRepairBlocks), grid.threads},
-         IfFoundArgs<Args>{args, grid.blocks}, buffers);
+         IfFoundArgs<Args>{args, grid.blocks, findings->count}, buffers);
 }
 
 }  // namespace tops::gpu

@@ -85,18 +85,21 @@ struct ConvArgs {
 
 // ---- non_finite.h
 
+// The most that are launched.
 enum { kSearchBlocks = 256, kRepairBlocks = 128 };
 
 struct NonFiniteArgs {
-  enum { kMostTensors = 3 };
+  enum { kMostTensors = 3, kPacksInFlight = 8 };
   int64_t bytes[kMostTensors];
   uint64_t exponents[kMostTensors];  // their bits in eight bytes of elements
   int64_t count;
+  int64_t blocks;
 };
 
 template <class Args> struct IfFoundArgs {
   Args inner;
   int64_t blocks;
+  int64_t words;  // that the search left
 };
 
 // ---- resample.h

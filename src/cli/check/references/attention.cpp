@@ -256,20 +256,41 @@ void pose_spoilt(Plan& plan) {
   }
 }
 
+enum Feature { kCausal = 1, kOffset = 2, kMasked = 4, kCached = 8 };
+
+Problem fused_problem(tops_dtype type, const Sizes& s, int features, Random& random) {
+  Problem problem{.inputs = {random.between(type, {s.batch, s.heads, s.queries, s.width}, -2, 2),
+                             random.between(type, {s.batch, s.key_heads, s.keys, s.width}, -2, 2),
+                             random.between(type, {s.batch, s.key_heads, s.keys, s.value_width}, -2, 2),
+                             {},
+                             {}}};
+  if ((features & kCausal) != 0) problem.attrs.push_back(bool_attr("causal", true));
+  if ((features & kOffset) != 0) problem.attrs.push_back(int_attr("offset", 3 * random.below(2)));
+  if ((features & kMasked) != 0) problem.inputs[kMask] = mask_for(type, s, random);
+  if ((features & kCached) != 0) add_lengths(problem, s, random);
+  return problem;
+}
+
 // 16-bit floats with widths that are multiples of 8, which is what fused kernels on tensor cores take.
 void pose_fused(Plan& plan) {
-  const auto make = [](tops_dtype type, const Sizes& sizes) {
-    return [=](Random& random) { return problem_of(type, sizes, random); };
-  };
   for (const tops_dtype type : {TOPS_BFLOAT16, TOPS_FLOAT16}) {
     plan.always([=](Random& random) {
       return spoilt_problem(type, {1, 2, 1, 5, 9, 8, 8}, Hiding::BoolMask, random);
     });
-    for (const Sizes& sizes :
-         {Sizes{2, 2, 2, 9, 9, 8, 16}, {3, 4, 2, 5, 21, 24, 8}, {2, 4, 1, 1, 37, 16, 16}}) {
-      for (int turn = 0; turn < 3; ++turn) plan.add(make(type, sizes), 3);
-    }
-    plan.add_big(make(type, {2, 2, 1, 70, 203, 64, 64}), 3);
+  }
+  for (const int features :
+       std::to_array<int>({0, kCausal, kCausal | kOffset, kMasked, kMasked | kCausal, kCached,
+                           kCached | kCausal, kCached | kCausal | kOffset, kCached | kMasked})) {
+    const auto make = [features](const Sizes& sizes) {
+      return [=](Random& random) {
+        return fused_problem(random.pick(std::array{TOPS_BFLOAT16, TOPS_FLOAT16}), sizes, features, random);
+      };
+    };
+    plan.always(make({2, 2, 1, 5, 13, 16, 8}));
+    for (const Sizes& sizes : {Sizes{2, 2, 2, 9, 9, 8, 16}, {2, 4, 1, 1, 37, 16, 16}})
+      plan.add(make(sizes), 3);
+    if (features == kCausal || features == (kCached | kMasked))
+      plan.add_big(make({2, 2, 1, 70, 203, 64, 64}), 3);
   }
 }
 
