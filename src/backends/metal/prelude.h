@@ -3,8 +3,10 @@
 
 #include <metal_stdlib>
 
-// As on the CPU, the formulas say where they want an FMA.
+// As on the CPU, the formulas say where they want an FMA. Metal fuses even with fast maths off. It has two
+// spellings for this, and an older compiler may know only C's.
 #pragma METAL fp contract(off)
+#pragma STDC FP_CONTRACT OFF
 
 #define TOPS_GLOBAL device
 #define TOPS_SHARED threadgroup

@@ -50,6 +50,9 @@ std::string objection(const std::string& code) {
   static const std::set<std::string> attributes = {"buffer", "max_total_threads_per_threadgroup",
                                                    "thread_position_in_threadgroup",
                                                    "threadgroup_position_in_grid"};
+  // No option stops Metal's compiler from fusing, and this one never does.
+  if (code.find("#pragma METAL fp contract(off)") > code.find("namespace tops"))
+    return "products and sums would be fused";
   for (size_t at = 1; at + 1 < code.size(); ++at) {
     if (declares_pointer(code, at) && !names_address_space(code, at))
       return "no address space in: " + excerpt(code, at);

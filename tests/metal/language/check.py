@@ -26,8 +26,8 @@ EXTENSIONS = (
     "-cl-ext=-all,+cl_khr_fp16,+__opencl_c_int64,+__opencl_c_generic_address_space,"
     "+__opencl_c_program_scope_global_variables"
 )
-# The first is in section 1.6.3 of the specification. The second is a hint that MLX gives too.
-PRAGMAS = re.compile(r"#pragma (METAL fp |clang loop )")
+# The first two are in section 1.6.3 of the specification. The last is a hint that MLX gives too.
+PRAGMAS = re.compile(r"#pragma (METAL fp contract\(off\)|STDC FP_CONTRACT OFF|clang loop )")
 
 RULES = [*subset.RULES, *address_spaces.RULES, "pragma"]
 

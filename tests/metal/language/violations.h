@@ -50,6 +50,8 @@ inline int counter() { static int n; return n; }  // breaks: static local variab
 struct __attribute__((packed)) Packed { int x; };  // breaks: attribute
 inline int ones(uint32_t x) { return __builtin_popcount(x); }  // breaks: compiler builtin
 #pragma METAL internals : enable  // breaks: pragma
+#pragma METAL fp contract(fast)  // breaks: pragma
+#pragma METAL fp math_mode(fast)  // breaks: pragma
 inline void newer() { if constexpr (true) {} }  // breaks: C++17 extension
 inline void sized(int n) { int array[n]; }  // breaks: ariable length arrays
 inline float beyond(float x) { return metal::erf(x); }  // breaks: no member named 'erf'
