@@ -16,6 +16,7 @@ planted 1 'inline float abs(float x)' 'inline double abs(double x)' "type 'doubl
 planted 1 'TOPS_GLOBAL char* data;' 'TOPS_SHARED char* data;' 'error: .*__local char'
 planted 1 'TOPS_GLOBAL char* data;' 'char* data;' 'no address space'
 planted 1 'return metal::fabs(x);' 'return [=]() { return x; }();' 'a lambda'
+planted 1 'V at[N][kInputs];' 'V at[N][kInputs], none[N - N];' 'zero size arrays'
 planted 1 '#pragma METAL fp contract(off)' '' 'would be fused'
 planted 1 '[[buffer(1)]]' '[[bufer(1)]]' 'an unknown attribute'
 planted $violated '[[buffer(1)]]' '[[buffer(12)]]' 'what is bound at index 12 is not what the kernel takes'

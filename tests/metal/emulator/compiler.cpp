@@ -112,7 +112,7 @@ Program compile(std::string source) {
        "-Xclang -cl-ext=-all,+cl_khr_fp16,+__opencl_c_int64,+__opencl_c_generic_address_space,"
        "+__opencl_c_program_scope_global_variables "
        "-Wno-unknown-attributes -Wno-unknown-pragmas -Wno-pass-failed -Werror=c++17-extensions "
-       "-Werror=c++20-extensions",
+       "-Werror=c++20-extensions -Werror=zero-length-array",
        "-S -Xclang -emit-pch"},
       code + describe_entry(code, program), program.log);
   if (library) program.module = load_library(*library);
