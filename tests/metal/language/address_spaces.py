@@ -86,6 +86,13 @@ def members_outside_thread(tree: Tree) -> Iterator[Node]:
             yield node
 
 
+def needs_object(member: Node) -> bool:
+    """Whether it is a member function, or a field whose initialiser makes the constructor do something."""
+    if member.kind == "FieldDecl":
+        return any(child.kind.endswith(("Expr", "Literal", "Operator")) for child in member.children)
+    return member.kind in FUNCTIONS and not member.is_implicit and "static" not in member.rest.split()
+
+
 def classes_in_threadgroup(tree: Tree) -> Iterator[Node]:
     """A threadgroup variable is constructed there, which a constructor for thread memory cannot do."""
     with_members = {
@@ -94,7 +101,7 @@ def classes_in_threadgroup(tree: Tree) -> Iterator[Node]:
         if node.kind in CLASSES
         for child in node.children
         for member in (child.children if child.kind == "FunctionTemplateDecl" else [child])
-        if member.kind in FUNCTIONS and not member.is_implicit and "static" not in member.rest.split()
+        if needs_object(member)
     }
     for node in tree.nodes:
         if node.kind == "VarDecl" and node.name == "shared_members":

@@ -21,9 +21,13 @@ KEYWORDS = [
     "ray_data",
     "object_data",
     "coherent",
+    "as_type",
 ]
-# The standard library's constants (6.6) and limits, which are macros.
-MACROS = re.compile(r"MAX(B?FLOAT|HALF)|HUGE_VAL(B?F|H)|INFINITY|NAN|M_\w+_(B?F|H)|(FLT|HALF)_\w+")
+# The standard library's constants (6.6) and limits, which are macros, and the others that it shares with C.
+MACROS = re.compile(
+    r"MAX(B?FLOAT|HALF)|HUGE_VAL(B?F|H)?|INFINITY|NAN|(M|FLT|HALF|BFLT|DBL|FP|METAL)_\w+"
+    r"|[SU]?(CHAR|SHRT|INT|LONG)_(MIN|MAX|BIT)|NULL|assert"
+)
 # The specification has only `alignas`. The others are hints, which MLX or Cycles give too.
 ATTRIBUTES = {"AlignedAttr", "AlwaysInlineAttr", "NoInlineAttr", "LoopHintAttr"}
 
@@ -109,6 +113,8 @@ RULES: dict[str, Rule] = {
     "reserved word": where(
         lambda node: node.kind.endswith("Decl") and (node.name in KEYWORDS or MACROS.fullmatch(node.name))
     ),
+    # The real library has an abs, a select and an exp too, and the emulator's is too small to clash.
+    "using namespace metal": where(lambda node: node.kind == "UsingDirectiveDecl" and node.type == "metal"),
     # Apple's compiler has a message for each of these three.
     "union": where(lambda node: node.kind in CLASSES and "union" in node.words),
     "assembly": kinds("GCCAsmStmt", "FileScopeAsmDecl"),

@@ -42,6 +42,8 @@ using Long = unsigned long long;  // breaks: missing scalar type
 template <class V> V tenth(V x) { return x * 0.1; }  // breaks: missing scalar type
 void shade(int vertex);  // breaks: reserved word
 enum { INFINITY };  // breaks: reserved word
+void bound(int INT_MAX);  // breaks: reserved word
+void insist(bool assert);  // breaks: reserved word
 void part(int half);  // breaks: reserved word
 inline int named() { int device = 0; return 0; }  // breaks: expected unqualified-id
 union Either { int i; float f; };  // breaks: union
@@ -54,7 +56,14 @@ inline int ones(uint32_t x) { return __builtin_popcount(x); }  // breaks: compil
 #pragma METAL fp math_mode(fast)  // breaks: pragma
 inline void newer() { if constexpr (true) {} }  // breaks: C++17 extension
 inline void sized(int n) { int array[n]; }  // breaks: ariable length arrays
+template <int N> struct Sized { int at[N]; }; Sized<0> none();  inline void empty() { none(); }  // breaks: zero size arrays
 inline float beyond(float x) { return metal::erf(x); }  // breaks: no member named 'erf'
+inline uint64_t far(uint64_t x) { return metal::simd_shuffle_xor(x, uint16_t(1)); }  // breaks: deleted function
+inline uint64_t zeros(uint64_t x) { return metal::clz(x); }  // breaks: deleted function
+inline float whole(int n) { return metal::fmax(n, 0.0f); }  // breaks: deleted function
+struct Word { uint32_t bits; };
+inline float punned(Word word) { return as_type<float>(word); }  // breaks: no matching function
+namespace opened { using namespace metal; }  // breaks: using namespace metal
 
 // ---- Address spaces
 
@@ -89,6 +98,8 @@ inline float instance(device Number* p) { return generic_call(p); }
 inline void plain(threadgroup Plain* p) { p[0] = p[1]; }
 inline void constructed(threadgroup Number* p) { p[0].x = 1; }  // breaks: class with member functions in threadgroup memory
 inline void nested() { const Nested shared_members = {}; }  // breaks: class with member functions in threadgroup memory
+struct Started { int x = 1; };
+inline void started() { const Started shared_members = {}; }  // breaks: class with member functions in threadgroup memory
 
 inline void same_space(device char* p) { *reinterpret_cast<device int*>(p) = 0; }
 inline void to_device(constant int* p) { (device int*)p; }  // breaks: address space
