@@ -48,7 +48,7 @@ caught '^  op: declined \(add\)$'
 
 echo 'TEST_CASE("hidden", "[slow][.forgotten]") {}' >tests/hidden.cpp
 plant
-caught '^  tests/hidden.cpp: no test runs the hidden tag forgotten$'
+caught '^  tests/hidden.cpp: no test runs the hidden tag forgotten$' '^  tests/hidden.cpp: no program has this file$'
 rm tests/hidden.cpp
 
 # An entry of the list holds only in its own stage.

@@ -71,6 +71,15 @@ def unregistered(source: Path, listing: Path) -> Iterator[Skip]:
                 yield Skip(str(file.relative_to(source)), f"no test runs the hidden tag {tag}")
 
 
+def uncompiled(source: Path, commands: Path) -> Iterator[Skip]:
+    """The files of Catch2 cases that are in no program."""
+    entries = json.loads(commands.read_text()) if commands.exists() else []
+    compiled = {Path(entry["directory"], entry["file"]).resolve() for entry in entries}
+    for file in sorted(source.glob("tests/**/*.cpp")):
+        if re.search(r"^\w*TEST_CASE\w*\(", file.read_text(), re.M) and file.resolve() not in compiled:
+            yield Skip(str(file.relative_to(source)), "no program has this file")
+
+
 def unexpected(skips: list[Skip], stage: str) -> list[Skip]:
     lines = Path(__file__).with_name("expected.txt").read_text().splitlines()
     accepted = [line.split(maxsplit=2) for line in lines if line and not line.startswith("#")]
@@ -88,6 +97,7 @@ def main() -> int:
     parser.add_argument("--catch2", type=Path, help="what listener.cpp wrote")
     parser.add_argument("--check", type=Path, help="the output of tensorops check")
     parser.add_argument("--listing", type=Path, help="from ctest --show-only=json-v1")
+    parser.add_argument("--compiled", type=Path, help="the build's compile_commands.json")
     parser.add_argument("--source", type=Path, default=Path(__file__).resolve().parents[2])
     arguments = parser.parse_args()
 
@@ -100,6 +110,8 @@ def main() -> int:
         skips += in_output("check", arguments.check.read_text())
     if arguments.listing:
         skips += unregistered(arguments.source, arguments.listing)
+    if arguments.compiled:
+        skips += uncompiled(arguments.source, arguments.compiled)
 
     found = unexpected(skips, arguments.stage or "tests")
     if found:

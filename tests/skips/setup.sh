@@ -15,6 +15,7 @@ run_ctest() {
   if (($# == 1)); then
     ctest --test-dir "$1" --show-only=json-v1 | sed -n '/^{/,$p' >"$records/listing.json"
     found+=(--listing "$records/listing.json" --source "$(sed -n 's/^CMAKE_HOME_DIRECTORY:.*=//p' "$1/CMakeCache.txt")")
+    found+=(--compiled "$1/compile_commands.json")
   fi
   TENSOROPS_SKIP_LOG=$records/catch2.txt PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} -rfEsxX" \
     ctest --test-dir "$1" --output-on-failure --no-tests=error --parallel "$jobs" \
