@@ -277,7 +277,7 @@ class CrossEntropy {
         depth += std::exp(row[c] - row[top]) * (row[top] - row[c]);
       }
       for (int64_t c = 0; c < rows_.width; ++c) {
-        const Real cost = row[top] - row[c] + std::log1p(rest);
+        const Real cost = (row[c] == -kInf ? kInf : row[top] - row[c]) + std::log1p(rest);
         Share share;
         share.cost.add(cost, cost + depth / (1 + rest));
         if (cost != kInf) share.probability.add(std::exp(-cost), std::exp(-cost) * (1 + row[top] - row[c]));
@@ -368,6 +368,11 @@ void pose_cross_entropy(Plan& plan) {
                                 from_values(TOPS_INT64, {1}, {label})}};
     });
   }
+  plan.always([](Random&) {
+    return Problem{.attrs = {string_attr("reduction", "none")},
+                   .inputs = {from_values(TOPS_FLOAT32, {2, 3}, {-kInf, -kInf, -kInf, -kInf, 1, 0}),
+                              from_values(TOPS_INT64, {2}, {1, 0})}};
+  });
   for (const bool is_soft : {false, true}) {
     for (const double smoothing : {0.0, 0.1, 1.0}) {
       plan.always(

@@ -37,6 +37,12 @@ class Softmax final : public Reference {
     plan.add(make(TOPS_INT32, {{3, 4}, 1}));
     for (const Line& line : big_lines()) plan.add_big(make(TOPS_FLOAT32, line));
     plan.always(make(TOPS_FLOAT32, {{3, 700}, 1}));
+    if (is_log_) {
+      plan.always([](Random&) {
+        return Problem{.inputs = {from_values(TOPS_FLOAT32, {2, 4}, {-kInf, 1, 2, -kInf, 0, -kInf, 3, 1})},
+                       .gradients = Gradients::NotFinite};
+      });
+    }
     plan.always([](Random& random) {
       return Problem{.inputs = {random.array(TOPS_FLOAT64, {3, 6}, Values::Ordinary)},
                      .gradients = Gradients::Differences};
@@ -79,12 +85,16 @@ class Softmax final : public Reference {
       const std::span<const Real> y = results[line];
       if (is_log_ && std::all_of(y.begin(), y.end(), [](Real value) { return value == -kInf; })) continue;
       const bool has_nan = std::any_of(y.begin(), y.end(), [](Real value) { return std::isnan(value); });
+      const auto pull = [&](int64_t n) {
+        return y[n] == -kInf && !std::isfinite(g[line][n]) ? 0 : g[line][n];
+      };
       Sum total;
-      for (int64_t n = 0; n < g.width; ++n) total.add(g[line][n] * (is_log_ ? 1 : y[n]));
+      for (int64_t n = 0; n < g.width; ++n) total.add(pull(n) * (is_log_ ? 1 : y[n]));
       for (int64_t n = 0; n < g.width; ++n) {
         Sum& sum = sums[g.indices[line * g.width + n]];
         const Real share = is_log_ ? std::exp(y[n]) : y[n];
-        sum.add(has_nan ? kNan : g[line][n] * (is_log_ ? 1 : share));
+        sum.add(has_nan ? kNan : pull(n) * (is_log_ ? 1 : share));
+        if (is_log_ && y[n] == -kInf) continue;  // it has no share of the others' gradients
         sum.add(-share * total.value(), share * total.magnitude());
       }
     }
