@@ -88,7 +88,7 @@ class AttentionGraph {
         graph_.pointwise(CUDNN_POINTWISE_DIV, {powers, total}, graph_.interim(type_, square_));
     graph_.matmul(weights, tensor(piece_.v), tensor(piece_.out),
                   {.rows = query_counts_, .terms = key_counts_});
-    graph_.run(workspace, {.is_compiled = !getenv("TOPS_STATIC")});
+    graph_.run(workspace, {.is_compiled = true});
   }
 
   // cuDNN's other form adds up q's gradient by atomics. This one repeats its results, but keeps the scores'

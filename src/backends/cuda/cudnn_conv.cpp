@@ -1,5 +1,4 @@
 // conv and conv_transpose by cuDNN.
-#include <cstdlib>
 #include <limits>
 
 #include "backends/cuda/cudnn_graph.h"
@@ -84,7 +83,7 @@ class Convolution {
     }
     if (product_.bias == nullptr) {
       run(places, nullptr, false);
-    } else if (product_.result == ConvProduct::kImage || getenv("TOPS_BETA")) {
+    } else if (product_.result == ConvProduct::kImage) {
       // Few engines can add a bias to an image, but most can add an image to what is there.
       View bias = along_channels(*product_.bias, out.shape.rank());
       call_.run("cast", {broadcast_view(*bias.operand(), out.shape).operand()}, out.operand());
