@@ -97,7 +97,7 @@ void Operands::set(int entry, nb::handle object, const tops_stream* stream) {
   } catch (nb::python_error& error) {
     fail_within(error, label(entry));
   }
-  if (!is_traced_ && is_in_stream_order(object, handles_[entry], stream)) {
+  if (!is_traced_ && is_kept_by_owner(object, handles_[entry], stream)) {
     // Queued work holds no memory that has no release function.
     TensorRef unheld = wrap_again(handles_[entry], tops_tensor_dtype(handles_[entry]), nullptr, nullptr);
     imports_.push_back(replace(entry, std::move(unheld)));

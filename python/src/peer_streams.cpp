@@ -89,9 +89,11 @@ Consumer find_consumer(const tops_device* device, int32_t index, void* native) {
 
 }  // namespace
 
-bool is_in_stream_order(nb::handle array, const tops_tensor* tensor, const tops_stream* stream) {
+bool is_kept_by_owner(nb::handle array, const tops_tensor* tensor, const tops_stream* stream) {
   const std::optional<int32_t> index = foreign_index(array, tensor);
-  return index && stream_by_exchange(array, *index) == tops_stream_native(stream);
+  void* const native = tops_stream_native(stream);
+  if (!index || stream_by_exchange(array, *index) != native) return false;
+  return nb::cast<bool>(helper("record_use")(array, reinterpret_cast<intptr_t>(native), *index));
 }
 
 void order_after_write(nb::handle array, const tops_tensor* tensor, tops_stream* stream) {

@@ -5,9 +5,9 @@
 
 namespace tops::python {
 
-// Whether `array`'s library queues its work on `stream` now. It then reuses the memory in that order too, so
-// a call need not hold it. A null stream is the default one of the array's device.
-bool is_in_stream_order(nb::handle array, const tops_tensor* tensor, const tops_stream* stream);
+// Whether `array`'s library queues its work on `stream` now, and has agreed to reuse the memory only behind
+// that work. A call then need not hold it. A null stream is the default one of the array's device.
+bool is_kept_by_owner(nb::handle array, const tops_tensor* tensor, const tops_stream* stream);
 
 // Makes the work that `array`'s library queues from now on wait for the call on `stream` that wrote it.
 void order_after_write(nb::handle array, const tops_tensor* tensor, tops_stream* stream);

@@ -1,13 +1,15 @@
 """Arrays that offer DLPack's C functions, as PyTorch's do. These run on the emulator too."""
 
 import ctypes
+import sys
 from ctypes import POINTER, PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tensorops
-from tensorops import ops
+from tensorops import _peer_streams, ops
 
 Deleter = ctypes.CFUNCTYPE(None, c_void_p)
 Export = PYFUNCTYPE(c_int, py_object, POINTER(c_void_p))
@@ -62,11 +64,28 @@ def array_on(stream, values):
 
 
 @pytest.mark.parametrize("is_default", [False, True])
-def test_an_array_is_not_held_on_its_own_stream(is_default):
+def test_an_array_is_held_unless_its_library_is_told_of_the_use(is_default):
     stream = tensorops.default_stream("cuda") if is_default else tensorops.Stream("cuda")
     x, _ = array_on(stream, [1, 2, 3])
     y = ops.add(x, 1, stream=None if is_default else stream)
+    assert x.loans == 1
+    stream.wait()
     assert x.loans == 0
+    assert y.tolist() == [2, 3, 4]
+
+
+def test_pytorch_is_told_of_each_use_and_its_tensor_is_not_held(monkeypatch):
+    stream = tensorops.Stream("cuda")
+    x, _ = array_on(stream, [1, 2, 3])
+    told = []
+    x.record_stream = told.append
+    cuda = SimpleNamespace(current_stream=lambda _: "the current stream")
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    monkeypatch.setattr(_peer_streams, "torch_tensor_type", lambda: type(x))
+    _peer_streams._current_in_torch.cache_clear()
+    y = ops.add(x, 1, stream=stream)
+    _peer_streams._current_in_torch.cache_clear()
+    assert (x.loans, told) == (0, ["the current stream"])
     stream.wait()
     assert y.tolist() == [2, 3, 4]
 
