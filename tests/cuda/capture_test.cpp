@@ -3,6 +3,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <future>
 #include <thread>
+#include <utility>
 
 #include "cuda/native.h"
 #include "graph/support.h"
@@ -170,6 +171,23 @@ TEST_CASE_METHOD(Host, "a graph keeps the caller's memory until it is destroyed"
     CHECK(releases == 0);
   }
   CHECK(comes_true([&] { return releases == 1; }));
+}
+
+TEST_CASE_METHOD(Host, "a capture does not reuse an input that an earlier graph made", "[capture]") {
+  const Tensor x = up(counting({3}));
+  Tensor input;
+  int releases = 0;
+  CudaGraph(native.handle, [&] { input = plus_one(lend(x, releases), stream); }).launch();
+  REQUIRE(comes_true([&] { return releases == 1; }));
+  Tensor y;
+  const CudaGraph graph(native.handle, [&] {
+    y = plus_one(std::exchange(input, {}), stream);
+    y = plus_one(y, stream);
+  });
+  for (int launch = 0; launch < 2; ++launch) {
+    graph.launch();
+    CHECK(fetch(y, stream) == Floats{3, 4, 5});
+  }
 }
 
 TEST_CASE_METHOD(Host, "a capture reuses its dropped results, and its memory ends with the graph",

@@ -76,7 +76,7 @@ CUdeviceptr Allocator::allocate(int64_t bytes, const ProgressRef& user) {
   try {
     if (stream == idle_) check(api().cuStreamSynchronize(idle_), "allocating");
     const std::lock_guard lock(mutex_);
-    Block block = {bytes, captured};
+    Block block = {bytes, captured ? graph_of(user->stream) : nullptr};
     if (user && (captured || user->is_same_on_all_threads())) add_use(block, user, captured, false);
     blocks_.emplace(memory, std::move(block));
     count(bytes);
@@ -152,7 +152,7 @@ void Allocator::keep_for_graph(CUstream stream, std::shared_ptr<void> object) {
 void Allocator::release(CUdeviceptr memory, const ProgressRef& user) {
   const std::lock_guard lock(mutex_);
   Block& block = blocks_.at(memory);
-  if (user && !block.is_from_capture) add_use(block, user, false, false);
+  if (user && !block.made_in) add_use(block, user, false, false);
   dispose(memory);
 }
 
@@ -162,7 +162,7 @@ void Allocator::dispose(CUdeviceptr memory) {
   std::erase_if(block.captured_uses, [](const auto& each) { return each.first->has_ended.load(); });
   if (!block.captured_uses.empty()) {
     const auto& [graph, stream] = block.captured_uses.front();
-    if (block.is_from_capture && block.captured_uses.size() == 1) {
+    if (block.made_in == graph && block.captured_uses.size() == 1) {
       graph->spare.emplace(std::pair(stream, block.bytes), memory);
     } else {
       graph->released.push_back(memory);

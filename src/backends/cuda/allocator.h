@@ -77,7 +77,7 @@ class Allocator {
 
   struct Block {
     int64_t bytes;
-    bool is_from_capture = false;
+    GraphRef made_in = nullptr;  // only that capture may reuse it: to any other it is an input
     std::vector<Use> uses = {};
     std::vector<std::pair<GraphRef, CUstream>> captured_uses = {};
   };
