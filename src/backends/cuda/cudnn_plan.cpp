@@ -190,21 +190,21 @@ class Plan {
 struct Plans {
   static constexpr size_t kMost = 4096;
 
-  const Plan& of(cudnnHandle_t handle, const GraphRequest& request) {
+  const std::shared_ptr<Plan>& of(cudnnHandle_t handle, const GraphRequest& request) {
     if (const auto found = by_request.find(request); found != by_request.end()) return found->second;
     if (oldest_first.size() == kMost) {
       by_request.erase(oldest_first.front());
       oldest_first.pop_front();
     }
-    const auto made = by_request.try_emplace(request, handle, request, kernels).first;
+    const auto made = by_request.emplace(request, std::make_shared<Plan>(handle, request, kernels)).first;
     oldest_first.push_back(made);
     return made->second;
   }
 
   std::mutex mutex;
   KernelCaches kernels;
-  std::map<GraphRequest, Plan> by_request;
-  std::deque<std::map<GraphRequest, Plan>::iterator> oldest_first;
+  std::map<GraphRequest, std::shared_ptr<Plan>> by_request;
+  std::deque<std::map<GraphRequest, std::shared_ptr<Plan>>::iterator> oldest_first;
 };
 
 }  // namespace
@@ -221,10 +221,13 @@ void execute(Call call, const GraphRequest& request, std::span<const int64_t> id
   auto* const handle = handle_for(call, dnn().cudnnCreate);
   Plans& plans = for_device<Plans>(call);
   const std::lock_guard lock(plans.mutex);
-  const Plan& plan = plans.of(handle, request);
-  if (plan.chosen == nullptr) decline(plan.refusal);
+  const std::shared_ptr<Plan>& plan = plans.of(handle, request);
+  if (plan->chosen == nullptr) decline(plan->refusal);
+  // A plan owns the kernels that were compiled for it, and may leave the cache before the graph's last
+  // launch.
+  if (is_captured(queue.stream)) queue.device.allocator().keep_for_graph(queue.stream, plan);
 
-  void* room = workspace.of(plan.workspace_bytes);
+  void* room = workspace.of(plan->workspace_bytes);
   const Described places(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   places.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids.data(), std::ssize(ids));
   places.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
@@ -232,7 +235,7 @@ void execute(Call call, const GraphRequest& request, std::span<const int64_t> id
   places.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, static_cast<const void*>(&room));
   places.finish();
   require(dnn().cudnnSetStream(handle, queue.stream));
-  require(dnn().cudnnBackendExecute(handle, plan.chosen->handle(), places.handle()));
+  require(dnn().cudnnBackendExecute(handle, plan->chosen->handle(), places.handle()));
 }
 
 }  // namespace tops::cuda
