@@ -154,8 +154,11 @@ class AttentionGraph {
       const Tensor by = counts ? *counts : graph_.number(static_cast<int32_t>(count));
       last_seen = apply(mode, {last_seen, by}, CUDNN_DATA_INT32);
     };
-    if (layout_.offset.value_or(0) > 0) move(CUDNN_POINTWISE_ADD, {}, layout_.offset.value_or(0));
-    if (!layout_.offset && (key_counts_ || layout_.keys != layout_.queries)) {
+    // cuDNN takes a mask only with a diagonal that is counted from the first key.
+    const int64_t offset = layout_.offset.value_or(layout_.keys - layout_.queries);
+    if (layout_.offset || piece_.mask) {
+      if (offset > 0) move(CUDNN_POINTWISE_ADD, {}, offset);
+    } else if (key_counts_ || offset != 0) {
       move(CUDNN_POINTWISE_ADD, key_counts_, layout_.keys);
       move(CUDNN_POINTWISE_SUB, query_counts_, layout_.queries);
     }
@@ -219,6 +222,7 @@ class Attention {
     add_notes(whole, 0);
     Workspace workspace(call_);
     AttentionGraph(call_, layout_, whole).forward(workspace);
+    clear_padding(whole);
     // An added mask may be finite and still take a whole row's scores out of cuDNN's range.
     const bool adds_mask = whole.mask && call_.input(kMask)->dtype != TOPS_BOOL;
     const gpu::Findings findings =
@@ -229,6 +233,11 @@ class Attention {
 
   // The workspace grows with the square of the lengths, so few enough heads go at a time to bound it.
   void backward() const {
+    // On Blackwell's servers only one engine repeats its results, and the heuristics do not find it.
+    const int generation = queue_at(call_->queue).device.architecture() / 10;
+    if (generation == 10) decline("its results would differ between runs");
+    if (generation != 9 && std::max(layout_.width, layout_.value_width) > kMostWidth / 2)
+      decline("on this card its backward pass takes widths up to 128");
     const int64_t groups_at_once = kMostWorkspace / (2 * layout_.group() * layout_.queries * layout_.keys);
     if (groups_at_once == 0) decline("its workspace would be too large");
     const int64_t groups = greatest_divisor(layout_.key_heads, groups_at_once);
@@ -248,6 +257,7 @@ class Attention {
         add_notes(piece, sample);
         AttentionGraph(call_, layout_, piece).forward(workspace);
         AttentionGraph(call_, layout_, piece).backward(workspace);
+        clear_padding(piece);
       }
     }
     const gpu::Findings findings = gpu::find_non_finite(
@@ -274,6 +284,8 @@ class Attention {
     // Its backward pass finds a weight from a logarithm that a large added number leaves no digits.
     if (mask.dtype != TOPS_BOOL && (mask.dtype != type_ || call_->pass == TOPS_BACKWARD))
       decline("it takes an added mask only forward, and of q's type");
+    if (layout_.causal && !layout_.offset && layout_.queries > 1 && call_.input(kLengths) != nullptr)
+      decline("it takes no mask if the diagonal follows the lengths");
   }
 
   Piece inputs(const View& out) const {
@@ -290,8 +302,28 @@ class Attention {
     if (call_.input(kLengths) == nullptr) return;
     View lengths(*call_.input(kLengths));
     if (element_count(lengths.shape) > 1) lengths.slice(0, first_sample, column[0]);
-    piece.query_counts = counts(scalar_operand(layout_.queries), column[0], layout_.queries);
-    piece.key_counts = counts(*lengths.operand(), column[0], layout_.keys);
+    piece.query_counts = View(*call_.temporary(TOPS_INT32, {column[0], 1, 1, 1}));
+    gpu::copy(call_, *piece.query_counts->operand(), scalar_operand(layout_.queries));
+    piece.key_counts = key_counts(*lengths.operand(), column[0]);
+  }
+
+  // cuDNN leaves undefined what lies past a sample's length, and so need not write a sample with no key.
+  void clear_padding(Piece piece) const {
+    if (!piece.key_counts) return;
+    const tops_operand* counts = piece.key_counts->operand();
+    const auto keep = [&](View x, const tops_operand* places, const Dims& shape) {
+      const tops_operand* is_kept = call_.temporary(TOPS_BOOL, shape);
+      call_.run("less", {places, counts}, is_kept);
+      call_.run("where", {is_kept, x.operand(), constant<0>()}, x.operand());
+    };
+    keep(piece.q_grad.value_or(piece.out), constant<0>(), shape_of(*counts));
+    if (!piece.k_grad || !piece.v_grad) return;
+    const tops_operand end = scalar_operand(layout_.keys);
+    View places(*call_.temporary(TOPS_INT32, {layout_.keys}));
+    call_.run("arange", {&end}, places.operand());
+    places.insert(1);
+    for (const View& x : {*piece.k_grad, *piece.v_grad})
+      keep(x, places.operand(), {counts->shape[0], 1, layout_.keys, 1});
   }
 
   // Its rows start at multiples of 16 bytes.
@@ -319,10 +351,10 @@ class Attention {
     return added;
   }
 
-  View counts(const tops_operand& given, int64_t samples, int64_t most) const {
+  View key_counts(const tops_operand& given, int64_t samples) const {
     const tops_operand* wide = call_.temporary(TOPS_INT64, {samples});
     const tops_operand* narrow = call_.temporary(TOPS_INT32, {samples});
-    const tops_operand highest = scalar_operand(most);
+    const tops_operand highest = scalar_operand(layout_.keys);
     gpu::copy(call_, *wide, given, true);
     call_.run("clip", {wide, constant<0>(), &highest}, wide);
     call_.run("cast", {wide}, narrow);

@@ -44,6 +44,7 @@ class Device {
   // The rest need one of those.
 
   CUcontext context() const { return context_; }
+  int architecture() const { return architecture_; }  // 90 for compute capability 9.0
   int multiprocessors() const { return multiprocessors_; }
 
   Allocator& allocator() { return allocator_; }

@@ -78,6 +78,26 @@ def test_the_library_is_reached(name, dtype, shapes, attributes):
         np.testing.assert_allclose(their.tolist(), our.tolist(), atol=0.03 * np.abs(our.tolist()).max())
 
 
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("hidden_by", ["lengths", "mask", "lengths and mask"])
+def test_attention_hides_keys_as_on_the_cpu(hidden_by, causal):
+    """All is finite and no row is masked whole, since a repair would cover what cuDNN left undefined."""
+    need("cudnn")
+    random = np.random.default_rng(1)
+    q, grad = random.normal(size=(2, 3, 4, 5, 16))
+    k, v = random.normal(size=(2, 3, 2, 13, 16))
+    lengths = np.array([0, 7, 13]) if "lengths" in hidden_by else None
+    mask = np.arange(13) % np.arange(2, 5).reshape(3, 1, 1, 1) != 1 if "mask" in hidden_by else None
+    results = []
+    for device in ("cpu", "cuda"):
+        *inputs, pull = (ops.cast(on_card(x).to(device), dtype="float16") for x in (q, k, v, grad))
+        inputs += [x if x is None else tensorops.from_dlpack(x).to(device) for x in (mask, lengths)]
+        gradients = ops.attention.backward(grads=[pull], inputs=inputs, causal=causal)
+        results.append([each.tolist() for each in (ops.attention(*inputs, causal=causal), *gradients[:3])])
+    for expected, found in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, atol=0.02)
+
+
 @pytest.mark.parametrize("spatial", [(5, 4), (3, 5, 4)])
 def test_channels_last_is_as_on_the_cpu(spatial):
     need("cudnn")
