@@ -60,6 +60,7 @@ struct Piece {
   std::optional<View> query_counts{}, key_counts{};
 };
 
+// NOLINTBEGIN(bugprone-unchecked-optional-access): a pass reads only the views that it has set
 class AttentionGraph {
  public:
   AttentionGraph(Call call, const AttentionLayout& layout, const Piece& piece)
@@ -380,6 +381,7 @@ class Attention {
   AttentionLayout layout_;
   tops_dtype type_;
 };
+// NOLINTEND(bugprone-unchecked-optional-access)
 
 }  // namespace
 
