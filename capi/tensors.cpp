@@ -81,7 +81,12 @@ const int64_t* tops_tensor_strides(const tops_tensor* tensor) { return tensor ? 
 int64_t tops_tensor_count(const tops_tensor* tensor) { return tensor ? tensor->count : 0; }
 int32_t tops_tensor_is_read_only(const tops_tensor* tensor) { return tensor && tensor->read_only; }
 int32_t tops_tensor_is_contiguous(const tops_tensor* tensor) { return tensor && tensor->contiguous; }
-void* tops_tensor_data(const tops_tensor* tensor) { return tensor ? tensor->data : nullptr; }
+void* tops_tensor_data(const tops_tensor* tensor) {
+  if (tensor == nullptr) return nullptr;
+  const OwnedError ignored(guard(make_error, [&] { note_exposed(*tensor); }));
+  return tensor->data;
+}
+
 int64_t tops_tensor_byte_offset(const tops_tensor* tensor) { return tensor ? tensor->byte_offset : 0; }
 
 tops_error* tops_tensor_reshape(const tops_tensor* tensor, int32_t rank, const int64_t* shape,

@@ -158,13 +158,16 @@ TensorRef from_dlpack(DLManagedTensorVersioned& managed) {
                      options);
 }
 
-DLManagedTensorVersioned* to_dlpack(const tops_tensor& tensor) {
-  if (!is_dense(tensor)) fail(TOPS_ERROR_ARGUMENT, "a scalar or shape-only tensor cannot go to DLPack");
-  const DLDevice device = dlpack_device(*tensor.device);
-  // A consumer may drop it with work still queued, which is most often on the default stream.
+void note_exposed(const tops_tensor& tensor) {
   const tops_device* home = tensor.storage ? tensor.storage->allocated_on : nullptr;
   if (home != nullptr && home->driver->memory_used != nullptr)
     check(home->driver->memory_used(home->index, nullptr, &tensor.storage->data, 1, 1));
+}
+
+DLManagedTensorVersioned* to_dlpack(const tops_tensor& tensor) {
+  if (!is_dense(tensor)) fail(TOPS_ERROR_ARGUMENT, "a scalar or shape-only tensor cannot go to DLPack");
+  const DLDevice device = dlpack_device(*tensor.device);
+  note_exposed(tensor);
   auto* exported = new Export{{}, Loan(tensor), tensor.own_shape, tensor.own_strides};
   exported->managed = {
       .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},

@@ -111,15 +111,16 @@ TEST_CASE("memory is not reused before the work of a library that was lent it") 
 
   Tensor x = plus_one(copy_to(device(), counting(shape), ours), ours);
   ours.wait();
+  const bool by_dlpack = GENERATE(false, true);
   DLManagedTensorVersioned* managed = nullptr;
-  check(tops_tensor_to_dlpack(x.get(), &managed));
+  if (by_dlpack) check(tops_tensor_to_dlpack(x.get(), &managed));
+  void* address = by_dlpack ? managed->dl_tensor.data : tops_tensor_data(x.get());
   if (!is_on_default) check(tops_stream_record_use(wrapped.get(), x.get()));
-  REQUIRE(DRIVER(cuMemcpyDtoHAsync)(tops_tensor_data(seen.get()),
-                                    reinterpret_cast<CUdeviceptr>(managed->dl_tensor.data), 3 * sizeof(float),
-                                    theirs) == CUDA_SUCCESS);
+  REQUIRE(DRIVER(cuMemcpyDtoHAsync)(tops_tensor_data(seen.get()), reinterpret_cast<CUdeviceptr>(address),
+                                    3 * sizeof(float), theirs) == CUDA_SUCCESS);
   plus_one(x, ours);
   x = {};
-  managed->deleter(managed);
+  if (by_dlpack) managed->deleter(managed);
   CHECK(fetch(plus_one(copy_to(device(), filled(shape, 8), ours), ours), ours) == Floats(3, 9));
   wrapped.wait();
   CHECK(values(seen) == Floats{1, 2, 3});
