@@ -19,6 +19,7 @@ using Tensor = Graph::Tensor;
 // Earlier versions have faults in these kernels that NVIDIA's front end works around.
 constexpr size_t kOldestCudnn = 91600;
 constexpr int64_t kMostWidth = 256;
+constexpr int64_t kMostElements = int64_t{1} << 30;
 constexpr int64_t kPackElements = kCudnnAlignment / 2;
 constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
@@ -207,7 +208,7 @@ class Attention {
     }
     for (const int slot : {kQ, kK, kV}) {
       const int64_t count = element_count(shape_of(*call.input(slot)));
-      if (count == 0 || count >= int64_t{1} << 30) decline("an operand is empty or too large");
+      if (count == 0 || count >= kMostElements) decline("an operand is empty or too large");
     }
     if (layout_.keys == 1) decline("there is only one key");
     if (layout_.softcap > 0 || !(static_cast<float>(layout_.scale) > 0))
@@ -282,6 +283,7 @@ class Attention {
   void require_usable(const tops_operand& mask) const {
     if (is_scalar(mask) || mask.rank == 0 || mask.shape[mask.rank - 1] != layout_.keys)
       decline("it takes only a mask with an entry for each key");
+    if (element_count(shape_of(mask)) >= kMostElements) decline("the mask is too large");
     // Its backward pass finds a weight from a logarithm that a large added number leaves no digits.
     if (mask.dtype != TOPS_BOOL && (mask.dtype != type_ || call_->pass == TOPS_BACKWARD))
       decline("it takes an added mask only forward, and of q's type");

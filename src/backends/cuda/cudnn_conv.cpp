@@ -83,13 +83,10 @@ class Convolution {
     }
     if (product_.bias == nullptr) {
       run(places, nullptr, false);
-    } else if (product_.result == ConvProduct::kImage) {
-      // Few engines can add a bias to an image, but most can add an image to what is there.
+    } else if (!runs_with_bias(places)) {
       View bias = along_channels(*product_.bias, out.shape.rank());
       call_.run("cast", {broadcast_view(*bias.operand(), out.shape).operand()}, out.operand());
       run(places, nullptr, true);
-    } else {
-      run(places, product_.bias, false);
     }
     // cuDNN may multiply padding, holes and other groups' channels as zeros.
     const gpu::Findings findings = gpu::find_non_finite(call_, {out.operand()});
@@ -122,6 +119,18 @@ class Convolution {
     x.shape = filled_up(x.shape, 4, 1);
     x.strides = packed_strides(x.shape, channels_last_);
     return graph.tensor(*x.operand());
+  }
+
+  // Fewer engines can add a bias than can add their result to what is there, and hardly any to an image.
+  bool runs_with_bias(const std::array<View, ConvProduct::kRoles>& places) const {
+    if (product_.result == ConvProduct::kImage) return false;
+    try {
+      run(places, product_.bias, false);
+      return true;
+    } catch (const Error& error) {
+      if (error.code() != TOPS_ERROR_UNSUPPORTED) throw;
+      return false;
+    }
   }
 
   void run(const std::array<View, ConvProduct::kRoles>& places, const tops_operand* bias,

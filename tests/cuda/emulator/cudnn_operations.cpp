@@ -306,8 +306,11 @@ class Interpreter {
         return given;
       };
       if (at[2] >= length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, out.extents[2]) ||
-          at[3] >= length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, out.extents[3]))
+          length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, terms) == 0) {
+        out.elements[n] = 7;  // undefined, and finite so that no repair hides it
         continue;
+      }
+      if (at[3] >= length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, out.extents[3])) continue;
       const int64_t row =
           a.serving({at[0], at[1], at[2], 0}, {out.extents[0], out.extents[1], out.extents[2], terms});
       const int64_t column =
