@@ -7,16 +7,9 @@ namespace {
 
 // The exponents' bits in eight bytes of elements.
 uint64_t exponent_bits(tops_dtype dtype) {
-  switch (dtype) {
-    case TOPS_FLOAT16:
-      return 0x7c00'7c00'7c00'7c00;
-    case TOPS_BFLOAT16:
-      return 0x7f80'7f80'7f80'7f80;
-    case TOPS_FLOAT32:
-      return 0x7f80'0000'7f80'0000;
-    default:
-      return 0x7ff0'0000'0000'0000;
-  }
+  uint64_t bits = infinity_bits(dtype);
+  for (int width = 8 * dtype_size(dtype); width < 64; width *= 2) bits |= bits << width;
+  return bits;
 }
 
 }  // namespace

@@ -19,21 +19,6 @@ struct Table {
   const tops_operand* places = nullptr;
 };
 
-uint64_t infinity_of(tops_dtype dtype) {
-  switch (dtype) {
-    case TOPS_FLOAT16:
-      return 0x7c00;
-    case TOPS_BFLOAT16:
-      return 0x7f80;
-    case TOPS_FLOAT32:
-      return std::bit_cast<uint32_t>(std::numeric_limits<float>::infinity());
-    case TOPS_FLOAT64:
-      return std::bit_cast<uint64_t>(std::numeric_limits<double>::infinity());
-    default:
-      return 0;
-  }
-}
-
 class Sort {
  public:
   // `lines` is a row-major matrix.
@@ -48,7 +33,7 @@ class Sort {
     args_.lines = lines.shape[0];
     args_.length = lines.shape[1];
     args_.k = k;
-    args_.infinity = infinity_of(dtype);
+    args_.infinity = infinity_bits(dtype);
     args_.flip =
         (is_signed(dtype) ? uint64_t{1} << (8 * size_ - 1) : 0) ^ (order.descending ? ~uint64_t{0} : 0);
   }

@@ -69,6 +69,9 @@ inline const char* index_name(int64_t most) { return most < int64_t{1} << 30 ? "
 // The rank as a template argument. Deep nests share the variant that reads it as it runs.
 inline int rank_argument(const LoopNest& nest) { return nest.rank() <= 4 ? nest.rank() : 0; }
 
+// They are the exponent's bits too. 0 for a type that is no float.
+uint64_t infinity_bits(tops_dtype dtype);
+
 Format format_of(const tops_operand& x);
 // As parameter_in reads it.
 Format parameter_format(double value, tops_dtype working_type);
