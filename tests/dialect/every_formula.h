@@ -152,9 +152,8 @@ inline void use_every_formula(Reals v) {
 
   using Loss = CrossEntropy<Reals>;
   const OneElement row = {{v, v, v, v}};
-  row.sum(Loss::Cost{{v, v, v}, Loss::logs(row)});
-  Loss::backward(row, {v, v, v}, v);
-  Loss::backward_target(row, {v, v, v}, v);
+  Loss::forward(row, {v, v, v});
+  row.share(Loss::TargetGradient{Loss::logs(row), v, v});
 
 #define TOPS_USE_OPTIMISER(Formula, name) Formula<Reals>::with(Settings<Reals>{}).apply({v, v, v}, v);
   TOPS_OPTIMISERS(TOPS_USE_OPTIMISER)
