@@ -35,7 +35,8 @@ def small_add(allocates: bool, size: Size) -> Case:
 @cache
 def _one_rank() -> tensorops.Communicator:
     """PyTorch gets a communicator of its own. Both last as long as the process."""
-    distributed.init_process_group("nccl", store=distributed.HashStore(), rank=0, world_size=1)
+    store = distributed.HashStore()  # type: ignore[attr-defined]  # public, but not on Windows
+    distributed.init_process_group("nccl", store=store, rank=0, world_size=1)
     atexit.register(distributed.destroy_process_group)
     native = ctypes.c_void_p()
     if ctypes.CDLL("libnccl.so.2").ncclCommInitAll(ctypes.byref(native), 1, None) != 0:
