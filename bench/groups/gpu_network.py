@@ -112,7 +112,12 @@ def norm(name: str, dtype: str, rows: int, width: int, size: Size) -> Problem:
 def batch_norm(dtype: str, size: Size) -> Problem:
     x = _images(dtype, (64, 64, 112, 112), size)
     inputs = [x, *(random(dtype, x.shape[1]) for _ in range(2))]
-    return ops.batch_norm, lambda x, w, b: functional.batch_norm(x, None, None, w, b, training=True), inputs, {}
+    return (
+        ops.batch_norm,
+        lambda x, w, b: functional.batch_norm(x, None, None, w, b, training=True),
+        inputs,
+        {},
+    )
 
 
 def max_pool(size: Size) -> Problem:
