@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "runtime/error.h"
-#include "runtime/float_state.h"
+#include "core/error.h"
+#include "platform/float_state.h"
 
 namespace tops {
 

@@ -3,8 +3,8 @@
 
 #include "barrier.h"
 #include "base/dtype.h"
-#include "runtime/device.h"
-#include "runtime/names.h"
+#include "core/device.h"
+#include "base/names.h"
 
 using namespace tops;
 

@@ -3,9 +3,9 @@
 
 #include "barrier.h"
 #include "graph/graph.h"
-#include "runtime/calls.h"
-#include "runtime/registry.h"
-#include "runtime/sized.h"
+#include "dispatch/calls.h"
+#include "dispatch/registry.h"
+#include "core/sized.h"
 
 using namespace tops;
 

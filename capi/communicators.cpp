@@ -1,7 +1,7 @@
 // Communicators.
 #include "barrier.h"
-#include "runtime/communicator.h"
-#include "runtime/sized.h"
+#include "distributed/communicator.h"
+#include "core/sized.h"
 
 using namespace tops;
 

@@ -4,7 +4,7 @@
 #include "barrier.h"
 #include "graph/graph.h"
 #include "graph/plan.h"
-#include "runtime/sized.h"
+#include "core/sized.h"
 
 using namespace tops;
 

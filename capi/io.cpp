@@ -6,7 +6,7 @@
 #include "io/npy.h"
 #include "io/npz.h"
 #include "io/safetensors.h"
-#include "runtime/sized.h"
+#include "core/sized.h"
 
 using namespace tops;
 

@@ -1,5 +1,5 @@
 // The registry's description of itself.
-#include "runtime/registry.h"
+#include "dispatch/registry.h"
 
 #include <tensorops/tensorops.h>
 

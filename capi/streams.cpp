@@ -2,8 +2,8 @@
 #include <tensorops/tensorops.h>
 
 #include "barrier.h"
-#include "runtime/sized.h"
-#include "runtime/stream.h"
+#include "core/sized.h"
+#include "core/stream.h"
 
 using namespace tops;
 

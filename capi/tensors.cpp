@@ -3,9 +3,9 @@
 
 #include "barrier.h"
 #include "graph/graph.h"
-#include "runtime/dlpack.h"
-#include "runtime/sized.h"
-#include "runtime/views.h"
+#include "core/dlpack.h"
+#include "core/sized.h"
+#include "core/views.h"
 
 using namespace tops;
 

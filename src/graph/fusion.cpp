@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "runtime/chains.h"
-#include "runtime/checks.h"
-#include "runtime/registry.h"
+#include "dispatch/chains.h"
+#include "dispatch/checks.h"
+#include "dispatch/registry.h"
 
 namespace tops::graph {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "graph/dependence.h"
 #include "layout/axes.h"
-#include "runtime/chains.h"
+#include "dispatch/chains.h"
 
 namespace tops::graph {
 namespace {

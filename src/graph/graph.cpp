@@ -2,7 +2,7 @@
 
 #include "graph/gradients.h"
 #include "graph/locks.h"
-#include "runtime/checks.h"
+#include "dispatch/checks.h"
 
 using namespace tops;
 using namespace tops::graph;

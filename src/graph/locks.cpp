@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "base/error.h"
-#include "runtime/fork.h"
+#include "platform/fork.h"
 
 namespace tops::graph {
 namespace {

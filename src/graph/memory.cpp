@@ -6,7 +6,7 @@
 
 #include "base/checked.h"
 #include "graph/fusion.h"
-#include "runtime/workspace.h"
+#include "dispatch/workspace.h"
 
 namespace tops::graph {
 namespace {

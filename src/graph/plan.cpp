@@ -6,7 +6,7 @@
 #include "graph/dot.h"
 #include "graph/fusion.h"
 #include "graph/schedule.h"
-#include "runtime/communicator.h"
+#include "distributed/communicator.h"
 
 using namespace tops;
 using namespace tops::graph;

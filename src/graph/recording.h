@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "runtime/calls.h"
-#include "runtime/views.h"
+#include "dispatch/calls.h"
+#include "core/views.h"
 
 namespace tops::graph {
 

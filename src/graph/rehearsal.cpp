@@ -5,7 +5,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "runtime/transfer.h"
+#include "dispatch/transfer.h"
 
 namespace tops::graph {
 namespace {

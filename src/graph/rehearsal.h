@@ -4,7 +4,7 @@
 #include <deque>
 
 #include "graph/memory.h"
-#include "runtime/workspace.h"
+#include "dispatch/workspace.h"
 
 namespace tops::graph {
 

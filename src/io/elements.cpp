@@ -1,6 +1,6 @@
 #include "io/elements.h"
 
-#include "runtime/calls.h"
+#include "dispatch/calls.h"
 
 namespace tops::io {
 

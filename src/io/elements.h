@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "base/function_ref.h"
-#include "runtime/tensor.h"
-#include "runtime/views.h"
+#include "core/tensor.h"
+#include "core/views.h"
 
 namespace tops::io {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/descriptor.h"
-#include "runtime/error.h"
+#include "platform/descriptor.h"
+#include "core/error.h"
 
 namespace tops::io {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/names.h"
-#include "runtime/tensor.h"
+#include "base/names.h"
+#include "core/tensor.h"
 
 namespace tops::io {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <span>
 
-#include "base/atomic_file.h"
+#include "platform/atomic_file.h"
 #include "io/elements.h"
 #include "io/npy_header.h"
-#include "runtime/views.h"
+#include "core/views.h"
 
 namespace tops::io {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "io/file.h"
-#include "runtime/tensor.h"
+#include "core/tensor.h"
 
 namespace tops::io {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "base/atomic_file.h"
+#include "platform/atomic_file.h"
 #include "base/checked.h"
 #include "io/elements.h"
 #include "io/file.h"

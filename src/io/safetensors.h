@@ -9,7 +9,7 @@
 
 #include "io/safetensors_header.h"
 #include "io/tensor_cache.h"
-#include "runtime/tensor.h"
+#include "core/tensor.h"
 
 namespace tops::io {
 

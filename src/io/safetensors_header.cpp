@@ -9,7 +9,7 @@
 #include "base/dims.h"
 #include "base/dtype.h"
 #include "io/named.h"
-#include "runtime/memory.h"
+#include "core/memory.h"
 
 namespace tops::io {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "io/file.h"
 #include "io/json.h"
-#include "runtime/names.h"
+#include "base/names.h"
 
 namespace tops::io {
 namespace {

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "base/function_ref.h"
-#include "runtime/tensor.h"
+#include "core/tensor.h"
 
 namespace tops::io {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/atomic_file.h"
+#include "platform/atomic_file.h"
 #include "base/function_ref.h"
 
 namespace tops::io {

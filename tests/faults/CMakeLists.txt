@@ -25,8 +25,8 @@ add_faults_test(huge SOURCES huge_test.cpp ../conformance/evaluate.cpp LIBRARIES
 
 add_faults_test(hosts
   SOURCES hosts_test.cpp plugins_test.cpp quota_test.cpp
-          ${PROJECT_SOURCE_DIR}/src/runtime/affinity.cpp ${PROJECT_SOURCE_DIR}/src/runtime/fork.cpp
-          ${PROJECT_SOURCE_DIR}/src/runtime/system.cpp ${PROJECT_SOURCE_DIR}/src/runtime/thread_count.cpp
+          ${PROJECT_SOURCE_DIR}/src/platform/affinity.cpp ${PROJECT_SOURCE_DIR}/src/platform/fork.cpp
+          ${PROJECT_SOURCE_DIR}/src/platform/system.cpp ${PROJECT_SOURCE_DIR}/src/platform/thread_count.cpp
   LIBRARIES api_test_support tensorops_base ${CMAKE_DL_LIBS})
 add_host(faults_host host.cpp)
 target_compile_definitions(test_faults_hosts PRIVATE AWKWARD_HOST="$<TARGET_FILE:faults_host>")

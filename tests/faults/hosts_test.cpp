@@ -5,7 +5,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
 #include "api/host_process.h"
-#include "runtime/thread_count.h"
+#include "platform/thread_count.h"
 #include "support/sanitizers.h"
 
 namespace tops::test {

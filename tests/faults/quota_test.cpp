@@ -1,6 +1,6 @@
 // A cgroup's CPU quota.
 #include "api/host_process.h"
-#include "runtime/thread_count.h"
+#include "platform/thread_count.h"
 
 namespace tops::test {
 namespace {

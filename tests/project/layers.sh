@@ -52,8 +52,8 @@ equals "$(violations "$SOURCE")" ""
 
 # The check can fail.
 mkdir -p planted/{capi,include,src/{backends/cpu,base,cli,extra,formula,runtime}}
-echo '#include "runtime/tensor.h"' >planted/src/backends/cpu/a.cpp
-echo '#  include <runtime/tensor.h>' >planted/src/base/b.h
+echo '#include "core/tensor.h"' >planted/src/backends/cpu/a.cpp
+echo '#  include <core/tensor.h>' >planted/src/base/b.h
 echo '#include "../runtime/tensor.h"' >planted/src/cli/c.cpp
 echo '#include "base/dims.h"  // a comment' >planted/src/cli/d.cpp
 echo '#include "extra/e.h"' >planted/src/extra/e.cpp

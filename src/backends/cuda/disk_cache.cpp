@@ -9,7 +9,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "base/atomic_file.h"
+#include "platform/atomic_file.h"
 #include "base/error.h"
 
 namespace tops::cuda {

@@ -1,0 +1,67 @@
+#include "core/device.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/built_in.h"
+#include "core/error.h"
+#include "base/names.h"
+#include "dispatch/registry.h"
+
+namespace tops {
+namespace {
+
+int64_t parse_index(std::string_view name, std::string_view digits) {
+  uint32_t index = 0;
+  const char* end = digits.data() + digits.size();
+  const auto parsed = std::from_chars(digits.data(), end, index);
+  if (parsed.ec != std::errc() || parsed.ptr != end) {
+    fail(TOPS_ERROR_ARGUMENT, "device ", quoted(name), " must have an index after its colon, as in 'cuda:1'");
+  }
+  return index;
+}
+
+}  // namespace
+
+void DeviceType::open() {
+  int32_t count = 0;
+  OwnedError error(driver_.open(&count));
+  if (error && error->code == TOPS_ERROR_MEMORY) check(error.release());
+  failure_ = std::move(error);
+  count_ = std::max(count, 0);
+  opened_ = true;
+}
+
+// It goes on from where a lack of memory stopped it.
+void DeviceType::list_devices() {
+  names_.reserve(count_);
+  devices_.reserve(count_);
+  for (auto i = static_cast<int32_t>(devices_.size()); i < count_; ++i) {
+    const char* name = names_.emplace_back(concat(driver_.device_type, ":", i)).c_str();
+    devices_.push_back({name, &driver_, i, (driver_.flags & TOPS_DRIVER_HANDLES) == 0});
+  }
+}
+
+const tops_device& DeviceType::device(int64_t index) {
+  const std::lock_guard lock(mutex_);
+  if (!opened_) open();
+  const char* type = driver_.device_type;
+  if (failure_) fail(TOPS_ERROR_DEVICE, "the ", type, " driver did not open: ", failure_->message);
+  list_devices();
+  if (index < 0 || index >= std::ssize(devices_)) {
+    fail(TOPS_ERROR_NOT_FOUND, "there is no device ", type, ":", index, "; the driver found ",
+         devices_.size());
+  }
+  return devices_[index];
+}
+
+const tops_device& find_device(std::string_view name) {
+  const size_t colon = name.find(':', name.size() - unqualified(name).size());
+  const std::string_view type = name.substr(0, colon);
+  const int64_t index = colon == std::string_view::npos ? 0 : parse_index(name, name.substr(colon + 1));
+  if (unqualified(type) != kCpu.name) return registry().device_type(type).device(index);
+  if (index != 0) fail(TOPS_ERROR_NOT_FOUND, "there is no device cpu:", index, "; the CPU is one device");
+  return kCpu;
+}
+
+}  // namespace tops

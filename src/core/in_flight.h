@@ -1,0 +1,63 @@
+// Keeping memory until a queue's work is done with it.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/event.h"
+#include "core/tensor.h"
+
+namespace tops {
+
+// What one call uses.
+struct Batch {
+  std::vector<Ref<Storage>> storages;
+  int64_t span = 0;                  // the bytes that its largest tensor reaches over
+  std::unique_ptr<tops_event> done;  // may be null; it covers the batches before this one too
+};
+using Batches = std::list<Batch>;
+
+// A driver that orders its releases is only told which of its memory the work uses, and can reuse that before
+// the work has run. All other memory is held: until an event has passed, or for captured work until its graph
+// is destroyed.
+//
+// Batches are always dropped outside the lock, since a release callback may call the library.
+class InFlight {
+ public:
+  InFlight(const tops_device& device, void* queue) : device_(device), queue_(queue) {}
+  InFlight(const InFlight&) = delete;
+  InFlight& operator=(const InFlight&) = delete;
+  // Waits for the queue.
+  ~InFlight();
+
+  bool is_captured() const;
+
+  // Follows the queueing of a call's work. `batch` has one node, so that this cannot fail.
+  void keep(Batches& batch) noexcept;
+  // Waits for the queue, and drops what its work used.
+  void wait();
+
+ private:
+  void tell_driver(std::vector<Ref<Storage>>& storages) const;
+  void leave_to_graph(Batches& batches) const noexcept;
+  // These two need the lock.
+  void collect(Batches& finished) noexcept;
+  void mark() noexcept;
+
+  const tops_device& device_;
+  void* queue_;
+  std::mutex mutex_;
+  Batches batches_;
+  std::atomic<bool> holds_any_ = false;
+  // Since the last event.
+  int calls_ = 0;
+  int64_t bytes_ = 0;
+};
+
+// Drops what was held for graphs that have since been destroyed.
+void drop_ended_graphs() noexcept;
+
+}  // namespace tops

@@ -1,0 +1,92 @@
+#include "dispatch/dispatch.h"
+
+#include "base/call.h"
+
+namespace tops {
+namespace {
+
+class Dispatch {
+ public:
+  explicit Dispatch(Frame& frame) : frame_(frame) {}
+
+  // A backend that the caller named is the only one asked for the caller's op, and the first for nested ones.
+  void run() {
+    Workspace* workspace = frame_.workspace;
+    const Workspace::Choice* rehearsed = workspace ? workspace->recall(frame_.def, frame_.pass) : nullptr;
+    if (rehearsed != nullptr && takes("its rehearsed kernel", rehearsed->run, rehearsed->data)) return;
+    const Backend* named = frame_.backend;
+    if (named != nullptr && ask([&](const Backend* backend) { return backend == named; })) return;
+    const auto is_other = [&](const Backend* backend) {
+      return named == nullptr || (frame_.is_nested() && backend != named && !backend->is_vendor());
+    };
+    if (ask(is_other)) return;
+    const tops_call_fn decomposition = frame_.def.decompositions[frame_.pass];
+    if (decomposition != nullptr && takes("its decomposition", decomposition, frame_.def.data)) return;
+    refuse();
+  }
+
+ private:
+  template <class Filter> bool ask(Filter filter) {
+    for (const Kernel& kernel : frame_.def.kernels[frame_.pass]) {
+      if (!kernel.backend->serves(frame_.stream.device()) || !filter(kernel.backend)) continue;
+      if (takes(kernel.backend->info.name, kernel.run, kernel.data)) return true;
+    }
+    return false;
+  }
+
+  bool takes(const char* who, tops_call_fn function, const void* data) {
+    frame_.data = data;
+    Workspace* workspace = frame_.workspace;
+    const size_t noted = workspace ? workspace->note({&frame_.def, frame_.pass, function, data}) : 0;
+    tops_error* error = function(&frame_);
+    if (error == nullptr) return true;
+    if (error->code != TOPS_ERROR_UNSUPPORTED) throw ForeignError{error};
+    if (workspace != nullptr) workspace->forget(noted);
+    note_decline(who, OwnedError(error));
+    return false;
+  }
+
+  [[gnu::cold]] void note_decline(const char* who, const OwnedError& error) {
+    reasons_ += concat(reasons_.empty() ? "" : "; ", who, " declined: ", error->message);
+    if (frame_.pass != TOPS_FORWARD || !frame_.def.has(TOPS_OP_DYNAMIC_SHAPE)) return;
+    for (int i = 0; i < frame_.output_count; ++i) {
+      // The next candidate allocates afresh. Work already queued may still use the old tensor.
+      TensorRef& created = frame_.output_plans[i].created;
+      if (created) tops_stream::Hold(frame_.stream).add(created.get());
+      created = {};
+      frame_.out[i] = nullptr;
+    }
+  }
+
+  [[noreturn]] void refuse() const {
+    const char* device = frame_.stream.device().name;
+    if (!reasons_.empty())
+      fail(TOPS_ERROR_UNSUPPORTED, "nothing on ", device, " takes this call: ", reasons_);
+    if (frame_.backend != nullptr && !frame_.is_nested()) {
+      fail(TOPS_ERROR_UNSUPPORTED, "backend '", frame_.backend->info.name, "' has no kernel for it");
+    }
+    fail(TOPS_ERROR_UNSUPPORTED, "no backend has a kernel for it on ", device);
+  }
+
+  Frame& frame_;
+  std::string reasons_;
+};
+
+}  // namespace
+
+void check_stream(const Frame& frame) {
+  if (frame.workspace == nullptr && frame.stream.is_cancelled()) fail_cancelled();
+  if (frame.backend == nullptr || frame.backend->serves(frame.stream.device())) return;
+  fail(TOPS_ERROR_DEVICE, "backend '", frame.backend->info.name, "' is for ", frame.backend->info.device_type,
+       " but the stream is on ", frame.stream.device().name);
+}
+
+void dispatch(Frame& frame) {
+  // A call that stands alone has taken no time yet.
+  const bool is_part = frame.is_nested() || frame.workspace != nullptr;
+  if (is_part && frame.progress.should_stop(frame, 0, kUnknownProgress)) fail_cancelled();
+  Dispatch(frame).run();
+  if (frame.progress.has_stopped()) fail_cancelled();
+}
+
+}  // namespace tops

@@ -1,0 +1,72 @@
+#include "dispatch/frame.h"
+
+#include "ops/ops.h"
+#include "dispatch/host.h"
+
+namespace tops {
+
+Frame::Frame(const tops_command& command, tops_stream& on, tops_pass direction, int input_entries,
+             int output_entries, Workspace* planned, const Frame* parent)
+    : def(*command.op),
+      stream(on),
+      backend(parent ? parent->backend : command.backend),
+      caller(parent),
+      depth(parent ? parent->depth + 1 : 0),
+      workspace(planned),
+      workspace_depth(workspace ? workspace->depth() : Workspace::Depth{}),
+      progress(parent      ? parent->progress
+               : workspace ? workspace->progress
+                           : own_progress),
+      in(input_entries, slots()),
+      out(output_entries, slots()),
+      input_plans(input_entries, slots()),
+      output_plans(output_entries, slots()) {
+  size = sizeof(tops_call);
+  pass = direction;
+  host = &kHost;
+  op = &def.info;
+  attrs = command.attrs->values();
+  input_count = input_entries;
+  output_count = output_entries;
+  inputs = in.begin();
+  outputs = out.begin();
+  output_grads = nullptr;
+  input_grads = nullptr;
+  data = def.data;
+  threads = stream.threads().count;
+  device_index = stream.device().index;
+  queue = stream.queue();
+}
+
+void Frame::infer() {
+  inferring = true;
+  tops_error* error = def.infer(this);
+  inferring = false;
+  check(error);
+  check(inference_error.release());
+  for (int i = 0; i < output_count; ++i) {
+    if (output_plans[i].dtype == TOPS_DTYPE_NONE) {
+      fail(TOPS_ERROR_INTERNAL, "inference did not set output '", def.outputs.name(i), "'");
+    }
+  }
+}
+
+void Frame::convert_scalars() {
+  for (int i = 0; i < input_count; ++i) {
+    InputPlan& plan = input_plans[i];
+    if (plan.scalar_type == TOPS_DTYPE_NONE || in[i] == nullptr || !is_scalar(*in[i])) continue;
+    plan.converted_bits = ops::convert_scalar(*in[i], plan.scalar_type);
+    plan.converted = as_operand(*in[i]);
+    plan.converted.dtype = plan.scalar_type;
+    plan.converted.data = &plan.converted_bits;
+    plan.converted.byte_offset = 0;
+    in[i] = &plan.converted;
+  }
+}
+
+const Operand* Frame::temporary(tops_dtype dtype, const Dims& shape) {
+  if (const Operand* planned = workspace ? workspace->temporary(dtype, shape) : nullptr) return planned;
+  return temporaries.emplace_front(stream.temporary(dtype, shape)).get();
+}
+
+}  // namespace tops

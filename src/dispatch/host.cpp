@@ -1,0 +1,115 @@
+#include "dispatch/host.h"
+
+#include "base/call.h"
+#include "dispatch/calls.h"
+#include "dispatch/frame.h"
+
+namespace tops {
+namespace {
+
+// The functions for inference return nothing, so their first error waits in the frame.
+template <class Body> void during_inference(const tops_call* call, Body body) noexcept {
+  Frame& frame = Frame::of(call);
+  if (!frame.inferring || frame.inference_error) return;
+  if (tops_error* error = guard(make_error, [&] { body(frame); })) frame.inference_error.reset(error);
+}
+
+template <class Body> tops_error* during_work(const tops_call* call, Body body) noexcept {
+  return guard(make_error, [&] {
+    Frame& frame = Frame::of(call);
+    if (frame.inferring) fail(TOPS_ERROR_INTERNAL, "inference may not allocate or run anything");
+    body(frame);
+  });
+}
+
+template <class Plan> Plan& plan_at(SlotArray<Plan>& plans, int32_t entry) {
+  if (entry < 0 || entry >= plans.size()) fail(TOPS_ERROR_INTERNAL, "the op has no slot ", entry);
+  return plans[entry];
+}
+
+void set_output(const tops_call* call, int32_t output, tops_dtype dtype, int32_t rank, const int64_t* shape) {
+  during_inference(call, [&](Frame& frame) {
+    OutputPlan& plan = plan_at(frame.output_plans, output);
+    check_dtype(dtype);
+    assign_dims(plan.shape, shape, rank, "an output's shape");
+    plan.dtype = dtype;
+  });
+}
+
+void set_scalar_type(const tops_call* call, int32_t input, tops_dtype dtype) {
+  during_inference(call, [&](Frame& frame) {
+    check_dtype(dtype);
+    plan_at(frame.input_plans, input).scalar_type = dtype;
+  });
+}
+
+void set_broadcast(const tops_call* call, int32_t input, int32_t rank, const int64_t* shape) {
+  if (call->pass == TOPS_FORWARD) return;
+  during_inference(call, [&](Frame& frame) {
+    InputPlan& plan = plan_at(frame.input_plans, input);
+    assign_dims(plan.broadcast_shape, shape, rank, "a broadcast shape");
+    plan.is_broadcast = true;
+  });
+}
+
+int32_t should_stop(const tops_call* call, int32_t worker, double done) {
+  const Frame& frame = Frame::of(call);
+  return !frame.inferring && frame.progress.should_stop(frame, worker, done) ? 1 : 0;
+}
+
+void run_parallel(const tops_call* call, int64_t count, TaskFn task, void* context) {
+  const Frame& frame = Frame::of(call);
+  // Only worker 0 reports, so in a long call it goes on doing that until the others have finished.
+  const auto keeps_reporting = [&] {
+    return frame.progress.is_long() && should_stop(call, 0, kUnknownProgress) == 0;
+  };
+  parallel_for(frame.stream.threads(), count, task, context, keeps_reporting);
+}
+
+tops_error* temporary(const tops_call* call, tops_dtype dtype, int32_t rank, const int64_t* shape,
+                      const tops_operand** operand) {
+  return during_work(call, [&](Frame& frame) {
+    require(operand, "operand") = frame.temporary(dtype, read_dims(shape, rank, "shape"));
+  });
+}
+
+bool fits(const Dims& shape, const Dims& inferred) {
+  return std::ranges::equal(shape, inferred,
+                            [](int64_t a, int64_t b) { return a == b || b == kDynamicExtent; });
+}
+
+tops_error* allocate_output(const tops_call* call, int32_t output, int32_t rank, const int64_t* shape,
+                            const tops_operand** operand) {
+  return during_work(call, [&](Frame& frame) {
+    require(operand, "operand");
+    OutputPlan& plan = plan_at(frame.output_plans, output);
+    const Dims extents = read_dims(shape, rank, "shape");
+    if (!frame.def.has(TOPS_OP_DYNAMIC_SHAPE) || frame.pass != TOPS_FORWARD || plan.created) {
+      fail(TOPS_ERROR_INTERNAL, "output '", frame.def.outputs.name(output),
+           "' is not the kernel's to allocate");
+    }
+    if (!fits(extents, plan.shape)) {
+      fail(TOPS_ERROR_INTERNAL, "output '", frame.def.outputs.name(output), "' was inferred as ", plan.shape,
+           " but allocated as ", extents);
+    }
+    plan.created = frame.stream.create(plan.dtype, extents);
+    *operand = frame.out[output] = plan.created.get();
+  });
+}
+
+tops_error* run(const tops_call* call, const char* op, const tops_attr* attrs, int32_t attr_count,
+                const tops_operand* const* inputs, int32_t input_count, const tops_operand* const* outputs,
+                int32_t output_count) {
+  return during_work(call, [&](Frame& frame) {
+    run_nested(frame, BorrowedCommand(op, attrs, attr_count).get(), {inputs, input_count},
+               {outputs, output_count});
+  });
+}
+
+}  // namespace
+
+constinit const tops_host kHost = {
+    sizeof(tops_host), TOPS_ABI_VERSION, make_error,      set_output, set_scalar_type, set_broadcast,
+    run_parallel,      temporary,        allocate_output, run,        should_stop};
+
+}  // namespace tops
