@@ -3,7 +3,7 @@
 
 #include "barrier.h"
 #include "graph/graph.h"
-#include "graph/plan.h"
+#include "graph/executor/plan.h"
 #include "core/sized.h"
 
 using namespace tops;

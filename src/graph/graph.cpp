@@ -1,7 +1,7 @@
 #include "graph/graph.h"
 
-#include "graph/gradients.h"
-#include "graph/locks.h"
+#include "graph/autodiff/gradients.h"
+#include "platform/locks.h"
 #include "dispatch/checks.h"
 
 using namespace tops;

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/history.h"
+#include "graph/autodiff/history.h"
 
 struct tops_graph final : tops::Counted {
  public:

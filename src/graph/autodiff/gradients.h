@@ -1,7 +1,7 @@
 // Reverse-mode differentiation, from what each op's schema says of its backward command.
 #pragma once
 
-#include "graph/history.h"
+#include "graph/autodiff/history.h"
 
 namespace tops::graph {
 

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/recording.h"
+#include "graph/ir/recording.h"
 
 namespace tops::graph {
 

@@ -1,7 +1,7 @@
 // Checks what a run is given, without allocating.
 #pragma once
 
-#include "graph/recording.h"
+#include "graph/ir/recording.h"
 #include "layout/overlap.h"
 
 namespace tops::graph {

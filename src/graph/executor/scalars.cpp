@@ -1,6 +1,6 @@
-#include "graph/scalars.h"
+#include "graph/executor/scalars.h"
 
-#include "graph/fusion.h"
+#include "graph/passes/fusion.h"
 
 namespace tops::graph {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/chain.h"
-#include "graph/recording.h"
+#include "graph/ir/recording.h"
 
 namespace tops::graph {
 

@@ -1,4 +1,4 @@
-#include "graph/arguments.h"
+#include "graph/executor/arguments.h"
 
 namespace tops::graph {
 

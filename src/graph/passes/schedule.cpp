@@ -1,4 +1,4 @@
-#include "graph/schedule.h"
+#include "graph/passes/schedule.h"
 
 #include <functional>
 #include <numeric>

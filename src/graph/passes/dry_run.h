@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "graph/memory.h"
+#include "graph/passes/memory.h"
 #include "dispatch/workspace.h"
 
 namespace tops::graph {

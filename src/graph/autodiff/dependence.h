@@ -2,7 +2,7 @@
 // Finding them takes time in proportion to those commands, not to the graph.
 #pragma once
 
-#include "graph/history.h"
+#include "graph/autodiff/history.h"
 
 namespace tops::graph {
 

@@ -1,7 +1,7 @@
 // Which commands run, and in what order. Other ranks wait for a collective, so none is dropped or moved.
 #pragma once
 
-#include "graph/recording.h"
+#include "graph/ir/recording.h"
 
 namespace tops::graph {
 

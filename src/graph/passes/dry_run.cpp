@@ -1,4 +1,4 @@
-#include "graph/rehearsal.h"
+#include "graph/passes/dry_run.h"
 
 #include <sys/mman.h>
 

@@ -1,7 +1,7 @@
 // Takes the scalars that a run is given to where a plan's steps read them, without allocating.
 #pragma once
 
-#include "graph/recording.h"
+#include "graph/ir/recording.h"
 
 namespace tops::graph {
 

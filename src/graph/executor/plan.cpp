@@ -1,11 +1,11 @@
-#include "graph/plan.h"
+#include "graph/executor/plan.h"
 
 #include <tuple>
 
 #include "base/call.h"
-#include "graph/dot.h"
-#include "graph/fusion.h"
-#include "graph/schedule.h"
+#include "graph/ir/dot.h"
+#include "graph/passes/fusion.h"
+#include "graph/passes/schedule.h"
 #include "distributed/communicator.h"
 
 using namespace tops;

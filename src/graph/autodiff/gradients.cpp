@@ -1,6 +1,6 @@
-#include "graph/gradients.h"
+#include "graph/autodiff/gradients.h"
 
-#include "graph/dependence.h"
+#include "graph/autodiff/dependence.h"
 #include "layout/axes.h"
 #include "dispatch/chains.h"
 

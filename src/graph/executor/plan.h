@@ -3,10 +3,10 @@
 
 #include <tensorops/graph.h>
 
-#include "graph/arguments.h"
-#include "graph/locks.h"
-#include "graph/rehearsal.h"
-#include "graph/scalars.h"
+#include "graph/executor/arguments.h"
+#include "platform/locks.h"
+#include "graph/passes/dry_run.h"
+#include "graph/executor/scalars.h"
 
 struct tops_plan {
  public:

@@ -1,4 +1,4 @@
-#include "graph/history.h"
+#include "graph/autodiff/history.h"
 
 #include "layout/overlap.h"
 

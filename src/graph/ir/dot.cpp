@@ -1,6 +1,6 @@
-#include "graph/dot.h"
+#include "graph/ir/dot.h"
 
-#include "graph/fusion.h"
+#include "graph/passes/fusion.h"
 
 namespace tops::graph {
 namespace {

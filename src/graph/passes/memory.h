@@ -1,7 +1,7 @@
 // Where the values between steps live.
 #pragma once
 
-#include "graph/recording.h"
+#include "graph/ir/recording.h"
 
 namespace tops::graph {
 

@@ -1,9 +1,9 @@
-#include "graph/recording.h"
+#include "graph/ir/recording.h"
 
 #include <numeric>
 #include <tuple>
 
-#include "graph/fusion.h"
+#include "graph/passes/fusion.h"
 
 namespace tops::graph {
 namespace {

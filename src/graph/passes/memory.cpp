@@ -1,11 +1,11 @@
-#include "graph/memory.h"
+#include "graph/passes/memory.h"
 
 #include <map>
 #include <numeric>
 #include <set>
 
 #include "base/checked.h"
-#include "graph/fusion.h"
+#include "graph/passes/fusion.h"
 #include "dispatch/workspace.h"
 
 namespace tops::graph {

@@ -1,4 +1,4 @@
-#include "graph/dependence.h"
+#include "graph/autodiff/dependence.h"
 
 namespace tops::graph {
 namespace {

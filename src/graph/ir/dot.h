@@ -1,7 +1,7 @@
 // A plan's steps in Graphviz's language.
 #pragma once
 
-#include "graph/recording.h"
+#include "graph/ir/recording.h"
 
 namespace tops::graph {
 

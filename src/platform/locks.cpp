@@ -1,4 +1,4 @@
-#include "graph/locks.h"
+#include "platform/locks.h"
 
 #include <pthread.h>
 
