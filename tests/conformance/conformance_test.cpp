@@ -4,7 +4,7 @@
 
 #include <tensorops/tensorops.h>
 
-#include "cli/check/check.h"
+#include "conformance/check.h"
 
 namespace tops::conformance {
 

@@ -3,7 +3,7 @@
 
 #include <initializer_list>
 
-#include "cli/check/trial.h"
+#include "conformance/trial.h"
 
 namespace tops::conformance {
 

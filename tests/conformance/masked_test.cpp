@@ -3,7 +3,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 
-#include "cli/check/samples.h"
+#include "conformance/samples.h"
 #include "conformance/evaluate.h"
 
 namespace tops::conformance {

@@ -2,7 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 
-#include "cli/check/samples.h"
+#include "conformance/samples.h"
 #include "conformance/evaluate.h"
 
 namespace tops::conformance {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 
-#include "cli/check/samples.h"
+#include "conformance/samples.h"
 #include "conformance/evaluate.h"
 
 namespace tops::conformance {

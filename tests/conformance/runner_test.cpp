@@ -4,8 +4,8 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <cstdlib>
 
-#include "cli/check/check.h"
-#include "cli/check/judge.h"
+#include "conformance/check.h"
+#include "conformance/judge.h"
 
 namespace tops::conformance {
 namespace {

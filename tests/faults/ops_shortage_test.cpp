@@ -1,7 +1,7 @@
 // Every op of the registry, on the conformance runner's problems, with every allocation failing in turn.
 #include <catch2/generators/catch_generators_range.hpp>
 
-#include "cli/check/reference.h"
+#include "conformance/reference.h"
 #include "faults/shortage.h"
 #include "graph/posed_problem.h"
 

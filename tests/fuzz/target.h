@@ -6,7 +6,7 @@
 #include <chrono>
 #include <string>
 
-#include "cli/handles.h"
+#include "client/handles.h"
 #include "support/scratch_folder.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name

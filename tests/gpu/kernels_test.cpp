@@ -1,6 +1,6 @@
 // Problems that are large enough to get kernels for their very types and strides, judged by the conformance
 // runner. Its own problems are mostly small, and those share the general kernels.
-#include "cli/check/references/metric_samples.h"
+#include "conformance/references/metric_samples.h"
 #include "gpu/problems.h"
 
 namespace tops::conformance {

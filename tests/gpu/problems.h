@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 
-#include "cli/check/session.h"
+#include "conformance/session.h"
 #include "gpu/support.h"
 
 namespace tops::conformance {

@@ -2,7 +2,7 @@
 // backward, and its run allocates nothing.
 #include <catch2/generators/catch_generators_range.hpp>
 
-#include "cli/check/reference.h"
+#include "conformance/reference.h"
 #include "graph/posed_problem.h"
 #include "graph/support.h"
 #include "support/heap.h"

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "cli/check/memory.h"
-#include "cli/check/trial.h"
+#include "conformance/memory.h"
+#include "conformance/trial.h"
 
 namespace tops::test {
 

@@ -7,7 +7,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <limits>
 
-#include "cli/handles.h"
+#include "client/handles.h"
 #include "support.h"
 #include "support/scratch_folder.h"
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/handles.h"
+#include "client/handles.h"
 
 namespace tops::test {
 

@@ -5,7 +5,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <functional>
 
-#include "cli/handles.h"
+#include "client/handles.h"
 #include "io/files.h"
 #include "support/memory_cap.h"
 #include "support/scratch_folder.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/check/session.h"
+#include "conformance/session.h"
 #include "properties/domains.h"
 #include "properties/mutations.h"
 #include "properties/watched_call.h"

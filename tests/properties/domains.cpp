@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/handles.h"
+#include "client/handles.h"
 
 namespace tops::conformance {
 namespace {

@@ -1,7 +1,7 @@
 // Where the ops' error bounds are stated to hold.
 #pragma once
 
-#include "cli/check/problem.h"
+#include "conformance/problem.h"
 
 namespace tops::conformance {
 

@@ -1,7 +1,7 @@
 // The small problems that an op's references pose, from which the random ones are made.
 #pragma once
 
-#include "cli/check/reference.h"
+#include "conformance/reference.h"
 
 namespace tops::conformance {
 

@@ -1,7 +1,7 @@
 // Extreme calls with the right value for each, whatever the random cases happen to reach.
 #include <catch2/catch_test_macros.hpp>
 
-#include "cli/handles.h"
+#include "client/handles.h"
 
 namespace {
 

@@ -14,7 +14,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "cli/handles.h"
+#include "client/handles.h"
 #include "properties/attempt.h"
 #include "support/memory_cap.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 
-#include "cli/handles.h"
+#include "client/handles.h"
 
 namespace tops::conformance {
 namespace {

@@ -1,8 +1,8 @@
 // Random changes to a problem: to its slots, shapes, kinds, types, elements and attributes.
 #pragma once
 
-#include "cli/check/problem.h"
-#include "cli/check/samples.h"
+#include "conformance/problem.h"
+#include "conformance/samples.h"
 
 namespace tops::conformance {
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "cli/check/trial.h"
+#include "conformance/trial.h"
 #include "properties/mutations.h"
 
 namespace tops::conformance {

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "cli/check/layout.h"
-#include "cli/check/samples.h"
-#include "cli/handles.h"
+#include "conformance/layout.h"
+#include "conformance/samples.h"
+#include "client/handles.h"
 
 namespace tops::conformance {
 

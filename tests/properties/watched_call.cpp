@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "cli/check/memory.h"
+#include "conformance/memory.h"
 
 namespace tops::conformance {
 namespace {

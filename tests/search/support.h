@@ -6,7 +6,7 @@
 #include <functional>
 #include <random>
 
-#include "cli/handles.h"
+#include "client/handles.h"
 
 namespace tops::test {
 

@@ -1,0 +1,33 @@
+// The one place that knows how bytes get to a device and back.
+#pragma once
+
+#include <memory>
+
+#include "conformance/layout.h"
+#include "client/handles.h"
+
+namespace tops::conformance {
+
+// An image's buffer on a stream's device, guards included.
+class Memory {
+ public:
+  // Both must outlive this.
+  Memory(const Image& image, const cli::Stream& stream);
+
+  // The array that lies in the buffer.
+  cli::Tensor tensor(bool read_only) const;
+  // Puts back the image's bytes.
+  void restore();
+  Bytes fetch() const;
+
+ private:
+  const Image* image_;
+  const cli::Stream* stream_;
+  std::shared_ptr<uint8_t> host_;  // on the CPU, where no op under test has a part in a transfer
+  cli::Tensor remote_;             // anywhere else
+};
+
+// The elements of a row-major tensor on the stream's device.
+std::vector<Bits> fetch_elements(const cli::Tensor& tensor, const cli::Stream& stream);
+
+}  // namespace tops::conformance

@@ -1,0 +1,47 @@
+#include "conformance/reference.h"
+
+#include <string_view>
+#include <utility>
+
+#include "conformance/references/families.h"
+#include "client/handles.h"
+
+namespace tops::conformance {
+
+Plan::Plan(const tops_op* op, bool full, uint64_t seed,
+           std::function<void(const Problem&, int64_t, Random&)> run)
+    : op_(op), full_(full), seed_(seed), run_(std::move(run)) {
+  for (const char letter : std::string_view(tops_op_describe(op)->name))
+    seed_ = Random(seed_).next() + letter;
+}
+
+void Plan::offer(const Maker& make, int64_t one_in) {
+  Random random(Random(seed_ + ++number_).next());
+  if (one_in == 0 || random.below(one_in) != 0) return;
+  Problem problem = make(random);
+  if (adapt_ != nullptr) adapt_(problem, random);
+  problem.op = cli::unqualified(tops_op_describe(op_)->name);
+  problem.all_layouts = problem.all_layouts && full_;
+  run_(problem, number_, random);
+}
+
+void add_reference(References& references, const char* op, Assembled::Pose pose, Assembled::Forward forward,
+                   Assembled::Backward backward) {
+  references.push_back(
+      std::make_unique<Assembled>(op, std::move(pose), std::move(forward), std::move(backward)));
+}
+
+References all_references() {
+  References references;
+  for (const auto add :
+       {add_casts,      add_transforms, add_comparisons, add_arithmetic, add_reductions,   add_selection,
+        add_division,   add_maths,      add_activations, add_statistics, add_scans,        add_sorting,
+        add_indexing,   add_counts,     add_building,    add_random,     add_distances,    add_searches,
+        add_rotary,     add_softmaxes,  add_norms,       add_products,   add_convolutions, add_attention,
+        add_resampling, add_losses,     add_optimisers,  add_collectives}) {
+    add(references);
+  }
+  return references;
+}
+
+}  // namespace tops::conformance

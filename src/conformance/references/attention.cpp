@@ -1,0 +1,338 @@
+// attention, one query at a time.
+#include <algorithm>
+
+#include "conformance/references/families.h"
+
+namespace tops::conformance {
+namespace {
+
+enum Slot : size_t { kQ, kK, kV, kMask, kLengths };
+
+// A key that a query sees.
+struct Link {
+  int64_t key;   // its row in k and v
+  int64_t mask;  // its index there
+  Real weight;
+  Real slope;  // of the score by q.k
+};
+
+class Attention {
+ public:
+  explicit Attention(const Problem& problem)
+      : problem_(problem), q_(problem.inputs[kQ]), k_(problem.inputs[kK]), v_(problem.inputs[kV]) {
+    if (!is_float(q_.dtype)) throw Refusal{"q is no float"};
+    if (q_.shape[1] != 0 && (k_.shape[1] == 0 || q_.shape[1] % k_.shape[1] != 0))
+      throw Refusal{"the heads do not divide"};
+    if (problem.attr("offset") != nullptr && !is_causal()) throw Refusal{"there is an offset but no causal"};
+    if (const Array& mask = problem.input(kMask))
+      mask_places_ = broadcast_indices(mask.shape, {q_.shape[0], q_.shape[1], q_.shape[2], k_.shape[2]});
+  }
+
+  Exacts forward() const {
+    const int64_t width = v_.shape[3];
+    std::vector<Sum> sums(rows() * width);
+    for (int64_t row = 0; row < rows(); ++row) {
+      Real doubt = 0;
+      for (const Link& link : links(row, doubt)) {
+        for (int64_t n = 0; n < width; ++n) {
+          const Real value = v_.values[link.key * width + n];
+          sums[row * width + n].add(link.weight * value, std::abs(value) * counted(link.weight * doubt));
+        }
+      }
+    }
+    return with_roundings({totals(q_.dtype, {q_.shape[0], q_.shape[1], q_.shape[2], width}, sums)}, 1);
+  }
+
+  Exacts backward(const Array& grad) const {
+    GradientSums sums(problem_);
+    for (int64_t row = 0; row < rows(); ++row) add_gradients(row, grad, sums);
+    return with_roundings(sums.totals(bit(kMask)), 3);
+  }
+
+  // For each row of q, and then of k and v: whether it is part of any score that counts.
+  std::array<std::vector<bool>, 2> used_rows() const {
+    std::array<std::vector<bool>, 2> used = {std::vector<bool>(rows()),
+                                             std::vector<bool>(k_.shape[0] * k_.shape[1] * k_.shape[2])};
+    for (int64_t row = 0; row < rows(); ++row) {
+      Real doubt = 0;
+      for (const Link& link : links(row, doubt)) used[0][row] = used[1][link.key] = true;
+    }
+    return used;
+  }
+
+ private:
+  // cuDNN rounds the weights and their gradients to q's type.
+  bool rounds() const { return problem_.for_vendor && size_of(q_.dtype) == 2; }
+  Real counted(Real factor) const {
+    return rounds() && q_.dtype == TOPS_FLOAT16 ? std::max<Real>(factor, 0x1p-14) : factor;
+  }
+  Exacts with_roundings(Exacts results, double ulps) const {
+    for (Exact& result : results)
+      result.vendor_ulps = rounds() ? ulps * static_cast<double>(ulp(q_.dtype, 1) / ulp(TOPS_FLOAT32, 1)) : 0;
+    return results;
+  }
+
+  int64_t rows() const { return q_.shape[0] * q_.shape[1] * q_.shape[2]; }
+  bool is_causal() const { return problem_.integer("causal", 0) != 0; }
+  Real scale() const {
+    return problem_.attr("scale") != nullptr ? problem_.real("scale", 0)
+                                             : 1 / std::sqrt(std::max<Real>(q_.shape[3], 1));
+  }
+
+  static Sum dot(const Array& x, int64_t i, const Array& y, int64_t j) {
+    const int64_t width = x.shape[3];
+    Sum sum;
+    for (int64_t n = 0; n < width; ++n) sum.add(x.values[i * width + n] * y.values[j * width + n]);
+    return sum;
+  }
+
+  // `doubt` becomes how many times a weight counts in a bound.
+  std::vector<Link> links(int64_t row, Real& doubt) const {
+    const Shape place = unravel({q_.shape[0], q_.shape[1], q_.shape[2]}, row);
+    const int64_t keys = k_.shape[2];
+    const int64_t first = (place[0] * k_.shape[1] + place[1] / (q_.shape[1] / k_.shape[1])) * keys;
+    const Array& lengths = problem_.input(kLengths);
+    const Array& mask = problem_.input(kMask);
+    const auto length = static_cast<int64_t>(
+        lengths ? std::clamp<Real>(lengths.values[lengths.shape.empty() ? 0 : place[0]], 0, keys) : keys);
+    const int64_t offset = problem_.integer("offset", length - q_.shape[2]);
+    const Real cap = problem_.real("softcap", 0);
+
+    std::vector<Link> seen;
+    Real top = -kInf;
+    for (int64_t key = 0; key < length && (!is_causal() || key - place[2] <= offset); ++key) {
+      const int64_t at = mask ? mask_places_[row * keys + key] : 0;
+      const Real added = !mask                  ? 0
+                         : is_float(mask.dtype) ? mask.values[at]
+                         : mask.values[at] != 0 ? 0
+                                                : -kInf;
+      if (added == -kInf) continue;
+      const Sum product = dot(q_, row, k_, first + key);
+      const Real score = product.value() * scale();
+      seen.push_back({first + key, at, added + (cap > 0 ? cap * std::tanh(score / cap) : score),
+                      cap > 0 ? scale() / std::pow(std::cosh(score / cap), 2) : scale()});
+      top = std::max(top, seen.back().weight);
+      doubt = std::max(doubt, 1 + product.magnitude() * std::abs(scale()) + std::abs(added));
+    }
+    Sum total;
+    for (Link& link : seen) total.add(link.weight = std::exp(link.weight - top));
+    for (Link& link : seen) link.weight /= total.value();
+    return seen;
+  }
+
+  void add_gradients(int64_t row, const Array& grad, GradientSums& sums) const {
+    const auto add_row = [&](size_t slot, int64_t to, const Array& x, int64_t from, Real factor, Real size) {
+      const int64_t width = x.shape[3];
+      for (int64_t n = 0; n < width; ++n) {
+        const Real element = x.values[from * width + n];
+        sums[slot][to * width + n].add(factor * element, counted(std::abs(size)) * std::abs(element));
+      }
+    };
+    Real doubt = 0;
+    const std::vector<Link> seen = links(row, doubt);
+    std::vector<Sum> pulls;
+    Sum mean;
+    for (const Link& link : seen) {
+      pulls.push_back(dot(grad, row, v_, link.key));
+      mean.add(link.weight * pulls.back().value(), link.weight * pulls.back().magnitude());
+    }
+    for (size_t n = 0; n < seen.size(); ++n) {
+      const Link& link = seen[n];
+      const Real by_score = link.weight * (pulls[n].value() - mean.value());
+      const Real size = link.weight * (pulls[n].magnitude() + mean.magnitude()) * doubt;
+      add_row(kV, link.key, grad, row, link.weight, link.weight * doubt);
+      add_row(kQ, row, k_, link.key, by_score * link.slope, size * scale());
+      add_row(kK, link.key, q_, row, by_score * link.slope, size * scale());
+      if (problem_.input(kMask)) sums[kMask][link.mask].add(by_score, size);
+    }
+  }
+
+  const Problem& problem_;
+  const Array& q_;
+  const Array& k_;
+  const Array& v_;
+  Indices mask_places_;
+};
+
+struct Sizes {
+  int64_t batch;
+  int64_t heads;
+  int64_t key_heads;
+  int64_t queries;
+  int64_t keys;
+  int64_t width;
+  int64_t value_width;
+};
+
+Array mask_for(tops_dtype type, const Sizes& s, Random& random) {
+  const Shape shape = random.pick(std::vector<Shape>{
+      {s.queries, s.keys}, {s.batch, 1, 1, s.keys}, {s.batch, s.heads, s.queries, s.keys}});
+  if (random.below(2) == 0) return random.array(TOPS_BOOL, shape, Values::Grid);
+  Reals values = random.between(TOPS_FLOAT64, shape, -2, 2).values;
+  for (Real& value : values) value = random.below(5) == 0 ? -kInf : value;
+  return from_values(type, shape, values);
+}
+
+// What lies past a sample's length is NaN, and must not show.
+void add_lengths(Problem& problem, const Sizes& s, Random& random) {
+  const Array lengths =
+      random.between(random.pick(std::array{TOPS_INT32, TOPS_INT64}), {s.batch}, -1.5L, s.keys + 3);
+  for (const size_t slot : {kK, kV}) {
+    Array& x = problem.inputs[slot];
+    for (int64_t i = 0; i < std::ssize(x.values); ++i) {
+      const Shape place = unravel(x.shape, i);
+      if (place[2] >= lengths.values[place[0]]) x.values[i] = kNan;
+    }
+    x = from_values(x.dtype, x.shape, x.values);
+  }
+  problem.inputs[kLengths] = lengths;
+}
+
+Problem problem_of(tops_dtype type, const Sizes& s, Random& random) {
+  const tops_dtype cache = type == TOPS_FLOAT32 && random.below(3) == 0 ? TOPS_FLOAT16 : type;
+  Problem problem{.inputs = {random.between(type, {s.batch, s.heads, s.queries, s.width}, -2, 2),
+                             random.between(cache, {s.batch, s.key_heads, s.keys, s.width}, -2, 2),
+                             random.between(cache, {s.batch, s.key_heads, s.keys, s.value_width}, -2, 2),
+                             {},
+                             {}},
+                  .all_layouts = s.queries * s.keys < 50};
+  const bool is_causal = random.below(3) != 0;
+  if (is_causal) problem.attrs.push_back(bool_attr("causal", true));
+  if (random.below(is_causal ? 3 : 20) == 0)
+    problem.attrs.push_back(
+        int_attr("offset", random.pick(std::array<int64_t, 6>{0, 0, 2, -3, INT64_MAX, INT64_MIN})));
+  if (random.below(3) == 0) problem.attrs.push_back(float_attr("scale", random.pick(std::array{0.3, -0.25})));
+  if (random.below(4) == 0) problem.attrs.push_back(float_attr("softcap", 1.5));
+  if (random.below(3) == 0) problem.inputs[kMask] = mask_for(is_float(type) ? type : TOPS_FLOAT32, s, random);
+  if (is_float(type) && random.below(4) == 0) add_lengths(problem, s, random);
+  if (problem.inputs[kMask]) return problem;
+  problem.batches = {{bit(kQ) | bit(kK) | bit(kV) | (problem.inputs[kLengths] ? bit(kLengths) : 0)}};
+  // The default offset goes by the last query.
+  if (problem.attr("offset") == nullptr) problem.batches.push_back({bit(kQ), 2, 2});
+  return problem;
+}
+
+enum class Hiding { BoolMask, AddedMask, Causal };
+
+// Queries that see nothing and keys that nothing sees hold NaN, infinities and huge numbers. One key and one
+// value that only some queries see hold a NaN, and so does one query.
+Problem spoilt_problem(tops_dtype type, const Sizes& s, Hiding hiding, Random& random) {
+  Problem problem = problem_of(type, s, random);
+  std::erase_if(problem.attrs, [](const Attr& attr) { return attr.type != TOPS_ATTR_FLOAT; });
+  problem.batches = {};
+  problem.inputs[kMask] = {};
+  if (hiding == Hiding::Causal) {
+    problem.attrs.insert(problem.attrs.end(), {bool_attr("causal", true), int_attr("offset", -2)});
+  } else {
+    const Real seen = hiding == Hiding::BoolMask ? 1 : 0.5;
+    const Real hidden = hiding == Hiding::BoolMask ? 0 : -kInf;
+    Reals entries(s.queries * s.keys);
+    for (int64_t i = 0; i < std::ssize(entries); ++i)
+      entries[i] = i / s.keys % 5 == 1 || i % s.keys % 4 == 2 || random.below(3) != 0 ? hidden : seen;
+    problem.inputs[kMask] =
+        from_values(hiding == Hiding::BoolMask ? TOPS_BOOL : type, {s.queries, s.keys}, entries);
+  }
+  const std::array used = Attention(problem).used_rows();
+  for (const size_t slot : {kQ, kK, kV}) {
+    Array& x = problem.inputs[slot];
+    for (int64_t i = 0; i < std::ssize(x.values); ++i) {
+      if (!used[slot == kQ ? 0 : 1][i / x.shape[3]] && random.below(2) == 0)
+        x.values[i] = random.pick(std::array{kNan, kInf, -kInf, highest(x.dtype)});
+    }
+    if (random.below(2) == 0) x.values[random.below(std::ssize(x.values))] = kNan;
+    x = from_values(x.dtype, x.shape, x.values);
+  }
+  return problem;
+}
+
+void pose_spoilt(Plan& plan) {
+  for (const Hiding hiding : {Hiding::BoolMask, Hiding::AddedMask, Hiding::Causal}) {
+    const auto make = [hiding](tops_dtype type, const Sizes& sizes) {
+      return [=](Random& random) { return spoilt_problem(type, sizes, hiding, random); };
+    };
+    plan.always(make(TOPS_FLOAT32, {1, 2, 1, 7, 11, 5, 6}));
+    for (const tops_dtype type : kFloatTypes) plan.add(make(type, {2, 4, 2, 9, 21, 19, 18}));
+    plan.add_big(make(TOPS_FLOAT32, {1, 2, 1, 140, 150, 9, 70}));
+  }
+}
+
+enum Feature { kCausal = 1, kOffset = 2, kMasked = 4, kCached = 8 };
+
+Problem fused_problem(tops_dtype type, const Sizes& s, int features, Random& random) {
+  Problem problem{.inputs = {random.between(type, {s.batch, s.heads, s.queries, s.width}, -2, 2),
+                             random.between(type, {s.batch, s.key_heads, s.keys, s.width}, -2, 2),
+                             random.between(type, {s.batch, s.key_heads, s.keys, s.value_width}, -2, 2),
+                             {},
+                             {}}};
+  if ((features & kCausal) != 0) problem.attrs.push_back(bool_attr("causal", true));
+  if ((features & kOffset) != 0) problem.attrs.push_back(int_attr("offset", 3 * random.below(2)));
+  if ((features & kMasked) != 0) problem.inputs[kMask] = mask_for(type, s, random);
+  if ((features & kCached) != 0) add_lengths(problem, s, random);
+  return problem;
+}
+
+// 16-bit floats with widths that are multiples of 8, which is what fused kernels on tensor cores take.
+void pose_fused(Plan& plan) {
+  for (const tops_dtype type : {TOPS_BFLOAT16, TOPS_FLOAT16}) {
+    plan.always([=](Random& random) {
+      return spoilt_problem(type, {1, 2, 1, 5, 9, 8, 8}, Hiding::BoolMask, random);
+    });
+  }
+  for (const int features :
+       std::to_array<int>({0, kCausal, kCausal | kOffset, kMasked, kMasked | kCausal, kCached,
+                           kCached | kCausal, kCached | kCausal | kOffset, kCached | kMasked})) {
+    const auto make = [features](const Sizes& sizes) {
+      return [=](Random& random) {
+        return fused_problem(random.pick(std::array{TOPS_BFLOAT16, TOPS_FLOAT16}), sizes, features, random);
+      };
+    };
+    plan.always(make({2, 2, 1, 5, 13, 16, 8}));
+    for (const Sizes& sizes : {Sizes{2, 2, 2, 9, 9, 8, 16}, {2, 4, 1, 1, 37, 16, 16}})
+      plan.add(make(sizes), 3);
+    if (features == kCausal || features == (kCached | kMasked))
+      plan.add_big(make({2, 2, 1, 70, 203, 64, 64}), 3);
+  }
+}
+
+void pose(Plan& plan) {
+  const std::vector<Sizes> small = {
+      {0, 2, 1, 3, 3, 4, 4},    {2, 0, 1, 3, 3, 4, 4},  {1, 2, 2, 0, 3, 4, 4},    {1, 2, 1, 3, 0, 4, 4},
+      {1, 1, 1, 3, 4, 0, 2},    {1, 1, 1, 3, 4, 2, 0},  {1, 3, 2, 2, 2, 2, 2},    {2, 2, 2, 5, 5, 3, 7},
+      {2, 6, 2, 1, 37, 16, 16}, {1, 2, 1, 19, 7, 9, 5}, {3, 4, 1, 7, 23, 20, 33}, {1, 1, 1, 35, 70, 8, 8}};
+  const std::vector<Sizes> big = {{1, 4, 2, 131, 131, 32, 24},
+                                  {1, 3, 1, 301, 150, 5, 9},
+                                  {2, 2, 2, 3, 2101, 64, 64},
+                                  {1, 1, 1, 40, 67, 200, 136}};
+  const auto make = [](tops_dtype type, const Sizes& sizes) {
+    return [=](Random& random) { return problem_of(type, sizes, random); };
+  };
+  for (const Sizes& sizes : small) {
+    for (const tops_dtype type : {TOPS_FLOAT32, TOPS_FLOAT32, TOPS_BFLOAT16, TOPS_FLOAT16, TOPS_FLOAT64})
+      plan.add(make(type, sizes), type == TOPS_FLOAT32 ? 1 : 2);
+  }
+  plan.add(make(TOPS_INT32, small.back()));
+  for (const Sizes& sizes : big) {
+    for (const tops_dtype type : {TOPS_FLOAT32, TOPS_FLOAT64})
+      plan.add_big(make(type, sizes), type == TOPS_FLOAT32 ? 1 : 3);
+  }
+  plan.always(make(TOPS_FLOAT32, {1, 2, 1, 9, 20, 16, 8}));
+  plan.always([](Random& random) {
+    Problem problem{.attrs = {bool_attr("causal", true), float_attr("softcap", 2)},
+                    .gradients = Gradients::Differences};
+    for (const Shape& shape : {Shape{1, 2, 3, 2}, Shape{1, 1, 4, 2}, Shape{1, 1, 4, 3}, Shape{3, 4}})
+      problem.inputs.push_back(random.between(TOPS_FLOAT64, shape, -2, 2));
+    return problem;
+  });
+  pose_spoilt(plan);
+  pose_fused(plan);
+}
+
+}  // namespace
+
+void add_attention(References& references) {
+  add_reference(
+      references, "attention", pose, [](const Problem& problem) { return Attention(problem).forward(); },
+      [](const Problem& problem, const Array& grad) { return Attention(problem).backward(grad); });
+}
+
+}  // namespace tops::conformance

@@ -1,0 +1,297 @@
+// Writes each op's options struct and helpers. ops.h.in states the conventions and has the shared code.
+#include <algorithm>
+#include <array>
+#include <set>
+#include <sstream>
+#include <stdexcept>
+
+#include "tools/codegen/generate.h"
+
+namespace tops::cli {
+namespace {
+
+constexpr size_t kWidth = 110;
+
+// The helpers' own names, and the keywords that a slot or an attribute might plausibly be called.
+constexpr auto kReserved = std::to_array<std::string_view>(
+    {"stream",      "options",      "command", "error",  "attrs",  "all_inputs", "all_outputs",
+     "input_grads", "output_grads", "and",     "auto",   "bool",   "class",      "const",
+     "default",     "double",       "float",   "int",    "long",   "new",        "not",
+     "operator",    "or",           "short",   "signed", "static", "unsigned",   "xor"});
+
+// ---- C text ----------------------------------------------------------------------------------------------
+
+// Breaks up whatever would end a comment, nest one or start a trigraph.
+std::string inert(std::string text) {
+  for (const char* pair : {"*/", "/*", "??"}) {
+    for (size_t at = text.find(pair); at != std::string::npos; at = text.find(pair))
+      text.insert(at + 1, 1, ' ');
+  }
+  return text;
+}
+
+// `head`, the items between commas, then `tail`, broken between items where a line would be too long.
+std::string sequence(const std::string& head, const Strings& items, const std::string& tail) {
+  const std::string indent(head.find_first_not_of(' ') + 4, ' ');
+  std::string text;
+  std::string line = head;
+  for (size_t i = 0; i < items.size(); ++i) {
+    const std::string item = items[i] + (i + 1 < items.size() ? "," : tail);
+    if (line.size() + 1 + item.size() > kWidth) {
+      text.append(line).append("\n");
+      line = indent;
+    } else if (i > 0) {
+      line += ' ';
+    }
+    line += item;
+  }
+  return text + line + '\n';
+}
+
+std::string call(const std::string& function, const Strings& arguments) {
+  return function + '(' + join(arguments, ", ") + ')';
+}
+
+std::string option(const std::string& field, const char* none) {
+  return call("TOPS_DETAIL_OPTION", {field, none});
+}
+
+// C has no empty arrays, but null entries past the count do no harm.
+std::string array(const std::string& declaration, const Strings& items) {
+  return sequence("  " + declaration + "[] = {", items.empty() ? Strings{"NULL"} : items, "};");
+}
+
+// ---- One op ----------------------------------------------------------------------------------------------
+
+struct Variable {
+  std::string type;
+  std::string name;
+  std::string doc;
+};
+using Variables = std::vector<Variable>;
+
+constexpr const char* kRead = "const tops_tensor*";
+constexpr const char* kWritten = "tops_tensor**";
+
+// Sorts an op's slots and attributes into parameters and fields, and keeps the expression that reads each.
+class OpWriter {
+ public:
+  explicit OpWriter(const Op& op) : op_(op), name_(std::string("tops_") + op.info->name) {
+    // First, so that {0} fills a pointer: an optional number refuses a bare 0.
+    declare(fields_, "const char*", "backend", "The only backend to ask.");
+    for (const tops_attr_info* attr : op.attrs) attrs_.push_back(add_attr(*attr));
+    if (takes_list()) {
+      add_list(*op.inputs[0]);
+    } else {
+      for (const tops_slot_info* slot : op.inputs) add_input(*slot);
+    }
+    for (const tops_slot_info* slot : op.outputs) add_output(*slot);
+    if (has_backward()) {
+      declare(fields_, "int32_t", "accumulate", "Backward only. Nonzero adds to the gradient tensors given.");
+    }
+  }
+
+  void write(std::ostream& out) const {
+    write_heading(out);
+    write_options(out);
+    write_command(out);
+    write_forward(out);
+    if (has_backward()) write_backward(out);
+  }
+
+ private:
+  bool takes_list() const { return op_.inputs.size() == 1 && is_variadic(*op_.inputs[0]); }
+  bool has_backward() const { return op_.has(TOPS_OP_DIFFERENTIABLE); }
+
+  void declare(Variables& list, const std::string& type, const std::string& name, const std::string& doc) {
+    if (std::ranges::count(kReserved, name) != 0 || !names_.insert(name).second) {
+      throw std::runtime_error(name_ + ": the name '" + name + "' is reserved in ops.h, or is used twice");
+    }
+    list.push_back({type, name, doc});
+  }
+
+  std::string add_attr(const tops_attr_info& attr) {
+    const bool required = attr.required != 0;
+    const std::string name = attr.name;
+    const std::string quoted = '"' + name + '"';
+    const auto add = [&](const char* type, const char* advice = "") {
+      declare(required ? attr_params_ : fields_, type, name, describe(attr) + advice);
+    };
+    const auto read = [&](const std::string& suffix, const char* none) {
+      return required ? name + suffix : option(name + suffix, none);
+    };
+
+    if (attr.type == TOPS_ATTR_STRING) {
+      add("const char*");
+      return call("tops_detail_string", {quoted, read("", "NULL")});
+    }
+    if (attr.type == TOPS_ATTR_INTS) {
+      add("const int64_t*");
+      declare(required ? attr_params_ : fields_, "int64_t", name + "_count", "");
+      return call("tops_detail_list", {quoted, required ? "1" : "0", read("", "NULL"), read("_count", "0")});
+    }
+
+    // Zero can stand for "omitted" where it is no value, or is the default anyway.
+    const bool is_bool = attr.type == TOPS_ATTR_BOOL;
+    const bool is_dtype = attr.type == TOPS_ATTR_DTYPE;
+    const bool plain = required || is_dtype ||
+                       (is_bool && attr.default_value != nullptr && attr.default_value->integer == 0);
+    const std::string value = read(plain ? "" : ".value", "0");
+    const std::string given = required ? "1" : plain ? value : read(".set", "0");
+    if (attr.type == TOPS_ATTR_FLOAT) {
+      add(plain ? "double" : "tops_optional_float");
+      return call("tops_detail_float", {quoted, given, value});
+    }
+    if (is_dtype) {
+      add("tops_dtype");
+      return call("tops_detail_integer", {quoted, given, "TOPS_ATTR_DTYPE", value});
+    }
+    if (plain) {
+      add(is_bool ? "int32_t" : "int64_t");
+    } else {
+      add("tops_optional_int", is_bool ? " False is TOPS_SET(0)." : "");
+    }
+    return call("tops_detail_integer", {quoted, given, is_bool ? "TOPS_ATTR_BOOL" : "TOPS_ATTR_INT",
+                                        is_bool ? value + " != 0" : value});
+  }
+
+  // Declares a slot or its gradient, and returns the expression for it.
+  std::string add_tensor(const tops_slot_info& slot, Variables& params, const char* type,
+                         const std::string& name, const std::string& doc) {
+    // The helper would have to allocate an array for the list and the other slots together.
+    if (is_variadic(slot))
+      throw std::runtime_error(name_ + ": ops.h takes a list only as an op's sole input");
+    declare(is_optional(slot) ? fields_ : params, type, name, doc);
+    return is_optional(slot) ? option(name, "NULL") : name;
+  }
+
+  std::string add_gradient(const tops_slot_info& slot, Variables& params, const char* type) {
+    if (!has_backward() || !is_differentiable(slot)) return "NULL";
+    const std::string name = slot.name;
+    return add_tensor(slot, params, type, name + "_grad", "Backward only. The gradient of " + name + '.');
+  }
+
+  void add_input(const tops_slot_info& slot) {
+    inputs_.push_back(add_tensor(slot, input_params_, kRead, slot.name, sentence(slot.doc)));
+    input_grads_.push_back(add_gradient(slot, input_grad_params_, kWritten));
+  }
+
+  // The caller's arrays go to the generic calls as they are.
+  void add_list(const tops_slot_info& slot) {
+    const std::string name = slot.name;
+    declare(input_params_, "const tops_tensor* const*", name, sentence(slot.doc));
+    declare(input_params_, "int32_t", name + "_count", "");
+    if (has_backward()) declare(input_grad_params_, kWritten, name + "_grad", "");
+  }
+
+  void add_output(const tops_slot_info& slot) {
+    const std::string place = add_tensor(slot, output_params_, kWritten, slot.name, sentence(slot.doc));
+    outputs_.push_back(place);
+    const std::string field = std::string("options->") + slot.name;
+    saved_outputs_.push_back(is_optional(slot) ? "options && " + field + " ? *" + field + " : NULL" : place);
+    output_grads_.push_back(add_gradient(slot, output_grad_params_, kRead));
+  }
+
+  void write_heading(std::ostream& out) const {
+    std::string rule = std::string("/* ---- ") + op_.info->name + ' ';
+    rule.resize(kWidth - 3, '-');
+    out << '\n' << rule << " */\n\n" << wrap(inert(sentence(op_.info->doc)), kWidth, "/* ", " * ") << " *\n";
+    for (const Variables& list : {input_params_, attr_params_, output_params_}) {
+      for (const Variable& param : list) {
+        if (!param.doc.empty()) write_item(out, param.name, param.doc);
+      }
+    }
+    for (const Entry& entry : contract(op_)) write_item(out, entry.label, entry.text);
+    out << " */\n";
+  }
+
+  static void write_item(std::ostream& out, const std::string& label, const std::string& text) {
+    out << wrap(inert(label + ": " + text), kWidth, " * ", " *     ");
+  }
+
+  void write_options(std::ostream& out) const {
+    out << "typedef struct " << name_ << "_options {\n";
+    for (const Variable& field : fields_) {
+      if (!field.doc.empty()) out << wrap(inert(field.doc) + " */", kWidth, "  /* ", "   * ");
+      out << "  " << field.type << ' ' << field.name << ";\n";
+    }
+    out << "} " << name_ << "_options;\n";
+  }
+
+  void write_head(std::ostream& out, const char* suffix, const std::vector<Variables>& groups) const {
+    Strings params;
+    for (const Variables& group : groups) {
+      for (const Variable& param : group) params.push_back(param.type + ' ' + param.name);
+    }
+    out << '\n' << sequence("static inline tops_error* " + name_ + suffix + '(', params, ") {");
+  }
+
+  Variables options_param() const { return {{"const " + name_ + "_options*", "options", ""}}; }
+  static Variables stream_param() { return {{"tops_stream*", "stream", ""}}; }
+
+  void write_command(std::ostream& out) const {
+    write_head(out, "_command", {attr_params_, options_param(), {{"tops_command**", "command", ""}}});
+    if (!attrs_.empty()) out << "  tops_attr attrs[] = {\n      " << join(attrs_, ",\n      ") << "};\n";
+    out << sequence(
+               "  return tops_detail_command(",
+               {std::string("\"" TOPS_BUILT_IN) + op_.info->name + '"', attrs_.empty() ? "NULL" : "attrs",
+                std::to_string(attrs_.size()), option("backend", "NULL"), "command"},
+               ");")
+        << "}\n";
+  }
+
+  void write_tail(std::ostream& out, const std::string& function, const Strings& arguments) const {
+    Strings attrs;
+    for (const Variable& param : attr_params_) attrs.push_back(param.name);
+    attrs.insert(attrs.end(), {"options", "&command"});
+    out << "  tops_command* command = NULL;\n"
+        << sequence("  tops_error* error = " + name_ + "_command(", attrs, ");")
+        << sequence("  return error ? error : " + function + "(command, stream, ", arguments, ");") << "}\n";
+  }
+
+  std::string input_array() const { return takes_list() ? input_params_[0].name : "all_inputs"; }
+  std::string input_count() const {
+    return takes_list() ? input_params_[1].name : std::to_string(inputs_.size());
+  }
+
+  void write_forward(std::ostream& out) const {
+    write_head(out, "", {stream_param(), input_params_, attr_params_, output_params_, options_param()});
+    if (!takes_list()) out << array("const tops_tensor* all_inputs", inputs_);
+    out << array("tops_tensor** all_outputs", outputs_);
+    write_tail(out, "tops_detail_forward",
+               {input_array(), input_count(), "all_outputs", std::to_string(outputs_.size())});
+  }
+
+  void write_backward(std::ostream& out) const {
+    Variables saved = output_params_;
+    for (Variable& param : saved) param.type = kRead;
+    write_head(out, "_backward",
+               {stream_param(), output_grad_params_, input_params_, attr_params_, saved, input_grad_params_,
+                options_param()});
+    if (!takes_list()) {
+      out << array("const tops_tensor* all_inputs", inputs_)
+          << array("tops_tensor** input_grads", input_grads_);
+    }
+    out << array("const tops_tensor* all_outputs", saved_outputs_)
+        << array("const tops_tensor* output_grads", output_grads_);
+    write_tail(out, takes_list() ? "tops_detail_list_backward" : "tops_detail_backward",
+               {input_array(), takes_list() ? input_grad_params_[0].name : "input_grads", input_count(),
+                "all_outputs", "output_grads", std::to_string(outputs_.size()), option("accumulate", "0")});
+  }
+
+  const Op& op_;
+  std::string name_;
+  std::set<std::string> names_;
+  Variables fields_, attr_params_, input_params_, output_params_, input_grad_params_, output_grad_params_;
+  Strings attrs_, inputs_, outputs_, saved_outputs_, input_grads_, output_grads_;
+};
+
+}  // namespace
+
+std::string c_helpers(const std::vector<Op>& ops) {
+  std::ostringstream out;
+  for (const Op& op : ops) OpWriter(op).write(out);
+  return out.str();
+}
+
+}  // namespace tops::cli
