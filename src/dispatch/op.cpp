@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "base/built_in.h"
-#include "ops/communicators.h"
+#include "ops/collective/communicators.h"
 #include "base/names.h"
 #include "core/sized.h"
 

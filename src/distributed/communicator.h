@@ -5,7 +5,7 @@
 
 #include <mutex>
 
-#include "ops/communicators.h"
+#include "ops/collective/communicators.h"
 #include "dispatch/command.h"
 #include "dispatch/workspace.h"
 

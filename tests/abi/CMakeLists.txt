@@ -31,7 +31,7 @@ set_property(SOURCE ${entry_points} TARGET_DIRECTORY tensorops APPEND PROPERTY C
 # The library with real breaks in it, for the checks to catch. It has today's objects but for two, which are built
 # from edited copies of their sources.
 set(broken ${CMAKE_CURRENT_BINARY_DIR}/broken)
-set(edited_files include/tensorops/tensorops.h capi/streams.cpp src/ops/sorting.cpp)
+set(edited_files include/tensorops/tensorops.h capi/streams.cpp src/ops/indexing/sorting.cpp)
 foreach(file IN LISTS edited_files)
   cmake_path(GET file PARENT_PATH folder)
   file(MAKE_DIRECTORY ${broken}/${folder})

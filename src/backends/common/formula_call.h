@@ -7,7 +7,7 @@
 #include "base/call.h"
 #include "base/elementwise.h"
 #include "layout/broadcast.h"
-#include "layout/training.h"
+#include "ops/nn/geometry/training.h"
 
 namespace tops {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "layout/broadcast.h"
-#include "layout/normalise.h"
+#include "ops/nn/geometry/normalise.h"
 
 namespace tops {
 

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "layout/broadcast.h"
-#include "layout/step_numbers.h"
+#include "ops/nn/geometry/step_numbers.h"
 
 namespace tops {
 

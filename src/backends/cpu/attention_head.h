@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/attention_products.h"
-#include "layout/attention.h"
+#include "ops/nn/geometry/attention.h"
 #include "layout/broadcast.h"
 // This needs the primitives that line.h brings.
 #include "formula/trigonometry.h"

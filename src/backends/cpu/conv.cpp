@@ -3,7 +3,7 @@
 #include "backends/cpu/conv_repair.h"
 #include "backends/cpu/kernels.h"
 #include "layout/broadcast.h"
-#include "layout/im2col.h"
+#include "ops/conv/geometry/im2col.h"
 
 namespace tops::cpu::conv {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "backends/cpu/images.h"
 #include "backends/cpu/small_products.h"
-#include "layout/convolution.h"
+#include "ops/conv/geometry/convolution.h"
 
 namespace tops::cpu::conv {
 

@@ -2,7 +2,7 @@
 // leaves a result that is not finite, so only those are summed again, from their own terms alone.
 #pragma once
 
-#include "layout/convolution.h"
+#include "ops/conv/geometry/convolution.h"
 
 namespace tops::cpu::conv {
 

@@ -8,7 +8,7 @@
 #include "backends/cpu/elements.h"
 #include "backends/cpu/images.h"
 #include "backends/cpu/kernels.h"
-#include "layout/windows.h"
+#include "ops/conv/geometry/windows.h"
 // It needs the primitives.
 #include "formula/order.h"
 

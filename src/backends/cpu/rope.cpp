@@ -5,7 +5,7 @@
 #include "backends/cpu/rows.h"
 #include "backends/cpu/tasks.h"
 #include "base/checked.h"
-#include "layout/rotary.h"
+#include "ops/nn/geometry/rotary.h"
 
 namespace tops::cpu {
 namespace {

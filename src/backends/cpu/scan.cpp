@@ -1,7 +1,7 @@
 // Running sums and products. Each lane walks a line, or a piece of one, from its start to its end; `transfer`
 // turns lines that are contiguous. A long line's pieces are first totalled, so that each knows where it
 // starts.
-#include "layout/scan.h"
+#include "ops/reduce/geometry/scan.h"
 #include "backends/common/general_calls.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/reducer.h"

@@ -7,7 +7,7 @@
 #include "backends/gpu/attention.h"
 #include "backends/gpu/map.h"
 #include "base/checked.h"
-#include "layout/attention.h"
+#include "ops/nn/geometry/attention.h"
 #include "layout/broadcast.h"
 
 namespace tops::cuda {

@@ -16,7 +16,7 @@
 
 #include "backends/cuda/cudnn_plan.h"
 #include "backends/cuda/vendor.h"
-#include "layout/convolution.h"
+#include "ops/conv/geometry/convolution.h"
 
 namespace tops::cuda {
 

@@ -5,7 +5,7 @@
 #include "backends/gpu/map.h"
 #include "backends/gpu/network.h"
 #include "base/checked.h"
-#include "layout/attention.h"
+#include "ops/nn/geometry/attention.h"
 #include "layout/broadcast.h"
 
 namespace tops::gpu {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/gpu/non_finite.h"
-#include "layout/convolution.h"
+#include "ops/conv/geometry/convolution.h"
 
 namespace tops::gpu {
 

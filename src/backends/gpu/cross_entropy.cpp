@@ -6,7 +6,7 @@
 #include "backends/gpu/row_plan.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
-#include "layout/training.h"
+#include "ops/nn/geometry/training.h"
 
 namespace tops::gpu {
 namespace {

@@ -4,8 +4,8 @@
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/network.h"
 #include "base/checked.h"
-#include "layout/upsample.h"
-#include "layout/windows.h"
+#include "ops/conv/geometry/upsample.h"
+#include "ops/conv/geometry/windows.h"
 
 namespace tops::gpu {
 namespace {

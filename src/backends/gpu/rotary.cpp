@@ -1,5 +1,5 @@
 // rotate_half and rope, as maps that write both elements of a pair.
-#include "layout/rotary.h"
+#include "ops/nn/geometry/rotary.h"
 
 #include <vector>
 

@@ -7,7 +7,7 @@
 #include "backends/gpu/kernels.h"
 #include "base/checked.h"
 #include "layout/lines.h"
-#include "layout/scan.h"
+#include "ops/reduce/geometry/scan.h"
 
 namespace tops::gpu {
 namespace {

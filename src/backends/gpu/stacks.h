@@ -2,7 +2,7 @@
 #pragma once
 
 #include "layout/loop_nest.h"
-#include "layout/product.h"
+#include "ops/gemm/geometry/product.h"
 
 namespace tops::gpu {
 

@@ -3,7 +3,7 @@
 #include "backends/cpu/all_pairs/integer_scorers.h"
 #include "backends/cpu/all_pairs/ops.h"
 #include "backends/cpu/all_pairs/turned_scorer.h"
-#include "layout/product.h"
+#include "ops/gemm/geometry/product.h"
 
 namespace tops::cpu::pairs {
 namespace {

@@ -1,7 +1,7 @@
 // A convolution's products as matmuls with the image's windows, which are written out a piece at a time.
 #pragma once
 
-#include "layout/convolution.h"
+#include "ops/conv/geometry/convolution.h"
 
 namespace tops {
 

@@ -1,7 +1,7 @@
 // upsample, one axis at a time. Where an element comes from is worked out in integers, so it is exact.
-#include "layout/upsample.h"
+#include "ops/conv/geometry/upsample.h"
 #include "base/checked.h"
-#include "layout/windows.h"
+#include "ops/conv/geometry/windows.h"
 #include "ops/common.h"
 #include "ops/schema.h"
 #include "ops/steps.h"

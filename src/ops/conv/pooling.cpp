@@ -1,7 +1,7 @@
 // max_pool and average_pool. Both are done one axis at a time, as reductions of views, and padding is never
 // written out.
 #include "base/checked.h"
-#include "layout/windows.h"
+#include "ops/conv/geometry/windows.h"
 #include "ops/common.h"
 #include "ops/schema.h"
 #include "ops/steps.h"

@@ -1,4 +1,4 @@
-#include "layout/product.h"
+#include "ops/gemm/geometry/product.h"
 
 #include <utility>
 

@@ -1,7 +1,7 @@
-#include "layout/im2col.h"
+#include "ops/conv/geometry/im2col.h"
 
 #include "layout/broadcast.h"
-#include "layout/product.h"
+#include "ops/gemm/geometry/product.h"
 
 namespace tops {
 namespace {

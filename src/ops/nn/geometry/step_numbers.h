@@ -2,7 +2,7 @@
 // tensor.
 #pragma once
 
-#include "layout/training.h"
+#include "ops/nn/geometry/training.h"
 
 namespace tops {
 

@@ -1,12 +1,12 @@
 // attention, and its decomposition into matmul and softmax for a block of queries at a time.
-#include "layout/attention.h"
+#include "ops/nn/geometry/attention.h"
 
 #include <cmath>
 #include <functional>
 #include <limits>
 
 #include "layout/broadcast.h"
-#include "layout/product.h"
+#include "ops/gemm/geometry/product.h"
 #include "ops/common.h"
 #include "ops/schema.h"
 #include "ops/steps.h"

@@ -1,4 +1,4 @@
-#include "layout/normalise.h"
+#include "ops/nn/geometry/normalise.h"
 
 #include <limits>
 #include <string_view>

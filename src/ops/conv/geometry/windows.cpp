@@ -1,4 +1,4 @@
-#include "layout/windows.h"
+#include "ops/conv/geometry/windows.h"
 
 #include "base/checked.h"
 

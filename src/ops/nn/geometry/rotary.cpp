@@ -1,4 +1,4 @@
-#include "layout/rotary.h"
+#include "ops/nn/geometry/rotary.h"
 
 #include <cmath>
 #include <numbers>

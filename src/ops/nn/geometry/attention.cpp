@@ -1,4 +1,4 @@
-#include "layout/attention.h"
+#include "ops/nn/geometry/attention.h"
 
 #include <cmath>
 

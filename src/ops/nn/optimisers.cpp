@@ -1,7 +1,7 @@
 // The optimisers: each takes a parameter and its states one step on.
 #include <bit>
 
-#include "layout/step_numbers.h"
+#include "ops/nn/geometry/step_numbers.h"
 #include "ops/common.h"
 #include "ops/ops.h"
 #include "ops/schema.h"

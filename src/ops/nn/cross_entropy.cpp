@@ -1,6 +1,6 @@
 // cross_entropy. The softmax is taken a few samples at a time, so that on the CPU it never leaves the cache.
 #include "layout/broadcast.h"
-#include "layout/training.h"
+#include "ops/nn/geometry/training.h"
 #include "ops/common.h"
 #include "ops/schema.h"
 #include "ops/steps.h"

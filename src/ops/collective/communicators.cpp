@@ -1,4 +1,4 @@
-#include "ops/communicators.h"
+#include "ops/collective/communicators.h"
 
 #include <pthread.h>
 

@@ -6,7 +6,7 @@
 #include "base/checked.h"
 #include "layout/axes.h"
 #include "ops/common.h"
-#include "ops/communicators.h"
+#include "ops/collective/communicators.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 

@@ -1,5 +1,5 @@
 // Softmax and the norms.
-#include "layout/normalise.h"
+#include "ops/nn/geometry/normalise.h"
 
 #include <cmath>
 

@@ -2,7 +2,7 @@
 // is a sum of products of the other two.
 #pragma once
 
-#include "layout/windows.h"
+#include "ops/conv/geometry/windows.h"
 
 namespace tops {
 

@@ -1,4 +1,4 @@
-#include "layout/convolution.h"
+#include "ops/conv/geometry/convolution.h"
 
 #include <numeric>
 

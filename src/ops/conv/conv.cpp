@@ -1,5 +1,5 @@
 // conv and conv_transpose, each the other's gradient.
-#include "layout/im2col.h"
+#include "ops/conv/geometry/im2col.h"
 #include "ops/common.h"
 #include "ops/schema.h"
 #include "ops/steps.h"

@@ -1,6 +1,6 @@
 // Running sums and products.
 #include "base/checked.h"
-#include "layout/scan.h"
+#include "ops/reduce/geometry/scan.h"
 #include "ops/common.h"
 #include "ops/schema.h"
 #include "ops/steps.h"

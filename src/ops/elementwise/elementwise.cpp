@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "layout/broadcast.h"
-#include "layout/training.h"
+#include "ops/nn/geometry/training.h"
 #include "ops/common.h"
 #include "ops/formulas.h"
 #include "ops/ops.h"

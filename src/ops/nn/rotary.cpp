@@ -1,5 +1,5 @@
 // Turns of pairs: rotate_half, rope and complex_multiply.
-#include "layout/rotary.h"
+#include "ops/nn/geometry/rotary.h"
 
 #include <cmath>
 

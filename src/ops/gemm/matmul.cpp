@@ -3,7 +3,7 @@
 
 #include "layout/broadcast.h"
 #include "layout/loop_nest.h"
-#include "layout/product.h"
+#include "ops/gemm/geometry/product.h"
 #include "ops/common.h"
 #include "ops/scalars.h"
 #include "ops/schema.h"
