@@ -1,7 +1,7 @@
 // The entry point of one CPU tier. CMake gives its name, its priority and the name of this function.
 #include <vector>
 
-#include "backends/cpu/chain.h"
+#include "backends/cpu/fusion/fused_kernel.h"
 #include "backends/cpu/kernels.h"
 #include "base/error.h"
 

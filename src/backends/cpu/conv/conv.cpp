@@ -1,0 +1,214 @@
+// conv and its weight's gradient, as products with the runs of a band. The other products go through im2col.
+#include "backends/cpu/conv/band.h"
+#include "backends/cpu/conv/non_finite.h"
+#include "backends/cpu/kernels.h"
+#include "layout/broadcast.h"
+#include "ops/conv/geometry/im2col.h"
+
+namespace tops::cpu::conv {
+namespace {
+
+template <class T> class Forward {
+ public:
+  Forward(const Plan& plan, int64_t most_places, Scratch& scratch)
+      : plan_(&plan),
+        band_(plan, most_places, scratch),
+        sums_(padded<T>(scratch, plan.outputs, kColumns, false)),
+        offsets_(scratch.take<int64_t>(plan.terms())) {
+    int64_t* next = offsets_;
+    for (int64_t channel = 0; channel < plan.channels; ++channel) {
+      for (const Plan::Tap& tap : plan.taps) *next++ = band_.at(tap).row(channel) - band_.at({}).data;
+    }
+  }
+
+  void run(int64_t sample, int64_t group, Range places, Strided<T> weights, const T* biases) {
+    const Plan& plan = *plan_;
+    band_.fill(sample, group, places);
+    for (int64_t first = places.first; first < places.end(); first += kColumns) {
+      const Range block = places.part(first, kColumns);
+      for (int64_t row = 0; biases != nullptr && row < round_up(plan.outputs, kTileRows); ++row)
+        std::fill_n(sums_.row(row), kColumns, row < plan.outputs ? biases[row] : T{0});
+      multiply(sums_, weights, Runs<T>{band_.at({}).data + (first - places.first), offsets_},
+               {plan.outputs, block.count, plan.terms()}, biases != nullptr);
+      plan.for_each_kept(block, sample, group * plan.outputs, [&](int64_t index, Matrix to, int64_t count) {
+        transfer(to, matrix_of(sums_.at(0, index - first)), plan.outputs, count);
+      });
+      is_finite_ = is_finite_ && has_finite_sums(block.count);
+    }
+  }
+
+  // False if a result so far may not have been.
+  bool is_finite() const { return is_finite_; }
+
+ private:
+  static constexpr int64_t kColumns = 192;
+
+  // A product with 0 is NaN unless the sum is finite. The bits of those products are gathered, which takes
+  // a cycle where adding them would take four.
+  bool has_finite_sums(int64_t columns) const {
+    using Bits = BitsOf<T>;
+    constexpr int64_t kLanes = Vec<T>::kLanes;
+    Vec<Bits> seen = 0;
+    for (int64_t row = 0; row < plan_->outputs; ++row) {
+      const auto at = [sums = sums_.row(row)](int64_t column) { return load(sums + column); };
+      int64_t n = 0;
+      for (; n + 3 * kLanes < columns; n += 4 * kLanes)
+        seen = seen |
+               reinterpret<Bits>((at(n) + at(n + kLanes) + (at(n + 2 * kLanes) + at(n + 3 * kLanes))) * 0);
+      for (; n < columns; n += kLanes) seen = seen | reinterpret<Bits>(at(n) * 0);
+    }
+    return !any(isnan(reinterpret<T>(seen)));
+  }
+
+  const Plan* plan_;
+  Band<T> band_;
+  Strided<T> sums_;
+  int64_t* offsets_;
+  bool is_finite_ = true;
+};
+
+int64_t useful_threads(Call call, const Plan& plan, const tops_operand& features) {
+  return pairs::useful_threads(
+      call, static_cast<double>(element_count(shape_of(features))) * static_cast<double>(plan.terms()));
+}
+
+template <class T> void convolve(Call call, const ConvProduct& product) {
+  const Plan plan(call, product);
+  const tops_operand& weight = *call.input(1);
+  // A group's last tile of rows runs on into the next group, or into zeros.
+  Scratch shared(call);
+  const Strided<T> weights = padded<T>(shared, weight.shape[0] + kTileRows, plan.terms(), false);
+  std::fill(weights.row(weight.shape[0]), weights.row(weight.shape[0] + kTileRows), T{0});
+  pairs::Rows(weight, all_axes(weight.rank) - 1)
+      .read({0, weight.shape[0]}, {0, plan.terms()}, kDtypeOf<T>, weights.data, weights.row_stride);
+  const T* biases =
+      call.input(2) == nullptr
+          ? nullptr
+          : reinterpret_cast<const T*>(address_of(row_major_as(call, *call.input(2), kDtypeOf<T>)));
+
+  const int64_t groups = call.attr("groups").integer;
+  const int64_t images = call.input(0)->shape[0] * groups;
+  const int64_t threads = useful_threads(call, plan, *call.output());
+  const pairs::Split bands = plan.bands(ceil_div(threads, std::max<int64_t>(images, 1)), kPanelColumns<T>);
+  pairs::Workers<Forward<T>> workers(call, threads,
+                                     [&](Scratch& scratch) { return Forward<T>(plan, bands.size, scratch); });
+  workers.run(images * bands.count(), [&](Forward<T>& worker, int64_t task) {
+    const int64_t image = task / bands.count();
+    const int64_t first = image % groups * plan.outputs;
+    worker.run(image / groups, image % groups, bands[task % bands.count()], weights.at(first, 0),
+               biases != nullptr ? biases + first : nullptr);
+  });
+  for (int64_t n = 0; n < workers.size(); ++n) {
+    if (!workers[n].is_finite()) return repair(call, product);
+  }
+}
+
+// The weight's gradient for a few outputs of a group, summed over the bands that it is given.
+template <class T> class WeightSums {
+ public:
+  static constexpr int64_t kOutputs = 64;
+
+  WeightSums(const Plan& plan, int64_t most_places, Scratch& scratch)
+      : plan_(&plan),
+        rows_(round_up(plan.channels, kTileRows)),
+        band_(plan, most_places, scratch),
+        g_(padded<T>(scratch, most_places, std::min(kOutputs, plan.outputs), false)),
+        sums_(padded<T>(scratch, rows_ * std::ssize(plan.taps), std::min(kOutputs, plan.outputs))) {}
+
+  void add(int64_t sample, int64_t group, Range outputs, Range places) {
+    const Plan& plan = *plan_;
+    band_.fill(sample, group, places);
+    std::fill(g_.data, g_.row(places.count), T{0});
+    plan.for_each_kept(
+        places, sample, group * plan.outputs + outputs.first, [&](int64_t index, Matrix from, int64_t count) {
+          transfer(matrix_of(g_.at(index - places.first, 0)), from.transposed(), count, outputs.count);
+        });
+    for (int64_t tap = 0; tap < std::ssize(plan.taps); ++tap) {
+      multiply(sums_.at(tap * rows_, 0), band_.at(plan.taps[tap]), Panels<T>::of(g_),
+               {plan.channels, outputs.count, places.count}, true);
+    }
+  }
+
+  // Writes [outputs, channels, taps], and starts again.
+  void finish(T* to, int64_t outputs) {
+    const int64_t taps = std::ssize(plan_->taps);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      transfer(Matrix{reinterpret_cast<std::byte*>(to + tap), kDtypeOf<T>, taps, plan_->terms()},
+               matrix_of(sums_.at(tap * rows_, 0)), plan_->channels, outputs);
+    }
+    std::fill(sums_.data, sums_.row(rows_ * taps), T{0});
+  }
+
+ private:
+  const Plan* plan_;
+  int64_t rows_;
+  Band<T> band_;
+  Strided<T> g_;  // a row for each place, of zeros where it is thrown away
+  Strided<T> sums_;
+};
+
+// The bands are dealt into parts that have sums of their own. How many decides the rounding, so it does not
+// go by the threads.
+template <class T> void write_weight_gradient(Call call, const ConvProduct& product) {
+  constexpr int64_t kLeastTasks = 16;
+  const Plan plan(call, product);
+  const tops_operand& to = product.out();
+  const int64_t groups = call.attr("groups").integer;
+  const pairs::Split blocks = {plan.outputs, WeightSums<T>::kOutputs};
+  const pairs::Split bands = plan.bands(1, 1);
+  const pairs::Split parts = pairs::Split::into(ceil_div(kLeastTasks, groups * blocks.count()),
+                                                call.input(0)->shape[0] * bands.count());
+  const tops_operand& all = *call.temporary(kDtypeOf<T>, View(to).insert(0, parts.count()).shape);
+  const std::span sums(reinterpret_cast<T*>(address_of(all)), element_count(shape_of(all)));
+  pairs::Workers<WeightSums<T>> workers(
+      call, useful_threads(call, plan, *call.output_grad()),
+      [&](Scratch& scratch) { return WeightSums<T>(plan, bands.size, scratch); });
+  workers.run(parts.count() * groups * blocks.count(),
+              [&](WeightSums<T>& worker, int64_t task, const pairs::StopCheck& should_stop) {
+                const Range outputs = blocks[task % blocks.count()];
+                const int64_t set = task / blocks.count();
+                const Range part = parts[set / groups];
+                for (int64_t n = part.first; n < part.end() && !should_stop(n - part.first, part.count); ++n)
+                  worker.add(n / bands.count(), set % groups, outputs, bands[n % bands.count()]);
+                worker.finish(&sums[(set * plan.outputs + outputs.first) * plan.terms()], outputs.count);
+              });
+  sum_to(call, all, to);
+  check_and_repair(call, product);
+}
+
+bool is_mostly_padding(const Windows& windows) {
+  double growth = 1;
+  for (int axis = 0; axis < windows.rank(); ++axis)
+    growth *= static_cast<double>(windows.padded()[axis]) /
+              static_cast<double>(std::max<int64_t>(windows.image[axis], 1));
+  return growth > 8;
+}
+
+template <bool Transposed> void run(Call call) {
+  const bool is_wide = working_float(call) == TOPS_FLOAT64;
+  for_each_product(call, Transposed, [&](const ConvProduct& product) {
+    if (run_as_conv(call, product)) return;
+    if (Transposed || product.result == ConvProduct::kImage || !Plan::suits(product)) {
+      (is_mostly_padding(product.windows) ? im2col_by_regions : im2col_with_zeros)(call, product);
+      check_and_repair(call, product);
+    } else if (product.result == ConvProduct::kFeatures) {
+      (is_wide ? convolve<double> : convolve<float>)(call, product);
+    } else {
+      (is_wide ? write_weight_gradient<double> : write_weight_gradient<float>)(call, product);
+    }
+  });
+  write_bias_gradient(call);
+}
+
+}  // namespace
+}  // namespace tops::cpu::conv
+
+namespace tops::cpu {
+
+std::span<const tops_kernel> conv_kernels() {
+  static constexpr std::array kKernels = {kernel<conv::run<false>, conv::run<false>>("conv"),
+                                          kernel<conv::run<true>, conv::run<true>>("conv_transpose")};
+  return kKernels;
+}
+
+}  // namespace tops::cpu

@@ -1,0 +1,32 @@
+// A first pass for searches with many queries: it rules out most pairs from dot products of rows rounded to 8
+// or 16 bits. Each pair has an error bound of its own, so no pair within its limit is ever ruled out.
+#pragma once
+
+#include "backends/cpu/gemm/problem.h"
+#include "backends/cpu/parallel/workers.h"
+
+namespace tops::cpu::pairs {
+
+// Row i[n] of x with row j[n] of y. For any one i, j rises.
+struct Candidates {
+  int64_t* i;
+  int64_t* j;
+  int64_t count;
+};
+
+class Filter {
+ public:
+  virtual void set_band(Range band) = 0;
+
+  // The pairs of a block whose keys may be within `limits`, which has an entry for each row of `x`. Null if
+  // they are so many that scoring the whole block is quicker.
+  virtual const Candidates* sift(Range x, Range y, const float* limits) = 0;
+
+ protected:
+  ~Filter() = default;
+};
+
+// Null where a filter cannot work or would not pay.
+Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch);
+
+}  // namespace tops::cpu::pairs

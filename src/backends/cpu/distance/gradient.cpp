@@ -1,0 +1,150 @@
+#include "backends/cpu/distance/gradient.h"
+
+#include "backends/cpu/gemm/metric_fold.h"
+
+namespace tops::cpu::pairs {
+namespace {
+
+// A sum of many rows. A few are added up in `recent`, which then joins the total with its rounding error
+// kept.
+template <class T> struct RowSum {
+  Vec<T>* total;
+  Vec<T>* lost;
+
+  [[gnu::noinline]] void add(const Vec<T>* recent, Range vectors) {
+    for (int64_t k = vectors.first; k < vectors.end(); ++k) {
+      const Vec<T> term = recent[k - vectors.first];
+      const Vec<T> sum = total[k] + term;
+      const Vec<T> taken = sum - total[k];
+      lost[k] = lost[k] + ((total[k] - (sum - taken)) + (term - taken));
+      total[k] = sum;
+    }
+  }
+
+  const T* finish(int64_t vectors) {
+    for (int64_t k = 0; k < vectors; ++k) total[k] = select(isfinite(lost[k]), total[k] + lost[k], total[k]);
+    return reinterpret_cast<const T*>(total);
+  }
+};
+
+template <class T> using AddTerms = void (*)(PairList&, const Pairs&, const Slice<T>&, const T*, RowSum<T>&);
+
+// Adds weight times derivative for each of the pairs, which all have the same x.
+template <class Metric, class T>
+void add_terms(PairList& list, const Pairs& pairs, const Slice<T>& slice, const T* weights, RowSum<T>& sum) {
+  Reduced<T> reduced = {{0, 0, 0}, slice};
+  if constexpr (Metric::kGradientReadsSums) {
+    reduced.sums = to_sums(list.fold(MetricFold<Metric, T>{slice}, pairs));
+    if constexpr (Metric::kRescales) {
+      if (!all(Metric::in_range(reduced.sums))) rescale<Metric>(list, pairs, reduced);
+    }
+  }
+  for (int64_t slab = 0; slab < list.layout().slabs(); ++slab) {
+    const Range vectors = {slab * Layout::kChainWords, list.layout().vectors(slab)};
+    const auto* x = reinterpret_cast<const T*>(list.x_lines(pairs, slab)[0]);
+    const std::byte* const* lines = list.y_lines(pairs, slab);
+    Vec<T> recent[Layout::kChainWords];
+    std::fill_n(recent, vectors.count, Vec<T>(0));
+    TOPS_ROLLED for (int64_t n = 0; n < pairs.count; ++n) {
+      const auto* y = reinterpret_cast<const T*>(lines[n]);
+      const Sums<T> sums = {spread(reduced.sums.a, n), spread(reduced.sums.b, n), spread(reduced.sums.c, n)};
+      const Vec<T> weight = weights[n];
+      const auto add_row = [&](Slice<T> constants) __attribute__((always_inline)) {
+        TOPS_ROLLED for (int64_t k = 0; k < vectors.count; ++k) {
+          const Vec<T> slope =
+              Metric::gradient(load(x + k * kLanes<T>), load(y + k * kLanes<T>), sums, constants);
+          recent[k] = fma(weight, slope, recent[k]);
+        }
+      };
+      // With units that are known to be 1, the divisions by them go away.
+      const Slice<T> own = spread(reduced.slice, n);
+      const bool rescaled =
+          Metric::kGradientReadsSums && Metric::kRescales && any(own.units.x != 1 || own.units.y != 1);
+      rescaled ? add_row(own) : add_row({slice.parameter, slice.length, {1, 1}});
+    }
+    sum.add(recent, vectors);
+  }
+}
+
+// Null for the counting metrics.
+template <class T> AddTerms<T> terms_of(MetricId metric) {
+  using namespace formula;
+  // In the order of MetricId.
+  constexpr std::array<AddTerms<T>, 12> kTerms = {add_terms<Dot, T>,
+                                                  add_terms<Manhattan, T>,
+                                                  add_terms<Euclidean, T>,
+                                                  add_terms<SqEuclidean, T>,
+                                                  add_terms<ChebyshevTies, T>,
+                                                  add_terms<Minkowski, T>,
+                                                  add_terms<CosineSimilarity, T>,
+                                                  add_terms<CosineDistance, T>,
+                                                  add_terms<Jaccard, T>};
+  return kTerms[static_cast<int>(metric)];
+}
+
+template <class T> class GradientWorker {
+ public:
+  GradientWorker(const Problem& problem, int64_t rows, Scratch& scratch)
+      : problem_(&problem),
+        list_(Layout::of<T>(kDtypeOf<T>, problem.width()), scratch),
+        vectors_(ceil_div(problem.width(), kLanes<T>)),
+        sums_(scratch.take<Vec<T>>(2 * rows * vectors_)) {}
+
+  // The rows go through their partners together, so that partners they share are fetched once.
+  void write(const Rows& rows, Range range, const Partners<T>& partners, const Rows& gradient) {
+    std::fill_n(sums_, 2 * range.count * vectors_, Vec<T>(0));
+    const AddTerms<T> add = terms_of<T>(problem_->metric);
+    const Slice<T> slice = slice_of<T>(*problem_);
+    bool more = add != nullptr;
+    for (int64_t first = 0; more; first += kLanes<T>) {
+      more = false;
+      for (int64_t row = range.first; row < range.end(); ++row) {
+        const Range which = Range{0, partners.count(row)}.part(first, kLanes<T>);
+        if (which.count <= 0) continue;
+        std::array<T, kLanes<T>> weights;
+        const Pairs pairs = {Picks::repeated(rows, row), partners.get(row, which, weights.data()),
+                             which.count};
+        RowSum<T> sum = sum_of(row - range.first);
+        add(list_, pairs, slice, weights.data(), sum);
+        more = true;
+      }
+    }
+    for (int64_t n = 0; n < range.count; ++n) {
+      gradient.write({range.first + n, 1}, {0, rows.width()}, kDtypeOf<T>, sum_of(n).finish(vectors_),
+                     rows.width());
+    }
+  }
+
+ private:
+  RowSum<T> sum_of(int64_t n) const { return {sums_ + 2 * n * vectors_, sums_ + (2 * n + 1) * vectors_}; }
+
+  const Problem* problem_;
+  PairList list_;
+  int64_t vectors_;
+  Vec<T>* sums_;
+};
+
+}  // namespace
+
+template <class T>
+void write_gradient(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners,
+                    const Rows& gradient) {
+  if (rows.count() == 0 || rows.width() == 0) return;
+  constexpr int64_t kElementsTogether = 8192;
+  const double terms =
+      static_cast<double>(partners.total() + rows.count()) * static_cast<double>(rows.width());
+  const int64_t threads = useful_threads(call, 4 * terms);
+  const int64_t together = std::min({kElementsTogether / rows.width(), rows.count() / threads, int64_t{16}});
+  const Split tasks = {rows.count(), std::max<int64_t>(together, 1)};
+  Workers<GradientWorker<T>> workers(call, std::min(threads, tasks.count()), [&](Scratch& scratch) {
+    return GradientWorker<T>(problem, tasks.size, scratch);
+  });
+  workers.run(tasks.count(), [&](GradientWorker<T>& worker, int64_t task) {
+    worker.write(rows, tasks[task], partners, gradient);
+  });
+}
+
+template void write_gradient(Call, const Problem&, const Rows&, const Partners<float>&, const Rows&);
+template void write_gradient(Call, const Problem&, const Rows&, const Partners<double>&, const Rows&);
+
+}  // namespace tops::cpu::pairs

@@ -1,0 +1,26 @@
+// The gradient of a weighted sum of a metric's values, by the rows on one side. Every metric is symmetric, so
+// the other side is the same work with the roles exchanged.
+#pragma once
+
+#include "backends/cpu/gemm/problem.h"
+
+namespace tops::cpu::pairs {
+
+// For each row, the rows of the other side that it is paired with, and the gradient of each pair's value.
+template <class T> class Partners {
+ public:
+  virtual int64_t total() const = 0;
+  virtual int64_t count(int64_t row) const = 0;
+  // Some of a row's partners. Writes their weights.
+  virtual Picks get(int64_t row, Range which, T* weights) const = 0;
+
+ protected:
+  ~Partners() = default;
+};
+
+// Each row is summed by one thread, in the order of its partners. `problem` gives the metric only.
+template <class T>
+void write_gradient(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners,
+                    const Rows& gradient);
+
+}  // namespace tops::cpu::pairs

@@ -1,0 +1,18 @@
+#include "backends/cpu/kernels.h"
+
+#include "backends/cpu/distance/ops.h"
+
+namespace tops::cpu {
+
+std::span<const tops_kernel> all_pairs_kernels() {
+  using namespace pairs;
+  static constexpr std::array kKernels = {
+      kernel<cdist_forward, cdist_backward>("cdist"),
+      kernel<matmul_forward>("matmul"),
+      kernel<knn_forward, knn_backward>("knn"),
+      kernel<radius_search_forward, radius_search_backward>("radius_search"),
+  };
+  return kKernels;
+}
+
+}  // namespace tops::cpu

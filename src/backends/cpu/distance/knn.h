@@ -1,0 +1,36 @@
+// What knn's two methods share.
+#pragma once
+
+#include "backends/cpu/gemm/problem.h"
+
+namespace tops::cpu::pairs {
+
+struct Request {
+  // Writes a query's results, of which best(n) gives the key and the index.
+  template <class T, class Best> void write(int64_t query, Best best) const {
+    constexpr int64_t kChunk = 256;
+    for (int64_t first = 0; first < k; first += kChunk) {
+      const Range chunk = Range{0, k}.part(first, kChunk);
+      T values[kChunk];
+      int64_t rows[kChunk];
+      for (int64_t n = 0; n < chunk.count; ++n) {
+        const auto [key, index] = best(first + n);
+        values[n] = static_cast<T>(key) * problem.key_sign;
+        rows[n] = index;
+      }
+      distances.write({query, 1}, chunk, kNumberType<T>, values, kChunk);
+      indices.write({query, 1}, chunk, TOPS_INT64, rows, kChunk);
+    }
+  }
+
+  const Problem& problem;
+  int64_t k;
+  bool exclude_self;
+  Rows distances;
+  Rows indices;
+};
+
+// For a k at which heaps would be slow.
+void search_by_selection(Call call, const Request& request);
+
+}  // namespace tops::cpu::pairs

@@ -1,0 +1,151 @@
+#include "backends/cpu/distance/quantiser.h"
+
+#include <cmath>
+#include <limits>
+
+#include "backends/cpu/gemm/metric_fold.h"
+
+namespace tops::cpu::pairs {
+namespace {
+
+constexpr int64_t kWidth = kLanes<float>;
+constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+// Between these, no square or product of two elements or scales leaves the range of normal floats.
+constexpr float kSmallest = 0x1p-40F;
+constexpr float kLargest = 0x1p40F;
+// Stands for whatever underflow took from a norm, and its square for what it took from an exact value.
+constexpr float kUnderflow = 0x1p-50F;
+
+using Sum = AddingFold<float, 1>;
+using Max = MetricFold<formula::Chebyshev, float>;
+using PerRow = std::array<Sum::State, kWidth>;
+
+// One slab, however wide, padded for the last word of integers.
+Layout whole_rows(int64_t width, int64_t padded_width) {
+  Layout layout = Layout::of<float>(TOPS_FLOAT32, width);
+  layout.slab_elements = width;
+  layout.padding = padded_width * int64_t{sizeof(float)} / kVectorBytes - layout.vectors(0);
+  return layout;
+}
+
+const float* floats(const std::byte* line) { return reinterpret_cast<const float*>(line); }
+
+}  // namespace
+
+Quantised::Quantised(int64_t rows, int64_t words_in_row, Scratch& scratch) : words(words_in_row) {
+  const int64_t padded = round_up(rows, kWidth);
+  q = scratch.take<int32_t>(padded * words);
+  for (float** array : {&scale, &error, &norm, &squared}) {
+    *array = scratch.take<float>(padded);
+    std::fill_n(*array, padded, 0.0F);
+  }
+}
+
+Quantiser::Quantiser(int64_t width, int per_word, bool normalise, Scratch& scratch)
+    : padded_width_(round_up(width, per_word * kWidth)),
+      per_word_(per_word),
+      normalise_(normalise),
+      // A dot product of int16 must fit int32.
+      levels_(per_word == 4 ? 127.0F : std::floor(std::sqrt(0x1p30F / static_cast<float>(width)))),
+      reader_(whole_rows(width, padded_width_), scratch),
+      centre_(scratch.take<float>(2 * padded_width_)),
+      origin_(centre_ + padded_width_) {
+  std::fill_n(centre_, 2 * padded_width_, 0.0F);
+}
+
+Vec<float> Quantiser::inverse_lengths(const std::byte* const* lines) const {
+  if (!normalise_) return 1;
+  const V squared = fold_along<float>(MetricFold<formula::Dot, float>{}, lines, lines, kWidth,
+                                      padded_width_ / kWidth, 0)[0];
+  return select(squared >= kSmallest * kSmallest && squared <= kLargest * kLargest, 1 / sqrt(squared),
+                V(kNaN));
+}
+
+void Quantiser::find_centre(const Rows& rows) {
+  constexpr int64_t kSamples = 64;
+  std::fill_n(centre_, padded_width_, 0.0F);
+  for (int64_t first = 0; first < kSamples; first += kWidth) {
+    std::array<int64_t, kWidth> picked;
+    for (int64_t n = 0; n < kWidth; ++n) picked[n] = (first + n) * (rows.count() / kSamples);
+    const std::byte* const* lines = reader_.read(Picks::listed(rows, picked.data()), kWidth, 0);
+    const V factors = inverse_lengths(lines);
+    for (int64_t n = 0; n < kWidth; ++n) {
+      for (int64_t k = 0; k < padded_width_; k += kWidth) {
+        const V element = load(floats(lines[n]) + k) * spread(factors, n);
+        store(centre_ + k, load(centre_ + k) + select(abs(element) < kLargest, element / kSamples, V(0)));
+      }
+    }
+  }
+}
+
+void Quantiser::quantise(const Rows& rows, Range range, bool centred, int bias, Quantised& to) {
+  for (int64_t first = 0; first < range.count; first += kWidth) {
+    const Range group = range.part(range.first + first, kWidth);
+    const std::byte* const* lines = reader_.read(Picks::run(rows, group.first), group.count, 0);
+    const float* centre = centred ? centre_ : origin_;
+    const Picks next = Picks::run(rows, group.end());
+    per_word_ == 4 ? quantise_group<4>(lines, centre, bias, to, first, next)
+                   : quantise_group<2>(lines, centre, bias, to, first, next);
+  }
+}
+
+template <int PerWord>
+void Quantiser::quantise_group(const std::byte* const* lines, const float* centre, int bias, Quantised& to,
+                               int64_t first, const Picks& next) const {
+  const int64_t width = padded_width_;
+  const V factors = inverse_lengths(lines);
+  const auto element = [&](int64_t n, int64_t k) {
+    return fma(load(floats(lines[n]) + k), spread(factors, n), -load(centre + k));
+  };
+
+  PerRow largest;
+  PerRow squares;
+  for (int64_t n = 0; n < kWidth; ++n) {
+    V top[2] = {0, 0};
+    V sum[2] = {0, 0};
+    for (int64_t k = 0; k < width; k += 2 * kWidth) {
+      TOPS_UNROLL for (int half = 0; half < 2; ++half) {
+        const V v = element(n, k + half * kWidth);
+        top[half] = max_magnitude(top[half], v);
+        sum[half] = fma(v, v, sum[half]);
+      }
+    }
+    largest[n] = {max_magnitude(top[0], top[1])};
+    squares[n] = {sum[0] + sum[1]};
+  }
+  const V top = merge_lanes<Max>(largest.data())[0];
+  const V squared = merge_lanes<Sum>(squares.data())[0];
+  const V scale = select(top <= kLargest, max_unordered(top, V(kSmallest)) / levels_, V(kNaN));
+  const V inverse = 1 / scale;
+
+  // Beside this number a float's last place is 1, so adding it rounds, and leaves the integer in the low
+  // bits.
+  const V whole = 0x1.8p23F + static_cast<float>(bias);
+  constexpr int kBits = 32 / PerWord;
+  for (int64_t n = 0; n < kWidth; ++n) {
+    auto* words = reinterpret_cast<uint32_t*>(to.q + (first + n) * to.words);
+    if (next[n] < next.rows->count()) reader_.prefetch(*next.rows, {next[n], 1}, 0);
+    V lost[2] = {0, 0};
+    for (int64_t k = 0; k < width; k += PerWord * kWidth, words += kWidth) {
+      Vec<uint32_t> word = 0;
+      TOPS_UNROLL for (int part = 0; part < PerWord; ++part) {
+        const V exact = element(n, k + part * kWidth) * spread(inverse, n);
+        const V rounded = exact + whole;
+        const V rest = exact - (rounded - whole);
+        lost[part % 2] = fma(rest, rest, lost[part % 2]);
+        word = word | ((as_bits(rounded) & ((1U << kBits) - 1)) << (part * kBits));
+      }
+      store(words, word);
+    }
+    squares[n] = {lost[0] + lost[1]};
+  }
+
+  const V lost = sqrt(merge_lanes<Sum>(squares.data())[0]) * scale * (1 + kMargin) + kUnderflow;
+  const V norm = (sqrt(squared) + lost) * (1 + kMargin);
+  store(to.scale + first, scale);
+  store(to.error + first, lost + 2 * kMargin * norm);
+  store(to.norm + first, norm);
+  store(to.squared + first, squared * (1 - kMargin));
+}
+
+}  // namespace tops::cpu::pairs

@@ -1,0 +1,57 @@
+// Rows rounded to small integers, with bounds on what the rounding lost.
+#pragma once
+
+#include "backends/cpu/gemm/pair_list.h"
+
+namespace tops::cpu::pairs {
+
+inline constexpr int64_t kMaxQuantisedWidth = 4096;
+
+// A relative margin that covers every float32 rounding in these bounds and in their use. The longest sum, of
+// a row's squares on four lanes, errs by a quarter of it.
+inline constexpr float kMargin = 0x1p-12F;
+
+// With v the row after normalising and centring, and q its integers:
+struct Quantised {
+  Quantised(int64_t rows, int64_t words_in_row, Scratch& scratch);
+
+  int64_t words;  // in each row of q
+  int32_t* q;
+  float* scale;    // v is about scale * q. NaN if the row is not finite, or too large to bound.
+  float* error;    // at least |v - scale * q| + kMargin * norm
+  float* norm;     // at least |v| and |scale * q|
+  float* squared;  // at most |v|^2 (1 - kMargin / 2)
+};
+
+class Quantiser {
+ public:
+  // `per_word` is 4 for bytes or 2 for int16. With `normalise`, each row is first divided by its length.
+  Quantiser(int64_t width, int per_word, bool normalise, Scratch& scratch);
+
+  int64_t words() const { return padded_width_ / per_word_; }
+
+  // A point near the middle of `rows`, which need only be near for the bounds to be tight.
+  void find_centre(const Rows& rows);
+  const float* centre() const { return centre_; }
+
+  // Adds `bias` to each integer. Elements change places within a row, the same way in every row.
+  void quantise(const Rows& rows, Range range, bool centred, int bias, Quantised& to);
+
+ private:
+  using V = Vec<float>;
+
+  V inverse_lengths(const std::byte* const* lines) const;
+  template <int PerWord>
+  void quantise_group(const std::byte* const* lines, const float* centre, int bias, Quantised& to,
+                      int64_t first, const Picks& next) const;
+
+  int64_t padded_width_;
+  int per_word_;
+  bool normalise_;
+  float levels_;
+  Reader reader_;
+  float* centre_;
+  float* origin_;
+};
+
+}  // namespace tops::cpu::pairs

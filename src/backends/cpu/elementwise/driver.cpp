@@ -1,0 +1,17 @@
+#include "backends/cpu/elementwise/driver.h"
+
+#include "backends/cpu/simd/convert.h"
+#include "backends/cpu/elementwise/tiling.h"
+
+namespace tops::cpu {
+
+void map(Call call, const Loop& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
+         const double* attrs) {
+  map_body(call, loop, inputs, output, attrs);
+}
+
+void copy(Call call, const tops_operand& to, const tops_operand& from, bool saturate) {
+  map(call, cast_loop(to.dtype, from.dtype, saturate), std::array{&from}, to);
+}
+
+}  // namespace tops::cpu

@@ -1,0 +1,13 @@
+// The costly elementwise families' kernels. Converting 16-bit floats apart adds little to their time.
+#include "backends/cpu/elementwise/elementwise.h"
+
+namespace tops::cpu {
+
+std::span<const tops_kernel> maths_kernels() {
+#define TOPS_KERNEL(Formula, ...) elementwise_kernel<formula::Formula, false>(),
+  static constexpr std::array kKernels = {TOPS_COSTLY_FAMILIES(TOPS_ENTRIES, TOPS_KERNEL)};
+#undef TOPS_KERNEL
+  return kKernels;
+}
+
+}  // namespace tops::cpu

@@ -1,0 +1,110 @@
+// Runs a fused chain through the driver of elementwise ops, or feeds it to that of reductions.
+#include "backends/cpu/fusion/fused_kernel.h"
+
+#include "backends/common/kernel.h"
+#include "backends/cpu/fusion/program.h"
+#include "backends/cpu/reduce/fused_operand.h"
+#include "backends/cpu/elementwise/tiling.h"
+
+namespace tops::cpu {
+namespace {
+
+class ComputedChain final : public Computed {
+ public:
+  ComputedChain(Call call, const ChainBody& body, const Dims& shape)
+      : call_(call), body_(body), nest_(shape) {
+    int64_t bytes = 0;
+    for (int i = 0; i < body.input_count; ++i) {
+      const tops_operand& x = *call.input(i);
+      nest_.add_operand(broadcast_strides(x, shape.rank()));
+      const bool is_whole = element_count(shape_of(x)) == element_count(shape);
+      bytes += is_whole ? bytes_of(element_count(shape), dtype_size(x.dtype)) : 0;
+      uncached_ |= is_whole ? port_bit(i) : 0;
+    }
+    if (bytes < kUncachedBytes) uncached_ = 0;
+    nest_.merge();
+    nest_.pad_to(2);
+  }
+
+  // A piece is a part of a row, or some whole rows.
+  void produce(int64_t first, int64_t count, std::byte* to) const override {
+    alignas(kCacheLine) std::array<std::array<std::byte, kPiece * sizeof(double)>, Chain::kMostReducedInputs>
+        stages;
+    const int last = nest_.rank() - 1;
+    const int64_t run = nest_.extent(last);
+    LoopArgs args = {};
+    for (const int64_t end = first + count; first < end;) {
+      const int64_t room = std::min(end - first, kPiece);
+      const int64_t cols = std::min(room, run - first % run);
+      const int64_t rows =
+          cols < run ? 1
+                     : std::min(room / run, nest_.extent(last - 1) - first / run % nest_.extent(last - 1));
+      const LoopNest::Offsets offsets = nest_.offsets(first);
+      unsigned uncached = uncached_;
+      for (int i = 0; i < body_.input_count; ++i) {
+        const tops_operand& x = *call_.input(i);
+        const Matrix memory = {address_of(x) + offsets[i] * dtype_size(x.dtype), x.dtype,
+                               nest_.stride(i, last - 1), nest_.stride(i, last)};
+        const bool repeats = memory.col_stride == 0 && (rows == 1 || memory.row_stride == 0);
+        args.steps[i] = repeats ? 0 : 1;
+        args.inputs[i] = memory.data;
+        if (!repeats && memory.is_flat(rows, cols)) continue;
+        transfer(row_major(stages[i].data(), x.dtype, cols), memory, repeats ? 1 : rows,
+                 repeats ? kBlock : cols);
+        args.inputs[i] = stages[i].data();
+        uncached &= ~port_bit(i);
+      }
+      args.output = to;
+      mapping::Runner(body_, uncached, false).run(args, rows * cols);
+      to += rows * cols * dtype_size(body_.output_type);
+      first += rows * cols;
+    }
+  }
+
+ private:
+  static constexpr int64_t kPiece = 512;
+
+  static unsigned port_bit(int input) { return 2U << input; }
+
+  Call call_;
+  const ChainBody& body_;
+  LoopNest nest_;
+  unsigned uncached_ = 0;
+};
+
+// Whether a reduction asks for runs of elements that are worth a call of each loop.
+bool reads_long_runs(const Dims& shape, AxisSet axes) {
+  AxisSet moving = 0;
+  for (int axis = 0; axis < shape.rank(); ++axis) moving |= shape[axis] > 1 ? AxisSet{1} << axis : 0;
+  const AxisSet reduced = axes & moving;
+  const AxisSet kept = ~axes & moving;
+  const int first = std::bit_width(std::min(reduced, kept));  // of the last axes, which are of one kind
+  const bool reduces_only_last = reduced > kept && (reduced & all_axes(first)) == 0;
+  return reduces_only_last || element_count(pick(shape, ~all_axes(first))) >= kBlock;
+}
+
+void run_chain(Call call) {
+  const ChainCall asked(call);
+  const Chain& chain = asked.chain;
+  if (asked.only_asks()) {
+    if (chain.reduces() && !reads_long_runs(chain.shape, asked.axes_reduced()))
+      fail(TOPS_ERROR_UNSUPPORTED, "the reduction is faster on memory");
+    return;
+  }
+  const ChainProgram program(call, asked);
+  const ChainBody body(call, asked, program);
+  if (!chain.reduces())
+    return map_body(call, body, std::span(call->inputs, call->input_count), *call.output(), nullptr);
+  ComputedChain computed(call, body, chain.shape);
+  const Dims strides = row_major_strides(chain.shape);
+  asked.reduce({sizeof(tops_operand), kComputed, body.output_type, strides.rank(), chain.shape.data(),
+                strides.data(), static_cast<Computed*>(&computed), 0});
+}
+
+constexpr std::array kKernels = {kernel<run_chain>(kChainOp)};
+
+}  // namespace
+
+std::span<const tops_kernel> chain_kernels() { return kKernels; }
+
+}  // namespace tops::cpu

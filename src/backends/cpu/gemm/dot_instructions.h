@@ -1,0 +1,96 @@
+// Instructions that multiply the narrow elements within a word and add them up, or count its bits.
+#pragma once
+
+#include "backends/cpu/simd/simd.h"
+
+#ifdef TOPS_AVX512
+#include <cpuid.h>
+
+#include <atomic>
+#endif
+
+namespace tops::cpu::pairs {
+
+// Whether `add_short_products` does more than an FMA in the same time.
+#ifdef TOPS_NEON
+inline constexpr bool kHasFastProducts = false;
+#else
+inline constexpr bool kHasFastProducts = true;
+#endif
+
+// Two int16 in each word.
+TOPS_INLINE Vec<int32_t> add_short_products(Vec<int32_t> sum, Vec<int32_t> x, Vec<int32_t> y) {
+#ifdef TOPS_NEON
+  const int16x8_t a = vreinterpretq_s16_s32(x.raw);
+  const int16x8_t b = vreinterpretq_s16_s32(y.raw);
+  const int32x4_t result =
+      vaddq_s32(sum.raw, vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b)));
+#else
+#if defined(TOPS_AVX512)
+  auto result = _mm512_add_epi32(sum.raw, _mm512_madd_epi16(x.raw, y.raw));
+#elif defined(TOPS_AVX2)
+  auto result = _mm256_add_epi32(sum.raw, _mm256_madd_epi16(x.raw, y.raw));
+#else
+  auto result = _mm_add_epi32(sum.raw, _mm_madd_epi16(x.raw, y.raw));
+#endif
+  // Without this GCC does all of a tile's products before any of its sums, and runs out of registers.
+  asm("" : "+v"(result));
+#endif
+  return Vec<int32_t>::Batch(result);
+}
+
+#ifdef TOPS_AVX512
+
+// Not every processor of the tier has these. They only ever change speed, never a result.
+struct alignas(4) Extensions {
+  bool are_known;
+  bool byte_products;
+  bool bfloat_products;
+  bool popcount;
+};
+
+inline Extensions extensions() {
+  static constinit std::atomic<Extensions> found{};  // with no guard that a forked child could inherit held
+  Extensions has = found.load(std::memory_order_relaxed);
+  if (has.are_known) return has;
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+  __cpuid_count(7, 0, eax, ebx, ecx, edx);
+  has = {true, (ecx & bit_AVX512VNNI) != 0, false, (ecx & bit_AVX512VPOPCNTDQ) != 0};
+  if (eax >= 1) {
+    __cpuid_count(7, 1, eax, ebx, ecx, edx);
+    has.bfloat_products = (eax & bit_AVX512BF16) != 0;
+  }
+  found.store(has, std::memory_order_relaxed);
+  return has;
+}
+
+// These are in assembly since an intrinsic could only be inlined into kernels that all carry its target
+// attribute, which a template cannot have for some arguments alone.
+
+// Four bytes in each word.
+TOPS_INLINE Vec<int32_t> add_byte_products(Vec<int32_t> sum, Vec<int32_t> unsigned_bytes,
+                                           Vec<int32_t> signed_bytes) {
+  __m512i result = sum.raw;
+  asm("vpdpbusd %2, %1, %0" : "+v"(result) : "v"(unsigned_bytes.raw.data), "v"(signed_bytes.raw.data));
+  return Vec<int32_t>::Batch(result);
+}
+
+// Two bfloat16 in each word: an FMA of the high ones, then one of the low, with subnormals taken as zero.
+TOPS_INLINE Vec<float> add_bfloat_products(Vec<float> sum, Vec<float> x, Vec<float> y) {
+  __m512 result = sum.raw;
+  asm("vdpbf16ps %2, %1, %0" : "+v"(result) : "v"(x.raw.data), "v"(y.raw.data));
+  return Vec<float>::Batch(result);
+}
+
+TOPS_INLINE Vec<uint64_t> native_popcount(Vec<uint64_t> x) {
+  __m512i result;
+  asm("vpopcntq %1, %0" : "=v"(result) : "v"(x.raw.data));
+  return Vec<uint64_t>::Batch(result);
+}
+
+#endif
+
+}  // namespace tops::cpu::pairs

@@ -1,0 +1,79 @@
+// An operand of any type and strides, seen as a matrix with a slice in each row.
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/parallel/range.h"
+#include "backends/cpu/simd/gather.h"
+#include "base/call.h"
+#include "layout/axes.h"
+#include "layout/loop_nest.h"
+
+namespace tops::cpu::pairs {
+
+class Rows {
+ public:
+  // Slices lie along `axes`, and both they and their elements are numbered in row-major order.
+  Rows(const tops_operand& x, AxisSet axes);
+  static Rows along_last_axis(const tops_operand& x) {
+    return {x, x.rank == 0 ? 0 : AxisSet{1} << (x.rank - 1)};
+  }
+  static Rows contiguous(void* data, tops_dtype dtype, int64_t count, int64_t width);
+
+  tops_dtype dtype() const { return corner_.dtype; }
+  int64_t count() const { return count_; }
+  int64_t width() const { return width_; }
+
+  // Whether each row is a run of `type`, and the rows are evenly spaced. Only then do the next three mean
+  // anything.
+  bool is_plain(tops_dtype type) const { return plain_ && type == dtype(); }
+  int64_t row_stride() const { return corner_.row_stride; }
+  int64_t row_bytes() const { return row_bytes_; }
+  std::byte* row(int64_t index) const { return corner_.data + index * row_bytes_; }
+
+  bool repeats() const { return slices_.rank() == 1 && corner_.row_stride == 0; }
+
+  // Whether neighbouring rows are neighbours in memory, as in a transposed matrix.
+  bool is_turned() const {
+    return corner_.row_stride == 1 && corner_.col_stride != 1 && elements_.rank() == 1;
+  }
+  // If so, those rows as a matrix, unless they are not one run.
+  std::optional<Matrix> turned(Range rows) const;
+
+  // Copies part of the matrix to or from memory of another type, whose rows are `stride` elements apart.
+  void read(Range rows, Range elements, tops_dtype type, void* to, int64_t stride) const;
+  void write(Range rows, Range elements, tops_dtype type, const void* from, int64_t stride) const;
+
+ private:
+  Rows(std::byte* data, tops_dtype dtype, const Dims& shape, const Dims& strides, AxisSet axes);
+
+  template <class Visit> void for_each_piece(Range rows, Range elements, Visit visit) const;
+
+  LoopNest slices_;
+  LoopNest elements_;
+  int64_t count_;
+  int64_t width_;
+  Matrix corner_;  // the innermost axis of each nest
+  int64_t row_bytes_;
+  bool plain_;
+};
+
+// A choice of rows: those in `list`, or else first, first + step, ... where `step` is 0 or 1.
+struct Picks {
+  static Picks run(const Rows& rows, int64_t first) { return {&rows, nullptr, first, 1}; }
+  static Picks repeated(const Rows& rows, int64_t row) { return {&rows, nullptr, row, 0}; }
+  static Picks listed(const Rows& rows, const int64_t* list) { return {&rows, list, 0, 0}; }
+
+  int64_t operator[](int64_t n) const { return list != nullptr ? list[n] : first + n * step; }
+  friend bool operator==(const Picks&, const Picks&) = default;
+
+  const Rows* rows = nullptr;
+  const int64_t* list = nullptr;
+  int64_t first = 0;
+  int64_t step = 0;
+};
+
+// The slices that cdist's `axes` attribute picks out of `x`.
+Rows cdist_slices(Call call, const tops_operand& x);
+
+}  // namespace tops::cpu::pairs

@@ -1,0 +1,109 @@
+// Products of small matrices that are in the cache already, and padded so that there is no edge case.
+#pragma once
+
+#include "backends/cpu/gemm/micro_kernel.h"
+
+namespace tops::cpu {
+
+using pairs::kPanelVectors;
+using pairs::kTileRows;
+
+template <class T> inline constexpr int64_t kPanelColumns = int64_t{kPanelVectors} * Vec<T>::kLanes;
+
+template <class T> struct Strided {
+  T* data;
+  int64_t row_stride;
+  int64_t column_stride = 1;
+
+  T* row(int64_t index) const { return data + index * row_stride; }
+  Strided at(int64_t row, int64_t column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+  Strided transposed() const { return {data, column_stride, row_stride}; }
+};
+
+template <class T> Matrix matrix_of(Strided<T> x) { return row_major(x.data, kDtypeOf<T>, x.row_stride); }
+
+// With room for whole tiles. Rows are an odd number of lines apart, to spread them over the cache.
+template <class T>
+Strided<T> padded(pairs::Scratch& scratch, int64_t rows, int64_t columns, bool is_zeroed = true) {
+  constexpr int64_t kLine = kCacheLine / sizeof(T);
+  const int64_t stride = (ceil_div(columns, kLine) | 1) * kLine;
+  const int64_t count = round_up(rows, kTileRows) * stride;
+  const Strided<T> matrix = {scratch.take<T>(count), stride};
+  if (is_zeroed) std::fill_n(matrix.data, count, T{0});
+  return matrix;
+}
+
+// A matrix whose rows are contiguous within each panel of kPanelColumns.
+template <class T> struct Panels {
+  static Panels of(Strided<T> plain) { return {plain.data, plain.row_stride, kPanelColumns<T>}; }
+
+  T* at(int64_t row, int64_t column) const {
+    return data + row * row_stride + column / kPanelColumns<T> * panel_stride + column % kPanelColumns<T>;
+  }
+
+  Panels from(int64_t row, int64_t column) const { return {at(row, column), row_stride, panel_stride}; }
+  const T* row(int64_t index) const { return data + index * row_stride; }
+
+  T* data;
+  int64_t row_stride;
+  int64_t panel_stride;
+};
+
+// One whose rows are contiguous, and start anywhere.
+template <class T> struct Runs {
+  Runs from(int64_t row, int64_t column) const { return {data + column, offsets + row}; }
+  const T* row(int64_t index) const { return data + offsets[index]; }
+
+  const T* data;
+  const int64_t* offsets;
+};
+
+struct Extents {
+  int64_t rows;
+  int64_t columns;
+  int64_t terms;
+};
+
+template <int Vectors, class T, class Right>
+[[gnu::noinline]] void multiply_tile(Strided<T> to, Strided<T> a, Right b, int64_t terms, bool adds) {
+  using V = Vec<T>;
+  V sums[kTileRows][Vectors];
+  TOPS_UNROLL for (auto& row : sums) { TOPS_UNROLL for (V& sum : row) sum = 0; }
+  const T* column = a.data;
+  for (int64_t k = 0; k < terms; ++k, column += a.column_stride) {
+    V y[Vectors];
+    TOPS_UNROLL for (int v = 0; v < Vectors; ++v) y[v] = load(b.row(k) + v * V::kLanes);
+    TOPS_UNROLL for (int r = 0; r < kTileRows; ++r) {
+      const V x = column[r * a.row_stride];
+      TOPS_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(x, y[v], sums[r][v]);
+    }
+  }
+  // Adding zero clears the sign of a sum that underflowed, as one more term of zero would.
+  TOPS_UNROLL for (int r = 0; r < kTileRows; ++r) {
+    TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
+      T* place = to.row(r) + v * V::kLanes;
+      store(place, sums[r][v] + (adds ? load(place) : V(0)));
+    }
+  }
+}
+
+// Sets `to` to a b, or adds that. It works on whole tiles of rows and whole vectors of columns. Terms of zero
+// at the end change no bit.
+template <class T, class Right>
+void multiply(Strided<T> to, Strided<T> a, Right b, Extents extents, bool adds = false) {
+  constexpr int64_t kChain = 128;
+  for (int64_t first = 0; first == 0 || first < extents.terms; first += kChain, adds = true) {
+    const int64_t terms = std::min(kChain, extents.terms - first);
+    for (int64_t column = 0; column < extents.columns;) {
+      const bool is_whole = extents.columns - column > kPanelColumns<T> - Vec<T>::kLanes;
+      const auto tile = is_whole ? multiply_tile<kPanelVectors, T, Right> : multiply_tile<1, T, Right>;
+      for (int64_t row = 0; row < extents.rows; row += kTileRows)
+        tile(to.at(row, column), a.at(row, first), b.from(first, column), terms, adds);
+      column += is_whole ? kPanelColumns<T> : Vec<T>::kLanes;
+    }
+  }
+}
+
+}  // namespace tops::cpu

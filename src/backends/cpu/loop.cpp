@@ -1,9 +1,0 @@
-#include "backends/cpu/loop.h"
-
-#include "backends/cpu/body.h"
-
-namespace tops::cpu {
-
-void Loop::run(const LoopArgs& args, int64_t count) const { run_padded(*this, args, count); }
-
-}  // namespace tops::cpu

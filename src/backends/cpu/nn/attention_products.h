@@ -1,0 +1,67 @@
+// attention's products, in which a key that is hidden must add nothing although 0 times NaN is NaN.
+#pragma once
+
+#include <cmath>
+
+#include "backends/cpu/nn/contiguous_row.h"
+#include "backends/cpu/gemm/small_gemm.h"
+
+namespace tops::cpu::attention {
+
+template <class T> bool is_finite(Panels<T> x, int64_t rows, int64_t columns) {
+  using V = Vec<T>;
+  bool is_spoilt = false;
+  for_each_vector<T>(0, columns, [&](int64_t column, int64_t lanes) {
+    const Panels<T> strip = x.from(0, column);
+    V greatest = 0;
+    for (int64_t row = 0; row < rows; ++row) greatest = max_magnitude(greatest, load(strip.row(row)));
+    is_spoilt = is_spoilt || any(!isfinite(Line<T>::inside(lanes, greatest, V(0))));
+  });
+  return !is_spoilt;
+}
+
+// `multiply`, for a right side that is not all finite. Its finite rows are summed in the usual order, so a
+// row that no factor selects changes no bit.
+template <class T> class MaskedProduct {
+ public:
+  MaskedProduct(pairs::Scratch& scratch, int64_t max_terms)
+      : is_finite_(scratch.take<bool>(max_terms)), zeros_(scratch.take<T>(kPanelColumns<T>)) {
+    std::fill_n(zeros_, kPanelColumns<T>, T{0});
+  }
+
+  // `counts` says whether an element of `a` selects its row of `b`.
+  [[gnu::cold]] void multiply(Strided<T> to, Strided<T> a, Panels<T> b, Extents extents, bool (*counts)(T),
+                              bool adds = false) const {
+    for (int64_t k = 0; k < extents.terms; ++k) is_finite_[k] = is_finite(b.from(k, 0), 1, extents.columns);
+    cpu::multiply(to, a, FiniteRows{b, is_finite_, zeros_}, extents, adds);
+    for (int64_t k = 0; k < extents.terms; ++k) {
+      for (int64_t row = 0; !is_finite_[k] && row < extents.rows; ++row) {
+        const T factor = *a.at(row, k).data;
+        if (!counts(factor)) continue;
+        for (int64_t i = 0; i < extents.columns; i += Vec<T>::kLanes)
+          store(to.row(row) + i, fma(Vec<T>(factor), load(b.at(k, i)), load(to.row(row) + i)));
+      }
+    }
+  }
+
+ private:
+  struct FiniteRows {
+    FiniteRows from(int64_t row, int64_t column) const {
+      return {all.from(row, column), is_kept + row, zeros};
+    }
+    const T* row(int64_t index) const { return is_kept[index] ? all.row(index) : zeros; }
+
+    Panels<T> all;
+    const bool* is_kept;
+    const T* zeros;
+  };
+
+  bool* is_finite_;
+  T* zeros_;
+};
+
+// A hidden key's weight is marked as -0, which tells it from a weight that underflowed.
+template <class T> bool is_unmarked(T weight) { return weight != 0 || !std::signbit(weight); }
+template <class T> bool is_nonzero(T factor) { return factor != 0; }
+
+}  // namespace tops::cpu::attention

@@ -1,0 +1,267 @@
+// The driver of softmax and the norms: each row is read from memory once, and its passes run in the cache.
+#include <optional>
+
+#include "backends/common/norm_call.h"
+#include "backends/cpu/gemm/rows.h"
+#include "backends/cpu/parallel/workers.h"
+#include "backends/cpu/simd/formula_loop.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/nn/contiguous_row.h"
+#include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/parallel/tasks.h"
+
+namespace tops::cpu {
+namespace {
+
+using pairs::Range;
+using pairs::Scratch;
+
+// Whether a view at the rows' rank is the same for every row.
+bool is_shared(const NormRows& rows, const View& view) {
+  return element_count(pick(view.shape, ~rows.axes())) == 1;
+}
+
+struct Operand {
+  Operand(const NormRows& all, View view)
+      : shared(is_shared(all, view)),
+        rows(*broadcast_view(*view.operand(), all.shape()).operand(), all.axes()) {}
+
+  bool shared;
+  pairs::Rows rows;
+};
+
+// A few rows of an operand as T: where they lie if that will do, else in a buffer.
+template <class T> class Window {
+ public:
+  Window(const Operand& operand, int64_t height, Scratch& scratch) : operand_(&operand) {
+    if (operand.rows.is_plain(kDtypeOf<T>)) return;
+    buffer_ = scratch.take<T>((operand.shared ? 1 : height) * width());
+  }
+
+  bool is_direct() const { return buffer_ == nullptr; }
+
+  void read(Range range) {
+    if (is_direct() || is_read_) return;
+    is_read_ = operand_->shared;
+    operand_->rows.read(is_read_ ? Range{0, 1} : range, {0, width()}, kDtypeOf<T>, buffer_, width());
+  }
+
+  void write(Range range) const {
+    if (!is_direct()) operand_->rows.write(range, {0, width()}, kDtypeOf<T>, buffer_, width());
+  }
+
+  T* row(Range range, int64_t i) const {
+    if (is_direct()) return reinterpret_cast<T*>(operand_->rows.row(i));
+    return buffer_ + (operand_->shared ? 0 : (i - range.first) * width());
+  }
+
+  // The row that will be wanted some way on, if that lies in memory as it is.
+  const T* later_row(Range range, int64_t i) const {
+    const int64_t lead = 1 + kPrefetchDistance / 2 / (width() * int64_t{sizeof(T)});
+    return row(range, is_direct() ? std::min(i + lead, operand_->rows.count() - 1) : i);
+  }
+
+ private:
+  int64_t width() const { return operand_->rows.width(); }
+
+  const Operand* operand_;
+  T* buffer_ = nullptr;
+  bool is_read_ = false;
+};
+
+template <class T> using RowPass = void (*)(const Line<T>&, T eps);
+
+// The terms of the parameters' gradients are added up in parts of `rows_in_part` rows.
+template <class T> struct Job {
+  RowPass<T> pass;
+  const NormCall& norm;
+  Operand x;
+  Operand g;
+  Operand out;
+  Operand weight;
+  Operand bias;
+  int64_t height = 1;
+  bool is_uncached = false;
+  bool streams = false;
+  int64_t rows_in_part = 1;
+  T* weight_parts = nullptr;
+  T* bias_parts = nullptr;
+};
+
+template <class T> class Worker {
+ public:
+  Worker(const Job<T>& job, Scratch& scratch)
+      : job_(&job), width_(job.x.rows.width()), x_(job.x, job.height, scratch) {
+    const NormCall& norm = job.norm;
+    if (!norm.is_forward) g_.emplace(job.g, job.height, scratch);
+    if (norm.out != nullptr) out_.emplace(job.out, job.height, scratch);
+    if (norm.has_parameters) weight_.emplace(job.weight, job.height, scratch);
+    if (norm.has_parameters && norm.is_forward) bias_.emplace(job.bias, job.height, scratch);
+    if (!norm.has_parameters) kept_ = scratch.take<T>(width_);
+  }
+
+  void run(Range rows) {
+    for (int64_t first = rows.first; first < rows.end(); first += job_->height) {
+      const Range range = rows.part(first, job_->height);
+      x_.read(range);
+      for (auto* window : {&g_, &weight_, &bias_}) {
+        if (*window) (*window)->read(range);
+      }
+      for (int64_t i = range.first; i < range.end(); ++i) job_->pass(line(range, i), job_->norm.eps);
+      if (out_) out_->write(range);
+    }
+    if (job_->streams) finish_streaming();
+  }
+
+ private:
+  Line<T> line(Range range, int64_t i) const {
+    Line<T> line = {width_, x_.row(range, i), out_ ? out_->row(range, i) : nullptr, kept_};
+    if (g_) line.g = g_->row(range, i);
+    if (weight_) line.weight = weight_->row(range, i);
+    if (bias_) line.bias = bias_->row(range, i);
+    line.weight_sums = part(job_->weight_parts, i);
+    line.bias_sums = part(job_->bias_parts, i);
+    if (!job_->is_uncached) return line;
+    line.next_x = x_.later_row(range, i);
+    if (g_) line.next_g = g_->later_row(range, i);
+    line.streams = job_->streams && out_ && out_->is_direct();
+    if (out_ && !line.streams) line.next_out = out_->later_row(range, i);
+    return line;
+  }
+
+  T* part(T* parts, int64_t i) const {
+    if (parts == nullptr) return nullptr;
+    T* sums = parts + i / job_->rows_in_part * width_;
+    if (i % job_->rows_in_part == 0) std::fill_n(sums, width_, T{0});
+    return sums;
+  }
+
+  const Job<T>* job_;
+  int64_t width_;
+  Window<T> x_;
+  std::optional<Window<T>> g_;
+  std::optional<Window<T>> out_;
+  std::optional<Window<T>> weight_;
+  std::optional<Window<T>> bias_;
+  T* kept_ = nullptr;
+};
+
+// Room for one row of sums in each part, at the rank of the rows.
+View parts_of(Call call, const NormCall& norm, int64_t rows_in_part) {
+  const NormRows& rows = norm.rows;
+  const int64_t count = ceil_div(rows.count(), rows_in_part);
+  View parts(*call.temporary(norm.type, {count, rows.width()}));
+  parts.shape = parts.strides = rows.shape();
+  int64_t along = 1;
+  int64_t down = 1;
+  for (int axis = parts.shape.rank() - 1; axis >= 0; --axis) {
+    const bool in_row = contains(rows.axes(), axis);
+    if (!in_row && rows_in_part > 1) parts.shape[axis] = count / down;
+    parts.strides[axis] = in_row ? along : down * rows.width();
+    (in_row ? along : down) *= parts.shape[axis];
+  }
+  return parts;
+}
+
+template <class T> Job<T> job_for(const NormCall& norm, RowPass<T> pass) {
+  const NormRows& rows = norm.rows;
+  const auto whole = [&](const tops_operand* x) { return Operand(rows, rows.whole(*x)); };
+  const auto parameter = [&](const tops_operand* p) { return Operand(rows, rows.parameter(*p)); };
+  const tops_operand* out = norm.out != nullptr ? norm.out : norm.g;
+  const int64_t row_bytes = rows.width() * int64_t{sizeof(T)};
+  Job<T> job = {
+      pass, norm, whole(norm.x), whole(norm.g), whole(out), parameter(norm.weight), parameter(norm.bias)};
+  // Rows that lie across memory are taken a whole line's worth at a time, unless that would be very much.
+  const int64_t across =
+      job.x.rows.is_plain(norm.x->dtype) ? 1 : std::min<int64_t>(16, (4 << 20) / row_bytes);
+  job.height = std::min(std::max({(8 << 10) / row_bytes, across, int64_t{1}}), rows.count());
+  job.is_uncached = bytes_of(rows.count(), 2 * row_bytes) >= kUncachedBytes;
+  job.streams = job.is_uncached && row_bytes >= kStreamBurst && uses_streaming() &&
+                address_of(*out) != address_of(*norm.x) && address_of(*out) != address_of(*norm.g);
+  return job;
+}
+
+template <class T> void normalise(Call call, const NormCall& norm, RowPass<T> pass) {
+  const NormRows& rows = norm.rows;
+  Job<T> job = job_for(norm, pass);
+  const auto fuses = [&](const tops_operand* p) {
+    return p == nullptr || is_shared(rows, rows.parameter(*p));
+  };
+  const bool has_parts = norm.weight_grad != nullptr || norm.bias_grad != nullptr;
+  if (has_parts && fuses(norm.weight_grad) && fuses(norm.bias_grad))
+    job.rows_in_part = std::clamp<int64_t>(rows.count() / 16, 1, 32);
+  const auto room = [&](T*& data) {
+    View parts = parts_of(call, norm, job.rows_in_part);
+    data = reinterpret_cast<T*>(address_of(*parts.operand()));
+    return parts;
+  };
+  const View g = rows.whole(*norm.g);
+  const View weight_terms = norm.weight_grad != nullptr ? room(job.weight_parts) : g;
+  const View bias_terms = norm.bias_grad != nullptr && job.rows_in_part > 1 ? room(job.bias_parts) : g;
+
+  const pairs::Split parts = {rows.count(), job.rows_in_part};
+  constexpr double kTermsPerElement = 8;
+  const double terms = kTermsPerElement * static_cast<double>(element_count(rows.shape()));
+  pairs::Workers<Worker<T>> workers(call, std::min(pairs::useful_threads(call, terms), parts.count()),
+                                    [&](Scratch& scratch) { return Worker<T>(job, scratch); });
+  const pairs::Split shares = {rows.count(), ceil_div(parts.count(), workers.size()) * parts.size};
+  call.parallel_for(shares.count(), [&](int64_t share, int32_t) { workers[share].run(shares[share]); });
+  norm.sum_into(call, weight_terms, norm.weight_grad);
+  norm.sum_into(call, bias_terms, norm.bias_grad);
+}
+
+template <template <class> class Formula, bool Forward, class T>
+[[gnu::flatten]] void row_pass(const Line<T>& line, T eps) {
+  if constexpr (Forward) {
+    Formula<Vec<T>>::forward(line, eps);
+  } else {
+    Formula<Vec<T>>::backward(line, eps);
+  }
+}
+
+struct GivenGain {
+  template <class V> static auto bind(const double* eps) {
+    return [eps = V(*eps)](V variance) { return formula::ByGivenVariance::gain(variance, eps); };
+  }
+};
+struct GivenNorm {
+  template <class V> static auto bind(const double* /*attrs*/) {
+    return [](auto... operands) { return formula::ByGivenVariance::forward(operands...); };
+  }
+};
+
+// A batch_norm that is given its statistics is a map. Its gradients are left to the decomposition.
+template <class T> void normalise_by_statistics(Call call) {
+  const NormRows rows(call, *call.input(NormRows::kX));
+  const auto parameter = [&](int slot) { return given_or_neutral(call, rows, slot); };
+  const double eps = norm_eps(call);
+  View variance = parameter(NormRows::kVar);
+  const tops_operand* gain = call.temporary(kDtypeOf<T>, variance.shape);
+  map(call, formula_loop<GivenGain, T, 1>(), std::array{variance.operand()}, *gain, &eps);
+  map(call, formula_loop<GivenNorm, T, 5>(),
+      std::array{call.input(NormRows::kX), parameter(NormRows::kMean).operand(), gain,
+                 parameter(NormRows::kWeight).operand(), parameter(NormRows::kBias).operand()},
+      *call.output());
+}
+
+template <template <class> class Formula, bool Forward> void run(Call call) {
+  if (Forward && has_statistics(call)) {
+    return working_float(call) == TOPS_FLOAT64 ? normalise_by_statistics<double>(call)
+                                               : normalise_by_statistics<float>(call);
+  }
+  const NormCall norm(call);
+  if (norm.finishes_without_rows(call)) return;
+  norm.type == TOPS_FLOAT64 ? normalise(call, norm, row_pass<Formula, Forward, double>)
+                            : normalise(call, norm, row_pass<Formula, Forward, float>);
+}
+
+}  // namespace
+
+std::span<const tops_kernel> normalise_kernels() {
+#define TOPS_KERNEL(Formula, name) kernel<run<formula::Formula, true>, run<formula::Formula, false>>(name),
+  static constexpr std::array kKernels = {TOPS_NORMALISATIONS(TOPS_KERNEL)};
+#undef TOPS_KERNEL
+  return kKernels;
+}
+
+}  // namespace tops::cpu

@@ -1,0 +1,258 @@
+#include "backends/cpu/reduce/driver.h"
+
+#include <bit>
+#include <cstdlib>
+
+#include "backends/cpu/reduce/fused_operand.h"
+#include "backends/cpu/parallel/tasks.h"
+#include "base/checked.h"
+#include "layout/broadcast.h"
+
+namespace tops::cpu {
+namespace {
+
+// Slices shorter than this, or with elements this far apart, get a lane each.
+constexpr int64_t kAcrossLength = 16;
+constexpr int64_t kAcrossStride = 16;
+constexpr int64_t kGatheredTile = 8192;  // elements
+constexpr int64_t kMostSubtrees = 64;
+
+// The axes of `shape` that are in `axes`.
+LoopNest nest_over(const Dims& shape, AxisSet axes, const std::array<Dims, 4>& strides) {
+  LoopNest nest(pick(shape, axes));
+  for (const Dims& of_port : strides) nest.add_operand(pick(of_port, axes));
+  return nest;
+}
+
+int64_t innermost_stride(const LoopNest& nest, int port) { return nest.stride(port, nest.rank() - 1); }
+
+// The tree's left side is always a power of two, so every aligned power of two of leaves is a subtree.
+int64_t split(int64_t begin, int64_t end) {
+  return begin + static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(end - begin - 1)));
+}
+
+// `transfer`, from a place in a computed operand. It is row-major, so one of the two strides is 1.
+void compute(const tops_operand& x, Matrix to, Matrix from, int64_t rows, int64_t cols, std::byte* spare) {
+  if (from.col_stride != 1 && cols > 1)
+    return compute(x, to.transposed(), from.transposed(), cols, rows, spare);
+  const auto& source = *static_cast<const Computed*>(x.data);
+  const int64_t first = (from.data - address_of(x)) / dtype_size(x.dtype);
+  const bool is_direct = to.dtype == x.dtype && to.is_flat(rows, cols);
+  const Matrix made = row_major(is_direct ? to.data : spare, x.dtype, cols);
+  if (from.is_flat(rows, cols)) {
+    source.produce(first, rows * cols, made.data);
+  } else {
+    for (int64_t row = 0; row < rows; ++row)
+      source.produce(first + row * from.row_stride, cols, made.at(row, 0).data);
+  }
+  if (!is_direct) transfer(to, made, rows, cols);
+}
+
+}  // namespace
+
+struct Reduction::Pass {
+  const Reducer& reducer;
+  const Group& group;
+  const Constants& constants;
+  tops_dtype element;  // what the loop reads
+  int64_t leaves_at_once;
+};
+
+Reduction::Reduction(Call call, const Reducer& reducer, const tops_operand& x, const tops_operand& y,
+                     const Dims& shape, AxisSet axes, const tops_operand& result)
+    : call_(call),
+      inputs_{&x, &y},
+      result_(result),
+      accumulator_(reducer.accumulator),
+      kept_({}),
+      reduced_({}) {
+  const int rank = shape.rank();
+  std::array<Dims, 4> strides = {broadcast_strides(x, rank), broadcast_strides(y, rank), Dims(),
+                                 spread_strides(strides_of(result), axes, rank)};
+  for (int axis = 0; axis < rank; ++axis) {
+    strides[kOrder].push_back(std::max(std::abs(strides[kX][axis]), std::abs(strides[kY][axis])));
+  }
+  kept_ = nest_over(shape, ~axes, strides);
+  reduced_ = nest_over(shape, axes, strides);
+  for (LoopNest* nest : {&kept_, &reduced_}) {
+    nest->sort_by(kOrder);
+    nest->merge();
+    nest->pad_to(nest == &kept_ ? 1 : 2);
+  }
+
+  length_ = reduced_.count();
+  across_ = length_ < kAcrossLength || innermost_stride(reduced_, kOrder) >= kAcrossStride;
+  leaf_length_ = across_ ? Reducer::kDepth : Reducer::kDepth * Reducer::kChains * reducer.lanes;
+  leaves_ = ceil_div(length_, leaf_length_);
+  bytes_ = bytes_of(kept_.count() * std::max<int64_t>(length_, 1),
+                    dtype_size(x.dtype) + (&x == &y ? 0 : dtype_size(y.dtype)));
+
+  const LoopNest& vectors = across_ ? kept_ : reduced_;
+  const bool gathers = is_computed(x) || innermost_stride(vectors, kX) != 1 ||
+                       innermost_stride(vectors, kY) != 1 || x.dtype != y.dtype ||
+                       (across_ ? reducer.across : reducer.along)[x.dtype] == nullptr;
+  const int64_t piece = std::clamp<int64_t>(length_, 1, leaf_length_);
+  const int64_t line = kept_.extent(kept_.rank() - 1);
+  // A chain prefetches further along its inputs, which helps only if slices come one after another.
+  const int64_t long_slices = is_computed(x) ? 1 : 8;
+  const int64_t roomy = across_ ? 2048 : leaves_ > 1 ? long_slices : 64;
+  group_size_ = std::clamp<int64_t>(gathers ? kGatheredTile / piece : roomy, 1, std::min(roomy, line));
+  const int64_t groups = kept_.count() / line * ceil_div(line, group_size_);
+  splits_slices_ =
+      groups < int64_t{4} * call->threads && leaves_ > 1 && bytes_ / groups >= 2 * kLeastTaskBytes;
+
+  const int size = dtype_size(accumulator_);
+  pitch_ = round_up(group_size_, kBlock) * size;
+  tile_bytes_ = round_up(group_size_ * piece * size, kCacheLine);
+  const auto levels = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(leaves_)));
+  worker_bytes_ = 2 * tile_bytes_ + (Group::kRegisters + levels) * totals_bytes();
+}
+
+Totals Reduction::worker_totals(int worker, int index) const {
+  return {scratch_ + worker * worker_bytes_ + 2 * tile_bytes_ + index * totals_bytes(), pitch_};
+}
+
+void Reduction::for_each_group(FunctionRef<void(const Group&)> visit) {
+  const int64_t workers = bytes_ < 2 * kLeastTaskBytes ? 1 : call_->threads;
+  scratch_ = call_.scratch<std::byte>(workers * worker_bytes_ +
+                                      (splits_slices_ ? kMostSubtrees * totals_bytes() : 0));
+  const int64_t line = kept_.extent(kept_.rank() - 1);
+  const int64_t per_line = ceil_div(line, group_size_);
+  const auto visit_range = [&](int64_t begin, int64_t end, int worker) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t first = i % per_line * group_size_;
+      visit(Group(*this, kept_.offsets(i / per_line * line + first), std::min(group_size_, line - first),
+                  worker));
+    }
+  };
+  parallel_ranges(call_, kept_.count() / line * per_line, splits_slices_ ? 0 : bytes_, visit_range);
+}
+
+// Elements [begin, begin + length) of each slice of the group: in place if the loop can read them there.
+Matrix Reduction::gather(const Pass& pass, Port port, int64_t begin, int64_t length,
+                         std::byte* buffer) const {
+  const tops_operand& input = *inputs_[port];
+  const int last = reduced_.rank() - 1;
+  const int64_t run = reduced_.extent(last);
+  const int64_t slices = pass.group.size();
+  const auto memory_at = [&](int64_t index) {
+    const int64_t offset = pass.group.offsets_[port] + reduced_.offsets(index)[port];
+    return Matrix{address_of(input) + offset * dtype_size(input.dtype), input.dtype,
+                  innermost_stride(kept_, port), reduced_.stride(port, last)};
+  };
+  const Matrix first = memory_at(begin);
+  const bool contiguous = across_ ? first.row_stride == 1 || slices == 1 : first.col_stride == 1;
+  if (contiguous && !is_computed(input) && input.dtype == pass.element &&
+      (run == length_ || begin % run + length <= run))
+    return first;
+
+  // The other operand's tile is spare, since a computed one is alone.
+  const auto read = [&](Matrix to, Matrix from, int64_t rows, int64_t cols) {
+    is_computed(input) ? compute(input, to, from, rows, cols, buffer + tile_bytes_)
+                       : transfer(to, from, rows, cols);
+  };
+  const Matrix tile =
+      across_ ? Matrix{buffer, pass.element, 1, slices} : row_major(buffer, pass.element, length);
+  for (int64_t done = 0; done < length;) {
+    const int64_t index = begin + done;
+    const Matrix from = memory_at(index);
+    const Matrix to = tile.at(0, done);
+    const int64_t runs_left = reduced_.extent(last - 1) - index / run % reduced_.extent(last - 1);
+    const int64_t whole_runs = index % run == 0 ? std::min((length - done) / run, runs_left) : 0;
+    if (whole_runs > slices && (from.col_stride == 1 || !is_computed(input))) {
+      for (int64_t i = 0; i < slices; ++i) {
+        read({to.at(i, 0).data, to.dtype, run * to.col_stride, to.col_stride},
+             {from.at(i, 0).data, from.dtype, reduced_.stride(port, last - 1), from.col_stride}, whole_runs,
+             run);
+      }
+      done += whole_runs * run;
+      continue;
+    }
+    const int64_t part = std::min(length - done, run - index % run);
+    if (across_) {
+      read(to.transposed(), from.transposed(), part, slices);
+    } else {
+      read(to, from, slices, part);
+    }
+    done += part;
+  }
+  return tile;
+}
+
+void Reduction::run_loop(const Pass& pass, int64_t first_leaf, int64_t end_leaf, Totals totals,
+                         int worker) const {
+  const int64_t begin = first_leaf * leaf_length_;
+  const int64_t length = std::min(end_leaf * leaf_length_, length_) - begin;
+  std::byte* tiles = scratch_ + worker * worker_bytes_;
+  const Matrix x = gather(pass, kX, begin, length, tiles);
+  const Matrix y = inputs_[kX] == inputs_[kY] ? x : gather(pass, kY, begin, length, tiles + tile_bytes_);
+  const Reducer::LeafLoop loop = (across_ ? pass.reducer.across : pass.reducer.along)[pass.element];
+  // A light loop runs far enough ahead by itself along a long slice, except on Skylake servers.
+  const bool is_uncached = bytes_ >= kUncachedBytes && !is_computed(*inputs_[kX]);
+  const bool prefetches = is_uncached && !(pass.reducer.is_light && leaves_ > 1 && uses_streaming());
+  loop({x, y, pass.group.size(), begin, length, pass.constants, prefetches, is_uncached}, totals);
+}
+
+void Reduction::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Totals totals, int level,
+                              int worker) const {
+  if (end - begin <= pass.leaves_at_once) return run_loop(pass, begin, end, totals, worker);
+  const bool is_long = (end - begin) * leaf_length_ > kMaxTaskBytes / pass.group.size();
+  if (is_long && call_.should_stop(worker)) return pass.reducer.start(totals, pass.group.size());
+  const int64_t middle = split(begin, end);
+  const Totals right = worker_totals(worker, Group::kRegisters + level);
+  reduce_leaves(pass, begin, middle, totals, level, worker);
+  reduce_leaves(pass, middle, end, right, level + 1, worker);
+  pass.reducer.merge(totals, right, pass.group.size());
+}
+
+void Reduction::reduce_in_parallel(const Pass& pass, Totals totals) const {
+  const auto span =
+      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(leaves_, kMostSubtrees))));
+  const int64_t subtrees = ceil_div(leaves_, span);
+  std::byte* shared = scratch_ + call_->threads * worker_bytes_;
+  const auto subtree = [&](int64_t i) {
+    return i == 0 ? totals : Totals{shared + i * totals_bytes(), pitch_};
+  };
+  parallel_ranges(call_, subtrees, bytes_ / kept_.count() * pass.group.size(),
+                  [&](int64_t begin, int64_t end, int worker) {
+                    for (int64_t i = begin; i < end; ++i) {
+                      reduce_leaves(pass, i * span, std::min(leaves_, (i + 1) * span), subtree(i), 0, worker);
+                    }
+                  });
+  for (int64_t width = 1; width < subtrees; width *= 2) {
+    for (int64_t i = 0; i + width < subtrees; i += 2 * width) {
+      pass.reducer.merge(subtree(i), subtree(i + width), pass.group.size());
+    }
+  }
+}
+
+Reduction::Group Reduction::Group::head(int64_t elements) const {
+  Group head = *this;
+  head.length_ = std::min(length_, round_up(elements, reduction_.leaf_length_));
+  return head;
+}
+
+void Reduction::Group::reduce(const Reducer& reducer, Totals totals, const Constants& constants) const {
+  const Reduction& r = reduction_;
+  if (r.length_ == 0) return reducer.start(totals, size_);
+  const tops_dtype dtype = r.inputs_[kX]->dtype;
+  const bool as_is =
+      dtype == r.inputs_[kY]->dtype && (r.across_ ? reducer.across : reducer.along)[dtype] != nullptr;
+  // Memory is read fastest from the start of a slice to its end. A tile has room for only one leaf.
+  const bool is_one_run = as_is && !is_computed(*r.inputs_[kX]) && !r.across_ &&
+                          r.reduced_.extent(r.reduced_.rank() - 1) == r.length_ &&
+                          innermost_stride(r.reduced_, kX) == 1 && innermost_stride(r.reduced_, kY) == 1;
+  const Pass pass{reducer, *this, constants, as_is ? dtype : r.accumulator_,
+                  is_one_run ? int64_t{Reducer::kMostLeaves} : 1};
+  if (r.splits_slices_ && length_ == r.length_) return r.reduce_in_parallel(pass, totals);
+  r.reduce_leaves(pass, 0, ceil_div(length_, r.leaf_length_), totals, 0, worker_);
+}
+
+void Reduction::Group::write(const void* values, tops_dtype type, std::byte* base) const {
+  const tops_dtype dtype = reduction_.result_.dtype;
+  const Matrix to{base + offsets_[kResult] * dtype_size(dtype), dtype, 0,
+                  innermost_stride(reduction_.kept_, kResult)};
+  transfer(to, row_major(const_cast<void*>(values), type, 0), 1, size_);
+}
+
+}  // namespace tops::cpu

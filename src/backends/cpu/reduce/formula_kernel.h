@@ -1,0 +1,126 @@
+// Both passes of a reduction of one operand, made from its formula in formula/statistics.h.
+#pragma once
+
+#include "backends/common/general_calls.h"
+#include "backends/cpu/simd/formula_loop.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/reduce/passes.h"
+#include "base/checked.h"
+// It needs the primitives.
+#include "formula/statistics.h"
+
+namespace tops::cpu {
+
+// The cheap ones read 16-bit floats as they are.
+template <class M, class Lane> constexpr Reducer statistic_pass() {
+  using namespace formula;
+  if constexpr (std::is_same_v<M, Mean>) {
+    return statistic_pass<Total, Lane>();
+  } else if constexpr (std::is_same_v<Lane, float> && !std::is_same_v<M, Product> &&
+                       !std::is_same_v<M, Entropy> && !std::is_same_v<M, LogSumExp>) {
+    return reducer_of<M, float, Float16, BFloat16>();
+  } else {
+    return reducer_of<M, Lane>();
+  }
+}
+
+template <class M, class Lane> constexpr Reducer kStatisticPass = statistic_pass<SummedAs<M>, Lane>();
+
+// The centres stay in the group's totals 2. Those that are NaN there are found, from `sample`.
+template <class M, class Lane>
+Summed sum_around_centres(const Group& group, const Group& sample, double parameter) {
+  using Centre = typename M::Centre;
+  const Lane* found =
+      finish<Centre, Lane>(sample, sum_in_range<Centre, Lane>(sample, kStatisticPass<Centre, Lane>, {}), 0);
+  Lane* centres = group.totals(2).array<Lane>(0);
+  for (int64_t i = 0; i < group.size(); i += Vec<Lane>::kLanes)
+    store(centres + i, select(isnan(load(centres + i)), load(found + i), load(centres + i)));
+  return sum_in_range<M, Lane>(group, kStatisticPass<M, Lane>, {parameter, {}, group.totals(2)});
+}
+
+template <class M, class Lane> Summed sum_statistic(const Group& group, double parameter) {
+  using V = Vec<Lane>;
+  if constexpr (int{M::kY} != formula::kCentreAsY) {
+    return sum_in_range<M, Lane>(group, kStatisticPass<M, Lane>, {parameter});
+  } else {
+    Lane* centres = group.totals(2).array<Lane>(0);
+    std::fill_n(centres, round_up(group.size(), V::kLanes), std::numeric_limits<Lane>::quiet_NaN());
+    // A variance makes up for a centre that is off, so the mean of the first elements mostly saves a pass.
+    // It stands if that took at most a quarter of the squares.
+    const Group head = group.head(128);
+    if (std::is_same_v<SummedAs<M>, formula::Variance> && head.length() < group.length()) {
+      const Summed summed = sum_around_centres<M, Lane>(group, head, parameter);
+      const bool is_off = any_slice<V>(group, [&](int64_t i) {
+        const formula::Sums<V> sums = load_sums<M, V>(summed.sums, i);
+        const auto stands = 4 * sums.b * (sums.b / group.length()) <= sums.a && isfinite(sums.a);
+        store(centres + i, select(stands, load(centres + i), formula::not_a_number<V>()));
+        return !stands;
+      });
+      if (!is_off) return summed;
+    }
+    return sum_around_centres<M, Lane>(group, group, parameter);
+  }
+}
+
+template <class M, class Lane> void reduce_in(Call call, const StatisticCall& asked) {
+  Reduction reduction(call, kStatisticPass<M, Lane>, asked.x, asked.x, asked.shape, asked.axes, asked.result);
+  reduction.for_each_group([&](const Group& group) {
+    const Summed summed = sum_statistic<M, Lane>(group, asked.parameter);
+    const Lane* results = finish<M, Lane>(group, summed, asked.parameter);
+    if constexpr (int{M::kY} == formula::kPlaceAsY) {
+      group.write(reinterpret_cast<const BitsOf<Lane>*>(results));
+    } else {
+      group.write(results);
+    }
+  });
+}
+
+// For a result that is a float.
+template <class M> void statistic_forward(Call call) {
+  const StatisticCall asked(call);
+  (asked.accumulator() == TOPS_FLOAT64 ? reduce_in<M, double> : reduce_in<M, float>)(call, asked);
+}
+
+// The gradient is elementwise in the output's gradient, x, and their slice's centre and summary.
+template <class M> struct SlopeKernel {
+  static constexpr int kInputs = M::kGradientReadsSums ? 6 : 2;
+
+  template <class V> static auto bind(const double* /*attrs*/) {
+    return [](V g, V x, auto... rest) {
+      const std::array<V, 4> of_slice = {rest...};
+      return g * M::slope(x, of_slice[0], formula::Sums<V>{of_slice[1], of_slice[2], of_slice[3]});
+    };
+  }
+};
+
+struct AllSums {
+  static constexpr int kSums = 3;
+};
+
+template <class M, class Lane> void slopes_in(Call call, const StatisticCall& asked) {
+  View g = spread_over(asked.result, asked.axes, asked.shape);
+  std::array<const tops_operand*, 6> inputs = {g.operand(), &asked.x};
+  if constexpr (M::kGradientReadsSums) {
+    for (int n = 2; n < 6; ++n)
+      inputs[n] = call.temporary(kDtypeOf<Lane>, reduced_shape(asked.shape, asked.axes, true));
+    Reduction reduction(call, kStatisticPass<M, Lane>, asked.x, asked.x, asked.shape, asked.axes, *inputs[2]);
+    reduction.for_each_group([&](const Group& group) {
+      const Summed summed = sum_statistic<M, Lane>(group, asked.parameter);
+      visit_sums<M, Lane>(group, summed, asked.parameter, [&](int64_t i, auto sums, auto slice) {
+        store_sums<AllSums>(summed.sums, i, M::summary(sums, slice));
+      });
+      group.write(
+          (int{M::kY} == formula::kCentreAsY ? group.totals(2) : summed.sums).template array<Lane>(0));
+      for (int n = 0; n < 3; ++n) group.write(summed.sums.array<Lane>(n), address_of(*inputs[3 + n]));
+    });
+  }
+  map(call, formula_loop<SlopeKernel<M>, Lane, SlopeKernel<M>::kInputs>(), inputs, *call.input_grad(0));
+}
+
+template <class M> void statistic_backward(Call call) {
+  const StatisticCall asked(call);
+  (asked.accumulator() == TOPS_FLOAT64 ? slopes_in<M, double> : slopes_in<M, float>)(call, asked);
+}
+
+}  // namespace tops::cpu

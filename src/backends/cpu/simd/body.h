@@ -1,0 +1,34 @@
+// A body is what the elementwise driver runs. It has the members of a Loop, but its inputs may differ in
+// type: input_type(body, i) gives each.
+#pragma once
+
+#include "backends/cpu/simd/loop.h"
+#include "backends/cpu/simd/bytes.h"
+
+namespace tops::cpu {
+
+inline tops_dtype input_type(const Loop& loop, int /*input*/) { return loop.input_type; }
+
+// A body's `run`, from its `blocks`.
+template <class Body> void run_padded(const Body& body, const LoopArgs& args, int64_t count) {
+  const int64_t tail = count % kBlock;
+  if (count != tail) body.blocks(args, count - tail);
+  if (tail == 0) return;
+
+  using Block = std::array<std::byte, kBlock * element_size(kExactType)>;
+  alignas(kCacheLine) std::array<Block, kMaxLoopInputs + 1> padded;
+  LoopArgs rest = args;
+  body.advance(rest, count - tail);
+  for (int i = 0; i < body.input_count; ++i) {
+    if (rest.steps[i] == 0) continue;
+    const int size = element_size(input_type(body, i));
+    copy_padded(padded[i].data(), kBlock * size, rest.inputs[i], tail * size);
+    rest.inputs[i] = padded[i].data();
+  }
+  std::byte* output = rest.output;
+  rest.output = padded.back().data();
+  body.blocks(rest, kBlock);
+  copy_bytes(output, rest.output, tail * element_size(body.output_type));
+}
+
+}  // namespace tops::cpu
