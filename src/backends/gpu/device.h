@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "backends/gpu/kernels/arguments.h"
-#include "backends/gpu/kernels/chain_arguments.h"
+#include "backends/gpu/kernels/fusion/arguments.h"
 #include "base/call.h"
 
 namespace tops::gpu {

@@ -1,0 +1,56 @@
+#include "backends/gpu/distance/gradient.h"
+#include "backends/gpu/kernels.h"
+
+namespace tops::gpu {
+namespace {
+
+AxisSet slice_axes(Call call, const tops_operand& x) {
+  const tops_attr* axes = call.find_attr("axes");
+  return axes != nullptr ? resolve_axes(axes, shape_of(x)) : last_axis(x);
+}
+
+PairProblem problem_of(Call call) {
+  const auto rows = [&](int slot) {
+    return as_matrix(call, *call.input(slot), slice_axes(call, *call.input(slot)));
+  };
+  return {call, rows(0), rows(1)};
+}
+
+void forward(Call call) {
+  PairProblem problem = problem_of(call);
+  View out(*call.output());
+  // Every metric is symmetric, to the bit, and the tiles for a few rows expect them in x.
+  if (out.shape[1] <= kFewRows && out.shape[0] > out.shape[1]) {
+    problem = problem.swapped();
+    out = transposed(out);
+  }
+  TileArgs args = {};
+  args.out = matrix_format(out);
+  BufferList buffers;
+  buffers[kPairOut] = buffer_of(out);
+
+  score_pairs(call, problem, instance("MatrixSink", problem.specialised ? matrix_port(out) : kAnyPort), args,
+              buffers);
+}
+
+void backward(Call call) {
+  const PairProblem problem = problem_of(call);
+  if (write_zero_gradients(call, problem.metric)) return;
+  const View weights(*call.output_grad());
+  for (int slot = 0; slot < 2; ++slot) {
+    const tops_operand* gradient = call.input_grad(slot);
+    if (gradient == nullptr) continue;
+    MatrixOutput out(call, *gradient, slice_axes(call, *gradient));
+    write_matrix_gradient(call, slot == 0 ? problem : problem.swapped(),
+                          slot == 0 ? weights : transposed(weights), out.view);
+    out.finish();
+  }
+}
+
+constexpr std::array kKernels = {gpu_kernel<forward, backward>("cdist")};
+
+}  // namespace
+
+std::span<const tops_kernel> cdist_kernels() { return kKernels; }
+
+}  // namespace tops::gpu

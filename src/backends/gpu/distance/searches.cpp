@@ -1,0 +1,145 @@
+// knn and radius_search. Neither writes a pair to memory unless it may be in the result.
+#include "backends/gpu/distance/gradient.h"
+#include "backends/gpu/kernels.h"
+#include "backends/gpu/indexing/lists.h"
+#include "base/checked.h"
+
+namespace tops::gpu {
+namespace {
+
+PairProblem problem_of(Call call) {
+  const auto rows = [&](int slot) {
+    return as_matrix(call, *call.input(slot), last_axis(*call.input(slot)));
+  };
+  return {call, rows(0), rows(call.input(1) != nullptr ? 1 : 0)};
+}
+
+// An entry of a list is a key and a row's number, in two words of one size.
+struct Keys {
+  explicit Keys(const PairProblem& p)
+      : word(p.result_type == TOPS_FLOAT64 || p.y.shape[0] > int64_t{1} << 31 ? TOPS_UINT64 : TOPS_UINT32),
+        name(instance("Keys", type_name(word), type_name(p.result_type),
+                      p.metric.larger_is_better ? "true" : "false")) {}
+
+  int64_t entry_bytes() const { return 2 * int64_t{dtype_size(word)}; }
+
+  tops_dtype word;
+  std::string name;
+};
+
+// The base goes by in segments. A pair is listed only if it beats its query's k-th best of the earlier ones,
+// so each segment can be many times longer than all before it and still add few entries. A list has room for
+// a whole segment all the same, since the rows may come in the worst order. Sorting a long list costs
+// more than a segment does, so it waits until the list has grown by half.
+void knn_forward(Call call) {
+  constexpr int64_t kFirstSegment = 512;
+  constexpr int64_t kExpectedEntries = 256;
+  constexpr int64_t kMostQueries = 1024;
+  constexpr int64_t kWholeTiles = 128;
+  const PairProblem problem = problem_of(call);
+  const Keys keys(problem);
+  const int64_t k = call.attr("k").integer;
+  if (k > int64_t{1} << 29) fail(TOPS_ERROR_UNSUPPORTED, "k is above 2^29");
+  const int64_t queries = problem.x.shape[0];
+  const int64_t rows = problem.y.shape[0];
+  const int64_t entries = kScratchBytes / keys.entry_bytes();
+  const int64_t first_segment = round_up(std::max(k, kFirstSegment), kWholeTiles);
+  const int64_t full = k > kFirstSegment ? k + k / 2 : k;
+  const int64_t band =
+      std::clamp<int64_t>(entries / (full + first_segment), 1, std::min(queries, kMostQueries));
+  const int64_t longest = std::max((entries / band - full) / kWholeTiles * kWholeTiles, first_segment);
+  const int64_t growth = std::clamp<int64_t>(kExpectedEntries / k, 1, 32);
+
+  MatrixOutput values(call, *call.output(0), last_axis(*call.output(0)));
+  MatrixOutput indices(call, *call.output(1), last_axis(*call.output(1)));
+  TileArgs tile = {};
+  tile.capacity = std::min(rows, full + longest);
+  tile.exclusion = call.flag("exclude_self") ? kExcludeSelf : kExcludeNone;
+  const tops_operand* state = call.temporary(keys.word, {2, band});
+  BufferList buffers;
+  buffers[kBars] = buffer_of(*state);
+  buffers[kCounts] = buffer_of(rows_of(View(*state), 1, 1));
+  buffers[kEntries] = scratch(call, band * tile.capacity, keys.entry_bytes());
+
+  for (tile.first_i = 0; tile.first_i < queries; tile.first_i += band) {
+    const PairProblem part = problem.with_x(rows_of(problem.x, tile.first_i, band));
+    ListArgs list = {part.x.shape[0],
+                     matrix_format(values.view),
+                     matrix_format(indices.view),
+                     tile.capacity,
+                     static_cast<int32_t>(k),
+                     0,
+                     full};
+    buffers[ListArgs::kValues] = buffer_of(rows_of(values.view, tile.first_i, band));
+    buffers[ListArgs::kIndices] = buffer_of(rows_of(indices.view, tile.first_i, band));
+    fill(call, *state, 0);
+    for (tile.first_j = 0; tile.first_j < rows;) {
+      const int64_t segment = std::clamp(tile.first_j * growth, first_segment, longest);
+      score_pairs(call, part.with_y(rows_of(problem.y, tile.first_j, segment)),
+                  instance("NearestSink", keys.name), tile, buffers);
+      tile.first_j += segment;
+      list.is_last = tile.first_j >= rows ? 1 : 0;
+      launch(call, instance("KeepNearest", keys.name), {list.rows, kListThreads}, list, buffers);
+    }
+  }
+  values.finish();
+  indices.finish();
+}
+
+// The radius, moved inwards to the nearest number of the keys' float type.
+template <class T> Format radius_as(double radius, bool larger_is_better) {
+  const T bound = larger_is_better ? -round_down<T>(-radius) : round_down<T>(radius);
+  return {TOPS_DTYPE_NONE, 1, formula::as_bits(bound)};
+}
+
+void radius_search_forward(Call call) {
+  const PairProblem problem = problem_of(call);
+  const Keys keys(problem);
+  check_type(problem.result_type);
+  const int64_t queries = problem.x.shape[0];
+  const std::string sink = instance("RadiusSink", keys.name);
+  TileArgs tile = {};
+  tile.radius =
+      (keys.word == TOPS_UINT32 ? radius_as<float> : radius_as<double>)(call.attr("radius").real,
+                                                                        problem.metric.larger_is_better);
+  tile.exclusion = call.input(1) == nullptr ? kExcludeUpToSelf : kExcludeNone;
+  tile.only_counts = 1;
+  BufferList buffers;
+  start_counting(call, queries, buffers);
+  score_pairs(call, problem, sink, tile, buffers);
+  const int64_t hits = read_int64(call, place_lists(call, queries, buffers));
+
+  ListArgs list = {};
+  buffers[ListArgs::kRowNumbers] = buffer_of(*call.allocate_output(0, {hits}));
+  buffers[ListArgs::kIndices] = buffer_of(*call.allocate_output(1, {hits}));
+  const tops_operand& values = *call.allocate_output(2, {hits});
+  buffers[ListArgs::kValues] = buffer_of(values);
+  list.values.format = format_of(values);
+  if (hits == 0) return;
+  buffers[kEntries] = scratch(call, hits, keys.entry_bytes());
+  tile.only_counts = 0;
+  score_pairs(call, problem, sink, tile, buffers);
+  launch(call, instance("WriteHits", keys.name), {queries, kListThreads}, list, buffers);
+}
+
+void search_backward(Call call, const Links& links) {
+  const PairProblem problem = problem_of(call);
+  if (!write_zero_gradients(call, problem.metric)) write_link_gradients(call, problem, links);
+}
+
+void knn_backward(Call call) {
+  search_backward(call, {nullptr, *call.output(1), *call.output_grad(0), call.attr("k").integer});
+}
+
+void radius_search_backward(Call call) {
+  search_backward(call, {call.output(0), *call.output(1), *call.output_grad(2), 0});
+}
+
+constexpr std::array kKernels = {gpu_kernel<knn_forward, knn_backward>("knn"),
+                                 gpu_kernel<radius_search_forward, radius_search_backward>("radius_search")};
+
+}  // namespace
+
+std::span<const tops_kernel> search_kernels() { return kKernels; }
+
+}  // namespace tops::gpu

@@ -1,0 +1,30 @@
+// matmul: the dot products of a's rows with b's columns, for a whole stack in one launch.
+#include "backends/gpu/kernels.h"
+#include "backends/gpu/gemm/pairs.h"
+#include "backends/gpu/gemm/stacks.h"
+
+namespace tops::gpu {
+namespace {
+
+// Integers wrap, so any type that is as wide as the result gives its bits.
+tops_dtype summing_type(Call call) {
+  const tops_dtype result = call.output()->dtype;
+  if (is_float(result)) return working_float(call);
+  return dtype_size(result) == 8 ? TOPS_INT64 : TOPS_INT32;
+}
+
+void forward(Call call) {
+  const RowProduct product(call, kFewRows);
+  if (product.bias) fail(TOPS_ERROR_UNSUPPORTED, "it takes no bias");
+  const Stacks stacks(product);
+  const PairProblem problem(stacks.x, stacks.y, Metric::dot(summing_type(call)), stacks.batches.count());
+  write_stacked_pairs(call, problem, stacks.out, stacks.batches);
+}
+
+constexpr std::array kKernels = {gpu_kernel<forward>("matmul")};
+
+}  // namespace
+
+std::span<const tops_kernel> matmul_kernels() { return kKernels; }
+
+}  // namespace tops::gpu

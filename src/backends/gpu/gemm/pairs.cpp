@@ -1,0 +1,137 @@
+#include "backends/gpu/gemm/pairs.h"
+
+#include "base/checked.h"
+
+namespace tops::gpu {
+namespace {
+
+// The arguments of TileShape, and how many steps are unrolled.
+struct Tiling {
+  int down;
+  int across;
+  int rows;
+  int columns;
+  int depth;
+  int stages;
+  int resident;
+  int unroll;
+
+  int64_t blocks(const PairProblem& p) const {
+    return ceil_div(p.x.shape[0], int64_t{down} * rows) * ceil_div(p.y.shape[0], int64_t{across} * columns);
+  }
+};
+
+constexpr Tiling kSmall = {8, 8, 2, 2, 8, 1, 1, 1};
+constexpr Tiling kMedium = {16, 16, 4, 4, 8, 2, 2, 8};
+constexpr Tiling kLarge = {16, 16, 8, 8, 8, 2, 1, 8};
+
+int cascade_levels(const PairProblem& p) { return p.width() <= int64_t{kChunk} * kChunk ? 1 : kMostLevels; }
+
+// Every tiling sums a pair in the same order, so the choice changes no bit.
+Tiling choose_tiling(const PairProblem& p, int64_t least_large) {
+  const Metric& metric = p.metric;
+  if (!p.specialised || metric.is_costly || metric.lane_bytes() > 8) return kSmall;
+  if (p.x.shape[0] <= kFewRows) {
+    // Memory binds these: a thread has one row of y, and a stage takes a whole line of each.
+    return {1, 128, p.x.shape[0] == 1 ? 1 : 8, 1, static_cast<int>(128 / metric.lane_bytes()), 1, 4, 8};
+  }
+  const bool fits_registers = metric.lane_bytes() == 4 && metric.sums != 2 && cascade_levels(p) == 1;
+  return fits_registers && p.x.shape[0] > 64 && kLarge.blocks(p) >= least_large ? kLarge : kMedium;
+}
+
+std::string kernel_name(const PairProblem& problem, const Tiling& t, const std::string& sink,
+                        bool may_pack = true) {
+  const std::string shape =
+      instance("TileShape", t.down, t.across, t.rows, t.columns, t.depth, t.stages, t.resident);
+  return instance("Pairs", problem.names(may_pack), shape, cascade_levels(problem), t.unroll, sink);
+}
+
+bool repays_specialising(const View& x, const View& y, int64_t stacked) {
+  constexpr double kLeastTerms = 1 << 20;
+  return static_cast<double>(element_count(x.shape)) * static_cast<double>(y.shape[0] * stacked) >=
+         kLeastTerms;
+}
+
+}  // namespace
+
+PairProblem::PairProblem(const View& x_rows, const View& y_rows, const Metric& its_metric, int64_t stacked)
+    : x(x_rows),
+      y(y_rows),
+      result_type(its_metric.working_type),
+      metric(its_metric),
+      specialised(repays_specialising(x, y, stacked)) {}
+
+PairProblem::PairProblem(Call call, const View& x_rows, const View& y_rows)
+    : x(x_rows),
+      y(y_rows),
+      result_type(pair_result_type(call, *x.operand(), *y.operand())),
+      metric(Metric::of(call, *x.operand(), *y.operand(), result_type)),
+      specialised(repays_specialising(x, y, 1)) {
+  if (metric.counts_bits()) view_bits(x, y, 0b10, Dims(x.shape));
+}
+
+std::string PairProblem::names(bool may_pack) const {
+  return concat(metric.name, ", ", type_name(metric.working_type), ", ",
+                specialised ? matrix_port(x, may_pack) : kAnyPort, ", ",
+                specialised ? matrix_port(y, may_pack) : kAnyPort);
+}
+
+PairArgs PairProblem::args() const {
+  const double tiny = metric.working_type == TOPS_FLOAT32
+                          ? underflow_bound<float>(metric.id, metric.parameter)
+                          : underflow_bound<double>(metric.id, metric.parameter);
+  return {matrix_format(x), matrix_format(y), width(),
+          parameter_format(metric.parameter, metric.working_type),
+          parameter_format(tiny, metric.working_type)};
+}
+
+BufferList PairProblem::buffers(BufferList others) const {
+  others[kPairX] = buffer_of(x);
+  others[kPairY] = buffer_of(y);
+  return others;
+}
+
+PairProblem PairProblem::swapped() const { return with_x(y).with_y(x); }
+
+PairProblem PairProblem::with_x(const View& rows) const {
+  PairProblem part = *this;
+  part.x = rows;
+  return part;
+}
+
+PairProblem PairProblem::with_y(const View& rows) const {
+  PairProblem part = *this;
+  part.y = rows;
+  return part;
+}
+
+void score_pairs(Call call, const PairProblem& problem, const std::string& sink, TileArgs args,
+                 const BufferList& buffers) {
+  const Tiling t = choose_tiling(problem, least_large_tiles(call));
+  args.pairs = problem.args();
+  launch(call, kernel_name(problem, t, sink), {t.blocks(problem), t.down * t.across}, args,
+         problem.buffers(buffers));
+}
+
+void write_stacked_pairs(Call call, const PairProblem& problem, const View& out, const LoopNest& batches) {
+  const Tiling t = choose_tiling(problem, ceil_div(least_large_tiles(call), batches.count()));
+  StackArgs args = {};
+  args.each.pairs = problem.args();
+  args.each.out = matrix_format(out);
+  args.blocks = t.blocks(problem);
+  describe(batches, args.batches);
+  const std::array formats = {args.each.pairs.x.format, args.each.pairs.y.format, args.each.out.format};
+  bool may_pack = true;
+  for (const int n : {kPairX, kPairY, kPairOut}) {
+    args.sizes[n] = dtype_size(formats[n].dtype);
+    may_pack = may_pack && steps_by_packs(batches, n, batches.rank(), kMatrixPack);
+  }
+  BufferList buffers;
+  buffers[kPairOut] = buffer_of(out);
+  const std::string sink =
+      instance("MatrixSink", problem.specialised ? matrix_port(out, may_pack) : kAnyPort);
+  launch(call, instance("Stacked", kernel_name(problem, t, sink, may_pack)),
+         {args.blocks * batches.count(), t.down * t.across}, args, problem.buffers(buffers));
+}
+
+}  // namespace tops::gpu

@@ -1,0 +1,85 @@
+// Plans the launch of a softmax or a norm.
+#include "backends/common/formulas.h"
+#include "backends/common/norm_call.h"
+#include "backends/gpu/kernels.h"
+#include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/network.h"
+#include "backends/gpu/nn/row_plan.h"
+
+namespace tops::gpu {
+namespace {
+
+// A batch_norm that is given its statistics is a map. Its gradients are left to the decomposition.
+void normalise_by_statistics(Call call) {
+  const tops_operand& x = *call.input(NormRows::kX);
+  const NormRows rows(call, x);
+  const tops_operand eps = scalar_operand(call.attr("eps").real);
+  const auto parameter = [&](int slot) { return given_or_neutral(call, rows, slot); };
+  map(call,
+      {"ByGivenVariance::forward(x[0], x[1], ByGivenVariance::gain(x[2], x[3]), x[4], x[5])",
+       working_float(call)},
+      std::array{call.output()},
+      std::array{&x, parameter(NormRows::kMean).operand(), parameter(NormRows::kVar).operand(), &eps,
+                 parameter(NormRows::kWeight).operand(), parameter(NormRows::kBias).operand()});
+}
+
+// The start of the names of an op's forms.
+struct Forms {
+  const char* name;
+  const char* centres = nullptr;  // for a norm
+};
+
+constexpr Forms kSoftmax = {"Softmax"};
+constexpr Forms kLogSoftmax = {"LogSoftmax"};
+constexpr Forms kByMeanSquare = {"Norm", "false"};
+constexpr Forms kByVariance = {"Norm", "true"};
+
+std::string form_of(Call call, tops_dtype type, bool by_rows) {
+  const auto& forms = *static_cast<const Forms*>(call->data);
+  const bool is_forward = call->pass == TOPS_FORWARD;
+  const std::string name = concat(forms.name, is_forward ? "Form" : "GradientForm");
+  if (forms.centres == nullptr) return instance(name, type_name(type));
+  if (is_forward) return instance(name, type_name(type), forms.centres);
+  return instance(name, type_name(type), forms.centres, by_rows ? "true" : "false");
+}
+
+void normalise(Call call) {
+  check_types(call);
+  if (call->pass == TOPS_FORWARD && has_statistics(call)) return normalise_by_statistics(call);
+  const NormCall norm(call);
+  if (norm.finishes_without_rows(call)) return;
+  const NormRows& rows = norm.rows;
+  const tops_dtype type = widest_float(call);
+
+  RowOperands operands;
+  if (norm.out != nullptr) operands[RowArgs::kOut] = rows.whole(*norm.out);
+  operands[RowArgs::kX] = rows.whole(*norm.x);
+  if (!norm.is_forward) operands[RowArgs::kGrad] = rows.whole(*norm.g);
+  if (norm.weight != constant<1>()) operands[RowArgs::kWeight] = rows.spread(*norm.weight);
+  if (norm.bias != constant<0>()) operands[RowArgs::kBias] = rows.spread(*norm.bias);
+  if (norm.weight_grad != nullptr) operands[RowArgs::kFirstExtra] = rows.spread(*norm.weight_grad);
+  if (norm.bias_grad != nullptr) operands[RowArgs::kSecondExtra] = rows.spread(*norm.bias_grad);
+  RowPlan plan(call, type, rows.shape(), rows.axes(), operands);
+
+  // Of the ops with channels, only batch_norm has the batch in its rows.
+  const bool by_rows = !norm.is_forward && rows.has_channels() && contains(rows.axes(), 0);
+  if (by_rows) {
+    plan.share_by_rows();
+  } else if (norm.weight_grad != nullptr) {
+    plan.share_by_layout();
+  }
+  if (!plan.shares_bias()) norm.sum_into(call, rows.whole(*norm.g), norm.bias_grad);
+  plan.run(form_of(call, type, by_rows), NormArgs{{}, parameter_format(norm.eps, type)});
+  plan.sum_shares();
+}
+
+#define TOPS_KERNEL(Formula, name) \
+  tops_kernel{sizeof(tops_kernel), name, entry<normalise>, entry<normalise>, &k##Formula},
+constexpr std::array kKernels = {TOPS_NORMALISATIONS(TOPS_KERNEL)};
+#undef TOPS_KERNEL
+
+}  // namespace
+
+std::span<const tops_kernel> normalise_kernels() { return kKernels; }
+
+}  // namespace tops::gpu
