@@ -7,7 +7,7 @@ import pytest
 from manual import PAGES, Page, is_quoted, read
 
 # Pages whose blocks with no language are the product's output, and the test that compares the two.
-COMPARED = {"docs/ops/": "tests/project/reference_page.sh", "docs/other-languages.md": "tests/ffi/example.sh"}
+COMPARED = {"docs/ops/": "tests/tools/reference_page.sh", "docs/other-languages.md": "tests/ffi/example.sh"}
 
 
 def check(block):

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "api/loaded_library.h"
+#include "support/loaded_library.h"
 #include "support/child.h"
 #include "support/heap.h"
 

@@ -12,7 +12,7 @@
 #include <latch>
 #include <thread>
 
-#include "api/support.h"
+#include "support/api.h"
 #include "backends/cuda/disk_cache.h"
 #include "io/files.h"
 #include "support/child.h"

@@ -4,7 +4,7 @@
 
 #include <catch2/generators/catch_generators.hpp>
 
-#include "api/host_process.h"
+#include "support/host_process.h"
 #include "platform/thread_count.h"
 #include "support/sanitizers.h"
 

@@ -1,5 +1,5 @@
 // Plugins that cannot be used.
-#include "api/host_process.h"
+#include "support/host_process.h"
 
 namespace tops::test {
 namespace {

@@ -1,5 +1,5 @@
 // A cgroup's CPU quota.
-#include "api/host_process.h"
+#include "support/host_process.h"
 #include "platform/thread_count.h"
 
 namespace tops::test {

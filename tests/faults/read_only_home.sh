@@ -2,8 +2,8 @@
 # Usage: read_only_home.sh FILES COMMAND...
 # The command works where the home and current folders cannot be written, and says nothing about it. Where they
 # can, it leaves that many files.
-# shellcheck source=tests/gpu/common.sh
-source "$SOURCE/tests/gpu/common.sh"
+# shellcheck source=tests/backends/gpu/common.sh
+source "$SOURCE/tests/backends/gpu/common.sh"
 
 unset XDG_CACHE_HOME TENSOROPS_CACHE_DIR
 at_home() { env --chdir="$scratch/home" HOME="$scratch/home" "$@"; }

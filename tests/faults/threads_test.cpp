@@ -6,7 +6,7 @@
 #include <latch>
 #include <thread>
 
-#include "api/probe_tasks.h"
+#include "support/probe_tasks.h"
 #include "support/child.h"
 #include "support/sanitizers.h"
 

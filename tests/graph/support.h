@@ -3,7 +3,7 @@
 
 #include <tensorops/graph.h>
 
-#include "api/support.h"
+#include "support/api.h"
 
 namespace tops::test {
 

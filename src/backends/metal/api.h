@@ -1,5 +1,5 @@
 // Every message, enum and struct of Apple's that the plugin uses. Messages are in namespaces named after the
-// receivers' classes. tests/metal/check_api.py compares all of it with Apple's metal-cpp headers.
+// receivers' classes. tests/backends/metal/check_api.py compares all of it with Apple's metal-cpp headers.
 #pragma once
 
 #include "backends/metal/objc.h"

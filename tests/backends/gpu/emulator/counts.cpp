@@ -1,0 +1,3 @@
+#include "backends/gpu/emulator/counts.h"
+
+emulator::Counts emulator_counts = {};

@@ -1,0 +1,186 @@
+// Instantiates every formula on the bare target.
+#pragma once
+
+#include "formula/target.h"
+
+// The primitives must be declared before the formulas that use them.
+#include "formula/all.h"
+#include "formula/attention.h"
+#include "formula/convolution.h"
+#include "formula/cross_entropy.h"
+
+namespace tops {
+namespace formula {
+
+// Calls a member with as many zeros as it takes; a zero converts to a V, a choice or a flag. An op need not
+// have every gradient, so one that no count fits is passed over.
+#define TOPS_CALLER(member)                                                                             \
+  template <class F, class V, class... Zeros>                                                           \
+  auto call_##member(int, Zeros... zeros)->decltype(F::template member<V>(zeros...), 0) {               \
+    F::template member<V>(zeros...);                                                                    \
+    return 0;                                                                                           \
+  }                                                                                                     \
+  template <class F, class V, class... Zeros> int call_##member(long, Zeros...) { return 0; }           \
+  template <class F, class V> int any_##member() {                                                      \
+    return call_##member<F, V>(0, 0) + call_##member<F, V>(0, 0, 0) + call_##member<F, V>(0, 0, 0, 0) + \
+           call_##member<F, V>(0, 0, 0, 0, 0) + call_##member<F, V>(0, 0, 0, 0, 0, 0) +                 \
+           call_##member<F, V>(0, 0, 0, 0, 0, 0, 0);                                                    \
+  }
+TOPS_CALLER(forward)
+TOPS_CALLER(backward)
+TOPS_CALLER(backward_second)
+TOPS_CALLER(backward_third)
+
+// Mirrors base/elementwise.h, which is C++20.
+namespace Typing {
+template <class A, class B> struct WorksIn {
+  using First = A;
+  using Second = B;
+};
+using Float = WorksIn<Reals, Reals>;
+using Maths = Float;
+using Loss = Float;
+using Classify = Float;
+using Number = WorksIn<Reals, Integers>;
+using Select = Number;
+using Logical = Number;
+using Bits = WorksIn<Integers, Integers>;
+using Measure = WorksIn<Reals, Exact<Reals>>;
+using Compare = Measure;
+using Replace = Measure;
+}  // namespace Typing
+
+template <class F, class Types> void use_elementwise() {
+  any_forward<F, typename Types::First>();
+  any_forward<F, typename Types::Second>();
+  any_backward<F, Reals>();
+  any_backward_second<F, Reals>();
+  any_backward_third<F, Reals>();
+}
+
+template <class M, class V> void use_sums(V v) {
+  const Slice<V> slice{v, v, {v, v}};
+  const Sums<V> sums = M::step(M::template start<V>(), v, v, slice);
+  M::finish(M::merge(sums, sums), slice);
+}
+
+template <class M> void use_metric(Reals v) {
+  use_sums<M>(v);
+  M::gradient(v, v, M::swapped(Sums<Reals>{v, v, v}), Slice<Reals>{v, v, {v, v}});
+}
+
+template <class M> void use_rescaling_metric(Reals v) {
+  use_metric<Rescaled<M>>(v);
+  use_sums<Largest<M>>(v);
+  M::in_range(Sums<Reals>{v, v, v});
+  Largest<M>::units(Sums<Reals>{v, v, v});
+}
+
+template <class M> void use_statistic(Reals v) {
+  use_sums<M>(v);
+  M::slope(v, v, M::summary(Sums<Reals>{v, v, v}, Slice<Reals>{v, v, {v, v}}));
+}
+
+struct OneElement {
+  Terms<Reals> terms;
+
+  Reals length() const { return Reals(1); }
+  bool writes() const { return true; }
+  template <class Pass> Sums<Reals> sum(Pass pass) const { return pass.step(Metric::start<Reals>(), terms); }
+  template <class F> Reals greatest(F f) const { return f(terms); }
+  template <class F> Pair<Reals> front(F f) const { return f(terms); }
+  template <class F> void rarely(F f) const { f(*this); }
+  template <class F> OneElement with(F f) const { return {{f(terms), terms.g, terms.weight, terms.bias}}; }
+  template <class F> void share(F f) const { f(terms); }
+  template <class F> void write(F f) const { f(terms); }
+};
+
+template <class N> void use_normalisation(Reals v) {
+  N::forward(OneElement{{v, v, v, v}}, v);
+  N::backward(OneElement{{v, v, v, v}}, v);
+}
+
+template <class From> void use_casts_from(From element) {
+  Cast<Float64>::from(value_of(element), true);
+  Cast<Boolean>::from(value_of(element), true);
+  Cast<int8_t>::from(value_of(element), true);
+  Cast<uint64_t>::from(value_of(element), true);
+  Cast<Float16>::from(value_of(element), true);
+  Cast<BFloat16>::from(value_of(element), true);
+  Cast<Float8E4M3>::from(value_of(element), true);
+  Cast<Float8E5M2>::from(value_of(element), true);
+  Cast<float>::from(value_of(element), true);
+}
+
+inline void use_every_formula(Reals v) {
+#define TOPS_USE(Formula, name, typing, ...) use_elementwise<Formula, typing>();
+  TOPS_ELEMENTWISE_OPS(TOPS_USE)
+
+  use_metric<Dot>(v);
+  use_metric<Manhattan>(v);
+  use_metric<ChebyshevTies>(v);
+  use_rescaling_metric<SqEuclidean>(v);
+  use_rescaling_metric<Euclidean>(v);
+  use_rescaling_metric<Minkowski>(v);
+  use_rescaling_metric<CosineSimilarity>(v);
+  use_rescaling_metric<CosineDistance>(v);
+  use_rescaling_metric<Jaccard>(v);
+  use_sums<Chebyshev>(v);
+  use_sums<Hamming>(v);
+  use_sums<Mismatches>(v);
+  use_sums<BitHamming>(Integers(0));
+
+#define TOPS_USE_STATISTIC(Formula, name) use_statistic<Formula>(v);
+  TOPS_STATISTICS(TOPS_USE_STATISTIC)
+  use_statistic<Product>(v);
+  use_sums<RunningTotal>(v);
+  using Running = RunningProduct<Reals>;
+  Running::step_back(Running::product(Running::one(), scaled(v)), v, v, Running::zero());
+  use_sums<Rescaled<Mean>>(v);
+  UnboundedDot<Reals>::none().plus(v, v).joined(UnboundedDot<Reals>::none()).total();
+  use_sums<FirstExtreme<true>>(v);
+  use_sums<Extreme<false>>(Integers(0));
+  use_sums<IntegerProduct>(Integers(0));
+
+#define TOPS_USE_NORMALISATION(Formula, name) use_normalisation<Formula<Reals>>(v);
+  TOPS_NORMALISATIONS(TOPS_USE_NORMALISATION)
+
+  const Powers<Reals> powers = JoinedPowers<Reals>::of(Powers<Reals>::none(), {v, v}).both;
+  powers.mean(Scoring<Reals>{v, v}.of(v).x);
+  Scoring<Reals>{v, v}.of(Scoring<Reals>::add_product({v, v}, v, v), v);
+  ByGivenVariance::forward(v, v, ByGivenVariance::gain(v, v), v, v);
+
+  using Loss = CrossEntropy<Reals>;
+  const OneElement row = {{v, v, v, v}};
+  Loss::forward(row, {v, v, v});
+  row.share(Loss::TargetGradient{Loss::logs(row), v, v});
+
+#define TOPS_USE_OPTIMISER(Formula, name) Formula<Reals>::with(Settings<Reals>{}).apply({v, v, v}, v);
+  TOPS_OPTIMISERS(TOPS_USE_OPTIMISER)
+
+  stream_words<uint32_t>(0, 0, 0, 0, 0);
+  Kept::draw(Uniform::draw(v, v, v, v, v), Normal::draw(v, v, v, v, v), dropout(v, v, v), v, v);
+
+  Rotation::cos_gradient(Rotation::first(v, v, v, v), Rotation::second(v, v, v, v), v,
+                         Rotation::sin_gradient(v, v, v, v));
+
+  use_casts_from(Boolean{1});
+  use_casts_from(int32_t(1));
+  use_casts_from(uint64_t(1));
+  use_casts_from(Float16{1});
+  use_casts_from(BFloat16{1});
+  use_casts_from(Float8E4M3{1});
+  use_casts_from(Float8E5M2{1});
+  use_casts_from(1.0f);
+  use_casts_from(Float64(1));
+}
+
+#ifdef TOPS_BREAK_THE_DIALECT
+struct Branching {
+  template <class V> static V forward(V x) { return x > 0 ? x : -x; }
+};
+inline void use_a_branch_on_data() { use_elementwise<Branching, Typing::Number>(); }
+#endif
+
+}  // namespace formula
+}  // namespace tops

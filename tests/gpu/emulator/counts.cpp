@@ -1,3 +1,0 @@
-#include "gpu/emulator/counts.h"
-
-emulator::Counts emulator_counts = {};

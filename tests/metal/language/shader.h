@@ -1,9 +1,0 @@
-// The source as the plugin joins it.
-#pragma once
-
-// clang-format off
-#include "backends/metal/prelude.h"
-#include "backends/gpu/kernels/all.h"
-#include "metal/language/variants.h"
-#include "backends/metal/entry.h"
-// clang-format on
