@@ -93,7 +93,7 @@ class Runner {
     }
     if (current == nullptr) {
       ++report.cases.failed;
-      report.failures.push_back(report.op + " has no reference in src/cli/check/references");
+      report.failures.push_back(report.op + " has no reference in src/conformance/references");
     }
     return report;
   }

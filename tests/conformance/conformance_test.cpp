@@ -1,4 +1,4 @@
-// Every op of the registry, on every CPU tier, at full depth. tests/cuda has the other devices.
+// Every op of the registry, on every CPU tier, at full depth. tests/backends/cuda has the other devices.
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators_range.hpp>
 

@@ -10,7 +10,7 @@ endings=$BUILD/bin/mpi_endings
 use() {
   mkdir -p "$1/tensorops/transports"
   cp -L "$BUILD/lib/libtensorops.so.1" "$1"
-  cp "$BUILD/tests/mpi/$1.so" "$1/tensorops/transports/mpi.so"
+  cp "$BUILD/tests/distributed/$1.so" "$1/tensorops/transports/mpi.so"
   preload=(env LD_PRELOAD="$scratch/$1/libtensorops.so.1")
 }
 

@@ -8,7 +8,7 @@ tensorops_add_test(graph
     scalars_test.cpp
   LIBRARIES graph_test_support)
 add_dependencies(test_graph api_plugin_mock_device api_plugin_probe api_plugin_softshrink)
-set(environment OMP_WAIT_POLICY=passive TENSOROPS_PLUGIN_PATH=${PROJECT_BINARY_DIR}/tests/api/plugins)
+set(environment OMP_WAIT_POLICY=passive TENSOROPS_PLUGIN_PATH=${PROJECT_BINARY_DIR}/tests/support/plugins)
 set_tests_properties(graph PROPERTIES ENVIRONMENT "${environment}")
 
 # A program of its own, since it replaces malloc.

@@ -369,7 +369,7 @@ CCV = {
         "INDEX_SELECT": lambda x, indices: x[indices],
         "SCATTER_ADD": scatter_rows,
     },
-    # Of one rank. tests/mpi has several.
+    # Of one rank. tests/distributed has several.
     "Collectives": dict.fromkeys(
         ["COMM_ALLREDUCE", "COMM_REDUCE", "COMM_BROADCAST", "COMM_ALL_TO_ALL"], lambda x: x
     ),

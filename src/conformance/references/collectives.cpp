@@ -1,4 +1,4 @@
-// Collectives over the process alone, where each is a copy. tests/mpi has several ranks.
+// Collectives over the process alone, where each is a copy. tests/distributed has several ranks.
 #include <string_view>
 
 #include "conformance/references/elementwise.h"

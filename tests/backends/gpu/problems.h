@@ -26,7 +26,7 @@ inline void check(const Problem& posed) {
       references, [&](const auto& each) { return std::string_view(each->op()) == problem.op; });
   Random random(problem.input(0).bits.size());
   OpReport report;
-  Session session(**reference, problem, "tests/gpu", random, {&target(), 1}, report);
+  Session session(**reference, problem, "tests/backends/gpu", random, {&target(), 1}, report);
   const Exacts outputs = check_forward(session);
   if (!outputs.empty()) check_backward(session, outputs);
   for (const std::string& failure : report.failures) FAIL_CHECK(failure);

@@ -21,9 +21,9 @@ expect 0 check_api "$SOURCE"
 echo "$out"
 
 # The check can fail.
-mkdir -p planted/src/backends planted/tests/metal
+mkdir -p planted/src/backends planted/tests/backends/metal
 cp -r "$SOURCE/src/backends/metal" planted/src/backends
-cp -r "$SOURCE/tests/metal/emulator" planted/tests/metal
+cp -r "$SOURCE/tests/backends/metal/emulator" planted/tests/backends/metal
 complaints=()
 # plant FILE SED_COMMAND REGEX
 plant() {

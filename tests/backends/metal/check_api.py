@@ -158,7 +158,7 @@ def faults(source, metal_cpp):
     header = code_of(plugin / "api.h")
     yield from in_api(header, apple)
     yield from in_other_files(plugin, apple)
-    yield from in_emulator(source / "tests/metal/emulator", apple)
+    yield from in_emulator(source / "tests/backends/metal/emulator", apple)
     counts = [len(re.findall(each, header)) for each in (MESSAGE, ENUM, STRUCT)]
     print("Compared: messages {}, enums {}, structs {}".format(*counts))
 

@@ -1,6 +1,6 @@
 #include "context.h"
 
-/* The CPU stands in for the card, which tests/gpu gives the same calls. */
+/* The CPU stands in for the card, which tests/backends/gpu gives the same calls. */
 #define tops_device_find(name, device) tops_device_find("cpu", device)
 
 int main(void) {

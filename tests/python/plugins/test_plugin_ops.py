@@ -1,4 +1,4 @@
-"""Ops that the package has never heard of: examples/plugin, tests/api's probe, and handshake.c."""
+"""Ops that the package has never heard of: examples/plugin, tests/support's probe, and handshake.c."""
 
 import inspect
 import shutil

@@ -19,7 +19,7 @@ import syntax_tree
 
 ROOT = Path(__file__).resolve().parents[3]
 LIBRARY = ("metal_stdlib", "emulator/module.h")
-OPTIONS = ["-nostdinc", "-Itests/metal/emulator/include", "-Isrc", "-Itests", "-Wno-unknown-pragmas"]
+OPTIONS = ["-nostdinc", "-Itests/backends/metal/emulator/include", "-Isrc", "-Itests", "-Wno-unknown-pragmas"]
 AS_CXX14 = ["-x", "c++", "-std=c++14", "-pedantic-errors"]
 AS_OPENCL = ["-x", "clcpp", "-cl-std=clc++2021", "-cl-no-stdinc", "-Xclang"]
 EXTENSIONS = (
