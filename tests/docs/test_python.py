@@ -40,7 +40,7 @@ def excerpts(page):
     assert all(map(is_quoted, scripts(page)))
 
 
-CONTEXTS = {"docs/python.md": package, "docs/network.md": optimiser, "docs/onnx.md": excerpts}
+CONTEXTS = {"docs/python.md": package, "docs/internals/network.md": optimiser, "docs/onnx.md": excerpts}
 
 
 @pytest.mark.parametrize("page", list(filter(scripts, PAGES.values())), ids=str)

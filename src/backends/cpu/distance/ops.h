@@ -1,4 +1,4 @@
-// The kernels of this folder. docs/distances.md describes the method.
+// The kernels of this folder. docs/internals/distances.md describes the method.
 #pragma once
 
 #include "base/call.h"
