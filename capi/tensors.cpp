@@ -3,7 +3,7 @@
 
 #include "barrier.h"
 #include "graph/graph.h"
-#include "core/dlpack.h"
+#include "io/dlpack.h"
 #include "core/sized.h"
 #include "core/views.h"
 

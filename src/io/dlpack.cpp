@@ -1,4 +1,4 @@
-#include "core/dlpack.h"
+#include "io/dlpack.h"
 
 #include <dlpack/dlpack.h>
 #include <pthread.h>
