@@ -11,15 +11,23 @@ if(CMAKE_SYSTEM_NAME STREQUAL Darwin AND CMAKE_OSX_DEPLOYMENT_TARGET AND CMAKE_O
     "but the deployment target is ${CMAKE_OSX_DEPLOYMENT_TARGET}.")
 endif()
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
+
 option(TENSOROPS_BUILD_TESTS "Build the tests" OFF)
 option(TENSOROPS_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(TENSOROPS_BUILD_PROGRAM "Build the tensorops program and its conformance runner" ON)
 option(TENSOROPS_WERROR "Treat compiler warnings as errors" ${TENSOROPS_BUILD_TESTS})
 set(TENSOROPS_DTYPES all CACHE STRING "The element types to compile: all, or a list such as float32;int64;bool")
+
+if(TENSOROPS_BUILD_TESTS AND NOT TENSOROPS_BUILD_PROGRAM)
+  message(FATAL_ERROR "The tests run the tensorops program, so TENSOROPS_BUILD_TESTS needs TENSOROPS_BUILD_PROGRAM.")
+endif()
 
 include(GNUInstallDirs)
 include(cmake/Dtypes.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Module.cmake)
+include(cmake/Sources.cmake)
 
 # The build tree is laid out like the install tree, so that discovery works in both.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
@@ -62,11 +70,15 @@ target_include_directories(tensorops_headers INTERFACE $<BUILD_INTERFACE:${PROJE
 add_library(tensorops SHARED)
 target_include_directories(tensorops INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tensorops PRIVATE tensorops_options tensorops_base)
+tensorops_precompile(tensorops)
 
 add_subdirectory(src/base)
+add_subdirectory(src/platform)
 add_subdirectory(src/layout)
 add_subdirectory(src/ops)
-add_subdirectory(src/runtime)
+add_subdirectory(src/core)
+add_subdirectory(src/dispatch)
+add_subdirectory(src/distributed)
 add_subdirectory(src/graph)
 add_subdirectory(src/io)
 add_subdirectory(src/backends/cpu)
@@ -76,7 +88,10 @@ add_subdirectory(src/backends/metal)
 add_subdirectory(src/backends/mpi)
 get_property(modules GLOBAL PROPERTY TENSOROPS_MODULES)
 add_subdirectory(capi)
-add_subdirectory(src/cli)
+if(TENSOROPS_BUILD_PROGRAM)
+  add_subdirectory(src/conformance)
+endif()
+add_subdirectory(src/tools)
 
 # For a project that adds this one as a subdirectory: the library with ops.h and the modules, which `tensorops`
 # itself cannot bring, because ops.h is made by running it.

@@ -1,5 +1,4 @@
-target_sources(tensorops PRIVATE
-  basics.cpp commands.cpp communicators.cpp graphs.cpp io.cpp registry.cpp streams.cpp tensors.cpp)
+tensorops_add_folder(tensorops)
 set_source_files_properties(basics.cpp TARGET_DIRECTORY tensorops PROPERTIES
   COMPILE_DEFINITIONS TOPS_VERSION_STRING="${PROJECT_VERSION}")
 

@@ -3,8 +3,8 @@
 
 #include "barrier.h"
 #include "base/dtype.h"
-#include "core/device.h"
 #include "base/names.h"
+#include "dispatch/find_device.h"
 
 using namespace tops;
 

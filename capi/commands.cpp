@@ -2,10 +2,10 @@
 #include <tensorops/tensorops.h>
 
 #include "barrier.h"
-#include "graph/graph.h"
+#include "core/sized.h"
 #include "dispatch/calls.h"
 #include "dispatch/registry.h"
-#include "core/sized.h"
+#include "graph/graph.h"
 
 using namespace tops;
 

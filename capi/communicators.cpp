@@ -1,7 +1,8 @@
 // Communicators.
+#include "ops/collective/communicators.h"
 #include "barrier.h"
-#include "distributed/communicator.h"
 #include "core/sized.h"
+#include "distributed/communicator.h"
 
 using namespace tops;
 

@@ -2,9 +2,9 @@
 #include <tensorops/graph.h>
 
 #include "barrier.h"
-#include "graph/graph.h"
-#include "graph/executor/plan.h"
 #include "core/sized.h"
+#include "graph/executor/plan.h"
+#include "graph/graph.h"
 
 using namespace tops;
 

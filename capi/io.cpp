@@ -2,11 +2,11 @@
 #include <tensorops/io.h>
 
 #include "barrier.h"
+#include "core/sized.h"
 #include "io/named.h"
 #include "io/npy.h"
 #include "io/npz.h"
 #include "io/safetensors.h"
-#include "core/sized.h"
 
 using namespace tops;
 

@@ -2,10 +2,10 @@
 #include <tensorops/tensorops.h>
 
 #include "barrier.h"
-#include "graph/graph.h"
-#include "io/dlpack.h"
 #include "core/sized.h"
 #include "core/views.h"
+#include "graph/graph.h"
+#include "io/dlpack.h"
 
 using namespace tops;
 

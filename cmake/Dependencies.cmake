@@ -1,7 +1,7 @@
-# Resolves xsimd, DLPack, nlohmann_json and Catch2. Each is the first of: a target that an enclosing project made; an
-# installed package that is new enough; an earlier download; the pinned conda-forge package, if a conda client is on
-# PATH; the pinned tag of its repository. All are needed only to build, so nothing installed refers to them. zlib has
-# an order of its own, below.
+# Resolves xsimd, DLPack, nlohmann_json, CLI11 and Catch2. Each is the first of: a target that an enclosing project
+# made; an installed package that is new enough; an earlier download; the pinned conda-forge package, if a conda client
+# is on PATH; the pinned tag of its repository. All are needed only to build, so nothing installed refers to them. zlib
+# has an order of its own, below.
 
 include(CheckSymbolExists)
 include(FetchContent)
@@ -219,6 +219,11 @@ tensorops_require_headers(dlpack TARGET dlpack::dlpack VERSION 1.3 OLDEST 1.3
 tensorops_require_headers(nlohmann_json TARGET nlohmann_json::nlohmann_json VERSION 3.12.0 OLDEST 3.11
   REPOSITORY https://github.com/nlohmann/json.git TAG v3.12.0
   HEADER nlohmann/detail/abi_macros.hpp MACROS NLOHMANN_JSON_VERSION_MAJOR NLOHMANN_JSON_VERSION_MINOR)
+if(TENSOROPS_BUILD_PROGRAM)
+  tensorops_require_headers(cli11 TARGET CLI11::CLI11 VERSION 2.7.2 OLDEST 2.4
+    REPOSITORY https://github.com/CLIUtils/CLI11.git TAG v2.7.2
+    HEADER CLI/Version.hpp MACROS CLI11_VERSION_MAJOR CLI11_VERSION_MINOR)
+endif()
 tensorops_require_zlib()
 if(TENSOROPS_BUILD_TESTS)
   tensorops_require_catch2()

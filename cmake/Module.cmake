@@ -23,7 +23,7 @@ macro(tensorops_find_optional choice package version)
 endmacro()
 
 # tensorops_module(<target> <name>) makes a MODULE library one of those that ship in tensorops/, beside the library.
-# The global property TENSOROPS_MODULES lists them.
+# The global property TENSOROPS_MODULES lists them. Each is an install component, under the last part of its name.
 function(tensorops_module target path)
   cmake_path(GET path FILENAME name)
   cmake_path(GET path PARENT_PATH folder)
@@ -37,6 +37,6 @@ function(tensorops_module target path)
     target_link_options(${target} PRIVATE
       "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/module.map" "LINKER:-z,nodelete")
   endif()
-  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensorops/${folder})
+  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensorops/${folder} COMPONENT ${name})
   set_property(GLOBAL APPEND PROPERTY TENSOROPS_MODULES ${target})
 endfunction()

@@ -5,6 +5,8 @@ root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 missing_packages=()
 # So that checkouts in different folders share their objects.
 export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
+# Without this ccache passes over every file that uses a precompiled header. No source uses the date or the time.
+export CCACHE_SLOPPINESS=${CCACHE_SLOPPINESS:-pch_defines,time_macros}
 
 die() {
   printf '%s\n' "$*" >&2

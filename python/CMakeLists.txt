@@ -10,14 +10,10 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/tensorops)
 
-nanobind_add_module(tensorops_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/arguments.cpp src/buffer.cpp src/calls.cpp src/commands.cpp src/communicator.cpp src/dlpack.cpp src/errors.cpp
-  src/files.cpp src/foreign.cpp src/invocation.cpp src/module.cpp src/op_type.cpp src/operand.cpp src/plan.cpp
-  src/registry.cpp src/signals.cpp src/stream.cpp src/tensor.cpp src/trace.cpp src/tree.cpp src/values.cpp)
+tensorops_glob(native_sources src/*.cpp)
+nanobind_add_module(tensorops_native NOMINSIZE NB_SUPPRESS_WARNINGS ${native_sources})
 target_link_libraries(tensorops_native PRIVATE tensorops tensorops_options dlpack::dlpack)
-target_sources(tensorops_native PRIVATE
-  src/array_reads.cpp src/contents.cpp src/peer_streams.cpp src/reach.cpp src/recording.cpp src/recovery.cpp
-  src/symbol.cpp src/tape.cpp)
+tensorops_precompile(tensorops_native nanobind/nanobind.h)
 set_target_properties(tensorops_native PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
   INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>/lib)

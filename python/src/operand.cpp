@@ -40,7 +40,7 @@ Way way_of(nb::handle object) {
 }
 
 Route route_of(nb::handle object) {
-  constexpr size_t kMostRemembered = 32;
+  constexpr size_t kMaxRemembered = 32;
   static auto* const routes = new std::vector<Route>;
   const nb::handle type = object.type();
   for (const Route& route : *routes) {
@@ -49,7 +49,7 @@ Route route_of(nb::handle object) {
   const Route route = {type.ptr(), way_of(object), exchange_api(type),
                        nb::hasattr(type, "requires_grad") && nb::hasattr(type, "is_neg")};
   // A compiled function's arguments may be of any type, and must leave room for the arrays'.
-  if (routes->size() < (route.way == Way::None ? kMostRemembered / 2 : kMostRemembered)) {
+  if (routes->size() < (route.way == Way::None ? kMaxRemembered / 2 : kMaxRemembered)) {
     routes->push_back(route);
     type.inc_ref();  // so that no other type takes its address
   }

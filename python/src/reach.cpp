@@ -11,8 +11,8 @@ namespace tops::python {
 namespace {
 
 // A data set in a list must not slow every call down.
-constexpr Py_ssize_t kMostEntries = 10'000;
-constexpr size_t kMostReferents = 256;
+constexpr Py_ssize_t kMaxEntries = 10'000;
+constexpr size_t kMaxReferents = 256;
 constexpr size_t kFew = 16;
 
 bool has_instance_dict(nb::handle object) {
@@ -54,7 +54,7 @@ std::vector<nb::object> referents(nb::handle object, size_t most) {
 
 }  // namespace
 
-Reach::Reach(nb::handle root) : allowance_(kMostEntries) {
+Reach::Reach(nb::handle root) : allowance_(kMaxEntries) {
   met_.reserve(kFew);
   entries_.reserve(kFew);
   meet(root);
@@ -119,7 +119,7 @@ void Reach::look_into(nb::handle object) {
   } else if (is_foreign_array(object)) {
     arrays_.push_back(nb::borrow(object));
   } else {
-    for (const nb::object& each : referents(object, kMostReferents)) meet(each);
+    for (const nb::object& each : referents(object, kMaxReferents)) meet(each);
   }
 }
 
@@ -148,12 +148,12 @@ class Reach::Undoing {
   bool holds_lost(nb::handle value) const {
     std::vector<nb::object> pending = {nb::borrow(value)};
     std::unordered_set<PyObject*> seen;
-    while (!pending.empty() && std::ssize(seen) < kMostEntries) {
+    while (!pending.empty() && std::ssize(seen) < kMaxEntries) {
       const nb::object each = std::move(pending.back());
       pending.pop_back();
       if (is_lost_(each)) return true;
       if (reach_.has(each) || PyFunction_Check(each.ptr()) || !seen.insert(each.ptr()).second) continue;
-      std::ranges::move(referents(each, kMostEntries), std::back_inserter(pending));
+      std::ranges::move(referents(each, kMaxEntries), std::back_inserter(pending));
     }
     return false;
   }

@@ -7,7 +7,7 @@ namespace tops::python {
 namespace {
 
 // Far more than any list of axes, extents or sections, so that only an iterator with no end meets it.
-constexpr size_t kMostIntegers = size_t{1} << 20;
+constexpr size_t kMaxIntegers = size_t{1} << 20;
 
 bool derives_from_numpy(nb::handle type, const char* name) {
   const nb::handle numpy = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy");
@@ -64,7 +64,7 @@ std::vector<int64_t> read_integers(nb::handle object) {
   }
   std::vector<int64_t> values;
   for (const nb::handle item : items) {
-    if (values.size() == kMostIntegers) fail(TOPS_ERROR_SHAPE, "there are too many integers");
+    if (values.size() == kMaxIntegers) fail(TOPS_ERROR_SHAPE, "there are too many integers");
     values.push_back(read_integer(item));
   }
   return values;

@@ -16,11 +16,11 @@ inline constexpr const char* kChainOp = "tops.chain";
 
 // Values are numbered: the call's inputs, then the scalars, then the result of each link.
 struct Chain {
-  static constexpr int kMostInputs = 8;
-  static constexpr int kMostReducedInputs = 6;  // a GPU's reduction needs its other buffers
-  static constexpr int kMostScalars = 16;
-  static constexpr int kMostLinks = 24;
-  static constexpr int kMostValues = kMostInputs + kMostScalars + kMostLinks;
+  static constexpr int kMaxInputs = 8;
+  static constexpr int kMaxReducedInputs = 6;  // a GPU's reduction needs its other buffers
+  static constexpr int kMaxScalars = 16;
+  static constexpr int kMaxLinks = 24;
+  static constexpr int kMaxValues = kMaxInputs + kMaxScalars + kMaxLinks;
   static constexpr int kAbsent = -1;
 
   struct Scalar {

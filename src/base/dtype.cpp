@@ -5,7 +5,7 @@ namespace {
 
 bool holds(tops_dtype wide, tops_dtype narrow) {
   if (wide == narrow || narrow == TOPS_BOOL) return true;
-  if (facts(wide).digits < facts(narrow).digits) return false;
+  if (traits(wide).digits < traits(narrow).digits) return false;
   if (is_float(narrow)) return is_float(wide) && dtype_size(wide) > dtype_size(narrow);
   return !is_unsigned(wide) || is_unsigned(narrow);
 }

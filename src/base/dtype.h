@@ -1,10 +1,15 @@
-// Facts about element types.
+// The traits of the element types: one row for each, which everything else in the library reads.
+//
+// A new type needs its code in tensorops.h, a row here, and its C++ type in formula/elements.h. The
+// conformance references keep their own account of the types, on purpose, so that they can catch a mistake in
+// this one.
 #pragma once
 
 #include <tensorops/tensorops.h>
 
 #include <array>
 #include <bit>
+#include <cfloat>
 #include <cstdint>
 
 // Bit d is set if the type with code d is compiled in. CMake derives it from TENSOROPS_DTYPES.
@@ -16,46 +21,62 @@ namespace tops {
 
 enum class Category { None, Bool, Signed, Unsigned, Float, Storage };
 
-struct DtypeFacts {
+struct DtypeTraits {
   const char* name;
   Category category;
   int size;
-  int digits;          // bits of magnitude that the type holds exactly
-  double largest = 0;  // of a float
+  int digits;               // bits of magnitude that the type holds exactly
+  uint8_t dlpack;           // its DLDataTypeCode
+  const char* safetensors;  // its name in a .safetensors header
+  const char* npy;          // its kind and size in a .npy header; null if NumPy lacks the type
+  const char* npy_letter;   // which NumPy reads as well
+  double largest = 0;       // of a Float
+  uint64_t infinity = 0;    // the bits of a Float's positive infinity, which are its exponent's too
 };
 
 inline constexpr int kDtypeCount = TOPS_FLOAT8_E5M2 + 1;  // one more than the highest code
 
-inline constexpr std::array<DtypeFacts, kDtypeCount> kDtypes = {{
-    {nullptr, Category::None, 0, 0},
-    {"bool", Category::Bool, 1, 1},
-    {"int8", Category::Signed, 1, 7},
-    {"int16", Category::Signed, 2, 15},
-    {"int32", Category::Signed, 4, 31},
-    {"int64", Category::Signed, 8, 63},
-    {"uint8", Category::Unsigned, 1, 8},
-    {"uint16", Category::Unsigned, 2, 16},
-    {"uint32", Category::Unsigned, 4, 32},
-    {"uint64", Category::Unsigned, 8, 64},
-    {"float16", Category::Float, 2, 11, 65504},
-    {"bfloat16", Category::Float, 2, 8, 0x1.fep127},
-    {"float32", Category::Float, 4, 24, 0x1.fffffep127},
-    {"float64", Category::Float, 8, 53, 0x1.fffffffffffffp1023},
-    {"float8_e4m3fn", Category::Storage, 1, 4},
-    {"float8_e5m2", Category::Storage, 1, 3},
+// clang-format off
+inline constexpr std::array<DtypeTraits, kDtypeCount> kDtypes = {{
+    {nullptr,         Category::None,     0, 0,  0,  nullptr,   nullptr, nullptr},
+    {"bool",          Category::Bool,     1, 1,  6,  "BOOL",    "b1", "?"},
+    {"int8",          Category::Signed,   1, 7,  0,  "I8",      "i1", "b"},
+    {"int16",         Category::Signed,   2, 15, 0,  "I16",     "i2", "h"},
+    {"int32",         Category::Signed,   4, 31, 0,  "I32",     "i4", "i"},
+    {"int64",         Category::Signed,   8, 63, 0,  "I64",     "i8", "q"},
+    {"uint8",         Category::Unsigned, 1, 8,  1,  "U8",      "u1", "B"},
+    {"uint16",        Category::Unsigned, 2, 16, 1,  "U16",     "u2", "H"},
+    {"uint32",        Category::Unsigned, 4, 32, 1,  "U32",     "u4", "I"},
+    {"uint64",        Category::Unsigned, 8, 64, 1,  "U64",     "u8", "Q"},
+    {"float16",       Category::Float,    2, 11, 2,  "F16",     "f2", "e",        65504,   0x7c00},
+    {"bfloat16",      Category::Float,    2, 8,  4,  "BF16",    nullptr, nullptr, 0x1.fep127, 0x7f80},
+    {"float32",       Category::Float,    4, 24, 2,  "F32",     "f4", "f",        FLT_MAX, 0x7f800000},
+    {"float64",       Category::Float,    8, 53, 2,  "F64",     "f8", "d",        DBL_MAX, 0x7ff0000000000000},
+    {"float8_e4m3fn", Category::Storage,  1, 4,  10, "F8_E4M3", nullptr, nullptr},
+    {"float8_e5m2",   Category::Storage,  1, 3,  12, "F8_E5M2", nullptr, nullptr},
 }};
+// clang-format on
 
 constexpr bool is_dtype(int64_t code) { return code > TOPS_DTYPE_NONE && code < kDtypeCount; }
-constexpr const DtypeFacts& facts(tops_dtype dtype) { return kDtypes[is_dtype(dtype) ? dtype : 0]; }
-constexpr const char* dtype_name(tops_dtype dtype) { return facts(dtype).name; }
-constexpr int dtype_size(tops_dtype dtype) { return facts(dtype).size; }
-constexpr bool is_float(tops_dtype dtype) { return facts(dtype).category == Category::Float; }
-constexpr bool is_storage(tops_dtype dtype) { return facts(dtype).category == Category::Storage; }
-constexpr bool is_signed(tops_dtype dtype) { return facts(dtype).category == Category::Signed; }
-constexpr bool is_unsigned(tops_dtype dtype) { return facts(dtype).category == Category::Unsigned; }
+constexpr const DtypeTraits& traits(tops_dtype dtype) { return kDtypes[is_dtype(dtype) ? dtype : 0]; }
+constexpr const char* dtype_name(tops_dtype dtype) { return traits(dtype).name; }
+constexpr int dtype_size(tops_dtype dtype) { return traits(dtype).size; }
+constexpr bool is_float(tops_dtype dtype) { return traits(dtype).category == Category::Float; }
+constexpr bool is_half(tops_dtype dtype) { return is_float(dtype) && dtype_size(dtype) == 2; }
+constexpr bool is_storage(tops_dtype dtype) { return traits(dtype).category == Category::Storage; }
+constexpr bool is_signed(tops_dtype dtype) { return traits(dtype).category == Category::Signed; }
+constexpr bool is_unsigned(tops_dtype dtype) { return traits(dtype).category == Category::Unsigned; }
 constexpr bool is_integer(tops_dtype dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 constexpr bool is_enabled(tops_dtype dtype) {
   return is_dtype(dtype) && ((TOPS_DTYPE_MASK >> dtype) & 1) != 0;
+}
+
+// The first type whose traits satisfy `matches`, or TOPS_DTYPE_NONE.
+template <class Predicate> constexpr tops_dtype dtype_where(Predicate matches) {
+  for (tops_dtype dtype = TOPS_BOOL; dtype < kDtypeCount; ++dtype) {
+    if (matches(kDtypes[dtype])) return dtype;
+  }
+  return TOPS_DTYPE_NONE;
 }
 
 constexpr tops_dtype unsigned_of_size(int size) {
@@ -83,8 +104,8 @@ constexpr tops_dtype compute_float(tops_dtype dtype) {
 
 // float32 if it holds every value of both types, else float64.
 constexpr tops_dtype holding_float(tops_dtype a, tops_dtype b) {
-  const int digits = facts(TOPS_FLOAT32).digits;
-  return facts(a).digits > digits || facts(b).digits > digits ? TOPS_FLOAT64 : TOPS_FLOAT32;
+  const int digits = traits(TOPS_FLOAT32).digits;
+  return traits(a).digits > digits || traits(b).digits > digits ? TOPS_FLOAT64 : TOPS_FLOAT32;
 }
 
 // The type of arithmetic between two tensors, or TOPS_DTYPE_NONE for uint64 with a signed type.

@@ -5,6 +5,10 @@
 
 namespace tops {
 
+void append_to(std::string& text, std::string_view part) { text += part; }
+void append_integer(std::string& text, int64_t value) { text += std::to_string(value); }
+void append_integer(std::string& text, uint64_t value) { text += std::to_string(value); }
+
 void append_to(std::string& text, double value) {
   std::array<char, 32> digits{};
   text.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr);

@@ -33,9 +33,14 @@ inline void check(tops_error* error) {
 }
 
 // A type can be part of a message once it has an overload of `append_to`.
-inline void append_to(std::string& text, std::string_view part) { text += part; }
+// These are not inline, as each of the many messages would get a copy.
+void append_to(std::string& text, std::string_view part);
 void append_to(std::string& text, double value);
-template <std::integral T> void append_to(std::string& text, T value) { text += std::to_string(value); }
+void append_integer(std::string& text, int64_t value);
+void append_integer(std::string& text, uint64_t value);
+template <std::integral T> void append_to(std::string& text, T value) {
+  append_integer(text, std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>{value});
+}
 
 template <class... Parts> std::string concat(const Parts&... parts) {
   std::string text;

@@ -11,7 +11,7 @@ namespace {
 
 // The names of a model's tensors often pass 100 characters.
 constexpr size_t kLongestName = 160;
-constexpr size_t kMostListed = 20;
+constexpr size_t kMaxListed = 20;
 
 char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
@@ -69,7 +69,7 @@ std::string unknown_name(std::string_view what, std::string_view name, const Nam
     text += concat("; did you mean ", quoted(meant), "?");
   }
   if (known.empty()) return text + " (there are none)";
-  return known.size() <= kMostListed ? concat(text, " (known: ", joined(known), ")") : text;
+  return known.size() <= kMaxListed ? concat(text, " (known: ", joined(known), ")") : text;
 }
 
 tops_dtype find_dtype(std::string_view name) {

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "conformance/session.h"
-#include "tools/common/libraries.h"
+#include "client/libraries.h"
 
 namespace tops::conformance {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "conformance/layout.h"
 #include "client/handles.h"
+#include "conformance/layout.h"
 
 namespace tops::conformance {
 

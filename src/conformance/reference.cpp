@@ -3,8 +3,8 @@
 #include <string_view>
 #include <utility>
 
-#include "conformance/references/families.h"
 #include "client/handles.h"
+#include "conformance/references/families.h"
 
 namespace tops::conformance {
 
@@ -33,14 +33,7 @@ void add_reference(References& references, const char* op, Assembled::Pose pose,
 
 References all_references() {
   References references;
-  for (const auto add :
-       {add_casts,      add_transforms, add_comparisons, add_arithmetic, add_reductions,   add_selection,
-        add_division,   add_maths,      add_activations, add_statistics, add_scans,        add_sorting,
-        add_indexing,   add_counts,     add_building,    add_random,     add_distances,    add_searches,
-        add_rotary,     add_softmaxes,  add_norms,       add_products,   add_convolutions, add_attention,
-        add_resampling, add_losses,     add_optimisers,  add_collectives}) {
-    add(references);
-  }
+  add_all(references);
   return references;
 }
 

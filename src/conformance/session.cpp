@@ -6,7 +6,7 @@
 namespace tops::conformance {
 namespace {
 
-constexpr size_t kMostFailureTexts = 10;
+constexpr size_t kMaxFailureTexts = 10;
 
 // Names the elements of `operands` that are broadcast to `index` of `shape`.
 void append_elements(std::string& text, const std::vector<Operand>& operands, const tops_op* op,
@@ -127,7 +127,7 @@ void Session::record(const std::string& what, const Target& target, const Placem
 void Session::record(const std::string& what, const std::string& fault) {
   ++(fault.empty() ? report_.cases.passed : report_.cases.failed);
   // One text for each problem, so that the few that are kept show different faults.
-  if (fault.empty() || has_failed_ || report_.failures.size() >= kMostFailureTexts) return;
+  if (fault.empty() || has_failed_ || report_.failures.size() >= kMaxFailureTexts) return;
   has_failed_ = true;
   report_.failures.push_back(to_text(problem_) + ", " + what + ": " + fault + " (" + origin_ + ")");
 }

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "client/handles.h"
 #include "conformance/layout.h"
 #include "conformance/problem.h"
-#include "client/handles.h"
 
 namespace tops::conformance {
 

@@ -49,7 +49,4 @@ class DeviceType {
   std::vector<tops_device> devices_;
 };
 
-// "cpu", "cuda", "cuda:1" or "tensorops::cuda:1".
-const tops_device& find_device(std::string_view name);
-
 }  // namespace tops

@@ -7,8 +7,8 @@
 #include "core/event.h"
 #include "core/in_flight.h"
 #include "core/memory.h"
-#include "platform/parallel.h"
 #include "core/tensor.h"
+#include "platform/parallel.h"
 
 struct tops_graph;
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/caller_storage.h"
-#include "platform/fork.h"
 #include "core/in_flight.h"
 #include "core/memory.h"
+#include "platform/fork.h"
 
 tops_tensor::tops_tensor(const tops_operand& layout, const tops_device& where,
                          tops::Ref<tops::Storage> memory)

@@ -3,9 +3,9 @@
 
 #include <tensorops/tensorops.h>
 
+#include "base/ref.h"
 #include "core/device.h"
 #include "core/operand.h"
-#include "base/ref.h"
 
 namespace tops {
 

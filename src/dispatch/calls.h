@@ -1,8 +1,8 @@
 // Running commands. tensorops.h and plugin.h have the rules. Errors come out with the op's name in front.
 #pragma once
 
-#include "dispatch/command.h"
 #include "core/stream.h"
+#include "dispatch/command.h"
 
 namespace tops {
 

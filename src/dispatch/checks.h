@@ -1,9 +1,9 @@
 // The checks that forward and backward calls share. Those on every call's path are inline.
 #pragma once
 
-#include "layout/overlap.h"
 #include "dispatch/calls.h"
 #include "dispatch/frame.h"
+#include "layout/overlap.h"
 
 namespace tops {
 
@@ -81,7 +81,7 @@ inline void check_against(const Entry& written, const Role& read, uint64_t in_pl
 inline bool is_long_list(const Role& written) { return written.operands.size() > 8; }
 
 // Checks the entries of `written` against each other and against all that is read. A plan's run skips it: its
-// rehearsal has made the same check.
+// dry run has made the same check.
 void check_list(const Frame& frame, const Role& written, std::initializer_list<const Role*> read,
                 FunctionRef<InPlace(const Entry& written, const Entry& other)> in_place);
 

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <map>
 
+#include "core/error.h"
+#include "dispatch/host.h"
 #include "ops/ops.h"
 #include "platform/cpu_tiers.h"
-#include "core/error.h"
 #include "platform/float_state.h"
-#include "dispatch/host.h"
 #include "platform/shared_library.h"
 #include "platform/system.h"
 

@@ -12,8 +12,8 @@ class Dispatch {
   // A backend that the caller named is the only one asked for the caller's op, and the first for nested ones.
   void run() {
     Workspace* workspace = frame_.workspace;
-    const Workspace::Choice* rehearsed = workspace ? workspace->recall(frame_.def, frame_.pass) : nullptr;
-    if (rehearsed != nullptr && takes("its rehearsed kernel", rehearsed->run, rehearsed->data)) return;
+    const Workspace::Choice* recorded = workspace ? workspace->recall(frame_.def, frame_.pass) : nullptr;
+    if (recorded != nullptr && takes("the kernel of its dry run", recorded->run, recorded->data)) return;
     const Backend* named = frame_.backend;
     if (named != nullptr && ask([&](const Backend* backend) { return backend == named; })) return;
     const auto is_other = [&](const Backend* backend) {

@@ -1,9 +1,9 @@
 // Forward calls: a caller's, a kernel's nested ones, and inference alone.
+#include "core/sized.h"
 #include "dispatch/calls.h"
 #include "dispatch/checks.h"
-#include "distributed/communicator.h"
+#include "dispatch/collective_scope.h"
 #include "dispatch/dispatch.h"
-#include "core/sized.h"
 #include "dispatch/transfer.h"
 
 namespace tops {
@@ -72,10 +72,10 @@ void execute(Frame& frame) {
   dispatch(frame);
 }
 
-// A kernel may refuse the values of a rehearsal's stand-ins, such as a step of 0. The decomposition that
+// A kernel may refuse the values of a dry run's stand-ins, such as a step of 0. The decomposition that
 // called it must still go on, or the plan would lack the kernels and temporaries of its later steps.
 void execute_nested(Frame& frame) {
-  if (Workspace::phase_of(frame.workspace) != Phase::Rehearsal) return execute(frame);
+  if (Workspace::phase_of(frame.workspace) != Phase::DryRun) return execute(frame);
   OwnedError error(guard(make_error, [&] { execute(frame); }));
   if (error && error->code != TOPS_ERROR_ARGUMENT) check(error.release());
 }

@@ -1,7 +1,7 @@
 #include "dispatch/frame.h"
 
-#include "ops/ops.h"
 #include "dispatch/host.h"
+#include "ops/ops.h"
 
 namespace tops {
 

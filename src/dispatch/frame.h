@@ -3,11 +3,11 @@
 
 #include <forward_list>
 
-#include "dispatch/command.h"
-#include "core/error.h"
-#include "dispatch/progress.h"
 #include "base/slot_array.h"
+#include "core/error.h"
 #include "core/stream.h"
+#include "dispatch/command.h"
+#include "dispatch/progress.h"
 #include "dispatch/workspace.h"
 
 namespace tops {

@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include "base/built_in.h"
-#include "ops/collective/communicators.h"
 #include "base/names.h"
 #include "core/sized.h"
+#include "ops/collective/communicators.h"
 
 namespace tops {
 namespace {

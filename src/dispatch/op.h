@@ -10,8 +10,8 @@
 #include <string_view>
 #include <vector>
 
-#include "dispatch/attributes.h"
 #include "core/device.h"
+#include "dispatch/attributes.h"
 
 namespace tops {
 

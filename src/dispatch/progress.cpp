@@ -1,8 +1,8 @@
 #include "dispatch/progress.h"
 
 #include "dispatch/checks.h"
-#include "platform/float_state.h"
 #include "dispatch/frame.h"
+#include "platform/float_state.h"
 
 namespace tops {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/names.h"
+#include "core/sized.h"
 #include "dispatch/chains.h"
 #include "dispatch/discovery.h"
 #include "platform/fork.h"
-#include "base/names.h"
-#include "core/sized.h"
 
 namespace tops {
 namespace {

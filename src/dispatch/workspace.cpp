@@ -4,7 +4,7 @@
 
 namespace tops {
 
-void Workspace::rehearse(Script& script) {
+void Workspace::begin_dry_run(Script& script) {
   written_ = &script;
   followed_ = nullptr;
   depth_ = {};

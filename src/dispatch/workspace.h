@@ -1,12 +1,12 @@
-// What lets a step of a plan run without allocating: it is rehearsed once, and then follows its script.
+// What lets a step of a plan run without allocating: it has one dry run, and then follows its script.
 #pragma once
 
 #include <vector>
 
-#include "dispatch/op.h"
-#include "core/operand.h"
-#include "dispatch/progress.h"
 #include "base/slot_array.h"
+#include "core/operand.h"
+#include "dispatch/op.h"
+#include "dispatch/progress.h"
 
 namespace tops {
 
@@ -14,7 +14,7 @@ namespace tops {
 inline constexpr int64_t kPlanAlignment = 256;
 
 // How a call is made: by itself, or as a step of a plan that is being compiled or run.
-enum class Phase { Eager, Rehearsal, Replay };
+enum class Phase { Eager, DryRun, Replay };
 
 class Workspace {
  public:
@@ -40,28 +40,28 @@ class Workspace {
   // An eager call has no workspace.
   static Phase phase_of(const Workspace* workspace) {
     if (workspace == nullptr) return Phase::Eager;
-    return workspace->written_ != nullptr ? Phase::Rehearsal : Phase::Replay;
+    return workspace->written_ != nullptr ? Phase::DryRun : Phase::Replay;
   }
 
   // The next call writes the script, and takes its temporaries from the stream.
-  void rehearse(Script& script);
+  void begin_dry_run(Script& script);
   // Makes room for following the script.
   void reserve(const Script& script);
   // The next call follows it. `scratch` has its bytes.
   void follow(const Script& script, const Operand& scratch, int64_t offset);
 
-  // Null if the stream must provide it: in a rehearsal, or if the data asks for more than the script has.
+  // Null if the stream must provide it: in a dry run, or if the data asks for more than the script has.
   const Operand* temporary(tops_dtype dtype, const Dims& shape);
   Depth depth() const { return depth_; }
   void return_to(Depth depth) { depth_ = depth; }
 
-  // Null in a rehearsal, or if the calls have left the script.
+  // Null in a dry run, or if the calls have left the script.
   const Choice* recall(const tops_op& op, tops_pass pass);
   // Returns what `forget` takes, should the choice decline.
   size_t note(const Choice& choice);
   void forget(size_t noted);
 
-  SlotStack slots;  // it grows in rehearsals
+  SlotStack slots;  // it grows in dry runs
   Progress progress;
 
  private:

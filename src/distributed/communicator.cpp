@@ -4,10 +4,11 @@
 
 #include <tuple>
 
-#include "distributed/agreement.h"
-#include "dispatch/frame.h"
-#include "platform/shared_library.h"
 #include "core/transport_faults.h"
+#include "dispatch/frame.h"
+#include "distributed/agreement.h"
+#include "ops/collective/communicators.h"
+#include "platform/shared_library.h"
 
 namespace tops {
 namespace {
@@ -25,8 +26,6 @@ std::unique_ptr<Transport> open_transport(const char* name, const TransportReque
 std::string_view type_of(const tops_device& device) {
   return device.driver != nullptr ? device.driver->device_type : "cpu";
 }
-
-}  // namespace
 
 class Group final : public ops::Communicator {
  public:
@@ -55,7 +54,7 @@ class Group final : public ops::Communicator {
   void transfer(Call call, Transfer::Kind kind, const tops_operand& send, const tops_operand& receive,
                 int root) override {
     const Frame& frame = Frame::of(call.get());
-    if (Workspace::phase_of(frame.workspace) == Phase::Rehearsal) {
+    if (Workspace::phase_of(frame.workspace) == Phase::DryRun) {
       const auto turn = take_turn();
       transport_for(frame.stream.device());
       return;
@@ -71,20 +70,25 @@ class Group final : public ops::Communicator {
     is_nccl_connected_ = is_nccl_connected_ || &transport == nccl_.get();
   }
 
-  void begin_call() { has_spoken_ = has_sent_ = false; }
-  void refuse(std::string_view reason) {
+  std::unique_lock<std::mutex> begin_call() override {
+    auto turn = take_turn();
+    has_spoken_ = has_sent_ = false;
+    return turn;
+  }
+
+  void refuse(std::string_view reason) override {
     is_broken_ = is_broken_ || has_sent_;
     if (!is_broken_ && must_speak()) agreement_->refuse(reason);
   }
+
+ private:
+  enum Start : uint8_t { kChecked, kUnchecked, kFailed };
 
   // A child may have inherited the mutex held.
   std::unique_lock<std::mutex> take_turn() {
     if (getpid() != process_) fail(TOPS_ERROR_DEVICE, "a communicator cannot be used in a forked child");
     return std::unique_lock(mutex_);
   }
-
- private:
-  enum Start : uint8_t { kChecked, kUnchecked, kFailed };
 
   void wrap_nccl(const void* native) {
     nccl_ = open_transport("nccl", {make_error, native});
@@ -136,26 +140,10 @@ class Group final : public ops::Communicator {
   bool has_sent_ = false;
 };
 
+}  // namespace
+
 tops_communicator create_communicator(const tops_communicator_options& options) {
   return ops::add_communicator(std::make_shared<Group>(options));
-}
-
-Meeting::Meeting(const tops_command& command)
-    : group_(std::dynamic_pointer_cast<Group>(ops::find_communicator(communicator_of(command)))) {
-  if (!group_) return;
-  lock_ = group_->take_turn();
-  group_->begin_call();
-}
-
-void Meeting::refuse() {
-  OwnedError error = caught_error();
-  refuse(error->message);
-  throw ForeignError{error.release()};
-}
-
-// The caller has a better error to give than any from here.
-void Meeting::refuse(std::string_view reason) noexcept {
-  if (group_) OwnedError(guard(make_error, [&] { group_->refuse(reason); })).reset();
 }
 
 }  // namespace tops

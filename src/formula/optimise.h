@@ -10,12 +10,12 @@ template <class V> struct Trained { V param, first, second; };
 // An attribute, and 1 minus it. The host subtracts, so that 1 - 0.999 keeps its digits.
 template <class V> struct Setting { V value, rest; };
 
-enum { kMostSettings = 4 };
+enum { kMaxSettings = 4 };
 
 // The attributes are in the order of the op's, and the first is always weight_decay.
 template <class V> struct Settings {
   V lr, step;
-  Setting<V> at[kMostSettings];
+  Setting<V> at[kMaxSettings];
 };
 
 template <class V> V blend(Setting<V> decay, V old, V fresh) {

@@ -1,8 +1,8 @@
 #include "graph/graph.h"
 
+#include "dispatch/checks.h"
 #include "graph/autodiff/gradients.h"
 #include "platform/locks.h"
-#include "dispatch/checks.h"
 
 using namespace tops;
 using namespace tops::graph;

@@ -10,28 +10,26 @@
 #include <tuple>
 
 #include "core/caller_storage.h"
-#include "platform/fork.h"
 #include "dispatch/registry.h"
+#include "platform/fork.h"
 
 namespace tops {
 namespace {
 
+static_assert(traits(TOPS_BOOL).dlpack == kDLBool && traits(TOPS_INT8).dlpack == kDLInt &&
+              traits(TOPS_UINT8).dlpack == kDLUInt && traits(TOPS_FLOAT32).dlpack == kDLFloat &&
+              traits(TOPS_BFLOAT16).dlpack == kDLBfloat &&
+              traits(TOPS_FLOAT8_E4M3FN).dlpack == kDLFloat8_e4m3fn &&
+              traits(TOPS_FLOAT8_E5M2).dlpack == kDLFloat8_e5m2);
+
 DLDataType dlpack_type(tops_dtype dtype) {
-  const DLDataTypeCode code = dtype == TOPS_BOOL            ? kDLBool
-                              : dtype == TOPS_BFLOAT16      ? kDLBfloat
-                              : dtype == TOPS_FLOAT8_E4M3FN ? kDLFloat8_e4m3fn
-                              : dtype == TOPS_FLOAT8_E5M2   ? kDLFloat8_e5m2
-                              : is_float(dtype)             ? kDLFloat
-                              : is_signed(dtype)            ? kDLInt
-                                                            : kDLUInt;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * dtype_size(dtype)), 1};
+  return {traits(dtype).dlpack, static_cast<uint8_t>(8 * dtype_size(dtype)), 1};
 }
 
 tops_dtype dtype_of(DLDataType type) {
-  for (tops_dtype dtype = TOPS_BOOL; dtype < kDtypeCount; ++dtype) {
-    const DLDataType ours = dlpack_type(dtype);
-    if (ours.code == type.code && ours.bits == type.bits && type.lanes == 1) return dtype;
-  }
+  const tops_dtype dtype = dtype_where(
+      [&](const DtypeTraits& ours) { return ours.dlpack == type.code && 8 * ours.size == type.bits; });
+  if (dtype != TOPS_DTYPE_NONE && type.lanes == 1) return dtype;
   fail(TOPS_ERROR_TYPE, "no element type matches DLPack's code ", type.code, " with ", type.bits,
        " bits and ", type.lanes, " lanes");
 }

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "platform/descriptor.h"
 #include "core/error.h"
+#include "platform/descriptor.h"
 
 namespace tops::io {
 

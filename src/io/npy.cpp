@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <span>
 
-#include "platform/atomic_file.h"
+#include "core/views.h"
 #include "io/elements.h"
 #include "io/npy_header.h"
-#include "core/views.h"
+#include "platform/atomic_file.h"
 
 namespace tops::io {
 namespace {

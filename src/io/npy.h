@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "io/file.h"
 #include "core/tensor.h"
+#include "io/file.h"
 
 namespace tops::io {
 

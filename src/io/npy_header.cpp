@@ -20,28 +20,6 @@ constexpr char kNativeOrder = std::endian::native == std::endian::little ? '<' :
 
 // ---- Element types ---------------------------------------------------------------------------------------
 
-// NumPy writes the first spelling, and reads the second and the type's name too.
-struct SharedType {
-  tops_dtype dtype;
-  std::string_view code;
-  std::string_view letter;
-};
-
-constexpr auto kSharedTypes = std::to_array<SharedType>({
-    {TOPS_BOOL, "b1", "?"},
-    {TOPS_INT8, "i1", "b"},
-    {TOPS_INT16, "i2", "h"},
-    {TOPS_INT32, "i4", "i"},
-    {TOPS_INT64, "i8", "q"},
-    {TOPS_UINT8, "u1", "B"},
-    {TOPS_UINT16, "u2", "H"},
-    {TOPS_UINT32, "u4", "I"},
-    {TOPS_UINT64, "u8", "Q"},
-    {TOPS_FLOAT16, "f2", "e"},
-    {TOPS_FLOAT32, "f4", "f"},
-    {TOPS_FLOAT64, "f8", "d"},
-});
-
 constexpr auto kOtherTypes = std::to_array<Refusal>({
     {"O", "pickled Python objects"},
     {"c", "complex numbers"},
@@ -65,9 +43,10 @@ constexpr auto kOtherFormats = std::to_array<Refusal>({
 void parse_descr(std::string_view descr, NpyHeader& header) {
   std::string_view code = descr;
   if (!code.empty() && "<>|="sv.find(code.front()) != std::string_view::npos) code.remove_prefix(1);
-  for (const SharedType& type : kSharedTypes) {
-    if (code != type.code && code != type.letter && code != dtype_name(type.dtype)) continue;
-    header.dtype = type.dtype;
+  header.dtype = dtype_where([&](const DtypeTraits& type) {
+    return type.npy != nullptr && (code == type.npy || code == type.npy_letter || code == type.name);
+  });
+  if (header.dtype != TOPS_DTYPE_NONE) {
     header.swapped = descr.starts_with(kNativeOrder == '<' ? '>' : '<');
     return;
   }
@@ -233,9 +212,8 @@ int64_t read_header_length(Input& file) {
 }
 
 std::string format_descr(tops_dtype dtype) {
-  for (const SharedType& type : kSharedTypes) {
-    if (type.dtype == dtype) return (dtype_size(dtype) == 1 ? '|' : kNativeOrder) + std::string(type.code);
-  }
+  if (const char* code = traits(dtype).npy)
+    return (dtype_size(dtype) == 1 ? '|' : kNativeOrder) + std::string(code);
   fail(TOPS_ERROR_TYPE, "the .npy format has no ", dtype_name(dtype), "; cast the tensor to float32 first");
 }
 

@@ -5,12 +5,12 @@
 #include <map>
 #include <optional>
 
-#include "platform/atomic_file.h"
 #include "base/checked.h"
 #include "io/elements.h"
 #include "io/file.h"
 #include "io/named.h"
 #include "io/safetensors_index.h"
+#include "platform/atomic_file.h"
 
 namespace tops::io {
 namespace {
@@ -49,8 +49,8 @@ class MergedMetadata {
       std::optional<std::string>& value = values_.try_emplace(item.name, item.value).first->second;
       if (value != item.value) value.reset();
     }
-    if (values_.size() > kMostMetadata)
-      fail(TOPS_ERROR_FORMAT, "the shards have too many metadata keys; the limit is ", kMostMetadata);
+    if (values_.size() > kMaxMetadata)
+      fail(TOPS_ERROR_FORMAT, "the shards have too many metadata keys; the limit is ", kMaxMetadata);
   }
 
   std::vector<MetadataItem> with_index(const std::vector<MetadataItem>& items) {
@@ -164,8 +164,8 @@ std::vector<SafetensorsEntry> entries_of(const std::vector<NamedTensor>& items) 
 
 std::vector<MetadataItem> metadata_of(std::span<const char* const> keys,
                                       std::span<const char* const> values) {
-  if (keys.size() > kMostMetadata)
-    fail(TOPS_ERROR_ARGUMENT, "there are ", keys.size(), " metadata keys; the limit is ", kMostMetadata);
+  if (keys.size() > kMaxMetadata)
+    fail(TOPS_ERROR_ARGUMENT, "there are ", keys.size(), " metadata keys; the limit is ", kMaxMetadata);
   std::vector<MetadataItem> metadata;
   metadata.reserve(keys.size());
   for (size_t i = 0; i < keys.size(); ++i) {

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/tensor.h"
 #include "io/safetensors_header.h"
 #include "io/tensor_cache.h"
-#include "core/tensor.h"
 
 namespace tops::io {
 

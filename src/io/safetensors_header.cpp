@@ -8,8 +8,8 @@
 #include "base/checked.h"
 #include "base/dims.h"
 #include "base/dtype.h"
-#include "io/named.h"
 #include "core/memory.h"
+#include "io/named.h"
 
 namespace tops::io {
 namespace {
@@ -17,29 +17,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "the length and the elements are used as they lie");
 
 constexpr int64_t kLengthBytes = sizeof(uint64_t);
-
-struct SharedType {
-  tops_dtype dtype;
-  std::string_view name;
-};
-
-constexpr auto kSharedTypes = std::to_array<SharedType>({
-    {TOPS_BOOL, "BOOL"},
-    {TOPS_INT8, "I8"},
-    {TOPS_INT16, "I16"},
-    {TOPS_INT32, "I32"},
-    {TOPS_INT64, "I64"},
-    {TOPS_UINT8, "U8"},
-    {TOPS_UINT16, "U16"},
-    {TOPS_UINT32, "U32"},
-    {TOPS_UINT64, "U64"},
-    {TOPS_FLOAT16, "F16"},
-    {TOPS_BFLOAT16, "BF16"},
-    {TOPS_FLOAT32, "F32"},
-    {TOPS_FLOAT64, "F64"},
-    {TOPS_FLOAT8_E4M3FN, "F8_E4M3"},
-    {TOPS_FLOAT8_E5M2, "F8_E5M2"},
-});
 
 // ---- The length ------------------------------------------------------------------------------------------
 
@@ -155,15 +132,12 @@ void check_coverage(const std::vector<SafetensorsEntry>& entries, int64_t data_b
 }  // namespace
 
 tops_dtype from_safetensors_type(std::string_view type) {
-  const auto* found = std::ranges::find(kSharedTypes, type, &SharedType::name);
-  return found == kSharedTypes.end() ? TOPS_DTYPE_NONE : found->dtype;
+  return dtype_where([&](const DtypeTraits& ours) { return type == ours.safetensors; });
 }
 
 std::string_view to_safetensors_type(tops_dtype dtype) {
-  const auto* found = std::ranges::find(kSharedTypes, dtype, &SharedType::dtype);
-  if (found == kSharedTypes.end())
-    fail(TOPS_ERROR_TYPE, "the .safetensors format has no ", dtype_name(dtype));
-  return found->name;
+  if (const char* name = traits(dtype).safetensors) return name;
+  fail(TOPS_ERROR_TYPE, "the .safetensors format has no ", dtype_name(dtype));
 }
 
 SafetensorsHeader read_safetensors_header(InputFile& file) {

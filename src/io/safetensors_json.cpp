@@ -7,9 +7,9 @@
 
 #include "base/dims.h"
 #include "base/error.h"
+#include "base/names.h"
 #include "io/file.h"
 #include "io/json.h"
-#include "base/names.h"
 
 namespace tops::io {
 namespace {
@@ -79,8 +79,8 @@ class HeaderReader final : public JsonReader {
     if (object_ == Role::Entry) {
       next_ = start_field(name);
     } else if (object_ == Role::Metadata) {
-      if (header_.metadata.size() == kMostMetadata)
-        fail(TOPS_ERROR_FORMAT, "the header has too many metadata keys; the limit is ", kMostMetadata);
+      if (header_.metadata.size() == kMaxMetadata)
+        fail(TOPS_ERROR_FORMAT, "the header has too many metadata keys; the limit is ", kMaxMetadata);
       header_.metadata.push_back({without_nulls(name), {}});
       next_ = Role::MetadataValue;
     } else if (name == kMetadataName) {

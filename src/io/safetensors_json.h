@@ -10,7 +10,7 @@ namespace tops::io {
 
 inline constexpr std::string_view kMetadataName = "__metadata__";
 // An item can take 6 bytes of the file and 64 of memory.
-inline constexpr size_t kMostMetadata = size_t{1} << 20;
+inline constexpr size_t kMaxMetadata = size_t{1} << 20;
 
 // In the file's terms, so that it also holds a type or a rank that no tensor can have.
 struct SafetensorsEntry {

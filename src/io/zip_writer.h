@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "platform/atomic_file.h"
 #include "base/function_ref.h"
+#include "platform/atomic_file.h"
 
 namespace tops::io {
 

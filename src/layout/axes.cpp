@@ -57,7 +57,7 @@ Dims reduced_shape(const Dims& shape, AxisSet axes, bool keepdims) {
   return reduced;
 }
 
-Dims spread_strides(const Dims& strides, AxisSet axes, int rank) {
+Dims unreduced_strides(const Dims& strides, AxisSet axes, int rank) {
   const bool keepdims = strides.rank() == rank;
   Dims spread;
   for (int axis = 0, kept = 0; axis < rank; ++axis) {
@@ -66,9 +66,9 @@ Dims spread_strides(const Dims& strides, AxisSet axes, int rank) {
   return spread;
 }
 
-View spread_over(const tops_operand& reduced, AxisSet axes, const Dims& shape) {
+View broadcast_reduced(const tops_operand& reduced, AxisSet axes, const Dims& shape) {
   View spread(reduced);
-  spread.strides = spread_strides(spread.strides, axes, shape.rank());
+  spread.strides = unreduced_strides(spread.strides, axes, shape.rank());
   spread.shape = shape;
   return spread;
 }

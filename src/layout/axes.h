@@ -33,9 +33,9 @@ Dims pick(const Dims& dims, AxisSet axes);
 Dims reduced_shape(const Dims& shape, AxisSet axes, bool keepdims);
 
 // The strides that spread a reduction's result back over the shape it came from: 0 along `axes`.
-Dims spread_strides(const Dims& strides, AxisSet axes, int rank);
+Dims unreduced_strides(const Dims& strides, AxisSet axes, int rank);
 
 // Such a result, with or without the reduced axes, seen at that shape.
-View spread_over(const tops_operand& reduced, AxisSet axes, const Dims& shape);
+View broadcast_reduced(const tops_operand& reduced, AxisSet axes, const Dims& shape);
 
 }  // namespace tops

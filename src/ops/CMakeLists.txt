@@ -1,5 +1,12 @@
-target_sources(tensorops PRIVATE
-  attention.cpp building.cpp casts.cpp collectives.cpp common.cpp communicators.cpp conv.cpp counts.cpp
-  cross_entropy.cpp distances.cpp elementwise.cpp indexing.cpp matmul.cpp normalise.cpp optimisers.cpp pad.cpp
-  pooling.cpp random.cpp reductions.cpp rotary.cpp scalars.cpp scans.cpp schema.cpp sorting.cpp
-  statistics.cpp steps.cpp upsample.cpp)
+tensorops_glob(sources *.cpp)
+
+# Every backend links its own copy of the families' geometry.
+set(geometry ${sources})
+list(FILTER geometry INCLUDE REGEX "/geometry/[^/]+$")
+add_library(tensorops_geometry STATIC ${geometry})
+target_link_libraries(tensorops_geometry PRIVATE tensorops_options PUBLIC tensorops_layout)
+tensorops_share_precompiled(tensorops_geometry)
+
+list(REMOVE_ITEM sources ${geometry})
+target_sources(tensorops PRIVATE ${sources})
+target_link_libraries(tensorops PRIVATE tensorops_geometry)

@@ -46,7 +46,7 @@ uint64_t convert_scalar(const tops_operand& scalar, tops_dtype dtype) {
 }
 
 Range place_in(const tops_operand& scalar, tops_dtype dtype) {
-  const uint64_t highest = ~uint64_t{0} >> (64 - facts(dtype).digits);
+  const uint64_t highest = ~uint64_t{0} >> (64 - traits(dtype).digits);
   const int64_t lowest = is_signed(dtype) ? static_cast<int64_t>(~highest) : 0;
   if (value_as<int64_t>(scalar) < lowest) return Range::Below;
   return value_as<uint64_t>(scalar) > highest ? Range::Above : Range::Inside;

@@ -96,12 +96,7 @@ std::vector<tops_op_def> builtin_ops() {
   // Never destroyed: other threads may still be calling while the process exits.
   static const Catalogue* const catalogue = [] {
     auto made = std::make_unique<Catalogue>();
-    for (const auto add :
-         {add_casts,    add_elementwise,    add_reductions, add_statistics,   add_scans,     add_sorting,
-          add_indexing, add_counts,         add_building,   add_pad,          add_random,    add_distances,
-          add_rotary,   add_normalisations, add_matmul,     add_convolutions, add_attention, add_pooling,
-          add_upsample, add_cross_entropy,  add_optimisers, add_collectives})
-      add(*made);
+    add_all(*made);
     return made.release();
   }();
   return catalogue->definitions();

@@ -85,27 +85,7 @@ class Catalogue {
   std::deque<Entry> entries_;
 };
 
-void add_casts(Catalogue& catalogue);
-void add_elementwise(Catalogue& catalogue);
-void add_reductions(Catalogue& catalogue);
-void add_statistics(Catalogue& catalogue);
-void add_scans(Catalogue& catalogue);
-void add_sorting(Catalogue& catalogue);
-void add_indexing(Catalogue& catalogue);
-void add_counts(Catalogue& catalogue);
-void add_building(Catalogue& catalogue);
-void add_pad(Catalogue& catalogue);
-void add_random(Catalogue& catalogue);
-void add_distances(Catalogue& catalogue);
-void add_rotary(Catalogue& catalogue);
-void add_normalisations(Catalogue& catalogue);
-void add_matmul(Catalogue& catalogue);
-void add_convolutions(Catalogue& catalogue);
-void add_attention(Catalogue& catalogue);
-void add_pooling(Catalogue& catalogue);
-void add_upsample(Catalogue& catalogue);
-void add_cross_entropy(Catalogue& catalogue);
-void add_optimisers(Catalogue& catalogue);
-void add_collectives(Catalogue& catalogue);
+// Each file of ops defines `void add_NAME(Catalogue&)`, and has a line in families.cpp. This calls them all.
+void add_all(Catalogue& catalogue);
 
 }  // namespace tops::ops

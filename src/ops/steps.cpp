@@ -60,7 +60,8 @@ void refuse_bad_indices(Call call, const tops_operand& x, Value indices) {
            {axis_attr(axis)});
 }
 
-Value room_for(Call call, const tops_operand& result, tops_dtype type, const Dims& shape, bool is_last) {
+Value destination_of(Call call, const tops_operand& result, tops_dtype type, const Dims& shape,
+                     bool is_last) {
   return is_last && type == result.dtype ? &result : call.temporary(type, shape);
 }
 
@@ -77,7 +78,7 @@ View progression(Call call, int64_t start, int64_t step, int64_t count, int rank
 
 View kept_gradient(Call call) {
   const AxisSet axes = reduced_axes(call);
-  return spread_over(*call.output_grad(), axes, reduced_shape(shape_of(*call.input(0)), axes, true));
+  return broadcast_reduced(*call.output_grad(), axes, reduced_shape(shape_of(*call.input(0)), axes, true));
 }
 
 Value zero() { return constant<0>(); }

@@ -59,7 +59,7 @@ void share_among_ties(Call call, Value x, Value extreme, Value gradient, AxisSet
 void refuse_bad_indices(Call call, const tops_operand& x, Value indices);
 
 // Where a step writes: `result` itself if the step is the last and gives its type, and else a temporary.
-Value room_for(Call call, const tops_operand& result, tops_dtype type, const Dims& shape, bool is_last);
+Value destination_of(Call call, const tops_operand& result, tops_dtype type, const Dims& shape, bool is_last);
 
 // start, start + step, ... as int64, along the first of `rank` axes.
 View progression(Call call, int64_t start, int64_t step, int64_t count, int rank);

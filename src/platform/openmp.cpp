@@ -47,7 +47,7 @@ constinit std::atomic<bool> refused{
 int last_team() { return static_cast<int>(reinterpret_cast<intptr_t>(pthread_getspecific(team_size))); }
 
 bool may_change_team(int team) {
-  refused = refused || !system_has_room(team - std::max(last_team(), 1)) ||
+  refused = refused || !can_start_threads(team - std::max(last_team(), 1)) ||
             // NOLINTNEXTLINE(performance-no-int-to-ptr)
             pthread_setspecific(team_size, reinterpret_cast<void*>(intptr_t{team})) != 0;
   return !refused;

@@ -72,7 +72,7 @@ struct Room {
 
 }  // namespace
 
-bool system_has_room(int threads) noexcept {
+bool can_start_threads(int threads) noexcept {
   const std::unique_ptr<Room> room(new (std::nothrow) Room);
   pthread_attr_t attributes;
   if (!room || pthread_attr_init(&attributes) != 0) return false;

@@ -4,6 +4,6 @@
 namespace tops {
 
 // Whether that many more threads can start now, with memory to spare for the team's records.
-bool system_has_room(int threads) noexcept;
+bool can_start_threads(int threads) noexcept;
 
 }  // namespace tops

@@ -41,7 +41,7 @@ foreach(file IN LISTS edited_files)
 endforeach()
 list(TRANSFORM edited_files PREPEND ${broken}/)
 add_library(abi_broken SHARED ${edited_files}
-  "$<FILTER:$<TARGET_OBJECTS:tensorops>,EXCLUDE,/(capi/streams|src/ops/sorting)[.]cpp>")
+  "$<FILTER:$<TARGET_OBJECTS:tensorops>,EXCLUDE,/(capi/streams|src/ops/indexing/sorting)[.]cpp>")
 set_property(SOURCE ${broken}/capi/streams.cpp PROPERTY COMPILE_OPTIONS -g)
 set_property(SOURCE ${broken}/capi/streams.cpp PROPERTY INCLUDE_DIRECTORIES ${broken}/include ${PROJECT_SOURCE_DIR}/capi)
 foreach(property LINK_LIBRARIES LINK_OPTIONS SOVERSION)

@@ -3,8 +3,8 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
 
-#include "conformance/samples.h"
 #include "conformance/evaluate.h"
+#include "conformance/samples.h"
 
 namespace tops::conformance {
 namespace {

@@ -3,8 +3,8 @@
 #include <catch2/catch_test_macros.hpp>
 #include <cstring>
 
-#include "conformance/samples.h"
 #include "conformance/evaluate.h"
+#include "conformance/samples.h"
 
 namespace tops::conformance {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 
-#include "conformance/samples.h"
 #include "conformance/evaluate.h"
+#include "conformance/samples.h"
 
 namespace tops::conformance {
 namespace {

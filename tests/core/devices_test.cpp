@@ -2,8 +2,8 @@
 #include <dlfcn.h>
 #include <dlpack/dlpack.h>
 
-#include "support/plugins/mock_device.h"
 #include "support/api.h"
+#include "support/plugins/mock_device.h"
 
 namespace tops::test {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "support/plugins/namesake.h"
 #include "graph/support.h"
+#include "support/plugins/namesake.h"
 
 namespace tops::test {
 namespace {

@@ -2,7 +2,7 @@
 if(TARGET tensorops_nccl)
   add_executable(test_nccl_one_rank nccl_one_rank_test.cpp support.cpp)
   target_link_libraries(test_nccl_one_rank PRIVATE graph_test_support tensorops_base ${CMAKE_DL_LIBS})
-  target_compile_options(test_nccl_one_rank PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  tensorops_test_code(test_nccl_one_rank)
   add_dependencies(test_nccl_one_rank tensorops_cuda tensorops_nccl)
 endif()
 
@@ -17,11 +17,12 @@ find_package(MPI REQUIRED COMPONENTS C)
 add_library(mpi_cases OBJECT
   agreement_test.cpp collectives_test.cpp graph_test.cpp large_test.cpp support.cpp ../support/heap.cpp)
 target_link_libraries(mpi_cases PUBLIC graph_test_support ${CMAKE_DL_LIBS})
-target_compile_options(mpi_cases PUBLIC $<$<NOT:$<CONFIG:Debug>>:-O1>)
+tensorops_test_code(mpi_cases)
 add_executable(test_mpi nccl_test.cpp wrapping_test.cpp)
+tensorops_test_code(test_mpi)
 target_link_libraries(test_mpi PRIVATE mpi_cases tensorops_mpi_library)
 
-set_source_files_properties(large_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(large_test.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(mpi_endings endings.c)
 add_executable(example_knn_mpi ${PROJECT_SOURCE_DIR}/examples/knn_mpi.c)

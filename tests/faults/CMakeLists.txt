@@ -40,7 +40,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
     SOURCES growth_test.cpp ops_shortage_test.cpp shortage.cpp shortage_test.cpp ../support/heap.cpp
     LIBRARIES graph_test_support tensorops_check dlpack::dlpack)
   add_faults_test(disk SOURCES disk_test.cpp ${PROJECT_SOURCE_DIR}/src/backends/cuda/disk_cache.cpp
-    LIBRARIES api_test_support tensorops_base)
+    LIBRARIES api_test_support tensorops_platform)
 
   set(read_only_home bash ${CMAKE_CURRENT_SOURCE_DIR}/read_only_home.sh)
   add_test(NAME faults_home COMMAND ${read_only_home} 0 $<TARGET_FILE:tensorops_program> check --backend

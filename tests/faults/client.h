@@ -4,9 +4,9 @@
 #include <array>
 #include <cstdlib>
 
-#include "support/loaded_library.h"
 #include "support/child.h"
 #include "support/heap.h"
+#include "support/loaded_library.h"
 
 // Ends the program unless the condition holds.
 #define EXPECT(condition) ((condition) ? void() : tops::test::leave(1, "failed: " #condition))

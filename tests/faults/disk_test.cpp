@@ -12,9 +12,9 @@
 #include <latch>
 #include <thread>
 
-#include "support/api.h"
 #include "backends/cuda/disk_cache.h"
 #include "io/files.h"
+#include "support/api.h"
 #include "support/child.h"
 #include "support/sanitizers.h"
 #include "support/scratch_folder.h"

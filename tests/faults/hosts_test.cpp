@@ -4,8 +4,8 @@
 
 #include <catch2/generators/catch_generators.hpp>
 
-#include "support/host_process.h"
 #include "platform/thread_count.h"
+#include "support/host_process.h"
 #include "support/sanitizers.h"
 
 namespace tops::test {

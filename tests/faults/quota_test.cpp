@@ -1,6 +1,6 @@
 // A cgroup's CPU quota.
-#include "support/host_process.h"
 #include "platform/thread_count.h"
+#include "support/host_process.h"
 
 namespace tops::test {
 namespace {

@@ -6,8 +6,8 @@
 #include <latch>
 #include <thread>
 
-#include "support/probe_tasks.h"
 #include "support/child.h"
+#include "support/probe_tasks.h"
 #include "support/sanitizers.h"
 
 namespace tops::test {

@@ -7,8 +7,6 @@ add_test(NAME dialect_cxx14 COMMAND ${cxx14})
 add_test(NAME dialect_cxx14_can_fail COMMAND ${cxx14} -DTOPS_BREAK_THE_DIALECT)
 set_tests_properties(dialect_cxx14_can_fail PROPERTIES PASS_REGULAR_EXPRESSION "Branching")
 
-add_subdirectory(../metal/language metal_language)
-
 find_package(CUDAToolkit QUIET)
 if(TARGET CUDA::nvrtc AND NOT CMAKE_CROSSCOMPILING)
   tensorops_add_test(dialect_nvrtc SOURCES nvrtc.cpp LIBRARIES CUDA::nvrtc LABELS cuda)

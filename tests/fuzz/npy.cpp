@@ -19,8 +19,8 @@ Tensor load(const std::string& path) {
 bool same(const Tensor& a, const Tensor& b) { return is_like(a, b) && bytes_of(a) == bytes_of(b); }
 
 void check_pipe(const std::string& bytes, const Tensor& whole) {
-  constexpr size_t kLeastCapacity = 4096;
-  if (bytes.size() > kLeastCapacity) return;
+  constexpr size_t kMinCapacity = 4096;
+  if (bytes.size() > kMinCapacity) return;
   std::array<int, 2> ends{};
   require(pipe(ends.data()) == 0 && write(ends[1], bytes.data(), bytes.size()) == std::ssize(bytes),
           "a pipe is filled");

@@ -1,7 +1,6 @@
-add_library(graph_test_support STATIC programs.cpp support.cpp ../api/support.cpp)
-target_include_directories(graph_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(graph_test_support PUBLIC tensorops tensorops_options Catch2::Catch2WithMain)
-target_compile_options(graph_test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+add_library(graph_test_support STATIC programs.cpp support.cpp)
+target_link_libraries(graph_test_support PUBLIC test_support tensorops_options Catch2::Catch2WithMain)
+tensorops_test_code(graph_test_support)
 
 tensorops_add_test(graph
   SOURCES fork_test.cpp fusion_test.cpp gradients_test.cpp plan_test.cpp random_test.cpp recording_test.cpp

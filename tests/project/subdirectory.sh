@@ -5,7 +5,7 @@ source "$(dirname -- "$0")/common.sh"
 
 configure() {
   "$CMAKE" -S "$SOURCE/tests/project/consumer" -B consumer -DTENSOROPS_SOURCE="$SOURCE" \
-    -DCMAKE_INCLUDE_PATH="$XSIMD_HEADERS;$DLPACK_HEADERS;$JSON_HEADERS" "$@"
+    -DCMAKE_INCLUDE_PATH="$XSIMD_HEADERS;$DLPACK_HEADERS;$JSON_HEADERS;$CLI11_HEADERS" "$@"
 }
 
 expect 0 configure -DTENSOROPS_DTYPES=float32,bool

@@ -2,7 +2,8 @@
 add_executable(test_properties attempt.cpp domains.cpp examples.cpp main.cpp mutations.cpp placed.cpp watched_call.cpp)
 target_include_directories(test_properties PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(test_properties PRIVATE tensorops_check tensorops_options)
-target_compile_options(test_properties PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+tensorops_optimise_lightly(test_properties)
+tensorops_precompile(test_properties sstream)
 add_test(NAME properties COMMAND test_properties)
 set_tests_properties(properties PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 

@@ -14,7 +14,7 @@ using enum Placed::Strides;
 
 // A call with more elements than the first would be slow, unless a result passes the second and cannot be
 // had.
-constexpr Real kMostElements = 20000;
+constexpr Real kMaxElements = 20000;
 constexpr Real kBeyondMemory = 0x1p48L;
 
 Real elements(const Shape& shape) {
@@ -27,7 +27,7 @@ Real elements(const Shape& shape) {
 bool is_compact(const Shape& shape) {
   Real product = 1;
   for (const int64_t extent : shape) product *= std::max<int64_t>(extent, 1);
-  return product <= kMostElements;
+  return product <= kMaxElements;
 }
 
 // Its huge axes shrunk, to be shown with strides of 0.
@@ -37,7 +37,7 @@ Shape stored(Shape shape) {
 }
 
 bool is_slow(const Entries& entries) {
-  return std::ranges::any_of(entries, [](const Placed& x) { return x.tensor().count() > kMostElements; });
+  return std::ranges::any_of(entries, [](const Placed& x) { return x.tensor().count() > kMaxElements; });
 }
 
 std::string attrs_text(const Attrs& attrs) {
@@ -228,7 +228,7 @@ class Attempt {
     const bool reads_much = is_slow(inputs_) || (is_search && is_stretched());
     if (forms_.empty()) return is_dynamic() && reads_much;
     const Real count = elements(forms_[0].shape);
-    return count != 0 && count < kBeyondMemory && (count > kMostElements || reads_much);
+    return count != 0 && count < kBeyondMemory && (count > kMaxElements || reads_much);
   }
 
   void forward() {

@@ -5,21 +5,21 @@
 namespace tops::conformance {
 namespace {
 
-constexpr size_t kMostElements = 700;
+constexpr size_t kMaxElements = 700;
 constexpr size_t kEnough = 40;
-constexpr int kMostRounds = 12;
+constexpr int kMaxRounds = 12;
 
 bool is_usable(const Array& input) {
-  return !input || (input.values.size() <= kMostElements && tops_dtype_enabled(input.dtype) != 0) ||
+  return !input || (input.values.size() <= kMaxElements && tops_dtype_enabled(input.dtype) != 0) ||
          input.is_scalar;
 }
 
 }  // namespace
 
 Examples::Examples(const References& references, const tops_op* op, uint64_t seed) : op_(op) {
-  for (int round = 0; round < kMostRounds && problems_.size() < kEnough; ++round) {
+  for (int round = 0; round < kMaxRounds && problems_.size() < kEnough; ++round) {
     const Reference* current = nullptr;
-    Plan plan(op, false, seed * kMostRounds + round, [&](const Problem& problem, int64_t, Random&) {
+    Plan plan(op, false, seed * kMaxRounds + round, [&](const Problem& problem, int64_t, Random&) {
       if (variants_.empty() || variants_.back().reference != current)
         variants_.push_back({current, setting_of(problem)});
       if (std::ranges::all_of(problem.inputs, is_usable)) problems_.push_back(problem);

@@ -31,7 +31,7 @@ namespace {
 constexpr int64_t kMemory = int64_t{256} << 20;
 // Of processor time, for a case that takes under a millisecond.
 constexpr int kSecondsToHang = 10;
-constexpr int kMostFailuresOfAnOp = 3;
+constexpr int kMaxFailuresOfAnOp = 3;
 // With fewer, an op may by chance have no call of some fate.
 constexpr int64_t kEnoughCases = 200;
 
@@ -109,7 +109,7 @@ void run_cases(const Settings& settings, const Examples& examples, Progress& pro
     const size_t used = std::strlen(progress.steps.data());
     std::snprintf(&progress.steps[used], progress.steps.size() - used, "  %s\n", step.c_str());
   };
-  for (; progress.cases_done < settings.cases && progress.op_failures < kMostFailuresOfAnOp;
+  for (; progress.cases_done < settings.cases && progress.op_failures < kMaxFailuresOfAnOp;
        ++progress.cases_done) {
     Random random(Random(seed + settings.first_case + progress.cases_done).next());
     progress.steps[0] = '\0';
@@ -129,7 +129,7 @@ void work(const Settings& settings, Progress& progress) {
   const test::MemoryCap cap(kMemory);
   for (; progress.op < tops_op_count(); ++progress.op) {
     if (settings.op != nullptr && cli::find_op(settings.op) != tops_op_at(progress.op)) continue;
-    if (progress.cases_done < settings.cases && progress.op_failures < kMostFailuresOfAnOp) {
+    if (progress.cases_done < settings.cases && progress.op_failures < kMaxFailuresOfAnOp) {
       const Examples examples(references, tops_op_at(progress.op), settings.seed);
       if (!examples.problems().empty()) run_cases(settings, examples, progress);
     }

@@ -8,7 +8,7 @@
 namespace tops::conformance {
 namespace {
 
-constexpr int64_t kMostElements = 4000;
+constexpr int64_t kMaxElements = 4000;
 constexpr int64_t kMaxRank = 16;
 
 constexpr int64_t power(int exponent) { return int64_t{1} << exponent; }
@@ -27,7 +27,7 @@ constexpr auto kExtremeReals =
 Array resized(const Array& array, const Shape& shape, Random& random) {
   Real elements = 1;
   for (const int64_t extent : shape) elements *= std::max<int64_t>(extent, 1);
-  if (elements > kMostElements) return array;
+  if (elements > kMaxElements) return array;
   if (array.bits.empty()) return random.array(array.dtype, shape, Values::Grid);
   std::vector<Bits> bits(count(shape));
   for (Bits& element : bits) element = random.pick(array.bits);

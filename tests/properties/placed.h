@@ -3,9 +3,9 @@
 
 #include <memory>
 
+#include "client/handles.h"
 #include "conformance/layout.h"
 #include "conformance/samples.h"
-#include "client/handles.h"
 
 namespace tops::conformance {
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The `tensorops` program.
 # shellcheck source=tests/project/common.sh
-source "$(dirname -- "$0")/common.sh"
+source "$(dirname -- "$0")/../project/common.sh"
 PATH=$BUILD/bin:$PATH
 
 expect 0 tensorops --help

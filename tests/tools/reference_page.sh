@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # docs/ops.md and the pages under docs/ops say what the registry says.
 # shellcheck source=tests/project/common.sh
-source "$(dirname -- "$0")/common.sh"
+source "$(dirname -- "$0")/../project/common.sh"
 
 "$GENERATE" reference .
 for path in ops.md ops; do

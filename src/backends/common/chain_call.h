@@ -124,7 +124,7 @@ class ChainCall {
   }
 
   Call call_;
-  std::array<tops_operand, Chain::kMostValues> values_;
+  std::array<tops_operand, Chain::kMaxValues> values_;
   int count_ = 0;
 };
 

@@ -29,7 +29,7 @@ class FormulaCall {
     type = working_type(spec.typing, inputs(), output.dtype);
     for (int i = 0; i < spec.attr_count(); ++i) {
       const tops_attr& attr = *call->attrs[i];
-      const double omitted = spec.attrs[i].number * facts(output.dtype).largest;
+      const double omitted = spec.attrs[i].number * traits(output.dtype).largest;
       const double real = is_integer(type) ? 0 : attr.type == TOPS_ATTR_NONE ? omitted : attr.real;
       attrs[i] = spec.attrs[i].type == TOPS_ATTR_FLOAT ? real : static_cast<double>(attr.integer);
     }
@@ -70,7 +70,7 @@ class FormulaCall {
       const double size = std::abs(attr);
       if (spec.typing == Typing::Maths) return size != 0 && (size < 0x1p-40 || size > 0x1p20);
       return (spec.typing == Typing::Measure || spec.typing == Typing::Replace) && std::isfinite(size) &&
-             size > facts(TOPS_FLOAT32).largest;
+             size > traits(TOPS_FLOAT32).largest;
     });
   }
 
@@ -118,10 +118,10 @@ class FormulaCall {
     list_[count_++] = operand;
   }
 
-  static constexpr int kMost = 5;  // a gradient, three inputs and the output
-  std::array<const tops_operand*, kMost> list_;
-  std::array<double, kMost> values_;
-  std::array<tops_operand, kMost> constants_;
+  static constexpr int kMaxOperands = 5;  // a gradient, three inputs and the output
+  std::array<const tops_operand*, kMaxOperands> list_;
+  std::array<double, kMaxOperands> values_;
+  std::array<tops_operand, kMaxOperands> constants_;
   int count_ = 0;
 };
 

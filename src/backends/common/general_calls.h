@@ -40,7 +40,7 @@ struct StatisticCall {
 };
 
 // Reductions take several axes in the order of their memory, which for argmax must be that of the places.
-inline StatisticCall in_order_of_places(Call call) {
+inline StatisticCall in_index_order(Call call) {
   const tops_operand& x = *call.input(0);
   return {call, std::popcount(reduced_axes(call)) <= 1 ? x : row_major_as(call, x, x.dtype)};
 }

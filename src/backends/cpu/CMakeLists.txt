@@ -1,14 +1,18 @@
 # The same sources make every tier: the baseline inside the core, and a module for each wider one.
-set(cpu_sources
-  attention.cpp cast.cpp chain.cpp chain_program.cpp conv.cpp conv_repair.cpp convert.cpp counts.cpp distance.cpp
-  elementwise.cpp gather.cpp generate.cpp indices.cpp loop.cpp map.cpp maths.cpp moves.cpp normalise.cpp optimise.cpp
-  plugin.cpp pool.cpp reduce.cpp reductions.cpp rope.cpp rotate_half.cpp rows.cpp scan.cpp scatter.cpp sort.cpp
-  statistics.cpp take.cpp)
-include(all_pairs/sources.cmake)
+tensorops_glob(cpu_sources *.cpp)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(baseline sse2)
-  set(TENSOROPS_CPU_MODULES "avx2;avx512" CACHE STRING "The CPU tiers to build beside the baseline")
+  set(TENSOROPS_CPU_MODULES "avx2;avx512" CACHE STRING
+    "The CPU tiers to build beside the baseline, or host for the best that this machine runs")
+  if(NOT CMAKE_CROSSCOMPILING AND NOT DEFINED TENSOROPS_HOST_TIER)
+    try_run(status is_compiled ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/cmake/host_tier.cpp
+      COMPILE_DEFINITIONS "\"-I${PROJECT_SOURCE_DIR}/src\"" COMPILE_OUTPUT_VARIABLE log RUN_OUTPUT_VARIABLE tier)
+    if(NOT is_compiled OR NOT status EQUAL 0)
+      message(FATAL_ERROR "A small program that reads the processor's features failed:\n${log}${tier}")
+    endif()
+    set(TENSOROPS_HOST_TIER "${tier}" CACHE INTERNAL "The best CPU module that this machine runs")
+  endif()
 else()
   set(baseline neon)
   set(TENSOROPS_CPU_MODULES "")
@@ -20,7 +24,8 @@ set(avx512_priority 30)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
 
 function(configure_tier target tier priority open)
-  target_link_libraries(${target} PRIVATE tensorops_options tensorops_layout xsimd)
+  target_link_libraries(${target} PRIVATE tensorops_options tensorops_geometry tensorops_platform xsimd)
+  tensorops_precompile(${target} xsimd/xsimd.hpp)
   set_property(SOURCE plugin.cpp APPEND PROPERTY COMPILE_DEFINITIONS
     "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,${target}>:TOPS_TIER_NAME=\"${tier}\";TOPS_TIER_PRIORITY=${priority};TOPS_TIER_OPEN=${open}>")
   # Kernels run with traps masked and never read errno. Saying so changes no result, and lets selects vectorise.
@@ -33,20 +38,33 @@ function(configure_tier target tier priority open)
 endfunction()
 
 # GCC would fold a clamp's bounds through the conversion after it, and then vectorise the branches that this leaves.
-set_property(SOURCE convert.cpp PROPERTY COMPILE_OPTIONS
+set_property(SOURCE simd/convert.cpp PROPERTY COMPILE_OPTIONS
   -fopenmp-simd "$<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps;-fno-tree-pre;-fno-tree-sink;-fno-version-loops-for-strides>")
 # Clang warns of each loop that a sanitizer keeps it from vectorising.
-set_property(SOURCE convert.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+set_property(SOURCE simd/convert.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 # A long formula is one chain of dependent steps, more than a core looks ahead. This interleaves several vectors' chains.
-set_property(SOURCE maths.cpp PROPERTY COMPILE_OPTIONS
+set_property(SOURCE elementwise/maths.cpp PROPERTY COMPILE_OPTIONS
   "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure;--param=max-unswitch-insns=2000>")
+
+# A precompiled header brings the flags that it was made with, and would undo those two files' own.
+set_property(SOURCE simd/convert.cpp elementwise/maths.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(tensorops_cpu_${baseline} OBJECT ${cpu_sources})
 configure_tier(tensorops_cpu_${baseline} ${baseline} 10 tops_builtin_cpu_open)
 target_link_libraries(tensorops PRIVATE tensorops_cpu_${baseline})
 
-foreach(tier IN LISTS TENSOROPS_CPU_MODULES)
+set(tiers ${TENSOROPS_CPU_MODULES})
+if(host IN_LIST tiers)
+  if(CMAKE_CROSSCOMPILING)
+    message(FATAL_ERROR "TENSOROPS_CPU_MODULES cannot be host in a cross build; the tiers are avx2 and avx512")
+  endif()
+  list(REMOVE_ITEM tiers host)
+  list(APPEND tiers ${TENSOROPS_HOST_TIER})
+  list(REMOVE_DUPLICATES tiers)
+endif()
+
+foreach(tier IN LISTS tiers)
   if(NOT DEFINED ${tier}_flags)
     message(FATAL_ERROR "TENSOROPS_CPU_MODULES names \"${tier}\"; the tiers are avx2 and avx512")
   endif()

@@ -1,7 +1,4 @@
 // The entry point of one CPU tier. CMake gives its name, its priority and the name of this function.
-#include <vector>
-
-#include "backends/cpu/fusion/fused_kernel.h"
 #include "backends/cpu/kernels.h"
 #include "base/error.h"
 
@@ -9,25 +6,18 @@ namespace tops::cpu {
 namespace {
 
 struct Tier {
-  std::vector<tops_kernel> kernels;
+  KernelList kernels;
   tops_backend_def backend{};
   tops_plugin plugin{};
 
   Tier() {
-    for (const auto family :
-         {cast_kernels,      elementwise_kernels, maths_kernels,       reduction_kernels, statistic_kernels,
-          scan_kernels,      sort_kernels,        take_kernels,        scatter_kernels,   count_kernels,
-          generate_kernels,  distance_kernels,    rotate_half_kernels, rope_kernels,      normalise_kernels,
-          optimiser_kernels, attention_kernels,   conv_kernels,        pool_kernels,      all_pairs_kernels,
-          chain_kernels}) {
-      kernels.insert(kernels.end(), family().begin(), family().end());
-    }
+    add_all(kernels);
     backend = {sizeof(backend),
                TOPS_TIER_PRIORITY,
                TOPS_TIER_NAME,
                "cpu",
-               kernels.data(),
-               static_cast<int32_t>(kernels.size()),
+               kernels.all().data(),
+               static_cast<int32_t>(kernels.all().size()),
                0};
     plugin = {sizeof(plugin),
               TOPS_ABI_VERSION,

@@ -11,15 +11,16 @@ target_include_directories(tensorops_cuda_headers SYSTEM INTERFACE ${CUDAToolkit
 
 set(loader libraries.cpp library_search.cpp)
 add_library(tensorops_cuda MODULE
-  compiler.cpp cublaslt.cpp cudnn.cpp device.cpp disk_cache.cpp driver.cpp plugin.cpp queue.cpp ${loader})
-target_sources(tensorops_cuda PRIVATE allocator.cpp capture.cpp library_list.cpp)
+  allocator.cpp capture.cpp compiler.cpp cudnn/kernels.cpp device.cpp disk_cache.cpp driver.cpp gemm/cublaslt.cpp
+  library_list.cpp plugin.cpp queue.cpp ${loader})
+tensorops_share_precompiled(tensorops_cuda)
 target_link_libraries(tensorops_cuda PRIVATE
-  tensorops_options tensorops_gpu tensorops_layout tensorops_cuda_headers ${CMAKE_DL_LIBS})
+  tensorops_options tensorops_gpu tensorops_geometry tensorops_platform tensorops_cuda_headers ${CMAKE_DL_LIBS})
 find_path(TENSOROPS_CUDNN_HEADERS cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS} DOC "The folder of cuDNN 9's headers")
 if(TENSOROPS_CUDNN_HEADERS)
   target_include_directories(tensorops_cuda_headers SYSTEM INTERFACE ${TENSOROPS_CUDNN_HEADERS})
   target_compile_definitions(tensorops_cuda_headers INTERFACE TOPS_HAS_CUDNN)
-  target_sources(tensorops_cuda PRIVATE cudnn_attention.cpp cudnn_conv.cpp cudnn_graph.cpp cudnn_plan.cpp)
+  target_sources(tensorops_cuda PRIVATE conv/cudnn_conv.cpp cudnn/graph.cpp cudnn/plan.cpp nn/cudnn_attention.cpp)
 endif()
 tensorops_embed(tensorops_cuda tops::cuda kPrelude prelude.h)
 tensorops_embed(tensorops_cuda tops::cuda kEntry entry.h)
@@ -31,7 +32,7 @@ if(NOT TENSOROPS_NCCL_HEADERS)
   return()
 endif()
 set_source_files_properties(library_list.cpp PROPERTIES COMPILE_DEFINITIONS TOPS_HAS_NCCL)
-add_library(tensorops_nccl MODULE nccl.cpp ${loader})
+add_library(tensorops_nccl MODULE collective/nccl.cpp ${loader})
 target_include_directories(tensorops_nccl SYSTEM PRIVATE ${TENSOROPS_NCCL_HEADERS})
 find_package(Threads REQUIRED)
 target_link_libraries(tensorops_nccl PRIVATE

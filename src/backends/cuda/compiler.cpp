@@ -59,10 +59,10 @@ std::string compile(std::string_view variant, const Target& target) {
   const nvrtcResult result =
       nvrtc.nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
   if (result != NVRTC_SUCCESS) {
-    constexpr size_t kMostLog = 2000;
+    constexpr size_t kMaxLog = 2000;
     std::string log =
         concat(variant, ": ", text_of(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
-            .substr(0, kMostLog);
+            .substr(0, kMaxLog);
     std::ranges::replace_if(
         log, [](char c) { return c < ' '; }, ' ');
     check(result, concat("compiling ", log).c_str());

@@ -9,8 +9,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "platform/atomic_file.h"
 #include "base/error.h"
+#include "platform/atomic_file.h"
 
 namespace tops::cuda {
 namespace {

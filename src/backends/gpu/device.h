@@ -31,7 +31,7 @@ inline std::string source_of(std::string_view prelude, std::string_view variant,
   return concat(prelude, kKernelSource, "namespace tops { namespace gpu {\n", variant, "} }\n", entry);
 }
 
-inline constexpr size_t kMostArgBytes = 3072;
+inline constexpr size_t kMaxArgBytes = 3072;
 
 struct Launch {
   // Source text in namespace tops::gpu that defines `Kernel`. It holds types and sizes, never a scalar's

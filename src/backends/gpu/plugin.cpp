@@ -13,14 +13,8 @@ constexpr int32_t kPriority = 5;
 struct Plugin {
   Plugin(const tops_driver& its_driver, std::initializer_list<Vendor> vendors)
       : driver(its_driver), name(driver.device_type) {
-    for (const auto family :
-         {elementwise_kernels, rotary_kernels, reduction_kernels, scan_kernels, sort_kernels,
-          indexing_kernels, count_kernels, generate_kernels, distance_kernels, cdist_kernels, search_kernels,
-          matmul_kernels, normalise_kernels, attention_kernels, conv_kernels, resample_kernels,
-          cross_entropy_kernels, optimiser_kernels, chain_kernels}) {
-      kernels.insert(kernels.end(), family().begin(), family().end());
-    }
-    add(driver.device_type, kernels, kPriority, 0);
+    add_all(kernels);
+    add(driver.device_type, kernels.all(), kPriority, 0);
     for (const Vendor& vendor : vendors) add(vendor.name, vendor.kernels, kPriority + 1, TOPS_BACKEND_VENDOR);
     const auto count = static_cast<int32_t>(backends.size());
     plugin = {sizeof(plugin), TOPS_ABI_VERSION, name.c_str(), nullptr, backends.data(), &driver, 0, count, 1};
@@ -34,7 +28,7 @@ struct Plugin {
 
   tops_driver driver;
   QualifiedName name;
-  std::vector<tops_kernel> kernels;
+  KernelList kernels;
   std::vector<tops_backend_def> backends;
   tops_plugin plugin;
 };

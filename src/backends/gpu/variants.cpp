@@ -40,7 +40,7 @@ std::string any_port(const tops_operand& x) {
 }
 
 std::string single_port(const tops_operand& x, int64_t count) {
-  return count < kLeastSpecialised ? any_port(x) : port_name(x, 1, false);
+  return count < kMinSpecialised ? any_port(x) : port_name(x, 1, false);
 }
 
 std::string port_name(const tops_operand& x, int64_t step, bool is_packed) {
@@ -76,21 +76,6 @@ int64_t reach(const LoopNest& nest, int operand) {
     total += std::abs(nest.stride(operand, axis)) * std::max<int64_t>(nest.extent(axis) - 1, 0);
   }
   return total;
-}
-
-uint64_t infinity_bits(tops_dtype dtype) {
-  switch (dtype) {
-    case TOPS_FLOAT16:
-      return 0x7c00;
-    case TOPS_BFLOAT16:
-      return 0x7f80;
-    case TOPS_FLOAT32:
-      return std::bit_cast<uint32_t>(std::numeric_limits<float>::infinity());
-    case TOPS_FLOAT64:
-      return std::bit_cast<uint64_t>(std::numeric_limits<double>::infinity());
-    default:
-      return 0;
-  }
 }
 
 Format format_of(const tops_operand& x) {

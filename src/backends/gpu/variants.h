@@ -10,7 +10,7 @@ namespace tops::gpu {
 
 // Launching takes longer than the work on fewer elements than this. Such calls get kernels that look at types
 // and strides as they run, which spares them most of the compiling.
-inline constexpr int64_t kLeastSpecialised = 1 << 15;
+inline constexpr int64_t kMinSpecialised = 1 << 15;
 
 // Memory that an op may take for itself, where it can choose.
 inline constexpr int64_t kScratchBytes = 256 << 20;
@@ -69,9 +69,6 @@ inline const char* index_name(int64_t most) { return most < int64_t{1} << 30 ? "
 // The rank as a template argument. Deep nests share the variant that reads it as it runs.
 inline int rank_argument(const LoopNest& nest) { return nest.rank() <= 4 ? nest.rank() : 0; }
 
-// They are the exponent's bits too. 0 for a type that is no float.
-uint64_t infinity_bits(tops_dtype dtype);
-
 Format format_of(const tops_operand& x);
 // As parameter_in reads it.
 Format parameter_format(double value, tops_dtype working_type);
@@ -96,7 +93,7 @@ struct Grid {
 template <class Args>
 void launch(Call call, std::string_view kernel, Grid grid, const Args& args, const BufferList& buffers,
             std::string_view definitions = "") {
-  static_assert(sizeof(Args) <= kMostArgBytes);
+  static_assert(sizeof(Args) <= kMaxArgBytes);
   if (grid.blocks == 0) return;
   queue_kernel(call, {concat(definitions, "using Kernel = ", kernel, ";\n"), grid.blocks, grid.threads, &args,
                       sizeof(Args), buffers});

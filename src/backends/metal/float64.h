@@ -31,21 +31,23 @@ inline Parts aligned(Parts x, int32_t top) {
 
 // The format with so many bits of fraction and of exponent, without its sign.
 template <int Fraction, int Exponent> struct Binary {
-  enum { kLeast = 2 - (1 << (Exponent - 1)) - Fraction };  // the exponent of the last place of a subnormal
+  enum {
+    kMinExponent = 2 - (1 << (Exponent - 1)) - Fraction
+  };  // the exponent of the last place of a subnormal
 
   static uint64_t infinity() { return (power_of_two(Exponent) - 1) << Fraction; }
 
   static Parts split(uint64_t bits) {
     const int32_t field = int32_t(bits >> Fraction);
-    if (field == 0) return {bits, kLeast};
-    return {bits - (uint64_t(field - 1) << Fraction), kLeast + field - 1};
+    if (field == 0) return {bits, kMinExponent};
+    return {bits - (uint64_t(field - 1) << Fraction), kMinExponent + field - 1};
   }
 
   // A carry out of the fraction raises the exponent, as far as infinity.
   static uint64_t join(Parts x) {
     if (x.digits == 0) return 0;
     const Parts full = aligned(x, 63);
-    const int32_t field = full.exponent + 63 - Fraction - kLeast;
+    const int32_t field = full.exponent + 63 - Fraction - kMinExponent;
     if (field >= (1 << Exponent) - 2) return infinity();
     const uint64_t quarters = shift_down(full.digits, 61 - Fraction - (field < 0 ? field : 0));
     return (uint64_t(field < 0 ? 0 : field) << Fraction) + ((quarters + 1 + (quarters >> 2 & 1)) >> 2);

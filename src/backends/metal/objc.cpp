@@ -68,12 +68,12 @@ Ref make_string(const std::string& text) {
 }
 
 std::string describe_error(Id error) {
-  constexpr size_t kMostText = 2000;
+  constexpr size_t kMaxText = 2000;
   const char* whole = error != nullptr ? NSString::utf8(NSError::description(error)) : nullptr;
   std::string_view rest = whole != nullptr ? whole : "no reason was given";
   if (const size_t first = rest.find(" error: "); first != std::string_view::npos)
     rest.remove_prefix(rest.rfind('\n', first) + 1);
-  std::string text(rest.substr(0, kMostText));
+  std::string text(rest.substr(0, kMaxText));
   std::ranges::replace(text, '\n', ' ');
   return text;
 }

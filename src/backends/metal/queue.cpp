@@ -9,10 +9,10 @@ namespace tops::metal {
 namespace {
 
 // Apple's limits on a kernel's arguments.
-constexpr size_t kMostInlineBytes = 4096;
-constexpr int kMostBindings = 31;
-static_assert(gpu::kMostArgBytes <= kMostInlineBytes);
-static_assert(int{gpu::kFirstBufferBinding} + gpu::kMaxBuffers <= kMostBindings);
+constexpr size_t kMaxInlineBytes = 4096;
+constexpr int kMaxBindings = 31;
+static_assert(gpu::kMaxArgBytes <= kMaxInlineBytes);
+static_assert(int{gpu::kFirstBufferBinding} + gpu::kMaxBuffers <= kMaxBindings);
 
 Ref require(Ref object, const char* what) {
   if (object == nullptr) fail(TOPS_ERROR_DEVICE, "Metal could not make ", what);

@@ -40,7 +40,7 @@ class Points {
 
   Point point_;
   Shape shape_;
-  std::array<Indices, kMostOperands> indices_;
+  std::array<Indices, kMaxOperands> indices_;
 };
 
 class Elementwise final : public Reference {

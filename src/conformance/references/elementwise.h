@@ -31,7 +31,7 @@ struct Point {
 };
 
 using At = const Point&;
-using Slopes = std::array<Real, kMostOperands>;
+using Slopes = std::array<Real, kMaxOperands>;
 
 struct Interval {
   Real low = 0;

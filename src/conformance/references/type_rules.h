@@ -7,12 +7,12 @@
 
 namespace tops::conformance {
 
-inline constexpr size_t kMostOperands = 3;
+inline constexpr size_t kMaxOperands = 3;
 
 struct Typing {
   tops_dtype result = TOPS_DTYPE_NONE;
   // The type to which each operand is rounded first; none if its true value is used.
-  std::array<tops_dtype, kMostOperands> read_as{};
+  std::array<tops_dtype, kMaxOperands> read_as{};
   // The type in which a condition takes a difference.
   tops_dtype precision = TOPS_FLOAT64;
 };

@@ -1,8 +1,8 @@
 #include "graph/autodiff/gradients.h"
 
+#include "dispatch/chains.h"
 #include "graph/autodiff/dependence.h"
 #include "layout/axes.h"
-#include "dispatch/chains.h"
 
 namespace tops::graph {
 namespace {
@@ -109,7 +109,7 @@ class Sweep {
       sum.value = part;
       return;
     }
-    if (sum.is_private && dtype_size(tensor(sum.value).dtype) == 2 && is_enabled(TOPS_FLOAT32))
+    if (sum.is_private && is_half(tensor(sum.value).dtype) && is_enabled(TOPS_FLOAT32))
       sum.value = apply("cast", {sum.value}, value, TOPS_FLOAT32);
     sum = {apply("add", {sum.value, part}, value, tensor(sum.value).dtype), true};
   }

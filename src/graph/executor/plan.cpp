@@ -3,10 +3,10 @@
 #include <tuple>
 
 #include "base/call.h"
+#include "dispatch/collective_scope.h"
 #include "graph/ir/dot.h"
 #include "graph/passes/fusion.h"
 #include "graph/passes/schedule.h"
-#include "distributed/communicator.h"
 
 using namespace tops;
 using namespace tops::graph;
@@ -36,15 +36,15 @@ tops_plan::tops_plan(Recording recording, tops_stream& stream, const tops_compil
       scalars_(program_),
       checks_(program_),
       created_(program_.outputs.size()) {
-  const Homes homes = share_in_place(program_);
-  rehearse(program_, homes, stream, scripts_, workspace_);
+  const InPlaceRoots roots = share_in_place(program_);
+  dry_run(program_, roots, stream, scripts_, workspace_);
   std::vector<int64_t> scratch_bytes;
   scratch_bytes.reserve(scripts_.of_step.size());
   for (const Workspace::Script* script : scripts_.of_step) scratch_bytes.push_back(script->deepest.bytes);
-  arena_ = lay_out(program_, homes, scratch_bytes);
+  arena_ = lay_out(program_, roots, scratch_bytes);
   memory_ = stream.create(TOPS_UINT8, {arena_.bytes});
   tops_stream::Hold(stream).add(memory_.get());  // its allocation is queued work too
-  place_values(homes);
+  place_values(roots);
   const auto commits = [&](const Node& node) {
     return std::ranges::any_of(node.writes,
                                [&](Id value) { return value != kNoId && !program_.is_made(value); });
@@ -61,15 +61,15 @@ tops_plan::tops_plan(Recording recording, tops_stream& stream, const tops_compil
     info_.command_count += node.fusion ? std::ssize(node.fusion->members) : 1;
 }
 
-void tops_plan::place_values(const Homes& homes) {
+void tops_plan::place_values(const InPlaceRoots& roots) {
   constexpr int kFixed = -1;
   const Recording& r = program_;
-  std::vector<int> arguments(homes.size(), kFixed);
+  std::vector<int> arguments(roots.size(), kFixed);
   for (int i = 0; i < std::ssize(r.inputs); ++i) {
     if (r.buffer_of(r.inputs[i]) != kNoId) arguments[r.buffer_of(r.inputs[i])] = i;
   }
-  for (Id buffer = 0; buffer < std::ssize(homes); ++buffer) {
-    const int output = arena_.outputs[homes[buffer]];
+  for (Id buffer = 0; buffer < std::ssize(roots); ++buffer) {
+    const int output = arena_.outputs[roots[buffer]];
     if (output != Arena::kNoOutput) arguments[buffer] = static_cast<int>(r.inputs.size()) + output;
   }
   tensors_.resize(r.values.size());
@@ -78,7 +78,7 @@ void tops_plan::place_values(const Homes& homes) {
     if (buffer == kNoId || r.buffers[buffer].kind == Buffer::Kind::Bound) return r.values[value].tensor;
     const int64_t offset = r.offset_of(value);
     if (arguments[buffer] == kFixed)
-      return tensor_at(r.tensor(value), *memory_, arena_.offsets[homes[buffer]] + offset);
+      return tensor_at(r.tensor(value), *memory_, arena_.offsets[roots[buffer]] + offset);
     // Until a run moves it, it is anywhere that its negative strides have room.
     TensorRef tensor = tensor_at(r.tensor(value), *memory_, r.tensor(value).byte_offset);
     moving_.push_back({tensor.get(), arguments[buffer], offset});
@@ -149,7 +149,7 @@ void tops_plan::refuse_collectives(size_t started, std::string_view reason) cons
   };
   for (auto step = steps.begin() + (started > 0 ? 1 : 0); step != steps.end(); ++step) {
     if (step->is_collective() && std::ranges::find(steps, number_of(*step), number_of) == step)
-      Meeting(step->command).refuse(reason);
+      CollectiveScope(step->command).refuse(reason);
   }
 }
 

@@ -4,9 +4,9 @@
 #include <tensorops/graph.h>
 
 #include "graph/executor/arguments.h"
-#include "platform/locks.h"
-#include "graph/passes/dry_run.h"
 #include "graph/executor/scalars.h"
+#include "graph/passes/dry_run.h"
+#include "platform/locks.h"
 
 struct tops_plan {
  public:
@@ -25,7 +25,7 @@ struct tops_plan {
     int64_t offset;
   };
 
-  void place_values(const tops::graph::Homes& homes);
+  void place_values(const tops::graph::InPlaceRoots& roots);
   void refuse_collectives(size_t started, std::string_view reason) const;
 
   tops::Ref<tops_stream> stream_;

@@ -1,6 +1,6 @@
 #include "graph/ir/dot.h"
 
-#include "graph/passes/fusion.h"
+#include "graph/ir/fusion.h"
 
 namespace tops::graph {
 namespace {

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <tuple>
 
-#include "graph/passes/fusion.h"
+#include "graph/ir/fusion.h"
 
 namespace tops::graph {
 namespace {

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "dispatch/calls.h"
 #include "core/views.h"
+#include "dispatch/calls.h"
 
 namespace tops::graph {
 

@@ -35,14 +35,14 @@ class Zeros {
 // A step's operands on memory of their own, which they share among themselves just as they will in a run.
 class StandIns {
  public:
-  StandIns(const Recording& recording, const Node& node, const Homes& homes, const Aliases& aliases)
+  StandIns(const Recording& recording, const Node& node, const InPlaceRoots& roots, const Aliases& aliases)
       : r_(recording), node_(node) {
     std::map<Id, int> indices;
     for (const auto* values : {&node.reads, &node.writes}) {
       for (const Id value : *values) {
         Entry& entry = entries_.emplace_back(Entry{value});
         if (r_.buffer_of(value) == kNoId) continue;
-        const Id memory = aliases[homes[r_.buffer_of(value)]];
+        const Id memory = aliases[roots[r_.buffer_of(value)]];
         const tops_tensor& x = r_.tensor(value);
         entry.region = indices.try_emplace(memory, static_cast<int>(regions_.size())).first->second;
         if (entry.region == std::ssize(regions_)) regions_.emplace_back();
@@ -148,8 +148,8 @@ class StandIns {
 
 }  // namespace
 
-void rehearse(const Recording& r, const Homes& homes, tops_stream& stream, Scripts& scripts,
-              Workspace& workspace) {
+void dry_run(const Recording& r, const InPlaceRoots& roots, tops_stream& stream, Scripts& scripts,
+             Workspace& workspace) {
   // A queue of its own, so that its waits neither hold up the caller's work nor swallow an error of that.
   Ref<tops_stream> own = Ref<tops_stream>::share(&stream);
   if (stream.queue() != nullptr) {
@@ -163,10 +163,10 @@ void rehearse(const Recording& r, const Homes& homes, tops_stream& stream, Scrip
   const Aliases aliases = r.aliases();
   std::unordered_map<std::string, const Workspace::Script*> known;
   for (const Node& node : r.nodes) {
-    const StandIns stand_ins(r, node, homes, aliases);
+    const StandIns stand_ins(r, node, roots, aliases);
     const Workspace::Script*& script = known[stand_ins.signature()];
     if (script == nullptr) {
-      workspace.rehearse(scripts.distinct.emplace_back());
+      workspace.begin_dry_run(scripts.distinct.emplace_back());
       stand_ins.run(*own, workspace);
       script = &scripts.distinct.back();
       workspace.reserve(*script);

@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "graph/passes/memory.h"
 #include "dispatch/workspace.h"
+#include "graph/passes/memory.h"
 
 namespace tops::graph {
 
@@ -14,8 +14,8 @@ struct Scripts {
 };
 
 // Fails, naming the command, if no backend takes a step. Steps that differ only in where their operands lie
-// share a rehearsal. It leaves `workspace` with room for them all.
-void rehearse(const Recording& recording, const Homes& homes, tops_stream& stream, Scripts& scripts,
-              Workspace& workspace);
+// share a dry run. It leaves `workspace` with room for them all.
+void dry_run(const Recording& recording, const InPlaceRoots& roots, tops_stream& stream, Scripts& scripts,
+             Workspace& workspace);
 
 }  // namespace tops::graph

@@ -64,10 +64,10 @@ struct Group {
   }
 
   bool has_few_inputs() const {
-    return std::ssize(inputs) <= (reduces ? Chain::kMostReducedInputs : Chain::kMostInputs);
+    return std::ssize(inputs) <= (reduces ? Chain::kMaxReducedInputs : Chain::kMaxInputs);
   }
   bool fits() const {
-    return !inputs.empty() && scalars <= Chain::kMostScalars && std::ssize(members) <= Chain::kMostLinks;
+    return !inputs.empty() && scalars <= Chain::kMaxScalars && std::ssize(members) <= Chain::kMaxLinks;
   }
 };
 

@@ -1,18 +1,9 @@
 // Joins elementwise commands, and a reduction after them, into steps that make one pass over memory.
 #pragma once
 
-#include "base/chain.h"
-#include "graph/ir/recording.h"
+#include "graph/ir/fusion.h"
 
 namespace tops::graph {
-
-struct Fusion {
-  std::vector<Node> members;  // in their order; they own what the links point at
-  std::vector<Chain::Scalar> scalars;
-  std::vector<Chain::Link> links;
-  Chain chain;
-  int input_count = 0;  // the scalars are numbered after the inputs
-};
 
 // Checks the scalars of one link as its eager call would, and puts them in the chain in the types that
 // inference chooses. Those may depend on their values.

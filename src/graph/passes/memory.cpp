@@ -5,22 +5,22 @@
 #include <set>
 
 #include "base/checked.h"
-#include "graph/passes/fusion.h"
 #include "dispatch/workspace.h"
+#include "graph/passes/fusion.h"
 
 namespace tops::graph {
 namespace {
 
 constexpr int kForever = INT32_MAX;
 
-// The last step that touches each of `homes`.
-std::vector<int> last_uses(const Recording& r, const Homes& homes) {
-  std::vector<int> last(homes.size(), -1);
+// The last step that touches each of `roots`.
+std::vector<int> last_uses(const Recording& r, const InPlaceRoots& roots) {
+  std::vector<int> last(roots.size(), -1);
   for (int at = 0; at < std::ssize(r.nodes); ++at) {
     for (const auto* entries : {&r.nodes[at].reads, &r.nodes[at].writes})
-      r.for_each_buffer(*entries, [&](Id, Id buffer) { last[homes[buffer]] = at; });
+      r.for_each_buffer(*entries, [&](Id, Id buffer) { last[roots[buffer]] = at; });
   }
-  r.for_each_buffer(r.outputs, [&](Id, Id buffer) { last[homes[buffer]] = kForever; });
+  r.for_each_buffer(r.outputs, [&](Id, Id buffer) { last[roots[buffer]] = kForever; });
   return last;
 }
 
@@ -102,10 +102,10 @@ class Allocator {
 
 }  // namespace
 
-Homes share_in_place(const Recording& r) {
-  Homes homes(r.buffers.size());
-  std::iota(homes.begin(), homes.end(), 0);
-  std::vector<int> last = last_uses(r, homes);
+InPlaceRoots share_in_place(const Recording& r) {
+  InPlaceRoots roots(r.buffers.size());
+  std::iota(roots.begin(), roots.end(), 0);
+  std::vector<int> last = last_uses(r, roots);
   for (int at = 0; at < std::ssize(r.nodes); ++at) {
     const Node& node = r.nodes[at];
     for (int write = 0; write < std::ssize(node.writes); ++write) {
@@ -116,36 +116,36 @@ Homes share_in_place(const Recording& r) {
         const Id buffer = r.buffer_of(node.reads[read]);
         if (!r.is_made(node.reads[read]) || last[buffer] != at || !rule_allows(node, write, read)) continue;
         if (!can_overwrite(r, node, write, buffer)) continue;
-        homes[r.buffer_of(node.writes[write])] = homes[buffer];
+        roots[r.buffer_of(node.writes[write])] = roots[buffer];
         last[buffer] = kForever;  // for the step's other results
         break;
       }
     }
   }
-  return homes;
+  return roots;
 }
 
-Arena lay_out(const Recording& r, const Homes& homes, std::span<const int64_t> scratch_bytes) {
-  Arena arena = {std::vector(homes.size(), Arena::kNoOutput), std::vector<int64_t>(homes.size()), {}};
-  for (int i = 0; i < std::ssize(r.outputs); ++i) arena.outputs[homes[r.buffer_of(r.outputs[i])]] = i;
-  std::vector<int> last = last_uses(r, homes);
-  const auto room = [&](Id home) {
-    return checked_mul(ceil_div(bytes_of(r, home), kPlanAlignment), kPlanAlignment, "a value's size");
+Arena lay_out(const Recording& r, const InPlaceRoots& roots, std::span<const int64_t> scratch_bytes) {
+  Arena arena = {std::vector(roots.size(), Arena::kNoOutput), std::vector<int64_t>(roots.size()), {}};
+  for (int i = 0; i < std::ssize(r.outputs); ++i) arena.outputs[roots[r.buffer_of(r.outputs[i])]] = i;
+  std::vector<int> last = last_uses(r, roots);
+  const auto room = [&](Id root) {
+    return checked_mul(ceil_div(bytes_of(r, root), kPlanAlignment), kPlanAlignment, "a value's size");
   };
   Allocator allocator;
   for (int at = 0; at < std::ssize(r.nodes); ++at) {
     const Node& node = r.nodes[at];
     r.for_each_buffer(node.writes, [&](Id value, Id buffer) {
-      if (r.is_defined_by_write(value) && homes[buffer] == buffer && last[buffer] != kForever)
+      if (r.is_defined_by_write(value) && roots[buffer] == buffer && last[buffer] != kForever)
         arena.offsets[buffer] = allocator.take(room(buffer));
     });
     allocator.give_back(arena.scratch.emplace_back(allocator.take(scratch_bytes[at])), scratch_bytes[at]);
     for (const auto* entries : {&node.reads, &node.writes}) {
       r.for_each_buffer(*entries, [&](Id value, Id buffer) {
-        const Id home = homes[buffer];
-        if (!r.is_made(value) || last[home] != at) return;
-        allocator.give_back(arena.offsets[home], room(home));
-        last[home] = kForever;  // so that it is given back once
+        const Id root = roots[buffer];
+        if (!r.is_made(value) || last[root] != at) return;
+        allocator.give_back(arena.offsets[root], room(root));
+        last[root] = kForever;  // so that it is given back once
       });
     }
   }

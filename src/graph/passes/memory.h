@@ -6,9 +6,9 @@
 namespace tops::graph {
 
 // For each buffer, the first of those whose memory it takes over in place; failing that, itself.
-using Homes = std::vector<Id>;
+using InPlaceRoots = std::vector<Id>;
 
-Homes share_in_place(const Recording& recording);
+InPlaceRoots share_in_place(const Recording& recording);
 
 // Offsets into one block. Memory is used again once its last reader has run.
 struct Arena {
@@ -20,6 +20,6 @@ struct Arena {
   int64_t bytes = 0;
 };
 
-Arena lay_out(const Recording& recording, const Homes& homes, std::span<const int64_t> scratch_bytes);
+Arena lay_out(const Recording& recording, const InPlaceRoots& roots, std::span<const int64_t> scratch_bytes);
 
 }  // namespace tops::graph

@@ -5,8 +5,8 @@
 // tensor, and reduces that with an ordinary op, which moves no more bytes than a ring does.
 #include "base/checked.h"
 #include "layout/axes.h"
-#include "ops/common.h"
 #include "ops/collective/communicators.h"
+#include "ops/common.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <string_view>
 
 #include "base/call.h"
 #include "base/transport.h"
@@ -21,6 +23,11 @@ class Communicator {
   // calls, so it must have one even if it has no elements, and must write no output before that.
   virtual void transfer(Call call, Transfer::Kind kind, const tops_operand& send, const tops_operand& receive,
                         int root) = 0;
+
+  // Starts a call. The communicator takes no other while the lock is held.
+  virtual std::unique_lock<std::mutex> begin_call() { return {}; }
+  // The call has failed on this rank. Tells the others why, if they are still waiting to compare calls.
+  virtual void refuse(std::string_view /*reason*/) {}
 
   int rank = 0;
   int size = 1;

@@ -1,6 +1,6 @@
 // conv and conv_transpose, each the other's gradient.
-#include "ops/conv/geometry/im2col.h"
 #include "ops/common.h"
+#include "ops/conv/geometry/im2col.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 
@@ -37,7 +37,7 @@ template <bool Transposed> void infer(Call call) {
   }
   const Windows windows = Windows::of_conv(call, Transposed);
   call.set_output(0, promote(x.dtype, weight.dtype),
-                  prefixed(x.shape[0], outputs, Transposed ? windows.image : windows.places));
+                  prefixed(x.shape[0], outputs, Transposed ? windows.image : windows.positions));
 }
 
 template <bool Transposed> void decompose(Call call) {

@@ -1,8 +1,8 @@
 // max_pool and average_pool. Both are done one axis at a time, as reductions of views, and padding is never
 // written out.
 #include "base/checked.h"
-#include "ops/conv/geometry/windows.h"
 #include "ops/common.h"
+#include "ops/conv/geometry/windows.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 
@@ -11,11 +11,11 @@ namespace {
 
 // Neighbouring windows along one axis that have the same elements inside the image.
 struct Run {
-  int64_t first_place;
-  int64_t places;
+  int64_t first_position;
+  int64_t positions;
   int64_t first_pixel;
-  int64_t taps;
-  int64_t padded_taps;  // with those in the padding
+  int64_t kernel_elements;
+  int64_t padded_kernel_elements;  // with those in the padding
 };
 
 using Wide = unsigned __int128;
@@ -37,38 +37,39 @@ class Pooling {
 
   // It visits no window but the first and the last, since there may be 2^63 of them.
   void require_elements(int axis) const {
-    const int64_t places = windows_.places[axis];
-    for (const int64_t place : {int64_t{0}, places - 1}) {
-      if (windows_.inside(axis, place).taps == 0)
-        fail(TOPS_ERROR_SHAPE, "window ", place, " along axis ", axis + 2, " has no element of x");
+    const int64_t positions = windows_.positions[axis];
+    for (const int64_t position : {int64_t{0}, positions - 1}) {
+      if (windows_.inside(axis, position).kernel_elements == 0)
+        fail(TOPS_ERROR_SHAPE, "window ", position, " along axis ", axis + 2, " has no element of x");
     }
     // One between them steps over x if its start, modulo the dilation, is past x's end.
     const int64_t unit = windows_.dilation[axis];
     const int64_t gap = unit - windows_.image[axis];
     const Wide start = unit - windows_.before[axis] % unit;
     const Wide step = windows_.stride[axis];
-    if (gap > 0 && sum_of_floors(places, start + gap, step, unit) != sum_of_floors(places, start, step, unit))
+    if (gap > 0 &&
+        sum_of_floors(positions, start + gap, step, unit) != sum_of_floors(positions, start, step, unit))
       fail(TOPS_ERROR_SHAPE, "a window along axis ", axis + 2,
            " has no element of x: its dilation steps over all ", windows_.image[axis]);
   }
 
   template <class Visit> void for_each_run(int axis, Visit visit) const {
     const int64_t image = windows_.image[axis];
-    for (int64_t place = 0; place < windows_.places[axis];) {
-      const auto [first_pixel, taps] = windows_.inside(axis, place);
-      const int64_t places = taps == windows_.kernel[axis]
-                                 ? (image - first_pixel - windows_.span(axis)) / windows_.stride[axis] + 1
-                                 : 1;
-      visit(Run{place, places, first_pixel, taps,
-                windows_.taps_before(axis, place, image + windows_.after[axis])});
-      place += places;
+    for (int64_t position = 0; position < windows_.positions[axis];) {
+      const auto [first_pixel, kernel_elements] = windows_.inside(axis, position);
+      const int64_t positions = kernel_elements == windows_.kernel[axis]
+                                    ? (image - first_pixel - windows_.span(axis)) / windows_.stride[axis] + 1
+                                    : 1;
+      visit(Run{position, positions, first_pixel, kernel_elements,
+                windows_.kernel_elements_before(axis, position, image + windows_.after[axis])});
+      position += positions;
     }
   }
 
   // x's shape, once the axes from `first` to before `end` are pooled.
   Dims shape(int first, int end) const {
     Dims extents = shape_of(*call_.input(0));
-    for (int axis = first; axis < end; ++axis) extents[axis + 2] = windows_.places[axis];
+    for (int axis = first; axis < end; ++axis) extents[axis + 2] = windows_.positions[axis];
     return extents;
   }
 
@@ -76,15 +77,15 @@ class Pooling {
   View unfolded(const tops_operand& image, int axis, const Run& run) const {
     View view(image);
     const int64_t step = view.strides[axis + 2];
-    view.slice(axis + 2, run.first_pixel, run.taps).insert(axis + 3, run.places);
+    view.slice(axis + 2, run.first_pixel, run.kernel_elements).insert(axis + 3, run.positions);
     // A step that is never taken may be of any size.
-    if (run.taps > 1) view.strides[axis + 2] = step * windows_.dilation[axis];
-    if (run.places > 1) view.strides[axis + 3] = step * windows_.stride[axis];
+    if (run.kernel_elements > 1) view.strides[axis + 2] = step * windows_.dilation[axis];
+    if (run.positions > 1) view.strides[axis + 3] = step * windows_.stride[axis];
     return view;
   }
 
   static View part(const tops_operand& pooled, int axis, const Run& run) {
-    return View(pooled).slice(axis + 2, run.first_place, run.places);
+    return View(pooled).slice(axis + 2, run.first_position, run.positions);
   }
 
   void take_maxima(const tops_operand& from, int axis, const tops_operand& to) const {
@@ -102,7 +103,7 @@ class Pooling {
       call_.run("argmax", {unfolded(from, axis, run).operand()}, to.operand(), {axis_attr(axis + 2)});
       const tops_operand dilation = scalar_operand(windows_.dilation.data()[axis]);
       if (windows_.dilation[axis] != 1) call_.run("multiply", {to.operand(), &dilation}, to.operand());
-      View starts = progression(call_, run.first_pixel, windows_.stride[axis], run.places, rank() - axis);
+      View starts = progression(call_, run.first_pixel, windows_.stride[axis], run.positions, rank() - axis);
       call_.run("add", {to.operand(), starts.operand()}, to.operand());
     });
     return found;
@@ -113,7 +114,7 @@ class Pooling {
       View means = part(to, axis, run);
       call_.run("mean", {unfolded(from, axis, run).operand()}, means.operand(),
                 {list_attr("axes", {axis + 2}), dtype_attr(to.dtype)});
-      const double filled = static_cast<double>(run.taps) / divisor(run);
+      const double filled = static_cast<double>(run.kernel_elements) / divisor(run);
       const tops_operand factor = scalar_operand(filled);
       if (filled != 1) call_.run("multiply", {means.operand(), &factor}, means.operand());
     });
@@ -129,10 +130,10 @@ class Pooling {
       call_.run("divide", {part(g, axis, run).operand(), &by}, share.operand());
       share.insert(axis + 2);
       // Windows that overlap are added to one element of each at a time.
-      const bool overlap = run.places > 1 && windows_.span(axis) > windows_.stride[axis];
-      const int64_t at_once = overlap ? 1 : run.taps;
-      for (int64_t tap = 0; tap < run.taps; tap += at_once) {
-        View pixels = unfolded(to, axis, run).slice(axis + 2, tap, at_once);
+      const bool overlap = run.positions > 1 && windows_.span(axis) > windows_.stride[axis];
+      const int64_t at_once = overlap ? 1 : run.kernel_elements;
+      for (int64_t kernel_element = 0; kernel_element < run.kernel_elements; kernel_element += at_once) {
+        View pixels = unfolded(to, axis, run).slice(axis + 2, kernel_element, at_once);
         call_.run("add", {pixels.operand(), share.operand()}, pixels.operand());
       }
     });
@@ -140,7 +141,8 @@ class Pooling {
 
  private:
   double divisor(const Run& run) const {
-    return static_cast<double>(call_.flag("count_include_pad") ? run.padded_taps : run.taps);
+    return static_cast<double>(call_.flag("count_include_pad") ? run.padded_kernel_elements
+                                                               : run.kernel_elements);
   }
 
   Call call_;
@@ -163,7 +165,8 @@ template <bool Averages> void forward(Call call) {
   const tops_dtype type = Averages ? working_float(call) : out.dtype;
   Value x = call.input(0);
   for (int axis = 0; axis < pooling.rank(); ++axis) {
-    const Value next = room_for(call, out, type, pooling.shape(0, axis + 1), axis + 1 == pooling.rank());
+    const Value next =
+        destination_of(call, out, type, pooling.shape(0, axis + 1), axis + 1 == pooling.rank());
     Averages ? pooling.take_means(*x, axis, *next) : pooling.take_maxima(*x, axis, *next);
     x = next;
   }
@@ -184,7 +187,8 @@ template <bool Averages> void backward(Call call) {
   const tops_operand& to = *call.input_grad(0);
   Value g = steps.widened(call.output_grad());
   for (int axis = 0; axis < rank; ++axis) {
-    const Value next = room_for(call, to, steps.type(), pooling.shape(axis + 1, rank), axis + 1 == rank);
+    const Value next =
+        destination_of(call, to, steps.type(), pooling.shape(axis + 1, rank), axis + 1 == rank);
     if (Averages) {
       pooling.spread_means(*g, axis, *next);
     } else {

@@ -1,8 +1,8 @@
 // upsample, one axis at a time. Where an element comes from is worked out in integers, so it is exact.
 #include "ops/conv/geometry/upsample.h"
 #include "base/checked.h"
-#include "ops/conv/geometry/windows.h"
 #include "ops/common.h"
+#include "ops/conv/geometry/windows.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 
@@ -31,9 +31,9 @@ void infer(Call call) {
   call.set_output(0, x.dtype, shape);
 }
 
-// Along an axis, each result is the sum over its taps of an element times a weight.
-struct Taps {
-  Taps(Call call, int axis, int64_t from, int64_t to) {
+// Along an axis, each result is the sum over its kernel elements of an element times a weight.
+struct KernelElements {
+  KernelElements(Call call, int axis, int64_t from, int64_t to) {
     const Steps steps(call);
     const auto [start, step, unit] = sampling_of(call, from, to);
     View line = progression(call, start, step, to, call.input(0)->rank - axis);
@@ -42,13 +42,14 @@ struct Taps {
     const tops_operand divisor = scalar_operand(unit);
     const tops_operand last = scalar_operand(end);
     const auto whole = [&](const char* op, Values inputs) { return steps.apply(TOPS_INT64, op, inputs); };
-    const Value places = whole("clip", {line.operand(), zero(), &last});
-    indices[0] = whole("floor_divide", {places, &divisor});
+    const Value positions = whole("clip", {line.operand(), zero(), &last});
+    indices[0] = whole("floor_divide", {positions, &divisor});
     if (upsample_mode(call) != kLinear) return;
     count = 2;
-    const Value past = whole("remainder", {places, &divisor});
+    const Value past = whole("remainder", {positions, &divisor});
     indices[1] = whole("add", {indices[0], whole("sign", {past})});
-    // A result that lies on an element takes half of it by each tap, since 0 times an infinity is NaN.
+    // A result that lies on an element takes half of it by each kernel element, since 0 times an infinity is
+    // NaN.
     const double half = 0.5;
     const tops_operand even = scalar_operand(half);
     const Value is_between = steps.apply(TOPS_BOOL, "not_equal", {past, zero()});
@@ -72,7 +73,7 @@ template <class Pass> void resize(Call call, Value from, const tops_operand& res
     Dims shape = shape_of(*from);
     if (shape[axis] == result.shape[axis]) continue;
     shape[axis] = result.shape[axis];
-    const Value to = room_for(call, result, from->dtype, shape, shape == shape_of(result));
+    const Value to = destination_of(call, result, from->dtype, shape, shape == shape_of(result));
     pass(from, axis, to);
     from = to;
   }
@@ -82,11 +83,11 @@ template <class Pass> void resize(Call call, Value from, const tops_operand& res
 void forward(Call call) {
   const Value x = upsample_mode(call) == kLinear ? Steps(call).widened(call.input(0)) : call.input(0);
   resize(call, x, *call.output(), [&](Value from, int axis, Value to) {
-    const Taps taps(call, axis, from->shape[axis], to->shape[axis]);
-    for (int n = 0; n < taps.count; ++n) {
+    const KernelElements kernel_elements(call, axis, from->shape[axis], to->shape[axis]);
+    for (int n = 0; n < kernel_elements.count; ++n) {
       const Value term = n == 0 ? to : call.temporary(to->dtype, shape_of(*to));
-      call.run("take_along_axis", {from, taps.indices[n]}, term, {axis_attr(axis)});
-      if (taps.count > 1) call.run("multiply", {term, taps.weights[n]}, term);
+      call.run("take_along_axis", {from, kernel_elements.indices[n]}, term, {axis_attr(axis)});
+      if (kernel_elements.count > 1) call.run("multiply", {term, kernel_elements.weights[n]}, term);
       if (n > 0) call.run("add", {to, term}, to);
     }
   });
@@ -95,11 +96,12 @@ void forward(Call call) {
 void backward(Call call) {
   const Steps steps(call);
   resize(call, steps.widened(call.output_grad()), *call.input_grad(0), [&](Value g, int axis, Value to) {
-    const Taps taps(call, axis, to->shape[axis], g->shape[axis]);
+    const KernelElements kernel_elements(call, axis, to->shape[axis], g->shape[axis]);
     fill(call, *to, 0);
-    for (int n = 0; n < taps.count; ++n) {
-      const Value terms = taps.count > 1 ? steps.apply("multiply", {g, taps.weights[n]}) : g;
-      call.run("scatter_add", {to, taps.indices[n], terms}, to, {axis_attr(axis)});
+    for (int n = 0; n < kernel_elements.count; ++n) {
+      const Value terms =
+          kernel_elements.count > 1 ? steps.apply("multiply", {g, kernel_elements.weights[n]}) : g;
+      call.run("scatter_add", {to, kernel_elements.indices[n], terms}, to, {axis_attr(axis)});
     }
   });
 }

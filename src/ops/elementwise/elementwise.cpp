@@ -7,9 +7,9 @@
 #include <limits>
 
 #include "layout/broadcast.h"
-#include "ops/nn/geometry/training.h"
 #include "ops/common.h"
 #include "ops/formulas.h"
+#include "ops/nn/geometry/training.h"
 #include "ops/ops.h"
 #include "ops/scalars.h"
 #include "ops/schema.h"
@@ -125,7 +125,7 @@ tops_dtype infer_type(Call call, const ElementwiseSpec& spec) {
 
 // An activation's slope or scale.
 void check_factor(const tops_attr& attr) {
-  if (!(std::abs(attr.real) <= facts(TOPS_FLOAT32).largest))
+  if (!(std::abs(attr.real) <= traits(TOPS_FLOAT32).largest))
     fail(TOPS_ERROR_ARGUMENT, attr.name, " must be finite in float32, but is ", attr.real);
   if (std::abs(attr.real) < std::numeric_limits<float>::min() && std::string_view(attr.name) == "beta")
     fail(TOPS_ERROR_ARGUMENT, "beta is ", attr.real, ", which is too small to divide by");

@@ -28,7 +28,7 @@ tops_dtype infer_numbers(Call call) {
 void check_finite(Call call, std::initializer_list<const char*> names, tops_dtype dtype) {
   for (const char* name : names) {
     const double value = call.attr(name).real;
-    if (!(std::abs(value) <= facts(dtype).largest))
+    if (!(std::abs(value) <= traits(dtype).largest))
       fail(TOPS_ERROR_ARGUMENT, name, " must be a finite ", dtype_name(dtype), ", but is ", value);
   }
 }

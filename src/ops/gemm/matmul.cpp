@@ -3,8 +3,8 @@
 
 #include "layout/broadcast.h"
 #include "layout/loop_nest.h"
-#include "ops/gemm/geometry/product.h"
 #include "ops/common.h"
+#include "ops/gemm/geometry/product.h"
 #include "ops/scalars.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
@@ -47,7 +47,7 @@ void infer(Call call) {
 
 // With no kernel: the terms are written out, as many at a time as fit a few megabytes, and added.
 void multiply_and_add(Call call, Value total) {
-  constexpr int64_t kMostTerms = 1 << 22;
+  constexpr int64_t kMaxTerms = 1 << 22;
   const ProductLayout layout(*call.input(kA), *call.input(kB));
   const auto typed = [&](int slot) {
     const tops_operand& x = *call.input(slot);
@@ -61,7 +61,7 @@ void multiply_and_add(Call call, Value total) {
 
   Dims shape = out.shape;
   const int64_t width = a.shape[inner];
-  const int64_t step = std::max<int64_t>(kMostTerms / std::max<int64_t>(element_count(shape), 1), 1);
+  const int64_t step = std::max<int64_t>(kMaxTerms / std::max<int64_t>(element_count(shape), 1), 1);
   const Value part = call.temporary(total->dtype, shape);
   shape[inner] = std::min(step, width);
   View terms(*call.temporary(total->dtype, shape));

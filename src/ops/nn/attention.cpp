@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "layout/broadcast.h"
-#include "ops/gemm/geometry/product.h"
 #include "ops/common.h"
+#include "ops/gemm/geometry/product.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 
@@ -171,9 +171,9 @@ class Blocks {
 
  private:
   static int64_t block_height(const AttentionLayout& layout) {
-    constexpr int64_t kMostScores = 1 << 24;
+    constexpr int64_t kMaxScores = 1 << 24;
     const int64_t each = std::max<int64_t>(element_count({layout.batches, layout.heads, layout.keys}), 1);
-    return std::clamp<int64_t>(kMostScores / each, 1, std::max<int64_t>(layout.queries, 1));
+    return std::clamp<int64_t>(kMaxScores / each, 1, std::max<int64_t>(layout.queries, 1));
   }
 
   bool advance() {

@@ -1,7 +1,7 @@
 // cross_entropy. The softmax is taken a few samples at a time, so that on the CPU it never leaves the cache.
 #include "layout/broadcast.h"
-#include "ops/nn/geometry/training.h"
 #include "ops/common.h"
+#include "ops/nn/geometry/training.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 

@@ -76,7 +76,7 @@ class FixedNorm {
     }
     if (const Value to = call_.input_grad(kBias)) sum_to(call_, *g, *rows_.parameter(*to).operand());
     if (const Value to = call_.input_grad(kX)) {
-      const Value result = room_for(call_, *to, steps_.type(), shape_of(*g), true);
+      const Value result = destination_of(call_, *to, steps_.type(), shape_of(*g), true);
       normalise(g, call_.input(kWeight), zero(), result);
       if (result != to) call_.run("cast", {result}, to);
     }

@@ -1,8 +1,8 @@
 // The optimisers: each takes a parameter and its states one step on.
 #include <bit>
 
-#include "ops/nn/geometry/step_numbers.h"
 #include "ops/common.h"
+#include "ops/nn/geometry/step_numbers.h"
 #include "ops/ops.h"
 #include "ops/schema.h"
 #include "ops/steps.h"

@@ -24,7 +24,7 @@ void infer_extreme(Call call) {
 
 void extreme_backward(Call call) {
   View gradient = kept_gradient(call);
-  View extreme = spread_over(*call.output(), reduced_axes(call), gradient.shape);
+  View extreme = broadcast_reduced(*call.output(), reduced_axes(call), gradient.shape);
   share_among_ties(call, call.input(0), extreme.operand(), gradient.operand(), reduced_axes(call),
                    *call.input_grad(0));
 }

@@ -1,7 +1,7 @@
 // Running sums and products.
 #include "base/checked.h"
-#include "ops/reduce/geometry/scan.h"
 #include "ops/common.h"
+#include "ops/reduce/geometry/scan.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 

@@ -59,7 +59,7 @@ void find_norm(Call call, Value x, double ord, const tops_operand& out) {
 void norm_forward(Call call) {
   const Dims kept = reduced_shape(shape_of(*call.input(0)), reduced_axes(call), true);
   find_norm(call, call.input(0), call.attr("ord").real,
-            *spread_over(*call.output(), reduced_axes(call), kept).operand());
+            *broadcast_reduced(*call.output(), reduced_axes(call), kept).operand());
 }
 
 // The gradient does not depend on the scale of x. This is a factor for each slice that brings a norm which

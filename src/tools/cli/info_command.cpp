@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "tools/cli/commands.h"
-#include "tools/common/libraries.h"
+#include "client/libraries.h"
 
 namespace tops::cli {
 namespace {

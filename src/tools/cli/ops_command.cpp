@@ -2,8 +2,8 @@
 
 #include <iostream>
 
-#include "tools/cli/commands.h"
 #include "client/handles.h"
+#include "tools/cli/commands.h"
 
 namespace tops::cli {
 namespace {

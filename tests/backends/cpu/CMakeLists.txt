@@ -1,1 +1,1 @@
-tensorops_add_test(search SOURCES backward_test.cpp cdist_test.cpp search_test.cpp support.cpp)
+tensorops_add_test(distance SOURCES backward_test.cpp cdist_test.cpp search_test.cpp support.cpp)

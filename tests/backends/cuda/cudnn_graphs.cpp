@@ -77,7 +77,7 @@ bool is_direct(cudnnBackendDescriptor_t config, bool allows_tensor_cores) {
 }
 
 bool has_engine(const std::string& line, cudnnBackendDescriptor_t card) {
-  constexpr int64_t kMostEngines = 128;
+  constexpr int64_t kMaxEngines = 128;
   std::istringstream text(line);
   const bool allows_tensor_cores = next(text) != 0;
   auto* const graph = read_descriptor(text);
@@ -87,12 +87,12 @@ bool has_engine(const std::string& line, cudnnBackendDescriptor_t card) {
     link(heuristics, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, card);
     require(cudnnBackendSetAttribute(heuristics, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode));
     if (cudnnBackendFinalize(heuristics) != CUDNN_STATUS_SUCCESS) continue;
-    std::vector<cudnnBackendDescriptor_t> configs(kMostEngines);
+    std::vector<cudnnBackendDescriptor_t> configs(kMaxEngines);
     for (auto& config : configs) config = create(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     int64_t count = 0;
     require(cudnnBackendGetAttribute(heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
-                                     kMostEngines, &count, static_cast<void*>(configs.data())));
-    for (int64_t n = 0; n < std::min(count, kMostEngines); ++n) {
+                                     kMaxEngines, &count, static_cast<void*>(configs.data())));
+    for (int64_t n = 0; n < std::min(count, kMaxEngines); ++n) {
       if (is_direct(configs[n], allows_tensor_cores)) return true;
     }
   }

@@ -2,18 +2,18 @@
 foreach(name kernels streams)
   add_executable(test_gpu_${name} ${name}_test.cpp)
   target_link_libraries(test_gpu_${name} PRIVATE gpu_test_support)
-  target_compile_options(test_gpu_${name} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  tensorops_test_code(test_gpu_${name})
 endforeach()
 target_link_libraries(test_gpu_kernels PRIVATE tensorops_check)
 target_sources(test_gpu_kernels PRIVATE rows_test.cpp sorting_test.cpp)
 
 add_executable(test_gpu_graphs chains_test.cpp graph_support.cpp plans_test.cpp)
 target_link_libraries(test_gpu_graphs PRIVATE gpu_test_support graph_test_support ${CMAKE_DL_LIBS})
-target_compile_options(test_gpu_graphs PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+tensorops_test_code(test_gpu_graphs)
 
-add_library(gpu_test_support STATIC support.cpp ../api/support.cpp)
-target_include_directories(gpu_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(gpu_test_support PUBLIC tensorops tensorops_options dlpack::dlpack Catch2::Catch2WithMain)
+add_library(gpu_test_support STATIC support.cpp)
+tensorops_test_code(gpu_test_support)
+target_link_libraries(gpu_test_support PUBLIC test_support tensorops_options dlpack::dlpack Catch2::Catch2WithMain)
 
 find_package(Boost QUIET CONFIG COMPONENTS context)
 if(TARGET Boost::context)

@@ -1,7 +1,7 @@
 // Problems that are large enough to get kernels for their very types and strides, judged by the conformance
 // runner. Its own problems are mostly small, and those share the general kernels.
-#include "conformance/references/metric_samples.h"
 #include "backends/gpu/problems.h"
+#include "conformance/references/metric_samples.h"
 
 namespace tops::conformance {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 
-#include "conformance/session.h"
 #include "backends/gpu/support.h"
+#include "conformance/session.h"
 
 namespace tops::conformance {
 

@@ -1,3 +1,5 @@
+add_subdirectory(language)
+
 tensorops_add_test(metal_float64 SOURCES float64_test.cpp LABELS metal)
 tensorops_add_test(metal_device SOURCES device_test.cpp ${PROJECT_SOURCE_DIR}/src/backends/metal/objc.cpp
   LIBRARIES gpu_test_support tensorops_base ${CMAKE_DL_LIBS} LABELS metal)
@@ -26,7 +28,7 @@ add_dependencies(metal_emulator core_graphics_emulator)
 set_target_properties(metal_emulator core_graphics_emulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${emulator_folder})
 
 add_library(metal_plugin MODULE)
-target_link_libraries(metal_plugin PRIVATE tensorops_metal_code tensorops_gpu tensorops_layout ${CMAKE_DL_LIBS})
+target_link_libraries(metal_plugin PRIVATE tensorops_metal_code tensorops_gpu tensorops_geometry ${CMAKE_DL_LIBS})
 set_target_properties(metal_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)
 
 add_executable(metal_misuse misuse.cpp ${PROJECT_SOURCE_DIR}/src/backends/metal/objc.cpp)

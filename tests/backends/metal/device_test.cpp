@@ -1,6 +1,6 @@
 // What is particular to Metal.
-#include "backends/metal/api.h"
 #include "backends/gpu/support.h"
+#include "backends/metal/api.h"
 
 namespace tops::test {
 namespace {

@@ -13,4 +13,5 @@ target_include_directories(dlpack::dlpack INTERFACE ${DLPACK_HEADERS})
 add_library(tensorops_options INTERFACE)
 target_include_directories(tensorops_options INTERFACE ${root}/include ${root}/src)
 
+include(${root}/cmake/Sources.cmake)
 add_subdirectory(${root}/python python)

@@ -1,6 +1,6 @@
 /* The op `await`, whose name and attribute `lambda` are Python keywords. Each pass sets x[0] to 1 and waits
  * for another thread to set x[1]; its result is then x[1] times `lambda`. Tensors are two contiguous doubles.
- * With `address`, the doubles there stand for x, so that a plan's rehearsal reaches them too.
+ * With `address`, the doubles there stand for x, so that a plan's dry run reaches them too.
  */
 #include <stddef.h>
 #include <tensorops/plugin.h>

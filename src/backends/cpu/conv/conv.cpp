@@ -10,25 +10,26 @@ namespace {
 
 template <class T> class Forward {
  public:
-  Forward(const Plan& plan, int64_t most_places, Scratch& scratch)
+  Forward(const Plan& plan, int64_t most_positions, Scratch& scratch)
       : plan_(&plan),
-        band_(plan, most_places, scratch),
+        band_(plan, most_positions, scratch),
         sums_(padded<T>(scratch, plan.outputs, kColumns, false)),
         offsets_(scratch.take<int64_t>(plan.terms())) {
     int64_t* next = offsets_;
     for (int64_t channel = 0; channel < plan.channels; ++channel) {
-      for (const Plan::Tap& tap : plan.taps) *next++ = band_.at(tap).row(channel) - band_.at({}).data;
+      for (const Plan::KernelElement& kernel_element : plan.kernel_elements)
+        *next++ = band_.at(kernel_element).row(channel) - band_.at({}).data;
     }
   }
 
-  void run(int64_t sample, int64_t group, Range places, Strided<T> weights, const T* biases) {
+  void run(int64_t sample, int64_t group, Range positions, Strided<T> weights, const T* biases) {
     const Plan& plan = *plan_;
-    band_.fill(sample, group, places);
-    for (int64_t first = places.first; first < places.end(); first += kColumns) {
-      const Range block = places.part(first, kColumns);
+    band_.fill(sample, group, positions);
+    for (int64_t first = positions.first; first < positions.end(); first += kColumns) {
+      const Range block = positions.part(first, kColumns);
       for (int64_t row = 0; biases != nullptr && row < round_up(plan.outputs, kTileRows); ++row)
         std::fill_n(sums_.row(row), kColumns, row < plan.outputs ? biases[row] : T{0});
-      multiply(sums_, weights, Runs<T>{band_.at({}).data + (first - places.first), offsets_},
+      multiply(sums_, weights, Runs<T>{band_.at({}).data + (first - positions.first), offsets_},
                {plan.outputs, block.count, plan.terms()}, biases != nullptr);
       plan.for_each_kept(block, sample, group * plan.outputs, [&](int64_t index, Matrix to, int64_t count) {
         transfer(to, matrix_of(sums_.at(0, index - first)), plan.outputs, count);
@@ -108,55 +109,58 @@ template <class T> class WeightSums {
  public:
   static constexpr int64_t kOutputs = 64;
 
-  WeightSums(const Plan& plan, int64_t most_places, Scratch& scratch)
+  WeightSums(const Plan& plan, int64_t most_positions, Scratch& scratch)
       : plan_(&plan),
         rows_(round_up(plan.channels, kTileRows)),
-        band_(plan, most_places, scratch),
-        g_(padded<T>(scratch, most_places, std::min(kOutputs, plan.outputs), false)),
-        sums_(padded<T>(scratch, rows_ * std::ssize(plan.taps), std::min(kOutputs, plan.outputs))) {}
+        band_(plan, most_positions, scratch),
+        g_(padded<T>(scratch, most_positions, std::min(kOutputs, plan.outputs), false)),
+        sums_(
+            padded<T>(scratch, rows_ * std::ssize(plan.kernel_elements), std::min(kOutputs, plan.outputs))) {}
 
-  void add(int64_t sample, int64_t group, Range outputs, Range places) {
+  void add(int64_t sample, int64_t group, Range outputs, Range positions) {
     const Plan& plan = *plan_;
-    band_.fill(sample, group, places);
-    std::fill(g_.data, g_.row(places.count), T{0});
-    plan.for_each_kept(
-        places, sample, group * plan.outputs + outputs.first, [&](int64_t index, Matrix from, int64_t count) {
-          transfer(matrix_of(g_.at(index - places.first, 0)), from.transposed(), count, outputs.count);
-        });
-    for (int64_t tap = 0; tap < std::ssize(plan.taps); ++tap) {
-      multiply(sums_.at(tap * rows_, 0), band_.at(plan.taps[tap]), Panels<T>::of(g_),
-               {plan.channels, outputs.count, places.count}, true);
+    band_.fill(sample, group, positions);
+    std::fill(g_.data, g_.row(positions.count), T{0});
+    plan.for_each_kept(positions, sample, group * plan.outputs + outputs.first,
+                       [&](int64_t index, Matrix from, int64_t count) {
+                         transfer(matrix_of(g_.at(index - positions.first, 0)), from.transposed(), count,
+                                  outputs.count);
+                       });
+    for (int64_t kernel_element = 0; kernel_element < std::ssize(plan.kernel_elements); ++kernel_element) {
+      multiply(sums_.at(kernel_element * rows_, 0), band_.at(plan.kernel_elements[kernel_element]),
+               Panels<T>::of(g_), {plan.channels, outputs.count, positions.count}, true);
     }
   }
 
-  // Writes [outputs, channels, taps], and starts again.
+  // Writes [outputs, channels, kernel elements], and starts again.
   void finish(T* to, int64_t outputs) {
-    const int64_t taps = std::ssize(plan_->taps);
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      transfer(Matrix{reinterpret_cast<std::byte*>(to + tap), kDtypeOf<T>, taps, plan_->terms()},
-               matrix_of(sums_.at(tap * rows_, 0)), plan_->channels, outputs);
+    const int64_t kernel_elements = std::ssize(plan_->kernel_elements);
+    for (int64_t kernel_element = 0; kernel_element < kernel_elements; ++kernel_element) {
+      transfer(Matrix{reinterpret_cast<std::byte*>(to + kernel_element), kDtypeOf<T>, kernel_elements,
+                      plan_->terms()},
+               matrix_of(sums_.at(kernel_element * rows_, 0)), plan_->channels, outputs);
     }
-    std::fill(sums_.data, sums_.row(rows_ * taps), T{0});
+    std::fill(sums_.data, sums_.row(rows_ * kernel_elements), T{0});
   }
 
  private:
   const Plan* plan_;
   int64_t rows_;
   Band<T> band_;
-  Strided<T> g_;  // a row for each place, of zeros where it is thrown away
+  Strided<T> g_;  // a row for each position, of zeros where it is thrown away
   Strided<T> sums_;
 };
 
 // The bands are dealt into parts that have sums of their own. How many decides the rounding, so it does not
 // go by the threads.
 template <class T> void write_weight_gradient(Call call, const ConvProduct& product) {
-  constexpr int64_t kLeastTasks = 16;
+  constexpr int64_t kMinTasks = 16;
   const Plan plan(call, product);
   const tops_operand& to = product.out();
   const int64_t groups = call.attr("groups").integer;
   const pairs::Split blocks = {plan.outputs, WeightSums<T>::kOutputs};
   const pairs::Split bands = plan.bands(1, 1);
-  const pairs::Split parts = pairs::Split::into(ceil_div(kLeastTasks, groups * blocks.count()),
+  const pairs::Split parts = pairs::Split::into(ceil_div(kMinTasks, groups * blocks.count()),
                                                 call.input(0)->shape[0] * bands.count());
   const tops_operand& all = *call.temporary(kDtypeOf<T>, View(to).insert(0, parts.count()).shape);
   const std::span sums(reinterpret_cast<T*>(address_of(all)), element_count(shape_of(all)));
@@ -205,10 +209,10 @@ template <bool Transposed> void run(Call call) {
 
 namespace tops::cpu {
 
-std::span<const tops_kernel> conv_kernels() {
+void add_conv(KernelList& kernels) {
   static constexpr std::array kKernels = {kernel<conv::run<false>, conv::run<false>>("conv"),
                                           kernel<conv::run<true>, conv::run<true>>("conv_transpose")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

@@ -22,10 +22,10 @@ struct Images {
         extents(triple({x.shape + 2, x.rank - 2}, 1)),
         strides(triple({x.strides + 2, x.rank - 2}, 0)) {}
 
-  // A row for each channel from that one on, and a column for every `step`-th element from that place.
-  Matrix at(int64_t sample, int64_t channel, const Triple& place, int64_t step) const {
-    Matrix matrix = corner.at(channel, sample * sample_stride + place[0] * strides[0] +
-                                           place[1] * strides[1] + place[2] * strides[2]);
+  // A row for each channel from that one on, and a column for every `step`-th element from that position.
+  Matrix at(int64_t sample, int64_t channel, const Triple& position, int64_t step) const {
+    Matrix matrix = corner.at(channel, sample * sample_stride + position[0] * strides[0] +
+                                           position[1] * strides[1] + position[2] * strides[2]);
     matrix.col_stride = step < extents[2] ? step * strides[2] : 0;
     return matrix;
   }

@@ -1,13 +1,13 @@
 // max_pool's gradient, one channel of one sample at a time.
 //
-// Each element becomes a key that holds its rank among the numbers and then its place, counted from the end.
-// The greatest key of a window is thus its first maximum, and is found without a branch.
+// Each element becomes a key that holds its rank among the numbers and then its position, counted from the
+// end. The greatest key of a window is thus its first maximum, and is found without a branch.
 #include <span>
 
-#include "backends/cpu/parallel/workers.h"
-#include "backends/cpu/simd/elements.h"
 #include "backends/cpu/conv/images.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/parallel/workers.h"
+#include "backends/cpu/simd/elements.h"
 #include "ops/conv/geometry/windows.h"
 // It needs the primitives.
 #include "formula/order.h"
@@ -24,8 +24,9 @@ struct Pooling {
     const int missing = 3 - windows.rank();
     for (int axis = 0; axis < 3; ++axis) {
       inside[axis] = std::span(pairs::Scratch(call).take<Windows::Inside>(g.extents[axis]), g.extents[axis]);
-      for (int64_t place = 0; place < g.extents[axis]; ++place)
-        inside[axis][place] = axis < missing ? Windows::Inside{0, 1} : windows.inside(axis - missing, place);
+      for (int64_t position = 0; position < g.extents[axis]; ++position)
+        inside[axis][position] =
+            axis < missing ? Windows::Inside{0, 1} : windows.inside(axis - missing, position);
     }
   }
 
@@ -93,10 +94,10 @@ class Router {
     const int64_t width = width_;
     uint64_t* __restrict best = columns_;
     std::fill_n(best, width, 0);
-    for (int64_t d = 0; d < depths.taps; ++d) {
+    for (int64_t d = 0; d < depths.kernel_elements; ++d) {
       const int64_t top =
           (depths.first_pixel + d * pooling_->dilation[0]) * pooling_->x.extents[1] + rows.first_pixel;
-      for (int64_t r = 0; r < rows.taps; ++r) {
+      for (int64_t r = 0; r < rows.kernel_elements; ++r) {
         const uint64_t* row = keys_ + (top + r * pooling_->dilation[1]) * width;
         for (int64_t i = 0; i < width; ++i) best[i] = std::max(best[i], row[i]);
       }
@@ -107,9 +108,10 @@ class Router {
     const int64_t dilation = pooling_->dilation[2];
     const uint64_t* columns = columns_;
     double* sums = sums_;
-    for (const auto [first, taps] : pooling_->inside[2]) {
+    for (const auto [first, kernel_elements] : pooling_->inside[2]) {
       uint64_t best = 0;
-      for (int64_t tap = 0; tap < taps; ++tap) best = std::max(best, columns[first + tap * dilation]);
+      for (int64_t kernel_element = 0; kernel_element < kernel_elements; ++kernel_element)
+        best = std::max(best, columns[first + kernel_element * dilation]);
       sums[~static_cast<uint32_t>(best)] += *g++;
     }
   }
@@ -138,10 +140,10 @@ void backward(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> pool_kernels() {
+void add_pool(KernelList& kernels) {
   static constexpr std::array kKernels = {
       tops_kernel{sizeof(tops_kernel), "max_pool", nullptr, entry<backward>, nullptr}};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

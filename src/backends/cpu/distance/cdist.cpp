@@ -1,5 +1,5 @@
-#include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/distance/ops.h"
+#include "backends/cpu/gemm/driver.h"
 
 namespace tops::cpu::pairs {
 

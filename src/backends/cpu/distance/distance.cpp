@@ -1,9 +1,9 @@
 // The distance between matching slices, and its gradients.
 #include "backends/common/metric_call.h"
-#include "backends/cpu/simd/formula_loop.h"
-#include "backends/cpu/kernels.h"
 #include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/kernels.h"
 #include "backends/cpu/reduce/passes.h"
+#include "backends/cpu/simd/formula_loop.h"
 #include "layout/broadcast.h"
 
 namespace tops::cpu {
@@ -104,7 +104,7 @@ template <class M, class Lane> void backward_in(const Problem& p) {
   using Kernel = GradientKernel<M>;
   constexpr Loop kLoop = formula_loop<Kernel, Lane, 3 + Kernel::kStatistics>();
   const Statistics statistics = find_statistics<M, Lane>(p);
-  View g = spread_over(*p.call.output_grad(), p.axes, p.shape);
+  View g = broadcast_reduced(*p.call.output_grad(), p.axes, p.shape);
   std::array<const tops_operand*, kMaxLoopInputs> inputs = {g.operand(), &p.x, &p.y};
   std::ranges::copy(statistics, inputs.begin() + 3);
   for (int slot = 0; slot < 2; ++slot) {
@@ -174,9 +174,9 @@ void backward(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> distance_kernels() {
+void add_distance(KernelList& kernels) {
   static constexpr std::array kKernels = {kernel<forward, backward>("distance")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

@@ -17,8 +17,8 @@
 #include <numeric>
 
 #include "backends/cpu/distance/integer_kernels.h"
-#include "backends/cpu/gemm/dot_instructions.h"
 #include "backends/cpu/distance/quantiser.h"
+#include "backends/cpu/gemm/dot_instructions.h"
 #include "backends/cpu/gemm/micro_kernel.h"
 
 namespace tops::cpu::pairs {
@@ -190,16 +190,16 @@ template <class Fold> class QuantisedFilter final : public Filter {
 Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch) {
   // Quantising a row costs about as much as scoring it against ten, on either side; narrow rows save too
   // little.
-  constexpr int64_t kLeastQueries = 12;
-  constexpr int64_t kLeastBaseRows = 1024;
-  constexpr int64_t kLeastWidth = 24;
+  constexpr int64_t kMinQueries = 12;
+  constexpr int64_t kMinBaseRows = 1024;
+  constexpr int64_t kMinWidth = 24;
   const bool works = problem.is_bilinear() && problem.compute == TOPS_FLOAT32 &&
                      problem.result == TOPS_FLOAT32 && problem.width() <= kMaxQuantisedWidth;
-  const bool pays = kHasFastProducts && !has_integer_products(problem) && band_rows >= kLeastQueries &&
-                    problem.y.count() >= kLeastBaseRows && problem.width() >= kLeastWidth;
+  const bool pays = kHasFastProducts && !has_integer_products(problem) && band_rows >= kMinQueries &&
+                    problem.y.count() >= kMinBaseRows && problem.width() >= kMinWidth;
   if (!works || !pays) return nullptr;
 #ifdef TOPS_AVX512
-  if (extensions().byte_products)
+  if (cpu_features().avx512_vnni)
     return scratch.make<QuantisedFilter<Bytes>>(problem, band_rows, shape, scratch);
 #endif
   return scratch.make<QuantisedFilter<Shorts>>(problem, band_rows, shape, scratch);

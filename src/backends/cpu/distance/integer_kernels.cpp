@@ -1,7 +1,7 @@
 #include "backends/cpu/distance/integer_kernels.h"
 
-#include "backends/cpu/gemm/metric_kernel.h"
 #include "backends/cpu/gemm/dot_instructions.h"
+#include "backends/cpu/gemm/metric_kernel.h"
 
 namespace tops::cpu::pairs {
 namespace {
@@ -92,7 +92,7 @@ template <class M, class Product> struct WholeProducts : FromProducts<M, Product
 template <class M, class T = float, template <class, class> class Method = FromProducts>
 Scorer<T>* product_scorer(const Problem& problem, Scratch& scratch) {
 #ifdef TOPS_AVX512
-  if (extensions().byte_products && problem.x.dtype() == problem.y.dtype()) {
+  if (cpu_features().avx512_vnni && problem.x.dtype() == problem.y.dtype()) {
     if (problem.x.dtype() == TOPS_INT8)
       return engine_scorer<T, Method<M, ByteProduct<true>>>(problem, TOPS_INT8, scratch);
     if (problem.x.dtype() == TOPS_UINT8)
@@ -134,7 +134,7 @@ struct NativeBitCount : AddingFold<uint64_t, 1> {
 
 template <class T> Scorer<T>* bit_scorer(const Problem& problem, Scratch& scratch) {
 #ifdef TOPS_AVX512
-  if (extensions().popcount) {
+  if (cpu_features().avx512_vpopcntdq) {
     return engine_scorer<T, Counted<formula::BitHamming, NativeBitCount>>(problem, problem.x.dtype(),
                                                                           scratch);
   }
@@ -223,8 +223,8 @@ template <class T> ScorerMaker<T> integer_scorer(const Problem& problem) {
   if (problem.metric == MetricId::BitHamming) return bit_scorer<T>;
   if constexpr (std::is_same_v<T, float>) {
     if (has_integer_products(problem)) return product_scorer_for(problem.metric);
-  } else if (std::max(facts(problem.x.dtype()).digits, facts(problem.y.dtype()).digits) >
-             facts(TOPS_FLOAT64).digits) {
+  } else if (std::max(traits(problem.x.dtype()).digits, traits(problem.y.dtype()).digits) >
+             traits(TOPS_FLOAT64).digits) {
     if (problem.metric == MetricId::Mismatches) return exact_scorer<formula::Mismatches>;
     if (problem.metric != MetricId::Hamming) return nullptr;
     const bool one_type = exact_common(problem.x.dtype(), problem.y.dtype()) != TOPS_DTYPE_NONE;

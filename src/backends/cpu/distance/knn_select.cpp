@@ -6,12 +6,12 @@
 #include <limits>
 #include <memory>
 
-#include "backends/cpu/gemm/grid.h"
 #include "backends/cpu/distance/knn.h"
+#include "backends/cpu/gemm/grid.h"
 #include "backends/cpu/gemm/macro_kernel.h"
+#include "backends/cpu/indexing/radix_sort.h"
 #include "backends/cpu/simd/convert.h"
 #include "backends/cpu/simd/elements.h"
-#include "backends/cpu/indexing/radix_sort.h"
 // It needs the primitives.
 #include "formula/order.h"
 
@@ -27,7 +27,7 @@ template <class T, class Word> class Shortlist {
  public:
   using Candidate = Entry<Word>;
 
-  static int64_t full(int64_t k) { return k + k / 2 + 2 * kLeastForSelect; }
+  static int64_t full(int64_t k) { return k + k / 2 + 2 * kMinForSelect; }
   static int64_t capacity(int64_t k, int64_t base_rows) { return std::min(full(k) + kRun, base_rows); }
 
   explicit Shortlist(Candidate* room) : list_(room) {}

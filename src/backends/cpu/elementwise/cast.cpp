@@ -1,5 +1,5 @@
-#include "backends/cpu/kernels.h"
 #include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/kernels.h"
 
 namespace tops::cpu {
 namespace {
@@ -10,6 +10,6 @@ constexpr std::array kKernels = {kernel<cast>("cast"), kernel<cast>("copy")};
 
 }  // namespace
 
-std::span<const tops_kernel> cast_kernels() { return kKernels; }
+void add_cast(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::cpu

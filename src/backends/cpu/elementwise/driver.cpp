@@ -1,7 +1,7 @@
 #include "backends/cpu/elementwise/driver.h"
 
-#include "backends/cpu/simd/convert.h"
 #include "backends/cpu/elementwise/tiling.h"
+#include "backends/cpu/simd/convert.h"
 
 namespace tops::cpu {
 

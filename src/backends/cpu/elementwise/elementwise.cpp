@@ -1,10 +1,10 @@
 // The light elementwise families' kernels, and the calls of all.
 #include "backends/cpu/elementwise/elementwise.h"
 
-#include "backends/cpu/fusion/fused_kernel.h"
-#include "backends/cpu/simd/convert.h"
 #include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/fusion/fused_kernel.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/simd/convert.h"
 #include "base/checked.h"
 
 namespace tops::cpu {
@@ -21,7 +21,7 @@ const Elementwise& op_of(Call call) { return *static_cast<const Elementwise*>(ca
 
 // Takes a float32 scalar out of the operands, if the others and the result are of one 16-bit type.
 void bind_scalar(BoundLoop& bound, const ScalarBlocks& blocks, tops_dtype result) {
-  if (result != TOPS_FLOAT16 && result != TOPS_BFLOAT16) return;
+  if (!is_half(result)) return;
   const std::span inputs = bound.inputs();
   const auto differs = [result](const tops_operand* x) { return x->dtype != result; };
   const auto place = static_cast<size_t>(std::ranges::find_if(inputs, differs) - inputs.begin());
@@ -86,11 +86,11 @@ tops_error* copy_twice(const tops_call* call) noexcept {
   });
 }
 
-std::span<const tops_kernel> elementwise_kernels() {
+void add_elementwise(KernelList& kernels) {
 #define TOPS_KERNEL(Formula, ...) elementwise_kernel<formula::Formula, true>(),
   static constexpr std::array kKernels = {TOPS_LIGHT_FAMILIES(TOPS_ENTRIES, TOPS_KERNEL)};
 #undef TOPS_KERNEL
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

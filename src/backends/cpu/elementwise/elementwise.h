@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "backends/common/formula_call.h"
-#include "backends/cpu/simd/formula_loop.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/simd/formula_loop.h"
 #include "base/elementwise.h"
 // These need the primitives.
 #include "formula/all.h"

@@ -1,11 +1,11 @@
 // The ops whose elements follow from their places: arange and the random ones.
 #include "backends/common/general_calls.h"
 #include "backends/common/random_call.h"
+#include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/simd/convert.h"
 #include "backends/cpu/simd/formula_loop.h"
-#include "backends/cpu/kernels.h"
-#include "backends/cpu/elementwise/driver.h"
-#include "backends/cpu/parallel/tasks.h"
 #include "base/checked.h"
 // It needs the primitives.
 #include "formula/random.h"
@@ -142,13 +142,13 @@ void dropout(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> generate_kernels() {
+void add_generate(KernelList& kernels) {
   static constexpr std::array kKernels = {
       kernel<arange>("arange"),
       kernel<random_numbers<formula::Uniform, RandomCall::uniform>>("random_uniform"),
       kernel<random_numbers<formula::Normal, RandomCall::normal>>("random_normal"),
       kernel<dropout, dropout>("dropout")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

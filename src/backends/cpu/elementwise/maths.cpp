@@ -3,11 +3,11 @@
 
 namespace tops::cpu {
 
-std::span<const tops_kernel> maths_kernels() {
+void add_maths(KernelList& kernels) {
 #define TOPS_KERNEL(Formula, ...) elementwise_kernel<formula::Formula, false>(),
   static constexpr std::array kKernels = {TOPS_COSTLY_FAMILIES(TOPS_ENTRIES, TOPS_KERNEL)};
 #undef TOPS_KERNEL
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

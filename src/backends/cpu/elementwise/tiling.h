@@ -7,10 +7,10 @@
 #include <numeric>
 #include <span>
 
-#include "backends/cpu/simd/body.h"
-#include "backends/cpu/simd/gather.h"
-#include "backends/cpu/simd/bytes.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/simd/body.h"
+#include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/gather.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
 #include "layout/loop_nest.h"

@@ -2,9 +2,9 @@
 #include "backends/cpu/fusion/fused_kernel.h"
 
 #include "backends/common/kernel.h"
+#include "backends/cpu/elementwise/tiling.h"
 #include "backends/cpu/fusion/program.h"
 #include "backends/cpu/reduce/fused_operand.h"
-#include "backends/cpu/elementwise/tiling.h"
 
 namespace tops::cpu {
 namespace {
@@ -28,7 +28,7 @@ class ComputedChain final : public Computed {
 
   // A piece is a part of a row, or some whole rows.
   void produce(int64_t first, int64_t count, std::byte* to) const override {
-    alignas(kCacheLine) std::array<std::array<std::byte, kPiece * sizeof(double)>, Chain::kMostReducedInputs>
+    alignas(kCacheLine) std::array<std::array<std::byte, kPiece * sizeof(double)>, Chain::kMaxReducedInputs>
         stages;
     const int last = nest_.rank() - 1;
     const int64_t run = nest_.extent(last);
@@ -105,6 +105,6 @@ constexpr std::array kKernels = {kernel<run_chain>(kChainOp)};
 
 }  // namespace
 
-std::span<const tops_kernel> chain_kernels() { return kKernels; }
+void add_chain(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::cpu

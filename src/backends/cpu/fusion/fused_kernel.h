@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/common/formula_call.h"
+#include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/loop.h"
 
 namespace tops::cpu {
@@ -19,7 +20,5 @@ struct BoundLoop {
 
 const ElementwiseSpec& spec_of(const Elementwise& op);
 BoundLoop loop_of(const Elementwise& op, const FormulaCall& formula, int slot);
-
-std::span<const tops_kernel> chain_kernels();
 
 }  // namespace tops::cpu

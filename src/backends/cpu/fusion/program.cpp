@@ -8,7 +8,7 @@
 namespace tops::cpu {
 namespace {
 
-static_assert(Chain::kMostInputs <= kMaxLoopInputs);
+static_assert(Chain::kMaxInputs <= kMaxLoopInputs);
 
 // The registers share the first-level cache with the lines of the operands that pass through it.
 constexpr int64_t kCachedBytes = 12 << 10;
@@ -102,8 +102,8 @@ class ChainProgram::Writer {
 
   ChainProgram& program_;
   const ChainCall& asked_;
-  std::array<Place, Chain::kMostValues> places_ = {};
-  std::array<int, Chain::kMostValues> last_reader_ = {};
+  std::array<Place, Chain::kMaxValues> places_ = {};
+  std::array<int, Chain::kMaxValues> last_reader_ = {};
   uint64_t busy_ = 0;  // a bit for each register
   int register_count_ = 0;
   int widest_ = 1;

@@ -17,11 +17,11 @@ class ChainProgram {
   void blocks(const LoopArgs& args, int64_t count) const;
 
  private:
-  static constexpr int kMostOperands = 5;
+  static constexpr int kMaxOperands = 5;
   // Each link may convert all its operands, and its result.
-  static constexpr int kMostInstructions = Chain::kMostLinks * (kMostOperands + 2);
+  static constexpr int kMaxInstructions = Chain::kMaxLinks * (kMaxOperands + 2);
   static constexpr int64_t kBlockBytes = kBlock * element_size(kExactType);
-  static constexpr int64_t kRegisterBytes = (Chain::kMostLinks + kMostOperands + 2) * kBlockBytes;
+  static constexpr int64_t kRegisterBytes = (Chain::kMaxLinks + kMaxOperands + 2) * kBlockBytes;
 
   struct Place {
     enum class Kind : uint8_t { Input, Constant, Register, Output };
@@ -33,14 +33,14 @@ class ChainProgram {
   struct Instruction {
     decltype(Loop::blocks) loop;
     int operand_count;
-    std::array<Place, kMostOperands> operands;
+    std::array<Place, kMaxOperands> operands;
     Place result;
     std::array<double, 3> attrs;
   };
 
   class Writer;
 
-  std::array<Instruction, kMostInstructions> instructions_;
+  std::array<Instruction, kMaxInstructions> instructions_;
   int count_ = 0;
   std::byte* constants_;  // a block of each
   int64_t tile_ = 0;      // in elements

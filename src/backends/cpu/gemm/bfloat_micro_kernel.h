@@ -5,8 +5,8 @@
 // tiny.
 #pragma once
 
-#include "backends/cpu/gemm/metric_fold.h"
 #include "backends/cpu/gemm/dot_instructions.h"
+#include "backends/cpu/gemm/metric_fold.h"
 #include "backends/cpu/gemm/micro_kernel.h"
 
 namespace tops::cpu::pairs {
@@ -20,7 +20,7 @@ class BfloatTiles {
   // `layout` is that of the float32 tiles.
   static bool applies(const Problem& problem, const Layout& layout) {
     return problem.x.dtype() == TOPS_BFLOAT16 && problem.y.dtype() == TOPS_BFLOAT16 && layout.chains > 1 &&
-           extensions().bfloat_products;
+           cpu_features().avx512_bf16;
   }
 
   BfloatTiles(const Layout& layout, BlockShape shape, Scratch& scratch)
@@ -44,7 +44,7 @@ class BfloatTiles {
 
   static bool pair_up(std::byte* row, int64_t vectors) {
     // Products of elements from 2^-56 up are multiples of 2^-126, and so are their sums.
-    constexpr uint16_t kLeastBits = (127 - 56) << 7;
+    constexpr uint16_t kMinBits = (127 - 56) << 7;
     auto* elements = reinterpret_cast<uint16_t*>(row);
     Vec<uint16_t> least = 0xffff;
     for (int64_t n = 0; n < vectors; ++n, elements += kLanes<uint16_t>) {
@@ -52,7 +52,7 @@ class BfloatTiles {
       least = minimum(least, (bits & 0x7fff) - 1);  // zero wraps to the top
       store(elements, shuffle<Pairing>(bits, bits));
     }
-    return all(least >= kLeastBits - 1);
+    return all(least >= kMinBits - 1);
   }
 
   static Layout paired(Layout layout) {

@@ -2,12 +2,7 @@
 #pragma once
 
 #include "backends/cpu/simd/simd.h"
-
-#ifdef TOPS_AVX512
-#include <cpuid.h>
-
-#include <atomic>
-#endif
+#include "platform/cpu_features.h"
 
 namespace tops::cpu::pairs {
 
@@ -41,32 +36,7 @@ TOPS_INLINE Vec<int32_t> add_short_products(Vec<int32_t> sum, Vec<int32_t> x, Ve
 
 #ifdef TOPS_AVX512
 
-// Not every processor of the tier has these. They only ever change speed, never a result.
-struct alignas(4) Extensions {
-  bool are_known;
-  bool byte_products;
-  bool bfloat_products;
-  bool popcount;
-};
-
-inline Extensions extensions() {
-  static constinit std::atomic<Extensions> found{};  // with no guard that a forked child could inherit held
-  Extensions has = found.load(std::memory_order_relaxed);
-  if (has.are_known) return has;
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  __cpuid_count(7, 0, eax, ebx, ecx, edx);
-  has = {true, (ecx & bit_AVX512VNNI) != 0, false, (ecx & bit_AVX512VPOPCNTDQ) != 0};
-  if (eax >= 1) {
-    __cpuid_count(7, 1, eax, ebx, ecx, edx);
-    has.bfloat_products = (eax & bit_AVX512BF16) != 0;
-  }
-  found.store(has, std::memory_order_relaxed);
-  return has;
-}
-
+// Not every processor of the tier has these, so ask cpu_features() first. They change speed, never a result.
 // These are in assembly since an intrinsic could only be inlined into kernels that all carry its target
 // attribute, which a template cannot have for some arguments alone.
 

@@ -1,7 +1,7 @@
 // matmul: the dot products of a's rows with b's columns.
-#include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/distance/integer_kernels.h"
 #include "backends/cpu/distance/ops.h"
+#include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/gemm/gemv.h"
 #include "ops/gemm/geometry/product.h"
 
@@ -47,10 +47,10 @@ void matmul_forward(Call call) {
     fail(TOPS_ERROR_UNSUPPORTED, "its integers are those that int16 holds, with an int32 result");
 
   // With one y, the whole stack of x is one tall matrix.
-  View y = product.spread(product.y);
+  View y = product.broadcast(product.y);
   for (int axis = 0; product.shares_y() && axis < product.batch_rank(); ++axis) y.shape[axis] = 1;
   const Problem problem =
-      Problem::of_dot(rows_of(product.spread(prepared_x(call, product, compute))), rows_of(y), compute);
+      Problem::of_dot(rows_of(product.broadcast(prepared_x(call, product, compute))), rows_of(y), compute);
   const std::optional<Rows> bias = product.bias ? std::optional(rows_of(*product.bias)) : std::nullopt;
   const Target target = {rows_of(product.out), product.shares_y() ? 1 : product.batches(),
                          bias ? &*bias : nullptr};

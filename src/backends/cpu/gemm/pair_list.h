@@ -103,7 +103,7 @@ class PairList {
     // Converting as it goes is what lets a cheap fold keep up with memory.
     if constexpr (requires { requires Fold::kReadsHalves; }) {
       const tops_dtype dtype = pairs.y.rows->dtype();
-      const bool halves = dtype == TOPS_FLOAT16 || dtype == TOPS_BFLOAT16;
+      const bool halves = is_half(dtype);
       if (const std::byte* const* y = halves ? y_.read_in_place(pairs.y, pairs.count, slab) : nullptr) {
         const auto along = dtype == TOPS_FLOAT16 ? fold_along<Float16, Fold> : fold_along<BFloat16, Fold>;
         return along(fold, x, y, pairs.count, vectors, ahead);

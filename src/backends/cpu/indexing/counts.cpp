@@ -2,11 +2,11 @@
 #include <numeric>
 
 #include "backends/common/general_calls.h"
+#include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/simd/convert.h"
 #include "backends/cpu/simd/elements.h"
-#include "backends/cpu/kernels.h"
-#include "backends/cpu/elementwise/driver.h"
-#include "backends/cpu/parallel/tasks.h"
 #include "base/checked.h"
 // It needs the primitives.
 #include "formula/indices.h"
@@ -94,9 +94,9 @@ void histogram(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> count_kernels() {
+void add_count(KernelList& kernels) {
   static constexpr std::array kKernels = {kernel<nonzero>("nonzero"), kernel<histogram>("histogram")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

@@ -43,12 +43,12 @@ template <class Key> class RadixSort {
 };
 
 // Fewer entries than these do not repay a histogram.
-inline constexpr int64_t kLeastForRadix = 32;
-inline constexpr int64_t kLeastForSelect = 96;
+inline constexpr int64_t kMinForRadix = 32;
+inline constexpr int64_t kMinForSelect = 96;
 
 // In all that follow, `spare` has room for as many entries. This returns the array that holds the result.
 template <class Key> Entry<Key>* sort_entries(std::span<Entry<Key>> entries, Entry<Key>* spare) {
-  if (std::ssize(entries) < kLeastForRadix) {
+  if (std::ssize(entries) < kMinForRadix) {
     std::sort(entries.begin(), entries.end());
     return entries.data();
   }
@@ -80,7 +80,7 @@ template <class Key> Entry<Key> kth_least(std::span<Entry<Key>> entries, int64_t
 // unless both they and the entries are too few for a histogram.
 template <class Key>
 [[gnu::noinline]] Entry<Key> keep_least(std::span<Entry<Key>> entries, int64_t k, Entry<Key>* spare) {
-  if (k < kLeastForRadix && std::ssize(entries) < kLeastForSelect) {
+  if (k < kMinForRadix && std::ssize(entries) < kMinForSelect) {
     std::nth_element(entries.begin(), entries.begin() + k - 1, entries.end());
     return entries[k - 1];
   }

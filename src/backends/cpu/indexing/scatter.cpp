@@ -2,10 +2,10 @@
 #include <cmath>
 
 #include "backends/common/general_calls.h"
-#include "backends/cpu/simd/elements.h"
 #include "backends/cpu/indexing/indices.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/simd/elements.h"
 #include "base/checked.h"
 #include "layout/lines.h"
 // It needs the primitives.
@@ -15,7 +15,7 @@ namespace tops::cpu {
 namespace {
 
 constexpr int64_t kWidestBand = 1024;
-constexpr int64_t kMostSums = 1 << 22;  // for each thread, unless a band would then be under a cache line
+constexpr int64_t kMaxSums = 1 << 22;  // for each thread, unless a band would then be under a cache line
 constexpr int64_t kUnused = -1;
 
 enum Port { kOut, kIndices, kValues };
@@ -137,13 +137,13 @@ void apply_to_bands(Call call, Apply apply, int64_t sum_bytes) {
   const int64_t count = shape[axis];
   const int64_t extent = operands[kOut]->shape[axis];
   const int64_t row = lines.nest.extent(lines.inner());
-  const int64_t widest = std::clamp<int64_t>(kMostSums / std::min(count, extent), 8, kWidestBand);
+  const int64_t widest = std::clamp<int64_t>(kMaxSums / std::min(count, extent), 8, kWidestBand);
   const int64_t width = lines.nest.stride(kIndices, lines.inner()) == 0 ? std::min(row, widest) : 1;
   const int64_t per_row = ceil_div(row, width);
   const int64_t bands = lines.count() / row * per_row;
   // With few bands, every thread reads all the indices and takes its own places.
   const int64_t threads =
-      std::clamp<int64_t>(bytes_of(element_count(shape), 16) / kLeastTaskBytes, 1, call->threads);
+      std::clamp<int64_t>(bytes_of(element_count(shape), 16) / kMinTaskBytes, 1, call->threads);
   const int64_t parts = bands < 2 * threads ? threads : 1;
   const int64_t places = ceil_div(extent, parts);
   const int64_t most_rows = sum_bytes != 0 ? std::min(count, places) : 0;
@@ -200,9 +200,9 @@ void scatter_add(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> scatter_kernels() {
+void add_scatter(KernelList& kernels) {
   static constexpr std::array kKernels = {kernel<scatter>("scatter"), kernel<scatter_add>("scatter_add")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

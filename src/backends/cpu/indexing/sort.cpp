@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "backends/common/general_calls.h"
+#include "backends/cpu/indexing/radix_sort.h"
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/simd/elements.h"
 #include "backends/cpu/simd/gather.h"
-#include "backends/cpu/kernels.h"
-#include "backends/cpu/indexing/radix_sort.h"
-#include "backends/cpu/parallel/tasks.h"
 #include "base/checked.h"
 #include "layout/lines.h"
 // It needs the primitives.
@@ -17,8 +17,8 @@ namespace tops::cpu {
 namespace {
 
 constexpr int64_t kKeyTile = 1024;
-constexpr int64_t kMostCounted = 8 * Vec<uint32_t>::kLanes;  // beyond this, a radix sort is faster
-constexpr int64_t kLeastPart = 1 << 15;
+constexpr int64_t kMaxCounted = 8 * Vec<uint32_t>::kLanes;  // beyond this, a radix sort is faster
+constexpr int64_t kMinPart = 1 << 15;
 
 // Some neighbours in a line.
 template <class Key> struct Part {
@@ -104,7 +104,7 @@ template <class Key> void select_best(const Part<Key>& part, int64_t k, Entry<Ke
       held = k;
     }
   });
-  if (k < kLeastForRadix) return std::partial_sort(best, best + k, best + held);
+  if (k < kMinForRadix) return std::partial_sort(best, best + k, best + held);
   keep_least(std::span(best, held), k, spare);
   if (sort_entries(std::span(best, k), spare) != best) std::copy_n(spare, k, best);
 }
@@ -124,13 +124,13 @@ template <class Key> class Sorter {
         make_keys_(make) {}
 
   void run() const {
-    const int64_t parts = std::min<int64_t>(call_->threads, length_ / kLeastPart);
+    const int64_t parts = std::min<int64_t>(call_->threads, length_ / kMinPart);
     if (parts > lines_.count()) return share_each_line(parts);
     const int64_t bytes = bytes_of(lines_.count() * length_, selects(length_) ? 8 : 64);
     const int64_t room = room_for(length_);
     // Threads beyond the lines' count would only take memory.
     const int64_t tasks =
-        std::clamp<int64_t>(bytes / kLeastTaskBytes, 1, std::min<int64_t>(call_->threads, lines_.count()));
+        std::clamp<int64_t>(bytes / kMinTaskBytes, 1, std::min<int64_t>(call_->threads, lines_.count()));
     auto* entries = call_.scratch<Entry<Key>>(tasks * room);
     const int64_t lines_between_checks = std::max<int64_t>(kMaxTaskBytes / bytes_of(length_, 64), 1);
     call_.parallel_for(tasks, [&](int64_t task, int worker) {
@@ -144,7 +144,7 @@ template <class Key> class Sorter {
   }
 
  private:
-  bool selects(int64_t length) const { return length > kMostCounted && k_ <= length / 16; }
+  bool selects(int64_t length) const { return length > kMaxCounted && k_ <= length / 16; }
   int64_t room_for(int64_t length) const { return selects(length) ? selection_room(k_) : 2 * length; }
 
   // Leaves the first k entries in order, at least.
@@ -152,7 +152,7 @@ template <class Key> class Sorter {
     const Matrix elements = {address_of(x_) + lines_.nest.offsets(line)[0] * dtype_size(x_.dtype), x_.dtype,
                              0, lines_.steps[0]};
     const Part<Key> part = {elements, first, length, flip_, make_keys_};
-    if (length <= kMostCounted) return sort_by_counting(part, entries);
+    if (length <= kMaxCounted) return sort_by_counting(part, entries);
     selects(length) ? select_best(part, k_, entries) : sort_by_radix(part, entries, entries + length);
   }
 
@@ -221,9 +221,9 @@ void topk(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> sort_kernels() {
+void add_sort(KernelList& kernels) {
   static constexpr std::array kKernels = {kernel<argsort>("argsort"), kernel<topk>("topk")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

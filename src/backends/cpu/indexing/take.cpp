@@ -1,8 +1,8 @@
 #include "backends/common/general_calls.h"
-#include "backends/cpu/simd/elements.h"
 #include "backends/cpu/indexing/indices.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/simd/elements.h"
 #include "base/checked.h"
 #include "layout/loop_nest.h"
 // It needs the primitives.
@@ -83,9 +83,9 @@ void take_along_axis(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> take_kernels() {
+void add_take(KernelList& kernels) {
   static constexpr std::array kKernels = {kernel<take_along_axis>("take_along_axis")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

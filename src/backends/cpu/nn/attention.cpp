@@ -2,8 +2,8 @@
 // not depend on its block, nor on keys that it does not see: decoding from a cache repeats a prefill's bits.
 // Backward finds the weights anew. Each product looks at whichever is small, its result or its right side,
 // and only a NaN or an infinity there makes it ask which keys are hidden.
-#include "backends/cpu/nn/attention_head.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/nn/attention_head.h"
 
 namespace tops::cpu::attention {
 namespace {
@@ -182,10 +182,10 @@ template <class T> void backward_in(Call call) {
                             call.input_grad(kV) != nullptr};
   // With few heads, each is cut into parts that have sums of their own. The cut decides how those round, so
   // it goes by neither threads nor batch.
-  constexpr int64_t kLeastTasks = 8;
-  constexpr int64_t kLeastBlocks = 4;
+  constexpr int64_t kMinTasks = 8;
+  constexpr int64_t kMinBlocks = 4;
   const int64_t parts = std::max<int64_t>(
-      std::min(kLeastTasks / std::max<int64_t>(job.key_heads, 1), blocks.count() / kLeastBlocks), 1);
+      std::min(kMinTasks / std::max<int64_t>(job.key_heads, 1), blocks.count() / kMinBlocks), 1);
   auto sums = pairs::list_with_room<std::pair<int, View>>(call, 2);
   for (const int slot : {kK, kV}) {
     if (call.input_grad(slot) == nullptr) continue;
@@ -220,9 +220,9 @@ void backward(Call call) {
 
 namespace tops::cpu {
 
-std::span<const tops_kernel> attention_kernels() {
+void add_attention(KernelList& kernels) {
   static constexpr std::array kKernels = {kernel<attention::forward, attention::backward>("attention")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backends/cpu/nn/attention_products.h"
-#include "ops/nn/geometry/attention.h"
 #include "layout/broadcast.h"
+#include "ops/nn/geometry/attention.h"
 // This needs the primitives that line.h brings.
 #include "formula/trigonometry.h"
 // And this needs that.
@@ -45,9 +45,9 @@ inline std::optional<Heads> heads_if(const tops_operand* x) {
 struct Job : AttentionLayout {
   explicit Job(Call call)
       : AttentionLayout(call), q(*call.input(kQ)), k(*call.input(kK)), v(*call.input(kV)) {
-    constexpr int64_t kMostRows = 16 * int64_t{kTileRows};
+    constexpr int64_t kMaxQueries = 16 * int64_t{kTileRows};
     constexpr int64_t kScoresInCache = 48 << 10;
-    height = std::clamp<int64_t>(kScoresInCache / std::max<int64_t>(keys, 1), kMostRows / 4, kMostRows);
+    height = std::clamp<int64_t>(kScoresInCache / std::max<int64_t>(keys, 1), kMaxQueries / 4, kMaxQueries);
     height = std::min(height - height % kTileRows, round_up(std::max<int64_t>(rows(), 1), kTileRows));
     if (call.input(kMask) != nullptr) mask.emplace(*call.input(kMask), scores_shape());
     if (call.input(kLengths) == nullptr) return;

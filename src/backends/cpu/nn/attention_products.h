@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "backends/cpu/nn/contiguous_row.h"
 #include "backends/cpu/gemm/small_gemm.h"
+#include "backends/cpu/nn/contiguous_row.h"
 
 namespace tops::cpu::attention {
 

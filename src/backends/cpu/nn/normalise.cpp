@@ -2,13 +2,13 @@
 #include <optional>
 
 #include "backends/common/norm_call.h"
+#include "backends/cpu/elementwise/driver.h"
 #include "backends/cpu/gemm/rows.h"
-#include "backends/cpu/parallel/workers.h"
-#include "backends/cpu/simd/formula_loop.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/nn/contiguous_row.h"
-#include "backends/cpu/elementwise/driver.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/parallel/workers.h"
+#include "backends/cpu/simd/formula_loop.h"
 
 namespace tops::cpu {
 namespace {
@@ -257,11 +257,11 @@ template <template <class> class Formula, bool Forward> void run(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> normalise_kernels() {
+void add_normalise(KernelList& kernels) {
 #define TOPS_KERNEL(Formula, name) kernel<run<formula::Formula, true>, run<formula::Formula, false>>(name),
   static constexpr std::array kKernels = {TOPS_NORMALISATIONS(TOPS_KERNEL)};
 #undef TOPS_KERNEL
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

@@ -62,7 +62,7 @@ template <class T> formula::Settings<Vec<T>> settings_of(const StepCall& step) {
     return Vec<T>(value);
   };
   formula::Settings<Vec<T>> settings = {number(*step.lr, kLearningRate), number(*step.step, kStepCount), {}};
-  for (int n = 0; n < formula::kMostSettings; ++n)
+  for (int n = 0; n < formula::kMaxSettings; ++n)
     settings.at[n] = {Vec<T>(step.settings[n]), Vec<T>(1 - step.settings[n])};
   return settings;
 }
@@ -123,11 +123,11 @@ template <template <class> class Formula> void run(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> optimiser_kernels() {
+void add_optimiser(KernelList& kernels) {
 #define TOPS_KERNEL(Formula, name) kernel<run<formula::Formula>>(name),
   static constexpr std::array kKernels = {TOPS_OPTIMISERS(TOPS_KERNEL)};
 #undef TOPS_KERNEL
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

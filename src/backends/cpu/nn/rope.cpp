@@ -1,9 +1,9 @@
-#include "backends/cpu/simd/convert.h"
-#include "backends/cpu/simd/formula_loop.h"
-#include "backends/cpu/kernels.h"
 #include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/kernels.h"
 #include "backends/cpu/nn/row_driver.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/simd/convert.h"
+#include "backends/cpu/simd/formula_loop.h"
 #include "base/checked.h"
 #include "ops/nn/geometry/rotary.h"
 
@@ -173,9 +173,9 @@ void backward(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> rope_kernels() {
+void add_rope(KernelList& kernels) {
   static constexpr std::array kKernels = {kernel<forward, backward>("rope")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

@@ -1,6 +1,6 @@
-#include "backends/cpu/simd/elements.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/nn/row_driver.h"
+#include "backends/cpu/simd/elements.h"
 
 namespace tops::cpu {
 namespace {
@@ -50,9 +50,9 @@ void backward(Call call) { rotate(call, *call.input_grad(0), *call.output_grad()
 
 }  // namespace
 
-std::span<const tops_kernel> rotate_half_kernels() {
+void add_rotate_half(KernelList& kernels) {
   static constexpr std::array kKernels = {kernel<forward, backward>("rotate_half")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

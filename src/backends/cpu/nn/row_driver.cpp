@@ -1,7 +1,7 @@
 #include "backends/cpu/nn/row_driver.h"
 
-#include "backends/cpu/simd/bytes.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/simd/bytes.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
 #include "layout/loop_nest.h"

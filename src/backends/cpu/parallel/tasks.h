@@ -9,7 +9,7 @@
 namespace tops::cpu {
 
 // Waking a thread costs about as much as moving this many bytes through the cache.
-inline constexpr int64_t kLeastTaskBytes = 128 << 10;
+inline constexpr int64_t kMinTaskBytes = 128 << 10;
 // Beyond this a thread gets several tasks, so that one that falls behind holds up little.
 inline constexpr int64_t kAmpleTaskBytes = 4 << 20;
 // A call is cancelled between tasks, so none is longer than this, even on one thread.
@@ -19,7 +19,7 @@ inline constexpr int64_t kMaxTaskBytes = 64 << 20;
 template <class Range> void parallel_ranges(Call call, int64_t count, int64_t bytes, Range range) {
   const int64_t threads = call->threads;
   const int64_t wanted = threads * std::clamp<int64_t>(bytes / kAmpleTaskBytes / threads, 1, 16);
-  const int64_t shared = threads == 1 ? 1 : std::min(wanted, bytes / kLeastTaskBytes);
+  const int64_t shared = threads == 1 ? 1 : std::min(wanted, bytes / kMinTaskBytes);
   const int64_t tasks = std::min(std::max(shared, bytes / kMaxTaskBytes), count);
   if (tasks <= 1) return range(0, count, 0);
   const auto start = [=](int64_t task) { return task * (count / tasks) + std::min(task, count % tasks); };

@@ -16,7 +16,7 @@ template <class M> void compare_in_wide_lanes(Call call, const StatisticCall& as
 }
 
 template <class M> void compare(Call call, const StatisticCall& asked) {
-  if (facts(asked.x.dtype).digits > 31) return compare_in_wide_lanes<M>(call, asked);
+  if (traits(asked.x.dtype).digits > 31) return compare_in_wide_lanes<M>(call, asked);
   (is_float(asked.x.dtype) ? reduce_in<M, float> : reduce_in<M, int32_t>)(call, asked);
 }
 
@@ -29,7 +29,7 @@ template <bool Greatest> void extreme(Call call) {
 
 template <bool Greatest> void place_of_extreme(Call call) {
   using M = formula::FirstExtreme<Greatest>;
-  const StatisticCall asked = in_order_of_places(call);
+  const StatisticCall asked = in_index_order(call);
   // Beyond this, the bits of a place would be a float32's infinity.
   const bool is_long = element_count(pick(asked.shape, asked.axes)) > int64_t{1} << 30;
   (is_long ? compare_in_wide_lanes<M> : compare<M>)(call, asked);
@@ -37,7 +37,7 @@ template <bool Greatest> void place_of_extreme(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> reduction_kernels() {
+void add_reduction(KernelList& kernels) {
   using namespace formula;
   static constexpr std::array kKernels = {
       kernel<accumulate<Total, Total>>("sum"),
@@ -46,7 +46,7 @@ std::span<const tops_kernel> reduction_kernels() {
       kernel<extreme<false>>("min"),
       kernel<place_of_extreme<true>>("argmax"),
       kernel<place_of_extreme<false>>("argmin")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

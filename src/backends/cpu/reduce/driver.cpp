@@ -3,8 +3,8 @@
 #include <bit>
 #include <cstdlib>
 
-#include "backends/cpu/reduce/fused_operand.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/reduce/fused_operand.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
 
@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kAcrossLength = 16;
 constexpr int64_t kAcrossStride = 16;
 constexpr int64_t kGatheredTile = 8192;  // elements
-constexpr int64_t kMostSubtrees = 64;
+constexpr int64_t kMaxSubtrees = 64;
 
 // The axes of `shape` that are in `axes`.
 LoopNest nest_over(const Dims& shape, AxisSet axes, const std::array<Dims, 4>& strides) {
@@ -68,7 +68,7 @@ Reduction::Reduction(Call call, const Reducer& reducer, const tops_operand& x, c
       reduced_({}) {
   const int rank = shape.rank();
   std::array<Dims, 4> strides = {broadcast_strides(x, rank), broadcast_strides(y, rank), Dims(),
-                                 spread_strides(strides_of(result), axes, rank)};
+                                 unreduced_strides(strides_of(result), axes, rank)};
   for (int axis = 0; axis < rank; ++axis) {
     strides[kOrder].push_back(std::max(std::abs(strides[kX][axis]), std::abs(strides[kY][axis])));
   }
@@ -98,8 +98,7 @@ Reduction::Reduction(Call call, const Reducer& reducer, const tops_operand& x, c
   const int64_t roomy = across_ ? 2048 : leaves_ > 1 ? long_slices : 64;
   group_size_ = std::clamp<int64_t>(gathers ? kGatheredTile / piece : roomy, 1, std::min(roomy, line));
   const int64_t groups = kept_.count() / line * ceil_div(line, group_size_);
-  splits_slices_ =
-      groups < int64_t{4} * call->threads && leaves_ > 1 && bytes_ / groups >= 2 * kLeastTaskBytes;
+  splits_slices_ = groups < int64_t{4} * call->threads && leaves_ > 1 && bytes_ / groups >= 2 * kMinTaskBytes;
 
   const int size = dtype_size(accumulator_);
   pitch_ = round_up(group_size_, kBlock) * size;
@@ -113,9 +112,9 @@ Totals Reduction::worker_totals(int worker, int index) const {
 }
 
 void Reduction::for_each_group(FunctionRef<void(const Group&)> visit) {
-  const int64_t workers = bytes_ < 2 * kLeastTaskBytes ? 1 : call_->threads;
+  const int64_t workers = bytes_ < 2 * kMinTaskBytes ? 1 : call_->threads;
   scratch_ = call_.scratch<std::byte>(workers * worker_bytes_ +
-                                      (splits_slices_ ? kMostSubtrees * totals_bytes() : 0));
+                                      (splits_slices_ ? kMaxSubtrees * totals_bytes() : 0));
   const int64_t line = kept_.extent(kept_.rank() - 1);
   const int64_t per_line = ceil_div(line, group_size_);
   const auto visit_range = [&](int64_t begin, int64_t end, int worker) {
@@ -207,7 +206,7 @@ void Reduction::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Tota
 
 void Reduction::reduce_in_parallel(const Pass& pass, Totals totals) const {
   const auto span =
-      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(leaves_, kMostSubtrees))));
+      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(leaves_, kMaxSubtrees))));
   const int64_t subtrees = ceil_div(leaves_, span);
   std::byte* shared = scratch_ + call_->threads * worker_bytes_;
   const auto subtree = [&](int64_t i) {
@@ -243,7 +242,7 @@ void Reduction::Group::reduce(const Reducer& reducer, Totals totals, const Const
                           r.reduced_.extent(r.reduced_.rank() - 1) == r.length_ &&
                           innermost_stride(r.reduced_, kX) == 1 && innermost_stride(r.reduced_, kY) == 1;
   const Pass pass{reducer, *this, constants, as_is ? dtype : r.accumulator_,
-                  is_one_run ? int64_t{Reducer::kMostLeaves} : 1};
+                  is_one_run ? int64_t{Reducer::kMaxLeaves} : 1};
   if (r.splits_slices_ && length_ == r.length_) return r.reduce_in_parallel(pass, totals);
   r.reduce_leaves(pass, 0, ceil_div(length_, r.leaf_length_), totals, 0, worker_);
 }

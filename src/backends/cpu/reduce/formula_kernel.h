@@ -2,10 +2,10 @@
 #pragma once
 
 #include "backends/common/general_calls.h"
-#include "backends/cpu/simd/formula_loop.h"
-#include "backends/cpu/kernels.h"
 #include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/kernels.h"
 #include "backends/cpu/reduce/passes.h"
+#include "backends/cpu/simd/formula_loop.h"
 #include "base/checked.h"
 // It needs the primitives.
 #include "formula/statistics.h"
@@ -99,7 +99,7 @@ struct AllSums {
 };
 
 template <class M, class Lane> void slopes_in(Call call, const StatisticCall& asked) {
-  View g = spread_over(asked.result, asked.axes, asked.shape);
+  View g = broadcast_reduced(asked.result, asked.axes, asked.shape);
   std::array<const tops_operand*, 6> inputs = {g.operand(), &asked.x};
   if constexpr (M::kGradientReadsSums) {
     for (int n = 2; n < 6; ++n)

@@ -42,7 +42,7 @@ struct Reducer {
   static constexpr int64_t kDepth = 32;
   static constexpr int64_t kChains = 4;  // independent sums, which hide the latency of an addition
   // `along` takes up to this many leaves at once, and joins them in the same tree as its caller would.
-  static constexpr uint64_t kMostLeaves = 64;
+  static constexpr uint64_t kMaxLeaves = 64;
 
   tops_dtype accumulator;
   int64_t lanes;
@@ -170,10 +170,10 @@ template <class M, class V, class T, bool InHalves = false>
   }
   using Lane = typename V::Lane;
   // A search for a place rounds nothing, so it has no use for a tree.
-  constexpr int64_t kJoined = int{M::kY} == formula::kPlaceAsY ? Reducer::kMostLeaves : 1;
+  constexpr int64_t kJoined = int{M::kY} == formula::kPlaceAsY ? Reducer::kMaxLeaves : 1;
   constexpr int64_t kLeaf = kJoined * Reducer::kDepth * Reducer::kChains * V::kLanes;
   const Leaf local = leaf;
-  std::array<formula::Sums<V>, std::bit_width(Reducer::kMostLeaves)> subtrees;
+  std::array<formula::Sums<V>, std::bit_width(Reducer::kMaxLeaves)> subtrees;
   for (int64_t row = 0; row < local.slices; ++row) {
     int waiting = 0;
     for (int64_t done = 1; (done - 1) * kLeaf < local.length; ++done) {

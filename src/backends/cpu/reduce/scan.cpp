@@ -4,8 +4,8 @@
 #include "ops/reduce/geometry/scan.h"
 #include "backends/common/general_calls.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/reduce/inner_loops.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/reduce/inner_loops.h"
 #include "base/checked.h"
 #include "layout/lines.h"
 // These need the primitives.
@@ -17,7 +17,7 @@ namespace {
 
 constexpr int64_t kPiece = 4096 + 16;  // not a power of two, at which pieces would share the cache's sets
 constexpr int64_t kTile = 4096;        // elements
-constexpr int64_t kMostLanes = 512;
+constexpr int64_t kMaxLanes = 512;
 constexpr int64_t kTurnedLanes = 32;
 
 enum Port { kX, kOut, kState };
@@ -115,7 +115,7 @@ class Scan {
     const LoopNest nest = nest_of(pieces);
     const int last = nest.rank() - 1;
     const int64_t row = nest.extent(last);
-    const int64_t most = std::abs(nest.stride(kX, last)) == 1 ? kMostLanes : kTurnedLanes;
+    const int64_t most = std::abs(nest.stride(kX, last)) == 1 ? kMaxLanes : kTurnedLanes;
     const int64_t per_row = ceil_div(row, most);
     const int64_t bytes = bytes_of(nest.count() * length, int64_t{2} * size_);
     parallel_ranges(
@@ -139,7 +139,7 @@ class Scan {
   // The matrices have a column for each lane.
   void walk(Matrix from, Matrix to, Matrix cells, int64_t length, int64_t lanes, bool writes) const {
     alignas(kCacheLine) std::array<std::byte, kTile * 8> tile;
-    alignas(kCacheLine) std::array<std::byte, 3 * kMostLanes * 8> held;
+    alignas(kCacheLine) std::array<std::byte, 3 * kMaxLanes * 8> held;
     const int64_t padded = round_up(lanes, static_cast<int64_t>(sizeof(Vec<float>)) / size_);
     const int64_t height = std::min(length, kTile / padded);
     if (padded != lanes) std::fill_n(tile.data(), height * padded * size_, std::byte{0});
@@ -237,7 +237,7 @@ template <class T> void product_gradient_in(Call call) {
   const int64_t per_row = ceil_div(row, kLanes);
   const int64_t units = lines.count() / row * per_row;
   const int64_t tiles = ceil_div(length, Walker::kRows);
-  const int64_t tasks = std::clamp<int64_t>(bytes_of(lines.count() * length, 32) / kLeastTaskBytes, 1,
+  const int64_t tasks = std::clamp<int64_t>(bytes_of(lines.count() * length, 32) / kMinTaskBytes, 1,
                                             std::min<int64_t>(units, call->threads));
   auto* starts = call.scratch<typename Walker::Number>(tasks * tiles);
   call.parallel_for(tasks, [&](int64_t task, int /*worker*/) {
@@ -262,12 +262,12 @@ void product_gradient(Call call) {
 
 }  // namespace
 
-std::span<const tops_kernel> scan_kernels() {
+void add_scan(KernelList& kernels) {
   using namespace formula;
   static constexpr std::array kKernels = {
       kernel<scan<RunningTotal, Total, 0>>("cumulative_sum"),
       kernel<scan<Product, IntegerProduct, 1>, product_gradient>("cumulative_prod")};
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

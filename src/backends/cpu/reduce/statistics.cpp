@@ -3,12 +3,12 @@
 
 namespace tops::cpu {
 
-std::span<const tops_kernel> statistic_kernels() {
+void add_statistic(KernelList& kernels) {
 #define TOPS_KERNEL(M, name) kernel<statistic_forward<formula::M>, statistic_backward<formula::M>>(name),
   static constexpr std::array kKernels = {TOPS_STATISTICS(TOPS_KERNEL)
                                               kernel<statistic_forward<formula::Mean>>("mean")};
 #undef TOPS_KERNEL
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

@@ -2,8 +2,8 @@
 // type: input_type(body, i) gives each.
 #pragma once
 
-#include "backends/cpu/simd/loop.h"
 #include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/loop.h"
 
 namespace tops::cpu {
 

@@ -3,8 +3,8 @@
 // vectors.
 #include "backends/cpu/simd/convert.h"
 
-#include "backends/cpu/simd/elements.h"
 #include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/elements.h"
 
 namespace tops::cpu {
 namespace {
@@ -104,9 +104,9 @@ template <class To, class From> constexpr bool can_overflow() {
   if (kTo == kExactType || kFrom == kExactType) return false;
   if (is_storage(kTo)) return true;
   if (is_float(kFrom) || is_storage(kFrom)) return is_float(kTo);  // integers always saturate
-  if (is_float(kTo)) return kTo == TOPS_FLOAT16 && facts(kFrom).digits >= 16;
+  if (is_float(kTo)) return kTo == TOPS_FLOAT16 && traits(kFrom).digits >= 16;
   return is_integer(kTo) &&
-         (facts(kTo).digits < facts(kFrom).digits || (is_unsigned(kTo) && is_signed(kFrom)));
+         (traits(kTo).digits < traits(kFrom).digits || (is_unsigned(kTo) && is_signed(kFrom)));
 }
 
 template <class To, class From> constexpr auto choose_blocks(bool saturate) {

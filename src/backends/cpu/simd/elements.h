@@ -4,8 +4,8 @@
 #include <array>
 #include <cstring>
 
-#include "backends/cpu/simd/formulas.h"
 #include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/formulas.h"
 #include "base/dtype.h"
 
 namespace tops::cpu {

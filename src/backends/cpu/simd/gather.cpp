@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "backends/cpu/simd/convert.h"
 #include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/convert.h"
 
 namespace tops::cpu {
 namespace {

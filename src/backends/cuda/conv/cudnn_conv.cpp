@@ -47,14 +47,14 @@ Dims end_padding(const Windows& windows) {
 
 // Some of its engines count in 32 bits.
 void require_narrow(const ConvProduct& product) {
-  constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
+  constexpr int64_t kMaxInt32 = std::numeric_limits<int32_t>::max();
   for (const tops_operand* x : product.operands) {
     const int64_t count = element_count(shape_of(*x));
-    if (count == 0 || count > kMost) decline("an operand is empty or too large");
+    if (count == 0 || count > kMaxInt32) decline("an operand is empty or too large");
   }
   const Windows& windows = product.windows;
   for (const Dims& list : {windows.stride, windows.dilation, windows.padded()}) {
-    if (std::ranges::max(list) > kMost) decline("it takes no number above 2^31 - 1");
+    if (std::ranges::max(list) > kMaxInt32) decline("it takes no number above 2^31 - 1");
   }
 }
 
@@ -74,19 +74,19 @@ class Convolution {
 
   // No result can be an input, so it is harmless to decline after one has been written.
   void compute() const {
-    std::array places = {place_for(0), place_for(1), place_for(2)};
-    View& out = places[product_.result];
+    std::array positions = {position_for(0), position_for(1), position_for(2)};
+    View& out = positions[product_.result];
     for (int role = 0; role < ConvProduct::kRoles; ++role) {
       const tops_operand* x = product_.operands[role];
-      if (role != product_.result && address_of(*places[role].operand()) != address_of(*x))
-        call_.run("cast", {x}, places[role].operand());
+      if (role != product_.result && address_of(*positions[role].operand()) != address_of(*x))
+        call_.run("cast", {x}, positions[role].operand());
     }
     if (product_.bias == nullptr) {
-      run(places, nullptr, false);
-    } else if (!runs_with_bias(places)) {
+      run(positions, nullptr, false);
+    } else if (!runs_with_bias(positions)) {
       View bias = along_channels(*product_.bias, out.shape.rank());
       call_.run("cast", {broadcast_view(*bias.operand(), out.shape).operand()}, out.operand());
-      run(places, nullptr, true);
+      run(positions, nullptr, true);
     }
     // cuDNN may multiply padding, holes and other groups' channels as zeros.
     const gpu::Findings findings = gpu::find_non_finite(call_, {out.operand()});
@@ -108,11 +108,11 @@ class Convolution {
   }
 
   // The operand if cuDNN can use it where it lies, else room for it.
-  View place_for(int role) const {
+  View position_for(int role) const {
     const tops_operand& x = *product_.operands[role];
-    View place(is_packed(x, channels_last_) && is_aligned(x) ? x : *call_.temporary(type_, shape_of(x)));
-    place.strides = packed_strides(place.shape, channels_last_);
-    return place;
+    View position(is_packed(x, channels_last_) && is_aligned(x) ? x : *call_.temporary(type_, shape_of(x)));
+    position.strides = packed_strides(position.shape, channels_last_);
+    return position;
   }
 
   Graph::Tensor describe(Graph& graph, View x) const {
@@ -122,10 +122,10 @@ class Convolution {
   }
 
   // Fewer engines can add a bias than can add their result to what is there, and hardly any to an image.
-  bool runs_with_bias(const std::array<View, ConvProduct::kRoles>& places) const {
+  bool runs_with_bias(const std::array<View, ConvProduct::kRoles>& positions) const {
     if (product_.result == ConvProduct::kImage) return false;
     try {
-      run(places, product_.bias, false);
+      run(positions, product_.bias, false);
       return true;
     } catch (const Error& error) {
       if (error.code() != TOPS_ERROR_UNSUPPORTED) throw;
@@ -133,12 +133,12 @@ class Convolution {
     }
   }
 
-  void run(const std::array<View, ConvProduct::kRoles>& places, const tops_operand* bias,
+  void run(const std::array<View, ConvProduct::kRoles>& positions, const tops_operand* bias,
            bool accumulates) const {
     Graph graph(call_);
     const Windows& windows = product_.windows;
     Graph::Convolution conv = {
-        {describe(graph, places[0]), describe(graph, places[1]), describe(graph, places[2])},
+        {describe(graph, positions[0]), describe(graph, positions[1]), describe(graph, positions[2])},
         product_.result,
         filled_up(windows.before, 2, 0),
         filled_up(after_, 2, 0),

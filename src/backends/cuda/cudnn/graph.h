@@ -86,7 +86,7 @@ class Graph {
   void run(Workspace& workspace, GraphNeeds needs = {});
 
  private:
-  static constexpr size_t kMostNumbers = 8;
+  static constexpr size_t kMaxNumbers = 8;
 
   template <class T> Tensor by_value(cudnnDataType_t type, T value) {
     int32_t& kept = numbers_.at(number_count_++);
@@ -112,7 +112,7 @@ class Graph {
   std::vector<int64_t> operations_;
   std::vector<int64_t> ids_;  // of the tensors that have memory
   std::vector<void*> memory_;
-  std::array<int32_t, kMostNumbers> numbers_ = {};
+  std::array<int32_t, kMaxNumbers> numbers_ = {};
   size_t number_count_ = 0;
 };
 

@@ -188,11 +188,11 @@ class Plan {
 
 // A handle serves one thread at a time, so its plans share its lock.
 struct Plans {
-  static constexpr size_t kMost = 4096;
+  static constexpr size_t kMaxPlans = 4096;
 
   const std::shared_ptr<Plan>& of(cudnnHandle_t handle, const GraphRequest& request) {
     if (const auto found = by_request.find(request); found != by_request.end()) return found->second;
-    if (oldest_first.size() == kMost) {
+    if (oldest_first.size() == kMaxPlans) {
       by_request.erase(oldest_first.front());
       oldest_first.pop_front();
     }

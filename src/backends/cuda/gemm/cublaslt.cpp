@@ -139,13 +139,13 @@ cublasComputeType_t compute_type(Call call) {
 
 cublasLtMatmulHeuristicResult_t choose(cublasLtHandle_t handle, cublasLtMatmulDesc_t product, const Layout& a,
                                        const Layout& b, const Layout& out) {
-  constexpr uint64_t kMostWorkspace = 32 << 20;  // what NVIDIA advises for Hopper
+  constexpr uint64_t kMaxWorkspace = 32 << 20;  // what NVIDIA advises for Hopper
   Descriptor wishes(lt().cublasLtMatmulPreferenceDestroy);
   require(lt().cublasLtMatmulPreferenceCreate(&wishes.handle));
   const auto wish = [&](auto name, auto value) {
     set(lt().cublasLtMatmulPreferenceSetAttribute, wishes.handle, name, value);
   };
-  wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
+  wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspace);
   // The other schemes round partial sums to a 16-bit result's type.
   wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, a.alignment);

@@ -4,11 +4,11 @@
 
 #include <limits>
 
-#include "backends/gpu/nn/attention.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/nn/attention.h"
 #include "base/checked.h"
-#include "ops/nn/geometry/attention.h"
 #include "layout/broadcast.h"
+#include "ops/nn/geometry/attention.h"
 
 namespace tops::cuda {
 namespace {
@@ -18,8 +18,8 @@ using Tensor = Graph::Tensor;
 
 // Earlier versions have faults in these kernels that NVIDIA's front end works around.
 constexpr size_t kOldestCudnn = 91600;
-constexpr int64_t kMostWidth = 256;
-constexpr int64_t kMostElements = int64_t{1} << 30;
+constexpr int64_t kMaxWidth = 256;
+constexpr int64_t kMaxElements = int64_t{1} << 30;
 constexpr int64_t kPackElements = kCudnnAlignment / 2;
 constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
@@ -201,14 +201,14 @@ class AttentionGraph {
 class Attention {
  public:
   explicit Attention(Call call) : call_(call), layout_(call), type_(common_type(call, kMask)) {
-    if (type_ != TOPS_FLOAT16 && type_ != TOPS_BFLOAT16) decline("it takes only 16-bit floats");
+    if (!is_half(type_)) decline("it takes only 16-bit floats");
     for (const int64_t width : {layout_.width, layout_.value_width}) {
-      if (width == 0 || width % kPackElements != 0 || width > kMostWidth)
+      if (width == 0 || width % kPackElements != 0 || width > kMaxWidth)
         decline("it takes widths that are multiples of 8, up to 256");
     }
     for (const int slot : {kQ, kK, kV}) {
       const int64_t count = element_count(shape_of(*call.input(slot)));
-      if (count == 0 || count >= kMostElements) decline("an operand is empty or too large");
+      if (count == 0 || count >= kMaxElements) decline("an operand is empty or too large");
     }
     if (layout_.keys == 1) decline("there is only one key");
     if (layout_.softcap > 0 || !(static_cast<float>(layout_.scale) > 0))
@@ -238,9 +238,9 @@ class Attention {
     // On Blackwell's servers only one engine repeats its results, and the heuristics do not find it.
     const int generation = queue_at(call_->queue).device.architecture() / 10;
     if (generation == 10) decline("its results would differ between runs");
-    if (generation != 9 && std::max(layout_.width, layout_.value_width) > kMostWidth / 2)
+    if (generation != 9 && std::max(layout_.width, layout_.value_width) > kMaxWidth / 2)
       decline("on this card its backward pass takes widths up to 128");
-    const int64_t groups_at_once = kMostWorkspace / (2 * layout_.group() * layout_.queries * layout_.keys);
+    const int64_t groups_at_once = kMaxWorkspace / (2 * layout_.group() * layout_.queries * layout_.keys);
     if (groups_at_once == 0) decline("its workspace would be too large");
     const int64_t groups = greatest_divisor(layout_.key_heads, groups_at_once);
     const int64_t samples = greatest_divisor(layout_.batches, groups_at_once / layout_.key_heads);
@@ -271,7 +271,7 @@ class Attention {
   }
 
  private:
-  static constexpr int64_t kMostWorkspace = int64_t{1} << 30;
+  static constexpr int64_t kMaxWorkspace = int64_t{1} << 30;
 
   // Equal pieces share a plan.
   static int64_t greatest_divisor(int64_t count, int64_t most) {
@@ -283,7 +283,7 @@ class Attention {
   void require_usable(const tops_operand& mask) const {
     if (is_scalar(mask) || mask.rank == 0 || mask.shape[mask.rank - 1] != layout_.keys)
       decline("it takes only a mask with an entry for each key");
-    if (element_count(shape_of(mask)) >= kMostElements) decline("the mask is too large");
+    if (element_count(shape_of(mask)) >= kMaxElements) decline("the mask is too large");
     // Its backward pass finds a weight from a logarithm that a large added number leaves no digits.
     if (mask.dtype != TOPS_BOOL && (mask.dtype != type_ || call_->pass == TOPS_BACKWARD))
       decline("it takes an added mask only forward, and of q's type");

@@ -62,7 +62,7 @@ class Convolution {
       narrowed(windows_.padded()[axis], "elements along a padded axis");
       // A step that is never taken may be of any size.
       if (windows_.kernel[axis] == 1) windows_.dilation[axis] = 1;
-      if (windows_.places[axis] == 1) windows_.stride[axis] = 1;
+      if (windows_.positions[axis] == 1) windows_.stride[axis] = 1;
     }
   }
 
@@ -83,22 +83,22 @@ class Convolution {
     p.outer_out = features.strides[0];
     p.outer_x = weight.strides[1];
     for (int axis = 0; axis < rank(); ++axis) {
-      p.columns[axis] = places(axis, features);
-      p.terms[axis] = taps(axis, weight);
+      p.columns[axis] = positions(axis, features);
+      p.terms[axis] = kernel_elements(axis, weight);
       p.corner[axis] = -windows_.before[axis];
     }
     queue(job_, p, args_of(p), 1);
   }
 
-  // Pixels that lie a stride apart meet the same taps, so each such phase is a conv with strides of 1, and no
-  // term is spent on the gaps between windows.
+  // Pixels that lie a stride apart meet the same kernel elements, so each such phase is a conv with strides
+  // of 1, and no term is spent on the gaps between windows.
   void to_image(const tops_operand& features, const tops_operand& weight, const tops_operand& image) const {
-    constexpr int64_t kMostPhases = 64;
+    constexpr int64_t kMaxPhases = 64;
     Dims phases;
     for (int axis = 0; axis < rank(); ++axis)
       phases.push_back(std::min(windows_.stride[axis], windows_.image[axis]));
-    if (element_count(phases) > kMostPhases)
-      fail(TOPS_ERROR_UNSUPPORTED, "it takes strides whose product is at most ", kMostPhases);
+    if (element_count(phases) > kMaxPhases)
+      fail(TOPS_ERROR_UNSUPPORTED, "it takes strides whose product is at most ", kMaxPhases);
     for (int64_t phase = 0; phase < element_count(phases); ++phase) {
       Product p = {View(weight), View(features), View(image), product_.bias};
       p.rows = channels_;
@@ -114,7 +114,7 @@ class Convolution {
 
   // The terms are cut into parts, since they are many and the results few.
   void to_weight(const tops_operand& image, const tops_operand& features) const {
-    const int64_t terms = image.shape[0] * element_count(windows_.places);
+    const int64_t terms = image.shape[0] * element_count(windows_.positions);
     const int64_t parts = job_ == Job::kCompute ? weight_parts(terms, element_count(shape_of(weight_))) : 1;
     if (parts > 1) {
       View sums(*call_.temporary(type_, View(weight_).insert(0, parts).shape));
@@ -138,8 +138,8 @@ class Convolution {
     p.outer_out = first.strides[1];
     p.outer_x = features.strides[0];
     for (int axis = 0; axis < rank(); ++axis) {
-      p.columns[axis] = taps(axis, *first.operand());
-      p.terms[axis] = places(axis, features);
+      p.columns[axis] = kernel_elements(axis, *first.operand());
+      p.terms[axis] = positions(axis, features);
       p.corner[axis] = -windows_.before[axis];
     }
     return p;
@@ -147,10 +147,10 @@ class Convolution {
 
   int rank() const { return windows_.rank(); }
 
-  Leg places(int axis, const tops_operand& features) const {
-    return {windows_.places[axis], windows_.stride[axis], features.strides[axis + 2]};
+  Leg positions(int axis, const tops_operand& features) const {
+    return {windows_.positions[axis], windows_.stride[axis], features.strides[axis + 2]};
   }
-  Leg taps(int axis, const tops_operand& weight) const {
+  Leg kernel_elements(int axis, const tops_operand& weight) const {
     return {windows_.kernel[axis], windows_.dilation[axis], weight.strides[axis + 2]};
   }
 
@@ -158,30 +158,32 @@ class Convolution {
     const int64_t stride = windows_.stride[axis];
     const int64_t dilation = windows_.dilation[axis];
     const int64_t period = stride / std::gcd(stride, dilation);
-    const auto distance = [&](int64_t tap) { return first_pixel + windows_.before[axis] - tap * dilation; };
+    const auto distance = [&](int64_t kernel_element) {
+      return first_pixel + windows_.before[axis] - kernel_element * dilation;
+    };
     const int64_t kernel = windows_.kernel[axis];
-    int64_t tap = 0;
-    while (tap < kernel && distance(tap) % stride != 0) ++tap;
+    int64_t kernel_element = 0;
+    while (kernel_element < kernel && distance(kernel_element) % stride != 0) ++kernel_element;
     p.columns[axis] = {ceil_div(windows_.image[axis] - first_pixel, stride), 1,
                        stride * p.out.strides[axis + 2]};
     p.out.advance(first_pixel * p.out.strides[axis + 2]);
-    p.terms[axis] = {ceil_div(kernel - tap, period), -period * dilation / stride,
+    p.terms[axis] = {ceil_div(kernel - kernel_element, period), -period * dilation / stride,
                      period * p.x.strides[axis + 2]};
-    if (tap == kernel) return;
-    p.x.advance(tap * p.x.strides[axis + 2]);
-    p.corner[axis] = distance(tap) / stride;
+    if (kernel_element == kernel) return;
+    p.x.advance(kernel_element * p.x.strides[axis + 2]);
+    p.corner[axis] = distance(kernel_element) / stride;
   }
 
   // Short parts round less and fill a card, but each has a copy of the weight.
   int64_t weight_parts(int64_t terms, int64_t size) const {
-    constexpr int64_t kLeastTerms = 256;
-    constexpr int64_t kMostTerms = int64_t{kChunk} * kChunk;
+    constexpr int64_t kMinTerms = 256;
+    constexpr int64_t kMaxTerms = int64_t{kChunk} * kChunk;
     constexpr int64_t kAlwaysAllowed = 32;
     const ProductShape shape = shape_for(filters_);
     const int64_t blocks =
         groups_ * ceil_div(filters_, shape.height()) * ceil_div(size / groups_ / filters_, shape.width());
     const int64_t wanted =
-        std::max(ceil_div(terms, kMostTerms), std::min(kEnoughBlocks / blocks, terms / kLeastTerms));
+        std::max(ceil_div(terms, kMaxTerms), std::min(kEnoughBlocks / blocks, terms / kMinTerms));
     return std::clamp<int64_t>(wanted, 1, std::max(kScratchBytes / dtype_size(type_) / size, kAlwaysAllowed));
   }
 
@@ -279,6 +281,6 @@ void repair(Call call, const ConvProduct& product, const Findings& findings) {
   Convolution(call, product, &findings).run();
 }
 
-std::span<const tops_kernel> conv_kernels() { return kKernels; }
+void add_conv(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

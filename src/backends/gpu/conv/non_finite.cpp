@@ -7,7 +7,7 @@ namespace {
 
 // The exponents' bits in eight bytes of elements.
 uint64_t exponent_bits(tops_dtype dtype) {
-  uint64_t bits = infinity_bits(dtype);
+  uint64_t bits = traits(dtype).infinity;
   for (int width = 8 * dtype_size(dtype); width < 64; width *= 2) bits |= bits << width;
   return bits;
 }

@@ -20,9 +20,9 @@ struct Plan {
 
   // A thread would be slow over so many, where a reduction shares them out.
   void limit_sources(int64_t along_axis) {
-    sources *= std::min<int64_t>(along_axis, kMostSources + 1);
-    if (sources > kMostSources)
-      fail(TOPS_ERROR_UNSUPPORTED, "it gathers a result from at most ", int{kMostSources}, " elements");
+    sources *= std::min<int64_t>(along_axis, kMaxSources + 1);
+    if (sources > kMaxSources)
+      fail(TOPS_ERROR_UNSUPPORTED, "it gathers a result from at most ", int{kMaxSources}, " elements");
   }
 
   Args args = {};
@@ -40,14 +40,14 @@ Plan pool_plan(Call call) {
     narrowed(w.padded()[axis], "elements along a padded axis");
     plan.limit_sources(w.kernel[axis]);
     // A step that is never taken may be of any size.
-    const int64_t stride = w.places[axis] == 1 ? 1 : w.stride[axis];
+    const int64_t stride = w.positions[axis] == 1 ? 1 : w.stride[axis];
     const int64_t dilation = w.kernel[axis] == 1 ? 1 : w.dilation[axis];
     const bool pads = counts_padding != nullptr && counts_padding->integer != 0;
     plan.args.axes[plan.skipped + axis] = {axis_of(stride),
                                            axis_of(dilation),
                                            -w.before[axis],
                                            w.image[axis],
-                                           w.places[axis],
+                                           w.positions[axis],
                                            w.kernel[axis],
                                            pads ? -w.before[axis] : 0,
                                            w.image[axis] + (pads ? w.after[axis] : 0),
@@ -87,7 +87,7 @@ void gather(Call call, Plan plan, const char* kind, tops_dtype type, const tops_
   Args& args = plan.args;
   const int64_t work = std::max(element_count(shape_of(out)), element_count(shape_of(in)));
   // A thread's planes lie evenly apart along the batch, or along the channels if that divides better.
-  const int64_t most_planes = work < kLeastSpecialised ? 1 : 8;
+  const int64_t most_planes = work < kMinSpecialised ? 1 : 8;
   Dims shape = shape_of(out);
   const int shared = std::gcd(shape[1], most_planes) > std::gcd(shape[0], most_planes) ? 1 : 0;
   const int64_t planes = std::gcd(shape[shared], most_planes);
@@ -122,7 +122,7 @@ void gather(Call call, Plan plan, const char* kind, tops_dtype type, const tops_
   launch(call,
          instance("Resample", kind, type_name(type), single_port(in, work),
                   single_port(args.chooses != 0 ? in : out, work),
-                  work < kLeastSpecialised ? "int64_t" : index_name(greatest), planes),
+                  work < kMinSpecialised ? "int64_t" : index_name(greatest), planes),
          {ceil_div(args.count, int64_t{kBlockThreads})}, args,
          {buffer_of(out), buffer_of(in), choices != nullptr ? buffer_of(*choices) : Buffer{}});
 }
@@ -177,6 +177,6 @@ constexpr std::array kKernels = {gpu_kernel<max_forward, max_backward>("max_pool
 
 }  // namespace
 
-std::span<const tops_kernel> resample_kernels() { return kKernels; }
+void add_resample(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -51,6 +51,6 @@ constexpr std::array kKernels = {gpu_kernel<forward, backward>("cdist")};
 
 }  // namespace
 
-std::span<const tops_kernel> cdist_kernels() { return kKernels; }
+void add_cdist(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -1,8 +1,8 @@
 // The distance between matching slices.
 #include <vector>
 
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/kernels.h"
 #include "backends/gpu/reduce/driver.h"
 #include "layout/broadcast.h"
 
@@ -29,7 +29,7 @@ void distance_backward(Call call) {
   const Slices slices = slices_of(call, *call.input(0), *call.input(1));
   const Metric metric = Metric::of(call, slices.x, slices.y, call.output_grad()->dtype);
   if (write_zero_gradients(call, metric)) return;
-  View g = spread_over(*call.output_grad(), slices.axes, slices.shape);
+  View g = broadcast_reduced(*call.output_grad(), slices.axes, slices.shape);
   const tops_operand parameter = scalar_operand(metric.parameter);
   std::vector<const tops_operand*> inputs = {g.operand(), &slices.x, &slices.y, &parameter};
   std::vector<View> statistics;
@@ -51,6 +51,6 @@ constexpr std::array kKernels = {gpu_kernel<distance_forward, distance_backward>
 
 }  // namespace
 
-std::span<const tops_kernel> distance_kernels() { return kKernels; }
+void add_distance(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

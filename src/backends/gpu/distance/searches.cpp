@@ -1,7 +1,7 @@
 // knn and radius_search. Neither writes a pair to memory unless it may be in the result.
 #include "backends/gpu/distance/gradient.h"
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/indexing/lists.h"
+#include "backends/gpu/kernels.h"
 #include "base/checked.h"
 
 namespace tops::gpu {
@@ -34,7 +34,7 @@ struct Keys {
 void knn_forward(Call call) {
   constexpr int64_t kFirstSegment = 512;
   constexpr int64_t kExpectedEntries = 256;
-  constexpr int64_t kMostQueries = 1024;
+  constexpr int64_t kMaxQueries = 1024;
   constexpr int64_t kWholeTiles = 128;
   const PairProblem problem = problem_of(call);
   const Keys keys(problem);
@@ -46,7 +46,7 @@ void knn_forward(Call call) {
   const int64_t first_segment = round_up(std::max(k, kFirstSegment), kWholeTiles);
   const int64_t full = k > kFirstSegment ? k + k / 2 : k;
   const int64_t band =
-      std::clamp<int64_t>(entries / (full + first_segment), 1, std::min(queries, kMostQueries));
+      std::clamp<int64_t>(entries / (full + first_segment), 1, std::min(queries, kMaxQueries));
   const int64_t longest = std::max((entries / band - full) / kWholeTiles * kWholeTiles, first_segment);
   const int64_t growth = std::clamp<int64_t>(kExpectedEntries / k, 1, 32);
 
@@ -140,6 +140,6 @@ constexpr std::array kKernels = {gpu_kernel<knn_forward, knn_backward>("knn"),
 
 }  // namespace
 
-std::span<const tops_kernel> search_kernels() { return kKernels; }
+void add_search(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

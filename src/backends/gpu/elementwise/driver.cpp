@@ -40,7 +40,7 @@ class Mapping {
   }
 
   void run(Call call) {
-    if (nest_.count() < kLeastSpecialised) return run_any(call);
+    if (nest_.count() < kMinSpecialised) return run_any(call);
     const int axis = transposed_axis();
     axis >= 0 ? run_tiles(call, axis) : run_chunks(call);
   }
@@ -127,12 +127,12 @@ class Mapping {
 
   // The axis along which an input is dense, where that is not the outputs' and both are worth a tile; or -1.
   int transposed_axis() const {
-    constexpr int64_t kLeastSide = 8;
-    for (int port = outputs_; port < ports() && nest_.extent(last_) >= kLeastSide; ++port) {
+    constexpr int64_t kMinSide = 8;
+    for (int port = outputs_; port < ports() && nest_.extent(last_) >= kMinSide; ++port) {
       if (std::abs(args_.steps[port]) * size(port) < kSectorBytes) continue;
       int best = last_;
       for (int axis = 0; axis < last_; ++axis) {
-        if (nest_.extent(axis) >= kLeastSide && is_denser(port, axis, best)) best = axis;
+        if (nest_.extent(axis) >= kMinSide && is_denser(port, axis, best)) best = axis;
       }
       if (best != last_) return best;
     }

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "backends/common/formulas.h"
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/kernels.h"
 // These need the primitives that common/formulas.h brings.
 #include "formula/all.h"
 
@@ -61,6 +61,6 @@ constexpr auto kKernels = [] {
 
 }  // namespace
 
-std::span<const tops_kernel> elementwise_kernels() { return kKernels; }
+void add_elementwise(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

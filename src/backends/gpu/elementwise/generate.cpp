@@ -1,8 +1,8 @@
 // The ops whose elements follow from their places: arange and the random ones.
 #include "backends/common/general_calls.h"
 #include "backends/common/random_call.h"
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/kernels.h"
 #include "base/checked.h"
 
 namespace tops::gpu {
@@ -46,6 +46,6 @@ constexpr std::array kKernels = {gpu_kernel<arange>("arange"), gpu_kernel<unifor
 
 }  // namespace
 
-std::span<const tops_kernel> generate_kernels() { return kKernels; }
+void add_generate(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -1,16 +1,16 @@
 // Runs a fused chain as one map, or feeds it to a reduction.
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
 #include "backends/gpu/fusion/fused_operand.h"
+#include "backends/gpu/kernels.h"
 
 namespace tops::gpu {
 namespace {
 
-static_assert(1 + Chain::kMostInputs <= kMaxBuffers);
+static_assert(1 + Chain::kMaxInputs <= kMaxBuffers);
 
 void map_chain(Call call, const ChainProgram& program) {
-  std::array<tops_operand, Chain::kMostInputs> words;
-  std::array<const tops_operand*, Chain::kMostInputs> inputs;
+  std::array<tops_operand, Chain::kMaxInputs> words;
+  std::array<const tops_operand*, Chain::kMaxInputs> inputs;
   for (int n = 0; n < call->input_count; ++n) inputs[n] = &(words[n] = as_words(*call.input(n)));
   const tops_operand output = as_words(*call.output());
   map(call,
@@ -38,6 +38,6 @@ constexpr std::array kKernels = {kernel<run_chain>(kChainOp)};
 
 }  // namespace
 
-std::span<const tops_kernel> chain_kernels() { return kKernels; }
+void add_chain(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -5,8 +5,8 @@
 namespace tops::gpu {
 namespace {
 
-static_assert(kMostReducedChainInputs == Chain::kMostReducedInputs);
-static_assert(ReducedChainArgs::buffer_of(kMostReducedChainInputs - 1) < kMaxBuffers);
+static_assert(kMaxReducedChainInputs == Chain::kMaxReducedInputs);
+static_assert(ReducedChainArgs::buffer_of(kMaxReducedChainInputs - 1) < kMaxBuffers);
 
 constexpr tops_kind kChained = -1;
 

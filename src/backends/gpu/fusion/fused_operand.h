@@ -35,7 +35,7 @@ class ReducedChain {
   const ChainProgram& program_;
   Dims strides_;
   LoopNest nest_;
-  std::array<tops_operand, kMostReducedChainInputs> inputs_;
+  std::array<tops_operand, kMaxReducedChainInputs> inputs_;
 };
 
 }  // namespace tops::gpu

@@ -1,7 +1,7 @@
 #include "backends/gpu/fusion/program.h"
 
-#include "backends/gpu/elementwise/elementwise.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/elementwise/elementwise.h"
 
 namespace tops::gpu {
 namespace {
@@ -46,7 +46,7 @@ class Writer {
   }
 
   std::string constant(const tops_operand& x) {
-    if (constant_count_ == kMostChainConstants) fail(TOPS_ERROR_UNSUPPORTED, "it has too many constants");
+    if (constant_count_ == kMaxChainConstants) fail(TOPS_ERROR_UNSUPPORTED, "it has too many constants");
     program_.constants.at[constant_count_] = format_of(x).bits;
     return element_with(x.dtype, concat("c.at[", constant_count_++, "]"));
   }

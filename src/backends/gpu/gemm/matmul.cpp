@@ -1,7 +1,7 @@
 // matmul: the dot products of a's rows with b's columns, for a whole stack in one launch.
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/gemm/pairs.h"
 #include "backends/gpu/gemm/stacks.h"
+#include "backends/gpu/kernels.h"
 
 namespace tops::gpu {
 namespace {
@@ -25,6 +25,6 @@ constexpr std::array kKernels = {gpu_kernel<forward>("matmul")};
 
 }  // namespace
 
-std::span<const tops_kernel> matmul_kernels() { return kKernels; }
+void add_matmul(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -25,7 +25,7 @@ constexpr Tiling kSmall = {8, 8, 2, 2, 8, 1, 1, 1};
 constexpr Tiling kMedium = {16, 16, 4, 4, 8, 2, 2, 8};
 constexpr Tiling kLarge = {16, 16, 8, 8, 8, 2, 1, 8};
 
-int cascade_levels(const PairProblem& p) { return p.width() <= int64_t{kChunk} * kChunk ? 1 : kMostLevels; }
+int cascade_levels(const PairProblem& p) { return p.width() <= int64_t{kChunk} * kChunk ? 1 : kMaxLevels; }
 
 // Every tiling sums a pair in the same order, so the choice changes no bit.
 Tiling choose_tiling(const PairProblem& p, int64_t least_large) {
@@ -47,9 +47,8 @@ std::string kernel_name(const PairProblem& problem, const Tiling& t, const std::
 }
 
 bool repays_specialising(const View& x, const View& y, int64_t stacked) {
-  constexpr double kLeastTerms = 1 << 20;
-  return static_cast<double>(element_count(x.shape)) * static_cast<double>(y.shape[0] * stacked) >=
-         kLeastTerms;
+  constexpr double kMinTerms = 1 << 20;
+  return static_cast<double>(element_count(x.shape)) * static_cast<double>(y.shape[0] * stacked) >= kMinTerms;
 }
 
 }  // namespace

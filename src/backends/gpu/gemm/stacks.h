@@ -10,8 +10,8 @@ struct Stacks {
   enum Operand { kX, kY, kOut };
 
   explicit Stacks(const RowProduct& product)
-      : x(product.spread(product.x)),
-        y(product.spread(product.y)),
+      : x(product.broadcast(product.x)),
+        y(product.broadcast(product.y)),
         out(product.out),
         batches({product.out.shape.data(), product.batch_rank()}) {
     for (View* stack : {&x, &y, &out}) {

@@ -1,7 +1,7 @@
 // nonzero and histogram.
 #include "backends/common/general_calls.h"
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/kernels.h"
 #include "base/checked.h"
 
 namespace tops::gpu {
@@ -62,6 +62,6 @@ constexpr std::array kKernels = {gpu_kernel<nonzero>("nonzero"), gpu_kernel<hist
 
 }  // namespace
 
-std::span<const tops_kernel> count_kernels() { return kKernels; }
+void add_count(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -2,10 +2,10 @@
 #include <bit>
 
 #include "backends/common/general_calls.h"
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
 #include "backends/gpu/gemm/matrix.h"
 #include "backends/gpu/indexing/sort.h"
+#include "backends/gpu/kernels.h"
 #include "base/checked.h"
 
 namespace tops::gpu {
@@ -85,7 +85,7 @@ void take_along_axis(Call call) {
   Indexing indexing(call, shape_of(out), sides);
   LoopNest& nest = indexing.nest;
   nest.sort_by(Args::kDense);
-  const bool is_small = nest.count() < kLeastSpecialised;
+  const bool is_small = nest.count() < kMinSpecialised;
   const int64_t width = indexing.finish(!is_small);
   const int64_t most = std::max({nest.count(), reach(nest, 0), reach(nest, 1), reach(nest, 2)});
   const int64_t unroll = is_small ? 1 : 4;
@@ -165,7 +165,7 @@ template <bool Adds> void scatter(Call call) {
   // Threads go along the sorted lines, but first along the rows that one index stands for.
   int64_t row = 1;
   for (int n = shape.rank() - 1; n > axis && places.shape[n] == 1; --n) row *= shape[n];
-  const int64_t width = indexing.finish(count >= kLeastSpecialised && row > 1);
+  const int64_t width = indexing.finish(count >= kMinSpecialised && row > 1);
   Args& args = indexing.args;
   args.length = length;
   args.lines = count / length / width;
@@ -192,6 +192,6 @@ constexpr std::array kKernels = {gpu_kernel<take_along_axis>("take_along_axis"),
 
 }  // namespace
 
-std::span<const tops_kernel> indexing_kernels() { return kKernels; }
+void add_indexing(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

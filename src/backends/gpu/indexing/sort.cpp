@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "backends/common/general_calls.h"
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
 #include "backends/gpu/gemm/matrix.h"
+#include "backends/gpu/kernels.h"
 #include "backends/gpu/reduce/scan.h"
 #include "base/checked.h"
 
@@ -33,7 +33,7 @@ class Sort {
     args_.lines = lines.shape[0];
     args_.length = lines.shape[1];
     args_.k = k;
-    args_.infinity = infinity_bits(dtype);
+    args_.infinity = traits(dtype).infinity;
     args_.flip =
         (is_signed(dtype) ? uint64_t{1} << (8 * size_ - 1) : 0) ^ (order.descending ? ~uint64_t{0} : 0);
   }
@@ -169,6 +169,6 @@ void sort_lines(Call call, const tops_operand& x, int axis, Order order, const t
   });
 }
 
-std::span<const tops_kernel> sort_kernels() { return kKernels; }
+void add_sort(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -77,7 +77,7 @@ struct ReduceArgs {
 // ---- pairs.h and the files that build on it
 
 // A pair's terms are added in chunks of this many, and so are the chunks.
-enum { kChunk = 64, kMostLevels = 3 };
+enum { kChunk = 64, kMaxLevels = 3 };
 
 struct MatrixFormat {
   Format format;
@@ -268,9 +268,9 @@ struct RandomArgs {
 // ---- words.h
 
 struct WordArgs {
-  enum { kMost = 256 };
+  enum { kMaxWords = 256 };
   int64_t count;
-  uint64_t words[kMost];
+  uint64_t words[kMaxWords];
 };
 
 // What a kernel can leave in its queue's fault flag.

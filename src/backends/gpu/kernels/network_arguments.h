@@ -89,9 +89,9 @@ struct ConvArgs {
 enum { kSearchBlocks = 256, kRepairBlocks = 128 };
 
 struct NonFiniteArgs {
-  enum { kMostTensors = 3, kPacksInFlight = 8 };
-  int64_t bytes[kMostTensors];
-  uint64_t exponents[kMostTensors];  // their bits in eight bytes of elements
+  enum { kMaxTensors = 3, kPacksInFlight = 8 };
+  int64_t bytes[kMaxTensors];
+  uint64_t exponents[kMaxTensors];  // their bits in eight bytes of elements
   int64_t count;
   int64_t blocks;
 };
@@ -105,16 +105,16 @@ template <class Args> struct IfFoundArgs {
 // ---- resample.h
 
 // No thread has more sources than these. It is a power of two.
-enum { kMostSources = 1024 };
+enum { kMaxSources = 1024 };
 
-// One axis of an image of `pixels`, from which a pool or upsample makes `places`.
+// One axis of an image of `pixels`, from which a pool or upsample makes `positions`.
 struct ResampledAxis {
-  Axis step;  // from one place to the next
+  Axis step;  // from one position to the next
   Axis unit;  // a pool's dilation, or what upsample counts as one pixel
   int64_t start;
   int64_t pixels;
-  int64_t places;
-  int64_t taps;
+  int64_t positions;
+  int64_t kernel_elements;
   int64_t first_counted;  // the pixels, or the padding too, that a mean counts
   int64_t end_counted;
   int64_t strides[2];  // of what is read, and of the choices
@@ -129,7 +129,7 @@ struct ResampleArgs {
   ResampledAxis axes[kImageAxes];
   int64_t plane_steps[kCoordinates];  // from one of a thread's planes to the next
   int64_t count;
-  int64_t chooses;  // whether the greatest element's place is written, in place of its value
+  int64_t chooses;  // whether the greatest element's position is written, in place of its value
 };
 
 }  // namespace gpu

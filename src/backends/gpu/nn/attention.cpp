@@ -1,12 +1,12 @@
 // Plans the launches of attention.
 #include "backends/gpu/nn/attention.h"
 
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/kernels.h"
 #include "backends/gpu/network.h"
 #include "base/checked.h"
-#include "ops/nn/geometry/attention.h"
 #include "layout/broadcast.h"
+#include "ops/nn/geometry/attention.h"
 
 namespace tops::gpu {
 namespace {
@@ -66,7 +66,7 @@ class Launcher {
     // Few rows cannot keep a card busy, so each part of their keys gets a block.
     const int64_t parts = ceil_div(layout_.keys, int64_t{kKeysInPart});
     const int64_t part_bytes = heads_ * args_.rows * (2 + layout_.value_width) * dtype_size(type_);
-    if (findings_ != nullptr || args_.rows > kMostSplitRows || heads_ >= kEnoughBlocks || parts < 2 ||
+    if (findings_ != nullptr || args_.rows > kMaxSplitRows || heads_ >= kEnoughBlocks || parts < 2 ||
         parts > kScratchBytes / part_bytes)
       return run("Attend", Args::kWhole, shape, args_.rows, args_.value_width);
     args_.parts = args_.entries = static_cast<int32_t>(parts);
@@ -98,7 +98,7 @@ class Launcher {
   }
 
  private:
-  static constexpr int64_t kMostSplitRows = 64;
+  static constexpr int64_t kMaxSplitRows = 64;
 
   View in_memory(const tops_operand& x, const Dims& shape) const {
     return broadcast_view(is_scalar(x) ? row_major_as(call_, x, x.dtype == TOPS_BOOL ? TOPS_BOOL : type_) : x,
@@ -159,6 +159,6 @@ void repair_attention(Call call, const Findings& findings) {
   call->pass == TOPS_FORWARD ? launcher.forward() : launcher.backward();
 }
 
-std::span<const tops_kernel> attention_kernels() { return kKernels; }
+void add_attention(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -1,9 +1,9 @@
 // Plans the launches of cross_entropy.
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/kernels.h"
 #include "backends/gpu/network.h"
-#include "backends/gpu/reduce/driver.h"
 #include "backends/gpu/nn/row_plan.h"
+#include "backends/gpu/reduce/driver.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
 #include "ops/nn/geometry/training.h"
@@ -133,6 +133,6 @@ constexpr std::array kKernels = {gpu_kernel<forward, backward>("cross_entropy")}
 
 }  // namespace
 
-std::span<const tops_kernel> cross_entropy_kernels() { return kKernels; }
+void add_cross_entropy(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -1,8 +1,8 @@
 // Plans the launch of a softmax or a norm.
 #include "backends/common/formulas.h"
 #include "backends/common/norm_call.h"
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/kernels.h"
 #include "backends/gpu/network.h"
 #include "backends/gpu/nn/row_plan.h"
 
@@ -80,6 +80,6 @@ constexpr std::array kKernels = {TOPS_NORMALISATIONS(TOPS_KERNEL)};
 
 }  // namespace
 
-std::span<const tops_kernel> normalise_kernels() { return kKernels; }
+void add_normalise(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

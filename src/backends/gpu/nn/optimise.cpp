@@ -41,11 +41,10 @@ void optimise(Call call) {
   const auto port = [&](int n) {
     return is_scalar(*step.inputs[n]) ? std::string(kAnyPort) : single_port(*step.inputs[n], args.count);
   };
-  launch(
-      call,
-      instance("Optimise", static_cast<const char*>(call->data), type_name(step.type),
-               args.count < kLeastSpecialised ? 0 : rank_argument(nest), port(0), port(1), port(2), port(3)),
-      {ceil_div(args.count, int64_t{StepArgs::kEach} * kBlockThreads)}, args, buffers);
+  launch(call,
+         instance("Optimise", static_cast<const char*>(call->data), type_name(step.type),
+                  args.count < kMinSpecialised ? 0 : rank_argument(nest), port(0), port(1), port(2), port(3)),
+         {ceil_div(args.count, int64_t{StepArgs::kEach} * kBlockThreads)}, args, buffers);
 }
 
 #define TOPS_KERNEL(Formula, name) \
@@ -55,6 +54,6 @@ constexpr std::array kKernels = {TOPS_OPTIMISERS(TOPS_KERNEL)};
 
 }  // namespace
 
-std::span<const tops_kernel> optimiser_kernels() { return kKernels; }
+void add_optimiser(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/kernels.h"
 
 namespace tops::gpu {
 namespace {
@@ -35,8 +35,8 @@ const tops_operand* frequencies_on_device(Call call, int64_t pairs) {
   std::vector<uint64_t> frequencies(pairs);
   rope_frequencies(call.attr("theta").real, pairs, frequencies);
   const tops_operand* table = call.temporary(TOPS_UINT64, {pairs});
-  for (int64_t first = 0; first < pairs; first += WordArgs::kMost) {
-    WordArgs args = {std::min<int64_t>(WordArgs::kMost, pairs - first), {}};
+  for (int64_t first = 0; first < pairs; first += WordArgs::kMaxWords) {
+    WordArgs args = {std::min<int64_t>(WordArgs::kMaxWords, pairs - first), {}};
     std::copy_n(frequencies.begin() + first, args.count, args.words);
     launch(call, "WriteWords", {1}, args, {buffer_of(*View(*table).slice(0, first, args.count).operand())});
   }
@@ -101,6 +101,6 @@ constexpr std::array kKernels = {gpu_kernel<rotate_half_forward, rotate_half_bac
 
 }  // namespace
 
-std::span<const tops_kernel> rotary_kernels() { return kKernels; }
+void add_rotary(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -26,9 +26,9 @@ constexpr int64_t kPieceLengthAcross = 1 << 10;
 // A row that is left to the formulas has a warp up to this length, and then a block.
 constexpr int64_t kLongestForWarp = 512;
 // A team sums its columns over this many rows at least, so that their sums take little memory.
-constexpr int64_t kLeastTurns = 4;
+constexpr int64_t kMinTurns = 4;
 // Even in a small problem, a thread takes long over such a row unless its loops are unrolled.
-constexpr int64_t kLeastUnrolledWidth = 128;
+constexpr int64_t kMinUnrolledWidth = 128;
 
 int bits_for(int64_t count) { return std::countr_zero(std::bit_ceil(static_cast<uint64_t>(count))); }
 
@@ -78,7 +78,7 @@ RowPlan::RowPlan(Call call, tops_dtype type, const Dims& shape, AxisSet axes, co
   choose_ports();
   if (args.pieces == 1) return;
   buffers[RowArgs::kSummaries] =
-      scratch(call, args.count * (args.pieces + 1), (3 + kMostRowSums) * dtype_size(type));
+      scratch(call, args.count * (args.pieces + 1), (3 + kMaxRowSums) * dtype_size(type));
 }
 
 // One that is absent is a number that changes nothing.
@@ -127,8 +127,8 @@ void RowPlan::choose_teams() {
 
 void RowPlan::choose_ports() {
   const int last = elements_.rank() - 1;
-  unrolls_ = args.count * args.width >= kLeastSpecialised ||
-             (args.width >= kLeastUnrolledWidth && last == 0 && !is_across_);
+  unrolls_ = args.count * args.width >= kMinSpecialised ||
+             (args.width >= kMinUnrolledWidth && last == 0 && !is_across_);
   for (int n = 0; n < RowArgs::kOperands; ++n) {
     const tops_operand& x = operand(n);
     ports_ += ", ";
@@ -181,7 +181,7 @@ void RowPlan::share_by_layout() {
     sharing_ = kByColumns;
     has_bias = repeats(RowArgs::kSecondExtra, rows_, 0);
     const int64_t enough = kEnoughBlocks * (threads_ >> args.team_bits);
-    const int64_t turns = std::clamp<int64_t>(ceil_div(args.count, enough), kLeastTurns, RowArgs::kMostTurns);
+    const int64_t turns = std::clamp<int64_t>(ceil_div(args.count, enough), kMinTurns, RowArgs::kMaxTurns);
     args.turns = static_cast<int32_t>(std::min(turns, args.count));
     args.teams = owners = ceil_div(args.count, args.turns);
   } else if (run > 1 && !is_across_ && repeats(RowArgs::kFirstExtra, elements_, last)) {

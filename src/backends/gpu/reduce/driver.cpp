@@ -34,8 +34,8 @@ class Reduction {
         kept_(pick(slices.shape, ~slices.axes)),
         reduced_(pick(slices.shape, slices.axes)) {
     const int rank = slices.shape.rank();
-    kept_.add_operand(pick(out ? spread_strides(strides_of(*out), slices.axes, rank) : Dims::filled(rank, 0),
-                           ~slices.axes));
+    kept_.add_operand(pick(
+        out ? unreduced_strides(strides_of(*out), slices.axes, rank) : Dims::filled(rank, 0), ~slices.axes));
     for (const tops_operand* x : {&slices.x, &slices.y}) {
       kept_.add_operand(pick(broadcast_strides(*x, rank), ~slices.axes));
       reduced_.add_operand(pick(broadcast_strides(*x, rank), slices.axes));
@@ -133,7 +133,7 @@ class Reduction {
     const char* working = type_name(metric_.working_type);
     const int64_t width = across_ ? 1 : kGroup;
     const int64_t count = args_.slices * std::max<int64_t>(args_.length, 1);
-    if (count < kLeastSpecialised) {
+    if (count < kMinSpecialised) {
       return kernel(instance("ElementTerms", working, chain_ != nullptr ? chain_->any_port() : kAnyPort,
                              any_port(*operands_[ReduceArgs::kY]), "int64_t", 0, width, 1),
                     kAnyPort, 0, across_);
@@ -194,7 +194,7 @@ std::vector<View> spread_statistics(const tops_operand& statistics, const Slices
     column.shape = pick(slices.shape, ~slices.axes);
     column.strides = row_major_strides(column.shape);
     for (int axis = 0; axis < column.strides.rank(); ++axis) column.strides[axis] *= kStatistics;
-    views.push_back(spread_over(*column.operand(), slices.axes, slices.shape));
+    views.push_back(broadcast_reduced(*column.operand(), slices.axes, slices.shape));
   }
   return views;
 }

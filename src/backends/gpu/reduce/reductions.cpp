@@ -1,7 +1,7 @@
 // Reductions of one operand.
 #include "backends/common/general_calls.h"
-#include "backends/gpu/kernels.h"
 #include "backends/gpu/elementwise/driver.h"
+#include "backends/gpu/kernels.h"
 #include "backends/gpu/reduce/driver.h"
 // It needs the primitives.
 #include "formula/statistics.h"
@@ -59,7 +59,7 @@ void backward(Call call) {
   const Prepared prepared(call);
   const Metric& metric = prepared.metric;
   const Slices slices = prepared.slices();
-  View g = spread_over(*call.output_grad(), slices.axes, slices.shape);
+  View g = broadcast_reduced(*call.output_grad(), slices.axes, slices.shape);
   std::vector<const tops_operand*> inputs = {g.operand(), &slices.x, &slices.y};
   std::vector<View> summary;
   if (metric.gradient_reads_sums) {
@@ -81,9 +81,9 @@ template <bool Greatest> void extreme(Call call) {
 }
 
 template <bool Greatest> void place_of_extreme(Call call) {
-  const StatisticCall asked = in_order_of_places(call);
+  const StatisticCall asked = in_index_order(call);
   View places = places_in(pick(asked.shape, asked.axes));
-  places = spread_over(*places.operand(), ~asked.axes, asked.shape);
+  places = broadcast_reduced(*places.operand(), ~asked.axes, asked.shape);
   const Metric metric = Greatest ? TOPS_METRIC(FirstExtreme<true>).in(kKeyType)
                                  : TOPS_METRIC(FirstExtreme<false>).in(kKeyTypeForLeast);
   reduce(call, metric, {asked.x, *places.operand(), asked.shape, asked.axes}, asked.result);
@@ -115,6 +115,6 @@ constexpr std::array kKernels = {TOPS_STATISTICS(TOPS_KERNEL) kernel_for<forward
 
 }  // namespace
 
-std::span<const tops_kernel> reduction_kernels() { return kKernels; }
+void add_reduction(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

@@ -22,8 +22,8 @@ tops_dtype scanned_as(const tops_operand& x, const tops_operand& out) {
 void cut_into_pieces(ScanArgs& args, int64_t each) {
   // A line of several pieces is read twice, and every piece reads the totals of those before it.
   constexpr int64_t kShortestPiece = 8192;
-  constexpr int64_t kMostPieces = 1024;
-  const int64_t pieces = std::min(ceil_div(args.length, kShortestPiece), kMostPieces);
+  constexpr int64_t kMaxPieces = 1024;
+  const int64_t pieces = std::min(ceil_div(args.length, kShortestPiece), kMaxPieces);
   args.piece_length =
       pieces == 1 ? args.length : round_up(ceil_div(args.length, pieces), each * kBlockThreads);
   args.pieces = ceil_div(args.length, args.piece_length);
@@ -82,7 +82,7 @@ void scan_lines(Call call, const tops_operand& out, const tops_operand& x, int a
   describe(lines.nest, args.lines);
   const int64_t each = 64 / lane_bytes(type);
   const int64_t pack = each / 4;
-  bool is_packed = count >= kLeastSpecialised && x.shape[axis] % pack == 0;
+  bool is_packed = count >= kMinSpecialised && x.shape[axis] % pack == 0;
   for (const int n : {ScanArgs::kOut, ScanArgs::kX}) {
     const tops_operand& operand = n == ScanArgs::kOut ? out : x;
     args.formats[n] = format_of(operand);
@@ -100,7 +100,7 @@ void scan_lines(Call call, const tops_operand& out, const tops_operand& x, int a
   // A thread reads many elements in turn, so the commonest types have their own ports at every size.
   const bool is_common = x.dtype == out.dtype && dtype_size(x.dtype) >= 4;
   const auto port = [&](const tops_operand& of) {
-    return is_common || count >= kLeastSpecialised ? port_name(of, 1, is_packed) : any_port(of);
+    return is_common || count >= kMinSpecialised ? port_name(of, 1, is_packed) : any_port(of);
   };
   const std::string kernel =
       instance("Scan", formula, type_name(type), port(x), port(out), each, is_packed ? pack : 1);
@@ -117,6 +117,6 @@ void scan_lines(Call call, const tops_operand& out, const tops_operand& x, int a
   run(args.pieces);
 }
 
-std::span<const tops_kernel> scan_kernels() { return kKernels; }
+void add_scan(KernelList& kernels) { kernels.add(kKernels); }
 
 }  // namespace tops::gpu

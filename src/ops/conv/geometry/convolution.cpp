@@ -7,38 +7,42 @@
 
 namespace tops {
 
-// A term has pixel + before = place stride + tap dilation. A step that is never taken may be of any size.
+// A term has pixel + before = position stride + kernel element dilation. A step that is never taken may be of
+// any size.
 ConvProduct::Terms ConvProduct::terms(int axis, int64_t index) const {
   const int64_t stride = windows.stride[axis];
   const int64_t dilation = windows.dilation[axis];
   const int64_t before = windows.before[axis];
   const int64_t kernel = windows.kernel[axis];
-  const int64_t places = windows.places[axis];
+  const int64_t positions = windows.positions[axis];
   if (result == kImage) {
     const int64_t common = std::gcd(stride, dilation);
-    for (int64_t tap = 0; tap < kernel && tap * dilation <= index + before; ++tap) {
-      const int64_t start = index + before - tap * dilation;
-      const int64_t place = start / stride;
-      if (start % stride != 0 || place >= places) continue;
-      const int64_t more = std::min((kernel - 1 - tap) / (stride / common), place / (dilation / common));
+    for (int64_t kernel_element = 0; kernel_element < kernel && kernel_element * dilation <= index + before;
+         ++kernel_element) {
+      const int64_t start = index + before - kernel_element * dilation;
+      const int64_t position = start / stride;
+      if (start % stride != 0 || position >= positions) continue;
+      const int64_t more =
+          std::min((kernel - 1 - kernel_element) / (stride / common), position / (dilation / common));
       return {more + 1,
-              {index, tap, place},
+              {index, kernel_element, position},
               more > 0 ? Indices{0, stride / common, -dilation / common} : Indices{}};
     }
     return {};
   }
-  const bool sums_taps = result == kFeatures;
-  const int64_t start = index * (sums_taps ? stride : dilation) - before;
-  const int64_t step = sums_taps ? dilation : stride;
+  const bool sums_kernel_elements = result == kFeatures;
+  const int64_t start = index * (sums_kernel_elements ? stride : dilation) - before;
+  const int64_t step = sums_kernel_elements ? dilation : stride;
   const auto count_before = [&](int64_t pixel) {
-    return std::min(ceil_div(std::max<int64_t>(pixel - start, 0), step), sums_taps ? kernel : places);
+    return std::min(ceil_div(std::max<int64_t>(pixel - start, 0), step),
+                    sums_kernel_elements ? kernel : positions);
   };
   const int64_t skipped = count_before(0);
   Terms found = {count_before(windows.image[axis]) - skipped, {0, index, index}, {}};
   if (found.count == 0) return {};
   found.first[kImage] = start + skipped * step;
-  found.first[sums_taps ? kWeight : kFeatures] = skipped;
-  if (found.count > 1) found.step = {step, sums_taps ? 1 : 0, sums_taps ? 0 : 1};
+  found.first[sums_kernel_elements ? kWeight : kFeatures] = skipped;
+  if (found.count > 1) found.step = {step, sums_kernel_elements ? 1 : 0, sums_kernel_elements ? 0 : 1};
   return found;
 }
 
@@ -58,7 +62,7 @@ bool run_as_conv(Call call, const ConvProduct& product) {
   for (int axis = 0; axis < windows.rank(); ++axis) {
     flipped.flip(axis + 3);
     padding[axis] = windows.span(axis) - 1 - windows.before[axis];
-    padding[axis + windows.rank()] = windows.image[axis] + windows.before[axis] - windows.places[axis];
+    padding[axis + windows.rank()] = windows.image[axis] + windows.before[axis] - windows.positions[axis];
   }
   const bool keeps_digits = promote(promote(features->dtype, weight->dtype), image->dtype) == image->dtype;
   if (std::ranges::min(padding) < 0 || !keeps_digits) return false;

@@ -62,12 +62,12 @@ class Im2col {
         groups_(call.attr("groups").integer),
         batch_(product.operands[kImage]->shape[0]),
         terms_(element_count({weight_.shape + 1, weight_.rank - 1})),
-        row_(element_count(windows_.places) / windows_.places[0]) {
+        row_(element_count(windows_.positions) / windows_.positions[0]) {
     // A piece is some whole samples, or else some rows of one. On the CPU it stays in the cache.
     const int64_t most = call->queue == nullptr ? 1 << 20 : 1 << 25;
     const int64_t rows = most / std::max<int64_t>(element_count({groups_, terms_, row_}), 1);
-    rows_ = std::clamp<int64_t>(rows, 1, windows_.places[0]);
-    samples_ = std::clamp<int64_t>(rows / windows_.places[0], 1, std::max<int64_t>(batch_, 1));
+    rows_ = std::clamp<int64_t>(rows, 1, windows_.positions[0]);
+    samples_ = std::clamp<int64_t>(rows / windows_.positions[0], 1, std::max<int64_t>(batch_, 1));
   }
 
   void run() {
@@ -103,18 +103,18 @@ class Im2col {
         row_major_as(call_, *transposed_matrices(weight_matrices()).operand(), working_float(call_)));
     for (sample_ = 0; sample_ < batch_; sample_ += samples_) {
       fill_along(call_, padded(), 0, product_.bias);
-      for (first_row_ = 0; first_row_ < windows_.places[0]; first_row_ += rows_) {
+      for (first_row_ = 0; first_row_ < windows_.positions[0]; first_row_ += rows_) {
         copy(call_, piece(), buffers_.features.as(piece().shape));
         call_.run("matmul", {weights.operand(), feature_matrices().operand()}, columns().operand());
-        add_taps(buffers_.columns.as(piece_windows().shape), piece_windows(), windows_.rank());
+        add_kernel_elements(buffers_.columns.as(piece_windows().shape), piece_windows(), windows_.rank());
       }
       copy(call_, windows_.image_in(padded()), samples_of(kImage));
     }
   }
 
   int64_t sample_count() const { return std::min(samples_, batch_ - sample_); }
-  int64_t row_count() const { return std::min(rows_, windows_.places[0] - first_row_); }
-  int64_t place_count() const { return sample_count() * row_count() * row_; }
+  int64_t row_count() const { return std::min(rows_, windows_.positions[0] - first_row_); }
+  int64_t position_count() const { return sample_count() * row_count() * row_; }
 
   View samples_of(ConvProduct::Role role) const {
     return View(*product_.operands[role]).transpose(0, 1).slice(1, sample_, sample_count());
@@ -128,9 +128,9 @@ class Im2col {
     return windows_.unfolded(padded()).slice(windows_.rank() + 2, first_row_, row_count());
   }
 
-  View columns() const { return buffers_.columns.as({groups_, terms_, place_count()}); }
+  View columns() const { return buffers_.columns.as({groups_, terms_, position_count()}); }
   View feature_matrices() const {
-    return buffers_.features.as({groups_, weight_.shape[0] / groups_, place_count()});
+    return buffers_.features.as({groups_, weight_.shape[0] / groups_, position_count()});
   }
   View weight_matrices() const {
     View matrices(weight_);
@@ -148,21 +148,22 @@ class Im2col {
     if (windows_.padded() != windows_.image) fill_along(call_, padded(), 0, nullptr);
     for (sample_ = 0; sample_ < batch_; sample_ += samples_) {
       copy(call_, samples_of(kImage), windows_.image_in(padded()));
-      for (first_row_ = 0; first_row_ < windows_.places[0]; first_row_ += rows_) {
+      for (first_row_ = 0; first_row_ < windows_.positions[0]; first_row_ += rows_) {
         copy(call_, piece_windows(), buffers_.columns.as(piece_windows().shape));
         visit();
       }
     }
   }
 
-  // Along an axis where windows overlap, each place in the kernel is added on its own.
-  void add_taps(View from, View to, int axes) const {
+  // Along an axis where windows overlap, each position in the kernel is added on its own.
+  void add_kernel_elements(View from, View to, int axes) const {
     if (axes == 0) return call_.run("add", {to.operand(), from.operand()}, to.operand());
     const int axis = axes - 1;
     if ((windows_.kernel[axis] - 1) * windows_.dilation[axis] < windows_.stride[axis])
-      return add_taps(from, to, axis);
-    for (int64_t tap = 0; tap < windows_.kernel[axis]; ++tap)
-      add_taps(View(from).slice(axis + 1, tap, 1), View(to).slice(axis + 1, tap, 1), axis);
+      return add_kernel_elements(from, to, axis);
+    for (int64_t kernel_element = 0; kernel_element < windows_.kernel[axis]; ++kernel_element)
+      add_kernel_elements(View(from).slice(axis + 1, kernel_element, 1),
+                          View(to).slice(axis + 1, kernel_element, 1), axis);
   }
 
   Call call_;
@@ -173,7 +174,7 @@ class Im2col {
   int64_t groups_;
   int64_t batch_;
   int64_t terms_;  // in one feature
-  int64_t row_;    // places for each along the first axis
+  int64_t row_;    // positions for each along the first axis
   int64_t rows_;
   int64_t samples_;
   int64_t sample_ = 0;
@@ -199,7 +200,7 @@ void run_regions(Call call, const ConvProduct& product, int axis, Buffers& buffe
     ConvProduct region = product;
     Windows& windows = region.windows;
     windows.kernel[axis] = summed == kWeight ? terms.count : end - first;
-    windows.places[axis] = summed == kWeight ? end - first : terms.count;
+    windows.positions[axis] = summed == kWeight ? end - first : terms.count;
     windows.before[axis] = windows.after[axis] = 0;
     windows.image[axis] = windows.reach(axis);
     View image = View(*product.operands[kImage]).slice(axis + 2, terms.first[kImage], windows.image[axis]);

@@ -37,22 +37,22 @@ Windows::Windows(Call call, const Dims& its_kernel)
 
 Windows Windows::over(Call call, const Dims& kernel, const Dims& image) {
   Windows w(call, kernel);
-  w.place_over(image, false);
+  w.slide_over(image, false);
   return w;
 }
 
 Windows Windows::of_conv(Call call, bool transposed) {
-  return (transposed ? spread_from : over)(call, spatial(*call.input(1)), spatial(*call.input(0)));
+  return (transposed ? of_transposed : over)(call, spatial(*call.input(1)), spatial(*call.input(0)));
 }
 
 Windows Windows::pooling(Call call, const Dims& image) {
   Windows w(call, per_axis(call, "kernel", image.rank(), 1));
   if (call.find_attr("stride") == nullptr) w.stride = w.kernel;
-  w.place_over(image, call.flag("ceil_mode"));
+  w.slide_over(image, call.flag("ceil_mode"));
   return w;
 }
 
-void Windows::place_over(const Dims& its_image, bool may_overhang) {
+void Windows::slide_over(const Dims& its_image, bool may_overhang) {
   image = its_image;
   for (int axis = 0; axis < rank(); ++axis) {
     const int64_t room = checked_add(image[axis], checked_add(before[axis], after[axis], kExtent), kExtent);
@@ -63,16 +63,16 @@ void Windows::place_over(const Dims& its_image, bool may_overhang) {
     }
     const int64_t last = spare / stride[axis];
     const bool starts_past = may_overhang && last > 0 && last * stride[axis] >= before[axis] + image[axis];
-    places.push_back(starts_past ? last : last + 1);
+    positions.push_back(starts_past ? last : last + 1);
   }
 }
 
-Windows Windows::spread_from(Call call, const Dims& kernel, const Dims& places) {
+Windows Windows::of_transposed(Call call, const Dims& kernel, const Dims& positions) {
   Windows w(call, kernel);
-  w.places = places;
+  w.positions = positions;
   const Dims more = per_axis(call, "output_padding", w.rank(), 0);
   for (int axis = 0; axis < w.rank(); ++axis) {
-    if (places[axis] == 0) fail(TOPS_ERROR_SHAPE, "x has no element along axis ", axis + 2);
+    if (positions[axis] == 0) fail(TOPS_ERROR_SHAPE, "x has no element along axis ", axis + 2);
     const int64_t room = checked_add(w.reach(axis), more[axis], kExtent);
     const int64_t padding = checked_add(w.before[axis], w.after[axis], kExtent);
     if (room < padding)
@@ -88,18 +88,18 @@ int64_t Windows::span(int axis) const {
 }
 
 int64_t Windows::reach(int axis) const {
-  return checked_add(checked_mul(places[axis] - 1, stride[axis], kExtent), span(axis), kExtent);
+  return checked_add(checked_mul(positions[axis] - 1, stride[axis], kExtent), span(axis), kExtent);
 }
 
-int64_t Windows::taps_before(int axis, int64_t place, int64_t coordinate) const {
-  const int64_t distance = coordinate + before[axis] - place * stride[axis];
+int64_t Windows::kernel_elements_before(int axis, int64_t position, int64_t coordinate) const {
+  const int64_t distance = coordinate + before[axis] - position * stride[axis];
   return std::min(ceil_div(std::max<int64_t>(distance, 0), dilation[axis]), kernel[axis]);
 }
 
-Windows::Inside Windows::inside(int axis, int64_t place) const {
-  const int64_t skipped = taps_before(axis, place, 0);
-  return {place * stride[axis] - before[axis] + skipped * dilation[axis],
-          taps_before(axis, place, image[axis]) - skipped};
+Windows::Inside Windows::inside(int axis, int64_t position) const {
+  const int64_t skipped = kernel_elements_before(axis, position, 0);
+  return {position * stride[axis] - before[axis] + skipped * dilation[axis],
+          kernel_elements_before(axis, position, image[axis]) - skipped};
 }
 
 Dims Windows::padded() const {
@@ -118,9 +118,9 @@ View Windows::unfolded(View padded) const {
   for (int axis = 0; axis < rank(); ++axis) {
     const int at = 2 * axis + 2;
     const int64_t step = padded.strides[at];
-    padded.shape[at] = places[axis];
+    padded.shape[at] = positions[axis];
     // A step that is never taken may be of any size.
-    padded.strides[at] = places[axis] == 1 ? 0 : step * stride[axis];
+    padded.strides[at] = positions[axis] == 1 ? 0 : step * stride[axis];
     padded.insert(axis + 1, kernel[axis]).strides[axis + 1] = kernel[axis] == 1 ? 0 : step * dilation[axis];
   }
   return padded;

@@ -34,8 +34,8 @@ Dims per_axis(Call call, const char* name, int rank, int64_t least, int sides = 
 struct Windows {
   // These read the call's stride, dilation and padding, and fail if they do not fit.
   static Windows over(Call call, const Dims& kernel, const Dims& image);
-  // The image is the least that has so many places, and output_padding more.
-  static Windows spread_from(Call call, const Dims& kernel, const Dims& places);
+  // The image is the least that has so many positions, and output_padding more.
+  static Windows of_transposed(Call call, const Dims& kernel, const Dims& positions);
   // One or the other, for a call of conv or of conv_transpose.
   static Windows of_conv(Call call, bool transposed);
 
@@ -48,17 +48,17 @@ struct Windows {
   // The span of all the windows.
   int64_t reach(int axis) const;
   // How many elements of a window come before that coordinate of the image.
-  int64_t taps_before(int axis, int64_t place, int64_t coordinate) const;
+  int64_t kernel_elements_before(int axis, int64_t position, int64_t coordinate) const;
   // The elements of a window that are not padding.
   struct Inside {
     int64_t first_pixel;
-    int64_t taps;
+    int64_t kernel_elements;
   };
-  Inside inside(int axis, int64_t place) const;
+  Inside inside(int axis, int64_t position) const;
   // The image with as much padding as windows touch.
   Dims padded() const;
 
-  // These two take [channels, batch, padded...]. The second gives [channels, kernel..., batch, places...].
+  // These two take [channels, batch, padded...]. The second gives [channels, kernel..., batch, positions...].
   View image_in(View padded) const;
   View unfolded(View padded) const;
 
@@ -68,12 +68,12 @@ struct Windows {
   Dims before;
   Dims after;
   Dims image;
-  Dims places;
+  Dims positions;
 
  private:
   Windows(Call call, const Dims& its_kernel);
 
-  void place_over(const Dims& its_image, bool may_overhang);
+  void slide_over(const Dims& its_image, bool may_overhang);
 };
 
 }  // namespace tops

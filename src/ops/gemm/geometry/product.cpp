@@ -71,7 +71,7 @@ bool RowProduct::shares_y() const {
   return true;
 }
 
-View RowProduct::spread(View factor) const {
+View RowProduct::broadcast(View factor) const {
   Dims shape = factor.shape;
   for (int axis = 0; axis < batch_rank(); ++axis) shape[axis] = out.shape[axis];
   return broadcast_view(*factor.operand(), shape);

@@ -45,7 +45,7 @@ struct RowProduct {
   // Whether y is the same matrix throughout.
   bool shares_y() const;
   // A factor at the batch's whole shape.
-  View spread(View factor) const;
+  View broadcast(View factor) const;
 
   View x;
   View y;

@@ -13,7 +13,7 @@ struct StepNumber {
 
   // `type` is the one that the step computes in.
   void check(double value, tops_dtype type) const {
-    if (value >= least && value <= facts(type).largest) return;
+    if (value >= least && value <= traits(type).largest) return;
     fail(TOPS_ERROR_ARGUMENT, name, " must be finite and ", least, " or more, but is ", value,
          " and the step computes in ", dtype_name(type));
   }

@@ -42,14 +42,14 @@ CUresult cuModuleGetFunction(CUfunction* hfunc, CUmodule hmod, const char* name)
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
                         unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ, unsigned sharedMemBytes,
                         CUstream hStream, void** kernelParams, void** extra) {
-  constexpr size_t kMostParameterBytes = 4096;
-  constexpr int64_t kMostSharedBytes = 48 << 10;
+  constexpr size_t kMaxParameterBytes = 4096;
+  constexpr int64_t kMaxSharedBytes = 48 << 10;
   return on_stream(hStream, [&](Timeline& timeline) {
     if (f->context != timeline.context) return CUDA_ERROR_INVALID_HANDLE;
     const EmulatedModule& module = *f->module;
     const bool is_flat = gridDimY == 1 && gridDimZ == 1 && blockDimY == 1 && blockDimZ == 1;
-    const bool fits = module.parameter_sizes[0] + module.parameter_sizes[1] <= kMostParameterBytes &&
-                      module.shared_end - module.shared_begin <= kMostSharedBytes;
+    const bool fits = module.parameter_sizes[0] + module.parameter_sizes[1] <= kMaxParameterBytes &&
+                      module.shared_end - module.shared_begin <= kMaxSharedBytes;
     if (!is_flat || !fits || gridDimX == 0 || blockDimX != module.threads || sharedMemBytes != 0 ||
         extra != nullptr) {
       return CUDA_ERROR_INVALID_VALUE;

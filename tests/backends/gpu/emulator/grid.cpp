@@ -14,7 +14,7 @@ namespace {
 using boost::context::fiber;
 
 constexpr unsigned kWarp = 32;
-constexpr unsigned kMostThreads = 1024;
+constexpr unsigned kMaxThreads = 1024;
 constexpr size_t kStackBytes = (64 << 10) + 64;  // the odd size keeps the stacks from sharing cache sets
 
 enum class State { Ready, InWarp, AtBarrier, Done };
@@ -30,7 +30,7 @@ struct Stack {
   unsigned thread;
 
   boost::context::stack_context allocate() const {
-    static char* const memory = new char[kMostThreads * kStackBytes];
+    static char* const memory = new char[kMaxThreads * kStackBytes];
     boost::context::stack_context stack;
     stack.size = kStackBytes;
     stack.sp = memory + (thread + 1) * kStackBytes;
@@ -75,7 +75,7 @@ class Block {
  public:
   Block(const EmulatedModule& module, void** parameters, bool falls) : module_(module), falls_(falls) {
     // Never destroyed: that would unwind the fibers that a fault has left.
-    static auto* const all = new std::array<Thread, kMostThreads>();
+    static auto* const all = new std::array<Thread, kMaxThreads>();
     threads_ = std::span(*all).first(module.threads);
     for (unsigned index = 0; index < module.threads; ++index) {
       Thread& thread = *new (&threads_[index]) Thread{};

@@ -9,7 +9,7 @@
 namespace emulator {
 namespace {
 
-constexpr unsigned kMostBindings = 31;
+constexpr unsigned kMaxBindings = 31;
 
 std::string without_comments(const std::string& source) {
   std::istringstream lines(source);
@@ -88,7 +88,7 @@ std::string describe_entry(const std::string& code, Program& program) {
       continue;
     }
     const Binding binding = {static_cast<unsigned>(std::stoul(found[4])), found[1] == "constant "};
-    if (binding.index >= kMostBindings || !used.insert(binding.index).second)
+    if (binding.index >= kMaxBindings || !used.insert(binding.index).second)
       return "#error a binding index is too large or is used twice\n";
     arguments += (binding.is_constant ? "*(" : "(") + found.str(1) + found.str(2) +
                  "*)(uint64_t)parameters[" + std::to_string(program.bindings.size()) + "]";

@@ -21,7 +21,7 @@
 namespace emulator {
 namespace {
 
-constexpr UInteger kMostBufferBytes = 1 << 30;
+constexpr UInteger kMaxBufferBytes = 1 << 30;
 
 struct Options : Object {
   Options();
@@ -54,13 +54,13 @@ struct Device : Object {
 
   Object* name() { return autorelease(new String(family > 0 ? "an emulated GPU" : "another maker's GPU")); }
   bool supports(UInteger asked) { return asked > 1000 && asked <= 1000 + family; }
-  UInteger max_buffer_length() { return kMostBufferBytes; }
+  UInteger max_buffer_length() { return kMaxBufferBytes; }
   UInteger max_threadgroup_memory() { return setting("EMULATOR_THREADGROUP", kThreadgroupBytes); }
   Object* make_queue() { return new_queue(*this); }
   Object* make_event() { return new_shared_event(); }
 
   Object* new_buffer(UInteger length, UInteger options) {
-    require(length > 0 && length <= kMostBufferBytes, "a buffer's length is zero or too large");
+    require(length > 0 && length <= kMaxBufferBytes, "a buffer's length is zero or too large");
     constexpr UInteger kPrivate = 2 << 4;
     constexpr UInteger kUntracked = 1 << 8;
     require((options & ~(kPrivate | kUntracked)) == 0, "a buffer has options that are not emulated");

@@ -17,7 +17,7 @@ import address_spaces
 import subset
 import syntax_tree
 
-ROOT = Path(__file__).resolve().parents[3]
+ROOT = Path(__file__).resolve().parents[4]
 LIBRARY = ("metal_stdlib", "emulator/module.h")
 OPTIONS = ["-nostdinc", "-Itests/backends/metal/emulator/include", "-Isrc", "-Itests", "-Wno-unknown-pragmas"]
 AS_CXX14 = ["-x", "c++", "-std=c++14", "-pedantic-errors"]

@@ -15,10 +15,10 @@ TOPS_INLINE Spot follow(TOPS_CONSTANT const Walk& walk, int32_t index) {
   Spot spot = {};
   TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) {
     const int32_t outer = divide(index, walk.axes[axis]);
-    const int32_t place = index - outer * int32_t(walk.axes[axis].extent);
-    spot.image += place * walk.image[axis];
-    spot.other += place * walk.other[axis];
-    spot.at[axis] = place * walk.moves[axis];
+    const int32_t position = index - outer * int32_t(walk.axes[axis].extent);
+    spot.image += position * walk.image[axis];
+    spot.other += position * walk.other[axis];
+    spot.at[axis] = position * walk.moves[axis];
     index = outer;
   }
   spot.image += index * walk.image[kImageAxes];

@@ -13,7 +13,7 @@ struct FindNonFinite {
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
     bool found = false;
-    TOPS_UNROLL for (int n = 0; n < Args::kMostTensors; ++n) {
+    TOPS_UNROLL for (int n = 0; n < Args::kMaxTensors; ++n) {
       if (n < args.count)
         found = found | search(self.in_grid(), args.blocks * kThreads, buffers.at[n], args.bytes[n],
                                args.exponents[n]);

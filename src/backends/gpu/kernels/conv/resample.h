@@ -23,25 +23,27 @@ template <class Index> TOPS_INLINE Index steps_below(Index bound, Axis step, int
 // A window's pixels.
 struct PoolWindow {
   enum { kIsMean = 1 };
-  template <class Index> static TOPS_INLINE Index start(TOPS_CONSTANT const ResampledAxis& a, Index place) {
-    return Index(a.start) + place * Index(a.step.extent);
+  template <class Index>
+  static TOPS_INLINE Index start(TOPS_CONSTANT const ResampledAxis& a, Index position) {
+    return Index(a.start) + position * Index(a.step.extent);
   }
 
   template <class Index>
-  static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index place) {
-    const Index first = start(a, place);
+  static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index position) {
+    const Index first = start(a, position);
     const Index dilation = Index(a.unit.extent);
-    return {first + steps_below<Index>(-first, a.unit, a.taps) * dilation,
-            least<Index>(first + Index(a.taps) * dilation, Index(a.pixels)), dilation};
+    return {first + steps_below<Index>(-first, a.unit, a.kernel_elements) * dilation,
+            least<Index>(first + Index(a.kernel_elements) * dilation, Index(a.pixels)), dilation};
   }
 
   template <class V, class Index> static V weight(TOPS_CONSTANT const ResampledAxis&, Index, Index) {
     return 1;
   }
 
-  template <class Index> static TOPS_INLINE Index divisor(TOPS_CONSTANT const ResampledAxis& a, Index place) {
-    return steps_below<Index>(Index(a.end_counted) - start(a, place), a.unit, a.taps) -
-           steps_below<Index>(Index(a.first_counted) - start(a, place), a.unit, a.taps);
+  template <class Index>
+  static TOPS_INLINE Index divisor(TOPS_CONSTANT const ResampledAxis& a, Index position) {
+    return steps_below<Index>(Index(a.end_counted) - start(a, position), a.unit, a.kernel_elements) -
+           steps_below<Index>(Index(a.first_counted) - start(a, position), a.unit, a.kernel_elements);
   }
 };
 
@@ -51,15 +53,15 @@ struct PoolHolders {
   template <class Index>
   static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index pixel) {
     const Index past = pixel - Index(a.start);
-    return {steps_below<Index>(past - Index((a.taps - 1) * a.unit.extent), a.step, a.places),
-            steps_below<Index>(past + 1, a.step, a.places), 1};
+    return {steps_below<Index>(past - Index((a.kernel_elements - 1) * a.unit.extent), a.step, a.positions),
+            steps_below<Index>(past + 1, a.step, a.positions), 1};
   }
 
   template <class V, class Index>
-  static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index pixel, Index place) {
-    const Index past = pixel - PoolWindow::start(a, place);
+  static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index pixel, Index position) {
+    const Index past = pixel - PoolWindow::start(a, position);
     if (divide(past, a.unit) * Index(a.unit.extent) != past) return 0;
-    return 1 / V(PoolWindow::divisor(a, place));
+    return 1 / V(PoolWindow::divisor(a, position));
   }
 
   template <class Index> static Index divisor(TOPS_CONSTANT const ResampledAxis&, Index) { return 1; }
@@ -69,22 +71,22 @@ struct PoolHolders {
 struct Neighbours {
   enum { kIsMean = 1 };
   template <class Index>
-  static TOPS_INLINE Index position(TOPS_CONSTANT const ResampledAxis& a, Index place) {
-    const Index unbounded = Index(a.start) + place * Index(a.step.extent);
+  static TOPS_INLINE Index position(TOPS_CONSTANT const ResampledAxis& a, Index position) {
+    const Index unbounded = Index(a.start) + position * Index(a.step.extent);
     return unbounded < 0 ? 0 : least<Index>(unbounded, Index((a.pixels - 1) * a.unit.extent));
   }
 
   template <class Index>
-  static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index place) {
-    const Index below = divide(position(a, place), a.unit);
-    return {below, below + (a.is_linear && position(a, place) != below * Index(a.unit.extent) ? 2 : 1), 1};
+  static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index position) {
+    const Index below = divide(position(a, position), a.unit);
+    return {below, below + (a.is_linear && position(a, position) != below * Index(a.unit.extent) ? 2 : 1), 1};
   }
 
   template <class V, class Index>
-  static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index place, Index pixel) {
+  static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index position, Index pixel) {
     if (!a.is_linear) return 1;
     const Index unit = Index(a.unit.extent);
-    const Index distance = position(a, place) - pixel * unit;
+    const Index distance = position(a, position) - pixel * unit;
     return V(unit - (distance < 0 ? -distance : distance)) / V(unit);
   }
 
@@ -98,8 +100,8 @@ struct Dependants {
   template <class Index>
   static TOPS_INLINE Index before(TOPS_CONSTANT const ResampledAxis& a, Index position) {
     if (position <= 0) return 0;
-    if (position > Index((a.pixels - 1) * a.unit.extent)) return Index(a.places);
-    return steps_below<Index>(position - Index(a.start), a.step, a.places);
+    if (position > Index((a.pixels - 1) * a.unit.extent)) return Index(a.positions);
+    return steps_below<Index>(position - Index(a.start), a.step, a.positions);
   }
 
   template <class Index>
@@ -110,8 +112,8 @@ struct Dependants {
   }
 
   template <class V, class Index>
-  static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index pixel, Index place) {
-    return Neighbours::weight<V>(a, place, pixel);
+  static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index pixel, Index position) {
+    return Neighbours::weight<V>(a, position, pixel);
   }
 
   template <class Index> static Index divisor(TOPS_CONSTANT const ResampledAxis&, Index) { return 1; }
@@ -156,7 +158,7 @@ template <class Line, class W, class In, class Index, int Planes> struct Box {
                            offset(Args::kIn, source, plane));
   }
 
-  // A pixel's row-major place in its image.
+  // A pixel's row-major position in its image.
   TOPS_INLINE int32_t number(Index i, Index j, Index k) const {
     return int32_t((uint32_t(i) * uint32_t(args->axes[1].pixels) + uint32_t(j)) *
                        uint32_t(args->axes[2].pixels) +
@@ -185,7 +187,7 @@ template <class Line, class W, class In, class Index, int Planes> struct Box {
   }
 };
 
-// The greatest source, or the place of the first such or of the first NaN.
+// The greatest source, or the position of the first such or of the first NaN.
 template <class B> struct GreatestSource {
   using V = typename B::V;
   V best[B::kPlanes];
@@ -233,7 +235,7 @@ template <class B> struct WeightedSources {
     TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) divisor = divisor * V(box.divisor(axis));
     // A sum that overflows is taken again, at a scale at which it cannot.
     uint32_t unwritten = (1u << B::kPlanes) - 1;
-    TOPS_ROLLED for (V scale = 1; unwritten != 0; scale = 1.0f / kMostSources) {
+    TOPS_ROLLED for (V scale = 1; unwritten != 0; scale = 1.0f / kMaxSources) {
       const WeightedSources found = box.visit(WeightedSources{scale, {}});
       TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
         const V sum = RunningTotal::finish(found.sums[plane], Slice<V>{});

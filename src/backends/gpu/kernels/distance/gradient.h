@@ -120,7 +120,7 @@ template <class M, class W, class X, class Y, class Weights, class Partners> str
 
     int64_t columns[kGradientRun];
     V own[kGradientRun];
-    Cascade<Total, V, kMostLevels> totals[kGradientRun];
+    Cascade<Total, V, kMaxLevels> totals[kGradientRun];
     TOPS_UNROLL for (int e = 0; e < kGradientRun; ++e) {
       columns[e] = least(self.in_grid() % args.runs + e * args.runs, args.pairs.width - 1);
       own[e] = load_one<W, X>(x.operand, x.offset(row, columns[e]));

@@ -9,11 +9,11 @@ template <class Own, class Extra> struct Extended {
   Extra extra;
 };
 
-enum { kMostChainConstants = 88, kMostReducedChainInputs = 6 };
+enum { kMaxChainConstants = 88, kMaxReducedChainInputs = 6 };
 
 // A chain's scalars, its float attributes, and what stands for absent operands. Each is an element's bits.
 struct ChainConstants {
-  uint64_t at[kMostChainConstants];
+  uint64_t at[kMaxChainConstants];
 };
 
 struct ReducedChainArgs {
@@ -22,7 +22,7 @@ struct ReducedChainArgs {
     return input == 0 ? int(ReduceArgs::kX) : ReduceArgs::kPartsIn + input - 1;
   }
 
-  Nest<kMostReducedChainInputs> nest;  // of the inputs, in the row-major order of the chain's shape
+  Nest<kMaxReducedChainInputs> nest;  // of the inputs, in the row-major order of the chain's shape
   ChainConstants constants;
 };
 

@@ -56,7 +56,7 @@ template <class W, class X, class Y> struct LonePair {
   int64_t width;
 
   template <class M, bool IsUsual> TOPS_INLINE Sums<V> fold(Slice<V> slice) const {
-    Cascade<M, V, kMostLevels> cascade;
+    Cascade<M, V, kMaxLevels> cascade;
     cascade.clear();
     TOPS_ROLLED for (int64_t first = 0; first < width; first += kChunk) {
       Sums<V> sums = no_sums<V>();

@@ -38,7 +38,7 @@ struct Optimise {
       *array_at<uint32_t>(buffers, Args::kFault) = kBadStepNumber;
       return;
     }
-    TOPS_UNROLL for (int n = 0; n < kMostSettings; ++n) {
+    TOPS_UNROLL for (int n = 0; n < kMaxSettings; ++n) {
       settings.at[n] = {parameter_in<W>(args.values[n]), parameter_in<W>(args.rests[n])};
     }
     const Formula<V> optimiser = Formula<V>::with(settings);

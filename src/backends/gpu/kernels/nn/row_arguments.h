@@ -7,7 +7,7 @@ namespace gpu {
 // ---- row_kernel.h
 
 // The most sums that a form keeps of a row.
-enum { kMostRowSums = 5 };
+enum { kMaxRowSums = 5 };
 
 // A long row takes the last three, a launch for each.
 enum RowStage { kWholeRow, kSummarisePieces, kJoinPieces, kWritePieces };
@@ -26,7 +26,7 @@ struct RowArgs {
   // These have an element for each row, if any. The weight's gradient is first, or a loss's labels.
   enum { kFirstExtra = kOperands, kSecondExtra, kWithExtras };
   enum { kShares = kWithExtras, kSummaries, kFault };
-  enum { kMostTurns = 32 };
+  enum { kMaxTurns = 32 };
   Nest<kWithExtras> rows;  // in bytes
   Nest<kOperands> elements;
   Format formats[kWithExtras];

@@ -235,7 +235,7 @@ template <class L, int How, class Change> struct GeneralRow {
   bool writes() const { return row.args->writes != 0; }
 
   template <class Pass> TOPS_INLINE Sums<V> sum(Pass pass) const {
-    Cascade<Metric, V, kMostLevels> cascade;
+    Cascade<Metric, V, kMaxLevels> cascade;
     cascade.clear();
     Index i = team.member();
     TOPS_ROLLED for (int64_t leaf = 1; i < width(); ++leaf) {

@@ -4,7 +4,7 @@
 
 namespace tops::cpu {
 
-std::span<const tops_kernel> all_pairs_kernels() {
+void add_pairwise(KernelList& kernels) {
   using namespace pairs;
   static constexpr std::array kKernels = {
       kernel<cdist_forward, cdist_backward>("cdist"),
@@ -12,7 +12,7 @@ std::span<const tops_kernel> all_pairs_kernels() {
       kernel<knn_forward, knn_backward>("knn"),
       kernel<radius_search_forward, radius_search_backward>("radius_search"),
   };
-  return kKernels;
+  kernels.add(kKernels);
 }
 
 }  // namespace tops::cpu

@@ -1,0 +1,10 @@
+// Prints the best CPU module that this machine runs, or nothing. The build runs it once, when it is
+// configured.
+#include <cstdio>
+
+#include "platform/cpu_features.cpp"  // one file is all that CMake 3.21's try_run takes
+
+int main() {
+  const tops::CpuFeatures has = tops::cpu_features();
+  if (has.avx2 && has.os_saves_avx) std::fputs(has.avx512 && has.os_saves_avx512 ? "avx512" : "avx2", stdout);
+}

@@ -1,0 +1,39 @@
+// The CPU's kernels. FAMILY(x) calls add_x, which x's own file defines.
+#include "backends/cpu/kernels.h"
+
+namespace tops::cpu {
+
+// clang-format off
+#define TOPS_FAMILIES(FAMILY) \
+  FAMILY(cast) \
+  FAMILY(elementwise) \
+  FAMILY(maths) \
+  FAMILY(reduction) \
+  FAMILY(statistic) \
+  FAMILY(scan) \
+  FAMILY(sort) \
+  FAMILY(take) \
+  FAMILY(scatter) \
+  FAMILY(count) \
+  FAMILY(generate) \
+  FAMILY(distance) \
+  FAMILY(rotate_half) \
+  FAMILY(rope) \
+  FAMILY(normalise) \
+  FAMILY(optimiser) \
+  FAMILY(attention) \
+  FAMILY(conv) \
+  FAMILY(pool) \
+  FAMILY(pairwise) \
+  FAMILY(chain)
+// clang-format on
+
+#define TOPS_DECLARE(name) void add_##name(KernelList&);
+TOPS_FAMILIES(TOPS_DECLARE)
+
+void add_all(KernelList& kernels) {
+#define TOPS_ADD(name) add_##name(kernels);
+  TOPS_FAMILIES(TOPS_ADD)
+}
+
+}  // namespace tops::cpu

@@ -1,0 +1,37 @@
+// The kernels of every GPU backend. FAMILY(x) calls add_x, which x's own file defines.
+#include "backends/gpu/kernels.h"
+
+namespace tops::gpu {
+
+// clang-format off
+#define TOPS_FAMILIES(FAMILY) \
+  FAMILY(elementwise) \
+  FAMILY(rotary) \
+  FAMILY(reduction) \
+  FAMILY(scan) \
+  FAMILY(sort) \
+  FAMILY(indexing) \
+  FAMILY(count) \
+  FAMILY(generate) \
+  FAMILY(distance) \
+  FAMILY(cdist) \
+  FAMILY(search) \
+  FAMILY(matmul) \
+  FAMILY(normalise) \
+  FAMILY(attention) \
+  FAMILY(conv) \
+  FAMILY(resample) \
+  FAMILY(cross_entropy) \
+  FAMILY(optimiser) \
+  FAMILY(chain)
+// clang-format on
+
+#define TOPS_DECLARE(name) void add_##name(KernelList&);
+TOPS_FAMILIES(TOPS_DECLARE)
+
+void add_all(KernelList& kernels) {
+#define TOPS_ADD(name) add_##name(kernels);
+  TOPS_FAMILIES(TOPS_ADD)
+}
+
+}  // namespace tops::gpu

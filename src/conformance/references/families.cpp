@@ -1,0 +1,46 @@
+// The references of the built-in ops. FAMILY(x) calls add_x, which x's own file defines.
+#include "conformance/references/families.h"
+
+namespace tops::conformance {
+
+// clang-format off
+#define TOPS_FAMILIES(FAMILY) \
+  FAMILY(casts) \
+  FAMILY(transforms) \
+  FAMILY(comparisons) \
+  FAMILY(arithmetic) \
+  FAMILY(reductions) \
+  FAMILY(selection) \
+  FAMILY(division) \
+  FAMILY(maths) \
+  FAMILY(activations) \
+  FAMILY(statistics) \
+  FAMILY(scans) \
+  FAMILY(sorting) \
+  FAMILY(indexing) \
+  FAMILY(counts) \
+  FAMILY(building) \
+  FAMILY(random) \
+  FAMILY(distances) \
+  FAMILY(searches) \
+  FAMILY(rotary) \
+  FAMILY(softmaxes) \
+  FAMILY(norms) \
+  FAMILY(products) \
+  FAMILY(convolutions) \
+  FAMILY(attention) \
+  FAMILY(resampling) \
+  FAMILY(losses) \
+  FAMILY(optimisers) \
+  FAMILY(collectives)
+// clang-format on
+
+#define TOPS_DECLARE(name) void add_##name(References&);
+TOPS_FAMILIES(TOPS_DECLARE)
+
+void add_all(References& references) {
+#define TOPS_ADD(name) add_##name(references);
+  TOPS_FAMILIES(TOPS_ADD)
+}
+
+}  // namespace tops::conformance

@@ -1,0 +1,1 @@
+tensorops_add_folder(tensorops)

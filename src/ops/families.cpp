@@ -1,0 +1,40 @@
+// The built-in ops, in the order of the reference pages. FAMILY(x) calls add_x, which x's own file defines.
+#include "ops/schema.h"
+
+namespace tops::ops {
+
+// clang-format off
+#define TOPS_FAMILIES(FAMILY) \
+  FAMILY(casts) \
+  FAMILY(elementwise) \
+  FAMILY(reductions) \
+  FAMILY(statistics) \
+  FAMILY(scans) \
+  FAMILY(sorting) \
+  FAMILY(indexing) \
+  FAMILY(counts) \
+  FAMILY(building) \
+  FAMILY(pad) \
+  FAMILY(random) \
+  FAMILY(distances) \
+  FAMILY(rotary) \
+  FAMILY(normalisations) \
+  FAMILY(matmul) \
+  FAMILY(convolutions) \
+  FAMILY(attention) \
+  FAMILY(pooling) \
+  FAMILY(upsample) \
+  FAMILY(cross_entropy) \
+  FAMILY(optimisers) \
+  FAMILY(collectives)
+// clang-format on
+
+#define TOPS_DECLARE(name) void add_##name(Catalogue&);
+TOPS_FAMILIES(TOPS_DECLARE)
+
+void add_all(Catalogue& catalogue) {
+#define TOPS_ADD(name) add_##name(catalogue);
+  TOPS_FAMILIES(TOPS_ADD)
+}
+
+}  // namespace tops::ops

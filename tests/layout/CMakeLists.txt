@@ -1,0 +1,1 @@
+tensorops_add_test(layout SOURCES overlap_test.cpp LIBRARIES api_test_support)
