@@ -105,7 +105,7 @@ def verdict(group: Group, results: Sequence[Result]) -> str:
         if right:
             against = {each.name: each.bystanders[name] / each.seconds for each in right}
             sentences.append(f"Against {name}, {_summary(against)}")
-    return " ".join([*sentences, f"The goal: {group.goal}."])
+    return " ".join(sentences)
 
 
 def _table(group: Group, results: Sequence[Result]) -> str:

@@ -63,7 +63,6 @@ class Row:
 @dataclass(frozen=True)
 class Group:
     name: str
-    goal: str
     rows: Sequence[Row]
     # The bystanders that every row has, and that the report gives columns of their own.
     columns: Sequence[str] = ()

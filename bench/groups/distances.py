@@ -189,7 +189,6 @@ SEARCHES = [
 
 GROUP = Group(
     "Distances",
-    "3.5 in the mean, and no row under 1.0",
     [
         *(Row(f"row-wise {metric} {data}", partial(row_wise, metric, data)) for metric, data in ROW_WISE),
         *(Row(f"cdist {metric} {data}", partial(all_pairs, metric, data)) for metric, data in ALL_PAIRS),

@@ -192,7 +192,6 @@ def outliers(size: Size) -> Case:
 
 GROUP = Group(
     "Fused chains",
-    "3 in the mean, and no row slower than numexpr",
     [
         Row("moving average of squares, 4 ops", moving_average),
         Row("normalise columns and relu, 4 ops", normalise),

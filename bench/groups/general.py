@@ -162,7 +162,6 @@ REDUCTIONS = {
 
 GROUP = Group(
     "General",
-    "1.6 in the mean, and no row under 0.9",
     [
         *(row for label, count in COUNTS.items() for row in _elementwise_rows(label, count)),
         *(

@@ -54,7 +54,6 @@ def all_reduce(count: int, size: Size) -> Case:
 
 GROUP = Group(
     f"Array ops, at {SCALE} times each row's size",
-    "1.2 in the mean, and no row under 0.8",
     [
         Row(row.name, partial(_enlarged, row))
         for row in (*transforms.GROUP.rows, *distances.GROUP.rows, *general.GROUP.rows)
@@ -64,7 +63,6 @@ GROUP = Group(
 
 OVERHEAD = Group(
     "Overhead",
-    "no slower than PyTorch",
     [
         Row("add 8", partial(small_add, True)),
         Row("add 8, out=", partial(small_add, False)),

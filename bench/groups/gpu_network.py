@@ -180,7 +180,6 @@ def _forward(name: str, pose: Callable[[Size], Problem]) -> Row:
 
 GROUP = Group(
     "Network ops",
-    "1.2 in the mean, and no row under 0.8",
     [
         *_both("matmul", "f32, 4096x4096x4096", partial(linear, "f32", 4096, 4096, 4096)),
         *_both("matmul", "bf16, 8192x4096x4096", partial(linear, "bf16", 8192, 4096, 4096)),

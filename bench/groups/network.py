@@ -200,7 +200,6 @@ def conv_backward(size: Size) -> Case:
 
 GROUP = Group(
     "Network",
-    "with the general rows, 1.6 in the mean, and no row under 0.9",
     [
         *(
             Row(f"{name}{label} f32, {rows}x1024", partial(build, name, rows))

@@ -78,7 +78,6 @@ OPERANDS: dict[str, Callable[[torch.Tensor], Any]] = {
 
 GROUP = Group(
     "Overhead",
-    "from Python no slower than PyTorch, from C a fifth of its time",
     [
         *(Row(f"add 8, {name}", partial(allocating, view)) for name, view in OPERANDS.items()),
         *(Row(f"add 8, {name}, out=", partial(into_output, view)) for name, view in OPERANDS.items()),

@@ -180,7 +180,6 @@ def _rows_of(label: str, count: int) -> list[Row]:
 
 GROUP = Group(
     "Transforms",
-    "1.8 in the mean, and no row under 0.95",
     [
         *(row for label, count in COUNTS.items() for row in _rows_of(label, count)),
         Row("transposing cast f32 to f16, 4096x4096", transposing_cast),
