@@ -4,7 +4,7 @@
 
 int main(void) {
   tops_tensor* x = matrix(1, 2, (float[]){1, 2});
-#include "several-processes.2.inc"
+#include "call-a-collective.1.inc"
   assert(world != TOPS_ALONE);
   assert(HOLDS(x, 1, 2));
   RELEASE(x);
