@@ -71,22 +71,23 @@ struct PoolHolders {
 struct Neighbours {
   enum { kIsMean = 1 };
   template <class Index>
-  static TOPS_INLINE Index position(TOPS_CONSTANT const ResampledAxis& a, Index position) {
+  static TOPS_INLINE Index coordinate(TOPS_CONSTANT const ResampledAxis& a, Index position) {
     const Index unbounded = Index(a.start) + position * Index(a.step.extent);
     return unbounded < 0 ? 0 : least<Index>(unbounded, Index((a.pixels - 1) * a.unit.extent));
   }
 
   template <class Index>
   static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index position) {
-    const Index below = divide(position(a, position), a.unit);
-    return {below, below + (a.is_linear && position(a, position) != below * Index(a.unit.extent) ? 2 : 1), 1};
+    const Index below = divide(coordinate(a, position), a.unit);
+    return {below, below + (a.is_linear && coordinate(a, position) != below * Index(a.unit.extent) ? 2 : 1),
+            1};
   }
 
   template <class V, class Index>
   static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index position, Index pixel) {
     if (!a.is_linear) return 1;
     const Index unit = Index(a.unit.extent);
-    const Index distance = position(a, position) - pixel * unit;
+    const Index distance = coordinate(a, position) - pixel * unit;
     return V(unit - (distance < 0 ? -distance : distance)) / V(unit);
   }
 
@@ -96,12 +97,12 @@ struct Neighbours {
 // The results of upsample that a pixel has a part in.
 struct Dependants {
   enum { kIsMean = 0 };
-  // How many results lie before a position.
+  // How many results lie before a coordinate.
   template <class Index>
-  static TOPS_INLINE Index before(TOPS_CONSTANT const ResampledAxis& a, Index position) {
-    if (position <= 0) return 0;
-    if (position > Index((a.pixels - 1) * a.unit.extent)) return Index(a.positions);
-    return steps_below<Index>(position - Index(a.start), a.step, a.positions);
+  static TOPS_INLINE Index before(TOPS_CONSTANT const ResampledAxis& a, Index coordinate) {
+    if (coordinate <= 0) return 0;
+    if (coordinate > Index((a.pixels - 1) * a.unit.extent)) return Index(a.positions);
+    return steps_below<Index>(coordinate - Index(a.start), a.step, a.positions);
   }
 
   template <class Index>
