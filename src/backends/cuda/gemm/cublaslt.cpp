@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "backends/common/kernel.h"
-#include "backends/gpu/gemm/stacks.h"
+#include "backends/gpu/gemm/batched.h"
 #include "layout/broadcast.h"
 
 // clang-format off

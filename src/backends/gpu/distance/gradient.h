@@ -1,7 +1,7 @@
 // The backward passes of cdist and of the searches.
 #pragma once
 
-#include "backends/gpu/gemm/pairs.h"
+#include "backends/gpu/gemm/gemm.h"
 
 namespace tops::gpu {
 

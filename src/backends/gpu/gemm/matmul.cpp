@@ -1,6 +1,6 @@
 // matmul: the dot products of a's rows with b's columns, for a whole stack in one launch.
-#include "backends/gpu/gemm/pairs.h"
-#include "backends/gpu/gemm/stacks.h"
+#include "backends/gpu/gemm/gemm.h"
+#include "backends/gpu/gemm/batched.h"
 #include "backends/gpu/kernels.h"
 
 namespace tops::gpu {

@@ -17,7 +17,7 @@
 #include "backends/gpu/kernels/reduce/reduce.h"
 #include "backends/gpu/kernels/gemm/rows.h"
 #include "backends/gpu/kernels/gemm/tiles.h"
-#include "backends/gpu/kernels/gemm/pairs.h"
+#include "backends/gpu/kernels/gemm/gemm.h"
 #include "backends/gpu/kernels/indexing/lists.h"
 #include "backends/gpu/kernels/distance/search.h"
 #include "backends/gpu/kernels/distance/gradient.h"

@@ -1,4 +1,4 @@
-#include "backends/gpu/gemm/pairs.h"
+#include "backends/gpu/gemm/gemm.h"
 
 #include "base/checked.h"
 
