@@ -1,8 +1,8 @@
 // The three backward passes, which differ only in which rows are partners.
 #include <numeric>
 
+#include "backends/cpu/distance/distance.h"
 #include "backends/cpu/distance/gradient.h"
-#include "backends/cpu/distance/ops.h"
 #include "backends/cpu/parallel/workers.h"
 
 namespace tops::cpu::pairs {

@@ -1,4 +1,4 @@
-#include "backends/cpu/distance/ops.h"
+#include "backends/cpu/distance/distance.h"
 #include "backends/cpu/gemm/driver.h"
 
 namespace tops::cpu::pairs {

@@ -1,6 +1,6 @@
 #include "backends/cpu/distance/gradient.h"
 
-#include "backends/cpu/gemm/metric_fold.h"
+#include "backends/cpu/distance/metric_fold.h"
 
 namespace tops::cpu::pairs {
 namespace {

@@ -1,7 +1,7 @@
 #include "backends/cpu/distance/integer_kernels.h"
 
 #include "backends/cpu/gemm/dot_instructions.h"
-#include "backends/cpu/gemm/metric_kernel.h"
+#include "backends/cpu/gemm/fold_kernel.h"
 
 namespace tops::cpu::pairs {
 namespace {

@@ -1,7 +1,7 @@
 // Scorers that work on integers, exactly.
 #pragma once
 
-#include "backends/cpu/gemm/macro_kernel.h"
+#include "backends/cpu/gemm/kernel.h"
 
 namespace tops::cpu::pairs {
 

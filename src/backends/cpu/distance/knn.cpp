@@ -5,7 +5,7 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/cpu/distance/ops.h"
+#include "backends/cpu/distance/distance.h"
 #include "backends/cpu/distance/scanner.h"
 
 namespace tops::cpu::pairs {

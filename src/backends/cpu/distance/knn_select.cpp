@@ -8,7 +8,7 @@
 
 #include "backends/cpu/distance/knn.h"
 #include "backends/cpu/gemm/grid.h"
-#include "backends/cpu/gemm/macro_kernel.h"
+#include "backends/cpu/gemm/kernel.h"
 #include "backends/cpu/indexing/radix_sort.h"
 #include "backends/cpu/simd/convert.h"
 #include "backends/cpu/simd/elements.h"

@@ -1,6 +1,6 @@
 // Which scorer a problem gets. The choice rests on types, width and metric, never on how many rows there are.
 #include "backends/cpu/distance/integer_kernels.h"
-#include "backends/cpu/gemm/metric_kernel.h"
+#include "backends/cpu/gemm/fold_kernel.h"
 
 namespace tops::cpu::pairs {
 namespace {

@@ -1,6 +1,6 @@
 #include "backends/cpu/kernels.h"
 
-#include "backends/cpu/distance/ops.h"
+#include "backends/cpu/distance/distance.h"
 
 namespace tops::cpu {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "backends/cpu/gemm/metric_fold.h"
+#include "backends/cpu/distance/metric_fold.h"
 
 namespace tops::cpu::pairs {
 namespace {

@@ -1,7 +1,7 @@
 // Rows rounded to small integers, with bounds on what the rounding lost.
 #pragma once
 
-#include "backends/cpu/gemm/pair_list.h"
+#include "backends/cpu/gemm/unpacked_kernel.h"
 
 namespace tops::cpu::pairs {
 

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "backends/common/metric_call.h"
-#include "backends/cpu/distance/ops.h"
+#include "backends/cpu/distance/distance.h"
 #include "backends/cpu/distance/scanner.h"
 #include "backends/cpu/gemm/grid.h"
 #include "backends/cpu/simd/convert.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/distance/filter.h"
-#include "backends/cpu/gemm/macro_kernel.h"
+#include "backends/cpu/gemm/kernel.h"
 
 namespace tops::cpu::pairs {
 

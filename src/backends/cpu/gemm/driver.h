@@ -1,7 +1,7 @@
 // A scorer's blocks, written to a matrix of any type and strides.
 #pragma once
 
-#include "backends/cpu/gemm/macro_kernel.h"
+#include "backends/cpu/gemm/kernel.h"
 
 namespace tops::cpu::pairs {
 

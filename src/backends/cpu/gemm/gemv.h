@@ -2,7 +2,7 @@
 // matrix.
 #pragma once
 
-#include "backends/cpu/gemm/macro_kernel.h"
+#include "backends/cpu/gemm/kernel.h"
 
 namespace tops::cpu::pairs {
 

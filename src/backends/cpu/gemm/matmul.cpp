@@ -1,6 +1,6 @@
 // matmul: the dot products of a's rows with b's columns.
+#include "backends/cpu/distance/distance.h"
 #include "backends/cpu/distance/integer_kernels.h"
-#include "backends/cpu/distance/ops.h"
 #include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/gemm/gemv.h"
 #include "ops/gemm/geometry/product.h"

@@ -4,7 +4,7 @@
 // words are broadcast against each panel in turn while a tile of states stays in registers.
 #pragma once
 
-#include "backends/cpu/gemm/reader.h"
+#include "backends/cpu/gemm/row_reader.h"
 #include "backends/cpu/simd/bytes.h"
 
 namespace tops::cpu::pairs {

@@ -1,6 +1,6 @@
 // The parts of the two kernels that do not depend on the fold: reading, turning and packing rows.
 #include "backends/cpu/gemm/micro_kernel.h"
-#include "backends/cpu/gemm/pair_list.h"
+#include "backends/cpu/gemm/unpacked_kernel.h"
 #include "backends/cpu/simd/bytes.h"
 
 namespace tops::cpu::pairs {

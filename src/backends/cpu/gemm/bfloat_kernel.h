@@ -5,8 +5,8 @@
 // tiny.
 #pragma once
 
+#include "backends/cpu/distance/metric_fold.h"
 #include "backends/cpu/gemm/dot_instructions.h"
-#include "backends/cpu/gemm/metric_fold.h"
 #include "backends/cpu/gemm/micro_kernel.h"
 
 namespace tops::cpu::pairs {

@@ -2,7 +2,7 @@
 // queries, which are bound by memory, and for pairs that are picked out one by one.
 #pragma once
 
-#include "backends/cpu/gemm/reader.h"
+#include "backends/cpu/gemm/row_reader.h"
 #include "backends/cpu/simd/bytes.h"
 
 namespace tops::cpu::pairs {

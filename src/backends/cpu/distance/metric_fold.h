@@ -1,8 +1,8 @@
 // The formulas of the metrics, as folds.
 #pragma once
 
-#include "backends/cpu/gemm/pair_list.h"
 #include "backends/cpu/gemm/problem.h"
+#include "backends/cpu/gemm/unpacked_kernel.h"
 
 namespace tops::cpu::pairs {
 

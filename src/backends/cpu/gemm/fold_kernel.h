@@ -14,9 +14,9 @@
 #include <optional>
 
 #include "backends/common/metric_call.h"
-#include "backends/cpu/gemm/bfloat_micro_kernel.h"
-#include "backends/cpu/gemm/macro_kernel.h"
-#include "backends/cpu/gemm/metric_fold.h"
+#include "backends/cpu/distance/metric_fold.h"
+#include "backends/cpu/gemm/bfloat_kernel.h"
+#include "backends/cpu/gemm/kernel.h"
 #include "backends/cpu/simd/bytes.h"
 
 namespace tops::cpu::pairs {
