@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/common/catalogue.h"
+#include "tools/common/description.h"
 
 namespace tops::cli {
 

@@ -1,4 +1,4 @@
-#include "tools/common/catalogue.h"
+#include "tools/common/description.h"
 
 #include <algorithm>
 #include <array>
