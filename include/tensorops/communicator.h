@@ -1,5 +1,5 @@
-/* Communicators: the processes that a collective op, such as all_reduce, runs over. The rules of tensorops.h
- * hold here.
+/* Communicators: the groups of processes that collective ops, such as all_reduce, run over. Each process in
+ * a group is called a rank. The rules of tensorops.h hold here too.
  *
  * Every rank of a communicator makes the same collective calls on it, in the same order. CPU tensors go
  * through MPI, and the call returns when this rank's part is done. CUDA tensors go through NCCL, on the
@@ -14,13 +14,14 @@
 extern "C" {
 #endif
 
-/* A number, since it is the value of an attribute. None is ever used twice, so a command or a plan whose
- * communicator has been released fails with an error. */
+/* A communicator is a number, so that it can be the value of an op's attribute. No number is ever used twice,
+ * so a command or a plan whose communicator has been released fails with an error. */
 typedef int64_t tops_communicator;
 
-/* This process alone, on any device. It needs neither library, and no creating. */
+/* The communicator of this process alone, on any device. It always exists, and needs neither MPI nor NCCL. */
 #define TOPS_ALONE 0
 
+/* Options for tops_communicator_create. Zero is the default of every field but `size`. */
 typedef struct tops_communicator_options {
   uint32_t size;
   /* Before each collective the ranks compare their calls, and if those differ, or one is refused, they all
@@ -35,18 +36,22 @@ typedef struct tops_communicator_options {
   void* nccl;
 } tops_communicator_options;
 
-/* All the ranks call this together. `options` may be null.
+/* Creates a communicator. All the ranks call this together. `options` may be null, for MPI_COMM_WORLD. If the
+ * module for MPI or NCCL cannot be opened, the error is TOPS_ERROR_DEVICE.
  *
  * It starts MPI if the program has not. MPI is then finalised when the process exits with status 0; at any
  * other status it is not, so that mpirun ends the job instead of waiting for it. Without glibc the status is
  * not known, so it is always finalised, and a collective that waits for this rank fails. */
 TOPS_API tops_error* tops_communicator_create(const tops_communicator_options* options,
                                               tops_communicator* communicator);
-/* All the ranks call this too, once their queued collectives are done. */
+
+/* Releases a communicator. All the ranks call this too, once their queued collectives are done. */
 TOPS_API void tops_communicator_release(tops_communicator communicator);
 
+/* Returns this process's rank, counted from 0. */
 TOPS_API int32_t tops_communicator_rank(tops_communicator communicator);
-/* The number of ranks. */
+
+/* Returns the number of ranks, or 0 if there is no such communicator. */
 TOPS_API int32_t tops_communicator_size(tops_communicator communicator);
 
 #ifdef __cplusplus

@@ -1,4 +1,4 @@
-/* Tensors in files. The rules at the top of tensorops.h hold here too.
+/* Reading and writing tensors in .npy, .npz and .safetensors files. The rules of tensorops.h hold here too.
  *
  * What the operating system refuses is TOPS_ERROR_IO, malformed content is TOPS_ERROR_FORMAT, and an element
  * type that the format and this library do not share is TOPS_ERROR_TYPE. Every message names the file.
@@ -27,9 +27,13 @@ extern "C" {
  * appended to one file the first is read; any other bytes after the elements are an error. */
 TOPS_API tops_error* tops_npy_load(const char* path, tops_tensor** tensor);
 
-/* For a file that is too big to load, and must be a regular one. The first gives its type and shape, as a
- * shape-only tensor. The second reads only places `start` to before `stop` of its first axis. */
+/* Gives the type and shape of a .npy file's array as a new shape-only tensor, without reading the elements.
+ * The file must be a regular one, not a pipe. */
 TOPS_API tops_error* tops_npy_describe(const char* path, tops_tensor** tensor);
+
+/* Reads part of a .npy file that is too big to load whole: the indices from `start` to before `stop` along
+ * its first axis. The file must be a regular one. A range that the array does not have is
+ * TOPS_ERROR_SHAPE. */
 TOPS_API tops_error* tops_npy_load_rows(const char* path, int64_t start, int64_t stop, tops_tensor** tensor);
 
 /* Writes a dense CPU tensor with any strides as a .npy file. NumPy has no bfloat16 and no 8-bit floats: cast
@@ -45,23 +49,28 @@ TOPS_API tops_error* tops_npy_save(const char* path, const tops_tensor* tensor);
 /* An opened NumPy archive: a zip file of .npy files, each stored or deflated. Names are UTF-8. */
 typedef struct tops_npz tops_npz;
 
-/* Checks the directory of the archive, which must be a regular file. No element is read. */
+/* Opens an archive, which must be a regular file, and checks its directory. No element is read. */
 TOPS_API tops_error* tops_npz_open(const char* path, tops_npz** file);
 /* Closes the file. Its tensors stay valid. */
 TOPS_API void tops_npz_release(tops_npz* file);
 
-/* The tensors' names, without ".npy", in the archive's order. */
+/* List the tensors' names, without ".npy", in the archive's order. A name lives as long as the handle. */
 TOPS_API int32_t tops_npz_count(const tops_npz* file);
 TOPS_API const char* tops_npz_name(const tops_npz* file, int32_t index);
-/* 1 if a tensor has this name. */
+
+/* Returns 1 if the archive has a tensor with this name. */
 TOPS_API int32_t tops_npz_has(const tops_npz* file, const char* name);
 
-/* A read-only, row-major CPU tensor, whose checksum has been checked. An unknown name is
- * TOPS_ERROR_NOT_FOUND. If a member is refused, as by tops_npy_load, the others still load. */
+/* Reads a tensor by its name, and checks its checksum. The result is a read-only, row-major CPU tensor, which
+ * the caller releases. An unknown name is TOPS_ERROR_NOT_FOUND. A member is refused for the same reasons as
+ * in tops_npy_load, and the others then still load. */
 TOPS_API tops_error* tops_npz_tensor(const tops_npz* file, const char* name, tops_tensor** tensor);
-/* Its type and shape, as a shape-only tensor. A deflated tensor can be 1,032 times the size of its file. */
+
+/* Gives a tensor's type and shape as a new shape-only tensor. Use it to check a size before loading: a
+ * deflated tensor can be 1,032 times the size of its file. */
 TOPS_API tops_error* tops_npz_describe(const tops_npz* file, const char* name, tops_tensor** tensor);
 
+/* Options for tops_npz_save. Zero is the default of every field but `size`. */
 typedef struct tops_npz_save_options {
   uint32_t size;
   int32_t compress; /* nonzero: deflate, as numpy.savez_compressed does */
@@ -79,7 +88,7 @@ TOPS_API tops_error* tops_npz_save(const char* path, const char* const* names,
 /* An opened file: named tensors, and metadata, which maps strings to strings. All strings are UTF-8. */
 typedef struct tops_safetensors tops_safetensors;
 
-/* Checks the header of the file, which must be a regular one. No element is read.
+/* Opens a .safetensors file, which must be a regular file, and checks its header. No element is read.
  *
  * The header may take up to 100,000,000 bytes. Names must differ, no string may hold a null character, and
  * the tensors must cover the rest of the file with no overlap and no hole.
@@ -89,6 +98,7 @@ typedef struct tops_safetensors tops_safetensors;
  * index's folder and have no "..", but it may be a symbolic link to anywhere. */
 TOPS_API tops_error* tops_safetensors_open(const char* path, tops_safetensors** file);
 
+/* Options for tops_safetensors_open_with. Zero is the default of every field but `size`. */
 typedef struct tops_safetensors_options {
   uint32_t size;
   /* Nonzero: map the file and keep no descriptor. Tensors are views of the mapping, which lasts until the
@@ -98,33 +108,37 @@ typedef struct tops_safetensors_options {
   int32_t map;
 } tops_safetensors_options;
 
-/* The same with `options`, which may be null. */
+/* The same as tops_safetensors_open, with `options`, which may be null. */
 TOPS_API tops_error* tops_safetensors_open_with(const char* path, const tops_safetensors_options* options,
                                                 tops_safetensors** file);
 /* Closes the file. Its tensors stay valid. */
 TOPS_API void tops_safetensors_release(tops_safetensors* file);
 
-/* The tensors' names, in the order of strcmp. */
+/* List the tensors' names, sorted as by strcmp. A name lives as long as the handle. */
 TOPS_API int32_t tops_safetensors_count(const tops_safetensors* file);
 TOPS_API const char* tops_safetensors_name(const tops_safetensors* file, int32_t index);
-/* 1 if a tensor has this name. */
+
+/* Returns 1 if the file has a tensor with this name. */
 TOPS_API int32_t tops_safetensors_has(const tops_safetensors* file, const char* name);
 
-/* A read-only, row-major CPU tensor.
+/* Reads a tensor by its name. The result is a read-only, row-major CPU tensor, which the caller releases.
  *
  * An unknown name is TOPS_ERROR_NOT_FOUND, and the error suggests the nearest. A type that this library lacks
  * is TOPS_ERROR_TYPE and a rank above 16 is TOPS_ERROR_SHAPE; the file's other tensors still load. */
 TOPS_API tops_error* tops_safetensors_tensor(const tops_safetensors* file, const char* name,
                                              tops_tensor** tensor);
-/* Its type and shape, as a shape-only tensor. No element is read. */
+
+/* Gives a tensor's type and shape as a new shape-only tensor. No element is read. */
 TOPS_API tops_error* tops_safetensors_describe(const tops_safetensors* file, const char* name,
                                                tops_tensor** tensor);
 
-/* The keys of the header's __metadata__, in the order of strcmp. An index has the strings and integers of its
- * own metadata, and the keys on whose values its shards do not disagree. */
+/* List the keys of the header's `__metadata__`, sorted as by strcmp. For an index, they are the keys of the
+ * strings and integers in its own metadata, and those of its shards' keys on whose values the shards do not
+ * disagree. */
 TOPS_API int32_t tops_safetensors_metadata_count(const tops_safetensors* file);
 TOPS_API const char* tops_safetensors_metadata_key(const tops_safetensors* file, int32_t index);
-/* The value for a key, or null if there is none. */
+
+/* Returns the value for a metadata key, or null if there is none. It lives as long as the handle. */
 TOPS_API const char* tops_safetensors_metadata(const tops_safetensors* file, const char* key);
 
 /* Writes `count` dense CPU tensors of any type and strides under `names`, and `metadata_count` pairs of keys

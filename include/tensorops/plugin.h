@@ -23,8 +23,8 @@ typedef struct tops_host tops_host;
 /* ---- Calls --------------------------------------------------------------------------------------------- */
 
 /* A tensor as a kernel sees it. Strides count elements and are never null. The element with all indices zero
- * is `byte_offset` bytes into `data`. A scalar has rank 0 and its value in host memory, whatever the device.
- */
+ * lies `byte_offset` bytes into `data`. A scalar has rank 0, and its value is in host memory whatever the
+ * device. */
 typedef struct tops_operand {
   uint32_t size;
   tops_kind kind;
@@ -36,8 +36,9 @@ typedef struct tops_operand {
   int64_t byte_offset;
 } tops_operand;
 
-/* One run of a command. Each array has an entry for every slot of the op (more if the last is variadic), null
- * where the slot is absent. The call and all that it points to end when the function returns. */
+/* One run of a command, as a plugin's function receives it. Each array of operands has an entry for every
+ * slot of the op, and more if the last slot is variadic. The entry of an absent slot is null. The call, and
+ * all that it points to, is valid only until the function returns. */
 typedef struct tops_call {
   uint32_t size;
   tops_pass pass;
@@ -56,28 +57,30 @@ typedef struct tops_call {
   void* queue; /* the driver's queue; null on the CPU */
 } tops_call;
 
-/* Inference, a kernel or a decomposition. Errors come from `tops_host.error`; the core puts the op's name in
- * front of the message. */
+/* The type of an op's inference, of a kernel and of a decomposition. It returns null on success, or else an
+ * error from `tops_host.error`, which the core then owns. The core puts the op's name in front of the
+ * message. */
 typedef tops_error* (*tops_call_fn)(const tops_call* call);
 
-/* Where a function takes a call, it must be the very pointer that the core passed, not a copy's. */
+/* The functions that the core offers to a plugin. Where one takes a call, that must be the very pointer that
+ * the core passed, not a pointer to a copy. */
 struct tops_host {
   uint32_t size;
   uint32_t abi_version;
 
-  /* Copies `message`. Never returns null. */
+  /* Makes an error, with a copy of `message`. Never returns null. */
   tops_error* (*error)(tops_code code, const char* message);
 
-  /* For inference. Each gives a slot's entry in the call's arrays. */
+  /* For inference. `input` and `output` are indices into the call's arrays. */
 
-  /* An output's type and shape; -1 for an extent that depends on the data. */
+  /* Sets an output's type and shape. An extent that depends on the data is -1. */
   void (*set_output)(const tops_call* call, int32_t output, tops_dtype dtype, int32_t rank,
                      const int64_t* shape);
-  /* The type to which the core converts a scalar input, saturating integers, before a kernel sees it. Without
-   * this it stays bool, int64, uint64 or float64. */
+  /* Sets the type to which the core converts a scalar input, saturating integers, before a kernel sees it.
+   * Without this the scalar stays bool, int64, uint64 or float64. */
   void (*set_scalar_type)(const tops_call* call, int32_t input, tops_dtype dtype);
-  /* The shape to which an input is broadcast. Backward kernels then write a gradient of that shape, in a
-   * float type of the core's choice, and the core sums it down to the input's. */
+  /* Sets the shape to which an input is broadcast. Backward kernels then write a gradient of that shape, in a
+   * float type of the core's choice, and the core sums it down to the input's shape. */
   void (*set_broadcast)(const tops_call* call, int32_t input, int32_t rank, const int64_t* shape);
 
   /* For kernels and decompositions. */
@@ -87,8 +90,8 @@ struct tops_host {
    * the default floating-point modes. They may not call the host, except for `error` and `should_stop`. */
   void (*parallel_for)(const tops_call* call, int64_t count,
                        void (*task)(void* context, int64_t i, int32_t worker), void* context);
-  /* A new row-major tensor on the call's device, aligned to 64 bytes, that lasts until the call's work is
-   * done. The stream recycles its memory. */
+  /* Gives a new row-major tensor on the call's device, aligned to 64 bytes, that lasts until the call's work
+   * is done. The plugin does not free it: the stream recycles its memory. */
   tops_error* (*temporary)(const tops_call* call, tops_dtype dtype, int32_t rank, const int64_t* shape,
                            const tops_operand** operand);
   /* Allocates an output of an op with TOPS_OP_DYNAMIC_SHAPE. */
@@ -101,30 +104,33 @@ struct tops_host {
                      const tops_operand* const* inputs, int32_t input_count,
                      const tops_operand* const* outputs, int32_t output_count);
 
-  /* For long work, which should ask every few milliseconds. `worker` is the task's, or 0 outside tasks, and
-   * `done` is the share of the work so far, or negative if unknown. Once this has given nonzero the call is
-   * cancelled, whatever its function returns. Version 1.0 lacks it, so check `size`. */
+  /* Says whether the call has been cancelled. Long work should ask every few milliseconds. `worker` is the
+   * task's, or 0 outside tasks, and `done` is the fraction of the work so far, or negative if unknown. Once
+   * this has returned nonzero the call is cancelled, whatever its function returns. Version 1.0 lacks this
+   * field, so check `size`. */
   int32_t (*should_stop)(const tops_call* call, int32_t worker, double done);
 };
 
 /* ---- Ops ----------------------------------------------------------------------------------------------- */
 
+/* Defines a new op. `inputs`, `outputs` and `attrs` are arrays, whose lengths are in `info`. The op's
+ * functions find `data` in `tops_call.data`. */
 typedef struct tops_op_def {
   uint32_t size;
   const tops_op_info* info;
   const tops_slot_info* inputs;
   const tops_slot_info* outputs;
   const tops_attr_info* attrs;
-  /* Checks shapes, types and attributes, and calls `set_output` for every output. It may read the values of
-   * scalars, but of no tensor. `call->outputs` holds those that the caller gave, for an op that takes its
-   * type or shape from them.
+  /* Inference: checks shapes, types and attributes, and calls `set_output` for every output. It may read the
+   * values of scalars, but of no tensor. `call->outputs` holds the outputs that the caller gave, for an op
+   * that takes its type or shape from them.
    *
-   * It also runs before a backward pass, with `call->pass` set to that. A required input that the caller left
-   * out then stands as a shape-only copy of the first output gradient, and the output gradients stand as the
-   * outputs. */
+   * It also runs before a backward pass, with `call->pass` set to TOPS_BACKWARD. A required input that the
+   * caller left out is then replaced by a shape-only copy of the first output gradient, and an output that
+   * the caller left out by its gradient. */
   tops_call_fn infer;
-  /* Decompositions into other ops through `tops_host.run`, used when no backend takes the call. May be null.
-   */
+  /* Decompositions, which run a pass as other ops through `tops_host.run` when no backend takes the call.
+   * Either may be null. */
   tops_call_fn forward;
   tops_call_fn backward;
   const void* data;
@@ -132,9 +138,12 @@ typedef struct tops_op_def {
 
 /* ---- Backends ------------------------------------------------------------------------------------------ */
 
-/* A kernel runs after the core has checked slots, shapes, types, devices and overlap, and only if some output
- * has elements or is still to be allocated. It always overwrites: the core does the accumulating. To decline,
- * it returns TOPS_ERROR_UNSUPPORTED with the reason before it writes anything. */
+/* A backend's implementation of the op with the name `op`. Its functions find `data` in `tops_call.data`.
+ *
+ * A kernel runs after the core has checked slots, shapes, types, devices and overlap, and only if some output
+ * has elements or is still to be allocated. It always overwrites its results, since the core does the
+ * accumulating of gradients. To decline a call, it returns TOPS_ERROR_UNSUPPORTED with the reason before it
+ * writes anything. The core then asks the next backend. */
 typedef struct tops_kernel {
   uint32_t size;
   const char* op;
@@ -143,6 +152,8 @@ typedef struct tops_kernel {
   const void* data;
 } tops_kernel;
 
+/* Defines a backend: a named set of kernels for one device type. Backends are asked in order of falling
+ * priority. */
 typedef struct tops_backend_def {
   uint32_t size;
   int32_t priority; /* the CPU tiers have 10 (baseline), 20 (AVX2) and 30 (AVX-512) */
@@ -155,16 +166,20 @@ typedef struct tops_backend_def {
 
 /* ---- Devices ------------------------------------------------------------------------------------------- */
 
+/* The bits of `tops_driver.flags`. */
 enum {
   /* Memory is a handle with no arithmetic on it (Metal), so views move `byte_offset` instead of `data`. */
   TOPS_DRIVER_HANDLES = 1,
   TOPS_DRIVER_FLUSHES_SUBNORMALS = 2 /* gives its backends TOPS_BACKEND_FLUSHES_SUBNORMALS */
 };
 
-/* A device type's memory, queues and events; its kernels come from a backend. `device` is an index below the
- * count that `open` gave. Queues and events are the driver's own non-null pointers. Work on a queue runs in
- * order, possibly long after the call that queued it: the core keeps the memory of operands alive until then,
- * but a kernel copies whatever else it needs from its call, scalars included. */
+/* Defines a device type by its memory, queues and events. Its kernels come from a backend. `device` is an
+ * index below the count that `open` gave. Queues and events are the driver's own non-null pointers. Every
+ * function is required unless it is marked as optional.
+ *
+ * Work on a queue runs in order, possibly long after the call that queued it. The core keeps the memory of
+ * operands alive until then, but a kernel must copy whatever else it needs from its call, scalars
+ * included. */
 typedef struct tops_driver {
   uint32_t size;
   uint32_t flags;
@@ -174,23 +189,26 @@ typedef struct tops_driver {
   /* Called on the first use, and again only after TOPS_ERROR_MEMORY. An error says why there is no device. */
   tops_error* (*open)(int32_t* device_count);
 
-  /* At least one byte, aligned to 64. With a queue, both take effect in its order. With null, new memory is
-   * ready for any queue at once, and no queued work still uses released memory. Exhaustion is
-   * TOPS_ERROR_MEMORY. */
+  /* Allocate and free device memory, of at least one byte and aligned to 64. Given a queue, both take effect
+   * in that queue's order. Given a null queue, new memory is ready for any queue at once, and no queued work
+   * still uses released memory. Running out of memory is TOPS_ERROR_MEMORY. */
   tops_error* (*allocate)(int32_t device, void* queue, int64_t bytes, void** memory);
   void (*release)(int32_t device, void* queue, void* memory);
 
   tops_error* (*queue_create)(int32_t device, void** queue);
-  /* `native` stays the caller's; null may stand for the device's default stream. */
+  /* Makes a queue around the device's own stream. `native` stays the caller's, and null may stand for the
+   * device's default stream. */
   tops_error* (*queue_wrap)(int32_t device, void* native, void** queue);
   void* (*queue_native)(void* queue);
   /* Blocks until the queued work is done, and returns any error that it met. */
   tops_error* (*queue_wait)(void* queue);
-  /* The event may be of another device of this driver, and may be released as soon as this returns. */
+  /* Makes the queue's later work wait for the event. The event may be of another device of this driver, and
+   * may be released as soon as this returns. */
   tops_error* (*queue_wait_event)(void* queue, void* event);
-  /* Follows a wait. Events recorded on the queue may outlive it. */
+  /* Frees a queue. The core waits for the queue first. Events that were recorded on it may outlive it. */
   void (*queue_release)(void* queue);
 
+  /* As tops_event_record, tops_event_query, tops_event_wait and tops_event_release. */
   tops_error* (*event_record)(void* queue, void** event);
   tops_error* (*event_query)(void* event, int32_t* done);
   tops_error* (*event_wait)(void* event);
@@ -201,31 +219,33 @@ typedef struct tops_driver {
   tops_error* (*upload)(void* queue, void* memory, int64_t offset, const void* host, int64_t bytes);
   tops_error* (*download)(void* queue, void* host, void* memory, int64_t offset, int64_t bytes);
 
-  /* Optional, as a pair: host memory that the device copies by itself, of at least one byte, aligned to 64.
-   */
+  /* Optional, as a pair: pinned host memory, which the device copies by itself. It is at least one byte long,
+   * and aligned to 64. */
   tops_error* (*allocate_pinned)(int32_t device, int64_t bytes, void** memory);
   void (*release_pinned)(int32_t device, void* memory);
 
   /* Optional: the vendor's libraries, as for tops_library_at. It may be called before `open`. */
   const tops_library_info* (*library_at)(int32_t index);
 
-  /* Optional, for a driver that orders its own releases. The work that `queue` has so far uses each of
-   * `memory`, which came from `allocate`; with `until_released`, so may all that it gets before the release.
-   * A null queue is the device's default stream. If this succeeds, the core may release the memory with a
-   * null queue before that work is done. */
+  /* Optional, for a driver that itself delays the reuse of released memory until queued work is done with it.
+   * It tells the driver that the work queued on `queue` so far uses each block in `memory`, all of which came
+   * from `allocate`. If `until_released` is nonzero, so may all work that the queue gets before the block is
+   * released. A null queue is the device's default stream. If this succeeds, the core may release the memory
+   * with a null queue before that work is done. */
   tops_error* (*memory_used)(int32_t device, void* queue, void* const* memory, int32_t count,
                              int32_t until_released);
 
-  /* Optional, as a pair, for a device whose host can capture a queue's work into a graph and run it later.
-   * The core records and asks after no event of its own on a captured queue. It keeps the work's memory until
-   * `ended` is called: once, on any thread, when the graph can run no more. `ended` does not call the driver.
-   */
+  /* Optional, as a pair, for a device on which the program can capture a queue's work into a graph and run it
+   * later, as with CUDA graphs. The core neither records nor queries events of its own on a captured queue.
+   * It keeps the work's memory until `ended` is called, which must happen once, on any thread, when the graph
+   * can no longer run. `ended` does not call the driver. */
   int32_t (*queue_is_captured)(void* queue);
   tops_error* (*capture_notify)(void* queue, void (*ended)(void* context), void* context);
 } tops_driver;
 
 /* ---- The entry point ----------------------------------------------------------------------------------- */
 
+/* All that a plugin adds: arrays of ops, backends and drivers, with their lengths. */
 typedef struct tops_plugin {
   uint32_t size;
   uint32_t abi_version; /* TOPS_ABI_VERSION */
@@ -238,8 +258,9 @@ typedef struct tops_plugin {
   int32_t driver_count;
 } tops_plugin;
 
-/* The one symbol that a plugin exports. It is called once, or again if memory ran out. A plugin that returns
- * an error, or describes something invalid, is skipped whole, and tops_plugin_at says why. */
+/* The one symbol that a plugin exports. It sets `plugin` to the plugin's description. It is called once, or
+ * again if memory ran out. A plugin that returns an error, or describes something invalid, is skipped whole,
+ * and tops_plugin_at says why. */
 TOPS_API tops_error* tops_plugin_open(const tops_host* host, const tops_plugin** plugin);
 
 #ifdef __cplusplus
