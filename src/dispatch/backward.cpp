@@ -3,7 +3,7 @@
 #include "dispatch/checks.h"
 #include "dispatch/collective_scope.h"
 #include "dispatch/dispatch.h"
-#include "dispatch/gradient.h"
+#include "dispatch/gradient_route.h"
 #include "dispatch/transfer.h"
 
 namespace tops {

@@ -5,7 +5,7 @@
 
 #include "base/names.h"
 #include "core/sized.h"
-#include "dispatch/chains.h"
+#include "dispatch/chain_op.h"
 #include "dispatch/discovery.h"
 #include "platform/fork.h"
 

@@ -1,6 +1,6 @@
 #include "graph/autodiff/gradients.h"
 
-#include "dispatch/chains.h"
+#include "dispatch/chain_op.h"
 #include "graph/autodiff/dependence.h"
 #include "layout/axes.h"
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "dispatch/chains.h"
+#include "dispatch/chain_op.h"
 #include "dispatch/checks.h"
 #include "dispatch/registry.h"
 

@@ -1,4 +1,4 @@
-#include "dispatch/gradient.h"
+#include "dispatch/gradient_route.h"
 
 #include "layout/broadcast.h"
 

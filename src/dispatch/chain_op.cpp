@@ -1,4 +1,4 @@
-#include "dispatch/chains.h"
+#include "dispatch/chain_op.h"
 
 #include "ops/ops.h"
 
