@@ -8,7 +8,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
 # Named, since a checkout also holds builds and downloads.
-FOLDERS = (".ci", "bench", "capi", "cmake", "docs", "examples", "include", "python", "src", "tests")
+FOLDERS = (".ci", "bench", "capi", "cmake", "docs", "examples", "include", "manual", "python", "src", "tests")
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,11 @@ class Page:
 
     def code(self, *languages):
         return [block for block in self.blocks if block.language in languages]
+
+    def output_of(self, block):
+        """What the page says that `block` prints: the next block, if its language is `output`."""
+        after = self.blocks[self.blocks.index(block) + 1 :]
+        return after[0].text if after and after[0].language == "output" else None
 
 
 def files():

@@ -1,8 +1,9 @@
 """The manual's C is compiled as strict C99, and run.
 
-A block with a `main` is a program, and prints what the comments on its calls of printf say. Any other is a
-fragment. contexts/PAGE.c includes each of a page's fragments by its Block.name, gives it the variables that
-it takes for granted, and asserts what it should have done.
+A block with a `main` is a program. It prints the `output` block after it, or else what the comments on its
+calls of printf say. Any other is a fragment. contexts/PAGE.c includes each of a page's fragments by its
+Block.name, gives it the variables that it takes for granted, and asserts what it should have done. If the
+fragments have `output` blocks, it prints just those.
 """
 
 import os
@@ -12,7 +13,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from manual import PAGES, SOURCE, Page, blocks, read
+from pages import PAGES, SOURCE, Page, blocks, read
 
 BUILD = Path(os.environ["BUILD"])
 CONTEXTS = Path(__file__).parent / "contexts"
@@ -46,8 +47,11 @@ def build(source, folder):
     return folder / "program"
 
 
-def run_program(block, folder):
+def run_program(page, block, folder):
     printed = succeed([build(write(block, folder / "program.c"), folder)], folder)
+    if output := page.output_of(block):
+        assert printed == output, "it prints something else"
+        return
     promised = " ".join(re.findall(r"\bprintf\(.*; +/\* (.*) \*/$", block.text, re.MULTILINE))
     assert printed.replace(",", "").split() == promised.replace(",", "").split(), "it prints something else"
 
@@ -64,7 +68,7 @@ def build_fragments(page, folder):
 
 @pytest.mark.parametrize("block", list(filter(is_program, blocks("c"))), ids=str)
 def test_a_program_prints_what_it_says(block, tmp_path):
-    run_program(block, tmp_path)
+    run_program(PAGES[block.page], block, tmp_path)
 
 
 @pytest.mark.parametrize("page", list(filter(fragments, PAGES.values())), ids=str)
@@ -72,7 +76,9 @@ def test_fragments_work_in_their_context(page, tmp_path):
     program = build_fragments(page, tmp_path)
     if os.environ["HAS_MPI"] == "0" and any("tops_communicator_create" in b.text for b in fragments(page)):
         pytest.skip("compiled but not run, as the MPI module is not built")
-    succeed([program], tmp_path)
+    printed = succeed([program], tmp_path)
+    if output := "".join(page.output_of(block) or "" for block in fragments(page)):
+        assert printed == output
 
 
 def test_every_context_has_its_page():
@@ -96,8 +102,16 @@ def test_the_first_program_is_the_example():
 )
 def test_a_wrong_program_is_caught(statement, symptom, tmp_path):
     code = f"#include <stdio.h>\n#include <tensorops/tensorops.h>\nint main(void) {{\n{statement}\n}}\n"
+    page = Page("planted.md", f"```c\n{code}```\n")
     with pytest.raises(AssertionError, match=symptom):
-        run_program(Page("planted.md", f"```c\n{code}```\n").blocks[0], tmp_path)
+        run_program(page, page.blocks[0], tmp_path)
+
+
+def test_a_wrong_output_block_is_caught(tmp_path):
+    code = '#include <stdio.h>\nint main(void) { puts("1"); }\n'
+    page = Page("planted.md", f"```c\n{code}```\n```output\n2\n```\n")
+    with pytest.raises(AssertionError, match="something else"):
+        run_program(page, page.blocks[0], tmp_path)
 
 
 @pytest.mark.parametrize("name", ["docs/planted.md", "docs/c-api.md"])

@@ -1,11 +1,15 @@
 """The manual's Python is run: a page's blocks in order, in one namespace.
 
+A block that is followed by an `output` block must print just that.
 A page that takes something for granted, or whose results are asserted, has a function in CONTEXTS.
 """
 
+import contextlib
+import io
+
 import numpy as np
 import pytest
-from manual import PAGES, Page, is_quoted
+from pages import PAGES, Page, is_quoted
 
 import tensorops
 from tensorops import ops
@@ -17,7 +21,10 @@ def scripts(page):
 
 def run(page, **names):
     for block in scripts(page):
-        exec(compile("\n" * (block.line - 1) + block.text, block.page, "exec"), names)
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            exec(compile("\n" * (block.line - 1) + block.text, block.page, "exec"), names)
+        if output := page.output_of(block):
+            assert printed.getvalue() == output, f"{block} prints something else"
     return names
 
 
@@ -57,3 +64,8 @@ def test_a_wrong_call_is_caught():
     text = "```python\nfrom tensorops import ops\n```\n\n  ~~~py\n  ops.arange(3, dtype='flaot32')\n  ~~~\n"
     with pytest.raises(tensorops.Error, match="flaot32"):
         run(Page("planted.md", text))
+
+
+def test_a_wrong_output_block_is_caught():
+    with pytest.raises(AssertionError, match="something else"):
+        run(Page("planted.md", "```python\nprint(1)\n```\n```output\n2\n```\n"))

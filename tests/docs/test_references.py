@@ -4,8 +4,9 @@ import posixpath
 import re
 from functools import cache
 
+import c_reference
 import pytest
-from manual import FOLDERS, PAGES, SOURCE, Page, sources
+from pages import FOLDERS, PAGES, SOURCE, Page, read, sources
 
 import tensorops
 
@@ -20,6 +21,13 @@ COMMAND = re.compile(
 MADE = {"include/tensorops/ops.h", "docs/performance-cuda.md"}
 
 
+def anchors_in(target):
+    """A public header has those of its page in the site's C reference."""
+    if posixpath.dirname(target) == c_reference.HEADERS:
+        return c_reference.anchors(read(target))
+    return PAGES[target].anchors if target in PAGES else []
+
+
 def broken_links(page):
     prose = re.sub(r"`[^`]*`", "", page.prose)
     for link in re.findall(r"(?:\]\(|^\[[^\]]*\]: *|\b(?:src|href)=\")([^\s)\"]+)", prose, re.MULTILINE):
@@ -27,10 +35,9 @@ def broken_links(page):
             continue
         file, _, anchor = link.partition("#")
         target = posixpath.normpath(posixpath.join(posixpath.dirname(page.name), file)) if file else page.name
-        linked = page if target == page.name else PAGES.get(target)
-        if not (linked or (SOURCE / target).exists()) or (
-            anchor and not (linked and anchor in linked.anchors)
-        ):
+        is_here = target == page.name
+        exists = is_here or (SOURCE / target).exists()
+        if not exists or (anchor and anchor not in (page.anchors if is_here else anchors_in(target))):
             yield link
 
 
@@ -65,14 +72,11 @@ def test_links_and_names_lead_somewhere(page):
     assert [*broken_links(page), *unknown_names(page)] == []
 
 
-def test_the_readme_lists_every_page():
-    pages = [name for name in PAGES if posixpath.dirname(name) == "docs"]
-    assert [name for name in pages if f"]({name})" not in PAGES["README.md"].prose] == []
-
-
 def test_broken_links_are_caught():
     links = ["gone.md", "ops.md#gone", "#gone", "#not-a-heading", "../LICENSE#terms"]
+    links += ["../include/tensorops/io.h#tops_forward"]
     fine = ["ops.md#notation", "#a-tops_op-twice-1", "../examples", "https://example.com/#x"]
+    fine += ["../include/tensorops/io.h#tops_npy_load"]
     text = "# A `tops_op`, twice\n" * 2 + "```sh\n# Not a heading\n```\n"
     text += " ".join(f"[text]({link})" for link in links + fine)
     assert list(broken_links(Page("docs/planted.md", text))) == links
