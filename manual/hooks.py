@@ -20,6 +20,15 @@ def on_config(config: MkDocsConfig) -> None:
     config.mdx_configs["toc"]["slugify"] = git_host_anchor
 
 
+def on_page_markdown(markdown: str, **_: object) -> str:
+    """In a table, git hosts need a backslash before a | in code. Python-Markdown would show the backslash."""
+
+    def unescape(row: re.Match[str]) -> str:
+        return re.sub(r"`[^`]*`", lambda code: code[0].replace("\\|", "|"), row[0])
+
+    return re.sub(r"^\|.*", unescape, markdown, flags=re.MULTILINE)
+
+
 def on_files(files: Files, config: MkDocsConfig) -> None:
     written = {file.src_uri: file for file in files.documentation_pages()}
     site = links.site_pages(ROOT, {f"docs/{name}": file.content_string for name, file in written.items()})
