@@ -1,17 +1,29 @@
-"""Prints coefficients.h. It needs mpmath: python3 coefficients.py | clang-format > coefficients.h
+"""Writes coefficients.h, the constants and polynomials of the formulas. It needs mpmath.
+
+    python coefficients.py            rewrites the header
+    python coefficients.py --check    fails if the header is not exactly what would be written
+
+The output is the same on every machine: mpmath computes in integers, and no formatter is involved.
 
 Each polynomial is a weighted least-squares fit at Chebyshev nodes, which is within a small factor of the
 minimax one. Coefficients are rounded one at a time, from the lowest, and the rest are fitted again.
 """
 
+import argparse
+import difflib
 import struct
-from collections.abc import Callable
+import sys
+import textwrap
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import mpmath as mp
 
 mp.mp.dps = 120
+HEADER = Path(__file__).with_suffix(".h")
+COLUMNS = 110
 NODES = 160
 DIGITS = {32: 24, 64: 53}
 Function = Callable[[Any], Any]
@@ -172,20 +184,26 @@ def fit(polynomial: Polynomial, width: int) -> tuple[list[Any], Any]:
     return found, max(map(abs, errors))
 
 
-def print_polynomial(polynomial: Polynomial) -> None:
+def statement(start: str, rest: str) -> list[str]:
+    """The lines of `start + rest`, each of them aligned with the start of `rest`."""
+    return textwrap.wrap(rest, COLUMNS, initial_indent=start, subsequent_indent=" " * len(start))
+
+
+def polynomial_lines(polynomial: Polynomial) -> Iterator[str]:
     fits = {width: fit(polynomial, width) for width in DIGITS}
     errors = " and ".join(f"2^{float(mp.log(error, 2)):.1f}" for _, error in fits.values())
-    print(f"\n// {polynomial.doc}.\n// The relative errors are {errors}.")
+    yield from ("", f"// {polynomial.doc}.", f"// The relative errors are {errors}.")
     for width, (found, _) in fits.items():
         listed = ", ".join(literal(each, width) for each in found)
-        print(f"template <class V> V {polynomial.name}(V x, Width<{width}>) {{")
         shift = f" - {polynomial.centre}f" if width == 64 and polynomial.centre else ""
         method = "paired_horner" if width == 32 and polynomial.paired else "horner"
-        print(f"return {method}(x{shift}, {listed}); }}")
+        yield f"template <class V> V {polynomial.name}(V x, Width<{width}>) {{"
+        yield from statement(f"  return {method}(", f"x{shift}, {listed});")
+        yield "}"
 
 
-def print_constant(name: str, value: Any, parts: int, spare: tuple[int, int] = (0, 0)) -> None:
-    """The first part has `spare` zeros at its end, in each width."""
+def constant_lines(name: str, value: Any, parts: int, spare: tuple[int, int] = (0, 0)) -> Iterator[str]:
+    """The constant as a sum of `parts` floats. The first ends in `spare` zero bits, in each width."""
     rests = dict.fromkeys(DIGITS, +value)
     for part, suffix in enumerate(("", "_low", "_lowest")[:parts]):
         literals = []
@@ -193,24 +211,40 @@ def print_constant(name: str, value: Any, parts: int, spare: tuple[int, int] = (
             piece = rounded(rests[width], digits - (zeros if part == 0 else 0))
             rests[width] -= piece
             literals.append(literal(piece, width))
-        print(f"template <class V> V {name}{suffix}() {{ return by_width<V>({', '.join(literals)}); }}")
+        yield f"template <class V> V {name}{suffix}() {{ return by_width<V>({', '.join(literals)}); }}"
+
+
+def header_lines() -> Iterator[str]:
+    yield "// Constants and polynomials. Do not edit: coefficients.py writes this file. Needs basics.h."
+    yield from ("#pragma once", "", "// clang-format off", "namespace tops {", "namespace formula {", "")
+    for name, (value, parts) in CONSTANTS.items():
+        yield from constant_lines(name, value, parts)
+    yield "// Its product with any exponent is exact."
+    yield from constant_lines("short_ln_2", mp.ln2, 2, spare=(9, 12))
+    for polynomial in POLYNOMIALS:
+        yield from polynomial_lines(polynomial)
+    with mp.workprec(1400):
+        words = [int(mp.floor(mp.ldexp(2 / mp.pi, 32 * n))) % 2**32 for n in range(-1, 39)]
+    yield from ("", "// The bits of 2 / pi, from 64 places before its point.")
+    yield "inline uint32_t two_over_pi_word(int32_t n) {"
+    yield from statement("  const uint32_t words[] = {", ", ".join(f"{word:#010x}" for word in words) + "};")
+    yield from ("  return words[n];", "}", "")
+    yield from ("}  // namespace formula", "}  // namespace tops", "// clang-format on")
 
 
 def main() -> None:
-    print("// Made by coefficients.py, which has the method. Needs basics.h.\n#pragma once\n")
-    print("namespace tops {\nnamespace formula {\n")
-    for name, (value, parts) in CONSTANTS.items():
-        print_constant(name, value, parts)
-    print("// Its product with any exponent is exact.")
-    print_constant("short_ln_2", mp.ln2, 2, spare=(9, 12))
-    for polynomial in POLYNOMIALS:
-        print_polynomial(polynomial)
-    with mp.workprec(1400):
-        words = [int(mp.floor(mp.ldexp(2 / mp.pi, 32 * n))) % 2**32 for n in range(-1, 39)]
-    print("\n// The bits of 2 / pi, from 64 places before its point.")
-    print("inline uint32_t two_over_pi_word(int32_t n) {")
-    print(f"const uint32_t words[] = {{{', '.join(f'{word:#010x}' for word in words)}}};")
-    print("return words[n]; }\n\n}  // namespace formula\n}  // namespace tops")
+    parser = argparse.ArgumentParser(description=f"Writes {HEADER.name}.")
+    parser.add_argument("--check", action="store_true", help="write nothing, and fail if the header differs")
+    check = parser.parse_args().check
+    generated = "".join(f"{line}\n" for line in header_lines())
+    if not check:
+        HEADER.write_bytes(generated.encode())
+        return
+    found = HEADER.read_bytes().decode(errors="replace") if HEADER.exists() else ""
+    if found != generated:
+        old, new = (text.splitlines(keepends=True) for text in (found, generated))
+        sys.stderr.writelines(difflib.unified_diff(old, new, HEADER.name, "generated", n=1))
+        sys.exit(f"{HEADER} is not what its generator writes. To rewrite it, run: python {__file__}")
 
 
 if __name__ == "__main__":
