@@ -39,7 +39,7 @@ struct Selu {
   }
 };
 
-// exp(-|x|), from which the sigmoid's kin follow with no overflow.
+// exp(-|x|). The sigmoid and its relatives are computed from this, so that nothing overflows.
 template <class V> NearOne<V> decay(V x) { return bounded_exp(-at_most(abs(x), exp_limit<V>())); }
 
 // The sigmoid of z, given the sign of z and exp(-|z|).
@@ -50,8 +50,8 @@ template <class V> V gated(V x, V a, NearOne<V> e) { return select(x < 0, times(
 
 // Its derivative, given x dz/dx at |x|.
 template <class V> V gated_slope(V x, Wide<V> steepness, NearOne<V> e) {
-  // Dividing by 1 + e is taking off this share. The terms with it are added first: they are small in the
-  // tail.
+  // Dividing by 1 + e is the same as multiplying by 1 - share. The terms with `share` are added first, since
+  // they are small in the tail.
   const V share = plain(e) / (1 + plain(e));
   const V rough = 1 - steepness.high;
   const V rest = fma(steepness.high, share, -steepness.low);
@@ -87,7 +87,7 @@ struct Gelu {
 
   // (1 + tanh(u)) / 2 is the sigmoid of z = 2u, which is a (linear + cubic a^2).
   template <class V> static Wide<V> tanh_curve(V a) {
-    return times(exact_product(a, a), Wide<V>{gelu_cubic<V>(), gelu_cubic_low<V>()});
+    return times(two_product(a, a), Wide<V>{gelu_cubic<V>(), gelu_cubic_low<V>()});
   }
   template <class V> static Wide<V> tanh_argument(V a) {
     return times(plus(tanh_curve(a), Wide<V>{gelu_linear<V>(), gelu_linear_low<V>()}), a);
@@ -98,7 +98,8 @@ struct Gelu {
     if (approximate == kTanh) return gated(x, a, split_exp(negated(tanh_argument(a))));
     const NormalTail<V> tail = normal_tail(a);
     const V below = times(tail.bell, tail.moment());
-    // For a tiny x that is the result on both sides, and a target that flushes it to 0 must not give x.
+    // For a tiny x, `below` is the size of the result on both sides of 0. A target that flushes it to 0 must
+    // not give x.
     return select(x > 1e-30f, x - below, copysign(below, x));
   }
 
@@ -144,11 +145,12 @@ struct Mish {
 
 struct Softplus {
   template <class V> static NearOne<V> decay_at(V x, V beta) {
-    return split_exp(exact_product(abs(x), -abs(beta)));
+    return split_exp(two_product(abs(x), -abs(beta)));
   }
   template <class V> static V forward(V x, V beta) {
     const NearOne<V> e = decay_at(x, beta);
-    // A small beta would magnify what a subnormal e loses. So a tiny e, which is its own log1p, is raised.
+    // A small beta would magnify the digits that a subnormal e loses. So a tiny e, which is its own log1p, is
+    // scaled up by 2^lift first.
     const V lift = select(e.power < (V::kBits == 32 ? -120 : -500), V(V::kBits == 32 ? 64 : 200), V(0));
     const V bend = log1p(plain(NearOne<V>{e.excess, e.power + lift})) / beta * two_to(-lift);
     return select(x * beta > 0, x + bend, bend);

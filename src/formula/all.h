@@ -1,5 +1,10 @@
-// Every formula, in order of dependence. Only this file and shared.h include others, and a target's
-// primitives come first.
+// Each op's maths, written once for the CPU, CUDA and Metal. README.md gives the rules of the dialect, and
+// lists the files. This header includes the formulas in order of dependence; only it and shared.h include
+// other files. A target declares its primitives first, and then calls a formula on its own vector type. On
+// the CPU, after backends/cpu/simd/simd.h and this header:
+//
+//   Vec<float> y = formula::Silu::forward(x);
+//   Vec<float> dx = formula::Silu::backward(dy, x);
 #pragma once
 
 // clang-format off

@@ -1,4 +1,4 @@
-// attention's scores, and a softmax that meets its row one part after another. Needs trigonometry.h.
+// attention's scores, and the online softmax, which takes a row one part at a time. Needs trigonometry.h.
 #pragma once
 
 namespace tops {
@@ -19,7 +19,7 @@ template <class V> struct Scoring {
 
   // Beyond this, two scores that differ at all give the lower one no weight, so only their order matters.
   static V far() { return two_to(V(V::kBits == 32 ? 32 : 64)); }
-  // Keeps that order, and makes room above for scores that would overflow. It takes far() to itself.
+  // Keeps that order, but grows so slowly that scores which would overflow still fit. far() maps to itself.
   static V compressed(V score) {
     return copysign(two_to(V(V::kBits == 32 ? 24 : 48)) * sqrt(sqrt(abs(score))), score);
   }
@@ -50,7 +50,7 @@ template <class V> struct Scoring {
   }
 };
 
-// Of some scores, the greatest, and the sum of their powers below it.
+// The state of an online softmax: the greatest score so far, and the sum of exp(score - top).
 template <class V> struct Powers {
   V top;
   V total;
@@ -63,16 +63,17 @@ template <class V> struct Powers {
   V mean(V sum) const { return select(total == 0, V(0), sum / total) + 0; }
 };
 
-// Two parts of a row as one. A part that is all hidden changes no bit of the other.
+// Merges the states of two parts of a row. `factors` rescale each part to the new maximum. A part that is
+// wholly masked changes no bit of the other.
 template <class V> struct JoinedPowers {
   Powers<V> both;
   Pair<V> factors;
 
   static JoinedPowers of(Powers<V> earlier, Powers<V> later) {
-    JoinedPowers joined = {{max_unordered(earlier.top, later.top), V(0)}, {V(0), V(0)}};
-    joined.factors = {joined.both.power(earlier.top), joined.both.power(later.top)};
-    joined.both.total = joined.sum(earlier.total, later.total);
-    return joined;
+    JoinedPowers merged = {{max_unordered(earlier.top, later.top), V(0)}, {V(0), V(0)}};
+    merged.factors = {merged.both.power(earlier.top), merged.both.power(later.top)};
+    merged.both.total = merged.sum(earlier.total, later.total);
+    return merged;
   }
 
   // For anything that each part has weighted by its own powers.

@@ -11,6 +11,7 @@
 namespace tops {
 namespace formula {
 
+// chosen_NAME<Given, Base>(0) is Given::NAME if there is one, and else Base::NAME.
 #define TOPS_CHOOSER(name)                                                                           \
   template <class Given, class Base> constexpr auto chosen_##name(int)->decltype(int(Given::name)) { \
     return Given::name;                                                                              \

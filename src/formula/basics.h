@@ -21,6 +21,7 @@ template <class V> V not_a_number() { return as_float(uint32_t(0x7fc00000)); }
 inline float number(float x) { return x; }
 inline Float64 number(uint64_t bits) { return as_float(bits); }
 
+// A constant, given as a float32 and as the bits of a float64. The width of V's lanes chooses.
 template <class V> V by_width(float narrow, uint64_t wide) {
   return V::kBits == 32 ? V(narrow) : V(number(wide));
 }
@@ -36,7 +37,8 @@ template <class V, class C, class... Rest> V in_pairs(V x, C c0, C c1, C c2, Res
   return fma(in_pairs(x, c2, rest...), x * x, horner(x, c0, c1));
 }
 
-// The same with half as many steps that wait for each other, and a little more error.
+// The same polynomial by second-order Horner: the chain of dependent steps is half as long, and the error is
+// a little greater.
 template <class V, class C, class... Rest> V paired_horner(V x, C c0, Rest... rest) {
   return fma(in_pairs(x, rest...), x, V(number(c0)));
 }

@@ -41,6 +41,7 @@ template <class T> T round_to_odd(T bits, T count) {
   return (bits | ((bits & mask) + mask)) & ~mask;
 }
 
+// 12 if the magnitude reaches 2^bit, and else 0.
 template <class T> T twelve_from(T magnitude, int bit) {
   return bit < Limits<T>::digits() && (magnitude >> bit) != 0 ? 12 : 0;
 }

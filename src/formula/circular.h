@@ -4,9 +4,9 @@
 namespace tops {
 namespace formula {
 
-// A large angle in quarter turns, from as many bits of 2 / pi as its exponent calls for (Payne and Hanek's
-// method). It works on one plain number, finite and at least 1.
-struct LargeAngle {
+// Payne-Hanek range reduction: a large angle as a count of quarter turns and a remainder, from as many bits
+// of 2 / pi as its exponent calls for. It works on one plain number, finite and at least 1.
+struct PayneHanek {
   bool gives_count;  // else the rest
 
   template <class T> T operator()(T x) const {
@@ -70,20 +70,20 @@ template <class V> Pair<V> cos_and_sin(V x) {
   V quarters = rint(angle * two_over_pi<V>());
   // The second step's rounding error is carried into the third.
   const V first = fused(-quarters, half_pi<V>(), angle);
-  const Wide<V> step = exact_product(-quarters, half_pi_low<V>());
-  const Wide<V> second = exact_sum(first, step.high);
+  const Wide<V> step = two_product(-quarters, half_pi_low<V>());
+  const Wide<V> second = two_sum(first, step.high);
   V rest = second.high + fma(-quarters, half_pi_lowest<V>(), second.low + step.low);
   const auto is_large = angle > (V::kBits == 32 ? 1e5f : 1e12f) && angle < V::highest();
   if (any(is_large)) {
     const V large = select(is_large, angle, V(1));
-    quarters = select(is_large, each_lane(LargeAngle{true}, large), quarters);
-    rest = select(is_large, each_lane(LargeAngle{false}, large), rest);
+    quarters = select(is_large, each_lane(PayneHanek{true}, large), quarters);
+    rest = select(is_large, each_lane(PayneHanek{false}, large), rest);
   }
   const Pair<V> both = cos_and_sin(rest, quarters);
   return {both.x, both.y * copysign(V(1), x)};
 }
 
-// So many quarter turns, less an angle.
+// quarters * pi / 2 - angle.
 template <class V> V quarters_less(int quarters, V angle) {
   return (half_pi<V>() * quarters - angle) + half_pi_low<V>() * quarters;
 }

@@ -1,4 +1,4 @@
-// The sum with which a convolution repairs a result that is not finite. Needs statistics.h.
+// The sum with which a convolution recomputes a result that came out infinite or NaN. Needs statistics.h.
 #pragma once
 
 namespace tops {
@@ -9,7 +9,7 @@ template <class V> struct UnboundedDot {
   Sums<V> small;
   Sums<V> large;
 
-  // Of each factor. The factors of a large product stay normal.
+  // What each factor of a large product is multiplied by. Such factors stay normal numbers.
   static V scale() { return sqrt(V::smallest_normal()) * V::epsilon(); }
 
   static UnboundedDot none() { return {RunningTotal::start<V>(), RunningTotal::start<V>()}; }

@@ -1,5 +1,5 @@
-// One sample's cross_entropy, as passes over a Row of normalise.h. Its Terms are a class's logit, its target
-// if that is a probability, its weight, and as `bias` its number.
+// One sample's cross_entropy, as passes over a Row (see normalise.h). In its Terms, `x` is a class's logit,
+// `g` is its target if targets are probabilities, `weight` is its weight, and `bias` is its index.
 #pragma once
 
 namespace tops {

@@ -6,8 +6,8 @@ namespace formula {
 
 template <class V> auto signs_differ(V x, V y) { return (x < 0 && y > 0) || (x > 0 && y < 0); }
 
-// What is left of x after a whole number of y. It is exact and has the sign of x, or if `floors` that of y.
-template <class V> V rest_of(V x, V y, bool floors, Real) {
+// The remainder of x over y. It is exact, and has the sign of x, or that of y if `floors`.
+template <class V> V remainder_of(V x, V y, bool floors, Real) {
   const auto divides = isfinite(x) && y != 0 && abs(x) >= abs(y);
   const Scaled<V> top = scaled(select(divides, abs(x), V(1)));
   const Scaled<V> unit = scaled(select(divides, abs(y), V(1)));
@@ -30,7 +30,7 @@ template <class V> V rest_of(V x, V y, bool floors, Real) {
   return copysign(select(divides, scale2(rest, unit.power), other), floors ? y : x);
 }
 
-// The true quotient's whole part, and what tells whether it left a rest.
+// The whole part of the true quotient. `rest` is nonzero if the division leaves a remainder.
 template <class V> struct Quotient {
   V whole;
   V rest;
@@ -54,7 +54,7 @@ template <class V> Quotient<V> truncated_quotient(V x, V y, Integer) {
   return {select(y == 0, V(0), whole), select(y == 0, V(0), x - whole * y)};
 }
 
-template <class V> V rest_of(V x, V y, bool floors, Integer) {
+template <class V> V remainder_of(V x, V y, bool floors, Integer) {
   const V rest = truncated_quotient(x, y, Integer()).rest;
   if (!floors) return rest;
   return select(signs_differ(rest, y), rest + y, rest);
@@ -72,7 +72,7 @@ struct FloorDivide {
 };
 
 struct Fmod {
-  template <class V> static V forward(V x, V y) { return rest_of(x, y, false, typename V::Kind()); }
+  template <class V> static V forward(V x, V y) { return remainder_of(x, y, false, typename V::Kind()); }
   template <class V> static V backward(V g) { return g; }
   template <class V> static V backward_second(V g, V x, V y) {
     return select(y == 0 || isinf(x), not_a_number<V>(), -g * TruncateDivide::forward(x, y));
@@ -80,7 +80,7 @@ struct Fmod {
 };
 
 struct Remainder {
-  template <class V> static V forward(V x, V y) { return rest_of(x, y, true, typename V::Kind()); }
+  template <class V> static V forward(V x, V y) { return remainder_of(x, y, true, typename V::Kind()); }
   template <class V> static V backward(V g) { return g; }
   template <class V> static V backward_second(V g, V x, V y) {
     return select(y == 0 || isinf(x), not_a_number<V>(), -g * FloorDivide::forward(x, y));

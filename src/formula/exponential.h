@@ -19,8 +19,8 @@ template <class V> V plain(NearOne<V> x) { return scale2(1 + x.excess, x.power);
 // Well beyond where exp leaves the range.
 template <class V> V exp_limit() { return V::kBits == 32 ? 160 : 1000; }
 
-// What is left of x when `power` times ln(2) is taken off.
-template <class V> V without_doublings(V x, V power) {
+// x - power ln(2), by Cody-Waite range reduction: ln(2) is split so that the first product is exact.
+template <class V> V reduced_by_ln_2(V x, V power) {
   return fma(power, -short_ln_2_low<V>(), fma(power, -short_ln_2<V>(), x));
 }
 
@@ -29,13 +29,14 @@ template <class V> V small_expm1(V x) { return fma(x * x, exp_series(x, Width<V:
 // For |x| up to the limit.
 template <class V> NearOne<V> bounded_exp(V x) {
   const V power = rint(x * log2_e<V>());
-  return {small_expm1(without_doublings(x, power)), power};
+  return {small_expm1(reduced_by_ln_2(x, power)), power};
 }
 
-// An error in the last place of x is |x| of them in exp(x), so a computed x comes with more digits.
+// An error of one ULP in x becomes about |x| ULPs in exp(x), so an x that was itself computed comes with
+// extra digits.
 template <class V> NearOne<V> bounded_exp(Wide<V> x) {
   const V power = rint(x.high * log2_e<V>());
-  return {small_expm1(without_doublings(x.high, power) + x.low), power};
+  return {small_expm1(reduced_by_ln_2(x.high, power) + x.low), power};
 }
 
 template <class V> V within_exp_limit(V x) { return at_most(at_least(x, -exp_limit<V>()), exp_limit<V>()); }
@@ -67,9 +68,9 @@ template <class V> Scaled<V> split_exp2(Wide<V> x) {
   const V limit = exp_limit<V>() * 2;
   const V high = at_most(at_least(x.high, -limit), limit);
   const V power = rint(high);
-  const Wide<V> rest = exact_sum(high - power, select(abs(x.high) < limit, x.low, V(0)));
+  const Wide<V> rest = two_sum(high - power, select(abs(x.high) < limit, x.low, V(0)));
   const Wide<V> r = times(rest, Wide<V>{ln_2<V>(), ln_2_low<V>()});
-  const Wide<V> start = ordered_sum(V(1), r.high);
+  const Wide<V> start = fast_two_sum(V(1), r.high);
   const V curve = r.high * r.high * exp_series(r.high, Width<V::kBits>());
   return {start.high + (curve + fma(r.low, start.high, start.low)), power};
 }
@@ -94,12 +95,12 @@ template <class V> V small_log1p(V f) {
 template <class V> Wide<V> wide_log2(V x) {
   const NearOne<V> parts = near_one(x);
   const V f = parts.excess;
-  const Wide<V> divisor = ordered_sum(V(2), f);
+  const Wide<V> divisor = fast_two_sum(V(2), f);
   const V quotient = f / divisor.high;
   const Wide<V> s = {quotient, fma(-quotient, divisor.low, fused(-quotient, divisor.high, f)) / divisor.high};
   const Wide<V> z = times(s, s);
   const V tail = fma(z.high, atanh_series(z.high, Width<V::kBits>()), two_thirds_low<V>());
-  const Wide<V> curve = times(times(s, z), ordered_sum(two_thirds<V>(), tail));
+  const Wide<V> curve = times(times(s, z), fast_two_sum(two_thirds<V>(), tail));
   const Wide<V> natural = plus(Wide<V>{2 * s.high, 2 * s.low}, curve);
   return plus(Wide<V>{parts.power, V(0)}, times(natural, Wide<V>{log2_e<V>(), log2_e_low<V>()}));
 }
@@ -118,7 +119,7 @@ template <class V> V log(V x) {
 template <class V> V log1p(V x) {
   const V sum = 1 + x;
   const NearOne<V> parts = near_one(sum);
-  // What the sum lost is put back, unless x can stand for its excess.
+  // The rounding error of 1 + x is added back, unless x is small enough to be used as the excess itself.
   const auto is_small = parts.power == 0;
   const V lost = select(is_small, V(0), (x - (sum - 1)) / sum);
   const V value = fma(parts.power, ln_2<V>(), small_log1p(select(is_small, x, parts.excess)) + lost);

@@ -1,4 +1,4 @@
-// Floats with more digits, and floats with more range. Needs basics.h.
+// Floats with more digits (Wide, a double-word number), and floats with more range (Scaled). Needs basics.h.
 #pragma once
 
 namespace tops {
@@ -10,29 +10,31 @@ template <class V> struct Wide {
   V low;
 };
 
-template <class V> Wide<V> exact_sum(V a, V b) {
+// Knuth's TwoSum: the rounded sum, and its exact rounding error.
+template <class V> Wide<V> two_sum(V a, V b) {
   const V sum = a + b;
   const V of_b = sum - a;
   return {sum, (a - (sum - of_b)) + (b - of_b)};
 }
 
-// For |larger| >= |smaller|, or a `larger` of 0.
-template <class V> Wide<V> ordered_sum(V larger, V smaller) {
+// Dekker's FastTwoSum: the same in fewer steps, for |larger| >= |smaller| or a `larger` of 0.
+template <class V> Wide<V> fast_two_sum(V larger, V smaller) {
   const V sum = larger + smaller;
   return {sum, smaller - (sum - larger)};
 }
 
-template <class V> Wide<V> exact_product(V a, V b) { return {a * b, fused(a, b, -(a * b))}; }
+// The rounded product, and its exact rounding error.
+template <class V> Wide<V> two_product(V a, V b) { return {a * b, fused(a, b, -(a * b))}; }
 
 template <class V> Wide<V> negated(Wide<V> x) { return {-x.high, -x.low}; }
 
 template <class V> Wide<V> plus(Wide<V> a, Wide<V> b) {
-  const Wide<V> sum = exact_sum(a.high, b.high);
-  return ordered_sum(sum.high, sum.low + (a.low + b.low));
+  const Wide<V> sum = two_sum(a.high, b.high);
+  return fast_two_sum(sum.high, sum.low + (a.low + b.low));
 }
 
 template <class V> Wide<V> times(Wide<V> a, V b) {
-  const Wide<V> product = exact_product(a.high, b);
+  const Wide<V> product = two_product(a.high, b);
   return {product.high, fma(a.low, b, product.low)};
 }
 
@@ -53,6 +55,7 @@ template <class V> Scaled<V> scaled(V x) {
           select(is_regular(x), exponent(abs(x)), V(0))};
 }
 
+// Back to an ordinary float, which may overflow or underflow.
 template <class V> V plain(Scaled<V> x) {
   const V limit = V::kBits == 32 ? 252 : 2044;
   return scale2(x.fraction, at_most(at_least(x.power, -limit), limit));

@@ -106,7 +106,7 @@ struct Pow {
   template <class V> static V forward(V x, V y) { return of(x, y, typename V::Kind()); }
 
   template <class V> static V backward(V g, V x, V y) {
-    const Scaled<V> size = magnitude(abs(x), exact_sum(y, V(-1)));
+    const Scaled<V> size = magnitude(abs(x), two_sum(y, V(-1)));
     const Scaled<V> lower = with_sign(size, x, y, is_whole(y * 0.5f) && isfinite(y));
     return g * select(y == 0, V(0), plain(times(lower, scaled(select(abs(x) == 1, y, bounded(y))))));
   }
@@ -129,7 +129,7 @@ struct Hypot {
 struct LogAddExp {
   // exp(-|x - y|). Equal infinities do not differ.
   template <class V> static V ratio(V x, V y) {
-    const Wide<V> gap = exact_sum(minimum(x, y), -maximum(x, y));
+    const Wide<V> gap = two_sum(minimum(x, y), -maximum(x, y));
     return select(x == y, V(1), plain(split_exp(gap)));
   }
   template <class V> static V forward(V x, V y) { return maximum(x, y) + log1p(ratio(x, y)); }

@@ -1,18 +1,21 @@
-// The metrics, each as a reduction over pairs of elements. Needs power.h and based_on.h.
+// The metrics, each as a reduction over pairs of elements. Needs power.h and based_on.h. A slice is the set
+// of elements that reduce to one result, and Sums holds its accumulators, of which there are up to three. A
+// metric has these members:
 //
 //   kSums      how many members of Sums it uses
 //   start      gives the sums of no elements
-//   Like       if it is there, names a metric with the same steps
-//   step       takes one pair of elements in
-//   merge      joins the sums of two parts of a slice
+//   Like       if it is there, names a metric with the same steps, whose loops this one can share
+//   step       adds one pair of elements to the sums
+//   merge      combines the sums of two parts of a slice
 //   finish     gives the result
 //   gradient   gives the derivative by one element of x; the one by y is the same with `swapped` roles
 //
 // A metric takes whatever it does not define from the one that it is TOPS_BASED_ON.
 //
-// A metric with `kRescales` first runs on the elements as they are. Where `in_range` then finds that its sums
-// overflowed or lost digits to underflow, a second pass finds the slice's Units with `Largest`, and a third
-// runs `Rescaled`. Units of 1 change no bit.
+// A metric with `kRescales` first runs on the elements as they are. If `in_range` then finds that its sums
+// overflowed or lost digits to underflow, a second pass runs `Largest` to find the slice's units, which are
+// the numbers to divide x and y by. A third pass runs `Rescaled`, which divides by them. Units of 1 change no
+// bit.
 #pragma once
 
 namespace tops {
@@ -28,7 +31,7 @@ template <class V> struct Slice {
 };
 
 // What a reduction takes as y: a second operand, or one of the things that statistics.h explains.
-enum { kOperandAsY, kNoY, kCentreAsY, kPlaceAsY };
+enum { kOperandAsY, kNoY, kCentreAsY, kIndexAsY };
 
 struct Metric {
   enum { kSums = 1, kRescales = 0, kLargerIsBetter = 0, kGradientReadsSums = 1, kY = kOperandAsY };
@@ -46,7 +49,8 @@ struct Dot {
   template <class V> static V gradient(V /*x*/, V y, Sums<V>, Slice<V>) { return y; }
 };
 
-// sum + x, left to the multipliers, since the metrics that use this keep the adders busy.
+// sum + x as an fma, which runs on the multiply units. The metrics that use this already keep the adders
+// busy.
 template <class V> V add_by_fma(V sum, V x) { return fma(x, V(1), sum); }
 
 struct Manhattan {

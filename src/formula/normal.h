@@ -21,7 +21,7 @@ template <class V> struct NormalTail {
 
 template <class V> NormalTail<V> normal_tail(V a) {
   const V u = a / (2 + a);
-  return {bounded_exp(exact_product(a, a * -0.5f)), u, normal_series(u, Width<V::kBits>())};
+  return {bounded_exp(two_product(a, a * -0.5f)), u, normal_series(u, Width<V::kBits>())};
 }
 
 template <class V> V erf(V x) {
@@ -32,19 +32,19 @@ template <class V> V erf(V x) {
 // Its derivative.
 template <class V> V erf_slope(V x) {
   const V a = at_most(abs(x), erfc_end<V>() + 1);
-  return times(bounded_exp(exact_product(a, -a)), two_over_root_pi<V>());
+  return times(bounded_exp(two_product(a, -a)), two_over_root_pi<V>());
 }
 
 template <class V> V erfc(V x) {
   const V a = at_most(abs(x), erfc_end<V>());
   const V u = a / (2 + a);
   // One step of Newton's makes up for the roundings of the numerator, the divisor and the quotient.
-  const Wide<V> divisor = exact_sum(V(1), a + a);
+  const Wide<V> divisor = two_sum(V(1), a + a);
   const V excess = u * erfc_series(u, Width<V::kBits>());
   const V inverse = 1 / divisor.high;
   const V rough = fma(excess, inverse, inverse);
   const V residue = fma(-rough, divisor.low, fused(-rough, divisor.high, V(1)) + excess);
-  const V tail = times(bounded_exp(exact_product(a, -a)), fma(residue, inverse, rough));
+  const V tail = times(bounded_exp(two_product(a, -a)), fma(residue, inverse, rough));
   return select(x < 0, 2 - tail, tail);
 }
 

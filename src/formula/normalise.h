@@ -24,7 +24,8 @@ struct Plain {
   template <class V> Sums<V> step(Sums<V> s, Terms<V> t) const { return {s.a + t.x, s.b, s.c}; }
 };
 
-// What a softmax takes off a row. A row of -inf stays as it is, and so has no weight anywhere.
+// What a softmax subtracts from a row: its maximum. A row of -inf stays as it is, and so has no weight
+// anywhere.
 template <class V, class Row> V peak(Row row) {
   const V greatest = row.greatest(Plain());
   return select(greatest == V::lowest(), V(0), greatest);
@@ -79,7 +80,8 @@ template <class V> struct Softmax {
 };
 
 template <class V> struct LogSoftmax {
-  // The peaks are counted apart, since adding their 1 would swallow a small rest.
+  // The elements that equal the maximum are counted apart, since adding their exp(0) = 1 would swallow a
+  // small sum of the rest.
   struct RestAndPeaks {
     enum { kSums = 2 };
     V top;
@@ -100,8 +102,8 @@ template <class V> struct LogSoftmax {
     row.write(Lowered{top, log1p(at_least(s.a + (s.b - 1), V(0)))});
   }
 
-  // Where the result is -inf, a g that is not finite counts as 0.
-  static V pull(Terms<V> t) { return select(t.x == V::lowest() && !isfinite(t.g), V(0), t.g); }
+  // The output's gradient g. Where the result is -inf, a g that is not finite counts as 0.
+  static V upstream(Terms<V> t) { return select(t.x == V::lowest() && !isfinite(t.g), V(0), t.g); }
 
   struct Totals {
     enum { kSums = 2 };
@@ -116,13 +118,13 @@ template <class V> struct LogSoftmax {
   struct MaskedTotal {
     enum { kSums = 1 };
     V unit;
-    Sums<V> step(Sums<V> s, Terms<V> t) const { return {s.a + pull(t) * unit, s.b, s.c}; }
+    Sums<V> step(Sums<V> s, Terms<V> t) const { return {s.a + upstream(t) * unit, s.b, s.c}; }
   };
   struct MaskedGradient {
     V unit;
     V total;
     V operator()(Terms<V> t) const {
-      return select(t.x == V::lowest(), pull(t), fma(-exp(t.x), total, t.g * unit) / unit);
+      return select(t.x == V::lowest(), upstream(t), fma(-exp(t.x), total, t.g * unit) / unit);
     }
   };
 
@@ -142,9 +144,9 @@ template <class V> struct LogSoftmax {
 
 template <class V> V inverse_root(V x) { return select(x == 0, V(0), 1 / sqrt(x)); }
 
-// Divides by the root of eps plus the mean square, having taken off the mean if it `Centres`.
+// Divides by sqrt(eps + the mean square), after subtracting the mean if it `Centres`.
 template <class V, bool Centres> struct Standardise {
-  // Of x times `scale`, a power of two, the mean is centre + rest.
+  // The moments of x times `scale`, which is a power of two. The mean is centre + rest.
   struct Moments {
     enum { kSums = Centres ? 2 : 1 };
     V scale;
@@ -159,8 +161,9 @@ template <class V, bool Centres> struct Standardise {
     }
   };
 
-  // The variance cancels unless the centre is within a deviation of the mean. 0 mostly is. A second guess
-  // errs by a few last places, and a third is the float nearest to the mean, so that no element is nearer.
+  // The variance is summed around a guess of the mean, and cancels unless that is within a standard deviation
+  // of the true one. The first guess, 0, usually is. A second errs by a few ULPs, and a third is the float
+  // nearest to the mean, so that no element is nearer.
   template <class Row> static Moments moments(Row row, V scale, V eps) {
     Moments m = {scale, V(0), V(0), V(0)};
     for (int guess = 1;; ++guess) {
@@ -188,14 +191,14 @@ template <class V, bool Centres> struct Standardise {
   template <class Row> static Standard standard(Row row, V eps) {
     for (V scale = 1;;) {
       const Moments m = moments(row, scale, eps);
-      const V spread = m.variance + eps * scale * scale;
-      if (any(scale == 1 && !PowerSum::in_range(Sums<V>{spread, V(0), V(0)}))) {
+      const V padded_variance = m.variance + eps * scale * scale;
+      if (any(scale == 1 && !PowerSum::in_range(Sums<V>{padded_variance, V(0), V(0)}))) {
         const V limit = V::kBits == 32 ? 126 : 1022;
         const V power = scaled(maximum(row.greatest(Magnitude()), sqrt(eps))).power;
         scale = two_to(-at_most(at_least(power, -limit), limit));
         if (any(scale != 1)) continue;
       }
-      const V gain = inverse_root(spread);
+      const V gain = inverse_root(padded_variance);
       return {m, gain, select(m.variance == 0, inverse_root(eps), gain * scale)};
     }
   }
@@ -222,32 +225,33 @@ template <class V, bool Centres> struct Standardise {
     }
   };
 
-  // The gradient is what remains of g weight when its mean and its part along x are taken off. Where little
-  // remains, a line in x is first taken off with twice the digits. The line's own gradient is known: its
-  // height has none, and its tilt only has the share of eps in the spread.
+  // The gradient is what remains of the upstream gradient, g weight, when its mean and its projection on x
+  // are subtracted. Where little remains, that cancels. Then a line in x is fitted to it and subtracted
+  // first, with twice the digits. The line's own contribution is known: its intercept has none, and its slope
+  // contributes only the fraction eps / (variance + eps).
   struct Residual {
     enum { kSums = Centres ? 2 : 1 };
     Standard standard;
     V power;  // of two, by which g weight is divided
-    Wide<V> height;
-    V tilt;  // by the standardised x
+    Wide<V> intercept;
+    V line_slope;  // by the standardised x
 
-    Wide<V> pull(Terms<V> t) const {
-      if (!any(power != 0)) return exact_product(t.g, t.weight);
+    Wide<V> upstream(Terms<V> t) const {
+      if (!any(power != 0)) return two_product(t.g, t.weight);
       const Scaled<V> g = scaled(t.g);
       const Scaled<V> weight = scaled(t.weight);
-      return exact_product(plain(Scaled<V>{g.fraction, at_most(g.power + weight.power - power, V(0))}),
-                           weight.fraction);
+      return two_product(plain(Scaled<V>{g.fraction, at_most(g.power + weight.power - power, V(0))}),
+                         weight.fraction);
     }
     V of(Terms<V> t) const {
-      const Wide<V> offset = exact_sum(t.x * standard.m.scale, -standard.m.centre);
-      return plus(plus(pull(t), negated(height)), times(offset, -tilt * standard.gain)).high;
+      const Wide<V> offset = two_sum(t.x * standard.m.scale, -standard.m.centre);
+      return plus(plus(upstream(t), negated(intercept)), times(offset, -line_slope * standard.gain)).high;
     }
     Sums<V> step(Sums<V> s, Terms<V> t) const {
       const V residual = of(t);
       return {fma(residual, standard.of(t.x), s.a), s.b + residual, s.c};
     }
-    Pair<V> operator()(Terms<V> t) const { return {pull(t).high, pull(t).low}; }
+    Pair<V> operator()(Terms<V> t) const { return {upstream(t).high, upstream(t).low}; }
   };
   struct RefinedGradient {
     Residual residual;
@@ -259,19 +263,19 @@ template <class V, bool Centres> struct Standardise {
       return plain(Scaled<V>{rest * slope.fraction, slope.power + residual.power});
     }
   };
-  struct PullPower {
+  struct UpstreamExponent {
     V operator()(Terms<V> t) const {
       return select(t.g == 0 || t.weight == 0, V::lowest(), scaled(t.g).power + scaled(t.weight).power);
     }
   };
 
   template <class Row> static void write_refined(Row row, Standard found, V eps, bool rescales) {
-    const V power = rescales ? row.greatest(PullPower()) : V(0);
+    const V power = rescales ? row.greatest(UpstreamExponent()) : V(0);
     Residual residual = {found, select(isfinite(power), power, V(0)), {V(0), V(0)}, V(0)};
     if (Centres) {
-      // So equal pulls leave exactly nothing.
+      // So a row of equal upstream gradients leaves exactly 0.
       const Pair<V> first = row.front(residual);
-      residual.height = {first.x, first.y};
+      residual.intercept = {first.x, first.y};
     }
     const Moments m = found.m;
     for (int fits = 0;; ++fits) {
@@ -283,10 +287,10 @@ template <class V, bool Centres> struct Standardise {
         const auto is_flat = m.variance == 0;
         const Scaled<V> slope =
             times(scaled(select(is_flat, found.slope, found.gain)), scaled(select(is_flat, V(1), m.scale)));
-        return row.write(RefinedGradient{residual, along - residual.tilt * of_eps, mean, slope});
+        return row.write(RefinedGradient{residual, along - residual.line_slope * of_eps, mean, slope});
       }
-      residual.tilt = residual.tilt + along;
-      residual.height = plus(residual.height, Wide<V>{mean - along * found.gain * m.rest, V(0)});
+      residual.line_slope = residual.line_slope + along;
+      residual.intercept = plus(residual.intercept, Wide<V>{mean - along * found.gain * m.rest, V(0)});
     }
   }
 
@@ -298,7 +302,7 @@ template <class V, bool Centres> struct Standardise {
       write_refined(row, found, eps, !any(size > 1e-18f && size < 1e18f));
     }
   };
-  struct PullAndPlace {
+  struct UpstreamAndStandardised {
     Standard standard;
     Pair<V> operator()(Terms<V> t) const { return {t.g * t.weight, standard.of(t.x)}; }
   };
@@ -311,12 +315,12 @@ template <class V, bool Centres> struct Standardise {
     const V along = s.a / row.length();
     const V mean = Centres ? s.b / row.length() : V(0);
     // If a whole row cancels, its first element does.
-    const Pair<V> first = row.front(PullAndPlace{found});
+    const Pair<V> first = row.front(UpstreamAndStandardised{found});
     const V taken = abs(mean) + abs(along) * (1 + abs(first.y));
     const auto cancels = 64 * abs(first.x - mean - along * first.y) < taken;
     const V size = taken + abs(first.x);
-    // A steep slope would magnify what underflow takes from a tiny pull. Rows of zeros are common, and stay
-    // fast.
+    // A steep slope would magnify what a tiny upstream gradient loses to underflow. Rows of zeros are common,
+    // and stay fast.
     const V steepest = select(size < 1e-30f, select(size == 0, V(1e6f), V(1)), V::highest());
     const auto is_in_range = size < 1e18f && found.slope > 1e-30f && found.slope < steepest;
     if (any(is_in_range && !cancels)) return row.write(Gradient{found, along, mean});

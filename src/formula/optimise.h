@@ -4,7 +4,7 @@
 namespace tops {
 namespace formula {
 
-// A parameter and what is remembered about it.
+// A parameter and the optimiser's state for it, such as Adam's first and second moments.
 template <class V> struct Trained { V param, first, second; };
 
 // An attribute, and 1 minus it. The host subtracts, so that 1 - 0.999 keeps its digits.
@@ -18,7 +18,7 @@ template <class V> struct Settings {
   Setting<V> at[kMaxSettings];
 };
 
-template <class V> V blend(Setting<V> decay, V old, V fresh) {
+template <class V> V moving_average(Setting<V> decay, V old, V fresh) {
   return fma(decay.value, old, decay.rest * fresh);
 }
 
@@ -26,12 +26,12 @@ template <class V> V blend(Setting<V> decay, V old, V fresh) {
 template <class V> struct MeanSquare { V value, root; };
 
 // Below this a mean square has lost digits that matter. Beside any but a tiny eps, none does.
-template <class V> V least_mean_square(Setting<V> eps) {
+template <class V> V min_mean_square(Setting<V> eps) {
   return select(eps.value * V::epsilon() < sqrt(V::smallest_normal()), V::smallest_normal(), V(0));
 }
 
 // The root is right even where the mean overflows, or is below `least`.
-template <class V> MeanSquare<V> blend_square(Setting<V> decay, V old, V g, V least) {
+template <class V> MeanSquare<V> moving_mean_square(Setting<V> decay, V old, V g, V least) {
   const V value = fma(decay.value, old, decay.rest * g * g);
   const auto is_lost = value == V::highest() || value < least;
   if (!any(is_lost) || !any(is_lost && (g != 0 || old != 0))) return {value, sqrt(value)};
@@ -62,29 +62,29 @@ template <class V> struct RmsProp {
   Setting<V> weight_decay, alpha, momentum, eps;
 
   static RmsProp with(Settings<V> s) {
-    return {s.lr, least_mean_square(s.at[3]), s.at[0], s.at[1], s.at[2], s.at[3]};
+    return {s.lr, min_mean_square(s.at[3]), s.at[0], s.at[1], s.at[2], s.at[3]};
   }
 
   Trained<V> apply(Trained<V> t, V grad) const {
     const V g = with_decay(grad, t.param, weight_decay);
-    const MeanSquare<V> mean_square = blend_square(alpha, t.first, g, least);
+    const MeanSquare<V> mean_square = moving_mean_square(alpha, t.first, g, least);
     const V velocity = fma(momentum.value, t.second, g / (mean_square.root + eps.value));
     return {fma(-lr, velocity, t.param), mean_square.value, velocity};
   }
 };
 
 template <class V, bool Decoupled> struct AdamStep {
-  V shrinkage, pace, gain, least;
+  V shrinkage, step_size, gain, least;
   Setting<V> weight_decay, beta1, beta2, eps;
 
   // 1 - beta^step: the weight that an average which started at 0 has gathered.
-  static V gathered(Setting<V> beta, V step) { return -expm1(step * log1p(-beta.rest)); }
+  static V bias_correction(Setting<V> beta, V step) { return -expm1(step * log1p(-beta.rest)); }
 
   static AdamStep with(Settings<V> s) {
     return {s.lr * s.at[0].value,
-            s.lr / gathered(s.at[1], s.step),
-            1 / sqrt(gathered(s.at[2], s.step)),
-            least_mean_square(s.at[3]),
+            s.lr / bias_correction(s.at[1], s.step),
+            1 / sqrt(bias_correction(s.at[2], s.step)),
+            min_mean_square(s.at[3]),
             s.at[0],
             s.at[1],
             s.at[2],
@@ -93,9 +93,9 @@ template <class V, bool Decoupled> struct AdamStep {
 
   Trained<V> apply(Trained<V> t, V grad) const {
     const V g = Decoupled ? V(grad) : with_decay(grad, t.param, weight_decay);
-    const V m = blend(beta1, t.first, g);
-    const MeanSquare<V> v = blend_square(beta2, t.second, g, least);
-    const V move = pace * (m / fma(v.root, gain, eps.value));
+    const V m = moving_average(beta1, t.first, g);
+    const MeanSquare<V> v = moving_mean_square(beta2, t.second, g, least);
+    const V move = step_size * (m / fma(v.root, gain, eps.value));
     return {t.param - (Decoupled ? fma(shrinkage, t.param, move) : V(move)), m, v.value};
   }
 };

@@ -1,6 +1,6 @@
-// Quick powers of numbers that are not negative, for the metrics: their error grows with p, unlike that of
-// the op `pow`. exp2(p log2 x) alone loses as many digits as p log2 x has before its point, so the whole part
-// of that product is kept apart. Needs exponential.h.
+// Fast powers of numbers that are not negative, for the metrics. Their error grows with p, unlike that of the
+// op `pow`. A plain exp2(p log2 x) would lose as many digits as p log2 x has before its point, so the whole
+// part of that product is kept apart. Needs exponential.h.
 #pragma once
 
 namespace tops {
@@ -17,7 +17,7 @@ template <class V> Logarithm<V> split_log2(V x) {
   return {parts.power, small_log1p(parts.excess) * log2_e<V>()};
 }
 
-// p cut short enough that its product with an exponent is exact.
+// The leading bits of p, by Veltkamp's split: few enough that their product with an exponent is exact.
 template <class V> V leading_bits(V p) {
   const V split = p * 4097;
   return split - (split - p);

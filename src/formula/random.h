@@ -1,10 +1,10 @@
-// Random numbers that depend on a seed, a counter and a place in their stream alone. Needs circular.h and
-// exponential.h.
+// Counter-based random numbers: each depends only on a seed, a counter and its position in the stream. Needs
+// circular.h and exponential.h.
 //
 // The words are those of Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), with the seed as its key. Word
-// number `part` of place p is output p % 4 for this input of 128 bits, from the lowest: p / 4 (62 bits), the
-// counter's bits 62 and 63, `part` (2 bits), its bits 32 to 61, and its bits 0 to 31. So no two streams of
-// one seed share an input.
+// number `part` of position p is output p % 4 for this input of 128 bits, from the lowest: p / 4 (62 bits),
+// the counter's bits 62 and 63, `part` (2 bits), the counter's bits 32 to 61, and its bits 0 to 31. So no two
+// streams of one seed share an input.
 #pragma once
 
 namespace tops {
@@ -29,7 +29,7 @@ template <class U> Words<U> philox(Words<U> counter, uint64_t seed) {
   return counter;
 }
 
-// The words of four neighbouring places. `low` and `high` are the halves of p / 4.
+// The words of four neighbouring positions. `low` and `high` are the halves of p / 4.
 template <class U> Words<U> stream_words(uint64_t seed, uint64_t counter, U low, U high, uint32_t part) {
   const uint32_t upper = uint32_t(counter >> 32);
   return philox(Words<U>{{low, high | U(upper & 0xc0000000u), U(part | upper << 2), U(uint32_t(counter))}},
@@ -45,7 +45,7 @@ inline Float64 unit_number(uint32_t first, uint32_t second, Width<64>) {
   return Float64(int64_t((uint64_t(first) << 32 | second) >> 11)) * 1.11022302e-16f;
 }
 
-// Each makes an element of `kDraws` numbers in [0, 1), and of three parameters.
+// The distributions. Each makes an element from `kDraws` uniform numbers in [0, 1) and three parameters.
 
 struct Uniform {
   enum { kDraws = 1 };
@@ -56,7 +56,7 @@ struct Uniform {
   }
 };
 
-// Box and Muller's method.
+// The Box-Muller transform.
 struct Normal {
   enum { kDraws = 2 };
   template <class V> static V draw(V u, V v, V mean, V deviation, V /*unused*/) {

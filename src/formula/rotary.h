@@ -1,4 +1,4 @@
-// Rotary embedding: a pair (a, b) turned through an angle.
+// Rotary embedding: a pair (a, b) rotated through an angle.
 #pragma once
 
 namespace tops {
@@ -8,7 +8,7 @@ struct Rotation {
   template <class V> static V first(V a, V b, V cos, V sin) { return fma(a, cos, -(b * sin)); }
   template <class V> static V second(V a, V b, V cos, V sin) { return fma(b, cos, a * sin); }
 
-  // The pair's gradient is (ga, gb) turned back. These are the tables'.
+  // The gradients of the cosine and sine tables. That of the pair is (ga, gb) rotated back.
   template <class V> static V cos_gradient(V ga, V gb, V a, V b) { return fma(ga, a, gb * b); }
   template <class V> static V sin_gradient(V ga, V gb, V a, V b) { return fma(gb, a, -(ga * b)); }
 };
@@ -18,7 +18,7 @@ struct Turn {
   template <class U> static U quarters(U turn) { return (turn + (uint64_t(1) << 61)) >> 62; }
   // At most an eighth of a turn either way, when read as signed.
   template <class U> static U rest(U turn) { return turn - (quarters(turn) << 62); }
-  // In one unit: pi / 2^63.
+  // Radians in one unit of that fraction: pi / 2^63.
   template <class T> static T radians() {
     return T(int64_t(7244019458077122842)) / T(uint64_t(1) << 62) / T(uint64_t(1) << 62);
   }

@@ -1,6 +1,6 @@
-// The gradient of a running product. That of an element is the product of those before it, times its slope:
-// its output's gradient plus what the later outputs owe. Nothing is divided, so zeros need no care, and only
-// the result can leave the range. Needs extended.h.
+// The gradient of cumulative_prod. The gradient of x[i] is the product of the elements before it, times
+// slope[i] = g[i] + owed[i]. `owed` is what the later outputs contribute: x[i + 1] slope[i + 1]. Nothing is
+// divided, so zeros need no care, and only the result can leave the range. Needs extended.h.
 #pragma once
 
 namespace tops {
@@ -32,7 +32,7 @@ template <class V> struct RunningProduct {
         plain(Number{a.fraction, a.power - power}) + plain(Number{b.fraction, b.power - power}), power});
   }
 
-  // Gives the element's gradient, and what it and the later ones owe to the element before.
+  // An element's gradient, and `owed` for the element before it.
   struct Step {
     V gradient;
     Number owed;

@@ -1,4 +1,5 @@
-// The formulas that are not elementwise ops, in order of dependence. A target's primitives come first.
+// The types and functions that other formulas are built from, with the metrics, the norms and rotary
+// embedding, in order of dependence. A target's primitives come first.
 #pragma once
 
 // clang-format off

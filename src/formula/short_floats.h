@@ -40,11 +40,11 @@ template <uint32_t Bits, uint32_t Fraction, bool HasInfinity> struct ShortExpone
   }
 };
 
-#define TOPS_SHORT_FLOAT(Name, Bits, Fraction, HasInfinity, most)                      \
+#define TOPS_SHORT_FLOAT(Name, Bits, Fraction, HasInfinity, largest_value)             \
   struct Name {                                                                        \
     using Format = ShortExponent<Bits, Fraction, HasInfinity>;                         \
     uint##Bits##_t bits;                                                               \
-    static constexpr float largest() { return most; }                                  \
+    static constexpr float largest() { return largest_value; }                         \
     template <class U> static auto decode(U narrow) { return Format::decode(narrow); } \
     template <class F> static auto encode(F x) { return Format::encode(x); }           \
   };

@@ -1,7 +1,13 @@
-// Reductions and scans of one operand, in the shape that metrics.h describes. Needs exponential.h too.
+// Reductions and scans of one operand, in the form that metrics.h describes. Needs exponential.h too.
 //
-// Their y is unused (kNoY), or is what the reduction `Centre` gave for the slice (kCentreAsY), or rises with
-// the place of x in the slice (kPlaceAsY). For a gradient, `summary` turns the sums into what `slope` reads.
+// With no second operand, `kY` says what a step gets as its y:
+//
+//   kNoY         nothing
+//   kCentreAsY   the slice's result under another reduction, `Centre`, such as its mean
+//   kIndexAsY    a number that rises with the index of x in the slice
+//
+// For a gradient, `summary` turns a slice's sums into what `slope` reads, and `slope` gives the derivative by
+// one element.
 #pragma once
 
 namespace tops {
@@ -16,11 +22,11 @@ struct Total {
   template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) { return {s.a + x, s.b, s.c}; }
 };
 
-// A total that keeps its rounding errors, for long chains.
+// A compensated sum, which keeps its rounding errors, for long runs of additions.
 struct RunningTotal {
   TOPS_BASED_ON(Statistic, kSums = 2);
   template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) {
-    const Wide<V> sum = exact_sum(s.a, x);
+    const Wide<V> sum = two_sum(s.a, x);
     return {sum.high, s.b + sum.low, s.c};
   }
   template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) {
@@ -47,17 +53,17 @@ template <bool Greatest> struct Extreme {
   template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) { return step(s, t.a, t.a, Slice<V>{}); }
 };
 
-// The extreme and its first place, which is only ever compared and moved. NaN beats every number.
+// The extreme and its first index, which is only ever compared and moved. NaN beats every number.
 template <bool Greatest> struct FirstExtreme {
-  TOPS_BASED_ON(Extreme<Greatest>, kSums = 2, kY = kPlaceAsY);
-  template <class V> static auto stands(V best, V x) {
+  TOPS_BASED_ON(Extreme<Greatest>, kSums = 2, kY = kIndexAsY);
+  template <class V> static auto keeps_best(V best, V x) {
     return (Greatest ? x <= best : x >= best) || isnan(best);
   }
-  template <class V> static Sums<V> step(Sums<V> s, V x, V place, Slice<V>) {
-    return {select(stands(s.a, x), s.a, x), select(stands(s.a, x), s.b, place), s.c};
+  template <class V> static Sums<V> step(Sums<V> s, V x, V index, Slice<V>) {
+    return {select(keeps_best(s.a, x), s.a, x), select(keeps_best(s.a, x), s.b, index), s.c};
   }
   template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) {
-    const auto takes = !stands(s.a, t.a) || (stands(t.a, s.a) && t.b < s.b);
+    const auto takes = !keeps_best(s.a, t.a) || (keeps_best(t.a, s.a) && t.b < s.b);
     return {select(takes, t.a, s.a), select(takes, t.b, s.b), s.c};
   }
   template <class V> static V finish(Sums<V> s, Slice<V>) { return s.b; }
@@ -107,17 +113,17 @@ struct Variance {
   template <class V> static Pair<V> rescale(V x, V mean, Pair<V> units) {
     return {select(isinf(x - mean), x / units.x - mean / units.x, (x - mean) / units.x), V(0)};
   }
-  template <class V> static V freedom(Slice<V> slice) {
+  template <class V> static V degrees_of_freedom(Slice<V> slice) {
     return select(slice.length > slice.parameter, slice.length - slice.parameter, not_a_number<V>());
   }
   template <class V> static V in_units(Sums<V> s, Slice<V> slice) {
-    return at_least(s.a - s.b * (s.b / slice.length), V(0)) / freedom(slice);
+    return at_least(s.a - s.b * (s.b / slice.length), V(0)) / degrees_of_freedom(slice);
   }
   template <class V> static V finish(Sums<V> s, Slice<V> slice) {
     return in_units(s, slice) * slice.units.x * slice.units.x;
   }
   template <class V> static Sums<V> summary(Sums<V> s, Slice<V> slice) {
-    return {2 / freedom(slice), s.b / slice.length * slice.units.x, V(1)};
+    return {2 / degrees_of_freedom(slice), s.b / slice.length * slice.units.x, V(1)};
   }
   template <class V> static V slope(V x, V mean, Sums<V> s) {
     const V d = x - mean - s.b;
@@ -136,8 +142,8 @@ struct Deviation {
   // The unit's reciprocal may be out of range, but its root is not.
   template <class V> static Sums<V> summary(Sums<V> s, Slice<V> slice) {
     const V size = sqrt(Variance::in_units(s, slice));
-    return {select(size == 0, V(0), 1 / (size * Variance::freedom(slice))), Variance::summary(s, slice).b,
-            1 / sqrt(slice.units.x)};
+    return {select(size == 0, V(0), 1 / (size * Variance::degrees_of_freedom(slice))),
+            Variance::summary(s, slice).b, 1 / sqrt(slice.units.x)};
   }
 };
 
@@ -155,7 +161,7 @@ struct LogSumExp {
   template <class V> static V finish(Sums<V> s, Slice<V>) { return select(isinf(s.b), s.b, log(s.a) + s.b); }
   template <class V> static Sums<V> summary(Sums<V> s, Slice<V>) { return {1 / s.a, s.b, s.c}; }
   template <class V> static V slope(V x, V greatest, Sums<V> s) {
-    return select(greatest == V::lowest(), V(0), times(split_exp(exact_sum(x, -greatest)), s.a));
+    return select(greatest == V::lowest(), V(0), times(split_exp(two_sum(x, -greatest)), s.a));
   }
 };
 

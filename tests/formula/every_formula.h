@@ -1,4 +1,6 @@
-// Instantiates every formula on the bare target.
+// Instantiates every formula on the minimal target of target.h. The dialect tests compile this header as
+// C++14 and with NVRTC, and run nothing. A new elementwise op is covered through its family's list; any other
+// new formula needs a line in use_every_formula. TOPS_BREAK_THE_DIALECT adds a formula that must be refused.
 #pragma once
 
 #include "formula/target.h"

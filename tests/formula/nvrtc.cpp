@@ -1,3 +1,4 @@
+// NVRTC, CUDA's run-time compiler, must accept every formula as it is. This needs no GPU.
 #include <nvrtc.h>
 
 #include <array>

@@ -21,17 +21,18 @@ class ChainCall {
     for (const Chain::Link& link : chain.links) add(described(TOPS_KIND_SHAPE, link.dtype, nullptr));
     if (!chain.reduces()) return;
     const tops_call reduction = call_of(chain.reduction, nullptr, nullptr);
-    const tops_attr* asked = Call(&reduction).find_attr("dtype");
-    if (asked != nullptr && is_float(chain.links.back().dtype) &&
-        !is_float(static_cast<tops_dtype>(asked->integer)))
+    const tops_attr* dtype_given = Call(&reduction).find_attr("dtype");
+    if (dtype_given != nullptr && is_float(chain.links.back().dtype) &&
+        !is_float(static_cast<tops_dtype>(dtype_given->integer)))
       fail(TOPS_ERROR_UNSUPPORTED, "floats must be cast first");
   }
   ChainCall(const ChainCall&) = delete;
   ChainCall& operator=(const ChainCall&) = delete;
 
+  // Whether the call is only a query: would this backend take the chain? Its operands then have no elements.
   bool only_asks() const { return call_.output()->kind == TOPS_KIND_SHAPE; }
 
-  // A link's result has only a type.
+  // The value with this number (see Chain). For a link's result, only the type is meaningful.
   const tops_operand& value(int number) const { return values_[number]; }
 
   // The number of one of a formula's operands, or kConstant for a scalar that stands for an absent one.
@@ -42,7 +43,7 @@ class ChainCall {
                : static_cast<int>(x - values_.data());
   }
 
-  // Calls visit(formula, slot) with what the eager kernel would run for a link that is no cast.
+  // Calls visit(formula, slot) with what the eager kernel would run for a link that is not a cast.
   template <class Visit> void with_formula(int index, const ElementwiseSpec& spec, Visit visit) const {
     const Chain::Link& link = chain.links[index];
     const bool is_gradient = link.kind == Chain::Kind::Backward;

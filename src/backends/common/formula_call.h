@@ -1,4 +1,4 @@
-// The runs of an elementwise op's formulas that a call asks for.
+// Reads the call of an elementwise op: the operands, attributes and working type of one of its formulas.
 #pragma once
 
 #include <cmath>
@@ -92,6 +92,7 @@ class FormulaCall {
     return static_cast<float>(tie) == rounded ? tie : std::nextafter(tie, 0.0);
   }
 
+  // A temporary for a loss's terms, before they are reduced.
   static const tops_operand& terms(Call call) {
     Dims shape;
     for (int i = 0; i < call->input_count; ++i) {
@@ -100,7 +101,8 @@ class FormulaCall {
     return *call.temporary(compute_float(call.output()->dtype), shape);
   }
 
-  // That of each of the formula's results.
+  // The gradient of each of the formula's results. For a loss that is averaged, it is divided by the number
+  // of terms.
   const tops_operand* gradient(Call call, const ElementwiseSpec& spec) const {
     if (spec.typing != Typing::Loss || reduction_of(call) != Reduction::kMean) return call.output_grad();
     const auto count = static_cast<double>(element_count(shape_of(output)));
@@ -125,7 +127,7 @@ class FormulaCall {
   int count_ = 0;
 };
 
-// Runs the op that takes the place of this one, if there is one.
+// Some ops hand bools to another, as `maximum` does to `logical_or`. Returns whether that was done.
 inline bool run_for_bools(Call call, const ElementwiseSpec& spec) {
   if (spec.for_bools == nullptr || call.output()->dtype != TOPS_BOOL) return false;
   call.run(spec.for_bools, std::span(call->inputs, call->input_count), std::span(call->outputs, 1), {});

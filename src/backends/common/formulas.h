@@ -1,4 +1,4 @@
-// The shared formulas, for their lists and their constants.
+// The shared formulas for host code, on plain numbers. It uses their lists, constants and casts.
 #pragma once
 
 #include "base/scalar.h"

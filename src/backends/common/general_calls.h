@@ -1,4 +1,4 @@
-// What the calls of the reductions, the scans and the indexing ops ask of a backend.
+// Reads the calls of the reductions, the scans, the indexing ops and arange.
 #pragma once
 
 #include <bit>
@@ -39,13 +39,15 @@ struct StatisticCall {
   double parameter;
 };
 
-// Reductions take several axes in the order of their memory, which for argmax must be that of the places.
+// Reads a call of argmax or argmin. A reduction walks several axes in the order of their memory, and these
+// ops count in row-major order, so the input is made row-major if several axes are reduced.
 inline StatisticCall in_index_order(Call call) {
   const tops_operand& x = *call.input(0);
   return {call, std::popcount(reduced_axes(call)) <= 1 ? x : row_major_as(call, x, x.dtype)};
 }
 
-// The part of a scan's output that the elements reach. What comes before it is filled here.
+// The part of a scan's output that the scan itself writes. With `include_initial`, this fills the element
+// before it.
 inline View scanned_part(Call call, int axis, double initial) {
   View out(*call.output());
   if (!call.flag("include_initial")) return out;
@@ -72,7 +74,8 @@ inline const tops_operand& wide_indices(Call call, const tops_operand& indices) 
   return *wide;
 }
 
-// The shape of all that a scatter writes: its output's, but along the axis.
+// The shape of all the updates of a scatter: that of its output, except along the axis, where it has one for
+// each index.
 inline Dims scattered_shape(Call call) {
   Dims shape = shape_of(*call.input(0));
   shape[axis_of(call)] = 1;
@@ -93,10 +96,10 @@ inline tops_operand histogram_bound(Call call, const char* end) {
   if (const tops_attr* given = call.find_attr(end)) return scalar_operand(given->real);
   const tops_operand* x = call.input(0);
   if (is_float(x->dtype)) {
-    const double loser = std::numeric_limits<double>::infinity() * (std::strcmp(end, "min") == 0 ? 1 : -1);
+    const double neutral = std::numeric_limits<double>::infinity() * (std::strcmp(end, "min") == 0 ? 1 : -1);
     x = call.temporary(x->dtype, shape_of(*x));
     call.run("nan_to_num", {call.input(0)}, x,
-             {float_attr("nan", loser), float_attr("posinf", loser), float_attr("neginf", loser)});
+             {float_attr("nan", neutral), float_attr("posinf", neutral), float_attr("neginf", neutral)});
   }
   const tops_operand* found = call.temporary(x->dtype, {});
   call.run(end, {x}, found);
@@ -106,9 +109,9 @@ inline tops_operand histogram_bound(Call call, const char* end) {
 // Has `write` fill a row-major tensor, which is `out` or is then copied to it.
 template <class Write> void write_row_major(Call call, const tops_operand& out, Write write) {
   if (contiguous_count(out) >= 0) return write(out);
-  const tops_operand* stand_in = call.temporary(out.dtype, shape_of(out));
-  write(*stand_in);
-  call.run("cast", {stand_in}, &out);
+  const tops_operand* contiguous = call.temporary(out.dtype, shape_of(out));
+  write(*contiguous);
+  call.run("cast", {contiguous}, &out);
 }
 
 // The start and the step of arange, which inference has made both int64 or both float64.

@@ -1,4 +1,25 @@
-// Entries of a backend's table of kernels.
+// What the CPU and GPU backends share on the host: the table of kernels, in this header, and the reading of
+// calls. Each *_call.h turns the operands and attributes of a tops_call into what a kernel needs, so that
+// defaults, working types and special cases are decided once for all backends.
+//
+//   formula_call.h    elementwise ops
+//   chain_call.h      fused chains
+//   general_calls.h   reductions, scans, indexing and arange
+//   metric_call.h     distances and searches
+//   norm_call.h       softmax and the norms
+//   random_call.h     random numbers and dropout
+//   step_call.h       optimisers
+//   formulas.h        src/formula on plain numbers, for host code
+//
+// A kernel reads its call, and then does the work or declines:
+//
+//   void sum(Call call) {
+//     const StatisticCall problem(call);
+//     if (problem.accumulator() != TOPS_FLOAT32) fail(TOPS_ERROR_UNSUPPORTED, "it sums only in float32");
+//     ...  // sums problem.x over problem.axes into problem.result
+//   }
+//   constexpr std::array kKernels = {kernel<sum>("sum")};
+//   void add_sum(KernelList& kernels) { kernels.add(kKernels); }
 #pragma once
 
 #include <span>

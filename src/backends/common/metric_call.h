@@ -1,4 +1,4 @@
-// What the attributes and types of a distance, cdist or search call ask for.
+// Reads the call of distance, cdist or a search: its metric and its working type.
 #pragma once
 
 #include <cmath>
@@ -54,7 +54,7 @@ template <class T> T round_down(double limit) {
   return nearest > limit ? std::nextafter(nearest, -std::numeric_limits<T>::infinity()) : nearest;
 }
 
-// The same bits as unsigned elements, as wide as the layout allows.
+// For bit_hamming: views x and y as unsigned elements, as wide as their layout allows.
 inline void view_bits(View& x, View& y, AxisSet axes, const Dims& shape) {
   const int size = dtype_size(x.operand()->dtype);
   const int last = shape.rank() - 1;

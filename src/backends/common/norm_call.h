@@ -1,4 +1,4 @@
-// What either pass of a softmax or a norm reads and writes.
+// Reads the forward or backward call of a softmax or a norm.
 #pragma once
 
 #include "layout/broadcast.h"
@@ -18,7 +18,7 @@ inline View given_or_neutral(Call call, const NormRows& rows, int slot) {
 }
 
 struct NormCall {
-  // Declines a batch_norm that is given its statistics, which is no work on rows.
+  // Declines a batch_norm that is given its statistics, since that is elementwise work.
   explicit NormCall(Call call)
       : is_forward(call->pass == TOPS_FORWARD),
         has_parameters(call->input_count > NormRows::kWeight),
@@ -41,7 +41,7 @@ struct NormCall {
     if (gradient != nullptr) sum_to(call, *terms.operand(), *rows.parameter(*gradient).operand());
   }
 
-  // Does all that is asked if that takes no pass over x, whose values may then be missing.
+  // Finishes the call and returns true if that needs no pass over x, whose values may then be missing.
   bool finishes_without_rows(Call call) const {
     if (element_count(rows.shape()) != 0 && (out != nullptr || weight_grad != nullptr)) return false;
     for (const tops_operand* gradient : {weight_grad, bias_grad}) sum_into(call, rows.whole(*g), gradient);

@@ -1,4 +1,4 @@
-// What a call of a random op asks of a backend. formula/random.h has the rest.
+// Reads the call of a random op. formula/random.h has the generator and the distributions.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// What an optimiser's step reads and writes.
+// Reads the call of an optimiser's step.
 #pragma once
 
 #include <limits>

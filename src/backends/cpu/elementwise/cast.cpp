@@ -1,3 +1,4 @@
+// cast and copy.
 #include "backends/cpu/elementwise/driver.h"
 #include "backends/cpu/kernels.h"
 

@@ -7,7 +7,7 @@ namespace tops::cpu {
 
 void map(Call call, const Loop& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
          const double* attrs) {
-  map_body(call, loop, inputs, output, attrs);
+  run_tiled(call, loop, inputs, output, attrs);
 }
 
 void copy(Call call, const tops_operand& to, const tops_operand& from, bool saturate) {

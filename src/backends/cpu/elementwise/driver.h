@@ -1,4 +1,26 @@
-// The one driver of elementwise loops: it broadcasts, merges axes, tiles, converts and threads.
+// Elementwise ops on the CPU. Each op supplies only a contiguous inner loop (simd/loop.h). The driver in this
+// header does the rest: it broadcasts, merges axes, cuts tiles, converts types and shares the work between
+// threads.
+//
+//   driver.h          the driver's entry points
+//   tiling.h          its implementation, a template that fused kernels instantiate too
+//   elementwise.h     makes an op's loops and its kernel from its formula
+//   bound_loop.h      chooses among those loops for a call
+//   elementwise.cpp   the forward and backward kernels, and the loops of the cheap ops
+//   maths.cpp         the loops of the costly ops
+//   cast.cpp          cast and copy
+//   generate.cpp      arange, random numbers and dropout
+//
+// An op that is listed in src/formula needs no code here. Any other kernel can run a loop of its own:
+//
+//   struct Scale {
+//     template <class V> static auto bind(const double* attrs) {
+//       return [factor = V(attrs[0])](V x) { return x * factor; };
+//     }
+//   };
+//   const double factor = 2;
+//   const Loop loop = formula_loop<Scale, float, 1>();
+//   run_elementwise(call, loop, std::array{call.input(0)}, *call.output(), &factor);
 #pragma once
 
 #include <span>
@@ -13,7 +35,7 @@ namespace tops::cpu {
 void map(Call call, const Loop& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
          const double* attrs = nullptr);
 
-// The map of a cast.
+// Copies `from` to `to`, broadcasting it and converting its type as needed.
 void copy(Call call, const tops_operand& to, const tops_operand& from, bool saturate = false);
 
 }  // namespace tops::cpu

@@ -1,8 +1,9 @@
-// The light elementwise families' kernels, and the calls of all.
+// The forward and backward kernels that all elementwise ops share, and the loops of the cheap families
+// (TOPS_LIGHT_FAMILIES).
 #include "backends/cpu/elementwise/elementwise.h"
 
+#include "backends/cpu/elementwise/bound_loop.h"
 #include "backends/cpu/elementwise/driver.h"
-#include "backends/cpu/fusion/fused_kernel.h"
 #include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/simd/convert.h"
 #include "base/checked.h"
@@ -10,41 +11,41 @@
 namespace tops::cpu {
 namespace {
 
-void run(Call call, const Elementwise& op, int slot) {
+void run(Call call, const ElementwiseLoops& op, int slot) {
   const FormulaCall formula(call, op.spec, slot);
-  const BoundLoop bound = loop_of(op, formula, slot);
+  const BoundLoop bound = select_loop(op, formula, slot);
   map(call, bound.loop, bound.inputs(), formula.output, bound.attrs.data());
   if (slot == kForward) formula.finish(call);
 }
 
-const Elementwise& op_of(Call call) { return *static_cast<const Elementwise*>(call->data); }
+const ElementwiseLoops& op_of(Call call) { return *static_cast<const ElementwiseLoops*>(call->data); }
 
 // Takes a float32 scalar out of the operands, if the others and the result are of one 16-bit type.
-void bind_scalar(BoundLoop& bound, const ScalarBlocks& blocks, tops_dtype result) {
+void bind_scalar(BoundLoop& bound, const ScalarLoops& loops, tops_dtype result) {
   if (!is_half(result)) return;
   const std::span inputs = bound.inputs();
   const auto differs = [result](const tops_operand* x) { return x->dtype != result; };
-  const auto place = static_cast<size_t>(std::ranges::find_if(inputs, differs) - inputs.begin());
-  if (std::ranges::count_if(inputs, differs) != 1 || place >= blocks.size()) return;
-  const tops_operand& scalar = *inputs[place];
-  const Blocks found = blocks[place][result == TOPS_BFLOAT16 ? 1 : 0];
+  const auto position = static_cast<size_t>(std::ranges::find_if(inputs, differs) - inputs.begin());
+  if (std::ranges::count_if(inputs, differs) != 1 || position >= loops.size()) return;
+  const tops_operand& scalar = *inputs[position];
+  const LoopFn found = loops[position][result == TOPS_BFLOAT16 ? 1 : 0];
   if (found == nullptr || !is_scalar(scalar) || scalar.dtype != TOPS_FLOAT32) return;
   bound.attrs[0] = number_in<double>(scalar);
-  std::shift_left(bound.operands.begin() + place, bound.operands.end(), 1);
+  std::shift_left(bound.operands.begin() + position, bound.operands.end(), 1);
   bound.loop = {found, bound.loop.input_count - 1, result, result};
 }
 
 }  // namespace
 
-const ElementwiseSpec& spec_of(const Elementwise& op) { return op.spec; }
+const ElementwiseSpec& spec_of(const ElementwiseLoops& op) { return op.spec; }
 
-BoundLoop loop_of(const Elementwise& op, const FormulaCall& formula, int slot) {
-  const BlocksByType& blocks = slot == kForward ? op.forward : op.backward[slot];
-  const tops_dtype type = blocks[formula.type] != nullptr ? formula.type : TOPS_FLOAT32;
-  BoundLoop bound = {{blocks[type], static_cast<int>(formula.inputs().size()), type,
-                      op.spec.gives_bool() ? TOPS_BOOL : type},
-                     {},
-                     formula.attrs};
+BoundLoop select_loop(const ElementwiseLoops& op, const FormulaCall& formula, int slot) {
+  const LoopsByType& loops = slot == kForward ? op.forward : op.backward[slot];
+  const tops_dtype type = loops[formula.type] != nullptr ? formula.type : TOPS_FLOAT32;
+  BoundLoop bound = {
+      {loops[type], static_cast<int>(formula.inputs().size()), type, op.spec.gives_bool() ? TOPS_BOOL : type},
+      {},
+      formula.attrs};
   std::ranges::copy(formula.inputs(), bound.operands.begin());
   if (slot + 1 < std::ssize(op.with_scalar))
     bind_scalar(bound, op.with_scalar[slot + 1], formula.output.dtype);

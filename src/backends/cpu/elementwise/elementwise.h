@@ -1,4 +1,5 @@
-// Makes a kernel of an entry of the elementwise families' lists.
+// Makes the loops and the kernel of an elementwise op from its entry in src/formula. base/elementwise.h
+// explains those entries. A `Slot` is kForward, or the input whose gradient a loop computes.
 #pragma once
 
 #include <bit>
@@ -19,6 +20,8 @@ template <class Formula> inline constexpr ElementwiseSpec kSpec = {};
 TOPS_ELEMENTWISE_OPS(TOPS_SPEC)
 #undef TOPS_SPEC
 
+// Adapts one function of a formula to formula_loop: `bind` fixes the attributes, and returns a function of
+// the inputs.
 template <class Formula, int Slot> struct FormulaKernel {
   template <class V, int I> static auto attr(const double* attrs) {
     if constexpr (kSpec<Formula>.attrs[I].type == TOPS_ATTR_FLOAT) {
@@ -44,40 +47,41 @@ template <class Formula, int Slot> struct FormulaKernel {
   }
 };
 
-using Blocks = decltype(Loop::blocks);
-using BlocksByType = std::array<Blocks, kExactType + 1>;
+using LoopFn = decltype(Loop::blocks);
+using LoopsByType = std::array<LoopFn, kExactType + 1>;
 
 constexpr int operand_count(const ElementwiseSpec& spec, int slot) {
   return slot == kForward ? spec.input_count() : 1 + std::popcount(spec.inputs[slot].gradient);
 }
 
-// Without loops of their own, 16-bit floats pass through tiles of float32.
-template <class Formula, int Slot, bool Halves> constexpr BlocksByType blocks_of() {
-  BlocksByType blocks{};
+// One loop for each type that the op works in. Unless `Halves`, the 16-bit floats get none, and the driver
+// converts them through tiles of float32.
+template <class Formula, int Slot, bool Halves> constexpr LoopsByType loops_of() {
+  LoopsByType loops{};
   if constexpr (Slot == kForward || has_formula(kSpec<Formula>.inputs[std::max(Slot, 0)].gradient)) {
     for_each_element([&]<class T>(std::type_identity<T>) {
       if constexpr (works_in(kSpec<Formula>.typing, kDtypeOf<T>) &&
                     (Halves || !kIsHalf<T>)&&(Slot == kForward || !is_integer(kDtypeOf<T>))) {
-        blocks[kDtypeOf<T>] = formula_loop<FormulaKernel<Formula, Slot>, T,
-                                           operand_count(kSpec<Formula>, Slot), kSpec<Formula>.gives_bool()>()
-                                  .blocks;
+        loops[kDtypeOf<T>] = formula_loop<FormulaKernel<Formula, Slot>, T,
+                                          operand_count(kSpec<Formula>, Slot), kSpec<Formula>.gives_bool()>()
+                                 .blocks;
       }
     });
   }
-  return blocks;
+  return loops;
 }
 
-// A formula of which one operand is a float32 scalar, which comes as the first attribute. With it a 16-bit
-// float needs no tile of float32.
-template <class Formula, int Slot, int Place> struct ScalarKernel {
+// A formula whose operand at `Position` is a float32 scalar, which is passed as the first attribute. This
+// lets a 16-bit tensor meet a float32 scalar without being converted through tiles of float32.
+template <class Formula, int Slot, int Position> struct ScalarKernel {
   template <class V> static auto bind(const double* attrs) {
     return [scalar = V(attrs[0])](auto... tensors) {
       const std::array<V, sizeof...(tensors)> given = {tensors...};
       const auto operand = [&]<int I>(std::integral_constant<int, I>) {
-        if constexpr (I == Place) {
+        if constexpr (I == Position) {
           return scalar;
         } else {
-          return given[I < Place ? I : I - 1];
+          return given[I < Position ? I : I - 1];
         }
       };
       return [&]<int... I>(std::integer_sequence<int, I...>) {
@@ -88,8 +92,8 @@ template <class Formula, int Slot, int Place> struct ScalarKernel {
   }
 };
 
-// Where an input is among the operands of a formula, or -1.
-constexpr int place_of(const ElementwiseSpec& spec, int slot, int input) {
+// The position of an op's input among the operands of the formula for `slot`, or -1.
+constexpr int operand_position(const ElementwiseSpec& spec, int slot, int input) {
   if (slot == kForward) return input;
   const Gradient reads = spec.inputs[slot].gradient;
   const Gradient own = kReadsX << input;
@@ -97,47 +101,49 @@ constexpr int place_of(const ElementwiseSpec& spec, int slot, int input) {
                                                                    : -1;
 }
 
-// For float16 and bfloat16, by the place of the scalar among the operands.
-using ScalarBlocks = std::array<std::array<Blocks, 2>, 3>;
+// Indexed by the scalar's position among the operands, then by 0 for float16 or 1 for bfloat16.
+using ScalarLoops = std::array<std::array<LoopFn, 2>, 3>;
 
-template <class Formula, int Slot, bool Halves> constexpr ScalarBlocks scalar_blocks_of() {
-  ScalarBlocks blocks{};
+template <class Formula, int Slot, bool Halves> constexpr ScalarLoops scalar_loops_of() {
+  ScalarLoops loops{};
   // An op that never rounds gets scalars of the tensor's type.
   if constexpr (Halves && kSpec<Formula>.input_count() == 2 && kSpec<Formula>.attr_count() == 0 &&
                 kSpec<Formula>.bounds.forward != 0) {
-    const auto add = [&]<class T, int Place>(std::type_identity<T>, std::integral_constant<int, Place>) {
-      if constexpr (kIsHalf<T> && Place >= 0) {
-        blocks[Place][std::is_same_v<T, BFloat16> ? 1 : 0] =
-            formula_loop<ScalarKernel<Formula, Slot, Place>, T, operand_count(kSpec<Formula>, Slot) - 1>()
+    const auto add = [&]<class T, int Position>(std::type_identity<T>,
+                                                std::integral_constant<int, Position>) {
+      if constexpr (kIsHalf<T> && Position >= 0) {
+        loops[Position][std::is_same_v<T, BFloat16> ? 1 : 0] =
+            formula_loop<ScalarKernel<Formula, Slot, Position>, T, operand_count(kSpec<Formula>, Slot) - 1>()
                 .blocks;
       }
     };
     for_each_element([&](auto element) {
-      add(element, std::integral_constant<int, place_of(kSpec<Formula>, Slot, 0)>());
-      add(element, std::integral_constant<int, place_of(kSpec<Formula>, Slot, 1)>());
+      add(element, std::integral_constant<int, operand_position(kSpec<Formula>, Slot, 0)>());
+      add(element, std::integral_constant<int, operand_position(kSpec<Formula>, Slot, 1)>());
     });
   }
-  return blocks;
+  return loops;
 }
 
-struct Elementwise {
+struct ElementwiseLoops {
   const ElementwiseSpec& spec;
-  BlocksByType forward;
-  std::array<BlocksByType, 3> backward;
-  std::array<ScalarBlocks, 3> with_scalar;  // forward, then for each gradient
+  LoopsByType forward;
+  std::array<LoopsByType, 3> backward;
+  std::array<ScalarLoops, 3> with_scalar;  // forward, then for each gradient
 };
 
 template <class Formula, bool Halves>
-constexpr Elementwise kElementwise = {
+constexpr ElementwiseLoops kElementwiseLoops = {
     kSpec<Formula>,
-    blocks_of<Formula, kForward, Halves>(),
-    {blocks_of<Formula, 0, Halves>(), blocks_of<Formula, 1, Halves>(), blocks_of<Formula, 2, Halves>()},
-    {scalar_blocks_of<Formula, kForward, Halves>(), scalar_blocks_of<Formula, 0, Halves>(),
-     scalar_blocks_of<Formula, 1, Halves>()}};
+    loops_of<Formula, kForward, Halves>(),
+    {loops_of<Formula, 0, Halves>(), loops_of<Formula, 1, Halves>(), loops_of<Formula, 2, Halves>()},
+    {scalar_loops_of<Formula, kForward, Halves>(), scalar_loops_of<Formula, 0, Halves>(),
+     scalar_loops_of<Formula, 1, Halves>()}};
 
 void elementwise_forward(Call call);
 void elementwise_backward(Call call);
-// For two gradients that are both the output's. It takes only what it can do faster than two copies.
+// The backward kernel of an op, such as add, whose two gradients are both copies of the output's. It declines
+// whatever it cannot do faster than two separate copies.
 tops_error* copy_twice(const tops_call* call) noexcept;
 
 template <class Formula, bool Halves> constexpr tops_kernel elementwise_kernel() {
@@ -147,7 +153,7 @@ template <class Formula, bool Halves> constexpr tops_kernel elementwise_kernel()
           kSpec<Formula>.has_backward_formulas() ? entry<elementwise_backward>
           : kCopies                              ? copy_twice
                                                  : nullptr,
-          &kElementwise<Formula, Halves>};
+          &kElementwiseLoops<Formula, Halves>};
 }
 
 }  // namespace tops::cpu

@@ -1,4 +1,4 @@
-// The ops whose elements follow from their places: arange and the random ones.
+// The ops whose elements depend only on their positions: arange and the random ones.
 #include "backends/common/general_calls.h"
 #include "backends/common/random_call.h"
 #include "backends/cpu/elementwise/driver.h"
@@ -12,7 +12,7 @@
 
 namespace tops::cpu {
 
-// As in formula/random.h, which finds this by its argument.
+// The vector overload of wide_product in formula/random.h, which finds it by argument-dependent lookup.
 inline formula::Pair<Vec<uint32_t>> wide_product(Vec<uint32_t> a, uint32_t b) {
   const auto times = [b](Vec<uint64_t> x) -> Vec<uint64_t> {
     using Batch = Vec<uint64_t>::Batch;
@@ -37,7 +37,8 @@ namespace {
 
 constexpr int64_t kTile = 1024;
 
-// `make(tile, first, length)` fills a tile, in whole vectors. `cost` is that of one, in bytes moved.
+// `make(tile, first, length)` fills a tile, in whole vectors. `cost` is the cost of one element, as the
+// number of bytes that could be moved in that time.
 template <class T, class Make> void generate(Call call, const tops_operand& out, int64_t cost, Make make) {
   write_row_major(call, out, [&](const tops_operand& flat) {
     const int64_t count = contiguous_count(flat);
@@ -54,7 +55,7 @@ template <class T, class Make> void generate(Call call, const tops_operand& out,
   });
 }
 
-template <class T> void count_up(Call call, const Range& range) {
+template <class T> void arange_in(Call call, const Range& range) {
   using V = Vec<T>;
   const T start = number_in<T>(range.start);
   const T step = number_in<T>(range.step);
@@ -66,22 +67,22 @@ template <class T> void count_up(Call call, const Range& range) {
 
 void arange(Call call) {
   const Range range(call);
-  (range.type == TOPS_INT64 ? count_up<int64_t> : count_up<double>)(call, range);
+  (range.type == TOPS_INT64 ? arange_in<int64_t> : arange_in<double>)(call, range);
 }
 
 using Words = Vec<uint32_t>;
 using WordTile = std::array<uint32_t, kTile + 4 * Words::kLanes>;
 
-struct Stream {
+struct PhiloxStream {
   uint64_t seed;
   uint64_t counter;
 };
 
-// The words of one part, for `length` places or more from a multiple of four.
-[[gnu::flatten]] void draw_words(WordTile& words, Stream stream, uint64_t place, int64_t length,
+// Draws word number `part` of at least `length` positions. `position`, the first, is a multiple of four.
+[[gnu::flatten]] void draw_words(WordTile& words, PhiloxStream stream, uint64_t position, int64_t length,
                                  uint32_t part) {
   for (int64_t i = 0; i < length; i += int64_t{4} * Words::kLanes) {
-    const uint64_t block = (place + i) >> 2;
+    const uint64_t block = (position + i) >> 2;
     const Words low = lane_numbers<uint32_t>() + block;
     const Words high = (select(low < block, Words(1), Words(0)) + (block >> 32)) & 0x3fffffff;
     const auto [out] = formula::stream_words(stream.seed, stream.counter, low, high, part);
@@ -94,36 +95,39 @@ struct Stream {
   }
 }
 
-template <class T> void draw_units(T* units, Stream stream, uint64_t place, int64_t length, uint32_t draw) {
+template <class T>
+void draw_uniform(T* uniform, PhiloxStream stream, uint64_t position, int64_t length, uint32_t draw) {
   alignas(kCacheLine) std::array<WordTile, 2> words;
-  const auto skipped = static_cast<int64_t>(place % 4);
+  const auto skipped = static_cast<int64_t>(position % 4);
   constexpr size_t kLast = sizeof(T) / 8;
   for (size_t n = 0; n <= kLast; ++n)
-    draw_words(words[n], stream, place - skipped, length + skipped, draw + 2 * n);
+    draw_words(words[n], stream, position - skipped, length + skipped, draw + 2 * n);
   for (int64_t i = 0; i < length; ++i)
-    units[i] = formula::unit_number(words[0][skipped + i], words[kLast][skipped + i],
-                                    formula::Width<8 * sizeof(T)>());
+    uniform[i] = formula::unit_number(words[0][skipped + i], words[kLast][skipped + i],
+                                      formula::Width<8 * sizeof(T)>());
 }
 
 template <class Distribution, class T, class Element = T>
-void draw(Call call, const RandomCall& asked, const tops_operand& out) {
+void draw(Call call, const RandomCall& problem, const tops_operand& out) {
   using V = Vec<T>;
-  const Stream stream = {asked.seed, asked.counter != nullptr ? number_in<uint64_t>(*asked.counter) : 0};
+  const PhiloxStream stream = {problem.seed,
+                               problem.counter != nullptr ? number_in<uint64_t>(*problem.counter) : 0};
   generate<Element>(call, out, 32, [&](Element* tile, int64_t first, int64_t count) {
     const int64_t length = round_up(count, V::kLanes);
-    alignas(kCacheLine) std::array<std::array<T, kTile>, Distribution::kDraws> units;
-    for (uint32_t n = 0; n < units.size(); ++n)
-      draw_units(units[n].data(), stream, asked.offset + first, length, n);
-    const auto [a, b, c] = asked.parameters;
+    alignas(kCacheLine) std::array<std::array<T, kTile>, Distribution::kDraws> uniform;
+    for (uint32_t n = 0; n < uniform.size(); ++n)
+      draw_uniform(uniform[n].data(), stream, problem.offset + first, length, n);
+    const auto [a, b, c] = problem.parameters;
     for (int64_t i = 0; i < length; i += V::kLanes)
-      store(tile + i, Distribution::draw(load(&units.front()[i]), load(&units.back()[i]), V(a), V(b), V(c)));
+      store(tile + i,
+            Distribution::draw(load(&uniform.front()[i]), load(&uniform.back()[i]), V(a), V(b), V(c)));
   });
 }
 
 template <class Distribution, RandomCall (*Read)(Call)> void random_numbers(Call call) {
-  const RandomCall asked = Read(call);
-  (asked.type == TOPS_FLOAT64 ? draw<Distribution, double> : draw<Distribution, float>)(call, asked,
-                                                                                        *call.output());
+  const RandomCall problem = Read(call);
+  (problem.type == TOPS_FLOAT64 ? draw<Distribution, double> : draw<Distribution, float>)(call, problem,
+                                                                                          *call.output());
 }
 
 struct DropoutKernel {
@@ -133,11 +137,11 @@ struct DropoutKernel {
 };
 
 void dropout(Call call) {
-  const DropoutCall asked(call);
-  draw<formula::Kept, float, Boolean>(call, RandomCall::dropout(call), asked.mask);
-  const Loop loop = asked.working_type() == TOPS_FLOAT64 ? formula_loop<DropoutKernel, double, 2>()
-                                                         : formula_loop<DropoutKernel, float, 2>();
-  map(call, loop, std::array{&asked.from, &asked.mask}, asked.to, &asked.scale);
+  const DropoutCall problem(call);
+  draw<formula::Kept, float, Boolean>(call, RandomCall::dropout(call), problem.mask);
+  const Loop loop = problem.working_type() == TOPS_FLOAT64 ? formula_loop<DropoutKernel, double, 2>()
+                                                           : formula_loop<DropoutKernel, float, 2>();
+  map(call, loop, std::array{&problem.from, &problem.mask}, problem.to, &problem.scale);
 }
 
 }  // namespace

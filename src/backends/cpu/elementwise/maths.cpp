@@ -1,4 +1,5 @@
-// The costly elementwise families' kernels. Converting 16-bit floats apart adds little to their time.
+// The loops of the costly elementwise families (TOPS_COSTLY_FAMILIES). They have none for 16-bit floats,
+// since converting those in a separate step adds little to their time.
 #include "backends/cpu/elementwise/elementwise.h"
 
 namespace tops::cpu {

@@ -1,5 +1,9 @@
-// The one driver of elementwise work, for a Loop or another body of that form (body.h). map.h says what it
-// does.
+// The implementation of the elementwise driver (driver.h), for any body (simd/body.h).
+//
+// run_tiled is the entry point. Contiguous operands that fit the cache go straight to the loop. For the rest,
+// a TilePlan cuts the work into tiles, and stages each operand that the loop cannot read in place: it copies
+// the tile into a contiguous buffer of the loop's type. A ContiguousRunner then calls the loop on each row of
+// the tile, and adds prefetches and streaming stores for work that does not fit the cache.
 #pragma once
 
 #include <bit>
@@ -16,19 +20,19 @@
 #include "layout/loop_nest.h"
 
 namespace tops::cpu {
-namespace mapping {
+namespace tiling {
 
-inline constexpr int kOutput = 0;  // the inputs follow
-inline constexpr int kMaxPorts = kMaxLoopInputs + 1;
+inline constexpr int kOutput = 0;  // operands are numbered: the output, then the inputs
+inline constexpr int kMaxLoopOperands = kMaxLoopInputs + 1;
 
 // The staged tiles of all operands share this, so that they stay in the first-level cache.
 inline constexpr int64_t kStageBytes = 32 << 10;
-// A transposed tile is read in short runs and written in short runs unless it is large. It goes through the
-// second.
+// A small transposed tile would be both read and written in short runs, so large transposes get this larger
+// buffer, which lives in the second-level cache.
 inline constexpr int64_t kTransposeStageBytes = 256 << 10;
 inline constexpr int64_t kTransposedRunBytes = 512;
 inline constexpr int64_t kStagedTile = 2048;     // elements, unless transposing
-inline constexpr int64_t kUnstagedTile = 16384;  // only a unit of work
+inline constexpr int64_t kUnstagedTile = 16384;  // elements; with no buffer, a tile is only a unit of work
 // Rows shorter than this are packed several to a call of the loop.
 inline constexpr int64_t kLongRow = 256;
 // Runs this long pay for starting on a cache line of the output.
@@ -36,22 +40,22 @@ inline constexpr int64_t kAlignedRun = 1024;
 
 // How an operand reaches the loop.
 enum class Access : uint8_t {
-  Direct,
-  Repeated,  // one value for the tile, in one block
-  Staged,    // through a contiguous tile of the loop's type
+  Direct,     // in place
+  Broadcast,  // one value for the tile, in one block
+  Staged,     // through a contiguous tile of the loop's type
 };
 
-struct Port {
+struct TiledOperand {
   Matrix memory;  // the two innermost axes
   Access access;
-  int64_t stage;  // where its tile or block is among a task's
+  int64_t stage;  // the offset of its tile or block in a task's staging buffer
 };
 
-// Calls the loop on one run of elements.
-template <class Body> class Runner {
+// Calls the loop on one contiguous run of elements.
+template <class Body> class ContiguousRunner {
  public:
-  // `uncached` has a bit for each port that the loop takes from memory.
-  Runner(const Body& loop, unsigned uncached, bool in_place)
+  // `uncached` has a bit for each operand that the loop reads or writes in main memory.
+  ContiguousRunner(const Body& loop, unsigned uncached, bool in_place)
       : loop_(loop), uncached_(uncached), in_place_(in_place) {}
 
   void run(LoopArgs args, int64_t count) const {
@@ -66,7 +70,7 @@ template <class Body> class Runner {
   }
 
  private:
-  bool is_uncached(int port) const { return ((uncached_ >> port) & 1) != 0; }
+  bool is_uncached(int operand) const { return ((uncached_ >> operand) & 1) != 0; }
 
   template <bool Streaming> void run_in_bursts(LoopArgs args, int64_t count) const {
     alignas(kCacheLine) std::array<std::byte, kStreamBurst> burst;
@@ -100,16 +104,16 @@ template <class Body> class Runner {
 };
 
 // The two innermost axes are cut into tiles; the others are plain outer loops.
-template <class Body> class Mapping {
+template <class Body> class TilePlan {
  public:
-  Mapping(const Body& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
-          const double* attrs)
-      : loop_(loop), attrs_(attrs), port_count_(loop.input_count + 1), outer_(shape_of(output)) {
-    const auto operand = [&](int port) -> const tops_operand& {
-      return port == kOutput ? output : *inputs[port - 1];
+  TilePlan(const Body& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
+           const double* attrs)
+      : loop_(loop), attrs_(attrs), operand_count_(loop.input_count + 1), outer_(shape_of(output)) {
+    const auto operand_at = [&](int operand) -> const tops_operand& {
+      return operand == kOutput ? output : *inputs[operand - 1];
     };
-    for (int port = 0; port < port_count_; ++port)
-      outer_.add_operand(broadcast_strides(operand(port), output.rank));
+    for (int operand = 0; operand < operand_count_; ++operand)
+      outer_.add_operand(broadcast_strides(operand_at(operand), output.rank));
     outer_.sort_by(kOutput);
     outer_.merge();
     outer_.pad_to(2);
@@ -120,21 +124,21 @@ template <class Body> class Mapping {
     cols_ = outer_.extent(last);
     int64_t element_bytes = 0;
     unsigned moving = 0;
-    for (int port = 0; port < port_count_; ++port) {
-      const tops_operand& x = operand(port);
-      ports_[port].memory = {address_of(x), x.dtype, outer_.stride(port, last - 1),
-                             outer_.stride(port, last)};
-      const bool moves =
-          ports_[port].memory.col_stride != 0 && (rows_ == 1 || ports_[port].memory.row_stride != 0);
+    for (int operand = 0; operand < operand_count_; ++operand) {
+      const tops_operand& x = operand_at(operand);
+      operands_[operand].memory = {address_of(x), x.dtype, outer_.stride(operand, last - 1),
+                                   outer_.stride(operand, last)};
+      const bool moves = operands_[operand].memory.col_stride != 0 &&
+                         (rows_ == 1 || operands_[operand].memory.row_stride != 0);
       element_bytes += moves ? dtype_size(x.dtype) : 0;
-      moving |= moves ? 1U << port : 0;
-      in_place_ = in_place_ || (port != kOutput && address_of(x) == address_of(output));
+      moving |= moves ? 1U << operand : 0;
+      in_place_ = in_place_ || (operand != kOutput && address_of(x) == address_of(output));
     }
     bytes_ = bytes_of(outer_.count(), element_bytes);
     outer_.drop_innermost(2);
     choose_tiles();
-    for (int port = 0; port < port_count_ && bytes_ >= kUncachedBytes; ++port)
-      uncached_ |= ports_[port].access == Access::Direct ? moving & (1U << port) : 0;
+    for (int operand = 0; operand < operand_count_ && bytes_ >= kUncachedBytes; ++operand)
+      uncached_ |= operands_[operand].access == Access::Direct ? moving & (1U << operand) : 0;
   }
 
   int64_t bytes() const { return bytes_; }
@@ -151,7 +155,7 @@ template <class Body> class Mapping {
     for (; begin < end; ++plane, index = 0) {
       const LoopNest::Offsets offsets = outer_.offsets(plane);
       for (; begin < end && index < row_tiles_ * col_tiles_; ++begin, ++index) {
-        // A transposed input is the operand that the hardware cannot prefetch unless tiles follow its memory.
+        // The hardware can prefetch a transposed input only if the order of the tiles follows its memory.
         const int64_t row = transposes_ ? index % row_tiles_ : index / col_tiles_;
         const int64_t col = transposes_ ? index / row_tiles_ : index % col_tiles_;
         run_tile(task, offsets, row * tile_rows_, col);
@@ -169,26 +173,27 @@ template <class Body> class Mapping {
   };
   struct Task {
     std::byte* stage;
-    std::array<Staged, kMaxPorts> staged;  // a broadcast input's tile is often still there
+    std::array<Staged, kMaxLoopOperands> staged;  // a broadcast input's tile is often still there
   };
 
-  tops_dtype loop_type(int port) const {
-    return port == kOutput ? loop_.output_type : input_type(loop_, port - 1);
+  tops_dtype loop_type(int operand) const {
+    return operand == kOutput ? loop_.output_type : input_type(loop_, operand - 1);
   }
 
-  // Rows run along the axis on which a transposed input is densest; failing that, along one worth a tile.
+  // Chooses the axis of a tile's rows: the one on which a transposed input has its smallest stride. If the
+  // tile would then be smaller than a block, a longer axis is taken.
   void choose_row_axis(std::span<const tops_operand* const> inputs) {
     const int last = outer_.rank() - 1;
     int best = last - 1;
-    for (int port = 1; port < port_count_ && !transposes_; ++port) {
-      int64_t least = std::abs(outer_.stride(port, last));
+    for (int operand = 1; operand < operand_count_ && !transposes_; ++operand) {
+      int64_t least = std::abs(outer_.stride(operand, last));
       for (int axis = 0; axis < last; ++axis) {
-        const int64_t stride = std::abs(outer_.stride(port, axis));
+        const int64_t stride = std::abs(outer_.stride(operand, axis));
         if (stride == 0 || stride >= least) continue;
         least = stride;
         best = axis;
         transposes_ = true;
-        transposed_size_ = dtype_size(inputs[port - 1]->dtype);
+        transposed_size_ = dtype_size(inputs[operand - 1]->dtype);
       }
     }
     for (int axis = last - 1; axis >= 0 && outer_.extent(best) * outer_.extent(last) < kBlock; --axis) {
@@ -197,20 +202,20 @@ template <class Body> class Mapping {
     outer_.move_axis(best, last - 1);
   }
 
-  // Returns how many elements a tile has room for.
+  // Chooses each operand's Access, and returns how many elements a tile can hold.
   int64_t choose_access() {
     int64_t staged_size = 0;
     int64_t reserved = 0;
-    for (int port = 0; port < port_count_; ++port) {
-      const Matrix& memory = ports_[port].memory;
+    for (int operand = 0; operand < operand_count_; ++operand) {
+      const Matrix& memory = operands_[operand].memory;
       const bool one_row = rows_ == 1 || !(packs_ || transposes_);
       const bool contiguous = packs_ ? memory.is_flat(rows_, cols_) : memory.col_stride == 1 || cols_ == 1;
-      Access& access = ports_[port].access;
-      access = contiguous && memory.dtype == loop_type(port) ? Access::Direct : Access::Staged;
-      if (port != kOutput && memory.col_stride == 0 && (one_row || memory.row_stride == 0))
-        access = Access::Repeated;
-      if (access == Access::Staged) staged_size += element_size(loop_type(port));
-      if (access == Access::Repeated) reserved += kBlock * element_size(loop_type(port));
+      Access& access = operands_[operand].access;
+      access = contiguous && memory.dtype == loop_type(operand) ? Access::Direct : Access::Staged;
+      if (operand != kOutput && memory.col_stride == 0 && (one_row || memory.row_stride == 0))
+        access = Access::Broadcast;
+      if (access == Access::Staged) staged_size += element_size(loop_type(operand));
+      if (access == Access::Broadcast) reserved += kBlock * element_size(loop_type(operand));
     }
     stages_ = staged_size != 0;
     if (!stages_) return kUnstagedTile;
@@ -221,43 +226,45 @@ template <class Body> class Mapping {
     packs_ = rows_ > 1 && cols_ < kLongRow;
     if (transposes_ && !packs_ && rows_ >= kBlock && bytes_ > kTransposeStageBytes)
       stage_bytes_ = kTransposeStageBytes;
-    int64_t room = choose_access();
-    if (packs_ && cols_ > room) {
+    int64_t capacity = choose_access();
+    if (packs_ && cols_ > capacity) {
       packs_ = false;
-      room = choose_access();
+      capacity = choose_access();
     }
     if (packs_) {
       // Whole blocks, if that leaves enough rows.
-      const int64_t most = std::min(room, transposes_ ? room : kStagedTile) / cols_;
+      const int64_t most = std::min(capacity, transposes_ ? capacity : kStagedTile) / cols_;
       const int64_t multiple = kBlock / std::gcd(kBlock, cols_);
       tile_rows_ = most >= multiple ? most / multiple * multiple : most;
       tile_cols_ = cols_;
     } else if (transposes_) {
       const int64_t run = scratch_bytes() > 0 ? kTransposedRunBytes / transposed_size_ : 32;
       tile_rows_ = std::min(
-          {rows_, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(room / (2 * kBlock)))), run});
-      tile_cols_ = std::max<int64_t>(room / tile_rows_ / kBlock - 1, 1) * kBlock;
+          {rows_, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(capacity / (2 * kBlock)))), run});
+      tile_cols_ = std::max<int64_t>(capacity / tile_rows_ / kBlock - 1, 1) * kBlock;
     } else {
-      tile_cols_ = stages_ ? std::min(room - kBlock, kStagedTile) : room;
+      tile_cols_ = stages_ ? std::min(capacity - kBlock, kStagedTile) : capacity;
     }
     row_tiles_ = ceil_div(rows_, tile_rows_);
     col_tiles_ = ceil_div(cols_, tile_cols_);
 
     int64_t used = 0;
-    for (int port = 0; port < port_count_; ++port) {
-      ports_[port].stage = used;
-      if (ports_[port].access == Access::Direct) continue;
-      used += (ports_[port].access == Access::Staged ? room : kBlock) * element_size(loop_type(port));
+    for (int operand = 0; operand < operand_count_; ++operand) {
+      operands_[operand].stage = used;
+      if (operands_[operand].access == Access::Direct) continue;
+      used += (operands_[operand].access == Access::Staged ? capacity : kBlock) *
+              element_size(loop_type(operand));
     }
   }
 
   void run_tile(Task& task, const LoopNest::Offsets& offsets, int64_t row, int64_t col_tile) const {
-    const auto memory_at = [&](int port, int64_t col) {
-      Matrix memory = ports_[port].memory.at(row, col);
-      memory.data += offsets[port] * element_size(memory.dtype);
+    const auto memory_at = [&](int operand, int64_t col) {
+      Matrix memory = operands_[operand].memory.at(row, col);
+      memory.data += offsets[operand] * element_size(memory.dtype);
       return memory;
     };
-    // Tiles after the first start on a cache line of the output. That one is longer, by less than a block.
+    // Tiles after the first start on a cache line of the output. The first is therefore longer, by less than
+    // a block.
     const Matrix start = memory_at(kOutput, 0);
     const int64_t shift = bytes_to_line(start.data) / element_size(start.dtype);
     const int64_t col = col_tile == 0 ? 0 : col_tile * tile_cols_ + shift;
@@ -265,44 +272,46 @@ template <class Body> class Mapping {
     const int64_t rows = std::min(tile_rows_, rows_ - row);
     if (cols <= 0) return;
 
-    std::array<Matrix, kMaxPorts> tiles;
+    std::array<Matrix, kMaxLoopOperands> tiles;
     LoopArgs args;
     args.attrs = attrs_;
-    for (int port = 0; port < port_count_; ++port) {
-      tiles[port] = open(task, port, memory_at(port, col), rows, cols);
-      if (port != kOutput) args.steps[port - 1] = ports_[port].access == Access::Repeated ? 0 : 1;
+    for (int operand = 0; operand < operand_count_; ++operand) {
+      tiles[operand] = open(task, operand, memory_at(operand, col), rows, cols);
+      if (operand != kOutput)
+        args.steps[operand - 1] = operands_[operand].access == Access::Broadcast ? 0 : 1;
     }
 
-    const Runner runner(loop_, uncached_, in_place_);
+    const ContiguousRunner runner(loop_, uncached_, in_place_);
     for (int64_t i = 0; i < (packs_ ? 1 : rows); ++i) {
       args.output = tiles[kOutput].at(i, 0).data;
-      for (int port = 1; port < port_count_; ++port) args.inputs[port - 1] = tiles[port].at(i, 0).data;
+      for (int operand = 1; operand < operand_count_; ++operand)
+        args.inputs[operand - 1] = tiles[operand].at(i, 0).data;
       runner.run(args, packs_ ? rows * cols : cols);
     }
-    if (ports_[kOutput].access != Access::Direct)
+    if (operands_[kOutput].access != Access::Direct)
       transfer(memory_at(kOutput, col), tiles[kOutput], rows, cols);
   }
 
   // The operand's tile as the loop sees it, filled if it is an input.
-  Matrix open(Task& task, int port, Matrix memory, int64_t rows, int64_t cols) const {
-    const Access access = ports_[port].access;
+  Matrix open(Task& task, int operand, Matrix memory, int64_t rows, int64_t cols) const {
+    const Access access = operands_[operand].access;
     if (access == Access::Direct) return memory;
-    const Matrix tile =
-        row_major(task.stage + ports_[port].stage, loop_type(port), access == Access::Staged ? cols : 0);
+    const Matrix tile = row_major(task.stage + operands_[operand].stage, loop_type(operand),
+                                  access == Access::Staged ? cols : 0);
     const Staged wanted =
         access == Access::Staged ? Staged{memory.data, rows, cols} : Staged{memory.data, 1, kBlock};
-    if (port != kOutput && task.staged[port] != wanted) {
+    if (operand != kOutput && task.staged[operand] != wanted) {
       transfer(tile, memory, wanted.rows, wanted.cols);
-      task.staged[port] = wanted;
+      task.staged[operand] = wanted;
     }
     return tile;
   }
 
   const Body& loop_;
   const double* attrs_;
-  int port_count_;
+  int operand_count_;
   LoopNest outer_;
-  std::array<Port, kMaxPorts> ports_;
+  std::array<TiledOperand, kMaxLoopOperands> operands_;
   int64_t rows_ = 1;
   int64_t cols_ = 1;
   int64_t tile_rows_ = 1;
@@ -319,8 +328,9 @@ template <class Body> class Mapping {
   bool in_place_ = false;
 };
 
-// Contiguous operands of the loop's own types need no plan while they fit the cache, and there a plan would
-// show: each thread has to fetch it from the caller's core.
+// The fast path, for contiguous operands of the loop's own types that fit the cache. A plan would cost
+// measurable time there, since each thread has to fetch it from the caller's core. Returns false if the
+// operands do not qualify.
 template <class Body>
 bool run_unplanned(Call call, const Body& loop, std::span<const tops_operand* const> inputs,
                    const tops_operand& output, const double* attrs) {
@@ -345,19 +355,19 @@ bool run_unplanned(Call call, const Body& loop, std::span<const tops_operand* co
       call, ceil_div(count, kAlignedRun), bytes, [loop, args, count](int64_t begin, int64_t end, int) {
         LoopArgs part = args;
         loop.advance(part, begin * kAlignedRun);
-        Runner(loop, 0, false).run(part, std::min(count, end * kAlignedRun) - begin * kAlignedRun);
+        ContiguousRunner(loop, 0, false).run(part, std::min(count, end * kAlignedRun) - begin * kAlignedRun);
       });
   return true;
 }
 
-}  // namespace mapping
+}  // namespace tiling
 
 template <class Body>
-void map_body(Call call, const Body& loop, std::span<const tops_operand* const> inputs,
-              const tops_operand& output, const double* attrs) {
-  if (mapping::run_unplanned(call, loop, inputs, output, attrs) || element_count(shape_of(output)) == 0)
+void run_tiled(Call call, const Body& loop, std::span<const tops_operand* const> inputs,
+               const tops_operand& output, const double* attrs) {
+  if (tiling::run_unplanned(call, loop, inputs, output, attrs) || element_count(shape_of(output)) == 0)
     return;
-  const mapping::Mapping plan(loop, inputs, output, attrs);
+  const tiling::TilePlan plan(loop, inputs, output, attrs);
   const int64_t each = plan.scratch_bytes();
   std::byte* scratch = each > 0 ? call.scratch<std::byte>(each * call->threads) : nullptr;
   parallel_ranges(call, plan.tile_count(), plan.bytes(), [&](int64_t begin, int64_t end, int worker) {

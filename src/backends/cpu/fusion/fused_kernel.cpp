@@ -1,25 +1,24 @@
-// Runs a fused chain through the driver of elementwise ops, or feeds it to that of reductions.
-#include "backends/cpu/fusion/fused_kernel.h"
-
-#include "backends/common/kernel.h"
+// The kernel of fused chains. It runs a chain's program through the elementwise driver, or feeds it to the
+// reduction driver.
 #include "backends/cpu/elementwise/tiling.h"
 #include "backends/cpu/fusion/program.h"
+#include "backends/cpu/kernels.h"
 #include "backends/cpu/reduce/fused_operand.h"
 
 namespace tops::cpu {
 namespace {
 
-class ComputedChain final : public Computed {
+// A chain's result as the input of its reduction, computed piece by piece.
+class ChainOperand final : public FusedOperand {
  public:
-  ComputedChain(Call call, const ChainBody& body, const Dims& shape)
-      : call_(call), body_(body), nest_(shape) {
+  ChainOperand(Call call, const ChainBody& body, const Dims& shape) : call_(call), body_(body), nest_(shape) {
     int64_t bytes = 0;
     for (int i = 0; i < body.input_count; ++i) {
       const tops_operand& x = *call.input(i);
       nest_.add_operand(broadcast_strides(x, shape.rank()));
       const bool is_whole = element_count(shape_of(x)) == element_count(shape);
       bytes += is_whole ? bytes_of(element_count(shape), dtype_size(x.dtype)) : 0;
-      uncached_ |= is_whole ? port_bit(i) : 0;
+      uncached_ |= is_whole ? operand_bit(i) : 0;
     }
     if (bytes < kUncachedBytes) uncached_ = 0;
     nest_.merge();
@@ -34,11 +33,12 @@ class ComputedChain final : public Computed {
     const int64_t run = nest_.extent(last);
     LoopArgs args = {};
     for (const int64_t end = first + count; first < end;) {
-      const int64_t room = std::min(end - first, kPiece);
-      const int64_t cols = std::min(room, run - first % run);
+      const int64_t capacity = std::min(end - first, kPiece);
+      const int64_t cols = std::min(capacity, run - first % run);
       const int64_t rows =
-          cols < run ? 1
-                     : std::min(room / run, nest_.extent(last - 1) - first / run % nest_.extent(last - 1));
+          cols < run
+              ? 1
+              : std::min(capacity / run, nest_.extent(last - 1) - first / run % nest_.extent(last - 1));
       const LoopNest::Offsets offsets = nest_.offsets(first);
       unsigned uncached = uncached_;
       for (int i = 0; i < body_.input_count; ++i) {
@@ -52,10 +52,10 @@ class ComputedChain final : public Computed {
         transfer(row_major(stages[i].data(), x.dtype, cols), memory, repeats ? 1 : rows,
                  repeats ? kBlock : cols);
         args.inputs[i] = stages[i].data();
-        uncached &= ~port_bit(i);
+        uncached &= ~operand_bit(i);
       }
       args.output = to;
-      mapping::Runner(body_, uncached, false).run(args, rows * cols);
+      tiling::ContiguousRunner(body_, uncached, false).run(args, rows * cols);
       to += rows * cols * dtype_size(body_.output_type);
       first += rows * cols;
     }
@@ -64,7 +64,7 @@ class ComputedChain final : public Computed {
  private:
   static constexpr int64_t kPiece = 512;
 
-  static unsigned port_bit(int input) { return 2U << input; }
+  static unsigned operand_bit(int input) { return 2U << input; }
 
   Call call_;
   const ChainBody& body_;
@@ -78,27 +78,27 @@ bool reads_long_runs(const Dims& shape, AxisSet axes) {
   for (int axis = 0; axis < shape.rank(); ++axis) moving |= shape[axis] > 1 ? AxisSet{1} << axis : 0;
   const AxisSet reduced = axes & moving;
   const AxisSet kept = ~axes & moving;
-  const int first = std::bit_width(std::min(reduced, kept));  // of the last axes, which are of one kind
+  const int first = std::bit_width(std::min(reduced, kept));  // of the last axes, all reduced or all kept
   const bool reduces_only_last = reduced > kept && (reduced & all_axes(first)) == 0;
   return reduces_only_last || element_count(pick(shape, ~all_axes(first))) >= kBlock;
 }
 
 void run_chain(Call call) {
-  const ChainCall asked(call);
-  const Chain& chain = asked.chain;
-  if (asked.only_asks()) {
-    if (chain.reduces() && !reads_long_runs(chain.shape, asked.axes_reduced()))
+  const ChainCall chain_call(call);
+  const Chain& chain = chain_call.chain;
+  if (chain_call.only_asks()) {
+    if (chain.reduces() && !reads_long_runs(chain.shape, chain_call.axes_reduced()))
       fail(TOPS_ERROR_UNSUPPORTED, "the reduction is faster on memory");
     return;
   }
-  const ChainProgram program(call, asked);
-  const ChainBody body(call, asked, program);
+  const ChainProgram program(call, chain_call);
+  const ChainBody body(call, chain_call, program);
   if (!chain.reduces())
-    return map_body(call, body, std::span(call->inputs, call->input_count), *call.output(), nullptr);
-  ComputedChain computed(call, body, chain.shape);
+    return run_tiled(call, body, std::span(call->inputs, call->input_count), *call.output(), nullptr);
+  ChainOperand fused_operand(call, body, chain.shape);
   const Dims strides = row_major_strides(chain.shape);
-  asked.reduce({sizeof(tops_operand), kComputed, body.output_type, strides.rank(), chain.shape.data(),
-                strides.data(), static_cast<Computed*>(&computed), 0});
+  chain_call.reduce({sizeof(tops_operand), kFusedKind, body.output_type, strides.rank(), chain.shape.data(),
+                     strides.data(), static_cast<FusedOperand*>(&fused_operand), 0});
 }
 
 constexpr std::array kKernels = {kernel<run_chain>(kChainOp)};

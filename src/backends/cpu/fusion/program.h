@@ -1,7 +1,18 @@
-// A fused chain as a list of loops, which pass short tiles to one another through the first-level cache.
+// Fused kernels on the CPU. A fused chain (base/chain.h) is a sequence of elementwise commands, called links,
+// that may end in a reduction. No machine code is generated for one. It is compiled into a list of the eager
+// kernels' own loops, with the conversions that the elementwise driver would put round them, so the bits are
+// the eager ones. The loops pass short tiles to one another through "registers": buffers that stay in the
+// first-level cache.
 //
-// They are the loops of the eager kernels, with the conversions that the driver would put round them. So the
-// bits are the eager ones.
+//   program.h          ChainProgram, the list of loops; ChainBody, which lets a driver run it as one loop
+//   fused_kernel.cpp   the kernel, which hands that to the elementwise driver or to a reduction
+//
+// For a chain that does not reduce, the kernel is:
+//
+//   const ChainCall chain_call(call);
+//   const ChainProgram program(call, chain_call);
+//   const ChainBody body(call, chain_call, program);
+//   run_tiled(call, body, std::span(call->inputs, call->input_count), *call.output(), nullptr);
 #pragma once
 
 #include "backends/common/chain_call.h"
@@ -11,9 +22,9 @@ namespace tops::cpu {
 
 class ChainProgram {
  public:
-  ChainProgram(Call call, const ChainCall& asked);
+  ChainProgram(Call call, const ChainCall& chain_call);
 
-  // As a Loop's. The inputs and the output have their own types.
+  // As Loop::blocks, except that each input and the output has a type of its own.
   void blocks(const LoopArgs& args, int64_t count) const;
 
  private:
@@ -23,7 +34,8 @@ class ChainProgram {
   static constexpr int64_t kBlockBytes = kBlock * element_size(kExactType);
   static constexpr int64_t kRegisterBytes = (Chain::kMaxLinks + kMaxOperands + 2) * kBlockBytes;
 
-  struct Place {
+  // Where an instruction reads an operand or writes its result.
+  struct Location {
     enum class Kind : uint8_t { Input, Constant, Register, Output };
     Kind kind;
     uint8_t dtype;
@@ -33,12 +45,12 @@ class ChainProgram {
   struct Instruction {
     decltype(Loop::blocks) loop;
     int operand_count;
-    std::array<Place, kMaxOperands> operands;
-    Place result;
+    std::array<Location, kMaxOperands> operands;
+    Location result;
     std::array<double, 3> attrs;
   };
 
-  class Writer;
+  class Compiler;
 
   std::array<Instruction, kMaxInstructions> instructions_;
   int count_ = 0;
@@ -49,8 +61,10 @@ class ChainProgram {
 
 // The program as the driver takes it. It is small, since each thread gets a copy.
 struct ChainBody {
-  ChainBody(Call call, const ChainCall& asked, const ChainProgram& its_program)
-      : program(&its_program), input_count(call->input_count), output_type(asked.chain.links.back().dtype) {
+  ChainBody(Call call, const ChainCall& chain_call, const ChainProgram& its_program)
+      : program(&its_program),
+        input_count(call->input_count),
+        output_type(chain_call.chain.links.back().dtype) {
     for (int i = 0; i < input_count; ++i) input_types[i] = call.input(i)->dtype;
   }
 

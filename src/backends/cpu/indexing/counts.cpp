@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kChunk = 1 << 16;
 constexpr int64_t kTile = 1024;
 
-// Calls visit(place of the first, bits) for each vector of bools in a chunk.
+// Calls visit(position of the first, bits) for each vector of bools in a chunk.
 template <class Visit> void for_each_word(const uint8_t* mask, int64_t count, int64_t chunk, Visit visit) {
   using V = Vec<uint8_t>;
   const int64_t end = std::min(count, (chunk + 1) * kChunk);
@@ -47,13 +47,13 @@ void nonzero(Call call) {
   const int last = shape.rank() - 1;
   parallel_ranges(call, chunks, count + bytes_of(total, 16), [&](int64_t begin, int64_t end, int /*worker*/) {
     Dims coordinates = Dims::filled(shape.rank(), 0);
-    int64_t place = 0;
+    int64_t position = 0;
     int64_t* to = out + starts[begin];
     for (int64_t chunk = begin; chunk < end; ++chunk) {
       for_each_word(mask, count, chunk, [&](int64_t first, uint64_t bits) {
         for (; bits != 0; bits &= bits - 1, ++to) {
           const int64_t next = first + std::countr_zero(bits);
-          coordinates[last] += next - std::exchange(place, next);
+          coordinates[last] += next - std::exchange(position, next);
           for (int axis = last; axis > 0 && coordinates[axis] >= shape[axis]; --axis) {
             coordinates[axis - 1] += coordinates[axis] / shape[axis];
             coordinates[axis] %= shape[axis];
@@ -81,12 +81,12 @@ void histogram(Call call) {
     int64_t* own = all + task * counts.strides[0];
     std::fill_n(own, bins.count + 1, 0);
     std::array<double, kTile> numbers;
-    std::array<int64_t, kTile> places;
+    std::array<int64_t, kTile> bin_indices;
     for (int64_t first = task * share; first < std::min(count, (task + 1) * share); first += kTile) {
       const int64_t length = std::min(kTile, count - first);
       convert(numbers.data(), TOPS_FLOAT64, address_of(x) + first * dtype_size(x.dtype), x.dtype, length);
-      for (int64_t i = 0; i < length; ++i) places[i] = bins.of(numbers[i]);
-      for (int64_t i = 0; i < length; ++i) ++own[places[i]];
+      for (int64_t i = 0; i < length; ++i) bin_indices[i] = bins.of(numbers[i]);
+      for (int64_t i = 0; i < length; ++i) ++own[bin_indices[i]];
     }
   });
   call.run("sum", {counts.slice(1, 0, bins.count).operand()}, &out, {integer_attr("axes", TOPS_ATTR_INT, 0)});

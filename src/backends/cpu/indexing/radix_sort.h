@@ -1,4 +1,4 @@
-// Radix sort and radix select, for unsigned keys. Entries come in order of place, which settles ties.
+// Radix sort and radix select, for unsigned keys. Entries come in order of their index, which breaks ties.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ template <class Key> struct Entry {
   friend bool operator<(Entry a, Entry b) { return a.key < b.key || (a.key == b.key && a.place < b.place); }
 };
 
-// By bytes, from the lowest.
+// A least-significant-digit radix sort, with a pass for each byte.
 template <class Key> class RadixSort {
  public:
   // Every key must be counted before the sort.
@@ -46,7 +46,7 @@ template <class Key> class RadixSort {
 inline constexpr int64_t kMinForRadix = 32;
 inline constexpr int64_t kMinForSelect = 96;
 
-// In all that follow, `spare` has room for as many entries. This returns the array that holds the result.
+// Returns the array that holds the result. Here and below, `spare` is a buffer as long as `entries`.
 template <class Key> Entry<Key>* sort_entries(std::span<Entry<Key>> entries, Entry<Key>* spare) {
   if (std::ssize(entries) < kMinForRadix) {
     std::sort(entries.begin(), entries.end());
@@ -57,8 +57,8 @@ template <class Key> Entry<Key>* sort_entries(std::span<Entry<Key>> entries, Ent
   return radix.sort(entries.data(), spare, std::ssize(entries));
 }
 
-// A histogram of the keys' range finds the few entries among which the k-th least lies.
-template <class Key> Entry<Key> kth_least(std::span<Entry<Key>> entries, int64_t k, Entry<Key>* spare) {
+// A histogram of the keys' range finds the few entries among which the k-th smallest lies.
+template <class Key> Entry<Key> kth_smallest(std::span<Entry<Key>> entries, int64_t k, Entry<Key>* spare) {
   Key least = ~Key{0};
   Key greatest = 0;
   for (const Entry<Key>& entry : entries) {
@@ -76,15 +76,15 @@ template <class Key> Entry<Key> kth_least(std::span<Entry<Key>> entries, int64_t
   return spare[k - 1];
 }
 
-// Moves the k least entries to the front, and returns the greatest of them. They stay in order of place,
-// unless both they and the entries are too few for a histogram.
+// Moves the k smallest entries to the front, and returns the greatest of them. They stay in order of their
+// index, unless both k and the number of entries are too small for a histogram.
 template <class Key>
 [[gnu::noinline]] Entry<Key> keep_least(std::span<Entry<Key>> entries, int64_t k, Entry<Key>* spare) {
   if (k < kMinForRadix && std::ssize(entries) < kMinForSelect) {
     std::nth_element(entries.begin(), entries.begin() + k - 1, entries.end());
     return entries[k - 1];
   }
-  const Entry<Key> last = kth_least(entries, k, spare);
+  const Entry<Key> last = kth_smallest(entries, k, spare);
   Entry<Key>* end = entries.data();
   for (const Entry<Key> entry : entries) {
     *end = entry;

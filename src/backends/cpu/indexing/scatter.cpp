@@ -1,4 +1,5 @@
-// scatter and scatter_add. One thread applies all that is meant for an element, in the order of the indices.
+// scatter and scatter_add. All the updates of one output element are applied by one thread, in the order of
+// the indices, so the result does not depend on the number of threads.
 #include <cmath>
 
 #include "backends/common/general_calls.h"
@@ -14,13 +15,14 @@
 namespace tops::cpu {
 namespace {
 
-constexpr int64_t kWidestBand = 1024;
+constexpr int64_t kMaxBandWidth = 1024;
 constexpr int64_t kMaxSums = 1 << 22;  // for each thread, unless a band would then be under a cache line
 constexpr int64_t kUnused = -1;
 
-enum Port { kOut, kIndices, kValues };
+enum OperandIndex { kOut, kIndices, kValues };
 
-// Neighbouring lines that share their indices, and the places along them that are this thread's.
+// Neighbouring lines (runs along the axis) that share their indices. This thread owns `position_count`
+// positions along them, starting at `first`.
 struct Band {
   std::array<std::byte*, 3> data = {};
   std::array<int64_t, 3> steps = {};   // along a line
@@ -29,11 +31,11 @@ struct Band {
   int64_t count;  // of indices
   int64_t extent;
   int64_t first;
-  int64_t places;
-  // For sums of floats. Each place that is added to gets a row of `sums`, which a table finds: directly if
-  // there is a slot for every place, and else by hashing.
+  int64_t position_count;
+  // For sums of floats. Each position that is added to gets a row of `sums`, which `table` finds: directly if
+  // there is a slot for every position, and else by hashing.
   struct Row {
-    int64_t place;
+    int64_t position;
     int64_t slot;
   };
   int64_t* table;
@@ -41,22 +43,22 @@ struct Band {
   Row* rows;
   std::byte* sums;
 
-  int64_t slot_of(int64_t place) const {
-    if (slots >= places) return place;
-    auto slot =
-        static_cast<int64_t>(place * uint64_t{0x9e3779b97f4a7c15} >> std::countl_zero<uint64_t>(slots - 1));
-    while (table[slot] != kUnused && rows[table[slot]].place != place) slot = (slot + 1) & (slots - 1);
+  int64_t slot_of(int64_t position) const {
+    if (slots >= position_count) return position;
+    auto slot = static_cast<int64_t>(position * uint64_t{0x9e3779b97f4a7c15} >>
+                                     std::countl_zero<uint64_t>(slots - 1));
+    while (table[slot] != kUnused && rows[table[slot]].position != position) slot = (slot + 1) & (slots - 1);
     return slot;
   }
 
-  // Calls visit(place - first, first element of the output there, first value).
+  // Calls visit(position - first, first element of the output there, first value).
   template <class T, class Value = T, class Visit> void for_each(Visit visit) const {
     const Band band = *this;
     for (int64_t n = 0; n < band.count; ++n) {
       const int64_t index = reinterpret_cast<const int64_t*>(band.data[kIndices])[n * band.steps[kIndices]];
-      const int64_t place = formula::wrapped_index(index, band.extent);
-      if (!formula::is_inside(place - band.first, band.places)) continue;
-      visit(place - band.first, reinterpret_cast<T*>(band.data[kOut]) + place * band.steps[kOut],
+      const int64_t position = formula::wrapped_index(index, band.extent);
+      if (!formula::is_inside(position - band.first, band.position_count)) continue;
+      visit(position - band.first, reinterpret_cast<T*>(band.data[kOut]) + position * band.steps[kOut],
             reinterpret_cast<const Value*>(band.data[kValues]) + n * band.steps[kValues]);
     }
   }
@@ -65,7 +67,7 @@ struct Band {
 enum class Update { Replace, ReplaceBool, Add };
 
 template <class T, Update How> void update(const Band& band) {
-  band.for_each<T>([width = band.width, across = band.across](int64_t /*place*/, T* to, const T* from) {
+  band.for_each<T>([width = band.width, across = band.across](int64_t /*position*/, T* to, const T* from) {
     for (int64_t i = 0; i < width; ++i) {
       const T value = from[i * across[kValues]];
       T& element = to[i * across[kOut]];
@@ -74,7 +76,8 @@ template <class T, Update How> void update(const Band& band) {
   });
 }
 
-// float64 has digits to spare for the narrower floats. For itself it keeps its rounding errors.
+// The narrower floats are summed in a plain float64, which has digits to spare. float64 itself needs a
+// compensated sum.
 struct PlainSum {
   double high;
 
@@ -82,29 +85,29 @@ struct PlainSum {
   double value() const { return high; }
 };
 
-struct WideSum {
+struct CompensatedSum {
   double high;
   double low = 0;
 
   void add(double x) {
-    const formula::Wide<double> sum = formula::exact_sum(high, x);
+    const formula::Wide<double> sum = formula::two_sum(high, x);
     high = sum.high;
     low += sum.low;
   }
   double value() const { return std::isfinite(low) ? high + low : high; }
 };
 
-template <class T> using SumOf = std::conditional_t<std::is_same_v<T, double>, WideSum, PlainSum>;
+template <class T> using SumOf = std::conditional_t<std::is_same_v<T, double>, CompensatedSum, PlainSum>;
 
 template <class T, class Value> void add_floats(const Band& band) {
   const int64_t width = band.width;
   const std::array<int64_t, 3> across = band.across;
   auto* sums = reinterpret_cast<SumOf<T>*>(band.sums);
   int64_t used = 0;
-  band.for_each<T, Value>([&](int64_t place, const T* to, const Value* from) {
-    const int64_t slot = band.slot_of(place);
+  band.for_each<T, Value>([&](int64_t position, const T* to, const Value* from) {
+    const int64_t slot = band.slot_of(position);
     if (band.table[slot] == kUnused) {
-      band.rows[used] = {place, slot};
+      band.rows[used] = {position, slot};
       for (int64_t i = 0; i < width; ++i) sums[used * width + i] = {formula::value_of(to[i * across[kOut]])};
       band.table[slot] = used++;
     }
@@ -113,7 +116,7 @@ template <class T, class Value> void add_floats(const Band& band) {
   });
   for (int64_t n = 0; n < used; ++n) {
     band.table[band.rows[n].slot] = kUnused;
-    T* to = reinterpret_cast<T*>(band.data[kOut]) + (band.first + band.rows[n].place) * band.steps[kOut];
+    T* to = reinterpret_cast<T*>(band.data[kOut]) + (band.first + band.rows[n].position) * band.steps[kOut];
     for (int64_t i = 0; i < width; ++i)
       to[i * across[kOut]] = formula::Cast<T>::from(sums[n * width + i].value(), false);
   }
@@ -137,41 +140,42 @@ void apply_to_bands(Call call, Apply apply, int64_t sum_bytes) {
   const int64_t count = shape[axis];
   const int64_t extent = operands[kOut]->shape[axis];
   const int64_t row = lines.nest.extent(lines.inner());
-  const int64_t widest = std::clamp<int64_t>(kMaxSums / std::min(count, extent), 8, kWidestBand);
+  const int64_t widest = std::clamp<int64_t>(kMaxSums / std::min(count, extent), 8, kMaxBandWidth);
   const int64_t width = lines.nest.stride(kIndices, lines.inner()) == 0 ? std::min(row, widest) : 1;
   const int64_t per_row = ceil_div(row, width);
   const int64_t bands = lines.count() / row * per_row;
-  // With few bands, every thread reads all the indices and takes its own places.
+  // With few bands, every thread reads all the indices and takes its own positions.
   const int64_t threads =
       std::clamp<int64_t>(bytes_of(element_count(shape), 16) / kMinTaskBytes, 1, call->threads);
   const int64_t parts = bands < 2 * threads ? threads : 1;
-  const int64_t places = ceil_div(extent, parts);
-  const int64_t most_rows = sum_bytes != 0 ? std::min(count, places) : 0;
-  const int64_t slots = std::min<int64_t>(places, std::bit_ceil<uint64_t>(4 * most_rows));
-  const int64_t room = sum_bytes * most_rows * width;
+  const int64_t position_count = ceil_div(extent, parts);
+  const int64_t max_rows = sum_bytes != 0 ? std::min(count, position_count) : 0;
+  const int64_t slots = std::min<int64_t>(position_count, std::bit_ceil<uint64_t>(4 * max_rows));
+  const int64_t sum_bytes_per_task = sum_bytes * max_rows * width;
   auto* tables = call.scratch<int64_t>(threads * slots);
-  auto* rows = call.scratch<Band::Row>(threads * most_rows);
-  auto* sums = call.scratch<std::byte>(threads * room);
+  auto* rows = call.scratch<Band::Row>(threads * max_rows);
+  auto* sums = call.scratch<std::byte>(threads * sum_bytes_per_task);
 
   copy_unless_in_place(call);
   call.parallel_for(threads, [&](int64_t task, int /*worker*/) {
     Band band = {.count = count,
                  .extent = extent,
-                 .first = task % parts * places,
-                 .places = places,
+                 .first = task % parts * position_count,
+                 .position_count = position_count,
                  .table = tables + task * slots,
                  .slots = slots,
-                 .rows = rows + task * most_rows,
-                 .sums = sums + task * room};
+                 .rows = rows + task * max_rows,
+                 .sums = sums + task * sum_bytes_per_task};
     std::fill_n(band.table, slots, kUnused);
     const int64_t end = parts > 1 ? bands : bands * (task + 1) / threads;
     for (int64_t n = parts > 1 ? 0 : bands * task / threads; n < end; ++n) {
       const int64_t first = n % per_row * width;
       const LoopNest::Offsets offsets = lines.nest.offsets(n / per_row * row + first);
-      for (const Port port : {kOut, kIndices, kValues}) {
-        band.data[port] = address_of(*operands[port]) + offsets[port] * dtype_size(operands[port]->dtype);
-        band.steps[port] = lines.steps[port];
-        band.across[port] = lines.nest.stride(port, lines.inner());
+      for (const OperandIndex operand : {kOut, kIndices, kValues}) {
+        band.data[operand] =
+            address_of(*operands[operand]) + offsets[operand] * dtype_size(operands[operand]->dtype);
+        band.steps[operand] = lines.steps[operand];
+        band.across[operand] = lines.nest.stride(operand, lines.inner());
       }
       band.width = std::min(width, row - first);
       apply(band);

@@ -1,5 +1,5 @@
-// argsort and topk. Elements become unsigned keys, and ties go by place, so there is one right order however
-// the work is shared.
+// argsort and topk. Elements become unsigned keys, and ties are broken by index, so there is one right order
+// however the work is shared. A line is the elements along the sorted axis.
 #include <algorithm>
 
 #include "backends/common/general_calls.h"
@@ -17,10 +17,10 @@ namespace tops::cpu {
 namespace {
 
 constexpr int64_t kKeyTile = 1024;
-constexpr int64_t kMaxCounted = 8 * Vec<uint32_t>::kLanes;  // beyond this, a radix sort is faster
+constexpr int64_t kMaxRankSort = 8 * Vec<uint32_t>::kLanes;  // beyond this, a radix sort is faster
 constexpr int64_t kMinPart = 1 << 15;
 
-// Some neighbours in a line.
+// A range of consecutive elements of a line.
 template <class Key> struct Part {
   Matrix elements;
   int64_t first;
@@ -28,14 +28,14 @@ template <class Key> struct Part {
   Key flip;
   void (*make_keys)(Key* keys, Matrix elements, int64_t count, Key flip);
 
-  // Calls visit(keys, place of the first, count). The last block is filled up with the highest key.
+  // Calls visit(keys, index of the first, count). The last block is filled up with the highest key.
   template <class Visit> void for_each_tile(Visit visit) const {
     alignas(kCacheLine) std::array<Key, kKeyTile> keys;
-    for (int64_t place = first; place < first + length; place += kKeyTile) {
-      const int64_t count = std::min(kKeyTile, first + length - place);
-      make_keys(keys.data(), elements.at(0, place), count, flip);
+    for (int64_t position = first; position < first + length; position += kKeyTile) {
+      const int64_t count = std::min(kKeyTile, first + length - position);
+      make_keys(keys.data(), elements.at(0, position), count, flip);
       std::fill(keys.begin() + count, keys.begin() + round_up(count, kBlock), ~Key{0});
-      visit(keys.data(), static_cast<Key>(place), count);
+      visit(keys.data(), static_cast<Key>(position), count);
     }
   }
 };
@@ -50,18 +50,19 @@ template <class T> void make_keys(BitsOf<T>* keys, Matrix elements, int64_t coun
   for (int64_t i = 0; i < count; ++i) keys[i] = formula::order_key(numbers[i]) ^ flip;
 }
 
-// Each element goes to the place that is the count of those before it.
-template <class Key> void sort_by_counting(const Part<Key>& part, Entry<Key>* sorted) {
+// For short lines: an element's rank is the number of elements that sort before it, which vectors count
+// without branching.
+template <class Key> void rank_sort(const Part<Key>& part, Entry<Key>* sorted) {
   using V = Vec<Key>;
   part.for_each_tile([&](const Key* keys, Key first, int64_t count) {
     for (int64_t i = 0; i < count; i += V::kLanes) {
       const V own = load(keys + i);
-      const V places = lane_numbers<Key>() + i;
+      const V positions = lane_numbers<Key>() + i;
       V ranks = 0;
       int64_t other = 0;
       for (; other < i; ++other) ranks = select(own >= keys[other], ranks + 1, ranks);
       for (; other < std::min(count, i + V::kLanes); ++other)
-        ranks = select(own > keys[other] || (own == keys[other] && places > other), ranks + 1, ranks);
+        ranks = select(own > keys[other] || (own == keys[other] && positions > other), ranks + 1, ranks);
       for (; other < count; ++other) ranks = select(own > keys[other], ranks + 1, ranks);
       const auto found = std::bit_cast<std::array<Key, V::kLanes>>(ranks);
       for (int64_t n = i; n < std::min(count, i + V::kLanes); ++n)
@@ -81,26 +82,28 @@ template <class Key> void sort_by_radix(const Part<Key>& part, Entry<Key>* sorte
   if (radix.sort(sorted, spare, part.length) != sorted) std::copy_n(spare, part.length, sorted);
 }
 
-// Half of it is spare.
-int64_t selection_room(int64_t k) { return 4 * (k + kBlock); }
+// How many entries select_best needs. Half of them are its spare buffer.
+int64_t selection_capacity(int64_t k) { return 4 * (k + kBlock); }
 
-// Keeps whatever beats the k-th best so far. Most vectors have nothing that does.
+// Top-k by a running threshold: keeps whatever beats the k-th best so far. Most vectors have nothing that
+// does.
 template <class Key> void select_best(const Part<Key>& part, int64_t k, Entry<Key>* best) {
   using V = Vec<Key>;
-  Entry<Key>* spare = best + selection_room(k) / 2;
+  Entry<Key>* spare = best + selection_capacity(k) / 2;
   int64_t held = 0;
-  Key bar = 0;
-  bool has_bar = false;
+  Key threshold = 0;
+  bool has_threshold = false;
   part.for_each_tile([&](const Key* keys, Key first, int64_t count) {
     for (int64_t i = 0; i < count; i += V::kLanes) {
       const uint64_t all = (uint64_t{1} << std::min<int64_t>(V::kLanes, count - i)) - 1;
-      for (uint64_t rest = has_bar ? (load(keys + i) < bar).bits() : all; rest != 0; rest &= rest - 1) {
+      for (uint64_t rest = has_threshold ? (load(keys + i) < threshold).bits() : all; rest != 0;
+           rest &= rest - 1) {
         const int64_t n = i + std::countr_zero(rest);
         best[held++] = {keys[n], static_cast<Key>(first + n)};
       }
       if (held < 2 * k + V::kLanes) continue;
-      bar = keep_least(std::span(best, held), k, spare).key;
-      has_bar = true;
+      threshold = keep_least(std::span(best, held), k, spare).key;
+      has_threshold = true;
       held = k;
     }
   });
@@ -127,14 +130,14 @@ template <class Key> class Sorter {
     const int64_t parts = std::min<int64_t>(call_->threads, length_ / kMinPart);
     if (parts > lines_.count()) return share_each_line(parts);
     const int64_t bytes = bytes_of(lines_.count() * length_, selects(length_) ? 8 : 64);
-    const int64_t room = room_for(length_);
+    const int64_t capacity = capacity_for(length_);
     // Threads beyond the lines' count would only take memory.
     const int64_t tasks =
         std::clamp<int64_t>(bytes / kMinTaskBytes, 1, std::min<int64_t>(call_->threads, lines_.count()));
-    auto* entries = call_.scratch<Entry<Key>>(tasks * room);
+    auto* entries = call_.scratch<Entry<Key>>(tasks * capacity);
     const int64_t lines_between_checks = std::max<int64_t>(kMaxTaskBytes / bytes_of(length_, 64), 1);
     call_.parallel_for(tasks, [&](int64_t task, int worker) {
-      Entry<Key>* own = entries + task * room;
+      Entry<Key>* own = entries + task * capacity;
       for (int64_t line = lines_.count() * task / tasks; line < lines_.count() * (task + 1) / tasks; ++line) {
         if ((line + 1) % lines_between_checks == 0 && call_.should_stop(worker)) return;
         sort(line, 0, length_, own);
@@ -144,15 +147,15 @@ template <class Key> class Sorter {
   }
 
  private:
-  bool selects(int64_t length) const { return length > kMaxCounted && k_ <= length / 16; }
-  int64_t room_for(int64_t length) const { return selects(length) ? selection_room(k_) : 2 * length; }
+  bool selects(int64_t length) const { return length > kMaxRankSort && k_ <= length / 16; }
+  int64_t capacity_for(int64_t length) const { return selects(length) ? selection_capacity(k_) : 2 * length; }
 
   // Leaves the first k entries in order, at least.
   void sort(int64_t line, int64_t first, int64_t length, Entry<Key>* entries) const {
     const Matrix elements = {address_of(x_) + lines_.nest.offsets(line)[0] * dtype_size(x_.dtype), x_.dtype,
                              0, lines_.steps[0]};
     const Part<Key> part = {elements, first, length, flip_, make_keys_};
-    if (length <= kMaxCounted) return sort_by_counting(part, entries);
+    if (length <= kMaxRankSort) return rank_sort(part, entries);
     selects(length) ? select_best(part, k_, entries) : sort_by_radix(part, entries, entries + length);
   }
 
@@ -161,6 +164,7 @@ template <class Key> class Sorter {
     for (int64_t n = 0; n < k_; ++n) to[n * lines_.steps[1]] = static_cast<int64_t>(sorted[n].place);
   }
 
+  // For a few long lines: each thread sorts a part of the line, and the parts are merged pairwise.
   void share_each_line(int64_t parts) const {
     const int64_t share = ceil_div(length_, parts);
     const auto start = [&](int64_t part) { return std::min(part * share, length_); };
@@ -168,13 +172,13 @@ template <class Key> class Sorter {
     const int64_t each = std::min(k_, share);
     const int64_t total = (parts - 1) * each + std::min(k_, length_ - start(parts - 1));
     const auto kept = [&](int64_t part) { return std::min(part * each, total); };
-    const int64_t room = std::max(room_for(share), room_for(length_ - start(parts - 1)));
-    auto* work = call_.scratch<Entry<Key>>(parts * room);
+    const int64_t capacity = std::max(capacity_for(share), capacity_for(length_ - start(parts - 1)));
+    auto* work = call_.scratch<Entry<Key>>(parts * capacity);
     auto* other = call_.scratch<Entry<Key>>(kept(parts));
     for (int64_t line = 0; line < lines_.count(); ++line) {
       call_.parallel_for(parts, [&](int64_t part, int /*worker*/) {
-        sort(line, start(part), start(part + 1) - start(part), work + part * room);
-        std::copy_n(work + part * room, kept(part + 1) - kept(part), other + kept(part));
+        sort(line, start(part), start(part + 1) - start(part), work + part * capacity);
+        std::copy_n(work + part * capacity, kept(part + 1) - kept(part), other + kept(part));
       });
       Entry<Key>* from = other;
       Entry<Key>* to = work;
@@ -198,7 +202,7 @@ template <class Key> class Sorter {
   MakeKeys make_keys_;
 };
 
-void rank_lines(Call call, const tops_operand& indices) {
+void argsort_lines(Call call, const tops_operand& indices) {
   const tops_dtype dtype = call.input(0)->dtype;
   if (dtype_size(dtype) <= 4 && call.input(0)->shape[axis_of(call)] < int64_t{1} << 32) {
     const auto make = is_float(dtype)        ? make_keys<float>
@@ -212,10 +216,10 @@ void rank_lines(Call call, const tops_operand& indices) {
   Sorter<uint64_t>(call, indices, make).run();
 }
 
-void argsort(Call call) { rank_lines(call, *call.output()); }
+void argsort(Call call) { argsort_lines(call, *call.output()); }
 
 void topk(Call call) {
-  rank_lines(call, *call.output(1));
+  argsort_lines(call, *call.output(1));
   take_top_values(call);
 }
 

@@ -1,3 +1,4 @@
+// take_along_axis: gathers elements by index.
 #include "backends/common/general_calls.h"
 #include "backends/cpu/indexing/indices.h"
 #include "backends/cpu/kernels.h"
@@ -13,7 +14,7 @@ namespace {
 
 constexpr int64_t kRun = 4096;  // elements in a unit of work
 
-enum Port { kOut, kIndices, kX };
+enum OperandIndex { kOut, kIndices, kX };
 
 // The two innermost axes of the output.
 struct Plane {
@@ -71,10 +72,11 @@ void take_along_axis(Call call) {
       const int64_t col = unit % runs * kRun;
       const LoopNest::Offsets offsets = nest.offsets((unit / runs / bands * rows + row) * cols + col);
       Plane plane = {{}, {}, {}, extent, x.strides[axis]};
-      for (const Port port : {kOut, kIndices, kX}) {
-        plane.data[port] = address_of(*operands[port]) + offsets[port] * dtype_size(operands[port]->dtype);
-        plane.row_steps[port] = nest.stride(port, last - 1);
-        plane.steps[port] = nest.stride(port, last);
+      for (const OperandIndex operand : {kOut, kIndices, kX}) {
+        plane.data[operand] =
+            address_of(*operands[operand]) + offsets[operand] * dtype_size(operands[operand]->dtype);
+        plane.row_steps[operand] = nest.stride(operand, last - 1);
+        plane.steps[operand] = nest.stride(operand, last);
       }
       take(plane, std::min(height, rows - row), std::min(kRun, cols - col));
     }

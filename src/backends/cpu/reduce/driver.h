@@ -1,8 +1,27 @@
-// The one driver of reductions over axes, for one operand or a broadcast pair.
+// Reductions over axes on the CPU, of one operand or of a broadcast pair, and scans.
 //
-// The order in which a slice's elements are added depends on the extents and strides of the reduced axes
-// alone: fixed leaves, joined pairwise in a fixed tree. Threads take whole slices or whole subtrees, so they
-// change no bit.
+// A slice is the set of elements that reduce to one result. It is cut into leaves of a fixed length, and the
+// leaves' sums are merged pairwise in a fixed tree. So the order of the additions depends only on the extents
+// and strides of the reduced axes. Threads take whole slices or whole subtrees, so their number changes no
+// bit.
+//
+//   inner_loops.h      ReduceLoops: the vector loops that are compiled for one formula
+//   driver.h           ReduceDriver: plans one call's layout and threads, and feeds leaves to those loops
+//   passes.h           repeats a sum on rescaled elements if it overflowed or underflowed
+//   fused_operand.h    an input that a fused kernel produces on demand
+//   formula_kernel.h   makes the forward and backward kernels of a formula in formula/statistics.h
+//   arithmetic.cpp     sum, prod, max, min, argmax and argmin
+//   statistics.cpp     mean, var, std, logsumexp and entropy
+//   scan.cpp           cumulative_sum and cumulative_prod, which have a driver of their own
+//
+// For example, the float32 sum of x over `axes`:
+//
+//   static constexpr ReduceLoops kSum = reduce_loops_of<formula::Total, float>();
+//   ReduceDriver driver(call, kSum, x, x, shape_of(x), axes, *call.output());
+//   driver.for_each_group([&](const ReduceDriver::Group& group) {
+//     group.reduce(kSum, group.totals(0));
+//     group.write(group.totals(0).array<float>(0));
+//   });
 #pragma once
 
 #include "backends/cpu/reduce/inner_loops.h"
@@ -17,20 +36,22 @@ class Reduction {
  public:
   class Group;
 
-  // `x` and `y` broadcast to `shape`. `result` has one element for each slice. Every reducer that is then
-  // used must have the accumulator of `reducer`.
-  Reduction(Call call, const Reducer& reducer, const tops_operand& x, const tops_operand& y,
-            const Dims& shape, AxisSet axes, const tops_operand& result);
+  // `x` and `y` broadcast to `shape`; pass x twice if there is one operand. `result` has one element for each
+  // slice. All loops that are later given to Group::reduce must have the accumulator type of `loops`.
+  Reduction(Call call, const Reducer& loops, const tops_operand& x, const tops_operand& y, const Dims& shape,
+            AxisSet axes, const tops_operand& result);
 
   // Visits every group of slices once, on any thread. `visit` must not throw.
   void for_each_group(FunctionRef<void(const Group&)> visit);
 
  private:
-  enum Port { kX, kY, kOrder, kResult };
+  // The strides that the loop nests carry. kOrder is the greater of x's and y's, by which axes are sorted.
+  enum OperandIndex { kX, kY, kOrder, kResult };
   struct Pass;
 
   int64_t totals_bytes() const { return 3 * pitch_; }
-  Matrix gather(const Pass& pass, Port port, int64_t begin, int64_t length, std::byte* buffer) const;
+  Matrix gather(const Pass& pass, OperandIndex operand, int64_t begin, int64_t length,
+                std::byte* buffer) const;
   void run_loop(const Pass& pass, int64_t first_leaf, int64_t end_leaf, Totals totals, int worker) const;
   void reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Totals totals, int level,
                      int worker) const;
@@ -41,9 +62,9 @@ class Reduction {
   std::array<const tops_operand*, 2> inputs_;
   const tops_operand& result_;
   tops_dtype accumulator_;
-  LoopNest kept_;
+  LoopNest kept_;  // the axes that remain
   LoopNest reduced_;
-  bool across_ = false;
+  bool across_ = false;         // each lane has a slice of its own
   bool splits_slices_ = false;  // threads share each group, instead of taking different ones
   int64_t length_ = 0;
   int64_t leaf_length_ = 0;
@@ -59,7 +80,7 @@ class Reduction {
 // Neighbouring slices, which are reduced together.
 class Reduction::Group {
  public:
-  static constexpr int kRegisters = 3;
+  static constexpr int kVisitorTotals = 3;
 
   int64_t size() const { return size_; }
   int64_t length() const { return length_; }
@@ -67,23 +88,25 @@ class Reduction::Group {
   // The same slices, cut to the fewest whole leaves that hold `elements`.
   Group head(int64_t elements) const;
 
-  // Room of the visitor's own, for `index` below kRegisters.
-  Totals totals(int index) const { return reduction_.worker_totals(worker_, index); }
+  // Scratch arrays for the visitor's own use. `index` is below kVisitorTotals.
+  Totals totals(int index) const { return driver_.worker_totals(worker_, index); }
 
-  void reduce(const Reducer& reducer, Totals totals, const Constants& constants = {}) const;
+  // Makes one pass over the group's slices, and leaves their sums in `totals`.
+  void reduce(const Reducer& loops, Totals totals, const SliceConstants& constants = {}) const;
 
-  // Writes an array of values to the group's place in the result, or in a tensor laid out like it.
-  template <class T> void write(const T* values) const { write(values, address_of(reduction_.result_)); }
+  // Writes one value for each slice to the group's part of the result, or of a tensor at `base` that has the
+  // result's layout.
+  template <class T> void write(const T* values) const { write(values, address_of(driver_.result_)); }
   template <class T> void write(const T* values, std::byte* base) const { write(values, kDtypeOf<T>, base); }
 
  private:
   friend class Reduction;
-  Group(const Reduction& reduction, const LoopNest::Offsets& offsets, int64_t size, int worker)
-      : reduction_(reduction), offsets_(offsets), size_(size), length_(reduction.length_), worker_(worker) {}
+  Group(const Reduction& driver, const LoopNest::Offsets& offsets, int64_t size, int worker)
+      : driver_(driver), offsets_(offsets), size_(size), length_(driver.length_), worker_(worker) {}
 
   void write(const void* values, tops_dtype type, std::byte* base) const;
 
-  const Reduction& reduction_;
+  const Reduction& driver_;
   LoopNest::Offsets offsets_;
   int64_t size_;
   int64_t length_;

@@ -1,22 +1,23 @@
-// An operand of a reduction that is in no memory: a fused chain works out each piece as it is asked for.
+// An input of a reduction that is not in memory: a fused kernel computes each piece when the driver asks for
+// it.
 #pragma once
 
 #include "base/call.h"
 
 namespace tops::cpu {
 
-// Such an operand has row-major strides, and its `data` is a Computed.
-inline constexpr tops_kind kComputed = -1;
+// The `kind` of such a tops_operand. It has row-major strides, and its `data` points to a FusedOperand.
+inline constexpr tops_kind kFusedKind = -1;
 
-inline bool is_computed(const tops_operand& x) { return x.kind == kComputed; }
+inline bool is_fused(const tops_operand& x) { return x.kind == kFusedKind; }
 
-class Computed {
+class FusedOperand {
  public:
-  // Writes the elements from place `first` on. Any thread may call.
+  // Writes `count` elements, starting at row-major index `first`. Any thread may call it.
   virtual void produce(int64_t first, int64_t count, std::byte* to) const = 0;
 
  protected:
-  ~Computed() = default;
+  ~FusedOperand() = default;
 };
 
 }  // namespace tops::cpu

@@ -1,4 +1,5 @@
-// The loops of a reduction, made from a formula in the shape of formula/metrics.h.
+// The vector loops of a reduction, made from a formula M of the form that formula/metrics.h describes.
+// driver.h defines slices and leaves.
 #pragma once
 
 #include <array>
@@ -17,31 +18,33 @@ struct Totals {
   template <class T> T* array(int sum) const { return reinterpret_cast<T*>(data + sum * pitch); }
 };
 
-// What a pass knows of each slice beforehand.
-struct Constants {
+// What is known of each slice before a pass starts.
+struct SliceConstants {
   double parameter = 0;
   Totals units = {};    // for a rescaled pass
   Totals centres = {};  // for kCentreAsY
 };
 
-// A piece of each of several slices. Rows of the matrices are the slices, and columns their elements.
-struct Leaf {
+// The arguments of a loop: a piece of each of several slices. The matrices have a row for each slice, and a
+// column for each element.
+struct LeafArgs {
   Matrix x;
   Matrix y;
   int64_t slices;
-  int64_t first;  // the place of its first column in a slice
+  int64_t first;  // the index of its first column in a slice
   int64_t length;
-  Constants constants;
+  SliceConstants constants;
   bool prefetches;
   bool is_uncached;
 };
 
+// The loops that are compiled for one formula and one accumulator type.
 struct Reducer {
-  using LeafLoop = void (*)(const Leaf& leaf, Totals totals);
-  // No lane adds more than this many terms in a row. Longer slices are joined pairwise.
-  static constexpr int64_t kDepth = 32;
-  static constexpr int64_t kChains = 4;  // independent sums, which hide the latency of an addition
-  // `along` takes up to this many leaves at once, and joins them in the same tree as its caller would.
+  using LeafLoop = void (*)(const LeafArgs& leaf, Totals totals);
+  // No lane adds more than this many terms in a row. Longer slices are merged pairwise.
+  static constexpr int64_t kLeafDepth = 32;
+  static constexpr int64_t kAccumulators = 4;  // independent sums, which hide the latency of an addition
+  // `along` takes up to this many leaves at once, and merges them in the same tree as its caller would.
   static constexpr uint64_t kMaxLeaves = 64;
 
   tops_dtype accumulator;
@@ -76,16 +79,18 @@ template <class M> inline constexpr bool kReadsUnits<formula::Rescaled<M>> = tru
 template <class M> constexpr bool kReadsY = int{M::kY} == formula::kOperandAsY;
 template <class M> constexpr bool kIsLight = M::kSums == 1 && !kReadsY<M>;
 
-// A lane's bits are its place, so that a float holds more places than it has digits. They compare alike.
+// The indices of argmax and argmin are carried in the bits of a lane, not in its value, so that a float32
+// lane can count beyond 2^24. Read as floats, those bits have the same order.
 template <class V>
-using Places = Vec<std::conditional_t<kIsReal<typename V::Lane>, BitsOf<typename V::Lane>, typename V::Lane>>;
+using Indices =
+    Vec<std::conditional_t<kIsReal<typename V::Lane>, BitsOf<typename V::Lane>, typename V::Lane>>;
 
 // The y of one step, from whichever of the three sources the formula takes.
-template <class M, class V, class Read, class Centre, class Place>
-TOPS_INLINE V second_operand(Read read, Centre centre, Place place) {
+template <class M, class V, class Read, class Centre, class Index>
+TOPS_INLINE V second_operand(Read read, Centre centre, Index index) {
   if constexpr (kReadsY<M>) return read();
   if constexpr (int{M::kY} == formula::kCentreAsY) return centre();
-  if constexpr (int{M::kY} == formula::kPlaceAsY) return reinterpret<typename V::Lane>(Places<V>(place()));
+  if constexpr (int{M::kY} == formula::kIndexAsY) return reinterpret<typename V::Lane>(Indices<V>(index()));
   return V(0);
 }
 
@@ -114,28 +119,28 @@ template <class V> TOPS_INLINE V load_in_halves(const typename V::Lane* from) {
 
 // Columns [begin, end) of a row, at most a leaf. Every lane has the result.
 template <class M, class V, class T, bool InHalves>
-formula::Sums<V> sum_along(const Leaf& leaf, int64_t row, int64_t begin, int64_t end) {
+formula::Sums<V> sum_along(const LeafArgs& leaf, int64_t row, int64_t begin, int64_t end) {
   using Lane = typename V::Lane;
-  constexpr int64_t kStep = Reducer::kChains * V::kLanes;
+  constexpr int64_t kStep = Reducer::kAccumulators * V::kLanes;
   const T* x = reinterpret_cast<const T*>(leaf.x.data) + row * leaf.x.row_stride;
   const T* y = reinterpret_cast<const T*>(leaf.y.data) + row * leaf.y.row_stride;
-  const Constants& constants = leaf.constants;
+  const SliceConstants& constants = leaf.constants;
   formula::Slice<V> slice{V(constants.parameter), V(0), {V(1), V(1)}};
   if constexpr (kReadsUnits<M>)
     slice.units = {constants.units.array<Lane>(0)[row], constants.units.array<Lane>(1)[row]};
   const auto centre = [&] { return V(constants.centres.array<Lane>(0)[row]); };
-  Places<V> places = lane_numbers<typename Places<V>::Lane>() + (leaf.first + begin) - V::kLanes;
-  const auto next_places = [&] { return places = places + V::kLanes; };
-  const auto step = [&](formula::Sums<V>& chain, int64_t at) {
-    const V second = second_operand<M, V>([&] { return load_as<V>(y + at); }, centre, next_places);
+  Indices<V> indices = lane_numbers<typename Indices<V>::Lane>() + (leaf.first + begin) - V::kLanes;
+  const auto next_indices = [&] { return indices = indices + V::kLanes; };
+  const auto step = [&](formula::Sums<V>& accumulator, int64_t at) {
+    const V second = second_operand<M, V>([&] { return load_as<V>(y + at); }, centre, next_indices);
     if constexpr (InHalves) {
-      chain = M::step(chain, load_in_halves<V>(x + at), second, slice);
+      accumulator = M::step(accumulator, load_in_halves<V>(x + at), second, slice);
     } else {
-      chain = M::step(chain, load_as<V>(x + at), second, slice);
+      accumulator = M::step(accumulator, load_as<V>(x + at), second, slice);
     }
   };
-  // As an array, GCC would store the chains' unused sums to the stack on every turn.
-  static_assert(Reducer::kChains == 4);
+  // As an array, GCC would store the accumulators' unused sums to the stack in every iteration.
+  static_assert(Reducer::kAccumulators == 4);
   formula::Sums<V> s0 = M::template start<V>();
   formula::Sums<V> s1 = s0;
   formula::Sums<V> s2 = s0;
@@ -154,7 +159,7 @@ formula::Sums<V> sum_along(const Leaf& leaf, int64_t row, int64_t begin, int64_t
     const auto read = [&](const T* from) {
       return i + V::kLanes <= end ? load_as<V>(from + i) : load_first<V>(from + i, end - i);
     };
-    const V second = second_operand<M, V>([&] { return read(y); }, centre, next_places);
+    const V second = second_operand<M, V>([&] { return read(y); }, centre, next_indices);
     const formula::Sums<V> next = M::step(sums, read(x), second, slice);
     const auto is_element = lane_numbers<Lane>() < std::min<int64_t>(end - i, V::kLanes);
     sums = {select(is_element, next.a, sums.a), select(is_element, next.b, sums.b),
@@ -164,23 +169,24 @@ formula::Sums<V> sum_along(const Leaf& leaf, int64_t row, int64_t begin, int64_t
 }
 
 template <class M, class V, class T, bool InHalves = false>
-[[gnu::flatten, gnu::noinline]] void along(const Leaf& leaf, Totals totals) {
+[[gnu::flatten, gnu::noinline]] void along(const LeafArgs& leaf, Totals totals) {
   if constexpr (kReadsInHalves<M, V, T> && !InHalves) {
     if (leaf.is_uncached && !leaf.prefetches) return along<M, V, T, true>(leaf, totals);
   }
   using Lane = typename V::Lane;
-  // A search for a place rounds nothing, so it has no use for a tree.
-  constexpr int64_t kJoined = int{M::kY} == formula::kPlaceAsY ? Reducer::kMaxLeaves : 1;
-  constexpr int64_t kLeaf = kJoined * Reducer::kDepth * Reducer::kChains * V::kLanes;
-  const Leaf local = leaf;
+  // argmax and argmin round nothing, so they have no use for a tree.
+  constexpr int64_t kLeavesAsOne = int{M::kY} == formula::kIndexAsY ? Reducer::kMaxLeaves : 1;
+  constexpr int64_t kLeaf = kLeavesAsOne * Reducer::kLeafDepth * Reducer::kAccumulators * V::kLanes;
+  const LeafArgs local = leaf;
   std::array<formula::Sums<V>, std::bit_width(Reducer::kMaxLeaves)> subtrees;
   for (int64_t row = 0; row < local.slices; ++row) {
     int waiting = 0;
     for (int64_t done = 1; (done - 1) * kLeaf < local.length; ++done) {
       formula::Sums<V> sums =
           sum_along<M, V, T, InHalves>(local, row, (done - 1) * kLeaf, std::min(local.length, done * kLeaf));
-      const int joins = done * kLeaf < local.length ? std::countr_zero(static_cast<uint64_t>(done)) : waiting;
-      for (int n = 0; n < joins; ++n) sums = M::merge(subtrees[--waiting], sums);
+      const int merges =
+          done * kLeaf < local.length ? std::countr_zero(static_cast<uint64_t>(done)) : waiting;
+      for (int n = 0; n < merges; ++n) sums = M::merge(subtrees[--waiting], sums);
       subtrees[waiting++] = sums;
     }
     const std::array<V, 3> members = {subtrees[0].a, subtrees[0].b, subtrees[0].c};
@@ -189,15 +195,15 @@ template <class M, class V, class T, bool InHalves = false>
   }
 }
 
-template <class M, class V, class T> [[gnu::flatten]] void across(const Leaf& leaf, Totals totals) {
+template <class M, class V, class T> [[gnu::flatten]] void across(const LeafArgs& leaf, Totals totals) {
   constexpr int64_t kStreams = 8;  // as many as the hardware prefetches well at once
-  const Leaf local = leaf;
+  const LeafArgs local = leaf;
   for (int64_t first = 0; first < local.length; first += kStreams) {
     const int64_t count = std::min(kStreams, local.length - first);
     const auto column = [&](int64_t i, auto read) {
       const T* x = reinterpret_cast<const T*>(local.x.data) + first * local.x.col_stride + i;
       const T* y = reinterpret_cast<const T*>(local.y.data) + first * local.y.col_stride + i;
-      const Constants& constants = local.constants;
+      const SliceConstants& constants = local.constants;
       const formula::Slice<V> slice{V(constants.parameter), V(0),
                                     load_units<V>(kReadsUnits<M> ? constants.units : Totals{}, i)};
       const auto centre = [&] { return load(constants.centres.array<typename V::Lane>(0) + i); };
@@ -228,20 +234,21 @@ template <class M, class V> void merge(Totals into, Totals from, int64_t slices)
 
 }  // namespace detail
 
-// `Narrow` are element types that its loops also read as they are, without a converted tile.
+// The loops of formula M with accumulators of type `Lane`. `Narrow` lists further element types that they
+// read directly, without a converted tile.
 template <class M, class Lane, class... Narrow> constexpr Reducer reducer_of() {
   using V = Vec<Lane>;
-  Reducer reducer{kDtypeOf<Lane>,      V::kLanes,          detail::kIsLight<M>, {}, {},
-                  detail::start<M, V>, detail::merge<M, V>};
-  reducer.along[kDtypeOf<Lane>] = detail::along<M, V, Lane>;
-  reducer.across[kDtypeOf<Lane>] = detail::across<M, V, Lane>;
+  Reducer loops{kDtypeOf<Lane>,      V::kLanes,          detail::kIsLight<M>, {}, {},
+                detail::start<M, V>, detail::merge<M, V>};
+  loops.along[kDtypeOf<Lane>] = detail::along<M, V, Lane>;
+  loops.across[kDtypeOf<Lane>] = detail::across<M, V, Lane>;
   [[maybe_unused]] const auto add = [&]<class T>(std::type_identity<T>) {
-    if constexpr (is_enabled(kDtypeOf<T>)) reducer.along[kDtypeOf<T>] = detail::along<M, V, T>;
+    if constexpr (is_enabled(kDtypeOf<T>)) loops.along[kDtypeOf<T>] = detail::along<M, V, T>;
     if constexpr (is_enabled(kDtypeOf<T>) && !detail::kReadsY<M>)
-      reducer.across[kDtypeOf<T>] = detail::across<M, V, T>;
+      loops.across[kDtypeOf<T>] = detail::across<M, V, T>;
   };
   (add(std::type_identity<Narrow>()), ...);
-  return reducer;
+  return loops;
 }
 
 }  // namespace tops::cpu

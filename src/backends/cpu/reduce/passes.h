@@ -1,4 +1,6 @@
-// The one or three passes over a group of slices that formula/metrics.h describes.
+// Sums a group of slices without overflow or underflow. One pass is usually enough. If a sum is out of range,
+// a second pass finds what to divide each slice by, and a third sums the rescaled elements. formula/metrics.h
+// describes the formulas' side of this.
 #pragma once
 
 #include "backends/cpu/reduce/driver.h"
@@ -16,8 +18,9 @@ struct Summing<M> {
 };
 template <class M> using SummedAs = typename Summing<M>::Type;
 
-template <class M, class Lane> constexpr Reducer kPass = reducer_of<M, Lane>();
+template <class M, class Lane> constexpr Reducer kReduceLoops = reducer_of<M, Lane>();
 
+// A group's sums, and the units (scale factors) by which its elements were divided.
 struct Summed {
   Totals sums;
   Totals units;  // null data if they are all 1
@@ -32,9 +35,9 @@ template <class V, class Test> bool any_slice(const Group& group, Test test) {
   return found != 0;
 }
 
-// It uses the group's totals 0 and 1.
+// Runs the one or three passes. `first` has the loops of the first. It overwrites the group's totals 0 and 1.
 template <class M, class Lane>
-Summed sum_in_range(const Group& group, const Reducer& first, Constants constants) {
+Summed sum_in_range(const Group& group, const Reducer& first, SliceConstants constants) {
   using V = Vec<Lane>;
   const Totals sums = group.totals(0);
   group.reduce(first, sums, constants);
@@ -43,7 +46,7 @@ Summed sum_in_range(const Group& group, const Reducer& first, Constants constant
     const auto out_of_range = [&](int64_t i) { return !M::in_range(load_sums<M, V>(sums, i)); };
     if (!any_slice<V>(group, out_of_range)) return {sums, {}};
     const Totals units = constants.units = group.totals(1);
-    group.reduce(kPass<Largest, Lane>, units, constants);
+    group.reduce(kReduceLoops<Largest, Lane>, units, constants);
     const bool rescales = any_slice<V>(group, [&](int64_t i) {
       const formula::Pair<V> found = Largest::units(load_sums<Largest, V>(units, i));
       const formula::Sums<V> chosen{select(out_of_range(i), found.x, V(1)),
@@ -51,7 +54,7 @@ Summed sum_in_range(const Group& group, const Reducer& first, Constants constant
       store_sums<Largest>(units, i, chosen);
       return chosen.a != 1 || chosen.b != 1;
     });
-    if (rescales) group.reduce(kPass<formula::Rescaled<SummedAs<M>>, Lane>, sums, constants);
+    if (rescales) group.reduce(kReduceLoops<formula::Rescaled<SummedAs<M>>, Lane>, sums, constants);
     return {sums, units};
   }
   return {sums, {}};

@@ -1,6 +1,7 @@
-// Running sums and products. Each lane walks a line, or a piece of one, from its start to its end; `transfer`
-// turns lines that are contiguous. A long line's pieces are first totalled, so that each knows where it
-// starts.
+// cumulative_sum and cumulative_prod. A line is the elements along the scanned axis. Each lane walks one
+// line, or a piece of one, from start to end; lines that are contiguous are transposed into a tile first. A
+// long line is scanned in three steps, so that threads can share it: total each piece, scan the totals, and
+// scan each piece from its starting value.
 #include "ops/reduce/geometry/scan.h"
 #include "backends/common/general_calls.h"
 #include "backends/cpu/kernels.h"
@@ -18,17 +19,17 @@ namespace {
 constexpr int64_t kPiece = 4096 + 16;  // not a power of two, at which pieces would share the cache's sets
 constexpr int64_t kTile = 4096;        // elements
 constexpr int64_t kMaxLanes = 512;
-constexpr int64_t kTurnedLanes = 32;
+constexpr int64_t kTransposedLanes = 32;
 
-enum Port { kX, kOut, kState };
+enum OperandIndex { kX, kOut, kState };
 
-struct Scanner {
+struct ScanLoops {
   tops_dtype type;
   void (*start)(Totals sums, int64_t lanes);
   // Replaces each row of the tile with the results so far.
   void (*advance)(std::byte* tile, int64_t rows, int64_t lanes, Totals sums);
-  // Replaces each row of totals with the sums of the rows before it.
-  void (*gather_starts)(Totals totals, int64_t rows, int64_t lanes);
+  // An exclusive scan: replaces each row of totals with the sums of the rows before it.
+  void (*scan_totals)(Totals totals, int64_t rows, int64_t lanes);
   int sums;
 };
 
@@ -45,7 +46,7 @@ template <class M, class Lane>
   }
 }
 
-template <class M, class Lane> void gather_starts(Totals totals, int64_t rows, int64_t lanes) {
+template <class M, class Lane> void scan_totals(Totals totals, int64_t rows, int64_t lanes) {
   using V = Vec<Lane>;
   for (int64_t i = 0; i < lanes; i += V::kLanes) {
     formula::Sums<V> before = M::template start<V>();
@@ -58,8 +59,8 @@ template <class M, class Lane> void gather_starts(Totals totals, int64_t rows, i
 }
 
 template <class M, class Lane>
-constexpr Scanner kScanner = {kDtypeOf<Lane>, detail::start<M, Vec<Lane>>, advance<M, Lane>,
-                              gather_starts<M, Lane>, M::kSums};
+constexpr ScanLoops kScanLoops = {kDtypeOf<Lane>, detail::start<M, Vec<Lane>>, advance<M, Lane>,
+                                  scan_totals<M, Lane>, M::kSums};
 
 // Along whichever axis of `to` is denser.
 void write_lines(Matrix to, Matrix tile, int64_t rows, int64_t lanes) {
@@ -70,22 +71,22 @@ void write_lines(Matrix to, Matrix tile, int64_t rows, int64_t lanes) {
 
 class Scan {
  public:
-  Scan(Call call, const Scanner& scanner, const tops_operand& x, const tops_operand& out, int axis)
+  Scan(Call call, const ScanLoops& loops, const tops_operand& x, const tops_operand& out, int axis)
       : call_(call),
-        scanner_(scanner),
+        loops_(loops),
         operands_{&x, &out},
         lines_(shape_of(x), axis, {&x, &out}),
         length_(x.shape[axis]),
-        size_(dtype_size(scanner.type)) {}
+        size_(dtype_size(loops.type)) {}
 
   void run() {
     if (length_ <= kPiece) return pass(0, 1, length_, true);
     const int64_t whole = (length_ - 1) / kPiece;  // all pieces but the last
     const int64_t cells = (whole + 1) * padded_lines();
-    state_ = {call_.scratch<std::byte>(scanner_.sums * cells * size_), cells * size_};
-    scanner_.start(state_, cells);
+    state_ = {call_.scratch<std::byte>(loops_.sums * cells * size_), cells * size_};
+    loops_.start(state_, cells);
     pass(0, whole, kPiece, false);
-    scanner_.gather_starts(state_, whole + 1, padded_lines());
+    loops_.scan_totals(state_, whole + 1, padded_lines());
     pass(0, whole, kPiece, true);
     pass(whole, 1, length_ - whole * kPiece, true);
   }
@@ -99,7 +100,8 @@ class Scan {
     std::array<Dims, 2> strides = {Dims{kPiece * lines_.steps[kX]}, Dims{kPiece * lines_.steps[kOut]}};
     for (int axis = 0; axis < lines_.nest.rank(); ++axis) {
       shape.push_back(lines_.nest.extent(axis));
-      for (const Port port : {kX, kOut}) strides[port].push_back(lines_.nest.stride(port, axis));
+      for (const OperandIndex operand : {kX, kOut})
+        strides[operand].push_back(lines_.nest.stride(operand, axis));
     }
     Dims cells = row_major_strides(shape);
     cells[0] = padded_lines();
@@ -115,23 +117,23 @@ class Scan {
     const LoopNest nest = nest_of(pieces);
     const int last = nest.rank() - 1;
     const int64_t row = nest.extent(last);
-    const int64_t most = std::abs(nest.stride(kX, last)) == 1 ? kMaxLanes : kTurnedLanes;
-    const int64_t per_row = ceil_div(row, most);
+    const int64_t max_lanes = std::abs(nest.stride(kX, last)) == 1 ? kMaxLanes : kTransposedLanes;
+    const int64_t per_row = ceil_div(row, max_lanes);
     const int64_t bytes = bytes_of(nest.count() * length, int64_t{2} * size_);
     parallel_ranges(
         call_, nest.count() / row * per_row, bytes, [&](int64_t begin, int64_t end, int /*worker*/) {
           for (int64_t unit = begin; unit < end; ++unit) {
-            const int64_t first = unit % per_row * most;
+            const int64_t first = unit % per_row * max_lanes;
             const LoopNest::Offsets offsets = nest.offsets(unit / per_row * row + first);
-            const auto memory = [&](Port port) {
-              const tops_operand& x = *operands_[port];
-              const Matrix line = {address_of(x) + offsets[port] * dtype_size(x.dtype), x.dtype,
-                                   lines_.steps[port], nest.stride(port, last)};
+            const auto memory = [&](OperandIndex operand) {
+              const tops_operand& x = *operands_[operand];
+              const Matrix line = {address_of(x) + offsets[operand] * dtype_size(x.dtype), x.dtype,
+                                   lines_.steps[operand], nest.stride(operand, last)};
               return line.at(first_piece * kPiece, 0);
             };
-            Matrix cells = {state_.data, scanner_.type, state_.pitch / size_, nest.stride(kState, last)};
+            Matrix cells = {state_.data, loops_.type, state_.pitch / size_, nest.stride(kState, last)};
             if (cells.data != nullptr) cells.data += (offsets[kState] + first_piece * padded_lines()) * size_;
-            walk(memory(kX), memory(kOut), cells, length, std::min(most, row - first), writes);
+            walk(memory(kX), memory(kOut), cells, length, std::min(max_lanes, row - first), writes);
           }
         });
   }
@@ -144,21 +146,21 @@ class Scan {
     const int64_t height = std::min(length, kTile / padded);
     if (padded != lanes) std::fill_n(tile.data(), height * padded * size_, std::byte{0});
     const Totals sums = {held.data(), padded * size_};
-    const Matrix own = row_major(held.data(), scanner_.type, padded);
-    const Matrix rows = row_major(tile.data(), scanner_.type, padded);
-    scanner_.start(sums, padded);
-    if (cells.data != nullptr) transfer(own, cells, scanner_.sums, lanes);
+    const Matrix own = row_major(held.data(), loops_.type, padded);
+    const Matrix rows = row_major(tile.data(), loops_.type, padded);
+    loops_.start(sums, padded);
+    if (cells.data != nullptr) transfer(own, cells, loops_.sums, lanes);
     for (int64_t row = 0; row < length; row += height) {
       const int64_t count = std::min(height, length - row);
       transfer(rows, from.at(row, 0), count, lanes);
-      scanner_.advance(tile.data(), count, padded, sums);
+      loops_.advance(tile.data(), count, padded, sums);
       if (writes) write_lines(to.at(row, 0), rows, count, lanes);
     }
-    if (!writes) transfer(cells, own, scanner_.sums, lanes);
+    if (!writes) transfer(cells, own, loops_.sums, lanes);
   }
 
   Call call_;
-  const Scanner& scanner_;
+  const ScanLoops& loops_;
   std::array<const tops_operand*, 2> operands_;
   Lines lines_;
   int64_t length_;
@@ -169,15 +171,15 @@ class Scan {
 template <class OfFloats, class OfIntegers, int Initial> void scan(Call call) {
   const tops_operand& x = *call.input(0);
   const tops_dtype type = accumulator_for(x, call.output()->dtype);
-  const Scanner& scanner = type == TOPS_UINT64    ? kScanner<OfIntegers, uint64_t>
-                           : type == TOPS_FLOAT64 ? kScanner<OfFloats, double>
-                                                  : kScanner<OfFloats, float>;
+  const ScanLoops& loops = type == TOPS_UINT64    ? kScanLoops<OfIntegers, uint64_t>
+                           : type == TOPS_FLOAT64 ? kScanLoops<OfFloats, double>
+                                                  : kScanLoops<OfFloats, float>;
   View out = scanned_part(call, axis_of(call), Initial);
-  if (element_count(out.shape) != 0) Scan(call, scanner, x, *out.operand(), axis_of(call)).run();
+  if (element_count(out.shape) != 0) Scan(call, loops, x, *out.operand(), axis_of(call)).run();
 }
 
-// The gradient of cumulative_prod, for one vector of lines. They are walked to their end, which notes the
-// product before each tile, and then back.
+// The gradient of cumulative_prod, for one vector of lines. A forward walk saves the product before each
+// tile. A backward walk then recomputes the products within each tile, and writes the gradients.
 template <class T> class ProductGradient {
  public:
   using V = Vec<T>;
@@ -185,7 +187,7 @@ template <class T> class ProductGradient {
   using Number = typename Formula::Number;
   static constexpr int64_t kRows = 128;
 
-  // The matrices have a column for each lane. `starts` has room for each tile.
+  // The matrices have a column for each lane. `starts` has an element for each tile.
   [[gnu::flatten]] void walk(Matrix to, Matrix x, Matrix g, int64_t length, int64_t lanes, Number* starts) {
     const int64_t tiles = ceil_div(length, kRows);
     starts[0] = Formula::one();
@@ -211,7 +213,7 @@ template <class T> class ProductGradient {
 
   static Matrix matrix(Tile& tile) { return row_major(tile.data(), kDtypeOf<T>, V::kLanes); }
 
-  // Reads a tile of x, and notes the product before each row. Returns that after the last.
+  // Reads a tile of x, and saves the product before each row. Returns the product after the last.
   Number multiply(Number product, Matrix x, int64_t rows, int64_t lanes) {
     transfer(matrix(x_), x, rows, lanes);
     for (int64_t row = 0; row < rows; ++row) {
@@ -245,10 +247,10 @@ template <class T> void product_gradient_in(Call call) {
     for (int64_t unit = units * task / tasks; unit < units * (task + 1) / tasks; ++unit) {
       const int64_t first = unit % per_row * kLanes;
       const LoopNest::Offsets offsets = lines.nest.offsets(unit / per_row * row + first);
-      const auto memory = [&](int port) {
-        const tops_operand& x = *operands[port];
-        return Matrix{address_of(x) + offsets[port] * dtype_size(x.dtype), x.dtype, lines.steps[port],
-                      lines.nest.stride(port, lines.inner())};
+      const auto memory = [&](int operand) {
+        const tops_operand& x = *operands[operand];
+        return Matrix{address_of(x) + offsets[operand] * dtype_size(x.dtype), x.dtype, lines.steps[operand],
+                      lines.nest.stride(operand, lines.inner())};
       };
       walker.walk(memory(0), memory(1), memory(2), length, std::min(kLanes, row - first),
                   starts + task * tiles);

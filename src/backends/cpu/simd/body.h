@@ -1,5 +1,5 @@
-// A body is what the elementwise driver runs. It has the members of a Loop, but its inputs may differ in
-// type: input_type(body, i) gives each.
+// A body is what the elementwise driver runs: a Loop, or a fused kernel's ChainBody. It has the members of a
+// Loop, but its inputs may differ in type, so input_type(body, i) gives the type of each.
 #pragma once
 
 #include "backends/cpu/simd/bytes.h"
@@ -9,7 +9,7 @@ namespace tops::cpu {
 
 inline tops_dtype input_type(const Loop& loop, int /*input*/) { return loop.input_type; }
 
-// A body's `run`, from its `blocks`.
+// Implements a body's `run` with its `blocks`. The last, partial block goes through zero-padded copies.
 template <class Body> void run_padded(const Body& body, const LoopArgs& args, int64_t count) {
   const int64_t tail = count % kBlock;
   if (count != tail) body.blocks(args, count - tail);

@@ -11,9 +11,9 @@ bool uses_streaming() {
   // Not a guarded static, whose guard a forked child could inherit held.
   static constinit std::atomic<int> uses{-1};
   if (uses.load(std::memory_order_relaxed) < 0) {
-    const char* asked = std::getenv("TENSOROPS_STREAMING");
-    const bool streams =
-        asked != nullptr && *asked != '\0' ? std::strcmp(asked, "0") != 0 : !cpu_features().is_skylake_server;
+    const char* setting = std::getenv("TENSOROPS_STREAMING");
+    const bool streams = setting != nullptr && *setting != '\0' ? std::strcmp(setting, "0") != 0
+                                                                : !cpu_features().is_skylake_server;
     uses = streams ? 1 : 0;
   }
   return uses.load(std::memory_order_relaxed) != 0;

@@ -14,17 +14,17 @@ namespace tops::cpu {
 // prefetched.
 inline constexpr int64_t kUncachedBytes = 24 << 20;
 
-// Whether its output is streamed, which saves reading each line before it is overwritten. If not, that is
-// prefetched too. A Skylake server holds one of its dozen line buffers for as long as a streaming store or a
-// prefetch takes, and stalls when they run out, so there prefetches are spread thinly and nothing is
-// streamed.
+// Whether the output of such work is written with streaming (non-temporal) stores, which save reading each
+// cache line before it is overwritten. If not, the output is prefetched too. A Skylake server holds one of
+// its dozen line fill buffers for as long as a streaming store or a prefetch takes, and stalls when they run
+// out. So there prefetches come in small bursts, and nothing is streamed.
 bool uses_streaming();
 
 // Reads and streaming writes overlap only if they alternate this often.
 inline constexpr int64_t kStreamBurst = 1024;
-// Without streaming, the most of each operand to prefetch at once.
+// Without streaming, at most this many bytes of each operand are prefetched at once.
 inline constexpr int64_t kPrefetchBurst = 512;
-// Hardware prefetchers stop at the end of a page.
+// How far ahead to prefetch. Hardware prefetchers stop at the end of a page, so this reaches past it.
 inline constexpr int64_t kPrefetchDistance = 8192;
 
 // Where an output lies a line or two past an input, modulo a large power of two, as it does for arrays that
@@ -37,6 +37,7 @@ inline constexpr int kVectorsAhead = 4;
 inline constexpr int kVectorsAhead = 1;
 #endif
 
+// How many bytes lie between `address` and the next start of a cache line.
 TOPS_INLINE int64_t bytes_to_line(const void* address) {
   return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % kCacheLine);
 }
@@ -66,7 +67,8 @@ TOPS_INLINE void copy_padded(std::byte* to, int64_t size, const std::byte* from,
 #endif
 }
 
-// A copy whose whole lines pass the cache by. The thread must call finish_streaming before others read them.
+// A copy whose whole cache lines bypass the cache. The thread must call finish_streaming before other threads
+// read them.
 TOPS_INLINE void stream_bytes(std::byte* to, const std::byte* from, int64_t count) {
   int64_t done = std::min(count, bytes_to_line(to));
   if (done != 0) copy_bytes(to, from, done);
@@ -86,7 +88,7 @@ TOPS_INLINE void finish_streaming() {
 #endif
 }
 
-// Asks for `count` bytes that start `distance` on, which need not exist.
+// Prefetches `count` bytes that start `distance` bytes after `from`. They need not be valid memory.
 template <int Locality = 2>
 TOPS_INLINE void prefetch(const void* from, int64_t count, int64_t distance = kPrefetchDistance) {
   const uintptr_t start = reinterpret_cast<uintptr_t>(from) + distance;

@@ -7,12 +7,12 @@
 
 namespace tops::cpu {
 
-// Either type may be kExactType.
+// The loop of a cast. Either type may be kExactType.
 Loop cast_loop(tops_dtype to, tops_dtype from, bool saturate = false);
 
 void convert(void* to, tops_dtype to_type, const void* from, tops_dtype from_type, int64_t count);
 
-// The first element of an operand.
+// The first element of an operand, converted to T.
 template <class T> T number_in(const tops_operand& x) {
   T value = 0;
   convert(&value, kDtypeOf<T>, address_of(x), x.dtype, 1);

@@ -99,8 +99,8 @@ struct HighHalves {
   static constexpr int of(int i, int lanes) { return (2 * i + 1) % lanes; }
 };
 
-// Eight bits spread to eight bytes.
-inline constexpr std::array<uint64_t, 256> kSpreadBits = [] {
+// Expands each bit of a byte to a byte of 0 or 1.
+inline constexpr std::array<uint64_t, 256> kBitsToBytes = [] {
   std::array<uint64_t, 256> table{};
   for (uint64_t bits = 0; bits < table.size(); ++bits) {
     for (int i = 0; i < 8; ++i) table[bits] |= ((bits >> i) & 1) << (8 * i);
@@ -193,7 +193,7 @@ template <class T> TOPS_INLINE void store(Boolean* to, Mask<T> mask) {
 #else
     const uint64_t bits = mask.bits();
     for (int i = 0; i < Vec<T>::kLanes; i += 8) {
-      std::memcpy(to + i, &kSpreadBits[(bits >> i) & 0xff], std::min(Vec<T>::kLanes, 8));
+      std::memcpy(to + i, &kBitsToBytes[(bits >> i) & 0xff], std::min(Vec<T>::kLanes, 8));
     }
 #endif
   }

@@ -15,7 +15,7 @@ template <class Kernel, class T, class Result, int Inputs>
   using V = VectorOf<T>;
   constexpr int64_t kLanes = kLanesOf<V>;
   constexpr bool kMovesLines = std::is_arithmetic_v<Result> && Inputs <= 2;
-  // A long formula keeps a core busy only with two vectors under way.
+  // A long formula keeps a core busy only if two independent vectors are in flight.
   constexpr int kTogether = std::max(kVectorsAhead, std::is_same_v<T, float> ? 2 : 1);
   constexpr int kGroup = kMovesLines ? std::min<int>(kTogether, kBlock / kLanes) : 1;
   const auto function = Kernel::template bind<V>(args.attrs);
@@ -37,6 +37,7 @@ template <class Kernel, class T, class Result, int Inputs>
   (std::make_integer_sequence<int, Inputs>());
 }
 
+// The Loop of `Kernel` on `Inputs` arrays of T. Its output is of T too, unless it `GivesBool`.
 template <class Kernel, class T, int Inputs, bool GivesBool = false> constexpr Loop formula_loop() {
   // Formulas read a bool as the byte that it is.
   using Element = std::conditional_t<std::is_same_v<T, Boolean>, uint8_t, T>;

@@ -128,7 +128,7 @@ void copy_matrix(Matrix to, Matrix from, int64_t rows, int64_t cols) {
   kBySize[std::countr_zero(size)](to, from, rows, cols);
 }
 
-// Conversion wants long runs on both sides.
+// Whether the matrix has contiguous runs that are long enough for the conversion loops.
 bool has_runs(Matrix m, int64_t rows, int64_t cols) {
   return m.is_flat(rows, cols) || (m.col_stride == 1 && cols >= kBlock);
 }
@@ -141,7 +141,8 @@ void convert_runs(Matrix to, Matrix from, int64_t rows, int64_t cols) {
     convert(to.at(row, 0).data, to.dtype, from.at(row, 0).data, from.dtype, cols);
 }
 
-// Moves and converts in two steps, a piece at a time, through a buffer on the side that has no runs.
+// Copies and converts in separate steps, a piece at a time. A buffer stands between them, on the side that
+// has no long runs.
 [[gnu::noinline]] void transfer_in_steps(Matrix to, Matrix from, int64_t rows, int64_t cols) {
   // Exact numbers exist only in tiles, whose rows are contiguous.
   const bool gathers = !has_runs(from, rows, cols) && from.dtype != kExactType;
@@ -150,9 +151,9 @@ void convert_runs(Matrix to, Matrix from, int64_t rows, int64_t cols) {
   alignas(kCacheLine) std::array<std::byte, 8192> buffer;
   const tops_dtype dtype = gathers ? from.dtype : to.dtype;
   const int64_t capacity = std::ssize(buffer) / element_size(dtype);
-  const int64_t least_rows =
+  const int64_t min_rows =
       std::abs(from.row_stride) < std::abs(from.col_stride) ? std::min<int64_t>(rows, 16) : 1;
-  const int64_t piece_cols = std::min(cols, capacity / least_rows / kBlock * kBlock);
+  const int64_t piece_cols = std::min(cols, capacity / min_rows / kBlock * kBlock);
   const int64_t piece_rows = capacity / piece_cols;
   for (int64_t col = 0; col < cols; col += piece_cols) {
     const int64_t width = std::min(piece_cols, cols - col);

@@ -1,4 +1,4 @@
-// Moves between strided memory and the contiguous tiles that loops work on.
+// Copies between strided memory and the contiguous tiles that loops work on, converting types on the way.
 #pragma once
 
 #include <cstddef>

@@ -1,6 +1,22 @@
-// The CPU's vector type, with the primitives that src/formula/README.md lists. xsimd does the work; this is
-// the one place that mends what it gets wrong for us (NaN in min and max, the sign of a rounded zero,
-// estimates on NEON).
+// The CPU's vectors, and the lowest layer of its kernels. Vec<T> is one register of the tier's widest kind,
+// and has the primitives that src/formula/README.md lists. xsimd does the work. This header is the one place
+// that corrects xsimd where we need other results: NaN in min and max, the sign of a rounded zero, and its
+// estimates on NEON.
+//
+//   simd.h           Vec, Mask, their primitives, and shuffles
+//   formulas.h       simd.h followed by the shared formulas
+//   elements.h       loads and stores of every element type
+//   bytes.h          short copies, streaming stores and prefetching
+//   loop.h           Loop: a function over contiguous elements, with its types erased
+//   formula_loop.h   makes a Loop from a function on vectors
+//   body.h           what a Loop and a fused kernel have in common
+//   convert.h        conversions between element types
+//   gather.h         copies between strided layouts, transposes included
+//
+// For example, y += 2 x, where `count` is a multiple of the vector's length:
+//
+//   for (int64_t i = 0; i < count; i += Vec<float>::kLanes)
+//     store(y + i, fma(Vec<float>(2), load(x + i), load(y + i)));
 #pragma once
 
 #include <xsimd/xsimd.hpp>
@@ -154,6 +170,7 @@ inline Vec<float> sqrt(Vec<float> x) {
 #endif
 template <class T> Vec<T> fma(Vec<T> a, Vec<T> b, Vec<T> c) { return xsimd::fma(a.raw, b.raw, c.raw); }
 
+// An fma whose result is exact when its terms cancel, even on SSE2, which has no such instruction.
 template <class T> Vec<T> fused(Vec<T> a, Vec<T> b, Vec<T> c) {
 #ifdef TOPS_SSE2
   // Dekker's product: the halves of the factors multiply without rounding.
@@ -170,7 +187,7 @@ template <class T> Vec<T> fused(Vec<T> a, Vec<T> b, Vec<T> c) {
 #endif
 }
 
-// One instruction on x86, whose min and max give their second operand for a NaN.
+// Clamps. Each is one instruction on x86, whose min and max return a fixed operand if either is NaN.
 template <class T> Vec<T> at_least(Vec<T> x, Vec<T> bound) {
 #ifdef TOPS_NEON
   return select(x < bound, bound, x);
@@ -229,8 +246,8 @@ template <class T> Vec<T> rint(Vec<T> x) {
 
 template <class T> Vec<T> max_unordered(Vec<T> a, Vec<T> b) { return xsimd::max(a.raw, b.raw); }
 
-// x86 returns one fixed operand when they are equal or unordered, so the two orders between them see both.
-// Their OR is then the negative zero, or a NaN.
+// x86's min returns a fixed operand when the two are equal or unordered, so calling it in both orders yields
+// both. ORing their bits then gives -0 for a pair of zeros, and a NaN if either is one.
 template <class T> Vec<T> minimum(Vec<T> a, Vec<T> b) {
   if constexpr (kIsReal<T>) return xsimd::min(a.raw, b.raw) | xsimd::min(b.raw, a.raw);
   return xsimd::min(a.raw, b.raw);
@@ -277,7 +294,7 @@ template <class T> Vec<T> mantissa(Vec<T> x) {
   return as_float((as_bits(detail::normalised(x)) & kFraction) | as_bits(Vec<T>(1)));
 }
 
-// Two steps reach past both ends of the range, for an x near 1 or a result that is.
+// x 2^n, as two multiplications, since 2^n itself may be out of range where the result is not.
 template <class T> Vec<T> scale2(Vec<T> x, Vec<T> n) {
   using namespace detail;
   const auto both = as_bits(n + (kWhole<T> + 2 * kBias<T>));  // the sum of the steps' biased exponents
@@ -328,7 +345,7 @@ inline Vec<uint64_t> popcount(Vec<uint64_t> x) {
 #endif
 }
 
-// ---- Moves between lanes, which formulas never make.
+// ---- Shuffles. Formulas never use them.
 
 // 0, 1, 2, ...
 template <class T> TOPS_INLINE Vec<T> lane_numbers() {
