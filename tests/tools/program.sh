@@ -6,6 +6,11 @@ PATH=$BUILD/bin:$PATH
 
 expect 0 tensorops --help
 matches "$out" '^Usage: tensorops' '^  check '
+usage=$out
+expect 0 tensorops help
+equals "$out" "$usage"
+expect 0 tensorops check --help
+matches "$out" --full '--backend NAME' '--seed N'
 expect 0 tensorops --version
 equals "$out" "tensorops $VERSION"
 
@@ -28,6 +33,11 @@ equals "$out" ""
 expect 0 tensorops check --seed=7 abs negative
 matches "$out" "^tensorops $VERSION on $(uname -s)" '^ok +abs ' '^ok +negative '
 matches "${out##*$'\n'}" '^[1-9][0-9]* passed, 0 failed, [0-9]+ skipped$'
+# --backend takes one word, so `abs` is an op. A command's name after another command is an op's name too.
+expect 1 tensorops check --backend nowhere abs
+matches "$err" "no backend named 'nowhere'"
+expect 1 tensorops ops info
+matches "$err" info
 expect 1 tensorops check --backend nowhere
 matches "$err" nowhere
 expect 1 tensorops check no_such_op
@@ -41,8 +51,10 @@ misused() {
 }
 misused '^Usage'
 misused "'inf' is not a command" inf
-misused 'takes no arguments' info extra
-misused "no option '--all'" ops --all
-misused "no option '--fast'" check --fast
-misused 'needs a value' check --backend
+misused 'not expected: extra$' info extra
+misused 'not expected: --all$' ops --all
+misused 'not expected: --fast$' check --fast
+misused '--backend: 1 required NAME missing' check --backend
 misused "not '-1'" check --seed -1
+misused "not '0x10'" check --seed 0x10
+misused "'-1' is neither an option nor an op" ops -1

@@ -1,3 +1,4 @@
+// `tensorops check`.
 #include <sys/utsname.h>
 #include <tensorops/tensorops.h>
 
@@ -6,50 +7,15 @@
 #endif
 
 #include <array>
-#include <charconv>
 #include <iomanip>
 #include <iostream>
+#include <stdexcept>
 
 #include "conformance/check.h"
 #include "tools/cli/commands.h"
 
-namespace tops::cli {
+namespace tops::tools {
 namespace {
-
-uint64_t parse_seed(const std::string& text) {
-  uint64_t seed = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
-  if (error != std::errc() || *end != '\0') {
-    throw UsageError("--seed takes a whole number from 0 to 2^64 - 1, not '" + text + "'");
-  }
-  return seed;
-}
-
-conformance::Options parse_options(const Strings& arguments) {
-  conformance::Options options;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& word = arguments[i];
-    const std::string name = word.substr(0, word.find('='));
-    // An option's value follows an equals sign, or is the next argument.
-    const auto value = [&] {
-      if (name != word) return word.substr(name.size() + 1);
-      if (++i == arguments.size()) throw UsageError(name + " needs a value");
-      return arguments[i];
-    };
-    if (word == "--full") {
-      options.depth = conformance::Depth::Full;
-    } else if (name == "--backend") {
-      options.backends.push_back(value());
-    } else if (name == "--seed") {
-      options.seed = parse_seed(value());
-    } else if (word.starts_with('-')) {
-      throw UsageError("check has no option '" + word + "'");
-    } else {
-      options.ops.push_back(word);
-    }
-  }
-  return options;
-}
 
 std::ostream& operator<<(std::ostream& out, const conformance::Tally& cases) {
   return out << cases.passed << " passed, " << cases.failed << " failed, " << cases.skipped << " skipped";
@@ -81,8 +47,7 @@ void print_op(const conformance::OpReport& report) {
 
 }  // namespace
 
-int run_check(const Strings& arguments) {
-  conformance::Options options = parse_options(arguments);
+int run_check(conformance::Options options) {
   print_system();
   options.on_op_done = print_op;
   const conformance::Tally cases = conformance::run(options).cases;
@@ -91,4 +56,4 @@ int run_check(const Strings& arguments) {
   return cases.failed == 0 ? 0 : 1;
 }
 
-}  // namespace tops::cli
+}  // namespace tops::tools

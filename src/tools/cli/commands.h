@@ -1,27 +1,31 @@
-// The subcommands of the `tensorops` program. Each takes the arguments after its name and returns the exit
-// status.
+// The subcommands of the `tensorops` program.
+//
+//   main.cpp            parses the command line into the structs below, and turns errors into exit statuses
+//   info_command.cpp    `tensorops info`: the backends, devices, libraries and plugins of this machine
+//   ops_command.cpp     `tensorops ops`: the ops, as common/description.h describes them
+//   check_command.cpp   `tensorops check`: runs src/conformance and prints its report
+//
+// Only main.cpp includes CLI11, which is slow to compile. A subcommand prints to standard output and returns
+// the exit status, or throws a std::exception, which gives status 1. `tensorops ops knn` comes down to:
+//
+//   return run_ops({.names = {"knn"}});
 #pragma once
 
-#include <stdexcept>
-#include <string>
-#include <vector>
+#include "conformance/check.h"
+#include "tools/common/text.h"
 
-#include "tools/common/description.h"
+namespace tops::tools {
 
-namespace tops::cli {
-
-// The command line is at fault.
-struct UsageError : std::runtime_error {
-  using std::runtime_error::runtime_error;
+struct InfoOptions {
+  bool libraries_only = false;
 };
 
-int run_info(const Strings& arguments);
-int run_ops(const Strings& arguments);
-int run_check(const Strings& arguments);
+struct OpsOptions {
+  Strings names;  // empty: list every op
+};
 
-inline constexpr size_t kPageWidth = 100;
+int run_info(const InfoOptions& options);
+int run_ops(const OpsOptions& options);
+int run_check(conformance::Options options);
 
-// Prints a heading and two aligned columns under it; nothing if there are no entries.
-void print_section(const std::string& heading, const std::vector<Entry>& entries);
-
-}  // namespace tops::cli
+}  // namespace tops::tools

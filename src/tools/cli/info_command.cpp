@@ -1,28 +1,29 @@
+// `tensorops info`.
 #include <tensorops/tensorops.h>
 
 #include <algorithm>
 #include <iostream>
 
-#include "tools/cli/commands.h"
 #include "client/libraries.h"
+#include "tools/cli/commands.h"
 
-namespace tops::cli {
+namespace tops::tools {
 namespace {
 
-std::vector<Entry> backends() {
-  std::vector<Entry> entries(tops_backend_count());
+Entries backends() {
+  Entries entries(tops_backend_count());
   for (int32_t i = 0; i < std::ssize(entries); ++i) {
     const tops_backend_info& backend = *tops_backend_at(i);
     entries[i] = {backend.name, join({backend.device_type, backend.origin}, ", ")};
-    if (const tops_library_info* library = missing_library(backend))
+    if (const tops_library_info* library = cli::missing_library(backend))
       entries[i].text = std::string("unusable: ") + library->name + " did not load";
   }
   return entries;
 }
 
-// A backend's devices are numbered from 0. If there is none, the reason stands in their place.
-std::vector<Entry> devices() {
-  std::vector<Entry> entries;
+// A backend's devices are numbered from 0. If there is none, the reason is shown instead.
+Entries devices() {
+  Entries entries;
   for (int32_t i = 0; i < tops_backend_count(); ++i) {
     const std::string type = tops_backend_at(i)->device_type;
     if (std::ranges::any_of(entries, [&](const Entry& entry) { return entry.label == type; })) continue;
@@ -39,8 +40,8 @@ std::vector<Entry> devices() {
   return entries;
 }
 
-std::vector<Entry> libraries() {
-  std::vector<Entry> entries;
+Entries libraries() {
+  Entries entries;
   for (int32_t i = 0; const tops_library_info* library = tops_library_at(i); ++i) {
     const std::string lead = library->loaded != 0 ? std::string(library->version) + ", " : "not loaded: ";
     entries.push_back({library->name, lead + library->detail});
@@ -61,19 +62,19 @@ void list_libraries() {
   }
 }
 
-std::vector<Entry> types() {
+Entries types() {
   Strings enabled;
   Strings left_out;
   for (tops_dtype dtype = TOPS_BOOL; tops_dtype_name(dtype) != nullptr; ++dtype) {
     (tops_dtype_enabled(dtype) != 0 ? enabled : left_out).emplace_back(tops_dtype_name(dtype));
   }
-  std::vector<Entry> entries = {{"enabled", join(enabled, " ")}};
+  Entries entries = {{"enabled", join(enabled, " ")}};
   if (!left_out.empty()) entries.push_back({"left out", join(left_out, " ")});
   return entries;
 }
 
-std::vector<Entry> plugins(bool loaded) {
-  std::vector<Entry> entries;
+Entries plugins(bool loaded) {
+  Entries entries;
   for (int32_t i = 0; i < tops_plugin_count(); ++i) {
     const tops_plugin_info& plugin = *tops_plugin_at(i);
     if ((plugin.loaded != 0) != loaded) continue;
@@ -84,24 +85,20 @@ std::vector<Entry> plugins(bool loaded) {
 
 }  // namespace
 
-int run_info(const Strings& arguments) {
-  for (const std::string& word : arguments) {
-    if (word != "--libraries")
-      throw UsageError("info takes no arguments other than --libraries, but was given '" + word + "'");
-  }
-  if (!arguments.empty()) {
+int run_info(const InfoOptions& options) {
+  if (options.libraries_only) {
     list_libraries();
     return 0;
   }
   std::cout << "tensorops " << tops_version() << "\nOps: " << tops_op_count()
             << "\nThreads: " << tops_stream_threads(nullptr) << '\n';
-  print_section("Backends, best first", backends());
-  print_section("Devices", devices());
-  print_section("Vendor libraries", libraries());
-  print_section("Element types", types());
-  print_section("Plugins loaded", plugins(true));
-  print_section("Skipped", plugins(false));
+  std::cout << section("Backends, best first", backends());
+  std::cout << section("Devices", devices());
+  std::cout << section("Vendor libraries", libraries());
+  std::cout << section("Element types", types());
+  std::cout << section("Plugins loaded", plugins(true));
+  std::cout << section("Skipped", plugins(false));
   return 0;
 }
 
-}  // namespace tops::cli
+}  // namespace tops::tools

@@ -1,33 +1,20 @@
+// The command line of the `tensorops` program.
 #include <tensorops/tensorops.h>
 
-#include <algorithm>
-#include <array>
+#include <CLI/CLI.hpp>
+#include <charconv>
 #include <iostream>
-#include <string_view>
+#include <stdexcept>
 
 #include "tools/cli/commands.h"
 
-namespace tops::cli {
+namespace tops::tools {
 namespace {
 
-constexpr std::string_view kUsage = R"(Usage: tensorops COMMAND [ARGUMENT...]
+constexpr int kUsageStatus = 2;
 
-Commands:
-  info              The version, backends, threads and element types in use, and the plugins and vendor
-                    libraries that were loaded or skipped.
-      --libraries     Only those libraries, a line each, with tabs between the name, "loaded" or
-                      "missing", the version, and the file or the reason.
-  ops [NAME...]     Every op with its signature, or the named ones in full.
-  check [NAME...]   Tests every op, or the named ones, on every backend of this machine against
-                    independent references.
-      --full          Every type, layout and size, not a sample.
-      --backend NAME  Only this backend. May be repeated.
-      --seed N        Other random inputs. The default is 1.
-
-Options:
-  -h, --help        This text.
-  --version         The library's version.
-
+// Printed after CLI11's help. As a footer, newer versions of CLI11 would reflow its columns.
+constexpr const char* kEnvironmentHelp = R"(
 Environment:
   TENSOROPS_CPU          The CPU tier to use: sse2, avx2, avx512 or neon.
   TENSOROPS_PLUGIN_PATH  More folders to search for plugins, separated by colons.
@@ -36,74 +23,115 @@ Environment:
 The exit status is 0 on success, 1 on a failure and 2 for a mistake in the command line.
 )";
 
-int run_help(const Strings& /*arguments*/) {
-  std::cout << kUsage;
-  return 0;
+// Decimal only: CLI11's own conversion would read 010 as octal.
+uint64_t parse_seed(const std::string& text) {
+  uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (error != std::errc() || *end != '\0')
+    throw CLI::ValidationError("--seed takes a whole number from 0 to 2^64 - 1, not '" + text + "'");
+  return seed;
 }
 
-int run_version(const Strings& /*arguments*/) {
-  std::cout << "tensorops " << tops_version() << '\n';
-  return 0;
+void add_op_names(CLI::App& command, Strings& names) {
+  // CLI11 takes a word such as -1 for a value, though it can only be a mistaken option.
+  command.add_option("NAME", names, "An op.")->type_name("")->each([](const std::string& word) {
+    if (word.starts_with('-')) throw CLI::ValidationError("'" + word + "' is neither an option nor an op");
+  });
 }
 
-struct Subcommand {
-  std::string_view name;
-  int (*run)(const Strings&);
-};
+CLI::App* add_info(CLI::App& app, InfoOptions& options) {
+  CLI::App* info =
+      app.add_subcommand("info", "Shows the backends, devices, types, plugins and libraries in use.");
+  info->add_flag(
+          "--libraries", options.libraries_only,
+          "Only the vendor libraries, a line each, with tabs between the name, \"loaded\" or \"missing\", "
+          "the version, and the file or the reason.")
+      ->disable_flag_override();
+  return info;
+}
 
-constexpr auto kSubcommands = std::to_array<Subcommand>({{"info", run_info},
-                                                         {"ops", run_ops},
-                                                         {"check", run_check},
-                                                         {"help", run_help},
-                                                         {"--version", run_version}});
+CLI::App* add_ops(CLI::App& app, OpsOptions& options) {
+  CLI::App* ops =
+      app.add_subcommand("ops", "Lists every op's signature, or describes the named ops in full.");
+  add_op_names(*ops, options.names);
+  return ops;
+}
 
-int dispatch(const Strings& words) {
-  if (words.empty()) {
-    std::cerr << kUsage;
-    return 2;
+CLI::App* add_check(CLI::App& app, conformance::Options& options) {
+  CLI::App* check = app.add_subcommand(
+      "check", "Tests every op, or the named ones, on every backend against independent references.");
+  add_op_names(*check, options.ops);
+  check
+      ->add_flag_callback(
+          "--full", [&options] { options.depth = conformance::Depth::Full; },
+          "Every type, layout and size, not a sample.")
+      ->disable_flag_override();
+  check->add_option("--backend", options.backends, "Only this backend. May be repeated.")
+      ->type_name("NAME")
+      ->allow_extra_args(false);  // the words after the name are ops
+  check
+      ->add_option_function<std::string>(
+          "--seed", [&options](const std::string& text) { options.seed = parse_seed(text); },
+          "Other random inputs. The default is 1.")
+      ->type_name("N")
+      ->take_last();
+  return check;
+}
+
+// Returns the exit status. Throws CLI::ParseError for a mistake in the command line.
+int run(int argc, char** argv) {
+  CLI::App app("", "tensorops");
+  app.set_help_flag("-h,--help", "Prints this text.");
+  app.set_version_flag("--version", std::string("tensorops ") + tops_version(),
+                       "Prints the library's version.");
+  app.require_subcommand(0, 1);
+  app.group("Commands");
+
+  InfoOptions info_options;
+  OpsOptions ops_options;
+  conformance::Options check_options;
+  const CLI::App* info = add_info(app, info_options);
+  const CLI::App* ops = add_ops(app, ops_options);
+  const CLI::App* check = add_check(app, check_options);
+  CLI::App* help = app.add_subcommand("help")->group("")->allow_extras();  // an unlisted form of --help
+
+  // These come after the subcommands, which would inherit them.
+  app.usage("Usage: tensorops COMMAND [ARGUMENT...]\n'tensorops COMMAND --help' lists a command's options.");
+  app.allow_extras();  // so that an unknown command gets the message below
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    std::cout << app.help() << kEnvironmentHelp;
+    return 0;
+  } catch (const CLI::CallForVersion&) {
+    std::cout << app.version() << '\n';
+    return 0;
   }
-  if (std::ranges::any_of(words, [](const std::string& word) { return word == "-h" || word == "--help"; })) {
-    return run_help({});
-  }
-  for (const Subcommand& command : kSubcommands) {
-    if (command.name == words[0]) return command.run({words.begin() + 1, words.end()});
-  }
-  throw UsageError("'" + words[0] + "' is not a command; the commands are info, ops and check");
+  if (const Strings unknown = app.remaining(); !unknown.empty())
+    throw CLI::ValidationError("'" + unknown[0] + "' is not a command; the commands are info, ops and check");
+
+  if (info->parsed()) return run_info(info_options);
+  if (ops->parsed()) return run_ops(ops_options);
+  if (check->parsed()) return run_check(check_options);
+
+  const bool wants_help = help->parsed();
+  app.clear();  // or the text would be that of the subcommand `help`
+  (wants_help ? std::cout : std::cerr) << app.help() << kEnvironmentHelp;
+  return wants_help ? 0 : kUsageStatus;
 }
 
 }  // namespace
-
-void print_section(const std::string& heading, const std::vector<Entry>& entries) {
-  if (entries.empty()) return;
-  // A longer label, such as a path, has its text on the next line.
-  constexpr size_t kLongestLabel = 32;
-  size_t width = 0;
-  for (const Entry& entry : entries) {
-    if (entry.label.size() <= kLongestLabel) width = std::max(width, entry.label.size());
-  }
-  const std::string indent(width + 4, ' ');
-  std::cout << '\n' << heading << '\n';
-  for (const Entry& entry : entries) {
-    std::string first = "  " + entry.label;
-    if (entry.label.size() > width) {
-      std::cout << first << '\n';
-      first.clear();
-    }
-    first.resize(indent.size(), ' ');
-    std::cout << wrap(entry.text, kPageWidth, first, indent);
-  }
-}
-
-}  // namespace tops::cli
+}  // namespace tops::tools
 
 int main(int argc, char** argv) {
   try {
-    const int status = tops::cli::dispatch({argv + 1, argv + argc});
+    const int status = tops::tools::run(argc, argv);
     if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
     return status;
-  } catch (const tops::cli::UsageError& error) {
+  } catch (const CLI::ParseError& error) {
     std::cerr << "tensorops: " << error.what() << "\nTry 'tensorops --help'.\n";
-    return 2;
+    return tops::tools::kUsageStatus;
   } catch (const std::exception& error) {
     std::cerr << "tensorops: " << error.what() << '\n';
     return 1;

@@ -1,54 +1,39 @@
-#include <tensorops/tensorops.h>
-
+// `tensorops ops`: lays out op descriptions for a terminal.
 #include <iostream>
 
 #include "client/handles.h"
 #include "tools/cli/commands.h"
+#include "tools/common/description.h"
 
-namespace tops::cli {
+namespace tops::tools {
 namespace {
 
-std::vector<Entry> slot_entries(const Slots& slots) {
-  std::vector<Entry> entries;
-  for (const tops_slot_info* slot : slots) {
-    entries.push_back({slot->name, sentence(slot->doc) + (is_optional(*slot) ? " Optional." : "")});
-  }
+Entries slot_entries(const Slots& slots) {
+  Entries entries;
+  for (const Slot& slot : slots)
+    entries.push_back({slot.name, slot.doc + (slot.is_optional() ? " Optional." : "")});
   return entries;
 }
 
-std::vector<Entry> attr_entries(const Op& op) {
-  std::vector<Entry> entries;
-  entries.reserve(op.attrs.size());
-  for (const tops_attr_info* attr : op.attrs) {
-    entries.push_back({join({attr->name, type_name(*attr)}, ": "), describe(*attr)});
-  }
+Entries attr_entries(const OpDescription& op) {
+  Entries entries;
+  for (const Attribute& attr : op.attrs) entries.push_back({attr.name + ": " + attr.kind, attr.doc});
   return entries;
 }
 
-std::string backends(const Op& op, tops_pass pass) {
-  Strings names;
-  while (const tops_backend_info* backend = tops_op_backend(op.handle, pass, count_of(names))) {
-    names.emplace_back(backend->name);
-  }
-  if (tops_op_decomposes(op.handle, pass) != 0) names.emplace_back("as other ops");
-  return names.empty() ? "none" : join(names, ", ");
+void print_in_full(const OpDescription& op) {
+  std::cout << wrap(op.signature, kTerminalWidth, "", "    ") << '\n' << wrap(op.summary, kTerminalWidth);
+  std::cout << section("Inputs", slot_entries(op.inputs));
+  std::cout << section("Outputs", slot_entries(op.outputs));
+  std::cout << section("Attributes", attr_entries(op));
+  std::cout << section("Contract", op.contract);
+  std::cout << section("Backends, best first", describe_backends(op));
 }
 
-void print_in_full(const Op& op) {
-  std::cout << wrap(signature(op), kPageWidth, "", "    ") << '\n'
-            << wrap(sentence(op.info->doc), kPageWidth);
-  print_section("Inputs", slot_entries(op.inputs));
-  print_section("Outputs", slot_entries(op.outputs));
-  print_section("Attributes", attr_entries(op));
-  print_section("Contract", contract(op));
-  print_section("Backends, best first",
-                {{"forward", backends(op, TOPS_FORWARD)}, {"backward", backends(op, TOPS_BACKWARD)}});
-}
-
-void print_catalogue() {
-  for (const Family& family : group_by_family(all_ops())) {
+void print_all_signatures() {
+  for (const Family& family : group_by_family(describe_all_ops())) {
     std::cout << family.name << '\n';
-    for (const Op& op : family.ops) std::cout << "  " << signature(op) << '\n';
+    for (const OpDescription& op : family.ops) std::cout << "  " << op.signature << '\n';
     std::cout << '\n';
   }
   std::cout << "? marks what may be omitted. 'tensorops ops NAME' describes one op.\n";
@@ -56,18 +41,17 @@ void print_catalogue() {
 
 }  // namespace
 
-int run_ops(const Strings& arguments) {
-  std::vector<Op> ops;
-  for (const std::string& name : arguments) {
-    if (name.starts_with('-')) throw UsageError("ops has no option '" + name + "'");
-    ops.emplace_back(find_op(name.c_str()));
-  }
-  if (ops.empty()) print_catalogue();
-  for (const Op& op : ops) {
+int run_ops(const OpsOptions& options) {
+  // All are looked up first, so that nothing is printed if a name is wrong.
+  std::vector<OpDescription> ops;
+  ops.reserve(options.names.size());
+  for (const std::string& name : options.names) ops.emplace_back(cli::find_op(name.c_str()));
+  if (ops.empty()) print_all_signatures();
+  for (const OpDescription& op : ops) {
     if (&op != ops.data()) std::cout << "\n\n";
     print_in_full(op);
   }
   return 0;
 }
 
-}  // namespace tops::cli
+}  // namespace tops::tools

@@ -7,7 +7,7 @@
 
 #include "tools/codegen/generate.h"
 
-namespace tops::cli {
+namespace tops::tools {
 namespace {
 
 constexpr size_t kWidth = 110;
@@ -22,7 +22,7 @@ constexpr auto kReserved = std::to_array<std::string_view>(
 // ---- C text ----------------------------------------------------------------------------------------------
 
 // Breaks up whatever would end a comment, nest one or start a trigraph.
-std::string inert(std::string text) {
+std::string escape_comment(std::string text) {
   for (const char* pair : {"*/", "/*", "??"}) {
     for (size_t at = text.find(pair); at != std::string::npos; at = text.find(pair))
       text.insert(at + 1, 1, ' ');
@@ -31,7 +31,7 @@ std::string inert(std::string text) {
 }
 
 // `head`, the items between commas, then `tail`, broken between items where a line would be too long.
-std::string sequence(const std::string& head, const Strings& items, const std::string& tail) {
+std::string wrap_list(const std::string& head, const Strings& items, const std::string& tail) {
   const std::string indent(head.find_first_not_of(' ') + 4, ' ');
   std::string text;
   std::string line = head;
@@ -58,7 +58,7 @@ std::string option(const std::string& field, const char* none) {
 
 // C has no empty arrays, but null entries past the count do no harm.
 std::string array(const std::string& declaration, const Strings& items) {
-  return sequence("  " + declaration + "[] = {", items.empty() ? Strings{"NULL"} : items, "};");
+  return wrap_list("  " + declaration + "[] = {", items.empty() ? Strings{"NULL"} : items, "};");
 }
 
 // ---- One op ----------------------------------------------------------------------------------------------
@@ -76,16 +76,16 @@ constexpr const char* kWritten = "tops_tensor**";
 // Sorts an op's slots and attributes into parameters and fields, and keeps the expression that reads each.
 class OpWriter {
  public:
-  explicit OpWriter(const Op& op) : op_(op), name_(std::string("tops_") + op.info->name) {
-    // First, so that {0} fills a pointer: an optional number refuses a bare 0.
+  explicit OpWriter(const OpDescription& op) : op_(op), name_("tops_" + op.name) {
+    // This field comes first so that the initialiser {0} sets a pointer. An optional number refuses a bare 0.
     declare(fields_, "const char*", "backend", "The only backend to ask.");
-    for (const tops_attr_info* attr : op.attrs) attrs_.push_back(add_attr(*attr));
+    for (const Attribute& attr : op.attrs) attrs_.push_back(add_attr(attr));
     if (takes_list()) {
-      add_list(*op.inputs[0]);
+      add_list(op.inputs[0]);
     } else {
-      for (const tops_slot_info* slot : op.inputs) add_input(*slot);
+      for (const Slot& slot : op.inputs) add_input(slot);
     }
-    for (const tops_slot_info* slot : op.outputs) add_output(*slot);
+    for (const Slot& slot : op.outputs) add_output(slot);
     if (has_backward()) {
       declare(fields_, "int32_t", "accumulate", "Backward only. Nonzero adds to the gradient tensors given.");
     }
@@ -100,7 +100,7 @@ class OpWriter {
   }
 
  private:
-  bool takes_list() const { return op_.inputs.size() == 1 && is_variadic(*op_.inputs[0]); }
+  bool takes_list() const { return op_.inputs.size() == 1 && op_.inputs[0].is_variadic(); }
   bool has_backward() const { return op_.has(TOPS_OP_DIFFERENTIABLE); }
 
   void declare(Variables& list, const std::string& type, const std::string& name, const std::string& doc) {
@@ -110,12 +110,13 @@ class OpWriter {
     list.push_back({type, name, doc});
   }
 
-  std::string add_attr(const tops_attr_info& attr) {
+  std::string add_attr(const Attribute& attribute) {
+    const tops_attr_info& attr = *attribute.info;
     const bool required = attr.required != 0;
-    const std::string name = attr.name;
+    const std::string& name = attribute.name;
     const std::string quoted = '"' + name + '"';
     const auto add = [&](const char* type, const char* advice = "") {
-      declare(required ? attr_params_ : fields_, type, name, describe(attr) + advice);
+      declare(required ? attr_params_ : fields_, type, name, attribute.doc + advice);
     };
     const auto read = [&](const std::string& suffix, const char* none) {
       return required ? name + suffix : option(name + suffix, none);
@@ -156,63 +157,64 @@ class OpWriter {
   }
 
   // Declares a slot or its gradient, and returns the expression for it.
-  std::string add_tensor(const tops_slot_info& slot, Variables& params, const char* type,
-                         const std::string& name, const std::string& doc) {
+  std::string add_tensor(const Slot& slot, Variables& params, const char* type, const std::string& name,
+                         const std::string& doc) {
     // The helper would have to allocate an array for the list and the other slots together.
-    if (is_variadic(slot))
+    if (slot.is_variadic())
       throw std::runtime_error(name_ + ": ops.h takes a list only as an op's sole input");
-    declare(is_optional(slot) ? fields_ : params, type, name, doc);
-    return is_optional(slot) ? option(name, "NULL") : name;
+    declare(slot.is_optional() ? fields_ : params, type, name, doc);
+    return slot.is_optional() ? option(name, "NULL") : name;
   }
 
-  std::string add_gradient(const tops_slot_info& slot, Variables& params, const char* type) {
-    if (!has_backward() || !is_differentiable(slot)) return "NULL";
-    const std::string name = slot.name;
+  std::string add_gradient(const Slot& slot, Variables& params, const char* type) {
+    if (!has_backward() || !slot.is_differentiable()) return "NULL";
+    const std::string& name = slot.name;
     return add_tensor(slot, params, type, name + "_grad", "Backward only. The gradient of " + name + '.');
   }
 
-  void add_input(const tops_slot_info& slot) {
-    inputs_.push_back(add_tensor(slot, input_params_, kRead, slot.name, sentence(slot.doc)));
+  void add_input(const Slot& slot) {
+    inputs_.push_back(add_tensor(slot, input_params_, kRead, slot.name, slot.doc));
     input_grads_.push_back(add_gradient(slot, input_grad_params_, kWritten));
   }
 
   // The caller's arrays go to the generic calls as they are.
-  void add_list(const tops_slot_info& slot) {
-    const std::string name = slot.name;
-    declare(input_params_, "const tops_tensor* const*", name, sentence(slot.doc));
+  void add_list(const Slot& slot) {
+    const std::string& name = slot.name;
+    declare(input_params_, "const tops_tensor* const*", name, slot.doc);
     declare(input_params_, "int32_t", name + "_count", "");
     if (has_backward()) declare(input_grad_params_, kWritten, name + "_grad", "");
   }
 
-  void add_output(const tops_slot_info& slot) {
-    const std::string place = add_tensor(slot, output_params_, kWritten, slot.name, sentence(slot.doc));
-    outputs_.push_back(place);
-    const std::string field = std::string("options->") + slot.name;
-    saved_outputs_.push_back(is_optional(slot) ? "options && " + field + " ? *" + field + " : NULL" : place);
+  void add_output(const Slot& slot) {
+    const std::string address = add_tensor(slot, output_params_, kWritten, slot.name, slot.doc);
+    outputs_.push_back(address);
+    const std::string field = "options->" + slot.name;
+    saved_outputs_.push_back(slot.is_optional() ? "options && " + field + " ? *" + field + " : NULL"
+                                                : address);
     output_grads_.push_back(add_gradient(slot, output_grad_params_, kRead));
   }
 
   void write_heading(std::ostream& out) const {
-    std::string rule = std::string("/* ---- ") + op_.info->name + ' ';
+    std::string rule = "/* ---- " + op_.name + ' ';
     rule.resize(kWidth - 3, '-');
-    out << '\n' << rule << " */\n\n" << wrap(inert(sentence(op_.info->doc)), kWidth, "/* ", " * ") << " *\n";
+    out << '\n' << rule << " */\n\n" << wrap(escape_comment(op_.summary), kWidth, "/* ", " * ") << " *\n";
     for (const Variables& list : {input_params_, attr_params_, output_params_}) {
       for (const Variable& param : list) {
         if (!param.doc.empty()) write_item(out, param.name, param.doc);
       }
     }
-    for (const Entry& entry : contract(op_)) write_item(out, entry.label, entry.text);
+    for (const Entry& entry : op_.contract) write_item(out, entry.label, entry.text);
     out << " */\n";
   }
 
   static void write_item(std::ostream& out, const std::string& label, const std::string& text) {
-    out << wrap(inert(label + ": " + text), kWidth, " * ", " *     ");
+    out << wrap(escape_comment(label + ": " + text), kWidth, " * ", " *     ");
   }
 
   void write_options(std::ostream& out) const {
     out << "typedef struct " << name_ << "_options {\n";
     for (const Variable& field : fields_) {
-      if (!field.doc.empty()) out << wrap(inert(field.doc) + " */", kWidth, "  /* ", "   * ");
+      if (!field.doc.empty()) out << wrap(escape_comment(field.doc) + " */", kWidth, "  /* ", "   * ");
       out << "  " << field.type << ' ' << field.name << ";\n";
     }
     out << "} " << name_ << "_options;\n";
@@ -223,7 +225,7 @@ class OpWriter {
     for (const Variables& group : groups) {
       for (const Variable& param : group) params.push_back(param.type + ' ' + param.name);
     }
-    out << '\n' << sequence("static inline tops_error* " + name_ + suffix + '(', params, ") {");
+    out << '\n' << wrap_list("static inline tops_error* " + name_ + suffix + '(', params, ") {");
   }
 
   Variables options_param() const { return {{"const " + name_ + "_options*", "options", ""}}; }
@@ -232,11 +234,10 @@ class OpWriter {
   void write_command(std::ostream& out) const {
     write_head(out, "_command", {attr_params_, options_param(), {{"tops_command**", "command", ""}}});
     if (!attrs_.empty()) out << "  tops_attr attrs[] = {\n      " << join(attrs_, ",\n      ") << "};\n";
-    out << sequence(
-               "  return tops_detail_command(",
-               {std::string("\"" TOPS_BUILT_IN) + op_.info->name + '"', attrs_.empty() ? "NULL" : "attrs",
-                std::to_string(attrs_.size()), option("backend", "NULL"), "command"},
-               ");")
+    out << wrap_list("  return tops_detail_command(",
+                     {"\"" TOPS_BUILT_IN + op_.name + '"', attrs_.empty() ? "NULL" : "attrs",
+                      std::to_string(attrs_.size()), option("backend", "NULL"), "command"},
+                     ");")
         << "}\n";
   }
 
@@ -245,8 +246,8 @@ class OpWriter {
     for (const Variable& param : attr_params_) attrs.push_back(param.name);
     attrs.insert(attrs.end(), {"options", "&command"});
     out << "  tops_command* command = NULL;\n"
-        << sequence("  tops_error* error = " + name_ + "_command(", attrs, ");")
-        << sequence("  return error ? error : " + function + "(command, stream, ", arguments, ");") << "}\n";
+        << wrap_list("  tops_error* error = " + name_ + "_command(", attrs, ");")
+        << wrap_list("  return error ? error : " + function + "(command, stream, ", arguments, ");") << "}\n";
   }
 
   std::string input_array() const { return takes_list() ? input_params_[0].name : "all_inputs"; }
@@ -279,7 +280,7 @@ class OpWriter {
                 "all_outputs", "output_grads", std::to_string(outputs_.size()), option("accumulate", "0")});
   }
 
-  const Op& op_;
+  const OpDescription& op_;
   std::string name_;
   std::set<std::string> names_;
   Variables fields_, attr_params_, input_params_, output_params_, input_grad_params_, output_grad_params_;
@@ -288,10 +289,10 @@ class OpWriter {
 
 }  // namespace
 
-std::string c_helpers(const std::vector<Op>& ops) {
+std::string c_helpers(const std::vector<OpDescription>& ops) {
   std::ostringstream out;
-  for (const Op& op : ops) OpWriter(op).write(out);
+  for (const OpDescription& op : ops) OpWriter(op).write(out);
   return out.str();
 }
 
-}  // namespace tops::cli
+}  // namespace tops::tools

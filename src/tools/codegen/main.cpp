@@ -10,7 +10,7 @@
 
 #include "tools/codegen/generate.h"
 
-namespace tops::cli {
+namespace tops::tools {
 namespace {
 
 std::string read_file(const std::string& path) {
@@ -31,17 +31,18 @@ void update_file(const std::string& path, const std::string& text) {
 }
 
 // CMakeLists.txt sees to it that there are no plugins beside the library either.
-std::vector<Op> builtin_ops() {
+std::vector<OpDescription> builtin_ops() {
   unsetenv("TENSOROPS_PLUGIN_PATH");
-  return all_ops();
+  return describe_all_ops();
 }
 
 std::string header(const std::string& template_path) {
   constexpr std::string_view kMark = "@HELPERS@\n";
   std::string text = read_file(template_path);
-  const size_t place = text.find(kMark);
-  if (place == std::string::npos) throw std::runtime_error(template_path + " is missing or has no @HELPERS@");
-  return text.replace(place, kMark.size(), c_helpers(builtin_ops()));
+  const size_t position = text.find(kMark);
+  if (position == std::string::npos)
+    throw std::runtime_error(template_path + " is missing or has no @HELPERS@");
+  return text.replace(position, kMark.size(), c_helpers(builtin_ops()));
 }
 
 void write_reference(const std::filesystem::path& folder) {
@@ -59,11 +60,11 @@ void generate(const Strings& words) {
 }
 
 }  // namespace
-}  // namespace tops::cli
+}  // namespace tops::tools
 
 int main(int argc, char** argv) {
   try {
-    tops::cli::generate({argv + 1, argv + argc});
+    tops::tools::generate({argv + 1, argv + argc});
     return EXIT_SUCCESS;
   } catch (const std::exception& error) {
     std::cerr << "tensorops_generate: " << error.what() << '\n';

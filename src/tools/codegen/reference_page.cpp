@@ -1,11 +1,11 @@
-// The op reference: an index, a table for each family of plain ops, and a page for each of the others.
+// The op reference: an index, a table for each family of simple ops, and a page for each other family.
 #include <algorithm>
 #include <cctype>
 #include <sstream>
 
 #include "tools/codegen/generate.h"
 
-namespace tops::cli {
+namespace tops::tools {
 namespace {
 
 constexpr size_t kWidth = 110;
@@ -14,19 +14,55 @@ constexpr const char* kOrigin =
     "<!-- Made from the registry: change an op's entry in src/ops or src/formula, then run "
     "`cmake --build build --target docs`. -->\n\n";
 
+constexpr const char* kIntroduction =
+    "Every built-in op is listed here, by family. [Notation](#notation) explains how to read an entry.\n\n";
+
 constexpr const char* kNotation = R"(
 ## Notation
 
-A signature reads `op(inputs; attributes) -> outputs`. `?` marks what may be omitted, and `...` any number of inputs.
-`tensorops ops NAME` prints one op in full, with the backends on your machine. In C, `<tensorops/ops.h>` has
-`tops_NAME` and `tops_NAME_backward`; in Python, `tensorops.ops` has `NAME` and `NAME.backward`.
+`tensorops ops NAME` prints an op's entry, with the backends that can run it on your machine. To call an op from C, use
+`tops_NAME` and `tops_NAME_backward` in `<tensorops/ops.h>`. In Python, use `NAME` and `NAME.backward` in
+`tensorops.ops`.
 
-Error bounds hold for each element, in units in the last place (ULP) of the result's type: 0 is exact, and 0.5 is
-correctly rounded. They are taken at the exact result unless another magnitude is named. A gradient needs an optional
-slot only if the forward call had it.
+### Signatures
 
-An op in the tables below has one output, `out`, which may be any of its inputs. Its gradients need the gradient of
-`out` and what is listed. Where there is one input, its gradient may be that of `out`.
+A signature reads `op(inputs; attributes) -> outputs`, as in `sum(x; axes?, keepdims=false, dtype?) -> out`.
+
+| Term | Meaning |
+|---|---|
+| Input, output | A tensor that the op reads or writes |
+| Attribute | A setting that is not a tensor, such as an axis or a flag. Attributes follow the semicolon |
+| `name?` | It may be omitted. "Omitted: ..." in its description says what happens then |
+| `name=value` | An attribute with a default |
+| `name...` | Any number of inputs |
+| `[batch, channels, ...]` | A shape, with a name for the size of each axis. `...` stands for further axes |
+| Extent | The size of one axis |
+| Slice | The elements along some axes, with the indices of the other axes fixed: a row of a matrix, for example |
+| Scalar | A plain number given as an input. It is not the same as a tensor with no axes |
+
+### The contract
+
+These lines follow an op's description, where they apply.
+
+| Line | Meaning |
+|---|---|
+| Inputs given | The combinations of inputs that the op accepts |
+| In place | Which results may overwrite an operand. "out may be x" means that one tensor can be passed as both |
+| Gradient of x | What the backward pass must be given to compute the gradient of x. For "the shape of x", only the shape and type are read. An optional input or output is needed only if the forward call had it |
+| Accuracy | The error bounds of the forward and backward passes |
+
+### Error bounds
+
+A bound holds for each element of a result. It is given in units in the last place (ULP): one ULP is the gap between
+two neighbouring numbers of the result's type. A bound of 0 means exact, and 0.5 means correctly rounded.
+
+That gap grows with the size of a number, so a bound is measured *at* some magnitude. This is the magnitude of the
+exact result, unless the op names another. For example, a sum's bound is measured at the sum of the magnitudes of its
+terms: for `1000 - 999.9` it counts ULPs of 1999.9, not of 0.1. "The error of `sum` on top" means that the bound of
+`sum` is added to the op's own. [Numerics](numerics.md) has the rules that all ops share.
+
+### Ops in tables
+
 )";
 
 // Formulas such as |x - y| <= a * b would otherwise be read as markup. An underscore within a word is not.
@@ -49,86 +85,56 @@ std::string title(const Family& family) {
 
 std::string code(const std::string& text) { return '`' + text + '`'; }
 
-// What there is to say of one slot or attribute, beyond the signature.
-struct Part {
-  std::string name;
-  std::string kind;
-  std::string text;
-};
-
-std::vector<Part> parts_of(const Op& op) {
-  std::vector<Part> parts;
-  const auto add_slots = [&](const Slots& slots, const std::string& kind) {
-    for (const tops_slot_info* slot : slots)
-      parts.push_back({slot->name, is_optional(*slot) ? "optional " + kind : kind, sentence(slot->doc)});
-  };
-  add_slots(op.inputs, "input");
-  for (const tops_attr_info* attr : op.attrs)
-    parts.push_back({attr->name, type_name(*attr), describe(*attr)});
-  add_slots(op.outputs, "output");
-  std::erase_if(parts, [](const Part& part) { return part.text.empty(); });
-  return parts;
+// The parameters of which there is more to say than the signature does, in its order.
+std::vector<Parameter> documented_parameters(const OpDescription& op) {
+  std::vector<Parameter> all(op.inputs.begin(), op.inputs.end());
+  all.insert(all.end(), op.attrs.begin(), op.attrs.end());
+  all.insert(all.end(), op.outputs.begin(), op.outputs.end());
+  std::erase_if(all, [](const Parameter& parameter) { return parameter.doc.empty(); });
+  return all;
 }
 
 // ---- A row for each op -----------------------------------------------------------------------------------
 
-// Whether what kNotation says of the tables is true of the op, and a row has a place for all the rest.
-bool is_plain(const Op& op) {
-  if (op.has(~uint32_t{TOPS_OP_DIFFERENTIABLE}) || op.info->input_mask_count > 0) return false;
-  if (op.outputs.size() != 1 || op.outputs[0]->name != std::string_view("out")) return false;
-  const auto is_usual = [&](const tops_slot_info* input) {
-    return input->in_place == (is_differentiable(*input) && op.inputs.size() == 1 ? 1 : 0);
-  };
-  return op.outputs[0]->in_place + 1 == uint64_t{1} << op.inputs.size() &&
-         std::ranges::all_of(op.inputs, is_usual);
-}
-
 // Attributes crowd a row, so most of the ops must have none.
 bool is_table(const Family& family) {
-  const auto bare = std::ranges::count_if(family.ops, [](const Op& op) { return op.attrs.empty(); });
-  return std::ranges::all_of(family.ops, is_plain) && 2 * bare > std::ssize(family.ops);
+  const auto bare =
+      std::ranges::count_if(family.ops, [](const OpDescription& op) { return op.attrs.empty(); });
+  const auto fits_row = [](const OpDescription& op) { return op.short_contract.is_complete; };
+  return std::ranges::all_of(family.ops, fits_row) && 2 * bare > std::ssize(family.ops);
 }
 
-std::string meaning_cell(const Op& op) {
-  Strings lines = {sentence(op.info->doc)};
-  for (const Part& part : parts_of(op))
-    lines.push_back(code(part.name) + " (" + part.kind + "): " + part.text);
+std::string meaning_cell(const OpDescription& op) {
+  Strings lines = {op.summary};
+  for (const Parameter& parameter : documented_parameters(op))
+    lines.push_back(code(parameter.name) + " (" + parameter.kind + "): " + parameter.doc);
   std::ranges::transform(lines, lines.begin(), escape);
   return join(lines, "<br>");
 }
 
-std::string needs_cell(const Op& op) {
+std::string needs_cell(const OpDescription& op) {
   Strings lines;
-  for (const tops_slot_info* input : op.inputs) {
-    if (!is_differentiable(*input)) continue;
-    const Strings values = values_needed(op, *input);
-    lines.push_back((op.inputs.size() > 1 ? code(input->name) + ": " : "") +
-                    (values.empty() ? "nothing more" : join(values, ", ")));
-  }
+  for (const Entry& needs : op.short_contract.gradient_needs)
+    lines.push_back((op.inputs.size() > 1 ? code(needs.label) + ": " : "") + needs.text);
   return lines.empty() ? "no gradient" : join(lines, "<br>");
 }
 
 // Many ops share a note on their accuracy, so each is numbered and given once.
-std::string bounds_cell(const Op& op, Strings& notes) {
-  std::ostringstream cell;
-  cell << op.info->forward_ulps;
-  if (op.has(TOPS_OP_DIFFERENTIABLE)) cell << ", " << op.info->backward_ulps;
-  if (const std::string note = sentence(op.info->accuracy); !note.empty()) {
-    auto place = std::ranges::find(notes, note);
-    if (place == notes.end()) place = notes.insert(place, note);
-    cell << " (note " << place - notes.begin() + 1 << ')';
-  }
-  return cell.str();
+std::string bounds_cell(const OpDescription& op, Strings& notes) {
+  const ShortContract& contract = op.short_contract;
+  if (contract.accuracy_note.empty()) return contract.ulps;
+  auto note = std::ranges::find(notes, contract.accuracy_note);
+  if (note == notes.end()) note = notes.insert(note, contract.accuracy_note);
+  return contract.ulps + " (note " + std::to_string(note - notes.begin() + 1) + ')';
 }
 
 void write_table(std::ostream& out, const Family& family) {
   out << "\n## " << title(family) << " ops\n\n"
       << "| Op | Meaning | Gradient needs | ULP forward, backward |\n|---|---|---|---|\n";
   Strings notes;
-  for (const Op& op : family.ops) {
-    const std::string whole = signature(op);
-    out << "| " << code(whole.substr(0, whole.rfind(" -> "))) << " | " << meaning_cell(op) << " | "
-        << needs_cell(op) << " | " << bounds_cell(op, notes) << " |\n";
+  for (const OpDescription& op : family.ops) {
+    out << "| " << code(op.call) << " | " << meaning_cell(op) << " | " << needs_cell(op) << " | "
+        << bounds_cell(op, notes) << " |\n";
   }
   if (!notes.empty()) out << '\n';
   for (size_t i = 0; i < notes.size(); ++i) out << i + 1 << ". " << escape(notes[i]) << '\n';
@@ -136,17 +142,18 @@ void write_table(std::ostream& out, const Family& family) {
 
 // ---- A section for each op -------------------------------------------------------------------------------
 
-void write_section(std::ostream& out, const Op& op) {
-  out << "\n## " << op.info->name << "\n\n```\n"
-      << wrap(signature(op), kWidth, "", "    ") << "```\n\n"
-      << escape(sentence(op.info->doc)) << "\n\n";
-  if (const std::vector<Part> parts = parts_of(op); !parts.empty()) {
+void write_section(std::ostream& out, const OpDescription& op) {
+  out << "\n## " << op.name << "\n\n```\n"
+      << wrap(op.signature, kWidth, "", "    ") << "```\n\n"
+      << escape(op.summary) << "\n\n";
+  if (const std::vector<Parameter> parameters = documented_parameters(op); !parameters.empty()) {
     out << "| Name | Kind | Meaning |\n|---|---|---|\n";
-    for (const Part& part : parts)
-      out << "| " << code(part.name) << " | " << part.kind << " | " << escape(part.text) << " |\n";
+    for (const Parameter& parameter : parameters)
+      out << "| " << code(parameter.name) << " | " << parameter.kind << " | " << escape(parameter.doc)
+          << " |\n";
     out << '\n';
   }
-  for (const Entry& entry : contract(op))
+  for (const Entry& entry : op.contract)
     out << "- " << entry.label << ": " << escape(sentence(entry.text.c_str())) << '\n';
 }
 
@@ -156,7 +163,7 @@ Page family_page(const Family& family) {
   std::ostringstream out;
   out << "# " << title(family) << " ops\n\n"
       << kOrigin << "The [op reference](../ops.md) lists every op and explains the notation.\n";
-  for (const Op& op : family.ops) write_section(out, op);
+  for (const OpDescription& op : family.ops) write_section(out, op);
   return {path_of(family), out.str()};
 }
 
@@ -165,11 +172,11 @@ Page family_page(const Family& family) {
 void write_index_row(std::ostream& out, const Family& family) {
   const bool in_table = is_table(family);
   out << "| [" << title(family) << "](" << (in_table ? '#' + family.name + "-ops" : path_of(family)) << ") |";
-  for (const Op& op : family.ops) {
+  for (const OpDescription& op : family.ops) {
     if (in_table) {
-      out << ' ' << code(op.info->name);
+      out << ' ' << code(op.name);
     } else {
-      out << " [" << code(op.info->name) << "](" << path_of(family) << '#' << op.info->name << ')';
+      out << " [" << code(op.name) << "](" << path_of(family) << '#' << op.name << ')';
     }
   }
   out << " |\n";
@@ -177,12 +184,12 @@ void write_index_row(std::ostream& out, const Family& family) {
 
 }  // namespace
 
-std::vector<Page> reference_pages(const std::vector<Op>& ops) {
+std::vector<Page> reference_pages(const std::vector<OpDescription>& ops) {
   const std::vector<Family> families = group_by_family(ops);
   std::ostringstream out;
-  out << "# Op reference\n\n" << kOrigin << "| Family | Ops |\n|---|---|\n";
+  out << "# Op reference\n\n" << kOrigin << kIntroduction << "| Family | Ops |\n|---|---|\n";
   for (const Family& family : families) write_index_row(out, family);
-  out << kNotation;
+  out << kNotation << kShortContractRules;
   std::vector<Page> pages;
   for (const Family& family : families) {
     if (is_table(family)) {
@@ -195,4 +202,4 @@ std::vector<Page> reference_pages(const std::vector<Op>& ops) {
   return pages;
 }
 
-}  // namespace tops::cli
+}  // namespace tops::tools
