@@ -133,7 +133,7 @@ void Allocator::add_use(Block& block, const ProgressRef& user, bool captured, bo
   block.uses.push_back({user, number});
 }
 
-void Allocator::note_use(const ProgressRef& user, std::span<void* const> memory, bool until_released) {
+void Allocator::record_use(const ProgressRef& user, std::span<void* const> memory, bool until_released) {
   const bool captured = user && is_captured(user->stream);
   const std::lock_guard lock(mutex_);
   for (void* each : memory) {
@@ -148,7 +148,7 @@ void Allocator::keep_for_graph(CUstream stream, std::shared_ptr<void> object) {
   if (kept.empty() || kept.back() != object) kept.push_back(std::move(object));
 }
 
-// Captured work has been noted by now: a temporary is released by the call that allocated it.
+// Captured work has been recorded by now: a temporary is released by the call that allocated it.
 void Allocator::release(CUdeviceptr memory, const ProgressRef& user) {
   const std::lock_guard lock(mutex_);
   Block& block = blocks_.at(memory);

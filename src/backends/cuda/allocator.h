@@ -23,10 +23,10 @@
 namespace tops::cuda {
 
 // How far a stream's work has come. It outlasts the stream if a block still names it.
-struct Progress {
-  explicit Progress(CUstream of) : stream(of) {}
+struct StreamProgress {
+  explicit StreamProgress(CUstream of) : stream(of) {}
 
-  // Memory is released on any thread, so one that is not can free only temporaries.
+  // Memory is released on any thread, so the per-thread default stream can free only temporaries.
   bool is_same_on_all_threads() const { return stream != CU_STREAM_PER_THREAD; }
 
   CUstream stream;
@@ -34,9 +34,9 @@ struct Progress {
   std::atomic<uint64_t> queued = 0;
   std::atomic<uint64_t> finished = 0;
 };
-using ProgressRef = std::shared_ptr<Progress>;
+using ProgressRef = std::shared_ptr<StreamProgress>;
 
-// Its device's context must be current, and for all but `note_use` captures must be relaxed.
+// Its device's context must be current, and for all but `record_use` captures must be relaxed.
 class Allocator {
  public:
   // May be called again if it fails.
@@ -48,7 +48,7 @@ class Allocator {
 
   // The work that is queued so far uses the blocks, or with `until_released` any that is queued before their
   // release. A null user is the legacy default stream.
-  void note_use(const ProgressRef& user, std::span<void* const> memory, bool until_released);
+  void record_use(const ProgressRef& user, std::span<void* const> memory, bool until_released);
   // Keeps an object for as long as the graph into which the stream is being captured.
   void keep_for_graph(CUstream stream, std::shared_ptr<void> object);
 
@@ -99,7 +99,7 @@ class Allocator {
   CUstream idle_ = nullptr;      // waits for nothing, so that waiting for it takes no time
   CUstream follower_ = nullptr;  // waits for other streams
   CUevent event_ = nullptr;
-  const ProgressRef default_stream_ = std::make_shared<Progress>(nullptr);
+  const ProgressRef default_stream_ = std::make_shared<StreamProgress>(nullptr);
 
   std::mutex mutex_;
   std::unordered_map<CUdeviceptr, Block> blocks_;  // until they are freed

@@ -8,10 +8,10 @@ namespace tops::cuda {
 // Also true of the legacy default stream while a blocking stream is captured: it takes no work then.
 bool is_captured(CUstream stream);
 
-// Fails if the stream is captured, which the driver would answer by spoiling the capture.
+// Fails if the stream is captured, which the driver would answer by invalidating the capture.
 void refuse_if_captured(CUstream stream, const char* what);
 
-// A captured stream's graph. Fails if an error has spoiled the capture.
+// A captured stream's graph. Fails if an error has invalidated the capture.
 struct Capture {
   explicit Capture(CUstream stream);
 

@@ -16,7 +16,7 @@ const tops_host* core = nullptr;
 struct Event {
   Device& device;
   CUevent handle;
-  bool is_captured;  // it then marks a place in a graph, which no work reaches until that is launched
+  bool is_captured;  // it then marks a point in a graph, which no work reaches until that is launched
 };
 
 Event& event_at(void* event) { return *static_cast<Event*>(event); }
@@ -75,8 +75,8 @@ tops_error* memory_used(int32_t index, void* queue, void* const* memory, int32_t
   return on<Device::Current>(device, [&] {
     if (queue != nullptr && !queue_at(queue).progress->is_same_on_all_threads())
       fail(TOPS_ERROR_UNSUPPORTED, "memory cannot be ordered behind the per-thread default stream");
-    device.allocator().note_use(progress_of(queue), {memory, static_cast<size_t>(count)},
-                                until_released != 0);
+    device.allocator().record_use(progress_of(queue), {memory, static_cast<size_t>(count)},
+                                  until_released != 0);
   });
 }
 

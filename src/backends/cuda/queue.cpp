@@ -23,7 +23,7 @@ Queue::Queue(Device& on, CUstream native) : device(on), stream(native), owns_str
 Queue::~Queue() {
   try {
     device.allocator().forget(progress);
-  } catch (...) {  // NOLINT(bugprone-empty-catch): its capture is spoiled, so there will be no graph
+  } catch (...) {  // NOLINT(bugprone-empty-catch): its capture is invalid, so there will be no graph
   }
   if (owns_stream_) api().cuStreamDestroy(stream);
 }
@@ -75,7 +75,7 @@ void queue_kernel(Call call, const Launch& launch) {
               "launching a kernel");
 }
 
-int64_t least_large_tiles(Call call) { return cuda::queue_at(call->queue).device.multiprocessors(); }
+int64_t min_large_tiles(Call call) { return cuda::queue_at(call->queue).device.multiprocessors(); }
 
 int64_t read_int64(Call call, Buffer from) {
   Queue& queue = cuda::queue_at(call->queue);

@@ -25,7 +25,7 @@ class Queue {
 
   Device& device;
   CUstream stream = nullptr;
-  const ProgressRef progress = std::make_shared<Progress>(stream);
+  const ProgressRef progress = std::make_shared<StreamProgress>(stream);
 
  private:
   bool owns_stream_;

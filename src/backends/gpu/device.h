@@ -51,7 +51,7 @@ void queue_kernel(Call call, const Launch& launch);
 void check_type(tops_dtype dtype);
 
 // How many of the largest tiles of pairs it takes to keep the device busy.
-int64_t least_large_tiles(Call call);
+int64_t min_large_tiles(Call call);
 
 // Waits for the call's stream, and reads one number.
 int64_t read_int64(Call call, Buffer from);

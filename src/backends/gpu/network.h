@@ -7,10 +7,11 @@
 
 namespace tops::gpu {
 
-// So many blocks keep a large card busy. It is no property of the card, so that no result is.
+// This many blocks keep a large card busy. It is a constant and not read from the card, so that results do
+// not depend on the card.
 inline constexpr int64_t kEnoughBlocks = 512;
 
-// Declines a count that 32-bit indices could not add to another.
+// Declines a count so large that adding two of them could overflow a 32-bit index.
 inline int32_t narrowed(int64_t count, const char* what) {
   if (count >= int64_t{1} << 30) fail(TOPS_ERROR_UNSUPPORTED, "it takes fewer than 2^30 ", what);
   return static_cast<int32_t>(count);

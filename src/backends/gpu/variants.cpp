@@ -9,7 +9,7 @@
 namespace tops::gpu {
 namespace {
 
-// The kernels have no header with the codes, and number the types by their places in this list.
+// The kernels have no header with the codes, and number the types by their positions in this list.
 #define TOPS_CODE(code, T) code,
 constexpr std::array kCodes = {TOPS_ELEMENT_TYPES(TOPS_CODE)};
 #undef TOPS_CODE
@@ -27,11 +27,11 @@ const char* type_name(tops_dtype dtype) {
   return kNames[dtype];
 }
 
-View places_in(const Dims& shape) {
-  View places({sizeof(tops_operand), TOPS_KIND_SHAPE, TOPS_INT64, 0, nullptr, nullptr, nullptr, 0});
-  places.shape = shape;
-  places.strides = row_major_strides(shape);
-  return places;
+View iota_view(const Dims& shape) {
+  View positions({sizeof(tops_operand), TOPS_KIND_SHAPE, TOPS_INT64, 0, nullptr, nullptr, nullptr, 0});
+  positions.shape = shape;
+  positions.strides = row_major_strides(shape);
+  return positions;
 }
 
 std::string any_port(const tops_operand& x) {

@@ -1,4 +1,4 @@
-// Naming a kernel's variant, and filling in its arguments.
+// Naming a kernel's variant, filling in its arguments, and launching it. kernels/all.h defines the terms.
 #pragma once
 
 #include <string>
@@ -33,8 +33,8 @@ constexpr int64_t lane_bytes(tops_dtype type) { return type >= kKeyType ? 8 : el
 
 const char* type_name(tops_dtype dtype);
 
-// Stands for the row-major place of each element of a shape. Kernels read it through a CountingPort.
-View places_in(const Dims& shape);
+// Stands for the row-major index of each element of a shape. Kernels read it through a CountingPort.
+View iota_view(const Dims& shape);
 
 // The port of an operand in a small problem.
 std::string any_port(const tops_operand& x);
@@ -63,7 +63,7 @@ inline int64_t reach_of(const tops_operand& x) {
   return reach(nest, nest.add_operand(strides_of(x)));
 }
 
-// The narrower type for indices and offsets of up to `most`, with room for a block to run past them.
+// The narrower type for indices and offsets of up to `most`, with a margin for a block to run past them.
 inline const char* index_name(int64_t most) { return most < int64_t{1} << 30 ? "int32_t" : "int64_t"; }
 
 // The rank as a template argument. Deep nests share the variant that reads it as it runs.

@@ -4,11 +4,11 @@
 namespace tops {
 namespace gpu {
 
-enum { kArgsBinding, kPlacesBinding, kFirstBufferBinding };
+enum { kArgsBinding, kTableBinding, kFirstBufferBinding };
 
 // Metal assumes that two bindings never overlap. So a buffer is bound once, and operands that share it say so
 // here. Their offsets then need no alignment either.
-struct Places {
+struct BindingTable {
   int64_t offsets[kMaxBuffers];
   int32_t bindings[kMaxBuffers];  // counted from the first buffer's
 };

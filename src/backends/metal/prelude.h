@@ -51,7 +51,7 @@ inline int32_t leading_zeros(uint64_t x) {
   return int32_t(x >> 32 != 0 ? metal::clz(uint32_t(x >> 32)) : 32 + metal::clz(uint32_t(x)));
 }
 
-// The sorts of long lists meet in device memory.
+// Long lists are sorted in device memory, so the barrier covers that too.
 inline void barrier() {
   metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup | metal::mem_flags::mem_device);
 }

@@ -32,16 +32,16 @@ void check_commands(Id commands) {
 void bind_buffers(Id encoder, const gpu::BufferList& buffers, Id spare) {
   std::array<Id, gpu::kMaxBuffers> bound;
   bound.fill(spare);
-  gpu::Places places = {};
+  gpu::BindingTable table = {};
   auto end = bound.begin();
   for (size_t n = 0; n < buffers.size(); ++n) {
     if (buffers[n].data == nullptr) continue;
     const auto found = std::find(bound.begin(), end, buffers[n].data);
     if (found == end) *end++ = static_cast<Id>(buffers[n].data);
-    places.bindings[n] = static_cast<int32_t>(found - bound.begin());
-    places.offsets[n] = buffers[n].offset;
+    table.bindings[n] = static_cast<int32_t>(found - bound.begin());
+    table.offsets[n] = buffers[n].offset;
   }
-  MTLComputeCommandEncoder::set_bytes(encoder, &places, sizeof(places), gpu::kPlacesBinding);
+  MTLComputeCommandEncoder::set_bytes(encoder, &table, sizeof(table), gpu::kTableBinding);
   for (size_t n = 0; n < bound.size(); ++n) {
     MTLComputeCommandEncoder::set_buffer(encoder, bound[n], 0, gpu::kFirstBufferBinding + n);
   }
@@ -189,7 +189,7 @@ void queue_kernel(Call call, const Launch& launch) {
 }
 
 // The largest tiles take over 200 registers a thread on CUDA, and have not been tried on Apple's GPUs.
-int64_t least_large_tiles(Call /*call*/) { return std::numeric_limits<int64_t>::max(); }
+int64_t min_large_tiles(Call /*call*/) { return std::numeric_limits<int64_t>::max(); }
 
 int64_t read_int64(Call call, Buffer from) {
   const AutoreleasePool pool;

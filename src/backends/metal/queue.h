@@ -68,7 +68,7 @@ class Queue {
 
 inline Queue& queue_at(void* queue) { return *static_cast<Queue*>(queue); }
 
-// Where the CPU finds a place in a buffer. Fails for a caller's buffer that is not in shared storage.
+// Where the CPU finds an offset in a buffer. Fails for a caller's buffer that is not in shared storage.
 std::byte* host_address(void* buffer, int64_t offset);
 
 }  // namespace tops::metal

@@ -61,7 +61,7 @@ void start(const MPI_Comm* given) {
   check_process();
   check_library(given);
   initialise();
-  const auto turn = take_turn();
+  const auto mpi_lock = lock_mpi();
   check_launcher();
 }
 
@@ -73,7 +73,7 @@ bool knows_exit_status() {
 #endif
 }
 
-std::unique_lock<std::mutex> take_turn() {
+std::unique_lock<std::mutex> lock_mpi() {
   check_process();
   if (is_finalised()) fail(TOPS_ERROR_DEVICE, "MPI has been finalised");
   int level = 0;

@@ -12,7 +12,7 @@
 
 namespace tops::mpi {
 
-// Every function needs the caller's turn.
+// Every function needs the caller to hold lock_mpi().
 class Membership {
  public:
   // Of a duplicate of `parent`, or of the world if that is null. A duplicate keeps its messages apart from

@@ -62,7 +62,7 @@ class MpiTransport final : public Transport {
   explicit MpiTransport(const TransportRequest& request) : error_(request.error) {
     const auto* given = static_cast<const MPI_Comm*>(request.native);
     start(given);
-    const auto turn = take_turn();
+    const auto mpi_lock = lock_mpi();
     if (given != nullptr) check_usable(*given);
     membership_ = &Membership::join(given);
     comm_ = membership_->comm;
@@ -74,7 +74,7 @@ class MpiTransport final : public Transport {
   MpiTransport& operator=(const MpiTransport&) = delete;
   ~MpiTransport() override {
     try {
-      const auto turn = take_turn();
+      const auto mpi_lock = lock_mpi();
       membership_->release();
     } catch (...) {  // NOLINT(bugprone-empty-catch): finalising frees it
     }
@@ -82,7 +82,7 @@ class MpiTransport final : public Transport {
 
   tops_error* run(const Transfer& transfer) noexcept override {
     return guard(error_, [&] {
-      const auto turn = take_turn();
+      const auto mpi_lock = lock_mpi();
       if (size > 1 && may_lack_a_rank(transfer)) membership_->barrier();
       const int64_t bytes = transfer.block_bytes();
       for (int64_t done = 0; done < bytes; done += kPieceBytes) {

@@ -1,4 +1,4 @@
-// Asks the real cuDNN whether it has an engine for each graph that its stand-in was given. It needs no card:
+// Asks the real cuDNN whether it has an engine for each graph that the emulator was given. It needs no card:
 // cuDNN's heuristics also work from a description of one. The graphs come on the standard input.
 #include <cudnn.h>
 

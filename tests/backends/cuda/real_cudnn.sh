@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The real cuDNN has an engine for every graph that its stand-in was given in the test cuda_cudnn.
+# The real cuDNN has an engine for every graph that the emulator was given in the test cuda_cudnn.
 # Usage: real_cudnn.sh PROGRAM GRAPHS CUDNN_FOLDER C_COMPILER
 # shellcheck source=tests/project/common.sh
 source "$SOURCE/tests/project/common.sh"

@@ -12,7 +12,7 @@ constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
 
 Array ordinary(tops_dtype type, const Shape& shape) { return values(type, shape, Values::Ordinary); }
 
-// Ordinary values, changed by their place on `axis` and in the whole.
+// Ordinary values, changed by their index on `axis` and in the whole.
 template <class Change> Array varied(tops_dtype type, const Shape& shape, size_t axis, Change change) {
   Reals all = ordinary(type, shape).values;
   const int64_t inner = count({shape.begin() + static_cast<int64_t>(axis) + 1, shape.end()});

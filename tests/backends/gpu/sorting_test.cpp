@@ -44,11 +44,11 @@ TEST_CASE("radix sorts", "[sorting]") {
 }
 
 TEST_CASE("radix select", "[sorting]") {
-  // Its survivors are thinned twice more, and the last stretch has fewer than k.
+  // Its survivors are thinned twice more, and the last segment has fewer than k.
   check_topk(values(TOPS_FLOAT32, {2, 12'300}, Values::Ordinary), 400);
   check_topk(values(TOPS_FLOAT32, {9001}, Values::Grid), 100, false);
   check_topk(values(TOPS_INT64, {2, 4100}), 1);
-  // A stretch has several tiles.
+  // A segment has several tiles.
   check_topk(values(TOPS_BFLOAT16, {20'001}), 1100);
   // Every key is the one that pads a tile.
   check_topk(from_values(TOPS_FLOAT32, {5000}, Reals(5000, std::numeric_limits<Real>::quiet_NaN())), 9,

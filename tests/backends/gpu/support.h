@@ -1,4 +1,13 @@
-// Tensors on the device under test, which TEST_DEVICE names.
+// The tests that CUDA and Metal share, and their helpers. TEST_DEVICE names the device under test.
+//
+//   kernels_test.cpp, rows_test.cpp, sorting_test.cpp  large problems, judged through problems.h
+//   chains_test.cpp, plans_test.cpp                    fused kernels and plans, through graph_support.h
+//   streams_test.cpp                                   streams, events and memory
+//   emulator/                                          compiling a kernel for the host, and running its grid
+//
+//   const Stream stream(0, device());
+//   const Tensor x = copy_to(device(), counting({3000}), stream);
+//   CHECK(fetch(plus_one(x, stream), stream) == values(counting({3000}, 1)));
 #pragma once
 
 #include "support/api.h"

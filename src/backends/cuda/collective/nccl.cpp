@@ -101,7 +101,7 @@ class NcclTransport final : public Transport {
       watchdog_.join();
     }
     if (host_ == nullptr || comm_ == nullptr) return;
-    if (state() == ncclSuccess) note(completed(nccl_.ncclCommFinalize(comm_)));
+    if (state() == ncclSuccess) record_error(completed(nccl_.ncclCommFinalize(comm_)));
     if (comm_ != nullptr) nccl_.ncclCommDestroy(comm_);
   }
 
@@ -111,7 +111,7 @@ class NcclTransport final : public Transport {
       const std::lock_guard lock(mutex_);
       check_state();
       if (comm_ == nullptr) connect();
-      check_nccl(note(completed(queue(transfer, static_cast<cudaStream_t>(transfer.stream)))),
+      check_nccl(record_error(completed(queue(transfer, static_cast<cudaStream_t>(transfer.stream)))),
                  "queueing a collective");
     });
   }
@@ -137,7 +137,7 @@ class NcclTransport final : public Transport {
   }
 
   // NCCL itself survives an invalid argument, but the other ranks would wait for the collective.
-  ncclResult_t note(ncclResult_t result) {
+  ncclResult_t record_error(ncclResult_t result) {
     if (result == ncclSuccess) return result;
     fatal_ = result;
     if (host_ == nullptr) return result;
@@ -149,7 +149,7 @@ class NcclTransport final : public Transport {
   }
 
   ncclResult_t state() {
-    return fatal_ != ncclSuccess || comm_ == nullptr ? fatal_ : note(completed(async_error()));
+    return fatal_ != ncclSuccess || comm_ == nullptr ? fatal_ : record_error(completed(async_error()));
   }
 
   void check_state() {

@@ -8,9 +8,9 @@
 namespace tops::cuda {
 namespace {
 
-// cuDNN wants two axes after the channels at least, so a list for one axis is filled up.
-Dims filled_up(Dims values, int least_count, int64_t filler) {
-  while (values.rank() < least_count) values.push_back(filler);
+// cuDNN wants two axes after the channels at least, so a list for one axis is padded.
+Dims padded_to(Dims values, int min_count, int64_t filler) {
+  while (values.rank() < min_count) values.push_back(filler);
   return values;
 }
 
@@ -74,25 +74,25 @@ class Convolution {
 
   // No result can be an input, so it is harmless to decline after one has been written.
   void compute() const {
-    std::array positions = {position_for(0), position_for(1), position_for(2)};
-    View& out = positions[product_.result];
+    std::array views = {packed_view(0), packed_view(1), packed_view(2)};
+    View& out = views[product_.result];
     for (int role = 0; role < ConvProduct::kRoles; ++role) {
       const tops_operand* x = product_.operands[role];
-      if (role != product_.result && address_of(*positions[role].operand()) != address_of(*x))
-        call_.run("cast", {x}, positions[role].operand());
+      if (role != product_.result && address_of(*views[role].operand()) != address_of(*x))
+        call_.run("cast", {x}, views[role].operand());
     }
     if (product_.bias == nullptr) {
-      run(positions, nullptr, false);
-    } else if (!runs_with_bias(positions)) {
+      run(views, nullptr, false);
+    } else if (!runs_with_bias(views)) {
       View bias = along_channels(*product_.bias, out.shape.rank());
       call_.run("cast", {broadcast_view(*bias.operand(), out.shape).operand()}, out.operand());
-      run(positions, nullptr, true);
+      run(views, nullptr, true);
     }
     // cuDNN may multiply padding, holes and other groups' channels as zeros.
-    const gpu::Findings findings = gpu::find_non_finite(call_, {out.operand()});
+    const gpu::NonFiniteFlags non_finite = gpu::find_non_finite(call_, {out.operand()});
     if (address_of(*out.operand()) != address_of(product_.out()))
       call_.run("cast", {out.operand()}, &product_.out());
-    gpu::repair(call_, product_, findings);
+    gpu::repair(call_, product_, non_finite);
   }
 
  private:
@@ -107,25 +107,25 @@ class Convolution {
     return votes != 0 ? votes > 0 : is_packed(read, true) && !is_packed(read, false);
   }
 
-  // The operand if cuDNN can use it where it lies, else room for it.
-  View position_for(int role) const {
+  // The operand if cuDNN can use it where it lies, else a temporary of its shape.
+  View packed_view(int role) const {
     const tops_operand& x = *product_.operands[role];
-    View position(is_packed(x, channels_last_) && is_aligned(x) ? x : *call_.temporary(type_, shape_of(x)));
-    position.strides = packed_strides(position.shape, channels_last_);
-    return position;
+    View view(is_packed(x, channels_last_) && is_aligned(x) ? x : *call_.temporary(type_, shape_of(x)));
+    view.strides = packed_strides(view.shape, channels_last_);
+    return view;
   }
 
   Graph::Tensor describe(Graph& graph, View x) const {
-    x.shape = filled_up(x.shape, 4, 1);
+    x.shape = padded_to(x.shape, 4, 1);
     x.strides = packed_strides(x.shape, channels_last_);
     return graph.tensor(*x.operand());
   }
 
   // Fewer engines can add a bias than can add their result to what is there, and hardly any to an image.
-  bool runs_with_bias(const std::array<View, ConvProduct::kRoles>& positions) const {
+  bool runs_with_bias(const std::array<View, ConvProduct::kRoles>& views) const {
     if (product_.result == ConvProduct::kImage) return false;
     try {
-      run(positions, product_.bias, false);
+      run(views, product_.bias, false);
       return true;
     } catch (const Error& error) {
       if (error.code() != TOPS_ERROR_UNSUPPORTED) throw;
@@ -133,30 +133,30 @@ class Convolution {
     }
   }
 
-  void run(const std::array<View, ConvProduct::kRoles>& positions, const tops_operand* bias,
+  void run(const std::array<View, ConvProduct::kRoles>& views, const tops_operand* bias,
            bool accumulates) const {
     Graph graph(call_);
     const Windows& windows = product_.windows;
     Graph::Convolution conv = {
-        {describe(graph, positions[0]), describe(graph, positions[1]), describe(graph, positions[2])},
+        {describe(graph, views[0]), describe(graph, views[1]), describe(graph, views[2])},
         product_.result,
-        filled_up(windows.before, 2, 0),
-        filled_up(after_, 2, 0),
-        filled_up(windows.stride, 2, 1),
-        filled_up(windows.dilation, 2, 1),
+        padded_to(windows.before, 2, 0),
+        padded_to(after_, 2, 0),
+        padded_to(windows.stride, 2, 1),
+        padded_to(windows.dilation, 2, 1),
         computed_in_,
         accumulates};
     const Graph::Tensor out = conv.tensors[product_.result];
     Graph::Tensor& sums = conv.tensors[product_.result];
     if (bias != nullptr)
-      sums = graph.interim(computed_in_, out.shape, packed_strides(out.shape, channels_last_));
+      sums = graph.virtual_tensor(computed_in_, out.shape, packed_strides(out.shape, channels_last_));
     graph.convolve(conv);
     if (bias != nullptr) {
       View added(is_aligned(*bias) && contiguous_count(*bias) >= 0
                      ? *bias
                      : *call_.temporary(type_, shape_of(*bias)));
       if (address_of(*added.operand()) != address_of(*bias)) call_.run("cast", {bias}, added.operand());
-      added.shape = filled_up({1, out.shape[1]}, out.shape.rank(), 1);
+      added.shape = padded_to({1, out.shape[1]}, out.shape.rank(), 1);
       graph.pointwise(CUDNN_POINTWISE_ADD, {sums, describe(graph, added)}, out, computed_in_);
     }
     Workspace workspace(call_);

@@ -78,7 +78,8 @@ Graph::Tensor Graph::tensor(const tops_operand& x) {
   return add_tensor(type, shape_of(x), strides_of(x), {}, address_of(x));
 }
 
-Graph::Tensor Graph::interim(cudnnDataType_t type, const Dims& shape, const std::optional<Dims>& strides) {
+Graph::Tensor Graph::virtual_tensor(cudnnDataType_t type, const Dims& shape,
+                                    const std::optional<Dims>& strides) {
   return add_tensor(type, shape, strides ? *strides : row_major_strides(shape), CUDNN_ATTR_TENSOR_IS_VIRTUAL,
                     nullptr);
 }
@@ -104,7 +105,7 @@ Graph::Tensor Graph::pointwise(cudnnPointwiseMode_t mode, std::initializer_list<
 }
 
 Graph::Tensor Graph::index(const Tensor& like, int axis) {
-  const Tensor out = interim(CUDNN_DATA_INT32, like.shape);
+  const Tensor out = virtual_tensor(CUDNN_DATA_INT32, like.shape);
   const int64_t function = begin(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
   set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, CUDNN_POINTWISE_GEN_INDEX);
   set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_INT32);

@@ -56,12 +56,12 @@ class Graph {
   // `x` must be aligned, and its memory must last until `run`.
   Tensor tensor(const tops_operand& x);
   // What passes from one operation to the next without being stored. Its strides default to row-major.
-  Tensor interim(cudnnDataType_t type, const Dims& shape, const std::optional<Dims>& strides = {});
+  Tensor virtual_tensor(cudnnDataType_t type, const Dims& shape, const std::optional<Dims>& strides = {});
   // Its value is no part of the plan.
   Tensor number(float value) { return by_value(CUDNN_DATA_FLOAT, value); }
   Tensor number(int32_t value) { return by_value(CUDNN_DATA_INT32, value); }
 
-  // The place of each element along an axis.
+  // The index of each element along an axis.
   Tensor index(const Tensor& like, int axis);
 
   // Each of these returns `out`.

@@ -31,9 +31,10 @@ void require(cudnnStatus_t status) {
   if (status != CUDNN_STATUS_SUCCESS) decline("it answers ", dnn().cudnnGetErrorString(status));
 }
 
-class Described {
+class BackendDescriptor {
  public:
-  explicit Described(cudnnBackendDescriptorType_t type) : owner_(dnn().cudnnBackendDestroyDescriptor) {
+  explicit BackendDescriptor(cudnnBackendDescriptorType_t type)
+      : owner_(dnn().cudnnBackendDestroyDescriptor) {
     require(dnn().cudnnBackendCreateDescriptor(type, &owner_.handle));
   }
 
@@ -43,7 +44,7 @@ class Described {
            int64_t count = 1) const {
     require(dnn().cudnnBackendSetAttribute(handle(), name, type, count, values));
   }
-  void link(cudnnBackendAttributeName_t name, const Described& other) const {
+  void link(cudnnBackendAttributeName_t name, const BackendDescriptor& other) const {
     set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, static_cast<const void*>(&other.owner_.handle));
   }
 
@@ -67,7 +68,7 @@ class Described {
 };
 
 // The kernels that cuDNN has compiled for graphs of one form. Another size may then need no compiling.
-using KernelCaches = std::map<GraphWords, std::unique_ptr<Described>>;
+using KernelCaches = std::map<GraphWords, std::unique_ptr<BackendDescriptor>>;
 
 GraphWords without_sizes(GraphWords words) {
   for (size_t at = 0; at < words.size(); at += words[at] == kNextDescriptor ? 2 : 3 + words[at + 2]) {
@@ -93,14 +94,14 @@ class Plan {
   }
 
   std::string refusal;
-  std::unique_ptr<Described> chosen;
+  std::unique_ptr<BackendDescriptor> chosen;
   int64_t workspace_bytes = 0;
 
  private:
-  const Described& cache_for(const GraphRequest& request, KernelCaches& caches) const {
-    std::unique_ptr<Described>& kept = caches[without_sizes(request.words)];
+  const BackendDescriptor& cache_for(const GraphRequest& request, KernelCaches& caches) const {
+    std::unique_ptr<BackendDescriptor>& kept = caches[without_sizes(request.words)];
     if (kept != nullptr) return *kept;
-    auto made = std::make_unique<Described>(CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR);
+    auto made = std::make_unique<BackendDescriptor>(CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR);
     made->link(CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH, parts_.back());
     made->finish();
     kept = std::move(made);
@@ -111,7 +112,7 @@ class Plan {
     const GraphWords& words = request.words;
     for (size_t at = 0; at < words.size();) {
       const auto kind = static_cast<cudnnBackendDescriptorType_t>(words[at + 1]);
-      const Described& made = parts_.emplace_back(kind);
+      const BackendDescriptor& made = parts_.emplace_back(kind);
       for (at += 2; at < words.size() && words[at] != kNextDescriptor; at += 3 + words[at + 2]) {
         const auto name = static_cast<cudnnBackendAttributeName_t>(words[at]);
         const auto type = static_cast<cudnnBackendAttributeType_t>(words[at + 1]);
@@ -134,18 +135,18 @@ class Plan {
 
   // No engine is timed, so the same problem gets the same one in every process.
   bool choose(cudnnBackendHeurMode_t mode, const GraphRequest& request) {
-    const Described heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    const BackendDescriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
     heuristics.link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, parts_.back());
     heuristics.set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, &mode);
     if (heuristics.try_to_finish() != CUDNN_STATUS_SUCCESS) return false;
     std::vector<cudnnBackendDescriptor_t> handles;
-    std::deque<Described> configs;
+    std::deque<BackendDescriptor> configs;
     for (int64_t n = heuristics.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, {}); n > 0; --n)
       handles.push_back(configs.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).handle());
     const int64_t found = handles.empty() ? 0 : heuristics.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, handles);
     for (int64_t n = 0; n < std::min(found, std::ssize(configs)); ++n) {
-      if (!keeps_digits(configs[n], request)) continue;
-      auto plan = std::make_unique<Described>(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+      if (!is_accurate(configs[n], request)) continue;
+      auto plan = std::make_unique<BackendDescriptor>(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       give_handle(*plan, kPlanHandle);
       plan->link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configs[n]);
       if (kernels_ != nullptr) plan->link(CUDNN_ATTR_EXECUTION_PLAN_KERNEL_CACHE, *kernels_);
@@ -158,8 +159,8 @@ class Plan {
   }
 
   // Winograd's algorithm and the FFT lose digits, and spread a NaN to windows that do not hold it.
-  static bool keeps_digits(const Described& config, const GraphRequest& request) {
-    const Described engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  static bool is_accurate(const BackendDescriptor& config, const GraphRequest& request) {
+    const BackendDescriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     config.get(CUDNN_ATTR_ENGINECFG_ENGINE, {engine.handle()});
     std::array<cudnnBackendNumericalNote_t, 32> notes = {};
     const int64_t count =
@@ -177,13 +178,13 @@ class Plan {
   static constexpr cudnnBackendAttributeName_t kPlanHandle = CUDNN_ATTR_EXECUTION_PLAN_HANDLE;
 #pragma GCC diagnostic pop
 
-  void give_handle(const Described& to, cudnnBackendAttributeName_t name) const {
+  void give_handle(const BackendDescriptor& to, cudnnBackendAttributeName_t name) const {
     to.set(name, CUDNN_TYPE_HANDLE, static_cast<const void*>(&handle_));
   }
 
   cudnnHandle_t handle_;
-  std::deque<Described> parts_;
-  const Described* kernels_ = nullptr;
+  std::deque<BackendDescriptor> parts_;
+  const BackendDescriptor* kernels_ = nullptr;
 };
 
 // A handle serves one thread at a time, so its plans share its lock.
@@ -227,15 +228,16 @@ void execute(Call call, const GraphRequest& request, std::span<const int64_t> id
   // launch.
   if (is_captured(queue.stream)) queue.device.allocator().keep_for_graph(queue.stream, plan);
 
-  void* room = workspace.of(plan->workspace_bytes);
-  const Described places(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  places.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids.data(), std::ssize(ids));
-  places.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
-             static_cast<const void*>(memory.data()), std::ssize(memory));
-  places.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, static_cast<const void*>(&room));
-  places.finish();
+  void* workspace_memory = workspace.of(plan->workspace_bytes);
+  const BackendDescriptor variant_pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  variant_pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids.data(), std::ssize(ids));
+  variant_pack.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
+                   static_cast<const void*>(memory.data()), std::ssize(memory));
+  variant_pack.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR,
+                   static_cast<const void*>(&workspace_memory));
+  variant_pack.finish();
   require(dnn().cudnnSetStream(handle, queue.stream));
-  require(dnn().cudnnBackendExecute(handle, plan->chosen->handle(), places.handle()));
+  require(dnn().cudnnBackendExecute(handle, plan->chosen->handle(), variant_pack.handle()));
 }
 
 }  // namespace tops::cuda

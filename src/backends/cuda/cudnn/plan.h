@@ -10,7 +10,7 @@ namespace tops::cuda {
 
 // A list of descriptors, of which the last is the operation graph. Each is kNextDescriptor and its type, and
 // then its attributes. An attribute is its name, its type, a count and that many words. A word holds one
-// value in its first bytes; the value of a descriptor is its place in the list.
+// value in its first bytes; the value of a descriptor is its index in the list.
 using GraphWords = std::vector<int64_t>;
 inline constexpr int64_t kNextDescriptor = -1;
 

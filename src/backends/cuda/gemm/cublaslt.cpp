@@ -22,7 +22,7 @@
 namespace tops::cuda {
 namespace {
 
-using gpu::Stacks;
+using gpu::BatchedMatrices;
 
 struct CublasLt {
   void* library = open_cublaslt().handle;
@@ -62,7 +62,7 @@ std::optional<int64_t> leading_extent(const View& matrix) {
   return (rows == 1 || matrix.strides[0] == 1) && step >= rows ? std::optional(step) : std::nullopt;
 }
 
-// A stack of column-major matrices, each the given one or its transpose.
+// A batch of column-major matrices, each the given one or its transpose.
 struct Layout {
   Layout(View matrix, int64_t count, int64_t step) : descriptor(lt().cublasLtMatrixLayoutDestroy) {
     if (!leading_extent(matrix)) {
@@ -92,33 +92,34 @@ struct Layout {
 
 // out = x y^T, where out is column-major.
 struct Problem {
-  explicit Problem(Call call) : stacks(RowProduct(call, 0)), count(stacks.batches.count()) {
-    if (stacks.batches.rank() > 1) decline("no one stride walks the batch");
-    if (stacks.x.shape[1] == 0) decline("there are no terms");
+  explicit Problem(Call call) : matrices(RowProduct(call, 0)), count(matrices.batches.count()) {
+    if (matrices.batches.rank() > 1) decline("no one stride walks the batch");
+    if (matrices.x.shape[1] == 0) decline("there are no terms");
     for (int operand = 0; count > 1 && operand < 3; ++operand)
-      steps[operand] = stacks.batches.stride(operand, 0);
-    if (count > 1 && steps[Stacks::kY] == 0) join_rows();
-    if (leading_extent(stacks.out)) return;
-    std::swap(stacks.x, stacks.y);
-    std::swap(steps[Stacks::kX], steps[Stacks::kY]);
-    if (!leading_extent(stacks.out.transpose(0, 1))) decline("it does not take the result's strides");
+      steps[operand] = matrices.batches.stride(operand, 0);
+    if (count > 1 && steps[BatchedMatrices::kY] == 0) fold_batch_into_rows();
+    if (leading_extent(matrices.out)) return;
+    std::swap(matrices.x, matrices.y);
+    std::swap(steps[BatchedMatrices::kX], steps[BatchedMatrices::kY]);
+    if (!leading_extent(matrices.out.transpose(0, 1))) decline("it does not take the result's strides");
   }
 
-  // A layer's weights meet the rows of a whole batch as one matrix, which makes for larger tiles.
-  void join_rows() {
-    const int64_t rows = stacks.out.shape[0];
+  // Where the whole batch shares y, as it does a layer's weights, its rows become one matrix. That allows
+  // larger tiles.
+  void fold_batch_into_rows() {
+    const int64_t rows = matrices.out.shape[0];
     if (rows == 1) {
-      stacks.x.strides[0] = steps[Stacks::kX];
-      stacks.out.strides[0] = steps[Stacks::kOut];
+      matrices.x.strides[0] = steps[BatchedMatrices::kX];
+      matrices.out.strides[0] = steps[BatchedMatrices::kOut];
     }
-    if (steps[Stacks::kX] != rows * stacks.x.strides[0] ||
-        steps[Stacks::kOut] != rows * stacks.out.strides[0])
+    if (steps[BatchedMatrices::kX] != rows * matrices.x.strides[0] ||
+        steps[BatchedMatrices::kOut] != rows * matrices.out.strides[0])
       return;
-    stacks.x.shape[0] = stacks.out.shape[0] = rows * std::exchange(count, 1);
+    matrices.x.shape[0] = matrices.out.shape[0] = rows * std::exchange(count, 1);
     steps = {};
   }
 
-  Stacks stacks;
+  BatchedMatrices matrices;
   int64_t count;
   std::array<int64_t, 3> steps = {};
 };
@@ -140,23 +141,23 @@ cublasComputeType_t compute_type(Call call) {
 cublasLtMatmulHeuristicResult_t choose(cublasLtHandle_t handle, cublasLtMatmulDesc_t product, const Layout& a,
                                        const Layout& b, const Layout& out) {
   constexpr uint64_t kMaxWorkspace = 32 << 20;  // what NVIDIA advises for Hopper
-  Descriptor wishes(lt().cublasLtMatmulPreferenceDestroy);
-  require(lt().cublasLtMatmulPreferenceCreate(&wishes.handle));
-  const auto wish = [&](auto name, auto value) {
-    set(lt().cublasLtMatmulPreferenceSetAttribute, wishes.handle, name, value);
+  Descriptor preference(lt().cublasLtMatmulPreferenceDestroy);
+  require(lt().cublasLtMatmulPreferenceCreate(&preference.handle));
+  const auto prefer = [&](auto name, auto value) {
+    set(lt().cublasLtMatmulPreferenceSetAttribute, preference.handle, name, value);
   };
-  wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspace);
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspace);
   // The other schemes round partial sums to a 16-bit result's type.
-  wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, a.alignment);
-  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, b.alignment);
-  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, out.alignment);
-  wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, out.alignment);
+  prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, a.alignment);
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, b.alignment);
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, out.alignment);
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, out.alignment);
   cublasLtMatmulHeuristicResult_t best = {};
   int found = 0;
   require(lt().cublasLtMatmulAlgoGetHeuristic(handle, product, a.descriptor.handle, b.descriptor.handle,
-                                              out.descriptor.handle, out.descriptor.handle, wishes.handle, 1,
-                                              &best, &found));
+                                              out.descriptor.handle, out.descriptor.handle, preference.handle,
+                                              1, &best, &found));
   if (found == 0) decline("it has no algorithm for this problem");
   return best;
 }
@@ -165,9 +166,9 @@ void forward(Call call) {
   const cublasComputeType_t computed_in = compute_type(call);
   const tops_operand& result = *call.output();
   const Problem problem(call);
-  const Layout a(problem.stacks.x, problem.count, problem.steps[Stacks::kX]);
-  const Layout b(transposed_matrices(problem.stacks.y), problem.count, problem.steps[Stacks::kY]);
-  const Layout out(problem.stacks.out, problem.count, problem.steps[Stacks::kOut]);
+  const Layout a(problem.matrices.x, problem.count, problem.steps[BatchedMatrices::kX]);
+  const Layout b(transposed_matrices(problem.matrices.y), problem.count, problem.steps[BatchedMatrices::kY]);
+  const Layout out(problem.matrices.out, problem.count, problem.steps[BatchedMatrices::kOut]);
 
   Queue& queue = queue_at(call->queue);
   const Device::Use use(queue.device);
@@ -177,7 +178,7 @@ void forward(Call call) {
   set(lt().cublasLtMatmulDescSetAttribute, product.handle, CUBLASLT_MATMUL_DESC_TRANSA, a.operation);
   set(lt().cublasLtMatmulDescSetAttribute, product.handle, CUBLASLT_MATMUL_DESC_TRANSB, b.operation);
   const cublasLtMatmulHeuristicResult_t best = choose(handle, product.handle, a, b, out);
-  void* room = Workspace(call).of(best.workspaceSize);
+  void* workspace_memory = Workspace(call).of(best.workspaceSize);
 
   // The product is added to the bias. A refusal after this copy is harmless, since it changes no input.
   const tops_operand* bias = call.input(ProductLayout::kBias);
@@ -186,7 +187,7 @@ void forward(Call call) {
   const cublasStatus_t status = lt().cublasLtMatmul(
       handle, product.handle, factor(true, result.dtype), a.data, a.descriptor.handle, b.data,
       b.descriptor.handle, factor(bias != nullptr, result.dtype), out.data, out.descriptor.handle, out.data,
-      out.descriptor.handle, &best.algo, room, best.workspaceSize, queue.stream);
+      out.descriptor.handle, &best.algo, workspace_memory, best.workspaceSize, queue.stream);
   if (status == CUBLAS_STATUS_EXECUTION_FAILED) fail(TOPS_ERROR_DEVICE, "cuBLASLt failed to launch a kernel");
   require(status);
 }

@@ -57,7 +57,7 @@ struct Piece {
   View q, k, v, out;
   std::optional<View> mask{}, grad{}, q_grad{}, k_grad{}, v_grad{};
   // For each query: the logarithm of its softmax's divisor, and the dot product of its result and gradient.
-  std::optional<View> statistics{}, mean_pulls{};
+  std::optional<View> statistics{}, deltas{};
   std::optional<View> query_counts{}, key_counts{};
 };
 
@@ -87,7 +87,7 @@ class AttentionGraph {
     graph_.pointwise(CUDNN_POINTWISE_ADD, {top, apply(CUDNN_POINTWISE_LOG, {total})},
                      tensor(*piece_.statistics));
     const Tensor weights =
-        graph_.pointwise(CUDNN_POINTWISE_DIV, {powers, total}, graph_.interim(type_, square_));
+        graph_.pointwise(CUDNN_POINTWISE_DIV, {powers, total}, graph_.virtual_tensor(type_, square_));
     graph_.matmul(weights, tensor(piece_.v), tensor(piece_.out),
                   {.rows = query_counts_, .terms = key_counts_});
     graph_.run(workspace, {.is_compiled = true});
@@ -99,34 +99,35 @@ class AttentionGraph {
     const Tensor grad = tensor(*piece_.grad);
     const Tensor along = graph_.reduce(CUDNN_REDUCE_TENSOR_ADD,
                                        apply(CUDNN_POINTWISE_MUL, {grad, tensor(piece_.out)}), wide(column_));
-    const Tensor mean_pulls =
-        graph_.pointwise(CUDNN_POINTWISE_MUL, {along, graph_.number(1.0F)}, tensor(*piece_.mean_pulls));
+    const Tensor deltas =
+        graph_.pointwise(CUDNN_POINTWISE_MUL, {along, graph_.number(1.0F)}, tensor(*piece_.deltas));
 
     const Tensor shifted = apply(CUDNN_POINTWISE_SUB, {scores(), tensor(*piece_.statistics)});
     const Tensor weights = apply(CUDNN_POINTWISE_EXP, {hide_later_keys(shifted)});
     write_key_gradient(weights, grad, *piece_.v_grad);
 
-    const Tensor pulls = graph_.matmul(grad, tensor(transposed(tidied(piece_.v))), wide(square_),
-                                       {.rows = query_counts_, .columns = key_counts_});
+    const Tensor weight_grads = graph_.matmul(grad, tensor(transposed(tidied(piece_.v))), wide(square_),
+                                              {.rows = query_counts_, .columns = key_counts_});
     const Tensor by_scores =
-        apply(CUDNN_POINTWISE_MUL, {apply(CUDNN_POINTWISE_SUB, {pulls, mean_pulls}), weights});
+        apply(CUDNN_POINTWISE_MUL, {apply(CUDNN_POINTWISE_SUB, {weight_grads, deltas}), weights});
     const Tensor by_products = apply(CUDNN_POINTWISE_MUL, {by_scores, scale_});
     write_key_gradient(by_products, q_, *piece_.k_grad);
 
     const View k = tidied(piece_.k);
-    graph_.matmul(by_products, graph_.reshape(keys_, graph_.interim(CUDNN_DATA_FLOAT, k.shape, k.strides)),
+    graph_.matmul(by_products,
+                  graph_.reshape(keys_, graph_.virtual_tensor(CUDNN_DATA_FLOAT, k.shape, k.strides)),
                   tensor(*piece_.q_grad), {.rows = query_counts_, .terms = key_counts_});
     graph_.run(workspace);  // its engines compile for each size
   }
 
  private:
   Tensor tensor(const View& x) { return graph_.tensor(*(x.strides[3] == 1 ? tidied(x) : View(x)).operand()); }
-  Tensor wide(const Dims& shape) { return graph_.interim(CUDNN_DATA_FLOAT, shape); }
+  Tensor wide(const Dims& shape) { return graph_.virtual_tensor(CUDNN_DATA_FLOAT, shape); }
 
   // The result has the first input's shape.
   Tensor apply(cudnnPointwiseMode_t mode, std::initializer_list<Tensor> inputs,
                cudnnDataType_t type = CUDNN_DATA_FLOAT) {
-    return graph_.pointwise(mode, inputs, graph_.interim(type, inputs.begin()->shape), type);
+    return graph_.pointwise(mode, inputs, graph_.virtual_tensor(type, inputs.begin()->shape), type);
   }
 
   Tensor keep(const Tensor& x, const Tensor& is_seen) {
@@ -173,15 +174,16 @@ class AttentionGraph {
     Dims strides = row_major_strides(shape);
     std::swap(shape[2], shape[3]);
     std::swap(strides[2], strides[3]);
-    const Tensor turned = graph_.reshape(factors, graph_.interim(type_, shape, strides));
+    const Tensor transposed_factors = graph_.reshape(factors, graph_.virtual_tensor(type_, shape, strides));
     const Graph::Lengths lengths = {.rows = key_counts_, .terms = query_counts_};
     const Tensor out = tensor(to);
     shape[3] = out.shape[3];
     if (shape == out.shape) {
-      graph_.matmul(turned, rows, out, lengths);
+      graph_.matmul(transposed_factors, rows, out, lengths);
     } else {
       graph_.reduce(CUDNN_REDUCE_TENSOR_ADD,
-                    graph_.matmul(turned, rows, graph_.interim(type_, shape), lengths), out);
+                    graph_.matmul(transposed_factors, rows, graph_.virtual_tensor(type_, shape), lengths),
+                    out);
     }
   }
 
@@ -220,17 +222,17 @@ class Attention {
   }
 
   void forward() const {
-    Piece whole = inputs(room_for(call_.output(), shape_of(*call_.output())));
-    add_notes(whole, 0);
+    Piece whole = inputs(output_view(call_.output(), shape_of(*call_.output())));
+    add_row_stats(whole, 0);
     Workspace workspace(call_);
     AttentionGraph(call_, layout_, whole).forward(workspace);
     clear_padding(whole);
     // An added mask may be finite and still take a whole row's scores out of cuDNN's range.
     const bool adds_mask = whole.mask && call_.input(kMask)->dtype != TOPS_BOOL;
-    const gpu::Findings findings =
+    const gpu::NonFiniteFlags non_finite =
         gpu::find_non_finite(call_, {whole.out.operand(), adds_mask ? whole.statistics->operand() : nullptr});
     deliver(whole.out, call_.output());
-    gpu::repair_attention(call_, findings);
+    gpu::repair_attention(call_, non_finite);
   }
 
   // The workspace grows with the square of the lengths, so few enough heads go at a time to bound it.
@@ -245,29 +247,29 @@ class Attention {
     const int64_t groups = greatest_divisor(layout_.key_heads, groups_at_once);
     const int64_t samples = greatest_divisor(layout_.batches, groups_at_once / layout_.key_heads);
 
-    Piece whole = inputs(room_for(nullptr, shape_of(*call_.output_grad())));
+    Piece whole = inputs(output_view(nullptr, shape_of(*call_.output_grad())));
     whole.grad = readable(*call_.output_grad());
-    whole.q_grad = room_for(call_.input_grad(kQ), whole.q.shape);
-    whole.k_grad = room_for(call_.input_grad(kK), whole.k.shape);
-    whole.v_grad = room_for(call_.input_grad(kV), whole.v.shape);
+    whole.q_grad = output_view(call_.input_grad(kQ), whole.q.shape);
+    whole.k_grad = output_view(call_.input_grad(kK), whole.k.shape);
+    whole.v_grad = output_view(call_.input_grad(kV), whole.v.shape);
     Workspace workspace(call_);
     for (int64_t sample = 0; sample < layout_.batches; sample += samples) {
       for (int64_t group = 0; group < layout_.key_heads; group += groups) {
         Piece piece = whole;
         piece.narrow(0, sample, samples, layout_.batches);
         piece.narrow(1, group, groups, layout_.key_heads);
-        add_notes(piece, sample);
+        add_row_stats(piece, sample);
         AttentionGraph(call_, layout_, piece).forward(workspace);
         AttentionGraph(call_, layout_, piece).backward(workspace);
         clear_padding(piece);
       }
     }
-    const gpu::Findings findings = gpu::find_non_finite(
+    const gpu::NonFiniteFlags non_finite = gpu::find_non_finite(
         call_, {whole.q_grad->operand(), whole.k_grad->operand(), whole.v_grad->operand()});
     deliver(*whole.q_grad, call_.input_grad(kQ));
     deliver(*whole.k_grad, call_.input_grad(kK));
     deliver(*whole.v_grad, call_.input_grad(kV));
-    gpu::repair_attention(call_, findings);
+    gpu::repair_attention(call_, non_finite);
   }
 
  private:
@@ -284,7 +286,8 @@ class Attention {
     if (is_scalar(mask) || mask.rank == 0 || mask.shape[mask.rank - 1] != layout_.keys)
       decline("it takes only a mask with an entry for each key");
     if (element_count(shape_of(mask)) >= kMaxElements) decline("the mask is too large");
-    // Its backward pass finds a weight from a logarithm that a large added number leaves no digits.
+    // Its backward pass recomputes each weight from the row's log-sum-exp, which loses its digits if the mask
+    // adds a large number.
     if (mask.dtype != TOPS_BOOL && (mask.dtype != type_ || call_->pass == TOPS_BACKWARD))
       decline("it takes an added mask only forward, and of q's type");
     if (layout_.causal && !layout_.offset && layout_.queries > 1 && call_.input(kLengths) != nullptr)
@@ -298,10 +301,10 @@ class Attention {
   }
 
   // Each piece has these to itself, since a slice of one would not be aligned.
-  void add_notes(Piece& piece, int64_t first_sample) const {
+  void add_row_stats(Piece& piece, int64_t first_sample) const {
     const Dims column = {piece.q.shape[0], piece.q.shape[1], layout_.queries, 1};
     piece.statistics = View(*call_.temporary(TOPS_FLOAT32, column));
-    if (piece.grad) piece.mean_pulls = View(*call_.temporary(TOPS_FLOAT32, column));
+    if (piece.grad) piece.deltas = View(*call_.temporary(TOPS_FLOAT32, column));
     if (call_.input(kLengths) == nullptr) return;
     View lengths(*call_.input(kLengths));
     if (element_count(lengths.shape) > 1) lengths.slice(0, first_sample, column[0]);
@@ -314,23 +317,23 @@ class Attention {
   void clear_padding(Piece piece) const {
     if (!piece.key_counts) return;
     const tops_operand* counts = piece.key_counts->operand();
-    const auto keep = [&](View x, const tops_operand* places, const Dims& shape) {
+    const auto keep = [&](View x, const tops_operand* positions, const Dims& shape) {
       const tops_operand* is_kept = call_.temporary(TOPS_BOOL, shape);
-      call_.run("less", {places, counts}, is_kept);
+      call_.run("less", {positions, counts}, is_kept);
       call_.run("where", {is_kept, x.operand(), constant<0>()}, x.operand());
     };
     keep(piece.q_grad.value_or(piece.out), constant<0>(), shape_of(*counts));
     if (!piece.k_grad || !piece.v_grad) return;
     const tops_operand end = scalar_operand(layout_.keys);
-    View places(*call_.temporary(TOPS_INT32, {layout_.keys}));
-    call_.run("arange", {&end}, places.operand());
-    places.insert(1);
+    View positions(*call_.temporary(TOPS_INT32, {layout_.keys}));
+    call_.run("arange", {&end}, positions.operand());
+    positions.insert(1);
     for (const View& x : {*piece.k_grad, *piece.v_grad})
-      keep(x, places.operand(), {counts->shape[0], 1, layout_.keys, 1});
+      keep(x, positions.operand(), {counts->shape[0], 1, layout_.keys, 1});
   }
 
   // Its rows start at multiples of 16 bytes.
-  View aligned_room(const Dims& shape) const {
+  View aligned_temporary(const Dims& shape) const {
     Dims padded = shape;
     padded[3] = ceil_div(shape[3], kPackElements) * kPackElements;
     return View(*call_.temporary(type_, padded)).slice(3, 0, shape[3]);
@@ -338,7 +341,7 @@ class Attention {
 
   View readable(const tops_operand& x) const {
     if (x.dtype == type_ && is_usable(x)) return View(x);
-    View copy = aligned_room(shape_of(x));
+    View copy = aligned_temporary(shape_of(x));
     call_.run("cast", {&x}, copy.operand());
     return copy;
   }
@@ -368,7 +371,7 @@ class Attention {
   }
 
   // A result is searched for what is not finite, for which it must have no gaps.
-  View room_for(const tops_operand* result, const Dims& shape) const {
+  View output_view(const tops_operand* result, const Dims& shape) const {
     return View(result != nullptr && is_usable(*result) && gpu::is_dense(*result)
                     ? *result
                     : *call_.temporary(type_, shape));

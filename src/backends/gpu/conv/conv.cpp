@@ -1,5 +1,5 @@
-// Plans conv and conv_transpose. A conv takes an image to features, and its three products are all one
-// kernel.
+// Plans conv and conv_transpose. A conv maps an image to features. Computing the features, the image's
+// gradient or the weight's gradient is each one implicit GEMM, and all three use the same kernel.
 #include "backends/gpu/conv/conv.h"
 
 #include <numeric>
@@ -19,8 +19,8 @@ enum class Job { kCompute, kRepair };
 constexpr ProductShape kFewRows = {2, 32, 2, 1};
 constexpr ProductShape kManyRows = {16, 16, 4, 4};
 
-// One axis of a Walk.
-struct Leg {
+// One axis of an IndexMap.
+struct IndexAxis {
   int64_t extent = 1;
   int64_t move = 0;
   int64_t other = 0;
@@ -40,18 +40,18 @@ struct Product {
   bool sums_samples = false;
   int64_t outer_out = 0;
   int64_t outer_x = 0;
-  std::array<Leg, kImageAxes> columns = {};
-  std::array<Leg, kImageAxes> terms = {};
+  std::array<IndexAxis, kImageAxes> columns = {};
+  std::array<IndexAxis, kImageAxes> terms = {};
   std::array<int64_t, kImageAxes> corner = {};
 };
 
 class Convolution {
  public:
-  Convolution(Call call, const ConvProduct& product, const Findings* findings)
+  Convolution(Call call, const ConvProduct& product, const NonFiniteFlags* non_finite)
       : call_(call),
         product_(product),
-        findings_(findings),
-        job_(findings != nullptr ? Job::kRepair : Job::kCompute),
+        non_finite_(non_finite),
+        job_(non_finite != nullptr ? Job::kRepair : Job::kCompute),
         windows_(product.windows),
         weight_(*product.operands[ConvProduct::kWeight]),
         type_(widest_float(call)),
@@ -147,10 +147,10 @@ class Convolution {
 
   int rank() const { return windows_.rank(); }
 
-  Leg positions(int axis, const tops_operand& features) const {
+  IndexAxis positions(int axis, const tops_operand& features) const {
     return {windows_.positions[axis], windows_.stride[axis], features.strides[axis + 2]};
   }
-  Leg kernel_elements(int axis, const tops_operand& weight) const {
+  IndexAxis kernel_elements(int axis, const tops_operand& weight) const {
     return {windows_.kernel[axis], windows_.dilation[axis], weight.strides[axis + 2]};
   }
 
@@ -189,29 +189,29 @@ class Convolution {
 
   static ProductShape shape_for(int64_t rows) { return rows <= 4 * kFewRows.height() ? kFewRows : kManyRows; }
 
-  Walk walk_of(const View& image, const std::array<Leg, kImageAxes>& legs, int outer_axis,
-               int64_t outer_other) const {
-    Walk walk = {};
+  IndexMap index_map_of(const View& image, const std::array<IndexAxis, kImageAxes>& index_axes,
+                        int outer_axis, int64_t outer_other) const {
+    IndexMap index_map = {};
     Dims extents = {image.shape[outer_axis] / (outer_axis == 1 ? groups_ : 1)};
     for (int n = 0; n < kImageAxes; ++n) {
       const int axis = rank() - 1 - n;
-      const Leg leg = axis >= 0 ? legs[axis] : Leg{};
-      extents.push_back(leg.extent);
-      walk.axes[n] = axis_of(leg.extent);
-      walk.moves[n] = static_cast<int32_t>(leg.move);
-      walk.image[n] = axis >= 0 ? leg.move * image.strides[axis + 2] : 0;
-      walk.other[n] = leg.other;
+      const IndexAxis index_axis = axis >= 0 ? index_axes[axis] : IndexAxis{};
+      extents.push_back(index_axis.extent);
+      index_map.axes[n] = axis_of(index_axis.extent);
+      index_map.moves[n] = static_cast<int32_t>(index_axis.move);
+      index_map.image[n] = axis >= 0 ? index_axis.move * image.strides[axis + 2] : 0;
+      index_map.other[n] = index_axis.other;
     }
-    walk.image[kImageAxes] = image.strides[outer_axis];
-    walk.other[kImageAxes] = outer_other;
-    walk.count = narrowed(element_count(extents), "windows, and terms in one");
-    return walk;
+    index_map.image[kImageAxes] = image.strides[outer_axis];
+    index_map.other[kImageAxes] = outer_other;
+    index_map.count = narrowed(element_count(extents), "windows, and terms in one");
+    return index_map;
   }
 
   ConvArgs args_of(const Product& p) const {
     ConvArgs args = {};
-    args.columns = walk_of(p.image, p.columns, p.sums_samples ? 1 : 0, p.outer_out);
-    args.terms = walk_of(p.image, p.terms, p.sums_samples ? 0 : 1, p.outer_x);
+    args.columns = index_map_of(p.image, p.columns, p.sums_samples ? 1 : 0, p.outer_out);
+    args.terms = index_map_of(p.image, p.terms, p.sums_samples ? 0 : 1, p.outer_x);
     for (int n = 0; n < kImageAxes; ++n) {
       const int axis = rank() - 1 - n;
       args.extents[n] = axis >= 0 ? static_cast<int32_t>(p.image.shape[axis + 2]) : 1;
@@ -243,20 +243,21 @@ class Convolution {
     }
     if (job == Job::kRepair) {
       const int64_t results = element_count({groups_, p.rows, args.columns.count});
-      return launch_if(findings_, call_, instance("RepairConv", type_name(type_)),
+      return launch_if(non_finite_, call_, instance("RepairConv", type_name(type_)),
                        {ceil_div(results, int64_t{kBlockThreads})}, args, buffers);
     }
     const ProductShape shape = shape_for(p.rows);
     const int64_t blocks =
         element_count({ceil_div(p.rows, shape.height()), ceil_div(int64_t{args.columns.count}, shape.width()),
                        groups_, parts});
-    launch(call_, instance("Convolve", type_name(type_), shape.name(), p.sums_samples ? "true" : "false"),
+    launch(call_,
+           instance("ImplicitGemmConv", type_name(type_), shape.name(), p.sums_samples ? "true" : "false"),
            {blocks, shape.threads()}, args, buffers);
   }
 
   Call call_;
   const ConvProduct& product_;
-  const Findings* findings_;  // in a vendor's results
+  const NonFiniteFlags* non_finite_;  // in a vendor's results
   Job job_;
   Windows windows_;
   const tops_operand& weight_;
@@ -277,8 +278,8 @@ constexpr std::array kKernels = {gpu_kernel<run<false>, run<false>>("conv"),
 
 }  // namespace
 
-void repair(Call call, const ConvProduct& product, const Findings& findings) {
-  Convolution(call, product, &findings).run();
+void repair(Call call, const ConvProduct& product, const NonFiniteFlags& non_finite) {
+  Convolution(call, product, &non_finite).run();
 }
 
 void add_conv(KernelList& kernels) { kernels.add(kKernels); }

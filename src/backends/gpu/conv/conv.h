@@ -7,6 +7,6 @@
 namespace tops::gpu {
 
 // Sums each result that is not finite again, from its own terms alone.
-void repair(Call call, const ConvProduct& product, const Findings& findings);
+void repair(Call call, const ConvProduct& product, const NonFiniteFlags& non_finite);
 
 }  // namespace tops::gpu

@@ -23,7 +23,7 @@ bool is_dense(const tops_operand& x) {
   return span == element_count(shape_of(x));  // a result's elements never overlap
 }
 
-Findings find_non_finite(Call call, std::initializer_list<const tops_operand*> tensors) {
+NonFiniteFlags find_non_finite(Call call, std::initializer_list<const tops_operand*> tensors) {
   NonFiniteArgs args = {};
   BufferList buffers;
   for (const tops_operand* x : tensors) {

@@ -7,8 +7,8 @@
 
 namespace tops::gpu {
 
-// In the device's memory.
-struct Findings {
+// A flag for each block of the search, in the device's memory.
+struct NonFiniteFlags {
   Buffer words;
   int64_t count;
 };
@@ -17,16 +17,16 @@ struct Findings {
 bool is_dense(const tops_operand& x);
 
 // Up to three tensors of floats, which are dense and start at a multiple of 16 bytes. Nulls are passed over.
-Findings find_non_finite(Call call, std::initializer_list<const tops_operand*> tensors);
+NonFiniteFlags find_non_finite(Call call, std::initializer_list<const tops_operand*> tensors);
 
 // Launches the kernel if something was found, or if there was no search. It must not use the last buffer.
 template <class Args>
-void launch_if(const Findings* findings, Call call, std::string_view kernel, Grid grid, const Args& args,
-               BufferList buffers) {
-  if (findings == nullptr) return launch(call, kernel, grid, args, buffers);
-  buffers.back() = findings->words;
-  launch(call, instance("IfFound", kernel), {std::min<int64_t>(grid.blocks, kRepairBlocks), grid.threads},
-         IfFoundArgs<Args>{args, grid.blocks, findings->count}, buffers);
+void launch_if(const NonFiniteFlags* non_finite, Call call, std::string_view kernel, Grid grid,
+               const Args& args, BufferList buffers) {
+  if (non_finite == nullptr) return launch(call, kernel, grid, args, buffers);
+  buffers.back() = non_finite->words;
+  launch(call, instance("IfNonFinite", kernel), {std::min<int64_t>(grid.blocks, kRepairBlocks), grid.threads},
+         IfNonFiniteArgs<Args>{args, grid.blocks, non_finite->count}, buffers);
 }
 
 }  // namespace tops::gpu

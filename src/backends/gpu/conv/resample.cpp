@@ -18,7 +18,8 @@ struct Plan {
     for (ResampledAxis& axis : args.axes) axis = {axis_of(1), axis_of(1), 0, 1, 1, 1, 0, 1, {}, 0};
   }
 
-  // A thread would be slow over so many, where a reduction shares them out.
+  // Declines a large window, over which one thread would be slow. The decomposition's reduction shares it
+  // out.
   void limit_sources(int64_t along_axis) {
     sources *= std::min<int64_t>(along_axis, kMaxSources + 1);
     if (sources > kMaxSources)
@@ -81,23 +82,23 @@ tops_dtype moving_type(const tops_operand& x) {
   return x.dtype == TOPS_UINT64 ? TOPS_UINT64 : TOPS_INT64;
 }
 
-// `kind` is "fold, line". The choices have the shape of `in`.
+// `kind` is "fold, line". `argmax` has the shape of `in`.
 void gather(Call call, Plan plan, const char* kind, tops_dtype type, const tops_operand& in,
-            const tops_operand& out, const tops_operand* choices = nullptr) {
+            const tops_operand& out, const tops_operand* argmax = nullptr) {
   Args& args = plan.args;
   const int64_t work = std::max(element_count(shape_of(out)), element_count(shape_of(in)));
   // A thread's planes lie evenly apart along the batch, or along the channels if that divides better.
-  const int64_t most_planes = work < kMinSpecialised ? 1 : 8;
+  const int64_t max_planes = work < kMinSpecialised ? 1 : 8;
   Dims shape = shape_of(out);
-  const int shared = std::gcd(shape[1], most_planes) > std::gcd(shape[0], most_planes) ? 1 : 0;
-  const int64_t planes = std::gcd(shape[shared], most_planes);
+  const int shared = std::gcd(shape[1], max_planes) > std::gcd(shape[0], max_planes) ? 1 : 0;
+  const int64_t planes = std::gcd(shape[shared], max_planes);
   shape[shared] /= planes;
   args.plane_steps[Args::kOut] = shape[shared] * out.strides[shared];
   LoopNest nest(shape);
   nest.add_operand(strides_of(out));
   int64_t greatest = std::max({plan.greatest, element_count(shape_of(out)), reach_of(out)});
   for (const int n : {0, 1}) {
-    const tops_operand& read = n == 1 && choices != nullptr ? *choices : in;
+    const tops_operand& read = n == 1 && argmax != nullptr ? *argmax : in;
     Dims strides = strides_of(read);
     greatest = std::max(greatest, reach_of(read));
     args.plane_steps[Args::kIn + n] = shape[shared] * strides[shared];
@@ -118,32 +119,33 @@ void gather(Call call, Plan plan, const char* kind, tops_dtype type, const tops_
   args.formats[Args::kOut] = format_of(out);
   args.formats[Args::kIn] = format_of(in);
 
-  // Choices are written through no port, so they share the kernel for the maxima.
+  // The argmax is written through no port, so it shares the kernel for the maxima.
   launch(call,
          instance("Resample", kind, type_name(type), single_port(in, work),
-                  single_port(args.chooses != 0 ? in : out, work),
+                  single_port(args.writes_argmax != 0 ? in : out, work),
                   work < kMinSpecialised ? "int64_t" : index_name(greatest), planes),
          {ceil_div(args.count, int64_t{kBlockThreads})}, args,
-         {buffer_of(out), buffer_of(in), choices != nullptr ? buffer_of(*choices) : Buffer{}});
+         {buffer_of(out), buffer_of(in), argmax != nullptr ? buffer_of(*argmax) : Buffer{}});
 }
 
-constexpr const char* kMaxima = "GreatestSource, PoolWindow";
+constexpr const char* kMaxima = "MaxOfSources, PoolWindow";
 
 void max_forward(Call call) {
   gather(call, pool_plan(call), kMaxima, moving_type(*call.input(0)), *call.input(0), *call.output());
 }
 
-// Windows choose first, so that those that overlap are not searched once for each of their pixels.
+// Each window's argmax is found first, so that windows that overlap are not searched once for each of their
+// pixels.
 void max_backward(Call call) {
   const tops_operand& x = *call.input(0);
   const tops_operand& g = *call.output_grad();
   narrowed(element_count(spatial(x)), "elements in a channel");
   const Plan plan = pool_plan(call);
-  Plan choosing = plan;
-  choosing.args.chooses = 1;
-  const tops_operand* choices = call.temporary(TOPS_INT32, shape_of(g));
-  gather(call, choosing, kMaxima, moving_type(x), x, *choices);
-  gather(call, plan, "ChoosingSources, PoolHolders", widest_float(call), g, *call.input_grad(0), choices);
+  Plan argmax_plan = plan;
+  argmax_plan.args.writes_argmax = 1;
+  const tops_operand* argmax = call.temporary(TOPS_INT32, shape_of(g));
+  gather(call, argmax_plan, kMaxima, moving_type(x), x, *argmax);
+  gather(call, plan, "MaxPoolGradient, WindowsOfPixel", widest_float(call), g, *call.input_grad(0), argmax);
 }
 
 void average_forward(Call call) {
@@ -152,7 +154,7 @@ void average_forward(Call call) {
 }
 
 void average_backward(Call call) {
-  gather(call, pool_plan(call), "WeightedSources, PoolHolders", widest_float(call), *call.output_grad(),
+  gather(call, pool_plan(call), "WeightedSources, WindowsOfPixel", widest_float(call), *call.output_grad(),
          *call.input_grad(0));
 }
 
@@ -161,14 +163,14 @@ void upsample_forward(Call call) {
   const tops_operand& x = *call.input(0);
   const bool is_linear = upsample_mode(call) == UpsampleMode::kLinear;
   gather(call, upsample_plan(call, x, *call.output()),
-         is_linear ? "WeightedSources, Neighbours" : "GreatestSource, Neighbours", moving_type(x), x,
+         is_linear ? "WeightedSources, UpsampleSources" : "MaxOfSources, UpsampleSources", moving_type(x), x,
          *call.output());
 }
 
 void upsample_backward(Call call) {
   const tops_operand& g = *call.output_grad();
   const tops_operand& to = *call.input_grad(0);
-  gather(call, upsample_plan(call, to, g), "WeightedSources, Dependants", widest_float(call), g, to);
+  gather(call, upsample_plan(call, to, g), "WeightedSources, UpsampleTargets", widest_float(call), g, to);
 }
 
 constexpr std::array kKernels = {gpu_kernel<max_forward, max_backward>("max_pool"),

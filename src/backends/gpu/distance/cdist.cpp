@@ -1,3 +1,4 @@
+// cdist: the matrix of distances between every row of x and every row of y.
 #include "backends/gpu/distance/gradient.h"
 #include "backends/gpu/kernels.h"
 
@@ -9,7 +10,7 @@ AxisSet slice_axes(Call call, const tops_operand& x) {
   return axes != nullptr ? resolve_axes(axes, shape_of(x)) : last_axis(x);
 }
 
-PairProblem problem_of(Call call) {
+GemmProblem problem_of(Call call) {
   const auto rows = [&](int slot) {
     return as_matrix(call, *call.input(slot), slice_axes(call, *call.input(slot)));
   };
@@ -17,24 +18,24 @@ PairProblem problem_of(Call call) {
 }
 
 void forward(Call call) {
-  PairProblem problem = problem_of(call);
+  GemmProblem problem = problem_of(call);
   View out(*call.output());
   // Every metric is symmetric, to the bit, and the tiles for a few rows expect them in x.
   if (out.shape[1] <= kFewRows && out.shape[0] > out.shape[1]) {
     problem = problem.swapped();
     out = transposed(out);
   }
-  TileArgs args = {};
+  GemmArgs args = {};
   args.out = matrix_format(out);
   BufferList buffers;
   buffers[kPairOut] = buffer_of(out);
 
-  score_pairs(call, problem, instance("MatrixSink", problem.specialised ? matrix_port(out) : kAnyPort), args,
-              buffers);
+  pairwise_gemm(call, problem, instance("MatrixEpilogue", problem.specialised ? matrix_port(out) : kAnyPort),
+                args, buffers);
 }
 
 void backward(Call call) {
-  const PairProblem problem = problem_of(call);
+  const GemmProblem problem = problem_of(call);
   if (write_zero_gradients(call, problem.metric)) return;
   const View weights(*call.output_grad());
   for (int slot = 0; slot < 2; ++slot) {

@@ -34,7 +34,7 @@ void distance_backward(Call call) {
   std::vector<const tops_operand*> inputs = {g.operand(), &slices.x, &slices.y, &parameter};
   std::vector<View> statistics;
   if (metric.gradient_reads_sums) {
-    statistics = spread_statistics(*find_statistics(call, metric, slices), slices);
+    statistics = broadcast_statistics(*find_statistics(call, metric, slices), slices);
     for (View& view : statistics) inputs.push_back(view.operand());
   }
   for (int slot = 0; slot < 2; ++slot) {

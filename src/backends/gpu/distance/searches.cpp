@@ -7,7 +7,7 @@
 namespace tops::gpu {
 namespace {
 
-PairProblem problem_of(Call call) {
+GemmProblem problem_of(Call call) {
   const auto rows = [&](int slot) {
     return as_matrix(call, *call.input(slot), last_axis(*call.input(slot)));
   };
@@ -16,7 +16,7 @@ PairProblem problem_of(Call call) {
 
 // An entry of a list is a key and a row's number, in two words of one size.
 struct Keys {
-  explicit Keys(const PairProblem& p)
+  explicit Keys(const GemmProblem& p)
       : word(p.result_type == TOPS_FLOAT64 || p.y.shape[0] > int64_t{1} << 31 ? TOPS_UINT64 : TOPS_UINT32),
         name(instance("Keys", type_name(word), type_name(p.result_type),
                       p.metric.larger_is_better ? "true" : "false")) {}
@@ -27,16 +27,16 @@ struct Keys {
   std::string name;
 };
 
-// The base goes by in segments. A pair is listed only if it beats its query's k-th best of the earlier ones,
-// so each segment can be many times longer than all before it and still add few entries. A list has room for
-// a whole segment all the same, since the rows may come in the worst order. Sorting a long list costs
-// more than a segment does, so it waits until the list has grown by half.
+// The rows of y are searched in segments. A pair is listed only if it beats its query's k-th best of the
+// earlier ones, so each segment can be many times longer than all before it and still add few entries. A list
+// has capacity for a whole segment all the same, since the rows may come in the worst order. Sorting a long
+// list costs more than a segment does, so it waits until the list has grown by half.
 void knn_forward(Call call) {
   constexpr int64_t kFirstSegment = 512;
   constexpr int64_t kExpectedEntries = 256;
   constexpr int64_t kMaxQueries = 1024;
   constexpr int64_t kWholeTiles = 128;
-  const PairProblem problem = problem_of(call);
+  const GemmProblem problem = problem_of(call);
   const Keys keys(problem);
   const int64_t k = call.attr("k").integer;
   if (k > int64_t{1} << 29) fail(TOPS_ERROR_UNSUPPORTED, "k is above 2^29");
@@ -52,17 +52,17 @@ void knn_forward(Call call) {
 
   MatrixOutput values(call, *call.output(0), last_axis(*call.output(0)));
   MatrixOutput indices(call, *call.output(1), last_axis(*call.output(1)));
-  TileArgs tile = {};
+  GemmArgs tile = {};
   tile.capacity = std::min(rows, full + longest);
   tile.exclusion = call.flag("exclude_self") ? kExcludeSelf : kExcludeNone;
   const tops_operand* state = call.temporary(keys.word, {2, band});
   BufferList buffers;
-  buffers[kBars] = buffer_of(*state);
+  buffers[kThresholds] = buffer_of(*state);
   buffers[kCounts] = buffer_of(rows_of(View(*state), 1, 1));
   buffers[kEntries] = scratch(call, band * tile.capacity, keys.entry_bytes());
 
   for (tile.first_i = 0; tile.first_i < queries; tile.first_i += band) {
-    const PairProblem part = problem.with_x(rows_of(problem.x, tile.first_i, band));
+    const GemmProblem part = problem.with_x(rows_of(problem.x, tile.first_i, band));
     ListArgs list = {part.x.shape[0],
                      matrix_format(values.view),
                      matrix_format(indices.view),
@@ -75,8 +75,8 @@ void knn_forward(Call call) {
     fill(call, *state, 0);
     for (tile.first_j = 0; tile.first_j < rows;) {
       const int64_t segment = std::clamp(tile.first_j * growth, first_segment, longest);
-      score_pairs(call, part.with_y(rows_of(problem.y, tile.first_j, segment)),
-                  instance("NearestSink", keys.name), tile, buffers);
+      pairwise_gemm(call, part.with_y(rows_of(problem.y, tile.first_j, segment)),
+                    instance("NearestEpilogue", keys.name), tile, buffers);
       tile.first_j += segment;
       list.is_last = tile.first_j >= rows ? 1 : 0;
       launch(call, instance("KeepNearest", keys.name), {list.rows, kListThreads}, list, buffers);
@@ -93,12 +93,12 @@ template <class T> Format radius_as(double radius, bool larger_is_better) {
 }
 
 void radius_search_forward(Call call) {
-  const PairProblem problem = problem_of(call);
+  const GemmProblem problem = problem_of(call);
   const Keys keys(problem);
   check_type(problem.result_type);
   const int64_t queries = problem.x.shape[0];
-  const std::string sink = instance("RadiusSink", keys.name);
-  TileArgs tile = {};
+  const std::string epilogue = instance("RadiusEpilogue", keys.name);
+  GemmArgs tile = {};
   tile.radius =
       (keys.word == TOPS_UINT32 ? radius_as<float> : radius_as<double>)(call.attr("radius").real,
                                                                         problem.metric.larger_is_better);
@@ -106,8 +106,8 @@ void radius_search_forward(Call call) {
   tile.only_counts = 1;
   BufferList buffers;
   start_counting(call, queries, buffers);
-  score_pairs(call, problem, sink, tile, buffers);
-  const int64_t hits = read_int64(call, place_lists(call, queries, buffers));
+  pairwise_gemm(call, problem, epilogue, tile, buffers);
+  const int64_t hits = read_int64(call, scan_list_counts(call, queries, buffers));
 
   ListArgs list = {};
   buffers[ListArgs::kRowNumbers] = buffer_of(*call.allocate_output(0, {hits}));
@@ -118,13 +118,13 @@ void radius_search_forward(Call call) {
   if (hits == 0) return;
   buffers[kEntries] = scratch(call, hits, keys.entry_bytes());
   tile.only_counts = 0;
-  score_pairs(call, problem, sink, tile, buffers);
+  pairwise_gemm(call, problem, epilogue, tile, buffers);
   launch(call, instance("WriteHits", keys.name), {queries, kListThreads}, list, buffers);
 }
 
-void search_backward(Call call, const Links& links) {
-  const PairProblem problem = problem_of(call);
-  if (!write_zero_gradients(call, problem.metric)) write_link_gradients(call, problem, links);
+void search_backward(Call call, const Edges& edges) {
+  const GemmProblem problem = problem_of(call);
+  if (!write_zero_gradients(call, problem.metric)) write_edge_gradients(call, problem, edges);
 }
 
 void knn_backward(Call call) {

@@ -10,14 +10,14 @@ namespace tops::gpu {
 namespace {
 
 constexpr int64_t kPackBytes = 16;
-// A multiprocessor's threads must have about this much on its way, each, to keep memory busy.
+// A multiprocessor's threads must have about this much in flight, each, to keep memory busy.
 constexpr int64_t kBytesInFlight = 32;
 // Memory moves in sectors of this size, so an input whose neighbours lie further apart wastes most of each.
 constexpr int64_t kSectorBytes = 32;
 
-class Mapping {
+class MapLauncher {
  public:
-  Mapping(const MapFunction& function, OperandList outputs, OperandList inputs)
+  MapLauncher(const MapFunction& function, OperandList outputs, OperandList inputs)
       : function_(function), outputs_(static_cast<int>(outputs.size())), nest_(shape_of(*outputs[0])) {
     for (const OperandList list : {outputs, inputs}) {
       for (const tops_operand* x : list)
@@ -173,7 +173,7 @@ class Mapping {
 }  // namespace
 
 void map(Call call, const MapFunction& function, OperandList outputs, OperandList inputs) {
-  if (element_count(shape_of(*outputs[0])) != 0) Mapping(function, outputs, inputs).run(call);
+  if (element_count(shape_of(*outputs[0])) != 0) MapLauncher(function, outputs, inputs).run(call);
 }
 
 void copy(Call call, const tops_operand& to, const tops_operand& from, bool saturate) {

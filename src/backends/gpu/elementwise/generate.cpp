@@ -1,4 +1,4 @@
-// The ops whose elements follow from their places: arange and the random ones.
+// The ops whose elements follow from their indices: arange and the random ones.
 #include "backends/common/general_calls.h"
 #include "backends/common/random_call.h"
 #include "backends/gpu/elementwise/driver.h"
@@ -10,9 +10,9 @@ namespace {
 
 void arange(Call call) {
   const Range range(call);
-  View places = places_in(shape_of(*call.output()));
+  View positions = iota_view(shape_of(*call.output()));
   map(call, {"x[0] + x[1] * x[2]", range.type}, std::array{call.output()},
-      std::array{&range.start, places.operand(), &range.step});
+      std::array{&range.start, positions.operand(), &range.step});
 }
 
 void draw(Call call, const char* distribution, const RandomCall& asked, const tops_operand& out) {

@@ -30,7 +30,7 @@ void run_chain(Call call) {
   const ChainProgram program(call, asked);
   if (asked.only_asks()) return;
   if (!asked.chain.reduces()) return map_chain(call, program);
-  const ReducedChain reduced(call, asked.chain, program);
+  const FusedOperand reduced(call, asked.chain, program);
   asked.reduce(reduced.operand());
 }
 

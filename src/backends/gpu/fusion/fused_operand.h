@@ -1,20 +1,21 @@
-// An operand of a reduction that is in no memory: the kernel works out each element from a chain's inputs.
+// An operand of a reduction that is never stored: the fused kernel computes each element from a chain's
+// inputs.
 #pragma once
 
 #include "backends/gpu/fusion/program.h"
 
 namespace tops::gpu {
 
-class ReducedChain {
+class FusedOperand {
  public:
-  ReducedChain(Call call, const Chain& chain, const ChainProgram& program);
-  ReducedChain(const ReducedChain&) = delete;
-  ReducedChain& operator=(const ReducedChain&) = delete;
+  FusedOperand(Call call, const Chain& chain, const ChainProgram& program);
+  FusedOperand(const FusedOperand&) = delete;
+  FusedOperand& operator=(const FusedOperand&) = delete;
 
   // It is row-major, and only a reduction's x may be it.
   tops_operand operand() const;
   // Null for any other operand.
-  static const ReducedChain* of(const tops_operand& x);
+  static const FusedOperand* of(const tops_operand& x);
 
   // Whether runs of this many elements, each at a multiple of that, can be fetched at once.
   bool has_runs(int64_t run) const { return nest_.extent(nest_.rank() - 1) % run == 0; }

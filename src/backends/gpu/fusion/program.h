@@ -1,4 +1,4 @@
-// A fused chain as the `Program` of kernels/chain.h.
+// Generates the source of a fused chain, as the `Program` of kernels/fusion/fused_kernel.h.
 #pragma once
 
 #include <string>

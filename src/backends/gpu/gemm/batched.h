@@ -1,4 +1,4 @@
-// A matmul as the first matrix of each operand, and the steps to the others.
+// A batched matmul, as the first matrix of each operand and the strides to the others.
 #pragma once
 
 #include "layout/loop_nest.h"
@@ -6,17 +6,17 @@
 
 namespace tops::gpu {
 
-struct Stacks {
+struct BatchedMatrices {
   enum Operand { kX, kY, kOut };
 
-  explicit Stacks(const RowProduct& product)
+  explicit BatchedMatrices(const RowProduct& product)
       : x(product.broadcast(product.x)),
         y(product.broadcast(product.y)),
         out(product.out),
         batches({product.out.shape.data(), product.batch_rank()}) {
-    for (View* stack : {&x, &y, &out}) {
-      batches.add_operand({stack->strides.data(), product.batch_rank()});
-      while (stack->shape.rank() > 2) stack->erase(0);
+    for (View* matrix : {&x, &y, &out}) {
+      batches.add_operand({matrix->strides.data(), product.batch_rank()});
+      while (matrix->shape.rank() > 2) matrix->erase(0);
     }
     batches.merge();
     batches.pad_to(1);

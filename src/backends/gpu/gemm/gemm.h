@@ -1,4 +1,5 @@
-// Two sets of rows with a metric between them, and the launch that scores all their pairs.
+// Launches the GEMM kernel, which evaluates a metric for every row of x against every row of y. With the dot
+// product as the metric, that is x times the transpose of y.
 #pragma once
 
 #include "backends/gpu/gemm/matrix.h"
@@ -9,11 +10,11 @@ namespace tops::gpu {
 // Up to this many rows of x get tiles of their own.
 inline constexpr int64_t kFewRows = 8;
 
-struct PairProblem {
+struct GemmProblem {
   // `x` and `y` are matrices.
-  PairProblem(Call call, const View& x_rows, const View& y_rows);
-  // They are the first of `stacked` pairs of matrices.
-  PairProblem(const View& x_rows, const View& y_rows, const Metric& its_metric, int64_t stacked);
+  GemmProblem(Call call, const View& x_rows, const View& y_rows);
+  // They are the first of `batch_count` pairs of matrices.
+  GemmProblem(const View& x_rows, const View& y_rows, const Metric& its_metric, int64_t batch_count);
 
   int64_t width() const { return x.shape[1]; }
   // "metric, working type, x's port, y's port"
@@ -22,9 +23,9 @@ struct PairProblem {
   // `others`, with the buffers of x and y.
   BufferList buffers(BufferList others = {}) const;
 
-  PairProblem swapped() const;
-  PairProblem with_x(const View& rows) const;
-  PairProblem with_y(const View& rows) const;
+  GemmProblem swapped() const;
+  GemmProblem with_x(const View& rows) const;
+  GemmProblem with_y(const View& rows) const;
 
   View x;
   View y;
@@ -34,11 +35,11 @@ struct PairProblem {
   bool specialised;
 };
 
-// Hands every pair to a sink of kernels/pairs.h or kernels/search.h. Fills in `args.pairs`.
-void score_pairs(Call call, const PairProblem& problem, const std::string& sink, TileArgs args,
-                 const BufferList& buffers);
+// Hands every pair to an epilogue of kernels/gemm/gemm.h or kernels/distance/search.h. Fills in `args.pairs`.
+void pairwise_gemm(Call call, const GemmProblem& problem, const std::string& epilogue, GemmArgs args,
+                   const BufferList& buffers);
 
 // Writes the matrix of all pairs for each step of `batches`, whose operands are x, y and `out`.
-void write_stacked_pairs(Call call, const PairProblem& problem, const View& out, const LoopNest& batches);
+void batched_gemm(Call call, const GemmProblem& problem, const View& out, const LoopNest& batches);
 
 }  // namespace tops::gpu

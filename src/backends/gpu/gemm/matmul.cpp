@@ -1,6 +1,6 @@
-// matmul: the dot products of a's rows with b's columns, for a whole stack in one launch.
-#include "backends/gpu/gemm/gemm.h"
+// matmul: the dot products of a's rows with b's columns, for a whole batch in one launch.
 #include "backends/gpu/gemm/batched.h"
+#include "backends/gpu/gemm/gemm.h"
 #include "backends/gpu/kernels.h"
 
 namespace tops::gpu {
@@ -16,9 +16,10 @@ tops_dtype summing_type(Call call) {
 void forward(Call call) {
   const RowProduct product(call, kFewRows);
   if (product.bias) fail(TOPS_ERROR_UNSUPPORTED, "it takes no bias");
-  const Stacks stacks(product);
-  const PairProblem problem(stacks.x, stacks.y, Metric::dot(summing_type(call)), stacks.batches.count());
-  write_stacked_pairs(call, problem, stacks.out, stacks.batches);
+  const BatchedMatrices matrices(product);
+  const GemmProblem problem(matrices.x, matrices.y, Metric::dot(summing_type(call)),
+                            matrices.batches.count());
+  batched_gemm(call, problem, matrices.out, matrices.batches);
 }
 
 constexpr std::array kKernels = {gpu_kernel<forward>("matmul")};

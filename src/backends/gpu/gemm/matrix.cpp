@@ -21,9 +21,9 @@ std::optional<View> merged(const tops_operand& x, AxisSet columns) {
   return matrix;
 }
 
-// `stand_in` is a row-major tensor with the shape of permuted(x, columns).
-View matrix_in(const tops_operand& stand_in, const tops_operand& x, AxisSet columns) {
-  View matrix(stand_in);
+// `dense` is a row-major tensor with the shape of permuted(x, columns).
+View matrix_in(const tops_operand& dense, const tops_operand& x, AxisSet columns) {
+  View matrix(dense);
   matrix.shape = {element_count(pick(shape_of(x), ~columns)), element_count(pick(shape_of(x), columns))};
   matrix.strides = row_major_strides(matrix.shape);
   return matrix;
@@ -45,9 +45,9 @@ View permuted(const tops_operand& x, AxisSet columns) {
 View as_matrix(Call call, const tops_operand& x, AxisSet columns) {
   if (const std::optional<View> matrix = merged(x, columns)) return *matrix;
   View from = permuted(x, columns);
-  const tops_operand* stand_in = call.temporary(x.dtype, from.shape);
-  copy(call, *stand_in, *from.operand());
-  return matrix_in(*stand_in, x, columns);
+  const tops_operand* dense = call.temporary(x.dtype, from.shape);
+  copy(call, *dense, *from.operand());
+  return matrix_in(*dense, x, columns);
 }
 
 MatrixOutput::MatrixOutput(Call call, const tops_operand& out, AxisSet columns)
@@ -55,13 +55,13 @@ MatrixOutput::MatrixOutput(Call call, const tops_operand& out, AxisSet columns)
   if (const std::optional<View> matrix = merged(out, columns)) {
     view = *matrix;
   } else {
-    stand_in_ = call.temporary(out.dtype, permuted_.shape);
-    view = matrix_in(*stand_in_, out, columns);
+    dense_ = call.temporary(out.dtype, permuted_.shape);
+    view = matrix_in(*dense_, out, columns);
   }
 }
 
 void MatrixOutput::finish() {
-  if (stand_in_ != nullptr) copy(call_, *permuted_.operand(), *stand_in_);
+  if (dense_ != nullptr) copy(call_, *permuted_.operand(), *dense_);
 }
 
 View transposed(View matrix) { return matrix.transpose(0, 1); }

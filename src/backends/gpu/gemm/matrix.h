@@ -27,7 +27,7 @@ class MatrixOutput {
  private:
   Call call_;
   View permuted_;
-  const tops_operand* stand_in_ = nullptr;
+  const tops_operand* dense_ = nullptr;
 };
 
 View transposed(View matrix);

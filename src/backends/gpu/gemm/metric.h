@@ -1,4 +1,5 @@
-// A metric as the kernels know it.
+// What the host needs to know of a metric or a reduction's formula: its name in kernel source, and its
+// traits.
 #pragma once
 
 #include <string>

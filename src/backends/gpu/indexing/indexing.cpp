@@ -16,7 +16,7 @@ using Args = IndexArgs;
 // The dense side, the indices and the table.
 using Sides = std::array<View, 3>;
 
-// Loops over `shape`, in which the table stands still along the axis.
+// Loops over `shape`, in which the table has stride 0 along the axis.
 class Indexing {
  public:
   Indexing(Call call, const Dims& shape, Sides& sides) : nest(shape), sides_(sides) {
@@ -69,7 +69,7 @@ tops_dtype moved_as(tops_dtype dtype) {
   return dtype == TOPS_BOOL ? dtype : unsigned_of_size(dtype_size(dtype));
 }
 
-// As int64. What only repeats along an axis other than the op's is there once.
+// The indices as int64, without the repeats along any broadcast axis other than the op's.
 View distinct_indices(Call call) {
   View indices(*call.input(1));
   for (int n = 0; n < indices.shape.rank(); ++n) {
@@ -106,18 +106,18 @@ View new_lines(Call call, tops_dtype dtype, const tops_operand& x, int axis) {
   return view;
 }
 
-// The places that each line's indices name, in order, and where in the line each came from.
+// The elements that each line's indices name, in order, and where in the line each came from.
 std::array<View, 2> sorted_indices(Call call, tops_dtype index_type) {
   const int axis = axis_of(call);
   View indices = distinct_indices(call);
   const auto lines = [&] { return new_lines(call, index_type, *indices.operand(), axis); };
   const int64_t extent = call.output()->shape[axis];
   const tops_operand bound = scalar_operand(extent);
-  View places = lines();
+  View elements = lines();
   map(call, {"V(least<uint64_t>(wrapped_index(x[0].value, x[1].value), x[1].value))", TOPS_INT64},
-      std::array{places.operand()}, std::array{indices.operand(), &bound});
+      std::array{elements.operand()}, std::array{indices.operand(), &bound});
   std::array sorted = {lines(), lines()};
-  sort_lines(call, *places.operand(), axis,
+  sort_lines(call, *elements.operand(), axis,
              {.bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(extent)))}, sorted[0].operand(),
              sorted[1].operand());
   return sorted;
@@ -157,14 +157,14 @@ template <bool Adds> void scatter(Call call) {
   }
   const std::string index =
       index_name(std::max({count, out.shape[axis], reach_of(*values.operand()), reach_of(*out.operand())}));
-  auto [places, sources] = sorted_indices(call, index == "int32_t" ? TOPS_UINT32 : TOPS_UINT64);
+  auto [elements, sources] = sorted_indices(call, index == "int32_t" ? TOPS_UINT32 : TOPS_UINT64);
 
   const int64_t length = std::exchange(shape[axis], 1);
-  Sides sides = {values, places, out};
+  Sides sides = {values, elements, out};
   Indexing indexing(call, shape, sides);
   // Threads go along the sorted lines, but first along the rows that one index stands for.
   int64_t row = 1;
-  for (int n = shape.rank() - 1; n > axis && places.shape[n] == 1; --n) row *= shape[n];
+  for (int n = shape.rank() - 1; n > axis && elements.shape[n] == 1; --n) row *= shape[n];
   const int64_t width = indexing.finish(count >= kMinSpecialised && row > 1);
   Args& args = indexing.args;
   args.length = length;

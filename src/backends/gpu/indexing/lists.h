@@ -13,12 +13,12 @@ inline void start_counting(Call call, int64_t rows, BufferList& buffers) {
 }
 
 // Lays the counted lists end to end, empty. Returns where the total count will be.
-inline Buffer place_lists(Call call, int64_t rows, BufferList& buffers) {
+inline Buffer scan_list_counts(Call call, int64_t rows, BufferList& buffers) {
   constexpr int64_t kStartBytes = sizeof(int64_t);
   buffers[kStarts] = scratch(call, rows + 1, kStartBytes);
   ListArgs args = {};
   args.rows = rows;
-  launch(call, "PlaceLists", {1}, args, buffers);
+  launch(call, "ScanListCounts", {1}, args, buffers);
   return {buffers[kStarts].data, buffers[kStarts].offset + rows * kStartBytes};
 }
 

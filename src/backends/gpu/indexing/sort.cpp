@@ -13,10 +13,10 @@
 namespace tops::gpu {
 namespace {
 
-// Row-major lines of elements, and where those were at first. Either may be absent.
+// Row-major lines of elements, and their original indices. Either may be absent.
 struct Table {
   const tops_operand* values = nullptr;
-  const tops_operand* places = nullptr;
+  const tops_operand* indices = nullptr;
 };
 
 class Sort {
@@ -27,8 +27,8 @@ class Sort {
         table_{lines.operand()},
         size_(dtype_size(table_.values->dtype)),
         bits_(std::min(order.bits, 8 * size_)),
-        place_type_(element_count(lines.shape) < int64_t{1} << 31 ? TOPS_UINT32 : TOPS_UINT64),
-        each_(std::max(size_, dtype_size(place_type_)) == 8 ? 8 : 16) {
+        index_type_(element_count(lines.shape) < int64_t{1} << 31 ? TOPS_UINT32 : TOPS_UINT64),
+        each_(std::max(size_, dtype_size(index_type_)) == 8 ? 8 : 16) {
     const tops_dtype dtype = table_.values->dtype;
     args_.lines = lines.shape[0];
     args_.length = lines.shape[1];
@@ -39,7 +39,7 @@ class Sort {
   }
 
   void run(Table out) {
-    while (select(out.places != nullptr)) continue;
+    while (select(out.indices != nullptr)) continue;
     // The widest entries fill the shared memory of a block of half the size.
     const int thread_bits = size_ == 8 ? kBlockThreadBits - 1 : kBlockThreadBits;
     args_.length <= 1 << (thread_bits + kWindowBits) ? sort_in_blocks(out, thread_bits) : sort_by_digits(out);
@@ -51,24 +51,24 @@ class Sort {
   template <class... Rest> std::string variant(const char* kernel, Rest... rest) const {
     const std::string keys =
         instance("SortKeys", type_name(unsigned_of_size(size_)), args_.infinity != 0 ? "true" : "false");
-    return instance(kernel, keys, type_name(place_type_), rest...);
+    return instance(kernel, keys, type_name(index_type_), rest...);
   }
 
-  Table new_table(int64_t length, bool has_places) const {
+  Table new_table(int64_t length, bool has_indices) const {
     const Dims shape = {args_.lines, length};
     return {call_.temporary(unsigned_of_size(size_), shape),
-            has_places ? call_.temporary(place_type_, shape) : nullptr};
+            has_indices ? call_.temporary(index_type_, shape) : nullptr};
   }
 
   // Runs a kernel that writes lines of `kept` elements to `to`, which the next one then reads.
   void move(const std::string& kernel, Grid grid, Table to, int64_t kept, Buffer counts = {}) {
     const auto buffer = [](const tops_operand* x) { return x != nullptr ? buffer_of(*x) : Buffer{}; };
     args_.kept = axis_of(kept);
-    args_.reads_places = table_.places != nullptr ? 1 : 0;
+    args_.reads_indices = table_.indices != nullptr ? 1 : 0;
     args_.writes_values = to.values != nullptr ? 1 : 0;
-    args_.place_bytes = to.places != nullptr ? dtype_size(to.places->dtype) : 0;
+    args_.index_bytes = to.indices != nullptr ? dtype_size(to.indices->dtype) : 0;
     launch(call_, kernel, grid, args_,
-           {buffer(table_.values), buffer(table_.places), buffer(to.values), buffer(to.places), counts});
+           {buffer(table_.values), buffer(table_.indices), buffer(to.values), buffer(to.indices), counts});
     table_ = to;
     args_.length = kept;
   }
@@ -76,22 +76,22 @@ class Sort {
   // Returns the number of blocks.
   int64_t cut_lines(int64_t span) {
     args_.span = span;
-    args_.stretches = ceil_div(args_.length, span);
-    return args_.lines * args_.stretches;
+    args_.segments = ceil_div(args_.length, span);
+    return args_.lines * args_.segments;
   }
 
   // Drops most of what cannot be among the first k, unless sorting it all is as quick.
-  bool select(bool has_places) {
+  bool select(bool has_indices) {
     constexpr int64_t kLongestSortedWhole = 1024;
     constexpr int64_t kShrinkage = 8;
     if (args_.length <= kLongestSortedWhole || args_.length < 2 * args_.k) return false;
     const int64_t blocks = cut_lines(round_up(kShrinkage * args_.k, tile()));
-    // A block walks its stretch several times, which only a short one or a busy device repays.
+    // A block walks its segment several times, which only a short one or a busy device repays.
     const bool is_long = std::min(args_.span, args_.length) > 8 * tile();
-    if (args_.span >= 1 << 30 || (is_long && blocks < least_large_tiles(call_))) return false;
-    const int64_t whole = args_.stretches - 1;
+    if (args_.span >= 1 << 30 || (is_long && blocks < min_large_tiles(call_))) return false;
+    const int64_t whole = args_.segments - 1;
     const int64_t kept = whole * args_.k + std::min(args_.k, args_.length - whole * args_.span);
-    move(variant("SelectFirst", each_), {blocks}, new_table(kept, has_places), kept);
+    move(variant("RadixSelect", each_), {blocks}, new_table(kept, has_indices), kept);
     return true;
   }
 
@@ -104,7 +104,7 @@ class Sort {
 
   void sort_by_digits(Table out) {
     const Grid grid = {cut_lines(tile())};
-    const tops_operand* counts = call_.temporary(place_type_, {args_.lines, kDigits * args_.stretches});
+    const tops_operand* counts = call_.temporary(index_type_, {args_.lines, kDigits * args_.segments});
     std::array<Table, 2> spares;
     for (args_.shift = 0; args_.shift < bits_; args_.shift += kDigitBits) {
       BufferList buffers = {buffer_of(*table_.values)};
@@ -112,9 +112,10 @@ class Sort {
       launch(call_, variant("CountDigits", each_), grid, args_, buffers);
       scan_lines(call_, *counts, *counts, 1);
       const bool is_last = args_.shift + kDigitBits >= bits_;
-      if (!is_last && spares[0].values == nullptr) spares[0] = new_table(args_.length, out.places != nullptr);
-      move(variant("MoveByDigit", each_), grid, is_last ? out : spares[0], is_last ? args_.k : args_.length,
-           buffer_of(*counts));
+      if (!is_last && spares[0].values == nullptr)
+        spares[0] = new_table(args_.length, out.indices != nullptr);
+      move(variant("ScatterByDigit", each_), grid, is_last ? out : spares[0],
+           is_last ? args_.k : args_.length, buffer_of(*counts));
       std::swap(spares[0], spares[1]);
     }
   }
@@ -123,7 +124,7 @@ class Sort {
   Table table_;  // what the next kernel reads
   int size_;
   int bits_;
-  tops_dtype place_type_;
+  tops_dtype index_type_;
   int64_t each_;  // how many elements of a tile a thread of the radix kernels has
   SortArgs args_ = {};
 };
@@ -144,8 +145,8 @@ template <class Write> void write_lines(Call call, const tops_operand* out, int 
                   [&](const tops_operand& lines) { write(&lines); });
 }
 
-void sort_input(Call call, const tops_operand* values, const tops_operand* places) {
-  sort_lines(call, *call.input(0), axis_of(call), {sorts_descending(call)}, values, places);
+void sort_input(Call call, const tops_operand* values, const tops_operand* indices) {
+  sort_lines(call, *call.input(0), axis_of(call), {sorts_descending(call)}, values, indices);
 }
 
 void sort(Call call) { sort_input(call, call.output(), nullptr); }
@@ -158,13 +159,13 @@ constexpr std::array kKernels = {gpu_kernel<sort>("sort"), gpu_kernel<argsort>("
 }  // namespace
 
 void sort_lines(Call call, const tops_operand& x, int axis, Order order, const tops_operand* values,
-                const tops_operand* places) {
-  const Dims shape = shape_of(values != nullptr ? *values : *places);
+                const tops_operand* indices) {
+  const Dims shape = shape_of(values != nullptr ? *values : *indices);
   if (element_count(shape) == 0) return;
   View lines = lines_of(call, x, axis);
   write_lines(call, values, axis, [&](const tops_operand* new_values) {
-    write_lines(call, places, axis, [&](const tops_operand* new_places) {
-      Sort(call, lines, order, shape[axis]).run({new_values, new_places});
+    write_lines(call, indices, axis, [&](const tops_operand* new_indices) {
+      Sort(call, lines, order, shape[axis]).run({new_values, new_indices});
     });
   });
 }

@@ -1,4 +1,18 @@
-// Every kernel, in order of dependence. A target's prelude comes first.
+// The device code of CUDA and Metal, in order of dependence. It is embedded in the plugin as text, and is
+// compiled at run time between a target's prelude.h and entry.h.
+//
+// A kernel is a struct template (see threads.h), and a variant is one instance of it. A Lane is one thread's
+// number. A port is a type that loads and stores one operand, and a pack is several neighbouring elements
+// that move together. W is the type that a kernel computes in, and M a metric of formula/metrics.h.
+//
+//   arguments.h, network_arguments.h   the structs that the host fills in
+//   lane.h, slots.h, elements.h        numbers in registers, in shared memory and in global memory
+//   threads.h, words.h                 indexing and shuffles; uploading a short table
+//   the folders                        the kernels of each family, named as the host code's folders are
+//
+// The host ends the source with one variant, such as this gather of 32-bit elements:
+//
+//   using Kernel = Take<uint32_t, int32_t, 1, 4, 4>;
 #pragma once
 
 // clang-format off

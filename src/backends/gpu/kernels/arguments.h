@@ -13,7 +13,8 @@ struct Format {
   uint64_t bits;
 };
 
-// For n below 2^31, n / extent is (n + n * multiplier / 2^32) >> shift.
+// An extent, with the constants that divide by it: for n below 2^31, n / extent is (n + n * multiplier /
+// 2^32) >> shift.
 struct Axis {
   int64_t extent;
   uint32_t multiplier;
@@ -51,10 +52,10 @@ struct MapArgs {
 
 enum Pass { kFirstPass, kLargestPass, kRescaledPass };
 
-// A pair's three sums and two units.
+// The numbers that are kept for a pair of slices: three sums, and the two scales (units) of its operands.
 enum { kStatistics = 5 };
 
-// No worker adds more terms than these in a row.
+// The most terms that one thread adds in sequence, which bounds the rounding error.
 enum { kLeafDepth = 32, kMergeDepth = 16 };
 
 struct ReduceArgs {
@@ -74,7 +75,7 @@ struct ReduceArgs {
   int16_t writes_state;
 };
 
-// ---- pairs.h and the files that build on it
+// ---- gemm.h and the files that build on it
 
 // A pair's terms are added in chunks of this many, and so are the chunks.
 enum { kChunk = 64, kMaxLevels = 3 };
@@ -87,7 +88,17 @@ struct MatrixFormat {
 };
 
 // The buffers of every kernel that works on two sets of rows, or on lists of their pairs.
-enum PairBuffer { kPairX, kPairY, kPairOut, kCounts, kStarts, kEntries, kBars, kWeights, kPairStatistics };
+enum PairBuffer {
+  kPairX,
+  kPairY,
+  kPairOut,
+  kCounts,
+  kStarts,
+  kEntries,
+  kThresholds,
+  kWeights,
+  kPairStatistics
+};
 
 struct PairArgs {
   MatrixFormat x;
@@ -99,7 +110,7 @@ struct PairArgs {
 
 enum Exclusion { kExcludeNone, kExcludeSelf, kExcludeUpToSelf };
 
-struct TileArgs {
+struct GemmArgs {
   PairArgs pairs;
   MatrixFormat out;
   // For a search:
@@ -111,8 +122,8 @@ struct TileArgs {
   int32_t only_counts;
 };
 
-struct StackArgs {
-  TileArgs each;
+struct BatchArgs {
+  GemmArgs each;
   Nest<3> batches;   // x, y and out
   int64_t sizes[3];  // of their elements
   int64_t blocks;    // for each pair of matrices
@@ -136,13 +147,13 @@ struct ListArgs {
 
 // ---- gradient.h
 
-// Link n joins row i[n] of x, or row n / per_row, to row j[n] of y.
-struct LinkArgs {
-  enum { kI = kPairOut, kJ = kBars, kFault = kWeights };
+// An edge is a pair that a search found. Edge n is row i[n] of x, or row n / per_row, with row j[n] of y.
+struct EdgeArgs {
+  enum { kI = kPairOut, kJ = kThresholds, kFault = kWeights };
   PairArgs pairs;
-  int64_t links;
+  int64_t edges;
   int64_t per_row;
-  int32_t lists_x;  // whether a link joins the list of its row of x
+  int32_t lists_x;  // whether an edge is added to the list of its row of x
   int32_t lists_y;
 };
 
@@ -204,21 +215,21 @@ struct StepArgs {
 
 enum { kWindowBits = 4, kDigitBits = 8, kDigits = 1 << kDigitBits };
 
-// A kernel reads row-major lines of values and of their first places, and writes new ones.
+// A kernel reads row-major lines of values and of their original indices, and writes new ones.
 struct SortArgs {
-  enum { kValues, kPlaces, kNewValues, kNewPlaces, kCounts };
+  enum { kValues, kIndices, kNewValues, kNewIndices, kCounts };
   int64_t lines;
   int64_t length;
   Axis kept;     // the length of the new lines
   int64_t k;     // how many are wanted in the end
-  int64_t span;  // of the stretch of a line that a block of the radix kernels has
-  int64_t stretches;
+  int64_t span;  // of the segment of a line that a block of the radix kernels has
+  int64_t segments;
   uint64_t infinity;    // its bits, or 0 for integers
   uint64_t flip;        // of the keys
   int32_t length_bits;  // a bitonic sort pads each line to 2^length_bits
   int32_t shift;        // of the digit in the key
-  int32_t place_bytes;  // of the new places, or 0 for none
-  int16_t reads_places;
+  int32_t index_bytes;  // of the new indices, or 0 for none
+  int16_t reads_indices;
   int16_t writes_values;
 };
 

@@ -1,4 +1,5 @@
-// Elements in memory, and the ports through which a kernel reads and writes them as lanes.
+// Elements in memory, and ports. A port is a type that says how a kernel loads and stores one operand: its
+// element type and access pattern, either fixed at compile time (Port) or read at run time (AnyPort).
 #pragma once
 
 namespace tops {
@@ -151,7 +152,7 @@ struct CountingPort {
   template <class W> static LaneOf<W> lane(int64_t offset, Format) { return offset; }
 };
 
-// Looks at the type as it runs, so that one compiled kernel serves all small problems. It does not know
+// Reads the element type at run time, so that one compiled kernel serves all small problems. It does not know
 // the storage types.
 struct AnyPort {
   using Stored = uint64_t;
@@ -206,8 +207,9 @@ struct AnyPort {
   }
 };
 
-// Looks at the type as it runs too, but knows only the floats that W holds, and so is short enough to inline.
-// In a tile every element that is read serves many terms, and one kernel that uses this serves all types.
+// Reads the element type at run time too, but knows only the floats that W holds, and so is short enough to
+// inline. In a tile every element that is read serves many terms, and one kernel that uses this serves all
+// types.
 template <class W> struct AnyFloat {
   using Stored = typename Lane<W>::Bits;
 

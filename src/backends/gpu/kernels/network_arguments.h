@@ -1,4 +1,4 @@
-// Continues arguments.h, for attention, conv and pooling.
+// What the host hands to the kernels of attention, conv and pooling. Include it after arguments.h.
 #pragma once
 
 namespace tops {
@@ -6,10 +6,10 @@ namespace gpu {
 
 // ---- attention.h
 
-// A softmax meets its keys so many at a time, whatever the shape of the tiles.
+// The online softmax takes its keys in parts of this many, whatever the shape of the tiles.
 enum { kKeysInPart = 64 };
 
-// A block keeps this many tiles of a result, side by side.
+// A block keeps this many tiles of a result side by side. Their columns together are called a band.
 enum { kPanels = 2 };
 
 // [batch, heads of k, heads that each serves, rows, columns]
@@ -25,9 +25,10 @@ struct HeadsFormat {
 // A head of k has a row of scores for each query of each head that it serves. They are numbered query by
 // query, so that a tile's rows see about as many keys as each other, and one query's heads share a tile.
 struct AttentionArgs {
-  enum { kQ, kK, kV, kMask, kOut, kGrad, kMaskGrad, kOperands, kLengths = kOperands, kNotes };
-  // What a launch leaves. Notes are for each row and band: its Powers, and the band's part of g.out.
-  enum Result { kWhole, kParts, kRowNotes, kByQueries, kByKeys, kByValues };
+  enum { kQ, kK, kV, kMask, kOut, kGrad, kMaskGrad, kOperands, kLengths = kOperands, kStats };
+  // What a launch writes. kRowStats saves three numbers for each row and band, for the backward pass: the
+  // greatest score, the sum of the exponentials, and the band's part of dot(dO, O).
+  enum Result { kWhole, kParts, kRowStats, kQueryGradient, kKeyGradient, kValueGradient };
   HeadsFormat operands[kOperands];
   Format scale;
   Format cap;
@@ -41,23 +42,24 @@ struct AttentionArgs {
   int32_t tiles;    // of the result's rows
   int32_t bands;    // of its columns
   int32_t parts;    // of the keys
-  int32_t entries;  // that a row has in the notes
+  int32_t entries;  // that a row has in kStats
   int32_t has_mask;
   int32_t has_mask_grad;
   int32_t has_lengths;
   int32_t is_causal;
   int32_t adds_length;  // to `shift`
   int32_t shift;        // query 0 sees this many keys
-  int64_t count;        // of the results, when parts are joined
+  int64_t count;        // of the results, when parts are merged
 };
 
 // ---- conv.h
 
 enum { kImageAxes = 3 };
 
-// One index of a product, which counts through four axes, the innermost first. The inner three move along
-// the axes of an image, and all four through the memory of that image and of one other operand.
-struct Walk {
+// Maps one index of the implicit GEMM (a column, or a term of the sum) to offsets. The index is split into
+// four axes, the innermost first. The inner three move along the image's spatial axes, and all four move
+// through the memory of the image and of one other operand.
+struct IndexMap {
   int64_t image[kImageAxes + 1];
   int64_t other[kImageAxes + 1];
   Axis axes[kImageAxes];
@@ -73,8 +75,8 @@ struct ConvArgs {
   int64_t row_steps[kOperands];
   int64_t origin;     // the image's offset at `corner`
   int64_t part_step;  // of out
-  Walk columns;       // its other operand is out
-  Walk terms;         // and this one's is x
+  IndexMap columns;   // its other operand is out
+  IndexMap terms;     // and this one's is x
   int32_t corner[kImageAxes];
   int32_t extents[kImageAxes];
   int32_t rows;
@@ -96,7 +98,7 @@ struct NonFiniteArgs {
   int64_t blocks;
 };
 
-template <class Args> struct IfFoundArgs {
+template <class Args> struct IfNonFiniteArgs {
   Args inner;
   int64_t blocks;
   int64_t words;  // that the search left
@@ -104,10 +106,10 @@ template <class Args> struct IfFoundArgs {
 
 // ---- resample.h
 
-// No thread has more sources than these. It is a power of two.
+// The most elements from which a thread gathers one result. It is a power of two.
 enum { kMaxSources = 1024 };
 
-// One axis of an image of `pixels`, from which a pool or upsample makes `positions`.
+// One axis of an image with `pixels` elements, from which a pool or upsample makes `positions` results.
 struct ResampledAxis {
   Axis step;  // from one position to the next
   Axis unit;  // a pool's dilation, or what upsample counts as one pixel
@@ -117,19 +119,19 @@ struct ResampledAxis {
   int64_t kernel_elements;
   int64_t first_counted;  // the pixels, or the padding too, that a mean counts
   int64_t end_counted;
-  int64_t strides[2];  // of what is read, and of the choices
+  int64_t strides[2];  // of what is read, and of kArgmax
   int64_t is_linear;
 };
 
 struct ResampleArgs {
-  // The choices are an int32 for each window: where in its image the greatest element is.
-  enum { kOut, kIn, kChoices, kCoordinates, kOperands = kCoordinates + kImageAxes };
-  Nest<kOperands> nest;  // over the results; what is read stands still along the image's axes
+  // kArgmax holds an int32 for each window: where in its image the greatest element is.
+  enum { kOut, kIn, kArgmax, kCoordinates, kOperands = kCoordinates + kImageAxes };
+  Nest<kOperands> nest;  // over the results; what is read has stride 0 along the image's axes
   Format formats[2];
   ResampledAxis axes[kImageAxes];
   int64_t plane_steps[kCoordinates];  // from one of a thread's planes to the next
   int64_t count;
-  int64_t chooses;  // whether the greatest element's position is written, in place of its value
+  int64_t writes_argmax;  // whether the greatest element's position is written, in place of its value
 };
 
 }  // namespace gpu

@@ -1,4 +1,4 @@
-// Which element a thread has, and how the threads of a block agree.
+// A thread's indices, its offsets in a loop nest, and shuffles and votes between threads.
 #pragma once
 
 namespace tops {
@@ -29,14 +29,14 @@ TOPS_INLINE Offsets<Index, Used> locate(TOPS_CONSTANT const Nest<Operands>& nest
   const int last = (Rank != 0 ? Rank : int(nest.rank)) - 1;
   for (int axis = 0; axis <= last; ++axis) {
     const Index outer = axis == last ? 0 : divide(index, nest.axes[axis]);
-    const Index place = index - outer * Index(nest.axes[axis].extent);
-    TOPS_UNROLL for (int n = 0; n < Used; ++n) offsets.at[n] += place * Index(nest.strides[axis][n]);
+    const Index position = index - outer * Index(nest.axes[axis].extent);
+    TOPS_UNROLL for (int n = 0; n < Used; ++n) offsets.at[n] += position * Index(nest.strides[axis][n]);
     index = outer;
   }
   return offsets;
 }
 
-// The value of the thread whose place in the warp differs in the bits of `mask`. The whole warp must call.
+// The value of the thread whose lane in the warp differs in the bits of `mask`. The whole warp must call.
 inline uint32_t exchange(uint32_t x, int mask) { return native::shuffle_xor(x, mask); }
 inline uint64_t exchange(uint64_t x, int mask) {
   return uint64_t(exchange(uint32_t(x >> 32), mask)) << 32 | exchange(uint32_t(x), mask);

@@ -23,9 +23,9 @@ constexpr ProductShape kWideSquare = {16, 16, 2, 2};
 
 class Launcher {
  public:
-  explicit Launcher(Call call, const Findings* findings = nullptr)
+  explicit Launcher(Call call, const NonFiniteFlags* non_finite = nullptr)
       : call_(call),
-        findings_(findings),
+        non_finite_(non_finite),
         layout_(call),
         type_(widest_float(call)),
         heads_(layout_.batches * layout_.key_heads) {
@@ -66,35 +66,35 @@ class Launcher {
     // Few rows cannot keep a card busy, so each part of their keys gets a block.
     const int64_t parts = ceil_div(layout_.keys, int64_t{kKeysInPart});
     const int64_t part_bytes = heads_ * args_.rows * (2 + layout_.value_width) * dtype_size(type_);
-    if (findings_ != nullptr || args_.rows > kMaxSplitRows || heads_ >= kEnoughBlocks || parts < 2 ||
+    if (non_finite_ != nullptr || args_.rows > kMaxSplitRows || heads_ >= kEnoughBlocks || parts < 2 ||
         parts > kScratchBytes / part_bytes)
-      return run("Attend", Args::kWhole, shape, args_.rows, args_.value_width);
+      return run("AttentionForward", Args::kWhole, shape, args_.rows, args_.value_width);
     args_.parts = args_.entries = static_cast<int32_t>(parts);
     args_.count = heads_ * args_.rows * args_.value_width;
-    buffers_[Args::kNotes] = scratch(call_, parts, part_bytes);
-    run("Attend", Args::kParts, shape, args_.rows, args_.value_width);
-    launch(call_, instance("JoinParts", type_name(type_)), {ceil_div(args_.count, int64_t{kBlockThreads})},
-           args_, buffers_);
+    buffers_[Args::kStats] = scratch(call_, parts, part_bytes);
+    run("AttentionForward", Args::kParts, shape, args_.rows, args_.value_width);
+    launch(call_, instance("MergeAttentionParts", type_name(type_)),
+           {ceil_div(args_.count, int64_t{kBlockThreads})}, args_, buffers_);
   }
 
   void backward() {
     bind(Args::kGrad, *call_.output_grad());
     const ProductShape shape = forward_shape();
     args_.entries = bands(shape, args_.value_width);
-    buffers_[Args::kNotes] = scratch(call_, heads_ * args_.rows * args_.entries, 3 * dtype_size(type_));
-    run("Attend", Args::kRowNotes, shape, args_.rows, args_.value_width);
-    write_gradient(call_.input_grad(kK), Args::kByKeys, args_.keys);
-    write_gradient(call_.input_grad(kV), Args::kByValues, args_.keys);
+    buffers_[Args::kStats] = scratch(call_, heads_ * args_.rows * args_.entries, 3 * dtype_size(type_));
+    run("AttentionForward", Args::kRowStats, shape, args_.rows, args_.value_width);
+    write_gradient(call_.input_grad(kK), Args::kKeyGradient, args_.keys);
+    write_gradient(call_.input_grad(kV), Args::kValueGradient, args_.keys);
 
     const tops_operand* dq = call_.input_grad(kQ);
     if (const tops_operand* to = call_.input_grad(kMask)) {
-      // It falls out of q's gradient, but only where keys are seen.
+      // The kernel for q's gradient writes it, but only where keys are seen.
       fill(call_, *to, 0);
       bind(Args::kMaskGrad, *to);
       args_.has_mask_grad = 1;
       if (dq == nullptr) dq = call_.temporary(type_, shape_of(*call_.input(kQ)));
     }
-    write_gradient(dq, Args::kByQueries, args_.rows);
+    write_gradient(dq, Args::kQueryGradient, args_.rows);
   }
 
  private:
@@ -117,7 +117,7 @@ class Launcher {
     return type_ == TOPS_FLOAT64 ? kManyWideRows : kManyRows;
   }
 
-  // A result with no columns still has notes, or a mask's gradient.
+  // A result with no columns still has row statistics, or a mask's gradient.
   static int32_t bands(const ProductShape& shape, int64_t columns) {
     return static_cast<int32_t>(std::max<int64_t>(ceil_div(columns, kPanels * shape.width()), 1));
   }
@@ -127,7 +127,7 @@ class Launcher {
     args_.result = result;
     args_.tiles = static_cast<int32_t>(ceil_div(rows, shape.height()));
     args_.bands = bands(shape, columns);
-    launch_if(findings_, call_, instance(kernel, type_name(type_), shape.name()),
+    launch_if(non_finite_, call_, instance(kernel, type_name(type_), shape.name()),
               {element_count({heads_, args_.tiles, args_.bands, args_.parts}), shape.threads()}, args_,
               buffers_);
   }
@@ -139,7 +139,7 @@ class Launcher {
   }
 
   Call call_;
-  const Findings* findings_;  // in a vendor's results
+  const NonFiniteFlags* non_finite_;  // in a vendor's results
   AttentionLayout layout_;
   tops_dtype type_;
   int64_t heads_;  // of k, in the whole batch
@@ -154,8 +154,8 @@ constexpr std::array kKernels = {gpu_kernel<forward, backward>("attention")};
 
 }  // namespace
 
-void repair_attention(Call call, const Findings& findings) {
-  Launcher launcher(call, &findings);
+void repair_attention(Call call, const NonFiniteFlags& non_finite) {
+  Launcher launcher(call, &non_finite);
   call->pass == TOPS_FORWARD ? launcher.forward() : launcher.backward();
 }
 

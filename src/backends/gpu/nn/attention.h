@@ -6,6 +6,6 @@
 namespace tops::gpu {
 
 // Works out all the results of the call's pass again, if anything was found.
-void repair_attention(Call call, const Findings& findings);
+void repair_attention(Call call, const NonFiniteFlags& non_finite);
 
 }  // namespace tops::gpu

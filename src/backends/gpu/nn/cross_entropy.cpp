@@ -57,9 +57,9 @@ class Loss {
       divisor = buffer_of(total);
     }
     if (const tops_operand* to = call_.input_grad(kTarget))
-      run(instance("TargetGradientForm", type_name(type_), labels_port()), plan_for(g, to, divisor));
+      run(instance("TargetGradientPolicy", type_name(type_), labels_port()), plan_for(g, to, divisor));
     if (const tops_operand* to = call_.input_grad(kX))
-      run(form("LogitGradientForm"), plan_for(g, to, divisor));
+      run(policy("LogitGradientPolicy"), plan_for(g, to, divisor));
   }
 
  private:
@@ -80,7 +80,7 @@ class Loss {
     return has_labels_ ? single_port(*call_.input(kTarget), element_count(shape_of(x_))) : "FixedPort<0>";
   }
 
-  std::string form(const char* name) const {
+  std::string policy(const char* name) const {
     return instance(name, type_name(type_), labels_port(),
                     has_labels_ && smoothing() == 0 ? "true" : "false");
   }
@@ -93,7 +93,7 @@ class Loss {
     if (!has_labels_) operands[RowArgs::kGrad] = target;
     if (const tops_operand* weight = call_.input(kWeight))
       operands[RowArgs::kWeight] = along_classes(View(*weight));
-    operands[RowArgs::kBias] = along_classes(places_in({x_.shape[axis_]}));
+    operands[RowArgs::kBias] = along_classes(iota_view({x_.shape[axis_]}));
     if (has_labels_) operands[LossArgs::kLabels] = over_classes(target);
     operands[LossArgs::kEach] = over_classes(each);
     RowPlan plan(call_, type_, shape_of(x_), classes(), operands);
@@ -111,10 +111,10 @@ class Loss {
             is_mean_ ? 1 : 0};
   }
 
-  void run(const std::string& form, const RowPlan& plan) const { plan.run(form, args_for(plan)); }
+  void run(const std::string& policy, const RowPlan& plan) const { plan.run(policy, args_for(plan)); }
 
   void find_losses(const View& losses, Buffer weights) const {
-    run(form("LossForm"), plan_for(losses, nullptr, weights));
+    run(policy("LossPolicy"), plan_for(losses, nullptr, weights));
   }
 
   Call call_;

@@ -23,24 +23,24 @@ void normalise_by_statistics(Call call) {
                  parameter(NormRows::kWeight).operand(), parameter(NormRows::kBias).operand()});
 }
 
-// The start of the names of an op's forms.
-struct Forms {
+// The start of the names of an op's policies.
+struct Policies {
   const char* name;
   const char* centres = nullptr;  // for a norm
 };
 
-constexpr Forms kSoftmax = {"Softmax"};
-constexpr Forms kLogSoftmax = {"LogSoftmax"};
-constexpr Forms kByMeanSquare = {"Norm", "false"};
-constexpr Forms kByVariance = {"Norm", "true"};
+constexpr Policies kSoftmax = {"Softmax"};
+constexpr Policies kLogSoftmax = {"LogSoftmax"};
+constexpr Policies kByMeanSquare = {"Norm", "false"};
+constexpr Policies kByVariance = {"Norm", "true"};
 
-std::string form_of(Call call, tops_dtype type, bool by_rows) {
-  const auto& forms = *static_cast<const Forms*>(call->data);
+std::string policy_of(Call call, tops_dtype type, bool by_rows) {
+  const auto& policies = *static_cast<const Policies*>(call->data);
   const bool is_forward = call->pass == TOPS_FORWARD;
-  const std::string name = concat(forms.name, is_forward ? "Form" : "GradientForm");
-  if (forms.centres == nullptr) return instance(name, type_name(type));
-  if (is_forward) return instance(name, type_name(type), forms.centres);
-  return instance(name, type_name(type), forms.centres, by_rows ? "true" : "false");
+  const std::string name = concat(policies.name, is_forward ? "Policy" : "GradientPolicy");
+  if (policies.centres == nullptr) return instance(name, type_name(type));
+  if (is_forward) return instance(name, type_name(type), policies.centres);
+  return instance(name, type_name(type), policies.centres, by_rows ? "true" : "false");
 }
 
 void normalise(Call call) {
@@ -64,13 +64,13 @@ void normalise(Call call) {
   // Of the ops with channels, only batch_norm has the batch in its rows.
   const bool by_rows = !norm.is_forward && rows.has_channels() && contains(rows.axes(), 0);
   if (by_rows) {
-    plan.share_by_rows();
+    plan.gradients_by_rows();
   } else if (norm.weight_grad != nullptr) {
-    plan.share_by_layout();
+    plan.gradients_by_partials();
   }
-  if (!plan.shares_bias()) norm.sum_into(call, rows.whole(*norm.g), norm.bias_grad);
-  plan.run(form_of(call, type, by_rows), NormArgs{{}, parameter_format(norm.eps, type)});
-  plan.sum_shares();
+  if (!plan.has_bias_grad()) norm.sum_into(call, rows.whole(*norm.g), norm.bias_grad);
+  plan.run(policy_of(call, type, by_rows), NormArgs{{}, parameter_format(norm.eps, type)});
+  plan.sum_partials();
 }
 
 #define TOPS_KERNEL(Formula, name) \

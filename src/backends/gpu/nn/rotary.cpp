@@ -55,8 +55,8 @@ Tables tables_from_positions(Call call, int64_t pairs, tops_dtype dtype) {
   return tables;
 }
 
-// `sin` is the source text of the sine to turn by.
-void turn(Call call, const tops_operand& out, const tops_operand& x, const char* sin) {
+// `sin` is the source text of the sine to rotate by.
+void rotate_pairs(Call call, const tops_operand& out, const tops_operand& x, const char* sin) {
   const int last = x.rank - 1;
   const int64_t width = rope_width(call, x);
   const auto rest = [&](const tops_operand& whole) {
@@ -86,14 +86,14 @@ void table_gradient(Call call, Slot table, const char* formula) {
       std::array{ga.operand(), gb.operand(), a.operand(), b.operand()});
 }
 
-void rope_forward(Call call) { turn(call, *call.output(), *call.input(kRotated), "x[3]"); }
+void rope_forward(Call call) { rotate_pairs(call, *call.output(), *call.input(kRotated), "x[3]"); }
 
 // x's gradient comes last, because it may overwrite the output's.
 void rope_backward(Call call) {
   table_gradient(call, kCos, "Rotation::cos_gradient");
   table_gradient(call, kSin, "Rotation::sin_gradient");
   if (const tops_operand* gradient = call.input_grad(kRotated))
-    turn(call, *gradient, *call.output_grad(), "-x[3]");
+    rotate_pairs(call, *gradient, *call.output_grad(), "-x[3]");
 }
 
 constexpr std::array kKernels = {gpu_kernel<rotate_half_forward, rotate_half_backward>("rotate_half"),

@@ -23,10 +23,10 @@ constexpr int64_t kPieceLength = 1 << 14;
 // The same where neighbouring threads have different rows.
 constexpr int64_t kLargestTeamAcross = kBlockThreads / kWarp;
 constexpr int64_t kPieceLengthAcross = 1 << 10;
-// A row that is left to the formulas has a warp up to this length, and then a block.
+// A row on the fallback path has a warp up to this length, and then a block.
 constexpr int64_t kLongestForWarp = 512;
 // A team sums its columns over this many rows at least, so that their sums take little memory.
-constexpr int64_t kMinTurns = 4;
+constexpr int64_t kMinRowsPerTeam = 4;
 // Even in a small problem, a thread takes long over such a row unless its loops are unrolled.
 constexpr int64_t kMinUnrolledWidth = 128;
 
@@ -81,7 +81,7 @@ RowPlan::RowPlan(Call call, tops_dtype type, const Dims& shape, AxisSet axes, co
       scratch(call, args.count * (args.pieces + 1), (3 + kMaxRowSums) * dtype_size(type));
 }
 
-// One that is absent is a number that changes nothing.
+// An absent operand is the neutral constant: 1 for the weight, and otherwise 0.
 const tops_operand& RowPlan::operand(int n) {
   std::optional<View>& view = operands_[n];
   if (view) return *view->operand();
@@ -120,7 +120,7 @@ void RowPlan::choose_teams() {
   args.pieces = ceil_div(width, args.piece_length);
   args.chunks = static_cast<int32_t>(ceil_div(args.piece_length, depth_ << args.team_bits));
   args.teams = args.count * args.pieces;
-  args.turns = 1;
+  args.rows_per_team = 1;
   threads_ = std::max<int>(kBlockThreads, 1 << args.team_bits);
   args.general_bits = bits_for(width <= kLongestForWarp ? kWarp : threads_);
 }
@@ -150,20 +150,20 @@ std::string RowPlan::layout() const {
   int64_t most = args.width;
   for (int n = 0; n < RowArgs::kOperands; ++n) most = std::max(most, reach(elements_, n));
   const int rank = unrolls_ && elements_.rank() <= 2 ? elements_.rank() : 0;
-  const bool is_level =
+  const bool has_scalar_parameters =
       unrolls_ && reach(elements_, RowArgs::kWeight) == 0 && reach(elements_, RowArgs::kBias) == 0;
   const int64_t depth = unrolls_ && args.width <= kShallowDepth << args.team_bits ? kShallowDepth : depth_;
   return concat("RowLayout<", type_name(type_), ", ", index_name(most), ", ", rank, ", ", unrolls_ ? run_ : 0,
-                ", ", depth, is_level ? ", true" : ", false", ports_, ">");
+                ", ", depth, has_scalar_parameters ? ", true" : ", false", ports_, ">");
 }
 
-void RowPlan::share_by_rows() {
-  sharing_ = kByRows;
-  args.shares_weight = operands_[RowArgs::kFirstExtra] ? 1 : 0;
-  args.shares_bias = operands_[RowArgs::kSecondExtra] ? 1 : 0;
+void RowPlan::gradients_by_rows() {
+  gradients_ = kByRows;
+  args.has_weight_grad = operands_[RowArgs::kFirstExtra] ? 1 : 0;
+  args.has_bias_grad = operands_[RowArgs::kSecondExtra] ? 1 : 0;
 }
 
-// Whether an operand is there, and stands still along the axes of a nest from the one given.
+// Whether an operand is there, and has stride 0 along the axes of a nest from the one given.
 bool RowPlan::repeats(int n, const LoopNest& nest, int first_axis) const {
   for (int axis = first_axis; axis < nest.rank(); ++axis) {
     if (nest.stride(n, axis) != 0) return false;
@@ -171,47 +171,48 @@ bool RowPlan::repeats(int n, const LoopNest& nest, int first_axis) const {
   return operands_[n].has_value();
 }
 
-void RowPlan::share_by_layout() {
+void RowPlan::gradients_by_partials() {
   const int last = elements_.rank() - 1;
   const int64_t run = unrolls_ ? run_ : 1;
   int64_t owners = args.count;
   int64_t each = args.width;
   bool has_bias = false;
   if (holds_ && elements_.rank() < kMaxRank && repeats(RowArgs::kFirstExtra, rows_, 0)) {
-    sharing_ = kByColumns;
+    gradients_ = kByColumns;
     has_bias = repeats(RowArgs::kSecondExtra, rows_, 0);
     const int64_t enough = kEnoughBlocks * (threads_ >> args.team_bits);
-    const int64_t turns = std::clamp<int64_t>(ceil_div(args.count, enough), kMinTurns, RowArgs::kMaxTurns);
-    args.turns = static_cast<int32_t>(std::min(turns, args.count));
-    args.teams = owners = ceil_div(args.count, args.turns);
+    const int64_t rows_per_team =
+        std::clamp<int64_t>(ceil_div(args.count, enough), kMinRowsPerTeam, RowArgs::kMaxRowsPerTeam);
+    args.rows_per_team = static_cast<int32_t>(std::min(rows_per_team, args.count));
+    args.teams = owners = ceil_div(args.count, args.rows_per_team);
   } else if (run > 1 && !is_across_ && repeats(RowArgs::kFirstExtra, elements_, last)) {
-    sharing_ = kByRuns;
+    gradients_ = kByRuns;
     has_bias = repeats(RowArgs::kSecondExtra, elements_, last);
     each /= run;
   } else {
-    sharing_ = kByElements;
+    gradients_ = kByElements;
   }
-  const bool is_transposed = is_across_ && run == 1 && sharing_ == kByElements;
-  args.share_steps[0] = is_transposed ? 1 : each;
-  args.share_steps[1] = is_transposed ? owners : 1;
-  args.bias_shares = owners * each;
-  args.shares_weight = 1;
-  args.shares_bias = has_bias ? 1 : 0;
-  shares_ = call_.temporary(type_, {has_bias ? 2 : 1, args.bias_shares});
-  buffers[RowArgs::kShares] = buffer_of(*shares_);
+  const bool is_transposed = is_across_ && run == 1 && gradients_ == kByElements;
+  args.partial_steps[0] = is_transposed ? 1 : each;
+  args.partial_steps[1] = is_transposed ? owners : 1;
+  args.bias_partials = owners * each;
+  args.has_weight_grad = 1;
+  args.has_bias_grad = has_bias ? 1 : 0;
+  partials_ = call_.temporary(type_, {has_bias ? 2 : 1, args.bias_partials});
+  buffers[RowArgs::kPartials] = buffer_of(*partials_);
 }
 
-void RowPlan::sum_shares() {
-  if (shares_ == nullptr) return;
-  sum_share(RowArgs::kFirstExtra, View(*shares_).erase(0));
-  if (shares_bias()) sum_share(RowArgs::kSecondExtra, View(*shares_).slice(0, 1, 1).erase(0));
+void RowPlan::sum_partials() {
+  if (partials_ == nullptr) return;
+  sum_partial(RowArgs::kFirstExtra, View(*partials_).erase(0));
+  if (has_bias_grad()) sum_partial(RowArgs::kSecondExtra, View(*partials_).slice(0, 1, 1).erase(0));
 }
 
 // The terms are given the axes of both nests, and the gradient is seen along the same.
-void RowPlan::sum_share(int n, View terms) {
+void RowPlan::sum_partial(int n, View terms) {
   View gradient(operand(n));
   terms.shape = terms.strides = gradient.shape = gradient.strides = Dims();
-  int64_t step = args.share_steps[1];
+  int64_t step = args.partial_steps[1];
   const auto add_outer_axis = [&](int64_t extent, int64_t stride) {
     if (extent == 1) return;
     terms.insert(0, extent).strides[0] = step;
@@ -219,31 +220,31 @@ void RowPlan::sum_share(int n, View terms) {
     step *= extent;
   };
   for (int axis = elements_.rank() - 1; axis >= 0; --axis) {
-    const bool is_of_runs = sharing_ == kByRuns && axis == elements_.rank() - 1;
+    const bool is_of_runs = gradients_ == kByRuns && axis == elements_.rank() - 1;
     add_outer_axis(elements_.extent(axis) / (is_of_runs ? run_ : 1), elements_.stride(n, axis));
   }
-  step = args.share_steps[0];
-  if (sharing_ == kByColumns) add_outer_axis(args.teams, 0);
-  for (int axis = rows_.rank() - 1; axis >= 0 && sharing_ != kByColumns; --axis)
+  step = args.partial_steps[0];
+  if (gradients_ == kByColumns) add_outer_axis(args.teams, 0);
+  for (int axis = rows_.rank() - 1; axis >= 0 && gradients_ != kByColumns; --axis)
     add_outer_axis(rows_.extent(axis), rows_.stride(n, axis));
   sum_to(call_, *terms.operand(), *gradient.operand());
 }
 
-std::string RowPlan::kernel(const std::string& form) const {
-  constexpr std::array kNames = {"kNoSharing", "kByRows", "kByColumns", "kByRuns", "kByElements"};
-  return instance("RowKernel", form, layout(), threads_, holds_ ? "true" : "false", kNames[sharing_],
-                  shares_bias() && sharing_ != kByRows ? "true" : "false");
+std::string RowPlan::kernel(const std::string& policy) const {
+  constexpr std::array kNames = {"kNoParameterGradients", "kByRows", "kByColumns", "kByRuns", "kByElements"};
+  return instance("RowKernel", policy, layout(), threads_, holds_ ? "true" : "false", kNames[gradients_],
+                  has_bias_grad() && gradients_ != kByRows ? "true" : "false");
 }
 
 std::span<const RowStage> RowPlan::stages() const {
-  static constexpr std::array kStages = {kWholeRow, kSummarisePieces, kJoinPieces, kWritePieces};
+  static constexpr std::array kStages = {kWholeRow, kSummarisePieces, kMergePieces, kWritePieces};
   return args.pieces == 1 ? std::span(kStages).first(1) : std::span(kStages).subspan(1);
 }
 
 RowArgs RowPlan::args_at(RowStage stage) const {
   RowArgs at = args;
   at.stage = stage;
-  if (stage != kJoinPieces) return at;
+  if (stage != kMergePieces) return at;
   at.teams = args.count;
   at.team_bits = bits_for(std::min<int64_t>(args.pieces, threads_));
   at.lane_bits = 0;

@@ -1,4 +1,4 @@
-// Plans the launches of kernels/row_kernel.h: which thread has which element of a row, and in what stages.
+// Plans the launches of kernels/nn/row_kernel.h: which thread has which element of a row, and in what stages.
 #pragma once
 
 #include <optional>
@@ -19,18 +19,19 @@ class RowPlan {
   // A row lies along `axes`, and has an element.
   RowPlan(Call call, tops_dtype type, const Dims& shape, AxisSet axes, const RowOperands& operands);
 
-  // With either of these, the extras are the gradients of the weight and the bias.
-  void share_by_rows();
-  void share_by_layout();
-  bool shares_bias() const { return args.shares_bias != 0; }
+  // Call one of these to get the gradients of the weight and the bias, as the two extra operands. The first
+  // is for a row with one weight; the second stores partial sums, in a way that suits the layout.
+  void gradients_by_rows();
+  void gradients_by_partials();
+  bool has_bias_grad() const { return args.has_bias_grad != 0; }
   // Writes those gradients, after run().
-  void sum_shares();
+  void sum_partials();
 
   std::string layout() const;
 
   // It fills in `all.rows`.
-  template <class Args> void run(const std::string& form, Args all) const {
-    const std::string name = kernel(form);
+  template <class Args> void run(const std::string& policy, Args all) const {
+    const std::string name = kernel(policy);
     for (const RowStage stage : stages()) {
       all.rows = args_at(stage);
       launch(call_, name, grid_for(all.rows), all, buffers);
@@ -45,8 +46,8 @@ class RowPlan {
   void choose_teams();
   void choose_ports();
   bool repeats(int n, const LoopNest& nest, int first_axis) const;
-  void sum_share(int n, View terms);
-  std::string kernel(const std::string& form) const;
+  void sum_partial(int n, View terms);
+  std::string kernel(const std::string& policy) const;
   std::span<const RowStage> stages() const;
   RowArgs args_at(RowStage stage) const;
   Grid grid_for(const RowArgs& at) const;
@@ -63,8 +64,8 @@ class RowPlan {
   bool holds_ = false;
   bool unrolls_ = false;
   std::string ports_;
-  Sharing sharing_ = kNoSharing;
-  const tops_operand* shares_ = nullptr;
+  ParameterGradients gradients_ = kNoParameterGradients;
+  const tops_operand* partials_ = nullptr;
 };
 
 }  // namespace tops::gpu

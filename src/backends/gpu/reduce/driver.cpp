@@ -9,7 +9,7 @@
 #include "backends/gpu/variants.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
-// It needs the primitives.
+// This needs the primitives that common/formulas.h brings.
 #include "formula/statistics.h"
 
 namespace tops::gpu {
@@ -30,7 +30,7 @@ class Reduction {
   Reduction(const Metric& metric, const Slices& slices, const tops_operand* out)
       : metric_(metric),
         operands_{out, &slices.x, &slices.y},
-        chain_(ReducedChain::of(slices.x)),
+        chain_(FusedOperand::of(slices.x)),
         kept_(pick(slices.shape, ~slices.axes)),
         reduced_(pick(slices.shape, slices.axes)) {
     const int rank = slices.shape.rank();
@@ -57,7 +57,7 @@ class Reduction {
     args_.writes_out = out != nullptr ? 1 : 0;
     for (int n = out != nullptr ? 0 : 1; n < 3; ++n) {
       args_.formats[n] = format_of(*operands_[n]);
-      if (ReducedChain::of(*operands_[n]) == nullptr) buffers_[n] = buffer_of(*operands_[n]);
+      if (FusedOperand::of(*operands_[n]) == nullptr) buffers_[n] = buffer_of(*operands_[n]);
     }
   }
 
@@ -160,7 +160,7 @@ class Reduction {
 
   const Metric& metric_;
   std::array<const tops_operand*, 3> operands_;
-  const ReducedChain* chain_;  // if that is what x is
+  const FusedOperand* chain_;  // if that is what x is
   LoopNest kept_;
   LoopNest reduced_;
   bool across_;
@@ -187,7 +187,7 @@ void sum(Call call, const tops_operand& out, const tops_operand& x, AxisSet axes
          {x, scalar_operand(zero), shape_of(x), axes}, out);
 }
 
-std::vector<View> spread_statistics(const tops_operand& statistics, const Slices& slices) {
+std::vector<View> broadcast_statistics(const tops_operand& statistics, const Slices& slices) {
   std::vector<View> views;
   for (int n = 0; n < kStatistics; ++n) {
     View column = View(statistics).slice(1, n, 1);

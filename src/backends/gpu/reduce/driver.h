@@ -22,7 +22,7 @@ void reduce(Call call, const Metric& metric, const Slices& slices, const tops_op
 const tops_operand* find_statistics(Call call, const Metric& metric, const Slices& slices);
 
 // Each of those lanes, at the shape of the slices.
-std::vector<View> spread_statistics(const tops_operand& statistics, const Slices& slices);
+std::vector<View> broadcast_statistics(const tops_operand& statistics, const Slices& slices);
 
 void sum(Call call, const tops_operand& out, const tops_operand& x, AxisSet axes);
 

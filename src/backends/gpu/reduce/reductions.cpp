@@ -3,7 +3,7 @@
 #include "backends/gpu/elementwise/driver.h"
 #include "backends/gpu/kernels.h"
 #include "backends/gpu/reduce/driver.h"
-// It needs the primitives.
+// This needs the primitives that common/formulas.h brings.
 #include "formula/statistics.h"
 
 namespace tops::gpu {
@@ -63,7 +63,7 @@ void backward(Call call) {
   std::vector<const tops_operand*> inputs = {g.operand(), &slices.x, &slices.y};
   std::vector<View> summary;
   if (metric.gradient_reads_sums) {
-    summary = spread_statistics(*find_statistics(call, metric, slices), slices);
+    summary = broadcast_statistics(*find_statistics(call, metric, slices), slices);
     for (int n = 0; n < 3; ++n) inputs.push_back(summary[n].operand());
   }
   const char* sums = metric.gradient_reads_sums ? "Sums<V>{x[3], x[4], x[5]}" : "no_sums<V>()";
@@ -80,13 +80,13 @@ template <bool Greatest> void extreme(Call call) {
          {asked.x, scalar_operand(zero), asked.shape, asked.axes}, asked.result);
 }
 
-template <bool Greatest> void place_of_extreme(Call call) {
+template <bool Greatest> void arg_extreme(Call call) {
   const StatisticCall asked = in_index_order(call);
-  View places = places_in(pick(asked.shape, asked.axes));
-  places = broadcast_reduced(*places.operand(), ~asked.axes, asked.shape);
+  View positions = iota_view(pick(asked.shape, asked.axes));
+  positions = broadcast_reduced(*positions.operand(), ~asked.axes, asked.shape);
   const Metric metric = Greatest ? TOPS_METRIC(FirstExtreme<true>).in(kKeyType)
                                  : TOPS_METRIC(FirstExtreme<false>).in(kKeyTypeForLeast);
-  reduce(call, metric, {asked.x, *places.operand(), asked.shape, asked.axes}, asked.result);
+  reduce(call, metric, {asked.x, *positions.operand(), asked.shape, asked.axes}, asked.result);
 }
 
 #define TOPS_DESCRIBE(M, name) constexpr Statistic k##M = describe_statistic<formula::M>(#M, #M "::Centre");
@@ -109,8 +109,8 @@ constexpr std::array kKernels = {TOPS_STATISTICS(TOPS_KERNEL) kernel_for<forward
                                  kernel_for<forward, backward>("prod", kProduct),
                                  gpu_kernel<extreme<true>>("max"),
                                  gpu_kernel<extreme<false>>("min"),
-                                 gpu_kernel<place_of_extreme<true>>("argmax"),
-                                 gpu_kernel<place_of_extreme<false>>("argmin")};
+                                 gpu_kernel<arg_extreme<true>>("argmax"),
+                                 gpu_kernel<arg_extreme<false>>("argmin")};
 #undef TOPS_KERNEL
 
 }  // namespace

@@ -54,7 +54,7 @@ void product_gradient(Call call) {
   args.line_count = lines.count();
   args.length = reached.shape[axis_of(call)];
   constexpr int64_t kShortestPiece = 32;
-  // A thread then has no more pieces to join than elements to walk.
+  // A thread then has no more pieces to combine than elements to walk.
   args.piece_length = std::max<int64_t>(kShortestPiece, static_cast<int64_t>(std::sqrt(args.length)));
   args.pieces = ceil_div(args.length, args.piece_length);
   const int64_t items = args.line_count * args.pieces;

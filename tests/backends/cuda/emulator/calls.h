@@ -1,4 +1,4 @@
-// How often the stand-in driver has been asked for what takes a real one long.
+// How often the emulated driver has been asked for what takes a real one long.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The stand-in driver's two devices, and their contexts. With EMULATOR_NO_DEVICE there are none.
+// The emulated driver's two devices, and their contexts. With EMULATOR_NO_DEVICE there are none.
 #include <cstdlib>
 #include <type_traits>
 

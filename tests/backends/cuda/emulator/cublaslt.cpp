@@ -1,4 +1,4 @@
-// The stand-in for cuBLASLt.
+// The emulator of cuBLASLt.
 #if __has_include(<cublasLt.h>)
 #include <cublasLt.h>
 

@@ -1,4 +1,4 @@
-// The stand-in for cuDNN's graph API. It takes any graph. EMULATOR_CUDNN_GRAPHS names a file to which it adds
+// The emulator of cuDNN's graph API. It takes any graph. EMULATOR_CUDNN_GRAPHS names a file to which it adds
 // each that gets a plan, so that cudnn_graphs.cpp can ask the real library about them.
 #ifdef TOPS_HAS_CUDNN
 #include <bit>

@@ -1,4 +1,4 @@
-// A descriptor of cuDNN's graph API, as its stand-in keeps it.
+// A descriptor of cuDNN's graph API, as its emulator keeps it.
 #pragma once
 
 #include <cudnn.h>

@@ -16,9 +16,9 @@ int64_t count_of(const Extents& extents, size_t first_axis = 0) {
 }
 
 Extents unravel(const Extents& extents, int64_t n) {
-  Extents place(extents.size());
-  for (size_t axis = extents.size(); axis-- > 0; n /= extents[axis]) place[axis] = n % extents[axis];
-  return place;
+  Extents index(extents.size());
+  for (size_t axis = extents.size(); axis-- > 0; n /= extents[axis]) index[axis] = n % extents[axis];
+  return index;
 }
 
 cudaDataType float_type(cudnnDataType_t type) {
@@ -39,16 +39,16 @@ struct Values {
         elements(count_of(extents)) {}
 
   int64_t offset(int64_t n) const {
-    const Extents place = unravel(extents, n);
-    return std::inner_product(place.begin(), place.end(), strides.begin(), int64_t{0});
+    const Extents index = unravel(extents, n);
+    return std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
   }
 
-  // The element that serves a place in a larger shape: one serves a whole axis, or a group of heads.
-  int64_t serving(const Extents& place, const Extents& whole) const {
+  // The element that serves an index in a larger shape: one serves a whole axis, or a group of heads.
+  int64_t serving(const Extents& index, const Extents& whole) const {
     int64_t n = 0;
     for (size_t axis = 0; axis < extents.size(); ++axis) {
       insist(whole.size() == extents.size() && whole[axis] % extents[axis] == 0, "the shapes broadcast");
-      n = n * extents[axis] + place[axis] / (whole[axis] / extents[axis]);
+      n = n * extents[axis] + index[axis] / (whole[axis] / extents[axis]);
     }
     return n;
   }
@@ -89,7 +89,7 @@ Real apply(cudnnPointwiseMode_t mode, Real x, Real b, Real t) {
 }
 
 enum Role { kImage, kFilter, kFeatures };
-using Places = std::array<int64_t, 3>;
+using Offsets = std::array<int64_t, 3>;
 
 class Convolution {
  public:
@@ -113,7 +113,7 @@ class Convolution {
     }
   }
 
-  // Calls visit(places, is_inside) for each term, where the image's place means nothing in the padding.
+  // Calls visit(offsets, is_inside) for each term, where the image's offset means nothing in the padding.
   template <class Visit> void for_each_term(Visit visit) const {
     const auto& [image, filter, features] = extents_;
     const int64_t pixels = count_of(image, 2);
@@ -126,9 +126,9 @@ class Convolution {
         const int64_t sample = m / filter[1] / filter[0];
         const int64_t output = m / filter[1] % filter[0];
         const int64_t channel = output / outputs_in_group * filter[1] + m % filter[1];
-        visit(Places{(sample * image[1] + channel) * pixels + pixel,
-                     (output * filter[1] + m % filter[1]) * taps + n % taps,
-                     (sample * filter[0] + output) * windows + n / taps},
+        visit(Offsets{(sample * image[1] + channel) * pixels + pixel,
+                      (output * filter[1] + m % filter[1]) * taps + n % taps,
+                      (sample * filter[0] + output) * windows + n / taps},
               pixel >= 0);
       }
     }
@@ -228,7 +228,7 @@ class Interpreter {
     };
     const auto extents = [&](int role) { return op.link(names[role]).list(CUDNN_ATTR_TENSOR_DIMENSIONS); };
     Convolution(op.link(windows), {extents(0), extents(1), extents(2)})
-        .for_each_term([&](const Places& at, bool is_inside) {
+        .for_each_term([&](const Offsets& at, bool is_inside) {
           const auto factor = [&](int n) {
             const int role = (result + 1 + n) % 3;
             return role == kImage && !is_inside ? 0 : factors[n]->elements[at[role]];
@@ -251,13 +251,13 @@ class Interpreter {
                                read_if_set(op, CUDNN_ATTR_OPERATION_POINTWISE_TDESC)};
     Values out(op.link(CUDNN_ATTR_OPERATION_POINTWISE_YDESC));
     for (int64_t n = 0; n < std::ssize(out.elements); ++n) {
-      const Extents place = unravel(out.extents, n);
+      const Extents index = unravel(out.extents, n);
       const auto input = [&](int slot) {
-        return inputs[slot] != nullptr ? inputs[slot]->elements[inputs[slot]->serving(place, out.extents)]
+        return inputs[slot] != nullptr ? inputs[slot]->elements[inputs[slot]->serving(index, out.extents)]
                                        : 0;
       };
       out.elements[n] = mode == CUDNN_POINTWISE_GEN_INDEX
-                            ? static_cast<Real>(place.at(function.value<int64_t>(CUDNN_ATTR_POINTWISE_AXIS)))
+                            ? static_cast<Real>(index.at(function.value<int64_t>(CUDNN_ATTR_POINTWISE_AXIS)))
                             : apply(mode, input(0), input(1), input(2));
     }
     write(std::move(out));

@@ -1,4 +1,4 @@
-// The stand-in driver's stream capture, graphs and user objects. The rules are those that cuda.h gives at
+// The emulated driver's stream capture, graphs and user objects. The rules are those that cuda.h gives at
 // cuThreadExchangeStreamCaptureMode, cuStreamBeginCapture, cuStreamIsCapturing and cuUserObjectCreate.
 //
 // A graph runs its nodes in the order of their capture.

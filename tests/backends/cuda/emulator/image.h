@@ -1,4 +1,4 @@
-// The stand-in for a cubin: this header, then a shared library for the host.
+// The emulator's form of a cubin: this header, then a shared library for the host.
 #pragma once
 
 #include <cstdint>

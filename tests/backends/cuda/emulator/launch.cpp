@@ -1,4 +1,4 @@
-// The stand-in driver's modules and launches.
+// The emulated driver's modules and launches.
 #include <cstring>
 #include <string_view>
 

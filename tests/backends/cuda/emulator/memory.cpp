@@ -1,4 +1,4 @@
-// The stand-in driver's memory. An allocation lies between pages that cannot be touched, and can itself be
+// The emulated driver's memory. An allocation lies between pages that cannot be touched, and can itself be
 // touched only from when its stream reaches it until its stream reaches the free.
 #include <sys/mman.h>
 #include <unistd.h>

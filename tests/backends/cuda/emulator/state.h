@@ -1,4 +1,4 @@
-// The stand-in driver's objects. cuda.h declares their names.
+// The emulated driver's objects. cuda.h declares their names.
 //
 // Work is queued, and runs only when something waits for it, so that a missing wait reads stale memory.
 #pragma once

@@ -1,4 +1,4 @@
-// The stand-in driver's streams and events. With EMULATOR_DROP_WAITS, a stream never waits for an event.
+// The emulated driver's streams and events. With EMULATOR_DROP_WAITS, a stream never waits for an event.
 #include <cstdlib>
 
 #include "backends/cuda/emulator/state.h"

@@ -10,7 +10,7 @@ static EmulatedThread emulated_thread;
 #define __launch_bounds__(...)
 #define __forceinline__ inline
 #define __noinline__
-// Blocks run one at a time. The section tells the driver what to spoil before each.
+// Blocks run one at a time. The section tells the driver what to poison before each.
 #define __shared__ static __attribute__((section("emulated_shared"), used))
 #define threadIdx emulated_thread.index
 #define blockIdx emulated_thread.block

@@ -1,4 +1,4 @@
-// What the stand-ins for cuBLASLt and cuDNN share. They sum in long double, when their stream reaches them.
+// What the emulators of cuBLASLt and cuDNN share. They sum in long double, when their stream reaches them.
 //
 // The plugin takes an error for a refusal and falls back on its own kernels, so misuse ends the process here.
 // EMULATOR_VENDOR makes them `refuse` every problem, `fail` to start, or give `wrong` results.

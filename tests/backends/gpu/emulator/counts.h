@@ -1,4 +1,4 @@
-// How much a stand-in driver has been asked to do.
+// How much an emulated driver has been asked to do.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// What passes between the stand-in driver and a kernel that the host's compiler has built.
+// What passes between the emulated driver and a kernel that the host's compiler has built.
 #pragma once
 
 struct EmulatedIndex {

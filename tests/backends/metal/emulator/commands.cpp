@@ -1,4 +1,4 @@
-// The stand-in's queues, command buffers, encoders and events, with the rules of Metal's validation layer.
+// The emulator's queues, command buffers, encoders and events, with the rules of Metal's validation layer.
 //
 // Commands run only when something waits for them, so that a missing wait reads stale memory. With
 // EMULATOR_DROP_WAITS they never wait for an event.

@@ -1,4 +1,4 @@
-// Stands in for Metal's compiler. Clang's C++ for OpenCL has address spaces, can be denied `double`, and
+// Emulates Metal's compiler. Clang's C++ for OpenCL has address spaces, can be denied `double`, and
 // makes code for the host. What it lets through that Metal would not is checked in the text first.
 #pragma once
 

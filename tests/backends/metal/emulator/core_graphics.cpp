@@ -1,1 +1,1 @@
-// The stand-in for Core Graphics. All that matters is whether it has been loaded.
+// The emulator of Core Graphics. All that matters is whether it has been loaded.

@@ -1,4 +1,4 @@
-// The stand-in's devices, buffers and pipelines. One of its three GPUs is not Apple's, and the others can be
+// The emulator's devices, buffers and pipelines. One of its three GPUs is not Apple's, and the others can be
 // changed:
 //
 //   EMULATOR_FAMILY       the last Apple family that they support

@@ -1,4 +1,4 @@
-// A strict stand-in for the Objective-C runtime. Where the real one would crash or carry on, this one says
+// A strict emulator of the Objective-C runtime. Where the real one would crash or carry on, this one says
 // what was wrong and aborts: an unknown selector, a dead object, an autorelease with no pool, a leak.
 #pragma once
 

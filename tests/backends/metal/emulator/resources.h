@@ -1,4 +1,4 @@
-// The objects of the stand-in for Metal that commands refer to.
+// The emulated Metal objects that commands refer to.
 #pragma once
 
 #include "backends/metal/emulator/compiler.h"

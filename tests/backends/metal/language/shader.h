@@ -1,4 +1,4 @@
-// The source as the plugin joins it.
+// The source as the plugin concatenates it.
 #pragma once
 
 // clang-format off

@@ -57,10 +57,11 @@ USE(TiledMap<Operands<Less, ExactNumber, Port<Boolean, kStrided>, 1, Port<int32_
 
 USE(Reduce<Euclidean, float, ElementTerms<float, Floats, Halves, int32_t, 1, 4, 4>, AnyPort, 1, false>);
 USE(Reduce<Mismatches, ExactNumber, PartTerms<ExactNumber>, AnyPort, 0, true>);
-USE(WithExtra<Reduce<Total, int64_t,
-                     ElementTerms<int64_t, Chained<Program, uint32_t, 0, AnyPort>, AnyPort, int64_t, 0, 4, 1>,
-                     AnyPort, 0, true>,
-              ReducedChainArgs>);
+USE(WithExtra<
+    Reduce<Total, int64_t,
+           ElementTerms<int64_t, FusedInput<Program, uint32_t, 0, AnyPort>, AnyPort, int64_t, 0, 4, 1>,
+           AnyPort, 0, true>,
+    FusedReduceArgs>);
 USE(Scan<RunningTotal, float, Floats, Floats, 16, 4>);
 USE(Scan<Product, Float64, AnyPort, AnyPort, 8, 1>);
 USE(ProductGradient<float, Floats, Floats, Floats>);
@@ -71,16 +72,16 @@ using Small = TileShape<8, 8, 2, 2, 8, 1, 1>;
 using Large = TileShape<16, 16, 8, 8, 8, 2, 1>;
 using FloatKeys = Keys<uint32_t, float, false>;
 
-USE(Stacked<Pairs<Dot, float, Floats, Halves, Large, 1, 8, MatrixSink<Floats>>>);
-USE(Pairs<CosineDistance, Float64, AnyPort, AnyPort, Small, 3, 1, StatisticsSink>);
-USE(Pairs<Euclidean, float, Floats, Floats, Small, 1, 1, NearestSink<FloatKeys>>);
-USE(Pairs<Euclidean, float, Floats, Floats, Small, 1, 1, RadiusSink<FloatKeys>>);
+USE(Batched<PairwiseGemm<Dot, float, Floats, Halves, Large, 1, 8, MatrixEpilogue<Floats>>>);
+USE(PairwiseGemm<CosineDistance, Float64, AnyPort, AnyPort, Small, 3, 1, StatisticsEpilogue>);
+USE(PairwiseGemm<Euclidean, float, Floats, Floats, Small, 1, 1, NearestEpilogue<FloatKeys>>);
+USE(PairwiseGemm<Euclidean, float, Floats, Floats, Small, 1, 1, RadiusEpilogue<FloatKeys>>);
 USE(KeepNearest<FloatKeys>);
 USE(WriteHits<FloatKeys>);
 USE(SortLists);
-USE(PlaceLists);
-USE(ListLinks<false>);
-USE(LinkStatistics<Euclidean, float, Floats, Floats>);
+USE(ScanListCounts);
+USE(ListEdges<false>);
+USE(EdgeStatistics<Euclidean, float, Floats, Floats>);
 USE(Gradient<Euclidean, float, Floats, Floats, Floats, AllPartners>);
 USE(Gradient<Euclidean, float, Floats, Floats, Floats, ListedPartners>);
 
@@ -91,30 +92,30 @@ using AnyRow =
     RowLayout<float, int64_t, 0, 0, 32, true, FixedPort<0>, AnyPort, AnyPort, AnyPort, CountingPort>;
 using Square = TileShape<16, 16, 4, 4, 16, 1, 1>;
 
-USE(RowKernel<SoftmaxForm<float>, Runs, 512, false, kNoSharing, false>);
-USE(RowKernel<SoftmaxGradientForm<float>, Runs, 256, true, kNoSharing, false>);
-USE(RowKernel<LogSoftmaxForm<float>, Runs, 256, true, kNoSharing, false>);
-USE(RowKernel<LogSoftmaxGradientForm<float>, Runs, 256, true, kNoSharing, false>);
-USE(RowKernel<NormForm<float, false>, AnyRow, 256, true, kNoSharing, false>);
-USE(RowKernel<NormGradientForm<float, true, false>, Runs, 512, true, kByColumns, true>);
-USE(RowKernel<NormGradientForm<float, true, true>, Runs, 256, false, kByRows, false>);
-USE(RowKernel<LossForm<float, AnyPort, false>, AnyRow, 256, false, kNoSharing, false>);
-USE(RowKernel<LogitGradientForm<float, AnyPort, true>, AnyRow, 256, true, kNoSharing, false>);
-USE(RowKernel<TargetGradientForm<float, FixedPort<0>>, AnyRow, 256, true, kNoSharing, false>);
+USE(RowKernel<SoftmaxPolicy<float>, Runs, 512, false, kNoParameterGradients, false>);
+USE(RowKernel<SoftmaxGradientPolicy<float>, Runs, 256, true, kNoParameterGradients, false>);
+USE(RowKernel<LogSoftmaxPolicy<float>, Runs, 256, true, kNoParameterGradients, false>);
+USE(RowKernel<LogSoftmaxGradientPolicy<float>, Runs, 256, true, kNoParameterGradients, false>);
+USE(RowKernel<NormPolicy<float, false>, AnyRow, 256, true, kNoParameterGradients, false>);
+USE(RowKernel<NormGradientPolicy<float, true, false>, Runs, 512, true, kByColumns, true>);
+USE(RowKernel<NormGradientPolicy<float, true, true>, Runs, 256, false, kByRows, false>);
+USE(RowKernel<LossPolicy<float, AnyPort, false>, AnyRow, 256, false, kNoParameterGradients, false>);
+USE(RowKernel<LogitGradientPolicy<float, AnyPort, true>, AnyRow, 256, true, kNoParameterGradients, false>);
+USE(RowKernel<TargetGradientPolicy<float, FixedPort<0>>, AnyRow, 256, true, kNoParameterGradients, false>);
 USE(WeighSamples<AnyRow, AnyPort>);
-USE(Attend<float, Square>);
-USE(JoinParts<float>);
+USE(AttentionForward<float, Square>);
+USE(MergeAttentionParts<float>);
 USE(AttentionGradient<float, Square>);
-USE(Convolve<float, Square, false>);
+USE(ImplicitGemmConv<float, Square, false>);
 USE(RepairConv<float>);
 USE(FindNonFinite);
-USE(IfFound<RepairConv<float>>);
-USE(Resample<GreatestSource, PoolWindow, float, Floats, Floats, int32_t, 8>);
-USE(Resample<ChoosingSources, PoolHolders, float, Floats, Floats, int32_t, 8>);
+USE(IfNonFinite<RepairConv<float>>);
+USE(Resample<MaxOfSources, PoolWindow, float, Floats, Floats, int32_t, 8>);
+USE(Resample<MaxPoolGradient, WindowsOfPixel, float, Floats, Floats, int32_t, 8>);
 USE(Resample<WeightedSources, PoolWindow, float, Floats, Floats, int32_t, 8>);
-USE(Resample<WeightedSources, PoolHolders, float, Floats, Floats, int32_t, 8>);
-USE(Resample<WeightedSources, Neighbours, float, Floats, Floats, int32_t, 8>);
-USE(Resample<WeightedSources, Dependants, float, Floats, Floats, int32_t, 8>);
+USE(Resample<WeightedSources, WindowsOfPixel, float, Floats, Floats, int32_t, 8>);
+USE(Resample<WeightedSources, UpsampleSources, float, Floats, Floats, int32_t, 8>);
+USE(Resample<WeightedSources, UpsampleTargets, float, Floats, Floats, int32_t, 8>);
 USE(Optimise<Adam, float, 1, Floats, Floats, Floats, Halves>);
 
 // ---- The rest
@@ -123,9 +124,9 @@ USE(BitonicSort<SortKeys<uint16_t, true>, uint32_t, 8>);
 USE(BitonicSort<SortKeys<uint32_t, true>, uint32_t, 8>);
 USE(BitonicSort<SortKeys<uint64_t, false>, uint64_t, 7>);
 USE(CountDigits<SortKeys<uint32_t, true>, uint32_t, 16>);
-USE(MoveByDigit<SortKeys<uint32_t, true>, uint32_t, 16>);
-USE(MoveByDigit<SortKeys<uint64_t, false>, uint64_t, 8>);
-USE(SelectFirst<SortKeys<uint32_t, true>, uint32_t, 16>);
+USE(ScatterByDigit<SortKeys<uint32_t, true>, uint32_t, 16>);
+USE(ScatterByDigit<SortKeys<uint64_t, false>, uint64_t, 8>);
+USE(RadixSelect<SortKeys<uint32_t, true>, uint32_t, 16>);
 USE(Take<uint32_t, int32_t, 1, 4, 4>);
 USE(Scatter<AnyPort, AnyPort, int64_t, 1>);
 USE(ScatterAdd<RunningTotal, float, Floats, Floats, int32_t, 4>);

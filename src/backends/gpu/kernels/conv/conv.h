@@ -1,29 +1,29 @@
-// conv, its transpose and its weight's gradient, as products with windows that are never written out.
+// conv, its transpose and its weight's gradient, as implicit GEMMs: the im2col matrix is never stored.
 #pragma once
 
 namespace tops {
 namespace gpu {
 
-// Where an index of a Walk leads.
-struct Spot {
+// The offsets and spatial coordinates that an IndexMap gives for one index.
+struct ConvOffsets {
   int64_t image;
   int64_t other;
   int32_t at[kImageAxes];
 };
 
-TOPS_INLINE Spot follow(TOPS_CONSTANT const Walk& walk, int32_t index) {
-  Spot spot = {};
+TOPS_INLINE ConvOffsets map_index(TOPS_CONSTANT const IndexMap& index_map, int32_t index) {
+  ConvOffsets offsets = {};
   TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) {
-    const int32_t outer = divide(index, walk.axes[axis]);
-    const int32_t position = index - outer * int32_t(walk.axes[axis].extent);
-    spot.image += position * walk.image[axis];
-    spot.other += position * walk.other[axis];
-    spot.at[axis] = position * walk.moves[axis];
+    const int32_t outer = divide(index, index_map.axes[axis]);
+    const int32_t position = index - outer * int32_t(index_map.axes[axis].extent);
+    offsets.image += position * index_map.image[axis];
+    offsets.other += position * index_map.other[axis];
+    offsets.at[axis] = position * index_map.moves[axis];
     index = outer;
   }
-  spot.image += index * walk.image[kImageAxes];
-  spot.other += index * walk.other[kImageAxes];
-  return spot;
+  offsets.image += index * index_map.image[kImageAxes];
+  offsets.other += index * index_map.other[kImageAxes];
+  return offsets;
 }
 
 // One group's part of an operand, from some term on.
@@ -33,7 +33,7 @@ template <class W> struct ConvOperand {
   int64_t start;
   int32_t first_term;
 
-  TOPS_INLINE Spot term(int32_t k) const { return follow(args->terms, first_term + k); }
+  TOPS_INLINE ConvOffsets term(int32_t k) const { return map_index(args->terms, first_term + k); }
   TOPS_INLINE Lane<W> lane(typename Lane<W>::Bits bits) const {
     return AnyFloat<W>::lane(bits, operand.format);
   }
@@ -53,17 +53,17 @@ template <class W> struct FactorRows {
   TOPS_INLINE Lane<W> lane(typename Lane<W>::Bits bits) const { return x.lane(bits); }
 };
 
-template <class W, bool AlongTerms> struct WindowRows {
-  using Row = Spot;
-  using Term = Spot;
+template <class W, bool AlongTerms> struct Im2colRows {
+  using Row = ConvOffsets;
+  using Term = ConvOffsets;
   enum { kAlongTerms = AlongTerms };
   ConvOperand<W> image;
 
   TOPS_INLINE Row row(int32_t j) const {
-    Spot spot = follow(image.args->columns, j);
-    spot.image += image.start + image.args->origin;
-    TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) spot.at[axis] += image.args->corner[axis];
-    return spot;
+    ConvOffsets offsets = map_index(image.args->columns, j);
+    offsets.image += image.start + image.args->origin;
+    TOPS_UNROLL for (int axis = 0; axis < kImageAxes; ++axis) offsets.at[axis] += image.args->corner[axis];
+    return offsets;
   }
   TOPS_INLINE Term term(int32_t k) const { return image.term(k); }
 
@@ -106,12 +106,12 @@ template <class W> struct ConvGroup {
   // finite, which this sums again from its own terms alone.
   TOPS_INLINE void repair(TOPS_CONSTANT const Args& args, int32_t i, int32_t j) const {
     const FactorRows<W> x = {at[Args::kX]};
-    const WindowRows<W, true> image = {at[Args::kImage]};
-    const Spot window = image.row(j);
+    const Im2colRows<W, true> image = {at[Args::kImage]};
+    const ConvOffsets window = image.row(j);
     UnboundedDot<Lane<W>> sum = UnboundedDot<Lane<W>>::none();
     if (args.has_bias) sum = sum.plus(bias(i), 1);
     TOPS_ROLLED for (int32_t k = 0; k < args.terms.count && !isnan(sum.large.a); ++k) {
-      const Spot term = image.term(k);
+      const ConvOffsets term = image.term(k);
       if (image.holds(window, term))
         sum = sum.plus(x.lane(x.fetch(x.row(i), term.other)), image.lane(image.fetch(window, term)));
     }
@@ -121,12 +121,12 @@ template <class W> struct ConvGroup {
 
 // A block has a tile of one group's result, and one part of its terms. `AlongTerms` says that neighbouring
 // terms, and not neighbouring columns, are neighbours in the image.
-template <class W, class Shape, bool AlongTerms> struct Convolve {
+template <class W, class Shape, bool AlongTerms> struct ImplicitGemmConv {
   using Args = ConvArgs;
   using Own = ProductTile<W, Shape>;
   using Shared = typename Own::Stages;
-  using X = Gatherer<typename Own::XSide, FactorRows<W>>;
-  using Y = Gatherer<typename Own::YSide, WindowRows<W, AlongTerms>>;
+  using X = GatherLoader<typename Own::XSide, FactorRows<W>>;
+  using Y = GatherLoader<typename Own::YSide, Im2colRows<W, AlongTerms>>;
   enum { kThreads = Shape::kThreads, kResidentBlocks = Shape::kResident };
   enum { kHeight = Own::XSide::kRows, kWidth = Own::YSide::kRows };
 
@@ -145,7 +145,7 @@ template <class W, class Shape, bool AlongTerms> struct Convolve {
     Own tile;
     tile.clear(self.index);
     tile.fold(X::open(FactorRows<W>{operands.at[Args::kX]}, self.index, first_i, args.rows),
-              Y::open(WindowRows<W, AlongTerms>{operands.at[Args::kImage]}, self.index, first_j,
+              Y::open(Im2colRows<W, AlongTerms>{operands.at[Args::kImage]}, self.index, first_j,
                       args.columns.count),
               least<int32_t>(args.part_terms, args.terms.count - first_term), shared);
 
@@ -153,7 +153,7 @@ template <class W, class Shape, bool AlongTerms> struct Convolve {
     TOPS_UNROLL for (int c = 0; c < Shape::kColumns; ++c) {
       const int32_t j = first_j + tile.column(c);
       if (j >= args.columns.count) continue;
-      const int64_t start = part * args.part_step + follow(args.columns, j).other;
+      const int64_t start = part * args.part_step + map_index(args.columns, j).other;
       TOPS_UNROLL for (int r = 0; r < Shape::kRows; ++r) {
         const int32_t i = first_i + tile.row(r);
         if (i >= args.rows) continue;
@@ -172,8 +172,8 @@ template <class W, class Shape, bool AlongTerms> struct Convolve {
   }
 };
 
-// A thread looks at one result that something else has written. Neighbours read neighbouring ones in either
-// layout of the channels.
+// Recomputes the results that are not finite, after another kernel has written them. A thread has one result,
+// and neighbouring threads read neighbouring ones in either layout of the channels.
 template <class W> struct RepairConv {
   using Args = ConvArgs;
   using Shared = NoShared;
@@ -190,7 +190,7 @@ template <class W> struct RepairConv {
     const int32_t i = int32_t(row % args.rows);
     const int32_t j = int32_t(along_rows ? n / inner : n % inner);
     const ConvGroup<W> operands = ConvGroup<W>::open(args, buffers, int32_t(row / args.rows), 0);
-    const int64_t offset = operands.offset(Args::kOut, i) + follow(args.columns, j).other;
+    const int64_t offset = operands.offset(Args::kOut, i) + map_index(args.columns, j).other;
     if (!isfinite(AnyFloat<W>::load(operands.at[Args::kOut].operand, offset))) operands.repair(args, i, j);
   }
 };

@@ -50,8 +50,8 @@ struct FindNonFinite {
 };
 
 // Few blocks are launched, so that finding nothing costs little. Each does the work of several of Inner's.
-template <class Inner> struct IfFound {
-  using Args = IfFoundArgs<typename Inner::Args>;
+template <class Inner> struct IfNonFinite {
+  using Args = IfNonFiniteArgs<typename Inner::Args>;
   using Shared = typename Inner::Shared;
   enum { kThreads = Inner::kThreads, kResidentBlocks = Inner::kResidentBlocks };
 
@@ -65,7 +65,7 @@ template <class Inner> struct IfFound {
     if (!native::any_in_warp(found != 0)) return;
     TOPS_ROLLED for (int64_t block = self.block; block < args.blocks; block += kRepairBlocks) {
       Inner::run(Thread{uint32_t(block), self.index}, args.inner, buffers, shared);
-      native::barrier();  // the next turn writes the shared memory anew
+      native::barrier();  // the next iteration writes the shared memory anew
     }
   }
 };

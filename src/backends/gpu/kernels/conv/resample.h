@@ -2,8 +2,9 @@
 // threads write the same element. Finding the box costs more than reading it, so the thread does the same in
 // several planes: other channels, or other images of the batch.
 //
-// Along each axis a Line gives the Span of sources that result i may have, and the weight of each, which is 0
-// for one that it has not. `kIsMean` says that a result lies between its least and greatest source.
+// Along each axis a Line gives the Span of candidate sources for result i, and the weight of each. A weight
+// of 0 means that the candidate is no source. `kIsMean` says that a result lies between its least and
+// greatest source.
 #pragma once
 
 namespace tops {
@@ -48,7 +49,7 @@ struct PoolWindow {
 };
 
 // The windows that hold a pixel.
-struct PoolHolders {
+struct WindowsOfPixel {
   enum { kIsMean = 0 };
   template <class Index>
   static TOPS_INLINE Span<Index> span(TOPS_CONSTANT const ResampledAxis& a, Index pixel) {
@@ -68,7 +69,7 @@ struct PoolHolders {
 };
 
 // The pixels on both sides of a result of upsample.
-struct Neighbours {
+struct UpsampleSources {
   enum { kIsMean = 1 };
   template <class Index>
   static TOPS_INLINE Index coordinate(TOPS_CONSTANT const ResampledAxis& a, Index position) {
@@ -95,7 +96,7 @@ struct Neighbours {
 };
 
 // The results of upsample that a pixel has a part in.
-struct Dependants {
+struct UpsampleTargets {
   enum { kIsMean = 0 };
   // How many results lie before a coordinate.
   template <class Index>
@@ -114,14 +115,14 @@ struct Dependants {
 
   template <class V, class Index>
   static TOPS_INLINE V weight(TOPS_CONSTANT const ResampledAxis& a, Index pixel, Index position) {
-    return Neighbours::weight<V>(a, position, pixel);
+    return UpsampleSources::weight<V>(a, position, pixel);
   }
 
   template <class Index> static Index divisor(TOPS_CONSTANT const ResampledAxis&, Index) { return 1; }
 };
 
 // One result's sources, in each plane.
-template <class Line, class W, class In, class Index, int Planes> struct Box {
+template <class Line, class W, class In, class Index, int Planes> struct SourceBox {
   using Args = ResampleArgs;
   using V = LaneOf<W>;
   enum { kIsMean = Line::kIsMean, kPlanes = Planes };
@@ -189,32 +190,31 @@ template <class Line, class W, class In, class Index, int Planes> struct Box {
 };
 
 // The greatest source, or the position of the first such or of the first NaN.
-template <class B> struct GreatestSource {
+template <class B> struct MaxOfSources {
   using V = typename B::V;
   V best[B::kPlanes];
-  int32_t choices[B::kPlanes];
+  int32_t argmax[B::kPlanes];
 
   TOPS_INLINE void take(B box, typename B::Source source) {
     const int32_t number = box.number(source.at[0], source.at[1], source.at[2]);
     TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
       const V x = box.value(source, plane);
-      if ((choices[plane] < 0) | (x > best[plane]) | (isnan(x) & !isnan(best[plane])))
-        choices[plane] = number;
+      if ((argmax[plane] < 0) | (x > best[plane]) | (isnan(x) & !isnan(best[plane]))) argmax[plane] = number;
       best[plane] = maximum(best[plane], x);
     }
   }
 
   template <class Out> static TOPS_INLINE void run(B box) {
-    GreatestSource found;
+    MaxOfSources found;
     TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
       found.best[plane] = V::lowest();
-      found.choices[plane] = -1;
+      found.argmax[plane] = -1;
     }
     found = box.visit(found);
-    TOPS_GLOBAL int32_t* choices = array_at<int32_t>(*box.buffers, ResampleArgs::kOut);
+    TOPS_GLOBAL int32_t* argmax = array_at<int32_t>(*box.buffers, ResampleArgs::kOut);
     TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
-      if (box.args->chooses) choices[box.origin(ResampleArgs::kOut, plane)] = found.choices[plane];
-      if (!box.args->chooses) box.template write<Out>(found.best[plane], plane);
+      if (box.args->writes_argmax) argmax[box.origin(ResampleArgs::kOut, plane)] = found.argmax[plane];
+      if (!box.args->writes_argmax) box.template write<Out>(found.best[plane], plane);
     }
   }
 };
@@ -252,24 +252,24 @@ template <class B> struct WeightedSources {
   }
 };
 
-// The sum of the sources that chose this pixel.
-template <class B> struct ChoosingSources {
+// The sum of the gradients of the windows whose maximum is this pixel.
+template <class B> struct MaxPoolGradient {
   using V = typename B::V;
   int32_t pixel;
   Sums<V> sums[B::kPlanes];
 
   TOPS_INLINE void take(B box, typename B::Source source) {
-    TOPS_GLOBAL const int32_t* choices = array_at<int32_t>(*box.buffers, ResampleArgs::kChoices);
+    TOPS_GLOBAL const int32_t* argmax = array_at<int32_t>(*box.buffers, ResampleArgs::kArgmax);
     TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
-      const bool chose = choices[box.offset(ResampleArgs::kChoices, source, plane)] == pixel;
+      const bool chose = argmax[box.offset(ResampleArgs::kArgmax, source, plane)] == pixel;
       const V term = select(chose, box.value(source, plane), V(0));
       sums[plane] = RunningTotal::step(sums[plane], term, term, Slice<V>{});
     }
   }
 
   template <class Out> static TOPS_INLINE void run(B box) {
-    const ChoosingSources found =
-        box.visit(ChoosingSources{box.number(box.own(0), box.own(1), box.own(2)), {}});
+    const MaxPoolGradient found =
+        box.visit(MaxPoolGradient{box.number(box.own(0), box.own(1), box.own(2)), {}});
     TOPS_UNROLL for (int plane = 0; plane < B::kPlanes; ++plane) {
       box.template write<Out>(RunningTotal::finish(found.sums[plane], Slice<V>{}), plane);
     }
@@ -279,7 +279,7 @@ template <class B> struct ChoosingSources {
 template <template <class> class Fold, class Line, class W, class In, class Out, class Index, int Planes>
 struct Resample {
   using Args = ResampleArgs;
-  using Sources = Box<Line, W, In, Index, Planes>;
+  using Sources = SourceBox<Line, W, In, Index, Planes>;
   using Shared = NoShared;
   enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 

@@ -1,57 +1,59 @@
-// The gradients of cdist and of the searches. One thread sums each element, over its row's partners in order.
+// The gradients of cdist and of the searches. A row's partners are the rows that it was paired with. One
+// thread sums each element over the partners in order, so there are no float atomics.
 #pragma once
 
 namespace tops {
 namespace gpu {
 
-struct Link {
+struct Edge {
   int64_t i;
   int64_t j;
   bool is_valid;
 };
 
 // Indices come back from the caller, so they are checked before they are followed.
-inline Link link_at(TOPS_CONSTANT const LinkArgs& args, TOPS_THREAD const Buffers& buffers, int64_t n) {
-  if (n >= args.links) return {0, 0, false};
-  const int64_t i = args.per_row != 0 ? n / args.per_row : array_at<int64_t>(buffers, LinkArgs::kI)[n];
-  const int64_t j = array_at<int64_t>(buffers, LinkArgs::kJ)[n];
+inline Edge edge_at(TOPS_CONSTANT const EdgeArgs& args, TOPS_THREAD const Buffers& buffers, int64_t n) {
+  if (n >= args.edges) return {0, 0, false};
+  const int64_t i = args.per_row != 0 ? n / args.per_row : array_at<int64_t>(buffers, EdgeArgs::kI)[n];
+  const int64_t j = array_at<int64_t>(buffers, EdgeArgs::kJ)[n];
   const bool is_valid = i >= 0 && i < args.pairs.x.rows && j >= 0 && j < args.pairs.y.rows;
-  if (!is_valid) *array_at<uint32_t>(buffers, LinkArgs::kFault) = kIndexOutOfRange;
+  if (!is_valid) *array_at<uint32_t>(buffers, EdgeArgs::kFault) = kIndexOutOfRange;
   return {i, j, is_valid};
 }
 
-// An entry holds twice its link's number, plus 1 in a list of y's row, and then the partner.
-template <bool OnlyCounts> struct ListLinks {
-  using Args = LinkArgs;
+// Builds each row's list of partners. An entry holds twice its edge's number, plus 1 in the list of a row of
+// y, and then the partner.
+template <bool OnlyCounts> struct ListEdges {
+  using Args = EdgeArgs;
   using Shared = NoShared;
   enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static void add(TOPS_THREAD const Buffers& buffers, int64_t row, int64_t number, int64_t partner) {
-    const uint32_t place = count_entry(buffers, row);
+    const uint32_t position = count_entry(buffers, row);
     if (!OnlyCounts)
-      list_of<uint64_t>(buffers, row)[place] = Entry<uint64_t>{uint64_t(number), uint64_t(partner)};
+      list_of<uint64_t>(buffers, row)[position] = Entry<uint64_t>{uint64_t(number), uint64_t(partner)};
   }
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
     const int64_t n = self.in_grid();
-    const Link link = link_at(args, buffers, n);
-    if (link.is_valid && args.lists_x) add(buffers, link.i, 2 * n, link.j);
-    if (link.is_valid && args.lists_y) add(buffers, link.j, 2 * n + 1, link.i);
+    const Edge edge = edge_at(args, buffers, n);
+    if (edge.is_valid && args.lists_x) add(buffers, edge.i, 2 * n, edge.j);
+    if (edge.is_valid && args.lists_y) add(buffers, edge.j, 2 * n + 1, edge.i);
   }
 };
 
-template <class M, class W, class X, class Y> struct LinkStatistics {
-  using Args = LinkArgs;
+template <class M, class W, class X, class Y> struct EdgeStatistics {
+  using Args = EdgeArgs;
   using Shared = NoShared;
   enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
-    const Link link = link_at(args, buffers, self.in_grid());
-    if (!link.is_valid) return;
+    const Edge edge = edge_at(args, buffers, self.in_grid());
+    if (!edge.is_valid) return;
     array_at<Reduced<LaneOf<W>>>(buffers, kPairStatistics)[self.in_grid()] =
-        reduce_pair<M, W, X, Y>(args.pairs, buffers, link.i, link.j);
+        reduce_pair<M, W, X, Y>(args.pairs, buffers, edge.i, edge.j);
   }
 };
 
@@ -90,8 +92,8 @@ struct ListedPartners {
   }
   Partner at(TOPS_CONSTANT const GradientArgs& args, int64_t n) const {
     const Entry<uint64_t> entry = list[n];
-    const int64_t link = int64_t(entry.major / 2);
-    return {int64_t(entry.minor), link * args.weights.column_stride, link, entry.major % 2 != 0};
+    const int64_t edge = int64_t(entry.major / 2);
+    return {int64_t(entry.minor), edge * args.weights.column_stride, edge, entry.major % 2 != 0};
   }
 };
 

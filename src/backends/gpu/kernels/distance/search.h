@@ -1,4 +1,5 @@
-// knn and radius_search: sinks that list only the pairs that matter, and the kernels that write the results.
+// knn and radius_search: GEMM epilogues that list only the pairs that matter, and the kernels that write the
+// results.
 #pragma once
 
 namespace tops {
@@ -30,21 +31,22 @@ template <class WordType, class Result, bool LargerIsBetter> struct Keys {
   }
 };
 
-inline bool is_excluded(TOPS_CONSTANT const TileArgs& args, int64_t i, int64_t j) {
+inline bool is_excluded(TOPS_CONSTANT const GemmArgs& args, int64_t i, int64_t j) {
   return args.exclusion == kExcludeSelf ? i == j : args.exclusion == kExcludeUpToSelf && j <= i;
 }
 
-// A query's bar is the complement of the worst key that can still be among its k best, so 0 lets all through.
-template <class K> struct NearestSink {
+// A query's threshold is the complement of the worst key that can still be among its k best, so a threshold
+// of 0 lets every pair through.
+template <class K> struct NearestEpilogue {
   using Word = typename K::Word;
 
-  static bool skips(TOPS_CONSTANT const TileArgs&, int64_t /*first_i*/, int64_t /*end_j*/) { return false; }
+  static bool skips(TOPS_CONSTANT const GemmArgs&, int64_t /*first_i*/, int64_t /*end_j*/) { return false; }
 
   template <class M, class W, int N>
-  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
+  static TOPS_INLINE void put(TOPS_CONSTANT const GemmArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
                               uint32_t which) {
-    const Word limit = ~array_at<Word>(buffers, kBars)[i];
+    const Word limit = ~array_at<Word>(buffers, kThresholds)[i];
     TOPS_UNROLL for (int n = 0; n < N; ++n) {
       const int64_t row = args.first_j + j + n;
       const Entry<Word> entry = K::entry(K::rounded(value_of_pair<M, W>(args.pairs, pairs[n])), row);
@@ -54,7 +56,7 @@ template <class K> struct NearestSink {
   }
 };
 
-// Cuts each full list down to its k best, and raises its query's bar.
+// Cuts each full list down to its k best, and tightens its query's threshold.
 template <class K> struct KeepNearest {
   using Word = typename K::Word;
   using Args = ListArgs;
@@ -72,8 +74,8 @@ template <class K> struct KeepNearest {
     sort_list(self, list, found, k, shared);
     if (self.index == 0) {
       *count = k;
-      // Later rows lose a tie, so a crowd of duplicates need not be listed at all.
-      array_at<Word>(buffers, kBars)[query] = ~(list[k - 1].major - 1);
+      // Later rows lose a tie, so duplicates need not be listed at all.
+      array_at<Word>(buffers, kThresholds)[query] = ~(list[k - 1].major - 1);
     }
     const Matrix values = matrix_at(buffers, ListArgs::kValues, args.values);
     const Matrix indices = matrix_at(buffers, ListArgs::kIndices, args.indices);
@@ -86,23 +88,23 @@ template <class K> struct KeepNearest {
 };
 
 // Runs twice: to count each query's hits, and then to list them.
-template <class K> struct RadiusSink {
+template <class K> struct RadiusEpilogue {
   using Word = typename K::Word;
 
-  static bool skips(TOPS_CONSTANT const TileArgs& args, int64_t first_i, int64_t end_j) {
+  static bool skips(TOPS_CONSTANT const GemmArgs& args, int64_t first_i, int64_t end_j) {
     return args.exclusion == kExcludeUpToSelf && end_j - 1 <= first_i;
   }
 
   template <class M, class W, int N>
-  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
+  static TOPS_INLINE void put(TOPS_CONSTANT const GemmArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
                               uint32_t which) {
     const Word limit = K::of_number(element_with<typename K::Float>(args.radius.bits));
     TOPS_UNROLL for (int n = 0; n < N; ++n) {
       const typename K::Float value = K::rounded(value_of_pair<M, W>(args.pairs, pairs[n]));
       if (K::of_number(value) > limit || (which >> n & 1) == 0 || is_excluded(args, i, j + n)) continue;
-      const uint32_t place = count_entry(buffers, i);
-      if (!args.only_counts) list_of<Word>(buffers, i)[place] = Entry<Word>{Word(j + n), as_bits(value)};
+      const uint32_t position = count_entry(buffers, i);
+      if (!args.only_counts) list_of<Word>(buffers, i)[position] = Entry<Word>{Word(j + n), as_bits(value)};
     }
   }
 };

@@ -13,7 +13,7 @@ template <class Function, class W, class Out, int Outputs, class... In> struct O
   using Working = W;
   enum { kInputs = sizeof...(In), kCount = Outputs + kInputs, kFirstInput = Outputs };
 
-  // A thread's inputs at N places.
+  // A thread's inputs at N positions.
   template <int N> struct Values { V at[N][kInputs]; };
 
   // Calls reader.read<P>(input) with each input's port.
@@ -56,7 +56,7 @@ template <class Ops, class Index, int Width> struct ChunkReader {
   }
 };
 
-// Each thread takes `Unroll` chunks of `Width` elements, and asks for them all before it uses any.
+// Each thread takes `Unroll` chunks of `Width` elements, and issues all the loads before it uses any.
 template <class Ops, class Index, int Rank, int Width, int Unroll> struct Map {
   using Args = MapArgs;
   using Shared = NoShared;
@@ -92,7 +92,7 @@ template <class Ops, class Index, int Rank, int Width, int Unroll> struct Map {
 };
 
 // Each block takes a square tile. A staged input is read down its columns, along which it is dense, and
-// turned in shared memory.
+// transposed in shared memory.
 template <class Ops, class Index, int Side> struct TiledMap {
   using Args = MapArgs;
   using W = typename Ops::Working;
@@ -110,7 +110,7 @@ template <class Ops, class Index, int Side> struct TiledMap {
     Offsets<Index, Ops::kCount> corner;
     int last_row;
     int last_column;
-    int along;  // the thread's place in a line of the tile
+    int along;  // the thread's position in a line of the tile
     int line;   // and its first line
     typename Ops::template Values<kEach> values;
 

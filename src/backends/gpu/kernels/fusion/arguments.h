@@ -1,4 +1,4 @@
-// What the host hands to the kernels of chain.h, beyond arguments.h. Both sides compile this file.
+// What the host hands to the kernels of fused_kernel.h, beyond arguments.h. Both sides compile this file.
 #pragma once
 
 namespace tops {
@@ -16,7 +16,7 @@ struct ChainConstants {
   uint64_t at[kMaxChainConstants];
 };
 
-struct ReducedChainArgs {
+struct FusedReduceArgs {
   // The launch that reads elements has no parts to read.
   static constexpr int buffer_of(int input) {
     return input == 0 ? int(ReduceArgs::kX) : ReduceArgs::kPartsIn + input - 1;

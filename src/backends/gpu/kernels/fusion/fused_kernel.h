@@ -19,7 +19,7 @@ inline Lane<uint64_t> bits_in(Float8E5M2 element) { return element.bits; }
 inline Lane<uint64_t> bits_in(float element) { return as_bits(element); }
 inline Lane<uint64_t> bits_in(Float64 element) { return as_bits(element); }
 
-// A kernel with more arguments, which those of its parts that know of them find through extra_of.
+// Wraps a kernel with extra arguments. The parts of the kernel that need them call extra_of.
 template <class Inner, class Extra> struct WithExtra {
   using Args = Extended<typename Inner::Args, Extra>;
   using Shared = typename Inner::Shared;
@@ -37,12 +37,12 @@ template <class Extra, class Own> TOPS_CONSTANT const Extra& extra_of(TOPS_CONST
   return reinterpret_cast<TOPS_CONSTANT const Extended<Own, Extra>*>(&own)->extra;
 }
 
-// In place of the port of a reduction's x, which is then row-major and in no memory. `Word` holds the bits of
-// any input.
-template <class Program, class Word, int Rank, class... In> struct Chained {};
+// Takes the role of the port of a reduction's x, which is then computed from the chain's inputs and never
+// stored. Offsets into it are row-major. `Word` holds the bits of any input.
+template <class Program, class Word, int Rank, class... In> struct FusedInput {};
 
 template <class Program, class Word, int Rank, class... In>
-struct TermSource<Chained<Program, Word, Rank, In...>> {
+struct TermSource<FusedInput<Program, Word, Rank, In...>> {
   using Inputs = Operands<Program, Word, void, 0, In...>;
   template <int N> using Fetched = typename Inputs::template Values<N>;
   // Each element takes a register for every input, and a copy of the program.
@@ -52,13 +52,13 @@ struct TermSource<Chained<Program, Word, Rank, In...>> {
   TOPS_THREAD const Buffers& buffers;
 
   template <int N, class Index> struct Reader {
-    TOPS_CONSTANT const ReducedChainArgs& chain;
+    TOPS_CONSTANT const FusedReduceArgs& chain;
     TOPS_THREAD const Buffers& buffers;
     Offsets<Index, Inputs::kInputs> offsets;
     Fetched<N> values;
 
     template <class P> TOPS_INLINE void read(int input) {
-      const Operand from = {buffers.at[ReducedChainArgs::buffer_of(input)], {}};
+      const Operand from = {buffers.at[FusedReduceArgs::buffer_of(input)], {}};
       const auto pack = P::template fetch<N>(from, offsets.at[input], Index(chain.nest.strides[0][input]));
       TOPS_UNROLL for (int n = 0; n < N; ++n) values.at[n][input] = pack.at[n];
     }
@@ -66,14 +66,14 @@ struct TermSource<Chained<Program, Word, Rank, In...>> {
 
   // The N elements are neighbours along the nest's innermost axis.
   template <int N, class Index> TOPS_INLINE Fetched<N> fetch(Index place) const {
-    TOPS_CONSTANT const ReducedChainArgs& chain = extra_of<ReducedChainArgs>(args);
+    TOPS_CONSTANT const FusedReduceArgs& chain = extra_of<FusedReduceArgs>(args);
     Reader<N, Index> reader = {chain, buffers, locate<Rank, Inputs::kInputs>(chain.nest, place), {}};
     Inputs::for_each_input(reader);
     return reader.values;
   }
 
   template <class W, class Run> TOPS_INLINE LaneOf<W> lane(TOPS_THREAD const Run& run, int n) const {
-    return lane_from<W>(Program::run(run.at[n], extra_of<ReducedChainArgs>(args).constants));
+    return lane_from<W>(Program::run(run.at[n], extra_of<FusedReduceArgs>(args).constants));
   }
 };
 

@@ -1,14 +1,14 @@
-// Every row of x against every row of y, a tile for each block.
+// A GEMM whose inner operation is any metric: every row of x against every row of y, a tile for each block.
 //
-// A sink gets the pairs a run at a time, as put<M, W, N>(args, buffers, i, first j, pairs, a bit for each
-// that counts), unless it `skips` their tile.
+// The epilogue gets N neighbouring pairs at a time, as put<M, W, N>(args, buffers, i, first j, pairs, a mask
+// of the valid ones). Its skips() can leave a whole tile out.
 #pragma once
 
 namespace tops {
 namespace gpu {
 
-// Brings the rows of a matrix to side S of a tile, four elements at a time.
-template <class W, class P, class S> struct MatrixReader {
+// Loads the rows of a matrix to side S of a tile, four elements at a time.
+template <class W, class P, class S> struct MatrixLoader {
   using V = LaneOf<W>;
   enum { kThreads = S::kThreads, kRows = S::kRows, kRun = S::kRun };
   enum { kPacksInRow = S::kDepth / 4, kPacks = (kRows * kPacksInRow + kThreads - 1) / kThreads };
@@ -61,8 +61,8 @@ template <class W, class P, class S> struct MatrixReader {
   }
 };
 
-// The squared lengths of one side's rows, for the cosines, whose tiles then need only x.y.
-template <class S, int Levels> struct Lengths {
+// The squared norms of one side's rows, for the cosines, whose tiles then need only x.y.
+template <class S, int Levels> struct SquaredNorms {
   using V = typename S::V;
   enum { kEach = (S::kRows + S::kThreads - 1) / S::kThreads };
   Sums<V> chunks[kEach];
@@ -93,26 +93,26 @@ template <class S, int Levels> struct Lengths {
     }
   }
 
-  TOPS_INLINE void publish(TOPS_SHARED Slot<V>* lengths, int self) const {
+  TOPS_INLINE void publish(TOPS_SHARED Slot<V>* norms, int self) const {
     TOPS_UNROLL for (int n = 0; n < kEach; ++n) {
-      if (self + n * S::kThreads < S::kRows) lengths[self + n * S::kThreads] = to_slot(totals[n].total().a);
+      if (self + n * S::kThreads < S::kRows) norms[self + n * S::kThreads] = to_slot(totals[n].total().a);
     }
   }
 };
 
-template <class S> struct Lengths<S, 0> {
+template <class S> struct SquaredNorms<S, 0> {
   void clear() {}
   void step(TOPS_SHARED const typename S::Stage&, int, Slice<typename S::V>) {}
   void end_chunk(int64_t) {}
   void publish(TOPS_SHARED Slot<typename S::V>*, int) const {}
 };
 
-// Watches a tile for both sides' lengths, which come from different threads if there are enough.
-template <class XSide, class YSide, int Levels> struct BothLengths {
+// An observer that sums both sides' squared norms, on different threads if there are enough.
+template <class XSide, class YSide, int Levels> struct BothSquaredNorms {
   int self;
   Slice<typename XSide::V> slice;
-  Lengths<XSide, Levels> x;
-  Lengths<YSide, Levels> y;
+  SquaredNorms<XSide, Levels> x;
+  SquaredNorms<YSide, Levels> y;
 
   int y_thread() const { return YSide::kThreads - 1 - self; }
 
@@ -128,19 +128,20 @@ template <class XSide, class YSide, int Levels> struct BothLengths {
   }
 };
 
-template <class M, class W, class X, class Y, class Shape, int Levels, int Unroll, class Sink> struct Pairs {
-  using Args = TileArgs;
+template <class M, class W, class X, class Y, class Shape, int Levels, int Unroll, class Epilogue>
+struct PairwiseGemm {
+  using Args = GemmArgs;
   using V = LaneOf<W>;
   enum { kThreads = Shape::kThreads, kResidentBlocks = Shape::kResident };
   enum { kRows = Shape::kRows, kColumns = Shape::kColumns, kIsCosine = M::kSums == 3 };
-  using Own = Tile<typename Choose<kIsCosine, Dot, M>::Type, W, Shape, Levels, Unroll>;
+  using Own = ThreadTile<typename Choose<kIsCosine, Dot, M>::Type, W, Shape, Levels, Unroll>;
   using XSide = typename Own::XSide;
   using YSide = typename Own::YSide;
 
   struct Shared {
     typename Own::Stages stages;
-    Slot<V> x_lengths[kIsCosine ? int(XSide::kRows) : 1];
-    Slot<V> y_lengths[kIsCosine ? int(YSide::kRows) : 1];
+    Slot<V> x_norms[kIsCosine ? int(XSide::kRows) : 1];
+    Slot<V> y_norms[kIsCosine ? int(YSide::kRows) : 1];
     Votes votes;
   };
 
@@ -157,9 +158,9 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
     Work work;
     work.first_i = int64_t(self.block % bands) * XSide::kRows;
     work.first_j = int64_t(self.block / bands) * YSide::kRows;
-    if (Sink::skips(args, work.first_i, work.first_j + YSide::kRows)) return;
+    if (Epilogue::skips(args, work.first_i, work.first_j + YSide::kRows)) return;
     const bool has_tiny = fold(self.index, work, args.pairs, buffers, shared);
-    // That barrier also publishes the lengths.
+    // That barrier also publishes the norms.
     const bool trusts_zeros = M::kRescales && !any_in_block<Shape::kThreads>(self, has_tiny, shared.votes);
     uint64_t redo = put_in_range(work, args, buffers, shared, trusts_zeros);
     TOPS_ROLLED for (int n = 0; M::kRescales && redo != 0; ++n, redo >>= 1) {
@@ -167,7 +168,7 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
       const int64_t i = work.first_i + work.tile.row(n / kColumns);
       const int64_t j = work.first_j + work.tile.column(n % kColumns);
       const Reduced<V> pair = reduce_pair<M, W, X, Y>(args.pairs, buffers, i, j);
-      Sink::template put<M, W, 1>(args, buffers, i, j, &pair, 1);
+      Epilogue::template put<M, W, 1>(args, buffers, i, j, &pair, 1);
     }
   }
 
@@ -176,17 +177,17 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
                                TOPS_THREAD const Buffers& buffers, TOPS_SHARED Shared& shared) {
     const Slice<V> slice = slice_of<W>(args, {V(1), V(1)});
     const V tiny = parameter_in<W>(args.tiny);
-    MatrixReader<W, X, XSide> x = {matrix_at(buffers, kPairX, args.x), self, tiny, false, {}, {}};
-    MatrixReader<W, Y, YSide> y = {matrix_at(buffers, kPairY, args.y), self, tiny, false, {}, {}};
-    BothLengths<XSide, YSide, kIsCosine ? Levels : 0> lengths = {self, slice, {}, {}};
+    MatrixLoader<W, X, XSide> x = {matrix_at(buffers, kPairX, args.x), self, tiny, false, {}, {}};
+    MatrixLoader<W, Y, YSide> y = {matrix_at(buffers, kPairY, args.y), self, tiny, false, {}, {}};
+    BothSquaredNorms<XSide, YSide, kIsCosine ? Levels : 0> norms = {self, slice, {}, {}};
     x.open(work.first_i, args.x.rows);
     y.open(work.first_j, args.y.rows);
-    lengths.x.clear();
-    lengths.y.clear();
+    norms.x.clear();
+    norms.y.clear();
     work.tile.clear(self);
-    work.tile.fold(x, y, args.width, shared.stages, slice, lengths);
-    lengths.x.publish(shared.x_lengths, self);
-    lengths.y.publish(shared.y_lengths, lengths.y_thread());
+    work.tile.fold(x, y, args.width, shared.stages, slice, norms);
+    norms.x.publish(shared.x_norms, self);
+    norms.y.publish(shared.y_norms, norms.y_thread());
     return x.has_tiny | y.has_tiny;
   }
 
@@ -207,23 +208,23 @@ template <class M, class W, class X, class Y, class Shape, int Levels, int Unrol
         TOPS_UNROLL for (int n = 0; n < YSide::kRun; ++n) {
           Sums<V> sums = work.tile.totals[r][c + n].total();
           if (kIsCosine)
-            sums = {sums.a, from_slot(shared.x_lengths[row]), from_slot(shared.y_lengths[column + n])};
+            sums = {sums.a, from_slot(shared.x_norms[row]), from_slot(shared.y_norms[column + n])};
           run[n] = unscaled(sums);
           in_range |= uint32_t(Passes<M>::in_range(sums, trusts_zeros)) << n;
         }
         const uint32_t inside = column < columns ? (1u << least<int>(YSide::kRun, columns - column)) - 1 : 0;
         redo |= uint64_t(inside & ~in_range) << (r * kColumns + c);
-        Sink::template put<M, W, YSide::kRun>(args, buffers, work.first_i + row, work.first_j + column, run,
-                                              inside & in_range);
+        Epilogue::template put<M, W, YSide::kRun>(args, buffers, work.first_i + row, work.first_j + column,
+                                                  run, inside & in_range);
       }
     }
     return redo;
   }
 };
 
-// Runs a Pairs on each of a stack of problems.
-template <class Each> struct Stacked {
-  using Args = StackArgs;
+// Runs a PairwiseGemm on each of a batch of problems.
+template <class Each> struct Batched {
+  using Args = BatchArgs;
   using Shared = typename Each::Shared;
   enum { kThreads = Each::kThreads, kResidentBlocks = Each::kResidentBlocks };
 
@@ -243,11 +244,11 @@ TOPS_INLINE LaneOf<W> value_of_pair(TOPS_CONSTANT const PairArgs& args, Reduced<
   return M::finish(pair.sums, slice_of<W>(args, pair.units)) + 0;
 }
 
-template <class Out> struct MatrixSink {
-  static bool skips(TOPS_CONSTANT const TileArgs&, int64_t /*first_i*/, int64_t /*end_j*/) { return false; }
+template <class Out> struct MatrixEpilogue {
+  static bool skips(TOPS_CONSTANT const GemmArgs&, int64_t /*first_i*/, int64_t /*end_j*/) { return false; }
 
   template <class M, class W, int N>
-  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
+  static TOPS_INLINE void put(TOPS_CONSTANT const GemmArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
                               uint32_t which) {
     const Matrix out = matrix_at(buffers, kPairOut, args.out);
@@ -263,11 +264,11 @@ template <class Out> struct MatrixSink {
   }
 };
 
-struct StatisticsSink {
-  static bool skips(TOPS_CONSTANT const TileArgs&, int64_t /*first_i*/, int64_t /*end_j*/) { return false; }
+struct StatisticsEpilogue {
+  static bool skips(TOPS_CONSTANT const GemmArgs&, int64_t /*first_i*/, int64_t /*end_j*/) { return false; }
 
   template <class M, class W, int N>
-  static TOPS_INLINE void put(TOPS_CONSTANT const TileArgs& args, TOPS_THREAD const Buffers& buffers,
+  static TOPS_INLINE void put(TOPS_CONSTANT const GemmArgs& args, TOPS_THREAD const Buffers& buffers,
                               int64_t i, int64_t j, TOPS_THREAD const Reduced<LaneOf<W>>* pairs,
                               uint32_t which) {
     TOPS_GLOBAL Reduced<LaneOf<W>>* to =

@@ -1,4 +1,5 @@
-// Two sets of rows, and the one order in which a pair of them is summed: in chunks, each from first to last.
+// A matrix operand, and the one order in which every kernel sums a pair of rows: in chunks of kChunk terms,
+// each from first to last.
 #pragma once
 
 namespace tops {
@@ -16,7 +17,7 @@ inline Matrix matrix_at(TOPS_THREAD const Buffers& buffers, int index, MatrixFor
   return {{buffers.at[index], format.format}, format.row_stride, format.column_stride};
 }
 
-// Joins the sums of chunks. Each level passes its sum on to the next after kChunk of them.
+// Cascade summation of the chunks' sums. Each level passes its sum on to the next after kChunk of them.
 template <class M, class V, int Levels> struct Cascade {
   Sums<V> levels[Levels];
 
@@ -47,7 +48,7 @@ template <class W> Slice<LaneOf<W>> slice_of(TOPS_CONSTANT const PairArgs& args,
 }
 
 // One pair, summed by one thread.
-template <class W, class X, class Y> struct LonePair {
+template <class W, class X, class Y> struct SinglePair {
   using V = LaneOf<W>;
   Matrix x;
   Matrix y;
@@ -73,8 +74,8 @@ template <class W, class X, class Y> struct LonePair {
 template <class M, class W, class X, class Y>
 TOPS_INLINE Reduced<LaneOf<W>> reduce_pair(TOPS_CONSTANT const PairArgs& args,
                                            TOPS_THREAD const Buffers& buffers, int64_t i, int64_t j) {
-  const LonePair<W, X, Y> pair = {matrix_at(buffers, kPairX, args.x), matrix_at(buffers, kPairY, args.y), i,
-                                  j, args.width};
+  const SinglePair<W, X, Y> pair = {matrix_at(buffers, kPairX, args.x), matrix_at(buffers, kPairY, args.y), i,
+                                    j, args.width};
   auto reduced = unscaled(no_sums<LaneOf<W>>());
   TOPS_ROLLED for (int pass = kFirstPass; pass <= Passes<M>::kLast && Passes<M>::wants(reduced, pass);
                    ++pass) {

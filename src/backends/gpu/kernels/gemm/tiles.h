@@ -1,9 +1,8 @@
-// The sums of a tile of pairs of rows, on which distances, matmul, conv and attention are built.
+// The GEMM main loop for one tile, on which distances, matmul, conv and attention are built.
 //
-// A block copies a few terms of each of the tile's rows to shared memory, while the next few are on their
-// way, and each thread keeps the sums of a small tile of its own in registers. A reader brings one side's
-// rows: fetch(first, width) starts to read a stage's terms, and put(stage) stores them, with zeros past the
-// last.
+// A block copies a stage (a few terms of each of the tile's rows) to shared memory while the next is being
+// loaded, and each thread keeps the sums of a small tile of its own in registers. A loader brings one side's
+// rows: fetch(first, width) starts to read a stage, and put(stage) stores it, padded with zeros.
 #pragma once
 
 namespace tops {
@@ -16,10 +15,10 @@ template <int Down, int Across, int Rows, int Columns, int Depth, int Stages, in
   enum { kDepth = Depth, kStages = Stages, kResident = Resident, kThreads = Down * Across };
 };
 
-// One side of a tile: `Each` rows for each of `Places` threads.
-template <class W, class Shape, int Places, int Each> struct Side {
+// One side of a tile: `Each` rows for each of `Threads` threads.
+template <class W, class Shape, int Threads, int Each> struct TileSide {
   using V = LaneOf<W>;
-  enum { kThreads = Shape::kThreads, kRows = Places * Each, kDepth = Shape::kDepth };
+  enum { kThreads = Shape::kThreads, kRows = Threads * Each, kDepth = Shape::kDepth };
   // A thread's rows lie in runs of up to 16 bytes, so that a warp reads neighbouring ones.
   enum { kRun = Each * sizeof(V) < 16 ? Each : int(16 / sizeof(V)) };
 
@@ -28,20 +27,20 @@ template <class W, class Shape, int Places, int Each> struct Side {
     Pack<Slot<V>, kRun> at[kDepth][kRows / kRun + 1];
   };
 
-  static int row_of(int place, int n) { return (n / kRun * Places + place) * kRun + n % kRun; }
+  static int row_of(int position, int n) { return (n / kRun * Threads + position) * kRun + n % kRun; }
 
-  static TOPS_INLINE void get(TOPS_SHARED const Stage& stage, int k, int place, TOPS_THREAD V* values) {
+  static TOPS_INLINE void get(TOPS_SHARED const Stage& stage, int k, int position, TOPS_THREAD V* values) {
     TOPS_UNROLL for (int first = 0; first < Each; first += kRun) {
-      const Pack<Slot<V>, kRun> run = stage.at[k][first / kRun * Places + place];
+      const Pack<Slot<V>, kRun> run = stage.at[k][first / kRun * Threads + position];
       TOPS_UNROLL for (int n = 0; n < kRun; ++n) values[first + n] = from_slot(run.at[n]);
     }
   }
 };
 
-// A reader of floats that may lie anywhere. Its source names a `Row` and a `Term`, finds them by row(i) and
+// A loader of floats that may lie anywhere. Its source names a `Row` and a `Term`, finds them by row(i) and
 // term(k), reads bits by fetch(row, term), and converts them by lane(bits). Neighbouring threads take
 // neighbouring terms if its `kAlongTerms` is set, and else neighbouring rows.
-template <class S, class Source> struct Gatherer {
+template <class S, class Source> struct GatherLoader {
   enum { kLine = Source::kAlongTerms ? int(S::kDepth) : int(S::kRows), kLines = S::kThreads / kLine };
   enum { kRowStep = Source::kAlongTerms ? int(kLines) : int(kLine), kTermStep = S::kThreads / kRowStep };
   enum { kRows = (S::kRows + kRowStep - 1) / kRowStep, kTerms = (S::kDepth + kTermStep - 1) / kTermStep };
@@ -53,10 +52,11 @@ template <class S, class Source> struct Gatherer {
   typename S::V::Bits held[kTerms][kRows];
 
   // Rows past the last repeat it.
-  static TOPS_INLINE Gatherer open(Source source, int self, int32_t first, int32_t count) {
-    const int place = self % kLine;
+  static TOPS_INLINE GatherLoader open(Source source, int self, int32_t first, int32_t count) {
+    const int position = self % kLine;
     const int line = self / kLine;
-    Gatherer made = {source, Source::kAlongTerms ? line : place, Source::kAlongTerms ? place : line, {}, {}};
+    GatherLoader made = {
+        source, Source::kAlongTerms ? line : position, Source::kAlongTerms ? position : line, {}, {}};
     TOPS_UNROLL for (int r = 0; r < kRows; ++r) {
       made.rows[r] = source.row(least<int32_t>(first + made.first_row + r * kRowStep, count - 1));
     }
@@ -90,11 +90,11 @@ template <class S, class Source> struct Gatherer {
   }
 };
 
-// One thread's part of a tile. `Unroll` steps of the metric stand in a row.
-template <class M, class W, class Shape, int Levels, int Unroll> struct Tile {
+// One thread's part of a tile. The loop over the terms is unrolled `Unroll` times.
+template <class M, class W, class Shape, int Levels, int Unroll> struct ThreadTile {
   using V = LaneOf<W>;
-  using XSide = Side<W, Shape, Shape::kDown, Shape::kRows>;
-  using YSide = Side<W, Shape, Shape::kAcross, Shape::kColumns>;
+  using XSide = TileSide<W, Shape, Shape::kDown, Shape::kRows>;
+  using YSide = TileSide<W, Shape, Shape::kAcross, Shape::kColumns>;
   enum { kRows = Shape::kRows, kColumns = Shape::kColumns };
 
   struct Stages {
@@ -102,8 +102,8 @@ template <class M, class W, class Shape, int Levels, int Unroll> struct Tile {
     typename YSide::Stage y[Shape::kStages];
   };
 
-  // A watcher sees each stage and the end of each chunk.
-  struct Unwatched {
+  // An observer sees each stage and the end of each chunk.
+  struct NoObserver {
     void step(TOPS_SHARED const typename XSide::Stage&, TOPS_SHARED const typename YSide::Stage&) {}
     void end_chunk(int64_t) {}
   };
@@ -123,9 +123,9 @@ template <class M, class W, class Shape, int Levels, int Unroll> struct Tile {
   }
 
   // Adds `width` terms to the totals. The whole block must call, and with two stages only once.
-  template <class X, class Y, class Watcher>
+  template <class X, class Y, class Observer>
   TOPS_INLINE void fold(TOPS_THREAD X& x, TOPS_THREAD Y& y, int64_t width, TOPS_SHARED Stages& stages,
-                        Slice<V> slice, TOPS_THREAD Watcher& watcher) {
+                        Slice<V> slice, TOPS_THREAD Observer& observer) {
     x.fetch(0, width);
     y.fetch(0, width);
     int stage = 0;
@@ -141,7 +141,7 @@ template <class M, class W, class Shape, int Levels, int Unroll> struct Tile {
         native::barrier();  // the stage is whole
         x.fetch(chunk * kChunk + done + Shape::kDepth, width);
         y.fetch(chunk * kChunk + done + Shape::kDepth, width);
-        watcher.step(stages.x[stage], stages.y[stage]);
+        observer.step(stages.x[stage], stages.y[stage]);
         TOPS_ROLLED for (int first = 0; first < Shape::kDepth; first += Unroll) {
           TOPS_UNROLL for (int k = 0; k < Unroll; ++k) {
             V xs[kRows];
@@ -158,18 +158,18 @@ template <class M, class W, class Shape, int Levels, int Unroll> struct Tile {
       TOPS_UNROLL for (int n = 0; n < kRows * kColumns; ++n) {
         totals[n / kColumns][n % kColumns].add(sums[n / kColumns][n % kColumns], chunk + 1);
       }
-      watcher.end_chunk(chunk + 1);
+      observer.end_chunk(chunk + 1);
     }
   }
 
   // For a metric that reads no slice.
   template <class X, class Y> TOPS_INLINE void fold(X x, Y y, int64_t width, TOPS_SHARED Stages& stages) {
-    Unwatched nobody;
-    fold(x, y, width, stages, Slice<V>{}, nobody);
+    NoObserver no_observer;
+    fold(x, y, width, stages, Slice<V>{}, no_observer);
   }
 };
 
-template <class W, class Shape> using ProductTile = Tile<Dot, W, Shape, 1, 4>;
+template <class W, class Shape> using ProductTile = ThreadTile<Dot, W, Shape, 1, 4>;
 
 }  // namespace gpu
 }  // namespace tops

@@ -1,4 +1,4 @@
-// Kernels that read or write by index, and those that count. None touches a place that is out of range.
+// Kernels that read or write by index, and those that count. None touches an element that is out of range.
 //
 // Where an index stands for a contiguous row, a thread moves `Width` neighbouring elements at once.
 #pragma once
@@ -6,9 +6,9 @@
 namespace tops {
 namespace gpu {
 
-inline bool check_place(int64_t place, TOPS_CONSTANT const IndexArgs& args,
+inline bool check_index(int64_t element, TOPS_CONSTANT const IndexArgs& args,
                         TOPS_THREAD const Buffers& buffers) {
-  if (is_inside(place, args.extent)) return true;
+  if (is_inside(element, args.extent)) return true;
   *array_at<uint32_t>(buffers, IndexArgs::kFault) = kIndexOutOfRange;
   return false;
 }
@@ -26,7 +26,8 @@ TOPS_INLINE void store_side(TOPS_CONSTANT const IndexArgs& args, TOPS_THREAD con
   P::template store<Width>(Operand{buffers.at[side], args.formats[side]}, offset, Index(1), values, false);
 }
 
-// The dense side is the output, and the table is x. Each thread asks for `Unroll` packs before it writes any.
+// The table is the operand that is indexed, and the dense side is the one that is walked in order. Here the
+// table is x and the dense side is the output. Each thread loads `Unroll` packs before it writes any.
 template <class T, class Index, int Rank, int Width, int Unroll> struct Take {
   using Args = IndexArgs;
   using P = Port<T, kPacked>;
@@ -37,20 +38,20 @@ template <class T, class Index, int Rank, int Width, int Unroll> struct Take {
                               TOPS_SHARED Shared&) {
     const Index first = Index(self.block) * (Unroll * kThreads) + self.index;
     Offsets<Index, 3> offsets[Unroll];
-    int64_t places[Unroll];
+    int64_t elements[Unroll];
     TOPS_UNROLL for (int u = 0; u < Unroll; ++u) {
       offsets[u] = locate<Rank, 3>(args.nest, least<Index>(first + u * kThreads, Index(args.count) - 1));
       const int64_t index = array_at<int64_t>(buffers, Args::kIndices)[offsets[u].at[Args::kIndices]];
-      places[u] = wrapped_index(index, args.extent);
+      elements[u] = wrapped_index(index, args.extent);
     }
     Pack<T, Width> packs[Unroll];
     TOPS_UNROLL for (int u = 0; u < Unroll; ++u) {
-      const int64_t place = is_inside(places[u], args.extent) ? places[u] : 0;
+      const int64_t element = is_inside(elements[u], args.extent) ? elements[u] : 0;
       packs[u] = fetch_side<P, Width>(args, buffers, Args::kTable,
-                                      offsets[u].at[Args::kTable] + place * args.stride);
+                                      offsets[u].at[Args::kTable] + element * args.stride);
     }
     TOPS_UNROLL for (int u = 0; u < Unroll; ++u) {
-      if (first + u * kThreads >= Index(args.count) || !check_place(places[u], args, buffers)) continue;
+      if (first + u * kThreads >= Index(args.count) || !check_index(elements[u], args, buffers)) continue;
       LaneOf<T> values[Width];
       TOPS_UNROLL for (int n = 0; n < Width; ++n) values[n] = P::template lane<T>(packs[u].at[n], Format{});
       store_side<P, Width>(args, buffers, Args::kDense, offsets[u].at[Args::kDense], values);
@@ -59,14 +60,14 @@ template <class T, class Index, int Rank, int Width, int Unroll> struct Take {
 };
 
 // For the scatters the dense side is the values, and the table is the output. Each line's indices have been
-// sorted, so the values for one place form a run, in their own order, and one thread writes that place.
+// sorted, so the values for one element form a run, in their own order, and one thread writes that element.
 template <class Index> struct SortedLine {
   Index line;
   Index position;
   Index dense;  // the offsets at which the line starts
   Index table;
-  TOPS_GLOBAL const Index* places;   // in the table; one that is out of range is the table's extent
-  TOPS_GLOBAL const Index* sources;  // along the dense side
+  TOPS_GLOBAL const Index* elements;  // in the table; one that is out of range is the table's extent
+  TOPS_GLOBAL const Index* sources;   // along the dense side
 };
 
 template <class Index>
@@ -85,7 +86,7 @@ TOPS_INLINE SortedLine<Index> sorted_line(Thread self, TOPS_CONSTANT const Index
           array_at<Index>(buffers, IndexArgs::kSources) + start.at[IndexArgs::kIndices]};
 }
 
-// The last of a run writes its value.
+// The thread at the end of a run writes its value.
 template <class Values, class Out, class Index, int Width> struct Scatter {
   using Args = IndexArgs;
   using Shared = NoShared;
@@ -95,23 +96,23 @@ template <class Values, class Out, class Index, int Width> struct Scatter {
                               TOPS_SHARED Shared&) {
     if (self.in_grid() >= args.count) return;
     const SortedLine<Index> own = sorted_line<Index>(self, args, buffers);
-    const Index place = own.places[own.position];
-    if (own.position + 1 < Index(args.length) && own.places[own.position + 1] == place) return;
-    if (!check_place(place, args, buffers)) return;
+    const Index element = own.elements[own.position];
+    if (own.position + 1 < Index(args.length) && own.elements[own.position + 1] == element) return;
+    if (!check_index(element, args, buffers)) return;
     const auto pack = fetch_side<Values, Width>(
         args, buffers, Args::kDense, own.dense + own.sources[own.position] * Index(args.dense_step));
     Lane<uint64_t> values[Width];
     TOPS_UNROLL for (int n = 0; n < Width; ++n) {
       values[n] = Values::template lane<uint64_t>(pack.at[n], args.formats[Args::kDense]);
     }
-    store_side<Out, Width>(args, buffers, Args::kTable, own.table + place * Index(args.stride), values);
+    store_side<Out, Width>(args, buffers, Args::kTable, own.table + element * Index(args.stride), values);
   }
 };
 
-// The first of a run adds all its values. So that a long run takes few steps, earlier launches total its
-// pieces of 64 values, of 64 such pieces, and so on. Pieces are counted from the run's start, so the other
-// runs change no bit. A piece covers one multiple of its length, and that says which thread totals it and
-// where that goes.
+// The thread at the start of a run adds all its values. So that a long run takes few steps, earlier launches
+// total its pieces of 64 values, of 64 such pieces, and so on. Pieces are counted from the run's start, so
+// the other runs change no bit. A piece covers one multiple of its length, and that says which thread totals
+// it and where that goes.
 template <class M, class W, class Values, class Out, class Index, int Width> struct ScatterAdd {
   using Args = IndexArgs;
   using V = LaneOf<W>;
@@ -119,8 +120,8 @@ template <class M, class W, class Values, class Out, class Index, int Width> str
   using Shared = NoShared;
   enum { kThreads = kBlockThreads, kResidentBlocks = 1, kAtOnce = Width > 4 ? 2 : 4 };
 
-  static TOPS_INLINE bool holds(TOPS_CONSTANT const Args& args, Line own, Index position, Index place) {
-    return position >= 0 && position < Index(args.length) && own.places[position] == place;
+  static TOPS_INLINE bool holds(TOPS_CONSTANT const Args& args, Line own, Index position, Index element) {
+    return position >= 0 && position < Index(args.length) && own.elements[position] == element;
   }
 
   static TOPS_INLINE TOPS_GLOBAL Slot<Sums<V>>* totals_of(TOPS_CONSTANT const Args& args,
@@ -130,14 +131,14 @@ template <class M, class W, class Values, class Out, class Index, int Width> str
     return array_at<Slot<Sums<V>>>(buffers, Args::kTotals) + (number * args.lines + own.line) * Width;
   }
 
-  // Adds the values for `place` from `start` on, as far as `end`, in pieces of up to `level`.
+  // Adds the values for `element` from `start` on, as far as `end`, in pieces of up to `level`.
   static TOPS_INLINE void add_run(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
-                                  Line own, Index place, Index start, Index end, int level,
+                                  Line own, Index element, Index start, Index end, int level,
                                   TOPS_THREAD Sums<V>* sums) {
-    if (!holds(args, own, start + (1 << kRunPieceBits) - 1, place)) level = 0;
+    if (!holds(args, own, start + (1 << kRunPieceBits) - 1, element)) level = 0;
     TOPS_ROLLED for (; level > 0; --level) {
       const Index size = Index(1) << level * kRunPieceBits;
-      TOPS_ROLLED for (; size <= end - start && own.places[start + size - 1] == place; start += size) {
+      TOPS_ROLLED for (; size <= end - start && own.elements[start + size - 1] == element; start += size) {
         TOPS_GLOBAL const Slot<Sums<V>>* totals = totals_of(args, buffers, own, level, start);
         TOPS_UNROLL for (int n = 0; n < Width; ++n) sums[n] = M::merge(sums[n], from_slot(totals[n]));
       }
@@ -148,7 +149,7 @@ template <class M, class W, class Values, class Out, class Index, int Width> str
       TOPS_UNROLL for (int u = 0; u < kAtOnce; ++u) {
         const Index position = least<Index>(start + u, end - 1);
         const Index offset = own.dense + own.sources[position] * Index(args.dense_step);
-        is_own[u] = own.places[position] == place && start + u < end;
+        is_own[u] = own.elements[position] == element && start + u < end;
         if (is_own[u]) packs[u] = fetch_side<Values, Width>(args, buffers, Args::kDense, offset);
       }
       TOPS_UNROLL for (int u = 0; u < kAtOnce; ++u) {
@@ -168,18 +169,18 @@ template <class M, class W, class Values, class Out, class Index, int Width> str
 
   // The start of the whole piece of `size` that covers `position`, or -1.
   static TOPS_INLINE Index piece_at(TOPS_CONSTANT const Args& args, Line own, Index position, Index size) {
-    const Index place = own.places[position];
-    if (!holds(args, own, position - size / 2, place) && !holds(args, own, position + size / 2, place))
+    const Index element = own.elements[position];
+    if (!holds(args, own, position - size / 2, element) && !holds(args, own, position + size / 2, element))
       return -1;
     Index first = 0;
     for (Index last = position; first < last;) {
       const Index middle = (first + last) / 2;
-      const bool is_before = own.places[middle] < place;
+      const bool is_before = own.elements[middle] < element;
       first = is_before ? middle + 1 : first;
       last = is_before ? last : middle;
     }
     const Index start = first + ((position - first) & -size);
-    return holds(args, own, start + size - 1, place) ? start : -1;
+    return holds(args, own, start + size - 1, element) ? start : -1;
   }
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
@@ -189,16 +190,16 @@ template <class M, class W, class Values, class Out, class Index, int Width> str
     const Index size = args.writes ? 1 : Index(1) << args.level * kRunPieceBits;
     const Index start = args.writes ? own.position : piece_at(args, own, own.position * size, size);
     if (start < 0) return;
-    const Index place = own.places[start];
-    if (args.writes && (holds(args, own, start - 1, place) || !check_place(place, args, buffers))) return;
+    const Index element = own.elements[start];
+    if (args.writes && (holds(args, own, start - 1, element) || !check_index(element, args, buffers))) return;
 
-    const Index target = own.table + place * Index(args.stride);
+    const Index target = own.table + element * Index(args.stride);
     Pack<typename Out::Stored, Width> before = {};
     if (args.writes) before = fetch_side<Out, Width>(args, buffers, Args::kTable, target);
     Sums<V> sums[Width];
     TOPS_UNROLL for (int n = 0; n < Width; ++n) sums[n] = M::template start<V>();
-    add_run(args, buffers, own, place, start, args.writes ? Index(args.length) : start + size, args.level - 1,
-            sums);
+    add_run(args, buffers, own, element, start, args.writes ? Index(args.length) : start + size,
+            args.level - 1, sums);
     if (!args.writes) {
       TOPS_GLOBAL Slot<Sums<V>>* totals = totals_of(args, buffers, own, args.level, start);
       TOPS_UNROLL for (int n = 0; n < Width; ++n) totals[n] = to_slot(sums[n]);
@@ -219,17 +220,18 @@ struct WriteCoordinates {
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared&) {
-    int64_t place = self.in_grid();
-    if (place >= args.count || array_at<uint8_t>(buffers, Args::kX)[place] == 0) return;
-    const int64_t column = array_at<int64_t>(buffers, Args::kRanks)[place] - 1;
-    for (int axis = 0; axis < args.nest.rank; place /= args.nest.axes[axis++].extent) {
+    int64_t element = self.in_grid();
+    if (element >= args.count || array_at<uint8_t>(buffers, Args::kX)[element] == 0) return;
+    const int64_t column = array_at<int64_t>(buffers, Args::kRanks)[element] - 1;
+    for (int axis = 0; axis < args.nest.rank; element /= args.nest.axes[axis++].extent) {
       const int64_t row = args.nest.rank - 1 - axis;
-      array_at<int64_t>(buffers, Args::kOut)[row * args.found + column] = place % args.nest.axes[axis].extent;
+      array_at<int64_t>(buffers, Args::kOut)[row * args.found + column] =
+          element % args.nest.axes[axis].extent;
     }
   }
 };
 
-// Blocks take turns at several copies of the bins, so that fewer threads meet at one.
+// Blocks are dealt out over several copies of the bins, so that fewer atomics contend.
 template <class X> struct CountInBins {
   using Args = CountArgs;
   using Shared = NoShared;

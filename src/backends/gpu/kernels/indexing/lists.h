@@ -1,4 +1,5 @@
-// A list for each row. Threads append to them in any order, and a block then sorts each, so runs repeat.
+// A list of entries for each row. Threads append in any order, and a block then sorts each list, so that the
+// results are reproducible.
 #pragma once
 
 namespace tops {
@@ -70,7 +71,7 @@ struct SortLists {
 };
 
 // One block turns the counts into starts, with the total after the last, and clears them.
-struct PlaceLists {
+struct ScanListCounts {
   using Args = ListArgs;
   enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
   struct Shared {

@@ -1,7 +1,7 @@
 // Radix sort and radix select, a byte of the key at a time. A block has a thread for each value of a byte.
 //
 // A pass of the sort is three steps, so that no block waits for another: CountDigits, a running sum of its
-// counts, and MoveByDigit.
+// counts, and ScatterByDigit.
 #pragma once
 
 namespace tops {
@@ -14,28 +14,28 @@ template <class U> TOPS_INLINE uint32_t digit_of(U key, int shift) {
 }
 
 // The part of a line that a block has.
-struct Stretch {
+struct Segment {
   int64_t line;
   int64_t number;  // among the line's
   int64_t first;
   int32_t count;
 };
 
-TOPS_INLINE Stretch stretch_of(Thread self, TOPS_CONSTANT const SortArgs& args) {
-  const uint32_t line = self.block / uint32_t(args.stretches);
-  const int64_t number = self.block - line * uint32_t(args.stretches);
+TOPS_INLINE Segment segment_of(Thread self, TOPS_CONSTANT const SortArgs& args) {
+  const uint32_t line = self.block / uint32_t(args.segments);
+  const int64_t number = self.block - line * uint32_t(args.segments);
   return {line, number, number * args.span,
           int32_t(least<int64_t>(args.span, args.length - number * args.span))};
 }
 
 template <class U>
-TOPS_INLINE TOPS_GLOBAL const U* values_of(Stretch stretch, TOPS_CONSTANT const SortArgs& args,
+TOPS_INLINE TOPS_GLOBAL const U* values_of(Segment segment, TOPS_CONSTANT const SortArgs& args,
                                            TOPS_THREAD const Buffers& buffers) {
-  return array_at<U>(buffers, SortArgs::kValues) + (stretch.line * args.length + stretch.first);
+  return array_at<U>(buffers, SortArgs::kValues) + (segment.line * args.length + segment.first);
 }
 
-// The position in a tile of a thread's n-th element. Each warp has neighbours, and takes them a warp at a
-// time.
+// The position in a tile of a thread's n-th element. Each warp has a contiguous range, and reads 32 elements
+// of it at a time.
 template <int Each> TOPS_INLINE int position_in_tile(Thread self, int n) {
   return self.index / kWarp * (kWarp * Each) + self.index % kWarp + n * kWarp;
 }
@@ -60,14 +60,14 @@ TOPS_INLINE uint32_t digit_in_tile(Thread self, int n, int count, typename Keys:
 }
 
 // A line's counts lie digit after digit, so their running sums say where each tile's share of a digit ends.
-template <class Place>
-TOPS_INLINE TOPS_GLOBAL Place* own_count(Thread self, Stretch tile, TOPS_CONSTANT const SortArgs& args,
+template <class Index>
+TOPS_INLINE TOPS_GLOBAL Index* own_count(Thread self, Segment tile, TOPS_CONSTANT const SortArgs& args,
                                          TOPS_THREAD const Buffers& buffers) {
-  return array_at<Place>(buffers, SortArgs::kCounts) +
-         ((tile.line * kDigits + self.index) * args.stretches + tile.number);
+  return array_at<Index>(buffers, SortArgs::kCounts) +
+         ((tile.line * kDigits + self.index) * args.segments + tile.number);
 }
 
-template <class Keys, class Place, int Each> struct CountDigits {
+template <class Keys, class Index, int Each> struct CountDigits {
   using Args = SortArgs;
   using U = typename Keys::U;
   enum { kThreads = kBlockThreads, kResidentBlocks = 4 };
@@ -77,7 +77,7 @@ template <class Keys, class Place, int Each> struct CountDigits {
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
-    const Stretch tile = stretch_of(self, args);
+    const Segment tile = segment_of(self, args);
     U bits[Each];
     read_tile<Each>(self, values_of<U>(tile, args, buffers), tile.count, bits);
     shared.counts[self.index] = 0;
@@ -87,20 +87,20 @@ template <class Keys, class Place, int Each> struct CountDigits {
     }
     native::barrier();
     const uint32_t padding = self.index == kDigits - 1 ? kThreads * Each - tile.count : 0;
-    *own_count<Place>(self, tile, args, buffers) = shared.counts[self.index] - padding;
+    *own_count<Index>(self, tile, args, buffers) = shared.counts[self.index] - padding;
   }
 };
 
 // Orders a tile by one digit in shared memory, so that the elements with one digit are written together.
-template <class Keys, class Place, int Each> struct MoveByDigit {
+template <class Keys, class Index, int Each> struct ScatterByDigit {
   using Args = SortArgs;
   using U = typename Keys::U;
-  using Word = typename Choose<(sizeof(U) > sizeof(Place)), U, Place>::Type;
+  using Word = typename Choose<(sizeof(U) > sizeof(Index)), U, Index>::Type;
   enum { kThreads = kBlockThreads, kResidentBlocks = 3, kTile = kThreads * Each };
   struct Shared {
     Word tile[kTile];
     uint32_t counts[kBlockWarps][kDigits];
-    Place moves[kDigits];  // from a position in the ordered tile to that in the new lines
+    Index moves[kDigits];  // from a position in the ordered tile to that in the new lines
     WarpTotals totals;
   };
 
@@ -117,9 +117,9 @@ template <class Keys, class Place, int Each> struct MoveByDigit {
 
   template <class To, class From>
   static TOPS_INLINE void write(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
-                                int buffer, Stretch tile, TOPS_THREAD const Place* targets,
+                                int buffer, Segment tile, TOPS_THREAD const Index* targets,
                                 TOPS_THREAD const From* items) {
-    const Place end = Place(tile.line + 1) * Place(args.kept.extent);
+    const Index end = Index(tile.line + 1) * Index(args.kept.extent);
     TOPS_UNROLL for (int n = 0; n < Each; ++n) {
       if (targets[n] < end) array_at<To>(buffers, buffer)[targets[n]] = To(items[n]);
     }
@@ -127,11 +127,11 @@ template <class Keys, class Place, int Each> struct MoveByDigit {
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
-    const Stretch tile = stretch_of(self, args);
+    const Segment tile = segment_of(self, args);
     U bits[Each];
     read_tile<Each>(self, values_of<U>(tile, args, buffers), tile.count, bits);
-    const Place start =
-        self.index == 0 && tile.number == 0 ? 0 : own_count<Place>(self, tile, args, buffers)[-1];
+    const Index start =
+        self.index == 0 && tile.number == 0 ? 0 : own_count<Index>(self, tile, args, buffers)[-1];
     TOPS_UNROLL for (int warp = 0; warp < kBlockWarps; ++warp) shared.counts[warp][self.index] = 0;
     native::barrier();
 
@@ -146,7 +146,7 @@ template <class Keys, class Place, int Each> struct MoveByDigit {
     uint32_t total = 0;
     TOPS_UNROLL for (int warp = 0; warp < kBlockWarps; ++warp) total += shared.counts[warp][self.index];
     uint32_t before = prefix_in_block(self, total, shared.totals).before;
-    shared.moves[self.index] = Place(tile.line) * Place(args.kept.extent) + start - before;
+    shared.moves[self.index] = Index(tile.line) * Index(args.kept.extent) + start - before;
     TOPS_UNROLL for (int warp = 0; warp < kBlockWarps; ++warp) {
       const uint32_t count = shared.counts[warp][self.index];
       shared.counts[warp][self.index] = before;
@@ -158,36 +158,37 @@ template <class Keys, class Place, int Each> struct MoveByDigit {
       ranks[n] = (ranks[n] >> kDigitBits) + counts[digit_of(ranks[n], 0)];
       shared.tile[ranks[n]] = bits[n];
     }
-    Place places[Each];
-    TOPS_UNROLL for (int n = 0; n < Each; ++n) places[n] =
-        Place(tile.first) + position_in_tile<Each>(self, n);
-    if (args.reads_places) {
-      TOPS_GLOBAL const Place* all = array_at<Place>(buffers, Args::kPlaces);
-      read_tile<Each>(self, all + (tile.line * args.length + tile.first), tile.count, places);
+    Index indices[Each];
+    TOPS_UNROLL for (int n = 0; n < Each; ++n) indices[n] =
+        Index(tile.first) + position_in_tile<Each>(self, n);
+    if (args.reads_indices) {
+      TOPS_GLOBAL const Index* all = array_at<Index>(buffers, Args::kIndices);
+      read_tile<Each>(self, all + (tile.line * args.length + tile.first), tile.count, indices);
     }
     native::barrier();
 
     U values[Each];
-    Place targets[Each];
+    Index targets[Each];
     TOPS_UNROLL for (int n = 0; n < Each; ++n) {
       values[n] = U(shared.tile[n * kThreads + self.index]);
-      const Place move = shared.moves[digit_of(Keys::of(values[n], args), args.shift)];
-      targets[n] = n * kThreads < tile.count - self.index ? move + (n * kThreads + self.index) : ~Place(0);
+      const Index move = shared.moves[digit_of(Keys::of(values[n], args), args.shift)];
+      targets[n] = n * kThreads < tile.count - self.index ? move + (n * kThreads + self.index) : ~Index(0);
     }
     if (args.writes_values) write<U>(args, buffers, Args::kNewValues, tile, targets, values);
-    if (args.place_bytes == 0) return;
+    if (args.index_bytes == 0) return;
     native::barrier();
-    TOPS_UNROLL for (int n = 0; n < Each; ++n) shared.tile[ranks[n]] = places[n];
+    TOPS_UNROLL for (int n = 0; n < Each; ++n) shared.tile[ranks[n]] = indices[n];
     native::barrier();
-    TOPS_UNROLL for (int n = 0; n < Each; ++n) places[n] = Place(shared.tile[n * kThreads + self.index]);
-    if (args.place_bytes == 4) return write<uint32_t>(args, buffers, Args::kNewPlaces, tile, targets, places);
-    write<uint64_t>(args, buffers, Args::kNewPlaces, tile, targets, places);
+    TOPS_UNROLL for (int n = 0; n < Each; ++n) indices[n] = Index(shared.tile[n * kThreads + self.index]);
+    if (args.index_bytes == 4)
+      return write<uint32_t>(args, buffers, Args::kNewIndices, tile, targets, indices);
+    write<uint64_t>(args, buffers, Args::kNewIndices, tile, targets, indices);
   }
 };
 
-// Keeps the k elements of each stretch that would sort first, in the order in which they are. A stretch of
-// one tile is read once.
-template <class Keys, class Place, int Each> struct SelectFirst {
+// Keeps the k elements of each segment that would sort first, in their present order. A segment of one tile
+// is read once.
+template <class Keys, class Index, int Each> struct RadixSelect {
   using Args = SortArgs;
   using U = typename Keys::U;
   using Key = typename Choose<sizeof(U) == 8, uint64_t, uint32_t>::Type;
@@ -248,16 +249,16 @@ template <class Keys, class Place, int Each> struct SelectFirst {
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
-    const Stretch stretch = stretch_of(self, args);
-    TOPS_GLOBAL const U* values = values_of<U>(stretch, args, buffers);
+    const Segment segment = segment_of(self, args);
+    TOPS_GLOBAL const U* values = values_of<U>(segment, args, buffers);
     Key keys[Each];
-    const Cut cut = find_cut(self, args, values, stretch.count, keys, shared);
+    const Cut cut = find_cut(self, args, values, segment.count, keys, shared);
 
     // A tile's two counts share a word: those below the cut, and above them those within it.
     uint32_t all_below = 0;
     uint32_t all_within = 0;
-    TOPS_ROLLED for (int first = 0; first < stretch.count; first += kTile) {
-      if (stretch.count > kTile) read_keys(self, args, values + first, stretch.count - first, keys);
+    TOPS_ROLLED for (int first = 0; first < segment.count; first += kTile) {
+      if (segment.count > kTile) read_keys(self, args, values + first, segment.count - first, keys);
       uint32_t are_below = 0;
       uint32_t are_within = 0;
       TOPS_UNROLL for (int n = 0; n < Each; ++n) {
@@ -280,11 +281,11 @@ template <class Keys, class Place, int Each> struct SelectFirst {
         const uint32_t earlier = within + votes_before(self, votes_within);
         if (is_below || (is_within && earlier < cut.wanted)) {
           const int position = first + position_in_tile<Each>(self, n);
-          const int64_t offset = stretch.line * args.kept.extent + stretch.number * args.k + below +
+          const int64_t offset = segment.line * args.kept.extent + segment.number * args.k + below +
                                  votes_before(self, votes_below) + least(earlier, cut.wanted);
-          const Place place = first_place(args, buffers, stretch.line, Place(stretch.first + position));
+          const Index origin = original_index(args, buffers, segment.line, Index(segment.first + position));
           array_at<U>(buffers, Args::kNewValues)[offset] = values[position];
-          write_place(args, buffers, offset, place);
+          write_index(args, buffers, offset, origin);
         }
         below += native::popcount(votes_below);
         within += native::popcount(votes_within);

@@ -1,7 +1,7 @@
 // A bitonic sort of lines that fit a block's shared memory. radix.h has the kernels for longer ones.
 //
 // All of them move elements as unsigned integers U, and work out each one's key as they read it, so the
-// sorted values keep their bits. A Place can number all the elements.
+// sorted values keep their bits. An Index can number all the elements.
 #pragma once
 
 namespace tops {
@@ -14,19 +14,19 @@ template <class Bits, bool IsFloat> struct SortKeys {
   }
 };
 
-// Where the element that is now at `position` of a line was at first.
-template <class Place>
-TOPS_INLINE Place first_place(TOPS_CONSTANT const SortArgs& args, TOPS_THREAD const Buffers& buffers,
-                              int64_t line, Place position) {
-  if (!args.reads_places) return position;
-  return array_at<Place>(buffers, SortArgs::kPlaces)[line * args.length + position];
+// The original index of the element that is now at `position` of a line.
+template <class Index>
+TOPS_INLINE Index original_index(TOPS_CONSTANT const SortArgs& args, TOPS_THREAD const Buffers& buffers,
+                                 int64_t line, Index position) {
+  if (!args.reads_indices) return position;
+  return array_at<Index>(buffers, SortArgs::kIndices)[line * args.length + position];
 }
 
-template <class Place>
-TOPS_INLINE void write_place(TOPS_CONSTANT const SortArgs& args, TOPS_THREAD const Buffers& buffers,
-                             int64_t offset, Place place) {
-  if (args.place_bytes == 4) array_at<uint32_t>(buffers, SortArgs::kNewPlaces)[offset] = uint32_t(place);
-  if (args.place_bytes == 8) array_at<uint64_t>(buffers, SortArgs::kNewPlaces)[offset] = place;
+template <class Index>
+TOPS_INLINE void write_index(TOPS_CONSTANT const SortArgs& args, TOPS_THREAD const Buffers& buffers,
+                             int64_t offset, Index origin) {
+  if (args.index_bytes == 4) array_at<uint32_t>(buffers, SortArgs::kNewIndices)[offset] = uint32_t(origin);
+  if (args.index_bytes == 8) array_at<uint64_t>(buffers, SortArgs::kNewIndices)[offset] = origin;
 }
 
 // A key above a position. No two of a line are equal, so the sort is stable.
@@ -60,7 +60,7 @@ struct TaggedWord {
 // Every comparison is of two registers. A thread holds the 16 entries whose numbers differ only in a window
 // of four bits, and the window moves by a trip through shared memory. Runs that must descend are held
 // inverted.
-template <class Keys, class Place, int ThreadBits> struct BitonicSort {
+template <class Keys, class Index, int ThreadBits> struct BitonicSort {
   using Args = SortArgs;
   using U = typename Keys::U;
   using Entry = typename Choose<(sizeof(U) > 2), Tagged<U>, TaggedWord>::Type;
@@ -174,7 +174,8 @@ template <class Keys, class Place, int ThreadBits> struct BitonicSort {
           Entry::position_of(shared.tile[swizzled((line << levels) + n - line * int(kept.extent))]);
       if (args.writes_values)
         array_at<U>(buffers, Args::kNewValues)[first + n] = values[line * length + position];
-      write_place(args, buffers, first + n, first_place(args, buffers, first_line + line, Place(position)));
+      write_index(args, buffers, first + n,
+                  original_index(args, buffers, first_line + line, Index(position)));
     }
   }
 };

@@ -1,18 +1,20 @@
-// attention, with no scores in memory.
+// attention with an online softmax, so that no score is written to memory.
 //
-// Each part of a row's keys gets a softmax and a weighted sum of its own, and the parts are joined from first
-// to last. One block may do that as it goes, or many may leave their parts to JoinParts. The arithmetic is
-// the same, so a row's bits depend neither on the other rows nor on keys that it does not see.
+// A row's keys are cut into parts. Each part gets a softmax and a weighted sum of its own, and the parts are
+// merged from first to last. One block may do that as it goes, or many may leave their parts to
+// MergeAttentionParts (split-KV). The arithmetic is the same, so a row's bits depend neither on the other
+// rows nor on keys that it does not see.
 #pragma once
 
 namespace tops {
 namespace gpu {
 
-// How an entry of the notes starts. A part's weighted sums follow its Powers.
-enum { kNotedTop, kNotedTotal, kNotedSum, kRowNoteSize };
+// The layout of an entry of kStats: the greatest score, the sum of the exponentials, and then a part's
+// weighted sums or, for the backward pass, a band's share of dot(dO, O).
+enum { kSavedMax, kSavedExpSum, kSavedSum, kRowStatsSize };
 
 // A block has a tile of rows, a band of the result's columns, and one part of the keys or all.
-template <class W, class Shape> struct Attend {
+template <class W, class Shape> struct AttentionForward {
   using Args = AttentionArgs;
   using V = Lane<W>;
   using Products = HeadProducts<W, Shape>;
@@ -63,11 +65,11 @@ template <class W, class Shape> struct Attend {
     TOPS_THREAD Own& tile = work.tile;
     tile.clear(tile.self);
     Products::add_dots(tile, work.head, Args::kQ, work.first_row, Args::kK, first_key, args.width, shared);
-    JoinedPowers<V> joins[kRows];
+    JoinedPowers<V> merges[kRows];
     native::barrier();
     TOPS_UNROLL for (int r = 0; r < kRows; ++r) {
-      joins[r] = JoinedPowers<V>::of(work.powers[r], hold_powers(work, r, first_key, shared));
-      work.powers[r] = joins[r].both;
+      merges[r] = JoinedPowers<V>::of(work.powers[r], hold_powers(work, r, first_key, shared));
+      work.powers[r] = merges[r].both;
     }
     native::barrier();  // the powers are whole
     const HeadColumns<W> values = {work.head.rows(Args::kV), first_key};
@@ -77,7 +79,7 @@ template <class W, class Shape> struct Attend {
           Products::weighted(tile.self, values, count, work.first_column(panel), args.value_width, shared);
       TOPS_UNROLL for (int n = 0; n < kRows * kColumns; ++n) {
         TOPS_THREAD V& sum = work.sums[panel][n / kColumns][n % kColumns];
-        sum = joins[n / kColumns].sum(sum, part.at[n / kColumns][n % kColumns]);
+        sum = merges[n / kColumns].sum(sum, part.at[n / kColumns][n % kColumns]);
       }
     }
   }
@@ -98,14 +100,14 @@ template <class W, class Shape> struct Attend {
       if (!is_hidden[c]) scores[c] = work.head.score(row, key, work.tile.sum(r, c), scores[c]).x;
       part.top = max_unordered(part.top, scores[c]);
     }
-    part.top = along_row<Shape::kAcross, Greatest>(part.top);
+    part.top = along_row<Shape::kAcross, MaxOp>(part.top);
     TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
       const V power = part.power(scores[c]) * unit;
       shared.held.at[work.tile.row(r)][work.tile.column(c)] =
           to_slot(select(is_hidden[c], hidden_mark<V>(), power));
       part.total = part.total + power;
     }
-    part.total = along_row<Shape::kAcross, Adding>(part.total);
+    part.total = along_row<Shape::kAcross, SumOp>(part.total);
     return part;
   }
 
@@ -113,34 +115,34 @@ template <class W, class Shape> struct Attend {
     TOPS_CONSTANT const Args& args = *work.head.args;
     const int32_t row = work.first_row + work.tile.row(r);
     const bool is_part = args.result == Args::kParts;
-    const bool is_note = args.result == Args::kRowNotes;
-    const HeadRows<W> other = work.head.rows(is_note ? Args::kGrad : Args::kOut, false);
-    TOPS_GLOBAL V* note = is_part ? work.head.notes(row, work.part, kNotedSum + args.value_width)
-                                  : work.head.notes(row, work.band, kRowNoteSize);
+    const bool is_stats = args.result == Args::kRowStats;
+    const HeadRows<W> other = work.head.rows(is_stats ? Args::kGrad : Args::kOut, false);
+    TOPS_GLOBAL V* stats = is_part ? work.head.stats_at(row, work.part, kSavedSum + args.value_width)
+                                   : work.head.stats_at(row, work.band, kRowStatsSize);
     V along = 0;
     TOPS_UNROLL for (int n = 0; n < kPanels * kColumns; ++n) {
       const int32_t column = work.first_column(n / kColumns) + work.tile.column(n % kColumns);
       if (row >= args.rows || column >= args.value_width) continue;
       const V sum = work.sums[n / kColumns][r][n % kColumns];
       if (is_part) {
-        note[kNotedSum + column] = sum;
-      } else if (is_note) {
+        stats[kSavedSum + column] = sum;
+      } else if (is_stats) {
         along = fma(sum, other.load(other.row(row), column), along);
       } else {
         other.store(other.row(row), column, work.powers[r].mean(sum));
       }
     }
-    if (is_note) along = along_row<Shape::kAcross, Adding>(along);
+    if (is_stats) along = along_row<Shape::kAcross, SumOp>(along);
     const bool leads = row < args.rows && work.tile.column(0) == 0;
-    if (!leads || !(is_note || (is_part && work.band == 0))) return;
-    note[kNotedTop] = work.powers[r].top;
-    note[kNotedTotal] = work.powers[r].total;
-    if (is_note) note[kNotedSum] = work.powers[r].mean(along);
+    if (!leads || !(is_stats || (is_part && work.band == 0))) return;
+    stats[kSavedMax] = work.powers[r].top;
+    stats[kSavedExpSum] = work.powers[r].total;
+    if (is_stats) stats[kSavedSum] = work.powers[r].mean(along);
   }
 };
 
-// A thread has one element of the result.
-template <class W> struct JoinParts {
+// Merges the parts of split-KV. A thread has one element of the result.
+template <class W> struct MergeAttentionParts {
   using Args = AttentionArgs;
   using V = Lane<W>;
   using Shared = NoShared;
@@ -157,20 +159,20 @@ template <class W> struct JoinParts {
     Powers<V> powers = Powers<V>::none();
     V sum = 0;
     for (int32_t part = 0; part * kKeysInPart < seen; ++part) {
-      TOPS_GLOBAL const V* note = head.notes(row, part, kNotedSum + args.value_width);
-      const V top = note[kNotedTop];
-      const V total = note[kNotedTotal];
-      const JoinedPowers<V> joined = JoinedPowers<V>::of(powers, Powers<V>{top, total});
-      powers = joined.both;
-      sum = joined.sum(sum, note[kNotedSum + column]);
+      TOPS_GLOBAL const V* stats = head.stats_at(row, part, kSavedSum + args.value_width);
+      const V top = stats[kSavedMax];
+      const V total = stats[kSavedExpSum];
+      const JoinedPowers<V> merged = JoinedPowers<V>::of(powers, Powers<V>{top, total});
+      powers = merged.both;
+      sum = merged.sum(sum, stats[kSavedSum + column]);
     }
     const HeadRows<W> out = head.rows(Args::kOut);
     out.store(out.row(row), column, powers.mean(sum));
   }
 };
 
-// The gradient of q, k or v. A block keeps a band of one tile of its rows, and goes through the square tiles
-// of scores that those have a part in, finding them anew. So each element has one thread and one order.
+// The gradient of q, k or v. A block keeps a band of one tile of that gradient's rows, and recomputes each
+// square tile of scores that contributes to it. So one thread sums each element, in a fixed order.
 template <class W, class Shape> struct AttentionGradient {
   using Args = AttentionArgs;
   using V = Lane<W>;
@@ -183,12 +185,12 @@ template <class W, class Shape> struct AttentionGradient {
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
-    const bool by_queries = args.result == Args::kByQueries;
+    const bool by_queries = args.result == Args::kQueryGradient;
     const int32_t band = int32_t(self.block % args.bands);
     const int32_t first = int32_t(self.block / args.bands % args.tiles) * kSide;
     const Head<W> head = Head<W>::open(args, buffers, self.block / args.bands / args.tiles);
-    const int32_t width = args.result == Args::kByValues ? args.value_width : args.width;
-    const int weighted = by_queries ? Args::kK : args.result == Args::kByKeys ? Args::kQ : Args::kGrad;
+    const int32_t width = args.result == Args::kValueGradient ? args.value_width : args.width;
+    const int weighted = by_queries ? Args::kK : args.result == Args::kKeyGradient ? Args::kQ : Args::kGrad;
     const int32_t end = by_queries ? head.seen(first, kSide) : args.rows;
     Own panels[kPanels];
     TOPS_UNROLL for (int panel = 0; panel < kPanels; ++panel) panels[panel].clear(self.index);
@@ -220,61 +222,64 @@ template <class W, class Shape> struct AttentionGradient {
     }
   }
 
-  // Holds a tile's weights for v's gradient, and else the gradients of its products q.k.
+  // Leaves a tile of factors in shared memory: the softmax's weights P for v's gradient, and otherwise the
+  // gradients of the products q.k. Those are P (dP - delta) times the score's derivative, where delta is
+  // dot(dO, O).
   static TOPS_INLINE void hold_factors(int self, Head<W> head, int32_t first_row, int32_t first_key,
                                        int32_t band, TOPS_SHARED Shared& shared) {
     TOPS_CONSTANT const Args& args = *head.args;
-    const bool by_values = args.result == Args::kByValues;
+    const bool by_values = args.result == Args::kValueGradient;
     Own products;
-    Own pulls;
+    Own weight_grads;
     products.clear(self);
-    pulls.clear(self);
+    weight_grads.clear(self);
     Products::add_dots(products, head, Args::kQ, first_row, Args::kK, first_key, args.width, shared);
-    Products::add_dots(pulls, head, Args::kGrad, first_row, Args::kV, first_key,
+    Products::add_dots(weight_grads, head, Args::kGrad, first_row, Args::kV, first_key,
                        by_values ? 0 : args.value_width, shared);
     const HeadRows<W> mask_grad = head.rows(Args::kMaskGrad);
     native::barrier();
     TOPS_UNROLL for (int r = 0; r < kRows; ++r) {
       const int i = products.row(r);
       const int32_t seen = head.seen(first_row + i);
-      const Note note = note_of(head, least<int32_t>(first_row + i, args.rows - 1));
+      const RowStats stats = stats_of(head, least<int32_t>(first_row + i, args.rows - 1));
       TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
         const int j = products.column(c);
         const V added = first_key + j < seen ? head.added(first_row + i, first_key + j) : V::lowest();
         V factor = hidden_mark<V>();
         if (added != V::lowest()) {
           const Pair<V> score = head.score(first_row + i, first_key + j, products.sum(r, c), added);
-          const V weight = note.powers.power(score.x) * note.gain;
-          const V by_score = weight * (pulls.sum(r, c) - note.mean_pull);
+          const V weight = stats.powers.power(score.x) * stats.gain;
+          const V by_score = weight * (weight_grads.sum(r, c) - stats.delta);
           if (args.has_mask_grad && band == 0)
             mask_grad.store(mask_grad.row(first_row + i), first_key + j, by_score);
           const V by_product = by_score * score.y;
           factor = select(by_values, weight, select(by_product == 0, factor, by_product));
         }
-        shared.held.at[args.result == Args::kByQueries ? i : j][args.result == Args::kByQueries ? j : i] =
+        shared.held
+            .at[args.result == Args::kQueryGradient ? i : j][args.result == Args::kQueryGradient ? j : i] =
             to_slot(factor);
       }
     }
     native::barrier();  // the factors are whole
   }
 
-  struct Note {
+  struct RowStats {
     Powers<V> powers;
     V gain;
-    V mean_pull;
+    V delta;
   };
 
-  static TOPS_INLINE Note note_of(Head<W> head, int32_t row) {
-    TOPS_GLOBAL const V* entries = head.notes(row, 0, kRowNoteSize);
-    const V top = entries[kNotedTop];
-    const V total = entries[kNotedTotal];
-    Note note = {{top, total}, V(0), V(0)};
-    note.gain = note.powers.mean(Head<W>::unit(head.seen(row)));
+  static TOPS_INLINE RowStats stats_of(Head<W> head, int32_t row) {
+    TOPS_GLOBAL const V* entries = head.stats_at(row, 0, kRowStatsSize);
+    const V top = entries[kSavedMax];
+    const V total = entries[kSavedExpSum];
+    RowStats stats = {{top, total}, V(0), V(0)};
+    stats.gain = stats.powers.mean(Head<W>::unit(head.seen(row)));
     TOPS_ROLLED for (int32_t n = 0; n < head.args->entries; ++n) {
-      const V part = entries[n * kRowNoteSize + kNotedSum];
-      note.mean_pull = note.mean_pull + part;
+      const V part = entries[n * kRowStatsSize + kSavedSum];
+      stats.delta = stats.delta + part;
     }
-    return note;
+    return stats;
   }
 };
 

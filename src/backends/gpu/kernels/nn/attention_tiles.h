@@ -155,12 +155,13 @@ template <class W> struct Head {
     return {all.operand, all.row(i), all.column_stride};
   }
 
-  // A power of two by which a row's powers add up to less than 1, so that their weighted sum cannot overflow.
+  // A power of two by which a row's exponentials add up to less than 1, so that their weighted sum cannot
+  // overflow.
   static TOPS_INLINE V unit(int32_t seen) { return two_to(-1 - exponent(V(seen + 1))); }
 
-  // A row's entries: for each band of its result, or each part of its keys.
-  TOPS_INLINE TOPS_GLOBAL V* notes(int32_t row, int32_t entry, int32_t size) const {
-    return array_at<V>(*buffers, Args::kNotes) + ((index * args->rows + row) * args->entries + entry) * size;
+  // A row's entry in kStats. It has one for each band of its result, or each part of its keys.
+  TOPS_INLINE TOPS_GLOBAL V* stats_at(int32_t row, int32_t entry, int32_t size) const {
+    return array_at<V>(*buffers, Args::kStats) + ((index * args->rows + row) * args->entries + entry) * size;
   }
 };
 
@@ -180,8 +181,8 @@ template <class W, class Shape> struct HeadProducts {
   // Adds the products of rows of operand x, such as q, with rows of y, such as k.
   static TOPS_INLINE void add_dots(TOPS_THREAD Own& tile, Head<W> head, int x, int32_t first_row, int y,
                                    int32_t first_key, int32_t width, TOPS_SHARED Shared& shared) {
-    using X = Gatherer<typename Own::XSide, HeadRows<W>>;
-    using Y = Gatherer<typename Own::YSide, HeadRows<W>>;
+    using X = GatherLoader<typename Own::XSide, HeadRows<W>>;
+    using Y = GatherLoader<typename Own::YSide, HeadRows<W>>;
     tile.fold(X::open(head.rows(x), tile.self, first_row, head.args->rows),
               Y::open(head.rows(y), tile.self, first_key, head.length), width, shared.stages);
   }
@@ -194,8 +195,8 @@ template <class W, class Shape> struct HeadProducts {
   // The sum of `count` rows of a matrix of `width` columns, weighted by what is held.
   static TOPS_INLINE Totals weighted(int self, HeadColumns<W> matrix, int32_t count, int32_t first_column,
                                      int32_t width, TOPS_SHARED Shared& shared) {
-    using X = Gatherer<typename Own::XSide, HeldRows<W, Held>>;
-    using Y = Gatherer<typename Own::YSide, HeadColumns<W>>;
+    using X = GatherLoader<typename Own::XSide, HeldRows<W, Held>>;
+    using Y = GatherLoader<typename Own::YSide, HeadColumns<W>>;
     Own tile;
     tile.clear(self);
     tile.fold(X::open(HeldRows<W, Held>{&shared.held}, self, 0, kHeight),
@@ -206,8 +207,8 @@ template <class W, class Shape> struct HeadProducts {
       totals.at[n / kColumns][n % kColumns] = tile.sum(n / kColumns, n % kColumns);
       has_nan = has_nan || isnan(totals.at[n / kColumns][n % kColumns]);
     }
-    // It may come from a hidden row. The others are summed again in the same order, which gives the same
-    // bits.
+    // A NaN may come from the row of a hidden key. The other rows are summed again in the same order, which
+    // gives the same bits.
     TOPS_ROLLED for (int n = 0; has_nan && n < kOwn; ++n) {
       const int32_t column = least<int32_t>(first_column + tile.column(n % kColumns), width - 1);
       V sum = 0;

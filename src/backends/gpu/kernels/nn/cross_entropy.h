@@ -1,11 +1,11 @@
-// cross_entropy, as the forms that row_kernel.h describes. A row is one sample. It is `Sparse` if all of its
-// mass is on its label.
+// cross_entropy, as the policies that row_kernel.h describes. A row is one sample. A class's mass is its
+// weighted share of the target, and a sample is `Sparse` if all of its mass is on its label.
 #pragma once
 
 namespace tops {
 namespace gpu {
 
-// `Labels` is their port.
+// One sample's label and masses. `Labels` is the port of the labels.
 template <class W, class Labels> struct Sample {
   using Args = LossArgs;
   using V = Lane<W>;
@@ -64,25 +64,25 @@ template <class L, class Labels> struct WeighSamples {
   }
 };
 
-template <class W, class Labels, bool Sparse> struct LossForm {
+template <class W, class Labels, bool Sparse> struct LossPolicy {
   using V = Lane<W>;
   using Context = Sample<W, Labels>;
-  using Centre = AtPeak;
+  using Centre = AtMax;
   using Cost = typename CrossEntropy<V>::Cost;
   // A gap is a class's mass times how far it lies below the peak.
-  enum { kMasses = Sparse ? 0 : 2, kGaps, kSums, kSeesPowers = 0, kIsPartial = !Sparse };
-  using Totals = Tally<V, kSums>;
+  enum { kMasses = Sparse ? 0 : 2, kGaps, kSums, kTakesExp = 0, kHasFallback = !Sparse };
+  using Totals = Accumulators<V, kSums>;
 
   static TOPS_INLINE Totals step(Totals s, Terms<V> t, V peak, Context sample) {
     if (!Sparse) {
       s.at[kMasses] = s.at[kMasses] + sample.mass(t);
       s.at[kGaps] = s.at[kGaps] + Cost{sample.mass, {peak, V(0)}}(t);
     }
-    return RestAndPeaks::step(s, t.x, peak);
+    return LogSumExpSums::step(s, t.x, peak);
   }
 
   static TOPS_INLINE Totals moved(RowSummary<V, kSums> from, V peak) {
-    Totals s = RestAndPeaks::moved(from, peak);
+    Totals s = LogSumExpSums::moved(from, peak);
     if (!Sparse) s.at[kGaps] = fma(peak - from.centre, s.at[kMasses], s.at[kGaps]);
     return s;
   }
@@ -92,7 +92,7 @@ template <class W, class Labels, bool Sparse> struct LossForm {
                                            bool leads) {
     if (!leads) return {{}, true};
     const bool counts = sample.counts(row, leads);
-    const Cost cost = {sample.mass, RestAndPeaks::logs(s)};
+    const Cost cost = {sample.mass, LogSumExpSums::logs(s)};
     V loss = 0;
     if (counts)
       loss = Sparse ? cost(sample.at_label(row)) : fma(cost.log.rest, s.sums.at[kMasses], s.sums.at[kGaps]);
@@ -107,12 +107,12 @@ template <class W, class Labels, bool Sparse> struct LossForm {
   }
 };
 
-template <class W, class Labels, bool Sparse> struct LogitGradientForm {
+template <class W, class Labels, bool Sparse> struct LogitGradientPolicy {
   using V = Lane<W>;
   using Context = Sample<W, Labels>;
-  using Centre = AtPeak;
-  enum { kMasses = Sparse ? 0 : 1, kMagnitudes = 2 * kMasses, kSums, kSeesPowers = 1, kIsPartial = 0 };
-  using Totals = Tally<V, kSums>;
+  using Centre = AtMax;
+  enum { kMasses = Sparse ? 0 : 1, kMagnitudes = 2 * kMasses, kSums, kTakesExp = 1, kHasFallback = 0 };
+  using Totals = Accumulators<V, kSums>;
 
   struct Gradient {
     typename CrossEntropy<V>::Mass mass;
@@ -135,7 +135,7 @@ template <class W, class Labels, bool Sparse> struct LogitGradientForm {
   }
 
   static TOPS_INLINE Totals moved(RowSummary<V, kSums> from, V peak) {
-    from.sums.at[0] = from.sums.at[0] * fall(from, peak);
+    from.sums.at[0] = from.sums.at[0] * rescale_factor(from, peak);
     return from.sums;
   }
 
@@ -151,21 +151,21 @@ template <class W, class Labels, bool Sparse> struct LogitGradientForm {
   }
 };
 
-template <class W, class Labels> struct TargetGradientForm {
+template <class W, class Labels> struct TargetGradientPolicy {
   using V = Lane<W>;
   using Context = Sample<W, Labels>;
-  using Centre = AtPeak;
-  enum { kSums = 2, kSeesPowers = 0, kIsPartial = 0 };
-  using Totals = Tally<V, kSums>;
+  using Centre = AtMax;
+  enum { kSums = 2, kTakesExp = 0, kHasFallback = 0 };
+  using Totals = Accumulators<V, kSums>;
 
-  static Totals step(Totals s, Terms<V> t, V peak, Context) { return RestAndPeaks::step(s, t.x, peak); }
-  static Totals moved(RowSummary<V, kSums> from, V peak) { return RestAndPeaks::moved(from, peak); }
+  static Totals step(Totals s, Terms<V> t, V peak, Context) { return LogSumExpSums::step(s, t.x, peak); }
+  static Totals moved(RowSummary<V, kSums> from, V peak) { return LogSumExpSums::moved(from, peak); }
 
   template <class Row>
   static TOPS_INLINE Outcome<typename CrossEntropy<V>::TargetGradient> finish(RowSummary<V, kSums> s,
                                                                               TOPS_THREAD const Row& row,
                                                                               Context sample, bool) {
-    return {{RestAndPeaks::logs(s), sample.mass.kept, sample.loss_gradient(row)}, true};
+    return {{LogSumExpSums::logs(s), sample.mass.kept, sample.loss_gradient(row)}, true};
   }
 };
 

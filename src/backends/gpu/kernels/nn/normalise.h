@@ -1,5 +1,6 @@
-// Softmax and the norms, as the forms that row_kernel.h describes. They have no branch on data, so that rows
-// can share a warp and pieces need no word of each other. The rows that need one go to formula/normalise.h.
+// Softmax and the norms, as the policies that row_kernel.h describes. They do not branch on data, so rows can
+// share a warp, and the pieces of a row are independent. A row that needs a branch falls back on
+// formula/normalise.h.
 #pragma once
 
 namespace tops {
@@ -15,20 +16,22 @@ template <class W> struct NormContext {
   }
 };
 
-// What takes the powers below one peak to those below a higher one.
-template <class V, int N> TOPS_INLINE V fall(RowSummary<V, N> from, V peak) {
+// The factor that rescales a sum of exp(x - old maximum) to a new, higher maximum.
+template <class V, int N> TOPS_INLINE V rescale_factor(RowSummary<V, N> from, V peak) {
   return quick_exp(from.guess - peak);
 }
 
-template <class W> struct SoftmaxForm {
+template <class W> struct SoftmaxPolicy {
   using V = Lane<W>;
   using Context = NormContext<W>;
-  using Centre = AtPeak;
-  enum { kSums = 1, kSeesPowers = 1, kIsPartial = 0 };
-  using Totals = Tally<V, kSums>;
+  using Centre = AtMax;
+  enum { kSums = 1, kTakesExp = 1, kHasFallback = 0 };
+  using Totals = Accumulators<V, kSums>;
 
   static Totals step(Totals s, Terms<V> t, V, Context) { return {{s.at[0] + t.x}}; }
-  static Totals moved(RowSummary<V, kSums> from, V peak) { return {{from.sums.at[0] * fall(from, peak)}}; }
+  static Totals moved(RowSummary<V, kSums> from, V peak) {
+    return {{from.sums.at[0] * rescale_factor(from, peak)}};
+  }
 
   template <class Row>
   static TOPS_INLINE Outcome<typename Softmax<V>::Times> finish(RowSummary<V, kSums> s,
@@ -37,12 +40,12 @@ template <class W> struct SoftmaxForm {
   }
 };
 
-template <class W> struct SoftmaxGradientForm {
+template <class W> struct SoftmaxGradientPolicy {
   using V = Lane<W>;
   using Context = NormContext<W>;
   using Centre = AtZero;
-  enum { kSums = 1, kSeesPowers = 0, kIsPartial = 1 };
-  using Totals = Tally<V, kSums>;
+  enum { kSums = 1, kTakesExp = 0, kHasFallback = 1 };
+  using Totals = Accumulators<V, kSums>;
 
   static Totals step(Totals s, Terms<V> t, V, Context) { return {{fma(t.x, t.g, s.at[0])}}; }
   static Totals moved(RowSummary<V, kSums> from, V) { return from.sums; }
@@ -58,18 +61,19 @@ template <class W> struct SoftmaxGradientForm {
   }
 };
 
-// The first two sums of a form that needs log_softmax. As in LogSoftmax, the peaks are counted apart.
-struct RestAndPeaks {
-  template <class V, int N> static TOPS_INLINE Tally<V, N> step(Tally<V, N> s, V x, V peak) {
+// The first two sums of a policy that needs log_softmax: the exponentials of the elements below the maximum,
+// and the count of those equal to it. As in LogSoftmax, keeping them apart lets log1p keep its digits.
+struct LogSumExpSums {
+  template <class V, int N> static TOPS_INLINE Accumulators<V, N> step(Accumulators<V, N> s, V x, V peak) {
     const bool is_peak = x - peak == 0;
     s.at[0] = s.at[0] + select(is_peak, V(0), quick_exp(x - peak));
     s.at[1] = s.at[1] + select(is_peak, V(1), V(0));
     return s;
   }
 
-  template <class V, int N> static TOPS_INLINE Tally<V, N> moved(RowSummary<V, N> from, V peak) {
+  template <class V, int N> static TOPS_INLINE Accumulators<V, N> moved(RowSummary<V, N> from, V peak) {
     if (from.guess == peak) return from.sums;
-    from.sums.at[0] = (from.sums.at[0] + from.sums.at[1]) * fall(from, peak);
+    from.sums.at[0] = (from.sums.at[0] + from.sums.at[1]) * rescale_factor(from, peak);
     from.sums.at[1] = 0;
     return from.sums;
   }
@@ -79,29 +83,29 @@ struct RestAndPeaks {
   }
 };
 
-template <class W> struct LogSoftmaxForm {
+template <class W> struct LogSoftmaxPolicy {
   using V = Lane<W>;
   using Context = NormContext<W>;
-  using Centre = AtPeak;
-  enum { kSums = 2, kSeesPowers = 0, kIsPartial = 0 };
-  using Totals = Tally<V, kSums>;
+  using Centre = AtMax;
+  enum { kSums = 2, kTakesExp = 0, kHasFallback = 0 };
+  using Totals = Accumulators<V, kSums>;
 
-  static Totals step(Totals s, Terms<V> t, V peak, Context) { return RestAndPeaks::step(s, t.x, peak); }
-  static Totals moved(RowSummary<V, kSums> from, V peak) { return RestAndPeaks::moved(from, peak); }
+  static Totals step(Totals s, Terms<V> t, V peak, Context) { return LogSumExpSums::step(s, t.x, peak); }
+  static Totals moved(RowSummary<V, kSums> from, V peak) { return LogSumExpSums::moved(from, peak); }
 
   template <class Row>
   static TOPS_INLINE Outcome<typename LogSoftmax<V>::Lowered> finish(RowSummary<V, kSums> s,
                                                                      TOPS_THREAD const Row&, Context, bool) {
-    return {RestAndPeaks::logs(s), true};
+    return {LogSumExpSums::logs(s), true};
   }
 };
 
-template <class W> struct LogSoftmaxGradientForm {
+template <class W> struct LogSoftmaxGradientPolicy {
   using V = Lane<W>;
   using Context = NormContext<W>;
   using Centre = AtZero;
-  enum { kSums = 2, kSeesPowers = 1, kIsPartial = 1 };
-  using Totals = Tally<V, kSums>;
+  enum { kSums = 2, kTakesExp = 1, kHasFallback = 1 };
+  using Totals = Accumulators<V, kSums>;
 
   static Totals step(Totals s, Terms<V> t, V, Context) { return {{s.at[0] + t.g, s.at[1] + t.x}}; }
   static Totals moved(RowSummary<V, kSums> from, V) { return from.sums; }
@@ -123,13 +127,13 @@ template <class V, bool Centres> struct Deviations {
 
   static V offset(V x, V centre) { return Centres ? x - centre : V(x); }
 
-  template <int N> static TOPS_INLINE Tally<V, N> step(Tally<V, N> s, V d) {
+  template <int N> static TOPS_INLINE Accumulators<V, N> step(Accumulators<V, N> s, V d) {
     s.at[0] = fma(d, d, s.at[0]);
     if (Centres) s.at[1] = s.at[1] + d;
     return s;
   }
 
-  template <int N> static TOPS_INLINE Tally<V, N> moved(RowSummary<V, N> from, V centre) {
+  template <int N> static TOPS_INLINE Accumulators<V, N> moved(RowSummary<V, N> from, V centre) {
     if (!Centres) return from.sums;
     const V shift = from.centre - centre;
     const V offsets = fma(from.count, shift, from.sums.at[1]);
@@ -138,35 +142,35 @@ template <class V, bool Centres> struct Deviations {
     return from.sums;
   }
 
-  // It is usual if the variance does not cancel, and is in range.
+  // The fast path holds (`is_usual`) if the variance does not cancel, and is in range.
   template <int N> static TOPS_INLINE Outcome<Standard> standard(RowSummary<V, N> s, V length, V eps) {
     const V rest = Centres ? s.sums.at[1] / length : V(0);
     const V variance = at_least(s.sums.at[0] / length - rest * rest, V(0));
-    const V spread = variance + eps;
-    const V gain = 1 / sqrt(spread);
+    const V variance_and_eps = variance + eps;
+    const V gain = 1 / sqrt(variance_and_eps);
     return {{{V(1), s.centre, rest, variance}, gain, gain},
-            rest * rest <= spread && PowerSum::in_range(Sums<V>{spread, V(0), V(0)})};
+            rest * rest <= variance_and_eps && PowerSum::in_range(Sums<V>{variance_and_eps, V(0), V(0)})};
   }
 };
 
-template <class W, bool Centres> struct NormForm {
+template <class W, bool Centres> struct NormPolicy {
   using V = Lane<W>;
   using Context = NormContext<W>;
   using Centre = typename Choose<Centres, AtMean, AtZero>::Type;
-  using Spread = Deviations<V, Centres>;
-  enum { kSums = Centres ? 2 : 1, kSeesPowers = 0, kIsPartial = 1 };
-  using Totals = Tally<V, kSums>;
+  using Stats = Deviations<V, Centres>;
+  enum { kSums = Centres ? 2 : 1, kTakesExp = 0, kHasFallback = 1 };
+  using Totals = Accumulators<V, kSums>;
 
   static Totals step(Totals s, Terms<V> t, V centre, Context) {
-    return Spread::step(s, Spread::offset(t.x, centre));
+    return Stats::step(s, Stats::offset(t.x, centre));
   }
-  static Totals moved(RowSummary<V, kSums> from, V centre) { return Spread::moved(from, centre); }
+  static Totals moved(RowSummary<V, kSums> from, V centre) { return Stats::moved(from, centre); }
 
   template <class Row>
-  static TOPS_INLINE Outcome<typename Spread::Standard> finish(RowSummary<V, kSums> s,
-                                                               TOPS_THREAD const Row& row, Context context,
-                                                               bool) {
-    return Spread::standard(s, row.length(), context.eps);
+  static TOPS_INLINE Outcome<typename Stats::Standard> finish(RowSummary<V, kSums> s,
+                                                              TOPS_THREAD const Row& row, Context context,
+                                                              bool) {
+    return Stats::standard(s, row.length(), context.eps);
   }
 
   template <class Row> static TOPS_INLINE void general(Row row, Context context) {
@@ -174,19 +178,19 @@ template <class W, bool Centres> struct NormForm {
   }
 };
 
-// The pull is g times the weight. With `ByRows` a row has one weight, which is left out of the pull, so that
-// the sums also give its gradient and the bias's.
-template <class W, bool Centres, bool ByRows> struct NormGradientForm {
+// `grad` is g times the weight. With `ByRows` a row has one weight, which is left out of `grad`, so that the
+// sums also give its gradient and the bias's.
+template <class W, bool Centres, bool ByRows> struct NormGradientPolicy {
   using V = Lane<W>;
   using Context = NormContext<W>;
   using Centre = typename Choose<Centres, AtMean, AtZero>::Type;
-  using Spread = Deviations<V, Centres>;
+  using Stats = Deviations<V, Centres>;
   using Formula = Standardise<V, Centres>;
-  enum { kPulls = Centres ? 2 : 1, kPullsByOffsets, kSquaredPulls, kSums, kSeesPowers = 0, kIsPartial = 1 };
-  using Totals = Tally<V, kSums>;
+  enum { kGradSum = Centres ? 2 : 1, kGradDotOffsets, kGradSquares, kSums, kTakesExp = 0, kHasFallback = 1 };
+  using Totals = Accumulators<V, kSums>;
 
   struct Gradient {
-    typename Spread::Standard standard;
+    typename Stats::Standard standard;
     V along;
     V mean;
     V operator()(Terms<V> t) const {
@@ -196,45 +200,46 @@ template <class W, bool Centres, bool ByRows> struct NormGradientForm {
   };
 
   static TOPS_INLINE Totals step(Totals s, Terms<V> t, V centre, Context) {
-    const V d = Spread::offset(t.x, centre);
-    const V pull = ByRows ? V(t.g) : t.g * t.weight;
-    s.at[kPulls] = s.at[kPulls] + pull;
-    s.at[kPullsByOffsets] = fma(pull, d, s.at[kPullsByOffsets]);
-    s.at[kSquaredPulls] = fma(pull, pull, s.at[kSquaredPulls]);
-    return Spread::step(s, d);
+    const V d = Stats::offset(t.x, centre);
+    const V grad = ByRows ? V(t.g) : t.g * t.weight;
+    s.at[kGradSum] = s.at[kGradSum] + grad;
+    s.at[kGradDotOffsets] = fma(grad, d, s.at[kGradDotOffsets]);
+    s.at[kGradSquares] = fma(grad, grad, s.at[kGradSquares]);
+    return Stats::step(s, d);
   }
 
   static TOPS_INLINE Totals moved(RowSummary<V, kSums> from, V centre) {
-    Totals s = Spread::moved(from, centre);
-    if (Centres) s.at[kPullsByOffsets] = fma(from.centre - centre, s.at[kPulls], s.at[kPullsByOffsets]);
+    Totals s = Stats::moved(from, centre);
+    if (Centres) s.at[kGradDotOffsets] = fma(from.centre - centre, s.at[kGradSum], s.at[kGradDotOffsets]);
     return s;
   }
 
   template <class Row>
   static TOPS_INLINE Outcome<Gradient> finish(RowSummary<V, kSums> s, TOPS_THREAD const Row& row,
                                               Context context, bool leads) {
-    const Outcome<typename Spread::Standard> found = Spread::standard(s, row.length(), context.eps);
-    typename Spread::Standard standard = found.function;
-    const V pulls = s.sums.at[kPulls];
-    const V projection = fma(-standard.m.rest, pulls, s.sums.at[kPullsByOffsets]) * standard.gain;
+    const Outcome<typename Stats::Standard> found = Stats::standard(s, row.length(), context.eps);
+    typename Stats::Standard standard = found.function;
+    const V grad_sum = s.sums.at[kGradSum];
+    const V projection = fma(-standard.m.rest, grad_sum, s.sums.at[kGradDotOffsets]) * standard.gain;
     const V share = 1 / row.length();
     const V along = projection * share;
-    const V mean = Centres ? pulls * share : V(0);
+    const V mean = Centres ? grad_sum * share : V(0);
 
-    // The mean square of what is taken off the pulls must leave a 64th of its root.
+    // The gradient is `grad` less its mean and its projection on x. If that leaves under a 64th of the root
+    // mean square of what is subtracted, too many digits have cancelled.
     const V taken = fma(along * along, 2 - standard.m.variance * standard.gain * standard.gain, mean * mean);
-    const V whole = s.sums.at[kSquaredPulls] * share;
+    const V whole = s.sums.at[kGradSquares] * share;
     const bool cancels = 4096 * (whole - taken) < taken;
-    // A steep slope would magnify what underflow takes from a tiny pull. Rows of zeros are common, and stay
-    // fast.
-    const bool is_zero = pulls == 0 && projection == 0 && standard.gain < 1e6f;
+    // A steep slope would magnify what underflow takes from a tiny gradient. Rows of zeros are common, and
+    // stay fast.
+    const bool is_zero = grad_sum == 0 && projection == 0 && standard.gain < 1e6f;
     bool is_usual =
         found.is_usual && !cancels && whole < 1e36f && isfinite(projection) && (whole > 1e-32f || is_zero);
     if (ByRows) {
       const V weight = row.terms(0).weight;
       standard.slope = standard.slope * weight;
       is_usual = is_usual && (weight == 0 || (abs(standard.slope) > 1e-30f && abs(standard.slope) < 1e18f));
-      if (is_usual && leads) row.store_gradients(projection, pulls);
+      if (is_usual && leads) row.store_gradients(projection, grad_sum);
     }
     return {{standard, along, mean}, is_usual};
   }

@@ -17,12 +17,18 @@ template <int Value> struct FixedPort {
 };
 
 // A thread holds `Depth` elements at once, and moves `Run` neighbours at a time. With a Run of 0 it has the
-// same elements, and moves them one by one in loops that are not unrolled, which compiles faster. A row that
-// `IsLevel` has one weight and one bias.
-template <class Work, class I, int Rank, int Run, int Depth, bool IsLevel, class OutPort, class XPort,
-          class GPort, class WeightPort, class BiasPort>
+// same elements, and moves them one by one in loops that are not unrolled, which compiles faster. With
+// `HasScalarParameters` a row has one weight and one bias for all its elements.
+template <class Work, class I, int Rank, int Run, int Depth, bool HasScalarParameters, class OutPort,
+          class XPort, class GPort, class WeightPort, class BiasPort>
 struct RowLayout {
-  enum { kRank = Rank, kUnrolls = Run != 0, kRun = Run != 0 ? Run : 1, kDepth = Depth, kIsLevel = IsLevel };
+  enum {
+    kRank = Rank,
+    kUnrolls = Run != 0,
+    kRun = Run != 0 ? Run : 1,
+    kDepth = Depth,
+    kHasScalarParameters = HasScalarParameters
+  };
   using W = Work;
   using Index = I;
   using Out = OutPort;
@@ -101,15 +107,16 @@ template <class L> struct RowInMemory {
 
   // For kByRows.
   TOPS_INLINE void store_gradients(V of_weight, V of_bias) const {
-    if (args->shares_weight) AnyFloat<W>::store(operand(RowArgs::kFirstExtra), 0, of_weight);
-    if (args->shares_bias) AnyFloat<W>::store(operand(RowArgs::kSecondExtra), 0, of_bias);
+    if (args->has_weight_grad) AnyFloat<W>::store(operand(RowArgs::kFirstExtra), 0, of_weight);
+    if (args->has_bias_grad) AnyFloat<W>::store(operand(RowArgs::kSecondExtra), 0, of_bias);
   }
 
-  // For the other kinds of Sharing: where the weight's share `index` of a row or a team goes.
-  TOPS_INLINE int64_t share_offset(int64_t owner, Index index) const {
-    return owner * args->share_steps[0] + index * args->share_steps[1];
+  // For the other kinds of ParameterGradients: where the weight's partial sum `index` of a row or a team
+  // goes.
+  TOPS_INLINE int64_t partial_offset(int64_t owner, Index index) const {
+    return owner * args->partial_steps[0] + index * args->partial_steps[1];
   }
-  Operand shares() const { return {buffers->at[RowArgs::kShares], Format{}}; }
+  Operand partials() const { return {buffers->at[RowArgs::kPartials], Format{}}; }
 };
 
 // The runs of a row that one thread holds. Its x and g are read once. The weight and the bias are read where
@@ -129,11 +136,11 @@ template <class L> struct RowChunk {
   int32_t last;
   V x[L::kDepth];
   V g[L::kDepth];
-  V weight;  // of a row that is level
+  V weight;  // if the row has only one
   V bias;
 
-  // It takes a member's elements of those from `start` that are below `end`.
-  TOPS_INLINE void aim(TOPS_CONSTANT const RowArgs& args, Team team, Index start, Index end) {
+  // Selects this thread's elements from those in [start, end).
+  TOPS_INLINE void select_range(TOPS_CONSTANT const RowArgs& args, Team team, Index start, Index end) {
     run_bits = args.run_bits;
     step_bits = team.bits + run_bits;
     first = start + (Index(team.member()) << run_bits);
@@ -147,7 +154,7 @@ template <class L> struct RowChunk {
   // The bound of each loop over the runs.
   int runs() const { return L::kUnrolls ? int(kRuns) : int(held); }
 
-  Index place(int n) const {
+  Index position(int n) const {
     if (L::kUnrolls) return first + Index(n) * (Index(1) << step_bits);
     return first + (Index(n >> run_bits) << step_bits) + (n & ((1 << run_bits) - 1));
   }
@@ -160,7 +167,7 @@ template <class L> struct RowChunk {
   // A run that is not there repeats the last that is, so that no access needs a branch.
   TOPS_INLINE Index offset(TOPS_THREAD const RowInMemory<L>& row, int operand, int n) const {
     n = least<int>(n, last);
-    if (L::kRank != 1) return row.offset(operand, place(n));
+    if (L::kRank != 1) return row.offset(operand, position(n));
     return first * row.step(operand) + Index(n) * (row.step(operand) * (Index(1) << step_bits));
   }
 
@@ -180,7 +187,7 @@ template <class L> struct RowChunk {
       xs[n] = fetch<X>(row, RowArgs::kX, n);
       gs[n] = fetch<G>(row, RowArgs::kGrad, n);
     }
-    if (L::kIsLevel) {
+    if (L::kHasScalarParameters) {
       weight = row.template read<typename L::Weight>(RowArgs::kWeight, 0);
       bias = row.template read<typename L::Bias>(RowArgs::kBias, 0);
     }
@@ -197,10 +204,10 @@ template <class L> struct RowChunk {
     const auto biases = fetch<Bias>(row, RowArgs::kBias, n);
     Run run;
     TOPS_UNROLL for (int k = 0; k < kRun; ++k) {
-      run.at[k] =
-          Terms<V>{x[n * kRun + k], g[n * kRun + k],
-                   L::kIsLevel ? V(weight) : row.template lane<Weight>(RowArgs::kWeight, weights.at[k]),
-                   L::kIsLevel ? V(bias) : row.template lane<Bias>(RowArgs::kBias, biases.at[k])};
+      run.at[k] = Terms<V>{
+          x[n * kRun + k], g[n * kRun + k],
+          L::kHasScalarParameters ? V(weight) : row.template lane<Weight>(RowArgs::kWeight, weights.at[k]),
+          L::kHasScalarParameters ? V(bias) : row.template lane<Bias>(RowArgs::kBias, biases.at[k])};
     }
     return run;
   }
@@ -218,8 +225,8 @@ template <class L> struct RowChunk {
   }
 };
 
-// The Row of formula/normalise.h, for the rows that a form leaves. Each pass reads it anew. `Change` gives
-// the x that passes see, and `How` is the Sharing.
+// The Row of formula/normalise.h, for the fallback path. Each pass reads it anew. `Change` gives the x that
+// passes see, and `How` is one of ParameterGradients.
 template <class L, int How, class Change> struct GeneralRow {
   using W = typename L::W;
   using V = Lane<W>;
@@ -227,7 +234,7 @@ template <class L, int How, class Change> struct GeneralRow {
 
   RowInMemory<L> row;
   Team team;
-  TOPS_SHARED Slot<V>* board;
+  TOPS_SHARED Slot<V>* workspace;
   int64_t left_by;  // which team
   Change change;
 
@@ -255,7 +262,7 @@ template <class L, int How, class Change> struct GeneralRow {
     TOPS_ROLLED for (Index i = team.member(); i < width(); i += team.size()) {
       best = max_unordered(best, function(terms(i)));
     }
-    return team.agree_on<Greatest>(best, board);
+    return team.all_reduce_one<MaxOp>(best, workspace);
   }
 
   template <class Function> TOPS_INLINE Pair<V> front(Function function) const {
@@ -267,18 +274,18 @@ template <class L, int How, class Change> struct GeneralRow {
   template <class Function> TOPS_INLINE void rarely(Function function) const { function(*this); }
 
   template <class Function> TOPS_INLINE GeneralRow<L, How, Function> with(Function function) const {
-    return {row, team, board, left_by, function};
+    return {row, team, workspace, left_by, function};
   }
 
-  template <class Function> struct BothShares {
+  template <class Function> struct GradientTerms {
     enum { kSums = 2 };
     Function function;
     Sums<V> step(Sums<V> s, Terms<V> t) const { return {s.a + function(t), s.b + t.g, s.c}; }
   };
 
   template <class Function> TOPS_INLINE void share(Function function) const {
-    const BothShares<Function> both = {function};
-    if (How == kNoSharing) return;
+    const GradientTerms<Function> both = {function};
+    if (How == kNoParameterGradients) return;
     if (How == kByRows) {
       const Sums<V> sums = sum(both);
       if (team.member() == 0) row.store_gradients(sums.a, sums.b);
@@ -289,8 +296,9 @@ template <class L, int How, class Change> struct GeneralRow {
     TOPS_ROLLED for (Index index = team.member(); index < width() / kEach; index += team.size()) {
       Sums<V> sums = no_sums<V>();
       TOPS_ROLLED for (int k = 0; k < kEach; ++k) sums = both.step(sums, terms(index * kEach + k));
-      put_share(row.share_offset(owner, index), sums.a);
-      if (row.args->shares_bias) put_share(row.share_offset(owner, index) + row.args->bias_shares, sums.b);
+      put_partial(row.partial_offset(owner, index), sums.a);
+      if (row.args->has_bias_grad)
+        put_partial(row.partial_offset(owner, index) + row.args->bias_partials, sums.b);
     }
   }
 
@@ -312,13 +320,13 @@ template <class L, int How, class Change> struct GeneralRow {
   }
 
   TOPS_INLINE Pair<V> total(Pair<V> own) const {
-    const Tally<V, 2> sums = team.agree<Adding>(Tally<V, 2>{{own.x, own.y}}, board);
+    const Accumulators<V, 2> sums = team.all_reduce<SumOp>(Accumulators<V, 2>{{own.x, own.y}}, workspace);
     return {sums.at[0], sums.at[1]};
   }
 
-  TOPS_INLINE void put_share(int64_t offset, V share) const {
-    if (How == kByColumns) share = share + load_one<W, Port<W, kStrided>>(row.shares(), offset);
-    store_one<Port<W, kStrided>>(row.shares(), offset, share);
+  TOPS_INLINE void put_partial(int64_t offset, V share) const {
+    if (How == kByColumns) share = share + load_one<W, Port<W, kStrided>>(row.partials(), offset);
+    store_one<Port<W, kStrided>>(row.partials(), offset, share);
   }
 };
 

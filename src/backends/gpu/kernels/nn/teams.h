@@ -1,27 +1,28 @@
-// The threads of a block that share one row, and how they come to the same sums.
+// A team is the threads of a block that share one row. This is its all-reduce.
 #pragma once
 
 namespace tops {
 namespace gpu {
 
-struct Adding {
+struct SumOp {
   template <class T> static Lane<T> merge(Lane<T> a, Lane<T> b) { return a + b; }
   template <class V> static Pair<V> merge(Pair<V> a, Pair<V> b) { return {a.x + b.x, a.y + b.y}; }
 };
-struct Greatest {
+struct MaxOp {
   template <class T> static Lane<T> merge(Lane<T> a, Lane<T> b) { return maximum(a, b); }
   template <class V> static Pair<V> merge(Pair<V> a, Pair<V> b) { return {maximum(a.x, b.x), a.y}; }
 };
 
-template <class V, int N> struct Tally { V at[N]; };
+template <class V, int N> struct Accumulators { V at[N]; };
 
-template <class V, int N> TOPS_INLINE Tally<V, N> no_tally() {
-  Tally<V, N> tally;
-  TOPS_UNROLL for (int n = 0; n < N; ++n) tally.at[n] = 0;
-  return tally;
+template <class V, int N> TOPS_INLINE Accumulators<V, N> zero_accumulators() {
+  Accumulators<V, N> values;
+  TOPS_UNROLL for (int n = 0; n < N; ++n) values.at[n] = 0;
+  return values;
 }
 
-template <class M, class V, int N> TOPS_INLINE Tally<V, N> merge_each(Tally<V, N> a, Tally<V, N> b) {
+template <class M, class V, int N>
+TOPS_INLINE Accumulators<V, N> merge_each(Accumulators<V, N> a, Accumulators<V, N> b) {
   TOPS_UNROLL for (int n = 0; n < N; ++n) a.at[n] = M::merge(a.at[n], b.at[n]);
   return a;
 }
@@ -38,28 +39,29 @@ struct Team {
   int number() const { return (index >> (lane_bits + bits) << lane_bits) | (index & ((1 << lane_bits) - 1)); }
 
   // Every member gets the same bits. The whole block must call, or the whole warp if the members are
-  // neighbours in one. The board has kBlockThreads places for each number.
+  // neighbours in one. The workspace has kBlockThreads slots for each accumulator.
   template <class M, class V, int N>
-  TOPS_INLINE Tally<V, N> agree(Tally<V, N> own, TOPS_SHARED Slot<V>* board) const {
-    if (lane_bits != 0) return bits == 0 ? Tally<V, N>(own) : on_board<M>(own, board);
+  TOPS_INLINE Accumulators<V, N> all_reduce(Accumulators<V, N> own, TOPS_SHARED Slot<V>* workspace) const {
+    if (lane_bits != 0) return bits == 0 ? Accumulators<V, N>(own) : in_shared_memory<M>(own, workspace);
     own = in_warp<M>(own, least<int>(size(), kWarp));
     if (size() <= kWarp) return own;
     const int warp = index / kWarp;
     const int warps = size() / kWarp;
-    if (index % kWarp == 0) post(own, board + warp);
+    if (index % kWarp == 0) write_slots(own, workspace + warp);
     native::barrier();
-    own = read<V, N>(board + ((warp & -warps) | (index & (warps - 1))));
+    own = read<V, N>(workspace + ((warp & -warps) | (index & (warps - 1))));
     native::barrier();
     return in_warp<M>(own, warps);
   }
 
-  template <class M, class V> TOPS_INLINE V agree_on(V own, TOPS_SHARED Slot<V>* board) const {
-    return agree<M>(Tally<V, 1>{{own}}, board).at[0];
+  template <class M, class V> TOPS_INLINE V all_reduce_one(V own, TOPS_SHARED Slot<V>* workspace) const {
+    return all_reduce<M>(Accumulators<V, 1>{{own}}, workspace).at[0];
   }
 
   // ---- Its own steps
 
-  template <class M, class V, int N> static TOPS_INLINE Tally<V, N> in_warp(Tally<V, N> own, int members) {
+  template <class M, class V, int N>
+  static TOPS_INLINE Accumulators<V, N> in_warp(Accumulators<V, N> own, int members) {
     TOPS_ROLLED for (int distance = 1; distance < members; distance *= 2) {
       TOPS_UNROLL for (int n = 0; n < N; ++n) own.at[n] = M::merge(own.at[n], exchange(own.at[n], distance));
     }
@@ -67,10 +69,11 @@ struct Team {
   }
 
   template <class M, class V, int N>
-  TOPS_INLINE Tally<V, N> on_board(Tally<V, N> own, TOPS_SHARED Slot<V>* board) const {
-    post(own, board + index);
+  TOPS_INLINE Accumulators<V, N> in_shared_memory(Accumulators<V, N> own,
+                                                  TOPS_SHARED Slot<V>* workspace) const {
+    write_slots(own, workspace + index);
     native::barrier();
-    TOPS_SHARED Slot<V>* first = board + (index - (member() << lane_bits));
+    TOPS_SHARED Slot<V>* first = workspace + (index - (member() << lane_bits));
     own = read<V, N>(first);
     TOPS_ROLLED for (int other = 1; other < size(); ++other) {
       own = merge_each<M>(own, read<V, N>(first + (other << lane_bits)));
@@ -79,14 +82,15 @@ struct Team {
     return own;
   }
 
-  template <class V, int N> static TOPS_INLINE void post(Tally<V, N> tally, TOPS_SHARED Slot<V>* place) {
-    TOPS_UNROLL for (int n = 0; n < N; ++n) place[n * kBlockThreads] = to_slot(tally.at[n]);
+  template <class V, int N>
+  static TOPS_INLINE void write_slots(Accumulators<V, N> values, TOPS_SHARED Slot<V>* slots) {
+    TOPS_UNROLL for (int n = 0; n < N; ++n) slots[n * kBlockThreads] = to_slot(values.at[n]);
   }
 
-  template <class V, int N> static TOPS_INLINE Tally<V, N> read(TOPS_SHARED Slot<V>* place) {
-    Tally<V, N> tally;
-    TOPS_UNROLL for (int n = 0; n < N; ++n) tally.at[n] = from_slot(place[n * kBlockThreads]);
-    return tally;
+  template <class V, int N> static TOPS_INLINE Accumulators<V, N> read(TOPS_SHARED Slot<V>* slots) {
+    Accumulators<V, N> values;
+    TOPS_UNROLL for (int n = 0; n < N; ++n) values.at[n] = from_slot(slots[n * kBlockThreads]);
+    return values;
   }
 };
 

@@ -1,4 +1,4 @@
-// What comes before a thread, in its warp and in its block.
+// Prefix sums and ballots over a warp and over a block.
 #pragma once
 
 namespace tops {

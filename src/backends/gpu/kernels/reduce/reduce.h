@@ -1,9 +1,9 @@
 // Sums and metrics along slices.
 //
-// A slice is cut into leaves, and a few workers share each: worker w takes every so-many-th group of terms,
-// and the workers' sums are merged pairwise. If a slice has several leaves their sums go to memory, as the
-// terms of the next launch. That order depends on the slice alone, so other slices and alignment change no
-// bit.
+// A slice is cut into leaves, and a few threads (workers) share each: worker w takes every so-many-th group
+// of terms, and the workers' sums are merged pairwise. If a slice has several leaves their sums go to memory,
+// as the terms of the next launch. That order depends on the slice alone, so other slices and alignment
+// change no bit.
 #pragma once
 
 namespace tops {
@@ -16,7 +16,7 @@ template <class Index> struct Share {
   Index end;
 };
 
-// The elements of x, through port X. chain.h has another source.
+// The elements of x, through port X. fusion/fused_kernel.h has another source.
 template <class X> struct TermSource {
   template <int N> using Fetched = Pack<typename X::Stored, N>;
   enum { kAtOnce = 16 };
@@ -48,7 +48,7 @@ template <class W, class X, class Y, class I, int Rank, int Width, int Run> stru
   static TOPS_INLINE Sums<V> fold(TOPS_CONSTANT const ReduceArgs& args, TOPS_THREAD const Buffers& buffers,
                                   Offsets<Index, 3> start, Index /*slice*/, Share<Index> share,
                                   Slice<V> slice) {
-    // Several elements are asked for at once, unless reading one is a call.
+    // Several elements are loaded at once, unless reading one is a call.
     enum {
       kGroups = IsUsual && Rank != 0 ? TermSource<X>::kAtOnce / Width : 1,
       kRuns = kGroups * Width / Run

@@ -100,10 +100,10 @@ template <class M, class W, class X, class Out, int Each, int Width> struct Scan
     }
   }
 
-  // The operand from a place in a line on.
+  // The operand from a position in a line on.
   static TOPS_INLINE Operand operand_at(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
-                                        int n, Offsets<int64_t, 2> start, int64_t place) {
-    return {buffers.at[n] + (start.at[n] + place * args.steps[n]), args.formats[n]};
+                                        int n, Offsets<int64_t, 2> start, int64_t position) {
+    return {buffers.at[n] + (start.at[n] + position * args.steps[n]), args.formats[n]};
   }
 
   static TOPS_INLINE Sums<V> hand_over(Sums<V> sums, int from, int to, TOPS_SHARED Shared& shared) {
@@ -112,9 +112,9 @@ template <class M, class W, class X, class Out, int Each, int Width> struct Scan
     return from_slot(shared.of_chunk[to]);
   }
 
-  // Neighbouring threads touch neighbouring memory. Along lines they take turns, and gather their chunks in
-  // shared memory. Across lines each reads a chunk, and hands its total to a thread of the team that scans
-  // it.
+  // Neighbouring threads touch neighbouring memory. Along lines their loads are interleaved, and they
+  // transpose their chunks in shared memory. Across lines each reads a chunk, and hands its total to a thread
+  // of the team that scans it.
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
                               TOPS_SHARED Shared& shared) {
     const int team_size = 1 << args.team_bits;
@@ -171,7 +171,7 @@ template <class M, class W, class X, class Out, int Each, int Width> struct Scan
 };
 
 // The gradient of cumulative_prod. A thread has one piece of a line. A first launch sums up each piece. In
-// the second a thread joins the pieces before and after its own, walks that to its end, and walks back.
+// the second a thread combines the pieces before and after its own, walks that to its end, and walks back.
 template <class W, class Out, class X, class Grad> struct ProductGradient {
   using Args = ProductGradientArgs;
   using V = LaneOf<W>;
@@ -183,8 +183,8 @@ template <class W, class Out, class X, class Grad> struct ProductGradient {
 
   template <class P>
   static TOPS_INLINE V read(TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
-                            Offsets<int64_t, Args::kOperands> start, int n, int64_t place) {
-    return load_one<W, P>(Operand{buffers.at[n], args.formats[n]}, start.at[n] + place * args.steps[n]);
+                            Offsets<int64_t, Args::kOperands> start, int n, int64_t position) {
+    return load_one<W, P>(Operand{buffers.at[n], args.formats[n]}, start.at[n] + position * args.steps[n]);
   }
 
   static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
@@ -211,18 +211,18 @@ template <class W, class Out, class X, class Grad> struct ProductGradient {
       if (other != last) owed = Formula::sum(piece.owed, times(piece.product, owed));
       if (other == last) owed = piece.owed;
     }
-    for (int64_t place = first; place < end; ++place) {
-      products[place * args.line_count + line] = product;
-      product = Formula::product(product, scaled(read<X>(args, buffers, start, Args::kX, place)));
+    for (int64_t position = first; position < end; ++position) {
+      products[position * args.line_count + line] = product;
+      product = Formula::product(product, scaled(read<X>(args, buffers, start, Args::kX, position)));
     }
-    for (int64_t place = end - 1; place >= first; --place) {
-      const Number before = products[place * args.line_count + line];
-      const auto step = Formula::step_back(before, read<X>(args, buffers, start, Args::kX, place),
-                                           read<Grad>(args, buffers, start, Args::kGrad, place), owed);
+    for (int64_t position = end - 1; position >= first; --position) {
+      const Number before = products[position * args.line_count + line];
+      const auto step = Formula::step_back(before, read<X>(args, buffers, start, Args::kX, position),
+                                           read<Grad>(args, buffers, start, Args::kGrad, position), owed);
       owed = step.owed;
       if (!args.writes) continue;
       store_one<Out>(Operand{buffers.at[Args::kOut], args.formats[Args::kOut]},
-                     start.at[Args::kOut] + place * args.steps[Args::kOut], step.gradient);
+                     start.at[Args::kOut] + position * args.steps[Args::kOut], step.gradient);
     }
     const Piece own = {product, owed};
     if (!args.writes) pieces[item] = own;
