@@ -1,4 +1,15 @@
-// What every entry point of the C API runs its body through.
+// capi has the `extern "C"` functions of include/tensorops. Each checks its pointers and calls into src.
+//
+//   barrier.h    This file: the exception barrier, which also sets the default floating-point modes
+//   exports.map  The exported symbols and their versions. A new function must be listed there
+//   *.cpp        The functions, by subject: basics, tensors, streams, registry, commands, graphs, io
+//                and communicators
+//
+// No exception may reach a C caller, so a function that can fail runs its body through `api` or `api_result`:
+//
+//   tops_error* tops_dtype_find(const char* name, tops_dtype* dtype) {
+//     return api_result(dtype, "dtype", [&] { return find_dtype(&require(name, "name")); });
+//   }
 #pragma once
 
 #include <utility>

@@ -54,7 +54,7 @@ const char* tops_npz_name(const tops_npz* file, int32_t index) {
 }
 
 int32_t tops_npz_has(const tops_npz* file, const char* name) {
-  return file && name && io::find_by_name(file->places, name);
+  return file && name && io::find_by_name(file->by_name, name);
 }
 
 tops_error* tops_npz_tensor(const tops_npz* file, const char* name, tops_tensor** tensor) {

@@ -63,17 +63,17 @@ void Attributes::add(const char* name, tops_attr_type expected, nb::handle value
 }
 
 void Attributes::add_seed(const char* name, nb::handle value) {
-  const size_t place = key_.size() + sizeof(tops_attr_type);
+  const size_t position = key_.size() + sizeof(tops_attr_type);
   add(name, TOPS_ATTR_INT, value);
   if (attrs_.back().type != TOPS_ATTR_INT) return;
-  (std::strcmp(name, "seed") == 0 ? seed_ : offset_) = {attrs_.back().integer, place};
+  (std::strcmp(name, "seed") == 0 ? seed_ : offset_) = {attrs_.back().integer, position};
 }
 
 void Attributes::append_key_without_seed(std::string& text) const {
   const size_t start = text.size();
   text += key_;
   for (const SeedPart* part : {&seed_, &offset_}) {
-    if (part->value) std::memset(&text[start + part->place], 0, sizeof(int64_t));
+    if (part->value) std::memset(&text[start + part->position], 0, sizeof(int64_t));
   }
 }
 

@@ -35,7 +35,7 @@ class Attributes {
  private:
   struct SeedPart {
     std::optional<int64_t> value;
-    size_t place = 0;  // in the key
+    size_t position = 0;  // in the key
   };
 
   void read_value(tops_attr& attr, tops_attr_type expected, nb::handle value);

@@ -117,14 +117,14 @@ nb::object request_capsule(nb::handle object, const tops_stream* stream) {
 }
 
 void order_before(nb::handle consumer, const tops_tensor* tensor, DLDevice device) {
-  const tops_device* home = tops_tensor_device(tensor);
+  const tops_device* owner = tops_tensor_device(tensor);
   if (device.device_type == kDLCPU) return;
   const intptr_t stream = consumer.is_none() ? kCudaDefaultStream : read_integer(consumer);
   if (stream == kNoOrdering) return;
-  if (device.device_type != kDLCUDA) return wait_for_device(home);
+  if (device.device_type != kDLCUDA) return wait_for_device(owner);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   void* native = stream == kCudaDefaultStream ? nullptr : reinterpret_cast<void*>(stream);
-  hand_over(home, native);
+  make_stream_wait(owner, native);
   protect_export(tensor, native);
 }
 

@@ -32,28 +32,28 @@ void check_fits(const tops_tensor* x, nb::handle storage) {
 }
 
 // Holding a PyTorch storage does not hold its memory, which `resize_` and `share_memory_` free. So the
-// storage trades its allocation for a stand-in's mere pointer to it, and gets it back when the last import is
-// gone.
+// storage swaps its allocation with a placeholder storage that only points to the same memory. The
+// placeholder then owns the memory, and they swap back when the last import is gone.
 //
-// No Python code runs between a look at `all` and a trade, so no other thread does.
+// No Python code runs between a look at `all` and a swap, so no other thread does.
 class Pin {
  public:
   // Null where the storage must keep its allocation.
   static std::shared_ptr<Pin> of(nb::handle tensor, nb::handle storage) {
-    nb::object stand_in = helper("stand_in_for")(tensor, storage);
-    if (stand_in.is_none()) return nullptr;
+    nb::object placeholder = helper("stand_in_for")(tensor, storage);
+    if (placeholder.is_none()) return nullptr;
     const Key key = {storage.ptr(), address_of(storage)};
     if (const auto found = all().find(key); found != all().end()) return found->second.lock();
-    auto pin = std::make_shared<Pin>(key, std::move(stand_in));
+    auto pin = std::make_shared<Pin>(key, std::move(placeholder));
     all().emplace(key, pin);
-    pin->trade();
+    pin->swap_allocation();
     return pin;
   }
 
   using Key = std::pair<PyObject*, intptr_t>;  // the storage and its memory
 
-  Pin(Key key, nb::object stand_in)
-      : key_(key), storage_(nb::borrow(key.first)), owner_(std::move(stand_in)) {}
+  Pin(Key key, nb::object placeholder)
+      : key_(key), storage_(nb::borrow(key.first)), owner_(std::move(placeholder)) {}
   Pin(const Pin&) = delete;
   Pin& operator=(const Pin&) = delete;
 
@@ -61,7 +61,7 @@ class Pin {
     const nb::error_scope pending;
     all().erase(key_);
     try {
-      if (traded_ && address_of(storage_) == key_.second) trade();
+      if (is_swapped_ && address_of(storage_) == key_.second) swap_allocation();
     } catch (const std::exception&) {
       owner_.release();  // the storage may still point there
     }
@@ -73,16 +73,16 @@ class Pin {
     return *pins;
   }
 
-  void trade() {
+  void swap_allocation() {
     static PyObject* const swap = PyUnicode_InternFromString("_swap_data_ptr_");
     checked(PyObject_CallMethodOneArg(storage_.ptr(), swap, owner_.ptr()));
-    traded_ = !traded_;
+    is_swapped_ = !is_swapped_;
   }
 
   Key key_;
   nb::object storage_;
   nb::object owner_;
-  bool traded_ = false;
+  bool is_swapped_ = false;
 };
 
 // PyTorch is not imported for this: it is no dependency.

@@ -48,7 +48,7 @@ Route route_of(nb::handle object) {
   }
   const Route route = {type.ptr(), way_of(object), exchange_api(type),
                        nb::hasattr(type, "requires_grad") && nb::hasattr(type, "is_neg")};
-  // A compiled function's arguments may be of any type, and must leave room for the arrays'.
+  // A compiled function's arguments may be of any type, so half of the cache is reserved for types of arrays.
   if (routes->size() < (route.way == Way::None ? kMaxRemembered / 2 : kMaxRemembered)) {
     routes->push_back(route);
     type.inc_ref();  // so that no other type takes its address

@@ -101,7 +101,7 @@ void order_after_write(nb::handle array, const tops_tensor* tensor, tops_stream*
   const tops_device* device = tops_tensor_device(tensor);
   // A call on another device's stream has waited for the transfer.
   if (!index || tops_stream_device(stream) != device) return;
-  if (const std::optional<void*> theirs = stream_of(array, *index)) hand_over(stream, *theirs);
+  if (const std::optional<void*> theirs = stream_of(array, *index)) make_stream_wait(stream, *theirs);
 }
 
 void protect_export(const tops_tensor* tensor, void* native) {

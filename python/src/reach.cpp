@@ -32,11 +32,11 @@ bool is_foreign_array(nb::handle object) {
 
 // What the garbage collector sees in the object: its `__dict__` and slots, a generator's variables, and so
 // on.
-std::vector<nb::object> referents(nb::handle object, size_t most) {
+std::vector<nb::object> referents(nb::handle object, size_t limit) {
   struct Found {
     std::vector<nb::object> objects;
-    size_t most;
-  } found = {{}, most};
+    size_t limit;
+  } found = {{}, limit};
   if (PyObject_IS_GC(object.ptr()) == 0 || is_shared_by_all(object)) return {};
   // Python may have put off making it.
   if (has_instance_dict(object)) {
@@ -46,7 +46,7 @@ std::vector<nb::object> referents(nb::handle object, size_t most) {
   const visitproc visit = [](PyObject* each, void* context) {
     Found& own = *static_cast<Found*>(context);
     if (each != nullptr) own.objects.push_back(nb::borrow(each));
-    return static_cast<int>(own.objects.size() >= own.most);
+    return static_cast<int>(own.objects.size() >= own.limit);
   };
   Py_TYPE(object.ptr())->tp_traverse(object.ptr(), visit, &found);
   return std::move(found.objects);
@@ -54,30 +54,30 @@ std::vector<nb::object> referents(nb::handle object, size_t most) {
 
 }  // namespace
 
-Reach::Reach(nb::handle root) : allowance_(kMaxEntries) {
-  met_.reserve(kFew);
+Reachable::Reachable(nb::handle root) : budget_(kMaxEntries) {
+  queue_.reserve(kFew);
   entries_.reserve(kFew);
-  meet(root);
-  for (size_t next = 0; next < met_.size() && allowance_ > 0; ++next) look_into(met_[next]);
+  enqueue(root);
+  for (size_t next = 0; next < queue_.size() && budget_ > 0; ++next) scan(queue_[next]);
 }
 
-void Reach::meet(nb::handle object) {
-  --allowance_;
+void Reachable::enqueue(nb::handle object) {
+  --budget_;
   if (!object.is_valid() || as_tensor(object) != nullptr) return;
   if (PyObject_IS_GC(object.ptr()) == 0) {
     if (PyObject_CheckBuffer(object.ptr()) != 0) arrays_.push_back(nb::borrow(object));
   } else if (!is_shared_by_all(object) && seen_.insert(object.ptr()).second) {
-    met_.push_back(nb::borrow(object));
+    queue_.push_back(nb::borrow(object));
   }
 }
 
-void Reach::note(nb::handle key, nb::handle value) {
+void Reachable::note(nb::handle key, nb::handle value) {
   entries_.push_back({nb::borrow(key), nb::borrow(value)});
-  meet(value);
+  enqueue(value);
 }
 
 // An imported function is left out, since it would lead through whole libraries.
-void Reach::note_globals(nb::handle globals, nb::handle code) {
+void Reachable::note_globals(nb::handle globals, nb::handle code) {
   const auto* own = reinterpret_cast<PyCodeObject*>(code.ptr());
   for (const nb::handle name : nb::borrow<nb::tuple>(own->co_names)) {
     PyObject* const value = PyDict_GetItem(globals.ptr(), name.ptr());
@@ -89,43 +89,43 @@ void Reach::note_globals(nb::handle globals, nb::handle code) {
   }
 }
 
-void Reach::look_into(nb::handle object) {
+void Reachable::scan(nb::handle object) {
   PyObject* const self = object.ptr();
   const size_t first = entries_.size();
   const auto add_holder = [&](nb::handle holder, bool is_whole) {
     holders_.push_back({nb::borrow(holder), first, entries_.size() - first, is_whole});
   };
   if (PyDict_Check(self)) {
-    if (PyDict_Size(self) > allowance_) return;
+    if (PyDict_Size(self) > budget_) return;
     PyObject* key = nullptr;
     PyObject* value = nullptr;
-    for (Py_ssize_t place = 0; PyDict_Next(self, &place, &key, &value) != 0;) note(key, value);
+    for (Py_ssize_t position = 0; PyDict_Next(self, &position, &key, &value) != 0;) note(key, value);
     add_holder(object, true);
   } else if (PyList_Check(self)) {
-    if (PyList_Size(self) > allowance_) return;
+    if (PyList_Size(self) > budget_) return;
     for (Py_ssize_t i = 0; i < PyList_Size(self); ++i) note({}, PyList_GetItem(self, i));
     add_holder(object, true);
   } else if (PyTuple_Check(self)) {
-    if (PyTuple_Size(self) > allowance_) return;
-    for (Py_ssize_t i = 0; i < PyTuple_Size(self); ++i) meet(PyTuple_GetItem(self, i));
+    if (PyTuple_Size(self) > budget_) return;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(self); ++i) enqueue(PyTuple_GetItem(self, i));
   } else if (PyCell_Check(self)) {
     note({}, PyCell_GET(self));
     add_holder(object, true);
   } else if (PyFunction_Check(self)) {
-    meet(PyFunction_GetClosure(self));
-    meet(PyFunction_GetDefaults(self));
+    enqueue(PyFunction_GetClosure(self));
+    enqueue(PyFunction_GetDefaults(self));
     note_globals(PyFunction_GetGlobals(self), PyFunction_GetCode(self));
     add_holder(PyFunction_GetGlobals(self), false);
   } else if (is_foreign_array(object)) {
     arrays_.push_back(nb::borrow(object));
   } else {
-    for (const nb::object& each : referents(object, kMaxReferents)) meet(each);
+    for (const nb::object& each : referents(object, kMaxReferents)) enqueue(each);
   }
 }
 
-class Reach::Undoing {
+class Reachable::Rollback {
  public:
-  Undoing(const Reach& reach, const Test& is_lost, bool keeps_additions)
+  Rollback(const Reachable& reach, const Test& is_lost, bool keeps_additions)
       : reach_(reach), is_lost_(is_lost), keeps_additions_(keeps_additions) {}
 
   bool run() {
@@ -208,14 +208,14 @@ class Reach::Undoing {
       throw nb::python_error();
   }
 
-  const Reach& reach_;
+  const Reachable& reach_;
   const Test& is_lost_;
   bool keeps_additions_;
   bool has_undone_ = false;
 };
 
-bool Reach::undo(const Test& is_lost, bool keeps_additions) const {
-  return Undoing(*this, is_lost, keeps_additions).run();
+bool Reachable::undo(const Test& is_lost, bool keeps_additions) const {
+  return Rollback(*this, is_lost, keeps_additions).run();
 }
 
 }  // namespace tops::python

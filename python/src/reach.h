@@ -10,18 +10,19 @@
 
 namespace tops::python {
 
-// It runs no Python code. It looks at the nearest objects first, and at a bounded number of them.
-class Reach {
+// A breadth-first search, which stops after a bounded number of entries. It runs no Python code.
+class Reachable {
  public:
   using Test = std::function<bool(nb::handle)>;
 
-  explicit Reach(nb::handle root);
+  explicit Reachable(nb::handle root);
 
   bool has(nb::handle container) const { return seen_.contains(container.ptr()); }
   // Those of other libraries.
   const std::vector<nb::object>& arrays() const { return arrays_; }
-  // Undoes each store whose value is lost, or is a new object that holds one that is. With `keeps_additions`,
-  // only those that replaced an array, or a tuple, list or dict. Returns whether it undid any.
+  // Undoes each store of a lost value, or of a new object that holds one. A lost value is a symbol that will
+  // never get elements. With `keeps_additions`, it undoes only the stores that replaced an array, a tuple, a
+  // list or a dict. Returns whether it undid any.
   bool undo(const Test& is_lost, bool keeps_additions) const;
 
  private:
@@ -36,19 +37,19 @@ class Reach {
     nb::object key;    // in a dict
     nb::object value;  // invalid if there was none
   };
-  class Undoing;
+  class Rollback;
 
-  void meet(nb::handle object);
+  void enqueue(nb::handle object);
   void note(nb::handle key, nb::handle value);
-  void look_into(nb::handle object);
+  void scan(nb::handle object);
   void note_globals(nb::handle globals, nb::handle code);
 
-  std::vector<nb::object> met_;
+  std::vector<nb::object> queue_;
   std::unordered_set<PyObject*> seen_;
   std::vector<nb::object> arrays_;
   std::vector<Holder> holders_;
   std::vector<Entry> entries_;
-  Py_ssize_t allowance_;
+  Py_ssize_t budget_;
 };
 
 }  // namespace tops::python

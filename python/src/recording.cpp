@@ -11,10 +11,10 @@ std::shared_ptr<Recording> RecordingCache::find(std::string_view start) const {
 
 void RecordingCache::keep(const std::shared_ptr<Recording>& recording, bool is_new, Use& use) {
   if (std::exchange(recording->last_call, use.call) != use.call)
-    most_in_a_call_ = std::max(most_in_a_call_, ++use.recordings);
+    max_per_call_ = std::max(max_per_call_, ++use.recordings);
   if (!is_new) return;
   recordings_.emplace(recording->key, recording);
-  if (recordings_.size() <= kMaxCalls * most_in_a_call_) return;
+  if (recordings_.size() <= kMaxCalls * max_per_call_) return;
   // Releasing a plan lets other threads run, so it leaves the map first.
   const auto dropped = recordings_.extract(
       std::ranges::min_element(recordings_, {}, [](const auto& entry) { return entry.second->last_call; }));

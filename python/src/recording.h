@@ -34,7 +34,7 @@ struct Step {
 struct Recording {
   std::string key;  // all that the steps depend on; no step's part is the start of another's
   std::vector<Step> steps;
-  Graph graph;  // in the cache it has no handle, and its symbols are stand-ins
+  Graph graph;  // in the cache it has no handle, and its symbols are placeholders
   int64_t last_call = 0;
 };
 
@@ -61,7 +61,7 @@ class RecordingCache {
 
   std::map<std::string_view, std::shared_ptr<Recording>> recordings_;
   int64_t call_count_ = 0;
-  size_t most_in_a_call_ = 1;
+  size_t max_per_call_ = 1;
 };
 
 }  // namespace tops::python

@@ -134,11 +134,11 @@ void wait_for_device(const tops_device* device) {
   for (const Stream& stream : streams_of(device)) wait_for(stream);
 }
 
-void hand_over(const tops_device* device, void* native) {
-  for (const Stream& stream : streams_of(device)) hand_over(stream.handle.get(), native);
+void make_stream_wait(const tops_device* device, void* native) {
+  for (const Stream& stream : streams_of(device)) make_stream_wait(stream.handle.get(), native);
 }
 
-void hand_over(tops_stream* stream, void* native) {
+void make_stream_wait(tops_stream* stream, void* native) {
   if (tops_stream_native(stream) == native) return;
   tops_event* event = nullptr;
   check(tops_event_record(stream, &event));

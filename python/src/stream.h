@@ -21,9 +21,9 @@ void wait_for(const Stream& stream);
 // A tensor does not know which stream wrote it, so these two cover all of the package's streams on a device.
 void wait_for_device(const tops_device* device);
 // Makes another library's stream wait for the work so far. The host does not wait.
-void hand_over(const tops_device* device, void* native);
+void make_stream_wait(const tops_device* device, void* native);
 // The same for one stream's work.
-void hand_over(tops_stream* stream, void* native);
+void make_stream_wait(tops_stream* stream, void* native);
 
 // One of the package's streams that queues on `native`. Its handle is null if there is none.
 Stream find_stream(const tops_device* device, void* native);

@@ -23,7 +23,7 @@ std::shared_ptr<tops_graph> create_graph(const tops_device* device) {
   return {graph, tops_graph_release};
 }
 
-TensorRef stand_in_for(const tops_tensor* x) {
+TensorRef placeholder_for(const tops_tensor* x) {
   constexpr size_t kCapacity = 1024;
   static auto* const known = new std::unordered_map<std::string, TensorRef>;
   static auto* const key = new std::string;

@@ -16,7 +16,9 @@ class Trace;
 using ValueId = int32_t;
 inline constexpr ValueId kNoValue = -1;
 
-// Who, besides the trace, can reach a value's memory. Constant is from outside, but nobody can write it.
+// Who besides the trace can reach a value's memory. Private is the result of a recorded op, and Argument is
+// an argument of the function. Outside is any other array, such as a global. Constant is an array from
+// outside that nobody can write.
 enum class Memory { Private, Argument, Outside, Constant };
 
 struct Symbol {
@@ -44,7 +46,7 @@ void append_layout(std::string& key, const tops_tensor* x);
 std::shared_ptr<tops_graph> create_graph(const tops_device* device);
 // A symbol of the C API that only says what a tensor's layout and device are. Tensors that are alike share
 // one.
-TensorRef stand_in_for(const tops_tensor* x);
+TensorRef placeholder_for(const tops_tensor* x);
 
 // The view of any tensor. That of a symbol is a symbol.
 Tensor take_view(const Tensor& tensor, const ViewStep& step);

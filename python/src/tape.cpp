@@ -122,7 +122,7 @@ void Tape::keep(RecordingCache::Use& use) {
   if (is_own_) {
     recording_->key = key_;
     Graph& graph = recording_->graph;
-    for (ValueId value = 0; value < size(); ++value) graph.symbols[value] = stand_in(value);
+    for (ValueId value = 0; value < size(); ++value) graph.symbols[value] = placeholder(value);
     graph.handle.reset();
   }
   if (recording_) cache_->keep(recording_, is_own_, use);
@@ -130,9 +130,9 @@ void Tape::keep(RecordingCache::Use& use) {
 
 // ---- Values
 
-TensorRef Tape::stand_in(ValueId value) const {
+TensorRef Tape::placeholder(ValueId value) const {
   const tops_tensor* x = symbol(value);
-  return is_own_ && tops_tensor_graph(x) != nullptr ? stand_in_for(x) : retain(x);
+  return is_own_ && tops_tensor_graph(x) != nullptr ? placeholder_for(x) : retain(x);
 }
 
 ValueId Tape::add_input(Value value) {

@@ -1,5 +1,6 @@
-// The ops that a trace has recorded, as steps on numbered values. While the steps are those of a cached
-// recording, adding one only compares a few bytes. From the first that differs, a new graph takes them all.
+// The tape: the ops that a trace has recorded, as steps on numbered values. Each step appends its description
+// to a key. While the key is a prefix of a cached recording's, adding a step only compares a few bytes. At
+// the first step that differs, all the steps so far are replayed into a new graph.
 #pragma once
 
 #include <algorithm>
@@ -55,7 +56,7 @@ class Tape {
 
   ValueId size() const { return static_cast<ValueId>(values_.size()); }
   const Value& operator[](ValueId value) const { return values_[value]; }
-  TensorRef stand_in(ValueId value) const;
+  TensorRef placeholder(ValueId value) const;
   // The value's root must have its elements.
   TensorRef elements(ValueId value) const;
   // Whether a call has been added that has not run.

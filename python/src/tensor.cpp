@@ -74,9 +74,10 @@ nb::object dtype_of(const Tensor& self) {
   return name_object("DType", tops_dtype_name(tops_tensor_dtype(self.get())));
 }
 
-// A table that is keyed by a stand-in would quietly get a new entry at every call.
+// An argument's substitute is a new object at every call, so a table with it as a key would quietly keep
+// growing.
 size_t hash_of(nb::handle self) {
-  if (is_stand_in(self)) {
+  if (is_substitute(self)) {
     fail(TOPS_ERROR_ARGUMENT,
          "the tensor stands in for an argument during this call, so it cannot be a key; use its name or "
          "position");

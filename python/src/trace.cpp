@@ -4,7 +4,6 @@
 
 #include "foreign.h"
 #include "operand.h"
-#include "peer_streams.h"
 
 namespace tops::python {
 namespace {
@@ -59,15 +58,15 @@ const Stream& Trace::stream() {
   return stream_;
 }
 
-Trace::Part& Trace::part() {
-  if (!part_) part_ = std::make_unique<Part>(stream(), cache_, exposed_);
-  return *part_;
+Trace::Segment& Trace::segment() {
+  if (!segment_) segment_ = std::make_unique<Segment>(stream(), cache_, exposed_);
+  return *segment_;
 }
 
 void Trace::end() {
   if (std::exchange(has_ended_, true)) return;
   tensor_arguments_.clear();
-  const std::unique_ptr<Part> last = take_part();
+  const std::unique_ptr<Segment> last = take_segment();
   for (const std::weak_ptr<Symbol>& each : symbols_) {
     const std::shared_ptr<Symbol> symbol = each.lock();
     if (!symbol) continue;
@@ -81,7 +80,7 @@ void Trace::end() {
 }
 
 void Trace::survey(nb::handle objects) {
-  const Reach& reach = reach_.emplace(objects);
+  const Reachable& reach = reach_.emplace(objects);
   if (!has_large_argument_) return;
   for (const nb::object& array : reach.arrays()) exposed_.push_back(memory_of(array));
 }
@@ -91,7 +90,7 @@ void Trace::note_export(const tops_tensor* x) {
   const AddressRange range = AddressRange::of(x);
   if (std::ranges::find(exposed_, range) != exposed_.end()) return;
   exposed_.push_back(range);
-  if (part_) part_->reads.note_exposed(range);
+  if (segment_) segment_->reads.note_exposed(range);
 }
 
 // ---- Symbols
@@ -109,13 +108,13 @@ Symbol* Trace::own_symbol(nb::handle object) const {
 
 std::shared_ptr<Symbol> Trace::symbol_for(ValueId value, Memory memory) {
   auto symbol = std::make_shared<Symbol>(
-      Symbol{part_->tape.stand_in(value), this, memory, nullptr, value, part_number_});
-  note(part_->symbols, symbol);
+      Symbol{segment_->tape.placeholder(value), this, memory, nullptr, value, segment_number_});
+  note(segment_->symbols, symbol);
   return symbol;
 }
 
 std::shared_ptr<Symbol> Trace::symbol_over(TensorRef elements, Memory memory) {
-  auto symbol = std::make_shared<Symbol>(Symbol{stand_in_for(elements.get()), this, memory});
+  auto symbol = std::make_shared<Symbol>(Symbol{placeholder_for(elements.get()), this, memory});
   symbol->elements = std::move(elements);
   note(symbols_, symbol);
   return symbol;
@@ -142,7 +141,7 @@ nb::list Trace::inputs(const Invocation& invocation) {
   stream_ = invocation.stream();
   nb::list symbols;
   for (const TensorRef& array : invocation.arrays()) {
-    const ValueId value = part().tape.add_argument(retain(array.get()));
+    const ValueId value = segment().tape.add_argument(retain(array.get()));
     symbols.append(to_python({nullptr, nullptr, symbol_for(value, Memory::Argument)}));
   }
   return symbols;
@@ -164,14 +163,14 @@ Tensor Trace::view(const Tensor& tensor, const ViewStep& step) {
   if (of.elements && step.kind != ViewStep::Kind::Same)
     return {nullptr, tensor.origin, symbol_over(step.of(of.elements.get()), of.memory)};
   const ValueId value = value_of(of);
-  return {nullptr, tensor.origin, symbol_for(part_->tape.add_view(value, step), of.memory)};
+  return {nullptr, tensor.origin, symbol_for(segment_->tape.add_view(value, step), of.memory)};
 }
 
 Tensor Trace::detach(nb::handle array) { return view(as_symbol(array), {ViewStep::Kind::Same}); }
 
 // A tape that has advanced costs more at each further run, so it serves only one outermost gradient.
 bool Trace::enter_gradient() {
-  if (gradient_depth_ == 0 && part_ && part_->tape.has_advanced()) finish(true);
+  if (gradient_depth_ == 0 && segment_ && segment_->tape.has_advanced()) finish(true);
   if (gradient_depth_ == 0) has_failed_under_gradient_ = false;
   return gradient_depth_++ > 0;
 }
@@ -186,10 +185,10 @@ nb::list Trace::gradients(nb::handle result, const nb::tuple& by) {
   values.reserve(leaves.size());
   for (const Tensor& leaf : leaves) values.push_back(value_of(*leaf.symbol));
   const ValueId value = value_of(*of.symbol);
-  const ValueId first = part_->tape.size();
-  part_->tape.add_gradients(value, values);
+  const ValueId first = segment_->tape.size();
+  segment_->tape.add_gradients(value, values);
   nb::list made;
-  for (ValueId gradient = first; gradient < part_->tape.size(); ++gradient)
+  for (ValueId gradient = first; gradient < segment_->tape.size(); ++gradient)
     made.append(to_python({nullptr, nullptr, symbol_for(gradient, Memory::Private)}));
   return made;
 }
@@ -197,7 +196,7 @@ nb::list Trace::gradients(nb::handle result, const nb::tuple& by) {
 // ---- Operands
 
 ValueId Trace::value_of(Symbol& symbol) {
-  if (symbol.tape_number == part_number_) return symbol.value;
+  if (symbol.tape_number == segment_number_) return symbol.value;
   if (!symbol.elements)
     fail(TOPS_ERROR_ARGUMENT, "the tensor has no values, since an op before it has failed");
   const tops_device* own = tops_stream_device(stream().handle.get());
@@ -206,20 +205,20 @@ ValueId Trace::value_of(Symbol& symbol) {
                                 " but the function runs on " + tops_device_name(own) +
                                 "; copy it there before the call");
   }
-  symbol.value = part().reads.add_watched(retain(symbol.elements.get()), symbol.memory);
-  symbol.tape_number = part_number_;
+  symbol.value = segment().reads.add_watched(retain(symbol.elements.get()), symbol.memory);
+  symbol.tape_number = segment_number_;
   return symbol.value;
 }
 
 ValueId Trace::value_of(nb::handle object, const tops_tensor* handle, bool is_written) {
   if (handle == nullptr) return kNoValue;
   if (Symbol* symbol = own_symbol(object)) {
-    const bool is_known = symbol->tape_number == part_number_;
+    const bool is_known = symbol->tape_number == segment_number_;
     const ValueId value = value_of(*symbol);
-    if (is_known && symbol->memory != Memory::Private) part_->reads.check(value);
+    if (is_known && symbol->memory != Memory::Private) segment_->reads.check(value);
     return value;
   }
-  Part& own = part();
+  Segment& own = segment();
   if (!is_dense(handle)) return own.tape.add_literal(handle);
   if (!is_for_plan() && !is_written) {
     if (is_small(handle)) return own.reads.add_snapshot(handle);
@@ -239,7 +238,7 @@ std::span<const ValueId> Trace::values_of(std::span<Operands* const> groups) {
 }
 
 TensorRef Trace::elements_of(Symbol& symbol) {
-  return symbol.elements ? retain(symbol.elements.get()) : part().tape.elements(value_of(symbol));
+  return symbol.elements ? retain(symbol.elements.get()) : segment().tape.elements(value_of(symbol));
 }
 
 void Trace::check_operand(const Operands& operands, int entry, bool is_written) {
@@ -275,7 +274,8 @@ Trace::Timing Trace::timing_of(const Call& call, std::span<Operands* const> grou
     reads_large = reads_large || (is_dense(x) && !is_small(x) && !owns(operands.object(i)));
   });
   if (writes || (reads_large && gradient_depth_ == 0)) return Timing::AfterTape;
-  if (!reads_large || (part_ && (part_->tape.has_advanced() || part_->communicates))) return Timing::Later;
+  if (!reads_large || (segment_ && (segment_->tape.has_advanced() || segment_->communicates)))
+    return Timing::Later;
   bool is_ready = true;
   for_each_entry(groups, [&](const Operands& operands, int i, bool) {
     const Symbol* symbol = own_symbol(operands.object(i));
@@ -304,13 +304,13 @@ void Trace::call(const Call& call, const Arguments& arguments, std::span<Operand
 
   Operands& outputs = *groups.back();
   const std::span<const ValueId> values = values_of(groups);
-  const std::span<const int> made = part().tape.add_call(call, arguments.attributes(), values);
-  part_->communicates = part_->communicates || arguments.attributes().has_communicator();
-  ValueId value = part_->tape.size() - static_cast<ValueId>(made.size());
+  const std::span<const int> made = segment().tape.add_call(call, arguments.attributes(), values);
+  segment_->communicates = segment_->communicates || arguments.attributes().has_communicator();
+  ValueId value = segment_->tape.size() - static_cast<ValueId>(made.size());
   for (int i = 0; i < outputs.size(); ++i) {
     if (outputs[i] == nullptr) continue;
-    const ValueId root = part_->tape[values[call.first_output() + i]].root;
-    written_.push_back(part_->tape[root].is_argument ? nb::int_(root) : nb::borrow(outputs.object(i)));
+    const ValueId root = segment_->tape[values[call.first_output() + i]].root;
+    written_.push_back(segment_->tape[root].is_argument ? nb::int_(root) : nb::borrow(outputs.object(i)));
   }
   for (const int entry : made)
     outputs.set_result(entry - call.first_output(), {nullptr, nullptr, symbol_for(value++, Memory::Private)});
@@ -321,7 +321,7 @@ void Trace::run_now(Timing timing, const Call& call, const Attributes& attribute
                     std::span<Operands* const> groups, const std::function<void(const Stream&)>& run) {
   const bool is_taped = gradient_depth_ > 0 && timing == Timing::AfterTape;
   const std::span<const ValueId> values = is_taped ? values_of(groups) : std::span<const ValueId>();
-  if (timing == Timing::AfterTape) is_taped ? advance_part(*groups.back()) : run_part();
+  if (timing == Timing::AfterTape) is_taped ? advance_segment(*groups.back()) : run_segment();
   failed_.reset();  // the op may overwrite what that has read
   for_each_entry(groups, [&](Operands& operands, int i, bool) {
     if (Symbol* symbol = own_symbol(operands.object(i))) operands.replace(i, elements_of(*symbol));
@@ -332,13 +332,13 @@ void Trace::run_now(Timing timing, const Call& call, const Attributes& attribute
   std::vector<TensorRef> made;
   ValueId value = kNoValue;
   if (is_taped) {
-    const size_t count = part_->tape.add_call(call, attributes, values).size();
-    value = part_->tape.size() - static_cast<ValueId>(count);
+    const size_t count = segment_->tape.add_call(call, attributes, values).size();
+    value = segment_->tape.size() - static_cast<ValueId>(count);
   }
   for (int i = 0; i < outputs.size(); ++i) {
     if (outputs[i] == nullptr) continue;
     if (outputs.object(i).is_valid()) {
-      if (is_taped) part_->reads.note_write(outputs[i]);
+      if (is_taped) segment_->reads.note_write(outputs[i]);
       continue;
     }
     made.push_back(retain(outputs[i]));
@@ -346,125 +346,7 @@ void Trace::run_now(Timing timing, const Call& call, const Attributes& attribute
                            is_taped ? symbol_for(value++, Memory::Private)
                                     : symbol_over(retain(outputs[i]), Memory::Private)});
   }
-  if (is_taped) part_->tape.advance_with(std::move(made));
-}
-
-// ---- Runs
-
-// Symbols that have no elements by the time that the part goes will never have any.
-std::unique_ptr<Trace::Part> Trace::take_part() {
-  ++part_number_;
-  if (part_) {
-    std::erase_if(part_->symbols, std::mem_fn(&std::weak_ptr<Symbol>::expired));
-    symbols_.insert(symbols_.end(), part_->symbols.begin(), part_->symbols.end());
-  }
-  return std::move(part_);
-}
-
-void Trace::advance_part(const Operands& written) try {
-  for (const ValueId value : part().tape.pending_inputs()) part_->reads.check(value);
-  for (int i = 0; i < written.size(); ++i) {
-    if (written[i] == nullptr) continue;
-    Symbol* symbol = own_symbol(written.object(i));
-    part_->reads.check_overlapping(symbol != nullptr ? elements_of(*symbol).get() : written[i]);
-  }
-  part_->tape.advance();
-} catch (const nb::python_error& error) {
-  keep_failed(take_part(), error);
-  throw;
-} catch (...) {
-  take_part();
-  throw;
-}
-
-std::vector<ValueId> Trace::Part::live_roots() const {
-  std::vector<ValueId> roots;
-  for (const std::weak_ptr<Symbol>& each : symbols) {
-    const std::shared_ptr<Symbol> symbol = each.lock();
-    if (symbol && !tape[tape[symbol->value].root].elements) roots.push_back(tape[symbol->value].root);
-  }
-  std::ranges::sort(roots);
-  roots.erase(std::ranges::unique(roots).begin(), roots.end());
-  return roots;
-}
-
-// Its outputs are what Python still holds.
-void Trace::run_plan(Part& part) {
-  Tape& tape = part.tape;
-  if (!tape.is_pending() && part.targets.empty()) return tape.keep(use_);
-  const std::vector<ValueId> roots = part.live_roots();
-  std::vector<TensorRef> results;
-  results.reserve(part.targets.size() + roots.size());
-  for (const nb::object& target : part.targets) results.push_back(read_target(target, stream_));
-  part.outputs.insert(part.outputs.end(), roots.begin(), roots.end());
-  results.resize(part.outputs.size());
-  const std::shared_ptr<const Executable> executable = tape.compile(part.outputs);
-  tape.keep(use_);
-  part.reads.check_all();
-  tape.run(*executable, results);
-  for (size_t i = 0; i < part.targets.size(); ++i) {
-    mark_written(part.targets[i]);
-    order_after_write(part.targets[i], results[i].get(), stream_.handle.get());
-  }
-  for (size_t i = 0; i < roots.size(); ++i)
-    tape.set_elements(roots[i], std::move(results[part.targets.size() + i]));
-}
-
-void Trace::run_part() {
-  std::unique_ptr<Part> part = take_part();
-  if (!part) return;
-  try {
-    run_plan(*part);
-  } catch (const nb::python_error& error) {
-    keep_failed(std::move(part), error);
-    throw;
-  }
-  give_elements(*part);
-}
-
-bool Trace::is_result(nb::handle array) const {
-  const Symbol* symbol = own_symbol(array);
-  return symbol != nullptr && symbol->memory == Memory::Private &&
-         tops_tensor_is_contiguous(symbol->handle.get()) != 0;
-}
-
-void Trace::output(nb::handle array) {
-  const Tensor tensor = as_symbol(array);
-  const Busy busy(*this);
-  const ValueId value = value_of(*tensor.symbol);
-  part_->outputs.push_back(value);
-}
-
-void Trace::deliver(nb::handle array, nb::handle target) {
-  output(array);
-  part_->targets.push_back(nb::borrow(target));
-}
-
-void Trace::finish(bool delivers) {
-  const Busy busy(*this);
-  if (part_ && !delivers) {
-    part_->outputs.clear();
-    part_->targets.clear();
-  }
-  run_part();
-}
-
-nb::bytes Trace::key() {
-  part().reads.check_all();
-  std::string text = part_->tape.key();
-  text.append(reinterpret_cast<const char*>(part_->outputs.data()), part_->outputs.size() * sizeof(ValueId));
-  return nb::bytes(text.data(), text.size());
-}
-
-nb::tuple Trace::written() const {
-  nb::list all;
-  for (const nb::object& each : written_) all.append(each);
-  return nb::tuple(all);
-}
-
-HeldExecutable Trace::compile() {
-  const Busy busy(*this);
-  return {part().tape.compile(part().outputs)};
+  if (is_taped) segment_->tape.advance_with(std::move(made));
 }
 
 // ---- The context

@@ -73,9 +73,9 @@ class Trace {
   bool is_recording() const { return !has_ended_ && !is_busy_ && thread_ == PyThread_get_thread_ident(); }
 
  private:
-  // What lasts until a run leaves nothing that is still to be differentiated.
-  struct Part {
-    Part(const Stream& stream, RecordingCache* cache, const std::vector<AddressRange>& exposed)
+  // A stretch of the function with one tape. It ends at a run that leaves nothing still to be differentiated.
+  struct Segment {
+    Segment(const Stream& stream, RecordingCache* cache, const std::vector<AddressRange>& exposed)
         : tape(stream, cache), reads(tape, exposed) {}
 
     // In order, those that have no elements and that Python holds a symbol of.
@@ -89,7 +89,8 @@ class Trace {
     bool communicates = false;  // then it cannot run again, since the other ranks would not
   };
 
-  // When an op runs: with the tape, or at once.
+  // When an op runs: later, with the tape; now, after the tape so far has run; or now, with the tape left
+  // pending.
   enum class Timing { Later, AfterTape, BesideTape };
 
   class Busy {
@@ -106,7 +107,7 @@ class Trace {
 
   bool is_for_plan() const { return cache_ == nullptr; }
   const Stream& stream();
-  Part& part();
+  Segment& segment();
   Symbol* own_symbol(nb::handle object) const;
   std::shared_ptr<Symbol> symbol_for(ValueId value, Memory memory);
   std::shared_ptr<Symbol> symbol_over(TensorRef elements, Memory memory);
@@ -121,24 +122,24 @@ class Trace {
   TensorRef elements_of(Symbol& symbol);
   void run_now(Timing timing, const Call& call, const Attributes& attributes,
                std::span<Operands* const> groups, const std::function<void(const Stream&)>& run);
-  void run_part();
-  void advance_part(const Operands& written);
-  std::unique_ptr<Part> take_part();
-  void run_plan(Part& part);
-  static void give_elements(const Part& part);
-  static bool try_to_compute(Part& part, const std::vector<ValueId>& values);
-  void keep_failed(std::unique_ptr<Part> part, const nb::python_error& error);
+  void run_segment();
+  void advance_segment(const Operands& written);
+  std::unique_ptr<Segment> take_segment();
+  void run_plan(Segment& segment);
+  static void give_elements(const Segment& segment);
+  static bool try_to_compute(Segment& segment, const std::vector<ValueId>& values);
+  void keep_failed(std::unique_ptr<Segment> segment, const nb::python_error& error);
 
   Stream stream_;
   RecordingCache* cache_;
   RecordingCache::Use use_ = {};
   unsigned long thread_ = PyThread_get_thread_ident();
   std::vector<AddressRange> exposed_;
-  std::unique_ptr<Part> part_;
-  std::unique_ptr<Part> failed_;
-  std::optional<Reach> reach_;
-  int64_t part_number_ = 0;
-  std::vector<std::weak_ptr<Symbol>> symbols_;  // the others than the part's
+  std::unique_ptr<Segment> segment_;
+  std::unique_ptr<Segment> failed_;
+  std::optional<Reachable> reach_;
+  int64_t segment_number_ = 0;
+  std::vector<std::weak_ptr<Symbol>> symbols_;  // those that are not the segment's
   std::vector<nb::object> written_;             // by a held plan: arrays, and the numbers of arguments
   std::unordered_map<const tops_tensor*, std::shared_ptr<Symbol>> tensor_arguments_;
   std::vector<ValueId> operands_;

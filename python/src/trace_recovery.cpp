@@ -6,29 +6,29 @@
 namespace tops::python {
 
 // False after an error in the data, or in the arrays that the ops have read.
-bool Trace::try_to_compute(Part& part, const std::vector<ValueId>& values) try {
-  part.reads.check_all();
-  part.tape.compute(values);
+bool Trace::try_to_compute(Segment& segment, const std::vector<ValueId>& values) try {
+  segment.reads.check_all();
+  segment.tape.compute(values);
   return true;
 } catch (const nb::python_error& error) {
   if (!is_library_error(error)) throw;
   return false;
 }
 
-void Trace::give_elements(const Part& part) {
-  for (const std::weak_ptr<Symbol>& each : part.symbols) {
+void Trace::give_elements(const Segment& segment) {
+  for (const std::weak_ptr<Symbol>& each : segment.symbols) {
     const std::shared_ptr<Symbol> symbol = each.lock();
-    if (symbol && !symbol->elements && part.tape[part.tape[symbol->value].root].elements)
-      symbol->elements = part.tape.elements(symbol->value);
+    if (symbol && !symbol->elements && segment.tape[segment.tape[symbol->value].root].elements)
+      symbol->elements = segment.tape.elements(symbol->value);
   }
 }
 
-// An eager function would have got as far as the first op that fails, which a search by halves finds. That is
+// An eager function would have got as far as the first op that fails, which a binary search finds. That is
 // mostly before the first value that is still held, so the search starts there.
-void Trace::keep_failed(std::unique_ptr<Part> part, const nb::python_error& error) {
+void Trace::keep_failed(std::unique_ptr<Segment> segment, const nb::python_error& error) {
   has_failed_ = true;
   has_failed_under_gradient_ = gradient_depth_ > 0;
-  failed_ = std::move(part);
+  failed_ = std::move(segment);
   if (is_library_error(error) && !failed_->communicates) {
     const std::vector<ValueId> roots = failed_->live_roots();
     const std::vector<ValueId> all = failed_->tape.pending_results();
@@ -56,10 +56,10 @@ bool Trace::undo_stores() {
 
 void Trace::salvage() {
   const Busy busy(*this);
-  const std::unique_ptr<Part> part = std::move(failed_);
-  if (!part || part->communicates) return;
-  const std::vector<ValueId> roots = part->live_roots();
-  if (!roots.empty() && try_to_compute(*part, roots)) give_elements(*part);
+  const std::unique_ptr<Segment> segment = std::move(failed_);
+  if (!segment || segment->communicates) return;
+  const std::vector<ValueId> roots = segment->live_roots();
+  if (!roots.empty() && try_to_compute(*segment, roots)) give_elements(*segment);
 }
 
 }  // namespace tops::python

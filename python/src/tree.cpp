@@ -165,7 +165,7 @@ class Substitution {
   // `given` is the function with what it was called with. What it read by another name may have been stale.
   void write_back(nb::handle given) const {
     std::erase(active(), this);
-    std::optional<Reach> reach;
+    std::optional<Reachable> reach;
     std::vector<const Copy*> changed;
     for (const Copy& each : copies_) {
       const nb::handle node = each.original.node;
@@ -241,7 +241,7 @@ Branch::Branch(nb::handle node)
   if (Py_EnterRecursiveCall(" in nested tuples, lists or dicts") != 0) throw nb::python_error();
 }
 
-bool is_stand_in(nb::handle object) {
+bool is_substitute(nb::handle object) {
   return std::ranges::any_of(Substitution::active(),
                              [&](const Substitution* each) { return each->is_replacement(object); });
 }

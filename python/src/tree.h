@@ -20,8 +20,8 @@ class Branch {
   const nb::tuple children;
 };
 
-// Whether a running function has been given it in the place of another object.
-bool is_stand_in(nb::handle object);
+// Whether a running function has been given this object instead of the one that its caller passed.
+bool is_substitute(nb::handle object);
 
 void bind_trees(nb::module_& module);
 

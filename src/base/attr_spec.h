@@ -5,6 +5,8 @@
 
 namespace tops {
 
+// One attribute. If the caller omits it, it takes its default, or the call is refused, or it is left open: it
+// then has no value, and the op decides what that means.
 struct AttrSpec {
   const char* name = nullptr;
   tops_attr_type type = TOPS_ATTR_NONE;

@@ -1,4 +1,26 @@
-// C++ conveniences over plugin.h, for the code on its far side: ops and backends.
+// src/base is what the core, the ops and every backend share. Each plugin links its own copy.
+//
+//   call.h                  This file: C++ wrappers over plugin.h, with which ops and kernels are written
+//   dtype.h, dims.h         The traits of the element types; shapes and strides
+//   error.h, checked.h      Errors as exceptions; size arithmetic that fails instead of wrapping
+//   names.h, built_in.h     Messages about unknown names; qualified names, such as tensorops::add
+//   attr_spec.h             How a built-in op declares an attribute
+//   elementwise.h           How an elementwise op is declared, and the type that it computes in
+//   scalar.h                What src/formula needs to run on plain host numbers
+//   chain.h, transport.h    Private interfaces from the core to fused kernels, and to MPI and NCCL
+//   ref.h, function_ref.h,  An intrusive reference count, a borrowed callable and a small array
+//   slot_array.h
+//
+// Inference, a kernel and a decomposition are each a function of a Call, which reports errors by throwing.
+// `entry` turns one into the C function that plugin.h wants. This decomposition computes x * x + y:
+//
+//   void square_and_add(Call call) {
+//     const tops_operand* x = call.input(0);
+//     const tops_operand* square = call.temporary(x->dtype, shape_of(*x));
+//     call.run("multiply", {x, x}, square);
+//     call.run("add", {square, call.input(1)}, call.output());
+//   }
+//   const tops_call_fn forward = entry<square_and_add>;
 #pragma once
 
 #include <tensorops/plugin.h>
@@ -44,7 +66,7 @@ constexpr tops_operand scalar_operand(const T& value) {
           &kScalarAxes,         const_cast<T*>(&value), 0};
 }
 
-// A scalar for any call.
+// A scalar operand with static storage, so any call may use it.
 template <int64_t Number> const tops_operand* constant() {
   static constexpr int64_t kNumber = Number;
   static constexpr tops_operand kOperand = scalar_operand(kNumber);
@@ -121,6 +143,7 @@ inline constexpr double kUnknownProgress = -1;
 
 [[noreturn]] inline void fail_cancelled() { fail(TOPS_ERROR_CANCELLED, "the call was cancelled"); }
 
+// One run of a command: its operands and attributes, and the services of the core. It is cheap to copy.
 class Call {
  public:
   explicit Call(const tops_call* call) : call_(call) {}
@@ -187,7 +210,7 @@ class Call {
                            static_cast<int32_t>(outputs.size())));
   }
 
-  // A long task asks this as it goes, and returns early if so.
+  // Whether the call has been cancelled. A long task asks this as it goes, and returns early if so.
   bool should_stop(int worker, double done = kUnknownProgress) const {
     return call_->host->should_stop(call_, worker, done) != 0;
   }

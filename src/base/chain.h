@@ -1,9 +1,10 @@
-// A fused chain of elementwise commands, as a plan hands it to a built-in backend. This is no part of the
-// plugin ABI: the core and those backends are built together.
+// A fused chain, as a plan hands it to a built-in backend: a sequence of elementwise commands, called links,
+// and perhaps a reduction after them, which one fused kernel runs. This is not part of the plugin ABI, since
+// the core and those backends are built together.
 //
-// The call's op is kChainOp. Its inputs are the chain's tensors, which broadcast to the chain's shape, and
-// its one output may be exactly one of them unless the chain reduces. If that output is shape-only, so are
-// the inputs, and the kernel only declines or not.
+// The call's op is kChainOp. Its inputs are the chain's tensors, which broadcast to the chain's shape. Its
+// one output may be exactly one of the inputs, unless the chain reduces. If the output is shape-only, so are
+// the inputs, and the kernel only answers whether it would take the chain.
 #pragma once
 
 #include <span>
@@ -56,7 +57,7 @@ struct Chain {
 
   bool reduces() const { return reduction.op != nullptr; }
 
-  // The address is the call's one attribute.
+  // The chain of a call of kChainOp, whose one attribute holds its address.
   static const Chain& of(Call call) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     return *reinterpret_cast<const Chain*>(static_cast<intptr_t>(call->attrs[0]->integer));

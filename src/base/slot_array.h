@@ -8,8 +8,8 @@
 
 namespace tops {
 
-// Memory for arrays that end in the reverse order of their start. It is kept, so that the same calls fit
-// again.
+// Memory for arrays that are destroyed in the reverse order of their creation. The blocks are kept, so
+// repeating the same calls allocates nothing.
 class SlotStack {
  public:
   void* push(size_t bytes) {
@@ -24,8 +24,9 @@ class SlotStack {
   size_t depth_ = 0;
 };
 
-// Its size is fixed, and only long calls put it on `stack`, or else the heap. Class entries are
-// default-constructed, not zeroed: several arrays are made on every call.
+// An array whose size is fixed when it is made. Up to kInline entries are stored inline; more go on `stack`
+// or, without one, on the heap. Entries are default-constructed, not zeroed, since every call makes several
+// arrays.
 template <class T, int kInline = 6> class SlotArray {
  public:
   explicit SlotArray(int size, SlotStack* stack = nullptr)

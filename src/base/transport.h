@@ -33,7 +33,7 @@ struct Transfer {
   void* stream = nullptr;  // CUDA's own
 };
 
-// One rank's end. It is used by one thread at a time.
+// One rank's connection to the others. It is used by one thread at a time.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -46,8 +46,8 @@ class Transport {
   int device = 0;  // the index of the only one that it serves
 };
 
-// Aborting a transport lets its queued transfers end as if they had succeeded. So it first says here that
-// they have not, and waits report that.
+// Aborting a transport lets its queued transfers end as if they had succeeded. So the transport first records
+// the failure here, and the next wait on a stream reports it.
 struct TransportFaults {
   std::atomic<int> count = 0;
   std::atomic<int> device = 0;           // of the latest, like the next

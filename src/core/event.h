@@ -1,4 +1,5 @@
-// A mark in a queue. Work on the CPU is done when its call returns, so there an event holds nothing.
+// Events, each of which marks a point in a queue. Work on the CPU is done when its call returns, so there an
+// event holds nothing.
 #pragma once
 
 #include "base/error.h"

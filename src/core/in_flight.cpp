@@ -8,8 +8,8 @@
 namespace tops {
 namespace {
 
-// Recording an event and asking after it costs about as much as a small launch. Where the driver orders its
-// own memory, only the caller's is held, and small calls share an event.
+// Recording an event and querying it costs about as much as a small launch. Where the driver orders the reuse
+// of its own memory, only the caller's is held, and small calls share an event.
 constexpr int kMaxCallsPerEvent = 16;
 constexpr int64_t kMaxBytesPerEvent = int64_t{4} << 20;
 
@@ -29,7 +29,7 @@ void end_graph(void* context) {
 }
 
 // An error here is left for the next wait to report.
-bool has_passed(const tops_event& event) noexcept {
+bool is_complete(const tops_event& event) noexcept {
   bool done = false;
   const OwnedError ignored(guard(make_error, [&] { done = event.done(); }));
   return done;
@@ -67,7 +67,7 @@ void InFlight::wait() {
 }
 
 // Removes the storages that the driver has taken note of.
-void InFlight::tell_driver(std::vector<Ref<Storage>>& storages) const {
+void InFlight::report_use_to_driver(std::vector<Ref<Storage>>& storages) const {
   std::array<void*, 16> memory;
   const auto own = std::ranges::partition(
       storages, [&](const Ref<Storage>& storage) { return storage->allocated_on != &device_; });
@@ -94,13 +94,13 @@ void InFlight::collect(Batches& finished) noexcept {
   for (auto next = batches_.begin(); next != batches_.end();) {
     const Batch& batch = *next++;
     if (!batch.done) continue;
-    if (!has_passed(*batch.done)) return;
+    if (!is_complete(*batch.done)) return;
     finished.splice(finished.end(), batches_, batches_.begin(), next);
   }
 }
 
 // If no event can be recorded, the batches stay until a later one or a wait.
-void InFlight::mark() noexcept {
+void InFlight::record_event() noexcept {
   calls_ = 0;
   bytes_ = 0;
   if (batches_.empty() || batches_.back().done) return;
@@ -112,7 +112,7 @@ void InFlight::keep(Batches& batch) noexcept {
   drop_ended_graphs();
   const bool orders_releases = device_.driver->memory_used != nullptr;
   const int64_t bytes = std::min(batch.front().span, kMaxBytesPerEvent);
-  if (orders_releases) tell_driver(batch.front().storages);
+  if (orders_releases) report_use_to_driver(batch.front().storages);
   if (batch.front().storages.empty()) batch.clear();
   if (batch.empty() && !holds_any_) return;
 
@@ -126,7 +126,7 @@ void InFlight::keep(Batches& batch) noexcept {
       !captured && (!orders_releases || calls_ == kMaxCallsPerEvent || bytes_ == kMaxBytesPerEvent);
   if (is_due) collect(finished);
   batches_.splice(batches_.end(), batch);
-  if (is_due) mark();
+  if (is_due) record_event();
   holds_any_ = !batches_.empty();
 }
 

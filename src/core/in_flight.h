@@ -12,7 +12,7 @@
 
 namespace tops {
 
-// What one call uses.
+// The memory that one queued call uses.
 struct Batch {
   std::vector<Ref<Storage>> storages;
   int64_t span = 0;                  // the bytes that its largest tensor reaches over
@@ -20,9 +20,10 @@ struct Batch {
 };
 using Batches = std::list<Batch>;
 
-// A driver that orders its releases is only told which of its memory the work uses, and can reuse that before
-// the work has run. All other memory is held: until an event has passed, or for captured work until its graph
-// is destroyed.
+// The memory that one queue's pending work uses. If the driver itself delays the reuse of released memory
+// (`memory_used`), it is only told which of its blocks the work uses, and can hand them out again in queue
+// order. All other memory is held here: until an event has completed or, for captured work, until the
+// device's graph is destroyed.
 //
 // Batches are always dropped outside the lock, since a release callback may call the library.
 class InFlight {
@@ -41,11 +42,11 @@ class InFlight {
   void wait();
 
  private:
-  void tell_driver(std::vector<Ref<Storage>>& storages) const;
+  void report_use_to_driver(std::vector<Ref<Storage>>& storages) const;
   void leave_to_graph(Batches& batches) const noexcept;
   // These two need the lock.
   void collect(Batches& finished) noexcept;
-  void mark() noexcept;
+  void record_event() noexcept;
 
   const tops_device& device_;
   void* queue_;

@@ -69,7 +69,7 @@ Operand describe(const tops_operand& x, const tops_device& device) {
   return described;
 }
 
-Operand placed(tops_operand layout, const Operand& memory, int64_t offset) {
+Operand rebased(tops_operand layout, const Operand& memory, int64_t offset) {
   layout.data = memory.data;
   layout.byte_offset = memory.byte_offset + offset;
   if (memory.device->has_addresses) {

@@ -59,6 +59,6 @@ int64_t dense_bytes(tops_dtype dtype, const Dims& shape);
 Operand describe(const tops_operand& x, const tops_device& device);
 
 // `layout` with its first element `offset` bytes past that of `memory`.
-Operand placed(tops_operand layout, const Operand& memory, int64_t offset);
+Operand rebased(tops_operand layout, const Operand& memory, int64_t offset);
 
 }  // namespace tops

@@ -36,7 +36,8 @@ template <class T> T read_sized_at(const T* array, int64_t index, const char* na
   return value;
 }
 
-// What a caller asks for, unlike what a plugin offers, may not be passed over.
+// Fails if a newer caller has set a field that this version does not know. A plugin's unknown fields are only
+// offers, and can be ignored; a caller's are requests.
 template <class T> void refuse_later_fields(const T* given, const char* name) {
   const auto* bytes = reinterpret_cast<const char*>(given);
   if (std::any_of(bytes + shared_size(given, name), bytes + given->size,

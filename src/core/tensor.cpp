@@ -120,7 +120,8 @@ TensorRef empty_handle(tops_kind kind, tops_dtype dtype, const Dims& shape) {
 }  // namespace
 
 CallerStorage::~CallerStorage() {
-  // Most callbacks are inside no other, and this spares them the thread's record. A race only misplaces one.
+  // Most callbacks are not nested in another, and this flag spares them the lookup of the thread's Releases.
+  // A race on it only sends one callback down the other path.
   static constinit std::atomic<bool> any_running = false;
   if (any_running.load(std::memory_order_relaxed)) {
     release_nested(release_);

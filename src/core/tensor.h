@@ -1,4 +1,20 @@
-// Tensors: an operand that owns its shape and shares ownership of its memory.
+// src/core has the objects behind the C API's handles for tensors, devices, streams, events and errors. It
+// knows nothing of ops.
+//
+//   tensor.h                      This file: an operand that owns its shape and shares its memory
+//   operand.h                     A tops_operand with its device and byte range, which the checks need
+//   views.h                       Reshape, permute, slice, broadcast and flip
+//   memory.h, caller_storage.h    Host memory and its cache; memory that is the caller's
+//   device.h, stream.h, event.h   Devices and their drivers, streams, and events
+//   in_flight.h                   Keeping memory alive until queued work is done with it
+//   transport_faults.h            Reporting an aborted collective at the next wait
+//   error.h, sized.h              tops_error; reading structs that start with their size
+//
+// Tensors are reference-counted, and a view shares the Storage of its tensor:
+//
+//   TensorRef x = create_tensor(kCpu, TOPS_FLOAT32, {4, 8});
+//   const TensorRef transposed = permute(*x, {1, 0});  // shape [8, 4], strides [1, 8]
+//   x = {};                                            // the view keeps the memory alive
 #pragma once
 
 #include <tensorops/tensorops.h>

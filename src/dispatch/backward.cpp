@@ -69,7 +69,7 @@ class Backward {
     check_all(true);
     create_gradients();
     execute();
-    hand_over();
+    give_to_caller();
   }
 
   void check_only() {
@@ -78,7 +78,7 @@ class Backward {
       if (!is_asked(i) || targets_[i] != nullptr) continue;
       created_[i] = shape_only_tensor(inferred_inputs_[i]->dtype, shape_of(*inferred_inputs_[i]));
     }
-    hand_over();
+    give_to_caller();
   }
 
  private:
@@ -94,7 +94,7 @@ class Backward {
                [this](const Entry& target, const Entry& other) { return in_place(target.index, other); });
   }
 
-  void hand_over() {
+  void give_to_caller() {
     for (int i = 0; i < frame_.input_count; ++i) {
       if (created_[i]) given_.input_grads.entries[i] = created_[i].release();
     }
@@ -103,15 +103,16 @@ class Backward {
   bool is_asked(int input) const {
     return given_.input_grads[input] != nullptr ||
            (input < given_.input_grads.count && op_.inputs.selects(given_.wanted, input) &&
-            !is_passed_over(input));
+            !is_skipped(input));
   }
 
   static bool has_gradient(const tops_operand* x) {
     return x == nullptr || (!is_scalar(*x) && is_float(x->dtype));
   }
 
-  // A list has one bit in `wanted`, so that cannot leave out the integers among its floats.
-  bool is_passed_over(int input) const {
+  // A variadic slot has one bit in `wanted`, so the caller cannot leave out the integers among its floats.
+  // They are skipped here.
+  bool is_skipped(int input) const {
     return list_has_gradient_ && input >= op_.inputs.count - 1 && !has_gradient(frame_.in[input]);
   }
 
@@ -140,22 +141,23 @@ class Backward {
     check_writable(target_role_);
   }
 
-  // Null if there is no output gradient to copy.
-  const tops_operand* stand_in() {
+  // What inference sees for a required input that the caller left out: a shape-only copy of the first output
+  // gradient. Null if there is no output gradient.
+  const tops_operand* placeholder() {
     const auto* first =
         std::ranges::find_if(output_grads_, [](const tops_operand* x) { return x != nullptr; });
     if (first == output_grads_.end()) return nullptr;
-    stand_in_ = as_operand(**first);
-    stand_in_.kind = TOPS_KIND_SHAPE;
-    stand_in_.data = nullptr;
-    has_stand_ins_ = true;
-    return &stand_in_;
+    placeholder_ = as_operand(**first);
+    placeholder_.kind = TOPS_KIND_SHAPE;
+    placeholder_.data = nullptr;
+    has_placeholders_ = true;
+    return &placeholder_;
   }
 
   void infer() {
     for (int i = 0; i < frame_.input_count; ++i) {
-      const bool stands_in = frame_.in[i] == nullptr && op_.inputs.selects(op_.inputs.required, i);
-      inferred_inputs_[i] = stands_in ? stand_in() : frame_.in[i];
+      const bool is_left_out = frame_.in[i] == nullptr && op_.inputs.selects(op_.inputs.required, i);
+      inferred_inputs_[i] = is_left_out ? placeholder() : frame_.in[i];
     }
     check_input_slots(op_, {"input", op_.inputs, inferred_inputs_});
     Operands outputs(frame_.output_count, frame_.slots());
@@ -172,7 +174,7 @@ class Backward {
   // The first extent that is seen in the place of a data-dependent one fixes them all.
   void check_output_shape(const Entry& entry, int64_t& dynamic_extent) const {
     const tops_operand& x = *entry.role.operands[entry.index];
-    Dims expected = frame_.output_plans[entry.index].shape;
+    Dims expected = frame_.output_inferences[entry.index].shape;
     for (int axis = 0; axis < std::min(x.rank, expected.rank()); ++axis) {
       if (expected[axis] != kDynamicExtent) continue;
       if (dynamic_extent == kDynamicExtent) dynamic_extent = x.shape[axis];
@@ -187,9 +189,9 @@ class Backward {
       if (output_grads_[i] != nullptr) check_output_shape({output_grad_role_, i}, dynamic_extent);
       if (frame_.out[i] == nullptr) continue;
       check_output_shape({output_role_, i}, dynamic_extent);
-      // A stand-in has the gradient's float type, which need not be that of the forward call.
-      const tops_dtype inferred = frame_.output_plans[i].dtype;
-      if (has_stand_ins_ && is_float(inferred)) {
+      // A placeholder has the gradient's float type, which need not be that of the forward call.
+      const tops_dtype inferred = frame_.output_inferences[i].dtype;
+      if (has_placeholders_ && is_float(inferred)) {
         check_float({output_role_, i});
       } else {
         check_dtype({output_role_, i}, inferred);
@@ -280,7 +282,8 @@ class Backward {
       const tops_operand& target = *targets_[i];
       const bool deferred = several && op_.inputs.at(i).in_place != 0 &&
                             any_output_grad([&](const auto& x) { return is_in_place(x, target); });
-      written[i] = routes[i].prepare(frame_, {target, frame_.input_plans[i], accumulates(i), deferred, wide});
+      written[i] =
+          routes[i].prepare(frame_, {target, frame_.input_inferences[i], accumulates(i), deferred, wide});
     }
     if (std::ranges::any_of(written, has_elements) || (op_.is_collective && written[0] != nullptr)) {
       frame_.input_grads = written.begin();
@@ -295,16 +298,17 @@ class Backward {
   const BackwardArguments& given_;
   Frame frame_;
   Operands output_grads_{frame_.output_count, frame_.slots()};
-  Operands targets_{frame_.input_count, frame_.slots()};          // the caller's gradients
-  Operands inferred_inputs_{frame_.input_count, frame_.slots()};  // the inputs with their stand-ins
+  Operands targets_{frame_.input_count, frame_.slots()};  // the caller's gradients
+  Operands inferred_inputs_{frame_.input_count,
+                            frame_.slots()};  // the inputs with placeholders for those left out
   SlotArray<TensorRef> created_{frame_.input_count, frame_.slots()};
   const Role output_grad_role_{"the gradient of output", op_.outputs, output_grads_};
   const Role input_role_{"input", op_.inputs, frame_.in};
   const Role output_role_{"output", op_.outputs, frame_.out};
   const Role target_role_{"the gradient of input", op_.inputs, targets_};
   tops_needs needs_{};
-  Operand stand_in_{};
-  bool has_stand_ins_ = false;
+  Operand placeholder_{};
+  bool has_placeholders_ = false;
   bool list_has_gradient_ = false;
 };
 
@@ -312,7 +316,7 @@ class Backward {
 
 void backward(const tops_command& command, tops_stream& stream, const BackwardArguments& arguments,
               Workspace* workspace) try {
-  with_other_ranks(command, workspace, [&] { Backward(command, stream, arguments, workspace).run(); });
+  in_collective_scope(command, workspace, [&] { Backward(command, stream, arguments, workspace).run(); });
 } catch (...) {
   rethrow_in_op(command.op->info.name, TOPS_BACKWARD);
 }

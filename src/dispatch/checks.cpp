@@ -71,7 +71,7 @@ void check_devices(const Frame& frame, const Role& role) {
 void check_inferred_types(const Frame& frame) {
   const Role outputs{"output", frame.def.outputs, frame.out};
   for (int i = 0; i < frame.output_count; ++i)
-    check_enabled(frame.def, {outputs, i}, frame.output_plans[i].dtype);
+    check_enabled(frame.def, {outputs, i}, frame.output_inferences[i].dtype);
 }
 
 void check_writable(const Role& written) {

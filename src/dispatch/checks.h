@@ -41,7 +41,7 @@ inline const char* symbol_remark(const tops_operand& x) {
   return as_operand(x).is_symbol ? "; a symbol needs its graph's stream" : "";
 }
 
-// The bitmask validator.
+// The inputs that are present are a set that the op takes.
 void check_input_slots(const tops_op& op, const Role& inputs);
 
 // Every tensor given has a type of this build.

@@ -15,8 +15,9 @@ inline tops_communicator communicator_of(const tops_command& collective) {
   return ops::communicator_number(collective.attrs->values());
 }
 
-// One collective call, during which its communicator takes no other. If it fails before its ranks have
-// compared their calls, the others are waiting to, and `refuse` tells them why.
+// One collective call, during which its communicator takes no other. If the call fails before the ranks have
+// compared their calls, the other ranks are waiting for that comparison, and `refuse` tells them why it
+// failed.
 class CollectiveScope {
  public:
   explicit CollectiveScope(const tops_command& command);
@@ -30,8 +31,10 @@ class CollectiveScope {
   std::unique_lock<std::mutex> lock_;
 };
 
-// Runs any command's call, with all its checks.
-template <class Run> void with_other_ranks(const tops_command& command, const Workspace* workspace, Run run) {
+// Calls `run`, which is a whole call with its checks. If the op is a collective, it does so in a
+// CollectiveScope.
+template <class Run>
+void in_collective_scope(const tops_command& command, const Workspace* workspace, Run run) {
   if (!command.op->is_collective || Workspace::phase_of(workspace) == Phase::DryRun) return run();
   CollectiveScope scope(command);
   try {

@@ -12,36 +12,37 @@ class Dispatch {
   // A backend that the caller named is the only one asked for the caller's op, and the first for nested ones.
   void run() {
     Workspace* workspace = frame_.workspace;
-    const Workspace::Choice* recorded = workspace ? workspace->recall(frame_.def, frame_.pass) : nullptr;
-    if (recorded != nullptr && takes("the kernel of its dry run", recorded->run, recorded->data)) return;
+    const Workspace::KernelChoice* recorded =
+        workspace ? workspace->replay_choice(frame_.def, frame_.pass) : nullptr;
+    if (recorded != nullptr && try_kernel("the kernel of its dry run", recorded->run, recorded->data)) return;
     const Backend* named = frame_.backend;
-    if (named != nullptr && ask([&](const Backend* backend) { return backend == named; })) return;
+    if (named != nullptr && try_backends([&](const Backend* backend) { return backend == named; })) return;
     const auto is_other = [&](const Backend* backend) {
       return named == nullptr || (frame_.is_nested() && backend != named && !backend->is_vendor());
     };
-    if (ask(is_other)) return;
+    if (try_backends(is_other)) return;
     const tops_call_fn decomposition = frame_.def.decompositions[frame_.pass];
-    if (decomposition != nullptr && takes("its decomposition", decomposition, frame_.def.data)) return;
+    if (decomposition != nullptr && try_kernel("its decomposition", decomposition, frame_.def.data)) return;
     refuse();
   }
 
  private:
-  template <class Filter> bool ask(Filter filter) {
+  template <class Filter> bool try_backends(Filter filter) {
     for (const Kernel& kernel : frame_.def.kernels[frame_.pass]) {
       if (!kernel.backend->serves(frame_.stream.device()) || !filter(kernel.backend)) continue;
-      if (takes(kernel.backend->info.name, kernel.run, kernel.data)) return true;
+      if (try_kernel(kernel.backend->info.name, kernel.run, kernel.data)) return true;
     }
     return false;
   }
 
-  bool takes(const char* who, tops_call_fn function, const void* data) {
+  bool try_kernel(const char* who, tops_call_fn function, const void* data) {
     frame_.data = data;
     Workspace* workspace = frame_.workspace;
-    const size_t noted = workspace ? workspace->note({&frame_.def, frame_.pass, function, data}) : 0;
+    const size_t first = workspace ? workspace->record_choice({&frame_.def, frame_.pass, function, data}) : 0;
     tops_error* error = function(&frame_);
     if (error == nullptr) return true;
     if (error->code != TOPS_ERROR_UNSUPPORTED) throw ForeignError{error};
-    if (workspace != nullptr) workspace->forget(noted);
+    if (workspace != nullptr) workspace->drop_choices(first);
     note_decline(who, OwnedError(error));
     return false;
   }
@@ -51,7 +52,7 @@ class Dispatch {
     if (frame_.pass != TOPS_FORWARD || !frame_.def.has(TOPS_OP_DYNAMIC_SHAPE)) return;
     for (int i = 0; i < frame_.output_count; ++i) {
       // The next candidate allocates afresh. Work already queued may still use the old tensor.
-      TensorRef& created = frame_.output_plans[i].created;
+      TensorRef& created = frame_.output_inferences[i].created;
       if (created) tops_stream::Hold(frame_.stream).add(created.get());
       created = {};
       frame_.out[i] = nullptr;
@@ -82,7 +83,8 @@ void check_stream(const Frame& frame) {
 }
 
 void dispatch(Frame& frame) {
-  // A call that stands alone has taken no time yet.
+  // Only a nested call or a step of a plan polls here. Any other has just started, and check_stream has
+  // asked.
   const bool is_part = frame.is_nested() || frame.workspace != nullptr;
   if (is_part && frame.progress.should_stop(frame, 0, kUnknownProgress)) fail_cancelled();
   Dispatch(frame).run();

@@ -9,7 +9,7 @@
 namespace tops {
 namespace {
 
-// Far more than any honest chain of decompositions, and little enough for a small stack.
+// Far deeper than decompositions that end ever nest, and shallow enough for a small stack.
 constexpr int kMaxDepth = 16;
 
 Role inputs_of(const Frame& frame) { return {"input", frame.def.inputs, frame.in}; }
@@ -34,9 +34,9 @@ void check_given_output(const Frame& frame, const Role& inputs, const Entry& out
   if (frame.def.has(TOPS_OP_DYNAMIC_SHAPE)) {
     fail(TOPS_ERROR_SLOTS, output, " must be null: its size depends on the data, so the op allocates it");
   }
-  const OutputPlan& plan = frame.output_plans[output.index];
-  check_shape(output, plan.shape);
-  check_dtype(output, plan.dtype);
+  const OutputInference& inference = frame.output_inferences[output.index];
+  check_shape(output, inference.shape);
+  check_dtype(output, inference.dtype);
   if (is_long_list(output.role)) return;
   check_against(output, inputs, frame.def.outputs.at(output.index).in_place);
   for (int i = 0; i < output.index; ++i) check_pair(output, {output.role, i}, InPlace::Refused);
@@ -72,7 +72,7 @@ void execute(Frame& frame) {
   dispatch(frame);
 }
 
-// A kernel may refuse the values of a dry run's stand-ins, such as a step of 0. The decomposition that
+// A kernel may refuse the values of a dry run's placeholders, such as a step of 0. The decomposition that
 // called it must still go on, or the plan would lack the kernels and temporaries of its later steps.
 void execute_nested(Frame& frame) {
   if (Workspace::phase_of(frame.workspace) != Phase::DryRun) return execute(frame);
@@ -103,21 +103,21 @@ class Forward {
     } else {
       execute(frame_);
     }
-    hand_over();
+    give_to_caller();
   }
 
   void check_only() {
     check_operands(false);
     for (int i = 0; i < frame_.output_count; ++i) {
-      OutputPlan& plan = frame_.output_plans[i];
-      if (is_new(i)) plan.created = shape_only_tensor(plan.dtype, plan.shape);
+      OutputInference& inference = frame_.output_inferences[i];
+      if (is_new(i)) inference.created = shape_only_tensor(inference.dtype, inference.shape);
     }
-    hand_over();
+    give_to_caller();
   }
 
  private:
   void check_operands(bool with_devices) {
-    check_room();
+    check_output_count();
     for (const Role& role : {inputs_of(frame_), outputs_of(frame_)}) {
       check_types(frame_.def, role);
       if (with_devices) check_devices(frame_, role);
@@ -130,7 +130,7 @@ class Forward {
     return entry < outputs_.count && outputs_[entry] == nullptr && frame_.def.outputs.selects(wanted_, entry);
   }
 
-  void check_room() const {
+  void check_output_count() const {
     const Slots& slots = frame_.def.outputs;
     for (int i = outputs_.count; i < slots.count; ++i) {
       if (!has_bit(slots.required, i)) continue;
@@ -142,9 +142,9 @@ class Forward {
   void create_outputs() {
     for (int i = 0; i < frame_.output_count; ++i) {
       if (!is_new(i)) continue;
-      OutputPlan& plan = frame_.output_plans[i];
-      plan.created = frame_.stream.create(plan.dtype, plan.shape);
-      frame_.out[i] = plan.created.get();
+      OutputInference& inference = frame_.output_inferences[i];
+      inference.created = frame_.stream.create(inference.dtype, inference.shape);
+      frame_.out[i] = inference.created.get();
     }
   }
 
@@ -160,14 +160,14 @@ class Forward {
     staging.finish();
   }
 
-  void hand_over() {
+  void give_to_caller() {
     for (int i = 0; i < frame_.output_count; ++i) {
-      if (is_new(i) && !frame_.output_plans[i].created) {
+      if (is_new(i) && !frame_.output_inferences[i].created) {
         fail(TOPS_ERROR_INTERNAL, "the kernel did not allocate output '", frame_.def.outputs.name(i), "'");
       }
     }
     for (int i = 0; i < frame_.output_count; ++i) {
-      if (is_new(i)) outputs_.entries[i] = frame_.output_plans[i].created.release();
+      if (is_new(i)) outputs_.entries[i] = frame_.output_inferences[i].created.release();
     }
   }
 
@@ -192,8 +192,8 @@ void adopt(GivenOperands given, const tops_device& device, SlotArray<Operand>& d
 
 void forward(const tops_command& command, tops_stream& stream, GivenTensors inputs, GivenResults outputs,
              uint64_t wanted, Workspace* workspace) try {
-  with_other_ranks(command, workspace,
-                   [&] { Forward(command, stream, inputs, outputs, wanted, workspace).run(); });
+  in_collective_scope(command, workspace,
+                      [&] { Forward(command, stream, inputs, outputs, wanted, workspace).run(); });
 } catch (...) {
   rethrow_in_op(command.op->info.name);
 }
@@ -222,7 +222,7 @@ void run_nested(const Frame& parent, const tops_command& command, GivenOperands 
       fail(TOPS_ERROR_SLOTS, "output '", op.outputs.name(i), "' is required but is missing");
     }
   }
-  with_other_ranks(command, frame.workspace, [&] {
+  in_collective_scope(command, frame.workspace, [&] {
     check_and_infer(frame);
     execute_nested(frame);
   });
@@ -248,8 +248,9 @@ void infer(const tops_command& command, GivenTensors inputs, GivenResults output
   check_types(op, inputs_of(frame));
   frame.infer();
   check_inferred_types(frame);
-  for (OutputPlan& plan : frame.output_plans) plan.created = shape_only_tensor(plan.dtype, plan.shape);
-  for (int i = 0; i < outputs.count; ++i) outputs.entries[i] = frame.output_plans[i].created.release();
+  for (OutputInference& inference : frame.output_inferences)
+    inference.created = shape_only_tensor(inference.dtype, inference.shape);
+  for (int i = 0; i < outputs.count; ++i) outputs.entries[i] = frame.output_inferences[i].created.release();
 } catch (...) {
   rethrow_in_op(command.op->info.name);
 }

@@ -19,8 +19,8 @@ Frame::Frame(const tops_command& command, tops_stream& on, tops_pass direction, 
                            : own_progress),
       in(input_entries, slots()),
       out(output_entries, slots()),
-      input_plans(input_entries, slots()),
-      output_plans(output_entries, slots()) {
+      input_inferences(input_entries, slots()),
+      output_inferences(output_entries, slots()) {
   size = sizeof(tops_call);
   pass = direction;
   host = &kHost;
@@ -45,7 +45,7 @@ void Frame::infer() {
   check(error);
   check(inference_error.release());
   for (int i = 0; i < output_count; ++i) {
-    if (output_plans[i].dtype == TOPS_DTYPE_NONE) {
+    if (output_inferences[i].dtype == TOPS_DTYPE_NONE) {
       fail(TOPS_ERROR_INTERNAL, "inference did not set output '", def.outputs.name(i), "'");
     }
   }
@@ -53,14 +53,14 @@ void Frame::infer() {
 
 void Frame::convert_scalars() {
   for (int i = 0; i < input_count; ++i) {
-    InputPlan& plan = input_plans[i];
-    if (plan.scalar_type == TOPS_DTYPE_NONE || in[i] == nullptr || !is_scalar(*in[i])) continue;
-    plan.converted_bits = ops::convert_scalar(*in[i], plan.scalar_type);
-    plan.converted = as_operand(*in[i]);
-    plan.converted.dtype = plan.scalar_type;
-    plan.converted.data = &plan.converted_bits;
-    plan.converted.byte_offset = 0;
-    in[i] = &plan.converted;
+    InputInference& inference = input_inferences[i];
+    if (inference.scalar_type == TOPS_DTYPE_NONE || in[i] == nullptr || !is_scalar(*in[i])) continue;
+    inference.converted_bits = ops::convert_scalar(*in[i], inference.scalar_type);
+    inference.converted = as_operand(*in[i]);
+    inference.converted.dtype = inference.scalar_type;
+    inference.converted.data = &inference.converted_bits;
+    inference.converted.byte_offset = 0;
+    in[i] = &inference.converted;
   }
 }
 

@@ -16,7 +16,7 @@ namespace tops {
 using Operands = SlotArray<const tops_operand*>;
 
 // What inference said about an input.
-struct InputPlan {
+struct InputInference {
   tops_dtype scalar_type = TOPS_DTYPE_NONE;
   bool is_broadcast = false;  // noted only for a backward pass
   Dims broadcast_shape;
@@ -26,7 +26,7 @@ struct InputPlan {
 };
 
 // What inference said about an output.
-struct OutputPlan {
+struct OutputInference {
   tops_dtype dtype = TOPS_DTYPE_NONE;
   Dims shape;
   TensorRef created;  // by this call, which frees it unless it succeeds
@@ -56,7 +56,7 @@ struct Frame : tops_call {
     return workspace == nullptr && (queue != nullptr || def.has(TOPS_OP_CROSSES_DEVICES));
   }
 
-  // Runs the op's inference on `inputs` and `outputs`, and fills the plans.
+  // Runs the op's inference on `inputs` and `outputs`, and keeps what it says.
   void infer();
 
   // Replaces each scalar in `in` with one of the type that inference chose.
@@ -75,8 +75,8 @@ struct Frame : tops_call {
   Progress& progress;  // the plan's, or the outermost call's own
   Operands in;
   Operands out;
-  SlotArray<InputPlan> input_plans;
-  SlotArray<OutputPlan> output_plans;
+  SlotArray<InputInference> input_inferences;
+  SlotArray<OutputInference> output_inferences;
   bool inferring = false;
   OwnedError inference_error;  // from a host function that cannot return one
   std::forward_list<TensorRef> temporaries;

@@ -22,11 +22,11 @@ const tops_operand* GradientRoute::prepare(Frame& frame, const Request& request)
     result_ = frame.temporary(target.dtype, shape);
   }
   if (sums) return unsummed_ = frame.temporary(wide, written_shape);
-  return has_shape(target, written_shape) ? result_ : seen_as(*result_, written_shape);
+  return has_shape(target, written_shape) ? result_ : view_as(*result_, written_shape);
 }
 
 // For a shape with the same elements, and more axes of one element.
-const tops_operand* GradientRoute::seen_as(const tops_operand& x, const Dims& shape) {
+const tops_operand* GradientRoute::view_as(const tops_operand& x, const Dims& shape) {
   view_strides_ = broadcast_strides(x, shape.rank());
   view_ = as_operand(x);
   view_.rank = shape.rank();

@@ -1,4 +1,4 @@
-// The way from what a backward kernel writes to the gradient that the caller asked for.
+// Turns what a backward kernel writes into the gradient that the caller asked for.
 #pragma once
 
 #include "dispatch/frame.h"
@@ -10,7 +10,7 @@ class GradientRoute {
  public:
   struct Request {
     const tops_operand& target;
-    const InputPlan& input;
+    const InputInference& input;
     bool accumulates;
     bool deferred;  // the target must not change until the kernel has returned
     bool wide;      // some output gradient is float64
@@ -22,7 +22,7 @@ class GradientRoute {
   void finish(Frame& frame);
 
  private:
-  const tops_operand* seen_as(const tops_operand& x, const Dims& shape);
+  const tops_operand* view_as(const tops_operand& x, const Dims& shape);
   void accumulate(Call call);
 
   const tops_operand* target_ = nullptr;

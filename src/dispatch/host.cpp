@@ -22,33 +22,33 @@ template <class Body> tops_error* during_work(const tops_call* call, Body body) 
   });
 }
 
-template <class Plan> Plan& plan_at(SlotArray<Plan>& plans, int32_t entry) {
-  if (entry < 0 || entry >= plans.size()) fail(TOPS_ERROR_INTERNAL, "the op has no slot ", entry);
-  return plans[entry];
+template <class Inference> Inference& inference_at(SlotArray<Inference>& inferences, int32_t entry) {
+  if (entry < 0 || entry >= inferences.size()) fail(TOPS_ERROR_INTERNAL, "the op has no slot ", entry);
+  return inferences[entry];
 }
 
 void set_output(const tops_call* call, int32_t output, tops_dtype dtype, int32_t rank, const int64_t* shape) {
   during_inference(call, [&](Frame& frame) {
-    OutputPlan& plan = plan_at(frame.output_plans, output);
+    OutputInference& inference = inference_at(frame.output_inferences, output);
     check_dtype(dtype);
-    assign_dims(plan.shape, shape, rank, "an output's shape");
-    plan.dtype = dtype;
+    assign_dims(inference.shape, shape, rank, "an output's shape");
+    inference.dtype = dtype;
   });
 }
 
 void set_scalar_type(const tops_call* call, int32_t input, tops_dtype dtype) {
   during_inference(call, [&](Frame& frame) {
     check_dtype(dtype);
-    plan_at(frame.input_plans, input).scalar_type = dtype;
+    inference_at(frame.input_inferences, input).scalar_type = dtype;
   });
 }
 
 void set_broadcast(const tops_call* call, int32_t input, int32_t rank, const int64_t* shape) {
   if (call->pass == TOPS_FORWARD) return;
   during_inference(call, [&](Frame& frame) {
-    InputPlan& plan = plan_at(frame.input_plans, input);
-    assign_dims(plan.broadcast_shape, shape, rank, "a broadcast shape");
-    plan.is_broadcast = true;
+    InputInference& inference = inference_at(frame.input_inferences, input);
+    assign_dims(inference.broadcast_shape, shape, rank, "a broadcast shape");
+    inference.is_broadcast = true;
   });
 }
 
@@ -82,18 +82,18 @@ tops_error* allocate_output(const tops_call* call, int32_t output, int32_t rank,
                             const tops_operand** operand) {
   return during_work(call, [&](Frame& frame) {
     require(operand, "operand");
-    OutputPlan& plan = plan_at(frame.output_plans, output);
+    OutputInference& inference = inference_at(frame.output_inferences, output);
     const Dims extents = read_dims(shape, rank, "shape");
-    if (!frame.def.has(TOPS_OP_DYNAMIC_SHAPE) || frame.pass != TOPS_FORWARD || plan.created) {
+    if (!frame.def.has(TOPS_OP_DYNAMIC_SHAPE) || frame.pass != TOPS_FORWARD || inference.created) {
       fail(TOPS_ERROR_INTERNAL, "output '", frame.def.outputs.name(output),
            "' is not the kernel's to allocate");
     }
-    if (!fits(extents, plan.shape)) {
-      fail(TOPS_ERROR_INTERNAL, "output '", frame.def.outputs.name(output), "' was inferred as ", plan.shape,
-           " but allocated as ", extents);
+    if (!fits(extents, inference.shape)) {
+      fail(TOPS_ERROR_INTERNAL, "output '", frame.def.outputs.name(output), "' was inferred as ",
+           inference.shape, " but allocated as ", extents);
     }
-    plan.created = frame.stream.create(plan.dtype, extents);
-    *operand = frame.out[output] = plan.created.get();
+    inference.created = frame.stream.create(inference.dtype, extents);
+    *operand = frame.out[output] = inference.created.get();
   });
 }
 

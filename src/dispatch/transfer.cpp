@@ -54,7 +54,7 @@ void move_bytes(tops_stream& stream, const tops_tensor& from, const tops_tensor&
   });
 }
 
-ConstRef contiguous_stand_in(const tops_tensor& x) {
+ConstRef contiguous_buffer_for(const tops_tensor& x) {
   return x.contiguous ? ConstRef::share(&x) : row_major_like(x, *x.device);
 }
 
@@ -62,8 +62,8 @@ ConstRef contiguous_stand_in(const tops_tensor& x) {
 
 void transfer(tops_stream& stream, const tops_tensor& from, const tops_tensor& to) {
   if (from.count == 0) return;
-  const ConstRef source = contiguous_stand_in(from);
-  const ConstRef target = contiguous_stand_in(to);
+  const ConstRef source = contiguous_buffer_for(from);
+  const ConstRef target = contiguous_buffer_for(to);
   if (!from.contiguous) copy_within_device(stream, from, *source);
   move_bytes(stream, *source, *target);
   if (!to.contiguous) copy_within_device(stream, *target, to);
@@ -81,7 +81,7 @@ bool is_plain_transfer(const Frame& frame) {
 // Outputs are held only now, since a kernel may have allocated them. If even that fails, waiting is safe.
 Staging::~Staging() {
   const OwnedError error(guard(make_error, [this] {
-    for (const OutputPlan& plan : frame_.output_plans) hold_.add(plan.created.get());
+    for (const OutputInference& inference : frame_.output_inferences) hold_.add(inference.created.get());
   }));
   if (error) OwnedError(guard(make_error, [this] { frame_.stream.wait(); })).reset();
 }

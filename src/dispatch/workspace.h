@@ -1,4 +1,6 @@
-// What lets a step of a plan run without allocating: it has one dry run, and then follows its script.
+// What lets a step of a plan run without allocating. The step has one dry run, which records the kernels that
+// took it and the scratch memory that they asked for. Each real run replays that record, with its temporaries
+// in the plan's own memory.
 #pragma once
 
 #include <vector>
@@ -10,7 +12,7 @@
 
 namespace tops {
 
-// cuBLASLt's fastest kernels want this much.
+// The alignment of every value and temporary in a plan. cuBLASLt's fastest kernels want this much.
 inline constexpr int64_t kPlanAlignment = 256;
 
 // How a call is made: by itself, or as a step of a plan that is being compiled or run.
@@ -18,48 +20,50 @@ enum class Phase { Eager, DryRun, Replay };
 
 class Workspace {
  public:
-  // How far temporaries reach. A call gives up its own when it ends, so they form a stack.
+  // The bytes and the number of the temporaries in use. A call frees its own when it ends, so they form a
+  // stack.
   struct Depth {
     int64_t bytes = 0;
     int count = 0;
   };
 
-  // The kernel or decomposition that took a call. Asking those that declined would allocate their reasons.
-  struct Choice {
+  // The kernel or decomposition that took a call. A replay goes straight to it, since a kernel that declines
+  // allocates an error for its reason.
+  struct KernelChoice {
     const tops_op* op;
     tops_pass pass;
     tops_call_fn run;
     const void* data;
   };
 
-  struct Script {
-    Depth deepest;
-    std::vector<Choice> choices;  // of the step's call, and then of the nested ones
+  struct DryRunRecord {
+    Depth peak;
+    std::vector<KernelChoice> choices;  // of the step's call, and then of the nested ones
   };
 
   // An eager call has no workspace.
   static Phase phase_of(const Workspace* workspace) {
     if (workspace == nullptr) return Phase::Eager;
-    return workspace->written_ != nullptr ? Phase::DryRun : Phase::Replay;
+    return workspace->recording_ != nullptr ? Phase::DryRun : Phase::Replay;
   }
 
-  // The next call writes the script, and takes its temporaries from the stream.
-  void begin_dry_run(Script& script);
-  // Makes room for following the script.
-  void reserve(const Script& script);
-  // The next call follows it. `scratch` has its bytes.
-  void follow(const Script& script, const Operand& scratch, int64_t offset);
+  // The next call fills in `record`, and takes its temporaries from the stream.
+  void begin_dry_run(DryRunRecord& record);
+  // Allocates what replaying `record` will need on the host.
+  void reserve(const DryRunRecord& record);
+  // The next call replays `record`. Its temporaries lie from `offset` bytes into `scratch`.
+  void begin_replay(const DryRunRecord& record, const Operand& scratch, int64_t offset);
 
-  // Null if the stream must provide it: in a dry run, or if the data asks for more than the script has.
+  // Null if the stream must provide it: in a dry run, or if the data needs more than the dry run did.
   const Operand* temporary(tops_dtype dtype, const Dims& shape);
   Depth depth() const { return depth_; }
   void return_to(Depth depth) { depth_ = depth; }
 
-  // Null in a dry run, or if the calls have left the script.
-  const Choice* recall(const tops_op& op, tops_pass pass);
-  // Returns what `forget` takes, should the choice decline.
-  size_t note(const Choice& choice);
-  void forget(size_t noted);
+  // The next recorded choice. Null in a dry run, or if the calls no longer match the record.
+  const KernelChoice* replay_choice(const tops_op& op, tops_pass pass);
+  // In a dry run, records a choice before it is tried. If it declines, pass the result to `drop_choices`.
+  size_t record_choice(const KernelChoice& choice);
+  void drop_choices(size_t first);
 
   SlotStack slots;  // it grows in dry runs
   Progress progress;
@@ -71,8 +75,8 @@ class Workspace {
     Dims strides;
   };
 
-  Script* written_ = nullptr;
-  const Script* followed_ = nullptr;
+  DryRunRecord* recording_ = nullptr;
+  const DryRunRecord* replaying_ = nullptr;
   const Operand* scratch_ = nullptr;
   int64_t offset_ = 0;
   Depth depth_;

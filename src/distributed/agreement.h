@@ -8,20 +8,21 @@
 
 namespace tops {
 
-// Each rank says what it is about to do. They exchange hashes, and the words only if those differ.
+// Each rank describes its call in a line of text. The ranks exchange hashes of those lines, and the lines
+// themselves only if the hashes differ.
 class Agreement {
  public:
   explicit Agreement(Transport& host);
 
   // Fails on every rank, unless all have the same call. It allocates only then.
   void confirm(Call call, std::string_view device_type);
-  // In the place of `confirm`.
+  // Called instead of `confirm` by a rank whose call has failed, so that the others fail with its reason.
   void refuse(std::string_view reason);
 
  private:
   static constexpr int64_t kTextBytes = 512;
 
-  // What each rank says, or nothing if that is the same.
+  // Each rank's line, or nothing if all are the same.
   std::vector<std::string> exchange();
   void gather(const void* own, void* all, int64_t bytes);
 

@@ -55,12 +55,12 @@ class Group final : public ops::Communicator {
                 int root) override {
     const Frame& frame = Frame::of(call.get());
     if (Workspace::phase_of(frame.workspace) == Phase::DryRun) {
-      const auto turn = take_turn();
+      const auto lock = acquire_lock();
       transport_for(frame.stream.device());
       return;
     }
     Transport& transport = transport_for(frame.stream.device());
-    if (must_speak()) agreement_->confirm(call, type_of(frame.stream.device()));
+    if (must_compare()) agreement_->confirm(call, type_of(frame.stream.device()));
     const bool sends_many = kind == Transfer::Kind::ReduceScatter || kind == Transfer::Kind::AllToAll;
     const int64_t count = element_count(shape_of(send)) / (sends_many ? size : 1);
     if (count == 0) return;
@@ -71,21 +71,21 @@ class Group final : public ops::Communicator {
   }
 
   std::unique_lock<std::mutex> begin_call() override {
-    auto turn = take_turn();
-    has_spoken_ = has_sent_ = false;
-    return turn;
+    auto lock = acquire_lock();
+    has_compared_ = has_sent_ = false;
+    return lock;
   }
 
   void refuse(std::string_view reason) override {
     is_broken_ = is_broken_ || has_sent_;
-    if (!is_broken_ && must_speak()) agreement_->refuse(reason);
+    if (!is_broken_ && must_compare()) agreement_->refuse(reason);
   }
 
  private:
   enum Start : uint8_t { kChecked, kUnchecked, kFailed };
 
   // A child may have inherited the mutex held.
-  std::unique_lock<std::mutex> take_turn() {
+  std::unique_lock<std::mutex> acquire_lock() {
     if (getpid() != process_) fail(TOPS_ERROR_DEVICE, "a communicator cannot be used in a forked child");
     return std::unique_lock(mutex_);
   }
@@ -110,7 +110,7 @@ class Group final : public ops::Communicator {
       fail(TOPS_ERROR_ARGUMENT, "only some of the ranks set `no_checks`");
   }
 
-  bool must_speak() { return !std::exchange(has_spoken_, true) && agreement_; }
+  bool must_compare() { return !std::exchange(has_compared_, true) && agreement_; }
 
   Transport& transport_for(const tops_device& device) {
     if (is_broken_)
@@ -136,7 +136,7 @@ class Group final : public ops::Communicator {
   std::unique_ptr<Agreement> agreement_;
   bool is_nccl_connected_ = false;
   bool is_broken_ = false;
-  bool has_spoken_ = false;  // in this call, like the next
+  bool has_compared_ = false;  // in this call, like the next
   bool has_sent_ = false;
 };
 

@@ -9,7 +9,7 @@ using namespace tops::graph;
 
 namespace {
 
-// A symbol has no memory, and keeps its graph alive in the place of that.
+// The Storage of a symbol. It has no memory, and keeps the graph alive instead.
 class Symbol final : public Storage {
  public:
   Symbol(tops_graph* owner, Id id) : graph(Ref<tops_graph>::share(owner)), value(id) {}
@@ -64,7 +64,7 @@ class tops_graph::Entries {
   GivenResults to_write() {
     for (int i = 0; i < size(); ++i) {
       if (given_[i] == nullptr || !given_[i]->is_symbol) continue;
-      if (!graph_.recording_.is_made(symbol_of(*given_[i]).value)) continue;
+      if (!graph_.recording_.is_intermediate(symbol_of(*given_[i]).value)) continue;
       fail(TOPS_ERROR_ARGUMENT, name(i),
            " is a symbol that a command has made, which cannot be overwritten; pass null for a new one");
     }
@@ -135,7 +135,7 @@ TensorRef tops_graph::symbol_for(Id value) {
                                x.shape,        x.strides,       nullptr, 0};
   TensorRef symbol(new tops_tensor(layout, *recording_.device, Ref<Storage>(new Symbol(this, value))));
   symbol->is_symbol = true;
-  symbol->read_only = x.read_only || recording_.is_made(value);
+  symbol->read_only = x.read_only || recording_.is_intermediate(value);
   return symbol;
 }
 
@@ -189,9 +189,9 @@ void tops_graph::output(const tops_tensor& tensor) {
   Id value = value_with_elements(tensor, "the output");
   const Id buffer = recording_.buffer_of(value);
   // A command can write straight into the caller's tensor only if that is all of its result.
-  if (!recording_.is_made(value) || !tensor.contiguous || output_buffers_.contains(buffer) ||
+  if (!recording_.is_intermediate(value) || !tensor.contiguous || output_buffers_.contains(buffer) ||
       buffer < past_buffers_ || tensor.count != recording_.tensor(recording_.buffers[buffer].whole).count) {
-    const Id copy = recording_.add_made(tensor.dtype, tensor.own_shape);
+    const Id copy = recording_.add_intermediate(tensor.dtype, tensor.own_shape);
     recording_.add_command("copy", {value}, copy, last_number());
     value = copy;
   }
@@ -228,7 +228,7 @@ void tops_graph::record(Node node, Entries& written, GivenResults results) {
   for (int i = 0; i < std::ssize(symbols); ++i) {
     const tops_tensor* like = written.created(i);
     if (like != nullptr)
-      symbols[i] = symbol_for(node.writes[i] = recording_.add_made(like->dtype, like->own_shape));
+      symbols[i] = symbol_for(node.writes[i] = recording_.add_intermediate(like->dtype, like->own_shape));
   }
   if (node.is_backward()) recording_.drop_unneeded(node);
   if (integer_attribute(node.op(), "seed") >= 0) node.seed = seed_;

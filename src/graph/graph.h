@@ -1,4 +1,24 @@
-// The graph that the C API records on, and its symbols. graph.h of the API has the rules.
+// src/graph is the graph compiler: it records commands, differentiates them, and compiles them into a plan.
+// include/tensorops/graph.h has the rules, and docs/internals/graph-compiler.md explains the design.
+//
+//   graph.h    This file: the graph that the C API records on, and its symbols
+//   ir/        The recorded nodes, values and buffers, which every other part reads or rewrites
+//   autodiff/  Appends a backward pass to a recording
+//   passes/    Scheduling, fusion, dry runs and memory planning
+//   executor/  The plan, which applies the passes and then runs the steps
+//
+// To record exp(x), compile it and run it on a tensor like `example`:
+//
+//   const Ref<tops_graph> graph(new tops_graph(kCpu));
+//   const TensorRef x = graph->input(example);
+//   const tops_tensor* input = x.get();
+//   tops_tensor* output = nullptr;
+//   graph->forward(make_command("exp"), {&input, 1}, {&output, 1}, 0);
+//   graph->output(*TensorRef(output));
+//   tops_plan plan(graph->recording(), default_stream(), {});
+//   tops_tensor* result = nullptr;
+//   input = &example;
+//   plan.run({&input, 1}, {&result, 1});
 #pragma once
 
 #include <mutex>

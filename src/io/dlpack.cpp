@@ -55,30 +55,30 @@ void call_deleter(void* context) {
 // Keeps an exported tensor's memory alive.
 //
 // Memory that goes to another library and comes back arrives in a new storage, which holds the export, which
-// holds the storage before it. Were each export to hold its own tensor's storage, round trips would build a
-// chain without end. The other library hides the link, so it is found by address: an export of bytes that
-// several storages have out already holds one of those instead.
-class Loan {
+// holds the storage before it. If each export held its own tensor's storage, round trips would build an
+// endless chain of owners. The other library hides the link, so it is found by address: if several storages
+// have already exported these bytes, this export holds one of those instead.
+class ExportedMemory {
  public:
-  explicit Loan(const tops_tensor& x) : storage_(x.storage) {
+  explicit ExportedMemory(const tops_tensor& x) : storage_(x.storage) {
     if (x.count == 0 || dynamic_cast<const CallerStorage*>(storage_.get()) == nullptr) return;
     const Start start = {reinterpret_cast<intptr_t>(x.device),
                          x.device->has_addresses ? 0 : reinterpret_cast<intptr_t>(x.data), x.begin};
-    Ledger& all = ledger();
+    ExportTable& all = export_table();
     const std::scoped_lock lock(mutex);
-    auto entry = entry_to_join(all, start, x);
+    auto entry = entry_to_share(all, start, x);
     if (entry == all.end()) entry = all.emplace(start, Entry{x.end, storage_.get(), 0});
-    ++entry->second.loans;
+    ++entry->second.exports;
     storage_ = Ref<Storage>::share(entry->second.storage);
     entry_ = entry;
   }
-  Loan(const Loan&) = delete;
-  Loan& operator=(const Loan&) = delete;
+  ExportedMemory(const ExportedMemory&) = delete;
+  ExportedMemory& operator=(const ExportedMemory&) = delete;
 
-  ~Loan() {
+  ~ExportedMemory() {
     if (!entry_) return;
     const std::scoped_lock lock(mutex);
-    if (--(*entry_)->second.loans == 0) ledger().erase(*entry_);
+    if (--(*entry_)->second.exports == 0) export_table().erase(*entry_);
   }
 
  private:
@@ -87,9 +87,9 @@ class Loan {
   struct Entry {
     int64_t end;
     Storage* storage;
-    int64_t loans;
+    int64_t exports;
   };
-  using Ledger = std::multimap<Start, Entry>;
+  using ExportTable = std::multimap<Start, Entry>;
 
   // A few storages over the same bytes need not be a chain, and each of them keeps to its own lifetime.
   static constexpr int kMaxChain = 4;
@@ -99,16 +99,16 @@ class Loan {
   static inline constinit std::mutex mutex;
 
   // Never destroyed, since a consumer may outlast the library's statics.
-  static Ledger& ledger() {
-    alignas(Ledger) static std::byte room[sizeof(Ledger)];
+  static ExportTable& export_table() {
+    alignas(ExportTable) static std::byte bytes[sizeof(ExportTable)];
     return *made_once([] {
       const auto unlock = [] { mutex.unlock(); };
       if (pthread_atfork([] { mutex.lock(); }, unlock, unlock) != 0) throw std::bad_alloc();
-      return new (room) Ledger;
+      return new (bytes) ExportTable;
     });
   }
 
-  static Ledger::iterator entry_to_join(Ledger& all, const Start& start, const tops_tensor& x) {
+  static ExportTable::iterator entry_to_share(ExportTable& all, const Start& start, const tops_tensor& x) {
     const auto first = all.lower_bound({get<0>(start), get<1>(start), std::numeric_limits<int64_t>::min()});
     auto entry = all.upper_bound(start);
     auto nearest = all.end();
@@ -122,13 +122,13 @@ class Loan {
   }
 
   Ref<Storage> storage_;
-  std::optional<Ledger::iterator> entry_;
+  std::optional<ExportTable::iterator> entry_;
 };
 
 // The consumer gets its own shape and strides, since DLPack lets it write to them.
 struct Export {
   DLManagedTensorVersioned managed;
-  Loan loan;
+  ExportedMemory memory;
   Dims shape;
   Dims strides;
 };
@@ -157,16 +157,16 @@ TensorRef from_dlpack(DLManagedTensorVersioned& managed) {
 }
 
 void note_exposed(const tops_tensor& tensor) {
-  const tops_device* home = tensor.storage ? tensor.storage->allocated_on : nullptr;
-  if (home != nullptr && home->driver->memory_used != nullptr)
-    check(home->driver->memory_used(home->index, nullptr, &tensor.storage->data, 1, 1));
+  const tops_device* owner = tensor.storage ? tensor.storage->allocated_on : nullptr;
+  if (owner != nullptr && owner->driver->memory_used != nullptr)
+    check(owner->driver->memory_used(owner->index, nullptr, &tensor.storage->data, 1, 1));
 }
 
 DLManagedTensorVersioned* to_dlpack(const tops_tensor& tensor) {
   if (!is_dense(tensor)) fail(TOPS_ERROR_ARGUMENT, "a scalar or shape-only tensor cannot go to DLPack");
   const DLDevice device = dlpack_device(*tensor.device);
   note_exposed(tensor);
-  auto* exported = new Export{{}, Loan(tensor), tensor.own_shape, tensor.own_strides};
+  auto* exported = new Export{{}, ExportedMemory(tensor), tensor.own_shape, tensor.own_strides};
   exported->managed = {
       .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
       .manager_ctx = exported,

@@ -1,4 +1,20 @@
-// Reading and mapping files. Errors say what went wrong, and `naming_file` adds the file.
+// src/io moves tensors into and out of the library: .npy, .npz and .safetensors files, and DLPack.
+// include/tensorops/io.h has the rules. Every file is treated as untrusted input.
+//
+//   npy.h, npy_header.h                       .npy files
+//   npz.h, zip_{format,reader,writer}.h       .npz files, and the zip archives that they are
+//   safetensors.h, safetensors_*.h, json.h    .safetensors files, and the index of a sharded model
+//   dlpack.h                                  Sharing memory with other libraries
+//   file.h                                    This file: reading and mapping files
+//   elements.h                                Packing a strided tensor's elements for a file
+//   named.h, tensor_cache.h                   Finding a file's tensors by name, and sharing loaded ones
+//
+// A reader says only what went wrong, and `naming_file` puts the action and the path in front:
+//
+//   const TensorRef x = naming_file("npy_load", path, [&] {
+//     InputFile file(path);
+//     return file.if_unchanged([&] { return read_npy(file); });
+//   });
 #pragma once
 
 #include <sys/stat.h>

@@ -19,14 +19,14 @@ template <class Item> void sort_by_name(std::vector<Item>& items, tops_code code
 }
 
 // Where the name is or would be.
-template <class Item> int64_t place_by_name(const std::vector<Item>& sorted, std::string_view name) {
+template <class Item> int64_t position_by_name(const std::vector<Item>& sorted, std::string_view name) {
   return std::ranges::partition_point(sorted, [&](const Item& x) { return x.name < name; }) - sorted.begin();
 }
 
 // Null if there is none.
 template <class Item> const Item* find_by_name(const std::vector<Item>& sorted, std::string_view name) {
-  const int64_t place = place_by_name(sorted, name);
-  return place < std::ssize(sorted) && sorted[place].name == name ? &sorted[place] : nullptr;
+  const int64_t position = position_by_name(sorted, name);
+  return position < std::ssize(sorted) && sorted[position].name == name ? &sorted[position] : nullptr;
 }
 
 // Fails if there is none, and suggests the nearest.
@@ -36,10 +36,10 @@ template <class Item> const Item& find_tensor(const std::vector<Item>& sorted, s
   // takes a hundred steps for each byte, so it sees only those that sort nearby.
   constexpr size_t kLongestListed = 256;
   constexpr int64_t kNearby = 1000;
-  const int64_t place = place_by_name(sorted, name);
-  const auto end = std::min<int64_t>(place + kNearby, std::ssize(sorted));
+  const int64_t position = position_by_name(sorted, name);
+  const auto end = std::min<int64_t>(position + kNearby, std::ssize(sorted));
   Names known;
-  for (auto i = std::max<int64_t>(place - kNearby, 0); i < end; ++i)
+  for (auto i = std::max<int64_t>(position - kNearby, 0); i < end; ++i)
     known.push_back(std::string_view(sorted[i].name).substr(0, kLongestListed));
   fail(TOPS_ERROR_NOT_FOUND, unknown_name("tensor", name, known));
 }

@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// The dictionary of any array that can be loaded takes a few hundred bytes; the rest is room for padding.
+// The dictionary of any array that can be loaded takes a few hundred bytes; the rest allows for padding.
 constexpr int64_t kMaxHeaderLength = int64_t{1} << 20;
 constexpr size_t kAlignment = 64;
 constexpr char kNativeOrder = std::endian::native == std::endian::little ? '<' : '>';

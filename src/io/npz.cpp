@@ -51,7 +51,7 @@ std::string tensor_name(const ZipMember& member) {
 template <class Use>
 TensorRef with_tensor(const char* action, const tops_npz& archive, std::string_view name, Use use) {
   return naming_file(action, archive.path.c_str(), [&] {
-    const size_t index = find_tensor(archive.places, name).index;
+    const size_t index = find_tensor(archive.by_name, name).index;
     return naming("tensor", name, [&] { return use(index); });
   });
 }
@@ -68,8 +68,8 @@ std::unique_ptr<tops_npz> open_npz(const char* path) {
     auto archive = std::make_unique<tops_npz>(path);
     archive->members = archive->file.if_unchanged([&] { return read_members(archive->file); });
     for (const ZipMember& member : archive->members) archive->names.push_back(tensor_name(member));
-    for (size_t i = 0; i < archive->names.size(); ++i) archive->places.push_back({archive->names[i], i});
-    sort_by_name(archive->places, TOPS_ERROR_FORMAT, "tensors");
+    for (size_t i = 0; i < archive->names.size(); ++i) archive->by_name.push_back({archive->names[i], i});
+    sort_by_name(archive->by_name, TOPS_ERROR_FORMAT, "tensors");
     archive->caches = std::vector<TensorCache>(archive->members.size());
     return archive;
   });

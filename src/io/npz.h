@@ -12,7 +12,7 @@
 
 // Only the caches change once it is open.
 struct tops_npz {
-  struct Place {
+  struct NameIndex {
     std::string_view name;
     size_t index;
   };
@@ -25,7 +25,7 @@ struct tops_npz {
   std::vector<tops::io::ZipMember> members;
   std::vector<std::string> names;
   std::vector<tops::io::TensorCache> caches;
-  std::vector<Place> places;  // sorted by name
+  std::vector<NameIndex> by_name;  // sorted by name
 };
 
 namespace tops::io {

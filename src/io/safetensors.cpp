@@ -67,18 +67,18 @@ class MergedMetadata {
 };
 
 void add_shards(tops_safetensors& opened, const SafetensorsIndex& index, bool map) {
-  std::map<std::string_view, std::vector<size_t>> places_by_shard;
-  for (size_t i = 0; i < index.entries.size(); ++i) places_by_shard[index.entries[i].shard].push_back(i);
+  std::map<std::string_view, std::vector<size_t>> indices_by_shard;
+  for (size_t i = 0; i < index.entries.size(); ++i) indices_by_shard[index.entries[i].shard].push_back(i);
   opened.header.entries.resize(index.entries.size());
   opened.shard_numbers.resize(index.entries.size());
   MergedMetadata metadata;
-  for (const auto& [name, places] : places_by_shard) {
+  for (const auto& [name, indices] : indices_by_shard) {
     const std::string_view shard = name;
     const SafetensorsHeader header = naming("shard", shard, [&] {
       const std::string path = concat(folder_of(opened.path), shard);
       return add_shard(opened, shard, std::make_unique<KeptFile>(path.c_str()), map);
     });
-    for (const size_t i : places) {
+    for (const size_t i : indices) {
       const SafetensorsEntry* entry = find_by_name(header.entries, index.entries[i].name);
       if (entry == nullptr) {
         fail(TOPS_ERROR_FORMAT, "the index puts tensor ", tops::quoted(index.entries[i].name), " in shard ",

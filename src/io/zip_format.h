@@ -21,7 +21,7 @@ inline constexpr uint16_t kZip64Version = 45;
 inline constexpr uint32_t kInZip64 = UINT32_MAX;
 inline constexpr uint16_t kZip64Id = 1;
 
-// A central directory is read whole. This is room for a million names.
+// A central directory is read whole. This is enough for a million names.
 inline constexpr int64_t kMaxDirectory = 100'000'000;
 
 #pragma pack(push, 1)

@@ -59,18 +59,18 @@ Dims reduced_shape(const Dims& shape, AxisSet axes, bool keepdims) {
 
 Dims unreduced_strides(const Dims& strides, AxisSet axes, int rank) {
   const bool keepdims = strides.rank() == rank;
-  Dims spread;
+  Dims broadcast;
   for (int axis = 0, kept = 0; axis < rank; ++axis) {
-    spread.push_back(contains(axes, axis) ? 0 : strides[keepdims ? axis : kept++]);
+    broadcast.push_back(contains(axes, axis) ? 0 : strides[keepdims ? axis : kept++]);
   }
-  return spread;
+  return broadcast;
 }
 
 View broadcast_reduced(const tops_operand& reduced, AxisSet axes, const Dims& shape) {
-  View spread(reduced);
-  spread.strides = unreduced_strides(spread.strides, axes, shape.rank());
-  spread.shape = shape;
-  return spread;
+  View broadcast(reduced);
+  broadcast.strides = unreduced_strides(broadcast.strides, axes, shape.rank());
+  broadcast.shape = shape;
+  return broadcast;
 }
 
 }  // namespace tops

@@ -32,10 +32,10 @@ Dims pick(const Dims& dims, AxisSet axes);
 
 Dims reduced_shape(const Dims& shape, AxisSet axes, bool keepdims);
 
-// The strides that spread a reduction's result back over the shape it came from: 0 along `axes`.
+// The strides that broadcast a reduction's result back to the shape that it came from: 0 along `axes`.
 Dims unreduced_strides(const Dims& strides, AxisSet axes, int rank);
 
-// Such a result, with or without the reduced axes, seen at that shape.
+// A reduction's result, with or without the reduced axes, broadcast back to `shape`.
 View broadcast_reduced(const tops_operand& reduced, AxisSet axes, const Dims& shape);
 
 }  // namespace tops

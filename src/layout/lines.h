@@ -1,4 +1,4 @@
-// Operands seen as lines along one axis.
+// Operands as a batch of one-dimensional lines along one axis, for ops such as scans and sorts.
 #pragma once
 
 #include <initializer_list>
@@ -10,7 +10,7 @@ namespace tops {
 
 struct Lines {
   // The operands broadcast to `shape` on every axis but `axis`, along which each has its own extent. The
-  // lines follow the memory of the first.
+  // lines are numbered in the order of the first operand's memory.
   Lines(const Dims& shape, int axis, std::initializer_list<const tops_operand*> operands);
 
   int64_t count() const { return nest.count(); }

@@ -22,9 +22,9 @@ void LoopNest::move_axis(int from, int to) {
 void LoopNest::sort_by(int operand) {
   const Dims& strides = strides_[operand];
   for (int axis = 1; axis < rank(); ++axis) {
-    int place = axis;
-    while (place > 0 && std::abs(strides[place - 1]) < std::abs(strides[axis])) --place;
-    move_axis(axis, place);
+    int position = axis;
+    while (position > 0 && std::abs(strides[position - 1]) < std::abs(strides[axis])) --position;
+    move_axis(axis, position);
   }
 }
 

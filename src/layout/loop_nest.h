@@ -1,4 +1,21 @@
-// Nested loops over several strided operands at once.
+// src/layout reasons about shapes and strides, and never reads an element. The ops and all backends share it.
+//
+//   loop_nest.h  This file: nested loops over several strided operands, with their axes sorted and merged
+//   lines.h      Operands as a batch of one-dimensional lines along one axis, as scans and sorts need
+//   broadcast.h  NumPy's broadcasting
+//   axes.h       Sets of axes, and the shapes that reductions leave
+//   overlap.h    Whether strided operands share memory
+//
+// To visit the elements of `out`, and of an `x` that broadcasts to it, in the order of out's memory:
+//
+//   LoopNest nest(shape_of(out));
+//   nest.add_operand(strides_of(out));
+//   nest.add_operand(broadcast_strides(x, out.rank));
+//   nest.sort_by(0);
+//   nest.merge();  // leaves one axis if both are contiguous and of one shape
+//   for (int64_t i = 0; i < nest.count(); ++i) {
+//     const LoopNest::Offsets at = nest.offsets(i);  // at[0] in out and at[1] in x, in elements
+//   }
 #pragma once
 
 #include <array>
@@ -31,8 +48,8 @@ class LoopNest {
   // Reorders the axes so that `operand` is walked in the order of its memory.
   void sort_by(int operand);
 
-  // Drops axes of one element, and joins neighbours that every operand walks as one. The order of visits
-  // stays.
+  // Drops axes of one element, and merges neighbouring axes that every operand steps through as one. The
+  // order of visits stays the same.
   void merge();
 
   // Adds outer axes of one element until there are `rank`.

@@ -30,9 +30,10 @@ class Terms {
   // Keeps the longest steps first.
   void add(Term term) {
     if (term.step == 0 || term.last == 0) return;
-    int place = count_++;
-    for (; place > 0 && terms_[place - 1].step < term.step; --place) terms_[place] = terms_[place - 1];
-    terms_[place] = term;
+    int position = count_++;
+    for (; position > 0 && terms_[position - 1].step < term.step; --position)
+      terms_[position] = terms_[position - 1];
+    terms_[position] = term;
   }
 
   // Returns false if the operand spans too much to reason about.
@@ -50,7 +51,7 @@ class Terms {
     return true;
   }
 
-  // Joins each term into a finer one that fills the gaps between its values.
+  // Merges each term into a finer one that fills the gaps between its values.
   void merge() {
     for (int fine = count_ - 1; fine > 0; --fine) {
       for (int coarse = fine - 1; coarse >= 0; --coarse) {
@@ -212,7 +213,7 @@ class PairSearch {
       x.high = x.low + std::min(width, modulus);
       wrapped = std::max(wrapped, x.high - modulus);
     }
-    // What those reach goes after them.
+    // Ranges near 0 that meet a wrapped range move up by the modulus, so that they sort after it.
     std::ranges::sort(list, {}, &Footprint::low);
     auto gap = list.begin();
     for (; gap != list.end() && gap->low < wrapped; ++gap) {

@@ -36,8 +36,9 @@ struct Footprint {
 };
 
 // Calls visit(written, other) for each pair that may share a byte, and of which one is written. Of written
-// operands with one rule and the same elements, only one meets the rest. It reorders the list and allocates
-// nothing. For separate blocks, and for the rows, columns or tiles of one, it takes the time of a few sorts.
+// operands with the same rule and the same elements, only one is paired with the rest. It reorders the list
+// and allocates nothing. For separate blocks, and for the rows, columns or tiles of one block, it takes the
+// time of a few sorts.
 void for_each_near_pair(std::span<Footprint> list,
                         FunctionRef<void(const Footprint&, const Footprint&)> visit);
 

@@ -28,7 +28,7 @@ class Affinity {
   bool confines_openmp_ = false;
 #ifdef __linux__
   bool is_bound_ = false;
-  std::array<cpu_set_t, 8> mask_{};  // room for 8192 processors
+  std::array<cpu_set_t, 8> mask_{};  // enough for 8192 processors
 #endif
 };
 

@@ -5,7 +5,7 @@
 
 namespace tops {
 
-// While one exists, other threads wait to fork and to make one. They may nest.
+// While one exists, other threads wait before they fork or make another ForkDelay. One thread may nest them.
 class ForkDelay {
  public:
   ForkDelay() noexcept;

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "platform/fork.h"
 
-namespace tops::graph {
+namespace tops {
 namespace {
 
 // One more in a child than in its parent.
@@ -78,4 +78,4 @@ void PerProcessMutex::unlock() {
 
 ForkDelayingLock::ForkDelayingLock(std::mutex& mutex) : fork_(watch_forks()), lock_(mutex) {}
 
-}  // namespace tops::graph
+}  // namespace tops

@@ -1,14 +1,15 @@
-// Locks that the child of a fork does not find held by a thread which it lacks.
+// Locks that survive a fork. A child has only the thread that forked, so an ordinary lock that another thread
+// held would stay held for ever.
 #pragma once
 
 #include <atomic>
 #include <mutex>
 #include <shared_mutex>
 
-namespace tops::graph {
+namespace tops {
 
-// For long work that leaves nothing half changed which the next holder relies on. A child starts with it
-// free.
+// A mutex that the child of a fork finds unlocked. It is for long work which, if cut short, leaves nothing
+// half changed that the next holder relies on.
 class PerProcessMutex {
  public:
   PerProcessMutex();
@@ -27,7 +28,8 @@ class PerProcessMutex {
   std::atomic<Instance*> instance_;
 };
 
-// For short work that must not be cut in two. A fork waits until none of these is left.
+// Locks a mutex, and makes any fork wait until it is unlocked. It is for short work that a child must not
+// find half done.
 class ForkDelayingLock {
  public:
   explicit ForkDelayingLock(std::mutex& mutex);
@@ -37,4 +39,4 @@ class ForkDelayingLock {
   std::lock_guard<std::mutex> lock_;
 };
 
-}  // namespace tops::graph
+}  // namespace tops

@@ -42,7 +42,7 @@ bool forked_without_exec() {
 pthread_key_t team_size;  // not thread_local, whose first use allocates or aborts
 constinit std::mutex changing_team;
 constinit std::atomic<bool> refused{
-    false};  // for good, since the pool's threads then take what room there is
+    false};  // for good, since the pool's threads then use up what the system allows
 
 int last_team() { return static_cast<int>(reinterpret_cast<intptr_t>(pthread_getspecific(team_size))); }
 

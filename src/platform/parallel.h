@@ -1,4 +1,20 @@
-// The one parallel loop.
+// src/platform is the library's interface to the operating system and the processor.
+//
+//   parallel.h                   This file: the one parallel loop
+//   openmp.h, thread_probe.h     That loop on OpenMP, and a check that OpenMP's threads can start
+//   worker_pool.h                That loop on the library's own threads
+//   thread_count.h, affinity.h   How many threads to use, and on which processors
+//   cpu_features.h, cpu_tiers.h  What the processor supports, and so which CPU tiers may be loaded
+//   float_state.h                The default floating-point modes for the length of a call
+//   fork.h, locks.h              One-time initialisation and locks that survive a fork
+//   shared_library.h             Opening plugins
+//   descriptor.h, atomic_file.h  File descriptors, and writing a file whole or not at all
+//   system.h, static_tls.cpp     Environment variables and small files; exceptions when memory has run out
+//
+// Kernels reach the loop through Call::parallel_for. The core calls it like this:
+//
+//   const TaskFn clear = [](void* rows, int64_t i, int32_t) { static_cast<Row*>(rows)[i] = {}; };
+//   parallel_for(stream.threads(), row_count, clear, rows, [] { return false; });
 #pragma once
 
 #include <tensorops/tensorops.h>

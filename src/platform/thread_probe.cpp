@@ -34,7 +34,7 @@ size_t stack_bytes() {
 }
 
 // A thread that only waits for a gate to open.
-class StandIn {
+class ProbeThread {
  public:
   bool start(const pthread_attr_t& attributes, std::mutex& gate) {
     gate_ = &gate;
@@ -51,7 +51,7 @@ class StandIn {
 
  private:
   static void* wait(void* context) {
-    StandIn& self = *static_cast<StandIn*>(context);
+    ProbeThread& self = *static_cast<ProbeThread*>(context);
 #ifdef __linux__
     self.id_ = syscall(SYS_gettid);
 #endif
@@ -65,24 +65,24 @@ class StandIn {
 };
 
 // libgomp needs about 250 bytes for each member of a team, and malloc asks the system for 128 KB beyond that.
-struct Room {
-  StandIn threads[kMaxThreads];
+struct ProbeMemory {
+  ProbeThread threads[kMaxThreads];
   std::byte spare[512 * kMaxThreads];
 };
 
 }  // namespace
 
 bool can_start_threads(int threads) noexcept {
-  const std::unique_ptr<Room> room(new (std::nothrow) Room);
+  const std::unique_ptr<ProbeMemory> memory(new (std::nothrow) ProbeMemory);
   pthread_attr_t attributes;
-  if (!room || pthread_attr_init(&attributes) != 0) return false;
+  if (!memory || pthread_attr_init(&attributes) != 0) return false;
   if (const size_t bytes = stack_bytes(); bytes > 0) pthread_attr_setstacksize(&attributes, bytes);
   std::mutex gate;
   int count = 0;
   gate.lock();
-  while (count < threads && room->threads[count].start(attributes, gate)) ++count;
+  while (count < threads && memory->threads[count].start(attributes, gate)) ++count;
   gate.unlock();
-  std::for_each_n(room->threads, count, [](const StandIn& thread) { thread.finish(); });
+  std::for_each_n(memory->threads, count, [](const ProbeThread& thread) { thread.finish(); });
   pthread_attr_destroy(&attributes);
   return count >= threads;
 }

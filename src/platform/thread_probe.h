@@ -1,4 +1,5 @@
-// A trial of what an OpenMP runtime will ask of the system for a team.
+// Checks that the system will grant an OpenMP team its threads and memory, since libgomp exits if it does
+// not.
 #pragma once
 
 namespace tops {

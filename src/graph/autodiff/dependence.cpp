@@ -10,30 +10,32 @@ bool detaches(const Node& node) { return node.is_view() && node.view.kind == Vie
 Dependence::Dependence(const Recording& recording, const History& history, Id result,
                        std::span<const Id> leaves)
     : r_(recording), history_(history), active_(leaves.begin(), leaves.end()) {
-  // Nothing depends on a leaf before it is made or detached. Any other leaf starts anew at each step.
+  // Nothing depends on a leaf before it is produced or detached. Any other leaf is a new value after each
+  // update.
   int first = INT32_MAX;
-  bool steps_matter = false;
+  bool updates_matter = false;
   for (const Id leaf : leaves) {
-    const bool is_callers = !r_.is_made(leaf) && !r_.values[leaf].is_detached;
+    const bool is_callers = !r_.is_intermediate(leaf) && !r_.values[leaf].is_detached;
     if (is_callers) memories_[history_.alias_of(leaf)].leaves.push_back(leaf);
-    first = std::min(first, is_callers ? 0 : history_.maker(leaf));
-    steps_matter = steps_matter || !is_callers;
+    first = std::min(first, is_callers ? 0 : history_.producer(leaf));
+    updates_matter = updates_matter || !is_callers;
   }
-  find_places(result, first, steps_matter);
-  for (const int at : places_) follow(at);
+  find_positions(result, first, updates_matter);
+  for (const int at : positions_) propagate(at);
 }
 
-void Dependence::find_places(Id result, int first, bool steps_matter) {
+void Dependence::find_positions(Id result, int first, bool updates_matter) {
   std::unordered_set<int> found;
-  std::unordered_map<Id, int> searched;  // for each alias, the place before which its writes have been added
+  std::unordered_map<Id, int>
+      searched;  // for each alias, the position before which its writes have been added
   const auto add = [&](int at) {
-    if (at != kNever && at >= first && found.insert(at).second) places_.push_back(at);
+    if (at != kNever && at >= first && found.insert(at).second) positions_.push_back(at);
   };
   const auto add_sources = [&](Id value, int at) {
-    add(history_.maker(value));
+    add(history_.producer(value));
     const History::Writes* writes = history_.writes_to(value);
     if (writes == nullptr) return;
-    const auto& list = steps_matter || r_.is_made(value) ? writes->all : writes->outside_steps;
+    const auto& list = updates_matter || r_.is_intermediate(value) ? writes->all : writes->non_updates;
     int& from = searched.try_emplace(history_.alias_of(value), first).first->second;
     for (auto write = std::ranges::lower_bound(list, from, {}, &History::Write::at);
          write != list.end() && write->at < at; ++write)
@@ -41,12 +43,12 @@ void Dependence::find_places(Id result, int first, bool steps_matter) {
     from = std::max(from, at);
   };
   add_sources(result, INT32_MAX);
-  for (size_t next = 0; next < places_.size();) {
-    const int at = places_[next++];
+  for (size_t next = 0; next < positions_.size();) {
+    const int at = positions_[next++];
     if (detaches(r_.nodes[at])) continue;
     r_.for_each_buffer(r_.nodes[at].reads, [&](Id value, Id) { add_sources(value, at); });
   }
-  std::ranges::sort(places_);
+  std::ranges::sort(positions_);
 }
 
 int Dependence::active_write(Id value, int at) const {
@@ -54,10 +56,10 @@ int Dependence::active_write(Id value, int at) const {
   if (memory == nullptr) return kNever;
   const bool is_detached = r_.values[value].is_detached;
   if (is_detached && !is_active(value)) return kNever;
-  const bool starts_anew = is_active(value) && !is_detached && !r_.is_made(value);
+  const bool starts_anew = is_active(value) && !is_detached && !r_.is_intermediate(value);
   for (const History::Write& write : memory->active_writes) {
     if (write.at >= at) break;
-    if (!(starts_anew && write.is_step) && history_.may_share(write.value, value)) return write.at;
+    if (!(starts_anew && write.is_update) && history_.may_share(write.value, value)) return write.at;
   }
   return kNever;
 }
@@ -70,10 +72,10 @@ int Dependence::last_write(Id value, int first, int end) const {
 void Dependence::refuse_other_handles(Id result) const {
   if (std::ranges::all_of(memories_, [](const auto& entry) { return entry.second.leaves.empty(); })) return;
   std::unordered_set<Id> feeds = {result};
-  for (auto at = places_.rbegin(); at != places_.rend(); ++at) {
+  for (auto at = positions_.rbegin(); at != positions_.rend(); ++at) {
     const Node& node = r_.nodes[*at];
     const auto is_fed = [&](Id value) {
-      return feeds.contains(value) && (node.is_view() || r_.is_made(value));
+      return feeds.contains(value) && (node.is_view() || r_.is_intermediate(value));
     };
     if (detaches(node) || std::ranges::none_of(node.writes, is_fed)) continue;
     r_.for_each_buffer(node.reads, [&](Id value, Id) {
@@ -89,7 +91,7 @@ void Dependence::refuse_other_handles(Id result) const {
   }
 }
 
-void Dependence::follow(int at) {
+void Dependence::propagate(int at) {
   const Node& node = r_.nodes[at];
   if (node.is_view()) {
     const Id view = node.writes[0];
@@ -108,7 +110,7 @@ void Dependence::follow(int at) {
     }
     Memory& memory = memories_[history_.alias_of(value)];
     if (depends || memory.holds_detached_leaf)
-      memory.active_writes.push_back({at, value, history_.is_step(at)});
+      memory.active_writes.push_back({at, value, history_.is_update(at)});
   });
 }
 

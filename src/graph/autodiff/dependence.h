@@ -1,5 +1,6 @@
-// For a backward pass: which commands its result depends on, and which of their values depend on its leaves.
-// Finding them takes time in proportion to those commands, not to the graph.
+// Activity analysis for one backward pass: which commands its result depends on, and which of their values
+// are active, meaning that they depend on a leaf. It takes time in proportion to those commands, not to the
+// graph.
 #pragma once
 
 #include "graph/autodiff/history.h"
@@ -13,17 +14,17 @@ class Dependence {
   // The history must be up to date.
   Dependence(const Recording& recording, const History& history, Id result, std::span<const Id> leaves);
 
-  // Of the nodes that may lie between the leaves and the result, in their order.
-  const std::vector<int>& places() const { return places_; }
+  // The positions of the nodes that may lie between the leaves and the result, in their order.
+  const std::vector<int>& positions() const { return positions_; }
 
   bool is_active(Id value) const { return active_.contains(value); }
 
-  // The command through whose write a value that is read at a place depends on the leaves, or kNever. A write
-  // of what follows from a gradient is a step of training, after which a leaf starts anew. A detached leaf
-  // stands for what it held when it was detached.
+  // The command through whose write a value that is read at position `at` depends on the leaves, or kNever.
+  // An update, such as an optimiser's step, does not count for a leaf, which is a new value after it. A
+  // detached leaf stands for what it held when it was detached.
   int active_write(Id value, int at) const;
 
-  // The last command at or after place `first`, and before `end`, that changes the value; or kNever.
+  // The last command at or after position `first`, and before `end`, that changes the value; or kNever.
   int last_write(Id value, int first, int end = INT32_MAX) const;
 
   // Fails if `result` is computed from a leaf's memory by another handle, whose part of the gradient would be
@@ -37,13 +38,13 @@ class Dependence {
     bool holds_detached_leaf = false;
   };
 
-  void find_places(Id result, int first, bool steps_matter);
-  void follow(int at);
+  void find_positions(Id result, int first, bool updates_matter);
+  void propagate(int at);
   const Memory* memory_of(Id value) const;
 
   const Recording& r_;
   const History& history_;
-  std::vector<int> places_;
+  std::vector<int> positions_;
   std::unordered_set<Id> active_;
   std::unordered_map<Id, Memory> memories_;  // by alias
 };

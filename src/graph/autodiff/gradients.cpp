@@ -14,7 +14,7 @@ constexpr int kNever = Dependence::kNever;
 bool is_differentiable(const tops_slot_info& slot) { return (slot.flags & TOPS_SLOT_DIFFERENTIABLE) != 0; }
 
 // With no gaps, and in the order of x's memory. The gradient of a transposed view of a weight is then
-// row-major once it has been turned back.
+// row-major once it has been transposed back.
 Dims strides_like(const tops_tensor& x) {
   Dims order = list_of(all_axes(x.rank));
   const auto repeats = [&](int64_t axis) { return x.strides[axis] == 0 && x.shape[axis] > 1; };
@@ -29,10 +29,11 @@ Dims strides_like(const tops_tensor& x) {
   return strides;
 }
 
-// Each gradient has its value's type and shape.
-class Sweep {
+// Appends one backward pass. Each gradient has its value's type and shape, and is the sum of a part from each
+// reader of that value.
+class BackwardPass {
  public:
-  Sweep(Recording& recording, const Dependence& dependence, int64_t number)
+  BackwardPass(Recording& recording, const Dependence& dependence, int64_t number)
       : r_(recording), dependence_(dependence), number_(number) {}
 
   void run(Id result, Id seed) {
@@ -41,10 +42,11 @@ class Sweep {
     dependence_.refuse_other_handles(result);
     if (!dependence_.is_active(result)) return;
     if (seed == kNoId || is_scalar(tensor(seed))) seed = filled(result, seed == kNoId ? scalar(1) : seed);
-    const bool is_usable = r_.is_made(seed) && tensor(seed).dtype == tensor(result).dtype;
-    give(result, is_usable ? seed : apply("cast", {seed}, result));
-    for (auto place = dependence_.places().rbegin(); place != dependence_.places().rend(); ++place) {
-      const int at = *place;
+    const bool is_usable = r_.is_intermediate(seed) && tensor(seed).dtype == tensor(result).dtype;
+    accumulate(result, is_usable ? seed : apply("cast", {seed}, result));
+    for (auto position = dependence_.positions().rbegin(); position != dependence_.positions().rend();
+         ++position) {
+      const int at = *position;
       if (std::ranges::none_of(r_.nodes[at].writes,
                                [&](Id w) { return gradient_from(r_.nodes[at], w) != kNoId; }))
         continue;
@@ -80,7 +82,7 @@ class Sweep {
 
   Id new_like(Id value, tops_dtype dtype = TOPS_DTYPE_NONE) {
     const tops_tensor& x = tensor(value);
-    return r_.add_layout(Buffer::Kind::Made, dtype != TOPS_DTYPE_NONE ? dtype : x.dtype, x.own_shape,
+    return r_.add_layout(Buffer::Kind::Intermediate, dtype != TOPS_DTYPE_NONE ? dtype : x.dtype, x.own_shape,
                          strides_like(x));
   }
 
@@ -97,13 +99,13 @@ class Sweep {
   Id scalar(double number) { return r_.add_literal(scalar_tensor(TOPS_FLOAT64, &number)); }
 
   Id filled(Id like, Id number) {
-    const Id element = r_.add_made(tensor(like).dtype, {});
+    const Id element = r_.add_intermediate(tensor(like).dtype, {});
     r_.add_command("cast", {number}, element, number_);
     return view(element, Broadcast, tensor(like).own_shape);
   }
 
   // More than two 16-bit parts are added in float32.
-  void give(Id value, Id part) {
+  void accumulate(Id value, Id part) {
     Sum& sum = sums_[value];
     if (sum.value == kNoId) {
       sum.value = part;
@@ -121,11 +123,11 @@ class Sweep {
   }
 
   // So that n slices of a tensor cost one pass over it, not n.
-  void give_slice(Id value, const ViewStep& slice, Id part) {
+  void accumulate_slice(Id value, const ViewStep& slice, Id part) {
     Sum& sum = sums_[value];
     if (!sum.is_private) sum = {apply("cast", {sum.value != kNoId ? sum.value : scalar(0)}, value), true};
-    const Id place = r_.add_view(sum.value, slice);
-    r_.add_command("add", {place, part}, place, number_);
+    const Id target = r_.add_view(sum.value, slice);
+    r_.add_command("add", {target, part}, target, number_);
   }
 
   void through_view(const Node& node) {
@@ -133,20 +135,20 @@ class Sweep {
     const Dims& arguments = node.view.arguments;
     Id g = sums_[node.writes[0]].value;
     if (node.view.kind == Same || !dependence_.is_active(x)) return;
-    if (node.view.kind == Slice) return give_slice(x, node.view, g);
-    if (node.view.kind == Flip) return give(x, view(g, Flip, arguments));
-    if (node.view.kind == Broadcast) return give(x, summed_to(x, g));
+    if (node.view.kind == Slice) return accumulate_slice(x, node.view, g);
+    if (node.view.kind == Flip) return accumulate(x, view(g, Flip, arguments));
+    if (node.view.kind == Broadcast) return accumulate(x, summed_to(x, g));
     if (node.view.kind == Permute) {
       Dims inverse = arguments;
       for (int axis = 0; axis < arguments.rank(); ++axis)
         inverse[resolve_axis(arguments[axis], arguments)] = axis;
-      return give(x, view(g, Permute, inverse));
+      return accumulate(x, view(g, Permute, inverse));
     }
     if (!reshaped_strides(tensor(g), tensor(x).own_shape)) {
-      const Id row_major = r_.add_made(tensor(g).dtype, tensor(g).own_shape);
+      const Id row_major = r_.add_intermediate(tensor(g).dtype, tensor(g).own_shape);
       r_.add_command("copy", {std::exchange(g, row_major)}, row_major, number_);
     }
-    give(x, view(g, Reshape, tensor(x).own_shape));
+    accumulate(x, view(g, Reshape, tensor(x).own_shape));
   }
 
   // A broadcast is a cast into a larger tensor.
@@ -159,16 +161,16 @@ class Sweep {
   template <class Reader> void refuse_write(Id value, int at, const Reader& reader) const {
     const int write = dependence_.active_write(value, at);
     if (write == kNever) return;
-    if (r_.is_made(value))
+    if (r_.is_intermediate(value))
       fail(TOPS_ERROR_UNSUPPORTED, "command ", r_.nodes[write].number,
            ": the gradient of a slice has no derivative");
     fail(TOPS_ERROR_UNSUPPORTED, r_.nodes[write], ": it writes a tensor that is then read as ", reader,
          ", and no gradient passes a write; let it make a new symbol, or detach the tensor");
   }
 
-  // The sweep meets the last read of each tensor of the caller's first.
+  // The pass goes backwards, so the first read that it sees of a caller's tensor is the last one.
   void refuse_two_contents(const Node& node, int at, Id value) {
-    if (r_.is_made(value)) return;
+    if (r_.is_intermediate(value)) return;
     const int last_read = last_reads_.try_emplace(r_.buffer_of(value), at).first->second;
     const int write = dependence_.last_write(value, at, last_read);
     if (write == kNever) return;
@@ -244,7 +246,7 @@ class Sweep {
     }
     std::erase_if(inputs, [&](int i) {
       const Id part = shortcut(node, i);
-      if (part != kNoId) give(node.reads[i], part);
+      if (part != kNoId) accumulate(node.reads[i], part);
       return part != kNoId;
     });
     // An elementwise kernel makes a pass for each gradient anyway, and apart they can be fused.
@@ -274,7 +276,7 @@ class Sweep {
     for (int entry = 0; entry < node.output_grad_entry(0); ++entry) refuse_overwritten(node, entry, at);
     const std::vector<Id> parts = node.writes;
     r_.nodes.push_back(std::move(node));
-    for (const int i : inputs) give(forward.reads[i], parts[i]);
+    for (const int i : inputs) accumulate(forward.reads[i], parts[i]);
   }
 
   void refuse_overwritten(const Node& node, int entry, int at) const {
@@ -300,10 +302,10 @@ class Sweep {
 std::vector<Id> record_gradients(Recording& recording, const History& history, Id result, Id seed,
                                  std::span<const Id> by, int64_t number) {
   const Dependence dependence(recording, history, result, by);
-  Sweep sweep(recording, dependence, number);
-  sweep.run(result, seed);
+  BackwardPass pass(recording, dependence, number);
+  pass.run(result, seed);
   std::vector<Id> gradients;
-  for (const Id leaf : by) gradients.push_back(sweep.gradient_by(leaf));
+  for (const Id leaf : by) gradients.push_back(pass.gradient_by(leaf));
   return gradients;
 }
 

@@ -13,7 +13,7 @@ void merge_into(std::vector<History::Write>& writes, const std::vector<History::
 }  // namespace
 
 void History::update(std::span<const Id> leaves) {
-  makers_.resize(r_.values.size(), kNever);
+  producers_.resize(r_.values.size(), kNever);
   follows_gradient_.resize(r_.values.size());
   while (parents_.size() < r_.buffers.size()) {
     const auto buffer = static_cast<Id>(parents_.size());
@@ -21,7 +21,7 @@ void History::update(std::span<const Id> leaves) {
     if (r_.buffers[buffer].kind == Buffer::Kind::Bound) add_range(buffer);
   }
   for (const Id leaf : leaves) leaf_buffers_.insert(r_.buffer_of(leaf));
-  while (is_step_.size() < r_.nodes.size()) add_node(static_cast<int>(is_step_.size()));
+  while (is_update_.size() < r_.nodes.size()) add_node(static_cast<int>(is_update_.size()));
 }
 
 Id History::alias_of(Id value) const {
@@ -47,9 +47,9 @@ const History::Write* History::last_write(Id value, int first, int end) const {
   return nullptr;
 }
 
-// The parts of a made buffer are written only to sum a gradient, and count as one.
+// The parts of an intermediate buffer are written only to sum a gradient, and count as one.
 bool History::may_share(Id a, Id b) const {
-  return r_.is_made(a) || overlap(r_.tensor(a), r_.tensor(b)) != Overlap::No;
+  return r_.is_intermediate(a) || overlap(r_.tensor(a), r_.tensor(b)) != Overlap::No;
 }
 
 void History::add_range(Id buffer) {
@@ -61,43 +61,44 @@ void History::add_range(Id buffer) {
     const auto met = std::prev(next);
     if (met->first.first != start.first || met->second.end <= x.begin) break;
     start = std::min(start, met->first);
-    range = {std::max(range.end, met->second.end), join(met->second.alias, range.alias)};
+    range = {std::max(range.end, met->second.end), unite(met->second.alias, range.alias)};
     ranges_.erase(met);
   }
   ranges_.emplace(start, range);
 }
 
-Id History::join(Id a, Id b) {
+Id History::unite(Id a, Id b) {
   if (const auto moved = writes_.extract(b)) {
     merge_into(writes_[a].all, moved.mapped().all);
-    merge_into(writes_[a].outside_steps, moved.mapped().outside_steps);
+    merge_into(writes_[a].non_updates, moved.mapped().non_updates);
   }
   return parents_[b] = a;
 }
 
 void History::add_node(int at) {
   const Node& node = r_.nodes[at];
-  const bool is_step =
+  const bool is_update =
       node.is_backward() || std::ranges::any_of(node.reads, [&](Id x) { return follows_gradient(x, at); });
   r_.for_each_buffer(node.writes, [&](Id value, Id) {
     if (node.is_view() || r_.is_defined_by_write(value)) {
-      makers_[value] = at;
-      follows_gradient_[value] = is_step;
+      producers_[value] = at;
+      follows_gradient_[value] = is_update;
       return;
     }
     Writes& writes = writes_[alias_of(value)];
-    writes.all.push_back({at, value, is_step});
-    if (!is_step) writes.outside_steps.push_back(writes.all.back());
+    writes.all.push_back({at, value, is_update});
+    if (!is_update) writes.non_updates.push_back(writes.all.back());
   });
-  is_step_.push_back(is_step);
+  is_update_.push_back(is_update);
 }
 
-// An optimiser's state does too, once a step has written it. A leaf starts anew after its step.
+// Whether the value depends on a gradient. An optimiser's state does once an update has written it. A leaf
+// does not, since it counts as a new value after its update.
 bool History::follows_gradient(Id value, int at) const {
   if (value == kNoId) return false;
   if (follows_gradient_[value] || r_.values[value].is_gradient) return true;
   const Write* write = leaf_buffers_.contains(r_.buffer_of(value)) ? nullptr : last_write(value, 0, at);
-  return write != nullptr && write->is_step;
+  return write != nullptr && write->is_update;
 }
 
 }  // namespace tops::graph

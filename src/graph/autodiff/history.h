@@ -10,7 +10,8 @@
 
 namespace tops::graph {
 
-// A place is an index among the recording's nodes.
+// A position is an index among the recording's nodes. An update is a command that depends on an earlier
+// gradient, such as an optimiser's step. An alias is a class of buffers that may share bytes.
 class History {
  public:
   static constexpr int kNever = -1;
@@ -18,12 +19,12 @@ class History {
   struct Write {
     int at;
     Id value;
-    bool is_step;  // of training: what it writes follows from a gradient
+    bool is_update;  // what it writes depends on a gradient
   };
   // The commands that change the buffers of one alias, in their order.
   struct Writes {
     std::vector<Write> all;
-    std::vector<Write> outside_steps;
+    std::vector<Write> non_updates;
   };
 
   explicit History(const Recording& recording) : r_(recording) {}
@@ -31,13 +32,13 @@ class History {
   // Takes in what has been recorded since the last call. After a failure it is of no more use.
   void update(std::span<const Id> leaves);
 
-  // The place of the command or view that makes the value, or kNever.
-  int maker(Id value) const { return value < std::ssize(makers_) ? makers_[value] : kNever; }
-  bool is_step(int at) const { return is_step_[at]; }
+  // The position of the command or view that produces the value, or kNever.
+  int producer(Id value) const { return value < std::ssize(producers_) ? producers_[value] : kNever; }
+  bool is_update(int at) const { return is_update_[at]; }
   // Buffers that may share bytes have one number. A value with no buffer, or with a newer one, has kNoId.
   Id alias_of(Id value) const;
   const Writes* writes_to(Id value) const;
-  // The last command at or after place `first`, and before `end`, that changes the value; or null.
+  // The last command at or after position `first`, and before `end`, that changes the value; or null.
   const Write* last_write(Id value, int first, int end = INT32_MAX) const;
   bool may_share(Id a, Id b) const;
 
@@ -48,13 +49,13 @@ class History {
   };
 
   void add_range(Id buffer);
-  Id join(Id a, Id b);
+  Id unite(Id a, Id b);
   void add_node(int at);
   bool follows_gradient(Id value, int at) const;
 
   const Recording& r_;
-  std::vector<bool> is_step_;  // for each place
-  std::vector<int> makers_;
+  std::vector<bool> is_update_;  // for each position
+  std::vector<int> producers_;
   std::vector<bool> follows_gradient_;
   mutable std::vector<Id> parents_;                        // a union-find forest of buffers
   std::map<std::pair<uintptr_t, int64_t>, Range> ranges_;  // of bound bytes, by space and start; disjoint

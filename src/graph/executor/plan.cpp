@@ -37,17 +37,17 @@ tops_plan::tops_plan(Recording recording, tops_stream& stream, const tops_compil
       checks_(program_),
       created_(program_.outputs.size()) {
   const InPlaceRoots roots = share_in_place(program_);
-  dry_run(program_, roots, stream, scripts_, workspace_);
+  dry_run(program_, roots, stream, dry_runs_, workspace_);
   std::vector<int64_t> scratch_bytes;
-  scratch_bytes.reserve(scripts_.of_step.size());
-  for (const Workspace::Script* script : scripts_.of_step) scratch_bytes.push_back(script->deepest.bytes);
-  arena_ = lay_out(program_, roots, scratch_bytes);
+  scratch_bytes.reserve(dry_runs_.of_step.size());
+  for (const Workspace::DryRunRecord* record : dry_runs_.of_step) scratch_bytes.push_back(record->peak.bytes);
+  arena_ = plan_memory(program_, roots, scratch_bytes);
   memory_ = stream.create(TOPS_UINT8, {arena_.bytes});
   tops_stream::Hold(stream).add(memory_.get());  // its allocation is queued work too
   place_values(roots);
   const auto commits = [&](const Node& node) {
     return std::ranges::any_of(node.writes,
-                               [&](Id value) { return value != kNoId && !program_.is_made(value); });
+                               [&](Id value) { return value != kNoId && !program_.is_intermediate(value); });
   };
   first_commit_ = std::ranges::find_if(program_.nodes, commits) - program_.nodes.begin();
 
@@ -79,9 +79,10 @@ void tops_plan::place_values(const InPlaceRoots& roots) {
     const int64_t offset = r.offset_of(value);
     if (arguments[buffer] == kFixed)
       return tensor_at(r.tensor(value), *memory_, arena_.offsets[roots[buffer]] + offset);
-    // Until a run moves it, it is anywhere that its negative strides have room.
+    // Each run points it at that run's argument. Until then, any offset will do at which its negative strides
+    // stay above the start of memory.
     TensorRef tensor = tensor_at(r.tensor(value), *memory_, r.tensor(value).byte_offset);
-    moving_.push_back({tensor.get(), arguments[buffer], offset});
+    argument_operands_.push_back({tensor.get(), arguments[buffer], offset});
     return tensor;
   };
   for (const Node& node : r.nodes) {
@@ -114,8 +115,8 @@ void tops_plan::run(GivenTensors inputs, GivenResults outputs) {
       if (i < inputs.count) return *inputs[i];
       return outputs[i - inputs.count] != nullptr ? *outputs[i - inputs.count] : *created_[i - inputs.count];
     };
-    for (const Moving& each : moving_)
-      static_cast<Operand&>(*each.tensor) = placed(*each.tensor, argument(each.argument), each.offset);
+    for (const ArgumentOperand& each : argument_operands_)
+      static_cast<Operand&>(*each.tensor) = rebased(*each.tensor, argument(each.argument), each.offset);
     if (stream_->queue() != nullptr) {
       hold.add(memory_.get());
       for (int i = 0; i < inputs.count + outputs.count; ++i) hold.add(&argument(i));
@@ -124,7 +125,7 @@ void tops_plan::run(GivenTensors inputs, GivenResults outputs) {
     tops_tensor** operands = operands_.data();
     for (size_t at = 0; at < program_.nodes.size(); ++at) {
       const Node& node = program_.nodes[at];
-      workspace_.follow(*scripts_.of_step[at], *memory_, arena_.scratch[at]);
+      workspace_.begin_replay(*dry_runs_.of_step[at], *memory_, arena_.scratch[at]);
       workspace_.progress.start_step(static_cast<int64_t>(at), info_.step_count, at >= first_commit_);
       ++started;
       run_node(node, *stream_, operands, workspace_);

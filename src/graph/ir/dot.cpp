@@ -6,9 +6,9 @@ namespace tops::graph {
 namespace {
 
 // An op's name has no character that a quoted string would need escaped.
-class Drawing {
+class DotWriter {
  public:
-  Drawing(const Recording& program, int64_t peak_bytes) : r_(program), sources_(program.buffers.size()) {
+  DotWriter(const Recording& program, int64_t peak_bytes) : r_(program), sources_(program.buffers.size()) {
     nodes_ = concat("digraph plan {\n  label=\"", program.nodes.size(), " steps in ", peak_bytes,
                     " bytes\";\n  node [shape=box];\n");
     for (int i = 0; i < std::ssize(r_.inputs); ++i) {
@@ -46,8 +46,8 @@ class Drawing {
 
   void add_command(const Node& node, const char* indent) {
     const int own = ++count_;
-    const bool writes_callers =
-        std::ranges::any_of(node.writes, [&](Id value) { return value != kNoId && !r_.is_made(value); });
+    const bool writes_callers = std::ranges::any_of(
+        node.writes, [&](Id value) { return value != kNoId && !r_.is_intermediate(value); });
     nodes_ +=
         concat(indent, "n", own, " [label=\"", node.number, ": ", node.op().info.name,
                node.is_backward() ? " backward" : "", "\"", writes_callers ? ", peripheries=2" : "", "];\n");
@@ -66,7 +66,7 @@ class Drawing {
 }  // namespace
 
 std::string to_dot(const Recording& program, int64_t peak_bytes) {
-  return Drawing(program, peak_bytes).text();
+  return DotWriter(program, peak_bytes).text();
 }
 
 }  // namespace tops::graph

@@ -1,4 +1,15 @@
-// What a graph holds, and what each pass of the compiler rewrites.
+// graph/ir is the compiler's intermediate representation: what a graph holds, and what each pass rewrites.
+//
+//   recording.h  This file: a list of nodes, which read and write values, which are views of buffers
+//   fusion.h     What a node holds once it stands for a fused chain
+//   dot.h        A drawing of the nodes for Graphviz
+//
+// Values and buffers are named by their indices. This records y = exp(x):
+//
+//   Recording r = {&kCpu};
+//   const Id x = r.add_layout(Buffer::Kind::Input, TOPS_FLOAT32, {8}, {1});
+//   const Id y = r.add_intermediate(TOPS_FLOAT32, {8});
+//   r.add_command("exp", {x}, y, 0);
 #pragma once
 
 #include <span>
@@ -16,17 +27,18 @@ inline constexpr Id kNoId = -1;
 // Memory, as far as it is known before a plan has placed it.
 struct Buffer {
   enum class Kind {
-    Made,   // by a command
-    Input,  // given at each run
-    Bound,  // a dense tensor
+    Intermediate,  // the result of a command
+    Input,         // given at each run
+    Bound,         // a dense tensor
   };
   Kind kind;
-  Id whole;  // the value of which its others are views
+  Id whole;  // the value that covers it; its other values are views of that one
 };
 
 struct Value {
-  // A dense tensor of the caller's or a view of one; a layout, whose `data` only tells buffers apart; or a
-  // scalar or shape-only tensor, which has no buffer.
+  // One of three things. For a bound buffer, the caller's dense tensor or a view of it. For any other buffer,
+  // a layout: a tensor with no memory, whose `data` only tells buffers apart. With no buffer, a literal: a
+  // scalar or a shape-only tensor.
   TensorRef tensor;
   Id buffer = kNoId;
   bool is_detached = false;
@@ -88,7 +100,7 @@ inline bool has_strides(const Operand& x, const Dims& strides) {
 
 // A tensor like `layout`, with its first element `offset` bytes into memory that it does not keep alive.
 inline TensorRef tensor_at(const tops_operand& layout, const Operand& memory, int64_t offset) {
-  return TensorRef(new tops_tensor(placed(layout, memory, offset), *memory.device, {}));
+  return TensorRef(new tops_tensor(rebased(layout, memory, offset), *memory.device, {}));
 }
 
 // "command 7, relu backward"
@@ -97,19 +109,20 @@ void append_to(std::string& text, const Node& node);
 // Runs a command on the tensors that stand for its reads and then its writes.
 void run_node(const Node& node, tops_stream& stream, tops_tensor** tensors, Workspace& workspace);
 
-// Buffers that may share bytes have one number, which is that of one of them.
+// The alias class of each buffer. Buffers that may share bytes are in one class, named by the Id of one of
+// them.
 using Aliases = std::vector<Id>;
 
 struct Recording {
   const tops_tensor& tensor(Id value) const { return *values[value].tensor; }
   // kNoId for an absent value too.
   Id buffer_of(Id value) const { return value == kNoId ? kNoId : values[value].buffer; }
-  bool is_made(Id value) const {
-    return buffer_of(value) != kNoId && buffers[buffer_of(value)].kind == Buffer::Kind::Made;
+  bool is_intermediate(Id value) const {
+    return buffer_of(value) != kNoId && buffers[buffer_of(value)].kind == Buffer::Kind::Intermediate;
   }
   // Whether writing the value starts its buffer's life. Any other write changes memory that was there.
   bool is_defined_by_write(Id value) const {
-    return is_made(value) && buffers[buffer_of(value)].whole == value;
+    return is_intermediate(value) && buffers[buffer_of(value)].whole == value;
   }
   // From the first element of its buffer's whole value, in bytes.
   int64_t offset_of(Id value) const;
@@ -124,14 +137,15 @@ struct Recording {
   Id add_literal(TensorRef tensor);
   Id add_bound(TensorRef tensor);
   Id add_layout(Buffer::Kind kind, tops_dtype dtype, const Dims& shape, const Dims& strides);
-  Id add_made(tops_dtype dtype, const Dims& shape) {
-    return add_layout(Buffer::Kind::Made, dtype, shape, row_major_strides(shape));
+  Id add_intermediate(tops_dtype dtype, const Dims& shape) {
+    return add_layout(Buffer::Kind::Intermediate, dtype, shape, row_major_strides(shape));
   }
   Id add_view(Id value, const ViewStep& step);
   // A built-in op with no attributes.
   void add_command(const char* op, std::vector<Id> operands, Id output, int64_t number);
 
-  // Of what a backward command's gradients do not need, keeps only the shape.
+  // Replaces each operand of a backward command whose values its gradients do not need by a shape-only
+  // tensor, so that its buffer can be freed sooner.
   void drop_unneeded(Node& node);
 
   Aliases aliases() const;
@@ -142,7 +156,7 @@ struct Recording {
   std::vector<Node> nodes = {};
   size_t past = 0;               // how many of the nodes have run already
   std::vector<Id> inputs = {};   // scalars, inputs' buffers, and results of past nodes
-  std::vector<Id> outputs = {};  // each is row-major, and all of a made buffer that is no other's
+  std::vector<Id> outputs = {};  // each is row-major, and all of an intermediate buffer of its own
 };
 
 }  // namespace tops::graph

@@ -33,9 +33,10 @@ class Zeros {
 };
 
 // A step's operands on memory of their own, which they share among themselves just as they will in a run.
-class StandIns {
+class Placeholders {
  public:
-  StandIns(const Recording& recording, const Node& node, const InPlaceRoots& roots, const Aliases& aliases)
+  Placeholders(const Recording& recording, const Node& node, const InPlaceRoots& roots,
+               const Aliases& aliases)
       : r_(recording), node_(node) {
     std::map<Id, int> indices;
     for (const auto* values : {&node.reads, &node.writes}) {
@@ -47,8 +48,8 @@ class StandIns {
         entry.region = indices.try_emplace(memory, static_cast<int>(regions_.size())).first->second;
         if (entry.region == std::ssize(regions_)) regions_.emplace_back();
         Region& region = regions_[entry.region];
-        // A GPU may have no room for a second weight. On the CPU a kernel may choose by the values, which may
-        // be unset.
+        // On a GPU a bound tensor that is only read is used itself, as a second copy of a weight may not fit.
+        // On the CPU it is not, since a kernel may choose its path by the values, which may be unset.
         region.is_real =
             region.is_real && values == &node.reads && x.device == r_.device && x.device->driver != nullptr;
         if (x.count == 0) continue;
@@ -74,7 +75,8 @@ class StandIns {
       add(entry.value == kNoId);
       if (entry.value == kNoId) continue;
       const tops_tensor& x = r_.tensor(entry.value);
-      add(x.kind, x.dtype, x.rank, x.scalar_bits, entry.region, has_stand_in(entry) ? offset_of(entry) : -1);
+      add(x.kind, x.dtype, x.rank, x.scalar_bits, entry.region,
+          has_placeholder(entry) ? offset_of(entry) : -1);
       for (int axis = 0; axis < x.rank; ++axis) add(x.shape[axis], x.strides[axis]);
     }
     return text;
@@ -95,13 +97,14 @@ class StandIns {
     std::vector<tops_tensor*> tensors;
     for (const Entry& entry : entries_) {
       TensorRef tensor = entry.value != kNoId ? r_.values[entry.value].tensor : TensorRef();
-      if (has_stand_in(entry))
+      if (has_placeholder(entry))
         tensor = tensor_at(r_.tensor(entry.value), *blocks[entry.region], offset_of(entry));
       tensors.push_back(kept.emplace_back(std::move(tensor)).get());
     }
     const Finish finish(stream);
     OwnedError error(guard(make_error, [&] { run_node(node_, stream, tensors.data(), workspace); }));
-    // The arguments were checked when the command was recorded, so that code is about the stand-ins' values.
+    // The arguments were checked when the command was recorded, so that code is about the placeholders'
+    // values.
     if (error && error->code != TOPS_ERROR_ARGUMENT) check(error.release());
   }
 
@@ -130,7 +133,7 @@ class StandIns {
     tops_stream& stream;
   };
 
-  bool has_stand_in(const Entry& entry) const {
+  bool has_placeholder(const Entry& entry) const {
     return entry.region != kNoRegion && !regions_[entry.region].is_real;
   }
 
@@ -148,7 +151,7 @@ class StandIns {
 
 }  // namespace
 
-void dry_run(const Recording& r, const InPlaceRoots& roots, tops_stream& stream, Scripts& scripts,
+void dry_run(const Recording& r, const InPlaceRoots& roots, tops_stream& stream, DryRunRecords& records,
              Workspace& workspace) {
   // A queue of its own, so that its waits neither hold up the caller's work nor swallow an error of that.
   Ref<tops_stream> own = Ref<tops_stream>::share(&stream);
@@ -161,17 +164,17 @@ void dry_run(const Recording& r, const InPlaceRoots& roots, tops_stream& stream,
     if (follows) own->wait_for(tops_event(stream.device(), stream.queue()));
   }
   const Aliases aliases = r.aliases();
-  std::unordered_map<std::string, const Workspace::Script*> known;
+  std::unordered_map<std::string, const Workspace::DryRunRecord*> known;
   for (const Node& node : r.nodes) {
-    const StandIns stand_ins(r, node, roots, aliases);
-    const Workspace::Script*& script = known[stand_ins.signature()];
-    if (script == nullptr) {
-      workspace.begin_dry_run(scripts.distinct.emplace_back());
-      stand_ins.run(*own, workspace);
-      script = &scripts.distinct.back();
-      workspace.reserve(*script);
+    const Placeholders placeholders(r, node, roots, aliases);
+    const Workspace::DryRunRecord*& record = known[placeholders.signature()];
+    if (record == nullptr) {
+      workspace.begin_dry_run(records.distinct.emplace_back());
+      placeholders.run(*own, workspace);
+      record = &records.distinct.back();
+      workspace.reserve(*record);
     }
-    scripts.of_step.push_back(script);
+    records.of_step.push_back(record);
   }
 }
 

@@ -1,4 +1,5 @@
-// Only a kernel knows whether it takes a problem, and how much scratch it needs. So each is run once.
+// Dry runs. Only a kernel knows whether it takes a problem and how much scratch memory it needs, so each
+// distinct step is run once on placeholder tensors.
 #pragma once
 
 #include <deque>
@@ -8,14 +9,14 @@
 
 namespace tops::graph {
 
-struct Scripts {
-  std::deque<Workspace::Script> distinct;
-  std::vector<const Workspace::Script*> of_step;
+struct DryRunRecords {
+  std::deque<Workspace::DryRunRecord> distinct;
+  std::vector<const Workspace::DryRunRecord*> of_step;
 };
 
 // Fails, naming the command, if no backend takes a step. Steps that differ only in where their operands lie
-// share a dry run. It leaves `workspace` with room for them all.
-void dry_run(const Recording& recording, const InPlaceRoots& roots, tops_stream& stream, Scripts& scripts,
-             Workspace& workspace);
+// share a dry run. Afterwards `workspace` can replay any of them without allocating.
+void dry_run(const Recording& recording, const InPlaceRoots& roots, tops_stream& stream,
+             DryRunRecords& records, Workspace& workspace);
 
 }  // namespace tops::graph

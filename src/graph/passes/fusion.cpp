@@ -17,35 +17,35 @@ const Kernel* first_kernel(const tops_op& op, tops_pass pass, const tops_device&
 
 bool is_present(Id value) { return value != kNoId; }
 
-// The only one, of a command that can be fused.
+// The one result of a command that can be fused.
 Id result_of(const Node& node) { return *std::ranges::find_if(node.writes, is_present); }
 
-enum class Part { None, Link, Reduction };
+enum class FusionRole { None, Link, Reduction };
 
 // What a command can be in the chains of one backend. That must be the one that would run it alone.
-Part part_of(const Recording& r, const Node& node, const Backend* backend) {
+FusionRole role_of(const Recording& r, const Node& node, const Backend* backend) {
   const tops_op& op = node.op();
   const Kernel* kernel = first_kernel(op, node.pass(), *r.device);
-  if (kernel == nullptr || kernel->backend != backend) return Part::None;
-  if (node.command.backend != nullptr && node.command.backend != backend) return Part::None;
-  if (std::ranges::count_if(node.writes, is_present) != 1 || node.accumulate != 0) return Part::None;
+  if (kernel == nullptr || kernel->backend != backend) return FusionRole::None;
+  if (node.command.backend != nullptr && node.command.backend != backend) return FusionRole::None;
+  if (std::ranges::count_if(node.writes, is_present) != 1 || node.accumulate != 0) return FusionRole::None;
   const tops_tensor& result = r.tensor(result_of(node));
-  if (result.count == 0) return Part::None;
+  if (result.count == 0) return FusionRole::None;
   const ElementwiseSpec* spec = elementwise_spec(op);
-  if (spec != nullptr && spec->typing == Typing::Loss) return Part::None;
+  if (spec != nullptr && spec->typing == Typing::Loss) return FusionRole::None;
   if (node.is_backward()) {
-    if (spec == nullptr || !spec->has_backward_formulas()) return Part::None;
+    if (spec == nullptr || !spec->has_backward_formulas()) return FusionRole::None;
     for (int i = 0; i < node.input_count(); ++i) {
-      if (node.reads[i] == kNoId && op.inputs.selects(op.inputs.required, i)) return Part::None;
+      if (node.reads[i] == kNoId && op.inputs.selects(op.inputs.required, i)) return FusionRole::None;
     }
     const bool is_summed = r.tensor(node.reads[node.output_grad_entry(0)]).own_shape != result.own_shape;
-    return is_summed ? Part::None : Part::Link;
+    return is_summed ? FusionRole::None : FusionRole::Link;
   }
   if (spec != nullptr)
-    return spec->for_bools != nullptr && result.dtype == TOPS_BOOL ? Part::None : Part::Link;
-  if (is_cast(op)) return Part::Link;
+    return spec->for_bools != nullptr && result.dtype == TOPS_BOOL ? FusionRole::None : FusionRole::Link;
+  if (is_cast(op)) return FusionRole::Link;
   const std::string_view family = op.info.family;
-  return family == "reduction" || family == "statistic" ? Part::Reduction : Part::None;
+  return family == "reduction" || family == "statistic" ? FusionRole::Reduction : FusionRole::None;
 }
 
 // A chain as it grows from its last command towards its first.
@@ -81,22 +81,22 @@ class Grouping {
         next_write_(aliases_.size(), INT32_MAX) {
     r_.for_each_buffer(r_.outputs, [&](Id, Id buffer) { readers_[buffer] = kOthers; });
     for (int at = static_cast<int>(r_.nodes.size()) - 1; at >= 0; --at)
-      visit(at, part_of(r_, r_.nodes[at], backend));
+      visit(at, role_of(r_, r_.nodes[at], backend));
   }
 
   std::vector<Group> groups;
 
  private:
-  // Who reads a buffer, if that is not one group alone, and all of it.
+  // An entry of readers_ is the one group that reads a buffer, and reads all of it, or else one of these.
   static constexpr int kNoReader = -1;
   static constexpr int kOthers = -2;
 
-  void visit(int at, Part part) {
+  void visit(int at, FusionRole role) {
     const Node& node = r_.nodes[at];
-    int group = part == Part::Link ? join(at) : kOthers;
-    if (group < 0 && part != Part::None) {
+    int group = role == FusionRole::Link ? try_fuse(at) : kOthers;
+    if (group < 0 && role != FusionRole::None) {
       group = static_cast<int>(groups.size());
-      const bool reduces = part == Part::Reduction;
+      const bool reduces = role == FusionRole::Reduction;
       groups.push_back(
           {.members = {at}, .reduces = reduces, .shaped_like = reduces ? node.reads[0] : result_of(node)});
       groups.back().add_operands(r_, node);
@@ -111,7 +111,7 @@ class Grouping {
     });
   }
 
-  int join(int at) {
+  int try_fuse(int at) {
     const Node& node = r_.nodes[at];
     const Id result = result_of(node);
     const int reader = r_.is_defined_by_write(result) ? readers_[r_.buffer_of(result)] : kOthers;
@@ -120,7 +120,8 @@ class Grouping {
     // At a smaller shape, the command would be repeated along the other axes.
     const tops_tensor& like = r_.tensor(grown.shaped_like);
     if (r_.tensor(result).own_shape != like.own_shape || (grown.reduces && !like.contiguous)) return kOthers;
-    if (!std::ranges::all_of(node.reads, [&](Id value) { return lasts(value, grown); })) return kOthers;
+    if (!std::ranges::all_of(node.reads, [&](Id value) { return is_unchanged(value, grown); }))
+      return kOthers;
     grown.members.push_back(at);
     std::erase(grown.inputs, result);
     grown.add_operands(r_, node);
@@ -129,8 +130,8 @@ class Grouping {
     return reader;
   }
 
-  // Whether a value is still the same when its chain runs, which is at the place of the last member.
-  bool lasts(Id value, const Group& group) const {
+  // Whether a value is still the same when its chain runs, which is at the position of the last member.
+  bool is_unchanged(Id value, const Group& group) const {
     if (r_.buffer_of(value) == kNoId) return true;
     const int write = next_write_[aliases_[r_.buffer_of(value)]];
     const int last = group.members.front();
@@ -145,9 +146,9 @@ class Grouping {
   std::vector<int> next_write_;
 };
 
-class Builder {
+class ChainBuilder {
  public:
-  Builder(const Recording& recording, const Group& group, tops_stream& stream)
+  ChainBuilder(const Recording& recording, const Group& group, tops_stream& stream)
       : r_(recording), group_(group), stream_(stream), fusion_(std::make_shared<Fusion>()) {
     for (auto at = group.members.rbegin(); at != group.members.rend(); ++at)
       fusion_->members.push_back(r_.nodes[*at]);
@@ -180,8 +181,9 @@ class Builder {
     if (r_.buffer_of(value) == kNoId) return Chain::kAbsent;
     const auto input = std::ranges::find(group_.inputs, value);
     if (input != group_.inputs.end()) return static_cast<int>(input - group_.inputs.begin());
-    const auto maker = std::ranges::find(fusion_->members, value, result_of);
-    return static_cast<int>(std::ssize(group_.inputs) + group_.scalars + (maker - fusion_->members.begin()));
+    const auto producer = std::ranges::find(fusion_->members, value, result_of);
+    return static_cast<int>(std::ssize(group_.inputs) + group_.scalars +
+                            (producer - fusion_->members.begin()));
   }
 
   void add_link(const Node& node) {
@@ -229,7 +231,7 @@ class Builder {
 void replace_groups(Recording& r, std::vector<Group> groups, const Kernel& kernel, tops_stream& stream) {
   const auto step_for = [&](const Group& group) {
     const bool is_chain = group.members.size() > 1 && group.has_few_inputs();
-    return is_chain ? Builder(r, group, stream).step(kernel) : std::nullopt;
+    return is_chain ? ChainBuilder(r, group, stream).step(kernel) : std::nullopt;
   };
   for (Group& group : groups) {
     std::optional<Node> step = step_for(group);
@@ -264,8 +266,9 @@ void convert_scalars(const Recording& r, Fusion& fusion, int link, tops_stream& 
   }
 }
 
-// A chain's inputs may outnumber the limit as it grows, and be few again when the commands that make them
-// have joined. So the first round lets them, and the second takes what that has left.
+// A chain's inputs may exceed the limit as it grows, and drop below it again once the commands that produce
+// them are fused too. So the first round ignores the limit while it groups, and the second, which keeps to
+// it, fuses what the first has left.
 void fuse(Recording& r, tops_stream& stream) {
   const Kernel* kernel = first_kernel(registry().chain_op(), TOPS_FORWARD, *r.device);
   if (kernel == nullptr) return;

@@ -1,4 +1,4 @@
-// Joins elementwise commands, and a reduction after them, into steps that make one pass over memory.
+// Fuses elementwise commands, and a reduction after them, into steps that make one pass over memory.
 #pragma once
 
 #include "graph/ir/fusion.h"

@@ -52,7 +52,8 @@ bool can_overwrite(const Recording& r, const Node& node, int write, Id buffer) {
   return true;
 }
 
-// The tightest gap that fits, else the end. Each operation takes logarithmic time.
+// A best-fit allocator of offsets: it takes the smallest gap that fits, or else grows the arena. Each
+// operation takes logarithmic time.
 class Allocator {
  public:
   int64_t take(int64_t bytes) {
@@ -114,7 +115,8 @@ InPlaceRoots share_in_place(const Recording& r) {
       if (!has_rule || !r.is_defined_by_write(node.writes[write])) continue;
       for (int read = 0; read < std::ssize(node.reads); ++read) {
         const Id buffer = r.buffer_of(node.reads[read]);
-        if (!r.is_made(node.reads[read]) || last[buffer] != at || !rule_allows(node, write, read)) continue;
+        if (!r.is_intermediate(node.reads[read]) || last[buffer] != at || !rule_allows(node, write, read))
+          continue;
         if (!can_overwrite(r, node, write, buffer)) continue;
         roots[r.buffer_of(node.writes[write])] = roots[buffer];
         last[buffer] = kForever;  // for the step's other results
@@ -125,11 +127,11 @@ InPlaceRoots share_in_place(const Recording& r) {
   return roots;
 }
 
-Arena lay_out(const Recording& r, const InPlaceRoots& roots, std::span<const int64_t> scratch_bytes) {
+Arena plan_memory(const Recording& r, const InPlaceRoots& roots, std::span<const int64_t> scratch_bytes) {
   Arena arena = {std::vector(roots.size(), Arena::kNoOutput), std::vector<int64_t>(roots.size()), {}};
   for (int i = 0; i < std::ssize(r.outputs); ++i) arena.outputs[roots[r.buffer_of(r.outputs[i])]] = i;
   std::vector<int> last = last_uses(r, roots);
-  const auto room = [&](Id root) {
+  const auto aligned_bytes = [&](Id root) {
     return checked_mul(ceil_div(bytes_of(r, root), kPlanAlignment), kPlanAlignment, "a value's size");
   };
   Allocator allocator;
@@ -137,14 +139,14 @@ Arena lay_out(const Recording& r, const InPlaceRoots& roots, std::span<const int
     const Node& node = r.nodes[at];
     r.for_each_buffer(node.writes, [&](Id value, Id buffer) {
       if (r.is_defined_by_write(value) && roots[buffer] == buffer && last[buffer] != kForever)
-        arena.offsets[buffer] = allocator.take(room(buffer));
+        arena.offsets[buffer] = allocator.take(aligned_bytes(buffer));
     });
     allocator.give_back(arena.scratch.emplace_back(allocator.take(scratch_bytes[at])), scratch_bytes[at]);
     for (const auto* entries : {&node.reads, &node.writes}) {
       r.for_each_buffer(*entries, [&](Id value, Id buffer) {
         const Id root = roots[buffer];
-        if (!r.is_made(value) || last[root] != at) return;
-        allocator.give_back(arena.offsets[root], room(root));
+        if (!r.is_intermediate(value) || last[root] != at) return;
+        allocator.give_back(arena.offsets[root], aligned_bytes(root));
         last[root] = kForever;  // so that it is given back once
       });
     }

@@ -17,14 +17,15 @@ std::vector<bool> find_updates(const Recording& r) {
   std::vector<bool> is_update(r.nodes.size());
   for (size_t at = r.nodes.size(); at-- > 0;) {
     const Node& node = r.nodes[at];
-    int64_t room = node.is_backward() ? 0 : 1;
+    int64_t max_count = node.is_backward() ? 0 : 1;
     r.for_each_buffer(node.reads, [&](Id value, Id buffer) {
-      if (!node.is_backward() && r.is_made(value) && reads[buffer] == 1)
-        room = std::max(room, r.tensor(r.buffers[buffer].whole).count);
+      if (!node.is_backward() && r.is_intermediate(value) && reads[buffer] == 1)
+        max_count = std::max(max_count, r.tensor(r.buffers[buffer].whole).count);
     });
     is_update[at] = !node.is_collective() && std::ranges::all_of(node.writes, [&](Id value) {
-      return !r.is_made(value) || (r.is_defined_by_write(value) && !serves_others[r.buffer_of(value)] &&
-                                   r.tensor(value).count <= room);
+      return !r.is_intermediate(value) ||
+             (r.is_defined_by_write(value) && !serves_others[r.buffer_of(value)] &&
+              r.tensor(value).count <= max_count);
     });
     if (!is_update[at]) r.for_each_buffer(node.reads, note_other);
   }
@@ -42,7 +43,7 @@ void check_past_results(const Recording& r) {
   std::vector<bool> is_written(r.buffers.size());
   for (const Node& node : r.nodes) {
     r.for_each_buffer(node.reads, [&](Id value, Id buffer) {
-      if (!r.is_made(value) || is_written[buffer]) return;
+      if (!r.is_intermediate(value) || is_written[buffer]) return;
       fail(TOPS_ERROR_ARGUMENT, node,
            ": it reads a result from before tops_graph_advance that was no output");
     });
@@ -54,7 +55,7 @@ void prune(Recording& r) {
   std::vector<bool> is_read(r.buffers.size());
   const auto note_read = [&](Id /*value*/, Id buffer) { is_read[buffer] = true; };
   const auto matters = [&](Id value) {
-    return value != kNoId && (!r.is_made(value) || is_read[r.buffer_of(value)]);
+    return value != kNoId && (!r.is_intermediate(value) || is_read[r.buffer_of(value)]);
   };
   r.for_each_buffer(r.outputs, note_read);
   std::vector<Node> kept;
@@ -73,33 +74,33 @@ void prune(Recording& r) {
 }
 
 void hoist_writes(Recording& r) {
-  // A command's place is its index, or that of the command behind which it has been moved.
+  // A command's position is its index, or that of the command behind which it has been moved.
   constexpr int kStart = -1;
   const Aliases aliases = r.aliases();
   std::vector<int> last_write(aliases.size(), kStart);
   std::vector<int> last_use(aliases.size(), kStart);
   const std::vector<bool> is_update = find_updates(r);
-  std::vector<int> places;
+  std::vector<int> positions;
   for (const Node& node : r.nodes) {
-    int place = static_cast<int>(places.size());
-    if (is_update[place]) {
-      place = kStart;
+    int position = static_cast<int>(positions.size());
+    if (is_update[position]) {
+      position = kStart;
       r.for_each_buffer(node.reads,
-                        [&](Id, Id buffer) { place = std::max(place, last_write[aliases[buffer]]); });
+                        [&](Id, Id buffer) { position = std::max(position, last_write[aliases[buffer]]); });
       r.for_each_buffer(node.writes,
-                        [&](Id, Id buffer) { place = std::max(place, last_use[aliases[buffer]]); });
+                        [&](Id, Id buffer) { position = std::max(position, last_use[aliases[buffer]]); });
     }
     const auto note_use = [&](Id, Id buffer) {
-      last_use[aliases[buffer]] = std::max(last_use[aliases[buffer]], place);
+      last_use[aliases[buffer]] = std::max(last_use[aliases[buffer]], position);
     };
     r.for_each_buffer(node.reads, note_use);
     r.for_each_buffer(node.writes, note_use);
-    r.for_each_buffer(node.writes, [&](Id, Id buffer) { last_write[aliases[buffer]] = place; });
-    places.push_back(place);
+    r.for_each_buffer(node.writes, [&](Id, Id buffer) { last_write[aliases[buffer]] = position; });
+    positions.push_back(position);
   }
-  std::vector<int> order(places.size());
+  std::vector<int> order(positions.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int i) { return std::pair(places[i], i); });
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(positions[i], i); });
   std::vector<Node> sorted;
   sorted.reserve(order.size());
   for (const int i : order) sorted.push_back(std::move(r.nodes[i]));
