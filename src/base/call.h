@@ -20,7 +20,7 @@
 //     call.run("multiply", {x, x}, square);
 //     call.run("add", {square, call.input(1)}, call.output());
 //   }
-//   const tops_call_fn forward = entry<square_and_add>;
+//   const tops_call_fn decomposition = entry<square_and_add>;
 #pragma once
 
 #include <tensorops/plugin.h>
