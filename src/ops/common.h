@@ -9,7 +9,8 @@ namespace tops::ops {
 // Fails unless the attribute is 0 or more. NaN is not.
 void check_non_negative(const tops_attr& attr);
 void check_finite_non_negative(const tops_attr& attr);
-// Of a norm. Far above its range the powers are lost, and far below it their root has no digit left.
+// Checks the power p of a p-norm. Far above the allowed range the powers of the elements overflow or
+// underflow, and far below it their root has no correct digit left.
 void check_power(const tops_attr& attr);
 
 void require_float(const tops_operand& x, const char* name);
@@ -39,7 +40,8 @@ void set_reduced_output(Call call, tops_dtype dtype);
 // The inference of an op whose output has the type and shape of its first input.
 void infer_like(Call call);
 
-// Backends add and multiply in the result's kind of number, so floats that give integers are cast first.
+// The decomposition of a sum or product of floats with an integer result. Kernels compute in the result's
+// kind of number, so this casts the input and runs the op again.
 void cast_first(Call call);
 
 void fill(Call call, const tops_operand& to, double value);
@@ -53,24 +55,25 @@ inline constexpr AttrSpec kKeepdims =
     flag("keepdims", "Whether the reduced axes stay, with one element each.");
 
 inline constexpr AttrSpec kOnlyAxis =
-    open_attr("axis", TOPS_ATTR_INT, "It may be omitted if x has only one.");
+    open_attr("axis", TOPS_ATTR_INT, "The axis to work along. It may be omitted if x has only one axis.");
 inline constexpr AttrSpec kLastAxis = integer("axis", -1, "The axis to work along.");
-inline constexpr AttrSpec kAccumulatedType =
-    open_attr("dtype", TOPS_ATTR_DTYPE,
-              "The result's type. Omitted: x's if that is a float, uint64 if unsigned, else int64.");
+inline constexpr AttrSpec kAccumulatedType = open_attr(
+    "dtype", TOPS_ATTR_DTYPE,
+    "The result's type. Omitted: x's type if that is a float, uint64 if it is unsigned, else int64.");
 inline constexpr AttrSpec kFloatType = open_attr(
-    "dtype", TOPS_ATTR_DTYPE, "The result's float type. Omitted: x's if that is one, else float32.");
+    "dtype", TOPS_ATTR_DTYPE, "The result's float type. Omitted: x's type if that is a float, else float32.");
 inline constexpr AttrSpec kShape =
-    open_attr("shape", TOPS_ATTR_INTS, "The result's. Omitted: that of the output given.");
+    open_attr("shape", TOPS_ATTR_INTS, "The result's shape. Omitted: that of the output given.");
 inline constexpr AttrSpec kReduction =
-    choice("reduction", "mean sum none", "What becomes of the terms. With none, they are the result.");
+    choice("reduction", "mean sum none",
+           "How the individual losses are combined. With none, they are returned as they are.");
 inline constexpr AttrSpec kAllowTf32 = flag(
     "allow_tf32",
     "Whether cuBLASLt or cuDNN may round float32 factors to 11 bits, to use tensor cores. The error bound "
     "then does not hold.");
 
-// What the bound of an op that adds terms is taken at.
-inline constexpr const char* kAtTerms = "At the sum of the magnitudes of the terms.";
+// Sentences for Op::accuracy. The first is for any op that adds terms, which may cancel.
+inline constexpr const char* kAtTerms = "Measured at the sum of the magnitudes of the terms.";
 inline constexpr const char* kAtBroadcastTerms =
     "A gradient that is summed over broadcast axes has the error of `sum` on top.";
 inline constexpr const char* kByVendor =

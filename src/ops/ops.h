@@ -1,4 +1,4 @@
-// What the runtime takes from the built-in ops.
+// What src/dispatch takes from the built-in ops. To add an op, start at schema.h.
 #pragma once
 
 #include <tensorops/plugin.h>

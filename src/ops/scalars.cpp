@@ -45,7 +45,7 @@ uint64_t convert_scalar(const tops_operand& scalar, tops_dtype dtype) {
   return bytes;
 }
 
-Range place_in(const tops_operand& scalar, tops_dtype dtype) {
+Range locate_in_range(const tops_operand& scalar, tops_dtype dtype) {
   const uint64_t highest = ~uint64_t{0} >> (64 - traits(dtype).digits);
   const int64_t lowest = is_signed(dtype) ? static_cast<int64_t>(~highest) : 0;
   if (value_as<int64_t>(scalar) < lowest) return Range::Below;
@@ -79,7 +79,7 @@ void type_scalar(Call call, int slot, const char* name, tops_dtype dtype, Range 
   const tops_operand& x = *call.input(slot);
   if (is_float(x.dtype) && !is_float(dtype))
     fail(TOPS_ERROR_TYPE, name, " is a float, but must be ", dtype_name(dtype));
-  const Range range = is_float(dtype) ? Range::Inside : place_in(x, dtype);
+  const Range range = is_float(dtype) ? Range::Inside : locate_in_range(x, dtype);
   if (range != Range::Inside && range != harmless) {
     fail(TOPS_ERROR_ARGUMENT, name, " is the scalar ", integer_text(x), ", which does not fit ",
          dtype_name(dtype));
@@ -89,7 +89,7 @@ void type_scalar(Call call, int slot, const char* name, tops_dtype dtype, Range 
 
 tops_dtype compared_as(const tops_operand& scalar, tops_dtype dtype) {
   if (is_float(dtype)) return dtype;
-  return !is_float(scalar.dtype) && place_in(scalar, dtype) == Range::Inside ? dtype : scalar.dtype;
+  return !is_float(scalar.dtype) && locate_in_range(scalar, dtype) == Range::Inside ? dtype : scalar.dtype;
 }
 
 tops_dtype measured_as(const tops_operand& scalar, tops_dtype dtype) {

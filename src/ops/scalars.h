@@ -8,10 +8,10 @@ namespace tops::ops {
 
 // Where an integer or bool scalar lies against the range of an integer or bool type.
 enum class Range { Below, Inside, Above };
-Range place_in(const tops_operand& scalar, tops_dtype dtype);
+Range locate_in_range(const tops_operand& scalar, tops_dtype dtype);
 
-// The type of arithmetic between some operands; null ones are passed over. Scalars count only if there is no
-// tensor, or by their kind.
+// The type of arithmetic between some operands; null ones are skipped. Beside a tensor, a scalar matters only
+// if it is of a higher kind (bool < integer < float).
 tops_dtype promote_operands(std::span<const tops_operand* const> operands,
                             FunctionRef<std::string(int)> name_of);
 

@@ -1,4 +1,4 @@
-// For decompositions of several steps.
+// Helpers for decompositions, which compute an op by running other ops into temporaries.
 #pragma once
 
 #include "base/call.h"

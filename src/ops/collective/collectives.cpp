@@ -1,8 +1,9 @@
 // Ops over the ranks of a communicator.
 //
-// Neither library adds 16-bit floats in float32, or promises what becomes of a NaN in a maximum, and MPI may
-// saturate narrow integers. So they do only plain sums. For the rest each rank is sent its share of every
-// tensor, and reduces that with an ordinary op, which moves no more bytes than a ring does.
+// Neither MPI nor NCCL adds 16-bit floats in float32, or promises what becomes of a NaN in a maximum, and MPI
+// may saturate narrow integers. So they are asked only for sums of types of 32 bits or more. For any other
+// reduction, each rank is sent its share of every tensor and reduces that with an ordinary op. This moves no
+// more bytes than a ring all-reduce does.
 #include "base/checked.h"
 #include "layout/axes.h"
 #include "ops/collective/communicators.h"
@@ -41,7 +42,7 @@ View flat(const tops_operand& x, int64_t count) {
   return view;
 }
 
-// Each op from `x` to `to`, which may differ in their float type.
+// Runs a collective from `x` into `to`. The two may have different float types.
 class Collective {
  public:
   explicit Collective(Call call)
@@ -50,19 +51,19 @@ class Collective {
   }
 
   void all_reduce(const tops_operand& x, const tops_operand& to) const {
-    const tops_operand& result = room(to, x.dtype);
+    const tops_operand& result = receive_buffer(to, x.dtype);
     is_plain_sum(x) ? add(AllReduce, packed(x), result) : reduce_by_shares(x, result);
     deliver(result, to);
   }
 
   void reduce(const tops_operand& x, const tops_operand& to) const {
-    const tops_operand& result = room(to, x.dtype);
+    const tops_operand& result = receive_buffer(to, x.dtype);
     is_plain_sum(x) ? add(Reduce, packed(x), result) : reduce_by_shares(x, result);
     is_root() ? deliver(result, to) : fill(call_, to, 0);
   }
 
   void broadcast(const tops_operand& x, const tops_operand& to) const {
-    const tops_operand& result = room(to, x.dtype);
+    const tops_operand& result = receive_buffer(to, x.dtype);
     transfer(Broadcast, is_root() ? packed(x) : result, result);
     deliver(result, to);
   }
@@ -73,7 +74,7 @@ class Collective {
 
   void reduce_scatter(const tops_operand& x, const tops_operand& to) const {
     View parts = blocks(x, axis_of(call_));
-    const tops_operand& result = room(to, x.dtype);
+    const tops_operand& result = receive_buffer(to, x.dtype);
     const tops_operand& send = packed(*parts.operand());
     is_plain_sum(x) ? add(ReduceScatter, send, result) : reduce_own_share(send, result);
     deliver(result, to);
@@ -92,14 +93,15 @@ class Collective {
     return x.dtype == TOPS_BOOL ? *Steps(call_).apply(TOPS_BOOL, "cast", {&x})
                                 : row_major_as(call_, x, x.dtype);
   }
-  const tops_operand& room(const tops_operand& to, tops_dtype dtype) const {
+  // `to` itself if a transfer can write it, and else a row-major temporary for `deliver` to copy from.
+  const tops_operand& receive_buffer(const tops_operand& to, tops_dtype dtype) const {
     return to.dtype == dtype && contiguous_count(to) >= 0 ? to : *call_.temporary(dtype, shape_of(to));
   }
   void deliver(const tops_operand& result, const tops_operand& to) const {
     if (&result != &to) call_.run("cast", {&result}, &to);
   }
 
-  // With a new first axis, along which are the ranks' parts of `axis`.
+  // `x` with `axis` split into one part for each rank. A new first axis indexes the parts.
   View blocks(const tops_operand& x, int axis) const {
     View view = View(x).split(axis, ranks_->size);
     for (; axis > 0; --axis) view.transpose(axis, axis - 1);
@@ -111,7 +113,7 @@ class Collective {
   }
 
   void move(Transfer::Kind kind, const tops_operand& x, const tops_operand& to) const {
-    const tops_operand& result = room(to, x.dtype);
+    const tops_operand& result = receive_buffer(to, x.dtype);
     transfer(kind, packed(x), result);
     deliver(result, to);
   }
@@ -124,7 +126,7 @@ class Collective {
       call_.run("divide", {&result, &divisor}, &result);
   }
 
-  // The first axis of `shares` is the ranks'.
+  // The first axis of `shares` has an entry for each rank.
   void reduce_own_share(const tops_operand& shares, const tops_operand& result) const {
     const Value own = call_.temporary(shares.dtype, shape_of(shares));
     transfer(AllToAll, shares, *own);
@@ -178,10 +180,10 @@ int64_t check_attrs(Call call) {
   return size;
 }
 
-template <bool Splits, bool Joins> void infer(Call call) {
+template <bool Splits, bool Concatenates> void infer(Call call) {
   const int64_t size = check_attrs(call);
   Dims shape = shape_of(*call.input(0));
-  if ((Splits || Joins) && shape.rank() == kMaxRank)
+  if ((Splits || Concatenates) && shape.rank() == kMaxRank)
     fail(TOPS_ERROR_SHAPE, "x can have at most ", kMaxRank - 1, " axes");
   if (Splits) {
     const int axis = axis_of(call);
@@ -189,7 +191,8 @@ template <bool Splits, bool Joins> void infer(Call call) {
       fail(TOPS_ERROR_SHAPE, "axis ", axis, " of shape ", shape, " does not divide among ", size, " ranks");
     shape[axis] /= size;
   }
-  if (Joins) shape[concat_axis_of(call)] = checked_mul(shape[concat_axis_of(call)], size, "the joined axis");
+  if (Concatenates)
+    shape[concat_axis_of(call)] = checked_mul(shape[concat_axis_of(call)], size, "the joined axis");
   call.set_output(0, call.input(0)->dtype, shape);
 }
 
@@ -203,7 +206,7 @@ template <Method Adjoint> void backward(Call call) {
   (Collective(call).*Adjoint)(*call.output_grad(), *call.input_grad(0));
 }
 
-// For an adjoint that only moves.
+// For a backward collective that only moves data, so a mean's division must be done here.
 template <Method Adjoint> void backward_of_reduction(Call call) {
   if (reduction_of(call) != kMean) return backward<Adjoint>(call);
   const int64_t size = communicator_of(call)->size;
@@ -220,30 +223,34 @@ void all_to_all_backward(Call call) {
   Collective(call).all_to_all(*call.output_grad(), concat_axis_of(call), *call.input_grad(0), axis_of(call));
 }
 
-constexpr AttrSpec kCommunicator =
-    required(open_attr("communicator", TOPS_ATTR_INT, "A tops_communicator. 0 is this process alone."));
+constexpr AttrSpec kCommunicator = required(open_attr(
+    "communicator", TOPS_ATTR_INT,
+    "A tops_communicator: the group of processes, called ranks, that take part. 0 is this process alone."));
 constexpr AttrSpec kAcrossRanks =
-    choice("reduction", "sum mean max min", "Integers wrap. Only sum and mean have a gradient.");
-constexpr AttrSpec kRoot = integer("root", 0, "A rank.");
+    choice("reduction", "sum mean max min",
+           "How the ranks' tensors are combined. Integers wrap. Only sum and mean have a gradient.");
+constexpr AttrSpec kRoot = integer("root", 0, "The rank that sends in a broadcast, or receives in a reduce.");
 
-template <bool Splits, bool Joins>
+template <bool Splits, bool Concatenates>
 Op collective(const char* name, const char* doc, std::vector<AttrSpec> attrs, tops_call_fn forward_fn,
               tops_call_fn backward_fn) {
   attrs.insert(attrs.begin(), kCommunicator);
-  const uint64_t in_place = Splits || Joins ? 0 : bit(0);
+  const uint64_t in_place = Splits || Concatenates ? 0 : bit(0);
   Op op = {.name = name,
            .doc = doc,
-           .inputs = {Slot("x", "Of one shape and type on all ranks.")
+           .inputs = {Slot("x", "It must have the same shape and type on all ranks.")
                           .gradient({.input_shapes = bit(0)})
                           .in_place(in_place)},
            .outputs = {output().in_place(in_place)},
            .attrs = std::move(attrs),
-           .infer = entry<infer<Splits, Joins>>,
+           .infer = entry<infer<Splits, Concatenates>>,
            .forward = forward_fn,
            .backward = backward_fn};
-  if (Splits && Joins) return op;
+  if (Splits && Concatenates) return op;
   op.bounds = {0.5, 0.5};
-  op.accuracy = "For each rank, at the sum of the magnitudes of the terms. What is only moved is exact.";
+  op.accuracy =
+      "The bound is per rank that takes part, and is measured at the sum of the magnitudes of the terms. "
+      "Data that is only moved is exact.";
   return op;
 }
 
@@ -260,18 +267,21 @@ void add_collectives(Catalogue& catalogue) {
       {kRoot, kAcrossRanks}, entry<forward<&C::reduce>>, entry<backward_of_reduction<&C::broadcast>>));
   add(collective<false, false>("broadcast", "Every rank gets the root's x.", {kRoot},
                                entry<forward<&C::broadcast>>, entry<backward<&C::reduce>>));
-  add(collective<false, true>("all_gather", "Every rank gets all the ranks' x, joined in their order.",
-                              {integer("axis", 0, "The axis to join along.")}, entry<forward<&C::all_gather>>,
-                              entry<backward<&C::reduce_scatter>>));
+  add(collective<false, true>("all_gather",
+                              "Every rank gets all the ranks' x, concatenated in the order of the ranks.",
+                              {integer("axis", 0, "The axis to concatenate along.")},
+                              entry<forward<&C::all_gather>>, entry<backward<&C::reduce_scatter>>));
   add(collective<true, false>(
-      "reduce_scatter", "The reduction of all the ranks' x is cut into equal parts, and rank i gets part i.",
-      {integer("axis", 0, "The axis to cut."), kAcrossRanks}, entry<forward<&C::reduce_scatter>>,
+      "reduce_scatter",
+      "The reduction of all the ranks' x is split into equal parts, and rank i gets part i.",
+      {integer("axis", 0, "The axis to split."), kAcrossRanks}, entry<forward<&C::reduce_scatter>>,
       entry<backward_of_reduction<&C::all_gather>>));
   add(collective<true, true>(
       "all_to_all",
-      "Each rank cuts x into equal parts. Rank i gets part i of each, joined in the order of the ranks.",
-      {integer("axis", 0, "The axis to cut."),
-       open_attr("concat_axis", TOPS_ATTR_INT, "The axis to join along. Omitted: the same.")},
+      "Each rank splits x into equal parts. Rank i gets part i of each, concatenated in the order of the "
+      "ranks.",
+      {integer("axis", 0, "The axis to split."),
+       open_attr("concat_axis", TOPS_ATTR_INT, "The axis to concatenate along. Omitted: the same as axis.")},
       entry<all_to_all_forward>, entry<all_to_all_backward>));
 }
 

@@ -8,7 +8,7 @@
 namespace tops::ops {
 namespace {
 
-class Alone final : public Communicator {
+class SingleRank final : public Communicator {
  public:
   void transfer(Call call, Transfer::Kind /*kind*/, const tops_operand& send, const tops_operand& receive,
                 int /*root*/) override {
@@ -31,11 +31,11 @@ constinit Mutex mutex;
 }
 
 struct Table {
-  std::map<int64_t, CommunicatorRef> all = {{0, std::make_shared<Alone>()}};
+  std::map<int64_t, CommunicatorRef> all = {{0, std::make_shared<SingleRank>()}};
   int64_t last = 0;
 };
 
-// It needs the mutex. Never destroyed: by then MPI may have been finalised.
+// The caller must hold the mutex. Never destroyed: by then MPI may have been finalised.
 Table& table() {
   static auto* const only = new Table();
   return *only;

@@ -12,7 +12,7 @@ namespace tops::ops {
 
 inline constexpr std::array kCollectiveFamily = std::to_array("collective");
 
-// By address, so that a plugin's op is none, whatever it calls its family.
+// Compares addresses, so that a plugin's op never counts as a collective, whatever it calls its family.
 inline bool is_collective(const tops_op_def& def) { return def.info->family == kCollectiveFamily.data(); }
 
 class Communicator {
@@ -40,7 +40,7 @@ void remove_communicator(int64_t number);
 // Null if there is none. Number 0 is the process alone.
 CommunicatorRef find_communicator(int64_t number);
 
-// The first elements of a row-major tensor, at another's shape.
+// The first elements of the row-major tensor `x`, viewed with the shape of `like`.
 View shaped_like(const tops_operand& x, const tops_operand& like);
 
 // A collective's first attribute is its communicator.

@@ -52,24 +52,29 @@ Op convolution(const char* name, const char* doc, const char* weight, const char
   return {
       .name = name,
       .doc = doc,
-      .inputs = {Slot("x", "[batch, channels, ...], with 1 to 3 more axes. Channels-last is a permuted view.")
+      .inputs = {Slot("x",
+                      "[batch, channels, ...], with 1 to 3 spatial axes. Pass channels-last data as a "
+                      "permuted view.")
                      .gradient({.inputs = bit(kWeight), .input_shapes = bit(kX)}),
                  Slot("weight", weight).gradient({.inputs = bit(kX), .input_shapes = bit(kWeight)}),
                  Slot("bias", "[outputs].")
                      .optional()
                      .gradient({.input_shapes = bit(kX) | bit(kWeight) | bit(kBias)})},
       .outputs = {output("[batch, outputs, ...], of the type of x * weight.")},
-      .attrs = {open_attr("stride", TOPS_ATTR_INTS,
-                          "From one window to the next: one entry, or one for each axis. Omitted: 1."),
-                open_attr("padding", TOPS_ATTR_INTS, padding),
-                open_attr("dilation", TOPS_ATTR_INTS,
-                          "From one element of a window to the next, likewise. Omitted: 1."),
-                integer("groups", 1, "Into how many independent parts the channels and the outputs are cut."),
-                kAllowTf32},
+      .attrs =
+          {open_attr(
+               "stride", TOPS_ATTR_INTS,
+               "The step from one window to the next: one entry, or one for each spatial axis. Omitted: 1."),
+           open_attr("padding", TOPS_ATTR_INTS, padding),
+           open_attr("dilation", TOPS_ATTR_INTS,
+                     "The step between the elements of a window, given as stride is. Omitted: 1."),
+           integer("groups", 1,
+                   "The number of independent groups into which the input and output channels are split."),
+           kAllowTf32},
       .bounds = {160, 160},
       .accuracy = std::string(kAtTerms) +
-                  " Past 8,192 terms, or 64 windows that overlap in a strided result, it grows in "
-                  "proportion; so does the weight's gradient past 131,072 windows. The bias's "
+                  " Past 8,192 terms, or 64 windows that overlap in a strided result, the bound grows in "
+                  "proportion; so does that of the weight's gradient past 131,072 windows. The bias's "
                   "gradient has the error of `sum` on top." +
                   kByVendor,
       .infer = entry<infer<Transposed>>,
@@ -85,15 +90,18 @@ void add_convolutions(Catalogue& catalogue) {
       convolution<false>(
           "conv", "The dot product of a kernel with each window of x, as in PyTorch's conv1d to conv3d.",
           "[outputs, channels / groups, kernel...].",
-          "Added at both ends, likewise; or an entry for the start of each axis and then one for each end. "
-          "It adds nothing to a sum, even under an infinite or NaN weight. Omitted: 0."));
-  Op transposed = convolution<true>(
-      "conv_transpose",
-      "Adds a kernel, times each element of x, to a window of the result: conv's gradient by its x.",
-      "[channels, outputs / groups, kernel...].",
-      "What is cut from the result's ends, given as for conv. Omitted: 0.");
+          "The padding at both ends of each spatial axis, given as stride is; or an entry for the start of "
+          "each axis and then one for each end. Padding adds nothing to a sum, even under an infinite or NaN "
+          "weight. Omitted: 0."));
+  Op transposed =
+      convolution<true>("conv_transpose",
+                        "Transposed convolution: each element of x, times the kernel, is added to a window "
+                        "of the result. This is the gradient of conv with respect to its x.",
+                        "[channels, outputs / groups, kernel...].",
+                        "How many elements are cut from the result's ends, given as for conv. Omitted: 0.");
   transposed.attrs.push_back(
-      open_attr("output_padding", TOPS_ATTR_INTS, "What is added at the end of each axis. Omitted: 0."));
+      open_attr("output_padding", TOPS_ATTR_INTS,
+                "How many elements are added at the end of each spatial axis of the result. Omitted: 0."));
   catalogue.add("network", std::move(transposed));
 }
 

@@ -1,5 +1,5 @@
 // max_pool and average_pool. Both are done one axis at a time, as reductions of views, and padding is never
-// written out.
+// stored.
 #include "base/checked.h"
 #include "ops/common.h"
 #include "ops/conv/geometry/windows.h"
@@ -42,7 +42,7 @@ class Pooling {
       if (windows_.inside(axis, position).kernel_elements == 0)
         fail(TOPS_ERROR_SHAPE, "window ", position, " along axis ", axis + 2, " has no element of x");
     }
-    // One between them steps over x if its start, modulo the dilation, is past x's end.
+    // A window between them misses x altogether if its start, modulo the dilation, is past x's end.
     const int64_t unit = windows_.dilation[axis];
     const int64_t gap = unit - windows_.image[axis];
     const Wide start = unit - windows_.before[axis] % unit;
@@ -73,12 +73,12 @@ class Pooling {
     return extents;
   }
 
-  // The axis counts a window's elements, and a new one after it the run's windows.
+  // A view in which `axis` indexes a window's elements, and a new axis after it indexes the run's windows.
   View unfolded(const tops_operand& image, int axis, const Run& run) const {
     View view(image);
     const int64_t step = view.strides[axis + 2];
     view.slice(axis + 2, run.first_pixel, run.kernel_elements).insert(axis + 3, run.positions);
-    // A step that is never taken may be of any size.
+    // A stride or dilation that is never applied may be large enough to overflow.
     if (run.kernel_elements > 1) view.strides[axis + 2] = step * windows_.dilation[axis];
     if (run.positions > 1) view.strides[axis + 3] = step * windows_.stride[axis];
     return view;
@@ -120,7 +120,7 @@ class Pooling {
     });
   }
 
-  void spread_means(const tops_operand& g, int axis, const tops_operand& to) const {
+  void means_backward(const tops_operand& g, int axis, const tops_operand& to) const {
     const Value shares = call_.temporary(g.dtype, shape_of(g));
     fill(call_, to, 0);
     for_each_run(axis, [&](const Run& run) {
@@ -158,7 +158,7 @@ template <bool Averages> void infer(Call call) {
   call.set_output(0, x.dtype, pooling.shape(0, pooling.rank()));
 }
 
-// The last axis comes last: its windows are the dearest to read, and by then few are left.
+// The last axis comes last: its windows are the slowest to read, and by then few are left.
 template <bool Averages> void forward(Call call) {
   const Pooling pooling(call);
   const tops_operand& out = *call.output();
@@ -190,7 +190,7 @@ template <bool Averages> void backward(Call call) {
     const Value next =
         destination_of(call, to, steps.type(), pooling.shape(axis + 1, rank), axis + 1 == rank);
     if (Averages) {
-      pooling.spread_means(*g, axis, *next);
+      pooling.means_backward(*g, axis, *next);
     } else {
       const Value found = pooling.find_maxima(*images[axis], axis, shape_of(*g));
       fill(call, *next, 0);
@@ -205,13 +205,14 @@ template <bool Averages> Op pool(const char* name, const char* doc) {
   return {
       .name = name,
       .doc = doc,
-      .inputs = {Slot("x", "[batch, channels, ...], with 1 to 3 more axes.")
+      .inputs = {Slot("x", "[batch, channels, ...], with 1 to 3 spatial axes.")
                      .gradient(Averages ? Needs{.input_shapes = bit(0)} : Needs{.inputs = bit(0)})},
       .outputs = {output("Of x's type.")},
       .attrs = {required(open_attr("kernel", TOPS_ATTR_INTS,
-                                   "A window's extents: one entry, or one for each axis.")),
-                open_attr("stride", TOPS_ATTR_INTS,
-                          "From one window to the next, likewise. Omitted: kernel."),
+                                   "A window's extents: one entry, or one for each spatial axis.")),
+                open_attr(
+                    "stride", TOPS_ATTR_INTS,
+                    "The step from one window to the next, given as kernel is. Omitted: the same as kernel."),
                 open_attr("padding", TOPS_ATTR_INTS, "As for conv. Every window must hold an element of x."),
                 open_attr("dilation", TOPS_ATTR_INTS, "As for conv."),
                 flag("ceil_mode",
@@ -219,7 +220,8 @@ template <bool Averages> Op pool(const char* name, const char* doc) {
       .bounds = Averages ? ErrorBounds{48, 16} : ErrorBounds{0, 6},
       .accuracy =
           std::string(kAtTerms) +
-          (Averages ? " The gradient's grows in proportion past 8 windows that overlap along an axis." : ""),
+          (Averages ? " The gradient's bound grows in proportion past 8 windows that overlap along an axis."
+                    : ""),
       .infer = entry<infer<Averages>>,
       .forward = entry<forward<Averages>>,
       .backward = entry<backward<Averages>>};

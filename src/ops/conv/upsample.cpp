@@ -31,9 +31,9 @@ void infer(Call call) {
   call.set_output(0, x.dtype, shape);
 }
 
-// Along an axis, each result is the sum over its kernel elements of an element times a weight.
-struct KernelElements {
-  KernelElements(Call call, int axis, int64_t from, int64_t to) {
+// Along one axis, each result is a weighted sum of `count` elements of x: one for nearest, two for linear.
+struct Interpolation {
+  Interpolation(Call call, int axis, int64_t from, int64_t to) {
     const Steps steps(call);
     const auto [start, step, unit] = sampling_of(call, from, to);
     View line = progression(call, start, step, to, call.input(0)->rank - axis);
@@ -41,15 +41,15 @@ struct KernelElements {
     const int64_t end = (from - 1) * unit;
     const tops_operand divisor = scalar_operand(unit);
     const tops_operand last = scalar_operand(end);
-    const auto whole = [&](const char* op, Values inputs) { return steps.apply(TOPS_INT64, op, inputs); };
-    const Value positions = whole("clip", {line.operand(), zero(), &last});
-    indices[0] = whole("floor_divide", {positions, &divisor});
+    const auto in_int64 = [&](const char* op, Values inputs) { return steps.apply(TOPS_INT64, op, inputs); };
+    const Value positions = in_int64("clip", {line.operand(), zero(), &last});
+    indices[0] = in_int64("floor_divide", {positions, &divisor});
     if (upsample_mode(call) != kLinear) return;
     count = 2;
-    const Value past = whole("remainder", {positions, &divisor});
-    indices[1] = whole("add", {indices[0], whole("sign", {past})});
-    // A result that lies on an element takes half of it by each kernel element, since 0 times an infinity is
-    // NaN.
+    const Value past = in_int64("remainder", {positions, &divisor});
+    indices[1] = in_int64("add", {indices[0], in_int64("sign", {past})});
+    // A result that lies on an element takes half of it twice, and not weights of 1 and 0, since 0 times an
+    // infinity is NaN.
     const double half = 0.5;
     const tops_operand even = scalar_operand(half);
     const Value is_between = steps.apply(TOPS_BOOL, "not_equal", {past, zero()});
@@ -57,7 +57,7 @@ struct KernelElements {
       return steps.apply("where",
                          {is_between, steps.apply("divide", {steps.widened(share), &divisor}), &even});
     };
-    weights = {weight(whole("subtract", {&divisor, past})), weight(past)};
+    weights = {weight(in_int64("subtract", {&divisor, past})), weight(past)};
   }
 
   int count = 1;
@@ -83,11 +83,11 @@ template <class Pass> void resize(Call call, Value from, const tops_operand& res
 void forward(Call call) {
   const Value x = upsample_mode(call) == kLinear ? Steps(call).widened(call.input(0)) : call.input(0);
   resize(call, x, *call.output(), [&](Value from, int axis, Value to) {
-    const KernelElements kernel_elements(call, axis, from->shape[axis], to->shape[axis]);
-    for (int n = 0; n < kernel_elements.count; ++n) {
+    const Interpolation interpolation(call, axis, from->shape[axis], to->shape[axis]);
+    for (int n = 0; n < interpolation.count; ++n) {
       const Value term = n == 0 ? to : call.temporary(to->dtype, shape_of(*to));
-      call.run("take_along_axis", {from, kernel_elements.indices[n]}, term, {axis_attr(axis)});
-      if (kernel_elements.count > 1) call.run("multiply", {term, kernel_elements.weights[n]}, term);
+      call.run("take_along_axis", {from, interpolation.indices[n]}, term, {axis_attr(axis)});
+      if (interpolation.count > 1) call.run("multiply", {term, interpolation.weights[n]}, term);
       if (n > 0) call.run("add", {to, term}, to);
     }
   });
@@ -96,12 +96,12 @@ void forward(Call call) {
 void backward(Call call) {
   const Steps steps(call);
   resize(call, steps.widened(call.output_grad()), *call.input_grad(0), [&](Value g, int axis, Value to) {
-    const KernelElements kernel_elements(call, axis, to->shape[axis], g->shape[axis]);
+    const Interpolation interpolation(call, axis, to->shape[axis], g->shape[axis]);
     fill(call, *to, 0);
-    for (int n = 0; n < kernel_elements.count; ++n) {
+    for (int n = 0; n < interpolation.count; ++n) {
       const Value terms =
-          kernel_elements.count > 1 ? steps.apply("multiply", {g, kernel_elements.weights[n]}) : g;
-      call.run("scatter_add", {to, kernel_elements.indices[n], terms}, to, {axis_attr(axis)});
+          interpolation.count > 1 ? steps.apply("multiply", {g, interpolation.weights[n]}) : g;
+      call.run("scatter_add", {to, interpolation.indices[n], terms}, to, {axis_attr(axis)});
     }
   });
 }
@@ -113,20 +113,22 @@ void add_upsample(Catalogue& catalogue) {
       "network",
       {.name = "upsample",
        .doc = "x at another size, larger or smaller, as PyTorch's interpolate gives it without antialiasing.",
-       .inputs =
-           {Slot("x", "[batch, channels, ...], with 1 to 3 more axes.").gradient({.input_shapes = bit(0)})},
+       .inputs = {Slot("x", "[batch, channels, ...], with 1 to 3 spatial axes.")
+                      .gradient({.input_shapes = bit(0)})},
        .outputs = {output("Of x's type.")},
-       .attrs = {open_attr("size", TOPS_ATTR_INTS, "The new extents: one entry, or one for each axis."),
-                 open_attr("factor", TOPS_ATTR_INTS,
-                           "In place of size: by how much each extent is multiplied."),
-                 choice(
-                     "mode", "nearest nearest_exact linear",
-                     "nearest takes the element under a result's start, and nearest_exact under its centre. "
-                     "linear is also bilinear and trilinear."),
-                 flag("align_corners",
-                      "For linear: whether the centres of the end elements meet, or their edges.")},
+       .attrs =
+           {open_attr("size", TOPS_ATTR_INTS, "The new extents: one entry, or one for each spatial axis."),
+            open_attr("factor", TOPS_ATTR_INTS,
+                      "Instead of size: the factor by which each extent is multiplied."),
+            choice(
+                "mode", "nearest nearest_exact linear",
+                "nearest takes the element of x in which an output element starts, and nearest_exact the one "
+                "that holds its centre. linear is bilinear for two spatial axes, and trilinear for three."),
+            flag("align_corners",
+                 "For linear: if true, the centres of the first and last elements of x and of the result are "
+                 "aligned; if false, their outer edges are.")},
        .bounds = {10, 18},
-       .accuracy = std::string(kAtTerms) + " The nearest modes are exact going forward.",
+       .accuracy = std::string(kAtTerms) + " The forward pass of the nearest modes is exact.",
        .infer = entry<infer>,
        .forward = entry<forward>,
        .backward = entry<backward>});

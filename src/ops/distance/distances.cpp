@@ -1,4 +1,4 @@
-// distance, cdist and the two searches.
+// distance, cdist, knn and radius_search.
 #include <cmath>
 
 #include "layout/axes.h"
@@ -16,23 +16,24 @@ constexpr double kDefaultP = 2;
 constexpr double kDefaultEps = 1e-5;
 constexpr ErrorBounds kBounds = {80, 80};
 constexpr const char* kAccuracy =
-    "That is under 1e-5 relative in float32. For dot and for gradients it is taken at the sum of the "
-    "magnitudes of the "
-    "terms, and for the cosines and jaccard at 1. minkowski's holds for p from 1/4 to 16, and for infinity.";
+    "That is a relative error under 1e-5 in float32. For dot and for gradients the bound is measured at the "
+    "sum of the magnitudes of the terms, and for the cosines and jaccard at 1. For minkowski it holds for p "
+    "from 1/4 to 16, and for infinity.";
 
 std::vector<AttrSpec> with_metric(std::vector<AttrSpec> before, const std::vector<AttrSpec>& after) {
-  before.insert(before.end(), {choice("metric", TOPS_METRIC_NAMES,
-                                      "jaccard is 1 - sum(min) / sum(max); hamming the fraction of elements "
-                                      "that differ; bit_hamming the number "
-                                      "of bits that do; mismatches how many elements differ by more than "
-                                      "eps. For dot and cosine_similarity, "
-                                      "larger is better.",
-                                      "euclidean"),
-                               real("p", kDefaultP, "minkowski's power: from 1/1024 to 65536, or infinite."),
-                               tolerance("eps", kDefaultEps, "The difference that mismatches allows."),
-                               open_attr("dtype", TOPS_ATTR_DTYPE,
-                                         "The result's float type. Omitted: float64 if an input is 64-bit or "
-                                         "a 32-bit integer, else float32.")});
+  before.insert(
+      before.end(),
+      {choice("metric", TOPS_METRIC_NAMES,
+              "jaccard is 1 - sum(min) / sum(max); hamming is the fraction of elements that differ; "
+              "bit_hamming is the number of bits that do; mismatches is the number of elements that differ "
+              "by more than eps. For dot and cosine_similarity, larger is better.",
+              "euclidean"),
+       real("p", kDefaultP, "minkowski's power: from 1/1024 to 65536, or infinite."),
+       tolerance("eps", kDefaultEps,
+                 "For the metric mismatches: the largest difference that does not count."),
+       open_attr("dtype", TOPS_ATTR_DTYPE,
+                 "The result's float type. Omitted: float64 if an input is 64-bit or "
+                 "a 32-bit integer, else float32.")});
   before.insert(before.end(), after.begin(), after.end());
   return before;
 }
@@ -45,7 +46,7 @@ tops_dtype result_type(Call call, tops_dtype x, tops_dtype y) {
   const double p = call.attr("p").real;
   if (!(p > 0)) fail(TOPS_ERROR_ARGUMENT, "p must be above 0, but is ", p);
   check_power(call.attr("p"));
-  // Elsewhere p = 1 alone asks for Manhattan distances, so passing over it would be a wrong answer.
+  // In other libraries p = 1 alone asks for Manhattan distances, so ignoring it would give a wrong answer.
   if (p != kDefaultP && metric_of(call) != MetricId::Minkowski) {
     fail(TOPS_ERROR_ARGUMENT, "p is given, but metric is ", call.attr("metric").string, ", not minkowski");
   }
@@ -213,15 +214,14 @@ Op knn() {
   return {
       .name = "knn",
       .doc =
-          "The k rows of base that are best for each query, best first. It is exact and never holds the "
-          "whole matrix. "
-          "The lowest index wins a tie, and NaN ranks last.",
+          "The k rows of base that are best for each query, best first. It is exact and never stores the "
+          "whole matrix of distances. The lowest index wins a tie, and NaN ranks last.",
       .inputs = {Slot("queries", "[..., width]").gradient(needs),
                  Slot("base", "[rows, width]").gradient(needs)},
       .outputs = {Slot("distances", "[..., k], the values that cdist gives.").differentiable(),
                   Slot("indices", "[..., k] int64, rows of base.")},
-      .attrs = with_metric({required(open_attr("k", TOPS_ATTR_INT, "How many neighbours."))},
-                           {flag("exclude_self", "Whether query i passes over row i of base.")}),
+      .attrs = with_metric({required(open_attr("k", TOPS_ATTR_INT, "The number of neighbours."))},
+                           {flag("exclude_self", "Whether query i skips row i of base.")}),
       .infer = entry<infer_knn>,
   };
 }
@@ -232,11 +232,10 @@ Op radius_search() {
       .name = "radius_search",
       .doc =
           "Every pair at or within a radius (at or above it where larger is better), sorted by i and then j. "
-          "It never "
-          "holds the whole matrix.",
+          "It never stores the whole matrix of distances.",
       .inputs = {Slot("queries", "[queries, width]").gradient(needs),
                  Slot("base",
-                      "[rows, width]. Omitted: the queries are joined with themselves, as pairs i < j.")
+                      "[rows, width]. Omitted: the queries are compared with each other, as pairs i < j.")
                      .optional()
                      .gradient(needs)},
       .outputs = {Slot("i", "[pairs] int64, rows of queries."), Slot("j", "[pairs] int64, rows of base."),

@@ -10,16 +10,16 @@ namespace {
 void infer_cast(Call call) {
   const tops_operand& x = *call.input(0);
   const tops_operand* out = call.output();
-  const bool spreads = out != nullptr && broadcasts_to(shape_of(x), shape_of(*out));
-  call.set_output(0, asked_type(call, x.dtype), shape_of(spreads ? *out : x));
+  const bool broadcasts = out != nullptr && broadcasts_to(shape_of(x), shape_of(*out));
+  call.set_output(0, asked_type(call, x.dtype), shape_of(broadcasts ? *out : x));
 }
 
-void cast_back(Call call) { sum_to(call, *call.output_grad(), *call.input_grad(0)); }
+void cast_backward(Call call) { sum_to(call, *call.output_grad(), *call.input_grad(0)); }
 
 // Only `copy` can bring the gradient from another device, and only a gradient of its own shape.
-void copy_back(Call call) {
+void copy_backward(Call call) {
   const tops_operand& gradient = *call.input_grad(0);
-  if (shape_of(gradient) != shape_of(*call.output_grad())) return cast_back(call);
+  if (shape_of(gradient) != shape_of(*call.output_grad())) return cast_backward(call);
   call.run("copy", {call.output_grad()}, &gradient);
 }
 
@@ -53,9 +53,9 @@ void add_casts(Catalogue& catalogue) {
       cast_op("cast",
               "x in another type or layout, rounded once to nearest even. A float becomes an integer by "
               "truncating and saturating, and NaN becomes 0.",
-              0, entry<cast_back>));
+              0, entry<cast_backward>));
   catalogue.add("cast", cast_op("copy", "As cast, and x and the output may be on different devices.",
-                                TOPS_OP_CROSSES_DEVICES, entry<copy_back>));
+                                TOPS_OP_CROSSES_DEVICES, entry<copy_backward>));
   catalogue.add("transform", {
                                  .name = "ones_like",
                                  .doc = "Ones, in x's shape and type.",

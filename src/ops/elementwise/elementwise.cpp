@@ -53,7 +53,7 @@ void type_scalars(Call call, const ElementwiseSpec& spec, int first, int end, to
   for (int slot = first; slot < end; ++slot) {
     const tops_operand* x = call.input(slot);
     if (x == nullptr || !is_scalar(*x)) continue;
-    // A bound that lies beyond the type's own binds nothing, and neither does the limit that it saturates to.
+    // A clip bound beyond the type's range has no effect, and neither has the limit that it saturates to.
     const Absent bound = spec.inputs[slot].absent;
     const Range harmless = bound == Absent::Lowest    ? Range::Below
                            : bound == Absent::Highest ? Range::Above
@@ -181,7 +181,8 @@ Slot input_slot(const ElementwiseSpec& spec, int index) {
 
   const Gradient reads = has_formula(input.gradient) ? input.gradient : kReadsNothing;
   Needs needs{.inputs = reads & kReadsAll, .outputs = (reads & kReadsOutput) != 0 ? bit(0) : 0};
-  // A lone input has the shape of the output's gradient. With several, one gradient must not spoil the next.
+  // A lone input has the shape of the output's gradient. With several, none may be computed in place, since
+  // the others still need the output's gradient.
   if (spec.input_count() == 1) return slot.gradient(needs).in_place(bit(0));
   needs.input_shapes = spec.typing == Typing::Loss ? bit(spec.input_count()) - 1 : bit(index);
   return slot.gradient(needs);
@@ -191,7 +192,8 @@ std::string accuracy_of(const ElementwiseSpec& spec) {
   std::string text = spec.bounds.note != nullptr ? spec.bounds.note : "";
   const auto add = [&](const char* sentence) { text += concat(text.empty() ? "" : " ", sentence); };
   if (spec.inputs[0].gradient == kReadsOutput && spec.bounds.backward != 0)
-    add("The gradient is that at the output given, which has been rounded.");
+    add("The gradient is computed from the output given, so the bound does not cover that output's "
+        "rounding.");
   if (spec.typing == Typing::Loss) add("A reduction has the error of `sum` on top.");
   if (spec.is_differentiable() && spec.input_count() > 1) add(kAtBroadcastTerms);
   return text;

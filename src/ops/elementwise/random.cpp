@@ -56,12 +56,12 @@ void infer_dropout(Call call) {
 }
 
 constexpr AttrSpec kSeed = required(open_attr("seed", TOPS_ATTR_INT,
-                                              "Which stream of random bits. There is no hidden state: one "
-                                              "seed, counter and offset always give the same numbers."));
+                                              "Selects the stream of random bits. There is no hidden state: "
+                                              "one seed, counter and offset always give the same numbers."));
 constexpr AttrSpec kOffset =
     integer("offset", 0,
-            "The first element's place in the stream; the rest follow in row-major order. It lets "
-            "several calls give the parts of one large draw.");
+            "The first element's position in the stream; the rest follow in row-major order. It lets several "
+            "calls give the parts of one large draw.");
 
 Slot counter() {
   return Slot("counter",
@@ -91,15 +91,18 @@ void add_random(Catalogue& catalogue) {
   catalogue.add(
       "random",
       numbers("random_uniform",
-              "Numbers from low up to, but never, high. Both are first rounded to the result's type.",
-              real("low", 0, "The least."), real("high", 1, "The bound."), 4,
-              "At the greater of |low| and |high|. Every backend gives the same bits.",
+              "Uniformly distributed numbers from low up to, but not including, high. Both are first rounded "
+              "to the result's type.",
+              real("low", 0, "The lower bound, included."), real("high", 1, "The upper bound, excluded."), 4,
+              "Measured at the greater of |low| and |high|. Every backend gives the same bits.",
               entry<infer_uniform>));
   catalogue.add(
       "random",
-      numbers("random_normal", "Normally distributed numbers. They reach 5.7 deviations, or 8.5 in float64.",
+      numbers("random_normal",
+              "Normally distributed numbers. They lie within 5.7 standard deviations of the mean, or 8.5 in "
+              "float64.",
               real("mean", 0, "Their mean."), real("std", 1, "Their standard deviation."), 8,
-              "At |mean| + std sqrt(-2 log(1 - u)), for the element's first uniform number u.",
+              "Measured at |mean| + std sqrt(-2 log(1 - u)), for the element's first uniform number u.",
               entry<infer_normal>));
   catalogue.add(
       "random",

@@ -1,4 +1,4 @@
-// matmul.
+// matmul: its inference, a fallback for backends with no GEMM kernel, and its gradients as more matmuls.
 #include <utility>
 
 #include "layout/broadcast.h"
@@ -45,7 +45,7 @@ void infer(Call call) {
   call.set_output(0, type, layout.result_shape());
 }
 
-// With no kernel: the terms are written out, as many at a time as fit a few megabytes, and added.
+// The fallback: the products are stored, as many at a time as fit in a few megabytes, and then summed.
 void multiply_and_add(Call call, Value total) {
   constexpr int64_t kMaxTerms = 1 << 22;
   const ProductLayout layout(*call.input(kA), *call.input(kB));
@@ -92,12 +92,12 @@ void forward(Call call) {
   call.run("cast", {total}, &out);
 }
 
-// Joins the batch axes in `summed` to the rows of each matrix. It copies if no stride walks them all.
-View with_more_rows(Call call, View x, AxisSet summed) {
+// Merges the batch axes in `summed` into the rows of each matrix. It copies if no single stride covers them.
+View merge_batch_into_rows(Call call, View x, AxisSet summed) {
   const int rows = x.shape.rank() - 2;
-  const AxisSet joined = summed | AxisSet{1} << rows;
-  LoopNest nest(pick(x.shape, joined));
-  nest.add_operand(pick(x.strides, joined));
+  const AxisSet merged = summed | AxisSet{1} << rows;
+  LoopNest nest(pick(x.shape, merged));
+  nest.add_operand(pick(x.strides, merged));
   nest.merge();
   nest.pad_to(1);
   int64_t stride = nest.stride(0, 0);
@@ -105,7 +105,7 @@ View with_more_rows(Call call, View x, AxisSet summed) {
     View copy(*call.temporary(x.operand()->dtype, x.shape));
     stride = x.shape.back();
     int64_t step = stride;
-    for (const AxisSet axes : {joined, all_axes(rows) & ~summed}) {
+    for (const AxisSet axes : {merged, all_axes(rows) & ~summed}) {
       for (int axis = rows; axis >= 0; --axis) {
         if (contains(axes, axis)) copy.strides[axis] = std::exchange(step, step * x.shape[axis]);
       }
@@ -119,15 +119,15 @@ View with_more_rows(Call call, View x, AxisSet summed) {
   return x;
 }
 
-// to = left^T right, summed over the batch axes along which `to` repeats.
+// to = left^T right, summed over the batch axes along which `to` is broadcast.
 void write_gradient(Call call, View left, View right, View to) {
   AxisSet summed = 0;
   for (int axis = 0; axis < to.shape.rank() - 2; ++axis) {
     if (to.shape[axis] == 1) summed |= AxisSet{1} << axis;
   }
   call.run("matmul",
-           {transposed_matrices(with_more_rows(call, left, summed)).operand(),
-            with_more_rows(call, right, summed).operand()},
+           {transposed_matrices(merge_batch_into_rows(call, left, summed)).operand(),
+            merge_batch_into_rows(call, right, summed).operand()},
            to.operand(), {dtype_attr(to.operand()->dtype), call.attr("allow_tf32")});
 }
 
@@ -149,14 +149,13 @@ void add_matmul(Catalogue& catalogue) {
   catalogue.add(
       "network",
       {.name = "matmul",
-       .doc = "a b + bias, over the last two axes. The other axes broadcast, and a vector counts as a row of "
-              "a or a "
-              "column of b, as in NumPy. Floats of any types are converted as they are read, and summed in "
-              "float32 "
-              "unless one is float64. Integers are exact, and wrap.",
-       .inputs = {Slot("a", "[..., rows, terms].").gradient({.inputs = bit(kB), .input_shapes = bit(kA)}),
+       .doc =
+           "The matrix product of a and b, plus bias, over the last two axes. The other axes broadcast, and "
+           "a vector counts as a row of a or a column of b, as in NumPy. Floats of any types are converted "
+           "as they are read, and summed in float32 unless one is float64. Integers are exact, and wrap.",
+       .inputs = {Slot("a", "[..., rows, inner].").gradient({.inputs = bit(kB), .input_shapes = bit(kA)}),
                   Slot("b",
-                       "[..., terms, columns]. Give a layer's [columns, terms] weights as a transposed view.")
+                       "[..., inner, columns]. Give a layer's [columns, inner] weights as a transposed view.")
                       .gradient({.inputs = bit(kA), .input_shapes = bit(kB)}),
                   Slot("bias", "It broadcasts to the result's shape.")
                       .optional()

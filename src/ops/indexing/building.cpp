@@ -31,7 +31,7 @@ void infer_concat(Call call) {
   call.set_output(0, promote_operands(parts, [](int n) { return concat("parts[", n, "]"); }), shape);
 }
 
-// Calls visit(n, the place of part n in `whole`).
+// Calls visit(n, the slice of `whole` that holds part n).
 template <class Visit> void for_each_part(Call call, const tops_operand& whole, Visit visit) {
   const int axis = axis_of(call);
   int64_t start = 0;
@@ -41,12 +41,12 @@ template <class Visit> void for_each_part(Call call, const tops_operand& whole, 
 }
 
 void concat_forward(Call call) {
-  for_each_part(call, *call.output(), [&](int n, Value place) { call.run("cast", {call.input(n)}, place); });
+  for_each_part(call, *call.output(), [&](int n, Value slice) { call.run("cast", {call.input(n)}, slice); });
 }
 
 void concat_backward(Call call) {
-  for_each_part(call, *call.output_grad(), [&](int n, Value place) {
-    if (call.input_grad(n) != nullptr) call.run("cast", {place}, call.input_grad(n));
+  for_each_part(call, *call.output_grad(), [&](int n, Value slice) {
+    if (call.input_grad(n) != nullptr) call.run("cast", {slice}, call.input_grad(n));
   });
 }
 
@@ -58,13 +58,14 @@ struct Tiling {
     while (x.shape.rank() < counts.rank()) x.insert(0);
   }
 
-  // Whether `split` has room for its axes.
+  // Whether the views that `split` makes stay within the greatest rank.
   bool fits() const {
     const auto is_used = [](int64_t extent) { return extent != 1; };
     return std::ranges::count_if(x.shape, is_used) + std::ranges::count_if(counts, is_used) <= kMaxRank;
   }
 
-  // The two with an axis for the repetitions before each of x's. Axes of one element are left out.
+  // Views of x and of the tiled tensor, with an axis for the repetitions before each of x's. Axes of one
+  // element are left out.
   std::array<View, 2> split(const tops_operand& whole) const {
     std::array<View, 2> views = {x, View(whole)};
     for (View& view : views) view.shape = view.strides = {};
@@ -82,8 +83,8 @@ struct Tiling {
     return views;
   }
 
-  // Where it has none: takes row-major copies from `from` to the shape of `to`, one axis at a time. `step`
-  // sees the two copies with the repetitions along the second of three axes.
+  // For when they do not fit: takes row-major copies from `from` to the shape of `to`, one axis at a time.
+  // `step` sees the two copies with the repetitions along the second of three axes.
   template <class Step>
   void by_axes(Call call, Value from, tops_dtype dtype, const tops_operand& to, Step step) const {
     const Dims last = padded_shape(to);
@@ -153,7 +154,7 @@ void infer_triangle(Call call) {
   infer_like(call);
 }
 
-// Whether an element stays depends on its diagonal alone, so the mask is a view of a line.
+// Whether an element stays depends on its diagonal alone, so the mask is a strided view of a vector.
 template <bool Lower> void keep_triangle(Call call, Value x, const tops_operand& to) {
   const int64_t rows = to.shape[to.rank - 2];
   const int64_t diagonals = rows + to.shape[to.rank - 1];
@@ -241,7 +242,7 @@ int64_t count_of(const Bounds<int64_t>& range, tops_dtype dtype) {
   if (steps >= int64_t{1} << 62)
     fail(TOPS_ERROR_ARGUMENT, "there are too many steps from ", range.start, " to ", range.stop);
   for (const auto end : {range.start, static_cast<int64_t>(range.start + steps * range.step)}) {
-    if (is_integer(dtype) && place_in(scalar_operand(end), dtype) != Range::Inside)
+    if (is_integer(dtype) && locate_in_range(scalar_operand(end), dtype) != Range::Inside)
       fail(TOPS_ERROR_ARGUMENT, "the range reaches ", end, ", which does not fit ", dtype_name(dtype));
   }
   return static_cast<int64_t>(steps) + 1;
@@ -267,10 +268,11 @@ void infer_arange(Call call) {
 void add_building(Catalogue& catalogue) {
   const auto add = [&](Op op) { catalogue.add("building", std::move(op)); };
   add({.name = "concat",
-       .doc = "The parts end to end along an axis, in their promoted type.",
+       .doc = "The parts concatenated along an axis, in their promoted type.",
        .inputs = {Slot("parts", "One or more.").variadic().gradient({.input_shapes = bit(0)})},
        .outputs = {output()},
-       .attrs = {integer("axis", 0, "The one axis along which they may differ.")},
+       .attrs = {integer("axis", 0,
+                         "The axis to concatenate along. The parts' other extents must be equal.")},
        .infer = entry<infer_concat>,
        .forward = entry<concat_forward>,
        .backward = entry<concat_backward>});
@@ -278,9 +280,9 @@ void add_building(Catalogue& catalogue) {
        .doc = "Copies of x side by side.",
        .inputs = {Slot("x").gradient({.input_shapes = bit(0)})},
        .outputs = {output()},
-       .attrs = {required(
-           open_attr("repetitions", TOPS_ATTR_INTS,
-                     "How many along each axis. Of this and x's shape, the shorter gets ones in front."))},
+       .attrs = {required(open_attr("repetitions", TOPS_ATTR_INTS,
+                                    "The number of copies along each axis. If this list and x's shape differ "
+                                    "in length, the shorter gets leading ones."))},
        .accuracy = "The gradient has the error of `sum`.",
        .infer = entry<infer_tile>,
        .forward = entry<tile_forward>,
@@ -288,7 +290,7 @@ void add_building(Catalogue& catalogue) {
   add(triangle<true>("tril", "x with zeros above a diagonal."));
   add(triangle<false>("triu", "x with zeros below a diagonal."));
   add({.name = "full",
-       .doc = "One value throughout.",
+       .doc = "A tensor filled with one value.",
        .inputs =
            {Slot("fill_value", "A scalar, or a tensor that broadcasts.").gradient({.input_shapes = bit(0)})},
        .outputs = {output()},
@@ -301,9 +303,8 @@ void add_building(Catalogue& catalogue) {
        .forward = entry<full_forward>,
        .backward = entry<full_backward>});
   add({.name = "arange",
-       .doc =
-           "start, start + step, ... short of stop. The three are scalars. If any is a float, element i is "
-           "start + i step in float64, and is then cast.",
+       .doc = "start, start + step, ... up to but not including stop. The three are scalars. If any is a "
+              "float, element i is start + i * step in float64, and is then cast.",
        .inputs = {Slot("start", "Without stop, this is stop and start is 0."), Slot("stop").optional(),
                   Slot("step", "Omitted: 1.").optional()},
        .outputs = {Slot("out")},

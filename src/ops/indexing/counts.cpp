@@ -32,18 +32,18 @@ void infer_histogram(Call call) {
 void add_counts(Catalogue& catalogue) {
   const auto add = [&](Op op) { catalogue.add("indexing", std::move(op)); };
   add({.name = "nonzero",
-       .doc = "Where the nonzero elements of x are, in row-major order.",
+       .doc = "The indices of the nonzero elements of x, in row-major order.",
        .inputs = {Slot("x")},
        .outputs = {Slot("out", "[rank of x, count] int64: a row of indices for each axis.")},
        .flags = TOPS_OP_DYNAMIC_SHAPE,
        .infer = entry<infer_nonzero>});
   add({.name = "histogram",
-       .doc = "How many elements lie in each equal part of a range. The bin is floor((x - min) bins / (max - "
-              "min)) in float64, and the last includes max. NaN is in none, and a range of one point gets a "
-              "width of 1.",
+       .doc = "Counts the elements in each of several equal bins from min to max. An element's bin is "
+              "floor((x - min) * bins / (max - min)) in float64, and the last includes max. NaN is not "
+              "counted. If min equals max, the range is given a width of 1.",
        .inputs = {Slot("x")},
        .outputs = {Slot("out", "[bins] int64.")},
-       .attrs = {integer("bins", 100, "How many parts."),
+       .attrs = {integer("bins", 100, "The number of bins."),
                  open_attr("min", TOPS_ATTR_FLOAT, "Omitted: the least finite element."),
                  open_attr("max", TOPS_ATTR_FLOAT, "Omitted: the greatest finite element.")},
        .infer = entry<infer_histogram>});

@@ -38,7 +38,7 @@ View aligned_indices(View indices, const tops_operand& x, int axis) {
   return indices;
 }
 
-// The first axis of the indices takes the place of the one that they index, and x repeats along the others.
+// The first axis of the indices replaces the axis that they index, and x is broadcast along their other axes.
 void take_forward(Call call) {
   const int axis = axis_of(call);
   View x(*call.input(kX));
@@ -123,7 +123,8 @@ View folded(Call call, Value x, int axis, AxisSet others) {
   return reshaped(call, view.operand(), x->dtype, shape);
 }
 
-// Where x was broadcast, all its copies' gradients go to it as those of more indices would.
+// An axis along which x was broadcast is folded into the indexed axis, so that one scatter_add sums over it
+// too.
 void take_along_backward(Call call) {
   const int axis = axis_of(call);
   AxisSet repeated = 0;
@@ -205,7 +206,7 @@ Op taking(const char* name, const char* doc, AttrSpec axis, tops_call_fn infer, 
           .outputs = {output()},
           .attrs = {axis},
           .bounds = {0, 2},
-          .accuracy = "The gradient's is at the sum of the magnitudes of the terms.",
+          .accuracy = "The gradient's bound is measured at the sum of the magnitudes of the terms.",
           .infer = infer,
           .forward = forward,
           .backward = backward};
@@ -230,18 +231,20 @@ template <bool Adds> Op scattering(const char* name, const char* doc) {
 
 void add_indexing(Catalogue& catalogue) {
   const auto add = [&](Op op) { catalogue.add("indexing", std::move(op)); };
-  add(taking("take", "The slices of x at some indices, whose axes take the place of the one that they index.",
+  add(taking("take",
+             "The slices of x at some indices along an axis, as NumPy's take. In the result, the axes of "
+             "indices replace that axis.",
              kOnlyAxis, entry<infer_take>, entry<take_forward>, entry<take_backward>));
   add(taking("take_along_axis",
-             "out[i, j, k] = x[i, indices[i, j, k], k] for axis 1. The two have one rank, and broadcast on "
-             "the other axes.",
+             "out[i, j, k] = x[i, indices[i, j, k], k] for axis 1. x and indices have the same rank, and "
+             "broadcast on the other axes.",
              kLastAxis, entry<infer_take_along>, nullptr, entry<take_along_backward>));
-  add(scattering<false>(
-      "scatter",
-      "x with values in the places that take_along_axis would read. Where an index repeats, the last "
-      "value stays. Indices that broadcast move whole rows."));
+  add(scattering<false>("scatter",
+                        "x with values written at the positions that take_along_axis would read. Where an "
+                        "index repeats, the last value stays. Indices that broadcast move whole rows."));
   add(scattering<true>("scatter_add",
-                       "As scatter, but every value is added, with the same bits in every run."));
+                       "As scatter, but every value is added to the element of x. The result has the same "
+                       "bits in every run."));
 }
 
 }  // namespace tops::ops

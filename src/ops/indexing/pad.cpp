@@ -1,3 +1,4 @@
+// pad, as a series of copies within the output.
 #include "base/checked.h"
 #include "layout/broadcast.h"
 #include "ops/common.h"
@@ -43,22 +44,22 @@ class Padding {
 
   bool cuts(const tops_operand& x) const { return kept_ != shape_of(x); }
 
-  // What is not cut off x, and its place in the output.
+  // What is not cut off x, and where it lies in the output.
   View in_input(const tops_operand& x) const { return inner(View(x), 0, -1); }
   View in_output(const tops_operand& out) const { return inner(View(out), 0, 1); }
 
-  // In order, the extensions fill all of `out` but that place.
+  // In order, the extensions fill all of `out` but that part.
   template <class Visit> void for_each_extension(const tops_operand& out, Order order, Visit visit) const {
     for (int n = 0, ends = 2 * shape.rank(); n < ends; ++n) {
       const int end = order == Order::Forward ? n : ends - 1 - n;
       const int axis = end / 2;
       View line = inner(View(out), axis + 1, 1);
       if (end % 2 == 1) line.flip(axis);
-      const int64_t room = added(end % 2 == 1 ? after_ : before_, axis);
+      const int64_t width = added(end % 2 == 1 ? after_ : before_, axis);
       int steps = 0;
-      while (filled(axis, room, steps) < room) ++steps;
+      while (filled(axis, width, steps) < width) ++steps;
       for (int step = 0; step < steps; ++step)
-        visit(extension(line, axis, room, order == Order::Forward ? step : steps - 1 - step));
+        visit(extension(line, axis, width, order == Order::Forward ? step : steps - 1 - step));
     }
   }
 
@@ -87,27 +88,27 @@ class Padding {
   bool repeats_one(int axis) const { return mode == kConstant || mode == kReplicate || kept_[axis] == 1; }
   int64_t skipped() const { return mode == kReflect ? 1 : 0; }
 
-  // How much of the `room` at the start of an axis so many steps fill. What is filled is copied in whole
-  // periods, so it doubles.
-  int64_t filled(int axis, int64_t room, int steps) const {
+  // How much of the padding `width` at the start of an axis is filled after `steps` copies. What is filled is
+  // copied in whole periods, so it doubles.
+  int64_t filled(int axis, int64_t width, int steps) const {
     if (steps == 0) return 0;
-    if (repeats_one(axis)) return room;
-    const int64_t before = filled(axis, room, steps - 1);
-    return before + std::min(room - before, before + kept_[axis] - skipped());
+    if (repeats_one(axis)) return width;
+    const int64_t before = filled(axis, width, steps - 1);
+    return before + std::min(width - before, before + kept_[axis] - skipped());
   }
 
-  Extension extension(const View& line, int axis, int64_t room, int step) const {
-    const int64_t done = filled(axis, room, step);
-    const int64_t count = filled(axis, room, step + 1) - done;
+  Extension extension(const View& line, int axis, int64_t width, int step) const {
+    const int64_t done = filled(axis, width, step);
+    const int64_t count = filled(axis, width, step + 1) - done;
     View from = line;
     if (repeats_one(axis)) {
-      from.slice(axis, room, 1);
+      from.slice(axis, width, 1);
     } else if (mode == kCircular) {
-      from.slice(axis, room + kept_[axis] - count, count);
+      from.slice(axis, width + kept_[axis] - count, count);
     } else {
-      from.slice(axis, room - done + skipped(), count).flip(axis);
+      from.slice(axis, width - done + skipped(), count).flip(axis);
     }
-    return {View(line).slice(axis, room - done - count, count), from};
+    return {View(line).slice(axis, width - done - count, count), from};
   }
 
   Dims before_;
@@ -163,19 +164,21 @@ void add_pad(Catalogue& catalogue) {
   catalogue.add(
       "building",
       {.name = "pad",
-       .doc = "x with elements added at the ends of its axes. A negative width cuts, which is done first.",
+       .doc = "x with elements added at the ends of its axes. A negative width removes elements, which is "
+              "done before any are added.",
        .inputs = {Slot("x").gradient({.input_shapes = bit(0)}),
                   Slot("value", "A scalar, for the constant mode. Omitted: 0.").optional()},
        .outputs = {output()},
-       .attrs =
-           {open_attr("before", TOPS_ATTR_INTS,
-                      "How many at the start of each of the last axes. Omitted: none."),
-            open_attr("after", TOPS_ATTR_INTS, "How many at their ends, likewise."),
-            choice(
-                "mode", "constant replicate reflect symmetric circular",
-                "What follows [1, 2, 3]: the value; 3 3 3; 2 1 2; 3 2 1; or 1 2 3. Any width is allowed.")},
+       .attrs = {open_attr("before", TOPS_ATTR_INTS,
+                           "How many elements to add at the start of each axis. A short list applies to the "
+                           "last axes. Omitted: none."),
+                 open_attr("after", TOPS_ATTR_INTS,
+                           "How many to add at the end of each axis, given as before is."),
+                 choice("mode", "constant replicate reflect symmetric circular",
+                        "How the padding is filled. After [1, 2, 3], constant adds the value, replicate adds "
+                        "3 3 3, reflect 2 1 2, symmetric 3 2 1, and circular 1 2 3. Any width is allowed.")},
        .bounds = {0, 32},
-       .accuracy = "The gradient's is at the sum of the magnitudes of the terms.",
+       .accuracy = "The gradient's bound is measured at the sum of the magnitudes of the terms.",
        .infer = entry<infer_pad>,
        .forward = entry<pad_forward>,
        .backward = entry<pad_backward>});

@@ -56,28 +56,30 @@ void add_sorting(Catalogue& catalogue) {
       kLastAxis, flag("descending", "Whether the greatest comes first."),
       flag("stable", "It changes nothing: equal elements always keep their order.", true)};
   catalogue.add("sorting", {.name = "sort",
-                            .doc = "x in order along an axis. NaN is above every number, and -0 equals +0.",
+                            .doc = "x sorted along an axis. NaN is above every number, and -0 equals +0.",
                             .inputs = {Slot("x").gradient({.inputs = bit(0)})},
                             .outputs = {output()},
                             .attrs = attrs,
                             .infer = entry<infer_sort<false>>,
                             .forward = entry<sort_forward>,
                             .backward = entry<sort_backward>});
-  catalogue.add("sorting", {.name = "argsort",
-                            .doc = "The indices at which take_along_axis gives what sort does.",
-                            .inputs = {Slot("x")},
-                            .outputs = {Slot("out", "int64.")},
-                            .attrs = attrs,
-                            .infer = entry<infer_sort<true>>});
   catalogue.add("sorting",
-                {.name = "topk",
-                 .doc = "The first k elements of what sort gives, and where they are in x.",
-                 .inputs = {Slot("x").gradient({.input_shapes = bit(0), .outputs = bit(1)})},
-                 .outputs = {Slot("values").differentiable(), Slot("indices", "int64.")},
-                 .attrs = {required(open_attr("k", TOPS_ATTR_INT, "How many.")), kLastAxis,
-                           flag("largest", "Whether the greatest come first, or the least.", true)},
-                 .infer = entry<infer_topk>,
-                 .backward = entry<topk_backward>});
+                {.name = "argsort",
+                 .doc = "The indices that sort x: take_along_axis of x at them gives what sort does.",
+                 .inputs = {Slot("x")},
+                 .outputs = {Slot("out", "int64.")},
+                 .attrs = attrs,
+                 .infer = entry<infer_sort<true>>});
+  catalogue.add(
+      "sorting",
+      {.name = "topk",
+       .doc = "The first k elements of what sort gives, and their indices in x.",
+       .inputs = {Slot("x").gradient({.input_shapes = bit(0), .outputs = bit(1)})},
+       .outputs = {Slot("values").differentiable(), Slot("indices", "int64.")},
+       .attrs = {required(open_attr("k", TOPS_ATTR_INT, "The number of elements to keep.")), kLastAxis,
+                 flag("largest", "Whether the greatest come first, or the least.", true)},
+       .infer = entry<infer_topk>,
+       .backward = entry<topk_backward>});
 }
 
 }  // namespace tops::ops

@@ -48,9 +48,9 @@ void infer(Call call) {
                   {layout.batches, layout.heads, layout.queries, layout.value_width});
 }
 
-// The right side of a product in which hidden keys have a factor of 0, which would not cancel a NaN or an
-// infinity. The product takes zeros in their place, and two more products count those that each result does
-// meet.
+// The right operand of a matmul in which masked keys have a weight of 0. That would not cancel a NaN or an
+// infinity, so the matmul reads zeros instead of them. Two more matmuls count, for each result, the unmasked
+// infinities of each sign.
 class MaskedFactor {
  public:
   MaskedFactor(Call call, View x, const Dims& result)
@@ -112,12 +112,12 @@ class Blocks {
         layout_(call),
         height_(block_height(layout_)),
         lengths_(sample_lengths()),
-        places_(count_to(layout_.keys)),
+        key_indices_(count_to(layout_.keys)),
         q_(grouped(*call.input(kQ))),
         k_(View(*call.input(kK)).insert(2)),
         v_(View(*call.input(kV)).insert(2)),
-        weights_(room(layout_.keys)) {
-    if (layout_.softcap != 0) capped_ = room(layout_.keys);
+        weights_(block_buffer(layout_.keys)) {
+    if (layout_.softcap != 0) capped_ = block_buffer(layout_.keys);
     if (layout_.causal || lengths_ != nullptr) ends_ = View(*seen_counts());
     if (!ends_ && call.input(kMask) == nullptr) return;
     visible_ = View(*call.temporary(TOPS_BOOL, weights_.shape));
@@ -147,13 +147,13 @@ class Blocks {
     // A NaN or an infinity in q or k reaches what sees it through the scores.
     const View q = dk != nullptr ? MaskedFactor::finite_part(call_, q_) : q_;
     const View k = dq != nullptr ? MaskedFactor::finite_part(call_, k_) : k_;
-    const View slopes = room(layout_.keys);
-    const View mean = room(1);
-    const View terms = room(layout_.keys);
+    const View score_grads = block_buffer(layout_.keys);
+    const View mean = block_buffer(1);
+    const View terms = block_buffer(layout_.keys);
     while (advance()) {
       find_weights();
       View p = block(weights_);
-      View ds = block(slopes);
+      View ds = block(score_grads);
       hide(p, 0);
       if (dv != nullptr) multiply(transposed_matrices(p), rows(masked ? masked->finite() : g), View(*dv), dv);
       multiply(rows(g), transposed_matrices(v_), ds);
@@ -182,11 +182,11 @@ class Blocks {
     return count_ > 0 && layout_.heads > 0;
   }
 
-  View room(int64_t columns) const {
+  View block_buffer(int64_t columns) const {
     return View(*call_.temporary(steps_.type(),
                                  {layout_.batches, layout_.key_heads, layout_.group(), height_, columns}));
   }
-  View block(View room) const { return room.slice(3, 0, count_); }
+  View block(View buffer) const { return buffer.slice(3, 0, count_); }
   // An operand that has a row for each head and query, and the block's part of that.
   View grouped(const tops_operand& x) const {
     View view(x);
@@ -255,7 +255,7 @@ class Blocks {
     call_.run("where", {block(*visible_).operand(), scores.operand(), &hidden}, scores.operand());
   }
 
-  // It takes the place of the weights.
+  // The result overwrites the weights.
   View visible_as_floats() const {
     View floats = block(weights_);
     if (visible_) call_.run("cast", {block(*visible_).operand()}, floats.operand());
@@ -266,7 +266,7 @@ class Blocks {
     if (!visible_ || !before_end_) return;
     View visible = block(*visible_);
     View before_end = block(*before_end_);
-    if (ends_) call_.run("less", {places_, rows(*ends_).operand()}, before_end.operand());
+    if (ends_) call_.run("less", {key_indices_, rows(*ends_).operand()}, before_end.operand());
     if (const Value given = call_.input(kMask)) {
       View mask = rows(grouped(*broadcast_view(*given, layout_.scores_shape()).operand()));
       const double hiding = given->dtype == TOPS_BOOL ? 0 : -kInfinity;
@@ -319,7 +319,7 @@ class Blocks {
   AttentionLayout layout_;
   int64_t height_;
   Value lengths_;
-  Value places_;  // 0, 1, 2, ... for the keys
+  Value key_indices_;  // 0, 1, 2, ... for the keys
   View q_;
   View k_;
   View v_;
@@ -343,12 +343,14 @@ void add_attention(Catalogue& catalogue) {
       "network",
       {.name = "attention",
        .doc =
-           "softmax(scale q k^T + mask) v for each head, in memory linear in the lengths. A query that "
-           "sees no key gives zeros. A key that is hidden from a query has no effect on it, nor the query on "
-           "that key's gradients, even if they hold NaN or infinities.",
+           "softmax(scale q k^T + mask) v for each head, using memory that grows linearly with the numbers "
+           "of queries and keys. A query that sees no key gives zeros. A key that is hidden from a query has "
+           "no effect on it, nor the query on that key's gradients, even if they hold NaN or infinities.",
        .inputs =
            {Slot("q", "[batch, heads, queries, width].").gradient(kAll),
-            Slot("k", "[batch, groups, keys, width]. Each group serves heads / groups heads in a row.")
+            Slot("k",
+                 "[batch, groups, keys, width]. Each group serves heads / groups consecutive heads of q "
+                 "(grouped-query attention).")
                 .gradient(kAll),
             Slot("v", "[batch, groups, keys, value width].").gradient(kAll),
             Slot("mask",
@@ -357,26 +359,25 @@ void add_attention(Catalogue& catalogue) {
                 .optional()
                 .gradient(kAll),
             Slot("lengths",
-                 "Integers that broadcast to [batch]: how much of a cache is filled, clipped to "
-                 "[0, keys]. The keys past that are hidden.")
+                 "Integers that broadcast to [batch]: how many keys of each sample's key-value cache are "
+                 "filled, clipped to [0, keys]. The keys past that are hidden.")
                 .optional()},
        .outputs = {output("[batch, heads, queries, value width], of q's type.")},
        .attrs = {flag("causal", "Whether query i sees only the keys up to i + offset."),
-                 open_attr(
-                     "offset", TOPS_ATTR_INT,
-                     "Omitted: the number of keys, or the sample's length, less that of queries. PyTorch's "
-                     "is_causal is 0."),
+                 open_attr("offset", TOPS_ATTR_INT,
+                           "Omitted: the number of keys, or the sample's length, minus the number of "
+                           "queries. PyTorch's is_causal corresponds to an offset of 0."),
                  open_attr("scale", TOPS_ATTR_FLOAT, "Omitted: 1 / sqrt(width)."),
                  real("softcap", 0,
-                      "If above 0, a score s becomes softcap tanh(s / softcap) before the mask.")},
+                      "If above 0, a score s becomes softcap * tanh(s / softcap) before the mask.")},
        .bounds = {160, 224},
        .accuracy =
-           "At the sum of the magnitudes of the terms, where a weight counts 1 + m times, and m is the "
-           "greatest such sum for a score of its row. Past 8,192 keys, or queries in a group, it grows in "
-           "proportion. A mask's gradient has the error of `sum` on top. cuDNN rounds the weights and their "
-           "gradients to q's 16-bit type, which adds 1 ULP of that type forward and 3 backward, and in "
-           "float16 "
-           "each of them counts as 2^-14 at least. Its bits may depend on the rest of the batch.",
+           "Measured at the sum of the magnitudes of the terms, with each softmax weight multiplied by 1 + "
+           "m. Here m is the greatest sum of magnitudes of the terms of any score in that weight's row. Past "
+           "8,192 keys, or queries in a group, the bound grows in proportion. A mask's gradient has the "
+           "error of `sum` on top. cuDNN rounds the weights and their gradients to q's 16-bit type, which "
+           "adds 1 ULP of that type forward and 3 backward, and in float16 each of them counts as 2^-14 at "
+           "least. Its bits may depend on the rest of the batch.",
        .infer = entry<infer>,
        .forward = entry<forward>,
        .backward = entry<backward>});

@@ -51,10 +51,10 @@ class CrossEntropy {
         x_(batched(*call.input(kX))),
         samples_(reduced_shape(x_.shape, kClasses, true)),
         smoothing_(call.attr("label_smoothing").real) {
-    const int64_t most = call->queue == nullptr ? int64_t{call->threads} << 16 : 1 << 26;
+    const int64_t max_elements = call->queue == nullptr ? int64_t{call->threads} << 16 : 1 << 26;
     const int64_t each = element_count(pick(x_.shape, ~AxisSet{1}));
-    piece_ = std::clamp<int64_t>(std::max<int64_t>(most / std::max<int64_t>(each, 1), call->threads), 1,
-                                 std::max<int64_t>(x_.shape[0], 1));
+    piece_ = std::clamp<int64_t>(std::max<int64_t>(max_elements / std::max<int64_t>(each, 1), call->threads),
+                                 1, std::max<int64_t>(x_.shape[0], 1));
     if (call.input(kWeight) != nullptr) {
       View weights = View(*call.input(kWeight)).insert(0);
       while (weights.shape.rank() < x_.shape.rank()) weights.insert(2);
@@ -70,12 +70,12 @@ class CrossEntropy {
       if (labels_ != nullptr)
         call_.run("take_along_axis", {logs, piece_of(labels_).operand()}, piece_of(picked).operand(),
                   {axis_attr(1)});
-      if (spread_ == nullptr) return;
-      weigh(logs, piece_of(spread_).operand(), piece_of(has_spread_).operand());
+      if (dense_mass_ == nullptr) return;
+      weigh(logs, piece_of(dense_mass_).operand(), piece_of(has_dense_mass_).operand());
       call_.run("sum", {logs}, piece_of(sums).operand(), {list_attr("axes", {1}), flag_attr("keepdims")});
     });
     if (labels_ != nullptr) {
-      weigh(picked, peak_, steps_.apply(TOPS_BOOL, "not_equal", {peak_, zero()}));
+      weigh(picked, label_mass_, steps_.apply(TOPS_BOOL, "not_equal", {label_mass_, zero()}));
       call_.run("add", {sums, picked}, sums);
     }
     Value losses = counted(steps_.apply("subtract", {zero(), sums}));
@@ -83,7 +83,8 @@ class CrossEntropy {
     if (reduction_of(call_) == Reduction::kMean) {
       // A mean stays in range where a sum would not.
       losses = over_samples("mean", losses);
-      if (shares_ != nullptr) losses = steps_.apply("divide", {losses, over_samples("mean", shares_)});
+      if (label_weights_ != nullptr)
+        losses = steps_.apply("divide", {losses, over_samples("mean", label_weights_)});
     }
     call_.run("cast", {losses}, per_sample(*call_.output()).operand());
   }
@@ -117,10 +118,10 @@ class CrossEntropy {
     return steps_.reduce(op, x, all_axes(x->rank), {dtype_attr(steps_.type())});
   }
   Value counted(Value x) const {
-    return counts_ != nullptr ? steps_.apply("where", {counts_, x, zero()}) : x;
+    return is_counted_ != nullptr ? steps_.apply("where", {is_counted_, x, zero()}) : x;
   }
   Value divisor() const {
-    if (shares_ != nullptr) return over_samples("sum", shares_);
+    if (label_weights_ != nullptr) return over_samples("sum", label_weights_);
     return times(steps_.widened(one()), static_cast<double>(element_count(samples_)));
   }
 
@@ -129,9 +130,9 @@ class CrossEntropy {
     return steps_.apply("cast", {broadcast_view(*one(), reduced_shape(x_.shape, ~kClasses, true)).operand()});
   }
 
-  void set_spread(Value mass) {
-    spread_ = mass;
-    has_spread_ = steps_.apply(TOPS_BOOL, "not_equal", {mass, zero()});
+  void set_dense_mass(Value mass) {
+    dense_mass_ = mass;
+    has_dense_mass_ = steps_.apply(TOPS_BOOL, "not_equal", {mass, zero()});
   }
   Value smoothing_mass() const {
     return times(class_weights(), smoothing_ / static_cast<double>(x_.shape[1]));
@@ -146,26 +147,26 @@ class CrossEntropy {
     View target = batched(*steps_.widened(call_.input(kTarget)));
     const Value factors = kept(class_weights());
     const Value mass = steps_.apply("multiply", {target.operand(), factors});
-    // Either factor leaves the other out if it is 0.
+    // If either factor is 0 the mass is 0, even where the other is NaN or infinite.
     if (weights_ != nullptr || smoothing_ == 1)
       call_.run("where", {steps_.apply(TOPS_BOOL, "logical_and", {target.operand(), factors}), mass, zero()},
                 mass);
     if (smoothing_ != 0) call_.run("add", {mass, smoothing_mass()}, mass);
-    set_spread(mass);
+    set_dense_mass(mass);
   }
 
   void read_labels() {
-    const auto whole = [&](const char* op, Values inputs) { return steps_.apply(TOPS_INT64, op, inputs); };
-    const Value given = whole("cast", {per_sample(*call_.input(kTarget)).operand()});
+    const auto in_int64 = [&](const char* op, Values inputs) { return steps_.apply(TOPS_INT64, op, inputs); };
+    const Value given = in_int64("cast", {per_sample(*call_.input(kTarget)).operand()});
     const tops_operand ignored = scalar_operand(call_.attr("ignore_index").integer);
-    counts_ = steps_.apply(TOPS_BOOL, "not_equal", {given, &ignored});
-    labels_ = whole("where", {counts_, given, zero()});
+    is_counted_ = steps_.apply(TOPS_BOOL, "not_equal", {given, &ignored});
+    labels_ = in_int64("where", {is_counted_, given, zero()});
     refuse_bad_labels();
     const Value own = steps_.apply("cast", {broadcast_view(*zero(), samples_).operand()});
     call_.run("take_along_axis", {class_weights(), labels_}, own, {axis_attr(1)});
-    shares_ = counted(own);
-    peak_ = kept(shares_);
-    if (smoothing_ != 0) set_spread(smoothing_mass());
+    label_weights_ = counted(own);
+    label_mass_ = kept(label_weights_);
+    if (smoothing_ != 0) set_dense_mass(smoothing_mass());
   }
 
   // A negative label must not count from the end. On a GPU it is moved out of range, for the lookup to find.
@@ -194,10 +195,10 @@ class CrossEntropy {
   // Calls visit() with `op` of each piece of x, in a temporary.
   template <class Visit> void for_each_piece(const char* op, Visit visit) {
     if (element_count(x_.shape) == 0) return;  // its batch may be of any length
-    const Value room = call_.temporary(steps_.type(), View(x_).slice(0, 0, piece_).shape);
+    const Value buffer = call_.temporary(steps_.type(), View(x_).slice(0, 0, piece_).shape);
     for (first_ = 0; first_ < x_.shape[0]; first_ += piece_) {
       View x = piece_of(x_.operand());
-      View result = View(*room).slice(0, 0, x.shape[0]);
+      View result = View(*buffer).slice(0, 0, x.shape[0]);
       call_.run(op, {x.operand()}, result.operand(), {axis_attr(1), dtype_attr(steps_.type())});
       visit(result.operand());
     }
@@ -205,30 +206,31 @@ class CrossEntropy {
 
   // Whether each sample is counted and has any mass.
   Value active_samples() const {
-    if (spread_ == nullptr) return steps_.apply(TOPS_BOOL, "not_equal", {peak_, zero()});
-    const Value any = call_.temporary(TOPS_BOOL, reduced_shape(shape_of(*spread_), kClasses, true));
-    call_.run("any", {has_spread_}, any, {list_attr("axes", {1}), flag_attr("keepdims")});
-    if (counts_ == nullptr) return any;
+    if (dense_mass_ == nullptr) return steps_.apply(TOPS_BOOL, "not_equal", {label_mass_, zero()});
+    const Value any = call_.temporary(TOPS_BOOL, reduced_shape(shape_of(*dense_mass_), kClasses, true));
+    call_.run("any", {has_dense_mass_}, any, {list_attr("axes", {1}), flag_attr("keepdims")});
+    if (is_counted_ == nullptr) return any;
     return steps_.apply(TOPS_BOOL, "logical_and",
-                        {steps_.apply(TOPS_BOOL, "logical_or", {any, peak_}), counts_});
+                        {steps_.apply(TOPS_BOOL, "logical_or", {any, label_mass_}), is_counted_});
   }
 
   // g (sum(mass) softmax(x) - mass)
   void write_x_gradient(Value g, const tops_operand& to) {
     // With all the mass on the label, g goes into that, which saves a pass.
-    const Value peak = spread_ == nullptr ? steps_.apply("multiply", {peak_, g}) : peak_;
-    Value mass = spread_ != nullptr ? steps_.reduce("sum", spread_, kClasses) : peak;
-    if (spread_ != nullptr && peak != nullptr) mass = steps_.apply("add", {mass, peak});
-    const Value dip = peak != nullptr ? times(peak, -1) : nullptr;
+    const Value label_mass =
+        dense_mass_ == nullptr ? steps_.apply("multiply", {label_mass_, g}) : label_mass_;
+    Value mass = dense_mass_ != nullptr ? steps_.reduce("sum", dense_mass_, kClasses) : label_mass;
+    if (dense_mass_ != nullptr && label_mass != nullptr) mass = steps_.apply("add", {mass, label_mass});
+    const Value negated_label_mass = label_mass != nullptr ? times(label_mass, -1) : nullptr;
     const Value active = active_samples();
-    for_each_piece("softmax", [&](Value slope) {
-      call_.run("multiply", {slope, piece_of(mass).operand()}, slope);
-      if (spread_ != nullptr) call_.run("subtract", {slope, piece_of(spread_).operand()}, slope);
-      if (dip != nullptr)
-        call_.run("scatter_add", {slope, piece_of(labels_).operand(), piece_of(dip).operand()}, slope,
-                  {axis_attr(1)});
-      if (spread_ != nullptr) call_.run("multiply", {slope, piece_of(g).operand()}, slope);
-      write_where(piece_of(active).operand(), slope, to);
+    for_each_piece("softmax", [&](Value grad) {
+      call_.run("multiply", {grad, piece_of(mass).operand()}, grad);
+      if (dense_mass_ != nullptr) call_.run("subtract", {grad, piece_of(dense_mass_).operand()}, grad);
+      if (negated_label_mass != nullptr)
+        call_.run("scatter_add", {grad, piece_of(labels_).operand(), piece_of(negated_label_mass).operand()},
+                  grad, {axis_attr(1)});
+      if (dense_mass_ != nullptr) call_.run("multiply", {grad, piece_of(g).operand()}, grad);
+      write_where(piece_of(active).operand(), grad, to);
     });
   }
 
@@ -255,12 +257,12 @@ class CrossEntropy {
   Dims samples_;
   double smoothing_;
   Value weights_ = nullptr;
-  Value labels_ = nullptr;  // 0 where they are ignored
-  Value counts_ = nullptr;  // whether they are not
-  Value shares_ = nullptr;  // the weights of those that are not
-  Value peak_ = nullptr;    // the mass on the label
-  Value spread_ = nullptr;  // any other mass
-  Value has_spread_ = nullptr;
+  Value labels_ = nullptr;         // 0 where they are ignored
+  Value is_counted_ = nullptr;     // whether a label is not ignored
+  Value label_weights_ = nullptr;  // the class weights of the labels that are counted
+  Value label_mass_ = nullptr;     // the mass on the label
+  Value dense_mass_ = nullptr;     // any other mass, for every class: from smoothing or from probabilities
+  Value has_dense_mass_ = nullptr;
   int64_t piece_;
   int64_t first_ = 0;
 };
@@ -276,13 +278,13 @@ void add_cross_entropy(Catalogue& catalogue) {
       "loss",
       {.name = "cross_entropy",
        .doc =
-           "-sum(weight target log_softmax(x)) over the classes. With class numbers, the mean divides by the "
-           "weights of those that are not ignored, and is NaN if all are. A weight or a target of 0 leaves "
-           "its term out, and a sample with no term left has a gradient of zeros, whatever it holds.",
+           "-sum(weight * target * log_softmax(x)) over the classes. With class numbers, the mean divides by "
+           "the weights of those that are not ignored, and is NaN if all are. A weight or a target of 0 "
+           "leaves its term out, and a sample with no term left has a gradient of zeros, whatever it holds.",
        .inputs = {Slot("x", "Logits: [classes], or [batch, classes, ...].").gradient(kNeedsAll),
                   Slot("target",
-                       "Class numbers, in x's shape without the classes; or floats of x's shape. A "
-                       "number that is negative or too large is an error, unless it is ignored.")
+                       "Class numbers, in x's shape without the classes; or probabilities, as floats of x's "
+                       "shape. A number that is negative or too large is an error, unless it is ignored.")
                       .gradient(kNeedsAll),
                   Slot("weight", "[classes]. Omitted: ones.").optional()},
        .outputs = {output("Of x's type.")},
@@ -290,7 +292,8 @@ void add_cross_entropy(Catalogue& catalogue) {
                  real("label_smoothing", 0,
                       "How much of the target is shared evenly among all the classes.")},
        .bounds = {80, 80},
-       .accuracy = "At the sum of the magnitudes of the terms, each as softmax and log_softmax state theirs.",
+       .accuracy = "Measured at the sum of the magnitudes of the terms, where each term's magnitude is the "
+                   "one at which softmax or log_softmax states its bound.",
        .infer = entry<infer>,
        .forward = entry<forward>,
        .backward = entry<backward>});

@@ -23,7 +23,7 @@ void check_parameter(Call call, const NormRows& rows, int slot) {
   constexpr std::array kNames = {"x", "weight", "bias", "mean", "var"};
   const tops_operand& x = *call.input(kX);
   const tops_operand& p = *call.input(slot);
-  // An integer for the weight is likely a slice's size, which PyTorch takes in that place.
+  // An integer for the weight is likely a slice's size, which PyTorch takes as that argument.
   if (!is_scalar(p) || slot == kWeight) require_float(p, kNames[slot]);
   if (is_scalar(p)) return call.set_scalar_type(slot, compute_float(x.dtype));
   if (rows.has_channels() && shape_of(p) != Dims{x.shape[1]}) {
@@ -135,8 +135,9 @@ Op norm(const char* name, const char* doc, const char* parameters, std::vector<A
       .attrs = std::move(attrs),
       .bounds = {48, 64},
       .accuracy =
-          "At the sum of the magnitudes of the terms, where a centred element counts as 1 more than it "
-          "is. The gradients of weight and bias have the error of `sum` on top.",
+          "Measured at the sum of the magnitudes of the terms, with 1 added to the magnitude of each "
+          "normalised element where the op computes and subtracts a mean. The gradients of weight and bias "
+          "have the error of `sum` on top.",
       .infer = entry<infer_norm>};
 }
 
@@ -148,29 +149,32 @@ void add_normalisations(Catalogue& catalogue) {
       "softmax",
       "exp(x) over its sum along an axis. A row of -inf gives zeros. Where the result is 0, the output's "
       "gradient has no effect and x's is 0.",
-      "Forward, at the result times 1 + max - x; the gradient's at the sum of the magnitudes of its terms."));
-  add(softmax(
-      "log_softmax",
-      "log(softmax(x)), accurate near 0. A row of -inf stays so, and has a gradient of zeros. "
-      "Where the result is -inf, an output gradient that is not finite counts as 0.",
-      "Forward, at |result| plus the mean of max - x under the softmax; the gradient's at the sum of the "
-      "magnitudes of its terms."));
+      "Forward is measured at result * (1 + max(x) - x), and the gradient at the sum of the magnitudes of "
+      "its terms."));
+  add(softmax("log_softmax",
+              "log(softmax(x)), accurate near 0. A row of -inf stays so, and has a gradient of zeros. "
+              "Where the result is -inf, an output gradient that is not finite counts as 0.",
+              "Forward is measured at |result| plus the mean of max(x) - x weighted by the softmax, and the "
+              "gradient at the sum of the magnitudes of its terms."));
 
   constexpr const char* kBroadcast = "It broadcasts to x's shape.";
   constexpr const char* kPerChannel = "[channels].";
-  constexpr AttrSpec kAxes = open_attr("axes", TOPS_ATTR_INTS, "Those of a slice. Omitted: the last.");
+  constexpr AttrSpec kAxes =
+      open_attr("axes", TOPS_ATTR_INTS, "The axes that each normalised slice spans. Omitted: the last.");
   constexpr AttrSpec kEps =
-      real("eps", 1e-5, "Added to the variance. Where their sum is 0, x is taken to 0.");
+      real("eps", 1e-5, "Added to the variance. Where their sum is 0, x is normalised to 0.");
   add(norm(
       "rms_norm", "x / sqrt(mean(x^2) + eps) * weight + bias in each slice, with no overflow on the way.",
       kBroadcast,
       {kAxes,
        open_attr("eps", TOPS_ATTR_FLOAT, "Omitted: the epsilon of float32, or of float64 if x is that.")}));
-  add(norm("layer_norm",
-           "(x - mean) / sqrt(var + eps) * weight + bias in each slice. A large mean costs no digits.",
-           kBroadcast, {kAxes, kEps}));
+  add(norm(
+      "layer_norm",
+      "(x - mean) / sqrt(var + eps) * weight + bias in each slice. A large mean causes no loss of accuracy.",
+      kBroadcast, {kAxes, kEps}));
   add(norm("group_norm", "layer_norm of [batch, channels, ...] over each sample's groups of channels.",
-           kPerChannel, {required(integer("groups", 0, "How many. It must divide the channels.")), kEps}));
+           kPerChannel,
+           {required(integer("groups", 0, "The number of groups. It must divide the channels.")), kEps}));
 
   constexpr uint64_t kStatistics = bit(kMean) | bit(kVar);
   Op batch = norm(

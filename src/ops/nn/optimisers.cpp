@@ -1,4 +1,4 @@
-// The optimisers: each takes a parameter and its states one step on.
+// The optimisers: each updates a parameter and its state tensors by one step.
 #include <bit>
 
 #include "ops/common.h"
@@ -76,35 +76,37 @@ Value if_usable(Call call, const StepNumber& rule, Value usual, Value otherwise)
   return steps.apply("where", {is_usable, steps.widened(usual), steps.widened(otherwise)});
 }
 
-// Adam's step from 0, with a rate of 1, is minus its direction. A bad lr takes the place of that 1, so that
-// adam refuses it before any state is written.
+// Adam's step from 0, with a rate of 1, is minus its direction. An invalid lr is passed instead of that 1, so
+// that adam refuses it before any state is written.
 void lamb(Call call) {
   const Steps steps(call);
   const Value param = steps.widened(step_input(call, kParam));
-  const Value move = call.temporary(steps.type(), shape_of(*param));
+  const Value update = call.temporary(steps.type(), shape_of(*param));
   const Value decay = call.temporary(steps.type(), shape_of(*param));
   const tops_operand weight_decay = scalar_operand(call.attr("weight_decay").real);
   call.run("multiply", {param, &weight_decay}, decay);
-  fill(call, *move, 0);
+  fill(call, *update, 0);
   const Value lr = step_input(call, kLr);
   call.run("adam",
-           std::array{move, step_input(call, kGrad), if_usable(call, kLearningRate, one(), lr),
+           std::array{update, step_input(call, kGrad), if_usable(call, kLearningRate, one(), lr),
                       step_input(call, kFirst), step_input(call, kSecond), step_input(call, kStep)},
-           std::array{move, call.output(1), call.output(2)},
+           std::array{update, call.output(1), call.output(2)},
            std::array{call.attr("beta1"), call.attr("beta2"), call.attr("eps")});
-  call.run("subtract", {decay, move}, move);
+  call.run("subtract", {decay, update}, update);
 
-  const Value size = steps.reduce("vector_norm", param, all_axes(param->rank));
-  const Value reach = steps.reduce("vector_norm", move, all_axes(param->rank));
-  const Value either_is_0 = steps.apply(TOPS_BOOL, "equal", {steps.apply("minimum", {size, reach}), zero()});
-  const Value trust = steps.apply("where", {either_is_0, one(), steps.apply("divide", {size, reach})});
+  const Value param_norm = steps.reduce("vector_norm", param, all_axes(param->rank));
+  const Value update_norm = steps.reduce("vector_norm", update, all_axes(param->rank));
+  const Value either_is_0 =
+      steps.apply(TOPS_BOOL, "equal", {steps.apply("minimum", {param_norm, update_norm}), zero()});
+  const Value trust =
+      steps.apply("where", {either_is_0, one(), steps.apply("divide", {param_norm, update_norm})});
   if (call->queue == nullptr || (is_scalar(*lr) && is_scalar(*step_input(call, kStep)))) {
-    call.run("multiply", {move, steps.apply("multiply", {trust, steps.widened(lr)})}, move);
-    return steps.finish("subtract", {param, move}, *call.output());
+    call.run("multiply", {update, steps.apply("multiply", {trust, steps.widened(lr)})}, update);
+    return steps.finish("subtract", {param, update}, *call.output());
   }
   // A GPU goes on after adam has refused its numbers, so the last step must refuse them too.
-  call.run("multiply", {move, trust}, move);
-  call.run("sgd", {step_input(call, kParam), move, if_usable(call, kStepCount, lr, constant<-1>())},
+  call.run("multiply", {update, trust}, update);
+  call.run("sgd", {step_input(call, kParam), update, if_usable(call, kStepCount, lr, constant<-1>())},
            call.output());
 }
 
@@ -117,8 +119,8 @@ Op optimiser(const char* name, const char* doc, const States& states, std::vecto
            .attrs = std::move(attrs),
            .bounds = {16},
            .accuracy =
-               "At the result with every term taken by its magnitude. Where weight decay cancels the "
-               "gradient, a divisor loses as many digits as their sum does.",
+               "Measured at what the formula gives if every term is replaced by its magnitude. Where weight "
+               "decay cancels the gradient, a divisor loses as many digits as their sum does.",
            .infer = entry<infer>,
            .data = &states};
   for (int n = 0; n < 2 && states.given[n] != nullptr; ++n) {
@@ -134,10 +136,10 @@ Op optimiser(const char* name, const char* doc, const States& states, std::vecto
 }
 
 Op with_moments(const char* name, const char* doc, AttrSpec weight_decay, double eps) {
-  Op op =
-      optimiser(name, doc, kMoments,
-                {weight_decay, real("beta1", 0.9, "How much of m stays."),
-                 real("beta2", 0.999, "How much of v stays."), real("eps", eps, "Added to the divisor.")});
+  Op op = optimiser(
+      name, doc, kMoments,
+      {weight_decay, real("beta1", 0.9, "The decay rate of m: the fraction that is kept at each step."),
+       real("beta2", 0.999, "The decay rate of v."), real("eps", eps, "Added to the divisor.")});
   op.inputs.emplace_back("step", "Which step this is, from 1: a scalar, or a tensor with no axes.");
   return op;
 }
@@ -148,25 +150,26 @@ Op with_moments(const char* name, const char* doc, AttrSpec weight_decay, double
 void add_optimisers(Catalogue& catalogue) {
   const auto add = [&](Op op) { catalogue.add("optimiser", std::move(op)); };
   constexpr AttrSpec kCoupled = real("weight_decay", 0, "This times param is added to grad first.");
-  constexpr AttrSpec kMomentum = real("momentum", 0, "How much of the velocity stays.");
+  constexpr AttrSpec kMomentum =
+      real("momentum", 0, "The fraction of the velocity that is kept at each step.");
   add(optimiser(
-      "sgd", "velocity = momentum velocity + (1 - dampening) grad; param -= lr velocity.", kVelocity,
+      "sgd", "velocity = momentum * velocity + (1 - dampening) * grad; param -= lr * velocity.", kVelocity,
       {kCoupled, kMomentum,
        real("dampening", 0, "PyTorch takes it as 0 in the first step, and when there is no momentum."),
-       flag("nesterov", "Whether param moves by grad + momentum velocity instead.")}));
+       flag("nesterov", "Whether param moves by grad + momentum * velocity instead.")}));
   add(optimiser("rmsprop",
-                "mean_square = alpha mean_square + (1 - alpha) grad^2; velocity = momentum velocity + grad / "
-                "(sqrt(mean_square) + eps); param -= lr velocity.",
+                "mean_square = alpha * mean_square + (1 - alpha) * grad^2; velocity = momentum * velocity + "
+                "grad / (sqrt(mean_square) + eps); param -= lr * velocity.",
                 kMeanSquare,
-                {kCoupled, real("alpha", 0.99, "How much of mean_square stays."), kMomentum,
-                 real("eps", 1e-8, "Added to the divisor.")}));
-  add(with_moments(
-      "adam",
-      "m and v are running means of grad and grad^2. With M = m / (1 - beta1^step) and V = v / (1 - "
-      "beta2^step), param -= lr M / (sqrt(V) + eps).",
-      kCoupled, 1e-8));
-  add(with_moments("adamw", "adam, with a weight decay that the means do not see.",
-                   real("weight_decay", 0.01, "param also loses lr times this much of itself."), 1e-8));
+                {kCoupled, real("alpha", 0.99, "The fraction of mean_square that is kept at each step."),
+                 kMomentum, real("eps", 1e-8, "Added to the divisor.")}));
+  add(with_moments("adam",
+                   "m and v are running means of grad and grad^2. With M = m / (1 - beta1^step) and V = v / "
+                   "(1 - beta2^step), param -= lr * M / (sqrt(V) + eps).",
+                   kCoupled, 1e-8));
+  add(with_moments("adamw",
+                   "adam, with decoupled weight decay: it is applied to param, and does not enter m or v.",
+                   real("weight_decay", 0.01, "Each step also subtracts lr * weight_decay * param."), 1e-8));
   Op layerwise = with_moments(
       "lamb",
       "adamw, with the step rescaled to lr times param's Euclidean norm, unless either norm is 0. It takes "

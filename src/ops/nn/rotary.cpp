@@ -1,4 +1,4 @@
-// Turns of pairs: rotate_half, rope and complex_multiply.
+// Rotations of pairs of elements: rotate_half, rope and complex_multiply.
 #include "ops/nn/geometry/rotary.h"
 
 #include <cmath>
@@ -96,9 +96,9 @@ void infer_complex_multiply(Call call) {
   call.set_output(0, promote(call.input(0)->dtype, call.input(1)->dtype), shape);
 }
 
-// A product of complex numbers is a turn by a table that need not have length 1.
-void turn_by(Call call, const tops_operand& x, const tops_operand& y, bool conjugates,
-             const tops_operand& to) {
+// A product of complex numbers is a rotation by a table that need not have length 1.
+void rotate_by(Call call, const tops_operand& x, const tops_operand& y, bool conjugates,
+               const tops_operand& to) {
   View real(y);
   real.shape.back() /= 2;
   real.strides.back() *= 2;
@@ -115,21 +115,21 @@ void turn_by(Call call, const tops_operand& x, const tops_operand& y, bool conju
 }
 
 void complex_multiply_forward(Call call) {
-  turn_by(call, *call.input(0), *call.input(1), false, *call.output());
+  rotate_by(call, *call.input(0), *call.input(1), false, *call.output());
 }
 
 void complex_multiply_backward(Call call) {
   for (const int slot : {0, 1}) {
     if (const Value to = call.input_grad(slot))
-      turn_by(call, *call.output_grad(), *call.input(1 - slot), true, *to);
+      rotate_by(call, *call.output_grad(), *call.input(1 - slot), true, *to);
   }
 }
 
 Op complex_multiply() {
   return {.name = "complex_multiply",
           .doc =
-              "Products of complex numbers, which lie along the last axis as real and imaginary parts in "
-              "turn. The other axes broadcast.",
+              "Products of complex numbers, which lie along the last axis as interleaved real and imaginary "
+              "parts. The other axes broadcast.",
           .inputs = {Slot("x").gradient({.inputs = bit(1), .input_shapes = bit(0)}),
                      Slot("y").gradient({.inputs = bit(0), .input_shapes = bit(1)})},
           .outputs = {output()},
@@ -160,26 +160,26 @@ Op rope() {
   return {
       .name = "rope",
       .doc =
-          "Rotary embedding: turns each pair (a, b) of the last axis to (a cos - b sin, b cos + a sin). The "
-          "angles come "
-          "from positions, or from two tables.",
+          "Rotary embedding: rotates each pair (a, b) of the last axis to (a cos - b sin, b cos + a sin). "
+          "The angles come from positions, or from two tables.",
       .inputs =
           {Slot("x").gradient({.inputs = bit(kPositions) | kTables}).in_place(bit(0)),
            Slot("positions", "Integers that broadcast to x's shape without its last axis.").optional(),
            Slot("cos", "[..., width / 2], broadcast over x's other axes.").optional().gradient(for_table),
            Slot("sin", "As cos.").optional().gradient(for_table)},
       .outputs = {output().in_place(bit(kX))},
-      .attrs = {real("theta", 10000, "Pair i turns by position * theta^(-2 i / width)."),
+      .attrs = {real("theta", 10000, "Pair i is rotated by the angle position * theta^(-2 i / width)."),
                 flag("interleaved",
                      "Whether pair i is elements 2i and 2i + 1. If not, it is i and i + width / 2."),
-                open_attr("width", TOPS_ATTR_INT,
-                          "How many elements turn; the rest are copied. Omitted: all.")},
+                open_attr(
+                    "width", TOPS_ATTR_INT,
+                    "How many elements of the last axis are rotated; the rest are copied. Omitted: all.")},
       .input_masks = {bit(kX) | bit(kPositions), bit(kX) | kTables},
       .bounds = {4, 4},
       .accuracy =
-          "At |a| + |b|. An angle from a position is within |position| * 2^-58 of the true one. A table's "
-          "gradient "
-          "is at the sum of the magnitudes of its terms, with the error of `sum` on top.",
+          "Measured at |a| + |b|. An angle from a position is within |position| * 2^-58 of the true one. A "
+          "table's gradient is measured at the sum of the magnitudes of its terms, with the error of `sum` "
+          "on top.",
       .infer = entry<infer_rope>,
   };
 }

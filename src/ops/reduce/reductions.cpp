@@ -8,7 +8,7 @@ namespace {
 
 void infer_accumulation(Call call) { set_reduced_output(call, accumulated_type(call)); }
 
-void spread_gradient(Call call) { call.run("cast", {kept_gradient(call).operand()}, call.input_grad(0)); }
+void broadcast_gradient(Call call) { call.run("cast", {kept_gradient(call).operand()}, call.input_grad(0)); }
 
 void require_elements(Call call) {
   const Dims shape = shape_of(*call.input(0));
@@ -29,14 +29,14 @@ void extreme_backward(Call call) {
                    *call.input_grad(0));
 }
 
-void infer_place(Call call) {
+void infer_arg_reduction(Call call) {
   require_elements(call);
   set_reduced_output(call, TOPS_INT64);
 }
 
 template <tops_dtype Result> void infer_as(Call call) { set_reduced_output(call, Result); }
 
-void reduce_truths(Call call, const char* op) {
+void reduce_as_bools(Call call, const char* op) {
   const Value x = call.input(0);
   const Dims axes = list_of(reduced_axes(call));
   call.run(op, {x->dtype == TOPS_BOOL ? x : Steps(call).apply(TOPS_BOOL, "cast", {x})}, call.output(),
@@ -45,10 +45,10 @@ void reduce_truths(Call call, const char* op) {
 
 template <bool All> void any_or_all(Call call) {
   if (element_count(shape_of(*call.input(0))) == 0) return fill(call, *call.output(), All ? 1 : 0);
-  reduce_truths(call, All ? "min" : "max");
+  reduce_as_bools(call, All ? "min" : "max");
 }
 
-void count_nonzero(Call call) { reduce_truths(call, "sum"); }
+void count_nonzero(Call call) { reduce_as_bools(call, "sum"); }
 
 Op extreme(const char* name, const char* doc) {
   return {.name = name,
@@ -61,16 +61,18 @@ Op extreme(const char* name, const char* doc) {
           .backward = entry<extreme_backward>};
 }
 
-Op place(const char* name, const char* doc) {
+Op arg_reduction(const char* name, const char* doc) {
   return {.name = name,
           .doc = doc,
           .inputs = {Slot("x")},
           .outputs = {Slot("out", "int64.")},
-          .attrs = {open_attr("axis", TOPS_ATTR_INT, "Omitted: all of x, in row-major order."), kKeepdims},
-          .infer = entry<infer_place>};
+          .attrs = {open_attr("axis", TOPS_ATTR_INT,
+                              "The axis to reduce. Omitted: all of x, as if flattened in row-major order."),
+                    kKeepdims},
+          .infer = entry<infer_arg_reduction>};
 }
 
-Op of_truths(const char* name, const char* doc, tops_call_fn infer, tops_call_fn forward) {
+Op logical_reduction(const char* name, const char* doc, tops_call_fn infer, tops_call_fn forward) {
   return {.name = name,
           .doc = doc,
           .inputs = {Slot("x")},
@@ -94,29 +96,30 @@ void add_reductions(Catalogue& catalogue) {
        .accuracy = kAtTerms,
        .infer = entry<infer_accumulation>,
        .forward = entry<cast_first>,
-       .backward = entry<spread_gradient>});
+       .backward = entry<broadcast_gradient>});
   add({.name = "prod",
        .doc = "The product over axes. Floats overflow or underflow only if the result does; integers wrap.",
        .inputs = {Slot("x").gradient({.inputs = bit(0)})},
        .outputs = {output()},
        .attrs = {kAllAxes, kKeepdims, kAccumulatedType},
        .bounds = {2, 4},
-       .accuracy = "At the result times the number of factors. The gradient of an infinity or a NaN is NaN.",
+       .accuracy =
+           "Measured at the result times the number of factors. The gradient of an infinity or a NaN is NaN.",
        .infer = entry<infer_accumulation>,
        .forward = entry<cast_first>});
-  add(extreme("max",
-              "The greatest element over axes, which must have one. NaN propagates, and -0 is below +0."));
-  add(extreme("min", "The least element over axes, likewise."));
-  add(place("argmax",
-            "The index of the first greatest element, or of the first NaN. There must be an element."));
-  add(place("argmin",
-            "The index of the first least element, or of the first NaN. There must be an element."));
-  add(of_truths("any", "Whether some element over axes is nonzero.", entry<infer_as<TOPS_BOOL>>,
-                entry<any_or_all<false>>));
-  add(of_truths("all", "Whether every element over axes is nonzero.", entry<infer_as<TOPS_BOOL>>,
-                entry<any_or_all<true>>));
-  add(of_truths("count_nonzero", "How many elements over axes are nonzero, as int64.",
-                entry<infer_as<TOPS_INT64>>, entry<count_nonzero>));
+  add(extreme(
+      "max", "The greatest element over axes, which must not be empty. NaN propagates, and -0 is below +0."));
+  add(extreme("min", "The least element over axes, with the same rules as max."));
+  add(arg_reduction(
+      "argmax", "The index of the first greatest element, or of the first NaN. There must be an element."));
+  add(arg_reduction("argmin",
+                    "The index of the first least element, or of the first NaN. There must be an element."));
+  add(logical_reduction("any", "Whether some element over axes is nonzero.", entry<infer_as<TOPS_BOOL>>,
+                        entry<any_or_all<false>>));
+  add(logical_reduction("all", "Whether every element over axes is nonzero.", entry<infer_as<TOPS_BOOL>>,
+                        entry<any_or_all<true>>));
+  add(logical_reduction("count_nonzero", "How many elements over axes are nonzero, as int64.",
+                        entry<infer_as<TOPS_INT64>>, entry<count_nonzero>));
 }
 
 }  // namespace tops::ops

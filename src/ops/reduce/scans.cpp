@@ -24,8 +24,9 @@ void sum_from_end(Call call, Value x, const tops_operand& to) {
 
 void sum_backward(Call call) { sum_from_end(call, reached_gradient(call).operand(), *call.input_grad(0)); }
 
-// For a device with no kernel; it needs the products to be in range. Before a line's first zero, the later
-// products over x. At it, the products with a 1 in its place. After it, 0.
+// For a device with no kernel; it needs the products to be in range. Along the axis, the gradient before the
+// first zero of x is the sum of the later products, each times its output gradient, divided by x. At that
+// zero it is the same sum with the zero replaced by 1. After it, the gradient is 0.
 void product_backward(Call call) {
   const Steps steps(call);
   const tops_attr axis = axis_attr(axis_of(call));
@@ -53,7 +54,8 @@ Op scan(const char* name, const char* doc, Needs needs, ErrorBounds bounds, cons
           .outputs = {output().in_place(bit(0))},
           .attrs = {kOnlyAxis, kAccumulatedType,
                     flag("include_initial",
-                         "Whether the result starts with that of no elements, and is one longer.")},
+                         "Whether the result starts with the initial value (0 for a sum, 1 for a product), "
+                         "and so is one longer.")},
           .bounds = bounds,
           .accuracy = accuracy,
           .infer = entry<infer_scan>,
@@ -64,17 +66,17 @@ Op scan(const char* name, const char* doc, Needs needs, ErrorBounds bounds, cons
 }  // namespace
 
 void add_scans(Catalogue& catalogue) {
+  catalogue.add("scan", scan("cumulative_sum",
+                             "Running sums, compensated so that rounding errors do not build up. For sums "
+                             "from the end, flip x and the output.",
+                             {.input_shapes = bit(0)}, {2, 2}, kAtTerms, entry<sum_backward>));
   catalogue.add(
-      "scan",
-      scan("cumulative_sum",
-           "Running sums, which keep their rounding errors. For sums from the end, flip x and the output.",
-           {.input_shapes = bit(0)}, {2, 2}, kAtTerms, entry<sum_backward>));
-  catalogue.add("scan",
-                scan("cumulative_prod", "Running products. One that is out of range spoils no later one.",
-                     {.inputs = bit(0)}, {2, 8},
-                     "At the result times the number of factors; the gradient's at the sum of those of its "
-                     "terms.",
-                     entry<product_backward>));
+      "scan", scan("cumulative_prod",
+                   "Running products. A product that overflows or underflows does not affect the later ones.",
+                   {.inputs = bit(0)}, {2, 8},
+                   "Measured at the result times the number of factors. The gradient is measured at the sum "
+                   "of the same magnitudes for its terms.",
+                   entry<product_backward>));
 }
 
 }  // namespace tops::ops

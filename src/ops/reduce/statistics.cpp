@@ -131,22 +131,30 @@ Op statistic(const char* name, const char* doc, ErrorBounds bounds, const char* 
 
 void add_statistics(Catalogue& catalogue) {
   const auto add = [&](Op op) { catalogue.add("statistic", std::move(op)); };
-  Op mean = statistic("mean", "The mean over axes, with no overflow on the way. That of nothing is NaN.",
-                      {36, 1}, "At the mean of the magnitudes.");
+  Op mean =
+      statistic("mean", "The mean over axes, with no overflow on the way. The mean of no elements is NaN.",
+                {36, 1}, "Measured at the mean of the magnitudes.");
   mean.inputs = {Slot("x").gradient({.input_shapes = bit(0)})};
   mean.backward = entry<mean_backward>;
   add(std::move(mean));
 
-  constexpr const char* kAtDeviations = "The gradient's is at that of the element furthest from the mean.";
-  constexpr AttrSpec kCorrection = tolerance(
-      "correction", 0, "What is taken off the count: 1 for a sample. If nothing is left, the result is NaN.");
-  add(statistic("var", "The variance over axes. It centres first, so a large mean costs no digits.", {48, 48},
-                kAtDeviations, {kCorrection}));
-  add(statistic("std", "The square root of var, which may itself be out of range.", {48, 48}, kAtDeviations,
-                {kCorrection}));
+  constexpr const char* kAtDeviations =
+      "The gradient's bound is measured at the gradient of the element furthest from the mean.";
+  constexpr AttrSpec kCorrection =
+      tolerance("correction", 0,
+                "Subtracted from the number of elements to give the divisor: use 1 for the sample variance. "
+                "If the divisor is 0 or less, the result is NaN.");
+  add(statistic(
+      "var",
+      "The variance over axes. The mean is subtracted first, so a large mean causes no loss of accuracy.",
+      {48, 48}, kAtDeviations, {kCorrection}));
+  add(statistic("std",
+                "The standard deviation: the square root of var. It is right even where var itself would "
+                "overflow or underflow.",
+                {48, 48}, kAtDeviations, {kCorrection}));
 
   Op norm = statistic("vector_norm", "The norm over axes, with no overflow or underflow on the way.",
-                      {80, 80}, "It holds for |ord| from 1/2 to 8, for 0 and for the infinities.",
+                      {80, 80}, "The bound holds for |ord| from 1/2 to 8, for 0 and for the infinities.",
                       {real("ord", 2,
                             "The power. 0 counts the nonzero elements, and the infinities give the "
                             "greatest and the least magnitude.")});
@@ -156,9 +164,10 @@ void add_statistics(Catalogue& catalogue) {
   add(std::move(norm));
 
   add(statistic("logsumexp", "log(sum(exp(x))) over axes, with no overflow on the way.", {36, 40},
-                "Forward, at 1 + |max| + |result|."));
+                "Forward is measured at 1 + |max| + |result|."));
   add(statistic("entropy", "-sum(x log(x)) over axes, in nats. A zero adds nothing.", {36, 4},
-                "At the sum of the magnitudes of the terms; the gradient's, -log(x) - 1, likewise."));
+                "Measured at the sum of the magnitudes of the terms. So is the gradient, whose terms are "
+                "-log(x) and -1."));
 }
 
 }  // namespace tops::ops

@@ -7,8 +7,8 @@
 
 namespace tops {
 
-// A term has pixel + before = position stride + kernel element dilation. A step that is never taken may be of
-// any size.
+// Every term satisfies: pixel + before = position * stride + kernel element * dilation. The steps stay 0 if
+// there is only one term, since a stride or dilation that is never applied may be large enough to overflow.
 ConvProduct::Terms ConvProduct::terms(int axis, int64_t index) const {
   const int64_t stride = windows.stride[axis];
   const int64_t dilation = windows.dilation[axis];

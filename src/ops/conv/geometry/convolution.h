@@ -1,5 +1,6 @@
-// The three products of a convolution. It takes an image to features, and each of image, weight and features
-// is a sum of products of the other two.
+// The three products of a convolution: forward, backward-data and backward-filter. A convolution takes an
+// image to features. Each of image, weight and features (or its gradient) is a sum of products of the other
+// two, so one description serves both passes of conv and of conv_transpose.
 #pragma once
 
 #include "ops/conv/geometry/windows.h"
@@ -11,7 +12,7 @@ struct ConvProduct {
   using Indices = std::array<int64_t, kRoles>;
 
   // One result's terms along one axis, without those that fall in the padding. Term n is at
-  // first + n step in each operand.
+  // first + n * step in each operand.
   struct Terms {
     int64_t count;
     Indices first;
@@ -27,7 +28,7 @@ struct ConvProduct {
   const tops_operand* bias = nullptr;
 };
 
-// Calls visit(product) for each that a pass of conv or of conv_transpose asks for.
+// Calls visit(product) for each product that a pass of conv or of conv_transpose asks for.
 template <class Visit> void for_each_product(Call call, bool transposed, Visit visit) {
   using enum ConvProduct::Role;
   const Windows windows = Windows::of_conv(call, transposed);
@@ -45,8 +46,8 @@ template <class Visit> void for_each_product(Call call, bool transposed, Visit v
 // Does nothing unless the call asks for it.
 void write_bias_gradient(Call call);
 
-// With strides of 1 an image is itself a conv of the features, by the flipped kernel. Runs that conv, or
-// returns false if the product is no such thing.
+// With strides of 1, the backward-data product is a forward conv of the features with the flipped kernel.
+// Runs that conv, or returns false if the product cannot be computed so.
 bool run_as_conv(Call call, const ConvProduct& product);
 
 }  // namespace tops

@@ -10,7 +10,7 @@ using enum ConvProduct::Role;
 
 void copy(Call call, View from, View to) { call.run("cast", {from.operand()}, to.operand()); }
 
-// With a value for each element of an axis, or with zeros.
+// Fills `to` with one of `values` for each index along `axis`, or with zeros if `values` is null.
 void fill_along(Call call, View to, int axis, const tops_operand* values) {
   if (values == nullptr) return call.run("cast", {constant<0>()}, to.operand());
   View line(*values);
@@ -64,8 +64,8 @@ class Im2col {
         terms_(element_count({weight_.shape + 1, weight_.rank - 1})),
         row_(element_count(windows_.positions) / windows_.positions[0]) {
     // A piece is some whole samples, or else some rows of one. On the CPU it stays in the cache.
-    const int64_t most = call->queue == nullptr ? 1 << 20 : 1 << 25;
-    const int64_t rows = most / std::max<int64_t>(element_count({groups_, terms_, row_}), 1);
+    const int64_t max_elements = call->queue == nullptr ? 1 << 20 : 1 << 25;
+    const int64_t rows = max_elements / std::max<int64_t>(element_count({groups_, terms_, row_}), 1);
     rows_ = std::clamp<int64_t>(rows, 1, windows_.positions[0]);
     samples_ = std::clamp<int64_t>(rows / windows_.positions[0], 1, std::max<int64_t>(batch_, 1));
   }
@@ -155,7 +155,7 @@ class Im2col {
     }
   }
 
-  // Along an axis where windows overlap, each position in the kernel is added on its own.
+  // Along an axis where windows overlap, each kernel element is added on its own.
   void add_kernel_elements(View from, View to, int axes) const {
     if (axes == 0) return call_.run("add", {to.operand(), from.operand()}, to.operand());
     const int axis = axes - 1;
@@ -174,7 +174,7 @@ class Im2col {
   int64_t groups_;
   int64_t batch_;
   int64_t terms_;  // in one feature
-  int64_t row_;    // positions for each along the first axis
+  int64_t row_;    // output positions for each index along the first spatial axis
   int64_t rows_;
   int64_t samples_;
   int64_t sample_ = 0;

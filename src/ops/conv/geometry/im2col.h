@@ -1,11 +1,12 @@
-// A convolution's products as matmuls with the image's windows, which are written out a piece at a time.
+// A convolution's products by im2col: the image's windows are copied into the columns of a matrix, a piece at
+// a time, and multiplied by matmul.
 #pragma once
 
 #include "ops/conv/geometry/convolution.h"
 
 namespace tops {
 
-// The padding is written out as zeros, so a result is NaN if its terms would pair an infinity or a NaN with
+// The padding is stored as zeros, so a result is NaN if its terms would pair an infinity or a NaN with
 // it.
 void im2col_with_zeros(Call call, const ConvProduct& product);
 

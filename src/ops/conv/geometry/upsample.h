@@ -1,4 +1,4 @@
-// Where the results of upsample lie among its elements.
+// The input coordinate at which each result of upsample is sampled.
 #pragma once
 
 #include "base/call.h"
@@ -10,7 +10,7 @@ enum class UpsampleMode { kNearest, kNearestExact, kLinear };
 
 inline UpsampleMode upsample_mode(Call call) { return static_cast<UpsampleMode>(call.attr("mode").integer); }
 
-// Result i lies at (start + step i) / unit, or else at the nearer end of the axis.
+// Result i lies at input coordinate (start + step * i) / unit, clamped to the axis.
 struct Sampling {
   int64_t start;
   int64_t step;

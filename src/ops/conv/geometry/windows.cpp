@@ -9,9 +9,9 @@ constexpr const char* kExtent = "the padded image's extent";
 
 }  // namespace
 
-Dims per_axis(Call call, const char* name, int rank, int64_t least, int sides) {
+Dims per_axis(Call call, const char* name, int rank, int64_t min_value, int sides) {
   const tops_attr* attr = call.find_attr(name);
-  if (attr == nullptr) return Dims::filled(sides * rank, least);
+  if (attr == nullptr) return Dims::filled(sides * rank, min_value);
   if (attr->count != 1 && attr->count != rank && attr->count != int64_t{sides} * rank) {
     fail(TOPS_ERROR_ARGUMENT, name, " has ", attr->count, " entries, but must have one, or one",
          sides == 2 ? " or two" : "", " for each of the ", rank, " axes after the channels");
@@ -19,8 +19,8 @@ Dims per_axis(Call call, const char* name, int rank, int64_t least, int sides) {
   Dims values;
   for (int n = 0; n < sides * rank; ++n) {
     values.push_back(attr->list[n % attr->count]);
-    if (values.back() < least)
-      fail(TOPS_ERROR_ARGUMENT, name, " must be ", least, " or more, but has ", values.back());
+    if (values.back() < min_value)
+      fail(TOPS_ERROR_ARGUMENT, name, " must be ", min_value, " or more, but has ", values.back());
   }
   return values;
 }
@@ -55,11 +55,11 @@ Windows Windows::pooling(Call call, const Dims& image) {
 void Windows::slide_over(const Dims& its_image, bool may_overhang) {
   image = its_image;
   for (int axis = 0; axis < rank(); ++axis) {
-    const int64_t room = checked_add(image[axis], checked_add(before[axis], after[axis], kExtent), kExtent);
-    const int64_t spare = checked_add(room - span(axis), may_overhang ? stride[axis] - 1 : 0, kExtent);
+    const int64_t extent = checked_add(image[axis], checked_add(before[axis], after[axis], kExtent), kExtent);
+    const int64_t spare = checked_add(extent - span(axis), may_overhang ? stride[axis] - 1 : 0, kExtent);
     if (spare < 0) {
       fail(TOPS_ERROR_SHAPE, "the kernel spans ", span(axis), " elements of axis ", axis + 2,
-           ", but x has only ", room, " with its padding");
+           ", but x has only ", extent, " with its padding");
     }
     const int64_t last = spare / stride[axis];
     const bool starts_past = may_overhang && last > 0 && last * stride[axis] >= before[axis] + image[axis];
@@ -73,12 +73,12 @@ Windows Windows::of_transposed(Call call, const Dims& kernel, const Dims& positi
   const Dims more = per_axis(call, "output_padding", w.rank(), 0);
   for (int axis = 0; axis < w.rank(); ++axis) {
     if (positions[axis] == 0) fail(TOPS_ERROR_SHAPE, "x has no element along axis ", axis + 2);
-    const int64_t room = checked_add(w.reach(axis), more[axis], kExtent);
+    const int64_t extent = checked_add(w.reach(axis), more[axis], kExtent);
     const int64_t padding = checked_add(w.before[axis], w.after[axis], kExtent);
-    if (room < padding)
+    if (extent < padding)
       fail(TOPS_ERROR_SHAPE, "padding cuts ", padding, " elements from axis ", axis + 2, ", which has ",
-           room);
-    w.image.push_back(room - padding);
+           extent);
+    w.image.push_back(extent - padding);
   }
   return w;
 }
@@ -119,7 +119,7 @@ View Windows::unfolded(View padded) const {
     const int at = 2 * axis + 2;
     const int64_t step = padded.strides[at];
     padded.shape[at] = positions[axis];
-    // A step that is never taken may be of any size.
+    // A stride or dilation that is never applied may be large enough to overflow.
     padded.strides[at] = positions[axis] == 1 ? 0 : step * stride[axis];
     padded.insert(axis + 1, kernel[axis]).strides[axis + 1] = kernel[axis] == 1 ? 0 : step * dilation[axis];
   }

@@ -1,4 +1,4 @@
-// A window that slides over the axes after [batch, channels].
+// The sliding windows of a convolution or a pooling, over the spatial axes: those after [batch, channels].
 #pragma once
 
 #include "base/call.h"
@@ -26,15 +26,15 @@ inline void require_image(const tops_operand& x) {
          ", but must have 1 to 3 axes after [batch, channels]");
 }
 
-// A list attribute with one entry or `rank`, each at least `least`, which is also the default. With `sides`
-// of 2, it may also have an entry for the start of each axis and then one for each end.
-Dims per_axis(Call call, const char* name, int rank, int64_t least, int sides = 1);
+// A list attribute with one entry or `rank`, each at least `min_value`, which is also the default. With
+// `sides` of 2, it may also have an entry for the start of each axis and then one for each end.
+Dims per_axis(Call call, const char* name, int rank, int64_t min_value, int sides = 1);
 
-// Every list has an entry for each of those axes.
+// Every list has an entry for each spatial axis.
 struct Windows {
   // These read the call's stride, dilation and padding, and fail if they do not fit.
   static Windows over(Call call, const Dims& kernel, const Dims& image);
-  // The image is the least that has so many positions, and output_padding more.
+  // The image is the smallest that has so many output positions, lengthened by output_padding.
   static Windows of_transposed(Call call, const Dims& kernel, const Dims& positions);
   // One or the other, for a call of conv or of conv_transpose.
   static Windows of_conv(Call call, bool transposed);
@@ -65,10 +65,10 @@ struct Windows {
   Dims kernel;
   Dims stride;
   Dims dilation;
-  Dims before;
-  Dims after;
-  Dims image;
-  Dims positions;
+  Dims before;     // padding at the start
+  Dims after;      // padding at the end
+  Dims image;      // extents without padding
+  Dims positions;  // how many windows there are
 
  private:
   Windows(Call call, const Dims& its_kernel);

@@ -7,7 +7,7 @@
 
 namespace tops {
 
-// Every view has the same rank, and ends in a matrix's two axes. A vector has gained the one that it lacks.
+// Every view has the same rank, and ends in a matrix's two axes. A vector gains the axis that it lacks.
 // Batch axes along which the result has one element are gone.
 class ProductLayout {
  public:
@@ -19,7 +19,8 @@ class ProductLayout {
   // As the caller sees it.
   const Dims& result_shape() const { return result_; }
 
-  // These two take the operand or its gradient, and leave it one element along the axes where it repeats.
+  // These two take the operand or its gradient, and leave it with an extent of 1 on the axes along which it
+  // is broadcast.
   View a(const tops_operand& x) const;
   View b(const tops_operand& x) const;
   // For anything that broadcasts to the result.
@@ -34,7 +35,7 @@ class ProductLayout {
   bool has_columns_;
 };
 
-// out = x y^T + bias, matrix by matrix: both factors have their terms along the last axis.
+// out = x y^T + bias, matrix by matrix: both factors have the inner (K) dimension as their last axis.
 struct RowProduct {
   // Of a forward call. A result of few columns is seen transposed, since kernels have a path for few rows.
   // So is a column-major one, such as the gradient of a transposed weight, since they write rows.
@@ -44,7 +45,7 @@ struct RowProduct {
   int64_t batches() const { return element_count({out.shape.data(), batch_rank()}); }
   // Whether y is the same matrix throughout.
   bool shares_y() const;
-  // A factor at the batch's whole shape.
+  // A factor broadcast along the batch axes of the result.
   View broadcast(View factor) const;
 
   View x;

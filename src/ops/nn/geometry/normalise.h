@@ -17,14 +17,14 @@ class NormRows {
   AxisSet axes() const { return axes_; }
   int64_t count() const { return element_count(pick(shape_, ~axes_)); }
   int64_t width() const { return element_count(pick(shape_, axes_)); }
-  // Whether the other inputs have one entry for each place on axis 1, instead of broadcasting to x.
+  // Whether the other inputs have one entry for each channel (axis 1), instead of broadcasting to x.
   bool has_channels() const { return has_channels_; }
 
-  // An operand with x's shape, at that one.
+  // An operand that has x's shape, viewed with shape().
   View whole(const tops_operand& x) const;
-  // Another input or its gradient at that rank, with one element along the axes over which it repeats.
+  // Another input or its gradient, at the rank of shape(), with an extent of 1 on the axes of its broadcast.
   View parameter(const tops_operand& p) const;
-  // The same at that shape.
+  // The same, broadcast to shape().
   View spread(const tops_operand& p) const;
 
  private:

@@ -30,10 +30,10 @@ View stored_positions(const tops_operand& positions) {
 void rope_frequencies(double theta, int64_t pairs, std::span<uint64_t> frequencies) {
   const long double ratio =
       std::pow(static_cast<long double>(theta), -1.0L / static_cast<long double>(pairs));
-  long double turns = 0.5L / std::numbers::pi_v<long double>;
+  long double revolutions = 0.5L / std::numbers::pi_v<long double>;
   std::ranges::fill(frequencies, 0);
-  for (int64_t i = 0; i < pairs; ++i, turns *= ratio) {
-    const long double fraction = turns < 1 ? turns : turns - std::floor(turns);
+  for (int64_t i = 0; i < pairs; ++i, revolutions *= ratio) {
+    const long double fraction = revolutions < 1 ? revolutions : revolutions - std::floor(revolutions);
     // NOLINTNEXTLINE(bugprone-incorrect-roundings): never negative, and too large for llround
     frequencies[i] = static_cast<uint64_t>(fraction * 0x1p64L + 0.5L);
   }

@@ -1,4 +1,4 @@
-// Which elements `rope` pairs, and how fast each pair turns.
+// Which elements `rope` pairs, and each pair's rotation frequency.
 #pragma once
 
 #include <array>
@@ -8,7 +8,7 @@
 
 namespace tops {
 
-// How many elements of the last axis of `x` are turned.
+// How many elements of the last axis of `x` are rotated.
 int64_t rope_width(Call call, const tops_operand& x);
 
 // The first and the second element of every pair of `x`.
@@ -17,7 +17,7 @@ std::array<View, 2> rope_pairs(Call call, const tops_operand& x);
 // The positions without the repeats along any axis that the caller has broadcast.
 View stored_positions(const tops_operand& positions);
 
-// Each pair's turn per position, in units of 2^-64 of a circle, and zeros in the rest of `frequencies`. A
+// Each pair's angle per position, in units of 2^-64 of a circle, and zeros in the rest of `frequencies`. A
 // wrapping product with a position is then the angle, with no loss however large the position is.
 void rope_frequencies(double theta, int64_t pairs, std::span<uint64_t> frequencies);
 

@@ -6,7 +6,7 @@
 
 namespace tops {
 
-// The output's gradient, without that of the initial value.
+// The output's gradient, without the entry for the initial value that `include_initial` adds.
 inline View reached_gradient(Call call) {
   const int axis = axis_of(call);
   return View(*call.output_grad())
