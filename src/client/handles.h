@@ -1,4 +1,13 @@
-// Owning C++ handles over the C API, with errors as exceptions. Shared by the program and the tests.
+// Owning C++ handles over the C API, with errors as exceptions.
+//
+// src/client is how the tools, the conformance runner and the tests call the library. It is not installed.
+//
+//   handles.h     Tensor, Stream and Command, and functions that make attributes
+//   libraries.h   which vendor library a backend lacks
+//
+//   const Tensor x = Tensor::of<float>({2, 2}, {1, 2, 3, 4});
+//   const Tensor y = run("cumulative_sum", {x}, {int_attr("axis", 1)});  // throws Error if it is refused
+//   const std::vector<float> sums = y.values<float>();                   // 1, 3, 3, 7
 #pragma once
 
 #include <tensorops/tensorops.h>
@@ -278,7 +287,7 @@ class Command {
     return result;
   }
 
-  // Takes over the tensors that a call put in the place of null entries.
+  // Takes over the tensors that a call allocated for null entries.
   static Tensors adopt(Tensors given, std::span<tops_tensor* const> written) {
     for (size_t i = 0; i < given.size(); ++i) {
       if (!given[i]) given[i] = Tensor(written[i]);

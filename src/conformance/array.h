@@ -22,7 +22,7 @@ struct Array {
   std::vector<Bits> bits{};  // what the library is given
   Reals values{};            // what references read
   bool is_scalar = false;
-  uint64_t repeated = 0;  // the axes along which it is laid out with a stride of 0
+  uint64_t repeated = 0;  // the axes along which it is broadcast, with a stride of 0
   Shape whole{};          // if it is a slice, the shape whose strides it keeps
 
   explicit operator bool() const { return dtype != TOPS_DTYPE_NONE; }

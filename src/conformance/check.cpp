@@ -4,8 +4,8 @@
 #include <stdexcept>
 #include <string_view>
 
-#include "conformance/session.h"
 #include "client/libraries.h"
+#include "conformance/session.h"
 
 namespace tops::conformance {
 namespace {

@@ -1,4 +1,24 @@
-// The conformance runner: every op of the registry against an independent reference, through the C API.
+// The conformance runner: it tests every op on every backend against an independent reference, through the C
+// API. `tensorops check` and the tests call it.
+//
+// An op's reference poses problems (attributes and input values) and gives their exact results. The runner
+// calls the library on each problem in several memory layouts and with several thread counts, and compares
+// each element with the exact one under the op's error bound.
+//
+//   number.h, array.h           element types and arrays, in long double
+//   samples.h                   random and special input values
+//   problem.h                   a Problem, and its Exact results
+//   reference.h                 the interface of a Reference, and the Plan that takes its problems
+//   references/                 the references of the built-in ops; see references/families.h
+//   layout.h, memory.h          strided buffers with guard bytes, on any device
+//   trial.h                     one call of the library, checked for stray writes and repeatable bits
+//   judge.h                     the comparison of a result with its error bound
+//   differences.h               gradients by finite differences
+//   session.h                   all the calls for one problem, and the count of passes and failures
+//   forward.cpp, backward.cpp   which calls each pass is tested with
+//
+//   const Report report = run({.backends = {"avx2"}, .ops = {"softmax"}, .depth = Depth::Full});
+//   for (const std::string& failure : report.ops[0].failures) std::cerr << failure << std::endl;
 #pragma once
 
 #include <cstdint>

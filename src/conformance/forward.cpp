@@ -49,7 +49,7 @@ class ForwardCheck {
  private:
   std::string inference_fault() const {
     cli::Tensors inputs;
-    for (const Array& input : problem_.inputs) inputs.push_back(input ? stand_in(input) : cli::Tensor());
+    for (const Array& input : problem_.inputs) inputs.push_back(input ? placeholder(input) : cli::Tensor());
     try {
       const cli::Tensors inferred = command_for(problem_).infer(inputs);
       for (size_t slot = 0; slot < outputs_.size(); ++slot) {
@@ -82,7 +82,7 @@ class ForwardCheck {
     for (const Exacts& selected : selected_) judges_.push_back(judges_for(selected, 0));
   }
 
-  // Dropping the first row moves every other to a new place in its vector and its tile. The last row alone
+  // Dropping the first row moves every other to a new position in its vector and its tile. The last row alone
   // takes the path for a small batch.
   void leave_rows_out(const Batch& batch) {
     int64_t rows = 0;

@@ -9,7 +9,7 @@ std::string element_text(const Array& array, size_t index) {
   return to_text(decode(array.dtype, array.bits[index]), array.dtype);
 }
 
-Miss compare_forms(const Array& result, tops_dtype dtype, const Shape& shape) {
+Mismatch compare_forms(const Array& result, tops_dtype dtype, const Shape& shape) {
   if (!result) return {-1, " is missing"};
   if (result.dtype == dtype && result.shape == shape) return {};
   return {-1, " is " + to_text(result) + ", not " + to_text(Array{dtype, shape})};
@@ -20,12 +20,12 @@ Miss compare_forms(const Array& result, tops_dtype dtype, const Shape& shape) {
 Judge::Judge(const Exact& exact, double ulps, const Array* addend)
     : exact_(&exact), ulps_(exact.no_tolerance ? 0 : ulps + exact.vendor_ulps), addend_(addend) {}
 
-Miss Judge::inspect(const Array& result) {
-  if (Miss wrong = compare_forms(result, exact_->dtype, exact_->shape)) return wrong;
+Mismatch Judge::inspect(const Array& result) {
+  if (Mismatch wrong = compare_forms(result, exact_->dtype, exact_->shape)) return wrong;
   if (result.bits == accepted_) return {};
   for (size_t i = 0; i < result.bits.size(); ++i) {
     const bool is_known = !accepted_.empty() && accepted_[i] == result.bits[i];
-    if (!is_known && !accepts(i, result.bits[i])) return miss(i, result.bits[i]);
+    if (!is_known && !accepts(i, result.bits[i])) return mismatch(i, result.bits[i]);
   }
   accepted_ = result.bits;
   return {};
@@ -76,7 +76,7 @@ bool Judge::accepts(size_t index, Bits bits) const {
   return got == round_to(dtype, value) || is_within(allowed(value, magnitude));
 }
 
-Miss Judge::miss(size_t index, Bits bits) const {
+Mismatch Judge::mismatch(size_t index, Bits bits) const {
   const tops_dtype dtype = exact_->dtype;
   const Real got = dtype == TOPS_BOOL ? static_cast<Real>(bits) : decode(dtype, bits);
   const Real value = exact_->values[index] + (addend_ != nullptr ? addend_->values[index] : -Real{0});
@@ -91,8 +91,8 @@ Miss Judge::miss(size_t index, Bits bits) const {
   return {at, text};
 }
 
-Miss first_difference(const Array& a, const Array& b) {
-  if (Miss wrong = compare_forms(a, b.dtype, b.shape)) return wrong;
+Mismatch first_difference(const Array& a, const Array& b) {
+  if (Mismatch wrong = compare_forms(a, b.dtype, b.shape)) return wrong;
   for (size_t i = 0; i < a.bits.size(); ++i) {
     if (a.bits[i] == b.bits[i]) continue;
     if (std::isnan(decode(a.dtype, a.bits[i])) && std::isnan(decode(b.dtype, b.bits[i]))) continue;

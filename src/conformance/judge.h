@@ -9,7 +9,7 @@
 namespace tops::conformance {
 
 // The first element that is wrong.
-struct Miss {
+struct Mismatch {
   int64_t index = -1;  // stays so if the type or the shape is wrong
   std::string text{};
 
@@ -22,7 +22,7 @@ class Judge {
   // `addend`, the result is an accumulation into it. `exact` and `addend` must outlive this.
   Judge(const Exact& exact, double ulps, const Array* addend = nullptr);
 
-  Miss inspect(const Array& result);
+  Mismatch inspect(const Array& result);
 
  private:
   struct Range {
@@ -33,7 +33,7 @@ class Judge {
   bool accepts(size_t index, Bits bits) const;
   Range allowed(Real value, Real scale) const;
   Range accumulated(Range gradient, Real value, Real addend) const;
-  Miss miss(size_t index, Bits bits) const;
+  Mismatch mismatch(size_t index, Bits bits) const;
   Real scale(size_t index) const;
 
   const Exact* exact_;
@@ -43,6 +43,6 @@ class Judge {
 };
 
 // Where two results of the library differ other than in the bits of a NaN.
-Miss first_difference(const Array& a, const Array& b);
+Mismatch first_difference(const Array& a, const Array& b);
 
 }  // namespace tops::conformance

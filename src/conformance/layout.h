@@ -37,7 +37,7 @@ struct Placement {
   Results results = Results::Given;
 };
 
-// Starts with the contiguous placement and its unaligned twin, which must give the same bits.
+// Starts with the contiguous placement and the same one unaligned, which must give the same bits.
 std::span<const Placement> placements();
 
 // The bytes of a buffer that holds one array.

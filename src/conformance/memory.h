@@ -1,4 +1,4 @@
-// The one place that knows how bytes get to a device and back.
+// Copies test buffers to a device and back. No other part of the runner knows how.
 #pragma once
 
 #include <memory>

@@ -38,7 +38,7 @@ constexpr std::array<Format, TOPS_FLOAT8_E5M2 + 1> kFormats = {{
     {1, -57344, 57344, 3, -14},
 }};
 
-// These two stand in for ldexp and ilogb, which would take most of a run's time. They span double's range.
+// These two replace ldexp and ilogb, which would take most of a run's time. They span double's range.
 Real power_of_two(int exponent) { return std::bit_cast<double>(static_cast<Bits>(exponent + 1023) << 52); }
 
 int exponent_of(const Format& format, Real value) {
@@ -57,8 +57,8 @@ Real round_short(tops_dtype type, Real value) {
 
 // The least magnitude that is no finite number.
 Bits first_special(const Format& format) {
-  const int places = format.has_infinity ? format.digits - 1 : 0;
-  return (format.sign_bit() - 1) >> places << places;
+  const int fraction_bits = format.has_infinity ? format.digits - 1 : 0;
+  return (format.sign_bit() - 1) >> fraction_bits << fraction_bits;
 }
 
 Bits encode_short(tops_dtype type, Real value) {
@@ -79,10 +79,10 @@ Real decode_short(const Format& format, Bits bits) {
   if (magnitude >= first_special(format))
     return magnitude == first_special(format) && format.has_infinity ? sign * kInf
                                                                      : std::copysign(kNan, sign);
-  const int places = format.digits - 1;
-  const int binades = std::max(static_cast<int>(magnitude >> places) - 1, 0);
-  const int significand = static_cast<int>(magnitude) - (binades << places);
-  return sign * significand * power_of_two(format.min_exponent + binades - places);
+  const int fraction_bits = format.digits - 1;
+  const int binades = std::max(static_cast<int>(magnitude >> fraction_bits) - 1, 0);
+  const int significand = static_cast<int>(magnitude) - (binades << fraction_bits);
+  return sign * significand * power_of_two(format.min_exponent + binades - fraction_bits);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What a reference poses, and what it answers.
+// A test case for an op (Problem), and the results that its reference expects (Exact).
 #pragma once
 
 #include <string>
@@ -48,17 +48,17 @@ struct Problem {
   Arrays inputs{};
   Array output{};  // no elements: the type and shape of an output from which the op takes them
   Gradients gradients = Gradients::Analytic;
-  bool all_layouts = false;  // else contiguous and one other
+  bool all_layouts = false;  // whether to try every layout, or only the contiguous one and one other
   std::vector<Batch> batches{};
   bool flushes = false;     // whether it is posed for a backend that flushes subnormals
-  bool for_vendor = false;  // or for a vendor's library
+  bool for_vendor = false;  // whether it is posed for a backend that calls a vendor's library
 
   // An absent Array for a slot past the last.
   const Array& input(size_t slot) const;
   // Null if omitted.
   const Attr* attr(std::string_view name) const;
   int64_t integer(std::string_view name, int64_t fallback) const;
-  // Of a list that repeats.
+  // An entry of a list attribute. The index wraps, so a list of one entry serves every axis.
   int64_t entry(std::string_view name, size_t index, int64_t fallback) const;
   double real(std::string_view name, double fallback) const;
   std::string_view string(std::string_view name, std::string_view fallback) const;
@@ -83,10 +83,10 @@ struct Exact {
   // element unspecified, and so does an infinite scale beside a finite value.
   Reals scales{};
   bool signed_zeros = false;  // whether a zero's sign is specified
-  bool summed = false;        // over broadcast axes, or by a loss's reduction, which adds `sum`'s bound
-  bool no_tolerance = false;  // whatever the op's bound
+  bool summed = false;        // whether `sum`'s bound is added, for broadcast axes or a loss's reduction
+  bool no_tolerance = false;  // whether it must be exact, whatever the op's bound
   double vendor_ulps = 0;     // what the op's bound adds for a vendor's library
-  bool may_flush = false;     // on a backend that flushes subnormals
+  bool may_flush = false;     // whether a subnormal may become 0, as on a backend that flushes them
 
   explicit operator bool() const { return dtype != TOPS_DTYPE_NONE; }
 };

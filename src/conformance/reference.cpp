@@ -25,10 +25,10 @@ void Plan::offer(const Maker& make, int64_t one_in) {
   run_(problem, number_, random);
 }
 
-void add_reference(References& references, const char* op, Assembled::Pose pose, Assembled::Forward forward,
-                   Assembled::Backward backward) {
+void add_reference(References& references, const char* op, FunctionReference::Pose pose,
+                   FunctionReference::Forward forward, FunctionReference::Backward backward) {
   references.push_back(
-      std::make_unique<Assembled>(op, std::move(pose), std::move(forward), std::move(backward)));
+      std::make_unique<FunctionReference>(op, std::move(pose), std::move(forward), std::move(backward)));
 }
 
 References all_references() {

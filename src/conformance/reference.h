@@ -10,8 +10,9 @@
 
 namespace tops::conformance {
 
-// Takes an op's problems. Each is made only if it is run, from random numbers that depend on nothing but the
-// seed, the op and the problem's number.
+// An op's test plan, which a reference adds its problems to. It has nothing to do with a graph's tops_plan.
+// A problem is made only if it is run, from random numbers that depend on nothing but the seed, the op and
+// the problem's number.
 class Plan {
  public:
   using Maker = std::function<Problem(Random&)>;
@@ -28,7 +29,7 @@ class Plan {
   // Likewise, but too costly for quick depth.
   void add_big(const Maker& make, int64_t one_in = 1) { offer(make, full_ ? one_in : 0); }
 
-  // Changes each later problem, unless it is null.
+  // Has `adapt` change each later problem. Null stops that.
   void adapt_with(void (*adapt)(Problem&, Random&)) { adapt_ = adapt; }
 
  private:
@@ -53,6 +54,7 @@ class Reference {
 
   const char* op() const { return op_; }
 
+  // Adds the op's test problems to `plan`.
   virtual void pose(Plan& plan) const = 0;
   // An entry for each output. Throws Refusal if there is no answer.
   virtual Exacts forward(const Problem& problem) const = 0;
@@ -63,14 +65,14 @@ class Reference {
   const char* op_;
 };
 
-// One that is put together from functions. `backward` may be empty.
-class Assembled final : public Reference {
+// A Reference made of three functions. `backward` may be empty.
+class FunctionReference final : public Reference {
  public:
   using Pose = std::function<void(Plan&)>;
   using Forward = std::function<Exacts(const Problem&)>;
   using Backward = std::function<Exacts(const Problem&, const Array& grad)>;
 
-  Assembled(const char* op, Pose pose, Forward forward, Backward backward)
+  FunctionReference(const char* op, Pose pose, Forward forward, Backward backward)
       : Reference(op), pose_(std::move(pose)), forward_(std::move(forward)), backward_(std::move(backward)) {}
 
   void pose(Plan& plan) const override { pose_(plan); }
@@ -102,8 +104,8 @@ class Selection : public Reference {
 // An op may have several, one for each setting of its attributes.
 using References = std::vector<std::unique_ptr<const Reference>>;
 
-void add_reference(References& references, const char* op, Assembled::Pose pose, Assembled::Forward forward,
-                   Assembled::Backward backward = {});
+void add_reference(References& references, const char* op, FunctionReference::Pose pose,
+                   FunctionReference::Forward forward, FunctionReference::Backward backward = {});
 
 References all_references();
 

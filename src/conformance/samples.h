@@ -30,7 +30,7 @@ class Random {
   template <class List> const auto& pick(const List& list) { return list[below(std::ssize(list))]; }
 
   Array array(tops_dtype dtype, const Shape& shape, Values values);
-  // Spread evenly, and then rounded.
+  // Uniformly distributed, and then rounded.
   Array between(tops_dtype dtype, const Shape& shape, Real low, Real high);
 
  private:
@@ -44,7 +44,7 @@ const Array& special_values(tops_dtype dtype);
 // Numbers on and next to the midpoints between floats of the narrower types, where rounding twice goes wrong.
 Array rounding_traps(tops_dtype dtype, Random& random);
 
-// With an infinity or a NaN at each end and at one more place: so few that most sums of its elements stay
+// With an infinity or a NaN at each end and at one more index: so few that most sums of its elements stay
 // finite.
 Array with_few_not_finite(const Array& floats, Random& random);
 

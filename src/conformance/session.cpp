@@ -20,8 +20,8 @@ void append_elements(std::string& text, const std::vector<Operand>& operands, co
   }
 }
 
-// A miss in words, with the operands' elements at that place.
-std::string explain(const Call& call, size_t slot, const Miss& miss) {
+// A mismatch in words, with the operands' elements at that index.
+std::string explain(const Call& call, size_t slot, const Mismatch& mismatch) {
   const tops_op* op = cli::built_in_op(call.problem->op);
   const auto index = static_cast<int32_t>(slot);
   const std::string name = call.pass == TOPS_FORWARD
@@ -29,12 +29,12 @@ std::string explain(const Call& call, size_t slot, const Miss& miss) {
                                : std::string("the gradient of ") + input_slot(op, index)->name;
   const Array& form = call.results[slot].start;
   std::string elements;
-  if (form && miss.index >= 0) {
-    append_elements(elements, call.inputs, op, input_slot, "", form.shape, miss.index);
+  if (form && mismatch.index >= 0) {
+    append_elements(elements, call.inputs, op, input_slot, "", form.shape, mismatch.index);
     append_elements(elements, call.output_grads, op, tops_op_output, "the gradient of ", form.shape,
-                    miss.index);
+                    mismatch.index);
   }
-  return name + miss.text + elements;
+  return name + mismatch.text + elements;
 }
 
 std::vector<const Placement*> placements_for(const Call& call) {
@@ -148,7 +148,7 @@ std::string inspect(const Call& call, const Arrays& results, Judges& judges) {
   for (size_t slot = 0; slot < judges.size(); ++slot) {
     std::optional<Judge>& judge = judges[slot];
     if (!judge || !call.results[slot].wanted) continue;
-    if (const Miss miss = judge->inspect(results[slot])) return explain(call, slot, miss);
+    if (const Mismatch mismatch = judge->inspect(results[slot])) return explain(call, slot, mismatch);
   }
   return "";
 }
@@ -156,8 +156,8 @@ std::string inspect(const Call& call, const Arrays& results, Judges& judges) {
 std::string compare_bits(const Call& call, const Arrays& results, const Arrays& earlier, const char* when) {
   for (size_t slot = 0; slot < earlier.size(); ++slot) {
     if (!earlier[slot]) continue;
-    const Miss miss = first_difference(results[slot], earlier[slot]);
-    if (miss) return explain(call, slot, {miss.index, miss.text + " as " + when});
+    const Mismatch mismatch = first_difference(results[slot], earlier[slot]);
+    if (mismatch) return explain(call, slot, {mismatch.index, mismatch.text + " as " + when});
   }
   return "";
 }

@@ -1,4 +1,4 @@
-// Runs one problem's calls on every backend, and keeps the score.
+// Runs one problem's calls on every backend, and counts passes and failures.
 #pragma once
 
 #include <functional>
@@ -40,7 +40,7 @@ class Session {
   // Marks exact results for targets that flush subnormals, which never share a session with others.
   Exacts allow_flushing(Exacts results) const;
 
-  // Any but the contiguous one.
+  // A random placement other than the contiguous one.
   const Placement& any_placement(const Call& call);
 
   // One case for each backend. `what` names the check in a failure.

@@ -44,7 +44,7 @@ cli::Command command_for(const Problem& problem, const char* backend) {
   return cli::Command(cli::qualified(problem.op).c_str(), attrs, backend);
 }
 
-cli::Tensor stand_in(const Array& array) {
+cli::Tensor placeholder(const Array& array) {
   if (!array.is_scalar) return cli::Tensor::shape_only(array.dtype, array.shape);
   const Bits bits = array.bits[0];
   if (array.dtype == TOPS_BOOL) return cli::Tensor::scalar_bool(bits != 0);
@@ -167,7 +167,7 @@ class Trial::Run {
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (buffers_[i].operand == operand.array) return memories_[i].tensor(buffers_[i].result < 0);
     }
-    return stand_in(*operand.array);
+    return placeholder(*operand.array);
   }
 
   const Call& call_;

@@ -1,4 +1,5 @@
-// One call of the library, in one placement, watched for everything but the values that it computes.
+// One call of the library, with its operands in one choice of layouts. It checks the guard bytes, that
+// operands are unchanged and that every thread count gives the same bits. judge.h checks the values.
 #pragma once
 
 #include <string>
@@ -47,7 +48,7 @@ struct Call {
 Call forward_call(const Problem& problem);
 cli::Command command_for(const Problem& problem, const char* backend = nullptr);
 // A scalar, or else a shape-only tensor.
-cli::Tensor stand_in(const Array& array);
+cli::Tensor placeholder(const Array& array);
 
 struct Outcome {
   tops_code code = TOPS_OK;  // of a refusal

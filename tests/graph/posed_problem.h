@@ -21,7 +21,7 @@ class PosedProblem {
       : problem_(problem), command_(conformance::command_for(problem)) {
     for (const conformance::Array& array : problem.inputs) {
       if (!array || array.is_scalar) {
-        inputs_.push_back(array ? conformance::stand_in(array) : cli::Tensor());
+        inputs_.push_back(array ? conformance::placeholder(array) : cli::Tensor());
         continue;
       }
       inputs_.push_back(memories_.emplace_back(images_.emplace_back(array, layout, 0), cpu_).tensor(true));

@@ -140,7 +140,7 @@ class Attempt {
     cli::Tensors small;
     for (const Array& input : problem_.inputs) {
       if (!input.bits.empty() && mutant_.shown(input.shape) != input.shape) return false;
-      small.push_back(input ? stand_in(input) : cli::Tensor());
+      small.push_back(input ? placeholder(input) : cli::Tensor());
     }
     try {
       const cli::Tensors outputs = command_.infer(small);
@@ -165,8 +165,8 @@ class Attempt {
       exact.values[i] = 0;
       exact.scales[i] = kInf;
     }
-    if (const Miss miss = Judge(exact, ulps + summing_ulps(exact), addend).inspect(result))
-      throw Fault("result " + std::to_string(entry) + miss.text);
+    if (const Mismatch mismatch = Judge(exact, ulps + summing_ulps(exact), addend).inspect(result))
+      throw Fault("result " + std::to_string(entry) + mismatch.text);
   }
 
   // ---- Entries ----

@@ -47,7 +47,7 @@ std::pair<int64_t, int64_t> reach(const Shape& shape, const Shape& strides) {
 Placed::Placed(const Array& array, const Shape& shown, Strides strides, Random& random, bool read_only)
     : array_(array) {
   if (array.is_scalar) {
-    tensor_ = stand_in(array);
+    tensor_ = placeholder(array);
     return;
   }
   strides_ = any_strides(array.shape, strides, random);

@@ -17,13 +17,13 @@ Real sigmoid(Real x) { return 1 / (1 + std::exp(-x)); }
 Real softplus(Real x) { return x > 50 ? x : std::log1p(std::exp(x)); }
 Real leaky(Real x, Real slope) { return x > 0 ? x : (std::isinf(x) && slope == 0 ? -1 : x) * slope; }
 Real elu(Real x, Real alpha) { return x > 0 ? x : alpha * std::expm1(x); }
-Real elu_slope(Real x, Real alpha) { return x > 0 ? 1 : alpha * std::exp(x); }
+Real elu_derivative(Real x, Real alpha) { return x > 0 ? 1 : alpha * std::exp(x); }
 Real hard_sigmoid(Real x) { return std::clamp<Real>(x + 3, 0, 6) / 6; }
 
 // An activation that is x times a gate, which rises from 0 to 1.
 struct Gate {
   Real value;
-  Real slope;
+  Real derivative;
 };
 
 // x / sqrt(2) is rounded, and the tail is steep enough to show that.
@@ -51,12 +51,12 @@ template <Gate (*Of)(Real)> Formula gated(const char* op, Attrs attrs = {}) {
       op, {-8, 5}, [](At a) { return (a.x > 0 ? a.x : near(a)) * Of(near(a)).value; },
       [](At a) {
         const Real x = near(a);
-        return Slopes{Of(x).value + x * Of(x).slope};
+        return Derivatives{Of(x).value + x * Of(x).derivative};
       },
       std::move(attrs));
-  formula.slope_size = [](At a) {
+  formula.derivative_scale = [](At a) {
     const Real x = near(a);
-    return Of(x).value + std::abs(x) * Of(x).slope;
+    return Of(x).value + std::abs(x) * Of(x).derivative;
   };
   return formula;
 }
@@ -71,11 +71,11 @@ Formula swiglu() {
   Formula formula = smooth_function(
       "swiglu", silu.domain, [](At a) { return silu.value(a) * a.y; },
       [](At a) {
-        return Slopes{silu.slopes(a)[0] * a.y, silu.value(a)};
+        return Derivatives{silu.derivatives(a)[0] * a.y, silu.value(a)};
       });
-  formula.value_size = [](At a) { return normal(a, silu.value(a)) * std::abs(a.y); };
-  formula.slope_size = [](At a) {
-    return normal(a, a.slot == 0 ? normal(a, silu.slope_size(a)) * a.y : silu.value(a));
+  formula.value_scale = [](At a) { return normal(a, silu.value(a)) * std::abs(a.y); };
+  formula.derivative_scale = [](At a) {
+    return normal(a, a.slot == 0 ? normal(a, silu.derivative_scale(a)) * a.y : silu.value(a));
   };
   return formula;
 }
@@ -84,7 +84,7 @@ Formula leaky_relu(Attrs attrs) {
   return {"leaky_relu",
           maths,
           [](At a) { return leaky(a.x, a.attr("negative_slope", 0.01)); },
-          [](At a) { return Slopes{a.x > 0 ? 1 : a.attr("negative_slope", 0.01)}; },
+          [](At a) { return Derivatives{a.x > 0 ? 1 : a.attr("negative_slope", 0.01)}; },
           nullptr,
           std::move(attrs)};
 }
@@ -92,13 +92,13 @@ Formula leaky_relu(Attrs attrs) {
 Formula elu_with(Attrs attrs) {
   return smooth_function(
       "elu", {-3, 1}, [](At a) { return elu(a.x, a.attr("alpha", 1)); },
-      [](At a) { return Slopes{elu_slope(a.x, a.attr("alpha", 1))}; }, std::move(attrs));
+      [](At a) { return Derivatives{elu_derivative(a.x, a.attr("alpha", 1))}; }, std::move(attrs));
 }
 
 Formula softplus_with(Attrs attrs) {
   return smooth_function(
       "softplus", {-9, 9}, [](At a) { return softplus(a.x * a.attr("beta", 1)) / a.attr("beta", 1); },
-      [](At a) { return Slopes{sigmoid(a.x * a.attr("beta", 1))}; }, std::move(attrs));
+      [](At a) { return Derivatives{sigmoid(a.x * a.attr("beta", 1))}; }, std::move(attrs));
 }
 
 }  // namespace
@@ -106,33 +106,34 @@ Formula softplus_with(Attrs attrs) {
 void add_activations(References& references) {
   // clang-format off
   add_formulas(references, {
-      {"relu", same_number, [](At a) { return a.x <= 0 ? 0 : a.x; }, [](At a) { return Slopes{a.x <= 0 ? 0.0L : 1}; }},
+      {"relu", same_number, [](At a) { return a.x <= 0 ? 0 : a.x; },
+       [](At a) { return Derivatives{a.x <= 0 ? 0.0L : 1}; }},
       leaky_relu({}),
       leaky_relu({float_attr("negative_slope", 0)}),
       {"prelu", maths, [](At a) { return leaky(a.x, a.y); },
-       [](At a) { return a.x > 0 ? Slopes{1, 0} : Slopes{a.y, a.x}; }},
+       [](At a) { return a.x > 0 ? Derivatives{1, 0} : Derivatives{a.y, a.x}; }},
       elu_with({}),
       elu_with({float_attr("alpha", 0.7)}),
       smooth_function("selu", {-3, 1}, [](At a) { return kSeluScale * elu(a.x, kSeluAlpha); },
-                      [](At a) { return Slopes{kSeluScale * elu_slope(a.x, kSeluAlpha)}; }),
+                      [](At a) { return Derivatives{kSeluScale * elu_derivative(a.x, kSeluAlpha)}; }),
       gated<normal_gate>("gelu"),
       gated<tanh_gate>("gelu", {string_attr("approximate", "tanh")}),
       gated<sigmoid_gate>("silu"),
       swiglu(),
       gated<mish_gate>("mish"),
       smooth_function("sigmoid", {-9, 9}, [](At a) { return sigmoid(a.x); },
-                      [](At a) { return Slopes{a.out * (1 - a.out)}; }),
+                      [](At a) { return Derivatives{a.out * (1 - a.out)}; }),
       smooth_function("log_sigmoid", {-9, 9}, [](At a) { return -softplus(-a.x); },
-                      [](At a) { return Slopes{sigmoid(-a.x)}; }),
+                      [](At a) { return Derivatives{sigmoid(-a.x)}; }),
       softplus_with({}),
       softplus_with({float_attr("beta", 3)}),
       softplus_with({float_attr("beta", -0.01)}),
       smooth_function("softsign", {-4, 4}, [](At a) { return std::isinf(a.x) ? sign(a.x) : a.x / (1 + std::abs(a.x)); },
-                      [](At a) { return Slopes{std::pow(1 + std::abs(a.x), -2)}; }),
+                      [](At a) { return Derivatives{std::pow(1 + std::abs(a.x), -2)}; }),
       smooth_function("hard_sigmoid", {-4, 4}, [](At a) { return hard_sigmoid(a.x); },
-                      [](At a) { return Slopes{std::abs(a.x) < 3 ? 1 / 6.0L : 0}; }),
+                      [](At a) { return Derivatives{std::abs(a.x) < 3 ? 1 / 6.0L : 0}; }),
       smooth_function("hard_swish", {-4, 4}, [](At a) { return a.x < -3 ? -0.0L : a.x * hard_sigmoid(a.x); },
-                      [](At a) { return Slopes{a.x <= -3 ? 0 : a.x >= 3 ? 1 : (2 * a.x + 3) / 6}; }),
+                      [](At a) { return Derivatives{a.x <= -3 ? 0 : a.x >= 3 ? 1 : (2 * a.x + 3) / 6}; }),
   });
   // clang-format on
 }

@@ -10,8 +10,8 @@ Real greater(At a) { return std::isnan(a.y) || is_below(a.x, a.y) ? a.y : a.x; }
 Real lesser(At a) { return std::isnan(a.y) || is_below(a.y, a.x) ? a.y : a.x; }
 
 // A tie is shared, and a NaN passes the gradient to both.
-Slopes to_winner(Real x, Real y) {
-  return x == y ? Slopes{0.5, 0.5} : Slopes{x < y ? 0.0L : 1, y < x ? 0.0L : 1};
+Derivatives to_winner(Real x, Real y) {
+  return x == y ? Derivatives{0.5, 0.5} : Derivatives{x < y ? 0.0L : 1, y < x ? 0.0L : 1};
 }
 
 int width_of(At a) { return 8 * size_of(a.typing.result); }
@@ -32,23 +32,23 @@ Real invert(At a) { return a.typing.result == TOPS_BOOL ? 1 - a.x : -1 - a.x; }
 void add_arithmetic(References& references) {
   // clang-format off
   add_formulas(references, {
-      {"add", arithmetic, [](At a) { return a.x + a.y; }, [](At) { return Slopes{1, 1}; },
+      {"add", arithmetic, [](At a) { return a.x + a.y; }, [](At) { return Derivatives{1, 1}; },
        [](Bits x, Bits y) { return x + y; }},
-      {"subtract", arithmetic, [](At a) { return a.x - a.y; }, [](At) { return Slopes{1, -1}; },
+      {"subtract", arithmetic, [](At a) { return a.x - a.y; }, [](At) { return Derivatives{1, -1}; },
        [](Bits x, Bits y) { return x - y; }},
-      {"multiply", arithmetic, [](At a) { return a.x * a.y; }, [](At a) { return Slopes{a.y, a.x}; },
+      {"multiply", arithmetic, [](At a) { return a.x * a.y; }, [](At a) { return Derivatives{a.y, a.x}; },
        [](Bits x, Bits y) { return x * y; }},
       {"divide", true_division, [](At a) { return a.x / a.y; },
-       [](At a) { return Slopes{1 / a.y, -a.x / (a.y * a.y)}; }},
+       [](At a) { return Derivatives{1 / a.y, -a.x / (a.y * a.y)}; }},
       {"divide_no_nan", true_division, [](At a) { return a.y == 0 ? 0 : a.x / a.y; },
-       [](At a) { return a.y == 0 ? Slopes{} : Slopes{1 / a.y, -a.x / (a.y * a.y)}; }},
+       [](At a) { return a.y == 0 ? Derivatives{} : Derivatives{1 / a.y, -a.x / (a.y * a.y)}; }},
       {.op = "squared_difference", .rule = arithmetic, .value = [](At a) { return std::pow(a.x - a.y, 2); },
-       .slopes = [](At a) { return Slopes{2 * (a.x - a.y), 2 * (a.y - a.x)}; },
+       .derivatives = [](At a) { return Derivatives{2 * (a.x - a.y), 2 * (a.y - a.x)}; },
        .wrapped = [](Bits x, Bits y) { return x * x - 2 * x * y + y * y; }, .domain = {-4, 4}},
       {"maximum", ordered, greater, [](At a) { return to_winner(a.x, a.y); }},
       {"minimum", ordered, lesser, [](At a) { return to_winner(-a.x, -a.y); }},
       {"copysign", signed_like, [](At a) { return std::copysign(a.x, a.y); },
-       [](At a) { return Slopes{std::signbit(a.y) ? -sign(a.x) : sign(a.x), 0}; }},
+       [](At a) { return Derivatives{std::signbit(a.y) ? -sign(a.x) : sign(a.x), 0}; }},
       {"bitwise_and", bitwise, [](At a) { return a.x * a.y; }, {}, [](Bits x, Bits y) { return x & y; }},
       {"bitwise_or", bitwise, [](At a) { return a.x + a.y > 0; }, {}, [](Bits x, Bits y) { return x | y; }},
       {"bitwise_xor", bitwise, [](At a) { return a.x != a.y; }, {}, [](Bits x, Bits y) { return x ^ y; }},

@@ -9,11 +9,11 @@ namespace {
 enum Slot : size_t { kQ, kK, kV, kMask, kLengths };
 
 // A key that a query sees.
-struct Link {
+struct VisibleKey {
   int64_t key;   // its row in k and v
   int64_t mask;  // its index there
   Real weight;
-  Real slope;  // of the score by q.k
+  Real derivative;  // of the score with respect to q.k
 };
 
 class Attention {
@@ -25,18 +25,19 @@ class Attention {
       throw Refusal{"the heads do not divide"};
     if (problem.attr("offset") != nullptr && !is_causal()) throw Refusal{"there is an offset but no causal"};
     if (const Array& mask = problem.input(kMask))
-      mask_places_ = broadcast_indices(mask.shape, {q_.shape[0], q_.shape[1], q_.shape[2], k_.shape[2]});
+      mask_indices_ = broadcast_indices(mask.shape, {q_.shape[0], q_.shape[1], q_.shape[2], k_.shape[2]});
   }
 
   Exacts forward() const {
     const int64_t width = v_.shape[3];
     std::vector<Sum> sums(rows() * width);
     for (int64_t row = 0; row < rows(); ++row) {
-      Real doubt = 0;
-      for (const Link& link : links(row, doubt)) {
+      Real error_factor = 0;
+      for (const VisibleKey& visible : visible_keys(row, error_factor)) {
         for (int64_t n = 0; n < width; ++n) {
-          const Real value = v_.values[link.key * width + n];
-          sums[row * width + n].add(link.weight * value, std::abs(value) * counted(link.weight * doubt));
+          const Real value = v_.values[visible.key * width + n];
+          sums[row * width + n].add(visible.weight * value,
+                                    std::abs(value) * counted(visible.weight * error_factor));
         }
       }
     }
@@ -54,8 +55,9 @@ class Attention {
     std::array<std::vector<bool>, 2> used = {std::vector<bool>(rows()),
                                              std::vector<bool>(k_.shape[0] * k_.shape[1] * k_.shape[2])};
     for (int64_t row = 0; row < rows(); ++row) {
-      Real doubt = 0;
-      for (const Link& link : links(row, doubt)) used[0][row] = used[1][link.key] = true;
+      Real error_factor = 0;
+      for (const VisibleKey& visible : visible_keys(row, error_factor))
+        used[0][row] = used[1][visible.key] = true;
     }
     return used;
   }
@@ -86,22 +88,24 @@ class Attention {
     return sum;
   }
 
-  // `doubt` becomes how many times a weight counts in a bound.
-  std::vector<Link> links(int64_t row, Real& doubt) const {
-    const Shape place = unravel({q_.shape[0], q_.shape[1], q_.shape[2]}, row);
+  // Sets `error_factor` to 1 + m, by which the op's bound multiplies each softmax weight of the row.
+  std::vector<VisibleKey> visible_keys(int64_t row, Real& error_factor) const {
+    const Shape coordinates = unravel({q_.shape[0], q_.shape[1], q_.shape[2]}, row);
     const int64_t keys = k_.shape[2];
-    const int64_t first = (place[0] * k_.shape[1] + place[1] / (q_.shape[1] / k_.shape[1])) * keys;
+    const int64_t first =
+        (coordinates[0] * k_.shape[1] + coordinates[1] / (q_.shape[1] / k_.shape[1])) * keys;
     const Array& lengths = problem_.input(kLengths);
     const Array& mask = problem_.input(kMask);
     const auto length = static_cast<int64_t>(
-        lengths ? std::clamp<Real>(lengths.values[lengths.shape.empty() ? 0 : place[0]], 0, keys) : keys);
+        lengths ? std::clamp<Real>(lengths.values[lengths.shape.empty() ? 0 : coordinates[0]], 0, keys)
+                : keys);
     const int64_t offset = problem_.integer("offset", length - q_.shape[2]);
     const Real cap = problem_.real("softcap", 0);
 
-    std::vector<Link> seen;
+    std::vector<VisibleKey> seen;
     Real top = -kInf;
-    for (int64_t key = 0; key < length && (!is_causal() || key - place[2] <= offset); ++key) {
-      const int64_t at = mask ? mask_places_[row * keys + key] : 0;
+    for (int64_t key = 0; key < length && (!is_causal() || key - coordinates[2] <= offset); ++key) {
+      const int64_t at = mask ? mask_indices_[row * keys + key] : 0;
       const Real added = !mask                  ? 0
                          : is_float(mask.dtype) ? mask.values[at]
                          : mask.values[at] != 0 ? 0
@@ -112,11 +116,11 @@ class Attention {
       seen.push_back({first + key, at, added + (cap > 0 ? cap * std::tanh(score / cap) : score),
                       cap > 0 ? scale() / std::pow(std::cosh(score / cap), 2) : scale()});
       top = std::max(top, seen.back().weight);
-      doubt = std::max(doubt, 1 + product.magnitude() * std::abs(scale()) + std::abs(added));
+      error_factor = std::max(error_factor, 1 + product.magnitude() * std::abs(scale()) + std::abs(added));
     }
     Sum total;
-    for (Link& link : seen) total.add(link.weight = std::exp(link.weight - top));
-    for (Link& link : seen) link.weight /= total.value();
+    for (VisibleKey& visible : seen) total.add(visible.weight = std::exp(visible.weight - top));
+    for (VisibleKey& visible : seen) visible.weight /= total.value();
     return seen;
   }
 
@@ -128,22 +132,23 @@ class Attention {
         sums[slot][to * width + n].add(factor * element, counted(std::abs(size)) * std::abs(element));
       }
     };
-    Real doubt = 0;
-    const std::vector<Link> seen = links(row, doubt);
-    std::vector<Sum> pulls;
+    Real error_factor = 0;
+    const std::vector<VisibleKey> seen = visible_keys(row, error_factor);
+    std::vector<Sum> weight_grads;
     Sum mean;
-    for (const Link& link : seen) {
-      pulls.push_back(dot(grad, row, v_, link.key));
-      mean.add(link.weight * pulls.back().value(), link.weight * pulls.back().magnitude());
+    for (const VisibleKey& visible : seen) {
+      weight_grads.push_back(dot(grad, row, v_, visible.key));
+      mean.add(visible.weight * weight_grads.back().value(),
+               visible.weight * weight_grads.back().magnitude());
     }
     for (size_t n = 0; n < seen.size(); ++n) {
-      const Link& link = seen[n];
-      const Real by_score = link.weight * (pulls[n].value() - mean.value());
-      const Real size = link.weight * (pulls[n].magnitude() + mean.magnitude()) * doubt;
-      add_row(kV, link.key, grad, row, link.weight, link.weight * doubt);
-      add_row(kQ, row, k_, link.key, by_score * link.slope, size * scale());
-      add_row(kK, link.key, q_, row, by_score * link.slope, size * scale());
-      if (problem_.input(kMask)) sums[kMask][link.mask].add(by_score, size);
+      const VisibleKey& visible = seen[n];
+      const Real by_score = visible.weight * (weight_grads[n].value() - mean.value());
+      const Real size = visible.weight * (weight_grads[n].magnitude() + mean.magnitude()) * error_factor;
+      add_row(kV, visible.key, grad, row, visible.weight, visible.weight * error_factor);
+      add_row(kQ, row, k_, visible.key, by_score * visible.derivative, size * scale());
+      add_row(kK, visible.key, q_, row, by_score * visible.derivative, size * scale());
+      if (problem_.input(kMask)) sums[kMask][visible.mask].add(by_score, size);
     }
   }
 
@@ -151,7 +156,7 @@ class Attention {
   const Array& q_;
   const Array& k_;
   const Array& v_;
-  Indices mask_places_;
+  Indices mask_indices_;
 };
 
 struct Sizes {
@@ -180,8 +185,8 @@ void add_lengths(Problem& problem, const Sizes& s, Random& random) {
   for (const size_t slot : {kK, kV}) {
     Array& x = problem.inputs[slot];
     for (int64_t i = 0; i < std::ssize(x.values); ++i) {
-      const Shape place = unravel(x.shape, i);
-      if (place[2] >= lengths.values[place[0]]) x.values[i] = kNan;
+      const Shape coordinates = unravel(x.shape, i);
+      if (coordinates[2] >= lengths.values[coordinates[0]]) x.values[i] = kNan;
     }
     x = from_values(x.dtype, x.shape, x.values);
   }
@@ -212,25 +217,25 @@ Problem problem_of(tops_dtype type, const Sizes& s, Random& random) {
   return problem;
 }
 
-enum class Hiding { BoolMask, AddedMask, Causal };
+enum class Masking { BoolMask, AddedMask, Causal };
 
 // Queries that see nothing and keys that nothing sees hold NaN, infinities and huge numbers. One key and one
 // value that only some queries see hold a NaN, and so does one query.
-Problem spoilt_problem(tops_dtype type, const Sizes& s, Hiding hiding, Random& random) {
+Problem poisoned_problem(tops_dtype type, const Sizes& s, Masking masking, Random& random) {
   Problem problem = problem_of(type, s, random);
   std::erase_if(problem.attrs, [](const Attr& attr) { return attr.type != TOPS_ATTR_FLOAT; });
   problem.batches = {};
   problem.inputs[kMask] = {};
-  if (hiding == Hiding::Causal) {
+  if (masking == Masking::Causal) {
     problem.attrs.insert(problem.attrs.end(), {bool_attr("causal", true), int_attr("offset", -2)});
   } else {
-    const Real seen = hiding == Hiding::BoolMask ? 1 : 0.5;
-    const Real hidden = hiding == Hiding::BoolMask ? 0 : -kInf;
+    const Real seen = masking == Masking::BoolMask ? 1 : 0.5;
+    const Real hidden = masking == Masking::BoolMask ? 0 : -kInf;
     Reals entries(s.queries * s.keys);
     for (int64_t i = 0; i < std::ssize(entries); ++i)
       entries[i] = i / s.keys % 5 == 1 || i % s.keys % 4 == 2 || random.below(3) != 0 ? hidden : seen;
     problem.inputs[kMask] =
-        from_values(hiding == Hiding::BoolMask ? TOPS_BOOL : type, {s.queries, s.keys}, entries);
+        from_values(masking == Masking::BoolMask ? TOPS_BOOL : type, {s.queries, s.keys}, entries);
   }
   const std::array used = Attention(problem).used_rows();
   for (const size_t slot : {kQ, kK, kV}) {
@@ -245,10 +250,10 @@ Problem spoilt_problem(tops_dtype type, const Sizes& s, Hiding hiding, Random& r
   return problem;
 }
 
-void pose_spoilt(Plan& plan) {
-  for (const Hiding hiding : {Hiding::BoolMask, Hiding::AddedMask, Hiding::Causal}) {
-    const auto make = [hiding](tops_dtype type, const Sizes& sizes) {
-      return [=](Random& random) { return spoilt_problem(type, sizes, hiding, random); };
+void pose_poisoned(Plan& plan) {
+  for (const Masking masking : {Masking::BoolMask, Masking::AddedMask, Masking::Causal}) {
+    const auto make = [masking](tops_dtype type, const Sizes& sizes) {
+      return [=](Random& random) { return poisoned_problem(type, sizes, masking, random); };
     };
     plan.always(make(TOPS_FLOAT32, {1, 2, 1, 7, 11, 5, 6}));
     for (const tops_dtype type : kFloatTypes) plan.add(make(type, {2, 4, 2, 9, 21, 19, 18}));
@@ -275,7 +280,7 @@ Problem fused_problem(tops_dtype type, const Sizes& s, int features, Random& ran
 void pose_fused(Plan& plan) {
   for (const tops_dtype type : {TOPS_BFLOAT16, TOPS_FLOAT16}) {
     plan.always([=](Random& random) {
-      return spoilt_problem(type, {1, 2, 1, 5, 9, 8, 8}, Hiding::BoolMask, random);
+      return poisoned_problem(type, {1, 2, 1, 5, 9, 8, 8}, Masking::BoolMask, random);
     });
   }
   for (const int features :
@@ -323,7 +328,7 @@ void pose(Plan& plan) {
       problem.inputs.push_back(random.between(TOPS_FLOAT64, shape, -2, 2));
     return problem;
   });
-  pose_spoilt(plan);
+  pose_poisoned(plan);
   pose_fused(plan);
 }
 

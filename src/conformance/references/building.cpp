@@ -10,7 +10,7 @@ namespace tops::conformance {
 namespace {
 
 // Runs `make(type, shape, random)` for every type and shape, and once against finite differences.
-template <class Make> Assembled::Pose over_shapes(Make make) {
+template <class Make> FunctionReference::Pose over_shapes(Make make) {
   return [make](Plan& plan) {
     const std::vector<Shape> shapes = {{},     {0},     {1},     {67},      {3, 0},
                                        {1, 1}, {9, 35}, {35, 2}, {2, 3, 4}, {2, 1, 2, 1, 3, 2}};
@@ -112,15 +112,15 @@ Problem pad_problem(const Array& x, Random& random) {
   return problem;
 }
 
-// Where a place outside [0, extent) reads from, by walking there.
-int64_t folded(std::string_view mode, int64_t place, int64_t extent) {
-  if (mode == "replicate" || extent == 1) return std::clamp<int64_t>(place, 0, extent - 1);
-  while (place < 0 || place >= extent) {
-    if (mode == "circular") place += place < 0 ? extent : -extent;
-    if (mode == "reflect") place = place < 0 ? -place : 2 * (extent - 1) - place;
-    if (mode == "symmetric") place = place < 0 ? -1 - place : 2 * extent - 1 - place;
+// The index that padding at `position` reads, found by reflecting or wrapping until it is in [0, extent).
+int64_t padding_source(std::string_view mode, int64_t position, int64_t extent) {
+  if (mode == "replicate" || extent == 1) return std::clamp<int64_t>(position, 0, extent - 1);
+  while (position < 0 || position >= extent) {
+    if (mode == "circular") position += position < 0 ? extent : -extent;
+    if (mode == "reflect") position = position < 0 ? -position : 2 * (extent - 1) - position;
+    if (mode == "symmetric") position = position < 0 ? -1 - position : 2 * extent - 1 - position;
   }
-  return place;
+  return position;
 }
 
 Moves pad(const Problem& problem) {
@@ -142,10 +142,10 @@ Moves pad(const Problem& problem) {
   }
   return moves_of(x.dtype, shape, [&](Shape at) {
     for (size_t axis = 0; axis < at.size(); ++axis) {
-      const int64_t place = at[axis] - std::max<int64_t>(before[axis], 0);
-      if (mode == "constant" && (place < 0 || place >= kept[axis]))
+      const int64_t position = at[axis] - std::max<int64_t>(before[axis], 0);
+      if (mode == "constant" && (position < 0 || position >= kept[axis]))
         return problem.input(1) ? Source{1, 0} : Source{};
-      at[axis] = folded(mode, place, kept[axis]) - std::min<int64_t>(before[axis], 0);
+      at[axis] = padding_source(mode, position, kept[axis]) - std::min<int64_t>(before[axis], 0);
     }
     return Source{0, index_at(x.shape, at)};
   });

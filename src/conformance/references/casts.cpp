@@ -43,7 +43,7 @@ void pose_from_storage(Plan& plan, const Attrs& attrs) {
 
 Formula conversion(const char* op, tops_dtype to, bool saturate) {
   Formula formula{op, converted, [saturate](At a) { return convert(a, saturate); },
-                  [](At) { return Slopes{1}; }};
+                  [](At) { return Derivatives{1}; }};
   if (saturate) formula.attrs.push_back(bool_attr("saturate", true));
   if (to != TOPS_DTYPE_NONE) formula.attrs.push_back(dtype_attr("dtype", to));
   formula.pose_more = to == TOPS_DTYPE_NONE ? pose_given_outputs : pose_from_storage;

@@ -53,7 +53,7 @@ void add_condition(std::vector<Formula>& formulas, const Condition& condition, c
   formulas.push_back({"match", comparison, [holds](At a) { return holds(a, a.y); }, {}, nullptr, attrs});
   formulas.push_back({"replace_if", replacement, [holds](At a) { return holds(a, a.z) ? a.y : a.x; },
                       [holds](At a) {
-                        return holds(a, a.z) ? Slopes{0, 1} : Slopes{1, 0};
+                        return holds(a, a.z) ? Derivatives{0, 1} : Derivatives{1, 0};
                       },
                       nullptr, attrs});
 }

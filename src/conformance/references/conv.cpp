@@ -29,7 +29,9 @@ class Terms {
       if (transposed ? given == 0 || grown < 0 : given + spare < 0) throw Refusal{"no window fits"};
       shape.push_back(transposed ? grown : (given + spare) / stride + 1);
       add_axis(transposed ? given : shape.back(), transposed ? shape.back() : given, weight_[axis + 2],
-               [&](int64_t place, int64_t tap) { return place * stride + tap * dilation - before; });
+               [&](int64_t position, int64_t kernel_element) {
+                 return position * stride + kernel_element * dilation - before;
+               });
     }
   }
 
@@ -39,50 +41,51 @@ class Terms {
       const int64_t filter = plane % weight_[0];
       const int64_t group = plane / weight_[0] * groups_ + filter / (weight_[0] / groups_);
       for (int64_t channel = 0; channel < weight_[1]; ++channel) {
-        for (const Link& link : links_) {
-          const int64_t feature = plane * sizes_.place + link.place;
-          const int64_t pixel = (group * weight_[1] + channel) * sizes_.pixel + link.pixel;
+        for (const TermIndices& term : terms_) {
+          const int64_t feature = plane * sizes_.position + term.position;
+          const int64_t pixel = (group * weight_[1] + channel) * sizes_.pixel + term.pixel;
           visit(transposed_ ? pixel : feature, transposed_ ? feature : pixel,
-                (filter * weight_[1] + channel) * sizes_.tap + link.tap);
+                (filter * weight_[1] + channel) * sizes_.kernel_element + term.kernel_element);
         }
       }
     }
   }
 
   int64_t channel_of(int64_t out) const {
-    return out / (transposed_ ? sizes_.pixel : sizes_.place) % shape[1];
+    return out / (transposed_ ? sizes_.pixel : sizes_.position) % shape[1];
   }
 
   Shape shape;
 
  private:
   // Indices within one channel.
-  struct Link {
-    int64_t place;
+  struct TermIndices {
+    int64_t position;
     int64_t pixel;
-    int64_t tap;
+    int64_t kernel_element;
   };
 
-  template <class PixelAt> void add_axis(int64_t places, int64_t pixels, int64_t taps, PixelAt pixel_at) {
-    std::vector<Link> longer;
-    for (const Link& link : links_) {
-      for (int64_t n = 0; n < places * taps; ++n) {
-        const int64_t pixel = pixel_at(n / taps, n % taps);
+  template <class PixelAt>
+  void add_axis(int64_t positions, int64_t pixels, int64_t kernel_elements, PixelAt pixel_at) {
+    std::vector<TermIndices> longer;
+    for (const TermIndices& term : terms_) {
+      for (int64_t n = 0; n < positions * kernel_elements; ++n) {
+        const int64_t pixel = pixel_at(n / kernel_elements, n % kernel_elements);
         if (pixel >= 0 && pixel < pixels)
-          longer.push_back(
-              {link.place * places + n / taps, link.pixel * pixels + pixel, link.tap * taps + n % taps});
+          longer.push_back({term.position * positions + n / kernel_elements, term.pixel * pixels + pixel,
+                            term.kernel_element * kernel_elements + n % kernel_elements});
       }
     }
-    links_ = longer;
-    sizes_ = {sizes_.place * places, sizes_.pixel * pixels, sizes_.tap * taps};
+    terms_ = longer;
+    sizes_ = {sizes_.position * positions, sizes_.pixel * pixels, sizes_.kernel_element * kernel_elements};
   }
 
   bool transposed_;
   Shape x_;
   Shape weight_;
   int64_t groups_;
-  std::vector<Link> links_ = {{0, 0, 0}};
-  Link sizes_ = {1, 1, 1};
+  std::vector<TermIndices> terms_ = {{0, 0, 0}};
+  TermIndices sizes_ = {1, 1, 1};
 };
 
 Exacts forward(const Problem& problem, bool transposed) {

@@ -17,8 +17,8 @@ class Distance final : public Reference {
         plan.add([&](Random& random) { return matched(sample, {{23, 37}, Shape{1}}, random); });
         plan.add([&](Random& random) { return matched(sample, {{23, 37}, Shape{0}}, random); });
       }
-      if (purpose == Purpose::Slopes)
-        plan.always([&](Random& random) { return spread(sample, {3, 1, 4}, {2, 4}, -1, random); });
+      if (purpose == Purpose::Gradients)
+        plan.always([&](Random& random) { return broadcast_problem(sample, {3, 1, 4}, {2, 4}, -1, random); });
       if (purpose != Purpose::Blocks) return;
       for (const Reduction& reduction : big_reductions()) {
         plan.add_big([&](Random& random) { return matched(sample, reduction, random); }, 3);
@@ -86,7 +86,8 @@ class Distance final : public Reference {
     return problem;
   }
 
-  static Problem spread(const Sample& sample, const Shape& x, const Shape& y, int64_t axis, Random& random) {
+  static Problem broadcast_problem(const Sample& sample, const Shape& x, const Shape& y, int64_t axis,
+                                   Random& random) {
     Problem problem = sample.problem(x, y, random);
     problem.attrs.push_back(list_attr("axes", {axis}));
     return problem;
@@ -101,9 +102,9 @@ class Distance final : public Reference {
       });
     }
     for (const int64_t axis : {0, -1}) {
-      plan.add([&](Random& random) { return spread(sample, {9, 35}, {35}, axis, random); });
-      plan.add([&](Random& random) { return spread(sample, {9, 1}, {9, 35}, axis, random); });
-      plan.add([&](Random& random) { return spread(sample, {5, 1, 19}, {7, 19}, axis, random); });
+      plan.add([&](Random& random) { return broadcast_problem(sample, {9, 35}, {35}, axis, random); });
+      plan.add([&](Random& random) { return broadcast_problem(sample, {9, 1}, {9, 35}, axis, random); });
+      plan.add([&](Random& random) { return broadcast_problem(sample, {5, 1, 19}, {7, 19}, axis, random); });
     }
   }
 };
@@ -143,7 +144,7 @@ class Cdist final : public Reference {
         return [&](Random& random) { return make(sample, operands, purpose == Purpose::Shapes, random); };
       };
       if (purpose == Purpose::Data) plan.add(maker({{13, 37}, {21, 37}}));
-      if (purpose == Purpose::Slopes) plan.always(maker({{3, 4}, {5, 4}}));
+      if (purpose == Purpose::Gradients) plan.always(maker({{3, 4}, {5, 4}}));
       if (purpose == Purpose::Shapes) {
         for (const Operands& operands : small_operands()) plan.add(maker(operands));
       }

@@ -59,13 +59,13 @@ class Elementwise final : public Reference {
     Exact& out = outputs[0] = {points.result(), points.shape(), Reals(count(points.shape()))};
     out.signed_zeros = formula_.signed_zeros;
     for (size_t i = 0; i < out.values.size(); ++i) out.values[i] = value(points.at(i));
-    for (size_t i = 0; formula_.value_size != nullptr && i < out.values.size(); ++i)
-      out.scales.push_back(formula_.value_size(points.at(i)));
+    for (size_t i = 0; formula_.value_scale != nullptr && i < out.values.size(); ++i)
+      out.scales.push_back(formula_.value_scale(points.at(i)));
     return outputs;
   }
 
   Exacts backward(const Problem& problem, const Arrays& outputs, const Arrays& grads) const override {
-    if (!formula_.slopes) return {};
+    if (!formula_.derivatives) return {};
     Points points(problem, formula_.rule);
     const Reals& grad = grads[0].values;
     GradientSums sums(problem);
@@ -73,15 +73,15 @@ class Elementwise final : public Reference {
       Point point = points.at(i);
       point.out = outputs[0].values[i];
       point.has_wide_gradient = grads[0].dtype == TOPS_FLOAT64;
-      Slopes slopes = formula_.slopes(point);
-      // A function of one operand has no slope where a number gives it no value.
+      Derivatives derivatives = formula_.derivatives(point);
+      // A function of one operand has no derivative where a number gives it no value.
       if (problem.inputs.size() == 1 && !std::isnan(point.x) && std::isnan(formula_.value(point)))
-        slopes[0] = kNan;
+        derivatives[0] = kNan;
       for (size_t slot = 0; slot < problem.inputs.size(); ++slot) {
         if (sums[slot].empty()) continue;
         point.slot = slot;
-        sums[slot][points.index(slot, i)].add(grad[i] * slopes[slot],
-                                              std::abs(grad[i]) * size_of_slope(point, slopes[slot]));
+        sums[slot][points.index(slot, i)].add(
+            grad[i] * derivatives[slot], std::abs(grad[i]) * scale_of_derivative(point, derivatives[slot]));
       }
     }
     Exacts gradients = sums.totals(0);
@@ -90,14 +90,16 @@ class Elementwise final : public Reference {
   }
 
  private:
-  Real size_of_slope(At point, Real slope) const {
-    const Real size = formula_.slope_size != nullptr ? formula_.slope_size(point) : std::abs(slope);
+  Real scale_of_derivative(At point, Real derivative) const {
+    const Real size =
+        formula_.derivative_scale != nullptr ? formula_.derivative_scale(point) : std::abs(derivative);
     if (!formula_.approximates()) return size;
     // What is rounded to an infinity or flushed says nothing about its product with the gradient.
     const tops_dtype type = compute_type(point.typing.result);
     const Real least = ulp(type, 0) / ulp(type, 1);
     if (size > highest(type)) return kInf;
-    return point.problem->flushes && slope != 0 && std::abs(slope) < least ? least / ulp(type, 1) : size;
+    return point.problem->flushes && derivative != 0 && std::abs(derivative) < least ? least / ulp(type, 1)
+                                                                                     : size;
   }
 
   Real value(At point) const {
@@ -113,10 +115,14 @@ class Elementwise final : public Reference {
 
 }  // namespace
 
-Formula smooth_function(const char* op, Interval domain, Real (*value)(At), Slopes (*slopes)(At),
+Formula smooth_function(const char* op, Interval domain, Real (*value)(At), Derivatives (*derivatives)(At),
                         Attrs attrs) {
-  return {
-      .op = op, .rule = maths, .value = value, .slopes = slopes, .attrs = std::move(attrs), .domain = domain};
+  return {.op = op,
+          .rule = maths,
+          .value = value,
+          .derivatives = derivatives,
+          .attrs = std::move(attrs),
+          .domain = domain};
 }
 
 void add_formulas(References& references, const std::vector<Formula>& formulas) {

@@ -14,7 +14,7 @@ std::vector<Shape> small_shapes() {
 // Enough elements for several threads, as one long row, as short rows, and as blocks of a transpose.
 std::vector<Shape> big_shapes() { return {{200003}, {50021, 3}, {389, 521}}; }
 
-// Operands take these in turn.
+// Operand i takes shape i of one of these lists.
 std::vector<std::vector<Shape>> broadcast_shapes() {
   return {{{33, 1}, {1, 35}, {}},  {{9, 35}, {35}, {9, 1}}, {{37, 3}, {37, 1}, {3}},
           {{3}, {701, 3}, {1, 1}}, {{}, {67}, {1}},         {{4, 1, 5}, {3, 1}, {4, 3, 1}},
@@ -32,9 +32,9 @@ Arrays sample_scalars() {
   return scalars;
 }
 
-class Poser {
+class ProblemGenerator {
  public:
-  Poser(Plan& plan, const Formula& formula, int64_t share)
+  ProblemGenerator(Plan& plan, const Formula& formula, int64_t share)
       : plan_(plan), formula_(formula), share_(share), arity_(tops_op_describe(plan.op())->input_count) {}
 
   void pose() {
@@ -241,7 +241,7 @@ class Poser {
 }  // namespace
 
 void pose_elementwise(Plan& plan, const Formula& formula, int64_t share) {
-  Poser(plan, formula, share).pose();
+  ProblemGenerator(plan, formula, share).pose();
 }
 
 }  // namespace tops::conformance

@@ -1,4 +1,21 @@
-// Each family's file adds the references of its ops.
+// The references: for each op, its definition in long double and the problems that it is tested on.
+//
+//   families.cpp       the list of every file's `add_NAME` function
+//   elementwise.h      Formula: an elementwise op's reference, whose problems are generated for it
+//   type_rules.h       the result types of elementwise ops
+//   moves.h            references for ops that only copy elements
+//   axes.h             shapes and slices for reductions and other ops that work along axes
+//   metrics.h          the distance metrics; metric_samples.h has their test data
+//   other .cpp files   the ops, by family
+//
+// A reference shares no code with the library. An elementwise op needs only its value and its derivative,
+// and an interval to sample densely:
+//
+//   add_formulas(references, {smooth_function("log1p", {-0.9L, 3}, [](At a) { return std::log1p(a.x); },
+//                                             [](At a) { return Derivatives{1 / (1 + a.x)}; })});
+//
+// Any other op gives add_reference (../reference.h) three functions: one that poses problems, forward and
+// backward. counts.cpp is a short example.
 #pragma once
 
 #include "conformance/reference.h"

@@ -10,7 +10,7 @@ namespace {
 
 enum Slot : size_t { kX, kIndices, kValues };
 
-int64_t place_at(const Problem& problem, size_t axis, const Shape& coordinates) {
+int64_t source_index(const Problem& problem, size_t axis, const Shape& coordinates) {
   const Array& indices = problem.inputs[kIndices];
   const Real index = indices.values[index_at(indices.shape, coordinates)];
   const auto extent = static_cast<Real>(problem.inputs[kX].shape[axis]);
@@ -35,8 +35,8 @@ Moves take_slices(const Problem& problem) {
   if (shape.size() > 16) throw Refusal{"the result has too many axes"};
   return moves_of(x.dtype, shape, [&](Shape at) {
     const auto first = at.begin() + axis;
-    const int64_t place = place_at(problem, axis, Shape(first, first + std::ssize(own)));
-    at.insert(at.erase(first, first + std::ssize(own)), place);
+    const int64_t index = source_index(problem, axis, Shape(first, first + std::ssize(own)));
+    at.insert(at.erase(first, first + std::ssize(own)), index);
     return Source{kX, index_at(x.shape, at)};
   });
 }
@@ -48,7 +48,7 @@ Moves take_along(const Problem& problem) {
   Shape others = x.shape;
   others[axis] = 1;
   return moves_of(x.dtype, broadcast(others, problem.inputs[kIndices].shape), [&](Shape at) {
-    at[axis] = place_at(problem, axis, at);
+    at[axis] = source_index(problem, axis, at);
     return Source{kX, index_at(x.shape, at)};
   });
 }
@@ -103,14 +103,14 @@ Exacts scatter_add_gradients(const Problem& problem, const Array& grad) {
 // ---- Problems
 
 // Mostly inside the axis. Now and then one is just outside it, or as far as its type goes.
-Array indices_for(const Shape& shape, int64_t extent, bool may_miss, Random& random) {
+Array indices_for(const Shape& shape, int64_t extent, bool out_of_range, Random& random) {
   constexpr std::array kTypes = {TOPS_INT64, TOPS_INT64,  TOPS_INT64, TOPS_INT32,
                                  TOPS_INT8,  TOPS_UINT16, TOPS_UINT64};
   const tops_dtype type = extent > 100 ? TOPS_INT64 : random.pick(kTypes);
   Reals values(count(shape));
   for (Real& value : values)
     value = static_cast<Real>(random.below(extent) - (is_signed(type) ? random.below(2) * extent : 0));
-  if (may_miss && !values.empty()) {
+  if (out_of_range && !values.empty()) {
     const std::array<Real, 3> misses = {static_cast<Real>(extent),
                                         is_signed(type) ? -extent - 1.0L : highest(type), highest(type)};
     values[random.below(std::ssize(values))] = random.pick(misses);
@@ -182,7 +182,7 @@ template <Kind Which> void pose(Plan& plan) {
                      .all_layouts = true};
     });
   }
-  // Far fewer indices than places, and some of them twice.
+  // Far fewer indices than elements along the axis, and some of them twice.
   plan.always([&](Random& random) {
     Array indices = indices_for({2, 40}, 900, false, random);
     std::copy_n(indices.values.begin(), 15, indices.values.begin() + 20);

@@ -49,7 +49,7 @@ Attr any_reduction(Random& random) {
 // The loss, and its derivative by each input.
 struct Point {
   Sum loss;
-  std::array<Sum, 3> slopes;
+  std::array<Sum, 3> derivatives;
 };
 
 Point binary_cross_entropy(const Problem& problem, Real x, Real t, Real w) {
@@ -74,9 +74,9 @@ Point point_at(const Problem& problem, Real x, Real target, Real weight) {
   const Real d = x - target;
   const Real beta = op == "mse_loss" ? 0.5 : problem.real("beta", 1);
   const bool is_square = op == "mse_loss" || std::abs(d) < beta;
-  const Real slope = is_square ? d / beta : d == 0 ? 0 : std::copysign(1.0L, d);
+  const Real derivative = is_square ? d / beta : d == 0 ? 0 : std::copysign(1.0L, d);
   return {sum_of({is_square ? d * d / (2 * beta) : std::abs(d) - beta / 2}),
-          {sum_of({slope}), sum_of({-slope}), {}}};
+          {sum_of({derivative}), sum_of({-derivative}), {}}};
 }
 
 Shape shape_of_all(const Problem& problem) {
@@ -121,7 +121,7 @@ Exacts pointwise_backward(const Problem& problem, const Array& grad) {
   for_each_point(problem, terms.shape, [&](int64_t i, const Point& point, const auto& indices) {
     for (size_t slot = 0; slot < problem.inputs.size(); ++slot) {
       if (!problem.inputs[slot]) continue;
-      add_scaled(sums[slot][indices[slot][i]], terms.gradient(grad, i), point.slopes[slot]);
+      add_scaled(sums[slot][indices[slot][i]], terms.gradient(grad, i), point.derivatives[slot]);
       if (problem.inputs[slot].shape != terms.shape) summed |= bit(slot);
     }
   });
@@ -154,7 +154,7 @@ Problem pointwise_problem(std::string_view op, tops_dtype type, const Shape& sha
 }
 
 // Elements with a weight of 0 hold NaN, infinities and numbers that are no probabilities.
-Problem spoilt_pointwise_problem(tops_dtype type, Random& random) {
+Problem poisoned_pointwise_problem(tops_dtype type, Random& random) {
   Problem problem = pointwise_problem("binary_cross_entropy", type, {3, 25}, {3, 25}, random);
   Reals x = problem.inputs[kX].values;
   Reals target = problem.inputs[kTarget].values;
@@ -191,9 +191,9 @@ void pose_pointwise(Plan& plan, std::string_view op) {
   });
   plan.always(make(TOPS_FLOAT32, {3, 1}, {3}));
   if (op != "binary_cross_entropy") return;
-  plan.always([](Random& random) { return spoilt_pointwise_problem(TOPS_FLOAT32, random); });
+  plan.always([](Random& random) { return poisoned_pointwise_problem(TOPS_FLOAT32, random); });
   for (const tops_dtype type : kFloatTypes)
-    plan.add([=](Random& random) { return spoilt_pointwise_problem(type, random); });
+    plan.add([=](Random& random) { return poisoned_pointwise_problem(type, random); });
 }
 
 // ---- cross_entropy
@@ -320,7 +320,7 @@ Problem classification(tops_dtype type, const Shape& shape, bool is_soft, Random
 
 // Class 0 has a weight of 0 and logits of -inf. Every third sample is NaN and left out: as its label is
 // ignored, or, without smoothing, as it has no other class than 0.
-Problem spoilt_classification(tops_dtype type, bool is_soft, double smoothing, Random& random) {
+Problem poisoned_classification(tops_dtype type, bool is_soft, double smoothing, Random& random) {
   constexpr int64_t kSamples = 9;
   constexpr int64_t kClasses = 7;
   Reals x = random.between(type, {kSamples, kClasses}, -3, 3).values;
@@ -376,9 +376,9 @@ void pose_cross_entropy(Plan& plan) {
   for (const bool is_soft : {false, true}) {
     for (const double smoothing : {0.0, 0.1, 1.0}) {
       plan.always(
-          [=](Random& random) { return spoilt_classification(TOPS_FLOAT32, is_soft, smoothing, random); });
+          [=](Random& random) { return poisoned_classification(TOPS_FLOAT32, is_soft, smoothing, random); });
       plan.add([=](Random& random) {
-        return spoilt_classification(random.pick(kFloatTypes), is_soft, smoothing, random);
+        return poisoned_classification(random.pick(kFloatTypes), is_soft, smoothing, random);
       });
     }
   }

@@ -88,7 +88,7 @@ void vary_data(const Attrs& attrs, const Visit& visit) {
     }
   }
   visit({attrs, TOPS_BFLOAT16, TOPS_BFLOAT16, Cloud::Huge}, Purpose::Data);
-  visit({attrs, TOPS_FLOAT64, TOPS_FLOAT64, Cloud::Ordinary, Gradients::Differences}, Purpose::Slopes);
+  visit({attrs, TOPS_FLOAT64, TOPS_FLOAT64, Cloud::Ordinary, Gradients::Differences}, Purpose::Gradients);
 }
 
 void vary_types(const Attrs& attrs, const Visit& visit) {
@@ -122,7 +122,7 @@ Problem Sample::problem(const Shape& x, const Shape& y, Random& random) const {
   Problem made{.attrs = attrs, .gradients = gradients};
   made.inputs = {make_cloud(cloud, x_type, x, centres, random),
                  make_cloud(cloud, y_type, y, centres, random)};
-  // Jaccard's sums cancel unless the elements have one sign, and its bound is for when they do.
+  // Jaccard's sums cancel unless the elements have one sign, and its bound assumes one sign.
   for (Array& input : made.inputs) {
     if (has_metric(attrs, "jaccard")) input = without_signs(std::move(input));
   }

@@ -31,10 +31,10 @@ struct Sample {
 
 // What a sample is there to vary; an op gives it shapes to suit.
 enum class Purpose {
-  Shapes,  // each of the op's small shapes, in all layouts
-  Data,    // one middling shape
-  Blocks,  // each of the op's big shapes
-  Slopes   // one tiny shape, for finite differences
+  Shapes,    // each of the op's small shapes, in all layouts
+  Data,      // one middling shape
+  Blocks,    // each of the op's big shapes
+  Gradients  // one tiny shape, for finite differences
 };
 
 void for_each_sample(const std::function<void(const Sample&, Purpose)>& visit);

@@ -34,8 +34,9 @@ struct Pair {
   }
 };
 
-// Derivatives by each element of x. Every metric is symmetric, so swapping the vectors gives those by y.
-using Slopes = std::span<Measure>;
+// Derivatives with respect to each element of x. Every metric is symmetric, so swapping the vectors gives
+// those for y.
+using Derivatives = std::span<Measure>;
 
 Real power(Real base, Real exponent) {
   // pow takes a hundred times as long, and these are most of the calls.
@@ -49,16 +50,16 @@ Measure dot(const Pair& v) {
   return {sum.value(), sum.magnitude()};
 }
 
-void dot_slopes(const Pair& v, Slopes slopes) {
-  for (size_t k = 0; k < v.size(); ++k) slopes[k] = {v.y[k]};
+void dot_derivatives(const Pair& v, Derivatives derivatives) {
+  for (size_t k = 0; k < v.size(); ++k) derivatives[k] = {v.y[k]};
 }
 
 Measure sqeuclidean(const Pair& v) {
   return {v.sum([](Real x, Real y) { return (x - y) * (x - y); }).value()};
 }
 
-void sqeuclidean_slopes(const Pair& v, Slopes slopes) {
-  for (size_t k = 0; k < v.size(); ++k) slopes[k] = {2 * (v.x[k] - v.y[k])};
+void sqeuclidean_derivatives(const Pair& v, Derivatives derivatives) {
+  for (size_t k = 0; k < v.size(); ++k) derivatives[k] = {2 * (v.x[k] - v.y[k])};
 }
 
 Measure chebyshev(const Pair& v) {
@@ -67,12 +68,12 @@ Measure chebyshev(const Pair& v) {
   return {most};
 }
 
-void chebyshev_slopes(const Pair& v, Slopes slopes) {
+void chebyshev_derivatives(const Pair& v, Derivatives derivatives) {
   const Real most = round_to(v.compute, chebyshev(v).value);
   Real ties = 0;
   for (size_t k = 0; k < v.size(); ++k) ties += v.rounded_gap(k) == most ? 1 : 0;
   for (size_t k = 0; k < v.size(); ++k)
-    slopes[k] = {std::isnan(most) ? kNan : v.rounded_gap(k) == most ? v.sign(k) / ties : 0};
+    derivatives[k] = {std::isnan(most) ? kNan : v.rounded_gap(k) == most ? v.sign(k) / ties : 0};
 }
 
 // A Real's range holds these powers of any float64, so nothing is rescaled.
@@ -82,11 +83,11 @@ Measure minkowski(const Pair& v) {
   return {v.p == 2 ? std::sqrt(sum) : v.p == 3 ? std::cbrt(sum) : power(sum, 1 / v.p)};
 }
 
-void minkowski_slopes(const Pair& v, Slopes slopes) {
-  if (std::isinf(v.p)) return chebyshev_slopes(v, slopes);
+void minkowski_derivatives(const Pair& v, Derivatives derivatives) {
+  if (std::isinf(v.p)) return chebyshev_derivatives(v, derivatives);
   const Real length = minkowski(v).value;
   for (size_t k = 0; k < v.size(); ++k) {
-    slopes[k] = {v.gap(k) == 0 || v.p == 1 ? v.sign(k) : v.sign(k) * power(v.gap(k) / length, v.p - 1)};
+    derivatives[k] = {v.gap(k) == 0 || v.p == 1 ? v.sign(k) : v.sign(k) * power(v.gap(k) / length, v.p - 1)};
   }
 }
 
@@ -104,20 +105,20 @@ struct Angle {
 Measure cosine_similarity(const Pair& v) { return {Angle(v).cosine, 1}; }
 Measure cosine_distance(const Pair& v) { return {1 - Angle(v).cosine, 1}; }
 
-void cosine_similarity_slopes(const Pair& v, Slopes slopes) {
+void cosine_similarity_derivatives(const Pair& v, Derivatives derivatives) {
   const Angle angle(v);
   for (size_t k = 0; k < v.size(); ++k) {
     const Real along_y = v.y[k] / angle.lengths;
     const Real along_x = v.x[k] / angle.xx;
-    slopes[k] = angle.lengths == 0
-                    ? Measure{}
-                    : Measure{along_y - angle.cosine * along_x, std::abs(along_y) + std::abs(along_x)};
+    derivatives[k] = angle.lengths == 0
+                         ? Measure{}
+                         : Measure{along_y - angle.cosine * along_x, std::abs(along_y) + std::abs(along_x)};
   }
 }
 
-void cosine_distance_slopes(const Pair& v, Slopes slopes) {
-  cosine_similarity_slopes(v, slopes);
-  for (Measure& slope : slopes) slope.value = -slope.value;
+void cosine_distance_derivatives(const Pair& v, Derivatives derivatives) {
+  cosine_similarity_derivatives(v, derivatives);
+  for (Measure& derivative : derivatives) derivative.value = -derivative.value;
 }
 
 // The sums of the lesser and of the greater elements.
@@ -133,13 +134,13 @@ Measure jaccard(const Pair& v) {
 }
 
 // Like the cosine, the ratio of the sums counts at a magnitude of 1.
-void jaccard_slopes(const Pair& v, Slopes slopes) {
+void jaccard_derivatives(const Pair& v, Derivatives derivatives) {
   const auto [least, most] = overlap(v);
   for (size_t k = 0; k < v.size(); ++k) {
     const Real in_most = (1 + v.sign(k)) / 2;
     const Real up = in_most * least.value() / (most.value() * most.value());
     const Real down = (1 - in_most) / most.value();
-    slopes[k] = most.value() == 0 ? Measure{} : Measure{up - down, 1 / most.value()};
+    derivatives[k] = most.value() == 0 ? Measure{} : Measure{up - down, 1 / most.value()};
   }
 }
 
@@ -166,23 +167,23 @@ Measure mismatches(const Pair& v) {
 struct MetricRule {
   const char* name;
   Measure (*measure)(const Pair&);
-  void (*slopes)(const Pair&, Slopes) = nullptr;  // null: zeros
-  Real p = 0;                                     // if the name fixes it
+  void (*derivatives)(const Pair&, Derivatives) = nullptr;  // null: zeros
+  Real p = 0;                                               // if the name fixes it
   bool is_similarity = false;
 };
 
 namespace {
 
 constexpr MetricRule kMetrics[] = {
-    {"dot", dot, dot_slopes, 0, true},
-    {"manhattan", minkowski, minkowski_slopes, 1},
-    {"euclidean", minkowski, minkowski_slopes, 2},
-    {"sqeuclidean", sqeuclidean, sqeuclidean_slopes},
-    {"chebyshev", chebyshev, chebyshev_slopes},
-    {"minkowski", minkowski, minkowski_slopes},
-    {"cosine_similarity", cosine_similarity, cosine_similarity_slopes, 0, true},
-    {"cosine_distance", cosine_distance, cosine_distance_slopes},
-    {"jaccard", jaccard, jaccard_slopes},
+    {"dot", dot, dot_derivatives, 0, true},
+    {"manhattan", minkowski, minkowski_derivatives, 1},
+    {"euclidean", minkowski, minkowski_derivatives, 2},
+    {"sqeuclidean", sqeuclidean, sqeuclidean_derivatives},
+    {"chebyshev", chebyshev, chebyshev_derivatives},
+    {"minkowski", minkowski, minkowski_derivatives},
+    {"cosine_similarity", cosine_similarity, cosine_similarity_derivatives, 0, true},
+    {"cosine_distance", cosine_distance, cosine_distance_derivatives},
+    {"jaccard", jaccard, jaccard_derivatives},
     {"hamming", hamming},
     {"bit_hamming", bit_hamming},
     {"mismatches", mismatches},
@@ -235,8 +236,8 @@ Pairs::Pairs(const Problem& problem, const Array& x, Slices x_slices, const Arra
   if (!is_float(result_)) throw Refusal{"dtype is no float"};
   for (Side& side : sides_) {
     side.gradient.resize(side.array->values.size());
-    // The counting metrics, which have no slopes, compare true values.
-    if (rule_->slopes == nullptr || is_float(side.array->dtype)) continue;
+    // The counting metrics, which have no derivatives, compare true values.
+    if (rule_->derivatives == nullptr || is_float(side.array->dtype)) continue;
     for (Real& value : side.slices.values) value = round_to(compute_, value);
   }
 }
@@ -253,19 +254,19 @@ void Pairs::append(Exact& output, int64_t i, int64_t j) const {
 }
 
 void Pairs::add_gradient(int64_t i, int64_t j, Real weight, bool shared) {
-  if (rule_->slopes == nullptr) return;
+  if (rule_->derivatives == nullptr) return;
   const std::array<int64_t, 2> rows = {i, j};
-  std::vector<Measure> slopes(sides_[0].slices.width);
+  std::vector<Measure> derivatives(sides_[0].slices.width);
   for (const size_t own : {0, 1}) {
     const Side& side = sides_[own];
-    rule_->slopes(
+    rule_->derivatives(
         {side.slice(rows[own]), sides_[1 - own].slice(rows[1 - own]), p_, eps_, side.array->dtype, compute_},
-        slopes);
+        derivatives);
     std::vector<Sum>& gradient = sides_[shared ? 0 : own].gradient;
-    for (size_t k = 0; k < slopes.size(); ++k) {
-      const Real scale = std::max(std::abs(slopes[k].value), slopes[k].scale);
-      gradient[side.slices.indices[rows[own] * slopes.size() + k]].add(weight * slopes[k].value,
-                                                                       std::abs(weight) * scale);
+    for (size_t k = 0; k < derivatives.size(); ++k) {
+      const Real scale = std::max(std::abs(derivatives[k].value), derivatives[k].scale);
+      gradient[side.slices.indices[rows[own] * derivatives.size() + k]].add(weight * derivatives[k].value,
+                                                                            std::abs(weight) * scale);
     }
   }
 }

@@ -46,7 +46,7 @@ Exacts moved_back(const Problem& problem, const Moves& moves, const Array& grad)
   return gradients;
 }
 
-void add_moves(References& references, const char* op, Assembled::Pose pose,
+void add_moves(References& references, const char* op, FunctionReference::Pose pose,
                const std::function<Moves(const Problem&)>& find) {
   add_reference(
       references, op, std::move(pose),

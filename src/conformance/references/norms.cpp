@@ -85,8 +85,8 @@ Standardised standardised(Kind kind, const Problem& problem, const Slices& slice
   }
   Reals sizes = values;
   for (Real& size : sizes) size *= size;
-  const Real spread = eps + (is_fixed ? given(kVar) : mean_of(sizes));
-  const Real gain = spread == 0 ? 0 : 1 / std::sqrt(spread);
+  const Real variance = eps + (is_fixed ? given(kVar) : mean_of(sizes));
+  const Real gain = variance == 0 ? 0 : 1 / std::sqrt(variance);
   for (size_t n = 0; n < values.size(); ++n) {
     values[n] *= gain;
     sizes[n] = std::abs(values[n]) + (kind == Kind::Rms || is_fixed ? 0 : 1);
@@ -119,26 +119,26 @@ Exacts backward(Kind kind, const Problem& problem, const Array& grad) {
   std::vector<Sum> sums(x.values.size());
   for (int64_t slice = 0; slice < slices.number; ++slice) {
     const Standardised z = standardised(kind, problem, slices, slice);
-    const std::span places = std::span(slices.indices).subspan(slice * slices.width, slices.width);
+    const std::span indices = std::span(slices.indices).subspan(slice * slices.width, slices.width);
     Sum mean;
     Sum along;
     for (int64_t n = 0; n < slices.width; ++n) {
-      const Real g = grad.values[places[n]];
-      weight.add(places[n], g * z.values[n], std::abs(g) * z.sizes[n]);
-      bias.add(places[n], g, std::abs(g));
-      const Real term = g * weight[places[n]] * z.gain;
-      sums[places[n]].add(term);
+      const Real g = grad.values[indices[n]];
+      weight.add(indices[n], g * z.values[n], std::abs(g) * z.sizes[n]);
+      bias.add(indices[n], g, std::abs(g));
+      const Real term = g * weight[indices[n]] * z.gain;
+      sums[indices[n]].add(term);
       if (kind != Kind::Rms) mean.add(term / static_cast<Real>(slices.width));
       along.add(term * z.values[n] / static_cast<Real>(slices.width),
                 std::abs(term) * z.sizes[n] / static_cast<Real>(slices.width));
     }
     for (int64_t n = 0; n < slices.width && !problem.input(kMean); ++n) {
-      sums[places[n]].add(-mean.value(), mean.magnitude());
-      sums[places[n]].add(-along.value() * z.values[n], along.magnitude() * z.sizes[n]);
+      sums[indices[n]].add(-mean.value(), mean.magnitude());
+      sums[indices[n]].add(-along.value() * z.values[n], along.magnitude() * z.sizes[n]);
     }
     // A lone element is its own mean, so its gradient is 0 with no error.
     const bool is_lone = slices.width == 1 && kind != Kind::Rms && !problem.input(kMean);
-    if (is_lone && sums[places[0]].value() == 0) sums[places[0]] = Sum();
+    if (is_lone && sums[indices[0]].value() == 0) sums[indices[0]] = Sum();
   }
   Exacts gradients = {totals(x.dtype, x.shape, sums), weight.gradient(), bias.gradient()};
   gradients.resize(problem.inputs.size());

@@ -92,8 +92,8 @@ Exacts matmul_backward(const Problem& problem, const Array& grad) {
     sums[kB][j].add(grad.values[out] * problem.inputs[kA].values[i]);
   });
   if (!problem.input(kBias)) return sums.totals(0);
-  const Indices places = broadcast_indices(problem.inputs[kBias].shape, grad.shape);
-  for (size_t out = 0; out < places.size(); ++out) sums[kBias][places[out]].add(grad.values[out]);
+  const Indices indices = broadcast_indices(problem.inputs[kBias].shape, grad.shape);
+  for (size_t out = 0; out < indices.size(); ++out) sums[kBias][indices[out]].add(grad.values[out]);
   return sums.totals(bit(kBias));
 }
 

@@ -8,9 +8,9 @@
 namespace tops::conformance {
 namespace {
 
-Bits philox_word(Bits seed, Bits counter, Bits place, Bits part) {
+Bits philox_word(Bits seed, Bits counter, Bits position, Bits part) {
   constexpr Bits kLow = 0xffffffff;
-  std::array<Bits, 4> state = {place >> 2 & kLow, (place >> 34) + (counter >> 62 << 30),
+  std::array<Bits, 4> state = {position >> 2 & kLow, (position >> 34) + (counter >> 62 << 30),
                                part + 4 * (counter << 2 >> 34), counter & kLow};
   for (Bits round = 0; round < 10; ++round) {
     const Bits a = state[0] * 0xd2511f53;
@@ -18,17 +18,17 @@ Bits philox_word(Bits seed, Bits counter, Bits place, Bits part) {
     state = {((b >> 32) ^ state[1] ^ (seed + round * 0x9e3779b9)) & kLow, b & kLow,
              ((a >> 32) ^ state[3] ^ ((seed >> 32) + round * 0xbb67ae85)) & kLow, a & kLow};
   }
-  return state[place % 4];
+  return state[position % 4];
 }
 
 // Number `draw` of element `index`, in [0, 1).
 Real unit(const Problem& problem, tops_dtype type, int64_t index, Bits draw) {
   const Array& last = problem.input(std::string_view(problem.op) == "dropout" ? 1 : 0);
-  const Bits place = static_cast<Bits>(problem.integer("offset", 0)) + index;
+  const Bits position = static_cast<Bits>(problem.integer("offset", 0)) + index;
   const Bits counter = last ? last.bits[0] : 0;
   const Bits seed = problem.integer("seed", 0);
   const Bits bits =
-      philox_word(seed, counter, place, draw) << 32 | philox_word(seed, counter, place, draw + 2);
+      philox_word(seed, counter, position, draw) << 32 | philox_word(seed, counter, position, draw + 2);
   const int digits = type == TOPS_FLOAT64 ? 53 : 24;
   return std::ldexp(static_cast<Real>(bits >> (64 - digits)), -digits);
 }
@@ -84,7 +84,7 @@ Exacts dropout(const Problem& problem) {
 }
 
 // The offsets cross the ends of Philox's words, and of the stream.
-Problem at_some_place(Problem problem, Random& random) {
+Problem with_stream_position(Problem problem, Random& random) {
   const std::array<int64_t, 6> offsets = {
       0, 1, 6, (int64_t{1} << 34) - 21, -30, static_cast<int64_t>(random.next())};
   problem.attrs.push_back(int_attr("seed", static_cast<int64_t>(random.next())));
@@ -97,14 +97,14 @@ Problem at_some_place(Problem problem, Random& random) {
   return problem;
 }
 
-template <class Make> Assembled::Pose over_types(const std::vector<Attrs>& settings, Make make) {
+template <class Make> FunctionReference::Pose over_types(const std::vector<Attrs>& settings, Make make) {
   return [=](Plan& plan) {
     const auto maker = [&](tops_dtype type, const Shape& shape, const Attrs& setting) {
       return [&, type, shape](Random& random) {
         Problem problem = make(type, shape, random);
         problem.attrs.insert(problem.attrs.end(), setting.begin(), setting.end());
         problem.all_layouts = count(shape) < 1000;
-        return at_some_place(problem, random);
+        return with_stream_position(problem, random);
       };
     };
     for (const Attrs& setting : settings) {

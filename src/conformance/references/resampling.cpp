@@ -49,11 +49,11 @@ std::vector<Sources> neighbours_along(const Problem& problem, size_t axis, int64
       results[i] = {{mode == "nearest" ? i * extent / size : static_cast<int64_t>(centre), 1}};
       continue;
     }
-    const Real place = problem.integer("align_corners", 0) != 0
-                           ? Real(i) * (extent - 1) / std::max<int64_t>(size - 1, 1)
-                           : std::clamp<Real>(centre - 0.5L, 0, extent - 1);
+    const Real coordinate = problem.integer("align_corners", 0) != 0
+                                ? Real(i) * (extent - 1) / std::max<int64_t>(size - 1, 1)
+                                : std::clamp<Real>(centre - 0.5L, 0, extent - 1);
     for (int64_t at = 0; at < extent; ++at) {
-      if (std::abs(place - at) < 1) results[i].push_back({at, 1 - std::abs(place - at)});
+      if (std::abs(coordinate - at) < 1) results[i].push_back({at, 1 - std::abs(coordinate - at)});
     }
   }
   return results;
@@ -182,21 +182,22 @@ void pose(Plan& plan, std::string_view op) {
   });
   plan.always(make(TOPS_FLOAT32, {2, 3, 9, 8}));
   // What has no weight in a result must not reach it, whatever it holds.
-  const auto spoil = [](Problem problem, Random& random) {
+  const auto poison = [](Problem problem, Random& random) {
     problem.inputs[0] = with_few_not_finite(problem.inputs[0], random);
     problem.gradients = Gradients::NotFinite;
     return problem;
   };
   for (const Shape& shape : std::vector<Shape>{{2, 3, 8}, {2, 1, 7, 6}, {1, 2, 7, 5, 8}}) {
     for (const tops_dtype type : kFloatTypes)
-      plan.add([&](Random& random) { return spoil(make(type, shape)(random), random); });
+      plan.add([&](Random& random) { return poison(make(type, shape)(random), random); });
   }
   plan.always([&](Random& random) {
-    return spoil({.attrs = op == "upsample" ? Attrs{list_attr("size", {15, 2}), string_attr("mode", "linear")}
-                                            : Attrs{list_attr("kernel", {2}), list_attr("stride", {3}),
-                                                    list_attr("padding", {1}), list_attr("dilation", {1, 2})},
-                  .inputs = {random.array(TOPS_FLOAT32, {1, 2, 5, 6}, Values::Ordinary)}},
-                 random);
+    return poison(
+        {.attrs = op == "upsample" ? Attrs{list_attr("size", {15, 2}), string_attr("mode", "linear")}
+                                   : Attrs{list_attr("kernel", {2}), list_attr("stride", {3}),
+                                           list_attr("padding", {1}), list_attr("dilation", {1, 2})},
+         .inputs = {random.array(TOPS_FLOAT32, {1, 2, 5, 6}, Values::Ordinary)}},
+        random);
   });
 }
 

@@ -1,4 +1,4 @@
-// The two halves of a rotary embedding.
+// rotate_half and rope.
 #include "conformance/references/families.h"
 
 namespace tops::conformance {
@@ -59,8 +59,8 @@ class RotateHalf final : public Reference {
 
 enum RopeSlot : size_t { kX, kPositions, kCos, kSin };
 
-// One pair of elements, and the angle by which it turns.
-struct Turn {
+// One pair of elements, and the angle by which it is rotated.
+struct Rotation {
   int64_t a;  // indices into x
   int64_t b;
   Real cos;
@@ -70,54 +70,57 @@ struct Turn {
   Real angle_error = -1;  // the most that is allowed, or negative if the angle comes from tables
 };
 
-std::vector<Turn> turns_of(const Problem& problem) {
+std::vector<Rotation> rotations_of(const Problem& problem) {
   const Shape& shape = problem.inputs[kX].shape;
   const int64_t half = problem.integer("width", shape.back()) / 2;
   const bool interleaved = problem.integer("interleaved", 0) != 0;
   Shape pairs = shape;
   pairs.back() = half;
-  std::vector<Turn> turns(count(pairs));
-  for (int64_t n = 0; n < std::ssize(turns); ++n) {
-    turns[n].a = n / half * shape.back() + (interleaved ? 2 : 1) * (n % half);
-    turns[n].b = turns[n].a + (interleaved ? 1 : half);
+  std::vector<Rotation> rotations(count(pairs));
+  for (int64_t n = 0; n < std::ssize(rotations); ++n) {
+    rotations[n].a = n / half * shape.back() + (interleaved ? 2 : 1) * (n % half);
+    rotations[n].b = rotations[n].a + (interleaved ? 1 : half);
   }
   if (const Array& positions = problem.input(kPositions)) {
     const Indices rows = broadcast_indices(positions.shape, {shape.begin(), shape.end() - 1});
     Reals frequencies;
     for (int64_t i = 0; i < half; ++i)
       frequencies.push_back(std::pow(Real{problem.real("theta", 1e4)}, -Real(i) / half));
-    for (int64_t n = 0; n < std::ssize(turns); ++n) {
+    for (int64_t n = 0; n < std::ssize(rotations); ++n) {
       const Real angle = positions.values[rows[n / half]] * frequencies[n % half];
-      turns[n].cos = std::cos(angle);
-      turns[n].sin = std::sin(angle);
-      turns[n].angle_error = std::abs(positions.values[rows[n / half]]) * 0x1p-58L;
+      rotations[n].cos = std::cos(angle);
+      rotations[n].sin = std::sin(angle);
+      rotations[n].angle_error = std::abs(positions.values[rows[n / half]]) * 0x1p-58L;
     }
-    return turns;
+    return rotations;
   }
   const Indices cos = broadcast_indices(problem.inputs[kCos].shape, pairs);
   const Indices sin = broadcast_indices(problem.inputs[kSin].shape, pairs);
-  for (size_t n = 0; n < turns.size(); ++n) {
-    turns[n] = {
-        turns[n].a, turns[n].b, problem.inputs[kCos].values[cos[n]], problem.inputs[kSin].values[sin[n]],
-        cos[n],     sin[n]};
+  for (size_t n = 0; n < rotations.size(); ++n) {
+    rotations[n] = {rotations[n].a,
+                    rotations[n].b,
+                    problem.inputs[kCos].values[cos[n]],
+                    problem.inputs[kSin].values[sin[n]],
+                    cos[n],
+                    sin[n]};
   }
-  return turns;
+  return rotations;
 }
 
-// `direction` is 1, or -1 for the inverse turn, which is also the adjoint.
-Exact turned(tops_dtype type, const Array& x, const std::vector<Turn>& turns, Real direction) {
+// `direction` is 1, or -1 for the inverse rotation, which is also the adjoint.
+Exact rotated(tops_dtype type, const Array& x, const std::vector<Rotation>& rotations, Real direction) {
   Exact out{type, x.shape, x.values, Reals(x.values.size())};
-  for (const Turn& turn : turns) {
-    const Real a = x.values[turn.a];
-    const Real b = x.values[turn.b];
-    out.values[turn.a] = a * turn.cos - direction * b * turn.sin;
-    out.values[turn.b] = b * turn.cos + direction * a * turn.sin;
-    out.scales[turn.a] = std::abs(a * turn.cos) + std::abs(b * turn.sin);
-    out.scales[turn.b] = std::abs(b * turn.cos) + std::abs(a * turn.sin);
-    if (turn.angle_error < 0) continue;
+  for (const Rotation& rotation : rotations) {
+    const Real a = x.values[rotation.a];
+    const Real b = x.values[rotation.b];
+    out.values[rotation.a] = a * rotation.cos - direction * b * rotation.sin;
+    out.values[rotation.b] = b * rotation.cos + direction * a * rotation.sin;
+    out.scales[rotation.a] = std::abs(a * rotation.cos) + std::abs(b * rotation.sin);
+    out.scales[rotation.b] = std::abs(b * rotation.cos) + std::abs(a * rotation.sin);
+    if (rotation.angle_error < 0) continue;
     // An error in the angle moves either result by up to that much of the pair's length.
-    const Real ulps_of_angle = turn.angle_error / ulp(compute_type(type), 1);
-    out.scales[turn.a] = out.scales[turn.b] = (std::abs(a) + std::abs(b)) * (1 + ulps_of_angle / 2);
+    const Real ulps_of_angle = rotation.angle_error / ulp(compute_type(type), 1);
+    out.scales[rotation.a] = out.scales[rotation.b] = (std::abs(a) + std::abs(b)) * (1 + ulps_of_angle / 2);
   }
   return out;
 }
@@ -162,29 +165,29 @@ class Rope final : public Reference {
   Exacts forward(const Problem& problem) const override {
     const Array& x = problem.inputs[kX];
     if (!is_float(x.dtype)) throw Refusal{"x is no float"};
-    return {turned(x.dtype, x, turns_of(problem), 1)};
+    return {rotated(x.dtype, x, rotations_of(problem), 1)};
   }
 
   Exacts backward(const Problem& problem, const Arrays& /*outputs*/, const Arrays& grads) const override {
-    const std::vector<Turn> turns = turns_of(problem);
+    const std::vector<Rotation> rotations = rotations_of(problem);
     Exacts gradients(problem.inputs.size());
-    gradients[kX] = turned(problem.inputs[kX].dtype, grads[0], turns, -1);
+    gradients[kX] = rotated(problem.inputs[kX].dtype, grads[0], rotations, -1);
     if (problem.input(kPositions)) return gradients;
 
     const Reals& x = problem.inputs[kX].values;
     const Reals& grad = grads[0].values;
     std::vector<Sum> cos(problem.inputs[kCos].values.size());
     std::vector<Sum> sin(problem.inputs[kSin].values.size());
-    for (const Turn& turn : turns) {
-      cos[turn.cos_index].add(grad[turn.a] * x[turn.a]);
-      cos[turn.cos_index].add(grad[turn.b] * x[turn.b]);
-      sin[turn.sin_index].add(-grad[turn.a] * x[turn.b]);
-      sin[turn.sin_index].add(grad[turn.b] * x[turn.a]);
+    for (const Rotation& rotation : rotations) {
+      cos[rotation.cos_index].add(grad[rotation.a] * x[rotation.a]);
+      cos[rotation.cos_index].add(grad[rotation.b] * x[rotation.b]);
+      sin[rotation.sin_index].add(-grad[rotation.a] * x[rotation.b]);
+      sin[rotation.sin_index].add(grad[rotation.b] * x[rotation.a]);
     }
     for (const RopeSlot slot : {kCos, kSin}) {
       gradients[slot] =
           totals(problem.inputs[slot].dtype, problem.inputs[slot].shape, slot == kCos ? cos : sin);
-      gradients[slot].summed = gradients[slot].values.size() < turns.size();
+      gradients[slot].summed = gradients[slot].values.size() < rotations.size();
     }
     return gradients;
   }

@@ -58,9 +58,9 @@ Slices output_lines(const Problem& problem) {
 Exacts forward(const Problem& problem, bool multiplies) {
   const Array& x = problem.inputs[0];
   const Slices lines(x, x.shape, bit(axis_of(problem)));
-  const Slices places = output_lines(problem);
-  Exact out{accumulated(problem), x.shape, Reals(places.values.size()), Reals(places.values.size())};
-  out.shape[axis_of(problem)] = places.width;
+  const Slices out_lines = output_lines(problem);
+  Exact out{accumulated(problem), x.shape, Reals(out_lines.values.size()), Reals(out_lines.values.size())};
+  out.shape[axis_of(problem)] = out_lines.width;
   for (int64_t line = 0; line < lines.number; ++line) {
     Sum sum;
     Real product = 1;
@@ -73,7 +73,7 @@ Exacts forward(const Problem& problem, bool multiplies) {
         product *= term;
         wrapped = multiplies ? wrapped * bits : wrapped + bits;
       }
-      const int64_t at = places.indices[line * places.width + n + initials(problem)];
+      const int64_t at = out_lines.indices[line * out_lines.width + n + initials(problem)];
       out.values[at] = !is_float(out.dtype) ? decode(out.dtype, wrapped) : multiplies ? product : sum.value();
       if (is_float(out.dtype))
         out.scales[at] = multiplies ? std::abs(product) * static_cast<Real>(n + 1) : sum.magnitude();
@@ -82,8 +82,8 @@ Exacts forward(const Problem& problem, bool multiplies) {
   return {out};
 }
 
-// From the end: what the later outputs owe to this one, in Horner's form. A product's is then times those
-// before.
+// Sums the gradients of the later outputs from the end, in Horner's form. For a product, that sum is then
+// multiplied by the product of the earlier elements.
 Exacts backward(const Problem& problem, const Array& grad, bool multiplies) {
   const Array& x = problem.inputs[0];
   const Slices lines(x, x.shape, bit(axis_of(problem)));

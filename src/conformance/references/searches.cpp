@@ -16,7 +16,7 @@ struct Sizes {
 };
 
 std::vector<Sizes> sizes_for(Purpose purpose) {
-  if (purpose == Purpose::Slopes) return {{{3, 4}, {6, 4}, 2}, {{6, 4}, {6, 4}, 2, true}};
+  if (purpose == Purpose::Gradients) return {{{3, 4}, {6, 4}, 2}, {{6, 4}, {6, 4}, 2, true}};
   if (purpose == Purpose::Data) return {{{7, 19}, {45, 19}, 9}, {{17, 6}, {17, 6}, 16, true}};
   if (purpose == Purpose::Blocks) {
     return {{{3, 19}, {20011, 19}, 70}, {{601, 5}, {601, 5}, 3, true}, {{17, 384}, {131, 384}, 5}};
@@ -50,7 +50,7 @@ class Search : public Selection {
           return problem;
         };
         if (purpose == Purpose::Blocks) plan.add_big(maker, sample.attrs.empty() ? 1 : 2);
-        if (purpose == Purpose::Slopes) plan.always(maker);
+        if (purpose == Purpose::Gradients) plan.always(maker);
         if (purpose == Purpose::Data || purpose == Purpose::Shapes) plan.add(maker);
       }
     });
@@ -107,9 +107,9 @@ class Knn final : public Search {
       if (exclude_self) order.erase(order.begin() + i);
       std::stable_sort(order.begin(), order.end(),
                        [&](int64_t a, int64_t b) { return is_better(row[a], row[b], is_similarity); });
-      for (int64_t place = 0; place < k; ++place) {
-        distances.values.push_back(row[order[place]]);
-        indices.values.push_back(order[place]);
+      for (int64_t rank = 0; rank < k; ++rank) {
+        distances.values.push_back(row[order[rank]]);
+        indices.values.push_back(order[rank]);
       }
     }
     return {distances, indices};

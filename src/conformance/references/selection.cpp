@@ -13,7 +13,7 @@ Real without_specials(At a) {
   return std::isfinite(a.x) ? a.x : a.x > 0 ? a.attr("posinf", most) : a.attr("neginf", -most);
 }
 
-Slopes where_finite(At a) { return {std::isfinite(a.x) ? 1.0L : 0}; }
+Derivatives where_finite(At a) { return {std::isfinite(a.x) ? 1.0L : 0}; }
 
 // Most conditions become bools, and the first operand's values go to the second.
 void with_condition(Problem& problem, Random& random) {
@@ -38,7 +38,7 @@ void add_selection(References& references) {
       {"nan_to_num", same_number, without_specials, where_finite},
       {"nan_to_num", same_number, without_specials, where_finite, nullptr, replacements},
       {.op = "where", .rule = selected, .value = [](At a) { return a.x != 0 ? a.y : a.z; },
-       .slopes = [](At a) { return Slopes{0, a.x, 1 - a.x}; }, .adapt = with_condition},
+       .derivatives = [](At a) { return Derivatives{0, a.x, 1 - a.x}; }, .adapt = with_condition},
   });
   // clang-format on
 }

@@ -85,15 +85,15 @@ class Softmax final : public Reference {
       const std::span<const Real> y = results[line];
       if (is_log_ && std::all_of(y.begin(), y.end(), [](Real value) { return value == -kInf; })) continue;
       const bool has_nan = std::any_of(y.begin(), y.end(), [](Real value) { return std::isnan(value); });
-      const auto pull = [&](int64_t n) {
+      const auto output_grad = [&](int64_t n) {
         return y[n] == -kInf && !std::isfinite(g[line][n]) ? 0 : g[line][n];
       };
       Sum total;
-      for (int64_t n = 0; n < g.width; ++n) total.add(pull(n) * (is_log_ ? 1 : y[n]));
+      for (int64_t n = 0; n < g.width; ++n) total.add(output_grad(n) * (is_log_ ? 1 : y[n]));
       for (int64_t n = 0; n < g.width; ++n) {
         Sum& sum = sums[g.indices[line * g.width + n]];
         const Real share = is_log_ ? std::exp(y[n]) : y[n];
-        sum.add(has_nan ? kNan : pull(n) * (is_log_ ? 1 : share));
+        sum.add(has_nan ? kNan : output_grad(n) * (is_log_ ? 1 : share));
         if (is_log_ && y[n] == -kInf) continue;  // it has no share of the others' gradients
         sum.add(-share * total.value(), share * total.magnitude());
       }

@@ -30,15 +30,15 @@ Order order_of(const Problem& problem) {
                  {TOPS_INT64, shape, Reals(count(shape))}};
   for (int64_t n = 0; n < lines.number; ++n) {
     const std::span<const Real> line = lines[n];
-    Indices places(line.size());
-    std::iota(places.begin(), places.end(), 0);
-    std::stable_sort(places.begin(), places.end(), [&](int64_t a, int64_t b) {
+    Indices permutation(line.size());
+    std::iota(permutation.begin(), permutation.end(), 0);
+    std::stable_sort(permutation.begin(), permutation.end(), [&](int64_t a, int64_t b) {
       return descends ? is_less(line[b], line[a]) : is_less(line[a], line[b]);
     });
     for (int64_t i = 0; i < shape[axis]; ++i) {
       const int64_t at = targets.indices[n * shape[axis] + i];
-      order.moves.sources[at].index = lines.indices[n * lines.width + places[i]];
-      order.indices.values[at] = static_cast<Real>(places[i]);
+      order.moves.sources[at].index = lines.indices[n * lines.width + permutation[i]];
+      order.indices.values[at] = static_cast<Real>(permutation[i]);
     }
   }
   return order;

@@ -19,9 +19,9 @@ struct Estimate {
 using Estimates = std::vector<Estimate>;
 
 enum class Data {
-  Any,       // every special value
-  Spread,    // also clustered far from 0, and near the ends of the range
-  Moderate,  // ordinary numbers, zeros and ties
+  Any,        // every special value
+  WideRange,  // also clustered far from 0, and near the ends of the range
+  Moderate,   // ordinary numbers, zeros and ties
   Positive
 };
 
@@ -30,7 +30,7 @@ struct Statistic {
   tops_dtype (*type)(const Problem&);
   Data data;
   Estimate (*value)(Slice, const Problem&);
-  Estimates (*slopes)(Slice, const Problem&) = nullptr;
+  Estimates (*derivatives)(Slice, const Problem&) = nullptr;
   std::vector<Attrs> settings = {{}};
   bool takes_one_axis = false;
 };
@@ -50,10 +50,10 @@ template <class Term> Sum sum_of(Slice slice, Term term) {
   return sum;
 }
 
-template <class Slope> Estimates each_of(Slice slice, Slope slope) {
-  Estimates slopes;
-  for (const Real x : slice) slopes.push_back(slope(x));
-  return slopes;
+template <class Derivative> Estimates each_of(Slice slice, Derivative derivative) {
+  Estimates derivatives;
+  for (const Real x : slice) derivatives.push_back(derivative(x));
+  return derivatives;
 }
 
 Real length(Slice slice) { return static_cast<Real>(slice.size()); }
@@ -71,7 +71,7 @@ template <int Sign> Estimate extreme(Slice slice, const Problem& /*problem*/) {
   return {slice[first_extreme<Sign>(slice, true)]};
 }
 
-template <int Sign> Estimate place(Slice slice, const Problem& /*problem*/) {
+template <int Sign> Estimate arg_extreme(Slice slice, const Problem& /*problem*/) {
   return {static_cast<Real>(first_extreme<Sign>(slice, false))};
 }
 
@@ -101,15 +101,15 @@ Estimate product(Slice slice, const Problem& problem) {
 }
 
 Estimates products_of_others(Slice slice, const Problem& /*problem*/) {
-  Estimates slopes(slice.size());
+  Estimates derivatives(slice.size());
   Real before = 1;
-  for (size_t n = 0; n < slice.size(); before *= slice[n++]) slopes[n].value = before;
+  for (size_t n = 0; n < slice.size(); before *= slice[n++]) derivatives[n].value = before;
   Real after = 1;
   for (size_t n = slice.size(); n-- > 0; after *= slice[n]) {
-    const Real value = std::isfinite(slice[n]) ? slopes[n].value * after : kNan;
-    slopes[n] = {value, std::abs(value) * length(slice)};
+    const Real value = std::isfinite(slice[n]) ? derivatives[n].value * after : kNan;
+    derivatives[n] = {value, std::abs(value) * length(slice)};
   }
-  return slopes;
+  return derivatives;
 }
 
 Real freedom(Slice slice, const Problem& problem) {
@@ -131,7 +131,7 @@ template <bool Root> Estimate variance(Slice slice, const Problem& problem) {
   return {Root ? std::sqrt(value) : value};
 }
 
-template <bool Root> Estimates variance_slopes(Slice slice, const Problem& problem) {
+template <bool Root> Estimates variance_derivatives(Slice slice, const Problem& problem) {
   const Real root = variance<true>(slice, problem).value;
   const Real factor = (!Root ? 2 : root == 0 ? 0 : 1 / root) / freedom(slice, problem);
   const Reals list = deviations(slice);
@@ -153,16 +153,17 @@ Estimate norm(Slice slice, const Problem& problem) {
   return {std::pow(sum_of(slice, [ord](Real x) { return std::pow(std::abs(x), ord); }).value(), 1 / ord)};
 }
 
-Estimates norm_slopes(Slice slice, const Problem& problem) {
+Estimates norm_derivatives(Slice slice, const Problem& problem) {
   const Real ord = problem.real("ord", 2);
   const Real whole = norm(slice, problem).value;
-  Estimates slopes =
+  Estimates derivatives =
       std::isinf(ord) ? (ord > 0 ? shares<1> : shares<-1>)(magnitudes(slice), problem)
                       : each_of(slice, [&](Real x) {
                           return Estimate{x == 0 || whole == 0 ? 0 : std::pow(std::abs(x) / whole, ord - 1)};
                         });
-  for (size_t n = 0; n < slice.size(); ++n) slopes[n].value = ord == 0 ? 0 : slopes[n].value * sign(slice[n]);
-  return slopes;
+  for (size_t n = 0; n < slice.size(); ++n)
+    derivatives[n].value = ord == 0 ? 0 : derivatives[n].value * sign(slice[n]);
+  return derivatives;
 }
 
 Estimate log_sum_exp(Slice slice, const Problem& problem) {
@@ -183,7 +184,7 @@ Estimate entropy(Slice slice, const Problem& /*problem*/) {
   return {sum.value(), sum.magnitude()};
 }
 
-Estimates entropy_slopes(Slice slice, const Problem& /*problem*/) {
+Estimates entropy_derivatives(Slice slice, const Problem& /*problem*/) {
   return each_of(slice, [](Real x) { return Estimate{-std::log(x) - 1, std::abs(std::log(x)) + 1}; });
 }
 
@@ -194,7 +195,7 @@ Array sample(Data data, tops_dtype type, const Shape& shape, Random& random) {
   if (data == Data::Any)
     return random.array(type, shape, std::array{Values::Grid, Values::RareNan, Values::Special}[kind % 3]);
   if (data == Data::Positive && kind != 0) return random.between(type, shape, 0, is_float(type) ? 1 : 9);
-  if (data != Data::Spread || kind < 3 || !is_float(type))
+  if (data != Data::WideRange || kind < 3 || !is_float(type))
     return random.array(type, shape,
                         kind == 0   ? Values::Grid
                         : kind == 1 ? Values::RareNan
@@ -282,11 +283,11 @@ Exacts backward(const Statistic& statistic, const Problem& problem, const Array&
   const Slices slices(x, x.shape, reduced_axes(problem));
   Exact gradient{x.dtype, x.shape, Reals(x.values.size()), Reals(x.values.size())};
   for (int64_t n = 0; n < slices.number && slices.width > 0; ++n) {
-    const Estimates slopes = statistic.slopes(slices[n], problem);
+    const Estimates derivatives = statistic.derivatives(slices[n], problem);
     for (int64_t i = 0; i < slices.width; ++i) {
       const int64_t at = slices.indices[n * slices.width + i];
-      gradient.values[at] = grad.values[n] * slopes[i].value;
-      gradient.scales[at] = std::abs(grad.values[n]) * slopes[i].scale;
+      gradient.values[at] = grad.values[n] * derivatives[i].value;
+      gradient.scales[at] = std::abs(grad.values[n]) * derivatives[i].scale;
     }
   }
   return {gradient};
@@ -309,19 +310,20 @@ void add_statistics(References& references) {
       {"prod", accumulated, Data::Moderate, product, products_of_others, types},
       {"max", own_type, Data::Any, extreme<1>, shares<1>},
       {"min", own_type, Data::Any, extreme<-1>, shares<-1>},
-      {"argmax", always<TOPS_INT64>, Data::Any, place<1>, nullptr, {{}}, true},
-      {"argmin", always<TOPS_INT64>, Data::Any, place<-1>, nullptr, {{}}, true},
-      {"any", always<TOPS_BOOL>, Data::Any, [](Slice s, const Problem&) { return Estimate{nonzeros(s) > 0 ? 1.0L : 0}; }},
+      {"argmax", always<TOPS_INT64>, Data::Any, arg_extreme<1>, nullptr, {{}}, true},
+      {"argmin", always<TOPS_INT64>, Data::Any, arg_extreme<-1>, nullptr, {{}}, true},
+      {"any", always<TOPS_BOOL>, Data::Any,
+       [](Slice s, const Problem&) { return Estimate{nonzeros(s) > 0 ? 1.0L : 0}; }},
       {"all", always<TOPS_BOOL>, Data::Any,
        [](Slice s, const Problem&) { return Estimate{nonzeros(s) == length(s) ? 1.0L : 0}; }},
       {"count_nonzero", always<TOPS_INT64>, Data::Any, [](Slice s, const Problem&) { return Estimate{nonzeros(s)}; }},
-      {"mean", a_float, Data::Spread, mean,
+      {"mean", a_float, Data::WideRange, mean,
        [](Slice s, const Problem&) { return Estimates(s.size(), {1 / length(s)}); }, types},
-      {"var", a_float, Data::Spread, variance<false>, variance_slopes<false>, corrections},
-      {"std", a_float, Data::Spread, variance<true>, variance_slopes<true>, corrections},
-      {"vector_norm", a_float, Data::Spread, norm, norm_slopes, orders},
-      {"logsumexp", a_float, Data::Spread, log_sum_exp, softmax},
-      {"entropy", a_float, Data::Positive, entropy, entropy_slopes},
+      {"var", a_float, Data::WideRange, variance<false>, variance_derivatives<false>, corrections},
+      {"std", a_float, Data::WideRange, variance<true>, variance_derivatives<true>, corrections},
+      {"vector_norm", a_float, Data::WideRange, norm, norm_derivatives, orders},
+      {"logsumexp", a_float, Data::WideRange, log_sum_exp, softmax},
+      {"entropy", a_float, Data::Positive, entropy, entropy_derivatives},
   };
   // clang-format on
   for (const Statistic& each : statistics) {

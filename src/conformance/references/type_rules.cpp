@@ -43,8 +43,8 @@ void require_fit(const Array& input, Real least, Real most) {
   }
 }
 
-// Operands that meet in `result`: scalars are rounded to a float type, and must fit an integer one.
-Typing meeting_in(tops_dtype result, const Problem& problem, Slots slots) {
+// Operands that are promoted to `result`: scalars are rounded to a float type, and must fit an integer one.
+Typing promoted_to(tops_dtype result, const Problem& problem, Slots slots) {
   Typing typing{result};
   for (const size_t slot : slots) {
     if (!is_float(result)) require_fit(problem.input(slot), lowest(result), highest(result));
@@ -124,7 +124,7 @@ Typing converted(const Problem& problem) {
 Typing arithmetic(const Problem& problem) {
   const tops_dtype result = promote_all(problem, {0, 1});
   if (result == TOPS_BOOL) throw Refusal{"both operands are bool"};
-  Typing typing = meeting_in(result, problem, {0, 1});
+  Typing typing = promoted_to(result, problem, {0, 1});
   for (const size_t slot : {0, 1}) {
     if (is_float(result)) typing.read_as[slot] = compute_type(result);
   }
@@ -171,7 +171,7 @@ Typing bitwise(const Problem& problem) {
 
 Typing selected(const Problem& problem) {
   if (problem.inputs[0].dtype != TOPS_BOOL) throw Refusal{"the condition is not bool"};
-  Typing typing = meeting_in(promote_all(problem, {1, 2}), problem, {1, 2});
+  Typing typing = promoted_to(promote_all(problem, {1, 2}), problem, {1, 2});
   for (const size_t slot : {1, 2}) {
     if (is_float(typing.result) && !problem.inputs[slot].is_scalar)
       typing.read_as[slot] = compute_type(typing.result);
@@ -183,7 +183,7 @@ Typing bounded(const Problem& problem) {
   const tops_dtype result = promote_all(problem, {0, 1, 2});
   if (result == TOPS_BOOL) throw Refusal{"all operands are bool"};
   if (is_float(result)) {
-    Typing typing = meeting_in(result, problem, {0, 1, 2});
+    Typing typing = promoted_to(result, problem, {0, 1, 2});
     for (const size_t slot : {0, 1, 2}) {
       if (!problem.input(slot).is_scalar) typing.read_as[slot] = compute_type(result);
     }
@@ -191,7 +191,7 @@ Typing bounded(const Problem& problem) {
   }
   require_fit(problem.input(1), -kInf, highest(result));
   require_fit(problem.input(2), lowest(result), kInf);
-  return meeting_in(result, problem, {0});
+  return promoted_to(result, problem, {0});
 }
 
 Typing comparison(const Problem& problem) {
@@ -201,7 +201,7 @@ Typing comparison(const Problem& problem) {
 }
 
 Typing replacement(const Problem& problem) {
-  Typing typing = meeting_in(promote_all(problem, {0, 1}), problem, {0, 1});
+  Typing typing = promoted_to(promote_all(problem, {0, 1}), problem, {0, 1});
   const tops_dtype kept = typing.read_as[0];
   compare_with(2, problem, typing);
   // A scalar x may be the result, so it is not rounded to the comparand's type.
