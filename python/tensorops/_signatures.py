@@ -1,19 +1,38 @@
-"""An op's signatures and docstrings, from its entry in the registry."""
+"""An op's signatures and docstrings, from its entry in the registry.
+
+src/tools/common/description.cpp does the same job for C. The package cannot share it: it describes plugins'
+ops at run time through the C API alone, and in Python's terms.
+"""
 
 import keyword
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from inspect import Parameter, Signature
+from typing import NamedTuple
 
 from ._registry import Attribute, OpInfo, Slot
 
-# The keywords that every op takes, with their defaults.
-FORWARD_OPTIONS = {"out": None, "want": None, "backend": None, "stream": None}
+_WIDTH = 100
+
+
+class Option(NamedTuple):
+    """A keyword that every op takes."""
+
+    default: object
+    annotation: str  # for the type stub
+
+
+FORWARD_OPTIONS = {
+    "out": Option(None, "_Array | Sequence[_Array | None]"),
+    "want": Option(None, "str | Sequence[str]"),
+    "backend": Option(None, "str"),
+    "stream": Option(None, "Stream"),
+}
 BACKWARD_OPTIONS = {
-    "grads": Parameter.empty,
-    "inputs": (),
-    "outputs": (),
-    "accumulate": False,
+    "grads": Option(Parameter.empty, "_Operands"),
+    "inputs": Option((), "_Operands"),
+    "outputs": Option((), "_Operands"),
+    "accumulate": Option(False, "bool | str | Sequence[str]"),
 } | FORWARD_OPTIONS
 
 
@@ -37,10 +56,10 @@ def _input_parameters(inputs: Sequence[Slot]) -> list[Parameter]:
     return parameters
 
 
-def _with_keywords(parameters: list[Parameter], info: OpInfo, options: Mapping[str, object]) -> Signature:
+def _with_keywords(parameters: list[Parameter], info: OpInfo, options: Mapping[str, Option]) -> Signature:
     attributes = {spelling(a.name): Parameter.empty if a.required else a.default for a in info.attributes}
     parameters = [each for each in parameters if each.name not in attributes]
-    for name, default in [*attributes.items(), *options.items()]:
+    for name, default in [*attributes.items(), *((name, option.default) for name, option in options.items())]:
         if all(name != each.name for each in parameters):
             parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=default))
     return Signature(parameters)
@@ -55,8 +74,14 @@ def backward_signature(info: OpInfo) -> Signature:
 
 
 def _section(title: str, entries: Iterable[str]) -> str:
-    lines = [textwrap.fill(each, 100, initial_indent=" " * 4, subsequent_indent=" " * 8) for each in entries]
+    lines = [
+        textwrap.fill(each, _WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 8) for each in entries
+    ]
     return "\n".join([f"{title}:", *lines]) if lines else ""
+
+
+def _paragraphs(parts: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 def _slot_entry(slot: Slot) -> str:
@@ -70,7 +95,7 @@ def _attribute_entry(attribute: Attribute) -> str:
 
 
 def _accuracy(ulps: float, note: str) -> str:
-    return textwrap.fill(f"Error bound: {ulps:g} ULP. {note}".strip(), 100)
+    return textwrap.fill(f"Error bound: {ulps:g} ULP. {note}".strip(), _WIDTH)
 
 
 def _needs_entry(info: OpInfo, slot: Slot) -> str:
@@ -88,7 +113,7 @@ def _needs_entry(info: OpInfo, slot: Slot) -> str:
 
 def forward_doc(info: OpInfo) -> str:
     parts = [
-        textwrap.fill(info.doc, 100),
+        textwrap.fill(info.doc, _WIDTH),
         _section("Inputs", map(_slot_entry, info.inputs)),
         _section("Attributes", map(_attribute_entry, info.attributes)),
         _section("Outputs", map(_slot_entry, info.outputs)),
@@ -96,7 +121,7 @@ def forward_doc(info: OpInfo) -> str:
         "It takes the float8 storage types too." * info.takes_storage_types,
         _accuracy(info.forward_ulps, info.accuracy),
     ]
-    return "\n\n".join(filter(None, parts))
+    return _paragraphs(parts)
 
 
 def backward_doc(info: OpInfo) -> str:
@@ -107,4 +132,4 @@ def backward_doc(info: OpInfo) -> str:
         _section("Gradients", (_needs_entry(info, slot) for slot in info.inputs if slot.differentiable)),
         _accuracy(info.backward_ulps, info.accuracy),
     ]
-    return "\n\n".join(filter(None, parts))
+    return _paragraphs(parts)

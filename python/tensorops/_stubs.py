@@ -6,7 +6,14 @@ from inspect import Parameter, Signature
 from pathlib import Path
 
 from ._registry import Attribute, OpInfo, describe_op, list_ops
-from ._signatures import backward_doc, backward_signature, forward_doc, forward_signature, spelling
+from ._signatures import (
+    BACKWARD_OPTIONS,
+    backward_doc,
+    backward_signature,
+    forward_doc,
+    forward_signature,
+    spelling,
+)
 
 # Ops are named like built-ins (`abs`, `sum`), so nothing here relies on a bare function name.
 HEADER = """\
@@ -23,7 +30,8 @@ _Out = TypeVar("_Out", bound=_Array)
 def __getattr__(name: str) -> Op: ...
 """
 
-ATTRIBUTE_TYPES = {
+# By the names in _registry.ATTRIBUTE_TYPES.
+ATTRIBUTE_ANNOTATIONS = {
     "bool": "bool",
     "int": "SupportsIndex",
     "float": "SupportsFloat",
@@ -31,24 +39,15 @@ ATTRIBUTE_TYPES = {
     "dtype": "object",
     "ints": "SupportsIndex | Iterable[SupportsIndex]",
 }
-OPTION_TYPES = {
-    "grads": "_Operands",
-    "inputs": "_Operands",
-    "outputs": "_Operands",
-    "accumulate": "bool | str | Sequence[str]",
-    "out": "_Array | Sequence[_Array | None]",
-    "want": "str | Sequence[str]",
-    "backend": "str",
-    "stream": "Stream",
-}
+OPTION_ANNOTATIONS = {name: option.annotation for name, option in BACKWARD_OPTIONS.items()}
 
 
 def _attribute_type(attribute: Attribute) -> str:
-    return f"Literal{list(attribute.choices)}" if attribute.choices else ATTRIBUTE_TYPES[attribute.type]
+    return f"Literal{list(attribute.choices)}" if attribute.choices else ATTRIBUTE_ANNOTATIONS[attribute.type]
 
 
 def _parameters(info: OpInfo, signature: Signature, overrides: dict[str, str]) -> str:
-    types = OPTION_TYPES | {spelling(a.name): _attribute_type(a) for a in info.attributes}
+    types = OPTION_ANNOTATIONS | {spelling(a.name): _attribute_type(a) for a in info.attributes}
     parts = ["self", "/"]
     starred = False
     for name, parameter in signature.parameters.items():
