@@ -16,6 +16,7 @@ namespace tops::cpu {
   FAMILY(scatter) \
   FAMILY(count) \
   FAMILY(generate) \
+  FAMILY(matmul) \
   FAMILY(distance) \
   FAMILY(rotate_half) \
   FAMILY(rope) \

@@ -26,8 +26,8 @@ void check_against_reference(const Metric& metric, const Tensor& x, const Tensor
   }
 }
 
-// The whole matrix against parts of it that take other ways through the engine: one row (no packing), an odd
-// corner (other places in the tiles), and more threads.
+// The whole matrix against parts of it that take other paths through the GEMM: one row (no packing), an odd
+// corner (other positions in the tiles), and more threads.
 void check_same_bits(const Metric& metric, const Tensor& x, const Tensor& y) {
   const int64_t rows = x.shape()[0];
   const int64_t columns = y.shape()[0];

@@ -86,7 +86,7 @@ void check(const Search& search) {
   }
 }
 
-// Enough queries, rows and elements for the first pass to run.
+// Enough queries, rows and elements for the filter to run.
 constexpr int64_t kQueries = 14;
 constexpr int64_t kBaseRows = 4000;
 
@@ -170,7 +170,7 @@ TEST_CASE("NaN ranks last") {
     check({metric, matrix(6, 5, make), matrix(60, 5, make), 50});
 }
 
-TEST_CASE("the first pass keeps pairs whose rounding errors all point the same way") {
+TEST_CASE("the filter keeps pairs whose rounding errors all point the same way") {
   // The base is symmetric about zero and its largest element is 127, so its 8-bit grid is the whole numbers.
   // A few rows lie just short of halfway to the next, away from or towards the queries: the worst case of the
   // bound.
@@ -182,7 +182,7 @@ TEST_CASE("the first pass keeps pairs whose rounding errors all point the same w
   });
 }
 
-TEST_CASE("the first pass copes with clusters, however tight or far away") {
+TEST_CASE("the filter copes with clusters, however tight or far away") {
   Random random;
   for (const int64_t clusters : {1, 3, 40}) {
     for (const double spread : {0.0, 1e-6, 1e-2}) {
@@ -195,7 +195,7 @@ TEST_CASE("the first pass copes with clusters, however tight or far away") {
   }
 }
 
-TEST_CASE("the first pass copes with any scale, with outliers and with rows that are not finite") {
+TEST_CASE("the filter copes with any scale, with outliers and with rows that are not finite") {
   Random random;
   for (const double scale : {1e-42, 1e-25, 1e-13, 1e11, 1e25}) {
     CAPTURE(scale);
@@ -207,7 +207,7 @@ TEST_CASE("the first pass copes with any scale, with outliers and with rows that
   check_filtered(50, [&](int64_t i, int64_t k) { return random.uniform() * (k == i % 50 ? 300 : 1); });
 }
 
-TEST_CASE("the first pass gives up on a stretch where every row is better than the last, and comes back") {
+TEST_CASE("the filter gives up on a stretch where every row is better than the last, and comes back") {
   Random random;
   check_filtered(32, [&](int64_t i, int64_t) {
     return random.uniform() * (i > 1000 && i < 2000 ? 1e-3 : 1) +

@@ -1,4 +1,4 @@
-// Data, brute-force references and shorthands for the tests of the all-pairs engine.
+// Data, brute-force references and shorthands for the tests of cdist and the searches.
 #pragma once
 
 #include <catch2/catch_test_macros.hpp>
@@ -26,7 +26,7 @@ struct Metric {
 
 // All but bit_hamming, with minkowski both at a p that has a kernel of its own and at one that has not.
 const std::vector<Metric>& metrics();
-// Those that come from dot products, and so have a first pass and integer kernels.
+// Those that come from dot products, and so have a quantised filter and integer kernels.
 const std::vector<Metric>& bilinear_metrics();
 
 // Element (row, column) is make(row, column), cast to `dtype`.

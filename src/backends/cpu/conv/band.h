@@ -1,9 +1,24 @@
-// A conv's image, laid out so that no window need be written out.
+// This folder holds convolution and pooling. docs/internals/network.md describes the methods.
 //
-// The padded image is split by the remainders of its coordinates over the strides. In each such phase, one
-// position of the kernel reads neighbouring elements for neighbouring outputs. With outputs numbered on a
-// phase's own grid, that holds across the ends of rows too, at the price of some that are thrown away. So
-// each term of the sum is a run of one phase of one channel, at a fixed offset.
+//   band.h         an image laid out for an implicit GEMM
+//   conv.cpp       conv, conv_transpose and their gradients: by implicit GEMM, or else by im2col
+//   non_finite.h   recomputes the results that came out as infinity or NaN
+//   pool.cpp       the gradient of max_pool
+//   images.h       operands of one to three spatial axes, seen alike
+//
+// The implicit GEMM needs no im2col. The padded image is split into phases, by the remainders of its
+// coordinates over the strides. Within a phase, one element of the filter reads neighbouring pixels for
+// neighbouring outputs. If outputs are numbered on the phase's own grid, that also holds across the ends of
+// rows, at the price of some outputs that are discarded. So each row of the im2col matrix is a contiguous run
+// of one phase of one channel, at a fixed offset. A band is a range of that grid, small enough for the cache.
+//
+// To add what one element of the filter gives to a band's outputs, with `weights` as [outputs, channels]:
+//
+//   const BandPlan plan(call, product);
+//   Band<float> band(plan, positions.count, scratch);
+//   band.fill(sample, group, positions);
+//   gemm::small_gemm(sums, weights, Panels<float>::of(band.at(plan.kernel_elements[0])),
+//                    {plan.outputs, positions.count, plan.channels}, true);
 #pragma once
 
 #include "backends/cpu/conv/images.h"
@@ -12,16 +27,19 @@
 
 namespace tops::cpu::conv {
 
-using pairs::Range;
-using pairs::Scratch;
+using gemm::kPanelColumns;
+using gemm::kTileRows;
+using gemm::Panels;
+using gemm::Strided;
 
-struct Plan {
+// The geometry of the phases and their grid, which all threads share.
+struct BandPlan {
   struct KernelElement {
     int64_t phase;
     int64_t shift;
   };
 
-  // Not if the kernel is empty, or large beside the image.
+  // False if the filter is empty, or so large beside the image that most outputs would be discarded.
   static bool suits(const ConvProduct& product) {
     const Windows& windows = product.windows;
     double waste = 1;
@@ -31,7 +49,7 @@ struct Plan {
   }
 
   // For the features or the weight of a conv.
-  Plan(Call call, const ConvProduct& product) : Plan(call, product, product.windows) {}
+  BandPlan(Call call, const ConvProduct& product) : BandPlan(call, product, product.windows) {}
 
   // Calls visit(index, position, count) for the parts of a range of the grid that each lie in one row.
   template <class Visit> void for_each_row(Range range, Visit visit) const {
@@ -51,10 +69,11 @@ struct Plan {
     });
   }
 
+  // How far past its last position a band reads.
   int64_t halo() const { return kernel_elements.back().shift; }
   int64_t terms() const { return channels * std::ssize(kernel_elements); }
-  // The grid in at least so many parts. Each copies the halo anew.
-  pairs::Split bands(int64_t least, int64_t multiple) const {
+  // Cuts the grid into at least `least` bands. Each band copies the halo again.
+  Split bands(int64_t least, int64_t multiple) const {
     const int64_t count = std::max(ceil_div(positions, std::max<int64_t>(576, 2 * halo())), least);
     return {positions, round_up(ceil_div(positions, count), multiple)};
   }
@@ -67,8 +86,8 @@ struct Plan {
   Triple grid;
   int64_t channels;  // of a group
   int64_t outputs;
-  pairs::List<Triple> phases;
-  pairs::List<KernelElement> kernel_elements;
+  List<Triple> phases;
+  List<KernelElement> kernel_elements;
   int64_t positions;  // of the grid, up to the last that is kept
 
  private:
@@ -79,7 +98,7 @@ struct Plan {
     return extents;
   }
 
-  Plan(Call call, const ConvProduct& product, const Windows& windows)
+  BandPlan(Call call, const ConvProduct& product, const Windows& windows)
       : x(*product.operands[ConvProduct::kImage]),
         out(*product.operands[ConvProduct::kFeatures]),
         stride(triple(windows.stride, 1)),
@@ -88,8 +107,8 @@ struct Plan {
         grid(triple(grid_of(windows), 1)),
         channels(product.operands[ConvProduct::kWeight]->shape[1]),
         outputs(product.operands[ConvProduct::kWeight]->shape[0] / call.attr("groups").integer),
-        phases(pairs::list_with_room<Triple>(call, element_count(windows.kernel))),
-        kernel_elements(pairs::list_with_room<KernelElement>(call, element_count(windows.kernel))) {
+        phases(reserved_list<Triple>(call, element_count(windows.kernel))),
+        kernel_elements(reserved_list<KernelElement>(call, element_count(windows.kernel))) {
     const Triple kernel = triple(windows.kernel, 1);
     const Triple dilation = triple(windows.dilation, 1);
     for (int axis = 0; axis < windows.rank(); ++axis)
@@ -116,18 +135,18 @@ struct Plan {
 // Part of one image's grid, with a row for each channel of each phase.
 template <class T> class Band {
  public:
-  Band(const Plan& plan, int64_t most_positions, Scratch& scratch)
+  Band(const BandPlan& plan, int64_t max_positions, Scratch& scratch)
       : plan_(&plan),
         rows_(round_up(plan.channels * std::ssize(plan.phases) + kTileRows, kTileRows)),
-        runs_(padded<T>(scratch, rows_, most_positions + plan.halo() + Vec<T>::kLanes, false)) {}
+        runs_(gemm::padded_matrix<T>(scratch, rows_, max_positions + plan.halo() + Vec<T>::kLanes, false)) {}
 
-  // What a position of the kernel reads, with a row for each channel.
-  Strided<T> at(const Plan::KernelElement& kernel_element) const {
+  // What one element of the filter reads, with a row for each channel.
+  Strided<T> at(const BandPlan::KernelElement& kernel_element) const {
     return runs_.at(kernel_element.phase * plan_->channels, kernel_element.shift);
   }
 
   void fill(int64_t sample, int64_t group, Range band) {
-    const Plan& plan = *plan_;
+    const BandPlan& plan = *plan_;
     std::fill(runs_.data, runs_.row(rows_), T{0});
     plan.for_each_row({band.first, band.count + plan.halo()},
                       [&](int64_t index, const Triple& position, int64_t count) {
@@ -141,7 +160,7 @@ template <class T> class Band {
   // Copies what is not padding, of a run along the last axis.
   void read(Strided<T> to, int64_t sample, int64_t group, const Triple& phase, Triple position,
             int64_t count) const {
-    const Plan& plan = *plan_;
+    const BandPlan& plan = *plan_;
     for (int axis = 0; axis < 3; ++axis) {
       position[axis] = position[axis] * plan.stride[axis] + phase[axis] - plan.before[axis];
       if (position[axis] >= plan.ends[axis] || (axis < 2 && position[axis] < 0)) return;
@@ -155,7 +174,7 @@ template <class T> class Band {
              plan.channels, end - skipped);
   }
 
-  const Plan* plan_;
+  const BandPlan* plan_;
   int64_t rows_;
   Strided<T> runs_;
 };

@@ -1,6 +1,8 @@
-// conv and its weight's gradient, as products with the runs of a band. The other products go through im2col.
+// conv and its weight's gradient, as implicit GEMMs on bands of the image (band.h). The rest goes through
+// im2col.
 #include "backends/cpu/conv/band.h"
 #include "backends/cpu/conv/non_finite.h"
+#include "backends/cpu/gemm/rows.h"
 #include "backends/cpu/kernels.h"
 #include "layout/broadcast.h"
 #include "ops/conv/geometry/im2col.h"
@@ -10,27 +12,28 @@ namespace {
 
 template <class T> class Forward {
  public:
-  Forward(const Plan& plan, int64_t most_positions, Scratch& scratch)
+  Forward(const BandPlan& plan, int64_t max_positions, Scratch& scratch)
       : plan_(&plan),
-        band_(plan, most_positions, scratch),
-        sums_(padded<T>(scratch, plan.outputs, kColumns, false)),
+        band_(plan, max_positions, scratch),
+        sums_(gemm::padded_matrix<T>(scratch, plan.outputs, kColumns, false)),
         offsets_(scratch.take<int64_t>(plan.terms())) {
     int64_t* next = offsets_;
     for (int64_t channel = 0; channel < plan.channels; ++channel) {
-      for (const Plan::KernelElement& kernel_element : plan.kernel_elements)
+      for (const BandPlan::KernelElement& kernel_element : plan.kernel_elements)
         *next++ = band_.at(kernel_element).row(channel) - band_.at({}).data;
     }
   }
 
   void run(int64_t sample, int64_t group, Range positions, Strided<T> weights, const T* biases) {
-    const Plan& plan = *plan_;
+    const BandPlan& plan = *plan_;
     band_.fill(sample, group, positions);
     for (int64_t first = positions.first; first < positions.end(); first += kColumns) {
       const Range block = positions.part(first, kColumns);
       for (int64_t row = 0; biases != nullptr && row < round_up(plan.outputs, kTileRows); ++row)
         std::fill_n(sums_.row(row), kColumns, row < plan.outputs ? biases[row] : T{0});
-      multiply(sums_, weights, Runs<T>{band_.at({}).data + (first - positions.first), offsets_},
-               {plan.outputs, block.count, plan.terms()}, biases != nullptr);
+      gemm::small_gemm(sums_, weights,
+                       gemm::IndirectRows<T>{band_.at({}).data + (first - positions.first), offsets_},
+                       {plan.outputs, block.count, plan.terms()}, biases != nullptr);
       plan.for_each_kept(block, sample, group * plan.outputs, [&](int64_t index, Matrix to, int64_t count) {
         transfer(to, matrix_of(sums_.at(0, index - first)), plan.outputs, count);
       });
@@ -38,7 +41,7 @@ template <class T> class Forward {
     }
   }
 
-  // False if a result so far may not have been.
+  // False if some result so far may be infinite or NaN.
   bool is_finite() const { return is_finite_; }
 
  private:
@@ -61,26 +64,26 @@ template <class T> class Forward {
     return !any(isnan(reinterpret<T>(seen)));
   }
 
-  const Plan* plan_;
+  const BandPlan* plan_;
   Band<T> band_;
   Strided<T> sums_;
   int64_t* offsets_;
   bool is_finite_ = true;
 };
 
-int64_t useful_threads(Call call, const Plan& plan, const tops_operand& features) {
-  return pairs::useful_threads(
+int64_t threads_for(Call call, const BandPlan& plan, const tops_operand& features) {
+  return useful_threads(
       call, static_cast<double>(element_count(shape_of(features))) * static_cast<double>(plan.terms()));
 }
 
 template <class T> void convolve(Call call, const ConvProduct& product) {
-  const Plan plan(call, product);
+  const BandPlan plan(call, product);
   const tops_operand& weight = *call.input(1);
   // A group's last tile of rows runs on into the next group, or into zeros.
   Scratch shared(call);
-  const Strided<T> weights = padded<T>(shared, weight.shape[0] + kTileRows, plan.terms(), false);
+  const Strided<T> weights = gemm::padded_matrix<T>(shared, weight.shape[0] + kTileRows, plan.terms(), false);
   std::fill(weights.row(weight.shape[0]), weights.row(weight.shape[0] + kTileRows), T{0});
-  pairs::Rows(weight, all_axes(weight.rank) - 1)
+  gemm::Rows(weight, all_axes(weight.rank) - 1)
       .read({0, weight.shape[0]}, {0, plan.terms()}, kDtypeOf<T>, weights.data, weights.row_stride);
   const T* biases =
       call.input(2) == nullptr
@@ -89,10 +92,10 @@ template <class T> void convolve(Call call, const ConvProduct& product) {
 
   const int64_t groups = call.attr("groups").integer;
   const int64_t images = call.input(0)->shape[0] * groups;
-  const int64_t threads = useful_threads(call, plan, *call.output());
-  const pairs::Split bands = plan.bands(ceil_div(threads, std::max<int64_t>(images, 1)), kPanelColumns<T>);
-  pairs::Workers<Forward<T>> workers(call, threads,
-                                     [&](Scratch& scratch) { return Forward<T>(plan, bands.size, scratch); });
+  const int64_t threads = threads_for(call, plan, *call.output());
+  const Split bands = plan.bands(ceil_div(threads, std::max<int64_t>(images, 1)), kPanelColumns<T>);
+  Workers<Forward<T>> workers(call, threads,
+                              [&](Scratch& scratch) { return Forward<T>(plan, bands.size, scratch); });
   workers.run(images * bands.count(), [&](Forward<T>& worker, int64_t task) {
     const int64_t image = task / bands.count();
     const int64_t first = image % groups * plan.outputs;
@@ -105,20 +108,20 @@ template <class T> void convolve(Call call, const ConvProduct& product) {
 }
 
 // The weight's gradient for a few outputs of a group, summed over the bands that it is given.
-template <class T> class WeightSums {
+template <class T> class WeightGradient {
  public:
   static constexpr int64_t kOutputs = 64;
 
-  WeightSums(const Plan& plan, int64_t most_positions, Scratch& scratch)
+  WeightGradient(const BandPlan& plan, int64_t max_positions, Scratch& scratch)
       : plan_(&plan),
         rows_(round_up(plan.channels, kTileRows)),
-        band_(plan, most_positions, scratch),
-        g_(padded<T>(scratch, most_positions, std::min(kOutputs, plan.outputs), false)),
-        sums_(
-            padded<T>(scratch, rows_ * std::ssize(plan.kernel_elements), std::min(kOutputs, plan.outputs))) {}
+        band_(plan, max_positions, scratch),
+        g_(gemm::padded_matrix<T>(scratch, max_positions, std::min(kOutputs, plan.outputs), false)),
+        sums_(gemm::padded_matrix<T>(scratch, rows_ * std::ssize(plan.kernel_elements),
+                                     std::min(kOutputs, plan.outputs))) {}
 
   void add(int64_t sample, int64_t group, Range outputs, Range positions) {
-    const Plan& plan = *plan_;
+    const BandPlan& plan = *plan_;
     band_.fill(sample, group, positions);
     std::fill(g_.data, g_.row(positions.count), T{0});
     plan.for_each_kept(positions, sample, group * plan.outputs + outputs.first,
@@ -127,8 +130,8 @@ template <class T> class WeightSums {
                                   outputs.count);
                        });
     for (int64_t kernel_element = 0; kernel_element < std::ssize(plan.kernel_elements); ++kernel_element) {
-      multiply(sums_.at(kernel_element * rows_, 0), band_.at(plan.kernel_elements[kernel_element]),
-               Panels<T>::of(g_), {plan.channels, outputs.count, positions.count}, true);
+      gemm::small_gemm(sums_.at(kernel_element * rows_, 0), band_.at(plan.kernel_elements[kernel_element]),
+                       Panels<T>::of(g_), {plan.channels, outputs.count, positions.count}, true);
     }
   }
 
@@ -144,31 +147,31 @@ template <class T> class WeightSums {
   }
 
  private:
-  const Plan* plan_;
+  const BandPlan* plan_;
   int64_t rows_;
   Band<T> band_;
-  Strided<T> g_;  // a row for each position, of zeros where it is thrown away
+  Strided<T> g_;  // a row for each position, of zeros where it is discarded
   Strided<T> sums_;
 };
 
-// The bands are dealt into parts that have sums of their own. How many decides the rounding, so it does not
-// go by the threads.
+// Split-K: the bands are divided into parts that have sums of their own. The number of parts decides the
+// rounding, so it must not depend on the number of threads.
 template <class T> void write_weight_gradient(Call call, const ConvProduct& product) {
   constexpr int64_t kMinTasks = 16;
-  const Plan plan(call, product);
+  const BandPlan plan(call, product);
   const tops_operand& to = product.out();
   const int64_t groups = call.attr("groups").integer;
-  const pairs::Split blocks = {plan.outputs, WeightSums<T>::kOutputs};
-  const pairs::Split bands = plan.bands(1, 1);
-  const pairs::Split parts = pairs::Split::into(ceil_div(kMinTasks, groups * blocks.count()),
-                                                call.input(0)->shape[0] * bands.count());
+  const Split blocks = {plan.outputs, WeightGradient<T>::kOutputs};
+  const Split bands = plan.bands(1, 1);
+  const Split parts =
+      Split::into(ceil_div(kMinTasks, groups * blocks.count()), call.input(0)->shape[0] * bands.count());
   const tops_operand& all = *call.temporary(kDtypeOf<T>, View(to).insert(0, parts.count()).shape);
   const std::span sums(reinterpret_cast<T*>(address_of(all)), element_count(shape_of(all)));
-  pairs::Workers<WeightSums<T>> workers(
-      call, useful_threads(call, plan, *call.output_grad()),
-      [&](Scratch& scratch) { return WeightSums<T>(plan, bands.size, scratch); });
+  Workers<WeightGradient<T>> workers(
+      call, threads_for(call, plan, *call.output_grad()),
+      [&](Scratch& scratch) { return WeightGradient<T>(plan, bands.size, scratch); });
   workers.run(parts.count() * groups * blocks.count(),
-              [&](WeightSums<T>& worker, int64_t task, const pairs::StopCheck& should_stop) {
+              [&](WeightGradient<T>& worker, int64_t task, const StopCheck& should_stop) {
                 const Range outputs = blocks[task % blocks.count()];
                 const int64_t set = task / blocks.count();
                 const Range part = parts[set / groups];
@@ -192,7 +195,7 @@ template <bool Transposed> void run(Call call) {
   const bool is_wide = working_float(call) == TOPS_FLOAT64;
   for_each_product(call, Transposed, [&](const ConvProduct& product) {
     if (run_as_conv(call, product)) return;
-    if (Transposed || product.result == ConvProduct::kImage || !Plan::suits(product)) {
+    if (Transposed || product.result == ConvProduct::kImage || !BandPlan::suits(product)) {
       (is_mostly_padding(product.windows) ? im2col_by_regions : im2col_with_zeros)(call, product);
       check_and_repair(call, product);
     } else if (product.result == ConvProduct::kFeatures) {

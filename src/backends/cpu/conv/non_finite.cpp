@@ -5,7 +5,7 @@
 #include "backends/cpu/parallel/range.h"
 #include "backends/cpu/simd/elements.h"
 #include "backends/cpu/simd/gather.h"
-// They need the primitives.
+// These must follow the vector primitives.
 // clang-format off
 #include "formula/statistics.h"
 #include "formula/convolution.h"
@@ -164,7 +164,7 @@ void repair(Call call, const ConvProduct& product) {
   constexpr int64_t kMaxTasks = 1 << 14;  // many, since a few rows may have all the work
   const tops_operand& out = product.out();
   const int64_t groups = call.attr("groups").integer;
-  const pairs::Split rows = pairs::Split::into(kMaxTasks, element_count({out.shape, out.rank - 1}));
+  const Split rows = Split::into(kMaxTasks, element_count({out.shape, out.rank - 1}));
   call.parallel_for(rows.count(), [&](int64_t task, int32_t /*worker*/) {
     for (int64_t row = rows[task].first; row < rows[task].end(); ++row) repair_row(product, groups, row);
   });

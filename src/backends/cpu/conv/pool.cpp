@@ -9,7 +9,7 @@
 #include "backends/cpu/parallel/workers.h"
 #include "backends/cpu/simd/elements.h"
 #include "ops/conv/geometry/windows.h"
-// It needs the primitives.
+// This must follow the vector primitives.
 #include "formula/order.h"
 
 namespace tops::cpu {
@@ -23,7 +23,7 @@ struct Pooling {
         dilation(triple(windows.dilation, 1)) {
     const int missing = 3 - windows.rank();
     for (int axis = 0; axis < 3; ++axis) {
-      inside[axis] = std::span(pairs::Scratch(call).take<Windows::Inside>(g.extents[axis]), g.extents[axis]);
+      inside[axis] = std::span(Scratch(call).take<Windows::Inside>(g.extents[axis]), g.extents[axis]);
       for (int64_t position = 0; position < g.extents[axis]; ++position)
         inside[axis][position] =
             axis < missing ? Windows::Inside{0, 1} : windows.inside(axis - missing, position);
@@ -51,9 +51,9 @@ void for_each_plane(const Images& images, int64_t sample, int64_t channel, Visit
   }
 }
 
-class Router {
+class MaxPoolBackward {
  public:
-  Router(const Pooling& pooling, pairs::Scratch& scratch)
+  MaxPoolBackward(const Pooling& pooling, Scratch& scratch)
       : pooling_(&pooling),
         size_(channel_size(pooling.x)),
         width_(pooling.x.extents[2]),
@@ -73,7 +73,7 @@ class Router {
     for (const Windows::Inside& depths : pooling.inside[0]) {
       for (const Windows::Inside& rows : pooling.inside[1]) {
         find_in_columns(depths, rows);
-        route(g);
+        scatter_gradient(g);
         g += pooling.g.extents[2];
       }
     }
@@ -104,7 +104,7 @@ class Router {
     }
   }
 
-  void route(const float* g) const {
+  void scatter_gradient(const float* g) const {
     const int64_t dilation = pooling_->dilation[2];
     const uint64_t* columns = columns_;
     double* sums = sums_;
@@ -132,10 +132,11 @@ void backward(Call call) {
     fail(TOPS_ERROR_UNSUPPORTED, "it takes no float64, and no large channels");
   const Pooling pooling(call, Windows::pooling(call, spatial(x)));
   const int64_t channels = x.shape[0] * x.shape[1];
-  const int64_t threads = pairs::useful_threads(call, 8 * static_cast<double>(element_count(shape_of(x))));
-  pairs::Workers<Router> workers(call, std::min(threads, channels),
-                                 [&](pairs::Scratch& scratch) { return Router(pooling, scratch); });
-  workers.run(channels, [&](Router& router, int64_t n) { router.run(n / x.shape[1], n % x.shape[1]); });
+  const int64_t threads = useful_threads(call, 8 * static_cast<double>(element_count(shape_of(x))));
+  Workers<MaxPoolBackward> workers(call, std::min(threads, channels),
+                                   [&](Scratch& scratch) { return MaxPoolBackward(pooling, scratch); });
+  workers.run(channels,
+              [&](MaxPoolBackward& worker, int64_t n) { worker.run(n / x.shape[1], n % x.shape[1]); });
 }
 
 }  // namespace

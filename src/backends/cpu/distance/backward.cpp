@@ -1,11 +1,12 @@
-// The three backward passes, which differ only in which rows are partners.
+// The backward passes of cdist, knn and radius_search. They differ only in a row's partners: the rows of the
+// other side that it is paired with.
 #include <numeric>
 
 #include "backends/cpu/distance/distance.h"
 #include "backends/cpu/distance/gradient.h"
 #include "backends/cpu/parallel/workers.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 namespace {
 
 // Every row of the other side. Row r of `weights` belongs to row r of this side.
@@ -15,9 +16,9 @@ template <class T> class AllPartners final : public Partners<T> {
 
   int64_t total() const override { return weights_.count() * others_.count(); }
   int64_t count(int64_t /*row*/) const override { return others_.count(); }
-  Picks get(int64_t row, Range which, T* weights) const override {
+  RowSelection get(int64_t row, Range which, T* weights) const override {
     weights_.read({row, 1}, which, kNumberType<T>, weights, which.count);
-    return Picks::run(others_, which.first);
+    return RowSelection::run(others_, which.first);
   }
 
  private:
@@ -25,7 +26,7 @@ template <class T> class AllPartners final : public Partners<T> {
   const Rows& weights_;
 };
 
-// Pair n joins row `from[n]` of this side to row `to[n]` of the other.
+// Pair n links row `from[n]` of this side to row `to[n]` of the other.
 template <class T> struct Links {
   const int64_t* from;
   const int64_t* to;
@@ -40,7 +41,8 @@ template <class T> class ListedPartners final : public Partners<T> {
  public:
   ListedPartners(int64_t rows, const Rows& others, std::initializer_list<Links<T>> lists, Scratch& scratch)
       : others_(others), starts_(scratch.take<int64_t>(checked_add(rows, 2, "the number of rows"))) {
-    // Counted two places on and filled one place on, the entries end up as each row's start.
+    // A counting sort. Row r is counted in entry r + 2 and filled through entry r + 1, which leaves its start
+    // in entry r.
     std::fill_n(starts_, rows + 2, 0);
     for (const Links<T>& links : lists) {
       for (int64_t n = 0; n < links.count; ++n) ++starts_[links.from[n] + 2];
@@ -51,18 +53,18 @@ template <class T> class ListedPartners final : public Partners<T> {
     weights_ = scratch.take<T>(total_);
     for (const Links<T>& links : lists) {
       for (int64_t n = 0; n < links.count; ++n) {
-        const int64_t place = starts_[links.from[n] + 1]++;
-        partners_[place] = links.to[n];
-        weights_[place] = links.weights[n];
+        const int64_t position = starts_[links.from[n] + 1]++;
+        partners_[position] = links.to[n];
+        weights_[position] = links.weights[n];
       }
     }
   }
 
   int64_t total() const override { return total_; }
   int64_t count(int64_t row) const override { return starts_[row + 1] - starts_[row]; }
-  Picks get(int64_t row, Range which, T* weights) const override {
+  RowSelection get(int64_t row, Range which, T* weights) const override {
     std::copy_n(weights_ + starts_[row] + which.first, which.count, weights);
-    return Picks::listed(others_, partners_ + starts_[row] + which.first);
+    return RowSelection::listed(others_, partners_ + starts_[row] + which.first);
   }
 
  private:
@@ -157,4 +159,4 @@ void radius_search_backward(Call call) {
   (problem.compute == TOPS_FLOAT64 ? radius_gradients<double> : radius_gradients<float>)(call, problem);
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

@@ -1,13 +1,21 @@
+// cdist: a GEMM with the metric's kernel.
 #include "backends/cpu/distance/distance.h"
+#include "backends/cpu/distance/metric_kernels.h"
 #include "backends/cpu/gemm/driver.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
+namespace {
+
+template <class T> void cdist(Call call, const Problem& problem) {
+  const auto make = [&](Scratch& scratch) { return make_metric_kernel<T>(problem, scratch); };
+  gemm::run<T>(call, problem, make, {Rows::along_last_axis(*call.output())});
+}
+
+}  // namespace
 
 void cdist_forward(Call call) {
   const Problem problem = Problem::of_cdist(call);
-  const Target target = {Rows::along_last_axis(*call.output())};
-  problem.compute == TOPS_FLOAT64 ? write_all_pairs<double>(call, problem, make_scorer<double>, target)
-                                  : write_all_pairs<float>(call, problem, make_scorer<float>, target);
+  (problem.compute == TOPS_FLOAT64 ? cdist<double> : cdist<float>)(call, problem);
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

@@ -1,8 +1,10 @@
-// Let x and y be two rows as the quantiser has moved them. Their dot product is at most
+// The bound of the filter. Let x and y be two rows after the quantiser has normalised and centred them. Their
+// dot product is at most
 //
 //   x.scale y.scale (x.q . y.q) + x.error y.norm + x.norm y.error,
 //
-// by Cauchy-Schwarz, and a pair can only be within its limit if that reaches x's share plus y's share:
+// by Cauchy-Schwarz, and a pair can only be within its limit if that reaches a term of x plus a term of y
+// (their shares):
 //
 //   euclidean   Both are centred, which changes no distance but keeps clusters far from the origin apart.
 //               |x - y|^2 <= T needs x.y >= (|x|^2 - T) / 2 + |y|^2 / 2.
@@ -19,25 +21,25 @@
 #include "backends/cpu/distance/integer_kernels.h"
 #include "backends/cpu/distance/quantiser.h"
 #include "backends/cpu/gemm/dot_instructions.h"
-#include "backends/cpu/gemm/micro_kernel.h"
+#include "backends/cpu/gemm/macro_kernel.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 namespace {
 
-// Covers the exact pass's error, relative to the sum of the magnitudes of its terms, with room to spare.
+// Covers the exact pass's error, relative to the sum of the magnitudes of its terms, with a margin.
 constexpr double kExactError = 0x1p-17;
 
-struct Shorts : AddingFold<int32_t, 1> {
+struct Shorts : gemm::AddingFold<int32_t, 1> {
   static constexpr int kPerWord = 2;
   static constexpr int kBiasOfY = 0;
-  TOPS_INLINE State step(State s, V x, V y) const { return {add_short_products(s[0], x, y)}; }
+  TOPS_INLINE State step(State s, V x, V y) const { return {gemm::add_short_products(s[0], x, y)}; }
 };
 
 #ifdef TOPS_AVX512
-struct Bytes : AddingFold<int32_t, 1> {
+struct Bytes : gemm::AddingFold<int32_t, 1> {
   static constexpr int kPerWord = 4;
   static constexpr int kBiasOfY = 128;  // the instruction takes one operand as unsigned
-  TOPS_INLINE State step(State s, V x, V y) const { return {add_byte_products(s[0], y, x)}; }
+  TOPS_INLINE State step(State s, V x, V y) const { return {gemm::add_byte_products(s[0], y, x)}; }
 };
 #endif
 
@@ -50,7 +52,7 @@ template <class Fold> class QuantisedFilter final : public Filter {
         y_(round_up(shape.columns, kTileColumns), quantiser_.words(), scratch),
         x_rows_(as_bytes(x_, band_rows)),
         y_rows_(as_bytes(y_, shape.columns)),
-        tiles_(Layout::of<int32_t>(TOPS_UINT8, x_rows_.width()), shape, scratch),
+        macro_kernel_(gemm::RowLayout::of<int32_t>(TOPS_UINT8, x_rows_.width()), shape, scratch),
         bias_(scratch.take<int32_t>(band_rows)),
         y_shares_(scratch.take<float>(round_up(shape.columns, kTileColumns))),
         along_centre_(scratch.take<double>(band_rows)),
@@ -63,22 +65,22 @@ template <class Fold> class QuantisedFilter final : public Filter {
     band_is_ready_ = false;
   }
 
-  const Candidates* sift(Range x, Range y, const float* limits) override {
+  const Candidates* find_candidates(Range x, Range y, const float* limits) override {
     if (!band_is_ready_) prepare_band();
     if (y != columns_) prepare_columns(y);
     const int64_t skipped = x.first - band_.first;
-    std::array<float, kMaxBlockRows> shares;
+    std::array<float, gemm::kMaxBlockRows> shares;
     for (int64_t row = 0; row < x.count; ++row) shares[row] = share_of(skipped + row, limits[row]);
 
     found_.count = 0;
     const int64_t most = x.count * y.count / kPairsPerCandidate;
-    const auto sink = [=, this, &shares, xq = x_, yq = y_, bias = bias_, y_shares = y_shares_](
-                          int64_t row, int64_t column, const typename Fold::State* states) {
+    const auto epilogue = [=, this, &shares, xq = x_, yq = y_, bias = bias_, y_shares = y_shares_](
+                              int64_t row, int64_t column, const typename Fold::State* states) {
       using V = Vec<float>;
       const int64_t i = skipped + row;
-      std::array<Mask<float>, kPanelVectors> ruled_out;
+      std::array<Mask<float>, gemm::kPanelVectors> ruled_out;
       Mask<float> everywhere;
-      TOPS_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+      TOPS_UNROLL for (int v = 0; v < gemm::kPanelVectors; ++v) {
         const int64_t j = column + v * V::kLanes;
         const V product = V(xsimd::to_float((states[v][0] - bias[i]).raw)) * load(yq.scale + j);
         const V slack = fma(V(xq.norm[i]), load(yq.error + j), load(y_shares + j));
@@ -89,20 +91,21 @@ template <class Fold> class QuantisedFilter final : public Filter {
       if (all(everywhere) || found_.count > most) [[likely]]
         return;
       uint64_t open = 0;
-      TOPS_UNROLL for (int v = 0; v < kPanelVectors; ++v) open |= (!ruled_out[v]).bits() << (v * V::kLanes);
+      TOPS_UNROLL for (int v = 0; v < gemm::kPanelVectors; ++v) open |= (!ruled_out[v]).bits()
+                                                                        << (v * V::kLanes);
       for (; open != 0 && column + std::countr_zero(open) < y.count; open &= open - 1) {
         found_.i[found_.count] = x.first + row;
         found_.j[found_.count++] = y.first + column + std::countr_zero(open);
       }
     };
-    tiles_.fold({}, x_rows_, {skipped, x.count}, y_rows_, {0, y.count}, sink);
+    macro_kernel_.fold({}, x_rows_, {skipped, x.count}, y_rows_, {0, y.count}, epilogue);
     return found_.count > most ? nullptr : &found_;
   }
 
  private:
-  // A pair on its own costs about as much as this many in tiles.
+  // A pair on its own costs about as much as this many in the micro-kernel.
   static constexpr int64_t kPairsPerCandidate = 12;
-  static constexpr int64_t kTileColumns = kPanelVectors * kLanes<float>;
+  static constexpr int64_t kTileColumns = gemm::kPanelVectors * kLanes<float>;
 
   static Rows as_bytes(const Quantised& rows, int64_t count) {
     return Rows::contiguous(rows.q, TOPS_UINT8, count, rows.words * int64_t{sizeof(int32_t)});
@@ -125,7 +128,7 @@ template <class Fold> class QuantisedFilter final : public Filter {
     quantiser_.quantise(problem_.y, y, true, Fold::kBiasOfY, y_);
     const float part = is_dot() ? 0.0F : -0.5F;
     for (int64_t j = 0; j < round_up(y.count, kTileColumns); ++j) y_shares_[j] = part * y_.squared[j];
-    tiles_.forget();
+    macro_kernel_.invalidate();
     columns_ = y;
   }
 
@@ -172,7 +175,7 @@ template <class Fold> class QuantisedFilter final : public Filter {
   Quantised y_;
   Rows x_rows_;
   Rows y_rows_;
-  Tiles<Fold> tiles_;
+  gemm::MacroKernel<Fold> macro_kernel_;
   int32_t* bias_;
   float* y_shares_;  // negated, to go on the side of the bound
   double* along_centre_;
@@ -188,14 +191,14 @@ template <class Fold> class QuantisedFilter final : public Filter {
 }  // namespace
 
 Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch) {
-  // Quantising a row costs about as much as scoring it against ten, on either side; narrow rows save too
-  // little.
+  // Quantising a row costs about as much as computing its distance to ten, on either side; narrow rows save
+  // too little.
   constexpr int64_t kMinQueries = 12;
   constexpr int64_t kMinBaseRows = 1024;
   constexpr int64_t kMinWidth = 24;
   const bool works = problem.is_bilinear() && problem.compute == TOPS_FLOAT32 &&
                      problem.result == TOPS_FLOAT32 && problem.width() <= kMaxQuantisedWidth;
-  const bool pays = kHasFastProducts && !has_integer_products(problem) && band_rows >= kMinQueries &&
+  const bool pays = gemm::kHasFastProducts && !has_integer_products(problem) && band_rows >= kMinQueries &&
                     problem.y.count() >= kMinBaseRows && problem.width() >= kMinWidth;
   if (!works || !pays) return nullptr;
 #ifdef TOPS_AVX512
@@ -205,4 +208,4 @@ Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape,
   return scratch.make<QuantisedFilter<Shorts>>(problem, band_rows, shape, scratch);
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

@@ -1,11 +1,11 @@
-// A first pass for searches with many queries: it rules out most pairs from dot products of rows rounded to 8
-// or 16 bits. Each pair has an error bound of its own, so no pair within its limit is ever ruled out.
+// A filter for searches with many queries. It rules out most pairs by a GEMM of the rows quantised to 8 or 16
+// bits. Each pair has an error bound of its own, so no pair within its limit is ever ruled out.
 #pragma once
 
-#include "backends/cpu/gemm/problem.h"
+#include "backends/cpu/distance/problem.h"
 #include "backends/cpu/parallel/workers.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 
 // Row i[n] of x with row j[n] of y. For any one i, j rises.
 struct Candidates {
@@ -19,8 +19,8 @@ class Filter {
   virtual void set_band(Range band) = 0;
 
   // The pairs of a block whose keys may be within `limits`, which has an entry for each row of `x`. Null if
-  // they are so many that scoring the whole block is quicker.
-  virtual const Candidates* sift(Range x, Range y, const float* limits) = 0;
+  // they are so many that computing the whole block is quicker.
+  virtual const Candidates* find_candidates(Range x, Range y, const float* limits) = 0;
 
  protected:
   ~Filter() = default;
@@ -29,4 +29,4 @@ class Filter {
 // Null where a filter cannot work or would not pay.
 Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch);
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

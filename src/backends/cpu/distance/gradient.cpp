@@ -2,12 +2,12 @@
 
 #include "backends/cpu/distance/metric_fold.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 namespace {
 
-// A sum of many rows. A few are added up in `recent`, which then joins the total with its rounding error
-// kept.
-template <class T> struct RowSum {
+// A compensated sum of many rows. A few are added up in `recent`, which is then added to the total, and the
+// rounding error of that addition is kept in `lost`.
+template <class T> struct CompensatedSum {
   Vec<T>* total;
   Vec<T>* lost;
 
@@ -27,40 +27,44 @@ template <class T> struct RowSum {
   }
 };
 
-template <class T> using AddTerms = void (*)(PairList&, const Pairs&, const Slice<T>&, const T*, RowSum<T>&);
+template <class T>
+using AddTerms = void (*)(gemm::UnpackedKernel&, const gemm::Pairs&, const Slice<T>&, const T*,
+                          CompensatedSum<T>&);
 
 // Adds weight times derivative for each of the pairs, which all have the same x.
 template <class Metric, class T>
-void add_terms(PairList& list, const Pairs& pairs, const Slice<T>& slice, const T* weights, RowSum<T>& sum) {
+void add_terms(gemm::UnpackedKernel& unpacked, const gemm::Pairs& pairs, const Slice<T>& slice,
+               const T* weights, CompensatedSum<T>& sum) {
   Reduced<T> reduced = {{0, 0, 0}, slice};
   if constexpr (Metric::kGradientReadsSums) {
-    reduced.sums = to_sums(list.fold(MetricFold<Metric, T>{slice}, pairs));
+    reduced.sums = to_sums(unpacked.fold(MetricFold<Metric, T>{slice}, pairs));
     if constexpr (Metric::kRescales) {
-      if (!all(Metric::in_range(reduced.sums))) rescale<Metric>(list, pairs, reduced);
+      if (!all(Metric::in_range(reduced.sums))) rescale<Metric>(unpacked, pairs, reduced);
     }
   }
-  for (int64_t slab = 0; slab < list.layout().slabs(); ++slab) {
-    const Range vectors = {slab * Layout::kChainWords, list.layout().vectors(slab)};
-    const auto* x = reinterpret_cast<const T*>(list.x_lines(pairs, slab)[0]);
-    const std::byte* const* lines = list.y_lines(pairs, slab);
-    Vec<T> recent[Layout::kChainWords];
+  for (int64_t slab = 0; slab < unpacked.layout().slabs(); ++slab) {
+    const Range vectors = {slab * gemm::RowLayout::kChainWords, unpacked.layout().vectors(slab)};
+    const auto* x = reinterpret_cast<const T*>(unpacked.x_rows(pairs, slab)[0]);
+    const std::byte* const* pointers = unpacked.y_rows(pairs, slab);
+    Vec<T> recent[gemm::RowLayout::kChainWords];
     std::fill_n(recent, vectors.count, Vec<T>(0));
     TOPS_ROLLED for (int64_t n = 0; n < pairs.count; ++n) {
-      const auto* y = reinterpret_cast<const T*>(lines[n]);
-      const Sums<T> sums = {spread(reduced.sums.a, n), spread(reduced.sums.b, n), spread(reduced.sums.c, n)};
+      const auto* y = reinterpret_cast<const T*>(pointers[n]);
+      const Sums<T> sums = {broadcast_lane(reduced.sums.a, n), broadcast_lane(reduced.sums.b, n),
+                            broadcast_lane(reduced.sums.c, n)};
       const Vec<T> weight = weights[n];
       const auto add_row = [&](Slice<T> constants) __attribute__((always_inline)) {
         TOPS_ROLLED for (int64_t k = 0; k < vectors.count; ++k) {
-          const Vec<T> slope =
+          const Vec<T> derivative =
               Metric::gradient(load(x + k * kLanes<T>), load(y + k * kLanes<T>), sums, constants);
-          recent[k] = fma(weight, slope, recent[k]);
+          recent[k] = fma(weight, derivative, recent[k]);
         }
       };
       // With units that are known to be 1, the divisions by them go away.
-      const Slice<T> own = spread(reduced.slice, n);
-      const bool rescaled =
-          Metric::kGradientReadsSums && Metric::kRescales && any(own.units.x != 1 || own.units.y != 1);
-      rescaled ? add_row(own) : add_row({slice.parameter, slice.length, {1, 1}});
+      const Slice<T> of_pair = broadcast_lane(reduced.slice, n);
+      const bool rescaled = Metric::kGradientReadsSums && Metric::kRescales &&
+                            any(of_pair.units.x != 1 || of_pair.units.y != 1);
+      rescaled ? add_row(of_pair) : add_row({slice.parameter, slice.length, {1, 1}});
     }
     sum.add(recent, vectors);
   }
@@ -86,7 +90,7 @@ template <class T> class GradientWorker {
  public:
   GradientWorker(const Problem& problem, int64_t rows, Scratch& scratch)
       : problem_(&problem),
-        list_(Layout::of<T>(kDtypeOf<T>, problem.width()), scratch),
+        unpacked_(gemm::RowLayout::of<T>(kDtypeOf<T>, problem.width()), scratch),
         vectors_(ceil_div(problem.width(), kLanes<T>)),
         sums_(scratch.take<Vec<T>>(2 * rows * vectors_)) {}
 
@@ -102,10 +106,10 @@ template <class T> class GradientWorker {
         const Range which = Range{0, partners.count(row)}.part(first, kLanes<T>);
         if (which.count <= 0) continue;
         std::array<T, kLanes<T>> weights;
-        const Pairs pairs = {Picks::repeated(rows, row), partners.get(row, which, weights.data()),
-                             which.count};
-        RowSum<T> sum = sum_of(row - range.first);
-        add(list_, pairs, slice, weights.data(), sum);
+        const gemm::Pairs pairs = {RowSelection::repeated(rows, row),
+                                   partners.get(row, which, weights.data()), which.count};
+        CompensatedSum<T> sum = sum_of(row - range.first);
+        add(unpacked_, pairs, slice, weights.data(), sum);
         more = true;
       }
     }
@@ -116,10 +120,12 @@ template <class T> class GradientWorker {
   }
 
  private:
-  RowSum<T> sum_of(int64_t n) const { return {sums_ + 2 * n * vectors_, sums_ + (2 * n + 1) * vectors_}; }
+  CompensatedSum<T> sum_of(int64_t n) const {
+    return {sums_ + 2 * n * vectors_, sums_ + (2 * n + 1) * vectors_};
+  }
 
   const Problem* problem_;
-  PairList list_;
+  gemm::UnpackedKernel unpacked_;
   int64_t vectors_;
   Vec<T>* sums_;
 };
@@ -147,4 +153,4 @@ void write_gradient(Call call, const Problem& problem, const Rows& rows, const P
 template void write_gradient(Call, const Problem&, const Rows&, const Partners<float>&, const Rows&);
 template void write_gradient(Call, const Problem&, const Rows&, const Partners<double>&, const Rows&);
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

@@ -2,9 +2,9 @@
 // the other side is the same work with the roles exchanged.
 #pragma once
 
-#include "backends/cpu/gemm/problem.h"
+#include "backends/cpu/distance/problem.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 
 // For each row, the rows of the other side that it is paired with, and the gradient of each pair's value.
 template <class T> class Partners {
@@ -12,7 +12,7 @@ template <class T> class Partners {
   virtual int64_t total() const = 0;
   virtual int64_t count(int64_t row) const = 0;
   // Some of a row's partners. Writes their weights.
-  virtual Picks get(int64_t row, Range which, T* weights) const = 0;
+  virtual RowSelection get(int64_t row, Range which, T* weights) const = 0;
 
  protected:
   ~Partners() = default;
@@ -23,4 +23,4 @@ template <class T>
 void write_gradient(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners,
                     const Rows& gradient);
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

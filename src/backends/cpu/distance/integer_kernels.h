@@ -1,18 +1,14 @@
-// Scorers that work on integers, exactly.
+// Kernels for the metrics that are computed on integers, exactly.
 #pragma once
 
-#include "backends/cpu/gemm/kernel.h"
+#include "backends/cpu/distance/metric_kernels.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 
 // Whether the metric comes from integer dot products of 8-bit rows.
 bool has_integer_products(const Problem& problem);
 
-// Dot products that wrap, for types of which `has_whole_products` is true.
-bool has_whole_products(tops_dtype x, tops_dtype y, tops_dtype result);
-Scorer<int32_t>* whole_product_scorer(const Problem& problem, Scratch& scratch);
+// For any metric but dot. Null if the rows are to be read as floats.
+template <class T> KernelMaker<T> find_integer_kernel(const Problem& problem);
 
-// Null if the rows are to be read as floats.
-template <class T> ScorerMaker<T> integer_scorer(const Problem& problem);
-
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

@@ -8,7 +8,7 @@
 #include "backends/cpu/distance/distance.h"
 #include "backends/cpu/distance/scanner.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 namespace {
 
 // A key and an index as one number, of which the lower is better: the lower key, with NaN last, and then the
@@ -146,8 +146,8 @@ template <class T> void split_base(Workers<Searcher<T>>& searchers, Split bands,
   }
 }
 
-// Heaps tighten a query's limit at once, which lets the first pass rule out most of a long base. But an entry
-// costs more the deeper they are, and each band of queries that they have room for reads the whole base.
+// Heaps tighten a query's limit at once, which lets the filter rule out most of a long base. But an entry
+// costs more the deeper they are, and each band of queries whose heaps fit in memory reads the whole base.
 bool suits_heaps(const Request& request, int64_t heaps_that_fit) {
   constexpr int64_t kAlwaysSmall = 16;
   constexpr int64_t kRowsPerNeighbour = 512;
@@ -164,13 +164,13 @@ template <class T> void search(Call call, const Request& request) {
   const int64_t threads = useful_threads(call, request.problem.terms());
   const int64_t heaps_that_fit = kHeapBytes / int64_t{sizeof(Neighbour)} / threads / request.k;
   if (!suits_heaps(request, heaps_that_fit)) return search_by_selection(call, request);
-  const int64_t most_rows = std::clamp<int64_t>(heaps_that_fit, 1, max_scan_rows(request.problem));
+  const int64_t max_rows = std::clamp<int64_t>(heaps_that_fit, 1, max_scan_rows(request.problem));
 
   // Splitting the queries makes every worker read and pack the whole base, which only full bands repay.
   // Splitting the base makes every worker fill a heap for every query, which only a long base repays.
   const bool long_base = base_rows / 4 >= std::max(queries, request.k);
-  const bool share_base = threads > 1 && queries < threads * most_rows && long_base;
-  const Split bands = Split::into(round_up(ceil_div(queries, most_rows), share_base ? 1 : threads), queries);
+  const bool share_base = threads > 1 && queries < threads * max_rows && long_base;
+  const Split bands = Split::into(round_up(ceil_div(queries, max_rows), share_base ? 1 : threads), queries);
   Workers<Searcher<T>> searchers(call, share_base ? threads : std::min(threads, bands.count()),
                                  [&](Scratch& scratch) { return Searcher<T>(request, bands.size, scratch); });
   share_base ? split_base(searchers, bands, base_rows) : split_queries(searchers, bands, base_rows);
@@ -185,4 +185,4 @@ void knn_forward(Call call) {
   problem.compute == TOPS_FLOAT64 ? search<double>(call, request) : search<float>(call, request);
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

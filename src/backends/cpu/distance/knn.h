@@ -1,9 +1,9 @@
-// What knn's two methods share.
+// What knn's two methods share: heaps (knn.cpp) and radix select (knn_select.cpp).
 #pragma once
 
-#include "backends/cpu/gemm/problem.h"
+#include "backends/cpu/distance/problem.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 
 struct Request {
   // Writes a query's results, of which best(n) gives the key and the index.
@@ -33,4 +33,4 @@ struct Request {
 // For a k at which heaps would be slow.
 void search_by_selection(Call call, const Request& request);
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

@@ -1,21 +1,21 @@
-// knn for a large k. All threads score a band of queries against a segment of the base, and then share out
-// the queries. A query lists what beats its k-th best so far, and a full list is cut back to k by a radix
-// select.
+// knn for a large k. All threads compute the distances of a band of queries to a segment of the base, and
+// then share out the queries. A query lists what beats its k-th best so far, and a full list is cut back to k
+// by a radix select.
 #include <bit>
 #include <cmath>
 #include <limits>
 #include <memory>
 
 #include "backends/cpu/distance/knn.h"
+#include "backends/cpu/distance/metric_kernels.h"
 #include "backends/cpu/gemm/grid.h"
-#include "backends/cpu/gemm/kernel.h"
 #include "backends/cpu/indexing/radix_sort.h"
 #include "backends/cpu/simd/convert.h"
 #include "backends/cpu/simd/elements.h"
-// It needs the primitives.
+// This must follow the vector primitives.
 #include "formula/order.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 namespace {
 
 // Values are listed this many at a time.
@@ -30,7 +30,7 @@ template <class T, class Word> class Shortlist {
   static int64_t full(int64_t k) { return k + k / 2 + 2 * kMinForSelect; }
   static int64_t capacity(int64_t k, int64_t base_rows) { return std::min(full(k) + kRun, base_rows); }
 
-  explicit Shortlist(Candidate* room) : list_(room) {}
+  explicit Shortlist(Candidate* storage) : list_(storage) {}
 
   // `values` are those of a range of the base, and may be read a little past it.
   void offer(const Request& request, const T* values, Range rows, Candidate* spare) {
@@ -91,28 +91,29 @@ template <class T, class Word> class Shortlist {
 // The values of a band against a segment.
 template <class T> class Block {
  public:
-  Block(Call call, const Problem& problem, int64_t most_rows, int64_t most_values)
+  Block(Call call, const Problem& problem, int64_t max_rows, int64_t max_values)
       : problem_(problem),
-        scorers_(call, useful_threads(call, problem.terms()),
-                 [&](Scratch& scratch) { return make_scorer<T>(problem, scratch); }),
-        shape_(scorers_[0]->block_shape()),
+        kernels_(call, useful_threads(call, problem.terms()),
+                 [&](Scratch& scratch) { return make_metric_kernel<T>(problem, scratch); }),
+        shape_(kernels_[0]->block_shape()),
         segments_{problem.y.count(),
-                  std::min(round_up(ceil_div(most_values, most_rows), shape_.columns), problem.y.count())},
-        // Rows are an odd number of lines apart, to spread them over the cache.
+                  std::min(round_up(ceil_div(max_values, max_rows), shape_.columns), problem.y.count())},
+        // Rows are an odd number of cache lines apart, so that they fall in different cache sets.
         stride_((ceil_div(segments_.size, kLine) | 1) * kLine),
-        values_(call.scratch<T>(most_rows * stride_ + kRun)) {}
+        values_(call.scratch<T>(max_rows * stride_ + kRun)) {}
 
   Split segments() const { return segments_; }
 
-  void score(Range band, Range segment) {
-    const Grid grid = Grid::cut(band.count, kMaxBandRows, {segment.count, shape_.columns}, scorers_.size());
-    scorers_.run(grid.count(), [&](Scorer<T>* scorer, int64_t task) {
+  void compute(Range band, Range segment) {
+    const gemm::Grid grid =
+        gemm::Grid::cut(band.count, gemm::kMaxBandRows, {segment.count, shape_.columns}, kernels_.size());
+    kernels_.run(grid.count(), [&](gemm::PairKernel<T>* kernel, int64_t task) {
       const Range x = {band.first + grid.x(task).first, grid.x(task).count};
       const Range y = grid.y(task);
-      scorer->set_band(x);
+      kernel->set_band(x);
       for (int64_t i = x.first; i < x.end(); i += shape_.rows)
-        scorer->score_block(x.part(i, shape_.rows), {segment.first + y.first, y.count},
-                            row(i - band.first) + y.first, stride_);
+        kernel->compute_block(x.part(i, shape_.rows), {segment.first + y.first, y.count},
+                              row(i - band.first) + y.first, stride_);
     });
   }
 
@@ -134,7 +135,7 @@ template <class T> class Block {
   T* row(int64_t n) const { return values_ + n * stride_; }
 
   const Problem& problem_;
-  Workers<Scorer<T>*> scorers_;
+  Workers<gemm::PairKernel<T>*> kernels_;
   BlockShape shape_;
   Split segments_;
   int64_t stride_;
@@ -154,23 +155,23 @@ template <class T, class Word> void search(Call call, const Request& request) {
   // Each band reads the whole base, so long lists get more memory, up to half of the results'.
   const int64_t list_bytes = std::max(kListBytes, queries * request.k / 2 * (8 + dtype_size(problem.result)));
   const int64_t block_values = std::clamp(call->threads, 2, 16) * kBlockBytesPerThread / int64_t{sizeof(T)};
-  const int64_t most_rows =
+  const int64_t max_rows =
       std::clamp<int64_t>(list_bytes / int64_t{sizeof(Candidate)} / capacity, 1,
                           std::max(kRowsWorthPacking, block_values / std::max(problem.y.count(), kRun)));
-  const Split bands = Split::into(ceil_div(queries, most_rows), queries);
+  const Split bands = Split::into(ceil_div(queries, max_rows), queries);
 
   Block<T> block(call, problem, bands.size, block_values);
-  auto* const room = call.scratch<Candidate>(bands.size * capacity);
+  auto* const storage = call.scratch<Candidate>(bands.size * capacity);
   auto* const lists = call.scratch<List>(bands.size);
   Workers<Candidate*> spares(
       call, std::min(useful_threads(call, problem.terms()), bands.size),
       [&](Scratch& scratch) { return scratch.take<Candidate>(capacity); }, list_bytes - kListBytes);
   for (int64_t round = 0; round < bands.count(); ++round) {
     const Range band = bands[round];
-    for (int64_t n = 0; n < band.count; ++n) std::construct_at(lists + n, room + n * capacity);
+    for (int64_t n = 0; n < band.count; ++n) std::construct_at(lists + n, storage + n * capacity);
     for (int64_t step = 0; step < block.segments().count(); ++step) {
       const Range segment = block.segments()[step];
-      block.score(band, segment);
+      block.compute(band, segment);
       const Split tasks = {band.count, ceil_div(kValuesPerTask, segment.count)};
       spares.run(tasks.count(), [&](Candidate* spare, int64_t task) {
         for (int64_t n = tasks[task].first; n < tasks[task].end(); ++n) {
@@ -197,4 +198,4 @@ void search_by_selection(Call call, const Request& request) {
   (has_short_indices ? search<float, uint32_t> : search<float, uint64_t>)(call, request);
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

@@ -1,10 +1,13 @@
-// The formulas of the metrics, as folds.
+// The formulas of the metrics (formula/metrics.h), as GEMM folds.
 #pragma once
 
-#include "backends/cpu/gemm/problem.h"
+#include "backends/cpu/distance/problem.h"
 #include "backends/cpu/gemm/unpacked_kernel.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
+
+using gemm::broadcast_lane;
+using gemm::kLanes;
 
 template <class T> using Sums = formula::Sums<Vec<T>>;
 template <class T> using Slice = formula::Slice<Vec<T>>;
@@ -20,25 +23,19 @@ template <class V, size_t Count> TOPS_INLINE formula::Sums<V> to_sums(std::array
   return sums;
 }
 
-// Lane n in every lane.
-template <class T> TOPS_INLINE Vec<T> spread(const Vec<T>& x, int64_t n) {
-  return read_word<T>(reinterpret_cast<const std::byte*>(&x) + n * int64_t{sizeof(T)});
-}
-
-template <class T> TOPS_INLINE Slice<T> spread(const Slice<T>& slice, int64_t n) {
-  return {slice.parameter, slice.length, {spread(slice.units.x, n), spread(slice.units.y, n)}};
+template <class T> TOPS_INLINE Slice<T> broadcast_lane(const Slice<T>& slice, int64_t n) {
+  return {
+      slice.parameter, slice.length, {broadcast_lane(slice.units.x, n), broadcast_lane(slice.units.y, n)}};
 }
 
 template <class Metric, class T> struct MetricFold {
   using Word = T;
   using State = std::array<Vec<T>, Metric::kSums>;
   static constexpr bool kCostly = std::is_same_v<Metric, formula::Minkowski>;
-  static constexpr bool kConstants =
-      !std::is_same_v<Metric, formula::Dot> && !std::is_same_v<Metric, formula::SqEuclidean>;
+  static constexpr bool kConstants = !std::is_same_v<Metric, formula::SqEuclidean>;
   static constexpr bool kReadsHalves =
       std::is_same_v<T, float> &&
-      (std::is_same_v<Metric, formula::Dot> || std::is_same_v<Metric, formula::SqEuclidean> ||
-       std::is_same_v<Metric, formula::CosineSimilarity>);
+      (std::is_same_v<Metric, formula::SqEuclidean> || std::is_same_v<Metric, formula::CosineSimilarity>);
 
   TOPS_INLINE static State to_state(Sums<T> sums) {
     State state;
@@ -58,7 +55,7 @@ template <class Metric, class T> struct MetricFold {
 template <class Metric, class T> struct RescaledFold : MetricFold<formula::Rescaled<Metric>, T> {
   static constexpr bool kCostly = true;
 
-  TOPS_INLINE RescaledFold for_pair(int64_t n) const { return {{spread(this->slice, n)}}; }
+  TOPS_INLINE RescaledFold for_pair(int64_t n) const { return {{broadcast_lane(this->slice, n)}}; }
 };
 
 // All that a metric's result and gradient need to know of a vector of pairs.
@@ -67,17 +64,19 @@ template <class T> struct Reduced {
   Slice<T> slice;
 };
 
-// Sums anew, in units that suit them, the pairs whose sums are out of range. The other lanes keep their bits.
+// Recomputes the pairs whose sums are out of range, with their elements divided by the largest. The other
+// lanes keep their bits.
 template <class Metric, class T>
-[[gnu::noinline]] void rescale(PairList& list, const Pairs& pairs, Reduced<T>& reduced) {
+[[gnu::noinline]] void rescale(gemm::UnpackedKernel& unpacked, const gemm::Pairs& pairs,
+                               Reduced<T>& reduced) {
   using Largest = formula::Largest<Metric>;
-  const auto found = Largest::units(to_sums(list.fold(MetricFold<Largest, T>{reduced.slice}, pairs)));
+  const auto found = Largest::units(to_sums(unpacked.fold(MetricFold<Largest, T>{reduced.slice}, pairs)));
   const Mask<T> keep = Metric::in_range(reduced.sums) || (found.x == 1 && found.y == 1);
   if (all(keep)) return;
   reduced.slice.units = {select(keep, Vec<T>(1), found.x), select(keep, Vec<T>(1), found.y)};
   const Sums<T> old = reduced.sums;
-  const Sums<T> fresh = to_sums(list.fold(RescaledFold<Metric, T>{{reduced.slice}}, pairs));
+  const Sums<T> fresh = to_sums(unpacked.fold(RescaledFold<Metric, T>{{reduced.slice}}, pairs));
   reduced.sums = {select(keep, old.a, fresh.a), select(keep, old.b, fresh.b), select(keep, old.c, fresh.c)};
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

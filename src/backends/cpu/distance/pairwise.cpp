@@ -5,10 +5,9 @@
 namespace tops::cpu {
 
 void add_pairwise(KernelList& kernels) {
-  using namespace pairs;
+  using namespace distance;
   static constexpr std::array kKernels = {
       kernel<cdist_forward, cdist_backward>("cdist"),
-      kernel<matmul_forward>("matmul"),
       kernel<knn_forward, knn_backward>("knn"),
       kernel<radius_search_forward, radius_search_backward>("radius_search"),
   };

@@ -1,8 +1,8 @@
-#include "backends/cpu/gemm/problem.h"
+#include "backends/cpu/distance/problem.h"
 
 #include "backends/common/metric_call.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 
 namespace {
 
@@ -10,12 +10,7 @@ Problem problem_of(Call call, const tops_operand& x, const tops_operand& y,
                    Rows (*slices)(Call, const tops_operand&)) {
   const tops_dtype result = pair_result_type(call, x, y);
   const MetricCall metric = metric_call(call, x, y, result);
-  return {slices(call, x),
-          slices(call, y),
-          metric.id,
-          metric.parameter,
-          metric.working_type,
-          result,
+  return {{slices(call, x), slices(call, y)},      metric.id, metric.parameter, metric.working_type, result,
           metric.larger_is_better() ? -1.0F : 1.0F};
 }
 
@@ -30,8 +25,9 @@ Problem Problem::of_search(Call call) {
                     [](Call, const tops_operand& rows) { return Rows::along_last_axis(rows); });
 }
 
-Problem Problem::of_dot(const Rows& x, const Rows& y, tops_dtype compute) {
-  return {x, y, MetricId::Dot, 0, compute, compute, -1};
+Rows cdist_slices(Call call, const tops_operand& x) {
+  const tops_attr* axes = call.find_attr("axes");
+  return axes != nullptr ? Rows(x, resolve_axes(axes, shape_of(x))) : Rows::along_last_axis(x);
 }
 
 bool Problem::is_cosine() const {
@@ -43,4 +39,4 @@ bool Problem::is_bilinear() const {
          is_cosine();
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

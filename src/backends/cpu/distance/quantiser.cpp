@@ -4,8 +4,9 @@
 #include <limits>
 
 #include "backends/cpu/distance/metric_fold.h"
+#include "backends/cpu/gemm/dot_folds.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 namespace {
 
 constexpr int64_t kWidth = kLanes<float>;
@@ -16,19 +17,19 @@ constexpr float kLargest = 0x1p40F;
 // Stands for whatever underflow took from a norm, and its square for what it took from an exact value.
 constexpr float kUnderflow = 0x1p-50F;
 
-using Sum = AddingFold<float, 1>;
+using Sum = gemm::AddingFold<float, 1>;
 using Max = MetricFold<formula::Chebyshev, float>;
 using PerRow = std::array<Sum::State, kWidth>;
 
 // One slab, however wide, padded for the last word of integers.
-Layout whole_rows(int64_t width, int64_t padded_width) {
-  Layout layout = Layout::of<float>(TOPS_FLOAT32, width);
+gemm::RowLayout whole_rows(int64_t width, int64_t padded_width) {
+  gemm::RowLayout layout = gemm::RowLayout::of<float>(TOPS_FLOAT32, width);
   layout.slab_elements = width;
-  layout.padding = padded_width * int64_t{sizeof(float)} / kVectorBytes - layout.vectors(0);
+  layout.padding = padded_width * int64_t{sizeof(float)} / gemm::kVectorBytes - layout.vectors(0);
   return layout;
 }
 
-const float* floats(const std::byte* line) { return reinterpret_cast<const float*>(line); }
+const float* floats(const std::byte* row) { return reinterpret_cast<const float*>(row); }
 
 }  // namespace
 
@@ -53,10 +54,10 @@ Quantiser::Quantiser(int64_t width, int per_word, bool normalise, Scratch& scrat
   std::fill_n(centre_, 2 * padded_width_, 0.0F);
 }
 
-Vec<float> Quantiser::inverse_lengths(const std::byte* const* lines) const {
+Vec<float> Quantiser::inverse_lengths(const std::byte* const* pointers) const {
   if (!normalise_) return 1;
-  const V squared = fold_along<float>(MetricFold<formula::Dot, float>{}, lines, lines, kWidth,
-                                      padded_width_ / kWidth, 0)[0];
+  const V squared = gemm::fold_along<float>(gemm::DotFold<float>{}, pointers, pointers, kWidth,
+                                            padded_width_ / kWidth, 0)[0];
   return select(squared >= kSmallest * kSmallest && squared <= kLargest * kLargest, 1 / sqrt(squared),
                 V(kNaN));
 }
@@ -67,11 +68,11 @@ void Quantiser::find_centre(const Rows& rows) {
   for (int64_t first = 0; first < kSamples; first += kWidth) {
     std::array<int64_t, kWidth> picked;
     for (int64_t n = 0; n < kWidth; ++n) picked[n] = (first + n) * (rows.count() / kSamples);
-    const std::byte* const* lines = reader_.read(Picks::listed(rows, picked.data()), kWidth, 0);
-    const V factors = inverse_lengths(lines);
+    const std::byte* const* pointers = reader_.read(RowSelection::listed(rows, picked.data()), kWidth, 0);
+    const V factors = inverse_lengths(pointers);
     for (int64_t n = 0; n < kWidth; ++n) {
       for (int64_t k = 0; k < padded_width_; k += kWidth) {
-        const V element = load(floats(lines[n]) + k) * spread(factors, n);
+        const V element = load(floats(pointers[n]) + k) * broadcast_lane(factors, n);
         store(centre_ + k, load(centre_ + k) + select(abs(element) < kLargest, element / kSamples, V(0)));
       }
     }
@@ -81,21 +82,21 @@ void Quantiser::find_centre(const Rows& rows) {
 void Quantiser::quantise(const Rows& rows, Range range, bool centred, int bias, Quantised& to) {
   for (int64_t first = 0; first < range.count; first += kWidth) {
     const Range group = range.part(range.first + first, kWidth);
-    const std::byte* const* lines = reader_.read(Picks::run(rows, group.first), group.count, 0);
+    const std::byte* const* pointers = reader_.read(RowSelection::run(rows, group.first), group.count, 0);
     const float* centre = centred ? centre_ : origin_;
-    const Picks next = Picks::run(rows, group.end());
-    per_word_ == 4 ? quantise_group<4>(lines, centre, bias, to, first, next)
-                   : quantise_group<2>(lines, centre, bias, to, first, next);
+    const RowSelection next = RowSelection::run(rows, group.end());
+    per_word_ == 4 ? quantise_group<4>(pointers, centre, bias, to, first, next)
+                   : quantise_group<2>(pointers, centre, bias, to, first, next);
   }
 }
 
 template <int PerWord>
-void Quantiser::quantise_group(const std::byte* const* lines, const float* centre, int bias, Quantised& to,
-                               int64_t first, const Picks& next) const {
+void Quantiser::quantise_group(const std::byte* const* pointers, const float* centre, int bias, Quantised& to,
+                               int64_t first, const RowSelection& next) const {
   const int64_t width = padded_width_;
-  const V factors = inverse_lengths(lines);
+  const V factors = inverse_lengths(pointers);
   const auto element = [&](int64_t n, int64_t k) {
-    return fma(load(floats(lines[n]) + k), spread(factors, n), -load(centre + k));
+    return fma(load(floats(pointers[n]) + k), broadcast_lane(factors, n), -load(centre + k));
   };
 
   PerRow largest;
@@ -113,8 +114,8 @@ void Quantiser::quantise_group(const std::byte* const* lines, const float* centr
     largest[n] = {max_magnitude(top[0], top[1])};
     squares[n] = {sum[0] + sum[1]};
   }
-  const V top = merge_lanes<Max>(largest.data())[0];
-  const V squared = merge_lanes<Sum>(squares.data())[0];
+  const V top = gemm::merge_lanes<Max>(largest.data())[0];
+  const V squared = gemm::merge_lanes<Sum>(squares.data())[0];
   const V scale = select(top <= kLargest, max_unordered(top, V(kSmallest)) / levels_, V(kNaN));
   const V inverse = 1 / scale;
 
@@ -129,7 +130,7 @@ void Quantiser::quantise_group(const std::byte* const* lines, const float* centr
     for (int64_t k = 0; k < width; k += PerWord * kWidth, words += kWidth) {
       Vec<uint32_t> word = 0;
       TOPS_UNROLL for (int part = 0; part < PerWord; ++part) {
-        const V exact = element(n, k + part * kWidth) * spread(inverse, n);
+        const V exact = element(n, k + part * kWidth) * broadcast_lane(inverse, n);
         const V rounded = exact + whole;
         const V rest = exact - (rounded - whole);
         lost[part % 2] = fma(rest, rest, lost[part % 2]);
@@ -140,7 +141,7 @@ void Quantiser::quantise_group(const std::byte* const* lines, const float* centr
     squares[n] = {lost[0] + lost[1]};
   }
 
-  const V lost = sqrt(merge_lanes<Sum>(squares.data())[0]) * scale * (1 + kMargin) + kUnderflow;
+  const V lost = sqrt(gemm::merge_lanes<Sum>(squares.data())[0]) * scale * (1 + kMargin) + kUnderflow;
   const V norm = (sqrt(squared) + lost) * (1 + kMargin);
   store(to.scale + first, scale);
   store(to.error + first, lost + 2 * kMargin * norm);
@@ -148,4 +149,4 @@ void Quantiser::quantise_group(const std::byte* const* lines, const float* centr
   store(to.squared + first, squared * (1 - kMargin));
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

@@ -1,9 +1,12 @@
 // Rows rounded to small integers, with bounds on what the rounding lost.
 #pragma once
 
+#include "backends/cpu/distance/problem.h"
 #include "backends/cpu/gemm/unpacked_kernel.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
+
+using gemm::kLanes;
 
 inline constexpr int64_t kMaxQuantisedWidth = 4096;
 
@@ -11,7 +14,7 @@ inline constexpr int64_t kMaxQuantisedWidth = 4096;
 // a row's squares on four lanes, errs by a quarter of it.
 inline constexpr float kMargin = 0x1p-12F;
 
-// With v the row after normalising and centring, and q its integers:
+// Quantised rows. With v a row after normalising and centring, and q its integers:
 struct Quantised {
   Quantised(int64_t rows, int64_t words_in_row, Scratch& scratch);
 
@@ -34,24 +37,24 @@ class Quantiser {
   void find_centre(const Rows& rows);
   const float* centre() const { return centre_; }
 
-  // Adds `bias` to each integer. Elements change places within a row, the same way in every row.
+  // Adds `bias` to each integer. Elements are permuted within a row, the same way in every row.
   void quantise(const Rows& rows, Range range, bool centred, int bias, Quantised& to);
 
  private:
   using V = Vec<float>;
 
-  V inverse_lengths(const std::byte* const* lines) const;
+  V inverse_lengths(const std::byte* const* pointers) const;
   template <int PerWord>
-  void quantise_group(const std::byte* const* lines, const float* centre, int bias, Quantised& to,
-                      int64_t first, const Picks& next) const;
+  void quantise_group(const std::byte* const* pointers, const float* centre, int bias, Quantised& to,
+                      int64_t first, const RowSelection& next) const;
 
   int64_t padded_width_;
   int per_word_;
   bool normalise_;
   float levels_;
-  Reader reader_;
+  gemm::RowReader reader_;
   float* centre_;
   float* origin_;
 };
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

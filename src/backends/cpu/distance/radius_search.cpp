@@ -1,4 +1,4 @@
-// radius_search: each task lists its hits, and the lists are then dealt out by row.
+// radius_search: each task lists its hits, and the lists are then sorted by row into the outputs.
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -9,7 +9,7 @@
 #include "backends/cpu/gemm/grid.h"
 #include "backends/cpu/simd/convert.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 namespace {
 
 template <class T> struct Hit {
@@ -55,7 +55,7 @@ template <class T> class Finder final : Collector<T> {
 
 // A list for each task, and the grid of those tasks.
 template <class T> struct Found {
-  Grid grid;
+  gemm::Grid grid;
   std::vector<Hits<T>> lists;
 };
 
@@ -67,7 +67,7 @@ template <class T> Found<T> find_hits(Call call, const Problem& problem) {
                              [&](Scratch& scratch) { return Finder<T>(problem, limit, self_join, scratch); });
   Split columns = Split::into(kPiecesPerThread * finders.size(), problem.y.count());
   columns.size = round_up(columns.size, finders[0].block_columns());
-  const Grid grid = Grid::cut(problem.x.count(), max_scan_rows(problem), columns, finders.size());
+  const gemm::Grid grid = gemm::Grid::cut(problem.x.count(), max_scan_rows(problem), columns, finders.size());
 
   std::vector<Hits<T>> lists(grid.count());
   std::atomic<bool> out_of_memory = false;
@@ -86,21 +86,22 @@ template <class T> Found<T> find_hits(Call call, const Problem& problem) {
 template <class T>
 void write_band(Range band, std::span<const Hits<T>> lists, int64_t start, const Problem& problem,
                 const std::array<std::byte*, 3>& outputs) {
-  std::array<int64_t, kMaxBandRows> next = {};
+  std::array<int64_t, gemm::kMaxBandRows> next = {};
   for (const Hits<T>& hits : lists) {
     for (const Hit<T>& hit : hits) ++next[hit.i - band.first];
   }
   std::exclusive_scan(next.begin(), next.begin() + band.count, next.begin(), start);
   for (const Hits<T>& hits : lists) {
     for (const Hit<T>& hit : hits) {
-      const int64_t place = next[hit.i - band.first]++;
+      const int64_t position = next[hit.i - band.first]++;
       const T value = hit.key * problem.key_sign;
-      reinterpret_cast<int64_t*>(outputs[0])[place] = hit.i;
-      reinterpret_cast<int64_t*>(outputs[1])[place] = hit.j;
+      reinterpret_cast<int64_t*>(outputs[0])[position] = hit.i;
+      reinterpret_cast<int64_t*>(outputs[1])[position] = hit.j;
       if (problem.result == problem.compute) {
-        reinterpret_cast<T*>(outputs[2])[place] = value;
+        reinterpret_cast<T*>(outputs[2])[position] = value;
       } else {
-        convert(outputs[2] + place * dtype_size(problem.result), problem.result, &value, problem.compute, 1);
+        convert(outputs[2] + position * dtype_size(problem.result), problem.result, &value, problem.compute,
+                1);
       }
     }
   }
@@ -139,4 +140,4 @@ void radius_search_forward(Call call) {
   problem.compute == TOPS_FLOAT64 ? search<double>(call, problem) : search<float>(call, problem);
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

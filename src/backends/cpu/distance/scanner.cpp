@@ -5,11 +5,13 @@
 #include "backends/cpu/gemm/fold.h"
 #include "backends/cpu/simd/convert.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 
 namespace {
 
-// Values are looked at this many at a time.
+using gemm::kLanes;
+
+// Values are compared with the limit this many vectors at a time.
 constexpr int kRunVectors = 4;
 template <class T> constexpr int64_t kRun = kRunVectors* kLanes<T>;
 
@@ -26,15 +28,15 @@ template <class T> TOPS_INLINE uint64_t not_above(const T* values, T sign, T lim
 
 int64_t max_scan_rows(const Problem& problem) {
   constexpr int64_t kElements = 1 << 20;  // the filter keeps a narrow copy of the band
-  return std::clamp<int64_t>(kElements / std::max<int64_t>(problem.width(), 1), kMaxBlockRows / 2,
-                             kMaxBandRows / 2);
+  return std::clamp<int64_t>(kElements / std::max<int64_t>(problem.width(), 1), gemm::kMaxBlockRows / 2,
+                             gemm::kMaxBandRows / 2);
 }
 
 template <class T>
 Scanner<T>::Scanner(const Problem& problem, int64_t band_rows, Scratch& scratch)
     : problem_(&problem),
-      scorer_(make_scorer<T>(problem, scratch)),
-      shape_(scorer_->block_shape()),
+      kernel_(make_metric_kernel<T>(problem, scratch)),
+      shape_(kernel_->block_shape()),
       filter_(make_filter(problem, band_rows, shape_, scratch)),
       limits_(scratch.take<T>(band_rows)) {
   const int64_t block_size = shape_.rows * round_up(shape_.columns, kRun<T>);
@@ -48,17 +50,17 @@ Scanner<T>::Scanner(const Problem& problem, int64_t band_rows, Scratch& scratch)
 template <class T> void Scanner<T>::set_band(Range band, T limit) {
   band_ = band;
   std::fill_n(limits_, band.count, limit);
-  scorer_->set_band(band);
+  kernel_->set_band(band);
   if (filter_) filter_->set_band(band);
-  rest_ = 0;
-  next_rest_ = 0;
+  blocks_to_skip_ = 0;
+  next_skip_ = 0;
 }
 
 template <class T> void Scanner<T>::scan(Range x, Range y, Collector<T>& collector) {
-  constexpr int64_t kLongestRest = 64;
+  constexpr int64_t kMaxSkip = 64;
   for (int64_t j = y.first; j < y.end(); j += block_columns()) {
     const Range columns = y.part(j, block_columns());
-    const bool tried = filter_ != nullptr && rest_ == 0;
+    const bool tried = filter_ != nullptr && blocks_to_skip_ == 0;
     int64_t unfiltered_rows = 0;
     for (int64_t i = x.first; i < x.end(); i += shape_.rows) {
       const Range rows = x.part(i, shape_.rows);
@@ -67,12 +69,12 @@ template <class T> void Scanner<T>::scan(Range x, Range y, Collector<T>& collect
       unfiltered_rows += rows.count;
     }
     if (!tried) {
-      rest_ = std::max<int64_t>(rest_ - 1, 0);
+      blocks_to_skip_ = std::max<int64_t>(blocks_to_skip_ - 1, 0);
     } else if (2 * unfiltered_rows > x.count) {
-      rest_ = next_rest_;
-      next_rest_ = std::min(2 * next_rest_ + 1, kLongestRest);
+      blocks_to_skip_ = next_skip_;
+      next_skip_ = std::min(2 * next_skip_ + 1, kMaxSkip);
     } else {
-      next_rest_ = 0;
+      next_skip_ = 0;
     }
   }
 }
@@ -80,9 +82,9 @@ template <class T> void Scanner<T>::scan(Range x, Range y, Collector<T>& collect
 // False if the filter gave up, and nothing was offered.
 template <class T> bool Scanner<T>::scan_filtered(Range x, Range y, Collector<T>& collector) {
   if constexpr (std::is_same_v<T, float>) {
-    const Candidates* found = filter_->sift(x, y, limits_ + (x.first - band_.first));
+    const Candidates* found = filter_->find_candidates(x, y, limits_ + (x.first - band_.first));
     if (found == nullptr) return false;
-    scorer_->score_pairs(found->i, found->j, found->count, values_);
+    kernel_->compute_pairs(found->i, found->j, found->count, values_);
     for (int64_t n = 0; n < found->count; ++n) {
       const T key = values_[n] * problem_->key_sign;
       if (!(key > limits_[found->i[n] - band_.first])) collector.offer(found->i[n], found->j[n], key);
@@ -95,7 +97,7 @@ template <class T> bool Scanner<T>::scan_filtered(Range x, Range y, Collector<T>
 template <class T> void Scanner<T>::scan_exactly(Range x, Range y, Collector<T>& collector) {
   const int64_t stride = round_up(y.count, kRun<T>);
   const T sign = problem_->key_sign;
-  scorer_->score_block(x, y, values_, stride);
+  kernel_->compute_block(x, y, values_, stride);
   round_to_result(x.count * stride);
   for (int64_t i = x.first; i < x.end(); ++i) {
     const T* values = values_ + (i - x.first) * stride;
@@ -120,4 +122,4 @@ template <class T> void Scanner<T>::round_to_result(int64_t count) {
 template class Scanner<float>;
 template class Scanner<double>;
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

@@ -1,10 +1,10 @@
-// What the two searches share: finding the pairs that are within a limit, which each row of x has of its own.
+// What the two searches share: finding the pairs that are within a limit. Each row of x has its own limit.
 #pragma once
 
 #include "backends/cpu/distance/filter.h"
-#include "backends/cpu/gemm/kernel.h"
+#include "backends/cpu/distance/metric_kernels.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::distance {
 
 // Searches work with keys, of which the smallest is best: cdist's value times Problem::key_sign.
 template <class T> class Collector {
@@ -40,7 +40,7 @@ template <class T> class Scanner {
   void round_to_result(int64_t count);
 
   const Problem* problem_;
-  Scorer<T>* scorer_;
+  gemm::PairKernel<T>* kernel_;
   BlockShape shape_;
   Filter* filter_;
   Range band_;
@@ -48,9 +48,10 @@ template <class T> class Scanner {
   T* values_;
   std::byte* rounded_ = nullptr;  // null if values need no rounding
 
-  // Each time in a row that the filter lets too much through, it rests for twice as many blocks.
-  int64_t rest_ = 0;
-  int64_t next_rest_ = 0;
+  // When the filter lets too much through, it is skipped for some blocks of y: for about twice as many each
+  // time that this happens in succession.
+  int64_t blocks_to_skip_ = 0;
+  int64_t next_skip_ = 0;
 };
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::distance

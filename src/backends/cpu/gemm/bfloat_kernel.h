@@ -1,42 +1,40 @@
-// Dot products of bfloat16 rows at twice the rate of an FMA, with the very bits that float32 tiles give.
+// A macro-kernel for dot products of bfloat16 rows at twice the rate of an FMA, with the same bits as
+// float32's.
 //
 // One instruction does two steps of a chain, provided that each word holds two successive elements of that
 // chain. It differs from two FMAs only in flushing subnormals, and those cannot arise unless an element is
 // tiny.
 #pragma once
 
-#include "backends/cpu/distance/metric_fold.h"
-#include "backends/cpu/gemm/dot_instructions.h"
-#include "backends/cpu/gemm/micro_kernel.h"
+#include "backends/cpu/gemm/dot_folds.h"
+#include "backends/cpu/gemm/macro_kernel.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 
 #ifdef TOPS_AVX512
 
-class BfloatTiles {
+class BfloatMacroKernel {
  public:
-  template <class Fold> static constexpr bool kServes = std::is_same_v<Fold, MetricFold<formula::Dot, float>>;
+  template <class Fold> static constexpr bool kServes = std::is_same_v<Fold, DotFold<float>>;
 
-  // `layout` is that of the float32 tiles.
-  static bool applies(const Problem& problem, const Layout& layout) {
+  // `layout` is that of the float32 macro-kernel.
+  static bool applies(const Problem& problem, const RowLayout& layout) {
     return problem.x.dtype() == TOPS_BFLOAT16 && problem.y.dtype() == TOPS_BFLOAT16 && layout.chains > 1 &&
            cpu_features().avx512_bf16;
   }
 
-  BfloatTiles(const Layout& layout, BlockShape shape, Scratch& scratch)
-      : tiles_(paired(layout), shape, scratch) {}
+  BfloatMacroKernel(const RowLayout& layout, BlockShape shape, Scratch& scratch)
+      : macro_kernel_(paired(layout), shape, scratch) {}
 
-  // As Tiles::fold. False once a tiny element has been met: what the sink was given must then be done again.
-  template <class Sink> bool fold(const Rows& x, Range rows, const Rows& y, Range columns, Sink sink) {
-    if (tiles_.all_arranged()) tiles_.fold({}, x, rows, y, columns, sink);
-    return tiles_.all_arranged();
+  // As MacroKernel::fold. False once a tiny element has been met: the block must then be computed again in
+  // float32.
+  template <class Epilogue>
+  bool fold(const Rows& x, Range rows, const Rows& y, Range columns, Epilogue epilogue) {
+    if (macro_kernel_.all_accepted()) macro_kernel_.fold({}, x, rows, y, columns, epilogue);
+    return macro_kernel_.all_accepted();
   }
 
  private:
-  struct Fold : AddingFold<float, 1> {
-    TOPS_INLINE State step(State s, V x, V y) const { return {add_bfloat_products(s[0], x, y)}; }
-  };
-
   // Word k gets element k in its high half and element k + 16 in its low half.
   struct Pairing {
     static constexpr int of(int i, int lanes) { return i / 2 + (i % 2 == 0 ? lanes / 2 : 0); }
@@ -55,25 +53,25 @@ class BfloatTiles {
     return all(least >= kMinBits - 1);
   }
 
-  static Layout paired(Layout layout) {
+  static RowLayout paired(RowLayout layout) {
     layout.dtype = TOPS_BFLOAT16;
-    layout.arrange = pair_up;
+    layout.permute = pair_up;
     return layout;
   }
 
-  Tiles<Fold> tiles_;
+  MacroKernel<BfloatDotFold> macro_kernel_;
 };
 
 #else
 
-struct BfloatTiles {
+struct BfloatMacroKernel {
   template <class Fold> static constexpr bool kServes = false;
 
-  static bool applies(const Problem&, const Layout&) { return false; }
-  BfloatTiles(const Layout&, BlockShape, Scratch&) {}
-  template <class Sink> bool fold(const Rows&, Range, const Rows&, Range, Sink) { return false; }
+  static bool applies(const Problem&, const RowLayout&) { return false; }
+  BfloatMacroKernel(const RowLayout&, BlockShape, Scratch&) {}
+  template <class Epilogue> bool fold(const Rows&, Range, const Rows&, Range, Epilogue) { return false; }
 };
 
 #endif
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::gemm

@@ -4,7 +4,7 @@
 #include "backends/cpu/simd/simd.h"
 #include "platform/cpu_features.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 
 // Whether `add_short_products` does more than an FMA in the same time.
 #ifdef TOPS_NEON
@@ -63,4 +63,4 @@ TOPS_INLINE Vec<uint64_t> native_popcount(Vec<uint64_t> x) {
 
 #endif
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::gemm

@@ -2,15 +2,16 @@
 
 #include "backends/cpu/gemm/grid.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 namespace {
 
+// One thread's kernel, with a buffer for blocks that need a bias or a conversion on their way out.
 template <class T> class BlockWriter {
   static constexpr tops_dtype kType = std::is_integral_v<T> ? TOPS_INT32 : kNumberType<T>;
 
  public:
-  BlockWriter(const Target& target, BlockScorer<T>* scorer, Scratch& scratch)
-      : out_(&target.out), bias_(target.bias), scorer_(scorer), shape_(scorer_->block_shape()) {
+  BlockWriter(const Output& output, BlockKernel<T>* kernel, Scratch& scratch)
+      : out_(&output.out), bias_(output.bias), kernel_(kernel), shape_(kernel_->block_shape()) {
     if (!out_->is_plain(kType) || bias_ != nullptr) values_ = scratch.take<T>(shape_.rows * shape_.columns);
     if (bias_ != nullptr) bias_row_ = scratch.take<T>(shape_.columns);
   }
@@ -18,14 +19,14 @@ template <class T> class BlockWriter {
   int64_t columns() const { return shape_.columns; }
 
   void write(Range band, Range y, Range columns) {
-    scorer_->set_band(band);
+    kernel_->set_band(band);
     for (int64_t i = band.first; i < band.end(); i += shape_.rows) {
       const Range x = band.part(i, shape_.rows);
       if (values_ == nullptr) {
-        scorer_->score_block(x, y, reinterpret_cast<T*>(out_->row(i)) + columns.first, out_->row_stride());
+        kernel_->compute_block(x, y, reinterpret_cast<T*>(out_->row(i)) + columns.first, out_->row_stride());
         continue;
       }
-      scorer_->score_block(x, y, values_, y.count);
+      kernel_->compute_block(x, y, values_, y.count);
       if (bias_ != nullptr) add_bias(x, columns);
       out_->write(x, columns, kType, values_, y.count);
     }
@@ -35,7 +36,8 @@ template <class T> class BlockWriter {
   void add_bias(Range rows, Range columns) {
     using Wrapping = std::conditional_t<std::is_integral_v<T>, uint32_t, T>;
     for (int64_t row = 0; row < rows.count; ++row) {
-      if (row == 0 || !bias_->repeats()) bias_->read({rows.first + row, 1}, columns, kType, bias_row_, 0);
+      if (row == 0 || !bias_->is_broadcast())
+        bias_->read({rows.first + row, 1}, columns, kType, bias_row_, 0);
       T* values = values_ + row * columns.count;
       for (int64_t n = 0; n < columns.count; ++n)
         values[n] = static_cast<T>(static_cast<Wrapping>(values[n]) + static_cast<Wrapping>(bias_row_[n]));
@@ -44,25 +46,23 @@ template <class T> class BlockWriter {
 
   const Rows* out_;
   const Rows* bias_;
-  BlockScorer<T>* scorer_;
+  BlockKernel<T>* kernel_;
   BlockShape shape_;
-  T* values_ = nullptr;  // null if the scorer can write to the output itself
+  T* values_ = nullptr;  // null if the kernel can write to the output itself
   T* bias_row_ = nullptr;
 };
 
 }  // namespace
 
-template <class T>
-void write_all_pairs(Call call, const Problem& problem, const BlockScorerMaker<T>& make,
-                     const Target& target) {
-  const int64_t rows = problem.x.count() / target.batches;
-  const int64_t columns = problem.y.count() / target.batches;
+template <class T> void run(Call call, const Problem& problem, KernelFactory<T> make, const Output& output) {
+  const int64_t rows = problem.x.count() / output.batches;
+  const int64_t columns = problem.y.count() / output.batches;
   Workers<BlockWriter<T>> writers(
-      call, useful_threads(call, problem.terms() / static_cast<double>(target.batches)),
-      [&](Scratch& scratch) { return BlockWriter<T>(target, make(problem, scratch), scratch); });
+      call, useful_threads(call, problem.terms() / static_cast<double>(output.batches)),
+      [&](Scratch& scratch) { return BlockWriter<T>(output, make(scratch), scratch); });
   const Grid grid = Grid::cut(rows, kMaxBandRows, {columns, writers[0].columns()},
-                              ceil_div(writers.size(), target.batches));
-  writers.run(target.batches * grid.count(), [&](BlockWriter<T>& writer, int64_t task) {
+                              ceil_div(writers.size(), output.batches));
+  writers.run(output.batches * grid.count(), [&](BlockWriter<T>& writer, int64_t task) {
     const int64_t batch = task / grid.count();
     const Range x = grid.x(task % grid.count());
     const Range y = grid.y(task % grid.count());
@@ -70,8 +70,8 @@ void write_all_pairs(Call call, const Problem& problem, const BlockScorerMaker<T
   });
 }
 
-template void write_all_pairs(Call, const Problem&, const BlockScorerMaker<float>&, const Target&);
-template void write_all_pairs(Call, const Problem&, const BlockScorerMaker<double>&, const Target&);
-template void write_all_pairs(Call, const Problem&, const BlockScorerMaker<int32_t>&, const Target&);
+template void run(Call, const Problem&, KernelFactory<float>, const Output&);
+template void run(Call, const Problem&, KernelFactory<double>, const Output&);
+template void run(Call, const Problem&, KernelFactory<int32_t>, const Output&);
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::gemm

@@ -1,19 +1,50 @@
-// A scorer's blocks, written to a matrix of any type and strides.
+// This folder is a generalised GEMM, on which matmul, the distances, conv and attention stand.
+//
+// For every row i of x and row j of y it computes out[i][j] = epilogue(fold(x[i], y[j])). The fold is a
+// reduction over the two rows. With multiply-add as the fold, out = x y^T; distance/ supplies folds for the
+// metrics. docs/internals/gemm.md describes the design.
+//
+//   problem.h, rows.h    the operands, as matrices of any type and strides
+//   fold.h               what a fold is, and the one order of summation
+//   row_reader.h         rows converted and padded for the kernels
+//   packing.h            a block of y, packed into panels
+//   micro_kernel.h       one register tile
+//   macro_kernel.h       the loops around the micro-kernel, for one block
+//   unpacked_kernel.h    a few rows of x, or listed pairs, without packing
+//   kernel.h             the virtual interface through which drivers see a kernel
+//   fold_kernel.h        that interface, built from folds and an epilogue
+//   dot.h, dot_folds.h   the dot product, for floats and integers
+//   bfloat_kernel.h      the dot product of bfloat16 on AVX-512 BF16
+//   dot_instructions.h   dot-product instructions that xsimd lacks
+//   gemv.h               a few rows of x times a transposed y
+//   driver.h, grid.h     blocks shared between threads, and written to the output with a bias
+//   matmul.cpp           the op
+//   small_gemm.h         a single-threaded GEMM on padded buffers, for conv and attention
+//
+// To write out = x y^T for operands of shapes [m, k], [n, k] and [m, n]:
+//
+//   const gemm::Problem problem = {Rows::along_last_axis(x), Rows::along_last_axis(y)};
+//   const auto make = [&](Scratch& scratch) { return gemm::make_dot_kernel<float>(problem, scratch); };
+//   gemm::run<float>(call, problem, make, {Rows::along_last_axis(out)});
 #pragma once
 
 #include "backends/cpu/gemm/kernel.h"
+#include "base/function_ref.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 
-// The rows of x and of y are each cut into `batches` equal runs, and a run of x meets only its run of y.
-struct Target {
-  Rows out;  // a row for each of x, and a column for each in a run of y
+// Where the results go. For a batched GEMM, the rows of x and of y are each `batches` matrices of one size,
+// one after another, and each matrix of x meets only its own of y.
+struct Output {
+  Rows out;  // a row for each of x, and a column for each in one matrix of y
   int64_t batches = 1;
-  const Rows* bias = nullptr;  // of out's shape, and perhaps in its place
+  const Rows* bias = nullptr;  // of out's shape, and may be the same memory
 };
 
-template <class T>
-void write_all_pairs(Call call, const Problem& problem, const BlockScorerMaker<T>& make,
-                     const Target& target);
+template <class T> using KernelFactory = FunctionRef<BlockKernel<T>*(Scratch&)>;
 
-}  // namespace tops::cpu::pairs
+// Makes a kernel for each thread, and writes every block. T is the kernel's type of value: float, double or
+// int32_t. It is converted to the output's type.
+template <class T> void run(Call call, const Problem& problem, KernelFactory<T> make, const Output& output);
+
+}  // namespace tops::cpu::gemm

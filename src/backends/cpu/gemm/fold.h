@@ -1,17 +1,19 @@
-// What the engine computes, and the one order in which it does so.
+// The fold, which is the GEMM's inner operation, and the one order in which it is applied.
 //
-// A fold reduces a pair of rows to a few sums. Rows are read as words, each a lane wide:
+// A fold reduces a pair of rows to a few sums. For a matrix product it is multiply-add (dot_folds.h). Rows
+// are read as words, each as wide as a lane, and a fold defines:
 //
 //   Word    float, double, or an integer that may hold several elements
-//   State   a std::array of vectors, which starts as zeros
+//   State   the accumulators: a std::array of vectors, which starts as zeros
 //   step    takes one word of each row into every lane; words of zeros must change nothing
-//   merge   joins the states of two parts of a row
+//   merge   combines the states of two parts of a row
 //
-// Float sums depend on their order, so two kernels can only give the same bits by sharing one. A row is cut
-// into slabs. Word k of a slab goes to chain k % chains, each chain is summed from first to last, the chains
-// are merged from first to last, and slabs are merged pairwise. With as many chains as a vector has lanes,
-// that is equally natural with a pair in each lane (tiles.h) and with a row along the lanes (pair_list.h),
-// and no sum is long enough to lose accuracy.
+// Float sums depend on their order, so two kernels give the same bits only if they share one. A row is cut
+// into slabs, which are the GEMM's blocks along K. Within a slab there are several interleaved accumulators,
+// called chains: word k goes to chain k % chains. Each chain is summed from first to last, the chains are
+// merged from first to last, and slabs are merged pairwise. With as many chains as a vector has lanes, this
+// order suits both a kernel with a pair in each lane (micro_kernel.h) and one with a row along the lanes
+// (unpacked_kernel.h), and no sum is long enough to lose accuracy.
 #pragma once
 
 #include <array>
@@ -25,7 +27,7 @@
 // For short loops around long bodies, where unrolling only adds code.
 #define TOPS_ROLLED _Pragma("GCC unroll 1")
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 
 inline constexpr int64_t kVectorBytes = sizeof(Vec<float>);
 template <class Word> inline constexpr int64_t kLanes = Vec<Word>::kLanes;
@@ -41,13 +43,18 @@ template <class Element> TOPS_INLINE VectorOf<Element> read_vector(const std::by
   return load(reinterpret_cast<const Element*>(from));
 }
 
+// Lane n in every lane.
+template <class T> TOPS_INLINE Vec<T> broadcast_lane(const Vec<T>& x, int64_t n) {
+  return read_word<T>(reinterpret_cast<const std::byte*>(&x) + n * int64_t{sizeof(T)});
+}
+
 // How rows of `width` elements, read as `dtype`, are cut into slabs and chains.
-struct Layout {
+struct RowLayout {
   // The roundings in a chain are most of a result's error bound.
   static constexpr int64_t kChainWords = 64;
 
-  template <class Word> static Layout of(tops_dtype dtype, int64_t width) {
-    Layout layout = {dtype, width, sizeof(Word), kChainWords * kVectorBytes / element_size(dtype), 1};
+  template <class Word> static RowLayout of(tops_dtype dtype, int64_t width) {
+    RowLayout layout = {dtype, width, sizeof(Word), kChainWords * kVectorBytes / element_size(dtype), 1};
     // Integers sum to the same in any order, and chains of a few words would cost more to merge than to run.
     if (std::is_floating_point_v<Word> && layout.words(0) > kChainWords) layout.chains = kLanes<Word>;
     return layout;
@@ -58,7 +65,7 @@ struct Layout {
   Range elements(int64_t slab) const { return Range{0, width}.part(slab * slab_elements, slab_elements); }
   int64_t bytes(int64_t slab) const { return elements(slab).count * element_size(dtype); }
   int64_t words(int64_t slab) const {
-    const int64_t used = arrange != nullptr ? vectors(slab) * kVectorBytes : bytes(slab);
+    const int64_t used = permute != nullptr ? vectors(slab) * kVectorBytes : bytes(slab);
     return std::max<int64_t>(ceil_div(used, word_bytes), 1);
   }
   int64_t vectors(int64_t slab) const {
@@ -74,27 +81,27 @@ struct Layout {
   int64_t chains;
   // Vectors of zeros after each row, beyond those that fill up its last one.
   int64_t padding = 0;
-  // Moves elements about within each vector of a row. False if the fold cannot take that row.
-  bool (*arrange)(std::byte* row, int64_t vectors) = nullptr;
+  // Optional: permutes the elements within each vector of a row. False if the fold cannot take that row.
+  bool (*permute)(std::byte* row, int64_t vectors) = nullptr;
 };
 
-// Pairwise merging, one slab at a time: `waiting[level * stride]` holds the state of 2^level slabs where the
+// Pairwise merging, one slab at a time: `pending[level * stride]` holds the state of 2^level slabs where the
 // slab's number has that bit. After the last slab, returns the state of the whole row.
 template <class Fold, class State>
-TOPS_INLINE State merge_slab(State state, int64_t slab, bool last, State* waiting, int64_t stride) {
+TOPS_INLINE State merge_slab(State state, int64_t slab, bool last, State* pending, int64_t stride) {
   int level = 0;
   for (; (slab >> level) != 0; ++level) {
     if (((slab >> level) & 1) != 0) {
-      state = Fold::merge(waiting[level * stride], state);
+      state = Fold::merge(pending[level * stride], state);
     } else if (!last) {
       break;
     }
   }
-  if (!last) waiting[level * stride] = state;
+  if (!last) pending[level * stride] = state;
   return state;
 }
 
-// The part of a fold whose sums simply add.
+// A base for folds whose states merge by addition.
 template <class W, int Sums> struct AddingFold {
   using Word = W;
   using V = Vec<Word>;
@@ -109,6 +116,10 @@ template <class W, int Sums> struct AddingFold {
 // A fold sets kCostly if its step is so long that kernels gain nothing by unrolling it.
 template <class Fold> inline constexpr bool kIsCostly = requires { requires Fold::kCostly; };
 
+// A fold sets kReadsHalves if it is so cheap that float16 and bfloat16 must be converted in its loop, and not
+// beforehand, to keep up with memory.
+template <class Fold> inline constexpr bool kConvertsInLoop = requires { requires Fold::kReadsHalves; };
+
 // A fold sets kConstants if its step needs registers for more than its operands and one result.
 template <class Fold> inline constexpr bool kHasConstants = requires { requires Fold::kConstants; };
 
@@ -118,4 +129,4 @@ template <class Fold> TOPS_INLINE typename Fold::State zero_state() {
   return state;
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::gemm

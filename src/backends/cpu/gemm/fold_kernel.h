@@ -1,40 +1,55 @@
-// The scorer that joins the engine's two kernels to a metric.
+// FoldKernel, which builds a whole kernel from folds and an epilogue. It sends blocks to the macro-kernel,
+// and a few rows or listed pairs to the unpacked kernel, and stores the epilogue's values.
 //
-// Its Method says how the metric's sums come about:
+// A Method says what it computes. dot.cpp has the simplest.
 //
-//   Metric     the formula; General is the one whose passes rescale a pair for it
-//   Lane       the float type in which it finishes
-//   PairFold   gives all that is needed of a pair; `sums` turns its state into the metric's
-//   TileFold   the same, or, if there is an OwnFold, only the part that depends on both rows
-//   OwnFold    optional: what depends on one row alone; `assemble` makes a PairFold's state of the three
+//   Lane       the type in which the epilogue works
+//   PairFold   gives all that is needed of a pair; `sums` turns its state into the epilogue's input
+//   TileFold   the same, or, if there is a RowFold, only the part that depends on both rows
+//   RowFold    optional: what depends on one row alone, such as its norm. It runs once for each row, and
+//              `assemble` makes a PairFold's state from the TileFold's and the two rows'.
+//   Epilogue   turns sums into values
+//
+// The kernel holds one Epilogue, constructed from the problem. It defines:
+//
+//   Problem           gemm::Problem, or a class derived from it
+//   constants         gives the Constants of a problem, such as a metric's parameter
+//   make_fold         constructs a fold that has members, if the method has any such
+//   Reduced           the sums of a vector of pairs, and their Constants
+//   finish            gives the values of a Reduced
+//   finish_in_range   the same, faster, for sums that were not recomputed
+//   kChecksRange      whether sums can be unusable, as after an overflow. If so, there are three more:
+//   in_range          says in which lanes the sums are usable
+//   accepts           whether sums that are not in range are right all the same
+//   recompute         replaces the sums that are not in range
 #pragma once
 
-#include <cmath>
 #include <limits>
 #include <optional>
 
-#include "backends/common/metric_call.h"
-#include "backends/cpu/distance/metric_fold.h"
 #include "backends/cpu/gemm/bfloat_kernel.h"
 #include "backends/cpu/gemm/kernel.h"
+#include "backends/cpu/gemm/macro_kernel.h"
+#include "backends/cpu/gemm/unpacked_kernel.h"
 #include "backends/cpu/simd/bytes.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 
-// An OwnFold's sums for each row of a range.
-template <class Fold> class OwnSums {
+// A RowFold's sums for each row of a range.
+template <class Fold> class RowSums {
   using Word = typename Fold::Word;
   using State = typename Fold::State;
 
  public:
-  OwnSums(int64_t rows, Scratch& scratch) : states_(scratch.take<State>(ceil_div(rows, kLanes<Word>))) {}
+  RowSums(int64_t rows, Scratch& scratch) : states_(scratch.take<State>(ceil_div(rows, kLanes<Word>))) {}
 
-  void cover(PairList& list, const Rows& rows, Range range) {
+  void compute(UnpackedKernel& unpacked, const Rows& rows, Range range) {
     if (range == range_) return;
     range_ = range;
     for (int64_t n = 0; n < range.count; n += kLanes<Word>) {
-      const Picks group = Picks::run(rows, range.first + n);
-      states_[n / kLanes<Word>] = list.fold(Fold{}, {group, group, std::min(kLanes<Word>, range.count - n)});
+      const RowSelection group = RowSelection::run(rows, range.first + n);
+      states_[n / kLanes<Word>] =
+          unpacked.fold(Fold{}, {group, group, std::min(kLanes<Word>, range.count - n)});
     }
   }
 
@@ -43,7 +58,7 @@ template <class Fold> class OwnSums {
   TOPS_INLINE State of(uint64_t row) const {
     State state;
     TOPS_UNROLL for (size_t n = 0; n < std::tuple_size_v<State>; ++n) {
-      state[n] = spread(states_[row / kLanes<Word>][n], static_cast<int64_t>(row % kLanes<Word>));
+      state[n] = broadcast_lane(states_[row / kLanes<Word>][n], static_cast<int64_t>(row % kLanes<Word>));
     }
     return state;
   }
@@ -53,200 +68,162 @@ template <class Fold> class OwnSums {
   Range range_;
 };
 
-struct NoOwnSums {
-  NoOwnSums(int64_t /*rows*/, Scratch& /*scratch*/) {}
+struct NoRowSums {
+  NoRowSums(int64_t /*rows*/, Scratch& /*scratch*/) {}
 };
-template <class Method> struct OwnSumsOf { using Type = NoOwnSums; };
+template <class Method> struct RowSumsOf { using Type = NoRowSums; };
 template <class Method>
-requires requires { typename Method::OwnFold; }
-struct OwnSumsOf<Method> {
-  using Type = OwnSums<typename Method::OwnFold>;
+requires requires { typename Method::RowFold; }
+struct RowSumsOf<Method> {
+  using Type = RowSums<typename Method::RowFold>;
 };
 
-// Whether a sum of zero from these rows can be believed. It can if no element is so near zero that a power of
-// it, or of its difference from another, could underflow. Knowing that spares duplicates and rows of zeros a
-// second pass.
-template <class T> class ZeroCheck {
- public:
-  explicit ZeroCheck(const Problem& problem) {
-    fold_.tiny = underflow_bound<T>(problem.metric, problem.parameter);
-  }
-
-  bool trusts(PairList& list, const Rows& rows, Range range) {
-    if (range == range_) return trusted_;
-    range_ = range;
-    trusted_ = true;
-    for (int64_t n = 0; trusted_ && n < range.count; n += kLanes<T>) {
-      const Picks group = Picks::run(rows, range.first + n);
-      trusted_ = all(list.fold(fold_, {group, group, std::min(kLanes<T>, range.count - n)})[0] == 0);
-    }
-    return trusted_;
-  }
-
- private:
-  struct FindTiny : AddingFold<T, 1> {
-    TOPS_INLINE std::array<Vec<T>, 1> step(std::array<Vec<T>, 1> s, Vec<T> x, Vec<T> /*y*/) const {
-      return {select(x != 0 && abs(x) < tiny, Vec<T>(1), s[0])};
-    }
-    T tiny;
-  };
-
-  FindTiny fold_;
-  Range range_;
-  bool trusted_ = false;
-};
-
-template <class T, class Method> class EngineScorer final : public Scorer<T> {
-  using Metric = typename Method::Metric;
+template <class T, class Method> class FoldKernel final : public PairKernel<T> {
+  using Epilogue = typename Method::Epilogue;
+  using Problem = typename Epilogue::Problem;
+  using Reduced = typename Epilogue::Reduced;
   using Lane = typename Method::Lane;
   using PairFold = typename Method::PairFold;
   using TileFold = typename Method::TileFold;
-  using Own = typename OwnSumsOf<Method>::Type;
+  using RowSumsType = typename RowSumsOf<Method>::Type;
   static constexpr int64_t kWidth = kLanes<Lane>;
 
  public:
   // Rows are read as `dtype`.
-  EngineScorer(const Problem& problem, tops_dtype dtype, Scratch& scratch)
+  FoldKernel(const Problem& problem, tops_dtype dtype, Scratch& scratch)
       : problem_(problem),
-        list_(Layout::of<typename PairFold::Word>(dtype, problem.width()), scratch),
-        shape_(fitting_block(list_.layout(), problem.x.count(), problem.y.count())),
-        x_own_(std::min(problem.x.count(), kMaxBandRows), scratch),
-        y_own_(shape_.columns, scratch),
-        x_zeros_(problem),
-        y_zeros_(problem) {
-    if (shape_.rows > kFewRows) tiles_.emplace(list_.layout(), shape_, scratch);
-    if constexpr (BfloatTiles::kServes<TileFold>) {
-      if (tiles_ && BfloatTiles::applies(problem, list_.layout()))
-        bfloat_.emplace(list_.layout(), shape_, scratch);
+        unpacked_(RowLayout::of<typename PairFold::Word>(dtype, problem.width()), scratch),
+        shape_(choose_block_shape(unpacked_.layout(), problem.x.count(), problem.y.count())),
+        x_sums_(std::min(problem.x.count(), kMaxBandRows), scratch),
+        y_sums_(shape_.columns, scratch),
+        epilogue_(problem) {
+    if (shape_.rows > kFewRows) macro_kernel_.emplace(unpacked_.layout(), shape_, scratch);
+    if constexpr (BfloatMacroKernel::kServes<TileFold>) {
+      if (macro_kernel_ && BfloatMacroKernel::applies(problem, unpacked_.layout()))
+        bfloat_.emplace(unpacked_.layout(), shape_, scratch);
     }
   }
 
   BlockShape block_shape() const override { return shape_; }
   void set_band(Range band) override { band_ = band; }
 
-  void score_block(Range x, Range y, T* values, int64_t stride) override {
-    if (x.count > kFewRows) return score_tiles(x, y, values, stride);
+  void compute_block(Range x, Range y, T* values, int64_t stride) override {
+    if (x.count > kFewRows) return compute_packed(x, y, values, stride);
     for (int64_t column = 0; column < y.count; column += kWidth) {
       for (int64_t row = 0; row < x.count; ++row) {
-        score_group(pairs_from(x, y, row, column), values + row * stride + column);
+        compute_unpacked(pairs_from(x, y, row, column), values + row * stride + column);
       }
     }
   }
 
-  void score_pairs(const int64_t* i, const int64_t* j, int64_t count, T* values) override {
+  void compute_pairs(const int64_t* i, const int64_t* j, int64_t count, T* values) override {
     for (int64_t n = 0; n < count; n += kWidth) {
-      score_group(
-          {Picks::listed(problem_.x, i + n), Picks::listed(problem_.y, j + n), std::min(kWidth, count - n)},
-          values + n);
+      compute_unpacked({RowSelection::listed(problem_.x, i + n), RowSelection::listed(problem_.y, j + n),
+                        std::min(kWidth, count - n)},
+                       values + n);
     }
   }
 
  private:
   using TileState = typename TileFold::State;
 
-  // All that turns the states of a block's tiles into values.
+  // All that the epilogue needs for the tiles of one block.
   struct Block {
     Range x;
     Range y;
     T* values;
     int64_t stride;
-    int64_t place_in_band;
-    Own x_own;
-    Own y_own;
-    Slice<Lane> slice;
+    int64_t row_in_band;
+    RowSumsType x_sums;
+    RowSumsType y_sums;
+    typename Epilogue::Constants constants;
   };
 
   template <class Fold> Fold make_fold() const {
-    if constexpr (std::is_floating_point_v<typename Fold::Word>) {
-      return {slice_of<typename Fold::Word>(problem_)};
-    } else {
+    if constexpr (std::is_empty_v<Fold>) {
       return {};
+    } else {
+      return Epilogue::template make_fold<Fold>(problem_);
     }
   }
 
   Pairs pairs_from(Range x, Range y, int64_t row, int64_t column) const {
-    return {Picks::repeated(problem_.x, x.first + row), Picks::run(problem_.y, y.first + column),
-            std::min(kWidth, y.count - column)};
+    return {RowSelection::repeated(problem_.x, x.first + row),
+            RowSelection::run(problem_.y, y.first + column), std::min(kWidth, y.count - column)};
   }
 
-  [[gnu::noinline]] void score_group(const Pairs& pairs, T* values) {
-    Reduced<Lane> reduced = {Method::sums(list_.fold(make_fold<PairFold>(), pairs)),
-                             slice_of<Lane>(problem_)};
-    if constexpr (Metric::kRescales) {
-      if (!all(Metric::in_range(reduced.sums))) rescale<typename Method::General>(list_, pairs, reduced);
+  [[gnu::noinline]] void compute_unpacked(const Pairs& pairs, T* values) {
+    Reduced reduced = {Method::sums(unpacked_.fold(make_fold<PairFold>(), pairs)),
+                       Epilogue::constants(problem_)};
+    if constexpr (Epilogue::kChecksRange) {
+      if (!all(Epilogue::in_range(reduced.sums))) Epilogue::recompute(unpacked_, pairs, reduced);
     }
-    put(values, finish(reduced), pairs.count);
+    store_values(values, Epilogue::finish(reduced), pairs.count);
   }
 
-  void score_tiles(Range x, Range y, T* values, int64_t stride) {
-    if constexpr (!std::is_same_v<Own, NoOwnSums>) {
-      x_own_.cover(list_, problem_.x, band_);
-      y_own_.cover(list_, problem_.y, y);
+  void compute_packed(Range x, Range y, T* values, int64_t stride) {
+    if constexpr (!std::is_same_v<RowSumsType, NoRowSums>) {
+      x_sums_.compute(unpacked_, problem_.x, band_);
+      y_sums_.compute(unpacked_, problem_.y, y);
     }
     const Block block = {
-        x, y, values, stride, x.first - band_.first, x_own_, y_own_, slice_of<Lane>(problem_)};
+        x, y, values, stride, x.first - band_.first, x_sums_, y_sums_, Epilogue::constants(problem_)};
     // The copy lets the compiler see that writing values cannot change it.
-    const auto sink = [this, &block, copy = block](int64_t row, int64_t column, const TileState* states) {
-      if (!put_whole(copy, row, column, states)) [[unlikely]]
-        put_carefully(block, row, column, states);
+    const auto epilogue = [this, &block, copy = block](int64_t row, int64_t column, const TileState* states) {
+      if (!finish_full_row(copy, row, column, states)) [[unlikely]]
+        finish_any_row(block, row, column, states);
     };
 
-    if constexpr (BfloatTiles::kServes<TileFold>) {
-      if (bfloat_ && bfloat_->fold(problem_.x, x, problem_.y, y, sink)) return;
+    if constexpr (BfloatMacroKernel::kServes<TileFold>) {
+      if (bfloat_ && bfloat_->fold(problem_.x, x, problem_.y, y, epilogue)) return;
     }
-    tiles_->fold(make_fold<TileFold>(), problem_.x, x, problem_.y, y, sink);  // NOLINT(*-optional-access)
+    // NOLINTNEXTLINE(*-optional-access)
+    macro_kernel_->fold(make_fold<TileFold>(), problem_.x, x, problem_.y, y, epilogue);
   }
 
-  TOPS_INLINE static Sums<Lane> sums_of(const Block& block, int64_t row, int64_t column, TileState state) {
-    if constexpr (std::is_same_v<Own, NoOwnSums>) {
+  TOPS_INLINE static auto sums_of(const Block& block, int64_t row, int64_t column, TileState state) {
+    if constexpr (std::is_same_v<RowSumsType, NoRowSums>) {
       return Method::sums(state);
     } else {
       return Method::sums(
-          Method::assemble(state, block.x_own.of(block.place_in_band + row), block.y_own.from(column)));
+          Method::assemble(state, block.x_sums.of(block.row_in_band + row), block.y_sums.from(column)));
     }
   }
 
-  // The usual case for a row of a tile: it is full, and its sums are in range. False if not.
-  TOPS_INLINE static bool put_whole(const Block& block, int64_t row, int64_t column,
-                                    const TileState* states) {
+  // The epilogue's fast path, for a row of a tile that is full and whose sums are in range. False if it is
+  // not.
+  TOPS_INLINE static bool finish_full_row(const Block& block, int64_t row, int64_t column,
+                                          const TileState* states) {
     if (column + kPanelVectors * kWidth > block.y.count) return false;
     T* to = block.values + row * block.stride + column;
     prefetch(to, kPanelVectors * kWidth * sizeof(T), kTileRows * block.stride * int64_t{sizeof(T)});
     Mask<Lane> in_range = Vec<Lane>(0) == 0;
     TOPS_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
-      const Sums<Lane> sums = sums_of(block, row, column + v * kWidth, states[v]);
-      if constexpr (Metric::kRescales) in_range = in_range && Metric::in_range(sums);
-      put(to + v * kWidth, Metric::finish(sums, {block.slice.parameter, block.slice.length, {1, 1}}), kWidth);
+      const auto sums = sums_of(block, row, column + v * kWidth, states[v]);
+      if constexpr (Epilogue::kChecksRange) in_range = in_range && Epilogue::in_range(sums);
+      store_values(to + v * kWidth, Epilogue::finish_in_range(sums, block.constants), kWidth);
     }
-    return !Metric::kRescales || all(in_range);
+    return !Epilogue::kChecksRange || all(in_range);
   }
 
-  [[gnu::noinline]] void put_carefully(const Block& block, int64_t row, int64_t column,
-                                       const TileState* states) {
+  [[gnu::noinline]] void finish_any_row(const Block& block, int64_t row, int64_t column,
+                                        const TileState* states) {
     const int64_t end = std::min(block.y.count, column + kPanelVectors * kWidth);
     TOPS_ROLLED for (; column < end; column += kWidth, ++states) {
-      Reduced<Lane> reduced = {sums_of(block, row, column, *states), block.slice};
-      if constexpr (Metric::kRescales) {
-        if (!all(Metric::in_range(reduced.sums)) && !are_true_zeros(reduced.sums, block.y)) {
-          rescale<typename Method::General>(list_, pairs_from(block.x, block.y, row, column), reduced);
+      Reduced reduced = {sums_of(block, row, column, *states), block.constants};
+      if constexpr (Epilogue::kChecksRange) {
+        if (!all(Epilogue::in_range(reduced.sums)) &&
+            !epilogue_.accepts(unpacked_, problem_, reduced.sums, band_, block.y)) {
+          Epilogue::recompute(unpacked_, pairs_from(block.x, block.y, row, column), reduced);
         }
       }
-      put(block.values + row * block.stride + column, finish(reduced), end - column);
+      store_values(block.values + row * block.stride + column, Epilogue::finish(reduced), end - column);
     }
   }
 
-  // Whether the sums are out of range only where they are zero, and rightly so.
-  bool are_true_zeros(Sums<Lane> sums, Range y) {
-    return all(Metric::in_range(formula::ones_for_zeros(sums))) &&
-           x_zeros_.trusts(list_, problem_.x, band_) && y_zeros_.trusts(list_, problem_.y, y);
-  }
-
-  static Vec<Lane> finish(const Reduced<Lane>& reduced) {
-    return Metric::finish(reduced.sums, reduced.slice);
-  }
-
-  // Which NaN comes out, and the sign of a sum that underflowed to zero, differ between the two kernels.
-  TOPS_INLINE static void put(T* to, Vec<Lane> value, int64_t count) {
+  // Which NaN comes out, and the sign of a sum that underflowed to zero, differ between the macro-kernel and
+  // the unpacked kernel, so both are made canonical here.
+  TOPS_INLINE static void store_values(T* to, Vec<Lane> value, int64_t count) {
     if constexpr (std::is_floating_point_v<typename PairFold::Word>) {
       value = select(isnan(value), Vec<Lane>(std::numeric_limits<Lane>::quiet_NaN()), value + 0);
     }
@@ -261,20 +238,20 @@ template <class T, class Method> class EngineScorer final : public Scorer<T> {
   }
 
   const Problem& problem_;
-  PairList list_;
+  UnpackedKernel unpacked_;
   BlockShape shape_;
-  std::optional<Tiles<TileFold>> tiles_;
-  std::optional<BfloatTiles> bfloat_;
+  std::optional<MacroKernel<TileFold>> macro_kernel_;
+  std::optional<BfloatMacroKernel> bfloat_;
   Range band_;
-  Own x_own_;
-  Own y_own_;
-  ZeroCheck<FloatOf<Lane>> x_zeros_;
-  ZeroCheck<FloatOf<Lane>> y_zeros_;
+  RowSumsType x_sums_;
+  RowSumsType y_sums_;
+  Epilogue epilogue_;
 };
 
 template <class T, class Method>
-Scorer<T>* engine_scorer(const Problem& problem, tops_dtype dtype, Scratch& scratch) {
-  return scratch.make<EngineScorer<T, Method>>(problem, dtype, scratch);
+PairKernel<T>* make_fold_kernel(const typename Method::Epilogue::Problem& problem, tops_dtype dtype,
+                                Scratch& scratch) {
+  return scratch.make<FoldKernel<T, Method>>(problem, dtype, scratch);
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::gemm

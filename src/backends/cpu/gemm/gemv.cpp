@@ -1,36 +1,36 @@
-// Memory binds this, so y is read where it lies, in long runs, while the sums of a chain wait in the cache.
-// The order of summation is that of fold.h.
+// GEMV is bound by memory, so y is read in place, in long runs, while the accumulators of a chain stay in the
+// cache. The order of summation is that of fold.h.
 #include "backends/cpu/gemm/gemv.h"
 
 #include "backends/cpu/gemm/fold.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 namespace {
 
-template <class Y> class TurnedScorer final : public BlockScorer<typename VectorOf<Y>::Lane> {
+template <class Y> class GemvKernel final : public BlockKernel<typename VectorOf<Y>::Lane> {
   using V = VectorOf<Y>;
   using T = typename V::Lane;
   using Fold = AddingFold<T, 1>;
   using State = typename Fold::State;
   static constexpr int64_t kColumns = 2048;
   static constexpr int64_t kVectors = kColumns / V::kLanes;
-  static constexpr int kTogether = 4;
+  static constexpr int kUnroll = 4;
 
  public:
-  TurnedScorer(const Problem& problem, Scratch& scratch)
+  GemvKernel(const Problem& problem, Scratch& scratch)
       : problem_(problem),
-        layout_(Layout::of<T>(kDtypeOf<T>, problem.width())),
+        layout_(RowLayout::of<T>(kDtypeOf<T>, problem.width())),
         x_(scratch.take<T>(kFewRows * layout_.slab_elements)),
         chain_(scratch.take<V>(kFewRows * kVectors)),
         total_(scratch.take<V>(kFewRows * kVectors)),
-        waiting_(scratch.take<State>(layout_.levels() * kFewRows * kVectors)) {}
+        pending_(scratch.take<State>(layout_.levels() * kFewRows * kVectors)) {}
 
   BlockShape block_shape() const override {
     return {kFewRows, std::clamp<int64_t>(round_up(problem_.y.count() / 4, kBlock), 4 * kBlock, kColumns)};
   }
 
-  void score_block(Range x, Range y, T* values, int64_t stride) override {
-    const Matrix block = problem_.y.turned(y).value_or(Matrix{});
+  void compute_block(Range x, Range y, T* values, int64_t stride) override {
+    const Matrix block = problem_.y.as_transposed(y).value_or(Matrix{});
     const int64_t vectors = ceil_div(y.count, V::kLanes);
     for (int64_t slab = 0; slab < layout_.slabs(); ++slab) {
       const Range terms = layout_.elements(slab);
@@ -41,7 +41,7 @@ template <class Y> class TurnedScorer final : public BlockScorer<typename Vector
         for (int64_t n = 0; n < x.count * vectors; ++n) total_[n] = total_[n] + chain_[n];
       }
       for (int64_t n = 0; n < x.count * vectors; ++n) {
-        total_[n] = merge_slab<Fold>(State{total_[n]}, slab, slab + 1 == layout_.slabs(), waiting_ + n,
+        total_[n] = merge_slab<Fold>(State{total_[n]}, slab, slab + 1 == layout_.slabs(), pending_ + n,
                                      kFewRows * kVectors)[0];
       }
     }
@@ -54,14 +54,14 @@ template <class Y> class TurnedScorer final : public BlockScorer<typename Vector
     const int64_t vectors = ceil_div(columns, V::kLanes);
     std::fill_n(chain_, rows * vectors, V(0));
     for (int64_t k = terms.first; k < terms.end();) {
-      const bool is_whole = k + (kTogether - 1) * layout_.chains < terms.end();
+      const bool is_whole = k + (kUnroll - 1) * layout_.chains < terms.end();
       for (int64_t row = 0; row < rows; ++row) {
-        (is_whole ? add_terms<kTogether> : add_terms<1>)(chain_ + row * vectors,
-                                                         x_ + row * layout_.slab_elements + k, layout_.chains,
-                                                         reinterpret_cast<const Y*>(y.at(0, k).data),
-                                                         layout_.chains * y.col_stride, columns);
+        (is_whole ? add_terms<kUnroll> : add_terms<1>)(chain_ + row * vectors,
+                                                       x_ + row * layout_.slab_elements + k, layout_.chains,
+                                                       reinterpret_cast<const Y*>(y.at(0, k).data),
+                                                       layout_.chains * y.col_stride, columns);
       }
-      k += (is_whole ? kTogether : 1) * layout_.chains;
+      k += (is_whole ? kUnroll : 1) * layout_.chains;
     }
   }
 
@@ -84,22 +84,22 @@ template <class Y> class TurnedScorer final : public BlockScorer<typename Vector
   }
 
   const Problem& problem_;
-  Layout layout_;
+  RowLayout layout_;
   T* x_;
   V* chain_;
   V* total_;
-  State* waiting_;
+  State* pending_;
 };
 
-template <class Y, class T> BlockScorer<T>* make(const Problem& problem, Scratch& scratch) {
-  return scratch.make<TurnedScorer<Y>>(problem, scratch);
+template <class Y, class T> BlockKernel<T>* make(const Problem& problem, Scratch& scratch) {
+  return scratch.make<GemvKernel<Y>>(problem, scratch);
 }
 
 }  // namespace
 
-template <class T> BlockScorerMaker<T> turned_scorer(const Problem& problem) {
+template <class T> GemvMaker<T> find_gemv(const Problem& problem) {
   const tops_dtype dtype = problem.y.dtype();
-  if (!problem.y.is_turned() || problem.width() == 0) return nullptr;
+  if (!problem.y.is_transposed() || problem.width() == 0) return nullptr;
   if constexpr (std::is_same_v<T, float>) {
     if (dtype == TOPS_FLOAT16) return make<Float16, T>;
     if (dtype == TOPS_BFLOAT16) return make<BFloat16, T>;
@@ -107,7 +107,7 @@ template <class T> BlockScorerMaker<T> turned_scorer(const Problem& problem) {
   return dtype == kDtypeOf<T> ? make<T, T> : nullptr;
 }
 
-template BlockScorerMaker<float> turned_scorer(const Problem&);
-template BlockScorerMaker<double> turned_scorer(const Problem&);
+template GemvMaker<float> find_gemv(const Problem&);
+template GemvMaker<double> find_gemv(const Problem&);
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::gemm

@@ -1,12 +1,13 @@
-// Dot products of a few rows of x with rows of y that lie side by side, as in a vector times a row-major
-// matrix.
+// GEMV: the dot products of a few rows of x with a transposed y, as in a vector times a row-major matrix.
 #pragma once
 
 #include "backends/cpu/gemm/kernel.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 
-// Null unless y is such, and of floats that compute in T.
-template <class T> BlockScorerMaker<T> turned_scorer(const Problem& problem);
+template <class T> using GemvMaker = BlockKernel<T>* (*)(const Problem&, Scratch&);
 
-}  // namespace tops::cpu::pairs
+// Null unless y is transposed, and of floats that compute in T.
+template <class T> GemvMaker<T> find_gemv(const Problem& problem);
+
+}  // namespace tops::cpu::gemm

@@ -1,9 +1,9 @@
-// The parts of the two kernels that do not depend on the fold: reading, turning and packing rows.
-#include "backends/cpu/gemm/micro_kernel.h"
+// The parts of the kernels that do not depend on the fold: reading, transposing and packing rows.
+#include "backends/cpu/gemm/packing.h"
 #include "backends/cpu/gemm/unpacked_kernel.h"
 #include "backends/cpu/simd/bytes.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 namespace {
 
 template <class Word> using Square = std::array<Vec<Word>, kLanes<Word>>;
@@ -28,9 +28,9 @@ template <class Word> TOPS_INLINE void transpose(Square<Word>& square) {
 #endif
 }
 
-// One vector from each of as many rows as there are lanes, turned so that each row has a lane.
+// One vector from each of as many rows as there are lanes, transposed so that each row has a lane.
 template <class Word, class Element = Word>
-TOPS_INLINE Square<Word> read_across(const std::byte* const* rows, int64_t vector) {
+TOPS_INLINE Square<Word> read_transposed(const std::byte* const* rows, int64_t vector) {
   Square<Word> square;
   TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i) {
     square[i] = read_vector<Element>(rows[i] + vector * kLanes<Word> * int64_t{sizeof(Element)});
@@ -39,56 +39,60 @@ TOPS_INLINE Square<Word> read_across(const std::byte* const* rows, int64_t vecto
   return square;
 }
 
-int64_t panel_columns(const Layout& layout) { return kPanelRowBytes / layout.word_bytes; }
+int64_t panel_columns(const RowLayout& layout) { return kPanelRowBytes / layout.word_bytes; }
 
 // The padding of the last vector is packed too, but never read.
-int64_t panel_bytes(const Layout& layout) { return layout.vectors(0) * kVectorBytes * panel_columns(layout); }
+int64_t panel_bytes(const RowLayout& layout) {
+  return layout.vectors(0) * kVectorBytes * panel_columns(layout);
+}
 
 }  // namespace
 
-Reader::Reader(const Layout& layout, Scratch& scratch)
+RowReader::RowReader(const RowLayout& layout, Scratch& scratch)
     : layout_(layout),
       needs_padding_(layout.width == 0 || layout.bytes(layout.slabs() - 1) % kVectorBytes != 0 ||
                      layout.padding != 0),
       stride_((layout.vectors(0) + layout.padding) * kVectorBytes),
       buffer_(scratch.take<std::byte>(kMaxRows * stride_)) {}
 
-const std::byte* const* Reader::read_in_place(const Picks& picks, int64_t count, int64_t slab) {
-  const Rows& rows = *picks.rows;
+const std::byte* const* RowReader::read_in_place(const RowSelection& selection, int64_t count, int64_t slab) {
+  const Rows& rows = *selection.rows;
   if (needs_padding_ || !rows.is_plain(rows.dtype())) return nullptr;
   const std::byte* start = rows.row(0) + slab * layout_.slab_elements * element_size(rows.dtype());
   const int64_t row_bytes = rows.row_bytes();
-  if (picks.list != nullptr) {
-    for (int64_t n = 0; n < kMaxRows; ++n) lines_[n] = start + picks.list[std::min(n, count - 1)] * row_bytes;
+  if (selection.list != nullptr) {
+    for (int64_t n = 0; n < kMaxRows; ++n)
+      pointers_[n] = start + selection.list[std::min(n, count - 1)] * row_bytes;
   } else {
-    const int64_t step = picks.step * row_bytes;
-    start += picks.first * row_bytes;
-    for (int64_t n = 0; n < kMaxRows; ++n) lines_[n] = start + std::min(n, count - 1) * step;
+    const int64_t step = selection.step * row_bytes;
+    start += selection.first * row_bytes;
+    for (int64_t n = 0; n < kMaxRows; ++n) pointers_[n] = start + std::min(n, count - 1) * step;
   }
   count_ = 0;
-  return lines_.data();
+  return pointers_.data();
 }
 
-const std::byte* const* Reader::read(const Picks& picks, int64_t count, int64_t slab) {
-  if (picks.list == nullptr && picks == picks_ && count == count_ && slab == slab_) return lines_.data();
-  const bool as_they_are = picks.rows->dtype() == layout_.dtype && layout_.arrange == nullptr;
-  if (!as_they_are || read_in_place(picks, count, slab) == nullptr) read_copies(picks, count, slab);
-  picks_ = picks;
+const std::byte* const* RowReader::read(const RowSelection& selection, int64_t count, int64_t slab) {
+  if (selection.list == nullptr && selection == selection_ && count == count_ && slab == slab_)
+    return pointers_.data();
+  const bool as_they_are = selection.rows->dtype() == layout_.dtype && layout_.permute == nullptr;
+  if (!as_they_are || read_in_place(selection, count, slab) == nullptr) read_copies(selection, count, slab);
+  selection_ = selection;
   count_ = count;
   slab_ = slab;
-  return lines_.data();
+  return pointers_.data();
 }
 
-void Reader::read_copies(const Picks& picks, int64_t count, int64_t slab) {
-  if (picks.step == 1) copy(*picks.rows, {picks.first, count}, slab, 0);
+void RowReader::read_copies(const RowSelection& selection, int64_t count, int64_t slab) {
+  if (selection.step == 1) copy(*selection.rows, {selection.first, count}, slab, 0);
   for (int64_t n = 0; n < kMaxRows; ++n) {
-    const bool again = n >= count || (n > 0 && picks[n] == picks[n - 1]);
-    if (!again && picks.step != 1) copy(*picks.rows, {picks[n], 1}, slab, n);
-    lines_[n] = again ? lines_[n - 1] : buffer_ + n * stride_;
+    const bool again = n >= count || (n > 0 && selection[n] == selection[n - 1]);
+    if (!again && selection.step != 1) copy(*selection.rows, {selection[n], 1}, slab, n);
+    pointers_[n] = again ? pointers_[n - 1] : buffer_ + n * stride_;
   }
 }
 
-void Reader::prefetch(const Rows& rows, Range range, int64_t slab) const {
+void RowReader::prefetch(const Rows& rows, Range range, int64_t slab) const {
   if (!rows.is_plain(rows.dtype())) return;
   const Range elements = layout_.elements(slab);
   const int64_t size = element_size(rows.dtype());
@@ -97,7 +101,7 @@ void Reader::prefetch(const Rows& rows, Range range, int64_t slab) const {
   }
 }
 
-void Reader::copy(const Rows& rows, Range range, int64_t slab, int64_t slot) {
+void RowReader::copy(const Rows& rows, Range range, int64_t slab, int64_t slot) {
   std::byte* to = buffer_ + slot * stride_;
   const int64_t vectors = layout_.vectors(slab) + layout_.padding;
   for (int64_t vector = layout_.bytes(slab) / kVectorBytes; vector < vectors; ++vector) {
@@ -105,8 +109,8 @@ void Reader::copy(const Rows& rows, Range range, int64_t slab, int64_t slot) {
       std::memset(to + n * stride_ + vector * kVectorBytes, 0, kVectorBytes);
   }
   rows.read(range, layout_.elements(slab), layout_.dtype, to, stride_ / element_size(layout_.dtype));
-  if (layout_.arrange == nullptr) return;
-  for (int64_t n = 0; n < range.count; ++n) all_arranged_ &= layout_.arrange(to + n * stride_, vectors);
+  if (layout_.permute == nullptr) return;
+  for (int64_t n = 0; n < range.count; ++n) all_accepted_ &= layout_.permute(to + n * stride_, vectors);
 }
 
 template <class Word> void transpose_every(void* vectors, int64_t stride) {
@@ -119,29 +123,29 @@ template <class Word> void transpose_every(void* vectors, int64_t stride) {
 template void transpose_every<float>(void*, int64_t);
 template void transpose_every<double>(void*, int64_t);
 
-template <class Word> void turn_rows(const std::byte* const* rows, int64_t vectors, void* words) {
+template <class Word> void transpose_rows(const std::byte* const* rows, int64_t vectors, void* words) {
   auto* to = static_cast<Vec<Word>*>(words);
   for (int64_t vector = 0; vector < vectors; ++vector) {
-    const Square<Word> square = read_across<Word>(rows, vector);
+    const Square<Word> square = read_transposed<Word>(rows, vector);
     TOPS_UNROLL for (const Vec<Word>& word : square)* to++ = word;
   }
 }
-template void turn_rows<float>(const std::byte* const*, int64_t, void*);
-template void turn_rows<double>(const std::byte* const*, int64_t, void*);
+template void transpose_rows<float>(const std::byte* const*, int64_t, void*);
+template void transpose_rows<double>(const std::byte* const*, int64_t, void*);
 
-BlockShape fitting_block(const Layout& layout, int64_t x_rows, int64_t y_rows) {
+BlockShape choose_block_shape(const RowLayout& layout, int64_t x_rows, int64_t y_rows) {
   // At most half of the smallest L2 cache that the tier's processors commonly have.
   constexpr int64_t kPackedBytes = kVectorBytes == 64 ? 512 << 10 : 200 << 10;
   constexpr int64_t kMaxColumns = 512;
   // Searches keep a block's values in L2 too. Wide rows get few columns and so many rows, which is what
-  // repays packing each slab anew for each block.
+  // repays packing each slab again for each block.
   const int64_t pairs = layout.slabs() > 1 && kVectorBytes == 64 ? 48 << 10 : 24 << 10;
   const int64_t panels = std::max<int64_t>(kPackedBytes / panel_bytes(layout), 1);
   const int64_t columns = std::min({panels * panel_columns(layout), kMaxColumns, y_rows});
   return {std::min({round_up(pairs / columns, kTileRows), kMaxBlockRows, x_rows}), columns};
 }
 
-PackedBlock::PackedBlock(const Layout& layout, int64_t columns, Scratch& scratch)
+PackedBlock::PackedBlock(const RowLayout& layout, int64_t columns, Scratch& scratch)
     : layout_(layout),
       reader_(layout, scratch),
       panel_bytes_(panel_bytes(layout)),
@@ -153,28 +157,28 @@ void PackedBlock::pack(const Rows& y, Range range, int64_t slab) {
   slab_ = slab;
   words_ = layout_.words(slab);
   chain_bytes_ = layout_.vectors(slab) * kPanelRowBytes;
-  const int64_t done = pack_turned(y);
-  const bool widens = layout_.dtype == TOPS_FLOAT32 && layout_.arrange == nullptr &&
-                      reader_.read_in_place(Picks::run(y, range.first), 1, slab) != nullptr;
+  const int64_t done = pack_transposed(y);
+  const bool widens = layout_.dtype == TOPS_FLOAT32 && layout_.permute == nullptr &&
+                      reader_.read_in_place(RowSelection::run(y, range.first), 1, slab) != nullptr;
   if (widens && y.dtype() == TOPS_FLOAT16) return pack_words<Float16>(y, done);
   if (widens && y.dtype() == TOPS_BFLOAT16) return pack_words<BFloat16>(y, done);
   layout_.word_bytes == sizeof(float) ? pack_words<float>(y, done) : pack_words<double>(y, done);
 }
 
-int64_t PackedBlock::pack_turned(const Rows& y) {
-  const std::optional<Matrix> from = y.turned(range_);
+int64_t PackedBlock::pack_transposed(const Rows& y) {
+  const std::optional<Matrix> from = y.as_transposed(range_);
   if (!from || layout_.width == 0 || !is_float(y.dtype()) || layout_.dtype != compute_float(y.dtype()))
     return 0;
-  const auto copy = y.dtype() == TOPS_FLOAT64   ? &PackedBlock::copy_turned<double>
-                    : y.dtype() == TOPS_FLOAT32 ? &PackedBlock::copy_turned<float>
-                    : y.dtype() == TOPS_FLOAT16 ? &PackedBlock::copy_turned<Float16>
-                                                : &PackedBlock::copy_turned<BFloat16>;
+  const auto copy = y.dtype() == TOPS_FLOAT64   ? &PackedBlock::copy_transposed<double>
+                    : y.dtype() == TOPS_FLOAT32 ? &PackedBlock::copy_transposed<float>
+                    : y.dtype() == TOPS_FLOAT16 ? &PackedBlock::copy_transposed<Float16>
+                                                : &PackedBlock::copy_transposed<BFloat16>;
   const int64_t panels = range_.count / panel_columns(layout_);
   (this->*copy)(from->at(0, layout_.elements(slab_).first), panels);
   return panels * panel_columns(layout_);
 }
 
-template <class Element> void PackedBlock::copy_turned(Matrix from, int64_t panels) {
+template <class Element> void PackedBlock::copy_transposed(Matrix from, int64_t panels) {
   using Word = typename VectorOf<Element>::Lane;
   constexpr int64_t kColumns = kPanelVectors * kLanes<Word>;
   constexpr int64_t kWordsAhead = 16;
@@ -197,10 +201,11 @@ template <class Element> void PackedBlock::copy_turned(Matrix from, int64_t pane
 
 template <class Element> void PackedBlock::pack_words(const Rows& y, int64_t done) {
   using Word = typename VectorOf<Element>::Lane;
-  constexpr auto kRead = std::is_same_v<Element, Word> ? &Reader::read : &Reader::read_in_place;
+  constexpr auto kRead = std::is_same_v<Element, Word> ? &RowReader::read : &RowReader::read_in_place;
   const int64_t vectors = layout_.vectors(slab_);
   const bool is_plain = y.is_plain(y.dtype());
-  // Of the next rows, what to ask for beside each vector: a run of their memory, or a part of each.
+  // The next rows are prefetched a little with each vector: `share` bytes of their memory if a row is one
+  // slab, and otherwise a cache line of each row.
   const int64_t share = std::min(kLanes<Word> * y.row_bytes() / vectors, kLanes<Word> * kVectorBytes);
   const int64_t start = layout_.elements(slab_).first * element_size(y.dtype());
   const int64_t step = layout_.elements(slab_).count * element_size(y.dtype()) / vectors;
@@ -208,10 +213,10 @@ template <class Element> void PackedBlock::pack_words(const Rows& y, int64_t don
   const int64_t vector_step = layout_.chains == 1 ? kLanes<Word> * kPanelRowBytes : kPanelRowBytes;
   for (int64_t group = done / kLanes<Word>; group * kLanes<Word> < range_.count; ++group) {
     const Range rows = range_.part(range_.first + group * kLanes<Word>, kLanes<Word>);
-    const std::byte* const* lines = (reader_.*kRead)(Picks::run(y, rows.first), rows.count, slab_);
+    const std::byte* const* pointers = (reader_.*kRead)(RowSelection::run(y, rows.first), rows.count, slab_);
     std::byte* to = data_ + group / kPanelVectors * panel_bytes_ + group % kPanelVectors * kVectorBytes;
     for (int64_t vector = 0; vector < vectors; ++vector, to += vector_step) {
-      const Square<Word> square = read_across<Word, Element>(lines, vector);
+      const Square<Word> square = read_transposed<Word, Element>(pointers, vector);
       TOPS_UNROLL for (int i = 0; i < kLanes<Word>; ++i) {
         store(reinterpret_cast<Word*>(to + i * word_step), square[i]);
       }
@@ -226,4 +231,4 @@ template <class Element> void PackedBlock::pack_words(const Rows& y, int64_t don
   }
 }
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::gemm

@@ -1,6 +1,6 @@
 #include "backends/cpu/gemm/rows.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 namespace {
 
 LoopNest nest_of(const Dims& shape, const Dims& strides, AxisSet axes) {
@@ -39,8 +39,8 @@ Rows Rows::contiguous(void* data, tops_dtype dtype, int64_t count, int64_t width
   return {static_cast<std::byte*>(data), dtype, {count, width}, {width, 1}, 0b10};
 }
 
-std::optional<Matrix> Rows::turned(Range rows) const {
-  if (!is_turned() || inner_run(slices_, rows, rows.first) != rows) return std::nullopt;
+std::optional<Matrix> Rows::as_transposed(Range rows) const {
+  if (!is_transposed() || inner_run(slices_, rows, rows.first) != rows) return std::nullopt;
   return corner_.at(slices_.offsets(rows.first)[0], 0);
 }
 
@@ -78,9 +78,4 @@ void Rows::write(Range rows, Range elements, tops_dtype type, const void* from, 
   });
 }
 
-Rows cdist_slices(Call call, const tops_operand& x) {
-  const tops_attr* axes = call.find_attr("axes");
-  return axes != nullptr ? Rows(x, resolve_axes(axes, shape_of(x))) : Rows::along_last_axis(x);
-}
-
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::gemm

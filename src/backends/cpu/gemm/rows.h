@@ -9,7 +9,7 @@
 #include "layout/axes.h"
 #include "layout/loop_nest.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 
 class Rows {
  public:
@@ -24,21 +24,22 @@ class Rows {
   int64_t count() const { return count_; }
   int64_t width() const { return width_; }
 
-  // Whether each row is a run of `type`, and the rows are evenly spaced. Only then do the next three mean
-  // anything.
+  // Whether this is a row-major matrix of `type`, with any row stride. Only then are the next three valid.
   bool is_plain(tops_dtype type) const { return plain_ && type == dtype(); }
   int64_t row_stride() const { return corner_.row_stride; }
   int64_t row_bytes() const { return row_bytes_; }
   std::byte* row(int64_t index) const { return corner_.data + index * row_bytes_; }
 
-  bool repeats() const { return slices_.rank() == 1 && corner_.row_stride == 0; }
+  // Whether all rows are the same one.
+  bool is_broadcast() const { return slices_.rank() == 1 && corner_.row_stride == 0; }
 
   // Whether neighbouring rows are neighbours in memory, as in a transposed matrix.
-  bool is_turned() const {
+  bool is_transposed() const {
     return corner_.row_stride == 1 && corner_.col_stride != 1 && elements_.rank() == 1;
   }
-  // If so, those rows as a matrix, unless they are not one run.
-  std::optional<Matrix> turned(Range rows) const;
+  // Some rows of a transposed operand as a matrix. Empty if it is not transposed, or they are not evenly
+  // spaced.
+  std::optional<Matrix> as_transposed(Range rows) const;
 
   // Copies part of the matrix to or from memory of another type, whose rows are `stride` elements apart.
   void read(Range rows, Range elements, tops_dtype type, void* to, int64_t stride) const;
@@ -59,13 +60,13 @@ class Rows {
 };
 
 // A choice of rows: those in `list`, or else first, first + step, ... where `step` is 0 or 1.
-struct Picks {
-  static Picks run(const Rows& rows, int64_t first) { return {&rows, nullptr, first, 1}; }
-  static Picks repeated(const Rows& rows, int64_t row) { return {&rows, nullptr, row, 0}; }
-  static Picks listed(const Rows& rows, const int64_t* list) { return {&rows, list, 0, 0}; }
+struct RowSelection {
+  static RowSelection run(const Rows& rows, int64_t first) { return {&rows, nullptr, first, 1}; }
+  static RowSelection repeated(const Rows& rows, int64_t row) { return {&rows, nullptr, row, 0}; }
+  static RowSelection listed(const Rows& rows, const int64_t* list) { return {&rows, list, 0, 0}; }
 
   int64_t operator[](int64_t n) const { return list != nullptr ? list[n] : first + n * step; }
-  friend bool operator==(const Picks&, const Picks&) = default;
+  friend bool operator==(const RowSelection&, const RowSelection&) = default;
 
   const Rows* rows = nullptr;
   const int64_t* list = nullptr;
@@ -73,7 +74,4 @@ struct Picks {
   int64_t step = 0;
 };
 
-// The slices that cdist's `axes` attribute picks out of `x`.
-Rows cdist_slices(Call call, const tops_operand& x);
-
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::gemm

@@ -1,12 +1,13 @@
-// Products of small matrices that are in the cache already, and padded so that there is no edge case.
+// A single-threaded GEMM for small matrices that are in the cache already, and padded so that there is no
+// edge case. conv and attention call it from their own loops. It has the register tile of micro_kernel.h, but
+// sums in plain order, so its bits are not matmul's.
 #pragma once
 
 #include "backends/cpu/gemm/micro_kernel.h"
+#include "backends/cpu/parallel/workers.h"
+#include "backends/cpu/simd/gather.h"
 
-namespace tops::cpu {
-
-using pairs::kPanelVectors;
-using pairs::kTileRows;
+namespace tops::cpu::gemm {
 
 template <class T> inline constexpr int64_t kPanelColumns = int64_t{kPanelVectors} * Vec<T>::kLanes;
 
@@ -24,9 +25,10 @@ template <class T> struct Strided {
 
 template <class T> Matrix matrix_of(Strided<T> x) { return row_major(x.data, kDtypeOf<T>, x.row_stride); }
 
-// With room for whole tiles. Rows are an odd number of lines apart, to spread them over the cache.
+// Allocates a matrix that is padded to whole tiles. Rows are an odd number of cache lines apart, so that they
+// fall in different cache sets.
 template <class T>
-Strided<T> padded(pairs::Scratch& scratch, int64_t rows, int64_t columns, bool is_zeroed = true) {
+Strided<T> padded_matrix(Scratch& scratch, int64_t rows, int64_t columns, bool is_zeroed = true) {
   constexpr int64_t kLine = kCacheLine / sizeof(T);
   const int64_t stride = (ceil_div(columns, kLine) | 1) * kLine;
   const int64_t count = round_up(rows, kTileRows) * stride;
@@ -51,15 +53,16 @@ template <class T> struct Panels {
   int64_t panel_stride;
 };
 
-// One whose rows are contiguous, and start anywhere.
-template <class T> struct Runs {
-  Runs from(int64_t row, int64_t column) const { return {data + column, offsets + row}; }
+// A matrix whose rows are contiguous and start at listed offsets, as in an indirect convolution.
+template <class T> struct IndirectRows {
+  IndirectRows from(int64_t row, int64_t column) const { return {data + column, offsets + row}; }
   const T* row(int64_t index) const { return data + offsets[index]; }
 
   const T* data;
   const int64_t* offsets;
 };
 
+// M, N and K.
 struct Extents {
   int64_t rows;
   int64_t columns;
@@ -67,7 +70,8 @@ struct Extents {
 };
 
 template <int Vectors, class T, class Right>
-[[gnu::noinline]] void multiply_tile(Strided<T> to, Strided<T> a, Right b, int64_t terms, bool adds) {
+[[gnu::noinline]] void small_micro_kernel(Strided<T> to, Strided<T> a, Right b, int64_t terms,
+                                          bool accumulate) {
   using V = Vec<T>;
   V sums[kTileRows][Vectors];
   TOPS_UNROLL for (auto& row : sums) { TOPS_UNROLL for (V& sum : row) sum = 0; }
@@ -83,27 +87,29 @@ template <int Vectors, class T, class Right>
   // Adding zero clears the sign of a sum that underflowed, as one more term of zero would.
   TOPS_UNROLL for (int r = 0; r < kTileRows; ++r) {
     TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
-      T* place = to.row(r) + v * V::kLanes;
-      store(place, sums[r][v] + (adds ? load(place) : V(0)));
+      T* element = to.row(r) + v * V::kLanes;
+      store(element, sums[r][v] + (accumulate ? load(element) : V(0)));
     }
   }
 }
 
-// Sets `to` to a b, or adds that. It works on whole tiles of rows and whole vectors of columns. Terms of zero
-// at the end change no bit.
+// Sets `to` to a b, or adds that to it. `b` is Panels, IndirectRows, or anything else with their `from` and
+// `row`. It works on whole tiles of rows and whole vectors of columns. Terms of zero at the end change no
+// bit.
 template <class T, class Right>
-void multiply(Strided<T> to, Strided<T> a, Right b, Extents extents, bool adds = false) {
+void small_gemm(Strided<T> to, Strided<T> a, Right b, Extents extents, bool accumulate = false) {
   constexpr int64_t kChain = 128;
-  for (int64_t first = 0; first == 0 || first < extents.terms; first += kChain, adds = true) {
+  for (int64_t first = 0; first == 0 || first < extents.terms; first += kChain, accumulate = true) {
     const int64_t terms = std::min(kChain, extents.terms - first);
     for (int64_t column = 0; column < extents.columns;) {
       const bool is_whole = extents.columns - column > kPanelColumns<T> - Vec<T>::kLanes;
-      const auto tile = is_whole ? multiply_tile<kPanelVectors, T, Right> : multiply_tile<1, T, Right>;
+      const auto tile =
+          is_whole ? small_micro_kernel<kPanelVectors, T, Right> : small_micro_kernel<1, T, Right>;
       for (int64_t row = 0; row < extents.rows; row += kTileRows)
-        tile(to.at(row, column), a.at(row, first), b.from(first, column), terms, adds);
+        tile(to.at(row, column), a.at(row, first), b.from(first, column), terms, accumulate);
       column += is_whole ? kPanelColumns<T> : Vec<T>::kLanes;
     }
   }
 }
 
-}  // namespace tops::cpu
+}  // namespace tops::cpu::gemm

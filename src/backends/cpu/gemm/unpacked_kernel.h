@@ -1,16 +1,16 @@
-// Any pairs of rows, as many at a time as a vector has lanes. Nothing is packed, so this is the way for a few
-// queries, which are bound by memory, and for pairs that are picked out one by one.
+// The kernel that packs nothing. It folds any pairs of rows, as many at a time as a vector has lanes. It
+// serves an x of a few rows, where memory is the bound, and pairs that are picked out one by one.
 #pragma once
 
 #include "backends/cpu/gemm/row_reader.h"
 #include "backends/cpu/simd/bytes.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu::gemm {
 
 // Pair n is row x[n] with row y[n], and its results are in lane n.
 struct Pairs {
-  Picks x;
-  Picks y;
+  RowSelection x;
+  RowSelection y;
   int64_t count;
 };
 
@@ -19,7 +19,7 @@ struct Pairs {
 template <class Word> void transpose_every(void* vectors, int64_t stride);
 
 // Writes, for each word of the rows, a vector with that word of row n in lane n.
-template <class Word> void turn_rows(const std::byte* const* rows, int64_t vectors, void* words);
+template <class Word> void transpose_rows(const std::byte* const* rows, int64_t vectors, void* words);
 
 // Lane n of the result is the lanes of states[n], merged from first to last. Overwrites the states.
 template <class Fold> TOPS_INLINE typename Fold::State merge_lanes(typename Fold::State* states) {
@@ -30,27 +30,27 @@ template <class Fold> TOPS_INLINE typename Fold::State merge_lanes(typename Fold
   return total;
 }
 
-// A fold whose constants differ from pair to pair has `for_pair`, which spreads one pair's over all lanes.
+// A fold whose constants differ from pair to pair has `for_pair`, which broadcasts one pair's over all lanes.
 template <class Fold> TOPS_INLINE Fold fold_for_pair(const Fold& fold, int64_t n) {
   if constexpr (requires { fold.for_pair(n); }) return fold.for_pair(n);
   return fold;
 }
 
 // A chain in each lane. Several pairs run together to hide the latency of a step. The rows of y hold elements
-// of type Y, and the memory that lies `ahead` bytes on from them is asked for meanwhile.
+// of type Y, and the memory that lies `ahead` bytes on from them is prefetched.
 template <class Y, class Fold>
 [[gnu::noinline, gnu::flatten]] typename Fold::State fold_along(const Fold fold, const std::byte* const* x,
                                                                 const std::byte* const* y, int64_t count,
                                                                 int64_t vectors, int64_t ahead) {
   using Word = typename Fold::Word;
-  constexpr int kTogether = kIsCostly<Fold> ? 1 : std::min<int>(kLanes<Word>, 4);
+  constexpr int kUnroll = kIsCostly<Fold> ? 1 : std::min<int>(kLanes<Word>, 4);
   typename Fold::State done[kLanes<Word>];
   int64_t first = 0;
-  TOPS_ROLLED for (; first < count; first += kTogether) {
-    typename Fold::State states[kTogether];
+  TOPS_ROLLED for (; first < count; first += kUnroll) {
+    typename Fold::State states[kUnroll];
     TOPS_UNROLL for (auto& state : states) state = zero_state<Fold>();
     for (int64_t at = 0; at < vectors * kLanes<Word>; at += kLanes<Word>) {
-      TOPS_UNROLL for (int n = 0; n < kTogether; ++n) {
+      TOPS_UNROLL for (int n = 0; n < kUnroll; ++n) {
         const std::byte* from = y[first + n] + at * int64_t{sizeof(Y)};
         prefetch(from, 1, ahead);
         states[n] = fold_for_pair(fold, first + n)
@@ -58,37 +58,37 @@ template <class Y, class Fold>
                               read_vector<Y>(from));
       }
     }
-    TOPS_UNROLL for (int n = 0; n < kTogether; ++n) done[first + n] = states[n];
+    TOPS_UNROLL for (int n = 0; n < kUnroll; ++n) done[first + n] = states[n];
   }
   TOPS_ROLLED for (; first < kLanes<Word>; ++first) done[first] = done[count - 1];
   return merge_lanes<Fold>(done);
 }
 
-class PairList {
+class UnpackedKernel {
  public:
-  PairList(const Layout& layout, Scratch& scratch)
+  UnpackedKernel(const RowLayout& layout, Scratch& scratch)
       : layout_(layout), x_(layout, scratch), y_(layout, scratch) {}
 
-  const Layout& layout() const { return layout_; }
+  const RowLayout& layout() const { return layout_; }
 
   // Lanes past the last pair repeat it.
   template <class Fold> [[gnu::noinline]] typename Fold::State fold(const Fold& fold, const Pairs& pairs) {
     if constexpr (std::is_floating_point_v<typename Fold::Word>) {
       if (layout_.chains == 1) return fold_across(fold, pairs);
     }
-    typename Fold::State waiting[kMaxLevels];
+    typename Fold::State pending[kMaxLevels];
     for (int64_t slab = 0, slabs = layout_.slabs();; ++slab) {
       const bool last = slab + 1 == slabs;
       const auto part = fold_slab(fold, pairs, slab);
-      const auto state = merge_slab<Fold>(part, slab, last, waiting, 1);
+      const auto state = merge_slab<Fold>(part, slab, last, pending, 1);
       if (last) return state;
     }
   }
 
-  const std::byte* const* x_lines(const Pairs& pairs, int64_t slab) {
+  const std::byte* const* x_rows(const Pairs& pairs, int64_t slab) {
     return x_.read(pairs.x, pairs.count, slab);
   }
-  const std::byte* const* y_lines(const Pairs& pairs, int64_t slab) {
+  const std::byte* const* y_rows(const Pairs& pairs, int64_t slab) {
     return y_.read(pairs.y, pairs.count, slab);
   }
 
@@ -97,11 +97,10 @@ class PairList {
 
   template <class Fold> typename Fold::State fold_slab(const Fold& fold, const Pairs& pairs, int64_t slab) {
     using Word = typename Fold::Word;
-    const std::byte* const* x = x_lines(pairs, slab);
+    const std::byte* const* x = x_rows(pairs, slab);
     const int64_t vectors = layout_.vectors(slab);
     const int64_t ahead = pairs.y.step * kLanes<Word> * pairs.y.rows->row_bytes();
-    // Converting as it goes is what lets a cheap fold keep up with memory.
-    if constexpr (requires { requires Fold::kReadsHalves; }) {
+    if constexpr (kConvertsInLoop<Fold>) {
       const tops_dtype dtype = pairs.y.rows->dtype();
       const bool halves = is_half(dtype);
       if (const std::byte* const* y = halves ? y_.read_in_place(pairs.y, pairs.count, slab) : nullptr) {
@@ -109,24 +108,24 @@ class PairList {
         return along(fold, x, y, pairs.count, vectors, ahead);
       }
     }
-    return fold_along<Word>(fold, x, y_lines(pairs, slab), pairs.count, vectors, ahead);
+    return fold_along<Word>(fold, x, y_rows(pairs, slab), pairs.count, vectors, ahead);
   }
 
-  // For rows that are a single chain: they are turned, and each pair keeps to its lane.
+  // For rows that are a single chain: they are transposed, and each pair keeps to its lane.
   template <class Fold> typename Fold::State fold_across(const Fold& fold, const Pairs& pairs) {
     using Word = typename Fold::Word;
-    Vec<Word> x[Layout::kChainWords];
-    Vec<Word> y[Layout::kChainWords];
-    turn_rows<Word>(x_lines(pairs, 0), layout_.vectors(0), x);
-    turn_rows<Word>(y_lines(pairs, 0), layout_.vectors(0), y);
+    Vec<Word> x[RowLayout::kChainWords];
+    Vec<Word> y[RowLayout::kChainWords];
+    transpose_rows<Word>(x_rows(pairs, 0), layout_.vectors(0), x);
+    transpose_rows<Word>(y_rows(pairs, 0), layout_.vectors(0), y);
     auto state = zero_state<Fold>();
     for (int64_t k = 0, words = layout_.words(0); k < words; ++k) state = fold.step(state, x[k], y[k]);
     return state;
   }
 
-  Layout layout_;
-  Reader x_;
-  Reader y_;
+  RowLayout layout_;
+  RowReader x_;
+  RowReader y_;
 };
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu::gemm

@@ -1,7 +1,11 @@
-// attention, a block of queries at a time. A row's weights are whole before they are used, so its result does
-// not depend on its block, nor on keys that it does not see: decoding from a cache repeats a prefill's bits.
-// Backward finds the weights anew. Each product looks at whichever is small, its result or its right side,
-// and only a NaN or an infinity there makes it ask which keys are hidden.
+// attention, a block of queries at a time, as GEMMs around a softmax.
+//
+// A row's softmax is complete before its weights are used. So its result depends neither on its block nor on
+// keys that it does not see, and decoding from a cache repeats a prefill's bits. Backward recomputes the
+// weights.
+//
+// Each GEMM is checked for NaN and infinity, in its result or its right operand, whichever is small. Only if
+// there is one is it computed without the hidden keys (attention_products.h).
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/nn/attention_head.h"
 
@@ -10,11 +14,11 @@ namespace {
 
 // Each worker copies a head of k and of v, so long ones may pass the usual budget.
 template <class Worker, class Make>
-pairs::Workers<Worker> workers_for(Call call, const Job& job, int64_t tasks, Make make) {
+Workers<Worker> workers_for(Call call, const Job& job, int64_t tasks, Make make) {
   const auto scores = static_cast<double>(element_count({job.batches, job.heads, job.keys})) *
                       static_cast<double>(job.queries + kTileRows);
   const int64_t threads =
-      pairs::useful_threads(call, scores * static_cast<double>(job.width + job.value_width + 16));
+      useful_threads(call, scores * static_cast<double>(job.width + job.value_width + 16));
   const int64_t operands = element_count({job.batches, job.heads, job.keys, job.width + job.value_width});
   return {call, std::min(threads, tasks), make, std::min<int64_t>(operands, int64_t{1} << 40) * 8};
 }
@@ -25,15 +29,15 @@ template <class T> class Forward {
       : job_(&job),
         weights_(job, scratch, false),
         values_(scratch, job.keys, job.value_width, false),
-        out_(padded<T>(scratch, job.height, job.value_width, false)),
+        out_(gemm::padded_matrix<T>(scratch, job.height, job.value_width, false)),
         masked_(scratch, job.keys) {}
 
   void run(int64_t head, Range block, const Heads& out) {
     if (weights_.open(head)) weights_.attach(values_, job_->v);
-    const Strided<T> weights = weights_.find(block);
+    const Strided<T> weights = weights_.compute(block);
     const Panels<T> values = values_.first(weights_.seen());
     const Extents extents = {block.count, job_->value_width, weights_.seen()};
-    multiply(out_, weights, values, extents);
+    gemm::small_gemm(out_, weights, values, extents);
     if (!is_finite(Panels<T>::of(out_), extents.rows, extents.columns)) {
       weights_.mark_hidden();
       masked_.multiply(out_, weights, values, extents, is_unmarked<T>);
@@ -44,7 +48,7 @@ template <class T> class Forward {
  private:
   const Job* job_;
   Weights<T> weights_;
-  Packed<T> values_;
+  PackedHead<T> values_;
   Strided<T> out_;
   MaskedProduct<T> masked_;
 };
@@ -52,13 +56,13 @@ template <class T> class Forward {
 template <class T> void forward_in(Call call) {
   const Job job(call);
   const Heads out(*call.output());
-  const pairs::Split blocks = job.blocks();
+  const Split blocks = job.blocks();
   const int64_t heads = job.batches * job.key_heads;
   auto workers = workers_for<Forward<T>>(call, job, heads * blocks.count(),
                                          [&](Scratch& scratch) { return Forward<T>(job, scratch); });
   // A head is shared out only if there are few, since each worker that has a part must copy it.
   const int64_t parts = std::min(ceil_div(4 * workers.size(), heads), blocks.count());
-  workers.run(heads * parts, [&](Forward<T>& worker, int64_t task, const pairs::StopCheck& should_stop) {
+  workers.run(heads * parts, [&](Forward<T>& worker, int64_t task, const StopCheck& should_stop) {
     for (int64_t block = task % parts; block < blocks.count() && !should_stop(block, blocks.count());
          block += parts)
       worker.run(task / parts, blocks[block], out);
@@ -83,11 +87,11 @@ template <class T> class Backward {
         weights_(job, scratch, true),
         keys_(scratch, job.keys, job.width, false),
         values_(scratch, job.keys, job.value_width, true),
-        g_(padded<T>(scratch, job.height, job.value_width)),
-        slopes_(weights_.scores_room(scratch)),
-        dq_(padded<T>(scratch, job.height, job.width, false)),
-        dk_(padded<T>(scratch, job.keys, job.width, false)),
-        dv_(padded<T>(scratch, job.keys, job.value_width, false)),
+        g_(gemm::padded_matrix<T>(scratch, job.height, job.value_width)),
+        dscores_(weights_.allocate_scores(scratch)),
+        dq_(gemm::padded_matrix<T>(scratch, job.height, job.width, false)),
+        dk_(gemm::padded_matrix<T>(scratch, job.keys, job.width, false)),
+        dv_(gemm::padded_matrix<T>(scratch, job.keys, job.value_width, false)),
         masked_(scratch, std::max(job.keys, job.height)) {}
 
   void start(int64_t head) {
@@ -100,20 +104,20 @@ template <class T> class Backward {
   }
 
   void run(Range block) {
-    const Strided<T> weights = weights_.find(block);
+    const Strided<T> weights = weights_.compute(block);
     const int64_t seen = weights_.seen();
     weights_.read_rows(g_, wanted_->out, job_->value_width);
     if (wanted_->of_values) add_value_gradient(weights, {seen, job_->value_width, block.count});
     if (!wanted_->q && !wanted_->of_keys && !wanted_->mask) return;
 
-    multiply(slopes_, g_, values_.first(seen), {block.count, seen, job_->value_width});
-    for (int64_t row = 0; row < block.count; ++row) through_weights(weights.row(row), row);
+    gemm::small_gemm(dscores_, g_, values_.first(seen), {block.count, seen, job_->value_width});
+    for (int64_t row = 0; row < block.count; ++row) score_gradient(weights.row(row), row);
     if (wanted_->of_keys) add_key_gradient({seen, job_->width, block.count});
     if (!wanted_->q) return;
     const Extents extents = {block.count, job_->width, seen};
-    multiply(dq_, slopes_, keys_.first(seen), extents);
+    gemm::small_gemm(dq_, dscores_, keys_.first(seen), extents);
     if (!is_finite(Panels<T>::of(dq_), extents.rows, extents.columns))
-      masked_.multiply(dq_, slopes_, keys_.first(seen), extents, is_nonzero<T>);
+      masked_.multiply(dq_, dscores_, keys_.first(seen), extents, is_nonzero<T>);
     weights_.scale_rows(dq_);
     weights_.write_rows(*wanted_->q, dq_, job_->width);
   }
@@ -126,14 +130,14 @@ template <class T> class Backward {
   }
 
  private:
-  [[gnu::flatten, gnu::noinline]] static void softmax_backward(const T* weights, T* slopes, int64_t count) {
-    formula::Softmax<V>::backward(Line<T>{count, weights, slopes, nullptr, slopes}, V(0));
+  [[gnu::flatten, gnu::noinline]] static void softmax_backward(const T* weights, T* dscores, int64_t count) {
+    formula::Softmax<V>::backward(ContiguousRow<T>{count, weights, dscores, nullptr, dscores}, V(0));
   }
 
   void add_value_gradient(Strided<T> weights, Extents extents) const {
     const Panels<T> g = Panels<T>::of(g_);
     if (is_finite(g, extents.terms, extents.columns))
-      return multiply(dv_, weights.transposed(), g, extents, true);
+      return gemm::small_gemm(dv_, weights.transposed(), g, extents, true);
     weights_.mark_hidden();
     masked_.multiply(dv_, weights.transposed(), g, extents, is_unmarked<T>, true);
   }
@@ -141,33 +145,33 @@ template <class T> class Backward {
   void add_key_gradient(Extents extents) const {
     const Panels<T> q = Panels<T>::of(weights_.queries());
     if (is_finite(q, extents.terms, extents.columns))
-      return multiply(dk_, slopes_.transposed(), q, extents, true);
-    masked_.multiply(dk_, slopes_.transposed(), q, extents, is_nonzero<T>, true);
+      return gemm::small_gemm(dk_, dscores_.transposed(), q, extents, true);
+    masked_.multiply(dk_, dscores_.transposed(), q, extents, is_nonzero<T>, true);
   }
 
-  void through_weights(const T* weights, int64_t row) {
+  void score_gradient(const T* weights, int64_t row) {
     const int64_t count = weights_.seen(row);
-    T* slopes = slopes_.row(row);
-    if (count > 0) softmax_backward(weights, slopes, count);
+    T* dscores = dscores_.row(row);
+    if (count > 0) softmax_backward(weights, dscores, count);
     if (wanted_->mask && job_->keys > 0) {
-      std::fill(slopes + count, slopes + job_->keys, T{0});
-      transfer(weights_.of_row(*wanted_->mask, row), matrix_of(slopes_.at(row, 0)), 1, job_->keys);
+      std::fill(dscores + count, dscores + job_->keys, T{0});
+      transfer(weights_.of_row(*wanted_->mask, row), matrix_of(dscores_.at(row, 0)), 1, job_->keys);
     }
     for (int64_t i = 0; job_->softcap != 0 && i < count; i += V::kLanes) {
-      const V slope = load(slopes + i);
+      const V dscore = load(dscores + i);
       const V capped = load(weights_.caps().row(row) + i);
-      store(slopes + i, select(slope == 0, slope, formula::Tanh::backward(slope, capped)));
+      store(dscores + i, select(dscore == 0, dscore, formula::Tanh::backward(dscore, capped)));
     }
-    weights_.clear_unseen(slopes_, row);
+    weights_.clear_unseen(dscores_, row);
   }
 
   const Job* job_;
   const Gradients* wanted_;
   Weights<T> weights_;
-  Packed<T> keys_;
-  Packed<T> values_;
+  PackedHead<T> keys_;
+  PackedHead<T> values_;
   Strided<T> g_;
-  Strided<T> slopes_;
+  Strided<T> dscores_;
   Strided<T> dq_;
   Strided<T> dk_;
   Strided<T> dv_;
@@ -176,17 +180,17 @@ template <class T> class Backward {
 
 template <class T> void backward_in(Call call) {
   const Job job(call);
-  const pairs::Split blocks = job.blocks();
+  const Split blocks = job.blocks();
   const Gradients wanted = {Heads(*call.output_grad()), heads_if(call.input_grad(kQ)),
                             heads_if(call.input_grad(kMask)), call.input_grad(kK) != nullptr,
                             call.input_grad(kV) != nullptr};
   // With few heads, each is cut into parts that have sums of their own. The cut decides how those round, so
-  // it goes by neither threads nor batch.
+  // it must depend on neither the threads nor the batch.
   constexpr int64_t kMinTasks = 8;
   constexpr int64_t kMinBlocks = 4;
   const int64_t parts = std::max<int64_t>(
       std::min(kMinTasks / std::max<int64_t>(job.key_heads, 1), blocks.count() / kMinBlocks), 1);
-  auto sums = pairs::list_with_room<std::pair<int, View>>(call, 2);
+  auto sums = reserved_list<std::pair<int, View>>(call, 2);
   for (const int slot : {kK, kV}) {
     if (call.input_grad(slot) == nullptr) continue;
     const View whole = View(*call.input_grad(slot)).insert(0, parts);
@@ -196,7 +200,7 @@ template <class T> void backward_in(Call call) {
   const int64_t tasks = job.batches * job.key_heads * parts;
   auto workers = workers_for<Backward<T>>(
       call, job, tasks, [&](Scratch& scratch) { return Backward<T>(job, wanted, scratch); });
-  workers.run(tasks, [&](Backward<T>& worker, int64_t task, const pairs::StopCheck& should_stop) {
+  workers.run(tasks, [&](Backward<T>& worker, int64_t task, const StopCheck& should_stop) {
     worker.start(task / parts);
     for (int64_t block = task % parts; block < blocks.count() && !should_stop(block, blocks.count());
          block += parts)

@@ -4,15 +4,13 @@
 #include "backends/cpu/nn/attention_products.h"
 #include "layout/broadcast.h"
 #include "ops/nn/geometry/attention.h"
-// This needs the primitives that line.h brings.
+// This needs the vector primitives, which the headers above bring.
 #include "formula/trigonometry.h"
 // And this needs that.
 #include "formula/attention.h"
 
 namespace tops::cpu::attention {
 
-using pairs::Range;
-using pairs::Scratch;
 using enum AttentionLayout::Slot;
 
 // A tensor of four axes, as a matrix for each sample and head.
@@ -40,8 +38,9 @@ inline std::optional<Heads> heads_if(const tops_operand* x) {
   return x != nullptr ? std::optional(Heads(*x)) : std::nullopt;
 }
 
-// A head of k has a row for each query of each head that it serves. They are numbered query by query, so that
-// a block's rows see about as many keys as each other, and a single query fills a tile with its heads.
+// The operands of a call. Each head of k has a row of scores for each query of each head that it serves. The
+// rows are numbered query by query, so that a block's rows see about as many keys as each other, and a single
+// query fills a tile with its heads.
 struct Job : AttentionLayout {
   explicit Job(Call call)
       : AttentionLayout(call), q(*call.input(kQ)), k(*call.input(kK)), v(*call.input(kV)) {
@@ -58,7 +57,7 @@ struct Job : AttentionLayout {
   }
 
   int64_t rows() const { return queries * group(); }
-  pairs::Split blocks() const { return {rows(), height}; }
+  Split blocks() const { return {rows(), height}; }
   int64_t length(int64_t sample) const {
     return lengths != nullptr ? std::clamp<int64_t>(lengths[sample], 0, keys) : keys;
   }
@@ -71,14 +70,15 @@ struct Job : AttentionLayout {
   int64_t height;
 };
 
-// Keys or values as the right side of a product. A head's rows are copied as far as they are asked for.
-template <class T> class Packed {
+// Keys or values, packed as the right operand of a GEMM. A head's rows are packed lazily, as far as they are
+// asked for.
+template <class T> class PackedHead {
  public:
-  Packed(Scratch& scratch, int64_t keys, int64_t width, bool is_transposed)
+  PackedHead(Scratch& scratch, int64_t keys, int64_t width, bool is_transposed)
       : width_(width), is_transposed_(is_transposed) {
-    const Extents room = is_transposed ? Extents{width, keys, 0} : Extents{keys, width, 0};
-    panels_ = {scratch.take<T>(room.rows * round_up(room.columns, kPanelColumns<T>)), kPanelColumns<T>,
-               room.rows * kPanelColumns<T>};
+    const Extents size = is_transposed ? Extents{width, keys, 0} : Extents{keys, width, 0};
+    panels_ = {scratch.take<T>(size.rows * round_up(size.columns, kPanelColumns<T>)), kPanelColumns<T>,
+               size.rows * kPanelColumns<T>};
   }
 
   void open(Matrix head, int64_t length) {
@@ -113,6 +113,7 @@ template <class T> class Packed {
   int64_t done_ = 0;
 };
 
+// The attention weights of one block of queries: the softmax of their scaled, capped and masked scores.
 template <class T> class Weights {
   using V = Vec<T>;
 
@@ -120,15 +121,15 @@ template <class T> class Weights {
   Weights(const Job& job, Scratch& scratch, bool keeps_caps)
       : job_(&job),
         keys_(scratch, job.keys, job.width, true),
-        queries_(padded<T>(scratch, job.height, job.width)),
-        unscaled_(padded<T>(scratch, 1, job.width)),
-        weights_(scores_room(scratch)),
+        queries_(gemm::padded_matrix<T>(scratch, job.height, job.width)),
+        unscaled_(gemm::padded_matrix<T>(scratch, 1, job.width)),
+        weights_(allocate_scores(scratch)),
         mask_(job.mask ? scratch.take<T>(job.keys) : nullptr),
-        caps_(keeps_caps && job.softcap != 0 ? scores_room(scratch) : weights_) {}
+        caps_(keeps_caps && job.softcap != 0 ? allocate_scores(scratch) : weights_) {}
 
-  // Its columns also serve as whole tiles of rows, transposed.
-  Strided<T> scores_room(Scratch& scratch) const {
-    return padded<T>(scratch, job_->height, job_->keys + kTileRows);
+  // The columns are padded too, so that the transpose also has whole tiles of rows.
+  Strided<T> allocate_scores(Scratch& scratch) const {
+    return gemm::padded_matrix<T>(scratch, job_->height, job_->keys + kTileRows);
   }
 
   // Heads of k are numbered through the whole batch. False if it is open already.
@@ -141,17 +142,18 @@ template <class T> class Weights {
     attach(keys_, job_->k);
     return true;
   }
-  void attach(Packed<T>& packed, const Heads& x) const { packed.open(of_keys(x), length_); }
+  void attach(PackedHead<T>& packed, const Heads& x) const { packed.open(of_keys(x), length_); }
   Matrix of_keys(const Heads& x) const { return x.at(sample_, head_); }
   Matrix of_row(const Heads& x, int64_t row) const {
     const int64_t index = block_.first + row;
     return x.at(sample_, head_ * job_->group() + index % job_->group()).at(index / job_->group(), 0);
   }
 
+  // How many keys, from the first, `causal` and `lengths` let a row see.
   int64_t seen(int64_t row) const { return job_->seen((block_.first + row) / job_->group(), length_); }
-  // By any row of the block.
+  // The most for any row of the block.
   int64_t seen() const { return seen(block_.count - 1); }
-  // Those are scaled.
+  // The block's queries, times the scale.
   Strided<T> queries() const { return queries_; }
   // tanh(score / softcap).
   Strided<T> caps() const { return caps_; }
@@ -172,16 +174,16 @@ template <class T> class Weights {
     }
   }
 
-  // Zeroes a row of scores from where it stops seeing to where any does.
+  // Zeroes a row of scores from its own last visible key to the block's.
   void clear_unseen(Strided<T> scores, int64_t row) const {
     std::fill(scores.row(row) + seen(row), scores.row(row) + round_up(seen(), kTileRows), T{0});
   }
 
-  Strided<T> find(Range block) {
+  Strided<T> compute(Range block) {
     block_ = block;
     read_rows(queries_, job_->q, job_->width);
     scale_rows(queries_);
-    multiply(weights_, queries_, keys_.first(seen()), {block.count, seen(), job_->width});
+    gemm::small_gemm(weights_, queries_, keys_.first(seen()), {block.count, seen(), job_->width});
     for (int64_t row = 0; row < block.count; ++row) {
       const int64_t count = seen(row);
       if (job_->softcap != 0) cap(row, count);
@@ -204,7 +206,7 @@ template <class T> class Weights {
  private:
   // False if the weights are NaN, or all 0.
   [[gnu::flatten, gnu::noinline]] static bool softmax(T* scores, int64_t count) {
-    return any(formula::Softmax<V>::normalise(Line<T>{count, scores, scores, scores}) > 0);
+    return any(formula::Softmax<V>::normalise(ContiguousRow<T>{count, scores, scores, scores}) > 0);
   }
 
   void cap(int64_t row, int64_t count) const {
@@ -249,7 +251,7 @@ template <class T> class Weights {
   // For a row whose softmax failed: its scores overflowed, or it sees a NaN, or it sees nothing.
   [[gnu::noinline]] void repair(int64_t row, int64_t count) {
     if (sees_only_finite(row, count)) {
-      rescore(row, count);
+      recompute_scores(row, count);
       softmax(weights_.row(row), count);
     }
     mark_masked(row, count);
@@ -261,7 +263,7 @@ template <class T> class Weights {
     bool sees = false;
     for (int64_t i = 0; i < count; i += V::kLanes) {
       const int64_t lanes = std::min<int64_t>(V::kLanes, count - i);
-      V greatest = Line<T>::inside(lanes, added(i, lanes), V::lowest());
+      V greatest = ContiguousRow<T>::inside(lanes, added(i, lanes), V::lowest());
       const auto is_seen = greatest != V::lowest();
       if (!any(is_seen)) continue;
       sees = true;
@@ -273,7 +275,7 @@ template <class T> class Weights {
     return is_finite(Panels<T>::of(unscaled_), 1, job_->width);
   }
 
-  void rescore(int64_t row, int64_t count) {
+  void recompute_scores(int64_t row, int64_t count) {
     const formula::Scoring<V> scoring = {job_->scale, job_->softcap};
     const Panels<T> keys = keys_.first(count);
     for (int64_t i = 0; i < count; i += V::kLanes) {
@@ -287,7 +289,7 @@ template <class T> class Weights {
   }
 
   const Job* job_;
-  Packed<T> keys_;
+  PackedHead<T> keys_;
   Strided<T> queries_;
   Strided<T> unscaled_;
   Strided<T> weights_;

@@ -1,4 +1,4 @@
-// attention's products, in which a key that is hidden must add nothing although 0 times NaN is NaN.
+// attention's GEMMs, in which a hidden key must add nothing, although 0 times NaN is NaN.
 #pragma once
 
 #include <cmath>
@@ -8,32 +8,38 @@
 
 namespace tops::cpu::attention {
 
+using gemm::Extents;
+using gemm::kPanelColumns;
+using gemm::kTileRows;
+using gemm::Panels;
+using gemm::Strided;
+
 template <class T> bool is_finite(Panels<T> x, int64_t rows, int64_t columns) {
   using V = Vec<T>;
-  bool is_spoilt = false;
+  bool has_non_finite = false;
   for_each_vector<T>(0, columns, [&](int64_t column, int64_t lanes) {
     const Panels<T> strip = x.from(0, column);
     V greatest = 0;
     for (int64_t row = 0; row < rows; ++row) greatest = max_magnitude(greatest, load(strip.row(row)));
-    is_spoilt = is_spoilt || any(!isfinite(Line<T>::inside(lanes, greatest, V(0))));
+    has_non_finite = has_non_finite || any(!isfinite(ContiguousRow<T>::inside(lanes, greatest, V(0))));
   });
-  return !is_spoilt;
+  return !has_non_finite;
 }
 
-// `multiply`, for a right side that is not all finite. Its finite rows are summed in the usual order, so a
+// small_gemm, for a right operand that is not all finite. Its finite rows are summed in the usual order, so a
 // row that no factor selects changes no bit.
 template <class T> class MaskedProduct {
  public:
-  MaskedProduct(pairs::Scratch& scratch, int64_t max_terms)
+  MaskedProduct(Scratch& scratch, int64_t max_terms)
       : is_finite_(scratch.take<bool>(max_terms)), zeros_(scratch.take<T>(kPanelColumns<T>)) {
     std::fill_n(zeros_, kPanelColumns<T>, T{0});
   }
 
   // `counts` says whether an element of `a` selects its row of `b`.
   [[gnu::cold]] void multiply(Strided<T> to, Strided<T> a, Panels<T> b, Extents extents, bool (*counts)(T),
-                              bool adds = false) const {
+                              bool accumulate = false) const {
     for (int64_t k = 0; k < extents.terms; ++k) is_finite_[k] = is_finite(b.from(k, 0), 1, extents.columns);
-    cpu::multiply(to, a, FiniteRows{b, is_finite_, zeros_}, extents, adds);
+    gemm::small_gemm(to, a, FiniteRows{b, is_finite_, zeros_}, extents, accumulate);
     for (int64_t k = 0; k < extents.terms; ++k) {
       for (int64_t row = 0; !is_finite_[k] && row < extents.rows; ++row) {
         const T factor = *a.at(row, k).data;

@@ -1,4 +1,19 @@
-// The Row of formula/normalise.h, on contiguous elements.
+// This folder holds the layers of a network other than matmul and conv, and the optimisers.
+// docs/internals/network.md describes the methods.
+//
+//   contiguous_row.h            passes over one contiguous row, for softmax, the norms and attention
+//   normalise.cpp               softmax and the norms
+//   attention.cpp               attention, forward and backward
+//   attention_head.h            its packed keys and values, and the weights of a block of queries
+//   attention_products.h        its GEMMs, where an operand is not finite
+//   optimise.cpp                the optimisers
+//   rope.cpp, rotate_half.cpp   rotary embeddings, on the driver in row_driver.h
+//
+// ContiguousRow is the Row that the formulas of formula/normalise.h work on; that file says what each member
+// does. For the softmax of `width` floats, in place:
+//
+//   const ContiguousRow<float> row = {.width = width, .x = data, .out = data, .kept = data};
+//   formula::Softmax<Vec<float>>::normalise(row);
 #pragma once
 
 #include "backends/cpu/gemm/fold.h"
@@ -27,20 +42,20 @@ template <class T> TOPS_INLINE void store_part(T* to, Vec<T> x, int64_t count) {
   count == Vec<T>::kLanes ? store(to, x) : store_first(to, x, count);
 }
 
-template <class T> struct Line {
+template <class T> struct ContiguousRow {
   using V = Vec<T>;
 
   int64_t width;
   const T* x;
   T* out;   // may be x or g
-  T* kept;  // room for `with`; may be x
+  T* kept;  // a buffer for the result of `with`; may be x
   const T* g = x;
   const T* weight = x;
   const T* bias = x;
   T* weight_sums = nullptr;
   T* bias_sums = nullptr;
-  // For work that does not fit the cache: the rows to ask for meanwhile, and whether to pass the cache by.
-  // In the cache, asking would only hold up the loads, so there they are null.
+  // For work that does not fit the cache: the rows to prefetch, and whether to use non-temporal stores. In
+  // the cache, prefetching would only hold up the loads, so there they are null.
   const T* next_x = nullptr;
   const T* next_g = nullptr;
   const T* next_out = nullptr;
@@ -50,11 +65,11 @@ template <class T> struct Line {
   bool writes() const { return out != nullptr; }
 
   template <class Pass> formula::Sums<V> sum(Pass pass) const {
-    using Fold = pairs::AddingFold<T, 2>;
+    using Fold = gemm::AddingFold<T, 2>;
     constexpr int64_t kLeaf = 16 * kChains * V::kLanes;
-    typename Fold::State waiting[64];
+    typename Fold::State pending[64];
     for (int64_t leaf = 0;; ++leaf) {
-      const pairs::Range range = pairs::Range{0, width}.part(leaf * kLeaf, kLeaf);
+      const Range range = Range{0, width}.part(leaf * kLeaf, kLeaf);
       const auto step = [&](formula::Sums<V> s, int64_t i, int64_t count) {
         const formula::Sums<V> t = pass.step(s, terms(i, count));
         return formula::Sums<V>{inside(count, t.a, s.a), Pass::kSums > 1 ? inside(count, t.b, s.b) : s.b,
@@ -62,7 +77,7 @@ template <class T> struct Line {
       };
       const formula::Sums<V> s = fold(range, formula::Metric::start<V>(), step, formula::Metric::merge<V>);
       const auto total =
-          pairs::merge_slab<Fold>(typename Fold::State{s.a, s.b}, leaf, range.end() == width, waiting, 1);
+          gemm::merge_slab<Fold>(typename Fold::State{s.a, s.b}, leaf, range.end() == width, pending, 1);
       if (range.end() == width)
         return {across_lanes(total[0], std::plus()), across_lanes(total[1], std::plus()), 0};
     }
@@ -82,9 +97,9 @@ template <class T> struct Line {
 
   template <class Function> void rarely(Function function) const { call_out_of_line(*this, function); }
 
-  template <class Function> Line with(Function function) const {
-    put(function, kept, 0, width);
-    Line changed = *this;
+  template <class Function> ContiguousRow with(Function function) const {
+    store_range(function, kept, 0, width);
+    ContiguousRow changed = *this;
     changed.x = kept;
     return changed;
   }
@@ -92,8 +107,8 @@ template <class T> struct Line {
   template <class Function> void share(Function function) const {
     const auto add = [this](T* sums, auto term) {
       if (sums == nullptr) return;
-      for_each_vector<T>(0, width, [&, line = *this](int64_t i, int64_t count) {
-        store_part(sums + i, load_part(sums + i, count) + term(line.terms(i, count)), count);
+      for_each_vector<T>(0, width, [&, self = *this](int64_t i, int64_t count) {
+        store_part(sums + i, load_part(sums + i, count) + term(self.terms(i, count)), count);
       });
     };
     add(weight_sums, function);
@@ -104,24 +119,24 @@ template <class T> struct Line {
     constexpr int64_t kPerLine = kCacheLine / sizeof(T);
     int64_t done = 0;
     if (streams) {
-      const Line line = *this;
+      const ContiguousRow self = *this;
       done = bytes_to_line(out) / int64_t{sizeof(T)};
-      put(function, out, 0, done);
+      store_range(function, out, 0, done);
       for (const int64_t end = width - (width - done) % kPerLine; done < end; done += V::kLanes) {
-        line.ask_ahead(done, V::kLanes);
-        xsimd::store(line.out + done, function(line.terms(done, V::kLanes)).raw, xsimd::stream_mode());
+        self.prefetch_next(done, V::kLanes);
+        xsimd::store(self.out + done, function(self.terms(done, V::kLanes)).raw, xsimd::stream_mode());
       }
     }
-    put(function, out, done, width);
+    store_range(function, out, done, width);
   }
 
-  // ---- Its own steps
+  // ---- Helpers, which formulas do not call
 
   static constexpr int64_t kChains = 4;
 
   template <class Function>
-  [[gnu::noinline, gnu::flatten]] static void call_out_of_line(Line line, Function function) {
-    function(line);
+  [[gnu::noinline, gnu::flatten]] static void call_out_of_line(ContiguousRow self, Function function) {
+    function(self);
   }
 
   formula::Terms<V> terms(int64_t i, int64_t count) const {
@@ -134,37 +149,37 @@ template <class T> struct Line {
   }
 
   // Inlined by force: GCC drops the call of a function that only prefetches.
-  TOPS_INLINE static void ask_for(const T* row, int64_t i, int64_t count) {
+  TOPS_INLINE static void prefetch_row(const T* row, int64_t i, int64_t count) {
     if (row != nullptr) prefetch(row + i, count * int64_t{sizeof(T)}, 0);
   }
 
-  TOPS_INLINE void ask_ahead(int64_t i, int64_t count) const {
-    ask_for(next_x, i, count);
-    ask_for(next_g, i, count);
-    ask_for(next_out, i, count);
+  TOPS_INLINE void prefetch_next(int64_t i, int64_t count) const {
+    prefetch_row(next_x, i, count);
+    prefetch_row(next_g, i, count);
+    prefetch_row(next_out, i, count);
   }
 
   // Several vectors are computed before any is stored, so that their steps overlap although `to` may be an
   // input.
-  template <class Function> void put(Function function, T* to, int64_t begin, int64_t end) const {
+  template <class Function> void store_range(Function function, T* to, int64_t begin, int64_t end) const {
     constexpr int64_t kStep = kChains * V::kLanes;
-    const Line line = *this;  // lets the compiler see that no store changes the pointers
+    const ContiguousRow self = *this;  // lets the compiler see that no store changes the pointers
     for (; begin + kStep <= end; begin += kStep) {
-      line.ask_ahead(begin, kStep);
+      self.prefetch_next(begin, kStep);
       std::array<V, kChains> values;
       TOPS_UNROLL for (int n = 0; n < kChains; ++n) {
-        values[n] = function(line.terms(begin + n * V::kLanes, V::kLanes));
+        values[n] = function(self.terms(begin + n * V::kLanes, V::kLanes));
       }
       TOPS_UNROLL for (int n = 0; n < kChains; ++n) store(to + begin + n * V::kLanes, values[n]);
     }
-    line.ask_ahead(begin, end - begin);
+    self.prefetch_next(begin, end - begin);
     for_each_vector<T>(begin, end, [&](int64_t i, int64_t count) {
-      store_part(to + i, function(line.terms(i, count)), count);
+      store_part(to + i, function(self.terms(i, count)), count);
     });
   }
 
   template <class State, class Step, class Merge>
-  static State fold(pairs::Range range, State start, Step step, Merge merge) {
+  static State fold(Range range, State start, Step step, Merge merge) {
     std::array<State, kChains> chains = {start, start, start, start};
     int64_t i = range.first;
     for (; i + kChains * V::kLanes <= range.end(); i += kChains * V::kLanes) {

@@ -13,9 +13,6 @@
 namespace tops::cpu {
 namespace {
 
-using pairs::Range;
-using pairs::Scratch;
-
 // Whether a view at the rows' rank is the same for every row.
 bool is_shared(const NormRows& rows, const View& view) {
   return element_count(pick(view.shape, ~rows.axes())) == 1;
@@ -27,13 +24,13 @@ struct Operand {
         rows(*broadcast_view(*view.operand(), all.shape()).operand(), all.axes()) {}
 
   bool shared;
-  pairs::Rows rows;
+  gemm::Rows rows;
 };
 
-// A few rows of an operand as T: where they lie if that will do, else in a buffer.
-template <class T> class Window {
+// A few rows of an operand as T: in place if possible, else in a buffer.
+template <class T> class RowBuffer {
  public:
-  Window(const Operand& operand, int64_t height, Scratch& scratch) : operand_(&operand) {
+  RowBuffer(const Operand& operand, int64_t height, Scratch& scratch) : operand_(&operand) {
     if (operand.rows.is_plain(kDtypeOf<T>)) return;
     buffer_ = scratch.take<T>((operand.shared ? 1 : height) * width());
   }
@@ -55,8 +52,8 @@ template <class T> class Window {
     return buffer_ + (operand_->shared ? 0 : (i - range.first) * width());
   }
 
-  // The row that will be wanted some way on, if that lies in memory as it is.
-  const T* later_row(Range range, int64_t i) const {
+  // The row to prefetch, some way ahead. For a buffered operand it is the current row.
+  const T* row_ahead(Range range, int64_t i) const {
     const int64_t lead = 1 + kPrefetchDistance / 2 / (width() * int64_t{sizeof(T)});
     return row(range, is_direct() ? std::min(i + lead, operand_->rows.count() - 1) : i);
   }
@@ -69,7 +66,7 @@ template <class T> class Window {
   bool is_read_ = false;
 };
 
-template <class T> using RowPass = void (*)(const Line<T>&, T eps);
+template <class T> using RowPass = void (*)(const ContiguousRow<T>&, T eps);
 
 // The terms of the parameters' gradients are added up in parts of `rows_in_part` rows.
 template <class T> struct Job {
@@ -104,29 +101,29 @@ template <class T> class Worker {
     for (int64_t first = rows.first; first < rows.end(); first += job_->height) {
       const Range range = rows.part(first, job_->height);
       x_.read(range);
-      for (auto* window : {&g_, &weight_, &bias_}) {
-        if (*window) (*window)->read(range);
+      for (auto* buffer : {&g_, &weight_, &bias_}) {
+        if (*buffer) (*buffer)->read(range);
       }
-      for (int64_t i = range.first; i < range.end(); ++i) job_->pass(line(range, i), job_->norm.eps);
+      for (int64_t i = range.first; i < range.end(); ++i) job_->pass(row_at(range, i), job_->norm.eps);
       if (out_) out_->write(range);
     }
     if (job_->streams) finish_streaming();
   }
 
  private:
-  Line<T> line(Range range, int64_t i) const {
-    Line<T> line = {width_, x_.row(range, i), out_ ? out_->row(range, i) : nullptr, kept_};
-    if (g_) line.g = g_->row(range, i);
-    if (weight_) line.weight = weight_->row(range, i);
-    if (bias_) line.bias = bias_->row(range, i);
-    line.weight_sums = part(job_->weight_parts, i);
-    line.bias_sums = part(job_->bias_parts, i);
-    if (!job_->is_uncached) return line;
-    line.next_x = x_.later_row(range, i);
-    if (g_) line.next_g = g_->later_row(range, i);
-    line.streams = job_->streams && out_ && out_->is_direct();
-    if (out_ && !line.streams) line.next_out = out_->later_row(range, i);
-    return line;
+  ContiguousRow<T> row_at(Range range, int64_t i) const {
+    ContiguousRow<T> row = {width_, x_.row(range, i), out_ ? out_->row(range, i) : nullptr, kept_};
+    if (g_) row.g = g_->row(range, i);
+    if (weight_) row.weight = weight_->row(range, i);
+    if (bias_) row.bias = bias_->row(range, i);
+    row.weight_sums = part(job_->weight_parts, i);
+    row.bias_sums = part(job_->bias_parts, i);
+    if (!job_->is_uncached) return row;
+    row.next_x = x_.row_ahead(range, i);
+    if (g_) row.next_g = g_->row_ahead(range, i);
+    row.streams = job_->streams && out_ && out_->is_direct();
+    if (out_ && !row.streams) row.next_out = out_->row_ahead(range, i);
+    return row;
   }
 
   T* part(T* parts, int64_t i) const {
@@ -138,15 +135,15 @@ template <class T> class Worker {
 
   const Job<T>* job_;
   int64_t width_;
-  Window<T> x_;
-  std::optional<Window<T>> g_;
-  std::optional<Window<T>> out_;
-  std::optional<Window<T>> weight_;
-  std::optional<Window<T>> bias_;
+  RowBuffer<T> x_;
+  std::optional<RowBuffer<T>> g_;
+  std::optional<RowBuffer<T>> out_;
+  std::optional<RowBuffer<T>> weight_;
+  std::optional<RowBuffer<T>> bias_;
   T* kept_ = nullptr;
 };
 
-// Room for one row of sums in each part, at the rank of the rows.
+// A temporary with one row of sums for each part, at the rank of the rows.
 View parts_of(Call call, const NormCall& norm, int64_t rows_in_part) {
   const NormRows& rows = norm.rows;
   const int64_t count = ceil_div(rows.count(), rows_in_part);
@@ -171,7 +168,7 @@ template <class T> Job<T> job_for(const NormCall& norm, RowPass<T> pass) {
   const int64_t row_bytes = rows.width() * int64_t{sizeof(T)};
   Job<T> job = {
       pass, norm, whole(norm.x), whole(norm.g), whole(out), parameter(norm.weight), parameter(norm.bias)};
-  // Rows that lie across memory are taken a whole line's worth at a time, unless that would be very much.
+  // Strided rows are read enough at a time to use whole cache lines, unless the buffer would be very large.
   const int64_t across =
       job.x.rows.is_plain(norm.x->dtype) ? 1 : std::min<int64_t>(16, (4 << 20) / row_bytes);
   job.height = std::min(std::max({(8 << 10) / row_bytes, across, int64_t{1}}), rows.count());
@@ -190,32 +187,33 @@ template <class T> void normalise(Call call, const NormCall& norm, RowPass<T> pa
   const bool has_parts = norm.weight_grad != nullptr || norm.bias_grad != nullptr;
   if (has_parts && fuses(norm.weight_grad) && fuses(norm.bias_grad))
     job.rows_in_part = std::clamp<int64_t>(rows.count() / 16, 1, 32);
-  const auto room = [&](T*& data) {
+  const auto allocate_parts = [&](T*& data) {
     View parts = parts_of(call, norm, job.rows_in_part);
     data = reinterpret_cast<T*>(address_of(*parts.operand()));
     return parts;
   };
   const View g = rows.whole(*norm.g);
-  const View weight_terms = norm.weight_grad != nullptr ? room(job.weight_parts) : g;
-  const View bias_terms = norm.bias_grad != nullptr && job.rows_in_part > 1 ? room(job.bias_parts) : g;
+  const View weight_terms = norm.weight_grad != nullptr ? allocate_parts(job.weight_parts) : g;
+  const View bias_terms =
+      norm.bias_grad != nullptr && job.rows_in_part > 1 ? allocate_parts(job.bias_parts) : g;
 
-  const pairs::Split parts = {rows.count(), job.rows_in_part};
+  const Split parts = {rows.count(), job.rows_in_part};
   constexpr double kTermsPerElement = 8;
   const double terms = kTermsPerElement * static_cast<double>(element_count(rows.shape()));
-  pairs::Workers<Worker<T>> workers(call, std::min(pairs::useful_threads(call, terms), parts.count()),
-                                    [&](Scratch& scratch) { return Worker<T>(job, scratch); });
-  const pairs::Split shares = {rows.count(), ceil_div(parts.count(), workers.size()) * parts.size};
+  Workers<Worker<T>> workers(call, std::min(useful_threads(call, terms), parts.count()),
+                             [&](Scratch& scratch) { return Worker<T>(job, scratch); });
+  const Split shares = {rows.count(), ceil_div(parts.count(), workers.size()) * parts.size};
   call.parallel_for(shares.count(), [&](int64_t share, int32_t) { workers[share].run(shares[share]); });
   norm.sum_into(call, weight_terms, norm.weight_grad);
   norm.sum_into(call, bias_terms, norm.bias_grad);
 }
 
 template <template <class> class Formula, bool Forward, class T>
-[[gnu::flatten]] void row_pass(const Line<T>& line, T eps) {
+[[gnu::flatten]] void row_pass(const ContiguousRow<T>& row, T eps) {
   if constexpr (Forward) {
-    Formula<Vec<T>>::forward(line, eps);
+    Formula<Vec<T>>::forward(row, eps);
   } else {
-    Formula<Vec<T>>::backward(line, eps);
+    Formula<Vec<T>>::backward(row, eps);
   }
 }
 
@@ -230,7 +228,7 @@ struct GivenNorm {
   }
 };
 
-// A batch_norm that is given its statistics is a map. Its gradients are left to the decomposition.
+// A batch_norm that is given its statistics is elementwise. Its gradients are left to the decomposition.
 template <class T> void normalise_by_statistics(Call call) {
   const NormRows rows(call, *call.input(NormRows::kX));
   const auto parameter = [&](int slot) { return given_or_neutral(call, rows, slot); };

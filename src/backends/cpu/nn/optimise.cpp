@@ -12,8 +12,6 @@
 namespace tops::cpu {
 namespace {
 
-using pairs::Range;
-
 constexpr int64_t kTile = 512;
 
 template <class T> struct Tile {
@@ -23,22 +21,22 @@ template <class T> struct Tile {
 };
 
 // An operand as one row, in the order of the parameter's memory.
-template <class T> class Flat {
+template <class T> class FlatOperand {
  public:
-  Flat(const tops_operand& x, const Dims& shape, const Dims& order)
+  FlatOperand(const tops_operand& x, const Dims& shape, const Dims& order)
       : rows_(*ordered(broadcast_view(x, shape), order).operand(), all_axes(shape.rank())) {}
 
-  T* place(Range range, T* room) const {
-    return rows_.is_plain(kDtypeOf<T>) ? reinterpret_cast<T*>(rows_.row(0)) + range.first : room;
+  T* address(Range range, T* buffer) const {
+    return rows_.is_plain(kDtypeOf<T>) ? reinterpret_cast<T*>(rows_.row(0)) + range.first : buffer;
   }
 
-  const T* read(Range range, T* room) const {
-    if (place(range, room) == room) rows_.read({0, 1}, range, kDtypeOf<T>, room, kTile);
-    return place(range, room);
+  const T* read(Range range, T* buffer) const {
+    if (address(range, buffer) == buffer) rows_.read({0, 1}, range, kDtypeOf<T>, buffer, kTile);
+    return address(range, buffer);
   }
 
-  void write(Range range, T* room) const {
-    if (place(range, room) == room) rows_.write({0, 1}, range, kDtypeOf<T>, room, kTile);
+  void write(Range range, T* buffer) const {
+    if (address(range, buffer) == buffer) rows_.write({0, 1}, range, kDtypeOf<T>, buffer, kTile);
   }
 
  private:
@@ -51,13 +49,13 @@ template <class T> class Flat {
     return view;
   }
 
-  pairs::Rows rows_;
+  gemm::Rows rows_;
 };
 
 template <class T> formula::Settings<Vec<T>> settings_of(const StepCall& step) {
   const auto number = [](const tops_operand& x, const StepNumber& rule) {
-    T room;
-    const T value = *Flat<T>(x, {}, {}).read({0, 1}, &room);
+    T buffer;
+    const T value = *FlatOperand<T>(x, {}, {}).read({0, 1}, &buffer);
     rule.check(value, kDtypeOf<T>);
     return Vec<T>(value);
   };
@@ -72,28 +70,28 @@ template <class T, class Apply> void for_each_tile(Call call, const StepCall& st
   Dims order = list_of(all_axes(step.shape.rank()));
   std::ranges::sort(std::span(&order[0], order.rank()), std::greater(),
                     [&](int64_t axis) { return call.output()->strides[axis]; });
-  std::array<std::optional<Flat<T>>, 4> inputs;
-  std::array<std::optional<Flat<T>>, 3> outputs;
+  std::array<std::optional<FlatOperand<T>>, 4> inputs;
+  std::array<std::optional<FlatOperand<T>>, 3> outputs;
   for (size_t n = 0; n < inputs.size(); ++n) {
     if (step.inputs[n] != constant<0>()) inputs[n].emplace(*step.inputs[n], step.shape, order);
     if (n < outputs.size() && step.outputs[n] != nullptr)
       outputs[n].emplace(*step.outputs[n], step.shape, order);
   }
-  const pairs::Split tiles = {element_count(step.shape), kTile};
+  const Split tiles = {element_count(step.shape), kTile};
   const int64_t bytes = bytes_of(element_count(step.shape), 4 * sizeof(T));
   parallel_ranges(call, tiles.count(), bytes, [&](int64_t begin, int64_t end, int) {
     static constexpr std::array<T, kTile> kZeros = {};
-    alignas(kCacheLine) T room[4][kTile];
+    alignas(kCacheLine) T buffer[4][kTile];
     for (int64_t i = begin; i < end; ++i) {
       const Range range = tiles[i];
       Tile<T> tile = {range.end() - range.first, {}, {}};
       for (size_t n = 0; n < inputs.size(); ++n)
-        tile.inputs[n] = inputs[n] ? inputs[n]->read(range, room[n]) : kZeros.data();
+        tile.inputs[n] = inputs[n] ? inputs[n]->read(range, buffer[n]) : kZeros.data();
       for (size_t n = 0; n < outputs.size(); ++n)
-        tile.outputs[n] = outputs[n] ? outputs[n]->place(range, room[n]) : room[n];
+        tile.outputs[n] = outputs[n] ? outputs[n]->address(range, buffer[n]) : buffer[n];
       apply(tile);
       for (size_t n = 0; n < outputs.size(); ++n) {
-        if (outputs[n]) outputs[n]->write(range, room[n]);
+        if (outputs[n]) outputs[n]->write(range, buffer[n]);
       }
     }
   });

@@ -1,3 +1,4 @@
+// rope: rotary position embeddings, from positions or from given tables of cosines and sines.
 #include "backends/cpu/elementwise/driver.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/nn/row_driver.h"
@@ -70,16 +71,16 @@ const tops_operand* as_rows(Call call, const tops_operand& x, tops_dtype dtype) 
   return rows;
 }
 
-struct Turn {
+struct RopeParams {
   int64_t pairs;
   int64_t extent;
   double direction;
 };
 
-// Turns `count` pairs from pair i on; all of a vector's lanes if `Whole`.
+// Rotates `count` pairs from pair i on; all of a vector's lanes if `Whole`.
 template <bool Interleaved, bool Whole, class T, class V>
-TOPS_INLINE void turn_pairs(const Rows& rows, int64_t row, int64_t i, int64_t count, int64_t pairs,
-                            V direction) {
+TOPS_INLINE void rotate_pairs(const RowBatch& rows, int64_t row, int64_t i, int64_t count, int64_t pairs,
+                              V direction) {
   using Lane = typename V::Lane;
   const auto read = [](const auto* from, int64_t n) { return Whole ? load(from) : load_first<V>(from, n); };
   const auto write = [](T* to, V x, int64_t n) { return Whole ? store(to, x) : store_first(to, x, n); };
@@ -100,45 +101,46 @@ TOPS_INLINE void turn_pairs(const Rows& rows, int64_t row, int64_t i, int64_t co
   write(rows.row<T>(0, row) + second, Interleaved ? shuffle<Zip<1>>(p, q) : q, second_count);
 }
 
-template <bool Interleaved, class T> [[gnu::flatten]] void turn_rows(const Rows& given, Turn turn) {
+template <bool Interleaved, class T>
+[[gnu::flatten]] void rotate_rows(const RowBatch& given, RopeParams params) {
   using V = VectorOf<T>;
-  const Rows rows = given;  // a copy that no store can alias
-  const V direction = turn.direction;
-  const int64_t body = turn.pairs - turn.pairs % V::kLanes;
-  const int64_t width = 2 * turn.pairs;
+  const RowBatch rows = given;  // a copy that no store can alias
+  const V direction = params.direction;
+  const int64_t body = params.pairs - params.pairs % V::kLanes;
+  const int64_t width = 2 * params.pairs;
   for (int64_t row = 0; row < rows.count; ++row) {
     for (int64_t i = 0; i < body; i += V::kLanes)
-      turn_pairs<Interleaved, true, T>(rows, row, i, V::kLanes, turn.pairs, direction);
-    if (body != turn.pairs)
-      turn_pairs<Interleaved, false, T>(rows, row, body, turn.pairs - body, turn.pairs, direction);
-    if (width != turn.extent) {
+      rotate_pairs<Interleaved, true, T>(rows, row, i, V::kLanes, params.pairs, direction);
+    if (body != params.pairs)
+      rotate_pairs<Interleaved, false, T>(rows, row, body, params.pairs - body, params.pairs, direction);
+    if (width != params.extent) {
       std::memmove(rows.row<T>(0, row) + width, rows.row<const T>(1, row) + width,
-                   (turn.extent - width) * sizeof(T));
+                   (params.extent - width) * sizeof(T));
     }
   }
 }
 
-constexpr auto kTurnRows = [] {
-  std::array<std::array<void (*)(const Rows&, Turn), 2>, kDtypeCount> table{};
+constexpr auto kRotateRows = [] {
+  std::array<std::array<void (*)(const RowBatch&, RopeParams), 2>, kDtypeCount> table{};
   for_each_element([&]<class T>(std::type_identity<T>) {
-    if constexpr (is_float(kDtypeOf<T>)) table[kDtypeOf<T>] = {turn_rows<false, T>, turn_rows<true, T>};
+    if constexpr (is_float(kDtypeOf<T>)) table[kDtypeOf<T>] = {rotate_rows<false, T>, rotate_rows<true, T>};
   });
   return table;
 }();
 
-void turn(Call call, const tops_operand& out, const tops_operand& x, double direction) {
-  const Turn turn{rope_width(call, x) / 2, x.shape[x.rank - 1], direction};
-  if (turn.pairs == 0) return copy(call, out, x);
+void rotate(Call call, const tops_operand& out, const tops_operand& x, double direction) {
+  const RopeParams params{rope_width(call, x) / 2, x.shape[x.rank - 1], direction};
+  if (params.pairs == 0) return copy(call, out, x);
   const tops_dtype dtype = x.dtype == out.dtype ? x.dtype : holding_float(x.dtype, out.dtype);
   const tops_dtype lane = compute_float(dtype);
-  const Tables tables = call.input(kPositions) != nullptr ? tables_from_positions(call, turn.pairs, lane)
+  const Tables tables = call.input(kPositions) != nullptr ? tables_from_positions(call, params.pairs, lane)
                                                           : Tables{as_rows(call, *call.input(kCos), lane),
                                                                    as_rows(call, *call.input(kSin), lane)};
   const tops_operand* to =
       out.dtype == dtype && has_contiguous_rows(out) ? &out : call.temporary(dtype, shape_of(out));
-  const auto loop = kTurnRows[dtype][call.flag("interleaved") ? 1 : 0];
+  const auto loop = kRotateRows[dtype][call.flag("interleaved") ? 1 : 0];
   for_each_row(call, std::array{to, as_rows(call, x, dtype), tables.cos, tables.sin},
-               [&](const Rows& rows) { loop(rows, turn); });
+               [&](const RowBatch& rows) { loop(rows, params); });
   if (to != &out) copy(call, out, *to);
 }
 
@@ -162,13 +164,13 @@ template <Slot Table> void table_gradient(Call call) {
   map(call, loop, std::array{ga.operand(), gb.operand(), a.operand(), b.operand()}, *gradient);
 }
 
-void forward(Call call) { turn(call, *call.output(), *call.input(kX), 1); }
+void forward(Call call) { rotate(call, *call.output(), *call.input(kX), 1); }
 
 // x's gradient comes last, because it may overwrite the output's.
 void backward(Call call) {
   table_gradient<kCos>(call);
   table_gradient<kSin>(call);
-  if (call.input_grad(kX) != nullptr) turn(call, *call.input_grad(kX), *call.output_grad(), -1);
+  if (call.input_grad(kX) != nullptr) rotate(call, *call.input_grad(kX), *call.output_grad(), -1);
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// rotate_half: swaps the halves of each row, and may negate one of them.
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/nn/row_driver.h"
 #include "backends/cpu/simd/elements.h"
@@ -16,7 +17,7 @@ Negation negation_of(tops_dtype dtype) {
   return {~uint64_t{0}, 1};
 }
 
-template <class T> void swap_halves(const Rows& rows, int64_t half, std::array<Negation, 2> negations) {
+template <class T> void swap_halves(const RowBatch& rows, int64_t half, std::array<Negation, 2> negations) {
   using V = Vec<T>;
   const int64_t body = half - half % V::kLanes;
   for (int64_t row = 0; row < rows.count; ++row) {
@@ -42,7 +43,7 @@ void rotate(Call call, const tops_operand& out, const tops_operand& x, int negat
                                   swap_halves<uint64_t>};
   const auto swap = kBySize[std::countr_zero(static_cast<unsigned>(dtype_size(x.dtype)))];
   const int64_t half = x.shape[x.rank - 1] / 2;
-  for_each_row(call, std::array{&out, &x}, [&](const Rows& rows) { swap(rows, half, negations); });
+  for_each_row(call, std::array{&out, &x}, [&](const RowBatch& rows) { swap(rows, half, negations); });
 }
 
 void forward(Call call) { rotate(call, *call.output(), *call.input(0), 0); }

@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t kRunBytes = 64 << 10;
 constexpr int64_t kLongestStreamedRow = 4 * kStreamBurst;
 
-// Rewrites a few rows at a time into a buffer, and streams its whole lines out.
-void stream_rows(Rows rows, int64_t row_bytes, FunctionRef<void(const Rows&)> rewrite) {
+// Rewrites a few rows at a time into a buffer, and streams its whole cache lines out.
+void stream_rows(RowBatch rows, int64_t row_bytes, FunctionRef<void(const RowBatch&)> rewrite) {
   alignas(kCacheLine) std::array<std::byte, kLongestStreamedRow + 2 * kCacheLine> buffer;
   std::byte* to = rows.data[0];
   const int64_t burst = std::max<int64_t>(kStreamBurst / row_bytes, 1);
@@ -28,14 +28,14 @@ void stream_rows(Rows rows, int64_t row_bytes, FunctionRef<void(const Rows&)> re
     stream_bytes(to, buffer.data(), ready - pending);
     to += ready - pending;
     copy_bytes(buffer.data(), buffer.data() + ready - pending, pending);
-    for (int i = 1; i < Rows::kMaxOperands; ++i) rows.data[i] += rows.count * rows.strides[i];
+    for (int i = 1; i < RowBatch::kMaxOperands; ++i) rows.data[i] += rows.count * rows.strides[i];
   }
 }
 
 }  // namespace
 
 void for_each_row(Call call, std::span<const tops_operand* const> operands,
-                  FunctionRef<void(const Rows&)> rewrite) {
+                  FunctionRef<void(const RowBatch&)> rewrite) {
   const tops_operand& out = *operands[0];
   LoopNest nest(Dims(out.shape, out.rank - 1));
   for (const tops_operand* x : operands) {
@@ -63,7 +63,7 @@ void for_each_row(Call call, std::span<const tops_operand* const> operands,
     for (int64_t unit = begin; unit < end; ++unit) {
       const int64_t first = unit / lines * run;
       const LoopNest::Offsets offsets = nest.offsets(unit % lines * line + first);
-      Rows rows{{}, {}, std::min(run, line - first)};
+      RowBatch rows{{}, {}, std::min(run, line - first)};
       for (int i = 0; i < std::ssize(operands); ++i) {
         rows.data[i] = address_of(*operands[i]) + offsets[i] * dtype_size(operands[i]->dtype);
         rows.strides[i] = nest.stride(i, last) * dtype_size(operands[i]->dtype);

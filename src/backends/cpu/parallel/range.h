@@ -1,4 +1,4 @@
-// Runs of rows or elements, and ways to cut them up.
+// Ranges of rows or elements, and their division into pieces.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +6,7 @@
 
 #include "base/checked.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu {
 
 struct Range {
   int64_t first = 0;
@@ -17,13 +17,6 @@ struct Range {
   Range part(int64_t from, int64_t size) const { return {from, std::min(size, end() - from)}; }
   friend bool operator==(Range, Range) = default;
 };
-
-// The most rows of x and of y that are worked on together.
-struct BlockShape {
-  int64_t rows;
-  int64_t columns;
-};
-inline constexpr int64_t kMaxBlockRows = 384;
 
 // [0, extent) in pieces of `size`, the last of them shorter.
 struct Split {
@@ -39,4 +32,4 @@ struct Split {
   Range operator[](int64_t piece) const { return Range{0, extent}.part(piece * size, size); }
 };
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu

@@ -27,7 +27,8 @@ template <class Range> void parallel_ranges(Call call, int64_t count, int64_t by
       tasks, [start, range](int64_t task, int worker) { range(start(task), start(task + 1), worker); });
 }
 
-// A product that only steers such choices, and so stops at a bound instead of overflowing.
+// The size of some work, for parallel_ranges. It only steers the split, so it saturates instead of
+// overflowing.
 inline int64_t bytes_of(int64_t count, int64_t size) { return std::min(count, int64_t{1} << 48) * size; }
 
 }  // namespace tops::cpu

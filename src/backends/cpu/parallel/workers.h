@@ -1,4 +1,15 @@
-// Threads with working memory of their own, and a cap on that memory.
+// This folder shares a kernel's work between the call's threads.
+//
+//   workers.h   Workers: an object for each thread, with scratch memory of its own, under a cap on that
+//   memory tasks.h     parallel_ranges: for memory-bound loops that need no such object range.h     Range and
+//   Split, which cut the work into tasks
+//
+// Here each worker is just a buffer for one row:
+//
+//   const Split tasks = {rows, 16};
+//   Workers<float*> workers(call, useful_threads(call, terms),
+//                           [&](Scratch& scratch) { return scratch.take<float>(width); });
+//   workers.run(tasks.count(), [&](float* buffer, int64_t task) { process(tasks[task], buffer); });
 #pragma once
 
 #include <algorithm>
@@ -10,7 +21,7 @@
 
 #include "base/call.h"
 
-namespace tops::cpu::pairs {
+namespace tops::cpu {
 
 // Kernels keep off the heap, so that a plan can run them without allocating. Their lists grow in scratch.
 template <class T> struct ScratchAllocator {
@@ -25,13 +36,13 @@ template <class T> struct ScratchAllocator {
 
 template <class T> using List = std::vector<T, ScratchAllocator<T>>;
 
-template <class T> List<T> list_with_room(Call call, int64_t count) {
+template <class T> List<T> reserved_list(Call call, int64_t count) {
   List<T> list(ScratchAllocator<T>{call});
   list.reserve(count);
   return list;
 }
 
-// The call's scratch memory, counted.
+// Allocates from the call's scratch memory, and counts the bytes so that Workers can keep to its budget.
 class Scratch {
  public:
   explicit Scratch(Call call) : call_(call) {}
@@ -53,14 +64,15 @@ class Scratch {
   int64_t bytes_ = 0;
 };
 
-// How many threads can share `terms` steps of a metric, each with enough work to repay waking it.
+// How many threads can share `terms` multiply-adds, or steps as cheap, each with enough work to repay waking
+// it.
 inline int64_t useful_threads(Call call, double terms) {
   constexpr double kTermsPerThread = 1 << 17;
   return static_cast<int64_t>(std::clamp(terms / kTermsPerThread, 1.0, static_cast<double>(call->threads)));
 }
 
-// For a task that can be long: it calls this as it goes, with how many of its parts are done, and returns
-// early on true.
+// Progress and cancellation within a long task. The task calls this as it goes, with how many of its parts
+// are done, and returns early on true.
 struct StopCheck {
   bool operator()(int64_t done, int64_t parts) const {
     const double share = static_cast<double>(done) / static_cast<double>(parts);
@@ -79,7 +91,7 @@ template <class Worker> class Workers {
   // `allowance` bytes, but at least one.
   template <class Make>
   Workers(Call call, int64_t wanted, Make make, int64_t allowance = 0)
-      : call_(call), workers_(list_with_room<Worker>(call, wanted)) {
+      : call_(call), workers_(reserved_list<Worker>(call, wanted)) {
     Scratch scratch(call);
     workers_.push_back(make(scratch));
     const int64_t count = std::min(wanted, (kBudget + allowance) / std::max<int64_t>(scratch.bytes(), 1));
@@ -114,4 +126,4 @@ template <class Worker> class Workers {
   List<Worker> workers_;
 };
 
-}  // namespace tops::cpu::pairs
+}  // namespace tops::cpu
