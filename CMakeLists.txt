@@ -71,6 +71,8 @@ add_library(tensorops SHARED)
 target_include_directories(tensorops INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tensorops PRIVATE tensorops_options tensorops_base)
 tensorops_precompile(tensorops)
+# The kernels are targets of their own. For the rest -O3 takes longer and makes larger code, not faster code.
+target_compile_options(tensorops PRIVATE $<$<CONFIG:Release>:-O2>)
 
 add_subdirectory(src/base)
 add_subdirectory(src/platform)
@@ -87,6 +89,8 @@ add_subdirectory(src/backends/cuda)
 add_subdirectory(src/backends/metal)
 add_subdirectory(src/backends/mpi)
 get_property(modules GLOBAL PROPERTY TENSOROPS_MODULES)
+get_property(module_lines GLOBAL PROPERTY TENSOROPS_MODULE_LINES)
+file(WRITE ${PROJECT_BINARY_DIR}/modules.txt "${module_lines}") # examples/run builds only some
 add_subdirectory(capi)
 if(TENSOROPS_BUILD_PROGRAM)
   add_subdirectory(src/conformance)

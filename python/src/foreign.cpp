@@ -40,7 +40,7 @@ class Pin {
  public:
   // Null where the storage must keep its allocation.
   static std::shared_ptr<Pin> of(nb::handle tensor, nb::handle storage) {
-    nb::object placeholder = helper("stand_in_for")(tensor, storage);
+    nb::object placeholder = helper("placeholder_for")(tensor, storage);
     if (placeholder.is_none()) return nullptr;
     const Key key = {storage.ptr(), address_of(storage)};
     if (const auto found = all().find(key); found != all().end()) return found->second.lock();

@@ -51,7 +51,7 @@ def storage_range(tensor: Any) -> tuple[int, int]:
         return 0, 0
 
 
-def stand_in_for(tensor: Any, storage: Any) -> Any:
+def placeholder_for(tensor: Any, storage: Any) -> Any:
     """A storage that points at the same memory and does not own it, or None where that cannot serve."""
     # PyTorch knows device, shared and page-locked memory by its allocation.
     if not tensor.is_cpu or storage.is_shared() or tensor.is_pinned():

@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace tops::cli {
+namespace tops::client {
 
 // ---- Errors ----------------------------------------------------------------------------------------------
 
@@ -303,4 +303,4 @@ inline Tensor run(const char* op, const Tensors& inputs, const Attrs& attrs = {}
   return Command(op, attrs).forward(inputs)[0];
 }
 
-}  // namespace tops::cli
+}  // namespace tops::client

@@ -5,7 +5,7 @@
 
 #include <string_view>
 
-namespace tops::cli {
+namespace tops::client {
 
 // The first that the backend needs and that did not load, or null.
 inline const tops_library_info* missing_library(const tops_backend_info& backend) {
@@ -15,4 +15,4 @@ inline const tops_library_info* missing_library(const tops_backend_info& backend
   return nullptr;
 }
 
-}  // namespace tops::cli
+}  // namespace tops::client

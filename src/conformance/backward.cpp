@@ -29,7 +29,7 @@ class BackwardCheck {
  public:
   BackwardCheck(Session& session, const Exacts& outputs)
       : session_(session), problem_(session.problem()), command_(command_for(problem_)) {
-    for (int32_t slot = 0; slot < cli::count_of(outputs); ++slot) {
+    for (int32_t slot = 0; slot < client::count_of(outputs); ++slot) {
       const Exact& output = outputs[slot];
       outputs_.push_back(from_values(output.dtype, output.shape, output.values));
       const bool has_gradient =
@@ -38,7 +38,7 @@ class BackwardCheck {
       has_other_type_ = has_other_type_ || (has_gradient && grads_.back().dtype != output.dtype);
       is_large_ = is_large_ || output.values.size() > kLarge;
     }
-    for (int32_t slot = 0; slot < cli::count_of(problem_.inputs); ++slot) {
+    for (int32_t slot = 0; slot < client::count_of(problem_.inputs); ++slot) {
       const Array& input = problem_.inputs[slot];
       if (!input || input.is_scalar || !is_differentiable(input_slot(session.op(), slot))) continue;
       (has_gradient_type(input.dtype) ? floats_ : others_) |= bit(slot);
@@ -99,7 +99,7 @@ class BackwardCheck {
     Call call{&problem_, TOPS_BACKWARD, operands(grads_, needs.output_grads),
               operands(problem_.inputs, needs.inputs, needs.input_shapes), operands(outputs_, needs.outputs)};
     call.results.resize(problem_.inputs.size());
-    for (int32_t slot = 0; slot < cli::count_of(call.results); ++slot) {
+    for (int32_t slot = 0; slot < client::count_of(call.results); ++slot) {
       if (!has_bit(wanted, slot)) continue;
       const Exact form{problem_.inputs[slot].dtype, problem_.inputs[slot].shape};
       const uint64_t in_place = input_slot(session_.op(), slot)->in_place;
@@ -138,7 +138,7 @@ class BackwardCheck {
 
   void drop_claimed_slots(const Call& whole) {
     for (const auto group : {&Call::output_grads, &Call::inputs, &Call::outputs}) {
-      for (int32_t slot = 0; slot < cli::count_of(whole.*group); ++slot) {
+      for (int32_t slot = 0; slot < client::count_of(whole.*group); ++slot) {
         const Operand& operand = (whole.*group)[slot];
         if (operand.array == nullptr) continue;
         const tops_slot_info* info =
@@ -176,7 +176,7 @@ class BackwardCheck {
 
   Session& session_;
   const Problem& problem_;
-  cli::Command command_;
+  client::Command command_;
   Arrays outputs_;  // the exact ones, rounded
   Arrays grads_;
   Exacts gradients_;

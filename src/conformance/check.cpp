@@ -22,7 +22,7 @@ const tops_backend_info& find_backend(const std::string& name) {
 // Without its library a vendor's backend declines every call, and the device's own kernels would be checked.
 std::string lack_of(const tops_backend_info& backend) {
   const bool is_vendor = (backend.flags & TOPS_BACKEND_VENDOR) != 0;
-  const tops_library_info* library = is_vendor ? cli::missing_library(backend) : nullptr;
+  const tops_library_info* library = is_vendor ? client::missing_library(backend) : nullptr;
   if (library == nullptr) return "";
   return std::string(backend.name) + " cannot be opened: " + library->name +
          " did not load: " + library->detail;
@@ -31,7 +31,7 @@ std::string lack_of(const tops_backend_info& backend) {
 std::vector<const tops_op*> chosen_ops(const Options& options) {
   std::vector<const tops_op*> ops;
   ops.reserve(options.ops.size());
-  for (const std::string& name : options.ops) ops.push_back(cli::find_op(name.c_str()));
+  for (const std::string& name : options.ops) ops.push_back(client::find_op(name.c_str()));
   for (int32_t i = 0; options.ops.empty() && i < tops_op_count(); ++i) ops.push_back(tops_op_at(i));
   return ops;
 }
@@ -45,7 +45,7 @@ bool has_kernel(const tops_op* op, std::string_view name) {
 
 bool is_built_in(const tops_op* op) {
   const tops_op* built_in = nullptr;
-  tops_error_release(tops_op_find(cli::qualified(tops_op_describe(op)->name).c_str(), &built_in));
+  tops_error_release(tops_op_find(client::qualified(tops_op_describe(op)->name).c_str(), &built_in));
   return built_in == op;
 }
 
@@ -87,7 +87,7 @@ class Runner {
                 }
               });
     for (const auto& reference : references_) {
-      if (std::string_view(reference->op()) != cli::unqualified(report.op.c_str())) continue;
+      if (std::string_view(reference->op()) != client::unqualified(report.op.c_str())) continue;
       current = reference.get();
       current->pose(plan);
     }
@@ -113,7 +113,7 @@ class Runner {
       std::string lack = lack_of(backend);
       if (lack.empty()) return add(std::move(target));
       lacking_.emplace_back(backend.name, std::move(lack));
-    } catch (const cli::Error& error) {
+    } catch (const client::Error& error) {
       if ((backend.flags & TOPS_BACKEND_VENDOR) != 0) return;  // the device's own backend gives the reason
       closed_.push_back(std::string(backend.name) + " cannot be opened: " + error.what());
     }

@@ -48,16 +48,17 @@ class ForwardCheck {
 
  private:
   std::string inference_fault() const {
-    cli::Tensors inputs;
-    for (const Array& input : problem_.inputs) inputs.push_back(input ? placeholder(input) : cli::Tensor());
+    client::Tensors inputs;
+    for (const Array& input : problem_.inputs)
+      inputs.push_back(input ? placeholder(input) : client::Tensor());
     try {
-      const cli::Tensors inferred = command_for(problem_).infer(inputs);
+      const client::Tensors inferred = command_for(problem_).infer(inputs);
       for (size_t slot = 0; slot < outputs_.size(); ++slot) {
         const Array form{inferred[slot].dtype(), inferred[slot].shape()};
         if (form.dtype == outputs_[slot].dtype && form.shape == outputs_[slot].shape) continue;
         return "it gives " + to_text(form) + ", not " + to_text(call_.results[slot].start);
       }
-    } catch (const cli::Error& error) {
+    } catch (const client::Error& error) {
       return std::string("it was refused: ") + error.what();
     }
     return "";
@@ -68,7 +69,7 @@ class ForwardCheck {
     const Problem source = selection.source(problem_);
     const Exacts exact = session_.allow_flushing(selection.source_forward(source));
     const Call call = forward_call(source);
-    Judges judges = judges_for(exact, tops_op_describe(cli::built_in_op(source.op))->forward_ulps);
+    Judges judges = judges_for(exact, tops_op_describe(client::built_in_op(source.op))->forward_ulps);
     selected_.resize(session_.targets().size());
     session_.expect(
         std::string("its ") + source.op, call, placements()[0], [&](const Arrays& results, size_t i) {

@@ -9,7 +9,7 @@
 namespace tops::conformance {
 namespace {
 
-bool is_on_cpu(const cli::Stream& stream) {
+bool is_on_cpu(const client::Stream& stream) {
   return std::strcmp(tops_device_name(tops_stream_device(stream.get())), "cpu") == 0;
 }
 
@@ -31,26 +31,28 @@ std::shared_ptr<uint8_t> allocate_fenced(size_t size) {
   return bytes;
 }
 
-cli::Tensor wrap(Bytes& bytes) { return cli::Tensor::wrap(bytes.data(), TOPS_UINT8, {std::ssize(bytes)}); }
+client::Tensor wrap(Bytes& bytes) {
+  return client::Tensor::wrap(bytes.data(), TOPS_UINT8, {std::ssize(bytes)});
+}
 
-void transfer(const cli::Tensor& from, const cli::Tensor& to, const cli::Stream& stream) {
-  cli::Command(TOPS_BUILT_IN "copy").forward({from}, {to}, stream);
+void transfer(const client::Tensor& from, const client::Tensor& to, const client::Stream& stream) {
+  client::Command(TOPS_BUILT_IN "copy").forward({from}, {to}, stream);
   stream.wait();
 }
 
 // A view of the device memory that starts `offset` bytes into `tensor`.
-cli::Tensor view(const cli::Tensor& tensor, int64_t offset, tops_dtype dtype, const Shape& shape,
-                 const Shape& strides, bool read_only) {
+client::Tensor view(const client::Tensor& tensor, int64_t offset, tops_dtype dtype, const Shape& shape,
+                    const Shape& strides, bool read_only) {
   const tops_wrap_options options{sizeof(tops_wrap_options),
                                   read_only ? 1 : 0,
                                   tops_tensor_device(tensor.get()),
                                   tops_tensor_byte_offset(tensor.get()) + offset,
                                   nullptr,
                                   nullptr};
-  return cli::Tensor::wrap(tops_tensor_data(tensor.get()), dtype, shape, strides, &options);
+  return client::Tensor::wrap(tops_tensor_data(tensor.get()), dtype, shape, strides, &options);
 }
 
-Bytes download(const cli::Tensor& tensor, const cli::Stream& stream) {
+Bytes download(const client::Tensor& tensor, const client::Stream& stream) {
   Bytes bytes(tensor.count() * size_of(tensor.dtype()));
   if (bytes.empty()) return bytes;
   if (is_on_cpu(stream)) {
@@ -63,21 +65,22 @@ Bytes download(const cli::Tensor& tensor, const cli::Stream& stream) {
 
 }  // namespace
 
-Memory::Memory(const Image& image, const cli::Stream& stream) : image_(&image), stream_(&stream) {
+Memory::Memory(const Image& image, const client::Stream& stream) : image_(&image), stream_(&stream) {
   if (is_on_cpu(stream)) {
     host_ = (image.fenced() ? allocate_fenced : allocate_aligned)(image.bytes().size());
   } else {
-    remote_ = cli::Tensor::create(TOPS_UINT8, {std::ssize(image.bytes())}, tops_stream_device(stream.get()));
+    remote_ =
+        client::Tensor::create(TOPS_UINT8, {std::ssize(image.bytes())}, tops_stream_device(stream.get()));
   }
   restore();
 }
 
-cli::Tensor Memory::tensor(bool read_only) const {
+client::Tensor Memory::tensor(bool read_only) const {
   const Image& image = *image_;
   if (!host_) return view(remote_, image.origin(), image.dtype(), image.shape(), image.strides(), read_only);
   const tops_wrap_options options{sizeof(tops_wrap_options), read_only ? 1 : 0, nullptr, 0, nullptr, nullptr};
-  return cli::Tensor::wrap(host_.get() + image.origin(), image.dtype(), image.shape(), image.strides(),
-                           &options);
+  return client::Tensor::wrap(host_.get() + image.origin(), image.dtype(), image.shape(), image.strides(),
+                              &options);
 }
 
 void Memory::restore() {
@@ -93,7 +96,7 @@ Bytes Memory::fetch() const {
   return host_ ? Bytes(host_.get(), host_.get() + image_->bytes().size()) : download(remote_, *stream_);
 }
 
-std::vector<Bits> fetch_elements(const cli::Tensor& tensor, const cli::Stream& stream) {
+std::vector<Bits> fetch_elements(const client::Tensor& tensor, const client::Stream& stream) {
   const Bytes bytes = download(tensor, stream);
   const size_t size = size_of(tensor.dtype());
   std::vector<Bits> bits(tensor.count());

@@ -12,22 +12,22 @@ namespace tops::conformance {
 class Memory {
  public:
   // Both must outlive this.
-  Memory(const Image& image, const cli::Stream& stream);
+  Memory(const Image& image, const client::Stream& stream);
 
   // The array that lies in the buffer.
-  cli::Tensor tensor(bool read_only) const;
+  client::Tensor tensor(bool read_only) const;
   // Puts back the image's bytes.
   void restore();
   Bytes fetch() const;
 
  private:
   const Image* image_;
-  const cli::Stream* stream_;
+  const client::Stream* stream_;
   std::shared_ptr<uint8_t> host_;  // on the CPU, where no op under test has a part in a transfer
-  cli::Tensor remote_;             // anywhere else
+  client::Tensor remote_;          // anywhere else
 };
 
 // The elements of a row-major tensor on the stream's device.
-std::vector<Bits> fetch_elements(const cli::Tensor& tensor, const cli::Stream& stream);
+std::vector<Bits> fetch_elements(const client::Tensor& tensor, const client::Stream& stream);
 
 }  // namespace tops::conformance

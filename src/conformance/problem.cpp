@@ -84,12 +84,12 @@ Problem without_subnormals(Problem problem) {
 }
 
 std::string to_text(const Problem& problem) {
-  const tops_op* op = cli::built_in_op(problem.op);
+  const tops_op* op = client::built_in_op(problem.op);
   std::string list;
   const auto add = [&list](const char* name, const std::string& value) {
     list.append(list.empty() ? "" : ", ").append(name).append("=").append(value);
   };
-  for (int32_t slot = 0; slot < cli::count_of(problem.inputs); ++slot) {
+  for (int32_t slot = 0; slot < client::count_of(problem.inputs); ++slot) {
     if (problem.inputs[slot]) add(input_slot(op, slot)->name, to_text(problem.inputs[slot]));
   }
   for (const Attr& attr : problem.attrs) add(attr.name, value_text(attr));

@@ -20,7 +20,7 @@ void Plan::offer(const Maker& make, int64_t one_in) {
   if (one_in == 0 || random.below(one_in) != 0) return;
   Problem problem = make(random);
   if (adapt_ != nullptr) adapt_(problem, random);
-  problem.op = cli::unqualified(tops_op_describe(op_)->name);
+  problem.op = client::unqualified(tops_op_describe(op_)->name);
   problem.all_layouts = problem.all_layouts && full_;
   run_(problem, number_, random);
 }

@@ -11,7 +11,7 @@ constexpr size_t kMaxFailureTexts = 10;
 // Names the elements of `operands` that are broadcast to `index` of `shape`.
 void append_elements(std::string& text, const std::vector<Operand>& operands, const tops_op* op,
                      decltype(input_slot) slot_info, const char* prefix, const Shape& shape, int64_t index) {
-  for (int32_t slot = 0; slot < cli::count_of(operands); ++slot) {
+  for (int32_t slot = 0; slot < client::count_of(operands); ++slot) {
     const Array* array = operands[slot].array;
     if (array == nullptr || !broadcasts_to(array->shape, shape)) continue;
     const Real value = array->values[broadcast_indices(array->shape, shape)[index]];
@@ -22,7 +22,7 @@ void append_elements(std::string& text, const std::vector<Operand>& operands, co
 
 // A mismatch in words, with the operands' elements at that index.
 std::string explain(const Call& call, size_t slot, const Mismatch& mismatch) {
-  const tops_op* op = cli::built_in_op(call.problem->op);
+  const tops_op* op = client::built_in_op(call.problem->op);
   const auto index = static_cast<int32_t>(slot);
   const std::string name = call.pass == TOPS_FORWARD
                                ? tops_op_output(op, index)->name
@@ -57,7 +57,7 @@ Session::Session(const Reference& reference, const Problem& problem, std::string
       random_(random),
       targets_(targets),
       report_(report),
-      op_(cli::built_in_op(problem.op)) {}
+      op_(client::built_in_op(problem.op)) {}
 
 Exacts Session::allow_flushing(Exacts results) const {
   for (Exact& result : results) result.may_flush = targets_[0].flushes_subnormals;

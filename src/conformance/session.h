@@ -21,7 +21,7 @@ using Judges = std::vector<std::optional<Judge>>;
 using Inspector = std::function<std::string(const Arrays& results, size_t target)>;
 
 inline double summing_ulps(const Exact& exact) {
-  return exact.summed ? tops_op_describe(cli::built_in_op("sum"))->forward_ulps : 0;
+  return exact.summed ? tops_op_describe(client::built_in_op("sum"))->forward_ulps : 0;
 }
 
 class Session {

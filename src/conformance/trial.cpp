@@ -22,7 +22,7 @@ Target::Target(const tops_backend_info& backend)
       flushes_subnormals((backend.flags & TOPS_BACKEND_FLUSHES_SUBNORMALS) != 0),
       is_vendor((backend.flags & TOPS_BACKEND_VENDOR) != 0) {
   const tops_device* device = nullptr;
-  cli::check(tops_device_find(backend.device_type, &device));
+  client::check(tops_device_find(backend.device_type, &device));
   // On other devices the thread count means nothing, and this checks that runs repeat.
   for (const int32_t threads : {1, 2, 5}) streams.emplace_back(threads, device);
 }
@@ -30,27 +30,27 @@ Target::Target(const tops_backend_info& backend)
 Call forward_call(const Problem& problem) {
   Call call{&problem};
   for (const Array& input : problem.inputs) call.inputs.push_back({input ? &input : nullptr});
-  call.results.resize(tops_op_describe(cli::built_in_op(problem.op))->output_count, {true});
+  call.results.resize(tops_op_describe(client::built_in_op(problem.op))->output_count, {true});
   call.results[0].start = problem.output;
   return call;
 }
 
-cli::Command command_for(const Problem& problem, const char* backend) {
-  cli::Attrs attrs;
+client::Command command_for(const Problem& problem, const char* backend) {
+  client::Attrs attrs;
   for (const Attr& attr : problem.attrs) {
     attrs.push_back({sizeof(tops_attr), attr.type, attr.name, attr.integer, attr.real, attr.string,
                      attr.list.data(), std::ssize(attr.list)});
   }
-  return cli::Command(cli::qualified(problem.op).c_str(), attrs, backend);
+  return client::Command(client::qualified(problem.op).c_str(), attrs, backend);
 }
 
-cli::Tensor placeholder(const Array& array) {
-  if (!array.is_scalar) return cli::Tensor::shape_only(array.dtype, array.shape);
+client::Tensor placeholder(const Array& array) {
+  if (!array.is_scalar) return client::Tensor::shape_only(array.dtype, array.shape);
   const Bits bits = array.bits[0];
-  if (array.dtype == TOPS_BOOL) return cli::Tensor::scalar_bool(bits != 0);
-  if (array.dtype == TOPS_INT64) return cli::Tensor::scalar_int(static_cast<int64_t>(bits));
-  if (array.dtype == TOPS_UINT64) return cli::Tensor::scalar_uint(bits);
-  return cli::Tensor::scalar_float(std::bit_cast<double>(bits));
+  if (array.dtype == TOPS_BOOL) return client::Tensor::scalar_bool(bits != 0);
+  if (array.dtype == TOPS_INT64) return client::Tensor::scalar_int(static_cast<int64_t>(bits));
+  if (array.dtype == TOPS_UINT64) return client::Tensor::scalar_uint(bits);
+  return client::Tensor::scalar_float(std::bit_cast<double>(bits));
 }
 
 // A trial's buffers on one device.
@@ -65,7 +65,7 @@ class Trial::Run {
     Outcome outcome;
     try {
       repeat(outcome);
-    } catch (const cli::Error& error) {
+    } catch (const client::Error& error) {
       outcome.code = error.code();
       outcome.message = error.what();
     }
@@ -93,7 +93,7 @@ class Trial::Run {
   };
 
   void repeat(Outcome& outcome) {
-    const cli::Command command = command_for(*call_.problem, target_.name);
+    const client::Command command = command_for(*call_.problem, target_.name);
     Written first = call_once(command, target_.streams[0]);
     for (size_t i = 1; i < target_.streams.size(); ++i) {
       for (size_t b = 0; b < buffers_.size(); ++b) {
@@ -122,12 +122,12 @@ class Trial::Run {
     }
   }
 
-  Written call_once(const cli::Command& command, const cli::Stream& stream) {
-    cli::Tensors given(call_.results.size());
+  Written call_once(const client::Command& command, const client::Stream& stream) {
+    client::Tensors given(call_.results.size());
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (buffers_[i].result >= 0) given[buffers_[i].result] = memories_[i].tensor(false);
     }
-    const cli::Tensors results = invoke(command, given, stream);
+    const client::Tensors results = invoke(command, given, stream);
     is_waiting_ = true;
     stream.wait();
     is_waiting_ = false;
@@ -136,15 +136,15 @@ class Trial::Run {
       if (buffers_[i].result >= 0) written.buffers[i] = memories_[i].fetch();
     }
     for (size_t slot = 0; slot < given.size(); ++slot) {
-      const cli::Tensor& result = results[slot];
+      const client::Tensor& result = results[slot];
       if (given[slot] || !result) continue;
       written.allocated[slot] = {result.dtype(), result.shape(), fetch_elements(result, stream)};
     }
     return written;
   }
 
-  cli::Tensors invoke(const cli::Command& command, const cli::Tensors& given,
-                      const cli::Stream& stream) const {
+  client::Tensors invoke(const client::Command& command, const client::Tensors& given,
+                         const client::Stream& stream) const {
     uint64_t wanted = 0;
     uint64_t accumulate = 0;
     for (size_t slot = 0; slot < given.size(); ++slot) {
@@ -156,13 +156,13 @@ class Trial::Run {
                             wanted, given, stream, accumulate);
   }
 
-  cli::Tensors tensors(const std::vector<Operand>& operands) const {
-    cli::Tensors list;
+  client::Tensors tensors(const std::vector<Operand>& operands) const {
+    client::Tensors list;
     for (const Operand& operand : operands) list.push_back(tensor(operand));
     return list;
   }
 
-  cli::Tensor tensor(const Operand& operand) const {
+  client::Tensor tensor(const Operand& operand) const {
     if (operand.array == nullptr) return {};
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (buffers_[i].operand == operand.array) return memories_[i].tensor(buffers_[i].result < 0);
@@ -181,7 +181,7 @@ Trial::Trial(const Call& call, const Placement& placement) : call_(&call) {
   place_operands(call.output_grads, placement);
   place_operands(call.inputs, placement);
   place_operands(call.outputs, placement);
-  for (int slot = 0; slot < cli::count_of(call.results); ++slot) place_result(slot, placement);
+  for (int slot = 0; slot < client::count_of(call.results); ++slot) place_result(slot, placement);
 }
 
 void Trial::place_operands(const std::vector<Operand>& operands, const Placement& placement) {

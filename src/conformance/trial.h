@@ -18,7 +18,7 @@ struct Target {
   const char* name;
   bool flushes_subnormals;
   bool is_vendor;
-  std::vector<cli::Stream> streams;
+  std::vector<client::Stream> streams;
 };
 
 // A slot that is read. Absent if `array` is null.
@@ -46,9 +46,9 @@ struct Call {
 
 // A forward call on all of a problem's inputs, whose outputs the library allocates.
 Call forward_call(const Problem& problem);
-cli::Command command_for(const Problem& problem, const char* backend = nullptr);
+client::Command command_for(const Problem& problem, const char* backend = nullptr);
 // A scalar, or else a shape-only tensor.
-cli::Tensor placeholder(const Array& array);
+client::Tensor placeholder(const Array& array);
 
 struct Outcome {
   tops_code code = TOPS_OK;  // of a refusal

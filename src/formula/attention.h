@@ -51,11 +51,11 @@ template <class V> struct Scoring {
 };
 
 // The state of an online softmax: the greatest score so far, and the sum of exp(score - top).
-template <class V> struct Powers {
+template <class V> struct SoftmaxState {
   V top;
   V total;
 
-  static Powers none() { return {V::lowest(), V(0)}; }
+  static SoftmaxState none() { return {V::lowest(), V(0)}; }
 
   // Scores that are all -inf have no weight.
   V power(V score) const { return exp(score - select(top == V::lowest(), V(0), top)); }
@@ -65,12 +65,12 @@ template <class V> struct Powers {
 
 // Merges the states of two parts of a row. `factors` rescale each part to the new maximum. A part that is
 // wholly masked changes no bit of the other.
-template <class V> struct JoinedPowers {
-  Powers<V> both;
+template <class V> struct MergedSoftmax {
+  SoftmaxState<V> both;
   Pair<V> factors;
 
-  static JoinedPowers of(Powers<V> earlier, Powers<V> later) {
-    JoinedPowers merged = {{max_unordered(earlier.top, later.top), V(0)}, {V(0), V(0)}};
+  static MergedSoftmax of(SoftmaxState<V> earlier, SoftmaxState<V> later) {
+    MergedSoftmax merged = {{max_unordered(earlier.top, later.top), V(0)}, {V(0), V(0)}};
     merged.factors = {merged.both.power(earlier.top), merged.both.power(later.top)};
     merged.both.total = merged.sum(earlier.total, later.total);
     return merged;

@@ -69,7 +69,7 @@ template <class V> Pair<V> cos_and_sin(V x) {
   const V angle = abs(x);
   V quarters = rint(angle * two_over_pi<V>());
   // The second step's rounding error is carried into the third.
-  const V first = fused(-quarters, half_pi<V>(), angle);
+  const V first = exact_fma(-quarters, half_pi<V>(), angle);
   const Wide<V> step = two_product(-quarters, half_pi_low<V>());
   const Wide<V> second = two_sum(first, step.high);
   V rest = second.high + fma(-quarters, half_pi_lowest<V>(), second.low + step.low);

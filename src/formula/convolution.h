@@ -22,7 +22,7 @@ template <class V> struct UnboundedDot {
             RunningTotal::step(large, select(is_small, V(0), scaled), y, Slice<V>{})};
   }
 
-  UnboundedDot joined(UnboundedDot other) const {
+  UnboundedDot merged(UnboundedDot other) const {
     return {RunningTotal::merge(small, other.small), RunningTotal::merge(large, other.large)};
   }
 

@@ -17,7 +17,7 @@ template <class V> V remainder_of(V x, V y, bool floors, Real) {
   do {
     const V step = at_most(bits, V(V::kBits == 32 ? 20 : 49));
     const V shifted = rest * two_to(step);
-    rest = fused(-trunc(shifted / unit.fraction), unit.fraction, shifted);
+    rest = exact_fma(-trunc(shifted / unit.fraction), unit.fraction, shifted);
     rest = select(rest < 0, rest + unit.fraction, rest);
     bits = bits - step;
   } while (any(bits > 0));
@@ -41,7 +41,7 @@ template <class V> Quotient<V> truncated_quotient(V x, V y, Real) {
   const Scaled<V> unit = scaled(abs(y));
   // The quotient may have been rounded up to a whole number. Large ones have no fraction to lose.
   const auto is_checked = rounded >= 1 && rounded <= 2 / V::epsilon();
-  const V rest = fused(-rounded, unit.fraction, scale2(abs(x), -unit.power));
+  const V rest = exact_fma(-rounded, unit.fraction, scale2(abs(x), -unit.power));
   return {copysign(select(is_checked && rest < 0, rounded - 1, rounded), x / y),
           select(is_checked, rest, select(rounded == 0 && isfinite(y), x, V(0)))};
 }

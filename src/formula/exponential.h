@@ -97,7 +97,8 @@ template <class V> Wide<V> wide_log2(V x) {
   const V f = parts.excess;
   const Wide<V> divisor = fast_two_sum(V(2), f);
   const V quotient = f / divisor.high;
-  const Wide<V> s = {quotient, fma(-quotient, divisor.low, fused(-quotient, divisor.high, f)) / divisor.high};
+  const Wide<V> s = {quotient,
+                     fma(-quotient, divisor.low, exact_fma(-quotient, divisor.high, f)) / divisor.high};
   const Wide<V> z = times(s, s);
   const V tail = fma(z.high, atanh_series(z.high, Width<V::kBits>()), two_thirds_low<V>());
   const Wide<V> curve = times(times(s, z), fast_two_sum(two_thirds<V>(), tail));

@@ -24,7 +24,7 @@ template <class V> Wide<V> fast_two_sum(V larger, V smaller) {
 }
 
 // The rounded product, and its exact rounding error.
-template <class V> Wide<V> two_product(V a, V b) { return {a * b, fused(a, b, -(a * b))}; }
+template <class V> Wide<V> two_product(V a, V b) { return {a * b, exact_fma(a, b, -(a * b))}; }
 
 template <class V> Wide<V> negated(Wide<V> x) { return {-x.high, -x.low}; }
 

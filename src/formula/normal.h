@@ -43,7 +43,7 @@ template <class V> V erfc(V x) {
   const V excess = u * erfc_series(u, Width<V::kBits>());
   const V inverse = 1 / divisor.high;
   const V rough = fma(excess, inverse, inverse);
-  const V residue = fma(-rough, divisor.low, fused(-rough, divisor.high, V(1)) + excess);
+  const V residue = fma(-rough, divisor.low, exact_fma(-rough, divisor.high, V(1)) + excess);
   const V tail = times(bounded_exp(two_product(a, -a)), fma(residue, inverse, rough));
   return select(x < 0, 2 - tail, tail);
 }

@@ -5,7 +5,7 @@ namespace tops {
 namespace formula {
 
 // A parameter and the optimiser's state for it, such as Adam's first and second moments.
-template <class V> struct Trained { V param, first, second; };
+template <class V> struct OptimiserState { V param, first, second; };
 
 // An attribute, and 1 minus it. The host subtracts, so that 1 - 0.999 keeps its digits.
 template <class V> struct Setting { V value, rest; };
@@ -49,7 +49,7 @@ template <class V> struct Sgd {
 
   static Sgd with(Settings<V> s) { return {s.lr, s.at[0], s.at[1], s.at[2], s.at[3]}; }
 
-  Trained<V> apply(Trained<V> t, V grad) const {
+  OptimiserState<V> apply(OptimiserState<V> t, V grad) const {
     const V g = with_decay(grad, t.param, weight_decay);
     const V velocity = fma(momentum.value, t.first, dampening.rest * g);
     const V move = select(nesterov.value != 0, fma(momentum.value, velocity, g), velocity);
@@ -65,7 +65,7 @@ template <class V> struct RmsProp {
     return {s.lr, min_mean_square(s.at[3]), s.at[0], s.at[1], s.at[2], s.at[3]};
   }
 
-  Trained<V> apply(Trained<V> t, V grad) const {
+  OptimiserState<V> apply(OptimiserState<V> t, V grad) const {
     const V g = with_decay(grad, t.param, weight_decay);
     const MeanSquare<V> mean_square = moving_mean_square(alpha, t.first, g, least);
     const V velocity = fma(momentum.value, t.second, g / (mean_square.root + eps.value));
@@ -91,7 +91,7 @@ template <class V, bool Decoupled> struct AdamStep {
             s.at[3]};
   }
 
-  Trained<V> apply(Trained<V> t, V grad) const {
+  OptimiserState<V> apply(OptimiserState<V> t, V grad) const {
     const V g = Decoupled ? V(grad) : with_decay(grad, t.param, weight_decay);
     const V m = moving_average(beta1, t.first, g);
     const MeanSquare<V> v = moving_mean_square(beta2, t.second, g, least);

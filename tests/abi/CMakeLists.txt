@@ -1,4 +1,4 @@
-# The freeze: see docs/compatibility.md.
+# The freeze: see docs/internals/abi.md.
 
 add_executable(abi_client v1/client.c)
 target_link_libraries(abi_client PRIVATE $<LINK_ONLY:tensorops>)
@@ -27,6 +27,7 @@ target_link_libraries(abi_schemas PRIVATE tensorops::tensorops tensorops_options
 # abidiff reads the entry points' types from their debug information.
 file(GLOB entry_points ${PROJECT_SOURCE_DIR}/capi/*.cpp)
 set_property(SOURCE ${entry_points} TARGET_DIRECTORY tensorops APPEND PROPERTY COMPILE_OPTIONS -g)
+set_property(SOURCE ${entry_points} TARGET_DIRECTORY tensorops PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 # The library with real breaks in it, for the checks to catch. It has today's objects but for two, which are built
 # from edited copies of their sources.

@@ -18,7 +18,7 @@ Outcome attempt(const Target& backend, const Call& call) {
 
 Array result(const Target& backend, const Call& call, size_t slot) {
   const Outcome outcome = attempt(backend, call);
-  if (outcome.code != TOPS_OK) throw cli::Error(outcome.code, outcome.message);
+  if (outcome.code != TOPS_OK) throw client::Error(outcome.code, outcome.message);
   const Array& bits = outcome.results[slot];
   Array array = from_bits(bits.dtype, bits.shape, bits.bits);
   UNSCOPED_INFO(to_text(*call.problem) << " on " << backend.name << " gave " << to_text(array));
@@ -33,7 +33,7 @@ const std::vector<Target>& backends() {
     for (int32_t i = 0; i < tops_backend_count(); ++i) {
       if ((tops_backend_at(i)->flags & TOPS_BACKEND_VENDOR) != 0) continue;
       const tops_device* device = nullptr;
-      const cli::Owned<tops_error, tops_error_release> absent(
+      const client::Owned<tops_error, tops_error_release> absent(
           tops_device_find(tops_backend_at(i)->device_type, &device));
       if (!absent) list.emplace_back(*tops_backend_at(i));
     }
@@ -60,23 +60,25 @@ Array evaluate(const Target& backend, const Problem& problem) {
   return result(backend, forward_call(problem), 0);
 }
 
-cli::Tensor near(const cli::Stream& stream, const cli::Tensor& x) {
+client::Tensor near(const client::Stream& stream, const client::Tensor& x) {
   const tops_device* device = tops_stream_device(stream.get());
   if (device == tops_tensor_device(x.get())) return x;
-  return cli::Command("copy").forward({x}, {cli::Tensor::create(x.dtype(), x.shape(), device)}, stream)[0];
+  return client::Command("copy").forward({x}, {client::Tensor::create(x.dtype(), x.shape(), device)},
+                                         stream)[0];
 }
 
-void bring_back(const cli::Stream& stream, const cli::Tensor& from, const cli::Tensor& to) {
+void bring_back(const client::Stream& stream, const client::Tensor& from, const client::Tensor& to) {
   if (tops_tensor_data(from.get()) != tops_tensor_data(to.get()))
-    cli::Command("copy").forward({from}, {to}, stream);
+    client::Command("copy").forward({from}, {to}, stream);
   stream.wait();
 }
 
-cli::Tensor evaluate(const Target& backend, const char* op, cli::Tensors inputs, const cli::Attrs& attrs) {
-  const cli::Stream& stream = backend.streams[1];
-  for (cli::Tensor& input : inputs) input = near(stream, input);
-  const cli::Tensor there = cli::Command(op, attrs, backend.name).forward(inputs, {}, stream)[0];
-  cli::Tensor here = cli::Tensor::create(there.dtype(), there.shape());
+client::Tensor evaluate(const Target& backend, const char* op, client::Tensors inputs,
+                        const client::Attrs& attrs) {
+  const client::Stream& stream = backend.streams[1];
+  for (client::Tensor& input : inputs) input = near(stream, input);
+  const client::Tensor there = client::Command(op, attrs, backend.name).forward(inputs, {}, stream)[0];
+  client::Tensor here = client::Tensor::create(there.dtype(), there.shape());
   bring_back(stream, there, here);
   return here;
 }

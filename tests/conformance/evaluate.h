@@ -23,14 +23,14 @@ void require_float64(const Target& backend);
 Array row(tops_dtype dtype, const Reals& values);
 
 // `x` itself if it is on the stream's device, else a copy there; and the way back.
-cli::Tensor near(const cli::Stream& stream, const cli::Tensor& x);
-void bring_back(const cli::Stream& stream, const cli::Tensor& from, const cli::Tensor& to);
+client::Tensor near(const client::Stream& stream, const client::Tensor& x);
+void bring_back(const client::Stream& stream, const client::Tensor& from, const client::Tensor& to);
 
-// The first output. Throws cli::Error if the problem is refused.
+// The first output. Throws client::Error if the problem is refused.
 Array evaluate(const Target& backend, const Problem& problem);
 // The same for tensors on the CPU.
-cli::Tensor evaluate(const Target& backend, const char* op, cli::Tensors inputs,
-                     const cli::Attrs& attrs = {});
+client::Tensor evaluate(const Target& backend, const char* op, client::Tensors inputs,
+                        const client::Attrs& attrs = {});
 bool is_refused(const Target& backend, const Problem& problem);
 // The gradient of the sum of the first output, by one input.
 Array gradient(const Target& backend, const Problem& problem, size_t slot);

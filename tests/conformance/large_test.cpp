@@ -33,7 +33,7 @@ class Repeated {
     bytes_.insert(bytes_.end(), kGuardBytes, kGuard);
   }
 
-  cli::Tensor tensor() { return cli::Tensor::wrap(&bytes_[start()], dtype_, shape_); }
+  client::Tensor tensor() { return client::Tensor::wrap(&bytes_[start()], dtype_, shape_); }
   void erase() { std::fill(bytes_.begin(), bytes_.end(), kGuard); }
   bool operator==(const Repeated&) const = default;
 
@@ -50,15 +50,15 @@ void check_repeated(const Target& backend, const Problem& problem) {
   const int64_t times =
       kUncachedBytes / std::max(std::ssize(bytes_of(once)), std::ssize(bytes_of(problem.inputs[0]))) + 1;
   std::vector<Repeated> inputs;
-  cli::Tensors tensors;
+  client::Tensors tensors;
   inputs.reserve(problem.inputs.size());
-  const cli::Stream& stream = backend.streams[1];
+  const client::Stream& stream = backend.streams[1];
   for (const Array& input : problem.inputs)
     tensors.push_back(near(stream, inputs.emplace_back(input, times).tensor()));
   const Repeated expected(once, times);
   Repeated out = expected;
   out.erase();
-  const cli::Tensor result = near(stream, out.tensor());
+  const client::Tensor result = near(stream, out.tensor());
   command_for(problem, backend.name).forward(tensors, {result}, stream);
   bring_back(stream, result, out.tensor());
   CHECK((out == expected));

@@ -29,8 +29,8 @@ TEST_CASE("log_softmax keeps a result near 0") {
 TEST_CASE("a channels-last group_norm loses nothing to a large mean") {
   const Target& backend = each_backend();
   std::array<float, 4> pixels = {60000, 60002, 60004, 60006};
-  const cli::Tensor x = cli::Tensor::wrap(pixels.data(), TOPS_FLOAT32, {1, 2, 2}, {4, 1, 2});
-  const cli::Tensor out = evaluate(backend, "group_norm", {x}, {cli::int_attr("groups", 1)});
+  const client::Tensor x = client::Tensor::wrap(pixels.data(), TOPS_FLOAT32, {1, 2, 2}, {4, 1, 2});
+  const client::Tensor out = evaluate(backend, "group_norm", {x}, {client::int_attr("groups", 1)});
   const auto* values = static_cast<const float*>(tops_tensor_data(out.get()));
   CHECK(is_near(floats({values, values + 4}), {-1.3416394L, 0.4472131L, -0.4472131L, 1.3416394L}, 1e-6L));
 }

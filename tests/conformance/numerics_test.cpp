@@ -112,8 +112,8 @@ TEST_CASE("a norm neither overflows nor drifts") {
     CHECK(is_near(evaluate(backend, problem), {5e25L}, kDistanceTolerance));
   }
   constexpr int64_t kLength = 4'000'000;
-  const auto tenths = cli::Tensor::of({kLength}, std::vector<float>(kLength, 0.1F));
-  const auto zeros = cli::Tensor::of({kLength}, std::vector<float>(kLength, 0));
+  const auto tenths = client::Tensor::of({kLength}, std::vector<float>(kLength, 0.1F));
+  const auto zeros = client::Tensor::of({kLength}, std::vector<float>(kLength, 0));
   for (const char* op : {"distance", "cdist"}) {
     const float norm = *evaluate(backend, op, {tenths, zeros}).data<float>();
     CHECK(std::abs(norm - 200) <= 200 * kDistanceTolerance);
@@ -182,12 +182,13 @@ TEST_CASE("the harmonic sum has the same bits on one thread and on more") {
 TEST_CASE("a reversed view works through DLPack") {
   const Target& backend = each_backend();
   require_types({TOPS_FLOAT32});
-  const cli::Tensor reversed = near(backend.streams[1], cli::Tensor::of<float>({4}, {1, 2, 3, 4})).flip(0);
+  const client::Tensor reversed =
+      near(backend.streams[1], client::Tensor::of<float>({4}, {1, 2, 3, 4})).flip(0);
   DLManagedTensorVersioned* managed = nullptr;
-  cli::check(tops_tensor_to_dlpack(reversed.get(), &managed));
+  client::check(tops_tensor_to_dlpack(reversed.get(), &managed));
   CHECK(managed->dl_tensor.strides[0] == -1);
-  const auto imported = cli::Tensor::make(tops_tensor_from_dlpack, managed);
-  const cli::Tensor squares = evaluate(backend, "square", {imported});
+  const auto imported = client::Tensor::make(tops_tensor_from_dlpack, managed);
+  const client::Tensor squares = evaluate(backend, "square", {imported});
   CHECK(squares.values<float>() == std::vector<float>{16, 9, 4, 1});
 }
 

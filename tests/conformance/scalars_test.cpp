@@ -98,22 +98,22 @@ TEST_CASE("an op that compares or chooses rounds its scalar first") {
 TEST_CASE("an optimiser refuses a bad lr or step in a tensor, and writes nothing") {
   const Target& backend = each_backend();
   require_types({TOPS_FLOAT32});
-  const cli::Stream& stream = backend.streams[1];
+  const client::Stream& stream = backend.streams[1];
   const auto on_device = [&](const Shape& shape, const std::vector<float>& values) {
-    return near(stream, cli::Tensor::of(shape, values));
+    return near(stream, client::Tensor::of(shape, values));
   };
   const std::vector<float> start = {1, 2, 3};
   const auto refuses = [&](const char* op, float lr, float step, const char* cause) {
     INFO(op << " with lr " << lr << " at step " << step);
-    const cli::Command command(op, {}, backend.name);
-    cli::Tensors state;
+    const client::Command command(op, {}, backend.name);
+    client::Tensors state;
     while (std::ssize(state) < command.info().output_count) state.push_back(on_device({3}, start));
-    cli::Tensors inputs = {state[0], on_device({3}, {4, 5, 6}), on_device({}, {lr})};
+    client::Tensors inputs = {state[0], on_device({3}, {4, 5, 6}), on_device({}, {lr})};
     inputs.insert(inputs.end(), state.begin() + 1, state.end());
     if (std::ssize(inputs) < command.info().input_count) inputs.push_back(on_device({}, {step}));
     CHECK_THROWS_WITH((command.forward(inputs, state, stream), stream.wait()), ContainsSubstring(cause));
-    for (const cli::Tensor& each : state) {
-      const cli::Tensor here = cli::Tensor::create(TOPS_FLOAT32, {3});
+    for (const client::Tensor& each : state) {
+      const client::Tensor here = client::Tensor::create(TOPS_FLOAT32, {3});
       bring_back(stream, each, here);
       CHECK(here.values<float>() == start);
     }

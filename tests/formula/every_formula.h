@@ -139,7 +139,7 @@ inline void use_every_formula(Reals v) {
   using Running = RunningProduct<Reals>;
   Running::step_back(Running::product(Running::one(), scaled(v)), v, v, Running::zero());
   use_sums<Rescaled<Mean>>(v);
-  UnboundedDot<Reals>::none().plus(v, v).joined(UnboundedDot<Reals>::none()).total();
+  UnboundedDot<Reals>::none().plus(v, v).merged(UnboundedDot<Reals>::none()).total();
   use_sums<FirstExtreme<true>>(v);
   use_sums<Extreme<false>>(Integers(0));
   use_sums<IntegerProduct>(Integers(0));
@@ -147,7 +147,7 @@ inline void use_every_formula(Reals v) {
 #define TOPS_USE_NORMALISATION(Formula, name) use_normalisation<Formula<Reals>>(v);
   TOPS_NORMALISATIONS(TOPS_USE_NORMALISATION)
 
-  const Powers<Reals> powers = JoinedPowers<Reals>::of(Powers<Reals>::none(), {v, v}).both;
+  const SoftmaxState<Reals> powers = MergedSoftmax<Reals>::of(SoftmaxState<Reals>::none(), {v, v}).both;
   powers.mean(Scoring<Reals>{v, v}.of(v).x);
   Scoring<Reals>{v, v}.of(Scoring<Reals>::add_product({v, v}, v, v), v);
   ByGivenVariance::forward(v, v, ByGivenVariance::gain(v, v), v, v);

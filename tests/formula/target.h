@@ -93,7 +93,7 @@ Reals fma(Reals, Reals, Reals);
 Reals copysign(Reals, Reals);
 Reals max_unordered(Reals, Reals);
 Reals max_magnitude(Reals, Reals);
-Reals fused(Reals, Reals, Reals);
+Reals exact_fma(Reals, Reals, Reals);
 Reals at_least(Reals, Reals);
 Reals at_most(Reals, Reals);
 Reals two_to(Reals);

@@ -6,7 +6,7 @@
 namespace tops::test {
 namespace {
 
-using cli::Tensor;
+using client::Tensor;
 
 // Null if it is refused.
 Tensor load(const std::string& path) {
@@ -50,7 +50,7 @@ void check_file(const std::string& bytes) {
   check_rows(path, whole);
   if (!whole) return;
   require(bytes_of(whole).size() < bytes.size(), "the elements come from the file");
-  cli::check(tops_npy_save(path.c_str(), whole.get()));
+  client::check(tops_npy_save(path.c_str(), whole.get()));
   require(same(load(path), whole), "a tensor survives a save");
 }
 

@@ -5,7 +5,7 @@
 namespace tops::test {
 namespace {
 
-using cli::Tensor;
+using client::Tensor;
 
 // With room for a header: deflate cannot do better than 1,032 to 1.
 constexpr size_t kMaxExpansion = 1033;
@@ -17,7 +17,7 @@ void check_file(const std::string& bytes) {
   const Npz file(handle);
 
   std::vector<const char*> names;
-  cli::Tensors tensors;
+  client::Tensors tensors;
   size_t loaded_bytes = 0;
   for (int32_t i = 0; i < tops_npz_count(handle); ++i) {
     const char* name = tops_npz_name(handle, i);
@@ -34,8 +34,8 @@ void check_file(const std::string& bytes) {
   require(loaded_bytes <= bytes.size() * kMaxExpansion, "the elements come from the file");
 
   const tops_npz_save_options options = {sizeof options, static_cast<int32_t>(bytes.size() % 2)};
-  cli::check(
-      tops_npz_save(path.c_str(), names.data(), pointers_to(tensors).data(), cli::count_of(names), &options));
+  client::check(tops_npz_save(path.c_str(), names.data(), pointers_to(tensors).data(),
+                              client::count_of(names), &options));
   const Npz saved = open_npz(backdated(path));
   for (size_t i = 0; i < names.size(); ++i) {
     const Tensor x = get(saved, names[i]);

@@ -8,7 +8,7 @@
 namespace tops::test {
 namespace {
 
-using cli::Tensor;
+using client::Tensor;
 
 struct Content {
   std::map<std::string, Tensor> tensors;  // those that load
@@ -24,7 +24,7 @@ void read_tensors(const tops_safetensors* file, const std::string& path, Content
     if (succeeds(tops_safetensors_tensor(file, name.c_str(), x.slot()), path)) content.tensors[name] = x;
   }
   Tensor none;
-  const cli::Owned<tops_error, tops_error_release> error(
+  const client::Owned<tops_error, tops_error_release> error(
       tops_safetensors_tensor(file, "not\xffUTF-8", none.slot()));
   require(tops_error_code(error.get()) == TOPS_ERROR_NOT_FOUND && !none, "an impossible name is not found");
 }
@@ -34,11 +34,11 @@ bool read_content(const std::string& path, bool map, Content& content) {
   const tops_safetensors_options options = {sizeof options, map};
   tops_safetensors* file = nullptr;
   if (!succeeds(tops_safetensors_open_with(backdated(path).c_str(), &options, &file), path)) return false;
-  const cli::Owned<tops_safetensors, tops_safetensors_release> owned(file);
+  const client::Owned<tops_safetensors, tops_safetensors_release> owned(file);
   read_tensors(file, path, content);
   for (int32_t i = 0; const char* key = tops_safetensors_metadata_key(file, i); ++i)
     content.metadata[key] = tops_safetensors_metadata(file, key);
-  require(cli::count_of(content.metadata) == tops_safetensors_metadata_count(file), "keys differ");
+  require(client::count_of(content.metadata) == tops_safetensors_metadata_count(file), "keys differ");
   return true;
 }
 
@@ -55,8 +55,8 @@ void save(const std::string& path, const Content& content) {
     keys.push_back(key.c_str());
     values.push_back(value.c_str());
   }
-  cli::check(tops_safetensors_save(path.c_str(), names.data(), tensors.data(), cli::count_of(names),
-                                   keys.data(), values.data(), cli::count_of(keys)));
+  client::check(tops_safetensors_save(path.c_str(), names.data(), tensors.data(), client::count_of(names),
+                                      keys.data(), values.data(), client::count_of(keys)));
 }
 
 // A save writes a true bool as 1.

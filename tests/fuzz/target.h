@@ -32,7 +32,7 @@ inline std::string backdated(const std::string& path) {
 
 // Whether the call succeeded. A small file that can be opened is never the cause of another kind of error.
 inline bool succeeds(tops_error* error, const std::string& path) {
-  const cli::Owned<tops_error, tops_error_release> owned(error);
+  const client::Owned<tops_error, tops_error_release> owned(error);
   if (error == nullptr) return true;
   const tops_code code = tops_error_code(error);
   const std::string message = tops_error_message(error);
@@ -44,13 +44,13 @@ inline bool succeeds(tops_error* error, const std::string& path) {
   return false;
 }
 
-inline std::string bytes_of(const cli::Tensor& x) {
+inline std::string bytes_of(const client::Tensor& x) {
   require(tops_tensor_is_contiguous(x.get()) == 1, "a tensor is row-major");
   const auto* first = static_cast<const char*>(tops_tensor_data(x.get()));
   return {first, first + x.count() * tops_dtype_size(x.dtype())};
 }
 
-inline bool is_like(const cli::Tensor& a, const cli::Tensor& b) {
+inline bool is_like(const client::Tensor& a, const client::Tensor& b) {
   return a.dtype() == b.dtype() && a.shape() == b.shape();
 }
 

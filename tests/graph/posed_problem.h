@@ -21,11 +21,11 @@ class PosedProblem {
       : problem_(problem), command_(conformance::command_for(problem)) {
     for (const conformance::Array& array : problem.inputs) {
       if (!array || array.is_scalar) {
-        inputs_.push_back(array ? conformance::placeholder(array) : cli::Tensor());
+        inputs_.push_back(array ? conformance::placeholder(array) : client::Tensor());
         continue;
       }
       inputs_.push_back(memories_.emplace_back(images_.emplace_back(array, layout, 0), cpu_).tensor(true));
-      const int32_t slot = cli::count_of(inputs_) - 1;
+      const int32_t slot = client::count_of(inputs_) - 1;
       const uint32_t flags = conformance::input_slot(tops_command_op(command_.get()), slot)->flags;
       if ((flags & TOPS_SLOT_DIFFERENTIABLE) != 0 && conformance::is_float(array.dtype))
         differentiable_.push_back(slot);
@@ -34,13 +34,13 @@ class PosedProblem {
 
  protected:
   // Null unless the op takes its type or shape from it.
-  cli::Tensor first_output() const {
+  client::Tensor first_output() const {
     const conformance::Array& form = problem_.output;
-    return form ? cli::Tensor::create(form.dtype, form.shape) : cli::Tensor();
+    return form ? client::Tensor::create(form.dtype, form.shape) : client::Tensor();
   }
 
   // The gradients that can be asked for, from that of `output`.
-  uint64_t wanted(const cli::Tensor& output) const {
+  uint64_t wanted(const client::Tensor& output) const {
     if (!conformance::is_float(output.dtype()) || problem_.gradients == conformance::Gradients::None)
       return 0;
     uint64_t mask = 0;
@@ -49,11 +49,11 @@ class PosedProblem {
   }
 
   const conformance::Problem& problem_;
-  cli::Command command_;
-  cli::Stream cpu_;
+  client::Command command_;
+  client::Stream cpu_;
   std::deque<conformance::Image> images_;
   std::deque<conformance::Memory> memories_;
-  cli::Tensors inputs_;
+  client::Tensors inputs_;
   std::vector<int32_t> differentiable_;
 };
 

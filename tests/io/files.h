@@ -12,46 +12,46 @@
 
 namespace tops::test {
 
-using Npz = cli::Owned<tops_npz, tops_npz_release>;
-using Safetensors = cli::Owned<tops_safetensors, tops_safetensors_release>;
+using Npz = client::Owned<tops_npz, tops_npz_release>;
+using Safetensors = client::Owned<tops_safetensors, tops_safetensors_release>;
 
 inline Npz open_npz(const std::string& path) {
   tops_npz* file = nullptr;
-  cli::check(tops_npz_open(path.c_str(), &file));
+  client::check(tops_npz_open(path.c_str(), &file));
   return Npz(file);
 }
 
 inline Safetensors open_safetensors(const std::string& path, bool map = false) {
   const tops_safetensors_options options = {sizeof options, map};
   tops_safetensors* file = nullptr;
-  cli::check(map ? tops_safetensors_open_with(path.c_str(), &options, &file)
-                 : tops_safetensors_open(path.c_str(), &file));
+  client::check(map ? tops_safetensors_open_with(path.c_str(), &options, &file)
+                    : tops_safetensors_open(path.c_str(), &file));
   return Safetensors(file);
 }
 
-inline cli::Tensor get(const Npz& file, const std::string& name) {
-  return cli::Tensor::make(tops_npz_tensor, file.get(), name.c_str());
+inline client::Tensor get(const Npz& file, const std::string& name) {
+  return client::Tensor::make(tops_npz_tensor, file.get(), name.c_str());
 }
 
-inline cli::Tensor get(const Safetensors& file, const std::string& name) {
-  return cli::Tensor::make(tops_safetensors_tensor, file.get(), name.c_str());
+inline client::Tensor get(const Safetensors& file, const std::string& name) {
+  return client::Tensor::make(tops_safetensors_tensor, file.get(), name.c_str());
 }
 
-inline std::vector<const tops_tensor*> pointers_to(const cli::Tensors& tensors) {
+inline std::vector<const tops_tensor*> pointers_to(const client::Tensors& tensors) {
   std::vector<const tops_tensor*> pointers;
-  for (const cli::Tensor& tensor : tensors) pointers.push_back(tensor.get());
+  for (const client::Tensor& tensor : tensors) pointers.push_back(tensor.get());
   return pointers;
 }
 
 inline std::vector<std::string> names_of(const Npz& file) {
   std::vector<std::string> names(tops_npz_count(file.get()));
-  for (int32_t i = 0; i < cli::count_of(names); ++i) names[i] = tops_npz_name(file.get(), i);
+  for (int32_t i = 0; i < client::count_of(names); ++i) names[i] = tops_npz_name(file.get(), i);
   return names;
 }
 
 inline std::vector<std::string> names_of(const Safetensors& file) {
   std::vector<std::string> names(tops_safetensors_count(file.get()));
-  for (int32_t i = 0; i < cli::count_of(names); ++i) names[i] = tops_safetensors_name(file.get(), i);
+  for (int32_t i = 0; i < client::count_of(names); ++i) names[i] = tops_safetensors_name(file.get(), i);
   return names;
 }
 

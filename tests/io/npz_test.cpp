@@ -8,7 +8,7 @@
 
 namespace {
 
-using namespace tops::cli;
+using namespace tops::client;
 using namespace tops::test;
 using namespace std::string_literals;
 using Floats = std::vector<float>;

@@ -10,7 +10,7 @@
 
 namespace {
 
-using namespace tops::cli;
+using namespace tops::client;
 using namespace tops::test;
 using Floats = std::vector<float>;
 namespace fs = std::filesystem;

@@ -12,7 +12,7 @@
 
 namespace {
 
-using namespace tops::cli;
+using namespace tops::client;
 using namespace tops::test;
 using namespace std::string_literals;
 namespace fs = std::filesystem;

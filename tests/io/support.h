@@ -17,7 +17,7 @@ template <class T> std::string bytes_of(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
-inline std::string bytes_of(const cli::Tensor& tensor) {
+inline std::string bytes_of(const client::Tensor& tensor) {
   REQUIRE(tops_tensor_is_contiguous(tensor.get()) == 1);
   const auto* first = static_cast<const char*>(tops_tensor_data(tensor.get()));
   return {first, first + tensor.count() * tops_dtype_size(tensor.dtype())};
@@ -31,7 +31,7 @@ template <class T> std::vector<T> counting(size_t count) {
 
 inline void expect_error(tops_error* error, tops_code code, const std::string& path,
                          const std::string& cause) {
-  const cli::Owned<tops_error, tops_error_release> owned(error);
+  const client::Owned<tops_error, tops_error_release> owned(error);
   const std::string message = tops_error_message(error);
   CAPTURE(message, path, cause);
   CHECK(tops_error_code(error) == code);

@@ -112,10 +112,10 @@ class Attempt {
   Reals source_values(const Problem& source) const {
     Entries operands;
     for (const Array& input : source.inputs) operands.emplace_back(input, input.shape, Apart, random_);
-    const cli::Command command = command_for(source, tier_);
+    const client::Command command = command_for(source, tier_);
     const Answer answer = watch(source.op, operands, Entries(1), [&](tops_tensor** out) {
-      return tops_forward(command.get(), nullptr, handles_of(operands).data(), cli::count_of(operands), out,
-                          1, 0);
+      return tops_forward(command.get(), nullptr, handles_of(operands).data(), client::count_of(operands),
+                          out, 1, 0);
     });
     if (answer.code != TOPS_OK) throw Refusal{"its distances are refused"};
     return answer.results[0].values;
@@ -137,16 +137,16 @@ class Attempt {
   }
 
   bool small_problem_serves() const {
-    cli::Tensors small;
+    client::Tensors small;
     for (const Array& input : problem_.inputs) {
       if (!input.bits.empty() && mutant_.shown(input.shape) != input.shape) return false;
-      small.push_back(input ? placeholder(input) : cli::Tensor());
+      small.push_back(input ? placeholder(input) : client::Tensor());
     }
     try {
-      const cli::Tensors outputs = command_.infer(small);
-      return std::ranges::equal(outputs, forms_, {}, &cli::Tensor::shape, &Array::shape) &&
+      const client::Tensors outputs = command_.infer(small);
+      return std::ranges::equal(outputs, forms_, {}, &client::Tensor::shape, &Array::shape) &&
              is_compact(forms_[0].shape);
-    } catch (const cli::Error&) {
+    } catch (const client::Error&) {
       return false;
     }
   }
@@ -215,7 +215,7 @@ class Attempt {
     }
     log_("infer " + to_text(inputs_));
     const Answer answer = watch(info_.name, inputs, Entries(info_.output_count), [&](tops_tensor** out) {
-      return tops_infer(command_.get(), handles_of(inputs).data(), cli::count_of(inputs), out,
+      return tops_infer(command_.get(), handles_of(inputs).data(), client::count_of(inputs), out,
                         info_.output_count);
     });
     forms_ = answer.results;
@@ -243,8 +243,8 @@ class Attempt {
     const uint64_t wanted = random_.next();
     log_("forward into " + to_text(outputs));
     const Answer answer = watch(info_.name, inputs_, outputs, [&](tops_tensor** out) {
-      return tops_forward(command_.get(), stream_.get(), handles_of(inputs_).data(), cli::count_of(inputs_),
-                          out, cli::count_of(outputs), wanted);
+      return tops_forward(command_.get(), stream_.get(), handles_of(inputs_).data(),
+                          client::count_of(inputs_), out, client::count_of(outputs), wanted);
     });
     if (answer.code != TOPS_OK) {
       ++score_.forward.refused;
@@ -340,7 +340,7 @@ class Attempt {
     const Entries operands = call.operands();
     call.accumulate = one_in(3, random_) ? random_.next() : 0;
     for (size_t entry = 0; entry < inputs_.size(); ++entry) {
-      const cli::Tensor& input = inputs_[entry].tensor();
+      const client::Tensor& input = inputs_[entry].tensor();
       const bool has_gradient =
           inputs_[entry].memory() != nullptr && is_float(input.dtype()) &&
           (input_slot(op_, static_cast<int32_t>(entry))->flags & TOPS_SLOT_DIFFERENTIABLE) != 0;
@@ -374,7 +374,7 @@ class Attempt {
       add_outputs(call);
       if (one_in(4, random_)) spoil(call);
       add_targets(call);
-    } catch (const cli::Error&) {
+    } catch (const client::Error&) {
       return;  // it has no such tensor, or the build no such type
     }
     if (backward_is_slow(call) || (is_differentiable() && call.wanted == 0 && !one_in(10, random_))) return;
@@ -383,9 +383,9 @@ class Attempt {
          std::to_string(call.accumulate & 0xff));
     const Answer answer = watch(info_.name, call.operands(), call.targets, [&](tops_tensor** out) {
       return tops_backward(
-          command_.get(), stream_.get(), handles_of(call.grads).data(), cli::count_of(call.grads),
-          handles_of(call.inputs).data(), cli::count_of(call.inputs), handles_of(call.outputs).data(),
-          cli::count_of(call.outputs), out, cli::count_of(call.targets), call.wanted, call.accumulate);
+          command_.get(), stream_.get(), handles_of(call.grads).data(), client::count_of(call.grads),
+          handles_of(call.inputs).data(), client::count_of(call.inputs), handles_of(call.outputs).data(),
+          client::count_of(call.outputs), out, client::count_of(call.targets), call.wanted, call.accumulate);
     });
     if (answer.code != TOPS_OK) {
       ++score_.backward.refused;
@@ -398,7 +398,7 @@ class Attempt {
   bool judge_backward(const Backward& call, const Arrays& results) {
     if (!call.is_same_problem) return false;
     for (size_t entry = 0; entry < results.size(); ++entry) {
-      const cli::Tensor& input = inputs_[entry].tensor();
+      const client::Tensor& input = inputs_[entry].tensor();
       const bool is_due = has_bit(call.wanted, slot_of(entry)) && inputs_[entry].memory() != nullptr &&
                           is_float(input.dtype());
       if (is_due) check_form(results[entry], input.dtype(), input.shape(), entry);
@@ -426,12 +426,12 @@ class Attempt {
 
   Mutant mutant_;
   Problem& problem_;
-  cli::Command command_;
+  client::Command command_;
   const Reference* reference_;
   const tops_op* op_;
   const tops_op_info& info_;
   const char* tier_;
-  cli::Stream stream_;
+  client::Stream stream_;
   Random& random_;
   Score& score_;
   const Log& log_;
@@ -451,7 +451,7 @@ void attempt(const Examples& examples, Random& random, Score& score, const Log& 
   log(std::string("on ") + tier + attrs_text(mutant.problem.attrs));
   try {
     Attempt(examples, std::move(mutant), tier, random, score, log).run();
-  } catch (const cli::Error& error) {
+  } catch (const client::Error& error) {
     // The library would not make the command or a tensor.
     if (error.code() == TOPS_ERROR_INTERNAL) throw Fault(error.what());
     ++score.unmade;

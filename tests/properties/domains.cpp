@@ -15,7 +15,7 @@ bool is_moderate(Real value) {
 }
 
 bool has_moderate_attrs(const Problem& problem) {
-  for (int32_t i = 0; const tops_attr_info* attr = tops_op_attr(cli::find_op(problem.op), i); ++i) {
+  for (int32_t i = 0; const tops_attr_info* attr = tops_op_attr(client::find_op(problem.op), i); ++i) {
     if (attr->type == TOPS_ATTR_FLOAT && !is_moderate(problem.real(attr->name, 0))) return false;
   }
   return true;
@@ -53,7 +53,7 @@ bool has_stated_power(const Problem& problem) {
 bool has_bounds(const Problem& problem, tops_pass pass) {
   const auto is_among = [&](Names names) {
     return std::ranges::count(names, problem.op) +
-               std::ranges::count(names, tops_op_describe(cli::find_op(problem.op))->family) >
+               std::ranges::count(names, tops_op_describe(client::find_op(problem.op))->family) >
            0;
   };
   if (pass == TOPS_BACKWARD && problem.gradients == Gradients::None) return false;

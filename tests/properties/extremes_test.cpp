@@ -5,7 +5,7 @@
 
 namespace {
 
-using namespace tops::cli;
+using namespace tops::client;
 using Floats = std::vector<float>;
 
 constexpr int64_t kVast = int64_t{1} << 56;

@@ -128,7 +128,7 @@ void work(const Settings& settings, Progress& progress) {
   const References references = all_references();
   const test::MemoryCap cap(kMemory);
   for (; progress.op < tops_op_count(); ++progress.op) {
-    if (settings.op != nullptr && cli::find_op(settings.op) != tops_op_at(progress.op)) continue;
+    if (settings.op != nullptr && client::find_op(settings.op) != tops_op_at(progress.op)) continue;
     if (progress.cases_done < settings.cases && progress.op_failures < kMaxFailuresOfAnOp) {
       const Examples examples(references, tops_op_at(progress.op), settings.seed);
       if (!examples.problems().empty()) run_cases(settings, examples, progress);
@@ -162,7 +162,7 @@ void print(const char* pass, const Fates& fates) {
 
 int run() {
   const Settings settings;
-  if (settings.op != nullptr) cli::find_op(settings.op);
+  if (settings.op != nullptr) client::find_op(settings.op);
   // A worker that dies flushes nothing.
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   void* shared = mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -94,7 +94,7 @@ class Mutator {
       : mutant_(mutant),
         inputs_(mutant.problem.inputs),
         attrs_(mutant.problem.attrs),
-        op_(cli::find_op(mutant.problem.op)),
+        op_(client::find_op(mutant.problem.op)),
         info_(*tops_op_describe(op_)),
         random_(random) {}
 
@@ -145,7 +145,7 @@ class Mutator {
   }
 
   void change_slot() {
-    const size_t slot = random_.below(std::max(info_.input_count, cli::count_of(inputs_)) + 1);
+    const size_t slot = random_.below(std::max(info_.input_count, client::count_of(inputs_)) + 1);
     inputs_.resize(std::max(inputs_.size(), slot + 1));
     const Array other = random_.pick(inputs_);
     inputs_[slot] = one_in(2, random_) ? Array() : other ? other : any_scalar(random_);

@@ -68,7 +68,7 @@ Placed::Placed(const Array& array, const Shape& shown, Strides strides, Random& 
 Placed Placed::shape_only(tops_dtype dtype, const Shape& shape) {
   Placed placed;
   placed.array_ = {dtype, shape};
-  placed.tensor_ = cli::Tensor::shape_only(dtype, shape);
+  placed.tensor_ = client::Tensor::shape_only(dtype, shape);
   return placed;
 }
 
@@ -89,8 +89,8 @@ Placed Placed::shared_with(const Array& form, Random& random) const {
 
 void Placed::wrap(const Shape& shown, bool read_only) {
   const tops_wrap_options options = {sizeof options, read_only ? 1 : 0, nullptr, 0, nullptr, nullptr};
-  tensor_ = cli::Tensor::wrap(memory_->data() + origin_ * size_of(array_.dtype), array_.dtype, shown,
-                              strides_, &options);
+  tensor_ = client::Tensor::wrap(memory_->data() + origin_ * size_of(array_.dtype), array_.dtype, shown,
+                                 strides_, &options);
 }
 
 Indices Placed::byte_offsets() const {

@@ -15,15 +15,15 @@ class Placed {
   enum class Strides { Apart, MayOverlap };
 
   Placed() = default;
-  // Each axis on which `shown` differs from the array's shape gets a stride of 0. Throws a cli::Error if the
-  // library will not make such a tensor.
+  // Each axis on which `shown` differs from the array's shape gets a stride of 0. Throws a client::Error if
+  // the library will not make such a tensor.
   Placed(const Array& array, const Shape& shown, Strides strides, Random& random, bool read_only = false);
   static Placed shape_only(tops_dtype dtype, const Shape& shape);
 
   // An array of this form in the same memory: on the same elements or anywhere. Null if it does not fit.
   Placed shared_with(const Array& form, Random& random) const;
 
-  const cli::Tensor& tensor() const { return tensor_; }
+  const client::Tensor& tensor() const { return tensor_; }
   explicit operator bool() const { return static_cast<bool>(tensor_); }
   // Null unless it is dense.
   Bytes* memory() const { return memory_.get(); }
@@ -43,7 +43,7 @@ class Placed {
   Shape strides_;
   int64_t origin_ = 0;  // in elements
   std::shared_ptr<Bytes> memory_;
-  cli::Tensor tensor_;
+  client::Tensor tensor_;
 };
 
 using Entries = std::vector<Placed>;

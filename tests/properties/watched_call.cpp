@@ -9,7 +9,7 @@ namespace {
 
 using Snapshots = std::map<Bytes*, Bytes>;
 
-Array contents(const cli::Tensor& made) {
+Array contents(const client::Tensor& made) {
   if (!made) return {};
   if (tops_tensor_kind(made.get()) == TOPS_KIND_SHAPE || made.count() == 0)
     return {made.dtype(), made.shape()};
@@ -22,7 +22,7 @@ Arrays collect(const Entries& given, const std::vector<tops_tensor*>& written, S
   for (size_t i = 0; i < given.size(); ++i) {
     const Placed& result = given[i];
     if (!result) {
-      results.push_back(contents(cli::Tensor(written[i])));
+      results.push_back(contents(client::Tensor(written[i])));
       continue;
     }
     if (written[i] != result.tensor().get()) throw Fault("it replaced a result that was given");
@@ -44,7 +44,7 @@ Answer watch(const char* op, const Entries& operands, const Entries& results, co
     }
   }
   std::vector<tops_tensor*> written = handles_of(results);
-  const cli::Owned<tops_error, tops_error_release> error(call(written.data()));
+  const client::Owned<tops_error, tops_error_release> error(call(written.data()));
   const std::string message = tops_error_message(error.get());
   Answer answer{tops_error_code(error.get())};
   Snapshots expected = before;

@@ -11,7 +11,7 @@
 
 namespace tops::test {
 
-using namespace cli;
+using namespace client;
 
 using Floats = std::vector<float>;
 using Words = std::initializer_list<const char*>;
@@ -36,7 +36,7 @@ inline Floats values(const Tensor& x) { return x.values<float>(); }
 // For a call through the C++ handles, and for one that returns a tops_error.
 #define CHECK_REFUSED(call, code, ...) \
   CHECK(tops::test::refusal([&] { (void)(call); }, TOPS_ERROR_##code, {__VA_ARGS__}) == "as expected")
-#define CHECK_ERROR(call, code, ...) CHECK_REFUSED(tops::cli::check(call), code, __VA_ARGS__)
+#define CHECK_ERROR(call, code, ...) CHECK_REFUSED(tops::client::check(call), code, __VA_ARGS__)
 
 #define NEEDS_DTYPE(dtype) \
   if (tops_dtype_enabled(dtype) == 0) SKIP("this build leaves out " << tops_dtype_name(dtype))

@@ -30,7 +30,7 @@ class ChainCall {
   ChainCall& operator=(const ChainCall&) = delete;
 
   // Whether the call is only a query: would this backend take the chain? Its operands then have no elements.
-  bool only_asks() const { return call_.output()->kind == TOPS_KIND_SHAPE; }
+  bool is_query() const { return call_.output()->kind == TOPS_KIND_SHAPE; }
 
   // The value with this number (see Chain). For a link's result, only the type is meaningful.
   const tops_operand& value(int number) const { return values_[number]; }

@@ -22,7 +22,9 @@ void sum_from_end(Call call, Value x, const tops_operand& to) {
            {axis_attr(axis), dtype_attr(to.dtype)});
 }
 
-void sum_backward(Call call) { sum_from_end(call, reached_gradient(call).operand(), *call.input_grad(0)); }
+void sum_backward(Call call) {
+  sum_from_end(call, gradient_without_initial(call).operand(), *call.input_grad(0));
+}
 
 // For a device with no kernel; it needs the products to be in range. Along the axis, the gradient before the
 // first zero of x is the sum of the later products, each times its output gradient, divided by x. At that
@@ -38,7 +40,7 @@ void product_backward(Call call) {
   const Value is_before = steps.apply(TOPS_BOOL, "logical_not", {zeros});
   const Value terms = steps.apply("where", {is_first, one(), x});
   call.run("cumulative_prod", {terms}, terms, {axis});
-  call.run("multiply", {terms, reached_gradient(call).operand()}, terms);
+  call.run("multiply", {terms, gradient_without_initial(call).operand()}, terms);
   const Value early = steps.apply("where", {is_before, terms, zero()});
   for (const Value each : {terms, early}) sum_from_end(call, each, *each);
   call.run("divide", {early, x}, early);

@@ -15,7 +15,7 @@ Entries backends() {
   for (int32_t i = 0; i < std::ssize(entries); ++i) {
     const tops_backend_info& backend = *tops_backend_at(i);
     entries[i] = {backend.name, join({backend.device_type, backend.origin}, ", ")};
-    if (const tops_library_info* library = cli::missing_library(backend))
+    if (const tops_library_info* library = client::missing_library(backend))
       entries[i].text = std::string("unusable: ") + library->name + " did not load";
   }
   return entries;

@@ -45,7 +45,7 @@ int run_ops(const OpsOptions& options) {
   // All are looked up first, so that nothing is printed if a name is wrong.
   std::vector<OpDescription> ops;
   ops.reserve(options.names.size());
-  for (const std::string& name : options.names) ops.emplace_back(cli::find_op(name.c_str()));
+  for (const std::string& name : options.names) ops.emplace_back(client::find_op(name.c_str()));
   if (ops.empty()) print_all_signatures();
   for (const OpDescription& op : ops) {
     if (&op != ops.data()) std::cout << "\n\n";

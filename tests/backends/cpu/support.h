@@ -10,7 +10,7 @@
 
 namespace tops::test {
 
-using namespace cli;
+using namespace client;
 using Real = long double;
 
 // Every CPU tier that this machine runs.

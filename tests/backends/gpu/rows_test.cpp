@@ -94,14 +94,14 @@ TEST_CASE("rows that lie side by side", "[rows]") {
 }
 
 TEST_CASE("equal output gradients cancel exactly in every row of a large norm", "[rows]") {
-  const cli::Stream stream(0, test::device());
-  const auto on_device = [&](const cli::Tensor& x) { return test::copy_to(test::device(), x, stream); };
-  const cli::Tensors inputs = {on_device(test::counting({1100, 50})), on_device(test::filled({50}, 0.1F)),
-                               on_device(test::filled({50}, 1))};
-  const cli::Tensor g = on_device(test::filled({1100, 50}, 3));
+  const client::Stream stream(0, test::device());
+  const auto on_device = [&](const client::Tensor& x) { return test::copy_to(test::device(), x, stream); };
+  const client::Tensors inputs = {on_device(test::counting({1100, 50})), on_device(test::filled({50}, 0.1F)),
+                                  on_device(test::filled({50}, 1))};
+  const client::Tensor g = on_device(test::filled({1100, 50}, 3));
   for (const char* op : {"layer_norm", "batch_norm"}) {
     CAPTURE(op);
-    const cli::Tensors gradients = cli::Command(op).backward({g}, inputs, {}, 0b111, {}, stream);
+    const client::Tensors gradients = client::Command(op).backward({g}, inputs, {}, 0b111, {}, stream);
     CHECK((test::fetch(gradients[0], stream) == test::Floats(size_t{1100} * 50, 0)));
     CHECK(test::fetch(gradients[2], stream) == test::Floats(50, 3300));
   }

@@ -57,7 +57,7 @@ class DirectSum {
       return formula::Sums<V>{sums.a.raw.get(n), sums.b.raw.get(n), V(0)};
     };
     Total all = Total::none();
-    for (int n = 0; n < V::kLanes; ++n) all = all.joined({lane(total_.small, n), lane(total_.large, n)});
+    for (int n = 0; n < V::kLanes; ++n) all = all.merged({lane(total_.small, n), lane(total_.large, n)});
     return all.total().raw.get(0);
   }
 

@@ -22,7 +22,7 @@ namespace {
 constexpr int64_t kRun = 64;
 
 // One query's candidates, in order of index. The zeros have one key, so the sign of a value is kept in the
-// lowest bit of `place`, under its index.
+// lowest bit of `index`, under its index.
 template <class T, class Word> class Shortlist {
  public:
   using Candidate = Entry<Word>;
@@ -63,7 +63,7 @@ template <class T, class Word> class Shortlist {
     // A few entries too many are quicker to sort than to cut.
     if (size_ > request.k + request.k / 4) cut(request.k, spare);
     const Candidate* best = sort_entries(entries(), spare);
-    request.write<T>(query, [best](int64_t n) { return std::pair(number_of(best[n]), best[n].place / 2); });
+    request.write<T>(query, [best](int64_t n) { return std::pair(number_of(best[n]), best[n].index / 2); });
   }
 
  private:
@@ -74,12 +74,12 @@ template <class T, class Word> class Shortlist {
     constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
     const auto key = static_cast<Bits>(entry.key);
     const Bits magnitude = key >= kSign ? key - kSign : kSign - key;
-    const Bits bits = magnitude | static_cast<Bits>(entry.place) << (8 * sizeof(T) - 1);
+    const Bits bits = magnitude | static_cast<Bits>(entry.index) << (8 * sizeof(T) - 1);
     return key == ~Bits{0} ? std::numeric_limits<T>::quiet_NaN() : std::bit_cast<T>(bits);
   }
 
   void cut(int64_t k, Candidate* spare) {
-    limit_ = number_of(keep_least(entries(), k, spare));
+    limit_ = number_of(keep_smallest(entries(), k, spare));
     size_ = k;
   }
 

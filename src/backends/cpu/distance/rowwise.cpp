@@ -27,24 +27,24 @@ Problem problem_of(Call call, tops_dtype result) {
 }
 
 // The metrics that are cheap enough for memory to bind them read narrow types as they are.
-template <class M, class Lane> constexpr Reducer first_pass() {
+template <class M, class Lane> constexpr ReduceLoops first_pass() {
   constexpr bool kCheap =
       !std::is_same_v<M, formula::Minkowski> && !std::is_same_v<M, formula::ChebyshevTies>;
   if constexpr (std::is_same_v<Lane, float> && kCheap) {
-    return reducer_of<M, float, Float16, BFloat16, int8_t, uint8_t>();
+    return reduce_loops_of<M, float, Float16, BFloat16, int8_t, uint8_t>();
   } else {
-    return reducer_of<M, Lane>();
+    return reduce_loops_of<M, Lane>();
   }
 }
 
-template <class M, class Lane> constexpr Reducer kFirstPass = first_pass<SummedAs<M>, Lane>();
+template <class M, class Lane> constexpr ReduceLoops kFirstPass = first_pass<SummedAs<M>, Lane>();
 
 template <class M, class Lane> Summed sum_group(const Group& group, double parameter) {
   return sum_in_range<M, Lane>(group, kFirstPass<M, Lane>, {parameter});
 }
 
 template <class M, class Lane> void forward_in(const Problem& p) {
-  Reduction reduction(p.call, kFirstPass<M, Lane>, p.x, p.y, p.shape, p.axes, *p.call.output());
+  ReduceDriver reduction(p.call, kFirstPass<M, Lane>, p.x, p.y, p.shape, p.axes, *p.call.output());
   reduction.for_each_group([&](const Group& group) {
     const Summed summed = sum_group<M, Lane>(group, p.metric.parameter);
     group.write(finish<M, Lane>(group, summed, p.metric.parameter));
@@ -85,7 +85,7 @@ template <class M, class Lane> Statistics find_statistics(const Problem& p) {
     for (int n = 0; n < Kernel::kStatistics; ++n) {
       statistics[n] = p.call.temporary(kDtypeOf<Lane>, reduced_shape(p.shape, p.axes, true));
     }
-    Reduction reduction(p.call, kFirstPass<M, Lane>, p.x, p.y, p.shape, p.axes, *statistics[0]);
+    ReduceDriver reduction(p.call, kFirstPass<M, Lane>, p.x, p.y, p.shape, p.axes, *statistics[0]);
     reduction.for_each_group([&](const Group& group) {
       const Summed summed = sum_group<M, Lane>(group, p.metric.parameter);
       const Totals ones = group.totals(2);
@@ -109,7 +109,7 @@ template <class M, class Lane> void backward_in(const Problem& p) {
   std::ranges::copy(statistics, inputs.begin() + 3);
   for (int slot = 0; slot < 2; ++slot) {
     if (const tops_operand* gradient = p.call.input_grad(slot))
-      map(p.call, kLoop, inputs, *gradient, &p.metric.parameter);
+      run_elementwise(p.call, kLoop, inputs, *gradient, &p.metric.parameter);
     std::swap(inputs[1], inputs[2]);
     const auto sums = M::swapped(formula::Sums<const tops_operand*>{inputs[3], inputs[4], inputs[5]});
     std::ranges::copy(std::array{sums.a, sums.b, sums.c}, inputs.begin() + 3);

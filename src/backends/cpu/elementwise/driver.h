@@ -32,8 +32,8 @@ namespace tops::cpu {
 
 // Runs `loop` for every element of `output`. The inputs broadcast to its shape, and the output may be one of
 // them. All may have any strides and types.
-void map(Call call, const Loop& loop, std::span<const tops_operand* const> inputs, const tops_operand& output,
-         const double* attrs = nullptr);
+void run_elementwise(Call call, const Loop& loop, std::span<const tops_operand* const> inputs,
+                     const tops_operand& output, const double* attrs = nullptr);
 
 // Copies `from` to `to`, broadcasting it and converting its type as needed.
 void copy(Call call, const tops_operand& to, const tops_operand& from, bool saturate = false);

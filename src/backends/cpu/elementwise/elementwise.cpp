@@ -14,7 +14,7 @@ namespace {
 void run(Call call, const ElementwiseLoops& op, int slot) {
   const FormulaCall formula(call, op.spec, slot);
   const BoundLoop bound = select_loop(op, formula, slot);
-  map(call, bound.loop, bound.inputs(), formula.output, bound.attrs.data());
+  run_elementwise(call, bound.loop, bound.inputs(), formula.output, bound.attrs.data());
   if (slot == kForward) formula.finish(call);
 }
 

@@ -141,7 +141,7 @@ void dropout(Call call) {
   draw<formula::Kept, float, Boolean>(call, RandomCall::dropout(call), problem.mask);
   const Loop loop = problem.working_type() == TOPS_FLOAT64 ? formula_loop<DropoutKernel, double, 2>()
                                                            : formula_loop<DropoutKernel, float, 2>();
-  map(call, loop, std::array{&problem.from, &problem.mask}, problem.to, &problem.scale);
+  run_elementwise(call, loop, std::array{&problem.from, &problem.mask}, problem.to, &problem.scale);
 }
 
 }  // namespace

@@ -86,7 +86,7 @@ bool reads_long_runs(const Dims& shape, AxisSet axes) {
 void run_chain(Call call) {
   const ChainCall chain_call(call);
   const Chain& chain = chain_call.chain;
-  if (chain_call.only_asks()) {
+  if (chain_call.is_query()) {
     if (chain.reduces() && !reads_long_runs(chain.shape, chain_call.axes_reduced()))
       fail(TOPS_ERROR_UNSUPPORTED, "the reduction is faster on memory");
     return;

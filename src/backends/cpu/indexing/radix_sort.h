@@ -12,9 +12,9 @@ namespace tops::cpu {
 
 template <class Key> struct Entry {
   Key key;
-  Key place;
+  Key index;
 
-  friend bool operator<(Entry a, Entry b) { return a.key < b.key || (a.key == b.key && a.place < b.place); }
+  friend bool operator<(Entry a, Entry b) { return a.key < b.key || (a.key == b.key && a.index < b.index); }
 };
 
 // A least-significant-digit radix sort, with a pass for each byte.
@@ -79,7 +79,7 @@ template <class Key> Entry<Key> kth_smallest(std::span<Entry<Key>> entries, int6
 // Moves the k smallest entries to the front, and returns the greatest of them. They stay in order of their
 // index, unless both k and the number of entries are too small for a histogram.
 template <class Key>
-[[gnu::noinline]] Entry<Key> keep_least(std::span<Entry<Key>> entries, int64_t k, Entry<Key>* spare) {
+[[gnu::noinline]] Entry<Key> keep_smallest(std::span<Entry<Key>> entries, int64_t k, Entry<Key>* spare) {
   if (k < kMinForRadix && std::ssize(entries) < kMinForSelect) {
     std::nth_element(entries.begin(), entries.begin() + k - 1, entries.end());
     return entries[k - 1];
@@ -89,7 +89,7 @@ template <class Key>
   for (const Entry<Key> entry : entries) {
     *end = entry;
     // With no branch, since half of them would be mispredicted.
-    end += int{entry.key < last.key} + (int{entry.key == last.key} & int{entry.place <= last.place});
+    end += int{entry.key < last.key} + (int{entry.key == last.key} & int{entry.index <= last.index});
   }
   return last;
 }

@@ -102,13 +102,13 @@ template <class Key> void select_best(const Part<Key>& part, int64_t k, Entry<Ke
         best[held++] = {keys[n], static_cast<Key>(first + n)};
       }
       if (held < 2 * k + V::kLanes) continue;
-      threshold = keep_least(std::span(best, held), k, spare).key;
+      threshold = keep_smallest(std::span(best, held), k, spare).key;
       has_threshold = true;
       held = k;
     }
   });
   if (k < kMinForRadix) return std::partial_sort(best, best + k, best + held);
-  keep_least(std::span(best, held), k, spare);
+  keep_smallest(std::span(best, held), k, spare);
   if (sort_entries(std::span(best, k), spare) != best) std::copy_n(spare, k, best);
 }
 
@@ -161,7 +161,7 @@ template <class Key> class Sorter {
 
   void write(int64_t line, const Entry<Key>* sorted) const {
     int64_t* to = reinterpret_cast<int64_t*>(address_of(indices_)) + lines_.nest.offsets(line)[1];
-    for (int64_t n = 0; n < k_; ++n) to[n * lines_.steps[1]] = static_cast<int64_t>(sorted[n].place);
+    for (int64_t n = 0; n < k_; ++n) to[n * lines_.steps[1]] = static_cast<int64_t>(sorted[n].index);
   }
 
   // For a few long lines: each thread sorts a part of the line, and the parts are merged pairwise.

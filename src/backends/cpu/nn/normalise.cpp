@@ -235,11 +235,11 @@ template <class T> void normalise_by_statistics(Call call) {
   const double eps = norm_eps(call);
   View variance = parameter(NormRows::kVar);
   const tops_operand* gain = call.temporary(kDtypeOf<T>, variance.shape);
-  map(call, formula_loop<GivenGain, T, 1>(), std::array{variance.operand()}, *gain, &eps);
-  map(call, formula_loop<GivenNorm, T, 5>(),
-      std::array{call.input(NormRows::kX), parameter(NormRows::kMean).operand(), gain,
-                 parameter(NormRows::kWeight).operand(), parameter(NormRows::kBias).operand()},
-      *call.output());
+  run_elementwise(call, formula_loop<GivenGain, T, 1>(), std::array{variance.operand()}, *gain, &eps);
+  run_elementwise(call, formula_loop<GivenNorm, T, 5>(),
+                  std::array{call.input(NormRows::kX), parameter(NormRows::kMean).operand(), gain,
+                             parameter(NormRows::kWeight).operand(), parameter(NormRows::kBias).operand()},
+                  *call.output());
 }
 
 template <template <class> class Formula, bool Forward> void run(Call call) {

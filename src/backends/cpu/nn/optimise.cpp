@@ -101,7 +101,7 @@ template <class Optimiser, class T>
 [[gnu::flatten]] void step_tile(const Optimiser optimiser, const Tile<T> tile) {
   for_each_vector<T>(0, tile.count, [&](int64_t i, int64_t count) {
     const auto in = [&](int n) { return load_part(tile.inputs[n] + i, count); };
-    const formula::Trained<Vec<T>> next = optimiser.apply({in(0), in(1), in(2)}, in(3));
+    const formula::OptimiserState<Vec<T>> next = optimiser.apply({in(0), in(1), in(2)}, in(3));
     store_part(tile.outputs[0] + i, next.param, count);
     store_part(tile.outputs[1] + i, next.first, count);
     store_part(tile.outputs[2] + i, next.second, count);

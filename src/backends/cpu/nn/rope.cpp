@@ -161,7 +161,7 @@ template <Slot Table> void table_gradient(Call call) {
                     holding_float(call.input(kX)->dtype, call.output_grad()->dtype) == TOPS_FLOAT64;
   const Loop loop =
       wide ? formula_loop<TableGradient<Table>, double, 4>() : formula_loop<TableGradient<Table>, float, 4>();
-  map(call, loop, std::array{ga.operand(), gb.operand(), a.operand(), b.operand()}, *gradient);
+  run_elementwise(call, loop, std::array{ga.operand(), gb.operand(), a.operand(), b.operand()}, *gradient);
 }
 
 void forward(Call call) { rotate(call, *call.output(), *call.input(kX), 1); }

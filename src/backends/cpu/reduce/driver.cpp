@@ -51,16 +51,16 @@ void transfer_fused(const tops_operand& x, Matrix to, Matrix from, int64_t rows,
 
 }  // namespace
 
-struct Reduction::Pass {
-  const Reducer& loops;
+struct ReduceDriver::Pass {
+  const ReduceLoops& loops;
   const Group& group;
   const SliceConstants& constants;
   tops_dtype element;  // what the loop reads
   int64_t leaves_at_once;
 };
 
-Reduction::Reduction(Call call, const Reducer& loops, const tops_operand& x, const tops_operand& y,
-                     const Dims& shape, AxisSet axes, const tops_operand& result)
+ReduceDriver::ReduceDriver(Call call, const ReduceLoops& loops, const tops_operand& x, const tops_operand& y,
+                           const Dims& shape, AxisSet axes, const tops_operand& result)
     : call_(call),
       inputs_{&x, &y},
       result_(result),
@@ -83,7 +83,8 @@ Reduction::Reduction(Call call, const Reducer& loops, const tops_operand& x, con
 
   length_ = reduced_.count();
   across_ = length_ < kAcrossLength || innermost_stride(reduced_, kOrder) >= kAcrossStride;
-  leaf_length_ = across_ ? Reducer::kLeafDepth : Reducer::kLeafDepth * Reducer::kAccumulators * loops.lanes;
+  leaf_length_ =
+      across_ ? ReduceLoops::kLeafDepth : ReduceLoops::kLeafDepth * ReduceLoops::kAccumulators * loops.lanes;
   leaves_ = ceil_div(length_, leaf_length_);
   bytes_ = bytes_of(kept_.count() * std::max<int64_t>(length_, 1),
                     dtype_size(x.dtype) + (&x == &y ? 0 : dtype_size(y.dtype)));
@@ -110,11 +111,11 @@ Reduction::Reduction(Call call, const Reducer& loops, const tops_operand& x, con
   worker_bytes_ = 2 * tile_bytes_ + (Group::kVisitorTotals + levels) * totals_bytes();
 }
 
-Totals Reduction::worker_totals(int worker, int index) const {
+Totals ReduceDriver::worker_totals(int worker, int index) const {
   return {scratch_ + worker * worker_bytes_ + 2 * tile_bytes_ + index * totals_bytes(), pitch_};
 }
 
-void Reduction::for_each_group(FunctionRef<void(const Group&)> visit) {
+void ReduceDriver::for_each_group(FunctionRef<void(const Group&)> visit) {
   const int64_t workers = bytes_ < 2 * kMinTaskBytes ? 1 : call_->threads;
   scratch_ = call_.scratch<std::byte>(workers * worker_bytes_ +
                                       (splits_slices_ ? kMaxSubtrees * totals_bytes() : 0));
@@ -131,8 +132,8 @@ void Reduction::for_each_group(FunctionRef<void(const Group&)> visit) {
 }
 
 // Elements [begin, begin + length) of each slice of the group: in place if the loop can read them there.
-Matrix Reduction::gather(const Pass& pass, OperandIndex operand, int64_t begin, int64_t length,
-                         std::byte* buffer) const {
+Matrix ReduceDriver::gather(const Pass& pass, OperandIndex operand, int64_t begin, int64_t length,
+                            std::byte* buffer) const {
   const tops_operand& input = *inputs_[operand];
   const int last = reduced_.rank() - 1;
   const int64_t run = reduced_.extent(last);
@@ -181,22 +182,22 @@ Matrix Reduction::gather(const Pass& pass, OperandIndex operand, int64_t begin, 
   return tile;
 }
 
-void Reduction::run_loop(const Pass& pass, int64_t first_leaf, int64_t end_leaf, Totals totals,
-                         int worker) const {
+void ReduceDriver::run_loop(const Pass& pass, int64_t first_leaf, int64_t end_leaf, Totals totals,
+                            int worker) const {
   const int64_t begin = first_leaf * leaf_length_;
   const int64_t length = std::min(end_leaf * leaf_length_, length_) - begin;
   std::byte* tiles = scratch_ + worker * worker_bytes_;
   const Matrix x = gather(pass, kX, begin, length, tiles);
   const Matrix y = inputs_[kX] == inputs_[kY] ? x : gather(pass, kY, begin, length, tiles + tile_bytes_);
-  const Reducer::LeafLoop loop = (across_ ? pass.loops.across : pass.loops.along)[pass.element];
+  const ReduceLoops::LeafLoop loop = (across_ ? pass.loops.across : pass.loops.along)[pass.element];
   // Along a long slice a light loop runs far enough ahead without prefetching, except on Skylake servers.
   const bool is_uncached = bytes_ >= kUncachedBytes && !is_fused(*inputs_[kX]);
   const bool prefetches = is_uncached && !(pass.loops.is_light && leaves_ > 1 && uses_streaming());
   loop({x, y, pass.group.size(), begin, length, pass.constants, prefetches, is_uncached}, totals);
 }
 
-void Reduction::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Totals totals, int level,
-                              int worker) const {
+void ReduceDriver::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Totals totals, int level,
+                                 int worker) const {
   if (end - begin <= pass.leaves_at_once) return run_loop(pass, begin, end, totals, worker);
   const bool is_long = (end - begin) * leaf_length_ > kMaxTaskBytes / pass.group.size();
   if (is_long && call_.should_stop(worker)) return pass.loops.start(totals, pass.group.size());
@@ -207,7 +208,7 @@ void Reduction::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, Tota
   pass.loops.merge(totals, right, pass.group.size());
 }
 
-void Reduction::reduce_in_parallel(const Pass& pass, Totals totals) const {
+void ReduceDriver::reduce_in_parallel(const Pass& pass, Totals totals) const {
   const auto span =
       static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(leaves_, kMaxSubtrees))));
   const int64_t subtrees = ceil_div(leaves_, span);
@@ -228,14 +229,15 @@ void Reduction::reduce_in_parallel(const Pass& pass, Totals totals) const {
   }
 }
 
-Reduction::Group Reduction::Group::head(int64_t elements) const {
+ReduceDriver::Group ReduceDriver::Group::head(int64_t elements) const {
   Group head = *this;
   head.length_ = std::min(length_, round_up(elements, driver_.leaf_length_));
   return head;
 }
 
-void Reduction::Group::reduce(const Reducer& loops, Totals totals, const SliceConstants& constants) const {
-  const Reduction& r = driver_;
+void ReduceDriver::Group::reduce(const ReduceLoops& loops, Totals totals,
+                                 const SliceConstants& constants) const {
+  const ReduceDriver& r = driver_;
   if (r.length_ == 0) return loops.start(totals, size_);
   const tops_dtype dtype = r.inputs_[kX]->dtype;
   const bool as_is =
@@ -245,12 +247,12 @@ void Reduction::Group::reduce(const Reducer& loops, Totals totals, const SliceCo
                           r.reduced_.extent(r.reduced_.rank() - 1) == r.length_ &&
                           innermost_stride(r.reduced_, kX) == 1 && innermost_stride(r.reduced_, kY) == 1;
   const Pass pass{loops, *this, constants, as_is ? dtype : r.accumulator_,
-                  is_one_run ? int64_t{Reducer::kMaxLeaves} : 1};
+                  is_one_run ? int64_t{ReduceLoops::kMaxLeaves} : 1};
   if (r.splits_slices_ && length_ == r.length_) return r.reduce_in_parallel(pass, totals);
   r.reduce_leaves(pass, 0, ceil_div(length_, r.leaf_length_), totals, 0, worker_);
 }
 
-void Reduction::Group::write(const void* values, tops_dtype type, std::byte* base) const {
+void ReduceDriver::Group::write(const void* values, tops_dtype type, std::byte* base) const {
   const tops_dtype dtype = driver_.result_.dtype;
   const Matrix to{base + offsets_[kResult] * dtype_size(dtype), dtype, 0,
                   innermost_stride(driver_.kept_, kResult)};

@@ -32,14 +32,14 @@
 
 namespace tops::cpu {
 
-class Reduction {
+class ReduceDriver {
  public:
   class Group;
 
   // `x` and `y` broadcast to `shape`; pass x twice if there is one operand. `result` has one element for each
   // slice. All loops that are later given to Group::reduce must have the accumulator type of `loops`.
-  Reduction(Call call, const Reducer& loops, const tops_operand& x, const tops_operand& y, const Dims& shape,
-            AxisSet axes, const tops_operand& result);
+  ReduceDriver(Call call, const ReduceLoops& loops, const tops_operand& x, const tops_operand& y,
+               const Dims& shape, AxisSet axes, const tops_operand& result);
 
   // Visits every group of slices once, on any thread. `visit` must not throw.
   void for_each_group(FunctionRef<void(const Group&)> visit);
@@ -78,7 +78,7 @@ class Reduction {
 };
 
 // Neighbouring slices, which are reduced together.
-class Reduction::Group {
+class ReduceDriver::Group {
  public:
   static constexpr int kVisitorTotals = 3;
 
@@ -92,7 +92,7 @@ class Reduction::Group {
   Totals totals(int index) const { return driver_.worker_totals(worker_, index); }
 
   // Makes one pass over the group's slices, and leaves their sums in `totals`.
-  void reduce(const Reducer& loops, Totals totals, const SliceConstants& constants = {}) const;
+  void reduce(const ReduceLoops& loops, Totals totals, const SliceConstants& constants = {}) const;
 
   // Writes one value for each slice to the group's part of the result, or of a tensor at `base` that has the
   // result's layout.
@@ -100,13 +100,13 @@ class Reduction::Group {
   template <class T> void write(const T* values, std::byte* base) const { write(values, kDtypeOf<T>, base); }
 
  private:
-  friend class Reduction;
-  Group(const Reduction& driver, const LoopNest::Offsets& offsets, int64_t size, int worker)
+  friend class ReduceDriver;
+  Group(const ReduceDriver& driver, const LoopNest::Offsets& offsets, int64_t size, int worker)
       : driver_(driver), offsets_(offsets), size_(size), length_(driver.length_), worker_(worker) {}
 
   void write(const void* values, tops_dtype type, std::byte* base) const;
 
-  const Reduction& driver_;
+  const ReduceDriver& driver_;
   LoopNest::Offsets offsets_;
   int64_t size_;
   int64_t length_;

@@ -14,19 +14,19 @@
 namespace tops::cpu {
 
 // The cheap formulas read 16-bit floats directly.
-template <class M, class Lane> constexpr Reducer statistic_loops() {
+template <class M, class Lane> constexpr ReduceLoops statistic_loops() {
   using namespace formula;
   if constexpr (std::is_same_v<M, Mean>) {
     return statistic_loops<Total, Lane>();
   } else if constexpr (std::is_same_v<Lane, float> && !std::is_same_v<M, Product> &&
                        !std::is_same_v<M, Entropy> && !std::is_same_v<M, LogSumExp>) {
-    return reducer_of<M, float, Float16, BFloat16>();
+    return reduce_loops_of<M, float, Float16, BFloat16>();
   } else {
-    return reducer_of<M, Lane>();
+    return reduce_loops_of<M, Lane>();
   }
 }
 
-template <class M, class Lane> constexpr Reducer kStatisticLoops = statistic_loops<SummedAs<M>, Lane>();
+template <class M, class Lane> constexpr ReduceLoops kStatisticLoops = statistic_loops<SummedAs<M>, Lane>();
 
 // A centre is what a formula subtracts from each element: a mean, or a maximum. They are kept in the group's
 // totals 2. Those that are NaN there are first computed from `sample`.
@@ -66,8 +66,8 @@ template <class M, class Lane> Summed sum_statistic(const Group& group, double p
 }
 
 template <class M, class Lane> void reduce_in(Call call, const StatisticCall& problem) {
-  Reduction driver(call, kStatisticLoops<M, Lane>, problem.x, problem.x, problem.shape, problem.axes,
-                   problem.result);
+  ReduceDriver driver(call, kStatisticLoops<M, Lane>, problem.x, problem.x, problem.shape, problem.axes,
+                      problem.result);
   driver.for_each_group([&](const Group& group) {
     const Summed summed = sum_statistic<M, Lane>(group, problem.parameter);
     const Lane* results = finish<M, Lane>(group, summed, problem.parameter);
@@ -107,8 +107,8 @@ template <class M, class Lane> void statistic_backward_in(Call call, const Stati
   if constexpr (M::kGradientReadsSums) {
     for (int n = 2; n < 6; ++n)
       inputs[n] = call.temporary(kDtypeOf<Lane>, reduced_shape(problem.shape, problem.axes, true));
-    Reduction driver(call, kStatisticLoops<M, Lane>, problem.x, problem.x, problem.shape, problem.axes,
-                     *inputs[2]);
+    ReduceDriver driver(call, kStatisticLoops<M, Lane>, problem.x, problem.x, problem.shape, problem.axes,
+                        *inputs[2]);
     driver.for_each_group([&](const Group& group) {
       const Summed summed = sum_statistic<M, Lane>(group, problem.parameter);
       visit_sums<M, Lane>(group, summed, problem.parameter, [&](int64_t i, auto sums, auto slice) {
@@ -119,8 +119,8 @@ template <class M, class Lane> void statistic_backward_in(Call call, const Stati
       for (int n = 0; n < 3; ++n) group.write(summed.sums.array<Lane>(n), address_of(*inputs[3 + n]));
     });
   }
-  map(call, formula_loop<StatisticGradient<M>, Lane, StatisticGradient<M>::kInputs>(), inputs,
-      *call.input_grad(0));
+  run_elementwise(call, formula_loop<StatisticGradient<M>, Lane, StatisticGradient<M>::kInputs>(), inputs,
+                  *call.input_grad(0));
 }
 
 template <class M> void statistic_backward(Call call) {

@@ -39,7 +39,7 @@ struct LeafArgs {
 };
 
 // The loops that are compiled for one formula and one accumulator type.
-struct Reducer {
+struct ReduceLoops {
   using LeafLoop = void (*)(const LeafArgs& leaf, Totals totals);
   // No lane adds more than this many terms in a row. Longer slices are merged pairwise.
   static constexpr int64_t kLeafDepth = 32;
@@ -121,7 +121,7 @@ template <class V> TOPS_INLINE V load_in_halves(const typename V::Lane* from) {
 template <class M, class V, class T, bool InHalves>
 formula::Sums<V> sum_along(const LeafArgs& leaf, int64_t row, int64_t begin, int64_t end) {
   using Lane = typename V::Lane;
-  constexpr int64_t kStep = Reducer::kAccumulators * V::kLanes;
+  constexpr int64_t kStep = ReduceLoops::kAccumulators * V::kLanes;
   const T* x = reinterpret_cast<const T*>(leaf.x.data) + row * leaf.x.row_stride;
   const T* y = reinterpret_cast<const T*>(leaf.y.data) + row * leaf.y.row_stride;
   const SliceConstants& constants = leaf.constants;
@@ -140,7 +140,7 @@ formula::Sums<V> sum_along(const LeafArgs& leaf, int64_t row, int64_t begin, int
     }
   };
   // As an array, GCC would store the accumulators' unused sums to the stack in every iteration.
-  static_assert(Reducer::kAccumulators == 4);
+  static_assert(ReduceLoops::kAccumulators == 4);
   formula::Sums<V> s0 = M::template start<V>();
   formula::Sums<V> s1 = s0;
   formula::Sums<V> s2 = s0;
@@ -175,10 +175,10 @@ template <class M, class V, class T, bool InHalves = false>
   }
   using Lane = typename V::Lane;
   // argmax and argmin round nothing, so they have no use for a tree.
-  constexpr int64_t kLeavesAsOne = int{M::kY} == formula::kIndexAsY ? Reducer::kMaxLeaves : 1;
-  constexpr int64_t kLeaf = kLeavesAsOne * Reducer::kLeafDepth * Reducer::kAccumulators * V::kLanes;
+  constexpr int64_t kLeavesAsOne = int{M::kY} == formula::kIndexAsY ? ReduceLoops::kMaxLeaves : 1;
+  constexpr int64_t kLeaf = kLeavesAsOne * ReduceLoops::kLeafDepth * ReduceLoops::kAccumulators * V::kLanes;
   const LeafArgs local = leaf;
-  std::array<formula::Sums<V>, std::bit_width(Reducer::kMaxLeaves)> subtrees;
+  std::array<formula::Sums<V>, std::bit_width(ReduceLoops::kMaxLeaves)> subtrees;
   for (int64_t row = 0; row < local.slices; ++row) {
     int waiting = 0;
     for (int64_t done = 1; (done - 1) * kLeaf < local.length; ++done) {
@@ -236,10 +236,10 @@ template <class M, class V> void merge(Totals into, Totals from, int64_t slices)
 
 // The loops of formula M with accumulators of type `Lane`. `Narrow` lists further element types that they
 // read directly, without a converted tile.
-template <class M, class Lane, class... Narrow> constexpr Reducer reducer_of() {
+template <class M, class Lane, class... Narrow> constexpr ReduceLoops reduce_loops_of() {
   using V = Vec<Lane>;
-  Reducer loops{kDtypeOf<Lane>,      V::kLanes,          detail::kIsLight<M>, {}, {},
-                detail::start<M, V>, detail::merge<M, V>};
+  ReduceLoops loops{kDtypeOf<Lane>,      V::kLanes,          detail::kIsLight<M>, {}, {},
+                    detail::start<M, V>, detail::merge<M, V>};
   loops.along[kDtypeOf<Lane>] = detail::along<M, V, Lane>;
   loops.across[kDtypeOf<Lane>] = detail::across<M, V, Lane>;
   [[maybe_unused]] const auto add = [&]<class T>(std::type_identity<T>) {

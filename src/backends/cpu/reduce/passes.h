@@ -7,7 +7,7 @@
 
 namespace tops::cpu {
 
-using Group = Reduction::Group;
+using Group = ReduceDriver::Group;
 
 // Formulas that differ only in how they finish share their loops.
 template <class M> struct Summing { using Type = M; };
@@ -18,7 +18,7 @@ struct Summing<M> {
 };
 template <class M> using SummedAs = typename Summing<M>::Type;
 
-template <class M, class Lane> constexpr Reducer kReduceLoops = reducer_of<M, Lane>();
+template <class M, class Lane> constexpr ReduceLoops kReduceLoops = reduce_loops_of<M, Lane>();
 
 // A group's sums, and the units (scale factors) by which its elements were divided.
 struct Summed {
@@ -37,7 +37,7 @@ template <class V, class Test> bool any_slice(const Group& group, Test test) {
 
 // Runs the one or three passes. `first` has the loops of the first. It overwrites the group's totals 0 and 1.
 template <class M, class Lane>
-Summed sum_in_range(const Group& group, const Reducer& first, SliceConstants constants) {
+Summed sum_in_range(const Group& group, const ReduceLoops& first, SliceConstants constants) {
   using V = Vec<Lane>;
   const Totals sums = group.totals(0);
   group.reduce(first, sums, constants);

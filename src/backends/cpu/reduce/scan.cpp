@@ -231,7 +231,7 @@ template <class T> class ProductGradient {
 template <class T> void product_gradient_in(Call call) {
   using Walker = ProductGradient<T>;
   constexpr int64_t kLanes = Vec<T>::kLanes;
-  View reached = reached_gradient(call);
+  View reached = gradient_without_initial(call);
   const std::array operands = {call.input_grad(0), call.input(0), reached.operand()};
   const Lines lines(reached.shape, axis_of(call), {operands[0], operands[1], operands[2]});
   const int64_t length = reached.shape[axis_of(call)];

@@ -171,7 +171,7 @@ inline Vec<float> sqrt(Vec<float> x) {
 template <class T> Vec<T> fma(Vec<T> a, Vec<T> b, Vec<T> c) { return xsimd::fma(a.raw, b.raw, c.raw); }
 
 // An fma whose result is exact when its terms cancel, even on SSE2, which has no such instruction.
-template <class T> Vec<T> fused(Vec<T> a, Vec<T> b, Vec<T> c) {
+template <class T> Vec<T> exact_fma(Vec<T> a, Vec<T> b, Vec<T> c) {
 #ifdef TOPS_SSE2
   // Dekker's product: the halves of the factors multiply without rounding.
   const auto upper = [](Vec<T> x) {

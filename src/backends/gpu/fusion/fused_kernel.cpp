@@ -28,7 +28,7 @@ void run_chain(Call call) {
   for (const Chain::Link& link : asked.chain.links) check_type(link.dtype);
   check_type(call.output()->dtype);
   const ChainProgram program(call, asked);
-  if (asked.only_asks()) return;
+  if (asked.is_query()) return;
   if (!asked.chain.reduces()) return map_chain(call, program);
   const FusedOperand reduced(call, asked.chain, program);
   asked.reduce(reduced.operand());

@@ -118,7 +118,7 @@ template <class T> Lane<T> fma(Lane<T> a, Lane<T> b, Lane<T> c) {
   return fma(a, b, c, typename Lane<T>::Kind());
 }
 
-template <class T> Lane<T> fused(Lane<T> a, Lane<T> b, Lane<T> c) { return fma(a, b, c); }
+template <class T> Lane<T> exact_fma(Lane<T> a, Lane<T> b, Lane<T> c) { return fma(a, b, c); }
 
 template <class Function, class T> TOPS_OUTLINE Lane<T> each_lane(Function function, Lane<T> x) {
   return function(x.value);

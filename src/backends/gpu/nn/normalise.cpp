@@ -55,10 +55,11 @@ void normalise(Call call) {
   if (norm.out != nullptr) operands[RowArgs::kOut] = rows.whole(*norm.out);
   operands[RowArgs::kX] = rows.whole(*norm.x);
   if (!norm.is_forward) operands[RowArgs::kGrad] = rows.whole(*norm.g);
-  if (norm.weight != constant<1>()) operands[RowArgs::kWeight] = rows.spread(*norm.weight);
-  if (norm.bias != constant<0>()) operands[RowArgs::kBias] = rows.spread(*norm.bias);
-  if (norm.weight_grad != nullptr) operands[RowArgs::kFirstExtra] = rows.spread(*norm.weight_grad);
-  if (norm.bias_grad != nullptr) operands[RowArgs::kSecondExtra] = rows.spread(*norm.bias_grad);
+  if (norm.weight != constant<1>()) operands[RowArgs::kWeight] = rows.broadcast_parameter(*norm.weight);
+  if (norm.bias != constant<0>()) operands[RowArgs::kBias] = rows.broadcast_parameter(*norm.bias);
+  if (norm.weight_grad != nullptr)
+    operands[RowArgs::kFirstExtra] = rows.broadcast_parameter(*norm.weight_grad);
+  if (norm.bias_grad != nullptr) operands[RowArgs::kSecondExtra] = rows.broadcast_parameter(*norm.bias_grad);
   RowPlan plan(call, type, rows.shape(), rows.axes(), operands);
 
   // Of the ops with channels, only batch_norm has the batch in its rows.

@@ -38,7 +38,7 @@ template <bool Multiplies> void scan(Call call) {
 }
 
 void product_gradient(Call call) {
-  View reached = reached_gradient(call);
+  View reached = gradient_without_initial(call);
   const std::array operands = {call.input_grad(0), call.input(0), reached.operand()};
   const Lines lines(reached.shape, axis_of(call), {operands[0], operands[1], operands[2]});
   const int64_t count = element_count(reached.shape);

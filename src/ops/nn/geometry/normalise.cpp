@@ -45,7 +45,9 @@ View NormRows::parameter(const tops_operand& p) const {
   return grouped(view);
 }
 
-View NormRows::spread(const tops_operand& p) const { return broadcast_view(*parameter(p).operand(), shape_); }
+View NormRows::broadcast_parameter(const tops_operand& p) const {
+  return broadcast_view(*parameter(p).operand(), shape_);
+}
 
 double norm_eps(Call call) {
   if (const tops_attr* eps = call.find_attr("eps")) return eps->real;

@@ -25,7 +25,7 @@ class NormRows {
   // Another input or its gradient, at the rank of shape(), with an extent of 1 on the axes of its broadcast.
   View parameter(const tops_operand& p) const;
   // The same, broadcast to shape().
-  View spread(const tops_operand& p) const;
+  View broadcast_parameter(const tops_operand& p) const;
 
  private:
   View grouped(View x) const;

@@ -30,7 +30,7 @@ template <class W, class Shape> struct AttentionForward {
     int32_t band;
     int32_t part;
     Own tile;
-    Powers<V> powers[kRows];
+    SoftmaxState<V> powers[kRows];
     V sums[kPanels][kRows][kColumns];
 
     int32_t first_column(int panel) const { return (band * kPanels + panel) * Products::kWidth; }
@@ -48,7 +48,7 @@ template <class W, class Shape> struct AttentionForward {
                  {},
                  {}};
     work.tile.clear(self.index);
-    TOPS_UNROLL for (int r = 0; r < kRows; ++r) work.powers[r] = Powers<V>::none();
+    TOPS_UNROLL for (int r = 0; r < kRows; ++r) work.powers[r] = SoftmaxState<V>::none();
 
     const int32_t seen = work.head.seen(work.first_row, Products::kHeight);
     const int32_t end =
@@ -65,10 +65,10 @@ template <class W, class Shape> struct AttentionForward {
     TOPS_THREAD Own& tile = work.tile;
     tile.clear(tile.self);
     Products::add_dots(tile, work.head, Args::kQ, work.first_row, Args::kK, first_key, args.width, shared);
-    JoinedPowers<V> merges[kRows];
+    MergedSoftmax<V> merges[kRows];
     native::barrier();
     TOPS_UNROLL for (int r = 0; r < kRows; ++r) {
-      merges[r] = JoinedPowers<V>::of(work.powers[r], hold_powers(work, r, first_key, shared));
+      merges[r] = MergedSoftmax<V>::of(work.powers[r], hold_powers(work, r, first_key, shared));
       work.powers[r] = merges[r].both;
     }
     native::barrier();  // the powers are whole
@@ -84,14 +84,14 @@ template <class W, class Shape> struct AttentionForward {
     }
   }
 
-  static TOPS_INLINE Powers<V> hold_powers(TOPS_THREAD const Work& work, int r, int32_t first_key,
-                                           TOPS_SHARED Shared& shared) {
+  static TOPS_INLINE SoftmaxState<V> hold_powers(TOPS_THREAD const Work& work, int r, int32_t first_key,
+                                                 TOPS_SHARED Shared& shared) {
     const int32_t row = work.first_row + work.tile.row(r);
     const int32_t seen = work.head.seen(row);
     const V unit = Head<W>::unit(seen);
     V scores[kColumns];
     bool is_hidden[kColumns];
-    Powers<V> part = Powers<V>::none();
+    SoftmaxState<V> part = SoftmaxState<V>::none();
     TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
       const int32_t key = first_key + work.tile.column(c);
       scores[c] = V::lowest();
@@ -156,13 +156,13 @@ template <class W> struct MergeAttentionParts {
     const int32_t row = int32_t(line % args.rows);
     const Head<W> head = Head<W>::open(args, buffers, line / args.rows);
     const int32_t seen = head.seen(row);
-    Powers<V> powers = Powers<V>::none();
+    SoftmaxState<V> powers = SoftmaxState<V>::none();
     V sum = 0;
     for (int32_t part = 0; part * kKeysInPart < seen; ++part) {
       TOPS_GLOBAL const V* stats = head.stats_at(row, part, kSavedSum + args.value_width);
       const V top = stats[kSavedMax];
       const V total = stats[kSavedExpSum];
-      const JoinedPowers<V> merged = JoinedPowers<V>::of(powers, Powers<V>{top, total});
+      const MergedSoftmax<V> merged = MergedSoftmax<V>::of(powers, SoftmaxState<V>{top, total});
       powers = merged.both;
       sum = merged.sum(sum, stats[kSavedSum + column]);
     }
@@ -264,7 +264,7 @@ template <class W, class Shape> struct AttentionGradient {
   }
 
   struct RowStats {
-    Powers<V> powers;
+    SoftmaxState<V> powers;
     V gain;
     V delta;
   };

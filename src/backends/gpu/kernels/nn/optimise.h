@@ -45,9 +45,10 @@ struct Optimise {
     int64_t i = int64_t(self.block) * (Args::kEach * kThreads) + self.index;
     for (int n = 0; n < Args::kEach && i < args.count; ++n, i += kThreads) {
       const Element e = {args, buffers, locate<Rank, Args::kOperands>(args.nest, i)};
-      const Trained<V> old = {e.template read<Param>(Args::kParam), e.template read<First>(Args::kFirst),
-                              e.template read<Second>(Args::kSecond)};
-      const Trained<V> next = optimiser.apply(old, e.template read<Grad>(Args::kGrad));
+      const OptimiserState<V> old = {e.template read<Param>(Args::kParam),
+                                     e.template read<First>(Args::kFirst),
+                                     e.template read<Second>(Args::kSecond)};
+      const OptimiserState<V> next = optimiser.apply(old, e.template read<Grad>(Args::kGrad));
       e.template write<Param>(Args::kNewParam, next.param);
       e.template write<First>(Args::kNewFirst, next.first);
       e.template write<Second>(Args::kNewSecond, next.second);
