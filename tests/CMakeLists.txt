@@ -7,8 +7,8 @@ function(tensorops_test_code target)
   # Executables too get -fPIC, so that one precompiled header serves all.
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_compile_options(${target} PRIVATE -fPIC)
-  if(NOT target STREQUAL skip_listener)
-    target_precompile_headers(${target} REUSE_FROM skip_listener)
+  if(NOT target STREQUAL test_headers)
+    target_precompile_headers(${target} REUSE_FROM test_headers)
   endif()
 endfunction()
 
@@ -24,11 +24,15 @@ function(tensorops_add_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}")
 endfunction()
 
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(test_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+tensorops_test_code(test_headers)
+tensorops_precompile(test_headers filesystem fstream thread catch2/catch_test_macros.hpp
+  catch2/generators/catch_generators.hpp)
+
 # It comes with Catch2's main, so that no program can be without it.
 add_library(skip_listener OBJECT skips/listener.cpp)
 tensorops_test_code(skip_listener)
-tensorops_precompile(skip_listener filesystem fstream thread catch2/catch_test_macros.hpp
-  catch2/generators/catch_generators.hpp)
 get_target_property(catch2_main Catch2::Catch2WithMain ALIASED_TARGET)
 if(NOT catch2_main)
   set(catch2_main Catch2::Catch2WithMain)

@@ -20,6 +20,7 @@ endfunction()
 find_package(Threads REQUIRED)
 add_faults_test(threads SOURCES threads_test.cpp
   LIBRARIES api_test_support $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+set_property(SOURCE threads_test.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON) # that was made without OpenMP
 
 add_faults_test(huge SOURCES huge_test.cpp ../conformance/evaluate.cpp LIBRARIES tensorops_check)
 

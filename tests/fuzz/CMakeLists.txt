@@ -10,7 +10,8 @@ endforeach()
 
 # For ./run, which compiles src/io again and takes the rest of the library as it was built here.
 set(baseline $<IF:$<TARGET_EXISTS:tensorops_cpu_sse2>,tensorops_cpu_sse2,tensorops_cpu_neon>)
-set(objects $<FILTER:$<TARGET_OBJECTS:tensorops>,EXCLUDE,/src/io/> $<TARGET_OBJECTS:${baseline}>
+set(objects $<FILTER:$<TARGET_OBJECTS:tensorops>,EXCLUDE,/src/io/|cmake_pch>
+  $<FILTER:$<TARGET_OBJECTS:${baseline}>,EXCLUDE,cmake_pch>
   $<TARGET_FILE:tensorops_geometry> $<TARGET_FILE:tensorops_layout> $<TARGET_FILE:tensorops_platform>
   $<TARGET_FILE:tensorops_base> ${OpenMP_CXX_LIBRARIES} $<TARGET_FILE:${TENSOROPS_ZLIB}>)
 file(GENERATE OUTPUT objects.txt CONTENT "$<JOIN:${objects},\n>\n")

@@ -72,11 +72,12 @@ Op convolution(const char* name, const char* doc, const char* weight, const char
                    "The number of independent groups into which the input and output channels are split."),
            kAllowTf32},
       .bounds = {160, 160},
-      .accuracy = std::string(kAtTerms) +
-                  " Past 8,192 terms, or 64 windows that overlap in a strided result, the bound grows in "
-                  "proportion; so does that of the weight's gradient past 131,072 windows. The bias's "
-                  "gradient has the error of `sum` on top." +
-                  kByVendor,
+      .accuracy =
+          concat(kAtTerms,
+                 " Past 8,192 terms, or 64 windows that overlap in a strided result, the bound grows in "
+                 "proportion; so does that of the weight's gradient past 131,072 windows. The bias's "
+                 "gradient has the error of `sum` on top.",
+                 kByVendor),
       .infer = entry<infer<Transposed>>,
       .forward = entry<decompose<Transposed>>,
       .backward = entry<decompose<Transposed>>};

@@ -218,10 +218,10 @@ template <bool Averages> Op pool(const char* name, const char* doc) {
                 flag("ceil_mode",
                      "Whether a last window may run past the padding, if it starts before the end of x.")},
       .bounds = Averages ? ErrorBounds{48, 16} : ErrorBounds{0, 6},
-      .accuracy =
-          std::string(kAtTerms) +
+      .accuracy = concat(
+          kAtTerms,
           (Averages ? " The gradient's bound grows in proportion past 8 windows that overlap along an axis."
-                    : ""),
+                    : "")),
       .infer = entry<infer<Averages>>,
       .forward = entry<forward<Averages>>,
       .backward = entry<backward<Averages>>};

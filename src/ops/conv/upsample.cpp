@@ -128,7 +128,7 @@ void add_upsample(Catalogue& catalogue) {
                  "For linear: if true, the centres of the first and last elements of x and of the result are "
                  "aligned; if false, their outer edges are.")},
        .bounds = {10, 18},
-       .accuracy = std::string(kAtTerms) + " The forward pass of the nearest modes is exact.",
+       .accuracy = concat(kAtTerms, " The forward pass of the nearest modes is exact."),
        .infer = entry<infer>,
        .forward = entry<forward>,
        .backward = entry<backward>});

@@ -252,7 +252,7 @@ void add_distances(Catalogue& catalogue) {
   for (const auto declare : {distance, cdist, knn, radius_search}) {
     Op op = declare();
     op.bounds = kBounds;
-    op.accuracy = kAccuracy;
+    op.accuracy = concat(kAccuracy);
     catalogue.add("distance", std::move(op));
   }
 }

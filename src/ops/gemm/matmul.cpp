@@ -165,7 +165,7 @@ void add_matmul(Catalogue& catalogue) {
                            "The result's type. Omitted: that of a * b, or int32 for narrower integers."),
                  kAllowTf32},
        .bounds = {80, 80},
-       .accuracy = std::string(kAtTerms) + " The bias's gradient has the error of `sum` on top." + kByVendor,
+       .accuracy = concat(kAtTerms, " The bias's gradient has the error of `sum` on top.", kByVendor),
        .infer = entry<infer>,
        .forward = entry<forward>,
        .backward = entry<backward>});

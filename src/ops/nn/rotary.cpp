@@ -134,7 +134,7 @@ Op complex_multiply() {
                      Slot("y").gradient({.inputs = bit(0), .input_shapes = bit(1)})},
           .outputs = {output()},
           .bounds = {4, 4},
-          .accuracy = std::string(kAtTerms) + " " + kAtBroadcastTerms,
+          .accuracy = concat(kAtTerms, " ", kAtBroadcastTerms),
           .infer = entry<infer_complex_multiply>,
           .forward = entry<complex_multiply_forward>,
           .backward = entry<complex_multiply_backward>};
