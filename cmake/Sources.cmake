@@ -24,6 +24,8 @@ function(tensorops_precompile target)
   list(APPEND headers ${ARGN})
   list(TRANSFORM headers REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
   target_precompile_headers(${target} PRIVATE ${headers})
+  # Or Clang would refuse a precompiled header that ccache has kept from an earlier build.
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:SHELL:-Xclang -fno-pch-timestamp>")
 endfunction()
 
 # tensorops_share_precompiled(<target>) does the same for a library that has no flags of its own.

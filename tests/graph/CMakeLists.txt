@@ -17,7 +17,9 @@ set_tests_properties(graph_ops PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 
 # A chain runs on the best tier, so the others need a process each.
 if(TENSOROPS_CPU_MODULES)
-  foreach(tier sse2 avx2)
+  set(other_tiers sse2 avx2)
+  list(REMOVE_ITEM other_tiers "${TENSOROPS_HOST_TIER}")
+  foreach(tier IN LISTS other_tiers)
     add_test(NAME graph_${tier} COMMAND test_graph [bits])
     add_test(NAME graph_ops_${tier} COMMAND test_graph_ops)
     set_tests_properties(graph_ops_${tier} PROPERTIES ENVIRONMENT "OMP_WAIT_POLICY=passive;TENSOROPS_CPU=${tier}")

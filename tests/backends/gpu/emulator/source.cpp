@@ -60,10 +60,11 @@ std::string shared_functions(std::string_view member, std::string_view function)
   return text + "} }\n";
 }
 
-// All do but those for small problems alone. In these only an 8-bit float has a port of its own.
+// All do but those for small problems alone. In these only an 8-bit float has a port of its own. Products
+// are the exception, as a conv's decomposition gives them large problems too.
 bool repays_optimising(std::string_view variant) {
   const auto names = [&](const char* text) { return variant.find(text) != std::string::npos; };
-  return !names("AnyPort") || (names("Port<") && !names("Float8"));
+  return !names("AnyPort") || (names("TileShape") && names("Dot")) || (names("Port<") && !names("Float8"));
 }
 
 }  // namespace
