@@ -7,6 +7,8 @@ missing_packages=()
 export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
 # Without this ccache passes over every file that uses a precompiled header. No source uses the date or the time.
 export CCACHE_SLOPPINESS=${CCACHE_SLOPPINESS:-pch_defines,time_macros}
+# Or it would preprocess each file that it has not seen, and so read all those headers after all.
+export CCACHE_DEPEND=1
 
 die() {
   printf '%s\n' "$*" >&2

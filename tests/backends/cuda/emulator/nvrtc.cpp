@@ -40,7 +40,7 @@ bool real_nvrtc_accepts(_nvrtcProgram& program, std::vector<const char*> options
   std::pair<int, int> version;
   REAL(nvrtcVersion)(&version.first, &version.second);
   if (version >= std::pair(12, 9)) options.push_back("--no-cache");
-  // The source is the same for both architectures, so each variant is given one of them, by its own text.
+  // The source is the same for both architectures, so each variant is given one of them.
   const bool is_odd = std::hash<std::string>()(program.source) % 2 == 1;
   options.push_back(is_odd ? "--gpu-architecture=sm_80" : "--gpu-architecture=sm_90");
   nvrtcProgram real = nullptr;
