@@ -11,9 +11,16 @@
 //   scalars.h      the types that scalar operands take
 //   formulas.h     src/formula, made ready for use on the host
 //   elementwise/   casts, random numbers, and an op for each entry in src/formula's lists
-//   reduce/ indexing/ gemm/ conv/ distance/ nn/ collective/
-//                  the structured ops, by family
-//   */geometry/    a family's shape arithmetic, which backends may include too
+//   reduce/        reductions, statistics, and running sums and products
+//   indexing/      gathers, scatters, sorts, nonzero, histogram, pad, and builders such as concat
+//   gemm/          matmul
+//   conv/          conv, conv_transpose, max_pool, average_pool and upsample
+//   distance/      distance, cdist, knn and radius_search
+//   nn/            softmax, the norms, attention, rotations such as rope, cross_entropy and the optimisers
+//   collective/    all_reduce and the other ops across ranks; communicators.h is their view of a communicator
+//   */geometry/    a family's shape arithmetic, which backends may include too. Start at
+//                  conv/geometry/convolution.h, gemm/geometry/product.h, nn/geometry/attention.h or
+//                  reduce/geometry/scan.h
 //
 // A file that includes this header and common.h can declare an op as below. This one copies its input, and
 // has no kernel of its own. It also needs the line `FAMILY(identity)` in families.cpp, and a reference in

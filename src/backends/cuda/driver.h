@@ -7,9 +7,12 @@
 //   compiler.h, disk_cache.h        NVRTC, and its results between runs
 //   prelude.h, entry.h              the device code that comes before and after the shared kernels
 //   libraries.h, library_search.h   finding and opening NVIDIA's libraries; library_list.h reports them
-//   vendor.h, cudnn/                what the kernels on cuBLASLt and cuDNN share
-//   gemm/, conv/, nn/               matmul on cuBLASLt; conv and attention on cuDNN
-//   collective/                     the NCCL transport, which is a module of its own
+//   vendor.h                        what the kernels on cuBLASLt and cuDNN share
+//   cudnn/                          cuDNN's graph API; start at cudnn/graph.h
+//   gemm/                           matmul on cuBLASLt
+//   conv/                           conv and conv_transpose on cuDNN
+//   nn/                             16-bit attention on cuDNN
+//   collective/                     the NCCL transport of the collective ops, which is a module of its own
 //
 // Code that calls the CUDA driver first makes the device's context current:
 //

@@ -6,14 +6,17 @@
 //   device.h                 what a plugin must supply: queueing a kernel, reading a number back
 //   plugin.h                 making a plugin from a driver and these kernels
 //   network.h                limits and tile shapes that conv/ and nn/ share
-//   elementwise/             map(), which runs an expression on every element; casts and random numbers
-//   reduce/                  reduce(), the reductions of one operand, and scans
-//   gemm/                    the tiled GEMM, which takes any metric as its inner operation; matmul
-//   distance/                distance, cdist, knn, radius_search and their gradients
-//   conv/                    convolution, pooling, upsample, and the search for non-finite results
-//   indexing/                sorts, gathers, scatters, nonzero and histogram
-//   nn/                      softmax, the norms, attention, rope, cross_entropy and the optimisers
-//   fusion/                  generating the source of a fused kernel from a chain
+//
+// Each family has a folder, shown here with the header to read first:
+//
+//   elementwise/driver.h     map(), which runs an expression on every element; casts and random numbers
+//   reduce/driver.h          reduce(), the reductions of one operand, and scans
+//   gemm/gemm.h              the tiled GEMM, which takes any metric as its inner operation; matmul
+//   distance/gradient.h      distance, cdist, knn, radius_search and their gradients
+//   conv/conv.h              convolution, pooling, upsample, and the search for non-finite results
+//   indexing/sort.h          sorts, gathers, scatters, nonzero and histogram
+//   nn/row_plan.h            softmax, the norms, attention, rope, cross_entropy and the optimisers
+//   fusion/program.h         generating the source of a fused kernel from a chain
 //
 // A family's file ends with a table of its ops and an add_NAME function, which families.cpp lists:
 //

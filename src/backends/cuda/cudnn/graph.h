@@ -1,7 +1,14 @@
-// cuDNN's graph API. A kernel describes its problem as a Graph and runs it:
+// This folder wraps cuDNN's graph API, for the kernels in ../conv and ../nn.
+//
+//   plan.h        turns a graph into one of cuDNN's execution plans, and caches it
+//   kernels.cpp   the list of the ops that cuDNN serves
+//
+// A kernel describes its problem as a Graph and runs it. Here `conv` is a Graph::Convolution, whose tensors
+// come from graph.tensor():
 //
 //   Graph graph(call);
-//   graph.reduce(CUDNN_REDUCE_TENSOR_ADD, graph.tensor(x), graph.tensor(out));
+//   graph.convolve(conv);
+//   Workspace workspace(call);
 //   graph.run(workspace);
 //
 // Describing only writes words into a list. That list is the key of a cached plan, and cuDNN sees it only

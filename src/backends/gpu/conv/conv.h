@@ -1,4 +1,14 @@
-// What a vendor's convolution needs of the GPU kernels.
+// This folder launches convolution, pooling and upsample. This header declares what a vendor's convolution
+// needs of these kernels.
+//
+//   conv.cpp       conv and conv_transpose, as implicit GEMMs
+//   resample.cpp   max_pool, average_pool and upsample
+//   non_finite.h   the search for infinities and NaNs in a vendor's results, and why it is needed
+//
+// After cuDNN has computed a product, its caller searches the result and repairs it:
+//
+//   const gpu::NonFiniteFlags non_finite = gpu::find_non_finite(call_, {out.operand()});
+//   gpu::repair(call_, product_, non_finite);
 #pragma once
 
 #include "backends/gpu/conv/non_finite.h"

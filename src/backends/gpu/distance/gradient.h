@@ -1,4 +1,16 @@
-// The backward passes of cdist and of the searches.
+// This folder launches the distance ops, on the kernels of reduce/ and gemm/. This header declares the
+// backward passes of cdist and of the searches.
+//
+//   distance.cpp   the distance between matching slices, as a reduction
+//   cdist.cpp      the matrix of all distances, as a GEMM
+//   searches.cpp   knn and radius_search, as GEMMs whose epilogues list the pairs that matter
+//
+// cdist writes the gradient of x like this. For that of y, it swaps the problem and transposes the weights.
+//
+//   const View weights(*call.output_grad());
+//   MatrixOutput out(call, *gradient, slice_axes(call, *gradient));
+//   write_matrix_gradient(call, problem, weights, out.view);
+//   out.finish();
 #pragma once
 
 #include "backends/gpu/gemm/gemm.h"

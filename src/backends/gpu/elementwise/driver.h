@@ -1,4 +1,13 @@
-// Runs a function on every element of some operands.
+// This folder launches the elementwise kernels. Its entry point is map(), which evaluates an expression on
+// every element of some operands. The other families use it too.
+//
+//   elementwise.h, elementwise.cpp   casts, and a kernel for each entry in src/formula's elementwise lists
+//   generate.cpp                     arange, the random ops and dropout
+//
+// The expression is kernel source. The backward pass of distance multiplies the output's gradient, which is
+// its first input, by the source text in `slope`:
+//
+//   map(call, {"x[0] * " + slope, metric.working_type}, std::array{call.input_grad(slot)}, inputs);
 #pragma once
 
 #include <span>

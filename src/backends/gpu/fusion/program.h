@@ -1,4 +1,15 @@
-// Generates the source of a fused chain, as the `Program` of kernels/fusion/fused_kernel.h.
+// This folder runs a fused chain of elementwise commands as one kernel. ChainProgram generates the chain's
+// source, as the `Program` of kernels/fusion/fused_kernel.h.
+//
+//   fused_kernel.cpp   runs the program as one map, or feeds it to a reduction
+//   fused_operand.h    the program as a reduction's operand, which is never stored
+//
+// A chain that ends in a reduction runs like this:
+//
+//   const ChainCall asked(call);
+//   const ChainProgram program(call, asked);
+//   const FusedOperand reduced(call, asked.chain, program);
+//   asked.reduce(reduced.operand());
 #pragma once
 
 #include <string>

@@ -1,5 +1,16 @@
-// Launches the GEMM kernel, which evaluates a metric for every row of x against every row of y. With the dot
-// product as the metric, that is x times the transpose of y.
+// This folder launches the GEMM kernel, which evaluates a metric for every row of x against every row of y.
+// With the dot product as the metric, that is x times the transpose of y.
+//
+//   matrix.h, batched.h   operands seen as matrices, and as batches of them
+//   metric.h              a metric's name in kernel source, and its traits
+//   matmul.cpp            the matmul op
+//
+// A caller describes a GemmProblem and then launches it, as matmul does:
+//
+//   const BatchedMatrices matrices(product);
+//   const GemmProblem problem(matrices.x, matrices.y, Metric::dot(summing_type(call)),
+//                             matrices.batches.count());
+//   batched_gemm(call, problem, matrices.out, matrices.batches);
 #pragma once
 
 #include "backends/gpu/gemm/matrix.h"

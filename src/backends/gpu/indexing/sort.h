@@ -1,4 +1,15 @@
-// Plans the launches of a sort.
+// This folder launches the ops that sort, count, or read and write by index. This header plans the launches
+// of a sort, which the scatters use too.
+//
+//   sort.cpp       sort, argsort and topk
+//   indexing.cpp   take_along_axis, scatter and scatter_add
+//   counts.cpp     nonzero and histogram
+//   lists.h        a list of unknown length for each row, as distance/ needs
+//
+// topk is a sort whose outputs are shorter than its input:
+//
+//   sort_lines(call, *call.input(0), axis_of(call), {sorts_descending(call)}, call.output(0),
+//              call.output(1));
 #pragma once
 
 #include "backends/gpu/variants.h"

@@ -8,7 +8,11 @@
 //   arguments.h, network_arguments.h   the structs that the host fills in
 //   lane.h, slots.h, elements.h        numbers in registers, in shared memory and in global memory
 //   threads.h, words.h                 indexing and shuffles; uploading a short table
-//   the folders                        the kernels of each family, named as the host code's folders are
+//
+// Each family's kernels are in a folder that is named as the host code's is. Read these headers first:
+//
+//   elementwise/map.h   reduce/reduce.h       gemm/gemm.h       distance/search.h
+//   conv/conv.h         indexing/indexing.h   nn/row_kernel.h   fusion/fused_kernel.h
 //
 // The host ends the source with one variant, such as this gather of 32-bit elements:
 //

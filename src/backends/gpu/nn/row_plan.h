@@ -1,4 +1,14 @@
-// Plans the launches of kernels/nn/row_kernel.h: which thread has which element of a row, and in what stages.
+// This folder launches the ops of neural networks. Softmax, the norms and cross_entropy share the kernel of
+// kernels/nn/row_kernel.h. RowPlan decides which thread has which element of a row, and in what stages.
+//
+//   normalise.cpp, cross_entropy.cpp   the ops that use a RowPlan
+//   attention.h, attention.cpp         attention, and the repair of a vendor's results
+//   rotary.cpp, optimise.cpp           rotate_half and rope; the optimisers
+//
+// The forward pass of a softmax or a norm fills in its RowOperands, and runs the plan with a policy's name:
+//
+//   RowPlan plan(call, type, rows.shape(), rows.axes(), operands);
+//   plan.run(policy_of(call, type, by_rows), NormArgs{{}, parameter_format(norm.eps, type)});
 #pragma once
 
 #include <optional>

@@ -1,4 +1,13 @@
-// Plans the launches of a reduction along slices.
+// This folder launches the reductions and scans. Its entry point is reduce(), which plans the launches that
+// reduce each slice of one or two operands by a metric (see gemm/metric.h).
+//
+//   reductions.cpp   the ops that reduce one operand
+//   scan.h           running sums and products
+//
+// A reduction of one operand can pass a scalar as y. This is how max is computed:
+//
+//   reduce(call, TOPS_METRIC(Extreme<true>).in(type),
+//          {asked.x, scalar_operand(zero), asked.shape, asked.axes}, asked.result);
 #pragma once
 
 #include <vector>

@@ -1,6 +1,18 @@
-// The three products of a convolution: forward, backward-data and backward-filter. A convolution takes an
-// image to features. Each of image, weight and features (or its gradient) is a sum of products of the other
-// two, so one description serves both passes of conv and of conv_transpose.
+// This folder holds the shape arithmetic of convolution, pooling and upsample, which ops and backends share.
+//
+//   windows.h    the sliding windows of a convolution or a pooling
+//   im2col.h     a convolution as copies of its windows and matmuls
+//   upsample.h   where each result of upsample is sampled
+//
+// This file describes the three products of a convolution: forward, backward-data and backward-filter. A
+// convolution takes an image to features. Each of image, weight and features (or its gradient) is a sum of
+// products of the other two, so one description serves both passes of conv and of conv_transpose:
+//
+//   for_each_product(call, Transposed,
+//                    [&](const ConvProduct& product) { Convolution(call, product, nullptr).run(); });
+//   write_bias_gradient(call);
+//
+// Here Convolution is the GPU backend's class that computes one product.
 #pragma once
 
 #include "ops/conv/geometry/windows.h"

@@ -1,4 +1,11 @@
-// The operands of a matmul as stacks of matrices.
+// This folder holds the shape arithmetic of matmul, which the op and the backends share. It presents the
+// operands as stacks of matrices, so that a kernel need not treat vectors specially.
+//
+// A kernel starts from a RowProduct, whose views are x, y and out. The GPU's does so like this:
+//
+//   const RowProduct product(call, kFewRows);
+//   if (product.bias) fail(TOPS_ERROR_UNSUPPORTED, "it takes no bias");
+//   const BatchedMatrices matrices(product);
 #pragma once
 
 #include <optional>

@@ -1,4 +1,14 @@
-// The sizes of an attention, and which keys a query sees.
+// This folder holds the shape arithmetic and checks that the ops of neural networks share with their kernels.
+// This file has the sizes of an attention, and which keys a query sees.
+//
+//   normalise.h                  the operands of a softmax or a norm, seen as rows
+//   rotary.h                     which elements rope pairs, and their frequencies
+//   training.h, step_numbers.h   what the losses and optimisers share; the valid values of `lr` and `step`
+//
+// Inference and the kernels read the sizes from the call in the same way:
+//
+//   const AttentionLayout layout(call);
+//   const int64_t visible_keys = layout.seen(query, length);
 #pragma once
 
 #include <optional>

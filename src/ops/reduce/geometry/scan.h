@@ -1,4 +1,11 @@
-// What the scans' decompositions and kernels share.
+// This folder holds what the scans' decompositions and kernels share, which is this one file.
+//
+// The gradient of cumulative_sum is a running sum of the output's gradient, taken from the end. It starts
+// from a view that has the shape of x, whether or not the call has `include_initial`:
+//
+//   void sum_backward(Call call) {
+//     sum_from_end(call, gradient_without_initial(call).operand(), *call.input_grad(0));
+//   }
 #pragma once
 
 #include "base/call.h"

@@ -1,4 +1,12 @@
-// conv, its transpose and its weight's gradient, as implicit GEMMs: the im2col matrix is never stored.
+// This folder holds the kernels that slide a window over an image. This file has conv, its transpose and its
+// weight's gradient, as implicit GEMMs: the im2col matrix is never stored.
+//
+//   resample.h     the pools and upsample
+//   non_finite.h   the search for infinities and NaNs in a vendor's results
+//
+// The host (gpu/conv/conv.cpp) names the kernel by its working type, its tile shape and its access pattern:
+//
+//   instance("ImplicitGemmConv", type_name(type_), shape.name(), p.sums_samples ? "true" : "false")
 #pragma once
 
 namespace tops {

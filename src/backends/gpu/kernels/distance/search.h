@@ -1,5 +1,12 @@
-// knn and radius_search: GEMM epilogues that list only the pairs that matter, and the kernels that write the
-// results.
+// This folder holds what the distance ops add to the GEMM kernel. This file has knn and radius_search: GEMM
+// epilogues that list only the pairs that matter, and the kernels that write the results. gradient.h has the
+// gradients of cdist and of the searches.
+//
+// For knn, the host (gpu/distance/searches.cpp) names an epilogue that lists candidates, and then a kernel
+// that keeps the best of them. `keys.name` is an instance of Keys.
+//
+//   instance("NearestEpilogue", keys.name)
+//   instance("KeepNearest", keys.name)
 #pragma once
 
 namespace tops {

@@ -1,4 +1,11 @@
-// Elementwise kernels. `Function::apply(inputs, args)` gives a lane, a mask, or a Pair for two outputs.
+// This folder holds the elementwise kernels. Those here apply a function to every element, and random.h has
+// those that draw random numbers. `Function::apply(inputs, args)` gives a lane, a mask, or a Pair for two
+// outputs.
+//
+// The host (gpu/elementwise/driver.cpp) generates `Function` from an expression. It names a Map by its
+// operands, index type, rank, pack width and unrolling:
+//
+//   instance("Map", operands_name(output, name), index_, rank_argument(nest_), width, unroll)
 #pragma once
 
 namespace tops {

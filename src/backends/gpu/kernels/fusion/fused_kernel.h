@@ -1,7 +1,12 @@
-// Fused chains, which run in the kernels of map.h and reduce.h.
+// This folder holds the device code of fused chains, which run in the kernels of elementwise/map.h and
+// reduce/reduce.h. This folder's arguments.h has the extra arguments that the host hands to them.
 //
 // The host generates a `Program`, whose run(inputs, constants) gives one element of the result. The inputs'
 // types differ, so each comes as its bits, in a lane of unsigned integers.
+//
+// To feed a chain to a reduction, the host (gpu/fusion/fused_operand.cpp) names this as the port of x:
+//
+//   instance("FusedInput", "Program", type_name(program_.word), rank, inputs)
 #pragma once
 
 namespace tops {

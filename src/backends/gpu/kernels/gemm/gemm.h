@@ -1,7 +1,15 @@
-// A GEMM whose inner operation is any metric: every row of x against every row of y, a tile for each block.
+// This folder holds a GEMM whose inner operation is any metric: every row of x against every row of y, a tile
+// for each block.
+//
+//   rows.h    a matrix operand, and the order in which a pair of rows is summed
+//   tiles.h   the main loop for one tile, which conv and attention use too
 //
 // The epilogue gets N neighbouring pairs at a time, as put<M, W, N>(args, buffers, i, first j, pairs, a mask
 // of the valid ones). Its skips() can leave a whole tile out.
+//
+// The host (gpu/gemm/gemm.cpp) names the kernel with a TileShape and an epilogue, such as a MatrixEpilogue:
+//
+//   instance("PairwiseGemm", problem.names(may_pack), shape, cascade_levels(problem), t.unroll, epilogue)
 #pragma once
 
 namespace tops {

@@ -1,6 +1,14 @@
-// Kernels that read or write by index, and those that count. None touches an element that is out of range.
+// This folder holds the kernels that index, count and sort. Those in this file read or write by index, or
+// count. None touches an element that is out of range.
+//
+//   sort.h, radix.h   a bitonic sort for short lines; radix sort and radix select for long ones
+//   lists.h           a list of entries for each row
 //
 // Where an index stands for a contiguous row, a thread moves `Width` neighbouring elements at once.
+//
+// The host (gpu/indexing/indexing.cpp) names the gather of a large problem like this:
+//
+//   instance("Take", type_name(moved_as(out.dtype)), index_name(most), rank_argument(nest), width, unroll)
 #pragma once
 
 namespace tops {

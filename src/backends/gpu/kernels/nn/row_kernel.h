@@ -1,5 +1,17 @@
-// The kernel of softmax, the norms and cross_entropy. It finds a row's centre (its maximum, its mean or 0),
-// takes some sums about that, and writes a function of those sums and each element.
+// This folder holds the kernels of the ops of neural networks.
+//
+//   normalise.h, cross_entropy.h               the policies of this file's kernel
+//   row_arguments.h, row_elements.h, teams.h   its arguments, a row's elements, and a team's all-reduce
+//   attention.h, attention_tiles.h             attention
+//   optimise.h                                 an optimiser's step
+//
+// The host (gpu/nn/row_plan.cpp) names this file's kernel with a policy and a RowLayout:
+//
+//   instance("RowKernel", policy, layout(), threads_, holds_ ? "true" : "false", kNames[gradients_],
+//            has_bias_grad() && gradients_ != kByRows ? "true" : "false")
+//
+// One kernel serves softmax, the norms and cross_entropy. It finds a row's centre (its maximum, its mean or
+// 0), takes some sums about that, and writes a function of those sums and each element.
 //
 // A team of threads holds a row in registers if it can, and so reads it once. Otherwise each thread goes
 // through its part a chunk at a time, moves its sums to the centre so far, and reads the part again to write.

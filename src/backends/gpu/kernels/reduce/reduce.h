@@ -1,9 +1,17 @@
-// Sums and metrics along slices.
+// This folder holds the kernels that reduce and scan. This file computes sums and metrics along slices.
+//
+//   passes.h           the one or three passes that a metric makes over a pair of slices
+//   scan.h, prefix.h   running sums and products; prefix sums over a warp and over a block
 //
 // A slice is cut into leaves, and a few threads (workers) share each: worker w takes every so-many-th group
 // of terms, and the workers' sums are merged pairwise. If a slice has several leaves their sums go to memory,
 // as the terms of the next launch. That order depends on the slice alone, so other slices and alignment
 // change no bit.
+//
+// The host (gpu/reduce/driver.cpp) names the kernel like this:
+//
+//   instance("Reduce", metric_.name, type_name(metric_.working_type), terms, out, kept_rank,
+//            across ? "true" : "false")
 #pragma once
 
 namespace tops {
