@@ -11,7 +11,9 @@ if(CMAKE_SYSTEM_NAME STREQUAL Darwin AND CMAKE_OSX_DEPLOYMENT_TARGET AND CMAKE_O
     "but the deployment target is ${CMAKE_OSX_DEPLOYMENT_TARGET}.")
 endif()
 
-set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
+endif()
 
 option(TENSOROPS_BUILD_TESTS "Build the tests" OFF)
 option(TENSOROPS_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)

@@ -22,6 +22,14 @@ macro(tensorops_find_optional choice package version)
   endif()
 endmacro()
 
+# tensorops_install(<target> <component> <argument>...). Inside another project, all is in its default component.
+function(tensorops_install target component)
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    set(component ${CMAKE_INSTALL_DEFAULT_COMPONENT_NAME})
+  endif()
+  install(TARGETS ${target} ${ARGN} COMPONENT ${component})
+endfunction()
+
 # tensorops_module(<target> <name>) makes a MODULE library one of those that ship in tensorops/, beside the library.
 # The global property TENSOROPS_MODULES lists them. Each is an install component, under the last part of its name.
 function(tensorops_module target path)
@@ -37,7 +45,7 @@ function(tensorops_module target path)
     target_link_options(${target} PRIVATE
       "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/module.map" "LINKER:-z,nodelete")
   endif()
-  install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensorops/${folder} COMPONENT ${name})
+  tensorops_install(${target} ${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tensorops/${folder})
   set_property(GLOBAL APPEND PROPERTY TENSOROPS_MODULES ${target})
   set_property(GLOBAL APPEND_STRING PROPERTY TENSOROPS_MODULE_LINES "${path} ${target}\n")
 endfunction()

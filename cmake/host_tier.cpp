@@ -1,5 +1,4 @@
-// Prints the best CPU module that this machine runs, or nothing. The build runs it once, when it is
-// configured.
+// Prints the best CPU module that this machine runs, or nothing. CMake runs it as it configures.
 #include <cstdio>
 
 #include "platform/cpu_features.cpp"  // one file is all that CMake 3.21's try_run takes

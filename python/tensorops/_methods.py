@@ -16,7 +16,7 @@ from ._tracing import recording
 FULL_SIZE = 1000
 EDGE = 3
 # A tensor of high rank is still long after that, and shows no values.
-MOST_SHOWN = 2000
+MAX_SHOWN = 2000
 # The float8 types have so few values that a reader knows them by sight: 448 should not show as 450.
 DIGITS = {"float8_e4m3fn": 5, "float8_e5m2": 5, "bfloat16": 3, "float16": 4, "float32": 7, "float64": 15}
 # The types that NumPy has only through ml_dtypes, and the integers that carry their bits.
@@ -208,7 +208,7 @@ def _layout(cells: Any, rank: int, width: int, indent: int) -> str:
 def describe(x: Tensor) -> str:
     shorten = x.size > FULL_SIZE
     shown = math.prod(min(extent, 2 * EDGE) if shorten else extent for extent in x.shape)
-    has_values = not x.is_shape_only and 0 < shown <= MOST_SHOWN
+    has_values = not x.is_shape_only and 0 < shown <= MAX_SHOWN
     parts = ["<symbol>"] if x._is_symbol else []
     if has_values:
         cells = _cells(x, shorten)

@@ -16,6 +16,7 @@ struct AttrSpec {
   const char* choices = nullptr;  // separated by spaces
   const char* chosen = nullptr;   // the default choice; null for the first
   bool non_negative = false;
+  bool is_divisor = false;
 };
 
 // An attribute with no default: its `doc` says what omitting it means.
@@ -41,9 +42,17 @@ constexpr AttrSpec real(const char* name, double value, const char* doc) {
   return {name, TOPS_ATTR_FLOAT, doc, AttrSpec::Omitted::Default, value};
 }
 
+// For an elementwise op: a float that must be 0 or more.
 constexpr AttrSpec tolerance(const char* name, double value, const char* doc) {
   AttrSpec spec = real(name, value, doc);
   spec.non_negative = true;
+  return spec;
+}
+
+// For an elementwise op of Typing::Maths: a float that must be neither 0 nor subnormal in float32.
+constexpr AttrSpec divisor(const char* name, double value, const char* doc) {
+  AttrSpec spec = real(name, value, doc);
+  spec.is_divisor = true;
   return spec;
 }
 

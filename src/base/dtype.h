@@ -1,8 +1,8 @@
-// The traits of the element types: one row for each, which everything else in the library reads.
+// The traits of the element types, in one row for each.
 //
-// A new type needs its code in tensorops.h, a row here, and its C++ type in formula/elements.h. The
-// conformance references keep their own account of the types, on purpose, so that they can catch a mistake in
-// this one.
+// A new type needs its code in tensorops.h, a row here, and its C++ type and conversions in src/formula. Two
+// users of the C API cannot see this table, and have small ones of their own: the Python package, and the
+// conformance references, which must be able to catch a mistake here.
 #pragma once
 
 #include <tensorops/tensorops.h>

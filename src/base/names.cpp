@@ -10,7 +10,7 @@ namespace tops {
 namespace {
 
 // The names of a model's tensors often pass 100 characters.
-constexpr size_t kLongestName = 160;
+constexpr size_t kMaxNameLength = 160;
 constexpr size_t kMaxListed = 20;
 
 char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
@@ -36,7 +36,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 // Empty if nothing is close enough to have been meant.
 std::string_view nearest(std::string_view name, const Names& known) {
-  if (name.empty() || name.size() > kLongestName) return {};
+  if (name.empty() || name.size() > kMaxNameLength) return {};
   std::string_view best;
   size_t least = name.size() / 2 + 1;
   for (const std::string_view candidate : known) {
@@ -54,7 +54,7 @@ std::string_view nearest(std::string_view name, const Names& known) {
 }  // namespace
 
 std::string quoted(std::string_view name) {
-  return concat("'", name.substr(0, kLongestName), name.size() > kLongestName ? "...'" : "'");
+  return concat("'", name.substr(0, kMaxNameLength), name.size() > kMaxNameLength ? "...'" : "'");
 }
 
 std::string joined(const Names& names) {

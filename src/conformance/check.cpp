@@ -89,7 +89,7 @@ class Runner {
     for (const auto& reference : references_) {
       if (std::string_view(reference->op()) != client::unqualified(report.op.c_str())) continue;
       current = reference.get();
-      current->pose(plan);
+      current->add_problems(plan);
     }
     if (current == nullptr) {
       ++report.cases.failed;

@@ -25,10 +25,10 @@ void Plan::offer(const Maker& make, int64_t one_in) {
   run_(problem, number_, random);
 }
 
-void add_reference(References& references, const char* op, FunctionReference::Pose pose,
+void add_reference(References& references, const char* op, FunctionReference::AddProblems add_problems,
                    FunctionReference::Forward forward, FunctionReference::Backward backward) {
-  references.push_back(
-      std::make_unique<FunctionReference>(op, std::move(pose), std::move(forward), std::move(backward)));
+  references.push_back(std::make_unique<FunctionReference>(op, std::move(add_problems), std::move(forward),
+                                                           std::move(backward)));
 }
 
 References all_references() {

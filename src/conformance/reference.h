@@ -55,7 +55,7 @@ class Reference {
   const char* op() const { return op_; }
 
   // Adds the op's test problems to `plan`.
-  virtual void pose(Plan& plan) const = 0;
+  virtual void add_problems(Plan& plan) const = 0;
   // An entry for each output. Throws Refusal if there is no answer.
   virtual Exacts forward(const Problem& problem) const = 0;
   // An entry for each input; those that are not float tensors are ignored. Empty if the op has no gradient.
@@ -68,21 +68,24 @@ class Reference {
 // A Reference made of three functions. `backward` may be empty.
 class FunctionReference final : public Reference {
  public:
-  using Pose = std::function<void(Plan&)>;
+  using AddProblems = std::function<void(Plan&)>;
   using Forward = std::function<Exacts(const Problem&)>;
   using Backward = std::function<Exacts(const Problem&, const Array& grad)>;
 
-  FunctionReference(const char* op, Pose pose, Forward forward, Backward backward)
-      : Reference(op), pose_(std::move(pose)), forward_(std::move(forward)), backward_(std::move(backward)) {}
+  FunctionReference(const char* op, AddProblems add_problems, Forward forward, Backward backward)
+      : Reference(op),
+        add_problems_(std::move(add_problems)),
+        forward_(std::move(forward)),
+        backward_(std::move(backward)) {}
 
-  void pose(Plan& plan) const override { pose_(plan); }
+  void add_problems(Plan& plan) const override { add_problems_(plan); }
   Exacts forward(const Problem& problem) const override { return forward_(problem); }
   Exacts backward(const Problem& problem, const Arrays& /*outputs*/, const Arrays& grads) const override {
     return backward_ ? backward_(problem, grads[0]) : Exacts();
   }
 
  private:
-  Pose pose_;
+  AddProblems add_problems_;
   Forward forward_;
   Backward backward_;
 };
@@ -104,7 +107,7 @@ class Selection : public Reference {
 // An op may have several, one for each setting of its attributes.
 using References = std::vector<std::unique_ptr<const Reference>>;
 
-void add_reference(References& references, const char* op, FunctionReference::Pose pose,
+void add_reference(References& references, const char* op, FunctionReference::AddProblems add_problems,
                    FunctionReference::Forward forward, FunctionReference::Backward backward = {});
 
 References all_references();

@@ -10,7 +10,7 @@
 namespace tops {
 namespace {
 
-constexpr int64_t kLongestList = 1 << 16;
+constexpr int64_t kMaxListLength = 1 << 16;
 // TOPS_DETAIL_INCOMPLETE of ops.h, whose inline helpers cannot make an error of their own.
 constexpr tops_attr_type kIncomplete = INT32_MIN;
 
@@ -150,8 +150,8 @@ void Attributes::set_list(const tops_attr_info& info, const tops_attr& given, to
   const int64_t* list =
       single ? &(singles_[static_cast<int>(&value - values_.begin())] = given.integer) : given.list;
   value.count = single ? 1 : given.count;
-  if (value.count < 0 || value.count > kLongestList) {
-    refuse(info, "has a count of ", value.count, ", which is not between 0 and ", kLongestList);
+  if (value.count < 0 || value.count > kMaxListLength) {
+    refuse(info, "has a count of ", value.count, ", which is not between 0 and ", kMaxListLength);
   }
   if (list == nullptr && value.count > 0) refuse(info, "has a null list but a count of ", value.count);
   value.list = borrows_ ? list : lists_.emplace_front(list, list + value.count).data();

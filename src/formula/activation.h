@@ -209,7 +209,7 @@ struct HardSwish {
   OP(LogSigmoid, "log_sigmoid", Typing::Maths, x_only(kReadsX), ulps(4, 4), "log(sigmoid(x)).") \
   OP(Softplus, "softplus", Typing::Maths, x_only(kReadsX), ulps(4, 4), \
      "log(1 + exp(beta x)) / beta. It does not overflow, so it needs no threshold.", \
-     {real("beta", 1, "How sharp the bend is. It must not be 0.")}) \
+     {divisor("beta", 1, "How sharp the bend is. It must not be 0.")}) \
   OP(Softsign, "softsign", Typing::Maths, x_only(kReadsX), ulps(2, 4), "x / (1 + |x|).") \
   OP(HardSigmoid, "hard_sigmoid", Typing::Maths, x_only(kReadsX), ulps(2, 0.5), "clip(x + 3, 0, 6) / 6.") \
   OP(HardSwish, "hard_swish", Typing::Maths, x_only(kReadsX), ulps(3, 3), "x hard_sigmoid(x).")

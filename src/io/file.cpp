@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 
 constexpr int64_t kPipeStep = int64_t{1} << 16;
 // Linux takes the times of files from a clock that moves at least this often.
-constexpr std::chrono::milliseconds kLongestTick = 10ms;
+constexpr std::chrono::milliseconds kMaxTick = 10ms;
 
 // In a type that no time of a file overflows.
 using Time = std::pair<int64_t, int64_t>;
@@ -37,7 +37,7 @@ Time status_time(const struct stat& status) { return time_of(status.st_ctim); }
 
 // Two writes within one tick give a file the same time. After this wait, any write gives it another.
 void wait_for_clock_to_pass(Time stamp) {
-  for (auto waited = 0ms; waited <= kLongestTick; ++waited) {
+  for (auto waited = 0ms; waited <= kMaxTick; ++waited) {
     timespec now{};
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
     if (time_of(now) != stamp) return;
@@ -147,7 +147,7 @@ bool InputFile::has_unexplained_change(const struct stat& now) const {
   // A rename that is under way has moved the time, and not yet the name.
   for (int look = 0; look < 10; ++look) {
     if (!looks_as_before()) return false;
-    std::this_thread::sleep_for(kLongestTick);
+    std::this_thread::sleep_for(kMaxTick);
   }
   return true;
 }

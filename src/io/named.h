@@ -34,13 +34,13 @@ template <class Item> const Item& find_tensor(const std::vector<Item>& sorted, s
   if (const Item* found = find_by_name(sorted, name)) return *found;
   // A file's names can be of any length and number. The message may list them, and the search for the nearest
   // takes a hundred steps for each byte, so it sees only those that sort nearby.
-  constexpr size_t kLongestListed = 256;
+  constexpr size_t kMaxListedLength = 256;
   constexpr int64_t kNearby = 1000;
   const int64_t position = position_by_name(sorted, name);
   const auto end = std::min<int64_t>(position + kNearby, std::ssize(sorted));
   Names known;
   for (auto i = std::max<int64_t>(position - kNearby, 0); i < end; ++i)
-    known.push_back(std::string_view(sorted[i].name).substr(0, kLongestListed));
+    known.push_back(std::string_view(sorted[i].name).substr(0, kMaxListedLength));
   fail(TOPS_ERROR_NOT_FOUND, unknown_name("tensor", name, known));
 }
 

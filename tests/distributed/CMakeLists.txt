@@ -20,6 +20,7 @@ target_link_libraries(mpi_cases PUBLIC graph_test_support ${CMAKE_DL_LIBS})
 tensorops_test_code(mpi_cases)
 add_executable(test_mpi nccl_test.cpp wrapping_test.cpp)
 tensorops_test_code(test_mpi)
+set_target_properties(test_mpi PROPERTIES DISABLE_PRECOMPILE_HEADERS ON) # an MPI may bring -pthread
 target_link_libraries(test_mpi PRIVATE mpi_cases tensorops_mpi_library)
 
 set_source_files_properties(large_test.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)

@@ -108,8 +108,8 @@ bool is(const Case& each, std::string_view reduction) {
 
 // The same elements, column by column and backwards.
 Tensor scattered(const Tensor& x) {
-  const Tensor turned = run("copy", {x.permute({1, 0}).flip(0)});
-  return to_device(turned).flip(0).permute({1, 0});
+  const Tensor transposed = run("copy", {x.permute({1, 0}).flip(0)});
+  return to_device(transposed).flip(0).permute({1, 0});
 }
 
 // An emulated GPU is slow to compile each type's kernels.

@@ -64,7 +64,7 @@ TEST_CASE("every op survives the failure of each allocation, forward and backwar
   for (uint64_t seed = 1; seed <= 50 && !is_covered(); ++seed) {
     conformance::Plan problems(op, false, seed, attempt);
     for (const auto& reference : references) {
-      if (reference->op() == std::string_view(info.name)) reference->pose(problems);
+      if (reference->op() == std::string_view(info.name)) reference->add_problems(problems);
     }
   }
   INFO(info.name);

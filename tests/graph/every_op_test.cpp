@@ -115,7 +115,7 @@ TEST_CASE("every op runs in a plan as it does eagerly, and allocates nothing") {
     checked += Posed(problem, placement.first, stream).check_plan() ? 1 : 0;
   });
   for (const auto& reference : references) {
-    if (reference->op() == std::string_view(info.name)) reference->pose(problems);
+    if (reference->op() == std::string_view(info.name)) reference->add_problems(problems);
   }
   INFO(info.name);
   CHECK(checked > 0);

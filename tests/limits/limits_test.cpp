@@ -39,7 +39,7 @@ void expect_refusal(tops_code code, const std::string& cause, const std::functio
 }
 
 // One element, seen in any shape.
-Tensor spread(const Shape& shape) { return Tensor::of<float>({}, {1}).broadcast(shape); }
+Tensor repeated(const Shape& shape) { return Tensor::of<float>({}, {1}).broadcast(shape); }
 
 std::string repeated(const std::string& text, int64_t times) {
   std::string all;
@@ -63,7 +63,7 @@ TEST_CASE("the cap bites, and what is within the limits but past memory says so"
   expect_refusal(TOPS_ERROR_MEMORY, "cannot allocate 268435456 bytes",
                  [] { Tensor::create(TOPS_FLOAT32, {64 * kMiB}); });
   expect_refusal(TOPS_ERROR_MEMORY, "negative: out of memory", [] {
-    run("negative", {spread({kMiB, kMiB})});
+    run("negative", {repeated({kMiB, kMiB})});
   });
 }
 
@@ -72,9 +72,9 @@ TEST_CASE("a tensor has at most 16 axes") {
   expect_refusal(TOPS_ERROR_SHAPE, "16", [] { Tensor::create(TOPS_FLOAT32, Shape(17, 4)); });
   expect_refusal(TOPS_ERROR_SHAPE, "16",
                  [] { Tensor::make(tops_tensor_create, nullptr, TOPS_FLOAT32, INT32_MAX, Shape(1).data()); });
-  expect_refusal(TOPS_ERROR_SHAPE, "16", [] { spread(Shape(17, 4)); });
+  expect_refusal(TOPS_ERROR_SHAPE, "16", [] { repeated(Shape(17, 4)); });
   expect_refusal(TOPS_ERROR_SHAPE, "at most 16 axes",
-                 [] { run("tile", {spread({4})}, {list_attr("repetitions", Shape(17, 4))}); });
+                 [] { run("tile", {repeated({4})}, {list_attr("repetitions", Shape(17, 4))}); });
 }
 
 TEST_CASE("counts and sizes stay below 2^63") {
@@ -87,10 +87,10 @@ TEST_CASE("counts and sizes stay below 2^63") {
     Tensor::wrap(&element, TOPS_FLOAT32, {2}, {kVast / 4});
   });
   expect_refusal(TOPS_ERROR_SHAPE, "overflows 64 bits", [] {
-    run("add", {spread({kMiB * kMiB, 1}), spread({kMiB * kMiB})});
+    run("add", {repeated({kMiB * kMiB, 1}), repeated({kMiB * kMiB})});
   });
   expect_refusal(TOPS_ERROR_SHAPE, "overflows 64 bits",
-                 [] { run("pad", {spread({2})}, {int_attr("after", INT64_MAX)}); });
+                 [] { run("pad", {repeated({2})}, {int_attr("after", INT64_MAX)}); });
   expect_refusal(TOPS_ERROR_ARGUMENT, "cannot be counted",
                  [] { run("arange", {Tensor::scalar_float(0x1p62)}); });
 }
@@ -98,7 +98,7 @@ TEST_CASE("counts and sizes stay below 2^63") {
 // ---- Calls -----------------------------------------------------------------------------------------------
 
 TEST_CASE("a call has no more operands than its op has slots, but a list has any number") {
-  const Tensor x = spread({1});
+  const Tensor x = repeated({1});
   const std::vector<const tops_tensor*> many(4 * kMiB, x.get());
   expect_refusal(TOPS_ERROR_SLOTS, "4194304 entries but the op has 2", [&] {
     Tensor out;
@@ -119,10 +119,10 @@ TEST_CASE("a list attribute has at most 65,536 entries") {
 
 TEST_CASE("a norm's finite power is from 1/1024 to 65,536") {
   for (const double ord : {0x1p-10, 0x1p16})
-    CHECK_NOTHROW(run("vector_norm", {spread({1})}, {float_attr("ord", ord)}));
+    CHECK_NOTHROW(run("vector_norm", {repeated({1})}, {float_attr("ord", ord)}));
   for (const double ord : {0x1p-11, 65537.0})
     expect_refusal(TOPS_ERROR_ARGUMENT, "from 1/1024 to 65536",
-                   [&] { run("vector_norm", {spread({kMiB * kMiB})}, {float_attr("ord", -ord)}); });
+                   [&] { run("vector_norm", {repeated({kMiB * kMiB})}, {float_attr("ord", -ord)}); });
 }
 
 TEST_CASE("a message quotes only the start of a name") {

@@ -22,6 +22,16 @@ matches "$err" "'flaot64' is not a type"
 expect 1 configure -DTENSOROPS_DTYPES=
 matches "$err" "names no type"
 
+# What examples/run builds: no program, and of the tiers at most the one that this build has loaded first.
+expect 0 configure -DTENSOROPS_DTYPES=all -DTENSOROPS_BUILD_PROGRAM=OFF -DTENSOROPS_CPU_MODULES=host
+expect 0 ninja -C consumer -t targets all
+targets=$out
+expect 1 grep -E 'tensorops_(check|program)' <<<"$targets"
+best=$(env -u TENSOROPS_CPU "$BUILD/bin/tensorops" info | awk '$2 == "cpu," { print $1; exit }')
+if [[ -e $BUILD/lib/tensorops/cpu-avx2.so && -e $BUILD/lib/tensorops/cpu-avx512.so ]]; then
+  equals "$(grep -Eo 'cpu-avx[0-9]+' <<<"$targets" | sort -u)" "$(grep -Eo 'cpu-avx[0-9]+' <<<"cpu-$best")"
+fi
+
 # On a machine without MPI.
 rm -r consumer
 expect 0 configure -DMPI_C_COMPILER=/bin/false

@@ -27,7 +27,7 @@ Examples::Examples(const References& references, const tops_op* op, uint64_t see
     for (const auto& reference : references) {
       if (std::string_view(reference->op()) != tops_op_describe(op)->name) continue;
       current = reference.get();
-      current->pose(plan);
+      current->add_problems(plan);
     }
   }
 }

@@ -1,4 +1,4 @@
-// The small problems that an op's references pose, from which the random ones are made.
+// The small problems that an op's references add_problems, from which the random ones are made.
 #pragma once
 
 #include "conformance/reference.h"

@@ -5,14 +5,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(baseline sse2)
   set(TENSOROPS_CPU_MODULES "avx2;avx512" CACHE STRING
     "The CPU tiers to build beside the baseline, or host for the best that this machine runs")
-  if(NOT CMAKE_CROSSCOMPILING AND NOT DEFINED TENSOROPS_HOST_TIER)
-    try_run(status is_compiled ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/cmake/host_tier.cpp
-      COMPILE_DEFINITIONS "\"-I${PROJECT_SOURCE_DIR}/src\"" COMPILE_OUTPUT_VARIABLE log RUN_OUTPUT_VARIABLE tier)
-    if(NOT is_compiled OR NOT status EQUAL 0)
-      message(FATAL_ERROR "A small program that reads the processor's features failed:\n${log}${tier}")
-    endif()
-    set(TENSOROPS_HOST_TIER "${tier}" CACHE INTERNAL "The best CPU module that this machine runs")
+  # The best module that this machine runs, or nothing. It is found anew each time, as a build folder may move.
+  set(host_tier "")
+  if(NOT CMAKE_CROSSCOMPILING)
+    try_run(TENSOROPS_HOST_TIER_STATUS TENSOROPS_HOST_TIER_COMPILED
+      ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/cmake/host_tier.cpp
+      COMPILE_DEFINITIONS "\"-I${PROJECT_SOURCE_DIR}/src\"" RUN_OUTPUT_VARIABLE host_tier)
   endif()
+  set(TENSOROPS_HOST_TIER "${host_tier}" CACHE INTERNAL "")
 else()
   set(baseline neon)
   set(TENSOROPS_CPU_MODULES "")
@@ -56,8 +56,9 @@ target_link_libraries(tensorops PRIVATE tensorops_cpu_${baseline})
 
 set(tiers ${TENSOROPS_CPU_MODULES})
 if(host IN_LIST tiers)
-  if(CMAKE_CROSSCOMPILING)
-    message(FATAL_ERROR "TENSOROPS_CPU_MODULES cannot be host in a cross build; the tiers are avx2 and avx512")
+  if(NOT TENSOROPS_HOST_TIER_COMPILED OR NOT TENSOROPS_HOST_TIER_STATUS EQUAL 0)
+    message(FATAL_ERROR "TENSOROPS_CPU_MODULES=host needs to run a program that it has built, and could not. "
+      "Name the tiers instead: they are avx2 and avx512.")
   endif()
   list(REMOVE_ITEM tiers host)
   list(APPEND tiers ${TENSOROPS_HOST_TIER})

@@ -13,6 +13,5 @@ target_compile_definitions(tensorops_mpi_library INTERFACE OMPI_SKIP_MPICXX MPIC
 
 add_library(tensorops_mpi MODULE library.cpp membership.cpp mismatch.cpp transport.cpp)
 target_link_libraries(tensorops_mpi PRIVATE tensorops_options tensorops_base tensorops_mpi_library)
-tensorops_share_precompiled(tensorops_mpi)
 set_target_properties(tensorops_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 tensorops_module(tensorops_mpi transports/mpi)

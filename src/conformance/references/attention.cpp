@@ -250,7 +250,7 @@ Problem poisoned_problem(tops_dtype type, const Sizes& s, Masking masking, Rando
   return problem;
 }
 
-void pose_poisoned(Plan& plan) {
+void add_poisoned_problems(Plan& plan) {
   for (const Masking masking : {Masking::BoolMask, Masking::AddedMask, Masking::Causal}) {
     const auto make = [masking](tops_dtype type, const Sizes& sizes) {
       return [=](Random& random) { return poisoned_problem(type, sizes, masking, random); };
@@ -277,7 +277,7 @@ Problem fused_problem(tops_dtype type, const Sizes& s, int features, Random& ran
 }
 
 // 16-bit floats with widths that are multiples of 8, which is what fused kernels on tensor cores take.
-void pose_fused(Plan& plan) {
+void add_fused_problems(Plan& plan) {
   for (const tops_dtype type : {TOPS_BFLOAT16, TOPS_FLOAT16}) {
     plan.always([=](Random& random) {
       return poisoned_problem(type, {1, 2, 1, 5, 9, 8, 8}, Masking::BoolMask, random);
@@ -299,7 +299,7 @@ void pose_fused(Plan& plan) {
   }
 }
 
-void pose(Plan& plan) {
+void add_problems(Plan& plan) {
   const std::vector<Sizes> small = {
       {0, 2, 1, 3, 3, 4, 4},    {2, 0, 1, 3, 3, 4, 4},  {1, 2, 2, 0, 3, 4, 4},    {1, 2, 1, 3, 0, 4, 4},
       {1, 1, 1, 3, 4, 0, 2},    {1, 1, 1, 3, 4, 2, 0},  {1, 3, 2, 2, 2, 2, 2},    {2, 2, 2, 5, 5, 3, 7},
@@ -328,15 +328,16 @@ void pose(Plan& plan) {
       problem.inputs.push_back(random.between(TOPS_FLOAT64, shape, -2, 2));
     return problem;
   });
-  pose_poisoned(plan);
-  pose_fused(plan);
+  add_poisoned_problems(plan);
+  add_fused_problems(plan);
 }
 
 }  // namespace
 
 void add_attention(References& references) {
   add_reference(
-      references, "attention", pose, [](const Problem& problem) { return Attention(problem).forward(); },
+      references, "attention", add_problems,
+      [](const Problem& problem) { return Attention(problem).forward(); },
       [](const Problem& problem, const Array& grad) { return Attention(problem).backward(grad); });
 }
 

@@ -10,7 +10,7 @@ namespace tops::conformance {
 namespace {
 
 // Runs `make(type, shape, random)` for every type and shape, and once against finite differences.
-template <class Make> FunctionReference::Pose over_shapes(Make make) {
+template <class Make> FunctionReference::AddProblems over_shapes(Make make) {
   return [make](Plan& plan) {
     const std::vector<Shape> shapes = {{},     {0},     {1},     {67},      {3, 0},
                                        {1, 1}, {9, 35}, {35, 2}, {2, 3, 4}, {2, 1, 2, 1, 3, 2}};
@@ -197,7 +197,7 @@ Moves full(const Problem& problem) {
   return moves;
 }
 
-void pose_ranges(Plan& plan) {
+void add_ranges(Plan& plan) {
   const auto whole = [](Real value) { return scalar(TOPS_INT64, value); };
   const auto real = [](Real value) { return scalar(TOPS_FLOAT64, value); };
   const std::vector<Arrays> ranges = {{whole(67)},
@@ -249,7 +249,7 @@ Exacts arange(const Problem& problem) {
 
 void add_building(References& references) {
   add_moves(references, "concat", over_shapes(concat_problem), concat);
-  const auto pose_tiles = [](Plan& plan) {
+  const auto add_tiles = [](Plan& plan) {
     over_shapes(tile_problem)(plan);
     // More axes and repeated axes together than a tensor can have.
     plan.always([](Random& random) {
@@ -257,12 +257,12 @@ void add_building(References& references) {
                      .inputs = {random.array(TOPS_FLOAT32, {2, 2, 2, 2, 1, 2, 2, 2, 2}, Values::Ordinary)}};
     });
   };
-  add_moves(references, "tile", pose_tiles, tile);
+  add_moves(references, "tile", add_tiles, tile);
   add_moves(references, "pad", over_shapes(pad_problem), pad);
   add_moves(references, "tril", over_shapes(triangle_problem), triangle<true>);
   add_moves(references, "triu", over_shapes(triangle_problem), triangle<false>);
   add_moves(references, "full", over_shapes(full_problem), full);
-  add_reference(references, "arange", pose_ranges, arange);
+  add_reference(references, "arange", add_ranges, arange);
 }
 
 }  // namespace tops::conformance

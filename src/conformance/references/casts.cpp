@@ -16,7 +16,7 @@ Real convert(At a, bool saturate) {
 }
 
 // With no dtype the output decides the type, and x is broadcast to it.
-void pose_given_outputs(Plan& plan, const Attrs& attrs) {
+void add_given_outputs(Plan& plan, const Attrs& attrs) {
   for (const tops_dtype from : kAllTypes) {
     for (const Shape& shape : std::vector<Shape>{{}, {35}, {9, 1}, {9, 35}}) {
       plan.add([&](Random& random) {
@@ -35,7 +35,7 @@ void pose_given_outputs(Plan& plan, const Attrs& attrs) {
   }
 }
 
-void pose_from_storage(Plan& plan, const Attrs& attrs) {
+void add_from_storage_problems(Plan& plan, const Attrs& attrs) {
   for (const tops_dtype from : kStorageTypes) {
     plan.add([&](Random&) { return Problem{.attrs = attrs, .inputs = {every_pattern(from)}}; });
   }
@@ -46,7 +46,7 @@ Formula conversion(const char* op, tops_dtype to, bool saturate) {
                   [](At) { return Derivatives{1}; }};
   if (saturate) formula.attrs.push_back(bool_attr("saturate", true));
   if (to != TOPS_DTYPE_NONE) formula.attrs.push_back(dtype_attr("dtype", to));
-  formula.pose_more = to == TOPS_DTYPE_NONE ? pose_given_outputs : pose_from_storage;
+  formula.add_more_problems = to == TOPS_DTYPE_NONE ? add_given_outputs : add_from_storage_problems;
   return formula;
 }
 

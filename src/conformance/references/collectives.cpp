@@ -8,7 +8,7 @@
 namespace tops::conformance {
 namespace {
 
-void pose(Plan& plan, std::string_view op) {
+void add_problems(Plan& plan, std::string_view op) {
   const bool has_axis = op == "all_gather" || op == "reduce_scatter" || op == "all_to_all";
   const auto make = [=](tops_dtype type, const Shape& shape) {
     return [=](Random& random) {
@@ -52,7 +52,7 @@ Exacts forward(const Problem& problem) {
 void add_collectives(References& references) {
   for (const char* op : {"all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "all_to_all"})
     add_reference(
-        references, op, [op](Plan& plan) { pose(plan, op); }, forward,
+        references, op, [op](Plan& plan) { add_problems(plan, op); }, forward,
         [](const Problem& problem, const Array& grad) { return moved_back(problem, copy(problem), grad); });
 }
 

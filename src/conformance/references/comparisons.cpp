@@ -59,7 +59,7 @@ void add_condition(std::vector<Formula>& formulas, const Condition& condition, c
 }
 
 // Pairs on both sides of the tolerance, but not so near it that the order of the roundings matters.
-void pose_near_pairs(Plan& plan, const Attrs& attrs) {
+void add_near_pairs(Plan& plan, const Attrs& attrs) {
   for (const tops_dtype type : {TOPS_FLOAT32, TOPS_FLOAT64}) {
     plan.always([&](Random& random) {
       Problem problem{.attrs = attrs};
@@ -87,8 +87,11 @@ Formula closeness(const Attrs& attrs) {
     const Real gap = Test{a.x, a.y, 0, type}.gap();
     return std::isinf(gap) ? std::abs(a.x - a.y) <= tolerance : gap <= round_to(type, tolerance);
   };
-  return {
-      .op = "isclose", .rule = comparison, .value = is_close, .attrs = attrs, .pose_more = pose_near_pairs};
+  return {.op = "isclose",
+          .rule = comparison,
+          .value = is_close,
+          .attrs = attrs,
+          .add_more_problems = add_near_pairs};
 }
 
 }  // namespace

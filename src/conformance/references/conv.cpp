@@ -143,7 +143,7 @@ Problem problem_of(bool transposed, tops_dtype type, const Layer& layer, Random&
 }
 
 // Padding, and the pixels that no window holds, must keep an infinity or a NaN out of the other sums.
-void pose_not_finite(Plan& plan, bool transposed) {
+void add_not_finite_problems(Plan& plan, bool transposed) {
   struct Geometry {
     Layer layer;
     Shape stride;
@@ -177,7 +177,7 @@ void pose_not_finite(Plan& plan, bool transposed) {
   }
 }
 
-void pose(Plan& plan, bool transposed) {
+void add_problems(Plan& plan, bool transposed) {
   const std::vector<Layer> small = {{{0, 2, 5}, 3, {2}},
                                     {{2, 0, 5}, 3, {2}},
                                     {{2, 2, 5}, 0, {2}},
@@ -208,7 +208,7 @@ void pose(Plan& plan, bool transposed) {
     problem.gradients = Gradients::Differences;
     return problem;
   });
-  pose_not_finite(plan, transposed);
+  add_not_finite_problems(plan, transposed);
 }
 
 }  // namespace
@@ -216,7 +216,8 @@ void pose(Plan& plan, bool transposed) {
 void add_convolutions(References& references) {
   for (const bool transposed : {false, true}) {
     add_reference(
-        references, transposed ? "conv_transpose" : "conv", [=](Plan& plan) { pose(plan, transposed); },
+        references, transposed ? "conv_transpose" : "conv",
+        [=](Plan& plan) { add_problems(plan, transposed); },
         [=](const Problem& problem) { return forward(problem, transposed); },
         [=](const Problem& problem, const Array& grad) { return backward(problem, grad, transposed); });
   }

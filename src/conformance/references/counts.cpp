@@ -47,7 +47,7 @@ Exacts histogram(const Problem& problem) {
   return {out};
 }
 
-void pose_counting(Plan& plan, const std::vector<Attrs>& settings) {
+void add_counting_problems(Plan& plan, const std::vector<Attrs>& settings) {
   const auto make = [&](tops_dtype type, const Shape& shape) {
     return [&settings, type, shape](Random& random) {
       return Problem{.attrs = random.pick(settings),
@@ -70,14 +70,14 @@ void pose_counting(Plan& plan, const std::vector<Attrs>& settings) {
 
 void add_counts(References& references) {
   add_reference(
-      references, "nonzero", [](Plan& plan) { pose_counting(plan, {{}}); }, nonzero);
+      references, "nonzero", [](Plan& plan) { add_counting_problems(plan, {{}}); }, nonzero);
   const std::vector<Attrs> ranges = {{},
                                      {int_attr("bins", 1)},
                                      {int_attr("bins", 7), float_attr("min", -1)},
                                      {int_attr("bins", 6), float_attr("min", -1.5), float_attr("max", 1.5)},
                                      {int_attr("bins", 3), float_attr("min", 1), float_attr("max", 1)}};
   add_reference(
-      references, "histogram", [ranges](Plan& plan) { pose_counting(plan, ranges); }, histogram);
+      references, "histogram", [ranges](Plan& plan) { add_counting_problems(plan, ranges); }, histogram);
 }
 
 }  // namespace tops::conformance

@@ -10,9 +10,9 @@ class Distance final : public Reference {
  public:
   Distance() : Reference("distance") {}
 
-  void pose(Plan& plan) const override {
+  void add_problems(Plan& plan) const override {
     for_each_sample([&plan](const Sample& sample, Purpose purpose) {
-      if (purpose == Purpose::Shapes) pose_shapes(plan, sample);
+      if (purpose == Purpose::Shapes) add_shapes(plan, sample);
       if (purpose == Purpose::Data) {
         plan.add([&](Random& random) { return matched(sample, {{23, 37}, Shape{1}}, random); });
         plan.add([&](Random& random) { return matched(sample, {{23, 37}, Shape{0}}, random); });
@@ -93,7 +93,7 @@ class Distance final : public Reference {
     return problem;
   }
 
-  static void pose_shapes(Plan& plan, const Sample& sample) {
+  static void add_shapes(Plan& plan, const Sample& sample) {
     for (const Reduction& reduction : small_reductions()) {
       plan.add([&](Random& random) {
         Problem problem = matched(sample, reduction, random);
@@ -138,7 +138,7 @@ class Cdist final : public Reference {
  public:
   Cdist() : Reference("cdist") {}
 
-  void pose(Plan& plan) const override {
+  void add_problems(Plan& plan) const override {
     for_each_sample([&plan](const Sample& sample, Purpose purpose) {
       const auto maker = [&](const Operands& operands) {
         return [&](Random& random) { return make(sample, operands, purpose == Purpose::Shapes, random); };

@@ -48,9 +48,9 @@ class Elementwise final : public Reference {
   Elementwise(Formula formula, int64_t share)
       : Reference(formula.op), formula_(std::move(formula)), share_(share) {}
 
-  void pose(Plan& plan) const override {
-    pose_elementwise(plan, formula_, share_);
-    if (formula_.pose_more != nullptr) formula_.pose_more(plan, formula_.attrs);
+  void add_problems(Plan& plan) const override {
+    add_elementwise_problems(plan, formula_, share_);
+    if (formula_.add_more_problems != nullptr) formula_.add_more_problems(plan, formula_.attrs);
   }
 
   Exacts forward(const Problem& problem) const override {

@@ -50,7 +50,7 @@ struct Formula {
   Attrs attrs{};
   bool signed_zeros = true;
   // Problems that only this op needs. `attrs` are not added to them.
-  void (*pose_more)(Plan& plan, const Attrs& attrs) = nullptr;
+  void (*add_more_problems)(Plan& plan, const Attrs& attrs) = nullptr;
   // For an op that approximates: the interval in which it is smooth and most curved, which is sampled
   // densely. Such an op rounds its derivative before it multiplies by the gradient.
   Interval domain{};
@@ -77,6 +77,6 @@ Formula smooth_function(const char* op, Interval domain, Real (*value)(At), Deri
 void add_formulas(References& references, const std::vector<Formula>& formulas);
 
 // The problems that every elementwise op gets. One in `share` of the costlier ones is run.
-void pose_elementwise(Plan& plan, const Formula& formula, int64_t share);
+void add_elementwise_problems(Plan& plan, const Formula& formula, int64_t share);
 
 }  // namespace tops::conformance

@@ -37,7 +37,7 @@ class ProblemGenerator {
   ProblemGenerator(Plan& plan, const Formula& formula, int64_t share)
       : plan_(plan), formula_(formula), share_(share), arity_(tops_op_describe(plan.op())->input_count) {}
 
-  void pose() {
+  void add_problems() {
     plan_.adapt_with(formula_.adapt);
     for (const tops_dtype type : kAllTypes) {
       special(type);
@@ -240,8 +240,8 @@ class ProblemGenerator {
 
 }  // namespace
 
-void pose_elementwise(Plan& plan, const Formula& formula, int64_t share) {
-  ProblemGenerator(plan, formula, share).pose();
+void add_elementwise_problems(Plan& plan, const Formula& formula, int64_t share) {
+  ProblemGenerator(plan, formula, share).add_problems();
 }
 
 }  // namespace tops::conformance

@@ -147,7 +147,7 @@ Problem indexing_problem(Kind kind, tops_dtype type, const Line& line, bool miss
   return problem;
 }
 
-template <Kind Which> void pose(Plan& plan) {
+template <Kind Which> void add_problems(Plan& plan) {
   for (const tops_dtype type : kAllTypes) {
     for (const Line& line : small_lines())
       plan.add([&](Random& random) { return indexing_problem(Which, type, line, false, random); });
@@ -200,10 +200,11 @@ template <Kind Which> void pose(Plan& plan) {
 }  // namespace
 
 void add_indexing(References& references) {
-  add_moves(references, "take", pose<Kind::Take>, take_slices);
-  add_moves(references, "take_along_axis", pose<Kind::TakeAlong>, take_along);
-  add_moves(references, "scatter", pose<Kind::Scatter>, scatter);
-  add_reference(references, "scatter_add", pose<Kind::ScatterAdd>, scatter_add, scatter_add_gradients);
+  add_moves(references, "take", add_problems<Kind::Take>, take_slices);
+  add_moves(references, "take_along_axis", add_problems<Kind::TakeAlong>, take_along);
+  add_moves(references, "scatter", add_problems<Kind::Scatter>, scatter);
+  add_reference(references, "scatter_add", add_problems<Kind::ScatterAdd>, scatter_add,
+                scatter_add_gradients);
 }
 
 }  // namespace tops::conformance

@@ -172,7 +172,7 @@ Problem poisoned_pointwise_problem(tops_dtype type, Random& random) {
   return problem;
 }
 
-void pose_pointwise(Plan& plan, std::string_view op) {
+void add_pointwise_problems(Plan& plan, std::string_view op) {
   const auto make = [op](tops_dtype type, const Shape& shape, const Shape& other) {
     return [=](Random& random) { return pointwise_problem(op, type, shape, other, random); };
   };
@@ -344,7 +344,7 @@ Problem poisoned_classification(tops_dtype type, bool is_soft, double smoothing,
                      from_values(type, {kClasses}, weights)}};
 }
 
-void pose_cross_entropy(Plan& plan) {
+void add_cross_entropy_problems(Plan& plan) {
   for (const bool is_soft : {false, true}) {
     const auto make = [is_soft](tops_dtype type, const Shape& shape) {
       return [=](Random& random) { return classification(type, shape, is_soft, random); };
@@ -389,9 +389,10 @@ void pose_cross_entropy(Plan& plan) {
 void add_losses(References& references) {
   for (const char* op : {"mse_loss", "smooth_l1_loss", "binary_cross_entropy"})
     add_reference(
-        references, op, [=](Plan& plan) { pose_pointwise(plan, op); }, pointwise_forward, pointwise_backward);
+        references, op, [=](Plan& plan) { add_pointwise_problems(plan, op); }, pointwise_forward,
+        pointwise_backward);
   add_reference(
-      references, "cross_entropy", pose_cross_entropy,
+      references, "cross_entropy", add_cross_entropy_problems,
       [](const Problem& problem) { return CrossEntropy(problem).forward(); },
       [](const Problem& problem, const Array& grad) { return CrossEntropy(problem).backward(grad); });
 }

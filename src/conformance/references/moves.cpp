@@ -46,10 +46,10 @@ Exacts moved_back(const Problem& problem, const Moves& moves, const Array& grad)
   return gradients;
 }
 
-void add_moves(References& references, const char* op, FunctionReference::Pose pose,
+void add_moves(References& references, const char* op, FunctionReference::AddProblems add_problems,
                const std::function<Moves(const Problem&)>& find) {
   add_reference(
-      references, op, std::move(pose),
+      references, op, std::move(add_problems),
       [find](const Problem& problem) { return Exacts{moved(problem, find(problem))}; },
       [find](const Problem& problem, const Array& grad) { return moved_back(problem, find(problem), grad); });
 }

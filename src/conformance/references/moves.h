@@ -28,7 +28,7 @@ int64_t index_at(const Shape& shape, const Shape& coordinates);
 Exact moved(const Problem& problem, const Moves& moves);
 Exacts moved_back(const Problem& problem, const Moves& moves, const Array& grad);
 
-void add_moves(References& references, const char* op, FunctionReference::Pose pose,
+void add_moves(References& references, const char* op, FunctionReference::AddProblems add_problems,
                const std::function<Moves(const Problem&)>& find);
 
 // Has the gradients of a float64 problem checked against finite differences.

@@ -183,7 +183,7 @@ Problem problem_of(Kind kind, Array x, const Reduction& cut, Random& random) {
   return problem;
 }
 
-void pose(Kind kind, Plan& plan) {
+void add_problems(Kind kind, Plan& plan) {
   const std::vector<Reduction> small_images = {{{6}},         {{0, 6}},         {{2, 0, 3}},
                                                {{2, 6, 0}},   {{37, 6}},        {{5, 7, 3}},
                                                {{3, 12, 35}}, {{2, 6, 19, 17}}, {{2, 18, 3, 1, 5}}};
@@ -223,7 +223,7 @@ void add_norms(References& references) {
   constexpr std::array kNames = {"rms_norm", "layer_norm", "group_norm", "batch_norm"};
   for (const Kind kind : {Kind::Rms, Kind::Layer, Kind::Group, Kind::Batch}) {
     add_reference(
-        references, kNames[static_cast<size_t>(kind)], [=](Plan& plan) { pose(kind, plan); },
+        references, kNames[static_cast<size_t>(kind)], [=](Plan& plan) { add_problems(kind, plan); },
         [=](const Problem& problem) { return forward(kind, problem); },
         [=](const Problem& problem, const Array& grad) { return backward(kind, problem, grad); });
   }

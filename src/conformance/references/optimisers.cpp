@@ -126,7 +126,7 @@ Problem problem_of(std::string_view op, tops_dtype type, const Shape& shape, Ran
   return problem;
 }
 
-void pose(Plan& plan, std::string_view op) {
+void add_problems(Plan& plan, std::string_view op) {
   const auto make = [op](tops_dtype type, const Shape& shape) {
     return [=](Random& random) { return problem_of(op, type, shape, random); };
   };
@@ -150,7 +150,7 @@ void pose(Plan& plan, std::string_view op) {
 void add_optimisers(References& references) {
   for (const char* op : {"sgd", "rmsprop", "adam", "adamw", "lamb"}) {
     add_reference(
-        references, op, [=](Plan& plan) { pose(plan, op); },
+        references, op, [=](Plan& plan) { add_problems(plan, op); },
         [=](const Problem& problem) { return forward(problem, op); });
   }
 }

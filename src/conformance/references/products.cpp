@@ -123,7 +123,7 @@ Problem product_of(tops_dtype a_type, tops_dtype b_type, const Factors& shapes, 
   return problem;
 }
 
-void pose_matmul(Plan& plan) {
+void add_matmul_problems(Plan& plan) {
   const std::vector<Factors> small = {{{}, {3}},
                                       {{3, 4}, {5, 2}},
                                       {{0, 3}, {3, 2}},
@@ -213,7 +213,7 @@ Exacts complex_backward(const Problem& problem, const Array& grad) {
   return gradients;
 }
 
-void pose_complex(Plan& plan) {
+void add_complex_problems(Plan& plan) {
   const auto make = [](tops_dtype x_type, tops_dtype y_type, const Factors& shapes) {
     return [=](Random& random) {
       return Problem{.inputs = {random.array(x_type, shapes.a, Values::Ordinary),
@@ -238,8 +238,8 @@ void pose_complex(Plan& plan) {
 }  // namespace
 
 void add_products(References& references) {
-  add_reference(references, "matmul", pose_matmul, matmul, matmul_backward);
-  add_reference(references, "complex_multiply", pose_complex, complex_multiply, complex_backward);
+  add_reference(references, "matmul", add_matmul_problems, matmul, matmul_backward);
+  add_reference(references, "complex_multiply", add_complex_problems, complex_multiply, complex_backward);
 }
 
 }  // namespace tops::conformance

@@ -97,7 +97,8 @@ Problem with_stream_position(Problem problem, Random& random) {
   return problem;
 }
 
-template <class Make> FunctionReference::Pose over_types(const std::vector<Attrs>& settings, Make make) {
+template <class Make>
+FunctionReference::AddProblems over_types(const std::vector<Attrs>& settings, Make make) {
   return [=](Plan& plan) {
     const auto maker = [&](tops_dtype type, const Shape& shape, const Attrs& setting) {
       return [&, type, shape](Random& random) {

@@ -17,12 +17,12 @@ class SumReference final : public Reference {
  public:
   SumReference() : Reference("sum") {}
 
-  void pose(Plan& plan) const override {
+  void add_problems(Plan& plan) const override {
     for (const tops_dtype type : kAllTypes) {
-      pose_shapes(plan, type);
-      pose_result_types(plan, type);
+      add_shapes(plan, type);
+      add_result_types(plan, type);
     }
-    for (const Reduction& reduction : big_reductions()) pose_long_sums(plan, reduction);
+    for (const Reduction& reduction : big_reductions()) add_long_sums(plan, reduction);
     plan.always([](Random& random) {
       const Reduction reduction{{3, 4, 5}, Shape{0, 2}};
       Problem problem =
@@ -59,7 +59,7 @@ class SumReference final : public Reference {
   }
 
  private:
-  static void pose_shapes(Plan& plan, tops_dtype type) {
+  static void add_shapes(Plan& plan, tops_dtype type) {
     for (const Reduction& reduction : small_reductions()) {
       plan.add([&](Random& random) {
         Problem problem =
@@ -76,7 +76,7 @@ class SumReference final : public Reference {
     }
   }
 
-  static void pose_result_types(Plan& plan, tops_dtype type) {
+  static void add_result_types(Plan& plan, tops_dtype type) {
     for (const tops_dtype result : kAllTypes) {
       plan.add([&](Random& random) {
         const Values values = is_float(result) ? sum_values(type, random) : Values::Special;
@@ -89,7 +89,7 @@ class SumReference final : public Reference {
   }
 
   // Equal terms of one sign round the same way each time, which is the worst case for a running sum.
-  static void pose_long_sums(Plan& plan, const Reduction& reduction) {
+  static void add_long_sums(Plan& plan, const Reduction& reduction) {
     for (const tops_dtype type : {TOPS_FLOAT32, TOPS_FLOAT64}) {
       plan.add_big([&](Random& random) {
         return reduction_of(tiled(from_values(type, {}, {0.1L}), reduction.shape), reduction, random);

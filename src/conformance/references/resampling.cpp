@@ -145,7 +145,7 @@ Attrs attrs_for(std::string_view op, int64_t rank, Random& random) {
   return attrs;
 }
 
-void pose(Plan& plan, std::string_view op) {
+void add_problems(Plan& plan, std::string_view op) {
   const auto make = [op](tops_dtype type, const Shape& shape) {
     return [=](Random& random) {
       Array x = random.array(type, shape, Values::Ordinary);
@@ -206,7 +206,7 @@ void pose(Plan& plan, std::string_view op) {
 void add_resampling(References& references) {
   for (const char* op : {"max_pool", "average_pool", "upsample"}) {
     add_reference(
-        references, op, [=](Plan& plan) { pose(plan, op); },
+        references, op, [=](Plan& plan) { add_problems(plan, op); },
         [](const Problem& problem) { return Exacts{Resampling(problem).result()}; },
         [](const Problem& problem, const Array& grad) { return Exacts{Resampling(problem).gradient(grad)}; });
   }

@@ -8,7 +8,7 @@ class RotateHalf final : public Reference {
  public:
   RotateHalf() : Reference("rotate_half") {}
 
-  void pose(Plan& plan) const override {
+  void add_problems(Plan& plan) const override {
     const std::vector<Shape> shapes = {{0}, {2}, {3, 0}, {0, 4}, {134}, {37, 2}, {19, 6}, {3, 5, 64}, {4, 7}};
     for (const bool negate : {false, true}) {
       const auto make = [negate](tops_dtype type, const Shape& shape, Random& random) {
@@ -135,7 +135,7 @@ class Rope final : public Reference {
  public:
   Rope() : Reference("rope") {}
 
-  void pose(Plan& plan) const override {
+  void add_problems(Plan& plan) const override {
     const std::vector<RopeShapes> small = {
         {{2}, {}},          {{0, 4}, {0}},   {{3, 0}, {3}},        {{37, 2}, {37}},
         {{19, 6}, {}},      {{5, 134}, {5}}, {{2, 3, 5, 32}, {5}}, {{2, 5, 3, 20}, {2, 5, 1}},

@@ -18,7 +18,7 @@ Array sample(bool multiplies, tops_dtype type, const Line& line, Random& random)
   return from_values(type, line.shape, values);
 }
 
-void pose(Plan& plan, bool multiplies) {
+void add_problems(Plan& plan, bool multiplies) {
   const auto make = [multiplies](tops_dtype type, const Line& line) {
     return [=](Random& random) {
       Problem problem = line_problem(sample(multiplies, type, line, random), line);
@@ -113,7 +113,7 @@ void add_scans(References& references) {
   for (const bool multiplies : {false, true}) {
     add_reference(
         references, multiplies ? "cumulative_prod" : "cumulative_sum",
-        [=](Plan& plan) { pose(plan, multiplies); },
+        [=](Plan& plan) { add_problems(plan, multiplies); },
         [=](const Problem& problem) { return forward(problem, multiplies); },
         [=](const Problem& problem, const Array& grad) { return backward(problem, grad, multiplies); });
   }

@@ -40,7 +40,7 @@ class Search : public Selection {
  public:
   using Selection::Selection;
 
-  void pose(Plan& plan) const override {
+  void add_problems(Plan& plan) const override {
     for_each_sample([&](const Sample& sample, Purpose purpose) {
       for (const Sizes& sizes : sizes_for(purpose)) {
         const auto maker = [&](Random& random) {
@@ -80,8 +80,8 @@ class Knn final : public Search {
  public:
   Knn() : Search("knn") {}
 
-  void pose(Plan& plan) const override {
-    Search::pose(plan);
+  void add_problems(Plan& plan) const override {
+    Search::add_problems(plan);
     for (const Shape& queries : std::vector<Shape>{{7}, {2, 3, 7}}) {
       plan.always([&](Random& random) {
         Problem problem =

@@ -22,7 +22,7 @@ class Softmax final : public Reference {
  public:
   explicit Softmax(bool is_log) : Reference(is_log ? "log_softmax" : "softmax"), is_log_(is_log) {}
 
-  void pose(Plan& plan) const override {
+  void add_problems(Plan& plan) const override {
     const auto make = [](tops_dtype type, const Line& line) {
       return [=](Random& random) {
         Problem problem = line_problem(logits(type, line.shape, random), line);

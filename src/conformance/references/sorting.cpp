@@ -44,7 +44,7 @@ Order order_of(const Problem& problem) {
   return order;
 }
 
-template <bool Top> void pose(Plan& plan) {
+template <bool Top> void add_problems(Plan& plan) {
   const auto make = [](tops_dtype type, const Line& line, Values values, Random& random) {
     Problem problem = line_problem(random.array(type, line.shape, values), line);
     problem.all_layouts = count(line.shape) < 1000;
@@ -77,11 +77,12 @@ template <bool Top> void pose(Plan& plan) {
 }  // namespace
 
 void add_sorting(References& references) {
-  add_moves(references, "sort", pose<false>, [](const Problem& problem) { return order_of(problem).moves; });
-  add_reference(references, "argsort", pose<false>,
+  add_moves(references, "sort", add_problems<false>,
+            [](const Problem& problem) { return order_of(problem).moves; });
+  add_reference(references, "argsort", add_problems<false>,
                 [](const Problem& problem) { return Exacts{order_of(problem).indices}; });
   add_reference(
-      references, "topk", pose<true>,
+      references, "topk", add_problems<true>,
       [](const Problem& problem) {
         const Order order = order_of(problem);
         return Exacts{moved(problem, order.moves), order.indices};

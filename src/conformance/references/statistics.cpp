@@ -223,7 +223,7 @@ Problem problem_for(const Statistic& statistic, const Attrs& setting, Array x, R
   return problem;
 }
 
-void pose(Plan& plan, const Statistic& statistic) {
+void add_problems(Plan& plan, const Statistic& statistic) {
   const auto make = [&](tops_dtype type, const Reduction& reduction) {
     return [&statistic, type, reduction](Random& random) {
       const Attrs& setting = random.pick(statistic.settings);
@@ -328,7 +328,7 @@ void add_statistics(References& references) {
   // clang-format on
   for (const Statistic& each : statistics) {
     add_reference(
-        references, each.op, [each](Plan& plan) { pose(plan, each); },
+        references, each.op, [each](Plan& plan) { add_problems(plan, each); },
         [each](const Problem& problem) { return forward(each, problem); },
         [each](const Problem& problem, const Array& grad) { return backward(each, problem, grad); });
   }

@@ -124,18 +124,19 @@ tops_dtype infer_type(Call call, const ElementwiseSpec& spec) {
 }
 
 // An activation's slope or scale.
-void check_factor(const tops_attr& attr) {
+void check_factor(const AttrSpec& spec, const tops_attr& attr) {
   if (!(std::abs(attr.real) <= traits(TOPS_FLOAT32).largest))
     fail(TOPS_ERROR_ARGUMENT, attr.name, " must be finite in float32, but is ", attr.real);
-  if (std::abs(attr.real) < std::numeric_limits<float>::min() && std::string_view(attr.name) == "beta")
-    fail(TOPS_ERROR_ARGUMENT, "beta is ", attr.real, ", which is too small to divide by");
+  if (std::abs(attr.real) < std::numeric_limits<float>::min() && spec.is_divisor)
+    fail(TOPS_ERROR_ARGUMENT, attr.name, " is ", attr.real, ", which is too small to divide by");
 }
 
 void infer(Call call) {
   const ElementwiseSpec& spec = spec_of(call);
   for (int i = 0; i < spec.attr_count(); ++i) {
     if (spec.attrs[i].non_negative) check_non_negative(*call->attrs[i]);
-    if (spec.typing == Typing::Maths && spec.attrs[i].type == TOPS_ATTR_FLOAT) check_factor(*call->attrs[i]);
+    if (spec.typing == Typing::Maths && spec.attrs[i].type == TOPS_ATTR_FLOAT)
+      check_factor(spec.attrs[i], *call->attrs[i]);
   }
   if (spec.typing == Typing::Loss) check_loss(call, spec);
   const Dims shape = broadcast_inputs(call, spec);

@@ -27,7 +27,7 @@ def cast_like(x, like, *, saturate=1, round_mode=None):
     return convert(x, like.dtype, saturate)
 
 
-def spread(parameter, x, axis, block_size):
+def along_axis(parameter, x, axis, block_size):
     """A scale or a zero point, of the whole, an axis or blocks, as float32 that broadcasts to x."""
     parameter = ops.cast(parameter, dtype="float32")
     if block_size:
@@ -39,11 +39,11 @@ def spread(parameter, x, axis, block_size):
 def quantize(x, scale, zero=None, *, axis=1, block_size=0, output_dtype=0, saturate=1, precision=0):
     assert not precision
     dtype = zero.dtype if zero is not None else TYPES.get(output_dtype, "uint8")
-    steps = ops.divide(x, spread(scale, x, axis, block_size))
+    steps = ops.divide(x, along_axis(scale, x, axis, block_size))
     if not is_float8(dtype):
         steps = ops.round(steps)
     if zero is not None:
-        steps = ops.add(steps, spread(zero, x, axis, block_size))
+        steps = ops.add(steps, along_axis(zero, x, axis, block_size))
     return convert(steps, dtype, saturate)
 
 
@@ -51,8 +51,8 @@ def quantize(x, scale, zero=None, *, axis=1, block_size=0, output_dtype=0, satur
 def dequantize(x, scale, zero=None, *, axis, block_size=0, output_dtype=0):
     steps = ops.cast(x, dtype="float32")
     if zero is not None:
-        steps = ops.subtract(steps, spread(zero, x, axis, block_size))
-    values = ops.multiply(steps, spread(scale, x, axis, block_size))
+        steps = ops.subtract(steps, along_axis(zero, x, axis, block_size))
+    values = ops.multiply(steps, along_axis(scale, x, axis, block_size))
     return ops.cast(values, dtype=TYPES.get(output_dtype, scale.dtype))
 
 

@@ -126,9 +126,9 @@ class MaxPoolBackward {
 };
 
 void backward(Call call) {
-  constexpr int64_t kLargestChannel = 1 << 20;
+  constexpr int64_t kMaxChannelSize = 1 << 20;
   const tops_operand& x = *call.input(0);
-  if (working_float(call) == TOPS_FLOAT64 || element_count(spatial(x)) > kLargestChannel)
+  if (working_float(call) == TOPS_FLOAT64 || element_count(spatial(x)) > kMaxChannelSize)
     fail(TOPS_ERROR_UNSUPPORTED, "it takes no float64, and no large channels");
   const Pooling pooling(call, Windows::pooling(call, spatial(x)));
   const int64_t channels = x.shape[0] * x.shape[1];

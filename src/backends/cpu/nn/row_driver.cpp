@@ -10,11 +10,11 @@ namespace tops::cpu {
 namespace {
 
 constexpr int64_t kRunBytes = 64 << 10;
-constexpr int64_t kLongestStreamedRow = 4 * kStreamBurst;
+constexpr int64_t kMaxStreamedRow = 4 * kStreamBurst;
 
 // Rewrites a few rows at a time into a buffer, and streams its whole cache lines out.
 void stream_rows(RowBatch rows, int64_t row_bytes, FunctionRef<void(const RowBatch&)> rewrite) {
-  alignas(kCacheLine) std::array<std::byte, kLongestStreamedRow + 2 * kCacheLine> buffer;
+  alignas(kCacheLine) std::array<std::byte, kMaxStreamedRow + 2 * kCacheLine> buffer;
   std::byte* to = rows.data[0];
   const int64_t burst = std::max<int64_t>(kStreamBurst / row_bytes, 1);
   int64_t pending = 0;
@@ -53,7 +53,7 @@ void for_each_row(Call call, std::span<const tops_operand* const> operands,
   const int64_t row_bytes = out.shape[out.rank - 1] * dtype_size(out.dtype);
   const int64_t run = std::max<int64_t>(kRunBytes / row_bytes, 1);
   const int64_t bytes = bytes_of(nest.count(), 2 * row_bytes);
-  const bool streams = bytes >= kUncachedBytes && uses_streaming() && row_bytes <= kLongestStreamedRow &&
+  const bool streams = bytes >= kUncachedBytes && uses_streaming() && row_bytes <= kMaxStreamedRow &&
                        nest.stride(0, last) == out.shape[out.rank - 1] &&
                        address_of(out) != address_of(*operands[1]);
 

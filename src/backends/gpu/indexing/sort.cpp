@@ -82,9 +82,9 @@ class Sort {
 
   // Drops most of what cannot be among the first k, unless sorting it all is as quick.
   bool select(bool has_indices) {
-    constexpr int64_t kLongestSortedWhole = 1024;
+    constexpr int64_t kMaxSortedWhole = 1024;
     constexpr int64_t kShrinkage = 8;
-    if (args_.length <= kLongestSortedWhole || args_.length < 2 * args_.k) return false;
+    if (args_.length <= kMaxSortedWhole || args_.length < 2 * args_.k) return false;
     const int64_t blocks = cut_lines(round_up(kShrinkage * args_.k, tile()));
     // A block walks its segment several times, which only a short one or a busy device repays.
     const bool is_long = std::min(args_.span, args_.length) > 8 * tile();

@@ -16,15 +16,15 @@ constexpr int64_t kHeldBytes = 128;
 constexpr int64_t kShallowDepth = 8;
 constexpr int64_t kFewThreads = 4;
 // Two such blocks fit a multiprocessor, so that one can load while the other computes.
-constexpr int64_t kLargestTeam = 512;
+constexpr int64_t kMaxTeam = 512;
 // Up to this length a row is one team's, which may find it in the cache when it reads it again.
-constexpr int64_t kLongestUncut = 1 << 17;
+constexpr int64_t kMaxUncutLength = 1 << 17;
 constexpr int64_t kPieceLength = 1 << 14;
 // The same where neighbouring threads have different rows.
-constexpr int64_t kLargestTeamAcross = kBlockThreads / kWarp;
+constexpr int64_t kMaxTeamAcross = kBlockThreads / kWarp;
 constexpr int64_t kPieceLengthAcross = 1 << 10;
 // A row on the fallback path has a warp up to this length, and then a block.
-constexpr int64_t kLongestForWarp = 512;
+constexpr int64_t kMaxLengthForWarp = 512;
 // A team sums its columns over this many rows at least, so that their sums take little memory.
 constexpr int64_t kMinRowsPerTeam = 4;
 // Even in a small problem, a thread takes long over such a row unless its loops are unrolled.
@@ -100,16 +100,16 @@ void RowPlan::choose_teams() {
   int64_t team = ceil_div(width, depth_);
   args.piece_length = width;
   if (is_across_) {
-    holds_ = team <= kLargestTeamAcross;
-    team = std::min(team, kLargestTeamAcross);
+    holds_ = team <= kMaxTeamAcross;
+    team = std::min(team, kMaxTeamAcross);
     args.piece_length = std::min(width, kPieceLengthAcross);
     // Where rows are few, a warp has several members of each team.
     args.lane_bits = bits_for(std::clamp<int64_t>(args.count, 2, kWarp));
-  } else if (team <= kLargestTeam) {
+  } else if (team <= kMaxTeam) {
     holds_ = true;
     team = std::max(team, std::min(ceil_div(width, kShallowDepth), kFewThreads));
-  } else if (width <= kLongestUncut) {
-    team = kLargestTeam;
+  } else if (width <= kMaxUncutLength) {
+    team = kMaxTeam;
   } else {
     team = kBlockThreads;
     args.piece_length = kPieceLength;
@@ -122,7 +122,7 @@ void RowPlan::choose_teams() {
   args.teams = args.count * args.pieces;
   args.rows_per_team = 1;
   threads_ = std::max<int>(kBlockThreads, 1 << args.team_bits);
-  args.general_bits = bits_for(width <= kLongestForWarp ? kWarp : threads_);
+  args.general_bits = bits_for(width <= kMaxLengthForWarp ? kWarp : threads_);
 }
 
 void RowPlan::choose_ports() {

@@ -21,9 +21,9 @@ tops_dtype scanned_as(const tops_operand& x, const tops_operand& out) {
 // Says how threads share a line, of which each takes `each` elements at a time.
 void cut_into_pieces(ScanArgs& args, int64_t each) {
   // A line of several pieces is read twice, and every piece reads the totals of those before it.
-  constexpr int64_t kShortestPiece = 8192;
+  constexpr int64_t kMinPieceLength = 8192;
   constexpr int64_t kMaxPieces = 1024;
-  const int64_t pieces = std::min(ceil_div(args.length, kShortestPiece), kMaxPieces);
+  const int64_t pieces = std::min(ceil_div(args.length, kMinPieceLength), kMaxPieces);
   args.piece_length =
       pieces == 1 ? args.length : round_up(ceil_div(args.length, pieces), each * kBlockThreads);
   args.pieces = ceil_div(args.length, args.piece_length);
@@ -53,9 +53,9 @@ void product_gradient(Call call) {
   }
   args.line_count = lines.count();
   args.length = reached.shape[axis_of(call)];
-  constexpr int64_t kShortestPiece = 32;
+  constexpr int64_t kMinPieceLength = 32;
   // A thread then has no more pieces to combine than elements to walk.
-  args.piece_length = std::max<int64_t>(kShortestPiece, static_cast<int64_t>(std::sqrt(args.length)));
+  args.piece_length = std::max<int64_t>(kMinPieceLength, static_cast<int64_t>(std::sqrt(args.length)));
   args.pieces = ceil_div(args.length, args.piece_length);
   const int64_t items = args.line_count * args.pieces;
   buffers[ProductGradientArgs::kPieces] = scratch(call, items, 4 * lane_bytes(type));
