@@ -11,7 +11,10 @@ maps_each(MatMul=ops.matmul)
 
 @maps("Gemm")
 def gemm(a, b, c=None, *, alpha, beta, transA, transB):
-    a, b = (move_axis(x, -1, -2) if transposed and x.ndim > 1 else x for x, transposed in ((a, transA), (b, transB)))
+    a, b = (
+        move_axis(x, -1, -2) if transposed and x.ndim > 1 else x
+        for x, transposed in ((a, transA), (b, transB))
+    )
     bias = c if c is None or beta == 1 else ops.multiply(c, beta)
     return ops.matmul(a if alpha == 1 else ops.multiply(a, alpha), b, bias)
 
