@@ -1,5 +1,4 @@
 # How a target finds its sources, and what makes them quicker to compile.
-include_guard(GLOBAL)
 
 # tensorops_glob(<result> <pattern>...) lists the files that match in this folder and below it. So a new source
 # file needs no line in a CMakeLists.txt.

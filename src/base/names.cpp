@@ -73,11 +73,10 @@ std::string unknown_name(std::string_view what, std::string_view name, const Nam
 }
 
 tops_dtype find_dtype(std::string_view name) {
+  const tops_dtype found = dtype_where([name](const DtypeTraits& type) { return name == type.name; });
+  if (found != TOPS_DTYPE_NONE) return found;
   Names known;
-  for (tops_dtype dtype = TOPS_BOOL; dtype < kDtypeCount; ++dtype) {
-    if (name == dtype_name(dtype)) return dtype;
-    known.emplace_back(dtype_name(dtype));
-  }
+  for (tops_dtype dtype = TOPS_BOOL; dtype < kDtypeCount; ++dtype) known.emplace_back(dtype_name(dtype));
   fail(TOPS_ERROR_NOT_FOUND, unknown_name("type", name, known));
 }
 

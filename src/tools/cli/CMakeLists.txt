@@ -1,6 +1,6 @@
 add_executable(tensorops_program)
 tensorops_add_folder(tensorops_program)
-target_link_libraries(tensorops_program PRIVATE tensorops_catalogue tensorops_check CLI11::CLI11)
+target_link_libraries(tensorops_program PRIVATE tensorops_tools_common tensorops_check CLI11::CLI11)
 tensorops_optimise_lightly(tensorops_program)
 add_dependencies(tensorops_program tensorops ${modules}) # or it would check modules that are out of date
 

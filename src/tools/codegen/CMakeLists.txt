@@ -1,7 +1,7 @@
 add_executable(tensorops_generate)
 tensorops_add_folder(tensorops_generate)
 tensorops_optimise_lightly(tensorops_generate)
-target_link_libraries(tensorops_generate PRIVATE tensorops_catalogue)
+target_link_libraries(tensorops_generate PRIVATE tensorops_tools_common)
 
 # It runs on a copy of the library in a folder of its own. There it sees the built-in ops alone, and cannot open a
 # module that a parallel build is still writing.
