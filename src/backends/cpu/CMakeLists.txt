@@ -47,7 +47,7 @@ set_property(SOURCE simd/convert.cpp APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COM
 set_property(SOURCE elementwise/maths.cpp PROPERTY COMPILE_OPTIONS
   "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure;--param=max-unswitch-insns=2000>")
 
-# A precompiled header brings the flags that it was made with, and would undo those two files' own.
+# Those two have flags of their own, and a compiler may refuse a header that was precompiled with others.
 set_property(SOURCE simd/convert.cpp elementwise/maths.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(tensorops_cpu_${baseline} OBJECT ${cpu_sources})
