@@ -77,5 +77,5 @@ const tops_backend_info* tops_op_backend(const tops_op* op, tops_pass pass, int3
 }
 
 int32_t tops_op_decomposes(const tops_op* op, tops_pass pass) {
-  return op != nullptr && is_pass(pass) && op->decompositions[pass] != nullptr;
+  return op != nullptr && is_pass(pass) && op->decompositions[pass].run != nullptr;
 }

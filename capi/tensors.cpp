@@ -6,6 +6,7 @@
 #include "core/views.h"
 #include "graph/graph.h"
 #include "io/dlpack.h"
+#include "layout/axes.h"
 
 using namespace tops;
 
@@ -19,12 +20,15 @@ template <class T> tops_error* new_scalar(tops_dtype dtype, T value, tops_tensor
   return new_tensor(scalar, [&] { return scalar_tensor(dtype, &value); });
 }
 
+TensorRef view_of(const tops_tensor& x, const ViewStep& step) {
+  return x.is_symbol ? graph_of(x)->view(x, step) : step.of(x);
+}
+
 tops_error* new_view(const tops_tensor* tensor, ViewStep::Kind kind, const int64_t* arguments, int32_t count,
                      const char* name, tops_tensor** view) {
   return new_tensor(view, [&] {
     const tops_tensor& x = require(tensor, "tensor");
-    const ViewStep step = {kind, read_dims(arguments, count, name)};
-    return x.is_symbol ? graph_of(x)->view(x, step) : step.of(x);
+    return view_of(x, {kind, read_dims(arguments, count, name)});
   });
 }
 
@@ -92,6 +96,17 @@ int64_t tops_tensor_byte_offset(const tops_tensor* tensor) { return tensor ? ten
 tops_error* tops_tensor_reshape(const tops_tensor* tensor, int32_t rank, const int64_t* shape,
                                 tops_tensor** view) {
   return new_view(tensor, ViewStep::Kind::Reshape, shape, rank, "shape", view);
+}
+
+tops_error* tops_tensor_transpose(const tops_tensor* tensor, int64_t axis, int64_t other_axis,
+                                  tops_tensor** view) {
+  return new_tensor(view, [&] {
+    const tops_tensor& x = require(tensor, "tensor");
+    ViewStep step = {ViewStep::Kind::Permute, list_of(all_axes(x.rank))};
+    std::swap(step.arguments[resolve_axis(axis, x.own_shape)],
+              step.arguments[resolve_axis(other_axis, x.own_shape)]);
+    return view_of(x, step);
+  });
 }
 
 tops_error* tops_tensor_permute(const tops_tensor* tensor, int32_t rank, const int64_t* axes,

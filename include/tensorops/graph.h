@@ -9,14 +9,13 @@
  *
  *   a scalar         Fixed from then on. For a number that changes between runs, use tops_graph_scalar.
  *   a dense tensor   Kept alive, and read or written at every run. No gradient passes it.
- *   a symbol         Of this graph. It can be an output only if it is an input, a bound tensor, or a view of
- *                    one: the result of a command is never overwritten.
+ *   a symbol         Of this graph. It can be an output too, unless it is read-only.
  *
- * Compiling a graph gives a plan, which can be run many times.
+ * Compiling a graph gives a plan, which can be run many times, by many threads, and at many sizes.
  *
  * A run has the effect of the commands in their order. Those on which no output and no write depends are
- * dropped, unless they are collectives. Ops with TOPS_OP_DYNAMIC_SHAPE and copies between devices are
- * refused. A later error names its command by number, counted from 0 in the order of recording.
+ * dropped, unless they are collectives. A later error names its command by number, counted from 0 in the
+ * order of recording.
  */
 #ifndef TENSOROPS_GRAPH_H
 #define TENSOROPS_GRAPH_H
@@ -30,6 +29,9 @@ extern "C" {
 /* A graph is a list of recorded commands, and a plan is a compiled graph. */
 typedef struct tops_graph tops_graph;
 typedef struct tops_plan tops_plan;
+
+/* The times of the steps of one run. */
+typedef struct tops_profile tops_profile;
 
 /* ---- Recording ----------------------------------------------------------------------------------------- */
 
@@ -50,7 +52,7 @@ TOPS_API tops_graph* tops_tensor_graph(const tops_tensor* tensor);
 
 /* Adds an input to the graph, and gives a new symbol for it. Each run is given the inputs in the order in
  * which they were added. This one must then have the type, shape and strides of `like`, which may be
- * shape-only and is not kept. */
+ * shape-only and is not kept. To let its shape vary, see tops_graph_name_axis. */
 TOPS_API tops_error* tops_graph_input(tops_graph* graph, const tops_tensor* like, tops_tensor** symbol);
 
 /* Adds an input that is a scalar of the same type as the scalar `like`, and gives a new symbol for it. The
@@ -80,6 +82,11 @@ TOPS_API tops_error* tops_graph_detach(tops_graph* graph, const tops_tensor* ten
  * recording. Each run gives the outputs in the order in which they were added. */
 TOPS_API tops_error* tops_graph_output(tops_graph* graph, const tops_tensor* tensor);
 
+/* Give the input or the output with this index a name, which is copied. The plan's description and its errors
+ * use it. */
+TOPS_API tops_error* tops_graph_name_input(tops_graph* graph, int32_t index, const char* name);
+TOPS_API tops_error* tops_graph_name_output(tops_graph* graph, int32_t index, const char* name);
+
 /* Marks the commands so far as having run, for a caller that runs a graph in parts. Later plans leave those
  * commands out, but gradients still pass through them. The outputs so far become the next inputs, in their
  * order. Compiling fails if a later command reads any other result of those commands. */
@@ -90,14 +97,51 @@ TOPS_API tops_error* tops_graph_advance(tops_graph* graph);
  * is the gradient of `result`: a tensor of its shape, a scalar, or null for ones. Only what these gradients
  * need is computed and kept. A gradient may have any strides.
  *
- * It fails if a command on the path from `by[i]` to `result` has no derivative, as a backward command has
- * none. It also fails if that path leads through a write to a tensor, if `result` reads the memory of `by[i]`
- * through another handle, or if a tensor whose values are needed has been overwritten since it was read.
+ * `result` may itself depend on gradients, provided that those pass only elementwise ops, reductions, matmul
+ * and views.
+ *
+ * It fails if a command on the path from `by[i]` to `result` has no derivative. It also fails if that path
+ * leads through a write to a tensor, if `result` reads the memory of `by[i]` through another handle, or if a
+ * tensor whose values are needed has been overwritten since it was read.
  *
  * A write that is computed from an earlier gradient, such as an optimiser's step, does not count as part of
  * the path. `by[i]` then means what the tensor holds after that write. */
 TOPS_API tops_error* tops_graph_grad(tops_graph* graph, const tops_tensor* result, const tops_tensor* seed,
                                      const tops_tensor* const* by, int32_t count, tops_tensor** grads);
+
+/* Bracket commands whose results a backward pass computes again instead of keeping them, which trades time
+ * for memory. Only what the bracketed commands read from outside is kept. The gradients' bits do not change.
+ * Brackets may nest, and the outermost counts. */
+TOPS_API tops_error* tops_graph_begin_checkpoint(tops_graph* graph);
+TOPS_API tops_error* tops_graph_end_checkpoint(tops_graph* graph);
+
+/* ---- Sizes that vary ----------------------------------------------------------------------------------- */
+
+/* A symbol's shape is only an example if it depends on a named axis of an input, or on an op with
+ * TOPS_OP_DYNAMIC_SHAPE. Commands are checked at the example's sizes when they are recorded, and at each
+ * run's own. Ranks and types never vary. */
+
+/* Gives an axis of a symbol a name, made of letters, digits and '_', that does not start with a digit. All
+ * axes of one name must have one extent in a run, or it fails with TOPS_ERROR_SHAPE and names them.
+ *
+ * An input's named axis takes its extent from each run's tensor, which may then have any strides. Name it
+ * before any command or view uses the input. An int64 input from tops_graph_scalar may be named too, with
+ * axis 0, and its value is then the size. Naming any other symbol's axis only gives tops_graph_size a name
+ * for the extent that it has. */
+TOPS_API tops_error* tops_graph_name_axis(tops_graph* graph, const tops_tensor* symbol, int64_t axis,
+                                          const char* name);
+
+/* Sets `size` to a token that stands for an expression of named axes, such as "batch" or "2 * (length + 1)".
+ * It may use integers, + - * / %, parentheses, min(a, b) and max(a, b). Division rounds down.
+ *
+ * In this graph, pass the token for an extent of a reshape or a broadcast, for the start, stop or step of a
+ * slice, for an integer attribute or an item of one, or to tops_scalar_int for an operand. Each run puts the
+ * expression's value there. The token is not that value, so do no arithmetic on it. */
+TOPS_API tops_error* tops_graph_size(tops_graph* graph, const char* expression, int64_t* size);
+
+/* Sets the extent that is the example wherever an op that is recorded from now on has one that depends on the
+ * data. It starts as 1. Set it if later commands would be refused at that size. */
+TOPS_API tops_error* tops_graph_set_example_extent(tops_graph* graph, int64_t extent);
 
 /* ---- Plans --------------------------------------------------------------------------------------------- */
 
@@ -113,9 +157,9 @@ typedef struct tops_compile_options {
  * A plan is a list of steps. A step is one command, or a fused chain: a sequence of elementwise commands,
  * perhaps with a reduction at its end, that runs as one kernel.
  *
- * Compiling allocates all the memory that runs will need. To learn how much that is, and to check that a
- * backend takes each step, it makes a dry run of each distinct step on placeholder tensors, which need memory
- * of their own meanwhile. It may read the graph's dense tensors, and writes none. */
+ * Compiling prepares the plan for the recorded sizes: it checks that a backend takes each step, and allocates
+ * the memory for one run. It reads no element, so its time does not depend on those sizes. Only a plugin's
+ * kernel that has no prepare function is run, on zeros. */
 TOPS_API tops_error* tops_graph_compile(const tops_graph* graph, tops_stream* stream,
                                         const tops_compile_options* options, tops_plan** plan);
 
@@ -124,29 +168,98 @@ TOPS_API void tops_plan_release(tops_plan* plan);
 
 /* Runs the plan on its stream. The counts must equal the graph's numbers of inputs and outputs. An entry of
  * `outputs` is a row-major tensor to write, or null, which is set to a new tensor that the caller releases.
- * Nothing else is allocated. What a run writes may share no byte with its other inputs, outputs and dense
- * tensors.
+ * What a run writes may share no byte with its other inputs, outputs and dense tensors.
  *
- * Threads may share a plan, and their runs take turns. The child of a fork does not wait for a run of its
- * parent's.
+ * Nothing else is allocated, except by a run at new sizes, by one that has more company than any before it,
+ * for a constant's derived forms at their first use, and from an op with TOPS_OP_DYNAMIC_SHAPE onwards.
  *
- * Once the arguments have passed their checks, only the data can cause an error, such as an index out of
- * range or a scalar that does not fit its type. What the run would have written is then unspecified. */
+ * Threads may run a plan at once. Two runs take turns only if one writes what the other uses, or if the plan
+ * has a collective. The child of a fork does not wait for a run of its parent's.
+ *
+ * Once the arguments and their sizes have passed their checks, only the data can cause an error, such as an
+ * index out of range or a scalar that does not fit its type. What the run would have written is then
+ * unspecified. */
 TOPS_API tops_error* tops_plan_run(tops_plan* plan, const tops_tensor* const* inputs, int32_t input_count,
                                    tops_tensor** outputs, int32_t output_count);
 
-/* Describes a plan. */
+/* Prepares the plan for inputs like these, which may be shape-only, as a run would. It sets each of the
+ * `output_count` entries to a new shape-only tensor like that output, or to null if that comes after an op
+ * with TOPS_OP_DYNAMIC_SHAPE. The caller releases them. `output_count` may be 0. */
+TOPS_API tops_error* tops_plan_prepare(tops_plan* plan, const tops_tensor* const* inputs, int32_t input_count,
+                                       tops_tensor** outputs, int32_t output_count);
+
+/* ---- Descriptions and profiles ------------------------------------------------------------------------- */
+
+/* Describes a plan at the sizes that were recorded. */
 typedef struct tops_plan_info {
   uint32_t size;
   int32_t input_count;
   int32_t output_count;
   int64_t command_count; /* those that run, with the backward pass */
   int64_t step_count;    /* the same, where a fused chain counts once */
-  int64_t peak_bytes; /* all that the plan holds on its device: values between steps, and kernels' scratch */
+  int64_t peak_bytes;    /* all that a run needs on its device: values between steps, and kernels' scratch */
 } tops_plan_info;
 
 /* Returns the plan's description, which lives as long as the plan. */
 TOPS_API const tops_plan_info* tops_plan_describe(const tops_plan* plan);
+
+/* Describes an input or an output of a plan. */
+typedef struct tops_value_info {
+  uint32_t size;
+  tops_kind kind; /* dense, or a scalar */
+  tops_dtype dtype;
+  int32_t rank;
+  const char* name;              /* "" if it has none */
+  const int64_t* shape;          /* as recorded */
+  const int64_t* strides;        /* likewise */
+  const char* const* axis_names; /* for each axis its name, or "" */
+  int32_t varies;                /* nonzero if a run may have another shape */
+  int32_t is_written;            /* by a run, as every output is */
+} tops_value_info;
+
+/* Return the description of an input or an output, which lives as long as the plan. */
+TOPS_API const tops_value_info* tops_plan_input(const tops_plan* plan, int32_t index);
+TOPS_API const tops_value_info* tops_plan_output(const tops_plan* plan, int32_t index);
+
+/* What a plan holds at present, and what it has done so far. */
+typedef struct tops_plan_usage {
+  uint32_t size;
+  int64_t arena_bytes;   /* on its device, for its largest sizes and for the most runs that were at once */
+  int64_t derived_bytes; /* the derived forms of the constants among the graph's dense tensors */
+  int64_t prepare_count; /* how many times it has been prepared for sizes, by compiling too */
+} tops_plan_usage;
+
+/* Fills in `usage`, whose `size` the caller sets. */
+TOPS_API tops_error* tops_plan_get_usage(const tops_plan* plan, tops_plan_usage* usage);
+
+/* As tops_plan_run, but it times each step, and sets `profile` to the result. On a device with a queue it
+ * waits for the stream before the first step and after each. */
+TOPS_API tops_error* tops_plan_profile(tops_plan* plan, const tops_tensor* const* inputs, int32_t input_count,
+                                       tops_tensor** outputs, int32_t output_count, tops_profile** profile);
+
+/* Frees a profile. It does not need its plan. */
+TOPS_API void tops_profile_release(tops_profile* profile);
+
+/* Describes one step of a run that was profiled. */
+typedef struct tops_step_info {
+  uint32_t size;
+  int64_t command;      /* its number; for a chain, that of the last */
+  const char* name;     /* "matmul", "relu backward", or for a chain "add + relu" */
+  const char* backend;  /* "avx2", "cuda", ..., or "decomposition" */
+  const char* operands; /* "float32 [8, 384], float32 [384] -> float32 [8, 384]" */
+  int64_t scratch_bytes;
+  double start; /* in seconds from the start of the run */
+  double seconds;
+} tops_step_info;
+
+/* List the steps in the order in which they ran. */
+TOPS_API int32_t tops_profile_step_count(const tops_profile* profile);
+TOPS_API const tops_step_info* tops_profile_step(const tops_profile* profile, int32_t index);
+
+/* Return the profile as a table of plain text, with the steps and then the totals for each op; and as JSON in
+ * the Trace Event Format, which Perfetto and chrome://tracing show. */
+TOPS_API const char* tops_profile_table(const tops_profile* profile);
+TOPS_API const char* tops_profile_trace(const tops_profile* profile);
 
 /* Sets `text` to a drawing of the plan in Graphviz's DOT language, with a box round each fused chain. The
  * text lives as long as the plan. */

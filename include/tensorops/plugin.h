@@ -55,12 +55,34 @@ typedef struct tops_call {
   int32_t threads;
   int32_t device_index;
   void* queue; /* the driver's queue; null on the CPU */
+  /* Version 1.0 lacks the fields from here on, so check `size`. */
+  int32_t preparing; /* nonzero in a call of a prepare function */
+  const void* state; /* what the prepare function kept for this call; null if nothing, as in any eager call */
 } tops_call;
 
 /* The type of an op's inference, of a kernel and of a decomposition. It returns null on success, or else an
  * error from `tops_host.error`, which the core then owns. The core puts the op's name in front of the
  * message. */
 typedef tops_error* (*tops_call_fn)(const tops_call* call);
+
+/* Defines a derived form of a constant: its elements in an arrangement that suits a kernel, such as packed
+ * panels. See `tops_host.derived_form`. */
+typedef struct tops_form_def {
+  uint32_t size;
+  /* Two requests mean one form if their views of the constant, their names and their parameters are equal. So
+   * start the name with the backend's, and list all else that the form depends on as parameters. */
+  int32_t parameter_count;
+  const char* name;
+  const int64_t* parameters;
+  int64_t bytes;
+  /* Fills `form`, a vector of `bytes` uint8 on the call's device, aligned to 64. It may use the host as the
+   * kernel may. The form is dropped if this fails, or if the call is cancelled meanwhile. */
+  tops_error* (*make)(const tops_call* call, void* context, const tops_operand* form);
+  void* context;
+  /* Optional, on the CPU, for a form that loses nothing: writes every element of the view back from it. The
+   * core may then free the constant's plain elements, and call this on any thread when they are needed. */
+  void (*restore)(const tops_operand* form, const int64_t* parameters, const tops_operand* view);
+} tops_form_def;
 
 /* The functions that the core offers to a plugin. Where one takes a call, that must be the very pointer that
  * the core passed, not a pointer to a copy. */
@@ -109,6 +131,20 @@ struct tops_host {
    * this has returned nonzero the call is cancelled, whatever its function returns. Version 1.0 lacks this
    * field, so check `size`. */
   int32_t (*should_stop)(const tops_call* call, int32_t worker, double done);
+
+  /* For a prepare function, once at most. Gives `bytes` of zeroed host memory, aligned for any standard type.
+   * Each run of the prepared call finds it as `call->state`. It is freed with no notice to the plugin. */
+  tops_error* (*keep_state)(const tops_call* call, int64_t bytes, void** state);
+
+  /* For kernels. If `view` is a view of an input that is a constant, this sets `form` to a derived form of
+   * it, which is made first if need be and is valid for the call. It sets null if the input is no constant,
+   * while the call is being prepared, or if the form cannot be had now, as when memory is short. The kernel
+   * must then give the same bits from the elements. */
+  tops_error* (*derived_form)(const tops_call* call, const tops_operand* view, const tops_form_def* def,
+                              const tops_operand** form);
+  /* For a kernel with `derived_inputs`. Call it before reading the elements of such an input, or of a view of
+   * one. `make` need not. */
+  tops_error* (*need_elements)(const tops_call* call, const tops_operand* view);
 };
 
 /* ---- Ops ----------------------------------------------------------------------------------------------- */
@@ -134,6 +170,10 @@ typedef struct tops_op_def {
   tops_call_fn forward;
   tops_call_fn backward;
   const void* data;
+  /* Optional: prepare functions for the decompositions, as in tops_kernel. A decomposition that reads no
+   * element itself is its own prepare function. */
+  tops_call_fn prepare_forward;
+  tops_call_fn prepare_backward;
 } tops_op_def;
 
 /* ---- Backends ------------------------------------------------------------------------------------------ */
@@ -143,13 +183,26 @@ typedef struct tops_op_def {
  * A kernel runs after the core has checked slots, shapes, types, devices and overlap, and only if some output
  * has elements or is still to be allocated. It always overwrites its results, since the core does the
  * accumulating of gradients. To decline a call, it returns TOPS_ERROR_UNSUPPORTED with the reason before it
- * writes anything. The core then asks the next backend. */
+ * writes anything. The core then asks the next backend.
+ *
+ * A plan prepares each call before it runs it. A prepare function gets the call with `preparing` set. Its
+ * operands have their types, shapes, strides and alignment, and scalars have values, but it may neither read
+ * nor write a tensor's elements, and it queues no work. It declines as the kernel would, or else asks the
+ * host for the temporaries and the other ops that the kernel will ask for, in the same order. Meanwhile `run`
+ * only prepares its op, `parallel_for` runs no task, and a temporary has memory only on the CPU. So a kernel
+ * that works only in tasks is its own prepare function. A kernel with none is tried by running it on zeros.
+ */
 typedef struct tops_kernel {
   uint32_t size;
   const char* op;
   tops_call_fn forward; /* either may be null */
   tops_call_fn backward;
   const void* data;
+  tops_call_fn prepare_forward; /* optional */
+  tops_call_fn prepare_backward;
+  /* A mask of the inputs that the forward pass may read through derived forms alone. The core then leaves it
+   * to the kernel to call `tops_host.need_elements`. */
+  uint64_t derived_inputs;
 } tops_kernel;
 
 /* Defines a backend: a named set of kernels for one device type. Backends are asked in order of falling

@@ -230,6 +230,16 @@ TOPS_API tops_error* tops_tensor_wrap(void* data, tops_dtype dtype, int32_t rank
                                       const int64_t* strides, const tops_wrap_options* options,
                                       tops_tensor** tensor);
 
+/* Creates a constant: a read-only, row-major copy of a dense tensor on the stream's device, whose elements
+ * nothing can change. Given a constant that is there already, it adds a reference and copies nothing. Views
+ * of a constant are constants, and so are the tensors of a .safetensors file.
+ *
+ * Use constants for weights. A kernel may keep a derived form of one, such as a matrix packed for its
+ * products. That is made at the first use, shared by all calls, views, plans and threads, and freed with the
+ * constant. It changes no bit of a result, and a call that finds no memory for it only runs more slowly. */
+TOPS_API tops_error* tops_tensor_constant(tops_stream* stream, const tops_tensor* tensor,
+                                          tops_tensor** constant);
+
 /* Creates a shape-only tensor, which has a type and a shape but no elements. Use it with tops_infer, and in a
  * slot of tops_backward whose values are not needed. */
 TOPS_API tops_error* tops_tensor_shape_only(tops_dtype dtype, int32_t rank, const int64_t* shape,
@@ -265,12 +275,20 @@ TOPS_API int64_t tops_tensor_count(const tops_tensor* tensor);
 /* Returns 1 if the tensor is refused as an output. */
 TOPS_API int32_t tops_tensor_is_read_only(const tops_tensor* tensor);
 
+/* Returns 1 if the tensor is a constant, or a view of one. */
+TOPS_API int32_t tops_tensor_is_constant(const tops_tensor* tensor);
+
+/* Returns the bytes that the derived forms of a constant take now, with those of all its views. It is 0 for
+ * any other tensor. */
+TOPS_API int64_t tops_tensor_derived_bytes(const tops_tensor* tensor);
+
 /* Returns 1 if the elements lie in row-major order with no gaps. */
 TOPS_API int32_t tops_tensor_is_contiguous(const tops_tensor* tensor);
 
 /* Return where the elements are. The element with all indices zero lies tops_tensor_byte_offset bytes into
  * tops_tensor_data. The offset is 0 wherever memory has addresses, as on the CPU and CUDA. On Metal the data
- * is a buffer's handle. A shape-only tensor has null data. */
+ * is a buffer's handle. A shape-only tensor has null data. A constant's elements are only for reading, and
+ * asking for them can take memory; without it the data is null. */
 TOPS_API void* tops_tensor_data(const tops_tensor* tensor);
 TOPS_API int64_t tops_tensor_byte_offset(const tops_tensor* tensor);
 
@@ -282,6 +300,15 @@ TOPS_API int64_t tops_tensor_byte_offset(const tops_tensor* tensor);
  * from the others. It fails if the strides are such that the new shape would need a copy. */
 TOPS_API tops_error* tops_tensor_reshape(const tops_tensor* tensor, int32_t rank, const int64_t* shape,
                                          tops_tensor** view);
+
+/* As tops_tensor_reshape, but where that would fail for the strides it gives a row-major copy, made on the
+ * stream. So treat the result as read-only: it may or may not share the tensor's memory. */
+TOPS_API tops_error* tops_tensor_reshape_or_copy(tops_stream* stream, const tops_tensor* tensor, int32_t rank,
+                                                 const int64_t* shape, tops_tensor** result);
+
+/* Makes a view with two axes exchanged. The axes -1 and -2 transpose a matrix, or each one of a stack. */
+TOPS_API tops_error* tops_tensor_transpose(const tops_tensor* tensor, int64_t axis, int64_t other_axis,
+                                           tops_tensor** view);
 
 /* Makes a view with the axes in another order: axis i of the view is axis `axes[i]` of the tensor. */
 TOPS_API tops_error* tops_tensor_permute(const tops_tensor* tensor, int32_t rank, const int64_t* axes,

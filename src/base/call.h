@@ -172,6 +172,10 @@ class Call {
   }
   bool flag(const char* name) const { return attr(name).integer != 0; }
 
+  // Whether a plan is only preparing the call. No element may be read or written then, and `parallel_for`
+  // runs no task. Scratch memory is real.
+  bool is_preparing() const { return call_->preparing != 0; }
+
   void set_output(int slot, tops_dtype dtype, const Dims& shape) const {
     call_->host->set_output(call_, slot, dtype, shape.rank(), shape.data());
   }
@@ -222,6 +226,7 @@ class Call {
   // Runs task(i, worker) for i in [0, count). The task must not throw. If the call is cancelled, the tasks
   // that are left are skipped, and this throws.
   template <class Task> void parallel_for(int64_t count, Task task) const {
+    if (is_preparing()) return;
     auto step = [this, count, task](int64_t i, int32_t worker) {
       if (!should_stop(worker, static_cast<double>(i) / static_cast<double>(count))) task(i, worker);
     };

@@ -213,7 +213,7 @@ class Backward {
     const Entry target{target_role_, i};
     check_shape(target, shape_of(*input));
     check_dtype(target, input->dtype);
-    // A plan keeps its operands apart, as its dry run has confirmed.
+    // A plan keeps its operands apart, as preparing the step has confirmed.
     if (is_long_list(target_role_) || Workspace::phase_of(frame_.workspace) == Phase::Replay) return;
     check_against(target, output_grad_role_, op_.inputs.at(i).in_place);
     check_against(target, input_role_, 0);

@@ -16,7 +16,7 @@ std::unique_ptr<tops_op> make_chain_op() {
   const tops_slot_info output = {sizeof(output), 0, "out", "", 0, 0, 0, 0, bit(0)};
   const tops_attr_info address = {sizeof(address), TOPS_ATTR_INT, "chain", "", nullptr, nullptr, 0, 1};
   return std::make_unique<tops_op>(tops_op_def{sizeof(tops_op_def), &info, &inputs, &output, &address,
-                                               entry<infer>, nullptr, nullptr, nullptr});
+                                               entry<infer>, nullptr, nullptr, nullptr, nullptr, nullptr});
 }
 
 const ElementwiseSpec* elementwise_spec(const tops_op& op) {

@@ -80,8 +80,8 @@ inline void check_against(const Entry& written, const Role& read, uint64_t in_pl
 // Whether to check a call's written array with check_list, since checking it pair by pair would be slow.
 inline bool is_long_list(const Role& written) { return written.operands.size() > 8; }
 
-// Checks the entries of `written` against each other and against all that is read. A plan's run skips it: its
-// dry run has made the same check.
+// Checks the entries of `written` against each other and against all that is read. A plan's run skips it, as
+// preparing the step has made the same check.
 void check_list(const Frame& frame, const Role& written, std::initializer_list<const Role*> read,
                 FunctionRef<InPlace(const Entry& written, const Entry& other)> in_place);
 

@@ -35,7 +35,7 @@ class CollectiveScope {
 // CollectiveScope.
 template <class Run>
 void in_collective_scope(const tops_command& command, const Workspace* workspace, Run run) {
-  if (!command.op->is_collective || Workspace::phase_of(workspace) == Phase::DryRun) return run();
+  if (!command.op->is_collective || is_planning(Workspace::phase_of(workspace))) return run();
   CollectiveScope scope(command);
   try {
     run();

@@ -12,17 +12,16 @@ class Dispatch {
   // A backend that the caller named is the only one asked for the caller's op, and the first for nested ones.
   void run() {
     Workspace* workspace = frame_.workspace;
-    const Workspace::KernelChoice* recorded =
-        workspace ? workspace->replay_choice(frame_.def, frame_.pass) : nullptr;
-    if (recorded != nullptr && try_kernel("the kernel of its dry run", recorded->run, recorded->data)) return;
+    const KernelChoice* recorded = workspace ? workspace->replay_choice(frame_.def, frame_.pass) : nullptr;
+    if (recorded != nullptr && try_kernel(*recorded->kernel, recorded->state)) return;
     const Backend* named = frame_.backend;
     if (named != nullptr && try_backends([&](const Backend* backend) { return backend == named; })) return;
     const auto is_other = [&](const Backend* backend) {
       return named == nullptr || (frame_.is_nested() && backend != named && !backend->is_vendor());
     };
     if (try_backends(is_other)) return;
-    const tops_call_fn decomposition = frame_.def.decompositions[frame_.pass];
-    if (decomposition != nullptr && try_kernel("its decomposition", decomposition, frame_.def.data)) return;
+    const Kernel& decomposition = frame_.def.decompositions[frame_.pass];
+    if (decomposition.run != nullptr && try_kernel(decomposition)) return;
     refuse();
   }
 
@@ -30,20 +29,27 @@ class Dispatch {
   template <class Filter> bool try_backends(Filter filter) {
     for (const Kernel& kernel : frame_.def.kernels[frame_.pass]) {
       if (!kernel.backend->serves(frame_.stream.device()) || !filter(kernel.backend)) continue;
-      if (try_kernel(kernel.backend->info.name, kernel.run, kernel.data)) return true;
+      if (try_kernel(kernel)) return true;
     }
     return false;
   }
 
-  bool try_kernel(const char* who, tops_call_fn function, const void* data) {
-    frame_.data = data;
+  bool try_kernel(const Kernel& kernel, const void* state = nullptr) {
     Workspace* workspace = frame_.workspace;
-    const size_t first = workspace ? workspace->record_choice({&frame_.def, frame_.pass, function, data}) : 0;
+    const tops_call_fn function = frame_.preparing != 0 ? kernel.prepare : kernel.run;
+    if (function == nullptr) {
+      workspace->ask_for_dry_run();
+      return true;
+    }
+    frame_.data = kernel.data;
+    frame_.state = state;
+    frame_.choice = workspace ? workspace->record_choice({&frame_.def, frame_.pass, &kernel, nullptr}) : 0;
     tops_error* error = function(&frame_);
     if (error == nullptr) return true;
     if (error->code != TOPS_ERROR_UNSUPPORTED) throw ForeignError{error};
-    if (workspace != nullptr) workspace->drop_choices(first);
-    note_decline(who, OwnedError(error));
+    const OwnedError reason(error);
+    if (workspace != nullptr) workspace->drop_choices(frame_.choice);
+    note_decline(kernel.backend != nullptr ? kernel.name() : "its decomposition", reason);
     return false;
   }
 
@@ -85,7 +91,7 @@ void check_stream(const Frame& frame) {
 void dispatch(Frame& frame) {
   // Only a nested call or a step of a plan polls here. Any other has just started, and check_stream has
   // asked.
-  const bool is_part = frame.is_nested() || frame.workspace != nullptr;
+  const bool is_part = (frame.is_nested() || frame.workspace != nullptr) && frame.preparing == 0;
   if (is_part && frame.progress.should_stop(frame, 0, kUnknownProgress)) fail_cancelled();
   Dispatch(frame).run();
   if (frame.progress.has_stopped()) fail_cancelled();

@@ -13,7 +13,7 @@ Frame::Frame(const tops_command& command, tops_stream& on, tops_pass direction, 
       caller(parent),
       depth(parent ? parent->depth + 1 : 0),
       workspace(planned),
-      workspace_depth(workspace ? workspace->depth() : Workspace::Depth{}),
+      workspace_depth(workspace ? workspace->depth() : ScratchDepth{}),
       progress(parent      ? parent->progress
                : workspace ? workspace->progress
                            : own_progress),
@@ -36,6 +36,8 @@ Frame::Frame(const tops_command& command, tops_stream& on, tops_pass direction, 
   threads = stream.threads().count;
   device_index = stream.device().index;
   queue = stream.queue();
+  preparing = Workspace::phase_of(workspace) == Phase::Prepare ? 1 : 0;
+  state = nullptr;
 }
 
 void Frame::infer() {

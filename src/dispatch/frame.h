@@ -70,7 +70,8 @@ struct Frame : tops_call {
   const Frame* caller;     // the call that this one is nested in, or null
   int depth;
   Workspace* workspace;  // null unless the call is a step of a plan, or nested in one
-  Workspace::Depth workspace_depth;
+  ScratchDepth workspace_depth;
+  size_t choice = 0;  // where the workspace has recorded the kernel that is being tried
   Progress own_progress;
   Progress& progress;  // the plan's, or the outermost call's own
   Operands in;

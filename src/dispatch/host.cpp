@@ -1,7 +1,9 @@
 #include "dispatch/host.h"
 
 #include "base/call.h"
+#include "core/sized.h"
 #include "dispatch/calls.h"
+#include "dispatch/derived_forms.h"
 #include "dispatch/frame.h"
 
 namespace tops {
@@ -54,16 +56,19 @@ void set_broadcast(const tops_call* call, int32_t input, int32_t rank, const int
 
 int32_t should_stop(const tops_call* call, int32_t worker, double done) {
   const Frame& frame = Frame::of(call);
-  return !frame.inferring && frame.progress.should_stop(frame, worker, done) ? 1 : 0;
+  return !frame.inferring && frame.preparing == 0 && frame.progress.should_stop(frame, worker, done) ? 1 : 0;
 }
 
 void run_parallel(const tops_call* call, int64_t count, TaskFn task, void* context) {
   const Frame& frame = Frame::of(call);
+  if (frame.preparing != 0) return;
   // Only worker 0 reports, so in a long call it goes on doing that until the others have finished.
   const auto keeps_reporting = [&] {
     return frame.progress.is_long() && should_stop(call, 0, kUnknownProgress) == 0;
   };
-  parallel_for(frame.stream.threads(), count, task, context, keeps_reporting);
+  Threads threads = frame.stream.threads();
+  if (frame.workspace != nullptr && frame.workspace->team > 0) threads.count = frame.workspace->team;
+  parallel_for(threads, count, task, context, keeps_reporting);
 }
 
 tops_error* temporary(const tops_call* call, tops_dtype dtype, int32_t rank, const int64_t* shape,
@@ -106,10 +111,29 @@ tops_error* run(const tops_call* call, const char* op, const tops_attr* attrs, i
   });
 }
 
+tops_error* keep_state(const tops_call* call, int64_t bytes, void** state) {
+  return during_work(call, [&](Frame& frame) {
+    if (frame.preparing == 0) fail(TOPS_ERROR_INTERNAL, "only a prepare function may keep state");
+    require(state, "state") = frame.workspace->keep_state(frame.choice, bytes);
+  });
+}
+
+tops_error* find_form(const tops_call* call, const tops_operand* view, const tops_form_def* def,
+                      const tops_operand** form) {
+  return during_work(call, [&](Frame& frame) {
+    require(form, "form") = derived_form(frame, read_sized(view, "view"), read_sized(def, "def"));
+  });
+}
+
+tops_error* restore_elements(const tops_call* call, const tops_operand* view) {
+  return during_work(call, [&](Frame& frame) { need_elements(frame, read_sized(view, "view")); });
+}
+
 }  // namespace
 
 constinit const tops_host kHost = {
-    sizeof(tops_host), TOPS_ABI_VERSION, make_error,      set_output, set_scalar_type, set_broadcast,
-    run_parallel,      temporary,        allocate_output, run,        should_stop};
+    sizeof(tops_host), TOPS_ABI_VERSION, make_error, set_output,      set_scalar_type,
+    set_broadcast,     run_parallel,     temporary,  allocate_output, run,
+    should_stop,       keep_state,       find_form,  restore_elements};
 
 }  // namespace tops

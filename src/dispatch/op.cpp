@@ -140,7 +140,8 @@ tops_op::tops_op(const tops_op_def& def)
     : info(read_sized(def.info, "an op's info")),
       infer(def.infer),
       data(def.data),
-      decompositions{def.forward, def.backward} {
+      decompositions{{{nullptr, def.forward, def.prepare_forward, def.data},
+                      {nullptr, def.backward, def.prepare_backward, def.data}}} {
   check_name(info.name, "an op");
   try {
     for (const char** text : {&info.family, &info.doc, &info.accuracy}) default_to_empty(*text);

@@ -47,10 +47,15 @@ struct Backend {
   bool serves(const tops_device& device) const { return has_device && driver == device.driver; }
 };
 
+// One pass of a kernel, or of a decomposition.
 struct Kernel {
-  const Backend* backend;
+  const Backend* backend;  // null for a decomposition
   tops_call_fn run;
+  tops_call_fn prepare;  // may be null
   const void* data;
+  uint64_t derived_inputs = 0;
+
+  const char* name() const { return backend != nullptr ? backend->info.name : "decomposition"; }
 };
 
 }  // namespace tops
@@ -75,7 +80,7 @@ struct tops_op {
   tops_call_fn infer;
   const void* data;
   // By pass. Kernels are best first.
-  std::array<tops_call_fn, 2> decompositions;
+  std::array<tops::Kernel, 2> decompositions;  // `run` is null where there is none
   std::array<std::vector<tops::Kernel>, 2> kernels;
 };
 

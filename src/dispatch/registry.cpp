@@ -160,8 +160,11 @@ void Registry::link(Backend& backend) {
       continue;
     }
     auto& kernels = found->second->kernels;
-    if (kernel.forward) kernels[TOPS_FORWARD].push_back({&backend, kernel.forward, kernel.data});
-    if (kernel.backward) kernels[TOPS_BACKWARD].push_back({&backend, kernel.backward, kernel.data});
+    if (kernel.forward)
+      kernels[TOPS_FORWARD].push_back(
+          {&backend, kernel.forward, kernel.prepare_forward, kernel.data, kernel.derived_inputs});
+    if (kernel.backward)
+      kernels[TOPS_BACKWARD].push_back({&backend, kernel.backward, kernel.prepare_backward, kernel.data});
   }
 }
 

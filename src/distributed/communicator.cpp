@@ -54,7 +54,7 @@ class Group final : public ops::Communicator {
   void transfer(Call call, Transfer::Kind kind, const tops_operand& send, const tops_operand& receive,
                 int root) override {
     const Frame& frame = Frame::of(call.get());
-    if (Workspace::phase_of(frame.workspace) == Phase::DryRun) {
+    if (is_planning(Workspace::phase_of(frame.workspace))) {
       const auto lock = acquire_lock();
       transport_for(frame.stream.device());
       return;

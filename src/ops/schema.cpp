@@ -87,7 +87,7 @@ std::vector<tops_op_def> Catalogue::definitions() const {
   for (const Entry& entry : entries_) {
     definitions.push_back({sizeof(tops_op_def), &entry.info, entry.inputs.data(), entry.outputs.data(),
                            entry.attrs.data(), entry.op.infer, entry.op.forward, entry.op.backward,
-                           entry.op.data});
+                           entry.op.data, entry.op.forward, entry.op.backward});
   }
   return definitions;
 }

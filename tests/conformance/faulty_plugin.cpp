@@ -112,8 +112,8 @@ constexpr tops_slot_info kIn = {sizeof(tops_slot_info), 0, "x", "Anything.", 0, 
 constexpr tops_slot_info kOut = {sizeof(tops_slot_info), 0, "out", "The same.", 0, 0, 0, 0, 0};
 constexpr tops_op_info kInfo = {
     sizeof(tops_op_info), 0, "unheard_of", "test", "A copy.", 1, 1, 0, 0, nullptr, 0, 0, ""};
-constexpr tops_op_def kOp = {sizeof(tops_op_def), &kInfo,     &kIn,    &kOut,  nullptr,
-                             infer_like_input,    copy_input, nullptr, nullptr};
+constexpr tops_op_def kOp = {sizeof(tops_op_def), &kInfo,  &kIn,    &kOut,   nullptr, infer_like_input,
+                             copy_input,          nullptr, nullptr, nullptr, nullptr};
 
 }  // namespace
 
@@ -121,7 +121,7 @@ tops_error* tops_plugin_open(const tops_host* /*host*/, const tops_plugin** plug
   static std::array<tops_kernel, kFaults.size()> kernels;
   static std::array<tops_backend_def, kFaults.size()> backends;
   for (size_t i = 0; i < kFaults.size(); ++i) {
-    kernels[i] = {sizeof(tops_kernel), "cube", forward, backward, &kFaults[i].first};
+    kernels[i] = {sizeof(tops_kernel), "cube", forward, backward, &kFaults[i].first, nullptr, nullptr, 0};
     backends[i] = {sizeof(tops_backend_def), 1, kFaults[i].second, "cpu", &kernels[i], 1, 0};
   }
   static const tops_plugin description = {

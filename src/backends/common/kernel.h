@@ -29,11 +29,16 @@
 
 namespace tops {
 
+// Every built-in kernel is its own prepare function: see Call::is_preparing.
+constexpr tops_kernel kernel(const char* op, tops_call_fn forward, tops_call_fn backward,
+                             const void* data = nullptr) {
+  return {sizeof(tops_kernel), op, forward, backward, data, forward, backward, 0};
+}
 template <void (*Forward)(Call)> constexpr tops_kernel kernel(const char* op) {
-  return {sizeof(tops_kernel), op, entry<Forward>, nullptr, nullptr};
+  return kernel(op, entry<Forward>, nullptr);
 }
 template <void (*Forward)(Call), void (*Backward)(Call)> constexpr tops_kernel kernel(const char* op) {
-  return {sizeof(tops_kernel), op, entry<Forward>, entry<Backward>, nullptr};
+  return kernel(op, entry<Forward>, entry<Backward>);
 }
 
 // A backend's kernels. Each file of kernels defines `void add_NAME(KernelList&)`, and has a line in the

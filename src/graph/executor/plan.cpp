@@ -40,7 +40,7 @@ tops_plan::tops_plan(Recording recording, tops_stream& stream, const tops_compil
   dry_run(program_, roots, stream, dry_runs_, workspace_);
   std::vector<int64_t> scratch_bytes;
   scratch_bytes.reserve(dry_runs_.of_step.size());
-  for (const Workspace::DryRunRecord* record : dry_runs_.of_step) scratch_bytes.push_back(record->peak.bytes);
+  for (const Preparation* record : dry_runs_.of_step) scratch_bytes.push_back(record->peak.bytes);
   arena_ = plan_memory(program_, roots, scratch_bytes);
   memory_ = stream.create(TOPS_UINT8, {arena_.bytes});
   tops_stream::Hold(stream).add(memory_.get());  // its allocation is queued work too

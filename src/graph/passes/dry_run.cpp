@@ -164,15 +164,14 @@ void dry_run(const Recording& r, const InPlaceRoots& roots, tops_stream& stream,
     if (follows) own->wait_for(tops_event(stream.device(), stream.queue()));
   }
   const Aliases aliases = r.aliases();
-  std::unordered_map<std::string, const Workspace::DryRunRecord*> known;
+  std::unordered_map<std::string, const Preparation*> known;
   for (const Node& node : r.nodes) {
     const Placeholders placeholders(r, node, roots, aliases);
-    const Workspace::DryRunRecord*& record = known[placeholders.signature()];
+    const Preparation*& record = known[placeholders.signature()];
     if (record == nullptr) {
       workspace.begin_dry_run(records.distinct.emplace_back());
       placeholders.run(*own, workspace);
       record = &records.distinct.back();
-      workspace.reserve(*record);
     }
     records.of_step.push_back(record);
   }

@@ -10,8 +10,8 @@
 namespace tops::graph {
 
 struct DryRunRecords {
-  std::deque<Workspace::DryRunRecord> distinct;
-  std::vector<const Workspace::DryRunRecord*> of_step;
+  std::deque<Preparation> distinct;
+  std::vector<const Preparation*> of_step;
 };
 
 // Fails, naming the command, if no backend takes a step. Steps that differ only in where their operands lie

@@ -68,11 +68,21 @@ struct Plugin {
   Plugin() {
     for (size_t i = 0; i < kNames.size(); ++i) {
       infos[i] = {sizeof(tops_op_info), 0, kNames[i], "", "Gives 42s.", 1, 1, 0, 0, nullptr, 0, 0, ""};
-      ops[i] = {sizeof(tops_op_def), &infos[i], &kSlot,  &kSlot, nullptr,
-                entry<infer>,        nullptr,   nullptr, nullptr};
-      kernels[i] = {sizeof(tops_kernel), kNames[i], entry<mark>, nullptr, nullptr};
+      ops[i] = {sizeof(tops_op_def),
+                &infos[i],
+                &kSlot,
+                &kSlot,
+                nullptr,
+                entry<infer>,
+                nullptr,
+                nullptr,
+                nullptr,
+                nullptr,
+                nullptr};
+      kernels[i] = {sizeof(tops_kernel), kNames[i], entry<mark>, nullptr, nullptr, nullptr, nullptr, 0};
     }
-    kernels.back() = {sizeof(tops_kernel), TOPS_BUILT_IN "sin", entry<refuse>, nullptr, nullptr};
+    kernels.back() = {
+        sizeof(tops_kernel), TOPS_BUILT_IN "sin", entry<refuse>, nullptr, nullptr, nullptr, nullptr, 0};
   }
 
   std::array<tops_op_info, kNames.size()> infos{};

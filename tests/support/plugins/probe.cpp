@@ -226,9 +226,10 @@ class Description {
                0,
                0,
                nullptr};
-    low_.push_back({sizeof(tops_kernel), op.name, forward, backward, "low"});
+    low_.push_back({sizeof(tops_kernel), op.name, forward, backward, "low", nullptr, nullptr, 0});
     return ops_.emplace_back(tops_op_def{sizeof(tops_op_def), &op.info, op.inputs.data(), op.outputs.data(),
-                                         op.attrs.data(), infer, nullptr, nullptr, "parts"});
+                                         op.attrs.data(), infer, nullptr, nullptr, "parts", nullptr,
+                                         nullptr});
   }
 
   void add_dispatch_ops() {
@@ -240,7 +241,7 @@ class Description {
          {choice("high", answers), choice("low", answers), choice("parts", answers)}},
         entry<like_input>, entry<route>)
         .forward = entry<route>;
-    high_.push_back({sizeof(tops_kernel), "probe_route", entry<route>, nullptr, "high"});
+    high_.push_back({sizeof(tops_kernel), "probe_route", entry<route>, nullptr, "high", nullptr, nullptr, 0});
     add({"probe_nested",
          0,
          {slot("x")},
@@ -281,7 +282,8 @@ class Description {
          {slot("out", kGradient), slot("again")},
          {choice("fault", {"none", "rank", "unset", "forget", "fail"})}},
         entry<positive_infer>, entry<positive>, entry<nothing>);
-    high_.push_back({sizeof(tops_kernel), "probe_positive", entry<allocate_and_decline>, nullptr, nullptr});
+    high_.push_back({sizeof(tops_kernel), "probe_positive", entry<allocate_and_decline>, nullptr, nullptr,
+                     nullptr, nullptr, 0});
   }
 
   std::deque<Op> described_;

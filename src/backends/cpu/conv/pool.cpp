@@ -142,8 +142,7 @@ void backward(Call call) {
 }  // namespace
 
 void add_pool(KernelList& kernels) {
-  static constexpr std::array kKernels = {
-      tops_kernel{sizeof(tops_kernel), "max_pool", nullptr, entry<backward>, nullptr}};
+  static constexpr std::array kKernels = {kernel("max_pool", nullptr, entry<backward>)};
   kernels.add(kKernels);
 }
 

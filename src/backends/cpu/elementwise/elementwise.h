@@ -149,11 +149,11 @@ tops_error* copy_twice(const tops_call* call) noexcept;
 template <class Formula, bool Halves> constexpr tops_kernel elementwise_kernel() {
   constexpr bool kCopies =
       kSpec<Formula>.inputs[0].gradient == kIdentity && kSpec<Formula>.inputs[1].gradient == kIdentity;
-  return {sizeof(tops_kernel), kSpec<Formula>.name, entry<elementwise_forward>,
-          kSpec<Formula>.has_backward_formulas() ? entry<elementwise_backward>
-          : kCopies                              ? copy_twice
-                                                 : nullptr,
-          &kElementwiseLoops<Formula, Halves>};
+  return kernel(kSpec<Formula>.name, entry<elementwise_forward>,
+                kSpec<Formula>.has_backward_formulas() ? entry<elementwise_backward>
+                : kCopies                              ? copy_twice
+                                                       : nullptr,
+                &kElementwiseLoops<Formula, Halves>);
 }
 
 }  // namespace tops::cpu

@@ -53,8 +53,8 @@ constexpr auto kKernels = [] {
   std::array<tops_kernel, 2 + kOps.size()> kernels = {gpu_kernel<cast>("cast"), gpu_kernel<cast>("copy")};
   for (size_t n = 0; n < kOps.size(); ++n) {
     const ElementwiseSpec& spec = kOps[n].spec;
-    kernels[2 + n] = {sizeof(tops_kernel), spec.name, entry<checked<forward>>,
-                      spec.has_backward_formulas() ? entry<checked<backward>> : nullptr, &kOps[n]};
+    kernels[2 + n] = kernel(spec.name, entry<checked<forward>>,
+                            spec.has_backward_formulas() ? entry<checked<backward>> : nullptr, &kOps[n]);
   }
   return kernels;
 }();

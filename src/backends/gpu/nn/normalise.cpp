@@ -74,8 +74,7 @@ void normalise(Call call) {
   plan.sum_partials();
 }
 
-#define TOPS_KERNEL(Formula, name) \
-  tops_kernel{sizeof(tops_kernel), name, entry<normalise>, entry<normalise>, &k##Formula},
+#define TOPS_KERNEL(Formula, name) kernel(name, entry<normalise>, entry<normalise>, &k##Formula),
 constexpr std::array kKernels = {TOPS_NORMALISATIONS(TOPS_KERNEL)};
 #undef TOPS_KERNEL
 

@@ -47,8 +47,7 @@ void optimise(Call call) {
          {ceil_div(args.count, int64_t{StepArgs::kEach} * kBlockThreads)}, args, buffers);
 }
 
-#define TOPS_KERNEL(Formula, name) \
-  tops_kernel{sizeof(tops_kernel), name, entry<checked<optimise>>, nullptr, #Formula},
+#define TOPS_KERNEL(Formula, name) kernel(name, entry<checked<optimise>>, nullptr, #Formula),
 constexpr std::array kKernels = {TOPS_OPTIMISERS(TOPS_KERNEL)};
 #undef TOPS_KERNEL
 
