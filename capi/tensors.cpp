@@ -2,10 +2,13 @@
 #include <tensorops/tensorops.h>
 
 #include "barrier.h"
+#include "core/constant.h"
 #include "core/sized.h"
 #include "core/views.h"
+#include "dispatch/make_constant.h"
 #include "graph/graph.h"
 #include "io/dlpack.h"
+#include "io/exposure.h"
 #include "layout/axes.h"
 
 using namespace tops;
@@ -55,6 +58,11 @@ tops_error* tops_tensor_wrap(void* data, tops_dtype dtype, int32_t rank, const i
   });
 }
 
+tops_error* tops_tensor_constant(tops_stream* stream, const tops_tensor* tensor, tops_tensor** constant) {
+  return new_tensor(constant,
+                    [&] { return make_constant(stream_or_default(stream), require(tensor, "tensor")); });
+}
+
 tops_error* tops_tensor_shape_only(tops_dtype dtype, int32_t rank, const int64_t* shape,
                                    tops_tensor** tensor) {
   return new_tensor(tensor, [&] { return shape_only_tensor(dtype, read_dims(shape, rank, "shape")); });
@@ -84,11 +92,14 @@ const int64_t* tops_tensor_shape(const tops_tensor* tensor) { return tensor ? te
 const int64_t* tops_tensor_strides(const tops_tensor* tensor) { return tensor ? tensor->strides : nullptr; }
 int64_t tops_tensor_count(const tops_tensor* tensor) { return tensor ? tensor->count : 0; }
 int32_t tops_tensor_is_read_only(const tops_tensor* tensor) { return tensor && tensor->read_only; }
+int32_t tops_tensor_is_constant(const tops_tensor* tensor) { return tensor && is_constant(*tensor); }
+int64_t tops_tensor_derived_bytes(const tops_tensor* tensor) { return tensor ? derived_bytes(*tensor) : 0; }
 int32_t tops_tensor_is_contiguous(const tops_tensor* tensor) { return tensor && tensor->contiguous; }
 void* tops_tensor_data(const tops_tensor* tensor) {
   if (tensor == nullptr) return nullptr;
-  const OwnedError ignored(guard(make_error, [&] { note_exposed(*tensor); }));
-  return tensor->data;
+  void* data = is_constant(*tensor) ? nullptr : tensor->data;
+  const OwnedError ignored(guard(make_error, [&] { data = expose_for_good(*tensor); }));
+  return data;
 }
 
 int64_t tops_tensor_byte_offset(const tops_tensor* tensor) { return tensor ? tensor->byte_offset : 0; }

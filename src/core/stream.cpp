@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/constant.h"
 #include "core/error.h"
 #include "platform/fork.h"
 #include "platform/openmp.h"
@@ -74,6 +75,11 @@ void tops_stream::wait() {
 }
 
 void tops_stream::record_use(const tops_tensor& tensor) {
+  // Of a constant, the caller's own work can only be using the copy that it was given.
+  if (const Constant* constant = constant_of(tensor)) {
+    if (const tops_tensor* copy = constant->exposed_copy()) record_use(*copy);
+    return;
+  }
   if (!tensor.storage || tensor.storage->allocated_on != &device_) return;
   if (device_.driver->memory_used == nullptr)
     fail(TOPS_ERROR_UNSUPPORTED, "the driver of ", device_.name, " cannot order its memory behind a stream");

@@ -4,6 +4,7 @@
 //   tensor.h                      This file: an operand that owns its shape and shares its memory
 //   operand.h                     A tops_operand with its device and byte range, which the checks need
 //   views.h                       Reshape, permute, slice, broadcast and flip
+//   constant.h                    Tensors that do not change, and the derived forms that they own
 //   memory.h, caller_storage.h    Host memory and its cache; memory that is the caller's
 //   device.h, stream.h, event.h   Devices and their drivers, streams, and events
 //   in_flight.h                   Keeping memory alive until queued work is done with it
@@ -25,6 +26,8 @@
 
 namespace tops {
 
+class Constant;
+
 // Memory that is given up when the last tensor over it is gone.
 class Storage : public Counted {
  public:
@@ -32,6 +35,7 @@ class Storage : public Counted {
 
   void* data = nullptr;
   const tops_device* allocated_on = nullptr;  // set if `data` came from that device's driver
+  Constant* constant = nullptr;               // set if `data` is a constant's, which this keeps alive
 };
 
 }  // namespace tops

@@ -1,6 +1,7 @@
 #include "dispatch/dispatch.h"
 
 #include "base/call.h"
+#include "dispatch/derived_forms.h"
 
 namespace tops {
 namespace {
@@ -44,6 +45,7 @@ class Dispatch {
     frame_.data = kernel.data;
     frame_.state = state;
     frame_.choice = workspace ? workspace->record_choice({&frame_.def, frame_.pass, &kernel, nullptr}) : 0;
+    if (frame_.has_constants) provide_elements(frame_, kernel);
     tops_error* error = function(&frame_);
     if (error == nullptr) return true;
     if (error->code != TOPS_ERROR_UNSUPPORTED) throw ForeignError{error};
@@ -93,6 +95,7 @@ void dispatch(Frame& frame) {
   // asked.
   const bool is_part = (frame.is_nested() || frame.workspace != nullptr) && frame.preparing == 0;
   if (is_part && frame.progress.should_stop(frame, 0, kUnknownProgress)) fail_cancelled();
+  const ConstantOperands constants(frame);
   Dispatch(frame).run();
   if (frame.progress.has_stopped()) fail_cancelled();
 }

@@ -8,8 +8,10 @@
 //   frame.h, checks.h              The state of one call, and the checks of its operands
 //   dispatch.h                     This file: choosing the kernel or the decomposition
 //   host.h, progress.h             The functions that a kernel calls back; progress and cancelling
+//   derived_forms.h                The forms and the plain elements of a call's constants
 //   gradient_route.h               Summing and accumulating what a backward kernel writes
 //   transfer.h                     Operands on other devices
+//   make_constant.h                tops_tensor_constant
 //   collective_scope.h             Telling the other ranks when a collective call fails
 //   workspace.h, chain_op.h        For plans: calls that allocate nothing, and the op of a fused chain
 //

@@ -79,7 +79,9 @@ struct Frame : tops_call {
   SlotArray<InputInference> input_inferences;
   SlotArray<OutputInference> output_inferences;
   bool inferring = false;
-  OwnedError inference_error;  // from a host function that cannot return one
+  bool has_constants = false;    // among the operands of the outermost call
+  bool defers_elements = false;  // whether the running kernel's constants may lack their plain elements
+  OwnedError inference_error;    // from a host function that cannot return one
   std::forward_list<TensorRef> temporaries;
 };
 

@@ -1,5 +1,6 @@
 #include "dispatch/transfer.h"
 
+#include "core/constant.h"
 #include "dispatch/calls.h"
 #include "dispatch/checks.h"
 
@@ -45,6 +46,9 @@ void move_bytes(tops_stream& stream, const tops_tensor& from, const tops_tensor&
   }
   const tops_device& device = from_host ? *to.device : *from.device;
   const int64_t bytes = from.count * dtype_size(from.dtype);
+  const ConstantUse use(from);
+  use.need_elements();
+  if (from_host && is_constant(from)) constant_of(from)->keep_elements();
   on_device(stream, device, [&](tops_stream& local) {
     tops_stream::Hold hold(local);
     hold.add(&from);

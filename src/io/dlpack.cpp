@@ -11,6 +11,7 @@
 
 #include "core/caller_storage.h"
 #include "dispatch/registry.h"
+#include "io/exposure.h"
 #include "platform/fork.h"
 
 namespace tops {
@@ -156,22 +157,18 @@ TensorRef from_dlpack(DLManagedTensorVersioned& managed) {
                      options);
 }
 
-void note_exposed(const tops_tensor& tensor) {
-  const tops_device* owner = tensor.storage ? tensor.storage->allocated_on : nullptr;
-  if (owner != nullptr && owner->driver->memory_used != nullptr)
-    check(owner->driver->memory_used(owner->index, nullptr, &tensor.storage->data, 1, 1));
-}
-
-DLManagedTensorVersioned* to_dlpack(const tops_tensor& tensor) {
-  if (!is_dense(tensor)) fail(TOPS_ERROR_ARGUMENT, "a scalar or shape-only tensor cannot go to DLPack");
-  const DLDevice device = dlpack_device(*tensor.device);
-  note_exposed(tensor);
+DLManagedTensorVersioned* to_dlpack(const tops_tensor& given) {
+  if (!is_dense(given)) fail(TOPS_ERROR_ARGUMENT, "a scalar or shape-only tensor cannot go to DLPack");
+  const DLDevice device = dlpack_device(*given.device);
+  const Ref<const tops_tensor> exposed = expose(given);
+  const tops_tensor& tensor = *exposed;
   auto* exported = new Export{{}, ExportedMemory(tensor), tensor.own_shape, tensor.own_strides};
   exported->managed = {
       .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
       .manager_ctx = exported,
       .deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Export*>(self->manager_ctx); },
-      .flags = tensor.read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
+      .flags = (given.read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
+               (tensor.data != given.data ? DLPACK_FLAG_BITMASK_IS_COPIED : 0),
       .dl_tensor = {tensor.data, device, tensor.rank, dlpack_type(tensor.dtype), &exported->shape[0],
                     &exported->strides[0], static_cast<uint64_t>(tensor.byte_offset)}};
   return &exported->managed;

@@ -1,5 +1,6 @@
 #include "io/elements.h"
 
+#include "core/constant.h"
 #include "dispatch/calls.h"
 
 namespace tops::io {
@@ -29,6 +30,8 @@ void check_on_cpu(const tops_tensor& x, std::string_view subject) {
 
 void write_elements(const tops_tensor& x, FunctionRef<void(std::string_view)> write) {
   const auto write_whole = [&](const tops_tensor& row_major) {
+    const ConstantUse use(row_major);
+    use.need_elements();
     write({reinterpret_cast<const char*>(address_of(row_major)), bytes_of(row_major).size()});
   };
   if (x.contiguous && x.dtype != TOPS_BOOL) return write_whole(x);

@@ -4,7 +4,7 @@
 //   npy.h, npy_header.h                       .npy files
 //   npz.h, zip_{format,reader,writer}.h       .npz files, and the zip archives that they are
 //   safetensors.h, safetensors_*.h, json.h    .safetensors files, and the index of a sharded model
-//   dlpack.h                                  Sharing memory with other libraries
+//   dlpack.h, exposure.h                      Sharing memory with other libraries, and with the caller
 //   file.h                                    This file: reading and mapping files
 //   elements.h                                Packing a strided tensor's elements for a file
 //   named.h, tensor_cache.h                   Finding a file's tensors by name, and sharing loaded ones

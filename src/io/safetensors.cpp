@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/checked.h"
+#include "core/constant.h"
 #include "io/elements.h"
 #include "io/file.h"
 #include "io/named.h"
@@ -25,6 +26,15 @@ class MappedStorage final : public Storage {
   Mapping mapping_;
 };
 
+// Another process can write the file, and forms would stop processes from sharing its pages and a model from
+// being larger than memory. So a mapping is a constant that has no forms.
+Ref<Storage> map_as_constant(const InputFile& file) {
+  Ref<Storage> mapping(
+      new Constant(Ref<Storage>(new MappedStorage(file)), kCpu, file.size(), Constant::Exposure::Loan));
+  mapping->constant->lend_for_good();
+  return mapping;
+}
+
 // Adds the file to the shards, and returns its header.
 SafetensorsHeader add_shard(tops_safetensors& opened, std::string_view name, std::unique_ptr<KeptFile> file,
                             bool map) {
@@ -34,7 +44,7 @@ SafetensorsHeader add_shard(tops_safetensors& opened, std::string_view name, std
   shard.name = name;
   shard.start = file->size() - file->remaining();
   if (map) {
-    shard.mapping = Ref<Storage>(new MappedStorage(*file));
+    shard.mapping = map_as_constant(*file);
   } else {
     shard.file = std::move(file);
   }

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "core/constant.h"
+
 namespace tops::io {
 namespace {
 
@@ -9,6 +11,7 @@ class SharedStorage final : public Storage {
  public:
   explicit SharedStorage(std::shared_ptr<const TensorRef> copy) : copy_(std::move(copy)) {
     data = (*copy_)->data;
+    constant = constant_of(**copy_);
   }
 
  private:
@@ -40,7 +43,7 @@ class TensorCache::Lock {
 TensorRef TensorCache::get(FunctionRef<TensorRef()> read) const {
   const Lock lock(*this);
   std::shared_ptr<const TensorRef> copy = copy_.lock();
-  if (!copy) copy_ = copy = std::make_shared<const TensorRef>(read());
+  if (!copy) copy_ = copy = std::make_shared<const TensorRef>(freeze(read(), Constant::Exposure::Loan));
   const tops_tensor& like = **copy;
   TensorRef x = tensor_in(Ref<Storage>(new SharedStorage(copy)), kCpu, like.dtype, like.own_shape);
   x->read_only = true;

@@ -13,7 +13,7 @@ namespace tops::io {
 
 class TensorCache {
  public:
-  // A read-only tensor over the copy that is alive, or else over the row-major one that `read` makes. Threads
+  // A constant over the copy that is alive, or else over the row-major one that `read` makes. Threads
   // that ask meanwhile wait for it.
   TensorRef get(FunctionRef<TensorRef()> read) const;
 

@@ -1,0 +1,28 @@
+#include "dispatch/make_constant.h"
+
+#include "core/constant.h"
+#include "dispatch/calls.h"
+
+namespace tops {
+
+TensorRef finished_copy(tops_stream& stream, const tops_tensor& x) {
+  TensorRef copy = stream.create(x.dtype, x.own_shape);
+  const tops_tensor* input = &x;
+  tops_tensor* output = copy.get();
+  forward(make_command("copy"), stream, {&input, 1}, {&output, 1}, 0);
+  stream.wait();
+  return copy;
+}
+
+TensorRef make_constant(tops_stream& stream, const tops_tensor& x) {
+  if (x.is_symbol) fail(TOPS_ERROR_ARGUMENT, "a graph's symbol has no elements to make a constant of");
+  if (!is_dense(x)) fail(TOPS_ERROR_ARGUMENT, "a scalar or shape-only tensor cannot become a constant");
+  if (is_constant(x) && x.device == &stream.device()) return TensorRef::share(const_cast<tops_tensor*>(&x));
+  if (stream.graph() != nullptr)
+    fail(TOPS_ERROR_ARGUMENT, "a graph's stream only records, so it cannot make a constant");
+  if (stream.is_captured())
+    fail(TOPS_ERROR_UNSUPPORTED, "a constant cannot be made while the stream's work is being captured");
+  return freeze(finished_copy(stream, x), Constant::Exposure::Copy);
+}
+
+}  // namespace tops
