@@ -3,7 +3,8 @@
 # shellcheck source=tests/project/common.sh
 source "$(dirname -- "$0")/common.sh"
 
-# `api` is <tensorops/...>, `system` is any other header in angle brackets, and `geometry` is ops/*/geometry.
+# `api` is <tensorops/...>, `system` is any other header in angle brackets, and `geometry` is any folder of that
+# name in ops.
 public='system api'
 runtime="$public base platform layout core dispatch"
 backend="$public base platform layout formula geometry backends/common"
@@ -56,7 +57,7 @@ declare -A allowed=(
 # layer_of PATH sets `layer`, for a path within src.
 layer_of() {
   layer=${1%/*}
-  [[ $layer != ops/*/geometry ]] || layer=geometry
+  [[ $layer != ops*/geometry ]] || layer=geometry
   [[ $layer != include/* && $layer != tensorops ]] || layer=api
   while [[ ! -v allowed[$layer] && $layer == */* ]]; do layer=${layer%/*}; done
 }

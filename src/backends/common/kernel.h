@@ -29,7 +29,8 @@
 
 namespace tops {
 
-// Every built-in kernel is its own prepare function: see Call::is_preparing.
+// Every built-in kernel is its own prepare function. The drivers do no work while a call is being prepared,
+// so only code that touches elements or fills tables outside their tasks has to ask Call::is_preparing.
 constexpr tops_kernel kernel(const char* op, tops_call_fn forward, tops_call_fn backward,
                              const void* data = nullptr) {
   return {sizeof(tops_kernel), op, forward, backward, data, forward, backward, 0};

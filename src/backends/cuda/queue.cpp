@@ -66,12 +66,14 @@ void queue_kernel(Call call, const Launch& launch) {
   }
   Queue& queue = cuda::queue_at(call->queue);
   const Device::Current current(queue.device);
+  CUfunction function = queue.device.kernel(launch.variant);
+  if (call.is_preparing()) return;
   std::array<CUdeviceptr, kMaxBuffers> pointers;
   std::ranges::transform(launch.buffers, pointers.begin(),
                          [](Buffer buffer) { return cuda::device_pointer(buffer.data, buffer.offset); });
   std::array<void*, 2> parameters = {const_cast<void*>(launch.args), pointers.data()};
-  cuda::check(api().cuLaunchKernel(queue.device.kernel(launch.variant), launch.blocks, 1, 1, launch.threads,
-                                   1, 1, 0, queue.stream, parameters.data(), nullptr),
+  cuda::check(api().cuLaunchKernel(function, launch.blocks, 1, 1, launch.threads, 1, 1, 0, queue.stream,
+                                   parameters.data(), nullptr),
               "launching a kernel");
 }
 

@@ -44,7 +44,8 @@ struct Launch {
   const BufferList& buffers;
 };
 
-// Queues a kernel on the call's stream, and compiles it first if need be.
+// Queues a kernel on the call's stream, and compiles it first if need be. While the call is being prepared it
+// only compiles, since the buffers are not real.
 void queue_kernel(Call call, const Launch& launch);
 
 // Declines the call if the device has no tensors of this type.

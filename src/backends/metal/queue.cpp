@@ -126,13 +126,17 @@ void Queue::forget_finished() {
   }
 }
 
-void Queue::launch(const gpu::Launch& launch) {
+Id Queue::prepare(const gpu::Launch& launch) {
   // Metal counts the threads along an axis in 32 bits.
   if (launch.blocks > std::numeric_limits<uint32_t>::max() / launch.threads) {
     fail(TOPS_ERROR_SHAPE, "the problem needs ", launch.blocks, " groups of ", launch.threads,
          " threads, and a kernel takes 2^32 - 1 threads at most");
   }
-  Id pipeline = device_.pipeline(launch.variant, launch.threads);
+  return device_.pipeline(launch.variant, launch.threads);
+}
+
+void Queue::launch(const gpu::Launch& launch) {
+  Id pipeline = prepare(launch);
   const std::lock_guard lock(mutex_);
   order_untracked(launch.buffers);
   // An encoder is serial by default: each dispatch sees all that the ones before it wrote.
@@ -185,7 +189,12 @@ using metal::queue_at;
 
 void queue_kernel(Call call, const Launch& launch) {
   const AutoreleasePool pool;
-  queue_at(call->queue).launch(launch);
+  metal::Queue& queue = queue_at(call->queue);
+  if (call.is_preparing()) {
+    queue.prepare(launch);
+  } else {
+    queue.launch(launch);
+  }
 }
 
 // The largest tiles take over 200 registers a thread on CUDA, and have not been tried on Apple's GPUs.

@@ -35,6 +35,8 @@ class Queue {
   // A word that kernels can write.
   Id fault_flag() const { return fault_; }
 
+  // Checks the grid, and gives the pipeline, which it compiles if need be. It does not look at the buffers.
+  Id prepare(const gpu::Launch& launch);
   void launch(const gpu::Launch& launch);
   Event record();
   void wait_for(const Event& event);

@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "ops/common.h"
 #include "ops/conv/geometry/windows.h"
+#include "ops/geometry/pieces.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 
@@ -132,7 +133,8 @@ class Pooling {
       // Windows that overlap are added to one element of each at a time.
       const bool overlap = run.positions > 1 && windows_.span(axis) > windows_.stride[axis];
       const int64_t at_once = overlap ? 1 : run.kernel_elements;
-      for (int64_t kernel_element = 0; kernel_element < run.kernel_elements; kernel_element += at_once) {
+      for (int64_t kernel_element = 0; kernel_element < run.kernel_elements;
+           kernel_element = next_piece(call_, kernel_element, at_once, run.kernel_elements)) {
         View pixels = unfolded(to, axis, run).slice(axis + 2, kernel_element, at_once);
         call_.run("add", {pixels.operand(), share.operand()}, pixels.operand());
       }

@@ -5,6 +5,7 @@
 #include "layout/loop_nest.h"
 #include "ops/common.h"
 #include "ops/gemm/geometry/product.h"
+#include "ops/geometry/pieces.h"
 #include "ops/scalars.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
@@ -66,7 +67,7 @@ void multiply_and_add(Call call, Value total) {
   shape[inner] = std::min(step, width);
   View terms(*call.temporary(total->dtype, shape));
   fill(call, *total, 0);
-  for (int64_t first = 0; first < width; first += step) {
+  for (int64_t first = 0; first < width; first = next_piece(call, first, step, width)) {
     const int64_t count = terms.shape[inner] = std::min(step, width - first);
     call.run("multiply",
              {View(a).slice(inner, first, count).operand(), View(b).slice(inner, first, count).operand()},

@@ -8,6 +8,7 @@
 #include "layout/broadcast.h"
 #include "ops/common.h"
 #include "ops/gemm/geometry/product.h"
+#include "ops/geometry/pieces.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 
@@ -177,7 +178,7 @@ class Blocks {
   }
 
   bool advance() {
-    first_ += count_;
+    if (count_ > 0) first_ = next_piece(call_, first_, height_, layout_.queries);
     count_ = std::min(height_, layout_.queries - first_);
     return count_ > 0 && layout_.heads > 0;
   }

@@ -1,6 +1,7 @@
 // cross_entropy. The softmax is taken a few samples at a time, so that on the CPU it never leaves the cache.
 #include "layout/broadcast.h"
 #include "ops/common.h"
+#include "ops/geometry/pieces.h"
 #include "ops/nn/geometry/training.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
@@ -175,6 +176,7 @@ class CrossEntropy {
     if (call_->queue != nullptr)
       return call_.run("where", {steps_.apply(TOPS_BOOL, "less", {labels_, zero()}), &classes, labels_},
                        labels_);
+    if (call_.is_preparing()) return;
     const auto* labels = reinterpret_cast<const int64_t*>(address_of(*labels_));
     for (const int64_t label : std::span(labels, element_count(samples_))) {
       if (label < 0 || label >= x_.shape[1])
@@ -196,7 +198,7 @@ class CrossEntropy {
   template <class Visit> void for_each_piece(const char* op, Visit visit) {
     if (element_count(x_.shape) == 0) return;  // its batch may be of any length
     const Value buffer = call_.temporary(steps_.type(), View(x_).slice(0, 0, piece_).shape);
-    for (first_ = 0; first_ < x_.shape[0]; first_ += piece_) {
+    for (first_ = 0; first_ < x_.shape[0]; first_ = next_piece(call_, first_, piece_, x_.shape[0])) {
       View x = piece_of(x_.operand());
       View result = View(*buffer).slice(0, 0, x.shape[0]);
       call_.run(op, {x.operand()}, result.operand(), {axis_attr(1), dtype_attr(steps_.type())});

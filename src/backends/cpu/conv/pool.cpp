@@ -24,6 +24,7 @@ struct Pooling {
     const int missing = 3 - windows.rank();
     for (int axis = 0; axis < 3; ++axis) {
       inside[axis] = std::span(Scratch(call).take<Windows::Inside>(g.extents[axis]), g.extents[axis]);
+      if (call.is_preparing()) continue;
       for (int64_t position = 0; position < g.extents[axis]; ++position)
         inside[axis][position] =
             axis < missing ? Windows::Inside{0, 1} : windows.inside(axis - missing, position);

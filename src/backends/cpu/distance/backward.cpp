@@ -41,6 +41,10 @@ template <class T> class ListedPartners final : public Partners<T> {
  public:
   ListedPartners(int64_t rows, const Rows& others, std::initializer_list<Links<T>> lists, Scratch& scratch)
       : others_(others), starts_(scratch.take<int64_t>(checked_add(rows, 2, "the number of rows"))) {
+    for (const Links<T>& links : lists) total_ += links.count;
+    partners_ = scratch.take<int64_t>(total_);
+    weights_ = scratch.take<T>(total_);
+    if (scratch.is_preparing()) return;
     // A counting sort. Row r is counted in entry r + 2 and filled through entry r + 1, which leaves its start
     // in entry r.
     std::fill_n(starts_, rows + 2, 0);
@@ -48,9 +52,6 @@ template <class T> class ListedPartners final : public Partners<T> {
       for (int64_t n = 0; n < links.count; ++n) ++starts_[links.from[n] + 2];
     }
     std::partial_sum(starts_, starts_ + rows + 2, starts_);
-    total_ = starts_[rows + 1];
-    partners_ = scratch.take<int64_t>(total_);
-    weights_ = scratch.take<T>(total_);
     for (const Links<T>& links : lists) {
       for (int64_t n = 0; n < links.count; ++n) {
         const int64_t position = starts_[links.from[n] + 1]++;
@@ -70,7 +71,7 @@ template <class T> class ListedPartners final : public Partners<T> {
  private:
   const Rows& others_;
   int64_t* starts_;
-  int64_t total_;
+  int64_t total_ = 0;
   int64_t* partners_;
   T* weights_;
 };
@@ -79,7 +80,7 @@ template <class T> class ListedPartners final : public Partners<T> {
 template <class T> std::span<T> flatten(const tops_operand& x, Scratch& scratch) {
   const Rows all(x, all_axes(x.rank));
   T* elements = scratch.take<T>(all.width());
-  all.read({0, 1}, {0, all.width()}, kNumberType<T>, elements, all.width());
+  if (!scratch.is_preparing()) all.read({0, 1}, {0, all.width()}, kNumberType<T>, elements, all.width());
   return {elements, static_cast<size_t>(all.width())};
 }
 
@@ -87,6 +88,7 @@ template <class T> std::span<T> flatten(const tops_operand& x, Scratch& scratch)
 std::span<int64_t> checked_indices(const tops_operand& x, const char* name, const Rows& rows,
                                    Scratch& scratch) {
   const std::span<int64_t> indices = flatten<int64_t>(x, scratch);
+  if (scratch.is_preparing()) return indices;
   for (const int64_t index : indices) {
     if (index < 0 || index >= rows.count()) {
       fail(TOPS_ERROR_ARGUMENT, name, " holds ", index, ", but there are ", rows.count(), " rows");
@@ -125,7 +127,7 @@ template <class T> void knn_gradients(Call call, const Problem& problem) {
   const int64_t count = std::ssize(j);
   const int64_t k = call.attr("k").integer;
   auto* i = scratch.take<int64_t>(count);
-  for (int64_t n = 0; n < count; ++n) i[n] = n / k;
+  for (int64_t n = 0; n < count && !call.is_preparing(); ++n) i[n] = n / k;
   linked_backward<T>(call, problem, {i, j.data(), flatten<T>(*call.output_grad(0), scratch).data(), count},
                      scratch);
 }

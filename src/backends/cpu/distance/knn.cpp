@@ -173,6 +173,7 @@ template <class T> void search(Call call, const Request& request) {
   const Split bands = Split::into(round_up(ceil_div(queries, max_rows), share_base ? 1 : threads), queries);
   Workers<Searcher<T>> searchers(call, share_base ? threads : std::min(threads, bands.count()),
                                  [&](Scratch& scratch) { return Searcher<T>(request, bands.size, scratch); });
+  if (call.is_preparing()) return;
   share_base ? split_base(searchers, bands, base_rows) : split_queries(searchers, bands, base_rows);
 }
 

@@ -166,6 +166,7 @@ template <class T, class Word> void search(Call call, const Request& request) {
   Workers<Candidate*> spares(
       call, std::min(useful_threads(call, problem.terms()), bands.size),
       [&](Scratch& scratch) { return scratch.take<Candidate>(capacity); }, list_bytes - kListBytes);
+  if (call.is_preparing()) return;
   for (int64_t round = 0; round < bands.count(); ++round) {
     const Range band = bands[round];
     for (int64_t n = 0; n < band.count; ++n) std::construct_at(lists + n, storage + n * capacity);

@@ -36,10 +36,7 @@ const float* floats(const std::byte* row) { return reinterpret_cast<const float*
 Quantised::Quantised(int64_t rows, int64_t words_in_row, Scratch& scratch) : words(words_in_row) {
   const int64_t padded = round_up(rows, kWidth);
   q = scratch.take<int32_t>(padded * words);
-  for (float** array : {&scale, &error, &norm, &squared}) {
-    *array = scratch.take<float>(padded);
-    std::fill_n(*array, padded, 0.0F);
-  }
+  for (float** array : {&scale, &error, &norm, &squared}) *array = scratch.take_zeroed<float>(padded);
 }
 
 Quantiser::Quantiser(int64_t width, int per_word, bool normalise, Scratch& scratch)
@@ -49,10 +46,8 @@ Quantiser::Quantiser(int64_t width, int per_word, bool normalise, Scratch& scrat
       // A dot product of int16 must fit int32.
       levels_(per_word == 4 ? 127.0F : std::floor(std::sqrt(0x1p30F / static_cast<float>(width)))),
       reader_(whole_rows(width, padded_width_), scratch),
-      centre_(scratch.take<float>(2 * padded_width_)),
-      origin_(centre_ + padded_width_) {
-  std::fill_n(centre_, 2 * padded_width_, 0.0F);
-}
+      centre_(scratch.take_zeroed<float>(2 * padded_width_)),
+      origin_(centre_ + padded_width_) {}
 
 Vec<float> Quantiser::inverse_lengths(const std::byte* const* pointers) const {
   if (!normalise_) return 1;

@@ -40,8 +40,7 @@ Scanner<T>::Scanner(const Problem& problem, int64_t band_rows, Scratch& scratch)
       filter_(make_filter(problem, band_rows, shape_, scratch)),
       limits_(scratch.take<T>(band_rows)) {
   const int64_t block_size = shape_.rows * round_up(shape_.columns, kRun<T>);
-  values_ = scratch.take<T>(block_size);
-  std::fill_n(values_, block_size, T{0});
+  values_ = scratch.take_zeroed<T>(block_size);
   if (problem.result != problem.compute) {
     rounded_ = scratch.take<std::byte>(block_size * dtype_size(problem.result));
   }

@@ -110,8 +110,8 @@ void draw_uniform(T* uniform, PhiloxStream stream, uint64_t position, int64_t le
 template <class Distribution, class T, class Element = T>
 void draw(Call call, const RandomCall& problem, const tops_operand& out) {
   using V = Vec<T>;
-  const PhiloxStream stream = {problem.seed,
-                               problem.counter != nullptr ? number_in<uint64_t>(*problem.counter) : 0};
+  const bool reads_counter = problem.counter != nullptr && !call.is_preparing();
+  const PhiloxStream stream = {problem.seed, reads_counter ? number_in<uint64_t>(*problem.counter) : 0};
   generate<Element>(call, out, 32, [&](Element* tile, int64_t first, int64_t count) {
     const int64_t length = round_up(count, V::kLanes);
     alignas(kCacheLine) std::array<std::array<T, kTile>, Distribution::kDraws> uniform;

@@ -347,7 +347,7 @@ bool run_unplanned(Call call, const Body& loop, std::span<const tops_operand* co
   }
   args.output = address_of(output);
   args.attrs = attrs;
-  if (count < kAlignedRun) {
+  if (count < kAlignedRun && !call.is_preparing()) {
     loop.run(args, count);
     return true;
   }

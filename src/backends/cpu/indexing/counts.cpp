@@ -70,8 +70,12 @@ void histogram(Call call) {
   const int64_t count = element_count(shape_of(*call.input(0)));
   if (count == 0) return copy(call, out, scalar_operand(count));
   const tops_operand& x = row_major_as(call, *call.input(0), call.input(0)->dtype);
-  const auto bins = formula::Bins::between(number_in<double>(histogram_bound(call, "min")),
-                                           number_in<double>(histogram_bound(call, "max")), out.shape[0]);
+  const auto bound = [call](const char* end) {
+    const tops_operand found = histogram_bound(call, end);
+    return call.is_preparing() ? 0.0 : number_in<double>(found);
+  };
+  const double low = bound("min");
+  const auto bins = formula::Bins::between(low, bound("max"), out.shape[0]);
   // Each task has its own counts, with one more for what is in no bin.
   const int64_t tasks = std::clamp<int64_t>(count / std::max(kChunk, bins.count), 1, call->threads);
   View counts(*call.temporary(TOPS_INT64, {tasks, round_up(bins.count + 1, kCacheLine / 8)}));

@@ -13,7 +13,7 @@ const tops_operand& checked_indices(Call call) {
     tops_operand found = scalar_operand(index);
     found.kind = TOPS_KIND_DENSE;
     call.run(end, {&indices}, &found);
-    if (index >= -extent && index < extent) continue;
+    if (call.is_preparing() || (index >= -extent && index < extent)) continue;
     const bool saturated =
         call.input(1)->dtype == TOPS_UINT64 && index == std::numeric_limits<int64_t>::max();
     fail(TOPS_ERROR_ARGUMENT, "index ", index, saturated ? " or more" : "",

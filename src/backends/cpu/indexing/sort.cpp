@@ -175,6 +175,7 @@ template <class Key> class Sorter {
     const int64_t capacity = std::max(capacity_for(share), capacity_for(length_ - start(parts - 1)));
     auto* work = call_.scratch<Entry<Key>>(parts * capacity);
     auto* other = call_.scratch<Entry<Key>>(kept(parts));
+    if (call_.is_preparing()) return;
     for (int64_t line = 0; line < lines_.count(); ++line) {
       call_.parallel_for(parts, [&](int64_t part, int /*worker*/) {
         sort(line, start(part), start(part + 1) - start(part), work + part * capacity);

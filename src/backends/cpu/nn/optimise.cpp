@@ -115,7 +115,7 @@ template <template <class> class Formula, class T> void run_as(Call call, const 
 
 template <template <class> class Formula> void run(Call call) {
   const StepCall step(call);
-  if (element_count(step.shape) == 0) return;
+  if (element_count(step.shape) == 0 || call.is_preparing()) return;
   step.type == TOPS_FLOAT64 ? run_as<Formula, double>(call, step) : run_as<Formula, float>(call, step);
 }
 

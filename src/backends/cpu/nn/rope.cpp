@@ -39,6 +39,7 @@ Tables tables_from_positions(Call call, int64_t pairs, tops_dtype dtype) {
 
   const int64_t padded = round_up(pairs, kBlock);
   const std::span<uint64_t> frequencies(call.scratch<uint64_t>(padded), padded);
+  if (call.is_preparing()) return tables;
   rope_frequencies(call.attr("theta").real, pairs, frequencies);
   const int64_t count = element_count(given.shape);
   constexpr int64_t kCost = 64;  // of one entry, in bytes moved

@@ -16,7 +16,9 @@ inline constexpr int64_t kAmpleTaskBytes = 4 << 20;
 inline constexpr int64_t kMaxTaskBytes = 64 << 20;
 
 // Calls range(begin, end, worker) on ranges that cover [0, count), for work that touches `bytes` in all.
+// Like Call::parallel_for, it calls nothing while the call is being prepared.
 template <class Range> void parallel_ranges(Call call, int64_t count, int64_t bytes, Range range) {
+  if (call.is_preparing()) return;
   const int64_t threads = call->threads;
   const int64_t wanted = threads * std::clamp<int64_t>(bytes / kAmpleTaskBytes / threads, 1, 16);
   const int64_t shared = threads == 1 ? 1 : std::min(wanted, bytes / kMinTaskBytes);

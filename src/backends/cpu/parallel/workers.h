@@ -52,12 +52,22 @@ class Scratch {
     bytes_ += count * static_cast<int64_t>(sizeof(T));
     return memory;
   }
+  // Filled with zeros, unless the call is only being prepared.
+  template <class T> T* take_zeroed(int64_t count) {
+    T* memory = take<T>(count);
+    if (!is_preparing()) std::fill_n(memory, count, T{0});
+    return memory;
+  }
+
   // An object that lasts until the call ends, and is never destroyed.
   template <class T, class... Arguments> T* make(Arguments&&... arguments) {
     static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 64);
     return new (take<T>(1)) T(std::forward<Arguments>(arguments)...);
   }
   int64_t bytes() const { return bytes_; }
+
+  // If so, a constructor takes its memory, but fills no table and reads no operand.
+  bool is_preparing() const { return call_.is_preparing(); }
 
  private:
   Call call_;

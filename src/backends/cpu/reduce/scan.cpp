@@ -84,6 +84,7 @@ class Scan {
     const int64_t whole = (length_ - 1) / kPiece;  // all pieces but the last
     const int64_t cells = (whole + 1) * padded_lines();
     state_ = {call_.scratch<std::byte>(loops_.sums * cells * size_), cells * size_};
+    if (call_.is_preparing()) return;
     loops_.start(state_, cells);
     pass(0, whole, kPiece, false);
     loops_.scan_totals(state_, whole + 1, padded_lines());

@@ -224,11 +224,12 @@ void execute(Call call, const GraphRequest& request, std::span<const int64_t> id
   const std::lock_guard lock(plans.mutex);
   const std::shared_ptr<Plan>& plan = plans.of(handle, request);
   if (plan->chosen == nullptr) decline(plan->refusal);
+  void* workspace_memory = workspace.of(plan->workspace_bytes);
+  if (call.is_preparing()) return;
   // A plan owns the kernels that were compiled for it, and may leave the cache before the graph's last
   // launch.
   if (is_captured(queue.stream)) queue.device.allocator().keep_for_graph(queue.stream, plan);
 
-  void* workspace_memory = workspace.of(plan->workspace_bytes);
   const BackendDescriptor variant_pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   variant_pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids.data(), std::ssize(ids));
   variant_pack.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,

@@ -31,7 +31,8 @@ struct GraphRequest {
 // Declines unless cuDNN loads, in that version or a later one.
 void require_cudnn(size_t oldest = 0);
 
-// Queues the graph on the call's stream, with the tensor `ids[n]` at `memory[n]`, or declines.
+// Queues the graph on the call's stream, with the tensor `ids[n]` at `memory[n]`, or declines. While the call
+// is being prepared, it only builds the plan and takes its workspace.
 void execute(Call call, const GraphRequest& request, std::span<const int64_t> ids,
              std::span<void* const> memory, Workspace& workspace);
 

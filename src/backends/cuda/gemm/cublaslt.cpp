@@ -184,6 +184,7 @@ void forward(Call call) {
   const tops_operand* bias = call.input(ProductLayout::kBias);
   if (bias != nullptr && address_of(*bias) != address_of(result))
     call.run("cast", {broadcast_view(*bias, shape_of(result)).operand()}, &result);
+  if (call.is_preparing()) return;
   const cublasStatus_t status = lt().cublasLtMatmul(
       handle, product.handle, factor(true, result.dtype), a.data, a.descriptor.handle, b.data,
       b.descriptor.handle, factor(bias != nullptr, result.dtype), out.data, out.descriptor.handle, out.data,

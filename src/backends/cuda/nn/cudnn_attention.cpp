@@ -8,6 +8,7 @@
 #include "backends/gpu/nn/attention.h"
 #include "base/checked.h"
 #include "layout/broadcast.h"
+#include "ops/geometry/pieces.h"
 #include "ops/nn/geometry/attention.h"
 
 namespace tops::cuda {
@@ -59,6 +60,24 @@ struct Piece {
   // For each query: the logarithm of its softmax's divisor, and the dot product of its result and gradient.
   std::optional<View> statistics{}, deltas{};
   std::optional<View> query_counts{}, key_counts{};
+};
+
+// The temporaries of one piece. Pieces are equal and run in turn, so each later one gets the first's again.
+class PieceMemory {
+ public:
+  explicit PieceMemory(Call call) : call_(call) {}
+
+  void start_piece() { next_ = 0; }
+
+  const tops_operand* temporary(tops_dtype dtype, const Dims& shape) {
+    if (next_ == taken_.size()) taken_.push_back(call_.temporary(dtype, shape));
+    return taken_[next_++];
+  }
+
+ private:
+  Call call_;
+  std::vector<const tops_operand*> taken_;
+  size_t next_ = 0;
 };
 
 // NOLINTBEGIN(bugprone-unchecked-optional-access): a pass reads only the views that it has set
@@ -223,10 +242,11 @@ class Attention {
 
   void forward() const {
     Piece whole = inputs(output_view(call_.output(), shape_of(*call_.output())));
-    add_row_stats(whole, 0);
+    PieceMemory memory(call_);
+    add_row_stats(whole, 0, memory);
     Workspace workspace(call_);
     AttentionGraph(call_, layout_, whole).forward(workspace);
-    clear_padding(whole);
+    clear_padding(whole, memory);
     // An added mask may be finite and still take a whole row's scores out of cuDNN's range.
     const bool adds_mask = whole.mask && call_.input(kMask)->dtype != TOPS_BOOL;
     const gpu::NonFiniteFlags non_finite =
@@ -253,15 +273,19 @@ class Attention {
     whole.k_grad = output_view(call_.input_grad(kK), whole.k.shape);
     whole.v_grad = output_view(call_.input_grad(kV), whole.v.shape);
     Workspace workspace(call_);
-    for (int64_t sample = 0; sample < layout_.batches; sample += samples) {
-      for (int64_t group = 0; group < layout_.key_heads; group += groups) {
+    PieceMemory memory(call_);
+    for (int64_t sample = 0; sample < layout_.batches;
+         sample = next_piece(call_, sample, samples, layout_.batches)) {
+      for (int64_t group = 0; group < layout_.key_heads;
+           group = next_piece(call_, group, groups, layout_.key_heads)) {
+        memory.start_piece();
         Piece piece = whole;
         piece.narrow(0, sample, samples, layout_.batches);
         piece.narrow(1, group, groups, layout_.key_heads);
-        add_row_stats(piece, sample);
+        add_row_stats(piece, sample, memory);
         AttentionGraph(call_, layout_, piece).forward(workspace);
         AttentionGraph(call_, layout_, piece).backward(workspace);
-        clear_padding(piece);
+        clear_padding(piece, memory);
       }
     }
     const gpu::NonFiniteFlags non_finite = gpu::find_non_finite(
@@ -300,32 +324,32 @@ class Attention {
     return piece;
   }
 
-  // Each piece has these to itself, since a slice of one would not be aligned.
-  void add_row_stats(Piece& piece, int64_t first_sample) const {
+  // These are of one piece's size, since a slice of a larger one would not be aligned.
+  void add_row_stats(Piece& piece, int64_t first_sample, PieceMemory& memory) const {
     const Dims column = {piece.q.shape[0], piece.q.shape[1], layout_.queries, 1};
-    piece.statistics = View(*call_.temporary(TOPS_FLOAT32, column));
-    if (piece.grad) piece.deltas = View(*call_.temporary(TOPS_FLOAT32, column));
+    piece.statistics = View(*memory.temporary(TOPS_FLOAT32, column));
+    if (piece.grad) piece.deltas = View(*memory.temporary(TOPS_FLOAT32, column));
     if (call_.input(kLengths) == nullptr) return;
     View lengths(*call_.input(kLengths));
     if (element_count(lengths.shape) > 1) lengths.slice(0, first_sample, column[0]);
-    piece.query_counts = View(*call_.temporary(TOPS_INT32, {column[0], 1, 1, 1}));
+    piece.query_counts = View(*memory.temporary(TOPS_INT32, {column[0], 1, 1, 1}));
     gpu::copy(call_, *piece.query_counts->operand(), scalar_operand(layout_.queries));
-    piece.key_counts = key_counts(*lengths.operand(), column[0]);
+    piece.key_counts = key_counts(*lengths.operand(), column[0], memory);
   }
 
   // cuDNN leaves undefined what lies past a sample's length, and so need not write a sample with no key.
-  void clear_padding(Piece piece) const {
+  void clear_padding(Piece piece, PieceMemory& memory) const {
     if (!piece.key_counts) return;
     const tops_operand* counts = piece.key_counts->operand();
     const auto keep = [&](View x, const tops_operand* positions, const Dims& shape) {
-      const tops_operand* is_kept = call_.temporary(TOPS_BOOL, shape);
+      const tops_operand* is_kept = memory.temporary(TOPS_BOOL, shape);
       call_.run("less", {positions, counts}, is_kept);
       call_.run("where", {is_kept, x.operand(), constant<0>()}, x.operand());
     };
     keep(piece.q_grad.value_or(piece.out), constant<0>(), shape_of(*counts));
     if (!piece.k_grad || !piece.v_grad) return;
     const tops_operand end = scalar_operand(layout_.keys);
-    View positions(*call_.temporary(TOPS_INT32, {layout_.keys}));
+    View positions(*memory.temporary(TOPS_INT32, {layout_.keys}));
     call_.run("arange", {&end}, positions.operand());
     positions.insert(1);
     for (const View& x : {*piece.k_grad, *piece.v_grad})
@@ -357,9 +381,9 @@ class Attention {
     return added;
   }
 
-  View key_counts(const tops_operand& given, int64_t samples) const {
-    const tops_operand* wide = call_.temporary(TOPS_INT64, {samples});
-    const tops_operand* narrow = call_.temporary(TOPS_INT32, {samples});
+  View key_counts(const tops_operand& given, int64_t samples, PieceMemory& memory) const {
+    const tops_operand* wide = memory.temporary(TOPS_INT64, {samples});
+    const tops_operand* narrow = memory.temporary(TOPS_INT32, {samples});
     const tops_operand highest = scalar_operand(layout_.keys);
     gpu::copy(call_, *wide, given, true);
     call_.run("clip", {wide, constant<0>(), &highest}, wide);

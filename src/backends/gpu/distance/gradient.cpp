@@ -3,6 +3,7 @@
 #include "backends/gpu/indexing/lists.h"
 #include "backends/gpu/reduce/driver.h"
 #include "base/checked.h"
+#include "ops/geometry/pieces.h"
 
 namespace tops::gpu {
 namespace {
@@ -44,7 +45,7 @@ void write_matrix_gradient(Call call, const GemmProblem& problem, const View& we
   const View partial(
       *call.temporary(problem.metric.working_type, {parts > 1 ? band * parts : 0, problem.width()}));
 
-  for (int64_t first = 0; first < rows; first += band) {
+  for (int64_t first = 0; first < rows; first = next_piece(call, first, band, rows)) {
     const GemmProblem part = problem.with_x(rows_of(problem.x, first, band));
     View out = rows_of(gradient, first, band);
     View terms = parts > 1 ? rows_of(partial, 0, out.shape[0] * parts) : out;
@@ -53,7 +54,9 @@ void write_matrix_gradient(Call call, const GemmProblem& problem, const View& we
     if (parts == 1) continue;
     terms.shape = {out.shape[0], parts, problem.width()};
     terms.strides = row_major_strides(terms.shape);
-    sum(call, *out.operand(), *terms.operand(), 0b010);
+    // A nested op frees its scratch memory, so the bands share that too.
+    call.run("sum", {terms.operand()}, out.operand(),
+             {list_attr("axes", {1}), dtype_attr(out.operand()->dtype)});
   }
 }
 

@@ -3,6 +3,7 @@
 #include "backends/gpu/indexing/lists.h"
 #include "backends/gpu/kernels.h"
 #include "base/checked.h"
+#include "ops/geometry/pieces.h"
 
 namespace tops::gpu {
 namespace {
@@ -61,7 +62,8 @@ void knn_forward(Call call) {
   buffers[kCounts] = buffer_of(rows_of(View(*state), 1, 1));
   buffers[kEntries] = scratch(call, band * tile.capacity, keys.entry_bytes());
 
-  for (tile.first_i = 0; tile.first_i < queries; tile.first_i += band) {
+  for (tile.first_i = 0; tile.first_i < queries;
+       tile.first_i = next_piece(call, tile.first_i, band, queries)) {
     const GemmProblem part = problem.with_x(rows_of(problem.x, tile.first_i, band));
     ListArgs list = {part.x.shape[0],
                      matrix_format(values.view),
@@ -77,7 +79,7 @@ void knn_forward(Call call) {
       const int64_t segment = std::clamp(tile.first_j * growth, first_segment, longest);
       pairwise_gemm(call, part.with_y(rows_of(problem.y, tile.first_j, segment)),
                     instance("NearestEpilogue", keys.name), tile, buffers);
-      tile.first_j += segment;
+      tile.first_j += segment < longest ? segment : next_piece(call, 0, longest, rows - tile.first_j);
       list.is_last = tile.first_j >= rows ? 1 : 0;
       launch(call, instance("KeepNearest", keys.name), {list.rows, kListThreads}, list, buffers);
     }

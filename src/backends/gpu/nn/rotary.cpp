@@ -32,9 +32,10 @@ enum Slot { kRotated, kPositions, kCos, kSin };
 using Tables = std::array<const tops_operand*, 2>;
 
 const tops_operand* frequencies_on_device(Call call, int64_t pairs) {
+  const tops_operand* table = call.temporary(TOPS_UINT64, {pairs});
+  if (call.is_preparing()) pairs = 1;  // enough to compile the kernel
   std::vector<uint64_t> frequencies(pairs);
   rope_frequencies(call.attr("theta").real, pairs, frequencies);
-  const tops_operand* table = call.temporary(TOPS_UINT64, {pairs});
   for (int64_t first = 0; first < pairs; first += WordArgs::kMaxWords) {
     WordArgs args = {std::min<int64_t>(WordArgs::kMaxWords, pairs - first), {}};
     std::copy_n(frequencies.begin() + first, args.count, args.words);

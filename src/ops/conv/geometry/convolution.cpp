@@ -39,9 +39,8 @@ ConvProduct::Terms ConvProduct::terms(int axis, int64_t index) const {
   };
   const int64_t skipped = count_before(0);
   Terms found = {count_before(windows.image[axis]) - skipped, {0, index, index}, {}};
-  if (found.count == 0) return {};
-  found.first[kImage] = start + skipped * step;
   found.first[sums_kernel_elements ? kWeight : kFeatures] = skipped;
+  if (found.count > 0) found.first[kImage] = start + skipped * step;
   if (found.count > 1) found.step = {step, sums_kernel_elements ? 1 : 0, sums_kernel_elements ? 0 : 1};
   return found;
 }

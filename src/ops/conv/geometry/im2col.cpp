@@ -2,6 +2,7 @@
 
 #include "layout/broadcast.h"
 #include "ops/gemm/geometry/product.h"
+#include "ops/geometry/pieces.h"
 
 namespace tops {
 namespace {
@@ -101,9 +102,9 @@ class Im2col {
   void to_image() {
     View weights(
         row_major_as(call_, *transposed_matrices(weight_matrices()).operand(), working_float(call_)));
-    for (sample_ = 0; sample_ < batch_; sample_ += samples_) {
+    for (sample_ = 0; sample_ < batch_; sample_ = next_sample()) {
       fill_along(call_, padded(), 0, product_.bias);
-      for (first_row_ = 0; first_row_ < windows_.positions[0]; first_row_ += rows_) {
+      for (first_row_ = 0; first_row_ < windows_.positions[0]; first_row_ = next_row()) {
         copy(call_, piece(), buffers_.features.as(piece().shape));
         call_.run("matmul", {weights.operand(), feature_matrices().operand()}, columns().operand());
         add_kernel_elements(buffers_.columns.as(piece_windows().shape), piece_windows(), windows_.rank());
@@ -112,6 +113,8 @@ class Im2col {
     }
   }
 
+  int64_t next_sample() const { return next_piece(call_, sample_, samples_, batch_); }
+  int64_t next_row() const { return next_piece(call_, first_row_, rows_, windows_.positions[0]); }
   int64_t sample_count() const { return std::min(samples_, batch_ - sample_); }
   int64_t row_count() const { return std::min(rows_, windows_.positions[0] - first_row_); }
   int64_t position_count() const { return sample_count() * row_count() * row_; }
@@ -146,9 +149,9 @@ class Im2col {
   // Calls visit() with each piece's windows in `columns`.
   template <class Visit> void for_each_unfolded(Visit visit) {
     if (windows_.padded() != windows_.image) fill_along(call_, padded(), 0, nullptr);
-    for (sample_ = 0; sample_ < batch_; sample_ += samples_) {
+    for (sample_ = 0; sample_ < batch_; sample_ = next_sample()) {
       copy(call_, samples_of(kImage), windows_.image_in(padded()));
-      for (first_row_ = 0; first_row_ < windows_.positions[0]; first_row_ += rows_) {
+      for (first_row_ = 0; first_row_ < windows_.positions[0]; first_row_ = next_row()) {
         copy(call_, piece_windows(), buffers_.columns.as(piece_windows().shape));
         visit();
       }
@@ -161,9 +164,8 @@ class Im2col {
     const int axis = axes - 1;
     if ((windows_.kernel[axis] - 1) * windows_.dilation[axis] < windows_.stride[axis])
       return add_kernel_elements(from, to, axis);
-    for (int64_t kernel_element = 0; kernel_element < windows_.kernel[axis]; ++kernel_element)
-      add_kernel_elements(View(from).slice(axis + 1, kernel_element, 1),
-                          View(to).slice(axis + 1, kernel_element, 1), axis);
+    for (int64_t n = 0; n < windows_.kernel[axis]; n = next_piece(call_, n, 1, windows_.kernel[axis]))
+      add_kernel_elements(View(from).slice(axis + 1, n, 1), View(to).slice(axis + 1, n, 1), axis);
   }
 
   Call call_;
@@ -188,10 +190,20 @@ void run_regions(Call call, const ConvProduct& product, int axis, Buffers& buffe
   const int64_t extent = product.out().shape[axis + 2];
   for (int64_t first = 0, end = 0; first < extent; first = end) {
     const ConvProduct::Terms terms = product.terms(axis, first);
-    const auto is_alike = [&](const ConvProduct::Terms& other) {
+    const auto is_alike = [&](int64_t index) {
+      const ConvProduct::Terms other = product.terms(axis, index);
       return other.count == terms.count && other.first[summed] == terms.first[summed];
     };
-    while (end < extent && is_alike(product.terms(axis, end))) ++end;
+    // Both ends of the terms only fall as the index rises, so a binary search finds the region's end.
+    end = first + 1;
+    for (int64_t unlike = extent; end < unlike;) {
+      const int64_t middle = end + (unlike - end) / 2;
+      if (is_alike(middle)) {
+        end = middle + 1;
+      } else {
+        unlike = middle;
+      }
+    }
     View out = View(product.out()).slice(axis + 2, first, end - first);
     if (terms.count == 0) {
       fill_along(call, out, 1, product.bias);
