@@ -1,8 +1,50 @@
 #include "dispatch/workspace.h"
 
+#include <bit>
+#include <span>
+#include <string_view>
+
 #include "base/checked.h"
 
 namespace tops {
+namespace {
+
+class Hash {
+ public:
+  void add(uint64_t word) { value_ = std::rotl((value_ ^ word) * 0x9e3779b97f4a7c15, 29) + 1; }
+
+  void add(const tops_operand* x) {
+    add(x != nullptr ? x->kind << 16 | x->dtype << 8 | x->rank : -1);
+    for (int axis = 0; x != nullptr && axis < x->rank; ++axis) {
+      add(x->shape[axis]);
+      add(x->strides[axis]);
+    }
+  }
+
+  void add(const tops_attr& attr) {
+    add(attr.type);
+    add(attr.integer);
+    add(std::bit_cast<uint64_t>(attr.real));
+    add(attr.count);
+    for (const int64_t item : std::span(attr.list, attr.count)) add(item);
+    if (attr.string != nullptr) add(std::hash<std::string_view>()(attr.string));
+  }
+
+  uint64_t value() const { return value_; }
+
+ private:
+  uint64_t value_ = 0;
+};
+
+}  // namespace
+
+uint64_t fingerprint(const tops_call& call) {
+  Hash hash;
+  for (const tops_attr* attr : std::span(call.attrs, call.op->attr_count)) hash.add(*attr);
+  for (const tops_operand* x : std::span(call.inputs, call.input_count)) hash.add(x);
+  for (const tops_operand* x : std::span(call.outputs, call.output_count)) hash.add(x);
+  return hash.value() | 1;
+}
 
 void Workspace::begin(Phase phase, Preparation* recording, const Preparation* replaying,
                       const Operand* scratch) {
@@ -48,12 +90,19 @@ const Operand* Workspace::temporary(tops_dtype dtype, const Dims& shape) {
   return &made.operand;
 }
 
-const KernelChoice* Workspace::replay_choice(const tops_op& op, tops_pass pass) {
-  if (replaying_ == nullptr || next_choice_ == replaying_->choices.size()) return nullptr;
-  const KernelChoice& choice = replaying_->choices[next_choice_];
-  if (choice.op != &op || choice.pass != pass) return nullptr;
-  ++next_choice_;
-  return &choice;
+// The search starts after the last choice found, where it usually ends too. It wraps round for a repeated
+// piece.
+const KernelChoice* Workspace::replay_choice(const tops_op& op, tops_pass pass, uint64_t problem) {
+  if (replaying_ == nullptr) return nullptr;
+  const std::vector<KernelChoice>& choices = replaying_->choices;
+  for (size_t tried = 0, at = next_choice_; tried < choices.size(); ++tried, ++at) {
+    if (at == choices.size()) at = 0;
+    const KernelChoice& choice = choices[at];
+    if (choice.problem != problem || choice.op != &op || choice.pass != pass) continue;
+    next_choice_ = at + 1;
+    return &choice;
+  }
+  return nullptr;
 }
 
 size_t Workspace::record_choice(const KernelChoice& choice) {

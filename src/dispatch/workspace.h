@@ -40,8 +40,15 @@ struct KernelChoice {
   const tops_op* op;
   tops_pass pass;
   const Kernel* kernel;
-  const void* state;  // from tops_host.keep_state
+  const void* state;     // from tops_host.keep_state
+  uint64_t problem = 0;  // for a nested call, its fingerprint
 };
+
+// A hash of a call's attributes, and of its operands' types, shapes and strides. It is never 0.
+//
+// A loop over pieces prepares only those that differ (ops/geometry/pieces.h), so a run makes more nested
+// calls than were recorded. By this each of them finds the choice and the state that are meant for it.
+uint64_t fingerprint(const tops_call& call);
 
 struct Preparation {
   ScratchDepth peak;
@@ -70,8 +77,8 @@ class Workspace {
   ScratchDepth depth() const { return depth_; }
   void return_to(ScratchDepth depth) { depth_ = depth; }
 
-  // The next recorded choice. Null unless this is a replay, and its calls still match the record.
-  const KernelChoice* replay_choice(const tops_op& op, tops_pass pass);
+  // The recorded choice for a call. Null unless this is a replay, and such a call was prepared.
+  const KernelChoice* replay_choice(const tops_op& op, tops_pass pass, uint64_t problem = 0);
   // While planning, records a choice before it is tried. If it declines, pass the result to `drop_choices`.
   size_t record_choice(const KernelChoice& choice);
   void drop_choices(size_t first);
