@@ -55,6 +55,22 @@ tops_error* tops_backward(const tops_command* command, tops_stream* stream,
   });
 }
 
+tops_error* tops_tensor_reshape_or_copy(tops_stream* stream, const tops_tensor* tensor, int32_t rank,
+                                        const int64_t* shape, tops_tensor** result) {
+  return api_result(result, "result", [&] {
+    const tops_tensor& x = require(tensor, "tensor");
+    const Dims extents = read_dims(shape, rank, "shape");
+    tops_stream& on = stream_or_default(stream);
+    if (on.graph() != nullptr) return on.graph()->reshape_or_copy(x, extents).release();
+    if (x.is_symbol) fail(TOPS_ERROR_ARGUMENT, "the tensor is a symbol, which needs its graph's stream");
+    const TensorRef wanted = reshape(*shape_only_tensor(x.dtype, x.own_shape), extents);
+    if (reshaped_strides(x, wanted->own_shape)) return reshape(x, extents).release();
+    tops_tensor* copy = nullptr;
+    forward(make_command("copy"), on, {&tensor, 1}, {&copy, 1}, 0);
+    return reshape(*TensorRef(copy), extents).release();
+  });
+}
+
 tops_error* tops_infer(const tops_command* command, const tops_tensor* const* inputs, int32_t input_count,
                        tops_tensor** outputs, int32_t output_count) {
   return api([&] { infer(require(command, "command"), {inputs, input_count}, {outputs, output_count}); });

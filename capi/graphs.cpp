@@ -1,9 +1,7 @@
-// Graphs and plans.
+// Recording graphs.
 #include <tensorops/graph.h>
 
 #include "barrier.h"
-#include "core/sized.h"
-#include "graph/executor/plan.h"
 #include "graph/graph.h"
 
 using namespace tops;
@@ -55,23 +53,27 @@ tops_error* tops_graph_grad(tops_graph* graph, const tops_tensor* result, const 
   return api([&] { require(graph, "graph").grad(require(result, "result"), seed, {by, count}, grads); });
 }
 
-tops_error* tops_graph_compile(const tops_graph* graph, tops_stream* stream,
-                               const tops_compile_options* options, tops_plan** plan) {
-  return api_result(plan, "plan", [&] {
-    return new tops_plan(require(graph, "graph").recording(), stream_or_default(stream),
-                         read_options(options));
-  });
+tops_error* tops_graph_name_input(tops_graph* graph, int32_t index, const char* name) {
+  return api(
+      [&] { require(graph, "graph").name_port(&graph::Recording::inputs, index, &require(name, "name")); });
 }
 
-void tops_plan_release(tops_plan* plan) { delete plan; }
-
-tops_error* tops_plan_run(tops_plan* plan, const tops_tensor* const* inputs, int32_t input_count,
-                          tops_tensor** outputs, int32_t output_count) {
-  return api([&] { require(plan, "plan").run({inputs, input_count}, {outputs, output_count}); });
+tops_error* tops_graph_name_output(tops_graph* graph, int32_t index, const char* name) {
+  return api(
+      [&] { require(graph, "graph").name_port(&graph::Recording::outputs, index, &require(name, "name")); });
 }
 
-const tops_plan_info* tops_plan_describe(const tops_plan* plan) { return plan ? &plan->info() : nullptr; }
+tops_error* tops_graph_name_axis(tops_graph* graph, const tops_tensor* symbol, int64_t axis,
+                                 const char* name) {
+  return api(
+      [&] { require(graph, "graph").name_axis(require(symbol, "symbol"), axis, &require(name, "name")); });
+}
 
-tops_error* tops_plan_dot(const tops_plan* plan, const char** text) {
-  return api_result(text, "text", [&] { return require(plan, "plan").dot(); });
+tops_error* tops_graph_size(tops_graph* graph, const char* expression, int64_t* size) {
+  return api_result(size, "size",
+                    [&] { return require(graph, "graph").size(&require(expression, "expression")); });
+}
+
+tops_error* tops_graph_set_example_extent(tops_graph* graph, int64_t extent) {
+  return api([&] { require(graph, "graph").set_example_extent(extent); });
 }

@@ -22,12 +22,14 @@ using GivenTensors = Given<const tops_tensor* const>;
 using GivenResults = Given<tops_tensor*>;
 using GivenOperands = Given<const tops_operand* const>;
 
-// With a workspace, the caller keeps the tensors alive for queued work, and all are on the stream's device.
+// With a workspace, the caller keeps the tensors alive for queued work.
 void forward(const tops_command& command, tops_stream& stream, GivenTensors inputs, GivenResults outputs,
              uint64_t wanted, Workspace* workspace = nullptr);
 
-// All of a call's checks but those of devices. It runs nothing, and its new tensors are shape-only.
-void check_forward(const tops_command& command, GivenTensors inputs, GivenResults outputs, uint64_t wanted);
+// All of a call's checks but those of devices. It runs nothing, and its new tensors are shape-only. They have
+// `example_extent` where an extent depends on the data.
+void check_forward(const tops_command& command, GivenTensors inputs, GivenResults outputs, uint64_t wanted,
+                   int64_t example_extent = 0);
 
 void infer(const tops_command& command, GivenTensors inputs, GivenResults outputs);
 

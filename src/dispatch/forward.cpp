@@ -106,10 +106,13 @@ class Forward {
     give_to_caller();
   }
 
-  void check_only() {
+  void check_only(int64_t example_extent) {
     check_operands(false);
     for (int i = 0; i < frame_.output_count; ++i) {
       OutputInference& inference = frame_.output_inferences[i];
+      for (int axis = 0; axis < inference.shape.rank() && frame_.def.has(TOPS_OP_DYNAMIC_SHAPE); ++axis) {
+        if (inference.shape[axis] == kDynamicExtent) inference.shape[axis] = example_extent;
+      }
       if (is_new(i)) inference.created = shape_only_tensor(inference.dtype, inference.shape);
     }
     give_to_caller();
@@ -198,9 +201,9 @@ void forward(const tops_command& command, tops_stream& stream, GivenTensors inpu
   rethrow_in_op(command.op->info.name);
 }
 
-void check_forward(const tops_command& command, GivenTensors inputs, GivenResults outputs,
-                   uint64_t wanted) try {
-  Forward(command, default_stream(), inputs, outputs, wanted, nullptr).check_only();
+void check_forward(const tops_command& command, GivenTensors inputs, GivenResults outputs, uint64_t wanted,
+                   int64_t example_extent) try {
+  Forward(command, default_stream(), inputs, outputs, wanted, nullptr).check_only(example_extent);
 } catch (...) {
   rethrow_in_op(command.op->info.name);
 }

@@ -53,7 +53,13 @@ struct Frame : tops_call {
 
   // Whether the caller's tensors must be kept alive for queued work, or may have to change device.
   bool is_staged() const {
-    return workspace == nullptr && (queue != nullptr || def.has(TOPS_OP_CROSSES_DEVICES));
+    if (workspace == nullptr) return queue != nullptr || def.has(TOPS_OP_CROSSES_DEVICES);
+    const auto any_foreign = [this](const tops_operand* const* slots, int count) {
+      return slots != nullptr && std::any_of(slots, slots + count, [this](auto* x) { return is_foreign(x); });
+    };
+    return def.has(TOPS_OP_CROSSES_DEVICES) &&
+           (any_foreign(inputs, input_count) || any_foreign(outputs, output_count) ||
+            any_foreign(input_grads, input_count) || any_foreign(output_grads, output_count));
   }
 
   // Runs the op's inference on `inputs` and `outputs`, and keeps what it says.

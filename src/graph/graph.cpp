@@ -22,6 +22,14 @@ const Symbol& symbol_of(const tops_tensor& x) { return static_cast<const Symbol&
 
 TensorRef share(const tops_tensor& x) { return TensorRef::share(const_cast<tops_tensor*>(&x)); }
 
+// The operand whose shape the gradient of an input has: that input or, if it was left out, the first
+// gradient.
+Id shape_source(const Node& backward, int input) {
+  if (backward.reads[input] != kNoId) return backward.reads[input];
+  return *std::find_if(backward.reads.begin() + backward.output_grad_entry(0), backward.reads.end(),
+                       [](Id value) { return value != kNoId; });
+}
+
 void require_float_symbol(const tops_tensor* x, const std::string& name) {
   if (!require(x, name.c_str()).is_symbol) {
     fail(TOPS_ERROR_ARGUMENT, name, " is not a symbol",
@@ -41,12 +49,15 @@ tops_graph* tops::graph_of(const tops_tensor& tensor) {
 class tops_graph::Entries {
  public:
   template <class T>
-  Entries(tops_graph& graph, const Slots& slots, Given<T> given, const char* array, const char* noun)
+  Entries(tops_graph& graph, const tops_op& op, const Slots& slots, Given<T> given, const char* array,
+          const char* noun)
       : graph_(graph), slots_(slots), noun_(noun), count_(entry_count(slots, given, array)) {
     for (int i = 0; i < given.count; ++i) {
       const tops_tensor* x = given_.emplace_back(given[i]);
-      if (x != nullptr && !graph.is_usable(*x)) graph.check_usable(*x, name(i));
-      if (x != nullptr && x->is_symbol) x = &graph.recording_.tensor(symbol_of(*x).value);
+      const bool may_be_foreign = x != nullptr && !x->is_symbol && op.has(TOPS_OP_CROSSES_DEVICES);
+      if (x != nullptr && !may_be_foreign && !graph.is_usable(*x)) graph.check_usable(*x, name(i));
+      if (x != nullptr && (x->is_symbol || graph.recording_.is_size(*x)))
+        x = &graph.recording_.tensor(graph.value_of(x));
       checked_.push_back(const_cast<tops_tensor*>(x));
     }
   }
@@ -141,7 +152,7 @@ TensorRef tops_graph::symbol_for(Id value) {
 
 TensorRef tops_graph::add_input(Id value) {
   TensorRef symbol = symbol_for(value);
-  recording_.inputs.push_back(value);
+  recording_.inputs.push_back({value});
   return symbol;
 }
 
@@ -155,7 +166,10 @@ TensorRef tops_graph::scalar(const tops_tensor& like) {
   if (!is_scalar(like))
     fail(TOPS_ERROR_ARGUMENT, "like must be a scalar; for a tensor, use tops_graph_input");
   const ForkDelayingLock lock(mutex_);
-  return add_input(recording_.add_literal(share(like)));
+  if (recording_.is_size(like)) fail(TOPS_ERROR_ARGUMENT, "like holds a size's token, and not a number");
+  const Id value = recording_.add_literal(share(like));
+  recording_.values[value].is_scalar_input = true;
+  return add_input(value);
 }
 
 void tops_graph::set_seed(const tops_tensor* seed, const tops_tensor* offset) {
@@ -184,18 +198,20 @@ TensorRef tops_graph::view(const tops_tensor& tensor, const ViewStep& step) {
   return symbol_for(recording_.add_view(value_with_elements(tensor, "the tensor"), step));
 }
 
+TensorRef tops_graph::reshape_or_copy(const tops_tensor& tensor, const Dims& shape) {
+  const ForkDelayingLock lock(mutex_);
+  return symbol_for(recording_.add_reshape(value_with_elements(tensor, "the tensor"), shape, last_number()));
+}
+
 void tops_graph::output(const tops_tensor& tensor) {
   const ForkDelayingLock lock(mutex_);
   Id value = value_with_elements(tensor, "the output");
   const Id buffer = recording_.buffer_of(value);
   // A command can write straight into the caller's tensor only if that is all of its result.
-  if (!recording_.is_intermediate(value) || !tensor.contiguous || output_buffers_.contains(buffer) ||
-      buffer < past_buffers_ || tensor.count != recording_.tensor(recording_.buffers[buffer].whole).count) {
-    const Id copy = recording_.add_intermediate(tensor.dtype, tensor.own_shape);
-    recording_.add_command("copy", {value}, copy, last_number());
-    value = copy;
-  }
-  recording_.outputs.push_back(value);
+  if (!recording_.is_row_major_result(value) || output_buffers_.contains(buffer) || buffer < past_buffers_)
+    value = recording_.add_copy(value, recording_.varies(value) ? Node::Copy::Optional : Node::Copy::No,
+                                last_number());
+  recording_.outputs.push_back({value});
   try {
     output_buffers_.insert(recording_.buffer_of(value));
   } catch (...) {
@@ -207,19 +223,24 @@ void tops_graph::output(const tops_tensor& tensor) {
 void tops_graph::advance() {
   const ForkDelayingLock lock(mutex_);
   recording_.inputs.insert(recording_.inputs.end(), recording_.outputs.begin(), recording_.outputs.end());
+  for (const Port& output : recording_.outputs) recording_.values[output.value].is_past_result = true;
   recording_.outputs.clear();
   output_buffers_.clear();
   recording_.past = recording_.nodes.size();
   past_buffers_ = static_cast<Id>(recording_.buffers.size());
 }
 
-void tops_graph::check_recordable(const tops_command& command) const {
-  if (command.op->has(TOPS_OP_DYNAMIC_SHAPE))
-    fail(TOPS_ERROR_UNSUPPORTED, "its output sizes depend on the data, so it cannot be in a graph");
+Node tops_graph::node_for(Node::Kind kind, const tops_command& command) const {
   if (command.backend != nullptr && !command.backend->serves(*recording_.device)) {
     fail(TOPS_ERROR_DEVICE, "backend '", command.backend->info.name, "' is for ",
          command.backend->info.device_type, " but the graph is on ", recording_.device->name);
   }
+  Node node = {kind, command_count_, command};
+  if (recording_.sizes.has_tokens(command)) {
+    node.sized_attrs = command.attrs;
+    node.command.attrs = recording_.sizes.resolve(recording_, *command.op, *command.attrs);
+  }
+  return node;
 }
 
 // Values that a failure leaves behind are in no node, and so mean nothing.
@@ -227,12 +248,14 @@ void tops_graph::record(Node node, Entries& written, GivenResults results) {
   std::vector<TensorRef> symbols(node.writes.size());
   for (int i = 0; i < std::ssize(symbols); ++i) {
     const tops_tensor* like = written.created(i);
-    if (like != nullptr)
-      symbols[i] = symbol_for(node.writes[i] = recording_.add_intermediate(like->dtype, like->own_shape));
+    if (like == nullptr) continue;
+    node.writes[i] = node.is_backward() ? recording_.add_like(shape_source(node, i), like->dtype)
+                                        : recording_.add_intermediate(like->dtype, like->own_shape);
+    symbols[i] = symbol_for(node.writes[i]);
   }
   if (node.is_backward()) recording_.drop_unneeded(node);
   if (integer_attribute(node.op(), "seed") >= 0) node.seed = seed_;
-  recording_.nodes.push_back(std::move(node));
+  recording_.add_node(std::move(node));
   ++command_count_;
   for (int i = 0; i < std::ssize(symbols); ++i) {
     if (symbols[i]) results.entries[i] = symbols[i].release();
@@ -243,11 +266,10 @@ void tops_graph::forward(const tops_command& command, GivenTensors inputs, Given
                          uint64_t wanted) try {
   const ForkDelayingLock lock(mutex_);
   const tops_op& op = *command.op;
-  check_recordable(command);
-  const Entries in(*this, op.inputs, inputs, "inputs", "input");
-  Entries out(*this, op.outputs, outputs, "outputs", "output");
-  check_forward(command, in.to_read(), out.to_write(), wanted);
-  Node node = {Node::Kind::Forward, command_count_, command};
+  Node node = node_for(Node::Kind::Forward, command);
+  const Entries in(*this, op, op.inputs, inputs, "inputs", "input");
+  Entries out(*this, op, op.outputs, outputs, "outputs", "output");
+  check_forward(node.command, in.to_read(), out.to_write(), wanted, example_extent_);
   in.append_values(node.reads, in.count());
   out.append_values(node.writes, op.outputs.variadic ? std::max(out.count(), outputs.count) : out.count());
   record(std::move(node), out, outputs);
@@ -258,14 +280,14 @@ void tops_graph::forward(const tops_command& command, GivenTensors inputs, Given
 void tops_graph::backward(const tops_command& command, const BackwardArguments& given) try {
   const ForkDelayingLock lock(mutex_);
   const tops_op& op = *command.op;
-  check_recordable(command);
-  const Entries output_grads(*this, op.outputs, given.output_grads, "output_grads", "the gradient of output");
-  const Entries in(*this, op.inputs, given.inputs, "inputs", "input");
-  const Entries out(*this, op.outputs, given.outputs, "outputs", "output");
-  Entries grads(*this, op.inputs, given.input_grads, "input_grads", "the gradient of input");
-  check_backward(command, {output_grads.to_read(), in.to_read(), out.to_read(), grads.to_write(),
-                           given.wanted, given.accumulate});
-  Node node = {Node::Kind::Backward, command_count_, command};
+  Node node = node_for(Node::Kind::Backward, command);
+  const Entries output_grads(*this, op, op.outputs, given.output_grads, "output_grads",
+                             "the gradient of output");
+  const Entries in(*this, op, op.inputs, given.inputs, "inputs", "input");
+  const Entries out(*this, op, op.outputs, given.outputs, "outputs", "output");
+  Entries grads(*this, op, op.inputs, given.input_grads, "input_grads", "the gradient of input");
+  check_backward(node.command, {output_grads.to_read(), in.to_read(), out.to_read(), grads.to_write(),
+                                given.wanted, given.accumulate});
   const int input_count = std::max(in.count(), grads.count());
   in.append_values(node.reads, input_count);
   for (const Entries* entries : {&out, &output_grads})

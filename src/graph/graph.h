@@ -1,10 +1,10 @@
 // src/graph is the graph compiler: it records commands, differentiates them, and compiles them into a plan.
 // include/tensorops/graph.h has the rules, and docs/internals/graph-compiler.md explains the design.
 //
-//   graph.h    This file: the graph that the C API records on, and its symbols
+//   graph.h    This file: the graph that the C API records on, its symbols and its named axes
 //   ir/        The recorded nodes, values and buffers, which every other part reads or rewrites
 //   autodiff/  Appends a backward pass to a recording
-//   passes/    Scheduling, fusion, dry runs and memory planning
+//   passes/    Scheduling, fusion, shape inference, preparing and memory planning
 //   executor/  The plan, which applies the passes and then runs the steps
 //
 // To record exp(x), compile it and run it on a tensor like `example`:
@@ -29,7 +29,7 @@
 
 struct tops_graph final : tops::Counted {
  public:
-  explicit tops_graph(const tops_device& device) : recording_{&device}, stream_(device, *this) {}
+  explicit tops_graph(const tops_device& device) : recording_(device), stream_(device, *this) {}
 
   tops_stream& stream() { return stream_; }
 
@@ -38,8 +38,15 @@ struct tops_graph final : tops::Counted {
   void set_seed(const tops_tensor* seed, const tops_tensor* offset);
   tops::TensorRef bind(const tops_tensor& tensor);
   tops::TensorRef view(const tops_tensor& tensor, const tops::ViewStep& step);
+  tops::TensorRef reshape_or_copy(const tops_tensor& tensor, const tops::Dims& shape);
   void output(const tops_tensor& tensor);
   void advance();
+
+  void name_axis(const tops_tensor& symbol, int64_t axis, std::string_view name);
+  int64_t size(std::string_view expression);
+  void set_example_extent(int64_t extent);
+  using Ports = std::vector<tops::graph::Port> tops::graph::Recording::*;
+  void name_port(Ports ports, int32_t index, std::string_view name);
 
   void forward(const tops_command& command, tops::GivenTensors inputs, tops::GivenResults outputs,
                uint64_t wanted);
@@ -64,7 +71,8 @@ struct tops_graph final : tops::Counted {
   tops::TensorRef symbol_for(Id value);
   tops::TensorRef add_input(Id value);
   int64_t last_number() const { return std::max<int64_t>(command_count_ - 1, 0); }
-  void check_recordable(const tops_command& command) const;
+  // With no operands yet.
+  tops::graph::Node node_for(tops::graph::Node::Kind kind, const tops_command& command) const;
   void record(tops::graph::Node node, Entries& written, tops::GivenResults results);
 
   mutable std::mutex mutex_;
@@ -76,6 +84,7 @@ struct tops_graph final : tops::Counted {
   std::unordered_set<Id> output_buffers_;
   Id past_buffers_ = 0;  // how many there were at the last advance
   int64_t command_count_ = 0;
+  int64_t example_extent_ = 1;
 };
 
 namespace tops {

@@ -2,31 +2,13 @@
 // held would stay held for ever.
 #pragma once
 
-#include <atomic>
 #include <mutex>
 #include <shared_mutex>
 
 namespace tops {
 
-// A mutex that the child of a fork finds unlocked. It is for long work which, if cut short, leaves nothing
-// half changed that the next holder relies on.
-class PerProcessMutex {
- public:
-  PerProcessMutex();
-  PerProcessMutex(const PerProcessMutex&) = delete;
-  PerProcessMutex& operator=(const PerProcessMutex&) = delete;
-  ~PerProcessMutex();
-
-  // Fails if this thread holds it already, as it does in a callback of that work.
-  void lock();
-  void unlock();
-
- private:
-  struct Instance;
-  Instance& own_instance();
-
-  std::atomic<Instance*> instance_;
-};
+// One more in the child of a fork than in its parent, once a ForkDelayingLock has been taken.
+int fork_generation();
 
 // Locks a mutex, and makes any fork wait until it is unlocked. It is for short work that a child must not
 // find half done.

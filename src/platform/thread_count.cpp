@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "platform/affinity.h"
+#include "platform/fork.h"
 #include "platform/system.h"
 
 namespace tops {
@@ -35,6 +36,10 @@ int64_t tightest(const std::string& mount, std::string_view group, int64_t (*quo
   return least;
 }
 
+int64_t usable_processors(const std::string& root) {
+  return std::min<int64_t>(Affinity::allowed().count(), cgroup_quota(root));
+}
+
 }  // namespace
 
 int64_t cgroup_quota(const std::string& root) {
@@ -56,9 +61,13 @@ int64_t cgroup_quota(const std::string& root) {
   return least;
 }
 
+int processor_count() {
+  return made_once([] { return static_cast<int>(std::max<int64_t>(usable_processors(""), 1)); });
+}
+
 int default_thread_count(const std::string& root) {
   int64_t count = leading_number(environment("OMP_NUM_THREADS"));
-  if (count < 1) count = std::min<int64_t>(Affinity::allowed().count(), cgroup_quota(root));
+  if (count < 1) count = usable_processors(root);
   return static_cast<int>(std::clamp<int64_t>(count, 1, kMaxThreads));
 }
 

@@ -12,6 +12,9 @@ inline constexpr int kMaxThreads = 1024;
 // front of /proc and /sys.
 int default_thread_count(const std::string& root = "");
 
+// The least of the affinity mask and the cgroup quota, as they were at the first call.
+int processor_count();
+
 // The tightest quota on this process's cgroups and their ancestors, in whole processors; kMaxThreads if there
 // is none.
 int64_t cgroup_quota(const std::string& root);

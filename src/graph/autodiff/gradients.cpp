@@ -13,22 +13,6 @@ constexpr int kNever = Dependence::kNever;
 
 bool is_differentiable(const tops_slot_info& slot) { return (slot.flags & TOPS_SLOT_DIFFERENTIABLE) != 0; }
 
-// With no gaps, and in the order of x's memory. The gradient of a transposed view of a weight is then
-// row-major once it has been transposed back.
-Dims strides_like(const tops_tensor& x) {
-  Dims order = list_of(all_axes(x.rank));
-  const auto repeats = [&](int64_t axis) { return x.strides[axis] == 0 && x.shape[axis] > 1; };
-  if (x.contiguous || std::ranges::any_of(order, repeats)) return row_major_strides(x.own_shape);
-  std::sort(&order[0], &order[0] + x.rank, [&](int64_t a, int64_t b) {
-    return std::pair(std::abs(x.strides[a]), b) < std::pair(std::abs(x.strides[b]), a);
-  });
-  Dims strides = order;
-  int64_t stride = 1;
-  for (const int64_t axis : order)
-    strides[static_cast<int>(axis)] = std::exchange(stride, stride * x.shape[axis]);
-  return strides;
-}
-
 // Appends one backward pass. Each gradient has its value's type and shape, and is the sum of a part from each
 // reader of that value.
 class BackwardPass {
@@ -80,10 +64,10 @@ class BackwardPass {
     return sum != sums_.end() ? sum->second.value : kNoId;
   }
 
+  // In the order of the value's memory. The gradient of a transposed view of a weight is then row-major once
+  // it has been transposed back.
   Id new_like(Id value, tops_dtype dtype = TOPS_DTYPE_NONE) {
-    const tops_tensor& x = tensor(value);
-    return r_.add_layout(Buffer::Kind::Intermediate, dtype != TOPS_DTYPE_NONE ? dtype : x.dtype, x.own_shape,
-                         strides_like(x));
+    return r_.add_like(value, dtype != TOPS_DTYPE_NONE ? dtype : tensor(value).dtype, Recording::Order::Same);
   }
 
   Id apply(const char* op, std::vector<Id> inputs, Id like, tops_dtype dtype = TOPS_DTYPE_NONE) {
@@ -99,9 +83,9 @@ class BackwardPass {
   Id scalar(double number) { return r_.add_literal(scalar_tensor(TOPS_FLOAT64, &number)); }
 
   Id filled(Id like, Id number) {
-    const Id element = r_.add_intermediate(tensor(like).dtype, {});
+    const Id element = r_.add_element(tensor(like).dtype);
     r_.add_command("cast", {number}, element, number_);
-    return view(element, Broadcast, tensor(like).own_shape);
+    return view(element, Broadcast, r_.extents(like));
   }
 
   // More than two 16-bit parts are added in float32.
@@ -144,18 +128,14 @@ class BackwardPass {
         inverse[resolve_axis(arguments[axis], arguments)] = axis;
       return accumulate(x, view(g, Permute, inverse));
     }
-    if (!reshaped_strides(tensor(g), tensor(x).own_shape)) {
-      const Id row_major = r_.add_intermediate(tensor(g).dtype, tensor(g).own_shape);
-      r_.add_command("copy", {std::exchange(g, row_major)}, row_major, number_);
-    }
-    accumulate(x, view(g, Reshape, tensor(x).own_shape));
+    accumulate(x, r_.add_reshape(g, r_.extents(x), number_));
   }
 
   // A broadcast is a cast into a larger tensor.
   Id summed_to(Id x, Id g) {
     Node node = {Node::Kind::Backward, number_, make_command("cast"), {x, kNoId, g}, {new_like(x)}};
     r_.drop_unneeded(node);
-    return r_.nodes.emplace_back(std::move(node)).writes[0];
+    return r_.add_node(std::move(node)).writes[0];
   }
 
   template <class Reader> void refuse_write(Id value, int at, const Reader& reader) const {
@@ -207,14 +187,14 @@ class BackwardPass {
 
   // A gradient that is a view of the output's, or a forward command on it, which can be fused. Or kNoId.
   Id shortcut(const Node& node, int input) {
-    if (node.command.backend != nullptr || node.output_count() != 1) return kNoId;
+    if (node.command.backend != nullptr || node.output_count() != 1 || node.sized_attrs) return kNoId;
     const Id x = node.reads[input];
     const Id g = sums_[node.writes[0]].value;
     const bool same_type = tensor(x).dtype == tensor(g).dtype;
     if (node.op().is("sum") && same_type) {
       const tops_attr* axes = node.command.attrs->values()[0];
-      const Dims& shape = tensor(x).own_shape;
-      const AxisSet summed = resolve_axes(axes->type != TOPS_ATTR_NONE ? axes : nullptr, shape);
+      const AxisSet summed = resolve_axes(axes->type != TOPS_ATTR_NONE ? axes : nullptr, tensor(x).own_shape);
+      const Dims shape = r_.extents(x);
       return view(view(g, Reshape, reduced_shape(shape, summed, true)), Broadcast, shape);
     }
     if (tensor(x).own_shape != tensor(g).own_shape) return kNoId;
@@ -222,8 +202,18 @@ class BackwardPass {
     const Gradient kind = is_cast(node.op()) ? kIdentity
                           : spec != nullptr  ? spec->inputs[input].gradient
                                              : kNone;
-    if (kind == kIdentity) return same_type ? g : apply("cast", {g}, x);
-    return kind == kNegated && same_type ? apply("negative", {g}, x) : kNoId;
+    if (kind != kIdentity && (kind != kNegated || !same_type)) return kNoId;
+    if (may_broadcast(node, x))
+      return r_.add_sum_to(kind == kNegated ? apply("negative", {g}, g) : g, x, number_);
+    if (kind == kNegated) return apply("negative", {g}, x);
+    return same_type ? g : apply("cast", {g}, x);
+  }
+
+  // Whether an input that has its result's shape at the recorded sizes may have a smaller one at others.
+  bool may_broadcast(const Node& node, Id x) const {
+    if (!node.varies || node.copy == Node::Copy::Optional) return false;
+    const auto is_other = [&](Id y) { return y != kNoId && y != x && r_.tensor(y).rank > 0; };
+    return r_.values[node.writes[0]].like != kNoId || std::ranges::any_of(node.reads, is_other);
   }
 
   void through_command(const Node& node, int at) {
@@ -258,6 +248,7 @@ class BackwardPass {
   void add_backward(const Node& forward, int at, std::span<const int> inputs) {
     Node node = {Node::Kind::Backward, number_, forward.command, forward.reads};
     node.seed = forward.seed;
+    node.sized_attrs = forward.sized_attrs;
     node.reads.insert(node.reads.end(), forward.writes.begin(), forward.writes.end());
     uint64_t needed = 0;
     node.writes.assign(forward.input_count(), kNoId);
@@ -275,7 +266,7 @@ class BackwardPass {
     r_.drop_unneeded(node);
     for (int entry = 0; entry < node.output_grad_entry(0); ++entry) refuse_overwritten(node, entry, at);
     const std::vector<Id> parts = node.writes;
-    r_.nodes.push_back(std::move(node));
+    r_.add_node(std::move(node));
     for (const int i : inputs) accumulate(forward.reads[i], parts[i]);
   }
 

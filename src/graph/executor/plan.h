@@ -1,9 +1,12 @@
-// graph/executor has the plan, which is a compiled graph. Its constructor applies the passes and allocates
-// the arena. A run then makes one ordinary call for each step.
+// graph/executor has the plan, which is a compiled graph.
 //
-//   plan.h       This file
-//   arguments.h  Checks the tensors that a run is given
-//   scalars.h    Copies a run's scalars and seeds to the steps that read them
+//   plan.h                    This file
+//   program.h                 The steps that the passes leave, which hold for all sizes
+//   binder.h, binding.h       Those steps at one set of sizes, with their kernels and their memory planned
+//   pool.h                    The bindings and the arenas that runs borrow
+//   run.h                     One run, which makes an ordinary call for each step
+//   arguments.h, scalars.h    Checking a run's tensors, and copying its scalars to the steps
+//   description.h, profile.h  What a plan tells of itself, and of a run
 //
 // For a graph with one input and one output:
 //
@@ -13,48 +16,30 @@
 //   plan.run({&second_batch, 1}, {&result, 1});
 #pragma once
 
-#include <tensorops/graph.h>
-
-#include "graph/executor/arguments.h"
-#include "graph/executor/scalars.h"
-#include "graph/passes/dry_run.h"
-#include "platform/locks.h"
+#include "graph/executor/description.h"
+#include "graph/executor/pool.h"
+#include "graph/executor/profile.h"
 
 struct tops_plan {
  public:
   tops_plan(tops::graph::Recording recording, tops_stream& stream, const tops_compile_options& options);
 
-  void run(tops::GivenTensors inputs, tops::GivenResults outputs);
+  void run(tops::GivenTensors inputs, tops::GivenResults outputs, tops_profile* profile = nullptr);
+  void prepare(tops::GivenTensors inputs, tops::GivenResults outputs);
 
-  const tops_plan_info& info() const { return info_; }
+  const tops::graph::Description& description() const { return description_; }
+  tops_plan_usage usage() const;
   const char* dot() const;
 
  private:
-  // An operand that lies in the memory of one of a run's inputs or outputs.
-  struct ArgumentOperand {
-    tops_tensor* tensor;
-    int argument;  // the outputs follow the inputs
-    int64_t offset;
-  };
-
-  void place_values(const tops::graph::InPlaceRoots& roots);
-  void refuse_collectives(size_t started, std::string_view reason) const;
+  const tops::graph::BoundSegment& warm_up(tops::graph::Pool::Loan& loan, tops::GivenTensors inputs,
+                                           bool are_recorded);
 
   tops::Ref<tops_stream> stream_;
-  tops::graph::Recording program_;
-  tops::graph::RunScalars scalars_;
+  tops::graph::Program program_;
   tops::graph::ArgumentChecks checks_;
-  tops::graph::DryRunRecords dry_runs_;
-  tops::graph::Arena arena_;
-  tops::TensorRef memory_;
-  std::vector<tops::TensorRef> tensors_;  // for each value that a step has
-  std::vector<tops_tensor*> operands_;    // the reads and writes of one step after another
-  std::vector<ArgumentOperand> argument_operands_;
-  std::vector<tops::TensorRef> created_;  // for each output, during a run
-  tops::Workspace workspace_;
-  size_t first_commit_;  // the first step that writes an input or a bound tensor
-  tops_plan_info info_;
-  tops::PerProcessMutex run_mutex_;
+  tops::graph::Description description_;
+  tops::graph::Pool pool_;
   mutable std::mutex dot_mutex_;
   mutable std::string dot_;
 };

@@ -1,37 +1,38 @@
-// Takes the scalars that a run is given to where a plan's steps read them, without allocating.
+// Takes a run's scalars to the steps that keep copies of them, without allocating. Those are the fused
+// chains, and the random ops whose seeds are inputs. Any other step reads its scalar operand itself.
 #pragma once
 
-#include "graph/ir/recording.h"
+#include "graph/passes/fused_call.h"
 
 namespace tops::graph {
 
-class RunScalars {
+class ScalarCopies {
  public:
-  // Gives the recording, which must outlive this, scalars and attributes that it shares with nothing else.
-  explicit RunScalars(Recording& recording);
+  // What these are given must outlive this.
+  void add_chain(const Values& values, FusedCall& call);
+  void add_seed(const Node& node, Attributes& attrs);
 
-  // The inputs must have been checked. Fails if a fused command refuses a value; any other does when it runs.
-  void set(GivenTensors inputs, tops_stream& stream);
+  // Fails if a fused command refuses a value.
+  void update(const Values& values);
 
  private:
+  using Bits = std::array<uint64_t, std::tuple_size_v<decltype(Chain::Link::inputs)>>;
+
   struct Attribute {
     Attributes* values;
     size_t index;
     Id scalar;
   };
   struct Link {
-    Fusion* fusion;
+    FusedCall* call;
     int index;
+    Bits converted;  // the scalars that the chain has now
   };
 
-  void own_attributes(Node& node);
+  static Bits bits_of(const Values& values, const Node& member);
 
-  Recording& r_;
-  std::vector<int> inputs_;
   std::vector<Attribute> attributes_;
   std::vector<Link> links_;
-  std::vector<bool> has_changed_;  // for each value
-  bool is_settled_ = true;         // false after a `set` that an error or a fork has cut short
 };
 
 }  // namespace tops::graph

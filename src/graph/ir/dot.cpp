@@ -12,7 +12,7 @@ class DotWriter {
     nodes_ = concat("digraph plan {\n  label=\"", program.nodes.size(), " steps in ", peak_bytes,
                     " bytes\";\n  node [shape=box];\n");
     for (int i = 0; i < std::ssize(r_.inputs); ++i) {
-      const Id buffer = r_.buffer_of(r_.inputs[i]);
+      const Id buffer = r_.buffer_of(r_.inputs[i].value);
       if (buffer != kNoId) sources_[buffer] = add_end(concat("input ", i));
     }
     for (const Node& step : r_.nodes) {
@@ -24,7 +24,8 @@ class DotWriter {
       for (const Node& member : step.fusion->members) add_command(member, "    ");
       nodes_ += "  }\n";
     }
-    for (int i = 0; i < std::ssize(r_.outputs); ++i) add_edge(r_.outputs[i], add_end(concat("output ", i)));
+    for (int i = 0; i < std::ssize(r_.outputs); ++i)
+      add_edge(r_.outputs[i].value, add_end(concat("output ", i)));
   }
 
   std::string text() const { return concat(nodes_, ends_, edges_, "}\n"); }

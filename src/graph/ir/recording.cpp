@@ -3,13 +3,10 @@
 #include <numeric>
 #include <tuple>
 
-#include "graph/ir/fusion.h"
+#include "base/names.h"
 
 namespace tops::graph {
 namespace {
-
-// Its memory is handles, so the checks of overlap work on layouts as they do on real tensors.
-constexpr tops_device kLayouts = {"no device", nullptr, 0, false};
 
 template <class T> Id append(std::vector<T>& list, T item) {
   if (list.size() >= INT32_MAX) fail(TOPS_ERROR_MEMORY, "the graph has too many values");
@@ -25,83 +22,128 @@ Id add_whole(Recording& recording, Buffer::Kind kind, TensorRef tensor) {
 
 }  // namespace
 
-int integer_attribute(const tops_op& op, std::string_view name) {
-  const auto found = std::ranges::find_if(
-      op.attrs, [&](const tops_attr_info& info) { return info.type == TOPS_ATTR_INT && info.name == name; });
-  return found != op.attrs.end() ? static_cast<int>(found - op.attrs.begin()) : -1;
+Id Recording::add_literal(TensorRef tensor) {
+  if (!is_size(*tensor)) return append(values, {std::move(tensor)});
+  const auto token = static_cast<int64_t>(tensor->scalar_bits);
+  const int64_t number = sizes.resolve(*this, token);
+  return append(values, {.tensor = scalar_tensor(TOPS_INT64, &number), .size = token, .varies = true});
 }
-
-void append_to(std::string& text, const Node& node) {
-  text += concat("command ", node.number, ", ", node.op().info.name, node.is_backward() ? " backward" : "");
-}
-
-void run_node(const Node& node, tops_stream& stream, tops_tensor** tensors, Workspace& workspace) try {
-  const int inputs = node.input_count();
-  const int outputs = node.output_count();
-  if (!node.is_backward())
-    return forward(node.command, stream, {tensors, inputs}, {tensors + inputs, outputs}, 0, &workspace);
-  backward(node.command, stream,
-           {.output_grads = {tensors + node.output_grad_entry(0), outputs},
-            .inputs = {tensors, inputs},
-            .outputs = {tensors + node.output_entry(0), outputs},
-            .input_grads = {tensors + node.reads.size(), inputs},
-            .wanted = 0,
-            .accumulate = node.accumulate},
-           &workspace);
-} catch (...) {
-  rethrow_with(node.fusion ? concat("the chain that ends in ", node.fusion->members.back(), ": ")
-                           : concat("command ", node.number, ", "));
-}
-
-int64_t Recording::offset_of(Id value) const {
-  const tops_tensor& part = tensor(value);
-  const tops_tensor& whole = tensor(buffers[buffer_of(value)].whole);
-  return static_cast<std::byte*>(part.data) - static_cast<std::byte*>(whole.data) + part.byte_offset -
-         whole.byte_offset;
-}
-
-Id Recording::add_literal(TensorRef tensor) { return append(values, {std::move(tensor)}); }
 
 Id Recording::add_bound(TensorRef tensor) { return add_whole(*this, Buffer::Kind::Bound, std::move(tensor)); }
 
 Id Recording::add_layout(Buffer::Kind kind, tops_dtype dtype, const Dims& shape, const Dims& strides) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  void* handle = reinterpret_cast<void*>(buffers.size() + 1);
-  tops_operand layout = {sizeof(layout), TOPS_KIND_DENSE, dtype,  shape.rank(),
-                         shape.data(),   strides.data(),  handle, 0};
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (strides[axis] < 0 && shape[axis] > 1)
-      layout.byte_offset -= strides[axis] * (shape[axis] - 1) * dtype_size(dtype);
+  return add_whole(*this, kind, layout_tensor(static_cast<Id>(buffers.size()), dtype, shape, strides));
+}
+
+void Recording::set_like(Id value, Id like) {
+  values[like].is_used = true;
+  values[value].like = shaped_like(like);
+  values[value].varies = varies(shaped_like(like));
+}
+
+Id Recording::add_like(Id value, tops_dtype dtype, Order order) {
+  const tops_tensor& x = tensor(value);
+  const Dims strides = order == Order::Same ? strides_like(x, x.own_shape) : row_major_strides(x.own_shape);
+  const Id result = add_layout(Buffer::Kind::Intermediate, dtype, x.own_shape, strides);
+  set_like(result, value);
+  return result;
+}
+
+Id Recording::add_element(tops_dtype dtype) {
+  const Id element = add_intermediate(dtype, {});
+  set_like(element, element);
+  return element;
+}
+
+Dims Recording::extents(Id value) {
+  values[value].is_used = true;
+  Dims shape = tensor(value).own_shape;
+  for (int axis = 0; axis < shape.rank() && varies(value); ++axis)
+    shape[axis] = sizes.token_for(Extent{shaped_like(value), axis});
+  return shape;
+}
+
+Node& Recording::add_node(Node node) {
+  const auto is_varying = [this](Id value) { return varies(value); };
+  node.varies = node.sized_attrs || node.is_dynamic() || sizes.has_tokens(node.view) ||
+                std::ranges::any_of(node.reads, is_varying) || std::ranges::any_of(node.writes, is_varying);
+  Node& added = nodes.emplace_back(std::move(node));
+  for (const auto* entries : {&added.reads, &added.writes}) {
+    for (const Id value : *entries) {
+      if (value != kNoId) values[value].is_used = true;
+      if (is_in(Buffer::Kind::Bound, value) && tensor(value).device != device) added.crosses_devices = true;
+    }
   }
-  return add_whole(*this, kind, TensorRef(new tops_tensor(layout, kLayouts, {})));
+  for_each_buffer(added.writes, [&](Id value, Id) {
+    if (added.is_view() || (is_defined_by_write(value) && values[value].like == kNoId))
+      values[value].varies = added.varies;
+  });
+  return added;
 }
 
 Id Recording::add_view(Id value, const ViewStep& step) {
-  const bool is_detached = values[value].is_detached || step.kind == ViewStep::Kind::Same;
-  const Id view = append(values, {step.of(tensor(value)), values[value].buffer, is_detached});
-  nodes.push_back({.kind = Node::Kind::View, .number = 0, .reads = {value}, .writes = {view}, .view = step});
+  const Id view =
+      append(values, {.tensor = sizes.resolve(*this, step).of(tensor(value)),
+                      .buffer = values[value].buffer,
+                      .is_detached = values[value].is_detached || step.kind == ViewStep::Kind::Same});
+  add_node({.kind = Node::Kind::View, .number = 0, .reads = {value}, .writes = {view}, .view = step});
   return view;
 }
 
-void Recording::add_command(const char* op, std::vector<Id> operands, Id output, int64_t number) {
-  nodes.push_back({Node::Kind::Forward, number, make_command(op), std::move(operands), {output}});
+Node& Recording::add_command(const char* op, std::vector<Id> operands, Id output, int64_t number) {
+  return add_node({Node::Kind::Forward, number, make_command(op), std::move(operands), {output}});
+}
+
+Id Recording::add_copy(Id value, Node::Copy copy, int64_t number) {
+  const Id result = add_like(value, tensor(value).dtype);
+  add_command("copy", {value}, result, number).copy = copy;
+  return result;
+}
+
+Id Recording::add_shape_of(Id value) {
+  const Id literal = add_literal(shape_only_tensor(tensor(value).dtype, tensor(value).own_shape));
+  set_like(literal, value);
+  return literal;
+}
+
+Id Recording::add_sum_to(Id gradient, Id value, int64_t number) {
+  const Id shape = add_shape_of(value);
+  const Id result = add_like(value, tensor(value).dtype, Order::Same);
+  Node& copy = add_command("copy", {gradient}, result, number);
+  copy.copy = Node::Copy::Summing;
+  copy.summed_to = shape;
+  return result;
+}
+
+Id Recording::add_reshape(Id value, const Dims& shape, int64_t number) {
+  const tops_tensor& x = tensor(value);
+  const ViewStep step = {ViewStep::Kind::Reshape, shape};
+  // This checks the shape before a copy is recorded, and fills in a -1.
+  const TensorRef reshaped = sizes.resolve(*this, step).of(*shape_only_tensor(x.dtype, x.own_shape));
+  if (varies(value) ? !is_row_major_result(value)
+                    : !x.contiguous && (sizes.has_tokens(step) || !reshaped_strides(x, reshaped->own_shape)))
+    value = add_copy(value, varies(value) ? Node::Copy::Optional : Node::Copy::No, number);
+  return add_view(value, step);
 }
 
 void Recording::drop_unneeded(Node& node) {
   const tops_op& op = node.op();
-  uint64_t wanted = 0;
-  for (int i = 0; i < node.input_count(); ++i)
-    wanted |= node.writes[i] != kNoId ? bit(op.inputs.slot_of(i)) : 0;
-  const tops_needs needs = backward_needs(op, wanted);
+  const tops_needs needs = backward_needs(op, node.written_slots());
   const auto keep_if = [&](bool is_needed, Id& value) {
-    if (is_needed || buffer_of(value) == kNoId) return;
-    value = add_literal(shape_only_tensor(tensor(value).dtype, tensor(value).own_shape));
+    if (!is_needed && buffer_of(value) != kNoId) value = add_shape_of(value);
   };
   for (int i = 0; i < node.input_count(); ++i) keep_if(op.inputs.selects(needs.inputs, i), node.reads[i]);
   for (int i = 0; i < node.output_count(); ++i) {
     keep_if(op.outputs.selects(needs.outputs, i), node.reads[node.output_entry(i)]);
     keep_if(op.outputs.selects(needs.output_grads, i), node.reads[node.output_grad_entry(i)]);
   }
+}
+
+// A result that is row-major at the recorded sizes is given row-major strides at all others.
+bool Recording::is_row_major_result(Id value) const {
+  if (!is_intermediate(value) || !tensor(value).contiguous) return false;
+  const Id all = buffers[buffer_of(value)].whole;
+  return value == all || (!varies(value) && tensor(value).count == tensor(all).count);
 }
 
 // By ranges of bytes, so interleaved tensors count as one.
@@ -123,6 +165,24 @@ Aliases Recording::aliases() const {
     end = std::max(end, last_end);
   }
   return numbers;
+}
+
+std::string Recording::port_name(const std::vector<Port>& ports, size_t index) const {
+  const std::string& name = ports[index].name;
+  return concat(&ports == &inputs ? "input " : "output ", name.empty() ? concat(index) : quoted(name));
+}
+
+void Recording::check_axis(const NamedAxis& axis, const Values& at) const {
+  const Extent first = sizes.axes()[axis.first].extent;
+  if (axis.extent.in(at) == first.in(at)) return;
+  const auto where = [&](Extent extent) {
+    const tops_tensor& x = at.tensor(extent.value);
+    const auto input = std::ranges::find(inputs, extent.value, &Port::value);
+    const std::string owner = input != inputs.end() ? port_name(inputs, input - inputs.begin()) : "a value";
+    if (is_scalar(x)) return concat(extent.in(at), " in ", owner);
+    return concat(extent.in(at), " in ", owner, " (axis ", extent.axis, " of shape ", x.own_shape, ")");
+  };
+  fail(TOPS_ERROR_SHAPE, "axis ", quoted(axis.name), " is ", where(first), " but ", where(axis.extent));
 }
 
 }  // namespace tops::graph

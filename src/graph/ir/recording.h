@@ -1,162 +1,94 @@
 // graph/ir is the compiler's intermediate representation: what a graph holds, and what each pass rewrites.
 //
-//   recording.h  This file: a list of nodes, which read and write values, which are views of buffers
-//   fusion.h     What a node holds once it stands for a fused chain
-//   dot.h        A drawing of the nodes for Graphviz
+//   recording.h            This file: a list of nodes, which read and write values, which are views of
+//   buffers node.h, values.h       Those three sizes.h, expression.h  Named axes, and arithmetic on them
+//   fusion.h               What a node holds once it stands for a fused chain
+//   dot.h                  A drawing of the nodes for Graphviz
 //
 // Values and buffers are named by their indices. This records y = exp(x):
 //
-//   Recording r = {&kCpu};
+//   Recording r(kCpu);
 //   const Id x = r.add_layout(Buffer::Kind::Input, TOPS_FLOAT32, {8}, {1});
-//   const Id y = r.add_intermediate(TOPS_FLOAT32, {8});
+//   const Id y = r.add_like(x, TOPS_FLOAT32);
 //   r.add_command("exp", {x}, y, 0);
+//
+// Shapes are those of the recorded sizes. Whatever records or rewrites a node must keep it right for all
+// other sizes too, wherever one of its values `varies`.
 #pragma once
 
-#include <span>
-#include <vector>
-
-#include "core/views.h"
-#include "dispatch/calls.h"
+#include "graph/ir/node.h"
+#include "graph/ir/sizes.h"
 
 namespace tops::graph {
-
-// An index among a recording's values, or among its buffers.
-using Id = int32_t;
-inline constexpr Id kNoId = -1;
-
-// Memory, as far as it is known before a plan has placed it.
-struct Buffer {
-  enum class Kind {
-    Intermediate,  // the result of a command
-    Input,         // given at each run
-    Bound,         // a dense tensor
-  };
-  Kind kind;
-  Id whole;  // the value that covers it; its other values are views of that one
-};
-
-struct Value {
-  // One of three things. For a bound buffer, the caller's dense tensor or a view of it. For any other buffer,
-  // a layout: a tensor with no memory, whose `data` only tells buffers apart. With no buffer, a literal: a
-  // scalar or a shape-only tensor.
-  TensorRef tensor;
-  Id buffer = kNoId;
-  bool is_detached = false;
-  bool is_gradient = false;  // that the caller asked for
-};
-
-struct Fusion;
-
-// Scalar inputs that replace the attributes `seed` and `offset` at each run.
-struct Seed {
-  Id value = kNoId;
-  Id offset = kNoId;
-};
-
-// The index of the op's integer attribute of that name, or -1.
-int integer_attribute(const tops_op& op, std::string_view name);
-
-// Entries of `reads` and `writes` are kNoId where a slot is absent. A backward command reads the forward's
-// inputs, its outputs and their gradients, in this order, and writes an entry for each input.
-struct Node {
-  enum class Kind { Forward, Backward, View };
-
-  bool is_view() const { return kind == Kind::View; }
-  bool is_backward() const { return kind == Kind::Backward; }
-  bool is_collective() const { return !is_view() && op().is_collective; }
-  const tops_op& op() const { return *command.op; }
-  tops_pass pass() const { return is_backward() ? TOPS_BACKWARD : TOPS_FORWARD; }
-  int input_count() const { return static_cast<int>((is_backward() ? writes : reads).size()); }
-  int output_count() const {
-    return static_cast<int>(is_backward() ? (reads.size() - writes.size()) / 2 : writes.size());
-  }
-  // Where a backward command reads these.
-  int output_entry(int output) const { return input_count() + output; }
-  int output_grad_entry(int output) const { return input_count() + output_count() + output; }
-
-  Kind kind;
-  int64_t number;  // of the caller's command that it is, or that it serves; a view has none
-  tops_command command = {};
-  std::vector<Id> reads = {};
-  std::vector<Id> writes = {};
-  uint64_t accumulate = 0;
-  Seed seed = {};
-  ViewStep view = {};                   // `Same` detaches
-  std::shared_ptr<Fusion> fusion = {};  // for a step that is a chain
-};
-
-// Byte ranges can be compared only within one of these: all addresses, or one handle.
-inline uintptr_t space_of(const Operand& x) {
-  return x.device->has_addresses ? 0 : reinterpret_cast<uintptr_t>(x.data);
-}
-
-// For tensors of one shape. A stride that is never stepped along does not count.
-inline bool has_strides(const Operand& x, const Dims& strides) {
-  for (int axis = 0; axis < x.rank && x.count > 0; ++axis) {
-    if (x.shape[axis] > 1 && x.strides[axis] != strides[axis]) return false;
-  }
-  return true;
-}
-
-// A tensor like `layout`, with its first element `offset` bytes into memory that it does not keep alive.
-inline TensorRef tensor_at(const tops_operand& layout, const Operand& memory, int64_t offset) {
-  return TensorRef(new tops_tensor(rebased(layout, memory, offset), *memory.device, {}));
-}
-
-// "command 7, relu backward"
-void append_to(std::string& text, const Node& node);
-
-// Runs a command on the tensors that stand for its reads and then its writes.
-void run_node(const Node& node, tops_stream& stream, tops_tensor** tensors, Workspace& workspace);
 
 // The alias class of each buffer. Buffers that may share bytes are in one class, named by the Id of one of
 // them.
 using Aliases = std::vector<Id>;
 
-struct Recording {
-  const tops_tensor& tensor(Id value) const { return *values[value].tensor; }
-  // kNoId for an absent value too.
-  Id buffer_of(Id value) const { return value == kNoId ? kNoId : values[value].buffer; }
-  bool is_intermediate(Id value) const {
-    return buffer_of(value) != kNoId && buffers[buffer_of(value)].kind == Buffer::Kind::Intermediate;
-  }
-  // Whether writing the value starts its buffer's life. Any other write changes memory that was there.
-  bool is_defined_by_write(Id value) const {
-    return is_intermediate(value) && buffers[buffer_of(value)].whole == value;
-  }
-  // From the first element of its buffer's whole value, in bytes.
-  int64_t offset_of(Id value) const;
+// An input or an output.
+struct Port {
+  Id value;
+  std::string name = {};
+};
 
-  // Calls visit(value, buffer) for each of these that has a buffer.
-  template <class Visit> void for_each_buffer(std::span<const Id> entries, Visit visit) const {
-    for (const Id value : entries) {
-      if (buffer_of(value) != kNoId) visit(value, buffer_of(value));
-    }
-  }
+struct Recording : Values {
+  explicit Recording(const tops_device& where) : device(&where) {}
 
+  // Whether it is an integer scalar that holds a token. Its literal has the token's value.
+  bool is_size(const tops_tensor& x) const {
+    return is_scalar(x) && x.dtype == TOPS_INT64 && sizes.is_token(static_cast<int64_t>(x.scalar_bits));
+  }
   Id add_literal(TensorRef tensor);
   Id add_bound(TensorRef tensor);
   Id add_layout(Buffer::Kind kind, tops_dtype dtype, const Dims& shape, const Dims& strides);
+  // A row-major result, whose shape its command infers.
   Id add_intermediate(tops_dtype dtype, const Dims& shape) {
     return add_layout(Buffer::Kind::Intermediate, dtype, shape, row_major_strides(shape));
   }
+  // A result with the shape that `value` has at any sizes. It is row-major, or in the order of that value.
+  enum class Order { RowMajor, Same };
+  Id add_like(Id value, tops_dtype dtype, Order order = Order::RowMajor);
+  // A result with no axes.
+  Id add_element(tops_dtype dtype);
+  // The value's shape, with tokens if it varies.
+  Dims extents(Id value);
+
+  // Appends a node, and notes what it makes vary.
+  Node& add_node(Node node);
   Id add_view(Id value, const ViewStep& step);
   // A built-in op with no attributes.
-  void add_command(const char* op, std::vector<Id> operands, Id output, int64_t number);
+  Node& add_command(const char* op, std::vector<Id> operands, Id output, int64_t number);
+  // A row-major copy.
+  Id add_copy(Id value, Node::Copy copy, int64_t number);
+  // A gradient as that of `value`, which has the same shape at the recorded sizes but may be broadcast at
+  // others.
+  Id add_sum_to(Id gradient, Id value, int64_t number);
+  // A view, or else a view of a copy.
+  Id add_reshape(Id value, const Dims& shape, int64_t number);
 
   // Replaces each operand of a backward command whose values its gradients do not need by a shape-only
   // tensor, so that its buffer can be freed sooner.
   void drop_unneeded(Node& node);
 
+  // Whether it is all of an intermediate buffer, in row-major order, at any sizes.
+  bool is_row_major_result(Id value) const;
   Aliases aliases() const;
+  // Fails unless the named axis has, in `at`, the extent of the first of its name.
+  void check_axis(const NamedAxis& axis, const Values& at) const;
+  // "input 2", or "input 'ids'".
+  std::string port_name(const std::vector<Port>& ports, size_t index) const;
 
   const tops_device* device;
-  std::vector<Buffer> buffers = {};
-  std::vector<Value> values = {};
-  std::vector<Node> nodes = {};
-  size_t past = 0;               // how many of the nodes have run already
-  std::vector<Id> inputs = {};   // scalars, inputs' buffers, and results of past nodes
-  std::vector<Id> outputs = {};  // each is row-major, and all of an intermediate buffer of its own
+  std::vector<Node> nodes;
+  size_t past = 0;            // how many of the nodes have run already
+  std::vector<Port> inputs;   // scalars, inputs' buffers, and results of past nodes
+  std::vector<Port> outputs;  // each is a row-major result, with a buffer of its own
+  Sizes sizes;
+
+ private:
+  Id shaped_like(Id value) const { return values[value].like != kNoId ? values[value].like : value; }
+  Id add_shape_of(Id value);
+  void set_like(Id value, Id like);
 };
 
 }  // namespace tops::graph

@@ -1,22 +1,13 @@
-// Dry runs. Only a kernel knows whether it takes a problem and how much scratch memory it needs, so each
-// distinct step is run once on placeholder tensors.
+// Dry runs. A plugin's kernel that has no prepare function tells what it takes and how much scratch memory it
+// needs only when it runs. So a step that reaches one is run once on placeholder tensors.
 #pragma once
 
-#include <deque>
-
 #include "dispatch/workspace.h"
-#include "graph/passes/memory.h"
+#include "graph/passes/step_memory.h"
 
 namespace tops::graph {
 
-struct DryRunRecords {
-  std::deque<Preparation> distinct;
-  std::vector<const Preparation*> of_step;
-};
-
-// Fails, naming the command, if no backend takes a step. Steps that differ only in where their operands lie
-// share a dry run. Afterwards `workspace` can replay any of them without allocating.
-void dry_run(const Recording& recording, const InPlaceRoots& roots, tops_stream& stream,
-             DryRunRecords& records, Workspace& workspace);
+void dry_run(const Node& node, const tops_command& command, const StepMemory& memory, tops_stream& stream,
+             Workspace& workspace, Preparation& record);
 
 }  // namespace tops::graph

@@ -5,6 +5,7 @@
 #include "dispatch/chain_op.h"
 #include "dispatch/checks.h"
 #include "dispatch/registry.h"
+#include "graph/passes/fused_call.h"
 
 namespace tops::graph {
 namespace {
@@ -17,9 +18,6 @@ const Kernel* first_kernel(const tops_op& op, tops_pass pass, const tops_device&
 
 bool is_present(Id value) { return value != kNoId; }
 
-// The one result of a command that can be fused.
-Id result_of(const Node& node) { return *std::ranges::find_if(node.writes, is_present); }
-
 enum class FusionRole { None, Link, Reduction };
 
 // What a command can be in the chains of one backend. That must be the one that would run it alone.
@@ -28,6 +26,7 @@ FusionRole role_of(const Recording& r, const Node& node, const Backend* backend)
   const Kernel* kernel = first_kernel(op, node.pass(), *r.device);
   if (kernel == nullptr || kernel->backend != backend) return FusionRole::None;
   if (node.command.backend != nullptr && node.command.backend != backend) return FusionRole::None;
+  if (node.sized_attrs || node.crosses_devices) return FusionRole::None;
   if (std::ranges::count_if(node.writes, is_present) != 1 || node.accumulate != 0) return FusionRole::None;
   const tops_tensor& result = r.tensor(result_of(node));
   if (result.count == 0) return FusionRole::None;
@@ -79,7 +78,7 @@ class Grouping {
         aliases_(recording.aliases()),
         readers_(aliases_.size(), kNoReader),
         next_write_(aliases_.size(), INT32_MAX) {
-    r_.for_each_buffer(r_.outputs, [&](Id, Id buffer) { readers_[buffer] = kOthers; });
+    for (const Port& output : r_.outputs) readers_[r_.buffer_of(output.value)] = kOthers;
     for (int at = static_cast<int>(r_.nodes.size()) - 1; at >= 0; --at)
       visit(at, role_of(r_, r_.nodes[at], backend));
   }
@@ -136,7 +135,9 @@ class Grouping {
     const int write = next_write_[aliases_[r_.buffer_of(value)]];
     const int last = group.members.front();
     if (write != last) return write > last;
-    return !group.reduces && is_in_place(r_.tensor(value), r_.tensor(result_of(r_.nodes[last])));
+    const Id result = result_of(r_.nodes[last]);
+    const bool may_differ = value != result && (r_.varies(value) || r_.varies(result));
+    return !group.reduces && !may_differ && is_in_place(r_.tensor(value), r_.tensor(result));
   }
 
   const Recording& r_;
@@ -155,20 +156,18 @@ class ChainBuilder {
     fusion_->input_count = static_cast<int>(group.inputs.size());
     const std::span members(fusion_->members);
     for (const Node& node : members.first(members.size() - (group.reduces ? 1 : 0))) add_link(node);
-    fusion_->chain = {r_.tensor(group.shaped_like).own_shape, fusion_->scalars, fusion_->links,
-                      group.reduces ? command_of(members.back()) : Chain::Command{}};
+    if (group.reduces) fusion_->reduction = command_of(members.back());
+    fusion_->shaped_like = group.shaped_like;
   }
 
   // Nothing if the backend declines. The commands then run one by one, and an error names the right one.
   std::optional<Node> step(const Kernel& kernel) const {
-    const tops_op& op = registry().chain_op();
-    auto attrs = std::make_shared<Attributes>(op.attrs);
-    attrs->set(0, integer_attr("chain", TOPS_ATTR_INT, reinterpret_cast<intptr_t>(&fusion_->chain)));
     const Node& last = fusion_->members.back();
-    Node node = {
-        Node::Kind::Forward, last.number, {&op, attrs, kernel.backend}, group_.inputs, {result_of(last)}};
+    const tops_command command = {&registry().chain_op(), nullptr, kernel.backend};
+    Node node = {Node::Kind::Forward, last.number, command, group_.inputs, {result_of(last)}};
+    node.varies = std::ranges::any_of(fusion_->members, &Node::varies);
     node.fusion = fusion_;
-    return accepts(kernel, node) ? std::optional(std::move(node)) : std::nullopt;
+    return FusedCall(r_, node, stream_).is_accepted(r_) ? std::optional(std::move(node)) : std::nullopt;
   }
 
  private:
@@ -200,27 +199,9 @@ class ChainBuilder {
       link.output_grad = number_of(node.reads[node.output_grad_entry(0)]);
     }
     fusion_->links.push_back(link);
-    convert_scalars(r_, *fusion_, static_cast<int>(fusion_->links.size()) - 1, stream_);
   }
 
-  int add_scalar() {
-    fusion_->scalars.emplace_back();
-    return fusion_->input_count + static_cast<int>(fusion_->scalars.size()) - 1;
-  }
-
-  bool accepts(const Kernel& kernel, const Node& node) const {
-    Frame frame(node.command, stream_, TOPS_FORWARD, node.input_count(), 1);
-    std::vector<TensorRef> shapes;
-    const auto shape_only = [&](Id value) {
-      return shapes.emplace_back(shape_only_tensor(r_.tensor(value).dtype, r_.tensor(value).own_shape)).get();
-    };
-    std::ranges::transform(node.reads, frame.in.begin(), shape_only);
-    frame.out[0] = shape_only(node.writes[0]);
-    frame.data = kernel.data;
-    OwnedError error(kernel.run(&frame));
-    if (error && error->code != TOPS_ERROR_UNSUPPORTED) check(error.release());
-    return !error;
-  }
+  int add_scalar() { return fusion_->input_count + fusion_->scalar_count++; }
 
   const Recording& r_;
   const Group& group_;
@@ -248,23 +229,6 @@ void replace_groups(Recording& r, std::vector<Group> groups, const Kernel& kerne
 }
 
 }  // namespace
-
-void convert_scalars(const Recording& r, Fusion& fusion, int link, tops_stream& stream) {
-  const Node& node = fusion.members[link];
-  Frame frame(node.command, stream, TOPS_FORWARD, node.input_count(), 1);
-  for (int i = 0; i < node.input_count(); ++i)
-    frame.in[i] = node.reads[i] != kNoId ? &r.tensor(node.reads[i]) : nullptr;
-  frame.out[0] = node.is_backward() ? nullptr : &r.tensor(result_of(node));
-  frame.infer();
-  frame.convert_scalars();
-  for (int i = 0; i < node.input_count(); ++i) {
-    const tops_operand* x = frame.in[i];
-    if (x == nullptr || !is_scalar(*x)) continue;
-    Chain::Scalar& scalar = fusion.scalars[fusion.links[link].inputs[i] - fusion.input_count];
-    scalar = {x->dtype, 0};
-    std::memcpy(&scalar.bits, address_of(*x), dtype_size(x->dtype));
-  }
-}
 
 // A chain's inputs may exceed the limit as it grows, and drop below it again once the commands that produce
 // them are fused too. So the first round ignores the limit while it groups, and the second, which keeps to

@@ -6,6 +6,9 @@
 namespace tops::graph {
 namespace {
 
+// Other ranks wait for a collective, and later shapes for a dynamic op.
+bool is_pinned(const Node& node) { return node.is_collective() || node.is_dynamic(); }
+
 // The commands that write only the caller's memory, and those that serve them alone and take no more memory
 // for running early: a gradient that is scaled, or a learning rate that is worked out.
 std::vector<bool> find_updates(const Recording& r) {
@@ -13,7 +16,7 @@ std::vector<bool> find_updates(const Recording& r) {
   for (const Node& node : r.nodes) r.for_each_buffer(node.reads, [&](Id, Id buffer) { ++reads[buffer]; });
   std::vector<bool> serves_others(r.buffers.size());
   const auto note_other = [&](Id, Id buffer) { serves_others[buffer] = true; };
-  r.for_each_buffer(r.outputs, note_other);
+  for (const Port& output : r.outputs) serves_others[r.buffer_of(output.value)] = true;
   std::vector<bool> is_update(r.nodes.size());
   for (size_t at = r.nodes.size(); at-- > 0;) {
     const Node& node = r.nodes[at];
@@ -22,7 +25,7 @@ std::vector<bool> find_updates(const Recording& r) {
       if (!node.is_backward() && r.is_intermediate(value) && reads[buffer] == 1)
         max_count = std::max(max_count, r.tensor(r.buffers[buffer].whole).count);
     });
-    is_update[at] = !node.is_collective() && std::ranges::all_of(node.writes, [&](Id value) {
+    is_update[at] = !is_pinned(node) && std::ranges::all_of(node.writes, [&](Id value) {
       return !r.is_intermediate(value) ||
              (r.is_defined_by_write(value) && !serves_others[r.buffer_of(value)] &&
               r.tensor(value).count <= max_count);
@@ -36,7 +39,9 @@ std::vector<bool> find_updates(const Recording& r) {
 
 void drop_past(Recording& r) {
   r.nodes.erase(r.nodes.begin(), r.nodes.begin() + static_cast<ptrdiff_t>(std::exchange(r.past, 0)));
-  r.for_each_buffer(r.inputs, [&](Id, Id buffer) { r.buffers[buffer].kind = Buffer::Kind::Input; });
+  for (const Port& input : r.inputs) {
+    if (r.buffer_of(input.value) != kNoId) r.buffers[r.buffer_of(input.value)].kind = Buffer::Kind::Input;
+  }
 }
 
 void check_past_results(const Recording& r) {
@@ -57,11 +62,11 @@ void prune(Recording& r) {
   const auto matters = [&](Id value) {
     return value != kNoId && (!r.is_intermediate(value) || is_read[r.buffer_of(value)]);
   };
-  r.for_each_buffer(r.outputs, note_read);
+  for (const Port& output : r.outputs) is_read[r.buffer_of(output.value)] = true;
   std::vector<Node> kept;
   for (; !r.nodes.empty(); r.nodes.pop_back()) {
     Node& node = r.nodes.back();
-    if (node.is_view() || (!node.is_collective() && std::ranges::none_of(node.writes, matters))) continue;
+    if (node.is_view() || (!is_pinned(node) && std::ranges::none_of(node.writes, matters))) continue;
     if (node.is_backward() && !node.is_collective()) {
       std::ranges::replace_if(node.writes, std::not_fn(matters), kNoId);
       r.drop_unneeded(node);
@@ -81,10 +86,12 @@ void hoist_writes(Recording& r) {
   std::vector<int> last_use(aliases.size(), kStart);
   const std::vector<bool> is_update = find_updates(r);
   std::vector<int> positions;
+  int last_dynamic = kStart;
   for (const Node& node : r.nodes) {
     int position = static_cast<int>(positions.size());
+    if (node.is_dynamic()) last_dynamic = position;
     if (is_update[position]) {
-      position = kStart;
+      position = last_dynamic;
       r.for_each_buffer(node.reads,
                         [&](Id, Id buffer) { position = std::max(position, last_write[aliases[buffer]]); });
       r.for_each_buffer(node.writes,
@@ -105,6 +112,19 @@ void hoist_writes(Recording& r) {
   sorted.reserve(order.size());
   for (const int i : order) sorted.push_back(std::move(r.nodes[i]));
   r.nodes = std::move(sorted);
+}
+
+void mark_shareable_copies(Recording& r) {
+  const Aliases aliases = r.aliases();
+  std::vector<bool> is_changed_later(aliases.size());
+  const auto changes = [&](Id value) { return is_changed_later[aliases[r.buffer_of(value)]]; };
+  for (auto node = r.nodes.rbegin(); node != r.nodes.rend(); ++node) {
+    node->may_share = node->copy != Node::Copy::No && !node->crosses_devices && !changes(node->reads[0]) &&
+                      !changes(node->writes[0]);
+    r.for_each_buffer(node->writes, [&](Id value, Id buffer) {
+      if (!r.is_defined_by_write(value)) is_changed_later[aliases[buffer]] = true;
+    });
+  }
 }
 
 }  // namespace tops::graph

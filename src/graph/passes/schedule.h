@@ -1,22 +1,26 @@
-// graph/passes has the compiler's passes over a Recording.
+// graph/passes has the compiler's passes. These rewrite a Recording once, for all sizes:
 //
-//   schedule.h  This file: which commands run, and in what order
-//   fusion.h    Replaces chains of elementwise commands by fused steps
-//   dry_run.h   Runs each distinct step once, to learn its kernels and its scratch memory
-//   memory.h    Computes in place where it can, and gives every value an offset in one arena
+//   schedule.h    This file: which commands run, and in what order
+//   fusion.h      Replaces chains of elementwise commands by fused steps
 //
-// executor/plan.cpp applies them in this order:
+// executor/program.cpp applies them in this order:
 //
 //   drop_past(r);
 //   prune(r);
 //   check_past_results(r);
 //   fuse(r, stream);
 //   hoist_writes(r);
-//   const InPlaceRoots roots = share_in_place(r);
-//   dry_run(r, roots, stream, records, workspace);
-//   const Arena arena = plan_memory(r, roots, scratch_bytes);  // each step's, from its record
+//   mark_shareable_copies(r);
 //
-// Other ranks wait for a collective, so no pass drops or moves one.
+// And executor/binder.cpp repeats these for each set of sizes:
+//
+//   shapes.h      Infers the layout of each value that varies
+//   fused_call.h  Makes a chain's call
+//   memory.h      Shares memory in place where it can, and gives every value an offset in one arena
+//   prepare.h     Learns each distinct step's kernels and scratch memory
+//   dry_run.h     Does that by running the step, if a plugin's kernel has no prepare function
+//
+// No pass drops or moves a collective or a dynamic op.
 #pragma once
 
 #include "graph/ir/recording.h"
@@ -36,5 +40,8 @@ void prune(Recording& recording);
 // Moves each command that only writes the caller's memory to just after the last that it must follow. An
 // optimiser's step then takes its gradient from the cache, and frees it for the next.
 void hoist_writes(Recording& recording);
+
+// Sets Node::may_share.
+void mark_shareable_copies(Recording& recording);
 
 }  // namespace tops::graph

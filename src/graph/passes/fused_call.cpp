@@ -1,0 +1,73 @@
+#include "graph/passes/fused_call.h"
+
+#include "dispatch/frame.h"
+
+namespace tops::graph {
+
+bool is_chain_at(const Values& values, const Fusion& fusion) {
+  const tops_tensor& like = values.tensor(fusion.shaped_like);
+  const auto fits = [&](Id value) { return has_shape(values.tensor(value), like.own_shape); };
+  const auto is_link = [&](const Node& node) {
+    if (node.is_backward() && !fits(node.reads[node.output_grad_entry(0)])) return false;
+    return fits(result_of(node)) && (node.copy != Node::Copy::Summing || fits(node.reads[0]));
+  };
+  return like.count > 0 && (!fusion.reduces() || like.contiguous) &&
+         std::ranges::all_of(std::span(fusion.members).first(fusion.links.size()), is_link);
+}
+
+FusedCall::FusedCall(const Values& values, const Node& step, tops_stream& stream)
+    : step_(step),
+      stream_(stream),
+      chain_{values.tensor(fusion().shaped_like).own_shape, std::span(scalars_).first(fusion().scalar_count),
+             fusion().links, fusion().reduction},
+      command_(step.command) {
+  const auto attrs = std::make_shared<Attributes>(step.op().attrs);
+  attrs->set(0, integer_attr("chain", TOPS_ATTR_INT, reinterpret_cast<intptr_t>(&chain_)));
+  command_.attrs = attrs;
+  for (int link = 0; link < std::ssize(fusion().links); ++link) convert_scalars(values, link);
+}
+
+bool FusedCall::is_accepted(const Values& values) const {
+  const Kernel& kernel =
+      *std::ranges::find(step_.op().kernels[TOPS_FORWARD], command_.backend, &Kernel::backend);
+  Frame frame(command_, stream_, TOPS_FORWARD, step_.input_count(), 1);
+  std::array<Operand, Chain::kMaxInputs + 1> shapes;
+  auto* next = shapes.data();
+  const auto shape_only = [&](Id value) {
+    *next = values.tensor(value);
+    next->kind = TOPS_KIND_SHAPE;
+    next->data = nullptr;
+    return next++;
+  };
+  std::ranges::transform(step_.reads, frame.in.begin(), shape_only);
+  frame.out[0] = shape_only(step_.writes[0]);
+  frame.data = kernel.data;
+  OwnedError error(kernel.run(&frame));
+  if (error && error->code != TOPS_ERROR_UNSUPPORTED) check(error.release());
+  return !error;
+}
+
+void FusedCall::convert_scalars(const Values& values, int link) {
+  const Node& node = fusion().members[link];
+  if (std::ranges::none_of(node.reads, [&](Id x) { return x != kNoId && is_scalar(values.tensor(x)); }))
+    return;
+  Frame frame(node.command, stream_, TOPS_FORWARD, node.input_count(), 1);
+  for (int i = 0; i < node.input_count(); ++i)
+    frame.in[i] = node.reads[i] != kNoId ? &values.tensor(node.reads[i]) : nullptr;
+  frame.out[0] = node.is_backward() ? nullptr : &values.tensor(result_of(node));
+  try {
+    frame.infer();
+    frame.convert_scalars();
+  } catch (...) {
+    rethrow_with(concat(node, ": "));
+  }
+  for (int i = 0; i < node.input_count(); ++i) {
+    const tops_operand* x = frame.in[i];
+    if (x == nullptr || !is_scalar(*x)) continue;
+    Chain::Scalar& scalar = scalars_[fusion().links[link].inputs[i] - fusion().input_count];
+    scalar = {x->dtype, 0};
+    std::memcpy(&scalar.bits, address_of(*x), dtype_size(x->dtype));
+  }
+}
+
+}  // namespace tops::graph

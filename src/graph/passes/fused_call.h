@@ -1,0 +1,36 @@
+// The call of a fused chain at one set of sizes.
+#pragma once
+
+#include "graph/ir/fusion.h"
+
+namespace tops::graph {
+
+// Whether the members still form a chain at these sizes: none is broadcast, summed or empty.
+bool is_chain_at(const Values& values, const Fusion& fusion);
+
+class FusedCall {
+ public:
+  // `step` is a fused node. It and the stream must outlive this.
+  FusedCall(const Values& values, const Node& step, tops_stream& stream);
+  FusedCall(const FusedCall&) = delete;
+  FusedCall& operator=(const FusedCall&) = delete;
+
+  const tops_command& command() const { return command_; }
+  const Fusion& fusion() const { return *step_.fusion; }
+
+  // Asks the backend, with shape-only operands.
+  bool is_accepted(const Values& values) const;
+
+  // Checks the scalars of one link as its eager call would, and puts them in the chain in the types that
+  // inference chooses. Those may depend on their values.
+  void convert_scalars(const Values& values, int link);
+
+ private:
+  const Node& step_;
+  tops_stream& stream_;
+  std::array<Chain::Scalar, Chain::kMaxScalars> scalars_ = {};
+  Chain chain_;
+  tops_command command_;
+};
+
+}  // namespace tops::graph
