@@ -18,9 +18,9 @@ function(add_host name source)
 endfunction()
 
 find_package(Threads REQUIRED)
-add_faults_test(threads SOURCES threads_test.cpp
-  LIBRARIES api_test_support $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
-set_property(SOURCE threads_test.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON) # that was made without OpenMP
+add_faults_test(threads SOURCES threads_test.cpp plan_threads_test.cpp
+  LIBRARIES api_test_support graph_test_support $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+set_property(SOURCE threads_test.cpp plan_threads_test.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON) # that was made without OpenMP
 
 add_faults_test(huge SOURCES huge_test.cpp ../conformance/evaluate.cpp LIBRARIES tensorops_check)
 
@@ -38,7 +38,8 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
 
   # Programs of their own, since one replaces malloc and the other write.
   add_faults_test(memory
-    SOURCES growth_test.cpp ops_shortage_test.cpp shortage.cpp shortage_test.cpp ../support/heap.cpp
+    SOURCES constants_shortage_test.cpp growth_test.cpp ops_shortage_test.cpp scope_shortage_test.cpp shortage.cpp shortage_test.cpp
+      ../support/heap.cpp
     LIBRARIES graph_test_support tensorops_check dlpack::dlpack)
   add_faults_test(disk SOURCES disk_test.cpp ${PROJECT_SOURCE_DIR}/src/backends/cuda/disk_cache.cpp
     LIBRARIES api_test_support tensorops_platform)

@@ -3,7 +3,7 @@
 # shellcheck source=tests/project/common.sh
 source "$(dirname -- "$0")/common.sh"
 
-equals "$(cd "$PREFIX/include" && echo */*)" "$(echo tensorops/{communicator,graph,io,ops,plugin,tensorops}.h)"
+equals "$(cd "$PREFIX/include" && echo */*)" "$(echo tensorops/{communicator,graph,io,ops,plugin,scope,tensorops}.h)"
 
 strict=(-fsyntax-only -pedantic-errors -Wall -Wextra -Wshadow -Wconversion -Wundef -Werror -I "$PREFIX/include")
 for header in "$PREFIX"/include/tensorops/*.h; do
@@ -18,7 +18,7 @@ done
 {
   printf '#include <%s>\n' complex.h math.h stdbool.h stdlib.h tensorops/ops.h
   echo 'void use(void) {'
-  "$PREFIX/bin/tensorops" ops | sed -n 's/^  \([a-z0-9_]*\)(.*/(void)tops_\1; (void)tops_\1_command;/p'
+  "$PREFIX/bin/tensorops" ops | sed -n 's/^  \([a-z0-9_]*\)(.*/(void)tops_\1; (void)tops_\1_command; (void)tops_s_\1;/p'
   echo '}'
 } >every_op.c
 matches "$(<every_op.c)" 'tops_concat;'

@@ -14,10 +14,10 @@ constexpr size_t kWidth = 110;
 
 // The helpers' own names, and the keywords that a slot or an attribute might plausibly be called.
 constexpr auto kReserved = std::to_array<std::string_view>(
-    {"stream",      "options",      "command", "error",  "attrs",  "all_inputs", "all_outputs",
-     "input_grads", "output_grads", "and",     "auto",   "bool",   "class",      "const",
-     "default",     "double",       "float",   "int",    "long",   "new",        "not",
-     "operator",    "or",           "short",   "signed", "static", "unsigned",   "xor"});
+    {"stream",       "options", "command",  "error", "attrs", "all_inputs", "all_outputs", "input_grads",
+     "output_grads", "and",     "auto",     "bool",  "class", "const",      "default",     "double",
+     "float",        "int",     "long",     "new",   "not",   "operator",   "or",          "short",
+     "signed",       "static",  "unsigned", "xor",   "scope", "results",    "ok"});
 
 // ---- C text ----------------------------------------------------------------------------------------------
 
@@ -70,13 +70,26 @@ struct Variable {
 };
 using Variables = std::vector<Variable>;
 
+Strings names_of(const std::vector<Variables>& groups) {
+  Strings names;
+  for (const Variables& group : groups) {
+    for (const Variable& variable : group) names.push_back(variable.name);
+  }
+  return names;
+}
+
 constexpr const char* kRead = "const tops_tensor*";
 constexpr const char* kWritten = "tops_tensor**";
 
 // Sorts an op's slots and attributes into parameters and fields, and keeps the expression that reads each.
 class OpWriter {
  public:
-  explicit OpWriter(const OpDescription& op) : op_(op), name_("tops_" + op.name) {
+  explicit OpWriter(const OpDescription& op)
+      : op_(op), name_("tops_" + op.name), scoped_("tops_s_" + op.name) {
+    if (op.name.starts_with("s_") || op.name.starts_with("scope_") || op.name.ends_with("_into") ||
+        op.name.ends_with("_outputs")) {
+      throw std::runtime_error(name_ + ": the op's name could clash with those that scopes use");
+    }
     // This field comes first so that the initialiser {0} sets a pointer. An optional number refuses a bare 0.
     declare(fields_, "const char*", "backend", "The only backend to ask.");
     for (const Attribute& attr : op.attrs) attrs_.push_back(add_attr(attr));
@@ -97,6 +110,7 @@ class OpWriter {
     write_command(out);
     write_forward(out);
     if (has_backward()) write_backward(out);
+    write_scoped(out);
   }
 
  private:
@@ -220,12 +234,17 @@ class OpWriter {
     out << "} " << name_ << "_options;\n";
   }
 
-  void write_head(std::ostream& out, const char* suffix, const std::vector<Variables>& groups) const {
+  static void write_signature(std::ostream& out, const std::string& result, const std::string& function,
+                              const std::vector<Variables>& groups) {
     Strings params;
     for (const Variables& group : groups) {
       for (const Variable& param : group) params.push_back(param.type + ' ' + param.name);
     }
-    out << '\n' << wrap_list("static inline tops_error* " + name_ + suffix + '(', params, ") {");
+    out << '\n' << wrap_list("static inline " + result + ' ' + function + '(', params, ") {");
+  }
+
+  void write_head(std::ostream& out, const char* suffix, const std::vector<Variables>& groups) const {
+    write_signature(out, "tops_error*", name_ + suffix, groups);
   }
 
   Variables options_param() const { return {{"const " + name_ + "_options*", "options", ""}}; }
@@ -241,13 +260,16 @@ class OpWriter {
         << "}\n";
   }
 
-  void write_tail(std::ostream& out, const std::string& function, const Strings& arguments) const {
-    Strings attrs;
-    for (const Variable& param : attr_params_) attrs.push_back(param.name);
-    attrs.insert(attrs.end(), {"options", "&command"});
+  void write_command_call(std::ostream& out) const {
+    Strings attrs = names_of({attr_params_, options_param()});
+    attrs.emplace_back("&command");
     out << "  tops_command* command = NULL;\n"
-        << wrap_list("  tops_error* error = " + name_ + "_command(", attrs, ");")
-        << wrap_list("  return error ? error : " + function + "(command, stream, ", arguments, ");") << "}\n";
+        << wrap_list("  tops_error* error = " + name_ + "_command(", attrs, ");");
+  }
+
+  void write_tail(std::ostream& out, const std::string& function, const Strings& arguments) const {
+    write_command_call(out);
+    out << wrap_list("  return error ? error : " + function + "(command, stream, ", arguments, ");") << "}\n";
   }
 
   std::string input_array() const { return takes_list() ? input_params_[0].name : "all_inputs"; }
@@ -280,8 +302,46 @@ class OpWriter {
                 "all_outputs", "output_grads", std::to_string(outputs_.size()), option("accumulate", "0")});
   }
 
+  // tops_s_NAME_into, and tops_s_NAME, which calls it with no output given.
+  void write_scoped(std::ostream& out) const {
+    const Variables scope = {{"tops_scope*", "scope", ""}};
+    Variables given = output_params_;
+    for (Variable& param : given) param.type = "tops_tensor*";
+    const Strings required = names_of({given});
+    const bool has_struct = required.size() != 1;
+    const std::string result = has_struct ? scoped_ + "_outputs" : "tops_tensor*";
+    if (has_struct) {
+      out << "\ntypedef struct " << result << " {\n";
+      for (const std::string& name : required) out << "  tops_tensor* " << name << ";\n";
+      out << "} " << result << ";\n";
+    }
+
+    write_signature(out, result, scoped_ + "_into",
+                    {scope, input_params_, attr_params_, given, options_param()});
+    Strings places = outputs_;
+    for (size_t i = 0; i < places.size(); ++i) {
+      if (!op_.outputs[i].is_optional()) places[i].insert(0, 1, '&');
+    }
+    if (!takes_list()) out << array("const tops_tensor* all_inputs", inputs_);
+    out << array("tops_tensor** all_outputs", places);
+    write_command_call(out);
+    out << wrap_list("  const int32_t ok = tops_detail_scope_forward(",
+                     {"scope", "error", "command", input_array(), input_count(), "all_outputs",
+                      std::to_string(places.size())},
+                     ");")
+        << "  if (!ok) " << join(required, " = ") << " = NULL;\n";
+    if (has_struct) out << wrap_list("  const " + result + " results = {", required, "};");
+    out << "  return " << (has_struct ? "results" : required[0]) << ";\n}\n";
+
+    write_signature(out, result, scoped_, {scope, input_params_, attr_params_, options_param()});
+    Strings arguments = names_of({scope, input_params_, attr_params_});
+    arguments.insert(arguments.end(), required.size(), "NULL");
+    arguments.emplace_back("options");
+    out << wrap_list("  return " + scoped_ + "_into(", arguments, ");") << "}\n";
+  }
+
   const OpDescription& op_;
-  std::string name_;
+  std::string name_, scoped_;
   std::set<std::string> names_;
   Variables fields_, attr_params_, input_params_, output_params_, input_grad_params_, output_grad_params_;
   Strings attrs_, inputs_, outputs_, saved_outputs_, input_grads_, output_grads_;

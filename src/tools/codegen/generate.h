@@ -18,7 +18,8 @@
 namespace tops::tools {
 
 // The part of <tensorops/ops.h> that replaces @HELPERS@ in ops.h.in. Throws if a name in the
-// registry cannot be a C or C++ identifier there, or if an op's slots have no form as parameters.
+// registry cannot be a C or C++ identifier there or could clash with those for scopes, or if an op's slots
+// have no form as parameters.
 std::string c_helpers(const std::vector<OpDescription>& ops);
 
 struct Page {
