@@ -13,45 +13,27 @@
 
 static tops_communicator world;
 
-static tops_plan* compile_step(tops_tensor* const* weights, Samples samples, tops_tensor* const* like) {
-  tops_graph* graph = NULL;
-  tops_tensor *inputs[INPUTS], *bound[WEIGHTS], *grads[WEIGHTS], *sums[WEIGHTS] = {NULL};
-  tops_tensor *rows = NULL, *own_total = NULL, *size = NULL, *own_loss = NULL, *loss = NULL;
-  check(tops_graph_create(NULL, &graph));
-  tops_stream* recorder = tops_graph_stream(graph);
-  for (int i = 0; i < INPUTS; ++i) check(tops_graph_input(graph, like[i], &inputs[i]));
-  for (int i = 0; i < WEIGHTS; ++i) check(tops_graph_bind(graph, weights[i], &bound[i]));
+static tops_plan* compile_step(tops_scope* s, tops_tensor* const* weights, Samples samples,
+                               tops_tensor* const* like) {
+  tops_scope* g = tops_scope_enter_graph(s);
+  tops_tensor *inputs[INPUTS], *bound[WEIGHTS], *grads[WEIGHTS];
+  for (int i = 0; i < INPUTS; ++i) inputs[i] = tops_scope_input(g, like[i]);
+  for (int i = 0; i < WEIGHTS; ++i) bound[i] = tops_scope_bind(g, weights[i]);
 
-  /* The parts may be uneven, or empty. So each adds its terms up, and divides by the size of the whole batch.
-   */
+  /* The parts may be uneven, or empty. So each adds its terms up, and divides by the whole batch's size. */
   const int64_t rank = tops_communicator_rank(world), ranks = tops_communicator_size(world);
-  check(tops_tensor_slice(inputs[ROWS], 0, BATCH * rank / ranks, BATCH * (rank + 1) / ranks, 1, &rows));
-  const Samples part = pick(recorder, samples, rows);
-  tops_tensor* logits = forward(recorder, bound, part.images);
-  check(tops_cross_entropy(
-      recorder, logits, part.labels, &own_total,
-      &(tops_cross_entropy_options){.reduction = "sum", .label_smoothing = TOPS_SET(SMOOTHING)}));
-  check(tops_scalar_int(BATCH, &size));
-  check(tops_divide(recorder, own_total, size, &own_loss, NULL));
-  check(tops_all_reduce(recorder, own_loss, world, &loss, NULL));
-  check(tops_graph_output(graph, loss));
+  const int64_t start = BATCH * rank / ranks, stop = BATCH * (rank + 1) / ranks;
+  const Samples part = pick(g, samples, tops_scope_slice(g, inputs[ROWS], 0, start, stop, 1));
+  const tops_cross_entropy_options options = {.reduction = "sum", .label_smoothing = TOPS_SET(SMOOTHING)};
+  tops_tensor* own_total = tops_s_cross_entropy(g, forward(g, bound, part.images), part.labels, &options);
+  tops_tensor* own_loss = tops_s_divide(g, own_total, tops_scope_int(g, BATCH), NULL);
+  tops_scope_output(g, tops_s_all_reduce(g, own_loss, world, NULL));
 
-  check(tops_graph_grad(graph, own_loss, NULL, (const tops_tensor* const*)bound, WEIGHTS, grads));
+  tops_scope_grad(g, own_loss, NULL, bound, WEIGHTS, grads);
   for (int i = 0; i < WEIGHTS; ++i) {
-    check(tops_all_reduce(recorder, grads[i], world, &sums[i], NULL));
-    record_update(recorder, bound[i], sums[i], inputs);
+    record_update(s, g, bound[i], tops_s_all_reduce(g, grads[i], world, NULL), inputs);
   }
-
-  tops_plan* plan = NULL;
-  check(tops_graph_compile(graph, NULL, NULL, &plan));
-  release_samples(part);
-  release_all((tops_tensor*[]){rows, logits, own_total, size, own_loss, loss}, 6);
-  release_all(inputs, INPUTS);
-  release_all(bound, WEIGHTS);
-  release_all(grads, WEIGHTS);
-  release_all(sums, WEIGHTS);
-  tops_graph_release(graph);
-  return plan;
+  return tops_scope_compile(s, tops_scope_graph(g), NULL);
 }
 
 int main(int argc, char** argv) {

@@ -98,7 +98,7 @@ static const int64_t* sequence_at(const Ids* ids, int64_t length, int64_t index)
 
 /* ---- Training ------------------------------------------------------------------------------------------ */
 
-static void train(Trainer* trainer, const Ids* ids, int64_t steps) {
+static void train(const Trainer* trainer, const Ids* ids, int64_t steps) {
   const int64_t batch = trainer->recipe.batch, length = trainer->recipe.length;
   int64_t* tokens = zeros((size_t)(batch * length), sizeof(int64_t));
   int64_t* targets = zeros((size_t)(batch * length), sizeof(int64_t));
@@ -126,16 +126,13 @@ static void train(Trainer* trainer, const Ids* ids, int64_t steps) {
 }
 
 /* No loss has seen what the last step did. */
-static void check_finite(tops_stream* stream, const Parameters* parameters) {
+static void check_finite(tops_scope* s, const Parameters* parameters) {
   for (int32_t i = 0; i < parameters->count; ++i) {
-    Scope s = {0};
-    tops_tensor** norm = slot(&s);
-    check(tops_vector_norm(stream, parameters->tensors[i], norm, NULL));
-    if (!isfinite(*(const float*)tops_tensor_data(*norm))) {
+    if (!isfinite(tops_scope_item_float(s, tops_s_vector_norm(s, parameters->tensors[i], NULL)))) {
       fail("%s is not finite after the last step, so nothing is written", parameters->names[i]);
     }
-    release_scope(&s);
   }
+  check(tops_scope_error(s));
 }
 
 int main(int argc, char** argv) {
@@ -154,7 +151,8 @@ int main(int argc, char** argv) {
   check(tops_stream_create(
       &(tops_stream_options){.size = sizeof(tops_stream_options), .threads = (int32_t)options.threads},
       &stream));
-  Trainer trainer = load_trainer(stream, options.folder, &config, *recipe);
+  tops_scope* s = tops_scope_begin(stream);
+  const Trainer trainer = load_trainer(s, options.folder, &config, *recipe);
   int64_t bytes = 0;
   for (int32_t i = 0; i < trainer.parameters.count; ++i) {
     bytes += tops_tensor_count(trainer.parameters.tensors[i]) * (int64_t)sizeof(float);
@@ -166,11 +164,11 @@ int main(int argc, char** argv) {
   fflush(stdout);
 
   train(&trainer, &ids, options.steps > 0 ? options.steps : one_pass);
-  check_finite(stream, &trainer.parameters);
+  check_finite(s, &trainer.parameters);
   write_checkpoint(&checkpoint, &trainer.parameters);
   printf("wrote %s\n", options.new_folder);
 
-  release_trainer(&trainer);
+  check(tops_scope_end(s));
   tops_stream_release(stream);
   free(ids.at);
   free(config.end_tokens.at);

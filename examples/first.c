@@ -1,27 +1,18 @@
 /* cc first.c $(pkg-config --cflags --libs tensorops) */
 #include <stdio.h>
-#include <stdlib.h>
 #include <tensorops/ops.h>
-
-static void check(tops_error* error) {
-  if (error == NULL) return;
-  fprintf(stderr, "%s\n", tops_error_message(error));
-  exit(1);
-}
 
 int main(void) {
   float a[] = {0, 0, 3, 4, 6, 8}, b[] = {3, 0};
-  tops_tensor *x = NULL, *y = NULL, *d = NULL;
-  check(tops_tensor_wrap(a, TOPS_FLOAT32, 2, (int64_t[]){3, 2}, NULL, NULL, &x));
-  check(tops_tensor_wrap(b, TOPS_FLOAT32, 2, (int64_t[]){1, 2}, NULL, NULL, &y));
+  tops_scope* s = tops_scope_begin(NULL); /* owns the results, and keeps the first error */
+  tops_tensor* x = tops_scope_wrap(s, a, TOPS_FLOAT32, TOPS_DIMS(3, 2));
+  tops_tensor* y = tops_scope_wrap(s, b, TOPS_FLOAT32, TOPS_DIMS(1, 2));
 
-  /* Each row of x against each row of y. As d is null, the library allocates it. */
-  check(tops_cdist(NULL, x, y, &d, &(tops_cdist_options){.metric = "manhattan"}));
+  /* Each row of x against each row of y. */
+  const float* d = tops_tensor_data(tops_s_cdist(s, x, y, &(tops_cdist_options){.metric = "manhattan"}));
+  if (d != NULL) printf("%g %g %g\n", d[0], d[1], d[2]); /* 3 4 11 */
 
-  const float* distances = tops_tensor_data(d);
-  printf("%g %g %g\n", distances[0], distances[1], distances[2]); /* 3 4 11 */
-  tops_tensor_release(d);
-  tops_tensor_release(y);
-  tops_tensor_release(x);
-  return 0;
+  tops_error* error = tops_scope_end(s);
+  if (error != NULL) fprintf(stderr, "%s\n", tops_error_message(error));
+  return error != NULL;
 }

@@ -24,93 +24,62 @@ static void print_machine(FILE* out, const tops_stream* stream) {
   }
 }
 
-/* Replaces a tensor by one on the stream's device, or on the CPU. Nothing moves between devices unasked. */
-static void move(tops_stream* stream, tops_tensor** tensor, int to_cpu) {
-  const tops_device* device = tops_stream_device(to_cpu ? NULL : stream);
-  if (tops_tensor_device(*tensor) == device) return;
-  tops_tensor* moved = NULL;
-  check(tops_tensor_create(device, tops_tensor_dtype(*tensor), tops_tensor_rank(*tensor),
-                           tops_tensor_shape(*tensor), &moved));
-  check(tops_copy(stream, *tensor, &moved, NULL));
-  check(tops_stream_wait(stream));
-  tops_tensor_release(*tensor);
-  *tensor = moved;
-}
-
 /* ---- Searching ----------------------------------------------------------------------------------------- */
 
-static void search(tops_stream* stream, const char* base_path, const char* queries_path, int64_t k,
+static void search(tops_scope* s, const char* base_path, const char* queries_path, int64_t k,
                    const char* metric) {
   const tops_knn_options options = {.metric = metric};
-  tops_tensor* base = load_rows(base_path);
-  tops_tensor* queries = load_rows(queries_path);
-  check_search(queries, base, k, &options);
-  print_machine(stderr, stream);
-  move(stream, &base, 0);
-  move(stream, &queries, 0);
+  /* Nothing moves between devices unasked. */
+  tops_tensor* base = tops_scope_to_device(s, load_rows(s, base_path));
+  tops_tensor* queries = tops_scope_to_device(s, load_rows(s, queries_path));
+  check_search(s, queries, base, k, &options);
+  print_machine(stderr, tops_scope_stream(s));
 
-  const int64_t count = extent(queries, 0), step = batch_size(tops_tensor_count(base), k);
+  const int64_t count = tops_scope_extent(s, queries, 0), step = batch_size(tops_tensor_count(base), k);
   time_t last_report = time(NULL);
   for (int64_t start = 0; start < count; start += step) {
     const int64_t stop = count - start > step ? start + step : count;
-    tops_tensor *batch = NULL, *indices = NULL;
-    check(tops_tensor_slice(queries, 0, start, stop, 1, &batch));
-    check(tops_knn(stream, batch, base, k, NULL, &indices, &options));
-    move(stream, &indices, 1);
-    print_rows(indices);
-    tops_tensor_release(indices);
-    tops_tensor_release(batch);
+    tops_scope* batch = tops_scope_enter(s);
+    tops_tensor* rows = tops_scope_slice(batch, queries, 0, start, stop, 1);
+    print_rows(batch, tops_s_knn(batch, rows, base, k, &options).indices);
+    check(tops_scope_end(batch));
     if (difftime(time(NULL), last_report) >= 2) {
       fprintf(stderr, "searched %" PRId64 " of %" PRId64 " queries\n", stop, count);
       last_report = time(NULL);
     }
   }
-  tops_tensor_release(queries);
-  tops_tensor_release(base);
 }
 
 /* ---- Classifying --------------------------------------------------------------------------------------- */
 
-static tops_tensor* load_labels(const char* path, int64_t count) {
-  tops_tensor *stored = NULL, *labels = NULL;
-  check(tops_npy_load(path, &stored));
-  if (tops_tensor_count(stored) != count) {
-    fail("%s has %" PRId64 " labels for %" PRId64 " samples", path, tops_tensor_count(stored), count);
+static const int64_t* load_labels(tops_scope* s, const char* path, int64_t count) {
+  tops_scope* cpu = tops_scope_enter_stream(s, NULL);
+  tops_tensor* stored = TOPS_MAKE(cpu, tops_npy_load, path);
+  tops_tensor* labels = tops_s_cast(cpu, stored, &(tops_cast_options){.dtype = TOPS_INT64});
+  check(tops_scope_error(s));
+  if (tops_tensor_count(labels) != count) {
+    fail("%s has %" PRId64 " labels for %" PRId64 " samples", path, tops_tensor_count(labels), count);
   }
-  check(tops_cast(NULL, stored, &labels, &(tops_cast_options){.dtype = TOPS_INT64}));
-  tops_tensor_release(stored);
-  return labels;
+  return tops_tensor_data(labels);
 }
 
-static int64_t count_hits(tops_stream* stream, const tops_tensor* samples, const tops_tensor* labels,
-                          const char* metric) {
-  tops_tensor* indices = NULL;
-  check(tops_knn(stream, samples, samples, 1, NULL, &indices,
-                 &(tops_knn_options){.metric = metric, .exclude_self = 1}));
-  move(stream, &indices, 1);
-  const int64_t* nearest = tops_tensor_data(indices);
-  const int64_t* label = tops_tensor_data(labels);
-  int64_t hits = 0;
-  for (int64_t i = 0; i < extent(samples, 0); ++i) hits += label[nearest[i]] == label[i];
-  tops_tensor_release(indices);
-  return hits;
-}
-
-static void classify(tops_stream* stream, const char* samples_path, const char* labels_path) {
+static void classify(tops_scope* s, const char* samples_path, const char* labels_path) {
   const char* metrics[] = {"euclidean", "manhattan"};
-  tops_tensor* samples = load_rows(samples_path);
-  const int64_t count = extent(samples, 0);
-  tops_tensor* labels = load_labels(labels_path, count);
+  tops_tensor* samples = tops_scope_to_device(s, load_rows(s, samples_path));
+  const int64_t count = tops_scope_extent(s, samples, 0);
+  const int64_t* label = load_labels(s, labels_path, count);
 
-  print_machine(stdout, stream);
-  move(stream, &samples, 0);
+  print_machine(stdout, tops_scope_stream(s));
   printf("Labelling each of %" PRId64 " samples by the nearest other one\n", count);
-  for (size_t i = 0; i < sizeof metrics / sizeof *metrics; ++i) {
-    const int64_t hits = count_hits(stream, samples, labels, metrics[i]);
-    printf("%s: %" PRId64 " of %" PRId64 " right\n", metrics[i], hits, count);
+  for (size_t m = 0; m < sizeof metrics / sizeof *metrics; ++m) {
+    const tops_knn_options options = {.metric = metrics[m], .exclude_self = 1};
+    tops_tensor* indices = tops_s_knn(s, samples, samples, 1, &options).indices;
+    const int64_t* nearest = tops_tensor_data(tops_scope_to_cpu(s, indices));
+    check(tops_scope_error(s));
+    int64_t hits = 0;
+    for (int64_t i = 0; i < count; ++i) hits += label[nearest[i]] == label[i];
+    printf("%s: %" PRId64 " of %" PRId64 " right\n", metrics[m], hits, count);
   }
-  tops_tensor_release(labels);
-  tops_tensor_release(samples);
 }
 
 int main(int argc, char** argv) {
@@ -130,11 +99,13 @@ int main(int argc, char** argv) {
   }
   tops_stream* stream = NULL;
   check(tops_stream_create(&options, &stream));
+  tops_scope* s = tops_scope_begin(stream);
   if (classifies) {
-    classify(stream, argv[2], argv[3]);
+    classify(s, argv[2], argv[3]);
   } else {
-    search(stream, argv[1], argv[2], parse_k(argv[3]), argv[4]);
+    search(s, argv[1], argv[2], parse_k(argv[3]), argv[4]);
   }
+  check(tops_scope_end(s));
   tops_stream_release(stream);
   return 0;
 }

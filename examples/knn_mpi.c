@@ -35,11 +35,11 @@ static int64_t candidates_of(const Search* search, int64_t rank) {
 }
 
 /* No value could mark the padding, since a true distance may be infinite or NaN. */
-static tops_tensor* filled_columns(const Search* search) {
+static tops_tensor* filled_columns(tops_scope* s, const Search* search) {
   int64_t count = 0;
-  tops_tensor* columns = NULL;
   for (int64_t rank = 0; rank < search->ranks; ++rank) count += candidates_of(search, rank);
-  check(tops_tensor_create(NULL, TOPS_INT64, 1, &count, &columns));
+  tops_tensor* columns = tops_scope_create(s, TOPS_INT64, 1, &count);
+  check(tops_scope_error(s));
   int64_t* next = tops_tensor_data(columns);
   for (int64_t rank = 0; rank < search->ranks; ++rank) {
     for (int64_t i = 0; i < candidates_of(search, rank); ++i) *next++ = rank * candidates_of(search, 0) + i;
@@ -47,38 +47,25 @@ static tops_tensor* filled_columns(const Search* search) {
   return columns;
 }
 
-/* Replaces this rank's candidates by everyone's. The ranks must send one shape, so a short shard pads its
- * own. */
-static void gather(const Search* search, tops_tensor** candidates) {
-  const int64_t missing = candidates_of(search, 0) - extent(*candidates, 1);
-  tops_tensor *padded = NULL, *all = NULL, *filled = NULL;
-  check(tops_pad(NULL, *candidates, &padded, &(tops_pad_options){.after = &missing, .after_count = 1}));
-  check(tops_all_gather(NULL, padded, search->world, &all, &(tops_all_gather_options){.axis = TOPS_SET(1)}));
-  check(tops_take(NULL, all, search->filled, &filled, &(tops_take_options){.axis = TOPS_SET(1)}));
-  tops_tensor_release(*candidates);
-  *candidates = filled;
-  tops_tensor_release(all);
-  tops_tensor_release(padded);
+/* From this rank's candidates to everyone's. The ranks must send one shape, so a short shard pads its own. */
+static tops_tensor* gather(tops_scope* s, const Search* search, const tops_tensor* x) {
+  const int64_t missing = candidates_of(search, 0) - candidates_of(search, search->rank);
+  x = tops_s_pad(s, x, &(tops_pad_options){.after = &missing, .after_count = 1});
+  x = tops_s_all_gather(s, x, search->world, &(tops_all_gather_options){.axis = TOPS_SET(1)});
+  return tops_s_take(s, x, search->filled, &(tops_take_options){.axis = TOPS_SET(1)});
 }
 
-static void search_batch(const Search* search, const tops_tensor* queries) {
-  tops_tensor *keys = NULL, *rows = NULL, *offset = NULL, *best = NULL, *answer = NULL;
-  check(tops_knn(NULL, queries, search->shard, candidates_of(search, search->rank), &keys, &rows,
-                 &(tops_knn_options){.metric = search->metric}));
-  check(tops_scalar_int(first_row(search, search->rank), &offset));
-  check(tops_add(NULL, rows, offset, &rows, NULL));
+static void search_batch(tops_scope* s, const Search* search, const tops_tensor* queries) {
+  const tops_s_knn_outputs own = tops_s_knn(s, queries, search->shard, candidates_of(search, search->rank),
+                                            &(tops_knn_options){.metric = search->metric});
   /* The least key is the best, so that NaN comes last. */
-  if (strcmp(search->metric, "dot") == 0 || strcmp(search->metric, "cosine_similarity") == 0)
-    check(tops_negative(NULL, keys, &keys, NULL));
-  gather(search, &keys);
-  gather(search, &rows);
-  if (search->rank == 0) {
-    check(tops_topk(NULL, keys, search->k, NULL, &best, &(tops_topk_options){.largest = TOPS_SET(0)}));
-    check(tops_take_along_axis(NULL, rows, best, &answer, NULL));
-    print_rows(answer);
-  }
-  tops_tensor* all[] = {keys, rows, offset, best, answer};
-  for (size_t i = 0; i < sizeof all / sizeof all[0]; ++i) tops_tensor_release(all[i]);
+  const int negates = strcmp(search->metric, "dot") == 0 || strcmp(search->metric, "cosine_similarity") == 0;
+  tops_tensor* keys = gather(s, search, negates ? tops_s_negative(s, own.distances, NULL) : own.distances);
+  tops_tensor* offset = tops_scope_int(s, first_row(search, search->rank));
+  tops_tensor* rows = gather(s, search, tops_s_add(s, own.indices, offset, NULL));
+  if (search->rank != 0) return;
+  tops_tensor* best = tops_s_topk(s, keys, search->k, &(tops_topk_options){.largest = TOPS_SET(0)}).indices;
+  print_rows(s, tops_s_take_along_axis(s, rows, best, NULL));
 }
 
 int main(int argc, char** argv) {
@@ -87,31 +74,27 @@ int main(int argc, char** argv) {
     return 2;
   }
   Search search = {.k = parse_k(argv[3]), .metric = argv[4]};
-  tops_tensor *base = NULL, *queries = load_rows(argv[2]);
-  check(tops_npy_describe(argv[1], &base));
-  check_search(queries, base, search.k, &(tops_knn_options){.metric = search.metric});
+  tops_scope* s = tops_scope_begin(NULL);
+  tops_tensor *queries = load_rows(s, argv[2]), *base = TOPS_MAKE(s, tops_npy_describe, argv[1]);
+  check_search(s, queries, base, search.k, &(tops_knn_options){.metric = search.metric});
 
   check(tops_communicator_create(NULL, &search.world));
   search.rank = tops_communicator_rank(search.world);
   search.ranks = tops_communicator_size(search.world);
-  search.rows = extent(base, 0);
-  check(tops_npy_load_rows(argv[1], first_row(&search, search.rank), first_row(&search, search.rank + 1),
-                           &search.shard));
-  search.filled = filled_columns(&search);
+  search.rows = tops_scope_extent(s, base, 0);
+  search.shard = TOPS_MAKE(s, tops_npy_load_rows, argv[1], first_row(&search, search.rank),
+                           first_row(&search, search.rank + 1));
+  search.filled = filled_columns(s, &search);
 
-  const int64_t count = extent(queries, 0);
+  const int64_t count = tops_scope_extent(s, queries, 0);
   const int64_t step = batch_size(tops_tensor_count(base) / search.ranks, search.k * search.ranks);
   for (int64_t start = 0; start < count; start += step) {
-    tops_tensor* batch = NULL;
-    check(tops_tensor_slice(queries, 0, start, count - start > step ? start + step : count, 1, &batch));
-    search_batch(&search, batch);
-    tops_tensor_release(batch);
+    const int64_t stop = count - start > step ? start + step : count;
+    tops_scope* batch = tops_scope_enter(s);
+    search_batch(batch, &search, tops_scope_slice(batch, queries, 0, start, stop, 1));
+    check(tops_scope_end(batch));
   }
-
-  tops_tensor_release(search.filled);
-  tops_tensor_release(search.shard);
-  tops_tensor_release(queries);
-  tops_tensor_release(base);
+  check(tops_scope_end(s));
   tops_communicator_release(search.world);
   return 0;
 }

@@ -60,6 +60,7 @@ static void end_output(Output* output) {
 /* ---- Generating ---------------------------------------------------------------------------------------- */
 
 typedef struct Generator {
+  tops_scope* scope;
   const Options* options;
   Model model;
   tops_tensor* logits; /* the last position's, or with --logits a row for every position */
@@ -69,7 +70,7 @@ typedef struct Generator {
  * memory of the activations and changes no bit of the results. */
 static int64_t next_token(Generator* g, const Ids* ids) {
   const int keeps_all = g->options->logits_path != NULL;
-  Scope s = {0};
+  tops_scope* s = tops_scope_enter(g->scope);
   double last_report = now();
   for (int64_t start = g->model.length; start < ids->count; start = g->model.length) {
     if (now() - last_report >= 2) {
@@ -78,13 +79,14 @@ static int64_t next_token(Generator* g, const Ids* ids) {
     }
     const int64_t stop = least(start + g->options->chunk, ids->count);
     tops_tensor* only_last = stop == ids->count ? g->logits : NULL;
-    forward(&g->model, ids->at + start, stop - start,
-            keeps_all ? sliced(&s, g->logits, 0, start, stop) : only_last);
-    release_scope(&s);
+    forward(s, &g->model, ids->at + start, stop - start,
+            keeps_all ? tops_scope_slice(s, g->logits, 0, start, stop, 1) : only_last);
+    tops_scope_clear(s);
   }
-  const tops_tensor* last = keeps_all ? sliced(&s, g->logits, 0, ids->count - 1, ids->count) : g->logits;
-  const int64_t id = choose(g->model.stream, &g->options->sampling, last, ids->count);
-  release_scope(&s);
+  const tops_tensor* last =
+      keeps_all ? tops_scope_slice(s, g->logits, 0, ids->count - 1, ids->count, 1) : g->logits;
+  const int64_t id = choose(s, &g->options->sampling, last, ids->count);
+  check(tops_scope_end(s));
   return id;
 }
 
@@ -137,16 +139,15 @@ static void generate(const Options* options, const Config* config, Ids* ids, Out
   check(tops_stream_create(
       &(tops_stream_options){.size = sizeof(tops_stream_options), .threads = (int32_t)options->threads},
       &stream));
-  Scope s = {0};
-  Generator g = {options, load_model(stream, options->folder, config, capacity), NULL};
-  g.logits = new_rows(&s, options->logits_path != NULL ? capacity : 1, config->vocabulary);
+  tops_scope* s = tops_scope_begin(stream);
+  Generator g = {s, options, load_model(s, options->folder, config, capacity), NULL};
+  g.logits = new_rows(s, options->logits_path != NULL ? capacity : 1, config->vocabulary);
 
   stream_answer(&g, ids, capacity, output);
   if (options->logits_path != NULL) {
-    check(tops_npy_save(options->logits_path, sliced(&s, g.logits, 0, 0, g.model.length)));
+    TOPS_TRY(s, tops_npy_save(options->logits_path, tops_scope_slice(s, g.logits, 0, 0, g.model.length, 1)));
   }
-  release_scope(&s);
-  release_model(&g.model);
+  check(tops_scope_end(s));
   tops_stream_release(stream);
 }
 

@@ -20,25 +20,20 @@ static void fail(const char* format, ...) {
   exit(1);
 }
 
-static void check(tops_error* error) {
+static void check(const tops_error* error) {
   if (error == NULL) return;
   fprintf(stderr, "%s\n", tops_error_message(error));
-  tops_error_release(error);
   exit(1);
 }
 
-static int64_t extent(const tops_tensor* tensor, int axis) { return tops_tensor_shape(tensor)[axis]; }
-
 /* A vector counts as one row. */
-static tops_tensor* load_rows(const char* path) {
-  tops_tensor *array = NULL, *rows = NULL;
-  check(tops_npy_load(path, &array));
+static tops_tensor* load_rows(tops_scope* s, const char* path) {
+  tops_tensor* array = TOPS_MAKE(s, tops_npy_load, path);
+  check(tops_scope_error(s));
   const int32_t rank = tops_tensor_rank(array);
   if (rank == 2) return array;
   if (rank != 1) fail("%s has %" PRId32 " axes, but should have two: a row for each vector", path, rank);
-  check(tops_tensor_reshape(array, 2, (int64_t[]){1, extent(array, 0)}, &rows));
-  tops_tensor_release(array);
-  return rows;
+  return tops_scope_reshape(s, array, TOPS_DIMS(1, tops_tensor_count(array)));
 }
 
 static int64_t parse_k(const char* text) {
@@ -57,23 +52,20 @@ static int64_t batch_size(int64_t base_elements, int64_t k) {
   return for_time < for_memory ? for_time : for_memory;
 }
 
-static void print_rows(const tops_tensor* indices) {
-  const int64_t* index = tops_tensor_data(indices);
-  const int64_t k = extent(indices, 1);
+static void print_rows(tops_scope* s, tops_tensor* indices) {
+  const int64_t* index = tops_tensor_data(tops_scope_to_cpu(s, indices));
+  const int64_t k = tops_scope_extent(s, indices, 1);
+  check(tops_scope_error(s));
   for (int64_t i = 0; i < tops_tensor_count(indices); ++i) {
     printf("%" PRId64 "%c", index[i], (i + 1) % k == 0 ? '\n' : ' ');
   }
   if (fflush(stdout) != 0 || ferror(stdout)) fail("cannot write the results: %s", strerror(errno));
 }
 
-/* Has the library judge the whole problem, which may have no queries, without running any of it. */
-static void check_search(const tops_tensor* queries, const tops_tensor* base, int64_t k,
+/* Recording a search has the library judge the whole problem, which may have no queries, and runs nothing. */
+static void check_search(tops_scope* s, const tops_tensor* queries, const tops_tensor* base, int64_t k,
                          const tops_knn_options* options) {
-  tops_command* command = NULL;
-  tops_tensor* shapes[2] = {NULL, NULL};
-  check(tops_knn_command(k, options, &command));
-  check(tops_infer(command, (const tops_tensor*[]){queries, base}, 2, shapes, 2));
-  tops_tensor_release(shapes[0]);
-  tops_tensor_release(shapes[1]);
-  tops_command_release(command);
+  tops_scope* g = tops_scope_enter_graph(s);
+  tops_s_knn(g, tops_scope_input(g, queries), tops_scope_input(g, base), k, options);
+  check(tops_scope_end(g));
 }

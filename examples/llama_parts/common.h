@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <tensorops/tensorops.h>
+#include <tensorops/ops.h>
 #include <time.h>
 
 __attribute__((noreturn, format(printf, 1, 2))) static void fail(const char* format, ...) {
@@ -23,7 +23,7 @@ __attribute__((noreturn, format(printf, 1, 2))) static void fail(const char* for
   exit(1);
 }
 
-static void check(tops_error* error) {
+static void check(const tops_error* error) {
   if (error != NULL) fail("%s", tops_error_message(error));
 }
 
@@ -33,6 +33,13 @@ static void* allocated(void* memory) {
 }
 
 static void* zeros(size_t count, size_t size) { return allocated(calloc(count + 1, size)); }
+
+/* Has the scope free memory from malloc. */
+static void* owned(tops_scope* s, void* memory) {
+  tops_scope_defer(s, free, memory);
+  check(tops_scope_error(s));
+  return memory;
+}
 
 /* sprintf into new memory. */
 __attribute__((format(printf, 1, 2))) static char* formatted(const char* format, ...) {

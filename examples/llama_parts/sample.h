@@ -3,9 +3,8 @@
 #define LLAMA_SAMPLE_H
 
 #include <math.h>
-#include <tensorops/ops.h>
 
-#include "scope.h"
+#include "common.h"
 
 typedef struct Sampling {
   double temperature; /* 0: always the likeliest */
@@ -13,40 +12,25 @@ typedef struct Sampling {
 } Sampling;
 
 /* The greatest of logits plus Gumbel noise, -log(-log(u)), is a draw from their softmax. */
-static int64_t draw(tops_stream* stream, const Sampling* sampling, const tops_tensor* logits, int64_t step) {
-  Scope s = {0};
-  tops_tensor **noise = slot(&s), **place = slot(&s);
+static int64_t draw(tops_scope* s, const Sampling* sampling, const tops_tensor* logits, int64_t step) {
   const int64_t count = tops_tensor_count(logits);
   const tops_random_uniform_options options = {
       .shape = &count, .shape_count = 1, .dtype = TOPS_FLOAT64, .offset = TOPS_SET(step * count)};
-  check(tops_random_uniform(stream, sampling->seed, noise, &options));
-  check(tops_log(stream, *noise, noise, NULL));
-  check(tops_negative(stream, *noise, noise, NULL));
-  check(tops_log(stream, *noise, noise, NULL));
-  check(tops_multiply(stream, *noise, number(&s, sampling->temperature), noise, NULL));
-  check(tops_subtract(stream, logits, *noise, noise, NULL));
-  check(tops_argmax(stream, *noise, place, NULL));
-  const int64_t result = *(const int64_t*)tops_tensor_data(*place);
-  release_scope(&s);
-  return result;
+  tops_tensor* u = tops_s_random_uniform(s, sampling->seed, &options);
+  tops_tensor* noise = tops_s_log(s, tops_s_negative(s, tops_s_log(s, u, NULL), NULL), NULL);
+  noise = tops_s_multiply(s, noise, tops_scope_float(s, sampling->temperature), NULL);
+  return tops_scope_item_int(s, tops_s_argmax(s, tops_s_subtract(s, logits, noise, NULL), NULL));
 }
 
 /* `logits` is one row. Each `step` has random numbers of its own. */
-static int64_t choose(tops_stream* stream, const Sampling* sampling, const tops_tensor* logits,
-                      int64_t step) {
-  Scope s = {0};
-  tops_tensor **row = slot(&s), **best = slot(&s), **ids = slot(&s);
-  const int64_t count = tops_tensor_count(logits);
-  const int64_t k = sampling->temperature == 0 ? 1 : sampling->top_k < count ? sampling->top_k : count;
-  check(tops_tensor_reshape(logits, 1, &count, row));
-  check(tops_topk(stream, *row, k, best, ids, NULL));
+static int64_t choose(tops_scope* s, const Sampling* sampling, const tops_tensor* logits, int64_t step) {
+  const int64_t k = sampling->temperature == 0 ? 1 : least(sampling->top_k, tops_tensor_count(logits));
+  const tops_s_topk_outputs best = tops_s_topk(s, tops_scope_reshape(s, logits, TOPS_DIMS(-1)), k, NULL);
   /* NaN sorts first. */
-  if (!isfinite(*(const float*)tops_tensor_data(*best)))
+  if (!isfinite(tops_scope_item_float(s, tops_scope_slice(s, best.values, 0, 0, 1, 1))))
     fail("the logits are not finite: are the weights sound?");
-  const int64_t id =
-      ((const int64_t*)tops_tensor_data(*ids))[k == 1 ? 0 : draw(stream, sampling, *best, step)];
-  release_scope(&s);
-  return id;
+  const int64_t place = k == 1 ? 0 : draw(s, sampling, best.values, step);
+  return tops_scope_item_int(s, tops_scope_slice(s, best.indices, 0, place, place + 1, 1));
 }
 
 #endif

@@ -2,8 +2,6 @@
 #ifndef LLAMA_TRAINER_H
 #define LLAMA_TRAINER_H
 
-#include <tensorops/graph.h>
-
 #include "network.h"
 
 /* A step learns from `batch` sequences of `length` tokens. */
@@ -23,7 +21,6 @@ typedef struct Trainer {
   Recipe recipe;
   Parameters parameters;
   tops_plan* plan;
-  tops_tensor* loss;
 } Trainer;
 
 /* What changes from step to step. */
@@ -32,124 +29,84 @@ enum { TOKENS, TARGETS, STEP, INPUTS };
 /* ---- Recording ----------------------------------------------------------------------------------------- */
 
 typedef struct Recording {
-  tops_stream* stream; /* for what is computed once, and not recorded */
-  tops_graph* graph;
+  tops_scope* eager; /* for what is computed once, and not recorded */
   Parameters parameters;
   tops_tensor** symbols; /* one for each parameter */
 } Recording;
 
-static tops_tensor* adopt_parameter(void* context, const char* name, tops_tensor* stored) {
+static tops_tensor* adopt_parameter(tops_scope* g, void* context, const char* name,
+                                    const tops_tensor* stored) {
   Recording* r = context;
   Parameters* p = &r->parameters;
-  const size_t i = (size_t)p->count++;
-  p->names = allocated(realloc(p->names, (i + 1) * sizeof(char*)));
-  p->tensors = allocated(realloc(p->tensors, (i + 1) * sizeof(tops_tensor*)));
-  r->symbols = allocated(realloc(r->symbols, (i + 1) * sizeof(tops_tensor*)));
-  p->names[i] = formatted("%s", name);
-  p->tensors[i] = NULL;
-  check(tops_cast(r->stream, stored, &p->tensors[i], &(tops_cast_options){.dtype = TOPS_FLOAT32}));
-  tops_tensor_release(stored);
-  check(tops_graph_bind(r->graph, p->tensors[i], &r->symbols[i]));
-  return tops_tensor_retain(r->symbols[i]);
+  const int32_t i = p->count++;
+  p->names[i] = owned(r->eager, formatted("%s", name));
+  p->tensors[i] = tops_s_cast(r->eager, stored, &(tops_cast_options){.dtype = TOPS_FLOAT32});
+  return r->symbols[i] = tops_scope_bind(g, p->tensors[i]);
 }
 
 /* As in Transformers, looking up the padding token gives its row no gradient. It shows: SmolLM2 pads with the
  * token that ends each turn of a chat. */
-static tops_tensor* embed_for_training(Scope* s, tops_graph* graph, const Pass* p, const tops_tensor* ids) {
-  const tops_tensor* rows = embed(s, p, ids);
-  tops_tensor **column = slot(s), **padding = slot(s), **is_padding = slot(s), **frozen = slot(s),
-              **out = slot(s);
-  check(tops_tensor_reshape(ids, 2, (int64_t[]){-1, 1}, column));
-  check(tops_scalar_int(p->config->pad_token, padding));
-  check(tops_equal(p->stream, *column, *padding, is_padding, NULL));
-  check(tops_graph_detach(graph, rows, frozen));
-  check(tops_where(p->stream, *is_padding, *frozen, rows, out, NULL));
-  return *out;
+static tops_tensor* embed_for_training(tops_scope* g, const Pass* p, const tops_tensor* ids) {
+  const tops_tensor *rows = embed(g, p, ids), *column = tops_scope_reshape(g, ids, TOPS_DIMS(-1, 1));
+  const tops_tensor* is_padding = tops_s_equal(g, column, tops_scope_int(g, p->config->pad_token), NULL);
+  return tops_s_where(g, is_padding, tops_scope_detach(g, rows), rows, NULL);
 }
 
-static tops_tensor* record_loss(Scope* s, Recording* r, const char* folder, const Config* config,
+static tops_tensor* record_loss(tops_scope* g, Recording* r, const char* folder, const Config* config,
                                 int64_t length, tops_tensor* const* inputs) {
-  Weights weights = load_weights(folder, config, &(Adopter){adopt_parameter, r});
-  Pass p = {.stream = tops_graph_stream(r->graph), .config = config, .weights = &weights, .stop = length};
-  tops_tensor **frequencies = slot(s), **logits = slot(s), **loss = slot(s);
-  *frequencies = rope_frequencies(r->stream, &config->rope, config->width);
-  make_rope_tables(s, r->stream, *frequencies, &p);
-  predict(&p, run_layers(s, &p, embed_for_training(s, r->graph, &p, inputs[TOKENS])), logits);
-  check(tops_cross_entropy(p.stream, *logits, inputs[TARGETS], loss, NULL));
-  release_weights(&weights);
-  return *loss;
+  const Weights weights = load_weights(g, folder, config, &(Adopter){adopt_parameter, r});
+  Pass p = {.config = config, .weights = &weights, .stop = length};
+  make_rope_tables(r->eager, rope_frequencies(r->eager, &config->rope, config->width), &p);
+  const tops_tensor* x = run_layers(g, &p, embed_for_training(g, &p, inputs[TOKENS]));
+  return tops_s_cross_entropy(g, predict(g, &p, x, NULL), inputs[TARGETS], NULL);
 }
 
-/* The graph keeps AdamW's two running means alive. */
-static void record_update(const Recording* r, const Recipe* recipe, tops_tensor* weight,
+/* AdamW's two running means are made once, in `s`. `g` records a step that overwrites them and the weight. */
+static void record_update(tops_scope* s, tops_scope* g, const Recipe* recipe, tops_tensor* weight,
                           const tops_tensor* grad, const tops_tensor* step) {
-  Scope s = {0};
-  tops_tensor **m = slot(&s), **v = slot(&s);
   const tops_full_options like = {.shape = tops_tensor_shape(weight),
                                   .shape_count = tops_tensor_rank(weight)};
-  check(tops_full(r->stream, number(&s, 0), m, &like));
-  check(tops_full(r->stream, number(&s, 0), v, &like));
-  check(tops_adamw(tops_graph_stream(r->graph), weight, grad, number(&s, recipe->rate), *m, *v, step, &weight,
-                   m, v, &(tops_adamw_options){.weight_decay = TOPS_SET(recipe->weight_decay)}));
-  release_scope(&s);
+  tops_tensor* zero = tops_scope_float(s, 0);
+  tops_tensor *m = tops_s_full(s, zero, &like), *v = tops_s_full(s, zero, &like);
+  tops_s_adamw_into(g, weight, grad, tops_scope_float(g, recipe->rate), m, v, step, weight, m, v,
+                    &(tops_adamw_options){.weight_decay = TOPS_SET(recipe->weight_decay)});
 }
 
-static Trainer load_trainer(tops_stream* stream, const char* folder, const Config* config, Recipe recipe) {
-  Recording r = {.stream = stream};
-  check(tops_graph_create(NULL, &r.graph));
-  Scope s = {0};
-  tops_tensor* inputs[INPUTS];
+static Trainer load_trainer(tops_scope* s, const char* folder, const Config* config, Recipe recipe) {
+  /* Room for a pointer to every weight, which is what the Layers and Weights have. */
+  const size_t bytes = (size_t)config->layers * sizeof(Layer) + sizeof(Weights);
+  Recording r = {s, {owned(s, zeros(bytes, 1)), owned(s, zeros(bytes, 1)), 0}, owned(s, zeros(bytes, 1))};
+  tops_tensor *inputs[INPUTS], **grads = owned(s, zeros(bytes, 1));
+  tops_scope* g = tops_scope_enter_graph(s);
   const int64_t rows = recipe.batch * recipe.length;
   for (int i = 0; i < INPUTS; ++i) {
-    tops_tensor **like = slot(&s), **symbol = slot(&s);
-    check(tops_tensor_shape_only(TOPS_INT64, i == STEP ? 0 : 1, &rows, like));
-    check(tops_graph_input(r.graph, *like, symbol));
-    inputs[i] = *symbol;
+    inputs[i] = tops_scope_input(g, tops_scope_shape_only(g, TOPS_INT64, i == STEP ? 0 : 1, &rows));
   }
-  const tops_tensor* loss = record_loss(&s, &r, folder, config, recipe.length, inputs);
-  check(tops_graph_output(r.graph, loss));
-
-  tops_tensor** grads = zeros((size_t)r.parameters.count, sizeof(tops_tensor*));
-  check(
-      tops_graph_grad(r.graph, loss, NULL, (const tops_tensor* const*)r.symbols, r.parameters.count, grads));
+  const tops_tensor* loss = record_loss(g, &r, folder, config, recipe.length, inputs);
+  tops_scope_output(g, loss);
+  tops_scope_grad(g, loss, NULL, r.symbols, r.parameters.count, grads);
   for (int32_t i = 0; i < r.parameters.count; ++i) {
-    record_update(&r, &recipe, r.symbols[i], grads[i], inputs[STEP]);
-    tops_tensor_release(grads[i]);
-    tops_tensor_release(r.symbols[i]);
+    record_update(s, g, &recipe, r.symbols[i], grads[i], inputs[STEP]);
   }
-  Trainer trainer = {.recipe = recipe, .parameters = r.parameters};
-  check(tops_graph_compile(r.graph, stream, NULL, &trainer.plan));
-  free(grads);
-  free(r.symbols);
-  release_scope(&s);
-  tops_graph_release(r.graph);
+  const Trainer trainer = {recipe, r.parameters, tops_scope_compile(s, tops_scope_graph(g), NULL)};
+  check(tops_scope_end(g));
   return trainer;
-}
-
-static void release_trainer(Trainer* trainer) {
-  for (int32_t i = 0; i < trainer->parameters.count; ++i) {
-    free(trainer->parameters.names[i]);
-    tops_tensor_release(trainer->parameters.tensors[i]);
-  }
-  free(trainer->parameters.names);
-  free(trainer->parameters.tensors);
-  tops_tensor_release(trainer->loss);
-  tops_plan_release(trainer->plan);
 }
 
 /* ---- Running ------------------------------------------------------------------------------------------- */
 
 /* `step` counts from 1. The result is the mean loss of the targets, before the weights changed. */
-static double train_step(Trainer* trainer, int64_t* tokens, int64_t* targets, int64_t step) {
-  Scope s = {0};
+static double train_step(const Trainer* trainer, int64_t* tokens, int64_t* targets, int64_t step) {
   const int64_t rows = trainer->recipe.batch * trainer->recipe.length;
-  const tops_tensor* inputs[INPUTS];
-  inputs[TOKENS] = wrapped(&s, tokens, 1, &rows);
-  inputs[TARGETS] = wrapped(&s, targets, 1, &rows);
-  inputs[STEP] = wrapped(&s, &step, 0, NULL);
-  check(tops_plan_run(trainer->plan, inputs, INPUTS, &trainer->loss, 1));
-  release_scope(&s);
-  return *(const float*)tops_tensor_data(trainer->loss);
+  tops_scope* s = tops_scope_begin(NULL);
+  tops_tensor* inputs[INPUTS] = {[TOKENS] = tops_scope_wrap(s, tokens, TOPS_INT64, 1, &rows),
+                                 [TARGETS] = tops_scope_wrap(s, targets, TOPS_INT64, 1, &rows),
+                                 [STEP] = tops_scope_wrap(s, &step, TOPS_INT64, 0, NULL)};
+  tops_tensor* loss = NULL;
+  tops_scope_run(s, trainer->plan, inputs, INPUTS, &loss, 1);
+  const double value = tops_scope_item_float(s, loss);
+  check(tops_scope_end(s));
+  return value;
 }
 
 #endif

@@ -1,4 +1,5 @@
-/* A model's weights, from its .safetensors file or its shards. */
+/* A model's weights, from its .safetensors file or its shards. Those are constants, so the library may keep
+ * each in the form that suits its products. */
 #ifndef LLAMA_WEIGHTS_H
 #define LLAMA_WEIGHTS_H
 
@@ -19,17 +20,17 @@ typedef struct Layer {
 typedef struct Weights {
   tops_tensor *embedding, *norm;
   Layer* layers;
-  int64_t layer_count;
   Linear head;
 } Weights;
 
-/* Is given each stored tensor once, takes over its handle, and returns one to use in its place. */
+/* Is given each stored tensor once, and returns a tensor of `s` to use in its place. */
 typedef struct Adopter {
-  tops_tensor* (*adopt)(void* context, const char* name, tops_tensor* stored);
+  tops_tensor* (*adopt)(tops_scope* s, void* context, const char* name, const tops_tensor* stored);
   void* context;
 } Adopter;
 
 typedef struct WeightFile {
+  tops_scope* owner;
   tops_safetensors* file;
   const Adopter* adopter; /* or null */
 } WeightFile;
@@ -48,8 +49,9 @@ static tops_safetensors* open_weights(const char* folder) {
 static tops_tensor* load_tensor(const WeightFile* stored, const char* name, int64_t rows, int64_t columns) {
   if (!tops_safetensors_has(stored->file, name))
     fail("the weights lack %s, which config.json calls for", name);
-  tops_tensor* tensor = NULL;
-  check(tops_safetensors_tensor(stored->file, name, &tensor));
+  tops_scope* s = tops_scope_enter(stored->owner);
+  tops_tensor* tensor = TOPS_MAKE(s, tops_safetensors_tensor, stored->file, name);
+  check(tops_scope_error(s));
   const tops_dtype type = tops_tensor_dtype(tensor);
   if (type != TOPS_BFLOAT16 && type != TOPS_FLOAT16 && type != TOPS_FLOAT32) {
     fail("%s is %s, but weights must be bfloat16, float16 or float32", name, tops_dtype_name(type));
@@ -62,15 +64,8 @@ static tops_tensor* load_tensor(const WeightFile* stored, const char* name, int6
     fail("%s does not have the shape [%" PRId64 ", %" PRId64 "] that config.json calls for", name, rows,
          columns);
   }
-  return stored->adopter != NULL ? stored->adopter->adopt(stored->adopter->context, name, tensor) : tensor;
-}
-
-/* Takes over the handle. */
-static tops_tensor* transposed(tops_tensor* matrix) {
-  tops_tensor* view = NULL;
-  check(tops_tensor_permute(matrix, 2, (int64_t[]){1, 0}, &view));
-  tops_tensor_release(matrix);
-  return view;
+  if (stored->adopter != NULL) tensor = stored->adopter->adopt(s, stored->adopter->context, name, tensor);
+  return tops_scope_leave(s, tensor);
 }
 
 static tops_tensor* load_part(const WeightFile* stored, int64_t layer, const char* part, const char* kind,
@@ -82,7 +77,8 @@ static tops_tensor* load_part(const WeightFile* stored, int64_t layer, const cha
 
 static Linear load_linear(const WeightFile* stored, int64_t layer, const char* part, int64_t inputs,
                           int64_t outputs, int has_bias) {
-  return (Linear){transposed(load_part(stored, layer, part, "weight", outputs, inputs)),
+  tops_tensor* weight = load_part(stored, layer, part, "weight", outputs, inputs);
+  return (Linear){tops_scope_transpose(stored->owner, weight, 0, 1),
                   has_bias ? load_part(stored, layer, part, "bias", outputs, 0) : NULL};
 }
 
@@ -101,27 +97,27 @@ static Layer load_layer(const WeightFile* stored, const Config* c, int64_t i) {
 
 static int is_stored_twice(const tops_safetensors* file, const char* name, const char* other_name) {
   if (!tops_safetensors_has(file, name) || !tops_safetensors_has(file, other_name)) return 0;
-  tops_tensor *a = NULL, *b = NULL;
-  check(tops_safetensors_tensor(file, name, &a));
-  check(tops_safetensors_tensor(file, other_name, &b));
+  tops_scope* s = tops_scope_begin(NULL);
+  const tops_tensor* a = TOPS_MAKE(s, tops_safetensors_tensor, file, name);
+  const tops_tensor* b = TOPS_MAKE(s, tops_safetensors_tensor, file, other_name);
+  check(tops_scope_error(s));
   const size_t size = (size_t)(tops_tensor_count(a) * tops_dtype_size(tops_tensor_dtype(a)));
   const int is_same = tops_tensor_dtype(a) == tops_tensor_dtype(b) &&
                       tops_tensor_count(a) == tops_tensor_count(b) &&
-                      memcmp(tops_tensor_data(a), tops_tensor_data(b), size) == 0;
-  tops_tensor_release(a);
-  tops_tensor_release(b);
+                      memcmp(allocated(tops_tensor_data(a)), allocated(tops_tensor_data(b)), size) == 0;
+  check(tops_scope_end(s));
   return is_same;
 }
 
-static Weights load_weights(const char* folder, const Config* config, const Adopter* adopter) {
-  const WeightFile stored = {open_weights(folder), adopter};
+static Weights load_weights(tops_scope* s, const char* folder, const Config* config, const Adopter* adopter) {
+  const WeightFile stored = {s, open_weights(folder), adopter};
   const char *embedding = "model.embed_tokens.weight", *head = "lm_head.weight";
   /* As in Transformers, a stored head that differs from the embedding overrules config.json. Whether one that
    * is equal counts as tied matters only to an adopter, so no other caller pays for reading both. */
   const int is_tied =
       config->ties_head && (!tops_safetensors_has(stored.file, head) ||
                             (adopter != NULL && is_stored_twice(stored.file, embedding, head)));
-  Weights weights = {.layers = zeros((size_t)config->layers, sizeof(Layer)), .layer_count = config->layers};
+  Weights weights = {.layers = owned(s, zeros((size_t)config->layers, sizeof(Layer)))};
   weights.embedding = load_tensor(&stored, embedding, config->vocabulary, config->hidden);
   for (int64_t i = 0; i < config->layers; ++i) weights.layers[i] = load_layer(&stored, config, i);
   char* surplus = formatted("model.layers.%" PRId64 ".input_layernorm.weight", config->layers);
@@ -130,26 +126,11 @@ static Weights load_weights(const char* folder, const Config* config, const Adop
   }
   free(surplus);
   weights.norm = load_tensor(&stored, "model.norm.weight", config->hidden, 0);
-  weights.head.weight = transposed(is_tied ? tops_tensor_retain(weights.embedding)
-                                           : load_tensor(&stored, head, config->vocabulary, config->hidden));
+  tops_tensor* rows =
+      is_tied ? weights.embedding : load_tensor(&stored, head, config->vocabulary, config->hidden);
+  weights.head.weight = tops_scope_transpose(s, rows, 0, 1);
   tops_safetensors_release(stored.file);
   return weights;
-}
-
-static void release_weights(Weights* weights) {
-  for (const Layer* layer = weights->layers; layer < weights->layers + weights->layer_count; ++layer) {
-    const Linear parts[] = {layer->q, layer->k, layer->v, layer->o, layer->gate, layer->up, layer->down};
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; ++i) {
-      tops_tensor_release(parts[i].weight);
-      tops_tensor_release(parts[i].bias);
-    }
-    tops_tensor_release(layer->attention_norm);
-    tops_tensor_release(layer->mlp_norm);
-  }
-  tops_tensor_release(weights->head.weight);
-  tops_tensor_release(weights->norm);
-  tops_tensor_release(weights->embedding);
-  free(weights->layers);
 }
 
 #endif
