@@ -1,8 +1,9 @@
 // conv and its weight's gradient, as implicit GEMMs on bands of the image (band.h). The rest goes through
 // im2col.
+#include "backends/common/derived_form.h"
 #include "backends/cpu/conv/band.h"
 #include "backends/cpu/conv/non_finite.h"
-#include "backends/cpu/gemm/rows.h"
+#include "backends/cpu/gemm/prepacked.h"
 #include "backends/cpu/kernels.h"
 #include "layout/broadcast.h"
 #include "ops/conv/geometry/im2col.h"
@@ -17,6 +18,7 @@ template <class T> class Forward {
         band_(plan, max_positions, scratch),
         sums_(gemm::padded_matrix<T>(scratch, plan.outputs, kColumns, false)),
         offsets_(scratch.take<int64_t>(plan.terms())) {
+    if (scratch.is_preparing()) return;
     int64_t* next = offsets_;
     for (int64_t channel = 0; channel < plan.channels; ++channel) {
       for (const BandPlan::KernelElement& kernel_element : plan.kernel_elements)
@@ -76,15 +78,29 @@ int64_t threads_for(Call call, const BandPlan& plan, const tops_operand& feature
       call, static_cast<double>(element_count(shape_of(features))) * static_cast<double>(plan.terms()));
 }
 
+// A row for each filter. A group's last tile of rows runs on into the next group, or into zeros.
+template <class T> Strided<T> filter_rows(Call call, const BandPlan& plan) {
+  const tops_operand& weight = *call.input(1);
+  const AxisSet axes = all_axes(weight.rank) - 1;
+  // Of 16-bit floats the form would take twice their memory.
+  if (weight.dtype == kDtypeOf<T>) {
+    const int64_t stride = gemm::padded_stride<T>(plan.terms());
+    if (std::byte* form = gemm::rows_form(call, weight, axes, stride, kTileRows))
+      return {reinterpret_cast<T*>(form), stride};
+  }
+  Scratch shared(call);
+  const Strided<T> rows = gemm::padded_matrix<T>(shared, weight.shape[0] + kTileRows, plan.terms(), false);
+  if (call.is_preparing()) return rows;
+  need_elements(call, weight);
+  std::fill(rows.row(weight.shape[0]), rows.row(weight.shape[0] + kTileRows), T{0});
+  gemm::Rows(weight, axes)
+      .read({0, weight.shape[0]}, {0, plan.terms()}, kDtypeOf<T>, rows.data, rows.row_stride);
+  return rows;
+}
+
 template <class T> void convolve(Call call, const ConvProduct& product) {
   const BandPlan plan(call, product);
-  const tops_operand& weight = *call.input(1);
-  // A group's last tile of rows runs on into the next group, or into zeros.
-  Scratch shared(call);
-  const Strided<T> weights = gemm::padded_matrix<T>(shared, weight.shape[0] + kTileRows, plan.terms(), false);
-  std::fill(weights.row(weight.shape[0]), weights.row(weight.shape[0] + kTileRows), T{0});
-  gemm::Rows(weight, all_axes(weight.rank) - 1)
-      .read({0, weight.shape[0]}, {0, plan.terms()}, kDtypeOf<T>, weights.data, weights.row_stride);
+  const Strided<T> weights = filter_rows<T>(call, plan);
   const T* biases =
       call.input(2) == nullptr
           ? nullptr
@@ -103,7 +119,9 @@ template <class T> void convolve(Call call, const ConvProduct& product) {
                biases != nullptr ? biases + first : nullptr);
   });
   for (int64_t n = 0; n < workers.size(); ++n) {
-    if (!workers[n].is_finite()) return repair(call, product);
+    if (workers[n].is_finite()) continue;
+    need_elements(call, *call.input(1));
+    return repair(call, product);
   }
 }
 
@@ -196,6 +214,7 @@ template <bool Transposed> void run(Call call) {
   for_each_product(call, Transposed, [&](const ConvProduct& product) {
     if (run_as_conv(call, product)) return;
     if (Transposed || product.result == ConvProduct::kImage || !BandPlan::suits(product)) {
+      if (call->pass == TOPS_FORWARD) need_elements(call, *call.input(1));
       (is_mostly_padding(product.windows) ? im2col_by_regions : im2col_with_zeros)(call, product);
       check_and_repair(call, product);
     } else if (product.result == ConvProduct::kFeatures) {
@@ -213,8 +232,10 @@ template <bool Transposed> void run(Call call) {
 namespace tops::cpu {
 
 void add_conv(KernelList& kernels) {
-  static constexpr std::array kKernels = {kernel<conv::run<false>, conv::run<false>>("conv"),
-                                          kernel<conv::run<true>, conv::run<true>>("conv_transpose")};
+  constexpr uint64_t kWeightSlot = 1 << 1;
+  static constexpr std::array kKernels = {
+      with_derived_inputs(kernel<conv::run<false>, conv::run<false>>("conv"), kWeightSlot),
+      kernel<conv::run<true>, conv::run<true>>("conv_transpose")};
   kernels.add(kKernels);
 }
 

@@ -61,6 +61,12 @@ bool has_wrapping_dot(tops_dtype x, tops_dtype y, tops_dtype result) {
   return is_compiled(TOPS_INT16) && fits(x) && fits(y) && result == TOPS_INT32;
 }
 
+// The BF16 instruction has panels of its own.
+bool takes_prepacked_y(const Problem& problem, tops_dtype compute) {
+  return is_float(problem.y.dtype()) && compute_float(problem.y.dtype()) == compute &&
+         !BfloatMacroKernel::applies(problem, RowLayout::of<float>(TOPS_FLOAT32, problem.width()));
+}
+
 template <class T> PairKernel<T>* make_dot_kernel(const Problem& problem, Scratch& scratch) {
   if constexpr (std::is_integral_v<T>) {
     return make_integer_dot<T>(problem, scratch);

@@ -8,6 +8,7 @@
 //   fold.h               what a fold is, and the one order of summation
 //   row_reader.h         rows converted and padded for the kernels
 //   packing.h            a block of y, packed into panels
+//   prepacked.h          all of a constant y, packed once
 //   micro_kernel.h       one register tile
 //   macro_kernel.h       the loops around the micro-kernel, for one block
 //   unpacked_kernel.h    a few rows of x, or listed pairs, without packing
@@ -16,7 +17,7 @@
 //   dot.h, dot_folds.h   the dot product, for floats and integers
 //   bfloat_kernel.h      the dot product of bfloat16 on AVX-512 BF16
 //   dot_instructions.h   dot-product instructions that xsimd lacks
-//   gemv.h               a few rows of x times a transposed y
+//   gemv.h               a few rows of x times a transposed or a prepacked y
 //   driver.h, grid.h     blocks shared between threads, and written to the output with a bias
 //   matmul.cpp           the op
 //   small_gemm.h         a single-threaded GEMM on padded buffers, for conv and attention

@@ -18,6 +18,7 @@
 
 #include <array>
 #include <bit>
+#include <limits>
 
 #include "backends/cpu/parallel/range.h"
 #include "backends/cpu/simd/elements.h"
@@ -99,6 +100,12 @@ TOPS_INLINE State merge_slab(State state, int64_t slab, bool last, State* pendin
   }
   if (!last) pending[level * stride] = state;
   return state;
+}
+
+// Which NaN comes out, and the sign of a sum that underflowed to zero, differ between the kernels. So each
+// passes its values through this.
+template <class T> TOPS_INLINE Vec<T> canonical(Vec<T> value) {
+  return select(isnan(value), Vec<T>(std::numeric_limits<T>::quiet_NaN()), value + 0);
 }
 
 // A base for folds whose states merge by addition.

@@ -24,7 +24,6 @@
 //   recompute         replaces the sums that are not in range
 #pragma once
 
-#include <limits>
 #include <optional>
 
 #include "backends/cpu/gemm/bfloat_kernel.h"
@@ -97,7 +96,8 @@ template <class T, class Method> class FoldKernel final : public PairKernel<T> {
         x_sums_(std::min(problem.x.count(), kMaxBandRows), scratch),
         y_sums_(shape_.columns, scratch),
         epilogue_(problem) {
-    if (shape_.rows > kFewRows) macro_kernel_.emplace(unpacked_.layout(), shape_, scratch);
+    if (shape_.rows > kFewRows)
+      macro_kernel_.emplace(unpacked_.layout(), shape_, scratch, problem.prepacked_y);
     if constexpr (BfloatMacroKernel::kServes<TileFold>) {
       if (macro_kernel_ && BfloatMacroKernel::applies(problem, unpacked_.layout()))
         bfloat_.emplace(unpacked_.layout(), shape_, scratch);
@@ -108,7 +108,7 @@ template <class T, class Method> class FoldKernel final : public PairKernel<T> {
   void set_band(Range band) override { band_ = band; }
 
   void compute_block(Range x, Range y, T* values, int64_t stride) override {
-    if (x.count > kFewRows) return compute_packed(x, y, values, stride);
+    if (x.count > kFewRows || problem_.prepacked_y != nullptr) return compute_packed(x, y, values, stride);
     for (int64_t column = 0; column < y.count; column += kWidth) {
       for (int64_t row = 0; row < x.count; ++row) {
         compute_unpacked(pairs_from(x, y, row, column), values + row * stride + column);
@@ -221,12 +221,8 @@ template <class T, class Method> class FoldKernel final : public PairKernel<T> {
     }
   }
 
-  // Which NaN comes out, and the sign of a sum that underflowed to zero, differ between the macro-kernel and
-  // the unpacked kernel, so both are made canonical here.
   TOPS_INLINE static void store_values(T* to, Vec<Lane> value, int64_t count) {
-    if constexpr (std::is_floating_point_v<typename PairFold::Word>) {
-      value = select(isnan(value), Vec<Lane>(std::numeric_limits<Lane>::quiet_NaN()), value + 0);
-    }
+    if constexpr (std::is_floating_point_v<typename PairFold::Word>) value = canonical(value);
     const auto lanes = __builtin_convertvector(std::bit_cast<Native<Lane>>(value), Native<T, kWidth>);
     if (count >= kWidth) [[likely]] {
       std::memcpy(to, &lanes, sizeof(lanes));

@@ -45,6 +45,7 @@ template <class Y> class GemvKernel final : public BlockKernel<typename VectorOf
                                      kFewRows * kVectors)[0];
       }
     }
+    for (int64_t n = 0; n < x.count * vectors; ++n) total_[n] = canonical(total_[n]);
     for (int64_t row = 0; row < x.count; ++row)
       std::memcpy(values + row * stride, total_ + row * vectors, y.count * sizeof(T));
   }

@@ -14,10 +14,11 @@ template <class Fold> class MacroKernel {
   static constexpr int kRows = strip_rows<Fold>();
 
  public:
-  MacroKernel(const RowLayout& layout, BlockShape shape, Scratch& scratch)
+  MacroKernel(const RowLayout& layout, BlockShape shape, Scratch& scratch,
+              const PrepackedY* prepacked = nullptr)
       : slabs_(layout.slabs()),
         strips_(layout, scratch),
-        packed_(layout, shape.columns, scratch),
+        packed_(layout, shape.columns, scratch, prepacked),
         level_size_(shape.rows * ceil_div(shape.columns, kWidth)),
         pending_(scratch.take<State>(layout.levels() * level_size_)) {}
 

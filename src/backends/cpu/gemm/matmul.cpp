@@ -1,7 +1,9 @@
 // matmul: the dot products of a's rows with b's columns.
+#include "backends/common/derived_form.h"
 #include "backends/cpu/gemm/dot.h"
 #include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/gemm/gemv.h"
+#include "backends/cpu/gemm/prepacked.h"
 #include "backends/cpu/kernels.h"
 #include "ops/gemm/geometry/product.h"
 
@@ -11,24 +13,42 @@ namespace {
 Rows rows_of(View matrices) { return Rows::along_last_axis(*matrices.operand()); }
 
 // The kernels read x again for each block of y. So an x that they would have to gather each time is copied
-// first, and so are a few rows that they would have to convert.
-View prepared_x(Call call, const RowProduct& product, tops_dtype compute) {
+// first, once for all calls if it is a constant. So are a few rows that they would have to convert.
+View readable_x(Call call, const RowProduct& product, tops_dtype compute) {
   constexpr int64_t kColumnsWorthCopying = 128;
   View x = product.x;
   const bool converts = x.shape[product.batch_rank()] <= kFewRows && is_float(compute);
-  if (product.out.shape.back() < kColumnsWorthCopying || (x.strides.back() == 1 && !converts)) return x;
+  const bool gathers = x.strides.back() != 1;
+  if (gathers && !converts) {
+    tops_operand copy = *x.operand();
+    copy.data = rows_form(call, copy, AxisSet{1} << (copy.rank - 1), x.shape.back());
+    copy.byte_offset = 0;
+    const Dims strides = row_major_strides(x.shape);
+    copy.strides = strides.data();
+    if (copy.data != nullptr) return View(copy);
+  }
+  need_elements(call, *x.operand());
+  if (product.out.shape.back() < kColumnsWorthCopying || (!gathers && !converts)) return x;
   return View(row_major_as(call, *x.operand(), converts ? compute : x.operand()->dtype));
 }
 
 template <class T> void multiply(Call call, const Problem& problem, const Output& output) {
-  GemvMaker<T> gemv = nullptr;
+  GemvMaker<T> make = nullptr;
   if constexpr (std::is_floating_point_v<T>) {
-    if (problem.x.count() <= kFewRows * output.batches) gemv = find_gemv<T>(problem);
+    if (problem.x.count() <= kFewRows * output.batches) {
+      make = problem.prepacked_y != nullptr ? make_prepacked_gemv<T> : find_gemv<T>(problem);
+      // A run may find that y is a constant, so a plan needs the scratch for that too.
+      if (call.is_preparing() && takes_prepacked_y(problem, kNumberType<T>)) {
+        run<T>(
+            call, problem, [&](Scratch& scratch) { return make_prepacked_gemv<T>(problem, scratch); },
+            output);
+      }
+    }
   }
-  const auto make = [&](Scratch& scratch) -> BlockKernel<T>* {
-    return gemv != nullptr ? gemv(problem, scratch) : make_dot_kernel<T>(problem, scratch);
+  const auto make_kernel = [&](Scratch& scratch) -> BlockKernel<T>* {
+    return make != nullptr ? make(problem, scratch) : make_dot_kernel<T>(problem, scratch);
   };
-  run<T>(call, problem, make, output);
+  run<T>(call, problem, make_kernel, output);
 }
 
 // With one term there is no sum, and a GEMM would only cost time.
@@ -52,7 +72,14 @@ void forward(Call call) {
   // With one y, the whole stack of x is one tall matrix.
   View y = product.broadcast(product.y);
   for (int axis = 0; product.shares_y() && axis < product.batch_rank(); ++axis) y.shape[axis] = 1;
-  const Problem problem = {rows_of(product.broadcast(prepared_x(call, product, compute))), rows_of(y)};
+  Problem problem = {rows_of(product.broadcast(readable_x(call, product, compute))), rows_of(y)};
+  const std::optional<PrepackedY> prepacked =
+      takes_prepacked_y(problem, compute) ? PrepackedY::of(call, y) : std::nullopt;
+  if (prepacked) {
+    problem.prepacked_y = &*prepacked;
+  } else {
+    need_elements(call, *y.operand());
+  }
   const std::optional<Rows> bias = product.bias ? std::optional(rows_of(*product.bias)) : std::nullopt;
   const Output output = {rows_of(product.out), product.shares_y() ? 1 : product.batches(),
                          bias ? &*bias : nullptr};
@@ -67,7 +94,8 @@ void forward(Call call) {
 namespace tops::cpu {
 
 void add_matmul(KernelList& kernels) {
-  static constexpr std::array kKernels = {kernel<gemm::forward>("matmul")};
+  constexpr uint64_t kFactors = 1 << ProductLayout::kA | 1 << ProductLayout::kB;
+  static constexpr std::array kKernels = {with_derived_inputs(kernel<gemm::forward>("matmul"), kFactors)};
   kernels.add(kKernels);
 }
 

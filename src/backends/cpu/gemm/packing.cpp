@@ -1,5 +1,6 @@
 // The parts of the kernels that do not depend on the fold: reading, transposing and packing rows.
 #include "backends/cpu/gemm/packing.h"
+#include "backends/cpu/gemm/prepacked.h"
 #include "backends/cpu/gemm/unpacked_kernel.h"
 #include "backends/cpu/simd/bytes.h"
 
@@ -145,11 +146,14 @@ BlockShape choose_block_shape(const RowLayout& layout, int64_t x_rows, int64_t y
   return {std::min({round_up(pairs / columns, kTileRows), kMaxBlockRows, x_rows}), columns};
 }
 
-PackedBlock::PackedBlock(const RowLayout& layout, int64_t columns, Scratch& scratch)
+PackedBlock::PackedBlock(const RowLayout& layout, int64_t columns, Scratch& scratch,
+                         const PrepackedY* prepacked)
     : layout_(layout),
       reader_(layout, scratch),
       panel_bytes_(panel_bytes(layout)),
-      data_(scratch.take<std::byte>(ceil_div(columns, panel_columns(layout)) * panel_bytes_)) {}
+      data_(scratch.take<std::byte>(ceil_div(columns, panel_columns(layout)) * panel_bytes_)),
+      panels_(data_),
+      prepacked_(prepacked) {}
 
 void PackedBlock::pack(const Rows& y, Range range, int64_t slab) {
   if (range == range_ && slab == slab_) return;
@@ -157,12 +161,25 @@ void PackedBlock::pack(const Rows& y, Range range, int64_t slab) {
   slab_ = slab;
   words_ = layout_.words(slab);
   chain_bytes_ = layout_.vectors(slab) * kPanelRowBytes;
+  if (prepacked_ != nullptr) return use_prepacked();
   const int64_t done = pack_transposed(y);
   const bool widens = layout_.dtype == TOPS_FLOAT32 && layout_.permute == nullptr &&
                       reader_.read_in_place(RowSelection::run(y, range.first), 1, slab) != nullptr;
   if (widens && y.dtype() == TOPS_FLOAT16) return pack_words<Float16>(y, done);
   if (widens && y.dtype() == TOPS_BFLOAT16) return pack_words<BFloat16>(y, done);
   layout_.word_bytes == sizeof(float) ? pack_words<float>(y, done) : pack_words<double>(y, done);
+}
+
+// The micro-kernel reads them in place, unless they are of 16-bit floats.
+void PackedBlock::use_prepacked() {
+  const std::byte* stored = prepacked_->panel(range_.first, slab_);
+  const tops_dtype dtype = prepacked_->layout().dtype;
+  panel_bytes_ = layout_.vectors(slab_) * kVectorBytes * panel_columns(layout_);
+  panels_ = dtype == layout_.dtype ? stored : data_;
+  if (panels_ == stored) return;
+  const int64_t count = ceil_div(range_.count, panel_columns(layout_)) * panel_bytes_ / layout_.word_bytes;
+  transfer(row_major(data_, layout_.dtype, count), row_major(const_cast<std::byte*>(stored), dtype, count), 1,
+           count);
 }
 
 int64_t PackedBlock::pack_transposed(const Rows& y) {

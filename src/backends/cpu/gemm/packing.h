@@ -13,7 +13,8 @@ BlockShape choose_block_shape(const RowLayout& layout, int64_t x_rows, int64_t y
 // One slab of a block of y, as panels.
 class PackedBlock {
  public:
-  PackedBlock(const RowLayout& layout, int64_t columns, Scratch& scratch);
+  // With `prepacked`, the panels come from there and not from the rows that `pack` is given.
+  PackedBlock(const RowLayout& layout, int64_t columns, Scratch& scratch, const PrepackedY* prepacked);
 
   // Does nothing if it holds that already.
   void pack(const Rows& y, Range range, int64_t slab);
@@ -22,10 +23,11 @@ class PackedBlock {
   bool all_accepted() const { return reader_.all_accepted(); }
 
   Panel panel(int64_t index) const {
-    return {data_ + index * panel_bytes_, words_, layout_.chains, chain_bytes_};
+    return {panels_ + index * panel_bytes_, words_, layout_.chains, chain_bytes_};
   }
 
  private:
+  void use_prepacked();
   // Returns how many rows it has packed: whole panels, or none.
   int64_t pack_transposed(const Rows& y);
   template <class Element> void copy_transposed(Matrix from, int64_t panels);
@@ -35,6 +37,8 @@ class PackedBlock {
   RowReader reader_;
   int64_t panel_bytes_;
   std::byte* data_;
+  const std::byte* panels_;  // `data_`, or a part of the prepacked ones
+  const PrepackedY* prepacked_;
   Range range_;
   int64_t slab_ = 0;
   int64_t words_ = 0;

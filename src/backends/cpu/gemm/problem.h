@@ -18,6 +18,8 @@ struct BlockShape {
 };
 inline constexpr int64_t kMaxBlockRows = 384;
 
+class PrepackedY;
+
 // Both operands have the reduction along their rows. Rows of x are rows of the output, and rows of y are its
 // columns.
 struct Problem {
@@ -31,6 +33,9 @@ struct Problem {
 
   Rows x;
   Rows y;
+  // Optional, for the dot product of floats. y's own elements may not be read then, so there must be more
+  // than kFewRows rows of x, unless the kernel is that of make_prepacked_gemv.
+  const PrepackedY* prepacked_y = nullptr;
 };
 
 }  // namespace tops::cpu::gemm

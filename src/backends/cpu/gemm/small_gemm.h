@@ -25,16 +25,18 @@ template <class T> struct Strided {
 
 template <class T> Matrix matrix_of(Strided<T> x) { return row_major(x.data, kDtypeOf<T>, x.row_stride); }
 
-// Allocates a matrix that is padded to whole tiles. Rows are an odd number of cache lines apart, so that they
-// fall in different cache sets.
+// An odd number of cache lines, so that rows fall in different cache sets.
+template <class T> int64_t padded_stride(int64_t columns) {
+  constexpr int64_t kLine = kCacheLine / sizeof(T);
+  return (ceil_div(columns, kLine) | 1) * kLine;
+}
+
+// Allocates a matrix that is padded to whole tiles.
 template <class T>
 Strided<T> padded_matrix(Scratch& scratch, int64_t rows, int64_t columns, bool is_zeroed = true) {
-  constexpr int64_t kLine = kCacheLine / sizeof(T);
-  const int64_t stride = (ceil_div(columns, kLine) | 1) * kLine;
+  const int64_t stride = padded_stride<T>(columns);
   const int64_t count = round_up(rows, kTileRows) * stride;
-  const Strided<T> matrix = {scratch.take<T>(count), stride};
-  if (is_zeroed) std::fill_n(matrix.data, count, T{0});
-  return matrix;
+  return {is_zeroed ? scratch.take_zeroed<T>(count) : scratch.take<T>(count), stride};
 }
 
 // A matrix whose rows are contiguous within each panel of kPanelColumns.
