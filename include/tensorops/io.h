@@ -4,10 +4,13 @@
  * type that the format and this library do not share is TOPS_ERROR_TYPE. Every message names the file.
  *
  * An opened .npz or .safetensors file keeps a descriptor, and reads a tensor when it is asked for. All who
- * ask share one read-only copy, which is freed with its last tensor and read anew if it is asked for again. A
- * file that is deleted, renamed or renamed over still gives its values. Reading from one that has been
- * written into since it was opened is TOPS_ERROR_IO; tensors that have been read keep their values. Threads
- * and forked children may share the handle.
+ * ask share one constant, which is freed with its last tensor and read anew if it is asked for again. A file
+ * that is deleted, renamed or renamed over still gives its values. Reading from one that has been written into
+ * since it was opened is TOPS_ERROR_IO; tensors that have been read keep their values. Threads and forked
+ * children may share the handle.
+ *
+ * tops_tensor_data and tops_tensor_to_dlpack give such a constant's own elements, with no copy. It has no
+ * derived forms while an export lasts, and none ever after tops_tensor_data.
  */
 #ifndef TENSOROPS_IO_H
 #define TENSOROPS_IO_H
@@ -61,7 +64,7 @@ TOPS_API const char* tops_npz_name(const tops_npz* file, int32_t index);
 /* Returns 1 if the archive has a tensor with this name. */
 TOPS_API int32_t tops_npz_has(const tops_npz* file, const char* name);
 
-/* Reads a tensor by its name, and checks its checksum. The result is a read-only, row-major CPU tensor, which
+/* Reads a tensor by its name, and checks its checksum. The result is a row-major constant on the CPU, which
  * the caller releases. An unknown name is TOPS_ERROR_NOT_FOUND. A member is refused for the same reasons as
  * in tops_npy_load, and the others then still load. */
 TOPS_API tops_error* tops_npz_tensor(const tops_npz* file, const char* name, tops_tensor** tensor);
@@ -104,7 +107,7 @@ typedef struct tops_safetensors_options {
   /* Nonzero: map the file and keep no descriptor. Tensors are views of the mapping, which lasts until the
    * last of them is gone; only one that the file does not align to its element size is a copy. Until then
    * nobody may write into the file: the elements could change, and reading one that was cut off raises
-   * SIGBUS. It is safe to delete the file or to save over it. */
+   * SIGBUS. It is safe to delete the file or to save over it. The views have no derived forms. */
   int32_t map;
 } tops_safetensors_options;
 
@@ -121,7 +124,7 @@ TOPS_API const char* tops_safetensors_name(const tops_safetensors* file, int32_t
 /* Returns 1 if the file has a tensor with this name. */
 TOPS_API int32_t tops_safetensors_has(const tops_safetensors* file, const char* name);
 
-/* Reads a tensor by its name. The result is a read-only, row-major CPU tensor, which the caller releases.
+/* Reads a tensor by its name. The result is a row-major constant on the CPU, which the caller releases.
  *
  * An unknown name is TOPS_ERROR_NOT_FOUND, and the error suggests the nearest. A type that this library lacks
  * is TOPS_ERROR_TYPE and a rank above 16 is TOPS_ERROR_SHAPE; the file's other tensors still load. */
