@@ -84,7 +84,7 @@ class PanelMover {
   std::byte* form_;
 };
 
-void unpack_panels(const tops_operand* form, const int64_t* /*parameters*/, const tops_operand* y) noexcept {
+void unpack_panels(const tops_operand* form, const int64_t* /*parameters*/, const tops_operand* y) {
   const PanelMover mover(*y, *form);
   for (int64_t index = 0; index < mover.panels(); ++index) mover.move(index, Direction::Unpack);
 }
@@ -101,7 +101,7 @@ View distinct_matrices(View y) {
 
 enum RowsParameter { kAxes, kStride, kZeroRows, kRowsParameters };
 
-void unpack_rows(const tops_operand* form, const int64_t* parameters, const tops_operand* x) noexcept {
+void unpack_rows(const tops_operand* form, const int64_t* parameters, const tops_operand* x) {
   const Rows rows(*x, static_cast<AxisSet>(parameters[kAxes]));
   rows.write({0, rows.count()}, {0, rows.width()}, x->dtype, address_of(*form), parameters[kStride]);
 }
