@@ -29,12 +29,14 @@ nav:
       - Building and installing: install.md
   - Concepts:
       - concepts/tensors.md
+      - concepts/constants.md
       - concepts/ops.md
       - concepts/gradients.md
       - concepts/devices.md
       - concepts/graphs.md
       - concepts/errors.md
   - How-to:
+      - scopes.md
       - c-api.md
       - graphs.md
       - python.md
@@ -50,6 +52,7 @@ nav:
   - Reference:
       - C API:
           - c/tensorops.md
+          - c/scope.md
           - c/graph.md
           - c/io.md
           - c/communicator.md

@@ -45,14 +45,16 @@ def broken_links(page):
 def words():
     """Of the sources, and of ops.h, which the build makes."""
     texts = sources().values()
-    helpers = {
-        f"tops_{op}{end}" for op in tensorops.list_ops() for end in ("", "_backward", "_command", "_options")
-    }
-    return (
-        helpers
-        | {"tops_NAME", "tops_NAME_backward"}
-        | set(re.findall(r"--[a-z][a-z-]*|\w+", "\n".join(texts)))
+    forms = (
+        "tops_{}",
+        "tops_{}_backward",
+        "tops_{}_command",
+        "tops_{}_options",
+        "tops_s_{}",
+        "tops_s_{}_into",
     )
+    helpers = {form.format(op) for op in [*tensorops.list_ops(), "NAME"] for form in forms}
+    return helpers | set(re.findall(r"--[a-z][a-z-]*|\w+", "\n".join(texts)))
 
 
 def unknown_names(page):

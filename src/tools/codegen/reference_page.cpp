@@ -21,8 +21,8 @@ constexpr const char* kNotation = R"(
 ## Notation
 
 `tensorops ops NAME` prints an op's entry, with the backends that can run it on your machine. To call an op from C, use
-`tops_NAME` and `tops_NAME_backward` in `<tensorops/ops.h>`. In Python, use `NAME` and `NAME.backward` in
-`tensorops.ops`.
+`tops_NAME` and `tops_NAME_backward` in `<tensorops/ops.h>`, or `tops_s_NAME` in [a scope](scopes.md). In Python, use
+`NAME` and `NAME.backward` in `tensorops.ops`.
 
 ### Signatures
 
