@@ -3,9 +3,8 @@
 #include <tensorops/graph.h>
 
 #include <atomic>
-#include <latch>
-#include <thread>
 
+#include "support/callers.h"
 #include "support/child.h"
 #include "support/probe_tasks.h"
 #include "support/sanitizers.h"
@@ -14,21 +13,6 @@ namespace tops::test {
 namespace {
 
 constexpr int kCallers = 16;
-
-// On how many threads `body` returned true. They all start together.
-int count_passes(int threads, const std::function<bool(int)>& body) {
-  std::atomic<int> passed = 0;
-  std::latch start(threads);
-  std::vector<std::thread> callers(threads);
-  for (int i = 0; i < threads; ++i) {
-    callers[i] = std::thread([&, i] {
-      start.arrive_and_wait();
-      if (body(i)) ++passed;
-    });
-  }
-  for (std::thread& caller : callers) caller.join();
-  return passed;
-}
 
 // Handles that all callers share. Row r of x holds r, so every result is exact.
 class Shared {
