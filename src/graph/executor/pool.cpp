@@ -110,15 +110,15 @@ Binding& Pool::Loan::bind(GivenTensors inputs, bool are_recorded) {
   return made;
 }
 
-// An arena that must grow takes the size of the largest at once, and some more if it is that one: a length
-// that rises by one at each run then seldom allocates.
+// An arena that must grow takes some more, so that a length which rises at each run seldom allocates: an
+// eighth if it is the largest, and otherwise as much again, up to that one's size.
 const tops_tensor& Pool::Loan::arena(int64_t bytes) {
   constexpr int64_t kGrowthShare = 8;
   TensorRef& arena = runner_->arena;
   if (arena && arena->count >= bytes) return *arena;
   const int64_t old = arena ? arena->count : 0;
   const int64_t largest = pool_.largest_arena_;
-  bytes = bytes <= largest ? largest : std::max(bytes, old + old / kGrowthShare);
+  bytes = std::max(bytes, bytes <= largest ? std::min(2 * old, largest) : old + old / kGrowthShare);
   arena = {};
   pool_.arena_bytes_ -= old;
   arena = pool_.stream_.create(TOPS_UINT8, {bytes});
