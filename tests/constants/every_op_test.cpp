@@ -1,5 +1,7 @@
 // Every op, on the conformance runner's problems, with operands that are constants whose plain elements have
 // been dropped. A kernel that read them without asking would find zeros.
+#include <map>
+
 #include "conformance/reference.h"
 #include "constants/support.h"
 #include "graph/posed_problem.h"
@@ -52,6 +54,7 @@ class Posed : PosedProblem {
 
 TEST_CASE("every op reads a constant whose plain elements have been dropped, forward and backward") {
   const FormsState& state = fresh_forms_state();
+  std::map<std::string, int64_t> checked_by_op;
   for (const auto& reference : conformance::all_references()) {
     int64_t checked = 0;
     const auto attempt = [&](const Problem& problem, int64_t /*number*/, conformance::Random&) {
@@ -72,6 +75,11 @@ TEST_CASE("every op reads a constant whose plain elements have been dropped, for
       conformance::Plan problems(built_in_op(std::string(reference->op()).c_str()), false, seed, attempt);
       reference->add_problems(problems);
     }
+    checked_by_op[std::string(reference->op())] += checked;
+  }
+  for (const auto& entry : checked_by_op) {
+    INFO(entry.first);
+    CHECK(entry.second > 0);
   }
   CHECK(state.restores > tops_op_count());
 }
