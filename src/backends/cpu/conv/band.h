@@ -21,6 +21,8 @@
 //                    {plan.outputs, positions.count, plan.channels}, true);
 #pragma once
 
+#include <numeric>
+
 #include "backends/cpu/conv/images.h"
 #include "backends/cpu/gemm/small_gemm.h"
 #include "ops/conv/geometry/convolution.h"
@@ -69,12 +71,10 @@ struct BandPlan {
     });
   }
 
-  // How far past its last position a band reads.
-  int64_t halo() const { return kernel_elements.back().shift; }
-  int64_t terms() const { return channels * std::ssize(kernel_elements); }
+  int64_t terms() const { return channels * kernel_size; }
   // Cuts the grid into at least `least` bands. Each band copies the halo again.
   Split bands(int64_t least, int64_t multiple) const {
-    const int64_t count = std::max(ceil_div(positions, std::max<int64_t>(576, 2 * halo())), least);
+    const int64_t count = std::max(ceil_div(positions, std::max<int64_t>(576, 2 * halo)), least);
     return {positions, round_up(ceil_div(positions, count), multiple)};
   }
 
@@ -86,6 +86,10 @@ struct BandPlan {
   Triple grid;
   int64_t channels;  // of a group
   int64_t outputs;
+  int64_t kernel_size;
+  int64_t phase_count = 1;
+  int64_t halo;  // how far past its last position a band reads
+  // These two stay empty while the call is being prepared.
   List<Triple> phases;
   List<KernelElement> kernel_elements;
   int64_t positions;  // of the grid, up to the last that is kept
@@ -107,23 +111,34 @@ struct BandPlan {
         grid(triple(grid_of(windows), 1)),
         channels(product.operands[ConvProduct::kWeight]->shape[1]),
         outputs(product.operands[ConvProduct::kWeight]->shape[0] / call.attr("groups").integer),
-        phases(reserved_list<Triple>(call, element_count(windows.kernel))),
-        kernel_elements(reserved_list<KernelElement>(call, element_count(windows.kernel))) {
+        kernel_size(element_count(windows.kernel)),
+        phases(reserved_list<Triple>(call, kernel_size)),
+        kernel_elements(reserved_list<KernelElement>(call, kernel_size)) {
     const Triple kernel = triple(windows.kernel, 1);
     const Triple dilation = triple(windows.dilation, 1);
     for (int axis = 0; axis < windows.rank(); ++axis)
       ends[axis + 3 - windows.rank()] =
           std::min(windows.image[axis], windows.reach(axis) - windows.before[axis]);
     positions = index_of({out.extents[0] - 1, out.extents[1] - 1, out.extents[2] - 1}) + 1;
-    for (int64_t n = 0; n < element_count(windows.kernel); ++n) {
+    halo = index_of({grid[0] - out.extents[0], grid[1] - out.extents[1], grid[2] - out.extents[2]});
+    // Along each axis, the phases of the filter's elements repeat after so many.
+    Triple periods = {};
+    for (int axis = 0; axis < 3; ++axis) {
+      periods[axis] = std::min(kernel[axis], stride[axis] / std::gcd(stride[axis], dilation[axis]));
+      phase_count *= periods[axis];
+    }
+    if (call.is_preparing()) return;
+    for (int64_t n = 0; n < kernel_size; ++n) {
       Triple shift = {n / kernel[2] / kernel[1], n / kernel[2] % kernel[1], n % kernel[2]};
       Triple phase = {};
+      int64_t number = 0;
       for (int axis = 0; axis < 3; ++axis) {
+        number = number * periods[axis] + shift[axis] % periods[axis];
         phase[axis] = shift[axis] * dilation[axis] % stride[axis];
         shift[axis] = shift[axis] * dilation[axis] / stride[axis];
       }
-      kernel_elements.push_back({std::ranges::find(phases, phase) - phases.begin(), index_of(shift)});
-      if (kernel_elements.back().phase == std::ssize(phases)) phases.push_back(phase);
+      kernel_elements.push_back({number, index_of(shift)});
+      if (number == std::ssize(phases)) phases.push_back(phase);
     }
   }
 
@@ -137,8 +152,8 @@ template <class T> class Band {
  public:
   Band(const BandPlan& plan, int64_t max_positions, Scratch& scratch)
       : plan_(&plan),
-        rows_(round_up(plan.channels * std::ssize(plan.phases) + kTileRows, kTileRows)),
-        runs_(gemm::padded_matrix<T>(scratch, rows_, max_positions + plan.halo() + Vec<T>::kLanes, false)) {}
+        rows_(round_up(plan.channels * plan.phase_count + kTileRows, kTileRows)),
+        runs_(gemm::padded_matrix<T>(scratch, rows_, max_positions + plan.halo + Vec<T>::kLanes, false)) {}
 
   // What one element of the filter reads, with a row for each channel.
   Strided<T> at(const BandPlan::KernelElement& kernel_element) const {
@@ -148,9 +163,9 @@ template <class T> class Band {
   void fill(int64_t sample, int64_t group, Range band) {
     const BandPlan& plan = *plan_;
     std::fill(runs_.data, runs_.row(rows_), T{0});
-    plan.for_each_row({band.first, band.count + plan.halo()},
+    plan.for_each_row({band.first, band.count + plan.halo},
                       [&](int64_t index, const Triple& position, int64_t count) {
-                        for (int64_t phase = 0; phase < std::ssize(plan.phases); ++phase)
+                        for (int64_t phase = 0; phase < plan.phase_count; ++phase)
                           read(runs_.at(phase * plan.channels, index - band.first), sample, group,
                                plan.phases[phase], position, count);
                       });

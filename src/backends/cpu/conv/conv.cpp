@@ -135,8 +135,7 @@ template <class T> class WeightGradient {
         rows_(round_up(plan.channels, kTileRows)),
         band_(plan, max_positions, scratch),
         g_(gemm::padded_matrix<T>(scratch, max_positions, std::min(kOutputs, plan.outputs), false)),
-        sums_(gemm::padded_matrix<T>(scratch, rows_ * std::ssize(plan.kernel_elements),
-                                     std::min(kOutputs, plan.outputs))) {}
+        sums_(gemm::padded_matrix<T>(scratch, rows_ * plan.kernel_size, std::min(kOutputs, plan.outputs))) {}
 
   void add(int64_t sample, int64_t group, Range outputs, Range positions) {
     const BandPlan& plan = *plan_;
@@ -147,7 +146,7 @@ template <class T> class WeightGradient {
                          transfer(matrix_of(g_.at(index - positions.first, 0)), from.transposed(), count,
                                   outputs.count);
                        });
-    for (int64_t kernel_element = 0; kernel_element < std::ssize(plan.kernel_elements); ++kernel_element) {
+    for (int64_t kernel_element = 0; kernel_element < plan.kernel_size; ++kernel_element) {
       gemm::small_gemm(sums_.at(kernel_element * rows_, 0), band_.at(plan.kernel_elements[kernel_element]),
                        Panels<T>::of(g_), {plan.channels, outputs.count, positions.count}, true);
     }
@@ -155,7 +154,7 @@ template <class T> class WeightGradient {
 
   // Writes [outputs, channels, kernel elements], and starts again.
   void finish(T* to, int64_t outputs) {
-    const int64_t kernel_elements = std::ssize(plan_->kernel_elements);
+    const int64_t kernel_elements = plan_->kernel_size;
     for (int64_t kernel_element = 0; kernel_element < kernel_elements; ++kernel_element) {
       transfer(Matrix{reinterpret_cast<std::byte*>(to + kernel_element), kDtypeOf<T>, kernel_elements,
                       plan_->terms()},
