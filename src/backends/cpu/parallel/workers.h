@@ -20,6 +20,7 @@
 #include <vector>
 
 #include "base/call.h"
+#include "base/checked.h"
 
 namespace tops::cpu {
 
@@ -46,10 +47,16 @@ template <class T> List<T> reserved_list(Call call, int64_t count) {
 class Scratch {
  public:
   explicit Scratch(Call call) : call_(call) {}
+  // Takes one block, with room for all that `like` has given out, and gives that out first.
+  Scratch(Call call, const Scratch& like)
+      : call_(call), block_(call.scratch<std::byte>(like.bytes_)), block_bytes_(like.bytes_) {}
 
   template <class T> T* take(int64_t count) {
-    T* memory = call_.scratch<T>(std::max<int64_t>(count, 1));
-    bytes_ += count * static_cast<int64_t>(sizeof(T));
+    count = std::max<int64_t>(count, 1);
+    const int64_t size = sizeof(T);
+    const bool fits = count <= (block_bytes_ - bytes_) / size;
+    T* memory = fits ? reinterpret_cast<T*>(block_ + bytes_) : call_.scratch<T>(count);
+    bytes_ += round_up(count * size, kAlignment);
     return memory;
   }
   // Filled with zeros, unless the call is only being prepared.
@@ -61,7 +68,7 @@ class Scratch {
 
   // An object that lasts until the call ends, and is never destroyed.
   template <class T, class... Arguments> T* make(Arguments&&... arguments) {
-    static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 64);
+    static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= kAlignment);
     return new (take<T>(1)) T(std::forward<Arguments>(arguments)...);
   }
   int64_t bytes() const { return bytes_; }
@@ -70,7 +77,11 @@ class Scratch {
   bool is_preparing() const { return call_.is_preparing(); }
 
  private:
+  static constexpr int64_t kAlignment = 64;
+
   Call call_;
+  std::byte* block_ = nullptr;
+  int64_t block_bytes_ = 0;
   int64_t bytes_ = 0;
 };
 
@@ -105,7 +116,11 @@ template <class Worker> class Workers {
     Scratch scratch(call);
     workers_.push_back(make(scratch));
     const int64_t count = std::min(wanted, (kBudget + allowance) / std::max<int64_t>(scratch.bytes(), 1));
-    while (size() < count) workers_.push_back(make(scratch));
+    // The others need what the first did, so each takes one temporary. Preparing need not even make them.
+    while (size() < count) {
+      Scratch own(call, scratch);
+      workers_.push_back(call.is_preparing() ? workers_.front() : make(own));
+    }
   }
 
   int64_t size() const { return std::ssize(workers_); }

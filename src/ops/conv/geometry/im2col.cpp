@@ -183,12 +183,17 @@ class Im2col {
   int64_t first_row_ = 0;
 };
 
-// The product has no padding left before that axis.
-void run_regions(Call call, const ConvProduct& product, int axis, Buffers& buffers) {
+// There may be four regions for each element of a two-dimensional kernel, and no two are alike. So preparing
+// stops after this many, and a plan's run may have to allocate for the rest.
+constexpr int64_t kMaxPreparedRegions = 1024;
+
+// The product has no padding left before that axis. `regions` counts those so far.
+void run_regions(Call call, const ConvProduct& product, int axis, Buffers& buffers, int64_t& regions) {
   if (axis == product.windows.rank()) return Im2col(call, product, buffers).run();
   const ConvProduct::Role summed = product.result == kWeight ? kFeatures : kWeight;
   const int64_t extent = product.out().shape[axis + 2];
   for (int64_t first = 0, end = 0; first < extent; first = end) {
+    if (++regions > kMaxPreparedRegions && call.is_preparing()) return;
     const ConvProduct::Terms terms = product.terms(axis, first);
     const auto is_alike = [&](int64_t index) {
       const ConvProduct::Terms other = product.terms(axis, index);
@@ -220,7 +225,7 @@ void run_regions(Call call, const ConvProduct& product, int axis, Buffers& buffe
     region.operands[kImage] = image.operand();
     region.operands[summed] = other.operand();
     region.operands[product.result] = out.operand();
-    run_regions(call, region, axis + 1, buffers);
+    run_regions(call, region, axis + 1, buffers, regions);
   }
 }
 
@@ -235,7 +240,8 @@ void im2col_by_regions(Call call, const ConvProduct& product) {
   // An image's padding is only written to, and then cut off.
   if (product.result == kImage) return im2col_with_zeros(call, product);
   Buffers buffers(call);
-  run_regions(call, product, 0, buffers);
+  int64_t regions = 0;
+  run_regions(call, product, 0, buffers, regions);
 }
 
 }  // namespace tops
