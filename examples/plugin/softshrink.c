@@ -138,7 +138,14 @@ static const tops_op_def op = {
 };
 
 static const tops_kernel kernel = {
-    .size = sizeof(tops_kernel), .op = "softshrink", .forward = run, .backward = run};
+    .size = sizeof(tops_kernel),
+    .op = "softshrink",
+    .forward = run,
+    .backward = run,
+    /* `run` touches elements only in its tasks, which do not run while a call is being prepared. */
+    .prepare_forward = run,
+    .prepare_backward = run,
+};
 
 static const tops_backend_def backend = {
     .size = sizeof(tops_backend_def),

@@ -1,5 +1,6 @@
 // Every op of the registry, on the conformance runner's problems: a plan gives the eager bits, forward and
-// backward, and its run allocates nothing.
+// backward, and its run allocates nothing. Its inputs have no memory while it is compiled, so a kernel that
+// touches an element then crashes the test.
 #include <catch2/generators/catch_generators_range.hpp>
 
 #include "conformance/reference.h"
@@ -21,6 +22,16 @@ int64_t allocations_in_run(const Plan& plan, const Tensors& inputs, const Tensor
   check(tops_plan_run(plan.get(), given.data(), count_of(inputs), given.data() + inputs.size(),
                       count_of(outputs)));
   return allocation_count() - before;
+}
+
+void check_run(const Plan& plan, const Tensors& inputs, const Tensors& expected) {
+  Tensors outputs;
+  for (const Tensor& like : expected) outputs.push_back(Tensor::create(like.dtype(), like.shape()));
+  CHECK(allocations_in_run(plan, inputs, outputs) == 0);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    INFO("result " << i);
+    CHECK((bits_of(outputs[i]) == bits_of(expected[i])));
+  }
 }
 
 // The calling thread starts its team once.
@@ -58,13 +69,7 @@ class Posed : PosedProblem {
       for (const Tensor& gradient : graph.grad(results[0], by, expected[0])) results.push_back(gradient);
     }
     const Plan plan = graph.output(results).compile(Fusion::On, stream_);
-    Tensors outputs;
-    for (const Tensor& like : expected) outputs.push_back(Tensor::create(like.dtype(), like.shape()));
-    CHECK(allocations_in_run(plan, fed, outputs) == 0);
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      INFO("result " << i);
-      CHECK((bits_of(outputs[i]) == bits_of(expected[i])));
-    }
+    check_run(plan, fed, expected);
     return true;
   }
 
@@ -103,7 +108,8 @@ TEST_CASE("every op runs in a plan as it does eagerly, and allocates nothing") {
   static const conformance::References references = conformance::all_references();
   const tops_op* op = tops_op_at(GENERATE(range(0, tops_op_count())));
   const tops_op_info& info = *tops_op_describe(op);
-  if ((info.flags & TOPS_OP_DYNAMIC_SHAPE) != 0) return;  // recording_test.cpp has the refusal
+  // An op whose size depends on the data is never prepared, and a test plugin's op has no reference.
+  if ((info.flags & TOPS_OP_DYNAMIC_SHAPE) != 0 || info.family == std::string_view("probe")) return;
   const Stream stream = started_stream();
   int64_t checked = 0;
   conformance::Plan problems(op, true, 1, [&](const Problem& problem, int64_t number, conformance::Random&) {
@@ -119,6 +125,42 @@ TEST_CASE("every op runs in a plan as it does eagerly, and allocates nothing") {
   }
   INFO(info.name);
   CHECK(checked > 0);
+}
+
+// Each of these takes a path that a kernel has for large problems, or works in several pieces.
+TEST_CASE("large problems run in a plan as they do eagerly, and allocate nothing") {
+  const Stream stream = started_stream();
+  const auto check_large = [&](const char* op, const Tensors& inputs, const Attrs& attrs = {}) {
+    CAPTURE(op, inputs[0].shape());
+    const Command command(op, attrs);
+    Tensors expected = command.forward(inputs, {}, stream);
+    const Graph graph;
+    const Tensors symbols = graph.inputs(inputs);
+    Tensors results = graph.ops().all(command, symbols);
+    if ((command.info().flags & TOPS_OP_DIFFERENTIABLE) != 0 && inputs[0].dtype() == TOPS_FLOAT32) {
+      results.push_back(graph.grad(results[0], {symbols[0]}, expected[0])[0]);
+      expected.push_back(command.backward({expected[0]}, inputs, expected, 1, {}, stream)[0]);
+    }
+    check_run(graph.output(results).compile(Fusion::On, stream), inputs, expected);
+  };
+  const auto noise = [](const Shape& shape) {
+    return run("random_normal", {}, {list_attr("shape", shape), int_attr("seed", 1)});
+  };
+  const Tensor line = noise({1 << 17});
+  for (const char* op : {"sort", "cumulative_sum", "cumulative_prod", "var", "softmax", "histogram"})
+    check_large(op, {line});
+  check_large("topk", {line}, {int_attr("k", 5)});
+  check_large("exp", {noise({300, 500}).permute({1, 0})});
+  check_large("knn", {noise({20, 32}), noise({4000, 32})}, {int_attr("k", 3)});
+  check_large("knn", {noise({20, 32}), noise({4000, 32})}, {int_attr("k", 300)});
+  check_large("attention", {noise({1, 1, 900, 8}), noise({1, 1, 70, 8}), noise({1, 1, 70, 8})});
+  check_large("cross_entropy", {noise({1300, 500}), run("softmax", {noise({1300, 500})})});
+  const Shape two = {2};
+  check_large("conv_transpose", {noise({7, 2, 100, 100}), noise({2, 4, 3, 3})}, {list_attr("stride", two)});
+  check_large("conv_transpose", {noise({1, 2, 700, 100}), noise({2, 4, 3, 3})}, {list_attr("stride", two)});
+  NEEDS_DTYPE(TOPS_INT64);
+  const Tensor whole = run("cast", {noise({256, 150})}, {dtype_attr("dtype", TOPS_INT64)});
+  check_large("matmul", {whole, whole.permute({1, 0})});
 }
 
 TEST_CASE("fused chains and long lists of operands allocate nothing") {

@@ -93,6 +93,27 @@ TEST_CASE_METHOD(OnDevice, "the network ops run on kernels of their own") {
   check_launches("cross_entropy", {x, x}, {string_attr("reduction", "none")}, 1, 1);
 }
 
+TEST_CASE_METHOD(OnDevice, "compiling launches nothing, and leaves nothing for a run to compile") {
+  NEEDS_DTYPE(TOPS_FLOAT16);
+  const Tensors inputs = {noise({1, 2, 4, 8}), noise({2, 2, 1, 1}, 1), noise({1, 2, 4, 8}, 2, TOPS_FLOAT16)};
+  const auto network = [](const Ops& ops, const Tensors& in) {
+    const Tensor rows = ops("conv", {in[0], in[1]}).reshape({8, 8});
+    return Tensors{ops("softmax", {ops("matmul", {rows, rows})}), ops("attention", {in[2], in[2], in[2]})};
+  };
+  const Graph graph(device());
+  const Tensors results = network(graph.ops(), graph.inputs(inputs));
+  graph.output(results);
+  stream.wait();
+  std::optional<Plan> plan;
+  const auto counts = counts_during([&] {
+    plan = graph.compile(Fusion::On, stream);
+    stream.wait();
+  });
+  if (counts) CHECK(counts->launches == 0);
+  const Tensors found = run_prepared(plan.value(), inputs, results);
+  check_same_bits(found, network(eager, inputs));
+}
+
 TEST_CASE_METHOD(OnDevice, "a plan may be released before its stream has done anything") {
   const Tensor x = up(counting({3}));
   const Graph graph(device());
