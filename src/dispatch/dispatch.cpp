@@ -13,7 +13,9 @@ class Dispatch {
   // A backend that the caller named is the only one asked for the caller's op, and the first for nested ones.
   void run() {
     Workspace* workspace = frame_.workspace;
-    const KernelChoice* recorded = workspace ? workspace->replay_choice(frame_.def, frame_.pass) : nullptr;
+    if (workspace != nullptr && frame_.is_nested()) problem_ = fingerprint(frame_);
+    const KernelChoice* recorded =
+        workspace ? workspace->replay_choice(frame_.def, frame_.pass, problem_) : nullptr;
     if (recorded != nullptr && try_kernel(*recorded->kernel, recorded->state)) return;
     const Backend* named = frame_.backend;
     if (named != nullptr && try_backends([&](const Backend* backend) { return backend == named; })) return;
@@ -44,7 +46,8 @@ class Dispatch {
     }
     frame_.data = kernel.data;
     frame_.state = state;
-    frame_.choice = workspace ? workspace->record_choice({&frame_.def, frame_.pass, &kernel, nullptr}) : 0;
+    frame_.choice =
+        workspace ? workspace->record_choice({&frame_.def, frame_.pass, &kernel, nullptr, problem_}) : 0;
     if (frame_.has_constants) provide_elements(frame_, kernel);
     tops_error* error = function(&frame_);
     if (error == nullptr) return true;
@@ -78,6 +81,7 @@ class Dispatch {
   }
 
   Frame& frame_;
+  uint64_t problem_ = 0;
   std::string reasons_;
 };
 

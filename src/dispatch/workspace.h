@@ -78,7 +78,7 @@ class Workspace {
   void return_to(ScratchDepth depth) { depth_ = depth; }
 
   // The recorded choice for a call. Null unless this is a replay, and such a call was prepared.
-  const KernelChoice* replay_choice(const tops_op& op, tops_pass pass, uint64_t problem = 0);
+  const KernelChoice* replay_choice(const tops_op& op, tops_pass pass, uint64_t problem);
   // While planning, records a choice before it is tried. If it declines, pass the result to `drop_choices`.
   size_t record_choice(const KernelChoice& choice);
   void drop_choices(size_t first);

@@ -200,10 +200,11 @@ TEST_CASE("a prepare function's refusal leads to the next kernel, which is run i
 
 TEST_CASE("a plugin's decomposition is prepared by preparing its steps") {
   const PreparingCounts& counts = fresh_counts();
-  const Plan plan = plan_of("probe_pieces", 6);
+  const Plan plan = plan_of("probe_pieces", 14);
   CHECK(counts.prepares == 2);
   CHECK(counts.runs == 0);
-  CHECK(values(plan.run({counting({6})})[0]) == Floats{4, 4, 4, 4, 2, 2});
+  // The pieces that were not prepared find the state of the first, which is like them.
+  CHECK(values(plan.run({counting({14})})[0]) == Floats{4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 2, 2});
 }
 
 }  // namespace tops::test
