@@ -2,8 +2,8 @@
 //
 //   barrier.h    This file: the exception barrier, which also sets the default floating-point modes
 //   exports.map  The exported symbols and their versions. A new function must be listed there
-//   *.cpp        The functions, by subject: basics, tensors, streams, registry, commands, graphs, io
-//                and communicators
+//   *.cpp        The functions, by subject: basics, tensors, streams, registry, commands, graphs, plans,
+//                scopes, io and communicators
 //
 // No exception may reach a C caller, so a function that can fail runs its body through `api` or `api_result`:
 //

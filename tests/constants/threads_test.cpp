@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "constants/support.h"
+#include "support/callers.h"
 #include "support/child.h"
 #include "support/sanitizers.h"
 #include "support/scratch_folder.h"
@@ -16,23 +17,9 @@ namespace {
 
 constexpr int kThreads = 6;
 
-// Whether work(thread) was true on each of them.
-template <class Work> bool all_at_once(Work work) {
-  std::latch start(kThreads);
-  std::atomic<int> right = 0;
-  std::vector<std::thread> threads;
-  threads.reserve(kThreads);
-  for (int thread = 0; thread < kThreads; ++thread) {
-    threads.emplace_back([&, thread] {
-      start.arrive_and_wait();
-      right += work(thread) ? 1 : 0;
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  return right == kThreads;
-}
+bool all_at_once(const std::function<bool(int)>& work) { return count_passes(kThreads, work) == kThreads; }
 
-TEST_CASE("threads that ask for a form at once make it once, and restore nothing", "[threads]") {
+TEST_CASE("threads that ask for a form at once make it once, and restore nothing") {
   const Tensor plain = noise({1 << 16});
   const Stream stream(1);
   for (int round = 0; round < 20; ++round) {
@@ -45,7 +32,7 @@ TEST_CASE("threads that ask for a form at once make it once, and restore nothing
   }
 }
 
-TEST_CASE("products, other ops, exports and pointers may meet at one constant", "[threads]") {
+TEST_CASE("products, other ops, exports and pointers may meet at one constant") {
   const Tensor w = noise({96, 256});
   const Tensor x = noise({7, 256}, 2);
   const Tensor product = linear(x, w);
