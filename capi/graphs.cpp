@@ -53,6 +53,14 @@ tops_error* tops_graph_grad(tops_graph* graph, const tops_tensor* result, const 
   return api([&] { require(graph, "graph").grad(require(result, "result"), seed, {by, count}, grads); });
 }
 
+tops_error* tops_graph_begin_checkpoint(tops_graph* graph) {
+  return api([&] { require(graph, "graph").begin_checkpoint(); });
+}
+
+tops_error* tops_graph_end_checkpoint(tops_graph* graph) {
+  return api([&] { require(graph, "graph").end_checkpoint(); });
+}
+
 tops_error* tops_graph_name_input(tops_graph* graph, int32_t index, const char* name) {
   return api(
       [&] { require(graph, "graph").name_port(&graph::Recording::inputs, index, &require(name, "name")); });

@@ -72,15 +72,7 @@ class tops_graph::Entries {
   int count() const { return count_; }
   GivenTensors to_read() const { return {checked_.data(), size()}; }
 
-  GivenResults to_write() {
-    for (int i = 0; i < size(); ++i) {
-      if (given_[i] == nullptr || !given_[i]->is_symbol) continue;
-      if (!graph_.recording_.is_intermediate(symbol_of(*given_[i]).value)) continue;
-      fail(TOPS_ERROR_ARGUMENT, name(i),
-           " is a symbol that a command has made, which cannot be overwritten; pass null for a new one");
-    }
-    return {checked_.data(), size()};
-  }
+  GivenResults to_write() { return {checked_.data(), size()}; }
 
   // The shape-only tensor that the checks have put in a null entry, if any.
   const tops_tensor* created(int i) const {
@@ -133,7 +125,7 @@ Id tops_graph::value_with_elements(const tops_tensor& tensor, const char* name) 
 
 Id tops_graph::value_of(const tops_tensor* tensor) {
   if (tensor == nullptr) return kNoId;
-  if (tensor->is_symbol) return symbol_of(*tensor).value;
+  if (tensor->is_symbol) return versions_.current(symbol_of(*tensor).value);
   if (!is_dense(*tensor)) return recording_.add_literal(share(*tensor));
   if (const auto found = captured_.find(tensor); found != captured_.end()) return found->second;
   const Id value = recording_.add_bound(share(*tensor));
@@ -146,7 +138,7 @@ TensorRef tops_graph::symbol_for(Id value) {
                                x.shape,        x.strides,       nullptr, 0};
   TensorRef symbol(new tops_tensor(layout, *recording_.device, Ref<Storage>(new Symbol(this, value))));
   symbol->is_symbol = true;
-  symbol->read_only = x.read_only || recording_.is_intermediate(value);
+  symbol->read_only = x.read_only;
   return symbol;
 }
 
@@ -199,8 +191,14 @@ TensorRef tops_graph::view(const tops_tensor& tensor, const ViewStep& step) {
 }
 
 TensorRef tops_graph::reshape_or_copy(const tops_tensor& tensor, const Dims& shape) {
+  if (!tensor.is_symbol && !is_dense(tensor)) return reshape(tensor, shape);
   const ForkDelayingLock lock(mutex_);
-  return symbol_for(recording_.add_reshape(value_with_elements(tensor, "the tensor"), shape, last_number()));
+  const Id value = value_with_elements(tensor, "the tensor");
+  const Id result = recording_.add_reshape(value, shape, last_number());
+  // An eager call would give a view at some sizes, and a write to this copy would then miss the tensor.
+  if (recording_.buffer_of(result) != recording_.buffer_of(value) && recording_.varies(result))
+    recording_.values[result].tensor->read_only = true;
+  return symbol_for(result);
 }
 
 void tops_graph::output(const tops_tensor& tensor) {
@@ -223,7 +221,10 @@ void tops_graph::output(const tops_tensor& tensor) {
 void tops_graph::advance() {
   const ForkDelayingLock lock(mutex_);
   recording_.inputs.insert(recording_.inputs.end(), recording_.outputs.begin(), recording_.outputs.end());
-  for (const Port& output : recording_.outputs) recording_.values[output.value].is_past_result = true;
+  for (const Port& output : recording_.outputs) {
+    recording_.values[output.value].is_past_result = true;
+    recording_.buffers[recording_.buffer_of(output.value)].is_past_output = true;
+  }
   recording_.outputs.clear();
   output_buffers_.clear();
   recording_.past = recording_.nodes.size();
@@ -243,8 +244,16 @@ Node tops_graph::node_for(Node::Kind kind, const tops_command& command) const {
   return node;
 }
 
+void tops_graph::make_writable(GivenResults targets) {
+  for (int i = 0; i < targets.count && targets.entries != nullptr; ++i) {
+    if (targets[i] != nullptr && graph_of(*targets[i]) == this)
+      versions_.make_writable(symbol_of(*targets[i]).value, command_count_);
+  }
+}
+
 // Values that a failure leaves behind are in no node, and so mean nothing.
 void tops_graph::record(Node node, Entries& written, GivenResults results) {
+  const Versions::Changes changes = versions_.redirect_writes(node);
   std::vector<TensorRef> symbols(node.writes.size());
   for (int i = 0; i < std::ssize(symbols); ++i) {
     const tops_tensor* like = written.created(i);
@@ -252,10 +261,17 @@ void tops_graph::record(Node node, Entries& written, GivenResults results) {
     node.writes[i] = node.is_backward() ? recording_.add_like(shape_source(node, i), like->dtype)
                                         : recording_.add_intermediate(like->dtype, like->own_shape);
     symbols[i] = symbol_for(node.writes[i]);
+    if (!node.accumulates(i)) continue;
+    // A list accumulates as a whole, so its new gradients start as -0, which changes no sum.
+    const double zero = -0.0;
+    const Id start = recording_.add_literal(scalar_tensor(TOPS_FLOAT64, &zero));
+    recording_.add_command("cast", {start}, node.writes[i], node.number);
+    node.writes[i] = recording_.add_patch(node.writes[i], node.writes[i]);
   }
   if (node.is_backward()) recording_.drop_unneeded(node);
   if (integer_attribute(node.op(), "seed") >= 0) node.seed = seed_;
   recording_.add_node(std::move(node));
+  Versions::commit(changes);
   ++command_count_;
   for (int i = 0; i < std::ssize(symbols); ++i) {
     if (symbols[i]) results.entries[i] = symbols[i].release();
@@ -267,6 +283,7 @@ void tops_graph::forward(const tops_command& command, GivenTensors inputs, Given
   const ForkDelayingLock lock(mutex_);
   const tops_op& op = *command.op;
   Node node = node_for(Node::Kind::Forward, command);
+  make_writable(outputs);
   const Entries in(*this, op, op.inputs, inputs, "inputs", "input");
   Entries out(*this, op, op.outputs, outputs, "outputs", "output");
   check_forward(node.command, in.to_read(), out.to_write(), wanted, example_extent_);
@@ -281,6 +298,7 @@ void tops_graph::backward(const tops_command& command, const BackwardArguments& 
   const ForkDelayingLock lock(mutex_);
   const tops_op& op = *command.op;
   Node node = node_for(Node::Kind::Backward, command);
+  make_writable(given.input_grads);
   const Entries output_grads(*this, op, op.outputs, given.output_grads, "output_grads",
                              "the gradient of output");
   const Entries in(*this, op, op.inputs, given.inputs, "inputs", "input");
@@ -294,15 +312,7 @@ void tops_graph::backward(const tops_command& command, const BackwardArguments& 
     entries->append_values(node.reads, std::max(out.count(), output_grads.count()));
   grads.append_values(node.writes, input_count);
   // At a run every gradient is given, so a new one must not count as one to add to.
-  uint64_t kept = 0;
-  uint64_t made = 0;
-  for (int i = 0; i < input_count; ++i) {
-    kept |= node.writes[i] != kNoId ? bit(op.inputs.slot_of(i)) : 0;
-    made |= grads.created(i) != nullptr ? bit(op.inputs.slot_of(i)) : 0;
-  }
-  node.accumulate = given.accumulate & kept;
-  if ((node.accumulate & made) != 0)
-    fail(TOPS_ERROR_SLOTS, "in a graph, a list's gradients must all be given if they accumulate");
+  node.accumulate = given.accumulate & node.written_slots();
   record(std::move(node), grads, given.input_grads);
 } catch (...) {
   // The checks of an eager call have put the name in front already.
@@ -322,7 +332,12 @@ void tops_graph::grad(const tops_tensor& result, const tops_tensor* seed, GivenT
   };
   const Id of = float_value(&result, "result");
   std::vector<Id> leaves(by.count);
-  for (int i = 0; i < by.count; ++i) leaves[i] = float_value(by[i], concat("by[", i, "]"));
+  std::vector<Id> given(by.count);
+  for (int i = 0; i < by.count; ++i) {
+    float_value(by[i], concat("by[", i, "]"));
+    given[i] = symbol_of(*by[i]).value;
+    leaves[i] = versions_.leaf_for(given[i]);
+  }
   const bool is_tensor = seed != nullptr && !is_scalar(scalar_or_self(*seed));
   const Id start = is_tensor ? value_with_elements(*seed, "seed") : value_of(seed);
   if (is_tensor && !has_shape(*seed, result.own_shape))
@@ -333,12 +348,31 @@ void tops_graph::grad(const tops_tensor& result, const tops_tensor* seed, GivenT
   std::unique_ptr<History> history = history_ ? std::move(history_) : std::make_unique<History>(recording_);
   history->update(leaves);
   history_ = std::move(history);
+  versions_.refuse_other_contents(*history_, of, given, leaves);
 
   // What a failure leaves behind writes only new values, so the compiler drops it.
+  const auto first_buffer = static_cast<Id>(recording_.buffers.size());
+  const std::vector<Id> gradients =
+      record_gradients(recording_, *history_, checkpoints_, of, start, leaves, last_number());
+  versions_.note_gradients(gradients, first_buffer);
   std::vector<TensorRef> symbols;
-  for (const Id gradient : record_gradients(recording_, *history_, of, start, leaves, last_number()))
-    symbols.push_back(symbol_for(gradient));
+  symbols.reserve(gradients.size());
+  for (const Id gradient : gradients) symbols.push_back(symbol_for(gradient));
   for (int i = 0; i < by.count; ++i) grads[i] = symbols[i].release();
+}
+
+void tops_graph::begin_checkpoint() {
+  const ForkDelayingLock lock(mutex_);
+  if (open_checkpoints_++ == 0) checkpoint_start_ = static_cast<int>(recording_.nodes.size());
+}
+
+void tops_graph::end_checkpoint() {
+  const ForkDelayingLock lock(mutex_);
+  if (open_checkpoints_ == 0)
+    fail(TOPS_ERROR_ARGUMENT, "no checkpoint is open: call tops_graph_begin_checkpoint first");
+  if (open_checkpoints_ == 1)
+    checkpoints_.push_back({checkpoint_start_, static_cast<int>(recording_.nodes.size())});
+  --open_checkpoints_;
 }
 
 Recording tops_graph::recording() const {

@@ -2,6 +2,7 @@
 // include/tensorops/graph.h has the rules, and docs/internals/graph-compiler.md explains the design.
 //
 //   graph.h    This file: the graph that the C API records on, its symbols and its named axes
+//   versions.h Writes to results, which make new versions of them
 //   ir/        The recorded nodes, values and buffers, which every other part reads or rewrites
 //   autodiff/  Appends a backward pass to a recording
 //   passes/    Scheduling, fusion, shape inference, preparing and memory planning
@@ -25,7 +26,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "graph/autodiff/history.h"
+#include "graph/autodiff/checkpoints.h"
+#include "graph/versions.h"
 
 struct tops_graph final : tops::Counted {
  public:
@@ -52,6 +54,8 @@ struct tops_graph final : tops::Counted {
                uint64_t wanted);
   void backward(const tops_command& command, const tops::BackwardArguments& given);
   void grad(const tops_tensor& result, const tops_tensor* seed, tops::GivenTensors by, tops_tensor** grads);
+  void begin_checkpoint();
+  void end_checkpoint();
 
   // A copy of all that is there so far.
   tops::graph::Recording recording() const;
@@ -73,10 +77,15 @@ struct tops_graph final : tops::Counted {
   int64_t last_number() const { return std::max<int64_t>(command_count_ - 1, 0); }
   // With no operands yet.
   tops::graph::Node node_for(tops::graph::Node::Kind kind, const tops_command& command) const;
+  void make_writable(tops::GivenResults targets);
   void record(tops::graph::Node node, Entries& written, tops::GivenResults results);
 
   mutable std::mutex mutex_;
   tops::graph::Recording recording_;
+  tops::graph::Versions versions_{recording_};
+  std::vector<tops::graph::Checkpoint> checkpoints_;
+  int64_t open_checkpoints_ = 0;
+  int checkpoint_start_ = 0;                       // the position at which the outermost of those began
   std::unique_ptr<tops::graph::History> history_;  // from the first gradient on
   tops_stream stream_;
   tops::graph::Seed seed_;                               // of the next random ops

@@ -39,7 +39,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
   # Programs of their own, since one replaces malloc and the other write.
   add_faults_test(memory
     SOURCES constants_shortage_test.cpp growth_test.cpp ops_shortage_test.cpp plans_shortage_test.cpp
-            scope_shortage_test.cpp shortage.cpp shortage_test.cpp ../support/heap.cpp
+            gradients_shortage_test.cpp scope_shortage_test.cpp shortage.cpp shortage_test.cpp ../support/heap.cpp
     LIBRARIES graph_test_support tensorops_check tensorops::headers dlpack::dlpack)
   add_faults_test(disk SOURCES disk_test.cpp ${PROJECT_SOURCE_DIR}/src/backends/cuda/disk_cache.cpp
     LIBRARIES api_test_support tensorops_platform)

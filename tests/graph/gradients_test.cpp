@@ -2,15 +2,6 @@
 #include "graph/programs.h"
 
 namespace tops::test {
-namespace {
-
-int mentions(const std::string& text, const std::string& word) {
-  int count = 0;
-  for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++count;
-  return count;
-}
-
-}  // namespace
 
 TEST_CASE("gradients add up over every use, and are zero where there is none") {
   const Graph graph;
@@ -246,12 +237,6 @@ TEST_CASE("a gradient that would be silently wrong is refused, by its command") 
   SECTION("an op with no derivative") {
     const Tensor stepped = ops("sgd", {y, y, number(1)});
     CHECK_REFUSED(graph.grad(stepped, {x}), UNSUPPORTED, "command 1, sgd", "no derivative by input 'param'");
-  }
-  SECTION("a second derivative") {
-    CHECK_REFUSED(graph.grad(graph.grad(y, {x})[0], {x}), UNSUPPORTED, "command 0, square backward");
-    const Tensor part = ops("square", {x.slice(0, 0, 1)});
-    CHECK_REFUSED(graph.grad(graph.grad(part, {x})[0], {x}), UNSUPPORTED,
-                  "command 1: the gradient of a slice");
   }
   SECTION("a way through memory") {
     const Tensor cache = floats({0, 0, 0});

@@ -20,18 +20,6 @@ class Chooser {
   std::mt19937_64 engine_;
 };
 
-std::vector<const tops_op*> elementwise_ops() {
-  constexpr std::array kFamilies = {"transform",  "compare",   "arithmetic", "maths",    "trigonometry",
-                                    "activation", "selection", "loss",       "division", "bits"};
-  std::vector<const tops_op*> found;
-  for (int32_t i = 0; i < tops_op_count(); ++i) {
-    const std::string_view family = tops_op_describe(tops_op_at(i))->family;
-    const bool is_elementwise = std::string_view(tops_op_describe(tops_op_at(i))->name) != "cross_entropy";
-    if (is_elementwise && std::ranges::count(kFamilies, family) != 0) found.push_back(tops_op_at(i));
-  }
-  return found;
-}
-
 Attrs random_attrs(const tops_op* op, Chooser& choose) {
   Attrs attrs;
   for (int32_t i = 0; i < tops_op_describe(op)->attr_count; ++i) {
@@ -79,7 +67,41 @@ Tensor reduction_step(const Ops& ops, const Tensor& x, Chooser& choose) {
       {is_place ? int_attr("axis", choose.below(3)) : list_attr("axes", axes), bool_attr("keepdims", true)});
 }
 
+// Into a result or a view of it, from operands that may share its memory.
+void overwrite_step(const Ops& ops, const Tensors& pool, const Tensor& result, Chooser& choose) {
+  const int64_t axis = choose.below(3);
+  const int64_t extent = result.shape()[axis];
+  const int64_t start = choose.below(extent / 2 + 1);
+  const int64_t way = choose.below(4);
+  const auto part = [&](const Tensor& x) {
+    if (way == 0 && x.shape()[axis] == extent) return x.slice(axis, start, extent, 2);
+    return way == 1 ? x.flip(axis) : x;
+  };
+  const Tensor x = part(choose.one_in(2) ? result : choose.from(pool));
+  const Tensor y = part(choose.from(pool));
+  const int64_t kind = choose.below(5);
+  if (kind == 0) {
+    ops.backward(Command("multiply"), {x}, {part(result), y}, {}, 0, {part(result)}, 1);
+  } else if (kind < 3) {
+    ops.into(part(result), "cast", {choose.one_in(3) ? number(1) : y});
+  } else {
+    ops.into(part(result), kind == 3 ? "subtract" : "maximum", {x, y});
+  }
+}
+
 }  // namespace
+
+std::vector<const tops_op*> elementwise_ops() {
+  constexpr std::array kFamilies = {"transform",  "compare",   "arithmetic", "maths",    "trigonometry",
+                                    "activation", "selection", "loss",       "division", "bits"};
+  std::vector<const tops_op*> found;
+  for (int32_t i = 0; i < tops_op_count(); ++i) {
+    const std::string_view family = tops_op_describe(tops_op_at(i))->family;
+    const bool is_elementwise = std::string_view(tops_op_describe(tops_op_at(i))->name) != "cross_entropy";
+    if (is_elementwise && std::ranges::count(kFamilies, family) != 0) found.push_back(tops_op_at(i));
+  }
+  return found;
+}
 
 Tensor random_tensor(tops_dtype dtype, const Shape& shape, uint64_t seed) {
   int64_t count = 1;
@@ -110,14 +132,17 @@ Tensors random_inputs(const std::vector<tops_dtype>& dtypes, const Shape& shape,
   return inputs;
 }
 
-Trace any_program(const Ops& ops, const Tensors& inputs, uint64_t seed) {
+Trace any_program(const Ops& ops, const Tensors& inputs, uint64_t seed, Overwrites overwrites) {
   Chooser choose(seed);
   Trace trace;
+  Tensors results;
   Tensors pool(inputs.rbegin(), inputs.rend());
   for (int64_t steps = 2 + choose.below(choose.one_in(8) ? 80 : 14); steps > 0; --steps) {
     const int64_t kind = choose.below(20);
     try {
-      if (kind == 0) {
+      if (overwrites == Overwrites::Yes && !results.empty() && choose.one_in(3)) {
+        overwrite_step(ops, pool, choose.recent(results), choose);
+      } else if (kind == 0) {
         pool.push_back(choose.recent(pool).flip(choose.below(3)));
       } else if (kind < 3) {
         pool.push_back(trace.results.emplace_back(reduction_step(ops, pool.back(), choose)));
@@ -125,8 +150,9 @@ Trace any_program(const Ops& ops, const Tensors& inputs, uint64_t seed) {
       } else if (kind < 6) {
         const tops_attr dtype = dtype_attr("dtype", choose.from(inputs).dtype());
         pool.push_back(ops("cast", {choose.recent(pool)}, {dtype, bool_attr("saturate", choose.one_in(2))}));
+        results.push_back(pool.back());
       } else {
-        pool.push_back(elementwise_step(ops, pool, choose));
+        pool.push_back(results.emplace_back(elementwise_step(ops, pool, choose)));
       }
     } catch (const Error& error) {
       trace.refusals.emplace_back(error.what());
@@ -203,6 +229,73 @@ Tensor smooth_program(const Ops& ops, const Tensors& inputs, uint64_t seed) {
   }
   const Tensor other = ops("sin", {choose.from(pool)});
   return ops("sum", {ops("multiply", {pool.back(), other})});
+}
+
+Tensor overwriting_program(const Ops& ops, const Tensors& inputs, int64_t rows, uint64_t seed,
+                           const std::function<void(int64_t)>& between) {
+  Chooser choose(seed);
+  const auto half = [&](const Tensor& x) {
+    const int64_t way = choose.below(5);
+    const Tensor part = way < 3 ? x.slice(1, way, way + 2) : x.slice(1, way - 3, 4, 2);
+    return choose.one_in(4) ? part.flip(choose.below(2)) : part;
+  };
+  const auto transposed = [](const Tensor& x) { return x.permute({1, 0}); };
+  Tensors results = {ops("sin", {inputs[0]})};
+  Tensors pool = inputs;
+  pool.push_back(results[0]);
+  const auto add = [&](const Tensor& result) { pool.push_back(results.emplace_back(result)); };
+  // Each is given a result to write, and two operands.
+  using In = const Tensor&;
+  const std::vector<std::function<void(In, In, In)>> steps = {
+      [&](In, In x, In y) {
+        add(ops("multiply", {x, ops("tanh", {y})}));
+      },
+      [&](In, In x, In y) {
+        add(ops("subtract", {x, y.slice(1, 1, 2)}));
+      },
+      [&](In, In x, In y) {
+        add(ops("matmul",
+                {x, ops("tanh", {ops("multiply", {ops("matmul", {transposed(x), y}), number(0.1)})})}));
+      },
+      [&](In, In x, In) { pool.push_back(x.flip(choose.below(2))); },
+      [&](In, In x, In) {
+        const char* op = choose.from<const char*>({"sum", "mean", "logsumexp", "var"});
+        pool.push_back(ops("cos", {ops(op, {x}, {int_attr("axes", 0)})}).broadcast({rows, 4}));
+      },
+      [&](In out, In, In) { ops.into(out, "tanh", {out}); },
+      [&](In out, In x, In) {
+        ops.into(out, "add", {out, ops("sin", {x})});
+      },
+      [&](In out, In x, In) { ops.into(out, "copy", {ops("cos", {x.slice(0, 0, 1)})}); },
+      [&](In out, In, In) { ops.into(half(out), "cast", {number(0.5)}); },
+      [&](In out, In, In) { ops.into(out.slice(1, 0, 2), "sigmoid", {out.slice(1, 2, 4)}); },
+      [&](In out, In, In) {
+        ops.into(out.reshape({-1}).slice(0, 1, 3), "sin", {out.reshape({-1}).slice(0, 1, 3)});
+      },
+      [&](In out, In x, In) {
+        const Tensor part = half(out);
+        ops.into(part, "multiply", {part, ops("cos", {half(x)})});
+      },
+      [&](In out, In x, In) {
+        const Tensor row = ops("sin", {x});
+        ops.into(transposed(out).slice(0, 3, 4).reshape({rows}), "sum", {transposed(row)},
+                 {int_attr("axes", 0)});
+      },
+      [&](In out, In x, In y) {
+        const Tensor g = ops("sin", {y});
+        ops.backward(Command("atan"), {half(g)}, {ops("negative", {half(x)})}, {}, 0, {out.slice(1, 1, 3)},
+                     1);
+      },
+  };
+  for (int64_t count = 1 + choose.below(16); count > 0; --count) {
+    between(choose.below(1000));
+    const Tensor out = choose.recent(results);
+    const Tensor x = choose.recent(pool);
+    const Tensor y = choose.from(pool);
+    choose.from(steps)(out, x, y);
+  }
+  const Tensor other = ops("sin", {choose.from(pool)});
+  return ops("sum", {ops("multiply", {results.back(), other})});
 }
 
 }  // namespace tops::test

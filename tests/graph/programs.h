@@ -18,10 +18,22 @@ struct Trace {
   std::vector<std::string> refusals;  // of the calls whose operands did not suit the op
 };
 
+std::vector<const tops_op*> elementwise_ops();
+
+enum class Overwrites { No, Yes };
+
 // Every elementwise op, forward and backward, with casts, scalars, views and reductions among them.
-Trace any_program(const Ops& ops, const Tensors& inputs, uint64_t seed);
+Trace any_program(const Ops& ops, const Tensors& inputs, uint64_t seed,
+                  Overwrites overwrites = Overwrites::No);
 
 // One number that is a smooth function of float matrices of one shape and type.
 Tensor smooth_program(const Ops& ops, const Tensors& inputs, uint64_t seed);
+
+// Likewise for matrices of 4 columns, with writes to its results. It uses only ops that have gradients of
+// gradients. `rows` is a number or a token. `between` is called between the steps, and is given a random
+// number.
+Tensor overwriting_program(
+    const Ops& ops, const Tensors& inputs, int64_t rows, uint64_t seed,
+    const std::function<void(int64_t)>& between = [](int64_t) {});
 
 }  // namespace tops::test

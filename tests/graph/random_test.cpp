@@ -1,7 +1,7 @@
 // Random graphs against eager execution, and against finite differences.
-#include <cmath>
-
+#include "graph/differences.h"
 #include "graph/programs.h"
+#include "graph/varying.h"
 
 namespace tops::test {
 namespace {
@@ -12,14 +12,6 @@ std::vector<tops_dtype> enabled_types() {
     if (tops_dtype_enabled(dtype) != 0) dtypes.push_back(dtype);
   }
   return dtypes;
-}
-
-void check_same_bits(const Tensors& found, const Tensors& expected) {
-  REQUIRE(found.size() == expected.size());
-  for (size_t i = 0; i < found.size(); ++i) {
-    CAPTURE(i);
-    CHECK((bits_of(found[i]) == bits_of(expected[i])));
-  }
 }
 
 }  // namespace
@@ -64,20 +56,74 @@ TEST_CASE("a random graph's gradients are its finite differences, fused or not",
     check_same_bits(found, graph.compile(Fusion::Off).run({inputs[0], inputs[2]}));
     check_same_bits({found.back()}, {smooth_program(Ops(), inputs, seed)});
 
-    // The five-point rule errs by h^4 times the fifth derivative.
-    constexpr double kStep = 1e-4;
     for (size_t input = 0; input < by.size(); ++input) {
-      for (int64_t i = 0; i < inputs[input].count(); ++i) {
-        double& element = inputs[input].data<double>()[i];
-        const double original = element;
-        const auto at = [&](double steps) {
-          element = original + steps * kStep;
-          return *smooth_program(Ops(), inputs, seed).data<double>();
-        };
-        const double slope = (8 * (at(1) - at(-1)) - (at(2) - at(-2))) / (12 * kStep);
-        element = original;
-        CAPTURE(input, i, slope);
-        CHECK(std::abs(found[input].data<double>()[i] - slope) <= 1e-7 * (1 + std::abs(slope)));
+      CAPTURE(input);
+      check_differences(found[input], inputs[input],
+                        [&] { return *smooth_program(Ops(), inputs, seed).data<double>(); });
+    }
+  }
+}
+
+TEST_CASE("a random graph that overwrites its results has the eager bits", "[bits]") {
+  const std::vector<Shape> shapes = {{1, 1, 1}, {3, 5, 7}, {2, 3, 64}, {5, 67, 3}, {4, 0, 3}};
+  for (uint64_t seed = 0; seed < 600; ++seed) {
+    const Tensors inputs =
+        random_inputs(seed % 2 == 0 ? enabled_types() : std::vector<tops_dtype>{TOPS_FLOAT32},
+                      shapes[seed % shapes.size()], seed);
+    const Trace eager = any_program(Ops(), inputs, seed, Overwrites::Yes);
+    const Graph graph;
+    const Trace recorded = any_program(graph.ops(), graph.inputs(inputs), seed, Overwrites::Yes);
+    const Plan plan = graph.output(recorded.results).compile();
+    CAPTURE(seed, plan.dot());
+    CHECK(recorded.refusals == eager.refusals);
+    check_same_bits(plan.run(inputs), eager.results);
+  }
+}
+
+TEST_CASE("two orders of gradients pass random writes and checkpoints, at any size", "[bits]") {
+  NEEDS_DTYPE(TOPS_FLOAT64);
+  for (uint64_t seed = 0; seed < 240; ++seed) {
+    CAPTURE(seed);
+    const int64_t rows = seed % 5 == 0 ? 1 : 2;
+    Tensors inputs;
+    for (uint64_t i = 0; i < 4; ++i) inputs.push_back(random_tensor(TOPS_FLOAT64, {rows, 4}, 4 * seed + i));
+    const Tensors variables(inputs.begin(), inputs.begin() + 2);
+    // Plans for the first order and for both. The last two inputs weigh the first gradients.
+    const auto plans_for = [&](bool has_checkpoints) {
+      const Graph graph;
+      const bool varies = seed % 2 == 0;
+      Tensors symbols;
+      for (const Tensor& x : inputs) {
+        const Shape example = {seed % 4 == 0 ? 1 : 3, 4};
+        symbols.push_back(varies ? named(graph, graph.input(Tensor::shape_only(x.dtype(), example)), {"rows"})
+                                 : graph.input(x));
+      }
+      const Tensors by(symbols.begin(), symbols.begin() + 2);
+      bool is_open = false;
+      const auto between = [&](int64_t chance) {
+        if (!has_checkpoints || chance % (is_open ? 4 : 1) != 0) return;
+        check((std::exchange(is_open, !is_open) ? tops_graph_end_checkpoint
+                                                : tops_graph_begin_checkpoint)(graph.get()));
+      };
+      const Tensor loss =
+          overwriting_program(graph.ops(), by, varies ? size_of(graph, "rows") : rows, seed, between);
+      if (is_open) between(0);
+      const Tensors first = graph.grad(loss, by);
+      const Tensor weighed = dot(graph.ops(), first, {symbols[2], symbols[3]});
+      Plan lower = graph.output({loss, weighed}).output(first).compile();
+      return std::pair(std::move(lower), graph.output(graph.grad(weighed, by)).compile());
+    };
+    const auto plain = plans_for(false);
+    const auto thrifty = plans_for(true);
+    const Tensors found = plain.second.run(inputs);
+    check_same_bits({found[0]}, {overwriting_program(Ops(), variables, rows, seed)});
+    check_same_bits(thrifty.second.run(inputs), found);
+    check_same_bits(thrifty.first.run(inputs), Tensors(found.begin(), found.begin() + 4));
+    for (size_t order = 0; order < 2; ++order) {
+      for (size_t i = 0; i < 2; ++i) {
+        CAPTURE(order, i);
+        check_differences(found[2 + 2 * order + i], inputs[i],
+                          [&] { return *plain.first.run(inputs)[order].data<double>(); });
       }
     }
   }

@@ -26,7 +26,6 @@ TEST_CASE("a refused command has the eager message, and leaves no trace") {
   const Tensors data = {counting({2, 3}), counting({4})};
   const Tensors in = graph.inputs(data);
   CHECK(message_of([&] { ops("add", in); }) == message_of([&] { run("add", data); }));
-  CHECK_REFUSED(ops("nonzero", {in[0]}), UNSUPPORTED, "nonzero: ", "cannot be in a graph");
   CHECK_REFUSED(ops.into(in[1], "add", {in[1], in[1].flip(0)}), OVERLAP,
                 "add: output 'out' overlaps input 'y'");
   CHECK_REFUSED(ops("abs", {Tensor::shape_only(TOPS_FLOAT32, {1})}), SLOTS, "abs: input 'x' is shape-only");
@@ -35,7 +34,7 @@ TEST_CASE("a refused command has the eager message, and leaves no trace") {
   CHECK_REFUSED(ops.backward(Command("abs"), {in[1]}, {Graph().input(data[1])}, {}, 1), ARGUMENT,
                 "abs backward: input 'x' is another");
   const Tensor made = ops("abs", {in[1]});
-  CHECK_REFUSED(ops.into(made, "abs", {made}), ARGUMENT, "abs: output 'out'", "cannot be overwritten");
+  CHECK_REFUSED(ops.into(made, "abs", {made.flip(0)}), OVERLAP, "abs: output 'out' overlaps");
   const Plan plan = graph.output({made}).compile();
   CHECK(plan.info().command_count == 1);
   CHECK(plan.dot().find("\"0: abs\"") != std::string::npos);
@@ -68,8 +67,8 @@ TEST_CASE("a graph keeps to its device, and runs on one that has only a plugin's
   const Graph graph(mock);
   const Tensor x = graph.input(counting({3}));
   CHECK(tops_tensor_device(x.get()) == mock);
-  CHECK_REFUSED(graph.ops()("copy", {counting({3})}), DEVICE,
-                "copy: input 'x' is on cpu but the graph is on mock");
+  CHECK_REFUSED(graph.ops()("cast", {counting({3})}), DEVICE,
+                "cast: input 'x' is on cpu but the graph is on mock");
   graph.output({graph.ops()("add", {graph.ops()("add", {x, x}), x.flip(0)})});
   CHECK_REFUSED(graph.compile(), DEVICE, "the stream is on cpu");
   const Plan plan = graph.compile(Fusion::On, stream);

@@ -99,6 +99,13 @@ Tensors Graph::grad(const Tensor& result, const Tensors& by, const Tensor& seed)
   });
 }
 
+Tensor Graph::checkpoint(const std::function<Tensor()>& body) const {
+  check(tops_graph_begin_checkpoint(get()));
+  Tensor result = body();
+  check(tops_graph_end_checkpoint(get()));
+  return result;
+}
+
 const Graph& Graph::output(const Tensors& outputs) const {
   for (const Tensor& x : outputs) check(tops_graph_output(get(), x.get()));
   return *this;
@@ -121,6 +128,20 @@ std::string bits_of(const Tensor& x) {
    : size == 4 ? append_elements<uint32_t>
                : append_elements<uint64_t>)(text, x);
   return text;
+}
+
+void check_same_bits(const Tensors& found, const Tensors& expected) {
+  REQUIRE(found.size() == expected.size());
+  for (size_t i = 0; i < found.size(); ++i) {
+    CAPTURE(i);
+    CHECK((bits_of(found[i]) == bits_of(expected[i])));
+  }
+}
+
+int mentions(const std::string& text, const std::string& word) {
+  int count = 0;
+  for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++count;
+  return count;
 }
 
 }  // namespace tops::test

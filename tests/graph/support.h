@@ -23,8 +23,8 @@ class Ops {
   Tensor operator()(const char* op, const Tensors& inputs, const Attrs& attrs = {}) const {
     return all(Command(op, attrs), inputs)[0];
   }
-  void into(const Tensor& out, const char* op, const Tensors& inputs) const {
-    all(Command(op), inputs, {out});
+  void into(const Tensor& out, const char* op, const Tensors& inputs, const Attrs& attrs = {}) const {
+    all(Command(op, attrs), inputs, {out});
   }
 
  private:
@@ -61,6 +61,9 @@ class Graph {
   Tensor detach(const Tensor& x) const { return Tensor::make(tops_graph_detach, get(), x.get()); }
   Tensors grad(const Tensor& result, const Tensors& by, const Tensor& seed = {}) const;
 
+  // Records `body` in a checkpoint, and gives its result.
+  Tensor checkpoint(const std::function<Tensor()>& body) const;
+
   const Graph& output(const Tensors& outputs) const;
   Plan compile(Fusion fusion = Fusion::On, const Stream& stream = {}) const;
 
@@ -73,5 +76,9 @@ inline Tensor number(double value) { return Tensor::scalar_float(value); }
 // The type, the shape and the elements of a CPU tensor, for comparing bit for bit. All NaNs are alike, as in
 // docs/numerics.md: which of two NaN operands a product keeps is the compiler's choice, vector by vector.
 std::string bits_of(const Tensor& x);
+void check_same_bits(const Tensors& found, const Tensors& expected);
+
+// How often the word is in the text.
+int mentions(const std::string& text, const std::string& word);
 
 }  // namespace tops::test

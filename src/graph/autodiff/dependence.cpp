@@ -17,6 +17,8 @@ Dependence::Dependence(const Recording& recording, const History& history, Id re
   for (const Id leaf : leaves) {
     const bool is_callers = !r_.is_intermediate(leaf) && !r_.values[leaf].is_detached;
     if (is_callers) memories_[history_.alias_of(leaf)].leaves.push_back(leaf);
+    if (r_.is_intermediate(leaf) && !r_.values[leaf].is_detached)
+      memories_[history_.alias_of(leaf)].holds_fixed_leaf = true;
     first = std::min(first, is_callers ? 0 : history_.producer(leaf));
     updates_matter = updates_matter || !is_callers;
   }
@@ -46,7 +48,7 @@ void Dependence::find_positions(Id result, int first, bool updates_matter) {
   for (size_t next = 0; next < positions_.size();) {
     const int at = positions_[next++];
     if (detaches(r_.nodes[at])) continue;
-    r_.for_each_buffer(r_.nodes[at].reads, [&](Id value, Id) { add_sources(value, at); });
+    r_.for_each_buffer(r_.nodes[at].reads, [&](Id value, Id) { add_sources(r_.original(value), at); });
   }
   std::ranges::sort(positions_);
 }
@@ -75,11 +77,12 @@ void Dependence::refuse_other_handles(Id result) const {
   for (auto at = positions_.rbegin(); at != positions_.rend(); ++at) {
     const Node& node = r_.nodes[*at];
     const auto is_fed = [&](Id value) {
-      return feeds.contains(value) && (node.is_view() || r_.is_intermediate(value));
+      if (node.is_view()) return feeds.contains(value);
+      return r_.is_intermediate(value) && feeds.contains(r_.buffers[r_.buffer_of(value)].whole);
     };
     if (detaches(node) || std::ranges::none_of(node.writes, is_fed)) continue;
     r_.for_each_buffer(node.reads, [&](Id value, Id) {
-      feeds.insert(value);
+      feeds.insert(r_.original(value));
       const Memory* memory = memory_of(value);
       if (node.is_view() || memory == nullptr || is_active(value) || r_.values[value].is_detached) return;
       if (std::ranges::none_of(memory->leaves, [&](Id leaf) { return history_.may_share(leaf, value); }))
@@ -96,20 +99,21 @@ void Dependence::propagate(int at) {
   if (node.is_view()) {
     const Id view = node.writes[0];
     if (!detaches(node) && is_active(node.reads[0])) active_.insert(view);
-    if (detaches(node) && is_active(view)) memories_[history_.alias_of(view)].holds_detached_leaf = true;
+    if (detaches(node) && is_active(view)) memories_[history_.alias_of(view)].holds_fixed_leaf = true;
     return;
   }
   const bool reads_active = std::ranges::any_of(
       node.reads, [&](Id value) { return is_active(value) || active_write(value, at) != kNever; });
-  r_.for_each_buffer(node.writes, [&](Id value, Id) {
+  r_.for_each_buffer(node.writes, [&](Id value, Id buffer) {
+    const Id whole = r_.buffers[buffer].whole;
     const tops_dtype dtype = r_.tensor(value).dtype;
     const bool depends = reads_active && (is_float(dtype) || is_storage(dtype));
-    if (r_.is_defined_by_write(value)) {
-      if (depends) active_.insert(value);
+    if (r_.is_defined_by_write(value) || r_.is_patch(value)) {
+      if (depends) active_.insert({value, whole});
       return;
     }
     Memory& memory = memories_[history_.alias_of(value)];
-    if (depends || memory.holds_detached_leaf)
+    if (depends || memory.holds_fixed_leaf || (r_.is_intermediate(value) && is_active(whole)))
       memory.active_writes.push_back({at, value, history_.is_update(at)});
   });
 }

@@ -17,7 +17,8 @@ class Dependence {
   // The positions of the nodes that may lie between the leaves and the result, in their order.
   const std::vector<int>& positions() const { return positions_; }
 
-  bool is_active(Id value) const { return active_.contains(value); }
+  // A value that a checkpoint has repeated counts as the original.
+  bool is_active(Id value) const { return active_.contains(r_.original(value)); }
 
   // The command through whose write a value that is read at position `at` depends on the leaves, or kNever.
   // An update, such as an optimiser's step, does not count for a leaf, which is a new value after it. A
@@ -34,8 +35,8 @@ class Dependence {
  private:
   struct Memory {
     std::vector<History::Write> active_writes;
-    std::vector<Id> leaves;  // that are the caller's, and not detached
-    bool holds_detached_leaf = false;
+    std::vector<Id> leaves;         // that are the caller's, and not detached
+    bool holds_fixed_leaf = false;  // one that is detached or a result, and so is no new value after a write
   };
 
   void find_positions(Id result, int first, bool updates_matter);

@@ -2,6 +2,7 @@
 
 #include "dispatch/chain_op.h"
 #include "graph/autodiff/dependence.h"
+#include "graph/autodiff/second_order.h"
 #include "layout/axes.h"
 
 namespace tops::graph {
@@ -17,8 +18,9 @@ bool is_differentiable(const tops_slot_info& slot) { return (slot.flags & TOPS_S
 // reader of that value.
 class BackwardPass {
  public:
-  BackwardPass(Recording& recording, const Dependence& dependence, int64_t number)
-      : r_(recording), dependence_(dependence), number_(number) {}
+  BackwardPass(Recording& recording, const Dependence& dependence, Recomputation& recomputation,
+               int64_t number)
+      : r_(recording), dependence_(dependence), recomputation_(recomputation), number_(number) {}
 
   void run(Id result, Id seed) {
     const auto end = static_cast<int>(r_.nodes.size());
@@ -31,21 +33,31 @@ class BackwardPass {
     for (auto position = dependence_.positions().rbegin(); position != dependence_.positions().rend();
          ++position) {
       const int at = *position;
-      if (std::ranges::none_of(r_.nodes[at].writes,
-                               [&](Id w) { return gradient_from(r_.nodes[at], w) != kNoId; }))
-        continue;
-      const Node node = r_.nodes[at];  // the list grows
-      for (const Id written : node.writes) finish_sum(written);
+      if (!has_gradient(r_.nodes[at])) continue;
+      Node node = r_.nodes[at];  // the list grows
+      for (Id& value : node.reads) value = r_.original(value);
+      if (!node.is_view()) number_ = node.number;
+      for (int i = 0; i < std::ssize(node.writes); ++i) {
+        if (!node.is_view() && r_.is_patch(node.writes[i])) through_patch(node, i);
+        finish_sum(node.writes[i]);
+      }
       node.is_view() ? through_view(node) : through_command(node, at);
+      // A patch's gradient is that of what the command wrote, so it must not pass the patch's view too.
+      for (const Id written : node.writes) {
+        if (r_.is_patch(written)) sums_.erase(written);
+      }
     }
   }
 
   // A value of its own, since two leaves may have one gradient and each may be a leaf in turn.
   Id gradient_by(Id leaf) {
+    if (const auto patched = patched_sums_.find(leaf); patched != patched_sums_.end())
+      sums_[leaf] = {patched->second};
     finish_sum(leaf);
     const Id sum = sums_[leaf].value != kNoId ? sums_[leaf].value : filled(leaf, scalar(0));
     const Id gradient = view(sum, Permute, list_of(all_axes(tensor(leaf).rank)));
     r_.values[gradient].is_gradient = true;
+    r_.values[gradient].base = gradient;
     return gradient;
   }
 
@@ -59,9 +71,20 @@ class BackwardPass {
 
   // What a command writes into the caller's memory is not what that was when it was read as a leaf.
   Id gradient_from(const Node& node, Id written) const {
-    const bool is_result = written != kNoId && (node.is_view() || r_.is_defined_by_write(written));
-    const auto sum = is_result ? sums_.find(written) : sums_.end();
+    return node.is_view() || r_.is_defined_by_write(written) || r_.is_patch(written) ? sum_of(written)
+                                                                                     : kNoId;
+  }
+
+  Id sum_of(Id value) const {
+    const auto sum = sums_.find(value);
     return sum != sums_.end() ? sum->second.value : kNoId;
+  }
+
+  bool has_gradient(const Node& node) const {
+    return std::ranges::any_of(node.writes, [&](Id written) {
+      return gradient_from(node, written) != kNoId ||
+             (!node.is_view() && r_.is_patch(written) && sum_of(r_.base_of(written)) != kNoId);
+    });
   }
 
   // In the order of the value's memory. The gradient of a transposed view of a weight is then row-major once
@@ -111,7 +134,38 @@ class BackwardPass {
     Sum& sum = sums_[value];
     if (!sum.is_private) sum = {apply("cast", {sum.value != kNoId ? sum.value : scalar(0)}, value), true};
     const Id target = r_.add_view(sum.value, slice);
+    r_.values[target].is_patch = true;
     r_.add_command("add", {target, part}, target, number_);
+  }
+
+  // Whether it is the sum that accumulate_slice records. No other command reads its own patch.
+  bool adds_in_place(const Node& node) const {
+    return node.op().is("add") && !node.is_backward() && r_.is_patch(node.writes[0]) &&
+           node.reads[0] == node.writes[0];
+  }
+
+  // Gives a patch its part of the whole result's gradient, which becomes that of what was there before.
+  void through_patch(const Node& node, int entry) {
+    const Id patch = node.writes[entry];
+    const Id whole = r_.base_of(patch);
+    if (sum_of(whole) == kNoId) return;
+    finish_sum(whole);
+    Id all = sum_of(whole);
+    patched_sums_.try_emplace(whole, all);
+    if (!r_.is_defined_by_write(all) || tensor(all).own_strides != tensor(whole).own_strides) {
+      all = r_.add_twin(whole);
+      r_.add_command("copy", {sum_of(whole)}, all, number_);
+    }
+    const Id part = r_.add_same_view(patch, all);
+    if (node.accumulates(entry) || adds_in_place(node)) {
+      sums_[whole] = {all};
+      return accumulate(patch, part);
+    }
+    // With the part copied out first, the zeros can be written in place.
+    accumulate(patch, apply("copy", {part}, patch));
+    const Id rest = r_.add_version(all, number_);
+    r_.add_command("cast", {scalar(0)}, r_.add_patch(patch, rest), number_);
+    sums_[whole] = {rest, true};
   }
 
   void through_view(const Node& node) {
@@ -121,7 +175,7 @@ class BackwardPass {
     if (node.view.kind == Same || !dependence_.is_active(x)) return;
     if (node.view.kind == Slice) return accumulate_slice(x, node.view, g);
     if (node.view.kind == Flip) return accumulate(x, view(g, Flip, arguments));
-    if (node.view.kind == Broadcast) return accumulate(x, summed_to(x, g));
+    if (node.view.kind == Broadcast) return accumulate(x, r_.add_gradient_of(x, g, number_));
     if (node.view.kind == Permute) {
       Dims inverse = arguments;
       for (int axis = 0; axis < arguments.rank(); ++axis)
@@ -131,21 +185,12 @@ class BackwardPass {
     accumulate(x, r_.add_reshape(g, r_.extents(x), number_));
   }
 
-  // A broadcast is a cast into a larger tensor.
-  Id summed_to(Id x, Id g) {
-    Node node = {Node::Kind::Backward, number_, make_command("cast"), {x, kNoId, g}, {new_like(x)}};
-    r_.drop_unneeded(node);
-    return r_.add_node(std::move(node)).writes[0];
-  }
-
   template <class Reader> void refuse_write(Id value, int at, const Reader& reader) const {
     const int write = dependence_.active_write(value, at);
     if (write == kNever) return;
-    if (r_.is_intermediate(value))
-      fail(TOPS_ERROR_UNSUPPORTED, "command ", r_.nodes[write].number,
-           ": the gradient of a slice has no derivative");
     fail(TOPS_ERROR_UNSUPPORTED, r_.nodes[write], ": it writes a tensor that is then read as ", reader,
-         ", and no gradient passes a write; let it make a new symbol, or detach the tensor");
+         ", and no gradient passes a write to an input or to a dense tensor; let it make a new symbol, or "
+         "detach the tensor");
   }
 
   // The pass goes backwards, so the first read that it sees of a caller's tensor is the last one.
@@ -197,34 +242,41 @@ class BackwardPass {
       const Dims shape = r_.extents(x);
       return view(view(g, Reshape, reduced_shape(shape, summed, true)), Broadcast, shape);
     }
+    if (node.copy == Node::Copy::Summing)
+      return view(same_type ? g : apply("cast", {g}, g, tensor(x).dtype), Broadcast, r_.extents(x));
     if (tensor(x).own_shape != tensor(g).own_shape) return kNoId;
     const ElementwiseSpec* spec = elementwise_spec(node.op());
     const Gradient kind = is_cast(node.op()) ? kIdentity
                           : spec != nullptr  ? spec->inputs[input].gradient
                                              : kNone;
     if (kind != kIdentity && (kind != kNegated || !same_type)) return kNoId;
-    if (may_broadcast(node, x))
-      return r_.add_sum_to(kind == kNegated ? apply("negative", {g}, g) : g, x, number_);
-    if (kind == kNegated) return apply("negative", {g}, x);
-    return same_type ? g : apply("cast", {g}, x);
+    // As an eager call does, this sums before it negates: the other order gives some zeros another sign.
+    const Id part = may_broadcast(node, x) ? r_.add_sum_to(g, x, number_) : g;
+    if (kind == kNegated) return apply("negative", {part}, x);
+    return tensor(part).dtype == tensor(x).dtype ? part : apply("cast", {part}, x);
   }
 
   // Whether an input that has its result's shape at the recorded sizes may have a smaller one at others.
   bool may_broadcast(const Node& node, Id x) const {
-    if (!node.varies || node.copy == Node::Copy::Optional) return false;
+    if (!node.varies || node.copy != Node::Copy::No) return false;
     const auto is_other = [&](Id y) { return y != kNoId && y != x && r_.tensor(y).rank > 0; };
-    return r_.values[node.writes[0]].like != kNoId || std::ranges::any_of(node.reads, is_other);
+    return r_.values[node.writes[0]].like != kNoId || r_.is_patch(node.writes[0]) ||
+           std::ranges::any_of(node.reads, is_other);
   }
 
   void through_command(const Node& node, int at) {
-    number_ = node.number;
     const auto depends = [&](Id x) {
       return dependence_.is_active(x) || dependence_.active_write(x, at) != kNever;
     };
     if (std::ranges::none_of(node.reads, depends)) return;  // its output is a leaf
-    if (node.is_backward()) fail(TOPS_ERROR_UNSUPPORTED, node, ": a backward command has no derivative");
+    if (node.is_backward()) return through_backward(node, at);
+    if (node.copy == Node::Copy::Version && dependence_.active_write(node.reads[0], at) == kNever &&
+        sum_of(node.reads[0]) == kNoId) {
+      sums_[node.reads[0]] = sums_[node.writes[0]];  // which stays private, so n patches cost no n copies
+      return;
+    }
     std::vector<int> inputs;
-    for (int i = 0; i < node.input_count(); ++i) {
+    for (int i = adds_in_place(node) ? 1 : 0; i < node.input_count(); ++i) {
       if (wants(node, at, i)) inputs.push_back(i);
     }
     for (const int i : inputs) refuse_two_contents(node, at, node.reads[i]);
@@ -264,36 +316,70 @@ class BackwardPass {
       node.reads.push_back(is_zero ? filled(output, scalar(0)) : g);
     }
     r_.drop_unneeded(node);
-    for (int entry = 0; entry < node.output_grad_entry(0); ++entry) refuse_overwritten(node, entry, at);
+    for (int entry = 0; entry < node.output_grad_entry(0); ++entry) {
+      node.reads[entry] = recomputation_.operand_for(at, node.reads[entry]);
+      refuse_overwritten(node, entry, entry < node.input_count() ? at : at + 1);
+    }
     const std::vector<Id> parts = node.writes;
     r_.add_node(std::move(node));
     for (const int i : inputs) accumulate(forward.reads[i], parts[i]);
   }
 
-  void refuse_overwritten(const Node& node, int entry, int at) const {
+  void through_backward(const Node& node, int at) {
+    require_second_order(node);
+    std::vector<bool> wanted(node.reads.size());
+    for (int entry = 0; entry < std::ssize(wanted); ++entry) {
+      const Id x = node.reads[entry];
+      if (dependence_.active_write(x, at) != kNever) refuse_write(x, at, concat("an operand of ", node));
+      wanted[entry] = dependence_.is_active(x);
+      if (wanted[entry]) refuse_two_contents(node, at, x);
+    }
+    // It is linear in the output's gradient, which comes last, so only the other operands' gradients need
+    // that.
+    const bool is_linear = std::count(wanted.begin(), wanted.end() - 1, true) == 0;
+    Node operands = node;
+    for (int entry = 0; entry < std::ssize(wanted) - (is_linear ? 1 : 0); ++entry) {
+      operands.reads[entry] = recomputation_.operand_for(at, node.reads[entry]);
+      refuse_overwritten(operands, entry, at);
+    }
+    for (int input = 0; input < node.input_count(); ++input) {
+      const Id gradient = gradient_from(node, node.writes[input]);
+      if (gradient == kNoId) continue;
+      for (const auto& [entry, part] : record_second_order(r_, operands, input, gradient, wanted))
+        accumulate(node.reads[entry], part);
+    }
+  }
+
+  // Fails if an operand of a backward command has been written at or after position `first`.
+  void refuse_overwritten(const Node& node, int entry, int first) const {
     if (r_.buffer_of(node.reads[entry]) == kNoId) return;
-    const bool is_input = entry < node.input_count();
-    const int write = dependence_.last_write(node.reads[entry], is_input ? at : at + 1);
+    const int write = dependence_.last_write(node.reads[entry], first);
     if (write == kNever) return;
-    const Slots& slots = is_input ? node.op().inputs : node.op().outputs;
-    fail(TOPS_ERROR_OVERLAP, node, ": it needs ", is_input ? "input '" : "output '",
-         slots.name(is_input ? entry : entry - node.input_count()), "', which ", r_.nodes[write],
-         ", has overwritten");
+    const int output = entry - node.input_count();
+    const std::string name = output < 0
+                                 ? concat("input '", node.op().inputs.name(entry))
+                                 : concat(output < node.output_count() ? "" : "the gradient of ", "output '",
+                                          node.op().outputs.name(output % node.output_count()));
+    fail(TOPS_ERROR_OVERLAP, node, ": it needs ", name, "', which ", r_.nodes[write], ", has overwritten");
   }
 
   Recording& r_;
   const Dependence& dependence_;
-  std::unordered_map<Id, Sum> sums_;        // by value
-  std::unordered_map<Id, int> last_reads_;  // by buffer
+  Recomputation& recomputation_;
+  std::unordered_map<Id, Id> patched_sums_;  // of each result as it is after all its patches
+  std::unordered_map<Id, Sum> sums_;         // by value
+  std::unordered_map<Id, int> last_reads_;   // by buffer
   int64_t number_;
 };
 
 }  // namespace
 
-std::vector<Id> record_gradients(Recording& recording, const History& history, Id result, Id seed,
+std::vector<Id> record_gradients(Recording& recording, const History& history,
+                                 std::span<const Checkpoint> checkpoints, Id result, Id seed,
                                  std::span<const Id> by, int64_t number) {
   const Dependence dependence(recording, history, result, by);
-  BackwardPass pass(recording, dependence, number);
+  Recomputation recomputation(recording, history, checkpoints);
+  BackwardPass pass(recording, dependence, recomputation, number);
   pass.run(result, seed);
   std::vector<Id> gradients;
   for (const Id leaf : by) gradients.push_back(pass.gradient_by(leaf));

@@ -47,7 +47,7 @@ const History::Write* History::last_write(Id value, int first, int end) const {
   return nullptr;
 }
 
-// The parts of an intermediate buffer are written only to sum a gradient, and count as one.
+// The parts of a result count as one.
 bool History::may_share(Id a, Id b) const {
   return r_.is_intermediate(a) || overlap(r_.tensor(a), r_.tensor(b)) != Overlap::No;
 }

@@ -28,6 +28,7 @@ struct Node {
     No,        // an ordinary node
     Optional,  // its result may share its input's memory, if both have one layout
     Summing,   // likewise; and if its input has a larger shape, it is summed down as a gradient is
+    Version,   // of all of a result, into a new version of it that is then patched
   };
 
   bool is_view() const { return kind == Kind::View; }
@@ -44,6 +45,8 @@ struct Node {
   // Where a backward command reads these.
   int output_entry(int output) const { return input_count() + output; }
   int output_grad_entry(int output) const { return input_count() + output_count() + output; }
+  // Whether it adds to an entry of `writes`.
+  bool accumulates(int write) const { return accumulate != 0 && op().inputs.selects(accumulate, write); }
   // The slots of `writes` that are present.
   uint64_t written_slots() const;
   // A backward command's arguments, among the tensors that stand for its reads and then its writes.

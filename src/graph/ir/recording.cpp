@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/names.h"
+#include "layout/axes.h"
 
 namespace tops::graph {
 namespace {
@@ -49,6 +50,13 @@ Id Recording::add_like(Id value, tops_dtype dtype, Order order) {
   return result;
 }
 
+Id Recording::add_twin(Id whole) {
+  const tops_tensor& x = tensor(whole);
+  const Id twin = add_layout(Buffer::Kind::Intermediate, x.dtype, x.own_shape, x.own_strides);
+  set_like(twin, whole);
+  return twin;
+}
+
 Id Recording::add_element(tops_dtype dtype) {
   const Id element = add_intermediate(dtype, {});
   set_like(element, element);
@@ -85,9 +93,33 @@ Id Recording::add_view(Id value, const ViewStep& step) {
   const Id view =
       append(values, {.tensor = sizes.resolve(*this, step).of(tensor(value)),
                       .buffer = values[value].buffer,
-                      .is_detached = values[value].is_detached || step.kind == ViewStep::Kind::Same});
+                      .is_detached = values[value].is_detached || step.kind == ViewStep::Kind::Same,
+                      .base = base_of(value),
+                      .view_at = static_cast<int>(nodes.size())});
   add_node({.kind = Node::Kind::View, .number = 0, .reads = {value}, .writes = {view}, .view = step});
   return view;
+}
+
+Id Recording::add_same_view(Id view, Id twin) {
+  std::vector<ViewStep> steps;
+  for (; view != base_of(view); view = view_node(view).reads[0]) {
+    if (view_node(view).view.kind != ViewStep::Kind::Same) steps.push_back(view_node(view).view);
+  }
+  if (steps.empty()) steps.push_back({ViewStep::Kind::Permute, list_of(all_axes(tensor(twin).rank))});
+  for (; !steps.empty(); steps.pop_back()) twin = add_view(twin, steps.back());
+  return twin;
+}
+
+Id Recording::add_patch(Id view, Id twin) {
+  const Id patch = add_same_view(view, twin);
+  values[patch].is_patch = true;
+  return patch;
+}
+
+Id Recording::add_version(Id whole, int64_t number) {
+  const Id version = add_twin(whole);
+  add_command("copy", {whole}, version, number).copy = Node::Copy::Version;
+  return version;
 }
 
 Node& Recording::add_command(const char* op, std::vector<Id> operands, Id output, int64_t number) {
@@ -112,6 +144,14 @@ Id Recording::add_sum_to(Id gradient, Id value, int64_t number) {
   Node& copy = add_command("copy", {gradient}, result, number);
   copy.copy = Node::Copy::Summing;
   copy.summed_to = shape;
+  return result;
+}
+
+// A broadcast is a cast into a larger tensor, so the cast's gradient sums down.
+Id Recording::add_gradient_of(Id value, Id gradient, int64_t number) {
+  const Id shape = add_shape_of(value);
+  const Id result = add_like(value, tensor(value).dtype, Order::Same);
+  add_node({Node::Kind::Backward, number, make_command("cast"), {shape, kNoId, gradient}, {result}});
   return result;
 }
 

@@ -48,6 +48,10 @@ struct Recording : Values {
   // A result with the shape that `value` has at any sizes. It is row-major, or in the order of that value.
   enum class Order { RowMajor, Same };
   Id add_like(Id value, tops_dtype dtype, Order order = Order::RowMajor);
+  // A result with the type, shape and strides that `whole`, which is all of a result, has at any sizes.
+  Id add_twin(Id whole);
+  // A shape-only tensor like the value.
+  Id add_shape_of(Id value);
   // A result with no axes.
   Id add_element(tops_dtype dtype);
   // The value's shape, with tokens if it varies.
@@ -56,6 +60,13 @@ struct Recording : Values {
   // Appends a node, and notes what it makes vary.
   Node& add_node(Node node);
   Id add_view(Id value, const ViewStep& step);
+  const Node& view_node(Id view) const { return nodes[values[view].view_at]; }
+  // A new view that is to `twin` what `view` is to its base. It is not detached.
+  Id add_same_view(Id view, Id twin);
+  // Such a view, for a command to write while `twin` is being made.
+  Id add_patch(Id view, Id twin);
+  // A twin that starts as a copy, to be patched.
+  Id add_version(Id whole, int64_t number);
   // A built-in op with no attributes.
   Node& add_command(const char* op, std::vector<Id> operands, Id output, int64_t number);
   // A row-major copy.
@@ -63,6 +74,8 @@ struct Recording : Values {
   // A gradient as that of `value`, which has the same shape at the recorded sizes but may be broadcast at
   // others.
   Id add_sum_to(Id gradient, Id value, int64_t number);
+  // Likewise for a gradient of any float type, and of any shape that `value` broadcasts to.
+  Id add_gradient_of(Id value, Id gradient, int64_t number);
   // A view, or else a view of a copy.
   Id add_reshape(Id value, const Dims& shape, int64_t number);
 
@@ -87,7 +100,6 @@ struct Recording : Values {
 
  private:
   Id shaped_like(Id value) const { return values[value].like != kNoId ? values[value].like : value; }
-  Id add_shape_of(Id value);
   void set_like(Id value, Id like);
 };
 

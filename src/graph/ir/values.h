@@ -21,7 +21,8 @@ struct Buffer {
     Bound,         // a dense tensor
   };
   Kind kind;
-  Id whole;  // the value that covers it; its other values are views of that one
+  Id whole;                     // the value that covers it; its other values are views of that one
+  bool is_past_output = false;  // tops_graph_advance has made it an input
 };
 
 struct Value {
@@ -40,6 +41,11 @@ struct Value {
   bool is_past_result = false;  // an output that tops_graph_advance has made an input
   bool is_detached = false;
   bool is_gradient = false;  // that the caller asked for
+  // A view that a command writes before anything else reads its buffer, and so as a part of making it.
+  bool is_patch = false;
+  Id base = kNoId;      // of a view: the whole value or the gradient from which its chain of views starts
+  int view_at = 0;      // of a view: the position of its node, until a pass moves the nodes
+  Id original = kNoId;  // the value that it repeats, for a checkpoint
 };
 
 struct Values {
@@ -54,6 +60,13 @@ struct Values {
   // Whether writing the value starts its buffer's life. Any other write changes memory that was there.
   bool is_defined_by_write(Id value) const {
     return is_intermediate(value) && buffers[buffer_of(value)].whole == value;
+  }
+  bool is_patch(Id value) const { return value != kNoId && values[value].is_patch; }
+  bool is_past_output(Id value) const { return buffers[buffer_of(value)].is_past_output; }
+  // These two give the value itself if it has none.
+  Id base_of(Id value) const { return values[value].base != kNoId ? values[value].base : value; }
+  Id original(Id value) const {
+    return value != kNoId && values[value].original != kNoId ? values[value].original : value;
   }
   const tops_tensor& whole(Id buffer) const { return tensor(buffers[buffer].whole); }
   // From the first element of its buffer's whole value, in bytes.

@@ -72,6 +72,8 @@ void prune(Recording& r) {
       r.drop_unneeded(node);
     }
     r.for_each_buffer(node.reads, note_read);
+    // A patch needs its buffer, even if the command is kept only for another of its results.
+    r.for_each_buffer(node.writes, note_read);
     kept.push_back(std::move(node));
   }
   std::ranges::reverse(kept);

@@ -1,6 +1,7 @@
 // graph/passes has the compiler's passes. These rewrite a Recording once, for all sizes:
 //
 //   schedule.h    This file: which commands run, and in what order
+//   coalesce.h    Removes the copies between the versions of a result that is overwritten
 //   fusion.h      Replaces chains of elementwise commands by fused steps
 //
 // executor/program.cpp applies them in this order:
@@ -8,6 +9,7 @@
 //   drop_past(r);
 //   prune(r);
 //   check_past_results(r);
+//   coalesce_versions(r);
 //   fuse(r, stream);
 //   hoist_writes(r);
 //   mark_shareable_copies(r);

@@ -32,7 +32,7 @@ void ShapeInference::update_operands(const Node& node) {
       values_.values[value].tensor = scalar_tensor(TOPS_INT64, &size);
   }
   for (const Id value : node.writes) {
-    if (r_.varies(value) && r_.is_defined_by_write(value) && r_.values[value].like != kNoId)
+    if (r_.varies(value) && r_.values[value].like != kNoId)
       set_shape(value, values_.tensor(r_.values[value].like).own_shape);
   }
 }
