@@ -1,12 +1,12 @@
 // src/graph is the graph compiler: it records commands, differentiates them, and compiles them into a plan.
 // include/tensorops/graph.h has the rules, and docs/internals/graph-compiler.md explains the design.
 //
-//   graph.h    This file: the graph that the C API records on, its symbols and its named axes
-//   versions.h Writes to results, which make new versions of them
-//   ir/        The recorded nodes, values and buffers, which every other part reads or rewrites
-//   autodiff/  Appends a backward pass to a recording
-//   passes/    Scheduling, fusion, shape inference, preparing and memory planning
-//   executor/  The plan, which applies the passes and then runs the steps
+//   graph.h     This file: the graph that the C API records on, its symbols and its named axes
+//   versions.h  Writes to results, which make new versions of them
+//   ir/         The recorded nodes, values and buffers, which every other part reads or rewrites
+//   autodiff/   Appends a backward pass to a recording
+//   passes/     Scheduling, fusion, shape inference, preparing and memory planning
+//   executor/   The plan, which applies the passes and then runs the steps
 //
 // To record exp(x), compile it and run it on a tensor like `example`:
 //

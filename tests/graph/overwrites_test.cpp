@@ -24,18 +24,22 @@ TEST_CASE("every symbol of a result sees a write to it, and an earlier output do
 TEST_CASE("filling a result row by row copies it neither forwards nor backwards") {
   constexpr int64_t kRows = 100;
   constexpr int64_t kBytes = kRows * 64 * sizeof(float);
-  const Graph graph;
-  const Ops ops = graph.ops();
-  const Tensor x = graph.input(filled({1, 64}, 0));
-  const Tensor rows = ops("copy", {x.broadcast({kRows, 64})});
-  for (int64_t row = 1; row < kRows; ++row)
-    ops.into(rows.slice(0, row, row + 1), "relu", {rows.slice(0, row - 1, row)});
-  const Plan forward = graph.output({rows}).compile();
-  CHECK(forward.info().command_count == kRows);
-  CHECK(forward.info().peak_bytes < kBytes);
-  const Plan both = graph.output(graph.grad(rows, {x})).compile();
-  CHECK(both.info().peak_bytes < 2 * kBytes);
-  CHECK(values(both.run({filled({1, 64}, 1)})[1]) == Floats(64, kRows));
+  for (const bool varies : {false, true}) {
+    CAPTURE(varies);
+    const Graph graph;
+    const Ops ops = graph.ops();
+    const Tensor x = varying_input(graph, {1, 64}, {nullptr, varies ? "width" : nullptr});
+    const Tensor rows = ops("copy", {x.broadcast({kRows, varies ? size_of(graph, "width") : 64})});
+    for (int64_t row = 1; row < kRows; ++row)
+      ops.into(rows.slice(0, row, row + 1), "relu", {rows.slice(0, row - 1, row)});
+    const Plan forward = graph.output({rows}).compile();
+    CHECK(forward.info().command_count == kRows);
+    CHECK(forward.info().peak_bytes < kBytes);
+    const Plan both = graph.output(graph.grad(rows, {x})).compile();
+    CHECK(both.info().peak_bytes < 2 * kBytes);
+    const int64_t width = varies ? 5 : 64;
+    CHECK(values(both.run({filled({1, width}, 1)})[1]) == Floats(width, kRows));
+  }
 }
 
 TEST_CASE("a command may write two results of which only one is read, or two parts of one") {

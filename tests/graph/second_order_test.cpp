@@ -329,6 +329,60 @@ TEST_CASE("a second derivative has its value's type") {
   CHECK(values(run("cast", {found}, {dtype_attr("dtype", TOPS_FLOAT32)})) == Floats{6 + 6, 12 + 4, 18 + 2});
 }
 
+TEST_CASE("every op has a second derivative of mixed types, and of no elements") {
+  NEEDS_DTYPE(TOPS_FLOAT64);
+  NEEDS_DTYPE(TOPS_FLOAT16);
+  std::vector<const tops_op*> all = elementwise_ops();
+  for (const char* op : {"sum", "mean", "prod", "var", "std", "vector_norm", "logsumexp", "entropy"})
+    all.push_back(find_op(op));
+  for (const tops_op* op : all) {
+    const tops_op_info& info = *tops_op_describe(op);
+    if (!is_differentiable(op) || std::string_view(info.name) == "softshrink") continue;
+    CAPTURE(info.name);
+    const Command command(info.name, attribute_sets(op)[0]);
+    const Tensors data = operands_for(op, Form::Plain, {0.3, 0.7, false});
+    // The last float is float16, and any others are float32. Or all those numbers are widened first.
+    const auto plan_for = [&](bool is_wide) {
+      const Graph graph;
+      const Ops ops = graph.ops();
+      const auto cast = [&](const Tensor& x, tops_dtype dtype) {
+        return ops("cast", {x}, {dtype_attr("dtype", dtype)});
+      };
+      Tensors operands;
+      Tensors by;
+      for (const Tensor& x : data) {
+        Tensor symbol = named(graph, graph.input(x), {"rows"});
+        if (is_variable(x)) {
+          symbol = cast(symbol, &x == &data.back() ? TOPS_FLOAT16 : TOPS_FLOAT32);
+          symbol = by.emplace_back(is_wide ? cast(symbol, TOPS_FLOAT64) : symbol);
+        }
+        operands.push_back(symbol);
+      }
+      const Tensors first = graph.grad(ops("square", ops.all(command, operands)), by);
+      const Tensors found = graph.grad(dot(ops, first, by), by);
+      for (size_t i = 0; i < by.size(); ++i) {
+        CHECK(found[i].dtype() == by[i].dtype());
+        graph.output({cast(found[i], TOPS_FLOAT64)});
+      }
+      return graph.compile();
+    };
+    const Plan narrow = plan_for(false);
+    const Tensors found = narrow.run(data);
+    const Tensors expected = plan_for(true).run(data);
+    for (size_t i = 0; i < found.size(); ++i) {
+      for (int64_t j = 0; j < found[i].count(); ++j) {
+        const double x = found[i].data<double>()[j];
+        const double y = expected[i].data<double>()[j];
+        CAPTURE(i, x, y);
+        CHECK((std::isnan(y) ? std::isnan(x) : std::abs(x - y) <= 0.01 * (1 + std::abs(y))));
+      }
+    }
+    Tensors empty;
+    for (const Tensor& x : data) empty.push_back(x.slice(0, 0, 0));
+    for (const Tensor& gradient : narrow.run(empty)) CHECK(gradient.shape() == Shape{0, 3});
+  }
+}
+
 TEST_CASE("a gradient of a gradient is refused elsewhere, by the op's name") {
   const Graph graph;
   const Ops ops = graph.ops();

@@ -2,13 +2,13 @@
 // its backward command, so a plugin's op takes part like any other. A leaf is a value by which the result is
 // differentiated.
 //
-//   gradients.h   This file: walks the nodes backwards, and appends the commands that compute the gradients
-//   second_order.h The gradients of a backward command, built from other ops
-//   curvature.h   The second derivatives of the elementwise ops and the reductions
-//   terms.h       Records the arithmetic of those two
-//   checkpoints.h Repeats the commands of a checkpoint
-//   dependence.h  Activity analysis: which nodes and values lie between the leaves and the result
-//   history.h     Which node produced each value and which wrote to each buffer, kept from pass to pass
+//   gradients.h     This file: walks the nodes backwards, and appends the commands for the gradients
+//   dependence.h    Activity analysis: which nodes and values lie between the leaves and the result
+//   history.h       Which node produced each value and which wrote to each buffer, kept from pass to pass
+//   checkpoints.h   Repeats the commands of a checkpoint
+//   second_order.h  The gradients of a backward command, built from other ops
+//   curvature.h     The second derivatives of the elementwise ops and the reductions
+//   terms.h         Records the arithmetic of those two
 //
 // To differentiate `loss` by `weight`, both Ids of the recording:
 //

@@ -16,7 +16,7 @@ Program::Program(Recording recording, tops_stream& stream, const tops_compile_op
   drop_past(r);
   prune(r);
   check_past_results(r);
-  coalesce_versions(r);
+  coalesce_versions(r, shapes);
   if (options.no_fusion == 0) fuse(r, stream);
   hoist_writes(r);
   mark_shareable_copies(r);

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "layout/axes.h"
 #include "layout/overlap.h"
 
 namespace tops::graph {
@@ -14,9 +15,12 @@ bool is_version(const Node& node) { return node.copy == Node::Copy::Version; }
 
 class Coalescer {
  public:
-  explicit Coalescer(Recording& recording)
+  Coalescer(Recording& recording, const ShapeRules& shapes)
       : r_(recording), roots_(recording.buffers.size()), states_(recording.buffers.size()) {
     std::iota(roots_.begin(), roots_.end(), 0);
+    for (const ShapeRules::Rule& rule : shapes.rules) {
+      if (rule.node.is_view()) note_band(rule.node);
+    }
     for (const Port& output : r_.outputs) states_[r_.buffer_of(output.value)].is_output = true;
     for (int at = 0; at < std::ssize(r_.nodes); ++at) {
       const Node& node = r_.nodes[at];
@@ -57,9 +61,35 @@ class Coalescer {
     bool is_taken = false;  // by a later version
   };
 
+  // A range of one axis of a result, within which a view lies at all sizes.
+  struct Band {
+    int axis;
+    int64_t start;
+    int64_t stop;
+  };
+
+  void note_band(const Node& view) {
+    const Id source = view.reads[0];
+    const Dims& arguments = view.view.arguments;
+    if (const auto found = bands_.find(source); found != bands_.end()) {
+      bands_.emplace(view.writes[0], Band(found->second));
+    } else if (r_.is_defined_by_write(source) && view.view.kind == ViewStep::Kind::Slice &&
+               !r_.sizes.has_tokens(view.view)) {
+      const int axis = resolve_axis(arguments[0], r_.tensor(source).own_shape);
+      bands_.emplace(view.writes[0], Band{axis, arguments[1], arguments[2]});
+    }
+  }
+
+  bool bands_may_overlap(Id a, Id b) const {
+    const auto x = bands_.find(a);
+    const auto y = bands_.find(b);
+    if (x == bands_.end() || y == bands_.end() || x->second.axis != y->second.axis) return true;
+    return x->second.start < y->second.stop && y->second.start < x->second.stop;
+  }
+
   // All versions have one layout, so offsets in them can be compared.
   bool may_overlap(Id a, Id b) const {
-    if (r_.varies(a) || r_.varies(b)) return true;
+    if (r_.varies(a) || r_.varies(b)) return bands_may_overlap(a, b);
     const tops_tensor& x = r_.tensor(a);
     const tops_tensor& y = r_.tensor(b);
     if (x.begin >= y.end || y.begin >= x.end) return false;
@@ -105,14 +135,15 @@ class Coalescer {
   }
 
   Recording& r_;
-  std::vector<Id> roots_;      // by buffer: the first version in its memory
-  std::vector<State> states_;  // by buffer
+  std::vector<Id> roots_;               // by buffer: the first version in its memory
+  std::vector<State> states_;           // by buffer
+  std::unordered_map<Id, Band> bands_;  // of the views that vary
 };
 
 }  // namespace
 
-void coalesce_versions(Recording& recording) {
-  if (std::ranges::any_of(recording.nodes, is_version)) Coalescer(recording).run();
+void coalesce_versions(Recording& recording, const ShapeRules& shapes) {
+  if (std::ranges::any_of(recording.nodes, is_version)) Coalescer(recording, shapes).run();
 }
 
 }  // namespace tops::graph

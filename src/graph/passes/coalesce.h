@@ -2,12 +2,12 @@
 // nothing.
 #pragma once
 
-#include "graph/ir/recording.h"
+#include "graph/passes/shapes.h"
 
 namespace tops::graph {
 
 // Removes each Version copy whose patches change nothing that is still read of the old version, and makes one
 // buffer of the two. It must come after `prune` and before `fuse`.
-void coalesce_versions(Recording& recording);
+void coalesce_versions(Recording& recording, const ShapeRules& shapes);
 
 }  // namespace tops::graph

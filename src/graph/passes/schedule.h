@@ -9,7 +9,7 @@
 //   drop_past(r);
 //   prune(r);
 //   check_past_results(r);
-//   coalesce_versions(r);
+//   coalesce_versions(r, shapes);
 //   fuse(r, stream);
 //   hoist_writes(r);
 //   mark_shareable_copies(r);
