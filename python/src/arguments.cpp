@@ -166,7 +166,7 @@ void Arguments::add(Callee& callee, PyObject* name, nb::handle value) {
   if (index == kStream) stream_ = read_stream(value);
 }
 
-Stream Arguments::stream_for(std::initializer_list<const Operands*> groups) const {
+Stream Arguments::stream_for(std::span<Operands* const> groups) const {
   if (stream_.handle) return stream_;
   for (const Operands* operands : groups) {
     for (int i = 0; i < operands->size(); ++i) {

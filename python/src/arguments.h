@@ -113,7 +113,7 @@ class Arguments {
   const Attributes& attributes() const { return attributes_; }
   const tops_stream* named_stream() const { return stream_.handle.get(); }
   // The one named, else the default one of the first operand that is not on the CPU.
-  Stream stream_for(std::initializer_list<const Operands*> groups) const;
+  Stream stream_for(std::span<Operands* const> groups) const;
 
   std::vector<std::pair<int, nb::handle>> named_inputs;
 

@@ -20,6 +20,7 @@ ValueId ArrayReads::add_snapshot(const tops_tensor* array) {
 }
 
 ValueId ArrayReads::add_watched(TensorRef array, Memory memory) {
+  if (is_constant(array.get())) return tape_.add_array(std::move(array));
   // Arguments stay apart, so that a plan does not depend on which of them are one array.
   if (memory == Memory::Private || memory == Memory::Argument) {
     const ValueId value = tape_.add_array(std::move(array));
@@ -41,7 +42,7 @@ ValueId ArrayReads::add_watched(TensorRef array, Memory memory) {
 // the function has a way to change it.
 void ArrayReads::watch(ValueId value, Memory memory) {
   const tops_tensor* x = tape_[value].elements.get();
-  if (memory == Memory::Private || memory == Memory::Constant || !is_cpu(tops_tensor_device(x))) return;
+  if (memory == Memory::Private || memory == Memory::ReadOnly || !is_cpu(tops_tensor_device(x))) return;
   using enum Fingerprint::Coverage;
   const AddressRange range = AddressRange::of(x);
   const auto overlaps = [&](const AddressRange& each) { return each.overlaps(range); };
@@ -76,6 +77,7 @@ void ArrayReads::check_all() const {
 }
 
 void ArrayReads::check_overlapping(const tops_tensor* x) const {
+  if (is_constant(x)) return;  // the op will refuse to write it
   const AddressRange range = AddressRange::of(x);
   for (const auto& [other, value] : ranges_) {
     if (other.overlaps(range)) check(value);

@@ -16,7 +16,8 @@ class ArrayReads {
 
   // Of a small array, as it is now. The array is kept too, so that no other takes its address.
   ValueId add_snapshot(const tops_tensor* array);
-  // The array must stay good for as long as the tape. Only on the CPU can it be watched.
+  // The array must stay good for as long as the tape. Only on the CPU can it be watched, and a constant need
+  // not be.
   ValueId add_watched(TensorRef array, Memory memory);
 
   // These fail if a watched array has changed.

@@ -109,11 +109,12 @@ int refuse_export(Py_buffer* view, const char* reason) {
 }
 
 // What a buffer holds, or null after an exception. Were that an imported tensor itself, each round trip would
-// keep the one before it alive.
+// keep the one before it alive. A constant lends its elements, or a copy of them, for as long as this lasts.
 nb::object owner_for_export(PyObject* self) noexcept {
   try {
     if (Trace* trace = current_trace()) trace->note_export(tensor_of(self));
-    return as_tensor(self)->origin ? to_python(through_dlpack(self)) : nb::borrow(self);
+    const bool is_own = !as_tensor(self)->origin && !is_constant(tensor_of(self));
+    return is_own ? nb::borrow(self) : to_python(through_dlpack(self));
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const std::exception&) {
@@ -157,7 +158,7 @@ int export_buffer(PyObject* self, Py_buffer* view, int flags) noexcept {
   *view = {};
   nb::object owner = owner_for_export(self);
   if (!owner.is_valid()) return -1;
-  view->buf = tops_tensor_data(tensor);
+  view->buf = tops_tensor_data(tensor_of(owner));
   view->itemsize = tops_dtype_size(tops_tensor_dtype(tensor));
   view->readonly = tops_tensor_is_read_only(tensor);
   view->ndim = rank;

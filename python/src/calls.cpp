@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <string_view>
 
 #include "foreign.h"
 #include "gil.h"
@@ -60,10 +59,7 @@ nb::object forward_results(const Slots& slots, Operands& outputs) {
   return nb::tuple(results);
 }
 
-bool is_float_tensor(const tops_tensor* tensor) {
-  const std::string_view type = tops_dtype_name(tops_tensor_dtype(tensor));
-  return tops_tensor_kind(tensor) != TOPS_KIND_SCALAR && type.find("float") != std::string_view::npos;
-}
+bool is_float_tensor(const tops_tensor* x) { return tops_tensor_kind(x) != TOPS_KIND_SCALAR && is_float(x); }
 
 // The inputs that have a gradient. A required one that was left out, its values not being needed, counts.
 uint64_t differentiable(const Slots& slots, const Operands& inputs) {
@@ -134,7 +130,7 @@ nb::object call_forward(Callee& op, PyObject* const* values, int positional, PyO
     });
   };
   if (trace == nullptr) {
-    run(arguments.stream_for({&inputs, &outputs}));
+    run(arguments.stream_for(std::array{&inputs, &outputs}));
   } else {
     const Call call = {arguments.shared_command(), TOPS_FORWARD, {inputs.size(), outputs.size()}, wanted, 0};
     trace->call(call, arguments, std::array{&inputs, &outputs}, std::cref(run));
@@ -173,7 +169,7 @@ nb::object call_backward(Callee& op, PyObject* const* values, int positional, Py
     });
   };
   if (trace == nullptr) {
-    run(arguments.stream_for({&grads, &inputs, &outputs, &results}));
+    run(arguments.stream_for(std::array{&grads, &inputs, &outputs, &results}));
   } else {
     const std::array counts = {grads.size(), inputs.size(), outputs.size(), results.size()};
     trace->call({arguments.shared_command(), TOPS_BACKWARD, counts, wanted, accumulate}, arguments,

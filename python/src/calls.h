@@ -6,9 +6,11 @@
 //   buffer, dlpack, foreign                Sharing memory with other libraries' arrays
 //   stream, peer_streams                   Streams, and their order with other libraries' CUDA streams
 //   errors, gil, signals                   Exceptions, releasing the interpreter's lock, and Ctrl-C
-//   trace*, symbol, tape, recording        Tracing for compile and grad (docs/internals/graph-compiler.md)
+//   trace*, symbol, tape*, steps           Tracing for compile and grad (docs/internals/graph-compiler.md)
+//   graph, outline, sharing, recording     From a tape to a plan that serves many sizes, and the caches
+//   data_extents                           Extents that depend on the data
 //   array_reads, contents, reach           Noticing and undoing what Python changes during a trace
-//   plan, invocation, tree                 Plans, and the nested arguments of a compiled function
+//   plan, held_tape, invocation, tree      Plans, and the nested arguments of a compiled function
 //
 // This file has an op's two passes, with arguments as CPython's vectorcall gives them. `ops.add(x, y, out=z)`
 // arrives as:

@@ -20,6 +20,19 @@ double read_real(nb::handle number) {
   fail_from(cause, TOPS_ERROR_ARGUMENT, "expected a float");
 }
 
+CommandRef create(const char* op, std::span<const tops_attr> attrs, const char* backend) {
+  tops_command* created = nullptr;
+  check(tops_command_create(op, attrs.data(), static_cast<int32_t>(attrs.size()), &created));
+  const std::shared_ptr<tops_command> command(created, tops_command_release);
+  if (backend == nullptr) return command;
+  try {
+    check(tops_command_with_backend(command.get(), backend, &created));
+  } catch (nb::python_error& error) {
+    fail_within(error, op);
+  }
+  return std::shared_ptr<tops_command>(created, tops_command_release);
+}
+
 }  // namespace
 
 // The value keeps its own kind wherever it has one, so that the library judges and words a mismatch.
@@ -66,7 +79,7 @@ void Attributes::add_seed(const char* name, nb::handle value) {
   const size_t position = key_.size() + sizeof(tops_attr_type);
   add(name, TOPS_ATTR_INT, value);
   if (attrs_.back().type != TOPS_ATTR_INT) return;
-  (std::strcmp(name, "seed") == 0 ? seed_ : offset_) = {attrs_.back().integer, position};
+  (std::strcmp(name, "seed") == 0 ? seed_ : offset_) = {attrs_.back().integer, position, attrs_.size() - 1};
 }
 
 void Attributes::append_key_without_seed(std::string& text) const {
@@ -84,17 +97,44 @@ void Attributes::set_backend(nb::handle name) {
   append_text(key_, backend_);
 }
 
-CommandRef Attributes::create_command(const char* op) const {
-  tops_command* created = nullptr;
-  check(tops_command_create(op, attrs_.data(), static_cast<int32_t>(attrs_.size()), &created));
-  const std::shared_ptr<tops_command> command(created, tops_command_release);
-  if (backend_ == nullptr) return command;
-  try {
-    check(tops_command_with_backend(command.get(), backend_, &created));
-  } catch (nb::python_error& error) {
-    fail_within(error, op);
+CommandRef Attributes::create_command(const char* op) const { return create(op, attrs_, backend_); }
+
+SavedAttributes::SavedAttributes(const Attributes& attributes) {
+  if (attributes.backend_ != nullptr) backend_ = attributes.backend_;
+  if (attributes.key().empty()) return;
+  append_text(structure_, backend_.value_or("").c_str());
+  for (const tops_attr& attr : attributes.attrs_) {
+    const auto is = [&](const Attributes::SeedPart& part) {
+      return part.value && part.index == items_.size();
+    };
+    const bool is_seed = is(attributes.seed_) || is(attributes.offset_);
+    const std::string_view name = attr.name;
+    const bool is_size = (attr.type == TOPS_ATTR_INT || attr.type == TOPS_ATTR_INTS) && !is_seed &&
+                         !name.ends_with("axis") && !name.ends_with("axes") && !attributes.has_communicator();
+    const Item& item = items_.emplace_back(
+        Item{attr, attr.string != nullptr ? attr.string : "", {attr.list, attr.list + attr.count}, is_size});
+    append(structure_, attr.type);
+    append_text(structure_, attr.name);
+    append(structure_, attr.real);
+    append_text(structure_, item.text.c_str());
+    append(structure_, attr.count);
+    for (const int64_t number :
+         attr.type == TOPS_ATTR_INTS ? std::span(item.list) : std::span(&attr.integer, 1))
+      is_size ? sizes_.push_back(number) : append(structure_, is_seed ? 0 : number);
   }
-  return std::shared_ptr<tops_command>(created, tops_command_release);
+}
+
+CommandRef SavedAttributes::command_with(const char* op, std::span<const int64_t> sizes) const {
+  std::vector<tops_attr> attrs;
+  const int64_t* next = sizes.data();
+  for (const Item& item : items_) {
+    tops_attr& attr = attrs.emplace_back(item.attr);
+    if (attr.string != nullptr) attr.string = item.text.c_str();
+    if (attr.type == TOPS_ATTR_INTS)
+      attr.list = item.is_size ? std::exchange(next, next + attr.count) : item.list.data();
+    if (attr.type == TOPS_ATTR_INT && item.is_size) attr.integer = *next++;
+  }
+  return create(op, attrs, backend_ ? backend_->c_str() : nullptr);
 }
 
 CommandRef CommandCache::get(const char* op, const Attributes& attributes) {

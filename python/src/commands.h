@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -33,9 +34,12 @@ class Attributes {
   CommandRef create_command(const char* op) const;
 
  private:
+  friend class SavedAttributes;
+
   struct SeedPart {
     std::optional<int64_t> value;
     size_t position = 0;  // in the key
+    size_t index = 0;     // among the attributes
   };
 
   void read_value(tops_attr& attr, tops_attr_type expected, nb::handle value);
@@ -46,6 +50,32 @@ class Attributes {
   std::string key_;
   SeedPart seed_;
   SeedPart offset_;
+};
+
+// The attributes of a recorded call, which borrow nothing. Their sizes are the integers that a plan may let
+// vary: all but axes, seeds, and those of a collective.
+class SavedAttributes {
+ public:
+  explicit SavedAttributes(const Attributes& attributes);
+
+  // Equal for attributes that differ only in their sizes and seeds.
+  const std::string& structure() const { return structure_; }
+  const std::vector<int64_t>& sizes() const { return sizes_; }
+  bool names_backend() const { return backend_.has_value(); }
+  CommandRef command_with(const char* op, std::span<const int64_t> sizes) const;
+
+ private:
+  struct Item {
+    tops_attr attr;  // its name is the registry's
+    std::string text;
+    std::vector<int64_t> list;
+    bool is_size;
+  };
+
+  std::vector<Item> items_;
+  std::optional<std::string> backend_;
+  std::string structure_;
+  std::vector<int64_t> sizes_;
 };
 
 // The recent commands of one op.

@@ -33,6 +33,10 @@ struct AddressRange {
 
 // Of the first element; on a device without addresses, the sum of its handle and its offset.
 intptr_t address_of(const tops_tensor* x);
+// Equal for two tensors of one layout, while both live, only if they are the same elements.
+inline intptr_t identity_of(const tops_tensor* x) {
+  return is_constant(x) ? reinterpret_cast<intptr_t>(x) : address_of(x);
+}
 
 // Tells whether the elements of a CPU tensor have changed.
 class Fingerprint {

@@ -76,8 +76,6 @@ TensorRef adopt(Owned<Versioned> managed) {
 
 Owned<Versioned> share(nb::handle self) {
   const tops_tensor* tensor = tensor_of(self);
-  if (tops_tensor_graph(tensor) != nullptr)
-    nb::module_::import_("tensorops._methods").attr("require_elements")(self);
   if (tensor != nullptr) check_in_place(*as_tensor(self));
   Versioned* managed = nullptr;
   check(tops_tensor_to_dlpack(tensor, &managed));
@@ -89,11 +87,21 @@ Owned<Versioned> share(nb::handle self) {
   return Owned<Versioned>(managed);
 }
 
+// Exporting no element of a constant costs nothing.
+DLDevice device_of(nb::handle self) {
+  const tops_tensor* x = tensor_of(self);
+  if (!is_constant(x)) return share(self)->dl_tensor.device;
+  const int64_t none = 0;
+  TensorRef empty = tops_tensor_rank(x) > 0 ? make(tops_tensor_slice, x, 0, 0, 0, 1)
+                                            : make(tops_tensor_broadcast, x, 1, &none);
+  return share(to_python(std::move(empty)))->dl_tensor.device;
+}
+
 // Whether a consumer that cannot take this tensor as it is would be harmed, or do harm.
-bool needs_copy(const Versioned& managed, nb::handle copy) {
-  const DLTensor& x = managed.dl_tensor;
-  const bool read_only = (managed.flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
-  const bool reversed = std::any_of(x.strides, x.strides + x.ndim, [](int64_t stride) { return stride < 0; });
+bool needs_copy(const tops_tensor* x, nb::handle copy) {
+  const bool read_only = tops_tensor_is_read_only(x) != 0;
+  bool reversed = false;
+  for (int axis = 0; axis < tops_tensor_rank(x); ++axis) reversed = reversed || stepped_stride(x, axis) < 0;
   return (read_only || reversed) &&
          nb::module_::import_("tensorops._foreign").attr("needs_copy")(read_only, copy).is(Py_True);
 }
@@ -177,27 +185,29 @@ TensorRef import_by_exchange(const DLPackExchangeAPI& api, nb::handle object, co
   return shares_stream(api, managed->dl_tensor.device, stream) ? adopt(std::move(managed)) : nullptr;
 }
 
-nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_version, nb::handle device,
+nb::object export_dlpack(nb::handle tensor, nb::handle stream, nb::handle max_version, nb::handle device,
                          nb::handle copy) {
-  if (!device.is_none() && !device.equal(self.attr("__dlpack_device__")())) {
+  const nb::object self = with_values(tensor);
+  if (!device.is_none() && !device.equal(dlpack_device(self))) {
     throw nb::buffer_error("the tensor is on another device; move it with Tensor.to");
   }
   const bool versioned = !max_version.is_none() && read_integer(max_version[0]) >= DLPACK_MAJOR_VERSION;
-  Owned<Versioned> managed = share(self);
   if (Trace* trace = current_trace()) trace->note_export(tensor_of(self));
-  const uint64_t read_only = managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
+  const bool read_only = tops_tensor_is_read_only(tensor_of(self)) != 0;
   const bool asked = copy.is(Py_True);
-  if (read_only != 0 && !versioned && !asked) {
+  if (read_only && !versioned && !asked) {
     throw nb::buffer_error("the tensor is read-only, which DLPack cannot say before version 1.0");
   }
-  nb::object exported = nb::borrow(self);
-  if (asked || needs_copy(*managed, copy)) {
+  nb::object exported = self;
+  if (asked || needs_copy(tensor_of(self), copy)) {
     // The copy is made on the default stream.
-    order_before(nb::none(), tensor_of(self), managed->dl_tensor.device);
+    order_before(nb::none(), tensor_of(self), device_of(self));
     exported = nb::module_::import_("tensorops._methods").attr(asked ? "copy_now" : "compact_copy")(self);
-    managed = share(exported);
-    managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED | (asked ? 0 : read_only);
   }
+  Owned<Versioned> managed = share(exported);
+  if (!exported.is(self))
+    managed->flags |=
+        DLPACK_FLAG_BITMASK_IS_COPIED | (read_only && !asked ? DLPACK_FLAG_BITMASK_READ_ONLY : 0);
   order_before(stream, tensor_of(exported), managed->dl_tensor.device);
   return versioned ? make_capsule(std::move(managed)) : make_capsule(rewrap<Legacy>(std::move(managed)));
 }
@@ -205,7 +215,7 @@ nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_vers
 TensorRef through_dlpack(nb::handle self) { return adopt(share(self)); }
 
 nb::tuple dlpack_device(nb::handle self) {
-  const DLDevice device = share(self)->dl_tensor.device;
+  const DLDevice device = device_of(with_values(self));
   return nb::make_tuple(static_cast<int>(device.device_type), device.device_id);
 }
 

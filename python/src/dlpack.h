@@ -18,7 +18,7 @@ const DLPackExchangeAPI* exchange_api(nb::handle type);
 TensorRef import_by_exchange(const DLPackExchangeAPI& api, nb::handle object, const tops_stream* stream);
 
 // `copy` is the ellipsis if the consumer left it out.
-nb::object export_dlpack(nb::handle self, nb::handle stream, nb::handle max_version, nb::handle device,
+nb::object export_dlpack(nb::handle tensor, nb::handle stream, nb::handle max_version, nb::handle device,
                          nb::handle copy);
 // An export of a Tensor, imported again. It holds the memory as a consumer would, and nothing else.
 TensorRef through_dlpack(nb::handle self);

@@ -6,6 +6,7 @@
 
 #include "gil.h"
 #include "operand.h"
+#include "trace.h"
 #include "values.h"
 
 namespace tops::python {
@@ -31,7 +32,7 @@ Tensor load_npy(nb::handle path) {
 void save(nb::handle path, nb::handle array) {
   const nb::bytes bytes = read_path(path);
   const char* name = bytes.c_str();
-  const TensorRef tensor = read_array(array, nullptr);
+  const TensorRef tensor = read_array(with_values(array), nullptr);
   without_gil([&] { return tops_npy_save(name, tensor.get()); });
 }
 
@@ -115,7 +116,7 @@ struct NamedTensors {
     check_pairs(given_names, arrays);
     for (const nb::handle array : arrays) {
       try {
-        tensors.push_back(owned.emplace_back(read_array(array, nullptr)).get());
+        tensors.push_back(owned.emplace_back(read_array(with_values(array), nullptr)).get());
       } catch (nb::python_error& error) {
         fail_within(error, std::string("tensor '") + names[tensors.size()] + "'");
       }

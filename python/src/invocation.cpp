@@ -1,6 +1,7 @@
 #include "invocation.h"
 
 #include "operand.h"
+#include "steps.h"
 #include "tree.h"
 #include "values.h"
 
@@ -51,9 +52,37 @@ void Invocation::add_constant(nb::handle value) {
   key_.append(value);
 }
 
+const tops_device* Invocation::device_of(const tops_tensor* x) const {
+  return is_dense(x) ? tops_tensor_device(x) : tops_stream_device(stream_.handle.get());
+}
+
+nb::list Invocation::describe() const {
+  nb::list all;
+  for (const TensorRef& array : arrays_) {
+    const tops_tensor* x = array.get();
+    all.append(nb::make_tuple(tops_dtype_name(tops_tensor_dtype(x)),
+                              integer_tuple(tops_tensor_shape(x), tops_tensor_rank(x)),
+                              device_name(device_of(x))));
+  }
+  return all;
+}
+
+nb::bytes Invocation::layouts() const {
+  std::string bytes;
+  for (const TensorRef& array : arrays_) {
+    const tops_tensor* x = array.get();
+    append_bytes(bytes, device_of(x), tops_tensor_dtype(x), tops_tensor_rank(x));
+    for (int axis = 0; axis < tops_tensor_rank(x); ++axis)
+      append_bytes(bytes, tops_tensor_shape(x)[axis], stepped_stride(x, axis));
+  }
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
 void bind_invocations(nb::module_& module) {
   nb::class_<Invocation>(module, "Invocation", nb::is_final())
       .def(nb::init<nb::handle, nb::handle, const Stream*>(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("describe", &Invocation::describe)
+      .def_prop_ro("layouts", &Invocation::layouts)
       .def_prop_ro("key", &Invocation::key);
   module.def("is_array", is_array, nb::arg().none());
 }

@@ -18,12 +18,18 @@ class Invocation {
   // In the order of the leaves.
   const std::vector<TensorRef>& arrays() const { return arrays_; }
   const Stream& stream() const { return stream_; }
+  // Equal for arrays of the same types, shapes, strides and devices.
+  nb::bytes layouts() const;
+  // The type, the shape and the device of each array.
+  nb::list describe() const;
   nb::tuple key() const { return nb::tuple(key_); }
 
  private:
   template <class T> void append(const T* value) {
     bytes_.append(reinterpret_cast<const char*>(value), sizeof(T));
   }
+  // A shape-only array counts as on the stream's.
+  const tops_device* device_of(const tops_tensor* x) const;
   void add(nb::handle node);
   void add_constant(nb::handle value);
 

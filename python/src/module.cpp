@@ -1,8 +1,8 @@
 #include "communicator.h"
 #include "files.h"
+#include "held_tape.h"
 #include "invocation.h"
 #include "op_type.h"
-#include "plan.h"
 #include "registry.h"
 #include "stream.h"
 #include "tensor.h"
@@ -21,6 +21,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_registry(module);
   bind_trees(module);
   bind_invocations(module);
-  bind_plans(module);
+  bind_held_tapes(module);
   bind_traces(module);
 }

@@ -11,15 +11,21 @@
 
 namespace tops::python {
 
+using ProfileRef = std::unique_ptr<tops_profile, decltype(&tops_profile_release)>;
+
 class Executable {
  public:
+  using Inputs = std::span<const tops_tensor* const>;
+
   Executable(const tops_graph* graph, Stream stream);
 
   const tops_plan_info& info() const { return *tops_plan_describe(handle_.get()); }
-  const Stream& stream() const { return stream_; }
+  tops_plan_usage usage() const;
   const char* dot() const;
-  // Makes each null entry of `results`.
-  void run(std::span<const tops_tensor* const> inputs, std::vector<TensorRef>& results) const;
+  // Fails if the plan does not take inputs of these sizes.
+  void prepare(Inputs inputs) const;
+  // Makes each null entry of `results`. With `profile`, it times the steps.
+  void run(Inputs inputs, std::vector<TensorRef>& results, ProfileRef* profile = nullptr) const;
 
  private:
   struct Release {
@@ -30,14 +36,7 @@ class Executable {
   std::unique_ptr<tops_plan, Release> handle_;
 };
 
-// One that Python holds.
-struct HeldExecutable {
-  std::shared_ptr<const Executable> executable;
-};
-
 // An array for a result to be written to.
 TensorRef read_target(nb::handle array, const Stream& stream);
-
-void bind_plans(nb::module_& module);
 
 }  // namespace tops::python

@@ -23,17 +23,22 @@ std::shared_ptr<tops_graph> create_graph(const tops_device* device) {
   return {graph, tops_graph_release};
 }
 
-TensorRef placeholder_for(const tops_tensor* x) {
+TensorRef placeholder_for(const tops_tensor* x, const tops_device* device) {
   constexpr size_t kCapacity = 1024;
   static auto* const known = new std::unordered_map<std::string, TensorRef>;
+  static auto* const graphs = new std::unordered_map<const tops_device*, std::shared_ptr<tops_graph>>;
   static auto* const key = new std::string;
-  const tops_device* device = tops_tensor_device(x);
   key->assign(tops_device_name(device)).push_back('\0');
   append_layout(*key, x);
   if (const auto found = known->find(*key); found != known->end()) return retain(found->second.get());
-  if (known->size() == kCapacity) known->clear();
-  return retain(
-      known->emplace(*key, make(tops_graph_input, create_graph(device).get(), x)).first->second.get());
+  // A graph only grows, so it serves a limited number. The last of its placeholders frees it.
+  if (known->size() == kCapacity) {
+    known->clear();
+    graphs->clear();
+  }
+  std::shared_ptr<tops_graph>& graph = (*graphs)[device];
+  if (!graph) graph = create_graph(device);
+  return retain(known->emplace(*key, make(tops_graph_input, graph.get(), x)).first->second.get());
 }
 
 TensorRef ViewStep::of(const tops_tensor* x) const {

@@ -3,12 +3,14 @@
 #include <tensorops/graph.h>
 
 #include <map>
+#include <string_view>
 
 #include "buffer.h"
 #include "dlpack.h"
 #include "foreign.h"
+#include "gil.h"
 #include "operand.h"
-#include "symbol.h"
+#include "trace.h"
 #include "tree.h"
 #include "values.h"
 
@@ -33,16 +35,31 @@ Tensor slice(const Tensor& self, int64_t axis, int64_t start, int64_t stop, int6
   return take_view(self, {ViewStep::Kind::Slice, {axis, start, stop, step}});
 }
 
+// The views that indexing takes of a symbol whose extents are not known.
+template <ViewStep::Kind kKind> Tensor view_by_names(const Tensor& self, const nb::args& given) {
+  return take_view(self, {kKind, read_integers(given)});
+}
+
 // The same memory as another type, which must be of the same size.
-Tensor reinterpret(const Tensor& self, nb::handle name) {
-  tops_tensor* x = self.get();
+Tensor reinterpret(nb::handle object, nb::handle name) {
+  const auto& self = nb::cast<const Tensor&>(object);
   const tops_dtype dtype = read_dtype(name);
-  if (tops_dtype_size(dtype) != tops_dtype_size(tops_tensor_dtype(x)))
+  if (tops_dtype_size(dtype) != tops_dtype_size(tops_tensor_dtype(self.get())))
     fail(TOPS_ERROR_TYPE, "the two types differ in size");
-  const auto release = [](void* owner) { tops_tensor_release(static_cast<tops_tensor*>(owner)); };
-  Tensor view = {wrap_again(x, dtype, release, x), self.origin};
-  tops_tensor_retain(x);
-  return view;
+  const TensorRef x = is_constant(self.get()) ? through_dlpack(object) : retain(self.get());
+  return {alias_of(x.get(), dtype, tops_tensor_is_read_only(x.get()) != 0), self.origin};
+}
+
+Tensor constant(nb::handle array, const Stream* stream) {
+  const nb::object source = with_values(array);
+  const TensorRef x = read_array(source, stream != nullptr ? stream->handle.get() : nullptr);
+  const Stream where = stream != nullptr ? *stream : default_stream(tops_tensor_device(x.get()));
+  // Another stream may still be writing it.
+  if (const tops_device* from = tops_tensor_device(x.get()); !is_cpu(from) && !is_constant(x.get()))
+    wait_for_device(from);
+  tops_tensor* made = nullptr;
+  without_gil([&] { return tops_tensor_constant(where.handle.get(), x.get(), &made); });
+  return {TensorRef(made)};
 }
 
 template <auto kCreate> Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device) {
@@ -92,22 +109,53 @@ void unpickle(Tensor* self, const nb::tuple& state) {
 
 template <auto kGetter> auto get(const Tensor& self) { return kGetter(self.get()); }
 template <auto kGetter> bool get_flag(const Tensor& self) { return kGetter(self.get()) != 0; }
+
+AxisSet data_axes_of(const Tensor& self) { return is_symbol(self) ? self.symbol->data_axes : 0; }
+
+// The tensor's handle, unless that shows only an example of its shape.
+const tops_tensor* of_known_shape(const Tensor& self) {
+  if (data_axes_of(self) == 0) return self.get();
+  fail(TOPS_ERROR_UNSUPPORTED,
+       "the tensor's shape may depend on the data, so it is not known until the plan runs; index it, reshape "
+       "it with -1, or call the compiled function instead of a plan");
+}
+
 template <auto kGetter> nb::tuple get_dims(const Tensor& self) {
-  return integer_tuple(kGetter(self.get()), tops_tensor_rank(self.get()));
+  return integer_tuple(kGetter(of_known_shape(self)), tops_tensor_rank(self.get()));
+}
+
+// The shape, with None for what is not known.
+nb::tuple extents_of(const Tensor& self) {
+  nb::list extents;
+  for (int axis = 0; axis < tops_tensor_rank(self.get()); ++axis) {
+    const bool is_known = (data_axes_of(self) & axis_bit(axis)) == 0;
+    extents.append(is_known ? nb::object(nb::int_(tops_tensor_shape(self.get())[axis])) : nb::none());
+  }
+  return nb::tuple(extents);
 }
 
 void bind_properties(nb::class_<Tensor>& type) {
   type.def_prop_ro("shape", get_dims<tops_tensor_shape>)
       .def_prop_ro("strides", get_dims<tops_tensor_strides>, "In elements, not bytes.")
       .def_prop_ro("ndim", get<tops_tensor_rank>)
-      .def_prop_ro("size", get<tops_tensor_count>, "The number of elements.")
+      .def_prop_ro(
+          "size", [](const Tensor& self) { return tops_tensor_count(of_known_shape(self)); },
+          "The number of elements.")
       .def_prop_ro("dtype", dtype_of)
       .def_prop_ro("device", [](const Tensor& self) { return device_name(tops_tensor_device(self.get())); })
       .def_prop_ro("is_read_only", get_flag<tops_tensor_is_read_only>)
-      .def_prop_ro("is_contiguous", get_flag<tops_tensor_is_contiguous>,
-                   "Whether it is row-major with no gaps.")
+      .def_prop_ro("is_constant", get_flag<tops_tensor_is_constant>,
+                   "Whether it is a constant, or a view of one.")
+      .def_prop_ro("derived_bytes", get<tops_tensor_derived_bytes>,
+                   "The memory that a constant's derived forms take now, with those of all its views.")
+      .def_prop_ro(
+          "is_contiguous",
+          [](const Tensor& self) { return tops_tensor_is_contiguous(of_known_shape(self)) != 0; },
+          "Whether it is row-major with no gaps.")
       .def_prop_ro("is_shape_only",
                    [](const Tensor& self) { return tops_tensor_kind(self.get()) == TOPS_KIND_SHAPE; })
+      .def_prop_ro("_extents", extents_of)
+      .def_prop_ro("_has_known_shape", [](const Tensor& self) { return data_axes_of(self) == 0; })
       .def_prop_ro("_is_symbol", [](const Tensor& self) { return tops_tensor_graph(self.get()) != nullptr; });
 }
 
@@ -120,6 +168,10 @@ void bind_methods(nb::class_<Tensor>& type) {
            "A view that repeats elements to fill this shape.")
       .def("flip", flip, nb::arg("axis"), "A view with one axis reversed.")
       .def("_slice", slice)
+      .def("_range", view_by_names<ViewStep::Kind::Range>)
+      .def("_squeeze", view_by_names<ViewStep::Kind::Squeeze>)
+      .def("_unsqueeze", view_by_names<ViewStep::Kind::Unsqueeze>)
+      .def("_with_values", with_values)
       .def("_reinterpret", reinterpret)
       .def_prop_ro(
           "T",
@@ -150,17 +202,34 @@ void bind_methods(nb::class_<Tensor>& type) {
       .def("__dlpack_device__", dlpack_device);
 }
 
+TensorRef wrap(const tops_tensor* x, tops_dtype dtype, int32_t read_only, void (*release)(void*),
+               void* context) {
+  const tops_wrap_options options = {
+      sizeof options, read_only, tops_tensor_device(x), tops_tensor_byte_offset(x), release, context};
+  return make(tops_tensor_wrap, tops_tensor_data(x), dtype, tops_tensor_rank(x), tops_tensor_shape(x),
+              tops_tensor_strides(x), &options);
+}
+
 }  // namespace
 
+bool is_float(const tops_tensor* x) {
+  return std::string_view(tops_dtype_name(tops_tensor_dtype(x))).find("float") != std::string_view::npos;
+}
+
+bool is_elsewhere(const tops_tensor* x, const tops_device* device) {
+  return tops_tensor_device(x) != device && (is_dense(x) || tops_tensor_graph(x) != nullptr);
+}
+
 TensorRef wrap_again(const tops_tensor* tensor, tops_dtype dtype, void (*release)(void*), void* context) {
-  const tops_wrap_options options = {sizeof options,
-                                     tops_tensor_is_read_only(tensor),
-                                     tops_tensor_device(tensor),
-                                     tops_tensor_byte_offset(tensor),
-                                     release,
-                                     context};
-  return make(tops_tensor_wrap, tops_tensor_data(tensor), dtype, tops_tensor_rank(tensor),
-              tops_tensor_shape(tensor), tops_tensor_strides(tensor), &options);
+  return wrap(tensor, dtype, tops_tensor_is_read_only(tensor), release, context);
+}
+
+TensorRef alias_of(const tops_tensor* x, tops_dtype dtype, bool is_read_only) {
+  const auto release = [](void* owner) { tops_tensor_release(static_cast<tops_tensor*>(owner)); };
+  TensorRef owner = retain(x);
+  TensorRef alias = wrap(x, dtype, is_read_only ? 1 : 0, release, owner.get());
+  std::ignore = owner.release();
+  return alias;
 }
 
 nb::object device_name(const tops_device* device) { return name_object("Device", tops_device_name(device)); }
@@ -197,6 +266,10 @@ void bind_tensors(nb::module_& module) {
   module.def(
       "from_dlpack", [](nb::handle array) { return keep_array(array, nullptr); }, nb::arg("array").none(),
       "A tensor over the memory of an object with __dlpack__ or the buffer protocol. Nothing is copied.");
+  module.def(
+      "constant", constant, nb::arg("array").none(), nb::kw_only(), nb::arg("stream").none() = nb::none(),
+      "A copy that nothing can change, on the array's device or the stream's. Use it for weights: ops "
+      "keep what they derive from it, such as a packed matrix. A constant that is there is not copied.");
   module.def("mark_written", mark_written, nb::arg("array").none());
   module.def("dtype_name", [](nb::handle dtype) { return tops_dtype_name(read_dtype(dtype)); });
   module.def("empty", empty<tops_tensor_create>, nb::arg("shape"), nb::arg("dtype") = "float32",

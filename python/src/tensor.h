@@ -28,6 +28,14 @@ inline TensorRef retain(const tops_tensor* tensor) {
   return TensorRef(tops_tensor_retain(const_cast<tops_tensor*>(tensor)));
 }
 
+inline bool is_dense(const tops_tensor* x) { return tops_tensor_kind(x) == TOPS_KIND_DENSE; }
+// Asking for a constant's address makes a copy of it, or discards its derived forms. So the package never
+// does, except for a user who asks for the memory.
+inline bool is_constant(const tops_tensor* x) { return tops_tensor_is_constant(x) != 0; }
+bool is_float(const tops_tensor* x);
+// Whether it is dense or a symbol, and is on another device than this.
+bool is_elsewhere(const tops_tensor* x, const tops_device* device);
+
 // Calls a C function whose last parameter receives a tensor.
 template <class Function, class... Arguments> TensorRef make(Function function, Arguments... arguments) {
   tops_tensor* tensor = nullptr;
@@ -38,6 +46,8 @@ template <class Function, class... Arguments> TensorRef make(Function function, 
 // The same memory and layout as `dtype`, in a storage of its own that calls `release` as tops_tensor_wrap
 // does.
 TensorRef wrap_again(const tops_tensor* tensor, tops_dtype dtype, void (*release)(void*), void* context);
+// The same memory as `dtype`, in a tensor that holds `x`. A constant has none to share.
+TensorRef alias_of(const tops_tensor* x, tops_dtype dtype, bool is_read_only);
 
 // Null unless `object` is a Tensor.
 const Tensor* as_tensor(nb::handle object);

@@ -1,4 +1,4 @@
-// The half of Trace that runs what has been recorded, or compiles it for a plan that the caller holds.
+// The part of Trace that runs what has been recorded, or hands it to a plan that the caller holds.
 #include <algorithm>
 
 #include "foreign.h"
@@ -17,12 +17,31 @@ std::unique_ptr<Trace::Segment> Trace::take_segment() {
   return std::move(segment_);
 }
 
-void Trace::advance_segment(const Operands& written) try {
-  for (const ValueId value : segment().tape.pending_inputs()) segment_->reads.check(value);
-  for (int i = 0; i < written.size(); ++i) {
-    if (written[i] == nullptr) continue;
-    Symbol* symbol = own_symbol(written.object(i));
-    segment_->reads.check_overlapping(symbol != nullptr ? elements_of(*symbol).get() : written[i]);
+void Trace::catch_up(const Operands* written) {
+  gradient_depth_ > 0 ? advance_segment(written) : run_segment();
+}
+
+// Ops that are recorded later read these elements later, so nobody else may write them.
+TensorRef Trace::read(Symbol& symbol) {
+  if (is_for_plan()) {
+    fail(TOPS_ERROR_ARGUMENT,
+         "the tensor is a symbol of a plan, and has no values; compute with tensorops.ops, choose with "
+         "ops.where, and return what you want to read");
+  }
+  const Busy busy(*this);
+  if (is_pending(symbol)) catch_up(nullptr);
+  TensorRef elements = elements_of(symbol);
+  const tops_tensor* x = elements.get();
+  if (tops_tensor_device(x) == device() && !is_cpu(device())) wait_for(stream_);
+  return tops_tensor_is_read_only(x) != 0 ? std::move(elements) : alias_of(x, tops_tensor_dtype(x), true);
+}
+
+void Trace::advance_segment(const Operands* written) try {
+  for (const ValueId value : segment().tape.pending_reads()) segment_->reads.check(value);
+  for (int i = 0; written != nullptr && i < written->size(); ++i) {
+    Symbol* symbol = own_symbol(written->object(i));
+    if ((*written)[i] == nullptr || (symbol != nullptr && is_pending(*symbol))) continue;
+    segment_->reads.check_overlapping(symbol != nullptr ? elements_of(*symbol).get() : (*written)[i]);
   }
   segment_->tape.advance();
 } catch (const nb::python_error& error) {
@@ -47,17 +66,18 @@ std::vector<ValueId> Trace::Segment::live_roots() const {
 // Its outputs are what Python still holds.
 void Trace::run_plan(Segment& segment) {
   Tape& tape = segment.tape;
-  if (!tape.is_pending() && segment.targets.empty()) return tape.keep(use_);
+  if (!tape.is_pending() && segment.targets.empty()) return tape.finish();
   const std::vector<ValueId> roots = segment.live_roots();
   std::vector<TensorRef> results;
   results.reserve(segment.targets.size() + roots.size());
   for (const nb::object& target : segment.targets) results.push_back(read_target(target, stream_));
   segment.outputs.insert(segment.outputs.end(), roots.begin(), roots.end());
   results.resize(segment.outputs.size());
-  const std::shared_ptr<const Executable> executable = tape.compile(segment.outputs);
-  tape.keep(use_);
+  tape.add_run(segment.outputs, false);
+  const ReadyPlan plan = tape.plan(segment.outputs, cache_.value());
+  tape.finish();
   segment.reads.check_all();
-  tape.run(*executable, results);
+  tape.run(plan, results);
   for (size_t i = 0; i < segment.targets.size(); ++i) {
     mark_written(segment.targets[i]);
     order_after_write(segment.targets[i], results[i].get(), stream_.handle.get());
@@ -119,9 +139,11 @@ nb::tuple Trace::written() const {
   return nb::tuple(all);
 }
 
-HeldExecutable Trace::compile() {
+HeldTape Trace::take_tape() {
   const Busy busy(*this);
-  return {segment().tape.compile(segment().outputs)};
+  segment();
+  const std::unique_ptr<Segment> last = take_segment();
+  return {std::move(last->tape), std::move(last->outputs)};
 }
 
 }  // namespace tops::python

@@ -4,11 +4,12 @@ from . import _native, _wheels, builtin, ops
 from ._compile import Compiled, compile
 from ._errors import Error, ErrorCode
 from ._files import Npz, Safetensors, load, load_safetensors, save_npz, save_safetensors
-from ._grad import detach, grad, value_and_grad
+from ._grad import checkpoint, detach, grad, value_and_grad
 from ._native import (
     Communicator,
     Stream,
     Tensor,
+    constant,
     default_stream,
     empty,
     empty_pinned,
@@ -19,6 +20,7 @@ from ._native import (
     shape_only,
 )
 from ._plan import Plan
+from ._profile import Profile
 from ._registry import describe_op, list_backends, list_libraries, list_ops, list_plugins
 
 __version__ = _native.version()
@@ -32,11 +34,14 @@ __all__ = [
     "ErrorCode",
     "Npz",
     "Plan",
+    "Profile",
     "Safetensors",
     "Stream",
     "Tensor",
     "builtin",
+    "checkpoint",
     "compile",
+    "constant",
     "default_stream",
     "describe_op",
     "detach",

@@ -58,7 +58,11 @@ def _as_returned(trace: Trace, substitution: Substitution, result: Any, out: Any
     """Every symbol that is neither an argument nor a target becomes a row-major tensor of the call's own."""
 
     def deliver(value: Any, target: Any) -> None:
-        if substitution.original(value) is not target:
+        if substitution.original(value) is target:
+            return
+        if isinstance(value, Tensor) and value._is_symbol and value.device != trace.device:
+            builtin.copy(value, out=target)
+        else:
             trace.deliver(value, target)
 
     def own(array: Any) -> Any:
@@ -137,6 +141,21 @@ class Compiled(Generic[Result]):
         """Records the ops for these arguments, and runs none. Arrays may be shape-only."""
         return self._plan((), args, kwargs)
 
+    @property
+    def compile_count(self) -> int:
+        """How many plans its calls have compiled."""
+        return self._cache.compile_count
+
+    @property
+    def plan_count(self) -> int:
+        """How many of those it still keeps."""
+        return self._cache.plan_count
+
+    @property
+    def arena_bytes(self) -> int:
+        """The memory that those plans hold on their devices."""
+        return self._cache.arena_bytes
+
     def __get__(self, instance: object, owner: type | None = None) -> Compiled[Result]:
         return self if instance is None else _Method(self, instance)  # type: ignore[return-value]
 
@@ -160,7 +179,7 @@ class Compiled(Generic[Result]):
 
     def _plan(self, instance: tuple[object, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
         prepare = _Preparation(self, instance)
-        return make_plan(self._function, (args, kwargs), prepare, self._stream, self._held)
+        return make_plan(self._function, self, (args, kwargs), prepare, self._stream, self._held)
 
     def _as_plan_arguments(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         return args
@@ -219,7 +238,7 @@ def compile(*, stream: Stream | None = None) -> Callable[[Callable[..., Result]]
 def compile(function: Any = ..., /, *, stream: Stream | None = None) -> Any:
     """Makes a function that gives what `function` gives, with its ops fused and their memory planned.
 
-    Every call runs `function` on symbols, which have shapes but no values, and then runs the ops that it
-    called. Their plan is kept, and serves again for other arrays, numbers and seeds.
+    Every call runs `function` on symbols, which have shapes but no values yet, and then runs the ops that it
+    called. Their plan is kept, and serves again for other arrays, shapes, numbers and seeds.
     """
     return functools.partial(compile, stream=stream) if function is ... else Compiled(function, stream)

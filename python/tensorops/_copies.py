@@ -1,4 +1,4 @@
-"""Tensors under `copy` and `pickle`. Both give a new tensor that is row-major and writable."""
+"""Tensors under `copy` and `pickle`. Both give a new row-major, writable tensor, even of a constant."""
 
 import copyreg
 from pickle import PickleBuffer
@@ -6,7 +6,7 @@ from typing import Any
 
 from . import builtin
 from ._errors import Error, ErrorCode
-from ._methods import EXTENSION_TYPES, copy_now, require_elements
+from ._methods import EXTENSION_TYPES, copy_now, with_elements
 from ._native import Tensor, empty, shape_only
 from ._tracing import recording
 
@@ -27,10 +27,10 @@ def _bytes_of(x: Tensor) -> memoryview:
 
 
 def _elements(x: Tensor, protocol: int) -> bytes | PickleBuffer:
-    require_elements(x)
+    x = with_elements(x)
     with recording(None):
         x = x.to("cpu")
-    data = _bytes_of(x if x.is_contiguous else copy_now(x))
+    data = _bytes_of(x if x.is_contiguous and not x.is_constant else copy_now(x))
     return PickleBuffer(data) if protocol >= 5 else data.tobytes()
 
 

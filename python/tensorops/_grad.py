@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Rational, Real
-from typing import Any, overload
+from typing import Any, ParamSpec, TypeVar, overload
 
 from . import builtin
 from ._compile import Compiled
@@ -16,12 +16,36 @@ from ._tracing import map_arrays
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 
 def detach(arrays: Any, /) -> Any:
     """The same elements, as tensors that no gradient passes. It takes an array, or nested ones."""
     trace = current_trace()
     return map_arrays(from_dlpack if trace is None else trace.detach, arrays)
+
+
+def checkpoint(function: Callable[Parameters, Result], /) -> Callable[Parameters, Result]:
+    """Makes a function whose results a backward pass computes again, instead of keeping them.
+
+    That trades time for memory, and changes no bit of a gradient. Outside `grad` it only calls `function`.
+    """
+    if not callable(function):
+        raise Error(f"expected a function, not {type(function).__name__}", ErrorCode.ARGUMENT)
+
+    @functools.wraps(function, updated=())
+    def bracketed(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        trace = current_trace()
+        if trace is None:
+            return function(*args, **kwargs)
+        trace.mark_checkpoint(True)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            trace.mark_checkpoint(False)
+
+    return bracketed
 
 
 @functools.lru_cache
@@ -44,7 +68,7 @@ def _variable(trace: Trace, is_inner: bool, position: int, leaf: Any) -> Tensor 
         found = f"an array of {leaf.dtype}" if is_array(leaf) else f"a value of type {type(leaf).__name__}"
         raise Error(f"grad: argument {position} must hold only floats, but has {found}", ErrorCode.TYPE)
     # Detaching costs nothing, but would stop an outer gradient too.
-    return builtin.copy(leaf) if is_inner and leaf._is_symbol else trace.detach(leaf)
+    return builtin.copy(leaf) if is_inner and leaf._is_symbol else trace.variable(leaf)
 
 
 def _scalar(value: Any) -> Tensor:
@@ -54,7 +78,9 @@ def _scalar(value: Any) -> Tensor:
         raise Error(f"{wanted}, not a {type(value).__name__}{hint}", ErrorCode.ARGUMENT)
     tensor = from_dlpack(value)
     if tensor.ndim != 0:
-        raise Error(f"{wanted}, not one of shape {tensor.shape}; reduce it, as ops.sum does", ErrorCode.SHAPE)
+        raise Error(
+            f"{wanted}, not one of shape {tensor._extents}; reduce it, as ops.sum does", ErrorCode.SHAPE
+        )
     if "float" not in tensor.dtype:
         raise Error(f"{wanted}, not one of {tensor.dtype}", ErrorCode.TYPE)
     return tensor

@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from . import builtin
 from ._errors import Error, ErrorCode
-from ._native import Tensor, default_stream, empty, is_array
+from ._native import Tensor, current_trace, default_stream, empty, is_array
 from ._tracing import recording
 
 # A repr of more than FULL_SIZE elements shows only EDGE entries at each end of an axis.
@@ -17,6 +17,8 @@ FULL_SIZE = 1000
 EDGE = 3
 # A tensor of high rank is still long after that, and shows no values.
 MAX_SHOWN = 2000
+# Above any extent, and far from overflowing.
+FAR = 2**59
 # The float8 types have so few values that a reader knows them by sight: 448 should not show as 450.
 DIGITS = {"float8_e4m3fn": 5, "float8_e5m2": 5, "bfloat16": 3, "float16": 4, "float32": 7, "float64": 15}
 # The types that NumPy has only through ml_dtypes, and the integers that carry their bits.
@@ -31,6 +33,14 @@ def to(x: Tensor, device: str) -> Tensor:
     target = default_stream(device)
     if target.device == x.device:
         return x
+    trace = current_trace()
+    if trace is not None and trace.is_for_plan:
+        # The plan copies its arguments to its own device before it runs, and its results from there after.
+        source = trace.shown_on(x, trace.device) if x._is_symbol else x
+        return trace.shown_on(builtin.copy(source, stream=default_stream(trace.device)), device)
+    if trace is not None:
+        default_stream(x.device).wait()
+        return cast(Tensor, builtin.copy(x, stream=target))
     moved: Tensor = builtin.copy(x, out=empty(x.shape, x.dtype, device))
     # The copy is queued on the side that is not the CPU, and uses the CPU's memory until it ends.
     (target if x.device == "cpu" else default_stream(x.device)).wait()
@@ -47,13 +57,44 @@ def _sliced(x: Tensor, axis: int, part: slice) -> Tensor:
     return view.flip(axis) if chosen.step < 0 else view
 
 
-def _position(key: Any, axis: int, extent: int) -> int:
+def _integer(key: Any) -> int:
     if isinstance(key, bool) or not hasattr(key, "__index__") or getattr(key, "ndim", 0) != 0:
         raise TypeError(f"an index is an integer, a slice, ... or None, not {type(key).__name__}")
-    position = operator.index(key)
+    return operator.index(key)
+
+
+def _position(key: Any, axis: int, extent: int) -> int:
+    position = _integer(key)
     if not -extent <= position < extent:
         raise IndexError(f"index {position} is outside axis {axis}, whose extent is {extent}")
     return position % extent
+
+
+def _ranged(x: Tensor, axis: int, part: slice) -> Tensor:
+    """As `_sliced`, for an axis whose extent is not known."""
+    step = part.indices(0)[2]
+    ends = [None if end is None else operator.index(end) for end in (part.start, part.stop)]
+    if step < 0:
+        x, ends = x.flip(axis), [None if end is None else -1 - end for end in ends]
+    start, stop = ends[0] or 0, FAR if ends[1] is None else ends[1]
+    return x._range(axis, *(max(-FAR, min(each, FAR)) for each in (start, stop, abs(step))))
+
+
+def _index_by_names(x: Tensor, keys: list[Any]) -> Tensor:
+    """For a symbol of a plan whose shape depends on the data. A run fails at an index out of range."""
+    axis = 0
+    for each in keys:
+        if each is None:
+            x = x._unsqueeze(axis)
+        elif isinstance(each, slice):
+            x = _ranged(x, axis, each)
+        else:
+            extent = x._extents[axis]
+            position = _integer(each) if extent is None else _position(each, axis, extent)
+            x = _ranged(x, axis, slice(position, position + 1 or None))._squeeze(axis)
+            continue
+        axis += 1
+    return x
 
 
 def index(x: Tensor, key: object) -> Tensor:
@@ -64,8 +105,10 @@ def index(x: Tensor, key: object) -> Tensor:
     if len(ellipses) > 1:
         raise IndexError("an index can have only one ellipsis")
     if used > x.ndim:
-        raise IndexError(f"{used} indices are too many for a tensor of shape {x.shape}")
+        raise IndexError(f"{used} indices are too many for a tensor of shape {x._extents}")
     keys[ellipses[0] : ellipses[0] + 1] = [slice(None)] * (x.ndim - used)
+    if not x._has_known_shape:
+        return _index_by_names(x, keys)
 
     shape = []
     axis = 0
@@ -86,7 +129,8 @@ def index(x: Tensor, key: object) -> Tensor:
 def length(x: Tensor) -> int:
     if x.ndim == 0:
         raise TypeError("a tensor of rank 0 has no length")
-    return x.shape[0]
+    extent = x._extents[0]
+    return x.shape[0] if extent is None else extent  # which says why it is not known
 
 
 def rows(x: Tensor) -> Iterator[Tensor]:
@@ -105,17 +149,17 @@ def equals(x: Tensor, other: object) -> object:
     return NotImplemented
 
 
-def require_elements(x: Tensor) -> None:
-    if x._is_symbol:
-        advice = "compute with tensorops.ops, choose with ops.where, and return what you want to read"
-        raise Error(f"the tensor is a symbol of a trace, and has no values; {advice}", ErrorCode.ARGUMENT)
+def with_elements(x: Tensor) -> Tensor:
+    """For a symbol this runs the ops that make it."""
+    x = x._with_values()
     if x.is_shape_only:
         raise Error("the tensor has no elements, only a shape", ErrorCode.ARGUMENT)
+    return x
 
 
 def copy_now(x: Tensor, dtype: str | None = None) -> Tensor:
     """For a reader outside the package, who cannot wait for a trace to be run."""
-    require_elements(x)
+    x = with_elements(x)
     with recording(None):
         copy: Tensor = builtin.copy(x) if dtype is None else builtin.cast(x, dtype=dtype)
     return copy
@@ -128,19 +172,21 @@ def compact_copy(x: Tensor) -> Tensor:
 
 
 def tolist(x: Tensor) -> object:
-    require_elements(x)
+    x = with_elements(x)
     if x.device != "cpu":
         with recording(None):
             x = to(x, "cpu")
     if x.dtype == "float16" or x.dtype in EXTENSION_TYPES:
         x = copy_now(x, "float32")
+    elif x.is_constant:  # which would give up its derived forms to lend its own memory
+        x = copy_now(x)
     return memoryview(x).tolist()
 
 
 def item(x: Tensor) -> float:
     if x.size != 1:
         raise Error(f"a tensor of shape {x.shape} is not one number", ErrorCode.SHAPE)
-    return cast(float, tolist(x.reshape()))
+    return cast(float, tolist(with_elements(x).reshape()))
 
 
 def as_bool(x: Tensor) -> bool:
@@ -161,7 +207,7 @@ def formatted(x: Tensor, spec: str) -> str:
 
 def as_array(x: Tensor, dtype: object = None, copy: bool | None = None) -> object:
     """NumPy comes here when the tensor has no buffer to give."""
-    require_elements(x)
+    x = with_elements(x)
     if x.device != "cpu":
         raise Error(f"NumPy cannot read a tensor on {x.device}; use tensor.to('cpu')", ErrorCode.DEVICE)
     numpy = importlib.import_module("numpy")
@@ -206,6 +252,8 @@ def _layout(cells: Any, rank: int, width: int, indent: int) -> str:
 
 
 def describe(x: Tensor) -> str:
+    if not x._has_known_shape:
+        return f"Tensor(<symbol>, shape={x._extents}, dtype={x.dtype!r})"
     shorten = x.size > FULL_SIZE
     shown = math.prod(min(extent, 2 * EDGE) if shorten else extent for extent in x.shape)
     has_values = not x.is_shape_only and 0 < shown <= MAX_SHOWN

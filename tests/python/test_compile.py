@@ -28,7 +28,7 @@ def chain(x, y):
 
 def plans(function):
     """How many it has compiled for its calls."""
-    return function._cache.compile_count
+    return function.compile_count
 
 
 def test_one_plan_serves_new_values_with_the_eager_bits():
@@ -45,14 +45,14 @@ def test_results_of_earlier_calls_stay():
     assert [each.tolist() for each in [fast(floats(1)), fast(floats(2))]] == [[-1], [-2]]
 
 
-def test_each_layout_has_its_own_plan():
+def test_layouts_share_a_plan_but_types_and_ranks_do_not():
     fast = compile(chain)
     x = np.arange(16, dtype=np.float32).reshape(4, 4) / 16
     layouts = [x, x.T, x[::-1], x[:2], x[:, :2], x.astype(np.float64), np.broadcast_to(x[0], (4, 4)), x[:0]]
     layouts.append(x[1, 1, ...])
     for each in layouts * 2:
         assert_array_equal(fast(each, each), chain(each, each), strict=True)
-    assert plans(fast) == len(layouts)
+    assert fast.plan_count == 3
 
 
 def test_constants_that_are_equal_but_differ():
@@ -154,14 +154,20 @@ def test_what_cannot_be_compiled_or_be_an_argument():
         compile(chain, stream="cpu")
 
 
+def negated(x, times):
+    for _ in range(times):
+        x = ops.negative(x)
+    return x
+
+
 def test_the_cache_keeps_the_plans_that_were_used_last():
-    fast = compile(ops.sum)
-    for i in range(1, 41):
-        assert [fast(np.ones(0)).item(), fast(np.ones(i)).item()] == [0, i]
+    fast = compile(negated)
+    for i in range(2, 42):
+        assert [fast(floats(1), 1).item(), fast(floats(1), i).item()] == [-1, (-1) ** i]
+    assert (plans(fast), fast.plan_count) == (41, 32)
+    fast(floats(1), 11)
     assert plans(fast) == 41
-    fast(np.ones(10))
-    assert plans(fast) == 41
-    fast(np.ones(9))
+    fast(floats(1), 10)
     assert plans(fast) == 42
 
 
@@ -169,7 +175,7 @@ def test_the_cache_has_room_for_all_the_plans_of_a_call():
     @compile
     def fill(x):
         for i in range(1, len(x)):
-            ops.negative(ops.abs(x[:i]), out=x[:i])
+            ops.abs(negated(x[:i], i), out=x[:i])
 
     for _ in range(2):
         fill(np.ones(51))
@@ -270,7 +276,7 @@ def test_a_plan_replays_without_python():
         ("ARGUMENT", lambda: plan(x, state, scale=3)),
         ("ARGUMENT", lambda: plan(x, state, scale=2.0)),
         ("ARGUMENT", lambda: plan(x, {"other": x}, scale=2)),
-        ("SHAPE", lambda: plan(floats(1), state, scale=2)),
+        ("SHAPE", lambda: plan(floats(1, 2, 3), state, scale=2)),
         ("OVERLAP", lambda: plan(x, {"sum": x}, scale=2)),
         ("UNSUPPORTED", compile(lambda: plan(x, state, scale=2))),
     ]:
@@ -337,4 +343,4 @@ def test_threads_share_a_function_and_its_plans():
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(work, range(200)))
-    assert len(fast._cache) == 5
+    assert fast.plan_count == 1

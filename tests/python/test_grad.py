@@ -1,13 +1,14 @@
 """tensorops.grad, against derivatives worked out on paper."""
 
+import functools
 import math
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from support import floats, refused
 
-from tensorops import compile, detach, grad, ops, value_and_grad
+from tensorops import checkpoint, compile, detach, grad, ops, value_and_grad
 
 
 def dot(x, y):
@@ -96,7 +97,7 @@ def test_frozen_arguments_cost_nothing():
 def test_python_floats_become_arrays():
     sine = grad(ops.sin)
     assert [sine(x).item() for x in (0.0, 1.0)] == pytest.approx([1, math.cos(1)], rel=1e-15)
-    assert sine._cache.compile_count == 1
+    assert sine.compile_count == 1
     assert sine.plan(2.0) is sine.plan(3.0)
     assert sine.plan(2.0)(0.0).item() == 1
     gradients = grad(lambda p: ops.multiply(*p))([np.float32(2), np.float32(3)])
@@ -130,12 +131,104 @@ def test_a_step_reads_the_old_parameters_and_writes_the_new():
     assert [*map(float, values), a[0], b[0]] == [10, -9, 6, -6]
 
 
-def test_an_outer_gradient_passes_an_inner_value_but_no_inner_gradient():
+def test_an_outer_gradient_passes_an_inner_value_and_an_inner_gradient():
     square = value_and_grad(lambda x: dot(x, x))
     assert grad(lambda x: square(x)[0])(floats(3)).tolist() == [6]
     assert grad(lambda x: dot(x, detach(square(x)[1])))(floats(3)).tolist() == [6]
-    with refused("UNSUPPORTED", "derivative"):
-        grad(grad(ops.sin))(1.0)
+    assert grad(lambda x: dot(x, square(x)[1]))(floats(3)).tolist() == [12]
+    assert grad(grad(ops.sin))(1.0).item() == pytest.approx(-math.sin(1), rel=1e-15)
+
+
+def test_a_hessian_times_a_vector_at_several_shapes():
+    def f(x, a):
+        return ops.sum(ops.cube(ops.matmul(a, x.reshape(-1, 1))))
+
+    product = grad(lambda x, a, v: dot(grad(f)(x, a), v))
+    rng = np.random.default_rng(0)
+    for rows, width in [(3, 2), (5, 4), (1, 3)]:
+        x, a, v = (rng.integers(-3, 4, shape).astype(float) for shape in (width, (rows, width), width))
+        assert_array_equal(product(x, a, v), a.T @ (6 * (a @ x) * (a @ v)))
+    assert product.plan_count == 1
+
+
+def test_a_second_gradient_that_is_not_known_is_refused():
+    with refused("UNSUPPORTED", "softmax"):
+        grad(lambda x: ops.sum(grad(lambda y: dot(ops.softmax(y), y))(x)))(floats(1, 2))
+
+
+def test_a_checkpoint_saves_memory_and_changes_no_bit():
+    def layers(x, w):
+        for _ in range(4):
+            x = ops.tanh(ops.matmul(x, w))
+        return x
+
+    def loss(block, w, x):
+        for _ in range(6):
+            x = block(x, w=w)
+        return ops.sum(x)
+
+    rng = np.random.default_rng(0)
+    w = rng.normal(size=(16, 16)) / 4
+    kept, recomputed = (grad(functools.partial(loss, each)) for each in (layers, checkpoint(layers)))
+    for rows in (256, 100, 7):
+        x = rng.normal(size=(rows, 16))
+        assert_array_equal(recomputed(w, x), kept(w, x))
+    assert recomputed.arena_bytes < 0.6 * kept.arena_bytes
+    assert recomputed.plan(w, x).peak_bytes < kept.plan(w, x).peak_bytes
+    assert_array_equal(checkpoint(layers)(x, w), compile(checkpoint(layers))(x, w))
+    with refused("ARGUMENT", "expected a function"):
+        checkpoint(None)
+
+
+def test_a_checkpoint_that_reads_values_or_raises():
+    @checkpoint
+    def scaled(x):
+        y = ops.square(x)
+        if y.item() > 10:
+            raise ValueError
+        return ops.multiply(ops.square(y), y.item())
+
+    def loss(x):
+        try:
+            return ops.sum(scaled(x))
+        except ValueError:
+            return ops.sum(x)
+
+    assert [grad(loss)(floats(x)).item() for x in (2, 4)] == [128, 1]
+
+
+def overwrite(x):
+    y = ops.multiply(x, 3)
+    tail = y[1:]
+    ops.square(x[:1], out=y[2:])
+    ops.add(y, 1, out=y)
+    return dot(tail, floats(1, 10))
+
+
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_gradient_passes_a_write_to_a_result(is_held):
+    x, function = floats(2, 3, 4), value_and_grad(overwrite)
+    value, gradient = (function.plan(x) if is_held else function)(x)
+    assert (value.item(), gradient.tolist()) == (60, [40, 3, 0])
+
+
+def test_a_write_to_a_result_that_has_been_read_is_no_way_for_a_gradient():
+    def f(x):
+        y = ops.exp(x)
+        y.tolist()
+        return ops.sum(ops.square(y, out=y))
+
+    with refused("UNSUPPORTED", "no gradient passes a write"):
+        grad(f)(floats(1, 2))
+
+
+def test_gradients_that_are_equal_are_written_apart():
+    @compile
+    def f(a, b):
+        da, db = grad(lambda a, b: dot(ops.add(a, b), floats(1, 2)), (0, 1))(a, b)
+        return ops.negative(da, out=da), db
+
+    assert [each.tolist() for each in f(floats(0, 0), floats(0, 0))] == [[-1, -2], [1, 2]]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ sizes = pytest.mark.parametrize("size", [SMALL, LARGE])
 
 
 def plans(function):
-    return function._cache.compile_count
+    return function.compile_count
 
 
 def dot(x, y):

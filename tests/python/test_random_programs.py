@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tensorops import compile, detach, grad, ops
+from tensorops import checkpoint, compile, detach, from_dlpack, grad, ops
 
 UNARY = [ops.tanh, ops.sin, ops.negative, ops.sigmoid, lambda x: x.flip(0)]
 BINARY = [ops.add, ops.subtract, lambda x, y: ops.multiply(ops.tanh(x), y)]
@@ -133,3 +133,56 @@ def test_a_gradient_is_the_eager_programs_slope(seed):
         assert_array_equal(ours.written, above.written)
         for world in worlds:
             world.change()
+
+
+def rolled(x, n):
+    cut = x.shape[1] * n // 5
+    return ops.concat(x[:, cut:], x[:, :cut], axis=1)
+
+
+def overwritten(x, y, n):
+    z = ops.sin(x)
+    ops.tanh(y[: len(y) // 2], out=z[: len(y) // 2])
+    return z
+
+
+# Each keeps the shape [rows, columns], and has sizes among its views' arguments, attributes or numbers.
+RESHAPING = [
+    lambda x, y, n: UNARY[n](x),
+    lambda x, y, n: BINARY[n % len(BINARY)](x, y),
+    lambda x, y, n: ops.add(x, y[:1]),
+    lambda x, y, n: ops.subtract(x, ops.mean(y, axes=n % 2, keepdims=True)),
+    lambda x, y, n: ops.tanh(ops.matmul(ops.matmul(x, y.T), x)),
+    lambda x, y, n: ops.copy(x.T).reshape(x.shape),
+    lambda x, y, n: ops.multiply(x, 1 / x.size),
+    lambda x, y, n: ops.add(x, y[-1].broadcast_to(x.shape)),
+    lambda x, y, n: ops.add(x, ops.cast(ops.arange(n, n + x.shape[1]), dtype=x.dtype)),
+    lambda x, y, n: ops.add(x, ops.random_uniform(shape=x.shape, seed=len(x), dtype=x.dtype)),
+    lambda x, y, n: ops.tile(x, repetitions=(1, len(x)))[:, -x.shape[1] :],
+    lambda x, y, n: ops.tril(x, k=len(x) - n),
+    lambda x, y, n: checkpoint(ops.softmax)(ops.cos(x)),
+    lambda x, y, n: rolled(x, n),
+    overwritten,
+]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_program_at_many_shapes_is_one_plan_with_the_eager_bits(seed):
+    body = program(seed, [lambda world, x, y, n, line=line: line(x, y, n) for line in RESHAPING])
+
+    def eager(x):
+        return body(None, from_dlpack(x))
+
+    def loss(x):
+        return ops.sum(ops.sin(eager(x)))
+
+    rng = np.random.default_rng(seed)
+    arrays = [rng.uniform(-1, 1, rng.integers(1, 6, 2)) for _ in range(7)]
+    fast, gradient = compile(eager), grad(loss)
+    held, held_gradient = fast.plan(arrays[-1]), gradient.plan(arrays[-1])
+    for x in [*arrays, arrays[0].T, arrays[1][::-1], *arrays[:2]]:
+        for function in (fast, held):
+            assert_array_equal(function(x), eager(x), strict=True)
+        for function in (gradient, held_gradient):
+            assert_array_equal(function(x), grad(loss)(x), strict=True)
+    assert [each._cache.plan_count for each in (fast, gradient, held, held_gradient)] == [1] * 4

@@ -12,7 +12,9 @@ import tensorops
 from tensorops import ops
 
 FUNCTIONS = {
+    "checkpoint": "function",
     "compile": "function stream",
+    "constant": "array stream",
     "default_stream": "device",
     "describe_op": "name",
     "detach": "arrays",
@@ -36,14 +38,15 @@ FUNCTIONS = {
 }
 CLASSES = {
     "Communicator": "close rank size",
-    "Compiled": "plan",
+    "Compiled": "arena_bytes compile_count plan plan_count",
     "Error": "",
     "Npz": "files",
-    "Plan": "command_count dot peak_bytes step_count",
+    "Plan": "arena_bytes command_count derived_bytes dot inputs outputs peak_bytes profile step_count",
+    "Profile": "save_chrome_trace",
     "Safetensors": "",
     "Stream": "device native threads wait",
-    "Tensor": "T broadcast_to device dtype flip is_contiguous is_read_only is_shape_only item ndim permute "
-    "reshape shape size strides to tolist",
+    "Tensor": "T broadcast_to derived_bytes device dtype flip is_constant is_contiguous is_read_only "
+    "is_shape_only item ndim permute reshape shape size strides to tolist",
 }
 
 
@@ -77,7 +80,12 @@ def test_the_members_of_a_class(name):
 
 def test_the_records_have_these_fields_and_can_gain_more():
     info = tensorops.describe_op("cdist")
+    x = tensorops.empty(0)
+    plan = tensorops.compile(ops.sum).plan(x)
     records = {
+        plan.inputs[0]: "name dtype shape varying_axes device is_written",
+        plan.profile(x): "result steps table chrome_trace",
+        plan.profile(x).steps[0]: "command name backend operands scratch_bytes start seconds",
         info: "name family doc differentiable forward_ulps backward_ulps accuracy inputs outputs "
         "attributes dynamic_shape takes_storage_types",
         info.inputs[0]: "name doc optional variadic differentiable needs_output_grads needs_inputs "

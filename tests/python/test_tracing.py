@@ -104,12 +104,19 @@ def test_compiled_functions_join_the_trace():
     assert outer.plan(floats(1, 2)).command_count == 5
 
 
-@pytest.mark.parametrize(
-    "read", [bool, float, int, np.asarray, np.from_dlpack, lambda x: x.item(), lambda x: floats(1) * x]
-)
-def test_a_symbol_has_no_values(read):
-    with refused("ARGUMENT", "symbol.*no values"):
-        compile(lambda x: read(ops.abs(x)))(floats(1))
+def test_out_on_a_result_stays_in_the_plan():
+    def f(x):
+        y = ops.abs(x)
+        before, view = ops.negative(y), y[::-1]
+        assert ops.add(y, 1, out=y) is y
+        ops.multiply(before[:1], 10, out=view[:1])
+        return before, view, y
+
+    fast = compile(f)
+    for call in (fast, fast.plan(floats(0))):
+        for x in (floats(-1, 2), floats(1, -2, 3)):
+            assert [each.tolist() for each in call(x)] == [each.tolist() for each in f(x)]
+    assert fast.plan_count == 1
 
 
 def test_what_can_be_read_in_a_trace():
@@ -169,8 +176,8 @@ def test_a_trace_ends_with_a_function_that_raises():
     ("code", "pattern", "function"),
     [
         ("SHAPE", "add", lambda x: ops.add(x, x[:2])),
-        ("UNSUPPORTED", "nonzero", lambda x: ops.nonzero(x)),
-        ("ARGUMENT", "negative", lambda x: ops.negative(x, out=ops.abs(x))),
+        ("SHAPE", "negative", lambda x: ops.negative(x, out=ops.abs(x[:2]))),
+        ("SHAPE", "reshape", lambda x: ops.abs(x).reshape(2)),
         ("ARGUMENT", "one stream", lambda x: ops.abs(x, stream=tensorops.Stream())),
     ],
 )

@@ -81,8 +81,65 @@ def test_a_compiled_function_runs_on_its_arguments_device():
         assert (result.device, result.tolist()) == (device, [3, 5])
     with refused("DEVICE"):
         tensorops.compile(lambda x, y: ops.add(x, y))(on("mock", 1), floats(1))
-    with refused("DEVICE", "copy"):
-        tensorops.compile(lambda x: x.to("cpu"))(on("mock", 1))
+
+
+def test_a_compiled_function_uses_several_devices():
+    def f(x, y):
+        host = ops.negative(ops.add(x, y.to(x.device)).to("cpu"))
+        there = ops.add(host.to("mock:1"), 1)
+        return ops.add(there.to(x.device), x), host
+
+    stream, out = tensorops.Stream("mock"), floats(0, 0)
+    fast = tensorops.compile(f, stream=stream)
+    for _ in range(2):
+        total, host = fast(on("mock", 1, 2), from_dlpack(floats(10, 20)), out=(None, out))
+        stream.wait()
+        assert (total.device, total.tolist(), host is out, out.tolist()) == (
+            "mock:0",
+            [-9, -19],
+            True,
+            [-11, -22],
+        )
+
+
+def test_a_plan_copies_between_devices():
+    outside, log = from_dlpack(floats(100)), floats(0)
+
+    def f(x, y):
+        total = ops.add(ops.add(x, y.to("mock")), outside.to("mock"))
+        ops.copy(total[:1], out=log)
+        return total.to("cpu")
+
+    plan = tensorops.compile(f).plan(on("mock", 1, 2), floats(0, 0))
+    assert [each.device for each in (*plan.inputs, *plan.outputs)] == ["mock:0", "cpu", "cpu"]
+    for values in [(1, 2), (3, 4, 5)]:
+        result = plan(on("mock", *values), floats(*values))
+        assert (result.device, result.tolist()) == ("cpu", [2 * each + 100 for each in values])
+        assert log[0] == result[0].item()
+    with refused("DEVICE", "x is on cpu but must be on mock:0"):
+        plan(floats(1, 2), floats(1, 2))
+    with refused("DEVICE", "the plan runs on mock:0"):
+        tensorops.compile(lambda x: ops.add(x.to("cpu"), 1)).plan(on("mock", 1))
+
+
+def test_no_gradient_is_lost_between_devices():
+    def loss(x, prepare):
+        return ops.sum(ops.multiply(x, prepare(ops.square(x)).to("mock").to("cpu")))
+
+    assert tensorops.grad(loss)(floats(3), tensorops.detach).tolist() == [9]
+    with refused("UNSUPPORTED", "no gradient passes between devices"):
+        tensorops.grad(loss)(floats(3), ops.copy)
+
+
+def test_constants_on_a_device_are_in_the_plan():
+    stream = tensorops.default_stream("mock")
+    first, second = tensorops.constant(floats(1, 2), stream=stream), tensorops.constant(on("mock", 10, 20))
+    assert [(each.device, each.is_constant) for each in (first, second)] == [("mock:0", True)] * 2
+    fast = tensorops.compile(lambda x: ops.add(ops.add(ops.add(x.to("mock"), first), second), first).item())
+    plain = tensorops.compile(lambda x: ops.add(ops.add(x, first), second))
+    assert (plain(on("mock", 0, 0)).tolist(), plain.compile_count) == ([11, 22], 1)
+    first, second = first[1:], second[1:]
+    assert (fast(floats(100)), fast.compile_count) == (124, 1)
 
 
 def test_a_compiled_function_queues_on_its_stream():

@@ -3,6 +3,7 @@
 import inspect
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -94,6 +95,27 @@ def test_python_runs_while_a_plan_is_compiled_and_run():
         result = call()
         assert x[1] == 7
     assert result.tolist() == [7, 7]
+
+
+def test_two_threads_are_inside_one_plan_at_once():
+    fast = tensorops.compile(lambda x, address: ops.await_(x, lambda_=1, address=address))
+    flags = [np.array([0.0, 1]), np.array([0.0, 1])]
+
+    def call(flag):
+        return fast(np.zeros(2), flag.ctypes.data).tolist()
+
+    # Preparing tries the step, so that happens while the answers are there.
+    assert [call(flag) for flag in flags * 2] == [[1, 1]] * 4
+    for flag in flags:
+        flag[:] = 0
+    with ThreadPoolExecutor(2) as pool:
+        calls = [pool.submit(call, flag) for flag in flags]
+        while not (all(flag[0] for flag in flags) or any(each.done() for each in calls)):
+            pass
+        for flag in flags:
+            flag[1] = 7
+        assert [each.result() for each in calls] == [[7, 7]] * 2
+    assert fast.plan_count == 1
 
 
 def test_a_plan_runs_on_the_threads_of_its_call():
