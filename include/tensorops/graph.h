@@ -14,8 +14,8 @@
  * Compiling a graph gives a plan, which can be run many times, by many threads, and at many sizes.
  *
  * A run has the effect of the commands in their order. Those on which no output and no write depends are
- * dropped, unless they are collectives. A later error names its command by number, counted from 0 in the
- * order of recording.
+ * dropped, unless they are collectives or have TOPS_OP_DYNAMIC_SHAPE. A later error names its command by
+ * number, counted from 0 in the order of recording.
  */
 #ifndef TENSOROPS_GRAPH_H
 #define TENSOROPS_GRAPH_H
@@ -89,7 +89,8 @@ TOPS_API tops_error* tops_graph_name_output(tops_graph* graph, int32_t index, co
 
 /* Marks the commands so far as having run, for a caller that runs a graph in parts. Later plans leave those
  * commands out, but gradients still pass through them. The outputs so far become the next inputs, in their
- * order. Compiling fails if a later command reads any other result of those commands. */
+ * order. Compiling fails if a later command reads any other result of those commands. A later write to
+ * one of those outputs writes the run's input. */
 TOPS_API tops_error* tops_graph_advance(tops_graph* graph);
 
 /* Records the backward pass from the float symbol `result`, and sets `grads[i]` to a new symbol for the
@@ -97,21 +98,28 @@ TOPS_API tops_error* tops_graph_advance(tops_graph* graph);
  * is the gradient of `result`: a tensor of its shape, a scalar, or null for ones. Only what these gradients
  * need is computed and kept. A gradient may have any strides.
  *
- * `result` may itself depend on gradients, provided that those pass only elementwise ops, reductions, matmul
- * and views.
+ * `result` may itself depend on gradients, provided that those pass only the built-in elementwise ops,
+ * reductions, casts, matmul and views.
  *
- * It fails if a command on the path from `by[i]` to `result` has no derivative. It also fails if that path
- * leads through a write to a tensor, if `result` reads the memory of `by[i]` through another handle, or if a
- * tensor whose values are needed has been overwritten since it was read.
+ * Gradients pass writes to the results of commands. If `by[i]` is a result that has been overwritten, it
+ * means what it holds now or, if it is detached, what it held when it was detached. The call fails if
+ * `result` also depends on its other contents.
  *
- * A write that is computed from an earlier gradient, such as an optimiser's step, does not count as part of
- * the path. `by[i]` then means what the tensor holds after that write. */
+ * It fails if a command on the path from `by[i]` to `result` has no derivative, if that path leads through a
+ * write to an input or a dense tensor, if `result` reads the memory of `by[i]` through another handle, or if
+ * an input or a dense tensor whose values are needed has been overwritten since it was read.
+ *
+ * A write to one of those that is computed from an earlier gradient, such as an optimiser's step, does not
+ * count as part of the path. `by[i]` then means what the tensor holds after that write. */
 TOPS_API tops_error* tops_graph_grad(tops_graph* graph, const tops_tensor* result, const tops_tensor* seed,
                                      const tops_tensor* const* by, int32_t count, tops_tensor** grads);
 
 /* Bracket commands whose results a backward pass computes again instead of keeping them, which trades time
  * for memory. Only what the bracketed commands read from outside is kept. The gradients' bits do not change.
- * Brackets may nest, and the outermost counts. */
+ * Collectives, ops with TOPS_OP_DYNAMIC_SHAPE and writes to inputs or dense tensors are not repeated.
+ *
+ * Brackets may nest, and the outermost counts, for the gradients that are taken after its end. Ending one
+ * that has not begun fails. */
 TOPS_API tops_error* tops_graph_begin_checkpoint(tops_graph* graph);
 TOPS_API tops_error* tops_graph_end_checkpoint(tops_graph* graph);
 
@@ -170,8 +178,9 @@ TOPS_API void tops_plan_release(tops_plan* plan);
  * `outputs` is a row-major tensor to write, or null, which is set to a new tensor that the caller releases.
  * What a run writes may share no byte with its other inputs, outputs and dense tensors.
  *
- * Nothing else is allocated, except by a run at new sizes, by one that has more company than any before it,
- * for a constant's derived forms at their first use, and from an op with TOPS_OP_DYNAMIC_SHAPE onwards.
+ * Nothing else is allocated, except by a run at new sizes, when more runs are under way than ever before,
+ * for a constant's derived forms at their first use, for a copy between devices, and from an op with
+ * TOPS_OP_DYNAMIC_SHAPE onwards.
  *
  * Threads may run a plan at once. Two runs take turns only if one writes what the other uses, or if the plan
  * has a collective. The child of a fork does not wait for a run of its parent's.

@@ -5,9 +5,9 @@
  *
  * An opened .npz or .safetensors file keeps a descriptor, and reads a tensor when it is asked for. All who
  * ask share one constant, which is freed with its last tensor and read anew if it is asked for again. A file
- * that is deleted, renamed or renamed over still gives its values. Reading from one that has been written into
- * since it was opened is TOPS_ERROR_IO; tensors that have been read keep their values. Threads and forked
- * children may share the handle.
+ * that is deleted, renamed or renamed over still gives its values. Reading from one that has been written
+ * into since it was opened is TOPS_ERROR_IO; tensors that have been read keep their values. Threads and
+ * forked children may share the handle.
  *
  * tops_tensor_data and tops_tensor_to_dlpack give such a constant's own elements, with no copy. It has no
  * derived forms while an export lasts, and none ever after tops_tensor_data.

@@ -133,7 +133,8 @@ struct tops_host {
   int32_t (*should_stop)(const tops_call* call, int32_t worker, double done);
 
   /* For a prepare function, once at most. Gives `bytes` of zeroed host memory, aligned for any standard type.
-   * Each run of the prepared call finds it as `call->state`. It is freed with no notice to the plugin. */
+   * Each run of the prepared call finds it as `call->state`. Calls that are alike share it, so it may depend
+   * only on attributes, types, shapes and strides. It is freed with no notice to the plugin. */
   tops_error* (*keep_state)(const tops_call* call, int64_t bytes, void** state);
 
   /* For kernels. If `view` is a view of an input that is a constant, this sets `form` to a derived form of

@@ -231,8 +231,9 @@ TOPS_API tops_error* tops_tensor_wrap(void* data, tops_dtype dtype, int32_t rank
                                       tops_tensor** tensor);
 
 /* Creates a constant: a read-only, row-major copy of a dense tensor on the stream's device, whose elements
- * nothing can change. Given a constant that is there already, it adds a reference and copies nothing. Views
- * of a constant are constants, and so are the tensors of a .safetensors file.
+ * nothing can change. It waits for the stream. Given a constant that is there already, it adds a reference
+ * and copies nothing. Views of a constant are constants, and so are the tensors of .safetensors and .npz
+ * files.
  *
  * Use constants for weights. A kernel may keep a derived form of one, such as a matrix packed for its
  * products. That is made at the first use, shared by all calls, views, plans and threads, and freed with the
@@ -287,8 +288,11 @@ TOPS_API int32_t tops_tensor_is_contiguous(const tops_tensor* tensor);
 
 /* Return where the elements are. The element with all indices zero lies tops_tensor_byte_offset bytes into
  * tops_tensor_data. The offset is 0 wherever memory has addresses, as on the CPU and CUDA. On Metal the data
- * is a buffer's handle. A shape-only tensor has null data. A constant's elements are only for reading, and
- * asking for them can take memory; without it the data is null. */
+ * is a buffer's handle. A shape-only tensor has null data.
+ *
+ * A constant's elements are only for reading. One from tops_tensor_constant gives a copy that lasts as long
+ * as it does, or null if there is no memory for that. One from a file gives its own elements, and has no
+ * derived forms from then on. */
 TOPS_API void* tops_tensor_data(const tops_tensor* tensor);
 TOPS_API int64_t tops_tensor_byte_offset(const tops_tensor* tensor);
 
@@ -335,7 +339,8 @@ struct DLManagedTensorVersioned;
 TOPS_API tops_error* tops_tensor_from_dlpack(struct DLManagedTensorVersioned* managed, tops_tensor** tensor);
 
 /* Exports a dense tensor through DLPack. The export keeps the memory alive until its deleter is called, by
- * the caller or by the consumer that is given `managed`.
+ * the caller or by the consumer that is given `managed`. A constant from tops_tensor_constant exports a copy,
+ * and one from a file has no derived forms while the export lasts.
  *
  * If several other wrapped or imported tensors have already exported the same bytes, the export may keep the
  * memory alive through one of those, so that round trips do not build an endless chain of owners. This

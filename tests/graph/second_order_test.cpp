@@ -263,6 +263,15 @@ TEST_CASE("a product's second and third derivatives are right with any number of
   }
 }
 
+// The formula for the second would give a wrong fourth where a slice has three zeros.
+TEST_CASE("a product's fourth derivative is refused") {
+  const Graph graph;
+  const Tensor x = graph.input(counting({5}));
+  Tensor y = graph.ops()("prod", {x});
+  for (int order = 1; order <= 3; ++order) y = graph.grad(y, {x})[0];
+  CHECK_REFUSED(graph.grad(y, {x}), UNSUPPORTED, "command 0: prod has no derivative beyond the third");
+}
+
 TEST_CASE("matmul and casts have second and third derivatives") {
   NEEDS_DTYPE(TOPS_FLOAT64);
   const std::vector<std::vector<Shape>> problems = {{{2, 3}, {3, 2}, {2}},

@@ -262,7 +262,7 @@ constexpr std::array kHessians = std::to_array<Hessian>({
     {"mean"},
     {"max"},
     {"min"},
-    {"prod", [](Over s, Term v) { return product<2>(s, s.x, v); }},
+    {"prod", [](Over s, Term v) { return product<2>(s, s.x, v); }, 1},
     {"var", variance},
     {"std", deviation},
     {"vector_norm", norm},

@@ -62,6 +62,7 @@ struct Slices {
 struct Hessian {
   const char* op;
   Term (*times)(const Slices&, Term vector) = nullptr;
+  int derivatives = INT32_MAX;  // how many of that formula's own are right; any more are refused
 };
 
 // Null if the op has no entry.

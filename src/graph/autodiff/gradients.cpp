@@ -41,7 +41,9 @@ class BackwardPass {
         if (!node.is_view() && r_.is_patch(node.writes[i])) through_patch(node, i);
         finish_sum(node.writes[i]);
       }
+      const size_t first = r_.nodes.size();
       node.is_view() ? through_view(node) : through_command(node, at);
+      if (node.derivatives_left != INT32_MAX) r_.limit_derivatives(first, node.derivatives_left - 1);
       // A patch's gradient is that of what the command wrote, so it must not pass the patch's view too.
       for (const Id written : node.writes) {
         if (r_.is_patch(written)) sums_.erase(written);
@@ -269,6 +271,8 @@ class BackwardPass {
       return dependence_.is_active(x) || dependence_.active_write(x, at) != kNever;
     };
     if (std::ranges::none_of(node.reads, depends)) return;  // its output is a leaf
+    if (node.derivatives_left <= 0)
+      fail(TOPS_ERROR_UNSUPPORTED, "command ", node.number, ": prod has no derivative beyond the third");
     if (node.is_backward()) return through_backward(node, at);
     if (node.copy == Node::Copy::Version && dependence_.active_write(node.reads[0], at) == kNever &&
         sum_of(node.reads[0]) == kNoId) {

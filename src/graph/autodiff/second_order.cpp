@@ -149,7 +149,9 @@ class SecondOrder {
         b_, command, axes, b_.widened(x), b_.broadcast(1, g.value), out != kNoId ? kept(out).value : kNoId};
     if (wanted_[g_entry_]) add(g_entry_, total(h * slices.slope()));
     if (!wanted_[0] || hessian.times == nullptr) return;
+    const size_t first = r_.nodes.size();
     const Term product = hessian.times(slices, h);
+    r_.limit_derivatives(first, hessian.derivatives);
     if (!product.is_number()) add(0, g * product);
   }
 

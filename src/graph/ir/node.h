@@ -60,6 +60,9 @@ struct Node {
   uint64_t accumulate = 0;
   Seed seed = {};
   std::shared_ptr<const Attributes> sized_attrs = {};  // with their tokens, if the command had any
+  // How many more times it may be differentiated, if it is part of a formula whose later derivatives are
+  // wrong.
+  int derivatives_left = INT32_MAX;
   Copy copy = Copy::No;
   Id summed_to = kNoId;          // of a Summing copy: a shape-only tensor like its result
   bool may_share = false;        // a step that is such a copy, of which neither side is written later

@@ -59,6 +59,11 @@ struct Recording : Values {
 
   // Appends a node, and notes what it makes vary.
   Node& add_node(Node node);
+  // Caps Node::derivatives_left of the nodes from this position on.
+  void limit_derivatives(size_t first, int count) {
+    for (Node& node : std::span(nodes).subspan(first))
+      node.derivatives_left = std::min(node.derivatives_left, count);
+  }
   Id add_view(Id value, const ViewStep& step);
   const Node& view_node(Id view) const { return nodes[values[view].view_at]; }
   // A new view that is to `twin` what `view` is to its base. It is not detached.
