@@ -46,15 +46,15 @@ def random_batch(batch: int, length: int, seed: int = 0) -> tuple[Any, Any]:
     return rng.integers(VOCABULARY, size=(batch, length)), np.arange(length) < lengths
 
 
-def _linear(weights: Weights, name: str, x: Tensor) -> Tensor:
+def _linear(weights: Weights, name: str, x: Tensor) -> Any:
     return ops.matmul(x, weights[f"{name}.weight"], weights[f"{name}.bias"])
 
 
-def _norm(weights: Weights, name: str, x: Tensor) -> Tensor:
+def _norm(weights: Weights, name: str, x: Tensor) -> Any:
     return ops.layer_norm(x, weights[f"{name}.weight"], weights[f"{name}.bias"], eps=EPSILON)
 
 
-def _layer(weights: Weights, layer: int, x: Tensor, seen: Tensor) -> Tensor:
+def _layer(weights: Weights, layer: int, x: Tensor, seen: Tensor) -> Any:
     batch, length, _ = x.shape
     q, k, v = (
         _linear(weights, f"{layer}.{name}", x).reshape(batch, length, HEADS, -1).permute(0, 2, 1, 3)
@@ -66,7 +66,7 @@ def _layer(weights: Weights, layer: int, x: Tensor, seen: Tensor) -> Tensor:
     return _norm(weights, f"{layer}.output_norm", ops.add(x, _linear(weights, f"{layer}.down", hidden)))
 
 
-def embed(weights: Weights, tokens: Any, mask: Any) -> Tensor:
+def embed(weights: Weights, tokens: Any, mask: Any) -> Any:
     """[batch, WIDTH]: for each sentence, the mean of its tokens' vectors. The arrays are [batch, length]."""
     batch, length = tokens.shape
     mask = tensorops.from_dlpack(mask)

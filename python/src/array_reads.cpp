@@ -42,7 +42,7 @@ ValueId ArrayReads::add_watched(TensorRef array, Memory memory) {
 // the function has a way to change it.
 void ArrayReads::watch(ValueId value, Memory memory) {
   const tops_tensor* x = tape_[value].elements.get();
-  if (memory == Memory::Private || memory == Memory::ReadOnly || !is_cpu(tops_tensor_device(x))) return;
+  if (memory == Memory::Private || !is_cpu(tops_tensor_device(x))) return;
   using enum Fingerprint::Coverage;
   const AddressRange range = AddressRange::of(x);
   const auto overlaps = [&](const AddressRange& each) { return each.overlaps(range); };

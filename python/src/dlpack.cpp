@@ -205,6 +205,8 @@ nb::object export_dlpack(nb::handle tensor, nb::handle stream, nb::handle max_ve
     exported = nb::module_::import_("tensorops._methods").attr(asked ? "copy_now" : "compact_copy")(self);
   }
   Owned<Versioned> managed = share(exported);
+  if (copy.is(Py_False) && (managed->flags & DLPACK_FLAG_BITMASK_IS_COPIED) != 0)
+    throw nb::buffer_error("the tensor is a constant, of which only a copy can be given");
   if (!exported.is(self))
     managed->flags |=
         DLPACK_FLAG_BITMASK_IS_COPIED | (read_only && !asked ? DLPACK_FLAG_BITMASK_READ_ONLY : 0);

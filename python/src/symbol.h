@@ -17,9 +17,8 @@ using ValueId = int32_t;
 inline constexpr ValueId kNoValue = -1;
 
 // Who besides the trace can reach a value's memory. Private is the result of a recorded op, and Argument is
-// an argument of the function. Outside is any other array, such as a global. ReadOnly is an array from
-// outside that nobody can write.
-enum class Memory { Private, Argument, Outside, ReadOnly };
+// an argument of the function. Outside is any other array, such as a global.
+enum class Memory { Private, Argument, Outside };
 
 using AxisSet = uint32_t;
 inline AxisSet axis_bit(int64_t axis) { return AxisSet{1} << axis; }

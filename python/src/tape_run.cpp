@@ -80,7 +80,7 @@ void Tape::compute(const std::vector<ValueId>& outputs) {
 }
 
 void Tape::advance() {
-  advances_ = true;
+  if (!std::exchange(advances_, true)) graph_.reset();  // which has no copies of the gradients
   if (!is_pending_) return;
   const std::vector<ValueId> outputs = pending_results();
   std::vector<TensorRef> results(outputs.size());

@@ -12,12 +12,6 @@ TensorRef held(nb::handle array, const tops_tensor* handle) {
   return as_tensor(array) != nullptr ? retain(handle) : hold(array, retain(handle)).handle;
 }
 
-// Read-only memory of another library may have a writable name too.
-bool is_never_written(nb::handle array) {
-  const Tensor* tensor = as_tensor(array);
-  return tensor != nullptr && !tensor->origin && tops_tensor_is_read_only(tensor->get()) != 0;
-}
-
 // Visits the operands that are present.
 template <class Visit> void for_each_operand(std::span<Operands* const> groups, Visit visit) {
   for (Operands* operands : groups) {
@@ -60,8 +54,7 @@ ValueId Trace::value_of(nb::handle object, const tops_tensor* handle, bool is_wr
     if (!is_cpu(tops_tensor_device(handle)))
       return own.tape.add_array(copy_on(stream_.handle.get(), handle), held(object, handle));
   }
-  return own.reads.add_watched(held(object, handle),
-                               is_never_written(object) ? Memory::ReadOnly : Memory::Outside);
+  return own.reads.add_watched(held(object, handle), Memory::Outside);
 }
 
 std::span<const ValueId> Trace::values_of(std::span<Operands* const> groups) {

@@ -96,6 +96,8 @@ def test_numpy_cannot_change_one():
     forced = {**array.__array_interface__, "data": (array.ctypes.data, False)}
     np.asarray(SimpleNamespace(__array_interface__=forced))[:] = 7
     assert_array_equal(weight, MATRIX)
+    with pytest.raises(BufferError, match="only a copy"):
+        np.from_dlpack(weight, copy=False)
 
 
 def network(weights, x):

@@ -137,7 +137,8 @@ def test_the_extensions_stub_names_what_it_has():
         "NpzFile",
         "SafetensorsFile",
         "Invocation",
-        "Executable",
+        "HeldTape",
+        "RecordingCache",
         "Substitution",
         "Trace",
     ):
