@@ -89,8 +89,9 @@ TOPS_API tops_error* tops_graph_name_output(tops_graph* graph, int32_t index, co
 
 /* Marks the commands so far as having run, for a caller that runs a graph in parts. Later plans leave those
  * commands out, but gradients still pass through them. The outputs so far become the next inputs, in their
- * order. Compiling fails if a later command reads any other result of those commands. A later write to
- * one of those outputs writes the run's input. */
+ * order. Compiling fails if a later command reads any other result of those commands, or an output that is a
+ * view whose shape varies. The results of an op with TOPS_OP_DYNAMIC_SHAPE must all be outputs. A later write
+ * to one of those outputs writes the run's input. */
 TOPS_API tops_error* tops_graph_advance(tops_graph* graph);
 
 /* Records the backward pass from the float symbol `result`, and sets `grads[i]` to a new symbol for the
@@ -166,8 +167,9 @@ typedef struct tops_compile_options {
  * perhaps with a reduction at its end, that runs as one kernel.
  *
  * Compiling prepares the plan for the recorded sizes: it checks that a backend takes each step, and allocates
- * the memory for one run. It reads no element, so its time does not depend on those sizes. Only a plugin's
- * kernel that has no prepare function is run, on zeros. */
+ * the memory for one run. It reads no element, so its time does not depend on those sizes. The steps from an
+ * op with TOPS_OP_DYNAMIC_SHAPE onwards are prepared only by a run, and may then refuse their sizes. Only a
+ * plugin's kernel that has no prepare function is run, on zeros. */
 TOPS_API tops_error* tops_graph_compile(const tops_graph* graph, tops_stream* stream,
                                         const tops_compile_options* options, tops_plan** plan);
 
@@ -178,9 +180,9 @@ TOPS_API void tops_plan_release(tops_plan* plan);
  * `outputs` is a row-major tensor to write, or null, which is set to a new tensor that the caller releases.
  * What a run writes may share no byte with its other inputs, outputs and dense tensors.
  *
- * Nothing else is allocated, except by a run at new sizes, when more runs are under way than ever before,
- * for a constant's derived forms at their first use, for a copy between devices, and from an op with
- * TOPS_OP_DYNAMIC_SHAPE onwards.
+ * A warm run allocates nothing else. A run is not warm if its sizes are new, or if it makes a constant's
+ * derived forms, or while the plan is still growing its memory for runs that overlap. A copy between devices
+ * allocates, and so do the steps from an op with TOPS_OP_DYNAMIC_SHAPE onwards.
  *
  * Threads may run a plan at once. Two runs take turns only if one writes what the other uses, or if the plan
  * has a collective. The child of a fork does not wait for a run of its parent's.
@@ -199,7 +201,8 @@ TOPS_API tops_error* tops_plan_prepare(tops_plan* plan, const tops_tensor* const
 
 /* ---- Descriptions and profiles ------------------------------------------------------------------------- */
 
-/* Describes a plan at the sizes that were recorded. */
+/* Describes a plan at the sizes that were recorded. `peak_bytes` leaves out the steps from an op with
+ * TOPS_OP_DYNAMIC_SHAPE onwards. */
 typedef struct tops_plan_info {
   uint32_t size;
   int32_t input_count;
@@ -254,7 +257,7 @@ typedef struct tops_step_info {
   uint32_t size;
   int64_t command;      /* its number; for a chain, that of the last */
   const char* name;     /* "matmul", "relu backward", or for a chain "add + relu" */
-  const char* backend;  /* "avx2", "cuda", ..., or "decomposition" */
+  const char* backend;  /* "avx2", "cuda", ..., "decomposition", or "" if the step was not prepared */
   const char* operands; /* "float32 [8, 384], float32 [384] -> float32 [8, 384]" */
   int64_t scratch_bytes;
   double start; /* in seconds from the start of the run */

@@ -231,9 +231,9 @@ TOPS_API tops_error* tops_tensor_wrap(void* data, tops_dtype dtype, int32_t rank
                                       tops_tensor** tensor);
 
 /* Creates a constant: a read-only, row-major copy of a dense tensor on the stream's device, whose elements
- * nothing can change. It waits for the stream. Given a constant that is there already, it adds a reference
- * and copies nothing. Views of a constant are constants, and so are the tensors of .safetensors and .npz
- * files.
+ * nothing can change. It waits for the stream. Given a constant that is there already, and can have derived
+ * forms, it adds a reference and copies nothing. Views of a constant are constants, and so are the tensors of
+ * .safetensors and .npz files.
  *
  * Use constants for weights. A kernel may keep a derived form of one, such as a matrix packed for its
  * products. That is made at the first use, shared by all calls, views, plans and threads, and freed with the

@@ -57,6 +57,7 @@ class Constant final : public Storage {
   void begin_loan();
   void end_loan();
   void lend_for_good();
+  bool is_lent_for_good() const { return is_lent_for_good_; }
   // For Exposure::Copy: the one copy of all the elements that lasts as long as the constant.
   const tops_tensor* exposed_copy() const { return exposed_copy_.load(); }
   void offer_exposed_copy(TensorRef copy);

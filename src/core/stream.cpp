@@ -61,7 +61,7 @@ tops_stream::tops_stream(const tops_stream_options& options)
 }
 
 tops_stream::tops_stream(const tops_device& device, tops_graph& graph)
-    : device_(device), threads_(threads_for({})), graph_(&graph) {}
+    : device_(device), threads_(default_stream().threads()), graph_(&graph) {}
 
 tops_stream::~tops_stream() {
   if (queue_ == nullptr) return;

@@ -17,7 +17,9 @@ TensorRef finished_copy(tops_stream& stream, const tops_tensor& x) {
 TensorRef make_constant(tops_stream& stream, const tops_tensor& x) {
   if (x.is_symbol) fail(TOPS_ERROR_ARGUMENT, "a graph's symbol has no elements to make a constant of");
   if (!is_dense(x)) fail(TOPS_ERROR_ARGUMENT, "a scalar or shape-only tensor cannot become a constant");
-  if (is_constant(x) && x.device == &stream.device()) return TensorRef::share(const_cast<tops_tensor*>(&x));
+  // One that can have no forms, as a mapped file's cannot, is copied.
+  if (is_constant(x) && !constant_of(x)->is_lent_for_good() && x.device == &stream.device())
+    return TensorRef::share(const_cast<tops_tensor*>(&x));
   if (stream.graph() != nullptr)
     fail(TOPS_ERROR_ARGUMENT, "a graph's stream only records, so it cannot make a constant");
   if (stream.is_captured())

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <bit>
+
 #include "dispatch/checks.h"
 #include "graph/autodiff/gradients.h"
 #include "platform/locks.h"
@@ -126,6 +128,8 @@ Id tops_graph::value_with_elements(const tops_tensor& tensor, const char* name) 
 Id tops_graph::value_of(const tops_tensor* tensor) {
   if (tensor == nullptr) return kNoId;
   if (tensor->is_symbol) return versions_.current(symbol_of(*tensor).value);
+  if (is_scalar(*tensor) && tensor->dtype == TOPS_FLOAT64)
+    recording_.sizes.refuse_token(std::bit_cast<double>(tensor->scalar_bits));
   if (!is_dense(*tensor)) return recording_.add_literal(share(*tensor));
   if (const auto found = captured_.find(tensor); found != captured_.end()) return found->second;
   const Id value = recording_.add_bound(share(*tensor));
@@ -220,6 +224,14 @@ void tops_graph::output(const tops_tensor& tensor) {
 
 void tops_graph::advance() {
   const ForkDelayingLock lock(mutex_);
+  // Only from those can a later plan learn the sizes that the data gave.
+  for (const Node& node : std::span(recording_.nodes).subspan(recording_.past)) {
+    recording_.for_each_buffer(node.writes, [&](Id, Id buffer) {
+      if (!node.is_dynamic() || output_buffers_.contains(buffer)) return;
+      fail(TOPS_ERROR_ARGUMENT, node,
+           ": its sizes depend on the data, so make outputs of all its results first");
+    });
+  }
   recording_.inputs.insert(recording_.inputs.end(), recording_.outputs.begin(), recording_.outputs.end());
   for (const Port& output : recording_.outputs) {
     recording_.values[output.value].is_past_result = true;
@@ -235,6 +247,9 @@ Node tops_graph::node_for(Node::Kind kind, const tops_command& command) const {
   if (command.backend != nullptr && !command.backend->serves(*recording_.device)) {
     fail(TOPS_ERROR_DEVICE, "backend '", command.backend->info.name, "' is for ",
          command.backend->info.device_type, " but the graph is on ", recording_.device->name);
+  }
+  for (const tops_attr* attr : std::span(command.attrs->values(), command.op->attrs.size())) {
+    if (attr->type == TOPS_ATTR_FLOAT) recording_.sizes.refuse_token(attr->real);
   }
   Node node = {kind, command_count_, command};
   if (recording_.sizes.has_tokens(command)) {

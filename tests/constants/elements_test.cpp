@@ -204,6 +204,9 @@ TEST_CASE_METHOD(Packed, "a mapped file that is rewritten leaves no stale form")
   std::fstream(path, std::ios::in | std::ios::out | std::ios::binary).seekp(9000) << "other bytes";
   CHECK(is_consistent(mapped));
   CHECK(derived_bytes(mapped) == 0);
+  const Tensor copied = constant(mapped);
+  CHECK(is_same(linear(x, copied), linear(x, mapped)));
+  CHECK(derived_bytes(copied) > 0);
 }
 
 #if defined(__linux__) && !defined(HAS_SANITIZER_MALLOC)

@@ -86,6 +86,54 @@ TEST_CASE("a write whose size is a dynamic op's is not hoisted above it") {
   CHECK(values(marks) == Floats{1, 1, 1, 0});
 }
 
+TEST_CASE("a size that depends on the data passes tops_graph_advance with its op's result") {
+  NEEDS_DTYPE(TOPS_INT64);
+  const Graph graph;
+  const Tensor x = graph.input(counting({4}));
+  const Tensor places = named(graph, graph.ops()("nonzero", {x}), {nullptr, "hits"});
+  const Tensor total = graph.ops()("sum", {x});
+  CHECK_ERROR(tops_graph_advance(graph.output({total}).get()), ARGUMENT, "command 0, nonzero: ", "outputs");
+  const Tensor data = floats({2, 0, 2, 2});
+  const Tensors first = graph.output({places}).compile().run({data});
+  check(tops_graph_advance(graph.get()));
+  graph.output({graph.ops()("divide", {total, Tensor::scalar_int(size_of(graph, "hits"))})});
+  CHECK(values(graph.compile().run({data, first[0], first[1]})[0]) == Floats{2});
+}
+
+TEST_CASE("inputs that disagree are refused before a write, even if named after a dynamic op") {
+  NEEDS_DTYPE(TOPS_INT64);
+  const Graph graph;
+  const Tensor count = filled({1}, 0);
+  graph.ops().into(count, "add", {count, number(1)});
+  graph.ops()("nonzero", {varying_input(graph, {2}, {"n"})});
+  varying_input(graph, {2}, {"n"});
+  CHECK_REFUSED(graph.compile().run({counting({4}), counting({5})}), SHAPE, "axis 'n' is 4");
+  CHECK(values(count) == Floats{0});
+}
+
+TEST_CASE("a run that has written goes on through a dynamic op when it is cancelled") {
+  NEEDS_DTYPE(TOPS_INT64);
+  Stream stream;
+  tops_stream_options options = {};
+  options.size = sizeof options;
+  options.threads = 2;
+  options.pool_context = &stream;
+  options.pool = [](void* own, int32_t count, void (*task)(void*, int32_t), void* context) {
+    tops_stream_cancel(static_cast<Stream*>(own)->get());
+    for (int32_t i = 0; i < count; ++i) task(context, i);
+  };
+  stream = Stream(options);
+  const Tensor first = filled({1 << 18}, 0);  // enough for the pool
+  const Tensor second = filled({1}, 0);
+  const Graph graph;
+  graph.ops().into(first, "add", {first, number(1)});
+  graph.output({graph.ops()("nonzero", {first.slice(0, 0, 2)})});
+  graph.ops().into(second, "add", {second, number(1)});
+  graph.compile(Fusion::On, stream).run({}, {Tensor::create(TOPS_INT64, {1, 2})});
+  CHECK(values(second) == Floats{1});
+  CHECK_REFUSED(Command("abs").forward({second}, {}, stream), CANCELLED, "cancelled");
+}
+
 TEST_CASE("a graph copies from and to another device") {
   const tops_device* mock = nullptr;
   check(tops_device_find("mock", &mock));

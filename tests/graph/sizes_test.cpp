@@ -226,8 +226,7 @@ TEST_CASE("a reshape copies only at the sizes where it must") {
   const Graph graph;
   const Tensor x = varying_input(graph, {1, 3}, {"rows", "columns"});
   const Tensor flat = reshape_or_copy(tops_graph_stream(graph.get()), x.permute({1, 0}), {-1});
-  const Plan plan =
-      graph.output({graph.ops()("negative", {graph.ops()("concat", {flat, flat})})}).compile();
+  const Plan plan = graph.output({graph.ops()("negative", {graph.ops()("concat", {flat, flat})})}).compile();
   CHECK(plan.info().step_count == 2);
   CHECK(values(plan.run({counting({2, 2}, 1)})[0]) == Floats{-1, -3, -2, -4, -1, -3, -2, -4});
 
@@ -282,6 +281,60 @@ TEST_CASE("results that vary pass through tops_graph_advance") {
   const Tensor data = floats({1, 2, 3});
   CHECK(values(second.run({data, first.run({data})[0]})[0]) == Floats{4, 32, 108});
   CHECK_REFUSED(second.run({data, floats({1, 2})}), SHAPE, "square", "'n' is 3");
+}
+
+TEST_CASE("so does one that was overwritten, and its shape is checked") {
+  const Graph graph;
+  const Tensor x = varying_input(graph, {2}, {"n"});
+  const Tensor y = graph.ops()("square", {x});
+  graph.ops().into(y, "add", {y, x});
+  check(tops_graph_advance(graph.output({y}).get()));
+  const Plan plan = graph.output({graph.ops()("negative", {y})}).compile();
+  CHECK(values(plan.run({counting({3}), floats({1, 2, 3})})[0]) == Floats{-1, -2, -3});
+  CHECK_REFUSED(plan.run({counting({6}), floats({1, 2})}), SHAPE, "has shape [2] but must have [6]");
+}
+
+TEST_CASE("a write that only other sizes would put in a gradient's way is still seen") {
+  for (const bool has_checkpoint : {false, true}) {
+    const Graph graph;
+    const Ops ops = graph.ops();
+    const Tensor w = graph.bind(counting({4}, 1));
+    const Tensor x = varying_input(graph, {2}, {"n"});
+    const Tensor part = w.slice(0, 0, size_of(graph, "n"));
+    if (has_checkpoint) check(tops_graph_begin_checkpoint(graph.get()));
+    const Tensor loss = ops("sum", {ops("square", {has_checkpoint ? ops("add", {part, x}) : part})});
+    if (has_checkpoint) check(tops_graph_end_checkpoint(graph.get()));
+    ops.into(w.slice(0, 2, 4), "cast", {number(100)});
+    if (!has_checkpoint) {
+      CHECK_REFUSED(graph.grad(loss, {w}), OVERLAP, "has overwritten");
+      continue;
+    }
+    const Plan plan = graph.output(graph.grad(loss, {x})).compile();
+    CHECK(values(plan.run({filled({4}, 1)})[0]) == Floats{4, 6, 8, 10});
+  }
+}
+
+TEST_CASE("writes to slices of a view of a result that varies do not copy it each time") {
+  constexpr int64_t kSteps = 200;
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor x = varying_input(graph, {64, kSteps}, {"batch"});
+  const Tensor result = ops("negative", {x});
+  const Tensor steps = result.permute({1, 0});
+  for (int64_t t = 1; t < kSteps; ++t) ops.into(steps.slice(0, t, t + 1), "sin", {steps.slice(0, t - 1, t)});
+  const Plan plan = graph.output(graph.grad(ops("sum", {result}), {x})).compile();
+  CHECK(plan.info().peak_bytes < 10 * x.count() * 4);
+  // From 0, each sine has the slope 1.
+  CHECK(values(plan.run({filled({2, kSteps}, 0)})[0].slice(1, 0, 2)) == Floats{-kSteps, 0, -kSteps, 0});
+}
+
+TEST_CASE("a token that has become a float is refused") {
+  const Graph graph;
+  const Tensor x = varying_input(graph, {2}, {"n"});
+  size_of(graph, "n");
+  const int64_t size = size_of(graph, "n + 1");
+  CHECK_REFUSED(graph.ops()("divide", {x, number(static_cast<double>(size))}), ARGUMENT, "made a float");
+  CHECK_REFUSED(graph.ops()("elu", {x}, {int_attr("alpha", size)}), ARGUMENT, "made a float");
 }
 
 }  // namespace tops::test

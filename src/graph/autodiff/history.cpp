@@ -47,9 +47,13 @@ const History::Write* History::last_write(Id value, int first, int end) const {
   return nullptr;
 }
 
-// The parts of a result count as one.
+// The parts of a result count as one. A view that varies may reach any part of its buffer.
 bool History::may_share(Id a, Id b) const {
-  return r_.is_intermediate(a) || overlap(r_.tensor(a), r_.tensor(b)) != Overlap::No;
+  if (r_.is_intermediate(a)) return true;
+  const auto reach = [&](Id value) {
+    return r_.varies(value) ? r_.buffers[r_.buffer_of(value)].whole : value;
+  };
+  return r_.varies(reach(a)) || overlap(r_.tensor(reach(a)), r_.tensor(reach(b))) != Overlap::No;
 }
 
 void History::add_range(Id buffer) {

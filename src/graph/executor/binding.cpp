@@ -31,6 +31,7 @@ Binding::Binding(const Program& program, tops_stream& stream, GivenTensors input
       binder_->inference().set_layout(id, x);
     }
   }
+  binder_->inference().check_input_axes();
   first_ = binder_->bind(program.segments.front(), are_recorded);
   after_first_ = binder_->inference().cursor;
   if (program.segments.size() > 1) return;

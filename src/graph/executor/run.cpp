@@ -88,7 +88,8 @@ void Run::own_results(const Node& dynamic, tops_tensor** made, Runner& runner) c
   }
 }
 
-// The op has allocated its results itself, so an output that the caller gave gets a copy.
+// The op has allocated its results itself, so an output that the caller gave gets a copy. That is
+// a part of its step, so it too runs to its end once the run has written the caller's tensors.
 void Run::use_results(const Node& dynamic, Binding& binding, Runner& runner, GivenResults outputs) {
   for (const Id value : dynamic.writes) {
     if (value == kNoId) continue;
@@ -98,7 +99,8 @@ void Run::use_results(const Node& dynamic, Binding& binding, Runner& runner, Giv
     const int output = program_.output_of(block_of(value));
     if (output < 0 || outputs[output] == nullptr) continue;
     checks_.check_output(output, *outputs[output], *result);
-    forward(make_command("copy"), stream_, {&result, 1}, {&outputs.entries[output], 1}, 0);
+    forward(make_command("copy"), stream_, {&result, 1}, {&outputs.entries[output], 1}, 0,
+            &binding.workspace());
   }
 }
 

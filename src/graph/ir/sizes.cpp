@@ -1,6 +1,7 @@
 #include "graph/ir/sizes.h"
 
 #include <atomic>
+#include <cmath>
 
 #include "base/names.h"
 
@@ -58,10 +59,12 @@ std::string Sizes::context(const Values& values, size_t count) const {
   return text;
 }
 
+int64_t Sizes::token_at(int64_t index) const { return kFirstToken - (index << 32) - salt_; }
+
 int64_t Sizes::add(Expression expression) {
   if (expressions_.size() == kMaxExpressions) fail(TOPS_ERROR_MEMORY, "the graph has too many sizes");
   expressions_.push_back(std::move(expression));
-  return kFirstToken - ((std::ssize(expressions_) - 1) << 32) - salt_;
+  return token_at(std::ssize(expressions_) - 1);
 }
 
 int64_t Sizes::token_for(Extent extent) { return add(Expression(extent)); }
@@ -87,6 +90,13 @@ const Expression* Sizes::find(int64_t number) const {
   const auto code = static_cast<uint64_t>(kFirstToken - number);
   const bool is_ours = static_cast<uint32_t>(code) == salt_ && (code >> 32) < expressions_.size();
   return is_ours ? &expressions_[code >> 32] : nullptr;
+}
+
+void Sizes::refuse_token(double number) const {
+  const double index = std::round((static_cast<double>(token_at(0)) - number) * 0x1p-32);
+  if (index >= 0 && index < static_cast<double>(expressions_.size()) &&
+      static_cast<double>(token_at(static_cast<int64_t>(index))) == number)
+    fail(TOPS_ERROR_ARGUMENT, "a size's token has been made a float; give it as an integer operand");
 }
 
 bool Sizes::has_tokens(const ViewStep& step) const {

@@ -34,6 +34,8 @@ class Sizes {
   int64_t token_for(std::string_view expression);
   int64_t token_for(Extent extent);
   bool is_token(int64_t number) const { return find(number) != nullptr; }
+  // Fails if the number is a token that has been converted, as C does without a word.
+  void refuse_token(double number) const;
   bool has_tokens(const ViewStep& step) const;
   bool has_tokens(const tops_command& command) const;
 
@@ -45,6 +47,7 @@ class Sizes {
 
  private:
   const Expression* find(int64_t number) const;
+  int64_t token_at(int64_t index) const;
   int64_t add(Expression expression);
 
   uint32_t salt_;  // tells this graph's tokens from another's, and from a token plus a small number

@@ -1,5 +1,6 @@
 #include "graph/passes/coalesce.h"
 
+#include <map>
 #include <numeric>
 
 #include "layout/axes.h"
@@ -61,8 +62,10 @@ class Coalescer {
     bool is_taken = false;  // by a later version
   };
 
-  // A range of one axis of a result, within which a view lies at all sizes.
+  // A range of one axis, within which a view lies at all sizes. The axis is one of a path: a sequence of
+  // views of a result, none of which repeats an element. Equal paths have one number, in all versions.
   struct Band {
+    int path;
     int axis;
     int64_t start;
     int64_t stop;
@@ -73,17 +76,27 @@ class Coalescer {
     const Dims& arguments = view.view.arguments;
     if (const auto found = bands_.find(source); found != bands_.end()) {
       bands_.emplace(view.writes[0], Band(found->second));
-    } else if (r_.is_defined_by_write(source) && view.view.kind == ViewStep::Kind::Slice &&
-               !r_.sizes.has_tokens(view.view)) {
+      return;
+    }
+    const auto known = paths_.find(source);
+    if (known == paths_.end() && !r_.is_defined_by_write(source)) return;
+    const int path = known != paths_.end() ? known->second : 0;
+    if (view.view.kind == ViewStep::Kind::Slice && !r_.sizes.has_tokens(view.view)) {
       const int axis = resolve_axis(arguments[0], r_.tensor(source).own_shape);
-      bands_.emplace(view.writes[0], Band{axis, arguments[1], arguments[2]});
+      bands_.emplace(view.writes[0], Band{path, axis, arguments[1], arguments[2]});
+    } else if (view.view.kind != ViewStep::Kind::Broadcast) {
+      std::vector<int64_t> key = {path, static_cast<int64_t>(view.view.kind)};
+      std::ranges::copy(arguments, std::back_inserter(key));
+      const int next = static_cast<int>(path_numbers_.size()) + 1;
+      paths_.emplace(view.writes[0], path_numbers_.try_emplace(std::move(key), next).first->second);
     }
   }
 
   bool bands_may_overlap(Id a, Id b) const {
     const auto x = bands_.find(a);
     const auto y = bands_.find(b);
-    if (x == bands_.end() || y == bands_.end() || x->second.axis != y->second.axis) return true;
+    if (x == bands_.end() || y == bands_.end()) return true;
+    if (x->second.path != y->second.path || x->second.axis != y->second.axis) return true;
     return x->second.start < y->second.stop && y->second.start < x->second.stop;
   }
 
@@ -135,9 +148,11 @@ class Coalescer {
   }
 
   Recording& r_;
-  std::vector<Id> roots_;               // by buffer: the first version in its memory
-  std::vector<State> states_;           // by buffer
-  std::unordered_map<Id, Band> bands_;  // of the views that vary
+  std::vector<Id> roots_;                             // by buffer: the first version in its memory
+  std::vector<State> states_;                         // by buffer
+  std::unordered_map<Id, Band> bands_;                // of the views that vary
+  std::unordered_map<Id, int> paths_;                 // of those that have no band
+  std::map<std::vector<int64_t>, int> path_numbers_;  // by the path before the last view, and that view
 };
 
 }  // namespace

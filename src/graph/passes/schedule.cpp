@@ -49,8 +49,9 @@ void check_past_results(const Recording& r) {
   for (const Node& node : r.nodes) {
     r.for_each_buffer(node.reads, [&](Id value, Id buffer) {
       if (!r.is_intermediate(value) || is_written[buffer]) return;
-      fail(TOPS_ERROR_ARGUMENT, node,
-           ": it reads a result from before tops_graph_advance that was no output");
+      fail(
+          TOPS_ERROR_ARGUMENT, node,
+          ": it reads a result from before tops_graph_advance that was no output, or was one only as a copy");
     });
     r.for_each_buffer(node.writes, [&](Id, Id buffer) { is_written[buffer] = true; });
   }

@@ -32,8 +32,13 @@ void ShapeInference::update_operands(const Node& node) {
       values_.values[value].tensor = scalar_tensor(TOPS_INT64, &size);
   }
   for (const Id value : node.writes) {
-    if (r_.varies(value) && r_.values[value].like != kNoId)
-      set_shape(value, values_.tensor(r_.values[value].like).own_shape);
+    if (!r_.varies(value) || r_.values[value].like == kNoId) continue;
+    const Dims& shape = values_.tensor(r_.values[value].like).own_shape;
+    if (r_.values[value].is_past_result && !has_shape(values_.tensor(value), shape)) {
+      fail(TOPS_ERROR_SHAPE, node.op().info.name, ": the input for its result has shape ",
+           values_.tensor(value).own_shape, " but must have ", shape);
+    }
+    set_shape(value, shape);
   }
 }
 
@@ -84,6 +89,17 @@ void ShapeInference::infer(const Node& node) try {
 } catch (...) {
   if (node.is_view()) rethrow_with("a view: ");
   rethrow_in(node);
+}
+
+void ShapeInference::check_input_axes() const {
+  const auto is_given = [&](const NamedAxis& axis) {
+    const Id value = axis.extent.value;
+    return r_.values[value].is_scalar_input ||
+           (r_.is_in(Buffer::Kind::Input, value) && r_.buffers[r_.buffer_of(value)].whole == value);
+  };
+  for (const NamedAxis& axis : r_.sizes.axes()) {
+    if (is_given(axis) && is_given(r_.sizes.axes()[axis.first])) r_.check_axis(axis, values_);
+  }
 }
 
 void ShapeInference::check_axes_before(size_t position) {

@@ -34,6 +34,9 @@ class ShapeInference {
   // Gives an input, or a dynamic op's result, the layout of `x`.
   void set_layout(Id value, const tops_tensor& x);
 
+  // Checks that the inputs agree among themselves, even those that were named after a dynamic op.
+  void check_input_axes() const;
+
   // Checks the commands and the named axes up to the next dynamic op, as their eager calls would, and gives
   // their results their layouts. If `is_recorded`, the sizes are the recorded ones, and it only moves on.
   void infer_segment(bool is_recorded);
