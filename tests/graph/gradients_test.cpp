@@ -179,8 +179,28 @@ TEST_CASE("a gradient passes through a part of the graph that has run") {
   CHECK(values(counter) == Floats{1});
 
   const Graph lacking;
-  record(lacking, false);
-  CHECK_REFUSED(lacking.compile(), ARGUMENT, "multiply backward", "was no output");
+  const Tensor shifted = record(lacking, false)[0];
+  CHECK(values(lacking.compile().run({floats({3}), shifted})[0]) == values(second[0]));
+}
+
+TEST_CASE("only a backward pass computes again what has run and was no output, and only if nothing changed") {
+  for (const bool overwrites : {false, true}) {
+    const Graph graph;
+    const Ops ops = graph.ops();
+    const Tensor x = graph.input(floats({3}));
+    const Tensor shift = graph.input(floats({1}));
+    const Tensor shifted = ops("add", {x, shift});
+    const Tensor y = ops("square", {shifted});
+    if (overwrites) ops.into(shift, "negative", {shift});
+    check(tops_graph_advance(graph.output({y}).get()));
+    if (overwrites) {
+      CHECK_REFUSED(graph.grad(y, {x}), OVERLAP, "command 0, add: ", "command 2, negative, has overwritten");
+      continue;
+    }
+    const Plan plan = graph.output(graph.grad(y, {x})).compile();
+    CHECK(values(plan.run({floats({3}), floats({1}), floats({16})})[0]) == Floats{8});
+    CHECK_REFUSED(graph.output({ops("abs", {shifted})}).compile(), ARGUMENT, "abs", "was no output");
+  }
 }
 
 TEST_CASE("a write to another part of a weight's buffer is not on the way") {
