@@ -26,12 +26,10 @@ Graph::Graph(const Tape& tape, const Part& part, std::span<const Freedom> freedo
   symbols_.resize(part.first_value);
   for (const ValueId value : part.earlier_reads)
     symbols_[value] = array_symbol(value, tape.elements(value).get(), true);
-  // A part with no gradient may have only one end of a checkpoint, and has no use for it.
+  // A part with no gradient has no use for checkpoints.
   const bool has_gradient = std::ranges::any_of(
       part.steps, [](const Step& step) { return std::holds_alternative<GradientStep>(step); });
-  for (const Step& step : part.steps) {
-    if (has_gradient || !std::holds_alternative<CheckpointStep>(step)) add(tape, step);
-  }
+  add_all(tape, part.steps, has_gradient);
   add_outputs(part.outputs);
   // So that errors number the inputs as they would with no sizes before them.
   for (size_t i = 0; i < inputs_.size() && !sizes.empty(); ++i) {
@@ -42,6 +40,17 @@ Graph::Graph(const Tape& tape, const Part& part, std::span<const Freedom> freedo
 
 void Graph::add(const Tape& tape, const Step& step) {
   std::visit([&](const auto& each) { record(tape, each); }, step);
+}
+
+// A checkpoint that has run saves nothing, since its results have been kept. And what it read may since have
+// been written under another name, which a graph of inputs cannot see.
+void Graph::add_all(const Tape& tape, std::span<const Step> steps, bool with_checkpoints) {
+  size_t first_pending = steps.size();
+  while (first_pending > 0 && !std::holds_alternative<AdvanceStep>(steps[first_pending - 1])) --first_pending;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if ((with_checkpoints && i >= first_pending) || !std::holds_alternative<CheckpointStep>(steps[i]))
+      add(tape, steps[i]);
+  }
 }
 
 // ---- Sizes that vary
@@ -152,6 +161,13 @@ void Graph::record(const Tape& tape, const CallStep& step) {
   if (call.is_dynamic())
     check(tops_graph_set_example_extent(handle_.get(), step.data_extent.value_or(tape.example_extent())));
   std::vector<tops_tensor*> handles = symbols_for(step.operands);
+  for (const ValueId value : std::span(step.operands).subspan(call.first_output())) {
+    if (value != kNoValue) uncopied_.erase(tape[value].root);
+  }
+  for (int i = 0; i < call.first_output(); ++i) {
+    if (const auto found = uncopied_.find(step.operands[i]); found != uncopied_.end())
+      handles[i] = found->second.get();
+  }
   check(call.on(tops_graph_stream(handle_.get()), handles.data()));
   new_entries_.clear();
   for (int i = call.first_output(); i < std::ssize(handles); ++i) {
@@ -169,15 +185,20 @@ void Graph::record(const Tape& tape, const GradientStep& step) {
                         static_cast<int32_t>(made.size()), made.data()));
   std::vector<TensorRef> gradients(made.begin(), made.end());
   // A run gives row-major results, and only a command's whole result can be given back to the next.
-  for (TensorRef& gradient : gradients) {
-    if (tape.has_advanced() || (!tape.is_held() && tops_tensor_is_contiguous(gradient.get()) == 0))
-      gradient = copy_on(tops_graph_stream(handle_.get()), gradient.get());
+  // An op takes any layout, so a held plan drops the copy of a gradient that only ops read.
+  for (ValueId i = 0; i < std::ssize(gradients); ++i) {
+    TensorRef& gradient = gradients[i];
+    if (!tape.has_advanced() && tops_tensor_is_contiguous(gradient.get()) != 0) continue;
+    TensorRef given = std::exchange(gradient, copy_on(tops_graph_stream(handle_.get()), gradient.get()));
+    if (tape.is_held()) uncopied_.emplace(size() + i, std::move(given));
   }
   std::ranges::move(gradients, std::back_inserter(symbols_));
 }
 
 void Graph::record(const Tape&, const CheckpointStep& step) {
+  if (!step.begins && open_checkpoints_ == 0) return;  // its beginning was left out
   check((step.begins ? tops_graph_begin_checkpoint : tops_graph_end_checkpoint)(handle_.get()));
+  open_checkpoints_ += step.begins ? 1 : -1;
 }
 
 void Graph::add_outputs(std::span<const ValueId> values) {

@@ -1,6 +1,8 @@
 // A graph of the C API that is recorded from the steps of a tape.
 #pragma once
 
+#include <unordered_map>
+
 #include "recording.h"
 
 namespace tops::python {
@@ -20,6 +22,7 @@ class Graph {
 
   // A step that is refused leaves the graph as it was.
   void add(const Tape& tape, const Step& step);
+  void add_all(const Tape& tape, std::span<const Step> steps, bool with_checkpoints);
 
   const tops_graph* get() const { return handle_.get(); }
   ValueId size() const { return static_cast<ValueId>(symbols_.size()); }
@@ -57,6 +60,9 @@ class Graph {
   std::vector<int64_t> tokens_;        // of the sizes
   size_t used_tokens_ = 0;
   int name_count_ = 0;
+  int open_checkpoints_ = 0;
+  // Of a held plan: the gradients of which `symbols_` has a row-major copy that no call has written.
+  std::unordered_map<ValueId, TensorRef> uncopied_;
 };
 
 }  // namespace tops::python

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <numeric>
 #include <set>
 
 #include "contents.h"
@@ -79,7 +80,7 @@ std::span<const Step> Tape::steps() const {
 
 Graph Tape::replay(Graph::Arrays arrays) const {
   Graph graph(*this, arrays);
-  for (const Step& step : steps()) graph.add(*this, step);
+  graph.add_all(*this, steps(), true);
   return graph;
 }
 
@@ -139,24 +140,48 @@ void Tape::add_to_graph(Step& step) {
   }
 }
 
-// A step may be right only for some data, as adding what nonzero selects to an array of five elements is.
-bool Tape::add_at_another_example(const Step& step) {
+// The step's own extents come first, and the largest of them first, since an extent of 1 hides mistakes. Then
+// come multiples of the present example, which are likely to suit the earlier steps too.
+std::vector<int64_t> Tape::examples_for(const Step& step) const {
   std::set<int64_t> extents = {1};
+  std::vector<int64_t> bounds;  // which an extent may have to reach
   if (const auto* view = std::get_if<ViewOfStep>(&step)) {
     int64_t product = 1;
     for (const int64_t extent : view->view.arguments) {
       if (extent > 0 && !__builtin_mul_overflow(product, extent, &product)) extents.insert({extent, product});
     }
+    // An index is a range, and then this view.
+    const ViewStep* range = values_[view->of].view.get();
+    if (range != nullptr && view->view.kind == ViewStep::Kind::Squeeze) bounds = range->arguments;
   } else if (const auto* call = std::get_if<CallStep>(&step)) {
     for (const ValueId value : call->operands) {
       const tops_tensor* x = value != kNoValue ? layout(value) : nullptr;
       if (x != nullptr) extents.insert(tops_tensor_shape(x), tops_tensor_shape(x) + tops_tensor_rank(x));
     }
+    bounds = call->attributes.sizes();
   }
+  bounds.insert(bounds.end(), extents.begin(), extents.end());
+  const int64_t now = std::max<int64_t>(example_extent_, 1);
+  std::set<int64_t> multiples;
+  for (const int64_t bound : bounds) {
+    if (bound == 0 || bound == INT64_MIN) continue;
+    const int64_t size = std::abs(bound);
+    for (const int64_t factor : {(size - 1) / now + 1, size / std::gcd(size, now), size}) {
+      int64_t multiple = 0;
+      if (factor > 1 && !__builtin_mul_overflow(now, factor, &multiple) && !extents.contains(multiple))
+        multiples.insert(multiple);
+    }
+  }
+  std::vector<int64_t> examples(extents.rbegin(), extents.rend());
+  examples.insert(examples.end(), multiples.begin(), multiples.end());
+  return examples;
+}
+
+// A step may be right only for some data, as adding what nonzero selects to an array of five elements is.
+bool Tape::add_at_another_example(const Step& step) {
   const int64_t before = example_extent_;
-  // The largest first, since an extent of 1 hides mistakes.
-  for (auto extent = extents.rbegin(); extent != extents.rend(); ++extent) try {
-      example_extent_ = *extent;
+  for (const int64_t extent : examples_for(step)) try {
+      example_extent_ = extent;
       Graph graph = replay(Graph::Arrays::Bound);
       graph.add(*this, step);
       graph_.value() = std::move(graph);

@@ -43,6 +43,12 @@ class Tape {
     std::vector<TensorRef> made;  // those of them that nothing else holds
   };
 
+  // The first steps, and how many values they make.
+  struct Prefix {
+    size_t step_count;
+    ValueId value_count;
+  };
+
   // With no cache, it is for a plan that the caller holds, which keeps the arrays and the scalars.
   Tape(Stream stream, RecordingCache::Use* cache);
 
@@ -92,8 +98,12 @@ class Tape {
   Inputs inputs_for(const ReadyPlan& ready, std::span<const tops_tensor* const> arguments = {}) const;
   // Makes each null entry of `results`.
   void run(const ReadyPlan& ready, std::vector<TensorRef>& results) const;
-  // After a run that failed: gives these pending results their elements, by a plan that is not kept.
-  void compute(const std::vector<ValueId>& outputs);
+  // The prefixes that end in a pending step which makes or writes one of these roots. Both are in order.
+  std::vector<Prefix> prefixes_that_change(std::span<const ValueId> roots) const;
+  Prefix whole() const { return {step_count_, size()}; }
+  // After a run that failed: gives those of these pending results that the prefix makes their elements, as
+  // they are at its end, by a plan that is not kept. If it fails, they keep the ones that they had.
+  void compute(Prefix prefix, std::span<const ValueId> results);
   std::vector<ValueId> pending_results() const;
   void set_elements(ValueId root, TensorRef elements) { values_[root].elements = std::move(elements); }
   // The arrays and the earlier values that the pending calls may read.
@@ -120,6 +130,7 @@ class Tape {
   void start_own_recording(bool is_input);
   bool infer(Step& step);
   void add_to_graph(Step& step);
+  std::vector<int64_t> examples_for(const Step& step) const;
   bool add_at_another_example(const Step& step);
   ValueId add_input(Value value);
   std::vector<uint64_t> scalars_of(std::span<const ValueId> operands) const;

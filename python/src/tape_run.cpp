@@ -73,10 +73,35 @@ void Tape::run(const ReadyPlan& ready, std::vector<TensorRef>& results) const {
   ready.plan->executable.run(inputs_for(ready).tensors, results);
 }
 
-void Tape::compute(const std::vector<ValueId>& outputs) {
-  std::vector<TensorRef> results(outputs.size());
-  run(plan_of_its_own(*this, {steps(), outputs}), results);
-  for (size_t i = 0; i < outputs.size(); ++i) set_elements(outputs[i], std::move(results[i]));
+std::vector<Tape::Prefix> Tape::prefixes_that_change(std::span<const ValueId> roots) const {
+  const auto is_in_roots = [&](ValueId value) {
+    return value != kNoValue && std::ranges::binary_search(roots, values_[value].root);
+  };
+  std::vector<Prefix> prefixes;
+  Prefix prefix = {first_pending_step_, first_pending_};
+  for (const Step& step : steps().subspan(first_pending_step_)) {
+    const ValueId first = prefix.value_count;
+    bool writes = false;
+    if (const auto* call = std::get_if<CallStep>(&step)) {
+      prefix.value_count += static_cast<ValueId>(call->new_entries.size());
+      writes = std::ranges::any_of(std::span(call->operands).subspan(call->call.first_output()), is_in_roots);
+    } else if (const auto* gradient = std::get_if<GradientStep>(&step)) {
+      prefix.value_count += static_cast<ValueId>(gradient->by.size());
+    } else if (std::holds_alternative<InputStep>(step) || std::holds_alternative<ViewOfStep>(step)) {
+      ++prefix.value_count;
+    }
+    ++prefix.step_count;
+    const auto made = std::ranges::lower_bound(roots, first);
+    if (writes || (made != roots.end() && *made < prefix.value_count)) prefixes.push_back(prefix);
+  }
+  return prefixes;
+}
+
+void Tape::compute(Prefix prefix, std::span<const ValueId> results) {
+  const std::span outputs(results.begin(), std::ranges::lower_bound(results, prefix.value_count));
+  std::vector<TensorRef> made(outputs.size());
+  run(plan_of_its_own(*this, {steps().first(prefix.step_count), outputs}), made);
+  for (size_t i = 0; i < outputs.size(); ++i) set_elements(outputs[i], std::move(made[i]));
 }
 
 void Tape::advance() {

@@ -74,8 +74,6 @@ class Trace {
   // The same value, as a symbol that shows another device. All of a plan's values are on its own.
   Tensor shown_on(nb::handle symbol, nb::handle name);
   void output(nb::handle array);
-  // Equal for traces whose plans do the same to the same arrays.
-  nb::bytes key();
   // Arrays from outside, and the numbers of inputs.
   nb::tuple written() const;
   // No op may follow.
@@ -148,7 +146,7 @@ class Trace {
   std::unique_ptr<Segment> take_segment();
   void run_plan(Segment& segment);
   static void give_elements(const Segment& segment);
-  static bool try_to_compute(Segment& segment, const std::vector<ValueId>& values);
+  static bool try_to_compute(Segment& segment, Tape::Prefix prefix, const std::vector<ValueId>& values);
   void keep_failed(std::unique_ptr<Segment> segment, const nb::python_error& error);
 
   Stream stream_;

@@ -6,9 +6,9 @@
 namespace tops::python {
 
 // False after an error in the data, or in the arrays that the ops have read.
-bool Trace::try_to_compute(Segment& segment, const std::vector<ValueId>& values) try {
+bool Trace::try_to_compute(Segment& segment, Tape::Prefix prefix, const std::vector<ValueId>& values) try {
   segment.reads.check_all();
-  segment.tape.compute(values);
+  segment.tape.compute(prefix, values);
   return true;
 } catch (const nb::python_error& error) {
   if (!is_library_error(error)) throw;
@@ -24,19 +24,20 @@ void Trace::give_elements(const Segment& segment) {
 }
 
 // An eager function would have got as far as the first op that fails, which a binary search finds. That is
-// mostly before the first value that is still held, so the search starts there.
+// mostly before the first value that is still held, so the search starts there. Each success is of a longer
+// prefix than the last, and replaces its elements.
 void Trace::keep_failed(std::unique_ptr<Segment> segment, const nb::python_error& error) {
   has_failed_ = true;
   has_failed_under_gradient_ = gradient_depth_ > 0;
   failed_ = std::move(segment);
   if (is_library_error(error) && !failed_->communicates) {
-    const std::vector<ValueId> roots = failed_->live_roots();
+    const std::vector<Tape::Prefix> prefixes = failed_->tape.prefixes_that_change(failed_->live_roots());
     const std::vector<ValueId> all = failed_->tape.pending_results();
     size_t good = 0;
-    size_t most = roots.size();
+    size_t most = prefixes.size();
     while (good < most) {
       const size_t count = good == 0 ? 1 : (good + most + 1) / 2;
-      if (try_to_compute(*failed_, {all.begin(), std::ranges::upper_bound(all, roots[count - 1])})) {
+      if (try_to_compute(*failed_, prefixes[count - 1], all)) {
         good = count;
       } else {
         most = count - 1;
@@ -59,7 +60,7 @@ void Trace::salvage() {
   const std::unique_ptr<Segment> segment = std::move(failed_);
   if (!segment || segment->communicates) return;
   const std::vector<ValueId> roots = segment->live_roots();
-  if (!roots.empty() && try_to_compute(*segment, roots)) give_elements(*segment);
+  if (!roots.empty() && try_to_compute(*segment, segment->tape.whole(), roots)) give_elements(*segment);
 }
 
 }  // namespace tops::python

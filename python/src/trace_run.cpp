@@ -125,14 +125,6 @@ void Trace::finish(bool delivers) {
   run_segment();
 }
 
-nb::bytes Trace::key() {
-  segment().reads.check_all();
-  std::string text = segment_->tape.key();
-  text.append(reinterpret_cast<const char*>(segment_->outputs.data()),
-              segment_->outputs.size() * sizeof(ValueId));
-  return nb::bytes(text.data(), text.size());
-}
-
 nb::tuple Trace::written() const {
   nb::list all;
   for (const nb::object& each : written_) all.append(each);
@@ -141,7 +133,7 @@ nb::tuple Trace::written() const {
 
 HeldTape Trace::take_tape() {
   const Busy busy(*this);
-  segment();
+  segment().reads.check_all();
   const std::unique_ptr<Segment> last = take_segment();
   return {std::move(last->tape), std::move(last->outputs)};
 }

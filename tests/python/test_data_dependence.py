@@ -168,3 +168,19 @@ def test_a_symbol_is_saved_and_an_error_in_the_data_comes_at_the_read(tmp_path):
     assert np.load(tmp_path / "x.npy").tolist() == [6]
     with refused("ARGUMENT", "take"):
         compile(lambda x, i: np.asarray(ops.take(x, i)))(floats(5), np.int64([1]))
+
+
+@pytest.mark.parametrize(
+    ("use", "count"),
+    [
+        (lambda found: found[5040], 6000),
+        (lambda found: found[-5041], 6000),
+        (lambda found: found.reshape(-1, 32)[1], 64),
+        (lambda found: ops.topk(found, k=5500)[0], 6000),
+        (lambda found: ops.topk(found.reshape(-1, 11), k=2, axis=0)[0], 44),
+        (lambda found: (found.reshape(-1, 2), found.reshape(-1, 11))[0], 22),
+    ],
+)
+def test_a_held_plan_takes_what_is_right_only_for_some_counts(use, count):
+    fast, x = compile(lambda x: use(ops.nonzero(x)[0])), np.ones(count)
+    assert_array_equal(fast.plan(x)(x), fast(x))

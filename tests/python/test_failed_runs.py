@@ -113,3 +113,26 @@ def test_a_gradient_is_refused_after_a_failure_that_the_function_caught():
 
     with refused("ARGUMENT", "has failed"):
         grad(loss)(floats(3))
+
+
+@pytest.mark.parametrize("failing", range(4))
+def test_only_the_writes_before_the_op_that_fails_are_made(failing):
+    def outcome(transform):
+        model = SimpleNamespace(w=floats(0), v=floats(0))
+
+        def f(x, indices):
+            model.w = ops.multiply(x, 2)
+            taken = [ops.take(x, indices[0])]
+            model.v = ops.multiply(x, 3)
+            ops.add(model.w, 100, out=model.w)
+            taken.append(ops.take(x, indices[1]))
+            ops.add(model.w[:1], ops.take(x, indices[2]), out=model.w[:1])
+            taken.append(ops.take(x, indices[3]))
+            ops.negative(model.v, out=model.v)
+            return ops.concat(taken)
+
+        with refused("ARGUMENT", "take"):
+            transform(f)(floats(1), [BAD if i == failing else GOOD for i in range(4)])
+        return model.w.item(), model.v.item()
+
+    assert outcome(compile) == outcome(lambda f: f)

@@ -98,7 +98,7 @@ def test_python_floats_become_arrays():
     sine = grad(ops.sin)
     assert [sine(x).item() for x in (0.0, 1.0)] == pytest.approx([1, math.cos(1)], rel=1e-15)
     assert sine.compile_count == 1
-    assert sine.plan(2.0) is sine.plan(3.0)
+    assert sine.plan(2.0).dot() == sine.plan(3.0).dot()
     assert sine.plan(2.0)(0.0).item() == 1
     gradients = grad(lambda p: ops.multiply(*p))([np.float32(2), np.float32(3)])
     assert [(each.dtype, each.item()) for each in gradients] == [("float32", 3), ("float32", 2)]
@@ -262,3 +262,80 @@ def test_a_way_through_a_write_is_refused(write):
 def test_what_grad_refuses(code, pattern, call):
     with refused(code, pattern):
         call(floats(1, 2))
+
+
+# Each makes the ops so far run.
+INTERRUPTIONS = [
+    lambda y: y.tolist(),
+    lambda y: ops.sum(detach(y), out=np.zeros((), np.float32)),
+    lambda y: ops.nonzero(y.reshape(-1)),
+]
+
+
+@pytest.mark.parametrize("interrupt", INTERRUPTIONS)
+@pytest.mark.parametrize("wrap", [checkpoint, lambda f: f])
+def test_a_gradient_needs_what_a_result_held_before_a_write_that_has_run(interrupt, wrap):
+    def block(x):
+        y = ops.multiply(x, 2)
+        ops.square(y, out=y)
+        ops.square(y[:1], out=y[:1])
+        return y
+
+    def loss(x):
+        y = wrap(block)(x)
+        interrupt(y)
+        return ops.sum(y)
+
+    assert grad(loss)(floats(1, -2, 3)).tolist() == [64, -16, 24]
+
+
+@pytest.mark.parametrize("interrupt", INTERRUPTIONS)
+def test_the_gradient_of_a_gradient_that_has_run(interrupt):
+    def outer(x):
+        slope = grad(lambda x: ops.sum(ops.square(ops.square(ops.square(x)))))(x)
+        interrupt(slope)
+        return ops.sum(slope)
+
+    assert grad(outer)(floats(1, -2)).tolist() == [56, 56 * 64]
+
+
+@pytest.mark.parametrize("by_alias", [False, True])
+def test_an_overwritten_result_is_not_computed_again_from_an_array_that_has_changed(by_alias):
+    def loss(x, shift, alias):
+        y = ops.add(x, shift)
+        ops.square(y, out=y)
+        ops.copy(floats(9), out=alias if by_alias else shift)
+        return ops.sum(y)
+
+    shift = floats(2)
+    with refused("OVERLAP", "add: the gradient needs its result.*copy, has overwritten what it read"):
+        grad(loss)(floats(1), shift, shift[:])
+
+
+def test_a_checkpoint_is_not_repeated_after_a_write_under_another_name():
+    def loss(x, shift, alias):
+        y = checkpoint(lambda: ops.square(ops.add(x, shift)))()
+        ops.copy(floats(9), out=alias)
+        return ops.sum(y)
+
+    shift = floats(2)
+    assert grad(loss)(floats(1), shift, shift[:]).tolist() == [6]
+
+
+def test_a_gradient_in_a_held_plan_is_row_major_and_is_copied_only_for_a_view_or_a_write():
+    slope = grad(lambda w: ops.sum(ops.square(w)))
+
+    def doubled(w):
+        gradient = slope(w)
+        ops.add(gradient, gradient, out=gradient)
+        return ops.negative(gradient)
+
+    rows = np.arange(6, dtype=np.float32).reshape(2, 3)
+    columns = np.asfortranarray(rows)
+    for first in rows, columns:
+        flat = compile(lambda w: slope(w).reshape(-1)).plan(first)
+        for w in rows, columns:
+            assert_array_equal(flat(w), 2 * rows.ravel())
+            assert_array_equal(compile(doubled).plan(first)(w), -4 * rows)
+    step = compile(lambda w: ops.sgd(w, slope(w), 0.1, out=w))
+    assert step.plan(columns).command_count == step.plan(rows).command_count

@@ -222,3 +222,24 @@ def test_a_held_plan_refuses_other_types_and_ranks_and_sizes_that_do_not_fit():
     with refused("SHAPE", r"add: .*\[2\].*\[3\]"):
         plan({"w": floats(1, 2)}, floats(3, 4, 5))
     assert plan({"w": floats(1)}, floats(3, 4, 5)).tolist() == [4, 5, 6]
+
+
+def test_held_plans_share_no_traces():
+    state = {"limit": 8}
+    fast, small, x = compile(lambda x: ops.sum(x[: state["limit"]])), floats(1, 1), np.ones(16, np.float32)
+    first, second = fast.plan(small), fast.plan(small)
+    assert first(x).item() == 8
+    state["limit"] = 4
+    assert [plan(x).item() for plan in (first, second, fast.plan(small))] == [8, 4, 4]
+
+
+def test_a_held_plan_serves_every_length_of_a_cache_that_is_an_argument():
+    def step(x, cache):
+        ops.copy(x[-1], out=cache[len(x) - 1])
+        return ops.sum(cache[: len(x)])
+
+    cache = np.zeros((9, 2), np.float32)
+    plan = compile(step).plan(cache[:1].copy(), cache)
+    for n in range(1, 10):
+        assert plan(np.full((n, 2), n, np.float32), cache).item() == n * (n + 1)
+    assert plan._cache.plan_count == 1
