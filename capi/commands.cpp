@@ -65,9 +65,10 @@ tops_error* tops_tensor_reshape_or_copy(tops_stream* stream, const tops_tensor* 
     if (x.is_symbol) fail(TOPS_ERROR_ARGUMENT, "the tensor is a symbol, which needs its graph's stream");
     const TensorRef wanted = reshape(*shape_only_tensor(x.dtype, x.own_shape), extents);
     if (reshaped_strides(x, wanted->own_shape)) return reshape(x, extents).release();
-    tops_tensor* copy = nullptr;
-    forward(make_command("copy"), on, {&tensor, 1}, {&copy, 1}, 0);
-    return reshape(*TensorRef(copy), extents).release();
+    const TensorRef copy = on.create(x.dtype, x.own_shape);
+    tops_tensor* output = copy.get();
+    forward(make_command("copy"), on, {&tensor, 1}, {&output, 1}, 0);
+    return reshape(*copy, extents).release();
   });
 }
 

@@ -184,7 +184,7 @@ bool Tape::add_at_another_example(const Step& step) {
       example_extent_ = extent;
       Graph graph = replay(Graph::Arrays::Bound);
       graph.add(*this, step);
-      graph_.value() = std::move(graph);
+      graph_ = std::move(graph);
       recording_->layouts.clear();
       return true;
     } catch (const nb::python_error& error) {

@@ -286,6 +286,7 @@ void bind_traces(nb::module_& module) {
       .def("deliver", &Trace::deliver)
       .def("finish", &Trace::finish)
       .def("output", &Trace::output)
+      .def("key", &Trace::key)
       .def("written", &Trace::written)
       .def("take_tape", &Trace::take_tape)
       .def("end", &Trace::end);

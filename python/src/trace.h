@@ -74,6 +74,8 @@ class Trace {
   // The same value, as a symbol that shows another device. All of a plan's values are on its own.
   Tensor shown_on(nb::handle symbol, nb::handle name);
   void output(nb::handle array);
+  // Equal for traces whose plans do the same to the same arrays.
+  nb::bytes key();
   // Arrays from outside, and the numbers of inputs.
   nb::tuple written() const;
   // No op may follow.

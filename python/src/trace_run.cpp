@@ -74,7 +74,9 @@ void Trace::run_plan(Segment& segment) {
   segment.outputs.insert(segment.outputs.end(), roots.begin(), roots.end());
   results.resize(segment.outputs.size());
   tape.add_run(segment.outputs, false);
-  const ReadyPlan plan = tape.plan(segment.outputs, cache_.value());
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a held plan's trace has none, and it runs
+  // nothing
+  const ReadyPlan plan = tape.plan(segment.outputs, *cache_);
   tape.finish();
   segment.reads.check_all();
   tape.run(plan, results);
@@ -123,6 +125,13 @@ void Trace::finish(bool delivers) {
     segment_->targets.clear();
   }
   run_segment();
+}
+
+nb::bytes Trace::key() {
+  std::string text = segment().tape.key();
+  text.append(reinterpret_cast<const char*>(segment_->outputs.data()),
+              segment_->outputs.size() * sizeof(ValueId));
+  return nb::bytes(text.data(), text.size());
 }
 
 nb::tuple Trace::written() const {

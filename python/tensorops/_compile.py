@@ -8,6 +8,7 @@ import inspect
 import operator
 import sys
 import traceback
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, SupportsIndex, TypeVar, overload
@@ -105,6 +106,10 @@ class _Preparation:
         out = None if self.compiled._passes_out else kwargs.pop("out", None)
         return self.compiled._as_plan_arguments(self.instance + args), out
 
+    # The instance is part of the plan's signature.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Preparation) and len(other.instance) == len(self.instance)
+
 
 class Compiled(Generic[Result]):
     """A function that `compile`, `grad` or `value_and_grad` has made."""
@@ -120,7 +125,11 @@ class Compiled(Generic[Result]):
         self._function = function
         self._stream: Stream | None = stream or (function._stream if isinstance(function, Compiled) else None)
         self._passes_out = _takes_out(function)
+        self._start_caches()
+
+    def _start_caches(self) -> None:
         self._cache = RecordingCache()
+        self._held: weakref.WeakValueDictionary[bytes, Plan] = weakref.WeakValueDictionary()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Result:
         """`out=` names arrays for the results, unless the function takes that keyword itself."""
@@ -159,18 +168,18 @@ class Compiled(Generic[Result]):
         return super().__reduce_ex__(protocol)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_cache"}
+        return {name: value for name, value in vars(self).items() if name not in ("_cache", "_held")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._cache = RecordingCache()
+        self._start_caches()
 
     def __repr__(self) -> str:
         return f"<tensorops.Compiled {getattr(self, '__qualname__', self._function)}>"
 
     def _plan(self, instance: tuple[object, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
         prepare = _Preparation(self, instance)
-        return make_plan(self._function, self, (args, kwargs), prepare, self._stream)
+        return make_plan(self._function, self, (args, kwargs), prepare, self._stream, self._held)
 
     def _as_plan_arguments(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         return args

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -225,11 +225,21 @@ def make_plan(
     arguments: Arguments,
     prepare: Prepare,
     stream: Stream | None,
+    held: MutableMapping[bytes, Plan],
 ) -> Plan:
-    """Traces the function. The plan is new, since an old one may hold stale traces of other sizes."""
+    """Traces the function. A plan in `held` that does the very same is given again."""
     args, kwargs = arguments
     with recording(None):
         args, _ = prepare(args, kwargs)
     invocation = Invocation(args, kwargs, stream)
     first = Replay(function, (args, kwargs), invocation, stream)
-    return Plan(function, prepare, invocation, first, _array_names(named_like, (args, kwargs)))
+    plan = held.get(first.key)
+    if (
+        plan is None
+        or plan._others  # which the function might trace otherwise by now
+        or (plan._signature, plan._prepare) != (invocation.key, prepare)
+        or not plan._first.does_the_same_as(first)
+    ):
+        names = _array_names(named_like, (args, kwargs))
+        plan = held[first.key] = Plan(function, prepare, invocation, first, names)
+    return plan

@@ -88,6 +88,7 @@ class Replay:
                 symbols = trace.inputs(invocation)
                 self.layout = _trace(trace, function, arguments, symbols)
             self.inputs = [Port.of(symbol) for symbol in symbols]
+            self.key = trace.key()
             written = trace.written()
             self.tape: HeldTape = trace.take_tape()
         finally:
@@ -97,6 +98,15 @@ class Replay:
         self._stream = self.tape.stream
         self._moved = {at for at, port in self.layout.outputs.items() if port.device != self._stream.device}
         self._is_one_array = self.layout.skeleton is ARRAY and bool(self.layout.outputs) and not self._moved
+
+    def does_the_same_as(self, other: Replay) -> bool:
+        # Equal numbers may still differ, as 1 and 1.0 do.
+        return (self.key, self.inputs, self.layout, repr(self.layout.skeleton)) == (
+            other.key,
+            other.inputs,
+            other.layout,
+            repr(other.layout.skeleton),
+        )
 
     def call(self, run: Callable[[tuple[Any, ...]], list[Any]], arguments: Arguments, out: Any) -> Any:
         """What the function would return. `run` runs the tape, with an array or None for each output."""

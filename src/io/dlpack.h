@@ -8,6 +8,6 @@ namespace tops {
 // Owns `managed` only if it succeeds.
 TensorRef from_dlpack(DLManagedTensorVersioned& managed);
 
-DLManagedTensorVersioned* to_dlpack(const tops_tensor& tensor);
+DLManagedTensorVersioned* to_dlpack(const tops_tensor& given);
 
 }  // namespace tops

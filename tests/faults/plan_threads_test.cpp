@@ -84,18 +84,19 @@ TEST_CASE("threads run one plan over constants at many sizes, with their own sca
   const Tensor factor = graph.scalar(number(1));
   check(tops_graph_set_seed(graph.get(), graph.scalar(Tensor::scalar_int(0)).get(), nullptr));
   const Plan plan = graph.output(program(graph.ops(), x, factor, 0)).compile(Fusion::On, Stream(2));
-  CHECK(count_passes(6, [&](int caller) {
-          bool is_right = true;
-          for (int64_t i = 0; i < 30; ++i) {
-            const Tensor rows = counting({1 + (caller + i * i) % 11, 96});
-            const Tensor own = number(caller - 2.5);
-            const Tensors found = plan.run({rows, own, Tensor::scalar_int(i)});
-            const Tensors expected = program(Ops(), rows, own, i);
-            is_right = is_right && bits_of(found[0]) == bits_of(expected[0]) &&
-                       bits_of(found[1]) == bits_of(expected[1]) && usage_of(plan).derived_bytes > 0;
-          }
-          return is_right;
-        }) == 6);
+  const auto runs_are_right = [&](int caller) {
+    bool is_right = true;
+    for (int64_t i = 0; i < 30; ++i) {
+      const Tensor rows = counting({1 + (caller + i * i) % 11, 96});
+      const Tensor own = number(caller - 2.5);
+      const Tensors found = plan.run({rows, own, Tensor::scalar_int(i)});
+      const Tensors expected = program(Ops(), rows, own, i);
+      is_right = is_right && bits_of(found[0]) == bits_of(expected[0]) &&
+                 bits_of(found[1]) == bits_of(expected[1]) && usage_of(plan).derived_bytes > 0;
+    }
+    return is_right;
+  };
+  CHECK(count_passes(6, runs_are_right) == 6);
 }
 
 }  // namespace

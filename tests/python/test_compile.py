@@ -251,7 +251,7 @@ def test_a_plan_describes_itself_without_data():
     assert all(word in plan.dot() for word in ("digraph", "tanh", "matmul"))
     x = np.ones((64, 64), np.float32)
     fast(x, x)
-    assert fast.plan(x, x).dot() == plan.dot()
+    assert fast.plan(x, x) is plan
     assert_array_equal(plan(x, x), fast(x, x))
 
 

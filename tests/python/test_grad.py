@@ -98,7 +98,7 @@ def test_python_floats_become_arrays():
     sine = grad(ops.sin)
     assert [sine(x).item() for x in (0.0, 1.0)] == pytest.approx([1, math.cos(1)], rel=1e-15)
     assert sine.compile_count == 1
-    assert sine.plan(2.0).dot() == sine.plan(3.0).dot()
+    assert sine.plan(2.0) is sine.plan(3.0)
     assert sine.plan(2.0)(0.0).item() == 1
     gradients = grad(lambda p: ops.multiply(*p))([np.float32(2), np.float32(3)])
     assert [(each.dtype, each.item()) for each in gradients] == [("float32", 3), ("float32", 2)]

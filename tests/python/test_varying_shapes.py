@@ -42,10 +42,8 @@ def check_shapes(fast, reference):
 def test_a_function_compiles_again_only_when_another_number_differs():
     fast = compile(block)
     check_shapes(fast, block)
-    assert (fast.compile_count, fast.plan_count) == (
-        3,
-        1,
-    )  # the last slice is the same at the first two shapes
+    # The last slice is the same at the first two shapes.
+    assert (fast.compile_count, fast.plan_count) == (3, 1)
 
 
 def test_a_gradient_has_the_bits_of_a_plan_for_its_one_shape():
@@ -224,13 +222,13 @@ def test_a_held_plan_refuses_other_types_and_ranks_and_sizes_that_do_not_fit():
     assert plan({"w": floats(1)}, floats(3, 4, 5)).tolist() == [4, 5, 6]
 
 
-def test_held_plans_share_no_traces():
+def test_planning_again_leaves_the_traces_at_other_sizes_behind():
     state = {"limit": 8}
     fast, small, x = compile(lambda x: ops.sum(x[: state["limit"]])), floats(1, 1), np.ones(16, np.float32)
-    first, second = fast.plan(small), fast.plan(small)
+    first = fast.plan(small)
     assert first(x).item() == 8
     state["limit"] = 4
-    assert [plan(x).item() for plan in (first, second, fast.plan(small))] == [8, 4, 4]
+    assert [plan(x).item() for plan in (first, fast.plan(small))] == [8, 4]
 
 
 def test_a_held_plan_serves_every_length_of_a_cache_that_is_an_argument():

@@ -16,7 +16,6 @@ class Builder;
 
 // A value of the recording, or a number.
 struct Term {
-  // NOLINTNEXTLINE(google-explicit-constructor)
   Term(double constant) : number(constant) {}
   Term(Builder& owner, Id id) : builder(&owner), value(id) {}
 

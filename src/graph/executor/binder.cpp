@@ -43,7 +43,6 @@ bool Binder::add_chain(const Node& node, size_t index, BoundSegment& bound) {
   return true;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): a chain's members are no chains
 void Binder::add_step(const Node& node, size_t index, BoundSegment& bound) {
   if (node.fusion) {
     if (add_chain(node, index, bound)) return;

@@ -34,7 +34,6 @@ class Expression::Parser {
   }
 
  private:
-  // NOLINTBEGIN(misc-no-recursion)
   void sum() {
     for (product(); rest_.starts_with('+') || rest_.starts_with('-');) {
       const Kind kind = take(1) == "+" ? Kind::Add : Kind::Subtract;
@@ -77,7 +76,6 @@ class Expression::Parser {
     }
     --depth_;
   }
-  // NOLINTEND(misc-no-recursion)
 
   Term number(std::string_view word) const {
     Term term = {Kind::Number};

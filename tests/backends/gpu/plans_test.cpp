@@ -110,7 +110,7 @@ TEST_CASE_METHOD(OnDevice, "compiling launches nothing, and leaves nothing for a
     stream.wait();
   });
   if (counts) CHECK(counts->launches == 0);
-  const Tensors found = run_prepared(plan.value(), inputs, results);
+  const Tensors found = run_prepared(*plan, inputs, results);  // NOLINT(bugprone-unchecked-optional-access)
   check_same_bits(found, network(eager, inputs));
 }
 

@@ -133,9 +133,9 @@ def test_a_plan_runs_on_the_threads_of_its_call():
         assert (workers(fast, 1), workers(pinned, 3)) == (1, 3)
         tensorops.set_num_threads(4)
         assert workers(fast, 4) == 4
-        assert (workers(fast.plan(4), 4), workers(alone, 1)) == (4, 1)
+        assert fast.plan(1) is not alone
         tensorops.set_num_threads(1)
-        assert workers(fast.plan(1), 1) == 1
+        assert fast.plan(1) is alone
     finally:
         tensorops.set_num_threads(None)
 
