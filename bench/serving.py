@@ -47,7 +47,7 @@ def measure() -> str:
     constants = minilm.random_weights()
     plain = {name: tensorops.from_dlpack(array) for name, array in minilm.random_arrays().items()}
     order = np.random.default_rng(0).permutation(len(SHAPES))
-    requests = [minilm.random_batch(*SHAPES[i], seed=i) for i in order]
+    requests = [minilm.random_batch(SHAPES[i][0], SHAPES[i][1], int(i)) for i in order]
 
     def embed(tokens: Any, mask: Any) -> Any:
         return minilm.embed(constants, tokens, mask)

@@ -90,8 +90,11 @@ TOPS_API tops_error* tops_graph_name_output(tops_graph* graph, int32_t index, co
 /* Marks the commands so far as having run, for a caller that runs a graph in parts. Later plans leave those
  * commands out, but gradients still pass through them. The outputs so far become the next inputs, in their
  * order. Compiling fails if a later command reads any other result of those commands, or an output that is a
- * view whose shape varies. The results of an op with TOPS_OP_DYNAMIC_SHAPE must all be outputs. A later write
- * to one of those outputs writes the run's input. */
+ * view whose shape varies. A backward pass computes again what it needs of such results instead, so give
+ * later runs the same inputs.
+ *
+ * The results of an op with TOPS_OP_DYNAMIC_SHAPE must all be outputs. A later write to any of the outputs
+ * writes the run's input. */
 TOPS_API tops_error* tops_graph_advance(tops_graph* graph);
 
 /* Records the backward pass from the float symbol `result`, and sets `grads[i]` to a new symbol for the

@@ -14,8 +14,9 @@ class ForkDelay {
   ~ForkDelay();
 };
 
-// What the lambda `make` returned at the first call that did not throw: a pointer or a number that is not zero.
-// A static variable would do, but a child that is forked during its initialisation waits for it for ever.
+// What the lambda `make` returned at the first call that did not throw: a pointer or a number that is not
+// zero. A static variable would do, but a child that is forked during its initialisation waits for it for
+// ever.
 template <class Make> auto made_once(Make make) {
   static constinit std::atomic<decltype(make())> made{};
   if (const auto result = made.load(std::memory_order_acquire)) return result;
