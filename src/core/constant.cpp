@@ -183,6 +183,13 @@ const tops_operand* Constant::find_form(const Operand& view, const tops_form_def
   return nullptr;
 }
 
+// A race only leaves the range too small until the next lookup.
+void Constant::note_table(const Operand& view) {
+  if (view.count == 0) return;
+  if (view.begin < tables_begin_) tables_begin_ = view.begin;
+  if (view.end > tables_end_) tables_end_ = view.end;
+}
+
 bool Constant::has_room_for(int64_t bytes) const {
   return form_count_ < kMaxForms &&
          (bytes - kSpareBytes) / kMaxGrowth <= bytes_ - derived_bytes_ / kMaxGrowth;
@@ -193,6 +200,7 @@ const tops_operand* Constant::make_form(const Operand& view, const tops_form_def
                                         FunctionRef<void(const tops_operand&)> fill) {
   const int64_t loans_before = loans_begun_;
   if (loans_ != 0 || discards_ >= kMaxDiscards || !has_room_for(def.bytes)) return nullptr;
+  if (view.begin < tables_end_ && view.end > tables_begin_) return nullptr;
   const Maker maker(maker_);
   if (!maker.has_right()) return nullptr;
   if (const tops_operand* made_meanwhile = find_form(view, def)) return made_meanwhile;

@@ -45,10 +45,13 @@ class Constant final : public Storage {
   void need_elements(const Operand& view);
   // No elements are dropped from now on. It is for queued work, which reads them after its use has ended.
   void keep_elements() { keeps_elements_ = true; }
+  // Rows of `view` are being looked up, which needs the plain elements at every use. It gets no new forms,
+  // since it would then take its memory twice.
+  void note_table(const Operand& view);
   // Null if there is no such form yet. It takes no lock.
   const tops_operand* find_form(const Operand& view, const tops_form_def& def) const;
   // Keeps the vector that `create` allocates and `fill` fills. Null if the constant is lent or has too many
-  // forms, or another thread is making one.
+  // forms, the view is part of a table, or another thread is making one.
   const tops_operand* make_form(const Operand& view, const tops_form_def& def,
                                 FunctionRef<TensorRef()> create, FunctionRef<void(const tops_operand&)> fill);
 
@@ -89,6 +92,8 @@ class Constant final : public Storage {
   std::atomic<int64_t> loans_ = 0;
   std::atomic<int64_t> loans_begun_ = 0;
   std::atomic<int> discards_ = 0;
+  std::atomic<int64_t> tables_begin_ = INT64_MAX;  // one range of bytes that holds them all
+  std::atomic<int64_t> tables_end_ = 0;
   std::atomic<bool> is_lent_for_good_ = false;
   std::atomic<tops_tensor*> exposed_copy_ = nullptr;
 

@@ -106,7 +106,10 @@ void provide_elements(Frame& frame, const Kernel& kernel) {
   frame.defers_elements = deferred != 0;
   for_each_read(frame, deferred, [&](const tops_operand& x) {
     if (frame.is_nested()) return restore(frame, as_operand(x));
-    if (Constant* constant = constant_of(as_tensor(x))) constant->need_elements(as_operand(x));
+    Constant* constant = constant_of(as_tensor(x));
+    if (constant == nullptr) return;
+    constant->need_elements(as_operand(x));
+    if (&x == frame.inputs[0] && frame.def.is("take")) constant->note_table(as_operand(x));
   });
 }
 

@@ -196,6 +196,18 @@ TEST_CASE_METHOD(Packed, "a pointer to a file's tensor ends its forms") {
   CHECK(derived_bytes(loaded) == 0);
 }
 
+TEST_CASE("a table that is also a weight is not held twice") {
+  NEEDS_DTYPE(TOPS_INT64);
+  const Tensor plain = noise({256, 128});
+  const Tensor both = constant(plain);
+  const Tensor table = both.slice(0, 0, 128);
+  const Tensor rows = run("take", {table, Tensor::of<int64_t>({2}, {5, 9})}, {int_attr("axis", 0)});
+  CHECK(is_same(linear(rows, table), linear(rows, plain.slice(0, 0, 128))));
+  CHECK(derived_bytes(both) == 0);
+  linear(rows, both.slice(0, 128, 256));
+  CHECK(derived_bytes(both) == byte_count(table));
+}
+
 TEST_CASE_METHOD(Packed, "a mapped file that is rewritten leaves no stale form") {
   const std::string path = saved();
   const Tensor mapped = load(path, true);
