@@ -74,8 +74,8 @@ void Trace::run_plan(Segment& segment) {
   segment.outputs.insert(segment.outputs.end(), roots.begin(), roots.end());
   results.resize(segment.outputs.size());
   tape.add_run(segment.outputs, false);
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a held plan's trace has none, and it runs
-  // nothing
+  // Only a held plan's trace has no cache, and it runs nothing.
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access)
   const ReadyPlan plan = tape.plan(segment.outputs, *cache_);
   tape.finish();
   segment.reads.check_all();
