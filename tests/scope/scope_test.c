@@ -5,23 +5,11 @@
 #include <tensorops/io.h>
 #include <tensorops/ops.h>
 
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
+#include "../support/c_expect.h"
+
 #define ENDS(s, code, cause) expect_error(tops_scope_end(s), code, cause, __LINE__)
 #define ENDS_WELL(s) ENDS(s, TOPS_OK, "")
 #define HOLDS(s, x, ...) EXPECT(holds(s, x, (float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__})))
-
-static void expect(int condition, const char* text, int line) {
-  if (condition) return;
-  fprintf(stderr, "line %d: %s\n", line, text);
-  exit(1);
-}
-
-static void expect_error(tops_error* error, tops_code code, const char* cause, int line) {
-  const char* message = tops_error_message(error);
-  expect(tops_error_code(error) == code && strstr(message, cause) != NULL, error ? message : "no error",
-         line);
-  tops_error_release(error);
-}
 
 static int holds(tops_scope* s, tops_tensor* x, const float* values, size_t size) {
   const void* data = tops_tensor_data(tops_scope_to_cpu(s, x));

@@ -4,24 +4,12 @@
 #include <string.h>
 #include <tensorops/ops.h>
 
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
+#include "../support/c_expect.h"
+
 #define OK(call) expect_error(call, TOPS_OK, "", __LINE__)
 #define REFUSED(call, code, cause) expect_error(call, code, cause, __LINE__)
 #define FLOATS(...) (float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__})
 #define INT64S(...) (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__})
-
-static void expect(int condition, const char* text, int line) {
-  if (condition) return;
-  fprintf(stderr, "line %d: %s\n", line, text);
-  exit(1);
-}
-
-static void expect_error(tops_error* error, tops_code code, const char* cause, int line) {
-  const char* message = tops_error_message(error);
-  expect(tops_error_code(error) == code && strstr(message, cause) != NULL, error ? message : "no error",
-         line);
-  tops_error_release(error);
-}
 
 static int holds(const tops_tensor* tensor, const void* values, size_t size) {
   const int64_t bytes = tops_tensor_count(tensor) * tops_dtype_size(tops_tensor_dtype(tensor));
