@@ -5,6 +5,7 @@
 #include "core/sized.h"
 #include "dispatch/calls.h"
 #include "dispatch/registry.h"
+#include "dispatch/transfer.h"
 #include "graph/graph.h"
 
 using namespace tops;
@@ -66,8 +67,7 @@ tops_error* tops_tensor_reshape_or_copy(tops_stream* stream, const tops_tensor* 
     const TensorRef wanted = reshape(*shape_only_tensor(x.dtype, x.own_shape), extents);
     if (reshaped_strides(x, wanted->own_shape)) return reshape(x, extents).release();
     const TensorRef copy = on.create(x.dtype, x.own_shape);
-    tops_tensor* output = copy.get();
-    forward(make_command("copy"), on, {&tensor, 1}, {&output, 1}, 0);
+    run_copy(on, x, *copy);
     return reshape(*copy, extents).release();
   });
 }

@@ -1,15 +1,13 @@
 #include "dispatch/make_constant.h"
 
 #include "core/constant.h"
-#include "dispatch/calls.h"
+#include "dispatch/transfer.h"
 
 namespace tops {
 
 TensorRef finished_copy(tops_stream& stream, const tops_tensor& x) {
   TensorRef copy = stream.create(x.dtype, x.own_shape);
-  const tops_tensor* input = &x;
-  tops_tensor* output = copy.get();
-  forward(make_command("copy"), stream, {&input, 1}, {&output, 1}, 0);
+  run_copy(stream, x, *copy);
   stream.wait();
   return copy;
 }

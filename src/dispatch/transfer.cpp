@@ -29,11 +29,8 @@ ConstRef row_major_like(const tops_tensor& x, const tops_device& device) {
 }
 
 void copy_within_device(tops_stream& stream, const tops_tensor& from, const tops_tensor& to) {
-  on_device(stream, *from.device, [&](tops_stream& local) {
-    const tops_tensor* input = &from;
-    auto* output = const_cast<tops_tensor*>(&to);
-    forward(make_command("copy"), local, {&input, 1}, {&output, 1}, 0);
-  });
+  on_device(stream, *from.device,
+            [&](tops_stream& local) { run_copy(local, from, const_cast<tops_tensor&>(to)); });
 }
 
 // Both are contiguous.
@@ -63,6 +60,12 @@ ConstRef contiguous_buffer_for(const tops_tensor& x) {
 }
 
 }  // namespace
+
+void run_copy(tops_stream& stream, const tops_tensor& from, tops_tensor& to, Workspace* workspace) {
+  const tops_tensor* input = &from;
+  tops_tensor* output = &to;
+  forward(make_command("copy"), stream, {&input, 1}, {&output, 1}, 0, workspace);
+}
 
 void transfer(tops_stream& stream, const tops_tensor& from, const tops_tensor& to) {
   if (from.count == 0) return;

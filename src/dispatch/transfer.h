@@ -10,6 +10,9 @@ namespace tops {
 // For an operand that came from the caller or that the call created, never a kernel's or a converted scalar.
 inline const tops_tensor& as_tensor(const tops_operand& x) { return static_cast<const tops_tensor&>(x); }
 
+// Runs the op `copy` as a caller's call would, with all of its checks.
+void run_copy(tops_stream& stream, const tops_tensor& from, tops_tensor& to, Workspace* workspace = nullptr);
+
 // Copies between tensors of one type and shape on different devices, with any strides, in `stream`'s order.
 void transfer(tops_stream& stream, const tops_tensor& from, const tops_tensor& to);
 

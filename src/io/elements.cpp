@@ -1,14 +1,12 @@
 #include "io/elements.h"
 
 #include "core/constant.h"
-#include "dispatch/calls.h"
+#include "dispatch/transfer.h"
 
 namespace tops::io {
 
 void copy_elements(const tops_tensor& from, tops_tensor& to) {
-  const tops_tensor* input = &from;
-  tops_tensor* output = &to;
-  forward(make_command("copy"), stream_or_default(nullptr), {&input, 1}, {&output, 1}, 0);
+  run_copy(stream_or_default(nullptr), from, to);
 }
 
 void normalise_bools(const tops_tensor& row_major) {

@@ -1,6 +1,7 @@
 #include "graph/executor/run.h"
 
 #include "dispatch/collective_scope.h"
+#include "dispatch/transfer.h"
 #include "platform/thread_count.h"
 
 namespace tops::graph {
@@ -99,8 +100,7 @@ void Run::use_results(const Node& dynamic, Binding& binding, Runner& runner, Giv
     const int output = program_.output_of(block_of(value));
     if (output < 0 || outputs[output] == nullptr) continue;
     checks_.check_output(output, *outputs[output], *result);
-    forward(make_command("copy"), stream_, {&result, 1}, {&outputs.entries[output], 1}, 0,
-            &binding.workspace());
+    run_copy(stream_, *result, *outputs.entries[output], &binding.workspace());
   }
 }
 
