@@ -157,10 +157,20 @@ TOPS_API tops_error* tops_graph_set_example_extent(tops_graph* graph, int64_t ex
 
 /* ---- Plans --------------------------------------------------------------------------------------------- */
 
+/* What a plan may do to gain speed, at the price of the eager bits and of the ops' own error bounds. Each is a
+ * permission: a backend uses it where it has such a kernel. docs/trades.md gives the bounds that hold instead. */
+typedef enum tops_trade {
+  TOPS_TRADE_FOLD_BATCH_NORM = 1, /* a batch_norm with given statistics becomes one multiply-add */
+  TOPS_TRADE_WINOGRAD = 2,        /* a 3x3 conv takes fewer products, by Winograd's method */
+  TOPS_TRADE_BFLOAT16 = 4,        /* a matmul by a constant rounds its factors to bfloat16 */
+  TOPS_TRADE_INT8 = 8             /* a matmul by a constant rounds its factors to 8-bit integers */
+} tops_trade;
+
 /* Options for tops_graph_compile. Zero is the default of every field but `size`. */
 typedef struct tops_compile_options {
   uint32_t size;
   int32_t no_fusion; /* nonzero: every command is a step of its own */
+  uint32_t trades;   /* tops_trade bits */
 } tops_compile_options;
 
 /* Compiles what has been recorded so far into a plan that runs on `stream`, which must be on the graph's
