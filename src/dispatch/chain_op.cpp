@@ -1,22 +1,49 @@
 #include "dispatch/chain_op.h"
 
+#include "base/fused_product.h"
 #include "ops/ops.h"
 
 namespace tops {
 namespace {
 
-void infer(Call call) { call.set_output(0, call.output()->dtype, shape_of(*call.output())); }
+// The members of a step have been checked one by one, and a plan gives every output.
+void infer(Call call) {
+  for (int i = 0; i < call->output_count; ++i)
+    call.set_output(i, call->outputs[i]->dtype, shape_of(*call->outputs[i]));
+}
+
+// `address` names the one attribute.
+std::unique_ptr<tops_op> make_private_op(const char* name, std::span<const tops_slot_info> inputs,
+                                         const tops_slot_info& output, const char* address) {
+  const auto count = static_cast<int32_t>(inputs.size());
+  const tops_op_info info = {
+      sizeof(info), TOPS_OP_TAKES_STORAGE_TYPES, name, "", "", count, 1, 1, 0, nullptr, 0, 0, ""};
+  const tops_attr_info attr = {sizeof(attr), TOPS_ATTR_INT, address, "", nullptr, nullptr, 0, 1};
+  return std::make_unique<tops_op>(tops_op_def{sizeof(tops_op_def), &info, inputs.data(), &output, &attr,
+                                               entry<infer>, nullptr, nullptr, nullptr, nullptr, nullptr});
+}
+
+tops_slot_info slot(const char* name, uint32_t flags, uint64_t in_place = 0) {
+  return {sizeof(tops_slot_info), flags, name, "", 0, 0, 0, 0, in_place};
+}
 
 }  // namespace
 
 std::unique_ptr<tops_op> make_chain_op() {
-  const tops_op_info info = {
-      sizeof(info), TOPS_OP_TAKES_STORAGE_TYPES, kChainOp, "", "", 1, 1, 1, 0, nullptr, 0, 0, ""};
-  const tops_slot_info inputs = {sizeof(inputs), TOPS_SLOT_VARIADIC, "inputs", "", 0, 0, 0, 0, 0};
-  const tops_slot_info output = {sizeof(output), 0, "out", "", 0, 0, 0, 0, bit(0)};
-  const tops_attr_info address = {sizeof(address), TOPS_ATTR_INT, "chain", "", nullptr, nullptr, 0, 1};
-  return std::make_unique<tops_op>(tops_op_def{sizeof(tops_op_def), &info, &inputs, &output, &address,
-                                               entry<infer>, nullptr, nullptr, nullptr, nullptr, nullptr});
+  return make_private_op(kChainOp, std::array{slot("inputs", TOPS_SLOT_VARIADIC)}, slot("out", 0, bit(0)),
+                         "chain");
+}
+
+std::unique_ptr<tops_op> make_product_op() {
+  static constexpr std::array kNames = {"shared",    "factor0", "bias0",   "factor1", "bias1",
+                                        "factor2",   "bias2",   "factor3", "bias3",   "norm_weight",
+                                        "norm_bias", "mean",    "var",     "chain1",  "chain2",
+                                        "chain3",    "chain4",  "chain5",  "chain6",  "chain7"};
+  static_assert(kNames.size() == FusedProduct::kSlots);
+  std::array<tops_slot_info, FusedProduct::kSlots> inputs;
+  for (int i = 0; i < FusedProduct::kSlots; ++i)
+    inputs[i] = slot(kNames[i], i > FusedProduct::factor_slot(0) ? uint32_t{TOPS_SLOT_OPTIONAL} : 0);
+  return make_private_op(kFusedProductOp, inputs, slot("out", TOPS_SLOT_VARIADIC), "product");
 }
 
 const ElementwiseSpec* elementwise_spec(const tops_op& op) {

@@ -1,4 +1,5 @@
-// The op that runs a fused chain, and which ops can be its links. base/chain.h has what kernels see.
+// The private ops that run a plan's fused steps, and which ops can be the links of a chain. base/chain.h and
+// base/fused_product.h have what kernels see.
 #pragma once
 
 #include "base/chain.h"
@@ -8,6 +9,7 @@
 namespace tops {
 
 std::unique_ptr<tops_op> make_chain_op();
+std::unique_ptr<tops_op> make_product_op();
 
 // Null unless the op is built in, and made from an elementwise formula.
 const ElementwiseSpec* elementwise_spec(const tops_op& op);

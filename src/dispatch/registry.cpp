@@ -130,10 +130,14 @@ void Registry::link() {
   }
   std::ranges::stable_sort(backends_, std::greater(), [](const auto& each) { return each->info.priority; });
   chain_op_ = make_chain_op();
-  const QualifiedName chain(kChainOp);
+  product_op_ = make_product_op();
+  const QualifiedName chain(chain_op_->info.name);
+  const QualifiedName product(product_op_->info.name);
   ops_by_name_[chain.c_str()] = chain_op_.get();
+  ops_by_name_[product.c_str()] = product_op_.get();
   for (const auto& each : backends_) link(*each);
   ops_by_name_.erase(chain.c_str());
+  ops_by_name_.erase(product.c_str());
 }
 
 void Registry::link(Backend& backend) {

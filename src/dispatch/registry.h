@@ -29,8 +29,9 @@ class Registry {
   const std::vector<std::unique_ptr<Backend>>& backends() const { return backends_; }
   const std::vector<tops_plugin_info>& records() const { return records_; }
 
-  // It is not among the ops, and no name finds it.
+  // These are not among the ops, and no name finds them.
   const tops_op& chain_op() const { return *chain_op_; }
+  const tops_op& product_op() const { return *product_op_; }
 
   // These fail on an unknown name.
   const tops_op& op(const char* name) const;
@@ -50,6 +51,7 @@ class Registry {
 
   std::vector<std::unique_ptr<tops_op>> ops_;
   std::unique_ptr<tops_op> chain_op_;
+  std::unique_ptr<tops_op> product_op_;
   std::unordered_map<std::string_view, tops_op*> ops_by_name_;
   std::vector<std::unique_ptr<Backend>> backends_;
   std::vector<std::unique_ptr<DeviceType>> device_types_;

@@ -13,6 +13,12 @@ Program::Program(Recording recording, tops_stream& stream, const tops_compile_op
   if (&stream.device() != r.device)
     fail(TOPS_ERROR_DEVICE, "the graph is on ", r.device->name, " but the stream is on ",
          stream.device().name);
+  constexpr uint32_t kKnownTrades =
+      TOPS_TRADE_FOLD_BATCH_NORM | TOPS_TRADE_WINOGRAD | TOPS_TRADE_BFLOAT16 | TOPS_TRADE_INT8;
+  if (const uint32_t unknown = options.trades & ~kKnownTrades; unknown != 0) {
+    fail(TOPS_ERROR_UNSUPPORTED, "trades is ", options.trades, ", of which the bits ", unknown,
+         " are no tops_trade that this version of the library knows");
+  }
   drop_past(r);
   prune(r);
   check_past_results(r);
