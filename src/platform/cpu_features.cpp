@@ -7,6 +7,14 @@
 #include <cpuid.h>
 #endif
 
+#ifdef __linux__
+#include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+#endif
+
 namespace tops {
 namespace {
 
@@ -40,6 +48,10 @@ CpuFeatures read_features() {
   constexpr uint32_t kMasksAndZmm = 0xe0;
   constexpr uint32_t kFamilyAndModel = 0xf0ff0;
   constexpr uint32_t kFamily6Model55 = 0x50650;
+  // GCC and Clang name these differently.
+  constexpr uint32_t kAmxBf16 = 1U << 22;
+  constexpr uint32_t kAmxTile = 1U << 24;
+  constexpr uint32_t kAmxInt8 = 1U << 25;
   const Leaf basic = cpuid(1);
   const Leaf extended = cpuid(7);
   const Leaf further = extended.eax >= 1 ? cpuid(7, 1) : Leaf();
@@ -52,16 +64,41 @@ CpuFeatures read_features() {
       .avx512_vnni = has_all(extended.ecx, bit_AVX512VNNI),
       .avx512_bf16 = has_all(further.eax, bit_AVX512BF16),
       .avx512_vpopcntdq = has_all(extended.ecx, bit_AVX512VPOPCNTDQ),
+      .avx_vnni = has_all(further.eax, bit_AVXVNNI),
+      .amx_int8 = has_all(extended.edx, kAmxTile | kAmxInt8),
+      .amx_bf16 = has_all(extended.edx, kAmxTile | kAmxBf16),
       .os_saves_avx = has_all(saved, kXmmAndYmm),
       .os_saves_avx512 = has_all(saved, kMasksAndZmm),
       .is_skylake_server =
           cpuid(0).ebx == signature_INTEL_ebx && (basic.eax & kFamilyAndModel) == kFamily6Model55,
+      .arm_dotprod = false,
+      .arm_bf16 = false,
   };
+}
+
+#elif defined(__APPLE__)
+
+bool has(const char* name) {
+  int value = 0;
+  size_t size = sizeof(value);
+  return sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
+}
+
+CpuFeatures read_features() {
+  CpuFeatures features = {};
+  features.arm_dotprod = has("hw.optional.arm.FEAT_DotProd");
+  features.arm_bf16 = has("hw.optional.arm.FEAT_BF16");
+  return features;
 }
 
 #else
 
-CpuFeatures read_features() { return {}; }
+CpuFeatures read_features() {
+  CpuFeatures features = {};
+  features.arm_dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  features.arm_bf16 = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+  return features;
+}
 
 #endif
 
@@ -76,6 +113,16 @@ CpuFeatures cpu_features() noexcept {
     are_known.store(true, std::memory_order_release);
   }
   return features.load(std::memory_order_relaxed);
+}
+
+bool request_amx() noexcept {
+#if defined(__x86_64__) && defined(__linux__)
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
+  constexpr int kTileData = 18;               // XFEATURE_XTILEDATA
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
 }
 
 }  // namespace tops
