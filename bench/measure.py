@@ -25,6 +25,8 @@ class Result:
     # Not counted: the bystanders, and the peers whose result was wrong.
     bystanders: dict[str, float]
     wrong: dict[str, float]
+    # Each contender's, if the case has a tolerance.
+    errors: dict[str, float]
 
     @property
     def fastest(self) -> str | None:
@@ -35,10 +37,10 @@ class Result:
         return min(self.peers.values()) / self.seconds if self.peers else None
 
 
-def _build(row: Row, size: Size, with_peers: bool) -> Case:
+def _build(row: Row, size: Size) -> Case:
     torch.manual_seed(0)
     case = row.build(size)
-    return case if with_peers else replace(case, peers={}, bystanders={})
+    return case if size.with_peers else replace(case, peers={}, bystanders={})
 
 
 def _try_once(case: Case, call: Contender) -> tuple[float, float]:
@@ -53,28 +55,31 @@ def _try_once(case: Case, call: Contender) -> tuple[float, float]:
     return timing.time_calls(call) if on_gpu() else seconds, error
 
 
-def _check(case: Case) -> tuple[dict[str, float], set[str]]:
-    """The time of each contender's one call, and the peers that were wrong."""
+def _check(case: Case) -> tuple[dict[str, float], dict[str, float]]:
+    """The time and the error of each contender's one call."""
     seconds, error = _try_once(case, case.ours)
     if not error <= 1:
         raise WrongResultError(f"the error of tensorops is {error:.3g} times what is allowed")
-    times, wrong = {OURS: seconds}, set()
+    times, errors = {OURS: seconds}, {OURS: error}
     for name, call in {**case.peers, **case.bystanders}.items():
-        times[name], error = _try_once(case, call)
-        if not error <= PEER_ALLOWANCE:
-            wrong.add(name)
-    return times, wrong
+        times[name], errors[name] = _try_once(case, call)
+    return times, errors
+
+
+def _wrong(errors: dict[str, float]) -> set[str]:
+    return {name for name, error in errors.items() if not error <= PEER_ALLOWANCE}
 
 
 def check_odd_shapes(row: Row, with_peers: bool) -> set[str]:
     """Returns the peers that were wrong."""
-    return _check(_build(row, Size(odd=True), with_peers))[1]
+    return _wrong(_check(_build(row, Size(odd=True, with_peers=with_peers)))[1])
 
 
 def measure(row: Row, scale: float, effort: timing.Effort, with_peers: bool) -> Result:
     check_odd_shapes(row, with_peers=False)
-    case = _build(row, Size(scale=scale), with_peers)
-    first_calls, wrong = _check(case)
+    case = _build(row, Size(scale=scale, with_peers=with_peers))
+    first_calls, errors = _check(case)
+    wrong = _wrong(errors)
     right = {name: call for name, call in case.peers.items() if name not in wrong}
     limit = limits.binding(case.work)
     probe = {LIMIT: limit.probe.call} if limit else {}
@@ -87,4 +92,5 @@ def measure(row: Row, scale: float, effort: timing.Effort, with_peers: bool) -> 
         {name: times[name] for name in right},
         {name: times[name] for name in case.bystanders},
         {name: first_calls[name] for name in sorted(wrong)},
+        {name: error * case.tolerance for name, error in errors.items() if case.tolerance},
     )

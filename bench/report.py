@@ -13,12 +13,13 @@ import tensorops
 
 from . import chart, limits
 from .arrays import on_gpu
-from .measure import Result
+from .measure import OURS, Result
 from .rows import THREADS, Group
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 BEGIN, END = "<!-- bench/run writes from here -->", "<!-- bench/run writes up to here -->"
 CPU_PEERS = {
+    "ONNX Runtime": "onnxruntime",
     "PyTorch": "torch",
     "NumPy": "numpy",
     "SciPy": "scipy",
@@ -28,6 +29,7 @@ CPU_PEERS = {
 }
 GPU_PEERS = {"PyTorch": "torch", "CuPy": "cupy"}
 HEADINGS = ["Row", "tensorops", "Share of the limit", "Speed-up", "Fastest peer", "Which"]
+ERROR_HEADINGS = ["Error", "Peer's error"]
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 Results = Sequence[tuple[Group, Sequence[Result]]]
@@ -60,6 +62,14 @@ def _cells(result: Result) -> list[str]:
     ]
 
 
+def _error(result: Result, name: str | None) -> str:
+    return f"{result.errors[name]:.1e}" if name in result.errors else ""
+
+
+def _errors(result: Result) -> list[str]:
+    return [_error(result, OURS), _error(result, result.fastest)] if result.errors else []
+
+
 def _beside(result: Result, name: str) -> str:
     """A bystander's time, and our speed-up over it."""
     if name not in result.bystanders:
@@ -78,10 +88,14 @@ def line(group: Group, result: Result, verbose: bool) -> str:
     name, ours, share, ratio, theirs, peer = _cells(result)
     each = f"{result.seconds / result.elements * 1e9:.3g} ns/el"
     columns = "".join(f" | {c} {_beside(result, c):>15}" for c in group.columns if c in result.bystanders)
+    columns += f" | errors {' '.join(_errors(result))}" if result.errors else ""
     lines = [f"{name:44} {ours:>8} {each:>14} {share:>13} {ratio:>8} {theirs:>8} {peer}{columns}".rstrip()]
     if verbose:
         ranked = sorted(result.peers.items(), key=lambda item: item[1])
-        lines += [f"    {name:40} {duration(seconds):>8}" for name, seconds in ranked]
+        lines += [
+            f"    {name:40} {duration(seconds):>8} {_error(result, name)}".rstrip()
+            for name, seconds in ranked
+        ]
     if _remarks(group, result):
         lines.append(f"    {_remarks(group, result)}")
     return "\n".join(lines)
@@ -91,7 +105,8 @@ def _summary(ratios: Mapping[str, float]) -> str:
     worst = min(ratios, key=ratios.__getitem__)
     return (
         f"{statistics.geometric_mean(ratios.values()):.2f}{TIMES} over {len(ratios)} rows; "
-        f"the worst is {ratios[worst]:.2f}{TIMES} ({worst})."
+        f"the median is {statistics.median(ratios.values()):.2f}{TIMES}, "
+        f"and the worst is {ratios[worst]:.2f}{TIMES} ({worst})."
     )
 
 
@@ -109,11 +124,17 @@ def verdict(group: Group, results: Sequence[Result]) -> str:
 
 
 def _table(group: Group, results: Sequence[Result]) -> str:
+    extra = [*group.columns, *(ERROR_HEADINGS if any(each.errors for each in results) else ())]
     rows = [
-        [*HEADINGS, *group.columns, "Not counted"],
-        ["---", "--:", "--:", "--:", "--:", "---", *("--:" for _ in group.columns), "---"],
+        [*HEADINGS, *extra, "Not counted"],
+        ["---", "--:", "--:", "--:", "--:", "---", *("--:" for _ in extra), "---"],
         *(
-            [*_cells(result), *(_beside(result, name) for name in group.columns), _remarks(group, result)]
+            [
+                *_cells(result),
+                *(_beside(result, name) for name in group.columns),
+                *_errors(result),
+                _remarks(group, result),
+            ]
             for result in results
         ),
     ]

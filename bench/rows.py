@@ -21,6 +21,8 @@ class Size:
 
     odd: bool = False
     scale: float = 1.0
+    # If false, no peer will be called, so a row need not prepare the costly ones.
+    with_peers: bool = True
 
     def fixed(self, timed: int, odd: int) -> int:
         return odd if self.odd else timed
@@ -52,6 +54,8 @@ class Case:
     bystanders: Mapping[str, Contender] = field(default_factory=dict)
     # How many times one call of `ours` does the work.
     repeats: int = 1
+    # The error that the judge allows, if the report is to show each contender's.
+    tolerance: float | None = None
 
 
 @dataclass(frozen=True)

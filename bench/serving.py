@@ -12,10 +12,9 @@ from typing import Any
 from bench.model import BUILD, ENVIRONMENT, ROOT, machine, run, write
 
 PAGE = ROOT / "docs/graphs.md"
-SHAPES = list(itertools.product((1, 2, 4), range(5, 45, 2)))
 CALLERS, ROUNDS = (1, 2, 4), 7
 
-Request = tuple[Any, Any]
+Request = tuple[Any, ...]
 Server = Callable[..., object]
 
 
@@ -42,19 +41,15 @@ def measure() -> str:
     import numpy as np
 
     import tensorops
-    from bench import minilm
+    from bench.networks import data, in_tensorops
+    from bench.networks.architectures import MINILM
 
-    constants = minilm.random_weights()
-    plain = {name: tensorops.from_dlpack(array) for name, array in minilm.random_arrays().items()}
-    order = np.random.default_rng(0).permutation(len(SHAPES))
-    requests = [minilm.random_batch(SHAPES[i][0], SHAPES[i][1], int(i)) for i in order]
-
-    def embed(tokens: Any, mask: Any) -> Any:
-        return minilm.embed(constants, tokens, mask)
-
+    arrays, requests = data.random_weights(MINILM), data.random_traffic()
+    plain = {name: tensorops.from_dlpack(array) for name, array in arrays.items()}
+    embed = in_tensorops.forward(MINILM, in_tensorops.constants(arrays))
     compiled = tensorops.compile(embed)
     servers: dict[str, Server] = {
-        "Eager calls, plain weights": lambda *request: minilm.embed(plain, *request),
+        "Eager calls, plain weights": in_tensorops.forward(MINILM, plain),
         "Eager calls, constants": embed,
         "A compiled function": compiled,
         "A `Plan`": tensorops.compile(embed).plan(*requests[0]),
@@ -68,7 +63,7 @@ def measure() -> str:
     rates: dict[tuple[str, int], list[float]] = {}
     for _, callers, (name, server) in itertools.product(range(ROUNDS), CALLERS, servers.items()):
         rates.setdefault((name, callers), []).append(rate(server, requests * 2, callers))
-    unseen = [minilm.random_batch(*shape) for shape in itertools.product(range(1, 8), range(2, 17, 2))]
+    unseen = [data.random_inputs(MINILM, shape) for shape in itertools.product(range(1, 8), range(2, 17, 2))]
     extra = cost_of_a_new_shape(compiled, unseen)
 
     lines = [f"| Requests a second | {' | '.join(f'{n} at once' for n in CALLERS)} |"]

@@ -1,8 +1,19 @@
-"""A group is one module with a GROUP, and one entry here."""
+"""Every group, in the order of the page."""
 
-from . import distances, fused, general, gpu, gpu_network, network, overhead, transforms
+from . import distances, fused, general, gpu, gpu_network, layers, network, networks, overhead, transforms
 
 GROUPS = {
-    "cpu": [transforms.GROUP, distances.GROUP, general.GROUP, network.GROUP, fused.GROUP, overhead.GROUP],
+    "cpu": [
+        networks.GROUP,
+        networks.WITH_TRADES,
+        networks.TRAINING,
+        layers.GROUP,
+        transforms.GROUP,
+        distances.GROUP,
+        general.GROUP,
+        network.GROUP,
+        fused.GROUP,
+        overhead.GROUP,
+    ],
     "cuda": [gpu_network.GROUP, gpu.GROUP, gpu.OVERHEAD],
 }
