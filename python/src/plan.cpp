@@ -12,9 +12,10 @@ void Executable::Release::operator()(tops_plan* plan) const {
   take_gil(state);
 }
 
-Executable::Executable(const tops_graph* graph, Stream stream) : stream_(std::move(stream)) {
+Executable::Executable(const tops_graph* graph, Stream stream, uint32_t trades) : stream_(std::move(stream)) {
+  const tops_compile_options options = {sizeof options, 0, trades};
   tops_plan* plan = nullptr;
-  without_gil([&] { return tops_graph_compile(graph, stream_.handle.get(), nullptr, &plan); });
+  without_gil([&] { return tops_graph_compile(graph, stream_.handle.get(), &options, &plan); });
   handle_.reset(plan);
 }
 

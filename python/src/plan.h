@@ -17,7 +17,8 @@ class Executable {
  public:
   using Inputs = std::span<const tops_tensor* const>;
 
-  Executable(const tops_graph* graph, Stream stream);
+  // `trades` has tops_trade bits.
+  Executable(const tops_graph* graph, Stream stream, uint32_t trades = 0);
 
   const tops_plan_info& info() const { return *tops_plan_describe(handle_.get()); }
   tops_plan_usage usage() const;

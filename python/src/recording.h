@@ -83,6 +83,7 @@ class RecordingCache {
    public:
     explicit Use(RecordingCache& cache) : cache_(cache), call_(++cache.call_count_) {}
 
+    uint32_t trades() const { return cache_.trades_; }
     std::shared_ptr<Recording> find_recording(std::string_view start) const {
       return cache_.recordings_.find(start);
     }
@@ -98,12 +99,16 @@ class RecordingCache {
     size_t plan_count_ = 0;
   };
 
+  // All its plans allow these tops_trade bits.
+  explicit RecordingCache(uint32_t trades) : trades_(trades) {}
+
   int64_t compile_count() const { return compile_count_; }
   size_t plan_count() const { return plans_.all().size(); }
   size_t recording_count() const { return recordings_.all().size(); }
   int64_t arena_bytes() const;
 
  private:
+  uint32_t trades_;
   RecentEntries<Recording> recordings_;
   RecentEntries<SharedPlan> plans_;
   int64_t call_count_ = 0;

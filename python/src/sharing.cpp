@@ -12,16 +12,16 @@ ReadyPlan ready(std::shared_ptr<SharedPlan> plan, std::vector<TensorRef> sizes) 
 }
 
 ReadyPlan compile(const Tape& tape, const Part& part, std::vector<Freedom> freedoms,
-                  std::vector<TensorRef> sizes) {
+                  std::vector<TensorRef> sizes, uint32_t trades) {
   const Graph graph(tape, part, freedoms, sizes);
-  return ready(std::make_shared<SharedPlan>(
-                   SharedPlan{{}, {}, std::move(freedoms), graph.inputs(), {graph.get(), tape.stream()}}),
+  return ready(std::make_shared<SharedPlan>(SharedPlan{
+                   {}, {}, std::move(freedoms), graph.inputs(), {graph.get(), tape.stream(), trades}}),
                std::move(sizes));
 }
 
 ReadyPlan compile_and_keep(const Tape& tape, const Part& part, const Outline& outline,
                            const std::vector<Freedom>& freedoms, RecordingCache::Use& cache) {
-  ReadyPlan made = compile(tape, part, freedoms, outline.sizes(freedoms));
+  ReadyPlan made = compile(tape, part, freedoms, outline.sizes(freedoms), cache.trades());
   made.plan->key = outline.structure();
   made.plan->numbers = outline.numbers();
   cache.keep(made.plan, true);
@@ -46,7 +46,9 @@ std::optional<ReadyPlan> try_to_share(const Tape& tape, const Part& part, const 
 
 }  // namespace
 
-ReadyPlan plan_of_its_own(const Tape& tape, const Part& part) { return compile(tape, part, {}, {}); }
+ReadyPlan plan_of_its_own(const Tape& tape, const Part& part, uint32_t trades) {
+  return compile(tape, part, {}, {}, trades);
+}
 
 ReadyPlan plan_for(const Tape& tape, const Part& part, RecordingCache::Use& cache) {
   const Outline outline(tape, part);
@@ -61,7 +63,7 @@ ReadyPlan plan_for(const Tape& tape, const Part& part, RecordingCache::Use& cach
   append_list(exact, part.outputs);
   std::shared_ptr<SharedPlan> found = cache.find_plan(exact);
   const bool is_new = !found;
-  ReadyPlan own = is_new ? plan_of_its_own(tape, part) : ready(std::move(found), {});
+  ReadyPlan own = is_new ? plan_of_its_own(tape, part, cache.trades()) : ready(std::move(found), {});
   if (is_new) own.plan->key = std::move(exact);
   cache.keep(own.plan, is_new);
   return own;

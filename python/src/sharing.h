@@ -17,6 +17,6 @@ struct ReadyPlan {
 // Finds a plan in the cache, or else compiles one and leaves it there.
 ReadyPlan plan_for(const Tape& tape, const Part& part, RecordingCache::Use& cache);
 // One of fixed sizes, which no cache has.
-ReadyPlan plan_of_its_own(const Tape& tape, const Part& part);
+ReadyPlan plan_of_its_own(const Tape& tape, const Part& part, uint32_t trades);
 
 }  // namespace tops::python

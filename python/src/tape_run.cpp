@@ -100,7 +100,7 @@ std::vector<Tape::Prefix> Tape::prefixes_that_change(std::span<const ValueId> ro
 void Tape::compute(Prefix prefix, std::span<const ValueId> results) {
   const std::span outputs(results.begin(), std::ranges::lower_bound(results, prefix.value_count));
   std::vector<TensorRef> made(outputs.size());
-  run(plan_of_its_own(*this, {steps().first(prefix.step_count), outputs}), made);
+  run(plan_of_its_own(*this, {steps().first(prefix.step_count), outputs}, cache_->trades()), made);
   for (size_t i = 0; i < outputs.size(); ++i) set_elements(outputs[i], std::move(made[i]));
 }
 

@@ -259,7 +259,7 @@ void bind_traces(nb::module_& module) {
   context_variable = checked(PyContextVar_New("tensorops.trace", nullptr)).release().ptr();
   module.attr("trace_variable") = nb::handle(context_variable);
   nb::class_<RecordingCache>(module, "RecordingCache", nb::is_final())
-      .def(nb::init())
+      .def(nb::init<uint32_t>())
       .def_prop_ro("compile_count", &RecordingCache::compile_count)
       .def_prop_ro("plan_count", &RecordingCache::plan_count)
       .def_prop_ro("recording_count", &RecordingCache::recording_count)

@@ -9,7 +9,7 @@ import operator
 import sys
 import traceback
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, SupportsIndex, TypeVar, overload
 
@@ -30,6 +30,7 @@ from ._native import (
 )
 from ._plan import Plan, make_plan
 from ._tracing import targets_in
+from ._trades import checked_trades, trade_bits
 
 Result = TypeVar("Result", covariant=True)
 
@@ -115,8 +116,11 @@ class Compiled(Generic[Result]):
     """A function that `compile`, `grad` or `value_and_grad` has made."""
 
     __module__ = "tensorops"
+    _trades: frozenset[str] = frozenset()
 
-    def __init__(self, function: Callable[..., Result], stream: Stream | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Result], stream: Stream | None = None, trades: Iterable[str] = ()
+    ) -> None:
         if not callable(function):
             raise Error(f"expected a function, not {type(function).__name__}", ErrorCode.ARGUMENT)
         if not isinstance(stream, Stream | None):
@@ -124,11 +128,12 @@ class Compiled(Generic[Result]):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._stream: Stream | None = stream or (function._stream if isinstance(function, Compiled) else None)
+        self._trades = checked_trades(trades) or (function if isinstance(function, Compiled) else self).trades
         self._passes_out = _takes_out(function)
         self._start_caches()
 
     def _start_caches(self) -> None:
-        self._cache = RecordingCache()
+        self._cache = RecordingCache(trade_bits(self._trades))
         self._held: weakref.WeakValueDictionary[bytes, Plan] = weakref.WeakValueDictionary()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Result:
@@ -140,6 +145,11 @@ class Compiled(Generic[Result]):
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
         """Records the ops for these arguments, and runs none. Arrays may be shape-only."""
         return self._plan((), args, kwargs)
+
+    @property
+    def trades(self) -> frozenset[str]:
+        """The names of the trades that its plans allow."""
+        return self._trades
 
     @property
     def compile_count(self) -> int:
@@ -179,7 +189,9 @@ class Compiled(Generic[Result]):
 
     def _plan(self, instance: tuple[object, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
         prepare = _Preparation(self, instance)
-        return make_plan(self._function, self, (args, kwargs), prepare, self._stream, self._held)
+        return make_plan(
+            self._function, self, (args, kwargs), prepare, self._stream, self._trades, self._held
+        )
 
     def _as_plan_arguments(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         return args
@@ -232,13 +244,22 @@ class _Method(functools.partial[Any]):
 
 
 @overload
-def compile(function: Callable[..., Result], /, *, stream: Stream | None = None) -> Compiled[Result]: ...
+def compile(
+    function: Callable[..., Result], /, *, stream: Stream | None = None, trades: Iterable[str] = ()
+) -> Compiled[Result]: ...
 @overload
-def compile(*, stream: Stream | None = None) -> Callable[[Callable[..., Result]], Compiled[Result]]: ...
-def compile(function: Any = ..., /, *, stream: Stream | None = None) -> Any:
+def compile(
+    *, stream: Stream | None = None, trades: Iterable[str] = ()
+) -> Callable[[Callable[..., Result]], Compiled[Result]]: ...
+def compile(function: Any = ..., /, *, stream: Stream | None = None, trades: Iterable[str] = ()) -> Any:
     """Makes a function that gives what `function` gives, with its ops fused and their memory planned.
 
     Every call runs `function` on symbols, which have shapes but no values yet, and then runs the ops that it
     called. Their plan is kept, and serves again for other arrays, shapes, numbers and seeds.
+
+    `trades` names what the plans may do to gain speed, at the price of the eager bits: "fold_batch_norm",
+    "winograd", "bfloat16" and "int8". Inside another compiled function, that one's trades hold instead.
     """
-    return functools.partial(compile, stream=stream) if function is ... else Compiled(function, stream)
+    if function is ...:
+        return functools.partial(compile, stream=stream, trades=checked_trades(trades))
+    return Compiled(function, stream, trades)

@@ -131,6 +131,7 @@ class Invocation:
 
 @final
 class RecordingCache:
+    def __init__(self, trades: int, /) -> None: ...
     @property
     def compile_count(self) -> int: ...
     @property

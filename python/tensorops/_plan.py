@@ -15,6 +15,7 @@ from ._native import Invocation, RecordingCache, Stream, current_trace, is_array
 from ._profile import Profile, Step
 from ._replay import Arguments, Port, Replay
 from ._tracing import recording
+from ._trades import trade_bits
 
 # Gives the positional arguments that the function gets, and takes a call's own `out` from the keywords.
 Prepare = Callable[[tuple[Any, ...], dict[str, Any]], tuple[tuple[Any, ...], Any]]
@@ -81,13 +82,15 @@ class Plan:
         invocation: Invocation,
         first: Replay,
         names: list[str],
+        trades: frozenset[str],
     ) -> None:
         self._function = function
         self._prepare = prepare
         self._signature = invocation.key
         self._stream = first.tape.stream
         self._names = names
-        self._cache = RecordingCache()
+        self._trades = trades
+        self._cache = RecordingCache(trade_bits(trades))
         self._first, self._first_layouts = first, invocation.layouts
         self._others: OrderedDict[bytes, Replay] = OrderedDict()
         # Each is an input's index or an output's place, and an axis.
@@ -96,13 +99,18 @@ class Plan:
         self._counts = first.tape.counts(self._cache)
 
     @property
+    def trades(self) -> frozenset[str]:
+        """The names of the trades that it allows, which are those of its compiled function."""
+        return self._trades
+
+    @property
     def command_count(self) -> int:
         """The commands that run, with the backward pass."""
         return self._counts[0]
 
     @property
     def step_count(self) -> int:
-        """The same, where a fused chain counts once."""
+        """The same, where commands that are fused count once."""
         return self._counts[1]
 
     @property
@@ -225,6 +233,7 @@ def make_plan(
     arguments: Arguments,
     prepare: Prepare,
     stream: Stream | None,
+    trades: frozenset[str],
     held: MutableMapping[bytes, Plan],
 ) -> Plan:
     """Traces the function. A plan in `held` that does the very same is given again."""
@@ -241,5 +250,5 @@ def make_plan(
         or not plan._first.does_the_same_as(first)
     ):
         names = _array_names(named_like, (args, kwargs))
-        plan = held[first.key] = Plan(function, prepare, invocation, first, names)
+        plan = held[first.key] = Plan(function, prepare, invocation, first, names, trades)
     return plan
