@@ -1,6 +1,7 @@
 #include "dispatch/chain_op.h"
 
 #include "base/fused_product.h"
+#include "ops/layout_rules.h"
 #include "ops/ops.h"
 
 namespace tops {
@@ -51,5 +52,22 @@ const ElementwiseSpec* elementwise_spec(const tops_op& op) {
 }
 
 bool is_cast(const tops_op& op) { return op.is("cast") || op.is("copy"); }
+
+LayoutRule layout_rule(const tops_op& op, tops_pass pass) {
+  using enum LayoutRule;
+  if (!op.is_built_in) return Recorded;
+  bool has_kernel = false;
+  for (const Kernel& kernel : op.kernels[pass]) {
+    if (!kernel.backend->serves(kCpu)) continue;
+    if (!kernel.backend->is_built_in) return Recorded;
+    has_kernel = true;
+  }
+  if (const ElementwiseSpec* spec = elementwise_spec(op))
+    return spec->typing == Typing::Loss ? Recorded : Elementwise;
+  if (is_cast(op)) return Elementwise;
+  const LayoutRules rules = ops::layout_rules(op.info.name);
+  const LayoutRule rule = pass == TOPS_FORWARD ? rules.forward : rules.backward;
+  return has_kernel || rule == Move ? rule : Recorded;
+}
 
 }  // namespace tops

@@ -4,6 +4,7 @@
 
 #include "base/chain.h"
 #include "base/elementwise.h"
+#include "base/layout_rule.h"
 #include "dispatch/op.h"
 
 namespace tops {
@@ -15,5 +16,8 @@ std::unique_ptr<tops_op> make_product_op();
 const ElementwiseSpec* elementwise_spec(const tops_op& op);
 
 bool is_cast(const tops_op& op);
+
+// It is `Recorded` unless all that can run this pass on the CPU is built in.
+LayoutRule layout_rule(const tops_op& op, tops_pass pass);
 
 }  // namespace tops

@@ -3,9 +3,23 @@
 #include <memory>
 #include <string_view>
 
+#include "ops/layout_rules.h"
 #include "ops/ops.h"
 
 namespace tops::ops {
+namespace {
+
+const Catalogue& catalogue() {
+  // Never destroyed: other threads may still be calling while the process exits.
+  static const Catalogue* const all = [] {
+    auto made = std::make_unique<Catalogue>();
+    add_all(*made);
+    return made.release();
+  }();
+  return *all;
+}
+
+}  // namespace
 
 Slot Slot::flagged(uint32_t flag) const {
   Slot slot = *this;
@@ -92,14 +106,14 @@ std::vector<tops_op_def> Catalogue::definitions() const {
   return definitions;
 }
 
-std::vector<tops_op_def> builtin_ops() {
-  // Never destroyed: other threads may still be calling while the process exits.
-  static const Catalogue* const catalogue = [] {
-    auto made = std::make_unique<Catalogue>();
-    add_all(*made);
-    return made.release();
-  }();
-  return catalogue->definitions();
+LayoutRules Catalogue::layouts_of(std::string_view name) const {
+  const auto found =
+      std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.op.name == name; });
+  return found != entries_.end() ? found->op.layouts : LayoutRules{};
 }
+
+std::vector<tops_op_def> builtin_ops() { return catalogue().definitions(); }
+
+LayoutRules layout_rules(std::string_view name) { return catalogue().layouts_of(name); }
 
 }  // namespace tops::ops

@@ -47,6 +47,7 @@
 #include "base/attr_spec.h"
 #include "base/call.h"
 #include "base/elementwise.h"
+#include "base/layout_rule.h"
 
 namespace tops::ops {
 
@@ -99,6 +100,7 @@ struct Op {
   tops_call_fn forward = nullptr;          // a decomposition, or null if only kernels can run the pass
   tops_call_fn backward = nullptr;         // likewise
   const void* data = nullptr;              // what those functions find in call->data
+  LayoutRules layouts = {};                // which strides a plan may change
 };
 
 // Holds what the C descriptions point at.
@@ -106,6 +108,7 @@ class Catalogue {
  public:
   void add(const char* family, Op declared);
   std::vector<tops_op_def> definitions() const;
+  LayoutRules layouts_of(std::string_view name) const;
 
  private:
   struct Attr {

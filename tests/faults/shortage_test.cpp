@@ -101,7 +101,7 @@ TEST_CASE("threaded work survives the failure of each allocation") {
 
 TEST_CASE("a graph survives the failure of each allocation, from recording to running") {
   NEEDS_HEAP();
-  const tops_compile_options options = {sizeof options, GENERATE(0, 1)};
+  const tops_compile_options options = {sizeof options, GENERATE(0, 1), 0};
   const Tensor data = run("sin", {counting({4, 3})});
   const Tensor weights = run("cos", {counting({4, 3})});
   const Tensor half = Tensor::scalar_float(0.5);

@@ -1,6 +1,7 @@
 #include "graph/executor/binder.h"
 
 #include "base/checked.h"
+#include "graph/passes/layout.h"
 
 namespace tops::graph {
 namespace {
@@ -34,7 +35,7 @@ Binder::Binder(const Program& program, tops_stream& stream, Values& values, Work
 bool Binder::add_chain(const Node& node, size_t index, BoundSegment& bound) {
   if (node.varies) {
     for (const Node& member : node.fusion->members) inference_.update_operands(member);
-    if (!is_chain_at(values_, *node.fusion)) return false;
+    if (!is_fused_at(values_, *node.fusion)) return false;
   }
   FusedCall& call = bound.chains.emplace_front(values_, node, stream_);
   if (node.varies && !call.is_accepted(values_)) return false;
@@ -50,8 +51,11 @@ void Binder::add_step(const Node& node, size_t index, BoundSegment& bound) {
     return;
   }
   if (node.varies) inference_.update_operands(node);
-  if (node.copy == Node::Copy::Summing &&
-      values_.tensor(node.reads[0]).own_shape != values_.tensor(node.writes[0]).own_shape) {
+  if (node.if_summing && sums_broadcast(values_, node)) {
+    for (const Node& part : *node.if_summing) add_step(part, index, bound);
+    return;
+  }
+  if (node.copy == Node::Copy::Summing && sums_broadcast(values_, node)) {
     const Node& sum = bound.sums.emplace_front(as_sum(node));
     inference_.update_operands(sum);
     bound.steps.push_back({&sum, index, sum.command});

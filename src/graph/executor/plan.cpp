@@ -52,7 +52,8 @@ void tops_plan::prepare(GivenTensors inputs, GivenResults outputs) {
 }
 
 tops_plan_usage tops_plan::usage() const {
-  tops_plan_usage usage = {sizeof(usage), pool_.arena_bytes(), 0, pool_.prepare_count()};
+  tops_plan_usage usage = {sizeof(usage), pool_.arena_bytes(), program_.folding.bytes(),
+                           pool_.prepare_count()};
   std::unordered_set<const Constant*> counted;
   for (const Use& use : checks_.bound()) {
     if (counted.insert(constant_of(*use.tensor)).second) usage.derived_bytes += derived_bytes(*use.tensor);

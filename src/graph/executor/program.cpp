@@ -1,7 +1,9 @@
 #include "graph/executor/program.h"
 
+#include "graph/passes/channels_last.h"
 #include "graph/passes/coalesce.h"
 #include "graph/passes/fusion.h"
+#include "graph/passes/products.h"
 #include "graph/passes/schedule.h"
 
 namespace tops::graph {
@@ -19,14 +21,7 @@ Program::Program(Recording recording, tops_stream& stream, const tops_compile_op
     fail(TOPS_ERROR_UNSUPPORTED, "trades is ", options.trades, ", of which the bits ", unknown,
          " are no tops_trade that this version of the library knows");
   }
-  drop_past(r);
-  prune(r);
-  check_past_results(r);
-  coalesce_versions(r, shapes);
-  if (options.no_fusion == 0) fuse(r, stream);
-  hoist_writes(r);
-  mark_shareable_copies(r);
-
+  apply_passes(stream, options);
   aliases = r.aliases();
   cut_into_segments();
   assign_blocks();
@@ -35,6 +30,25 @@ Program::Program(Recording recording, tops_stream& stream, const tops_compile_op
                                [&](Id value) { return value != kNoId && !r.is_intermediate(value); });
   };
   first_commit = std::ranges::find_if(steps(), commits) - steps().begin();
+}
+
+void Program::apply_passes(tops_stream& stream, const tops_compile_options& options) {
+  const ViewRules views = view_rules(r);
+  drop_past(r);
+  prune(r);
+  check_past_results(r);
+  coalesce_versions(r, shapes);
+  if (options.no_fusion == 0) {
+    folding.take_from(r, stream);
+    absorb_permutations(r, views);
+    choose_channels_last(r, views);
+    fuse_chains(r, stream);
+    fuse_epilogues(r, stream, options.trades);
+    join_products(r, stream, options.trades);
+  }
+  if (options.trades != 0) offer_trades(r, stream, options.trades);
+  hoist_writes(r);
+  mark_shareable_copies(r);
 }
 
 void Program::cut_into_segments() {

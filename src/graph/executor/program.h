@@ -1,8 +1,10 @@
-// What compiling makes of a recording: the steps, for all sizes. It never changes, so all runs share it.
+// What compiling makes of a recording: the steps, for all sizes. It never changes, but for the elements of
+// its folded constants at the first run, so all runs share it.
 #pragma once
 
 #include <tensorops/graph.h>
 
+#include "graph/passes/folding.h"
 #include "graph/passes/memory.h"
 #include "graph/passes/shapes.h"
 
@@ -34,6 +36,7 @@ struct Program {
 
   ShapeRules shapes;
   Recording r;
+  Folding folding;
   Aliases aliases;
   std::vector<Segment> segments;
   std::vector<Block> blocks;  // by buffer
@@ -41,6 +44,7 @@ struct Program {
   size_t first_commit = 0;  // the first step that writes an input or a bound tensor
 
  private:
+  void apply_passes(tops_stream& stream, const tops_compile_options& options);
   void cut_into_segments();
   void assign_blocks();
 };

@@ -11,7 +11,7 @@ ScalarCopies::Bits ScalarCopies::bits_of(const Values& values, const Node& membe
 
 void ScalarCopies::add_chain(const Values& values, FusedCall& call) {
   for (int i = 0; i < std::ssize(call.fusion().links); ++i) {
-    const Node& member = call.fusion().members[i];
+    const Node& member = call.fusion().link_members()[i];
     if (std::ranges::any_of(member.reads,
                             [&](Id x) { return x != kNoId && values.values[x].is_scalar_input; }))
       links_.push_back({&call, i, bits_of(values, member)});
@@ -30,7 +30,7 @@ void ScalarCopies::update(const Values& values) {
     attrs->set(index,
                integer_attr("", TOPS_ATTR_INT, static_cast<int64_t>(values.tensor(scalar).scalar_bits)));
   for (Link& link : links_) {
-    const Bits bits = bits_of(values, link.call->fusion().members[link.index]);
+    const Bits bits = bits_of(values, link.call->fusion().link_members()[link.index]);
     if (bits == link.converted) continue;
     link.call->convert_scalars(values, link.index);
     link.converted = bits;

@@ -41,8 +41,9 @@ class DotWriter {
     int& source = sources_[r_.buffer_of(value)];
     if (source == 0) source = add_end("tensor");
     const tops_tensor& x = r_.tensor(value);
-    edges_ +=
-        concat("  n", source, " -> n", to, " [label=\"", dtype_name(x.dtype), " ", x.own_shape, "\"];\n");
+    const bool is_channels_last = x.rank > 2 && !x.contiguous && x.shape[1] > 1 && x.strides[1] == 1;
+    edges_ += concat("  n", source, " -> n", to, " [label=\"", dtype_name(x.dtype), " ", x.own_shape,
+                     is_channels_last ? ", channels-last" : "", "\"];\n");
   }
 
   void add_command(const Node& node, const char* indent) {

@@ -31,8 +31,11 @@ void append_to(std::string& text, const Node& node) {
 }
 
 void rethrow_in(const Node& node) {
-  rethrow_with(node.fusion ? concat("the chain that ends in ", node.fusion->members.back(), ": ")
-                           : concat("command ", node.number, ", "));
+  if (!node.fusion) rethrow_with(concat("command ", node.number, ", "));
+  const std::vector<Node>& members = node.fusion->members;
+  rethrow_with(node.fusion->is_product()
+                   ? concat("the fused product that starts with ", members.front(), ": ")
+                   : concat("the chain that ends in ", members.back(), ": "));
 }
 
 void run_node(const Node& node, const tops_command& command, tops_stream& stream, tops_tensor** tensors,

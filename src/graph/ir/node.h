@@ -69,7 +69,9 @@ struct Node {
   bool varies = false;           // some operand or attribute of it does
   bool crosses_devices = false;  // it has an operand on another device than the graph's
   ViewStep view = {};            // with its tokens; `Same` detaches
-  std::shared_ptr<const Fusion> fusion = {};  // for a step that is a chain
+  std::shared_ptr<const Fusion> fusion = {};  // for a step that is a chain or a fused product
+  // The steps that stand for it at sizes where it sums over a broadcast, if its operands have changed layout.
+  std::shared_ptr<const std::vector<Node>> if_summing = {};
 };
 
 // "command 7, relu backward"

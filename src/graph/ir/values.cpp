@@ -29,21 +29,30 @@ TensorRef layout_tensor(Id buffer, tops_dtype dtype, const Dims& shape, const Di
   return TensorRef(new tops_tensor(layout, kLayouts, {}));
 }
 
-Dims strides_like(const tops_tensor& x, const Dims& shape) {
-  dense_bytes(x.dtype, shape);
-  Dims order = list_of(all_axes(x.rank));
-  const auto repeats = [&](int64_t axis) { return x.strides[axis] == 0 && x.shape[axis] > 1; };
-  if (x.contiguous || std::ranges::any_of(order, repeats)) return row_major_strides(shape);
-  std::sort(&order[0], &order[0] + x.rank, [&](int64_t a, int64_t b) {
-    return std::pair(std::abs(x.strides[a]), b) < std::pair(std::abs(x.strides[b]), a);
-  });
+Dims strides_in_order(const Dims& order, const Dims& shape) {
   Dims strides = order;
   int64_t stride = 1;
-  for (const int64_t axis : order) {
-    const auto along = static_cast<int>(axis);
-    strides[along] = std::exchange(stride, stride * std::max<int64_t>(shape[along], 1));
+  for (int i = order.rank() - 1; i >= 0; --i) {
+    const auto axis = static_cast<int>(order[i]);
+    strides[axis] = std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1));
   }
   return strides;
+}
+
+Dims memory_order(const tops_tensor& x) {
+  Dims order = list_of(all_axes(x.rank));
+  std::sort(&order[0], &order[0] + x.rank, [&](int64_t a, int64_t b) {
+    return std::pair(std::abs(x.strides[b]), a) < std::pair(std::abs(x.strides[a]), b);
+  });
+  return order;
+}
+
+Dims strides_like(const tops_tensor& x, const Dims& shape) {
+  dense_bytes(x.dtype, shape);
+  const auto repeats = [&](int64_t axis) { return x.strides[axis] == 0 && x.shape[axis] > 1; };
+  if (x.contiguous || std::ranges::any_of(list_of(all_axes(x.rank)), repeats))
+    return row_major_strides(shape);
+  return strides_in_order(memory_order(x), shape);
 }
 
 }  // namespace tops::graph

@@ -43,6 +43,8 @@ struct Value {
   bool is_gradient = false;  // that the caller asked for
   // A view that a command writes before anything else reads its buffer, and so as a part of making it.
   bool is_patch = false;
+  // Its axes lie in the order of its recorded strides at all sizes, even if those happen to be row-major.
+  bool keeps_order = false;
   Id base = kNoId;      // of a view: the whole value or the gradient from which its chain of views starts
   int view_at = 0;      // of a view: the position of its node, until a pass moves the nodes
   Id original = kNoId;  // the value that it repeats, for a checkpoint
@@ -86,8 +88,14 @@ struct Values {
 // The layout of a buffer's whole value.
 TensorRef layout_tensor(Id buffer, tops_dtype dtype, const Dims& shape, const Dims& strides);
 
+// Strides with no gaps for `shape`, whose axes lie in this order, from the outermost to the innermost.
+Dims strides_in_order(const Dims& order, const Dims& shape);
+
+// The order of x's axes in memory, likewise.
+Dims memory_order(const tops_tensor& x);
+
 // Strides with no gaps for `shape`, in the order of the memory of x, which has as many axes. They are
-// row-major if x repeats elements.
+// row-major if x is, or if it repeats elements.
 Dims strides_like(const tops_tensor& x, const Dims& shape);
 
 // Byte ranges can be compared only within one of these: all addresses, or one handle.

@@ -4,15 +4,19 @@
 
 namespace tops::graph {
 
-bool is_chain_at(const Values& values, const Fusion& fusion) {
+bool is_fused_at(const Values& values, const Fusion& fusion) {
   const tops_tensor& like = values.tensor(fusion.shaped_like);
   const auto fits = [&](Id value) { return has_shape(values.tensor(value), like.own_shape); };
   const auto is_link = [&](const Node& node) {
     if (node.is_backward() && !fits(node.reads[node.output_grad_entry(0)])) return false;
     return fits(result_of(node)) && (node.copy != Node::Copy::Summing || fits(node.reads[0]));
   };
+  const auto has_terms = [&](const Node& product) {
+    return values.tensor(product.reads[0]).count > 0 && values.tensor(product.reads[1]).count > 0;
+  };
   return like.count > 0 && (!fusion.reduces() || like.contiguous) &&
-         std::ranges::all_of(std::span(fusion.members).first(fusion.links.size()), is_link);
+         std::ranges::all_of(std::span(fusion.members).first(fusion.products.size()), has_terms) &&
+         std::ranges::all_of(fusion.link_members(), is_link);
 }
 
 FusedCall::FusedCall(const Values& values, const Node& step, tops_stream& stream)
@@ -20,9 +24,13 @@ FusedCall::FusedCall(const Values& values, const Node& step, tops_stream& stream
       stream_(stream),
       chain_{values.tensor(fusion().shaped_like).own_shape, std::span(scalars_).first(fusion().scalar_count),
              fusion().links, fusion().reduction},
+      product_{fusion().products, values.tensor(fusion().shaped_like).dtype, fusion().norm,
+               fusion().links.empty() ? nullptr : &chain_, fusion().trades},
       command_(step.command) {
   const auto attrs = std::make_shared<Attributes>(step.op().attrs);
-  attrs->set(0, integer_attr("chain", TOPS_ATTR_INT, reinterpret_cast<intptr_t>(&chain_)));
+  const intptr_t address =
+      fusion().is_product() ? reinterpret_cast<intptr_t>(&product_) : reinterpret_cast<intptr_t>(&chain_);
+  attrs->set(0, integer_attr(step.op().attrs[0].name, TOPS_ATTR_INT, address));
   command_.attrs = attrs;
   for (int link = 0; link < std::ssize(fusion().links); ++link) convert_scalars(values, link);
 }
@@ -30,17 +38,18 @@ FusedCall::FusedCall(const Values& values, const Node& step, tops_stream& stream
 bool FusedCall::is_accepted(const Values& values) const {
   const Kernel& kernel =
       *std::ranges::find(step_.op().kernels[TOPS_FORWARD], command_.backend, &Kernel::backend);
-  Frame frame(command_, stream_, TOPS_FORWARD, step_.input_count(), 1);
-  std::array<Operand, Chain::kMaxInputs + 1> shapes;
+  Frame frame(command_, stream_, TOPS_FORWARD, step_.input_count(), step_.output_count());
+  std::array<Operand, FusedProduct::kSlots + FusedProduct::kMaxProducts> shapes;
   auto* next = shapes.data();
-  const auto shape_only = [&](Id value) {
+  const auto shape_only = [&](Id value) -> const tops_operand* {
+    if (value == kNoId) return nullptr;
     *next = values.tensor(value);
     next->kind = TOPS_KIND_SHAPE;
     next->data = nullptr;
     return next++;
   };
   std::ranges::transform(step_.reads, frame.in.begin(), shape_only);
-  frame.out[0] = shape_only(step_.writes[0]);
+  std::ranges::transform(step_.writes, frame.out.begin(), shape_only);
   frame.data = kernel.data;
   OwnedError error(kernel.run(&frame));
   if (error && error->code != TOPS_ERROR_UNSUPPORTED) check(error.release());
@@ -48,7 +57,7 @@ bool FusedCall::is_accepted(const Values& values) const {
 }
 
 void FusedCall::convert_scalars(const Values& values, int link) {
-  const Node& node = fusion().members[link];
+  const Node& node = fusion().link_members()[link];
   if (std::ranges::none_of(node.reads, [&](Id x) { return x != kNoId && is_scalar(values.tensor(x)); }))
     return;
   Frame frame(node.command, stream_, TOPS_FORWARD, node.input_count(), 1);

@@ -1,12 +1,13 @@
-// The call of a fused chain at one set of sizes.
+// The call of a chain or a fused product at one set of sizes.
 #pragma once
 
+#include "base/fused_product.h"
 #include "graph/ir/fusion.h"
 
 namespace tops::graph {
 
-// Whether the members still form a chain at these sizes: none is broadcast, summed or empty.
-bool is_chain_at(const Values& values, const Fusion& fusion);
+// Whether the members can still be fused at these sizes: none is broadcast, summed or empty.
+bool is_fused_at(const Values& values, const Fusion& fusion);
 
 class FusedCall {
  public:
@@ -30,6 +31,7 @@ class FusedCall {
   tops_stream& stream_;
   std::array<Chain::Scalar, Chain::kMaxScalars> scalars_ = {};
   Chain chain_;
+  FusedProduct product_;
   tops_command command_;
 };
 

@@ -10,7 +10,7 @@
 namespace tops::graph {
 namespace {
 
-const Kernel* first_kernel(const tops_op& op, tops_pass pass, const tops_device& device) {
+const Kernel* first_kernel_of(const tops_op& op, tops_pass pass, const tops_device& device) {
   const auto found = std::ranges::find_if(
       op.kernels[pass], [&](const Kernel& kernel) { return kernel.backend->serves(device); });
   return found == op.kernels[pass].end() ? nullptr : &*found;
@@ -20,16 +20,11 @@ bool is_present(Id value) { return value != kNoId; }
 
 enum class FusionRole { None, Link, Reduction };
 
-// What a command can be in the chains of one backend. That must be the one that would run it alone.
+// What a command can be in the chains of one backend.
 FusionRole role_of(const Recording& r, const Node& node, const Backend* backend) {
   const tops_op& op = node.op();
-  const Kernel* kernel = first_kernel(op, node.pass(), *r.device);
-  if (kernel == nullptr || kernel->backend != backend) return FusionRole::None;
-  if (node.command.backend != nullptr && node.command.backend != backend) return FusionRole::None;
-  if (node.sized_attrs || node.crosses_devices) return FusionRole::None;
-  if (std::ranges::count_if(node.writes, is_present) != 1 || node.accumulate != 0) return FusionRole::None;
+  if (!can_fuse(r, node, backend)) return FusionRole::None;
   const tops_tensor& result = r.tensor(result_of(node));
-  if (result.count == 0) return FusionRole::None;
   const ElementwiseSpec* spec = elementwise_spec(op);
   if (spec != nullptr && spec->typing == Typing::Loss) return FusionRole::None;
   if (node.is_backward()) {
@@ -147,72 +142,28 @@ class Grouping {
   std::vector<int> next_write_;
 };
 
-class ChainBuilder {
- public:
-  ChainBuilder(const Recording& recording, const Group& group, tops_stream& stream)
-      : r_(recording), group_(group), stream_(stream), fusion_(std::make_shared<Fusion>()) {
-    for (auto at = group.members.rbegin(); at != group.members.rend(); ++at)
-      fusion_->members.push_back(r_.nodes[*at]);
-    fusion_->input_count = static_cast<int>(group.inputs.size());
-    const std::span members(fusion_->members);
-    for (const Node& node : members.first(members.size() - (group.reduces ? 1 : 0))) add_link(node);
-    if (group.reduces) fusion_->reduction = command_of(members.back());
-    fusion_->shaped_like = group.shaped_like;
-  }
-
-  // Nothing if the backend declines. The commands then run one by one, and an error names the right one.
-  std::optional<Node> step(const Kernel& kernel) const {
-    const Node& last = fusion_->members.back();
-    const tops_command command = {&registry().chain_op(), nullptr, kernel.backend};
-    Node node = {Node::Kind::Forward, last.number, command, group_.inputs, {result_of(last)}};
-    node.varies = std::ranges::any_of(fusion_->members, &Node::varies);
-    node.fusion = fusion_;
-    return FusedCall(r_, node, stream_).is_accepted(r_) ? std::optional(std::move(node)) : std::nullopt;
-  }
-
- private:
-  Chain::Command command_of(const Node& node) const {
-    const Kernel& kernel = *first_kernel(node.op(), node.pass(), *r_.device);
-    return {&node.op().info, node.command.attrs->values(), kernel.run, kernel.data};
-  }
-
-  int number_of(Id value) const {
-    if (r_.buffer_of(value) == kNoId) return Chain::kAbsent;
-    const auto input = std::ranges::find(group_.inputs, value);
-    if (input != group_.inputs.end()) return static_cast<int>(input - group_.inputs.begin());
-    const auto producer = std::ranges::find(fusion_->members, value, result_of);
-    return static_cast<int>(std::ssize(group_.inputs) + group_.scalars +
-                            (producer - fusion_->members.begin()));
-  }
-
-  void add_link(const Node& node) {
-    using enum Chain::Kind;
-    const Chain::Kind kind = node.is_backward() ? Backward : is_cast(node.op()) ? Cast : Forward;
-    Chain::Link link = {kind, command_of(node), r_.tensor(result_of(node)).dtype};
-    for (int i = 0; i < node.input_count(); ++i) {
-      const Id x = node.reads[i];
-      link.inputs[i] = x != kNoId && is_scalar(r_.tensor(x)) ? add_scalar() : number_of(x);
-    }
-    if (node.is_backward()) {
-      link.slot = static_cast<int>(std::ranges::find_if(node.writes, is_present) - node.writes.begin());
-      link.output = number_of(node.reads[node.output_entry(0)]);
-      link.output_grad = number_of(node.reads[node.output_grad_entry(0)]);
-    }
-    fusion_->links.push_back(link);
-  }
-
-  int add_scalar() { return fusion_->input_count + fusion_->scalar_count++; }
-
-  const Recording& r_;
-  const Group& group_;
-  tops_stream& stream_;
-  std::shared_ptr<Fusion> fusion_;
-};
+// Nothing if the backend declines. The commands then run one by one, and an error names the right one.
+std::optional<Node> chain_step(const Recording& r, const Group& group, const Kernel& kernel,
+                               tops_stream& stream) {
+  std::vector<Node> members;
+  members.reserve(group.members.size());
+  for (auto at = group.members.rbegin(); at != group.members.rend(); ++at) members.push_back(r.nodes[*at]);
+  const Node& last = members.back();
+  const auto fusion = std::make_shared<Fusion>();
+  set_links(r, *fusion, std::span(members).first(members.size() - (group.reduces ? 1 : 0)), group.inputs);
+  if (group.reduces) fusion->reduction = command_of(r, fusion->members.emplace_back(last));
+  fusion->shaped_like = group.shaped_like;
+  const tops_command command = {&registry().chain_op(), nullptr, kernel.backend};
+  Node node = {Node::Kind::Forward, last.number, command, group.inputs, {result_of(last)}};
+  node.varies = std::ranges::any_of(members, &Node::varies);
+  node.fusion = fusion;
+  return FusedCall(r, node, stream).is_accepted(r) ? std::optional(std::move(node)) : std::nullopt;
+}
 
 void replace_groups(Recording& r, std::vector<Group> groups, const Kernel& kernel, tops_stream& stream) {
   const auto step_for = [&](const Group& group) {
     const bool is_chain = group.members.size() > 1 && group.has_few_inputs();
-    return is_chain ? ChainBuilder(r, group, stream).step(kernel) : std::nullopt;
+    return is_chain ? chain_step(r, group, kernel, stream) : std::nullopt;
   };
   for (Group& group : groups) {
     std::optional<Node> step = step_for(group);
@@ -230,11 +181,62 @@ void replace_groups(Recording& r, std::vector<Group> groups, const Kernel& kerne
 
 }  // namespace
 
+const Kernel* first_kernel(const Recording& r, const Node& node) {
+  return first_kernel_of(node.op(), node.pass(), *r.device);
+}
+
+bool can_fuse(const Recording& r, const Node& node, const Backend* backend) {
+  const Kernel* kernel = first_kernel(r, node);
+  if (kernel == nullptr || kernel->backend != backend) return false;
+  if (node.command.backend != nullptr && node.command.backend != backend) return false;
+  if (node.sized_attrs || node.crosses_devices || node.accumulate != 0) return false;
+  return std::ranges::count_if(node.writes, is_present) == 1 && r.tensor(result_of(node)).count > 0;
+}
+
+bool is_link(const Recording& r, const Node& node, const Backend* backend) {
+  return role_of(r, node, backend) == FusionRole::Link;
+}
+
+Chain::Command command_of(const Recording& r, const Node& node) {
+  const Kernel& kernel = *first_kernel(r, node);
+  return {&node.op().info, node.command.attrs->values(), kernel.run, kernel.data};
+}
+
+void set_links(const Recording& r, Fusion& fusion, std::span<const Node> links, std::span<const Id> inputs) {
+  const auto holds_scalar = [&](Id value) { return value != kNoId && is_scalar(r.tensor(value)); };
+  fusion.input_count = static_cast<int>(inputs.size());
+  int64_t first_result = fusion.input_count;
+  for (const Node& node : links)
+    first_result += std::ranges::count_if(std::span(node.reads).first(node.input_count()), holds_scalar);
+  const auto number_of = [&](Id value) {
+    if (r.buffer_of(value) == kNoId) return Chain::kAbsent;
+    const auto input = std::ranges::find(inputs, value);
+    if (input != inputs.end()) return static_cast<int>(input - inputs.begin());
+    return static_cast<int>(first_result + (std::ranges::find(links, value, result_of) - links.begin()));
+  };
+  for (const Node& node : links) {
+    using enum Chain::Kind;
+    const Chain::Kind kind = node.is_backward() ? Backward : is_cast(node.op()) ? Cast : Forward;
+    Chain::Link link = {kind, command_of(r, node), r.tensor(result_of(node)).dtype};
+    for (int i = 0; i < node.input_count(); ++i) {
+      const Id x = node.reads[i];
+      link.inputs[i] = holds_scalar(x) ? fusion.input_count + fusion.scalar_count++ : number_of(x);
+    }
+    if (node.is_backward()) {
+      link.slot = static_cast<int>(std::ranges::find_if(node.writes, is_present) - node.writes.begin());
+      link.output = number_of(node.reads[node.output_entry(0)]);
+      link.output_grad = number_of(node.reads[node.output_grad_entry(0)]);
+    }
+    fusion.links.push_back(link);
+    fusion.members.push_back(node);
+  }
+}
+
 // A chain's inputs may exceed the limit as it grows, and drop below it again once the commands that produce
 // them are fused too. So the first round ignores the limit while it groups, and the second, which keeps to
 // it, fuses what the first has left.
-void fuse(Recording& r, tops_stream& stream) {
-  const Kernel* kernel = first_kernel(registry().chain_op(), TOPS_FORWARD, *r.device);
+void fuse_chains(Recording& r, tops_stream& stream) {
+  const Kernel* kernel = first_kernel_of(registry().chain_op(), TOPS_FORWARD, *r.device);
   if (kernel == nullptr) return;
   for (const bool limits_inputs : {false, true})
     replace_groups(r, Grouping(r, kernel->backend, limits_inputs).groups, *kernel, stream);

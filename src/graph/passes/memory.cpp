@@ -22,7 +22,7 @@ bool has_layout(const tops_tensor& x, const tops_tensor& like) {
 
 bool rule_allows(const Node& node, int write, int read) {
   const tops_op& op = node.op();
-  if (node.fusion) return !node.fusion->reduces();
+  if (node.fusion) return !node.fusion->reduces() && !node.fusion->is_product();
   if (!node.is_backward()) return op.inputs.selects(op.outputs.at(write).in_place, read);
   const int output = read - node.output_grad_entry(0);
   return output >= 0 && op.outputs.selects(op.inputs.at(write).in_place, output);

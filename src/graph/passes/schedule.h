@@ -1,8 +1,12 @@
 // graph/passes has the compiler's passes. These rewrite a Recording once, for all sizes:
 //
-//   schedule.h    This file: which commands run, and in what order
-//   coalesce.h    Removes the copies between the versions of a result that is overwritten
-//   fusion.h      Replaces chains of elementwise commands by fused steps
+//   schedule.h       This file: which commands run, and in what order
+//   coalesce.h       Removes the copies between the versions of a result that is overwritten
+//   folding.h        Takes out the commands that read only constants, to run them once
+//   layout.h         Changes the strides of intermediates, so that a copy of a permutation can be dropped
+//   channels_last.h  Changes those of the images between convs, pools and norms
+//   fusion.h         Replaces chains of elementwise commands by fused steps
+//   products.h       Gives products their epilogues, and joins those that share an input
 //
 // executor/program.cpp applies them in this order:
 //
@@ -10,14 +14,20 @@
 //   prune(r);
 //   check_past_results(r);
 //   coalesce_versions(r, shapes);
-//   fuse(r, stream);
+//   folding.take_from(r, stream);
+//   absorb_permutations(r, views);
+//   choose_channels_last(r, views);
+//   fuse_chains(r, stream);
+//   fuse_epilogues(r, stream, trades);
+//   join_products(r, stream, trades);
+//   offer_trades(r, stream, trades);
 //   hoist_writes(r);
 //   mark_shareable_copies(r);
 //
 // And executor/binder.cpp repeats these for each set of sizes:
 //
 //   shapes.h      Infers the layout of each value that varies
-//   fused_call.h  Makes a chain's call
+//   fused_call.h  Makes a fused step's call
 //   memory.h      Shares memory in place where it can, and gives every value an offset in one arena
 //   prepare.h     Learns each distinct step's kernels and scratch memory
 //   dry_run.h     Does that by running the step, if a plugin's kernel has no prepare function

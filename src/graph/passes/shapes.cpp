@@ -16,9 +16,13 @@ void ShapeInference::set_shape(Id value, const Dims& shape) {
   TensorRef& own = values_.values[value].tensor;
   const tops_tensor& recorded = r_.tensor(value);
   if (own->own_shape == shape) return;
-  own = r_.buffer_of(value) == kNoId
-            ? shape_only_tensor(recorded.dtype, shape)
-            : layout_tensor(r_.buffer_of(value), recorded.dtype, shape, strides_like(recorded, shape));
+  if (r_.buffer_of(value) == kNoId) {
+    own = shape_only_tensor(recorded.dtype, shape);
+    return;
+  }
+  Dims strides = strides_like(recorded, shape);
+  if (r_.values[value].keeps_order) strides = strides_in_order(memory_order(recorded), shape);
+  own = layout_tensor(r_.buffer_of(value), recorded.dtype, shape, strides);
 }
 
 void ShapeInference::update_operands(const Node& node) {

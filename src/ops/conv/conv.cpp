@@ -80,7 +80,8 @@ Op convolution(const char* name, const char* doc, const char* weight, const char
                  kByVendor),
       .infer = entry<infer<Transposed>>,
       .forward = entry<decompose<Transposed>>,
-      .backward = entry<decompose<Transposed>>};
+      .backward = entry<decompose<Transposed>>,
+      .layouts = kImageLayouts};
 }
 
 }  // namespace

@@ -226,7 +226,8 @@ template <bool Averages> Op pool(const char* name, const char* doc) {
                     : "")),
       .infer = entry<infer<Averages>>,
       .forward = entry<forward<Averages>>,
-      .backward = entry<backward<Averages>>};
+      .backward = entry<backward<Averages>>,
+      .layouts = kImageLayouts};
 }
 
 }  // namespace

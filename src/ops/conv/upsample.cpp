@@ -131,7 +131,8 @@ void add_upsample(Catalogue& catalogue) {
        .accuracy = concat(kAtTerms, " The forward pass of the nearest modes is exact."),
        .infer = entry<infer>,
        .forward = entry<forward>,
-       .backward = entry<backward>});
+       .backward = entry<backward>,
+       .layouts = kImageLayouts});
 }
 
 }  // namespace tops::ops

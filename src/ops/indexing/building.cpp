@@ -275,7 +275,8 @@ void add_building(Catalogue& catalogue) {
                          "The axis to concatenate along. The parts' other extents must be equal.")},
        .infer = entry<infer_concat>,
        .forward = entry<concat_forward>,
-       .backward = entry<concat_backward>});
+       .backward = entry<concat_backward>,
+       .layouts = {LayoutRule::Move, LayoutRule::Move}});
   add({.name = "tile",
        .doc = "Copies of x side by side.",
        .inputs = {Slot("x").gradient({.input_shapes = bit(0)})},

@@ -181,7 +181,8 @@ void add_pad(Catalogue& catalogue) {
        .accuracy = "The gradient's bound is measured at the sum of the magnitudes of the terms.",
        .infer = entry<infer_pad>,
        .forward = entry<pad_forward>,
-       .backward = entry<pad_backward>});
+       .backward = entry<pad_backward>,
+       .layouts = {.forward = LayoutRule::Move}});
 }
 
 }  // namespace tops::ops

@@ -381,7 +381,8 @@ void add_attention(Catalogue& catalogue) {
            "least. Its bits may depend on the rest of the batch.",
        .infer = entry<infer>,
        .forward = entry<forward>,
-       .backward = entry<backward>});
+       .backward = entry<backward>,
+       .layouts = {.forward = LayoutRule::Rows}});
 }
 
 }  // namespace tops::ops

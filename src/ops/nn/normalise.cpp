@@ -190,6 +190,7 @@ void add_normalisations(Catalogue& catalogue) {
   }
   batch.forward = entry<fixed_norm_forward>;
   batch.backward = entry<fixed_norm_backward>;
+  batch.layouts = kImageLayouts;
   add(std::move(batch));
 }
 
