@@ -19,7 +19,8 @@ from bench.options import pattern
 PAGE = ROOT / "docs/performance.md"
 # ONNX Runtime plans its memory from the first run, and takes it in the second.
 RUNS = 3
-COLUMNS = ("tensorops", "ONNX Runtime", "ONNX Runtime, external data")
+OURS, OURS_MAPPED = "tensorops", "tensorops, mapped"
+COLUMNS = (OURS, "ONNX Runtime", OURS_MAPPED, "ONNX Runtime, mapped")
 
 
 def _child(*arguments: object) -> Any:
@@ -44,18 +45,19 @@ def save(network: str, folder: str) -> list[list[str]]:
     weights, ours = data.random_weights(network), Path(folder, f"{network}.safetensors")
     tensorops.save_safetensors(ours, weights)
     theirs = in_onnx.save(network, weights, Path(folder)).values()
-    return [list(map(str, paths)) for paths in ([ours], theirs, map(in_onnx.save_with_external_data, theirs))]
+    external = map(in_onnx.save_with_external_data, theirs)
+    return [list(map(str, paths)) for paths in ([ours], theirs, [ours], external)]
 
 
 def _status(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0])
 
 
-def rise(network: str, shape: list[int], path: str) -> int:
+def rise(network: str, shape: list[int], column: str, path: str) -> int:
     """In bytes, from when the library is imported and the inputs exist."""
     from bench.networks import data, onnx_session
 
-    requests, is_onnx = data.random_requests(network, shape), path.endswith(".onnx")
+    requests, is_onnx = data.random_requests(network, shape), column not in (OURS, OURS_MAPPED)
     library = import_module("onnxruntime" if is_onnx else "tensorops")
     before = _status("VmRSS")
     serve: Callable[..., object]
@@ -65,7 +67,10 @@ def rise(network: str, shape: list[int], path: str) -> int:
         from bench.networks import in_tensorops
 
         library.set_num_threads(THREADS)
-        serve = in_tensorops.plan(network, dict(library.load_safetensors(path)), requests[0])
+        # A mapped weight is not packed, so mapping suits only the tables.
+        read, mapped = (library.load_safetensors(path, mmap=each) for each in (False, column == OURS_MAPPED))
+        weights = {name: (mapped if name in data.TABLES else read)[name] for name in read}
+        serve = in_tensorops.plan(network, weights, requests[0])
     for inputs in requests * RUNS:
         serve(*inputs)
     return _status("VmHWM") - before
@@ -95,7 +100,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         files = {network: _child("save", network, folder) for network in {row[1] for row in rows}}
         for title, network, shape in rows:
-            peaks = (min(_child("rise", network, shape, path) for path in paths) for paths in files[network])
+            peaks = (
+                min(_child("rise", network, shape, column, path) for path in paths)
+                for column, paths in zip(COLUMNS, files[network], strict=True)
+            )
             lines.append(f"| {title} | {' | '.join(f'{peak / 1e6:.0f} MB' for peak in peaks)} |")
             print(lines[-1], flush=True)
     if not (given.rows or given.no_write):

@@ -67,7 +67,8 @@ def depthwise(stride: int, channels: int) -> Layer:
 
 
 def transposed(outputs: int, channels: int) -> Layer:
-    weight, attributes = _channels_last(channels, outputs, 4, 4), {"stride": 2, "padding": 1}
+    weight = _channels_last(channels, outputs, 4, 4)
+    attributes: dict[str, Any] = {"stride": 2, "padding": 1}
     in_torch = partial(functional.conv_transpose2d, **attributes)
     return Layer(
         ops.conv_transpose, attributes, in_torch, [weight], lambda x, y: x.numel() * weight[0].numel()

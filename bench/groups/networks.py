@@ -15,8 +15,9 @@ from ..networks import data, in_tensorops, in_torch, onnx_session
 from ..networks.architectures import CLASSES, IMAGE_SIDE, MINILM
 from ..rows import Case, Group, Row, Size, Work
 
-# Beside the largest element of a sample's result, for each set of trades.
-TOLERANCES = {(): 1e-5, ("fold_batch_norm", "winograd"): 1e-4, ("int8",): 5e-2}
+# Beside the largest element of a sample's result, for each set of trades. A product of 7-bit weights
+# errs by about 2%, and MiniLM has 24 products one after another.
+TOLERANCES = {(): 1e-5, ("fold_batch_norm", "winograd"): 1e-4, ("int8",): 0.15}
 NO_TRADES, IMAGE_TRADES, TEXT_TRADES = TOLERANCES
 LOSS_TOLERANCE = 1e-4
 # Rounding switches a few ReLUs on or off, and that moves a gradient far more than rounding itself does.

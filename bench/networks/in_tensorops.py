@@ -76,8 +76,6 @@ def forward(network: str, weights: Weights) -> Callable[..., Any]:
 
 
 def plan(network: str, weights: Weights, inputs: Inputs, trades: Iterable[str] = ()) -> Plan:
-    if not trades:
-        return tensorops.compile(forward(network, weights)).plan(*inputs)
     return tensorops.compile(forward(network, weights), trades=trades).plan(*inputs)
 
 
