@@ -1,10 +1,13 @@
 #include "dispatch/host.h"
 
+#include <chrono>
+
 #include "base/call.h"
 #include "core/sized.h"
 #include "dispatch/calls.h"
 #include "dispatch/derived_forms.h"
 #include "dispatch/frame.h"
+#include "dispatch/loop_times.h"
 
 namespace tops {
 namespace {
@@ -67,8 +70,16 @@ void run_parallel(const tops_call* call, int64_t count, TaskFn task, void* conte
     return frame.progress.is_long() && should_stop(call, 0, kUnknownProgress) == 0;
   };
   Threads threads = frame.stream.threads();
-  if (frame.workspace != nullptr && frame.workspace->team > 0) threads.count = frame.workspace->team;
-  parallel_for(threads, count, task, context, keeps_reporting);
+  const auto run_loop = [&] { parallel_for(threads, count, task, context, keeps_reporting); };
+  Workspace* workspace = frame.workspace;
+  if (workspace == nullptr || count <= 1) return run_loop();
+  if (workspace->is_serial) threads.count = 1;
+  ++workspace->loops;
+  if (workspace->loop_times == nullptr) return run_loop();
+  const auto start = std::chrono::steady_clock::now();
+  run_loop();
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  workspace->loop_times->add(count, time.count());
 }
 
 tops_error* temporary(const tops_call* call, tops_dtype dtype, int32_t rank, const int64_t* shape,

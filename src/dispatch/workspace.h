@@ -14,6 +14,8 @@
 
 namespace tops {
 
+class LoopTimes;
+
 // The alignment of every value and temporary in a plan. cuBLASLt's fastest kernels want this much.
 inline constexpr int64_t kPlanAlignment = 256;
 
@@ -87,7 +89,9 @@ class Workspace {
 
   SlotStack slots;  // it grows while steps are prepared
   Progress progress;
-  int team = 0;  // if not 0, the most threads for a parallel loop, as other runs have the rest
+  bool is_serial = false;           // whether parallel loops keep to one thread, as other runs have the rest
+  int64_t loops = 0;                // counts the parallel loops
+  LoopTimes* loop_times = nullptr;  // where to note them, in a run that is profiled
 
  private:
   struct Temporary {

@@ -18,9 +18,16 @@ function(add_host name source)
 endfunction()
 
 find_package(Threads REQUIRED)
-add_faults_test(threads SOURCES threads_test.cpp plan_threads_test.cpp
-  LIBRARIES api_test_support graph_test_support $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
-set_property(SOURCE threads_test.cpp plan_threads_test.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON) # that was made without OpenMP
+set(sources threads_test.cpp plan_threads_test.cpp team_test.cpp)
+set(threading "/platform/(affinity|fork|openmp|parallel|system|team|thread_count|thread_probe|worker_pool)[.]cpp")
+add_faults_test(threads SOURCES ${sources} "$<FILTER:$<TARGET_OBJECTS:tensorops>,INCLUDE,${threading}>"
+  LIBRARIES api_test_support graph_test_support tensorops_base ${CMAKE_DL_LIBS}
+            $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
+set_property(SOURCE ${sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON) # that was made without OpenMP
+# In the other tests a thread that waits goes to sleep at once.
+add_test(NAME faults_spinning COMMAND ${CMAKE_COMMAND} -E env --unset=OMP_WAIT_POLICY
+  ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:test_faults_threads> [team])
+list(APPEND tests faults_spinning)
 
 add_faults_test(huge SOURCES huge_test.cpp ../conformance/evaluate.cpp LIBRARIES tensorops_check)
 

@@ -61,7 +61,8 @@ TEST_CASE("a profile has each step, as a list, a table and a trace") {
   const Graph graph;
   const Ops ops = graph.ops();
   const Tensor product = ops("matmul", {varying_input(graph, {1, 3}, {"rows"}), counting({3, 4})});
-  graph.output({ops("relu", {ops("add", {product, number(1)})})});
+  // A view keeps the chain from becoming the product's epilogue.
+  graph.output({ops("relu", {ops("add", {graph.detach(product), number(1)})})});
   const Tensor x = counting({2, 3});
   const tops_tensor* input = x.get();
   Tensor result;
@@ -97,6 +98,33 @@ TEST_CASE("a profile has each step, as a list, a table and a trace") {
   CHECK(std::abs(events[1].at("ts").get<double>() - chain.start * 1e6) < 1e-3);
   CHECK(std::abs(events[1].at("dur").get<double>() - chain.seconds * 1e6) < 1e-3);
   CHECK(events[0].at("args").at("operands") == first.operands);
+}
+
+TEST_CASE("a profile tells into how many tasks each step was cut") {
+  const Graph graph;
+  const Tensor x = filled({1 << 20}, 1);
+  const Tensor wide = graph.ops()("negative", {graph.input(x)});
+  graph.output({wide, graph.ops()("abs", {wide.slice(0, 0, 8)})});
+  const Plan plan = graph.compile(Fusion::Off, Stream(5));
+  const tops_tensor* input = x.get();
+  const Tensors results = plan.run({x});
+  tops_profile* made = nullptr;
+  check(tops_plan_profile(plan.get(), &input, 1, handles(results).data(), 2, &made));
+  const Owned<tops_profile, tops_profile_release> profile(made);
+
+  const std::string table = tops_profile_table(made);
+  CAPTURE(table);
+  CHECK(mentions(table, "Share  Tasks  Op") == 1);
+  CHECK(mentions(table, "%      5  negative") == 1);
+  CHECK(mentions(table, "%      1  abs") == 1);
+
+  const auto events = nlohmann::json::parse(tops_profile_trace(made)).at("traceEvents");
+  const auto& loops = events.at(0).at("args").at("loops");
+  REQUIRE(loops.size() == 1);
+  CHECK(loops[0].at("tasks") == 5);
+  CHECK(loops[0].at("count") == 1);
+  CHECK(loops[0].at("dur") <= events[0].at("dur"));
+  CHECK(events.at(1).at("args").at("loops").empty());
 }
 
 }  // namespace tops::test

@@ -39,6 +39,22 @@ std::string list_of(std::span<tops_tensor* const> operands) {
   return text;
 }
 
+// "64", or "4-64" if the loops differ.
+std::string tasks_of(std::span<const LoopTimes::Entry> loops) {
+  if (loops.empty()) return "1";
+  const auto [fewest, most] = std::ranges::minmax(loops, {}, &LoopTimes::Entry::tasks);
+  return loops.size() == 1 ? concat(most.tasks) : concat(fewest.tasks, "-", most.tasks);
+}
+
+std::string json_of(std::span<const LoopTimes::Entry> loops) {
+  std::string text;
+  for (const LoopTimes::Entry& entry : loops) {
+    text += concat(text.empty() ? "" : ", ", R"({"tasks": )", entry.tasks, R"(, "count": )", entry.loops,
+                   R"(, "dur": )", fixed(entry.seconds * kMicroseconds, 3), "}");
+  }
+  return concat("[", text, "]");
+}
+
 // The first `numbers` columns are set to the right.
 std::string aligned(const std::vector<std::vector<std::string>>& rows, size_t numbers) {
   std::vector<size_t> widths(rows.front().size());
@@ -58,9 +74,10 @@ std::string aligned(const std::vector<std::vector<std::string>>& rows, size_t nu
 
 }  // namespace
 
-void tops_profile::start(tops_stream& stream) {
+LoopTimes& tops_profile::start(tops_stream& stream) {
   stream.wait();
   start_ = Clock::now();
+  return step_loops_;
 }
 
 void tops_profile::start_step(const Node& node, const Preparation& preparation,
@@ -73,12 +90,14 @@ void tops_profile::start_step(const Node& node, const Preparation& preparation,
   steps_.push_back({sizeof(tops_step_info), node.number, name,
                     has_kernel ? preparation.choices.front().kernel->name() : "", list.c_str(),
                     preparation.peak.bytes, 0, 0});
+  step_loops_ = {};
   steps_.back().start = now();
 }
 
 void tops_profile::end_step(tops_stream& stream) {
   stream.wait();
   steps_.back().seconds = now() - steps_.back().start;
+  loops_.emplace_back(step_loops_.entries().begin(), step_loops_.entries().end());
 }
 
 void tops_profile::finish() {
@@ -102,11 +121,11 @@ void tops_profile::write_table() {
   const auto share = [&](double seconds) { return concat(fixed(all > 0 ? 100 * seconds / all : 0, 1), "%"); };
 
   std::vector<std::vector<std::string>> rows = {
-      {"Command", "Microseconds", "Share", "Op", "Backend", "Operands"}};
+      {"Command", "Microseconds", "Share", "Tasks", "Op", "Backend", "Operands"}};
   for (const tops_step_info& step : steps_)
-    rows.push_back({concat(step.command), time(step.seconds), share(step.seconds), step.name, step.backend,
-                    step.operands});
-  table_ = aligned(rows, 3);
+    rows.push_back({concat(step.command), time(step.seconds), share(step.seconds),
+                    tasks_of(loops_[&step - steps_.data()]), step.name, step.backend, step.operands});
+  table_ = aligned(rows, 4);
 
   std::vector<std::pair<std::string_view, Total>> totals(by_name.begin(), by_name.end());
   std::ranges::sort(totals, std::greater(), [](const auto& total) { return total.second.seconds; });
@@ -121,11 +140,12 @@ void tops_profile::write_table() {
 void tops_profile::write_trace() {
   trace_ = R"({"traceEvents": [)";
   for (const tops_step_info& step : steps_) {
-    trace_ += concat(
-        &step == steps_.data() ? "\n" : ",\n", R"({"name": ")", step.name, R"(", "cat": ")", step.backend,
-        R"(", "ph": "X", "pid": 0, "tid": 0, "ts": )", fixed(step.start * kMicroseconds, 3), R"(, "dur": )",
-        fixed(step.seconds * kMicroseconds, 3), R"(, "args": {"command": )", step.command,
-        R"(, "operands": ")", step.operands, R"(", "scratch_bytes": )", step.scratch_bytes, "}}");
+    trace_ += concat(&step == steps_.data() ? "\n" : ",\n", R"({"name": ")", step.name, R"(", "cat": ")",
+                     step.backend, R"(", "ph": "X", "pid": 0, "tid": 0, "ts": )",
+                     fixed(step.start * kMicroseconds, 3), R"(, "dur": )",
+                     fixed(step.seconds * kMicroseconds, 3), R"(, "args": {"command": )", step.command,
+                     R"(, "operands": ")", step.operands, R"(", "scratch_bytes": )", step.scratch_bytes,
+                     R"(, "loops": )", json_of(loops_[&step - steps_.data()]), "}}");
   }
   trace_ += "\n]}\n";
 }

@@ -6,13 +6,14 @@
 #include <chrono>
 #include <deque>
 
+#include "dispatch/loop_times.h"
 #include "dispatch/workspace.h"
 #include "graph/ir/node.h"
 
 struct tops_profile {
  public:
-  // A run calls these.
-  void start(tops_stream& stream);
+  // A run calls these. The first returns where each step is to note its parallel loops.
+  tops::LoopTimes& start(tops_stream& stream);
   void start_step(const tops::graph::Node& node, const tops::Preparation& preparation,
                   tops_tensor* const* operands);
   void end_step(tops_stream& stream);
@@ -31,7 +32,9 @@ struct tops_profile {
 
   Clock::time_point start_;
   std::vector<tops_step_info> steps_;
-  std::deque<std::string> texts_;  // what the steps point at
+  tops::LoopTimes step_loops_;
+  std::vector<std::vector<tops::LoopTimes::Entry>> loops_;  // by step
+  std::deque<std::string> texts_;                           // what the steps point at
   std::string table_;
   std::string trace_;
 };

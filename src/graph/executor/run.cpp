@@ -2,9 +2,38 @@
 
 #include "dispatch/collective_scope.h"
 #include "dispatch/transfer.h"
+#include "platform/team.h"
 #include "platform/thread_count.h"
 
 namespace tops::graph {
+namespace {
+
+// Gathering a team and dismissing it cost about as much as two loops without one.
+constexpr int64_t kMinTeamLoops = 3;
+
+// A plugin's kernel may use OpenMP or threads of its own, and a collective waits for other processes. So
+// neither should find the processors taken by a team.
+bool suits_team(const BoundSegment::Step& step) {
+  return std::ranges::all_of(step.preparation->choices, [](const KernelChoice& choice) {
+    const Backend* backend = choice.kernel->backend;
+    return !choice.op->is_collective && (backend != nullptr ? backend->is_built_in : choice.op->is_built_in);
+  });
+}
+
+// How many of the first steps should share a team, judging by their last run. The first and the last of them
+// have parallel loops, so that no thread is woken early or kept late.
+size_t steps_for_team(std::span<const BoundSegment::Step> steps) {
+  if (steps.front().loops == 0) return 0;
+  size_t count = 0;
+  int64_t loops = 0;
+  for (size_t i = 0; i < steps.size() && suits_team(steps[i]); ++i) {
+    loops += steps[i].loops;
+    if (steps[i].loops > 0) count = i + 1;
+  }
+  return loops >= kMinTeamLoops ? count : 0;
+}
+
+}  // namespace
 
 void Run::execute(Pool& pool, GivenTensors inputs, GivenResults outputs) {
   std::optional<Pool::Loan> loan;
@@ -12,6 +41,7 @@ void Run::execute(Pool& pool, GivenTensors inputs, GivenResults outputs) {
     if (stream_.is_cancelled()) fail_cancelled();
     Runner& runner = loan.emplace(pool).runner();
     checks_.check(inputs, outputs, runner.arguments);
+    program_.folding.run(stream_);
     loan->wait_for_turn();
     run_segments(*loan, inputs, outputs);
     for (int i = 0; i < outputs.count; ++i) {
@@ -32,7 +62,7 @@ void Run::run_segments(Pool::Loan& loan, GivenTensors inputs, GivenResults outpu
     for (const Use& use : runner.arguments.uses) hold_.add(use.tensor);
     for (const Use& use : checks_.bound()) hold_.add(use.tensor);
   }
-  if (profile_ != nullptr) profile_->start(stream_);
+  binding.workspace().loop_times = profile_ != nullptr ? &profile_->start(stream_) : nullptr;
   for (const Segment& segment : program_.segments) {
     BoundSegment& bound =
         &segment == program_.segments.data() ? binding.start(inputs) : binding.next(segment);
@@ -64,20 +94,41 @@ void Run::provide_results(const Segment& segment, const BoundSegment& bound, Run
 }
 
 void Run::run_steps(BoundSegment& bound, Workspace& workspace, const tops_tensor& arena, Pool::Loan& loan) {
+  const Threads& threads = stream_.threads();
   // Where the runs alone keep the processors busy, their threads would only wait for one another.
-  const int crowd = stream_.threads().pool == nullptr ? std::max(processor_count() / 2, 1) : INT32_MAX;
-  for (const BoundSegment::Step& step : bound.steps) {
-    workspace.begin_replay(*step.preparation, arena, step.scratch);
-    workspace.team = loan.running() > crowd ? 1 : 0;
-    workspace.progress.start_step(static_cast<int64_t>(step.index), std::ssize(program_.steps()),
-                                  step.index >= program_.first_commit);
-    tops_tensor** operands = bound.operands.data() + step.first_operand;
-    started_ = step.index + 1;
-    if (profile_ != nullptr) profile_->start_step(*step.node, *step.preparation, operands);
-    run_node(*step.node, step.command, stream_, operands, workspace);
-    if (step.node->is_dynamic()) own_results(*step.node, operands + step.node->reads.size(), loan.runner());
-    if (profile_ != nullptr) profile_->end_step(stream_);
+  const int crowd = threads.pool == nullptr ? std::max(processor_count() / 2, 1) : INT32_MAX;
+  const bool may_gather = threads.pool == nullptr && threads.count > 1;
+  std::span steps(bound.steps);
+  const auto run_next = [&] {
+    run_step(steps.front(), bound, workspace, arena, loan.runner());
+    steps = steps.subspan(1);
+  };
+  while (!steps.empty()) {
+    workspace.is_serial = loan.running() > crowd;
+    const size_t shared = may_gather && !workspace.is_serial ? steps_for_team(steps) : 0;
+    if (shared == 0) {
+      run_next();
+      continue;
+    }
+    Team::gather(threads.count, [&] {
+      for (size_t i = 0; i < shared && loan.running() <= crowd; ++i) run_next();
+    });
   }
+}
+
+void Run::run_step(BoundSegment::Step& step, BoundSegment& bound, Workspace& workspace,
+                   const tops_tensor& arena, Runner& runner) {
+  workspace.begin_replay(*step.preparation, arena, step.scratch);
+  workspace.loops = 0;
+  workspace.progress.start_step(static_cast<int64_t>(step.index), std::ssize(program_.steps()),
+                                step.index >= program_.first_commit);
+  tops_tensor** operands = bound.operands.data() + step.first_operand;
+  started_ = step.index + 1;
+  if (profile_ != nullptr) profile_->start_step(*step.node, *step.preparation, operands);
+  run_node(*step.node, step.command, stream_, operands, workspace);
+  step.loops = workspace.loops;
+  if (step.node->is_dynamic()) own_results(*step.node, operands + step.node->reads.size(), runner);
+  if (profile_ != nullptr) profile_->end_step(stream_);
 }
 
 void Run::own_results(const Node& dynamic, tops_tensor** made, Runner& runner) const {

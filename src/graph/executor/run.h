@@ -19,6 +19,8 @@ class Run {
   void provide_results(const Segment& segment, const BoundSegment& bound, Runner& runner,
                        GivenResults outputs);
   void run_steps(BoundSegment& bound, Workspace& workspace, const tops_tensor& arena, Pool::Loan& loan);
+  void run_step(BoundSegment::Step& step, BoundSegment& bound, Workspace& workspace, const tops_tensor& arena,
+                Runner& runner);
   void own_results(const Node& dynamic, tops_tensor** made, Runner& runner) const;
   void use_results(const Node& dynamic, Binding& binding, Runner& runner, GivenResults outputs);
   Block block_of(Id value) const { return program_.blocks[program_.r.buffer_of(value)]; }

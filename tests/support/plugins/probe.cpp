@@ -1,4 +1,5 @@
 // Ops that report what the core gave them, or misbehave on request. Tensors are contiguous unless noted.
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -54,9 +55,14 @@ bool has_default_float_modes() {
 }
 
 // probe_tasks: a row for each task: runs, worker, thread, default modes, and whether its worker was free. The
-// first `meet` tasks wait for one another, which they can only do on that many threads.
+// first `meet` tasks wait for one another, which they can only do on that many threads. With `alone` it fails
+// inside an OpenMP region, where a region of its own would get one thread.
 void tasks_infer(Call call) { call.set_output(0, TOPS_FLOAT32, {call.attr("tasks").integer, 5}); }
 void tasks(Call call) {
+  if (call.attr("alone").integer != 0) {
+    const auto in_parallel = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_in_parallel"));
+    if (in_parallel != nullptr && in_parallel() != 0) fail(TOPS_ERROR_INTERNAL, "it is in an OpenMP region");
+  }
   auto* rows = elements<float>(call.output());
   std::fill_n(rows, count(call.output()), 0);
   const int64_t meet = call.attr("meet").integer;
@@ -252,8 +258,8 @@ class Description {
   }
 
   void add_reporting_ops() {
-    add({"probe_tasks", 0, {}, {slot("out")}, {number("tasks"), number("meet")}}, entry<tasks_infer>,
-        entry<tasks>);
+    add({"probe_tasks", 0, {}, {slot("out")}, {number("tasks"), number("meet"), number("alone")}},
+        entry<tasks_infer>, entry<tasks>);
     add({"probe_scratch", 0, {}, {slot("out")}, {number("count"), number("mark")}}, entry<scratch_infer>,
         entry<scratch>);
     add({"probe_attrs",
