@@ -21,12 +21,14 @@ namespace tops::cpu {
   FAMILY(rotate_half) \
   FAMILY(rope) \
   FAMILY(normalise) \
+  FAMILY(batch_norm) \
   FAMILY(optimiser) \
   FAMILY(attention) \
   FAMILY(conv) \
-  FAMILY(pool) \
+  FAMILY(resample) \
   FAMILY(pairwise) \
-  FAMILY(chain)
+  FAMILY(chain) \
+  FAMILY(fused_product)
 // clang-format on
 
 #define TOPS_DECLARE(name) void add_##name(KernelList&);

@@ -163,21 +163,11 @@ void repair_row(const ConvProduct& product, int64_t groups, int64_t row) {
 void repair(Call call, const ConvProduct& product) {
   constexpr int64_t kMaxTasks = 1 << 14;  // many, since a few rows may have all the work
   const tops_operand& out = product.out();
-  const int64_t groups = call.attr("groups").integer;
+  const int64_t groups = product.groups;
   const Split rows = Split::into(kMaxTasks, element_count({out.shape, out.rank - 1}));
   call.parallel_for(rows.count(), [&](int64_t task, int32_t /*worker*/) {
     for (int64_t row = rows[task].first; row < rows[task].end(); ++row) repair_row(product, groups, row);
   });
-}
-
-void check_and_repair(Call call, const ConvProduct& product) {
-  const tops_dtype type = compute_float(product.out().dtype);
-  const tops_operand& sum = *call.temporary(type, {});
-  call.run("sum", {&product.out()}, &sum, {dtype_attr(type)});
-  if (call.is_preparing()) return;
-  double value = 0;
-  read(&value, sum, 0, 0, 1);
-  if (!std::isfinite(value)) repair(call, product);
 }
 
 }  // namespace tops::cpu::conv

@@ -18,10 +18,9 @@ constexpr int64_t kCachedBytes = 12 << 10;
 // Turns each link into instructions, and allocates their registers.
 class ChainProgram::Compiler {
  public:
-  Compiler(ChainProgram& program, Call call, const ChainCall& chain_call)
-      : program_(program), chain_call_(chain_call) {
-    for (int i = 0; i < call->input_count; ++i)
-      locations_[i] = location(Location::Kind::Input, call.input(i)->dtype, i);
+  Compiler(ChainProgram& program, const ChainCall& chain_call) : program_(program), chain_call_(chain_call) {
+    for (int i = 0; i < chain_call.first_link - std::ssize(chain_call.chain.scalars); ++i)
+      locations_[i] = location(Location::Kind::Input, chain_call.value(i).dtype, i);
     const std::span links = chain_call.chain.links;
     for (int at = 0; at < std::ssize(links); ++at) {
       const Chain::Link& link = links[at];
@@ -114,7 +113,7 @@ class ChainProgram::Compiler {
 
 ChainProgram::ChainProgram(Call call, const ChainCall& chain_call)
     : constants_(call.scratch<std::byte>(std::ssize(chain_call.chain.links) * 3 * kBlockBytes)) {
-  const Compiler compiler(*this, call, chain_call);
+  const Compiler compiler(*this, chain_call);
 }
 
 void ChainProgram::blocks(const LoopArgs& args, int64_t count) const {

@@ -17,10 +17,13 @@
 //   dot.h, dot_folds.h   the dot product, for floats and integers
 //   bfloat_kernel.h      the dot product of bfloat16 on AVX-512 BF16
 //   dot_instructions.h   dot-product instructions that xsimd lacks
+//   float_gemm.h         matmul's own macro-kernel for floats
+//   register_tile.h      the tiles of that one, and of conv
 //   gemv.h               a few rows of x times a transposed or a prepacked y
-//   driver.h, grid.h     blocks shared between threads, and written to the output with a bias
-//   matmul.cpp           the op
-//   small_gemm.h         a single-threaded GEMM on padded buffers, for conv and attention
+//   driver.h, grid.h     blocks shared between threads
+//   epilogue.h           a bias, a norm, a residual and a clamp, on the way to the output
+//   matmul.h             the op
+//   small_gemm.h         a single-threaded GEMM on padded buffers, for attention
 //
 // To write out = x y^T for operands of shapes [m, k], [n, k] and [m, n]:
 //
@@ -29,6 +32,7 @@
 //   gemm::run<float>(call, problem, make, {Rows::along_last_axis(out)});
 #pragma once
 
+#include "backends/cpu/gemm/epilogue.h"
 #include "backends/cpu/gemm/kernel.h"
 #include "base/function_ref.h"
 
@@ -40,12 +44,27 @@ struct Output {
   Rows out;  // a row for each of x, and a column for each in one matrix of y
   int64_t batches = 1;
   const Rows* bias = nullptr;  // of out's shape, and may be the same memory
+  Stages stages = {};          // after the bias, for floats
 };
+
+struct Product {
+  const Problem* problem;
+  const Output* output;
+};
+inline constexpr int kMaxProducts = 4;
+
+// Makes the kernel of product n.
+template <class T> using KernelsFactory = FunctionRef<BlockKernel<T>*(size_t n, Scratch&)>;
+
+// Makes kernels for each thread, and writes every block of each product in one parallel loop. T is the
+// kernels' type of value: float, double or int32_t. It is converted to the output's type.
+template <class T> void run(Call call, std::span<const Product> products, KernelsFactory<T> make);
 
 template <class T> using KernelFactory = FunctionRef<BlockKernel<T>*(Scratch&)>;
 
-// Makes a kernel for each thread, and writes every block. T is the kernel's type of value: float, double or
-// int32_t. It is converted to the output's type.
-template <class T> void run(Call call, const Problem& problem, KernelFactory<T> make, const Output& output);
+template <class T> void run(Call call, const Problem& problem, KernelFactory<T> make, const Output& output) {
+  run<T>(call, std::array{Product{&problem, &output}},
+         [&](size_t /*n*/, Scratch& scratch) { return make(scratch); });
+}
 
 }  // namespace tops::cpu::gemm

@@ -1,7 +1,10 @@
 // matmul: the dot products of a's rows with b's columns.
+#include "backends/cpu/gemm/matmul.h"
+
 #include "backends/common/derived_form.h"
 #include "backends/cpu/gemm/dot.h"
 #include "backends/cpu/gemm/driver.h"
+#include "backends/cpu/gemm/float_gemm.h"
 #include "backends/cpu/gemm/gemv.h"
 #include "backends/cpu/gemm/prepacked.h"
 #include "backends/cpu/kernels.h"
@@ -21,7 +24,7 @@ View readable_x(Call call, const RowProduct& product, tops_dtype compute) {
   const bool gathers = x.strides.back() != 1;
   if (gathers && !converts) {
     tops_operand copy = *x.operand();
-    copy.data = rows_form(call, copy, AxisSet{1} << (copy.rank - 1), x.shape.back());
+    copy.data = rows_form(call, copy);
     copy.byte_offset = 0;
     const Dims strides = row_major_strides(x.shape);
     copy.strides = strides.data();
@@ -32,63 +35,103 @@ View readable_x(Call call, const RowProduct& product, tops_dtype compute) {
   return View(row_major_as(call, *x.operand(), converts ? compute : x.operand()->dtype));
 }
 
-template <class T> void multiply(Call call, const Problem& problem, const Output& output) {
-  GemvMaker<T> make = nullptr;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (problem.x.count() <= kFewRows * output.batches) {
-      make = problem.prepacked_y != nullptr ? make_prepacked_gemv<T> : find_gemv<T>(problem);
-      // A run may find that y is a constant, so a plan needs the scratch for that too.
-      if (call.is_preparing() && takes_prepacked_y(problem, kNumberType<T>)) {
-        run<T>(
-            call, problem, [&](Scratch& scratch) { return make_prepacked_gemv<T>(problem, scratch); },
-            output);
-      }
+// With one y, the whole stack of x is one tall matrix.
+View distinct_y(const RowProduct& product) {
+  View y = product.broadcast(product.y);
+  for (int axis = 0; product.shares_y() && axis < product.batch_rank(); ++axis) y.shape[axis] = 1;
+  return y;
+}
+
+// One matmul's operands, as the driver takes them.
+struct Operands {
+  Operands(Call call, const RowProduct& product, tops_dtype compute, const Stages& stages)
+      : y(distinct_y(product)),
+        problem{rows_of(product.broadcast(readable_x(call, product, compute))), rows_of(y)},
+        prepacked(takes_prepacked_y(problem, compute) ? PrepackedY::of(call, y) : std::nullopt),
+        bias(product.bias ? std::optional(rows_of(*product.bias)) : std::nullopt),
+        output{rows_of(product.out), product.shares_y() ? 1 : product.batches(), bias ? &*bias : nullptr,
+               stages} {
+    if (prepacked) {
+      problem.prepacked_y = &*prepacked;
+    } else {
+      need_elements(call, *y.operand());
     }
   }
-  const auto make_kernel = [&](Scratch& scratch) -> BlockKernel<T>* {
-    return make != nullptr ? make(problem, scratch) : make_dot_kernel<T>(problem, scratch);
-  };
-  run<T>(call, problem, make_kernel, output);
+
+  bool has_few_rows() const { return problem.x.count() <= kFewRows * output.batches; }
+
+  View y;
+  Problem problem;
+  std::optional<PrepackedY> prepacked;
+  std::optional<Rows> bias;
+  Output output;
+};
+
+// A run may find that y is a constant, so a plan needs the scratch for that too.
+template <class T> BlockKernel<T>* make_kernel(const Operands& operands, Scratch& scratch) {
+  const Problem& problem = operands.problem;
+  if constexpr (std::is_floating_point_v<T>) {
+    const bool takes_panels = takes_prepacked_y(problem, kNumberType<T>);
+    if (!operands.has_few_rows() && takes_panels) return make_float_gemm<T>(problem, scratch);
+    if (problem.prepacked_y != nullptr) return make_prepacked_gemv<T>(problem, scratch);
+    if (scratch.is_preparing() && takes_panels) make_prepacked_gemv<T>(problem, scratch);
+    if (const GemvMaker<T> make = operands.has_few_rows() ? find_gemv<T>(problem) : nullptr)
+      return make(problem, scratch);
+  }
+  return make_dot_kernel<T>(problem, scratch);
+}
+
+template <class T> void multiply(Call call, std::span<const Operands* const> all) {
+  std::array<Product, kMaxProducts> products;
+  for (size_t n = 0; n < all.size(); ++n) products[n] = {&all[n]->problem, &all[n]->output};
+  run<T>(call, std::span(products).first(all.size()),
+         [&](size_t n, Scratch& scratch) { return make_kernel<T>(*all[n], scratch); });
 }
 
 // With one term there is no sum, and a GEMM would only cost time.
-bool is_elementwise(Call call, const RowProduct& product) {
-  const tops_dtype a = call.input(0)->dtype;
-  const tops_dtype b = call.input(1)->dtype;
+bool is_elementwise(Call command, const RowProduct& product) {
+  const tops_dtype a = command.input(0)->dtype;
+  const tops_dtype b = command.input(1)->dtype;
   return product.x.shape.back() == 1 && !product.bias && is_float(a) && is_float(b) &&
-         promote(a, b) == call.output()->dtype;
+         promote(a, b) == command.output()->dtype;
 }
 
 void forward(Call call) {
-  RowProduct product(call, kFewRows);
-  if (is_elementwise(call, product))
-    return call.run("multiply", {product.x.operand(), transposed_matrices(product.y).operand()},
-                    product.out.operand());
   const tops_dtype result = call.output()->dtype;
-  const tops_dtype compute = is_float(result) ? working_float(call) : result;
   if (!is_float(result) && !has_wrapping_dot(call.input(0)->dtype, call.input(1)->dtype, result))
     fail(TOPS_ERROR_UNSUPPORTED, "its integers are those that int16 holds, with an int32 result");
-
-  // With one y, the whole stack of x is one tall matrix.
-  View y = product.broadcast(product.y);
-  for (int axis = 0; product.shares_y() && axis < product.batch_rank(); ++axis) y.shape[axis] = 1;
-  Problem problem = {rows_of(product.broadcast(readable_x(call, product, compute))), rows_of(y)};
-  const std::optional<PrepackedY> prepacked =
-      takes_prepacked_y(problem, compute) ? PrepackedY::of(call, y) : std::nullopt;
-  if (prepacked) {
-    problem.prepacked_y = &*prepacked;
-  } else {
-    need_elements(call, *y.operand());
-  }
-  const std::optional<Rows> bias = product.bias ? std::optional(rows_of(*product.bias)) : std::nullopt;
-  const Output output = {rows_of(product.out), product.shares_y() ? 1 : product.batches(),
-                         bias ? &*bias : nullptr};
-  if (compute == TOPS_FLOAT32) return multiply<float>(call, problem, output);
-  if (compute == TOPS_FLOAT64) return multiply<double>(call, problem, output);
-  multiply<int32_t>(call, problem, output);
+  matmul(call, {&call, 1});
 }
 
 }  // namespace
+
+bool takes_stages(Call command) {
+  const RowProduct product(command, kFewRows);
+  return command.input(1)->rank > 1 && !product.is_swapped && !is_elementwise(command, product);
+}
+
+void matmul(Call call, std::span<const Call> commands, const Stages& stages) {
+  const tops_dtype result = commands[0].output()->dtype;
+  const tops_dtype compute = is_float(result) ? working_float(commands[0]) : result;
+  std::array<const Operands*, kMaxProducts> all = {};
+  size_t count = 0;
+  for (const Call command : commands) {
+    if (element_count(shape_of(*command.output())) == 0) continue;
+    RowProduct product(command, kFewRows);
+    if (is_elementwise(command, product)) {
+      call.run("multiply", {product.x.operand(), transposed_matrices(product.y).operand()},
+               product.out.operand());
+    } else {
+      all[count++] = Scratch(call).make<Operands>(call, product, compute, stages);
+    }
+  }
+  if (count == 0) return;
+  const auto run_all = compute == TOPS_FLOAT32   ? multiply<float>
+                       : compute == TOPS_FLOAT64 ? multiply<double>
+                                                 : multiply<int32_t>;
+  run_all(call, std::span(all).first(count));
+}
+
 }  // namespace tops::cpu::gemm
 
 namespace tops::cpu {

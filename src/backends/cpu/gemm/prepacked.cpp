@@ -99,11 +99,9 @@ View distinct_matrices(View y) {
   return y;
 }
 
-enum RowsParameter { kAxes, kStride, kZeroRows, kRowsParameters };
-
-void unpack_rows(const tops_operand* form, const int64_t* parameters, const tops_operand* x) {
-  const Rows rows(*x, static_cast<AxisSet>(parameters[kAxes]));
-  rows.write({0, rows.count()}, {0, rows.width()}, x->dtype, address_of(*form), parameters[kStride]);
+void unpack_rows(const tops_operand* form, const int64_t* /*parameters*/, const tops_operand* x) {
+  const Rows rows = Rows::along_last_axis(*x);
+  rows.write({0, rows.count()}, {0, rows.width()}, x->dtype, address_of(*form), rows.width());
 }
 
 // Far more than any constant has room for, and little enough for the sizes below not to overflow. Only a
@@ -158,21 +156,18 @@ PrepackedY::PrepackedY(const View& y, const PanelLayout& layout, const std::byte
   matrices_.pad_to(1);
 }
 
-std::byte* rows_form(Call call, const tops_operand& x, AxisSet axes, int64_t stride, int64_t zero_rows) {
-  const Rows rows(x, axes);
+std::byte* rows_form(Call call, const tops_operand& x) {
   if (is_vast(shape_of(x))) return nullptr;
-  const int64_t row_bytes = stride * element_size(x.dtype);
-  const int64_t bytes = (rows.count() + zero_rows) * row_bytes;
+  const Rows rows = Rows::along_last_axis(x);
+  const int64_t row_bytes = rows.width() * element_size(x.dtype);
+  const int64_t bytes = rows.count() * row_bytes;
   const auto copy = [&](const tops_operand& form) {
-    std::byte* to = address_of(form);
     parallel_ranges(call, rows.count(), 2 * bytes, [&](int64_t begin, int64_t end, int32_t /*worker*/) {
-      rows.read({begin, end - begin}, {0, rows.width()}, x.dtype, to + begin * row_bytes, stride);
+      rows.read({begin, end - begin}, {0, rows.width()}, x.dtype, address_of(form) + begin * row_bytes,
+                rows.width());
     });
-    std::fill(to + rows.count() * row_bytes, to + bytes, std::byte{0});
   };
-  const std::array<int64_t, kRowsParameters> parameters = {static_cast<int64_t>(axes), stride, zero_rows};
-  const tops_operand* form =
-      derived_form(call, x, {TOPS_BUILT_IN "cpu.rows", parameters, bytes, unpack_rows}, copy);
+  const tops_operand* form = derived_form(call, x, {TOPS_BUILT_IN "cpu.rows", {}, bytes, unpack_rows}, copy);
   return form != nullptr ? address_of(*form) : nullptr;
 }
 

@@ -53,8 +53,7 @@ class PrepackedY {
   LoopNest matrices_;  // from a matrix of the stack to its number in the form
 };
 
-// Another derived form: a constant's slices along `axes` as rows that are `stride` elements apart, followed
-// by `zero_rows` rows of zeros. Null if it cannot be had.
-std::byte* rows_form(Call call, const tops_operand& x, AxisSet axes, int64_t stride, int64_t zero_rows = 0);
+// Another derived form: a row-major copy of a constant. Null if it cannot be had.
+std::byte* rows_form(Call call, const tops_operand& x);
 
 }  // namespace tops::cpu::gemm

@@ -73,8 +73,10 @@ void Rows::read(Range rows, Range elements, tops_dtype type, void* to, int64_t s
 void Rows::write(Range rows, Range elements, tops_dtype type, const void* from, int64_t stride) const {
   const Matrix source = row_major(const_cast<void*>(from), type, stride);
   for_each_piece(rows, elements, [&](Matrix piece, Range down, Range along) {
-    transfer(piece, source.at(down.first - rows.first, along.first - elements.first), down.count,
-             along.count);
+    const Matrix part = source.at(down.first - rows.first, along.first - elements.first);
+    if (piece.col_stride != 1 && piece.row_stride == 1)
+      return transfer(piece.transposed(), part.transposed(), along.count, down.count);
+    transfer(piece, part, down.count, along.count);
   });
 }
 

@@ -1,27 +1,16 @@
 // A single-threaded GEMM for small matrices that are in the cache already, and padded so that there is no
-// edge case. conv and attention call it from their own loops. It has the register tile of micro_kernel.h, but
+// edge case. attention calls it from its own loops. It has the register tile of micro_kernel.h, but
 // sums in plain order, so its bits are not matmul's.
 #pragma once
 
 #include "backends/cpu/gemm/micro_kernel.h"
+#include "backends/cpu/gemm/strided.h"
 #include "backends/cpu/parallel/workers.h"
 #include "backends/cpu/simd/gather.h"
 
 namespace tops::cpu::gemm {
 
 template <class T> inline constexpr int64_t kPanelColumns = int64_t{kPanelVectors} * Vec<T>::kLanes;
-
-template <class T> struct Strided {
-  T* data;
-  int64_t row_stride;
-  int64_t column_stride = 1;
-
-  T* row(int64_t index) const { return data + index * row_stride; }
-  Strided at(int64_t row, int64_t column) const {
-    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
-  }
-  Strided transposed() const { return {data, column_stride, row_stride}; }
-};
 
 template <class T> Matrix matrix_of(Strided<T> x) { return row_major(x.data, kDtypeOf<T>, x.row_stride); }
 
@@ -55,15 +44,6 @@ template <class T> struct Panels {
   int64_t panel_stride;
 };
 
-// A matrix whose rows are contiguous and start at listed offsets, as in an indirect convolution.
-template <class T> struct IndirectRows {
-  IndirectRows from(int64_t row, int64_t column) const { return {data + column, offsets + row}; }
-  const T* row(int64_t index) const { return data + offsets[index]; }
-
-  const T* data;
-  const int64_t* offsets;
-};
-
 // M, N and K.
 struct Extents {
   int64_t rows;
@@ -95,7 +75,7 @@ template <int Vectors, class T, class Right>
   }
 }
 
-// Sets `to` to a b, or adds that to it. `b` is Panels, IndirectRows, or anything else with their `from` and
+// Sets `to` to a b, or adds that to it. `b` is Panels, or anything else with its `from` and
 // `row`. It works on whole tiles of rows and whole vectors of columns. Terms of zero at the end change no
 // bit.
 template <class T, class Right>

@@ -38,6 +38,7 @@ struct ConvProduct {
   std::array<const tops_operand*, kRoles> operands;
   Role result;
   const tops_operand* bias = nullptr;
+  int64_t groups = 1;
 };
 
 // Calls visit(product) for each product that a pass of conv or of conv_transpose asks for.
@@ -46,7 +47,8 @@ template <class Visit> void for_each_product(Call call, bool transposed, Visit v
   const Windows windows = Windows::of_conv(call, transposed);
   const auto take = [&](const tops_operand* x, const tops_operand* weight, const tops_operand* y,
                         ConvProduct::Role result, const tops_operand* bias) {
-    const ConvProduct product = {windows, {transposed ? y : x, weight, transposed ? x : y}, result, bias};
+    const ConvProduct product = {
+        windows, {transposed ? y : x, weight, transposed ? x : y}, result, bias, call.attr("groups").integer};
     if (product.operands[result] != nullptr && element_count(shape_of(product.out())) > 0) visit(product);
   };
   if (call->pass == TOPS_FORWARD)

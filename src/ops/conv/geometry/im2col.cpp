@@ -231,15 +231,10 @@ void run_regions(Call call, const ConvProduct& product, int axis, Buffers& buffe
 
 }  // namespace
 
-void im2col_with_zeros(Call call, const ConvProduct& product) {
-  Buffers buffers(call);
-  Im2col(call, product, buffers).run();
-}
-
 void im2col_by_regions(Call call, const ConvProduct& product) {
-  // An image's padding is only written to, and then cut off.
-  if (product.result == kImage) return im2col_with_zeros(call, product);
   Buffers buffers(call);
+  // An image's padding is only written to, and then cut off.
+  if (product.result == kImage) return Im2col(call, product, buffers).run();
   int64_t regions = 0;
   run_regions(call, product, 0, buffers, regions);
 }

@@ -59,6 +59,7 @@ RowProduct::RowProduct(Call call, int64_t few_rows)
   const bool has_few_columns = out.shape.back() <= few_rows && rows > out.shape.back();
   const bool is_column_major = rows > few_rows && out.strides[batch_rank()] == 1 && out.strides.back() > 1;
   if (!has_few_columns && !(is_column_major && (batch_rank() == 0 || !shares_y()))) return;
+  is_swapped = true;
   std::swap(x, y);
   out = transposed_matrices(out);
   if (bias) bias = transposed_matrices(*bias);

@@ -59,6 +59,7 @@ struct RowProduct {
   View y;
   View out;
   std::optional<View> bias;
+  bool is_swapped = false;  // whether x comes from b
 
  private:
   RowProduct(Call call, const ProductLayout& layout);

@@ -1,0 +1,40 @@
+// A convolution's filters, packed for its micro-kernels: as a derived form if they are a constant.
+//
+// A panel holds a few output channels of one group, with a row for each term (regions.h). The last panel of a
+// group may be narrower, and is filled up with zeros to whole vectors.
+#pragma once
+
+#include "backends/cpu/gemm/small_gemm.h"
+#include "ops/conv/geometry/convolution.h"
+
+namespace tops::cpu::conv {
+
+// The filters as a product whose result is the features or the image sees them.
+struct FilterLayout {
+  // The sums are of type `compute`.
+  FilterLayout(const tops_operand& weight, int64_t given_groups, ConvProduct::Role result,
+               tops_dtype compute);
+
+  int64_t terms() const { return taps * channels; }
+  int64_t size() const { return groups * padded_outputs * terms(); }
+  // Of the panel that starts at an output channel of a group.
+  int64_t offset(int64_t group, int64_t output) const { return (group * padded_outputs + output) * terms(); }
+  int64_t width(int64_t output) const { return std::min(panel_columns, padded_outputs - output); }
+
+  // Whether each output channel has one input channel, and a lane of its own for it. All the groups then
+  // count as one, with one panel.
+  bool is_depthwise;
+  int64_t multiplier;  // if so: how many neighbouring outputs have the same input
+  int64_t groups;
+  int64_t channels;  // of a group's input
+  int64_t outputs;
+  int64_t taps;
+  int64_t padded_outputs;
+  int64_t panel_columns;
+};
+
+// `layout.size()` elements of type `compute`.
+const void* pack_filters(Call call, const ConvProduct& product, const FilterLayout& layout,
+                         tops_dtype compute);
+
+}  // namespace tops::cpu::conv

@@ -1,0 +1,303 @@
+// The gradient of a convolution's weight: for each output channel and term, a sum over the pixels.
+//
+// The pixels are cut into boxes, which are summed from first to last, and the boxes into parts that have sums
+// of their own (split-K). Both decide the rounding, so they follow from the shapes alone.
+#include "backends/cpu/conv/channels_last.h"
+#include "backends/cpu/conv/conv.h"
+#include "backends/cpu/conv/filters.h"
+#include "backends/cpu/conv/micro_kernels.h"
+#include "backends/cpu/parallel/shares.h"
+
+namespace tops::cpu::conv {
+namespace {
+
+using enum ConvProduct::Role;
+
+// A part's sums are a matrix. A dense one has a row for each output channel of all groups, and a column for
+// each term. A depthwise one has a row for each tap, and a column for each channel. A task sums one block of
+// it.
+template <class T> struct Job {
+  int64_t blocks() const { return layout.groups * rows.count() * columns.count(); }
+  Strided<T> part(int64_t index) const { return sums.at(index * layout.groups * rows.extent, 0); }
+
+  const Geometry& geometry;
+  const FilterLayout& layout;
+  const T* x;
+  Axes steps;
+  const gemm::Rows& g;
+  Boxes boxes;
+  Split rows;  // of a group
+  Split columns;
+  Split parts = {};
+  Strided<T> sums = {};
+};
+
+template <class T> class Worker {
+  using V = Vec<T>;
+
+ public:
+  Worker(const Job<T>& job, Scratch& scratch)
+      : job_(&job),
+        regions_(job.geometry, job.steps, job.layout.channels, kChainTerms, scratch),
+        segments_(scratch.take<Segment>(std::max(kPanelColumns<T>, job.rows.size))) {
+    const bool is_depthwise = job.layout.is_depthwise;
+    block_ =
+        gemm::padded_matrix<T>(scratch, job.rows.size, is_depthwise ? job.columns.size : kChainTerms, false);
+    if (!is_depthwise) panel_ = scratch.take<T>(kChainTerms * kPanelColumns<T>);
+  }
+
+  void run(int64_t task) {
+    const Job<T>& job = *job_;
+    const Range boxes = job.parts[task / job.blocks()];
+    const int64_t block = task % job.blocks();
+    const int64_t group = block / job.columns.count() / job.rows.count();
+    const Range rows = job.rows[block / job.columns.count() % job.rows.count()];
+    const Range columns = job.columns[block % job.columns.count()];
+    const Strided<T> sums =
+        job.part(task / job.blocks()).at(group * job.rows.extent + rows.first, columns.first);
+    for (int64_t n = boxes.first; n < boxes.end(); ++n) {
+      const Box box = job.boxes[n];
+      regions_.list(box, 0);
+      if (job.layout.is_depthwise) {
+        add_depthwise(rows, columns, sums, n > boxes.first);
+      } else {
+        add_dense(span_of(box, job.geometry.out), group, rows, columns, sums, n > boxes.first);
+      }
+    }
+  }
+
+ private:
+  // The transpose of g meets one panel after another of the box's im2col matrix, in the forward micro-kernel.
+  void add_dense(Range pixels, int64_t group, Range outputs, Range terms, Strided<T> sums, bool accumulates) {
+    const FilterLayout& layout = job_->layout;
+    const Matrix g = {job_->g.row(pixels.first), job_->g.dtype(), 1, job_->g.row_stride()};
+    transfer(matrix_of(block_), g.at(group * layout.outputs + outputs.first, 0), outputs.count, pixels.count);
+    std::array<int64_t, kTileRows> offsets;
+    for (int r = 0; r < kTileRows; ++r) offsets[r] = r * block_.row_stride;
+    const Segment all = {0, 0, pixels.count};
+    for (int64_t first = terms.first; first < terms.end(); first += kPanelColumns<T>) {
+      const Range columns = terms.part(first, kPanelColumns<T>);
+      const int64_t width = round_up(columns.count, V::kLanes);
+      fill_panel(job_->x + group * layout.channels, pixels.first, columns, width);
+      for_each_tile({0, outputs.count}, [&](Range rows) {
+        const Tile<T> tile = {block_.row(rows.first),
+                              offsets.data(),
+                              rows.count,
+                              {&all, 1},
+                              sums.at(rows.first, first - terms.first),
+                              accumulates};
+        dense_tile(tile, panel_, width, {reinterpret_cast<uintptr_t>(panel_), 0});
+      });
+    }
+  }
+
+  // A row for each pixel, with zeros for its terms in the padding.
+  void fill_panel(const T* x, int64_t first_pixel, Range terms, int64_t width) {
+    for (const Regions::Region& region : regions_.all()) {
+      const std::span<const Segment> segments(segments_, regions_.segments(region, terms, segments_));
+      const int64_t* offsets = regions_.offsets() + region.results.first;
+      const int64_t* numbers = regions_.numbers() + region.results.first;
+      const auto row = [panel = panel_, first_pixel, width](int64_t number) {
+        return panel + (number - first_pixel) * width;
+      };
+      if (!segments.empty() && segments[0].count == kPanelColumns<T>) {
+        for (int64_t n = 0, at = segments[0].offset; n < region.results.count; ++n) {
+          const T* from = x + offsets[n] + at;
+          prefetch(from, kPanelColumns<T> * sizeof(T), kPanelColumns<T> * sizeof(T));
+          std::memcpy(row(numbers[n]), from, kPanelColumns<T> * sizeof(T));
+        }
+        continue;
+      }
+      for (int64_t n = 0; n < region.results.count; ++n) {
+        T* to = row(numbers[n]);
+        TOPS_UNROLL for (int v = 0; v < gemm::kPanelVectors; ++v) {
+          if (v * V::kLanes < width) store(to + v * V::kLanes, V(0));
+        }
+        for (const Segment& segment : segments)
+          std::copy_n(x + offsets[n] + segment.offset, segment.count, to + (segment.term - terms.first));
+      }
+    }
+  }
+
+  void add_depthwise(Range taps, Range channels, Strided<T> sums, bool accumulates) {
+    constexpr int kTaps = 3;
+    std::fill(block_.data, block_.row(taps.count), T{0});
+    for (const Regions::Region& region : regions_.all()) {
+      const int64_t count = regions_.segments(region, taps, segments_);
+      for (int64_t n = 0; n < channels.count; n += 2 * V::kLanes) {
+        const bool is_pair = n + V::kLanes < channels.count;
+        for (int64_t tap = 0; tap < count; tap += kTaps) {
+          const std::span<const Segment> some(segments_ + tap, std::min<int64_t>(kTaps, count - tap));
+          const auto add = is_pair ? &Worker::add_taps<kTaps, 2> : &Worker::add_taps<kTaps, 1>;
+          (this->*add)(region.results, some, channels.first + n, n, taps.first);
+        }
+      }
+    }
+    for (int64_t tap = 0; tap < taps.count; ++tap) {
+      for (int64_t n = 0; n < channels.count; n += V::kLanes) {
+        const V sum = load(block_.row(tap) + n);
+        store(sums.row(tap) + n, accumulates ? load(sums.row(tap) + n) + sum : sum);
+      }
+    }
+  }
+
+  // Fewer taps repeat the last one.
+  template <int Taps, int Vectors>
+  void add_taps(Range results, std::span<const Segment> taps, int64_t channel, int64_t column,
+                int64_t first_tap) {
+    V sums[Taps][Vectors];
+    const T* x[Taps];
+    TOPS_UNROLL for (int t = 0; t < Taps; ++t) {
+      x[t] = job_->x + channel + taps[std::min<size_t>(t, taps.size() - 1)].offset;
+      TOPS_UNROLL for (V& sum : sums[t]) sum = 0;
+    }
+    const T* all_g = reinterpret_cast<const T*>(job_->g.row(0)) + channel;
+    const int64_t stride = job_->g.row_stride();
+    for (int64_t n = results.first; n < results.end(); ++n) {
+      const T* g = all_g + regions_.numbers()[n] * stride;
+      const int64_t at = regions_.offsets()[n];
+      TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
+        const V factor = load(g + v * V::kLanes);
+        TOPS_UNROLL for (int t = 0; t < Taps; ++t) sums[t][v] =
+            fma(factor, load(x[t] + at + v * V::kLanes), sums[t][v]);
+      }
+    }
+    TOPS_UNROLL for (int t = 0; t < Taps; ++t) {
+      if (t >= std::ssize(taps)) break;
+      T* to = block_.row(taps[t].term - first_tap) + column;
+      TOPS_UNROLL for (int v = 0; v < Vectors; ++v)
+          store(to + v * V::kLanes, load(to + v * V::kLanes) + sums[t][v]);
+    }
+  }
+
+  const Job<T>* job_;
+  Regions regions_;
+  Segment* segments_;
+  Strided<T> block_ = {};  // dense: the transpose of a box of g. Depthwise: one box's sums.
+  T* panel_ = nullptr;
+};
+
+// Adds up the parts, and writes their sums in the weight's own order.
+template <class T> class Finisher {
+ public:
+  Finisher(const Job<T>& job, const gemm::Rows& to, int64_t filters, Scratch& scratch)
+      : job_(&job), to_(&to), buffer_(scratch.take<T>(filters * to.width())) {}
+
+  void run(Range filters) {
+    const FilterLayout& layout = job_->layout;
+    const Range rows = layout.is_depthwise ? Range{0, layout.taps} : filters;
+    const Range columns = layout.is_depthwise ? filters : Range{0, layout.terms()};
+    const Strided<T> sums = job_->sums.at(rows.first, columns.first);
+    const int64_t part_size = job_->part(1).data - job_->sums.data;
+    Vec<T> total = 0;
+    for (int64_t row = 0; row < rows.count; ++row) {
+      for (int64_t n = 0; n < columns.count; n += Vec<T>::kLanes) {
+        T* at = sums.row(row) + n;
+        Vec<T> sum = load(at) + 0;
+        for (int64_t part = 1; part < job_->parts.count(); ++part) sum = sum + load(at + part * part_size);
+        store(at, sum);
+        total = total + select(lane_numbers<T>() < Vec<T>(columns.count - n), sum, Vec<T>(0));
+      }
+    }
+    is_finite_ &= all(isfinite(total));
+    const int64_t terms = layout.terms();
+    if (layout.is_depthwise) {
+      transfer(row_major(buffer_, kDtypeOf<T>, terms), matrix_of(sums).transposed(), filters.count, terms);
+    } else if (layout.taps == 1) {
+      return to_->write(filters, columns, kDtypeOf<T>, sums.data, sums.row_stride);
+    } else {
+      for (int64_t n = 0; n < filters.count; ++n) {
+        transfer(row_major(buffer_ + n * terms, kDtypeOf<T>, layout.taps),
+                 row_major(sums.row(n), kDtypeOf<T>, layout.channels).transposed(), layout.channels,
+                 layout.taps);
+      }
+    }
+    to_->write(filters, {0, terms}, kDtypeOf<T>, buffer_, terms);
+  }
+
+  bool is_finite() const { return is_finite_; }
+
+ private:
+  const Job<T>* job_;
+  const gemm::Rows* to_;
+  T* buffer_;
+  bool is_finite_ = true;
+};
+
+template <class T> bool finish(Call call, const Job<T>& job, const tops_operand& weight) {
+  const gemm::Rows to(weight, all_axes(weight.rank) - 1);
+  const int64_t least = job.layout.is_depthwise ? kCacheLine / sizeof(T) : 1;
+  const Split filters = {to.count(), round_up(ceil_div(4096, to.width()), least)};
+  const double terms =
+      static_cast<double>(element_count(shape_of(weight))) * 8.0 * double(job.parts.count() + 2);
+  Workers<Finisher<T>> workers(call, useful_threads(call, terms),
+                               [&](Scratch& scratch) { return Finisher<T>(job, to, filters.size, scratch); });
+  run_in_shares(call, workers, filters.count(),
+                [&](Finisher<T>& worker, int64_t task) { worker.run(filters[task]); });
+  bool is_finite = true;
+  for (int64_t n = 0; n < workers.size(); ++n) is_finite &= workers[n].is_finite();
+  return is_finite;
+}
+
+// In blocks of about equal size, of at most `most` and a multiple of `unit`.
+Split blocks_of(int64_t extent, int64_t most, int64_t unit) {
+  return {extent, round_up(Split::into(ceil_div(extent, most), extent).size, unit)};
+}
+
+template <class T> bool write_in(Call call, const ConvProduct& product) {
+  constexpr tops_dtype kType = kDtypeOf<T>;
+  constexpr int64_t kAmpleTasks = 32;
+  // With kChainTerms, these keep the roundings within the error bound up to 131,072 pixels.
+  constexpr int64_t kBoxesInPart = 32;
+  constexpr int64_t kPartsForAccuracy = 24;
+  ConvProduct forward = product;
+  forward.result = kFeatures;
+  const Geometry geometry(call, forward);
+  const FilterLayout layout(product.out(), product.groups, kFeatures, kType);
+  const int64_t multiple = layout.is_depthwise ? Vec<T>::kLanes : 1;
+  const auto readable = [&](const tops_operand& given, int64_t repeats, bool must_be_plain) {
+    const bool is_ready = is_channels_last(given, kType) && given.shape[1] % multiple == 0 && repeats == 1;
+    return is_ready && (!must_be_plain || pixel_rows(given).is_plain(kType))
+               ? View(given)
+               : channels_last_copy(call, given, kType, multiple, repeats);
+  };
+  View x = readable(*product.operands[kImage], layout.is_depthwise ? layout.multiplier : 1, false);
+  const gemm::Rows g = pixel_rows(*readable(*product.operands[kFeatures], 1, true).operand());
+
+  Job<T> job = {geometry,
+                layout,
+                reinterpret_cast<const T*>(address_of(*x.operand())),
+                steps_of(*x.operand()),
+                g,
+                Boxes(geometry.out, kChainTerms),
+                layout.is_depthwise ? blocks_of(layout.taps, 64, 1) : blocks_of(layout.outputs, 144, 1),
+                layout.is_depthwise ? blocks_of(layout.outputs, 192, 2 * Vec<T>::kLanes)
+                                    : blocks_of(layout.terms(), 320, kPanelColumns<T>)};
+  const int64_t boxes = job.boxes.count();
+  job.parts = Split::into(
+      std::max(ceil_div(kAmpleTasks, job.blocks()), std::min(boxes / kBoxesInPart, kPartsForAccuracy)),
+      boxes);
+  const int64_t stride = gemm::padded_stride<T>(job.columns.extent);
+  job.sums = {call.scratch<T>(element_count({job.parts.count(), layout.groups, job.rows.extent, stride})),
+              stride};
+
+  const double terms = static_cast<double>(g.count()) * static_cast<double>(layout.size());
+  Workers<Worker<T>> workers(call, useful_threads(call, terms),
+                             [&](Scratch& scratch) { return Worker<T>(job, scratch); });
+  run_in_shares(call, workers, job.parts.count() * job.blocks(),
+                [](Worker<T>& worker, int64_t task) { worker.run(task); });
+  return finish(call, job, product.out());
+}
+
+}  // namespace
+
+bool write_weight_gradient(Call call, const ConvProduct& product, tops_dtype compute) {
+  for (const int role : {kImage, kFeatures}) {
+    if (element_count(shape_of(*product.operands[role])) > 0) continue;
+    call.run("cast", {constant<0>()}, &product.out());
+    return true;
+  }
+  return (compute == TOPS_FLOAT64 ? write_in<double> : write_in<float>)(call, product);
+}
+
+}  // namespace tops::cpu::conv
