@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "base/fused_product.h"
+#include "graph/ir/fusion.h"
 #include "graph/passes/dry_run.h"
 
 namespace tops::graph {
@@ -11,6 +13,46 @@ Operand unmapped(const tops_device& device, intptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   void* data = reinterpret_cast<void*>(address);
   return describe({sizeof(tops_operand), TOPS_KIND_DENSE, TOPS_UINT8, 0, nullptr, nullptr, data, 0}, device);
+}
+
+template <class... Parts> void add(std::string& signature, const Parts&... parts) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression)
+  (signature.append(reinterpret_cast<const char*>(&parts), sizeof parts), ...);
+}
+
+void add_list(std::string& signature, const int64_t* items, int64_t count) {
+  if (count > 0) signature.append(reinterpret_cast<const char*>(items), count * sizeof *items);
+}
+
+void add_attrs(std::string& signature, const tops_op_info& op, const tops_attr* const* attrs) {
+  for (const tops_attr* attr : std::span(attrs, op.attr_count)) {
+    add(signature,
+        std::array{int64_t{attr->type}, attr->integer, std::bit_cast<int64_t>(attr->real), attr->count});
+    add_list(signature, attr->list, attr->count);
+    if (attr->string != nullptr) signature.append(attr->string).push_back('\0');
+  }
+}
+
+// What its one attribute points to, since the address itself would keep a network's layers from sharing.
+void add_product(std::string& signature, const tops_command& command) {
+  tops_call call = {};
+  call.attrs = command.attrs->values();
+  const FusedProduct& fused = FusedProduct::of(Call(&call));
+  const auto add_member = [&](const Chain::Command& member) {
+    add(signature, reinterpret_cast<uint64_t>(member.op));
+    if (member.op != nullptr) add_attrs(signature, *member.op, member.attrs);
+  };
+  const std::span links = fused.chain != nullptr ? fused.chain->links : std::span<const Chain::Link>();
+  add(signature, fused.products.size(), links.size(), fused.dtype);
+  std::ranges::for_each(fused.products, add_member);
+  add_member(fused.norm);
+  if (fused.chain == nullptr) return;
+  for (const Chain::Link& link : links) {
+    add_member(link.command);
+    add(signature, link.dtype, link.inputs);
+  }
+  add(signature, fused.chain->scalars.size());
+  for (const Chain::Scalar& scalar : fused.chain->scalars) add(signature, scalar.dtype, scalar.bits);
 }
 
 }  // namespace
@@ -46,31 +88,24 @@ void Preparer::find_regions(const Node& node, std::span<const Id> memories) {
 }
 
 void Preparer::write_signature(const Node& node, const tops_command& command) {
-  const auto add = [&](const auto&... parts) {
-    // NOLINTNEXTLINE(bugprone-sizeof-expression)
-    (signature_.append(reinterpret_cast<const char*>(&parts), sizeof parts), ...);
-  };
-  const auto add_list = [&](const int64_t* items, int64_t count) {
-    if (count > 0) signature_.append(reinterpret_cast<const char*>(items), count * sizeof *items);
-  };
   signature_.clear();
-  add(std::array{reinterpret_cast<uint64_t>(command.op), reinterpret_cast<uint64_t>(command.backend),
-                 static_cast<uint64_t>(node.kind), node.accumulate,
-                 static_cast<uint64_t>(node.reads.size())});
-  for (const tops_attr* attr : std::span(command.attrs->values(), command.op->attrs.size())) {
-    add(std::array{int64_t{attr->type}, attr->integer, std::bit_cast<int64_t>(attr->real), attr->count});
-    add_list(attr->list, attr->count);
-    if (attr->string != nullptr) signature_.append(attr->string).push_back('\0');
+  add(signature_, std::array{reinterpret_cast<uint64_t>(command.op),
+                             reinterpret_cast<uint64_t>(command.backend), static_cast<uint64_t>(node.kind),
+                             node.accumulate, static_cast<uint64_t>(node.reads.size())});
+  if (node.fusion && node.fusion->is_product()) {
+    add_product(signature_, command);
+  } else {
+    add_attrs(signature_, command.op->info, command.attrs->values());
   }
   for (size_t entry = 0; entry < step_.tensors.size(); ++entry) {
     const tops_tensor* x = step_.tensors[entry];
     signature_.push_back(static_cast<char>(x != nullptr ? x->kind : 0));
     if (x == nullptr) continue;
     const int region = step_.region_of[entry];
-    add(std::array{x->dtype, x->rank, region},
+    add(signature_, std::array{x->dtype, x->rank, region},
         region != StepMemory::kNoRegion ? step_.offset_of(entry) : static_cast<int64_t>(x->scalar_bits));
-    add_list(x->shape, x->rank);
-    add_list(x->strides, x->rank);
+    add_list(signature_, x->shape, x->rank);
+    add_list(signature_, x->strides, x->rank);
   }
 }
 
