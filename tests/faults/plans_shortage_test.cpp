@@ -87,4 +87,25 @@ TEST_CASE("named axes, dynamic ops and profiles survive the failure of each allo
 }
 
 }  // namespace
+TEST_CASE("a network's passes survive the failure of each allocation, and so does folding its constants") {
+  NEEDS_HEAP();
+  const Tensor image = run("sin", {counting({1, 2, 3, 3})});
+  const Tensor filters = Tensor::make(tops_tensor_constant, nullptr, counting({2, 2, 1, 1}).get());
+  const Graph graph;
+  const Ops ops = graph.ops();
+  const Tensor scaled = ops("sin", {ops("negative", {filters})});
+  const Tensor hidden = ops("relu", {ops("conv", {graph.input(image), scaled})});
+  graph.output({ops("conv", {hidden, scaled}), ops("sum", {hidden})});
+  fail_each_allocation([&](Shortage& call) {
+    const auto stream = call.stream(1);
+    const auto plan =
+        call.make<tops_plan, tops_plan_release>(tops_graph_compile, graph.get(), stream.get(), nullptr);
+    const tops_tensor* input = image.get();
+    call.note(call.fill(Tensors(2), [&](tops_tensor** entries, int32_t count) {
+      return tops_plan_run(plan.get(), &input, 1, entries, count);
+    }));
+    call.finish();
+  });
+}
+
 }  // namespace tops::test

@@ -135,10 +135,16 @@ TEST_CASE("a command that names another backend stays on it") {
   const Tensor x = graph.ops()("abs", {graph.input(noise({8}))});
   graph.output(graph.ops().all(Command("abs", {}, "probe-low"), {x}));
   CHECK_REFUSED(graph.compile(), UNSUPPORTED, "command 1, abs", "probe-low");
+
+  const Graph layer;
+  const Tensor product = layer.ops()("matmul", layer.inputs({noise({8, 8}), noise({8, 8})}));
+  layer.output(layer.ops().all(Command("abs", {}, "probe-low"), {product}));
+  CHECK_REFUSED(layer.compile(), UNSUPPORTED, "command 1, abs", "probe-low");
 }
 
-TEST_CASE("no caller can name the op of a chain") {
+TEST_CASE("no caller can name the op of a fused step") {
   CHECK_REFUSED(Command("tops.chain"), NOT_FOUND, "tops.chain");
+  CHECK_REFUSED(Command("tops.product"), NOT_FOUND, "tops.product");
 }
 
 }  // namespace tops::test

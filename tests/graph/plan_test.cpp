@@ -137,7 +137,8 @@ TEST_CASE("the drawing shows each command, and which are fused") {
   const Graph graph;
   const Ops ops = graph.ops();
   const Tensor x = ops("matmul", {graph.input(counting({2, 3})), counting({3, 4})});
-  const Plan plan = graph.output({ops("relu", {ops("add", {x, number(1)})})}).compile();
+  // A view keeps the chain from becoming the product's epilogue.
+  const Plan plan = graph.output({ops("relu", {ops("add", {graph.detach(x), number(1)})})}).compile();
   CHECK(plan.dot() ==
         "digraph plan {\n  label=\"2 steps in " + std::to_string(plan.info().peak_bytes) + R"( bytes";
   node [shape=box];

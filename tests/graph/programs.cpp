@@ -1,6 +1,7 @@
 #include "graph/programs.h"
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 namespace tops::test {
@@ -296,6 +297,129 @@ Tensor overwriting_program(const Ops& ops, const Tensors& inputs, int64_t rows, 
   }
   const Tensor other = ops("sin", {choose.from(pool)});
   return ops("sum", {ops("multiply", {results.back(), other})});
+}
+
+Tensors network_weights(tops_dtype dtype, int rank, int64_t channels, uint64_t seed) {
+  const auto filters = [&](int64_t inputs, int64_t extent) {
+    Shape shape(rank, extent);
+    shape[0] = channels;
+    shape[1] = inputs;
+    return shape;
+  };
+  Tensors weights;
+  for (const Shape& shape : {filters(channels, 3), filters(channels, 1), filters(1, 3), filters(channels, 2),
+                             Shape{channels, channels}, Shape{channels}, Shape{channels}, Shape{channels}})
+    weights.push_back(run("multiply", {random_tensor(dtype, shape, seed + weights.size()), number(0.1)}));
+  return weights;
+}
+
+Tensors network_program(const Ops& ops, const Tensors& images, const Tensors& weights, const Shape& shape,
+                        uint64_t seed) {
+  enum { kDense, kPointwise, kDepthwise, kHalving, kMatrix, kBias, kScale, kStatistic };
+  Chooser choose(seed);
+  const int64_t channels = shape[1];
+  const int64_t rank = std::ssize(shape);
+  Shape spatial(rank - 2);
+  std::iota(spatial.begin(), spatial.end(), 2);
+  Shape to_last = {0};
+  to_last.insert(to_last.end(), spatial.begin(), spatial.end());
+  to_last.push_back(1);
+  Shape to_first = {0, rank - 1};
+  for (const int64_t axis : spatial) to_first.push_back(axis - 1);
+  const tops_attr padded = int_attr("padding", 1);
+  const auto maybe = [&](int weight) { return choose.one_in(3) ? Tensor() : weights[weight]; };
+  const auto fixed_norm = [&](const Tensor& x) {
+    const Tensor scale = maybe(kScale);
+    return ops("batch_norm",
+               {x, scale, maybe(kBias), weights[kStatistic], ops("exp", {weights[kStatistic]})});
+  };
+  const auto linear = [&](const Tensor& x) { return ops("matmul", {x, weights[kMatrix], maybe(kBias)}); };
+  using In = const Tensor&;
+  const std::vector<std::function<Tensor(In, In)>> steps = {
+      [&](In x, In) {
+        return ops("conv", {x, weights[kDense], maybe(kBias)}, {padded});
+      },
+      [&](In x, In) {
+        return ops("conv", {x, ops("negative", {weights[kPointwise]}), maybe(kBias)});
+      },
+      [&](In x, In) {
+        return fixed_norm(ops("conv", {x, weights[kPointwise]}));
+      },
+      [&](In x, In) {
+        return ops("conv", {x, weights[kDepthwise]}, {padded, int_attr("groups", channels)});
+      },
+      [&](In x, In) {
+        const Tensor half = ops("conv", {x, weights[kHalving]}, {int_attr("stride", 2)});
+        return ops("conv_transpose", {half, weights[kHalving], maybe(kBias)}, {int_attr("stride", 2)});
+      },
+      [&](In x, In) {
+        const Tensor half = ops(choose.one_in(2) ? "max_pool" : "average_pool", {x}, {int_attr("kernel", 2)});
+        const char* mode = choose.one_in(2) ? "nearest" : "linear";
+        return ops("upsample", {half}, {int_attr("factor", 2), string_attr("mode", mode)});
+      },
+      [&](In x, In) {
+        return ops(choose.one_in(2) ? "max_pool" : "average_pool", {x},
+                   {int_attr("kernel", 3), int_attr("stride", 1), padded});
+      },
+      [&](In x, In) {
+        const Shape widths(rank - 2, 1);
+        const Tensor wider = ops("pad", {x}, {list_attr("before", widths), list_attr("after", widths)});
+        return ops("conv", {wider, weights[kDense]});
+      },
+      [&](In x, In) { return fixed_norm(x); },
+      [&](In x, In) {
+        return ops("batch_norm", {x, weights[kScale], maybe(kBias)});
+      },
+      [&](In x, In) {
+        return ops("group_norm", {x, weights[kScale]}, {int_attr("groups", 2)});
+      },
+      [&](In x, In) {
+        return ops(choose.from<const char*>({"relu", "silu", "tanh"}), {x});
+      },
+      [&](In x, In y) {
+        return ops("relu", {ops("add", {x, y})});
+      },
+      [&](In x, In y) {
+        return ops("multiply", {ops("sigmoid", {y}), ops("add", {x, number(0.5)})});
+      },
+      [&](In x, In) {
+        return ops(choose.one_in(2) ? "add" : "multiply",
+                   {x, ops("tanh", {ops("max_pool", {images[1]}, {int_attr("kernel", 1)})})});
+      },
+      [&](In x, In) {
+        const Tensor mean = ops("mean", {x}, {list_attr("axes", spatial), bool_attr("keepdims", true)});
+        return ops("multiply", {x, ops("sigmoid", {ops("conv", {mean, weights[kPointwise]})})});
+      },
+      [&](In x, In y) {
+        return ops("concat", {x.slice(1, 1, channels), y.slice(1, 0, 1).flip(-1)}, {int_attr("axis", 1)});
+      },
+      [&](In x, In y) {
+        const Tensor out = ops("conv", {x, weights[kPointwise]});
+        ops.into(out.slice(1, 0, channels, 2), "sin", {y.slice(1, 1, channels, 2)});
+        return out;
+      },
+      [&](In x, In) {
+        return ops("sin", {ops("copy", {x}).reshape({shape[0], -1})}).reshape(shape);
+      },
+      [&](In x, In) { return ops("gelu", {linear(ops("copy", {x.permute(to_last)}))}).permute(to_first); },
+      [&](In x, In) {
+        const Tensor rows = x.permute(to_last);
+        const Tensors parts = {linear(rows), linear(rows), linear(rows)};
+        return ops("add",
+                   {ops("softmax", {parts[0]}), ops("multiply", {ops("softmax", {parts[1]}), parts[2]})})
+            .permute(to_first);
+      },
+  };
+  Tensors results;
+  Tensors pool = {images[0]};
+  for (int64_t count = 2 + choose.below(12); count > 0; --count) {
+    const Tensor x = choose.recent(pool);
+    const Tensor y = choose.from(pool);
+    pool.push_back(choose.from(steps)(x, y));
+    if (choose.one_in(10)) results.push_back(pool.back());
+  }
+  results.push_back(ops("sum", {ops("sin", {pool.back()})}));
+  return results;
 }
 
 }  // namespace tops::test

@@ -36,4 +36,14 @@ Tensor overwriting_program(
     const Ops& ops, const Tensors& inputs, int64_t rows, uint64_t seed,
     const std::function<void(int64_t)>& between = [](int64_t) {});
 
+// The weights of network_program, for images of this rank and this many channels, which must be even.
+// The last has no gradient.
+Tensors network_weights(tops_dtype dtype, int rank, int64_t channels, uint64_t seed);
+
+// Convs, pools, norms and products, among views, writes and ops whose bits depend on strides. All keep the
+// shape of images[0], whose spatial extents must be even, and to which images[1] broadcasts. `shape` is that
+// one, with tokens where it varies. The last result is a number that depends on the others.
+Tensors network_program(const Ops& ops, const Tensors& images, const Tensors& weights, const Shape& shape,
+                        uint64_t seed);
+
 }  // namespace tops::test

@@ -129,6 +129,61 @@ TEST_CASE("two orders of gradients pass random writes and checkpoints, at any si
   }
 }
 
+TEST_CASE("a random network has the eager bits, and its gradients those of no fusion, at any size",
+          "[bits]") {
+  const std::vector<Shape> shapes = {{2, 6, 4, 6}, {1, 20, 8, 2}, {3, 4, 10}, {2, 8, 2, 4, 2}, {2, 18, 6, 6}};
+  const std::vector<tops_dtype> dtypes = {TOPS_FLOAT32, TOPS_FLOAT32, TOPS_FLOAT32, TOPS_FLOAT32,
+                                          TOPS_FLOAT32, TOPS_FLOAT64, TOPS_BFLOAT16};
+  const Stream threads(2);
+  int channels_last = 0;
+  for (uint64_t seed = 0; seed < 400; ++seed) {
+    const Shape& shape = shapes[seed % shapes.size()];
+    const tops_dtype dtype = dtypes[seed % dtypes.size()];
+    if (tops_dtype_enabled(dtype) == 0) continue;
+    const bool varies = seed % 3 == 0;
+    const bool trains = seed % 2 == 0;
+    // Where sizes vary, the second image is broadcast only in the run.
+    Shape other = shape;
+    other[0] = 1;
+    const Tensors images = {random_tensor(dtype, shape, seed), random_tensor(dtype, other, seed + 1)};
+    Tensors weights = network_weights(dtype, count_of(shape), shape[1], seed);
+    for (Tensor& weight : weights)
+      weight = trains ? weight : Tensor::make(tops_tensor_constant, nullptr, weight.get());
+
+    const Graph graph;
+    Shape sizes = shape;
+    Tensors symbols;
+    if (varies) {
+      Shape example = shape;
+      example[0] = seed % 4 == 0 ? 1 : 4;
+      example[2] = 2;
+      for (const char* batch : {"batch", "other"})
+        symbols.push_back(
+            named(graph, graph.input(Tensor::shape_only(dtype, example)), {batch, nullptr, "height"}));
+      sizes[0] = size_of(graph, "batch");
+      sizes[2] = size_of(graph, "height");
+    } else {
+      symbols = graph.inputs(images);
+    }
+    Tensors by;
+    for (const Tensor& weight : weights) by.push_back(graph.bind(weight));
+    const Tensors results = network_program(graph.ops(), symbols, by, sizes, seed);
+    graph.output(results);
+    by.pop_back();
+    by.insert(by.end(), symbols.begin(), symbols.end());
+    if (trains) graph.output(graph.grad(results.back(), by));
+
+    const Plan plan = graph.compile(Fusion::On, threads);
+    CAPTURE(seed, plan.dot());
+    Tensors found = plan.run(images);
+    if (trains) check_same_bits(found, graph.compile(Fusion::Off).run(images));
+    found.resize(results.size());
+    check_same_bits(found, network_program(Ops(), images, weights, shape, seed));
+    channels_last += mentions(plan.dot(), "channels-last");
+  }
+  CHECK(channels_last > 2000);  // or this would say little of layouts
+}
+
 // Any reordering or fusion that passes a write shows as other bits.
 TEST_CASE("random reads and writes of shared memory keep their order", "[bits]") {
   for (uint64_t seed = 0; seed < 500; ++seed) {

@@ -111,8 +111,8 @@ const Graph& Graph::output(const Tensors& outputs) const {
   return *this;
 }
 
-Plan Graph::compile(Fusion fusion, const Stream& stream) const {
-  const tops_compile_options options = {sizeof(options), fusion == Fusion::Off ? 1 : 0};
+Plan Graph::compile(Fusion fusion, const Stream& stream, uint32_t trades) const {
+  const tops_compile_options options = {sizeof(options), fusion == Fusion::Off ? 1 : 0, trades};
   tops_plan* plan = nullptr;
   check(tops_graph_compile(get(), stream.get(), &options, &plan));
   return Plan(plan);

@@ -65,7 +65,7 @@ class Graph {
   Tensor checkpoint(const std::function<Tensor()>& body) const;
 
   const Graph& output(const Tensors& outputs) const;
-  Plan compile(Fusion fusion = Fusion::On, const Stream& stream = {}) const;
+  Plan compile(Fusion fusion = Fusion::On, const Stream& stream = {}, uint32_t trades = 0) const;
 
  private:
   Owned<tops_graph, tops_graph_release> handle_;

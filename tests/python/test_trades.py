@@ -1,0 +1,55 @@
+"""The keyword `trades`, and the passes that a held plan gains from."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import tensorops
+from tensorops import ops
+
+X = np.float32([[1, 2], [3, 4]])
+
+
+def square(x):
+    return ops.matmul(x, x)
+
+
+def test_trades_reach_the_plans_of_a_function():
+    plain = tensorops.compile(square)
+    assert plain.trades == frozenset()
+    assert "fused" not in plain.plan(X).dot()
+    traded = tensorops.compile(trades=iter(["winograd", "fold_batch_norm"]))(square)
+    for each in (traded, tensorops.compile(traded), pickle.loads(pickle.dumps(traded))):
+        assert each.trades == each.plan(X).trades == {"winograd", "fold_batch_norm"}
+        assert "fused" in each.plan(X).dot()
+        assert each(X).tolist() == (X @ X).tolist()
+    assert tensorops.grad(traded).trades == traded.trades
+
+
+@pytest.mark.parametrize(
+    ("trades", "message"),
+    [
+        ("winograd", "an iterable of names"),
+        (2, "an iterable of names"),
+        (["int4"], "unknown trade 'int4'; the trades are fold_batch_norm, winograd, bfloat16, int8"),
+        ([["int8"]], "unknown trade"),
+    ],
+)
+def test_other_trades_are_refused(trades, message):
+    with pytest.raises(tensorops.Error, match=message):
+        tensorops.compile(square, trades=trades)
+    with pytest.raises(tensorops.Error, match=message):
+        tensorops.compile(trades=trades)
+
+
+def test_a_held_plan_folds_constants_at_every_size():
+    weight = tensorops.constant(X)
+
+    def layer(x):
+        return ops.matmul(x, ops.multiply(weight.T, 0.5))
+
+    plan = tensorops.compile(layer).plan(X)
+    for x in (X, X[:1]):
+        assert plan(x).tolist() == layer(x).tolist()
+        assert [step.name for step in plan.profile(x).steps] == ["matmul"]
