@@ -11,6 +11,7 @@
 #include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/gemm/matmul.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/narrow/matmul.h"
 #include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/parallel/workers.h"
 #include "backends/cpu/simd/convert.h"
@@ -99,7 +100,7 @@ class Fused {
       stages.tail = &tail.emplace(call_, chain_.call(), axes_);
     }
     if (product_.is("matmul")) {
-      gemm::matmul(call_, std::array{product_.call()}, stages);
+      narrow::matmul(call_, std::array{product_.call()}, fused_.trades, stages);
       return true;
     }
     need_elements(call_, *call_.input(FusedProduct::kShared));
@@ -172,7 +173,7 @@ class Fused {
                                      : call_.temporary(fused_.dtype, shape_of(result_));
     product_.write_to(result);
     if (product_.is("matmul")) {
-      gemm::matmul(call_, std::array{product_.call()});
+      narrow::matmul(call_, std::array{product_.call()}, fused_.trades);
     } else {
       for_each_product(product_.call(), product_.is("conv_transpose"),
                        [&](const ConvProduct& product) { conv::run_product(call_, product, TOPS_FLOAT32); });
@@ -239,7 +240,7 @@ void run_products(Call call) {
   std::array<std::optional<ProductMember>, FusedProduct::kMaxProducts> members;
   auto commands = reserved_list<Call>(call, count);
   for (int n = 0; n < count; ++n) commands.push_back(members[n].emplace(call, n).call());
-  gemm::matmul(call, commands);
+  narrow::matmul(call, commands, FusedProduct::of(call).trades);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// matmul: the dot products of a's rows with b's columns.
+// matmul: the dot products of a's rows with b's columns. The op's kernel is in narrow/matmul.cpp, which calls this.
 #include "backends/cpu/gemm/matmul.h"
 
 #include "backends/common/derived_form.h"
@@ -7,7 +7,6 @@
 #include "backends/cpu/gemm/float_gemm.h"
 #include "backends/cpu/gemm/gemv.h"
 #include "backends/cpu/gemm/prepacked.h"
-#include "backends/cpu/kernels.h"
 #include "ops/gemm/geometry/product.h"
 
 namespace tops::cpu::gemm {
@@ -96,13 +95,6 @@ bool is_elementwise(Call command, const RowProduct& product) {
          promote(a, b) == command.output()->dtype;
 }
 
-void forward(Call call) {
-  const tops_dtype result = call.output()->dtype;
-  if (!is_float(result) && !has_wrapping_dot(call.input(0)->dtype, call.input(1)->dtype, result))
-    fail(TOPS_ERROR_UNSUPPORTED, "its integers are those that int16 holds, with an int32 result");
-  matmul(call, {&call, 1});
-}
-
 }  // namespace
 
 bool takes_stages(Call command) {
@@ -133,13 +125,3 @@ void matmul(Call call, std::span<const Call> commands, const Stages& stages) {
 }
 
 }  // namespace tops::cpu::gemm
-
-namespace tops::cpu {
-
-void add_matmul(KernelList& kernels) {
-  constexpr uint64_t kFactors = 1 << ProductLayout::kA | 1 << ProductLayout::kB;
-  static constexpr std::array kKernels = {with_derived_inputs(kernel<gemm::forward>("matmul"), kFactors)};
-  kernels.add(kKernels);
-}
-
-}  // namespace tops::cpu

@@ -1,0 +1,50 @@
+// A constant b, encoded and packed once for a micro-kernel: a derived form.
+//
+// The form holds the panels, one after another, then each column's scale, then the sum of each column's int8.
+// Columns of zeros fill up the last panel.
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/gemm/rows.h"
+#include "backends/cpu/narrow/config.h"
+
+namespace tops::cpu::narrow {
+
+class PackedFactor {
+ public:
+  // `y` is b transposed, as in RowProduct. Whether it is one matrix, of a type and a shape that suit the
+  // config.
+  static bool suits(const Config& config, const View& y);
+
+  // For a y that suits. Empty unless it is a constant that has the form, or can be given it now. While the
+  // call is being prepared that is not known, and the result has only its sizes.
+  static std::optional<PackedFactor> of(Call call, const Config& config, const View& y);
+
+  const Config& config() const { return *config_; }
+  // b's columns. Those of Scheme::Exact may not be read.
+  const gemm::Rows& plain() const { return plain_; }
+  int64_t panel_count() const { return ceil_div(plain_.count(), config_->panel_columns); }
+
+  // Of a column that starts a panel, and those after it.
+  const std::byte* panels(int64_t column) const { return data_ + column * column_bytes_; }
+  const float* scales(int64_t column) const {
+    return reinterpret_cast<const float*>(panels(columns_)) + column;
+  }
+  const int32_t* sums(int64_t column) const {
+    return reinterpret_cast<const int32_t*>(scales(columns_)) + column;
+  }
+
+ private:
+  PackedFactor(const Config& config, const tops_operand& y);
+
+  void pack(Call call) const;
+
+  const Config* config_;
+  gemm::Rows plain_;
+  int64_t columns_;  // with the padding
+  int64_t column_bytes_;
+  const std::byte* data_ = nullptr;
+};
+
+}  // namespace tops::cpu::narrow
