@@ -6,6 +6,7 @@
 
 #include "backends/common/derived_form.h"
 #include "backends/cpu/conv/conv.h"
+#include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/elementwise/bound_loop.h"
 #include "backends/cpu/fusion/chain_tail.h"
 #include "backends/cpu/gemm/driver.h"
@@ -117,7 +118,9 @@ class Fused {
     bool is_exact = true;
     for_each_product(product_.call(), product_.is("conv_transpose"), [&](const ConvProduct& product) {
       stages.bias = Stages::vector(product.bias);
-      is_exact = conv::convolve(call_, product, TOPS_FLOAT32, stages);
+      is_exact = (fused_.trades & TOPS_TRADE_WINOGRAD) != 0 && conv::suits_winograd(product)
+                     ? conv::convolve_by_winograd(call_, product, stages)
+                     : conv::convolve(call_, product, TOPS_FLOAT32, stages);
     });
     return is_exact;
   }
