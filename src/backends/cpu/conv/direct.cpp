@@ -38,7 +38,7 @@ Schedule schedule_for(Call call, const Geometry& geometry, const FilterLayout& f
   const Split chains =
       Split::into(ceil_div(std::max<int64_t>(filters.terms(), 1), kChainTerms), filters.terms());
   const int64_t pixels = geometry.out[0] * dense_steps(geometry.out)[0];
-  const int64_t unit = filters.is_depthwise ? kCacheLine / size : filters.panel_columns;
+  const int64_t unit = filters.panel_columns;
   const int64_t units = ceil_div(filters.outputs, unit);
   const int64_t depth = filters.is_depthwise ? 2 * filters.taps : filters.terms();
   const double terms = static_cast<double>(pixels) *
@@ -67,7 +67,7 @@ Schedule schedule_for(Call call, const Geometry& geometry, const FilterLayout& f
                                                  ceil_div(threads, filters.is_depthwise ? 1 : all_units));
   const Boxes boxes(geometry.out, max_pixels, std::min(least, ceil_div(pixels, kTileRows)),
                     is_by_columns || least == 1 ? 1 : std::min(threads, least));
-  if (chains.count() > 1) block_units = std::min(block_units, kSumsBytes / size / unit / boxes.max_pixels());
+  if (chains.count() > 1 || is_staged) block_units = std::min(block_units, kSumsBytes / size / unit / boxes.max_pixels());
   // Narrow blocks read the input more often, so they are only for a thread that would have little else to do.
   const int64_t needed = ceil_div(threads == 1 ? 1 : 2 * threads, boxes.count());
   const int64_t parts = std::clamp(ceil_div(wanted, boxes.count()), int64_t{1},
@@ -92,6 +92,7 @@ template <class T> struct Job {
   // If x is not channels-last, each task copies the part of it that it reads.
   const gemm::Rows* staged;
   int64_t max_staged;
+  int64_t tile_step = 0;  // in x, from one tile to the next along a row
 };
 
 template <class T> class Worker {
@@ -103,7 +104,7 @@ template <class T> class Worker {
     const Schedule& schedule = job.schedule;
     const int64_t pixels = schedule.boxes.max_pixels();
     const int64_t stride = gemm::padded_stride<T>(schedule.columns.size);
-    sums_ = {scratch.take<T>((schedule.chains.count() > 1 ? pixels : kTileRows) * stride), stride};
+    sums_ = {scratch.take<T>(pixels * stride), stride};
     if (!job.epilogue.is_direct()) values_ = {scratch.take<T>(pixels * stride), stride};
     if (job.staged != nullptr) stage_ = scratch.take<T>(job.max_staged * job.steps[3]);
   }
@@ -155,61 +156,52 @@ template <class T> class Worker {
 
   void run_block(int64_t index) {
     const Block block = block_at(index);
-    const gemm::Epilogue<T>& epilogue = job_->epilogue;
+    const FilterLayout& layout = job_->layout;
     const Split& chains = job_->schedule.chains;
     const int64_t count = std::max<int64_t>(chains.count(), 1);
-    const Range columns = {block.group * job_->layout.outputs + block.columns.first, block.columns.count};
-    const auto target = epilogue.open(results_, columns, values_);
-    const T* x = input(block);
+    const Range columns = {block.group * layout.outputs + block.columns.first, block.columns.count};
+    Pass<T> pass = {.is_depthwise = layout.is_depthwise,
+                    .x = input(block),
+                    .offsets = regions_.offsets(),
+                    .filters = job_->filters + layout.offset(block.group, block.columns.first),
+                    .panel_size = kPanelColumns<T> * layout.terms(),
+                    .sums = sums_,
+                    .target = job_->epilogue.open(results_, columns, values_),
+                    .numbers = regions_.numbers(),
+                    .first_column = columns.first};
+    pass.next_filters.step = ceil_div(2 * gemm::kPanelRowBytes, tiles_);
+    pass.share = pass.next_filters.step * (chains.size / 2);
     for (int64_t chain = 0; chain < count; ++chain) {
       const bool is_last = chain + 1 == count;
       const Block next = is_last ? block_at((index + 1) % job_->schedule.blocks) : block;
-      Ahead ahead = {job_->filters + job_->layout.offset(next.group, next.columns.first) +
-                         (is_last ? 0 : chains[chain + 1].first * kPanelColumns<T>),
-                     ceil_div(2 * kPanelColumns<T>, tiles_)};
+      pass.next_filters.address =
+          reinterpret_cast<uintptr_t>(job_->filters + layout.offset(next.group, next.columns.first)) +
+          (is_last ? 0 : chains[chain + 1].first * gemm::kPanelRowBytes);
+      pass.accumulates = chain > 0;
+      pass.epilogue = is_last ? &job_->epilogue : nullptr;
       for (const Regions::Region& region : regions_.all()) {
-        const std::span<const Segment> segments(segments_,
-                                                regions_.segments(region, chains[chain], segments_));
-        for_each_tile(region.results, [&](Range rows) {
-          const std::span numbers(regions_.numbers() + rows.first, rows.count);
-          const Tile<T> tile = {x,        regions_.offsets() + rows.first,         rows.count,
-                                segments, sums_.at(count > 1 ? rows.first : 0, 0), chain > 0};
-          if (is_last) epilogue.prefetch(numbers, columns, target);
-          if (chain == 0 || !segments.empty()) multiply(tile, block, ahead);
-          ahead.first += ahead.step * (chains.size / 2);
-          if (is_last) is_exact_ &= epilogue.apply(numbers, columns, tile.sums, target);
-        });
+        pass.segments = {segments_, static_cast<size_t>(regions_.segments(region, chains[chain], segments_))};
+        if (pass.segments.empty() && chain > 0 && !is_last) continue;
+        aim_at_input(pass, ceil_div(columns.count, kPanelColumns<T>));
+        run_pass(pass, region.results, columns.count);
       }
     }
-    epilogue.close(results_, columns, values_);
+    is_exact_ &= pass.is_exact;
+    job_->epilogue.close(results_, columns, values_);
   }
 
-  // A tile's share of the filters that come next, in their first panel. These count elements.
-  struct Ahead {
-    const T* first;
-    int64_t step;
-  };
-
-  void multiply(Tile<T> tile, const Block& block, Ahead ahead) const {
-    const FilterLayout& layout = job_->layout;
-    if (layout.is_depthwise)
-      return depthwise_tile<T>(tile, {job_->filters + block.columns.first, layout.padded_outputs},
-                               block.columns.count);
-    const int64_t panel_size = kPanelColumns<T> * layout.terms();
-    const T* panel = job_->filters + layout.offset(block.group, block.columns.first);
-    Prefetch prefetch = {reinterpret_cast<uintptr_t>(ahead.first), ahead.step * int64_t{sizeof(T)}};
-    for (int64_t column = block.columns.first;; panel += panel_size) {
-      dense_tile(tile, panel, layout.width(column), prefetch);
-      if ((column += kPanelColumns<T>) >= block.columns.end()) return;
-      tile.sums.data += kPanelColumns<T>;
-      prefetch.address += panel_size * sizeof(T);
-    }
+  // The next tile is usually just along the row. Of what it reads, the last tap's pixels are the new ones.
+  void aim_at_input(Pass<T>& pass, int64_t panels) const {
+    const Segment last = pass.segments.empty() ? Segment{} : pass.segments.back();
+    const int64_t count = std::min(last.count, job_->layout.channels);
+    pass.next_lines = ceil_div(count * int64_t{sizeof(T)}, panels * kCacheLine);
+    pass.next_input = (job_->tile_step + last.offset + last.count - count) * int64_t{sizeof(T)};
   }
 
   const Job<T>* job_;
   Regions regions_;
   Segment* segments_;
-  Strided<T> sums_ = {};    // a row for each result as the regions list them, or for each row of a tile
+  Strided<T> sums_ = {};    // a row for each result as the regions list them
   Strided<T> values_ = {};  // a row for each result in row-major order
   T* stage_ = nullptr;
   int64_t box_index_ = -1;
@@ -243,7 +235,7 @@ template <class T> bool convolve_in(Call call, const ConvProduct& product, const
 
   const gemm::Rows rows = pixel_rows(*x.operand());
   const int64_t pitch = layout.is_depthwise ? schedule.columns.size : layout.channels;
-  const Job<T> job = {geometry,
+  Job<T> job = {geometry,
                       layout,
                       filters,
                       schedule,
@@ -254,6 +246,7 @@ template <class T> bool convolve_in(Call call, const ConvProduct& product, const
                                   : steps_of(*x.operand()),
                       is_staged ? &rows : nullptr,
                       max_staged};
+  if (geometry.out[3] > kTileRows) job.tile_step = kTileRows * std::min(geometry.advance[3], geometry.in[3]) * job.steps[3];
   Workers<Worker<T>> workers(call, schedule.threads,
                              [&](Scratch& scratch) { return Worker<T>(job, scratch); });
   run_in_shares(call, workers, schedule.boxes.count() * schedule.parts,

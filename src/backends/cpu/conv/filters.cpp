@@ -90,7 +90,7 @@ FilterLayout::FilterLayout(const tops_operand& weight, int64_t given_groups, Con
   is_depthwise = groups > 1 && channels == 1 && outputs < (result == kImage ? 2 : lanes);
   if (is_depthwise) outputs *= std::exchange(groups, 1);
   padded_outputs = round_up(outputs, lanes);
-  panel_columns = is_depthwise ? padded_outputs : gemm::kPanelVectors * lanes;
+  panel_columns = gemm::kPanelVectors * lanes;
   element_count({groups, padded_outputs, taps, channels, element_size(compute)});  // fails on overflow
 }
 

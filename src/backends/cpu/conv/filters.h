@@ -22,7 +22,7 @@ struct FilterLayout {
   int64_t width(int64_t output) const { return std::min(panel_columns, padded_outputs - output); }
 
   // Whether each output channel has one input channel, and a lane of its own for it. All the groups then
-  // count as one, with one panel.
+  // count as one.
   bool is_depthwise;
   int64_t multiplier;  // if so: how many neighbouring outputs have the same input
   int64_t groups;

@@ -2,33 +2,46 @@
 #pragma once
 
 #include "backends/cpu/conv/regions.h"
-#include "backends/cpu/gemm/register_tile.h"
+#include "backends/cpu/gemm/epilogue.h"
 
 namespace tops::cpu::conv {
 
-using gemm::for_each_tile;
 using gemm::kPanelColumns;
 using gemm::kTileRows;
-using gemm::Prefetch;
 using gemm::Strided;
 
 // The most terms that are summed from first to last. Their roundings are most of a result's error bound.
 inline constexpr int64_t kChainTerms = 256;
 
-// Some terms of a few results. They are summed from 0, and then stored or added to the sums.
-template <class T> struct Tile {
-  const T* x;
-  const int64_t* offsets;  // of each row in x
-  int64_t rows;
-  std::span<const Segment> segments;
-  Strided<T> sums;
-  bool accumulates;
+// One chain of the terms of some results, against some panels. It is summed from 0, and added to the sums so far.
+template <class T> struct Pass {
+  // Column n of a depthwise result takes channel n of x. In a dense one, every column takes the same terms.
+  bool is_depthwise = false;
+  const T* x = nullptr;
+  const int64_t* offsets = nullptr;  // of each row in x
+  std::span<const Segment> segments = {};
+  const T* filters = nullptr;
+  int64_t panel_size = 0;
+
+  // A row for each offset, padded to whole vectors. It is read if the pass accumulates.
+  Strided<T> sums = {};
+  bool accumulates = false;
+
+  // If there is one, the pass ends in it, and the sums are left in any state.
+  const gemm::Epilogue<T>* epilogue = nullptr;
+  typename gemm::Epilogue<T>::Target target = {};
+  const int64_t* numbers = nullptr;  // of each row in the output
+  int64_t first_column = 0;
+  bool is_exact = true;  // as the epilogue says
+
+  // Each tile prefetches a share of the filters that come next, which lie as these do, and moves this on.
+  gemm::Prefetch next_filters = {};
+  int64_t share = 0;  // in bytes
+  // And with each panel, so many cache lines of the next tile's input, from so many bytes past each row's.
+  int64_t next_lines = 0;
+  int64_t next_input = 0;
 };
 
-// Against one panel, which is `columns` wide: a multiple of the vector's length, up to kPanelColumns.
-template <class T> void dense_tile(const Tile<T>& tile, const T* panel, int64_t columns, Prefetch prefetch);
-
-// Column n of the result takes channel n of x. The filters have a row for each tap.
-template <class T> void depthwise_tile(const Tile<T>& tile, Strided<const T> filters, int64_t columns);
+template <class T> void run_pass(Pass<T>& pass, Range rows, int64_t columns);
 
 }  // namespace tops::cpu::conv

@@ -43,7 +43,10 @@ template <class T> class Worker {
     const bool is_depthwise = job.layout.is_depthwise;
     block_ =
         gemm::padded_matrix<T>(scratch, job.rows.size, is_depthwise ? job.columns.size : kChainTerms, false);
-    if (!is_depthwise) panel_ = scratch.take<T>(kChainTerms * kPanelColumns<T>);
+    if (is_depthwise) return;
+    panel_ = scratch.take<T>(kChainTerms * kPanelColumns<T>);
+    row_offsets_ = scratch.take<int64_t>(job.rows.size);
+    for (int64_t row = 0; row < job.rows.size; ++row) row_offsets_[row] = row * block_.row_stride;
   }
 
   void run(int64_t task) {
@@ -72,22 +75,18 @@ template <class T> class Worker {
     const FilterLayout& layout = job_->layout;
     const Matrix g = {job_->g.row(pixels.first), job_->g.dtype(), 1, job_->g.row_stride()};
     transfer(matrix_of(block_), g.at(group * layout.outputs + outputs.first, 0), outputs.count, pixels.count);
-    std::array<int64_t, kTileRows> offsets;
-    for (int r = 0; r < kTileRows; ++r) offsets[r] = r * block_.row_stride;
     const Segment all = {0, 0, pixels.count};
+    Pass<T> pass = {.x = block_.data,
+                    .offsets = row_offsets_,
+                    .segments = {&all, 1},
+                    .filters = panel_,
+                    .accumulates = accumulates,
+                    .next_filters = {reinterpret_cast<uintptr_t>(panel_), 0}};
     for (int64_t first = terms.first; first < terms.end(); first += kPanelColumns<T>) {
       const Range columns = terms.part(first, kPanelColumns<T>);
-      const int64_t width = round_up(columns.count, V::kLanes);
-      fill_panel(job_->x + group * layout.channels, pixels.first, columns, width);
-      for_each_tile({0, outputs.count}, [&](Range rows) {
-        const Tile<T> tile = {block_.row(rows.first),
-                              offsets.data(),
-                              rows.count,
-                              {&all, 1},
-                              sums.at(rows.first, first - terms.first),
-                              accumulates};
-        dense_tile(tile, panel_, width, {reinterpret_cast<uintptr_t>(panel_), 0});
-      });
+      fill_panel(job_->x + group * layout.channels, pixels.first, columns, round_up(columns.count, V::kLanes));
+      pass.sums = sums.at(0, first - terms.first);
+      run_pass(pass, {0, outputs.count}, columns.count);
     }
   }
 
@@ -175,6 +174,7 @@ template <class T> class Worker {
   Segment* segments_;
   Strided<T> block_ = {};  // dense: the transpose of a box of g. Depthwise: one box's sums.
   T* panel_ = nullptr;
+  int64_t* row_offsets_ = nullptr;
 };
 
 // Adds up the parts, and writes their sums in the weight's own order.

@@ -2,15 +2,11 @@
 
 #include <numeric>
 
-#include "backends/cpu/gemm/fold.h"
-
 namespace tops::cpu::gemm {
 namespace {
 
-constexpr int kStripRows = 8;
-
 template <class T> constexpr auto block_of(T value) {
-  std::array<T, kCacheLine / sizeof(T)> block;
+  std::array<T, kPanelColumns<T>> block;
   block.fill(value);
   return block;
 }
@@ -24,13 +20,6 @@ template <class T> TOPS_INLINE Vec<T> load_some(const T* from, int64_t count) {
 
 }  // namespace
 
-template <class T> struct Epilogue<T>::Strip {
-  int64_t count;
-  Strided<T> sums;
-  std::array<T*, kStripRows> to;
-  std::array<const T*, kStripRows> residual;
-};
-
 template <class T>
 typename Epilogue<T>::Vector Epilogue<T>::read(Call call, Matrix given, int64_t count, const T* otherwise) {
   if (given.data == nullptr) return {otherwise, 0};
@@ -43,15 +32,20 @@ typename Epilogue<T>::Vector Epilogue<T>::read(Call call, Matrix given, int64_t 
 template <class T>
 Epilogue<T>::Epilogue(Call call, const Rows& out, const Stages& stages)
     : out_(&out),
-      residual_(stages.residual),
       tail_(stages.tail),
-      bias_(read(call, stages.bias, out.width(), kNothing<T>.data())),
-      factor_{kOnes<T>.data(), 0},
+      bias_(read(call, stages.bias, out.width(), nullptr)),
       low_(static_cast<T>(stages.low)),
       high_(static_cast<T>(stages.high)),
+      zero_(low_ == 0 ? T{0} : T{-0.0}),
+      has_low_(stages.low != Stages().low),
+      has_high_(stages.high != Stages().high),
       is_direct_(out.is_plain(kDtypeOf<T>) && tail_ == nullptr),
-      is_empty_(stages.bias.data == nullptr && stages.norm == nullptr && residual_ == nullptr &&
-                stages.low == Stages().low && stages.high == Stages().high) {
+      is_empty_(bias_.data == nullptr && stages.norm == nullptr && stages.residual == nullptr && !has_low_ &&
+                !has_high_) {
+  if (stages.residual != nullptr)
+    residual_ = {reinterpret_cast<const T*>(stages.residual->row(0)), stages.residual->row_stride()};
+  if (bias_.data == nullptr && (stages.norm != nullptr ? stages.norm->is_folded : low_ == 0))
+    bias_ = {kNothing<T>.data(), 0};
   if (stages.norm != nullptr) add_norm(call, *stages.norm);
 }
 
@@ -80,82 +74,42 @@ template <class T> void Epilogue<T>::add_norm(Call call, const Stages::Norm& nor
   }
 }
 
-// The clamp passes a NaN on, and a zero as it is. So -0 must not reach a lower bound of +0, and a sum of -0
-// counts as +0 in any case. Adding +0 to the bias and to the shift sees to both.
 template <class T>
-template <bool Normalises, bool Adds>
-bool Epilogue<T>::apply_as(const Strip& strip, Range columns) const {
+template <int Height>
+[[gnu::flatten]] Vec<T> Epilogue<T>::apply_to(const int64_t* rows, Range columns, const T* sums, int64_t stride,
+                             const Target& target) const {
   using V = Vec<T>;
-  const V low = low_;
-  const V high = high_;
-  const V zero = low_ == 0 ? T{0} : T{-0.0};
-  std::array<V, 2> totals = {0, 0};
-  const auto run = [&]<int Vectors>(std::integral_constant<int, Vectors>, int64_t n, auto get, auto put) {
-    V bias[Vectors], mean[Vectors], factor[Vectors], shift[Vectors];  // NOLINT(*-isolate-declaration)
-    TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
-      const auto at = [&](Vector x) { return get(x.data + (columns.first + n + v * kLanes<T>)*x.step); };
-      bias[v] = at(bias_) + 0;
-      factor[v] = at(factor_);
-      if constexpr (Normalises) mean[v] = at(mean_);
-      if constexpr (Normalises) shift[v] = at(shift_) + zero;
-    }
-    const T* sums = strip.sums.data + n;
-    const int64_t stride = strip.sums.row_stride;
-    TOPS_ROLLED for (int64_t r = 0, rows = strip.count; r < rows; ++r, sums += stride) {
-      T* to = strip.to[r] + n;
-      const T* residual = Adds ? strip.residual[r] + n : nullptr;
-      TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
-        V x = get(sums + v * kLanes<T>);
-        x = Normalises ? (x + bias[v] - mean[v]) * factor[v] + shift[v] : fma(x, factor[v], bias[v]);
-        totals[v] = totals[v] + x;
-        if constexpr (Adds) x = x + get(residual + v * kLanes<T>);
-        put(to + v * kLanes<T>, at_most(at_least(x, low), high));
-      }
-    }
-  };
-  const auto get = [](const T* from) { return load(from); };
-  const auto put = [](T* to, V x) { store(to, x); };
+  V total = 0;
   int64_t n = 0;
-  for (; n + 2 * kLanes<T> <= columns.count; n += 2 * kLanes<T>)
-    run(std::integral_constant<int, 2>(), n, get, put);
-  if (n + kLanes<T> <= columns.count)
-    run(std::integral_constant<int, 1>(), std::exchange(n, n + kLanes<T>), get, put);
-  if (const int64_t rest = columns.count - n; rest > 0) {
-    run(
-        std::integral_constant<int, 1>(), n, [rest](const T* from) { return load_first<V>(from, rest); },
-        [rest](T* to, V x) { store_first(to, x, rest); });
+  for (; n + 2 * kLanes<T> <= columns.count; n += 2 * kLanes<T>) {
+    RegisterTile<T, Height, 2> tile;
+    tile.for_each([&](V& x, int r, int v) { x = load(sums + r * stride + n + v * kLanes<T>); });
+    total = total + finish(tile, rows, columns.first + n, target);
   }
-  return has_whole_factors_ && all(isfinite(totals[0] + totals[1]));
+  if (n + kLanes<T> <= columns.count) {
+    RegisterTile<T, Height, 1> tile;
+    tile.for_each([&](V& x, int r, int /*v*/) { x = load(sums + r * stride + n); });
+    total = total + finish(tile, rows, columns.first + std::exchange(n, n + kLanes<T>), target);
+  }
+  if (n == columns.count) return total;
+  TOPS_ROLLED for (int r = 0; r < Height; ++r) {
+    RegisterTile<T, 1, 1> tile;
+    tile.sums[0][0] = load_first<V>(sums + r * stride + n, columns.count - n);
+    total = total + finish<true>(tile, rows + r, columns.first + n, target, columns.count - n);
+  }
+  return total;
 }
 
 template <class T>
 bool Epilogue<T>::apply(std::span<const int64_t> rows, Range columns, Strided<T> sums, Target target) const {
-  static constexpr std::array kVariants = {&Epilogue::apply_as<false, false>,
-                                           &Epilogue::apply_as<false, true>, &Epilogue::apply_as<true, false>,
-                                           &Epilogue::apply_as<true, true>};
-  const auto variant = kVariants[(mean_.data != nullptr ? 2 : 0) + (residual_ != nullptr ? 1 : 0)];
-  bool is_exact = true;
-  for (int64_t first = 0; first < std::ssize(rows); first += kStripRows) {
-    Strip strip;
-    strip.count = std::min<int64_t>(kStripRows, std::ssize(rows) - first);
-    strip.sums = sums.at(first, 0);
-    for (int64_t r = 0; r < strip.count; ++r) {
-      strip.to[r] = target.at(rows[first + r], columns.first);
-      if (residual_ != nullptr)
-        strip.residual[r] = reinterpret_cast<const T*>(residual_->row(rows[first + r])) + columns.first;
-    }
-    is_exact &= (this->*variant)(strip, columns);
-  }
-  return is_exact;
-}
-
-template <class T>
-void Epilogue<T>::prefetch(std::span<const int64_t> rows, Range columns, Target target) const {
-  const int64_t size = sizeof(T);
-  for (const int64_t row : rows) {
-    if (is_direct_) cpu::prefetch(target.at(row, columns.first), columns.count * size, 0);
-    if (residual_ != nullptr) cpu::prefetch(residual_->row(row), columns.count * size, columns.first * size);
-  }
+  constexpr int kHeight = 4;
+  Vec<T> total = 0;
+  int64_t row = 0;
+  for (; row + kHeight <= std::ssize(rows); row += kHeight)
+    total = total + apply_to<kHeight>(&rows[row], columns, sums.row(row), sums.row_stride, target);
+  for (; row < std::ssize(rows); ++row)
+    total = total + apply_to<1>(&rows[row], columns, sums.row(row), sums.row_stride, target);
+  return is_exact(total);
 }
 
 template <class T>
@@ -173,15 +127,16 @@ template <class T> void Epilogue<T>::close(Range rows, Range columns, Strided<T>
 
 template <class T> bool Epilogue<T>::write(Range rows, Range columns, Strided<T> sums) const {
   const Target target = open(rows, columns, sums);
-  bool is_exact = true;
+  constexpr int kStripRows = 32;
+  bool all_exact = true;
   for (int64_t first = 0; first < rows.count; first += kStripRows) {
     std::array<int64_t, kStripRows> numbers;
     std::iota(numbers.begin(), numbers.end(), rows.first + first);
     const auto count = static_cast<size_t>(std::min<int64_t>(kStripRows, rows.count - first));
-    is_exact &= apply({numbers.data(), count}, columns, sums.at(first, 0), target);
+    all_exact &= apply({numbers.data(), count}, columns, sums.at(first, 0), target);
   }
   close(rows, columns, sums);
-  return is_exact;
+  return all_exact;
 }
 
 template class Epilogue<float>;

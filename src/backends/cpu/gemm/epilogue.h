@@ -13,8 +13,8 @@
 #include <limits>
 #include <span>
 
+#include "backends/cpu/gemm/register_tile.h"
 #include "backends/cpu/gemm/rows.h"
-#include "backends/cpu/gemm/strided.h"
 
 namespace tops::cpu::gemm {
 
@@ -56,11 +56,9 @@ template <class T> class Epilogue {
  public:
   // Where the stages put their values: the output itself, or a buffer for a block of it.
   struct Target {
-    T* at(int64_t row, int64_t column) const { return data + (row * stride + column - origin); }
-
     T* data;
     int64_t stride;
-    int64_t origin;
+    int64_t origin;  // the offset that `data` has in a whole output of that stride
   };
 
   // `out` and what `stages` points to must outlive this.
@@ -82,8 +80,12 @@ template <class T> class Epilogue {
   bool apply(std::span<const int64_t> rows, Range columns, Strided<T> sums, Target target) const;
   void close(Range rows, Range columns, Strided<T> buffer) const;
 
-  // Asks for the memory that `apply` will touch.
-  void prefetch(std::span<const int64_t> rows, Range columns, Target target) const;
+  // `apply` for a tile that is still in registers. It returns a total, which is for `is_exact`. With `lanes`, the
+  // tile's vectors have only so many columns.
+  template <bool IsPartial = false, int Height, int Vectors>
+  TOPS_INLINE Vec<T> finish(RegisterTile<T, Height, Vectors>& tile, const int64_t* rows, int64_t column,
+                            const Target& target, int64_t lanes = 0) const;
+  bool is_exact(Vec<T> total) const { return has_whole_factors_ && all(isfinite(total)); }
 
  private:
   // A step of 0 repeats a block of one number.
@@ -91,25 +93,81 @@ template <class T> class Epilogue {
     const T* data = nullptr;
     int64_t step = 0;
   };
-  struct Strip;
 
   static Vector read(Call call, Matrix given, int64_t count, const T* otherwise);
   void add_norm(Call call, const Stages::Norm& norm);
-  template <bool Normalises, bool Adds> bool apply_as(const Strip& strip, Range columns) const;
+  template <int Height> Vec<T> apply_to(const int64_t* rows, Range columns, const T* sums, int64_t stride,
+                                        const Target& target) const;
 
   const Rows* out_;
-  const Rows* residual_;
   const Tail* tail_;
-  // Without a mean, the value is fma(sum, factor, bias).
+  // Each is absent if its `data` is null. A factor with no mean is that of a folded norm.
+  Strided<const T> residual_ = {};
   Vector bias_;
   Vector mean_;
   Vector factor_;
   Vector shift_;
   T low_;
   T high_;
+  // The clamp passes a NaN on, and a zero as it is. So where the lower bound is +0, adding this to the bias and to
+  // the shift keeps -0 from reaching it. Otherwise it is -0, which changes nothing.
+  T zero_;
+  bool has_low_;
+  bool has_high_;
   bool is_direct_;
   bool is_empty_;
   bool has_whole_factors_ = true;
 };
+
+template <class T>
+template <bool IsPartial, int Height, int Vectors>
+TOPS_INLINE Vec<T> Epilogue<T>::finish(RegisterTile<T, Height, Vectors>& tile, const int64_t* rows, int64_t column,
+                                       const Target& target, int64_t lanes) const {
+  using V = Vec<T>;
+  constexpr int64_t kRowBytes = Vectors * sizeof(V);
+  const auto get = [=](const T* from, int v) {
+    return IsPartial ? load_first<V>(from, lanes) : load(from + v * V::kLanes);
+  };
+  const auto at = [=](Vector x, int v) { return get(x.data + column * x.step, v); };
+  const auto for_each_row = [&](int v, auto formula) {
+    TOPS_UNROLL for (auto& row : tile.sums) row[v] = formula(row[v]);
+  };
+  if (factor_.data != nullptr && mean_.data == nullptr) {
+    TOPS_UNROLL for (int v = 0; v < Vectors; ++v)
+        for_each_row(v, [factor = at(factor_, v), bias = at(bias_, v)](V x) { return fma(x, factor, bias); });
+  } else if (bias_.data != nullptr) {
+    TOPS_UNROLL for (int v = 0; v < Vectors; ++v)
+        for_each_row(v, [bias = at(bias_, v) + zero_](V x) { return x + bias; });
+  }
+  if (mean_.data != nullptr) {
+    TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
+      for_each_row(v, [mean = at(mean_, v), factor = at(factor_, v), shift = at(shift_, v) + zero_](V x) {
+        return (x - mean) * factor + shift;
+      });
+    }
+  }
+  V total = tile.sums[0][0];
+  tile.for_each([&](V x, int r, int v) { total = r + v > 0 ? total + x : total; });
+  // The rows that follow are usually the next tile's.
+  if (residual_.data != nullptr) {
+    TOPS_UNROLL for (int r = 0; r < Height; ++r) {
+      const T* from = residual_.row(rows[r]) + column;
+      prefetch(from, kRowBytes, Height * residual_.row_stride * int64_t{sizeof(T)});
+      TOPS_UNROLL for (int v = 0; v < Vectors; ++v) tile.sums[r][v] = tile.sums[r][v] + get(from, v);
+    }
+  }
+  if (has_low_) tile.for_each([low = V(low_)](V& x, int, int) { x = at_least(x, low); });
+  if (has_high_) tile.for_each([high = V(high_)](V& x, int, int) { x = at_most(x, high); });
+  T* const data = target.data;
+  const int64_t stride = target.stride;
+  const int64_t start = column - target.origin;
+  TOPS_UNROLL for (int r = 0; r < Height; ++r) {
+    T* to = data + (rows[r] * stride + start);
+    prefetch(to, kRowBytes, Height * stride * int64_t{sizeof(T)});
+    TOPS_UNROLL for (int v = 0; v < Vectors; ++v)
+        IsPartial ? store_first(to, tile.sums[r][v], lanes) : store(to + v * V::kLanes, tile.sums[r][v]);
+  }
+  return total;
+}
 
 }  // namespace tops::cpu::gemm

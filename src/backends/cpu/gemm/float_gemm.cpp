@@ -10,38 +10,95 @@
 namespace tops::cpu::gemm {
 namespace {
 
-template <class T, int Rows, int Vectors> struct ChainedTile {
-  [[gnu::flatten]] static void run(const std::byte* const* strip, const Panel& panel, Prefetch ahead,
-                                   T* tile) {
-    constexpr int64_t kWidth = kPanelColumns<T>;
-    const T* x[Rows];
-    TOPS_UNROLL for (int r = 0; r < Rows; ++r) x[r] = reinterpret_cast<const T*>(strip[r]);
-    const int64_t words = panel.words;
-    const int64_t chains = panel.chains;
-    for (int64_t chain = 0; chain < chains; ++chain) {
-      RegisterTile<T, Rows, Vectors> sums;
-      const T* y = reinterpret_cast<const T*>(panel.data + chain * panel.chain_bytes);
-      int64_t at = chain;
-      const auto add = [&] {
-        sums.add(y, [&](int r, int /*v*/) { return Vec<T>(x[r][at]); });
-        at += chains;
-        y += kWidth;
-      };
-      TOPS_ROLLED while (at + chains < words) {
-        ahead.next<2 * kPanelRowBytes / kCacheLine / (Rows > 4 ? 2 : 1)>();
-        add();
-        add();
-      }
-      if (at < words) add();
-      sums.write(tile, kWidth, chain > 0);
+template <class Merge> TOPS_INLINE int merge_pending(int64_t slab, bool last, Merge merge) {
+  int level = 0;
+  for (; (slab >> level) != 0; ++level) {
+    if (((slab >> level) & 1) != 0) {
+      merge(level);
+    } else if (!last) {
+      break;
     }
+  }
+  return level;
+}
+
+// One slab of a strip of x, against some panels of one width.
+template <class T> struct Pass {
+  const std::byte* const* strip;
+  Panel panel;
+  int64_t panel_bytes;
+  int64_t panels;
+  int64_t slab;
+  bool is_last;
+  T* pending;  // the first tile's, at the first level
+  int64_t level_size;
+  Strided<T> to;
+  Prefetch next_panels;
+  int64_t next_strip;  // in bytes, from each row
+  int64_t next_lines;  // how many of those to prefetch
+};
+
+template <class T, int Rows, int Vectors> struct MicroKernel {
+  using V = Vec<T>;
+  using Sums = RegisterTile<T, Rows, Vectors>;
+  static constexpr int64_t kWidth = kPanelColumns<T>;
+
+  [[gnu::flatten]] static void run(Pass<T>& pass) {
+    const T* x[Rows];
+    TOPS_UNROLL for (int r = 0; r < Rows; ++r) x[r] = reinterpret_cast<const T*>(pass.strip[r]);
+    const int64_t chains = pass.panel.chains;
+    alignas(kCacheLine) std::array<T, Rows * kWidth> total;
+    int64_t line = 0;
+    for (int64_t n = 0; n < pass.panels; ++n) {
+      T* to = pass.to.data + n * kWidth;
+      TOPS_UNROLL for (int r = 0; r < Rows; ++r) prefetch(to + r * pass.to.row_stride, Vectors * sizeof(V), 0);
+      for (int64_t chain = 0;; ++line) {
+        if (line < pass.next_lines) {
+          TOPS_UNROLL for (const T* row : x) prefetch(row, 1, pass.next_strip + line * kCacheLine);
+        }
+        Sums sums;
+        add_chain(sums, x, pass.panel.data + n * pass.panel_bytes + chain * pass.panel.chain_bytes, chain, pass);
+        if (chain > 0) sums.accumulate(total.data(), kWidth);
+        if (++chain < chains) {
+          sums.store_to(total.data(), kWidth);
+          continue;
+        }
+        finish(sums, pass, pass.pending + n * Rows * kWidth, to);
+        break;
+      }
+    }
+  }
+
+  TOPS_INLINE static void add_chain(Sums& sums, const T* const* x, const std::byte* words, int64_t at,
+                                    Pass<T>& pass) {
+    const int64_t step = pass.panel.chains;
+    const int64_t end = pass.panel.words;
+    const T* y = reinterpret_cast<const T*>(words);
+    Prefetch ahead = pass.next_panels;
+    const auto add = [&] {
+      sums.add(y, [&](int r, int /*v*/) { return V(x[r][at]); });
+      at += step;
+      y += kWidth;
+    };
+    TOPS_ROLLED while (at + step < end) {
+      ahead.next<2 * kPanelRowBytes / kCacheLine / (Rows > 4 ? 2 : 1)>();
+      add();
+      add();
+    }
+    if (at < end) add();
+    pass.next_panels.address = ahead.address;
+  }
+
+  TOPS_INLINE static void finish(Sums& sums, const Pass<T>& pass, T* pending, T* to) {
+    const int level = merge_pending(pass.slab, pass.is_last,
+                                    [&](int at) { sums.accumulate(pending + at * pass.level_size, kWidth); });
+    if (!pass.is_last) return sums.store_to(pending + level * pass.level_size, kWidth);
+    sums.for_each([](V& sum, int, int) { sum = canonical(sum); });
+    sums.store_to(to, pass.to.row_stride);
   }
 };
 
 template <class T> class FloatGemm final : public BlockKernel<T> {
-  using V = Vec<T>;
-  using Fold = AddingFold<T, 1>;
-  using State = typename Fold::State;
   static constexpr int64_t kWidth = kPanelColumns<T>;
 
  public:
@@ -51,8 +108,8 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
         shape_(choose_block_shape(layout_, problem.x.count(), problem.y.count())),
         strips_(layout_, scratch),
         packed_(layout_, shape_.columns, scratch, problem.prepacked_y),
-        level_size_(shape_.rows * ceil_div(shape_.columns, kWidth) * kPanelVectors),
-        pending_(scratch.take<State>(layout_.levels() * level_size_)) {}
+        level_size_(shape_.rows * round_up(shape_.columns, kWidth)),
+        pending_(scratch.take<T>(layout_.levels() * level_size_)) {}
 
   // A thread's first block is not prefetched, so a short batch has narrow ones.
   BlockShape block_shape() const override {
@@ -63,34 +120,47 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
   void set_band(Range band) override { band_ = band; }
 
   void compute_block(Range x, Range y, T* values, int64_t stride) override {
-    static constexpr auto kKernels = tile_kernels<ChainedTile, T>();
-    const int64_t slabs = layout_.slabs();
-    const int64_t panels = ceil_div(y.count, kWidth);
-    for (int64_t slab = 0; slab < slabs; ++slab) {
-      packed_.pack(problem_.y, y, slab);
-      Prefetch ahead = next_panels(x, y, slab);
-      State* pending = pending_;
+    Pass<T> pass;
+    pass.level_size = level_size_;
+    const bool is_in_place = problem_.x.is_plain(kDtypeOf<T>);
+    for (pass.slab = 0; pass.slab < layout_.slabs(); ++pass.slab) {
+      packed_.pack(problem_.y, y, pass.slab);
+      pass.is_last = pass.slab + 1 == layout_.slabs();
+      pass.panel = packed_.panel(0);
+      pass.panel_bytes = packed_.panel(1).data - pass.panel.data;
+      pass.next_panels = next_panels(x, y, pass.slab);
       for_each_tile(x, [&](Range rows) {
-        const std::byte* const* strip =
-            strips_.read(RowSelection::run(problem_.x, rows.first), rows.count, slab);
-        const Split next = Split::into(panels, std::min<int64_t>(kTileRows, x.end() - rows.end()));
-        for (int64_t panel = 0; panel < panels; ++panel, pending += rows.count * kPanelVectors) {
-          const int64_t columns = std::min(kWidth, y.count - panel * kWidth);
-          const Strided<T> to = {values + (rows.first - x.first) * stride + panel * kWidth, stride};
-          if (panel * next.size < next.extent)
-            strips_.prefetch(problem_.x, {rows.end() + next[panel].first, next[panel].count}, slab);
-          for (int64_t r = 0; slab + 1 == slabs && r < rows.count; ++r)
-            prefetch(to.row(r), kPanelRowBytes, 0);
-          alignas(kCacheLine) std::array<T, kTileRows * kWidth> tile;
-          kKernels.of(rows.count, columns)(strip, packed_.panel(panel), ahead, tile.data());
-          ahead.address += ahead.step * (layout_.words(slab) / 2);
-          finish(tile.data(), rows.count, columns, slab, pending, to);
-        }
+        pass.strip = strips_.read(RowSelection::run(problem_.x, rows.first), rows.count, pass.slab);
+        if (!is_in_place)
+          strips_.prefetch(problem_.x, Range{0, problem_.x.count()}.part(rows.end(), kTileRows), pass.slab);
+        pass.next_strip = rows.count * problem_.x.row_bytes();
+        pass.next_lines = is_in_place && rows.end() < band_.end() ? layout_.bytes(pass.slab) / kCacheLine : 0;
+        pass.pending = pending_ + (rows.first - x.first) * round_up(y.count, kWidth);
+        pass.to.data = values + (rows.first - x.first) * stride;
+        pass.to.row_stride = stride;
+        run_strip(pass, rows.count, y.count);
       });
     }
   }
 
  private:
+  // A last panel that is not full goes through a buffer.
+  static void run_strip(Pass<T>& pass, int64_t rows, int64_t columns) {
+    static constexpr auto kKernels = tile_kernels<MicroKernel, T>();
+    const int64_t whole = columns / kWidth;
+    pass.panels = whole;
+    if (whole > 0) kKernels.of(rows, kWidth)(pass);
+    if (columns == whole * kWidth) return;
+    alignas(kCacheLine) std::array<T, kTileRows * kWidth> tile;
+    Pass<T> last = pass;
+    last.panel.data += whole * pass.panel_bytes;
+    last.pending += whole * rows * kWidth;
+    last.panels = 1;
+    last.to = {tile.data(), kWidth};
+    kKernels.of(rows, columns % kWidth)(last);
+    if (pass.is_last) transfer(matrix_of(pass.to.at(0, whole * kWidth)), matrix_of(last.to), rows, columns % kWidth);
+  }
+
   // Spread over this slab of the block: the panels of the next slab, or those of the columns that follow.
   Prefetch next_panels(Range x, Range y, int64_t slab) const {
     const PrepackedY* packed = problem_.prepacked_y;
@@ -104,30 +174,13 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
             ceil_div(packed->layout().panel_bytes(next_slab), steps)};
   }
 
-  TOPS_INLINE void finish(const T* tile, int64_t rows, int64_t columns, int64_t slab, State* pending,
-                          Strided<T> to) const {
-    const bool is_last = slab + 1 == layout_.slabs();
-    TOPS_ROLLED for (int64_t r = 0; r < rows; ++r) {
-      TOPS_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
-        const int64_t count = columns - v * V::kLanes;
-        if (count <= 0) break;
-        State sum = {load(tile + r * kWidth + v * V::kLanes)};
-        if (slab > 0 || !is_last)
-          sum = merge_slab<Fold>(sum, slab, is_last, pending + r * kPanelVectors + v, level_size_);
-        if (!is_last) continue;
-        T* at = to.row(r) + v * V::kLanes;
-        count >= V::kLanes ? store(at, canonical(sum[0])) : store_first(at, canonical(sum[0]), count);
-      }
-    }
-  }
-
   const Problem& problem_;
   RowLayout layout_;
   BlockShape shape_;
   RowReader strips_;
   PackedBlock packed_;
   int64_t level_size_;
-  State* pending_;
+  T* pending_;
   Range band_;
 };
 

@@ -22,17 +22,20 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
     }
   }
 
+  // Calls visit(sum, r, v) for each.
+  template <class Visit> TOPS_INLINE void for_each(Visit visit) {
+    TOPS_UNROLL for (int r = 0; r < Rows; ++r) { TOPS_UNROLL for (int v = 0; v < Vectors; ++v) visit(sums[r][v], r, v); }
+  }
+
+  TOPS_INLINE void accumulate(const T* from, int64_t stride) {
+    for_each([=](V& sum, int r, int v) { sum = load(from + r * stride + v * V::kLanes) + sum; });
+  }
+  TOPS_INLINE void store_to(T* to, int64_t stride) {
+    for_each([=](V sum, int r, int v) { store(to + r * stride + v * V::kLanes, sum); });
+  }
   TOPS_INLINE void write(T* to, int64_t stride, bool accumulates) {
-    if (accumulates) {
-      TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
-        TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
-          sums[r][v] = load(to + r * stride + v * V::kLanes) + sums[r][v];
-        }
-      }
-    }
-    TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
-      TOPS_UNROLL for (int v = 0; v < Vectors; ++v) store(to + r * stride + v * V::kLanes, sums[r][v]);
-    }
+    if (accumulates) accumulate(to, stride);
+    store_to(to, stride);
   }
 
   V sums[Rows][Vectors];
@@ -67,14 +70,20 @@ template <template <class, int, int> class Kernel, class T> constexpr auto tile_
   (std::make_integer_sequence<int, kTileRows * kPanelVectors>());
 }
 
-// Cuts some rows into tiles of about equal height, since a low tile would wait for its own sums. Calls
-// visit(rows) for each.
+// Some rows in tiles of about equal height, since a low tile would wait for its own sums.
+struct Heights {
+  explicit Heights(int64_t rows) : count(ceil_div(rows, kTileRows)), low(rows / count), higher(rows % count) {}
+
+  int64_t count;
+  int64_t low;
+  int64_t higher;  // how many, at the start, have one more row
+};
+
+// Calls visit(rows) for each of those.
 template <class Visit> void for_each_tile(Range all, Visit visit) {
-  const int64_t tiles = ceil_div(all.count, kTileRows);
-  const int64_t height = all.count / tiles;
-  const int64_t higher = all.count % tiles;
-  for (int64_t tile = 0, first = all.first; tile < tiles; ++tile) {
-    const Range rows = {first, height + (tile < higher ? 1 : 0)};
+  const Heights heights(all.count);
+  for (int64_t tile = 0, first = all.first; tile < heights.count; ++tile) {
+    const Range rows = {first, heights.low + (tile < heights.higher ? 1 : 0)};
     first = rows.end();
     visit(rows);
   }
