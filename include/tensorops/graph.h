@@ -157,27 +157,28 @@ TOPS_API tops_error* tops_graph_set_example_extent(tops_graph* graph, int64_t ex
 
 /* ---- Plans --------------------------------------------------------------------------------------------- */
 
-/* What a plan may do to gain speed, at the price of the eager bits and of the ops' own error bounds. Each is a
- * permission: a backend uses it where it has such a kernel. docs/trades.md gives the bounds that hold instead. */
-typedef enum tops_trade {
+/* What a plan may do to gain speed, at the price of the eager bits and of the ops' own error bounds. Each is
+ * a permission, which a backend uses where it has such a kernel. docs/trades.md gives the new bounds. */
+typedef uint32_t tops_trade;
+enum {
   TOPS_TRADE_FOLD_BATCH_NORM = 1, /* a batch_norm with given statistics becomes one multiply-add */
   TOPS_TRADE_WINOGRAD = 2,        /* a 3x3 conv takes fewer products, by Winograd's method */
   TOPS_TRADE_BFLOAT16 = 4,        /* a matmul by a constant rounds its factors to bfloat16 */
   TOPS_TRADE_INT8 = 8             /* a matmul by a constant rounds its factors to 8-bit integers */
-} tops_trade;
+};
 
 /* Options for tops_graph_compile. Zero is the default of every field but `size`. */
 typedef struct tops_compile_options {
   uint32_t size;
-  int32_t no_fusion; /* nonzero: every command is a step of its own */
+  int32_t no_fusion; /* nonzero: every command is a step of its own, in its recorded layout */
   uint32_t trades;   /* tops_trade bits */
 } tops_compile_options;
 
 /* Compiles what has been recorded so far into a plan that runs on `stream`, which must be on the graph's
  * device. The plan keeps the stream alive, and does not need the graph. `options` may be null.
  *
- * A plan is a list of steps. A step is one command, or a fused chain: a sequence of elementwise commands,
- * perhaps with a reduction at its end, that runs as one kernel.
+ * A plan is a list of steps. A step is one command, or several that are fused into one kernel: elementwise
+ * ones and perhaps a reduction, or on the CPU products. There, commands on constants alone run only once.
  *
  * Compiling prepares the plan for the recorded sizes: it checks that a backend takes each step, and allocates
  * the memory for one run. It reads no element, so its time does not depend on those sizes. The steps from an
@@ -193,9 +194,9 @@ TOPS_API void tops_plan_release(tops_plan* plan);
  * `outputs` is a row-major tensor to write, or null, which is set to a new tensor that the caller releases.
  * What a run writes may share no byte with its other inputs, outputs and dense tensors.
  *
- * A warm run allocates nothing else. A run is not warm if its sizes are new, or if it makes a constant's
- * derived forms, or while the plan is still growing its memory for runs that overlap. A copy between devices
- * allocates, and so do the steps from an op with TOPS_OP_DYNAMIC_SHAPE onwards.
+ * A warm run allocates nothing else. A run is not warm if its sizes are new, or if it computes constants or
+ * their derived forms, or while the plan is still growing its memory for runs that overlap. A copy between
+ * devices allocates, and so do the steps from an op with TOPS_OP_DYNAMIC_SHAPE onwards.
  *
  * Threads may run a plan at once. Two runs take turns only if one writes what the other uses, or if the plan
  * has a collective. The child of a fork does not wait for a run of its parent's.
@@ -221,7 +222,7 @@ typedef struct tops_plan_info {
   int32_t input_count;
   int32_t output_count;
   int64_t command_count; /* those that run, with the backward pass */
-  int64_t step_count;    /* the same, where a fused chain counts once */
+  int64_t step_count;    /* the same, where fused commands count once */
   int64_t peak_bytes;    /* all that a run needs on its device: values between steps, and kernels' scratch */
 } tops_plan_info;
 
@@ -250,7 +251,7 @@ TOPS_API const tops_value_info* tops_plan_output(const tops_plan* plan, int32_t 
 typedef struct tops_plan_usage {
   uint32_t size;
   int64_t arena_bytes;   /* on its device, for its largest sizes and for the most runs that were at once */
-  int64_t derived_bytes; /* the derived forms of the constants among the graph's dense tensors */
+  int64_t derived_bytes; /* the derived forms of its constants, and the constants that it has computed */
   int64_t prepare_count; /* how many times it has been prepared for sizes, by compiling too */
 } tops_plan_usage;
 
@@ -268,7 +269,7 @@ TOPS_API void tops_profile_release(tops_profile* profile);
 /* Describes one step of a run that was profiled. */
 typedef struct tops_step_info {
   uint32_t size;
-  int64_t command;      /* its number; for a chain, that of the last */
+  int64_t command;      /* its number; of fused commands, that of the last */
   const char* name;     /* "matmul", "relu backward", or for a chain "add + relu" */
   const char* backend;  /* "avx2", "cuda", ..., "decomposition", or "" if the step was not prepared */
   const char* operands; /* "float32 [8, 384], float32 [384] -> float32 [8, 384]" */
@@ -286,7 +287,7 @@ TOPS_API const tops_step_info* tops_profile_step(const tops_profile* profile, in
 TOPS_API const char* tops_profile_table(const tops_profile* profile);
 TOPS_API const char* tops_profile_trace(const tops_profile* profile);
 
-/* Sets `text` to a drawing of the plan in Graphviz's DOT language, with a box round each fused chain. The
+/* Sets `text` to a drawing of the plan in Graphviz's DOT language, with a box round each fused step. The
  * text lives as long as the plan. */
 TOPS_API tops_error* tops_plan_dot(const tops_plan* plan, const char** text);
 

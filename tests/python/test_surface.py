@@ -13,7 +13,7 @@ from tensorops import ops
 
 FUNCTIONS = {
     "checkpoint": "function",
-    "compile": "function stream",
+    "compile": "function stream trades",
     "constant": "array stream",
     "default_stream": "device",
     "describe_op": "name",
@@ -38,10 +38,10 @@ FUNCTIONS = {
 }
 CLASSES = {
     "Communicator": "close rank size",
-    "Compiled": "arena_bytes compile_count plan plan_count",
+    "Compiled": "arena_bytes compile_count plan plan_count trades",
     "Error": "",
     "Npz": "files",
-    "Plan": "arena_bytes command_count derived_bytes dot inputs outputs peak_bytes profile step_count",
+    "Plan": "arena_bytes command_count derived_bytes dot inputs outputs peak_bytes profile step_count trades",
     "Profile": "save_chrome_trace",
     "Safetensors": "",
     "Stream": "device native threads wait",

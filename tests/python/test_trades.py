@@ -47,7 +47,7 @@ def test_a_held_plan_folds_constants_at_every_size():
     weight = tensorops.constant(X)
 
     def layer(x):
-        return ops.matmul(x, ops.multiply(weight.T, 0.5))
+        return ops.matmul(x, ops.multiply(weight, 0.5).T)
 
     plan = tensorops.compile(layer).plan(X)
     for x in (X, X[:1]):
