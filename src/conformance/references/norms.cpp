@@ -201,6 +201,24 @@ void add_problems(Kind kind, Plan& plan) {
     plan.add_big(make(TOPS_FLOAT32, cut), 2);
   plan.add_big(make(TOPS_FLOAT32, {{601, 132}}));
   plan.always(make(TOPS_FLOAT32, {{3, 6, 600}}));
+  // Ordinary channels beside extreme ones, in more than one vector of them.
+  const auto mixed = [kind](tops_dtype type, const Shape& shape) {
+    return [=](Random& random) {
+      const int64_t plane = count({shape.begin() + 2, shape.end()});
+      Reals values(count(shape));
+      for (int64_t channel = 0; channel < shape[1]; ++channel) {
+        const Array own = activations(type, {shape[0], plane}, random);
+        for (int64_t n = 0; n < shape[0] * plane; ++n)
+          values[(n / plane * shape[1] + channel) * plane + n % plane] = own.values[n];
+      }
+      return problem_of(kind, from_values(type, shape, values), {shape}, random);
+    };
+  };
+  if (kind == Kind::Batch) {
+    for (const tops_dtype type : kFloatTypes) plan.add(mixed(type, {3, 21, 7, 7}));
+    plan.always(mixed(TOPS_FLOAT32, {45, 19}));
+    plan.add_big(mixed(TOPS_FLOAT32, {3, 70, 23, 21}));
+  }
   plan.always([kind](Random& random) {
     Problem problem =
         problem_of(kind, random.array(TOPS_FLOAT64, {3, 6, 4}, Values::Ordinary), {{3, 6, 4}}, random);

@@ -181,6 +181,22 @@ void add_problems(Plan& plan, std::string_view op) {
                    .gradients = Gradients::Differences};
   });
   plan.always(make(TOPS_FLOAT32, {2, 3, 9, 8}));
+  plan.add(make(TOPS_INT32, {2, 9, 6, 5}));
+  plan.add(make(TOPS_INT64, {2, 3, 6, 5}));
+  plan.add_big(make(TOPS_FLOAT32, {1, 83, 37, 41}));
+  // Long lists of terms, whose errors must not add up, and whose sums must not overflow.
+  for (const tops_dtype type : {TOPS_FLOAT32, TOPS_FLOAT64}) {
+    for (const Real size : {1.0L, highest(type)}) {
+      plan.add([=](Random& random) {
+        return Problem{
+            .attrs = op == "upsample" ? Attrs{list_attr("factor", {19, 11}), string_attr("mode", "linear")}
+                                      : Attrs{list_attr("kernel", {17, 11}), list_attr("stride", {1}),
+                                              list_attr("padding", {2})},
+            .inputs = {random.between(type, op == "upsample" ? Shape{1, 2, 3, 4} : Shape{1, 2, 24, 19},
+                                      size * 0.99L, size)}};
+      });
+    }
+  }
   // What has no weight in a result must not reach it, whatever it holds.
   const auto poison = [](Problem problem, Random& random) {
     problem.inputs[0] = with_few_not_finite(problem.inputs[0], random);

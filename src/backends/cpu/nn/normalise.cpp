@@ -1,14 +1,14 @@
 // The driver of softmax and the norms: each row is read from memory once, and its passes run in the cache.
+#include "backends/cpu/nn/normalise.h"
+
 #include <optional>
+#include <string_view>
 
 #include "backends/common/norm_call.h"
-#include "backends/cpu/elementwise/driver.h"
 #include "backends/cpu/gemm/rows.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/nn/contiguous_row.h"
 #include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/parallel/workers.h"
-#include "backends/cpu/simd/formula_loop.h"
 
 namespace tops::cpu {
 namespace {
@@ -209,7 +209,7 @@ template <class T> void normalise(Call call, const NormCall& norm, RowPass<T> pa
 }
 
 template <template <class> class Formula, bool Forward, class T>
-[[gnu::flatten]] void row_pass(const ContiguousRow<T>& row, T eps) {
+[[gnu::noinline, gnu::flatten]] void row_pass(const ContiguousRow<T>& row, T eps) {
   if constexpr (Forward) {
     Formula<Vec<T>>::forward(row, eps);
   } else {
@@ -217,36 +217,7 @@ template <template <class> class Formula, bool Forward, class T>
   }
 }
 
-struct GivenGain {
-  template <class V> static auto bind(const double* eps) {
-    return [eps = V(*eps)](V variance) { return formula::ByGivenVariance::gain(variance, eps); };
-  }
-};
-struct GivenNorm {
-  template <class V> static auto bind(const double* /*attrs*/) {
-    return [](auto... operands) { return formula::ByGivenVariance::forward(operands...); };
-  }
-};
-
-// A batch_norm that is given its statistics is elementwise. Its gradients are left to the decomposition.
-template <class T> void normalise_by_statistics(Call call) {
-  const NormRows rows(call, *call.input(NormRows::kX));
-  const auto parameter = [&](int slot) { return given_or_neutral(call, rows, slot); };
-  const double eps = norm_eps(call);
-  View variance = parameter(NormRows::kVar);
-  const tops_operand* gain = call.temporary(kDtypeOf<T>, variance.shape);
-  run_elementwise(call, formula_loop<GivenGain, T, 1>(), std::array{variance.operand()}, *gain, &eps);
-  run_elementwise(call, formula_loop<GivenNorm, T, 5>(),
-                  std::array{call.input(NormRows::kX), parameter(NormRows::kMean).operand(), gain,
-                             parameter(NormRows::kWeight).operand(), parameter(NormRows::kBias).operand()},
-                  *call.output());
-}
-
 template <template <class> class Formula, bool Forward> void run(Call call) {
-  if (Forward && has_statistics(call)) {
-    return working_float(call) == TOPS_FLOAT64 ? normalise_by_statistics<double>(call)
-                                               : normalise_by_statistics<float>(call);
-  }
   const NormCall norm(call);
   if (norm.finishes_without_rows(call)) return;
   norm.type == TOPS_FLOAT64 ? normalise(call, norm, row_pass<Formula, Forward, double>)
@@ -255,11 +226,21 @@ template <template <class> class Formula, bool Forward> void run(Call call) {
 
 }  // namespace
 
+template <class T> void normalise_row(const ContiguousRow<T>& row, T eps, bool is_forward) {
+  (is_forward ? row_pass<formula::ByVariance, true, T> : row_pass<formula::ByVariance, false, T>)(row, eps);
+}
+
+template void normalise_row(const ContiguousRow<float>&, float, bool);
+template void normalise_row(const ContiguousRow<double>&, double, bool);
+
 void add_normalise(KernelList& kernels) {
 #define TOPS_KERNEL(Formula, name) kernel<run<formula::Formula, true>, run<formula::Formula, false>>(name),
   static constexpr std::array kKernels = {TOPS_NORMALISATIONS(TOPS_KERNEL)};
 #undef TOPS_KERNEL
-  kernels.add(kKernels);
+  for (const tops_kernel& one : kKernels) {
+    // That has a kernel of its own.
+    if (std::string_view(one.op) != "batch_norm") kernels.add({&one, 1});
+  }
 }
 
 }  // namespace tops::cpu

@@ -1,0 +1,132 @@
+#include "backends/cpu/resample/axis.h"
+
+namespace tops::cpu::resample {
+namespace {
+
+Range between(int64_t first, int64_t end) { return {first, std::max<int64_t>(end - first, 0)}; }
+
+// How many of 0, step, 2 step, ... are below `bound`.
+int64_t steps_below(int64_t bound, int64_t step) { return ceil_div(std::max<int64_t>(bound, 0), step); }
+
+// Extreme attributes overflow 64 bits on the way to a bound.
+using Wide = __int128;
+
+int64_t capped(Wide count, int64_t cap) { return count < cap ? static_cast<int64_t>(count) : cap; }
+
+}  // namespace
+
+Axis::Axis(Call call, const Windows& windows, int axis)
+    : pixels_(windows.image[axis]), positions_(windows.positions[axis]), windows_(&windows), axis_(axis) {
+  const tops_attr* counts_padding = call.find_attr("count_include_pad");
+  averages_ = counts_padding != nullptr;
+  counts_padding_ = averages_ && counts_padding->integer != 0;
+}
+
+Axis::Axis(Call call, int64_t pixels, int64_t positions)
+    : pixels_(pixels),
+      positions_(positions),
+      sampling_(sampling_of(call, pixels, positions)),
+      is_linear_(upsample_mode(call) == UpsampleMode::kLinear) {}
+
+Sources Axis::sources(int64_t position) const {
+  if (windows_ != nullptr) {
+    const auto [first, count] = windows_->inside(axis_, position);
+    Sources window = {first, count, windows_->dilation[axis_]};
+    if (averages_) window.divisor = count;
+    if (counts_padding_)
+      window.divisor = windows_->kernel_elements_before(axis_, position, pixels_ + windows_->after[axis_]);
+    return window;
+  }
+  const auto [start, step, unit] = sampling_;
+  const int64_t coordinate = std::clamp<int64_t>(start + step * position, 0, (pixels_ - 1) * unit);
+  const int64_t past = coordinate % unit;
+  // A weight of 0 is left out, since 0 times an infinity is NaN.
+  if (!is_linear_ || past == 0) return {coordinate / unit, 1};
+  const auto share = [whole = static_cast<double>(unit)](int64_t n) {
+    return static_cast<double>(n) / whole;
+  };
+  return {coordinate / unit, 2, 1, {share(unit - past), share(past)}};
+}
+
+Range Axis::pixels_of(Range positions) const {
+  if (windows_ == nullptr) {
+    const Sources last = sources(positions.end() - 1);
+    return between(sources(positions.first).first, last.first + last.count);
+  }
+  const auto start = [&](int64_t at) { return at * windows_->stride[axis_] - windows_->before[axis_]; };
+  return between(std::max<int64_t>(start(positions.first), 0),
+                 capped(Wide{start(positions.end() - 1)} + windows_->span(axis_), pixels_));
+}
+
+int64_t Axis::positions_before(int64_t coordinate) const {
+  const auto [start, step, unit] = sampling_;
+  if (coordinate <= 0) return 0;
+  if (coordinate > (pixels_ - 1) * unit) return positions_;
+  return std::min(steps_below(coordinate - start, step), positions_);
+}
+
+Range Axis::positions_of(Range pixels) const {
+  if (windows_ == nullptr) {
+    const int64_t unit = sampling_.unit;
+    return between(positions_before(is_linear_ ? (pixels.first - 1) * unit + 1 : pixels.first * unit),
+                   positions_before(pixels.end() * unit));
+  }
+  const auto starting_before = [&](int64_t pixel) {
+    return std::min(steps_below(pixel + windows_->before[axis_], windows_->stride[axis_]), positions_);
+  };
+  return between(starting_before(pixels.first - (windows_->span(axis_) - 1)), starting_before(pixels.end()));
+}
+
+int64_t Axis::max_pixels(int64_t positions) const {
+  const Wide steps = positions - 1;
+  if (windows_ != nullptr) return capped(steps * windows_->stride[axis_] + windows_->span(axis_), pixels_);
+  return capped((steps * sampling_.step + sampling_.unit - 1) / sampling_.unit + (is_linear_ ? 2 : 1),
+                pixels_);
+}
+
+int64_t Axis::max_positions(int64_t pixels) const {
+  if (windows_ != nullptr)
+    return capped((Wide{pixels} + windows_->span(axis_) - 2) / windows_->stride[axis_] + 1, positions_);
+  if (sampling_.step == 0) return positions_;
+  return capped((Wide{pixels} + (is_linear_ ? 1 : 0)) * sampling_.unit / sampling_.step + 1, positions_);
+}
+
+int64_t Axis::max_taps(bool backward) const {
+  const int64_t reach = backward ? max_positions(1) : max_pixels(1);
+  return windows_ != nullptr ? std::min(reach, windows_->kernel[axis_]) : reach;
+}
+
+template <class T>
+TapTable<T>::TapTable(const Axis& axis, bool backward, int64_t max_results, Scratch& scratch)
+    : axis_(&axis),
+      backward_(backward),
+      max_taps_(axis.max_taps(backward)),
+      lists_(scratch.take<TapList<T>>(max_results)),
+      taps_(scratch.take<Tap<T>>(checked_mul(max_results, max_taps_, "the number of taps"))) {}
+
+template <class T> void TapTable<T>::cover(Range results) {
+  if (results == results_) return;
+  results_ = results;
+  sources_ = backward_ ? axis_->positions_of(results) : axis_->pixels_of(results);
+  for (int64_t i = 0; i < results.count; ++i) lists_[i] = {taps_ + i * max_taps_, 0, 1};
+  const Range positions = backward_ ? sources_ : results;
+  const Range pixels = backward_ ? results : sources_;
+  for (int64_t position = 0; position < positions.count; ++position) {
+    const Sources from = axis_->sources(positions.first + position);
+    const int64_t end = std::min(from.count, steps_below(pixels.end() - from.first, from.step));
+    for (int64_t n = steps_below(pixels.first - from.first, from.step); n < end; ++n) {
+      const int64_t pixel = from.first + n * from.step - pixels.first;
+      const double weight = from.weights[n == 0 ? 0 : 1];
+      TapList<T>& list = lists_[backward_ ? pixel : position];
+      list.taps[list.count++] =
+          backward_ ? Tap<T>{position, static_cast<T>(weight / static_cast<double>(from.divisor))}
+                    : Tap<T>{pixel, static_cast<T>(weight)};
+    }
+    if (!backward_) lists_[position].divisor = static_cast<T>(from.divisor);
+  }
+}
+
+template class TapTable<float>;
+template class TapTable<double>;
+
+}  // namespace tops::cpu::resample

@@ -1,0 +1,160 @@
+// The pools, upsample and batch_norm give the same bits in every layout and on any number of threads. A plan
+// relies on that when it changes the layout of an intermediate.
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "client/handles.h"
+
+namespace tops::test {
+namespace {
+
+using namespace client;
+
+enum class Layout { RowMajor, ChannelsLast, SomeChannels, Scattered };
+using enum Layout;
+
+Tensor created(tops_dtype dtype, Shape shape, Layout layout) {
+  const int64_t channels = shape[1];
+  const int64_t last = std::ssize(shape) - 1;
+  if (layout == RowMajor) return Tensor::create(dtype, shape);
+  if (layout == Scattered) {
+    shape[last] *= 2;
+    return Tensor::create(dtype, shape).slice(last, 0, shape[last], 2).flip(0);
+  }
+  shape.erase(shape.begin() + 1);
+  const int64_t skipped = layout == SomeChannels ? 3 : 0;
+  shape.push_back(skipped + channels);
+  Shape axes(last);
+  std::iota(axes.begin(), axes.end(), 0);
+  axes.insert(axes.begin() + 1, last);
+  return Tensor::create(dtype, shape).permute(axes).slice(1, skipped, skipped + channels);
+}
+
+Tensor copied(const Tensor& x, const Tensor& to) { return Command("cast").forward({x}, {to})[0]; }
+
+std::string bits_of(const Tensor& x) {
+  const Tensor packed = copied(x, Tensor::create(x.dtype(), x.shape()));
+  return {static_cast<const char*>(tops_tensor_data(packed.get())),
+          static_cast<size_t>(x.count() * tops_dtype_size(x.dtype()))};
+}
+
+// Most channels are ordinary. Others have ties, a large mean, huge or tiny numbers, or an infinity and a NaN.
+Tensor numbers(tops_dtype dtype, const Shape& shape, std::mt19937& engine) {
+  Tensor x = Tensor::create(TOPS_FLOAT32, shape);
+  const int64_t channels = shape[shape.size() > 1 ? 1 : 0];
+  const int64_t plane = x.count() / channels / (shape.size() > 1 ? shape[0] : 1);
+  const int64_t shift = engine() % 4;
+  auto* values = x.data<float>();
+  for (int64_t i = 0, end = x.count(); i < end; ++i) {
+    const float value = static_cast<float>(engine()) * 0x1p-31F - 1;
+    const std::array<float, 7> extremes = {std::round(value),
+                                           3,
+                                           6e4F + value,
+                                           3e38F * value,
+                                           1e-30F * value,
+                                           value > 0.98F ? INFINITY : value,
+                                           value > 0.98F ? NAN : value};
+    const size_t kind = (i / plane % channels + shift) % 16 - 4;
+    values[i] = kind < extremes.size() && shape.size() > 1 ? extremes[kind] : value;
+  }
+  return copied(x, Tensor::create(dtype, shape));
+}
+
+struct Arrangement {
+  Layout x;
+  Layout g;
+  Layout result;
+  int threads;
+};
+
+// Of the output and of each gradient.
+std::vector<std::string> results(const Command& command, Tensors inputs, Tensor g, Arrangement how,
+                                 bool in_place) {
+  const Stream stream(how.threads);
+  const tops_dtype dtype = g.dtype();
+  const Tensor x = inputs[0];
+  const auto fresh_x = [&] { return copied(x, created(dtype, x.shape(), how.x)); };
+  inputs[0] = fresh_x();
+  const Tensor out = in_place ? inputs[0] : created(dtype, g.shape(), how.result);
+  std::vector<std::string> all = {bits_of(command.forward(inputs, {out}, stream)[0])};
+  inputs[0] = fresh_x();
+  g = copied(g, created(dtype, g.shape(), how.g));
+  const Tensor to = in_place ? g : created(dtype, x.shape(), how.result);
+  for (const Tensor& gradient :
+       command.backward({g}, inputs, {}, inputs.size() > 1 ? 0b111 : 1, {to}, stream)) {
+    if (gradient) all.push_back(bits_of(gradient));
+  }
+  return all;
+}
+
+void check_layouts(const char* op, const Attrs& attrs, const Shape& shape, tops_dtype dtype,
+                   int parameters = 0) {
+  if (tops_dtype_enabled(dtype) == 0) return;
+  std::mt19937 engine(shape[1]);
+  Tensors inputs = {numbers(dtype, shape, engine)};
+  for (int n = 0; n < parameters; ++n) inputs.push_back(numbers(dtype, {shape[1]}, engine));
+  if (parameters == 4) inputs[4] = run("abs", {inputs[4]});
+  const Tensor g = numbers(dtype, Command(op, attrs).infer(inputs)[0].shape(), engine);
+  for (int32_t i = 0; const tops_backend_info* tier = tops_op_backend(find_op(op), TOPS_FORWARD, i); ++i) {
+    if (std::string_view(tier->device_type) != "cpu") continue;
+    const Command command(op, attrs, tier->name);
+    const auto expected = results(command, inputs, g, {RowMajor, RowMajor, RowMajor, 1}, false);
+    for (const Arrangement how : {Arrangement{ChannelsLast, ChannelsLast, ChannelsLast, 3},
+                                  {RowMajor, ChannelsLast, ChannelsLast, 2},
+                                  {SomeChannels, RowMajor, RowMajor, 1},
+                                  {Scattered, SomeChannels, Scattered, 7}}) {
+      const bool in_place = parameters > 0 && how.threads == 3;
+      const auto found = results(command, inputs, g, how, in_place);
+      REQUIRE(found.size() == expected.size());
+      for (size_t result = 0; result < found.size(); ++result) {
+        CAPTURE(op, shape, tops_dtype_name(dtype), parameters, tier->name, how.threads, result);
+        CHECK((found[result] == expected[result]));
+      }
+    }
+  }
+}
+
+// Each has a type, to keep the test quick. The last is enough work for several threads and tiles.
+const std::vector<std::pair<Shape, tops_dtype>> kImages = {
+    {{2, 1, 301}, TOPS_FLOAT32},    {{3, 3, 13, 9}, TOPS_FLOAT32},    {{2, 19, 7, 7}, TOPS_FLOAT64},
+    {{2, 16, 9, 8}, TOPS_BFLOAT16}, {{1, 21, 5, 6, 7}, TOPS_FLOAT32}, {{5, 277, 5, 5}, TOPS_FLOAT32},
+    {{1, 70, 37, 41}, TOPS_FLOAT32}};
+
+}  // namespace
+
+TEST_CASE("a pool gives the same bits in every layout") {
+  const Shape five = {5};
+  const Shape three = {3};
+  const Shape two = {2};
+  const Shape one = {1};
+  for (const auto& [shape, dtype] : kImages) {
+    for (const char* op : {"max_pool", "average_pool"}) {
+      check_layouts(op, {list_attr("kernel", three), list_attr("stride", two), list_attr("padding", one)},
+                    shape, dtype);
+      check_layouts(op, {list_attr("kernel", five), list_attr("stride", one)}, shape, dtype);
+      check_layouts(op, {list_attr("kernel", two), list_attr("stride", five), list_attr("dilation", two)},
+                    shape, dtype);
+    }
+  }
+}
+
+TEST_CASE("upsample gives the same bits in every layout") {
+  const Shape size = {11};
+  const Shape two = {2};
+  for (const auto& [shape, dtype] : kImages) {
+    check_layouts("upsample", {list_attr("size", size)}, shape, dtype);
+    check_layouts("upsample", {list_attr("factor", two), string_attr("mode", "linear")}, shape, dtype);
+  }
+}
+
+TEST_CASE("batch_norm gives the same bits in every layout") {
+  for (const int parameters : {2, 4}) {
+    for (const auto& [shape, dtype] : kImages) check_layouts("batch_norm", {}, shape, dtype, parameters);
+    check_layouts("batch_norm", {}, {1100, 35}, TOPS_FLOAT32, parameters);
+    check_layouts("batch_norm", {}, {9, 24, 15, 15}, TOPS_FLOAT16, parameters);
+  }
+}
+
+}  // namespace tops::test
