@@ -5,7 +5,6 @@
 
 #include <deque>
 #include <iostream>
-#include <memory>
 
 #include "backends/cpu/narrow/driver.h"
 #include "backends/cpu/narrow/micro_kernels.h"
@@ -65,18 +64,6 @@ class Host {
   std::deque<tops_operand> operands_;
 };
 
-template <class T> struct Collector final : BlockSink {
-  void write(const Block& block) override {
-    for (int64_t row = 0; row < block.rows.count; ++row) {
-      std::memcpy(out + (block.rows.first + row) * columns + block.columns.first,
-                  static_cast<T*>(block.values) + row * block.stride, block.columns.count * sizeof(T));
-    }
-  }
-
-  T* out = nullptr;
-  int64_t columns = 0;
-};
-
 template <class T> View view_of(const Lines<T>& lines) {
   const std::array<int64_t, 2> shape = {lines.count, lines.depth};
   const std::array<int64_t, 2> strides = {lines.depth, 1};
@@ -88,13 +75,15 @@ template <class Sum, class A, class B>
 std::vector<Sum> product(const Config& config, const Lines<A>& a, const Lines<B>& b, int32_t threads) {
   Host host(threads);
   std::vector<Sum> out(a.count * b.count);
-  Collector<Sum> collector;
-  collector.out = out.data();
-  collector.columns = b.count;
-  const std::optional<PackedFactor> factor = PackedFactor::of(host.call(), config, view_of(b));
-  if (!factor) throw std::logic_error("b has no form");
-  multiply(host.call(), cpu::gemm::Rows::along_last_axis(*view_of(a).operand()), {&*factor, 1},
-           [&](cpu::Scratch&, cpu::gemm::BlockShape) { return &collector; });
+  PackedFactor factor(config, view_of(b));
+  if (!factor.load(host.call())) throw std::logic_error("b has no form");
+  const auto write = [&](const Block& block) {
+    for (int64_t row = 0; row < block.rows.count; ++row) {
+      std::copy_n(static_cast<Sum*>(block.values) + row * block.stride, block.columns.count,
+                  &out[(block.rows.first + row) * b.count + block.columns.first]);
+    }
+  };
+  multiply(host.call(), cpu::gemm::Rows::along_last_axis(*view_of(a).operand()), std::array{&factor}, write);
   return out;
 }
 

@@ -3,7 +3,8 @@
 #include <cmath>
 
 #include "backends/cpu/narrow/encoder.h"
-#include "backends/cpu/simd/elements.h"
+#include "backends/cpu/parallel/workers.h"
+#include "backends/cpu/simd/loop.h"
 
 namespace tops::cpu::narrow {
 namespace {
@@ -13,13 +14,15 @@ constexpr int64_t kBandBytes = 128 << 10;
 constexpr int64_t kBlockPanelBytes = 96 << 10;
 constexpr int64_t kMaxBandRows = 96;
 constexpr int64_t kBlockRows = 24;
-constexpr int64_t kMaxBlockColumns = 192;
 constexpr int64_t kMaxBlockRows = 32;  // one tile of AMX
 
 // A band of one strip prefetches just ahead of its reads. With still fewer rows, the hardware does better
 // alone.
 constexpr int64_t kNearPrefetch = 2048;
 constexpr int64_t kRowsThatOutrunMemory = 2;
+
+// A task of more multiply-adds asks after each block whether it is cancelled.
+constexpr double kLongTaskTerms = 1 << 26;
 
 // The largest multiple of `unit` within `limit`, but at least one unit.
 int64_t whole_units(int64_t limit, int64_t unit) { return std::max<int64_t>(limit / unit, 1) * unit; }
@@ -72,17 +75,15 @@ struct Tasks {
 
 class Worker {
  public:
-  Worker(const gemm::Rows& x, const Config& config, const Sizes& sizes, Scratch& scratch,
-         SinkFactory make_sink)
+  // It takes one temporary, since each costs a small product some time.
+  Worker(const gemm::Rows& x, const Config& config, const Sizes& sizes, Scratch& scratch)
       : x_(&x),
         config_(&config),
         sizes_(sizes),
-        encoder_(config, Encoder::Side::Row, x.width(), scratch),
-        rows_(scratch.take<std::byte>((std::min(sizes.band_rows, x.count()) + config.tile_rows) *
-                                      sizes.row_stride)),
-        scales_(scratch.take<float>(sizes.band_rows)),
-        sums_(scratch.take<int32_t>(sizes.block_rows * sizes.block_columns)),
-        sink_(make_sink(scratch, {sizes.block_rows, sizes.block_columns})) {}
+        sums_(reinterpret_cast<int32_t*>(
+            scratch.take<std::byte>(sum_bytes() + band_bytes() + Encoder::buffer_bytes(config, x.width())))),
+        rows_(reinterpret_cast<std::byte*>(sums_) + sum_bytes()),
+        encoder_(config, Encoder::Side::Row, x.width(), rows_ + band_bytes()) {}
 
   void set_band(Range band) {
     if (band == band_) return;
@@ -92,7 +93,8 @@ class Worker {
   }
 
   // The band against at most Sizes::block_panels panels of the factor with that index.
-  void multiply(const PackedFactor& factor, int64_t index, Range panels) {
+  void multiply(const PackedFactor& factor, int64_t index, Range panels,
+                FunctionRef<void(const Block&)> write) {
     const int64_t width = panels.count * config_->panel_columns;
     const Range columns = Range{0, factor.plain().count()}.part(panels.first * config_->panel_columns, width);
     const bool has_irregular_column = has_irregular(factor.scales(columns.first), columns.count);
@@ -102,13 +104,21 @@ class Worker {
       if (config_->scheme != Scheme::Bfloat16) finish_integers(factor, block);
       if (has_irregular_column || has_irregular(&scales_[first - band_.first], block.rows.count))
         recompute_irregular(factor, block);
-      sink_->write(block);
+      write(block);
     }
   }
 
  private:
+  int64_t sum_bytes() const { return sizes_.block_rows * sizes_.block_columns * int64_t{sizeof(int32_t)}; }
+  int64_t band_bytes() const {
+    return (std::min(sizes_.band_rows, x_->count()) + config_->tile_rows) * sizes_.row_stride;
+  }
+
+  // With no early exit, this vectorises.
   static bool has_irregular(const float* scales, int64_t count) {
-    return std::count(scales, scales + count, kIrregular) != 0;
+    int32_t found = 0;
+    for (int64_t n = 0; n < count; ++n) found |= scales[n] == kIrregular ? 1 : 0;
+    return found != 0;
   }
 
   // Strips are of about equal height, since a very short one is slow.
@@ -194,38 +204,39 @@ class Worker {
   const gemm::Rows* x_;
   const Config* config_;
   Sizes sizes_;
-  Encoder encoder_;
-  std::byte* rows_;
-  float* scales_;
   int32_t* sums_;  // or floats
-  BlockSink* sink_;
+  std::byte* rows_;
+  Encoder encoder_;
+  std::array<float, kMaxBandRows> scales_ = {};
   Range band_;
 };
 
 }  // namespace
 
-void multiply(Call call, const gemm::Rows& x, std::span<const PackedFactor> factors, SinkFactory make_sink) {
-  const Config& config = factors.front().config();
+void multiply(Call call, const gemm::Rows& x, std::span<PackedFactor* const> factors,
+              FunctionRef<void(const Block&)> write) {
+  const Config& config = factors.front()->config();
   const Sizes sizes(config, x.width());
   int64_t panels = 0;
-  for (const PackedFactor& factor : factors) panels += factor.panel_count();
+  for (const PackedFactor* factor : factors) panels += factor->panel_count();
   // Fetching the panels takes about as long as multiplying two rows by them.
   const double terms = static_cast<double>(x.count() + 2) *
                        static_cast<double>(panels * config.panel_columns) * static_cast<double>(x.width());
   Workers<Worker> workers(call, useful_threads(call, terms),
-                          [&](Scratch& scratch) { return Worker(x, config, sizes, scratch, make_sink); });
+                          [&](Scratch& scratch) { return Worker(x, config, sizes, scratch); });
   const Tasks tasks = Tasks::cut(x.count(), panels, config, sizes, workers.size());
+  const bool has_long_tasks = terms > kLongTaskTerms * static_cast<double>(tasks.count());
   workers.run(tasks.count(), [&](Worker& worker, int64_t task, const StopCheck& should_stop) {
     worker.set_band(tasks.bands[task / tasks.panels.count()]);
     const Range wanted = tasks.panels[task % tasks.panels.count()];
     int64_t start = 0;  // of a factor, among all the panels
-    for (int64_t index = 0; index < std::ssize(factors); start += factors[index++].panel_count()) {
-      const int64_t end = std::min(wanted.end() - start, factors[index].panel_count());
+    for (int64_t index = 0; index < std::ssize(factors); start += factors[index++]->panel_count()) {
+      const int64_t end = std::min(wanted.end() - start, factors[index]->panel_count());
       for (int64_t first = std::max<int64_t>(wanted.first - start, 0); first < end;
            first += sizes.block_panels) {
         const int64_t done = start + first - wanted.first;
-        if (done != 0 && should_stop(done, wanted.count)) return;
-        worker.multiply(factors[index], index, Range{0, end}.part(first, sizes.block_panels));
+        if (has_long_tasks && should_stop(done, wanted.count)) return;
+        worker.multiply(*factors[index], index, Range{0, end}.part(first, sizes.block_panels), write);
       }
     }
   });

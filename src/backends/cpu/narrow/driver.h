@@ -10,24 +10,25 @@
 //   driver.h          tasks, blocks and scaling
 //   matmul.h          the op, which goes to gemm/ where no narrow product applies
 //
-// To hand the blocks of x y^T to a BlockSink:
+// To hand the blocks of x y^T to `write`:
 //
 //   const narrow::Config* config = narrow::find_config(narrow::Scheme::Int8);
 //   if (config == nullptr || !narrow::PackedFactor::suits(*config, y)) return false;
-//   const std::optional<narrow::PackedFactor> factor = narrow::PackedFactor::of(call, *config, y);
-//   if (factor) narrow::multiply(call, x, {&*factor, 1}, make_sink);
+//   narrow::PackedFactor factor(*config, y);
+//   if (factor.load(call)) narrow::multiply(call, x, std::array{&factor}, write);
 #pragma once
 
 #include <span>
 
-#include "backends/cpu/gemm/problem.h"
 #include "backends/cpu/narrow/packed_factor.h"
-#include "backends/cpu/parallel/workers.h"
 #include "base/function_ref.h"
 
 namespace tops::cpu::narrow {
 
-// Some finished results: int32 for Scheme::Exact, and otherwise float32. A sink may overwrite them.
+inline constexpr int64_t kMaxBlockColumns = 192;
+
+// Some finished results: int32 for Scheme::Exact, and otherwise float32. Whoever gets them may overwrite
+// them.
 struct Block {
   int64_t factor;  // which of the call's
   Range rows;
@@ -36,19 +37,9 @@ struct Block {
   int64_t stride;  // in elements
 };
 
-// One thread's way to the output. It lives in scratch memory, and is never destroyed.
-class BlockSink {
- public:
-  virtual void write(const Block& block) = 0;
-
- protected:
-  ~BlockSink() = default;
-};
-
-// It is given the shape of the largest block.
-using SinkFactory = FunctionRef<BlockSink*(Scratch&, gemm::BlockShape)>;
-
-// Multiplies x by each of some factors, which have one config. They share the work of encoding x.
-void multiply(Call call, const gemm::Rows& x, std::span<const PackedFactor> factors, SinkFactory make_sink);
+// Multiplies x by each of some factors, which have one config, and share the work of encoding x. Any thread
+// may call `write`. While the call is being prepared, the factors need not be loaded.
+void multiply(Call call, const gemm::Rows& x, std::span<PackedFactor* const> factors,
+              FunctionRef<void(const Block&)> write);
 
 }  // namespace tops::cpu::narrow

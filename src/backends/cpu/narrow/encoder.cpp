@@ -144,13 +144,17 @@ float write_floats(const float* x, int64_t count, Encoding encoding, std::byte* 
 }  // namespace
 
 // The bytes have room for whole vectors, which on AVX-512 are longer than a block.
-Encoder::Encoder(const Config& config, Side side, int64_t depth, Scratch& scratch)
+int64_t Encoder::buffer_bytes(const Config& config, int64_t depth) {
+  return round_up(config.padded(depth), kCacheLine) * int64_t{sizeof(float) + sizeof(int8_t)};
+}
+
+Encoder::Encoder(const Config& config, Side side, int64_t depth, std::byte* buffer)
     : scheme_(config.scheme),
       side_(side),
       encoding_(side == Side::Row ? config.rows : config.columns),
       count_(config.padded(depth)),
-      floats_(scratch.take<float>(count_)),
-      bytes_(scratch.take<int8_t>(round_up(count_, kCacheLine))) {}
+      floats_(reinterpret_cast<float*>(buffer)),
+      bytes_(reinterpret_cast<int8_t*>(floats_ + count_)) {}
 
 const float* Encoder::read_floats(const gemm::Rows& operand, int64_t index) {
   if (operand.is_plain(TOPS_FLOAT32) && operand.width() == count_)

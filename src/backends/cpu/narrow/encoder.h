@@ -3,7 +3,6 @@
 
 #include "backends/cpu/gemm/rows.h"
 #include "backends/cpu/narrow/config.h"
-#include "backends/cpu/parallel/workers.h"
 
 namespace tops::cpu::narrow {
 
@@ -19,7 +18,10 @@ class Encoder {
   enum class Side { Row, Column };
 
   // The operand's rows are a's rows or b's columns: float32, or for Scheme::Exact, int8 or uint8.
-  Encoder(const Config& config, Side side, int64_t depth, Scratch& scratch);
+  Encoder(const Config& config, Side side, int64_t depth, std::byte* buffer);
+
+  // A whole number of cache lines.
+  static int64_t buffer_bytes(const Config& config, int64_t depth);
 
   // Writes one of them, padded. Returns kIrregular, or else for Scheme::Int8 the value of the integer 1.
   float encode(const gemm::Rows& operand, int64_t index, std::byte* to);

@@ -8,6 +8,7 @@
 #include "backends/cpu/gemm/matmul.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/narrow/driver.h"
+#include "backends/cpu/parallel/workers.h"
 #include "ops/gemm/geometry/product.h"
 
 namespace tops::cpu::narrow {
@@ -17,53 +18,57 @@ using gemm::Rows;
 
 Rows rows_of(View matrices) { return Rows::along_last_axis(*matrices.operand()); }
 
-// Where one product's results go.
-struct Destination {
-  Destination(Call call, Call command, const ProductLayout& layout, gemm::Stages stages)
-      : out(rows_of(layout.result(*command.output()))) {
-    if (const tops_operand* added = command.input(ProductLayout::kBias))
-      bias = rows_of(layout.result(*added));
-    if (!is_float(out.dtype())) return;
-    // A bias of one row may be the output itself.
-    if (bias && bias->is_broadcast() && bias->is_plain(bias->dtype()) && bias->row(0) != out.row(0)) {
-      stages.bias = row_major(bias->row(0), bias->dtype(), 0);
-      bias.reset();
+// One product's b, and the way to its output.
+class Product {
+ public:
+  Product(Call call, Call command, const Config& config, const ProductLayout& layout, const View& y,
+          gemm::Stages stages)
+      : factor_(config, y),
+        is_loaded_(call.is_preparing() || factor_.load(call)),
+        out_(rows_of(layout.result(*command.output()))) {
+    if (!is_loaded_) return;
+    if (const tops_operand* bias = command.input(ProductLayout::kBias)) {
+      View added = layout.result(*bias);
+      const Rows& rows = bias_.emplace(*added.operand(), AxisSet{1} << (added.shape.rank() - 1));
+      // A bias of one row may be the output itself.
+      if (is_float(out_.dtype()) && rows.is_broadcast() && rows.is_plain(rows.dtype()) &&
+          rows.row(0) != out_.row(0)) {
+        stages.bias = row_major(rows.row(0), rows.dtype(), 0);
+        bias_.reset();
+      }
     }
-    epilogue = Scratch(call).make<gemm::Epilogue<float>>(call, out, stages);
+    if (is_float(out_.dtype())) epilogue_.emplace(call, out_, stages);
   }
 
-  Rows out;
-  std::optional<Rows> bias;                         // if the epilogue does not add it
-  const gemm::Epilogue<float>* epilogue = nullptr;  // null for integers
-};
+  // Null if b has no form.
+  PackedFactor* factor() { return is_loaded_ ? &factor_ : nullptr; }
 
-class Writer final : public BlockSink {
- public:
-  Writer(const Destination* const* destinations, gemm::BlockShape shape, Scratch& scratch)
-      : destinations_(destinations), bias_row_(scratch.take<uint32_t>(shape.columns)) {}
-
-  void write(const Block& block) override {
-    const Destination& to = *destinations_[block.factor];
-    if (to.epilogue == nullptr) {
-      if (to.bias) add_bias<uint32_t>(*to.bias, TOPS_INT32, block);
-      return to.out.write(block.rows, block.columns, TOPS_INT32, block.values, block.stride);
+  void write(const Block& block) const {
+    if (!epilogue_) {
+      add_bias<uint32_t>(TOPS_INT32, block);
+      return out_.write(block.rows, block.columns, TOPS_INT32, block.values, block.stride);
     }
-    if (to.bias) add_bias<float>(*to.bias, TOPS_FLOAT32, block);
-    to.epilogue->write(block.rows, block.columns, {static_cast<float*>(block.values), block.stride});
+    add_bias<float>(TOPS_FLOAT32, block);
+    epilogue_->write(block.rows, block.columns, {static_cast<float*>(block.values), block.stride});
   }
 
  private:
-  template <class T> void add_bias(const Rows& bias, tops_dtype dtype, const Block& block) {
+  template <class T> void add_bias(tops_dtype dtype, const Block& block) const {
+    if (!bias_) return;
+    std::array<T, kMaxBlockColumns> bias;
     for (int64_t row = 0; row < block.rows.count; ++row) {
-      if (row == 0 || !bias.is_broadcast())
-        bias.read({block.rows.first + row, 1}, block.columns, dtype, bias_row_, 0);
+      if (row == 0 || !bias_->is_broadcast())
+        bias_->read({block.rows.first + row, 1}, block.columns, dtype, bias.data(), 0);
       T* values = static_cast<T*>(block.values) + row * block.stride;
-      for (int64_t n = 0; n < block.columns.count; ++n) values[n] += static_cast<const T*>(bias_row_)[n];
+      for (int64_t n = 0; n < block.columns.count; ++n) values[n] += bias[n];
     }
   }
 
-  const Destination* const* destinations_;
-  void* bias_row_;
+  PackedFactor factor_;
+  bool is_loaded_;
+  Rows out_;
+  std::optional<Rows> bias_;                       // if the epilogue does not add it
+  std::optional<gemm::Epilogue<float>> epilogue_;  // for floats
 };
 
 const Config* config_for(Call command, uint32_t trades) {
@@ -76,31 +81,14 @@ const Config* config_for(Call command, uint32_t trades) {
   return config == nullptr && (trades & TOPS_TRADE_BFLOAT16) != 0 ? find_config(Scheme::Bfloat16) : config;
 }
 
-// Runs the commands that it can, and gives those that are left. While a call is being prepared, that is all
-// of them, since a run may find that b has no form.
-List<Call> run_narrow(Call call, std::span<const Call> commands, const Config& config,
-                      const gemm::Stages& stages) {
-  auto left = reserved_list<Call>(call, std::ssize(commands));
-  auto factors = reserved_list<PackedFactor>(call, std::ssize(commands));
-  std::array<const Destination*, gemm::kMaxProducts> destinations = {};
-  const tops_operand& a = *commands[0].input(ProductLayout::kA);
-  for (const Call command : commands) {
-    const tops_operand& b = *command.input(ProductLayout::kB);
-    const ProductLayout layout(a, b);
-    const View y = transposed_matrices(layout.b(b));
-    const bool applies = element_count(shape_of(*command.output())) != 0 && PackedFactor::suits(config, y);
-    const std::optional<PackedFactor> factor = applies ? PackedFactor::of(call, config, y) : std::nullopt;
-    if (!factor || call.is_preparing()) left.push_back(command);
-    if (!factor) continue;
-    destinations[factors.size()] = Scratch(call).make<Destination>(call, command, layout, stages);
-    factors.push_back(*factor);
-  }
-  if (factors.empty()) return left;
-  need_elements(call, a);
-  multiply(call, Rows::along_last_axis(a), factors, [&](Scratch& scratch, gemm::BlockShape shape) {
-    return scratch.make<Writer>(destinations.data(), shape, scratch);
-  });
-  return left;
+// Null if the command has no narrow product.
+Product* make_product(Call call, Call command, const Config& config, const gemm::Stages& stages) {
+  const tops_operand& b = *command.input(ProductLayout::kB);
+  const ProductLayout layout(*command.input(ProductLayout::kA), b);
+  const View y = transposed_matrices(layout.b(b));
+  if (element_count(layout.result_shape()) == 0 || !PackedFactor::suits(config, y)) return nullptr;
+  auto* product = Scratch(call).make<Product>(call, command, config, layout, y, stages);
+  return product->factor() != nullptr ? product : nullptr;
 }
 
 void forward(Call call) {
@@ -115,8 +103,26 @@ void forward(Call call) {
 void matmul(Call call, std::span<const Call> commands, uint32_t trades, const gemm::Stages& stages) {
   const Config* config = config_for(commands[0], trades);
   if (config == nullptr) return gemm::matmul(call, commands, stages);
-  const List<Call> left = run_narrow(call, commands, *config, stages);
-  if (!left.empty()) gemm::matmul(call, left, stages);
+  std::array<Product*, gemm::kMaxProducts> products = {};
+  std::array<PackedFactor*, gemm::kMaxProducts> factors = {};
+  size_t count = 0;
+  List<Call> others(ScratchAllocator<Call>{call});
+  for (const Call command : commands) {
+    Product* product = make_product(call, command, *config, stages);
+    if (product != nullptr) {
+      products[count] = product;
+      factors[count++] = product->factor();
+    }
+    // A run may find that b has no form, so a plan needs the scratch of both paths.
+    if (product == nullptr || call.is_preparing()) others.push_back(command);
+  }
+  if (count != 0) {
+    const tops_operand& a = *commands[0].input(ProductLayout::kA);
+    need_elements(call, a);
+    multiply(call, Rows::along_last_axis(a), std::span(factors).first(count),
+             [&](const Block& block) { products[block.factor]->write(block); });
+  }
+  if (!others.empty()) gemm::matmul(call, others, stages);
 }
 
 }  // namespace tops::cpu::narrow

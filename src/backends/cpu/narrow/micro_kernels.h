@@ -167,7 +167,9 @@ template <class Instructions> struct BytePairLoop {
   template <int Rows, int Panels> static void run(const Strip& strip, int64_t panel) {
     constexpr int kWords = kBlock / sizeof(int32_t);
     Tile<Isa, Rows, Panels> tile(strip, panel);
-    tile.for_each([&](int row, int vector) { detail::write(tile.sum(row, vector), Words{}); });
+    // These have no registers. On the stack they at least need none for their addresses.
+    typename decltype(tile)::template Sums<Words> totals;
+    tile.for_each([&](int row, int vector) { totals[row][vector] = Words{}; });
     for (int64_t left = strip.words; left > 0; left -= kWords) {
       typename decltype(tile)::template Sums<Shorts> sums;
       tile.for_each(
@@ -180,13 +182,12 @@ template <class Instructions> struct BytePairLoop {
             [](Shorts sum, Words x, Words weights) { return Isa::add_byte_pairs(sum, x, weights); });
       }
       tile.for_each([&](int row, int vector) {
-        std::byte* total = tile.sum(row, vector);
-        detail::write(
-            total, Isa::add_short_pairs(detail::read<Words>(total), std::bit_cast<Words>(sums[row][vector]),
-                                        std::bit_cast<Words>(Shorts{} + 1)));
+        totals[row][vector] = Isa::add_short_pairs(
+            totals[row][vector], std::bit_cast<Words>(sums[row][vector]), std::bit_cast<Words>(Shorts{} + 1));
       });
       tile.advance(1 + kWords, kWords);
     }
+    tile.for_each([&](int row, int vector) { detail::write(tile.sum(row, vector), totals[row][vector]); });
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include "backends/common/derived_form.h"
 #include "backends/cpu/narrow/encoder.h"
+#include "backends/cpu/parallel/workers.h"
 
 namespace tops::cpu::narrow {
 namespace {
@@ -36,11 +37,17 @@ void unpack(const tops_operand* form, const int64_t* parameters, const tops_oper
   }
 }
 
+View without_batch_axes(View y) {
+  while (y.shape.rank() > 2) y.erase(0);
+  return y;
+}
+
 }  // namespace
 
-PackedFactor::PackedFactor(const Config& config, const tops_operand& y)
+PackedFactor::PackedFactor(const Config& config, const View& y)
     : config_(&config),
-      plain_(gemm::Rows::along_last_axis(y)),
+      matrix_(without_batch_axes(y)),
+      plain_(gemm::Rows::along_last_axis(*matrix_.operand())),
       columns_(round_up(plain_.count(), config.panel_columns)),
       column_bytes_(config.column_bytes(plain_.width())) {}
 
@@ -56,29 +63,24 @@ bool PackedFactor::suits(const Config& config, const View& y) {
          depth >= kBlock && depth <= kMaxDepth && columns >= kBlock && columns <= kMaxColumns;
 }
 
-std::optional<PackedFactor> PackedFactor::of(Call call, const Config& config, const View& y) {
-  View matrix = y;
-  while (matrix.shape.rank() > 2) matrix.erase(0);
-  const tops_operand& view = *matrix.operand();
-  PackedFactor factor(config, view);
-  if (call.is_preparing()) return factor;
-
-  const bool is_exact = config.scheme == Scheme::Exact;
-  const std::array<int64_t, kParameters> parameters = {static_cast<int64_t>(config.scheme),
-                                                       static_cast<int64_t>(config.columns),
-                                                       config.panel_columns, factor.column_bytes_ / 4};
-  const int64_t bytes = factor.columns_ * (factor.column_bytes_ + int64_t{sizeof(float) + sizeof(int32_t)});
+bool PackedFactor::load(Call call) {
+  const bool is_exact = config_->scheme == Scheme::Exact;
+  const std::array<int64_t, kParameters> parameters = {static_cast<int64_t>(config_->scheme),
+                                                       static_cast<int64_t>(config_->columns),
+                                                       config_->panel_columns, column_bytes_ / 4};
+  const int64_t bytes = columns_ * (column_bytes_ + int64_t{sizeof(float) + sizeof(int32_t)});
   const auto make = [&](const tops_operand& form) {
-    factor.data_ = address_of(form);
-    factor.pack(call);
+    data_ = address_of(form);
+    pack(call);
   };
+  const tops_operand& y = *matrix_.operand();
   const tops_operand* form = derived_form(
-      call, view, {TOPS_BUILT_IN "cpu.narrow_panels", parameters, bytes, is_exact ? unpack : nullptr}, make);
-  if (form == nullptr) return std::nullopt;
-  factor.data_ = address_of(*form);
+      call, y, {TOPS_BUILT_IN "cpu.narrow_panels", parameters, bytes, is_exact ? unpack : nullptr}, make);
+  if (form == nullptr) return false;
+  data_ = address_of(*form);
   // Irregular rows and columns are computed from them.
-  if (!is_exact) need_elements(call, view);
-  return factor;
+  if (!is_exact) need_elements(call, y);
+  return true;
 }
 
 void PackedFactor::pack(Call call) const {
@@ -92,7 +94,8 @@ void PackedFactor::pack(Call call) const {
   constexpr double kTermsPerElement = 32;
   const double terms = kTermsPerElement * static_cast<double>(columns_ * plain_.width());
   Workers<Packer> packers(call, useful_threads(call, terms), [&](Scratch& scratch) {
-    return Packer{Encoder(*config_, Encoder::Side::Column, plain_.width(), scratch),
+    auto* buffer = scratch.take<std::byte>(Encoder::buffer_bytes(*config_, plain_.width()));
+    return Packer{Encoder(*config_, Encoder::Side::Column, plain_.width(), buffer),
                   scratch.take<uint32_t>(column_words)};
   });
   packers.run(panel_count(), [&](Packer& packer, int64_t panel) {

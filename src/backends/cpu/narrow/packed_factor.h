@@ -4,8 +4,6 @@
 // Columns of zeros fill up the last panel.
 #pragma once
 
-#include <optional>
-
 #include "backends/cpu/gemm/rows.h"
 #include "backends/cpu/narrow/config.h"
 
@@ -17,9 +15,11 @@ class PackedFactor {
   // config.
   static bool suits(const Config& config, const View& y);
 
-  // For a y that suits. Empty unless it is a constant that has the form, or can be given it now. While the
-  // call is being prepared that is not known, and the result has only its sizes.
-  static std::optional<PackedFactor> of(Call call, const Config& config, const View& y);
+  // For a y that suits. It has only its sizes until `load` succeeds.
+  PackedFactor(const Config& config, const View& y);
+
+  // False unless y is a constant that has the form, or can be given it now.
+  bool load(Call call);
 
   const Config& config() const { return *config_; }
   // b's columns. Those of Scheme::Exact may not be read.
@@ -36,11 +36,10 @@ class PackedFactor {
   }
 
  private:
-  PackedFactor(const Config& config, const tops_operand& y);
-
   void pack(Call call) const;
 
   const Config* config_;
+  View matrix_;
   gemm::Rows plain_;
   int64_t columns_;  // with the padding
   int64_t column_bytes_;
