@@ -44,4 +44,25 @@ struct FusedProduct {
   }
 };
 
+inline constexpr const char* kConvStackOp = "tops.stack";
+
+// Fused convs, each of which takes the result of the one before as its x. The call's op is kConvStackOp. Its inputs
+// are those of one layer after another, without the results between them, and its output is the last layer's. A
+// kernel declines unless it gains by never storing those results.
+struct ConvStack {
+  static constexpr int kMaxLayers = 3;
+  static constexpr int kSlots = kMaxLayers * FusedProduct::kSlots;
+
+  struct Layer {
+    const tops_attr* const* attrs;  // of its own call of kFusedProductOp
+    Dims shape;                     // of its result
+  };
+  std::span<const Layer> layers;
+
+  static const ConvStack& of(Call call) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return *reinterpret_cast<const ConvStack*>(static_cast<intptr_t>(call->attrs[0]->integer));
+  }
+};
+
 }  // namespace tops

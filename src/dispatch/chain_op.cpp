@@ -28,6 +28,20 @@ tops_slot_info slot(const char* name, uint32_t flags, uint64_t in_place = 0) {
   return {sizeof(tops_slot_info), flags, name, "", 0, 0, 0, 0, in_place};
 }
 
+// They are named by their numbers. All but the first product's factors are optional.
+std::vector<tops_slot_info> product_slots(int count) {
+  static constexpr auto kNames = [] {
+    std::array<std::array<char, 4>, ConvStack::kSlots> names = {};
+    for (int i = 0; i < ConvStack::kSlots; ++i)
+      names[i] = {'x', static_cast<char>('0' + i / 10), static_cast<char>('0' + i % 10)};
+    return names;
+  }();
+  std::vector<tops_slot_info> slots(count);
+  for (int i = 0; i < count; ++i)
+    slots[i] = slot(kNames[i].data(), i > FusedProduct::factor_slot(0) ? uint32_t{TOPS_SLOT_OPTIONAL} : 0);
+  return slots;
+}
+
 }  // namespace
 
 std::unique_ptr<tops_op> make_chain_op() {
@@ -36,15 +50,12 @@ std::unique_ptr<tops_op> make_chain_op() {
 }
 
 std::unique_ptr<tops_op> make_product_op() {
-  static constexpr std::array kNames = {"shared",    "factor0", "bias0",   "factor1", "bias1",
-                                        "factor2",   "bias2",   "factor3", "bias3",   "norm_weight",
-                                        "norm_bias", "mean",    "var",     "chain1",  "chain2",
-                                        "chain3",    "chain4",  "chain5",  "chain6",  "chain7"};
-  static_assert(kNames.size() == FusedProduct::kSlots);
-  std::array<tops_slot_info, FusedProduct::kSlots> inputs;
-  for (int i = 0; i < FusedProduct::kSlots; ++i)
-    inputs[i] = slot(kNames[i], i > FusedProduct::factor_slot(0) ? uint32_t{TOPS_SLOT_OPTIONAL} : 0);
-  return make_private_op(kFusedProductOp, inputs, slot("out", TOPS_SLOT_VARIADIC), "product");
+  return make_private_op(kFusedProductOp, product_slots(FusedProduct::kSlots), slot("out", TOPS_SLOT_VARIADIC),
+                         "product");
+}
+
+std::unique_ptr<tops_op> make_stack_op() {
+  return make_private_op(kConvStackOp, product_slots(ConvStack::kSlots), slot("out", 0), "stack");
 }
 
 const ElementwiseSpec* elementwise_spec(const tops_op& op) {

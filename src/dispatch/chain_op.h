@@ -11,6 +11,7 @@ namespace tops {
 
 std::unique_ptr<tops_op> make_chain_op();
 std::unique_ptr<tops_op> make_product_op();
+std::unique_ptr<tops_op> make_stack_op();
 
 // Null unless the op is built in, and made from an elementwise formula.
 const ElementwiseSpec* elementwise_spec(const tops_op& op);

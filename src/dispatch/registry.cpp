@@ -5,6 +5,7 @@
 
 #include "base/names.h"
 #include "core/sized.h"
+#include "base/fused_product.h"
 #include "dispatch/chain_op.h"
 #include "dispatch/discovery.h"
 #include "platform/fork.h"
@@ -131,13 +132,13 @@ void Registry::link() {
   std::ranges::stable_sort(backends_, std::greater(), [](const auto& each) { return each->info.priority; });
   chain_op_ = make_chain_op();
   product_op_ = make_product_op();
-  const QualifiedName chain(chain_op_->info.name);
-  const QualifiedName product(product_op_->info.name);
-  ops_by_name_[chain.c_str()] = chain_op_.get();
-  ops_by_name_[product.c_str()] = product_op_.get();
+  stack_op_ = make_stack_op();
+  // Backends register kernels for these, but nobody can look them up afterwards.
+  const std::array hidden = {chain_op_.get(), product_op_.get(), stack_op_.get()};
+  const std::array names = {QualifiedName(kChainOp), QualifiedName(kFusedProductOp), QualifiedName(kConvStackOp)};
+  for (size_t n = 0; n < hidden.size(); ++n) ops_by_name_[names[n].c_str()] = hidden[n];
   for (const auto& each : backends_) link(*each);
-  ops_by_name_.erase(chain.c_str());
-  ops_by_name_.erase(product.c_str());
+  for (const QualifiedName& name : names) ops_by_name_.erase(name.c_str());
 }
 
 void Registry::link(Backend& backend) {

@@ -32,6 +32,7 @@ class Registry {
   // These are not among the ops, and no name finds them.
   const tops_op& chain_op() const { return *chain_op_; }
   const tops_op& product_op() const { return *product_op_; }
+  const tops_op& stack_op() const { return *stack_op_; }
 
   // These fail on an unknown name.
   const tops_op& op(const char* name) const;
@@ -52,6 +53,7 @@ class Registry {
   std::vector<std::unique_ptr<tops_op>> ops_;
   std::unique_ptr<tops_op> chain_op_;
   std::unique_ptr<tops_op> product_op_;
+  std::unique_ptr<tops_op> stack_op_;
   std::unordered_map<std::string_view, tops_op*> ops_by_name_;
   std::vector<std::unique_ptr<Backend>> backends_;
   std::vector<std::unique_ptr<DeviceType>> device_types_;

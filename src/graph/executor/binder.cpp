@@ -71,6 +71,30 @@ void Binder::add_step(const Node& node, size_t index, BoundSegment& bound) {
   bound.steps.push_back({&node, index, std::move(command)});
 }
 
+// From each step on, the longest stack that the backend takes.
+void Binder::stack_convs(BoundSegment& bound) {
+  std::vector<BoundSegment::Step>& steps = bound.steps;
+  std::vector<StackCall::Member> members;
+  for (size_t first = 0; first < steps.size(); first += std::max<size_t>(members.size(), 1)) {
+    members = {{steps[first].node, &steps[first].command}};
+    for (size_t at = first + 1; at < std::min(steps.size(), first + ConvStack::kMaxLayers); ++at) {
+      if (!StackCall::can_follow(*steps[at - 1].node, *steps[at].node)) break;
+      members.push_back({steps[at].node, &steps[at].command});
+    }
+    for (; members.size() > 1; members.pop_back()) {
+      const Node& stack = bound.stacks.emplace_front(values_, members).step();
+      if (is_accepted(values_, stack, stack.command, stream_)) {
+        const size_t last = first + members.size() - 1;
+        steps[last] = {&stack, steps[last].index, stack.command};
+        for (size_t at = first; at < last; ++at) steps[at].node = nullptr;
+        break;
+      }
+      bound.stacks.pop_front();
+    }
+  }
+  std::erase_if(steps, [](const BoundSegment::Step& step) { return step.node == nullptr; });
+}
+
 Id Binder::root_of(Id value) const {
   return values_.buffer_of(value) != kNoId ? planner_.place(values_.buffer_of(value)).root : kNoId;
 }
@@ -138,6 +162,7 @@ BoundSegment Binder::bind(const Segment& segment, bool is_recorded) {
   try {
     bound.steps.reserve(segment.end - segment.first);
     for (size_t at = segment.first; at < segment.end; ++at) add_step(program_.steps()[at], at, bound);
+    stack_convs(bound);
     nodes.reserve(bound.steps.size());
     for (const BoundSegment::Step& step : bound.steps) nodes.push_back(step.node);
     planner_.share(nodes);

@@ -5,6 +5,7 @@
 #include "graph/executor/program.h"
 #include "graph/executor/scalars.h"
 #include "graph/passes/prepare.h"
+#include "graph/passes/stacks.h"
 
 namespace tops::graph {
 
@@ -36,6 +37,7 @@ struct BoundSegment {
   // What those point into.
   std::vector<TensorRef> tensors;
   std::forward_list<FusedCall> chains;
+  std::forward_list<StackCall> stacks;
   std::forward_list<Node> sums;
   std::forward_list<Preparation> preparations;
 };
@@ -53,6 +55,7 @@ class Binder {
  private:
   void add_step(const Node& node, size_t index, BoundSegment& bound);
   bool add_chain(const Node& node, size_t index, BoundSegment& bound);
+  void stack_convs(BoundSegment& bound);
   void add_operands(BoundSegment& bound);
   tops_tensor* operand_for(Id value, BoundSegment& bound);
   Id root_of(Id value) const;

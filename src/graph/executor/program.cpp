@@ -45,6 +45,7 @@ void Program::apply_passes(tops_stream& stream, const tops_compile_options& opti
     fuse_chains(r, stream);
     fuse_epilogues(r, stream, options.trades);
     join_products(r, stream, options.trades);
+    mark_stacks(r, stream, options.trades);
   }
   if (options.trades != 0) offer_trades(r, stream, options.trades);
   hoist_writes(r);

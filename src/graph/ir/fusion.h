@@ -18,6 +18,7 @@ struct Fusion {
   int input_count = 0;     // of the links; the scalars are numbered after the inputs
   int scalar_count = 0;
   uint32_t trades = 0;
+  bool is_passed_on = false;  // a conv whose result only the next conv reads, so that the two may be stacked
 
   bool is_product() const { return !products.empty(); }
   bool reduces() const { return reduction.op != nullptr; }

@@ -19,27 +19,17 @@ bool is_fused_at(const Values& values, const Fusion& fusion) {
          std::ranges::all_of(fusion.link_members(), is_link);
 }
 
-FusedCall::FusedCall(const Values& values, const Node& step, tops_stream& stream)
-    : step_(step),
-      stream_(stream),
-      chain_{values.tensor(fusion().shaped_like).own_shape, std::span(scalars_).first(fusion().scalar_count),
-             fusion().links, fusion().reduction},
-      product_{fusion().products, values.tensor(fusion().shaped_like).dtype, fusion().norm,
-               fusion().links.empty() ? nullptr : &chain_, fusion().trades},
-      command_(step.command) {
-  const auto attrs = std::make_shared<Attributes>(step.op().attrs);
-  const intptr_t address =
-      fusion().is_product() ? reinterpret_cast<intptr_t>(&product_) : reinterpret_cast<intptr_t>(&chain_);
-  attrs->set(0, integer_attr(step.op().attrs[0].name, TOPS_ATTR_INT, address));
-  command_.attrs = attrs;
-  for (int link = 0; link < std::ssize(fusion().links); ++link) convert_scalars(values, link);
+std::shared_ptr<const Attributes> address_attribute(const tops_op& op, const void* address) {
+  const auto attrs = std::make_shared<Attributes>(op.attrs);
+  attrs->set(0, integer_attr(op.attrs[0].name, TOPS_ATTR_INT, reinterpret_cast<intptr_t>(address)));
+  return attrs;
 }
 
-bool FusedCall::is_accepted(const Values& values) const {
+bool is_accepted(const Values& values, const Node& step, const tops_command& command, tops_stream& stream) {
   const Kernel& kernel =
-      *std::ranges::find(step_.op().kernels[TOPS_FORWARD], command_.backend, &Kernel::backend);
-  Frame frame(command_, stream_, TOPS_FORWARD, step_.input_count(), step_.output_count());
-  std::array<Operand, FusedProduct::kSlots + FusedProduct::kMaxProducts> shapes;
+      *std::ranges::find(step.op().kernels[TOPS_FORWARD], command.backend, &Kernel::backend);
+  Frame frame(command, stream, TOPS_FORWARD, step.input_count(), step.output_count());
+  std::array<Operand, ConvStack::kSlots + 1> shapes;
   auto* next = shapes.data();
   const auto shape_only = [&](Id value) -> const tops_operand* {
     if (value == kNoId) return nullptr;
@@ -48,12 +38,24 @@ bool FusedCall::is_accepted(const Values& values) const {
     next->data = nullptr;
     return next++;
   };
-  std::ranges::transform(step_.reads, frame.in.begin(), shape_only);
-  std::ranges::transform(step_.writes, frame.out.begin(), shape_only);
+  std::ranges::transform(step.reads, frame.in.begin(), shape_only);
+  std::ranges::transform(step.writes, frame.out.begin(), shape_only);
   frame.data = kernel.data;
   OwnedError error(kernel.run(&frame));
   if (error && error->code != TOPS_ERROR_UNSUPPORTED) check(error.release());
   return !error;
+}
+
+FusedCall::FusedCall(const Values& values, const Node& step, tops_stream& stream)
+    : step_(step),
+      stream_(stream),
+      chain_{values.tensor(fusion().shaped_like).own_shape, std::span(scalars_).first(fusion().scalar_count),
+             fusion().links, fusion().reduction},
+      product_{fusion().products, values.tensor(fusion().shaped_like).dtype, fusion().norm,
+               fusion().links.empty() ? nullptr : &chain_, fusion().trades},
+      command_(step.command) {
+  command_.attrs = address_attribute(step.op(), fusion().is_product() ? static_cast<void*>(&product_) : &chain_);
+  for (int link = 0; link < std::ssize(fusion().links); ++link) convert_scalars(values, link);
 }
 
 void FusedCall::convert_scalars(const Values& values, int link) {

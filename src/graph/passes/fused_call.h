@@ -9,6 +9,12 @@ namespace tops::graph {
 // Whether the members can still be fused at these sizes: none is broadcast, summed or empty.
 bool is_fused_at(const Values& values, const Fusion& fusion);
 
+// The attributes of a private op, whose one attribute holds an address.
+std::shared_ptr<const Attributes> address_attribute(const tops_op& op, const void* address);
+
+// Asks the backend of a fused step's command whether it takes it, with shape-only operands.
+bool is_accepted(const Values& values, const Node& step, const tops_command& command, tops_stream& stream);
+
 class FusedCall {
  public:
   // `step` is a fused node. It and the stream must outlive this.
@@ -19,8 +25,7 @@ class FusedCall {
   const tops_command& command() const { return command_; }
   const Fusion& fusion() const { return *step_.fusion; }
 
-  // Asks the backend, with shape-only operands.
-  bool is_accepted(const Values& values) const;
+  bool is_accepted(const Values& values) const { return graph::is_accepted(values, step_, command_, stream_); }
 
   // Checks the scalars of one link as its eager call would, and puts them in the chain in the types that
   // inference chooses. Those may depend on their values.

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "base/fused_product.h"
-#include "graph/ir/fusion.h"
+#include "dispatch/registry.h"
 #include "graph/passes/dry_run.h"
 
 namespace tops::graph {
@@ -34,9 +34,9 @@ void add_attrs(std::string& signature, const tops_op_info& op, const tops_attr* 
 }
 
 // What its one attribute points to, since the address itself would keep a network's layers from sharing.
-void add_product(std::string& signature, const tops_command& command) {
+void add_product(std::string& signature, const tops_attr* const* attrs) {
   tops_call call = {};
-  call.attrs = command.attrs->values();
+  call.attrs = attrs;
   const FusedProduct& fused = FusedProduct::of(Call(&call));
   const auto add_member = [&](const Chain::Command& member) {
     add(signature, reinterpret_cast<uint64_t>(member.op));
@@ -53,6 +53,14 @@ void add_product(std::string& signature, const tops_command& command) {
   }
   add(signature, fused.chain->scalars.size());
   for (const Chain::Scalar& scalar : fused.chain->scalars) add(signature, scalar.dtype, scalar.bits);
+}
+
+void add_stack(std::string& signature, const tops_attr* const* attrs) {
+  tops_call call = {};
+  call.attrs = attrs;
+  const std::span layers = ConvStack::of(Call(&call)).layers;
+  add(signature, layers.size());
+  for (const ConvStack::Layer& layer : layers) add_product(signature, layer.attrs);
 }
 
 }  // namespace
@@ -92,8 +100,10 @@ void Preparer::write_signature(const Node& node, const tops_command& command) {
   add(signature_, std::array{reinterpret_cast<uint64_t>(command.op),
                              reinterpret_cast<uint64_t>(command.backend), static_cast<uint64_t>(node.kind),
                              node.accumulate, static_cast<uint64_t>(node.reads.size())});
-  if (node.fusion && node.fusion->is_product()) {
-    add_product(signature_, command);
+  if (command.op == &registry().stack_op()) {
+    add_stack(signature_, command.attrs->values());
+  } else if (command.op == &registry().product_op()) {
+    add_product(signature_, command.attrs->values());
   } else {
     add_attrs(signature_, command.op->info, command.attrs->values());
   }

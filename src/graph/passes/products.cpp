@@ -164,22 +164,32 @@ void erase_absorbed(Recording& r) {
 
 int64_t bytes_of(const tops_tensor& x) { return x.count * dtype_size(x.dtype); }
 
+struct Use {
+  int last_read = -1;
+  bool is_kept = false;  // it must reach memory: it has several readers, or is an output, viewed or patched
+};
+
+// By buffer.
+std::vector<Use> find_uses(const Recording& r) {
+  std::vector<Use> uses(r.buffers.size());
+  for (const Port& output : r.outputs) uses[r.buffer_of(output.value)] = {INT32_MAX, true};
+  for (int at = 0; at < std::ssize(r.nodes); ++at) {
+    r.for_each_buffer(r.nodes[at].reads, [&](Id value, Id buffer) {
+      Use& use = uses[buffer];
+      if (!r.is_defined_by_write(value) || (use.last_read >= 0 && use.last_read != at)) use.is_kept = true;
+      use.last_read = std::max(use.last_read, at);
+    });
+    r.for_each_buffer(r.nodes[at].writes, [&](Id value, Id buffer) {
+      if (!r.is_defined_by_write(value)) uses[buffer].is_kept = true;
+    });
+  }
+  return uses;
+}
+
 class Epilogues {
  public:
   Epilogues(Recording& recording, const Steps& steps)
-      : r_(recording), steps_(steps), writes_(recording), uses_(recording.buffers.size()) {
-    for (const Port& output : r_.outputs) uses_[r_.buffer_of(output.value)] = {INT32_MAX, true};
-    for (int at = 0; at < std::ssize(r_.nodes); ++at) {
-      r_.for_each_buffer(r_.nodes[at].reads, [&](Id value, Id buffer) {
-        Use& use = uses_[buffer];
-        if (!r_.is_defined_by_write(value) || (use.last_read >= 0 && use.last_read != at)) use.is_kept = true;
-        use.last_read = std::max(use.last_read, at);
-      });
-      r_.for_each_buffer(r_.nodes[at].writes, [&](Id value, Id buffer) {
-        if (!r_.is_defined_by_write(value)) uses_[buffer].is_kept = true;
-      });
-    }
-  }
+      : r_(recording), steps_(steps), writes_(recording), uses_(find_uses(recording)) {}
 
   void run() {
     for (int at = 0; at < std::ssize(r_.nodes); ++at) {
@@ -190,11 +200,6 @@ class Epilogues {
   }
 
  private:
-  struct Use {
-    int last_read = -1;
-    bool is_kept = false;  // it must reach memory: it has several readers, or is an output, viewed or patched
-  };
-
   bool takes_epilogue(const Node& node) const {
     return node.fusion ? node.fusion->is_product() && node.fusion->links.empty() : steps_.is_product(node);
   }
@@ -274,6 +279,34 @@ void join_products(Recording& r, tops_stream& stream, uint32_t trades) {
     node.writes.clear();
   }
   erase_absorbed(r);
+}
+
+void mark_stacks(Recording& r, tops_stream& stream, uint32_t trades) {
+  const Steps steps(r, stream, trades);
+  const std::vector<Use> uses = find_uses(r);
+  // 0 if it is no forward conv.
+  const auto groups_of = [&](const Node& node) -> int64_t {
+    const Node& conv = node.fusion ? node.fusion->members.front() : node;
+    if (!conv.op().is("conv") || !steps.is_product(conv) || !r.is_defined_by_write(node.writes[0])) return 0;
+    return conv.command.attrs->values()[integer_attribute(conv.op(), "groups")]->integer;
+  };
+  const auto as_step = [&](const Node& node) { return node.fusion ? std::optional(node) : steps.alone(node); };
+  for (size_t at = 1; at < r.nodes.size(); ++at) {
+    Node& first = r.nodes[at - 1];
+    Node& second = r.nodes[at];
+    const auto [fewer, more] = std::minmax({groups_of(first), groups_of(second)});
+    if (fewer == 0 || more == 1) continue;
+    const Id x = first.writes[0];
+    if (second.reads[0] != x || std::ranges::count(second.reads, x) > 1 || uses[r.buffer_of(x)].is_kept) continue;
+    std::optional<Node> producer = as_step(first);
+    std::optional<Node> consumer = as_step(second);
+    if (!producer || !consumer) continue;
+    const auto fusion = std::make_shared<Fusion>(*producer->fusion);
+    fusion->is_passed_on = true;
+    producer->fusion = fusion;
+    first = std::move(*producer);
+    second = std::move(*consumer);
+  }
 }
 
 void offer_trades(Recording& r, tops_stream& stream, uint32_t trades) {

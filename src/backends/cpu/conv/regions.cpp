@@ -61,6 +61,7 @@ Axes dense_steps(const Axes& extents, int64_t pitch) {
 }
 
 Range span_of(const Box& box, const Axes& extents) {
+  if (box[0].count == 0) return {};
   Range span = {0, 1};
   for (int axis = 0; axis < 4; ++axis) {
     span.first = span.first * extents[axis] + box[axis].first;
@@ -104,7 +105,7 @@ int64_t Boxes::max_pixels() const {
 }
 
 Geometry::Geometry(Call call, const ConvProduct& product)
-    : in(extents_of(*product.operands[product.result == kImage ? kFeatures : kImage])),
+    : in(extents_of(product.input())),
       out(extents_of(product.out())),
       kernel(padded(1, product.windows.kernel, 1)),
       span{1, 1, 1, 1},
@@ -152,7 +153,7 @@ Run Geometry::clipped(int axis, Run run, Range range) const {
   return run;
 }
 
-Range Geometry::input_span(const Box& box) const {
+Box Geometry::input_box(const Box& box) const {
   Box read;
   for (int axis = 0; axis < 4; ++axis) {
     int64_t low = in[axis];
@@ -167,7 +168,7 @@ Range Geometry::input_span(const Box& box) const {
     if (high < 0) return {};
     read[axis] = {low, high + 1 - low};
   }
-  return span_of(read, in);
+  return read;
 }
 
 Regions::Regions(const Geometry& geometry, const Axes& steps, int64_t channels, int64_t max_pixels,

@@ -63,7 +63,8 @@ struct Geometry {
 
   // The most input pixels that lie between the first and the last that a box of so many results reads.
   int64_t max_input_span(const Axes& results) const;
-  Range input_span(const Box& box) const;
+  // The input pixels that a box of results reads. It is empty along every axis if there are none.
+  Box input_box(const Box& box) const;
 
   // The part of a run in a range of results.
   Run clipped(int axis, Run run, Range range) const;

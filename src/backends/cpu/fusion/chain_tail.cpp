@@ -16,7 +16,7 @@ ChainTail::ChainTail(Call call, Call chain, AxisSet axes)
 }
 
 // Each piece of each operand goes through a buffer, unless it is one run of the right type already.
-void ChainTail::write(Range rows, Range columns, gemm::Strided<float> values) const {
+void ChainTail::run(Range rows, Range columns, gemm::Strided<float> values, bool is_in_place) const {
   alignas(kCacheLine) std::array<std::byte, 16 << 10> buffers;
   int64_t bytes = element_size(body_.output_type);
   for (int i = 0; i < body_.input_count; ++i) bytes += element_size(body_.input_types[i]);
@@ -29,6 +29,7 @@ void ChainTail::write(Range rows, Range columns, gemm::Strided<float> values) co
     const Range along = columns.part(column, width);
     for (int64_t row = rows.first; row < rows.end(); row += capacity / width) {
       const Range down = rows.part(row, capacity / width);
+      const Matrix piece = given.at(row - rows.first, column - columns.first);
       LoopArgs args = {};
       args.steps.fill(1);
       std::byte* next = buffers.data();
@@ -37,8 +38,7 @@ void ChainTail::write(Range rows, Range columns, gemm::Strided<float> values) co
         args.inputs[i] = next;
         if (i > 0) {
           inputs_[i]->read(down, along, dtype, next, along.count);
-        } else if (const Matrix piece = given.at(row - rows.first, column - columns.first);
-                   dtype == TOPS_FLOAT32 && piece.is_flat(down.count, along.count)) {
+        } else if (dtype == TOPS_FLOAT32 && piece.is_flat(down.count, along.count)) {
           args.inputs[i] = piece.data;
         } else {
           transfer(row_major(next, dtype, along.count), piece, down.count, along.count);
@@ -47,7 +47,11 @@ void ChainTail::write(Range rows, Range columns, gemm::Strided<float> values) co
       }
       args.output = next;
       body_.run(args, down.count * along.count);
-      out_.write(down, along, body_.output_type, next, along.count);
+      if (is_in_place) {
+        transfer(piece, row_major(next, TOPS_FLOAT32, along.count), down.count, along.count);
+      } else {
+        out_.write(down, along, body_.output_type, next, along.count);
+      }
     }
   }
 }

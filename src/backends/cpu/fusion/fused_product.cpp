@@ -1,223 +1,16 @@
-// The kernel of a product with its epilogue (base/fused_product.h). It turns the norm and the chain into the
-// stages of gemm/epilogue.h, and runs the product with those.
-#include "base/fused_product.h"
-
+// The kernels of base/fused_product.h: products with their epilogues, and stacks of convs.
 #include <tensorops/graph.h>
 
 #include "backends/common/derived_form.h"
-#include "backends/cpu/conv/conv.h"
+#include "backends/cpu/conv/stack.h"
 #include "backends/cpu/conv/winograd.h"
-#include "backends/cpu/elementwise/bound_loop.h"
-#include "backends/cpu/fusion/chain_tail.h"
+#include "backends/cpu/fusion/fused_layer.h"
 #include "backends/cpu/gemm/driver.h"
-#include "backends/cpu/gemm/matmul.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/narrow/matmul.h"
-#include "backends/cpu/parallel/tasks.h"
-#include "backends/cpu/parallel/workers.h"
-#include "backends/cpu/simd/convert.h"
 
 namespace tops::cpu {
 namespace {
-
-using gemm::Stages;
-
-// A member's own call. It serves only to read operands and attributes from: the core knows nothing of it.
-class Member {
- public:
-  Member(Call call, const tops_op_info* op, const tops_attr* const* attrs, const tops_operand* out)
-      : call_(*call.get()), out_(out) {
-    call_.op = op;
-    call_.attrs = attrs;
-    call_.input_count = 0;
-    call_.inputs = inputs_.data();
-    call_.output_count = 1;
-    call_.outputs = &out_;
-  }
-  Member(const Member&) = delete;
-  Member& operator=(const Member&) = delete;
-
-  void add(const tops_operand* input) { inputs_[call_.input_count++] = input; }
-  void write_to(const tops_operand* out) { out_ = out; }
-  Call call() const { return Call(&call_); }
-
- private:
-  tops_call call_;
-  std::array<const tops_operand*, Chain::kMaxInputs> inputs_ = {};
-  const tops_operand* out_;
-};
-
-struct ProductMember : Member {
-  ProductMember(Call call, int n)
-      : Member(call, FusedProduct::of(call).products[n].op, FusedProduct::of(call).products[n].attrs,
-               call.output(n)) {
-    for (const int slot : {FusedProduct::kShared, FusedProduct::factor_slot(n), FusedProduct::bias_slot(n)})
-      add(call.input(slot));
-  }
-
-  bool is(std::string_view name) const { return unqualified(call()->op->name) == name; }
-};
-
-// Whether min(max(x, bound), ...) needs no more than the stages' clamp.
-bool is_simple_bound(float bound, bool is_upper) {
-  return !std::isnan(bound) && (bound != 0 || (!is_upper && !std::signbit(bound)));
-}
-
-// One product, with its norm and its chain.
-class Fused {
- public:
-  explicit Fused(Call call)
-      : call_(call),
-        fused_(FusedProduct::of(call)),
-        product_(call, 0),
-        address_(integer_attr("chain", TOPS_ATTR_INT, reinterpret_cast<intptr_t>(fused_.chain))),
-        chain_(call, call->op, &attrs_, call.output()),
-        result_(*call.output()),
-        axes_(AxisSet{1} << (product_.is("matmul") ? std::max(result_.rank - 1, 0) : 1)) {
-    result_.dtype = fused_.dtype;
-    chain_.add(&result_);
-    for (int slot = FusedProduct::kChainSlots; slot < call->input_count && call.input(slot) != nullptr;
-         ++slot)
-      chain_.add(call.input(slot));
-  }
-
-  void run() {
-    if (!run_fused()) run_apart();
-  }
-
- private:
-  const tops_operand* norm_input(int n) const { return call_.input(FusedProduct::kNormSlots + n); }
-  tops_attr eps() const {
-    return Member(call_, fused_.norm.op, fused_.norm.attrs, nullptr).call().attr("eps");
-  }
-
-  // False if the output is yet to be written, or to be written again.
-  bool run_fused() {
-    if (product_.is("matmul") && !gemm::takes_stages(product_.call())) return false;
-    Stages stages;
-    std::optional<ChainTail> tail;
-    if (fused_.chain != nullptr && !absorb_chain(stages)) {
-      stages = {};
-      stages.tail = &tail.emplace(call_, chain_.call(), axes_);
-    }
-    if (product_.is("matmul")) {
-      narrow::matmul(call_, std::array{product_.call()}, fused_.trades, stages);
-      return true;
-    }
-    need_elements(call_, *call_.input(FusedProduct::kShared));
-    Stages::Norm norm = {};
-    if (fused_.norm.op != nullptr) {
-      norm = {Stages::vector(norm_input(0)),
-              Stages::vector(norm_input(1)),
-              Stages::vector(norm_input(2)),
-              Stages::vector(norm_input(3)),
-              eps().real,
-              (fused_.trades & TOPS_TRADE_FOLD_BATCH_NORM) != 0};
-      stages.norm = &norm;
-    }
-    bool is_exact = true;
-    for_each_product(product_.call(), product_.is("conv_transpose"), [&](const ConvProduct& product) {
-      stages.bias = Stages::vector(product.bias);
-      is_exact = (fused_.trades & TOPS_TRADE_WINOGRAD) != 0 && conv::suits_winograd(product)
-                     ? conv::convolve_by_winograd(call_, product, stages)
-                     : conv::convolve(call_, product, TOPS_FLOAT32, stages);
-    });
-    return is_exact;
-  }
-
-  // Whether the whole chain is a residual, a clamp, or one after the other, which the stages then are.
-  bool absorb_chain(Stages& stages) {
-    const ChainCall chain_call(chain_.call());
-    const std::span links = fused_.chain->links;
-    bool fits = fused_.dtype == TOPS_FLOAT32 && links.size() <= 2;
-    for (int at = 0; fits && at < std::ssize(links); ++at) {
-      if (links[at].kind != Chain::Kind::Forward || links[at].dtype != TOPS_FLOAT32) return false;
-      const ElementwiseSpec& spec = spec_of(*static_cast<const ElementwiseLoops*>(links[at].command.data));
-      const std::string_view name = spec.name;
-      chain_call.with_formula(at, spec, [&](const FormulaCall& formula, int /*slot*/) {
-        const std::span inputs = formula.inputs();
-        const auto is_last = [&](const tops_operand* x) {
-          return chain_call.number_of(x) == (at == 0 ? 0 : chain_call.first_link + at - 1);
-        };
-        if (formula.type != TOPS_FLOAT32) {
-          fits = false;
-        } else if (name == "add") {
-          fits = at == 0 && is_last(inputs[0]) != is_last(inputs[1]) &&
-                 absorb_residual(*inputs[is_last(inputs[0]) ? 1 : 0], stages);
-        } else {
-          fits = at + 1 == std::ssize(links) && is_last(inputs[0]) && absorb_clamp(name, inputs, stages);
-        }
-      });
-    }
-    return fits;
-  }
-
-  bool absorb_residual(const tops_operand& x, Stages& stages) {
-    if (is_scalar(x)) return false;
-    stages.residual = &residual_.emplace(*broadcast_view(x, shape_of(result_)).operand(), axes_);
-    return stages.residual->is_plain(TOPS_FLOAT32);
-  }
-
-  static bool absorb_clamp(std::string_view name, std::span<const tops_operand* const> inputs,
-                           Stages& stages) {
-    stages.low = 0;
-    if (name != "clip" || !is_scalar(*inputs[1]) || !is_scalar(*inputs[2])) return name == "relu";
-    const auto low = number_in<float>(*inputs[1]);
-    const auto high = number_in<float>(*inputs[2]);
-    stages.low = low;
-    stages.high = high;
-    return is_simple_bound(low, false) && is_simple_bound(high, true) && low <= high;
-  }
-
-  // The product in full, so that a conv is repaired, and then a pass for the norm and one for the chain.
-  void run_apart() {
-    const tops_operand* result = call_.output()->dtype == fused_.dtype
-                                     ? call_.output()
-                                     : call_.temporary(fused_.dtype, shape_of(result_));
-    product_.write_to(result);
-    if (product_.is("matmul")) {
-      narrow::matmul(call_, std::array{product_.call()}, fused_.trades);
-    } else {
-      for_each_product(product_.call(), product_.is("conv_transpose"),
-                       [&](const ConvProduct& product) { conv::run_product(call_, product, TOPS_FLOAT32); });
-    }
-    if (fused_.norm.op != nullptr) {
-      call_.run("batch_norm", {result, norm_input(0), norm_input(1), norm_input(2), norm_input(3)}, result,
-                {eps()});
-    }
-    if (fused_.chain != nullptr) run_chain_on(*result);
-  }
-
-  void run_chain_on(const tops_operand& result) const {
-    constexpr int64_t kPiece = 2048;
-    const AxisSet axes = axes_ & all_axes(result.rank);
-    const ChainTail tail(call_, chain_.call(), axes);
-    const gemm::Rows from(result, axes);
-    const Split columns = {from.width(), std::min(from.width(), kPiece)};
-    const Split rows = {from.count(), kPiece / columns.size};
-    const auto run_pieces = [&](int64_t begin, int64_t end, int32_t /*worker*/) {
-      alignas(kCacheLine) std::array<float, kPiece> values;
-      for (int64_t piece = begin; piece < end; ++piece) {
-        const Range down = rows[piece / columns.count()];
-        const Range along = columns[piece % columns.count()];
-        from.read(down, along, TOPS_FLOAT32, values.data(), along.count);
-        tail.write(down, along, {values.data(), along.count});
-      }
-    };
-    parallel_ranges(call_, rows.count() * columns.count(), bytes_of(from.count() * from.width(), 16),
-                    run_pieces);
-  }
-
-  Call call_;
-  const FusedProduct& fused_;
-  ProductMember product_;
-  tops_attr address_;
-  const tops_attr* attrs_ = &address_;
-  Member chain_;
-  tops_operand result_;  // of the product and the norm
-  AxisSet axes_;         // along which the columns lie
-  std::optional<gemm::Rows> residual_;
-};
 
 // Everything is summed and normalised in float32, and nothing is rounded between the product and the norm.
 void check_types(Call call) {
@@ -239,11 +32,110 @@ void run_products(Call call) {
   check_types(call);
   if (call.output()->kind == TOPS_KIND_SHAPE) return;
   const auto count = static_cast<int>(FusedProduct::of(call).products.size());
-  if (count == 1) return Fused(call).run();
+  if (count == 1) return FusedLayer(call, call).run();
   std::array<std::optional<ProductMember>, FusedProduct::kMaxProducts> members;
   auto commands = reserved_list<Call>(call, count);
   for (int n = 0; n < count; ++n) commands.push_back(members[n].emplace(call, n).call());
   narrow::matmul(call, commands, FusedProduct::of(call).trades);
+}
+
+// One layer of a stack, as a call of kFusedProductOp.
+class LayerCall {
+ public:
+  LayerCall(Call stack, int n, const tops_operand* x, const tops_operand* out) : call_(*stack.get()), out_(out) {
+    std::copy_n(stack->inputs + ptrdiff_t{n} * FusedProduct::kSlots, FusedProduct::kSlots, inputs_.begin());
+    inputs_[FusedProduct::kShared] = x;
+    call_.attrs = ConvStack::of(stack).layers[n].attrs;
+    call_.input_count = FusedProduct::kSlots;
+    call_.inputs = inputs_.data();
+    call_.outputs = &out_;
+    layer.emplace(stack, call());
+  }
+
+  Call call() const { return Call(&call_); }
+
+  std::optional<FusedLayer> layer;
+
+ private:
+  tops_call call_;
+  std::array<const tops_operand*, FusedProduct::kSlots> inputs_;
+  const tops_operand* out_;
+};
+
+class Stack {
+ public:
+  // The results between the layers have memory only if they `are_stored`.
+  Stack(Call call, bool are_stored) : call_(call), count_(static_cast<int>(ConvStack::of(call).layers.size())) {
+    const tops_operand* x = call.input(FusedProduct::kShared);
+    for (int n = 0; n < count_; ++n) {
+      const Dims& shape = ConvStack::of(call).layers[n].shape;
+      const tops_operand* out = call.output();
+      if (n + 1 < count_ && are_stored) out = call.temporary(TOPS_FLOAT32, shape);
+      if (n + 1 < count_ && !are_stored) out = between_[n].emplace(without_memory(shape)).operand();
+      layers_[n].emplace(call, n, std::exchange(x, out), out);
+    }
+  }
+
+  bool suits() const {
+    for (int n = 0; n < count_; ++n) {
+      const Call own = at(n).call();
+      const FusedProduct& fused = FusedProduct::of(own);
+      const tops_dtype dtype = fused.chain != nullptr ? fused.chain->links.back().dtype : fused.dtype;
+      const bool is_plain = dtype == TOPS_FLOAT32 && own.input(FusedProduct::kChainSlots) == nullptr;
+      if (own.output()->rank != 4 || (n + 1 < count_ && !is_plain)) return false;
+      if ((fused.trades & TOPS_TRADE_WINOGRAD) != 0 && conv::suits_winograd(layer(n).conv_product())) return false;
+    }
+    return with_products([&](auto products) { return conv::suits_stack(call_, products); });
+  }
+
+  bool run_fused() {
+    need_elements(call_, *call_.input(FusedProduct::kShared));
+    std::array<gemm::Stages, ConvStack::kMaxLayers> stages;
+    for (int n = 0; n < count_; ++n) stages[n] = layer(n).stages();
+    return with_products([&](auto products) { return conv::convolve_stack(call_, products, stages); });
+  }
+
+  void run_apart() {
+    for (int n = 0; n < count_; ++n) layer(n).run();
+  }
+
+ private:
+  // Channels-last.
+  static View without_memory(const Dims& shape) {
+    Dims strides = Dims::filled(shape.rank(), 1);
+    int64_t stride = shape[1];
+    for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+      if (axis != 1) strides[axis] = std::exchange(stride, stride * shape[axis]);
+    }
+    return View({sizeof(tops_operand), TOPS_KIND_SHAPE, TOPS_FLOAT32, shape.rank(), shape.data(), strides.data(),
+                 nullptr, 0});
+  }
+
+  template <class Visit> bool with_products(Visit visit) const {
+    const auto of = [&](int n) { return layer(std::min(n, count_ - 1)).conv_product(); };
+    const std::array products = {of(0), of(1), of(2)};
+    static_assert(products.size() == ConvStack::kMaxLayers && products.size() == conv::kMaxStacked);
+    return visit(std::span<const ConvProduct>(products).first(count_));
+  }
+
+  // NOLINTBEGIN(*-optional-access)
+  const LayerCall& at(int n) const { return *layers_[n]; }
+  const FusedLayer& layer(int n) const { return *layers_[n]->layer; }
+  FusedLayer& layer(int n) { return *layers_[n]->layer; }
+  // NOLINTEND(*-optional-access)
+
+  Call call_;
+  int count_;
+  std::array<std::optional<View>, ConvStack::kMaxLayers> between_;
+  std::array<std::optional<LayerCall>, ConvStack::kMaxLayers> layers_;
+};
+
+void run_stack(Call call) {
+  if (call.output()->kind == TOPS_KIND_SHAPE) {
+    if (!Stack(call, false).suits()) fail(TOPS_ERROR_UNSUPPORTED, "the layers are faster one by one");
+  } else if (!Stack(call, false).run_fused()) {
+    Stack(call, true).run_apart();
+  }
 }
 
 }  // namespace
@@ -255,7 +147,8 @@ void add_fused_product(KernelList& kernels) {
     return slots;
   }();
   static constexpr std::array kKernels = {
-      with_derived_inputs(kernel<run_products>(kFusedProductOp), kFactors)};
+      with_derived_inputs(kernel<run_products>(kFusedProductOp), kFactors),
+      with_derived_inputs(kernel<run_stack>(kConvStackOp), kFactors | kFactors << FusedProduct::kSlots | kFactors << 2 * FusedProduct::kSlots)};
   kernels.add(kKernels);
 }
 

@@ -125,6 +125,12 @@ template <class T> void Epilogue<T>::close(Range rows, Range columns, Strided<T>
   if (!is_direct_) out_->write(rows, columns, kDtypeOf<T>, buffer.data, buffer.row_stride);
 }
 
+template <class T> void Epilogue<T>::close_in_place(Range rows, Range columns, Strided<T> values) const {
+  if constexpr (std::is_same_v<T, float>) {
+    if (tail_ != nullptr) tail_->replace(rows, columns, values);
+  }
+}
+
 template <class T> bool Epilogue<T>::write(Range rows, Range columns, Strided<T> sums) const {
   const Target target = open(rows, columns, sums);
   constexpr int kStripRows = 32;

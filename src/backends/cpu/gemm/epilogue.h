@@ -23,6 +23,8 @@ class Tail {
  public:
   // Writes that block of the output, from the values that the stages gave. Any thread may call it.
   virtual void write(Range rows, Range columns, Strided<float> values) const = 0;
+  // Puts the results, which must be float32, in place of the values instead.
+  virtual void replace(Range rows, Range columns, Strided<float> values) const = 0;
 
  protected:
   ~Tail() = default;
@@ -79,6 +81,8 @@ template <class T> class Epilogue {
   Target open(Range rows, Range columns, Strided<T> buffer) const;
   bool apply(std::span<const int64_t> rows, Range columns, Strided<T> sums, Target target) const;
   void close(Range rows, Range columns, Strided<T> buffer) const;
+  // For a target of the caller's own, where the results are to stay.
+  void close_in_place(Range rows, Range columns, Strided<T> values) const;
 
   // `apply` for a tile that is still in registers. It returns a total, which is for `is_exact`. With `lanes`, the
   // tile's vectors have only so many columns.

@@ -33,6 +33,8 @@ struct ConvProduct {
   Terms terms(int axis, int64_t index) const;
 
   const tops_operand& out() const { return *operands[result]; }
+  // Unless the result is the weight.
+  const tops_operand& input() const { return *operands[result == kImage ? kFeatures : kImage]; }
 
   Windows windows;
   std::array<const tops_operand*, kRoles> operands;
@@ -41,20 +43,30 @@ struct ConvProduct {
   int64_t groups = 1;
 };
 
-// Calls visit(product) for each product that a pass of conv or of conv_transpose asks for.
+// The product of a forward call of conv or of conv_transpose.
+inline ConvProduct forward_product(Call call, bool transposed) {
+  const tops_operand* x = call.input(0);
+  return {Windows::of_conv(call, transposed),
+          {transposed ? call.output() : x, call.input(1), transposed ? x : call.output()},
+          transposed ? ConvProduct::kImage : ConvProduct::kFeatures,
+          call.input(2),
+          call.attr("groups").integer};
+}
+
+// Calls visit(product) for each product that a pass of either asks for.
 template <class Visit> void for_each_product(Call call, bool transposed, Visit visit) {
   using enum ConvProduct::Role;
-  const Windows windows = Windows::of_conv(call, transposed);
-  const auto take = [&](const tops_operand* x, const tops_operand* weight, const tops_operand* y,
-                        ConvProduct::Role result, const tops_operand* bias) {
-    const ConvProduct product = {
-        windows, {transposed ? y : x, weight, transposed ? x : y}, result, bias, call.attr("groups").integer};
-    if (product.operands[result] != nullptr && element_count(shape_of(product.out())) > 0) visit(product);
+  const auto take = [&](const ConvProduct& product) {
+    if (product.operands[product.result] != nullptr && element_count(shape_of(product.out())) > 0) visit(product);
   };
-  if (call->pass == TOPS_FORWARD)
-    return take(call.input(0), call.input(1), call.output(), transposed ? kImage : kFeatures, call.input(2));
-  take(call.input_grad(0), call.input(1), call.output_grad(), transposed ? kFeatures : kImage, nullptr);
-  take(call.input(0), call.input_grad(1), call.output_grad(), kWeight, nullptr);
+  if (call->pass == TOPS_FORWARD) return take(forward_product(call, transposed));
+  const Windows windows = Windows::of_conv(call, transposed);
+  const auto gradient = [&](const tops_operand* x, const tops_operand* weight, ConvProduct::Role result) {
+    const tops_operand* y = call.output_grad();
+    take({windows, {transposed ? y : x, weight, transposed ? x : y}, result, nullptr, call.attr("groups").integer});
+  };
+  gradient(call.input_grad(0), call.input(1), transposed ? kFeatures : kImage);
+  gradient(call.input(0), call.input_grad(1), kWeight);
 }
 
 // Does nothing unless the call asks for it.
