@@ -1,6 +1,7 @@
 #include "dispatch/workspace.h"
 
 #include <bit>
+#include <new>
 #include <span>
 #include <string_view>
 
@@ -82,11 +83,12 @@ const Operand* Workspace::temporary(tops_dtype dtype, const Dims& shape) {
   }
   if (scratch_ == nullptr) return nullptr;
   Temporary& made = temporaries_[start.count];
-  made.shape = shape;
-  made.strides = row_major_strides(shape);
-  made.operand = rebased({sizeof(tops_operand), TOPS_KIND_DENSE, dtype, shape.rank(), made.shape.data(),
-                          made.strides.data(), nullptr, 0},
-                         *scratch_, offset_ + start.bytes);
+  // Each is made in place, since copying what has just been written stalls the processor.
+  new (&made.shape) Dims(shape.data(), shape.rank());
+  new (&made.strides) Dims(row_major_strides(shape));
+  new (&made.operand) Operand(rebased({sizeof(tops_operand), TOPS_KIND_DENSE, dtype, shape.rank(),
+                                       made.shape.data(), made.strides.data(), nullptr, 0},
+                                      *scratch_, offset_ + start.bytes));
   return &made.operand;
 }
 
