@@ -5,7 +5,7 @@ tensorops_test_code(graph_test_support)
 tensorops_add_test(graph
   SOURCES fork_test.cpp fusion_test.cpp gradients_test.cpp plan_test.cpp random_test.cpp recording_test.cpp
     description_test.cpp dynamic_test.cpp sizes_test.cpp scalars_test.cpp checkpoints_test.cpp
-    overwrites_test.cpp second_order_test.cpp passes_test.cpp
+    overwrites_test.cpp second_order_test.cpp passes_test.cpp conv_trades_test.cpp
   LIBRARIES graph_test_support nlohmann_json::nlohmann_json)
 add_dependencies(test_graph api_plugin_mock_device api_plugin_probe api_plugin_softshrink)
 set(environment OMP_WAIT_POLICY=passive TENSOROPS_PLUGIN_PATH=${PROJECT_BINARY_DIR}/tests/support/plugins)

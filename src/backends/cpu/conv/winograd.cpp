@@ -29,8 +29,8 @@ constexpr int64_t kPairs = int64_t{kPoints} * kPoints;
 constexpr int64_t kAllTaps = int64_t{kTaps} * kTaps;
 constexpr int64_t kChain = 64;    // channels that are summed from first to last
 constexpr int64_t kMinTiles = 4;  // fewer take as long, since each FMA waits for the one before
-constexpr int64_t kMaxTiles = 54;
-constexpr int64_t kMaxStrips = kMaxTiles / kTileRows;
+constexpr int64_t kMaxTiles = 64;
+constexpr int64_t kMaxStrips = (kMaxTiles + kTileRows - 1) / kTileRows;
 
 // Every pitch between pairs of points has a spare cache line, or they would all fall in the same cache sets.
 constexpr int64_t kFilterPitch = kChain * kPanel + kLine;
@@ -182,11 +182,12 @@ struct Schedule {
 };
 
 Schedule schedule_for(Call call, int64_t tiles, int64_t channels, int64_t outputs) {
-  constexpr int64_t kInputBytes = 2400 << 10;  // of a block, transformed
+  // Of a block, transformed. It is read in order, so it may come from the third-level cache.
+  constexpr int64_t kInputBytes = 2400 << 10;
   const int64_t threads = useful_threads(call, static_cast<double>(tiles) * static_cast<double>(channels) *
                                                    static_cast<double>(outputs) * kPairs);
-  const int64_t max_tiles = std::clamp<int64_t>(kInputBytes / (kPairs * int64_t{sizeof(float)}) / channels,
-                                                kTileRows, kMaxTiles);
+  const int64_t max_tiles =
+      std::clamp<int64_t>(kInputBytes / (kPairs * int64_t{sizeof(float)}) / channels, kTileRows, kMaxTiles);
   // Smaller blocks transform the filters more often, so they are only for threads that would be idle.
   const int64_t wanted = ceil_div(threads == 1 ? 1 : 2 * threads, ceil_div(outputs, kPanel));
   Schedule schedule = {
