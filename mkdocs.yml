@@ -41,6 +41,7 @@ nav:
       - graphs.md
       - python.md
       - compile.md
+      - trades.md
       - other-languages.md
       - files.md
       - backends.md
@@ -89,6 +90,7 @@ nav:
       - The formula dialect: repository/src/formula/README.md
       - internals/cpu.md
       - internals/gemm.md
+      - internals/narrow-products.md
       - internals/distances.md
       - internals/network.md
       - internals/graph-compiler.md

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "backends/cpu/narrow/encoder.h"
-#include "backends/cpu/parallel/workers.h"
-#include "backends/cpu/simd/loop.h"
+#include "backends/cpu/parallel/shares.h"
+#include "backends/cpu/simd/bytes.h"
 
 namespace tops::cpu::narrow {
 namespace {
@@ -20,9 +20,6 @@ constexpr int64_t kMaxBlockRows = 32;  // one tile of AMX
 // alone.
 constexpr int64_t kNearPrefetch = 2048;
 constexpr int64_t kRowsThatOutrunMemory = 2;
-
-// A task of more multiply-adds asks after each block whether it is cancelled.
-constexpr double kLongTaskTerms = 1 << 26;
 
 // The largest multiple of `unit` within `limit`, but at least one unit.
 int64_t whole_units(int64_t limit, int64_t unit) { return std::max<int64_t>(limit / unit, 1) * unit; }
@@ -43,28 +40,24 @@ struct Sizes {
   int64_t block_panels;
 };
 
-// A task is a band of rows against a range of all the factors' panels.
+// A task is a band of rows against a block of all the factors' panels. A thread's share of the tasks runs
+// along a band, so that it seldom encodes another.
 struct Tasks {
   // There is one parallel loop, so threads that share a band each encode it, and those that share panels each
   // fetch them. The grid makes the sum of those two costs least.
   static Tasks cut(int64_t rows, int64_t panels, const Config& config, const Sizes& sizes, int64_t threads) {
     constexpr double kEncodingCost = 16;  // of a row, in fetches of a column
     constexpr int64_t kMinRows = 4;
-    constexpr int64_t kMaxTasksPerThread = 4;
-    constexpr int64_t kPanelsWorthATask = 8;
     const int64_t min_bands = ceil_div(rows, sizes.band_rows);
-    if (min_bands >= threads) return {Split::into(round_up(min_bands, threads), rows), {panels, panels}};
+    const int64_t max_bands = std::max(rows / kMinRows, min_bands);
     const double best = std::sqrt(static_cast<double>(threads * panels * config.panel_columns) /
                                   (kEncodingCost * static_cast<double>(rows)));
-    const int64_t most_bands = std::max(rows / kMinRows, min_bands);
-    int64_t ranges = std::clamp<int64_t>(std::llround(best), 1, threads);
-    ranges = std::min(std::max(ranges, ceil_div(threads, most_bands)), panels);
-    const int64_t bands = std::clamp(ceil_div(threads, ranges), min_bands, most_bands);
-    // A thread keeps the band that it has encoded, so with only one, more tasks even out the load for
-    // nothing.
-    if (bands == 1 && threads > 1)
-      ranges *= std::clamp<int64_t>(panels / ranges / kPanelsWorthATask, 1, kMaxTasksPerThread);
-    return {Split::into(bands, rows), Split::into(ranges, panels)};
+    const int64_t best_team = std::clamp<int64_t>(std::llround(best), 1, panels);
+    const int64_t bands = std::clamp(threads / best_team, min_bands, max_bands);
+    // The threads that share a band.
+    const int64_t team = std::max<int64_t>(threads / bands, 1);
+    return {Split::into(bands, rows),
+            Split::into(round_up(ceil_div(panels, sizes.block_panels), team), panels)};
   }
 
   int64_t count() const { return bands.count() * panels.count(); }
@@ -85,24 +78,19 @@ class Worker {
         rows_(reinterpret_cast<std::byte*>(sums_) + sum_bytes()),
         encoder_(config, Encoder::Side::Row, x.width(), rows_ + band_bytes()) {}
 
-  void set_band(Range band) {
-    if (band == band_) return;
-    band_ = band;
-    for (int64_t n = 0; n < band.count; ++n)
-      scales_[n] = encoder_.encode(*x_, band.first + n, rows_ + n * sizes_.row_stride);
-  }
-
-  // The band against at most Sizes::block_panels panels of the factor with that index.
-  void multiply(const PackedFactor& factor, int64_t index, Range panels,
+  // A band against at most Sizes::block_panels panels of the factor with that index.
+  void multiply(Range band, const PackedFactor& factor, int64_t index, Range panels,
                 FunctionRef<void(const Block&)> write) {
     const int64_t width = panels.count * config_->panel_columns;
     const Range columns = Range{0, factor.plain().count()}.part(panels.first * config_->panel_columns, width);
-    const bool has_irregular_column = has_irregular(factor.scales(columns.first), columns.count);
+    prefetch(factor.scales(columns.first), width * 4, 0);
+    set_band(band);
     for (int64_t first = band_.first; first < band_.end(); first += sizes_.block_rows) {
       const Block block = {index, band_.part(first, sizes_.block_rows), columns, sums_, width};
       sum(factor, block, panels.count);
       if (config_->scheme != Scheme::Bfloat16) finish_integers(factor, block);
-      if (has_irregular_column || has_irregular(&scales_[first - band_.first], block.rows.count))
+      if (has_irregular(factor.scales(columns.first), columns.count) ||
+          has_irregular(&scales_[first - band_.first], block.rows.count))
         recompute_irregular(factor, block);
       write(block);
     }
@@ -112,6 +100,13 @@ class Worker {
   int64_t sum_bytes() const { return sizes_.block_rows * sizes_.block_columns * int64_t{sizeof(int32_t)}; }
   int64_t band_bytes() const {
     return (std::min(sizes_.band_rows, x_->count()) + config_->tile_rows) * sizes_.row_stride;
+  }
+
+  void set_band(Range band) {
+    if (band == band_) return;
+    band_ = band;
+    for (int64_t n = 0; n < band.count; ++n)
+      scales_[n] = encoder_.encode(*x_, band.first + n, rows_ + n * sizes_.row_stride);
   }
 
   // With no early exit, this vectorises.
@@ -225,19 +220,14 @@ void multiply(Call call, const gemm::Rows& x, std::span<PackedFactor* const> fac
   Workers<Worker> workers(call, useful_threads(call, terms),
                           [&](Scratch& scratch) { return Worker(x, config, sizes, scratch); });
   const Tasks tasks = Tasks::cut(x.count(), panels, config, sizes, workers.size());
-  const bool has_long_tasks = terms > kLongTaskTerms * static_cast<double>(tasks.count());
-  workers.run(tasks.count(), [&](Worker& worker, int64_t task, const StopCheck& should_stop) {
-    worker.set_band(tasks.bands[task / tasks.panels.count()]);
+  run_in_shares(call, workers, tasks.count(), [&](Worker& worker, int64_t task) {
+    const Range band = tasks.bands[task / tasks.panels.count()];
     const Range wanted = tasks.panels[task % tasks.panels.count()];
     int64_t start = 0;  // of a factor, among all the panels
     for (int64_t index = 0; index < std::ssize(factors); start += factors[index++]->panel_count()) {
+      const int64_t first = std::max<int64_t>(wanted.first - start, 0);
       const int64_t end = std::min(wanted.end() - start, factors[index]->panel_count());
-      for (int64_t first = std::max<int64_t>(wanted.first - start, 0); first < end;
-           first += sizes.block_panels) {
-        const int64_t done = start + first - wanted.first;
-        if (has_long_tasks && should_stop(done, wanted.count)) return;
-        worker.multiply(*factors[index], index, Range{0, end}.part(first, sizes.block_panels), write);
-      }
+      if (first < end) worker.multiply(band, *factors[index], index, {first, end - first}, write);
     }
   });
 }
