@@ -3,9 +3,11 @@
 //
 //   contiguous_row.h            passes over one contiguous row, for softmax, the norms and attention
 //   normalise.cpp               softmax and the norms
+//   batch_norm.cpp              batch_norm, on the passes of channel_passes.h over channel_tiles.h
 //   attention.cpp               attention, forward and backward
-//   attention_head.h            its packed keys and values, and the weights of a block of queries
-//   attention_products.h        its GEMMs, where an operand is not finite
+//   attention_head.h            its operands, and its packed keys and values
+//   attention_weights.h         the weights of a block of queries, on the passes of attention_softmax.h
+//   attention_products.h        its GEMMs, also for an operand that is not finite
 //   optimise.cpp                the optimisers
 //   rope.cpp, rotate_half.cpp   rotary embeddings, on the driver in row_driver.h
 //

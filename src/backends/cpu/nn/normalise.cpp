@@ -198,7 +198,8 @@ template <class T> void normalise(Call call, const NormCall& norm, RowPass<T> pa
       norm.bias_grad != nullptr && job.rows_in_part > 1 ? allocate_parts(job.bias_parts) : g;
 
   const Split parts = {rows.count(), job.rows_in_part};
-  constexpr double kTermsPerElement = 8;
+  // More than the arithmetic, since a lone thread would also wait for the rows that others have just written.
+  constexpr double kTermsPerElement = 24;
   const double terms = kTermsPerElement * static_cast<double>(element_count(rows.shape()));
   Workers<Worker<T>> workers(call, std::min(useful_threads(call, terms), parts.count()),
                              [&](Scratch& scratch) { return Worker<T>(job, scratch); });

@@ -10,33 +10,50 @@
 namespace tops::cpu::resample {
 namespace {
 
-// For each element of a run: the greatest in the rows, and the weight of the first row that has it or a NaN.
+// The pixels of a row of a tile, as runs of contiguous elements. Lines in buffers have no gaps between them.
+struct Runs {
+  Runs(int64_t pixels, int64_t channels, int64_t pixel_stride)
+      : count(pixel_stride == channels ? 1 : pixels),
+        width(pixel_stride == channels ? pixels * channels : channels),
+        stride(pixel_stride) {}
+
+  int64_t count;
+  int64_t width;
+  int64_t stride;
+};
+
+// For each element: the greatest in the rows, and the weight of the first row that has it or a NaN.
 template <class T>
-[[gnu::noinline, gnu::flatten]] void find_in_rows(T* values, T* numbers, const T* from, TapList<T> rows,
-                                                  int64_t width) {
+[[gnu::noinline, gnu::flatten]] void find_in_rows(T* values, T* numbers, const T* from,
+                                                  const TapList<T>& list, const Runs& given) {
   using V = Vec<T>;
-  for_each_group<T>(width, [&](int64_t i, auto count) {
-    std::array<V, count> best;
-    std::array<V, count> found;
-    const Tap<T>* tap = rows.taps + rows.count - 1;
-    unrolled<count>([&](int n) {
-      best[n] = load(from + tap->index + i + n * V::kLanes);
-      found[n] = tap->weight;
-    });
-    while (tap != rows.taps) {
-      --tap;
+  const TapList<T> rows = {list.taps, list.count, 1};
+  const Runs runs = given;
+  for (int64_t run = 0; run < runs.count;
+       ++run, values += runs.width, numbers += runs.width, from += runs.stride) {
+    for_each_group<T>(runs.width, [&](int64_t i, auto count) {
+      std::array<V, count> best;
+      std::array<V, count> found;
+      const Tap<T>* tap = rows.taps + rows.count - 1;
       unrolled<count>([&](int n) {
-        const V x = load(from + tap->index + i + n * V::kLanes);
-        const auto wins = x >= best[n] || isnan(x);
-        best[n] = select(wins, x, best[n]);
-        found[n] = select(wins, V(tap->weight), found[n]);
+        best[n] = load(from + tap->index + i + n * V::kLanes);
+        found[n] = tap->weight;
       });
-    }
-    unrolled<count>([&](int n) {
-      store(values + i + n * V::kLanes, best[n]);
-      store(numbers + i + n * V::kLanes, found[n]);
+      while (tap != rows.taps) {
+        --tap;
+        unrolled<count>([&](int n) {
+          const V x = load(from + tap->index + i + n * V::kLanes);
+          const auto wins = x >= best[n] || isnan(x);
+          best[n] = select(wins, x, best[n]);
+          found[n] = select(wins, V(tap->weight), found[n]);
+        });
+      }
+      unrolled<count>([&](int n) {
+        store(values + i + n * V::kLanes, best[n]);
+        store(numbers + i + n * V::kLanes, found[n]);
+      });
     });
-  });
+  }
 }
 
 // For each window: the lowest number among its columns that have its maximum or a NaN.
@@ -81,32 +98,37 @@ template <class T> struct Shares {
   int64_t gradient_stride;
 
   TOPS_INLINE Vec<T> share(Tap<T> tap, int64_t i, Vec<T> number) const {
-    return select(load(numbers + tap.index * number_stride + i) == number,
-                  load(gradients + tap.index * gradient_stride + i), Vec<T>(0));
+    const Mask<T> is_found = load(numbers + tap.index * number_stride + i) == number;
+    const Vec<T> gradient = load(gradients + tap.index * gradient_stride + i);
+    // Where a mask is a vector, GCC would spend another step on testing its sign.
+    if constexpr (sizeof(is_found) == sizeof(gradient)) {
+      return std::bit_cast<Vec<T>>(is_found) & gradient;
+    } else {
+      return select(is_found, gradient, Vec<T>(0));
+    }
   }
 };
 
 template <class T>
-[[gnu::noinline]] Vec<T> compensated_share(const Shares<T>& shares, TapList<T> list, int64_t i,
-                                           Vec<T> number) {
+[[gnu::noinline]] Vec<T> compensated_share(Shares<T> shares, TapList<T> list, int64_t i, Vec<T> number) {
   CompensatedSum<Vec<T>> sum;
   for (const Tap<T>& tap : list.all()) sum.add(shares.share(tap, i, number));
   return with_one_nan(sum.total());
 }
 
 // Each element of a run sums the gradients of the taps that found number_at(i).
-template <class T, class Number>
-TOPS_INLINE void gather_shares(T* to, const Shares<T>& given, TapList<T> list, int64_t width,
+template <bool IsLast, class T, class Number>
+TOPS_INLINE void gather_shares(T* to, const Shares<T> shares, TapList<T> list, int64_t width,
                                Number number_at) {
   using V = Vec<T>;
   if (list.count > kMaxPlainTerms) {
     for (int64_t i = 0; i < width; i += V::kLanes) {
       const int64_t at = std::min(i, std::max<int64_t>(width - V::kLanes, 0));
-      store(to + at, compensated_share(given, list, at, number_at(at)));
+      store(to + at, compensated_share(shares, list, at, number_at(at)));
     }
     return;
   }
-  const Shares<T> shares = given;  // lets the compiler see that no store changes it
+
   for_each_group<T>(width, [&](int64_t i, auto count) {
     std::array<V, count> sums;
     std::array<V, count> numbers;
@@ -116,7 +138,7 @@ TOPS_INLINE void gather_shares(T* to, const Shares<T>& given, TapList<T> list, i
     });
     for (const Tap<T>& tap : list.all())
       unrolled<count>([&](int n) { sums[n] = sums[n] + shares.share(tap, i + n * V::kLanes, numbers[n]); });
-    unrolled<count>([&](int n) { store(to + i + n * V::kLanes, with_one_nan(sums[n])); });
+    unrolled<count>([&](int n) { store(to + i + n * V::kLanes, IsLast ? with_one_nan(sums[n]) : sums[n]); });
   });
 }
 
@@ -128,15 +150,21 @@ template <class T>
                                                       int64_t first, int64_t columns, int64_t width) {
   for (int64_t column = 0; column < columns; ++column) {
     const Vec<T> along = static_cast<T>(first + column);
-    gather_shares(to + column * width, windows, lists[column], width,
-                  [&](int64_t i) { return load(numbers + column * width + i) + along; });
+    gather_shares<false>(to + column * width, windows, lists[column], width,
+                         [&](int64_t i) { return load(numbers + column * width + i) + along; });
   }
 }
 
 template <class T>
-[[gnu::noinline, gnu::flatten]] void share_to_row(T* to, const Shares<T>& columns, TapList<T> rows, T number,
-                                                  int64_t width) {
-  gather_shares(to, columns, rows, width, [row = Vec<T>(number)](int64_t) { return row; });
+[[gnu::noinline, gnu::flatten]] void share_to_row(T* to, const T* numbers, const T* gradients,
+                                                  const TapList<T>& list, T number, const Runs& given) {
+  const TapList<T> rows = {list.taps, list.count, 1};
+  const Runs runs = given;
+  for (int64_t run = 0; run < runs.count; ++run) {
+    gather_shares<true>(to + run * runs.stride,
+                        Shares<T>{numbers + run * runs.width, 1, gradients + run * runs.width, 1}, rows,
+                        runs.width, [row = Vec<T>(number)](int64_t) { return row; });
+  }
 }
 
 struct Job {
@@ -155,11 +183,14 @@ template <class T> class Worker {
         windows_(job.problem.axes, true, job.tiling.max_extents(), scratch),
         pixels_(job.problem.axes, false, job.max_windows, scratch) {
     const auto take = [&](const Triple& extents) { return scratch.take<T>(job.tiling.buffer_size(extents)); };
-    const Triple lines = {job.max_windows[0], job.max_windows[1], job.max_hull[2]};
+    // In one plane, a row of windows is not needed again once the tile's rows have passed it.
+    lines_ = job.x.extents[0] == 1 && job.max_windows[0] == 1 ? job.problem.axes[1].max_positions(1)
+                                                              : job.max_windows[0] * job.max_windows[1];
+    line_size_ = round_up(job.tiling.buffer_size({1, 1, job.max_hull[2]}), kCacheLine / sizeof(T));
     values_ = take({1, 1, job.max_hull[2]});
     found_ = take({1, 1, job.max_windows[2]});
-    numbers_ = take(lines);
-    gradients_ = take(lines);
+    numbers_ = scratch.take<T>(lines_ * line_size_);
+    gradients_ = scratch.take<T>(lines_ * line_size_);
     if (!job.x.is_direct(kDtypeOf<T>)) x_ = take(job.max_hull);
     if (!job.problem.source.is_direct(kDtypeOf<T>)) g_ = take(job.max_windows);
     if (!job.problem.result.is_direct(kDtypeOf<T>)) results_ = take(job.tiling.max_extents());
@@ -167,81 +198,94 @@ template <class T> class Worker {
 
   void run(int64_t index, StopCheck should_stop) {
     const Images& result = job_->problem.result;
-    const Tile tile = job_->tiling[index];
-    const Tile windows = windows_.cover(tile);
-    const bool has_windows = std::ranges::min(windows.extents()) > 0;
-    const Tile pixels = has_windows ? pixels_.cover(windows) : tile;
-    // A line has the columns of both, since a stride may skip some of the tile's.
-    const int64_t first = std::min(tile.box[2].first, pixels.box[2].first);
-    const Range line = {first, std::max(tile.box[2].end(), pixels.box[2].end()) - first};
-    if (has_windows && !fill_lines(tile, windows, pixels, line, should_stop)) return;
-
+    const Parts parts = parts_of(job_->tiling[index]);
+    const Tile& tile = parts.tile;
     const TileView to =
         results_ != nullptr ? TileView::packed(results_, kDtypeOf<T>, tile) : result.view(tile);
     const auto [depths, heights, columns] = tile.extents();
-    const int64_t width = tile.channels.count;
-    const Triple strides = {windows.box[1].count * line.count * width, line.count * width, width};
-    const bool is_flat = to.strides[2] == width;
+    const Runs runs(columns, tile.channels.count, to.strides[2]);
+    int64_t filled = 0;
     for (int64_t depth = 0; depth < depths; ++depth) {
       for (int64_t height = 0; height < heights; ++height) {
-        if (job_->has_many_taps && should_stop(1, 2)) return;
-        TapList<T> rows = windows_.rows(depth, height, strides, [](Tap<T>, Tap<T>) { return T{1}; });
-        if (!has_windows) rows.count = 0;
-        const T number = row_number(pixels, tile.box[0].first + depth - pixels.box[0].first,
-                                    tile.box[1].first + height - pixels.box[1].first);
-        for (int64_t column = 0; column < (is_flat ? 1 : columns); ++column) {
-          const int64_t at = (tile.box[2].first - line.first + column) * width;
-          share_to_row(to.row<T>(depth, height) + column * to.strides[2],
-                       {numbers_ + at, 1, gradients_ + at, 1}, rows, number,
-                       is_flat ? columns * width : width);
+        const auto stops = [&, row = depth * heights + height, all = depths * heights] {
+          return job_->has_many_taps && should_stop(row, all);
+        };
+        TapList<T> rows = windows_.rows(depth, height, {parts.windows.box[1].count, 1, 0},
+                                        [](Tap<T>, Tap<T>) { return T{1}; });
+        if (parts.windows.box[2].count == 0) rows.count = 0;
+        for (Tap<T>& tap : rows.all()) {
+          for (; filled <= tap.index; ++filled) {
+            if (stops()) return;
+            fill_line(parts, filled);
+          }
+          tap.index = start_of(parts, tap.index, tile);
         }
+        if (stops()) return;
+        const T number = row_number(parts.pixels, tile.box[0].first + depth - parts.pixels.box[0].first,
+                                    tile.box[1].first + height - parts.pixels.box[1].first);
+        share_to_row(to.row<T>(depth, height), numbers_, gradients_, rows, number, runs);
       }
     }
     if (results_ != nullptr) result.write(tile, to);
   }
 
  private:
+  struct Parts {
+    Tile tile;
+    Tile windows;  // that meet it
+    Tile pixels;   // of those
+    Range line;  // the columns of both the tile and those pixels, since a stride may skip some of the tile's
+    TileView x;
+    TileView g;
+  };
+
+  Parts parts_of(const Tile& tile) {
+    Parts parts = {tile, windows_.cover(tile), tile, tile.box[2], {}, {}};
+    if (std::ranges::min(parts.windows.extents()) == 0) return parts;
+    parts.pixels = pixels_.cover(parts.windows);
+    const int64_t first = std::min(tile.box[2].first, parts.pixels.box[2].first);
+    parts.line = {first, std::max(tile.box[2].end(), parts.pixels.box[2].end()) - first};
+    parts.x = job_->x.read(parts.pixels, kDtypeOf<T>, x_);
+    parts.g = job_->problem.source.read(parts.windows, kDtypeOf<T>, g_);
+    return parts;
+  }
+
   static T row_number(const Tile& pixels, int64_t depth, int64_t height) {
     return static_cast<T>((depth * pixels.box[1].count + height) * pixels.box[2].count);
   }
 
-  // Returns false if the call was cancelled.
-  bool fill_lines(const Tile& tile, const Tile& windows, const Tile& pixels, Range line,
-                  StopCheck should_stop) {
-    const TileView x = job_->x.read(pixels, kDtypeOf<T>, x_);
-    const TileView g = job_->problem.source.read(windows, kDtypeOf<T>, g_);
-    const auto [depths, heights, positions] = windows.extents();
+  // Where a part's first column is, in the line of that row of windows.
+  int64_t start_of(const Parts& parts, int64_t row, const Tile& part) const {
+    return row % lines_ * line_size_ + (part.box[2].first - parts.line.first) * part.channels.count;
+  }
+
+  void fill_line(const Parts& parts, int64_t row) {
+    const Tile& tile = parts.tile;
+    const Tile& pixels = parts.pixels;
+    const int64_t depth = row / parts.windows.box[1].count;
+    const int64_t height = row % parts.windows.box[1].count;
     const int64_t width = tile.channels.count;
-    const int64_t columns = pixels.box[2].count;
-    const bool is_flat = x.strides[2] == width;
-    for (int64_t depth = 0; depth < depths; ++depth) {
-      for (int64_t height = 0; height < heights; ++height) {
-        if (job_->has_many_taps && should_stop(0, 2)) return false;
-        const auto start_of = [&, row = depth * heights + height](const Tile& part) {
-          return (row * line.count + part.box[2].first - line.first) * width;
-        };
-        const TapList<T> rows = pixels_.rows(depth, height, x.strides, [&](Tap<T> a, Tap<T> b) {
-          return row_number(pixels, a.index, b.index);
-        });
-        T* numbers = numbers_ + start_of(pixels);
-        for (int64_t column = 0; column < (is_flat ? 1 : columns); ++column) {
-          find_in_rows(values_ + column * width, numbers + column * width,
-                       x.row<T>(0, 0) + column * x.strides[2], rows, is_flat ? columns * width : width);
-        }
-        find_in_columns(found_, values_, numbers, pixels_.columns(), positions, width);
-        share_to_columns(gradients_ + start_of(tile), {found_, width, g.row<T>(depth, height), g.strides[2]},
-                         windows_.columns(), numbers_ + start_of(tile),
-                         tile.box[2].first - pixels.box[2].first, tile.box[2].count, width);
-      }
-    }
-    return true;
+    const TapList<T> rows = pixels_.rows(depth, height, parts.x.strides, [&](Tap<T> a, Tap<T> b) {
+      return row_number(pixels, a.index, b.index);
+    });
+    T* numbers = numbers_ + start_of(parts, row, pixels);
+    find_in_rows(values_, numbers, parts.x.template row<T>(0, 0), rows,
+                 {pixels.box[2].count, width, parts.x.strides[2]});
+    find_in_columns(found_, values_, numbers, pixels_.columns(), parts.windows.box[2].count, width);
+    const int64_t start = start_of(parts, row, tile);
+    share_to_columns(gradients_ + start,
+                     {found_, width, parts.g.template row<T>(depth, height), parts.g.strides[2]},
+                     windows_.columns(), numbers_ + start, tile.box[2].first - pixels.box[2].first,
+                     tile.box[2].count, width);
   }
 
   const Job* job_;
   TileTaps<T> windows_;  // of each pixel of the tile
   TileTaps<T> pixels_;   // of each of those windows
-  T* values_;            // the maximum of each column, in one row of windows
-  T* found_;             // the number of each window's first maximum, likewise
+  int64_t lines_;
+  int64_t line_size_;
+  T* values_;       // the maximum of each column, in one row of windows
+  T* found_;        // the number of each window's first maximum, likewise
   T* numbers_;      // a line for each row of windows: the number that starts the row of each column's maximum
   T* gradients_;    // and the gradient that goes to that maximum
   T* x_ = nullptr;  // these three are null for an operand that is used in place
@@ -260,7 +304,11 @@ void max_pool_backward(Call call, Problem problem, Images x) {
     const int64_t spare = problem.axes[axis].pixels() - pixels;
     return pixels + (halo > spare / 2 ? spare : 2 * halo);
   };
-  const Tiling tiling(call, x, problem.result, problem.type, hull, true);
+  // Only windows that overlap are shared by many tiles.
+  const bool has_halo = !x.is_direct(problem.type) || std::ranges::any_of(problem.axes, [](const Axis& axis) {
+    return axis.max_positions(1) > 1;
+  });
+  const Tiling tiling(call, x, problem.result, problem.type, hull, has_halo);
   Job job = {problem, x, tiling, {}, {}, false};
   int64_t taps = 1;
   for (int axis = 0; axis < 3; ++axis) {

@@ -98,8 +98,11 @@ Tiling::Tiling(Call call, const Images& source, const Images& result, tops_dtype
       extents_(image_),
       block_(channels_) {
   // A tile and its sources stay in the second-level cache, and each thread gets a few tiles.
+  // An operand that is used in place only passes through it.
+  const bool is_direct = source.is_direct(type) && result.is_direct(type);
+  const int64_t max_bytes = has_halo && is_direct ? 1 << 20 : 256 << 10;
   const auto budget = static_cast<double>(
-      std::clamp<int64_t>(bytes_ / threads_for_bytes(call, bytes_) / 4, 64 << 10, 256 << 10));
+      std::clamp<int64_t>(bytes_ / threads_for_bytes(call, bytes_) / 4, 64 << 10, max_bytes));
   const auto channel_bytes = [&](const Triple& extents) {
     const Triple sources = {reach(0, extents[0]), reach(1, extents[1]), reach(2, extents[2])};
     return (static_cast<double>(volume(sources)) + static_cast<double>(volume(extents))) * dtype_size(type);
@@ -111,7 +114,7 @@ Tiling::Tiling(Call call, const Images& source, const Images& result, tops_dtype
   };
   // Few channels leave room for many pixels, which make long runs of a row-major image and a small halo.
   const bool has_planes = source.channel_stride != 1 && result.channel_stride != 1;
-  if (has_halo || !result.is_direct(type)) block_ = block_that_fits(has_planes ? kMinBlock : 4 * kMinBlock);
+  if (!is_direct) block_ = block_that_fits(has_planes ? kMinBlock : 4 * kMinBlock);
 
   // Halves the outermost axis for which that shrinks the tile to this fraction.
   const auto halve = [&](double fraction) {
@@ -126,10 +129,10 @@ Tiling::Tiling(Call call, const Images& source, const Images& result, tops_dtype
     }
     return false;
   };
-  while (has_halo && halve(0.55)) {
-  }
-  while (halve(0.8)) {
-  }
+  // Where the halo would grow much, fewer channels are the cheaper way to a small tile.
+  for (bool shrinks = has_halo; shrinks;) shrinks = halve(0.55);
+  if (has_halo) block_ = block_that_fits(2 * kMinBlock);
+  for (bool shrinks = true; shrinks;) shrinks = halve(0.8);
   block_ = block_that_fits(kMinBlock);
 
   for (int axis = 0; axis < 3; ++axis) counts_[axis] = ceil_div(image_[axis], extents_[axis]);
