@@ -7,54 +7,100 @@
 // Each GEMM is checked for NaN and infinity, in its result or its right operand, whichever is small. Only if
 // there is one is it computed without the hidden keys (attention_products.h).
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/nn/attention_head.h"
+#include "backends/cpu/nn/attention_weights.h"
 
 namespace tops::cpu::attention {
 namespace {
 
+int64_t threads_for(Call call, const Job& job) {
+  const auto scores = static_cast<double>(element_count({job.batches, job.heads, job.keys})) *
+                      static_cast<double>(job.queries + kTileRows);
+  return useful_threads(call, scores * static_cast<double>(job.width + job.value_width + 16));
+}
+
 // Each worker copies a head of k and of v, so long ones may pass the usual budget.
 template <class Worker, class Make>
 Workers<Worker> workers_for(Call call, const Job& job, int64_t tasks, Make make) {
-  const auto scores = static_cast<double>(element_count({job.batches, job.heads, job.keys})) *
-                      static_cast<double>(job.queries + kTileRows);
-  const int64_t threads =
-      useful_threads(call, scores * static_cast<double>(job.width + job.value_width + 16));
   const int64_t operands = element_count({job.batches, job.heads, job.keys, job.width + job.value_width});
-  return {call, std::min(threads, tasks), make, std::min<int64_t>(operands, int64_t{1} << 40) * 8};
+  return {call, std::min(threads_for(call, job), tasks), make,
+          std::min<int64_t>(operands, int64_t{1} << 40) * 8};
 }
 
-template <class T> class Forward {
+// Aligned, so that no two threads write to one cache line.
+template <class T> class alignas(kCacheLine) Forward {
+  using V = Vec<T>;
+
  public:
   Forward(const Job& job, Scratch& scratch)
       : job_(&job),
         weights_(job, scratch, false),
-        values_(scratch, job.keys, job.value_width, false),
-        out_(gemm::padded_matrix<T>(scratch, job.height, job.value_width, false)),
+        values_(job, scratch, job.v, job.value_width, false),
+        sums_(padded_rows<T>(scratch, job.height, job.value_width)),
         masked_(scratch, job.keys) {}
 
   void run(int64_t head, Range block, const Heads& out) {
-    if (weights_.open(head)) weights_.attach(values_, job_->v);
-    const Strided<T> weights = weights_.compute(block);
-    const Panels<T> values = values_.first(weights_.seen());
+    if (weights_.open(head)) weights_.attach(values_);
+    const Strided<T>& weights = weights_.compute(block.first, block.count);
+    const Panels<T>& values = values_.first(weights_.seen());
     const Extents extents = {block.count, job_->value_width, weights_.seen()};
-    gemm::small_gemm(out_, weights, values, extents);
-    if (!is_finite(Panels<T>::of(out_), extents.rows, extents.columns)) {
-      weights_.mark_hidden();
-      masked_.multiply(out_, weights, values, extents, is_unmarked<T>);
+    multiply(sums_, weights, values, extents);
+    if (write_means(out, block.count)) return;
+    weights_.mark_hidden();
+    masked_.multiply(sums_, weights, values, extents, is_unmarked<T>);
+    // A sum may overflow where the mean does not.
+    bool has_changed = false;
+    for (int64_t row = 0; row < block.count; ++row) {
+      if (is_finite(Panels<T>::of(sums_.at(row, 0)), 1, extents.columns)) continue;
+      weights_.normalise(row);
+      has_changed = true;
     }
-    weights_.write_rows(out, out_, job_->value_width);
+    if (has_changed) masked_.multiply(sums_, weights, values, extents, is_unmarked<T>);
+    write_means(out, block.count);
   }
 
  private:
+  // Normalises the sums, which are usually fewer than the weights. False if one may not be finite.
+  [[gnu::flatten, gnu::noinline]] bool write_means(const Heads& out, int64_t rows) const {
+    const int64_t width = job_->value_width;
+    V greatest = 0;
+    const auto write = [&](int64_t row, T* to) {
+      const T* sums = sums_.row(row);
+      const V factor = weights_.factor(row);
+      for (int64_t i = 0; i < width; i += V::kLanes) {
+        const V sum = load(sums + i);
+        greatest = max_magnitude(greatest, sum);
+        store(to + i, sum * factor);
+      }
+    };
+    if (out.has_vectors<T>(width)) {
+      weights_.for_each_row(out, write);
+    } else {
+      for (int64_t row = 0; row < rows; ++row) write(row, sums_.row(row));
+      weights_.write_rows(out, sums_, width);
+    }
+    return all(isfinite(greatest));
+  }
+
   const Job* job_;
   Weights<T> weights_;
   PackedHead<T> values_;
-  Strided<T> out_;
+  Strided<T> sums_;
   MaskedProduct<T> masked_;
 };
 
+// No bit of the forward pass depends on the height of its blocks. Low ones stay in the cache, skip more of
+// the keys that only some rows see, and give more threads a task.
+int64_t forward_height(const Job& job, int64_t threads) {
+  const int64_t tiles = job.causal || job.has_row_masks() ? 4 : 8;
+  const int64_t for_threads = ceil_div(threads, std::max<int64_t>(job.batches * job.key_heads, 1));
+  const int64_t blocks = std::max({ceil_div(job.rows(), std::min(job.height, tiles * kTileRows)),
+                                   std::min(for_threads, job.rows() / kTileRows), int64_t{1}});
+  return round_up(Split::into(blocks, job.rows()).size, kTileRows);
+}
+
 template <class T> void forward_in(Call call) {
-  const Job job(call);
+  Job job(call);
+  job.height = forward_height(job, threads_for(call, job));
   const Heads out(*call.output());
   const Split blocks = job.blocks();
   const int64_t heads = job.batches * job.key_heads;
@@ -85,37 +131,37 @@ template <class T> class Backward {
       : job_(&job),
         wanted_(&wanted),
         weights_(job, scratch, true),
-        keys_(scratch, job.keys, job.width, false),
-        values_(scratch, job.keys, job.value_width, true),
-        g_(gemm::padded_matrix<T>(scratch, job.height, job.value_width)),
+        keys_(job, scratch, job.k, job.width, false),
+        values_(job, scratch, job.v, job.value_width, true),
+        g_(padded_rows<T>(scratch, job.height, job.value_width)),
         dscores_(weights_.allocate_scores(scratch)),
-        dq_(gemm::padded_matrix<T>(scratch, job.height, job.width, false)),
-        dk_(gemm::padded_matrix<T>(scratch, job.keys, job.width, false)),
-        dv_(gemm::padded_matrix<T>(scratch, job.keys, job.value_width, false)),
+        dq_(padded_rows<T>(scratch, job.height, job.width)),
+        dk_(padded_rows<T>(scratch, job.keys, job.width)),
+        dv_(padded_rows<T>(scratch, job.keys, job.value_width)),
         masked_(scratch, std::max(job.keys, job.height)) {}
 
   void start(int64_t head) {
     if (weights_.open(head)) {
-      weights_.attach(keys_, job_->k);
-      weights_.attach(values_, job_->v);
+      weights_.attach(keys_);
+      weights_.attach(values_);
     }
-    for (const Strided<T>& sums : {dk_, dv_})
-      std::fill(sums.data, sums.row(round_up(job_->keys, kTileRows)), T{0});
+    for (const Strided<T>& sums : {dk_, dv_}) std::fill(sums.data, sums.row(job_->keys), T{0});
   }
 
   void run(Range block) {
-    const Strided<T> weights = weights_.compute(block);
+    const Strided<T> weights = weights_.compute(block.first, block.count);
+    for (int64_t row = 0; row < block.count; ++row) weights_.normalise(row);
     const int64_t seen = weights_.seen();
     weights_.read_rows(g_, wanted_->out, job_->value_width);
     if (wanted_->of_values) add_value_gradient(weights, {seen, job_->value_width, block.count});
     if (!wanted_->q && !wanted_->of_keys && !wanted_->mask) return;
 
-    gemm::small_gemm(dscores_, g_, values_.first(seen), {block.count, seen, job_->value_width});
+    multiply(dscores_, g_, values_.first(seen), {block.count, seen, job_->value_width});
     for (int64_t row = 0; row < block.count; ++row) score_gradient(weights.row(row), row);
     if (wanted_->of_keys) add_key_gradient({seen, job_->width, block.count});
     if (!wanted_->q) return;
     const Extents extents = {block.count, job_->width, seen};
-    gemm::small_gemm(dq_, dscores_, keys_.first(seen), extents);
+    multiply(dq_, dscores_, keys_.first(seen), extents);
     if (!is_finite(Panels<T>::of(dq_), extents.rows, extents.columns))
       masked_.multiply(dq_, dscores_, keys_.first(seen), extents, is_nonzero<T>);
     weights_.scale_rows(dq_);
@@ -137,7 +183,7 @@ template <class T> class Backward {
   void add_value_gradient(Strided<T> weights, Extents extents) const {
     const Panels<T> g = Panels<T>::of(g_);
     if (is_finite(g, extents.terms, extents.columns))
-      return gemm::small_gemm(dv_, weights.transposed(), g, extents, true);
+      return multiply(dv_, weights.transposed(), g, extents, true);
     weights_.mark_hidden();
     masked_.multiply(dv_, weights.transposed(), g, extents, is_unmarked<T>, true);
   }
@@ -145,7 +191,7 @@ template <class T> class Backward {
   void add_key_gradient(Extents extents) const {
     const Panels<T> q = Panels<T>::of(weights_.queries());
     if (is_finite(q, extents.terms, extents.columns))
-      return gemm::small_gemm(dk_, dscores_.transposed(), q, extents, true);
+      return multiply(dk_, dscores_.transposed(), q, extents, true);
     masked_.multiply(dk_, dscores_.transposed(), q, extents, is_nonzero<T>, true);
   }
 
@@ -162,7 +208,7 @@ template <class T> class Backward {
       const V capped = load(weights_.caps().row(row) + i);
       store(dscores + i, select(dscore == 0, dscore, formula::Tanh::backward(dscore, capped)));
     }
-    weights_.clear_unseen(dscores_, row);
+    std::fill(dscores + count, dscores + weights_.seen(), T{0});
   }
 
   const Job* job_;

@@ -1,13 +1,9 @@
-// One head of keys and values, and the weights that a block of its queries gives them.
+// attention's operands, and one head of keys or values packed for its GEMMs.
 #pragma once
 
 #include "backends/cpu/nn/attention_products.h"
 #include "layout/broadcast.h"
 #include "ops/nn/geometry/attention.h"
-// This needs the vector primitives, which the headers above bring.
-#include "formula/trigonometry.h"
-// And this needs that.
-#include "formula/attention.h"
 
 namespace tops::cpu::attention {
 
@@ -24,6 +20,11 @@ struct Heads {
   Matrix at(int64_t sample, int64_t head) const {
     const int64_t offset = sample * strides[0] + head * strides[1];
     return {data + offset * element_size(dtype), dtype, strides[2], strides[3]};
+  }
+
+  // Whether its rows, of that width, are whole vectors of T.
+  template <class T> bool has_vectors(int64_t width) const {
+    return dtype == kDtypeOf<T> && strides[3] == 1 && width % Vec<T>::kLanes == 0;
   }
 
   std::byte* data;
@@ -61,6 +62,10 @@ struct Job : AttentionLayout {
   int64_t length(int64_t sample) const {
     return lengths != nullptr ? std::clamp<int64_t>(lengths[sample], 0, keys) : keys;
   }
+  // Whether the rows of a head of k differ in their masks.
+  bool has_row_masks() const {
+    return mask && ((queries > 1 && mask->strides[2] != 0) || (group() > 1 && mask->strides[1] != 0));
+  }
 
   Heads q;
   Heads k;
@@ -70,236 +75,125 @@ struct Job : AttentionLayout {
   int64_t height;
 };
 
+// Alternate elements of a and b, from the low (0) or high (1) half of each group of `Side` lanes.
+template <int Side, int Half> struct ZipInGroups {
+  static constexpr int of(int i, int lanes) {
+    return i / Side * Side + Half * Side / 2 + i % Side / 2 + (i % 2) * lanes;
+  }
+};
+
+// `Lanes` elements: 16 bytes from rows[0], then from rows[Side], and so on.
+template <class T, int Lanes> TOPS_INLINE Native<T, Lanes> load_groups(const T* const* rows, int64_t column) {
+  if constexpr (Lanes * sizeof(T) == 16) {
+    Native<T, Lanes> group;
+    std::memcpy(&group, rows[0] + column, sizeof(group));
+    return group;
+  } else {
+    const auto low = load_groups<T, Lanes / 2>(rows, column);
+    const auto high = load_groups<T, Lanes / 2>(rows + Lanes / 2, column);
+    return [&]<int... I>(std::integer_sequence<int, I...>) {
+      return __builtin_shufflevector(low, high, I...);
+    }
+    (std::make_integer_sequence<int, Lanes>());
+  }
+}
+
+// Transposes up to a vector's worth of rows into a panel. The last row also fills any lanes that are left.
+// The loads put each 16 bytes in its place, so that only the cheap shuffles within 16 bytes remain.
+template <class T> void transpose_rows(T* to, const T* from, int64_t stride, int64_t count, int64_t width) {
+  using V = Vec<T>;
+  constexpr int kSide = 16 / sizeof(T);
+  std::array<const T*, V::kLanes> rows;
+  TOPS_UNROLL for (int i = 0; i < V::kLanes; ++i) rows[i] = from + std::min<int64_t>(i, count - 1) * stride;
+  for (int64_t column = 0; column < width; column += kSide) {
+    std::array<V, kSide> lines;
+    TOPS_UNROLL for (int i = 0; i < kSide; ++i) {
+      lines[i] = std::bit_cast<V>(load_groups<T, V::kLanes>(&rows[i], column));
+    }
+    TOPS_UNROLL for (int round = 1; round < kSide; round *= 2) {
+      const std::array<V, kSide> before = lines;
+      TOPS_UNROLL for (int i = 0; i < kSide / 2; ++i) {
+        lines[2 * i] = shuffle<ZipInGroups<kSide, 0>>(before[i], before[i + kSide / 2]);
+        lines[2 * i + 1] = shuffle<ZipInGroups<kSide, 1>>(before[i], before[i + kSide / 2]);
+      }
+    }
+    TOPS_UNROLL for (int i = 0; i < kSide; ++i) store(to + (column + i) * kPanelColumns<T>, lines[i]);
+  }
+}
+
 // Keys or values, packed as the right operand of a GEMM. A head's rows are packed lazily, as far as they are
 // asked for.
 template <class T> class PackedHead {
+  static constexpr int64_t kLanes = Vec<T>::kLanes;
+
  public:
-  PackedHead(Scratch& scratch, int64_t keys, int64_t width, bool is_transposed)
-      : width_(width), is_transposed_(is_transposed) {
-    const Extents size = is_transposed ? Extents{width, keys, 0} : Extents{keys, width, 0};
+  PackedHead(const Job& job, Scratch& scratch, const Heads& x, int64_t width, bool is_transposed)
+      : x_(&x),
+        width_(width),
+        is_transposed_(is_transposed),
+        has_vectors_(x.has_vectors<T>(width)),
+        // A copy would not repay itself if it were read only once.
+        is_in_place_(has_vectors_ && !is_transposed && job.rows() <= kTileRows) {
+    if (is_in_place_) return;
+    const Extents size = is_transposed ? Extents{width, job.keys, 0} : Extents{job.keys, width, 0};
     panels_ = {scratch.take<T>(size.rows * round_up(size.columns, kPanelColumns<T>)), kPanelColumns<T>,
                size.rows * kPanelColumns<T>};
   }
 
-  void open(Matrix head, int64_t length) {
-    head_ = head;
+  void open(int64_t sample, int64_t head, int64_t length) {
+    head_ = x_->at(sample, head).data;
     length_ = length;
-    done_ = 0;
+    done_ = is_in_place_ ? length : 0;
+    if (is_in_place_) panels_ = Panels<T>::of({reinterpret_cast<T*>(head_), x_->strides[2]});
   }
 
-  Panels<T> first(int64_t count) {
+  const Panels<T>& first(int64_t count) {
     for (; done_ < count; done_ += kPanelColumns<T>) {
       const int64_t keys = std::min(kPanelColumns<T>, length_ - done_);
-      if (is_transposed_) copy(panels_.at(0, done_), head_.at(done_, 0).transposed(), width_, keys);
-      for (int64_t column = 0; !is_transposed_ && column < width_; column += kPanelColumns<T>)
-        copy(panels_.at(done_, column), head_.at(done_, column), keys,
-             std::min(kPanelColumns<T>, width_ - column));
+      has_vectors_ ? pack_vectors(keys) : pack_any(keys);
     }
     return panels_;
   }
 
  private:
-  // What pads a panel is never used, but could be slow to multiply.
-  static void copy(T* to, Matrix from, int64_t rows, int64_t columns) {
-    if (columns < kPanelColumns<T>) std::fill_n(to, rows * kPanelColumns<T>, T{0});
-    if (rows > 0) transfer(row_major(to, kDtypeOf<T>, kPanelColumns<T>), from, rows, columns);
+  void pack_vectors(int64_t keys) const {
+    const int64_t stride = x_->strides[2];
+    const int64_t width = width_;
+    const T* from = reinterpret_cast<const T*>(head_) + done_ * stride;
+    // The rows may be too short for the hardware to prefetch.
+    for (int64_t key = kPanelColumns<T>; key < std::min(2 * kPanelColumns<T>, length_ - done_); ++key)
+      prefetch(from + key * stride, width * int64_t{sizeof(T)}, 0);
+    for (int64_t key = 0; is_transposed_ && key < keys; key += kLanes)
+      transpose_rows(panels_.at(0, done_ + key), from + key * stride, stride, keys - key, width);
+    for (int64_t column = 0; !is_transposed_ && column < width; column += kLanes) {
+      T* to = panels_.at(done_, column);
+      for (int64_t key = 0; key < keys; ++key)
+        store(to + key * kPanelColumns<T>, load(from + key * stride + column));
+    }
   }
 
+  void pack_any(int64_t keys) const {
+    const Matrix from = Matrix{head_, x_->dtype, x_->strides[2], x_->strides[3]}.at(done_, 0);
+    if (is_transposed_) return copy(panels_.at(0, done_), from.transposed(), width_, keys);
+    for (int64_t column = 0; column < width_; column += kPanelColumns<T>)
+      copy(panels_.at(done_, column), from.at(0, column), keys, std::min(kPanelColumns<T>, width_ - column));
+  }
+
+  // What pads a vector is never used, but could be slow to multiply.
+  static void copy(T* to, Matrix from, int64_t rows, int64_t columns) {
+    if (columns % kLanes != 0) std::fill_n(to, rows * kPanelColumns<T>, T{0});
+    transfer(row_major(to, kDtypeOf<T>, kPanelColumns<T>), from, rows, columns);
+  }
+
+  const Heads* x_;
   int64_t width_;
   bool is_transposed_;
+  bool has_vectors_;
+  bool is_in_place_;
   Panels<T> panels_ = {};
-  Matrix head_ = {};
+  std::byte* head_ = nullptr;
   int64_t length_ = 0;
   int64_t done_ = 0;
-};
-
-// The attention weights of one block of queries: the softmax of their scaled, capped and masked scores.
-template <class T> class Weights {
-  using V = Vec<T>;
-
- public:
-  Weights(const Job& job, Scratch& scratch, bool keeps_caps)
-      : job_(&job),
-        keys_(scratch, job.keys, job.width, true),
-        queries_(gemm::padded_matrix<T>(scratch, job.height, job.width)),
-        unscaled_(gemm::padded_matrix<T>(scratch, 1, job.width)),
-        weights_(allocate_scores(scratch)),
-        mask_(job.mask ? scratch.take<T>(job.keys) : nullptr),
-        caps_(keeps_caps && job.softcap != 0 ? allocate_scores(scratch) : weights_) {}
-
-  // The columns are padded too, so that the transpose also has whole tiles of rows.
-  Strided<T> allocate_scores(Scratch& scratch) const {
-    return gemm::padded_matrix<T>(scratch, job_->height, job_->keys + kTileRows);
-  }
-
-  // Heads of k are numbered through the whole batch. False if it is open already.
-  bool open(int64_t index) {
-    if (index == index_) return false;
-    index_ = index;
-    sample_ = index / job_->key_heads;
-    head_ = index % job_->key_heads;
-    length_ = job_->length(sample_);
-    attach(keys_, job_->k);
-    return true;
-  }
-  void attach(PackedHead<T>& packed, const Heads& x) const { packed.open(of_keys(x), length_); }
-  Matrix of_keys(const Heads& x) const { return x.at(sample_, head_); }
-  Matrix of_row(const Heads& x, int64_t row) const {
-    const int64_t index = block_.first + row;
-    return x.at(sample_, head_ * job_->group() + index % job_->group()).at(index / job_->group(), 0);
-  }
-
-  // How many keys, from the first, `causal` and `lengths` let a row see.
-  int64_t seen(int64_t row) const { return job_->seen((block_.first + row) / job_->group(), length_); }
-  // The most for any row of the block.
-  int64_t seen() const { return seen(block_.count - 1); }
-  // The block's queries, times the scale.
-  Strided<T> queries() const { return queries_; }
-  // tanh(score / softcap).
-  Strided<T> caps() const { return caps_; }
-
-  void read_rows(Strided<T> to, const Heads& from, int64_t width) const {
-    for (int64_t row = 0; width > 0 && row < block_.count; ++row)
-      transfer(matrix_of(to.at(row, 0)), of_row(from, row), 1, width);
-  }
-  void write_rows(const Heads& to, Strided<T> from, int64_t width) const {
-    for (int64_t row = 0; width > 0 && row < block_.count; ++row)
-      transfer(of_row(to, row), matrix_of(from.at(row, 0)), 1, width);
-  }
-  void scale_rows(Strided<T> x) const {
-    const V scale = job_->scale;
-    for (int64_t row = 0; row < block_.count; ++row) {
-      for (int64_t i = 0; i < job_->width; i += V::kLanes)
-        store(x.row(row) + i, load(x.row(row) + i) * scale);
-    }
-  }
-
-  // Zeroes a row of scores from its own last visible key to the block's.
-  void clear_unseen(Strided<T> scores, int64_t row) const {
-    std::fill(scores.row(row) + seen(row), scores.row(row) + round_up(seen(), kTileRows), T{0});
-  }
-
-  Strided<T> compute(Range block) {
-    block_ = block;
-    read_rows(queries_, job_->q, job_->width);
-    scale_rows(queries_);
-    gemm::small_gemm(weights_, queries_, keys_.first(seen()), {block.count, seen(), job_->width});
-    for (int64_t row = 0; row < block.count; ++row) {
-      const int64_t count = seen(row);
-      if (job_->softcap != 0) cap(row, count);
-      if (job_->mask) apply_mask(row, count);
-      if (count > 0 && !softmax(weights_.row(row), count)) repair(row, count);
-      clear_unseen(weights_, row);
-    }
-    return weights_;
-  }
-
-  // Writes -0 as the weight of each key that is hidden from a row of the block.
-  [[gnu::cold]] void mark_hidden() const {
-    for (int64_t row = 0; row < block_.count; ++row) {
-      read_mask(row, seen(row));
-      mark_masked(row, seen(row));
-      std::fill(weights_.row(row) + seen(row), weights_.row(row) + seen(), -T{0});
-    }
-  }
-
- private:
-  // False if the weights are NaN, or all 0.
-  [[gnu::flatten, gnu::noinline]] static bool softmax(T* scores, int64_t count) {
-    return any(formula::Softmax<V>::normalise(ContiguousRow<T>{count, scores, scores, scores}) > 0);
-  }
-
-  void cap(int64_t row, int64_t count) const {
-    const V limit = job_->softcap;
-    for (int64_t i = 0; i < count; i += V::kLanes) {
-      const V capped = formula::Tanh::forward(load(weights_.row(row) + i) / limit);
-      store(caps_.row(row) + i, capped);
-      store(weights_.row(row) + i, capped * limit);
-    }
-  }
-
-  void read_mask(int64_t row, int64_t count) const {
-    if (job_->mask && count > 0)
-      transfer(row_major(mask_, kDtypeOf<T>, count), of_row(*job_->mask, row), 1, count);
-  }
-
-  // What the mask that was read adds to some scores: -inf hides a key.
-  V added(int64_t i, int64_t lanes) const {
-    if (!job_->mask) return 0;
-    const V entry = load_part(mask_ + i, lanes);
-    return job_->mask->dtype == TOPS_BOOL ? select(entry != 0, V(0), V::lowest()) : entry;
-  }
-
-  void apply_mask(int64_t row, int64_t count) const {
-    read_mask(row, count);
-    const bool is_bool = job_->mask && job_->mask->dtype == TOPS_BOOL;
-    const V hides = is_bool ? V(0) : V::lowest();
-    for_each_vector<T>(0, count, [=, mask = mask_, scores = weights_.row(row)](int64_t i, int64_t lanes) {
-      const V entry = load_part(mask + i, lanes);
-      const V score = load(scores + i);
-      store(scores + i, select(entry == hides, V::lowest(), is_bool ? score : score + entry));
-    });
-  }
-
-  void mark_masked(int64_t row, int64_t count) const {
-    T* weights = weights_.row(row);
-    for_each_vector<T>(0, count, [&](int64_t i, int64_t lanes) {
-      store_part(weights + i, select(added(i, lanes) == V::lowest(), -V(0), load(weights + i)), lanes);
-    });
-  }
-
-  // For a row whose softmax failed: its scores overflowed, or it sees a NaN, or it sees nothing.
-  [[gnu::noinline]] void repair(int64_t row, int64_t count) {
-    if (sees_only_finite(row, count)) {
-      recompute_scores(row, count);
-      softmax(weights_.row(row), count);
-    }
-    mark_masked(row, count);
-  }
-
-  // Also false if it sees no key. It leaves the row's query in `unscaled_`.
-  bool sees_only_finite(int64_t row, int64_t count) {
-    const Panels<T> keys = keys_.first(count);
-    bool sees = false;
-    for (int64_t i = 0; i < count; i += V::kLanes) {
-      const int64_t lanes = std::min<int64_t>(V::kLanes, count - i);
-      V greatest = ContiguousRow<T>::inside(lanes, added(i, lanes), V::lowest());
-      const auto is_seen = greatest != V::lowest();
-      if (!any(is_seen)) continue;
-      sees = true;
-      for (int64_t n = 0; n < job_->width; ++n) greatest = max_magnitude(abs(greatest), load(keys.at(n, i)));
-      if (any(is_seen && !isfinite(greatest))) return false;
-    }
-    if (!sees) return false;
-    transfer(matrix_of(unscaled_), of_row(job_->q, row), 1, job_->width);
-    return is_finite(Panels<T>::of(unscaled_), 1, job_->width);
-  }
-
-  void recompute_scores(int64_t row, int64_t count) {
-    const formula::Scoring<V> scoring = {job_->scale, job_->softcap};
-    const Panels<T> keys = keys_.first(count);
-    for (int64_t i = 0; i < count; i += V::kLanes) {
-      formula::Scaled<V> product = {0, 0};
-      for (int64_t n = 0; n < job_->width; ++n)
-        product = formula::Scoring<V>::add_product(product, unscaled_.data[n], load(keys.at(n, i)));
-      const V entry = added(i, std::min<int64_t>(V::kLanes, count - i));
-      store(caps_.row(row) + i, scoring.capped(product));
-      store(weights_.row(row) + i, select(entry == V::lowest(), entry, scoring.of(product, entry)));
-    }
-  }
-
-  const Job* job_;
-  PackedHead<T> keys_;
-  Strided<T> queries_;
-  Strided<T> unscaled_;
-  Strided<T> weights_;
-  T* mask_;
-  Strided<T> caps_;
-  int64_t index_ = -1;
-  int64_t sample_ = 0;
-  int64_t head_ = 0;
-  int64_t length_ = 0;
-  Range block_;
 };
 
 }  // namespace tops::cpu::attention

@@ -14,6 +14,23 @@ using gemm::kTileRows;
 using gemm::Panels;
 using gemm::Strided;
 
+// Terms that are summed in plain order before they join the result.
+inline constexpr int64_t kChain = 128;
+
+// Sets `to` to a b, or adds that to it, on this thread. It works on whole vectors of columns. The bits are
+// not matmul's. Terms of zero at the end change none of them.
+template <class T>
+void multiply(const Strided<T>& to, const Strided<T>& a, const Panels<T>& b, const Extents& extents,
+              bool accumulate = false);
+
+// A matrix whose rows are padded to whole vectors. The padding is never used, but is zeroed, since it could
+// be slow to multiply.
+template <class T> Strided<T> padded_rows(Scratch& scratch, int64_t rows, int64_t columns) {
+  const int64_t stride = gemm::padded_stride<T>(columns);
+  const bool is_padded = columns % Vec<T>::kLanes != 0;
+  return {is_padded ? scratch.take_zeroed<T>(rows * stride) : scratch.take<T>(rows * stride), stride};
+}
+
 template <class T> bool is_finite(Panels<T> x, int64_t rows, int64_t columns) {
   using V = Vec<T>;
   bool has_non_finite = false;
@@ -26,20 +43,19 @@ template <class T> bool is_finite(Panels<T> x, int64_t rows, int64_t columns) {
   return !has_non_finite;
 }
 
-// small_gemm, for a right operand that is not all finite. Its finite rows are summed in the usual order, so a
+// `multiply`, for a right operand that is not all finite. Its finite rows are summed in the usual order, so a
 // row that no factor selects changes no bit.
 template <class T> class MaskedProduct {
  public:
   MaskedProduct(Scratch& scratch, int64_t max_terms)
-      : is_finite_(scratch.take<bool>(max_terms)), zeros_(scratch.take<T>(kPanelColumns<T>)) {
-    std::fill_n(zeros_, kPanelColumns<T>, T{0});
-  }
+      : is_finite_(scratch.take<bool>(max_terms)),
+        panel_(scratch.take<T>(std::min(max_terms, kChain) * kPanelColumns<T>)) {}
 
   // `counts` says whether an element of `a` selects its row of `b`.
   [[gnu::cold]] void multiply(Strided<T> to, Strided<T> a, Panels<T> b, Extents extents, bool (*counts)(T),
                               bool accumulate = false) const {
     for (int64_t k = 0; k < extents.terms; ++k) is_finite_[k] = is_finite(b.from(k, 0), 1, extents.columns);
-    gemm::small_gemm(to, a, FiniteRows{b, is_finite_, zeros_}, extents, accumulate);
+    multiply_finite_rows(to, a, b, extents, accumulate);
     for (int64_t k = 0; k < extents.terms; ++k) {
       for (int64_t row = 0; !is_finite_[k] && row < extents.rows; ++row) {
         const T factor = *a.at(row, k).data;
@@ -51,19 +67,25 @@ template <class T> class MaskedProduct {
   }
 
  private:
-  struct FiniteRows {
-    FiniteRows from(int64_t row, int64_t column) const {
-      return {all.from(row, column), is_kept + row, zeros};
+  void multiply_finite_rows(Strided<T> to, Strided<T> a, Panels<T> b, Extents extents,
+                            bool accumulate) const {
+    for (int64_t first = 0; first == 0 || first < extents.terms; first += kChain) {
+      const int64_t terms = std::min(kChain, extents.terms - first);
+      for (int64_t column = 0; column < extents.columns; column += kPanelColumns<T>) {
+        const int64_t columns = std::min(kPanelColumns<T>, extents.columns - column);
+        std::fill_n(panel_, terms * kPanelColumns<T>, T{0});
+        for (int64_t k = 0; k < terms; ++k) {
+          if (is_finite_[first + k])
+            std::copy_n(b.at(first + k, column), columns, panel_ + k * kPanelColumns<T>);
+        }
+        attention::multiply(to.at(0, column), a.at(0, first), Panels<T>::of({panel_, kPanelColumns<T>}),
+                            {extents.rows, columns, terms}, accumulate || first > 0);
+      }
     }
-    const T* row(int64_t index) const { return is_kept[index] ? all.row(index) : zeros; }
-
-    Panels<T> all;
-    const bool* is_kept;
-    const T* zeros;
-  };
+  }
 
   bool* is_finite_;
-  T* zeros_;
+  T* panel_;
 };
 
 // A hidden key's weight is marked as -0, which tells it from a weight that underflowed.

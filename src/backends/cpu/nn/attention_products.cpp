@@ -1,0 +1,55 @@
+#include "backends/cpu/nn/attention_products.h"
+
+#include "backends/cpu/gemm/register_tile.h"
+
+namespace tops::cpu::attention {
+namespace {
+
+// What the tiles of one chain have in common.
+struct Chain {
+  int64_t terms;
+  int64_t a_row_stride;
+  int64_t a_column_stride;
+  int64_t b_stride;
+  int64_t to_stride;
+  bool accumulates;
+};
+
+template <class T, int Rows, int Vectors> struct MicroKernel {
+  static void run(const Chain& chain, T* to, const T* a, const T* b) {
+    gemm::RegisterTile<T, Rows, Vectors> tile;
+    for (int64_t k = chain.terms; k > 0; --k, a += chain.a_column_stride, b += chain.b_stride)
+      tile.add(b, [&](int row, int /*vector*/) { return Vec<T>(a[row * chain.a_row_stride]); });
+    // Adding zero clears the sign of a sum that underflowed, as one more term of zero would.
+    TOPS_UNROLL for (auto& row : tile.sums) { TOPS_UNROLL for (Vec<T>& sum : row) sum = sum + 0; }
+    tile.write(to, chain.to_stride, chain.accumulates);
+  }
+};
+
+}  // namespace
+
+template <class T>
+void multiply(const Strided<T>& to, const Strided<T>& a, const Panels<T>& b, const Extents& extents,
+              bool accumulate) {
+  static constexpr auto kKernels = gemm::tile_kernels<MicroKernel, T>();
+  if (extents.rows == 0) return;
+  Chain chain = {0, a.row_stride, a.column_stride, b.row_stride, to.row_stride, accumulate};
+  for (int64_t first = 0; first == 0 || first < extents.terms; first += kChain, chain.accumulates = true) {
+    chain.terms = std::min(kChain, extents.terms - first);
+    for (int64_t column = 0; column < extents.columns; column += kPanelColumns<T>) {
+      const int64_t columns = std::min(kPanelColumns<T>, extents.columns - column);
+      const T* panel = b.at(first, column);
+      gemm::for_each_tile({0, extents.rows}, [&](Range rows) {
+        kKernels.of(rows.count, columns)(chain, to.row(rows.first) + column, a.at(rows.first, first).data,
+                                         panel);
+      });
+    }
+  }
+}
+
+template void multiply(const Strided<float>&, const Strided<float>&, const Panels<float>&, const Extents&,
+                       bool);
+template void multiply(const Strided<double>&, const Strided<double>&, const Panels<double>&, const Extents&,
+                       bool);
+
+}  // namespace tops::cpu::attention
