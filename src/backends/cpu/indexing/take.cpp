@@ -43,11 +43,31 @@ template <class T, bool IsBool = false> void take_rows(Plane plane, int64_t rows
   }
 }
 
+// checked_indices runs two reductions, whose calls cost far more than a look at a few indices.
+const tops_operand& valid_indices(Call call, int64_t extent) {
+  constexpr int64_t kMaxScanned = 1024;
+  const tops_operand& indices = *call.input(1);
+  LoopNest nest(shape_of(indices));
+  nest.add_operand(strides_of(indices));
+  nest.merge();
+  nest.pad_to(1);
+  if (indices.dtype != TOPS_INT64 || is_scalar(indices) || nest.rank() > 1 || nest.count() > kMaxScanned)
+    return checked_indices(call);
+  if (call.is_preparing()) return indices;
+  const auto* data = reinterpret_cast<const int64_t*>(address_of(indices));
+  for (int64_t i = 0; i < nest.extent(0); ++i) {
+    const int64_t index = data[i * nest.stride(0, 0)];
+    if (index < -extent || index >= extent) return checked_indices(call);
+  }
+  return indices;
+}
+
 void take_along_axis(Call call) {
   const int axis = axis_of(call);
   View x(*call.input(0));
   const int64_t extent = std::exchange(x.shape[axis], 1);
-  const std::array<const tops_operand*, 3> operands = {call.output(), &checked_indices(call), x.operand()};
+  const std::array<const tops_operand*, 3> operands = {call.output(), &valid_indices(call, extent),
+                                                       x.operand()};
   const tops_operand& out = *operands[kOut];
   LoopNest nest(shape_of(out));
   for (const tops_operand* each : operands) nest.add_operand(broadcast_strides(*each, out.rank));
