@@ -45,10 +45,11 @@ template <class T> Tasks cut_into_tasks(Call call, Layer<T>& layer, bool is_stag
 
   // Narrow blocks read the input more often, so they are only for a thread that would have little else to do.
   const int64_t needed = ceil_div(threads == 1 ? 1 : 2 * threads, boxes.count());
-  const int64_t parts = std::min({ceil_div(wanted, boxes.count()), std::max(panels / 4, needed), panels});
+  int64_t parts = std::min(ceil_div(wanted, boxes.count()), std::max(panels / 4, needed));
+  if (is_by_columns) parts = round_up(parts, threads);
   const int64_t width = std::min(most, layer.max_panels(boxes.max_pixels(), is_staged));
-  layer.cut(boxes.max_pixels(), std::max(ceil_div(layer.panels(), width), ceil_div(parts, filters.groups)));
-  return {threads, boxes, std::min(layer.blocks(), round_up(parts, parts > 1 ? threads : 1)), is_by_columns};
+  layer.cut(boxes.max_pixels(), round_up(ceil_div(layer.panels(), width), ceil_div(parts, filters.groups)));
+  return {threads, boxes, std::min(layer.blocks(), parts), is_by_columns};
 }
 
 template <class T> struct Worker {

@@ -28,9 +28,10 @@ template <class T> int64_t Layer<T>::max_panels(int64_t pixels, bool is_staged) 
   return std::max<int64_t>(bytes / gemm::kPanelRowBytes, 1);
 }
 
-template <class T> void Layer<T>::cut(int64_t pixels_in_box, int64_t blocks_in_group) {
+template <class T> void Layer<T>::cut(int64_t pixels_in_box, int64_t blocks) {
   max_pixels = pixels_in_box;
-  columns = {layout.outputs, std::max<int64_t>(panels() / blocks_in_group, 1) * layout.panel_columns};
+  blocks_in_group = std::min(blocks, panels());
+  max_columns = ceil_div(panels(), blocks_in_group) * layout.panel_columns;
 }
 
 // An empty x may have no address, and is never read.
@@ -43,7 +44,7 @@ template <class T> void Layer<T>::read_in_place(const tops_operand& x) {
 template <class T> void Layer<T>::read_staged(const gemm::Rows& x, int64_t pixels) {
   staged = &x;
   max_staged = pixels;
-  read_given(layout.is_depthwise ? columns.size : layout.channels);
+  read_given(layout.is_depthwise ? max_columns : layout.channels);
 }
 
 template <class T> void Layer<T>::read_given(int64_t pitch) { steps = dense_steps(geometry.in, pitch); }
@@ -54,7 +55,7 @@ BoxRunner<T>::BoxRunner(const Layer<T>& layer, Scratch& scratch)
       regions_(layer.geometry, layer.steps, layer.layout.channels, layer.max_pixels, scratch),
       segments_(scratch.take<Segment>(layer.chains.size)),
       input_(layer.input) {
-  const int64_t stride = gemm::padded_stride<T>(layer.columns.size);
+  const int64_t stride = gemm::padded_stride<T>(layer.max_columns);
   sums_ = {scratch.take<T>(layer.max_pixels * stride), stride};
   if (!layer.epilogue.is_direct()) values_ = {scratch.take<T>(layer.max_pixels * stride), stride};
   if (layer.staged != nullptr) stage_ = scratch.take<T>(layer.max_staged * layer.steps[3]);
@@ -94,8 +95,12 @@ template <class T> void BoxRunner<T>::run_into(int64_t block, Strided<T> pixels)
 }
 
 template <class T> typename BoxRunner<T>::Block BoxRunner<T>::block_at(int64_t index) const {
-  const int64_t group = index / layer_->columns.count();
-  const Range columns = layer_->columns[index % layer_->columns.count()];
+  const int64_t group = index / layer_->blocks_in_group;
+  const int64_t block = index % layer_->blocks_in_group;
+  const auto start = [&](int64_t n) {
+    return std::min(n * layer_->panels() / layer_->blocks_in_group * kPanelColumns<T>, layer_->layout.outputs);
+  };
+  const Range columns = {start(block), start(block + 1) - start(block)};
   return {group, columns, {group * layer_->layout.outputs + columns.first, columns.count}};
 }
 

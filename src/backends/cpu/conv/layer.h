@@ -18,14 +18,14 @@ template <class T> struct Layer {
   Layer& operator=(const Layer&) = delete;
 
   int64_t panels() const { return ceil_div(layout.outputs, layout.panel_columns); }
-  int64_t blocks() const { return layout.groups * columns.count(); }
+  int64_t blocks() const { return layout.groups * blocks_in_group; }
   // Whether the micro-kernels can read x where it is.
   bool can_read(const tops_operand& x) const;
   // The most panels in a block whose filters, and whose sums for so many pixels, suit the cache.
   int64_t max_panels(int64_t pixels, bool is_staged) const;
 
   // A driver calls `cut`, and then one of the others.
-  void cut(int64_t pixels_in_box, int64_t blocks_in_group);
+  void cut(int64_t pixels_in_box, int64_t blocks);
   void read_in_place(const tops_operand& x);
   // Each box copies the pixels that it reads, which are at most so many.
   void read_staged(const gemm::Rows& x, int64_t pixels);
@@ -40,7 +40,8 @@ template <class T> struct Layer {
   Split chains;
 
   int64_t max_pixels = 0;
-  Split columns = {};  // of a group, into blocks
+  int64_t blocks_in_group = 1;
+  int64_t max_columns = 0;  // of a block
   const T* input = nullptr;
   Axes steps = {};
   const gemm::Rows* staged = nullptr;

@@ -150,8 +150,7 @@ TOPS_INLINE Vec<T> Epilogue<T>::finish(RegisterTile<T, Height, Vectors>& tile, c
       });
     }
   }
-  V total = tile.sums[0][0];
-  tile.for_each([&](V x, int r, int v) { total = r + v > 0 ? total + x : total; });
+  const V total = tile.total();
   // The rows that follow are usually the next tile's.
   if (residual_.data != nullptr) {
     TOPS_UNROLL for (int r = 0; r < Height; ++r) {

@@ -27,6 +27,15 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
     TOPS_UNROLL for (int r = 0; r < Rows; ++r) { TOPS_UNROLL for (int v = 0; v < Vectors; ++v) visit(sums[r][v], r, v); }
   }
 
+  // Of all the sums, pairwise: one long chain of additions would hold up the next tile.
+  template <int First = 0, int Count = Rows* Vectors> TOPS_INLINE V total() const {
+    if constexpr (Count == 1) {
+      return sums[First / Vectors][First % Vectors];
+    } else {
+      return total<First, Count / 2>() + total<First + Count / 2, Count - Count / 2>();
+    }
+  }
+
   TOPS_INLINE void accumulate(const T* from, int64_t stride) {
     for_each([=](V& sum, int r, int v) { sum = load(from + r * stride + v * V::kLanes) + sum; });
   }
