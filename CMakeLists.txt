@@ -72,9 +72,11 @@ target_include_directories(tensorops_headers INTERFACE $<BUILD_INTERFACE:${PROJE
 add_library(tensorops SHARED)
 target_include_directories(tensorops INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tensorops PRIVATE tensorops_options tensorops_base)
-tensorops_precompile(tensorops)
+tensorops_precompile(tensorops chrono deque forward_list list thread unordered_map base/call.h)
 # The kernels are targets of their own. For the rest -O3 takes longer and makes larger code, not faster code.
-target_compile_options(tensorops PRIVATE $<$<CONFIG:Release>:-O2>)
+set(TENSOROPS_CORE_OPTIMISATION -O2 CACHE STRING "The optimisation flag of a release's library, but for its kernels")
+mark_as_advanced(TENSOROPS_CORE_OPTIMISATION)
+target_compile_options(tensorops PRIVATE $<$<CONFIG:Release>:${TENSOROPS_CORE_OPTIMISATION}>)
 
 add_subdirectory(src/base)
 add_subdirectory(src/platform)

@@ -16,7 +16,8 @@ function(tensorops_add_folder target)
 endfunction()
 
 # tensorops_precompile(<target> [<header>...]) precompiles the common standard headers, and any others given.
-# None of them is ours, so that an edit never rebuilds a precompiled header.
+# One of ours belongs here only if nearly every file of the target includes it, or an edit to it would rebuild more.
+set(CMAKE_PCH_PROLOGUE "") # CMake's would make ours system headers, and so silence their warnings
 function(tensorops_precompile target)
   set(headers algorithm array atomic bit cmath cstring functional limits map memory mutex numeric optional span
     string vector)

@@ -9,6 +9,7 @@ export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
 export CCACHE_SLOPPINESS=${CCACHE_SLOPPINESS:-pch_defines,time_macros}
 # Or it would preprocess each file that it has not seen, and so read all those headers after all.
 export CCACHE_DEPEND=1
+cached_compiler=$root/cmake/cached_compiler
 
 die() {
   printf '%s\n' "$*" >&2
@@ -90,7 +91,11 @@ install_wanted() {
 configure() {
   local arguments=(-S "$root" -B "$1" -DTENSOROPS_DEPS_DIR="$root/.deps")
   [[ -e $1/CMakeCache.txt ]] || arguments+=(-G Ninja)
-  if has ccache; then arguments+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); else arguments+=(-UCMAKE_CXX_COMPILER_LAUNCHER); fi
+  if has ccache; then
+    arguments+=(-DCMAKE_CXX_COMPILER_LAUNCHER="$cached_compiler")
+  else
+    arguments+=(-UCMAKE_CXX_COMPILER_LAUNCHER)
+  fi
   cmake "${arguments[@]}" "${@:2}"
 }
 

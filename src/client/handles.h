@@ -12,6 +12,7 @@
 
 #include <tensorops/tensorops.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -138,12 +139,19 @@ class Tensor {
     const Shape extents = shape();
     const Shape steps = strides();
     std::vector<T> result(count());
-    for (int64_t i = 0; i < std::ssize(result); ++i) {
+    const int64_t total = std::ssize(result);
+    const int64_t row = extents.empty() ? 1 : extents.back();
+    const int64_t step = steps.empty() ? 0 : steps.back();
+    for (int64_t i = 0; i < total; i += row) {
       int64_t offset = 0;
       for (int64_t axis = std::ssize(extents) - 1, rest = i; axis >= 0; rest /= extents[axis--]) {
         offset += rest % extents[axis] * steps[axis];
       }
-      result[i] = first[offset];
+      if (step == 1) {
+        std::copy_n(first + offset, row, result.begin() + i);
+      } else {
+        for (int64_t k = 0; k < row; ++k) result[i + k] = first[offset + k * step];
+      }
     }
     return result;
   }

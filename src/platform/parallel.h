@@ -3,6 +3,7 @@
 //   parallel.h                   This file: the one parallel loop
 //   openmp.h, thread_probe.h     That loop on OpenMP, and a check that OpenMP's threads can start
 //   worker_pool.h                That loop on the library's own threads
+//   team.h                       Threads that stay together from one loop to the next
 //   thread_count.h, affinity.h   How many threads to use, and on which processors
 //   cpu_features.h, cpu_tiers.h  What the processor supports, and so which CPU tiers may be loaded
 //   float_state.h                The default floating-point modes for the length of a call

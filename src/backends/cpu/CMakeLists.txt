@@ -25,7 +25,7 @@ set(avx512_flags ${avx2_flags} -mavx512f -mavx512cd -mavx512bw -mavx512dq -mavx5
 
 function(configure_tier target tier priority open)
   target_link_libraries(${target} PRIVATE tensorops_options tensorops_geometry tensorops_platform xsimd)
-  tensorops_precompile(${target} xsimd/xsimd.hpp)
+  tensorops_precompile(${target} xsimd/xsimd.hpp base/call.h)
   set_property(SOURCE plugin.cpp APPEND PROPERTY COMPILE_DEFINITIONS
     "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,${target}>:TOPS_TIER_NAME=\"${tier}\";TOPS_TIER_PRIORITY=${priority};TOPS_TIER_OPEN=${open}>")
   # Kernels run with traps masked and never read errno. Saying so changes no result, and lets selects vectorise.

@@ -39,7 +39,8 @@ function(tensorops_add_gpu_tests device)
     list(APPEND tests ${device}_${name})
   endforeach()
   set(environment
-    SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR} TEST_DEVICE=${device} OMP_WAIT_POLICY=passive ${ARGN})
+    SOURCE=${PROJECT_SOURCE_DIR} BUILD=${PROJECT_BINARY_DIR} TEST_DEVICE=${device} OMP_WAIT_POLICY=passive
+    EMULATOR_CACHE=${CMAKE_CURRENT_BINARY_DIR}/kernels ${ARGN})
   set_tests_properties(${tests} PROPERTIES LABELS ${device} ENVIRONMENT "${environment}")
   set_tests_properties(${device}_conformance ${device}_kernels PROPERTIES COST 1000) # the longest start first
 endfunction()

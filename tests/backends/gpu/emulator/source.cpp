@@ -67,6 +67,26 @@ bool repays_optimising(std::string_view variant) {
   return !names("AnyPort") || (names("TileShape") && names("Dot")) || (names("Port<") && !names("Float8"));
 }
 
+// Where a kernel is kept for the other test programs, which ask for many of the same. Empty if nowhere. The
+// name covers the headers that `common` includes, as well as its own text.
+std::string cached_file(const std::string& command, const std::string& common, const std::string& variant) {
+  const char* folder = std::getenv("EMULATOR_CACHE");
+  std::string log;
+  const auto header = folder != nullptr ? build_once(command + "-E -P", common, ".i", log) : std::nullopt;
+  if (!header) return "";
+  const size_t key = std::hash<std::string>()(command + read_file(*header + ".i") + variant);
+  return std::string(folder) + "/" + std::to_string(key) + ".so";
+}
+
+// Another process may be reading the file, or writing the same. Failing only costs time.
+void store(const std::string& built, const std::string& cached) {
+  const std::string own =
+      cached + "." + std::to_string(getpid()) + "." + std::to_string(std::hash<std::string>()(built));
+  std::error_code error;
+  std::filesystem::create_directories(std::filesystem::path(cached).parent_path(), error);
+  if (std::filesystem::copy_file(built, own, error)) std::filesystem::rename(own, cached, error);
+}
+
 }  // namespace
 
 bool plant_fault(std::string& source, std::string& log) {
@@ -93,6 +113,9 @@ std::optional<std::string> build_library(const Compiler& compiler, const std::st
                            "-ffp-contract=off -fno-strict-aliasing -fwrapv -fsanitize=alignment,bounds "
                            "-fsanitize-undefined-trap-on-error ";
   const std::string command = base + (repays_optimising(variant) ? "-O1 " : "-O0 ");
+  const std::string cached =
+      cached_file(base, common, (repays_optimising(variant) ? "-O1" : "-O0") + variant);
+  if (std::error_code error; std::filesystem::exists(cached, error)) return read_file(cached);
   // Reading what all variants share would take half of each one's time.
   const std::optional<std::string> header = build_once(command + compiler.precompiling, common, ".gch", log);
   if (!header) return std::nullopt;
@@ -116,6 +139,7 @@ std::optional<std::string> build_library(const Compiler& compiler, const std::st
       !run(link, folder / "kernel.o", folder / "kernel.so", log)) {
     return std::nullopt;
   }
+  if (!cached.empty()) store(folder / "kernel.so", cached);
   return read_file(folder / "kernel.so");
 }
 
