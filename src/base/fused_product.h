@@ -1,6 +1,6 @@
 // A product with its epilogue, as a plan hands it to a built-in backend: a conv, conv_transpose or matmul,
-// then perhaps a batch_norm, then perhaps a chain, all in one kernel. Or several matmuls that share their `a`.
-// Like base/chain.h, this is not part of the plugin ABI.
+// then perhaps a batch_norm, then perhaps a chain, all in one kernel. Or several matmuls that share their
+// `a`. Like base/chain.h, this is not part of the plugin ABI.
 //
 // The call's op is kFusedProductOp, and every input slot but kShared and the first factor is optional. No
 // output overlaps an input. If the outputs are shape-only, so are the inputs, and the kernel only answers
@@ -46,9 +46,9 @@ struct FusedProduct {
 
 inline constexpr const char* kConvStackOp = "tops.stack";
 
-// Fused convs, each of which takes the result of the one before as its x. The call's op is kConvStackOp. Its inputs
-// are those of one layer after another, without the results between them, and its output is the last layer's. A
-// kernel declines unless it gains by never storing those results.
+// Fused convs, each of which takes the result of the one before as its x. The call's op is kConvStackOp. Its
+// inputs are those of one layer after another, without the results between them, and its output is the last
+// layer's. A kernel declines unless it gains by never storing those results.
 struct ConvStack {
   static constexpr int kMaxLayers = 3;
   static constexpr int kSlots = kMaxLayers * FusedProduct::kSlots;

@@ -50,8 +50,8 @@ std::unique_ptr<tops_op> make_chain_op() {
 }
 
 std::unique_ptr<tops_op> make_product_op() {
-  return make_private_op(kFusedProductOp, product_slots(FusedProduct::kSlots), slot("out", TOPS_SLOT_VARIADIC),
-                         "product");
+  return make_private_op(kFusedProductOp, product_slots(FusedProduct::kSlots),
+                         slot("out", TOPS_SLOT_VARIADIC), "product");
 }
 
 std::unique_ptr<tops_op> make_stack_op() {

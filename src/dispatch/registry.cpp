@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/fused_product.h"
 #include "base/names.h"
 #include "core/sized.h"
-#include "base/fused_product.h"
 #include "dispatch/chain_op.h"
 #include "dispatch/discovery.h"
 #include "platform/fork.h"
@@ -135,7 +135,8 @@ void Registry::link() {
   stack_op_ = make_stack_op();
   // Backends register kernels for these, but nobody can look them up afterwards.
   const std::array hidden = {chain_op_.get(), product_op_.get(), stack_op_.get()};
-  const std::array names = {QualifiedName(kChainOp), QualifiedName(kFusedProductOp), QualifiedName(kConvStackOp)};
+  const std::array names = {QualifiedName(kChainOp), QualifiedName(kFusedProductOp),
+                            QualifiedName(kConvStackOp)};
   for (size_t n = 0; n < hidden.size(); ++n) ops_by_name_[names[n].c_str()] = hidden[n];
   for (const auto& each : backends_) link(*each);
   for (const QualifiedName& name : names) ops_by_name_.erase(name.c_str());

@@ -48,6 +48,8 @@ CpuFeatures read_features() {
   constexpr uint32_t kMasksAndZmm = 0xe0;
   constexpr uint32_t kFamilyAndModel = 0xf0ff0;
   constexpr uint32_t kFamily6Model55 = 0x50650;
+  constexpr uint32_t kExtendedFamily = 0xff00000;
+  constexpr uint32_t kFamily19 = 0xa00000;
   // GCC and Clang name these differently.
   constexpr uint32_t kAmxBf16 = 1U << 22;
   constexpr uint32_t kAmxTile = 1U << 24;
@@ -71,6 +73,7 @@ CpuFeatures read_features() {
       .os_saves_avx512 = has_all(saved, kMasksAndZmm),
       .is_skylake_server =
           cpuid(0).ebx == signature_INTEL_ebx && (basic.eax & kFamilyAndModel) == kFamily6Model55,
+      .is_zen3_or_later = cpuid(0).ebx == signature_AMD_ebx && (basic.eax & kExtendedFamily) >= kFamily19,
       .arm_dotprod = false,
       .arm_bf16 = false,
   };

@@ -16,6 +16,7 @@ struct CpuFeatures {
   bool os_saves_avx : 1;  // the registers, across a context switch
   bool os_saves_avx512 : 1;
   bool is_skylake_server : 1;  // Skylake-SP, Cascade Lake or Cooper Lake
+  bool is_zen3_or_later : 1;
 
   bool arm_dotprod : 1;
   bool arm_bf16 : 1;

@@ -11,7 +11,9 @@
 //   fusion/        fused kernels
 //   gemm/          matrix products, on which distance/, conv/ and attention are built
 //   distance/      distances and searches
-//   conv/          convolution and pooling
+//   narrow/        matrix products in 8-bit integers and bfloat16
+//   conv/          convolution
+//   resample/      pooling and upsample
 //   nn/            softmax, the norms, attention, rotary embeddings and optimisers
 //
 // A file of kernels defines one function that adds them, and has the line FAMILY(cast) in families.cpp:

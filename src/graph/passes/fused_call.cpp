@@ -54,7 +54,8 @@ FusedCall::FusedCall(const Values& values, const Node& step, tops_stream& stream
       product_{fusion().products, values.tensor(fusion().shaped_like).dtype, fusion().norm,
                fusion().links.empty() ? nullptr : &chain_, fusion().trades},
       command_(step.command) {
-  command_.attrs = address_attribute(step.op(), fusion().is_product() ? static_cast<void*>(&product_) : &chain_);
+  command_.attrs =
+      address_attribute(step.op(), fusion().is_product() ? static_cast<void*>(&product_) : &chain_);
   for (int link = 0; link < std::ssize(fusion().links); ++link) convert_scalars(values, link);
 }
 

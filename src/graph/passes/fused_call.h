@@ -25,7 +25,9 @@ class FusedCall {
   const tops_command& command() const { return command_; }
   const Fusion& fusion() const { return *step_.fusion; }
 
-  bool is_accepted(const Values& values) const { return graph::is_accepted(values, step_, command_, stream_); }
+  bool is_accepted(const Values& values) const {
+    return graph::is_accepted(values, step_, command_, stream_);
+  }
 
   // Checks the scalars of one link as its eager call would, and puts them in the chain in the types that
   // inference chooses. Those may depend on their values.

@@ -290,14 +290,17 @@ void mark_stacks(Recording& r, tops_stream& stream, uint32_t trades) {
     if (!conv.op().is("conv") || !steps.is_product(conv) || !r.is_defined_by_write(node.writes[0])) return 0;
     return conv.command.attrs->values()[integer_attribute(conv.op(), "groups")]->integer;
   };
-  const auto as_step = [&](const Node& node) { return node.fusion ? std::optional(node) : steps.alone(node); };
+  const auto as_step = [&](const Node& node) {
+    return node.fusion ? std::optional(node) : steps.alone(node);
+  };
   for (size_t at = 1; at < r.nodes.size(); ++at) {
     Node& first = r.nodes[at - 1];
     Node& second = r.nodes[at];
     const auto [fewer, more] = std::minmax({groups_of(first), groups_of(second)});
     if (fewer == 0 || more == 1) continue;
     const Id x = first.writes[0];
-    if (second.reads[0] != x || std::ranges::count(second.reads, x) > 1 || uses[r.buffer_of(x)].is_kept) continue;
+    if (second.reads[0] != x || std::ranges::count(second.reads, x) > 1 || uses[r.buffer_of(x)].is_kept)
+      continue;
     std::optional<Node> producer = as_step(first);
     std::optional<Node> consumer = as_step(second);
     if (!producer || !consumer) continue;

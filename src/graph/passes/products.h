@@ -12,8 +12,8 @@ void fuse_epilogues(Recording& recording, tops_stream& stream, uint32_t trades);
 // Joins those of the remaining matmuls that share their `a`.
 void join_products(Recording& recording, tops_stream& stream, uint32_t trades);
 
-// Sets Fusion::is_passed_on where one of the two convs is grouped, and so does little work for each element. It
-// makes such steps of both.
+// Sets Fusion::is_passed_on where one of the two convs is grouped, and so does little work for each element.
+// It makes such steps of both.
 void mark_stacks(Recording& recording, tops_stream& stream, uint32_t trades);
 
 // Makes such a step of each product that is still alone, since only its kernel is told the trades.

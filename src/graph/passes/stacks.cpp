@@ -17,7 +17,8 @@ StackCall::StackCall(const Values& values, std::span<const Member> members)
     const size_t first = step_.reads.size();
     step_.reads.insert(step_.reads.end(), step->reads.begin(), step->reads.end());
     if (first > 0) step_.reads[first + FusedProduct::kShared] = kNoId;
-    layers_.push_back({commands_.emplace_back(*command).attrs->values(), values.tensor(step->writes[0]).own_shape});
+    layers_.push_back(
+        {commands_.emplace_back(*command).attrs->values(), values.tensor(step->writes[0]).own_shape});
     fusion->members.insert(fusion->members.end(), step->fusion->members.begin(), step->fusion->members.end());
     fusion->products.push_back(step->fusion->products[0]);
   }

@@ -1,5 +1,5 @@
-// Stacks of convs (base/fused_product.h), whose inner results never reach memory. Whether one pays depends on the
-// sizes and the threads, so each binding makes its own, from steps that `mark_stacks` has marked.
+// Stacks of convs (base/fused_product.h), whose inner results never reach memory. Whether one pays depends on
+// the sizes and the threads, so each binding makes its own, from steps that `mark_stacks` has marked.
 #pragma once
 
 #include "graph/passes/fused_call.h"

@@ -1,7 +1,10 @@
 // This folder holds convolution. docs/internals/network.md describes the methods.
 //
 //   conv.cpp              the kernels of conv and conv_transpose
-//   direct.cpp            a product whose result is the features or the image, as an indirect GEMM
+//   layer.h               a product whose result is the features or the image, as an indirect GEMM
+//   direct.cpp            one such layer, shared between the threads
+//   stack.h               a few of them, depth-first
+//   winograd.h            Winograd's method, for a plan that allows it
 //   weight_gradient.cpp   the product whose result is the weight
 //   regions.h             which terms each result has
 //   filters.h             the filters, packed into panels

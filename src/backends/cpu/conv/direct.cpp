@@ -2,7 +2,7 @@
 #include "backends/cpu/conv/channels_last.h"
 #include "backends/cpu/conv/conv.h"
 #include "backends/cpu/conv/layer.h"
-#include "backends/cpu/parallel/shares.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 
 namespace tops::cpu::conv {
 namespace {
@@ -25,21 +25,23 @@ template <class T> Tasks cut_into_tasks(Call call, Layer<T>& layer, bool is_stag
   const int64_t pixels = layer.out.count();
   const double terms = static_cast<double>(pixels) * filters.cost();
   const int64_t threads = useful_threads(call, terms);
-  const auto each = static_cast<int64_t>(std::clamp(terms / kAmpleTerms / static_cast<double>(threads), 1.0, 16.0));
+  const auto each =
+      static_cast<int64_t>(std::clamp(terms / kAmpleTerms / static_cast<double>(threads), 1.0, 16.0));
   const int64_t wanted = threads == 1 ? 1 : threads * each;
 
   // A depthwise block reads only its own channels, so a narrow one stages long rows of few.
   const int64_t most = filters.is_depthwise && is_staged ? 2 : layer.max_panels(1, false);
-  const int64_t read = filters.is_depthwise ? std::min(most, layer.panels()) * filters.panel_columns : filters.channels;
-  const int64_t max_pixels =
-      std::clamp(kInputBytes / int64_t{sizeof(T)} / std::max<int64_t>(read, 1), 2 * kAmplePixels + 4, kMaxPixels);
+  const int64_t read =
+      filters.is_depthwise ? std::min(most, layer.panels()) * filters.panel_columns : filters.channels;
+  const int64_t max_pixels = std::clamp(kInputBytes / int64_t{sizeof(T)} / std::max<int64_t>(read, 1),
+                                        2 * kAmplePixels + 4, kMaxPixels);
 
   // The larger operand is cut first, since each thread reads all of the other.
   const bool is_by_columns = !filters.is_depthwise && filters.outputs * filters.taps > pixels;
   const int64_t panels = filters.groups * layer.panels();
-  const int64_t least =
-      is_by_columns ? ceil_div(std::min(wanted, 2 * threads), panels)
-                    : std::max(std::min(wanted, pixels / kAmplePixels), ceil_div(threads, filters.is_depthwise ? 1 : panels));
+  const int64_t least = is_by_columns ? ceil_div(std::min(wanted, 2 * threads), panels)
+                                      : std::max(std::min(wanted, pixels / kAmplePixels),
+                                                 ceil_div(threads, filters.is_depthwise ? 1 : panels));
   const Boxes boxes(layer.geometry.out, max_pixels, std::min(least, ceil_div(pixels, kTileRows)),
                     is_by_columns ? 1 : std::min(threads, least));
 
@@ -75,17 +77,15 @@ template <class T> bool convolve_in(Call call, const ConvProduct& product, const
     layer.read_in_place(*channels_last_copy(call, x, kDtypeOf<T>, multiple, repeats).operand());
   }
 
-  Workers<Worker<T>> workers(call, tasks.threads, [&](Scratch& scratch) { return Worker<T>{{layer, scratch}}; });
-  run_in_shares(call, workers, boxes * tasks.parts, [&](Worker<T>& worker, int64_t task) {
+  StealingLoop loop(call, tasks.threads, [&](Scratch& scratch) { return Worker<T>{{layer, scratch}}; });
+  return loop.run(boxes * tasks.parts, [&](Worker<T>& worker, int64_t task) {
     const int64_t box = tasks.is_by_columns ? task % boxes : task / tasks.parts;
     const int64_t part = tasks.is_by_columns ? task / boxes : task % tasks.parts;
     if (std::exchange(worker.box, box) != box) worker.runner.open(tasks.boxes[box]);
     const auto start = [&](int64_t n) { return n * layer.blocks() / tasks.parts; };
     for (int64_t block = start(part); block < start(part + 1); ++block) worker.runner.run(block);
+    return worker.runner.is_exact();
   });
-  bool is_exact = true;
-  for (int64_t n = 0; n < workers.size(); ++n) is_exact &= workers[n].runner.is_exact();
-  return is_exact;
 }
 
 }  // namespace

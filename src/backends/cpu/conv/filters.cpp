@@ -2,6 +2,7 @@
 
 #include "backends/common/derived_form.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/simd/tile_transfer.h"
 #include "layout/loop_nest.h"
 
 namespace tops::cpu::conv {
@@ -40,8 +41,8 @@ class FilterMover {
     if (direction == Direction::Pack && columns < width)
       std::memset(packed.data, 0, layout_.terms() * width * element_size(packed.dtype));
     const auto copy = [&](Matrix in_panel, Matrix in_weight, int64_t rows) {
-      if (direction == Direction::Pack) return transfer(in_panel, in_weight, rows, columns);
-      transfer(in_weight.transposed(), in_panel.transposed(), columns, rows);
+      if (direction == Direction::Unpack) std::swap(in_panel, in_weight);
+      transfer_tile(in_panel, in_weight, rows, columns);
     };
     const auto shifted = [](Matrix x, int64_t elements, int64_t row_stride) {
       return Matrix{x.data + elements * element_size(x.dtype), x.dtype, row_stride, x.col_stride};

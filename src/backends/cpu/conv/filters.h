@@ -4,7 +4,7 @@
 // group may be narrower, and is filled up with zeros to whole vectors.
 #pragma once
 
-#include "backends/cpu/gemm/small_gemm.h"
+#include "backends/cpu/gemm/register_tile.h"
 #include "ops/conv/geometry/convolution.h"
 
 namespace tops::cpu::conv {
@@ -17,10 +17,11 @@ struct FilterLayout {
 
   int64_t terms() const { return taps * channels; }
   int64_t size() const { return groups * padded_outputs * terms(); }
-  // The time that one pixel takes, in multiply-adds. A depthwise term waits for its load, and every result for its
-  // epilogue.
+  // The time that one pixel takes, in multiply-adds. A depthwise term waits for its load, and every result
+  // for its epilogue.
   double cost() const {
-    return static_cast<double>(groups * padded_outputs) * static_cast<double>((is_depthwise ? 2 : 1) * terms() + 8);
+    return static_cast<double>(groups * padded_outputs) *
+           static_cast<double>((is_depthwise ? 2 : 1) * terms() + 8);
   }
   // Of the panel that starts at an output channel of a group.
   int64_t offset(int64_t group, int64_t output) const { return (group * padded_outputs + output) * terms(); }

@@ -98,7 +98,8 @@ template <class T> typename BoxRunner<T>::Block BoxRunner<T>::block_at(int64_t i
   const int64_t group = index / layer_->blocks_in_group;
   const int64_t block = index % layer_->blocks_in_group;
   const auto start = [&](int64_t n) {
-    return std::min(n * layer_->panels() / layer_->blocks_in_group * kPanelColumns<T>, layer_->layout.outputs);
+    return std::min(n * layer_->panels() / layer_->blocks_in_group * kPanelColumns<T>,
+                    layer_->layout.outputs);
   };
   const Range columns = {start(block), start(block + 1) - start(block)};
   return {group, columns, {group * layer_->layout.outputs + columns.first, columns.count}};
@@ -107,7 +108,8 @@ template <class T> typename BoxRunner<T>::Block BoxRunner<T>::block_at(int64_t i
 // The first channel that a block reads.
 template <class T> const T* BoxRunner<T>::input_of(const Block& block) {
   const FilterLayout& layout = layer_->layout;
-  const Range channels = layout.is_depthwise ? block.columns : Range{block.group * layout.channels, layout.channels};
+  const Range channels =
+      layout.is_depthwise ? block.columns : Range{block.group * layout.channels, layout.channels};
   if (layer_->staged == nullptr) return input_ + channels.first;
   if (std::exchange(staged_channels_, channels) != channels)
     layer_->staged->read(read_, channels, kDtypeOf<T>, stage_, layer_->steps[3]);
@@ -115,9 +117,12 @@ template <class T> const T* BoxRunner<T>::input_of(const Block& block) {
 }
 
 template <class T>
-void BoxRunner<T>::compute(int64_t index, const Block& block, const typename gemm::Epilogue<T>::Target& target) {
+void BoxRunner<T>::compute(int64_t index, const Block& block,
+                           const typename gemm::Epilogue<T>::Target& target) {
   const Layer<T>& layer = *layer_;
-  const auto filters_of = [&](const Block& at) { return layer.filters + layer.layout.offset(at.group, at.columns.first); };
+  const auto filters_of = [&](const Block& at) {
+    return layer.filters + layer.layout.offset(at.group, at.columns.first);
+  };
   const int64_t count = std::max<int64_t>(layer.chains.count(), 1);
   Pass<T> pass = {.is_depthwise = layer.layout.is_depthwise,
                   .x = input_of(block),
@@ -134,11 +139,13 @@ void BoxRunner<T>::compute(int64_t index, const Block& block, const typename gem
     const bool is_last = chain + 1 == count;
     pass.next_filters.address =
         is_last ? reinterpret_cast<uintptr_t>(filters_of(block_at((index + 1) % layer.blocks())))
-                : reinterpret_cast<uintptr_t>(pass.filters) + layer.chains[chain + 1].first * gemm::kPanelRowBytes;
+                : reinterpret_cast<uintptr_t>(pass.filters) +
+                      layer.chains[chain + 1].first * gemm::kPanelRowBytes;
     pass.accumulates = chain > 0;
     pass.epilogue = is_last ? &layer.epilogue : nullptr;
     for (const Regions::Region& region : regions_.all()) {
-      pass.segments = {segments_, static_cast<size_t>(regions_.segments(region, layer.chains[chain], segments_))};
+      pass.segments = {segments_,
+                       static_cast<size_t>(regions_.segments(region, layer.chains[chain], segments_))};
       if (pass.segments.empty() && chain > 0 && !is_last) continue;
       aim_at_input(pass, ceil_div(block.columns.count, kPanelColumns<T>));
       run_pass(pass, region.results, block.columns.count);
@@ -147,8 +154,8 @@ void BoxRunner<T>::compute(int64_t index, const Block& block, const typename gem
   is_exact_ &= pass.is_exact;
 }
 
-// The next tile is usually just along the row. Of what it reads, the last tap's pixels are the new ones. An input
-// that has just been copied or computed is in the cache already.
+// The next tile is usually just along the row. Of what it reads, the last tap's pixels are the new ones. An
+// input that has just been copied or computed is in the cache already.
 template <class T> void BoxRunner<T>::aim_at_input(Pass<T>& pass, int64_t panels) const {
   if (layer_->input == nullptr || pass.segments.empty()) return;
   const Segment& last = pass.segments.back();

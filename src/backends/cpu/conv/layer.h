@@ -1,9 +1,9 @@
-// A convolution as an indirect GEMM: a row of the left operand is the terms of one result, which are read where
-// they lie in a channels-last image.
+// A convolution as an indirect GEMM: a row of the left operand is the terms of one result, which are read
+// where they lie in a channels-last image.
 //
-// A box of results goes through one block of output channels after another. For each block, the terms are summed
-// a chain at a time. That part of the filters stays in the second-level cache while every tile meets it, and the
-// next part is prefetched meanwhile.
+// A box of results goes through one block of output channels after another. For each block, the terms are
+// summed a chain at a time. That part of the filters stays in the second-level cache while every tile meets
+// it, and the next part is prefetched meanwhile.
 #pragma once
 
 #include "backends/cpu/conv/filters.h"
@@ -11,7 +11,8 @@
 
 namespace tops::cpu::conv {
 
-// What all threads share of a product whose result is the features or the image. Only the chains affect its bits.
+// What all threads share of a product whose result is the features or the image. Only the chains affect its
+// bits.
 template <class T> struct Layer {
   Layer(Call call, const ConvProduct& product, const gemm::Stages& stages);
   Layer(const Layer&) = delete;

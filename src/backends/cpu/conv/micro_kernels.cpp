@@ -20,8 +20,8 @@ template <bool IsDepthwise, class T, int Rows, int Vectors> struct MicroKernel {
   using Sums = gemm::RegisterTile<T, Rows, Vectors>;
   static constexpr int64_t kWidth = int64_t{Vectors} * V::kLanes;
 
-  // Neighbouring outputs have to stay in one call: stores commit in order, so the arguments of a call would wait
-  // behind the output's cache misses.
+  // Neighbouring outputs have to stay in one call: stores commit in order, so the arguments of a call would
+  // wait behind the output's cache misses.
   [[gnu::flatten]] static void run(Pass<T>& pass, const Tiles& tiles) {
     V total = 0;
     for (int64_t row = tiles.first_row, end = row + tiles.count * Rows; row < end; row += Rows) {
@@ -41,7 +41,8 @@ template <bool IsDepthwise, class T, int Rows, int Vectors> struct MicroKernel {
         T* held = pass.sums.row(row) + column;
         if (pass.accumulates) sums.accumulate(held, pass.sums.row_stride);
         if (kFinishesInRegisters<T> && tiles.finishes) {
-          total = total + pass.epilogue->finish(sums, pass.numbers + row, pass.first_column + column, pass.target);
+          total = total +
+                  pass.epilogue->finish(sums, pass.numbers + row, pass.first_column + column, pass.target);
         } else {
           sums.store_to(held, pass.sums.row_stride);
         }
@@ -97,8 +98,8 @@ template <class T> void run_pass(Pass<T>& pass, Range rows, int64_t columns) {
     const bool finishes = pass.epilogue != nullptr && kFinishesInRegisters<T> && width % Vec<T>::kLanes == 0;
     if (heights.higher > 0)
       kernels.of(heights.low + 1, width)(pass, {rows.first, heights.higher, first, panels, finishes});
-    kernels.of(heights.low, width)(
-        pass, {rows.first + heights.higher * (heights.low + 1), heights.count - heights.higher, first, panels, finishes});
+    kernels.of(heights.low, width)(pass, {rows.first + heights.higher * (heights.low + 1),
+                                          heights.count - heights.higher, first, panels, finishes});
     if (pass.epilogue == nullptr || finishes) return;
     pass.is_exact &= pass.epilogue->apply({pass.numbers + rows.first, static_cast<size_t>(rows.count)},
                                           {pass.first_column + first, panels * width},

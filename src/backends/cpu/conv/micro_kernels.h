@@ -13,7 +13,8 @@ using gemm::Strided;
 // The most terms that are summed from first to last. Their roundings are most of a result's error bound.
 inline constexpr int64_t kChainTerms = 256;
 
-// One chain of the terms of some results, against some panels. It is summed from 0, and added to the sums so far.
+// One chain of the terms of some results, against some panels. It is summed from 0, and added to the sums so
+// far.
 template <class T> struct Pass {
   // Column n of a depthwise result takes channel n of x. In a dense one, every column takes the same terms.
   bool is_depthwise = false;

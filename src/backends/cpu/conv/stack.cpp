@@ -2,7 +2,7 @@
 
 #include "backends/cpu/conv/channels_last.h"
 #include "backends/cpu/conv/layer.h"
-#include "backends/cpu/parallel/shares.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 
 namespace tops::cpu::conv {
 namespace {
@@ -37,7 +37,8 @@ double buffer_bytes(Products products, int64_t rows) {
   const PerLayer<int64_t> needed = rows_needed(products, rows);
   double bytes = 0;
   for (size_t n = 0; n + 1 < products.size(); ++n)
-    bytes += static_cast<double>(needed[n] * width_of(products[n])) * static_cast<double>(pitch_of(products[n]));
+    bytes +=
+        static_cast<double>(needed[n] * width_of(products[n])) * static_cast<double>(pitch_of(products[n]));
   return bytes * sizeof(float);
 }
 
@@ -81,13 +82,11 @@ class Worker {
     }
   }
 
-  void run(const Box& band) {
+  // As `convolve` returns, for all its bands so far.
+  bool run(const Box& band) {
     const size_t last = layers_.size() - 1;
     open(last, band);
     for (int64_t block = 0; block < layers_[last]->blocks(); ++block) runners_[last]->run(block);
-  }
-
-  bool is_exact() const {
     return std::all_of(runners_.begin(), runners_.begin() + layers_.size(),
                        [](const BoxRunner<float>* runner) { return runner->is_exact(); });
   }
@@ -110,7 +109,8 @@ class Worker {
     const int64_t kept =
         wanted.first < held.first ? 0 : std::clamp<int64_t>(held.end() - wanted.first, 0, wanted.count);
     if (kept > 0)
-      std::memmove(pixels.data, pixels.row(wanted.first - held.first), kept * pixels.row_stride * sizeof(float));
+      std::memmove(pixels.data, pixels.row(wanted.first - held.first),
+                   kept * pixels.row_stride * sizeof(float));
     held = wanted;
     if (kept == wanted.count) return;
     box[kRowAxis] = {box[kRowAxis].first + kept / width, box[kRowAxis].count - kept / width};
@@ -125,8 +125,8 @@ class Worker {
 
 }  // namespace
 
-// A thread's first band computes rows that its neighbour computes too, and no band is shared out by columns. That
-// is weighed against sending the results between the layers through the shared cache.
+// A thread's first band computes rows that its neighbour computes too, and no band is shared out by columns.
+// That is weighed against sending the results between the layers through the shared cache.
 bool suits_stack(Call call, Products products) {
   constexpr double kTermsPerElement = 16;
   constexpr double kMaxBufferBytes = 4 << 20;
@@ -138,7 +138,8 @@ bool suits_stack(Call call, Products products) {
   }
   const int64_t samples = products[0].out().shape[0];
   const int64_t height = height_of(products.back());
-  if (height * width_of(products.back()) < 4 * kTileRows || buffer_bytes(products, band_rows(products)) > kMaxBufferBytes)
+  if (height * width_of(products.back()) < 4 * kTileRows ||
+      buffer_bytes(products, band_rows(products)) > kMaxBufferBytes)
     return false;
   const double terms = terms_of(products, samples, 0);
   const int64_t threads = useful_threads(call, terms);
@@ -162,7 +163,8 @@ bool convolve_stack(Call call, Products products, std::span<const gemm::Stages> 
     Layer<float>& layer = *(all[n] = Scratch(call).make<Layer<float>>(call, products[n], stages[n]));
     const int64_t pixels = rows[n] * width_of(products[n]);
     const bool is_staged = n == 0 && !layer.can_read(x);
-    layer.cut(pixels, ceil_div(layer.panels(), layer.max_panels(pixels, is_staged && layer.layout.is_depthwise)));
+    layer.cut(pixels,
+              ceil_div(layer.panels(), layer.max_panels(pixels, is_staged && layer.layout.is_depthwise)));
     if (n > 0) {
       layer.read_given(pitch_of(products[n - 1]));
     } else if (is_staged) {
@@ -173,11 +175,8 @@ bool convolve_stack(Call call, Products products, std::span<const gemm::Stages> 
   }
 
   const std::span layers = std::span(all).first(products.size());
-  Workers<Worker> workers(call, threads, [&](Scratch& scratch) { return Worker(layers, products, scratch); });
-  run_in_shares(call, workers, bands.count(), [&](Worker& worker, int64_t band) { worker.run(bands[band]); });
-  bool is_exact = true;
-  for (int64_t n = 0; n < workers.size(); ++n) is_exact &= workers[n].is_exact();
-  return is_exact;
+  StealingLoop loop(call, threads, [&](Scratch& scratch) { return Worker(layers, products, scratch); });
+  return loop.run(bands.count(), [&](Worker& worker, int64_t band) { return worker.run(bands[band]); });
 }
 
 }  // namespace tops::cpu::conv

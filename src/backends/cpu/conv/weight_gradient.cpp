@@ -6,7 +6,8 @@
 #include "backends/cpu/conv/conv.h"
 #include "backends/cpu/conv/filters.h"
 #include "backends/cpu/conv/micro_kernels.h"
-#include "backends/cpu/parallel/shares.h"
+#include "backends/cpu/parallel/stealing_loop.h"
+#include "backends/cpu/simd/tile_transfer.h"
 
 namespace tops::cpu::conv {
 namespace {
@@ -49,7 +50,7 @@ template <class T> class Worker {
     for (int64_t row = 0; row < job.rows.size; ++row) row_offsets_[row] = row * block_.row_stride;
   }
 
-  void run(int64_t task) {
+  void run(int64_t task, const StopCheck& should_stop) {
     const Job<T>& job = *job_;
     const Range boxes = job.parts[task / job.blocks()];
     const int64_t block = task % job.blocks();
@@ -58,7 +59,7 @@ template <class T> class Worker {
     const Range columns = job.columns[block % job.columns.count()];
     const Strided<T> sums =
         job.part(task / job.blocks()).at(group * job.rows.extent + rows.first, columns.first);
-    for (int64_t n = boxes.first; n < boxes.end(); ++n) {
+    for (int64_t n = boxes.first; n < boxes.end() && !should_stop(n - boxes.first, boxes.count); ++n) {
       const Box box = job.boxes[n];
       regions_.list(box, 0);
       if (job.layout.is_depthwise) {
@@ -74,7 +75,8 @@ template <class T> class Worker {
   void add_dense(Range pixels, int64_t group, Range outputs, Range terms, Strided<T> sums, bool accumulates) {
     const FilterLayout& layout = job_->layout;
     const Matrix g = {job_->g.row(pixels.first), job_->g.dtype(), 1, job_->g.row_stride()};
-    transfer(matrix_of(block_), g.at(group * layout.outputs + outputs.first, 0), outputs.count, pixels.count);
+    transfer_tile(matrix_of(block_), g.at(group * layout.outputs + outputs.first, 0), outputs.count,
+                  pixels.count);
     const Segment all = {0, 0, pixels.count};
     Pass<T> pass = {.x = block_.data,
                     .offsets = row_offsets_,
@@ -84,7 +86,8 @@ template <class T> class Worker {
                     .next_filters = {reinterpret_cast<uintptr_t>(panel_), 0}};
     for (int64_t first = terms.first; first < terms.end(); first += kPanelColumns<T>) {
       const Range columns = terms.part(first, kPanelColumns<T>);
-      fill_panel(job_->x + group * layout.channels, pixels.first, columns, round_up(columns.count, V::kLanes));
+      fill_panel(job_->x + group * layout.channels, pixels.first, columns,
+                 round_up(columns.count, V::kLanes));
       pass.sums = sums.at(0, first - terms.first);
       run_pass(pass, {0, outputs.count}, columns.count);
     }
@@ -183,7 +186,8 @@ template <class T> class Finisher {
   Finisher(const Job<T>& job, const gemm::Rows& to, int64_t filters, Scratch& scratch)
       : job_(&job), to_(&to), buffer_(scratch.take<T>(filters * to.width())) {}
 
-  void run(Range filters) {
+  // False if a result may not be finite.
+  bool run(Range filters) {
     const FilterLayout& layout = job_->layout;
     const Range rows = layout.is_depthwise ? Range{0, layout.taps} : filters;
     const Range columns = layout.is_depthwise ? filters : Range{0, layout.terms()};
@@ -199,29 +203,32 @@ template <class T> class Finisher {
         total = total + select(lane_numbers<T>() < Vec<T>(columns.count - n), sum, Vec<T>(0));
       }
     }
-    is_finite_ &= all(isfinite(total));
+    write(filters, sums);
+    return all(isfinite(total));
+  }
+
+ private:
+  void write(Range filters, Strided<T> sums) const {
+    const FilterLayout& layout = job_->layout;
     const int64_t terms = layout.terms();
     if (layout.is_depthwise) {
-      transfer(row_major(buffer_, kDtypeOf<T>, terms), matrix_of(sums).transposed(), filters.count, terms);
+      transfer_tile(row_major(buffer_, kDtypeOf<T>, terms), matrix_of(sums).transposed(), filters.count,
+                    terms);
     } else if (layout.taps == 1) {
-      return to_->write(filters, columns, kDtypeOf<T>, sums.data, sums.row_stride);
+      return to_->write(filters, {0, terms}, kDtypeOf<T>, sums.data, sums.row_stride);
     } else {
       for (int64_t n = 0; n < filters.count; ++n) {
-        transfer(row_major(buffer_ + n * terms, kDtypeOf<T>, layout.taps),
-                 row_major(sums.row(n), kDtypeOf<T>, layout.channels).transposed(), layout.channels,
-                 layout.taps);
+        transfer_tile(row_major(buffer_ + n * terms, kDtypeOf<T>, layout.taps),
+                      row_major(sums.row(n), kDtypeOf<T>, layout.channels).transposed(), layout.channels,
+                      layout.taps);
       }
     }
     to_->write(filters, {0, terms}, kDtypeOf<T>, buffer_, terms);
   }
 
-  bool is_finite() const { return is_finite_; }
-
- private:
   const Job<T>* job_;
   const gemm::Rows* to_;
   T* buffer_;
-  bool is_finite_ = true;
 };
 
 template <class T> bool finish(Call call, const Job<T>& job, const tops_operand& weight) {
@@ -230,13 +237,10 @@ template <class T> bool finish(Call call, const Job<T>& job, const tops_operand&
   const Split filters = {to.count(), round_up(ceil_div(4096, to.width()), least)};
   const double terms =
       static_cast<double>(element_count(shape_of(weight))) * 8.0 * double(job.parts.count() + 2);
-  Workers<Finisher<T>> workers(call, useful_threads(call, terms),
-                               [&](Scratch& scratch) { return Finisher<T>(job, to, filters.size, scratch); });
-  run_in_shares(call, workers, filters.count(),
-                [&](Finisher<T>& worker, int64_t task) { worker.run(filters[task]); });
-  bool is_finite = true;
-  for (int64_t n = 0; n < workers.size(); ++n) is_finite &= workers[n].is_finite();
-  return is_finite;
+  StealingLoop loop(call, useful_threads(call, terms),
+                    [&](Scratch& scratch) { return Finisher<T>(job, to, filters.size, scratch); });
+  return loop.run(filters.count(),
+                  [&](Finisher<T>& worker, int64_t task) { return worker.run(filters[task]); });
 }
 
 // In blocks of about equal size, of at most `most` and a multiple of `unit`.
@@ -282,10 +286,11 @@ template <class T> bool write_in(Call call, const ConvProduct& product) {
               stride};
 
   const double terms = static_cast<double>(g.count()) * static_cast<double>(layout.size());
-  Workers<Worker<T>> workers(call, useful_threads(call, terms),
-                             [&](Scratch& scratch) { return Worker<T>(job, scratch); });
-  run_in_shares(call, workers, job.parts.count() * job.blocks(),
-                [](Worker<T>& worker, int64_t task) { worker.run(task); });
+  StealingLoop loop(call, useful_threads(call, terms),
+                    [&](Scratch& scratch) { return Worker<T>(job, scratch); });
+  loop.run(
+      job.parts.count() * job.blocks(),
+      [](Worker<T>& worker, int64_t task, const StopCheck& should_stop) { worker.run(task, should_stop); });
   return finish(call, job, product.out());
 }
 

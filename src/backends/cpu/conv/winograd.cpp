@@ -11,7 +11,7 @@
 #include "backends/cpu/conv/channels_last.h"
 #include "backends/cpu/conv/winograd_transforms.h"
 #include "backends/cpu/gemm/register_tile.h"
-#include "backends/cpu/parallel/shares.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 #include "backends/cpu/parallel/tasks.h"
 
 namespace tops::cpu::conv {
@@ -392,12 +392,11 @@ bool convolve_by_winograd(Call call, const ConvProduct& product, const gemm::Sta
   const Schedule schedule = schedule_for(call, tiling.count, channels, out.width());
   const Job job = {product.windows, *x.operand(),       filters, packed, epilogue,
                    tiling,          {channels, kChain}, schedule};
-  Workers<Worker> workers(call, schedule.threads, [&](Scratch& scratch) { return Worker(job, scratch); });
-  run_in_shares(call, workers, schedule.blocks.count() * schedule.columns.count(),
-                [](Worker& worker, int64_t task) { worker.run(task); });
-  bool is_exact = true;
-  for (int64_t n = 0; n < workers.size(); ++n) is_exact &= workers[n].is_exact();
-  return is_exact;
+  StealingLoop loop(call, schedule.threads, [&](Scratch& scratch) { return Worker(job, scratch); });
+  return loop.run(schedule.blocks.count() * schedule.columns.count(), [](Worker& worker, int64_t task) {
+    worker.run(task);
+    return worker.is_exact();
+  });
 }
 
 }  // namespace tops::cpu::conv

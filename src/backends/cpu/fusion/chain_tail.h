@@ -12,8 +12,12 @@ class ChainTail final : public gemm::Tail {
   // columns of the output lie along `axes`.
   ChainTail(Call call, Call chain, AxisSet axes);
 
-  void write(Range rows, Range columns, gemm::Strided<float> values) const override { run(rows, columns, values, false); }
-  void replace(Range rows, Range columns, gemm::Strided<float> values) const override { run(rows, columns, values, true); }
+  void write(Range rows, Range columns, gemm::Strided<float> values) const override {
+    run(rows, columns, values, false);
+  }
+  void replace(Range rows, Range columns, gemm::Strided<float> values) const override {
+    run(rows, columns, values, true);
+  }
 
  private:
   void run(Range rows, Range columns, gemm::Strided<float> values, bool is_in_place) const;

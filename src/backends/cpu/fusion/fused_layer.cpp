@@ -22,16 +22,15 @@ bool is_simple_bound(float bound, bool is_upper) {
   return !std::isnan(bound) && (bound != 0 || (!is_upper && !std::signbit(bound)));
 }
 
-  bool absorb_clamp(std::string_view name, std::span<const tops_operand* const> inputs,
-                           Stages& stages) {
-    stages.low = 0;
-    if (name != "clip" || !is_scalar(*inputs[1]) || !is_scalar(*inputs[2])) return name == "relu";
-    const auto low = number_in<float>(*inputs[1]);
-    const auto high = number_in<float>(*inputs[2]);
-    stages.low = low;
-    stages.high = high;
-    return is_simple_bound(low, false) && is_simple_bound(high, true) && low <= high;
-  }
+bool absorb_clamp(std::string_view name, std::span<const tops_operand* const> inputs, Stages& stages) {
+  stages.low = 0;
+  if (name != "clip" || !is_scalar(*inputs[1]) || !is_scalar(*inputs[2])) return name == "relu";
+  const auto low = number_in<float>(*inputs[1]);
+  const auto high = number_in<float>(*inputs[2]);
+  stages.low = low;
+  stages.high = high;
+  return is_simple_bound(low, false) && is_simple_bound(high, true) && low <= high;
+}
 
 }  // namespace
 
@@ -46,7 +45,8 @@ FusedLayer::FusedLayer(Call call, Call own)
       axes_(AxisSet{1} << (product_.is("matmul") ? std::max(result_.rank - 1, 0) : 1)) {
   result_.dtype = fused_.dtype;
   chain_.add(&result_);
-  for (int slot = FusedProduct::kChainSlots; slot < FusedProduct::kSlots && own.input(slot) != nullptr; ++slot)
+  for (int slot = FusedProduct::kChainSlots; slot < FusedProduct::kSlots && own.input(slot) != nullptr;
+       ++slot)
     chain_.add(own.input(slot));
 }
 
@@ -58,7 +58,9 @@ tops_attr FusedLayer::eps() const {
   return Member(own_, fused_.norm.op, fused_.norm.attrs, nullptr).call().attr("eps");
 }
 
-ConvProduct FusedLayer::conv_product() const { return forward_product(product_.call(), product_.is("conv_transpose")); }
+ConvProduct FusedLayer::conv_product() const {
+  return forward_product(product_.call(), product_.is("conv_transpose"));
+}
 
 Stages FusedLayer::stages() {
   Stages stages;
@@ -91,38 +93,38 @@ bool FusedLayer::run_fused() {
              : conv::convolve(call_, product, TOPS_FLOAT32, stages());
 }
 
-  // Whether the whole chain is a residual, a clamp, or one after the other, which the stages then are.
-  bool FusedLayer::absorb_chain(Stages& stages) {
-    const ChainCall chain_call(chain_.call());
-    const std::span links = fused_.chain->links;
-    bool fits = fused_.dtype == TOPS_FLOAT32 && links.size() <= 2;
-    for (int at = 0; fits && at < std::ssize(links); ++at) {
-      if (links[at].kind != Chain::Kind::Forward || links[at].dtype != TOPS_FLOAT32) return false;
-      const ElementwiseSpec& spec = spec_of(*static_cast<const ElementwiseLoops*>(links[at].command.data));
-      const std::string_view name = spec.name;
-      chain_call.with_formula(at, spec, [&](const FormulaCall& formula, int /*slot*/) {
-        const std::span inputs = formula.inputs();
-        const auto is_last = [&](const tops_operand* x) {
-          return chain_call.number_of(x) == (at == 0 ? 0 : chain_call.first_link + at - 1);
-        };
-        if (formula.type != TOPS_FLOAT32) {
-          fits = false;
-        } else if (name == "add") {
-          fits = at == 0 && is_last(inputs[0]) != is_last(inputs[1]) &&
-                 absorb_residual(*inputs[is_last(inputs[0]) ? 1 : 0], stages);
-        } else {
-          fits = at + 1 == std::ssize(links) && is_last(inputs[0]) && absorb_clamp(name, inputs, stages);
-        }
-      });
-    }
-    return fits;
+// Whether the whole chain is a residual, a clamp, or one after the other, which the stages then are.
+bool FusedLayer::absorb_chain(Stages& stages) {
+  const ChainCall chain_call(chain_.call());
+  const std::span links = fused_.chain->links;
+  bool fits = fused_.dtype == TOPS_FLOAT32 && links.size() <= 2;
+  for (int at = 0; fits && at < std::ssize(links); ++at) {
+    if (links[at].kind != Chain::Kind::Forward || links[at].dtype != TOPS_FLOAT32) return false;
+    const ElementwiseSpec& spec = spec_of(*static_cast<const ElementwiseLoops*>(links[at].command.data));
+    const std::string_view name = spec.name;
+    chain_call.with_formula(at, spec, [&](const FormulaCall& formula, int /*slot*/) {
+      const std::span inputs = formula.inputs();
+      const auto is_last = [&](const tops_operand* x) {
+        return chain_call.number_of(x) == (at == 0 ? 0 : chain_call.first_link + at - 1);
+      };
+      if (formula.type != TOPS_FLOAT32) {
+        fits = false;
+      } else if (name == "add") {
+        fits = at == 0 && is_last(inputs[0]) != is_last(inputs[1]) &&
+               absorb_residual(*inputs[is_last(inputs[0]) ? 1 : 0], stages);
+      } else {
+        fits = at + 1 == std::ssize(links) && is_last(inputs[0]) && absorb_clamp(name, inputs, stages);
+      }
+    });
   }
+  return fits;
+}
 
-  bool FusedLayer::absorb_residual(const tops_operand& x, Stages& stages) {
-    if (is_scalar(x)) return false;
-    stages.residual = &residual_.emplace(*broadcast_view(x, shape_of(result_)).operand(), axes_);
-    return stages.residual->is_plain(TOPS_FLOAT32);
-  }
+bool FusedLayer::absorb_residual(const tops_operand& x, Stages& stages) {
+  if (is_scalar(x)) return false;
+  stages.residual = &residual_.emplace(*broadcast_view(x, shape_of(result_)).operand(), axes_);
+  return stages.residual->is_plain(TOPS_FLOAT32);
+}
 
 // The product in full, so that a conv is repaired, and then a pass for the norm and one for the chain.
 void FusedLayer::run_apart() {
@@ -135,28 +137,29 @@ void FusedLayer::run_apart() {
     conv::run_product(call_, conv_product(), TOPS_FLOAT32);
   }
   if (fused_.norm.op != nullptr)
-    call_.run("batch_norm", {result, norm_input(0), norm_input(1), norm_input(2), norm_input(3)}, result, {eps()});
+    call_.run("batch_norm", {result, norm_input(0), norm_input(1), norm_input(2), norm_input(3)}, result,
+              {eps()});
   if (fused_.chain != nullptr) run_chain_on(*result);
 }
 
-  void FusedLayer::run_chain_on(const tops_operand& result) const {
-    constexpr int64_t kPiece = 2048;
-    const AxisSet axes = axes_ & all_axes(result.rank);
-    const ChainTail tail(call_, chain_.call(), axes);
-    const gemm::Rows from(result, axes);
-    const Split columns = {from.width(), std::min(from.width(), kPiece)};
-    const Split rows = {from.count(), kPiece / columns.size};
-    const auto run_pieces = [&](int64_t begin, int64_t end, int32_t /*worker*/) {
-      alignas(kCacheLine) std::array<float, kPiece> values;
-      for (int64_t piece = begin; piece < end; ++piece) {
-        const Range down = rows[piece / columns.count()];
-        const Range along = columns[piece % columns.count()];
-        from.read(down, along, TOPS_FLOAT32, values.data(), along.count);
-        tail.write(down, along, {values.data(), along.count});
-      }
-    };
-    parallel_ranges(call_, rows.count() * columns.count(), bytes_of(from.count() * from.width(), 16),
-                    run_pieces);
-  }
+void FusedLayer::run_chain_on(const tops_operand& result) const {
+  constexpr int64_t kPiece = 2048;
+  const AxisSet axes = axes_ & all_axes(result.rank);
+  const ChainTail tail(call_, chain_.call(), axes);
+  const gemm::Rows from(result, axes);
+  const Split columns = {from.width(), std::min(from.width(), kPiece)};
+  const Split rows = {from.count(), kPiece / columns.size};
+  const auto run_pieces = [&](int64_t begin, int64_t end, int32_t /*worker*/) {
+    alignas(kCacheLine) std::array<float, kPiece> values;
+    for (int64_t piece = begin; piece < end; ++piece) {
+      const Range down = rows[piece / columns.count()];
+      const Range along = columns[piece % columns.count()];
+      from.read(down, along, TOPS_FLOAT32, values.data(), along.count);
+      tail.write(down, along, {values.data(), along.count});
+    }
+  };
+  parallel_ranges(call_, rows.count() * columns.count(), bytes_of(from.count() * from.width(), 16),
+                  run_pieces);
+}
 
 }  // namespace tops::cpu

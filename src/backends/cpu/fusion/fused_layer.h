@@ -47,7 +47,8 @@ struct ProductMember : Member {
 
 class FusedLayer {
  public:
-  // `own` has the operands and the attribute of a call of kFusedProductOp. The core's services come from `call`.
+  // `own` has the operands and the attribute of a call of kFusedProductOp. The core's services come from
+  // `call`.
   FusedLayer(Call call, Call own);
 
   void run();

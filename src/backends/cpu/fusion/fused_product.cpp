@@ -42,7 +42,8 @@ void run_products(Call call) {
 // One layer of a stack, as a call of kFusedProductOp.
 class LayerCall {
  public:
-  LayerCall(Call stack, int n, const tops_operand* x, const tops_operand* out) : call_(*stack.get()), out_(out) {
+  LayerCall(Call stack, int n, const tops_operand* x, const tops_operand* out)
+      : call_(*stack.get()), out_(out) {
     std::copy_n(stack->inputs + ptrdiff_t{n} * FusedProduct::kSlots, FusedProduct::kSlots, inputs_.begin());
     inputs_[FusedProduct::kShared] = x;
     call_.attrs = ConvStack::of(stack).layers[n].attrs;
@@ -65,7 +66,8 @@ class LayerCall {
 class Stack {
  public:
   // The results between the layers have memory only if they `are_stored`.
-  Stack(Call call, bool are_stored) : call_(call), count_(static_cast<int>(ConvStack::of(call).layers.size())) {
+  Stack(Call call, bool are_stored)
+      : call_(call), count_(static_cast<int>(ConvStack::of(call).layers.size())) {
     const tops_operand* x = call.input(FusedProduct::kShared);
     for (int n = 0; n < count_; ++n) {
       const Dims& shape = ConvStack::of(call).layers[n].shape;
@@ -83,7 +85,8 @@ class Stack {
       const tops_dtype dtype = fused.chain != nullptr ? fused.chain->links.back().dtype : fused.dtype;
       const bool is_plain = dtype == TOPS_FLOAT32 && own.input(FusedProduct::kChainSlots) == nullptr;
       if (own.output()->rank != 4 || (n + 1 < count_ && !is_plain)) return false;
-      if ((fused.trades & TOPS_TRADE_WINOGRAD) != 0 && conv::suits_winograd(layer(n).conv_product())) return false;
+      if ((fused.trades & TOPS_TRADE_WINOGRAD) != 0 && conv::suits_winograd(layer(n).conv_product()))
+        return false;
     }
     return with_products([&](auto products) { return conv::suits_stack(call_, products); });
   }
@@ -107,8 +110,8 @@ class Stack {
     for (int axis = shape.rank() - 1; axis >= 0; --axis) {
       if (axis != 1) strides[axis] = std::exchange(stride, stride * shape[axis]);
     }
-    return View({sizeof(tops_operand), TOPS_KIND_SHAPE, TOPS_FLOAT32, shape.rank(), shape.data(), strides.data(),
-                 nullptr, 0});
+    return View({sizeof(tops_operand), TOPS_KIND_SHAPE, TOPS_FLOAT32, shape.rank(), shape.data(),
+                 strides.data(), nullptr, 0});
   }
 
   template <class Visit> bool with_products(Visit visit) const {
@@ -148,7 +151,8 @@ void add_fused_product(KernelList& kernels) {
   }();
   static constexpr std::array kKernels = {
       with_derived_inputs(kernel<run_products>(kFusedProductOp), kFactors),
-      with_derived_inputs(kernel<run_stack>(kConvStackOp), kFactors | kFactors << FusedProduct::kSlots | kFactors << 2 * FusedProduct::kSlots)};
+      with_derived_inputs(kernel<run_stack>(kConvStackOp), kFactors | kFactors << FusedProduct::kSlots |
+                                                               kFactors << 2 * FusedProduct::kSlots)};
   kernels.add(kKernels);
 }
 

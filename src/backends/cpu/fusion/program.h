@@ -6,6 +6,9 @@
 //
 //   program.h          ChainProgram, the list of loops; ChainBody, which lets a driver run it as one loop
 //   fused_kernel.cpp   the kernel, which hands that to the elementwise driver or to a reduction
+//   chain_tail.h       a chain as the end of a product's epilogue
+//   fused_layer.h      a product with its norm and its chain
+//   fused_product.cpp  the kernels of those, alone and in stacks
 //
 // For a chain that does not reduce, the kernel is:
 //

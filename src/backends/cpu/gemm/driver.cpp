@@ -1,8 +1,8 @@
 #include "backends/cpu/gemm/driver.h"
 
 #include "backends/cpu/gemm/grid.h"
-#include "backends/cpu/gemm/small_gemm.h"
-#include "backends/cpu/parallel/shares.h"
+#include "backends/cpu/gemm/register_tile.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 
 namespace tops::cpu::gemm {
 namespace {
@@ -44,29 +44,33 @@ template <class T> class BlockWriter {
     const Rows& out = to_.output->out;
     kernel_->set_band(band);
     const Split blocks = Split::into(ceil_div(band.count, shape_.rows), band.count);
-    const int64_t height = std::min(round_up(blocks.size, kTileRows), shape_.rows);
+    const int64_t height = std::min(round_up(blocks.size, 2 * kTileRows), shape_.rows);
     for (int64_t i = band.first; i < band.end(); i += height) {
       const Range x = band.part(i, height);
       const Strided<T> values =
           values_ != nullptr ? Strided<T>{values_, y.count}
                              : Strided<T>{reinterpret_cast<T*>(out.row(i)) + columns.first, out.row_stride()};
-      kernel_->compute_block(x, y, values.data, values.row_stride);
-      if (to_.bias != nullptr) add_bias(x, columns);
-      if constexpr (std::is_floating_point_v<T>) {
-        if (!to_.epilogue->is_empty()) {
-          to_.epilogue->write(x, columns, values);
-          continue;
-        }
-        if (to_.output->stages.tail != nullptr) {
-          to_.epilogue->close(x, columns, values);
-          continue;
-        }
-      }
-      if (values_ != nullptr) out.write(x, columns, kValueType<T>, values_, y.count);
+      write_block(x, y, columns, values);
     }
   }
 
  private:
+  void write_block(Range x, Range y, Range columns, Strided<T> values) {
+    if constexpr (std::is_floating_point_v<T>) {
+      const Epilogue<T>& epilogue = *to_.epilogue;
+      if (!epilogue.is_empty() && to_.bias == nullptr &&
+          kernel_->compute_finished(x, y, epilogue, columns, values.data, values.row_stride))
+        return epilogue.close(x, columns, values);
+    }
+    kernel_->compute_block(x, y, values.data, values.row_stride);
+    if (to_.bias != nullptr) add_bias(x, columns);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (!to_.epilogue->is_empty()) return void(to_.epilogue->write(x, columns, values));
+      if (to_.output->stages.tail != nullptr) return to_.epilogue->close(x, columns, values);
+    }
+    if (values_ != nullptr) to_.output->out.write(x, columns, kValueType<T>, values_, y.count);
+  }
+
   void add_bias(Range rows, Range columns) {
     using Wrapping = std::conditional_t<std::is_integral_v<T>, uint32_t, T>;
     for (int64_t row = 0; row < rows.count; ++row) {
@@ -119,7 +123,7 @@ template <class T> void run(Call call, std::span<const Product> products, Kernel
     const auto batches = static_cast<double>(products[n].output->batches);
     terms += problem.terms() * std::max(1 / batches, kTileRows / static_cast<double>(problem.x.count()));
   }
-  Workers<Writers> workers(call, useful_threads(call, terms), [&](Scratch& scratch) {
+  StealingLoop loop(call, useful_threads(call, terms), [&](Scratch& scratch) {
     Writers writers = {};
     for (size_t n = 0; n < products.size(); ++n)
       writers[n] = scratch.make<BlockWriter<T>>(*destinations[n], make(n, scratch), scratch);
@@ -129,10 +133,10 @@ template <class T> void run(Call call, std::span<const Product> products, Kernel
   int64_t count = 0;
   for (size_t n = 0; n < products.size(); ++n) {
     all[n] =
-        tasks_of<T>(products[n], workers[0][n]->columns(), ceil_div(workers.size(), std::ssize(products)));
+        tasks_of<T>(products[n], loop.first()[n]->columns(), ceil_div(loop.size(), std::ssize(products)));
     count += all[n].count();
   }
-  run_in_shares(call, workers, count, [&](const Writers& writers, int64_t task) {
+  loop.run(count, [&](const Writers& writers, int64_t task) {
     size_t n = 0;
     while (task >= all[n].count()) task -= all[n++].count();
     const Grid& grid = all[n].grid;

@@ -18,12 +18,12 @@
 //   bfloat_kernel.h      the dot product of bfloat16 on AVX-512 BF16
 //   dot_instructions.h   dot-product instructions that xsimd lacks
 //   float_gemm.h         matmul's own macro-kernel for floats
-//   register_tile.h      the tiles of that one, and of conv
+//   register_tile.h      the tiles of that one, of conv and of attention
 //   gemv.h               a few rows of x times a transposed or a prepacked y
 //   driver.h, grid.h     blocks shared between threads
 //   epilogue.h           a bias, a norm, a residual and a clamp, on the way to the output
 //   matmul.h             the op
-//   small_gemm.h         a single-threaded GEMM on padded buffers, for attention
+//   strided.h            a matrix of the type that a kernel computes in
 //
 // To write out = x y^T for operands of shapes [m, k], [n, k] and [m, n]:
 //

@@ -76,8 +76,8 @@ template <class T> void Epilogue<T>::add_norm(Call call, const Stages::Norm& nor
 
 template <class T>
 template <int Height>
-[[gnu::flatten]] Vec<T> Epilogue<T>::apply_to(const int64_t* rows, Range columns, const T* sums, int64_t stride,
-                             const Target& target) const {
+[[gnu::flatten]] Vec<T> Epilogue<T>::apply_to(const int64_t* rows, Range columns, const T* sums,
+                                              int64_t stride, const Target& target) const {
   using V = Vec<T>;
   V total = 0;
   int64_t n = 0;

@@ -84,8 +84,8 @@ template <class T> class Epilogue {
   // For a target of the caller's own, where the results are to stay.
   void close_in_place(Range rows, Range columns, Strided<T> values) const;
 
-  // `apply` for a tile that is still in registers. It returns a total, which is for `is_exact`. With `lanes`, the
-  // tile's vectors have only so many columns.
+  // `apply` for a tile that is still in registers. It returns a total, which is for `is_exact`. With `lanes`,
+  // the tile's vectors have only so many columns.
   template <bool IsPartial = false, int Height, int Vectors>
   TOPS_INLINE Vec<T> finish(RegisterTile<T, Height, Vectors>& tile, const int64_t* rows, int64_t column,
                             const Target& target, int64_t lanes = 0) const;
@@ -100,8 +100,9 @@ template <class T> class Epilogue {
 
   static Vector read(Call call, Matrix given, int64_t count, const T* otherwise);
   void add_norm(Call call, const Stages::Norm& norm);
-  template <int Height> Vec<T> apply_to(const int64_t* rows, Range columns, const T* sums, int64_t stride,
-                                        const Target& target) const;
+  template <int Height>
+  Vec<T> apply_to(const int64_t* rows, Range columns, const T* sums, int64_t stride,
+                  const Target& target) const;
 
   const Rows* out_;
   const Tail* tail_;
@@ -113,8 +114,8 @@ template <class T> class Epilogue {
   Vector shift_;
   T low_;
   T high_;
-  // The clamp passes a NaN on, and a zero as it is. So where the lower bound is +0, adding this to the bias and to
-  // the shift keeps -0 from reaching it. Otherwise it is -0, which changes nothing.
+  // The clamp passes a NaN on, and a zero as it is. So where the lower bound is +0, adding this to the bias
+  // and to the shift keeps -0 from reaching it. Otherwise it is -0, which changes nothing.
   T zero_;
   bool has_low_;
   bool has_high_;
@@ -125,8 +126,8 @@ template <class T> class Epilogue {
 
 template <class T>
 template <bool IsPartial, int Height, int Vectors>
-TOPS_INLINE Vec<T> Epilogue<T>::finish(RegisterTile<T, Height, Vectors>& tile, const int64_t* rows, int64_t column,
-                                       const Target& target, int64_t lanes) const {
+TOPS_INLINE Vec<T> Epilogue<T>::finish(RegisterTile<T, Height, Vectors>& tile, const int64_t* rows,
+                                       int64_t column, const Target& target, int64_t lanes) const {
   using V = Vec<T>;
   constexpr int64_t kRowBytes = Vectors * sizeof(V);
   const auto get = [=](const T* from, int v) {
@@ -167,8 +168,8 @@ TOPS_INLINE Vec<T> Epilogue<T>::finish(RegisterTile<T, Height, Vectors>& tile, c
   TOPS_UNROLL for (int r = 0; r < Height; ++r) {
     T* to = data + (rows[r] * stride + start);
     prefetch(to, kRowBytes, Height * stride * int64_t{sizeof(T)});
-    TOPS_UNROLL for (int v = 0; v < Vectors; ++v)
-        IsPartial ? store_first(to, tile.sums[r][v], lanes) : store(to + v * V::kLanes, tile.sums[r][v]);
+    TOPS_UNROLL for (int v = 0; v < Vectors; ++v) IsPartial ? store_first(to, tile.sums[r][v], lanes)
+                                                            : store(to + v * V::kLanes, tile.sums[r][v]);
   }
   return total;
 }

@@ -3,24 +3,19 @@
 // prefetching of a constant's next panels, so that a short batch overlaps its arithmetic with reading them.
 #include "backends/cpu/gemm/float_gemm.h"
 
+#include "backends/cpu/gemm/epilogue.h"
 #include "backends/cpu/gemm/packing.h"
 #include "backends/cpu/gemm/prepacked.h"
 #include "backends/cpu/gemm/register_tile.h"
+#include "platform/cpu_features.h"
 
 namespace tops::cpu::gemm {
 namespace {
 
-template <class Merge> TOPS_INLINE int merge_pending(int64_t slab, bool last, Merge merge) {
-  int level = 0;
-  for (; (slab >> level) != 0; ++level) {
-    if (((slab >> level) & 1) != 0) {
-      merge(level);
-    } else if (!last) {
-      break;
-    }
-  }
-  return level;
-}
+// With two vectors to a row, a tile of four rows has just enough sums to hide an FMA's latency of four
+// cycles. Zen 3 runs it faster than one of six, whose chains end with no register to spare.
+bool prefers_low_tiles() { return kPanelVectors == 2 && cpu_features().is_zen3_or_later; }
+constexpr int kLowRows = 4;
 
 // One slab of a strip of x, against some panels of one width.
 template <class T> struct Pass {
@@ -33,6 +28,11 @@ template <class T> struct Pass {
   T* pending;  // the first tile's, at the first level
   int64_t level_size;
   Strided<T> to;
+  // If there is one, the last slab ends in it. Its target is `to`.
+  const Epilogue<T>* epilogue;
+  typename Epilogue<T>::Target target;
+  std::array<int64_t, kTileRows> rows;
+  int64_t column;
   Prefetch next_panels;
   int64_t next_strip;  // in bytes, from each row
   int64_t next_lines;  // how many of those to prefetch
@@ -42,6 +42,7 @@ template <class T, int Rows, int Vectors> struct MicroKernel {
   using V = Vec<T>;
   using Sums = RegisterTile<T, Rows, Vectors>;
   static constexpr int64_t kWidth = kPanelColumns<T>;
+  static constexpr bool kIsLow = kPanelVectors == 2 && Rows <= kLowRows;
 
   [[gnu::flatten]] static void run(Pass<T>& pass) {
     const T* x[Rows];
@@ -51,19 +52,21 @@ template <class T, int Rows, int Vectors> struct MicroKernel {
     int64_t line = 0;
     for (int64_t n = 0; n < pass.panels; ++n) {
       T* to = pass.to.data + n * kWidth;
-      TOPS_UNROLL for (int r = 0; r < Rows; ++r) prefetch(to + r * pass.to.row_stride, Vectors * sizeof(V), 0);
+      TOPS_UNROLL for (int r = 0; r < Rows; ++r)
+          prefetch(to + r * pass.to.row_stride, Vectors * sizeof(V), 0);
       for (int64_t chain = 0;; ++line) {
         if (line < pass.next_lines) {
           TOPS_UNROLL for (const T* row : x) prefetch(row, 1, pass.next_strip + line * kCacheLine);
         }
         Sums sums;
-        add_chain(sums, x, pass.panel.data + n * pass.panel_bytes + chain * pass.panel.chain_bytes, chain, pass);
+        add_chain(sums, x, pass.panel.data + n * pass.panel_bytes + chain * pass.panel.chain_bytes, chain,
+                  pass);
         if (chain > 0) sums.accumulate(total.data(), kWidth);
         if (++chain < chains) {
           sums.store_to(total.data(), kWidth);
           continue;
         }
-        finish(sums, pass, pass.pending + n * Rows * kWidth, to);
+        finish(sums, pass, n, to);
         break;
       }
     }
@@ -76,24 +79,35 @@ template <class T, int Rows, int Vectors> struct MicroKernel {
     const T* y = reinterpret_cast<const T*>(words);
     Prefetch ahead = pass.next_panels;
     const auto add = [&] {
+      // A low tile takes its panel from the second-level cache faster than the processor would fetch it
+      // unasked.
+      if constexpr (kIsLow) prefetch<3>(y, kPanelRowBytes, 16 * kPanelRowBytes);
       sums.add(y, [&](int r, int /*v*/) { return V(x[r][at]); });
       at += step;
       y += kWidth;
     };
-    TOPS_ROLLED while (at + step < end) {
-      ahead.next<2 * kPanelRowBytes / kCacheLine / (Rows > 4 ? 2 : 1)>();
-      add();
-      add();
+    constexpr int kPairs = kIsLow ? 2 : 1;
+    TOPS_ROLLED while (at + (2 * kPairs - 1) * step < end) {
+      TOPS_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
+        ahead.next<ceil_div(kPanelRowBytes, kCacheLine)>();
+        add();
+        add();
+      }
     }
-    if (at < end) add();
+    TOPS_ROLLED while (at < end) add();
     pass.next_panels.address = ahead.address;
   }
 
-  TOPS_INLINE static void finish(Sums& sums, const Pass<T>& pass, T* pending, T* to) {
+  TOPS_INLINE static void finish(Sums& sums, const Pass<T>& pass, int64_t panel, T* to) {
+    T* pending = pass.pending + panel * Rows * kWidth;
     const int level = merge_pending(pass.slab, pass.is_last,
                                     [&](int at) { sums.accumulate(pending + at * pass.level_size, kWidth); });
     if (!pass.is_last) return sums.store_to(pending + level * pass.level_size, kWidth);
     sums.for_each([](V& sum, int, int) { sum = canonical(sum); });
+    if constexpr (std::is_same_v<T, float> && Vectors == kPanelVectors) {
+      if (pass.epilogue != nullptr)
+        return void(pass.epilogue->finish(sums, pass.rows.data(), pass.column + panel * kWidth, pass.target));
+    }
     sums.store_to(to, pass.to.row_stride);
   }
 };
@@ -113,7 +127,7 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
 
   // A thread's first block is not prefetched, so a short batch has narrow ones.
   BlockShape block_shape() const override {
-    const int64_t strips = ceil_div(shape_.rows, kTileRows);
+    const int64_t strips = std::max<int64_t>(ceil_div(shape_.rows, kTileRows), 4);
     return {shape_.rows,
             problem_.prepacked_y != nullptr ? std::min(shape_.columns, strips * kWidth) : shape_.columns};
   }
@@ -121,6 +135,28 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
 
   void compute_block(Range x, Range y, T* values, int64_t stride) override {
     Pass<T> pass;
+    pass.epilogue = nullptr;
+    compute(pass, x, y, values, stride);
+  }
+
+  bool compute_finished(Range x, Range y, const Epilogue<T>& epilogue, Range columns, T* values,
+                        int64_t stride) override {
+    if (!std::is_same_v<T, float> || y.count % kWidth != 0) return false;
+    Pass<T> pass;
+    pass.epilogue = &epilogue;
+    pass.target = epilogue.open(x, columns, {values, stride});
+    pass.column = columns.first;
+    compute(pass, x, y, values, stride);
+    return true;
+  }
+
+ private:
+  Heights strips_of(Range x) const {
+    return {x.count, has_low_tiles_ ? std::max(x.count / kLowRows, ceil_div(x.count, kTileRows))
+                                    : ceil_div(x.count, kTileRows)};
+  }
+
+  void compute(Pass<T>& pass, Range x, Range y, T* values, int64_t stride) {
     pass.level_size = level_size_;
     const bool is_in_place = problem_.x.is_plain(kDtypeOf<T>);
     for (pass.slab = 0; pass.slab < layout_.slabs(); ++pass.slab) {
@@ -129,7 +165,8 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
       pass.panel = packed_.panel(0);
       pass.panel_bytes = packed_.panel(1).data - pass.panel.data;
       pass.next_panels = next_panels(x, y, pass.slab);
-      for_each_tile(x, [&](Range rows) {
+      for_each_tile(x, strips_of(x), [&](Range rows) {
+        for (int r = 0; r < kTileRows; ++r) pass.rows[r] = rows.first + r;
         pass.strip = strips_.read(RowSelection::run(problem_.x, rows.first), rows.count, pass.slab);
         if (!is_in_place)
           strips_.prefetch(problem_.x, Range{0, problem_.x.count()}.part(rows.end(), kTileRows), pass.slab);
@@ -143,7 +180,6 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
     }
   }
 
- private:
   // A last panel that is not full goes through a buffer.
   static void run_strip(Pass<T>& pass, int64_t rows, int64_t columns) {
     static constexpr auto kKernels = tile_kernels<MicroKernel, T>();
@@ -158,7 +194,8 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
     last.panels = 1;
     last.to = {tile.data(), kWidth};
     kKernels.of(rows, columns % kWidth)(last);
-    if (pass.is_last) transfer(matrix_of(pass.to.at(0, whole * kWidth)), matrix_of(last.to), rows, columns % kWidth);
+    if (pass.is_last)
+      transfer(matrix_of(pass.to.at(0, whole * kWidth)), matrix_of(last.to), rows, columns % kWidth);
   }
 
   // Spread over this slab of the block: the panels of the next slab, or those of the columns that follow.
@@ -169,7 +206,7 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
     const int64_t next_slab = slab + 1 < layout_.slabs() ? slab + 1 : 0;
     const int64_t column = next_slab == 0 && x.end() == band_.end() ? y.end() : y.first;
     if (next_slab == slab && column == y.first) return none;
-    const int64_t steps = ceil_div(x.count, kTileRows) * std::max<int64_t>(layout_.words(slab) / 2, 1);
+    const int64_t steps = strips_of(x).count * std::max<int64_t>(layout_.words(slab) / 2, 1);
     return {reinterpret_cast<uintptr_t>(packed->panel(column % problem_.y.count(), next_slab)),
             ceil_div(packed->layout().panel_bytes(next_slab), steps)};
   }
@@ -182,6 +219,7 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
   int64_t level_size_;
   T* pending_;
   Range band_;
+  bool has_low_tiles_ = prefers_low_tiles();
 };
 
 }  // namespace

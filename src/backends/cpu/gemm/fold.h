@@ -86,18 +86,26 @@ struct RowLayout {
   bool (*permute)(std::byte* row, int64_t vectors) = nullptr;
 };
 
-// Pairwise merging, one slab at a time: `pending[level * stride]` holds the state of 2^level slabs where the
-// slab's number has that bit. After the last slab, returns the state of the whole row.
-template <class Fold, class State>
-TOPS_INLINE State merge_slab(State state, int64_t slab, bool last, State* pending, int64_t stride) {
+// Pairwise merging, one slab at a time. The state of 2^level slabs is pending at each level where the slab's
+// number has that bit. This calls merge(level) for those that the slab's state takes in, and returns the
+// level at which the result is to wait. After the last slab it is the state of the whole row.
+template <class Merge> TOPS_INLINE int merge_pending(int64_t slab, bool last, Merge merge) {
   int level = 0;
   for (; (slab >> level) != 0; ++level) {
     if (((slab >> level) & 1) != 0) {
-      state = Fold::merge(pending[level * stride], state);
+      merge(level);
     } else if (!last) {
       break;
     }
   }
+  return level;
+}
+
+// The same for one state, whose pending ones are `stride` apart.
+template <class Fold, class State>
+TOPS_INLINE State merge_slab(State state, int64_t slab, bool last, State* pending, int64_t stride) {
+  const int level =
+      merge_pending(slab, last, [&](int at) { state = Fold::merge(pending[at * stride], state); });
   if (!last) pending[level * stride] = state;
   return state;
 }

@@ -7,6 +7,8 @@
 
 namespace tops::cpu::gemm {
 
+template <class T> class Epilogue;
+
 // A band is the range of rows of x that one task covers. Kernels may keep data for each row of a band.
 inline constexpr int64_t kMaxBandRows = 2048;
 
@@ -26,6 +28,12 @@ template <class T> class BlockKernel {
   // Writes a matrix whose rows are `stride` apart. Consecutive calls with the same `y` share the work of
   // packing it.
   virtual void compute_block(Range x, Range y, T* values, int64_t stride) = 0;
+
+  // The same, with the stages of an epilogue for those columns of the output. False if it does not do that.
+  virtual bool compute_finished(Range /*x*/, Range /*y*/, const Epilogue<T>& /*epilogue*/, Range /*columns*/,
+                                T* /*values*/, int64_t /*stride*/) {
+    return false;
+  }
 
  protected:
   ~BlockKernel() = default;

@@ -1,4 +1,5 @@
-// matmul: the dot products of a's rows with b's columns. The op's kernel is in narrow/matmul.cpp, which calls this.
+// matmul: the dot products of a's rows with b's columns. The op's kernel is in narrow/matmul.cpp, which calls
+// this.
 #include "backends/cpu/gemm/matmul.h"
 
 #include "backends/common/derived_form.h"

@@ -9,6 +9,7 @@
 
 #include "backends/cpu/gemm/micro_kernel.h"
 #include "backends/cpu/gemm/rows.h"
+#include "layout/loop_nest.h"
 
 namespace tops::cpu::gemm {
 

@@ -1,9 +1,13 @@
-// What the micro-kernels of matmul and conv share: tiles of every height and width, and prefetching.
+// What the micro-kernels of matmul, conv and attention share: tiles of every height and width, and
+// prefetching.
 #pragma once
 
-#include "backends/cpu/gemm/small_gemm.h"
+#include "backends/cpu/gemm/micro_kernel.h"
+#include "backends/cpu/gemm/strided.h"
 
 namespace tops::cpu::gemm {
+
+template <class T> inline constexpr int64_t kPanelColumns = int64_t{kPanelVectors} * Vec<T>::kLanes;
 
 // Sums that start at 0, in registers.
 template <class T, int Rows, int Vectors> struct RegisterTile {
@@ -24,7 +28,9 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
 
   // Calls visit(sum, r, v) for each.
   template <class Visit> TOPS_INLINE void for_each(Visit visit) {
-    TOPS_UNROLL for (int r = 0; r < Rows; ++r) { TOPS_UNROLL for (int v = 0; v < Vectors; ++v) visit(sums[r][v], r, v); }
+    TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
+      TOPS_UNROLL for (int v = 0; v < Vectors; ++v) visit(sums[r][v], r, v);
+    }
   }
 
   // Of all the sums, pairwise: one long chain of additions would hold up the next tile.
@@ -81,7 +87,8 @@ template <template <class, int, int> class Kernel, class T> constexpr auto tile_
 
 // Some rows in tiles of about equal height, since a low tile would wait for its own sums.
 struct Heights {
-  explicit Heights(int64_t rows) : count(ceil_div(rows, kTileRows)), low(rows / count), higher(rows % count) {}
+  Heights(int64_t rows, int64_t tiles) : count(tiles), low(rows / tiles), higher(rows % tiles) {}
+  explicit Heights(int64_t rows) : Heights(rows, ceil_div(rows, kTileRows)) {}
 
   int64_t count;
   int64_t low;
@@ -89,13 +96,15 @@ struct Heights {
 };
 
 // Calls visit(rows) for each of those.
-template <class Visit> void for_each_tile(Range all, Visit visit) {
-  const Heights heights(all.count);
+template <class Visit> void for_each_tile(Range all, const Heights& heights, Visit visit) {
   for (int64_t tile = 0, first = all.first; tile < heights.count; ++tile) {
     const Range rows = {first, heights.low + (tile < heights.higher ? 1 : 0)};
     first = rows.end();
     visit(rows);
   }
+}
+template <class Visit> void for_each_tile(Range all, Visit visit) {
+  for_each_tile(all, Heights(all.count), visit);
 }
 
 }  // namespace tops::cpu::gemm

@@ -1,34 +1,39 @@
 #include "backends/cpu/gemm/rows.h"
 
-namespace tops::cpu::gemm {
-namespace {
+#include "backends/cpu/simd/tile_transfer.h"
+#include "layout/loop_nest.h"
 
-LoopNest nest_of(const Dims& shape, const Dims& strides, AxisSet axes) {
-  LoopNest nest(pick(shape, axes));
-  nest.add_operand(pick(strides, axes));
+namespace tops::cpu::gemm {
+
+Rows::Walk::Walk(const Dims& all_extents, const Dims& all_strides, AxisSet axes) {
+  LoopNest nest(pick(all_extents, axes));
+  nest.add_operand(pick(all_strides, axes));
   nest.merge();
   nest.pad_to(1);
-  return nest;
+  count = nest.count();
+  for (int axis = 0; axis < nest.rank(); ++axis) {
+    extents.push_back(nest.extent(axis));
+    strides.push_back(nest.stride(0, axis));
+  }
 }
 
-int64_t inner_stride(const LoopNest& nest) { return nest.stride(0, nest.rank() - 1); }
-
-// The part of `range` from `index` on that lies along the nest's innermost axis.
-Range inner_run(const LoopNest& nest, Range range, int64_t index) {
-  const int64_t extent = nest.extent(nest.rank() - 1);
-  return range.part(index, extent - index % extent);
+int64_t Rows::Walk::offset(int64_t index) const {
+  int64_t offset = 0;
+  for (int axis = rank() - 1; axis > 0; index /= extents[axis--])
+    offset += index % extents[axis] * strides[axis];
+  return offset + index * strides[0];
 }
 
-}  // namespace
+Range Rows::Walk::inner_run(Range range, int64_t index) const {
+  return range.part(index, extents.back() - index % extents.back());
+}
 
 Rows::Rows(std::byte* data, tops_dtype dtype, const Dims& shape, const Dims& strides, AxisSet axes)
-    : slices_(nest_of(shape, strides, all_axes(shape.rank()) & ~axes)),
-      elements_(nest_of(shape, strides, axes)),
-      count_(slices_.count()),
-      width_(elements_.count()),
+    : slices_(shape, strides, all_axes(shape.rank()) & ~axes),
+      elements_(shape, strides, axes),
       // Empty rows have no memory to step through, and their address may be null.
-      corner_{data, dtype, width_ == 0 ? 0 : inner_stride(slices_),
-              width_ <= 1 ? 1 : inner_stride(elements_)},
+      corner_{data, dtype, width() == 0 ? 0 : slices_.strides.back(),
+              width() <= 1 ? 1 : elements_.strides.back()},
       row_bytes_(corner_.row_stride * element_size(dtype)),
       plain_(slices_.rank() == 1 && elements_.rank() == 1 && corner_.col_stride == 1) {}
 
@@ -40,8 +45,8 @@ Rows Rows::contiguous(void* data, tops_dtype dtype, int64_t count, int64_t width
 }
 
 std::optional<Matrix> Rows::as_transposed(Range rows) const {
-  if (!is_transposed() || inner_run(slices_, rows, rows.first) != rows) return std::nullopt;
-  return corner_.at(slices_.offsets(rows.first)[0], 0);
+  if (!is_transposed() || slices_.inner_run(rows, rows.first) != rows) return std::nullopt;
+  return corner_.at(slices_.offset(rows.first), 0);
 }
 
 // Calls visit(piece, rows, elements) for rectangles that each have one stride either way.
@@ -51,12 +56,12 @@ template <class Visit> void Rows::for_each_piece(Range rows, Range elements, Vis
     return visit(corner_.at(rows.first, elements.first), rows, elements);
   }
   for (Range down = {rows.first, 0}; down.end() < rows.end();) {
-    down = inner_run(slices_, rows, down.end());
-    const int64_t row_offset = slices_.offsets(down.first)[0];
+    down = slices_.inner_run(rows, down.end());
+    const int64_t row_offset = slices_.offset(down.first);
     for (Range along = {elements.first, 0}; along.end() < elements.end();) {
-      along = inner_run(elements_, elements, along.end());
+      along = elements_.inner_run(elements, along.end());
       Matrix piece = corner_;
-      piece.data += (row_offset + elements_.offsets(along.first)[0]) * element_size(dtype());
+      piece.data += (row_offset + elements_.offset(along.first)) * element_size(dtype());
       visit(piece, down, along);
     }
   }
@@ -65,18 +70,16 @@ template <class Visit> void Rows::for_each_piece(Range rows, Range elements, Vis
 void Rows::read(Range rows, Range elements, tops_dtype type, void* to, int64_t stride) const {
   const Matrix target = row_major(to, type, stride);
   for_each_piece(rows, elements, [&](Matrix piece, Range down, Range along) {
-    transfer(target.at(down.first - rows.first, along.first - elements.first), piece, down.count,
-             along.count);
+    transfer_tile(target.at(down.first - rows.first, along.first - elements.first), piece, down.count,
+                  along.count);
   });
 }
 
 void Rows::write(Range rows, Range elements, tops_dtype type, const void* from, int64_t stride) const {
   const Matrix source = row_major(const_cast<void*>(from), type, stride);
   for_each_piece(rows, elements, [&](Matrix piece, Range down, Range along) {
-    const Matrix part = source.at(down.first - rows.first, along.first - elements.first);
-    if (piece.col_stride != 1 && piece.row_stride == 1)
-      return transfer(piece.transposed(), part.transposed(), along.count, down.count);
-    transfer(piece, part, down.count, along.count);
+    transfer_tile(piece, source.at(down.first - rows.first, along.first - elements.first), down.count,
+                  along.count);
   });
 }
 

@@ -7,7 +7,6 @@
 #include "backends/cpu/simd/gather.h"
 #include "base/call.h"
 #include "layout/axes.h"
-#include "layout/loop_nest.h"
 
 namespace tops::cpu::gemm {
 
@@ -21,8 +20,8 @@ class Rows {
   static Rows contiguous(void* data, tops_dtype dtype, int64_t count, int64_t width);
 
   tops_dtype dtype() const { return corner_.dtype; }
-  int64_t count() const { return count_; }
-  int64_t width() const { return width_; }
+  int64_t count() const { return slices_.count; }
+  int64_t width() const { return elements_.count; }
 
   // Whether this is a row-major matrix of `type`, with any row stride. Only then are the next three valid.
   bool is_plain(tops_dtype type) const { return plain_ && type == dtype(); }
@@ -46,14 +45,27 @@ class Rows {
   void write(Range rows, Range elements, tops_dtype type, const void* from, int64_t stride) const;
 
  private:
+  // Some axes, merged where they can be, and at least one. Every call makes several, and a LoopNest is five
+  // times the size.
+  struct Walk {
+    Walk(const Dims& all_extents, const Dims& all_strides, AxisSet axes);
+
+    int rank() const { return extents.rank(); }
+    int64_t offset(int64_t index) const;
+    // The part of `range` from `index` on that lies along the innermost axis.
+    Range inner_run(Range range, int64_t index) const;
+
+    Dims extents;
+    Dims strides;
+    int64_t count = 1;
+  };
+
   Rows(std::byte* data, tops_dtype dtype, const Dims& shape, const Dims& strides, AxisSet axes);
 
   template <class Visit> void for_each_piece(Range rows, Range elements, Visit visit) const;
 
-  LoopNest slices_;
-  LoopNest elements_;
-  int64_t count_;
-  int64_t width_;
+  Walk slices_;
+  Walk elements_;
   Matrix corner_;  // the innermost axis of each nest
   int64_t row_bytes_;
   bool plain_;

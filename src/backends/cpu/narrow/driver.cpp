@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/narrow/encoder.h"
-#include "backends/cpu/parallel/shares.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 #include "backends/cpu/simd/bytes.h"
 
 namespace tops::cpu::narrow {
@@ -217,10 +217,10 @@ void multiply(Call call, const gemm::Rows& x, std::span<PackedFactor* const> fac
   // Fetching the panels takes about as long as multiplying two rows by them.
   const double terms = static_cast<double>(x.count() + 2) *
                        static_cast<double>(panels * config.panel_columns) * static_cast<double>(x.width());
-  Workers<Worker> workers(call, useful_threads(call, terms),
-                          [&](Scratch& scratch) { return Worker(x, config, sizes, scratch); });
-  const Tasks tasks = Tasks::cut(x.count(), panels, config, sizes, workers.size());
-  run_in_shares(call, workers, tasks.count(), [&](Worker& worker, int64_t task) {
+  StealingLoop loop(call, useful_threads(call, terms),
+                    [&](Scratch& scratch) { return Worker(x, config, sizes, scratch); });
+  const Tasks tasks = Tasks::cut(x.count(), panels, config, sizes, loop.size());
+  loop.run(tasks.count(), [&](Worker& worker, int64_t task) {
     const Range band = tasks.bands[task / tasks.panels.count()];
     const Range wanted = tasks.panels[task % tasks.panels.count()];
     int64_t start = 0;  // of a factor, among all the panels

@@ -8,6 +8,7 @@
 // there is one is it computed without the hidden keys (attention_products.h).
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/nn/attention_weights.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 
 namespace tops::cpu::attention {
 namespace {
@@ -19,15 +20,12 @@ int64_t threads_for(Call call, const Job& job) {
 }
 
 // Each worker copies a head of k and of v, so long ones may pass the usual budget.
-template <class Worker, class Make>
-Workers<Worker> workers_for(Call call, const Job& job, int64_t tasks, Make make) {
+template <class Make> StealingLoop<Make> loop_for(Call call, const Job& job, Make make) {
   const int64_t operands = element_count({job.batches, job.heads, job.keys, job.width + job.value_width});
-  return {call, std::min(threads_for(call, job), tasks), make,
-          std::min<int64_t>(operands, int64_t{1} << 40) * 8};
+  return {call, threads_for(call, job), make, std::min<int64_t>(operands, int64_t{1} << 40) * 8};
 }
 
-// Aligned, so that no two threads write to one cache line.
-template <class T> class alignas(kCacheLine) Forward {
+template <class T> class Forward {
   using V = Vec<T>;
 
  public:
@@ -104,11 +102,10 @@ template <class T> void forward_in(Call call) {
   const Heads out(*call.output());
   const Split blocks = job.blocks();
   const int64_t heads = job.batches * job.key_heads;
-  auto workers = workers_for<Forward<T>>(call, job, heads * blocks.count(),
-                                         [&](Scratch& scratch) { return Forward<T>(job, scratch); });
+  auto loop = loop_for(call, job, [&](Scratch& scratch) { return Forward<T>(job, scratch); });
   // A head is shared out only if there are few, since each worker that has a part must copy it.
-  const int64_t parts = std::min(ceil_div(4 * workers.size(), heads), blocks.count());
-  workers.run(heads * parts, [&](Forward<T>& worker, int64_t task, const StopCheck& should_stop) {
+  const int64_t parts = std::min(ceil_div(4 * loop.size(), heads), blocks.count());
+  loop.run(heads * parts, [&](Forward<T>& worker, int64_t task, const StopCheck& should_stop) {
     for (int64_t block = task % parts; block < blocks.count() && !should_stop(block, blocks.count());
          block += parts)
       worker.run(task / parts, blocks[block], out);
@@ -244,9 +241,8 @@ template <class T> void backward_in(Call call) {
   }
 
   const int64_t tasks = job.batches * job.key_heads * parts;
-  auto workers = workers_for<Backward<T>>(
-      call, job, tasks, [&](Scratch& scratch) { return Backward<T>(job, wanted, scratch); });
-  workers.run(tasks, [&](Backward<T>& worker, int64_t task, const StopCheck& should_stop) {
+  auto loop = loop_for(call, job, [&](Scratch& scratch) { return Backward<T>(job, wanted, scratch); });
+  loop.run(tasks, [&](Backward<T>& worker, int64_t task, const StopCheck& should_stop) {
     worker.start(task / parts);
     for (int64_t block = task % parts; block < blocks.count() && !should_stop(block, blocks.count());
          block += parts)

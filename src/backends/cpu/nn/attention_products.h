@@ -3,16 +3,37 @@
 
 #include <cmath>
 
-#include "backends/cpu/gemm/small_gemm.h"
+#include "backends/cpu/gemm/register_tile.h"
 #include "backends/cpu/nn/contiguous_row.h"
 
 namespace tops::cpu::attention {
 
-using gemm::Extents;
 using gemm::kPanelColumns;
 using gemm::kTileRows;
-using gemm::Panels;
 using gemm::Strided;
+
+// A matrix whose rows are contiguous within each panel of kPanelColumns.
+template <class T> struct Panels {
+  static Panels of(Strided<T> plain) { return {plain.data, plain.row_stride, kPanelColumns<T>}; }
+
+  T* at(int64_t row, int64_t column) const {
+    return data + row * row_stride + column / kPanelColumns<T> * panel_stride + column % kPanelColumns<T>;
+  }
+
+  Panels from(int64_t row, int64_t column) const { return {at(row, column), row_stride, panel_stride}; }
+  const T* row(int64_t index) const { return data + index * row_stride; }
+
+  T* data;
+  int64_t row_stride;
+  int64_t panel_stride;
+};
+
+// M, N and K.
+struct Extents {
+  int64_t rows;
+  int64_t columns;
+  int64_t terms;
+};
 
 // Terms that are summed in plain order before they join the result.
 inline constexpr int64_t kChain = 128;

@@ -10,7 +10,7 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/nn/channel_passes.h"
 #include "backends/cpu/nn/normalise.h"
-#include "backends/cpu/parallel/tile_workers.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 
 namespace tops::cpu {
 namespace {

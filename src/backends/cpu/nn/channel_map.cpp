@@ -1,6 +1,6 @@
 // The pass of batch_norm that writes. It is elementwise, so each layout has a loop along its own lines.
 #include "backends/cpu/nn/channel_passes.h"
-#include "backends/cpu/parallel/tile_workers.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 
 namespace tops::cpu {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "backends/cpu/nn/channel_passes.h"
 #include "backends/cpu/nn/contiguous_row.h"
-#include "backends/cpu/parallel/tile_workers.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 
 namespace tops::cpu {
 namespace {

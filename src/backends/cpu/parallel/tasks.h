@@ -15,6 +15,11 @@ inline constexpr int64_t kAmpleTaskBytes = 4 << 20;
 // A call is cancelled between tasks, so none is longer than this, even on one thread.
 inline constexpr int64_t kMaxTaskBytes = 64 << 20;
 
+// How many threads can share work that touches so many bytes.
+inline int64_t threads_for_bytes(Call call, int64_t bytes) {
+  return std::clamp<int64_t>(bytes / kMinTaskBytes, 1, call->threads);
+}
+
 // Calls range(begin, end, worker) on ranges that cover [0, count), for work that touches `bytes` in all.
 // Like Call::parallel_for, it calls nothing while the call is being prepared.
 template <class Range> void parallel_ranges(Call call, int64_t count, int64_t bytes, Range range) {

@@ -1,8 +1,9 @@
 // This folder shares a kernel's work between the call's threads.
 //
-//   workers.h   Workers: an object for each thread, with scratch memory of its own, under a cap on that
-//   memory tasks.h     parallel_ranges: for memory-bound loops that need no such object range.h     Range and
-//   Split, which cut the work into tasks
+//   workers.h         Workers: an object for each thread, with scratch memory of its own, under a cap
+//   stealing_loop.h   the same, for tasks whose neighbours should go to the same thread
+//   tasks.h           parallel_ranges: for memory-bound loops that need no such object
+//   range.h           Range and Split, which cut the work into tasks
 //
 // Here each worker is just a buffer for one row:
 //
@@ -47,9 +48,8 @@ template <class T> List<T> reserved_list(Call call, int64_t count) {
 class Scratch {
  public:
   explicit Scratch(Call call) : call_(call) {}
-  // Takes one block, with room for all that `like` has given out, and gives that out first.
-  Scratch(Call call, const Scratch& like)
-      : call_(call), block_(call.scratch<std::byte>(like.bytes_)), block_bytes_(like.bytes_) {}
+  // Gives out a block first.
+  Scratch(Call call, std::byte* block, int64_t bytes) : call_(call), block_(block), block_bytes_(bytes) {}
 
   template <class T> T* take(int64_t count) {
     count = std::max<int64_t>(count, 1);
@@ -106,6 +106,9 @@ struct StopCheck {
   int64_t tasks;
 };
 
+// For all the workers of a call.
+inline constexpr int64_t kScratchBudget = int64_t{56} << 20;
+
 template <class Worker> class Workers {
  public:
   // Calls make(scratch) for each of `wanted` workers: fewer if they would pass the budget by more than
@@ -115,10 +118,11 @@ template <class Worker> class Workers {
       : call_(call), workers_(reserved_list<Worker>(call, wanted)) {
     Scratch scratch(call);
     workers_.push_back(make(scratch));
-    const int64_t count = std::min(wanted, (kBudget + allowance) / std::max<int64_t>(scratch.bytes(), 1));
+    const int64_t count =
+        std::min(wanted, (kScratchBudget + allowance) / std::max<int64_t>(scratch.bytes(), 1));
     // The others need what the first did, so each takes one temporary. Preparing need not even make them.
     while (size() < count) {
-      Scratch own(call, scratch);
+      Scratch own(call, call.scratch<std::byte>(scratch.bytes()), scratch.bytes());
       workers_.push_back(call.is_preparing() ? workers_.front() : make(own));
     }
   }
@@ -145,8 +149,6 @@ template <class Worker> class Workers {
   }
 
  private:
-  static constexpr int64_t kBudget = int64_t{56} << 20;
-
   Call call_;
   List<Worker> workers_;
 };

@@ -3,7 +3,7 @@
 // gradient goes back the same way, to the columns and then to the rows.
 //
 // A pixel is known by its number in the row-major order of the windows' pixels, which is held in a float.
-#include "backends/cpu/parallel/tile_workers.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 #include "backends/cpu/resample/loops.h"
 #include "backends/cpu/resample/resample.h"
 

@@ -2,7 +2,7 @@
 // and then each result folds its columns of that line.
 #include <cmath>
 
-#include "backends/cpu/parallel/tile_workers.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 #include "backends/cpu/resample/loops.h"
 #include "backends/cpu/resample/resample.h"
 

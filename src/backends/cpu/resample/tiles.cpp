@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "backends/cpu/parallel/tile_workers.h"
+#include "backends/cpu/parallel/stealing_loop.h"
 #include "backends/cpu/simd/simd.h"
 #include "backends/cpu/simd/tile_transfer.h"
 

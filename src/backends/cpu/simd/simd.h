@@ -12,6 +12,7 @@
 //   body.h           what a Loop and a fused kernel have in common
 //   convert.h        conversions between element types
 //   gather.h         copies between strided layouts, transposes included
+//   tile_transfer.h  the same for a tile that is in the cache, stored either way round
 //
 // For example, y += 2 x, where `count` is a multiple of the vector's length:
 //

@@ -57,13 +57,18 @@ inline ConvProduct forward_product(Call call, bool transposed) {
 template <class Visit> void for_each_product(Call call, bool transposed, Visit visit) {
   using enum ConvProduct::Role;
   const auto take = [&](const ConvProduct& product) {
-    if (product.operands[product.result] != nullptr && element_count(shape_of(product.out())) > 0) visit(product);
+    if (product.operands[product.result] != nullptr && element_count(shape_of(product.out())) > 0)
+      visit(product);
   };
   if (call->pass == TOPS_FORWARD) return take(forward_product(call, transposed));
   const Windows windows = Windows::of_conv(call, transposed);
   const auto gradient = [&](const tops_operand* x, const tops_operand* weight, ConvProduct::Role result) {
     const tops_operand* y = call.output_grad();
-    take({windows, {transposed ? y : x, weight, transposed ? x : y}, result, nullptr, call.attr("groups").integer});
+    take({windows,
+          {transposed ? y : x, weight, transposed ? x : y},
+          result,
+          nullptr,
+          call.attr("groups").integer});
   };
   gradient(call.input_grad(0), call.input(1), transposed ? kFeatures : kImage);
   gradient(call.input(0), call.input_grad(1), kWeight);
