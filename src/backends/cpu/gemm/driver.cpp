@@ -97,17 +97,26 @@ struct Tasks {
   Grid grid = {{0, 1}, {0, 1}};
 };
 
-// A short batch is cut by columns alone, so that each part of y is read once. Blocks are whole panels.
-template <class T> Tasks tasks_of(const Product& product, int64_t max_columns, int64_t threads) {
+// A short batch is cut by columns alone, so that each part of y is read once. Blocks are whole panels. The
+// threads have so many products to share.
+template <class T>
+Tasks tasks_of(const Product& product, int64_t max_columns, int64_t threads, int64_t products) {
   const int64_t batches = product.output->batches;
   const int64_t rows = product.problem->x.count() / batches;
   Split columns = {product.problem->y.count() / batches, max_columns};
-  threads = ceil_div(threads, batches);
-  if (threads > 1 && rows <= columns.extent) {
-    const int64_t count = round_up(columns.count(), threads);
+  const int64_t own = ceil_div(threads, batches * products);
+  if (threads > batches && rows <= columns.extent) {
+    const int64_t count = round_up(columns.count(), std::max<int64_t>(own, 2));
     columns.size = std::min(round_up(ceil_div(columns.extent, count), kPanelColumns<T>), max_columns);
   }
-  return {batches, Grid::cut(rows, kMaxBandRows, columns, threads)};
+  Grid grid =
+      Grid::cut(rows, kMaxBandRows, columns, std::max(own, std::min<int64_t>(ceil_div(threads, batches), 2)));
+  // With nothing to pack again, shorter bands cost little, and leave less for the last thread to finish
+  // alone.
+  constexpr int64_t kAmpleRows = 16 * int64_t{kTileRows};
+  if (product.problem->prepacked_y != nullptr && threads > 1 && grid.bands.size > 2 * kAmpleRows)
+    grid.bands.size = kAmpleRows;
+  return {batches, grid};
 }
 
 }  // namespace
@@ -132,8 +141,7 @@ template <class T> void run(Call call, std::span<const Product> products, Kernel
   std::array<Tasks, kMaxProducts> all;
   int64_t count = 0;
   for (size_t n = 0; n < products.size(); ++n) {
-    all[n] =
-        tasks_of<T>(products[n], loop.first()[n]->columns(), ceil_div(loop.size(), std::ssize(products)));
+    all[n] = tasks_of<T>(products[n], loop.first()[n]->columns(), loop.size(), std::ssize(products));
     count += all[n].count();
   }
   loop.run(count, [&](const Writers& writers, int64_t task) {

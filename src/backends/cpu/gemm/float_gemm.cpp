@@ -78,23 +78,25 @@ template <class T, int Rows, int Vectors> struct MicroKernel {
     const int64_t end = pass.panel.words;
     const T* y = reinterpret_cast<const T*>(words);
     Prefetch ahead = pass.next_panels;
-    const auto add = [&] {
+    const auto add = [&](int64_t n, int64_t word) {
       // A low tile takes its panel from the second-level cache faster than the processor would fetch it
       // unasked.
-      if constexpr (kIsLow) prefetch<3>(y, kPanelRowBytes, 16 * kPanelRowBytes);
-      sums.add(y, [&](int r, int /*v*/) { return V(x[r][at]); });
-      at += step;
-      y += kWidth;
+      if constexpr (kIsLow) prefetch<3>(y + n * kWidth, kPanelRowBytes, 16 * kPanelRowBytes);
+      sums.add(y + n * kWidth, [&](int r, int /*v*/) { return V(x[r][word]); });
     };
-    constexpr int kPairs = kIsLow ? 2 : 1;
-    TOPS_ROLLED while (at + (2 * kPairs - 1) * step < end) {
-      TOPS_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
-        ahead.next<ceil_div(kPanelRowBytes, kCacheLine)>();
-        add();
-        add();
-      }
+    const auto add_pair = [&](int64_t n) {
+      ahead.next<ceil_div(kPanelRowBytes, kCacheLine)>();
+      add(n, at + n * V::kLanes);
+      add(n + 1, at + (n + 1) * V::kLanes);
+    };
+    // The step is a constant here, so that it is a part of each address.
+    constexpr int64_t kWords = kIsLow ? 4 : 2;
+    const int64_t last = step > 1 ? end - (kWords - 1) * V::kLanes : 0;
+    TOPS_ROLLED for (; at < last; at += kWords * V::kLanes, y += kWords * kWidth) {
+      add_pair(0);
+      if constexpr (kIsLow) add_pair(2);
     }
-    TOPS_ROLLED while (at < end) add();
+    TOPS_ROLLED for (; at < end; at += step, y += kWidth) add(0, at);
     pass.next_panels.address = ahead.address;
   }
 

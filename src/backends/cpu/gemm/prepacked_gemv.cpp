@@ -73,7 +73,7 @@ template <class Y> class PrepackedGemv final : public BlockKernel<typename Vecto
                                                         const std::array<const std::byte*, Width> panels,
                                                         const Slab slab, State* __restrict tile) {
     constexpr int64_t kWordBytes = kPanelColumns * sizeof(Y);
-    constexpr int64_t kAhead = 1024;
+    constexpr int64_t kAhead = 4096 / Width;
     for (int64_t chain = 0; chain < std::min(slab.chains, slab.words); ++chain) {
       V sums[Rows][Width * kPanelVectors];
       TOPS_UNROLL for (auto& row : sums) { TOPS_UNROLL for (V& sum : row) sum = 0; }
