@@ -4,6 +4,7 @@
 //   layer.h               a product whose result is the features or the image, as an indirect GEMM
 //   direct.cpp            one such layer, shared between the threads
 //   stack.h               a few of them, depth-first
+//   planar.h              the same product, with too few outputs in a group to fill a vector
 //   winograd.h            Winograd's method, for a plan that allows it
 //   weight_gradient.cpp   the product whose result is the weight
 //   regions.h             which terms each result has

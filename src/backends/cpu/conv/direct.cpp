@@ -2,6 +2,7 @@
 #include "backends/cpu/conv/channels_last.h"
 #include "backends/cpu/conv/conv.h"
 #include "backends/cpu/conv/layer.h"
+#include "backends/cpu/conv/planar.h"
 #include "backends/cpu/parallel/stealing_loop.h"
 
 namespace tops::cpu::conv {
@@ -91,6 +92,7 @@ template <class T> bool convolve_in(Call call, const ConvProduct& product, const
 }  // namespace
 
 bool convolve(Call call, const ConvProduct& product, tops_dtype compute, const gemm::Stages& stages) {
+  if (suits_planar(product, compute)) return convolve_planar(call, product, compute, stages);
   return (compute == TOPS_FLOAT64 ? convolve_in<double> : convolve_in<float>)(call, product, stages);
 }
 

@@ -154,10 +154,12 @@ void BoxRunner<T>::compute(int64_t index, const Block& block,
   is_exact_ &= pass.is_exact;
 }
 
-// The next tile is usually just along the row. Of what it reads, the last tap's pixels are the new ones. An
-// input that has just been copied or computed is in the cache already.
+// The next tile is usually just along the row. Of what it reads, the last tap's pixels are the new ones. This
+// pays only where the input comes from memory, and there is little work for each of its elements.
 template <class T> void BoxRunner<T>::aim_at_input(Pass<T>& pass, int64_t panels) const {
-  if (layer_->input == nullptr || pass.segments.empty()) return;
+  constexpr int64_t kFewPanels = 4;
+  const bool is_light = pass.is_depthwise || layer_->layout.taps * layer_->panels() <= kFewPanels;
+  if (!is_light || layer_->input == nullptr || pass.segments.empty()) return;
   const Segment& last = pass.segments.back();
   const int64_t count = std::min(last.count, layer_->layout.channels);
   pass.next_lines = ceil_div(count * int64_t{sizeof(T)}, panels * kCacheLine);

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/conv/channels_last.h"
 #include "backends/cpu/conv/layer.h"
+#include "backends/cpu/conv/planar.h"
 #include "backends/cpu/parallel/stealing_loop.h"
 
 namespace tops::cpu::conv {
@@ -134,6 +135,7 @@ bool suits_stack(Call call, Products products) {
   for (const ConvProduct& product : products) {
     const FilterLayout layout = layout_of(product);
     if (layout.is_depthwise && layout.multiplier > 1) return false;
+    if (suits_planar(product, TOPS_FLOAT32)) return false;
     if (&product != &products.back()) elements += static_cast<double>(element_count(shape_of(product.out())));
   }
   const int64_t samples = products[0].out().shape[0];

@@ -4,6 +4,7 @@
 
 #include "backends/common/derived_form.h"
 #include "backends/cpu/conv/conv.h"
+#include "backends/cpu/conv/planar.h"
 #include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/elementwise/bound_loop.h"
 #include "backends/cpu/gemm/matmul.h"
@@ -88,6 +89,8 @@ bool FusedLayer::run_fused() {
   }
   const ConvProduct product = conv_product();
   need_elements(call_, product.input());
+  // With less than a vector in each pixel, the epilogue is slower than passes of its own.
+  if (result_.shape[1] < Vec<float>::kLanes && conv::suits_planar(product, TOPS_FLOAT32)) return false;
   return (fused_.trades & TOPS_TRADE_WINOGRAD) != 0 && conv::suits_winograd(product)
              ? conv::convolve_by_winograd(call_, product, stages())
              : conv::convolve(call_, product, TOPS_FLOAT32, stages());

@@ -36,6 +36,10 @@ struct Stages {
     return x != nullptr ? Matrix{address_of(*x), x->dtype, 0, x->strides[0]} : Matrix{};
   }
 
+  bool is_only_bias() const {
+    return norm == nullptr && residual == nullptr && tail == nullptr && low == Stages().low && high == Stages().high;
+  }
+
   struct Norm {
     Matrix weight;
     Matrix bias;
