@@ -196,7 +196,8 @@ TOPS_API void tops_plan_release(tops_plan* plan);
  *
  * A warm run allocates nothing else. A run is not warm if its sizes are new, or if it computes constants or
  * their derived forms, or while the plan is still growing its memory for runs that overlap. A copy between
- * devices allocates, and so do the steps from an op with TOPS_OP_DYNAMIC_SHAPE onwards.
+ * devices allocates, and so do the steps from an op with TOPS_OP_DYNAMIC_SHAPE onwards, and a fused
+ * convolution that meets an infinity or a NaN.
  *
  * Threads may run a plan at once. Two runs take turns only if one writes what the other uses, or if the plan
  * has a collective. The child of a fork does not wait for a run of its parent's.

@@ -1,5 +1,7 @@
 // Epilogues, joined products, layouts and folded constants: which steps they leave, and that no bit changes.
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <cmath>
+#include <limits>
 #include <thread>
 
 #include "graph/programs.h"
@@ -64,6 +66,75 @@ TEST_CASE("a conv takes a norm, a residual and an activation as its epilogue", "
   const Plan apart = compiled(inputs, block, Fusion::Off);
   CHECK(apart.info().step_count == 9);
   CHECK(mentions(apart.dot(), "channels-last") == 0);
+}
+
+TEST_CASE("an epilogue gives the eager bits for zeros, infinities, NaN and lost digits", "[bits]") {
+  const float infinity = std::numeric_limits<float>::infinity();
+  const Tensor filters = constant(run("abs", {noise({19, 8, 1, 1}, 1)}));
+  const Tensor residual = run("multiply", {noise({1, 19, 5, 5}, 2), number(0)});
+  const Tensor zeros = run("multiply", {noise({19}, 3), number(0)});
+  for (const float special : {0.0F, -0.0F, -1e-45F, 3e38F, infinity, std::nanf("")}) {
+    Floats pixels = values(noise({1, 8, 5, 5}));
+    for (size_t i = 0; i < pixels.size(); i += 5) pixels[i] = special;
+    for (const double variance : {1.0, 1e38}) {
+      const Tensor var = run("add", {zeros, number(variance)});
+      const Tensor weight = run("divide", {noise({19}, 4), var});
+      for (const auto& bounds : {std::pair(0.0, 6.0), {-0.0, 1.0}, {-1.0, 0.0}, {2.0, 1.0}}) {
+        CAPTURE(special, variance, bounds.first, bounds.second);
+        CHECK(
+            steps_of({Tensor::of({1, 8, 5, 5}, pixels)}, [&](const Ops& ops, const Tensors& in) {
+              const Tensor y = ops("batch_norm", {ops("conv", {in[0], filters}), weight, zeros, zeros, var});
+              return Tensors{
+                  ops("clip", {ops("add", {y, residual}), number(bounds.first), number(bounds.second)})};
+            }) == Steps{"conv + batch_norm + add + clip"});
+      }
+    }
+  }
+}
+
+TEST_CASE("a product of one term keeps the sign of its zeros through a cast", "[bits]") {
+  const Tensors inputs = {Tensor::of({1, 1}, Floats{0}), Tensor::of({1, 8}, Floats(8, -1))};
+  CHECK(steps_of(inputs, [](const Ops& ops, const Tensors& in) {
+          return Tensors{ops("cast", {ops("matmul", in)}, {dtype_attr("dtype", TOPS_FLOAT16)})};
+        }) == Steps{"matmul + cast"});
+}
+
+TEST_CASE("the convs around a depthwise one are stacked where that pays", "[bits]") {
+  const Tensors filters = {constant(noise({44, 6, 1, 1}, 1)), constant(noise({44, 1, 3, 3}, 2)),
+                           noise({6, 44, 1, 1}, 3)};
+  const Tensor mean = noise({44}, 4);
+  const Tensor var = run("exp", {mean});
+  const auto steps_at = [&](const Tensor& x, int64_t stride, int32_t threads) {
+    const Function block = [&](const Ops& ops, const Tensors& in) {
+      const Tensor wide =
+          ops("relu", {ops("batch_norm", {ops("conv", {in[0], filters[0]}), mean, mean, mean, var})});
+      const Attrs attrs = {int_attr("groups", 44), int_attr("padding", 1), int_attr("stride", stride)};
+      const Tensor y =
+          ops("conv", {ops("hard_swish", {ops("conv", {wide, filters[1], mean}, attrs)}), filters[2]});
+      return Tensors{stride == 1 ? ops("add", {y, in[0]}) : y};
+    };
+    const Graph graph;
+    graph.output(block(graph.ops(), {graph.input(x)}));
+    return steps_of(graph.compile(Fusion::On, Stream(threads)), {x}, block(Ops(), {x}));
+  };
+  const Steps stacked = {"conv + batch_norm + relu + conv + hard_swish + conv + add"};
+  CHECK(steps_at(noise({1, 6, 45, 70}), 1, 1) == stacked);
+  CHECK(steps_at(noise({2, 6, 31, 33}), 1, 3) == stacked);
+  CHECK(steps_at(noise({3, 6, 41, 90}), 2, 2) ==
+        Steps{"conv + batch_norm + relu + conv + hard_swish + conv"});
+  CHECK(steps_at(noise({1, 6, 3, 3}), 1, 2).size() == 3);
+  Floats pixels = values(noise({1, 6, 20, 20}));
+  pixels[217] = std::numeric_limits<float>::infinity();
+  CHECK(steps_at(Tensor::of({1, 6, 20, 20}, pixels), 1, 1) == stacked);
+}
+
+TEST_CASE("a conv with few outputs in each group takes an epilogue", "[bits]") {
+  for (const int64_t groups : {1, 9}) {
+    const Tensor filters = constant(noise({2 * groups, 3, 3, 3}, 1));
+    CHECK(steps_of({noise({2, 3 * groups, 17, 19})}, [&](const Ops& ops, const Tensors& in) {
+            return Tensors{ops("relu", {ops("conv", {in[0], filters}, {int_attr("groups", groups)})})};
+          }) == Steps{"conv + relu"});
+  }
 }
 
 TEST_CASE("an epilogue ends where a result is needed elsewhere, or its product's operand is overwritten",

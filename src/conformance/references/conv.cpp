@@ -189,7 +189,6 @@ void add_problems(Plan& plan, bool transposed) {
                                     {{2, 3, 8, 7}, 6, {3, 2}, 3},
                                     {{1, 19, 4, 5}, 9, {1, 1}},
                                     {{2, 2, 4, 5, 6}, 3, {2, 3, 2}}};
-  // On the CPU, the first is cut into rows and the second into samples.
   const std::vector<Layer> big = {{{2, 4, 151, 140}, 4, {5, 3}, 4},
                                   {{9, 6, 60, 61}, 6, {3, 3}, 6},
                                   {{2, 16, 19, 23}, 24, {3, 3}},
@@ -199,6 +198,15 @@ void add_problems(Plan& plan, bool transposed) {
   };
   for (const Layer& layer : small) {
     for (const tops_dtype type : kFloatTypes) plan.add(make(type, layer), type == TOPS_FLOAT32 ? 1 : 2);
+  }
+  // With strides of 1: several chains of terms, depthwise with more than a panel, and few outputs in a group.
+  for (const Layer& layer : {Layer{{1, 33, 4, 5}, 21, {3, 3}}, Layer{{1, 70, 5, 8}, 70, {3, 3}, 70},
+                             Layer{{2, 4, 9, 13}, 4, {2, 3}, 2}}) {
+    plan.add([=](Random& random) {
+      Problem problem = problem_of(transposed, TOPS_FLOAT32, layer, random);
+      problem.attrs = {int_attr("groups", layer.groups), list_attr("padding", {1, 0, 1, 2})};
+      return problem;
+    });
   }
   plan.add(make(TOPS_INT32, small.back()));
   for (const Layer& layer : big) plan.add_big(make(TOPS_FLOAT32, layer));

@@ -1,5 +1,5 @@
-// The pools, upsample and batch_norm give the same bits in every layout and on any number of threads. A plan
-// relies on that when it changes the layout of an intermediate.
+// Convolutions, the pools, upsample and batch_norm give the same bits in every layout and on any number of
+// threads. A plan relies on that when it changes the layout of an intermediate.
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 #include <numeric>
@@ -89,14 +89,7 @@ std::vector<std::string> results(const Command& command, Tensors inputs, Tensor 
   return all;
 }
 
-void check_layouts(const char* op, const Attrs& attrs, const Shape& shape, tops_dtype dtype,
-                   int parameters = 0) {
-  if (tops_dtype_enabled(dtype) == 0) return;
-  std::mt19937 engine(shape[1]);
-  Tensors inputs = {numbers(dtype, shape, engine)};
-  for (int n = 0; n < parameters; ++n) inputs.push_back(numbers(dtype, {shape[1]}, engine));
-  if (parameters == 4) inputs[4] = run("abs", {inputs[4]});
-  const Tensor g = numbers(dtype, Command(op, attrs).infer(inputs)[0].shape(), engine);
+void compare_layouts(const char* op, const Attrs& attrs, const Tensors& inputs, const Tensor& g) {
   for (int32_t i = 0; const tops_backend_info* tier = tops_op_backend(find_op(op), TOPS_FORWARD, i); ++i) {
     if (std::string_view(tier->device_type) != "cpu") continue;
     const Command command(op, attrs, tier->name);
@@ -105,15 +98,26 @@ void check_layouts(const char* op, const Attrs& attrs, const Shape& shape, tops_
                                   {RowMajor, ChannelsLast, ChannelsLast, 2},
                                   {SomeChannels, RowMajor, RowMajor, 1},
                                   {Scattered, SomeChannels, Scattered, 7}}) {
-      const bool in_place = parameters > 0 && how.threads == 3;
+      const bool in_place = std::string_view(op) == "batch_norm" && how.threads == 3;
       const auto found = results(command, inputs, g, how, in_place);
       REQUIRE(found.size() == expected.size());
       for (size_t result = 0; result < found.size(); ++result) {
-        CAPTURE(op, shape, tops_dtype_name(dtype), parameters, tier->name, how.threads, result);
+        CAPTURE(op, inputs[0].shape(), tops_dtype_name(g.dtype()), inputs.size(), tier->name, how.threads,
+                result);
         CHECK((found[result] == expected[result]));
       }
     }
   }
+}
+
+void check_layouts(const char* op, const Attrs& attrs, const Shape& shape, tops_dtype dtype,
+                   int parameters = 0) {
+  if (tops_dtype_enabled(dtype) == 0) return;
+  std::mt19937 engine(shape[1]);
+  Tensors inputs = {numbers(dtype, shape, engine)};
+  for (int n = 0; n < parameters; ++n) inputs.push_back(numbers(dtype, {shape[1]}, engine));
+  if (parameters == 4) inputs[4] = run("abs", {inputs[4]});
+  compare_layouts(op, attrs, inputs, numbers(dtype, Command(op, attrs).infer(inputs)[0].shape(), engine));
 }
 
 // Each has a type, to keep the test quick. The last is enough work for several threads and tiles.
@@ -123,6 +127,52 @@ const std::vector<std::pair<Shape, tops_dtype>> kImages = {
     {{1, 70, 37, 41}, TOPS_FLOAT32}};
 
 }  // namespace
+
+TEST_CASE("a convolution gives the same bits in every layout") {
+  struct Layer {
+    Shape x;
+    Shape weight;
+    int64_t groups;
+    int64_t stride;
+    tops_dtype dtype = TOPS_FLOAT32;
+  };
+  // Dense ones with one chain and with several, grouped and depthwise ones, and some with few outputs.
+  const std::vector<Layer> layers = {
+      {{2, 3, 29, 31}, {3, 3, 5, 5}, 1, 2},    {{3, 40, 9, 8}, {40, 40, 3, 3}, 1, 1},
+      {{1, 70, 23, 19}, {70, 70, 1, 1}, 1, 2}, {{2, 18, 5, 6, 7}, {18, 9, 2, 3, 2}, 2, 1, TOPS_FLOAT64},
+      {{2, 48, 30, 17}, {48, 1, 3, 3}, 48, 2}, {{2, 21, 400}, {21, 1, 7}, 21, 1, TOPS_BFLOAT16},
+      {{2, 20, 25, 24}, {20, 4, 3, 3}, 5, 1},  {{1, 2, 90, 80}, {2, 1, 5, 3}, 2, 1}};
+  std::mt19937 engine(1);
+  // All finite, since the others are recomputed by one method in any case.
+  const auto ordinary = [&](tops_dtype dtype, const Shape& shape) {
+    return numbers(dtype, {std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies())},
+                   engine)
+        .reshape(shape);
+  };
+  for (const auto& [shape, weight, groups, stride, dtype] : layers) {
+    if (tops_dtype_enabled(dtype) == 0) continue;
+    const Tensors inputs = {ordinary(dtype, shape), ordinary(dtype, weight), ordinary(dtype, {shape[1]})};
+    const Attrs attrs = {int_attr("groups", groups), int_attr("stride", stride), int_attr("padding", 1)};
+    for (const char* op : {"conv", "conv_transpose"})
+      compare_layouts(op, attrs, inputs, ordinary(dtype, Command(op, attrs).infer(inputs)[0].shape()));
+  }
+}
+
+TEST_CASE("a depthwise convolution reads a view whose pixels and channels overlap") {
+  std::array<float, 25> ramp;
+  std::iota(ramp.begin(), ramp.end(), 0.0F);
+  const Shape shape = {1, 16, 10};
+  const Shape strides = {0, 1, 1};
+  const Tensor x =
+      Tensor::make(tops_tensor_wrap, ramp.data(), TOPS_FLOAT32, 3, shape.data(), strides.data(), nullptr);
+  const Tensor weight = Tensor::of({16, 1, 3}, std::vector<float>(48, 1));
+  const Command conv("conv", {int_attr("groups", 16)});
+  const Tensor y = conv.forward({x, weight})[0];
+  CHECK(y.slice(1, 0, 1).values<float>() == std::vector<float>{3, 6, 9, 12, 15, 18, 21, 24});
+  const Tensor g = Tensor::of(y.shape(), std::vector<float>(128, 1));
+  CHECK(conv.backward({g}, {x, weight}, {}, 0b10)[1].slice(0, 0, 1).values<float>() ==
+        std::vector<float>{28, 36, 44});
+}
 
 TEST_CASE("a pool gives the same bits in every layout") {
   const Shape five = {5};

@@ -2,9 +2,11 @@
 
 #include "backends/common/derived_form.h"
 #include "backends/cpu/conv/channels_last.h"
+#include "backends/cpu/conv/filters.h"
 #include "backends/cpu/conv/non_finite.h"
 #include "backends/cpu/kernels.h"
 #include "layout/broadcast.h"
+#include "ops/conv/geometry/im2col.h"
 
 namespace tops::cpu::conv {
 
@@ -18,11 +20,29 @@ void run_product(Call call, const ConvProduct& product, tops_dtype compute) {
   repair(call, product);
 }
 
+// A phase is the pixels whose coordinates have the same remainders over the strides. The direct kernel needs
+// a few pixels of each in a box.
+bool suits_col2im(const ConvProduct& product, tops_dtype compute) {
+  if (product.result != kImage) return false;
+  double phases = 1;
+  for (const int64_t stride : product.windows.stride) phases *= static_cast<double>(stride);
+  const FilterLayout layout(*product.operands[kWeight], product.groups, kImage, compute);
+  if (layout.is_depthwise) return phases > 64;
+  return phases > 16 || (phases > 1 && 2 * layout.outputs <= gemm::kVectorBytes / element_size(compute));
+}
+
 namespace {
 
+void run_any(Call call, const ConvProduct& product) {
+  const tops_dtype compute = working_float(call);
+  if (!suits_col2im(product, compute)) return run_product(call, product, compute);
+  need_elements(call, *product.operands[kWeight]);
+  im2col_by_regions(call, product);
+  check_and_repair(call, product);
+}
+
 template <bool Transposed> void forward(Call call) {
-  for_each_product(call, Transposed,
-                   [&](const ConvProduct& product) { run_product(call, product, working_float(call)); });
+  for_each_product(call, Transposed, [&](const ConvProduct& product) { run_any(call, product); });
 }
 
 template <bool Transposed> void backward(Call call) {
@@ -37,7 +57,7 @@ template <bool Transposed> void backward(Call call) {
     g = channels_last_copy(call, *g.operand(), compute);
   for_each_product(call, Transposed, [&](ConvProduct product) {
     product.operands[Transposed ? kImage : kFeatures] = g.operand();
-    run_product(call, product, compute);
+    run_any(call, product);
   });
   if (call.input_grad(2) == nullptr) return;
   g.shape = {pixels.count(), pixels.width()};

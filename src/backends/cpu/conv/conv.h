@@ -33,6 +33,10 @@ bool convolve(Call call, const ConvProduct& product, tops_dtype compute, const g
 
 bool write_weight_gradient(Call call, const ConvProduct& product, tops_dtype compute);
 
+// Whether a strided transpose is faster as a matmul whose columns are then added into the image. That takes
+// no epilogue.
+bool suits_col2im(const ConvProduct& product, tops_dtype compute);
+
 // With its bias, and repaired.
 void run_product(Call call, const ConvProduct& product, tops_dtype compute);
 

@@ -52,7 +52,7 @@ template <class T> void Layer<T>::read_given(int64_t pitch) { steps = dense_step
 template <class T>
 BoxRunner<T>::BoxRunner(const Layer<T>& layer, Scratch& scratch)
     : layer_(&layer),
-      regions_(layer.geometry, layer.steps, layer.layout.channels, layer.max_pixels, scratch),
+      regions_(layer.geometry, layer.steps, layer.layout, layer.max_pixels, scratch),
       segments_(scratch.take<Segment>(layer.chains.size)),
       input_(layer.input) {
   const int64_t stride = gemm::padded_stride<T>(layer.max_columns);

@@ -170,4 +170,14 @@ void repair(Call call, const ConvProduct& product) {
   });
 }
 
+void check_and_repair(Call call, const ConvProduct& product) {
+  const tops_dtype type = compute_float(product.out().dtype);
+  const tops_operand& sum = *call.temporary(type, {});
+  call.run("sum", {&product.out()}, &sum, {dtype_attr(type)});
+  if (call.is_preparing()) return;
+  double value = 0;
+  read(&value, sum, 0, 0, 1);
+  if (!std::isfinite(value)) repair(call, product);
+}
+
 }  // namespace tops::cpu::conv

@@ -258,10 +258,16 @@ bool suits_planar(const ConvProduct& product, tops_dtype compute) {
       element_count(shape_of(product.input())) == 0)
     return false;
   double grid = 1;
-  for (int axis = 0; axis < windows.rank(); ++axis)
-    grid *= static_cast<double>(out.shape[axis + 2]) + static_cast<double>(windows.span(axis) - 1);
+  double computed = 1;  // the grid is cut short along its first axis
+  for (int axis = 0; axis < windows.rank(); ++axis) {
+    const auto extent = static_cast<double>(out.shape[axis + 2]);
+    grid *= extent + static_cast<double>(windows.span(axis) - 1);
+    computed *= extent + static_cast<double>(axis > 0 ? windows.span(axis) - 1 : 0);
+  }
   const auto pixels = static_cast<double>(element_count(spatial(out)));
-  return grid <= 2 * pixels && pixels >= static_cast<double>(4 * lanes);
+  return pixels >= static_cast<double>(4 * lanes) &&
+         computed * static_cast<double>(filled) <= pixels * static_cast<double>(lanes) &&
+         grid <= 8 * (pixels + static_cast<double>(element_count(spatial(product.input()))));
 }
 
 bool convolve_planar(Call call, const ConvProduct& product, tops_dtype compute, const gemm::Stages& stages) {

@@ -171,12 +171,13 @@ Box Geometry::input_box(const Box& box) const {
   return read;
 }
 
-Regions::Regions(const Geometry& geometry, const Axes& steps, int64_t channels, int64_t max_pixels,
+Regions::Regions(const Geometry& geometry, const Axes& steps, const FilterLayout& layout, int64_t max_pixels,
                  Scratch& scratch)
     : geometry_(&geometry),
       steps_(steps),
       numbering_(dense_steps(geometry.out)),
-      channels_(channels),
+      channels_(layout.channels),
+      joins_taps_(!layout.is_depthwise),
       regions_(scratch.take<Region>(max_pixels)),
       offsets_(scratch.take<int64_t>(max_pixels)),
       numbers_(scratch.take<int64_t>(max_pixels)) {}
@@ -250,7 +251,7 @@ int64_t Regions::segments(const Region& region, Range terms, Segment* to) const 
         const Segment next = {row_offset + w * columns.pixel_step * steps_[3] + (first - term), first,
                               std::min(term + channels_, terms.end()) - first};
         if (next.count <= 0) continue;
-        Segment* last = count > 0 ? &to[count - 1] : nullptr;
+        Segment* last = count > 0 && joins_taps_ ? &to[count - 1] : nullptr;
         if (last != nullptr && last->term + last->count == next.term &&
             last->offset + last->count == next.offset) {
           last->count += next.count;

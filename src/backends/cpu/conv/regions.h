@@ -8,6 +8,7 @@
 // A result's terms are numbered tap * channels + channel, whether or not they fall in the padding.
 #pragma once
 
+#include "backends/cpu/conv/filters.h"
 #include "backends/cpu/parallel/range.h"
 #include "backends/cpu/parallel/workers.h"
 #include "ops/conv/geometry/convolution.h"
@@ -79,7 +80,7 @@ struct Geometry {
   std::array<std::span<const Run>, 4> runs;
 };
 
-// Terms that are neighbours both in the input and in the filters.
+// Terms that are neighbours both in the input and in the filters. A depthwise segment is always one tap.
 struct Segment {
   int64_t offset;  // in the input, from a result's first pixel
   int64_t term;
@@ -94,8 +95,8 @@ class Regions {
     std::array<const Run*, 4> runs;
   };
 
-  // The input's pixels are `steps` apart, and each has so many channels next to one another.
-  Regions(const Geometry& geometry, const Axes& steps, int64_t channels, int64_t max_pixels,
+  // The input's pixels are `steps` apart.
+  Regions(const Geometry& geometry, const Axes& steps, const FilterLayout& layout, int64_t max_pixels,
           Scratch& scratch);
 
   // Offsets in the input will count from its element `origin`.
@@ -116,6 +117,7 @@ class Regions {
   Axes steps_;
   Axes numbering_;
   int64_t channels_;
+  bool joins_taps_;
   Region* regions_;
   int64_t* offsets_;
   int64_t* numbers_;

@@ -39,7 +39,7 @@ template <class T> class Worker {
  public:
   Worker(const Job<T>& job, Scratch& scratch)
       : job_(&job),
-        regions_(job.geometry, job.steps, job.layout.channels, kChainTerms, scratch),
+        regions_(job.geometry, job.steps, job.layout, kChainTerms, scratch),
         segments_(scratch.take<Segment>(std::max(kPanelColumns<T>, job.rows.size))) {
     const bool is_depthwise = job.layout.is_depthwise;
     block_ =
@@ -110,13 +110,26 @@ template <class T> class Worker {
         }
         continue;
       }
-      for (int64_t n = 0; n < region.results.count; ++n) {
-        T* to = row(numbers[n]);
-        TOPS_UNROLL for (int v = 0; v < gemm::kPanelVectors; ++v) {
-          if (v * V::kLanes < width) store(to + v * V::kLanes, V(0));
-        }
-        for (const Segment& segment : segments)
-          std::copy_n(x + offsets[n] + segment.offset, segment.count, to + (segment.term - terms.first));
+      int64_t covered = 0;
+      for (const Segment& segment : segments) covered += segment.count;
+      for (int64_t column = 0; covered < width && column < width; column += V::kLanes) {
+        for (int64_t n = 0; n < region.results.count; ++n) store(row(numbers[n]) + column, V(0));
+      }
+      // A segment is copied in pieces of fixed sizes, each for all the pixels.
+      for (const Segment& segment : segments) {
+        int64_t done = 0;
+        const auto copy = [&]<int64_t Size>(std::integral_constant<int64_t, Size>) {
+          for (; done + Size <= segment.count; done += Size) {
+            const int64_t at = segment.offset + done;
+            const int64_t column = segment.term - terms.first + done;
+            for (int64_t n = 0, count = region.results.count; n < count; ++n)
+              std::memcpy(row(numbers[n]) + column, x + (offsets[n] + at), Size * sizeof(T));
+          }
+        };
+        copy(std::integral_constant<int64_t, 8>());
+        copy(std::integral_constant<int64_t, 4>());
+        copy(std::integral_constant<int64_t, 2>());
+        copy(std::integral_constant<int64_t, 1>());
       }
     }
   }

@@ -30,7 +30,12 @@ void check_types(Call call) {
 void run_products(Call call) {
   static_assert(FusedProduct::kMaxProducts <= gemm::kMaxProducts);
   check_types(call);
-  if (call.output()->kind == TOPS_KIND_SHAPE) return;
+  if (call.output()->kind == TOPS_KIND_SHAPE) {
+    const ProductMember first(call, 0);
+    if (first.is("conv_transpose") && conv::suits_col2im(forward_product(first.call(), true), TOPS_FLOAT32))
+      fail(TOPS_ERROR_UNSUPPORTED, "this transpose takes no epilogue");
+    return;
+  }
   const auto count = static_cast<int>(FusedProduct::of(call).products.size());
   if (count == 1) return FusedLayer(call, call).run();
   std::array<std::optional<ProductMember>, FusedProduct::kMaxProducts> members;

@@ -92,12 +92,9 @@ template <int Height>
     total = total + finish(tile, rows, columns.first + std::exchange(n, n + kLanes<T>), target);
   }
   if (n == columns.count) return total;
-  TOPS_ROLLED for (int r = 0; r < Height; ++r) {
-    RegisterTile<T, 1, 1> tile;
-    tile.sums[0][0] = load_first<V>(sums + r * stride + n, columns.count - n);
-    total = total + finish<true>(tile, rows + r, columns.first + n, target, columns.count - n);
-  }
-  return total;
+  RegisterTile<T, Height, 1> tile;
+  tile.for_each([&](V& x, int r, int /*v*/) { x = load_first<V>(sums + r * stride + n, columns.count - n); });
+  return total + finish<true>(tile, rows, columns.first + n, target, columns.count - n);
 }
 
 template <class T>

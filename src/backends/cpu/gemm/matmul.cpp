@@ -100,7 +100,8 @@ bool is_elementwise(Call command, const RowProduct& product) {
 
 bool takes_stages(Call command) {
   const RowProduct product(command, kFewRows);
-  return command.input(1)->rank > 1 && !product.is_swapped && !is_elementwise(command, product);
+  // The output's type may be a chain's, and so cannot tell whether a product of one term is elementwise.
+  return command.input(1)->rank > 1 && !product.is_swapped && (product.x.shape.back() != 1 || product.bias);
 }
 
 void matmul(Call call, std::span<const Call> commands, const Stages& stages) {

@@ -4,9 +4,9 @@
 // from the kernel before, and helps with the others' shares only when its own is done. Each builds its own
 // worker, so that what the caller does alone does not grow with the threads.
 //
-//   StealingLoop loop(call, useful_threads(call, terms), [&](Scratch& scratch) { return Worker(job, scratch);
-//   }); const bool all_finite = loop.run(tasks, [](Worker& worker, int64_t task) { return worker.run(task);
-//   });
+//   const auto make = [&](Scratch& scratch) { return Worker(job, scratch); };
+//   StealingLoop loop(call, useful_threads(call, terms), make);
+//   loop.run(tasks, [](Worker& worker, int64_t task) { worker.run(task); });
 #pragma once
 
 #include "backends/cpu/parallel/range.h"
@@ -86,13 +86,7 @@ template <class Make> class StealingLoop {
 
   template <class Task>
   static bool perform(const Task& task, Worker& worker, int64_t i, const StopCheck& should_stop) {
-    const auto run = [&] {
-      if constexpr (std::is_invocable_v<Task, Worker&, int64_t>) {
-        return task(worker, i);
-      } else {
-        return task(worker, i, should_stop);
-      }
-    };
+    const auto run = [&] { return should_stop.run(task, worker, i); };
     if constexpr (std::is_void_v<decltype(run())>) {
       run();
       return true;

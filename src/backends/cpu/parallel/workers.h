@@ -100,6 +100,15 @@ struct StopCheck {
     return call.should_stop(thread, (static_cast<double>(task) + share) / static_cast<double>(tasks));
   }
 
+  // Calls body(worker, i), with this as well if it takes that.
+  template <class Body, class Worker> auto run(const Body& body, Worker& worker, int64_t i) const {
+    if constexpr (std::is_invocable_v<Body, Worker&, int64_t>) {
+      return body(worker, i);
+    } else {
+      return body(worker, i, *this);
+    }
+  }
+
   Call call;
   int thread;
   int64_t task;
@@ -139,11 +148,7 @@ template <class Worker> class Workers {
       for (int64_t i = next++; i < count; i = next++) {
         const StopCheck should_stop = {call_, thread, i, count};
         if (should_stop(0, 1)) return;
-        if constexpr (std::is_invocable_v<Task, Worker&, int64_t>) {
-          task(workers_[worker], i);
-        } else {
-          task(workers_[worker], i, should_stop);
-        }
+        should_stop.run(task, workers_[worker], i);
       }
     });
   }

@@ -95,6 +95,13 @@ TOPS_INLINE void store_narrowed(void* to, Vec<uint32_t> x) {
 #endif
 }
 
+#ifdef TOPS_AVX2
+TOPS_INLINE __m256i first_lanes(int64_t count) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)),
+                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+#endif
+
 struct HighHalves {
   static constexpr int of(int i, int lanes) { return (2 * i + 1) % lanes; }
 };
@@ -140,6 +147,10 @@ template <class T> TOPS_INLINE VectorOf<T> load(const T* from) { return load_as<
 
 // The first `count` lanes, and zeros after them. Reads nothing past the elements.
 template <class V, class T> TOPS_INLINE V load_first(const T* from, int64_t count) {
+#ifdef TOPS_AVX2
+  if constexpr (std::is_same_v<V, Vec<float>> && std::is_same_v<T, float>)
+    return typename V::Batch(_mm256_maskload_ps(from, detail::first_lanes(count)));
+#endif
   alignas(kCacheLine) std::array<T, std::max<size_t>(kLanesOf<V>, kCacheLine / sizeof(T))> padded;
   copy_padded(reinterpret_cast<std::byte*>(padded.data()), sizeof(padded),
               reinterpret_cast<const std::byte*>(from), count * sizeof(T));
@@ -174,6 +185,9 @@ template <class T> TOPS_INLINE void store(T* to, VectorOf<T> x) {
 }
 
 template <class T> TOPS_INLINE void store_first(T* to, VectorOf<T> x, int64_t count) {
+#ifdef TOPS_AVX2
+  if constexpr (std::is_same_v<T, float>) return _mm256_maskstore_ps(to, detail::first_lanes(count), x.raw);
+#endif
   alignas(64) std::array<T, kLanesOf<VectorOf<T>>> lanes;
   store(lanes.data(), x);
   copy_bytes(reinterpret_cast<std::byte*>(to), reinterpret_cast<std::byte*>(lanes.data()), count * sizeof(T));

@@ -17,11 +17,14 @@ ConvProduct::Terms ConvProduct::terms(int axis, int64_t index) const {
   const int64_t positions = windows.positions[axis];
   if (result == kImage) {
     const int64_t common = std::gcd(stride, dilation);
-    for (int64_t kernel_element = 0; kernel_element < kernel && kernel_element * dilation <= index + before;
-         ++kernel_element) {
+    // The elements before this one belong to positions past the last.
+    const int64_t lowest =
+        ceil_div(std::max<int64_t>(index + before - (positions - 1) * stride, 0), dilation);
+    for (int64_t kernel_element = lowest;
+         kernel_element < kernel && kernel_element * dilation <= index + before; ++kernel_element) {
       const int64_t start = index + before - kernel_element * dilation;
       const int64_t position = start / stride;
-      if (start % stride != 0 || position >= positions) continue;
+      if (start % stride != 0) continue;
       const int64_t more =
           std::min((kernel - 1 - kernel_element) / (stride / common), position / (dilation / common));
       return {more + 1,
