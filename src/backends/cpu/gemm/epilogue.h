@@ -37,7 +37,8 @@ struct Stages {
   }
 
   bool is_only_bias() const {
-    return norm == nullptr && residual == nullptr && tail == nullptr && low == Stages().low && high == Stages().high;
+    return norm == nullptr && residual == nullptr && tail == nullptr && low == Stages().low &&
+           high == Stages().high;
   }
 
   struct Norm {
@@ -88,8 +89,8 @@ template <class T> class Epilogue {
   // For a target of the caller's own, where the results are to stay.
   void close_in_place(Range rows, Range columns, Strided<T> values) const;
 
-  // `apply` for a tile that is still in registers. It returns a total, which is for `is_exact`. With `lanes`,
-  // the tile's vectors have only so many columns.
+  // `apply` for a tile that is still in registers. What it returns may be added up, for `is_exact`. With
+  // `lanes`, the tile's vectors have only so many columns.
   template <bool IsPartial = false, int Height, int Vectors>
   TOPS_INLINE Vec<T> finish(RegisterTile<T, Height, Vectors>& tile, const int64_t* rows, int64_t column,
                             const Target& target, int64_t lanes = 0) const;
@@ -155,7 +156,7 @@ TOPS_INLINE Vec<T> Epilogue<T>::finish(RegisterTile<T, Height, Vectors>& tile, c
       });
     }
   }
-  const V total = tile.total();
+  const V total = tile.non_finite();
   // The rows that follow are usually the next tile's.
   if (residual_.data != nullptr) {
     TOPS_UNROLL for (int r = 0; r < Height; ++r) {

@@ -33,12 +33,14 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
     }
   }
 
-  // Of all the sums, pairwise: one long chain of additions would hold up the next tile.
-  template <int First = 0, int Count = Rows* Vectors> TOPS_INLINE V total() const {
+  // NaN in the lanes where some sum is not finite, and 0 in the others. It goes pairwise, since one long
+  // chain would hold up the next tile.
+  template <int First = 0, int Count = Rows* Vectors> TOPS_INLINE V non_finite() const {
     if constexpr (Count == 1) {
-      return sums[First / Vectors][First % Vectors];
+      const V sum = sums[First / Vectors][First % Vectors];
+      return sum - sum;  // NOLINT(misc-redundant-expression)
     } else {
-      return total<First, Count / 2>() + total<First + Count / 2, Count - Count / 2>();
+      return non_finite<First, Count / 2>() | non_finite<First + Count / 2, Count - Count / 2>();
     }
   }
 

@@ -10,7 +10,7 @@ namespace tops::cpu::narrow {
 
 enum class Scheme {
   Exact,     // 8-bit integers as they are, summed in int32
-  Int8,      // floats quantised to 8 bits, within the limits in encode.cpp, and summed in int32
+  Int8,      // floats quantised to 8 bits, within the limits in encoder.cpp, and summed in int32
   Bfloat16,  // floats rounded to bfloat16, summed in float32
 };
 

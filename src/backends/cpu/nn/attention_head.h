@@ -49,7 +49,8 @@ struct Job : AttentionLayout {
     constexpr int64_t kScoresInCache = 48 << 10;
     height = std::clamp<int64_t>(kScoresInCache / std::max<int64_t>(keys, 1), kMaxQueries / 4, kMaxQueries);
     height = std::min(height - height % kTileRows, round_up(std::max<int64_t>(rows(), 1), kTileRows));
-    if (call.input(kMask) != nullptr) mask.emplace(*call.input(kMask), scores_shape());
+    // With no rows the mask is empty, though the gradients of k and v are not.
+    if (call.input(kMask) != nullptr && rows() > 0) mask.emplace(*call.input(kMask), scores_shape());
     if (call.input(kLengths) == nullptr) return;
     const tops_operand* given = call.temporary(TOPS_INT64, {batches});
     call.run("cast", {broadcast_view(*call.input(kLengths), {batches}).operand()}, given,
@@ -133,7 +134,7 @@ template <class T> class PackedHead {
         is_transposed_(is_transposed),
         has_vectors_(x.has_vectors<T>(width)),
         // A copy would not repay itself if it were read only once.
-        is_in_place_(has_vectors_ && !is_transposed && job.rows() <= kTileRows) {
+        is_in_place_(has_vectors_ && !is_transposed && job.keys > 0 && job.rows() <= kTileRows) {
     if (is_in_place_) return;
     const Extents size = is_transposed ? Extents{width, job.keys, 0} : Extents{job.keys, width, 0};
     panels_ = {scratch.take<T>(size.rows * round_up(size.columns, kPanelColumns<T>)), kPanelColumns<T>,
