@@ -190,6 +190,53 @@ TEST_CASE("a pool gives the same bits in every layout") {
   }
 }
 
+TEST_CASE("long windows, few channels and skipped pixels give the same bits in every layout") {
+  struct Pool {
+    Shape x;
+    Shape kernel;
+    Shape stride;
+    Shape dilation = {1};
+    tops_dtype dtype = TOPS_FLOAT32;
+  };
+  // The first mean of the decomposition has 15 to 200 terms, which are 1 to 18 apart in one layout or
+  // another.
+  const std::vector<Pool> pools = {{{2, 1, 1100}, {5}, {1}},
+                                   {{2, 7, 1030}, {15}, {4}, {3}},
+                                   {{2, 7, 1030}, {16}, {9}, {3}},
+                                   {{2, 15, 300}, {200}, {25}},
+                                   {{1, 16, 300}, {200}, {25}, {1}, TOPS_FLOAT16},
+                                   {{2, 3, 70, 15}, {20, 3}, {7, 2}},
+                                   {{2, 7, 35, 33}, {3}, {2}, {1}, TOPS_FLOAT64},
+                                   {{2, 17, 21, 37}, {21, 37}, {1}},
+                                   {{1, 17, 60}, {30}, {1}},
+                                   {{1, 12, 12, 12, 3}, {6, 6, 2}, {1}}};
+  for (const auto& [shape, kernel, stride, dilation, dtype] : pools) {
+    const Attrs attrs = {list_attr("kernel", kernel), list_attr("stride", stride),
+                         list_attr("dilation", dilation), int_attr("padding", 1)};
+    for (const char* op : {"max_pool", "average_pool"}) check_layouts(op, attrs, shape, dtype);
+  }
+  for (const char* mode : {"nearest", "linear"}) {
+    const Attrs attrs = {int_attr("size", 41), string_attr("mode", mode)};
+    check_layouts("upsample", attrs, {2, 7, 19, 23}, TOPS_FLOAT32);
+    check_layouts("upsample", attrs, {2, 17, 400}, TOPS_FLOAT32);
+  }
+}
+
+TEST_CASE("a pool takes no memory for the pixels that it skips") {
+  const Shape shape = {1, 16, int64_t{1} << 41};
+  const Shape strides = {0, 0, 0};
+  float three = 3;
+  const Tensor x =
+      Tensor::make(tops_tensor_wrap, &three, TOPS_FLOAT32, 3, shape.data(), strides.data(), nullptr);
+  for (const char* op : {"max_pool", "average_pool"}) {
+    for (const int64_t dilation : {int64_t{1}, int64_t{1} << 39}) {
+      const Command pool(
+          op, {int_attr("kernel", 2), int_attr("stride", int64_t{1} << 40), int_attr("dilation", dilation)});
+      CHECK(pool.forward({x})[0].values<float>() == std::vector<float>(32, 3));
+    }
+  }
+}
+
 TEST_CASE("upsample gives the same bits in every layout") {
   const Shape size = {11};
   const Shape two = {2};
@@ -202,6 +249,7 @@ TEST_CASE("upsample gives the same bits in every layout") {
 TEST_CASE("batch_norm gives the same bits in every layout") {
   for (const int parameters : {2, 4}) {
     for (const auto& [shape, dtype] : kImages) check_layouts("batch_norm", {}, shape, dtype, parameters);
+    check_layouts("batch_norm", {}, {2, 35, 3}, TOPS_FLOAT32, parameters);
     check_layouts("batch_norm", {}, {1100, 35}, TOPS_FLOAT32, parameters);
     check_layouts("batch_norm", {}, {9, 24, 15, 15}, TOPS_FLOAT16, parameters);
   }

@@ -7,10 +7,12 @@
 #include <optional>
 
 #include "backends/common/norm_call.h"
+#include "backends/cpu/elementwise/driver.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/nn/channel_passes.h"
 #include "backends/cpu/nn/normalise.h"
 #include "backends/cpu/parallel/stealing_loop.h"
+#include "backends/cpu/simd/formula_loop.h"
 
 namespace tops::cpu {
 namespace {
@@ -290,9 +292,45 @@ template <class T> class BatchNorm {
   ChannelTable<T> table_;
 };
 
+struct GivenGain {
+  template <class V> static auto bind(const double* eps) {
+    return [eps = V(*eps)](V variance) { return formula::ByGivenVariance::gain(variance, eps); };
+  }
+};
+struct GivenNorm {
+  template <class V> static auto bind(const double* /*attrs*/) {
+    return [](V x, V mean, V gain, V weight, V bias) {
+      const std::array<V, kCoefficients> rows = {mean, checked_factor(gain, weight), bias, gain, weight};
+      return by_given_factor(x, [&](int row) { return rows[row]; });
+    };
+  }
+};
+
+// The forward pass by given statistics, with the same bits, but with no table of coefficients.
+template <class T> void normalise_elementwise(Call call) {
+  const NormRows rows(call, *call.input(kX));
+  const auto parameter = [&](int slot) { return given_or_neutral(call, rows, slot); };
+  const double eps = norm_eps(call);
+  View variance = parameter(kVar);
+  const tops_operand* gain = call.temporary(kDtypeOf<T>, variance.shape);
+  run_elementwise(call, formula_loop<GivenGain, T, 1>(), std::array{variance.operand()}, *gain, &eps);
+  run_elementwise(call, formula_loop<GivenNorm, T, 5>(),
+                  std::array{call.input(kX), parameter(kMean).operand(), gain, parameter(kWeight).operand(),
+                             parameter(kBias).operand()},
+                  *call.output());
+}
+
+template <class T> void normalise(Call call) {
+  // Fewer pixels would not repay the table.
+  constexpr int64_t kMinPixels = 8;
+  const bool is_elementwise = call->pass == TOPS_FORWARD && has_statistics(call);
+  is_elementwise&& ChannelShape(*call.input(kX)).pixels < kMinPixels ? normalise_elementwise<T>(call)
+                                                                     : BatchNorm<T>(call).run();
+}
+
 void batch_norm(Call call) {
   if (call.input(kX)->shape[1] == 0) return;
-  working_float(call) == TOPS_FLOAT64 ? BatchNorm<double>(call).run() : BatchNorm<float>(call).run();
+  working_float(call) == TOPS_FLOAT64 ? normalise<double>(call) : normalise<float>(call);
 }
 
 }  // namespace

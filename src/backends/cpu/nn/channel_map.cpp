@@ -14,11 +14,7 @@ template <ChannelMap Map, class V, class Coefficients> TOPS_INLINE V mapped(V x,
   } else if constexpr (Map == ChannelMap::kGradient) {
     return select(isnan(factor), g, (fma(d, of(kSlope), g) + of(kOffset)) * factor);
   } else {
-    // These are the formula's own steps, wherever it has nothing to rescale.
-    const V product = d * factor;
-    if (all(isfinite(product))) [[likely]]
-      return product + of(kOffset);
-    return by_given_variance(x, of(kCentre), of(kGain), of(kScale), of(kOffset));
+    return by_given_factor(x, of);
   }
 }
 

@@ -45,4 +45,13 @@ template <class V> [[gnu::noinline]] V by_given_variance(V x, V mean, V gain, V 
   return formula::ByGivenVariance::forward(x, mean, gain, weight, bias);
 }
 
+// The same, given gain times weight, or NaN where that lost digits. These are the formula's own steps,
+// wherever it has nothing to rescale. `of` gives a row of the coefficients.
+template <class V, class Coefficients> TOPS_INLINE V by_given_factor(V x, Coefficients of) {
+  const V product = (x - of(kCentre)) * of(kFactor);
+  if (all(isfinite(product))) [[likely]]
+    return product + of(kOffset);
+  return by_given_variance(x, of(kCentre), of(kGain), of(kScale), of(kOffset));
+}
+
 }  // namespace tops::cpu

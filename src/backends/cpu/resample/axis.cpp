@@ -30,11 +30,12 @@ Axis::Axis(Call call, int64_t pixels, int64_t positions)
 
 Sources Axis::sources(int64_t position) const {
   if (windows_ != nullptr) {
-    const auto [first, count] = windows_->inside(axis_, position);
-    Sources window = {first, count, windows_->dilation[axis_]};
-    if (averages_) window.divisor = count;
-    if (counts_padding_)
-      window.divisor = windows_->kernel_elements_before(axis_, position, pixels_ + windows_->after[axis_]);
+    const int64_t start = position * windows_->stride[axis_] - windows_->before[axis_];
+    const int64_t kernel = windows_->kernel[axis_];
+    const int64_t first = std::max<int64_t>(start, 0);
+    Sources window = {first, std::min(kernel, pixels_ - start) - (first - start)};
+    if (averages_) window.divisor = window.count;
+    if (counts_padding_) window.divisor = std::min(kernel, pixels_ + windows_->after[axis_] - start);
     return window;
   }
   const auto [start, step, unit] = sampling_;
@@ -45,17 +46,12 @@ Sources Axis::sources(int64_t position) const {
   const auto share = [whole = static_cast<double>(unit)](int64_t n) {
     return static_cast<double>(n) / whole;
   };
-  return {coordinate / unit, 2, 1, {share(unit - past), share(past)}};
+  return {coordinate / unit, 2, {share(unit - past), share(past)}};
 }
 
 Range Axis::pixels_of(Range positions) const {
-  if (windows_ == nullptr) {
-    const Sources last = sources(positions.end() - 1);
-    return between(sources(positions.first).first, last.first + last.count);
-  }
-  const auto start = [&](int64_t at) { return at * windows_->stride[axis_] - windows_->before[axis_]; };
-  return between(std::max<int64_t>(start(positions.first), 0),
-                 capped(Wide{start(positions.end() - 1)} + windows_->span(axis_), pixels_));
+  const Sources last = sources(positions.end() - 1);
+  return between(sources(positions.first).first, last.first + last.count);
 }
 
 int64_t Axis::positions_before(int64_t coordinate) const {
@@ -102,27 +98,57 @@ TapTable<T>::TapTable(const Axis& axis, bool backward, int64_t max_results, Scra
       backward_(backward),
       max_taps_(axis.max_taps(backward)),
       lists_(scratch.take<TapList<T>>(max_results)),
-      taps_(scratch.take<Tap<T>>(checked_mul(max_results, max_taps_, "the number of taps"))) {}
+      taps_(scratch.take<Tap<T>>(!axis.has_windows()
+                                     ? checked_mul(max_results, max_taps_, "the number of taps")
+                                 : backward ? axis.max_positions(max_results)
+                                            : axis.max_pixels(max_results))) {}
 
 template <class T> void TapTable<T>::cover(Range results) {
   if (results == results_) return;
   results_ = results;
   sources_ = backward_ ? axis_->positions_of(results) : axis_->pixels_of(results);
-  for (int64_t i = 0; i < results.count; ++i) lists_[i] = {taps_ + i * max_taps_, 0, 1};
-  const Range positions = backward_ ? sources_ : results;
-  const Range pixels = backward_ ? results : sources_;
+  axis_->has_windows() ? list_windows() : list_neighbours();
+}
+
+// Each source has one tap, and each list is a run of those.
+template <class T> void TapTable<T>::list_windows() {
+  if (!backward_) {
+    for (int64_t pixel = 0; pixel < sources_.count; ++pixel) taps_[pixel] = {pixel, 1};
+    for (int64_t position = 0; position < results_.count; ++position) {
+      const Sources from = axis_->sources(results_.first + position);
+      lists_[position] = {taps_ + (from.first - sources_.first), from.count, static_cast<T>(from.divisor)};
+    }
+    return;
+  }
+  // A pixel's list runs from the first window that ends after it, to before the first that starts after it.
+  int64_t opened = 0;
+  int64_t closed = 0;
+  const auto advance = [&](int64_t position, int64_t start, int64_t end) {
+    for (; opened < std::min(end - results_.first, results_.count); ++opened)
+      lists_[opened] = {taps_ + position, 0, 1};
+    for (; closed < std::min(start - results_.first, results_.count); ++closed)
+      lists_[closed].count = taps_ + position - lists_[closed].taps;
+  };
+  for (int64_t position = 0; position < sources_.count; ++position) {
+    const Sources from = axis_->sources(sources_.first + position);
+    taps_[position] = {position, static_cast<T>(1 / static_cast<double>(from.divisor))};
+    advance(position, from.first, from.first + from.count);
+  }
+  advance(sources_.count, results_.end(), results_.end());
+}
+
+template <class T> void TapTable<T>::list_neighbours() {
+  for (int64_t i = 0; i < results_.count; ++i) lists_[i] = {taps_ + i * max_taps_, 0, 1};
+  const Range positions = backward_ ? sources_ : results_;
+  const Range pixels = backward_ ? results_ : sources_;
   for (int64_t position = 0; position < positions.count; ++position) {
     const Sources from = axis_->sources(positions.first + position);
-    const int64_t end = std::min(from.count, steps_below(pixels.end() - from.first, from.step));
-    for (int64_t n = steps_below(pixels.first - from.first, from.step); n < end; ++n) {
-      const int64_t pixel = from.first + n * from.step - pixels.first;
-      const double weight = from.weights[n == 0 ? 0 : 1];
+    for (int64_t n = 0; n < from.count; ++n) {
+      const int64_t pixel = from.first + n - pixels.first;
+      if (pixel < 0 || pixel >= pixels.count) continue;
       TapList<T>& list = lists_[backward_ ? pixel : position];
-      list.taps[list.count++] =
-          backward_ ? Tap<T>{position, static_cast<T>(weight / static_cast<double>(from.divisor))}
-                    : Tap<T>{pixel, static_cast<T>(weight)};
+      list.taps[list.count++] = {backward_ ? position : pixel, static_cast<T>(from.weights[n])};
     }
-    if (!backward_) lists_[position].divisor = static_cast<T>(from.divisor);
   }
 }
 

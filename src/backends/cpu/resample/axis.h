@@ -10,12 +10,11 @@
 
 namespace tops::cpu::resample {
 
-// The pixels that one output position takes: first, first + step, ...
+// The pixels that one output position takes: first, first + 1, ...
 struct Sources {
   int64_t first;
   int64_t count;
-  int64_t step = 1;
-  std::array<double, 2> weights = {1, 1};  // of the first, and of each other
+  std::array<double, 2> weights = {1, 1};  // only upsample has others
   int64_t divisor = 1;
 };
 
@@ -23,12 +22,13 @@ class Axis {
  public:
   // One pixel that is copied, for an image of fewer than three axes.
   Axis() = default;
-  // `windows` must outlive it.
+  // `windows` must outlive it, and have no dilation.
   Axis(Call call, const Windows& windows, int axis);
   Axis(Call call, int64_t pixels, int64_t positions);
 
   int64_t pixels() const { return pixels_; }
   int64_t positions() const { return positions_; }
+  bool has_windows() const { return windows_ != nullptr; }
   Sources sources(int64_t position) const;
 
   // Ranges that hold all the pixels that some positions take, and all the positions that take some pixels.
@@ -68,7 +68,8 @@ template <class T> struct TapList {
 };
 
 // The taps of a range of results along an axis, in rising order. The results are output positions, or pixels
-// of x's gradient if it goes backward.
+// of x's gradient if it goes backward. Its size is in proportion to the results and their sources, since the
+// lists of windows that overlap share their taps.
 template <class T> class TapTable {
  public:
   TapTable(const Axis& axis, bool backward, int64_t max_results, Scratch& scratch);
@@ -81,6 +82,9 @@ template <class T> class TapTable {
   const TapList<T>* lists() const { return lists_; }
 
  private:
+  void list_windows();
+  void list_neighbours();
+
   const Axis* axis_;
   bool backward_;
   int64_t max_taps_;

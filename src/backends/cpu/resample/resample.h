@@ -1,7 +1,7 @@
 // This folder holds max_pool, average_pool and upsample, forward and backward. docs/internals/network.md
 // describes the method.
 //
-//   resample.cpp            the kernels, which read the call
+//   resample.cpp            the kernels, which read the call and decline what they would do slowly
 //   axis.h                  the taps of each result along one axis
 //   tiles.h                 channels-last tiles of an image in any layout
 //   loops.h                 what the inner loops share

@@ -5,6 +5,7 @@
 #include "backends/cpu/parallel/stealing_loop.h"
 #include "backends/cpu/resample/loops.h"
 #include "backends/cpu/resample/resample.h"
+#include "backends/cpu/simd/tile_transfer.h"
 
 namespace tops::cpu::resample {
 namespace {
@@ -125,7 +126,8 @@ template <class T> class Worker {
     const Problem& problem = job_->problem;
     const Tile tile = job_->tiling[index];
     const Tile sources = taps_.cover(tile);
-    const TileView from = problem.source.read(sources, kDtypeOf<T>, sources_);
+    folds_planes_ = suits_planes(tile, sources);
+    const TileView from = problem.source.read(sources, kDtypeOf<T>, folds_planes_ ? nullptr : sources_);
     const TileView to =
         results_ != nullptr ? TileView::packed(results_, kDtypeOf<T>, tile) : problem.result.view(tile);
     const auto [depths, heights, pixels] = tile.extents();
@@ -155,13 +157,29 @@ template <class T> class Worker {
   }
 
  private:
+  // Rows are folded element by element, so those of a row-major source give the same bits in place. That
+  // leaves less to transpose, if there are fewer rows of results.
+  bool suits_planes(const Tile& tile, const Tile& sources) const {
+    const Images& source = job_->problem.source;
+    const auto rows = [](const Tile& of) { return of.box[0].count * of.box[1].count; };
+    return sources_ != nullptr && source.dtype == kDtypeOf<T> && source.strides[2] == 1 &&
+           sources.box[2].count >= std::max<int64_t>(Vec<T>::kLanes, 16) && rows(sources) >= 2 * rows(tile);
+  }
+
   bool fold_row(const TileView& from, int64_t columns, TapList<T> rows, Step<T> across) const {
+    rows.divisor = 1;
+    if (folds_planes_) {
+      step_({sources_, columns, from.row<T>(0, 0), job_->problem.source.channel_stride, 1, &rows, 0,
+             across.width, columns});
+      transfer_tile(row_major(line_, kDtypeOf<T>, across.width),
+                    row_major(sources_, kDtypeOf<T>, columns).transposed(), columns, across.width);
+      return step_(across);
+    }
     if (rows.count == 1 && rows.taps[0].weight == 1) {
       across.from = from.row<T>(0, 0) + rows.taps[0].index;
       across.tap_stride = from.strides[2];
       return step_(across);
     }
-    rows.divisor = 1;
     const bool is_flat = from.strides[2] == across.width;
     step_({line_, across.width, from.row<T>(0, 0), from.strides[2], 1, &rows, 0, is_flat ? 1 : columns,
            is_flat ? columns * across.width : across.width});
@@ -197,6 +215,7 @@ template <class T> class Worker {
   bool (*step_)(const Step<T>&);
   TileTaps<T> taps_;
   int64_t max_taps_ = 1;
+  bool folds_planes_ = false;  // in this tile
   T* line_;
   T* rescaled_ = nullptr;
   T* sources_ = nullptr;  // these two are null for an operand that is used in place

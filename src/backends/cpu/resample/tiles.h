@@ -42,7 +42,7 @@ struct Images {
 
   // Whether loops over vectors of `type` can work on it in place.
   bool is_direct(tops_dtype type) const;
-  // Only for one that is direct.
+  // Its channels are `channel_stride` apart, which is 1 if it is direct.
   TileView view(const Tile& tile) const;
 
   // The tile in place if `buffer` is null, or else a copy of that type in it.
