@@ -88,7 +88,7 @@ bool Team::spin_until(FunctionRef<bool()> is_ready) const noexcept {
 }
 
 void Team::gather(int size, FunctionRef<void()> body) {
-  // A run inside another's progress function shares that one's team, if it can.
+  // A run inside another's progress function gathers no team of its own.
   if (!has_key || pthread_getspecific(led_team) != nullptr) return body();
   Team team(size, processor_count());
   std::exception_ptr error;  // none may leave an OpenMP region

@@ -12,8 +12,10 @@ namespace {
 constexpr int64_t kMinTeamLoops = 3;
 
 // A plugin's kernel may use OpenMP or threads of its own, and a collective waits for other processes. So
-// neither should find the processors taken by a team.
+// neither should find the processors taken by a team. A dynamic op is not prepared, so its kernel is not
+// known.
 bool suits_team(const BoundSegment::Step& step) {
+  if (step.node->is_dynamic()) return false;
   return std::ranges::all_of(step.preparation->choices, [](const KernelChoice& choice) {
     const Backend* backend = choice.kernel->backend;
     return !choice.op->is_collective && (backend != nullptr ? backend->is_built_in : choice.op->is_built_in);

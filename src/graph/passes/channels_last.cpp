@@ -13,6 +13,8 @@ namespace {
 constexpr int kChannels = 1;
 constexpr int kMinAxes = 3;
 constexpr int kMaxAxes = 5;
+// With no more than these, kernels would rather put pixels in a vector's lanes.
+constexpr int64_t kFewChannels = 4;
 
 Dims channels_last_order(int rank) {
   Dims order = list_of(all_axes(rank));
@@ -152,7 +154,7 @@ class ChannelsLast {
         if (!states_[buffer].is_image) {
           neighbours += count * leaning_of(r_.tensor(value));
         } else if (rules_[at] == LayoutRule::Image) {
-          region_of(buffer).gain += count;
+          region_of(buffer).gain += r_.tensor(value).shape[kChannels] > kFewChannels ? count : -count;
           region_of(buffer).has_image_op = true;
         } else if (region == nullptr) {
           region = &region_of(buffer);

@@ -171,9 +171,13 @@ void Folding::run_once(tops_stream& stream) const {
   for (int state = state_;; state = state_) {
     if (state == kDone) return;
     if (state != running && state_.compare_exchange_strong(state, running)) break;
+    if (thread_ == std::this_thread::get_id())
+      fail(TOPS_ERROR_ARGUMENT, "the plan is already running on this thread");
     state_.wait(running);
   }
+  thread_ = std::this_thread::get_id();
   OwnedError error(guard(make_error, [&] { run_commands(stream); }));
+  thread_ = std::thread::id();
   state_ = error ? kPending : kDone;
   state_.notify_all();
   check(error.release());

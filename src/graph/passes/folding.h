@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <thread>
 
 #include "graph/ir/recording.h"
 
@@ -36,6 +37,7 @@ class Folding {
   std::vector<TensorRef> kept_;  // by buffer: the new constant, if it has one
   int64_t bytes_ = 0;
   mutable std::atomic<int> state_ = kDone;
+  mutable std::atomic<std::thread::id> thread_;  // that is running them
 };
 
 }  // namespace tops::graph

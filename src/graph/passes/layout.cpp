@@ -23,7 +23,9 @@ bool is_plain_copy(const Recording& r, const Node& node) {
 bool can_write_in_order(const Recording& r, const Node& node, Id result, const Dims& order) {
   if (node.is_backward() || node.copy != Node::Copy::No || node.writes[0] != result) return false;
   const LayoutRule rule = layout_rule(r, node);
-  return rule == LayoutRule::Rows ? order.back() == order.rank() - 1 : rule != LayoutRule::Recorded;
+  // Only the elementwise driver is fast in every order.
+  if (rule == LayoutRule::Recorded || rule == LayoutRule::Elementwise) return rule == LayoutRule::Elementwise;
+  return order.back() == order.rank() - 1 || (rule == LayoutRule::Image && order.back() == 1);
 }
 
 }  // namespace

@@ -20,6 +20,7 @@
 //   fuse_chains(r, stream);
 //   fuse_epilogues(r, stream, trades);
 //   join_products(r, stream, trades);
+//   mark_stacks(r, stream, trades);
 //   offer_trades(r, stream, trades);
 //   hoist_writes(r);
 //   mark_shareable_copies(r);
@@ -28,6 +29,7 @@
 //
 //   shapes.h      Infers the layout of each value that varies
 //   fused_call.h  Makes a fused step's call
+//   stacks.h      Joins the steps of a few convs into one
 //   memory.h      Shares memory in place where it can, and gives every value an offset in one arena
 //   prepare.h     Learns each distinct step's kernels and scratch memory
 //   dry_run.h     Does that by running the step, if a plugin's kernel has no prepare function

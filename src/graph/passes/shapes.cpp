@@ -20,8 +20,8 @@ void ShapeInference::set_shape(Id value, const Dims& shape) {
     own = shape_only_tensor(recorded.dtype, shape);
     return;
   }
-  Dims strides = strides_like(recorded, shape);
-  if (r_.values[value].keeps_order) strides = strides_in_order(memory_order(recorded), shape);
+  const Dims strides = r_.values[value].keeps_order ? strides_in_order(memory_order(recorded), shape)
+                                                    : strides_like(recorded, shape);
   own = layout_tensor(r_.buffer_of(value), recorded.dtype, shape, strides);
 }
 

@@ -18,19 +18,12 @@ namespace {
 
 using gemm::Stages;
 
-// Whether min(max(x, bound), ...) needs no more than the stages' clamp.
-bool is_simple_bound(float bound, bool is_upper) {
-  return !std::isnan(bound) && (bound != 0 || (!is_upper && !std::signbit(bound)));
-}
-
 bool absorb_clamp(std::string_view name, std::span<const tops_operand* const> inputs, Stages& stages) {
   stages.low = 0;
   if (name != "clip" || !is_scalar(*inputs[1]) || !is_scalar(*inputs[2])) return name == "relu";
-  const auto low = number_in<float>(*inputs[1]);
-  const auto high = number_in<float>(*inputs[2]);
-  stages.low = low;
-  stages.high = high;
-  return is_simple_bound(low, false) && is_simple_bound(high, true) && low <= high;
+  stages.low = number_in<float>(*inputs[1]);
+  stages.high = number_in<float>(*inputs[2]);
+  return true;
 }
 
 }  // namespace

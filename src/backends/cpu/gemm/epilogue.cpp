@@ -1,5 +1,6 @@
 #include "backends/cpu/gemm/epilogue.h"
 
+#include <cmath>
 #include <numeric>
 
 namespace tops::cpu::gemm {
@@ -36,7 +37,8 @@ Epilogue<T>::Epilogue(Call call, const Rows& out, const Stages& stages)
       bias_(read(call, stages.bias, out.width(), nullptr)),
       low_(static_cast<T>(stages.low)),
       high_(static_cast<T>(stages.high)),
-      zero_(low_ == 0 ? T{0} : T{-0.0}),
+      has_simple_bounds_(low_ <= high_ && high_ != 0 && (low_ != 0 || !std::signbit(low_))),
+      zero_(has_simple_bounds_ && low_ == 0 ? T{0} : T{-0.0}),
       has_low_(stages.low != Stages().low),
       has_high_(stages.high != Stages().high),
       is_direct_(out.is_plain(kDtypeOf<T>) && tail_ == nullptr),

@@ -15,6 +15,8 @@
 
 #include "backends/cpu/gemm/register_tile.h"
 #include "backends/cpu/gemm/rows.h"
+// This must follow the vector primitives.
+#include "formula/transform.h"
 
 namespace tops::cpu::gemm {
 
@@ -53,7 +55,6 @@ struct Stages {
   Matrix bias = {};
   const Norm* norm = nullptr;
   const Rows* residual = nullptr;  // plain, and of the type of the sums
-  // Neither is NaN or -0, and `high` is not +0 either.
   double low = -std::numeric_limits<double>::infinity();
   double high = std::numeric_limits<double>::infinity();
   const Tail* tail = nullptr;
@@ -119,8 +120,11 @@ template <class T> class Epilogue {
   Vector shift_;
   T low_;
   T high_;
-  // The clamp passes a NaN on, and a zero as it is. So where the lower bound is +0, adding this to the bias
-  // and to the shift keeps -0 from reaching it. Otherwise it is -0, which changes nothing.
+  // Neither is NaN or -0, and the upper one is not +0 either. Then the clamp is one instruction for each,
+  // which passes a NaN on, and a zero as it is.
+  bool has_simple_bounds_;
+  // So where the lower bound is +0, adding this to the bias and to the shift keeps -0 from reaching it.
+  // Otherwise it is -0, which changes nothing.
   T zero_;
   bool has_low_;
   bool has_high_;
@@ -165,8 +169,12 @@ TOPS_INLINE Vec<T> Epilogue<T>::finish(RegisterTile<T, Height, Vectors>& tile, c
       TOPS_UNROLL for (int v = 0; v < Vectors; ++v) tile.sums[r][v] = tile.sums[r][v] + get(from, v);
     }
   }
-  if (has_low_) tile.for_each([low = V(low_)](V& x, int, int) { x = at_least(x, low); });
-  if (has_high_) tile.for_each([high = V(high_)](V& x, int, int) { x = at_most(x, high); });
+  if (has_simple_bounds_) [[likely]] {
+    if (has_low_) tile.for_each([low = V(low_)](V& x, int, int) { x = at_least(x, low); });
+    if (has_high_) tile.for_each([high = V(high_)](V& x, int, int) { x = at_most(x, high); });
+  } else {
+    tile.for_each([&](V& x, int, int) { x = formula::Clip::forward(x, V(low_), V(high_)); });
+  }
   T* const data = target.data;
   const int64_t stride = target.stride;
   const int64_t start = column - target.origin;

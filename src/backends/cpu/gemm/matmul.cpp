@@ -100,6 +100,11 @@ bool is_elementwise(Call command, const RowProduct& product) {
 
 bool takes_stages(Call command) {
   const RowProduct product(command, kFewRows);
+  // A tail costs too much to run for each of many small products.
+  constexpr int64_t kMinElements = 1024;
+  if (!product.shares_y() &&
+      product.out.shape[product.batch_rank()] * product.out.shape.back() < kMinElements)
+    return false;
   // The output's type may be a chain's, and so cannot tell whether a product of one term is elementwise.
   return command.input(1)->rank > 1 && !product.is_swapped && (product.x.shape.back() != 1 || product.bias);
 }

@@ -12,7 +12,7 @@ namespace tops::cpu::gemm {
 // The stages have no bias or norm. Unless they are empty there is one command, which `takes_stages`.
 void matmul(Call call, std::span<const Call> commands, const Stages& stages = {});
 
-// Whether the rows and columns that the kernel computes are those of the result.
+// False if the kernel computes the result transposed, or in pieces too small for stages.
 bool takes_stages(Call command);
 
 }  // namespace tops::cpu::gemm
