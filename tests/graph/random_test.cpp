@@ -131,7 +131,7 @@ TEST_CASE("two orders of gradients pass random writes and checkpoints, at any si
 
 TEST_CASE("a random network has the eager bits, and its gradients those of no fusion, at any size",
           "[bits]") {
-  const std::vector<Shape> shapes = {{2, 6, 4, 6}, {1, 20, 8, 2}, {3, 4, 10}, {2, 8, 2, 4, 2}, {2, 18, 6, 6}};
+  const std::vector<Shape> shapes = {{2, 6, 4, 6}, {1, 20, 8, 2}, {3, 6, 10}, {2, 8, 2, 4, 2}, {2, 18, 6, 6}};
   const std::vector<tops_dtype> dtypes = {TOPS_FLOAT32, TOPS_FLOAT32, TOPS_FLOAT32, TOPS_FLOAT32,
                                           TOPS_FLOAT32, TOPS_FLOAT64, TOPS_BFLOAT16};
   const Stream threads(2);
