@@ -61,7 +61,7 @@ template <class T> class BatchNorm {
 
  private:
   // The table's rows after the coefficients. kWeightGrad is NaN where the sums cannot give it.
-  enum Row { kWeightGrad = kCoefficients, kBiasGrad, kRareBias, kRows };
+  enum Row { kWeightGrad = kCoefficients, kBiasGrad, kRows };
 
   static V nan() { return std::numeric_limits<T>::quiet_NaN(); }
 
@@ -177,11 +177,8 @@ template <class T> class BatchNorm {
     const V factor = checked_factor(gain, get(kScale, i));
     const auto has_moments = rest * rest <= padded_variance && is_between(padded_variance, 1e-24, 1e24);
     if (is_forward_) {
-      const V bias = get(kOffset, i);
-      const V offset = fma(-rest, factor, bias);
-      put(kRareBias, i, bias);
-      put(kOffset, i, offset);
-      return put(kFactor, i, select(has_moments && isfinite(offset), factor, nan()));
+      put(kRest, i, rest);
+      return put(kFactor, i, select(has_moments && isfinite(rest * factor), factor, nan()));
     }
     const V mean_square = mean_of(kSumGG);
     const auto is_usual = has_moments && is_ordinary(sums, i, mean_square, gain);
@@ -261,7 +258,7 @@ template <class T> class BatchNorm {
       });
     } else {
       std::fill_n(rows.weights, width, table_[kScale][channel]);
-      std::fill_n(rows.terms, width, table_[kRareBias][channel]);
+      std::fill_n(rows.terms, width, table_[kOffset][channel]);
       const ContiguousRow<T> row = {width,
                                     x,
                                     out_ ? g : nullptr,

@@ -10,7 +10,7 @@ template <ChannelMap Map, class V, class Coefficients> TOPS_INLINE V mapped(V x,
   const V d = x - of(kCentre);
   const V factor = of(kFactor);
   if constexpr (Map == ChannelMap::kNormalise) {
-    return select(isnan(factor), x, fma(d, factor, of(kOffset)));
+    return select(isnan(factor), x, fma(d - of(kRest), factor, of(kOffset)));
   } else if constexpr (Map == ChannelMap::kGradient) {
     return select(isnan(factor), g, (fma(d, of(kSlope), g) + of(kOffset)) * factor);
   } else {

@@ -28,12 +28,21 @@ ChannelTable<T> sum_channels(Call call, const ChannelShape& shape, const Channel
 
 // What is written, from the rows of a table of coefficients. A factor of NaN marks a channel that is rare.
 enum class ChannelMap {
-  kNormalise,  // (x - centre) factor + offset, or x in a rare channel
+  kNormalise,  // (x - centre - rest) factor + offset, or x in a rare channel
   kGradient,   // (g + (x - centre) slope + offset) factor, or g in a rare channel
   kGiven  // formula::ByGivenVariance, with the centre as its mean, the scale as its weight and the offset
           // as its bias. The factor is gain times scale
 };
-enum ChannelCoefficient { kCentre, kFactor, kOffset, kSlope, kGain = kSlope, kScale, kCoefficients };
+enum ChannelCoefficient {
+  kCentre,
+  kFactor,
+  kOffset,
+  kSlope,
+  kGain = kSlope,
+  kRest = kSlope,
+  kScale,
+  kCoefficients
+};
 
 // `g` is only for kGradient. `out` may be x or g.
 template <class T>
