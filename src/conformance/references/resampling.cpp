@@ -181,6 +181,8 @@ void add_problems(Plan& plan, std::string_view op) {
                    .gradients = Gradients::Differences};
   });
   plan.always(make(TOPS_FLOAT32, {2, 3, 9, 8}));
+  plan.add(make(TOPS_FLOAT32, {1, 9, 5, 37}));
+  plan.add(make(TOPS_FLOAT32, {1, 8, 4, 5, 6}));
   plan.add(make(TOPS_INT32, {2, 9, 6, 5}));
   plan.add(make(TOPS_INT64, {2, 3, 6, 5}));
   plan.add_big(make(TOPS_FLOAT32, {1, 83, 37, 41}));
@@ -192,7 +194,7 @@ void add_problems(Plan& plan, std::string_view op) {
             .attrs = op == "upsample" ? Attrs{list_attr("factor", {19, 11}), string_attr("mode", "linear")}
                                       : Attrs{list_attr("kernel", {17, 11}), list_attr("stride", {1}),
                                               list_attr("padding", {2})},
-            .inputs = {random.between(type, op == "upsample" ? Shape{1, 2, 3, 4} : Shape{1, 2, 24, 19},
+            .inputs = {random.between(type, op == "upsample" ? Shape{1, 8, 3, 4} : Shape{1, 8, 20, 15},
                                       size * 0.99L, size)}};
       });
     }
@@ -203,7 +205,7 @@ void add_problems(Plan& plan, std::string_view op) {
     problem.gradients = Gradients::NotFinite;
     return problem;
   };
-  for (const Shape& shape : std::vector<Shape>{{2, 3, 8}, {2, 1, 7, 6}, {1, 2, 7, 5, 8}}) {
+  for (const Shape& shape : std::vector<Shape>{{2, 3, 8}, {2, 1, 7, 6}, {1, 9, 6, 5}, {1, 2, 7, 5, 8}}) {
     for (const tops_dtype type : kFloatTypes)
       plan.add([&](Random& random) { return poison(make(type, shape)(random), random); });
   }

@@ -26,44 +26,55 @@ Problem problem_of(Call call) {
 
 bool is_empty(Call call) { return element_count(shape_of(*call.input(0))) == 0; }
 
-// Why the decomposition is faster, or null if it is not. The two round differently, so this must not depend
-// on the batch, the strides or the threads.
-const char* drawback(Call call, const Problem& problem, bool finds_maxima) {
-  Triple taps;      // of a position
-  Triple overlaps;  // how many positions take a pixel
-  double pixels = 1;
-  double positions = 1;
-  double taken = 1;
-  for (int n = 0; n < 3; ++n) {
-    const Axis& axis = problem.axes[n];
-    taps[n] = axis.max_taps(false);
-    overlaps[n] = axis.max_taps(true);
-    pixels *= static_cast<double>(axis.pixels());
-    positions *= static_cast<double>(axis.positions());
-    taken *= static_cast<double>(taps[n]);
-  }
-  // In a small image, the decomposition's many calls cost more than empty lanes do.
-  if (problem.source.channels < 8 && std::max(pixels, positions) > 1024)
-    return "so few channels would leave its lanes empty";
-  if (call->pass == TOPS_FORWARD && pixels > 4 * positions * taken)
-    return "it would read many pixels in vain";
-  if (!problem.axes[2].has_windows()) return nullptr;
-  if (taps[2] / 64 > taps[0] * taps[1]) return "the windows are long along the last axis";
-  // It folds the first two axes at once, and so pays for the product of their overlaps.
-  if ((overlaps[0] - 1) * (overlaps[1] - 1) > 16 || (finds_maxima && std::ranges::max(overlaps) > 16))
-    return "too many windows overlap";
-  return nullptr;
+int64_t volume(const Images& x) { return x.extents[0] * x.extents[1] * x.extents[2]; }
+
+// In a small image, the decomposition's calls cost more than empty lanes do.
+bool is_small(const Problem& problem, int64_t pixels = 1024) {
+  return std::max(volume(problem.source), volume(problem.result)) <= pixels;
 }
 
-// The decomposition of average_pool starts with a mean along x's first spatial axis, and nothing after that
-// depends on a layout. ReduceDriver sums 16 or more elements in another order if they are under 16 apart.
-bool sums_as_row_major(const tops_operand& x, const Windows& windows) {
+// Fewer would leave too many lanes empty.
+constexpr int64_t kMinChannels = 8;
+
+// Of each position, or of each pixel.
+Triple taps_of(const Axes& axes, bool backward) {
+  return {axes[0].max_taps(backward), axes[1].max_taps(backward), axes[2].max_taps(backward)};
+}
+
+// Why the decomposition is faster than `separable`, or null if it is not. The two round differently, so this
+// must not depend on the batch, the strides or the threads.
+const char* drawback(Call call, const Problem& problem) {
+  const Triple taps = taps_of(problem.axes, false);
+  const int64_t rows = taps[0] * taps[1];
+  if (problem.source.channels < kMinChannels && !is_small(problem)) return "there are too few channels";
+  if (call->pass == TOPS_FORWARD && volume(problem.source) / volume(problem.result) / 4 > rows * taps[2])
+    return "it would read too many pixels that no result takes";
+  if (!problem.axes[2].has_windows()) return nullptr;
+  if ((taps[2] - 1) / 64 >= rows) return "the windows are too long along the last axis";
+  // The decomposition takes one pass over a single row, and has no taps to list.
+  const bool is_row = problem.axes[0].pixels() == 1 && problem.axes[1].pixels() == 1;
+  if (is_row && taps[2] < 16 && problem.source.channels < 128 && !is_small(problem, 256))
+    return "there are too few channels for one spatial axis";
+  // The first two axes are folded at once, at the product of their costs.
+  const Triple overlaps = taps_of(problem.axes, true);
+  return (overlaps[0] - 1) * (overlaps[1] - 1) > 16 ? "too many windows overlap" : nullptr;
+}
+
+// `max_pool_backward` compares each pixel with every window that holds it. This too goes by the shapes alone.
+bool suits_max_pool_backward(const Problem& problem) {
+  const Triple overlaps = taps_of(problem.axes, true);
+  return problem.source.channels >= kMinChannels && std::max(overlaps[0] * overlaps[1], overlaps[2]) < 8;
+}
+
+// A pool's decomposition starts by reducing along x's first spatial axis, and nothing after that depends on a
+// layout. ReduceDriver takes 16 or more elements in another order if they are under 16 apart.
+bool reduces_as_row_major(const tops_operand& x, const Windows& windows) {
   const auto is_close = [&](int64_t stride) { return std::abs(stride) <= 15 / windows.dilation[0]; };
   return std::min(windows.kernel[0], windows.image[0]) < 16 ||
          is_close(x.strides[2]) == is_close(element_count({x.shape + 3, x.rank - 3}));
 }
 
-void average_row_major_copy(Call call) {
+void pool_row_major_copy(Call call, const char* op) {
   const tops_operand* copy = &row_major_as(call, *call.input(0), call.input(0)->dtype);
   const tops_operand* out = call.output();
   auto* attrs = call.scratch<tops_attr>(call->op->attr_count);
@@ -71,7 +82,7 @@ void average_row_major_copy(Call call) {
   for (int i = 0; i < call->op->attr_count; ++i) {
     if (call->attrs[i]->type != TOPS_ATTR_NONE) attrs[count++] = *call->attrs[i];
   }
-  call.run("average_pool", {&copy, 1}, {&out, 1}, {attrs, count});
+  call.run(op, {&copy, 1}, {&out, 1}, {attrs, count});
 }
 
 template <bool Averages> void pool(Call call) {
@@ -86,15 +97,18 @@ template <bool Averages> void pool(Call call) {
   }
   const bool is_forward = call->pass == TOPS_FORWARD;
   const bool is_dilated = std::ranges::max(windows.dilation) > 1;
-  if (const char* why =
-          is_dilated ? "it takes no dilation" : drawback(call, problem, !Averages && !is_forward)) {
-    if (Averages && is_forward && !sums_as_row_major(x, windows)) return average_row_major_copy(call);
-    fail(TOPS_ERROR_UNSUPPORTED, why);
+  if (!Averages && !is_forward) {
+    return !is_dilated && suits_max_pool_backward(problem) ? max_pool_backward(call, problem, Images(x))
+                                                           : max_pool_backward_by_planes(call, windows);
+  }
+  if (const char* why = is_dilated ? "it takes no dilation" : drawback(call, problem)) {
+    if (!is_forward || reduces_as_row_major(x, windows)) fail(TOPS_ERROR_UNSUPPORTED, why);
+    return pool_row_major_copy(call, Averages ? "average_pool" : "max_pool");
   }
   // A window that is nearly all padding may count more elements than float32 can.
   if (Averages && divisor > 0x1p60) problem.type = TOPS_FLOAT64;
-  if (is_forward) return separable(call, problem, Averages ? Fold::kMean : Fold::kMax);
-  Averages ? separable(call, problem, Fold::kGradient) : max_pool_backward(call, problem, Images(x));
+  const Fold forward = Averages ? Fold::kMean : Fold::kMax;
+  separable(call, problem, is_forward ? forward : Fold::kGradient);
 }
 
 void upsample(Call call) {
@@ -105,8 +119,12 @@ void upsample(Call call) {
   Problem problem = problem_of(call);
   for (int axis = 2; axis < x.rank; ++axis)
     problem.axes[axis + 3 - x.rank] = Axis(call, x.shape[axis], y.shape[axis]);
-  if (const char* why = drawback(call, problem, false)) fail(TOPS_ERROR_UNSUPPORTED, why);
+  if (const char* why = drawback(call, problem)) fail(TOPS_ERROR_UNSUPPORTED, why);
   const Fold forward = upsample_mode(call) == UpsampleMode::kLinear ? Fold::kMean : Fold::kMax;
+  // Any method copies exactly, so this choice may go by the layout.
+  if (is_forward && forward == Fold::kMax && problem.source.channels < 2 * kMinChannels &&
+      !problem.result.is_direct(problem.type) && !is_small(problem))
+    fail(TOPS_ERROR_UNSUPPORTED, "there are too few channels to transpose");
   separable(call, problem, is_forward ? forward : Fold::kGradient);
 }
 

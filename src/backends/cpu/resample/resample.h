@@ -7,6 +7,7 @@
 //   loops.h                 what the inner loops share
 //   separable.cpp           the maxima and the weighted sums
 //   max_pool_backward.cpp   max_pool's gradient
+//   max_pool_planes.cpp     the same, a channel at a time
 //
 // For example, the mean of each window:
 //
@@ -32,5 +33,6 @@ enum class Fold {
 
 void separable(Call call, Problem problem, Fold fold);
 void max_pool_backward(Call call, Problem problem, Images x);
+void max_pool_backward_by_planes(Call call, const Windows& windows);
 
 }  // namespace tops::cpu::resample
