@@ -275,11 +275,12 @@ TEST_CASE("what would take much memory, or is random, is not folded", "[bits]") 
   CHECK(folded_bytes([&](const Ops& ops, const Tensors& in) {
           return Tensors{ops("add", {in[0], ops("dropout", {table}, {int_attr("seed", 1)})})};
         }) == 0);
-  CHECK(folded_bytes([&](const Ops& ops, const Tensors& in) {
-          Tensor x = in[0];
-          for (int i = 0; i < 10; ++i) x = ops("maximum", {x, ops("multiply", {table, number(i)})});
-          return Tensors{x};
-        }) == 2 * table.count() * 4);
+  const Function multiples = [&](const Ops& ops, const Tensors& in) {
+    Tensor x = in[0];
+    for (int i = 0; i < 10; ++i) x = ops("maximum", {x, ops("multiply", {table, number(i)})});
+    return Tensors{x};
+  };
+  CHECK(folded_bytes(multiples) == 2 * table.count() * 4);
 }
 
 TEST_CASE("a folded command that refuses its data fails each run, by its number") {

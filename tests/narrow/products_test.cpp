@@ -77,7 +77,9 @@ TEST_CASE("a traded product keeps its bound, whatever its rows and columns hold"
       const Lines<float> b = float_lines(columns, depth, content, engine);
       const Tensor factor = factor_of(b, engine() % 2 == 0);
       const Tensor found = traded(trade, tensor_of(a), factor, stream);
-      REQUIRE(first_fault(a, b, trade == TOPS_TRADE_INT8, values(found)) == "");
+      const std::string fault = first_fault(a, b, trade == TOPS_TRADE_INT8, values(found));
+      CAPTURE(fault);
+      REQUIRE(fault.empty());
       if (content == Content::Hostile) continue;
       // The plain GEMM would keep the bound too.
       REQUIRE(bits_of(found) != bits_of(run("matmul", {tensor_of(a), transposed(tensor_of(b))})));

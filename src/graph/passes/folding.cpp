@@ -199,7 +199,7 @@ void Folding::run_commands(tops_stream& stream) const {
       for (const Id value : *entries) {
         TensorRef x = value != kNoId ? values_.values[value].tensor : TensorRef();
         // These do not count as constants, which could not be written, and might get forms for no purpose.
-        if (values_.is_intermediate(value))
+        if (x && values_.is_intermediate(value))
           x = tensor_at(*x, *memory[values_.buffer_of(value)], values_.offset_of(value));
         operands.push_back(owned.emplace_back(std::move(x)).get());
       }

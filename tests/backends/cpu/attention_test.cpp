@@ -80,12 +80,12 @@ TEST_CASE("attention gives a query the same bits however its keys are hidden") {
 }
 
 TEST_CASE("with no queries, attention reads no mask and gives the keys a gradient of zeros") {
-  constexpr int64_t kKeys = 1 << 20;
+  constexpr int64_t kManyKeys = 1 << 20;
   const Tensor q = Tensor::create(TOPS_FLOAT32, {1, 1, 0, 1});
-  const Tensor k = Tensor::of({1, 1, kKeys, 1}, std::vector<float>(kKeys, 1));
-  const Tensor mask = Tensor::create(TOPS_FLOAT32, {1, 1, 0, kKeys});
+  const Tensor k = Tensor::of({1, 1, kManyKeys, 1}, std::vector<float>(kManyKeys, 1));
+  const Tensor mask = Tensor::create(TOPS_FLOAT32, {1, 1, 0, kManyKeys});
   const Tensor found = Command("attention").backward({q}, {q, k, k, mask}, {}, 0b10)[1];
-  CHECK((found.values<float>() == std::vector<float>(kKeys, 0)));
+  CHECK((found.values<float>() == std::vector<float>(kManyKeys, 0)));
 }
 
 }  // namespace tops::test

@@ -95,7 +95,8 @@ template <class T> void run_pass(Pass<T>& pass, Range rows, int64_t columns) {
   const auto& kernels = kKernels[pass.is_depthwise ? 1 : 0];
   const gemm::Heights heights(rows.count);
   const auto run = [&](int64_t first, int64_t panels, int64_t width) {
-    const bool finishes = pass.epilogue != nullptr && kFinishesInRegisters<T> && width % Vec<T>::kLanes == 0;
+    const bool finishes = pass.epilogue != nullptr && kFinishesInRegisters<T> &&
+                          width % Vec<T>::kLanes == 0 && pass.epilogue->has_simple_bounds();
     if (heights.higher > 0)
       kernels.of(heights.low + 1, width)(pass, {rows.first, heights.higher, first, panels, finishes});
     kernels.of(heights.low, width)(pass, {rows.first + heights.higher * (heights.low + 1),

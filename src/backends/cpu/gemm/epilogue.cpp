@@ -86,17 +86,18 @@ template <int Height>
   for (; n + 2 * kLanes<T> <= columns.count; n += 2 * kLanes<T>) {
     RegisterTile<T, Height, 2> tile;
     tile.for_each([&](V& x, int r, int v) { x = load(sums + r * stride + n + v * kLanes<T>); });
-    total = total + finish(tile, rows, columns.first + n, target);
+    total = total + finish<Case::AnyBounds>(tile, rows, columns.first + n, target);
   }
   if (n + kLanes<T> <= columns.count) {
     RegisterTile<T, Height, 1> tile;
     tile.for_each([&](V& x, int r, int /*v*/) { x = load(sums + r * stride + n); });
-    total = total + finish(tile, rows, columns.first + std::exchange(n, n + kLanes<T>), target);
+    total =
+        total + finish<Case::AnyBounds>(tile, rows, columns.first + std::exchange(n, n + kLanes<T>), target);
   }
   if (n == columns.count) return total;
   RegisterTile<T, Height, 1> tile;
   tile.for_each([&](V& x, int r, int /*v*/) { x = load_first<V>(sums + r * stride + n, columns.count - n); });
-  return total + finish<true>(tile, rows, columns.first + n, target, columns.count - n);
+  return total + finish<Case::FewLanes>(tile, rows, columns.first + n, target, columns.count - n);
 }
 
 template <class T>

@@ -90,9 +90,12 @@ template <class T> class Epilogue {
   // For a target of the caller's own, where the results are to stay.
   void close_in_place(Range rows, Range columns, Strided<T> values) const;
 
-  // `apply` for a tile that is still in registers. What it returns may be added up, for `is_exact`. With
-  // `lanes`, the tile's vectors have only so many columns.
-  template <bool IsPartial = false, int Height, int Vectors>
+  // `apply` for a tile that is still in registers. What it returns may be added up, for `is_exact`. A
+  // micro-kernel takes the first case, and only if the bounds are simple: more code there makes GCC spill a
+  // sum in its loop.
+  enum class Case { Simple, AnyBounds, FewLanes };
+  bool has_simple_bounds() const { return has_simple_bounds_; }
+  template <Case kCase = Case::Simple, int Height, int Vectors>
   TOPS_INLINE Vec<T> finish(RegisterTile<T, Height, Vectors>& tile, const int64_t* rows, int64_t column,
                             const Target& target, int64_t lanes = 0) const;
   bool is_exact(Vec<T> total) const { return has_whole_factors_ && all(isfinite(total)); }
@@ -134,13 +137,14 @@ template <class T> class Epilogue {
 };
 
 template <class T>
-template <bool IsPartial, int Height, int Vectors>
+template <typename Epilogue<T>::Case kCase, int Height, int Vectors>
 TOPS_INLINE Vec<T> Epilogue<T>::finish(RegisterTile<T, Height, Vectors>& tile, const int64_t* rows,
                                        int64_t column, const Target& target, int64_t lanes) const {
   using V = Vec<T>;
+  constexpr bool kIsPartial = kCase == Case::FewLanes;
   constexpr int64_t kRowBytes = Vectors * sizeof(V);
   const auto get = [=](const T* from, int v) {
-    return IsPartial ? load_first<V>(from, lanes) : load(from + v * V::kLanes);
+    return kIsPartial ? load_first<V>(from, lanes) : load(from + v * V::kLanes);
   };
   const auto at = [=](Vector x, int v) { return get(x.data + column * x.step, v); };
   const auto for_each_row = [&](int v, auto formula) {
@@ -169,7 +173,7 @@ TOPS_INLINE Vec<T> Epilogue<T>::finish(RegisterTile<T, Height, Vectors>& tile, c
       TOPS_UNROLL for (int v = 0; v < Vectors; ++v) tile.sums[r][v] = tile.sums[r][v] + get(from, v);
     }
   }
-  if (has_simple_bounds_) [[likely]] {
+  if (kCase == Case::Simple || has_simple_bounds_) {
     if (has_low_) tile.for_each([low = V(low_)](V& x, int, int) { x = at_least(x, low); });
     if (has_high_) tile.for_each([high = V(high_)](V& x, int, int) { x = at_most(x, high); });
   } else {
@@ -181,8 +185,8 @@ TOPS_INLINE Vec<T> Epilogue<T>::finish(RegisterTile<T, Height, Vectors>& tile, c
   TOPS_UNROLL for (int r = 0; r < Height; ++r) {
     T* to = data + (rows[r] * stride + start);
     prefetch(to, kRowBytes, Height * stride * int64_t{sizeof(T)});
-    TOPS_UNROLL for (int v = 0; v < Vectors; ++v) IsPartial ? store_first(to, tile.sums[r][v], lanes)
-                                                            : store(to + v * V::kLanes, tile.sums[r][v]);
+    TOPS_UNROLL for (int v = 0; v < Vectors; ++v) kIsPartial ? store_first(to, tile.sums[r][v], lanes)
+                                                             : store(to + v * V::kLanes, tile.sums[r][v]);
   }
   return total;
 }

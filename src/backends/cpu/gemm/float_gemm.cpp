@@ -143,7 +143,7 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
 
   bool compute_finished(Range x, Range y, const Epilogue<T>& epilogue, Range columns, T* values,
                         int64_t stride) override {
-    if (!std::is_same_v<T, float> || y.count % kWidth != 0) return false;
+    if (!std::is_same_v<T, float> || y.count % kWidth != 0 || !epilogue.has_simple_bounds()) return false;
     Pass<T> pass;
     pass.epilogue = &epilogue;
     pass.target = epilogue.open(x, columns, {values, stride});

@@ -57,7 +57,7 @@ struct Tasks {
     // The threads that share a band.
     const int64_t team = std::max<int64_t>(threads / bands, 1);
     return {Split::into(bands, rows),
-            Split::into(round_up(ceil_div(panels, sizes.block_panels), team), panels)};
+            Split::into(std::max(round_up(ceil_div(panels, sizes.block_panels), team), team), panels)};
   }
 
   int64_t count() const { return bands.count() * panels.count(); }

@@ -167,7 +167,7 @@ template <class T> class Weights {
     for (int64_t row = 0; job_->causal && row < count; ++row)
       seen_by_row_[row] = std::min(job_->seen((block_.first + row) / group_, length_), end_);
     seen_ = seen(count - 1);
-    if (!has_row_masks_) return;
+    if (!job_->mask || !has_row_masks_) return;
     read_rows(mask_, *job_->mask, seen_);
     for (int64_t row = 0; row < count; ++row) seen_by_row_[row] = trimmed(mask_.row(row), seen(row));
     seen_ = *std::max_element(seen_by_row_, seen_by_row_ + count);

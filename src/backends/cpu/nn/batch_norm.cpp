@@ -63,6 +63,7 @@ template <class T> class BatchNorm {
   // The table's rows after the coefficients. kWeightGrad is NaN where the sums cannot give it.
   enum Row { kWeightGrad = kCoefficients, kBiasGrad, kRows };
 
+  const ChannelOperand* gradient() const { return g_ ? &*g_ : nullptr; }
   static V nan() { return std::numeric_limits<T>::quiet_NaN(); }
 
   void read(const tops_operand* p, int row, T if_absent = 0) const {
@@ -105,7 +106,7 @@ template <class T> class BatchNorm {
       put(kFactor, i, checked_factor(get(kGain, i), get(kScale, i)));
     });
     if (weight_grad_ != nullptr || bias_grad_ != nullptr) {
-      const ChannelTable<T> sums = sum_channels(call_, shape_, x_, &*g_, table_[kCentre]);
+      const ChannelTable<T> sums = sum_channels(call_, shape_, x_, gradient(), table_[kCentre]);
       for_each_vector_of_channels([&](int64_t i) {
         const V gain = get(kGain, i);
         const V length = shape_.pixels;
@@ -120,16 +121,16 @@ template <class T> class BatchNorm {
     if (!out_) return;
     // The gradient by x is the forward pass of g, with no mean and no bias.
     if (!is_forward_) for_each_vector_of_channels([&](int64_t i) { put(kCentre, i, 0); });
-    map_channels(call_, shape_, ChannelMap::kGiven, table_, is_forward_ ? x_ : *g_, nullptr, *out_);
+    map_channels(call_, shape_, ChannelMap::kGiven, table_, g_ ? *g_ : x_, nullptr, *out_);
   }
 
   void by_own_statistics() {
     if (reads_x_) guess_means();
-    const ChannelTable<T> sums = sum_channels(call_, shape_, x_, g_ ? &*g_ : nullptr, table_[kCentre]);
+    const ChannelTable<T> sums = sum_channels(call_, shape_, x_, gradient(), table_[kCentre]);
     for_each_vector_of_channels([&](int64_t i) { find_coefficients(sums, i); });
     if (out_) {
       map_channels(call_, shape_, is_forward_ ? ChannelMap::kNormalise : ChannelMap::kGradient, table_, x_,
-                   g_ ? &*g_ : nullptr, *out_);
+                   gradient(), *out_);
     }
     if (reads_x_) finish_rare_channels();
   }
@@ -242,7 +243,8 @@ template <class T> class BatchNorm {
       finish_channel(channels.first + n, x, g_ ? rows.g + n * pixels.count : x, rows);
     }
     // A channel whose weight's gradient is rare has a rare result too.
-    if (has_rare_result(channels.first)) out_->copy(pixels, channels, planes(g_ ? rows.g : rows.x), true);
+    if (out_ && has_rare_result(channels.first))
+      out_->copy(pixels, channels, planes(g_ ? rows.g : rows.x), true);
   }
 
   // The result replaces g, which is x in the forward pass.
