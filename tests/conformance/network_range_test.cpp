@@ -67,6 +67,38 @@ TEST_CASE("a softmax's gradient does not overflow on the way") {
                 1e-5L));
 }
 
+// Channel n has its outlier at sample n, so some channels mislead any guess of the mean from a few samples.
+TEST_CASE("batch_norm and its gradients are right wherever a channel has an outlier") {
+  const Target& backend = each_backend();
+  constexpr int64_t kSide = 400;
+  constexpr Real kOutlier = 64;
+  constexpr Real kWeight = 3;
+  constexpr double kEps = 2;
+  const auto matrix = [](Real on_diagonal, Real elsewhere) {
+    Reals values(kSide * kSide, elsewhere);
+    for (int64_t n = 0; n < kSide; ++n) values[n * kSide + n] = on_diagonal;
+    return values;
+  };
+  const Problem problem = {
+      "batch_norm",
+      {float_attr("eps", kEps)},
+      {floats({kSide, kSide}, matrix(kOutlier, 0)), floats(Reals(kSide, kWeight)), floats(Reals(kSide, 5))}};
+  const Real mean = kOutlier / kSide;
+  const Real gain = 1 / std::sqrt(kOutlier * mean - mean * mean + kEps);
+  const Real high = (kOutlier - mean) * gain;
+  const Real low = -mean * gain;
+  CHECK(is_near(evaluate(backend, problem), matrix(kWeight * high + 5, kWeight * low + 5), 1e-5L));
+
+  const Array g = floats({kSide, kSide}, matrix(101, 1));
+  const Real along = 100 * high / kSide;
+  const auto by_x = [&](Real centred_g, Real standard) {
+    return kWeight * gain * (centred_g - along * standard);
+  };
+  CHECK(is_near(gradient(backend, problem, 0, g), matrix(by_x(99.75L, high), by_x(-0.25L, low)), 1e-5L));
+  CHECK(is_near(gradient(backend, problem, 1, g), Reals(kSide, 100 * high), 1e-5L));
+  CHECK(is_near(gradient(backend, problem, 2, g), Reals(kSide, 500), 1e-5L));
+}
+
 TEST_CASE("batch_norm with its statistics given has the whole range") {
   const Target& backend = each_backend();
   const auto problem = [](Real x, Real weight, Real mean, Real variance) {

@@ -207,7 +207,7 @@ template <class T> class BatchNorm {
     T* x;
     T* g;  // null in the forward pass
     T* weights;
-    T* terms;  // the bias for each element, or the terms of the weight's gradient
+    T* terms;  // the bias for each element, or sums that take the terms of the weight's gradient
   };
 
   // A pass in place has left the rare channels as they were.
@@ -260,7 +260,7 @@ template <class T> class BatchNorm {
       });
     } else {
       std::fill_n(rows.weights, width, table_[kScale][channel]);
-      std::fill_n(rows.terms, width, table_[kOffset][channel]);
+      std::fill_n(rows.terms, width, is_forward_ ? table_[kOffset][channel] : T{0});
       const ContiguousRow<T> row = {width,
                                     x,
                                     out_ ? g : nullptr,
