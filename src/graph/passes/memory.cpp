@@ -24,6 +24,8 @@ bool rule_allows(const Node& node, int write, int read) {
   const tops_op& op = node.op();
   if (node.fusion) return !node.fusion->reduces() && !node.fusion->is_product();
   if (!node.is_backward()) return op.inputs.selects(op.outputs.at(write).in_place, read);
+  // Beside other gradients, the dispatcher would write this one to a temporary and copy it.
+  if (std::ranges::count(node.writes, kNoId) + 1 < std::ssize(node.writes)) return false;
   const int output = read - node.output_grad_entry(0);
   return output >= 0 && op.outputs.selects(op.inputs.at(write).in_place, output);
 }

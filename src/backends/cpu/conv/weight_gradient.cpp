@@ -1,6 +1,6 @@
 // The gradient of a convolution's weight: for each output channel and term, a sum over the pixels.
 //
-// The pixels are cut into boxes, which are summed from first to last, and the boxes into parts that have sums
+// The pixels are cut into boxes, which are summed region by region, and the boxes into parts that have sums
 // of their own (split-K). Both decide the rounding, so they follow from the shapes alone.
 #include "backends/cpu/conv/channels_last.h"
 #include "backends/cpu/conv/conv.h"
@@ -18,7 +18,7 @@ using enum ConvProduct::Role;
 // each term. A depthwise one has a row for each tap, and a column for each channel. A task sums one block of
 // it.
 template <class T> struct Job {
-  int64_t blocks() const { return layout.groups * rows.count() * columns.count(); }
+  int64_t blocks() const { return groups.count() * rows.count() * columns.count(); }
   Strided<T> part(int64_t index) const { return sums.at(index * layout.groups * rows.extent, 0); }
 
   const Geometry& geometry;
@@ -27,7 +27,8 @@ template <class T> struct Job {
   Axes steps;
   const gemm::Rows& g;
   Boxes boxes;
-  Split rows;  // of a group
+  Split groups;  // a block of several has all their rows
+  Split rows;    // of a group
   Split columns;
   Split parts = {};
   Strided<T> sums = {};
@@ -35,6 +36,7 @@ template <class T> struct Job {
 
 template <class T> class Worker {
   using V = Vec<T>;
+  static constexpr int64_t kGathered = 32;
 
  public:
   Worker(const Job<T>& job, Scratch& scratch)
@@ -42,95 +44,120 @@ template <class T> class Worker {
         regions_(job.geometry, job.steps, job.layout, kChainTerms, scratch),
         segments_(scratch.take<Segment>(std::max(kPanelColumns<T>, job.rows.size))) {
     const bool is_depthwise = job.layout.is_depthwise;
-    block_ =
-        gemm::padded_matrix<T>(scratch, job.rows.size, is_depthwise ? job.columns.size : kChainTerms, false);
+    const int64_t rows = job.groups.size * job.rows.size;
+    block_ = gemm::padded_matrix<T>(scratch, rows, is_depthwise ? job.columns.size : kChainTerms, false);
     if (is_depthwise) return;
+    gathered_ = gemm::padded_matrix<T>(scratch, kGathered, rows, false);
     panel_ = scratch.take<T>(kChainTerms * kPanelColumns<T>);
-    row_offsets_ = scratch.take<int64_t>(job.rows.size);
-    for (int64_t row = 0; row < job.rows.size; ++row) row_offsets_[row] = row * block_.row_stride;
+    filled_ = scratch.take<Segment>(kChainTerms);
+    row_offsets_ = scratch.take<int64_t>(rows);
+    for (int64_t row = 0; row < rows; ++row) row_offsets_[row] = row * block_.row_stride;
   }
 
   void run(int64_t task, const StopCheck& should_stop) {
     const Job<T>& job = *job_;
     const Range boxes = job.parts[task / job.blocks()];
     const int64_t block = task % job.blocks();
-    const int64_t group = block / job.columns.count() / job.rows.count();
+    const Range groups = job.groups[block / job.columns.count() / job.rows.count()];
     const Range rows = job.rows[block / job.columns.count() % job.rows.count()];
     const Range columns = job.columns[block % job.columns.count()];
-    const Strided<T> sums =
-        job.part(task / job.blocks()).at(group * job.rows.extent + rows.first, columns.first);
+    const int64_t first_row = groups.first * job.rows.extent + rows.first;
+    const Strided<T> sums = job.part(task / job.blocks()).at(first_row, columns.first);
     for (int64_t n = boxes.first; n < boxes.end() && !should_stop(n - boxes.first, boxes.count); ++n) {
       const Box box = job.boxes[n];
       regions_.list(box, 0);
       if (job.layout.is_depthwise) {
         add_depthwise(rows, columns, sums, n > boxes.first);
       } else {
-        add_dense(span_of(box, job.geometry.out), group, rows, columns, sums, n > boxes.first);
+        transpose_gradient(span_of(box, job.geometry.out), {first_row, groups.count * rows.count});
+        add_dense(groups, rows.count, columns, sums, n > boxes.first);
       }
     }
   }
 
  private:
-  // The transpose of g meets one panel after another of the box's im2col matrix, in the forward micro-kernel.
-  void add_dense(Range pixels, int64_t group, Range outputs, Range terms, Strided<T> sums, bool accumulates) {
-    const FilterLayout& layout = job_->layout;
-    const Matrix g = {job_->g.row(pixels.first), job_->g.dtype(), 1, job_->g.row_stride()};
-    transfer_tile(matrix_of(block_), g.at(group * layout.outputs + outputs.first, 0), outputs.count,
-                  pixels.count);
-    const Segment all = {0, 0, pixels.count};
-    Pass<T> pass = {.x = block_.data,
-                    .offsets = row_offsets_,
-                    .segments = {&all, 1},
-                    .filters = panel_,
-                    .accumulates = accumulates,
-                    .next_filters = {reinterpret_cast<uintptr_t>(panel_), 0}};
-    for (int64_t first = terms.first; first < terms.end(); first += kPanelColumns<T>) {
-      const Range columns = terms.part(first, kPanelColumns<T>);
-      fill_panel(job_->x + group * layout.channels, pixels.first, columns,
-                 round_up(columns.count, V::kLanes));
-      pass.sums = sums.at(0, first - terms.first);
-      run_pass(pass, {0, outputs.count}, columns.count);
+  // Into the block, with a column for each pixel as the regions list them.
+  void transpose_gradient(Range pixels, Range outputs) {
+    const gemm::Rows& g = job_->g;
+    const auto row = [&](int64_t pixel) { return reinterpret_cast<T*>(g.row(pixel)) + outputs.first; };
+    const auto transpose = [&](Strided<T> from, Range to) {
+      transfer_tile(matrix_of(block_.at(0, to.first)), matrix_of(from).transposed(), outputs.count, to.count);
+    };
+    const Range all = {0, pixels.count};
+    if (regions_.all().size() == 1) return transpose({row(pixels.first), g.row_stride()}, all);
+    for (int64_t first = 0; first < all.count; first += kGathered) {
+      const Range some = all.part(first, kGathered);
+      for (int64_t n = 0; n < some.count; ++n)
+        std::copy_n(row(regions_.numbers()[first + n]), outputs.count, gathered_.row(n));
+      transpose(gathered_, some);
     }
   }
 
-  // A row for each pixel, with zeros for its terms in the padding.
-  void fill_panel(const T* x, int64_t first_pixel, Range terms, int64_t width) {
+  // The block meets one panel after another of the box's im2col matrix, in the forward micro-kernel.
+  void add_dense(Range groups, int64_t outputs, Range terms, Strided<T> sums, bool accumulates) {
+    Pass<T> pass = {.x = block_.data,
+                    .offsets = row_offsets_,
+                    .filters = panel_,
+                    .accumulates = accumulates,
+                    .next_filters = {reinterpret_cast<uintptr_t>(panel_), 0}};
+    for (int64_t n = 0; n < groups.count; ++n) {
+      const T* x = job_->x + (groups.first + n) * job_->layout.channels;
+      for (int64_t first = terms.first; first < terms.end(); first += kPanelColumns<T>) {
+        const Range columns = terms.part(first, kPanelColumns<T>);
+        pass.segments = fill_panel(x, columns);
+        pass.sums = sums.at(0, first - terms.first);
+        run_pass(pass, {n * outputs, outputs}, columns.count);
+      }
+    }
+  }
+
+  // A row for each pixel. It leaves out the regions where all these terms are in the padding, and returns the
+  // rows that it has filled.
+  std::span<const Segment> fill_panel(const T* x, Range terms) {
+    size_t runs = 0;
     for (const Regions::Region& region : regions_.all()) {
       const std::span<const Segment> segments(segments_, regions_.segments(region, terms, segments_));
-      const int64_t* offsets = regions_.offsets() + region.results.first;
-      const int64_t* numbers = regions_.numbers() + region.results.first;
-      const auto row = [panel = panel_, first_pixel, width](int64_t number) {
-        return panel + (number - first_pixel) * width;
-      };
-      if (!segments.empty() && segments[0].count == kPanelColumns<T>) {
-        for (int64_t n = 0, at = segments[0].offset; n < region.results.count; ++n) {
-          const T* from = x + offsets[n] + at;
-          prefetch(from, kPanelColumns<T> * sizeof(T), kPanelColumns<T> * sizeof(T));
-          std::memcpy(row(numbers[n]), from, kPanelColumns<T> * sizeof(T));
+      if (segments.empty()) continue;
+      const Range rows = region.results;
+      fill_rows(x, rows, terms, segments);
+      if (runs == 0 || filled_[runs - 1].term + filled_[runs - 1].count < rows.first)
+        filled_[runs++] = {rows.first, rows.first, 0};
+      filled_[runs - 1].count += rows.count;
+    }
+    return {filled_, runs};
+  }
+
+  // The terms that are in no segment are zeros.
+  void fill_rows(const T* x, Range rows, Range terms, std::span<const Segment> segments) {
+    const int64_t width = round_up(terms.count, V::kLanes);
+    const int64_t* offsets = regions_.offsets() + rows.first;
+    T* to = panel_ + rows.first * width;
+    if (segments[0].count == kPanelColumns<T>) {
+      for (int64_t n = 0, at = segments[0].offset; n < rows.count; ++n) {
+        const T* from = x + (offsets[n] + at);
+        prefetch(from, kPanelColumns<T> * sizeof(T), kPanelColumns<T> * sizeof(T));
+        std::memcpy(to + n * kPanelColumns<T>, from, kPanelColumns<T> * sizeof(T));
+      }
+      return;
+    }
+    int64_t covered = 0;
+    for (const Segment& segment : segments) covered += segment.count;
+    if (covered < width) std::fill_n(to, rows.count * width, T{0});
+    // A segment is copied in pieces of fixed sizes, each for all the pixels.
+    for (const Segment& segment : segments) {
+      int64_t done = 0;
+      const auto copy = [&]<int64_t Size>(std::integral_constant<int64_t, Size>) {
+        for (; done + Size <= segment.count; done += Size) {
+          const int64_t at = segment.offset + done;
+          T* column = to + (segment.term - terms.first + done);
+          for (int64_t n = 0; n < rows.count; ++n)
+            std::memcpy(column + n * width, x + (offsets[n] + at), Size * sizeof(T));
         }
-        continue;
-      }
-      int64_t covered = 0;
-      for (const Segment& segment : segments) covered += segment.count;
-      for (int64_t column = 0; covered < width && column < width; column += V::kLanes) {
-        for (int64_t n = 0; n < region.results.count; ++n) store(row(numbers[n]) + column, V(0));
-      }
-      // A segment is copied in pieces of fixed sizes, each for all the pixels.
-      for (const Segment& segment : segments) {
-        int64_t done = 0;
-        const auto copy = [&]<int64_t Size>(std::integral_constant<int64_t, Size>) {
-          for (; done + Size <= segment.count; done += Size) {
-            const int64_t at = segment.offset + done;
-            const int64_t column = segment.term - terms.first + done;
-            for (int64_t n = 0, count = region.results.count; n < count; ++n)
-              std::memcpy(row(numbers[n]) + column, x + (offsets[n] + at), Size * sizeof(T));
-          }
-        };
-        copy(std::integral_constant<int64_t, 8>());
-        copy(std::integral_constant<int64_t, 4>());
-        copy(std::integral_constant<int64_t, 2>());
-        copy(std::integral_constant<int64_t, 1>());
-      }
+      };
+      copy(std::integral_constant<int64_t, 8>());
+      copy(std::integral_constant<int64_t, 4>());
+      copy(std::integral_constant<int64_t, 2>());
+      copy(std::integral_constant<int64_t, 1>());
     }
   }
 
@@ -189,7 +216,9 @@ template <class T> class Worker {
   Regions regions_;
   Segment* segments_;
   Strided<T> block_ = {};  // dense: the transpose of a box of g. Depthwise: one box's sums.
+  Strided<T> gathered_ = {};
   T* panel_ = nullptr;
+  Segment* filled_ = nullptr;
   int64_t* row_offsets_ = nullptr;
 };
 
@@ -281,12 +310,15 @@ template <class T> bool write_in(Call call, const ConvProduct& product) {
   View x = readable(*product.operands[kImage], layout.is_depthwise ? layout.multiplier : 1, false);
   const gemm::Rows g = pixel_rows(*readable(*product.operands[kFeatures], 1, true).operand());
 
+  // Neighbouring groups share cache lines, so a task takes several small ones.
+  const int64_t groups = std::max<int64_t>(64 / std::max(layout.outputs, layout.channels), 1);
   Job<T> job = {geometry,
                 layout,
                 reinterpret_cast<const T*>(address_of(*x.operand())),
                 steps_of(*x.operand()),
                 g,
                 Boxes(geometry.out, kChainTerms),
+                blocks_of(layout.groups, groups, 1),
                 layout.is_depthwise ? blocks_of(layout.taps, 64, 1) : blocks_of(layout.outputs, 144, 1),
                 layout.is_depthwise ? blocks_of(layout.outputs, 192, 2 * Vec<T>::kLanes)
                                     : blocks_of(layout.terms(), 320, kPanelColumns<T>)};
