@@ -23,21 +23,16 @@ bool has_backend(std::string_view name) {
   return false;
 }
 
-// The library would quietly use another kernel. Some tiers leave a product to the plain GEMM, too.
+// The library would quietly use another kernel. Plain NEON leaves bytes to the plain GEMM, too.
 void need_kernel(uint32_t trade) {
   const CpuFeatures has = cpu_features();
-  const bool is_wide = has_backend("avx512");
-  const std::map<std::string, bool> usable = {{"avx_vnni", has.avx_vnni && has_backend("avx2")},
-                                              {"avx512_bw", is_wide},
-                                              {"avx512_vnni,avx512_bf16", is_wide && has.avx512_vnni},
-                                              {"amx_int8,amx_bf16", is_wide && has.amx_int8 && request_amx()},
-                                              {"arm_dotprod,arm_bf16", has.arm_dotprod}};
+  const std::map<std::string, bool> usable = {
+      {"avx_vnni", has.avx_vnni && has_backend("avx2")},
+      {"amx_int8,amx_bf16", has_backend("avx512") && has.amx_int8 && request_amx()},
+      {"arm_dotprod,arm_bf16", has.arm_dotprod}};
   const std::string name = named_feature();
   if (usable.contains(name) && !usable.at(name)) SKIP("this processor lacks " << name);
-  const bool is_plain_arm = name.empty() && has_backend("neon") && trade != TOPS_TRADE_BFLOAT16;
-  const bool lacks_bfloat =
-      name.starts_with("avx512_vnni") && !has.avx512_bf16 && trade == TOPS_TRADE_BFLOAT16;
-  if (is_plain_arm || lacks_bfloat || (name.empty() && is_wide && trade != TOPS_TRADE_INT8))
+  if (name.empty() && has_backend("neon") && trade != TOPS_TRADE_BFLOAT16)
     SKIP("this tier has no such kernel by default");
 }
 

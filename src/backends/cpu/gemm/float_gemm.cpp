@@ -129,9 +129,11 @@ template <class T> class FloatGemm final : public BlockKernel<T> {
 
   // A thread's first block is not prefetched, so a short batch has narrow ones.
   BlockShape block_shape() const override {
-    const int64_t strips = std::max<int64_t>(ceil_div(shape_.rows, kTileRows), 4);
+    if (problem_.prepacked_y == nullptr) return shape_;
+    constexpr int64_t kColumns = 256 / sizeof(T);  // whole panels in every tier
+    constexpr int64_t kRowsForThose = 8 * int64_t{kTileRows};
     return {shape_.rows,
-            problem_.prepacked_y != nullptr ? std::min(shape_.columns, strips * kWidth) : shape_.columns};
+            std::min(shape_.columns, std::max<int64_t>(problem_.x.count() / kRowsForThose, 1) * kColumns)};
   }
   void set_band(Range band) override { band_ = band; }
 

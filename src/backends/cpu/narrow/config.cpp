@@ -24,26 +24,22 @@ constexpr std::array kEntries = {
     Entry{Feature::None, widened_byte_config<Sse2>(Scheme::Int8)},
     Entry{Feature::None, widened_byte_config<Sse2>(Scheme::Exact)},
     Entry{Feature::None, widened_bfloat_config<Sse2>()},
-#else
-#ifdef TOPS_AVX512
+#elif defined(TOPS_AVX512)
     Entry{Feature::AmxInt8, amx_config<Amx>(Scheme::Int8)},
     Entry{Feature::AmxInt8, amx_config<Amx>(Scheme::Exact)},
     Entry{Feature::AmxBf16, amx_config<Amx>(Scheme::Bfloat16)},
     Entry{Feature::Avx512Vnni, byte_quad_config<Avx<64> >(Scheme::Int8, Encoding::Unsigned)},
     Entry{Feature::Avx512Vnni, byte_quad_config<Avx<64> >(Scheme::Exact, Encoding::Unsigned)},
     Entry{Feature::Avx512Bf16, bfloat_pair_config<Avx<64> >()},
-    Entry{Feature::Avx512Bw, byte_pair_config<Avx<64> >()},
-    Entry{Feature::Avx512Bw, widened_byte_config<Avx<64> >(Scheme::Exact)},
-    Entry{Feature::Avx512Bw, widened_bfloat_config<Avx<64> >()},
-#endif
+    Entry{Feature::None, byte_pair_config<Avx<64> >()},
+    Entry{Feature::None, widened_byte_config<Avx<64> >(Scheme::Exact)},
+    Entry{Feature::None, widened_bfloat_config<Avx<64> >()},
+#else
     Entry{Feature::AvxVnni, byte_quad_config<Avx<32> >(Scheme::Int8, Encoding::Unsigned)},
     Entry{Feature::AvxVnni, byte_quad_config<Avx<32> >(Scheme::Exact, Encoding::Unsigned)},
     Entry{Feature::None, byte_pair_config<Avx<32> >()},
-#ifndef TOPS_AVX512
-    // These two would lose to the plain GEMM on vectors twice as wide.
     Entry{Feature::None, widened_byte_config<Avx<32> >(Scheme::Exact)},
     Entry{Feature::None, widened_bfloat_config<Avx<32> >()},
-#endif
 #endif
 };
 

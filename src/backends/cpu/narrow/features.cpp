@@ -19,11 +19,10 @@ struct Entry {
   bool (*is_present)();
 };
 
-constexpr std::array<Entry, 8> kEntries = {{
-    {Feature::AvxVnni, "avx_vnni", false, [] { return cpu_features().avx_vnni; }},
-    {Feature::Avx512Bw, "avx512_bw", false, [] { return cpu_features().avx512; }},
-    {Feature::Avx512Vnni, "avx512_vnni", false, [] { return cpu_features().avx512_vnni; }},
-    {Feature::Avx512Bf16, "avx512_bf16", false, [] { return cpu_features().avx512_bf16; }},
+constexpr std::array<Entry, 7> kEntries = {{
+    {Feature::AvxVnni, "avx_vnni", true, [] { return cpu_features().avx_vnni; }},
+    {Feature::Avx512Vnni, "avx512_vnni", true, [] { return cpu_features().avx512_vnni; }},
+    {Feature::Avx512Bf16, "avx512_bf16", true, [] { return cpu_features().avx512_bf16; }},
     {Feature::AmxInt8, "amx_int8", false, [] { return cpu_features().amx_int8 && request_amx(); }},
     {Feature::AmxBf16, "amx_bf16", false, [] { return cpu_features().amx_bf16 && request_amx(); }},
     {Feature::ArmDotprod, "arm_dotprod", false, [] { return cpu_features().arm_dotprod; }},
@@ -45,7 +44,8 @@ uint32_t find_usable() {
   const char* setting = std::getenv("TENSOROPS_CPU_FEATURES");
   uint32_t usable = bit_of(Feature::None);
   for (const Entry& entry : kEntries) {
-    const bool is_wanted = entry.is_default || (setting != nullptr && lists(setting, entry.name));
+    const bool is_wanted =
+        setting != nullptr && *setting != 0 ? lists(setting, entry.name) : entry.is_default;
     if (is_wanted && entry.is_present()) usable |= bit_of(entry.feature);
   }
   return usable;
