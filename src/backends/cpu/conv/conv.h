@@ -7,6 +7,7 @@
 //   planar.h              the same product, with too few outputs in a group to fill a vector
 //   winograd.h            Winograd's method, for a plan that allows it
 //   weight_gradient.cpp   the product whose result is the weight
+//   weight_sums.h         its loops
 //   regions.h             which terms each result has
 //   filters.h             the filters, packed into panels
 //   micro_kernels.h       one register tile, dense or depthwise

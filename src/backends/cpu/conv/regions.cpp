@@ -131,14 +131,14 @@ Geometry::Geometry(Call call, const ConvProduct& product)
   }
 }
 
-int64_t Geometry::max_input_span(const Axes& results) const {
+Box Geometry::max_input_box(const Axes& results) const {
   Box box;
   for (int axis = 0; axis < 4; ++axis) {
     // The sum is unsigned since a transpose's result and its window may each be nearly 2^63 long.
     const uint64_t reach = static_cast<uint64_t>((results[axis] - 1) * advance[axis]) + (span[axis] - 1);
     box[axis].count = static_cast<int64_t>(std::min<uint64_t>(reach / period[axis] + 1, in[axis]));
   }
-  return span_of(box, in).count;
+  return box;
 }
 
 Run Geometry::clipped(int axis, Run run, Range range) const {
@@ -151,6 +151,20 @@ Run Geometry::clipped(int axis, Run run, Range range) const {
   run.first += skipped * period[axis];
   run.pixel += skipped * advance[axis];
   return run;
+}
+
+Run Geometry::with_tap(int axis, int64_t tap, Range range) const {
+  Run found = {.count = 0, .tap = tap};
+  for (const Run& whole : runs[axis]) {
+    if (tap < whole.tap || tap >= whole.tap + whole.taps) continue;
+    const Run run = clipped(axis, whole, range);
+    if (found.count == 0) {
+      found.first = run.first;
+      found.pixel = run.pixel + (tap - run.tap) * run.pixel_step;
+    }
+    found.count += run.count;
+  }
+  return found;
 }
 
 Box Geometry::input_box(const Box& box) const {

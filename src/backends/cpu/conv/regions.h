@@ -62,13 +62,17 @@ struct Run {
 struct Geometry {
   Geometry(Call call, const ConvProduct& product);
 
-  // The most input pixels that lie between the first and the last that a box of so many results reads.
-  int64_t max_input_span(const Axes& results) const;
+  // The most input pixels along each axis that a box of so many results reads.
+  Box max_input_box(const Axes& results) const;
+  // The most that lie between the first and the last of those.
+  int64_t max_input_span(const Axes& results) const { return span_of(max_input_box(results), in).count; }
   // The input pixels that a box of results reads. It is empty along every axis if there are none.
   Box input_box(const Box& box) const;
 
   // The part of a run in a range of results.
   Run clipped(int axis, Run run, Range range) const;
+  // Of a range of features, those that have one tap inside the image, as a run of that tap alone.
+  Run with_tap(int axis, int64_t tap, Range range) const;
 
   Axes in;
   Axes out;
