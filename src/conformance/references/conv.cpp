@@ -208,6 +208,16 @@ void add_problems(Plan& plan, bool transposed) {
       return problem;
     });
   }
+  // Whole vectors of channels, and a stride of 1 along the last axis: the taps share the pixels that they
+  // read.
+  for (const Layer& layer : {Layer{{3, 16, 6, 5}, 16, {3, 3}}, Layer{{1, 32, 8, 4}, 32, {3, 4}, 2}}) {
+    plan.add([=](Random& random) {
+      Problem problem = problem_of(transposed, TOPS_FLOAT32, layer, random);
+      problem.attrs = {int_attr("groups", layer.groups), list_attr("padding", {1, 2, 2, 1}),
+                       list_attr("stride", {layer.groups, 1}), list_attr("dilation", {2, 1})};
+      return problem;
+    });
+  }
   plan.add(make(TOPS_INT32, small.back()));
   for (const Layer& layer : big) plan.add_big(make(TOPS_FLOAT32, layer));
   plan.always(make(TOPS_FLOAT32, {{2, 4, 7, 6}, 6, {3, 2}, 2}));
