@@ -28,6 +28,8 @@ void need_kernel(uint32_t trade) {
   const CpuFeatures has = cpu_features();
   const std::map<std::string, bool> usable = {
       {"avx_vnni", has.avx_vnni && has_backend("avx2")},
+      {"avx512_vnni", has.avx512_vnni && has_backend("avx512")},
+      {"avx512_bf16", has.avx512_bf16 && has_backend("avx512")},
       {"amx_int8,amx_bf16", has_backend("avx512") && has.amx_int8 && request_amx()},
       {"arm_dotprod,arm_bf16", has.arm_dotprod}};
   const std::string name = named_feature();

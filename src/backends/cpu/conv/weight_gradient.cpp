@@ -80,7 +80,9 @@ Split blocks_of(int64_t extent, int64_t most, int64_t unit) {
 // The input pixels of a box, if its taps can share a panel of those and copy far less that way. Otherwise 0.
 template <class T> int64_t shared_pixels(const WeightSums<T>& job) {
   constexpr int64_t kMaxPixels = 4 * kChainTerms;
-  if (job.geometry.advance[3] != 1 || job.layout.channels % Vec<T>::kLanes != 0) return 0;
+  constexpr int64_t kMaxTaps = 27;  // a block has them all, and each part has sums for it
+  if (job.geometry.advance[3] != 1 || job.layout.channels % Vec<T>::kLanes != 0 || job.layout.taps > kMaxTaps)
+    return 0;
   int64_t pixels = 1;
   for (const Range along : job.geometry.max_input_box(job.boxes.largest())) pixels *= along.count;
   return pixels <= kMaxPixels && 2 * pixels / job.boxes.max_pixels() < job.layout.taps ? pixels : 0;
