@@ -68,6 +68,19 @@ TEST_CASE("a conv takes a norm, a residual and an activation as its epilogue", "
   CHECK(mentions(apart.dot(), "channels-last") == 0);
 }
 
+TEST_CASE("the commands between a conv and a mean are the conv's epilogue if they can be", "[bits]") {
+  const Shape pixels = {2, 3};
+  CHECK(steps_of({noise({2, 8, 9, 9})}, [&](const Ops& ops, const Tensors& in) {
+          const Layers layers{ops};
+          const Tensor y = ops("relu", {ops("add", {layers.norm(layers.conv(in[0])), in[0]})});
+          return Tensors{ops("mean", {y}, {list_attr("axes", pixels)})};
+        }) == Steps{"conv + batch_norm + add + relu", "mean"});
+  CHECK(steps_of({noise({2, 8, 9, 9})}, [&](const Ops& ops, const Tensors& in) {
+          const Tensor y = Layers{ops}.conv(in[0]);
+          return Tensors{ops("mean", {ops("square", {y})}, {list_attr("axes", pixels)}), y};
+        }) == Steps{"conv", "square + mean"});
+}
+
 TEST_CASE("an epilogue gives the eager bits for zeros, infinities, NaN and lost digits", "[bits]") {
   const float infinity = std::numeric_limits<float>::infinity();
   const Tensor filters = constant(run("abs", {noise({19, 8, 1, 1}, 1)}));

@@ -72,7 +72,9 @@ class Grouping {
         limits_inputs_(limits_inputs),
         aliases_(recording.aliases()),
         readers_(aliases_.size(), kNoReader),
-        next_write_(aliases_.size(), INT32_MAX) {
+        next_write_(aliases_.size(), INT32_MAX),
+        takes_epilogue_(aliases_.size(), false) {
+    if (first_kernel_of(registry().product_op(), TOPS_FORWARD, *r_.device) != nullptr) find_convs();
     for (const Port& output : r_.outputs) readers_[r_.buffer_of(output.value)] = kOthers;
     for (int at = static_cast<int>(r_.nodes.size()) - 1; at >= 0; --at)
       visit(at, role_of(r_, r_.nodes[at], backend));
@@ -84,6 +86,26 @@ class Grouping {
   // An entry of readers_ is the one group that reads a buffer, and reads all of it, or else one of these.
   static constexpr int kNoReader = -1;
   static constexpr int kOthers = -2;
+
+  // Marks each conv's result, and what is made of it, for as long as those have one reader.
+  void find_convs() {
+    std::vector<int> reads(aliases_.size());
+    for (const Port& output : r_.outputs) ++reads[r_.buffer_of(output.value)];
+    for (const Node& node : r_.nodes) r_.for_each_buffer(node.reads, [&](Id, Id buffer) { ++reads[buffer]; });
+    for (const Node& node : r_.nodes) {
+      const tops_op& op = node.op();
+      const bool continues = (op.is("batch_norm") || elementwise_spec(op) != nullptr) && follows_conv(node);
+      if (node.is_backward() || !(continues || op.is("conv") || op.is("conv_transpose"))) continue;
+      r_.for_each_buffer(node.writes, [&](Id, Id buffer) { takes_epilogue_[buffer] = reads[buffer] == 1; });
+    }
+  }
+
+  // Such a command is faster as the conv's epilogue than as a part of a reduction, which is row-major.
+  bool follows_conv(const Node& node) const {
+    return std::ranges::any_of(node.reads, [&](Id value) {
+      return r_.buffer_of(value) != kNoId && takes_epilogue_[r_.buffer_of(value)];
+    });
+  }
 
   void visit(int at, FusionRole role) {
     const Node& node = r_.nodes[at];
@@ -119,6 +141,7 @@ class Grouping {
     grown.members.push_back(at);
     std::erase(grown.inputs, result);
     grown.add_operands(r_, node);
+    if (grown.reduces && follows_conv(node)) return kOthers;
     if (!grown.fits() || (limits_inputs_ && !grown.has_few_inputs())) return kOthers;
     groups[reader] = std::move(grown);
     return reader;
@@ -140,6 +163,7 @@ class Grouping {
   Aliases aliases_;
   std::vector<int> readers_;
   std::vector<int> next_write_;
+  std::vector<bool> takes_epilogue_;
 };
 
 // Nothing if the backend declines. The commands then run one by one, and an error names the right one.
