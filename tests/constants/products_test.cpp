@@ -154,6 +154,21 @@ TEST_CASE("a conv with constant filters has the same bits") {
   }
 }
 
+TEST_CASE("constant filters of slim groups keep their bits and their elements") {
+  for (const char* op : {"conv", "conv_transpose"}) {
+    for (const int64_t size : {2, 4, 8}) {
+      CAPTURE(op, size);
+      const Tensor w = noise({131 * size, size, 5, 5});
+      const Tensor frozen = constant(w);
+      const Tensor x = noise({1, 131 * size, 6, 5}, 1);
+      const Command conv(op, {int_attr("groups", 131)});
+      CHECK(bits_of(conv.forward({x, frozen})[0]) == bits_of(conv.forward({x, w})[0]));
+      CHECK(derived_bytes(frozen) > 0);
+      CHECK(is_same(run("copy", {frozen}), w));
+    }
+  }
+}
+
 TEST_CASE("calls of any number of rows, views and plans share one form") {
   const tops_dtype dtype = GENERATE(as<tops_dtype>(), TOPS_FLOAT32, TOPS_FLOAT16);
   if (tops_dtype_enabled(dtype) == 0) return;

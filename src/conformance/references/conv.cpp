@@ -200,8 +200,10 @@ void add_problems(Plan& plan, bool transposed) {
     for (const tops_dtype type : kFloatTypes) plan.add(make(type, layer), type == TOPS_FLOAT32 ? 1 : 2);
   }
   // With strides of 1: several chains of terms, depthwise with more than a panel, and few outputs in a group.
+  // Then groups that share a vector: with more than a panel, and with a chain that ends within a tap.
   for (const Layer& layer : {Layer{{1, 33, 4, 5}, 21, {3, 3}}, Layer{{1, 70, 5, 8}, 70, {3, 3}, 70},
-                             Layer{{2, 4, 9, 13}, 4, {2, 3}, 2}}) {
+                             Layer{{2, 4, 9, 13}, 4, {2, 3}, 2}, Layer{{1, 68, 4, 5}, 68, {2, 3}, 17},
+                             Layer{{1, 24, 6, 6}, 24, {7, 7}, 3}}) {
     plan.add([=](Random& random) {
       Problem problem = problem_of(transposed, TOPS_FLOAT32, layer, random);
       problem.attrs = {int_attr("groups", layer.groups), list_attr("padding", {1, 0, 1, 2})};

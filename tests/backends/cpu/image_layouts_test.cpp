@@ -141,7 +141,8 @@ TEST_CASE("a convolution gives the same bits in every layout") {
       {{2, 3, 29, 31}, {3, 3, 5, 5}, 1, 2},    {{3, 40, 9, 8}, {40, 40, 3, 3}, 1, 1},
       {{1, 70, 23, 19}, {70, 70, 1, 1}, 1, 2}, {{2, 18, 5, 6, 7}, {18, 9, 2, 3, 2}, 2, 1, TOPS_FLOAT64},
       {{2, 48, 30, 17}, {48, 1, 3, 3}, 48, 2}, {{2, 21, 400}, {21, 1, 7}, 21, 1, TOPS_BFLOAT16},
-      {{2, 20, 25, 24}, {20, 4, 3, 3}, 5, 1},  {{1, 2, 90, 80}, {2, 1, 5, 3}, 2, 1}};
+      {{2, 20, 25, 24}, {20, 4, 3, 3}, 5, 1},  {{1, 2, 90, 80}, {2, 1, 5, 3}, 2, 1},
+      {{2, 15, 25, 24}, {15, 3, 3, 3}, 5, 1},  {{1, 136, 19, 9}, {136, 8, 3, 3}, 17, 2}};
   std::mt19937 engine(1);
   // All finite, since the others are recomputed by one method in any case.
   const auto ordinary = [&](tops_dtype dtype, const Shape& shape) {

@@ -18,7 +18,8 @@ class FilterMover {
  public:
   FilterMover(const tops_operand& weight, ConvProduct::Role result, const FilterLayout& layout, Matrix packed)
       : layout_(layout), packed_(packed), taps_(spatial(weight)) {
-    const bool is_swapped = result == kImage && !layout.is_depthwise;
+    const bool is_swapped = result == kImage && (!layout.is_depthwise || layout.is_slim());
+    is_in_squares_ = is_swapped && layout.is_slim();
     plain_ = {address_of(weight), weight.dtype, weight.strides[is_swapped ? 0 : 1],
               weight.strides[is_swapped ? 1 : 0]};
     group_stride_ = layout.groups > 1 ? weight.shape[0] / layout.groups * weight.strides[0] : 0;
@@ -34,12 +35,23 @@ class FilterMover {
     const int64_t first = panel % panels_in_group() * layout_.panel_columns;
     const int64_t width = layout_.width(first);
     const int64_t columns = std::min(width, layout_.outputs - first);
-    Matrix plain = plain_.at(0, first);
-    plain.data += group * group_stride_ * element_size(plain.dtype);
     Matrix packed = packed_.at(0, layout_.offset(group, first));
     packed.row_stride = width;
     if (direction == Direction::Pack && columns < width)
       std::memset(packed.data, 0, layout_.terms() * width * element_size(packed.dtype));
+    if (is_in_squares_) {
+      for (int64_t n = 0; n < columns; n += layout_.channels)
+        move_columns(packed.at(0, n), plain_.at(first + n, 0), layout_.channels, direction);
+      return;
+    }
+    Matrix plain = plain_.at(0, first);
+    plain.data += group * group_stride_ * element_size(plain.dtype);
+    move_columns(packed, plain, columns, direction);
+  }
+
+ private:
+  void move_columns(Matrix packed, Matrix plain, int64_t columns, Direction direction) const {
+    const int64_t width = packed.row_stride;
     const auto copy = [&](Matrix in_panel, Matrix in_weight, int64_t rows) {
       if (direction == Direction::Unpack) std::swap(in_panel, in_weight);
       transfer_tile(in_panel, in_weight, rows, columns);
@@ -61,13 +73,13 @@ class FilterMover {
     }
   }
 
- private:
   int64_t panels_in_group() const { return ceil_div(layout_.outputs, layout_.panel_columns); }
 
   const FilterLayout& layout_;
   Matrix packed_;
   Matrix plain_;  // a row for each input channel of the first group, and a column for each output
   int64_t group_stride_;
+  bool is_in_squares_;  // each slim group's columns then start at rows of their own
   LoopNest taps_;
 };
 
@@ -88,7 +100,11 @@ FilterLayout::FilterLayout(const tops_operand& weight, int64_t given_groups, Con
       outputs(result == kImage ? weight.shape[1] : multiplier),
       taps(element_count(spatial(weight))) {
   const int64_t lanes = gemm::kVectorBytes / element_size(compute);
-  is_depthwise = groups > 1 && channels == 1 && outputs < (result == kImage ? 2 : lanes);
+  const bool are_slim = kHasSlimGroups && compute == TOPS_FLOAT32 && result != kWeight &&
+                        channels == outputs && outputs > 1 && lanes / 2 % outputs == 0 &&
+                        groups >= lanes / outputs;
+  if (are_slim) multiplier = 1;
+  is_depthwise = are_slim || (groups > 1 && channels == 1 && outputs < (result == kImage ? 2 : lanes));
   if (is_depthwise) outputs *= std::exchange(groups, 1);
   padded_outputs = round_up(outputs, lanes);
   panel_columns = gemm::kPanelVectors * lanes;

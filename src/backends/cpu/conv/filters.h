@@ -9,7 +9,16 @@
 
 namespace tops::cpu::conv {
 
-// The filters as a product whose result is the features or the image sees them.
+// A *slim* group has as many outputs as input channels, and a few such groups fill one vector. These tiers
+// can spread one channel of each group over that group's lanes in one instruction.
+#if defined(TOPS_AVX2) || defined(TOPS_AVX512)
+inline constexpr bool kHasSlimGroups = true;
+#else
+inline constexpr bool kHasSlimGroups = false;
+#endif
+
+// The filters as a product sees them. One whose result is the weight sees them as the forward one does, but
+// with no slim groups.
 struct FilterLayout {
   // The sums are of type `compute`.
   FilterLayout(const tops_operand& weight, int64_t given_groups, ConvProduct::Role result,
@@ -27,8 +36,10 @@ struct FilterLayout {
   int64_t offset(int64_t group, int64_t output) const { return (group * padded_outputs + output) * terms(); }
   int64_t width(int64_t output) const { return std::min(panel_columns, padded_outputs - output); }
 
-  // Whether each output channel has one input channel, and a lane of its own for it. All the groups then
-  // count as one.
+  bool is_slim() const { return is_depthwise && channels > 1; }
+
+  // Whether each vector of output channels reads one vector of input channels: an output has one input
+  // channel, or the groups are slim. All the groups then count as one.
   bool is_depthwise;
   int64_t multiplier;  // if so: how many neighbouring outputs have the same input
   int64_t groups;

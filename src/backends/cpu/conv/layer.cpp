@@ -125,6 +125,7 @@ void BoxRunner<T>::compute(int64_t index, const Block& block,
   };
   const int64_t count = std::max<int64_t>(layer.chains.count(), 1);
   Pass<T> pass = {.is_depthwise = layer.layout.is_depthwise,
+                  .group_size = layer.layout.is_slim() ? layer.layout.channels : 1,
                   .x = input_of(block),
                   .offsets = regions_.offsets(),
                   .filters = filters_of(block),

@@ -15,7 +15,20 @@ struct Tiles {
   bool finishes;
 };
 
-template <bool IsDepthwise, class T, int Rows, int Vectors> struct MicroKernel {
+enum class Kind { Dense, Depthwise, Slim };
+
+#ifdef TOPS_AVX512
+TOPS_INLINE Vec<float> take_lanes(Vec<float> x, Vec<int32_t> lanes) {
+  return Vec<float>::Batch(_mm512_maskz_permutexvar_ps(0xffff, lanes.raw, x.raw));
+}
+#elif defined(TOPS_AVX2)
+// No group crosses the middle of the vector.
+TOPS_INLINE Vec<float> take_lanes(Vec<float> x, Vec<int32_t> lanes) {
+  return Vec<float>::Batch(_mm256_permutevar_ps(x.raw, lanes.raw));
+}
+#endif
+
+template <Kind kKind, class T, int Rows, int Vectors> struct MicroKernel {
   using V = Vec<T>;
   using Sums = gemm::RegisterTile<T, Rows, Vectors>;
   static constexpr int64_t kWidth = int64_t{Vectors} * V::kLanes;
@@ -31,8 +44,10 @@ template <bool IsDepthwise, class T, int Rows, int Vectors> struct MicroKernel {
         const int64_t column = tiles.first_column + n * kPanelColumns<T>;
         const int64_t panel = column / kPanelColumns<T> * pass.panel_size;
         Sums sums;
-        if constexpr (IsDepthwise) {
+        if constexpr (kKind == Kind::Depthwise) {
           add_depthwise(sums, pass, x, pass.filters + panel, column);
+        } else if constexpr (kKind == Kind::Slim) {
+          add_slim(sums, pass, x, pass.filters + panel, column);
         } else {
           prefetch_input(pass, x, column / kPanelColumns<T>);
           add_dense(sums, pass, x, pass.filters + panel,
@@ -83,16 +98,36 @@ template <bool IsDepthwise, class T, int Rows, int Vectors> struct MicroKernel {
       sums.add(panel + tap.term * kWidth, [&](int r, int v) { return load(x[r] + at + v * V::kLanes); });
     }
   }
+
+  // A chain may start or end within a tap.
+  TOPS_INLINE static void add_slim(Sums& sums, const Pass<T>& pass, const T* const* x, const T* panel,
+                                   int64_t column) {
+    using Lanes = Vec<int32_t>;
+    const int64_t mask = pass.group_size - 1;
+    for (const Segment& tap : pass.segments) {
+      const int64_t at = tap.offset - (tap.term & mask) + column;
+      Lanes lanes = (lane_numbers<int32_t>() & Lanes(~mask)) + Lanes(tap.term & mask);
+      const T* weights = panel + tap.term * kWidth;
+      TOPS_ROLLED for (const T* end = weights + tap.count * kWidth; weights != end; weights += kWidth) {
+        sums.add(weights, [&](int r, int v) { return take_lanes(load(x[r] + at + v * V::kLanes), lanes); });
+        lanes = lanes + 1;
+      }
+    }
+  }
 };
 
-template <class T, int Rows, int Vectors> using Dense = MicroKernel<false, T, Rows, Vectors>;
-template <class T, int Rows, int Vectors> using Depthwise = MicroKernel<true, T, Rows, Vectors>;
+template <class T, int Rows, int Vectors> using Dense = MicroKernel<Kind::Dense, T, Rows, Vectors>;
+template <class T, int Rows, int Vectors> using Depthwise = MicroKernel<Kind::Depthwise, T, Rows, Vectors>;
+template <class T, int Rows, int Vectors>
+using Slim =
+    MicroKernel<kHasSlimGroups && std::is_same_v<T, float> ? Kind::Slim : Kind::Depthwise, T, Rows, Vectors>;
 
 }  // namespace
 
 template <class T> void run_pass(Pass<T>& pass, Range rows, int64_t columns) {
-  static constexpr std::array kKernels = {gemm::tile_kernels<Dense, T>(), gemm::tile_kernels<Depthwise, T>()};
-  const auto& kernels = kKernels[pass.is_depthwise ? 1 : 0];
+  static constexpr std::array kKernels = {gemm::tile_kernels<Dense, T>(), gemm::tile_kernels<Depthwise, T>(),
+                                          gemm::tile_kernels<Slim, T>()};
+  const auto& kernels = kKernels[!pass.is_depthwise ? 0 : pass.group_size == 1 ? 1 : 2];
   const gemm::Heights heights(rows.count);
   const auto run = [&](int64_t first, int64_t panels, int64_t width) {
     const bool finishes = pass.epilogue != nullptr && kFinishesInRegisters<T> &&

@@ -18,6 +18,8 @@ inline constexpr int64_t kChainTerms = 256;
 template <class T> struct Pass {
   // Column n of a depthwise result takes channel n of x. In a dense one, every column takes the same terms.
   bool is_depthwise = false;
+  int64_t group_size =
+      1;  // of a depthwise pass. If it is more, column n takes each channel of its slim group.
   const T* x = nullptr;
   const int64_t* offsets = nullptr;  // of each row in x
   std::span<const Segment> segments = {};

@@ -257,6 +257,9 @@ bool suits_planar(const ConvProduct& product, tops_dtype compute) {
   if (outputs > kMaxOutputs || 2 * filled > lanes || std::ranges::max(windows.stride) > 1 ||
       element_count(shape_of(product.input())) == 0)
     return false;
+  if (FilterLayout(*product.operands[ConvProduct::kWeight], product.groups, product.result, compute)
+          .is_slim())
+    return false;
   double grid = 1;
   double computed = 1;  // the grid is cut short along its first axis
   for (int axis = 0; axis < windows.rank(); ++axis) {

@@ -84,7 +84,7 @@ struct Geometry {
   std::array<std::span<const Run>, 4> runs;
 };
 
-// Terms that are neighbours both in the input and in the filters. A depthwise segment is always one tap.
+// Terms that are neighbours both in the input and in the filters. A depthwise segment lies within one tap.
 struct Segment {
   int64_t offset;  // in the input, from a result's first pixel
   int64_t term;

@@ -114,7 +114,7 @@ template <class T> bool write_in(Call call, const ConvProduct& product) {
   ConvProduct forward = product;
   forward.result = kFeatures;
   const Geometry geometry(call, forward);
-  const FilterLayout layout(product.out(), product.groups, kFeatures, kType);
+  const FilterLayout layout(product.out(), product.groups, kWeight, kType);
   const int64_t multiple = layout.is_depthwise ? Vec<T>::kLanes : 1;
   const auto readable = [&](const tops_operand& given, int64_t repeats, bool must_be_plain) {
     const bool is_ready = is_channels_last(given, kType) && given.shape[1] % multiple == 0 && repeats == 1;
