@@ -1,5 +1,6 @@
 // Backward calls.
 #include "dispatch/calls.h"
+#include "dispatch/chain_op.h"
 #include "dispatch/checks.h"
 #include "dispatch/collective_scope.h"
 #include "dispatch/dispatch.h"
@@ -271,7 +272,6 @@ class Backward {
   }
 
   void compute() {
-    // A kernel may make one pass for each gradient, and a later pass must still find the output gradient.
     const bool several = std::ranges::count_if(targets_, has_elements) > 1;
     const bool wide = any_output_grad([](const tops_operand& x) { return x.dtype == TOPS_FLOAT64; });
     SlotArray<GradientRoute> routes(frame_.input_count, frame_.slots());
@@ -281,7 +281,8 @@ class Backward {
       if (targets_[i] == nullptr) continue;
       const tops_operand& target = *targets_[i];
       const bool deferred = several && op_.inputs.at(i).in_place != 0 &&
-                            any_output_grad([&](const auto& x) { return is_in_place(x, target); });
+                            any_output_grad([&](const auto& x) { return is_in_place(x, target); }) &&
+                            !overwrites_last(op_, frame_.stream.device());
       written[i] =
           routes[i].prepare(frame_, {target, frame_.input_inferences[i], accumulates(i), deferred, wide});
     }

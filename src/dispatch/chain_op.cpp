@@ -81,4 +81,8 @@ LayoutRule layout_rule(const tops_op& op, tops_pass pass) {
   return has_kernel || rule == Move ? rule : Recorded;
 }
 
+bool overwrites_last(const tops_op& op, const tops_device& device) {
+  return &device == &kCpu && op.is("batch_norm") && layout_rule(op, TOPS_BACKWARD) != LayoutRule::Recorded;
+}
+
 }  // namespace tops

@@ -21,4 +21,8 @@ bool is_cast(const tops_op& op);
 // It is `Recorded` unless all that can run this pass on the CPU is built in.
 LayoutRule layout_rule(const tops_op& op, tops_pass pass);
 
+// A kernel may make one pass for each gradient, and a later pass must still find the output gradient. This
+// says whether the kernel is known to read all of that before a gradient in its place changes it.
+bool overwrites_last(const tops_op& op, const tops_device& device);
+
 }  // namespace tops

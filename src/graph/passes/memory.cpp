@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/checked.h"
+#include "dispatch/chain_op.h"
 #include "dispatch/workspace.h"
 #include "graph/ir/fusion.h"
 
@@ -20,12 +21,14 @@ bool has_layout(const tops_tensor& x, const tops_tensor& like) {
   return x.own_shape == like.own_shape && has_strides(x, like.own_strides);
 }
 
-bool rule_allows(const Node& node, int write, int read) {
+bool rule_allows(const Values& values, const Node& node, int write, int read) {
   const tops_op& op = node.op();
   if (node.fusion) return !node.fusion->reduces() && !node.fusion->is_product();
   if (!node.is_backward()) return op.inputs.selects(op.outputs.at(write).in_place, read);
   // Beside other gradients, the dispatcher would write this one to a temporary and copy it.
-  if (std::ranges::count(node.writes, kNoId) + 1 < std::ssize(node.writes)) return false;
+  if (std::ranges::count(node.writes, kNoId) + 1 < std::ssize(node.writes) &&
+      !overwrites_last(op, *values.tensor(node.writes[write]).device))
+    return false;
   const int output = read - node.output_grad_entry(0);
   return output >= 0 && op.outputs.selects(op.inputs.at(write).in_place, output);
 }
@@ -120,7 +123,7 @@ bool MemoryPlanner::can_overwrite(const Node& node, int write, Id root) const {
     const Place& where = place(values_.buffer_of(value));
     const tops_tensor& x = values_.tensor(value);
     if (where.root != root) continue;
-    if (!rule_allows(node, write, read) || dtype_size(x.dtype) != dtype_size(result.dtype) ||
+    if (!rule_allows(values_, node, write, read) || dtype_size(x.dtype) != dtype_size(result.dtype) ||
         where.shift + values_.offset_of(value) != 0 || !has_layout(x, result))
       return false;
   }
@@ -135,7 +138,7 @@ void MemoryPlanner::share_in_place(const Node& node, int at, int write) {
       node.fusion || (node.is_backward() ? node.op().inputs : node.op().outputs).at(write).in_place != 0;
   if (!has_rule || !values_.is_defined_by_write(node.writes[write]) || node.is_dynamic()) return;
   for (int read = 0; read < std::ssize(node.reads); ++read) {
-    if (!values_.is_intermediate(node.reads[read]) || !rule_allows(node, write, read)) continue;
+    if (!values_.is_intermediate(node.reads[read]) || !rule_allows(values_, node, write, read)) continue;
     const Id root = place(values_.buffer_of(node.reads[read])).root;
     if (is_in_arena(root) && states_[root].last_use == at && can_overwrite(node, write, root))
       return move_into(values_.buffer_of(node.writes[write]), {root});

@@ -82,8 +82,11 @@ std::vector<std::string> results(const Command& command, Tensors inputs, Tensor 
   inputs[0] = fresh_x();
   g = copied(g, created(dtype, g.shape(), how.g));
   const Tensor to = in_place ? g : created(dtype, x.shape(), how.result);
+  Tensors targets = {to};
+  if (inputs.size() > 1 && inputs[1].shape().size() > 2)
+    targets.push_back(created(dtype, inputs[1].shape(), how.result));
   for (const Tensor& gradient :
-       command.backward({g}, inputs, {}, inputs.size() > 1 ? 0b111 : 1, {to}, stream)) {
+       command.backward({g}, inputs, {}, inputs.size() > 1 ? 0b111 : 1, targets, stream)) {
     if (gradient) all.push_back(bits_of(gradient));
   }
   return all;

@@ -155,13 +155,15 @@ void BoxRunner<T>::compute(int64_t index, const Block& block,
   is_exact_ &= pass.is_exact;
 }
 
-// The next tile is usually just along the row. Of what it reads, the last tap's pixels are the new ones. This
-// pays only where the input comes from memory, and there is little work for each of its elements.
+// The next tile is usually just along the row. Of what it reads, the furthest tap's pixels are the new ones.
+// This pays only where the input comes from memory, and there is little work for each of its elements.
 template <class T> void BoxRunner<T>::aim_at_input(Pass<T>& pass, int64_t panels) const {
   constexpr int64_t kFewPanels = 4;
   const bool is_light = pass.is_depthwise || layer_->layout.taps * layer_->panels() <= kFewPanels;
   if (!is_light || layer_->input == nullptr || pass.segments.empty()) return;
-  const Segment& last = pass.segments.back();
+  // A transpose's taps go backwards.
+  const Segment& last = pass.segments.front().offset > pass.segments.back().offset ? pass.segments.front()
+                                                                                   : pass.segments.back();
   const int64_t count = std::min(last.count, layer_->layout.channels);
   pass.next_lines = ceil_div(count * int64_t{sizeof(T)}, panels * kCacheLine);
   pass.next_input = (tile_step_ + last.offset + last.count - count) * int64_t{sizeof(T)};

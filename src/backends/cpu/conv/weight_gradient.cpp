@@ -12,8 +12,10 @@ using enum ConvProduct::Role;
 // Adds up the parts, and writes their sums in the weight's own order.
 template <class T> class Finisher {
  public:
-  Finisher(const WeightSums<T>& job, const gemm::Rows& to, int64_t filters, Scratch& scratch)
-      : job_(&job), to_(&to), buffer_(scratch.take<T>(filters * to.width())) {}
+  // `to` has a row for each filter, with its elements in the order of the terms if it `takes_terms`.
+  Finisher(const WeightSums<T>& job, const gemm::Rows& to, bool takes_terms, int64_t filters,
+           Scratch& scratch)
+      : job_(&job), to_(&to), takes_terms_(takes_terms), buffer_(scratch.take<T>(filters * to.width())) {}
 
   // False if a result may not be finite.
   bool run(Range filters) {
@@ -43,7 +45,7 @@ template <class T> class Finisher {
     if (layout.is_depthwise) {
       transfer_tile(row_major(buffer_, kDtypeOf<T>, terms), matrix_of(sums).transposed(), filters.count,
                     terms);
-    } else if (layout.taps == 1) {
+    } else if (takes_terms_) {
       return to_->write(filters, {0, terms}, kDtypeOf<T>, sums.data, sums.row_stride);
     } else {
       for (int64_t n = 0; n < filters.count; ++n) {
@@ -57,17 +59,26 @@ template <class T> class Finisher {
 
   const WeightSums<T>* job_;
   const gemm::Rows* to_;
+  bool takes_terms_;
   T* buffer_;
 };
 
 template <class T> bool finish(Call call, const WeightSums<T>& job, const tops_operand& weight) {
-  const gemm::Rows to(weight, all_axes(weight.rank) - 1);
+  View view(weight);
+  const bool takes_terms = !job.layout.is_depthwise && (job.layout.taps == 1 || weight.strides[1] == 1);
+  if (takes_terms) {
+    view.erase(1);
+    view.shape.push_back(weight.shape[1]);
+    view.strides.push_back(weight.strides[1]);
+  }
+  const gemm::Rows to(*view.operand(), all_axes(weight.rank) - 1);
   const int64_t least = job.layout.is_depthwise ? kCacheLine / sizeof(T) : 1;
   const Split filters = {to.count(), round_up(ceil_div(4096, to.width()), least)};
   const double terms =
       static_cast<double>(element_count(shape_of(weight))) * 8.0 * double(job.parts.count() + 2);
-  StealingLoop loop(call, useful_threads(call, terms),
-                    [&](Scratch& scratch) { return Finisher<T>(job, to, filters.size, scratch); });
+  StealingLoop loop(call, useful_threads(call, terms), [&](Scratch& scratch) {
+    return Finisher<T>(job, to, takes_terms, filters.size, scratch);
+  });
   return loop.run(filters.count(),
                   [&](Finisher<T>& worker, int64_t task) { return worker.run(filters[task]); });
 }

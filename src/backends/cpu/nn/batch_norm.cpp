@@ -3,6 +3,8 @@
 //
 // That is accurate for a channel whose numbers are of ordinary size and do not cancel. Any other channel is
 // *rare*: it is gathered into a row, and computed by the formulas of formula/normalise.h.
+//
+// The dispatcher relies on all the gradients being right when that of x overwrites the output's.
 #include <cmath>
 #include <optional>
 
