@@ -5,7 +5,7 @@
 namespace tops::graph {
 namespace {
 
-// The idle bindings that a plan keeps. A unit of weight is a few hundred bytes of the host's memory.
+// The idle bindings that a plan keeps. A unit of weight is one tensor or step.
 constexpr size_t kMaxBindings = 128;
 constexpr size_t kMaxWeight = 32 << 10;
 
