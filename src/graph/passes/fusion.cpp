@@ -131,7 +131,7 @@ class Grouping {
     const Node& node = r_.nodes[at];
     const Id result = result_of(node);
     const int reader = r_.is_defined_by_write(result) ? readers_[r_.buffer_of(result)] : kOthers;
-    if (reader < 0) return kOthers;
+    if (reader < 0 || (groups[reader].reduces && follows_conv(node))) return kOthers;
     Group grown = groups[reader];
     // At a smaller shape, the command would be repeated along the other axes.
     const tops_tensor& like = r_.tensor(grown.shaped_like);
@@ -141,7 +141,6 @@ class Grouping {
     grown.members.push_back(at);
     std::erase(grown.inputs, result);
     grown.add_operands(r_, node);
-    if (grown.reduces && follows_conv(node)) return kOthers;
     if (!grown.fits() || (limits_inputs_ && !grown.has_few_inputs())) return kOthers;
     groups[reader] = std::move(grown);
     return reader;

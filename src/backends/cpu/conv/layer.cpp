@@ -124,8 +124,9 @@ void BoxRunner<T>::compute(int64_t index, const Block& block,
     return layer.filters + layer.layout.offset(at.group, at.columns.first);
   };
   const int64_t count = std::max<int64_t>(layer.chains.count(), 1);
-  Pass<T> pass = {.is_depthwise = layer.layout.is_depthwise,
-                  .group_size = layer.layout.is_slim() ? layer.layout.channels : 1,
+  const Kind lanewise = layer.layout.is_slim() ? Kind::Slim : Kind::Depthwise;
+  Pass<T> pass = {.kind = layer.layout.is_depthwise ? lanewise : Kind::Dense,
+                  .group_size = layer.layout.channels,
                   .x = input_of(block),
                   .offsets = regions_.offsets(),
                   .filters = filters_of(block),
@@ -159,7 +160,7 @@ void BoxRunner<T>::compute(int64_t index, const Block& block,
 // This pays only where the input comes from memory, and there is little work for each of its elements.
 template <class T> void BoxRunner<T>::aim_at_input(Pass<T>& pass, int64_t panels) const {
   constexpr int64_t kFewPanels = 4;
-  const bool is_light = pass.is_depthwise || layer_->layout.taps * layer_->panels() <= kFewPanels;
+  const bool is_light = layer_->layout.is_depthwise || layer_->layout.taps * layer_->panels() <= kFewPanels;
   if (!is_light || layer_->input == nullptr || pass.segments.empty()) return;
   // A transpose's taps go backwards.
   const Segment& last = pass.segments.front().offset > pass.segments.back().offset ? pass.segments.front()

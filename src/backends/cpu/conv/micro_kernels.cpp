@@ -15,8 +15,6 @@ struct Tiles {
   bool finishes;
 };
 
-enum class Kind { Dense, Depthwise, Slim };
-
 #ifdef TOPS_AVX512
 TOPS_INLINE Vec<float> take_lanes(Vec<float> x, Vec<int32_t> lanes) {
   return Vec<float>::Batch(_mm512_maskz_permutexvar_ps(0xffff, lanes.raw, x.raw));
@@ -127,7 +125,7 @@ using Slim =
 template <class T> void run_pass(Pass<T>& pass, Range rows, int64_t columns) {
   static constexpr std::array kKernels = {gemm::tile_kernels<Dense, T>(), gemm::tile_kernels<Depthwise, T>(),
                                           gemm::tile_kernels<Slim, T>()};
-  const auto& kernels = kKernels[!pass.is_depthwise ? 0 : pass.group_size == 1 ? 1 : 2];
+  const auto& kernels = kKernels[static_cast<size_t>(pass.kind)];
   const gemm::Heights heights(rows.count);
   const auto run = [&](int64_t first, int64_t panels, int64_t width) {
     const bool finishes = pass.epilogue != nullptr && kFinishesInRegisters<T> &&

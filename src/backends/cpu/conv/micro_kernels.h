@@ -13,13 +13,15 @@ using gemm::Strided;
 // The most terms that are summed from first to last. Their roundings are most of a result's error bound.
 inline constexpr int64_t kChainTerms = 256;
 
+// Which channels of x column n of a result takes: the same as every other column, only channel n, or each of
+// its slim group's.
+enum class Kind { Dense, Depthwise, Slim };
+
 // One chain of the terms of some results, against some panels. It is summed from 0, and added to the sums so
 // far.
 template <class T> struct Pass {
-  // Column n of a depthwise result takes channel n of x. In a dense one, every column takes the same terms.
-  bool is_depthwise = false;
-  int64_t group_size =
-      1;  // of a depthwise pass. If it is more, column n takes each channel of its slim group.
+  Kind kind = Kind::Dense;
+  int64_t group_size = 0;  // of a slim pass
   const T* x = nullptr;
   const int64_t* offsets = nullptr;  // of each row in x
   std::span<const Segment> segments = {};

@@ -265,10 +265,8 @@ int64_t Regions::segments(const Region& region, Range terms, Segment* to) const 
         const Segment next = {row_offset + w * columns.pixel_step * steps_[3] + (first - term), first,
                               std::min(term + channels_, terms.end()) - first};
         if (next.count <= 0) continue;
-        Segment* last = count > 0 && joins_taps_ ? &to[count - 1] : nullptr;
-        if (last != nullptr && last->term + last->count == next.term &&
-            last->offset + last->count == next.offset) {
-          last->count += next.count;
+        if (joins_taps_) {
+          count = append(to, count, next);
         } else {
           to[count++] = next;
         }

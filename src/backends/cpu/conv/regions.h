@@ -91,6 +91,17 @@ struct Segment {
   int64_t count;
 };
 
+// Adds one to a list of `count`, as a part of the last if it goes on from that. Returns the new count.
+inline int64_t append(Segment* list, int64_t count, Segment next) {
+  Segment* last = count > 0 ? &list[count - 1] : nullptr;
+  if (last != nullptr && last->term + last->count == next.term && last->offset + last->count == next.offset) {
+    last->count += next.count;
+    return count;
+  }
+  list[count] = next;
+  return count + 1;
+}
+
 // The results of one box, listed region by region.
 class Regions {
  public:

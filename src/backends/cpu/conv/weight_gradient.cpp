@@ -67,9 +67,7 @@ template <class T> bool finish(Call call, const WeightSums<T>& job, const tops_o
   View view(weight);
   const bool takes_terms = !job.layout.is_depthwise && (job.layout.taps == 1 || weight.strides[1] == 1);
   if (takes_terms) {
-    view.erase(1);
-    view.shape.push_back(weight.shape[1]);
-    view.strides.push_back(weight.strides[1]);
+    for (int axis = 1; axis + 1 < weight.rank; ++axis) view.transpose(axis, axis + 1);
   }
   const gemm::Rows to(*view.operand(), all_axes(weight.rank) - 1);
   const int64_t least = job.layout.is_depthwise ? kCacheLine / sizeof(T) : 1;

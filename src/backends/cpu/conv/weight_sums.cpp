@@ -14,31 +14,31 @@ struct Block {
 // The next box's g and x, which the loops over this box prefetch a step at a time.
 class Upcoming {
  public:
+  // At most twice.
   void add(const void* from, int64_t bytes) {
-    if (left_[0] < bytes) {
-      address_[1] = address_[0];
-      left_[1] = left_[0];
-    }
-    const int at = left_[0] < bytes ? 0 : 1;
-    address_[at] = reinterpret_cast<uintptr_t>(from);
-    left_[at] = bytes;
+    second_ = {reinterpret_cast<uintptr_t>(from), bytes};
+    if (first_.bytes < second_.bytes) std::swap(first_, second_);
   }
 
   void spread_over(int64_t steps, int64_t max_step) {
-    step_ = std::min(ceil_div(left_[0] + left_[1], steps), max_step);
+    step_ = std::min(ceil_div(first_.bytes + second_.bytes, steps), max_step);
   }
 
   gemm::Prefetch take(int64_t steps) {
-    const int at = left_[0] > 0 ? 0 : 1;
-    if (left_[at] <= 0) return {reinterpret_cast<uintptr_t>(this), 0};
-    left_[at] -= steps * step_;
-    return {std::exchange(address_[at], address_[at] + steps * step_), step_};
+    Memory& left = first_.bytes > 0 ? first_ : second_;
+    if (left.bytes <= 0) return {reinterpret_cast<uintptr_t>(this), 0};
+    left.bytes -= steps * step_;
+    return {std::exchange(left.address, left.address + steps * step_), step_};
   }
 
  private:
-  // The larger comes first.
-  std::array<uintptr_t, 2> address_ = {};
-  std::array<int64_t, 2> left_ = {};
+  struct Memory {
+    uintptr_t address = 0;
+    int64_t bytes = 0;
+  };
+
+  Memory first_;  // the larger
+  Memory second_;
   int64_t step_ = 0;
 };
 
@@ -115,17 +115,6 @@ template <class T> class Dense {
     }
   }
 
-  // Appends a run of the transpose's columns, and of the panel's rows, to the first `count`.
-  size_t add_run(size_t count, Segment run) {
-    Segment& last = runs_[std::max<size_t>(count, 1) - 1];
-    if (count > 0 && last.offset + last.count == run.offset && last.term + last.count == run.term) {
-      last.count += run.count;
-      return count;
-    }
-    runs_[count] = run;
-    return count + 1;
-  }
-
   // ---- A panel that the taps share has a row for each input pixel. The channels are whole vectors.
 
   void copy_pixels(const T* x, const Box& read, Range channels) {
@@ -157,12 +146,13 @@ template <class T> class Dense {
       first.offset += (run.first - box[axis].first) * columns[axis];
       first.term += (run.pixel - read[axis].first) * std::exchange(row, row * read[axis].count);
     }
-    size_t count = 0;
+    int64_t count = 0;
     for_each_line(inside, [&](int64_t n, int64_t d, int64_t h) {
-      count = add_run(count, {first.offset + n * columns[0] + d * columns[1] + h * columns[2],
-                              first.term + n * rows[0] + d * rows[1] + h * rows[2], inside[3].count});
+      count = append(runs_, count,
+                     {first.offset + n * columns[0] + d * columns[1] + h * columns[2],
+                      first.term + n * rows[0] + d * rows[1] + h * rows[2], inside[3].count});
     });
-    return {runs_, count};
+    return {runs_, runs_ + count};
   }
 
   template <class Visit> static void for_each_line(const Box& box, Visit visit) {
@@ -178,16 +168,16 @@ template <class T> class Dense {
   // It leaves out the regions where all these terms are in the padding, and returns the rows that it has
   // filled.
   std::span<const Segment> copy_terms(const T* x, Range terms) {
-    size_t count = 0;
+    int64_t count = 0;
     for (const Regions::Region& region : regions_.all()) {
       const std::span<const Segment> segments(segments_, regions_.segments(region, terms, segments_));
       if (segments.empty()) continue;
       const Range rows = region.results;
       for (int64_t first = rows.first; first < rows.end(); first += kGathered)
         fill_rows(x, rows.part(first, kGathered), terms, segments);
-      count = add_run(count, {rows.first, rows.first, rows.count});
+      count = append(runs_, count, {rows.first, rows.first, rows.count});
     }
-    return {runs_, count};
+    return {runs_, runs_ + count};
   }
 
   // The terms that are in no segment are zeros.
@@ -228,7 +218,7 @@ template <class T> class Dense {
   const WeightSums<T>* job_;
   Regions regions_;
   Segment* segments_;
-  Segment* runs_;
+  Segment* runs_;  // of the transpose's columns, and of the panel's rows
   T* panel_;
   Strided<T> transposed_ = {};
   Strided<T> gathered_ = {};
