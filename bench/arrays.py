@@ -12,6 +12,8 @@ from torch.utils.dlpack import from_dlpack
 from .rows import THREADS, Contender, Judge
 
 TYPES = {
+    "bool": torch.bool,
+    "f64": torch.float64,
     "f32": torch.float32,
     "f16": torch.float16,
     "bf16": torch.bfloat16,

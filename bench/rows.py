@@ -70,3 +70,5 @@ class Group:
     rows: Sequence[Row]
     # The bystanders that every row has, and that the report gives columns of their own.
     columns: Sequence[str] = ()
+    # What the rows were drawn from, if the group is a survey.
+    seed: int | None = None

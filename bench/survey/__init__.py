@@ -1,0 +1,10 @@
+"""The survey: ordinary calls of every op in the registry, drawn at random from a seed.
+
+operands.py     the element types, shapes and layouts that are drawn
+recipes.py      a Call, and the table that has a recipe for each op
+elementwise.py  the recipes of elementwise ops, casts, losses, optimisers and random numbers
+axes.py         those of ops that work along axes: reductions, scans, sorts, indexing and building
+layers.py       those of products, convolutions, norms, attention and distances
+cases.py        makes the contenders and the judge of a Call
+sample.py       draws the rows
+"""
