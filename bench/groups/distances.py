@@ -1,6 +1,7 @@
 """Row-wise distances, all pairs and nearest neighbours."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from types import ModuleType
@@ -139,16 +140,18 @@ def _cdist_and_topk(metric: str, queries: torch.Tensor, base: torch.Tensor, k: i
     return lambda: ops.topk(ops.cdist(a, b, metric=metric, out=matrix), k=k, largest=metric in SIMILARITIES)
 
 
-def knn(metric: str, data: str, count: int, most: int, size: Size) -> Case:
+def knn(metric: str, data: str, count: int, most: int, size: Size, *, constant: bool = False) -> Case:
     queries, base = _vectors(
         metric, data, (size.fixed(count, min(count, 37)), size.scaled(100_000, 2503)), size
     )
     k = min(most, len(base))
     distances, indices = torch.empty(len(queries), k), torch.empty(len(queries), k, dtype=torch.int64)
     a, b, *targets = map(tensorops.from_dlpack, (queries, base, distances, indices))
+    b = tensorops.constant(b) if constant else b
     rows, expected, magnitudes = _sampled_reference(metric, queries, base)
     best, places = expected.topk(k, largest=metric in SIMILARITIES)
     scale = magnitudes.gather(1, places)
+    work = _work(queries, base, len(queries) * len(base), distances.nbytes + indices.nbytes, metric)
 
     def judge(result: Any) -> float:
         """Neighbours are right if their true distances are the best, so near ties may fall either way."""
@@ -161,7 +164,8 @@ def knn(metric: str, data: str, count: int, most: int, size: Size) -> Case:
         lambda: ops.knn(a, b, k=k, metric=metric, out=targets),
         _peers().knn(metric, queries, base, k),
         judge,
-        _work(queries, base, len(queries) * len(base), distances.nbytes + indices.nbytes, metric),
+        # A constant base is read as bytes.
+        replace(work, bytes_read=base.numel()) if constant else work,
         [distances, indices],
         {"cdist and topk": _cdist_and_topk(metric, queries, base, k)} if most == LARGE_K else {},
     )
@@ -186,6 +190,7 @@ SEARCHES = [
     ("cosine_distance", "f32"),
     *(("euclidean", data) for data in OTHER_DATA),
 ]
+CONSTANT_SEARCHES = [("euclidean", "f32"), ("dot", "f32"), ("cosine_distance", "f16"), ("euclidean", "clustered f32")]
 
 GROUP = Group(
     "Distances",
@@ -196,6 +201,16 @@ GROUP = Group(
             Row(f"knn {metric} {data}, {label}", partial(knn, metric, data, count, K))
             for count, label in ((1, "1 query"), (512, "512 queries"))
             for metric, data in SEARCHES
+        ),
+        *(
+            Row(f"knn {metric} f32, {count} queries", partial(knn, metric, "f32", count, K))
+            for count in (4, 8, 16, 32)
+            for metric in ("euclidean", "dot")
+        ),
+        *(
+            Row(f"knn {metric} {data}, constant base, {label}", partial(knn, metric, data, count, K, constant=True))
+            for count, label in ((1, "1 query"), (4, "4 queries"), (32, "32 queries"))
+            for metric, data in CONSTANT_SEARCHES
         ),
         Row("knn euclidean f32, 128 queries, k = 10,000", partial(knn, "euclidean", "f32", 128, LARGE_K)),
     ],

@@ -53,7 +53,10 @@ tops_dtype working_type(Typing typing, Operands operands, tops_dtype result) {
     case Typing::Loss:
       return any_type(operands, is_float) ? arithmetic_type(operands, result) : result;
     case Typing::Select:
-      return result == TOPS_BOOL ? TOPS_UINT8 : arithmetic_type(operands, result);
+      if (result == TOPS_BOOL) return TOPS_UINT8;
+      // A choice among 16-bit floats need not widen them for its condition's sake.
+      if (!any_type(operands, [result](tops_dtype dtype) { return dtype != result && dtype != TOPS_BOOL; })) return result;
+      return arithmetic_type(operands, result);
     case Typing::Classify:
       return is_float(operands[0]->dtype) ? operands[0]->dtype : TOPS_FLOAT32;
     case Typing::Compare:

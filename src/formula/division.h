@@ -38,6 +38,7 @@ template <class V> struct Quotient {
 
 template <class V> Quotient<V> truncated_quotient(V x, V y, Real) {
   const V rounded = trunc(abs(x / y));
+  if (!any(rounded == abs(x / y))) return {copysign(rounded, x / y), V(1)};
   const Scaled<V> unit = scaled(abs(y));
   // The quotient may have been rounded up to a whole number. Large ones have no fraction to lose.
   const auto is_checked = rounded >= 1 && rounded <= 2 / V::epsilon();

@@ -89,9 +89,22 @@ struct Pow {
     return with_sign(magnitude(abs(x), Wide<V>{y, V(0)}), x, y, !is_whole(y * 0.5f));
   }
 
+  // The common powers have shorter formulas. A lane gets them whatever its neighbours hold.
+  template <class V> static V half_power(V x) { return select(x < 0 && isfinite(x), not_a_number<V>(), sqrt(abs(x))); }
+  template <class V> static V cube(V x) {
+    const Wide<V> value = times(two_product(x, x), x);
+    return copysign(value.high + value.low, x);
+  }
+
   template <class V> static V of(V x, V y, Real) {
     if (!any(y != 2)) return x * x;
-    return select(y == 2, x * x, plain(split(x, y)));
+    if (!any(y != 0.5f)) return half_power(x);
+    if (!any(y != -1)) return 1 / x;
+    const auto is_cube = y == 3 && ((abs(x) > 1e-9f && abs(x) < 1e9f) || x == 0);
+    if (!any(!is_cube)) return cube(x);
+    const V general = plain(split(x, y));
+    if (!any(y == 2 || y == 0.5f || y == -1 || is_cube)) return general;
+    return select(y == 2, x * x, select(y == 0.5f, half_power(x), select(y == -1, 1 / x, select(is_cube, cube(x), general))));
   }
 
   template <class V> static V of(V x, V y, Integer) {
@@ -105,10 +118,19 @@ struct Pow {
 
   template <class V> static V forward(V x, V y) { return of(x, y, typename V::Kind()); }
 
+  template <class V> static V common_slope(V x, V y) {
+    if (!any(y != 2 && y != 3)) return y * x * select(y == 2, V(1), x);
+    const V root = half_power(x);
+    return select(y == 0.5f, y / root, y * select(y == 1.5f, root, x) * select(y == 3, x, V(1)));
+  }
+
   template <class V> static V backward(V g, V x, V y) {
+    const auto is_common = y == 2 || y == 3 || y == 0.5f || y == 1.5f;
+    if (!any(!is_common)) return g * common_slope(x, y);
     const Scaled<V> size = magnitude(abs(x), two_sum(y, V(-1)));
     const Scaled<V> lower = with_sign(size, x, y, is_whole(y * 0.5f) && isfinite(y));
-    return g * select(y == 0, V(0), plain(times(lower, scaled(select(abs(x) == 1, y, bounded(y))))));
+    const V slope = select(y == 0, V(0), plain(times(lower, scaled(select(abs(x) == 1, y, bounded(y))))));
+    return g * (any(is_common) ? select(is_common, common_slope(x, y), slope) : V(slope));
   }
 
   template <class V> static V backward_second(V g, V x, V y) {

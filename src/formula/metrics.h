@@ -10,6 +10,8 @@
 //   finish     gives the result
 //   gradient   gives the derivative by one element of x; the one by y is the same with `swapped` roles
 //
+// A gradient multiplies by the reciprocal of what is constant along the slice, which a loop then finds only once.
+//
 // A metric takes whatever it does not define from the one that it is TOPS_BASED_ON.
 //
 // A metric with `kRescales` first runs on the elements as they are. If `in_range` then finds that its sums
@@ -96,7 +98,7 @@ struct Euclidean {
   using Like = SqEuclidean;
   template <class V> static V finish(Sums<V> s, Slice<V> slice) { return sqrt(s.a) * slice.units.x; }
   template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V> slice) {
-    return select(s.a == 0, V(0), rescale(x, y, slice.units).x / sqrt(s.a));
+    return select(s.a == 0, V(0), rescale(x, y, slice.units).x * (1 / sqrt(s.a)));
   }
 };
 
@@ -154,7 +156,7 @@ struct ChebyshevTies {
     return {max_magnitude(s.a, t.a), select(s.a >= t.a, s.b, V(0)) + select(t.a >= s.a, t.b, V(0)), s.c};
   }
   template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V>) {
-    return select(isnan(s.a), s.a, select(abs(x - y) == s.a, sign(x - y) / s.b, V(0)));
+    return select(isnan(s.a), s.a, select(abs(x - y) == s.a, sign(x - y) * (1 / s.b), V(0)));
   }
 };
 
@@ -178,7 +180,7 @@ struct CosineSimilarity {
   template <class V> static V gradient(V x, V y, Sums<V> s, Slice<V> slice) {
     const Pair<V> scaled = rescale(x, y, slice.units);
     const V norms = sqrt(s.b * s.c);
-    return select(norms == 0, V(0), fma(-scaled.x, s.a / s.b, scaled.y) / norms / slice.units.x);
+    return select(norms == 0, V(0), fma(-scaled.x, s.a / s.b, scaled.y) * (1 / norms) / slice.units.x);
   }
 };
 

@@ -1,6 +1,7 @@
 // Softmax and the norms, as passes over one row. Needs exponential.h and metrics.h.
 //
-// A target supplies the Row. Whatever it returns is the same in every lane.
+// A target supplies the Row. Whatever it returns is the same in every lane, unless each lane has a row of its
+// own. Such a Row overloads `usually`, and computes the unusual rows again by themselves.
 //
 //   length()      how many elements it has
 //   sum(p)        the Sums that p.step makes of its Terms, of which p uses the first `kSums`
@@ -17,6 +18,9 @@ namespace formula {
 
 // One element of each operand. For the gradient of a softmax, x is the forward's output.
 template <class V> struct Terms { V x, g, weight, bias; };
+
+// Whether the row takes the usual way, for which the condition is `holds`.
+template <class Row, class Mask> bool usually(Row /*row*/, Mask holds) { return any(holds); }
 
 struct Plain {
   enum { kSums = 1 };
@@ -74,7 +78,7 @@ template <class V> struct Softmax {
   template <class Row> static void backward(Row row, V /*eps*/) {
     const V mean = row.sum(Weighted<false>()).a;
     // Then every g is finite, and so is its difference from the mean.
-    if (any(abs(mean) < 1e30f)) return row.write(Gradient{mean});
+    if (usually(row, abs(mean) < 1e30f)) return row.write(Gradient{mean});
     row.write(MaskedGradient{row.sum(Weighted<true>()).a});
   }
 };
@@ -131,7 +135,7 @@ template <class V> struct LogSoftmax {
   template <class Row> static void backward(Row row, V /*eps*/) {
     const auto shares = row.with(ExpBelow<V>{V(0)});
     const Sums<V> totals = shares.sum(Totals());
-    if (any(isfinite(totals.a) || totals.b == 0)) return shares.write(Gradient{totals});
+    if (usually(row, isfinite(totals.a) || totals.b == 0)) return shares.write(Gradient{totals});
     V unit = 1;
     V total = row.sum(MaskedTotal{unit}).a;
     if (any(!isfinite(total))) {
@@ -170,8 +174,9 @@ template <class V, bool Centres> struct Standardise {
       const Sums<V> s = row.sum(m);
       m.rest = Centres ? s.b / row.length() : V(0);
       m.variance = at_least(s.a / row.length() - m.rest * m.rest, V(0));
-      if (guess == 3 || !any(m.rest * m.rest > m.variance + eps * scale * scale)) return m;
-      m.centre = m.centre + m.rest;
+      const auto is_off = m.rest * m.rest > m.variance + eps * scale * scale;
+      if (guess == 3 || !any(is_off)) return m;
+      m.centre = select(is_off, m.centre + m.rest, m.centre);
     }
   }
 
@@ -192,11 +197,12 @@ template <class V, bool Centres> struct Standardise {
     for (V scale = 1;;) {
       const Moments m = moments(row, scale, eps);
       const V padded_variance = m.variance + eps * scale * scale;
-      if (any(scale == 1 && !PowerSum::in_range(Sums<V>{padded_variance, V(0), V(0)}))) {
+      const auto is_lost = scale == 1 && !PowerSum::in_range(Sums<V>{padded_variance, V(0), V(0)});
+      if (any(is_lost)) {
         const V limit = V::kBits == 32 ? 126 : 1022;
         const V power = scaled(maximum(row.greatest(Magnitude()), sqrt(eps))).power;
-        scale = two_to(-at_most(at_least(power, -limit), limit));
-        if (any(scale != 1)) continue;
+        scale = select(is_lost, two_to(-at_most(at_least(power, -limit), limit)), scale);
+        if (any(is_lost && scale != 1)) continue;
       }
       const V gain = inverse_root(padded_variance);
       return {m, gain, select(m.variance == 0, inverse_root(eps), gain * scale)};
@@ -323,7 +329,7 @@ template <class V, bool Centres> struct Standardise {
     // and stay fast.
     const V steepest = select(size < 1e-30f, select(size == 0, V(1e6f), V(1)), V::highest());
     const auto is_in_range = size < 1e18f && found.slope > 1e-30f && found.slope < steepest;
-    if (any(is_in_range && !cancels)) return row.write(Gradient{found, along, mean});
+    if (usually(row, is_in_range && !cancels)) return row.write(Gradient{found, along, mean});
     row.rarely(Refinement{found, eps, size});
   }
 };

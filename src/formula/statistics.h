@@ -98,6 +98,31 @@ struct Product {
   }
 };
 
+// A product as it is, and the least magnitude on the way. Where that is in range, it has the bits of Product.
+struct PlainProduct {
+  TOPS_BASED_ON(IntegerProduct, kSums = 2);
+  template <class V> static Sums<V> start() { return {V(1), V(1), V(0)}; }
+  template <class V> static Sums<V> step(Sums<V> s, V x, V /*y*/, Slice<V>) {
+    return {s.a * x, at_most(s.b, abs(s.a * x)), s.c};
+  }
+  template <class V> static Sums<V> merge(Sums<V> s, Sums<V> t) {
+    return step(Sums<V>{s.a, at_most(s.b, t.b), s.c}, t.a, t.a, Slice<V>{});
+  }
+  template <class V> static auto in_range(Sums<V> s) { return s.b > V::smallest_normal() && isfinite(s.a); }
+};
+
+// A distance from zero.
+template <class M> struct Norm { TOPS_BASED_ON(M, kY = kNoY); };
+
+struct EuclideanNorm {
+  TOPS_BASED_ON(Norm<Euclidean>);
+  // The unit's reciprocal may be out of range, but its root is not.
+  template <class V> static Sums<V> summary(Sums<V> s, Slice<V> slice) {
+    return {select(s.a == 0, V(0), 1 / sqrt(s.a)), V(0), 1 / sqrt(slice.units.x)};
+  }
+  template <class V> static V slope(V x, V /*y*/, Sums<V> s) { return x * s.c * s.c * s.a; }
+};
+
 // The sums are of (x - mean)^2, and of x - mean, which makes up for the rounding of the mean.
 struct Variance {
   TOPS_BASED_ON(PowerSum, kSums = 2, kY = kCentreAsY);

@@ -1,5 +1,8 @@
 #include "layout/broadcast.h"
 
+#include <cstdlib>
+#include <utility>
+
 namespace tops {
 
 bool broadcast_with(Dims& shape, const Dims& other) {
@@ -27,6 +30,28 @@ bool broadcasts_to(const Dims& shape, const Dims& target) {
 Dims broadcast_strides(const tops_operand& x, int rank) {
   Dims strides = Dims::filled(rank - x.rank, 0);
   for (int axis = 0; axis < x.rank; ++axis) strides.push_back(x.shape[axis] == 1 ? 0 : x.strides[axis]);
+  return strides;
+}
+
+Dims dense_strides_like(const Dims& shape, const tops_operand& model) {
+  const Dims own = broadcast_strides(model, shape.rank());
+  Dims order;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    order.push_back(axis);
+    // An insertion sort that passes over those axes.
+    for (int at = axis, before = axis - 1; before >= 0 && own[axis] != 0; --before) {
+      const int64_t stride = own[static_cast<int>(order[before])];
+      if (stride == 0) continue;
+      if (std::abs(stride) >= std::abs(own[axis])) break;
+      std::swap(order[before], order[std::exchange(at, before)]);
+    }
+  }
+  Dims strides = shape;
+  int64_t stride = 1;
+  for (int at = shape.rank() - 1; at >= 0; --at) {
+    const auto axis = static_cast<int>(order[at]);
+    strides[axis] = std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1));
+  }
   return strides;
 }
 

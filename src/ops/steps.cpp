@@ -53,11 +53,14 @@ void share_among_ties(Call call, Value x, Value extreme, Value gradient, AxisSet
 void refuse_bad_indices(Call call, const tops_operand& x, Value indices) {
   if (call->queue != nullptr || element_count(shape_of(*indices)) == 0) return;
   const int axis = axis_of(call);
-  View table(*indices);  // any memory will do
-  table.shape[axis] = x.shape[axis];
-  table.strides[axis] = 0;
-  call.run("take_along_axis", {table.operand(), indices}, call.temporary(indices->dtype, shape_of(*indices)),
-           {axis_attr(axis)});
+  // The least and the greatest stand for all.
+  View ends(*call.temporary(indices->dtype, {2}));
+  call.run("max", {indices}, View(ends).erase(0).operand());
+  call.run("min", {indices}, View(ends).slice(0, 1, 1).erase(0).operand());
+  View table = ends;  // any memory will do
+  table.shape[0] = x.shape[axis];
+  table.strides[0] = 0;
+  call.run("take_along_axis", {table.operand(), ends.operand()}, call.temporary(indices->dtype, {2}), {axis_attr(0)});
 }
 
 Value destination_of(Call call, const tops_operand& result, tops_dtype type, const Dims& shape,

@@ -10,6 +10,8 @@ namespace tops::cpu {
   FAMILY(maths) \
   FAMILY(reduction) \
   FAMILY(statistic) \
+  FAMILY(norm) \
+  FAMILY(truth) \
   FAMILY(scan) \
   FAMILY(sort) \
   FAMILY(take) \

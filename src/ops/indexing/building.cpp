@@ -154,23 +154,50 @@ void infer_triangle(Call call) {
   infer_like(call);
 }
 
-// Whether an element stays depends on its diagonal alone, so the mask is a strided view of a vector.
-template <bool Lower> void keep_triangle(Call call, Value x, const tops_operand& to) {
-  const int64_t rows = to.shape[to.rank - 2];
-  const int64_t diagonals = rows + to.shape[to.rank - 1];
-  const int64_t split = std::clamp(call.attr("k").integer, -rows, diagonals - rows) + rows;
-  const int64_t below = std::min(Lower ? split + 1 : split, diagonals);
+// Keeps the elements of x whose column less their row is at most `k`, or else at least that. Whether one stays
+// depends on its diagonal alone, so the mask is a strided view of a vector.
+template <bool Lower> void mask_triangle(Call call, View x, View to, int64_t k) {
+  const int64_t rows = to.shape[to.shape.rank() - 2];
+  const int64_t diagonals = rows + to.shape.back();
+  const int64_t below = std::clamp<int64_t>(k + rows + (Lower ? 1 : 0), 0, diagonals);
   View mask(*call.temporary(TOPS_BOOL, {diagonals}));
   fill(call, *View(mask).slice(0, 0, below).operand(), Lower ? 1 : 0);
   fill(call, *View(mask).slice(0, below, diagonals - below).operand(), Lower ? 0 : 1);
   mask.advance(rows);
   mask.shape = {rows, diagonals - rows};
   mask.strides = {-1, 1};
-  const Value nothing = call.temporary(to.dtype, {});
+  tops_dtype dtype = to.operand()->dtype;
+  if (x.operand()->dtype != dtype) x = View(*Steps(call).apply(dtype, "cast", {x.operand()}));
+  // 16-bit floats would be widened, only to be moved.
+  if (is_half(dtype) && is_compiled(TOPS_UINT16)) dtype = TOPS_UINT16;
+  for (View* view : {&x, &to}) view->reinterpret(dtype);
+  const Value nothing = call.temporary(dtype, {});
   fill(call, *nothing, 0);
-  call.run("where",
-           {mask.operand(), x->dtype == to.dtype ? x : Steps(call).apply(to.dtype, "cast", {x}), nothing},
-           &to);
+  call.run("where", {mask.operand(), x.operand(), nothing}, to.operand());
+}
+
+// Large parts of a matrix that the diagonal misses are copied or cleared whole.
+template <bool Lower> void keep_triangle(Call call, Value given, const tops_operand& result) {
+  View x(*given);
+  View to(result);
+  const int rows = to.shape.rank() - 2;
+  int64_t k = std::clamp(call.attr("k").integer, -to.shape[rows] - 1, to.shape.back() + 1);
+  // Cuts off `count` rows or columns at the start of an axis, or at its end.
+  const auto cut = [&](int axis, bool at_start, int64_t count, bool is_kept) {
+    constexpr int64_t kWorthACall = 4096;
+    const int64_t extent = to.shape[axis];
+    count = std::min(count, extent);
+    if (count <= 0 || count * to.shape[2 * rows + 1 - axis] < kWorthACall) return;
+    const int64_t first = at_start ? 0 : extent - count;
+    call.run("cast", {is_kept ? View(x).slice(axis, first, count).operand() : zero()}, View(to).slice(axis, first, count).operand());
+    for (View* view : {&x, &to}) view->slice(axis, at_start ? count : 0, extent - count);
+    if (at_start) k += axis == rows ? count : -count;
+  };
+  cut(rows, true, -k, !Lower);
+  cut(rows, false, to.shape[rows] + k - to.shape.back(), Lower);
+  cut(rows + 1, true, k, Lower);
+  cut(rows + 1, false, to.shape.back() - k - to.shape[rows], !Lower);
+  if (element_count(to.shape) != 0) mask_triangle<Lower>(call, x, to, k);
 }
 
 template <bool Lower> void triangle_forward(Call call) {

@@ -14,6 +14,8 @@ template <class T> class AllPartners final : public Partners<T> {
  public:
   AllPartners(const Rows& others, const Rows& weights) : others_(others), weights_(weights) {}
 
+  const Rows& others() const override { return others_; }
+  const Rows* shared_weights() const override { return &weights_; }
   int64_t total() const override { return weights_.count() * others_.count(); }
   int64_t count(int64_t /*row*/) const override { return others_.count(); }
   RowSelection get(int64_t row, Range which, T* weights) const override {
@@ -61,6 +63,7 @@ template <class T> class ListedPartners final : public Partners<T> {
     }
   }
 
+  const Rows& others() const override { return others_; }
   int64_t total() const override { return total_; }
   int64_t count(int64_t row) const override { return starts_[row + 1] - starts_[row]; }
   RowSelection get(int64_t row, Range which, T* weights) const override {

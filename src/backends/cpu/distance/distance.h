@@ -9,9 +9,10 @@
 //   cdist.cpp                 all pairs
 //   scanner.h                 finds the pairs within a limit, for both searches
 //   filter.h, quantiser.h     a quantised filter that spares the scanner most pairs
+//   filter_products.h         its integer products; quantised_base.h keeps a constant base quantised
 //   knn.cpp, knn_select.cpp   knn by heaps, and by radix select
 //   radius_search.cpp         all pairs within a radius
-//   backward.cpp, gradient.h  the gradients of cdist and the searches
+//   backward.cpp, gradient.h  the gradients of cdist and the searches; lane_gradient.h for narrow rows
 //   pairwise.cpp              registers the functions below
 //
 // To compute the distances of three chosen pairs, row i[n] of x with row j[n] of y, in a float32 problem:

@@ -18,10 +18,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/cpu/distance/filter_products.h"
 #include "backends/cpu/distance/integer_kernels.h"
-#include "backends/cpu/distance/quantiser.h"
-#include "backends/cpu/gemm/dot_instructions.h"
-#include "backends/cpu/gemm/macro_kernel.h"
+
 
 namespace tops::cpu::distance {
 namespace {
@@ -29,35 +28,17 @@ namespace {
 // Covers the exact pass's error, relative to the sum of the magnitudes of its terms, with a margin.
 constexpr double kExactError = 0x1p-17;
 
-struct Shorts : gemm::AddingFold<int32_t, 1> {
-  static constexpr int kPerWord = 2;
-  static constexpr int kBiasOfY = 0;
-  TOPS_INLINE State step(State s, V x, V y) const { return {gemm::add_short_products(s[0], x, y)}; }
-};
-
-#ifdef TOPS_AVX512
-struct Bytes : gemm::AddingFold<int32_t, 1> {
-  static constexpr int kPerWord = 4;
-  static constexpr int kBiasOfY = 128;  // the instruction takes one operand as unsigned
-  TOPS_INLINE State step(State s, V x, V y) const { return {gemm::add_byte_products(s[0], y, x)}; }
-};
-#endif
-
-template <class Fold> class QuantisedFilter final : public Filter {
+template <class Products> class QuantisedFilter final : public Filter {
  public:
   QuantisedFilter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch)
       : problem_(problem),
-        quantiser_(problem.width(), Fold::kPerWord, problem.is_cosine(), scratch),
+        quantiser_(problem.width(), Products::kPerWord, problem.is_cosine(), scratch),
         x_(band_rows, quantiser_.words(), scratch),
-        y_(round_up(shape.columns, kTileColumns), quantiser_.words(), scratch),
-        x_rows_(as_bytes(x_, band_rows)),
-        y_rows_(as_bytes(y_, shape.columns)),
-        macro_kernel_(gemm::RowLayout::of<int32_t>(TOPS_UINT8, x_rows_.width()), shape, scratch),
+        products_(problem, x_, band_rows, shape, scratch),
         bias_(scratch.take<int32_t>(band_rows)),
-        y_shares_(scratch.take<float>(round_up(shape.columns, kTileColumns))),
         along_centre_(scratch.take<double>(band_rows)),
         row_(scratch.take<float>(problem.width())),
-        capacity_(shape.rows * shape.columns / kPairsPerCandidate + kTileColumns),
+        capacity_(max_candidates(shape.rows, shape.columns) + kTileColumns),
         found_{scratch.take<int64_t>(capacity_), scratch.take<int64_t>(capacity_), 0} {}
 
   void set_band(Range band) override {
@@ -66,16 +47,18 @@ template <class Fold> class QuantisedFilter final : public Filter {
   }
 
   const Candidates* find_candidates(Range x, Range y, const float* limits) override {
+    if (!Products::takes(y)) return nullptr;
     if (!band_is_ready_) prepare_band();
-    if (y != columns_) prepare_columns(y);
+    const RowBounds yq = products_.prepare(quantiser_, y);
     const int64_t skipped = x.first - band_.first;
     std::array<float, gemm::kMaxBlockRows> shares;
     for (int64_t row = 0; row < x.count; ++row) shares[row] = share_of(skipped + row, limits[row]);
 
     found_.count = 0;
-    const int64_t most = x.count * y.count / kPairsPerCandidate;
-    const auto epilogue = [=, this, &shares, xq = x_, yq = y_, bias = bias_, y_shares = y_shares_](
-                              int64_t row, int64_t column, const typename Fold::State* states) {
+    const int64_t most = max_candidates(x.count, y.count);
+    const float y_part = is_dot() ? 0.0F : -0.5F;  // of |y|^2: its share, negated to go on the side of the bound
+    const auto epilogue = [=, this, &shares, xq = RowBounds(x_), bias = bias_](
+                              int64_t row, int64_t column, const std::array<Vec<int32_t>, 1>* states) {
       using V = Vec<float>;
       const int64_t i = skipped + row;
       std::array<Mask<float>, gemm::kPanelVectors> ruled_out;
@@ -83,7 +66,7 @@ template <class Fold> class QuantisedFilter final : public Filter {
       TOPS_UNROLL for (int v = 0; v < gemm::kPanelVectors; ++v) {
         const int64_t j = column + v * V::kLanes;
         const V product = V(xsimd::to_float((states[v][0] - bias[i]).raw)) * load(yq.scale + j);
-        const V slack = fma(V(xq.norm[i]), load(yq.error + j), load(y_shares + j));
+        const V slack = fma(V(xq.norm[i]), load(yq.error + j), y_part * load(yq.squared + j));
         const V bound = fma(product, V(xq.scale[i]), fma(V(xq.error[i]), load(yq.norm + j), slack));
         ruled_out[v] = bound < shares[row];
         everywhere = v == 0 ? ruled_out[v] : everywhere && ruled_out[v];
@@ -98,23 +81,21 @@ template <class Fold> class QuantisedFilter final : public Filter {
         found_.j[found_.count++] = y.first + column + std::countr_zero(open);
       }
     };
-    macro_kernel_.fold({}, x_rows_, {skipped, x.count}, y_rows_, {0, y.count}, epilogue);
+    products_.multiply({skipped, x.count}, y, epilogue);
     return found_.count > most ? nullptr : &found_;
   }
 
  private:
-  // A pair on its own costs about as much as this many in the micro-kernel.
-  static constexpr int64_t kPairsPerCandidate = 12;
   static constexpr int64_t kTileColumns = gemm::kPanelVectors * kLanes<float>;
 
-  static Rows as_bytes(const Quantised& rows, int64_t count) {
-    return Rows::contiguous(rows.q, TOPS_UINT8, count, rows.words * int64_t{sizeof(int32_t)});
-  }
+  // A pair on its own costs about as much as 12 in the micro-kernel. With few queries, it is their base rows that
+  // take the time.
+  static int64_t max_candidates(int64_t rows, int64_t columns) { return std::max(rows * columns / 12, columns / 2); }
 
   bool is_dot() const { return problem_.metric == MetricId::Dot; }
 
   void prepare_band() {
-    if (!has_centre_) quantiser_.find_centre(problem_.y);
+    if (!has_centre_) products_.set_centre(quantiser_);
     has_centre_ = true;
     quantiser_.quantise(problem_.x, band_, !is_dot(), 0, x_);
     for (int64_t row = 0; row < band_.count; ++row) {
@@ -124,19 +105,11 @@ template <class Fold> class QuantisedFilter final : public Filter {
     band_is_ready_ = true;
   }
 
-  void prepare_columns(Range y) {
-    quantiser_.quantise(problem_.y, y, true, Fold::kBiasOfY, y_);
-    const float part = is_dot() ? 0.0F : -0.5F;
-    for (int64_t j = 0; j < round_up(y.count, kTileColumns); ++j) y_shares_[j] = part * y_.squared[j];
-    macro_kernel_.invalidate();
-    columns_ = y;
-  }
-
   // What y's bias adds to each product with this row.
   int32_t bias_of(int64_t row) const {
-    if constexpr (Fold::kBiasOfY == 0) return 0;
-    const auto* bytes = reinterpret_cast<const int8_t*>(x_rows_.row(row));
-    return Fold::kBiasOfY * std::accumulate(bytes, bytes + x_rows_.width(), 0);
+    if constexpr (Products::kBiasOfY == 0) return 0;
+    const auto* bytes = reinterpret_cast<const int8_t*>(x_.q + row * x_.words);
+    return Products::kBiasOfY * std::accumulate(bytes, bytes + x_.words * Products::kPerWord, 0);
   }
 
   // At least x.c plus the part of the exact pass's error that is due to c. The part due to y - c is in the
@@ -172,40 +145,47 @@ template <class Fold> class QuantisedFilter final : public Filter {
 
   Quantiser quantiser_;
   Quantised x_;
-  Quantised y_;
-  Rows x_rows_;
-  Rows y_rows_;
-  gemm::MacroKernel<Fold> macro_kernel_;
+  Products products_;
   int32_t* bias_;
-  float* y_shares_;  // negated, to go on the side of the bound
   double* along_centre_;
   float* row_;
   int64_t capacity_;
   Candidates found_;
   Range band_;
-  Range columns_;
   bool has_centre_ = false;
   bool band_is_ready_ = false;
 };
 
+template <class Fresh, class Stored> Filter* make_with(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch) {
+  // A run may find that the base is a constant, so a plan needs the scratch of both filters.
+  if (problem.quantised_y != nullptr || (scratch.is_preparing() && QuantisedBase::suits(problem))) {
+    Filter* stored = scratch.make<QuantisedFilter<StoredProducts<Stored>>>(problem, band_rows, shape, scratch);
+    if (!scratch.is_preparing()) return stored;
+  }
+  // Quantising a row costs less than packing it for the exact pass.
+  constexpr int64_t kMinQueries = gemm::kFewRows + 1;
+  if (band_rows < kMinQueries) return nullptr;
+  return scratch.make<QuantisedFilter<FreshProducts<Fresh>>>(problem, band_rows, shape, scratch);
+}
+
 }  // namespace
 
-Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch) {
-  // Quantising a row costs about as much as computing its distance to ten, on either side; narrow rows save
-  // too little.
-  constexpr int64_t kMinQueries = 12;
+bool can_filter(const Problem& problem) {
+  // The queries must be quantised too, and narrow rows save too little.
   constexpr int64_t kMinBaseRows = 1024;
   constexpr int64_t kMinWidth = 24;
   const bool works = problem.is_bilinear() && problem.compute == TOPS_FLOAT32 &&
                      problem.result == TOPS_FLOAT32 && problem.width() <= kMaxQuantisedWidth;
-  const bool pays = gemm::kHasFastProducts && !has_integer_products(problem) && band_rows >= kMinQueries &&
-                    problem.y.count() >= kMinBaseRows && problem.width() >= kMinWidth;
-  if (!works || !pays) return nullptr;
+  return works && gemm::kHasFastProducts && !has_integer_products(problem) && problem.y.count() >= kMinBaseRows &&
+         problem.width() >= kMinWidth;
+}
+
+Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch) {
+  if (!can_filter(problem)) return nullptr;
 #ifdef TOPS_AVX512
-  if (cpu_features().avx512_vnni)
-    return scratch.make<QuantisedFilter<Bytes>>(problem, band_rows, shape, scratch);
+  if (cpu_features().avx512_vnni) return make_with<Bytes, Bytes>(problem, band_rows, shape, scratch);
 #endif
-  return scratch.make<QuantisedFilter<Shorts>>(problem, band_rows, shape, scratch);
+  return make_with<Shorts, SplitBytes>(problem, band_rows, shape, scratch);
 }
 
 }  // namespace tops::cpu::distance

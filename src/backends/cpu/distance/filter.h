@@ -1,4 +1,4 @@
-// A filter for searches with many queries. It rules out most pairs by a GEMM of the rows quantised to 8 or 16
+// A filter for searches with many queries, or of a constant base. It rules out most pairs by a GEMM of the rows quantised to 8 or 16
 // bits. Each pair has an error bound of its own, so no pair within its limit is ever ruled out.
 #pragma once
 
@@ -25,6 +25,9 @@ class Filter {
  protected:
   ~Filter() = default;
 };
+
+// Whether a filter can work, and could pay if it had enough queries or a quantised base.
+bool can_filter(const Problem& problem);
 
 // Null where a filter cannot work or would not pay.
 Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch);

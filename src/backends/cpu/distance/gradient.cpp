@@ -1,31 +1,10 @@
 #include "backends/cpu/distance/gradient.h"
 
+#include "backends/cpu/distance/lane_gradient.h"
 #include "backends/cpu/distance/metric_fold.h"
 
 namespace tops::cpu::distance {
 namespace {
-
-// A compensated sum of many rows. A few are added up in `recent`, which is then added to the total, and the
-// rounding error of that addition is kept in `lost`.
-template <class T> struct CompensatedSum {
-  Vec<T>* total;
-  Vec<T>* lost;
-
-  [[gnu::noinline]] void add(const Vec<T>* recent, Range vectors) {
-    for (int64_t k = vectors.first; k < vectors.end(); ++k) {
-      const Vec<T> term = recent[k - vectors.first];
-      const Vec<T> sum = total[k] + term;
-      const Vec<T> taken = sum - total[k];
-      lost[k] = lost[k] + ((total[k] - (sum - taken)) + (term - taken));
-      total[k] = sum;
-    }
-  }
-
-  const T* finish(int64_t vectors) {
-    for (int64_t k = 0; k < vectors; ++k) total[k] = select(isfinite(lost[k]), total[k] + lost[k], total[k]);
-    return reinterpret_cast<const T*>(total);
-  }
-};
 
 template <class T>
 using AddTerms = void (*)(gemm::UnpackedKernel&, const gemm::Pairs&, const Slice<T>&, const T*,
@@ -72,18 +51,9 @@ void add_terms(gemm::UnpackedKernel& unpacked, const gemm::Pairs& pairs, const S
 
 // Null for the counting metrics.
 template <class T> AddTerms<T> terms_of(MetricId metric) {
-  using namespace formula;
-  // In the order of MetricId.
-  constexpr std::array<AddTerms<T>, 12> kTerms = {add_terms<Dot, T>,
-                                                  add_terms<Manhattan, T>,
-                                                  add_terms<Euclidean, T>,
-                                                  add_terms<SqEuclidean, T>,
-                                                  add_terms<ChebyshevTies, T>,
-                                                  add_terms<Minkowski, T>,
-                                                  add_terms<CosineSimilarity, T>,
-                                                  add_terms<CosineDistance, T>,
-                                                  add_terms<Jaccard, T>};
-  return kTerms[static_cast<int>(metric)];
+  AddTerms<T> add = nullptr;
+  with_differentiable_metric(metric, [&]<class Metric>(Metric) { add = add_terms<Metric, T>; });
+  return add;
 }
 
 template <class T> class GradientWorker {
@@ -136,6 +106,9 @@ template <class T>
 void write_gradient(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners,
                     const Rows& gradient) {
   if (rows.count() == 0 || rows.width() == 0) return;
+  // The two methods add in different orders, so the choice does not depend on the numbers of rows.
+  if (rows.width() <= (partners.shared_weights() != nullptr ? 128 : 32))
+    return write_gradient_by_lanes(call, problem, rows, partners, gradient);
   constexpr int64_t kElementsTogether = 8192;
   const double terms =
       static_cast<double>(partners.total() + rows.count()) * static_cast<double>(rows.width());

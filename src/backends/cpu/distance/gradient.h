@@ -9,6 +9,9 @@ namespace tops::cpu::distance {
 // For each row, the rows of the other side that it is paired with, and the gradient of each pair's value.
 template <class T> class Partners {
  public:
+  virtual const Rows& others() const = 0;
+  // If each row is paired with all the others, their weights, in a row for each. Otherwise null.
+  virtual const Rows* shared_weights() const { return nullptr; }
   virtual int64_t total() const = 0;
   virtual int64_t count(int64_t row) const = 0;
   // Some of a row's partners. Writes their weights.

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "backends/cpu/distance/distance.h"
+#include "backends/cpu/distance/quantised_base.h"
 #include "backends/cpu/distance/scanner.h"
 
 namespace tops::cpu::distance {
@@ -38,6 +39,14 @@ class Neighbour {
 
   Rank rank_;
 };
+
+// As std::nextafter, which would take as long as the rest of an insertion.
+template <class T> T next_below(T x) {
+  if (x == 0) return -std::numeric_limits<T>::denorm_min();
+  if (!(x > -std::numeric_limits<T>::infinity())) return x;
+  const auto bits = std::bit_cast<BitsOf<T>>(x);
+  return std::bit_cast<T>(x > 0 ? bits - 1 : bits + 1);
+}
 
 // The best so far for each query of a band, among the base rows that one worker has seen.
 template <class T> class Searcher final : Collector<T> {
@@ -78,8 +87,7 @@ template <class T> class Searcher final : Collector<T> {
     if (request_->exclude_self && index == query) return;
     if (!insert(query, {key, index})) return;
     // Later rows have higher indices and lose a tie, so a crowd of duplicates need not be offered at all.
-    scanner_.set_limit(
-        query, std::nextafter(static_cast<T>(heap(query)->key()), -std::numeric_limits<T>::infinity()));
+    scanner_.set_limit(query, next_below(static_cast<T>(heap(query)->key())));
   }
 
   // True if the k best are now known, and changed.
@@ -128,7 +136,7 @@ template <class T> void split_queries(Workers<Searcher<T>>& searchers, Split ban
 template <class T> void split_base(Workers<Searcher<T>>& searchers, Split bands, int64_t base_rows) {
   constexpr int64_t kBlocksPerTask = 4;
   constexpr int64_t kQueriesPerTask = 32;
-  const int64_t share = ceil_div(base_rows, searchers.size());
+  const int64_t share = round_up(ceil_div(base_rows, searchers.size()), QuantisedBase::kPanelRows);
   const Split base = {base_rows, std::min(kBlocksPerTask * searchers[0].block_columns(), share)};
   for (int64_t round = 0; round < bands.count(); ++round) {
     const Range band = bands[round];
@@ -180,7 +188,9 @@ template <class T> void search(Call call, const Request& request) {
 }  // namespace
 
 void knn_forward(Call call) {
-  const Problem problem = Problem::of_search(call);
+  Problem problem = Problem::of_search(call);
+  const std::optional<QuantisedBase> quantised = QuantisedBase::of(call, problem);
+  if (quantised) problem.quantised_y = &*quantised;
   const Request request = {problem, call.attr("k").integer, call.flag("exclude_self"),
                            Rows::along_last_axis(*call.output(0)), Rows::along_last_axis(*call.output(1))};
   problem.compute == TOPS_FLOAT64 ? search<double>(call, request) : search<float>(call, request);

@@ -16,6 +16,8 @@ using gemm::kNumberType;
 using gemm::Rows;
 using gemm::RowSelection;
 
+class QuantisedBase;
+
 struct Problem : gemm::Problem {
   static Problem of_cdist(Call call);
   // In a self-join, y is x.
@@ -30,6 +32,7 @@ struct Problem : gemm::Problem {
   tops_dtype compute;
   tops_dtype result;
   float key_sign;  // what a value is multiplied by so that the smallest is best
+  const QuantisedBase* quantised_y = nullptr;  // for a search whose base is a constant
 };
 
 // The slices that cdist's `axes` attribute picks out of `x`.

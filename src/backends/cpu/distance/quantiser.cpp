@@ -33,14 +33,14 @@ const float* floats(const std::byte* row) { return reinterpret_cast<const float*
 
 }  // namespace
 
-Quantised::Quantised(int64_t rows, int64_t words_in_row, Scratch& scratch) : words(words_in_row) {
+Quantised::Quantised(int64_t rows, int64_t words_in_row, Scratch& scratch) : RowBounds(), words(words_in_row) {
   const int64_t padded = round_up(rows, kWidth);
   q = scratch.take<int32_t>(padded * words);
   for (float** array : {&scale, &error, &norm, &squared}) *array = scratch.take_zeroed<float>(padded);
 }
 
 Quantiser::Quantiser(int64_t width, int per_word, bool normalise, Scratch& scratch)
-    : padded_width_(round_up(width, per_word * kWidth)),
+    : padded_width_(padded_width(width, per_word)),
       per_word_(per_word),
       normalise_(normalise),
       // A dot product of int16 must fit int32.

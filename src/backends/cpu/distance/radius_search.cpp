@@ -5,6 +5,7 @@
 
 #include "backends/common/metric_call.h"
 #include "backends/cpu/distance/distance.h"
+#include "backends/cpu/distance/quantised_base.h"
 #include "backends/cpu/distance/scanner.h"
 #include "backends/cpu/gemm/grid.h"
 #include "backends/cpu/simd/convert.h"
@@ -132,7 +133,9 @@ template <class T> void search(Call call, const Problem& problem) {
 }  // namespace
 
 void radius_search_forward(Call call) {
-  const Problem problem = Problem::of_search(call);
+  Problem problem = Problem::of_search(call);
+  const std::optional<QuantisedBase> quantised = QuantisedBase::of(call, problem);
+  if (quantised) problem.quantised_y = &*quantised;
   if (problem.x.count() == 0 || problem.y.count() == 0) {
     allocate_outputs(call, 0);
     return;

@@ -1,12 +1,12 @@
 // Chooses the loop that runs an elementwise op, and binds its operands. The eager kernels and fused kernels
-// both choose here, which is why they give the same bits. This header includes no formulas, so it is cheap.
+// both choose here, which is why they give the same bits.
 #pragma once
 
 #include <array>
 #include <span>
 
 #include "backends/common/formula_call.h"
-#include "backends/cpu/simd/loop.h"
+#include "backends/cpu/simd/machine.h"
 
 namespace tops::cpu {
 
@@ -26,5 +26,8 @@ const ElementwiseSpec& spec_of(const ElementwiseLoops& op);
 
 // `slot` is kForward, or the input whose gradient is wanted.
 BoundLoop select_loop(const ElementwiseLoops& op, const FormulaCall& formula, int slot);
+
+// The same formula in float32, for a fused kernel's machine. They are null if it has none.
+const machine::FormulaSteps& select_steps(const ElementwiseLoops& op, int slot);
 
 }  // namespace tops::cpu

@@ -4,6 +4,7 @@
 //
 //   driver.h          the driver's entry points
 //   tiling.h          its implementation, a template that fused kernels instantiate too
+//   tile_plan.h       the tiles of operands that are not simply contiguous
 //   elementwise.h     makes an op's loops and its kernel from its formula
 //   bound_loop.h      chooses among those loops for a call
 //   elementwise.cpp   the forward and backward kernels, and the loops of the cheap ops

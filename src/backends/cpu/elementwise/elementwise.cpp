@@ -32,7 +32,7 @@ void bind_scalar(BoundLoop& bound, const ScalarLoops& loops, tops_dtype result) 
   if (found == nullptr || !is_scalar(scalar) || scalar.dtype != TOPS_FLOAT32) return;
   bound.attrs[0] = number_in<double>(scalar);
   std::shift_left(bound.operands.begin() + position, bound.operands.end(), 1);
-  bound.loop = {found, bound.loop.input_count - 1, result, result};
+  bound.loop = {found, bound.loop.input_count - 1, result, result, true};
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ BoundLoop select_loop(const ElementwiseLoops& op, const FormulaCall& formula, in
   const LoopsByType& loops = slot == kForward ? op.forward : op.backward[slot];
   const tops_dtype type = loops[formula.type] != nullptr ? formula.type : TOPS_FLOAT32;
   BoundLoop bound = {
-      {loops[type], static_cast<int>(formula.inputs().size()), type, op.spec.gives_bool() ? TOPS_BOOL : type},
+      {loops[type], static_cast<int>(formula.inputs().size()), type, op.spec.gives_bool() ? TOPS_BOOL : type, op.is_costly || is_half(type)},
       {},
       formula.attrs};
   std::ranges::copy(formula.inputs(), bound.operands.begin());
@@ -51,6 +51,8 @@ BoundLoop select_loop(const ElementwiseLoops& op, const FormulaCall& formula, in
     bind_scalar(bound, op.with_scalar[slot + 1], formula.output.dtype);
   return bound;
 }
+
+const machine::FormulaSteps& select_steps(const ElementwiseLoops& op, int slot) { return op.steps[slot + 1]; }
 
 void elementwise_forward(Call call) {
   if (!run_for_bools(call, op_of(call).spec)) run(call, op_of(call), kForward);

@@ -7,6 +7,7 @@
 #include "backends/common/formula_call.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/formula_loop.h"
+#include "backends/cpu/simd/machine.h"
 #include "base/elementwise.h"
 // These need the primitives.
 #include "formula/all.h"
@@ -125,20 +126,34 @@ template <class Formula, int Slot, bool Halves> constexpr ScalarLoops scalar_loo
   return loops;
 }
 
+// A costly formula has none, since passing its values through memory adds little to its time.
+template <class Formula, int Slot, bool IsCheap> constexpr machine::FormulaSteps steps_of() {
+  if constexpr (IsCheap && works_in(kSpec<Formula>.typing, TOPS_FLOAT32) &&
+                (Slot == kForward || has_formula(kSpec<Formula>.inputs[std::max(Slot, 0)].gradient))) {
+    return machine::formula_steps<FormulaKernel<Formula, Slot>, operand_count(kSpec<Formula>, Slot)>();
+  } else {
+    return {};
+  }
+}
+
 struct ElementwiseLoops {
   const ElementwiseSpec& spec;
+  bool is_costly;
   LoopsByType forward;
   std::array<LoopsByType, 3> backward;
   std::array<ScalarLoops, 3> with_scalar;  // forward, then for each gradient
+  std::array<machine::FormulaSteps, 4> steps;  // likewise
 };
 
 template <class Formula, bool Halves>
 constexpr ElementwiseLoops kElementwiseLoops = {
     kSpec<Formula>,
+    !Halves,
     loops_of<Formula, kForward, Halves>(),
     {loops_of<Formula, 0, Halves>(), loops_of<Formula, 1, Halves>(), loops_of<Formula, 2, Halves>()},
     {scalar_loops_of<Formula, kForward, Halves>(), scalar_loops_of<Formula, 0, Halves>(),
-     scalar_loops_of<Formula, 1, Halves>()}};
+     scalar_loops_of<Formula, 1, Halves>()},
+    {steps_of<Formula, kForward, Halves>(), steps_of<Formula, 0, Halves>(), steps_of<Formula, 1, Halves>(), steps_of<Formula, 2, Halves>()}};
 
 void elementwise_forward(Call call);
 void elementwise_backward(Call call);

@@ -4,6 +4,8 @@
 #include "backends/cpu/fusion/program.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/reduce/fused_operand.h"
+#include "backends/cpu/reduce/norms.h"
+#include "layout/broadcast.h"
 
 namespace tops::cpu {
 namespace {
@@ -23,6 +25,10 @@ class ChainOperand final : public FusedOperand {
     if (bytes < kUncachedBytes) uncached_ = 0;
     nest_.merge();
     nest_.pad_to(2);
+    for (int i = 0; i < body.input_count; ++i) {
+      const int64_t stride = nest_.stride(i, nest_.rank() - 1);
+      is_in_place_ = is_in_place_ && (stride == 0 || stride == 1);
+    }
   }
 
   // A piece is a part of a row, or some whole rows.
@@ -33,10 +39,10 @@ class ChainOperand final : public FusedOperand {
     const int64_t run = nest_.extent(last);
     LoopArgs args = {};
     for (const int64_t end = first + count; first < end;) {
-      const int64_t capacity = std::min(end - first, kPiece);
+      const int64_t capacity = is_in_place_ && run >= kPiece ? end - first : std::min(end - first, kPiece);
       const int64_t cols = std::min(capacity, run - first % run);
       const int64_t rows =
-          cols < run
+          cols < run || run >= kPiece
               ? 1
               : std::min(capacity / run, nest_.extent(last - 1) - first / run % nest_.extent(last - 1));
       const LoopNest::Offsets offsets = nest_.offsets(first);
@@ -70,6 +76,7 @@ class ChainOperand final : public FusedOperand {
   const ChainBody& body_;
   LoopNest nest_;
   unsigned uncached_ = 0;
+  bool is_in_place_ = true;  // whether a part of a row needs no more than a block of any stage
 };
 
 // Whether a reduction asks for runs of elements that are worth a call of each loop.
@@ -83,12 +90,19 @@ bool reads_long_runs(const Dims& shape, AxisSet axes) {
   return reduces_only_last || element_count(pick(shape, ~all_axes(first))) >= kBlock;
 }
 
+bool has_kernel(const Chain::Command& reduction) {
+  return std::all_of(reduction.attrs, reduction.attrs + reduction.op->attr_count, [](const tops_attr* attr) {
+    return attr->type == TOPS_ATTR_NONE || std::strcmp(attr->name, "ord") != 0 || has_norm_kernel(attr->real);
+  });
+}
+
 void run_chain(Call call) {
   const ChainCall chain_call(call);
   const Chain& chain = chain_call.chain;
   if (chain_call.is_query()) {
     if (chain.reduces() && !reads_long_runs(chain.shape, chain_call.axes_reduced()))
       fail(TOPS_ERROR_UNSUPPORTED, "the reduction is faster on memory");
+    if (chain.reduces() && !has_kernel(chain.reduction)) fail(TOPS_ERROR_UNSUPPORTED, "the reduction is decomposed");
     return;
   }
   const ChainProgram program(call, chain_call);

@@ -2,7 +2,8 @@
 // that may end in a reduction. No machine code is generated for one. It is compiled into a list of the eager
 // kernels' own loops, with the conversions that the elementwise driver would put round them, so the bits are
 // the eager ones. The loops pass short tiles to one another through "registers": buffers that stay in the
-// first-level cache.
+// first-level cache. Where several cheap float32 instructions follow one another, the machine of simd/machine.h
+// runs the same formulas instead, and passes their values in the processor's own registers.
 //
 //   program.h          ChainProgram, the list of loops; ChainBody, which lets a driver run it as one loop
 //   fused_kernel.cpp   the kernel, which hands that to the elementwise driver or to a reduction
@@ -20,6 +21,7 @@
 
 #include "backends/common/chain_call.h"
 #include "backends/cpu/simd/body.h"
+#include "backends/cpu/simd/machine.h"
 
 namespace tops::cpu {
 
@@ -34,8 +36,7 @@ class ChainProgram {
   static constexpr int kMaxOperands = 5;
   // Each link may convert all its operands, and its result.
   static constexpr int kMaxInstructions = Chain::kMaxLinks * (kMaxOperands + 2);
-  static constexpr int64_t kBlockBytes = kBlock * element_size(kExactType);
-  static constexpr int64_t kRegisterBytes = (Chain::kMaxLinks + kMaxOperands + 2) * kBlockBytes;
+  static constexpr int64_t kRegisterBytes = (Chain::kMaxLinks + kMaxOperands + 2) * kMaxBlockBytes;
 
   // Where an instruction reads an operand or writes its result.
   struct Location {
@@ -43,6 +44,8 @@ class ChainProgram {
     Kind kind;
     uint8_t dtype;
     int32_t index;  // of an input or a register; a constant's offset
+
+    bool is(Location other) const { return kind == other.kind && index == other.index; }
   };
 
   struct Instruction {
@@ -51,11 +54,22 @@ class ChainProgram {
     std::array<Location, kMaxOperands> operands;
     Location result;
     std::array<double, 3> attrs;
+    // What the machine can do of it: a formula, or a cast that only converts.
+    const machine::FormulaSteps* formula = nullptr;
+    bool is_plain_cast = false;
+    // If the machine runs it and the next `covered - 1`, their first step.
+    const machine::Step* steps = nullptr;
+    int covered = 1;
   };
 
   class Compiler;
+  class Assembler;
+
+  machine::Address address_of(Location location) const;
 
   std::array<Instruction, kMaxInstructions> instructions_;
+  int input_count_ = 0;
+  std::array<int, machine::kOutput + 1> sizes_;  // of the inputs' elements, and of the output's
   int count_ = 0;
   std::byte* constants_;  // a block of each
   int64_t tile_ = 0;      // in elements
@@ -82,6 +96,8 @@ struct ChainBody {
 
   friend tops_dtype input_type(const ChainBody& body, int input) { return body.input_types[input]; }
 
+  static constexpr bool is_costly = true;
+  static constexpr bool is_copy = false;
   const ChainProgram* program;
   int input_count;
   tops_dtype output_type;

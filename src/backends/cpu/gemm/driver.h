@@ -19,6 +19,7 @@
 //   dot_instructions.h   dot-product instructions that xsimd lacks
 //   float_gemm.h         matmul's own macro-kernel for floats
 //   register_tile.h      the tiles of that one, of conv and of attention
+//   direct.h             small and narrow products, and wide integers, without packing
 //   gemv.h               a few rows of x times a transposed or a prepacked y
 //   driver.h, grid.h     blocks shared between threads
 //   epilogue.h           a bias, a norm, a residual and a clamp, on the way to the output

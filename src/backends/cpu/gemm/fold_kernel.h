@@ -96,7 +96,7 @@ template <class T, class Method> class FoldKernel final : public PairKernel<T> {
         x_sums_(std::min(problem.x.count(), kMaxBandRows), scratch),
         y_sums_(shape_.columns, scratch),
         epilogue_(problem) {
-    if (shape_.rows > kFewRows)
+    if (packs(shape_.rows))
       macro_kernel_.emplace(unpacked_.layout(), shape_, scratch, problem.prepacked_y);
     if constexpr (BfloatMacroKernel::kServes<TileFold>) {
       if (macro_kernel_ && BfloatMacroKernel::applies(problem, unpacked_.layout()))
@@ -108,7 +108,7 @@ template <class T, class Method> class FoldKernel final : public PairKernel<T> {
   void set_band(Range band) override { band_ = band; }
 
   void compute_block(Range x, Range y, T* values, int64_t stride) override {
-    if (x.count > kFewRows || problem_.prepacked_y != nullptr) return compute_packed(x, y, values, stride);
+    if (packs(x.count) || problem_.prepacked_y != nullptr) return compute_packed(x, y, values, stride);
     for (int64_t column = 0; column < y.count; column += kWidth) {
       for (int64_t row = 0; row < x.count; ++row) {
         compute_unpacked(pairs_from(x, y, row, column), values + row * stride + column);
@@ -138,6 +138,12 @@ template <class T, class Method> class FoldKernel final : public PairKernel<T> {
     RowSumsType y_sums;
     typename Epilogue::Constants constants;
   };
+
+  // The unpacked kernel would transpose rows of one chain again for each row of x.
+  bool packs(int64_t rows) const {
+    const bool is_narrow = std::is_floating_point_v<typename PairFold::Word> && unpacked_.layout().chains == 1;
+    return rows > (is_narrow ? 1 : kFewRows);
+  }
 
   template <class Fold> Fold make_fold() const {
     if constexpr (std::is_empty_v<Fold>) {

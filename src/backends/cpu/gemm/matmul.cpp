@@ -3,6 +3,7 @@
 #include "backends/cpu/gemm/matmul.h"
 
 #include "backends/common/derived_form.h"
+#include "backends/cpu/gemm/direct.h"
 #include "backends/cpu/gemm/dot.h"
 #include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/gemm/float_gemm.h"
@@ -96,6 +97,24 @@ bool is_elementwise(Call command, const RowProduct& product) {
          promote(a, b) == command.output()->dtype;
 }
 
+// Runs the product without packing, if that is better, and returns whether it is done. A constant that can
+// be packed always is, so a plan needs the scratch of both ways.
+bool runs_directly(Call call, Call command, const RowProduct& product, tops_dtype compute, bool has_stages) {
+  const tops_dtype a = command.input(0)->dtype;
+  const tops_dtype b = command.input(1)->dtype;
+  const bool must = !is_float(compute) && !has_wrapping_dot(a, b, compute);
+  // Integers that give a float have exact sums of their own.
+  const bool can = !has_stages && (!is_float(compute) || (is_float(a) && is_float(b)));
+  if (!must && !(can && prefers_direct(product, compute))) return false;
+  View y = distinct_y(product);
+  const bool may_be_packed = is_float(compute) && takes_prepacked_y({rows_of(product.x), rows_of(y)}, compute);
+  if (may_be_packed && !call.is_preparing() && PrepackedY::of(call, y)) return false;
+  need_elements(call, *View(product.x).operand());
+  need_elements(call, *y.operand());
+  multiply_directly(call, product, compute);
+  return !(may_be_packed && call.is_preparing());
+}
+
 }  // namespace
 
 bool takes_stages(Call command) {
@@ -120,7 +139,7 @@ void matmul(Call call, std::span<const Call> commands, const Stages& stages) {
     if (is_elementwise(command, product)) {
       call.run("multiply", {product.x.operand(), transposed_matrices(product.y).operand()},
                product.out.operand());
-    } else {
+    } else if (!runs_directly(call, command, product, compute, !stages.is_only_bias() || stages.bias.data != nullptr)) {
       all[count++] = Scratch(call).make<Operands>(call, product, compute, stages);
     }
   }

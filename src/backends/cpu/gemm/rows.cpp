@@ -1,5 +1,6 @@
 #include "backends/cpu/gemm/rows.h"
 
+#include "backends/cpu/simd/loop.h"
 #include "backends/cpu/simd/tile_transfer.h"
 #include "layout/loop_nest.h"
 
@@ -49,6 +50,13 @@ std::optional<Matrix> Rows::as_transposed(Range rows) const {
   return corner_.at(slices_.offset(rows.first), 0);
 }
 
+bool Rows::is_scattered() const {
+  if (slices_.rank() == 1 && elements_.rank() == 1) return false;
+  constexpr int64_t kSmallPiece = 512;
+  return (corner_.row_stride != 1 && corner_.col_stride != 1) ||
+         std::min<int64_t>(slices_.extents.back(), kBlock) * elements_.extents.back() < kSmallPiece;
+}
+
 // Calls visit(piece, rows, elements) for rectangles that each have one stride either way.
 template <class Visit> void Rows::for_each_piece(Range rows, Range elements, Visit visit) const {
   if (elements.count == 0) return;
@@ -67,18 +75,16 @@ template <class Visit> void Rows::for_each_piece(Range rows, Range elements, Vis
   }
 }
 
-void Rows::read(Range rows, Range elements, tops_dtype type, void* to, int64_t stride) const {
-  const Matrix target = row_major(to, type, stride);
+void Rows::read(Range rows, Range elements, Matrix to) const {
   for_each_piece(rows, elements, [&](Matrix piece, Range down, Range along) {
-    transfer_tile(target.at(down.first - rows.first, along.first - elements.first), piece, down.count,
+    transfer_tile(to.at(down.first - rows.first, along.first - elements.first), piece, down.count,
                   along.count);
   });
 }
 
-void Rows::write(Range rows, Range elements, tops_dtype type, const void* from, int64_t stride) const {
-  const Matrix source = row_major(const_cast<void*>(from), type, stride);
+void Rows::write(Range rows, Range elements, Matrix from) const {
   for_each_piece(rows, elements, [&](Matrix piece, Range down, Range along) {
-    transfer_tile(piece, source.at(down.first - rows.first, along.first - elements.first), down.count,
+    transfer_tile(piece, from.at(down.first - rows.first, along.first - elements.first), down.count,
                   along.count);
   });
 }

@@ -41,8 +41,18 @@ class Rows {
   std::optional<Matrix> as_transposed(Range rows) const;
 
   // Copies part of the matrix to or from memory of another type, whose rows are `stride` elements apart.
-  void read(Range rows, Range elements, tops_dtype type, void* to, int64_t stride) const;
-  void write(Range rows, Range elements, tops_dtype type, const void* from, int64_t stride) const;
+  void read(Range rows, Range elements, tops_dtype type, void* to, int64_t stride) const {
+    read(rows, elements, row_major(to, type, stride));
+  }
+  void write(Range rows, Range elements, tops_dtype type, const void* from, int64_t stride) const {
+    write(rows, elements, row_major(const_cast<void*>(from), type, stride));
+  }
+  // The same for memory in any layout.
+  void read(Range rows, Range elements, Matrix to) const;
+  void write(Range rows, Range elements, Matrix from) const;
+
+  // Whether those copies would go in pieces that are small, or contiguous neither way.
+  bool is_scattered() const;
 
  private:
   // Some axes, merged where they can be, and at least one. Every call makes several, and a LoopNest is five

@@ -52,7 +52,7 @@ template <class Y, class Fold>
     for (int64_t at = 0; at < vectors * kLanes<Word>; at += kLanes<Word>) {
       TOPS_UNROLL for (int n = 0; n < kUnroll; ++n) {
         const std::byte* from = y[first + n] + at * int64_t{sizeof(Y)};
-        prefetch(from, 1, ahead);
+        prefetch<3>(from, 1, ahead);
         states[n] = fold_for_pair(fold, first + n)
                         .step(states[n], read_vector<Word>(x[first + n] + at * int64_t{sizeof(Word)}),
                               read_vector<Y>(from));
@@ -99,7 +99,9 @@ class UnpackedKernel {
     using Word = typename Fold::Word;
     const std::byte* const* x = x_rows(pairs, slab);
     const int64_t vectors = layout_.vectors(slab);
-    const int64_t ahead = pairs.y.step * kLanes<Word> * pairs.y.rows->row_bytes();
+    // Whole groups of the rows that fold_along takes together, and little enough for the first-level cache.
+    const int64_t group = 4 * pairs.y.rows->row_bytes();
+    const int64_t ahead = pairs.y.step * group * std::clamp<int64_t>(kPrefetchDistance / std::max<int64_t>(4 * layout_.bytes(0), 1), 1, 4);
     if constexpr (kConvertsInLoop<Fold>) {
       const tops_dtype dtype = pairs.y.rows->dtype();
       const bool halves = is_half(dtype);

@@ -1,15 +1,21 @@
 // The CPU kernels that read or produce indices. This header has the bounds check, which comes before anything
 // is written.
 //
-//   take.cpp       take_along_axis
-//   scatter.cpp    scatter and scatter_add
-//   sort.cpp       argsort and topk
-//   radix_sort.h   radix sort and radix select, which knn uses too
-//   counts.cpp     nonzero and histogram
+//   bands.h          the walk of a gather or a scatter
+//   take.cpp         take_along_axis
+//   scatter.cpp      scatter and scatter_add, and the gradients that they make
+//   scatter_sums.h   the sums of a scatter_add of floats
+//   sort.cpp         sort, argsort and topk
+//   sort_keys.h      the elements of a line as keys
+//   short_lines.h    the order of many short lines
+//   top_k.h          the first few of a long line
+//   quicksort.h      a vectorised sort of integers
+//   radix_sort.h     radix sort and radix select, which knn uses too
+//   counts.cpp       nonzero and histogram
 //
 // After the check a kernel has only negative indices to deal with. For contiguous indices:
 //
-//   const auto* indices = reinterpret_cast<const int64_t*>(address_of(checked_indices(call)));
+//   const auto* indices = reinterpret_cast<const int64_t*>(address_of(checked_indices(call, *call.input(1))));
 //   const int64_t position = formula::wrapped_index(indices[0], call.input(0)->shape[axis_of(call)]);
 #pragma once
 
@@ -17,7 +23,7 @@
 
 namespace tops::cpu {
 
-// Returns the call's second input as int64. Fails if any index is outside the first input's `axis`.
-const tops_operand& checked_indices(Call call);
+// Returns the indices as int64. Fails if any is outside the `axis` of the call's first input.
+const tops_operand& checked_indices(Call call, const tops_operand& given);
 
 }  // namespace tops::cpu

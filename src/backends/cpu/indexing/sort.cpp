@@ -1,233 +1,214 @@
-// argsort and topk. Elements become unsigned keys, and ties are broken by index, so there is one right order
-// however the work is shared. A line is the elements along the sorted axis.
-#include <algorithm>
+// sort, argsort and topk.
+#include <numeric>
 
-#include "backends/common/general_calls.h"
-#include "backends/cpu/indexing/radix_sort.h"
+#include "backends/cpu/indexing/quicksort.h"
+#include "backends/cpu/indexing/short_lines.h"
+#include "backends/cpu/indexing/top_k.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/parallel/tasks.h"
-#include "backends/cpu/simd/elements.h"
-#include "backends/cpu/simd/gather.h"
-#include "base/checked.h"
-#include "layout/lines.h"
-// It needs the primitives.
-#include "formula/order.h"
 
 namespace tops::cpu {
 namespace {
 
-constexpr int64_t kKeyTile = 1024;
-constexpr int64_t kMaxRankSort = 8 * Vec<uint32_t>::kLanes;  // beyond this, a radix sort is faster
-constexpr int64_t kMinPart = 1 << 15;
+// Sorts one line at a time, on one thread or on all the call's.
+template <class Key> class LineSorter {
+  using Signed = std::make_signed_t<Key>;
 
-// A range of consecutive elements of a line.
-template <class Key> struct Part {
-  Matrix elements;
-  int64_t first;
-  int64_t length;
-  Key flip;
-  void (*make_keys)(Key* keys, Matrix elements, int64_t count, Key flip);
-
-  // Calls visit(keys, index of the first, count). The last block is filled up with the highest key.
-  template <class Visit> void for_each_tile(Visit visit) const {
-    alignas(kCacheLine) std::array<Key, kKeyTile> keys;
-    for (int64_t position = first; position < first + length; position += kKeyTile) {
-      const int64_t count = std::min(kKeyTile, first + length - position);
-      make_keys(keys.data(), elements.at(0, position), count, flip);
-      std::fill(keys.begin() + count, keys.begin() + round_up(count, kBlock), ~Key{0});
-      visit(keys.data(), static_cast<Key>(position), count);
-    }
-  }
-};
-
-template <class T> void make_keys(BitsOf<T>* keys, Matrix elements, int64_t count, BitsOf<T> flip) {
-  const T* numbers = reinterpret_cast<const T*>(elements.data);
-  alignas(kCacheLine) std::array<T, kKeyTile> converted;
-  if (elements.dtype != kDtypeOf<T> || elements.col_stride != 1) {
-    transfer(row_major(converted.data(), kDtypeOf<T>, 0), elements, 1, count);
-    numbers = converted.data();
-  }
-  for (int64_t i = 0; i < count; ++i) keys[i] = formula::order_key(numbers[i]) ^ flip;
-}
-
-// For short lines: an element's rank is the number of elements that sort before it, which vectors count
-// without branching.
-template <class Key> void rank_sort(const Part<Key>& part, Entry<Key>* sorted) {
-  using V = Vec<Key>;
-  part.for_each_tile([&](const Key* keys, Key first, int64_t count) {
-    for (int64_t i = 0; i < count; i += V::kLanes) {
-      const V own = load(keys + i);
-      const V positions = lane_numbers<Key>() + i;
-      V ranks = 0;
-      int64_t other = 0;
-      for (; other < i; ++other) ranks = select(own >= keys[other], ranks + 1, ranks);
-      for (; other < std::min(count, i + V::kLanes); ++other)
-        ranks = select(own > keys[other] || (own == keys[other] && positions > other), ranks + 1, ranks);
-      for (; other < count; ++other) ranks = select(own > keys[other], ranks + 1, ranks);
-      const auto found = std::bit_cast<std::array<Key, V::kLanes>>(ranks);
-      for (int64_t n = i; n < std::min(count, i + V::kLanes); ++n)
-        sorted[found[n - i]] = {keys[n], static_cast<Key>(first + n)};
-    }
-  });
-}
-
-template <class Key> void sort_by_radix(const Part<Key>& part, Entry<Key>* sorted, Entry<Key>* spare) {
-  RadixSort<Key> radix;
-  part.for_each_tile([&, next = sorted](const Key* keys, Key first, int64_t count) mutable {
-    for (int64_t i = 0; i < count; ++i) {
-      *next++ = {keys[i], static_cast<Key>(first + i)};
-      radix.count(keys[i]);
-    }
-  });
-  if (radix.sort(sorted, spare, part.length) != sorted) std::copy_n(spare, part.length, sorted);
-}
-
-// How many entries select_best needs. Half of them are its spare buffer.
-int64_t selection_capacity(int64_t k) { return 4 * (k + kBlock); }
-
-// Top-k by a running threshold: keeps whatever beats the k-th best so far. Most vectors have nothing that
-// does.
-template <class Key> void select_best(const Part<Key>& part, int64_t k, Entry<Key>* best) {
-  using V = Vec<Key>;
-  Entry<Key>* spare = best + selection_capacity(k) / 2;
-  int64_t held = 0;
-  Key threshold = 0;
-  bool has_threshold = false;
-  part.for_each_tile([&](const Key* keys, Key first, int64_t count) {
-    for (int64_t i = 0; i < count; i += V::kLanes) {
-      const uint64_t all = (uint64_t{1} << std::min<int64_t>(V::kLanes, count - i)) - 1;
-      for (uint64_t rest = has_threshold ? (load(keys + i) < threshold).bits() : all; rest != 0;
-           rest &= rest - 1) {
-        const int64_t n = i + std::countr_zero(rest);
-        best[held++] = {keys[n], static_cast<Key>(first + n)};
-      }
-      if (held < 2 * k + V::kLanes) continue;
-      threshold = keep_smallest(std::span(best, held), k, spare).key;
-      has_threshold = true;
-      held = k;
-    }
-  });
-  if (k < kMinForRadix) return std::partial_sort(best, best + k, best + held);
-  keep_smallest(std::span(best, held), k, spare);
-  if (sort_entries(std::span(best, k), spare) != best) std::copy_n(spare, k, best);
-}
-
-template <class Key> class Sorter {
  public:
-  using MakeKeys = decltype(Part<Key>::make_keys);
+  static int64_t bytes_for(int64_t length) { return round_up(length, kBlock) * int64_t{16 + sizeof(Key)}; }
 
-  Sorter(Call call, const tops_operand& indices, MakeKeys make)
-      : call_(call),
-        x_(*call.input(0)),
-        indices_(indices),
-        lines_(shape_of(x_), axis_of(call), {&x_, &indices}),
-        length_(x_.shape[axis_of(call)]),
-        k_(indices.shape[axis_of(call)]),
-        flip_(sorts_descending(call) ? ~Key{0} : 0),
-        make_keys_(make) {}
+  LineSorter(const SortProblem<Key>& problem, std::byte* memory, bool is_shared)
+      : problem_(problem),
+        length_(problem.length),
+        words_(reinterpret_cast<int64_t*>(memory)),
+        spare_(words_ + round_up(length_, kBlock)),
+        keys_(reinterpret_cast<Key*>(spare_ + round_up(length_, kBlock))),
+        is_shared_(is_shared) {}
 
-  void run() const {
-    const int64_t parts = std::min<int64_t>(call_->threads, length_ / kMinPart);
-    if (parts > lines_.count()) return share_each_line(parts);
-    const int64_t bytes = bytes_of(lines_.count() * length_, selects(length_) ? 8 : 64);
-    const int64_t capacity = capacity_for(length_);
-    // Threads beyond the lines' count would only take memory.
-    const int64_t tasks =
-        std::clamp<int64_t>(bytes / kMinTaskBytes, 1, std::min<int64_t>(call_->threads, lines_.count()));
-    auto* entries = call_.scratch<Entry<Key>>(tasks * capacity);
-    const int64_t lines_between_checks = std::max<int64_t>(kMaxTaskBytes / bytes_of(length_, 64), 1);
-    call_.parallel_for(tasks, [&](int64_t task, int worker) {
-      Entry<Key>* own = entries + task * capacity;
-      for (int64_t line = lines_.count() * task / tasks; line < lines_.count() * (task + 1) / tasks; ++line) {
-        if ((line + 1) % lines_between_checks == 0 && call_.should_stop(worker)) return;
-        sort(line, 0, length_, own);
-        write(line, own);
-      }
-    });
+  void write_indices(int64_t line) const {
+    problem_.keys.read(keys_, 0, problem_.line_of_x(line), 1, length_);
+    find_order();
+    transfer(problem_.line_of_out(line), row_major(words_, TOPS_INT64, 0), 1, problem_.k);
+  }
+
+  // Equal elements are usually identical, and then their order does not matter.
+  void write_values(int64_t line) const {
+    const Matrix from = problem_.line_of_x(line);
+    const Matrix to = problem_.line_of_out(line);
+    if (problem_.keys.read(keys_, 0, from, 1, length_)) {
+      const std::span keys(keys_, length_);
+      for (Key& key : keys) key ^= SortKeys<Key>::kMiddle;
+      sort(reinterpret_cast<Signed*>(keys_), length_);
+      for (Key& key : keys) key ^= SortKeys<Key>::kMiddle;
+      return problem_.keys.write(to, keys_, length_);
+    }
+    find_order();
+    const auto size = static_cast<size_t>(dtype_size(to.dtype));
+    for (int64_t n = 0; n < length_; ++n) std::memcpy(to.at(0, n).data, from.at(0, words_[n]).data, size);
   }
 
  private:
-  bool selects(int64_t length) const { return length > kMaxRankSort && k_ <= length / 16; }
-  int64_t capacity_for(int64_t length) const { return selects(length) ? selection_capacity(k_) : 2 * length; }
-
-  // Leaves the first k entries in order, at least.
-  void sort(int64_t line, int64_t first, int64_t length, Entry<Key>* entries) const {
-    const Matrix elements = {address_of(x_) + lines_.nest.offsets(line)[0] * dtype_size(x_.dtype), x_.dtype,
-                             0, lines_.steps[0]};
-    const Part<Key> part = {elements, first, length, flip_, make_keys_};
-    if (length <= kMaxRankSort) return rank_sort(part, entries);
-    selects(length) ? select_best(part, k_, entries) : sort_by_radix(part, entries, entries + length);
+  template <class Word> void sort(Word* words, int64_t count) const {
+    auto* spare = reinterpret_cast<Word*>(spare_);
+    is_shared_ && count == length_ ? quicksort(problem_.call, std::span(words, count), spare) : quicksort(std::span(words, count), spare);
   }
 
-  void write(int64_t line, const Entry<Key>* sorted) const {
-    int64_t* to = reinterpret_cast<int64_t*>(address_of(indices_)) + lines_.nest.offsets(line)[1];
-    for (int64_t n = 0; n < k_; ++n) to[n * lines_.steps[1]] = static_cast<int64_t>(sorted[n].index);
+  // Leaves the indices in `words_`.
+  void find_order() const {
+    std::iota(words_, words_ + length_, 0);
+    order(std::span(words_, length_), keys_, true);
   }
 
-  // For a few long lines: each thread sorts a part of the line, and the parts are merged pairwise.
-  void share_each_line(int64_t parts) const {
-    const int64_t share = ceil_div(length_, parts);
-    const auto start = [&](int64_t part) { return std::min(part * share, length_); };
-    // Where a part's first k entries go. Only the last part can be shorter than the others.
-    const int64_t each = std::min(k_, share);
-    const int64_t total = (parts - 1) * each + std::min(k_, length_ - start(parts - 1));
-    const auto kept = [&](int64_t part) { return std::min(part * each, total); };
-    const int64_t capacity = std::max(capacity_for(share), capacity_for(length_ - start(parts - 1)));
-    auto* work = call_.scratch<Entry<Key>>(parts * capacity);
-    auto* other = call_.scratch<Entry<Key>>(kept(parts));
-    if (call_.is_preparing()) return;
-    for (int64_t line = 0; line < lines_.count(); ++line) {
-      call_.parallel_for(parts, [&](int64_t part, int /*worker*/) {
-        sort(line, start(part), start(part + 1) - start(part), work + part * capacity);
-        std::copy_n(work + part * capacity, kept(part + 1) - kept(part), other + kept(part));
-      });
-      Entry<Key>* from = other;
-      Entry<Key>* to = work;
-      for (int64_t width = 1; width < parts; width *= 2, std::swap(from, to)) {
-        call_.parallel_for(ceil_div(parts, 2 * width), [&](int64_t pair, int /*worker*/) {
-          const auto at = [&](int64_t n) { return kept(std::min((2 * pair + n) * width, parts)); };
-          std::merge(from + at(0), from + at(1), from + at(1), from + at(2), to + at(0));
-        });
-      }
-      write(line, from);
+  // Each word gets as many of its key's leading bits as fit above its index. Words that tie in those are ordered
+  // again, by the bits that follow.
+  void order(std::span<int64_t> words, const Key* keys, bool is_whole) const {
+    const auto key_of = [=](int64_t n) { return keys[is_whole ? n : words[n]]; };
+    const int64_t count = std::ssize(words);
+    Key least = ~Key{0};
+    Key greatest = 0;
+    for (int64_t n = 0; n < count; ++n) {
+      least = std::min(least, key_of(n));
+      greatest = std::max(greatest, key_of(n));
     }
+    if (least == greatest) return;
+    if (is_whole && greatest - least < kMaxCounted && count >= static_cast<int64_t>(greatest - least)) return count_order(least, greatest - least);
+    const int index_bits = std::bit_width(static_cast<uint64_t>(length_ - 1));
+    const int dropped = std::max(static_cast<int>(std::bit_width(static_cast<Key>(greatest - least))) + index_bits - 63, 0);
+    for (int64_t n = 0; n < count; ++n) words[n] |= static_cast<int64_t>(uint64_t{key_of(n) - least} >> dropped << index_bits);
+    sort(words.data(), count);
+    const int64_t index_mask = (int64_t{1} << index_bits) - 1;
+    for (int64_t first = 0, end = 1; dropped > 0 && first < count; first = end++) {
+      while (end < count && (words[end] ^ words[first]) <= index_mask) ++end;
+      if (end - first == 1) continue;
+      for (int64_t& word : words.subspan(first, end - first)) word &= index_mask;
+      order(words.subspan(first, end - first), keys, false);
+    }
+    for (int64_t& word : words) word &= index_mask;
   }
 
-  Call call_;
-  const tops_operand& x_;
-  const tops_operand& indices_;
-  Lines lines_;
+  // A counting sort, for keys that are close together.
+  void count_order(Key least, Key range) const {
+    std::array<int64_t, kMaxCounted> starts;
+    std::fill_n(starts.data(), range + 1, 0);
+    for (const Key key : std::span(keys_, length_)) ++starts[key - least];
+    std::exclusive_scan(starts.data(), starts.data() + range + 1, starts.data(), int64_t{0});
+    for (int64_t n = 0, length = length_; n < length; ++n) words_[starts[keys_[n] - least]++] = n;
+  }
+
+  static constexpr Key kMaxCounted = 512;
+
+  const SortProblem<Key>& problem_;
   int64_t length_;
-  int64_t k_;
-  Key flip_;
-  MakeKeys make_keys_;
+  int64_t* words_;
+  int64_t* spare_;
+  Key* keys_;
+  bool is_shared_;
 };
 
-void argsort_lines(Call call, const tops_operand& indices) {
-  const tops_dtype dtype = call.input(0)->dtype;
-  if (dtype_size(dtype) <= 4 && call.input(0)->shape[axis_of(call)] < int64_t{1} << 32) {
-    const auto make = is_float(dtype)        ? make_keys<float>
-                      : dtype == TOPS_UINT32 ? make_keys<uint32_t>
-                                             : make_keys<int32_t>;
-    return Sorter<uint32_t>(call, indices, make).run();
+template <class Key> void sort_long_lines(const SortProblem<Key>& problem, void (LineSorter<Key>::*write)(int64_t) const) {
+  constexpr int64_t kMinShared = 1 << 15;
+  const Call call = problem.call;
+  const int64_t lines = problem.lines.count();
+  const int64_t each = LineSorter<Key>::bytes_for(problem.length);
+  const int64_t line_bytes = bytes_of(problem.length, 128);
+  if ((lines < call->threads && problem.length >= kMinShared) || line_bytes > kMaxTaskBytes * 4) {
+    const LineSorter<Key> sorter(problem, call.scratch<std::byte>(each), true);
+    for (int64_t line = 0; line < lines && !call.is_preparing(); ++line) (sorter.*write)(line);
+    return;
   }
-  const auto make = is_float(dtype)        ? make_keys<double>
-                    : dtype == TOPS_UINT64 ? make_keys<uint64_t>
-                                           : make_keys<int64_t>;
-  Sorter<uint64_t>(call, indices, make).run();
+  // Threads beyond the lines' count would only take memory.
+  const int64_t tasks = std::min(threads_for_bytes(call, bytes_of(lines * problem.length, 128)), lines);
+  auto* memory = call.scratch<std::byte>(tasks * each);
+  const int64_t lines_between_checks = std::max<int64_t>(kMaxTaskBytes / line_bytes, 1);
+  call.parallel_for(tasks, [&](int64_t task, int worker) {
+    const LineSorter<Key> sorter(problem, memory + task * each, false);
+    for (int64_t line = lines * task / tasks; line < lines * (task + 1) / tasks; ++line) {
+      if ((line + 1) % lines_between_checks == 0 && call.should_stop(worker)) return;
+      (sorter.*write)(line);
+    }
+  });
 }
 
-void argsort(Call call) { argsort_lines(call, *call.output()); }
+// Calls move(i, rank, ...) for element i of each short line, with the line's offsets in three operands of `lines`.
+template <class Key, class Move> void for_each_rank(const SortProblem<Key>& problem, const Lines& lines, Move move) {
+  const int64_t length = problem.length;
+  rank_short_lines(problem, lines.nest, [=](const Key* ranks, int64_t pitch, int64_t count, LoopNest::Offsets at, LoopNest::Offsets strides) {
+    for (int64_t i = 0; i < length; ++i) {
+      for (int64_t n = 0; n < count; ++n)
+        move(i, static_cast<int64_t>(ranks[i * pitch + n]), at[0] + n * strides[0], at[1] + n * strides[1], at[2] + n * strides[2]);
+    }
+  });
+}
+
+// Calls run(T{}) with the unsigned integer of the type's size.
+template <class Run> void with_size_of(tops_dtype dtype, Run run) {
+  const int size = dtype_size(dtype);
+  size == 1 ? run(uint8_t{}) : size == 2 ? run(uint16_t{}) : size == 4 ? run(uint32_t{}) : run(uint64_t{});
+}
+
+void write_order(Call call, const tops_operand& indices) {
+  with_sort_key(call, [&]<class Key>(Key) {
+    const SortProblem<Key> problem(call, indices);
+    if (selects_top_k(problem.length, problem.k)) return select_top_k(problem);
+    if (problem.length > kMaxShortLine) return sort_long_lines(problem, &LineSorter<Key>::write_indices);
+    for_each_rank(problem, problem.lines,
+                  [to = reinterpret_cast<int64_t*>(address_of(indices)), step = problem.lines.steps[1], k = problem.k](
+                      int64_t i, int64_t rank, int64_t /*in_x*/, int64_t in_out, int64_t /*unused*/) {
+                    // With no branch, which would be mispredicted.
+                    int64_t unwanted = 0;
+                    const std::array targets = {&unwanted, to + in_out + std::min(rank, k - 1) * step};
+                    *targets[rank < k ? 1 : 0] = i;
+                  });
+  });
+}
+
+void argsort(Call call) { write_order(call, *call.output()); }
 
 void topk(Call call) {
-  argsort_lines(call, *call.output(1));
+  write_order(call, *call.output(1));
   take_top_values(call);
+}
+
+void sort(Call call) {
+  with_sort_key(call, [&]<class Key>(Key) {
+    const SortProblem<Key> problem(call, *call.output());
+    if (problem.length > kMaxShortLine || problem.x.dtype == TOPS_BOOL) return sort_long_lines(problem, &LineSorter<Key>::write_values);
+    with_size_of(problem.x.dtype, [&]<class T>(T) {
+      for_each_rank(problem, problem.lines,
+                    [from = reinterpret_cast<const T*>(address_of(problem.x)), to = reinterpret_cast<T*>(address_of(problem.out)),
+                     steps = problem.lines.steps](int64_t i, int64_t rank, int64_t in_x, int64_t in_out, int64_t /*unused*/) {
+                      to[in_out + rank * steps[1]] = from[in_x + i * steps[0]];
+                    });
+    });
+  });
+}
+
+// Each element's gradient is the output's at its rank.
+void sort_backward(Call call) {
+  const tops_operand& to = *call.input_grad(0);
+  const tops_operand& given = *call.output_grad();
+  const tops_operand& g = given.dtype == to.dtype ? given : row_major_as(call, given, to.dtype);
+  with_sort_key(call, [&]<class Key>(Key) {
+    const SortProblem<Key> problem(call, to);
+    if (problem.length > kMaxShortLine) {
+      const tops_operand* order = call.temporary(TOPS_INT64, shape_of(to));
+      write_order(call, *order);
+      return call.run("scatter", {&to, order, &g}, &to, {call.attr("axis")});
+    }
+    const Lines lines(shape_of(to), axis_of(call), {&problem.x, &to, &g});
+    with_size_of(to.dtype, [&]<class T>(T) {
+      for_each_rank(problem, lines,
+                    [from = reinterpret_cast<const T*>(address_of(g)), out = reinterpret_cast<T*>(address_of(to)),
+                     steps = lines.steps](int64_t i, int64_t rank, int64_t /*in_x*/, int64_t in_out, int64_t in_g) {
+                      out[in_out + i * steps[1]] = from[in_g + rank * steps[2]];
+                    });
+    });
+  });
 }
 
 }  // namespace
 
 void add_sort(KernelList& kernels) {
-  static constexpr std::array kKernels = {kernel<argsort>("argsort"), kernel<topk>("topk")};
+  static constexpr std::array kKernels = {kernel<sort, sort_backward>("sort"), kernel<argsort>("argsort"), kernel<topk>("topk")};
   kernels.add(kKernels);
 }
 

@@ -3,7 +3,6 @@
 #include <tensorops/graph.h>
 
 #include "backends/common/derived_form.h"
-#include "backends/cpu/gemm/dot.h"
 #include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/gemm/matmul.h"
 #include "backends/cpu/kernels.h"
@@ -91,12 +90,7 @@ Product* make_product(Call call, Call command, const Config& config, const gemm:
   return product->factor() != nullptr ? product : nullptr;
 }
 
-void forward(Call call) {
-  const tops_dtype result = call.output()->dtype;
-  if (!is_float(result) && !gemm::has_wrapping_dot(call.input(0)->dtype, call.input(1)->dtype, result))
-    fail(TOPS_ERROR_UNSUPPORTED, "its integers are those that int16 holds, with an int32 result");
-  matmul(call, {&call, 1}, 0);
-}
+void forward(Call call) { matmul(call, {&call, 1}, 0); }
 
 }  // namespace
 

@@ -2,7 +2,8 @@
 // docs/internals/network.md describes the methods.
 //
 //   contiguous_row.h            passes over one contiguous row, for softmax, the norms and attention
-//   normalise.cpp               softmax and the norms
+//   lane_rows.h                 the same passes over short rows, one in each lane
+//   normalise.cpp               softmax and the norms, with norm_job.h and lane_worker.h
 //   batch_norm.cpp              batch_norm, on the passes of channel_passes.h over channel_tiles.h
 //   attention.cpp               attention, forward and backward
 //   attention_head.h            its operands, and its packed keys and values
@@ -152,7 +153,7 @@ template <class T> struct ContiguousRow {
 
   // Inlined by force: GCC drops the call of a function that only prefetches.
   TOPS_INLINE static void prefetch_row(const T* row, int64_t i, int64_t count) {
-    if (row != nullptr) prefetch(row + i, count * int64_t{sizeof(T)}, 0);
+    if (row != nullptr) prefetch<3>(row + i, count * int64_t{sizeof(T)}, 0);
   }
 
   TOPS_INLINE void prefetch_next(int64_t i, int64_t count) const {

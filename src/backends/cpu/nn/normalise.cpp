@@ -4,33 +4,19 @@
 #include <optional>
 #include <string_view>
 
-#include "backends/common/norm_call.h"
-#include "backends/cpu/gemm/rows.h"
+#include "backends/cpu/elementwise/driver.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/nn/lane_worker.h"
 #include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/parallel/workers.h"
 
 namespace tops::cpu {
 namespace {
 
-// Whether a view at the rows' rank is the same for every row.
-bool is_shared(const NormRows& rows, const View& view) {
-  return element_count(pick(view.shape, ~rows.axes())) == 1;
-}
-
-struct Operand {
-  Operand(const NormRows& all, View view)
-      : shared(is_shared(all, view)),
-        rows(*broadcast_view(*view.operand(), all.shape()).operand(), all.axes()) {}
-
-  bool shared;
-  gemm::Rows rows;
-};
-
 // A few rows of an operand as T: in place if possible, else in a buffer.
 template <class T> class RowBuffer {
  public:
-  RowBuffer(const Operand& operand, int64_t height, Scratch& scratch) : operand_(&operand) {
+  RowBuffer(const NormOperand& operand, int64_t height, Scratch& scratch) : operand_(&operand) {
     if (operand.rows.is_plain(kDtypeOf<T>)) return;
     buffer_ = scratch.take<T>((operand.shared ? 1 : height) * width());
   }
@@ -61,33 +47,14 @@ template <class T> class RowBuffer {
  private:
   int64_t width() const { return operand_->rows.width(); }
 
-  const Operand* operand_;
+  const NormOperand* operand_;
   T* buffer_ = nullptr;
   bool is_read_ = false;
 };
 
-template <class T> using RowPass = void (*)(const ContiguousRow<T>&, T eps);
-
-// The terms of the parameters' gradients are added up in parts of `rows_in_part` rows.
-template <class T> struct Job {
-  RowPass<T> pass;
-  const NormCall& norm;
-  Operand x;
-  Operand g;
-  Operand out;
-  Operand weight;
-  Operand bias;
-  int64_t height = 1;
-  bool is_uncached = false;
-  bool streams = false;
-  int64_t rows_in_part = 1;
-  T* weight_parts = nullptr;
-  T* bias_parts = nullptr;
-};
-
-template <class T> class Worker {
+template <class T> class RowWorker {
  public:
-  Worker(const Job<T>& job, Scratch& scratch)
+  RowWorker(const NormJob<T>& job, Scratch& scratch)
       : job_(&job), width_(job.x.rows.width()), x_(job.x, job.height, scratch) {
     const NormCall& norm = job.norm;
     if (!norm.is_forward) g_.emplace(job.g, job.height, scratch);
@@ -104,7 +71,7 @@ template <class T> class Worker {
       for (auto* buffer : {&g_, &weight_, &bias_}) {
         if (*buffer) (*buffer)->read(range);
       }
-      for (int64_t i = range.first; i < range.end(); ++i) job_->pass(row_at(range, i), job_->norm.eps);
+      for (int64_t i = range.first; i < range.end(); ++i) job_->passes.on_row(row_at(range, i), job_->norm.eps);
       if (out_) out_->write(range);
     }
     if (job_->streams) finish_streaming();
@@ -133,7 +100,7 @@ template <class T> class Worker {
     return sums;
   }
 
-  const Job<T>* job_;
+  const NormJob<T>* job_;
   int64_t width_;
   RowBuffer<T> x_;
   std::optional<RowBuffer<T>> g_;
@@ -160,57 +127,99 @@ View parts_of(Call call, const NormCall& norm, int64_t rows_in_part) {
   return parts;
 }
 
-template <class T> Job<T> job_for(const NormCall& norm, RowPass<T> pass) {
+// An operand of x's shape. If its rows are scattered, they are worked on in a copy that has them contiguous.
+class WholeOperand {
+ public:
+  WholeOperand(Call call, const NormRows& rows, const tops_operand& x) : own_(rows.whole(x)), used_(own_) {
+    constexpr int64_t kWorthCopying = 1024;
+    if (element_count(own_.shape) < kWorthCopying || !gemm::Rows(*own_.operand(), rows.axes()).is_scattered()) return;
+    is_copy_ = true;
+    used_ = View(*call.temporary(x.dtype, own_.shape));
+    int64_t stride = 1;
+    for (const AxisSet axes : {rows.axes(), ~rows.axes()}) {
+      for (int axis = own_.shape.rank() - 1; axis >= 0; --axis) {
+        if (contains(axes, axis)) used_.strides[axis] = std::exchange(stride, stride * own_.shape[axis]);
+      }
+    }
+  }
+
+  View view() const { return used_; }
+  View read(Call call) {
+    if (is_copy_) copy(call, *used_.operand(), *own_.operand());
+    return used_;
+  }
+  void write(Call call) {
+    if (is_copy_) copy(call, *own_.operand(), *used_.operand());
+  }
+
+ private:
+  View own_;
+  View used_;
+  bool is_copy_ = false;
+};
+
+template <class T> void plan_rows(NormJob<T>& job, bool fuses_parts) {
+  const NormCall& norm = job.norm;
   const NormRows& rows = norm.rows;
-  const auto whole = [&](const tops_operand* x) { return Operand(rows, rows.whole(*x)); };
-  const auto parameter = [&](const tops_operand* p) { return Operand(rows, rows.parameter(*p)); };
-  const tops_operand* out = norm.out != nullptr ? norm.out : norm.g;
   const int64_t row_bytes = rows.width() * int64_t{sizeof(T)};
-  Job<T> job = {
-      pass, norm, whole(norm.x), whole(norm.g), whole(out), parameter(norm.weight), parameter(norm.bias)};
   // Strided rows are read enough at a time to use whole cache lines, unless the buffer would be very large.
-  const int64_t across =
-      job.x.rows.is_plain(norm.x->dtype) ? 1 : std::min<int64_t>(16, (4 << 20) / row_bytes);
-  job.height = std::min(std::max({(8 << 10) / row_bytes, across, int64_t{1}}), rows.count());
+  const bool is_plain = job.x.rows.is_plain(norm.x->dtype) && job.out.rows.is_plain(job.out.rows.dtype());
+  const int64_t across = is_plain ? 1 : std::min<int64_t>(kCacheLine / dtype_size(norm.x->dtype), (4 << 20) / row_bytes);
+  job.height = std::min(round_up(std::max<int64_t>((8 << 10) / row_bytes, 1), std::max<int64_t>(across, 1)), rows.count());
   job.is_uncached = bytes_of(rows.count(), 2 * row_bytes) >= kUncachedBytes;
-  job.streams = job.is_uncached && row_bytes >= kStreamBurst && uses_streaming() &&
-                address_of(*out) != address_of(*norm.x) && address_of(*out) != address_of(*norm.g);
-  return job;
+  job.streams = job.is_uncached && row_bytes >= kStreamBurst / 2 && uses_streaming() && norm.out != nullptr &&
+                address_of(*norm.out) != address_of(*norm.x) && address_of(*norm.out) != address_of(*norm.g);
+  if (fuses_parts) job.rows_in_part = std::clamp<int64_t>(rows.count() / 16, 1, 32);
 }
 
-template <class T> void normalise(Call call, const NormCall& norm, RowPass<T> pass) {
+template <class Worker, class T> void run_workers(Call call, const NormJob<T>& job) {
+  const NormRows& rows = job.norm.rows;
+  const Split parts = {rows.count(), job.rows_in_part};
+  // More than the arithmetic, since a lone thread would also wait for the rows that others have just written.
+  constexpr double kTermsPerElement = 24;
+  const double terms = kTermsPerElement * static_cast<double>(element_count(rows.shape()));
+  Workers<Worker> workers(call, std::min(useful_threads(call, terms), parts.count()),
+                          [&](Scratch& scratch) { return Worker(job, scratch); });
+  const Split shares = {rows.count(), ceil_div(parts.count(), workers.size()) * parts.size};
+  call.parallel_for(shares.count(), [&](int64_t share, int32_t) { workers[share].run(shares[share]); });
+}
+
+template <class T> void normalise(Call call, const NormCall& norm, NormPasses<T> passes) {
   const NormRows& rows = norm.rows;
-  Job<T> job = job_for(norm, pass);
-  const auto fuses = [&](const tops_operand* p) {
-    return p == nullptr || is_shared(rows, rows.parameter(*p));
-  };
-  const bool has_parts = norm.weight_grad != nullptr || norm.bias_grad != nullptr;
-  if (has_parts && fuses(norm.weight_grad) && fuses(norm.bias_grad))
-    job.rows_in_part = std::clamp<int64_t>(rows.count() / 16, 1, 32);
+  const NormOperand x(rows, WholeOperand(call, rows, *norm.x).read(call));
+  const NormOperand g = norm.is_forward ? x : NormOperand(rows, WholeOperand(call, rows, *norm.g).read(call));
+  std::optional<WholeOperand> out;
+  if (norm.out != nullptr) out.emplace(call, rows, *norm.out);
+  const auto parameter = [&](const tops_operand* p) { return norm.has_parameters ? NormOperand(rows, rows.parameter(*p)) : x; };
+  NormJob<T> job = {passes, norm, x, g, out ? NormOperand(rows, out->view()) : g, parameter(norm.weight), parameter(norm.bias)};
+
+  const auto fuses = [&](const tops_operand* p) { return p == nullptr || is_shared(rows, rows.parameter(*p)); };
+  const bool fuses_parts = fuses(norm.weight_grad) && fuses(norm.bias_grad);
+  // A row that fills a few vectors is as fast by itself, unless it must be transposed for that.
+  const int64_t max_width = x.rows.is_transposed() ? LaneRows<T>::kMaxWidth : 2 * Vec<T>::kLanes - 1;
+  const bool has_lanes = rows.width() <= max_width && rows.count() >= 4 && fuses_parts;
+  if (has_lanes) {
+    job.height = job.rows_in_part = LaneWorker<T>::height_for(rows.width(), rows.count());
+  } else {
+    plan_rows(job, fuses_parts && (norm.weight_grad != nullptr || norm.bias_grad != nullptr));
+  }
   const auto allocate_parts = [&](T*& data) {
     View parts = parts_of(call, norm, job.rows_in_part);
     data = reinterpret_cast<T*>(address_of(*parts.operand()));
     return parts;
   };
-  const View g = rows.whole(*norm.g);
-  const View weight_terms = norm.weight_grad != nullptr ? allocate_parts(job.weight_parts) : g;
-  const View bias_terms =
-      norm.bias_grad != nullptr && job.rows_in_part > 1 ? allocate_parts(job.bias_parts) : g;
+  const View whole_g = rows.whole(*norm.g);
+  const View weight_terms = norm.weight_grad != nullptr ? allocate_parts(job.weight_parts) : whole_g;
+  const View bias_terms = norm.bias_grad != nullptr && job.rows_in_part > 1 ? allocate_parts(job.bias_parts) : whole_g;
 
-  const Split parts = {rows.count(), job.rows_in_part};
-  // More than the arithmetic, since a lone thread would also wait for the rows that others have just written.
-  constexpr double kTermsPerElement = 24;
-  const double terms = kTermsPerElement * static_cast<double>(element_count(rows.shape()));
-  Workers<Worker<T>> workers(call, std::min(useful_threads(call, terms), parts.count()),
-                             [&](Scratch& scratch) { return Worker<T>(job, scratch); });
-  const Split shares = {rows.count(), ceil_div(parts.count(), workers.size()) * parts.size};
-  call.parallel_for(shares.count(), [&](int64_t share, int32_t) { workers[share].run(shares[share]); });
+  has_lanes ? run_workers<LaneWorker<T>>(call, job) : run_workers<RowWorker<T>>(call, job);
   norm.sum_into(call, weight_terms, norm.weight_grad);
   norm.sum_into(call, bias_terms, norm.bias_grad);
+  if (out) out->write(call);
 }
 
-template <template <class> class Formula, bool Forward, class T>
-[[gnu::noinline, gnu::flatten]] void row_pass(const ContiguousRow<T>& row, T eps) {
+template <template <class> class Formula, bool Forward, class Row, class T>
+[[gnu::noinline, gnu::flatten]] void row_pass(const Row& row, T eps) {
   if constexpr (Forward) {
     Formula<Vec<T>>::forward(row, eps);
   } else {
@@ -218,17 +227,20 @@ template <template <class> class Formula, bool Forward, class T>
   }
 }
 
+template <template <class> class Formula, bool Forward, class T>
+constexpr NormPasses<T> kPasses = {row_pass<Formula, Forward, ContiguousRow<T>, T>, row_pass<Formula, Forward, LaneRows<T>, T>};
+
 template <template <class> class Formula, bool Forward> void run(Call call) {
   const NormCall norm(call);
   if (norm.finishes_without_rows(call)) return;
-  norm.type == TOPS_FLOAT64 ? normalise(call, norm, row_pass<Formula, Forward, double>)
-                            : normalise(call, norm, row_pass<Formula, Forward, float>);
+  norm.type == TOPS_FLOAT64 ? normalise(call, norm, kPasses<Formula, Forward, double>)
+                            : normalise(call, norm, kPasses<Formula, Forward, float>);
 }
 
 }  // namespace
 
 template <class T> void normalise_row(const ContiguousRow<T>& row, T eps, bool is_forward) {
-  (is_forward ? row_pass<formula::ByVariance, true, T> : row_pass<formula::ByVariance, false, T>)(row, eps);
+  (is_forward ? kPasses<formula::ByVariance, true, T> : kPasses<formula::ByVariance, false, T>).on_row(row, eps);
 }
 
 template void normalise_row(const ContiguousRow<float>&, float, bool);

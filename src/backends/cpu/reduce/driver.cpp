@@ -11,8 +11,7 @@
 namespace tops::cpu {
 namespace {
 
-// Slices shorter than this, or with elements this far apart, get a lane each.
-constexpr int64_t kAcrossLength = 16;
+// Slices whose elements are this far apart get a lane each, as short ones do.
 constexpr int64_t kAcrossStride = 16;
 constexpr int64_t kGatheredTile = 8192;  // elements
 constexpr int64_t kMaxSubtrees = 64;
@@ -82,7 +81,13 @@ ReduceDriver::ReduceDriver(Call call, const ReduceLoops& loops, const tops_opera
   }
 
   length_ = reduced_.count();
-  across_ = length_ < kAcrossLength || innermost_stride(reduced_, kOrder) >= kAcrossStride;
+  across_ = length_ < loops.short_slice || innermost_stride(reduced_, kOrder) >= kAcrossStride;
+  // A group of a few short slices would be all overhead.
+  constexpr int64_t kSmallGroup = 256;
+  for (int last = kept_.rank() - 1, axis = last - 1; axis >= 0; --axis) {
+    const bool is_small = kept_.extent(last) < loops.lanes && kept_.extent(last) * length_ < kSmallGroup;
+    if (is_small && !is_fused(x) && kept_.extent(axis) > kept_.extent(last)) kept_.move_axis(axis, last);
+  }
   leaf_length_ =
       across_ ? ReduceLoops::kLeafDepth : ReduceLoops::kLeafDepth * ReduceLoops::kAccumulators * loops.lanes;
   leaves_ = ceil_div(length_, leaf_length_);
@@ -209,8 +214,8 @@ void ReduceDriver::reduce_leaves(const Pass& pass, int64_t begin, int64_t end, T
 }
 
 void ReduceDriver::reduce_in_parallel(const Pass& pass, Totals totals) const {
-  const auto span =
-      static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(leaves_, kMaxSubtrees))));
+  const int64_t wanted = std::min(kMaxSubtrees, int64_t{8} * call_->threads);
+  const auto span = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(ceil_div(leaves_, wanted))));
   const int64_t subtrees = ceil_div(leaves_, span);
   std::byte* shared = scratch_ + call_->threads * worker_bytes_;
   const auto subtree = [&](int64_t i) {

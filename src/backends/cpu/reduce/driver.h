@@ -12,6 +12,8 @@
 //   formula_kernel.h   makes the forward and backward kernels of a formula in formula/statistics.h
 //   arithmetic.cpp     sum, prod, max, min, argmax and argmin
 //   statistics.cpp     mean, var, std, logsumexp and entropy
+//   norms.cpp          vector_norm
+//   truth.cpp          any, all and count_nonzero
 //   scan.cpp           cumulative_sum and cumulative_prod, which have a driver of their own
 //
 // For example, the float32 sum of x over `axes`:

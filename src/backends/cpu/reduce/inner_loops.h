@@ -49,6 +49,7 @@ struct ReduceLoops {
 
   tops_dtype accumulator;
   int64_t lanes;
+  int64_t short_slice;  // below this length, merging the lanes of each slice costs more than transposing it
   bool is_light;  // it keeps one sum of one operand
   // By element type; the accumulator's own is always there.
   std::array<LeafLoop, kDtypeCount> along;   // vectors run along a slice, whose elements are contiguous
@@ -147,8 +148,8 @@ formula::Sums<V> sum_along(const LeafArgs& leaf, int64_t row, int64_t begin, int
   formula::Sums<V> s3 = s0;
   int64_t i = begin;
   for (; i + kStep <= end; i += kStep) {
-    if (leaf.prefetches) prefetch(x + i, kStep * sizeof(T));
-    if (leaf.prefetches && kReadsY<M>) prefetch(y + i, kStep * sizeof(T));
+    if (leaf.prefetches) prefetch_stream(x + i, kStep * sizeof(T));
+    if (leaf.prefetches && kReadsY<M>) prefetch_stream(y + i, kStep * sizeof(T));
     step(s0, i);
     step(s1, i + V::kLanes);
     step(s2, i + 2 * V::kLanes);
@@ -238,7 +239,7 @@ template <class M, class V> void merge(Totals into, Totals from, int64_t slices)
 // read directly, without a converted tile.
 template <class M, class Lane, class... Narrow> constexpr ReduceLoops reduce_loops_of() {
   using V = Vec<Lane>;
-  ReduceLoops loops{kDtypeOf<Lane>,      V::kLanes,          detail::kIsLight<M>, {}, {},
+  ReduceLoops loops{kDtypeOf<Lane>,      V::kLanes, int{M::kY} == formula::kIndexAsY ? 64 : 32, detail::kIsLight<M>, {}, {},
                     detail::start<M, V>, detail::merge<M, V>};
   loops.along[kDtypeOf<Lane>] = detail::along<M, V, Lane>;
   loops.across[kDtypeOf<Lane>] = detail::across<M, V, Lane>;

@@ -67,10 +67,10 @@ bool suits_max_pool_backward(const Problem& problem) {
 }
 
 // A pool's decomposition starts by reducing along x's first spatial axis, and nothing after that depends on a
-// layout. ReduceDriver takes 16 or more elements in another order if they are under 16 apart.
+// layout. ReduceDriver takes 32 or more elements in another order if they are under 16 apart.
 bool reduces_as_row_major(const tops_operand& x, const Windows& windows) {
   const auto is_close = [&](int64_t stride) { return std::abs(stride) <= 15 / windows.dilation[0]; };
-  return std::min(windows.kernel[0], windows.image[0]) < 16 ||
+  return std::min(windows.kernel[0], windows.image[0]) < 32 ||
          is_close(x.strides[2]) == is_close(element_count({x.shape + 3, x.rank - 3}));
 }
 

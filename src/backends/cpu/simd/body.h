@@ -9,15 +9,29 @@ namespace tops::cpu {
 
 inline tops_dtype input_type(const Loop& loop, int /*input*/) { return loop.input_type; }
 
-// Implements a body's `run` with its `blocks`. The last, partial block goes through zero-padded copies.
+// Whether some elements can be computed twice, which they cannot be in place.
+inline bool is_repeatable(const LoopArgs& args, int input_count) {
+  for (int i = 0; i < input_count; ++i) {
+    if (args.inputs[i] == args.output) return false;
+  }
+  return true;
+}
+
+// Implements a body's `run` with its `blocks`. The last block overlaps the one before it, or else it goes
+// through zero-padded copies.
 template <class Body> void run_padded(const Body& body, const LoopArgs& args, int64_t count) {
   const int64_t tail = count % kBlock;
   if (count != tail) body.blocks(args, count - tail);
   if (tail == 0) return;
 
-  using Block = std::array<std::byte, kBlock * element_size(kExactType)>;
+  LoopArgs rest;
+  rest.assign(args, body.input_count);
+  if (count > kBlock && is_repeatable(args, body.input_count)) {
+    body.advance(rest, count - kBlock);
+    return body.blocks(rest, kBlock);
+  }
+  using Block = std::array<std::byte, kMaxBlockBytes>;
   alignas(kCacheLine) std::array<Block, kMaxLoopInputs + 1> padded;
-  LoopArgs rest = args;
   body.advance(rest, count - tail);
   for (int i = 0; i < body.input_count; ++i) {
     if (rest.steps[i] == 0) continue;

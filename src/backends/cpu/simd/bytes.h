@@ -21,11 +21,15 @@ inline constexpr int64_t kUncachedBytes = 24 << 20;
 bool uses_streaming();
 
 // Reads and streaming writes overlap only if they alternate this often.
-inline constexpr int64_t kStreamBurst = 1024;
+inline constexpr int64_t kStreamBurst = 2048;  // bytes, of all operands together
 // Without streaming, at most this many bytes of each operand are prefetched at once.
 inline constexpr int64_t kPrefetchBurst = 512;
 // How far ahead to prefetch. Hardware prefetchers stop at the end of a page, so this reaches past it.
 inline constexpr int64_t kPrefetchDistance = 8192;
+
+// The same for what is read once and at once. That goes to the first-level cache: Zen 5 reads memory up to a third
+// faster so than by way of the second.
+inline constexpr int64_t kStreamDistance = 4096;
 
 // Where an output lies a line or two past an input, modulo a large power of two, as it does for arrays that
 // were allocated one after the other, Zen 4 takes each 512-bit load to depend on the store before it and runs
@@ -98,7 +102,10 @@ TOPS_INLINE void prefetch(const void* from, int64_t count, int64_t distance = kP
   }
 }
 
-// The same into the first-level cache, for work that does not stream.
+// For an input that is read from start to end.
+TOPS_INLINE void prefetch_stream(const void* from, int64_t count) { prefetch<3>(from, count, kStreamDistance); }
+
+// The same where nothing is streamed, which is also for outputs.
 TOPS_INLINE void prefetch_near(const void* from, int64_t count) {
   prefetch<3>(from, count, kPrefetchDistance / 4);
 }

@@ -98,6 +98,10 @@ template <int Size> void copy_blocks(const LoopArgs& args, int64_t count) {
   }
 }
 
+template <class T> void repeat(std::byte* block, const std::byte* element) {
+  std::fill_n(reinterpret_cast<T*>(block), kBlock, detail::read<T>(element));
+}
+
 template <class To, class From> constexpr bool can_overflow() {
   constexpr tops_dtype kTo = kDtypeOf<To>;
   constexpr tops_dtype kFrom = kDtypeOf<From>;
@@ -138,7 +142,7 @@ constexpr auto kCasts = [] {
 }  // namespace
 
 Loop cast_loop(tops_dtype to, tops_dtype from, bool saturate) {
-  return {kCasts[to][from][saturate ? 1 : 0], 1, from, to};
+  return {kCasts[to][from][saturate ? 1 : 0], 1, from, to, false, to == from && to != TOPS_BOOL && !saturate};
 }
 
 void convert(void* to, tops_dtype to_type, const void* from, tops_dtype from_type, int64_t count) {
@@ -147,6 +151,14 @@ void convert(void* to, tops_dtype to_type, const void* from, tops_dtype from_typ
   args.steps[0] = 1;
   args.output = static_cast<std::byte*>(to);
   cast_loop(to_type, from_type).run(args, count);
+}
+
+void fill_block(std::byte* block, tops_dtype type, const std::byte* element, tops_dtype its_type) {
+  constexpr std::array kBySize = {repeat<uint8_t>, repeat<uint16_t>, repeat<uint32_t>, repeat<uint64_t>};
+  if (type == its_type) return kBySize[size_index(type)](block, element);
+  alignas(kCacheLine) std::array<std::byte, kBlock * sizeof(double)> own;
+  kBySize[size_index(its_type)](own.data(), element);
+  convert(block, type, own.data(), its_type, kBlock);
 }
 
 }  // namespace tops::cpu

@@ -102,6 +102,9 @@ TOPS_INLINE __m256i first_lanes(int64_t count) {
 }
 #endif
 
+template <class V, class T> inline constexpr bool kIsOwnVector = false;
+template <class T> inline constexpr bool kIsOwnVector<Vec<T>, T> = true;
+
 struct HighHalves {
   static constexpr int of(int i, int lanes) { return (2 * i + 1) % lanes; }
 };
@@ -147,9 +150,20 @@ template <class T> TOPS_INLINE VectorOf<T> load(const T* from) { return load_as<
 
 // The first `count` lanes, and zeros after them. Reads nothing past the elements.
 template <class V, class T> TOPS_INLINE V load_first(const T* from, int64_t count) {
-#ifdef TOPS_AVX2
-  if constexpr (std::is_same_v<V, Vec<float>> && std::is_same_v<T, float>)
-    return typename V::Batch(_mm256_maskload_ps(from, detail::first_lanes(count)));
+#if defined(TOPS_AVX512)
+  if constexpr (detail::kIsOwnVector<V, T>)
+    return std::bit_cast<V>(_mm512_maskz_loadu_epi8(_bzhi_u64(~0ULL, count * sizeof(T)), from));
+#elif defined(TOPS_AVX2)
+  if constexpr (detail::kIsOwnVector<V, T> && sizeof(T) >= 4) {
+    return std::bit_cast<V>(
+        _mm256_maskload_ps(reinterpret_cast<const float*>(from), detail::first_lanes(count * sizeof(T) / 4)));
+  }
+#else
+  if constexpr (detail::kIsOwnVector<V, T> && sizeof(T) >= 4) {
+    Native<T> lanes = {};
+    for (int i = 0; i < V::kLanes; ++i) lanes[i] = i < count ? from[i] : T{0};
+    return std::bit_cast<V>(lanes);
+  }
 #endif
   alignas(kCacheLine) std::array<T, std::max<size_t>(kLanesOf<V>, kCacheLine / sizeof(T))> padded;
   copy_padded(reinterpret_cast<std::byte*>(padded.data()), sizeof(padded),
@@ -185,8 +199,21 @@ template <class T> TOPS_INLINE void store(T* to, VectorOf<T> x) {
 }
 
 template <class T> TOPS_INLINE void store_first(T* to, VectorOf<T> x, int64_t count) {
-#ifdef TOPS_AVX2
-  if constexpr (std::is_same_v<T, float>) return _mm256_maskstore_ps(to, detail::first_lanes(count), x.raw);
+#if defined(TOPS_AVX512)
+  if constexpr (std::is_arithmetic_v<T>)
+    return _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ULL, count * sizeof(T)), std::bit_cast<__m512i>(x));
+#elif defined(TOPS_AVX2)
+  if constexpr (std::is_arithmetic_v<T> && sizeof(T) >= 4) {
+    return _mm256_maskstore_ps(reinterpret_cast<float*>(to), detail::first_lanes(count * sizeof(T) / 4),
+                               std::bit_cast<__m256>(x));
+  }
+#else
+  if constexpr (std::is_arithmetic_v<T> && sizeof(T) >= 4) {
+    for (int i = 0; i < Vec<T>::kLanes; ++i) {
+      if (i < count) to[i] = std::bit_cast<Native<T>>(x)[i];
+    }
+    return;
+  }
 #endif
   alignas(64) std::array<T, kLanesOf<VectorOf<T>>> lanes;
   store(lanes.data(), x);

@@ -9,9 +9,12 @@
 //   bytes.h          short copies, streaming stores and prefetching
 //   loop.h           Loop: a function over contiguous elements, with its types erased
 //   formula_loop.h   makes a Loop from a function on vectors
+//   machine.h        runs several such functions with their values in registers
 //   body.h           what a Loop and a fused kernel have in common
 //   convert.h        conversions between element types
 //   gather.h         copies between strided layouts, transposes included
+//   transpose.h      the transposes of those
+//   box_copy.h       the same for a stack of small matrices
 //   tile_transfer.h  the same for a tile that is in the cache, stored either way round
 //
 // For example, y += 2 x, where `count` is a multiple of the vector's length:

@@ -1,0 +1,203 @@
+// The gradient of narrow rows, with a row in each lane. A step takes one partner of every lane's row, so no sum
+// goes across lanes.
+#include "backends/cpu/distance/lane_gradient.h"
+
+#include "backends/cpu/distance/metric_fold.h"
+#include "backends/cpu/gemm/strided.h"
+
+namespace tops::cpu::distance {
+namespace {
+
+// The partners whose terms are added plainly, before their sum joins the compensated one.
+constexpr int64_t kBatch = 16;
+
+// A batch of steps. Element k of step n's partners is a number that all lanes share, or else a vector.
+template <class T> struct Steps {
+  const Vec<T>* x;
+  int64_t width;
+  const T* y;
+  int64_t y_stride;
+  const Vec<T>* weights;
+  Vec<T> counts;  // of the steps in which each lane has a partner
+  int64_t count;
+  Slice<T> slice;
+};
+
+template <class Metric, class T, bool IsShared> struct Terms {
+  using V = Vec<T>;
+  // Several steps hide the latency of each one's sums.
+  static constexpr int kTogether = gemm::kIsCostly<MetricFold<Metric, T>> || !IsShared ? 1 : 4;
+
+  TOPS_INLINE static V element(const T* y, int64_t k) { return IsShared ? V(y[k]) : load(y + k * V::kLanes); }
+
+  template <class M, int Count> TOPS_INLINE static std::array<Sums<T>, Count> fold(const Steps<T>& steps, const T* const* y, const Slice<T>& slice) {
+    std::array<Sums<T>, Count> totals;
+    totals.fill({0, 0, 0});
+    for (int64_t first = 0; first < steps.width; first += gemm::RowLayout::kChainWords) {
+      std::array<Sums<T>, Count> sums;
+      sums.fill({0, 0, 0});
+      const int64_t end = std::min(steps.width, first + gemm::RowLayout::kChainWords);
+      for (int64_t k = first; k < end; ++k) {
+        TOPS_UNROLL for (int n = 0; n < Count; ++n) sums[n] = M::step(sums[n], steps.x[k], element(y[n], k), slice);
+      }
+      TOPS_UNROLL for (int n = 0; n < Count; ++n) totals[n] = M::merge(totals[n], sums[n]);
+    }
+    return totals;
+  }
+
+  // One step in which some sums are out of range, as they are for equal rows.
+  [[gnu::noinline]] static void add_rescaled(const Steps<T>& steps, int64_t step, V* recent) {
+    using Largest = formula::Largest<Metric>;
+    const T* y = steps.y + step * steps.y_stride;
+    Slice<T> slice = steps.slice;
+    const Mask<T> keeps = Metric::in_range(fold<Metric, 1>(steps, &y, slice)[0]);
+    const formula::Pair<V> found = Largest::units(fold<Largest, 1>(steps, &y, slice)[0]);
+    slice.units = {select(keeps, V(1), found.x), select(keeps, V(1), found.y)};
+    const Sums<T> sums = fold<formula::Rescaled<Metric>, 1>(steps, &y, slice)[0];
+    for (int64_t k = 0; k < steps.width; ++k) {
+      const V derivative = Metric::gradient(steps.x[k], element(y, k), sums, slice);
+      recent[k] = select(steps.counts > step, fma(steps.weights[step], derivative, recent[k]), recent[k]);
+    }
+  }
+
+  [[gnu::flatten]] static void add(const Steps<T>& given, V* __restrict recent) {
+    const Steps<T> steps = given;
+    const Slice<T> slice = {steps.slice.parameter, steps.slice.length, {1, 1}};
+    for (int64_t first = 0; first < steps.count; first += kTogether) {
+      std::array<const T*, kTogether> y;
+      std::array<Mask<T>, kTogether> has_partner;
+      std::array<V, kTogether> weights;
+      TOPS_UNROLL for (int n = 0; n < kTogether; ++n) {
+        const int64_t step = std::min(first + n, steps.count - 1);
+        y[n] = steps.y + step * steps.y_stride;
+        weights[n] = steps.weights[step];
+        has_partner[n] = steps.counts > first + n;
+      }
+      std::array<Sums<T>, kTogether> sums = {};
+      if constexpr (Metric::kGradientReadsSums) sums = fold<Metric, kTogether>(steps, y.data(), slice);
+      if constexpr (Metric::kGradientReadsSums && Metric::kRescales) {
+        Mask<T> is_lost = V(0) != 0;
+        TOPS_UNROLL for (int n = 0; n < kTogether; ++n) is_lost = is_lost || (has_partner[n] && !Metric::in_range(sums[n]));
+        if (any(is_lost)) {
+          for (int64_t step = first; step < std::min<int64_t>(first + kTogether, steps.count); ++step) add_rescaled(given, step, recent);
+          continue;
+        }
+      }
+      for (int64_t k = 0; k < steps.width; ++k) {
+        V sum = recent[k];
+        TOPS_UNROLL for (int n = 0; n < kTogether; ++n) {
+          const V derivative = Metric::gradient(steps.x[k], element(y[n], k), sums[n], slice);
+          sum = select(has_partner[n], fma(weights[n], derivative, sum), sum);
+        }
+        recent[k] = sum;
+      }
+    }
+  }
+};
+
+template <class T> using AddTerms = void (*)(const Steps<T>&, Vec<T>*);
+
+template <class T> class LaneWorker {
+  using V = Vec<T>;
+
+ public:
+  LaneWorker(const Problem& problem, const Partners<T>& partners, Scratch& scratch)
+      : partners_(&partners),
+        is_shared_(partners.shared_weights() != nullptr),
+        width_(problem.width()),
+        slice_(slice_of<T>(problem)),
+        vectors_(scratch.take<V>(4 * width_ + kBatch)),
+        y_(scratch.take<T>(kBatch * width_ * (is_shared_ ? 1 : V::kLanes))) {
+    with_differentiable_metric(problem.metric, [&]<class Metric>(Metric) {
+      add_ = is_shared_ ? Terms<Metric, T, true>::add : Terms<Metric, T, false>::add;
+    });
+  }
+
+  void write(const Rows& rows, Range range, const Rows& gradient) const {
+    V* x = vectors_;
+    V* recent = x + width_;
+    const CompensatedSum<T> sum = {recent + width_, recent + 2 * width_};
+    std::fill_n(vectors_, 4 * width_ + kBatch, V(0));
+    std::array<int64_t, V::kLanes> counts = {};
+    for (int64_t n = 0; n < range.count && add_ != nullptr; ++n) counts[n] = partners_->count(range.first + n);
+    const int64_t most = *std::ranges::max_element(counts);
+    if (most > 0) rows.read(range, {0, width_}, by_lanes(x));
+    for (int64_t first = 0; first < most; first += kBatch) {
+      const Range which = Range{0, most}.part(first, kBatch);
+      std::array<T, V::kLanes> left;
+      for (int n = 0; n < V::kLanes; ++n) left[n] = static_cast<T>(std::clamp<int64_t>(counts[n] - first, 0, kBatch));
+      Steps<T> steps = {x, width_, y_, width_, weights(), std::bit_cast<V>(left), which.count, slice_};
+      is_shared_ ? read_shared(range, which, steps) : read_listed(range, which, left, steps);
+      std::fill_n(recent, width_, V(0));
+      add_(steps, recent);
+      sum.add(recent, {0, width_});
+    }
+    sum.finish(width_);
+    gradient.write(range, {0, width_}, by_lanes(sum.total));
+  }
+
+ private:
+  static Matrix by_lanes(V* vectors) { return row_major(vectors, kDtypeOf<T>, V::kLanes).transposed(); }
+  V* weights() const { return vectors_ + 4 * width_; }
+
+  void read_shared(Range range, Range which, Steps<T>& steps) const {
+    partners_->shared_weights()->read(range, which, by_lanes(weights()));
+    const Rows& others = partners_->others();
+    if (!others.is_plain(kDtypeOf<T>)) return others.read(which, {0, width_}, kDtypeOf<T>, y_, width_);
+    steps.y = reinterpret_cast<const T*>(others.row(which.first));
+    steps.y_stride = others.row_stride();
+  }
+
+  void read_listed(Range range, Range which, const std::array<T, V::kLanes>& left, Steps<T>& steps) const {
+    const Rows& others = partners_->others();
+    steps.y_stride = width_ * V::kLanes;
+    std::fill_n(y_, which.count * steps.y_stride, T{0});
+    for (int64_t lane = 0; lane < range.count; ++lane) {
+      const Range own = {which.first, static_cast<int64_t>(left[lane])};
+      if (own.count == 0) continue;
+      std::array<T, kBatch> own_weights;
+      const RowSelection partners = partners_->get(range.first + lane, own, own_weights.data());
+      for (int64_t n = 0; n < own.count; ++n) {
+        reinterpret_cast<T*>(weights() + n)[lane] = own_weights[n];
+        T* to = y_ + n * steps.y_stride + lane;
+        if (!others.is_plain(kDtypeOf<T>)) {
+          others.read({partners[n], 1}, {0, width_}, row_major(to, kDtypeOf<T>, V::kLanes).transposed());
+          continue;
+        }
+        const T* from = reinterpret_cast<const T*>(others.row(partners[n]));
+        for (int64_t k = 0; k < width_; ++k) to[k * V::kLanes] = from[k];
+      }
+    }
+  }
+
+  const Partners<T>* partners_;
+  bool is_shared_;
+  int64_t width_;
+  Slice<T> slice_;
+  AddTerms<T> add_ = nullptr;  // null for the counting metrics
+  V* vectors_;                 // for each element: x, the recent sum, the total and its error. Then the weights
+  T* y_;
+};
+
+}  // namespace
+
+template <class T>
+void write_gradient_by_lanes(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners, const Rows& gradient) {
+  const double terms = static_cast<double>(partners.total() + 4 * rows.count()) * static_cast<double>(rows.width() + 8);
+  const int64_t threads = useful_threads(call, 8 * terms);
+  const Split groups = {rows.count(), Vec<T>::kLanes};
+  const Split tasks = Split::into(std::min(groups.count(), 16 * threads), groups.count());
+  Workers<LaneWorker<T>> workers(call, std::min(threads, tasks.count()), [&](Scratch& scratch) { return LaneWorker<T>(problem, partners, scratch); });
+  workers.run(tasks.count(), [&](const LaneWorker<T>& worker, int64_t task, const StopCheck& should_stop) {
+    constexpr int64_t kGroupsBetweenChecks = 16;
+    for (int64_t n = 0; n < tasks[task].count; ++n) {
+      if (n % kGroupsBetweenChecks == kGroupsBetweenChecks - 1 && should_stop(n, tasks[task].count)) return;
+      worker.write(rows, groups[tasks[task].first + n], gradient);
+    }
+  });
+}
+
+template void write_gradient_by_lanes(Call, const Problem&, const Rows&, const Partners<float>&, const Rows&);
+template void write_gradient_by_lanes(Call, const Problem&, const Rows&, const Partners<double>&, const Rows&);
+
+}  // namespace tops::cpu::distance
