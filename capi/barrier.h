@@ -33,6 +33,15 @@ template <class T, class Make> tops_error* api_result(T* destination, const char
   });
 }
 
+// The same for one that only makes a handle. It does no arithmetic on floats, and reading their modes would
+// be a good part of its time.
+template <class T, class Make> tops_error* api_handle(T** destination, const char* name, Make make) noexcept {
+  return guard(make_error, [&] {
+    require(destination, name);
+    *destination = make();
+  });
+}
+
 // For a getter that may be the first call, and so run discovery: zero or null if that runs out of memory.
 template <class Get> auto api_getter(Get get) noexcept {
   decltype(get()) value{};

@@ -19,7 +19,16 @@ tops_error* tops_command_create(const char* op, const tops_attr* attrs, int32_t 
 tops_error* tops_command_with_backend(const tops_command* command, const char* backend, tops_command** kept) {
   return api_result(kept, "kept", [&] {
     const tops_command& original = require(command, "command");
-    return new tops_command{original.op, original.attrs, &registry().backend(backend)};
+    return new tops_command{original.op, original.attrs, &registry().backend(backend), original.order};
+  });
+}
+
+tops_error* tops_command_with_order(const tops_command* command, tops_order order, tops_command** ordered) {
+  return api_result(ordered, "ordered", [&] {
+    const tops_command& original = require(command, "command");
+    if (order != TOPS_ORDER_ROW_MAJOR && order != TOPS_ORDER_LIKE_INPUTS)
+      fail(TOPS_ERROR_ARGUMENT, order, " is not a tops_order");
+    return new tops_command{original.op, original.attrs, original.backend, order};
   });
 }
 

@@ -15,12 +15,19 @@ using namespace tops;
 
 namespace {
 
+constexpr const char* kNewTensor = "the pointer for the new tensor";
+
 template <class Make> tops_error* new_tensor(tops_tensor** destination, Make make) {
-  return api_result(destination, "the pointer for the new tensor", [&] { return make().release(); });
+  return api_result(destination, kNewTensor, [&] { return make().release(); });
+}
+
+// For the functions that a binding calls for each operand.
+template <class Make> tops_error* new_operand(tops_tensor** destination, Make make) {
+  return api_handle(destination, kNewTensor, [&] { return make().release(); });
 }
 
 template <class T> tops_error* new_scalar(tops_dtype dtype, T value, tops_tensor** scalar) {
-  return new_tensor(scalar, [&] { return scalar_tensor(dtype, &value); });
+  return new_operand(scalar, [&] { return scalar_tensor(dtype, &value); });
 }
 
 TensorRef view_of(const tops_tensor& x, const ViewStep& step) {
@@ -51,7 +58,7 @@ tops_error* tops_tensor_create_pinned(const tops_device* device, tops_dtype dtyp
 
 tops_error* tops_tensor_wrap(void* data, tops_dtype dtype, int32_t rank, const int64_t* shape,
                              const int64_t* strides, const tops_wrap_options* options, tops_tensor** tensor) {
-  return new_tensor(tensor, [&] {
+  return new_operand(tensor, [&] {
     const Dims extents = read_dims(shape, rank, "shape");
     return wrap_tensor(data, dtype, extents, strides ? Dims(strides, rank) : row_major_strides(extents),
                        read_options(options));
@@ -140,7 +147,7 @@ tops_error* tops_tensor_flip(const tops_tensor* tensor, int64_t axis, tops_tenso
 }
 
 tops_error* tops_tensor_from_dlpack(DLManagedTensorVersioned* managed, tops_tensor** tensor) {
-  return new_tensor(tensor, [&] { return from_dlpack(require(managed, "managed")); });
+  return new_operand(tensor, [&] { return from_dlpack(require(managed, "managed")); });
 }
 
 tops_error* tops_tensor_to_dlpack(const tops_tensor* tensor, DLManagedTensorVersioned** managed) {

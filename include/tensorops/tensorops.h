@@ -572,6 +572,23 @@ TOPS_API tops_error* tops_command_create(const char* op, const tops_attr* attrs,
 TOPS_API tops_error* tops_command_with_backend(const tops_command* command, const char* backend,
                                                tops_command** kept);
 
+/* How the tensors that a command allocates lie in memory. They never have gaps. */
+typedef int32_t tops_order;
+enum {
+  TOPS_ORDER_ROW_MAJOR = 0, /* the default */
+  /* The axes are in the order that they have in the memory of an input. A result follows the first input that
+   * has its shape, or else the first that has its rank. A gradient follows its own input, or if that is
+   * shape-only the gradient of an output. Where there is no such tensor, or the size depends on the data, it
+   * is row-major. */
+  TOPS_ORDER_LIKE_INPUTS = 1
+};
+
+/* Sets `ordered` to a new command like `command`, which allocates its results in that order. Results that the
+ * caller gives keep their own strides. A graph chooses its layouts itself, and refuses a command whose order
+ * is not the default with TOPS_ERROR_UNSUPPORTED. */
+TOPS_API tops_error* tops_command_with_order(const tops_command* command, tops_order order,
+                                             tops_command** ordered);
+
 /* Frees a command. */
 TOPS_API void tops_command_release(tops_command* command);
 

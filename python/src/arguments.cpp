@@ -10,14 +10,31 @@
 namespace tops::python {
 namespace {
 
-constexpr std::array<const char*, kOptionCount> kOptionNames = {"out",   "want",   "backend", "stream",
-                                                                "grads", "inputs", "outputs", "accumulate"};
+constexpr std::array<const char*, kOptionCount> kOptionNames = {
+    "out", "want", "backend", "order", "stream", "grads", "inputs", "outputs", "accumulate"};
 
 Stream read_stream(nb::handle object) {
   if (!nb::isinstance<Stream>(object) || !nb::inst_ready(object)) {
     fail(TOPS_ERROR_ARGUMENT, "expected a tensorops.Stream, not " + class_name(object));
   }
   return *nb::inst_ptr<Stream>(object);
+}
+
+bool is_immutable(nb::handle value) {
+  if (PyTuple_CheckExact(value.ptr()))
+    return std::all_of(value.begin(), value.end(),
+                       [](nb::handle item) { return PyLong_CheckExact(item.ptr()); });
+  return value.is_none() || PyBool_Check(value.ptr()) || PyLong_CheckExact(value.ptr()) ||
+         PyFloat_CheckExact(value.ptr()) || PyUnicode_CheckExact(value.ptr());
+}
+
+// An error in `read` is said to be that keyword's.
+template <class Read> void read_keyword(const Callee& callee, nb::handle name, Read read) {
+  try {
+    read();
+  } catch (nb::python_error& error) {
+    fail_within(error, callee.name() + std::string(": ") + nb::repr(name).c_str());
+  }
 }
 
 // Its index, or -1.
@@ -85,45 +102,59 @@ Operands::~Operands() {
   for (tops_tensor* handle : handles_) tops_tensor_release(handle);
 }
 
-void Operands::grow(int count) {
-  if (count > size()) handles_.resize(count);
-}
+void Operands::grow(int count) { handles_.grow(std::max(count, 0)); }
 
 void Operands::set(int entry, nb::handle object, const tops_stream* stream) {
   grow(entry + 1);
   if (object.is_none()) return;
   try {
-    handles_[entry] = read_operand(object, stream).release();
+    if (TensorRef loan = is_traced_ ? nullptr : loans_.borrow(object)) {
+      borrowed_.push_back({entry, object});
+      handles_[entry] = loan.release();
+    } else {
+      set_owned(entry, object, stream);
+    }
   } catch (nb::python_error& error) {
     fail_within(error, label(entry));
   }
+}
+
+void Operands::own_loans(const tops_stream* stream) {
+  for (const auto& [entry, object] : std::exchange(borrowed_, {})) {
+    const TensorRef loan = replace(entry, nullptr);
+    set_owned(entry, object, stream);
+  }
+}
+
+void Operands::set_owned(int entry, nb::handle object, const tops_stream* stream) {
+  handles_[entry] = read_operand(object, stream).release();
   if (!is_traced_ && is_kept_by_owner(object, handles_[entry], stream)) {
     // Queued work holds no memory that has no release function.
     TensorRef unheld = wrap_again(handles_[entry], tops_tensor_dtype(handles_[entry]), nullptr, nullptr);
     imports_.push_back(replace(entry, std::move(unheld)));
   }
   if (!is_traced_ || is_number(object)) return;
-  objects_.resize(handles_.size());
+  objects_.grow(handles_.size());
   objects_[entry] = nb::borrow(object);
 }
 
 void Operands::set_result(int entry, Tensor tensor) {
   replace(entry, retain(tensor.get()));
-  objects_.resize(handles_.size());
+  objects_.grow(handles_.size());
   objects_[entry] = to_python(std::move(tensor));
 }
 
 void Operands::set_from(int first, nb::handle objects, const tops_stream* stream) {
   if (!objects.is_valid()) return;
-  // A tuple, since reading an operand runs Python code that could change a list.
-  const nb::tuple items = is_sequence(objects) ? nb::tuple(objects) : nb::make_tuple(objects);
-  grow(first + static_cast<int>(items.size()));
-  objects_.resize(handles_.size());
-  for (const nb::handle item : items) {
-    set(first, item, stream);
+  const auto set_next = [&](nb::handle item) {
+    grow(first + 1);
+    objects_.grow(handles_.size());
     if (!item.is_none()) objects_[first] = nb::borrow(item);
-    ++first;
-  }
+    set(first++, item, stream);
+  };
+  if (!is_sequence(objects)) return set_next(objects);
+  // A tuple, since reading an operand runs Python code that could change a list.
+  for (const nb::handle item : nb::tuple(objects)) set_next(item);
 }
 
 nb::object Operands::result(int entry) {
@@ -132,49 +163,79 @@ nb::object Operands::result(int entry) {
   return to_python(TensorRef(std::exchange(handles_[entry], nullptr)));
 }
 
-Arguments::Arguments(Callee& callee, PyObject* const* values, PyObject* names) {
+Arguments::Arguments(Callee& callee, PyObject* const* values, PyObject* names, bool is_traced) {
+  Callee::Settings<nb::handle> settings;
   for (Py_ssize_t i = 0; names != nullptr && i < PyTuple_GET_SIZE(names); ++i) {
     PyObject* name = PyTuple_GET_ITEM(names, i);
-    try {
-      add(callee, name, values[i]);
-    } catch (nb::python_error& error) {
-      fail_within(error, callee.name() + std::string(": ") + nb::repr(name).c_str());
-    }
+    read_keyword(callee, name, [&] {
+      if (add_argument(callee, name, values[i])) settings.push_back({name, values[i]});
+    });
   }
-  command_ = callee.commands_.get(callee.name(), attributes_);
+  find_command(callee, settings, is_traced);
 }
 
-void Arguments::add(Callee& callee, PyObject* name, nb::handle value) {
+bool Arguments::add_argument(const Callee& callee, PyObject* name, nb::handle value) {
   PyObject* position = PyDict_GetItem(callee.positions_.ptr(), name);
-  if (position == nullptr) return attributes_.add(read_text(name), TOPS_ATTR_NONE, value);
+  if (position == nullptr) return true;
   const auto [kind, index] = callee.keywords_[PyLong_AsSize_t(position)];
-  if (kind == Callee::Kind::Attribute || kind == Callee::Kind::Seed) {
-    const tops_attr_info& info = *tops_op_attr(callee.op_, index);
-    // NumPy gives None meanings of its own: `axis=None` flattens.
-    if (value.is_none() && info.default_value != nullptr)
-      fail(TOPS_ERROR_ARGUMENT, "it cannot be None; leave it out for its default");
-    return kind == Callee::Kind::Seed ? attributes_.add_seed(info.name, value)
-                                      : attributes_.add(info.name, info.type, value);
-  }
-  if (value.is_none()) return;
+  if (kind == Callee::Kind::Attribute || kind == Callee::Kind::Seed) return true;
+  if (value.is_none()) return false;
   if (kind == Callee::Kind::Input) {
     named_inputs.emplace_back(index, value);
-    return;
+    return false;
   }
   options_[index] = value;
-  if (index == kBackend) attributes_.set_backend(value);
   if (index == kStream) stream_ = read_stream(value);
+  return index == kBackend || index == kOrder;
+}
+
+void Arguments::add_setting(const Callee& callee, nb::handle name, nb::handle value) {
+  PyObject* position = PyDict_GetItem(callee.positions_.ptr(), name.ptr());
+  if (position == nullptr) return attributes_.add(read_text(name), TOPS_ATTR_NONE, value);
+  const auto [kind, index] = callee.keywords_[PyLong_AsSize_t(position)];
+  if (kind == Callee::Kind::Option)
+    return index == kBackend ? attributes_.set_backend(value) : attributes_.set_order(value);
+  const tops_attr_info& info = *tops_op_attr(callee.op_, index);
+  // NumPy gives None meanings of its own: `axis=None` flattens.
+  if (value.is_none() && info.default_value != nullptr)
+    fail(TOPS_ERROR_ARGUMENT, "it cannot be None; leave it out for its default");
+  kind == Callee::Kind::Seed ? attributes_.add_seed(info.name, value)
+                             : attributes_.add(info.name, info.type, value);
+}
+
+void Arguments::find_command(Callee& callee, const Callee::Settings<nb::handle>& settings, bool is_traced) {
+  const auto is_same = [](const auto& given, const auto& last) {
+    return given[0].is(last[0]) && given[1].is(last[1]);
+  };
+  if (!is_traced && callee.last_command_ && std::ranges::equal(settings, callee.last_settings_, is_same)) {
+    command_ = callee.last_command_;
+    return;
+  }
+  for (const auto& setting : settings)
+    read_keyword(callee, setting[0], [&] { add_setting(callee, setting[0], setting[1]); });
+  if (is_traced && !attributes_.has_default_order())
+    fail(TOPS_ERROR_UNSUPPORTED,
+         callee.name() +
+             std::string(": 'order' must be 'C' inside compile and grad, which choose layouts themselves"));
+  command_ = callee.commands_.get(callee.name(), attributes_);
+  if (!std::ranges::all_of(settings, [](const auto& setting) {
+        return PyUnicode_CheckExact(setting[0].ptr()) && is_immutable(setting[1]);
+      }))
+    return;
+  Callee::Settings<nb::object> kept;
+  for (const auto& [name, value] : settings) kept.push_back({nb::borrow(name), nb::borrow(value)});
+  callee.last_settings_ = std::move(kept);
+  callee.last_command_ = command_;
 }
 
 Stream Arguments::stream_for(std::span<Operands* const> groups) const {
-  if (stream_.handle) return stream_;
+  const tops_device* device = stream_.handle ? tops_stream_device(stream_.handle.get()) : nullptr;
   for (const Operands* operands : groups) {
-    for (int i = 0; i < operands->size(); ++i) {
-      const tops_device* device = tops_tensor_device((*operands)[i]);
-      if (!is_cpu(device)) return default_stream(device);
-    }
+    for (int i = 0; i < operands->size() && is_cpu(device); ++i) device = tops_tensor_device((*operands)[i]);
   }
-  return default_stream(nullptr);
+  if (is_cpu(device)) return stream_.handle ? stream_ : default_stream(nullptr);
+  for (Operands* operands : groups) operands->own_loans(named_stream());
+  return stream_.handle ? stream_ : default_stream(device);
 }
 
 }  // namespace tops::python

@@ -4,6 +4,8 @@
 #include <array>
 
 #include "commands.h"
+#include "operand.h"
+#include "small_vector.h"
 #include "stream.h"
 #include "tensor.h"
 
@@ -27,8 +29,8 @@ struct Slots {
   int required_count = 0;  // up to the last slot that is not optional
 };
 
-// The keywords that every op takes. The first four serve both passes.
-enum Option { kOut, kWant, kBackend, kStream, kGrads, kInputs, kOutputs, kAccumulate, kOptionCount };
+// The keywords that every op takes. The first five serve both passes.
+enum Option { kOut, kWant, kBackend, kOrder, kStream, kGrads, kInputs, kOutputs, kAccumulate, kOptionCount };
 
 // One pass of one op.
 class Callee {
@@ -49,12 +51,18 @@ class Callee {
     int index;
   };
 
+  // Keywords that make the command, and their values.
+  template <class Object> using Settings = SmallVector<std::array<Object, 2>>;
+
   void add_keyword(const char* name, Keyword keyword);
 
   const tops_op* op_;
   std::vector<Keyword> keywords_;
   nb::dict positions_;  // of each name in keywords_
   CommandCache commands_;
+  // Most calls pass the very objects that the last one did. These are kept only if they cannot change.
+  Settings<nb::object> last_settings_;
+  CommandRef last_command_;
 };
 
 // The handles for one array of the C API, beside the objects that they came from.
@@ -90,35 +98,46 @@ class Operands {
   // The object that was given for this entry, else the tensor that the library made, else None.
   nb::object result(int entry);
   // The objects that `set_from` was given, with an invalid one for each None.
-  const std::vector<nb::object>& objects() const { return objects_; }
+  const SmallVector<nb::object>& objects() const { return objects_; }
+  // Makes each handle keep its memory alive, as work that is queued needs.
+  void own_loans(const tops_stream* stream);
 
  private:
+  void set_owned(int entry, nb::handle object, const tops_stream* stream);
+
   const char* role_;
   const Slots& slots_;
   bool is_traced_;
-  std::vector<tops_tensor*> handles_;
-  std::vector<nb::object> objects_;
+  SmallVector<tops_tensor*> handles_;
+  SmallVector<nb::object> objects_;
+  SmallVector<std::pair<int, nb::handle>> borrowed_;  // the entries that have a loan, and their arrays
+  Loans loans_;
   std::vector<TensorRef> imports_;  // they own the memory of the handles that do not
 };
 
 class Arguments {
  public:
   // `values` holds one for each of `names`, which is a tuple or null.
-  Arguments(Callee& callee, PyObject* const* values, PyObject* names);
+  Arguments(Callee& callee, PyObject* const* values, PyObject* names, bool is_traced);
 
   // Invalid if absent or None.
   nb::handle option(Option which) const { return options_[which]; }
   const tops_command* command() const { return command_.get(); }
   const CommandRef& shared_command() const { return command_; }
+  // For a call that is traced.
   const Attributes& attributes() const { return attributes_; }
   const tops_stream* named_stream() const { return stream_.handle.get(); }
-  // The one named, else the default one of the first operand that is not on the CPU.
+  // The one named, else the default one of the first operand that is not on the CPU. It readies the operands
+  // for that stream.
   Stream stream_for(std::span<Operands* const> groups) const;
 
   std::vector<std::pair<int, nb::handle>> named_inputs;
 
  private:
-  void add(Callee& callee, PyObject* name, nb::handle value);
+  // Returns whether the keyword is a setting instead.
+  bool add_argument(const Callee& callee, PyObject* name, nb::handle value);
+  void add_setting(const Callee& callee, nb::handle name, nb::handle value);
+  void find_command(Callee& callee, const Callee::Settings<nb::handle>& settings, bool is_traced);
 
   std::array<nb::handle, kOptionCount> options_;
   Attributes attributes_;

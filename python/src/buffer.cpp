@@ -37,6 +37,10 @@ constexpr std::array<Format, 12> kFormats = {{{TOPS_FLOAT32, "f", "f"},
 tops_dtype dtype_of(const Py_buffer& view) {
   constexpr bool kLittle = std::endian::native == std::endian::little;
   const std::string_view whole = view.format != nullptr ? view.format : "B";
+  for (const Format& format : kFormats) {
+    if (whole.size() == 1 && whole[0] == format.exported[0] && tops_dtype_size(format.dtype) == view.itemsize)
+      return format.dtype;
+  }
   if (whole.find_first_of(kLittle ? ">!" : "<") == 0) {
     fail(TOPS_ERROR_TYPE, "the array is not in this machine's byte order");
   }
@@ -71,19 +75,6 @@ tops_dtype extension_type(nb::handle array) {
   tops_dtype dtype = TOPS_DTYPE_NONE;
   tops_error_release(tops_dtype_find(read_text(type.attr("name")), &dtype));
   return type.attr("isnative").is(Py_True) && exported_format(dtype) == nullptr ? dtype : TOPS_DTYPE_NONE;
-}
-
-// Buffers have no format for an extension's type, so its elements come as unsigned integers. Returns that
-// type.
-tops_dtype request_buffer(nb::handle object, Py_buffer* view) {
-  if (PyObject_GetBuffer(object.ptr(), view, PyBUF_RECORDS_RO) == 0) return TOPS_DTYPE_NONE;
-  nb::python_error cause;
-  const tops_dtype dtype = extension_type(object);
-  if (dtype == TOPS_DTYPE_NONE)
-    fail_from(cause, TOPS_ERROR_TYPE, "this " + class_name(object) + " cannot be shared");
-  const nb::object bits = object.attr("view")(nb::str("u{}").format(tops_dtype_size(dtype)));
-  if (PyObject_GetBuffer(bits.ptr(), view, PyBUF_RECORDS_RO) != 0) throw nb::python_error();
-  return dtype;
 }
 
 const char* objection_to_export(const tops_tensor* tensor, int flags) {
@@ -125,28 +116,41 @@ nb::object owner_for_export(PyObject* self) noexcept {
 
 }  // namespace
 
-TensorRef import_buffer(nb::handle object) {
-  auto storage = std::make_unique<Py_buffer>();
-  const tops_dtype extension = request_buffer(object, storage.get());
-  std::unique_ptr<Py_buffer, decltype(&release_imported)> view(storage.release(), release_imported);
+tops_dtype request_buffer(nb::handle object, Py_buffer* view) {
+  if (PyObject_GetBuffer(object.ptr(), view, PyBUF_RECORDS_RO) == 0) return TOPS_DTYPE_NONE;
+  nb::python_error cause;
+  const tops_dtype dtype = extension_type(object);
+  if (dtype == TOPS_DTYPE_NONE)
+    fail_from(cause, TOPS_ERROR_TYPE, "this " + class_name(object) + " cannot be shared");
+  const nb::object bits = object.attr("view")(nb::str("u{}").format(tops_dtype_size(dtype)));
+  if (PyObject_GetBuffer(bits.ptr(), view, PyBUF_RECORDS_RO) != 0) throw nb::python_error();
+  return dtype;
+}
 
-  const tops_dtype dtype = extension != TOPS_DTYPE_NONE ? extension : dtype_of(*view);
-  if (view->ndim > PyBUF_MAX_NDIM) fail(TOPS_ERROR_SHAPE, "the array has too many axes");
+TensorRef wrap_buffer(Py_buffer& view, tops_dtype extension, void (*release)(void* view)) {
+  const tops_dtype dtype = extension != TOPS_DTYPE_NONE ? extension : dtype_of(view);
+  if (view.ndim > PyBUF_MAX_NDIM) fail(TOPS_ERROR_SHAPE, "the array has too many axes");
   std::array<int64_t, PyBUF_MAX_NDIM> shape;
   std::array<int64_t, PyBUF_MAX_NDIM> strides;
-  for (int axis = 0; axis < view->ndim; ++axis) {
-    shape[axis] = view->shape[axis];
-    if (view->strides == nullptr) continue;  // ctypes leaves them out
-    strides[axis] = view->strides[axis] / view->itemsize;
-    if (shape[axis] > 1 && view->len > 0 && view->strides[axis] % view->itemsize != 0) {
+  for (int axis = 0; axis < view.ndim; ++axis) {
+    shape[axis] = view.shape[axis];
+    if (view.strides == nullptr) continue;  // ctypes leaves them out
+    strides[axis] = view.strides[axis] / view.itemsize;
+    if (shape[axis] > 1 && view.len > 0 && view.strides[axis] % view.itemsize != 0) {
       fail(TOPS_ERROR_SHAPE,
            "the stride of axis " + std::to_string(axis) + " is not a whole number of elements");
     }
   }
-  const tops_wrap_options options = {sizeof options,   view->readonly, nullptr, 0,
-                                     release_imported, view.get()};
-  TensorRef tensor = make(tops_tensor_wrap, view->buf, dtype, view->ndim, shape.data(),
-                          view->strides != nullptr ? strides.data() : nullptr, &options);
+  const tops_wrap_options options = {sizeof options, view.readonly, nullptr, 0, release, &view};
+  return make(tops_tensor_wrap, view.buf, dtype, view.ndim, shape.data(),
+              view.strides != nullptr ? strides.data() : nullptr, &options);
+}
+
+TensorRef import_buffer(nb::handle object) {
+  auto storage = std::make_unique<Py_buffer>();
+  const tops_dtype extension = request_buffer(object, storage.get());
+  std::unique_ptr<Py_buffer, decltype(&release_imported)> view(storage.release(), release_imported);
+  TensorRef tensor = wrap_buffer(*view, extension, release_imported);
   std::ignore = view.release();
   return tensor;
 }

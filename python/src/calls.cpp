@@ -109,8 +109,8 @@ template <class Run> void run_into(const Operands& outputs, const Stream& stream
 
 nb::object call_forward(Callee& op, PyObject* const* values, int positional, PyObject* names) {
   check_positional_count(op, positional);
-  const Arguments arguments(op, values + positional, names);
   Trace* trace = current_trace();
+  const Arguments arguments(op, values + positional, names, trace != nullptr);
   Operands inputs("input", op.inputs, trace != nullptr);
   Operands outputs("output", op.outputs, trace != nullptr);
   uint64_t wanted = 0;
@@ -139,8 +139,8 @@ nb::object call_forward(Callee& op, PyObject* const* values, int positional, PyO
 }
 
 nb::object call_backward(Callee& op, PyObject* const* values, int positional, PyObject* names) {
-  const Arguments arguments(op, values + positional, names);
   Trace* trace = current_trace();
+  const Arguments arguments(op, values + positional, names, trace != nullptr);
   Operands grads("the gradient of output", op.outputs, trace != nullptr);
   Operands inputs("input", op.inputs, trace != nullptr);
   Operands outputs("output", op.outputs, trace != nullptr);
@@ -175,9 +175,10 @@ nb::object call_backward(Callee& op, PyObject* const* values, int positional, Py
     trace->call({arguments.shared_command(), TOPS_BACKWARD, counts, wanted, accumulate}, arguments,
                 std::array{&grads, &inputs, &outputs, &results}, std::cref(run));
   }
-  nb::list gradients;
-  for (int i = 0; i < results.size(); ++i) gradients.append(results.result(i));
-  return nb::tuple(gradients);
+  nb::object gradients = checked(PyTuple_New(results.size()));
+  for (int i = 0; i < results.size(); ++i)
+    PyTuple_SET_ITEM(gradients.ptr(), i, results.result(i).release().ptr());
+  return gradients;
 }
 
 }  // namespace tops::python

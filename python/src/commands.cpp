@@ -97,7 +97,22 @@ void Attributes::set_backend(nb::handle name) {
   append_text(key_, backend_);
 }
 
-CommandRef Attributes::create_command(const char* op) const { return create(op, attrs_, backend_); }
+void Attributes::set_order(nb::handle name) {
+  const std::string_view order = read_text(name);
+  if (order == "C") return;
+  if (order != "K") fail(TOPS_ERROR_ARGUMENT, "it must be 'C' or 'K', but is '" + std::string(order) + "'");
+  constexpr tops_attr_type kOrder = -2;
+  order_ = TOPS_ORDER_LIKE_INPUTS;
+  append(key_, kOrder);
+}
+
+CommandRef Attributes::create_command(const char* op) const {
+  CommandRef command = create(op, attrs_, backend_);
+  if (has_default_order()) return command;
+  tops_command* ordered = nullptr;
+  check(tops_command_with_order(command.get(), order_, &ordered));
+  return std::shared_ptr<tops_command>(ordered, tops_command_release);
+}
 
 SavedAttributes::SavedAttributes(const Attributes& attributes) {
   if (attributes.backend_ != nullptr) backend_ = attributes.backend_;

@@ -23,6 +23,8 @@ class Attributes {
   // The same for `seed` or `offset` of a random op, which a plan takes anew at each run.
   void add_seed(const char* name, nb::handle value);
   void set_backend(nb::handle name);
+  void set_order(nb::handle name);
+  bool has_default_order() const { return order_ == TOPS_ORDER_ROW_MAJOR; }
 
   // Equal for equal attributes in the same order.
   const std::string& key() const { return key_; }
@@ -47,6 +49,7 @@ class Attributes {
   std::vector<tops_attr> attrs_;
   std::vector<std::vector<int64_t>> lists_;
   const char* backend_ = nullptr;
+  tops_order order_ = TOPS_ORDER_ROW_MAJOR;
   std::string key_;
   SeedPart seed_;
   SeedPart offset_;

@@ -175,6 +175,16 @@ const DLPackExchangeAPI* exchange_api(nb::handle type) {
   return reinterpret_cast<const DLPackExchangeAPI*>(header);
 }
 
+TensorRef borrow_by_exchange(const DLPackExchangeAPI& api, nb::handle object) {
+  if (api.dltensor_from_py_object_no_sync == nullptr) return nullptr;
+  Versioned unowned = {{DLPACK_MAJOR_VERSION, 0}, nullptr, nullptr, 0, {}};
+  if (api.dltensor_from_py_object_no_sync(object.ptr(), &unowned.dl_tensor) != 0) {
+    PyErr_Clear();  // `__dlpack__` explains it better
+    return nullptr;
+  }
+  return unowned.dl_tensor.device.device_type == kDLCPU ? make(tops_tensor_from_dlpack, &unowned) : nullptr;
+}
+
 TensorRef import_by_exchange(const DLPackExchangeAPI& api, nb::handle object, const tops_stream* stream) {
   Versioned* produced = nullptr;
   if (api.managed_tensor_from_py_object_no_sync(object.ptr(), &produced) != 0) {

@@ -16,6 +16,8 @@ TensorRef import_dlpack(nb::handle object, const tops_stream* stream);
 const DLPackExchangeAPI* exchange_api(nb::handle type);
 // Null where only `__dlpack__` will do.
 TensorRef import_by_exchange(const DLPackExchangeAPI& api, nb::handle object, const tops_stream* stream);
+// A handle that keeps nothing alive. Null unless the array is on the CPU, and its type lends so.
+TensorRef borrow_by_exchange(const DLPackExchangeAPI& api, nb::handle object);
 
 // `copy` is the ellipsis if the consumer left it out.
 nb::object export_dlpack(nb::handle tensor, nb::handle stream, nb::handle max_version, nb::handle device,

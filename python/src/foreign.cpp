@@ -89,6 +89,7 @@ class Pin {
 bool is_torch(nb::handle object) {
   static PyObject* last_other = nullptr;  // most calls write arrays of one type
   static PyObject* tensor_type = nullptr;
+  if (object.type().is(tensor_type)) return true;
   if (object.type().is(last_other)) return false;
   if (tensor_type == nullptr) {
     if (nb::object found = helper("torch_tensor_type")(); found.is_type())
@@ -107,11 +108,29 @@ void* implementation_of(nb::handle tensor) {
   return PyLong_AsVoidPtr(cdata.get(tensor).ptr());
 }
 
-// PyTorch's Python function for this would add a quarter to a small call, so its C++ one is tried first.
+// PyTorch's Python functions would double the time of a small call, so its C++ ones are tried first. Each
+// takes an at::Tensor, which is a pointer to the implementation. Null if there is none of that name.
+template <class Result> using TorchFunction = Result (*)(void* const& tensor);
+template <class Result> TorchFunction<Result> torch_function(const char* mangled) {
+  return reinterpret_cast<TorchFunction<Result>>(PyLong_AsVoidPtr(helper("address_in_torch")(mangled).ptr()));
+}
+
+// Most tensors have no record for autograd and no negation, which those functions can tell at once.
+bool is_surely_plain(nb::handle tensor) {
+  static std::optional<TorchFunction<void*>> autograd_meta;  // torch::autograd::impl::get_autograd_meta
+  static std::optional<TorchFunction<bool>> is_neg;          // at::native::is_neg
+  if (!is_torch(tensor)) return false;
+  if (!autograd_meta)
+    autograd_meta = torch_function<void*>("_ZN5torch8autograd4impl17get_autograd_metaERKN2at10TensorBaseE");
+  if (!is_neg) is_neg = torch_function<bool>("_ZN2at6native6is_negERKNS_6TensorE");
+  void* const implementation = implementation_of(tensor);
+  return *autograd_meta != nullptr && *is_neg != nullptr && (*autograd_meta)(implementation) == nullptr &&
+         !(*is_neg)(implementation);
+}
+
 void raise_version(nb::handle tensor, void* implementation) {
-  using Bump = void (*)(void* const& tensor);
-  static std::optional<Bump> bump;
-  if (!bump) bump = reinterpret_cast<Bump>(PyLong_AsVoidPtr(helper("address_of_bump_version")().ptr()));
+  static std::optional<TorchFunction<void>> bump;  // torch::autograd::impl::bump_version
+  if (!bump) bump = torch_function<void>("_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE");
   if (*bump == nullptr) {
     helper("raise_version")(tensor);
     return;
@@ -204,6 +223,18 @@ AddressRange memory_of(nb::handle array) {
     (view.strides[axis] < 0 ? range.begin : range.end) += (view.shape[axis] - 1) * view.strides[axis];
   PyBuffer_Release(&view);
   return range;
+}
+
+void check_torch_state(nb::handle tensor) {
+  static TypeAttribute requires_grad("requires_grad");
+  static TypeAttribute is_neg("is_neg");
+  if (is_surely_plain(tensor)) return;
+  if (requires_grad.get(tensor).is(Py_True)) {
+    fail(TOPS_ERROR_ARGUMENT,
+         "the tensor requires grad, and autograd cannot follow it here; pass tensor.detach()");
+  }
+  if (is_neg.call(tensor).is(Py_True))
+    fail(TOPS_ERROR_ARGUMENT, "the tensor has a negation pending; pass tensor.resolve_neg()");
 }
 
 void mark_written(nb::handle array) {

@@ -15,6 +15,9 @@ void check_in_place(const Tensor& tensor);
 // Of a buffer or a PyTorch tensor, even one that no op takes. It is empty for any other object.
 AddressRange memory_of(nb::handle array);
 
+// Fails for a PyTorch tensor that requires grad, or has a negation pending. DLPack carries neither.
+void check_torch_state(nb::handle tensor);
+
 // Raises the version of a PyTorch tensor, or of the one that a Tensor came from, so that autograd refuses the
 // values that it had saved. Does nothing for any other object.
 void mark_written(nb::handle array);

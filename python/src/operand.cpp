@@ -56,19 +56,6 @@ Route route_of(nb::handle object) {
   return route;
 }
 
-// DLPack carries neither of these, and PyTorch's C functions drop them silently.
-void check_torch_state(nb::handle tensor) {
-  static TypeAttribute requires_grad("requires_grad");
-  static TypeAttribute is_neg("is_neg");
-  if (requires_grad.get(tensor).is(Py_True)) {
-    fail(TOPS_ERROR_ARGUMENT,
-         "the tensor requires grad, and autograd cannot follow it here; pass tensor.detach()");
-  }
-  if (is_neg.call(tensor).is(Py_True)) {
-    fail(TOPS_ERROR_ARGUMENT, "the tensor has a negation pending; pass tensor.resolve_neg()");
-  }
-}
-
 TensorRef make_scalar(nb::handle number) {
   if (PyBool_Check(number.ptr())) return make(tops_scalar_bool, number.is(Py_True));
   if (PyFloat_Check(number.ptr())) return make(tops_scalar_float, PyFloat_AS_DOUBLE(number.ptr()));
@@ -100,6 +87,19 @@ TensorRef try_array(nb::handle object, const tops_stream* stream) {
   TensorRef tensor =
       route.exchange != nullptr ? import_by_exchange(*route.exchange, object, stream) : nullptr;
   return tensor ? std::move(tensor) : import_dlpack(object, stream);
+}
+
+TensorRef Loans::borrow(nb::handle object) {
+  if (as_tensor(object) != nullptr || is_number(object)) return nullptr;
+  const Route route = route_of(object);
+  if (route.way == Way::Buffer && count_ < buffers_.size()) {
+    const tops_dtype extension = request_buffer(object, &buffers_[count_]);
+    return wrap_buffer(buffers_[count_++], extension, nullptr);
+  }
+  if (route.way != Way::Dlpack || !route.is_torch || route.exchange == nullptr) return nullptr;
+  TensorRef loan = borrow_by_exchange(*route.exchange, object);
+  if (loan) check_torch_state(object);
+  return loan;
 }
 
 TensorRef read_array(nb::handle object, const tops_stream* stream) {

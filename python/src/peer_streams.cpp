@@ -32,7 +32,8 @@ std::optional<int32_t> cuda_index(const tops_device* device) {
 
 // Null unless it is another library's array on a card.
 std::optional<int32_t> foreign_index(nb::handle array, const tops_tensor* tensor) {
-  return as_tensor(array) != nullptr ? std::nullopt : cuda_index(tops_tensor_device(tensor));
+  const tops_device* device = tops_tensor_device(tensor);
+  return is_cpu(device) || as_tensor(array) != nullptr ? std::nullopt : cuda_index(device);
 }
 
 std::optional<void*> stream_by_exchange(nb::handle array, int32_t index) {

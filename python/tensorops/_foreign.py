@@ -62,12 +62,12 @@ def placeholder_for(tensor: Any, storage: Any) -> Any:
     return construct(storage.data_ptr(), storage.device, storage.nbytes())
 
 
-def address_of_bump_version() -> int:
-    """Of torch::autograd::impl::bump_version(const at::Tensor&), or 0."""
+def address_in_torch(mangled_name: str) -> int:
+    """Of one of PyTorch's C++ functions, or 0."""
     try:
         ctypes = importlib.import_module("ctypes")
         library = ctypes.CDLL(sys.modules["torch"]._C.__file__)
-        function = library["_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE"]
+        function = library[mangled_name]
     except (ImportError, OSError, AttributeError):
         return 0
     return int(ctypes.cast(function, ctypes.c_void_p).value)

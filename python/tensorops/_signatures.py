@@ -26,6 +26,7 @@ FORWARD_OPTIONS = {
     "out": Option(None, "_Array | Sequence[_Array | None]"),
     "want": Option(None, "str | Sequence[str]"),
     "backend": Option(None, "str"),
+    "order": Option(None, "str"),
     "stream": Option(None, "Stream"),
 }
 BACKWARD_OPTIONS = {

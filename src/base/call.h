@@ -228,7 +228,10 @@ class Call {
   template <class Task> void parallel_for(int64_t count, Task task) const {
     if (is_preparing()) return;
     auto step = [this, count, task](int64_t i, int32_t worker) {
-      if (!should_stop(worker, static_cast<double>(i) / static_cast<double>(count))) task(i, worker);
+      // The other workers start at the same time as worker 0, and asking would cost each some cache misses.
+      const bool is_first = worker != 0 && i == worker;
+      if (is_first || !should_stop(worker, static_cast<double>(i) / static_cast<double>(count)))
+        task(i, worker);
     };
     const auto run_step = [](void* context, int64_t i, int32_t worker) {
       (*static_cast<decltype(step)*>(context))(i, worker);

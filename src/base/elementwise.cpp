@@ -55,7 +55,8 @@ tops_dtype working_type(Typing typing, Operands operands, tops_dtype result) {
     case Typing::Select:
       if (result == TOPS_BOOL) return TOPS_UINT8;
       // A choice among 16-bit floats need not widen them for its condition's sake.
-      if (!any_type(operands, [result](tops_dtype dtype) { return dtype != result && dtype != TOPS_BOOL; })) return result;
+      if (!any_type(operands, [result](tops_dtype dtype) { return dtype != result && dtype != TOPS_BOOL; }))
+        return result;
       return arithmetic_type(operands, result);
     case Typing::Classify:
       return is_float(operands[0]->dtype) ? operands[0]->dtype : TOPS_FLOAT32;

@@ -9,6 +9,7 @@
 #include "core/caller_storage.h"
 #include "core/in_flight.h"
 #include "core/memory.h"
+#include "layout/broadcast.h"
 #include "platform/fork.h"
 
 tops_tensor::tops_tensor(const tops_operand& layout, const tops_device& where,
@@ -35,6 +36,22 @@ class HostStorage final : public Storage {
  private:
   HostBlock block_;
 };
+
+// A few elements are not worth an allocation of their own.
+class SmallStorage final : public Storage {
+ public:
+  static constexpr int64_t kBytes = 256;
+
+  SmallStorage() { data = bytes_.data() + -reinterpret_cast<uintptr_t>(bytes_.data()) % kAlignment; }
+
+ private:
+  std::array<std::byte, kBytes + kAlignment> bytes_;
+};
+
+Ref<Storage> host_storage(int64_t bytes) {
+  return bytes <= SmallStorage::kBytes ? Ref<Storage>(new SmallStorage)
+                                       : Ref<Storage>(new HostStorage(bytes));
+}
 
 class DeviceStorage final : public Storage {
  public:
@@ -146,9 +163,21 @@ TensorRef tensor_in(Ref<Storage> storage, const tops_device& device, tops_dtype 
 
 TensorRef create_tensor(const tops_device& device, tops_dtype dtype, const Dims& shape) {
   const int64_t bytes = dense_bytes(dtype, shape);
-  return tensor_in(
-      device.driver ? device_storage(device, bytes, nullptr, nullptr) : Ref<Storage>(new HostStorage(bytes)),
-      device, dtype, shape);
+  return tensor_in(device.driver ? device_storage(device, bytes, nullptr, nullptr) : host_storage(bytes),
+                   device, dtype, shape);
+}
+
+void order_like(tops_tensor& created, std::span<const tops_operand* const> models) {
+  for (const bool needs_shape : {true, false}) {
+    for (const tops_operand* x : models) {
+      if (x == nullptr || !is_dense(*x) || x->rank != created.rank ||
+          (needs_shape && !has_shape(*x, created.own_shape)))
+        continue;
+      created.own_strides = dense_strides_like(created.own_shape, *x);
+      created.contiguous = created.count == 0 || contiguous_count(created) >= 0;
+      return;
+    }
+  }
 }
 
 TensorRef pinned_tensor(const tops_device& device, tops_dtype dtype, const Dims& shape) {

@@ -63,6 +63,10 @@ TensorRef pinned_tensor(const tops_device& device, tops_dtype dtype, const Dims&
 // A row-major tensor at the start of `storage`, which holds at least dense_bytes.
 TensorRef tensor_in(Ref<Storage> storage, const tops_device& device, tops_dtype dtype, const Dims& shape);
 
+// Puts the axes of a new tensor in the order of those of the first model that has its shape, or else its
+// rank. Null and shape-only models are passed over.
+void order_like(tops_tensor& created, std::span<const tops_operand* const> models);
+
 // Memory from a device's driver. It is allocated and released in the order of the queues that are not null.
 Ref<Storage> device_storage(const tops_device& device, int64_t bytes, void* allocate_on, void* release_on);
 

@@ -48,6 +48,7 @@ class Backward {
   Backward(const tops_command& command, tops_stream& stream, const BackwardArguments& given,
            Workspace* workspace)
       : op_(*command.op),
+        order_(command.order),
         given_(given),
         frame_(command, stream, TOPS_BACKWARD,
                std::max(entry_count(op_.inputs, given.inputs, "inputs"),
@@ -239,6 +240,9 @@ class Backward {
       const Operand& input = as_operand(*inferred_inputs_[i]);
       created_[i] = frame_.is_foreign(&input) ? create_tensor(*input.device, input.dtype, shape_of(input))
                                               : frame_.stream.create(input.dtype, shape_of(input));
+      if (order_ == TOPS_ORDER_LIKE_INPUTS)
+        is_dense(input) ? order_like(*created_[i], {&inferred_inputs_[i], 1})
+                        : order_like(*created_[i], output_grads_);
       targets_[i] = created_[i].get();
     }
   }
@@ -296,6 +300,7 @@ class Backward {
   }
 
   const tops_op& op_;
+  tops_order order_;
   const BackwardArguments& given_;
   Frame frame_;
   Operands output_grads_{frame_.output_count, frame_.slots()};

@@ -10,6 +10,7 @@ struct tops_command {
   const tops_op* op;
   std::shared_ptr<const tops::Attributes> attrs;
   const tops::Backend* backend;  // the one that the caller named, or null
+  tops_order order = TOPS_ORDER_ROW_MAJOR;
 };
 
 namespace tops {

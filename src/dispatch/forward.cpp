@@ -89,7 +89,8 @@ class Forward {
                output_entry_count(command.op->outputs, outputs), workspace),
         inputs_(inputs),
         outputs_(outputs),
-        wanted_(wanted | command.op->outputs.required) {
+        wanted_(wanted | command.op->outputs.required),
+        order_(command.order) {
     fill(frame_.in, inputs);
     fill(frame_.out, outputs);
   }
@@ -147,6 +148,7 @@ class Forward {
       if (!is_new(i)) continue;
       OutputInference& inference = frame_.output_inferences[i];
       inference.created = frame_.stream.create(inference.dtype, inference.shape);
+      if (order_ == TOPS_ORDER_LIKE_INPUTS) order_like(*inference.created, frame_.in);
       frame_.out[i] = inference.created.get();
     }
   }
@@ -178,6 +180,7 @@ class Forward {
   GivenTensors inputs_;
   GivenResults outputs_;
   uint64_t wanted_;
+  tops_order order_;
 };
 
 // A kernel's operands are bare tops_operands, which `described` gets the checked copies of.

@@ -90,7 +90,9 @@ struct Pow {
   }
 
   // The common powers have shorter formulas. A lane gets them whatever its neighbours hold.
-  template <class V> static V half_power(V x) { return select(x < 0 && isfinite(x), not_a_number<V>(), sqrt(abs(x))); }
+  template <class V> static V half_power(V x) {
+    return select(x < 0 && isfinite(x), not_a_number<V>(), sqrt(abs(x)));
+  }
   template <class V> static V cube(V x) {
     const Wide<V> value = times(two_product(x, x), x);
     return copysign(value.high + value.low, x);
@@ -104,7 +106,9 @@ struct Pow {
     if (!any(!is_cube)) return cube(x);
     const V general = plain(split(x, y));
     if (!any(y == 2 || y == 0.5f || y == -1 || is_cube)) return general;
-    return select(y == 2, x * x, select(y == 0.5f, half_power(x), select(y == -1, 1 / x, select(is_cube, cube(x), general))));
+    return select(
+        y == 2, x * x,
+        select(y == 0.5f, half_power(x), select(y == -1, 1 / x, select(is_cube, cube(x), general))));
   }
 
   template <class V> static V of(V x, V y, Integer) {

@@ -10,7 +10,8 @@
 //   finish     gives the result
 //   gradient   gives the derivative by one element of x; the one by y is the same with `swapped` roles
 //
-// A gradient multiplies by the reciprocal of what is constant along the slice, which a loop then finds only once.
+// A gradient multiplies by the reciprocal of what is constant along the slice, which a loop then finds only
+// once.
 //
 // A metric takes whatever it does not define from the one that it is TOPS_BASED_ON.
 //

@@ -248,6 +248,9 @@ Node tops_graph::node_for(Node::Kind kind, const tops_command& command) const {
     fail(TOPS_ERROR_DEVICE, "backend '", command.backend->info.name, "' is for ",
          command.backend->info.device_type, " but the graph is on ", recording_.device->name);
   }
+  if (command.order != TOPS_ORDER_ROW_MAJOR)
+    fail(TOPS_ERROR_UNSUPPORTED,
+         "the command has an order of its own, but a graph chooses its layouts itself");
   for (const tops_attr* attr : std::span(command.attrs->values(), command.op->attrs.size())) {
     if (attr->type == TOPS_ATTR_FLOAT) recording_.sizes.refuse_token(attr->real);
   }

@@ -151,7 +151,7 @@ TensorRef from_dlpack(DLManagedTensorVersioned& managed) {
                                      .read_only = (managed.flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0,
                                      .device = &device_of(x.device),
                                      .byte_offset = static_cast<int64_t>(x.byte_offset),
-                                     .release = call_deleter,
+                                     .release = managed.deleter != nullptr ? call_deleter : nullptr,
                                      .context = &managed};
   return wrap_tensor(x.data, dtype, shape, x.strides ? Dims(x.strides, x.ndim) : row_major_strides(shape),
                      options);

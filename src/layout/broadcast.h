@@ -13,8 +13,8 @@ bool broadcasts_to(const Dims& shape, const Dims& target);
 // The strides of `x` seen at `rank` axes: 0 along those that it lacks or has only one element on.
 Dims broadcast_strides(const tops_operand& x, int rank);
 
-// Strides with no gaps, whose axes are in the order of `model`'s in memory. An axis on which the model has one
-// element, or is broadcast, keeps its place.
+// Strides with no gaps, whose axes are in the order of `model`'s in memory. An axis on which the model has
+// one element, or is broadcast, keeps its place.
 Dims dense_strides_like(const Dims& shape, const tops_operand& model);
 
 // `x` seen at a shape to which it broadcasts.

@@ -60,7 +60,8 @@ void refuse_bad_indices(Call call, const tops_operand& x, Value indices) {
   View table = ends;  // any memory will do
   table.shape[0] = x.shape[axis];
   table.strides[0] = 0;
-  call.run("take_along_axis", {table.operand(), ends.operand()}, call.temporary(indices->dtype, {2}), {axis_attr(0)});
+  call.run("take_along_axis", {table.operand(), ends.operand()}, call.temporary(indices->dtype, {2}),
+           {axis_attr(0)});
 }
 
 Value destination_of(Call call, const tops_operand& result, tops_dtype type, const Dims& shape,

@@ -31,8 +31,11 @@ struct Loop {
   }
 
   static void work(void* self, int32_t worker) {
-    const DefaultFloatState float_state;
     Loop& loop = *static_cast<Loop*>(self);
+    // The caller has just written the context, and these misses can overlap.
+    for (int line = 0; line < 4; ++line)
+      __builtin_prefetch(static_cast<const char*>(loop.context) + 64 * line);
+    const DefaultFloatState float_state;
     if (worker != 0) loop.busy.fetch_add(1, std::memory_order_relaxed);
     loop.run_first(worker, worker);
     for (int64_t i = loop.claim(); i < loop.count; i = loop.claim()) loop.task(loop.context, i, worker);

@@ -42,6 +42,14 @@ template <void (*Forward)(Call), void (*Backward)(Call)> constexpr tops_kernel k
   return kernel(op, entry<Forward>, entry<Backward>);
 }
 
+// For a kernel that often declines: it returns the reason, or null if it has done the work. An exception
+// would cost more than a small call does.
+template <const char* (*Function)(Call)> tops_error* or_declines(const tops_call* call) noexcept {
+  const char* reason = nullptr;
+  tops_error* error = guard(call->host->error, [&] { reason = Function(Call(call)); });
+  return reason != nullptr ? call->host->error(TOPS_ERROR_UNSUPPORTED, reason) : error;
+}
+
 // A backend's kernels. Each file of kernels defines `void add_NAME(KernelList&)`, and has a line in the
 // backend's families.cpp.
 class KernelList {

@@ -154,8 +154,8 @@ void infer_triangle(Call call) {
   infer_like(call);
 }
 
-// Keeps the elements of x whose column less their row is at most `k`, or else at least that. Whether one stays
-// depends on its diagonal alone, so the mask is a strided view of a vector.
+// Keeps the elements of x whose column less their row is at most `k`, or else at least that. Whether one
+// stays depends on its diagonal alone, so the mask is a strided view of a vector.
 template <bool Lower> void mask_triangle(Call call, View x, View to, int64_t k) {
   const int64_t rows = to.shape[to.shape.rank() - 2];
   const int64_t diagonals = rows + to.shape.back();
@@ -189,7 +189,8 @@ template <bool Lower> void keep_triangle(Call call, Value given, const tops_oper
     count = std::min(count, extent);
     if (count <= 0 || count * to.shape[2 * rows + 1 - axis] < kWorthACall) return;
     const int64_t first = at_start ? 0 : extent - count;
-    call.run("cast", {is_kept ? View(x).slice(axis, first, count).operand() : zero()}, View(to).slice(axis, first, count).operand());
+    call.run("cast", {is_kept ? View(x).slice(axis, first, count).operand() : zero()},
+             View(to).slice(axis, first, count).operand());
     for (View* view : {&x, &to}) view->slice(axis, at_start ? count : 0, extent - count);
     if (at_start) k += axis == rows ? count : -count;
   };

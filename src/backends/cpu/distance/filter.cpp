@@ -21,7 +21,6 @@
 #include "backends/cpu/distance/filter_products.h"
 #include "backends/cpu/distance/integer_kernels.h"
 
-
 namespace tops::cpu::distance {
 namespace {
 
@@ -56,7 +55,8 @@ template <class Products> class QuantisedFilter final : public Filter {
 
     found_.count = 0;
     const int64_t most = max_candidates(x.count, y.count);
-    const float y_part = is_dot() ? 0.0F : -0.5F;  // of |y|^2: its share, negated to go on the side of the bound
+    const float y_part =
+        is_dot() ? 0.0F : -0.5F;  // of |y|^2: its share, negated to go on the side of the bound
     const auto epilogue = [=, this, &shares, xq = RowBounds(x_), bias = bias_](
                               int64_t row, int64_t column, const std::array<Vec<int32_t>, 1>* states) {
       using V = Vec<float>;
@@ -88,9 +88,11 @@ template <class Products> class QuantisedFilter final : public Filter {
  private:
   static constexpr int64_t kTileColumns = gemm::kPanelVectors * kLanes<float>;
 
-  // A pair on its own costs about as much as 12 in the micro-kernel. With few queries, it is their base rows that
-  // take the time.
-  static int64_t max_candidates(int64_t rows, int64_t columns) { return std::max(rows * columns / 12, columns / 2); }
+  // A pair on its own costs about as much as 12 in the micro-kernel. With few queries, it is their base rows
+  // that take the time.
+  static int64_t max_candidates(int64_t rows, int64_t columns) {
+    return std::max(rows * columns / 12, columns / 2);
+  }
 
   bool is_dot() const { return problem_.metric == MetricId::Dot; }
 
@@ -156,10 +158,12 @@ template <class Products> class QuantisedFilter final : public Filter {
   bool band_is_ready_ = false;
 };
 
-template <class Fresh, class Stored> Filter* make_with(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch) {
+template <class Fresh, class Stored>
+Filter* make_with(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch) {
   // A run may find that the base is a constant, so a plan needs the scratch of both filters.
   if (problem.quantised_y != nullptr || (scratch.is_preparing() && QuantisedBase::suits(problem))) {
-    Filter* stored = scratch.make<QuantisedFilter<StoredProducts<Stored>>>(problem, band_rows, shape, scratch);
+    Filter* stored =
+        scratch.make<QuantisedFilter<StoredProducts<Stored>>>(problem, band_rows, shape, scratch);
     if (!scratch.is_preparing()) return stored;
   }
   // Quantising a row costs less than packing it for the exact pass.
@@ -176,8 +180,8 @@ bool can_filter(const Problem& problem) {
   constexpr int64_t kMinWidth = 24;
   const bool works = problem.is_bilinear() && problem.compute == TOPS_FLOAT32 &&
                      problem.result == TOPS_FLOAT32 && problem.width() <= kMaxQuantisedWidth;
-  return works && gemm::kHasFastProducts && !has_integer_products(problem) && problem.y.count() >= kMinBaseRows &&
-         problem.width() >= kMinWidth;
+  return works && gemm::kHasFastProducts && !has_integer_products(problem) &&
+         problem.y.count() >= kMinBaseRows && problem.width() >= kMinWidth;
 }
 
 Filter* make_filter(const Problem& problem, int64_t band_rows, BlockShape shape, Scratch& scratch) {

@@ -1,5 +1,6 @@
-// A filter for searches with many queries, or of a constant base. It rules out most pairs by a GEMM of the rows quantised to 8 or 16
-// bits. Each pair has an error bound of its own, so no pair within its limit is ever ruled out.
+// A filter for searches with many queries, or of a constant base. It rules out most pairs by a GEMM of the
+// rows quantised to 8 or 16 bits. Each pair has an error bound of its own, so no pair within its limit is
+// ever ruled out.
 #pragma once
 
 #include "backends/cpu/distance/problem.h"

@@ -1,5 +1,5 @@
-// Where the filter (filter.cpp) gets the integer dot products of its queries with a block of the base. Each class
-// here has:
+// Where the filter (filter.cpp) gets the integer dot products of its queries with a block of the base. Each
+// class here has:
 //
 //   kPerWord, kBiasOfY   how the rows are quantised
 //   set_centre           gives the quantiser the centre of the base
@@ -26,8 +26,10 @@ struct SplitBytes : gemm::AddingFold<int32_t, 1> {
   TOPS_INLINE State step(State s, V x, V y) const {
     const auto signed_x = reinterpret<int16_t>(x);
     const auto unsigned_y = reinterpret<uint16_t>(y);
-    const V even = gemm::add_short_products(s[0], reinterpret<int32_t>((signed_x << 8) >> 8), reinterpret<int32_t>(unsigned_y & 0xff));
-    return {gemm::add_short_products(even, reinterpret<int32_t>(signed_x >> 8), reinterpret<int32_t>(unsigned_y >> 8))};
+    const V even = gemm::add_short_products(s[0], reinterpret<int32_t>((signed_x << 8) >> 8),
+                                            reinterpret<int32_t>(unsigned_y & 0xff));
+    return {gemm::add_short_products(even, reinterpret<int32_t>(signed_x >> 8),
+                                     reinterpret<int32_t>(unsigned_y >> 8))};
   }
 };
 
@@ -45,7 +47,8 @@ template <class Fold> class FreshProducts {
   static constexpr int kPerWord = Fold::kPerWord;
   static constexpr int kBiasOfY = Fold::kBiasOfY;
 
-  FreshProducts(const Problem& problem, const Quantised& x, int64_t band_rows, BlockShape shape, Scratch& scratch)
+  FreshProducts(const Problem& problem, const Quantised& x, int64_t band_rows, BlockShape shape,
+                Scratch& scratch)
       : problem_(problem),
         y_(round_up(shape.columns, QuantisedBase::kPanelRows), x.words, scratch),
         x_rows_(as_bytes(x, band_rows)),
@@ -89,7 +92,8 @@ template <class Fold> class StoredProducts {
   static constexpr int kPerWord = QuantisedBase::kPerWord;
   static constexpr int kBiasOfY = QuantisedBase::kBias;
 
-  StoredProducts(const Problem& problem, const Quantised& x, int64_t /*band_rows*/, BlockShape /*shape*/, Scratch& /*scratch*/)
+  StoredProducts(const Problem& problem, const Quantised& x, int64_t /*band_rows*/, BlockShape /*shape*/,
+                 Scratch& /*scratch*/)
       : base_(problem.quantised_y), x_(x.q), words_(x.words) {}
 
   void set_centre(Quantiser& quantiser) const { quantiser.set_centre(base_->centre()); }
@@ -97,7 +101,9 @@ template <class Fold> class StoredProducts {
   RowBounds prepare(Quantiser& /*quantiser*/, Range y) const { return base_->bounds(y.first); }
 
   template <class Epilogue> void multiply(Range x, Range y, Epilogue epilogue) const {
-    static constexpr auto kTiles = []<int... R>(std::integer_sequence<int, R...>) { return std::array{multiply_tile<R + 1>...}; }
+    static constexpr auto kTiles = []<int... R>(std::integer_sequence<int, R...>) {
+      return std::array{multiply_tile<R + 1>...};
+    }
     (std::make_integer_sequence<int, kMaxRows>());
     const gemm::Heights heights(x.count, ceil_div(x.count, kMaxRows));
     // The strips share the prefetching of what follows their panel.
@@ -109,7 +115,8 @@ template <class Fold> class StoredProducts {
       gemm::for_each_tile(x, heights, [&](Range rows) {
         std::array<State, kMaxRows * gemm::kPanelVectors> tile;
         kTiles[rows.count - 1](x_ + rows.first * words_, panel, words_, ahead, tile.data());
-        TOPS_ROLLED for (int64_t r = 0; r < rows.count; ++r) epilogue(rows.first - x.first + r, column, &tile[r * gemm::kPanelVectors]);
+        TOPS_ROLLED for (int64_t r = 0; r < rows.count; ++r)
+            epilogue(rows.first - x.first + r, column, &tile[r * gemm::kPanelVectors]);
       });
     }
   }
@@ -119,19 +126,26 @@ template <class Fold> class StoredProducts {
   static constexpr int kMaxRows = std::is_same_v<Fold, SplitBytes> ? 4 : gemm::kTileRows;
 
   template <int Rows>
-  [[gnu::flatten]] static void multiply_tile(const int32_t* x, const int32_t* panel, int64_t words, gemm::Prefetch& next, State* tile) {
+  [[gnu::flatten]] static void multiply_tile(const int32_t* x, const int32_t* panel, int64_t words,
+                                             gemm::Prefetch& next, State* tile) {
     State sums[Rows][gemm::kPanelVectors];
     TOPS_UNROLL for (auto& row : sums) { TOPS_UNROLL for (State& sum : row) sum = gemm::zero_state<Fold>(); }
     uintptr_t ahead = next.address;
     for (int64_t word = 0, step = next.step; word < words; ++word, panel += kPanelRows, ahead += step) {
-      prefetch<3>(nullptr, Rows * 2 <= kMaxRows || step > gemm::kPanelRowBytes / 2 ? gemm::kPanelRowBytes : gemm::kPanelRowBytes / 2, static_cast<int64_t>(ahead));
+      prefetch<3>(nullptr,
+                  Rows * 2 <= kMaxRows || step > gemm::kPanelRowBytes / 2 ? gemm::kPanelRowBytes
+                                                                          : gemm::kPanelRowBytes / 2,
+                  static_cast<int64_t>(ahead));
       TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
-        TOPS_UNROLL for (int v = 0; v < gemm::kPanelVectors; ++v)
-          sums[r][v] = Fold().step(sums[r][v], x[r * words + word], load(panel + v * kLanes<int32_t>));
+        TOPS_UNROLL for (int v = 0; v < gemm::kPanelVectors; ++v) sums[r][v] =
+            Fold().step(sums[r][v], x[r * words + word], load(panel + v * kLanes<int32_t>));
       }
     }
     next.address = ahead;
-    TOPS_UNROLL for (int r = 0; r < Rows; ++r) { TOPS_UNROLL for (int v = 0; v < gemm::kPanelVectors; ++v) tile[r * gemm::kPanelVectors + v] = sums[r][v]; }
+    TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
+      TOPS_UNROLL for (int v = 0; v < gemm::kPanelVectors; ++v) tile[r * gemm::kPanelVectors + v] =
+          sums[r][v];
+    }
   }
 
   const QuantisedBase* base_;

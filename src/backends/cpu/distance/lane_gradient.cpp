@@ -1,5 +1,5 @@
-// The gradient of narrow rows, with a row in each lane. A step takes one partner of every lane's row, so no sum
-// goes across lanes.
+// The gradient of narrow rows, with a row in each lane. A step takes one partner of every lane's row, so no
+// sum goes across lanes.
 #include "backends/cpu/distance/lane_gradient.h"
 
 #include "backends/cpu/distance/metric_fold.h"
@@ -30,7 +30,9 @@ template <class Metric, class T, bool IsShared> struct Terms {
 
   TOPS_INLINE static V element(const T* y, int64_t k) { return IsShared ? V(y[k]) : load(y + k * V::kLanes); }
 
-  template <class M, int Count> TOPS_INLINE static std::array<Sums<T>, Count> fold(const Steps<T>& steps, const T* const* y, const Slice<T>& slice) {
+  template <class M, int Count>
+  TOPS_INLINE static std::array<Sums<T>, Count> fold(const Steps<T>& steps, const T* const* y,
+                                                     const Slice<T>& slice) {
     std::array<Sums<T>, Count> totals;
     totals.fill({0, 0, 0});
     for (int64_t first = 0; first < steps.width; first += gemm::RowLayout::kChainWords) {
@@ -38,7 +40,8 @@ template <class Metric, class T, bool IsShared> struct Terms {
       sums.fill({0, 0, 0});
       const int64_t end = std::min(steps.width, first + gemm::RowLayout::kChainWords);
       for (int64_t k = first; k < end; ++k) {
-        TOPS_UNROLL for (int n = 0; n < Count; ++n) sums[n] = M::step(sums[n], steps.x[k], element(y[n], k), slice);
+        TOPS_UNROLL for (int n = 0; n < Count; ++n) sums[n] =
+            M::step(sums[n], steps.x[k], element(y[n], k), slice);
       }
       TOPS_UNROLL for (int n = 0; n < Count; ++n) totals[n] = M::merge(totals[n], sums[n]);
     }
@@ -77,9 +80,11 @@ template <class Metric, class T, bool IsShared> struct Terms {
       if constexpr (Metric::kGradientReadsSums) sums = fold<Metric, kTogether>(steps, y.data(), slice);
       if constexpr (Metric::kGradientReadsSums && Metric::kRescales) {
         Mask<T> is_lost = V(0) != 0;
-        TOPS_UNROLL for (int n = 0; n < kTogether; ++n) is_lost = is_lost || (has_partner[n] && !Metric::in_range(sums[n]));
+        TOPS_UNROLL for (int n = 0; n < kTogether; ++n) is_lost =
+            is_lost || (has_partner[n] && !Metric::in_range(sums[n]));
         if (any(is_lost)) {
-          for (int64_t step = first; step < std::min<int64_t>(first + kTogether, steps.count); ++step) add_rescaled(given, step, recent);
+          for (int64_t step = first; step < std::min<int64_t>(first + kTogether, steps.count); ++step)
+            add_rescaled(given, step, recent);
           continue;
         }
       }
@@ -119,13 +124,15 @@ template <class T> class LaneWorker {
     const CompensatedSum<T> sum = {recent + width_, recent + 2 * width_};
     std::fill_n(vectors_, 4 * width_ + kBatch, V(0));
     std::array<int64_t, V::kLanes> counts = {};
-    for (int64_t n = 0; n < range.count && add_ != nullptr; ++n) counts[n] = partners_->count(range.first + n);
+    for (int64_t n = 0; n < range.count && add_ != nullptr; ++n)
+      counts[n] = partners_->count(range.first + n);
     const int64_t most = *std::ranges::max_element(counts);
     if (most > 0) rows.read(range, {0, width_}, by_lanes(x));
     for (int64_t first = 0; first < most; first += kBatch) {
       const Range which = Range{0, most}.part(first, kBatch);
       std::array<T, V::kLanes> left;
-      for (int n = 0; n < V::kLanes; ++n) left[n] = static_cast<T>(std::clamp<int64_t>(counts[n] - first, 0, kBatch));
+      for (int n = 0; n < V::kLanes; ++n)
+        left[n] = static_cast<T>(std::clamp<int64_t>(counts[n] - first, 0, kBatch));
       Steps<T> steps = {x, width_, y_, width_, weights(), std::bit_cast<V>(left), which.count, slice_};
       is_shared_ ? read_shared(range, which, steps) : read_listed(range, which, left, steps);
       std::fill_n(recent, width_, V(0));
@@ -175,19 +182,22 @@ template <class T> class LaneWorker {
   int64_t width_;
   Slice<T> slice_;
   AddTerms<T> add_ = nullptr;  // null for the counting metrics
-  V* vectors_;                 // for each element: x, the recent sum, the total and its error. Then the weights
+  V* vectors_;  // for each element: x, the recent sum, the total and its error. Then the weights
   T* y_;
 };
 
 }  // namespace
 
 template <class T>
-void write_gradient_by_lanes(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners, const Rows& gradient) {
-  const double terms = static_cast<double>(partners.total() + 4 * rows.count()) * static_cast<double>(rows.width() + 8);
+void write_gradient_by_lanes(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners,
+                             const Rows& gradient) {
+  const double terms =
+      static_cast<double>(partners.total() + 4 * rows.count()) * static_cast<double>(rows.width() + 8);
   const int64_t threads = useful_threads(call, 8 * terms);
   const Split groups = {rows.count(), Vec<T>::kLanes};
   const Split tasks = Split::into(std::min(groups.count(), 16 * threads), groups.count());
-  Workers<LaneWorker<T>> workers(call, std::min(threads, tasks.count()), [&](Scratch& scratch) { return LaneWorker<T>(problem, partners, scratch); });
+  Workers<LaneWorker<T>> workers(call, std::min(threads, tasks.count()),
+                                 [&](Scratch& scratch) { return LaneWorker<T>(problem, partners, scratch); });
   workers.run(tasks.count(), [&](const LaneWorker<T>& worker, int64_t task, const StopCheck& should_stop) {
     constexpr int64_t kGroupsBetweenChecks = 16;
     for (int64_t n = 0; n < tasks[task].count; ++n) {
@@ -198,6 +208,7 @@ void write_gradient_by_lanes(Call call, const Problem& problem, const Rows& rows
 }
 
 template void write_gradient_by_lanes(Call, const Problem&, const Rows&, const Partners<float>&, const Rows&);
-template void write_gradient_by_lanes(Call, const Problem&, const Rows&, const Partners<double>&, const Rows&);
+template void write_gradient_by_lanes(Call, const Problem&, const Rows&, const Partners<double>&,
+                                      const Rows&);
 
 }  // namespace tops::cpu::distance

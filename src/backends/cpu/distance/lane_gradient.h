@@ -34,10 +34,12 @@ template <class Visit> void with_differentiable_metric(MetricId metric, Visit vi
     ((id++ == static_cast<int>(metric) ? visit(metrics) : void()), ...);
   }
   // In the order of MetricId.
-  (Dot(), Manhattan(), Euclidean(), SqEuclidean(), ChebyshevTies(), Minkowski(), CosineSimilarity(), CosineDistance(), Jaccard());
+  (Dot(), Manhattan(), Euclidean(), SqEuclidean(), ChebyshevTies(), Minkowski(), CosineSimilarity(),
+   CosineDistance(), Jaccard());
 }
 
 template <class T>
-void write_gradient_by_lanes(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners, const Rows& gradient);
+void write_gradient_by_lanes(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners,
+                             const Rows& gradient);
 
 }  // namespace tops::cpu::distance

@@ -31,7 +31,7 @@ struct Problem : gemm::Problem {
   double parameter;
   tops_dtype compute;
   tops_dtype result;
-  float key_sign;  // what a value is multiplied by so that the smallest is best
+  float key_sign;                              // what a value is multiplied by so that the smallest is best
   const QuantisedBase* quantised_y = nullptr;  // for a search whose base is a constant
 };
 

@@ -15,7 +15,8 @@ int64_t words_in_row(const Problem& problem) {
 
 // In numbers of four bytes: the centre, the bounds and the words.
 int64_t form_size(const Problem& problem) {
-  return words_in_row(problem) * QuantisedBase::kPerWord + padded_rows(problem) * (kBoundsInRow + words_in_row(problem));
+  return words_in_row(problem) * QuantisedBase::kPerWord +
+         padded_rows(problem) * (kBoundsInRow + words_in_row(problem));
 }
 
 }  // namespace
@@ -38,9 +39,10 @@ bool QuantisedBase::suits(const Problem& problem) {
 std::optional<QuantisedBase> QuantisedBase::of(Call call, const Problem& problem) {
   if (call.is_preparing() || !suits(problem)) return std::nullopt;
   const std::array<int64_t, 2> parameters = {kPanelRows, problem.is_cosine() ? 1 : 0};
-  const tops_operand* form = derived_form(call, *call.input(call.input(1) != nullptr ? 1 : 0),
-                                          {TOPS_BUILT_IN "cpu.quantised_base", parameters, 4 * form_size(problem)},
-                                          [&](const tops_operand& made) { QuantisedBase(problem, address_of(made)).fill(call, problem); });
+  const tops_operand* form = derived_form(
+      call, *call.input(call.input(1) != nullptr ? 1 : 0),
+      {TOPS_BUILT_IN "cpu.quantised_base", parameters, 4 * form_size(problem)},
+      [&](const tops_operand& made) { QuantisedBase(problem, address_of(made)).fill(call, problem); });
   if (form == nullptr) return std::nullopt;
   return QuantisedBase(problem, address_of(*form));
 }
@@ -57,7 +59,8 @@ void QuantisedBase::fill(Call call, const Problem& problem) const {
   };
   const double terms = 16 * static_cast<double>(rows_) * static_cast<double>(problem.width());
   Workers<Worker> workers(call, useful_threads(call, terms), [&](Scratch& scratch) {
-    Worker worker = {{problem.width(), kPerWord, problem.is_cosine(), scratch}, {kPanelRows, words_in_row_, scratch}};
+    Worker worker = {{problem.width(), kPerWord, problem.is_cosine(), scratch},
+                     {kPanelRows, words_in_row_, scratch}};
     worker.quantiser.find_centre(problem.y);
     return worker;
   });
@@ -72,7 +75,8 @@ void QuantisedBase::fill(Call call, const Problem& problem) const {
       std::fill_n(to.q, kPanelRows * words_in_row_, 0);
     }
     worker.quantiser.quantise(problem.y, rows, true, kBias, to);
-    transfer(row_major(panel(rows.first), TOPS_INT32, kPanelRows), row_major(to.q, TOPS_INT32, words_in_row_).transposed(), words_in_row_, kPanelRows);
+    transfer(row_major(panel(rows.first), TOPS_INT32, kPanelRows),
+             row_major(to.q, TOPS_INT32, words_in_row_).transposed(), words_in_row_, kPanelRows);
   });
 }
 

@@ -1,5 +1,5 @@
-// The 8-bit form of a constant base, which a search reads in place of the base itself. It is made once, by the
-// filter's own quantiser, and lies in panels as the GEMM's micro-kernel takes them.
+// The 8-bit form of a constant base, which a search reads in place of the base itself. It is made once, by
+// the filter's own quantiser, and lies in panels as the GEMM's micro-kernel takes them.
 #pragma once
 
 #include <optional>

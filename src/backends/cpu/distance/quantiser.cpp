@@ -33,7 +33,8 @@ const float* floats(const std::byte* row) { return reinterpret_cast<const float*
 
 }  // namespace
 
-Quantised::Quantised(int64_t rows, int64_t words_in_row, Scratch& scratch) : RowBounds(), words(words_in_row) {
+Quantised::Quantised(int64_t rows, int64_t words_in_row, Scratch& scratch)
+    : RowBounds(), words(words_in_row) {
   const int64_t padded = round_up(rows, kWidth);
   q = scratch.take<int32_t>(padded * words);
   for (float** array : {&scale, &error, &norm, &squared}) *array = scratch.take_zeroed<float>(padded);
@@ -52,7 +53,7 @@ Quantiser::Quantiser(int64_t width, int per_word, bool normalise, Scratch& scrat
 Vec<float> Quantiser::inverse_lengths(const std::byte* const* pointers) const {
   if (!normalise_) return 1;
   const V squared = gemm::fold_along<float>(gemm::DotFold<float>{}, pointers, pointers, kWidth,
-                                            padded_width_ / kWidth, 0)[0];
+                                            padded_width_ / kWidth, kWidth, 0)[0];
   return select(squared >= kSmallest * kSmallest && squared <= kLargest * kLargest, 1 / sqrt(squared),
                 V(kNaN));
 }

@@ -35,7 +35,9 @@ class Quantiser {
   // `per_word` is 4 for bytes or 2 for int16. With `normalise`, each row is first divided by its length.
   Quantiser(int64_t width, int per_word, bool normalise, Scratch& scratch);
 
-  static int64_t padded_width(int64_t width, int per_word) { return round_up(width, per_word * kLanes<float>); }
+  static int64_t padded_width(int64_t width, int per_word) {
+    return round_up(width, per_word * kLanes<float>);
+  }
   int64_t words() const { return padded_width_ / per_word_; }
 
   // A point near the middle of `rows`, which need only be near for the bounds to be tight.

@@ -17,7 +17,8 @@ void copy(Call call, const tops_operand& to, const tops_operand& from, bool satu
   if (from.rank > 0 || cast.is_copy) return run_elementwise(call, cast, std::array{&from}, to);
   // One number is converted once, and its bits are copied.
   uint64_t bits = 0;
-  if (!call.is_preparing()) cast.run({{address_of(from)}, {1}, reinterpret_cast<std::byte*>(&bits), nullptr}, 1);
+  if (!call.is_preparing())
+    cast.run({{address_of(from)}, {1}, reinterpret_cast<std::byte*>(&bits), nullptr}, 1);
   tops_operand converted = from;
   converted.dtype = to.dtype;
   converted.data = &bits;

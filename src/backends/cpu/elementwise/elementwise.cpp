@@ -42,10 +42,10 @@ const ElementwiseSpec& spec_of(const ElementwiseLoops& op) { return op.spec; }
 BoundLoop select_loop(const ElementwiseLoops& op, const FormulaCall& formula, int slot) {
   const LoopsByType& loops = slot == kForward ? op.forward : op.backward[slot];
   const tops_dtype type = loops[formula.type] != nullptr ? formula.type : TOPS_FLOAT32;
-  BoundLoop bound = {
-      {loops[type], static_cast<int>(formula.inputs().size()), type, op.spec.gives_bool() ? TOPS_BOOL : type, op.is_costly || is_half(type)},
-      {},
-      formula.attrs};
+  BoundLoop bound = {{loops[type], static_cast<int>(formula.inputs().size()), type,
+                      op.spec.gives_bool() ? TOPS_BOOL : type, op.is_costly || is_half(type)},
+                     {},
+                     formula.attrs};
   std::ranges::copy(formula.inputs(), bound.operands.begin());
   if (slot + 1 < std::ssize(op.with_scalar))
     bind_scalar(bound, op.with_scalar[slot + 1], formula.output.dtype);
@@ -64,9 +64,8 @@ void elementwise_backward(Call call) {
   }
 }
 
-// It declines without an exception, which would cost more than a small call does.
-tops_error* copy_twice(const tops_call* call) noexcept {
-  const tops_operand& from = *call->output_grads[0];
+const char* copy_twice(Call call) {
+  const tops_operand& from = *call.output_grad();
   const int64_t count = contiguous_count(from);
   const int64_t bytes = bytes_of(count, dtype_size(from.dtype));
   const auto is_like = [&](const tops_operand* to) {
@@ -74,19 +73,17 @@ tops_error* copy_twice(const tops_call* call) noexcept {
   };
   if (count < 0 || 3 * bytes >= kUncachedBytes ||
       !std::all_of(call->input_grads, call->input_grads + 2, is_like))
-    return call->host->error(TOPS_ERROR_UNSUPPORTED, "they are not two plain copies");
+    return "they are not two plain copies";
   static constexpr int64_t kPiece = 8 << 10;
-  const std::array data = {address_of(from), address_of(*call->input_grads[0]),
-                           address_of(*call->input_grads[1])};
-  return guard(call->host->error, [&] {
-    parallel_ranges(Call(call), ceil_div(bytes, kPiece), 3 * bytes,
-                    [data, bytes](int64_t begin, int64_t end, int) {
-                      for (int64_t at = begin * kPiece; at < end * kPiece; at += kPiece) {
-                        for (std::byte* to : {data[1], data[2]})
-                          std::memcpy(to + at, data[0] + at, std::min(kPiece, bytes - at));
-                      }
-                    });
+  const std::array data = {address_of(from), address_of(*call.input_grad(0)),
+                           address_of(*call.input_grad(1))};
+  parallel_ranges(call, ceil_div(bytes, kPiece), 3 * bytes, [data, bytes](int64_t begin, int64_t end, int) {
+    for (int64_t at = begin * kPiece; at < end * kPiece; at += kPiece) {
+      for (std::byte* to : {data[1], data[2]})
+        std::memcpy(to + at, data[0] + at, std::min(kPiece, bytes - at));
+    }
   });
+  return nullptr;
 }
 
 void add_elementwise(KernelList& kernels) {

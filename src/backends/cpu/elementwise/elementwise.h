@@ -141,7 +141,7 @@ struct ElementwiseLoops {
   bool is_costly;
   LoopsByType forward;
   std::array<LoopsByType, 3> backward;
-  std::array<ScalarLoops, 3> with_scalar;  // forward, then for each gradient
+  std::array<ScalarLoops, 3> with_scalar;      // forward, then for each gradient
   std::array<machine::FormulaSteps, 4> steps;  // likewise
 };
 
@@ -153,20 +153,21 @@ constexpr ElementwiseLoops kElementwiseLoops = {
     {loops_of<Formula, 0, Halves>(), loops_of<Formula, 1, Halves>(), loops_of<Formula, 2, Halves>()},
     {scalar_loops_of<Formula, kForward, Halves>(), scalar_loops_of<Formula, 0, Halves>(),
      scalar_loops_of<Formula, 1, Halves>()},
-    {steps_of<Formula, kForward, Halves>(), steps_of<Formula, 0, Halves>(), steps_of<Formula, 1, Halves>(), steps_of<Formula, 2, Halves>()}};
+    {steps_of<Formula, kForward, Halves>(), steps_of<Formula, 0, Halves>(), steps_of<Formula, 1, Halves>(),
+     steps_of<Formula, 2, Halves>()}};
 
 void elementwise_forward(Call call);
 void elementwise_backward(Call call);
 // The backward kernel of an op, such as add, whose two gradients are both copies of the output's. It declines
 // whatever it cannot do faster than two separate copies.
-tops_error* copy_twice(const tops_call* call) noexcept;
+const char* copy_twice(Call call);
 
 template <class Formula, bool Halves> constexpr tops_kernel elementwise_kernel() {
   constexpr bool kCopies =
       kSpec<Formula>.inputs[0].gradient == kIdentity && kSpec<Formula>.inputs[1].gradient == kIdentity;
   return kernel(kSpec<Formula>.name, entry<elementwise_forward>,
                 kSpec<Formula>.has_backward_formulas() ? entry<elementwise_backward>
-                : kCopies                              ? copy_twice
+                : kCopies                              ? or_declines<copy_twice>
                                                        : nullptr,
                 &kElementwiseLoops<Formula, Halves>);
 }

@@ -79,7 +79,8 @@ TilePlan::TilePlan(Call call, const Signature& loop, std::span<const tops_operan
   unsigned moving = 0;
   for (int n = 0; n < loop.operand_count; ++n) {
     const Box& box = operands_[n].box;
-    const bool moves = box.col_stride != 0 && (rows_ == 1 || box.row_stride != 0) && (planes_ == 1 || box.plane_stride != 0);
+    const bool moves =
+        box.col_stride != 0 && (rows_ == 1 || box.row_stride != 0) && (planes_ == 1 || box.plane_stride != 0);
     element_bytes += moves ? dtype_size(box.dtype) : 0;
     moving |= moves ? 1U << n : 0;
   }
@@ -113,8 +114,8 @@ void TilePlan::order_axes() {
   }
 }
 
-// The rows are on the axis along which a transposed operand is contiguous. Where a tile would be small, a longer
-// axis is taken for its outermost.
+// The rows are on the axis along which a transposed operand is contiguous. Where a tile would be small, a
+// longer axis is taken for its outermost.
 void TilePlan::choose_axes() {
   outer_.pad_to(3);
   const int last = outer_.rank() - 1;
@@ -131,7 +132,8 @@ void TilePlan::choose_axes() {
   // Even if every operand is staged, a tile must hold a plane.
   const int64_t room = std::min(kStageBytes / 2 / widest / loop_.operand_count, BoxCopy::kMaxPlane);
   const bool has_small_planes = rows_ * cols_ <= room && outer_.extent(last - 2) > 1;
-  const bool has_short_rows = rows_ > 1 && cols_ < std::max(kLongRow, kLongRowBytes / widest) && cols_ <= 2 * room - kBlock;
+  const bool has_short_rows =
+      rows_ > 1 && cols_ < std::max(kLongRow, kLongRowBytes / widest) && cols_ <= 2 * room - kBlock;
   tiling_ = has_short_rows ? Tiling::Packed : transposed_size_ != 0 ? Tiling::Transposed : Tiling::Rows;
   const bool has_planes = has_short_rows && has_small_planes;
   if (has_planes) {
@@ -162,7 +164,8 @@ int64_t TilePlan::choose_access() {
     const Box& box = operands_[n].box;
     const bool is_packed = tiling_ == Tiling::Packed;
     const bool is_contiguous = is_packed ? box.is_flat(rows_, cols_) : box.col_stride == 1 || cols_ == 1;
-    const bool is_constant = box.col_stride == 0 && (!is_packed || (box.row_stride == 0 && box.plane_stride == 0));
+    const bool is_constant =
+        box.col_stride == 0 && (!is_packed || (box.row_stride == 0 && box.plane_stride == 0));
     Access& access = operands_[n].access;
     access = is_contiguous && box.dtype == loop_.types[n] ? Access::Direct : Access::Staged;
     if (n != kOutput && is_constant) access = Access::Broadcast;
@@ -171,7 +174,8 @@ int64_t TilePlan::choose_access() {
     if (access == Access::Broadcast) reserved += kBlock * element_size(loop_.types[n]);
   }
   stages_ = staged_size != 0;
-  only_moves_ = stages_ && loop_.is_copy && operands_[0].box.dtype == operands_[1].box.dtype && !in_place_ && scratch_bytes() == 0;
+  only_moves_ = stages_ && loop_.is_copy && operands_[0].box.dtype == operands_[1].box.dtype && !in_place_ &&
+                scratch_bytes() == 0;
   if (!stages_) return kUnstagedTile;
   return (stage_bytes_ - reserved) / staged_size / kBlock * kBlock;
 }
@@ -182,16 +186,21 @@ void TilePlan::choose_tiles() {
   const int64_t capacity = choose_access();
   int widest = 1;
   for (int n = 0; n < loop_.operand_count; ++n) widest = std::max(widest, element_size(loop_.types[n]));
-  const int64_t preferred = transposed_size_ != 0 || !stages_ ? capacity : std::min(capacity, kStagedTileBytes / widest);
+  const int64_t preferred =
+      transposed_size_ != 0 || !stages_ ? capacity : std::min(capacity, kStagedTileBytes / widest);
   tile_cols_ = cols_;
   if (tiling_ == Tiling::Packed) {
     // Whole blocks, if that leaves enough planes.
     const int64_t most = std::max<int64_t>(preferred / (rows_ * cols_), 1);
-    const int64_t multiple = transposed_size_ != 0 && rows_ == 1 ? kBlock / transposed_size_ : kBlock / std::gcd(kBlock, rows_ * cols_);
+    const int64_t multiple = transposed_size_ != 0 && rows_ == 1 ? kBlock / transposed_size_
+                                                                 : kBlock / std::gcd(kBlock, rows_ * cols_);
     tile_height_ = most >= multiple ? most / multiple * multiple : most;
   } else if (tiling_ == Tiling::Transposed) {
     const bool transposes_output = operands_[kOutput].box.col_stride != 1 && scratch_bytes() > 0;
-    const int64_t run = (transposes_output ? kOutputRunBytes : scratch_bytes() > 0 ? kInputRunBytes : kCacheLine) / transposed_size_;
+    const int64_t run = (transposes_output     ? kOutputRunBytes
+                         : scratch_bytes() > 0 ? kInputRunBytes
+                                               : kCacheLine) /
+                        transposed_size_;
     const auto most = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(capacity / (3 * kBlock))));
     tile_height_ = std::min({rows_, most, rows_ < 2 * run ? rows_ : run});
     tile_cols_ = (capacity / tile_height_ / kBlock - 2) * kBlock;
@@ -213,7 +222,9 @@ void TilePlan::choose_tiles() {
 void TilePlan::plan_copies(Call call) {
   const auto plan = [&](Box to, Box from) {
     // One that is the same for every tile is copied once.
-    return BoxCopy(call, to, from, rows_, cols_, from.plane_stride == 0 && outer_.count() == 1 && !only_moves_ ? 0 : planes_ * outer_.count());
+    return BoxCopy(
+        call, to, from, rows_, cols_,
+        from.plane_stride == 0 && outer_.count() == 1 && !only_moves_ ? 0 : planes_ * outer_.count());
   };
   if (only_moves_) {
     operands_[kOutput].copy = plan(operands_[kOutput].box, operands_[1].box);
@@ -222,7 +233,8 @@ void TilePlan::plan_copies(Call call) {
   for (int n = 0; n < loop_.operand_count; ++n) {
     Operand& operand = operands_[n];
     const Box tile = Box::flat(loop_.types[n], rows_, cols_);
-    if (operand.access == Access::Staged) operand.copy = n == kOutput ? plan(operand.box, tile) : plan(tile, operand.box);
+    if (operand.access == Access::Staged)
+      operand.copy = n == kOutput ? plan(operand.box, tile) : plan(tile, operand.box);
   }
 }
 
@@ -295,22 +307,28 @@ void TilePlan::run_rows(Task& task, const Pointers& start, int64_t row, int64_t 
 
   // The rows that are staged at once. Where each operand's next row is, and how far the one after it is.
   const int64_t together = tiling_ == Tiling::Transposed ? rows : 1;
-  const int64_t pitch = (ceil_div(cols, kBlock) | 1) * kBlock;  // so that the rows fall in different cache sets
+  const int64_t pitch =
+      (ceil_div(cols, kBlock) | 1) * kBlock;  // so that the rows fall in different cache sets
   Pointers next;
   std::array<int64_t, kMaxOperands> steps;
   for (int n = 0; n < loop_.operand_count; ++n) {
     const Operand& operand = operands_[n];
     const bool is_staged = operand.access == Access::Staged;
     next[n] = is_staged ? task.stage + operand.stage : memory_at(n, 0, col).data;
-    steps[n] = !is_staged ? operand.box.row_stride * dtype_size(operand.box.dtype) : together > 1 ? pitch * element_size(loop_.types[n]) : 0;
+    steps[n] = !is_staged     ? operand.box.row_stride * dtype_size(operand.box.dtype)
+               : together > 1 ? pitch * element_size(loop_.types[n])
+                              : 0;
   }
-  const auto tile_of = [&](int n) { return row_major(task.stage + operands_[n].stage, loop_.types[n], pitch); };
+  const auto tile_of = [&](int n) {
+    return row_major(task.stage + operands_[n].stage, loop_.types[n], pitch);
+  };
   for (int64_t i = 0; i < rows; ++i) {
     for (int n = 1; n < loop_.operand_count; ++n) {
       const Operand& input = operands_[n];
       std::byte* own = next[n] + i * steps[n];
       if (input.access == Access::Broadcast) {
-        if (task.is_stale(n, {own})) fill_block(task.stage + input.stage, loop_.types[n], own, input.box.dtype);
+        if (task.is_stale(n, {own}))
+          fill_block(task.stage + input.stage, loop_.types[n], own, input.box.dtype);
         own = task.stage + input.stage;
       } else if (input.access == Access::Staged && (i == 0 || together == 1)) {
         const Matrix memory = memory_at(n, i, col);

@@ -1,6 +1,7 @@
-// How the elementwise driver cuts work that is not simply contiguous. The three innermost axes are the planes,
-// the rows and the columns, and the others are plain outer loops. A tile is a part of those three. An operand
-// that the loop cannot read in place is staged: its tile is copied into a contiguous buffer of the loop's type.
+// How the elementwise driver cuts work that is not simply contiguous. The three innermost axes are the
+// planes, the rows and the columns, and the others are plain outer loops. A tile is a part of those three. An
+// operand that the loop cannot read in place is staged: its tile is copied into a contiguous buffer of the
+// loop's type.
 #pragma once
 
 #include <span>
@@ -26,7 +27,8 @@ class TilePlan {
   // Runs the loop on contiguous elements.
   using RunLoop = FunctionRef<void(const LoopArgs& args, int64_t count)>;
 
-  TilePlan(Call call, const Signature& loop, std::span<const tops_operand* const> inputs, const tops_operand& output);
+  TilePlan(Call call, const Signature& loop, std::span<const tops_operand* const> inputs,
+           const tops_operand& output);
 
   int64_t bytes() const { return bytes_; }
   int64_t tile_count() const { return outer_.count() * row_tiles_ * col_tiles_; }
@@ -34,7 +36,7 @@ class TilePlan {
   int64_t scratch_bytes() const;
   // A bit for each operand that the loop reads or writes in main memory.
   unsigned uncached() const { return uncached_; }
-  // Whether an operand must be staged for each tile, which costs about as much as a long formula.
+  // Whether an operand must be staged for each tile.
   bool rearranges() const { return rearranges_; }
   bool is_in_place() const { return in_place_; }
 
@@ -89,7 +91,7 @@ class TilePlan {
   bool stages_ = false;
   bool rearranges_ = false;
   bool interleaves_ = false;  // whether some outer loop has smaller strides than the planes have
-  bool only_moves_ = false;  // a copy that needs staging goes straight to the output, with no loop
+  bool only_moves_ = false;   // a copy that needs staging goes straight to the output, with no loop
   bool in_place_ = false;
 };
 

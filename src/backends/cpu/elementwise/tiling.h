@@ -53,14 +53,16 @@ template <class Body> class ContiguousRunner {
       widest = std::max(widest, element_size(input_type(loop_, i)));
       moved += is_uncached(i + 1) ? element_size(input_type(loop_, i)) : 0;
     }
-    const int64_t length = std::max<int64_t>((Streaming ? kStreamBurst / moved : kPrefetchBurst / widest) / kBlock, 1) * kBlock;
+    const int64_t length =
+        std::max<int64_t>((Streaming ? kStreamBurst / moved : kPrefetchBurst / widest) / kBlock, 1) * kBlock;
     const bool streams = Streaming && is_uncached(TilePlan::kOutput) && !in_place_;
     for (; count > 0; count -= length) {
       const int64_t part = std::min(count, length);
       for (int i = 0; i < inputs; ++i) {
         if (!is_uncached(i + 1)) continue;
         const int input_size = element_size(input_type(loop_, i));
-        Streaming ? prefetch_stream(args.inputs[i], part * input_size) : prefetch_near(args.inputs[i], part * input_size);
+        Streaming ? prefetch_stream(args.inputs[i], part * input_size)
+                  : prefetch_near(args.inputs[i], part * input_size);
       }
       std::byte* output = args.output;
       if (!Streaming && is_uncached(TilePlan::kOutput)) prefetch_near(output, part * output_size);
@@ -77,15 +79,15 @@ template <class Body> class ContiguousRunner {
   bool in_place_;
 };
 
-// What some bytes of a body's work count as, in deciding how many threads share it. A body that only moves its
-// elements is as fast on one thread until that thread's second-level cache begins to fill.
+// What some bytes of a body's work count as, in deciding how many threads share it. A body that only moves
+// its elements is as fast on one thread until that thread's second-level cache begins to fill.
 inline int64_t weighed(bool is_costly, int64_t bytes) {
   return bytes >= kAmpleTaskBytes ? bytes : is_costly ? 4 * bytes : bytes / 2;
 }
 
-// The fast path, for contiguous operands of the loop's own types that fit the cache, and single numbers. A plan
-// would cost measurable time there, since each thread has to fetch it from the caller's core. Returns false if
-// the operands do not qualify.
+// The fast path, for contiguous operands of the loop's own types that fit the cache, and single numbers. A
+// plan would cost measurable time there, since each thread has to fetch it from the caller's core. Returns
+// false if the operands do not qualify.
 template <class Body>
 bool run_unplanned(Call call, const Body& loop, std::span<const tops_operand* const> inputs,
                    const tops_operand& output, const double* attrs) {
@@ -117,7 +119,8 @@ bool run_unplanned(Call call, const Body& loop, std::span<const tops_operand* co
     return true;
   }
   parallel_ranges(
-      call, ceil_div(count, kAlignedRun), weighed(loop.is_costly, bytes), [loop, args, count](int64_t begin, int64_t end, int) {
+      call, ceil_div(count, kAlignedRun), weighed(loop.is_costly, bytes),
+      [loop, args, count](int64_t begin, int64_t end, int) {
         LoopArgs part = args;
         loop.advance(part, begin * kAlignedRun);
         ContiguousRunner(loop, 0, false).run(part, std::min(count, end * kAlignedRun) - begin * kAlignedRun);
@@ -137,7 +140,8 @@ void run_tiled(Call call, const Body& loop, std::span<const tops_operand* const>
   const TilePlan plan(call, signature, inputs, output);
   const int64_t each = plan.scratch_bytes();
   std::byte* scratch = each > 0 ? call.scratch<std::byte>(each * call->threads) : nullptr;
-  const int64_t bytes = tiling::weighed(loop.is_costly || plan.rearranges(), plan.bytes());
+  const int64_t bytes =
+      plan.rearranges() && !loop.is_costly ? plan.bytes() : tiling::weighed(loop.is_costly, plan.bytes());
   parallel_ranges(call, plan.tile_count(), bytes, [&](int64_t begin, int64_t end, int worker) {
     const tiling::ContiguousRunner runner(loop, plan.uncached(), plan.is_in_place());
     plan.run(begin, end, each > 0 ? scratch + worker * each : nullptr, attrs,

@@ -102,7 +102,8 @@ void run_chain(Call call) {
   if (chain_call.is_query()) {
     if (chain.reduces() && !reads_long_runs(chain.shape, chain_call.axes_reduced()))
       fail(TOPS_ERROR_UNSUPPORTED, "the reduction is faster on memory");
-    if (chain.reduces() && !has_kernel(chain.reduction)) fail(TOPS_ERROR_UNSUPPORTED, "the reduction is decomposed");
+    if (chain.reduces() && !has_kernel(chain.reduction))
+      fail(TOPS_ERROR_UNSUPPORTED, "the reduction is decomposed");
     return;
   }
   const ChainProgram program(call, chain_call);

@@ -48,7 +48,8 @@ class ChainProgram::Compiler {
     const Chain::Link& link = chain_call_.chain.links[at];
     if (link.kind == Chain::Kind::Cast) {
       const tops_operand* x = &chain_call_.value(link.inputs[0]);
-      add_loop(at, cast_loop(link.dtype, x->dtype, chain_call_.saturates(link)), {&x, 1}, {}, nullptr, !chain_call_.saturates(link));
+      add_loop(at, cast_loop(link.dtype, x->dtype, chain_call_.saturates(link)), {&x, 1}, {}, nullptr,
+               !chain_call_.saturates(link));
     } else {
       const auto& op = *static_cast<const ElementwiseLoops*>(link.command.data);
       chain_call_.with_formula(at, spec_of(op), [&](const FormulaCall& formula, int slot) {
@@ -66,7 +67,8 @@ class ChainProgram::Compiler {
   }
 
   void add_loop(int at, const Loop& loop, std::span<const tops_operand* const> operands,
-                const std::array<double, 3>& attrs, const machine::FormulaSteps* formula, bool is_plain_cast) {
+                const std::array<double, 3>& attrs, const machine::FormulaSteps* formula,
+                bool is_plain_cast) {
     Instruction instruction = {loop.blocks, loop.input_count, {}, {}, attrs, formula, is_plain_cast};
     for (int i = 0; i < loop.input_count; ++i) instruction.operands[i] = read(*operands[i], loop.input_type);
     const tops_dtype dtype = chain_call_.chain.links[at].dtype;
@@ -133,13 +135,15 @@ class ChainProgram::Assembler {
     if (!instruction.is_plain_cast) return instruction.formula != nullptr;
     const tops_dtype from = instruction.operands[0].dtype;
     const tops_dtype to = instruction.result.dtype;
-    return (from == TOPS_FLOAT32 || to == TOPS_FLOAT32) && machine::load_step(from) != nullptr && machine::store_step(to) != nullptr;
+    return (from == TOPS_FLOAT32 || to == TOPS_FLOAT32) && machine::load_step(from) != nullptr &&
+           machine::store_step(to) != nullptr;
   }
 
   // Where an instruction first reads a location, or else its number of operands.
   static int position_of(Location location, const Instruction& reader) {
     const std::span operands = std::span(reader.operands).first(reader.operand_count);
-    return static_cast<int>(std::ranges::find_if(operands, [&](Location x) { return x.is(location); }) - operands.begin());
+    return static_cast<int>(std::ranges::find_if(operands, [&](Location x) { return x.is(location); }) -
+                            operands.begin());
   }
 
   int count_reads(size_t writer) const {
@@ -153,8 +157,10 @@ class ChainProgram::Assembler {
   }
 
   void add(machine::Handler run, const Instruction& instruction) {
-    machine::Step& step = *next_++ = {run, {}, program_.address_of(instruction.result), instruction.attrs.data()};
-    for (int i = 0; i < instruction.operand_count; ++i) step.operands[i] = program_.address_of(instruction.operands[i]);
+    machine::Step& step =
+        *next_++ = {run, {}, program_.address_of(instruction.result), instruction.attrs.data()};
+    for (int i = 0; i < instruction.operand_count; ++i)
+      step.operands[i] = program_.address_of(instruction.operands[i]);
   }
 
   void add_series(size_t first, size_t end) {
@@ -167,9 +173,12 @@ class ChainProgram::Assembler {
       const Location result = instruction.result;
       if (!is_passed) add(machine::load_step(instruction.operands[0].dtype), instruction);
       if (instruction.formula != nullptr)
-        add((*instruction.formula)[is_passed ? position_of(all_[at - 1].result, instruction) : 0], instruction);
-      is_passed = at + 1 < end && result.dtype == TOPS_FLOAT32 && position_of(result, all_[at + 1]) < all_[at + 1].operand_count;
-      if (result.dtype != TOPS_BOOL && !(is_passed && count_reads(at) == 1)) add(machine::store_step(result.dtype), instruction);
+        add((*instruction.formula)[is_passed ? position_of(all_[at - 1].result, instruction) : 0],
+            instruction);
+      is_passed = at + 1 < end && result.dtype == TOPS_FLOAT32 &&
+                  position_of(result, all_[at + 1]) < all_[at + 1].operand_count;
+      if (result.dtype != TOPS_BOOL && !(is_passed && count_reads(at) == 1))
+        add(machine::store_step(result.dtype), instruction);
     }
     *next_++ = {machine::Machine::stop, {}, {}, nullptr};
   }

@@ -2,8 +2,8 @@
 // that may end in a reduction. No machine code is generated for one. It is compiled into a list of the eager
 // kernels' own loops, with the conversions that the elementwise driver would put round them, so the bits are
 // the eager ones. The loops pass short tiles to one another through "registers": buffers that stay in the
-// first-level cache. Where several cheap float32 instructions follow one another, the machine of simd/machine.h
-// runs the same formulas instead, and passes their values in the processor's own registers.
+// first-level cache. Where several cheap float32 instructions follow one another, the machine of
+// simd/machine.h runs the same formulas instead, and passes their values in the processor's own registers.
 //
 //   program.h          ChainProgram, the list of loops; ChainBody, which lets a driver run it as one loop
 //   fused_kernel.cpp   the kernel, which hands that to the elementwise driver or to a reduction

@@ -37,7 +37,8 @@ template <class T, int Rows, int Vectors> struct Tile {
     const int64_t tail = block.columns - (kWidth - V::kLanes);
     for (int64_t matrix = 0; matrix < block.matrices; ++matrix) {
       const auto row_of = [&](OperandIndex operand, int64_t row) {
-        return block.data[operand] + matrix * block.matrix_strides[operand] + std::min(row, block.rows - 1) * block.row_strides[operand];
+        return block.data[operand] + matrix * block.matrix_strides[operand] +
+               std::min(row, block.rows - 1) * block.row_strides[operand];
       };
       for (int64_t first = 0; first < block.rows; first += Rows) {
         std::array<const T*, Rows> x;
@@ -65,8 +66,8 @@ template <class T, int Rows, int Vectors> struct Tile {
     return v + 1 < Vectors ? load(row + v * V::kLanes) : load_first<V>(row + v * V::kLanes, tail);
   }
 
-  TOPS_INLINE static void add_chain(Sums& sums, const Block<T>& block, const std::array<const T*, Rows>& x, const T* b,
-                                    int64_t tail, Range terms, int64_t step) {
+  TOPS_INLINE static void add_chain(Sums& sums, const Block<T>& block, const std::array<const T*, Rows>& x,
+                                    const T* b, int64_t tail, Range terms, int64_t step) {
     for (int64_t k = terms.first; k < terms.end(); k += step) {
       V factors[Vectors];
       TOPS_UNROLL for (int v = 0; v < Vectors; ++v) factors[v] = read(b + k * block.row_strides[kB], v, tail);
@@ -81,7 +82,8 @@ template <class T, int Rows, int Vectors> struct Tile {
     }
   }
 
-  [[gnu::noinline, gnu::flatten]] static void add_slabs(T* total, const Block<T> block, const std::array<const T*, Rows> x, const T* b) {
+  [[gnu::noinline, gnu::flatten]] static void add_slabs(T* total, const Block<T> block,
+                                                        const std::array<const T*, Rows> x, const T* b) {
     constexpr int64_t kSlab = RowLayout::kChainWords * V::kLanes;
     alignas(kCacheLine) std::array<std::array<T, Rows * kWidth>, kMaxLevels> pending;
     const int64_t tail = block.columns - (kWidth - V::kLanes);
@@ -105,8 +107,11 @@ template <class T, int Rows, int Vectors> struct Tile {
 
 template <class T> void run_block(const Block<T>& block) {
   // One vector needs more rows to hide the latency of its additions.
-  if (block.columns <= Vec<T>::kLanes) return block.rows > 4 ? Tile<T, 8, 1>::run(block) : Tile<T, 4, 1>::run(block);
-  static constexpr auto kWide = []<int... V>(std::integer_sequence<int, V...>) { return std::array{Tile<T, 4, V + 2>::run...}; }
+  if (block.columns <= Vec<T>::kLanes)
+    return block.rows > 4 ? Tile<T, 8, 1>::run(block) : Tile<T, 4, 1>::run(block);
+  static constexpr auto kWide = []<int... V>(std::integer_sequence<int, V...>) {
+    return std::array{Tile<T, 4, V + 2>::run...};
+  }
   (std::make_integer_sequence<int, kPanelVectors - 1>());
   kWide[(block.columns - 1) / Vec<T>::kLanes - 1](block);
 }
@@ -127,40 +132,52 @@ template <class T> void multiply(Call call, std::span<View> views) {
   nest.merge();
   nest.pad_to(1);
   const int64_t stack = nest.extent(nest.rank() - 1);
-  for (size_t n = 0; n < views.size(); ++n) whole.matrix_strides[n] = nest.stride(static_cast<int>(n), nest.rank() - 1);
+  for (size_t n = 0; n < views.size(); ++n)
+    whole.matrix_strides[n] = nest.stride(static_cast<int>(n), nest.rank() - 1);
   whole.x_step = views[kX].strides.back();
   whole.terms = views[kX].shape.back();
   const int64_t height = views[kOut].shape[rank];
   const int64_t width = views[kOut].shape.back();
 
   // In bytes that could be moved in the time. A task is about a thread's least.
-  const int64_t row_cost = (whole.terms / 8 + 2) * round_up(std::min(width, kPanelColumns<T>), Vec<T>::kLanes) * int64_t{sizeof(T)} + 64;
+  const int64_t row_cost = (whole.terms / 8 + 2) *
+                               round_up(std::min(width, kPanelColumns<T>), Vec<T>::kLanes) *
+                               int64_t{sizeof(T)} +
+                           64;
   const Split rows = {height, round_up(std::max<int64_t>(kMinTaskBytes / 4 / row_cost, 1), 8)};
   const Split matrices = {stack, std::max<int64_t>(rows.size / round_up(height, 4), 1)};
   const Split columns = {width, kPanelColumns<T>};
-  // With many terms a panel of b stays in the cache. With few, it is the output's rows that should be written in order.
+  // With many terms a panel of b stays in the cache. With few, it is the output's rows that should be written
+  // in order.
   const bool goes_across = whole.terms <= RowLayout::kChainWords / 4;
   const int64_t tiles = rows.count() * columns.count();
-  const int64_t bytes = bytes_of(nest.count() * round_up(height, 4) * columns.count(), std::min<int64_t>(row_cost, 1 << 14));
-  parallel_ranges(call, nest.count() / stack * matrices.count() * tiles, bytes, [&](int64_t begin, int64_t end, int /*worker*/) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t tile = task % tiles;
-      const Range down = rows[goes_across ? tile / columns.count() : tile % rows.count()];
-      const Range across = columns[goes_across ? tile % columns.count() : tile / rows.count()];
-      const Range some = matrices[task / tiles % matrices.count()];
-      const LoopNest::Offsets offsets = nest.offsets(task / tiles / matrices.count() * stack + some.first);
-      Block<T> block = whole;
-      for (size_t n = 0; n < views.size(); ++n)
-        block.data[n] += offsets[n] + (n == kB ? 0 : down.first * whole.row_strides[n]) + (n == kX ? 0 : across.first);
-      block.matrices = some.count;
-      block.rows = down.count;
-      block.columns = across.count;
-      run_block(block);
-    }
-  });
+  const int64_t bytes =
+      bytes_of(nest.count() * round_up(height, 4) * columns.count(), std::min<int64_t>(row_cost, 1 << 14));
+  parallel_ranges(call, nest.count() / stack * matrices.count() * tiles, bytes,
+                  [&](int64_t begin, int64_t end, int /*worker*/) {
+                    for (int64_t task = begin; task < end; ++task) {
+                      const int64_t tile = task % tiles;
+                      const Range down = rows[goes_across ? tile / columns.count() : tile % rows.count()];
+                      const Range across =
+                          columns[goes_across ? tile % columns.count() : tile / rows.count()];
+                      const Range some = matrices[task / tiles % matrices.count()];
+                      const LoopNest::Offsets offsets =
+                          nest.offsets(task / tiles / matrices.count() * stack + some.first);
+                      Block<T> block = whole;
+                      for (size_t n = 0; n < views.size(); ++n)
+                        block.data[n] += offsets[n] + (n == kB ? 0 : down.first * whole.row_strides[n]) +
+                                         (n == kX ? 0 : across.first);
+                      block.matrices = some.count;
+                      block.rows = down.count;
+                      block.columns = across.count;
+                      run_block(block);
+                    }
+                  });
 }
 
-bool has_contiguous_rows(const View& matrices) { return matrices.strides.back() == 1 || matrices.shape.back() == 1; }
+bool has_contiguous_rows(const View& matrices) {
+  return matrices.strides.back() == 1 || matrices.shape.back() == 1;
+}
 
 // Integers of one size have the same products, whatever their signs.
 bool can_read_as(View& x, tops_dtype type) {
@@ -170,16 +187,19 @@ bool can_read_as(View& x, tops_dtype type) {
 
 // Each matrix is copied once, even if it is broadcast.
 View copied(Call call, View x, tops_dtype type) {
-  for (int axis = 0; axis + 1 < x.shape.rank() - 1; ++axis) x.shape[axis] = x.strides[axis] == 0 ? 1 : x.shape[axis];
+  for (int axis = 0; axis + 1 < x.shape.rank() - 1; ++axis)
+    x.shape[axis] = x.strides[axis] == 0 ? 1 : x.shape[axis];
   const tops_operand* result = call.temporary(type, x.shape);
   copy(call, *result, *x.operand());
   return View(*result);
 }
 
-// The output's rows are contiguous, if either way round they are. A vector's are both ways, and then b's decide.
+// The output's rows are contiguous, if either way round they are. A vector's are both ways, and then b's
+// decide.
 RowProduct oriented(RowProduct product) {
   const bool suits = has_contiguous_rows(product.out) && has_contiguous_rows(transposed_matrices(product.y));
-  const bool would_suit = has_contiguous_rows(transposed_matrices(product.out)) && (!has_contiguous_rows(product.out) || !suits);
+  const bool would_suit =
+      has_contiguous_rows(transposed_matrices(product.out)) && (!has_contiguous_rows(product.out) || !suits);
   if (!would_suit) return product;
   std::swap(product.x, product.y);
   product.out = transposed_matrices(product.out);
@@ -201,7 +221,8 @@ bool prefers_direct(const RowProduct& product, tops_dtype compute) {
   }
   if (terms <= 16 || (few <= lanes && (terms <= RowLayout::kChainWords || many <= lanes))) return true;
   // The packed kernels convert as they pack, which for small products is all that they gain.
-  const bool converts = View(product.x).operand()->dtype != compute || View(product.y).operand()->dtype != compute;
+  const bool converts =
+      View(product.x).operand()->dtype != compute || View(product.y).operand()->dtype != compute;
   if (converts) return work <= (1 << 14);
   const bool reads_b_in_place = has_contiguous_rows(transposed_matrices(product.y));
   const int64_t rows = product.out.shape[product.batch_rank()];
@@ -214,11 +235,14 @@ bool prefers_direct(const RowProduct& product, tops_dtype compute) {
 void multiply_directly(Call call, RowProduct product, tops_dtype compute) {
   product = oriented(product);
   const tops_dtype type = is_float(compute) ? compute : dtype_size(compute) == 8 ? TOPS_UINT64 : TOPS_UINT32;
-  const auto with_rows = [&](View x) { return can_read_as(x, type) && has_contiguous_rows(x) ? x : copied(call, x, type); };
+  const auto with_rows = [&](View x) {
+    return can_read_as(x, type) && has_contiguous_rows(x) ? x : copied(call, x, type);
+  };
   const bool writes_directly = can_read_as(product.out, type) && has_contiguous_rows(product.out);
   std::array views = {writes_directly ? product.out : View(*call.temporary(type, product.out.shape)),
                       can_read_as(product.x, type) ? product.x : copied(call, product.x, type),
-                      with_rows(transposed_matrices(product.y)), product.bias ? with_rows(*product.bias) : product.out};
+                      with_rows(transposed_matrices(product.y)),
+                      product.bias ? with_rows(*product.bias) : product.out};
   const auto run = type == TOPS_FLOAT32   ? multiply<float>
                    : type == TOPS_FLOAT64 ? multiply<double>
                    : type == TOPS_UINT32  ? multiply<uint32_t>

@@ -96,8 +96,7 @@ template <class T, class Method> class FoldKernel final : public PairKernel<T> {
         x_sums_(std::min(problem.x.count(), kMaxBandRows), scratch),
         y_sums_(shape_.columns, scratch),
         epilogue_(problem) {
-    if (packs(shape_.rows))
-      macro_kernel_.emplace(unpacked_.layout(), shape_, scratch, problem.prepacked_y);
+    if (packs(shape_.rows)) macro_kernel_.emplace(unpacked_.layout(), shape_, scratch, problem.prepacked_y);
     if constexpr (BfloatMacroKernel::kServes<TileFold>) {
       if (macro_kernel_ && BfloatMacroKernel::applies(problem, unpacked_.layout()))
         bfloat_.emplace(unpacked_.layout(), shape_, scratch);
@@ -141,7 +140,8 @@ template <class T, class Method> class FoldKernel final : public PairKernel<T> {
 
   // The unpacked kernel would transpose rows of one chain again for each row of x.
   bool packs(int64_t rows) const {
-    const bool is_narrow = std::is_floating_point_v<typename PairFold::Word> && unpacked_.layout().chains == 1;
+    const bool is_narrow =
+        std::is_floating_point_v<typename PairFold::Word> && unpacked_.layout().chains == 1;
     return rows > (is_narrow ? 1 : kFewRows);
   }
 

@@ -107,7 +107,8 @@ bool runs_directly(Call call, Call command, const RowProduct& product, tops_dtyp
   const bool can = !has_stages && (!is_float(compute) || (is_float(a) && is_float(b)));
   if (!must && !(can && prefers_direct(product, compute))) return false;
   View y = distinct_y(product);
-  const bool may_be_packed = is_float(compute) && takes_prepacked_y({rows_of(product.x), rows_of(y)}, compute);
+  const bool may_be_packed =
+      is_float(compute) && takes_prepacked_y({rows_of(product.x), rows_of(y)}, compute);
   if (may_be_packed && !call.is_preparing() && PrepackedY::of(call, y)) return false;
   need_elements(call, *View(product.x).operand());
   need_elements(call, *y.operand());
@@ -139,7 +140,8 @@ void matmul(Call call, std::span<const Call> commands, const Stages& stages) {
     if (is_elementwise(command, product)) {
       call.run("multiply", {product.x.operand(), transposed_matrices(product.y).operand()},
                product.out.operand());
-    } else if (!runs_directly(call, command, product, compute, !stages.is_only_bias() || stages.bias.data != nullptr)) {
+    } else if (!runs_directly(call, command, product, compute,
+                              !stages.is_only_bias() || stages.bias.data != nullptr)) {
       all[count++] = Scratch(call).make<Operands>(call, product, compute, stages);
     }
   }

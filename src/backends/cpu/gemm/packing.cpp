@@ -56,9 +56,9 @@ RowReader::RowReader(const RowLayout& layout, Scratch& scratch)
       stride_((layout.vectors(0) + layout.padding) * kVectorBytes),
       buffer_(scratch.take<std::byte>(kMaxRows * stride_)) {}
 
-const std::byte* const* RowReader::read_in_place(const RowSelection& selection, int64_t count, int64_t slab) {
+const std::byte* const* RowReader::read_unpadded(const RowSelection& selection, int64_t count, int64_t slab) {
   const Rows& rows = *selection.rows;
-  if (needs_padding_ || !rows.is_plain(rows.dtype())) return nullptr;
+  if (!rows.is_plain(rows.dtype())) return nullptr;
   const std::byte* start = rows.row(0) + slab * layout_.slab_elements * element_size(rows.dtype());
   const int64_t row_bytes = rows.row_bytes();
   if (selection.list != nullptr) {

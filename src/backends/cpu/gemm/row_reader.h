@@ -18,7 +18,11 @@ class RowReader {
   const std::byte* const* read(const RowSelection& selection, int64_t count, int64_t slab);
 
   // The same for rows in their own type, or null unless they are plain and need no padding.
-  const std::byte* const* read_in_place(const RowSelection& selection, int64_t count, int64_t slab);
+  const std::byte* const* read_in_place(const RowSelection& selection, int64_t count, int64_t slab) {
+    return needs_padding_ ? nullptr : read_unpadded(selection, count, slab);
+  }
+  // Likewise, for a caller that reads nothing past a row's end.
+  const std::byte* const* read_unpadded(const RowSelection& selection, int64_t count, int64_t slab);
 
   bool reads_chains_in_place(const Rows& rows) const {
     return layout_.chains > 1 && !needs_padding_ && layout_.permute == nullptr &&

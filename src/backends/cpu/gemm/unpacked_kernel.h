@@ -37,11 +37,13 @@ template <class Fold> TOPS_INLINE Fold fold_for_pair(const Fold& fold, int64_t n
 }
 
 // A chain in each lane. Several pairs run together to hide the latency of a step. The rows of y hold elements
-// of type Y, and the memory that lies `ahead` bytes on from them is prefetched.
+// of type Y, of which the last vector has `tail`, and the memory that lies `ahead` bytes on from them is
+// prefetched.
 template <class Y, class Fold>
 [[gnu::noinline, gnu::flatten]] typename Fold::State fold_along(const Fold fold, const std::byte* const* x,
                                                                 const std::byte* const* y, int64_t count,
-                                                                int64_t vectors, int64_t ahead) {
+                                                                int64_t vectors, int64_t tail,
+                                                                int64_t ahead) {
   using Word = typename Fold::Word;
   constexpr int kUnroll = kIsCostly<Fold> ? 1 : std::min<int>(kLanes<Word>, 4);
   typename Fold::State done[kLanes<Word>];
@@ -49,14 +51,20 @@ template <class Y, class Fold>
   TOPS_ROLLED for (; first < count; first += kUnroll) {
     typename Fold::State states[kUnroll];
     TOPS_UNROLL for (auto& state : states) state = zero_state<Fold>();
-    for (int64_t at = 0; at < vectors * kLanes<Word>; at += kLanes<Word>) {
+    const auto step = [&](int64_t at, auto read) {
       TOPS_UNROLL for (int n = 0; n < kUnroll; ++n) {
-        const std::byte* from = y[first + n] + at * int64_t{sizeof(Y)};
+        const Y* from = reinterpret_cast<const Y*>(y[first + n]) + at;
         prefetch<3>(from, 1, ahead);
-        states[n] = fold_for_pair(fold, first + n)
-                        .step(states[n], read_vector<Word>(x[first + n] + at * int64_t{sizeof(Word)}),
-                              read_vector<Y>(from));
+        states[n] =
+            fold_for_pair(fold, first + n)
+                .step(states[n], read_vector<Word>(x[first + n] + at * int64_t{sizeof(Word)}), read(from));
       }
+    };
+    const int64_t whole = (vectors - (tail < kLanes<Word> ? 1 : 0)) * kLanes<Word>;
+    for (int64_t at = 0; at < whole; at += kLanes<Word>) step(at, [](const Y* from) { return load(from); });
+    if constexpr (std::is_floating_point_v<Word>) {
+      if (tail < kLanes<Word>)
+        step(whole, [tail](const Y* from) { return load_first<VectorOf<Y>>(from, tail); });
     }
     TOPS_UNROLL for (int n = 0; n < kUnroll; ++n) done[first + n] = states[n];
   }
@@ -101,16 +109,24 @@ class UnpackedKernel {
     const int64_t vectors = layout_.vectors(slab);
     // Whole groups of the rows that fold_along takes together, and little enough for the first-level cache.
     const int64_t group = 4 * pairs.y.rows->row_bytes();
-    const int64_t ahead = pairs.y.step * group * std::clamp<int64_t>(kPrefetchDistance / std::max<int64_t>(4 * layout_.bytes(0), 1), 1, 4);
-    if constexpr (kConvertsInLoop<Fold>) {
+    const int64_t ahead =
+        pairs.y.step * group *
+        std::clamp<int64_t>(kPrefetchDistance / std::max<int64_t>(4 * layout_.bytes(0), 1), 1, 4);
+    if constexpr (std::is_floating_point_v<Word>) {
       const tops_dtype dtype = pairs.y.rows->dtype();
-      const bool halves = is_half(dtype);
-      if (const std::byte* const* y = halves ? y_.read_in_place(pairs.y, pairs.count, slab) : nullptr) {
-        const auto along = dtype == TOPS_FLOAT16 ? fold_along<Float16, Fold> : fold_along<BFloat16, Fold>;
-        return along(fold, x, y, pairs.count, vectors, ahead);
+      const bool is_readable = dtype == kDtypeOf<Word> || (kConvertsInLoop<Fold> && is_half(dtype));
+      if (const std::byte* const* y = is_readable ? y_.read_unpadded(pairs.y, pairs.count, slab) : nullptr) {
+        const int64_t tail = layout_.elements(slab).count - (vectors - 1) * kLanes<Word>;
+        if constexpr (kConvertsInLoop<Fold>) {
+          if (dtype == TOPS_FLOAT16)
+            return fold_along<Float16>(fold, x, y, pairs.count, vectors, tail, ahead);
+          if (dtype == TOPS_BFLOAT16)
+            return fold_along<BFloat16>(fold, x, y, pairs.count, vectors, tail, ahead);
+        }
+        return fold_along<Word>(fold, x, y, pairs.count, vectors, tail, ahead);
       }
     }
-    return fold_along<Word>(fold, x, y_rows(pairs, slab), pairs.count, vectors, ahead);
+    return fold_along<Word>(fold, x, y_rows(pairs, slab), pairs.count, vectors, kLanes<Word>, ahead);
   }
 
   // For rows that are a single chain: they are transposed, and each pair keeps to its lane.

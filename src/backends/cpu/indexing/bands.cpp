@@ -13,7 +13,8 @@ constexpr int64_t kShortLoop = 8;
 
 }  // namespace
 
-Bands::Bands(const tops_operand& table, const tops_operand& indices, const tops_operand& list, const Dims& shape, int axis)
+Bands::Bands(const tops_operand& table, const tops_operand& indices, const tops_operand& list,
+             const Dims& shape, int axis)
     : outer_({}), element_sizes_{dtype_size(table.dtype), dtype_size(indices.dtype), dtype_size(list.dtype)} {
   const Lines lines(shape, axis, {&table, &indices, &list});
   outer_ = lines.nest;
@@ -26,14 +27,16 @@ Bands::Bands(const tops_operand& table, const tops_operand& indices, const tops_
   const auto operand = [&](int n, const tops_operand& x) {
     return Band::Operand{address_of(x), {outer_.stride(n, last - 1), outer_.stride(n, last), lines.steps[n]}};
   };
-  whole_ = {operand(0, table), operand(1, indices), operand(2, list),
-            {outer_.extent(last - 1), outer_.extent(last), shape[axis]}, table.shape[axis], {}};
+  whole_ = {operand(0, table), operand(1, indices),
+            operand(2, list),  {outer_.extent(last - 1), outer_.extent(last), shape[axis]},
+            table.shape[axis], {}};
   outer_.drop_innermost(2);
   outer_count_ = outer_.count();
   const auto distance = [&](Band::Axis along) {
     return std::abs(whole_.list.strides[along]) + std::abs(whole_.indices.strides[along]);
   };
-  has_rows_ = whole_.extents[Band::kInner] > 1 && (shape[axis] == 1 || distance(Band::kInner) < distance(Band::kAlong));
+  has_rows_ = whole_.extents[Band::kInner] > 1 &&
+              (shape[axis] == 1 || distance(Band::kInner) < distance(Band::kAlong));
   const bool moves_rows = has_rows_ && rows_share_indices() && row_width() >= kShortLoop;
   bytes_ = bytes_of(element_count(shape), moves_rows ? 2 * element_sizes_[0] + kCacheLine / row_width() : 32);
 }
@@ -48,7 +51,9 @@ void Bands::cut(int64_t threads, int64_t length, int64_t max_width, int64_t max_
   set_sizes({std::clamp<int64_t>(lines / width, 1, extents[Band::kOuter]), width, extents[Band::kAlong]});
 }
 
-void Bands::cut_rows(int64_t threads, int64_t max_width) { cut(threads, kBandElements, max_width, max_width); }
+void Bands::cut_rows(int64_t threads, int64_t max_width) {
+  cut(threads, kBandElements, max_width, max_width);
+}
 
 void Bands::cut_lines_too() {
   const Band::PerAxis& extents = whole_.extents;
@@ -57,16 +62,19 @@ void Bands::cut_lines_too() {
   set_sizes({std::min(kBandElements / length / width, extents[Band::kOuter]), width, length});
 }
 
-// The loops follow the list's memory. But a band fits the cache, so a short loop can give its place to a long one.
+// The loops follow the list's memory. But a band fits the cache, so a short loop can give its place to a long
+// one.
 void Bands::set_sizes(const Band::PerAxis& sizes) {
   sizes_ = sizes;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) pieces_[axis] = ceil_div(whole_.extents[axis], sizes[axis]);
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    pieces_[axis] = ceil_div(whole_.extents[axis], sizes[axis]);
   std::array<Band::Axis, 3>& order = whole_.order;
   order = {Band::kOuter, Band::kInner, Band::kAlong};
   if (has_rows_) std::swap(order[1], order[2]);
   const bool fits = sizes[0] * sizes[1] * sizes[2] <= kBandElements;
   for (const int level : {1, 0}) {
-    if (sizes[order[2]] < (fits ? kShortLoop : 2) && sizes[order[level]] > sizes[order[2]]) std::swap(order[level], order[2]);
+    if (sizes[order[2]] < (fits ? kShortLoop : 2) && sizes[order[level]] > sizes[order[2]])
+      std::swap(order[level], order[2]);
   }
 }
 

@@ -1,5 +1,6 @@
 // The walk that gathers and scatters share. The table is the operand that is indexed, and the list has an
-// element for each index. A line is the elements along the indexed axis, and a band is some neighbouring lines.
+// element for each index. A line is the elements along the indexed axis, and a band is some neighbouring
+// lines.
 #pragma once
 
 #include "backends/cpu/simd/elements.h"
@@ -20,9 +21,10 @@ struct Band {
     PerAxis strides;
   };
 
-  // Calls visit(element of the table, that of the list, the element's offset in a table with `other` strides).
-  // Each line is visited from its first index to its last.
-  template <class Element, class Item, class Visit> void for_each(Visit visit, const PerAxis& other = {}) const;
+  // Calls visit(element of the table, that of the list, the element's offset in a table with `other`
+  // strides). Each line is visited from its first index to its last.
+  template <class Element, class Item, class Visit>
+  void for_each(Visit visit, const PerAxis& other = {}) const;
 
   Operand table;
   Operand indices;
@@ -36,7 +38,8 @@ struct Band {
 class Bands {
  public:
   // `shape` is the list's, to which the indices broadcast.
-  Bands(const tops_operand& table, const tops_operand& indices, const tops_operand& list, const Dims& shape, int axis);
+  Bands(const tops_operand& table, const tops_operand& indices, const tops_operand& list, const Dims& shape,
+        int axis);
 
   // Whether neighbouring lines are closer in memory than a line's own elements, and how many there are then.
   int64_t row_width() const { return has_rows_ ? whole_.extents[Band::kInner] : 1; }
@@ -101,7 +104,8 @@ template <class Element, class Item, class Visit>
     });
   }
   nest([=](Element* elements, const int64_t* at, Item* items, int64_t offset) {
-    for (int64_t k = c.extent; k > 0; --k, elements += c.table, at += c.indices, items += c.list, offset += c.other) {
+    for (int64_t k = c.extent; k > 0;
+         --k, elements += c.table, at += c.indices, items += c.list, offset += c.other) {
       const int64_t position = formula::wrapped_index(*at, extent);
       visit(elements[position * stride], *items, offset + position * other_stride);
     }

@@ -19,11 +19,12 @@ bool are_inside(Call call, const tops_operand& indices, int64_t extent) {
   const auto* data = reinterpret_cast<const uint64_t*>(address_of(indices));
   const auto half = static_cast<uint64_t>(extent);
   std::atomic<bool> is_inside = true;
-  parallel_ranges(call, nest.count(), bytes_of(nest.count(), 4), [&, data, half](int64_t begin, int64_t end, int /*worker*/) {
-    uint64_t greatest = 0;
-    for (int64_t i = begin; i < end; ++i) greatest = std::max(greatest, data[i] + half);
-    if (greatest >= 2 * half) is_inside.store(false, std::memory_order_relaxed);
-  });
+  parallel_ranges(call, nest.count(), bytes_of(nest.count(), 4),
+                  [&, data, half](int64_t begin, int64_t end, int /*worker*/) {
+                    uint64_t greatest = 0;
+                    for (int64_t i = begin; i < end; ++i) greatest = std::max(greatest, data[i] + half);
+                    if (greatest >= 2 * half) is_inside.store(false, std::memory_order_relaxed);
+                  });
   return is_inside.load(std::memory_order_relaxed);
 }
 
@@ -32,7 +33,8 @@ bool are_inside(Call call, const tops_operand& indices, int64_t extent) {
 const tops_operand& checked_indices(Call call, const tops_operand& given) {
   const tops_operand& indices = wide_indices(call, given);
   const int64_t extent = call.input(0)->shape[axis_of(call)];
-  if (element_count(shape_of(indices)) == 0 || (!call.is_preparing() && are_inside(call, indices, extent))) return indices;
+  if (element_count(shape_of(indices)) == 0 || (!call.is_preparing() && are_inside(call, indices, extent)))
+    return indices;
   for (const char* end : {"max", "min"}) {
     int64_t index = 0;
     tops_operand found = scalar_operand(index);

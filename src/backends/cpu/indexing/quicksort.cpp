@@ -67,12 +67,14 @@ template <class Word, int Vectors = kMaxVectors> [[gnu::noinline]] void sort_few
 #pragma GCC unroll 8
   for (int n = 0; n < Vectors; ++n) {
     network.held[n] = n < Vectors / 2 ? load(vector(n))
-                                      : select(lane_numbers<Word>() < V(lanes_in(n)), load_first<V>(vector(n), lanes_in(n)), V::highest());
+                                      : select(lane_numbers<Word>() < V(lanes_in(n)),
+                                               load_first<V>(vector(n), lanes_in(n)), V::highest());
   }
   network.sort();
 #pragma GCC unroll 8
   for (int n = 0; n < Vectors; ++n)
-    n < Vectors / 2 ? store(vector(n), network.held[n]) : store_first(vector(n), network.held[n], lanes_in(n));
+    n < Vectors / 2 ? store(vector(n), network.held[n])
+                    : store_first(vector(n), network.held[n], lanes_in(n));
 }
 
 #if defined(TOPS_AVX512)
@@ -85,7 +87,8 @@ template <class Word> TOPS_INLINE Vec<Word> compress(Vec<Word> x, uint64_t bits)
 }
 #elif defined(TOPS_AVX2)
 // For each set of lanes, the numbers of their 32-bit parts, a byte each.
-template <int Lanes> constexpr std::array<uint64_t, 1 << Lanes> kCompressions = [] {
+template <int Lanes>
+constexpr std::array<uint64_t, 1 << Lanes> kCompressions = [] {
   std::array<uint64_t, 1 << Lanes> table{};
   for (unsigned bits = 0; bits < table.size(); ++bits) {
     for (int part = 7; part >= 0; --part)
@@ -138,7 +141,8 @@ template <class Word> struct Part {
     int64_t lower = partition(words, spare, pivot);
     const Part upper = {words.subspan(lower), spare + lower, --splits_left};
     // The pivot is the greatest, and perhaps there are many of it.
-    if (upper.words.empty()) lower = pivot == std::numeric_limits<Word>::min() ? 0 : partition<Word>(words, spare, pivot - 1);
+    if (upper.words.empty())
+      lower = pivot == std::numeric_limits<Word>::min() ? 0 : partition<Word>(words, spare, pivot - 1);
     words = words.first(lower);
     return upper;
   }
@@ -167,7 +171,8 @@ template <class Word> void quicksort(Call call, std::span<Word> words, Word* spa
   // A call is cancelled between parts, so a long line has many even on one thread.
   constexpr int64_t kAmplePart = 1 << 20;
   const int64_t length = std::ssize(words);
-  const int64_t wanted = std::min({kMaxParts, length / kMinPart, std::max<int64_t>(4 * call->threads, length / kAmplePart)});
+  const int64_t wanted =
+      std::min({kMaxParts, length / kMinPart, std::max<int64_t>(4 * call->threads, length / kAmplePart)});
   std::array<Part<Word>, kMaxParts> parts = {Part<Word>{words, spare}};
   int64_t count = 1;
   for (; 2 * count <= wanted; count *= 2) {

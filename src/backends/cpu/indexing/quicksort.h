@@ -1,5 +1,5 @@
-// A vectorised quicksort of int32_t or int64_t. It is not stable, so a caller that needs the order of ties puts
-// each element's index in the low bits of its word.
+// A vectorised quicksort of int32_t or int64_t. It is not stable, so a caller that needs the order of ties
+// puts each element's index in the low bits of its word.
 #pragma once
 
 #include <span>

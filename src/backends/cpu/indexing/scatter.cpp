@@ -1,5 +1,5 @@
-// scatter and scatter_add, and the gradients that they make. All the updates of one output element are applied
-// by one thread, in the order of the indices, so the result does not depend on the number of threads.
+// scatter and scatter_add, and the gradients that they make. All the updates of one output element are
+// applied by one thread, in the order of the indices, so the result does not depend on the number of threads.
 #include "backends/common/general_calls.h"
 #include "backends/cpu/elementwise/driver.h"
 #include "backends/cpu/indexing/bands.h"
@@ -29,11 +29,13 @@ template <class T, Update How> void update(const Band& band) {
 }
 
 template <Update How>
-void update_all(Call call, const tops_operand& table, const tops_operand& indices, const tops_operand& list, const Dims& shape) {
+void update_all(Call call, const tops_operand& table, const tops_operand& indices, const tops_operand& list,
+                const Dims& shape) {
   if (element_count(shape) == 0) return;
   constexpr std::array kBySize = {update<uint8_t, How>, update<uint16_t, How>, update<uint32_t, How>,
                                   update<uint64_t, How>};
-  const auto apply = table.dtype == TOPS_BOOL ? update<uint8_t, Update::ReplaceBool> : kBySize[size_index(table.dtype)];
+  const auto apply =
+      table.dtype == TOPS_BOOL ? update<uint8_t, Update::ReplaceBool> : kBySize[size_index(table.dtype)];
   const int axis = axis_of(call);
   Bands bands(table, indices, list, shape, axis);
   constexpr int64_t kAny = int64_t{1} << 40;
@@ -55,27 +57,25 @@ template <Update How> void scatter(Call call) {
 
 // From the last index to the first, each value takes its element's gradient and leaves none for those that it
 // overwrote, nor for x.
-void withdraw_gradients(Call call) {
-  const tops_operand& of_x = *call.input_grad(0);
+const char* scatter_backward(Call call) {
+  const tops_operand* of_x = call.input_grad(0);
+  if (of_x == nullptr || call.input_grad(2) == nullptr || of_x->dtype != call.input_grad(2)->dtype)
+    return "it makes both gradients, in one type";
   View of_values(*call.input_grad(2));
   View indices(checked_indices(call, *call.input(1)));
-  copy(call, of_x, *call.output_grad());
+  copy(call, *of_x, *call.output_grad());
   const int axis = axis_of(call);
-  update_all<Update::Withdraw>(call, of_x, *indices.flip(axis).operand(), *of_values.flip(axis).operand(), of_values.shape);
-}
-
-tops_error* scatter_backward(const tops_call* call) noexcept {
-  const tops_operand* of_x = call->input_grads[0];
-  const tops_operand* of_values = call->input_grads[2];
-  if (of_x != nullptr && of_values != nullptr && of_x->dtype == of_values->dtype) return entry<withdraw_gradients>(call);
-  return call->host->error(TOPS_ERROR_UNSUPPORTED, "it makes both gradients, in one type");
+  update_all<Update::Withdraw>(call, *of_x, *indices.flip(axis).operand(), *of_values.flip(axis).operand(),
+                               of_values.shape);
+  return nullptr;
 }
 
 }  // namespace
 
 void add_scatter(KernelList& kernels) {
-  static constexpr std::array kKernels = {kernel("scatter", entry<scatter<Update::Replace>>, scatter_backward),
-                                          kernel<scatter<Update::Add>>("scatter_add")};
+  static constexpr std::array kKernels = {
+      kernel("scatter", entry<scatter<Update::Replace>>, or_declines<scatter_backward>),
+      kernel<scatter<Update::Add>>("scatter_add")};
   kernels.add(kKernels);
 }
 

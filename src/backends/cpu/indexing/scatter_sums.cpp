@@ -2,7 +2,8 @@
 //
 //   All       all of them, which are converted by vectors
 //   Touched   those that some index names, in a table that has room for all
-//   Sorted    one row at a time, after the indices have been sorted. The band's lines must share their indices
+//   Sorted    one row at a time, after the indices have been sorted. The band's lines must share their
+//   indices
 #include "backends/cpu/indexing/scatter_sums.h"
 
 #include <cmath>
@@ -17,7 +18,8 @@ namespace tops::cpu {
 namespace {
 
 constexpr int64_t kMaxSortedWidth = 1024;
-constexpr int64_t kMaxSums = 1 << 22;  // for each thread, unless one line has more and most of them are touched
+constexpr int64_t kMaxSums =
+    1 << 22;  // for each thread, unless one line has more and most of them are touched
 
 enum class Method { All, Touched, Sorted };
 
@@ -37,7 +39,9 @@ template <class Value> struct Sums {
       high[at] += x;
     }
   }
-  double value(int64_t at) const { return kCompensates && low[at] != 0 && std::isfinite(low[at]) ? high[at] + low[at] : high[at]; }
+  double value(int64_t at) const {
+    return kCompensates && low[at] != 0 && std::isfinite(low[at]) ? high[at] + low[at] : high[at];
+  }
   // Leaves the values in `high`.
   void finish(int64_t count) const {
     for (int64_t at = 0; at < count && kCompensates; ++at) high[at] = value(at);
@@ -57,7 +61,8 @@ template <class T> class Adder {
     return round_up(sums * (Sums<Value>::kCompensates ? 16 : 8) + entries * 16, kCacheLine);
   }
 
-  Adder(std::byte* memory, int64_t sums) : sums_{reinterpret_cast<double*>(memory), reinterpret_cast<double*>(memory)} {
+  Adder(std::byte* memory, int64_t sums)
+      : sums_{reinterpret_cast<double*>(memory), reinterpret_cast<double*>(memory)} {
     if (Sums<Value>::kCompensates) sums_.low += sums;
     entries_ = reinterpret_cast<Entry<uint64_t>*>(sums_.low + sums);
   }
@@ -65,11 +70,15 @@ template <class T> class Adder {
   void add_all(const Band& band) const {
     const Band::PerAxis strides = dense_strides(band);
     const int64_t count = band.extents[Band::kOuter] * strides[Band::kOuter];
-    for_each_part(band, strides, [](Matrix sums, Matrix out, int64_t rows, int64_t cols) { transfer(sums, out, rows, cols); });
+    for_each_part(band, strides, [](Matrix sums, Matrix out, int64_t rows, int64_t cols) {
+      transfer(sums, out, rows, cols);
+    });
     sums_.start(0, count);
     add(band, strides);
     sums_.finish(count);
-    for_each_part(band, strides, [](Matrix sums, Matrix out, int64_t rows, int64_t cols) { transfer(out, sums, rows, cols); });
+    for_each_part(band, strides, [](Matrix sums, Matrix out, int64_t rows, int64_t cols) {
+      transfer(out, sums, rows, cols);
+    });
   }
 
   void add_touched(const Band& band) const {
@@ -82,7 +91,9 @@ template <class T> class Adder {
         strides);
     add(band, strides);
     band.for_each<T, const Value>(
-        [sums = sums_](T& element, const Value& /*value*/, int64_t at) { element = formula::Cast<T>::from(sums.value(at), false); },
+        [sums = sums_](T& element, const Value& /*value*/, int64_t at) {
+          element = formula::Cast<T>::from(sums.value(at), false);
+        },
         strides);
   }
 
@@ -90,21 +101,21 @@ template <class T> class Adder {
     if (std::exchange(sorted_indices_, band.indices.data) != band.indices.data) sort_indices(band);
     const int64_t width = band.extents[Band::kInner];
     const Matrix sums = row_major(sums_.high, TOPS_FLOAT64, 0);
-    const Matrix table = {band.table.data, kDtypeOf<T>, band.table.strides[Band::kAlong], band.table.strides[Band::kInner]};
+    const Matrix table = {band.table.data, kDtypeOf<T>, band.table.strides[Band::kAlong],
+                          band.table.strides[Band::kInner]};
     const int64_t step = band.list.strides[Band::kInner];
     const auto values_of = [&](Entry<uint64_t> entry) {
-      return reinterpret_cast<const Value*>(band.list.data) + static_cast<int64_t>(entry.index) * band.list.strides[Band::kAlong];
+      return reinterpret_cast<const Value*>(band.list.data) +
+             static_cast<int64_t>(entry.index) * band.list.strides[Band::kAlong];
     };
     for (const Entry<uint64_t>*entry = sorted_, *end = entry + band.extents[Band::kAlong]; entry != end;) {
       const uint64_t position = entry->key;
       const Matrix row = table.at(static_cast<int64_t>(position), 0);
-      if constexpr (std::is_same_v<T, Value>) {
-        // One addition rounds once as it is.
-        if (entry + 1 == end || entry[1].key != position) {
-          const Value* values = values_of(*entry++);
-          for (int64_t i = 0; i < width; ++i) reinterpret_cast<T*>(row.data)[i * row.col_stride] += values[i * step];
-          continue;
-        }
+      // One addition has the same result without a wide sum. Only a scalar, whose step is 0, has more digits
+      // than T.
+      if ((entry + 1 == end || entry[1].key != position) && step == 1 && row.col_stride == 1) {
+        add_row(reinterpret_cast<T*>(row.data), values_of(*entry++), width);
+        continue;
       }
       transfer(sums, row, 1, width);
       sums_.start(0, width);
@@ -118,23 +129,35 @@ template <class T> class Adder {
   }
 
  private:
+  static void add_row(T* to, const Value* values, int64_t width) {
+    using V = Vec<Value>;
+    int64_t i = 0;
+    for (; i + V::kLanes <= width; i += V::kLanes) store(to + i, load(to + i) + load(values + i));
+    if (i < width)
+      store_first(to + i, load_first<V>(to + i, width - i) + load_first<V>(values + i, width - i), width - i);
+  }
+
   // Of the sums, which lie in the order of the table's memory.
   static Band::PerAxis dense_strides(const Band& band) {
     const int64_t width = band.extents[Band::kInner];
-    const bool has_rows = width > 1 && std::abs(band.table.strides[Band::kInner]) < std::abs(band.table.strides[Band::kAlong]);
+    const bool has_rows =
+        width > 1 && std::abs(band.table.strides[Band::kInner]) < std::abs(band.table.strides[Band::kAlong]);
     return {width * band.table_extent, has_rows ? 1 : band.table_extent, has_rows ? width : 1};
   }
 
   // Calls visit(sums, table, rows, columns) for matrices that cover the band.
-  template <class Visit> void for_each_part(const Band& band, const Band::PerAxis& strides, Visit visit) const {
+  template <class Visit>
+  void for_each_part(const Band& band, const Band::PerAxis& strides, Visit visit) const {
     const bool has_rows = strides[Band::kAlong] > 1;
     const int64_t cols = has_rows ? band.extents[Band::kInner] : band.table_extent;
     const int64_t plane = strides[Band::kOuter];
     const int64_t planes = band.extents[Band::kOuter];
     const Band::PerAxis& own = band.table.strides;
-    const Matrix first = {band.table.data, kDtypeOf<T>, own[has_rows ? Band::kAlong : Band::kInner], own[has_rows ? Band::kInner : Band::kAlong]};
+    const Matrix first = {band.table.data, kDtypeOf<T>, own[has_rows ? Band::kAlong : Band::kInner],
+                          own[has_rows ? Band::kInner : Band::kAlong]};
     if (first.is_flat(plane / cols, cols))
-      return visit(row_major(sums_.high, TOPS_FLOAT64, plane), row_major(first.data, first.dtype, own[Band::kOuter]), planes, plane);
+      return visit(row_major(sums_.high, TOPS_FLOAT64, plane),
+                   row_major(first.data, first.dtype, own[Band::kOuter]), planes, plane);
     for (int64_t n = 0; n < planes; ++n) {
       Matrix part = first;
       part.data += n * own[Band::kOuter] * int64_t{sizeof(T)};
@@ -143,14 +166,17 @@ template <class T> class Adder {
   }
 
   void add(const Band& band, const Band::PerAxis& strides) const {
-    band.for_each<const T, const Value>([sums = sums_](const T& /*element*/, const Value& value, int64_t at) { sums.add(at, value); }, strides);
+    band.for_each<const T, const Value>(
+        [sums = sums_](const T& /*element*/, const Value& value, int64_t at) { sums.add(at, value); },
+        strides);
   }
 
   void sort_indices(const Band& band) {
     const int64_t count = band.extents[Band::kAlong];
     const auto* indices = reinterpret_cast<const int64_t*>(band.indices.data);
     for (int64_t n = 0; n < count; ++n) {
-      const int64_t position = formula::wrapped_index(indices[n * band.indices.strides[Band::kAlong]], band.table_extent);
+      const int64_t position =
+          formula::wrapped_index(indices[n * band.indices.strides[Band::kAlong]], band.table_extent);
       entries_[n] = {static_cast<uint64_t>(position), static_cast<uint64_t>(n)};
     }
     sorted_ = sort_entries(std::span(entries_, count), entries_ + count);
@@ -178,7 +204,8 @@ template <class T> void add_bands(Call call, Bands& bands, int64_t count, int64_
   } else {
     // Wider rows would only spread the sums further.
     constexpr int64_t kCachedSums = 32 << 10;
-    bands.cut(threads, std::max(count, extent), std::max<int64_t>(kCachedSums / extent, 16), std::max<int64_t>(kMaxSums / extent, 1));
+    bands.cut(threads, std::max(count, extent), std::max<int64_t>(kCachedSums / extent, 16),
+              std::max<int64_t>(kMaxSums / extent, 1));
   }
   const int64_t sums = bands.lines_in_band() * (method == Method::Sorted ? 1 : extent);
   const int64_t each = Adder<T>::bytes_for(method, sums, count);
@@ -198,8 +225,8 @@ template <class T> void add_bands(Call call, Bands& bands, int64_t count, int64_
 
 }  // namespace
 
-void add_floats_at(Call call, const tops_operand& out, const tops_operand& indices, const tops_operand& values,
-                   const Dims& shape, int axis) {
+void add_floats_at(Call call, const tops_operand& out, const tops_operand& indices,
+                   const tops_operand& values, const Dims& shape, int axis) {
   const tops_dtype type = compute_float(out.dtype);
   Bands bands(out, indices, values.dtype == type ? values : row_major_as(call, values, type), shape, axis);
   for_each_element([&]<class T>(std::type_identity<T>) {

@@ -49,7 +49,8 @@ template <class Key> class LineSorter {
  private:
   template <class Word> void sort(Word* words, int64_t count) const {
     auto* spare = reinterpret_cast<Word*>(spare_);
-    is_shared_ && count == length_ ? quicksort(problem_.call, std::span(words, count), spare) : quicksort(std::span(words, count), spare);
+    is_shared_&& count == length_ ? quicksort(problem_.call, std::span(words, count), spare)
+                                  : quicksort(std::span(words, count), spare);
   }
 
   // Leaves the indices in `words_`.
@@ -58,8 +59,8 @@ template <class Key> class LineSorter {
     order(std::span(words_, length_), keys_, true);
   }
 
-  // Each word gets as many of its key's leading bits as fit above its index. Words that tie in those are ordered
-  // again, by the bits that follow.
+  // Each word gets as many of its key's leading bits as fit above its index. Words that tie in those are
+  // ordered again, by the bits that follow.
   void order(std::span<int64_t> words, const Key* keys, bool is_whole) const {
     const auto key_of = [=](int64_t n) { return keys[is_whole ? n : words[n]]; };
     const int64_t count = std::ssize(words);
@@ -70,10 +71,13 @@ template <class Key> class LineSorter {
       greatest = std::max(greatest, key_of(n));
     }
     if (least == greatest) return;
-    if (is_whole && greatest - least < kMaxCounted && count >= static_cast<int64_t>(greatest - least)) return count_order(least, greatest - least);
+    if (is_whole && greatest - least < kMaxCounted && count >= static_cast<int64_t>(greatest - least))
+      return count_order(least, greatest - least);
     const int index_bits = std::bit_width(static_cast<uint64_t>(length_ - 1));
-    const int dropped = std::max(static_cast<int>(std::bit_width(static_cast<Key>(greatest - least))) + index_bits - 63, 0);
-    for (int64_t n = 0; n < count; ++n) words[n] |= static_cast<int64_t>(uint64_t{key_of(n) - least} >> dropped << index_bits);
+    const int dropped =
+        std::max(static_cast<int>(std::bit_width(static_cast<Key>(greatest - least))) + index_bits - 63, 0);
+    for (int64_t n = 0; n < count; ++n)
+      words[n] |= static_cast<int64_t>(uint64_t{key_of(n) - least} >> dropped << index_bits);
     sort(words.data(), count);
     const int64_t index_mask = (int64_t{1} << index_bits) - 1;
     for (int64_t first = 0, end = 1; dropped > 0 && first < count; first = end++) {
@@ -104,7 +108,8 @@ template <class Key> class LineSorter {
   bool is_shared_;
 };
 
-template <class Key> void sort_long_lines(const SortProblem<Key>& problem, void (LineSorter<Key>::*write)(int64_t) const) {
+template <class Key>
+void sort_long_lines(const SortProblem<Key>& problem, void (LineSorter<Key>::*write)(int64_t) const) {
   constexpr int64_t kMinShared = 1 << 15;
   const Call call = problem.call;
   const int64_t lines = problem.lines.count();
@@ -128,15 +133,20 @@ template <class Key> void sort_long_lines(const SortProblem<Key>& problem, void 
   });
 }
 
-// Calls move(i, rank, ...) for element i of each short line, with the line's offsets in three operands of `lines`.
-template <class Key, class Move> void for_each_rank(const SortProblem<Key>& problem, const Lines& lines, Move move) {
+// Calls move(i, rank, ...) for element i of each short line, with the line's offsets in three operands of
+// `lines`.
+template <class Key, class Move>
+void for_each_rank(const SortProblem<Key>& problem, const Lines& lines, Move move) {
   const int64_t length = problem.length;
-  rank_short_lines(problem, lines.nest, [=](const Key* ranks, int64_t pitch, int64_t count, LoopNest::Offsets at, LoopNest::Offsets strides) {
-    for (int64_t i = 0; i < length; ++i) {
-      for (int64_t n = 0; n < count; ++n)
-        move(i, static_cast<int64_t>(ranks[i * pitch + n]), at[0] + n * strides[0], at[1] + n * strides[1], at[2] + n * strides[2]);
-    }
-  });
+  rank_short_lines(
+      problem, lines.nest,
+      [=](const Key* ranks, int64_t pitch, int64_t count, LoopNest::Offsets at, LoopNest::Offsets strides) {
+        for (int64_t i = 0; i < length; ++i) {
+          for (int64_t n = 0; n < count; ++n)
+            move(i, static_cast<int64_t>(ranks[i * pitch + n]), at[0] + n * strides[0],
+                 at[1] + n * strides[1], at[2] + n * strides[2]);
+        }
+      });
 }
 
 // Calls run(T{}) with the unsigned integer of the type's size.
@@ -150,14 +160,15 @@ void write_order(Call call, const tops_operand& indices) {
     const SortProblem<Key> problem(call, indices);
     if (selects_top_k(problem.length, problem.k)) return select_top_k(problem);
     if (problem.length > kMaxShortLine) return sort_long_lines(problem, &LineSorter<Key>::write_indices);
-    for_each_rank(problem, problem.lines,
-                  [to = reinterpret_cast<int64_t*>(address_of(indices)), step = problem.lines.steps[1], k = problem.k](
-                      int64_t i, int64_t rank, int64_t /*in_x*/, int64_t in_out, int64_t /*unused*/) {
-                    // With no branch, which would be mispredicted.
-                    int64_t unwanted = 0;
-                    const std::array targets = {&unwanted, to + in_out + std::min(rank, k - 1) * step};
-                    *targets[rank < k ? 1 : 0] = i;
-                  });
+    for_each_rank(
+        problem, problem.lines,
+        [to = reinterpret_cast<int64_t*>(address_of(indices)), step = problem.lines.steps[1], k = problem.k](
+            int64_t i, int64_t rank, int64_t /*in_x*/, int64_t in_out, int64_t /*unused*/) {
+          // With no branch, which would be mispredicted.
+          int64_t unwanted = 0;
+          const std::array targets = {&unwanted, to + in_out + std::min(rank, k - 1) * step};
+          *targets[rank < k ? 1 : 0] = i;
+        });
   });
 }
 
@@ -171,11 +182,13 @@ void topk(Call call) {
 void sort(Call call) {
   with_sort_key(call, [&]<class Key>(Key) {
     const SortProblem<Key> problem(call, *call.output());
-    if (problem.length > kMaxShortLine || problem.x.dtype == TOPS_BOOL) return sort_long_lines(problem, &LineSorter<Key>::write_values);
+    if (problem.length > kMaxShortLine || problem.x.dtype == TOPS_BOOL)
+      return sort_long_lines(problem, &LineSorter<Key>::write_values);
     with_size_of(problem.x.dtype, [&]<class T>(T) {
       for_each_rank(problem, problem.lines,
-                    [from = reinterpret_cast<const T*>(address_of(problem.x)), to = reinterpret_cast<T*>(address_of(problem.out)),
-                     steps = problem.lines.steps](int64_t i, int64_t rank, int64_t in_x, int64_t in_out, int64_t /*unused*/) {
+                    [from = reinterpret_cast<const T*>(address_of(problem.x)),
+                     to = reinterpret_cast<T*>(address_of(problem.out)), steps = problem.lines.steps](
+                        int64_t i, int64_t rank, int64_t in_x, int64_t in_out, int64_t /*unused*/) {
                       to[in_out + rank * steps[1]] = from[in_x + i * steps[0]];
                     });
     });
@@ -196,11 +209,12 @@ void sort_backward(Call call) {
     }
     const Lines lines(shape_of(to), axis_of(call), {&problem.x, &to, &g});
     with_size_of(to.dtype, [&]<class T>(T) {
-      for_each_rank(problem, lines,
-                    [from = reinterpret_cast<const T*>(address_of(g)), out = reinterpret_cast<T*>(address_of(to)),
-                     steps = lines.steps](int64_t i, int64_t rank, int64_t /*in_x*/, int64_t in_out, int64_t in_g) {
-                      out[in_out + i * steps[1]] = from[in_g + rank * steps[2]];
-                    });
+      for_each_rank(
+          problem, lines,
+          [from = reinterpret_cast<const T*>(address_of(g)), out = reinterpret_cast<T*>(address_of(to)),
+           steps = lines.steps](int64_t i, int64_t rank, int64_t /*in_x*/, int64_t in_out, int64_t in_g) {
+            out[in_out + i * steps[1]] = from[in_g + rank * steps[2]];
+          });
     });
   });
 }
@@ -208,7 +222,8 @@ void sort_backward(Call call) {
 }  // namespace
 
 void add_sort(KernelList& kernels) {
-  static constexpr std::array kKernels = {kernel<sort, sort_backward>("sort"), kernel<argsort>("argsort"), kernel<topk>("topk")};
+  static constexpr std::array kKernels = {kernel<sort, sort_backward>("sort"), kernel<argsort>("argsort"),
+                                          kernel<topk>("topk")};
   kernels.add(kKernels);
 }
 

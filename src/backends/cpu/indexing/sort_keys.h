@@ -20,8 +20,8 @@ template <class Key> class SortKeys {
     type_ = is_float(dtype) ? kDtypeOf<FloatOf<Key>> : dtype == kDtypeOf<Key> ? dtype : kDtypeOf<Signed>;
   }
 
-  // Writes the keys of a matrix, in rows that are `pitch` apart. Returns whether the elements can be told from
-  // their keys, which a -0 or a NaN cannot.
+  // Writes the keys of a matrix, in rows that are `pitch` apart. Returns whether the elements can be told
+  // from their keys, which a -0 or a NaN cannot.
   bool read(Key* keys, int64_t pitch, Matrix elements, int64_t rows, int64_t cols) const {
     const Key* numbers = reinterpret_cast<const Key*>(elements.data);
     if (rows > 1 || elements.dtype != type_ || elements.col_stride != 1) {
@@ -89,7 +89,8 @@ template <class Key> struct SortProblem {
 
  private:
   Matrix line_in(const tops_operand& operand, int n, int64_t line) const {
-    return {address_of(operand) + lines.nest.offsets(line)[n] * dtype_size(operand.dtype), operand.dtype, 0, lines.steps[n]};
+    return {address_of(operand) + lines.nest.offsets(line)[n] * dtype_size(operand.dtype), operand.dtype, 0,
+            lines.steps[n]};
   }
 };
 

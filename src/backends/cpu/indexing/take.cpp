@@ -16,9 +16,10 @@ template <class T, bool IsBool = false> void take(const Band& band) {
     Band firsts = band;
     firsts.extents[Band::kInner] = 1;
     firsts.order = {Band::kInner, Band::kOuter, Band::kAlong};
-    return firsts.for_each<const T, T>([bytes = extents[Band::kInner] * int64_t{sizeof(T)}](const T& from, T& to, int64_t /*offset*/) {
-      copy_bytes(reinterpret_cast<std::byte*>(&to), reinterpret_cast<const std::byte*>(&from), bytes);
-    });
+    return firsts.for_each<const T, T>(
+        [bytes = extents[Band::kInner] * int64_t{sizeof(T)}](const T& from, T& to, int64_t /*offset*/) {
+          copy_bytes(reinterpret_cast<std::byte*>(&to), reinterpret_cast<const std::byte*>(&from), bytes);
+        });
   }
   band.for_each<const T, T>([](const T& from, T& to, int64_t /*offset*/) { to = IsBool ? from != 0 : from; });
 }

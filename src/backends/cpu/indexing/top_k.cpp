@@ -12,7 +12,8 @@ namespace {
 int64_t selection_capacity(int64_t k) { return 4 * (k + kBlock); }
 
 // Leaves the first k of a part of a line in order.
-template <class Key> void select_best(const SortProblem<Key>& problem, int64_t line, Range part, Entry<Key>* best) {
+template <class Key>
+void select_best(const SortProblem<Key>& problem, int64_t line, Range part, Entry<Key>* best) {
   using V = Vec<Key>;
   constexpr int64_t kTile = 1024;
   const int64_t k = problem.k;
@@ -28,7 +29,8 @@ template <class Key> void select_best(const SortProblem<Key>& problem, int64_t l
     std::fill(keys.begin() + count, keys.begin() + round_up(count, V::kLanes), ~Key{0});
     for (int64_t i = 0; i < count; i += V::kLanes) {
       const uint64_t all = (uint64_t{1} << std::min<int64_t>(V::kLanes, count - i)) - 1;
-      for (uint64_t rest = has_threshold ? (load(&keys[i]) < threshold).bits() : all; rest != 0; rest &= rest - 1) {
+      for (uint64_t rest = has_threshold ? (load(&keys[i]) < threshold).bits() : all; rest != 0;
+           rest &= rest - 1) {
         const int64_t n = i + std::countr_zero(rest);
         best[held++] = {keys[n], static_cast<Key>(first + n)};
       }
@@ -55,7 +57,9 @@ template <class Key> void share_each_line(const SortProblem<Key>& problem, int64
   const int64_t capacity = selection_capacity(k);
   auto* work = problem.call.template scratch<Entry<Key>>(parts * capacity);
   if (problem.call.is_preparing()) return;
-  const auto start = [&](int64_t part) { return problem.length / parts * part + std::min(part, problem.length % parts); };
+  const auto start = [&](int64_t part) {
+    return problem.length / parts * part + std::min(part, problem.length % parts);
+  };
   for (int64_t line = 0; line < problem.lines.count(); ++line) {
     problem.call.parallel_for(parts, [&](int64_t part, int /*worker*/) {
       select_best(problem, line, {start(part), start(part + 1) - start(part)}, work + part * capacity);

@@ -1,5 +1,5 @@
-// The Row of formula/normalise.h for rows that are too short to fill vectors: each lane has a row of its own. It
-// adds in the order of ContiguousRow, so a row has the same bits either way.
+// The Row of formula/normalise.h for rows that are too short to fill vectors: each lane has a row of its own.
+// It adds in the order of ContiguousRow, so a row has the same bits either way.
 #pragma once
 
 #include "backends/cpu/nn/contiguous_row.h"
@@ -37,9 +37,11 @@ template <class T> struct LaneRows {
       chains[chain].back() = s.b;
       chains[chain].front() = s.a;
     }
-    TOPS_ROLLED for (auto half = static_cast<int64_t>(std::bit_ceil<uint64_t>(count)) / 2; half > 0; count = half, half /= 2) {
+    TOPS_ROLLED for (auto half = static_cast<int64_t>(std::bit_ceil<uint64_t>(count)) / 2; half > 0;
+                     count = half, half /= 2) {
       TOPS_ROLLED for (int64_t chain = half; chain < count; ++chain) {
-        for (int n = 0; n < Pass::kSums; ++n) chains[chain - half][n] = chains[chain - half][n] + chains[chain][n];
+        for (int n = 0; n < Pass::kSums; ++n)
+          chains[chain - half][n] = chains[chain - half][n] + chains[chain][n];
       }
     }
     return {chains[0].front() + 0, Pass::kSums > 1 ? chains[0].back() + 0 : V(0), 0};

@@ -1,4 +1,5 @@
-// A thread's share of a softmax or a norm of short rows. It transposes a part's rows into tiles, for LaneRows.
+// A thread's share of a softmax or a norm of short rows. It transposes a part's rows into tiles, for
+// LaneRows.
 #pragma once
 
 #include "backends/cpu/nn/norm_job.h"
@@ -19,7 +20,9 @@ template <class T> class LaneWorker {
   }
 
   LaneWorker(const NormJob<T>& job, Scratch& scratch)
-      : job_(&job), width_(job.x.rows.width()), memory_(scratch.take<T>(width_ * (kTiles * job.height + 3 * V::kLanes))) {}
+      : job_(&job),
+        width_(job.x.rows.width()),
+        memory_(scratch.take<T>(width_ * (kTiles * job.height + 3 * V::kLanes))) {}
 
   void run(Range rows) const {
     const NormCall& norm = job_->norm;
@@ -27,8 +30,10 @@ template <class T> class LaneWorker {
       const Range range = rows.part(first, job_->height);
       read(kX, job_->x, range);
       if (!norm.is_forward) read(kG, job_->g, range);
-      if (norm.has_parameters && (first == rows.first || !job_->weight.shared)) read(kWeight, job_->weight, range);
-      if (norm.has_parameters && norm.is_forward && (first == rows.first || !job_->bias.shared)) read(kBias, job_->bias, range);
+      if (norm.has_parameters && (first == rows.first || !job_->weight.shared))
+        read(kWeight, job_->weight, range);
+      if (norm.has_parameters && norm.is_forward && (first == rows.first || !job_->bias.shared))
+        read(kBias, job_->bias, range);
       run_tile(range);
       if (norm.out != nullptr) job_->out.rows.write(range, {0, width_}, matrix(kOut));
     }
@@ -52,15 +57,17 @@ template <class T> class LaneWorker {
     if (norm.has_parameters && !norm.is_forward) std::fill_n(vectors(1), 2 * width_, V(0));
     for (int64_t lane = 0; lane < range.count; lane += V::kLanes) {
       uint64_t unusual = 0;
-      job_->passes.on_lanes({width_, job_->height, tile(kX) + lane, tile(kG) + lane, tile(kWeight) + lane, tile(kBias) + lane,
-                             norm.out != nullptr ? tile(kOut) + lane : nullptr, vectors(0), sums(0), sums(1), &unusual},
-                            norm.eps);
+      job_->passes.on_lanes(
+          {width_, job_->height, tile(kX) + lane, tile(kG) + lane, tile(kWeight) + lane, tile(kBias) + lane,
+           norm.out != nullptr ? tile(kOut) + lane : nullptr, vectors(0), sums(0), sums(1), &unusual},
+          norm.eps);
       for (; unusual != 0 && lane + std::countr_zero(unusual) < range.count; unusual &= unusual - 1)
         run_alone(lane + std::countr_zero(unusual));
     }
     for (int n = 0; n < 2; ++n) {
       for (int64_t i = 0; i < width_ && parts[n] != nullptr; ++i)
-        store_first(parts[n] + range.first / job_->height * width_ + i, across_lanes(sums(n)[i], std::plus()), 1);
+        store_first(parts[n] + range.first / job_->height * width_ + i, across_lanes(sums(n)[i], std::plus()),
+                    1);
     }
   }
 

@@ -14,7 +14,8 @@ inline bool is_shared(const NormRows& rows, const View& view) {
 
 struct NormOperand {
   NormOperand(const NormRows& all, View view)
-      : shared(is_shared(all, view)), rows(*broadcast_view(*view.operand(), all.shape()).operand(), all.axes()) {}
+      : shared(is_shared(all, view)),
+        rows(*broadcast_view(*view.operand(), all.shape()).operand(), all.axes()) {}
 
   bool shared;
   gemm::Rows rows;

@@ -71,7 +71,8 @@ template <class T> class RowWorker {
       for (auto* buffer : {&g_, &weight_, &bias_}) {
         if (*buffer) (*buffer)->read(range);
       }
-      for (int64_t i = range.first; i < range.end(); ++i) job_->passes.on_row(row_at(range, i), job_->norm.eps);
+      for (int64_t i = range.first; i < range.end(); ++i)
+        job_->passes.on_row(row_at(range, i), job_->norm.eps);
       if (out_) out_->write(range);
     }
     if (job_->streams) finish_streaming();
@@ -132,7 +133,8 @@ class WholeOperand {
  public:
   WholeOperand(Call call, const NormRows& rows, const tops_operand& x) : own_(rows.whole(x)), used_(own_) {
     constexpr int64_t kWorthCopying = 1024;
-    if (element_count(own_.shape) < kWorthCopying || !gemm::Rows(*own_.operand(), rows.axes()).is_scattered()) return;
+    if (element_count(own_.shape) < kWorthCopying || !gemm::Rows(*own_.operand(), rows.axes()).is_scattered())
+      return;
     is_copy_ = true;
     used_ = View(*call.temporary(x.dtype, own_.shape));
     int64_t stride = 1;
@@ -164,8 +166,10 @@ template <class T> void plan_rows(NormJob<T>& job, bool fuses_parts) {
   const int64_t row_bytes = rows.width() * int64_t{sizeof(T)};
   // Strided rows are read enough at a time to use whole cache lines, unless the buffer would be very large.
   const bool is_plain = job.x.rows.is_plain(norm.x->dtype) && job.out.rows.is_plain(job.out.rows.dtype());
-  const int64_t across = is_plain ? 1 : std::min<int64_t>(kCacheLine / dtype_size(norm.x->dtype), (4 << 20) / row_bytes);
-  job.height = std::min(round_up(std::max<int64_t>((8 << 10) / row_bytes, 1), std::max<int64_t>(across, 1)), rows.count());
+  const int64_t across =
+      is_plain ? 1 : std::min<int64_t>(kCacheLine / dtype_size(norm.x->dtype), (4 << 20) / row_bytes);
+  job.height = std::min(round_up(std::max<int64_t>((8 << 10) / row_bytes, 1), std::max<int64_t>(across, 1)),
+                        rows.count());
   job.is_uncached = bytes_of(rows.count(), 2 * row_bytes) >= kUncachedBytes;
   job.streams = job.is_uncached && row_bytes >= kStreamBurst / 2 && uses_streaming() && norm.out != nullptr &&
                 address_of(*norm.out) != address_of(*norm.x) && address_of(*norm.out) != address_of(*norm.g);
@@ -190,10 +194,20 @@ template <class T> void normalise(Call call, const NormCall& norm, NormPasses<T>
   const NormOperand g = norm.is_forward ? x : NormOperand(rows, WholeOperand(call, rows, *norm.g).read(call));
   std::optional<WholeOperand> out;
   if (norm.out != nullptr) out.emplace(call, rows, *norm.out);
-  const auto parameter = [&](const tops_operand* p) { return norm.has_parameters ? NormOperand(rows, rows.parameter(*p)) : x; };
-  NormJob<T> job = {passes, norm, x, g, out ? NormOperand(rows, out->view()) : g, parameter(norm.weight), parameter(norm.bias)};
+  const auto parameter = [&](const tops_operand* p) {
+    return norm.has_parameters ? NormOperand(rows, rows.parameter(*p)) : x;
+  };
+  NormJob<T> job = {passes,
+                    norm,
+                    x,
+                    g,
+                    out ? NormOperand(rows, out->view()) : g,
+                    parameter(norm.weight),
+                    parameter(norm.bias)};
 
-  const auto fuses = [&](const tops_operand* p) { return p == nullptr || is_shared(rows, rows.parameter(*p)); };
+  const auto fuses = [&](const tops_operand* p) {
+    return p == nullptr || is_shared(rows, rows.parameter(*p));
+  };
   const bool fuses_parts = fuses(norm.weight_grad) && fuses(norm.bias_grad);
   // A row that fills a few vectors is as fast by itself, unless it must be transposed for that.
   const int64_t max_width = x.rows.is_transposed() ? LaneRows<T>::kMaxWidth : 2 * Vec<T>::kLanes - 1;
@@ -210,7 +224,8 @@ template <class T> void normalise(Call call, const NormCall& norm, NormPasses<T>
   };
   const View whole_g = rows.whole(*norm.g);
   const View weight_terms = norm.weight_grad != nullptr ? allocate_parts(job.weight_parts) : whole_g;
-  const View bias_terms = norm.bias_grad != nullptr && job.rows_in_part > 1 ? allocate_parts(job.bias_parts) : whole_g;
+  const View bias_terms =
+      norm.bias_grad != nullptr && job.rows_in_part > 1 ? allocate_parts(job.bias_parts) : whole_g;
 
   has_lanes ? run_workers<LaneWorker<T>>(call, job) : run_workers<RowWorker<T>>(call, job);
   norm.sum_into(call, weight_terms, norm.weight_grad);
@@ -228,7 +243,8 @@ template <template <class> class Formula, bool Forward, class Row, class T>
 }
 
 template <template <class> class Formula, bool Forward, class T>
-constexpr NormPasses<T> kPasses = {row_pass<Formula, Forward, ContiguousRow<T>, T>, row_pass<Formula, Forward, LaneRows<T>, T>};
+constexpr NormPasses<T> kPasses = {row_pass<Formula, Forward, ContiguousRow<T>, T>,
+                                   row_pass<Formula, Forward, LaneRows<T>, T>};
 
 template <template <class> class Formula, bool Forward> void run(Call call) {
   const NormCall norm(call);
@@ -240,7 +256,8 @@ template <template <class> class Formula, bool Forward> void run(Call call) {
 }  // namespace
 
 template <class T> void normalise_row(const ContiguousRow<T>& row, T eps, bool is_forward) {
-  (is_forward ? kPasses<formula::ByVariance, true, T> : kPasses<formula::ByVariance, false, T>).on_row(row, eps);
+  (is_forward ? kPasses<formula::ByVariance, true, T> : kPasses<formula::ByVariance, false, T>)
+      .on_row(row, eps);
 }
 
 template void normalise_row(const ContiguousRow<float>&, float, bool);

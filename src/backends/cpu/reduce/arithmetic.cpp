@@ -14,18 +14,23 @@ void sum(Call call) {
 template <class Lane> void multiply_floats(Call call, const StatisticCall& problem) {
   using formula::PlainProduct;
   using formula::Product;
-  ReduceDriver driver(call, kStatisticLoops<Product, Lane>, problem.x, problem.x, problem.shape, problem.axes, problem.result);
+  ReduceDriver driver(call, kStatisticLoops<Product, Lane>, problem.x, problem.x, problem.shape, problem.axes,
+                      problem.result);
   driver.for_each_group([&](const Group& group) {
     const Totals sums = group.totals(0);
     group.reduce(kReduceLoops<PlainProduct, Lane>, sums);
-    const bool is_lost = any_slice<Vec<Lane>>(group, [&](int64_t i) { return !PlainProduct::in_range(load_sums<PlainProduct, Vec<Lane>>(sums, i)); });
-    group.write(is_lost ? finish<Product, Lane>(group, sum_statistic<Product, Lane>(group, 0), 0) : sums.array<Lane>(0));
+    const bool is_lost = any_slice<Vec<Lane>>(group, [&](int64_t i) {
+      return !PlainProduct::in_range(load_sums<PlainProduct, Vec<Lane>>(sums, i));
+    });
+    group.write(is_lost ? finish<Product, Lane>(group, sum_statistic<Product, Lane>(group, 0), 0)
+                        : sums.array<Lane>(0));
   });
 }
 
 void prod(Call call) {
   const StatisticCall problem(call);
-  if (problem.accumulator() == TOPS_UINT64) return reduce_in<formula::IntegerProduct, uint64_t>(call, problem);
+  if (problem.accumulator() == TOPS_UINT64)
+    return reduce_in<formula::IntegerProduct, uint64_t>(call, problem);
   (problem.accumulator() == TOPS_FLOAT64 ? multiply_floats<double> : multiply_floats<float>)(call, problem);
 }
 
@@ -58,13 +63,12 @@ template <bool Greatest> void arg_extreme(Call call) {
 
 void add_reduction(KernelList& kernels) {
   using namespace formula;
-  static constexpr std::array kKernels = {
-      kernel<sum>("sum"),
-      kernel<prod, statistic_backward<Product>>("prod"),
-      kernel<extreme<true>>("max"),
-      kernel<extreme<false>>("min"),
-      kernel<arg_extreme<true>>("argmax"),
-      kernel<arg_extreme<false>>("argmin")};
+  static constexpr std::array kKernels = {kernel<sum>("sum"),
+                                          kernel<prod, statistic_backward<Product>>("prod"),
+                                          kernel<extreme<true>>("max"),
+                                          kernel<extreme<false>>("min"),
+                                          kernel<arg_extreme<true>>("argmax"),
+                                          kernel<arg_extreme<false>>("argmin")};
   kernels.add(kKernels);
 }
 

@@ -86,7 +86,9 @@ ReduceDriver::ReduceDriver(Call call, const ReduceLoops& loops, const tops_opera
   constexpr int64_t kSmallGroup = 256;
   for (int last = kept_.rank() - 1, axis = last - 1; axis >= 0; --axis) {
     const bool is_small = kept_.extent(last) < loops.lanes && kept_.extent(last) * length_ < kSmallGroup;
-    if (is_small && !is_fused(x) && kept_.extent(axis) > kept_.extent(last)) kept_.move_axis(axis, last);
+    if (!is_small || is_fused(x) || kept_.extent(axis) <= kept_.extent(last)) continue;
+    kept_.move_axis(axis, last);
+    interleaves_ = true;
   }
   leaf_length_ =
       across_ ? ReduceLoops::kLeafDepth : ReduceLoops::kLeafDepth * ReduceLoops::kAccumulators * loops.lanes;
@@ -126,14 +128,15 @@ void ReduceDriver::for_each_group(FunctionRef<void(const Group&)> visit) {
                                       (splits_slices_ ? kMaxSubtrees * totals_bytes() : 0));
   const int64_t line = kept_.extent(kept_.rank() - 1);
   const int64_t per_line = ceil_div(line, group_size_);
+  const int64_t lines = kept_.count() / line;
   const auto visit_range = [&](int64_t begin, int64_t end, int worker) {
     for (int64_t i = begin; i < end; ++i) {
-      const int64_t first = i % per_line * group_size_;
-      visit(Group(*this, kept_.offsets(i / per_line * line + first), std::min(group_size_, line - first),
-                  worker));
+      const int64_t first = (interleaves_ ? i / lines : i % per_line) * group_size_;
+      visit(Group(*this, kept_.offsets((interleaves_ ? i % lines : i / per_line) * line + first),
+                  std::min(group_size_, line - first), worker));
     }
   };
-  parallel_ranges(call_, kept_.count() / line * per_line, splits_slices_ ? 0 : bytes_, visit_range);
+  parallel_ranges(call_, lines * per_line, splits_slices_ ? 0 : bytes_, visit_range);
 }
 
 // Elements [begin, begin + length) of each slice of the group: in place if the loop can read them there.

@@ -68,6 +68,7 @@ class ReduceDriver {
   LoopNest reduced_;
   bool across_ = false;         // each lane has a slice of its own
   bool splits_slices_ = false;  // threads share each group, instead of taking different ones
+  bool interleaves_ = false;  // the lines of groups are interleaved in memory, so threads take a part of each
   int64_t length_ = 0;
   int64_t leaf_length_ = 0;
   int64_t leaves_ = 0;

@@ -50,7 +50,7 @@ struct ReduceLoops {
   tops_dtype accumulator;
   int64_t lanes;
   int64_t short_slice;  // below this length, merging the lanes of each slice costs more than transposing it
-  bool is_light;  // it keeps one sum of one operand
+  bool is_light;        // it keeps one sum of one operand
   // By element type; the accumulator's own is always there.
   std::array<LeafLoop, kDtypeCount> along;   // vectors run along a slice, whose elements are contiguous
   std::array<LeafLoop, kDtypeCount> across;  // each lane has a slice, and neighbouring slices are contiguous
@@ -239,8 +239,14 @@ template <class M, class V> void merge(Totals into, Totals from, int64_t slices)
 // read directly, without a converted tile.
 template <class M, class Lane, class... Narrow> constexpr ReduceLoops reduce_loops_of() {
   using V = Vec<Lane>;
-  ReduceLoops loops{kDtypeOf<Lane>,      V::kLanes, int{M::kY} == formula::kIndexAsY ? 64 : 32, detail::kIsLight<M>, {}, {},
-                    detail::start<M, V>, detail::merge<M, V>};
+  ReduceLoops loops{kDtypeOf<Lane>,
+                    V::kLanes,
+                    int{M::kY} == formula::kIndexAsY ? 64 : 32,
+                    detail::kIsLight<M>,
+                    {},
+                    {},
+                    detail::start<M, V>,
+                    detail::merge<M, V>};
   loops.along[kDtypeOf<Lane>] = detail::along<M, V, Lane>;
   loops.across[kDtypeOf<Lane>] = detail::across<M, V, Lane>;
   [[maybe_unused]] const auto add = [&]<class T>(std::type_identity<T>) {

@@ -5,24 +5,25 @@
 namespace tops::cpu {
 namespace {
 
-// These decline without an exception, which would cost more than a small call does.
-tops_error* forward(const tops_call* call) noexcept {
-  const double ord = Call(call).find_attr("ord")->real;
-  if (!has_norm_kernel(ord)) return call->host->error(TOPS_ERROR_UNSUPPORTED, "its ord is 1, 2 or infinity");
-  if (ord == 1) return entry<statistic_forward<formula::Norm<formula::Manhattan>>>(call);
-  if (ord == 2) return entry<statistic_forward<formula::EuclideanNorm>>(call);
-  return entry<statistic_forward<formula::Norm<formula::Chebyshev>>>(call);
+const char* forward(Call call) {
+  const double ord = call.attr("ord").real;
+  if (!has_norm_kernel(ord)) return "its ord is 1, 2 or infinity";
+  (ord == 1   ? statistic_forward<formula::Norm<formula::Manhattan>>
+   : ord == 2 ? statistic_forward<formula::EuclideanNorm>
+              : statistic_forward<formula::Norm<formula::Chebyshev>>)(call);
+  return nullptr;
 }
 
-tops_error* backward(const tops_call* call) noexcept {
-  if (Call(call).find_attr("ord")->real != 2) return call->host->error(TOPS_ERROR_UNSUPPORTED, "its ord is 2");
-  return entry<statistic_backward<formula::EuclideanNorm>>(call);
+const char* backward(Call call) {
+  if (call.attr("ord").real != 2) return "its ord is 2";
+  statistic_backward<formula::EuclideanNorm>(call);
+  return nullptr;
 }
 
 }  // namespace
 
 void add_norm(KernelList& kernels) {
-  static constexpr std::array kKernels = {kernel("vector_norm", forward, backward)};
+  static constexpr std::array kKernels = {kernel("vector_norm", or_declines<forward>, or_declines<backward>)};
   kernels.add(kKernels);
 }
 

@@ -118,25 +118,32 @@ class Scan {
     const LoopNest nest = nest_of(pieces);
     const int last = nest.rank() - 1;
     const int64_t row = nest.extent(last);
-    const int64_t max_lanes = std::abs(nest.stride(kX, last)) == 1 ? kMaxLanes : kTransposedLanes;
+    const int64_t max_lanes =
+        std::abs(nest.stride(kX, last)) == 1
+            ? kMaxLanes
+            : std::clamp(kTile / length / kTransposedLanes * kTransposedLanes, kTransposedLanes, kMaxLanes);
     const int64_t per_row = ceil_div(row, max_lanes);
     const int64_t bytes = bytes_of(nest.count() * length, int64_t{2} * size_);
-    parallel_ranges(
-        call_, nest.count() / row * per_row, bytes, [&](int64_t begin, int64_t end, int /*worker*/) {
-          for (int64_t unit = begin; unit < end; ++unit) {
-            const int64_t first = unit % per_row * max_lanes;
-            const LoopNest::Offsets offsets = nest.offsets(unit / per_row * row + first);
-            const auto memory = [&](OperandIndex operand) {
-              const tops_operand& x = *operands_[operand];
-              const Matrix line = {address_of(x) + offsets[operand] * dtype_size(x.dtype), x.dtype,
-                                   lines_.steps[operand], nest.stride(operand, last)};
-              return line.at(first_piece * kPiece, 0);
-            };
-            Matrix cells = {state_.data, loops_.type, state_.pitch / size_, nest.stride(kState, last)};
-            if (cells.data != nullptr) cells.data += (offsets[kState] + first_piece * padded_lines()) * size_;
-            walk(memory(kX), memory(kOut), cells, length, std::min(max_lanes, row - first), writes);
-          }
-        });
+    const int64_t rows = nest.count() / row;
+    // If the rows of lanes are interleaved in memory, a thread takes the same part of each.
+    const bool interleaves =
+        last > 0 && std::abs(nest.stride(kOut, last - 1)) < std::abs(nest.stride(kOut, last));
+    parallel_ranges(call_, rows * per_row, bytes, [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t unit = begin; unit < end; ++unit) {
+        const int64_t first = (interleaves ? unit / rows : unit % per_row) * max_lanes;
+        const LoopNest::Offsets offsets =
+            nest.offsets((interleaves ? unit % rows : unit / per_row) * row + first);
+        const auto memory = [&](OperandIndex operand) {
+          const tops_operand& x = *operands_[operand];
+          const Matrix line = {address_of(x) + offsets[operand] * dtype_size(x.dtype), x.dtype,
+                               lines_.steps[operand], nest.stride(operand, last)};
+          return line.at(first_piece * kPiece, 0);
+        };
+        Matrix cells = {state_.data, loops_.type, state_.pitch / size_, nest.stride(kState, last)};
+        if (cells.data != nullptr) cells.data += (offsets[kState] + first_piece * padded_lines()) * size_;
+        walk(memory(kX), memory(kOut), cells, length, std::min(max_lanes, row - first), writes);
+      }
+    });
   }
 
   // The matrices have a column for each lane.

@@ -3,8 +3,8 @@
 #include <atomic>
 
 #include "backends/common/general_calls.h"
-#include "backends/cpu/reduce/formula_kernel.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/reduce/formula_kernel.h"
 #include "backends/cpu/reduce/fused_operand.h"
 
 namespace tops::cpu {
@@ -12,8 +12,8 @@ namespace {
 
 enum class Question { Any, All, Count };
 
-// How many of some contiguous elements are nonzero, or for All how many are zero. Any and All stop soon after the
-// first. `bits` are those that a zero lacks: all but a float's sign.
+// How many of some contiguous elements are nonzero, or for All how many are zero. Any and All stop soon after
+// the first. `bits` are those that a zero lacks: all but a float's sign.
 template <class T, Question Asked> int64_t count_in(const std::byte* data, int64_t length, uint64_t bits) {
   using V = Vec<T>;
   constexpr int64_t kStep = 4 * V::kLanes;
@@ -37,7 +37,7 @@ template <class T, Question Asked> int64_t count_in(const std::byte* data, int64
   return count;
 }
 
-// Slices that are made of contiguous runs.
+// Slices that are made of long runs.
 template <Question Asked> class Runs {
  public:
   Runs(Call call, const StatisticCall& problem)
@@ -48,7 +48,8 @@ template <Question Asked> class Runs {
         size_(dtype_size(problem.x.dtype)),
         bits_(is_float(problem.x.dtype) ? (uint64_t{1} << (8 * size_ - 1)) - 1 : ~uint64_t{0}) {
     kept_.add_operand(pick(strides_of(problem.x), ~problem.axes));
-    kept_.add_operand(pick(unreduced_strides(strides_of(problem.result), problem.axes, problem.x.rank), ~problem.axes));
+    kept_.add_operand(
+        pick(unreduced_strides(strides_of(problem.result), problem.axes, problem.x.rank), ~problem.axes));
     reduced_.add_operand(pick(strides_of(problem.x), problem.axes));
     for (LoopNest* nest : {&kept_, &reduced_}) {
       nest->sort_by(0);
@@ -56,12 +57,14 @@ template <Question Asked> class Runs {
       nest->pad_to(1);
     }
     run_ = reduced_.extent(reduced_.rank() - 1);
+    step_ = reduced_.stride(0, reduced_.rank() - 1);
     length_ = reduced_.count();
   }
 
   bool are_long() const {
     constexpr int64_t kLongRun = 16;
-    return length_ > 0 && reduced_.stride(0, reduced_.rank() - 1) == 1 && (run_ >= kLongRun || kept_.count() * length_ <= kBlock);
+    return length_ > 0 && (step_ == 1 || kept_.count() == 1) &&
+           (run_ >= kLongRun || kept_.count() * length_ <= kBlock);
   }
 
   void answer() const {
@@ -69,31 +72,38 @@ template <Question Asked> class Runs {
     const int64_t bytes = bytes_of(slices * length_, size_);
     const bool shares_slices = slices < call_->threads || length_ * size_ > kMaxTaskBytes;
     const int64_t line = kept_.extent(kept_.rank() - 1);
-    parallel_ranges(call_, slices, shares_slices ? 0 : bytes + slices * kCacheLine, [&](int64_t begin, int64_t end, int /*worker*/) {
-      while (begin < end) {
-        LoopNest::Offsets at = kept_.offsets(begin);
-        for (const int64_t stop = std::min(end, begin - begin % line + line); begin < stop; ++begin) {
-          write(at[1], shares_slices ? count_together(at[0]) : count(at[0], 0, length_));
-          for (const int n : {0, 1}) at[n] += kept_.stride(n, kept_.rank() - 1);
-        }
-      }
-    });
+    parallel_ranges(call_, slices, shares_slices ? 0 : bytes + slices * kCacheLine,
+                    [&](int64_t begin, int64_t end, int /*worker*/) {
+                      while (begin < end) {
+                        LoopNest::Offsets at = kept_.offsets(begin);
+                        for (const int64_t stop = std::min(end, begin - begin % line + line); begin < stop;
+                             ++begin) {
+                          write(at[1], shares_slices ? count_together(at[0]) : count(at[0], 0, length_));
+                          for (const int n : {0, 1}) at[n] += kept_.stride(n, kept_.rank() - 1);
+                        }
+                      }
+                    });
   }
 
  private:
   static bool is_decided(int64_t found) { return Asked != Question::Count && found != 0; }
 
   int64_t count_run(int64_t offset, int64_t length) const {
-    constexpr std::array kBySize = {count_in<uint8_t, Asked>, count_in<uint16_t, Asked>, count_in<uint32_t, Asked>,
-                                    count_in<uint64_t, Asked>};
+    constexpr std::array kBySize = {count_in<uint8_t, Asked>, count_in<uint16_t, Asked>,
+                                    count_in<uint32_t, Asked>, count_in<uint64_t, Asked>};
     const tops_operand& x = problem_.x;
     const auto in_memory = kBySize[size_index(x.dtype)];
-    if (!is_fused(x)) return in_memory(address_of(x) + offset * size_, length, bits_);
+    if (!is_fused(x) && step_ == 1) return in_memory(address_of(x) + offset * size_, length, bits_);
     alignas(kCacheLine) std::array<std::byte, 8192> tile;
     int64_t found = 0;
     for (int64_t done = 0, part = 0; done < length && !is_decided(found); done += part) {
       part = std::min(length - done, std::ssize(tile) / size_);
-      static_cast<const FusedOperand*>(x.data)->produce(offset + done, part, tile.data());
+      if (is_fused(x)) {
+        static_cast<const FusedOperand*>(x.data)->produce(offset + done, part, tile.data());
+      } else {
+        transfer(row_major(tile.data(), x.dtype, 0),
+                 {address_of(x) + (offset + done * step_) * size_, x.dtype, 0, step_}, 1, part);
+      }
       found += in_memory(tile.data(), part, bits_);
     }
     return found;
@@ -101,7 +111,7 @@ template <Question Asked> class Runs {
 
   // In a part of the slice that starts at that offset.
   int64_t count(int64_t slice, int64_t begin, int64_t end) const {
-    if (run_ == length_) return count_run(slice + begin, end - begin);
+    if (run_ == length_) return count_run(slice + begin * step_, end - begin);
     int64_t found = 0;
     while (begin < end && !is_decided(found)) {
       const int64_t part = std::min(end - begin, run_ - begin % run_);
@@ -116,12 +126,14 @@ template <Question Asked> class Runs {
     const int64_t piece = kMinTaskBytes / 4 / size_;
     std::atomic<int64_t> found = count(slice, 0, std::min(piece, length_));
     if (length_ <= piece || is_decided(found)) return found;
-    parallel_ranges(call_, (length_ - 1) / piece, bytes_of(length_, size_) / 2, [&](int64_t begin, int64_t end, int /*worker*/) {
-      int64_t own = 0;
-      for (int64_t n = begin + 1; n <= end && !is_decided(own + found.load(std::memory_order_relaxed)); ++n)
-        own += count(slice, n * piece, std::min(length_, (n + 1) * piece));
-      found.fetch_add(own, std::memory_order_relaxed);
-    });
+    parallel_ranges(call_, (length_ - 1) / piece, bytes_of(length_, size_) / 2,
+                    [&](int64_t begin, int64_t end, int /*worker*/) {
+                      int64_t own = 0;
+                      for (int64_t n = begin + 1;
+                           n <= end && !is_decided(own + found.load(std::memory_order_relaxed)); ++n)
+                        own += count(slice, n * piece, std::min(length_, (n + 1) * piece));
+                      found.fetch_add(own, std::memory_order_relaxed);
+                    });
     return found;
   }
 
@@ -141,6 +153,7 @@ template <Question Asked> class Runs {
   int size_;
   uint64_t bits_;
   int64_t run_;
+  int64_t step_;
   int64_t length_;
 };
 
@@ -149,7 +162,8 @@ const tops_operand& produced(Call call, const tops_operand& fused) {
   const int64_t count = contiguous_count(whole);
   const int size = dtype_size(whole.dtype);
   parallel_ranges(call, count, bytes_of(count, 16), [&](int64_t begin, int64_t end, int /*worker*/) {
-    static_cast<const FusedOperand*>(fused.data)->produce(begin, end - begin, address_of(whole) + begin * size);
+    static_cast<const FusedOperand*>(fused.data)
+        ->produce(begin, end - begin, address_of(whole) + begin * size);
   });
   return whole;
 }
@@ -168,8 +182,10 @@ template <Question Asked> void answer(Call call) {
   if (const Runs<Asked> runs(call, problem); runs.are_long()) return runs.answer();
   View bools = as_bools(call, problem.x);
   if constexpr (Asked == Question::Count) {
-    const bool is_long = element_count(pick(problem.shape, problem.axes)) > std::numeric_limits<int32_t>::max();
-    (is_long ? reduce_in<formula::Total, uint64_t> : reduce_in<formula::Total, int32_t>)(call, {call, *bools.operand()});
+    const bool is_long =
+        element_count(pick(problem.shape, problem.axes)) > std::numeric_limits<int32_t>::max();
+    (is_long ? reduce_in<formula::Total, uint64_t>
+             : reduce_in<formula::Total, int32_t>)(call, {call, *bools.operand()});
   } else {
     bools.reinterpret(TOPS_UINT8);
     reduce_in<formula::Extreme<Asked == Question::Any>, uint8_t>(call, {call, *bools.operand()});
@@ -179,7 +195,8 @@ template <Question Asked> void answer(Call call) {
 }  // namespace
 
 void add_truth(KernelList& kernels) {
-  static constexpr std::array kKernels = {kernel<answer<Question::Any>>("any"), kernel<answer<Question::All>>("all"),
+  static constexpr std::array kKernels = {kernel<answer<Question::Any>>("any"),
+                                          kernel<answer<Question::All>>("all"),
                                           kernel<answer<Question::Count>>("count_nonzero")};
   kernels.add(kKernels);
 }

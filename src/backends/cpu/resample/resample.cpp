@@ -85,8 +85,8 @@ void pool_row_major_copy(Call call, const char* op) {
   call.run(op, {&copy, 1}, {&out, 1}, {attrs, count});
 }
 
-template <bool Averages> void pool(Call call) {
-  if (is_empty(call)) return;
+template <bool Averages> const char* pool(Call call) {
+  if (is_empty(call)) return nullptr;
   const tops_operand& x = *call.input(0);
   const Windows windows = Windows::pooling(call, spatial(x));
   Problem problem = problem_of(call);
@@ -98,42 +98,47 @@ template <bool Averages> void pool(Call call) {
   const bool is_forward = call->pass == TOPS_FORWARD;
   const bool is_dilated = std::ranges::max(windows.dilation) > 1;
   if (!Averages && !is_forward) {
-    return !is_dilated && suits_max_pool_backward(problem) ? max_pool_backward(call, problem, Images(x))
-                                                           : max_pool_backward_by_planes(call, windows);
+    !is_dilated&& suits_max_pool_backward(problem) ? max_pool_backward(call, problem, Images(x))
+                                                   : max_pool_backward_by_planes(call, windows);
+    return nullptr;
   }
   if (const char* why = is_dilated ? "it takes no dilation" : drawback(call, problem)) {
-    if (!is_forward || reduces_as_row_major(x, windows)) fail(TOPS_ERROR_UNSUPPORTED, why);
-    return pool_row_major_copy(call, Averages ? "average_pool" : "max_pool");
+    if (!is_forward || reduces_as_row_major(x, windows)) return why;
+    pool_row_major_copy(call, Averages ? "average_pool" : "max_pool");
+    return nullptr;
   }
   // A window that is nearly all padding may count more elements than float32 can.
   if (Averages && divisor > 0x1p60) problem.type = TOPS_FLOAT64;
   const Fold forward = Averages ? Fold::kMean : Fold::kMax;
   separable(call, problem, is_forward ? forward : Fold::kGradient);
+  return nullptr;
 }
 
-void upsample(Call call) {
-  if (is_empty(call)) return;
+const char* upsample(Call call) {
+  if (is_empty(call)) return nullptr;
   const tops_operand& x = *call.input(0);
   const bool is_forward = call->pass == TOPS_FORWARD;
   const tops_operand& y = is_forward ? *call.output() : *call.output_grad();
   Problem problem = problem_of(call);
   for (int axis = 2; axis < x.rank; ++axis)
     problem.axes[axis + 3 - x.rank] = Axis(call, x.shape[axis], y.shape[axis]);
-  if (const char* why = drawback(call, problem)) fail(TOPS_ERROR_UNSUPPORTED, why);
+  if (const char* why = drawback(call, problem)) return why;
   const Fold forward = upsample_mode(call) == UpsampleMode::kLinear ? Fold::kMean : Fold::kMax;
   // Any method copies exactly, so this choice may go by the layout.
   if (is_forward && forward == Fold::kMax && problem.source.channels < 2 * kMinChannels &&
       !problem.result.is_direct(problem.type) && !is_small(problem))
-    fail(TOPS_ERROR_UNSUPPORTED, "there are too few channels to transpose");
+    return "there are too few channels to transpose";
   separable(call, problem, is_forward ? forward : Fold::kGradient);
+  return nullptr;
 }
 
 }  // namespace
 
 void add_resample(KernelList& kernels) {
-  static constexpr std::array kKernels = {kernel<pool<false>, pool<false>>("max_pool"),
-                                          kernel<pool<true>, pool<true>>("average_pool"),
-                                          kernel<upsample, upsample>("upsample")};
+  static constexpr std::array kKernels = {
+      kernel("max_pool", or_declines<pool<false>>, or_declines<pool<false>>),
+      kernel("average_pool", or_declines<pool<true>>, or_declines<pool<true>>),
+      kernel("upsample", or_declines<upsample>, or_declines<upsample>)};
   kernels.add(kKernels);
 }
 

@@ -37,7 +37,8 @@ constexpr bool kCanShuffle = true;
 
 // The lanes that the step fills are zeros before.
 template <int Unit>
-TOPS_INLINE Bytes apply(Bytes held, [[maybe_unused]] const Step& step, [[maybe_unused]] const std::byte* window) {
+TOPS_INLINE Bytes apply(Bytes held, [[maybe_unused]] const Step& step,
+                        [[maybe_unused]] const std::byte* window) {
   using Batch [[maybe_unused]] = Bytes::Batch;
 #if defined(TOPS_AVX512)
   if constexpr (Unit == 1) {
@@ -45,7 +46,8 @@ TOPS_INLINE Bytes apply(Bytes held, [[maybe_unused]] const Step& step, [[maybe_u
     return Batch(_mm512_mask_shuffle_epi8(held.raw, step.lanes, repeated, step.positions.raw));
   }
   const auto whole = detail::read<__m512i>(window);
-  if constexpr (Unit == 2) return Batch(_mm512_mask_permutexvar_epi16(held.raw, step.lanes, step.positions.raw, whole));
+  if constexpr (Unit == 2)
+    return Batch(_mm512_mask_permutexvar_epi16(held.raw, step.lanes, step.positions.raw, whole));
   return Batch(_mm512_mask_permutexvar_epi32(held.raw, step.lanes, step.positions.raw, whole));
 #elif defined(TOPS_AVX2)
   if constexpr (Unit == 1) {
@@ -53,7 +55,8 @@ TOPS_INLINE Bytes apply(Bytes held, [[maybe_unused]] const Step& step, [[maybe_u
     return held | Batch(_mm256_shuffle_epi8(repeated, step.positions.raw));
   }
   const __m256 moved = _mm256_permutevar8x32_ps(detail::read<__m256>(window), step.positions.raw);
-  return std::bit_cast<Bytes>(_mm256_blendv_ps(moved, std::bit_cast<__m256>(held), std::bit_cast<__m256>(step.positions)));
+  return std::bit_cast<Bytes>(
+      _mm256_blendv_ps(moved, std::bit_cast<__m256>(held), std::bit_cast<__m256>(step.positions)));
 #elif defined(TOPS_NEON)
   return Batch(vqtbx1q_u8(held.raw, detail::read<uint8x16_t>(window), step.positions.raw));
 #else
@@ -63,8 +66,8 @@ TOPS_INLINE Bytes apply(Bytes held, [[maybe_unused]] const Step& step, [[maybe_u
 
 }  // namespace
 
-// The steps that write a period: a few whole planes of a flat destination. A window may cover the gaps between
-// the source's elements, but nothing before the period's first or after its last.
+// The steps that write a period: a few whole planes of a flat destination. A window may cover the gaps
+// between the source's elements, but nothing before the period's first or after its last.
 class BoxCopy::Shuffles {
  public:
   // Null if they would be no faster.
@@ -172,7 +175,8 @@ class BoxCopy::Shuffles {
       for (int64_t vector = 0; vector < vectors; ++vector) {
         std::array<Bytes, kTogether> held = {0, 0, 0, 0};
         for (const Step* end = steps_.data() + ends_[vector]; step != end; ++step) {
-          for (int n = 0; n < kTogether; ++n) held[n] = apply<Unit>(held[n], *step, sources[n] + step->window);
+          for (int n = 0; n < kTogether; ++n)
+            held[n] = apply<Unit>(held[n], *step, sources[n] + step->window);
         }
         for (int n = 0; n < kTogether; ++n)
           detail::write(targets[n] + std::min(vector * Bytes::kLanes, last_start), held[n]);
@@ -199,7 +203,8 @@ BoxCopy::BoxCopy(Call call, Box to, Box from, int64_t rows, int64_t cols, int64_
       shuffles_(nullptr) {
   if (to.dtype != from.dtype) {
     converts_first_ = to.dtype != kExactType && from.is_flat(rows, cols);
-    flat_type_ = converts_first_ ? std::exchange(from_.dtype, to.dtype) : std::exchange(to_.dtype, from.dtype);
+    flat_type_ =
+        converts_first_ ? std::exchange(from_.dtype, to.dtype) : std::exchange(to_.dtype, from.dtype);
   }
   if (rows > 1 && std::abs(to.row_stride) < std::abs(to.col_stride)) {
     for (Box* box : {&to_, &from_}) std::swap(box->row_stride, box->col_stride);
@@ -240,7 +245,8 @@ void BoxCopy::rearrange(std::byte* to, const std::byte* from, int64_t planes) co
     const int size = dtype_size(to_.dtype);
     for (int64_t n = 0; n < count; ++n) {
       transfer({to + n * to_.*outer * size, to_.dtype, to_.*down, to_.col_stride},
-               {const_cast<std::byte*>(from) + n * from_.*outer * size, from_.dtype, from_.*down, from_.col_stride},
+               {const_cast<std::byte*>(from) + n * from_.*outer * size, from_.dtype, from_.*down,
+                from_.col_stride},
                rows, cols);
     }
   };
@@ -252,7 +258,8 @@ void BoxCopy::rearrange(std::byte* to, const std::byte* from, int64_t planes) co
   if (continues(&Box::plane_stride, &Box::row_stride, rows_))
     return copy_matrices(&Box::plane_stride, 1, &Box::row_stride, planes * rows_, cols_);
   const bool transposes = from_.row_stride == 1 && std::min(rows_, cols_) >= 4;
-  if (transposes || rows_ > planes) return copy_matrices(&Box::plane_stride, planes, &Box::row_stride, rows_, cols_);
+  if (transposes || rows_ > planes)
+    return copy_matrices(&Box::plane_stride, planes, &Box::row_stride, rows_, cols_);
   copy_matrices(&Box::row_stride, rows_, &Box::plane_stride, planes, cols_);
 }
 

@@ -27,8 +27,8 @@ inline constexpr int64_t kPrefetchBurst = 512;
 // How far ahead to prefetch. Hardware prefetchers stop at the end of a page, so this reaches past it.
 inline constexpr int64_t kPrefetchDistance = 8192;
 
-// The same for what is read once and at once. That goes to the first-level cache: Zen 5 reads memory up to a third
-// faster so than by way of the second.
+// The same for what is read once and at once. That goes to the first-level cache: Zen 5 reads memory up to a
+// third faster so than by way of the second.
 inline constexpr int64_t kStreamDistance = 4096;
 
 // Where an output lies a line or two past an input, modulo a large power of two, as it does for arrays that
@@ -103,7 +103,9 @@ TOPS_INLINE void prefetch(const void* from, int64_t count, int64_t distance = kP
 }
 
 // For an input that is read from start to end.
-TOPS_INLINE void prefetch_stream(const void* from, int64_t count) { prefetch<3>(from, count, kStreamDistance); }
+TOPS_INLINE void prefetch_stream(const void* from, int64_t count) {
+  prefetch<3>(from, count, kStreamDistance);
+}
 
 // The same where nothing is streamed, which is also for outputs.
 TOPS_INLINE void prefetch_near(const void* from, int64_t count) {

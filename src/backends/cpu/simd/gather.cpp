@@ -66,7 +66,8 @@ void copy_short_rows(Strided<T> to, Strided<T> from, int64_t rows, int64_t cols)
     return;
   }
   for (int64_t row = 0; row < rows; ++row) {
-    for (const int64_t col : {int64_t{0}, second}) std::memcpy(to.at(row) + col, from.at(row) + col, sizeof(Part));
+    for (const int64_t col : {int64_t{0}, second})
+      std::memcpy(to.at(row) + col, from.at(row) + col, sizeof(Part));
   }
 }
 
@@ -76,14 +77,17 @@ constexpr int64_t kShortRow = 8;
 template <class T> void copy_elements(Matrix to_matrix, Matrix from_matrix, int64_t rows, int64_t cols) {
   const Strided<T> to(to_matrix);
   const Strided<T> from(from_matrix);
-  const auto by_columns = [&] { copy_elements<T>(to_matrix.transposed(), from_matrix.transposed(), cols, rows); };
+  const auto by_columns = [&] {
+    copy_elements<T>(to_matrix.transposed(), from_matrix.transposed(), cols, rows);
+  };
   const bool transposes = to.col_stride == 1 && from.row_stride == 1 && std::abs(from.col_stride) > 1;
   if (transposes && to.row_stride == cols && cols >= 2 && cols <= 4 && rows >= Vec<T>::kLanes) {
     constexpr std::array kByChannels = {interleave<2, T>, interleave<3, T>, interleave<4, T>};
     return kByChannels[cols - 2](to.data, from.data, from.col_stride, rows);
   }
   const auto gather = to.col_stride == 1 ? row_gatherer<T>(from.col_stride) : nullptr;
-  if (transposes && std::min(rows, cols) >= min_transposed_side(sizeof(T)) && (gather == nullptr || cols < Vec<T>::kLanes))
+  if (transposes && std::min(rows, cols) >= min_transposed_side(sizeof(T)) &&
+      (gather == nullptr || cols < Vec<T>::kLanes))
     return transpose(to_matrix, from_matrix, rows, cols);
   const bool has_runs = to.col_stride == 1 && (from.col_stride == 0 || from.col_stride == 1) && cols > 1;
   if (has_runs && cols * sizeof(T) <= 2 * kCacheLine) return copy_short_rows(to, from, rows, cols);

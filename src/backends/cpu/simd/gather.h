@@ -31,7 +31,8 @@ inline Matrix row_major(void* data, tops_dtype dtype, int64_t row_stride) {
 }
 
 // Copies between any two layouts and types, on the calling thread, with vectors wherever `to` has contiguous
-// rows or columns: transposes, reversals, broadcasts and interleaved channels included. The two must not overlap.
+// rows or columns: transposes, reversals, broadcasts and interleaved channels included. The two must not
+// overlap.
 void transfer(Matrix to, Matrix from, int64_t rows, int64_t cols);
 
 }  // namespace tops::cpu

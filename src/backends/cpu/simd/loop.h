@@ -18,7 +18,9 @@ inline constexpr int kCacheLine = 64;
 inline constexpr int kMaxLoopInputs = 8;
 
 // Elements that are only moved go by their size. This indexes a table for 1, 2, 4 and 8 bytes.
-constexpr int size_index(tops_dtype dtype) { return std::countr_zero(static_cast<unsigned>(dtype_size(dtype))); }
+constexpr int size_index(tops_dtype dtype) {
+  return std::countr_zero(static_cast<unsigned>(dtype_size(dtype)));
+}
 
 struct LoopArgs {
   // A plain copy would read with wide loads what was just written with narrow stores. That waits until all

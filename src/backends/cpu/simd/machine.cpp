@@ -8,7 +8,8 @@ using V = Vec<float>;
 template <class T> struct Load {
   using Element = std::conditional_t<std::is_same_v<T, Boolean>, uint8_t, T>;
 
-  Load(const Step& step, const Memory& memory, int64_t position) : from(memory.at<const Element>(step.operands[0], position)) {}
+  Load(const Step& step, const Memory& memory, int64_t position)
+      : from(memory.at<const Element>(step.operands[0], position)) {}
 
   V apply(int64_t lane, V /*held*/) const {
     const V value = load_as<V>(from + lane);
@@ -37,7 +38,9 @@ template <template <class> class Action, class... T> Handler step_for(tops_dtype
 
 }  // namespace
 
-Handler load_step(tops_dtype from) { return step_for<Load, float, Float16, BFloat16, int8_t, uint8_t, Boolean>(from); }
+Handler load_step(tops_dtype from) {
+  return step_for<Load, float, Float16, BFloat16, int8_t, uint8_t, Boolean>(from);
+}
 Handler store_step(tops_dtype to) { return step_for<Store, float, Float16, BFloat16>(to); }
 
 }  // namespace tops::cpu::machine

@@ -1,6 +1,6 @@
-// A small machine that runs several cheap float32 instructions of a fused kernel without going through memory.
-// Its accumulator is a few vectors, which each step receives in registers, changes, and passes on to the next by
-// a tail call. That is known as threaded code. Any other operand is read from memory.
+// A small machine that runs several cheap float32 instructions of a fused kernel without going through
+// memory. Its accumulator is a few vectors, which each step receives in registers, changes, and passes on to
+// the next by a tail call. That is known as threaded code. Any other operand is read from memory.
 #pragma once
 
 #include <utility>
@@ -40,9 +40,11 @@ template <int... I> struct Handlers<std::integer_sequence<int, I...>> {
 
   // `Action::apply` gives vector n of the new accumulator from that of the old.
   template <class Action>
-  [[gnu::flatten]] static void run(const Step* step, const Memory& memory, int64_t position, Register<I>... held);
+  [[gnu::flatten]] static void run(const Step* step, const Memory& memory, int64_t position,
+                                   Register<I>... held);
 
-  static void stop(const Step* /*step*/, const Memory& /*memory*/, int64_t /*position*/, Register<I>... /*held*/) {}
+  static void stop(const Step* /*step*/, const Memory& /*memory*/, int64_t /*position*/,
+                   Register<I>... /*held*/) {}
 
   // Runs the steps, up to one that stops, on `count` elements.
   static void start(const Step* first, const Memory& memory, int64_t count);
@@ -62,17 +64,20 @@ template <class Action>
 void Handlers<std::integer_sequence<int, I...>>::run(const Step* step, const Memory& memory, int64_t position,
                                                      Register<I>... held) {
   const Action action(*step, memory, position);
-  ((held = std::bit_cast<Register<I>>(action.apply(I * Vec<float>::kLanes, std::bit_cast<Vec<float>>(held)))), ...);
+  ((held = std::bit_cast<Register<I>>(action.apply(I * Vec<float>::kLanes, std::bit_cast<Vec<float>>(held)))),
+   ...);
   step[1].run(step + 1, memory, position, held...);
 }
 
 template <int... I>
-void Handlers<std::integer_sequence<int, I...>>::start(const Step* first, const Memory& memory, int64_t count) {
-  for (int64_t position = 0; position < count; position += kElements) first->run(first, memory, position, Register<I>{}...);
+void Handlers<std::integer_sequence<int, I...>>::start(const Step* first, const Memory& memory,
+                                                       int64_t count) {
+  for (int64_t position = 0; position < count; position += kElements)
+    first->run(first, memory, position, Register<I>{}...);
 }
 
-// A function on vectors, as formula_loop takes it, with the accumulator as its operand at `Position`. A mask is
-// written to the step's result, and anything else becomes the accumulator.
+// A function on vectors, as formula_loop takes it, with the accumulator as its operand at `Position`. A mask
+// is written to the step's result, and anything else becomes the accumulator.
 template <class Kernel, int Inputs, int Position> struct Apply {
   using V = Vec<float>;
 
@@ -103,12 +108,14 @@ template <class Kernel, int Inputs, int Position> struct Apply {
 using FormulaSteps = std::array<Handler, kMaxOperands>;
 
 template <class Kernel, int Inputs> constexpr FormulaSteps formula_steps() {
-  return []<int... I>(std::integer_sequence<int, I...>) { return FormulaSteps{Machine::run<Apply<Kernel, Inputs, I>>...}; }
+  return []<int... I>(std::integer_sequence<int, I...>) {
+    return FormulaSteps{Machine::run<Apply<Kernel, Inputs, I>>...};
+  }
   (std::make_integer_sequence<int, Inputs>());
 }
 
-// Steps that fill the accumulator from their first operand, and that write it to their result. They are null for
-// a type that the machine cannot convert.
+// Steps that fill the accumulator from their first operand, and that write it to their result. They are null
+// for a type that the machine cannot convert.
 Handler load_step(tops_dtype from);
 Handler store_step(tops_dtype to);
 

@@ -52,14 +52,16 @@ template <class T, int Side> struct Square {
 #pragma GCC unroll 2
         for (int i = 0; i < kSegments; i += 2) {
           lines[i / 2] = std::bit_cast<Line>(shuffle<UnzipGroups<0, 2>>(words[i], words[i + 1]));
-          lines[(i + kSegments) / 2] = std::bit_cast<Line>(shuffle<UnzipGroups<1, 2>>(words[i], words[i + 1]));
+          lines[(i + kSegments) / 2] =
+              std::bit_cast<Line>(shuffle<UnzipGroups<1, 2>>(words[i], words[i + 1]));
         }
       }
     }
   }
 
   // As it goes, it prefetches as many lines, which are `ahead_stride` apart.
-  TOPS_INLINE static void transpose(T* to, int64_t to_stride, const T* from, int64_t from_stride, const T* ahead, int64_t ahead_stride) {
+  TOPS_INLINE static void transpose(T* to, int64_t to_stride, const T* from, int64_t from_stride,
+                                    const T* ahead, int64_t ahead_stride) {
     Line held[kSegments][kGroup];
 #pragma GCC unroll 4
     for (int segment = 0; segment < kSegments; ++segment) {
@@ -67,7 +69,8 @@ template <class T, int Side> struct Square {
 #pragma GCC unroll 16
       for (int i = 0; i < kGroup; ++i, from += from_stride) {
         std::memcpy(&lines[i], from, sizeof(Line));
-        if constexpr (sizeof(Line) == sizeof(Vec<T>)) prefetch(ahead, 1, (segment * kGroup + i) * ahead_stride * int64_t{sizeof(T)});
+        if constexpr (sizeof(Line) == sizeof(Vec<T>))
+          prefetch(ahead, 1, (segment * kGroup + i) * ahead_stride * int64_t{sizeof(T)});
       }
       transpose_elements(lines);
 #pragma GCC unroll 16
@@ -91,8 +94,8 @@ template <class T, int Side> struct Square {
 template <class T, int Side>
 [[gnu::noinline]] void by_squares(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t rows,
                                   int64_t cols) {
-  // The squares follow the runs of whichever side has them further apart, since the other is usually a buffer.
-  // Those runs are too short for the hardware to prefetch.
+  // The squares follow the runs of whichever side has them further apart, since the other is usually a
+  // buffer. Those runs are too short for the hardware to prefetch.
   const bool follows_source = std::abs(from_stride) >= std::abs(to_stride);
   const int64_t stride = follows_source ? from_stride : to_stride;
   const auto [runs, length] = follows_source ? std::pair(cols, rows) : std::pair(rows, cols);
@@ -102,14 +105,17 @@ template <class T, int Side>
       const int64_t along = std::min(first, length - Side);
       const int64_t row = follows_source ? along : run;
       const int64_t col = follows_source ? run : along;
-      const T* ahead = (follows_source ? from : to) + std::min(run + std::max(Side, 16), runs - 1) * stride + along;
-      Square<T, Side>::transpose(to + row * to_stride + col, to_stride, from + col * from_stride + row, from_stride, ahead, stride);
+      const T* ahead =
+          (follows_source ? from : to) + std::min(run + std::max(Side, 16), runs - 1) * stride + along;
+      Square<T, Side>::transpose(to + row * to_stride + col, to_stride, from + col * from_stride + row,
+                                 from_stride, ahead, stride);
     }
   }
 }
 
 // T is an unsigned integer that stands for every type of its size.
-template <class T, int Side = Vec<T>::kLanes> void by_widest(Matrix to, Matrix from, int64_t rows, int64_t cols) {
+template <class T, int Side = Vec<T>::kLanes>
+void by_widest(Matrix to, Matrix from, int64_t rows, int64_t cols) {
   if constexpr (Side > min_transposed_side(sizeof(T))) {
     if (std::min(rows, cols) < Side) return by_widest<T, Side / 2>(to, from, rows, cols);
   }
