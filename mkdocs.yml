@@ -82,6 +82,7 @@ nav:
       - names.md
       - onnx.md
       - performance.md
+      - survey.md
       - Changelog: repository/CHANGELOG.md
   - Internals:
       - Contributing: repository/CONTRIBUTING.md

@@ -76,7 +76,6 @@ def check_odd_shapes(row: Row, with_peers: bool) -> set[str]:
 
 
 def measure(row: Row, scale: float, effort: timing.Effort, with_peers: bool) -> Result:
-    check_odd_shapes(row, with_peers=False)
     case = _build(row, Size(scale=scale, with_peers=with_peers))
     first_calls, errors = _check(case)
     wrong = _wrong(errors)

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import random
 import re
 
 ENVIRONMENT = """environment:
@@ -45,6 +46,9 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--scale", type=factor, default=1.0, help="multiply each row's size by this")
     parser.add_argument(
         "--part", type=part, default=slice(None), metavar="I/N", help="every Nth row from the Ith"
+    )
+    parser.add_argument(
+        "--seed", type=int, default=random.randrange(10**6), help="draws the survey (default: a random one)"
     )
     parser.add_argument("--check", action="store_true", help="only compare results, on the odd shapes")
     parser.add_argument("--no-peers", action="store_true", help="time tensorops alone")

@@ -50,6 +50,12 @@ def machine() -> str:
     return f"{model[1] if model else platform.machine()}, {THREADS} threads, tier {tier}: {limits.summary()}."
 
 
+def conditions() -> list[str]:
+    modules = GPU_PEERS if on_gpu() else CPU_PEERS
+    peers = ", ".join(f"{name} {import_module(module).__version__}" for name, module in modules.items())
+    return [machine(), f"Peers: {peers}."]
+
+
 def _cells(result: Result) -> list[str]:
     peer, floor = result.fastest, result.floor
     return [
@@ -123,6 +129,10 @@ def verdict(group: Group, results: Sequence[Result]) -> str:
     return " ".join(sentences)
 
 
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+
+
 def _table(group: Group, results: Sequence[Result]) -> str:
     extra = [*group.columns, *(ERROR_HEADINGS if any(each.errors for each in results) else ())]
     rows = [
@@ -138,7 +148,7 @@ def _table(group: Group, results: Sequence[Result]) -> str:
             for result in results
         ),
     ]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+    return markdown_table(rows)
 
 
 def _ratios_in(section: str) -> dict[str, float]:
@@ -148,25 +158,28 @@ def _ratios_in(section: str) -> dict[str, float]:
     return {name: float(ratio.removesuffix(TIMES)) for name, ratio in ratios.items() if ratio}
 
 
-def write(results: Results, every_group: Sequence[Group]) -> Path:
-    """Replaces these groups between the markers of the device's page, and keeps the others."""
-    page = DOCS / ("performance-cuda.md" if on_gpu() else "performance.md")
-    picture = page.with_suffix(".svg")
+def split_page(page: Path) -> tuple[str, str, str]:
+    """What is before the markers, between them and after them."""
     before, marked, rest = (page.read_text("utf-8") if page.exists() else "# Performance\n").partition(BEGIN)
     if marked and END not in rest:
         raise SystemExit(f"{page} lacks the line {END}")
     old, _, after = rest.partition(END) if marked else ("", "", "\n")
+    return before, old, after
+
+
+def write(results: Results, every_group: Sequence[Group]) -> Path:
+    """Replaces these groups between the markers of the device's page, and keeps the others."""
+    page = DOCS / ("performance-cuda.md" if on_gpu() else "performance.md")
+    picture = page.with_suffix(".svg")
+    before, old, after = split_page(page)
     preamble, *pieces = (each.strip() for each in re.split(r"^### (.*)", old, flags=re.MULTILINE))
     sections = dict(zip(pieces[::2], pieces[1::2], strict=True))
 
-    modules = GPU_PEERS if on_gpu() else CPU_PEERS
-    peers = ", ".join(f"{name} {import_module(module).__version__}" for name, module in modules.items())
-    conditions = [machine(), f"Peers: {peers}."]
     is_apart = bool(preamble) and len(results) < len(every_group)
     if not is_apart:
-        preamble = "\n\n".join([*conditions, f"![Speed-up over the fastest peer, by row]({picture.name})"])
+        preamble = "\n\n".join([*conditions(), f"![Speed-up over the fastest peer, by row]({picture.name})"])
     for group, rows in results:
-        note = [" ".join(["From a run of its own.", *conditions])] if is_apart else []
+        note = [" ".join(["From a run of its own.", *conditions()])] if is_apart else []
         sections[group.name] = "\n\n".join([verdict(group, rows), *note, _table(group, rows)])
 
     kept = {group.name: sections[group.name] for group in every_group if group.name in sections}

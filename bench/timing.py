@@ -17,6 +17,7 @@ class Effort(NamedTuple):
 
 
 FULL = Effort(rounds=7, turn_seconds=0.04)
+SURVEY = Effort(rounds=5, turn_seconds=0.01)
 QUICK = Effort(rounds=3, turn_seconds=0.015)
 
 # Calls are timed in batches at least this long, so that reading the clock does not count.

@@ -190,7 +190,12 @@ SEARCHES = [
     ("cosine_distance", "f32"),
     *(("euclidean", data) for data in OTHER_DATA),
 ]
-CONSTANT_SEARCHES = [("euclidean", "f32"), ("dot", "f32"), ("cosine_distance", "f16"), ("euclidean", "clustered f32")]
+CONSTANT_SEARCHES = [
+    ("euclidean", "f32"),
+    ("dot", "f32"),
+    ("cosine_distance", "f16"),
+    ("euclidean", "clustered f32"),
+]
 
 GROUP = Group(
     "Distances",
@@ -208,7 +213,10 @@ GROUP = Group(
             for metric in ("euclidean", "dot")
         ),
         *(
-            Row(f"knn {metric} {data}, constant base, {label}", partial(knn, metric, data, count, K, constant=True))
+            Row(
+                f"knn {metric} {data}, constant base, {label}",
+                partial(knn, metric, data, count, K, constant=True),
+            )
             for count, label in ((1, "1 query"), (4, "4 queries"), (32, "32 queries"))
             for metric, data in CONSTANT_SEARCHES
         ),

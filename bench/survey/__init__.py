@@ -7,4 +7,5 @@ axes.py         those of ops that work along axes: reductions, scans, sorts, ind
 layers.py       those of products, convolutions, norms, attention and distances
 cases.py        makes the contenders and the judge of a Call
 sample.py       draws the rows
+page.py         writes docs/survey.md and its chart
 """

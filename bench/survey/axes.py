@@ -36,7 +36,11 @@ REDUCTIONS: dict[str, tuple[Types, Function, Function]] = {
     "var": (FLOATS, partial(torch.var, correction=0), np.var),
     "std": (FLOATS, partial(torch.std, correction=0), np.std),
     "logsumexp": (FLOATS, torch.logsumexp, special.logsumexp),
-    "entropy": (WIDE_FLOATS, lambda x, axes: torch.special.entr(x).sum(axes), lambda x, axes: -(x * np.log(x)).sum(axes)),
+    "entropy": (
+        WIDE_FLOATS,
+        lambda x, axes: torch.special.entr(x).sum(axes),
+        lambda x, axes: -(x * np.log(x)).sum(axes),
+    ),
 }
 
 
@@ -92,10 +96,18 @@ def sort(draw: Draw) -> Call:
     x = draw.operand(NUMBERS, most=1 << 20)
     axis = draw.axis(x)
     if draw.op == "sort":
-        return Call([x], lambda x: x.sort(dim=axis, stable=True)[0], lambda x: np.sort(x, axis), {"axis": axis})
+        return Call(
+            [x], lambda x: x.sort(dim=axis, stable=True)[0], lambda x: np.sort(x, axis), {"axis": axis}
+        )
     # NumPy's own default is not stable, so it counts only where there are no ties.
     unstable = {"NumPy, unstable": lambda x: np.argsort(x, axis)}
-    return Call([x], lambda x: x.argsort(dim=axis, stable=True), lambda x: np.argsort(x, axis, stable=True), {"axis": axis}, unstable)
+    return Call(
+        [x],
+        lambda x: x.argsort(dim=axis, stable=True),
+        lambda x: np.argsort(x, axis, stable=True),
+        {"axis": axis},
+        unstable,
+    )
 
 
 @recipe("topk")
@@ -121,7 +133,9 @@ def take(draw: Draw) -> Call:
     axis = draw.axis(x)
     extent = x.shape[axis]
     indices = _indices((draw.size(max(extent / 16, 1), extent),), extent)
-    return Call([x, indices], lambda x, i: x.index_select(axis, i), lambda x, i: x.take(i, axis), {"axis": axis})
+    return Call(
+        [x, indices], lambda x, i: x.index_select(axis, i), lambda x, i: x.take(i, axis), {"axis": axis}
+    )
 
 
 @recipe("take_along_axis")
@@ -130,7 +144,12 @@ def take_along_axis(draw: Draw) -> Call:
     axis = draw.axis(x)
     extent = x.shape[axis]
     indices = _indices(_with_extent(x.shape, axis, draw.one_of(1, extent, draw.size(1, extent))), extent)
-    return Call([x, indices], lambda x, i: x.gather(axis, i), lambda x, i: np.take_along_axis(x, i, axis), {"axis": axis})
+    return Call(
+        [x, indices],
+        lambda x, i: x.gather(axis, i),
+        lambda x, i: np.take_along_axis(x, i, axis),
+        {"axis": axis},
+    )
 
 
 @recipe("scatter")
@@ -146,7 +165,9 @@ def scatter(draw: Draw) -> Call:
         np.put_along_axis(out, i, values, axis)
         return out
 
-    return Call([x, indices, Operand(x.dtype, shape)], lambda x, i, v: x.scatter(axis, i, v), in_numpy, {"axis": axis})
+    return Call(
+        [x, indices, Operand(x.dtype, shape)], lambda x, i, v: x.scatter(axis, i, v), in_numpy, {"axis": axis}
+    )
 
 
 @recipe("scatter_add")
@@ -159,12 +180,19 @@ def scatter_add(draw: Draw) -> Call:
         inputs = [x, _indices(values.shape, bins), values]
         return Call(inputs, lambda x, i, v: x.scatter_add(axis, i, v), None, {"axis": axis})
     line = _with_extent((1,) * len(x.shape), axis, values.shape[axis])
-    return Call([x, _indices(line, bins), values], lambda x, i, v: x.index_add(axis, i.view(-1), v), None, {"axis": axis})
+    return Call(
+        [x, _indices(line, bins), values],
+        lambda x, i, v: x.index_add(axis, i.view(-1), v),
+        None,
+        {"axis": axis},
+    )
 
 
 @recipe("nonzero")
 def nonzero(draw: Draw) -> Call:
-    x = replace(draw.operand({"bool": 3, "f32": 1, "i32": 1}, most=2 << 20), density=draw.one_of(0.01, 0.1, 0.5))
+    x = replace(
+        draw.operand({"bool": 3, "f32": 1, "i32": 1}, most=2 << 20), density=draw.one_of(0.01, 0.1, 0.5)
+    )
     # NumPy gives a tuple of arrays, which it is not made to join.
     return Call([x], lambda x: x.nonzero().T, lambda x: [np.nonzero(x)])
 
@@ -185,7 +213,9 @@ def concat(draw: Draw) -> Call:
     x = draw.operand(NUMBERS, most=1 << 20)
     axis = draw.axis(x)
     parts = [x] * draw.one_of(2, 2, 3, 4)
-    return Call(parts, lambda *parts: torch.cat(parts, axis), lambda *parts: np.concat(parts, axis), {"axis": axis})
+    return Call(
+        parts, lambda *parts: torch.cat(parts, axis), lambda *parts: np.concat(parts, axis), {"axis": axis}
+    )
 
 
 @recipe("pad")
@@ -197,7 +227,9 @@ def pad(draw: Draw) -> Call:
     pairs = [(width, width) for width in (0, 0, *widths)]
     numpy_mode: Any = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
     attributes = {"before": widths, "after": widths, "mode": mode}
-    return Call([x], lambda x: functional.pad(x, flat, mode), lambda x: np.pad(x, pairs, numpy_mode), attributes)
+    return Call(
+        [x], lambda x: functional.pad(x, flat, mode), lambda x: np.pad(x, pairs, numpy_mode), attributes
+    )
 
 
 @recipe("tile")
@@ -218,11 +250,18 @@ def full(draw: Draw) -> Call:
     if draw.is_backward:
         row = Operand(draw.dtype(WIDE_FLOATS), shape[-1:])
         return Call([row], lambda x: x.expand(shape), None, {"shape": shape})
-    return Call([1.5], partial(torch.full, shape), lambda value: np.full(shape, value, np.float32), {"shape": shape})
+    return Call(
+        [1.5], partial(torch.full, shape), lambda value: np.full(shape, value, np.float32), {"shape": shape}
+    )
 
 
 @recipe("arange")
 def arange(draw: Draw) -> Call:
     dtype = TYPES[draw.one_of("i64", "i64", "i32", "f32")]
     name = str(dtype).removeprefix("torch.")
-    return Call([draw.size(8, 1 << 21)], partial(torch.arange, dtype=dtype), partial(np.arange, dtype=name), {"dtype": name})
+    return Call(
+        [draw.size(8, 1 << 21)],
+        partial(torch.arange, dtype=dtype),
+        partial(np.arange, dtype=name),
+        {"dtype": name},
+    )

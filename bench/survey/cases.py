@@ -16,7 +16,8 @@ from .operands import Operand
 from .recipes import Call
 
 # The error that is allowed, as a share of the largest element of the result. It catches a wrong result, and
-# the conformance tests hold each op to its own bound. Some of PyTorch's float64 formulas have float32 constants.
+# the conformance tests hold each op to its own bound. Some of PyTorch's float64 formulas have float32
+# constants.
 TOLERANCES = {torch.float64: 1e-7, torch.float32: 1e-4, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 
 
@@ -102,7 +103,9 @@ def _by_autograd(result: torch.Tensor, leaves: Sequence[torch.Tensor], g: torch.
     return torch.autograd.grad(result, leaves, g, retain_graph=True, materialize_grads=True)
 
 
-def _torch_gradients(call: Call, tensors: Sequence[Any], slots: Sequence[int], g: torch.Tensor) -> Iterator[tuple[str, Contender]]:
+def _torch_gradients(
+    call: Call, tensors: Sequence[Any], slots: Sequence[int], g: torch.Tensor
+) -> Iterator[tuple[str, Contender]]:
     result, leaves = _traced(call, tensors, slots)
 
     def owning(gradients: Contender) -> Contender:
@@ -111,14 +114,19 @@ def _torch_gradients(call: Call, tensors: Sequence[Any], slots: Sequence[int], g
         shared = [each.untyped_storage().data_ptr() == address or 0 in each.stride() for each in gradients()]
         if not any(shared):
             return gradients
-        return lambda: [each.clone() if is_view else each for each, is_view in zip(gradients(), shared, strict=True)]
+        return lambda: [
+            each.clone() if is_view else each for each, is_view in zip(gradients(), shared, strict=True)
+        ]
 
     yield "PyTorch autograd", owning(partial(_by_autograd, result, leaves, g))
     # Where the op is one node of PyTorch's graph, calling that saves the cost of the engine.
     node: Any = result.grad_fn
     edges = [getattr(edge, "variable", edge) for edge, _ in node.next_functions] if node else []
     places = [i for leaf in leaves for i, edge in enumerate(edges) if edge is leaf]
-    if len(places) == len(leaves) == sum(edge is not None for edge in edges) and len(node._input_metadata) == 1:
+    if (
+        len(places) == len(leaves) == sum(edge is not None for edge in edges)
+        and len(node._input_metadata) == 1
+    ):
 
         def by_node() -> list[torch.Tensor]:
             found = node(g)
@@ -132,7 +140,11 @@ def _torch_gradients(call: Call, tensors: Sequence[Any], slots: Sequence[int], g
 
 def backward(op: str, call: Call) -> Case:
     tensors, ours, work = _operands(call)
-    slots = [i for i, each in enumerate(call.inputs) if isinstance(each, Operand) and each.has_gradient and tensors[i].is_floating_point()]
+    slots = [
+        i
+        for i, each in enumerate(call.inputs)
+        if isinstance(each, Operand) and each.has_gradient and tensors[i].is_floating_point()
+    ]
     function, info = getattr(ops, op), tensorops.describe_op(op)
     results = function(*ours, **call.attributes)
     outputs = results if isinstance(results, tuple) else (results,)
@@ -143,4 +155,6 @@ def backward(op: str, call: Call) -> Case:
     want = None if info.inputs[0].variadic else [info.inputs[i].name for i in slots]
     run = partial(function.backward, grads=grads, inputs=ours, outputs=outputs, want=want, **call.attributes)
     expected = _by_autograd(*_traced(call, _each_tensor(_widened, tensors), slots), g.double())
-    return Case(run, dict(_torch_gradients(call, tensors, slots, g)), _judge(call, expected, [*tensors, g]), work)
+    return Case(
+        run, dict(_torch_gradients(call, tensors, slots, g)), _judge(call, expected, [*tensors, g]), work
+    )

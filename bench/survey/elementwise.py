@@ -40,7 +40,9 @@ def _each(names: str, formula: Formula) -> dict[str, Formula]:
 UNARY = {
     **_each("abs negative sign square", Formula(NUMBERS)),
     **_each("ceil floor round trunc isfinite isinf isnan signbit nan_to_num exp expm1", Formula()),
-    **_each("asinh atan cos cosh sin sinh tanh elu gelu leaky_relu mish selu silu softplus softsign", Formula()),
+    **_each(
+        "asinh atan cos cosh sin sinh tanh elu gelu leaky_relu mish selu silu softplus softsign", Formula()
+    ),
     **_each("log log10 log1p log2 reciprocal rsqrt sqrt", Formula(x=POSITIVE)),
     **_each("acos asin atanh tan", Formula(x=UNIT)),
     "acosh": Formula(x=(1.5, 9)),
@@ -112,12 +114,15 @@ def clip(draw: Draw) -> Call:
 def where(draw: Draw) -> Call:
     x = draw.operand(NUMBERS)
     condition = replace(draw.partner(x), dtype="bool")
-    return Call([condition, x, draw.one_of(draw.partner(x), 0)], torch.where, np.where)
+    other: Operand | int = 0 if draw.chance(0.5) else draw.partner(x)
+    return Call([condition, x, other], torch.where, np.where)
 
 
 @recipe("match")
 def match(draw: Draw) -> Call:
-    return Call([draw.operand(), 1], lambda x, y: x.abs() < y, lambda x, y: abs(x) < y, {"condition": "abs_less"})
+    return Call(
+        [draw.operand(), 1], lambda x, y: x.abs() < y, lambda x, y: abs(x) < y, {"condition": "abs_less"}
+    )
 
 
 @recipe("replace_if")
@@ -144,13 +149,18 @@ def cast(draw: Draw) -> Call:
 
 @recipe("copy")
 def copy(draw: Draw) -> Call:
-    return Call([draw.operand(NUMBERS)], lambda x: x.clone(memory_format=torch.contiguous_format), np.ndarray.copy)
+    return Call(
+        [draw.operand(NUMBERS)], lambda x: x.clone(memory_format=torch.contiguous_format), np.ndarray.copy
+    )
 
 
 @recipe("mse_loss", "smooth_l1_loss", "binary_cross_entropy")
 def loss(draw: Draw) -> Call:
     x, function = draw.operand(), getattr(functional, draw.op)
-    target, attributes = x.without_gradient(), dict[str, object](reduction=draw.one_of("mean", "mean", "none"))
+    target, attributes = (
+        x.without_gradient(),
+        dict[str, object](reduction=draw.one_of("mean", "mean", "none")),
+    )
     if draw.op == "binary_cross_entropy":
         target = target.within(0, 1)
         if draw.chance(0.5):
@@ -163,8 +173,9 @@ def loss(draw: Draw) -> Call:
 def _adam(decay: float) -> Function:
     def step(param: Any, grad: Any, lr: float, m: Any, v: Any, count: int) -> Any:
         new = param.clone()
-        state = [m.clone()], [v.clone()], [], [torch.tensor(count - 1.0)]
-        adam_step([new], [grad], *state, fused=True, decoupled_weight_decay=True, amsgrad=False, maximize=False,
+        state: tuple[Any, Any, Any, Any] = [m.clone()], [v.clone()], [], [torch.tensor(count - 1.0)]
+        adam_step([new], [grad], *state, fused=True, decoupled_weight_decay=True, amsgrad=False,
+                  maximize=False,
                   beta1=0.9, beta2=0.999, lr=lr, weight_decay=decay, eps=1e-8)  # fmt: skip
         return new
 
@@ -173,7 +184,9 @@ def _adam(decay: float) -> Function:
 
 def _lamb(param: Any, grad: Any, lr: float, m: Any, v: Any, count: int) -> Any:
     mean = m.lerp(grad, 0.1) / (1 - 0.9**count)
-    direction = mean.div_((v * 0.999).addcmul_(grad, grad, value=0.001).div(1 - 0.999**count).sqrt_().add_(1e-6))
+    direction = mean.div_(
+        (v * 0.999).addcmul_(grad, grad, value=0.001).div(1 - 0.999**count).sqrt_().add_(1e-6)
+    )
     return param.add(direction, alpha=-lr * float(param.norm() / direction.norm()))
 
 

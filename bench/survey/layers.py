@@ -42,7 +42,7 @@ def matmul(draw: Draw) -> Call:
 
 
 def _images(draw: Draw, types: Types, channels: int = 0, most: int = 1 << 20) -> Operand:
-    shape = (draw.one_of(1, 1, 4, 16), channels or draw.one_of(3, 8, 16, 24, 64, 128, 256))
+    shape: tuple[int, ...] = (draw.one_of(1, 1, 4, 16), channels or draw.one_of(3, 8, 16, 24, 64, 128, 256))
     side = draw.size(7, 128)
     shape += draw.one_of((side, side), (side, side), (side, draw.size(7, 128)), (draw.size(64, 4096),))
     if math.prod(shape) > most:
@@ -76,7 +76,12 @@ def pool(draw: Draw) -> Call:
     x = _images(draw, FLOATS)
     side, stride, padding = draw.one_of((2, 2, 0), (3, 2, 1), (3, 1, 1), (4, 4, 0))
     function = _spatial(draw.op.replace("average", "avg"), x)
-    return Call([x], lambda x: function(x, side, stride, padding), None, {"kernel": side, "stride": stride, "padding": padding})
+    return Call(
+        [x],
+        lambda x: function(x, side, stride, padding),
+        None,
+        {"kernel": side, "stride": stride, "padding": padding},
+    )
 
 
 @recipe("upsample")
@@ -85,7 +90,9 @@ def upsample(draw: Draw) -> Call:
     factor = draw.one_of(2, 2, 1.5, 0.5)
     size = [int(extent * factor) for extent in x.shape[2:]]
     named = "bilinear" if mode == "linear" and len(size) == 2 else mode
-    return Call([x], lambda x: functional.interpolate(x, size, mode=named), None, {"size": size, "mode": mode})
+    return Call(
+        [x], lambda x: functional.interpolate(x, size, mode=named), None, {"size": size, "mode": mode}
+    )
 
 
 @recipe("attention")
@@ -105,7 +112,9 @@ def softmax(draw: Draw) -> Call:
     x = draw.operand()
     axis = draw.one_of(draw.axis(x), len(x.shape) - 1)
     in_torch, in_scipy = getattr(torch, draw.op), getattr(special, draw.op)
-    return Call([x], lambda x: in_torch(x, axis), None, {"axis": axis}, {"SciPy": lambda x: in_scipy(x, axis)})
+    return Call(
+        [x], lambda x: in_torch(x, axis), None, {"axis": axis}, {"SciPy": lambda x: in_scipy(x, axis)}
+    )
 
 
 @recipe("layer_norm", "rms_norm")
@@ -123,7 +132,9 @@ def batch_norm(draw: Draw) -> Call:
     x = draw.operand(rank=2)
     each = Operand(x.dtype, x.shape[1:2])
     if draw.chance(0.6):
-        return Call([x, each, each], lambda x, w, b: functional.batch_norm(x, None, None, w, b, training=True))
+        return Call(
+            [x, each, each], lambda x, w, b: functional.batch_norm(x, None, None, w, b, training=True)
+        )
     given = [each.without_gradient(), each.without_gradient().within(0.5, 2)]
     return Call([x, each, each, *given], lambda x, w, b, mean, var: functional.batch_norm(x, mean, var, w, b))
 
@@ -132,7 +143,9 @@ def batch_norm(draw: Draw) -> Call:
 def group_norm(draw: Draw) -> Call:
     x = _images(draw, FLOATS, draw.one_of(16, 32, 64, 128, 320))
     groups, each = math.gcd(x.shape[1], draw.one_of(1, 8, 32, 0)), Operand(x.dtype, x.shape[1:2])
-    return Call([x, each, each], lambda x, w, b: functional.group_norm(x, groups, w, b), None, {"groups": groups})
+    return Call(
+        [x, each, each], lambda x, w, b: functional.group_norm(x, groups, w, b), None, {"groups": groups}
+    )
 
 
 @recipe("cross_entropy")
@@ -174,7 +187,7 @@ def complex_multiply(draw: Draw) -> Call:
     x = replace(_heads(draw), dtype="f32")
 
     def in_torch(*factors: torch.Tensor) -> torch.Tensor:
-        a, b = (torch.view_as_complex(each.unflatten(-1, (-1, 2))) for each in factors)
+        a, b = (torch.view_as_complex(torch.unflatten(each, -1, (-1, 2))) for each in factors)
         return torch.view_as_real(a * b).flatten(-2)
 
     return Call([x, draw.one_of(x, replace(x, shape=x.shape[2:]))], in_torch)
@@ -200,7 +213,7 @@ def distance(draw: Draw) -> Call:
     return Call(
         [x, x],
         in_torch.get(metric, lambda x, y: torch.linalg.vector_norm(x - y, POWERS[metric], axis)),
-        (lambda x, y: np.vecdot(x, y, axis=axis)) if metric == "dot" else None,
+        partial(np.vecdot, axis=axis) if metric == "dot" else None,
         {"metric": metric, "axes": axis},
     )
 

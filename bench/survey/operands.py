@@ -31,7 +31,7 @@ class Operand:
     values: tuple[float, float] | None = None
     # For bools, the share that are true.
     density: float = 0.5
-    # Whether each line along this axis holds no value twice. The values are then from 0 up to the range's end.
+    # Each line along this axis holds no value twice. The values are then from 0 up to the range's end.
     distinct_along: int | None = None
     has_gradient: bool = True
 
@@ -64,7 +64,7 @@ class Operand:
 
 
 def _in_order(shape: Shape, dtype: torch.dtype, order: Sequence[int]) -> torch.Tensor:
-    return torch.empty_permuted(shape, order, dtype=dtype)
+    return torch.empty_permuted(shape, list(order), dtype=dtype)
 
 
 # Each makes an empty tensor.
@@ -108,7 +108,7 @@ class Draw:
             return (*others[:at], rest, *others[at:])
 
         side = self.one_of(7, 14, 28, 56)
-        classes = {
+        classes: dict[str, Callable[[], Shape]] = {
             "tiny": lambda: tuple(size(2, 8) for _ in range(size(1, 3))),
             "vector": filled,
             "short inner axis": lambda: filled(size(2, 10)),

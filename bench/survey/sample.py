@@ -38,7 +38,11 @@ def _describe(call: Call) -> str:
     inputs = [str(each) for each in call.inputs if each is not None]
     runs = [(text, len(list(run))) for text, run in itertools.groupby(inputs)]
     shown = [text if count == 1 else f"{count} of {text}" for text, count in runs]
-    shown += [f"{name}={value}".replace(" ", "") for name, value in call.attributes.items() if name not in ("seed", "want")]
+    shown += [
+        f"{name}={value}".replace(" ", "")
+        for name, value in call.attributes.items()
+        if name not in ("seed", "want")
+    ]
     return ", ".join(shown)
 
 
@@ -53,4 +57,6 @@ def _row(op: str, is_backward: bool, seed: str) -> Row:
 
 def group(seed: int) -> Group:
     rows = [_row(op, is_backward, f"{seed} {i}") for i, (op, is_backward) in enumerate(_commands(seed))]
-    return Group("Survey", sorted({row.name: row for row in rows}.values(), key=lambda row: row.name), seed=seed)
+    return Group(
+        "Survey", sorted({row.name: row for row in rows}.values(), key=lambda row: row.name), seed=seed
+    )

@@ -54,6 +54,9 @@ TEST_CASE("commands, streams and events survive the failure of each allocation")
     const auto anywhere = call.command("sum", attrs);
     const auto sum = call.make<tops_command, tops_command_release>(tops_command_with_backend, anywhere.get(),
                                                                    tops_backend_at(0)->name);
+    const auto ordered = call.make<tops_command, tops_command_release>(tops_command_with_order, sum.get(),
+                                                                       TOPS_ORDER_LIKE_INPUTS);
+    call.note(call.forward(ordered.get(), stream.get(), {x}));
     const tops_tensor* input = x.get();
     const Tensors inferred = call.fill(
         Tensors(1), [&](tops_tensor** out, int32_t n) { return tops_infer(sum.get(), &input, 1, out, n); });

@@ -92,8 +92,13 @@ class ChainProgram::Compiler {
                     std::exchange(constant_bytes_, constant_bytes_ + kBlock * element_size(type)));
   }
 
+  // The machine finishes a part of a tile before it starts the next, so in one register elements of another
+  // size would overwrite other parts. Each of its sizes has its own registers, and wider types use float32's.
   Location new_register(tops_dtype type) {
-    const int index = std::countr_one(busy_);
+    uint64_t& of_this_size = by_size_[std::min(element_size(type) / 2, kElementSizes - 1)];
+    const uint64_t reusable = of_this_size & ~busy_;
+    const int index = reusable != 0 ? std::countr_zero(reusable) : register_count_;
+    of_this_size |= uint64_t{1} << index;
     busy_ |= uint64_t{1} << index;
     register_count_ = std::max(register_count_, index + 1);
     widest_ = std::max(widest_, element_size(type));
@@ -112,6 +117,7 @@ class ChainProgram::Compiler {
   std::array<Location, Chain::kMaxValues> locations_ = {};
   std::array<int, Chain::kMaxValues> last_reader_ = {};
   uint64_t busy_ = 0;  // a bit for each register
+  std::array<uint64_t, kElementSizes> by_size_ = {};
   int register_count_ = 0;
   int widest_ = 1;
   int64_t constant_bytes_ = 0;

@@ -36,7 +36,9 @@ class ChainProgram {
   static constexpr int kMaxOperands = 5;
   // Each link may convert all its operands, and its result.
   static constexpr int kMaxInstructions = Chain::kMaxLinks * (kMaxOperands + 2);
-  static constexpr int64_t kRegisterBytes = (Chain::kMaxLinks + kMaxOperands + 2) * kMaxBlockBytes;
+  static constexpr int kElementSizes = 3;  // that the machine reads and writes: 1, 2 and 4 bytes
+  static constexpr int64_t kRegisterBytes =
+      (Chain::kMaxLinks + kElementSizes * (kMaxOperands + 1)) * kMaxBlockBytes;
 
   // Where an instruction reads an operand or writes its result.
   struct Location {
