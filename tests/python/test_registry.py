@@ -35,7 +35,7 @@ def test_an_op_describes_itself(name):
         # Lines may break at hyphens.
         assert part.doc.replace(" ", "") in doc.replace(" ", "")
     attributes = [each.name for each in info.attributes]
-    options = ["out", "want", "backend", "stream"]
+    options = ["out", "want", "backend", "order", "stream"]
     assert (
         list(inspect.signature(op).parameters) == [each.name for each in info.inputs] + attributes + options
     )

@@ -2,7 +2,6 @@
 // broadcast from where it lies.
 #include "backends/cpu/gemm/direct.h"
 
-#include "backends/cpu/elementwise/driver.h"
 #include "backends/cpu/gemm/register_tile.h"
 #include "backends/cpu/parallel/tasks.h"
 #include "layout/axes.h"
@@ -190,7 +189,7 @@ View copied(Call call, View x, tops_dtype type) {
   for (int axis = 0; axis + 1 < x.shape.rank() - 1; ++axis)
     x.shape[axis] = x.strides[axis] == 0 ? 1 : x.shape[axis];
   const tops_operand* result = call.temporary(type, x.shape);
-  copy(call, *result, *x.operand());
+  call.run("cast", {x.operand()}, result);
   return View(*result);
 }
 
@@ -248,7 +247,7 @@ void multiply_directly(Call call, RowProduct product, tops_dtype compute) {
                    : type == TOPS_UINT32  ? multiply<uint32_t>
                                           : multiply<uint64_t>;
   run(call, std::span(views).first(product.bias ? kOperands : kBias));
-  if (!writes_directly) copy(call, *product.out.operand(), *views[kOut].operand());
+  if (!writes_directly) call.run("cast", {views[kOut].operand()}, product.out.operand());
 }
 
 }  // namespace tops::cpu::gemm
