@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "layout/axis_order.h"
+
 namespace tops {
 
 bool broadcast_with(Dims& shape, const Dims& other) {
@@ -46,13 +48,7 @@ Dims dense_strides_like(const Dims& shape, const tops_operand& model) {
       std::swap(order[before], order[std::exchange(at, before)]);
     }
   }
-  Dims strides = shape;
-  int64_t stride = 1;
-  for (int at = shape.rank() - 1; at >= 0; --at) {
-    const auto axis = static_cast<int>(order[at]);
-    strides[axis] = std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1));
-  }
-  return strides;
+  return strides_in_order(order, shape);
 }
 
 View broadcast_view(const tops_operand& x, const Dims& shape) {

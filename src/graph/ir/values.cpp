@@ -1,6 +1,7 @@
 #include "graph/ir/values.h"
 
 #include "layout/axes.h"
+#include "layout/axis_order.h"
 
 namespace tops::graph {
 namespace {
@@ -27,16 +28,6 @@ TensorRef layout_tensor(Id buffer, tops_dtype dtype, const Dims& shape, const Di
       layout.byte_offset -= strides[axis] * (shape[axis] - 1) * dtype_size(dtype);
   }
   return TensorRef(new tops_tensor(layout, kLayouts, {}));
-}
-
-Dims strides_in_order(const Dims& order, const Dims& shape) {
-  Dims strides = order;
-  int64_t stride = 1;
-  for (int i = order.rank() - 1; i >= 0; --i) {
-    const auto axis = static_cast<int>(order[i]);
-    strides[axis] = std::exchange(stride, stride * std::max<int64_t>(shape[axis], 1));
-  }
-  return strides;
 }
 
 Dims memory_order(const tops_tensor& x) {

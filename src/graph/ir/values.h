@@ -88,10 +88,7 @@ struct Values {
 // The layout of a buffer's whole value.
 TensorRef layout_tensor(Id buffer, tops_dtype dtype, const Dims& shape, const Dims& strides);
 
-// Strides with no gaps for `shape`, whose axes lie in this order, from the outermost to the innermost.
-Dims strides_in_order(const Dims& order, const Dims& shape);
-
-// The order of x's axes in memory, likewise.
+// The order of x's axes in memory, from the outermost to the innermost.
 Dims memory_order(const tops_tensor& x);
 
 // Strides with no gaps for `shape`, in the order of the memory of x, which has as many axes. They are

@@ -2,6 +2,7 @@
 
 #include "dispatch/chain_op.h"
 #include "layout/axes.h"
+#include "layout/axis_order.h"
 
 namespace tops::graph {
 namespace {

@@ -1,5 +1,7 @@
 #include "graph/passes/shapes.h"
 
+#include "layout/axis_order.h"
+
 namespace tops::graph {
 
 ShapeRules::ShapeRules(const Recording& r) {

@@ -121,6 +121,9 @@ template <class T> void multiply(Call call, std::span<View> views) {
   const AxisSet batch = all_axes(rank);
   LoopNest nest(pick(views[kOut].shape, batch));
   Block<T> whole = {};
+  whole.terms = views[kX].shape.back();
+  // Empty factors are never read, but may have no address to count from.
+  if (whole.terms == 0) views[kX] = views[kB] = views[kOut];
   for (size_t n = 0; n < views.size(); ++n) {
     const tops_operand& operand = *views[n].operand();
     const Dims strides = broadcast_strides(operand, operand.rank);
@@ -134,7 +137,6 @@ template <class T> void multiply(Call call, std::span<View> views) {
   for (size_t n = 0; n < views.size(); ++n)
     whole.matrix_strides[n] = nest.stride(static_cast<int>(n), nest.rank() - 1);
   whole.x_step = views[kX].strides.back();
-  whole.terms = views[kX].shape.back();
   const int64_t height = views[kOut].shape[rank];
   const int64_t width = views[kOut].shape.back();
 
