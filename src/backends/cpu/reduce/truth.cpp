@@ -97,7 +97,7 @@ template <Question Asked> class Runs {
     alignas(kCacheLine) std::array<std::byte, 8192> tile;
     int64_t found = 0;
     for (int64_t done = 0, part = 0; done < length && !is_decided(found); done += part) {
-      part = std::min(length - done, std::ssize(tile) / size_);
+      part = std::min<int64_t>(length - done, std::ssize(tile) / size_);
       if (is_fused(x)) {
         static_cast<const FusedOperand*>(x.data)->produce(offset + done, part, tile.data());
       } else {
