@@ -97,6 +97,10 @@ int64_t TilePlan::scratch_bytes() const { return stage_bytes_ > kStageBytes ? st
 void TilePlan::order_axes() {
   outer_.sort_by(kOutput);
   outer_.merge();
+  // The loop would read its inputs in short runs, which is slow unless they are in the cache.
+  int element_bytes = 0;
+  for (int n = 0; n < loop_.operand_count; ++n) element_bytes += dtype_size(operands_[n].box.dtype);
+  if (bytes_of(outer_.count(), element_bytes) > kUncachedBytes / 4) return;
   const auto transposed_bytes = [&](int last) {
     int bytes = 0;
     for (int n = 0; n < loop_.operand_count; ++n)
