@@ -39,6 +39,12 @@ int transposed_axis(const LoopNest& nest, int operand, int last) {
   return best;
 }
 
+int widest_size(const TilePlan::Signature& loop) {
+  int widest = 1;
+  for (int n = 0; n < loop.operand_count; ++n) widest = std::max(widest, element_size(loop.types[n]));
+  return widest;
+}
+
 }  // namespace
 
 struct TilePlan::Task {
@@ -123,9 +129,8 @@ void TilePlan::order_axes() {
 void TilePlan::choose_axes() {
   outer_.pad_to(3);
   const int last = outer_.rank() - 1;
-  int widest = 1;
+  const int widest = widest_size(loop_);
   for (int n = 0; n < loop_.operand_count; ++n) {
-    widest = std::max(widest, element_size(loop_.types[n]));
     const int axis = transposed_size_ == 0 ? transposed_axis(outer_, n, last) : -1;
     if (axis < 0) continue;
     outer_.move_axis(axis, last - 1);
@@ -188,10 +193,9 @@ void TilePlan::choose_tiles() {
   if (tiling_ == Tiling::Transposed && rows_ >= kBlock && bytes_ > kTransposeStageBytes)
     stage_bytes_ = kTransposeStageBytes;
   const int64_t capacity = choose_access();
-  int widest = 1;
-  for (int n = 0; n < loop_.operand_count; ++n) widest = std::max(widest, element_size(loop_.types[n]));
-  const int64_t preferred =
-      transposed_size_ != 0 || !stages_ ? capacity : std::min(capacity, kStagedTileBytes / widest);
+  const int64_t preferred = transposed_size_ != 0 || !stages_
+                                ? capacity
+                                : std::min(capacity, kStagedTileBytes / widest_size(loop_));
   tile_cols_ = cols_;
   if (tiling_ == Tiling::Packed) {
     // Whole blocks, if that leaves enough planes.

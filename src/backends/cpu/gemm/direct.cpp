@@ -199,9 +199,7 @@ View copied(Call call, View x, tops_dtype type) {
 // decide.
 RowProduct oriented(RowProduct product) {
   const bool suits = has_contiguous_rows(product.out) && has_contiguous_rows(transposed_matrices(product.y));
-  const bool would_suit =
-      has_contiguous_rows(transposed_matrices(product.out)) && (!has_contiguous_rows(product.out) || !suits);
-  if (!would_suit) return product;
+  if (suits || !has_contiguous_rows(transposed_matrices(product.out))) return product;
   std::swap(product.x, product.y);
   product.out = transposed_matrices(product.out);
   if (product.bias) product.bias = transposed_matrices(*product.bias);

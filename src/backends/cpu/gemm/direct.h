@@ -1,4 +1,4 @@
-// A GEMM that packs nothing and needs no scratch memory, for products that are small or narrow, for stacks of
+// A GEMM that packs nothing, for products that are small or narrow, for stacks of
 // them, and for wide integers. It has the order of summation of fold.h, and so the bits of the other kernels.
 #pragma once
 

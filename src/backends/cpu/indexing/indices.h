@@ -15,9 +15,9 @@
 //
 // After the check a kernel has only negative indices to deal with. For contiguous indices:
 //
-//   const auto* indices = reinterpret_cast<const int64_t*>(address_of(checked_indices(call,
-//   *call.input(1)))); const int64_t position = formula::wrapped_index(indices[0],
-//   call.input(0)->shape[axis_of(call)]);
+//   const tops_operand& checked = checked_indices(call, *call.input(1));
+//   const auto* indices = reinterpret_cast<const int64_t*>(address_of(checked));
+//   const int64_t position = formula::wrapped_index(indices[0], call.input(0)->shape[axis_of(call)]);
 #pragma once
 
 #include "base/call.h"

@@ -17,44 +17,31 @@ template <class Key> struct Entry {
   friend bool operator<(Entry a, Entry b) { return a.key < b.key || (a.key == b.key && a.index < b.index); }
 };
 
-// A least-significant-digit radix sort, with a pass for each byte.
-template <class Key> class RadixSort {
- public:
-  // Every key must be counted before the sort.
-  void count(Key key) {
-    for (size_t byte = 0; byte < sizeof(Key); ++byte) ++counts_[byte][key >> 8 * byte & 255];
-  }
-
-  // Returns which of the two arrays holds the result. Bytes that all keys share are passed over.
-  Entry<Key>* sort(Entry<Key>* from, Entry<Key>* spare, int64_t length) {
-    for (size_t byte = 0; byte < sizeof(Key); ++byte) {
-      std::array<Key, 256>& starts = counts_[byte];
-      if (starts[from->key >> 8 * byte & 255] == static_cast<Key>(length)) continue;
-      std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Key{0});
-      for (const Entry<Key> entry : std::span(from, length))
-        spare[starts[entry.key >> 8 * byte & 255]++] = entry;
-      std::swap(from, spare);
-    }
-    return from;
-  }
-
- private:
-  std::array<std::array<Key, 256>, sizeof(Key)> counts_ = {};
-};
-
 // Fewer entries than these do not repay a histogram.
 inline constexpr int64_t kMinForRadix = 32;
 inline constexpr int64_t kMinForSelect = 96;
 
-// Returns the array that holds the result. Here and below, `spare` is a buffer as long as `entries`.
+// A least-significant-digit radix sort, with a pass for each byte that the keys do not all share. Returns the
+// array that holds the result. Here and below, `spare` is a buffer as long as `entries`.
 template <class Key> Entry<Key>* sort_entries(std::span<Entry<Key>> entries, Entry<Key>* spare) {
   if (std::ssize(entries) < kMinForRadix) {
     std::sort(entries.begin(), entries.end());
     return entries.data();
   }
-  RadixSort<Key> radix;
-  for (const Entry<Key>& entry : entries) radix.count(entry.key);
-  return radix.sort(entries.data(), spare, std::ssize(entries));
+  std::array<std::array<Key, 256>, sizeof(Key)> counts = {};
+  for (const Entry<Key> entry : entries) {
+    for (size_t byte = 0; byte < sizeof(Key); ++byte) ++counts[byte][entry.key >> 8 * byte & 255];
+  }
+  Entry<Key>* from = entries.data();
+  for (size_t byte = 0; byte < sizeof(Key); ++byte) {
+    std::array<Key, 256>& starts = counts[byte];
+    if (starts[from->key >> 8 * byte & 255] == static_cast<Key>(entries.size())) continue;
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Key{0});
+    for (const Entry<Key> entry : std::span(from, entries.size()))
+      spare[starts[entry.key >> 8 * byte & 255]++] = entry;
+    std::swap(from, spare);
+  }
+  return from;
 }
 
 // A histogram of the keys' range finds the few entries among which the k-th smallest lies.

@@ -2,8 +2,7 @@
 //
 //   All       all of them, which are converted by vectors
 //   Touched   those that some index names, in a table that has room for all
-//   Sorted    one row at a time, after the indices have been sorted. The band's lines must share their
-//   indices
+//   Sorted    one row at a time, after sorting the indices, which the band's lines must share
 #include "backends/cpu/indexing/scatter_sums.h"
 
 #include <cmath>

@@ -49,8 +49,8 @@ template <class Key> class LineSorter {
  private:
   template <class Word> void sort(Word* words, int64_t count) const {
     auto* spare = reinterpret_cast<Word*>(spare_);
-    is_shared_&& count == length_ ? quicksort(problem_.call, std::span(words, count), spare)
-                                  : quicksort(std::span(words, count), spare);
+    if (is_shared_ && count == length_) return quicksort(problem_.call, std::span(words, count), spare);
+    quicksort(std::span(words, count), spare);
   }
 
   // Leaves the indices in `words_`.
@@ -111,25 +111,18 @@ template <class Key> class LineSorter {
 template <class Key>
 void sort_long_lines(const SortProblem<Key>& problem, void (LineSorter<Key>::*write)(int64_t) const) {
   constexpr int64_t kMinShared = 1 << 15;
+  constexpr int64_t kCost = 128;
   const Call call = problem.call;
   const int64_t lines = problem.lines.count();
   const int64_t each = LineSorter<Key>::bytes_for(problem.length);
-  const int64_t line_bytes = bytes_of(problem.length, 128);
+  const int64_t line_bytes = bytes_of(problem.length, kCost);
   if ((lines < call->threads && problem.length >= kMinShared) || line_bytes > kMaxTaskBytes * 4) {
     const LineSorter<Key> sorter(problem, call.scratch<std::byte>(each), true);
     for (int64_t line = 0; line < lines && !call.is_preparing(); ++line) (sorter.*write)(line);
     return;
   }
-  // Threads beyond the lines' count would only take memory.
-  const int64_t tasks = std::min(threads_for_bytes(call, bytes_of(lines * problem.length, 128)), lines);
-  auto* memory = call.scratch<std::byte>(tasks * each);
-  const int64_t lines_between_checks = std::max<int64_t>(kMaxTaskBytes / line_bytes, 1);
-  call.parallel_for(tasks, [&](int64_t task, int worker) {
-    const LineSorter<Key> sorter(problem, memory + task * each, false);
-    for (int64_t line = lines * task / tasks; line < lines * (task + 1) / tasks; ++line) {
-      if ((line + 1) % lines_between_checks == 0 && call.should_stop(worker)) return;
-      (sorter.*write)(line);
-    }
+  share_lines(problem, kCost, each, [&](int64_t line, std::byte* memory) {
+    (LineSorter<Key>(problem, memory, false).*write)(line);
   });
 }
 

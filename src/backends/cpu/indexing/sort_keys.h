@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/common/general_calls.h"
+#include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/simd/elements.h"
 #include "backends/cpu/simd/gather.h"
 #include "base/checked.h"
@@ -93,6 +94,24 @@ template <class Key> struct SortProblem {
             lines.steps[n]};
   }
 };
+
+// Calls visit(line, memory) for every line, on threads that each have `bytes` of memory of their own. An
+// element's work counts as `cost` bytes.
+template <class Key, class Visit>
+void share_lines(const SortProblem<Key>& problem, int64_t cost, int64_t bytes, Visit visit) {
+  const Call call = problem.call;
+  const int64_t lines = problem.lines.count();
+  // Threads beyond the lines' count would only take memory.
+  const int64_t tasks = std::min(threads_for_bytes(call, bytes_of(lines * problem.length, cost)), lines);
+  auto* memory = call.scratch<std::byte>(tasks * bytes);
+  const int64_t lines_between_checks = std::max<int64_t>(kMaxTaskBytes / bytes_of(problem.length, cost), 1);
+  call.parallel_for(tasks, [&](int64_t task, int worker) {
+    for (int64_t line = lines * task / tasks; line < lines * (task + 1) / tasks; ++line) {
+      if ((line + 1) % lines_between_checks == 0 && call.should_stop(worker)) return;
+      visit(line, memory + task * bytes);
+    }
+  });
+}
 
 // Calls run(Key{}) with the narrowest key that holds an element and an index.
 template <class Run> void with_sort_key(Call call, Run run) {

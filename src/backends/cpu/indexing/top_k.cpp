@@ -80,18 +80,11 @@ template <class Key> void select_top_k(const SortProblem<Key>& problem) {
   const int64_t lines = problem.lines.count();
   const int64_t parts = std::min<int64_t>(call->threads, problem.length / std::max(kMinPart, 8 * problem.k));
   if (parts > lines) return share_each_line(problem, parts);
-  const int64_t bytes = bytes_of(lines * problem.length, 16);
-  const int64_t capacity = selection_capacity(problem.k);
-  // Threads beyond the lines' count would only take memory.
-  const int64_t tasks = std::min(threads_for_bytes(call, bytes), lines);
-  auto* entries = call.scratch<Entry<Key>>(tasks * capacity);
-  const int64_t lines_between_checks = std::max<int64_t>(kMaxTaskBytes / bytes_of(problem.length, 16), 1);
-  call.parallel_for(tasks, [&](int64_t task, int worker) {
-    for (int64_t line = lines * task / tasks; line < lines * (task + 1) / tasks; ++line) {
-      if ((line + 1) % lines_between_checks == 0 && call.should_stop(worker)) return;
-      select_best(problem, line, {0, problem.length}, entries + task * capacity);
-      write(problem, line, entries + task * capacity);
-    }
+  const int64_t bytes = selection_capacity(problem.k) * int64_t{sizeof(Entry<Key>)};
+  share_lines(problem, 16, bytes, [&](int64_t line, std::byte* memory) {
+    auto* entries = reinterpret_cast<Entry<Key>*>(memory);
+    select_best(problem, line, {0, problem.length}, entries);
+    write(problem, line, entries);
   });
 }
 

@@ -9,6 +9,7 @@
 #include "backends/cpu/nn/lane_worker.h"
 #include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/parallel/workers.h"
+#include "layout/axis_order.h"
 
 namespace tops::cpu {
 namespace {
@@ -137,12 +138,9 @@ class WholeOperand {
       return;
     is_copy_ = true;
     used_ = View(*call.temporary(x.dtype, own_.shape));
-    int64_t stride = 1;
-    for (const AxisSet axes : {rows.axes(), ~rows.axes()}) {
-      for (int axis = own_.shape.rank() - 1; axis >= 0; --axis) {
-        if (contains(axes, axis)) used_.strides[axis] = std::exchange(stride, stride * own_.shape[axis]);
-      }
-    }
+    Dims order = list_of(all_axes(own_.shape.rank()) & ~rows.axes());
+    for (const int64_t axis : list_of(rows.axes())) order.push_back(axis);
+    used_.strides = strides_in_order(order, own_.shape);
   }
 
   View view() const { return used_; }

@@ -6,7 +6,8 @@
 
 namespace tops::cpu {
 
-#if defined(TOPS_AVX2) || defined(TOPS_AVX512)
+// With AVX2 the general squares of transpose.h make row-major convolutions up to 30% slower than these do.
+#ifdef TOPS_AVX2
 namespace {
 
 constexpr int64_t kSide = 8;
@@ -61,12 +62,9 @@ void transfer_tile(Matrix to, Matrix from, int64_t rows, int64_t cols) {
     return transfer(row_major(to.data, to.dtype, rows * cols), row_major(from.data, from.dtype, rows * cols),
                     1, rows * cols);
   }
-#if defined(TOPS_AVX2) || defined(TOPS_AVX512)
+#ifdef TOPS_AVX2
   const bool transposes = to.col_stride == 1 && from.row_stride == 1 && from.col_stride != 1;
-  // AVX-512 has faster squares of its own, where they fit.
-  const int64_t side = std::min(rows, cols);
-  const bool suits = side >= kSide && (Vec<float>::kLanes == kSide || side < Vec<float>::kLanes);
-  if (transposes && suits && to.dtype == TOPS_FLOAT32 && from.dtype == TOPS_FLOAT32)
+  if (transposes && std::min(rows, cols) >= kSide && to.dtype == TOPS_FLOAT32 && from.dtype == TOPS_FLOAT32)
     return transpose(to, from, rows, cols);
 #endif
   // A transpose writes a part of a cache line in each row. Many long rows would evict each other's lines.

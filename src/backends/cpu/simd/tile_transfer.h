@@ -5,7 +5,7 @@
 
 namespace tops::cpu {
 
-// As `transfer`, but with vectors also where `to` has contiguous columns.
+// As `transfer`, but tuned for a tile that is in the cache.
 void transfer_tile(Matrix to, Matrix from, int64_t rows, int64_t cols);
 
 }  // namespace tops::cpu
