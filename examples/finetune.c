@@ -72,11 +72,11 @@ static Options parse_options(int argc, char** argv) {
 
 /* ---- The text ------------------------------------------------------------------------------------------ */
 
-static Ids read_tokens(const Options* options, const Config* config) {
+static Ids read_tokens(const Options* options, const Source* source, const Config* config) {
   const char* path = options->text_path;
   char* text = load_text(path);
   if (text[0] == '\0') fail("%s is empty", path);
-  Tokenizer tokenizer = options->ids ? (Tokenizer){0} : load_tokenizer(options->folder);
+  Tokenizer tokenizer = options->ids ? (Tokenizer){0} : load_tokenizer(source);
   const Ids ids = options->ids ? parse_ids(text) : encode(&tokenizer, text, path, 0);
   release_tokenizer(&tokenizer);
   free(text);
@@ -137,6 +137,7 @@ static void check_finite(tops_scope* s, const Parameters* parameters) {
 
 int main(int argc, char** argv) {
   Options options = parse_options(argc, argv);
+  Source source = open_source(options.folder);
   Config config = load_config(options.folder);
   Recipe* recipe = &options.recipe;
   if (recipe->length == 0) recipe->length = least(256, config.context);
@@ -144,7 +145,7 @@ int main(int argc, char** argv) {
     fail("--length is %" PRId64 ", but the model's context holds %" PRId64, recipe->length, config.context);
   }
   Checkpoint checkpoint = prepare_checkpoint(options.folder, options.new_folder);
-  Ids ids = read_tokens(&options, &config);
+  Ids ids = read_tokens(&options, &source, &config);
   const int64_t one_pass = (sequence_count(&ids, recipe->length) - 1) / recipe->batch + 1;
 
   tops_stream* stream = NULL;
@@ -172,5 +173,6 @@ int main(int argc, char** argv) {
   tops_stream_release(stream);
   free(ids.at);
   free(config.end_tokens.at);
+  close_source(&source);
   return 0;
 }

@@ -16,14 +16,14 @@
 
 /* ---- Input and output ---------------------------------------------------------------------------------- */
 
-static Ids read_prompt(const Options* options, const Tokenizer* tokenizer) {
+static Ids read_prompt(const Options* options, const Source* source, const Tokenizer* tokenizer) {
   const int is_piped = same(options->prompt, "-");
   char* prompt = is_piped ? read_text(stdin, "standard input") : formatted("%s", options->prompt);
   Ids ids = {0};
   if (options->ids) {
     ids = parse_ids(prompt);
   } else {
-    char* chat = options->raw ? NULL : mark_up(options->folder, options->system, prompt);
+    char* chat = options->raw ? NULL : mark_up(source, tokenizer, options->system, prompt);
     ids = encode(tokenizer, chat != NULL ? chat : prompt, "the prompt", chat != NULL);
     free(chat);
   }
@@ -153,11 +153,12 @@ static void generate(const Options* options, const Config* config, Ids* ids, Out
 
 int main(int argc, char** argv) {
   const Options options = parse_options(argc, argv);
+  Source source = open_source(options.folder);
   Config config = load_config(options.folder);
   /* With ids on both sides, a model runs whatever its tokenizer is. */
   const int has_text = !options.ids || options.tokenize;
-  Tokenizer tokenizer = has_text ? load_tokenizer(options.folder) : (Tokenizer){0};
-  Ids ids = read_prompt(&options, &tokenizer);
+  Tokenizer tokenizer = has_text ? load_tokenizer(&source) : (Tokenizer){0};
+  Ids ids = read_prompt(&options, &source, &tokenizer);
   Output output = {.tokenizer = options.ids == options.tokenize ? &tokenizer : NULL};
   if (options.tokenize) {
     for (int64_t i = 0; i < ids.count; ++i) emit(&output, ids.at[i]);
@@ -168,5 +169,6 @@ int main(int argc, char** argv) {
   free(ids.at);
   release_tokenizer(&tokenizer);
   free(config.end_tokens.at);
+  close_source(&source);
   return 0;
 }

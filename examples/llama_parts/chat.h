@@ -5,6 +5,7 @@
 
 #include "input.h"
 #include "json.h"
+#include "tokenizer.h"
 
 /* Null if the model has none. */
 static char* load_chat_template(const char* folder) {
@@ -44,7 +45,10 @@ static int is_chatml(const char* at, char** system) {
 }
 
 /* The prompt as a user's turn, or null if the model has no template. `system` may be null. */
-static char* mark_up(const char* folder, const char* system, const char* prompt) {
+static char* mark_up(const Source* source, const Tokenizer* tokenizer, const char* system,
+                     const char* prompt) {
+  (void)tokenizer;
+  const char* folder = source->path;
   char *chat_template = load_chat_template(folder), *default_system = NULL;
   if (chat_template == NULL && system != NULL)
     fail("--system needs a chat template, and %s has none", folder);

@@ -8,6 +8,7 @@
 
 #include "added_tokens.h"
 #include "bpe.h"
+#include "source.h"
 
 enum { MAX_PATTERNS = 16 };
 
@@ -84,7 +85,8 @@ static void load_post_processor(Tokenizer* tokenizer, Json step) {
   }
 }
 
-static Tokenizer load_tokenizer(const char* folder) {
+static Tokenizer load_tokenizer(const Source* source) {
+  const char* folder = source->path;
   const Json file = load_json(folder, "tokenizer.json");
   Tokenizer tokenizer = {0};
   onig_initialize((OnigEncoding[]){ONIG_ENCODING_UTF8}, 1);

@@ -7,6 +7,8 @@ source "$(dirname -- "$0")/../../cmake/setup.sh"
 source "$root/python/setup.sh"
 # shellcheck source=examples/llama_parts/setup.sh
 source "$root/examples/llama_parts/setup.sh"
+# shellcheck source=bench/llama_cpp.sh
+source "$root/bench/llama_cpp.sh"
 
 repository=HuggingFaceTB/SmolLM2-135M-Instruct
 revision=12fd25f77366fa6b3b4b768ec3050bf629380bac
@@ -50,6 +52,7 @@ setup() {
   install_wanted
   python_env "$tools_env" "$root/python/requirements.txt"
   [[ -n ${TENSOROPS_BENCH_PYTHON-} ]] || python_env "$root/.deps/peers" "$root/bench/requirements.txt"
+  install_llama_cpp "$peers"
   download
   compile
 }
@@ -57,8 +60,10 @@ setup() {
 check() {
   local packages
   packages=$("$peers" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
-  export LLAMA=$WORK/llama FINETUNE=$WORK/finetune MODEL=$model
-  PYTHONPATH=$packages exec "$tools_env/bin/python" -B -m pytest "$root/tests/model"
+  export LLAMA=$WORK/llama FINETUNE=$WORK/finetune MODEL=$model TENSOROPS=$BUILD/bin/tensorops
+  export LLAMA_CPP_SOURCE=$llama_cpp_folder/source/vendor/llama.cpp
+  export PYTHONPATH=$packages:$llama_cpp_folder/site:$BUILD/python
+  exec "$tools_env/bin/python" -B -m pytest "$root/tests/model"
 }
 
 [[ -z ${TENSOROPS_SKIP_MODEL-} ]] || skip "TENSOROPS_SKIP_MODEL is set. .ci/run model runs these tests."
