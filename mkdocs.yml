@@ -70,6 +70,7 @@ nav:
           - ops/random.md
           - ops/distance.md
           - ops/network.md
+          - ops/quantised.md
           - ops/normalisation.md
           - ops/rotary.md
           - ops/loss.md

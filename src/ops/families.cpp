@@ -20,6 +20,7 @@ namespace tops::ops {
   FAMILY(rotary) \
   FAMILY(normalisations) \
   FAMILY(matmul) \
+  FAMILY(quantised) \
   FAMILY(convolutions) \
   FAMILY(attention) \
   FAMILY(pooling) \

@@ -20,6 +20,7 @@ namespace tops::cpu {
   FAMILY(generate) \
   FAMILY(matmul) \
   FAMILY(distance) \
+  FAMILY(dequantize) \
   FAMILY(rotate_half) \
   FAMILY(rope) \
   FAMILY(normalise) \
