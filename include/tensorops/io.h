@@ -1,13 +1,14 @@
-/* Reading and writing tensors in .npy, .npz and .safetensors files. The rules of tensorops.h hold here too.
+/* Reading and writing tensors in .npy, .npz, .safetensors and GGUF files. The rules of tensorops.h hold here
+ * too.
  *
  * What the operating system refuses is TOPS_ERROR_IO, malformed content is TOPS_ERROR_FORMAT, and an element
  * type that the format and this library do not share is TOPS_ERROR_TYPE. Every message names the file.
  *
- * An opened .npz or .safetensors file keeps a descriptor, and reads a tensor when it is asked for. All who
- * ask share one constant, which is freed with its last tensor and read anew if it is asked for again. A file
- * that is deleted, renamed or renamed over still gives its values. Reading from one that has been written
- * into since it was opened is TOPS_ERROR_IO; tensors that have been read keep their values. Threads and
- * forked children may share the handle.
+ * An opened .npz, .safetensors or GGUF file keeps a descriptor, and reads a tensor when it is asked for. All
+ * who ask share one constant, which is freed with its last tensor and read anew if it is asked for again. A
+ * file that is deleted, renamed or renamed over still gives its values. Reading from one that has been
+ * written into since it was opened is TOPS_ERROR_IO; tensors that have been read keep their values. Threads
+ * and forked children may share the handle.
  *
  * tops_tensor_data and tops_tensor_to_dlpack give such a constant's own elements, with no copy. It has no
  * derived forms while an export lasts, and none ever after tops_tensor_data.
@@ -154,6 +155,96 @@ TOPS_API tops_error* tops_safetensors_save(const char* path, const char* const* 
                                            const tops_tensor* const* tensors, int32_t count,
                                            const char* const* keys, const char* const* values,
                                            int32_t metadata_count);
+
+/* ---- GGUF ---------------------------------------------------------------------------------------------- */
+
+/* An opened GGUF file: named tensors, which may be quantised, and typed metadata. Names and keys are UTF-8.
+ */
+typedef struct tops_gguf tops_gguf;
+
+/* Opens a little-endian GGUF file of version 2 or 3, which must be a regular file, and reads its metadata. No
+ * element is read. Names must differ, as must keys. The tensors must be aligned, and cover the rest of the
+ * file with no overlap and no hole but their padding.
+ *
+ * A model that is split is opened by its first part, such as model-00001-of-00003.gguf. The tensors are then
+ * those of all the parts, and the metadata is the first part's. */
+TOPS_API tops_error* tops_gguf_open(const char* path, tops_gguf** file);
+/* Closes the file. Its tensors stay valid. */
+TOPS_API void tops_gguf_release(tops_gguf* file);
+
+/* List the tensors' names, in the file's order. A name lives as long as the handle. */
+TOPS_API int32_t tops_gguf_count(const tops_gguf* file);
+TOPS_API const char* tops_gguf_name(const tops_gguf* file, int32_t index);
+
+/* Returns 1 if the file has a tensor with this name. */
+TOPS_API int32_t tops_gguf_has(const tops_gguf* file, const char* name);
+
+/* Returns a quantised tensor's block format, such as "q4_k", which lives until the process ends. Returns null
+ * for a tensor of plain elements, and for an unknown name. The ops do not take every format that a file can
+ * have. */
+TOPS_API const char* tops_gguf_format(const tops_gguf* file, const char* name);
+
+/* Return how many weights one block of a format holds, and in how many bytes. Both return 0 for null, and for
+ * a name that is not one of GGUF's block formats. */
+TOPS_API int32_t tops_gguf_block_elements(const char* format);
+TOPS_API int32_t tops_gguf_block_bytes(const char* format);
+
+/* Reads a tensor by its name. The result is a row-major constant on the CPU, which the caller releases. Its
+ * extents are in the reverse of the order in which GGUF lists them. A quantised tensor is uint8, and its last
+ * axis is the bytes of a row. An unknown name is TOPS_ERROR_NOT_FOUND, and the error suggests the nearest. */
+TOPS_API tops_error* tops_gguf_tensor(const tops_gguf* file, const char* name, tops_tensor** tensor);
+
+/* Gives the type and shape that tops_gguf_tensor would, as a new shape-only tensor. No element is read. */
+TOPS_API tops_error* tops_gguf_describe(const tops_gguf* file, const char* name, tops_tensor** tensor);
+
+/* The types of metadata, with the codes that they have in a file. */
+typedef int32_t tops_gguf_type;
+enum {
+  TOPS_GGUF_UINT8 = 0,
+  TOPS_GGUF_INT8 = 1,
+  TOPS_GGUF_UINT16 = 2,
+  TOPS_GGUF_INT16 = 3,
+  TOPS_GGUF_UINT32 = 4,
+  TOPS_GGUF_INT32 = 5,
+  TOPS_GGUF_FLOAT32 = 6,
+  TOPS_GGUF_BOOL = 7,   /* a uint8_t that is 0 or 1 */
+  TOPS_GGUF_STRING = 8, /* a const char*; its bytes need not be UTF-8, and may be null */
+  TOPS_GGUF_ARRAY = 9,  /* a tops_gguf_value that is an array */
+  TOPS_GGUF_UINT64 = 10,
+  TOPS_GGUF_INT64 = 11,
+  TOPS_GGUF_FLOAT64 = 12
+};
+
+/* A value of the metadata: one item, or an array of items of one type. */
+typedef struct tops_gguf_value {
+  uint32_t size;
+  tops_gguf_type type; /* of each item */
+  int32_t is_array;
+  int64_t count;          /* 1 unless it is an array */
+  const void* items;      /* a C array of `count` items */
+  const int64_t* lengths; /* of strings, in bytes; null means that each ends at its first null byte */
+} tops_gguf_value;
+
+/* List the metadata's keys, in the file's order. */
+TOPS_API int32_t tops_gguf_metadata_count(const tops_gguf* file);
+TOPS_API const char* tops_gguf_metadata_key(const tops_gguf* file, int32_t index);
+
+/* Returns the value for a key, or null if there is none. It and its items live as long as the handle. */
+TOPS_API const tops_gguf_value* tops_gguf_metadata(const tops_gguf* file, const char* key);
+
+/* Read a value's item at `index`, which is 0 unless the value is an array. They return 0 or null, and write
+ * nothing, if `value` is null, if it has no such item, or if the item is of another kind:
+ *
+ *   int64_t layers = 0;
+ *   if (!tops_gguf_value_int(tops_gguf_metadata(file, "llama.block_count"), 0, &layers)) ...
+ *
+ * tops_gguf_value_int takes a bool, or an integer of any type that fits. tops_gguf_value_float takes a float
+ * or an integer. A file's string is followed by a null byte that its length leaves out; `length` may be
+ * null. */
+TOPS_API int32_t tops_gguf_value_int(const tops_gguf_value* value, int64_t index, int64_t* number);
+TOPS_API int32_t tops_gguf_value_float(const tops_gguf_value* value, int64_t index, double* number);
+TOPS_API const char* tops_gguf_value_string(const tops_gguf_value* value, int64_t index, int64_t* length);
+TOPS_API const tops_gguf_value* tops_gguf_value_array(const tops_gguf_value* value, int64_t index);
 
 #ifdef __cplusplus
 }

@@ -26,6 +26,14 @@ void check_on_cpu(const tops_tensor& x, std::string_view subject) {
     fail(TOPS_ERROR_DEVICE, subject, " is on ", x.device->name, "; copy it to the CPU first");
 }
 
+TensorRef read_elements(const tops_tensor& like, const InputFile& file, int64_t offset) {
+  return file.if_unchanged([&] {
+    TensorRef x = create_tensor(kCpu, like.dtype, like.own_shape);
+    file.read_at(offset, address_of(*x), byte_count(*x));
+    return x;
+  });
+}
+
 void write_elements(const tops_tensor& x, FunctionRef<void(std::string_view)> write) {
   const auto write_whole = [&](const tops_tensor& row_major) {
     const ConstantUse use(row_major);

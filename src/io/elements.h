@@ -8,6 +8,7 @@
 #include "base/function_ref.h"
 #include "core/tensor.h"
 #include "core/views.h"
+#include "io/file.h"
 
 namespace tops::io {
 
@@ -40,6 +41,9 @@ void check_enabled(tops_dtype dtype);
 
 // Fails unless `x` has elements in the CPU's memory. `subject` is how the message refers to it.
 void check_on_cpu(const tops_tensor& x, std::string_view subject);
+
+// A new tensor with the type and shape of `like`, whose elements start at `offset`.
+TensorRef read_elements(const tops_tensor& like, const InputFile& file, int64_t offset);
 
 // In row-major order.
 void write_elements(const tops_tensor& x, FunctionRef<void(std::string_view)> write);

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <chrono>
 #include <cstring>
 #include <ctime>
@@ -53,6 +55,20 @@ bool is_same_file(const struct stat& a, const struct stat& b) {
 [[noreturn]] void fail_truncated() {
   fail(TOPS_ERROR_FORMAT, "the file was truncated while it was being read");
 }
+
+constexpr auto kOtherFormats = std::to_array<Refusal>({
+    {"version https://git-lfs", "a Git LFS pointer to one; fetch it with `git lfs pull`"},
+    {"PK\3\4", "a zip archive, such as a .npz, or a PyTorch checkpoint that must be converted first"},
+    {"\x80", "a Python pickle, such as an old PyTorch checkpoint; convert it first"},
+    {"\x93NUMPY", "a .npy file"},
+    {"GGUF", "a GGUF file"},
+    {"\x89HDF", "an HDF5 file"},
+    {"\x1f\x8b", "compressed with gzip; decompress it first"},
+    {"{", "JSON text"},
+    {"\xff\xfe", "UTF-16 text; an index must be saved as UTF-8"},
+    {"\xfe\xff", "UTF-16 text; an index must be saved as UTF-8"},
+    {"<", "HTML or XML, such as the page that a failed download leaves"},
+});
 
 }  // namespace
 
@@ -166,6 +182,31 @@ Mapping::Mapping(const InputFile& file)
 }
 
 Mapping::~Mapping() { munmap(data_, size_); }
+
+void fail_other_format(const char* format, std::string_view start) {
+  for (const Refusal& other : kOtherFormats) {
+    if (start.starts_with(other.start)) fail(TOPS_ERROR_FORMAT, "it is not a ", format, " but ", other.what);
+  }
+  fail(TOPS_ERROR_FORMAT, "it is not a ", format, ": it starts with ", excerpt(start));
+}
+
+bool is_utf8(std::string_view text) {
+  constexpr std::array<uint32_t, 5> kSmallestOfLength = {0, 0, 0x80, 0x800, 0x10000};
+  for (size_t at = 0; at < text.size();) {
+    const auto lead = static_cast<uint8_t>(text[at++]);
+    const int length = std::countl_one(lead);
+    if (length == 0) continue;
+    if (length == 1 || length > 4) return false;
+    uint32_t code = lead & (0x7f >> length);
+    for (int i = 1; i < length; ++i, ++at) {
+      if (at == text.size() || (text[at] & 0xc0) != 0x80) return false;
+      code = code << 6 | (text[at] & 0x3f);
+    }
+    if (code < kSmallestOfLength[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+      return false;
+  }
+  return true;
+}
 
 std::string excerpt(std::string_view text) {
   constexpr size_t kLength = 24;

@@ -1,9 +1,10 @@
-// src/io moves tensors into and out of the library: .npy, .npz and .safetensors files, and DLPack.
+// src/io moves tensors into and out of the library: .npy, .npz, .safetensors and GGUF files, and DLPack.
 // include/tensorops/io.h has the rules. Every file is treated as untrusted input.
 //
 //   npy.h, npy_header.h                       .npy files
 //   npz.h, zip_{format,reader,writer}.h       .npz files, and the zip archives that they are
 //   safetensors.h, safetensors_*.h, json.h    .safetensors files, and the index of a sharded model
+//   gguf.h, gguf_*.h                          GGUF files, whole or in parts
 //   dlpack.h, exposure.h                      Sharing memory with other libraries, and with the caller
 //   file.h                                    This file: reading and mapping files
 //   elements.h                                Packing a strided tensor's elements for a file
@@ -123,6 +124,11 @@ struct Refusal {
   std::string_view start;
   const char* what;
 };
+
+// Fails because a file that begins with `start` is not a `format`, and says what it is if that can be told.
+[[noreturn]] void fail_other_format(const char* format, std::string_view start);
+
+bool is_utf8(std::string_view text);
 
 // The start of `text` in quotes, with whatever is not printable ASCII escaped, for a message about a file's
 // content.

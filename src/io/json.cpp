@@ -54,14 +54,6 @@ const std::string& JsonReader::without_nulls(const std::string& text) const {
   return text;
 }
 
-bool is_utf8(const std::string& text) {
-  try {
-    return !Json(text).dump().empty();
-  } catch (const Json::type_error&) {
-    return false;
-  }
-}
-
 std::string json_string(const std::string& text, const char* what) {
   try {
     return Json(text).dump();

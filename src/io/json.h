@@ -27,8 +27,6 @@ class JsonReader : public nlohmann::json_sax<Json> {
   std::string text_;
 };
 
-bool is_utf8(const std::string& text);
-
 // In quotes. Fails unless it is UTF-8; `what` is how the message refers to it.
 std::string json_string(const std::string& text, const char* what);
 

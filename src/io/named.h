@@ -18,6 +18,21 @@ template <class Item> void sort_by_name(std::vector<Item>& items, tops_code code
   if (twin != items.end()) fail(code, "two ", what, " are named ", tops::quoted(twin->name));
 }
 
+// For finding by name the items of a list that keeps another order.
+struct NameIndex {
+  std::string_view name;
+  size_t index;
+};
+
+// Sorted. Fails as sort_by_name does.
+template <class Item>
+std::vector<NameIndex> index_by_name(const std::vector<Item>& items, tops_code code, const char* what) {
+  std::vector<NameIndex> index(items.size());
+  for (size_t i = 0; i < items.size(); ++i) index[i] = {items[i].name, i};
+  sort_by_name(index, code, what);
+  return index;
+}
+
 // Where the name is or would be.
 template <class Item> int64_t position_by_name(const std::vector<Item>& sorted, std::string_view name) {
   return std::ranges::partition_point(sorted, [&](const Item& x) { return x.name < name; }) - sorted.begin();

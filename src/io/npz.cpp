@@ -1,7 +1,6 @@
 #include "io/npz.h"
 
 #include "io/elements.h"
-#include "io/json.h"
 #include "io/named.h"
 #include "io/npy.h"
 #include "io/npy_header.h"
@@ -94,7 +93,7 @@ void save_npz(const char* path, std::span<const char* const> names,
     sort_by_name(sorted, TOPS_ERROR_ARGUMENT, "tensors");
     std::vector<std::string> headers;
     for (const NamedTensor& item : items) {
-      if (!is_utf8(std::string(item.name)))
+      if (!is_utf8(item.name))
         fail(TOPS_ERROR_ARGUMENT, "the name ", excerpt(item.name), " is not UTF-8");
       headers.push_back(naming("tensor", item.name, [&] { return npy_header_for(*item.tensor, "it"); }));
     }

@@ -7,16 +7,12 @@
 #include <string_view>
 #include <vector>
 
+#include "io/named.h"
 #include "io/tensor_cache.h"
 #include "io/zip_reader.h"
 
 // Only the caches change once it is open.
 struct tops_npz {
-  struct NameIndex {
-    std::string_view name;
-    size_t index;
-  };
-
   explicit tops_npz(const char* file_path) : path(file_path), file(file_path) {}
 
   std::string path;
@@ -25,7 +21,7 @@ struct tops_npz {
   std::vector<tops::io::ZipMember> members;
   std::vector<std::string> names;
   std::vector<tops::io::TensorCache> caches;
-  std::vector<NameIndex> by_name;  // sorted by name
+  std::vector<tops::io::NameIndex> by_name;  // sorted by name
 };
 
 namespace tops::io {

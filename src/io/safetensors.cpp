@@ -112,14 +112,6 @@ TensorRef describe_entry(const SafetensorsEntry& entry) {
   return shape_only_tensor(dtype, Dims(entry.shape.data(), std::ssize(entry.shape)));
 }
 
-TensorRef read_elements(const tops_tensor& like, const InputFile& file, int64_t offset) {
-  return file.if_unchanged([&] {
-    TensorRef x = create_tensor(kCpu, like.dtype, like.own_shape);
-    file.read_at(offset, address_of(*x), byte_count(*x));
-    return x;
-  });
-}
-
 TensorRef load_entry(const SafetensorsEntry& entry, const Shard& shard, const TensorCache& cache) {
   const TensorRef like = describe_entry(entry);
   const int64_t offset = shard.start + entry.begin;

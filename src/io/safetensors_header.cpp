@@ -1,7 +1,6 @@
 #include "io/safetensors_header.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstring>
 
@@ -20,20 +19,6 @@ constexpr int64_t kLengthBytes = sizeof(uint64_t);
 
 // ---- The length ------------------------------------------------------------------------------------------
 
-constexpr auto kOtherFormats = std::to_array<Refusal>({
-    {"version https://git-lfs", "a Git LFS pointer to one; fetch it with `git lfs pull`"},
-    {"PK\3\4", "a zip archive, such as a .npz, or a PyTorch checkpoint that must be converted first"},
-    {"\x80", "a Python pickle, such as an old PyTorch checkpoint; convert it first"},
-    {"\x93NUMPY", "a .npy file"},
-    {"GGUF", "a GGUF file"},
-    {"\x89HDF", "an HDF5 file"},
-    {"\x1f\x8b", "compressed with gzip; decompress it first"},
-    {"{", "JSON text"},
-    {"\xff\xfe", "UTF-16 text; an index must be saved as UTF-8"},
-    {"\xfe\xff", "UTF-16 text; an index must be saved as UTF-8"},
-    {"<", "HTML or XML, such as the page that a failed download leaves"},
-});
-
 // The format has no magic number, and a good length can start like any other format. So those are tried only
 // once the length has proved impossible.
 [[noreturn]] void explain_bad_length(InputFile& file, const std::string& length_bytes, uint64_t length) {
@@ -47,12 +32,7 @@ constexpr auto kOtherFormats = std::to_array<Refusal>({
     fail(TOPS_ERROR_FORMAT, "the file is truncated or its header is wrong: the header claims to be ", length,
          " bytes long, but ", present, " follow");
   }
-  const std::string start = length_bytes + next;
-  for (const Refusal& other : kOtherFormats) {
-    if (start.starts_with(other.start))
-      fail(TOPS_ERROR_FORMAT, "it is not a .safetensors file but ", other.what);
-  }
-  fail(TOPS_ERROR_FORMAT, "it is not a .safetensors file: it starts with ", excerpt(start));
+  fail_other_format(".safetensors file", length_bytes + next);
 }
 
 int64_t read_header_length(InputFile& file) {
