@@ -1,4 +1,4 @@
-/* Runs a Llama model from a Hugging Face folder, and prints its answer as it comes.
+/* Runs a language model from a GGUF file or a Hugging Face folder, and prints its answer as it comes.
  *
  *   llama SmolLM2-135M-Instruct "Why is the sky blue?"
  *
@@ -6,12 +6,13 @@
  *
  * Build it with: cc -O2 llama.c -o llama $(pkg-config --cflags --libs tensorops jansson oniguruma)
  */
-#define _POSIX_C_SOURCE 200809L
+#define _DEFAULT_SOURCE /* POSIX, and anonymous mappings */
 #define PROGRAM "llama"
 
 #include "llama_parts/chat.h"
-#include "llama_parts/model.h"
+#include "llama_parts/gguf_config.h"
 #include "llama_parts/options.h"
+#include "llama_parts/perplexity.h"
 #include "llama_parts/tokenizer.h"
 
 /* ---- Input and output ---------------------------------------------------------------------------------- */
@@ -66,25 +67,15 @@ typedef struct Generator {
   tops_tensor* logits; /* the last position's, or with --logits a row for every position */
 } Generator;
 
-/* Runs the tokens that are not in the cache yet, and chooses the next. They go in chunks, which bounds the
- * memory of the activations and changes no bit of the results. */
+/* Runs the tokens that are not in the cache yet, and chooses the next. */
 static int64_t next_token(Generator* g, const Ids* ids) {
-  const int keeps_all = g->options->logits_path != NULL;
   tops_scope* s = tops_scope_enter(g->scope);
-  double last_report = now();
-  for (int64_t start = g->model.length; start < ids->count; start = g->model.length) {
-    if (now() - last_report >= 2) {
-      fprintf(stderr, "read %" PRId64 " of %" PRId64 " tokens\n", start, ids->count);
-      last_report = now();
-    }
-    const int64_t stop = least(start + g->options->chunk, ids->count);
-    tops_tensor* only_last = stop == ids->count ? g->logits : NULL;
-    forward(s, &g->model, ids->at + start, stop - start,
-            keeps_all ? tops_scope_slice(s, g->logits, 0, start, stop, 1) : only_last);
-    tops_scope_clear(s);
-  }
-  const tops_tensor* last =
-      keeps_all ? tops_scope_slice(s, g->logits, 0, ids->count - 1, ids->count, 1) : g->logits;
+  const tops_tensor* rows = g->options->logits_path != NULL
+                                ? tops_scope_slice(s, g->logits, 0, g->model.length, ids->count, 1)
+                                : g->logits;
+  forward(s, &g->model, ids->at, ids->count, rows);
+  const int64_t count = tops_scope_extent(s, rows, 0);
+  const tops_tensor* last = tops_scope_slice(s, rows, 0, count - 1, count, 1);
   const int64_t id = choose(s, &g->options->sampling, last, ids->count);
   check(tops_scope_end(s));
   return id;
@@ -128,33 +119,35 @@ static void check_prompt(const Ids* ids, const Config* config) {
     fail("the prompt has %" PRId64 " tokens, but the model's context holds %" PRId64, ids->count,
          config->context);
   }
-  check_ids(ids, "the prompt", config->vocabulary);
 }
 
-static void generate(const Options* options, const Config* config, Ids* ids, Output* output) {
+static void generate(tops_scope* s, const Options* options, const Source* source, const Config* config,
+                     Ids* ids, Output* output) {
   check_prompt(ids, config);
   /* The last new token is printed, and never run. */
   const int64_t capacity = least(ids->count + options->max_tokens - 1, config->context);
-  tops_stream* stream = NULL;
-  check(tops_stream_create(
-      &(tops_stream_options){.size = sizeof(tops_stream_options), .threads = (int32_t)options->threads},
-      &stream));
-  tops_scope* s = tops_scope_begin(stream);
-  Generator g = {s, options, load_model(s, options->folder, config, capacity), NULL};
-  g.logits = new_rows(s, options->logits_path != NULL ? capacity : 1, config->vocabulary);
+  Generator g = {s, options, load_model(s, source, config, options->settings, capacity), NULL};
+  g.logits = new_logits(s, config, options->logits_path != NULL ? capacity : 1);
 
   stream_answer(&g, ids, capacity, output);
   if (options->logits_path != NULL) {
     TOPS_TRY(s, tops_npy_save(options->logits_path, tops_scope_slice(s, g.logits, 0, 0, g.model.length, 1)));
   }
-  check(tops_scope_end(s));
-  tops_stream_release(stream);
+}
+
+static void print_perplexity(tops_scope* s, const Options* options, const Source* source,
+                             const Config* config, Ids* ids, const Tokenizer* tokenizer) {
+  check_window(ids, options->window, config);
+  Model model = load_model(s, source, config, options->settings, options->window);
+  const int64_t start_token = tokenizer->before.count > 0 ? tokenizer->before.at[0] : -1;
+  printf("%.4f\n", perplexity(s, &model, ids, options->window, start_token));
+  flush();
 }
 
 int main(int argc, char** argv) {
   const Options options = parse_options(argc, argv);
-  Source source = open_source(options.folder);
-  Config config = load_config(options.folder);
+  Source source = open_source(options.model);
+  Config config = load_config(&source);
   /* With ids on both sides, a model runs whatever its tokenizer is. */
   const int has_text = !options.ids || options.tokenize;
   Tokenizer tokenizer = has_text ? load_tokenizer(&source) : (Tokenizer){0};
@@ -164,7 +157,16 @@ int main(int argc, char** argv) {
     for (int64_t i = 0; i < ids.count; ++i) emit(&output, ids.at[i]);
     end_output(&output);
   } else {
-    generate(&options, &config, &ids, &output);
+    check_ids(&ids, "the prompt", config.vocabulary);
+    tops_stream* stream = new_stream(options.threads);
+    tops_scope* s = tops_scope_begin(stream);
+    if (options.window > 0) {
+      print_perplexity(s, &options, &source, &config, &ids, &tokenizer);
+    } else {
+      generate(s, &options, &source, &config, &ids, &output);
+    }
+    check(tops_scope_end(s));
+    tops_stream_release(stream);
   }
   free(ids.at);
   release_tokenizer(&tokenizer);

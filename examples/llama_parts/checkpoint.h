@@ -1,4 +1,5 @@
-/* Writes a model's folder, whole or not at all. What can be known to fail does so before training. */
+/* Writes a model's or an adapter's folder, whole or not at all. What can be known to fail does so before
+ * training. */
 #ifndef LLAMA_CHECKPOINT_H
 #define LLAMA_CHECKPOINT_H
 
@@ -86,7 +87,7 @@ static void check_folder(const char* folder, int64_t bytes) {
 /* ---- The checkpoint ------------------------------------------------------------------------------------ */
 
 typedef struct Checkpoint {
-  const char* folder;
+  const char *folder, *weights_name, *config_name;
   FILE* sources[COMPANIONS]; /* open from the start; null for those that the model lacks */
   json_t* config;
 } Checkpoint;
@@ -106,12 +107,32 @@ static json_t* float32_config(const char* source) {
   return config;
 }
 
-static Checkpoint prepare_checkpoint(const char* source, const char* folder) {
+static json_t* adapter_config(const Source* source, const Lora* lora) {
+  json_t* targets = json_array();
+  for (int i = 0; i < PROJECTIONS; ++i) {
+    if (lora->targets[i] && json_array_append_new(targets, json_string(target_name(i))) != 0) {
+      fail("out of memory");
+    }
+  }
+  /* PEFT can load a base model by itself only from a folder. */
+  json_t* base = source->gguf == NULL ? json_string(source->path) : NULL;
+  const int is_whole = lora->alpha < INT32_MAX && lora->alpha == (int32_t)lora->alpha;
+  json_t* alpha = is_whole ? json_integer((json_int_t)lora->alpha) : json_real(lora->alpha);
+  return allocated(json_pack("{ss ss so? sI so so sf ss sb}", "peft_type", "LORA", "task_type", "CAUSAL_LM",
+                             "base_model_name_or_path", base, "r", (json_int_t)lora->rank, "lora_alpha",
+                             alpha, "target_modules", targets, "lora_dropout", 0.0, "bias", "none",
+                             "inference_mode", 1));
+}
+
+static Checkpoint prepare_checkpoint(const Source* source, const Lora* lora, const char* folder) {
   if (atexit(remove_unfinished) != 0) fail("out of memory");
   check_folder(folder, 0);
-  Checkpoint checkpoint = {.folder = folder, .config = float32_config(source)};
+  if (lora->rank > 0) {
+    return (Checkpoint){folder, adapter_weights_name, adapter_config_name, {0}, adapter_config(source, lora)};
+  }
+  Checkpoint checkpoint = {folder, "model.safetensors", "config.json", {0}, float32_config(source->path)};
   for (int i = 0; i < COMPANIONS; ++i) {
-    char* path = formatted("%s/%s", source, companions[i]);
+    char* path = formatted("%s/%s", source->path, companions[i]);
     checkpoint.sources[i] = fopen(path, "rb");
     if (checkpoint.sources[i] == NULL && errno != ENOENT) fail("cannot open %s: %s", path, strerror(errno));
     free(path);
@@ -130,14 +151,14 @@ static void copy_companion(FILE* from, const char* folder, const char* name) {
 }
 
 /* The weights come first: they take nearly all the time, and a run that is killed meanwhile leaves the folder
- * empty. config.json comes last, so that not even a crash leaves a folder that loads and is not whole. */
+ * empty. The config comes last, so that not even a crash leaves a folder that loads and is not whole. */
 static void write_checkpoint(Checkpoint* checkpoint, const Parameters* parameters) {
   const char* folder = checkpoint->folder;
   /* Writing takes seconds. With SIGXFSZ ignored, a limit on file sizes is an error like any other. */
   const int held_off[] = {SIGINT, SIGTERM, SIGHUP, SIGXFSZ};
   for (size_t i = 0; i < sizeof held_off / sizeof *held_off; ++i) signal(held_off[i], SIG_IGN);
   claim_folder(folder);
-  char* path = formatted("%s/model.safetensors", folder);
+  char* path = formatted("%s/%s", folder, checkpoint->weights_name);
   check(tops_safetensors_save(path, (const char* const*)parameters->names,
                               (const tops_tensor* const*)parameters->tensors, parameters->count,
                               (const char*[]){"format"}, (const char*[]){"pt"}, 1));
@@ -145,10 +166,10 @@ static void write_checkpoint(Checkpoint* checkpoint, const Parameters* parameter
   for (int i = 0; i < COMPANIONS; ++i) {
     if (checkpoint->sources[i] != NULL) copy_companion(checkpoint->sources[i], folder, companions[i]);
   }
-  FILE* file = create_file(folder, "config.json");
+  FILE* file = create_file(folder, checkpoint->config_name);
   char* text = allocated(json_dumps(checkpoint->config, JSON_INDENT(2)));
   fprintf(file, "%s\n", text);
-  close_file(file, folder, "config.json");
+  close_file(file, folder, checkpoint->config_name);
   keep_unfinished();
   free(text);
   json_decref(checkpoint->config);

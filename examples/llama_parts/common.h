@@ -13,13 +13,20 @@
 #include <tensorops/ops.h>
 #include <time.h>
 
+/* A message may quote a file, whose control characters must not reach the terminal. */
 __attribute__((noreturn, format(printf, 1, 2))) static void fail(const char* format, ...) {
+  char message[8192];
   va_list arguments;
   va_start(arguments, format);
-  fputs(PROGRAM ": ", stderr);
-  vfprintf(stderr, format, arguments);
-  fputc('\n', stderr);
+  vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
+  fputs(PROGRAM ": ", stderr);
+  for (const unsigned char* at = (unsigned char*)message; *at != 0; ++at) {
+    const int is_c1 = at[0] == 0xC2 && at[1] >= 0x80 && at[1] < 0xA0;
+    at += is_c1;
+    fprintf(stderr, is_c1 || *at < ' ' || *at == 0x7F ? "\\x%02x" : "%c", *at);
+  }
+  fputc('\n', stderr);
   exit(1);
 }
 
@@ -72,6 +79,15 @@ static double now(void) {
 }
 
 static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t greatest(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/* `threads` is 0 for the library's default. */
+static tops_stream* new_stream(int64_t threads) {
+  const tops_stream_options options = {.size = sizeof options, .threads = (int32_t)threads};
+  tops_stream* stream = NULL;
+  check(tops_stream_create(&options, &stream));
+  return stream;
+}
 
 typedef struct Ids {
   int64_t* at;

@@ -65,12 +65,14 @@ static int flag_field(Json object, const char* key, int fallback) {
   return value == NULL ? fallback : json_is_true(value);
 }
 
-/* For a feature that would change the results, and is off when absent, false, 0 or "". */
+/* For a feature that would change the results, and is off when absent, false, 0 or empty. */
 static void refuse(Json object, const char* key) {
   const json_t* value = field(object, key).value;
   if (value == NULL || json_is_false(value)) return;
   if (json_is_real(value) && json_real_value(value) == 0) return;
   if (json_is_string(value) && json_string_length(value) == 0) return;
+  if (json_is_array(value) && json_array_size(value) == 0) return;
+  if (json_is_object(value) && json_object_size(value) == 0) return;
   fail("%s: %s is not supported", object.file, key);
 }
 

@@ -1,62 +1,128 @@
-/* The network over a key-value cache, which is float32. */
+/* The network over a key-value cache, as one plan for every number of tokens and every position. */
 #ifndef LLAMA_MODEL_H
 #define LLAMA_MODEL_H
 
+#include <sys/mman.h>
+
+#include "adapter.h"
 #include "network.h"
+
+typedef struct Settings {
+  const char* adapter;   /* a folder, or null */
+  tops_dtype cache_type; /* 0: float16 for a GGUF file, and float32 for a folder */
+  int is_exact;          /* whether products must leave their activations unrounded */
+  int64_t chunk;         /* the most tokens in a run, which bounds the memory of the activations */
+} Settings;
 
 typedef struct Model {
   const Config* config;
-  Weights weights;
-  tops_tensor* frequencies;   /* [width / 2] */
-  tops_tensor *keys, *values; /* [layers, kv_heads, capacity, width] */
-  int64_t length;             /* positions in the cache */
+  tops_plan* plan;
+  int64_t chunk;
+  int64_t length; /* positions in the cache */
 } Model;
 
-static Model load_model(tops_scope* s, const char* folder, const Config* config, int64_t capacity) {
-  const int64_t shape[] = {config->layers, config->kv_heads, capacity, config->width};
-  Model model = {.config = config, .weights = load_weights(s, folder, config, NULL)};
-  model.frequencies = rope_frequencies(s, &config->rope, config->width);
-  model.keys = tops_scope_create(s, TOPS_FLOAT32, 4, shape);
-  model.values = tops_scope_create(s, TOPS_FLOAT32, 4, shape);
+/* ---- The cache ----------------------------------------------------------------------------------------- */
+
+typedef struct Mapping {
+  void* at;
+  size_t size;
+} Mapping;
+
+static void unmap(void* handle) {
+  Mapping* mapping = handle;
+  munmap(mapping->at, mapping->size);
+  free(mapping);
+}
+
+/* Keys or values. A page takes memory once a position in it is written. The library would ask for huge pages,
+ * of which every head's first position would fill one. */
+static tops_tensor* new_cache(tops_scope* s, const Config* c, tops_dtype type, int64_t capacity) {
+  const double bytes =
+      (double)c->layers * (double)(c->kv_heads * c->width) * (double)capacity * (double)tops_dtype_size(type);
+  Mapping* mapping = zeros(1, sizeof(Mapping));
+  mapping->size = bytes < 0x1p53 ? (size_t)bytes : SIZE_MAX;
+  mapping->at =
+      mmap(NULL, mapping->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping->at == MAP_FAILED) fail("there is no room for a cache of %" PRId64 " positions", capacity);
+#ifdef MADV_NOHUGEPAGE
+  madvise(mapping->at, mapping->size, MADV_NOHUGEPAGE);
+#endif
+  void* data = mapping->at;
+  tops_scope_defer(s, unmap, mapping);
+  return tops_scope_wrap(s, data, type, TOPS_DIMS(c->layers, c->kv_heads, capacity, c->width));
+}
+
+/* ---- The plan ------------------------------------------------------------------------------------------ */
+
+/* Its inputs are the token ids, the position of the first, and how many of the last are to get logits. */
+static tops_plan* compile_model(tops_scope* s, const Config* config, const Weights* weights,
+                                const Settings* settings, int64_t capacity) {
+  Pass p = {.config = config, .weights = weights, .is_exact = settings->is_exact};
+  const tops_tensor* frequencies = rope_frequencies(s, config, weights);
+  const tops_tensor* keys = new_cache(s, config, settings->cache_type, capacity);
+  const tops_tensor* values = new_cache(s, config, settings->cache_type, capacity);
+
+  tops_scope* g = tops_scope_enter_graph(s);
+  tops_tensor* ids = tops_scope_input(g, tops_scope_shape_only(g, TOPS_INT64, TOPS_DIMS(1)));
+  tops_scope_name_axis(g, ids, 0, "count");
+  tops_scope_name_axis(g, tops_scope_input(g, tops_scope_int(g, 0)), 0, "start");
+  tops_scope_name_axis(g, tops_scope_input(g, tops_scope_int(g, 1)), 0, "wanted");
+  p.count = tops_scope_size(g, "count");
+  p.start = tops_scope_size(g, "start");
+  p.stop = tops_scope_size(g, "start + count");
+  p.first_wanted = tops_scope_size(g, "count - wanted");
+  p.keys = tops_scope_bind(g, keys);
+  p.values = tops_scope_bind(g, values);
+  make_rope_tables(g, frequencies, &p);
+  tops_scope_output(g, predict(g, &p, embed(g, &p, ids)));
+
+  const int may_round = weights->suits_bfloat16_products && !settings->is_exact;
+  const tops_compile_options options = {.size = sizeof options,
+                                        .trades = may_round ? TOPS_TRADE_BFLOAT16 : 0};
+  tops_plan* plan = tops_scope_compile(s, tops_scope_graph(g), &options);
+  check(tops_scope_end(g));
+  return plan;
+}
+
+static tops_tensor* new_logits(tops_scope* s, const Config* config, int64_t rows) {
+  return tops_scope_create(s, TOPS_FLOAT32, TOPS_DIMS(rows, config->vocabulary));
+}
+
+/* Runs the tokens from the end of the cache up to `stop`, a chunk at a time. As many of the last of them as
+ * `logits` has rows get one. */
+static void forward(tops_scope* outer, Model* m, int64_t* ids, int64_t stop, const tops_tensor* logits) {
+  tops_scope* s = tops_scope_enter(outer);
+  const int64_t first_wanted = stop - tops_scope_extent(s, logits, 0);
+  double last_report = now();
+  while (m->length < stop && tops_scope_ok(s)) {
+    if (now() - last_report >= 2) {
+      fprintf(stderr, "read %" PRId64 " of %" PRId64 " tokens\n", m->length, stop);
+      last_report = now();
+    }
+    const int64_t start = m->length, count = least(m->chunk, stop - start);
+    const int64_t from = greatest(start - first_wanted, 0), to = greatest(start + count - first_wanted, 0);
+    tops_tensor* inputs[] = {tops_scope_wrap(s, ids + start, TOPS_INT64, 1, &count), tops_scope_int(s, start),
+                             tops_scope_int(s, to - from)};
+    tops_tensor* rows = tops_scope_slice(s, logits, 0, from, to, 1);
+    tops_scope_run(s, m->plan, inputs, 3, &rows, 1);
+    m->length += count;
+    tops_scope_clear(s);
+  }
+  check(tops_scope_end(s));
+}
+
+static Model load_model(tops_scope* s, const Source* source, const Config* config, Settings settings,
+                        int64_t capacity) {
+  const double start = now();
+  if (settings.cache_type == 0) settings.cache_type = source->gguf != NULL ? TOPS_FLOAT16 : TOPS_FLOAT32;
+  const Weights weights = load_weights(s, source, config, NULL);
+  if (settings.adapter != NULL) load_adapters(s, settings.adapter, config, &weights);
+  Model model = {config, compile_model(s, config, &weights, &settings, capacity), settings.chunk, 0};
+  /* A weight is packed by its first product, which belongs to loading. */
+  forward(s, &model, (int64_t[]){0}, 1, new_logits(s, config, 1));
+  model.length = 0;
+  fprintf(stderr, "load: %.3f s\n", now() - start);
   return model;
-}
-
-static tops_tensor* new_rows(tops_scope* s, int64_t rows, int64_t columns) {
-  return tops_scope_create(s, TOPS_FLOAT32, TOPS_DIMS(rows, columns));
-}
-
-static void make_room(tops_scope* s, Pass* p) {
-  const Config* c = p->config;
-  const int64_t count = p->stop - p->start;
-  Room* room = &p->room;
-  room->x = new_rows(s, count, c->hidden);
-  room->normed = new_rows(s, count, c->hidden);
-  room->change = new_rows(s, count, c->hidden);
-  room->q = new_rows(s, count, c->heads * c->width);
-  room->k = new_rows(s, count, c->kv_heads * c->width);
-  room->v = new_rows(s, count, c->kv_heads * c->width);
-  room->mixed = new_rows(s, count, c->heads * c->width);
-  room->gate = new_rows(s, count, c->intermediate);
-  room->up = new_rows(s, count, c->intermediate);
-  room->q_heads = by_head(s, p, room->q);
-  room->mixed_heads = by_head(s, p, room->mixed);
-}
-
-/* Adds `count` tokens to the cache. `logits`, which may be null, gets a row for as many of the last of them
- * as it has rows. */
-static void forward(tops_scope* s, Model* m, int64_t* ids, int64_t count, tops_tensor* logits) {
-  Pass p = {.config = m->config,
-            .weights = &m->weights,
-            .start = m->length,
-            .stop = m->length + count,
-            .keys = m->keys,
-            .values = m->values};
-  make_room(s, &p);
-  make_rope_tables(s, m->frequencies, &p);
-  const tops_tensor* x = run_layers(s, &p, embed(s, &p, tops_scope_wrap(s, ids, TOPS_INT64, 1, &count)));
-  m->length += count;
-  if (logits == NULL) return;
-  predict(s, &p, tops_scope_slice(s, x, 0, count - tops_scope_extent(s, logits, 0), count, 1), logits);
 }
 
 #endif

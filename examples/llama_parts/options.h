@@ -5,20 +5,23 @@
 #include <getopt.h>
 
 #include "input.h"
+#include "model.h"
 #include "sample.h"
 
 typedef struct Options {
-  const char *folder, *prompt, *system, *logits_path;
-  int64_t max_tokens, chunk, threads;
+  const char *model, *prompt, *system, *logits_path;
+  int64_t max_tokens, threads;
+  int64_t window; /* of --perplexity, or 0 */
+  Settings settings;
   Sampling sampling;
   int raw, ignore_eos, ids, tokenize;
 } Options;
 
 static const char usage[] =
-    "usage: llama [OPTION...] MODEL_FOLDER PROMPT\n"
+    "usage: llama [OPTION...] MODEL PROMPT\n"
     "\n"
-    "Prints what a Llama model answers. MODEL_FOLDER has Hugging Face's config.json, tokenizer.json and\n"
-    "model.safetensors. A PROMPT of - is read from standard input.\n"
+    "Prints what a Llama, Qwen2 or Qwen3 model answers. MODEL is a GGUF file, or a folder with Hugging\n"
+    "Face's config.json, tokenizer.json and model.safetensors. A PROMPT of - is read from standard input.\n"
     "\n"
     "  -n, --max-tokens N   stop after N new tokens (default: 512)\n"
     "      --ignore-eos     go on past the model's end token\n"
@@ -27,11 +30,15 @@ static const char usage[] =
     "      --temperature T  sample at this temperature (default: 0, always the likeliest token)\n"
     "      --top-k K        sample among the K likeliest tokens (default: 50)\n"
     "      --seed N         which random numbers to sample with (default: 0)\n"
+    "      --adapter FOLDER apply a LoRA adapter in PEFT's form\n"
+    "      --cache TYPE     float16 or float32 (default: float16 for a GGUF file, else float32)\n"
+    "      --exact          do not round the activations in products by a GGUF file's weights\n"
     "      --threads N      (default: one for each processor)\n"
     "      --chunk N        read the prompt N tokens at a time (default: 256)\n"
     "      --ids            the prompt and the output are token ids between spaces\n"
     "      --tokenize       only print the prompt's token ids; with --ids, their text\n"
     "      --logits FILE    save the logits of every position as .npy\n"
+    "      --perplexity N   only print the perplexity of the prompt, in windows of N tokens\n"
     "  -h, --help\n";
 
 static void set_option(Options* o, int code, const char* value) {
@@ -55,10 +62,22 @@ static void set_option(Options* o, int code, const char* value) {
       o->threads = parse_integer("--threads", value, 1, 1024);
       break;
     case 'c':
-      o->chunk = parse_integer("--chunk", value, 1, INT32_MAX);
+      o->settings.chunk = parse_integer("--chunk", value, 1, INT32_MAX);
       break;
     case 'l':
       o->logits_path = value;
+      break;
+    case 'a':
+      o->settings.adapter = value;
+      break;
+    case 'C':
+      if (!same(value, "float16") && !same(value, "float32")) {
+        fail("--cache must be float16 or float32, not '%s'", value);
+      }
+      o->settings.cache_type = same(value, "float16") ? TOPS_FLOAT16 : TOPS_FLOAT32;
+      break;
+    case 'p':
+      o->window = parse_integer("--perplexity", value, 3, INT32_MAX);
       break;
     case 'h':
       fputs(usage, stdout);
@@ -72,7 +91,7 @@ static void set_option(Options* o, int code, const char* value) {
 }
 
 static Options parse_options(int argc, char** argv) {
-  Options o = {.max_tokens = 512, .chunk = 256, .sampling = {.top_k = 50}};
+  Options o = {.max_tokens = 512, .settings = {.chunk = 256}, .sampling = {.top_k = 50}};
   const struct option known[] = {{"max-tokens", required_argument, NULL, 'n'},
                                  {"ignore-eos", no_argument, &o.ignore_eos, 1},
                                  {"raw", no_argument, &o.raw, 1},
@@ -85,13 +104,21 @@ static Options parse_options(int argc, char** argv) {
                                  {"ids", no_argument, &o.ids, 1},
                                  {"tokenize", no_argument, &o.tokenize, 1},
                                  {"logits", required_argument, NULL, 'l'},
+                                 {"adapter", required_argument, NULL, 'a'},
+                                 {"cache", required_argument, NULL, 'C'},
+                                 {"exact", no_argument, &o.settings.is_exact, 1},
+                                 {"perplexity", required_argument, NULL, 'p'},
                                  {"help", no_argument, NULL, 'h'},
                                  {NULL, 0, NULL, 0}};
   for (int code = 0; (code = getopt_long(argc, argv, "n:h", known, NULL)) != -1;)
     set_option(&o, code, optarg);
   if (argc - optind != 2) set_option(&o, '?', NULL);
   if (o.system != NULL && (o.raw || o.ids)) fail("--system has no place in a prompt that is --raw or --ids");
-  o.folder = argv[optind];
+  if (o.window > 0 && (o.system != NULL || o.logits_path != NULL || o.tokenize)) {
+    fail("--perplexity does not go with --system, --logits or --tokenize");
+  }
+  if (o.window > 0) o.raw = 1;
+  o.model = argv[optind];
   o.prompt = argv[optind + 1];
   return o;
 }

@@ -8,11 +8,17 @@
 
 typedef struct Source {
   const char* path;
-  struct tops_gguf* gguf; /* null for a folder */
+  tops_gguf* gguf; /* null for a folder */
 } Source;
 
-static Source open_source(const char* path) { return (Source){path, NULL}; }
+static Source open_source(const char* path) {
+  Source source = {path, NULL};
+  struct stat status;
+  if (stat(path, &status) != 0) fail("cannot open the model %s: %s", path, strerror(errno));
+  if (!S_ISDIR(status.st_mode)) check(tops_gguf_open(path, &source.gguf));
+  return source;
+}
 
-static void close_source(Source* source) { source->gguf = NULL; }
+static void close_source(Source* source) { tops_gguf_release(source->gguf); }
 
 #endif

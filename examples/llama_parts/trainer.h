@@ -2,15 +2,25 @@
 #ifndef LLAMA_TRAINER_H
 #define LLAMA_TRAINER_H
 
+#include "adapter.h"
 #include "network.h"
+
+/* The adapters to train, as in PEFT's LoraConfig. */
+typedef struct Lora {
+  int64_t rank; /* 0: no adapters, and every weight is trained */
+  double alpha;
+  int targets[PROJECTIONS]; /* which projections of each layer get one */
+  int64_t seed;
+} Lora;
 
 /* A step learns from `batch` sequences of `length` tokens. */
 typedef struct Recipe {
   int64_t batch, length;
   double rate, weight_decay;
+  Lora lora;
 } Recipe;
 
-/* The weights in float32, since a step's change is mostly too small for a 16-bit float to hold. */
+/* What is trained, in float32, since a step's change is mostly too small for a 16-bit float to hold. */
 typedef struct Parameters {
   char** names;
   tops_tensor** tensors;
@@ -34,14 +44,41 @@ typedef struct Recording {
   tops_tensor** symbols; /* one for each parameter */
 } Recording;
 
-static tops_tensor* adopt_parameter(tops_scope* g, void* context, const char* name,
-                                    const tops_tensor* stored) {
-  Recording* r = context;
+static tops_tensor* add_parameter(tops_scope* g, Recording* r, const char* name, tops_tensor* tensor) {
   Parameters* p = &r->parameters;
   const int32_t i = p->count++;
   p->names[i] = owned(r->eager, formatted("%s", name));
-  p->tensors[i] = tops_s_cast(r->eager, stored, &(tops_cast_options){.dtype = TOPS_FLOAT32});
-  return r->symbols[i] = tops_scope_bind(g, p->tensors[i]);
+  p->tensors[i] = tensor;
+  return r->symbols[i] = tops_scope_bind(g, tensor);
+}
+
+static tops_tensor* adopt_parameter(tops_scope* g, void* context, const char* name,
+                                    const tops_tensor* stored) {
+  Recording* r = context;
+  return add_parameter(g, r, name, as_float32(r->eager, stored, NULL));
+}
+
+static tops_tensor* new_zeros(tops_scope* s, int32_t rank, const int64_t* shape) {
+  return tops_s_full(s, tops_scope_float(s, 0), &(tops_full_options){.shape = shape, .shape_count = rank});
+}
+
+/* As in PEFT, a starts as the weight of a torch.nn.Linear does and b as zeros, which leaves the model as it
+ * was. Each adapter has random numbers of its own, whichever others are trained. */
+static void add_adapter(tops_scope* g, Recording* r, const Lora* lora, int64_t layer, int projection,
+                        Linear* linear) {
+  tops_scope* s = r->eager;
+  const double bound = 1 / square_root(s, (double)linear->inputs);
+  int64_t counter = layer * PROJECTIONS + projection;
+  const tops_random_uniform_options uniform = {.counter = tops_scope_wrap(s, &counter, TOPS_INT64, 0, NULL),
+                                               .shape = (int64_t[]){lora->rank, linear->inputs},
+                                               .shape_count = 2,
+                                               .low = TOPS_SET(-bound),
+                                               .high = TOPS_SET(bound)};
+  tops_tensor* a = tops_s_random_uniform(s, lora->seed, &uniform);
+  tops_tensor* b = new_zeros(s, TOPS_DIMS(linear->outputs, lora->rank));
+  linear->adapter.a = add_parameter(g, r, adapter_name(layer, projection, 'A').text, a);
+  linear->adapter.b = add_parameter(g, r, adapter_name(layer, projection, 'B').text, b);
+  linear->adapter.scale = lora->alpha / (double)lora->rank;
 }
 
 /* As in Transformers, looking up the padding token gives its row no gradient. It shows: SmolLM2 pads with the
@@ -52,27 +89,33 @@ static tops_tensor* embed_for_training(tops_scope* g, const Pass* p, const tops_
   return tops_s_where(g, is_padding, tops_scope_detach(g, rows), rows, NULL);
 }
 
-static tops_tensor* record_loss(tops_scope* g, Recording* r, const char* folder, const Config* config,
-                                int64_t length, tops_tensor* const* inputs) {
-  const Weights weights = load_weights(g, folder, config, &(Adopter){adopt_parameter, r});
-  Pass p = {.config = config, .weights = &weights, .stop = length};
-  make_rope_tables(r->eager, rope_frequencies(r->eager, &config->rope, config->width), &p);
-  const tops_tensor* x = run_layers(g, &p, embed_for_training(g, &p, inputs[TOKENS]));
-  return tops_s_cross_entropy(g, predict(g, &p, x, NULL), inputs[TARGETS], NULL);
+static tops_tensor* record_loss(tops_scope* g, Recording* r, const Source* source, const Config* config,
+                                const Recipe* recipe, tops_tensor* const* inputs) {
+  const Lora* lora = &recipe->lora;
+  const Weights weights = lora->rank > 0 ? load_weights(r->eager, source, config, NULL)
+                                         : load_weights(g, source, config, &(Adopter){adopt_parameter, r});
+  for (int64_t i = 0; lora->rank > 0 && i < config->layers; ++i) {
+    for (int j = 0; j < PROJECTIONS; ++j) {
+      if (lora->targets[j]) add_adapter(g, r, lora, i, j, &weights.layers[i].linear[j]);
+    }
+  }
+  Pass p = {
+      .config = config, .weights = &weights, .stop = recipe->length, .count = recipe->length, .is_exact = 1};
+  make_rope_tables(r->eager, rope_frequencies(r->eager, config, &weights), &p);
+  const tops_tensor* logits = predict(g, &p, embed_for_training(g, &p, inputs[TOKENS]));
+  return tops_s_cross_entropy(g, logits, inputs[TARGETS], NULL);
 }
 
 /* AdamW's two running means are made once, in `s`. `g` records a step that overwrites them and the weight. */
 static void record_update(tops_scope* s, tops_scope* g, const Recipe* recipe, tops_tensor* weight,
                           const tops_tensor* grad, const tops_tensor* step) {
-  const tops_full_options like = {.shape = tops_tensor_shape(weight),
-                                  .shape_count = tops_tensor_rank(weight)};
-  tops_tensor* zero = tops_scope_float(s, 0);
-  tops_tensor *m = tops_s_full(s, zero, &like), *v = tops_s_full(s, zero, &like);
+  tops_tensor* m = new_zeros(s, tops_tensor_rank(weight), tops_tensor_shape(weight));
+  tops_tensor* v = new_zeros(s, tops_tensor_rank(weight), tops_tensor_shape(weight));
   tops_s_adamw_into(g, weight, grad, tops_scope_float(g, recipe->rate), m, v, step, weight, m, v,
                     &(tops_adamw_options){.weight_decay = TOPS_SET(recipe->weight_decay)});
 }
 
-static Trainer load_trainer(tops_scope* s, const char* folder, const Config* config, Recipe recipe) {
+static Trainer load_trainer(tops_scope* s, const Source* source, const Config* config, Recipe recipe) {
   /* Room for a pointer to every weight, which is what the Layers and Weights have. */
   const size_t bytes = (size_t)config->layers * sizeof(Layer) + sizeof(Weights);
   Recording r = {s, {owned(s, zeros(bytes, 1)), owned(s, zeros(bytes, 1)), 0}, owned(s, zeros(bytes, 1))};
@@ -82,7 +125,7 @@ static Trainer load_trainer(tops_scope* s, const char* folder, const Config* con
   for (int i = 0; i < INPUTS; ++i) {
     inputs[i] = tops_scope_input(g, tops_scope_shape_only(g, TOPS_INT64, i == STEP ? 0 : 1, &rows));
   }
-  const tops_tensor* loss = record_loss(g, &r, folder, config, recipe.length, inputs);
+  const tops_tensor* loss = record_loss(g, &r, source, config, &recipe, inputs);
   tops_scope_output(g, loss);
   tops_scope_grad(g, loss, NULL, r.symbols, r.parameters.count, grads);
   for (int32_t i = 0; i < r.parameters.count; ++i) {
@@ -91,6 +134,20 @@ static Trainer load_trainer(tops_scope* s, const char* folder, const Config* con
   const Trainer trainer = {recipe, r.parameters, tops_scope_compile(s, tops_scope_graph(g), NULL)};
   check(tops_scope_end(g));
   return trainer;
+}
+
+/* Puts the adapters' rows in the order in which they are saved. No step may follow. */
+static void finish_adapters(tops_scope* s, const Trainer* trainer, const Config* config) {
+  const Lora* lora = &trainer->recipe.lora;
+  tops_tensor** pair = trainer->parameters.tensors; /* a and b, as record_loss added them */
+  for (int64_t i = 0; i < config->layers; ++i) {
+    for (int j = 0; j < PROJECTIONS; ++j) {
+      if (!lora->targets[j]) continue;
+      pair[1] = reorder_rows(s, config, j, pair[1], AS_IN_HUGGING_FACE);
+      pair += 2;
+    }
+  }
+  check(tops_scope_error(s));
 }
 
 /* ---- Running ------------------------------------------------------------------------------------------- */

@@ -1,98 +1,128 @@
-/* A model's weights, from its .safetensors file or its shards. Those are constants, so the library may keep
- * each in the form that suits its products. */
+/* A model's weights, from its folder or its GGUF file. Those are constants, so the library may keep each in
+ * the form that suits its products. */
 #ifndef LLAMA_WEIGHTS_H
 #define LLAMA_WEIGHTS_H
 
-#include <tensorops/io.h>
-
 #include "config.h"
+#include "weight_file.h"
+
+/* A low-rank adapter (LoRA), which adds scale * b a to a weight. */
+typedef struct Adapter {
+  tops_tensor* a; /* [rank, inputs]; null if there is no adapter */
+  tops_tensor* b; /* [outputs, rank] */
+  double scale;
+} Adapter;
 
 typedef struct Linear {
-  tops_tensor* weight; /* [inputs, outputs]: the file's, transposed */
-  tops_tensor* bias;   /* or null */
+  int64_t inputs, outputs;
+  Stored weight;     /* [outputs, inputs] */
+  tops_tensor* bias; /* or null */
+  Adapter adapter;
 } Linear;
+
+enum { Q_PROJ, K_PROJ, V_PROJ, O_PROJ, GATE_PROJ, UP_PROJ, DOWN_PROJ, PROJECTIONS };
 
 typedef struct Layer {
   tops_tensor *attention_norm, *mlp_norm;
-  Linear q, k, v, o, gate, up, down;
+  tops_tensor *q_norm, *k_norm; /* or null */
+  Linear linear[PROJECTIONS];
 } Layer;
 
 typedef struct Weights {
-  tops_tensor *embedding, *norm;
+  Stored embedding;
   Layer* layers;
+  tops_tensor* norm;
   Linear head;
+  tops_tensor* rope_divisors; /* one for each frequency, or null */
+  int suits_bfloat16_products;
 } Weights;
 
-/* Is given each stored tensor once, and returns a tensor of `s` to use in its place. */
-typedef struct Adopter {
-  tops_tensor* (*adopt)(tops_scope* s, void* context, const char* name, const tops_tensor* stored);
-  void* context;
-} Adopter;
+/* ---- Names --------------------------------------------------------------------------------------------- */
 
-typedef struct WeightFile {
-  tops_scope* owner;
-  tops_safetensors* file;
-  const Adopter* adopter; /* or null */
-} WeightFile;
+typedef struct Name {
+  const char *hugging_face, *gguf;
+} Name;
 
-static tops_safetensors* open_weights(const char* folder) {
-  const char *whole = "model.safetensors", *index = "model.safetensors.index.json";
-  char* path =
-      formatted("%s/%s", folder, has_file(folder, whole) || !has_file(folder, index) ? whole : index);
-  tops_safetensors* file = NULL;
-  check(tops_safetensors_open(path, &file));
-  free(path);
-  return file;
-}
+static const Name projection_names[PROJECTIONS] = {
+    {"self_attn.q_proj", "attn_q"},      {"self_attn.k_proj", "attn_k"}, {"self_attn.v_proj", "attn_v"},
+    {"self_attn.o_proj", "attn_output"}, {"mlp.gate_proj", "ffn_gate"},  {"mlp.up_proj", "ffn_up"},
+    {"mlp.down_proj", "ffn_down"}};
 
-/* `columns` is 0 for a vector. */
-static tops_tensor* load_tensor(const WeightFile* stored, const char* name, int64_t rows, int64_t columns) {
-  if (!tops_safetensors_has(stored->file, name))
-    fail("the weights lack %s, which config.json calls for", name);
-  tops_scope* s = tops_scope_enter(stored->owner);
-  tops_tensor* tensor = TOPS_MAKE(s, tops_safetensors_tensor, stored->file, name);
-  check(tops_scope_error(s));
-  const tops_dtype type = tops_tensor_dtype(tensor);
-  if (type != TOPS_BFLOAT16 && type != TOPS_FLOAT16 && type != TOPS_FLOAT32) {
-    fail("%s is %s, but weights must be bfloat16, float16 or float32", name, tops_dtype_name(type));
+typedef struct FullName {
+  char text[128];
+} FullName;
+
+/* `layer` is negative for a tensor outside the layers. */
+static FullName full_name(const WeightFile* file, int64_t layer, Name part, const char* kind) {
+  FullName name;
+  const char* own = file->gguf != NULL ? part.gguf : part.hugging_face;
+  if (layer < 0) {
+    snprintf(name.text, sizeof name.text, "%s.%s", own, kind);
+  } else {
+    snprintf(name.text, sizeof name.text, "%s.%" PRId64 ".%s.%s", file->gguf != NULL ? "blk" : "model.layers",
+             layer, own, kind);
   }
-  const int64_t* shape = tops_tensor_shape(tensor);
-  if (columns == 0 && (tops_tensor_rank(tensor) != 1 || shape[0] != rows)) {
-    fail("%s does not have the shape [%" PRId64 "] that config.json calls for", name, rows);
-  }
-  if (columns != 0 && (tops_tensor_rank(tensor) != 2 || shape[0] != rows || shape[1] != columns)) {
-    fail("%s does not have the shape [%" PRId64 ", %" PRId64 "] that config.json calls for", name, rows,
-         columns);
-  }
-  if (stored->adopter != NULL) tensor = stored->adopter->adopt(s, stored->adopter->context, name, tensor);
-  return tops_scope_leave(s, tensor);
+  return name;
 }
 
-static tops_tensor* load_part(const WeightFile* stored, int64_t layer, const char* part, const char* kind,
-                              int64_t rows, int64_t columns) {
-  char name[96];
-  snprintf(name, sizeof name, "model.layers.%" PRId64 ".%s.%s", layer, part, kind);
-  return load_tensor(stored, name, rows, columns);
+/* ---- Loading ------------------------------------------------------------------------------------------- */
+
+static tops_tensor* load_vector(WeightFile* file, int64_t layer, Name part, const char* kind, int64_t size) {
+  const Stored stored = load_tensor(file, full_name(file, layer, part, kind).text, 0, size);
+  return stored.format != NULL ? as_float32(file->owner, stored.tensor, stored.format) : stored.tensor;
 }
 
-static Linear load_linear(const WeightFile* stored, int64_t layer, const char* part, int64_t inputs,
-                          int64_t outputs, int has_bias) {
-  tops_tensor* weight = load_part(stored, layer, part, "weight", outputs, inputs);
-  return (Linear){tops_scope_transpose(stored->owner, weight, 0, 1),
-                  has_bias ? load_part(stored, layer, part, "bias", outputs, 0) : NULL};
+/* `has_bias` is what config.json says. A GGUF file shows it only by having the tensor. */
+static Linear load_linear(WeightFile* file, int64_t layer, Name part, int64_t inputs, int64_t outputs,
+                          int has_bias) {
+  Linear linear = {.inputs = inputs, .outputs = outputs};
+  linear.weight = load_tensor(file, full_name(file, layer, part, "weight").text, outputs, inputs);
+  if (file->gguf != NULL) has_bias = has_tensor(file, full_name(file, layer, part, "bias").text);
+  if (has_bias) linear.bias = load_vector(file, layer, part, "bias", outputs);
+  return linear;
 }
 
-static Layer load_layer(const WeightFile* stored, const Config* c, int64_t i) {
+/* The outputs of a fused projection from `first` on, as views. */
+static Linear part_of(tops_scope* s, Linear whole, int64_t first, int64_t outputs) {
+  whole.outputs = outputs;
+  whole.weight.tensor = tops_scope_slice(s, whole.weight.tensor, 0, first, first + outputs, 1);
+  if (whole.bias != NULL) whole.bias = tops_scope_slice(s, whole.bias, 0, first, first + outputs, 1);
+  return whole;
+}
+
+static const Name attention_norm_name = {"input_layernorm", "attn_norm"};
+
+static Layer load_layer(WeightFile* file, const Config* c, int64_t i) {
   const int64_t q_size = c->heads * c->width, kv_size = c->kv_heads * c->width;
-  return (Layer){.attention_norm = load_part(stored, i, "input_layernorm", "weight", c->hidden, 0),
-                 .mlp_norm = load_part(stored, i, "post_attention_layernorm", "weight", c->hidden, 0),
-                 .q = load_linear(stored, i, "self_attn.q_proj", c->hidden, q_size, c->attention_bias),
-                 .k = load_linear(stored, i, "self_attn.k_proj", c->hidden, kv_size, c->attention_bias),
-                 .v = load_linear(stored, i, "self_attn.v_proj", c->hidden, kv_size, c->attention_bias),
-                 .o = load_linear(stored, i, "self_attn.o_proj", q_size, c->hidden, c->attention_bias),
-                 .gate = load_linear(stored, i, "mlp.gate_proj", c->hidden, c->intermediate, c->mlp_bias),
-                 .up = load_linear(stored, i, "mlp.up_proj", c->hidden, c->intermediate, c->mlp_bias),
-                 .down = load_linear(stored, i, "mlp.down_proj", c->intermediate, c->hidden, c->mlp_bias)};
+  const struct {
+    int64_t inputs, outputs;
+    int has_bias;
+  } shapes[PROJECTIONS] = {[Q_PROJ] = {c->hidden, q_size, c->qkv_bias},
+                           [K_PROJ] = {c->hidden, kv_size, c->qkv_bias},
+                           [V_PROJ] = {c->hidden, kv_size, c->qkv_bias},
+                           [O_PROJ] = {q_size, c->hidden, c->o_bias},
+                           [GATE_PROJ] = {c->hidden, c->intermediate, c->mlp_bias},
+                           [UP_PROJ] = {c->hidden, c->intermediate, c->mlp_bias},
+                           [DOWN_PROJ] = {c->intermediate, c->hidden, c->mlp_bias}};
+  Layer layer = {.attention_norm = load_vector(file, i, attention_norm_name, "weight", c->hidden)};
+  layer.mlp_norm = load_vector(file, i, (Name){"post_attention_layernorm", "ffn_norm"}, "weight", c->hidden);
+  const Name qkv = {NULL, "attn_qkv"};
+  const int is_fused = file->gguf != NULL && has_tensor(file, full_name(file, i, qkv, "weight").text);
+  if (is_fused) {
+    const Linear whole = load_linear(file, i, qkv, c->hidden, q_size + 2 * kv_size, 0);
+    layer.linear[Q_PROJ] = part_of(file->owner, whole, 0, q_size);
+    layer.linear[K_PROJ] = part_of(file->owner, whole, q_size, kv_size);
+    layer.linear[V_PROJ] = part_of(file->owner, whole, q_size + kv_size, kv_size);
+  }
+  for (int j = is_fused ? O_PROJ : Q_PROJ; j < PROJECTIONS; ++j) {
+    layer.linear[j] =
+        load_linear(file, i, projection_names[j], shapes[j].inputs, shapes[j].outputs, shapes[j].has_bias);
+  }
+  if (c->architecture == QWEN3) {
+    layer.q_norm = load_vector(file, i, (Name){"self_attn.q_norm", "attn_q_norm"}, "weight", c->width);
+    layer.k_norm = load_vector(file, i, (Name){"self_attn.k_norm", "attn_k_norm"}, "weight", c->width);
+  }
+  return layer;
 }
 
 static int is_stored_twice(const tops_safetensors* file, const char* name, const char* other_name) {
@@ -109,27 +139,49 @@ static int is_stored_twice(const tops_safetensors* file, const char* name, const
   return is_same;
 }
 
-static Weights load_weights(tops_scope* s, const char* folder, const Config* config, const Adopter* adopter) {
-  const WeightFile stored = {s, open_weights(folder), adopter};
-  const char *embedding = "model.embed_tokens.weight", *head = "lm_head.weight";
-  /* As in Transformers, a stored head that differs from the embedding overrules config.json. Whether one that
-   * is equal counts as tied matters only to an adopter, so no other caller pays for reading both. */
-  const int is_tied =
-      config->ties_head && (!tops_safetensors_has(stored.file, head) ||
-                            (adopter != NULL && is_stored_twice(stored.file, embedding, head)));
-  Weights weights = {.layers = owned(s, zeros((size_t)config->layers, sizeof(Layer)))};
-  weights.embedding = load_tensor(&stored, embedding, config->vocabulary, config->hidden);
-  for (int64_t i = 0; i < config->layers; ++i) weights.layers[i] = load_layer(&stored, config, i);
-  char* surplus = formatted("model.layers.%" PRId64 ".input_layernorm.weight", config->layers);
-  if (tops_safetensors_has(stored.file, surplus)) {
-    fail("the weights have more than the %" PRId64 " layers of config.json", config->layers);
+/* As in Transformers, a stored head that differs from the embedding overrules config.json. Whether one that
+ * is equal counts as tied matters only to an adopter, so no other caller pays for reading both. */
+static int is_tied(const WeightFile* file, const Config* config, const char* embedding, const char* head) {
+  if (!config->ties_head) return 0;
+  return !has_tensor(file, head) ||
+         (file->adopter != NULL && is_stored_twice(file->safetensors, embedding, head));
+}
+
+static WeightFile open_weights(tops_scope* s, const Source* source, const Adopter* adopter) {
+  WeightFile file = {.owner = s, .gguf = source->gguf, .adopter = adopter, .describer = "the metadata"};
+  if (source->gguf != NULL) return file;
+  const char *whole = "model.safetensors", *index = "model.safetensors.index.json";
+  const int is_whole = has_file(source->path, whole) || !has_file(source->path, index);
+  file.safetensors = open_safetensors(source->path, is_whole ? whole : index);
+  file.describer = "config.json";
+  return file;
+}
+
+/* Only a folder's weights can have an adopter. */
+static Weights load_weights(tops_scope* s, const Source* source, const Config* c, const Adopter* adopter) {
+  WeightFile file = open_weights(s, source, adopter);
+  const Name head = {"lm_head", "output"}, divisors = {NULL, "rope_freqs"};
+  const FullName embedding = full_name(&file, -1, (Name){"model.embed_tokens", "token_embd"}, "weight");
+  const int ties = is_tied(&file, c, embedding.text, full_name(&file, -1, head, "weight").text);
+  Weights weights = {.embedding = load_tensor(&file, embedding.text, c->vocabulary, c->hidden)};
+  /* A count that no file could back must end in a tensor that is lacking, and not in a lack of memory. */
+  weights.layers = owned(s, zeros((size_t)least(c->layers, tensor_count(&file)), sizeof(Layer)));
+  for (int64_t i = 0; i < c->layers; ++i) weights.layers[i] = load_layer(&file, c, i);
+  if (has_tensor(&file, full_name(&file, c->layers, attention_norm_name, "weight").text)) {
+    fail("the weights have more than the %" PRId64 " layers of %s", c->layers, file.describer);
   }
-  free(surplus);
-  weights.norm = load_tensor(&stored, "model.norm.weight", config->hidden, 0);
-  tops_tensor* rows =
-      is_tied ? weights.embedding : load_tensor(&stored, head, config->vocabulary, config->hidden);
-  weights.head.weight = tops_scope_transpose(s, rows, 0, 1);
-  tops_safetensors_release(stored.file);
+  weights.norm = load_vector(&file, -1, (Name){"model.norm", "output_norm"}, "weight", c->hidden);
+  weights.head = ties ? (Linear){.weight = weights.embedding}
+                      : load_linear(&file, -1, head, c->hidden, c->vocabulary, 0);
+  if (file.gguf != NULL) {
+    if (has_tensor(&file, full_name(&file, -1, divisors, "weight").text)) {
+      weights.rope_divisors = load_vector(&file, -1, divisors, "weight", c->width / 2);
+    }
+    refuse_unread(&file, source->path);
+    /* The trade would round float32 weights too. */
+    weights.suits_bfloat16_products = file.has_bfloat16_matrix && !file.has_float32_matrix;
+  }
+  close_weights(&file);
   return weights;
 }
 
