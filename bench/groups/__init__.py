@@ -1,6 +1,6 @@
 """Every group, in the order of the page."""
 
-from . import distances, fused, general, gpu, gpu_network, layers, network, networks, overhead, transforms
+from . import distances, fused, general, gpu, gpu_network, layers, network, networks, overhead, quantised, transforms
 
 GROUPS = {
     "cpu": [
@@ -8,6 +8,7 @@ GROUPS = {
         networks.WITH_TRADES,
         networks.TRAINING,
         layers.GROUP,
+        quantised.GROUP,
         transforms.GROUP,
         distances.GROUP,
         general.GROUP,

@@ -19,6 +19,7 @@ namespace tops::cpu {
   FAMILY(count) \
   FAMILY(generate) \
   FAMILY(matmul) \
+  FAMILY(quantised_matmul) \
   FAMILY(distance) \
   FAMILY(dequantize) \
   FAMILY(rotate_half) \

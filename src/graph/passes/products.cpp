@@ -1,5 +1,6 @@
 #include "graph/passes/products.h"
 
+#include <map>
 #include <optional>
 
 #include "dispatch/registry.h"
@@ -12,6 +13,14 @@ namespace {
 // Joining brings a result's life forward by at most this many steps.
 constexpr int kMaxJoinDistance = 16;
 
+bool is_conv(const Node& node) { return node.op().is("conv") || node.op().is("conv_transpose"); }
+
+// A step has no slots for the scales of a plain format.
+bool is_matmul(const Node& node) {
+  constexpr int kScales = 3;
+  return node.op().is("matmul") || (node.op().is("quantized_matmul") && node.reads[kScales] == kNoId);
+}
+
 // Builds the steps, and asks their backend. A step that it declines is nothing.
 class Steps {
  public:
@@ -20,8 +29,7 @@ class Steps {
 
   // Whether it is a command that such a step can start with.
   bool is_product(const Node& node) const {
-    const tops_op& op = node.op();
-    if (node.is_backward() || !(op.is("conv") || op.is("conv_transpose") || op.is("matmul"))) return false;
+    if (node.is_backward() || !(is_conv(node) || is_matmul(node))) return false;
     const Kernel* kernel = first_kernel(r_, node);
     const std::vector<Kernel>& kernels = registry().product_op().kernels[TOPS_FORWARD];
     return kernel != nullptr && kernel->backend->is_built_in &&
@@ -37,7 +45,7 @@ class Steps {
     Draft draft = start(first);
     const Node& product = draft.fusion.members.front();
     const Id x = draft.fusion.shaped_like;
-    if (product.op().is("matmul") || draft.fusion.norm.op != nullptr || norm.is_backward() ||
+    if (!is_conv(product) || draft.fusion.norm.op != nullptr || norm.is_backward() ||
         !can_fuse(r_, norm, backend_of(draft)) || !reads_only_tensors(norm) || norm.reads[0] != x ||
         norm.reads[kMean] == kNoId || r_.tensor(result_of(norm)).dtype != r_.tensor(x).dtype)
       return std::nullopt;
@@ -262,13 +270,14 @@ void fuse_epilogues(Recording& r, tops_stream& stream, uint32_t trades) {
 void join_products(Recording& r, tops_stream& stream, uint32_t trades) {
   const Steps steps(r, stream, trades);
   Writes writes(r);
-  std::unordered_map<Id, int> open;  // by the value that they share: the last step that others may join
+  // By their op and the value that they share: the last step that others may join.
+  std::map<std::pair<const tops_op*, Id>, int> open;
   for (int at = 0; at < std::ssize(r.nodes); ++at) {
     Node& node = r.nodes[at];
     std::optional<Node> joined;
     int position = at;
-    if (node.op().is("matmul") && steps.is_product(node) && r.is_defined_by_write(node.writes[0])) {
-      int& first = open.try_emplace(node.reads[0], at).first->second;
+    if (is_matmul(node) && steps.is_product(node) && r.is_defined_by_write(node.writes[0])) {
+      int& first = open.try_emplace({&node.op(), node.reads[0]}, at).first->second;
       if (first < at && at - first <= kMaxJoinDistance && writes.reads_the_same(node, first))
         joined = steps.with_product(r.nodes[first], node);
       position = first = joined ? first : at;

@@ -11,6 +11,7 @@
 #include "backends/cpu/narrow/matmul.h"
 #include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/parallel/workers.h"
+#include "backends/cpu/quantised/matmul.h"
 #include "backends/cpu/simd/convert.h"
 
 namespace tops::cpu {
@@ -28,6 +29,11 @@ bool absorb_clamp(std::string_view name, std::span<const tops_operand* const> in
 
 }  // namespace
 
+void multiply(Call call, std::span<const Call> commands, uint32_t trades, const Stages& stages) {
+  if (unqualified(commands[0]->op->name) == "matmul") return narrow::matmul(call, commands, trades, stages);
+  quantised::matmul(call, commands, stages);
+}
+
 FusedLayer::FusedLayer(Call call, Call own)
     : call_(call),
       own_(own),
@@ -36,7 +42,7 @@ FusedLayer::FusedLayer(Call call, Call own)
       address_(integer_attr("chain", TOPS_ATTR_INT, reinterpret_cast<intptr_t>(fused_.chain))),
       chain_(own, own->op, &attrs_, own.output()),
       result_(*own.output()),
-      axes_(AxisSet{1} << (product_.is("matmul") ? std::max(result_.rank - 1, 0) : 1)) {
+      axes_(AxisSet{1} << (product_.is_conv() ? 1 : std::max(result_.rank - 1, 0))) {
   result_.dtype = fused_.dtype;
   chain_.add(&result_);
   for (int slot = FusedProduct::kChainSlots; slot < FusedProduct::kSlots && own.input(slot) != nullptr;
@@ -60,7 +66,7 @@ Stages FusedLayer::stages() {
   Stages stages;
   if (fused_.chain != nullptr && !absorb_chain(stages))
     stages = {.tail = Scratch(call_).make<ChainTail>(call_, chain_.call(), axes_)};
-  if (product_.is("matmul")) return stages;
+  if (!product_.is_conv()) return stages;
   stages.bias = Stages::vector(own_.input(FusedProduct::bias_slot(0)));
   if (fused_.norm.op == nullptr) return stages;
   norm_ = {Stages::vector(norm_input(0)),
@@ -75,9 +81,9 @@ Stages FusedLayer::stages() {
 
 // False if the output is yet to be written, or to be written again.
 bool FusedLayer::run_fused() {
-  if (product_.is("matmul")) {
-    if (!gemm::takes_stages(product_.call())) return false;
-    narrow::matmul(call_, std::array{product_.call()}, fused_.trades, stages());
+  if (!product_.is_conv()) {
+    if (product_.is("matmul") && !gemm::takes_stages(product_.call())) return false;
+    multiply(call_, std::array{product_.call()}, fused_.trades, stages());
     return true;
   }
   const ConvProduct product = conv_product();

@@ -43,7 +43,11 @@ struct ProductMember : Member {
   }
 
   bool is(std::string_view name) const { return unqualified(call()->op->name) == name; }
+  bool is_conv() const { return is("conv") || is("conv_transpose"); }
 };
+
+// Runs matmuls, or quantized_matmuls, that share their first operand.
+void multiply(Call call, std::span<const Call> commands, uint32_t trades, const gemm::Stages& stages = {});
 
 class FusedLayer {
  public:

@@ -7,7 +7,7 @@
 #include "backends/cpu/fusion/fused_layer.h"
 #include "backends/cpu/gemm/driver.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/narrow/matmul.h"
+#include "backends/cpu/quantised/matmul.h"
 
 namespace tops::cpu {
 namespace {
@@ -30,18 +30,23 @@ void check_types(Call call) {
 void run_products(Call call) {
   static_assert(FusedProduct::kMaxProducts <= gemm::kMaxProducts);
   check_types(call);
+  const auto count = static_cast<int>(FusedProduct::of(call).products.size());
   if (call.output()->kind == TOPS_KIND_SHAPE) {
+    for (int n = 0; n < count; ++n) {
+      const ProductMember member(call, n);
+      const char* reason = member.is("quantized_matmul") ? quantised::refusal(member.call()) : nullptr;
+      if (reason != nullptr) fail(TOPS_ERROR_UNSUPPORTED, reason);
+    }
     const ProductMember first(call, 0);
     if (first.is("conv_transpose") && conv::suits_col2im(forward_product(first.call(), true), TOPS_FLOAT32))
       fail(TOPS_ERROR_UNSUPPORTED, "this transpose takes no epilogue");
     return;
   }
-  const auto count = static_cast<int>(FusedProduct::of(call).products.size());
   if (count == 1) return FusedLayer(call, call).run();
   std::array<std::optional<ProductMember>, FusedProduct::kMaxProducts> members;
   auto commands = reserved_list<Call>(call, count);
   for (int n = 0; n < count; ++n) commands.push_back(members[n].emplace(call, n).call());
-  narrow::matmul(call, commands, FusedProduct::of(call).trades);
+  multiply(call, commands, FusedProduct::of(call).trades);
 }
 
 // One layer of a stack, as a call of kFusedProductOp.

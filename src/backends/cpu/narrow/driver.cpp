@@ -1,8 +1,7 @@
 #include "backends/cpu/narrow/driver.h"
 
-#include <cmath>
-
 #include "backends/cpu/narrow/encoder.h"
+#include "backends/cpu/narrow/tasks.h"
 #include "backends/cpu/parallel/stealing_loop.h"
 #include "backends/cpu/simd/bytes.h"
 
@@ -38,32 +37,6 @@ struct Sizes {
   int64_t band_rows;
   int64_t block_columns;  // whole pairs of panels, since a micro-kernel may take two at once
   int64_t block_panels;
-};
-
-// A task is a band of rows against a block of all the factors' panels. A thread's share of the tasks runs
-// along a band, so that it seldom encodes another.
-struct Tasks {
-  // There is one parallel loop, so threads that share a band each encode it, and those that share panels each
-  // fetch them. The grid makes the sum of those two costs least.
-  static Tasks cut(int64_t rows, int64_t panels, const Config& config, const Sizes& sizes, int64_t threads) {
-    constexpr double kEncodingCost = 16;  // of a row, in fetches of a column
-    constexpr int64_t kMinRows = 4;
-    const int64_t min_bands = ceil_div(rows, sizes.band_rows);
-    const int64_t max_bands = std::max(rows / kMinRows, min_bands);
-    const double best = std::sqrt(static_cast<double>(threads * panels * config.panel_columns) /
-                                  (kEncodingCost * static_cast<double>(rows)));
-    const int64_t best_team = std::clamp<int64_t>(std::llround(best), 1, panels);
-    const int64_t bands = std::clamp(threads / best_team, min_bands, max_bands);
-    // The threads that share a band.
-    const int64_t team = std::max<int64_t>(threads / bands, 1);
-    return {Split::into(bands, rows),
-            Split::into(std::max(round_up(ceil_div(panels, sizes.block_panels), team), team), panels)};
-  }
-
-  int64_t count() const { return bands.count() * panels.count(); }
-
-  Split bands;
-  Split panels;
 };
 
 class Worker {
@@ -219,16 +192,12 @@ void multiply(Call call, const gemm::Rows& x, std::span<PackedFactor* const> fac
                        static_cast<double>(panels * config.panel_columns) * static_cast<double>(x.width());
   StealingLoop loop(call, useful_threads(call, terms),
                     [&](Scratch& scratch) { return Worker(x, config, sizes, scratch); });
-  const Tasks tasks = Tasks::cut(x.count(), panels, config, sizes, loop.size());
+  const Tasks tasks =
+      Tasks::cut(x.count(), panels, {sizes.band_rows, sizes.block_panels, config.panel_columns, 1}, loop.size());
   loop.run(tasks.count(), [&](Worker& worker, int64_t task) {
-    const Range band = tasks.bands[task / tasks.panels.count()];
-    const Range wanted = tasks.panels[task % tasks.panels.count()];
-    int64_t start = 0;  // of a factor, among all the panels
-    for (int64_t index = 0; index < std::ssize(factors); start += factors[index++]->panel_count()) {
-      const int64_t first = std::max<int64_t>(wanted.first - start, 0);
-      const int64_t end = std::min(wanted.end() - start, factors[index]->panel_count());
-      if (first < end) worker.multiply(band, *factors[index], index, {first, end - first}, write);
-    }
+    tasks.for_each_factor(task, factors, [&](int64_t index, Range band, Range some) {
+      worker.multiply(band, *factors[index], index, some, write);
+    });
   });
 }
 

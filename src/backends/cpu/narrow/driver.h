@@ -7,7 +7,8 @@
 //   config.h          the table of micro-kernels, from which one is chosen for each scheme
 //   encoder.h         quantises or rounds a row or a column, and lays it out
 //   packed_factor.h   all of a constant b, encoded and packed once
-//   driver.h          tasks, blocks and scaling
+//   tasks.h           how the work is cut up
+//   driver.h          blocks and scaling
 //   matmul.h          the op, which goes to gemm/ where no narrow product applies
 //
 // To hand the blocks of x y^T to `write`:

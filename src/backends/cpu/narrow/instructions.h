@@ -92,7 +92,14 @@ template <int Bytes> struct Avx : Registers<Bytes> {
     return sum;
   }
 
-  // VPMADDUBSW and VPADDW: two bytes in each int16. The two products' sum saturates, and the addition wraps.
+  // VPMADDUBSW: two bytes in each int16. The two products' sum saturates.
+  TOPS_INLINE static Shorts byte_pairs(Words signed_bytes, Words unsigned_bytes) {
+    Shorts products;
+    asm("vpmaddubsw %2, %1, %0" : "=v"(products) : "v"(unsigned_bytes), "v"(signed_bytes));
+    return products;
+  }
+
+  // The same and VPADDW, which wraps.
   TOPS_INLINE static Shorts add_byte_pairs(Shorts sum, Words signed_bytes, Words unsigned_bytes) {
     Shorts products;
     asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"

@@ -76,48 +76,14 @@ struct Job : AttentionLayout {
   int64_t height;
 };
 
-// Alternate elements of a and b, from the low (0) or high (1) half of each group of `Side` lanes.
-template <int Side, int Half> struct ZipInGroups {
-  static constexpr int of(int i, int lanes) {
-    return i / Side * Side + Half * Side / 2 + i % Side / 2 + (i % 2) * lanes;
-  }
-};
-
-// `Lanes` elements: 16 bytes from rows[0], then from rows[Side], and so on.
-template <class T, int Lanes> TOPS_INLINE Native<T, Lanes> load_groups(const T* const* rows, int64_t column) {
-  if constexpr (Lanes * sizeof(T) == 16) {
-    Native<T, Lanes> group;
-    std::memcpy(&group, rows[0] + column, sizeof(group));
-    return group;
-  } else {
-    const auto low = load_groups<T, Lanes / 2>(rows, column);
-    const auto high = load_groups<T, Lanes / 2>(rows + Lanes / 2, column);
-    return [&]<int... I>(std::integer_sequence<int, I...>) {
-      return __builtin_shufflevector(low, high, I...);
-    }
-    (std::make_integer_sequence<int, Lanes>());
-  }
-}
-
 // Transposes up to a vector's worth of rows into a panel. The last row also fills any lanes that are left.
-// The loads put each 16 bytes in its place, so that only the cheap shuffles within 16 bytes remain.
 template <class T> void transpose_rows(T* to, const T* from, int64_t stride, int64_t count, int64_t width) {
   using V = Vec<T>;
-  constexpr int kSide = 16 / sizeof(T);
+  constexpr int kSide = kSegmentLanes<T>;
   std::array<const T*, V::kLanes> rows;
   TOPS_UNROLL for (int i = 0; i < V::kLanes; ++i) rows[i] = from + std::min<int64_t>(i, count - 1) * stride;
   for (int64_t column = 0; column < width; column += kSide) {
-    std::array<V, kSide> lines;
-    TOPS_UNROLL for (int i = 0; i < kSide; ++i) {
-      lines[i] = std::bit_cast<V>(load_groups<T, V::kLanes>(&rows[i], column));
-    }
-    TOPS_UNROLL for (int round = 1; round < kSide; round *= 2) {
-      const std::array<V, kSide> before = lines;
-      TOPS_UNROLL for (int i = 0; i < kSide / 2; ++i) {
-        lines[2 * i] = shuffle<ZipInGroups<kSide, 0>>(before[i], before[i + kSide / 2]);
-        lines[2 * i + 1] = shuffle<ZipInGroups<kSide, 1>>(before[i], before[i + kSide / 2]);
-      }
-    }
+    const auto lines = load_columns<T>([&](int i) { return rows[i] + column; });
     TOPS_UNROLL for (int i = 0; i < kSide; ++i) store(to + (column + i) * kPanelColumns<T>, lines[i]);
   }
 }

@@ -19,17 +19,10 @@
 //   formula::Softmax<Vec<float>>::normalise(row);
 #pragma once
 
+#include "backends/cpu/simd/lanes.h"
 #include "backends/cpu/gemm/fold.h"
 
 namespace tops::cpu {
-
-// The lanes merged pairwise, in every lane.
-template <class T, class Merge, int Distance = Vec<T>::kLanes / 2>
-TOPS_INLINE Vec<T> across_lanes(Vec<T> x, Merge merge) {
-  x = merge(x, shuffle<Butterfly<Distance>>(x, x));
-  if constexpr (Distance > 1) return across_lanes<T, Merge, Distance / 2>(x, merge);
-  return x;
-}
 
 // Calls visit(i, count) for each vector of [begin, end). For all but the last, the count is a constant.
 template <class T, class Visit> TOPS_INLINE void for_each_vector(int64_t begin, int64_t end, Visit visit) {

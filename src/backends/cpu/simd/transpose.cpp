@@ -4,17 +4,10 @@
 
 #include <cstdlib>
 
-#include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/lanes.h"
 
 namespace tops::cpu {
 namespace {
-
-// Zip, within each run of `Group` lanes.
-template <int Half, int Group> struct ZipInGroups {
-  static constexpr int of(int i, int lanes) {
-    return i / Group * Group + Half * Group / 2 + i % Group / 2 + i % 2 * lanes;
-  }
-};
 
 // Unzip, of whole runs of `Group` lanes.
 template <int Parity, int Group> struct UnzipGroups {

@@ -1,0 +1,33 @@
+// Quantised weights as the micro-kernels read them. A panel has a lane of two vectors for each of some rows of
+// the matrix, which are columns of the result. For each block in turn it holds word 0 of every row's body, then
+// word 1 and so on, and then the heads. No bit changes, so panels take no more memory than the blocks did.
+#pragma once
+
+#include "backends/cpu/gemm/rows.h"
+#include "backends/cpu/simd/simd.h"
+
+namespace tops::cpu::quantised {
+
+inline constexpr int kLanes = Vec<float>::kLanes;
+inline constexpr int kVectors = 2;
+inline constexpr int64_t kPanelColumns = int64_t{kVectors} * kLanes;
+
+// As in formula/blocks.h.
+struct BlockLayout {
+  int64_t bytes;
+  int64_t head_at;
+
+  int64_t head_bytes() const { return bytes % 4; }
+  int64_t body_at() const { return head_at == 0 ? head_bytes() : 0; }
+  int64_t words() const { return bytes / 4; }
+};
+
+// Packs some blocks of one panel. Whatever the matrix lacks of those becomes zeros. `buffer` has room for the
+// result.
+void pack_panel(std::byte* to, const gemm::Rows& matrix, BlockLayout layout, int64_t panel, Range blocks,
+                std::byte* buffer);
+
+// All the panels of a constant, which replace its plain elements. Null if it has no such form.
+const std::byte* panels_form(Call call, const tops_operand& matrix, BlockLayout layout);
+
+}  // namespace tops::cpu::quantised
