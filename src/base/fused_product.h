@@ -1,6 +1,7 @@
 // A product with its epilogue, as a plan hands it to a built-in backend: a conv, conv_transpose or matmul,
 // then perhaps a batch_norm, then perhaps a chain, all in one kernel. Or several matmuls that share their
-// `a`. A quantized_matmul without scales may stand for a matmul. Like base/chain.h, this is not part of the plugin ABI.
+// `a`. A quantized_matmul without scales may stand for a matmul. Like base/chain.h, this is not part of the
+// plugin ABI.
 //
 // The call's op is kFusedProductOp, and every input slot but kShared and the first factor is optional. No
 // output overlaps an input. If the outputs are shape-only, so are the inputs, and the kernel only answers

@@ -42,7 +42,6 @@ declare -A allowed=(
   [backends/cpu/quantised]="$cpu backends/cpu/gemm backends/cpu/narrow"
   [backends/cpu/conv]="$cpu backends/cpu/gemm"
   [backends/cpu/resample]=$cpu
-  [backends/cpu/quantised]="$cpu backends/cpu/gemm backends/cpu/narrow"
   [backends/cpu/nn]="$cpu backends/cpu/gemm backends/cpu/elementwise"
   [backends/cpu/distance]="$cpu backends/cpu/gemm backends/cpu/elementwise backends/cpu/reduce backends/cpu/indexing"
   [backends/gpu/kernels]=formula

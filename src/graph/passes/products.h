@@ -1,6 +1,6 @@
 // Makes the steps of base/fused_product.h: a conv, conv_transpose or matmul with the commands that follow it,
-// or several matmuls that share their `a`. A quantized_matmul of a GGUF format counts as a matmul. Each of these
-// passes comes after fuse_chains, in this order.
+// or several matmuls that share their `a`. A quantized_matmul of a GGUF format counts as a matmul. Each of
+// these passes comes after fuse_chains, in this order.
 #pragma once
 
 #include "graph/ir/recording.h"

@@ -192,8 +192,8 @@ void multiply(Call call, const gemm::Rows& x, std::span<PackedFactor* const> fac
                        static_cast<double>(panels * config.panel_columns) * static_cast<double>(x.width());
   StealingLoop loop(call, useful_threads(call, terms),
                     [&](Scratch& scratch) { return Worker(x, config, sizes, scratch); });
-  const Tasks tasks =
-      Tasks::cut(x.count(), panels, {sizes.band_rows, sizes.block_panels, config.panel_columns, 1}, loop.size());
+  const Tasks tasks = Tasks::cut(x.count(), panels,
+                                 {sizes.band_rows, sizes.block_panels, config.panel_columns, 1}, loop.size());
   loop.run(tasks.count(), [&](Worker& worker, int64_t task) {
     tasks.for_each_factor(task, factors, [&](int64_t index, Range band, Range some) {
       worker.multiply(band, *factors[index], index, some, write);

@@ -37,7 +37,8 @@ struct Tasks {
   int64_t count() const { return bands.count() * panels.count(); }
 
   // Calls visit(index, band, panels) for each factor that has some of a task's panels.
-  template <class Factors, class Visit> void for_each_factor(int64_t task, const Factors& factors, Visit visit) const {
+  template <class Factors, class Visit>
+  void for_each_factor(int64_t task, const Factors& factors, Visit visit) const {
     const Range wanted = panels[task % panels.count()];
     int64_t start = 0;  // of a factor, among all the panels
     for (int64_t index = 0; index < std::ssize(factors); start += factors[index++]->panel_count()) {

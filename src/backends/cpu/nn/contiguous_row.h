@@ -19,8 +19,8 @@
 //   formula::Softmax<Vec<float>>::normalise(row);
 #pragma once
 
-#include "backends/cpu/simd/lanes.h"
 #include "backends/cpu/gemm/fold.h"
+#include "backends/cpu/simd/lanes.h"
 
 namespace tops::cpu {
 

@@ -17,7 +17,9 @@ TOPS_INLINE Half narrowed(const Codes* codes) {
 #if defined(TOPS_AVX512)
   return std::bit_cast<Half>(_mm512_cvtepi32_epi8(codes[0].raw));
 #elif defined(TOPS_NEON)
-  const auto shorts = [=](int n) { return vcombine_s16(vmovn_s32(codes[n].raw), vmovn_s32(codes[n + 1].raw)); };
+  const auto shorts = [=](int n) {
+    return vcombine_s16(vmovn_s32(codes[n].raw), vmovn_s32(codes[n + 1].raw));
+  };
   return std::bit_cast<Half>(vcombine_s8(vmovn_s16(shorts(0)), vmovn_s16(shorts(2))));
 #else
   const auto shorts = [=](int n) {

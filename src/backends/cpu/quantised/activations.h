@@ -12,8 +12,8 @@ inline constexpr int kRunElements = 32;
 struct alignas(16) Run {
   std::array<int8_t, kRunElements> codes;
   float step;  // NaN if an activation is not finite
-  // Minus the sum of the codes, and minus that of each half of them. With these a kernel takes out the weights'
-  // zero, and adds their minimum.
+  // Minus the sum of the codes, and minus that of each half of them. With these a kernel takes out the
+  // weights' zero, and adds their minimum.
   int32_t less_sum;
   std::array<int32_t, 2> less_half_sums;
 };

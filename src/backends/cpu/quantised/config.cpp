@@ -9,8 +9,9 @@ namespace {
 // In the order of BlockFormat.
 #define TOPS_CONFIG(Format, name) config_of<Gguf<formula::Format>, Dot>(),
 template <class Dot>
-constexpr std::array kConfigs = {TOPS_BLOCK_FORMATS(TOPS_CONFIG) config_of<Plain<8>, Dot>(), config_of<Plain<8>, Dot>(),
-                                 config_of<Plain<4>, Dot>(), config_of<Plain<4>, Dot>()};
+constexpr std::array kConfigs = {TOPS_BLOCK_FORMATS(TOPS_CONFIG) config_of<Plain<8>, Dot>(),
+                                 config_of<Plain<8>, Dot>(), config_of<Plain<4>, Dot>(),
+                                 config_of<Plain<4>, Dot>()};
 #undef TOPS_CONFIG
 
 const auto& configs() {
@@ -20,7 +21,8 @@ const auto& configs() {
 #elif defined(TOPS_SSE2)
   return kConfigs<WidenedBytes>;
 #else
-  return narrow::is_usable(kLanes == 16 ? Feature::Avx512Vnni : Feature::AvxVnni) ? kConfigs<ByteQuads> : kConfigs<BytePairs>;
+  return narrow::is_usable(kLanes == 16 ? Feature::Avx512Vnni : Feature::AvxVnni) ? kConfigs<ByteQuads>
+                                                                                  : kConfigs<BytePairs>;
 #endif
 }
 

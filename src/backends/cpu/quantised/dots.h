@@ -1,7 +1,7 @@
 // Exact dot products of a group's codes with the codes of a strip's rows, by each kind of instruction.
 //
-// Each `add` adds to sums[row][vector], for `Vectors` vectors of a panel. codes(vector, i) is the group's quad i,
-// whose bytes are below 2^Bits, and x(row, i) is a row's, in every lane.
+// Each `add` adds to sums[row][vector], for `Vectors` vectors of a panel. codes(vector, i) is the group's
+// quad i, whose bytes are below 2^Bits, and x(row, i) is a row's, in every lane.
 #pragma once
 
 #include "backends/cpu/gemm/fold.h"
@@ -45,7 +45,8 @@ struct ByteQuads {
       }
       TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
         const Words factor = x(r, i);
-        TOPS_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Isa::add_byte_quads(sums[r][v], quads[v], factor);
+        TOPS_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] =
+            Isa::add_byte_quads(sums[r][v], quads[v], factor);
       }
     }
   }
@@ -53,8 +54,8 @@ struct ByteQuads {
 #endif
 
 #if defined(TOPS_AVX2) || defined(TOPS_AVX512)
-// VPMADDUBSW, whose sums stay in int16 for as many quads as they fit. Not even two products of whole bytes do,
-// so those go a nibble at a time.
+// VPMADDUBSW, whose sums stay in int16 for as many quads as they fit. Not even two products of whole bytes
+// do, so those go a nibble at a time.
 struct BytePairs {
   static constexpr int kVectorsAtOnce = Isa::kRegisters / 16;
   static constexpr int shift(int /*bits*/) { return 0; }
@@ -67,8 +68,10 @@ struct BytePairs {
       add<Bits, Quads>(reinterpret_cast<Part&>(sums[Rows / 2]), codes,
                        [=](int r, int i) { return x(Rows / 2 + r, i); });
     } else if constexpr (Bits == 8) {
-      add_chains<Quads, Quads>(sums, [=](int v, int i) { return codes(v, i) & 0x0f0f0f0f; }, x, 1);
-      add_chains<Quads, Quads>(sums, [=](int v, int i) { return codes(v, i) >> 4 & 0x0f0f0f0f; }, x, 16);
+      add_chains<Quads, Quads>(
+          sums, [=](int v, int i) { return codes(v, i) & 0x0f0f0f0f; }, x, 1);
+      add_chains<Quads, Quads>(
+          sums, [=](int v, int i) { return codes(v, i) >> 4 & 0x0f0f0f0f; }, x, 16);
     } else {
       add_chains<Quads, std::min(Quads, 128 >> Bits)>(sums, codes, x, 1);
     }
@@ -83,13 +86,15 @@ struct BytePairs {
         TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
           const Words quad = codes(v, i);
           TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
-            chains[r][v] = i == first ? Isa::byte_pairs(x(r, i), quad) : Isa::add_byte_pairs(chains[r][v], x(r, i), quad);
+            chains[r][v] = i == first ? Isa::byte_pairs(x(r, i), quad)
+                                      : Isa::add_byte_pairs(chains[r][v], x(r, i), quad);
           }
         }
       }
       TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
         TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
-          sums[r][v] = Isa::add_short_pairs(sums[r][v], std::bit_cast<Words>(chains[r][v]), Words{} + weight * 0x10001);
+          sums[r][v] = Isa::add_short_pairs(sums[r][v], std::bit_cast<Words>(chains[r][v]),
+                                            Words{} + weight * 0x10001);
         }
       }
     }

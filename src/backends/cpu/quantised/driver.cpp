@@ -32,7 +32,9 @@ struct Sizes {
 template <class Visit> void for_each_strip(int64_t rows, Visit visit) {
   for (int64_t first = 0; first < rows;) {
     const int64_t left = rows - first;
-    const int64_t height = rows >= kMinRowsToExpand && left > kTallRows / 2 ? kTallRows : left > 1 ? kLowRows : 1;
+    const int64_t height = rows >= kMinRowsToExpand && left > kTallRows / 2 ? kTallRows
+                           : left > 1                                       ? kLowRows
+                                                                            : 1;
     visit(Range{first, std::min(left, height)}, height);
     first += height;
   }
@@ -44,8 +46,8 @@ class Worker {
       : x_(&x), runs_(sizes.runs), is_paired_(is_paired) {
     // It takes one temporary, since each costs a small product some time.
     const int64_t sum_bytes = sizes.padded_rows * kBlockColumns * int64_t{sizeof(float)};
-    std::byte* memory =
-        scratch.take<std::byte>(int64_t{sizeof(Buffers)} + sum_bytes + sizes.padded_rows * runs_ * int64_t{sizeof(Run)});
+    std::byte* memory = scratch.take<std::byte>(int64_t{sizeof(Buffers)} + sum_bytes +
+                                                sizes.padded_rows * runs_ * int64_t{sizeof(Run)});
     buffers_ = reinterpret_cast<Buffers*>(memory);
     sums_ = reinterpret_cast<float*>(memory + sizeof(Buffers));
     strips_ = reinterpret_cast<Run*>(memory + sizeof(Buffers) + sum_bytes);
@@ -119,7 +121,8 @@ class Worker {
     auto ahead = reinterpret_cast<uintptr_t>(chunk.blocks);
     if (factor.panels == nullptr) {
       ahead += (runs_ + runs.first) * run_bytes;
-      pack_panel(buffers_->packed.data(), factor.blocks, config.layout, panel, blocks, buffers_->expanded.data());
+      pack_panel(buffers_->packed.data(), factor.blocks, config.layout, panel, blocks,
+                 buffers_->expanded.data());
       chunk.blocks = buffers_->packed.data();
     } else {
       ahead += band_.count > kLowRows ? runs.count * run_bytes : kStreamDistance;
@@ -133,8 +136,12 @@ class Worker {
     // Each strip fetches its share, so that memory is busy all the time.
     const int64_t step = ceil_div(run_bytes, ceil_div(band_.count, expands ? kTallRows : kLowRows));
     for_each_strip(band_.count, [&](Range rows, int64_t height) {
-      const Tile tile = {strips_ + rows.first * runs_ + runs.first * height, sums + rows.first * kBlockColumns,
-                         kBlockColumns, runs.first > 0, ahead, step};
+      const Tile tile = {strips_ + rows.first * runs_ + runs.first * height,
+                         sums + rows.first * kBlockColumns,
+                         kBlockColumns,
+                         runs.first > 0,
+                         ahead,
+                         step};
       ahead += step * runs.count;
       if (expands && height == kTallRows) return config.tall(expanded, tile);
       (height == 1 ? config.one_row : config.low)(chunk, tile);
@@ -164,7 +171,8 @@ class Worker {
     chunk.runs_before = runs.first % factor.group_runs;
     if (!has_signed_codes(factor.format)) return;
     chunk.sign_bits = is_paired_ ? 0x88888888U : 0x80808080U;
-    for (int64_t n = 0; n < count; n += kLanes) store(zero_points + n, load(zero_points + n) + (is_paired_ ? 8 : 128));
+    for (int64_t n = 0; n < count; n += kLanes)
+      store(zero_points + n, load(zero_points + n) + (is_paired_ ? 8 : 128));
   }
 
   const gemm::Rows* x_;
@@ -184,15 +192,17 @@ void multiply(Call call, const gemm::Rows& x, std::span<const Factor* const> fac
   int64_t panels = 0;
   for (const Factor* factor : factors) panels += factor->panel_count();
   // A multiply-add takes a quarter of a float's time, and fetching a weight about as long as a whole one.
-  const double terms = (static_cast<double>(x.count()) / 4 + 2) * static_cast<double>(panels * kPanelColumns) *
-                       static_cast<double>(x.width());
+  const double terms = (static_cast<double>(x.count()) / 4 + 2) *
+                       static_cast<double>(panels * kPanelColumns) * static_cast<double>(x.width());
   StealingLoop loop(call, useful_threads(call, terms),
                     [&](Scratch& scratch) { return Worker(x, sizes, is_paired, scratch); });
   const auto tasks = narrow::Tasks::cut(
-      x.count(), panels, {sizes.band_rows, kBlockColumns / kPanelColumns, kPanelColumns, kTallRows}, loop.size());
+      x.count(), panels, {sizes.band_rows, kBlockColumns / kPanelColumns, kPanelColumns, kTallRows},
+      loop.size());
   loop.run(tasks.count(), [&](Worker& worker, int64_t task) {
-    tasks.for_each_factor(task, factors,
-                          [&](int64_t index, Range band, Range some) { worker.multiply(*factors[index], band, some); });
+    tasks.for_each_factor(task, factors, [&](int64_t index, Range band, Range some) {
+      worker.multiply(*factors[index], band, some);
+    });
   });
 }
 

@@ -33,8 +33,8 @@ struct Factor {
   const gemm::Epilogue<float>* epilogue;
 };
 
-// Multiplies x by the transpose of each factor. They share the work of rounding x, so only the first may be of
-// a plain format, and then only alone.
+// Multiplies x by the transpose of each factor. They share the work of rounding x, so only the first may be
+// of a plain format, and then only alone.
 void multiply(Call call, const gemm::Rows& x, std::span<const Factor* const> factors);
 
 }  // namespace tops::cpu::quantised

@@ -13,7 +13,8 @@ using gemm::Rows;
 enum Slot { kX, kBlocks, kBias, kScales, kZeroPoints };
 
 QuantisedMatrix matrix_of(Call command) {
-  return quantised_matrix(command, *command.input(kBlocks), command.input(kScales), command.input(kZeroPoints));
+  return quantised_matrix(command, *command.input(kBlocks), command.input(kScales),
+                          command.input(kZeroPoints));
 }
 
 class Product {
@@ -39,10 +40,17 @@ class Product {
     if (panels == nullptr) need_elements(call, blocks);
     const auto groups = [&](Slot slot) -> const Rows* {
       if (command.input(slot) == nullptr) return nullptr;
-      return Scratch(call).make<Rows>(*per_group(matrix, blocks, *command.input(slot)).operand(), AxisSet{0b10});
+      return Scratch(call).make<Rows>(*per_group(matrix, blocks, *command.input(slot)).operand(),
+                                      AxisSet{0b10});
     };
-    return {matrix.format,   &config, Rows::along_last_axis(blocks), panels, groups(kScales), groups(kZeroPoints),
-            ceil_div(matrix.group_size, kRunElements), &epilogue_};
+    return {matrix.format,
+            &config,
+            Rows::along_last_axis(blocks),
+            panels,
+            groups(kScales),
+            groups(kZeroPoints),
+            ceil_div(matrix.group_size, kRunElements),
+            &epilogue_};
   }
 
   Rows out_;
@@ -71,7 +79,8 @@ const char* refusal(Call command) {
 void matmul(Call call, std::span<const Call> commands, const gemm::Stages& stages) {
   std::array<std::optional<Product>, gemm::kMaxProducts> products;
   std::array<const Factor*, gemm::kMaxProducts> factors = {};
-  for (size_t n = 0; n < commands.size(); ++n) factors[n] = products[n].emplace(call, commands[n], stages).factor();
+  for (size_t n = 0; n < commands.size(); ++n)
+    factors[n] = products[n].emplace(call, commands[n], stages).factor();
   const tops_operand& x = *commands[0].input(kX);
   need_elements(call, x);
   multiply(call, Rows::along_last_axis(x), std::span(factors).first(commands.size()));

@@ -38,7 +38,9 @@ template <class Format> struct PanelBlock {
   static F float16(U bits) { return low_float16(bits); }
   static F number(U x) { return xsimd::to_float(reinterpret<int32_t>(x).raw); }
   static F from_bits(U bits) { return as_float(bits); }
-  static U look_up(formula::Palette palette, U indices) { return look_up_bytes(palette.low, palette.high, indices); }
+  static U look_up(formula::Palette palette, U indices) {
+    return look_up_bytes(palette.low, palette.high, indices);
+  }
 
   // The plain formats' operands, for this block's group.
   F given_scale() const { return load(scales + vector * kLanes); }
@@ -62,7 +64,15 @@ template <class Format> struct Gguf : Format {
 
 // Flipping a signed code's top bit makes it unsigned, and the driver adds as much to its zero point.
 template <int Bits> struct Plain {
-  enum { kElements = kRunElements, kBytes = 4 * Bits, kHeadBytes = 0, kHeadAt = 0, kGroup = kElements, kCodeBits = Bits, kZero = 0 };
+  enum {
+    kElements = kRunElements,
+    kBytes = 4 * Bits,
+    kHeadBytes = 0,
+    kHeadAt = 0,
+    kGroup = kElements,
+    kCodeBits = Bits,
+    kZero = 0
+  };
   static constexpr Offset kOffset = Offset::ZeroPoint;
 
   static Floats scale(auto block, int /*group*/) { return block.given_scale(); }
@@ -77,7 +87,14 @@ template <int Bits> struct Plain {
 template <int Group, int CodeBits, int Zero, Offset Kind> struct Expanded {
   static constexpr int kQuads = kRunElements / 4;
   static constexpr int kFactors = Kind == Offset::None ? 1 : 2;
-  enum { kElements = kRunElements, kBytes = 4 * (kQuads + kFactors * kRunElements / Group), kHeadBytes = 0, kGroup = Group, kCodeBits = CodeBits, kZero = Zero };
+  enum {
+    kElements = kRunElements,
+    kBytes = 4 * (kQuads + kFactors * kRunElements / Group),
+    kHeadBytes = 0,
+    kGroup = Group,
+    kCodeBits = CodeBits,
+    kZero = Zero
+  };
   static constexpr Offset kOffset = Kind;
   static_assert(kBytes * kPanelColumns <= kExpandedRunBytes);
 
@@ -107,7 +124,9 @@ template <class Format, class To> [[gnu::flatten]] void expand(const Chunk& chun
   constexpr int kGroups = kRunElements / Format::kGroup;
   for_each_run<Format>(chunk, [&](auto block, int part) {
     TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const auto put = [&](int n, auto word) { detail::write(to + n * kWordStride + v * sizeof(word), word); };
+      const auto put = [&](int n, auto word) {
+        detail::write(to + n * kWordStride + v * sizeof(word), word);
+      };
       TOPS_UNROLL for (int i = 0; i < To::kQuads; ++i) put(i, Format::quad(block(v), part, i));
       TOPS_UNROLL for (int group = 0; group < kGroups; ++group) {
         put(To::kQuads + To::kFactors * group, Format::scale(block(v), part * kGroups + group));
@@ -133,14 +152,21 @@ TOPS_INLINE void add_group(auto total, const Run* runs, auto block, int part, in
   const auto to_floats = [](Words x) { return Floats(xsimd::to_float(std::bit_cast<Vec<int32_t>>(x).raw)); };
   Words sums[Rows][kAtOnce];
   TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
-    TOPS_UNROLL for (Words& sum : sums[r]) sum = less_sum(r) * (Format::kZero - Dot::shift(Format::kCodeBits));
+    TOPS_UNROLL for (Words& sum : sums[r]) sum =
+        less_sum(r) * (Format::kZero - Dot::shift(Format::kCodeBits));
   }
   Dot::template add<Format::kCodeBits, kQuads>(
-      sums, [=](int v, int i) { return std::bit_cast<Words>(Format::quad(block(first + v), part, group * kQuads + i)); },
-      [=](int r, int i) { return Words{} + detail::read<int32_t>(&runs[r].codes[4 * (group * kQuads + i)]); });
+      sums,
+      [=](int v, int i) {
+        return std::bit_cast<Words>(Format::quad(block(first + v), part, group * kQuads + i));
+      },
+      [=](int r, int i) {
+        return Words{} + detail::read<int32_t>(&runs[r].codes[4 * (group * kQuads + i)]);
+      });
   TOPS_UNROLL for (int v = 0; v < kAtOnce; ++v) {
     const Floats scale = Format::scale(block(first + v), part * kGroups + group);
-    const Floats offset = Format::kOffset != Offset::None ? Format::offset(block(first + v), part * kGroups + group) : 0;
+    const Floats offset =
+        Format::kOffset != Offset::None ? Format::offset(block(first + v), part * kGroups + group) : 0;
     TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
       Floats term = to_floats(sums[r][v]);
       if constexpr (Format::kOffset == Offset::ZeroPoint) term = fma(offset, to_floats(less_sum(r)), term);
@@ -157,7 +183,9 @@ template <class Format, class Dot, int Rows, int PrefetchLines>
   constexpr bool kFitsRegisters = 2 * Rows * kVectors <= Isa::kRegisters / 2;
   Tile tile = given;  // a copy that no store can alias
   Floats held[Rows][kVectors];
-  const auto stored = [&](int r, int v) -> Floats& { return reinterpret_cast<Floats*>(tile.sums + r * tile.stride)[v]; };
+  const auto stored = [&](int r, int v) -> Floats& {
+    return reinterpret_cast<Floats*>(tile.sums + r * tile.stride)[v];
+  };
   const auto total = [&](int r, int v) -> Floats& { return kFitsRegisters ? held[r][v] : stored(r, v); };
   const auto for_each_sum = [](auto visit) {
     TOPS_UNROLL for (int n = 0; n < Rows * kVectors; ++n) visit(n / kVectors, n % kVectors);
@@ -172,7 +200,7 @@ template <class Format, class Dot, int Rows, int PrefetchLines>
     tile.ahead += tile.ahead_step;
     TOPS_UNROLL for (int first = 0; first < kVectors; first += Dot::kVectorsAtOnce) {
       TOPS_UNROLL for (int group = 0; group < kRunElements / Format::kGroup; ++group)
-        add_group<Format, Dot, Rows>(total, tile.strip, block, part, group, first);
+          add_group<Format, Dot, Rows>(total, tile.strip, block, part, group, first);
     }
     tile.strip += Rows;
   });
@@ -186,8 +214,12 @@ template <class Format, class Dot> constexpr Config config_of() {
   constexpr int kLines = (Format::kBytes * kPanelColumns / kRuns + kCacheLine - 1) / kCacheLine;
   constexpr int kTallLines = 4;
   using Wide = Expanded<Format::kGroup, Format::kCodeBits, Format::kZero, Format::kOffset>;
-  return {{Format::kBytes, Format::kHeadAt}, kRuns, multiply<Format, Dot, 1, kLines>,
-          multiply<Format, Dot, kLowRows, kLines>, expand<Format, Wide>, multiply<Wide, Dot, kTallRows, kTallLines>};
+  return {{Format::kBytes, Format::kHeadAt},
+          kRuns,
+          multiply<Format, Dot, 1, kLines>,
+          multiply<Format, Dot, kLowRows, kLines>,
+          expand<Format, Wide>,
+          multiply<Wide, Dot, kTallRows, kTallLines>};
 }
 
 }  // namespace tops::cpu::quantised

@@ -1,6 +1,7 @@
-// Quantised weights as the micro-kernels read them. A panel has a lane of two vectors for each of some rows of
-// the matrix, which are columns of the result. For each block in turn it holds word 0 of every row's body, then
-// word 1 and so on, and then the heads. No bit changes, so panels take no more memory than the blocks did.
+// Quantised weights as the micro-kernels read them. A panel has a lane of two vectors for each of some rows
+// of the matrix, which are columns of the result. For each block in turn it holds word 0 of every row's body,
+// then word 1 and so on, and then the heads. No bit changes, so panels take no more memory than the blocks
+// did.
 #pragma once
 
 #include "backends/cpu/gemm/rows.h"

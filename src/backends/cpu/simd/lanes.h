@@ -32,7 +32,9 @@ template <class T, int Lanes, class Row> TOPS_INLINE Native<T, Lanes> load_segme
   } else {
 #ifdef TOPS_AVX512
     // A broadcast under a mask takes no shuffle unit.
-    const auto part = [&](int n) { return std::bit_cast<__m128i>(load_segments<T, Lanes / 4>(row, first + n * Lanes / 4)); };
+    const auto part = [&](int n) {
+      return std::bit_cast<__m128i>(load_segments<T, Lanes / 4>(row, first + n * Lanes / 4));
+    };
     __m512i all = _mm512_broadcast_i32x4(part(0));
     all = _mm512_mask_broadcast_i32x4(all, 0x00f0, part(1));
     all = _mm512_mask_broadcast_i32x4(all, 0x0f00, part(2));
@@ -87,7 +89,8 @@ TOPS_INLINE Vec<uint32_t> look_up_bytes(uint64_t low, uint64_t high, Vec<uint32_
 #elif defined(TOPS_AVX2)
   return Batch(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(std::bit_cast<__m128i>(table)), indices.raw));
 #elif defined(TOPS_NEON)
-  return std::bit_cast<Batch>(vqtbl1q_u8(std::bit_cast<uint8x16_t>(table), std::bit_cast<uint8x16_t>(indices)));
+  return std::bit_cast<Batch>(
+      vqtbl1q_u8(std::bit_cast<uint8x16_t>(table), std::bit_cast<uint8x16_t>(indices)));
 #else
   auto bytes = std::bit_cast<std::array<uint8_t, 16>>(indices);
   for (uint8_t& byte : bytes) byte = std::bit_cast<std::array<uint8_t, 16>>(table)[byte];
