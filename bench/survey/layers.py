@@ -41,6 +41,54 @@ def matmul(draw: Draw) -> Call:
     return Call([a, b], torch.matmul, np.matmul)
 
 
+def _quantised(draw: Draw, rows: int, width: int) -> tuple[Operand, Operand | None, str]:
+    """Blocks, their scales if the format needs any, and the format."""
+    name = draw.one_of("q8_0", "uint4", "uint8")
+    if name == "q8_0":
+        # Bytes below 60 make float16 scales below 1.
+        return Operand("u8", (rows, width // 32 * 34)).within(0, 60), None, name
+    scales = Operand("f32", (rows, draw.one_of(1, width // 32))).without_gradient()
+    return Operand("u8", (rows, width // 2 if name == "uint4" else width)).within(0, 256), scales, name
+
+
+def _dequantised(name: str, blocks: torch.Tensor, scales: torch.Tensor | None) -> torch.Tensor:
+    if scales is None:
+        blocks = blocks.unflatten(1, (-1, 34))
+        return (blocks[..., :2].view(torch.float16).float() * blocks[..., 2:].view(torch.int8)).flatten(1)
+    codes = torch.stack([blocks & 15, blocks >> 4], -1).flatten(1) if name == "uint4" else blocks
+    return (codes.unflatten(1, (scales.shape[1], -1)) * scales[..., None]).flatten(1)
+
+
+@recipe("quantize")
+def quantize(draw: Draw) -> Call:
+    # Dividing by a power of two is exact in any type, so the peers meet the same ties.
+    return Call(
+        [draw.operand({"f32": 6, "f16": 1, "bf16": 1}), 1 / 32, 128],
+        lambda x, scale, zero: (x / scale).round_().add_(zero).clamp_(0, 255).to(torch.uint8),
+        lambda x, scale, zero: np.clip(np.rint(x / scale) + zero, 0, 255).astype(np.uint8),
+        {"format": "uint8"},
+    )
+
+
+@recipe("dequantize")
+def dequantize(draw: Draw) -> Call:
+    blocks, scales, name = _quantised(draw, draw.size(1, 2048), 32 * draw.size(1, 64))
+    return Call([blocks, scales], partial(_dequantised, name), None, {"format": name})
+
+
+@recipe("quantized_matmul")
+def quantized_matmul(draw: Draw) -> Call:
+    width = 32 * draw.size(1, 64)
+    blocks, scales, name = _quantised(draw, draw.size(16, 2048), width)
+    # The peer does not round x, and the judge allows nothing for that.
+    return Call(
+        [Operand("f32", (draw.size(1, 64), width)), blocks, None, scales],
+        lambda x, blocks, _, scales: functional.linear(x, _dequantised(name, blocks, scales).to(x.dtype)),
+        None,
+        {"format": name, "exact": True},
+    )
+
+
 def _images(draw: Draw, types: Types, channels: int = 0, most: int = 1 << 20) -> Operand:
     shape: tuple[int, ...] = (draw.one_of(1, 1, 4, 16), channels or draw.one_of(3, 8, 16, 24, 64, 128, 256))
     side = draw.size(7, 128)

@@ -23,10 +23,18 @@ Judge::Judge(const Exact& exact, double ulps, const Array* addend)
 Mismatch Judge::inspect(const Array& result) {
   if (Mismatch wrong = compare_forms(result, exact_->dtype, exact_->shape)) return wrong;
   if (result.bits == accepted_) return {};
+  if (exact_->find_fault) return inspect_whole(result);
   for (size_t i = 0; i < result.bits.size(); ++i) {
     const bool is_known = !accepted_.empty() && accepted_[i] == result.bits[i];
     if (!is_known && !accepts(i, result.bits[i])) return mismatch(i, result.bits[i]);
   }
+  accepted_ = result.bits;
+  return {};
+}
+
+Mismatch Judge::inspect_whole(const Array& result) {
+  if (const std::string fault = exact_->find_fault(result); !fault.empty()) return {-1, " " + fault};
+  if (!accepted_.empty()) return {-1, " differs from an earlier result for the same problem"};
   accepted_ = result.bits;
   return {};
 }
@@ -61,12 +69,14 @@ bool Judge::accepts(size_t index, Bits bits) const {
   const Real got = decode(dtype, bits);
   const Real value = exact_->values[index];
   if (dtype == TOPS_BOOL && bits > 1) return false;
+  const Real margin = exact_->margins.empty() ? 0 : exact_->margins[index];
+  if (std::isinf(margin)) return !std::isfinite(got);
   if (std::isnan(value)) return std::isnan(got);
   const Real magnitude = scale(index);
   if (magnitude > std::abs(value) && magnitude > highest(compute_type(dtype))) return true;
   if (!is_float(dtype) || std::isinf(value)) return got == value;
   const auto is_within = [&](const Range& range) {
-    return got >= round_to(dtype, range.low) && got <= round_to(dtype, range.high);
+    return got >= round_to(dtype, range.low - margin) && got <= round_to(dtype, range.high + margin);
   };
   // A formula's last step may double what was flushed.
   if (exact_->may_flush && got == 0 && std::abs(value) < 2 * std::numeric_limits<float>::min()) return true;

@@ -30,6 +30,7 @@ class Judge {
     Real high;
   };
 
+  Mismatch inspect_whole(const Array& result);
   bool accepts(size_t index, Bits bits) const;
   Range allowed(Real value, Real scale) const;
   Range accumulated(Range gradient, Real value, Real addend) const;

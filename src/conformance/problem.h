@@ -1,6 +1,7 @@
 // A test case for an op (Problem), and the results that its reference expects (Exact).
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -87,6 +88,12 @@ struct Exact {
   bool no_tolerance = false;  // whether it must be exact, whatever the op's bound
   double vendor_ulps = 0;     // what the op's bound adds for a vendor's library
   bool may_flush = false;     // whether a subnormal may become 0, as on a backend that flushes them
+  // What each element may be off by on top of the bound. Where that is infinite, the element must not be
+  // finite.
+  Reals margins{};
+  // For an output that has many right answers: it says what is wrong with one, and `values` is not read.
+  // Every layout and backend must still give the same answer.
+  std::function<std::string(const Array&)> find_fault{};
 
   explicit operator bool() const { return dtype != TOPS_DTYPE_NONE; }
 };

@@ -69,6 +69,11 @@ template <class B> typename B::F six_bit_factor(B b, int is_minimum, int group) 
   return unit * b.number(body_field(b, 8 + group, 4 * is_minimum, 4) | (body_field(b, at, 6, 2) << 4));
 }
 
+// No format has both a zero and a minimum.
+template <class Format, class V> V block_weight(V code, V scale, V minimum) {
+  return Format::kHasMinimum ? fma(scale, code, minimum) : scale * (code - int(Format::kZero));
+}
+
 #define TOPS_BLOCK(elements, bytes, head_at, group, code_bits, zero, has_minimum) \
   enum {                                                                          \
     kElements = (elements),                                                       \

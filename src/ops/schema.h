@@ -14,6 +14,7 @@
 //   reduce/        reductions, statistics, and running sums and products
 //   indexing/      gathers, scatters, sorts, nonzero, histogram, pad, and builders such as concat
 //   gemm/          matmul
+//   quantised/     quantize, dequantize and quantized_matmul
 //   conv/          conv, conv_transpose, max_pool, average_pool and upsample
 //   distance/      distance, cdist, knn and radius_search
 //   nn/            softmax, the norms, attention, rotations such as rope, cross_entropy and the optimisers

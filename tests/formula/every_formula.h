@@ -10,6 +10,12 @@
 #include "formula/attention.h"
 #include "formula/convolution.h"
 #include "formula/cross_entropy.h"
+// clang-format off
+#include "formula/blocks.h"
+#include "formula/block_search.h"
+#include "formula/block_encoders.h"
+#include "formula/plain_codes.h"
+// clang-format on
 
 namespace tops {
 namespace formula {
@@ -114,6 +120,14 @@ template <class From> void use_casts_from(From element) {
   Cast<float>::from(value_of(element), true);
 }
 
+struct BlockToEncode {
+  using V = Reals;
+  V x(int) const;
+  V to_float16(V) const;
+  void put_float16(int, V) const;
+  void put(int, int, V, int, int) const;
+};
+
 inline void use_every_formula(Reals v) {
 #define TOPS_USE(Formula, name, typing, ...) use_elementwise<Formula, typing>();
   TOPS_ELEMENTWISE_OPS(TOPS_USE)
@@ -165,6 +179,10 @@ inline void use_every_formula(Reals v) {
 
   Rotation::cos_gradient(Rotation::first(v, v, v, v), Rotation::second(v, v, v, v), v,
                          Rotation::sin_gradient(v, v, v, v));
+
+#define TOPS_USE_ENCODER(Format, name) encode_block<Format>(BlockToEncode{});
+  TOPS_BLOCK_FORMATS(TOPS_USE_ENCODER)
+  plain_weight(plain_code(v, v, v, v, v), v, v);
 
   use_casts_from(Boolean{1});
   use_casts_from(int32_t(1));

@@ -166,6 +166,16 @@ CASES = [
         for a, b in [(X, X.mT), (X, ROW[0]), (MEAN, X), (Y.T, X), (MEAN, VAR), (Q, K[0, 0].T)]
     ],
     case("matmul", X, POSITIVE[0].T, MEAN, peer=lambda x, w, b: F.linear(x, w.T, b)),
+    case(
+        "quantized_matmul",
+        X,
+        integers(0, 256, 4, 5).to(torch.uint8),
+        MEAN,
+        0.25,
+        128,
+        peer=lambda x, codes, bias, scale, zero: F.linear(x, (codes.double() - zero) * scale, bias),
+        format="uint8",
+    ),
     case("swiglu", X, Y, peer=lambda gate, x: F.silu(gate) * x),
     case("complex_multiply", Q, K[0, 0, :3], peer=complex_product),
     case("conv", X, uniform(-1, 1, 4, 2, 2), MEAN, peer=partial(F.conv1d, groups=2), groups=2),

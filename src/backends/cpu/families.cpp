@@ -21,6 +21,7 @@ namespace tops::cpu {
   FAMILY(matmul) \
   FAMILY(quantised_matmul) \
   FAMILY(distance) \
+  FAMILY(quantize) \
   FAMILY(dequantize) \
   FAMILY(rotate_half) \
   FAMILY(rope) \

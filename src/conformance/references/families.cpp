@@ -27,6 +27,7 @@ namespace tops::conformance {
   FAMILY(softmaxes) \
   FAMILY(norms) \
   FAMILY(products) \
+  FAMILY(quantised) \
   FAMILY(convolutions) \
   FAMILY(attention) \
   FAMILY(resampling) \

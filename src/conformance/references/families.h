@@ -6,6 +6,7 @@
 //   moves.h            references for ops that only copy elements
 //   axes.h             shapes and slices for reductions and other ops that work along axes
 //   metrics.h          the distance metrics; metric_samples.h has their test data
+//   block_formats.h    the formats of quantised weights; quantised_samples.h has their test data
 //   other .cpp files   the ops, by family
 //
 // A reference shares no code with the library. An elementwise op needs only its value and its derivative,

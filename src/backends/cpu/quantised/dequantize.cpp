@@ -3,6 +3,7 @@
 #include "backends/cpu/quantised/spans.h"
 #include "backends/cpu/simd/elements.h"
 #include "formula/blocks.h"
+#include "formula/plain_codes.h"
 
 namespace tops::cpu {
 namespace {
@@ -74,7 +75,7 @@ template <class Format> [[gnu::flatten]] void decode_blocks(const Span& span, co
         const auto codes = std::bit_cast<Codes>(Format::quad(reader, first / 32, first % 32 / 4));
         for (int i = 0; i < kCodes; i += V::kLanes, to += V::kLanes) {
           const V code = load_as<V>(codes.data() + i);
-          store(to, Format::kHasMinimum ? fma(scale, code, minimum) : scale * (code - int{Format::kZero}));
+          store(to, formula::block_weight<Format>(code, scale, minimum));
         }
       }
     }
@@ -83,7 +84,9 @@ template <class Format> [[gnu::flatten]] void decode_blocks(const Span& span, co
 
 template <class Code> void scale_codes(const Code* codes, float* to, const Groups& groups) {
   groups.for_each([=](const Group& group) {
-    const auto weights = [&](V code) { return (code - group.zero_point) * group.scale; };
+    const auto weights = [&](V code) {
+      return formula::plain_weight<V>(code, group.scale, group.zero_point);
+    };
     const int64_t end = group.start + group.count;
     int64_t i = group.start;
     for (; i + V::kLanes <= end; i += V::kLanes) store(to + i, weights(load_as<V>(codes + i)));
