@@ -4,6 +4,7 @@
 #include <tensorops/io.h>
 
 #include "barrier.h"
+#include "io/gguf_writer.h"
 
 using namespace tops;
 
@@ -24,6 +25,15 @@ const io::GgufEntry* entry_named(const tops_gguf* file, const char* name) {
 template <class T> int32_t give(const std::optional<T>& item, T* destination) {
   if (item && destination) *destination = *item;
   return item.has_value();
+}
+
+io::GgufContent content_of(const char* const* names, const tops_tensor* const* tensors,
+                           const char* const* formats, int32_t count, const char* const* keys,
+                           const tops_gguf_value* const* values, int32_t metadata_count) {
+  using io::checked_span;
+  return {checked_span(names, count, "names"), checked_span(tensors, count, "tensors"),
+          checked_span(formats, formats ? count : 0, "formats"), checked_span(keys, metadata_count, "keys"),
+          checked_span(values, metadata_count, "values")};
 }
 
 }  // namespace
@@ -103,3 +113,33 @@ const char* tops_gguf_value_string(const tops_gguf_value* value, int64_t index, 
 const tops_gguf_value* tops_gguf_value_array(const tops_gguf_value* value, int64_t index) {
   return value ? io::array_item(*value, index) : nullptr;
 }
+
+tops_error* tops_gguf_save(const char* path, const char* const* names, const tops_tensor* const* tensors,
+                           const char* const* formats, int32_t count, const char* const* keys,
+                           const tops_gguf_value* const* values, int32_t metadata_count) {
+  return api([&] {
+    io::save_gguf(&require(path, "path"),
+                  content_of(names, tensors, formats, count, keys, values, metadata_count));
+  });
+}
+
+tops_error* tops_gguf_writer_create(const char* path, const char* const* names,
+                                    const tops_tensor* const* tensors, const char* const* formats,
+                                    int32_t count, const char* const* keys,
+                                    const tops_gguf_value* const* values, int32_t metadata_count,
+                                    tops_gguf_writer** writer) {
+  return api_result(writer, "the pointer for the new writer", [&] {
+    return new tops_gguf_writer(&require(path, "path"),
+                                content_of(names, tensors, formats, count, keys, values, metadata_count));
+  });
+}
+
+tops_error* tops_gguf_writer_append(tops_gguf_writer* writer, const tops_tensor* elements) {
+  return api([&] { require(writer, "writer").append(require(elements, "elements")); });
+}
+
+tops_error* tops_gguf_writer_commit(tops_gguf_writer* writer) {
+  return api([&] { require(writer, "writer").commit(); });
+}
+
+void tops_gguf_writer_release(tops_gguf_writer* writer) { delete writer; }

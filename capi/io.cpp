@@ -9,15 +9,7 @@
 #include "io/safetensors.h"
 
 using namespace tops;
-
-namespace {
-
-template <class T> std::span<T> checked_span(T* array, int32_t count, const char* name) {
-  require_array(array, count, name);
-  return {array, static_cast<size_t>(count)};
-}
-
-}  // namespace
+using io::checked_span;
 
 tops_error* tops_npy_load(const char* path, tops_tensor** tensor) {
   return api_result(tensor, "the pointer for the new tensor",

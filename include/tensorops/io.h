@@ -208,7 +208,7 @@ enum {
   TOPS_GGUF_INT32 = 5,
   TOPS_GGUF_FLOAT32 = 6,
   TOPS_GGUF_BOOL = 7,   /* a uint8_t that is 0 or 1 */
-  TOPS_GGUF_STRING = 8, /* a const char*; its bytes need not be UTF-8, and may be null */
+  TOPS_GGUF_STRING = 8, /* a const char*; it need not be UTF-8, and may hold null bytes */
   TOPS_GGUF_ARRAY = 9,  /* a tops_gguf_value that is an array */
   TOPS_GGUF_UINT64 = 10,
   TOPS_GGUF_INT64 = 11,
@@ -245,6 +245,44 @@ TOPS_API int32_t tops_gguf_value_int(const tops_gguf_value* value, int64_t index
 TOPS_API int32_t tops_gguf_value_float(const tops_gguf_value* value, int64_t index, double* number);
 TOPS_API const char* tops_gguf_value_string(const tops_gguf_value* value, int64_t index, int64_t* length);
 TOPS_API const tops_gguf_value* tops_gguf_value_array(const tops_gguf_value* value, int64_t index);
+
+/* Writes `count` dense CPU tensors with any strides under `names`, and `metadata_count` pairs of keys and
+ * values, all in the order given, as a GGUF file of version 3. An array may be null if its count is 0.
+ *
+ * `formats` has a block format for each uint8 tensor, as tops_gguf_format gives, and null for each other. It
+ * may be null itself if there are no blocks. A tensor has at most 4 axes and a name at most 63 bytes, since
+ * llama.cpp reads no more. The key general.alignment, if it is given, sets the alignment. `path` is replaced
+ * whole or not at all, as by tops_npy_save.
+ *
+ * A `path` such as model-00001-of-00003.gguf splits the tensors among that many files of about one size. None
+ * gets its name before all are on the disk. The keys split.no, split.count and split.tensors.count are the
+ * writer's, and replace those that a split model was read with. */
+TOPS_API tops_error* tops_gguf_save(const char* path, const char* const* names,
+                                    const tops_tensor* const* tensors, const char* const* formats,
+                                    int32_t count, const char* const* keys,
+                                    const tops_gguf_value* const* values, int32_t metadata_count);
+
+/* A save in steps, for a model that need not fit in memory. One thread at a time may use it. */
+typedef struct tops_gguf_writer tops_gguf_writer;
+
+/* Begins what tops_gguf_save does, but takes only the types and shapes of `tensors`, which may be shape-only.
+ */
+TOPS_API tops_error* tops_gguf_writer_create(const char* path, const char* const* names,
+                                             const tops_tensor* const* tensors, const char* const* formats,
+                                             int32_t count, const char* const* keys,
+                                             const tops_gguf_value* const* values, int32_t metadata_count,
+                                             tops_gguf_writer** writer);
+
+/* Writes the next elements of the first tensor that still lacks some: all of them, or only some, such as a
+ * few rows. `elements` has that tensor's type, and any shape and strides. Once writing has failed, the writer
+ * can only be released. */
+TOPS_API tops_error* tops_gguf_writer_append(tops_gguf_writer* writer, const tops_tensor* elements);
+
+/* Gives the file its name. Every element must have been written. */
+TOPS_API tops_error* tops_gguf_writer_commit(tops_gguf_writer* writer);
+
+/* Discards what was written, unless it was committed. */
+TOPS_API void tops_gguf_writer_release(tops_gguf_writer* writer);
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "gguf_values.h"
 #include "gil.h"
 #include "operand.h"
 #include "trace.h"
@@ -75,6 +76,7 @@ template <class Handle, auto release, auto count, auto name_at, auto read> struc
 using NpzFile = OpenedFile<tops_npz, tops_npz_release, tops_npz_count, tops_npz_name, tops_npz_tensor>;
 using SafetensorsFile = OpenedFile<tops_safetensors, tops_safetensors_release, tops_safetensors_count,
                                    tops_safetensors_name, tops_safetensors_tensor>;
+using GgufFile = OpenedFile<tops_gguf, tops_gguf_release, tops_gguf_count, tops_gguf_name, tops_gguf_tensor>;
 
 NpzFile open_npz(nb::handle path) { return NpzFile::open(path, tops_npz_open); }
 
@@ -154,6 +156,56 @@ void save_safetensors(nb::handle path, const nb::tuple& names, const nb::tuple& 
   });
 }
 
+GgufFile open_gguf(nb::handle path) { return GgufFile::open(path, tops_gguf_open); }
+
+nb::object format_of(const GgufFile& file, nb::handle name) {
+  const char* format = tops_gguf_format(file.handle.get(), read_text(name));
+  return format != nullptr ? nb::object(nb::str(format)) : nb::none();
+}
+
+Tensor describe(const GgufFile& file, nb::handle name) {
+  tops_tensor* result = nullptr;
+  check(tops_gguf_describe(file.handle.get(), read_text(name), &result));
+  return {TensorRef(result)};
+}
+
+nb::dict packed_metadata_of(const GgufFile& file) {
+  nb::dict result;
+  for (int32_t i = 0; const char* key = tops_gguf_metadata_key(file.handle.get(), i); ++i)
+    result[key] = packed_value(*tops_gguf_metadata(file.handle.get(), key));
+  return result;
+}
+
+// `likes` give the types and shapes. `arrays` is asked for one array at a time, so it may read them then.
+void save_gguf(nb::handle path, const nb::tuple& names, const nb::tuple& likes, const nb::tuple& formats,
+               const nb::tuple& keys, const nb::tuple& values, const nb::iterable& arrays) {
+  check_pairs(names, formats);
+  check_pairs(keys, values);
+  const nb::bytes bytes = read_path(path);
+  const char* file = bytes.c_str();
+  const NamedTensors given(names, likes);
+  std::vector<const char*> format_texts;
+  for (const nb::handle format : formats)
+    format_texts.push_back(format.is_none() ? nullptr : read_text(format));
+  const std::vector<const char*> key_texts = read_texts(keys, "a metadata key");
+  const GgufValues metadata(values);
+
+  tops_gguf_writer* writer = nullptr;
+  without_gil([&] {
+    return tops_gguf_writer_create(file, given.names.data(), given.tensors.data(), format_texts.data(),
+                                   given.count(), key_texts.data(), metadata.data(),
+                                   static_cast<int32_t>(key_texts.size()), &writer);
+  });
+  const std::unique_ptr<tops_gguf_writer, decltype(&tops_gguf_writer_release)> owned(
+      writer, tops_gguf_writer_release);
+  for (const nb::handle array : arrays) {
+    const TensorRef elements = read_array(with_values(array), nullptr);
+    without_gil([&] { return tops_gguf_writer_append(writer, elements.get()); });
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  }
+  without_gil([&] { return tops_gguf_writer_commit(writer); });
+}
+
 }  // namespace
 
 void bind_files(nb::module_& module) {
@@ -169,6 +221,14 @@ void bind_files(nb::module_& module) {
   module.def("open_safetensors", open_safetensors, nb::arg("path").none(), nb::arg("map"));
   module.def("save_safetensors", save_safetensors, nb::arg("path").none(), nb::arg("names"),
              nb::arg("arrays"), nb::arg("keys"), nb::arg("values"));
+
+  GgufFile::bind(module, "GgufFile")
+      .def("format", format_of, nb::arg("name"))
+      .def("describe", describe, nb::arg("name"))
+      .def("metadata", packed_metadata_of);
+  module.def("open_gguf", open_gguf, nb::arg("path").none());
+  module.def("save_gguf", save_gguf, nb::arg("path").none(), nb::arg("names"), nb::arg("likes"),
+             nb::arg("formats"), nb::arg("keys"), nb::arg("values"), nb::arg("arrays"));
 }
 
 }  // namespace tops::python

@@ -1,4 +1,4 @@
-// .npy, .npz and .safetensors files.
+// .npy, .npz, .safetensors and GGUF files.
 #pragma once
 
 #include "errors.h"

@@ -4,6 +4,7 @@ from . import _native, _wheels, builtin, ops
 from ._compile import Compiled, compile
 from ._errors import Error, ErrorCode
 from ._files import Npz, Safetensors, load, load_safetensors, save_npz, save_safetensors
+from ._gguf import Gguf, load_gguf, save_gguf
 from ._grad import checkpoint, detach, grad, value_and_grad
 from ._native import (
     Communicator,
@@ -32,6 +33,7 @@ __all__ = [
     "Compiled",
     "Error",
     "ErrorCode",
+    "Gguf",
     "Npz",
     "Plan",
     "Profile",
@@ -55,9 +57,11 @@ __all__ = [
     "list_ops",
     "list_plugins",
     "load",
+    "load_gguf",
     "load_safetensors",
     "ops",
     "save",
+    "save_gguf",
     "save_npz",
     "save_safetensors",
     "set_num_threads",

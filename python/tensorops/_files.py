@@ -14,13 +14,13 @@ from ._native import Tensor
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from ._native import NpzFile, SafetensorsFile, _Array, _Path
+    from ._native import GgufFile, NpzFile, SafetensorsFile, _Array, _Path
 
 
 class _TensorFile(Mapping[str, Tensor]):
     """An opened file, which reads a tensor when it is asked for."""
 
-    def __init__(self, file: NpzFile | SafetensorsFile) -> None:
+    def __init__(self, file: GgufFile | NpzFile | SafetensorsFile) -> None:
         self._names = dict.fromkeys(file.names())
         self._read: Callable[[str], Tensor] | None = file.tensor
 

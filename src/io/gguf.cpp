@@ -34,12 +34,6 @@ void append_to(std::string& text, const Split& split) {
       concat("part ", split.number + 1, " of ", split.count, " of a model with ", split.tensors, " tensors");
 }
 
-// `first` is the first part's path, which ends in its suffix.
-std::string path_of_part(std::string_view first, int64_t number, int64_t count) {
-  const std::string suffix = gguf_part_suffix(number, count);
-  return concat(first.substr(0, first.size() - suffix.size()), suffix);
-}
-
 // Adds the file and its entries, and returns its header.
 GgufHeader add_part(tops_gguf& opened, const char* path) {
   const KeptFile& file = *opened.parts.emplace_back(std::make_unique<KeptFile>(path));
@@ -52,13 +46,6 @@ GgufHeader add_part(tops_gguf& opened, const char* path) {
   return header;
 }
 
-// Puts the part's path in front of an error's message, unless it is the one that was opened.
-template <class Body> auto naming_part(const tops_gguf& file, int64_t number, int64_t count, Body body) {
-  if (number == 0) return body();
-  const std::string part = concat("part ", number + 1, " of ", count);
-  return naming_file(part.c_str(), path_of_part(file.path, number, count).c_str(), body);
-}
-
 void add_other_parts(tops_gguf& opened, const Split& first) {
   const std::string suffix = gguf_part_suffix(0, first.count);
   if (first.number != 0)
@@ -68,9 +55,8 @@ void add_other_parts(tops_gguf& opened, const Split& first) {
          suffix);
   const std::vector<GgufEntry>& entries = opened.header.entries;
   for (Split expected = first; ++expected.number < first.count && std::ssize(entries) <= first.tensors;) {
-    naming_part(opened, expected.number, first.count, [&] {
-      const Split found =
-          split_of(add_part(opened, path_of_part(opened.path, expected.number, first.count).c_str()));
+    naming_part(opened.path, expected.number, first.count, [&](const char* path) {
+      const Split found = split_of(add_part(opened, path));
       if (found != expected) fail(TOPS_ERROR_FORMAT, "it should be ", expected, ", but is ", found);
     });
   }
@@ -90,6 +76,13 @@ TensorRef describe_entry(const GgufEntry& entry) {
 std::string gguf_part_suffix(int64_t number, int64_t count) {
   const auto five_digits = [](int64_t value) { return concat(100'000 + value).substr(1); };
   return concat("-", five_digits(number + 1), "-of-", five_digits(count), ".gguf");
+}
+
+void naming_part(std::string_view first, int64_t number, int64_t count, FunctionRef<void(const char*)> body) {
+  if (number == 0) return body(std::string(first).c_str());
+  const std::string suffix = gguf_part_suffix(number, count);
+  const std::string path = concat(first.substr(0, first.size() - suffix.size()), suffix);
+  naming_file(concat("part ", number + 1, " of ", count).c_str(), path.c_str(), [&] { body(path.c_str()); });
 }
 
 std::unique_ptr<tops_gguf> open_gguf(const char* path) {
@@ -112,8 +105,11 @@ TensorRef gguf_tensor(const tops_gguf& file, std::string_view name) {
     const GgufEntry& entry = file.header.entries[i];
     const int32_t part = file.part_numbers[i];
     const auto read = [&] { return read_elements(*describe_entry(entry), *file.parts[part], entry.offset); };
-    return naming_part(file, part, std::ssize(file.parts),
-                       [&] { return naming("tensor", name, [&] { return file.caches[i].get(read); }); });
+    TensorRef x;
+    naming_part(file.path, part, std::ssize(file.parts), [&](const char* /*path*/) {
+      x = naming("tensor", name, [&] { return file.caches[i].get(read); });
+    });
+    return x;
   });
 }
 

@@ -38,6 +38,10 @@ inline constexpr int64_t kMaxGgufParts = UINT16_MAX;
 // As in "-00001-of-00003.gguf", for the part whose `number` is 0.
 std::string gguf_part_suffix(int64_t number, int64_t count);
 
+// Calls `body` with the path of a part of the model whose first part is at `first`. The path of a later part
+// is put in front of an error's message.
+void naming_part(std::string_view first, int64_t number, int64_t count, FunctionRef<void(const char*)> body);
+
 std::unique_ptr<tops_gguf> open_gguf(const char* path);
 TensorRef gguf_tensor(const tops_gguf& file, std::string_view name);
 TensorRef describe_gguf_tensor(const tops_gguf& file, std::string_view name);

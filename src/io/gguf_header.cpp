@@ -48,8 +48,7 @@ class Parser {
 
   std::string_view name(const char* what) {
     const std::string_view text = string();
-    if (text.find('\0') != std::string_view::npos || !is_utf8(text))
-      fail(TOPS_ERROR_FORMAT, "the ", what, " ", excerpt(text), " has a null byte or is not UTF-8");
+    check_gguf_name(text, what, TOPS_ERROR_FORMAT);
     return text;
   }
 
@@ -251,15 +250,22 @@ std::byte* Arena::allocate_bytes(int64_t count, int64_t alignment) {
   return chunk_ + std::exchange(used_, used_ + count);
 }
 
+void check_gguf_name(std::string_view text, const char* what, tops_code code) {
+  if (text.find('\0') != std::string_view::npos || !is_utf8(text))
+    fail(code, "the ", what, " ", excerpt(text), " has a null byte or is not UTF-8");
+}
+
+void check_gguf_counts(int64_t tensors, int64_t keys, tops_code code) {
+  if (tensors > kMaxGgufTensors) fail(code, "it has ", tensors, " tensors; the limit is ", kMaxGgufTensors);
+  if (keys > kMaxGgufKeys) fail(code, "it has ", keys, " metadata keys; the limit is ", kMaxGgufKeys);
+}
+
 GgufHeader read_gguf_header(const InputFile& file, Arena& arena, int64_t used) {
   Parser parser(file, arena, used);
   read_version(file, parser);
   const int64_t tensors = parser.promise(kEntryBytes, "tensors");
   const int64_t keys = parser.promise(kPairBytes, "metadata keys");
-  if (tensors > kMaxGgufTensors)
-    fail(TOPS_ERROR_FORMAT, "it has ", tensors, " tensors; the limit is ", kMaxGgufTensors);
-  if (keys > kMaxGgufKeys)
-    fail(TOPS_ERROR_FORMAT, "it has ", keys, " metadata keys; the limit is ", kMaxGgufKeys);
+  check_gguf_counts(tensors, keys, TOPS_ERROR_FORMAT);
 
   GgufHeader header;
   header.metadata.reserve(keys);

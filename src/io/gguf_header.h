@@ -63,8 +63,14 @@ struct GgufHeader {
   int64_t bytes = 0;  // without the padding
 };
 
+// Fails with `code` unless the text can be a name or a key. `what` is how the message refers to it.
+void check_gguf_name(std::string_view text, const char* what, tops_code code);
+
+// Fails with `code` if a file has too many of either.
+void check_gguf_counts(int64_t tensors, int64_t keys, tops_code code);
+
 // `used` is the bytes of the earlier parts' headers. The entries cover the rest of the regular `file`, but
-// their names, and the keys, may not differ.
+// nothing has checked yet that their names, or the keys, differ.
 GgufHeader read_gguf_header(const InputFile& file, Arena& arena, int64_t used);
 
 }  // namespace tops::io

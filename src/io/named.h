@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/names.h"
+#include "core/error.h"
 #include "core/tensor.h"
 
 namespace tops::io {
@@ -69,6 +70,11 @@ template <class Body> auto naming(const char* what, std::string_view name, Body 
 }
 
 // ---- A caller's lists ------------------------------------------------------------------------------------
+
+template <class T> std::span<T> checked_span(T* array, int32_t count, const char* name) {
+  require_array(array, count, name);
+  return {array, static_cast<size_t>(count)};
+}
 
 template <class T> T* element(std::span<T* const> array, size_t index, const char* name) {
   if (array[index] == nullptr) fail(TOPS_ERROR_ARGUMENT, name, "[", index, "] is null");

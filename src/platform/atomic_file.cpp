@@ -151,6 +151,10 @@ void AtomicFile::overwrite(int64_t offset, std::string_view bytes) {
   });
 }
 
+void AtomicFile::flush() {
+  if (!file_.sync()) fail_io("write the file");
+}
+
 void AtomicFile::commit() {
   const std::string folder_path = folder_of(target_) + ".";
   if (temporary_.empty() && !link_into_place()) copy_to_named();
@@ -164,7 +168,7 @@ void AtomicFile::commit() {
 }
 
 bool AtomicFile::link_into_place() {
-  if (!file_.sync()) fail_io("write the file");
+  flush();
   const std::string source = proc_path(file_);
   const auto link_as = [&](const char* name) {
     return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;

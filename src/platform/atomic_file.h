@@ -23,6 +23,8 @@ class AtomicFile {
   void write(std::string_view bytes);
   // Over bytes that have been written.
   void overwrite(int64_t offset, std::string_view bytes);
+  // Waits for the disk. `commit` does so too, but is quick and unlikely to fail after this.
+  void flush();
   void commit();
 
  private:

@@ -134,6 +134,7 @@ def test_the_extensions_stub_names_what_it_has():
     for name in (
         "Tensor",
         "Stream",
+        "GgufFile",
         "NpzFile",
         "SafetensorsFile",
         "Invocation",

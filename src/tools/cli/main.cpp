@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/mixes.h"
 
 namespace tops::tools {
 namespace {
@@ -78,6 +79,39 @@ CLI::App* add_check(CLI::App& app, conformance::Options& options) {
   return check;
 }
 
+CLI::App* add_inspect(CLI::App& app, std::string& path) {
+  CLI::App* inspect = app.add_subcommand("inspect", "Describes a file's metadata and tensors.");
+  inspect->add_option("FILE", path, "A .gguf, .safetensors, .npz or .npy file, or a .safetensors index.")
+      ->type_name("")
+      ->required();
+  return inspect;
+}
+
+CLI::App* add_quantize(CLI::App& app, QuantizeOptions& options) {
+  CLI::App* quantize = app.add_subcommand("quantize", "Writes a GGUF model with its weights in fewer bits.");
+  quantize->add_option("IN", options.input, "The model, or its first part.")->type_name("")->required();
+  quantize
+      ->add_option("OUT", options.output,
+                   "The result, which may be IN. A name that ends as in -00001-of-00003.gguf splits it.")
+      ->type_name("")
+      ->required();
+  const std::string formats = join(mix_names(), ", ");
+  quantize->add_option("FORMAT", options.format, "One of " + formats + ".")
+      ->type_name("")
+      ->required()
+      ->each([formats](const std::string& word) {
+        if (find_mix(word) == nullptr) throw CLI::ValidationError("'" + word + "' is not one of " + formats);
+      });
+  quantize->add_flag("--pure", options.pure, "Gives no matrix more bits than the others.")
+      ->disable_flag_override();
+  return quantize;
+}
+
+// A message may quote a file's name or content.
+void print_error(const std::exception& error) {
+  std::cerr << "tensorops: " << printable(error.what()) << '\n';
+}
+
 // Returns the exit status. Throws CLI::ParseError for a mistake in the command line.
 int run(int argc, char** argv) {
   CLI::App app("", "tensorops");
@@ -90,9 +124,13 @@ int run(int argc, char** argv) {
   InfoOptions info_options;
   OpsOptions ops_options;
   conformance::Options check_options;
+  std::string inspected;
+  QuantizeOptions quantize_options;
   const CLI::App* info = add_info(app, info_options);
   const CLI::App* ops = add_ops(app, ops_options);
   const CLI::App* check = add_check(app, check_options);
+  const CLI::App* inspect = add_inspect(app, inspected);
+  const CLI::App* quantize = add_quantize(app, quantize_options);
   CLI::App* help = app.add_subcommand("help")->group("")->allow_extras();  // an unlisted form of --help
 
   // These come after the subcommands, which would inherit them.
@@ -109,11 +147,14 @@ int run(int argc, char** argv) {
     return 0;
   }
   if (const Strings unknown = app.remaining(); !unknown.empty())
-    throw CLI::ValidationError("'" + unknown[0] + "' is not a command; the commands are info, ops and check");
+    throw CLI::ValidationError("'" + unknown[0] +
+                               "' is not a command; the commands are info, ops, check, inspect and quantize");
 
   if (info->parsed()) return run_info(info_options);
   if (ops->parsed()) return run_ops(ops_options);
   if (check->parsed()) return run_check(check_options);
+  if (inspect->parsed()) return run_inspect(inspected);
+  if (quantize->parsed()) return run_quantize(quantize_options);
 
   const bool wants_help = help->parsed();
   app.clear();  // or the text would be that of the subcommand `help`
@@ -130,10 +171,11 @@ int main(int argc, char** argv) {
     if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
     return status;
   } catch (const CLI::ParseError& error) {
-    std::cerr << "tensorops: " << error.what() << "\nTry 'tensorops --help'.\n";
+    tops::tools::print_error(error);
+    std::cerr << "Try 'tensorops --help'.\n";
     return tops::tools::kUsageStatus;
   } catch (const std::exception& error) {
-    std::cerr << "tensorops: " << error.what() << '\n';
+    tops::tools::print_error(error);
     return 1;
   }
 }

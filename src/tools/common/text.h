@@ -1,6 +1,7 @@
 // Joining, wrapping and aligning plain text. Nothing here knows about ops.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,14 @@ inline constexpr size_t kTerminalWidth = 100;
 // `text` ending in a full stop; empty for null.
 std::string sentence(const char* text);
 std::string join(const Strings& parts, std::string_view separator);
+
+// `text` with escapes for all that could drive a terminal: control characters, the marks that reorder a line,
+// and bytes that are not UTF-8.
+std::string printable(std::string_view text);
+
+// As in "1,234,567", and in "1.2 MB".
+std::string with_commas(uint64_t number);
+std::string byte_size(double bytes);
 
 // Lines of at most `width` characters where words allow, each ended by a newline. `text` starts after
 // `first`, and every later line after `indent`.
