@@ -77,6 +77,11 @@ tops_error* save_safetensors(const char* path, const tops_tensor* x) {
   return tops_safetensors_save(path, &name, &x, 1, nullptr, nullptr, 0);
 }
 
+tops_error* save_gguf(const char* path, const tops_tensor* x) {
+  const char* name = "x";
+  return tops_gguf_save(path, &name, &x, nullptr, 1, nullptr, nullptr, 0);
+}
+
 template <bool Compress> tops_error* save_npz(const char* path, const tops_tensor* x) {
   const char* name = "x";
   const tops_npz_save_options options = {sizeof options, Compress};
@@ -84,7 +89,7 @@ template <bool Compress> tops_error* save_npz(const char* path, const tops_tenso
 }
 
 Save each_format() {
-  return GENERATE(as<Save>{}, tops_npy_save, save_safetensors, save_npz<false>, save_npz<true>);
+  return GENERATE(as<Save>{}, tops_npy_save, save_safetensors, save_gguf, save_npz<false>, save_npz<true>);
 }
 
 // "as expected" if the save is refused for that reason, and leaves the old file and nothing else.

@@ -179,6 +179,23 @@ TEST_CASE("the file formats survive the failure of each allocation") {
     call.note({call.tensor(tops_safetensors_tensor, file.get(), names[1])});
     call.finish();
   });
+  const std::string first_part = folder / "a name that is too long-00001-of-00002.gguf";
+  const tops_gguf_value words = {sizeof words, TOPS_GGUF_STRING, 1, 2, static_cast<const void*>(names.data()),
+                                 nullptr};
+  const tops_gguf_value* value = &words;
+  fail_each_allocation([&](Shortage& call) {
+    call.make<tops_gguf_writer, tops_gguf_writer_release>(tops_gguf_writer_create, path.c_str(), names.data(),
+                                                          tensors.data(), nullptr, 2, names.data(), &value,
+                                                          1);
+    call(tops_gguf_save, first_part.c_str(), names.data(), tensors.data(), nullptr, 2, names.data(), &value,
+         1);
+    const auto file = call.make<tops_gguf, tops_gguf_release>(tops_gguf_open, first_part.c_str());
+    call.note({call.tensor(tops_gguf_tensor, file.get(), names[1])});
+    call.note(tops_gguf_value_string(tops_gguf_metadata(file.get(), names[0]), 1, nullptr));
+    call.note(
+        std::to_string(call.tensor(tops_gguf_describe, file.get(), names[0]).count() + folder.entry_count()));
+    call.finish();
+  });
   const tops_npz_save_options options = {sizeof options, 1};
   fail_each_allocation([&](Shortage& call) {
     call(tops_npz_save, path.c_str(), names.data(), tensors.data(), 2, &options);

@@ -1,5 +1,5 @@
 # ./run fuzzes. These only replay the seeds, with any compiler.
-foreach(format npy npz safetensors)
+foreach(format gguf npy npz safetensors)
   add_executable(test_fuzz_${format} ${format}.cpp replay.cpp)
   target_include_directories(test_fuzz_${format} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(test_fuzz_${format} PRIVATE tensorops tensorops_options)

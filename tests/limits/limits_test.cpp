@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "client/handles.h"
-#include "io/files.h"
+#include "io/gguf_files.h"
 #include "support/memory_cap.h"
 #include "support/scratch_folder.h"
 
@@ -158,6 +158,36 @@ TEST_CASE("a .npy header takes at most 1 MiB, and is checked before anything is 
   refuses(npy_of(repeated("(", 1000000)), TOPS_ERROR_FORMAT, "expected an extent");
   refuses(npy_of("2000000000,"), TOPS_ERROR_FORMAT, "truncated");
   refuses(npy_of("4294967296, 4294967296"), TOPS_ERROR_SHAPE, "overflows 64 bits");
+}
+
+TEST_CASE("what a GGUF header claims takes no memory until the file bears it out") {
+  using namespace gguf;
+  const ScratchFolder folder;
+  const auto refuses = [&](const std::string& start, int64_t size, const char* cause,
+                           int64_t memory = 8 * kMiB) {
+    const std::string path = folder.write("in.gguf", start);
+    std::filesystem::resize_file(path, size);
+    expect_refusal(
+        TOPS_ERROR_FORMAT, cause, [&] { open_gguf(path); }, memory);
+  };
+  const auto list = [](tops_gguf_type type, uint64_t count) {
+    return start(0, 1) + pair("k", TOPS_GGUF_ARRAY, array(type, count));
+  };
+  for (const uint64_t count : {uint64_t{90'000'000}, uint64_t{1} << 61, UINT64_MAX}) {
+    for (const std::string& claim :
+         {start(count, 0), start(0, count), start(0, 1) + u64(count), list(TOPS_GGUF_UINT64, count),
+          list(TOPS_GGUF_STRING, count), list(TOPS_GGUF_ARRAY, count)})
+      refuses(claim, kMiB, "does not fit in the file's 1048576 bytes");
+  }
+  refuses(start(1'000'001, 0), 200 * kMiB, "the limit is 1000000");
+  refuses(start(0, 100'001), 200 * kMiB, "the limit is 100000");
+  refuses(list(TOPS_GGUF_UINT8, 100'000'000), 200 * kMiB, "past the limit of 100000000 bytes");
+  // Each array would fit alone.
+  refuses(list(TOPS_GGUF_ARRAY, 500'000) + repeated(array(TOPS_GGUF_ARRAY, 500'000), 6), 8 * kMiB,
+          "does not fit", 32 * kMiB);
+  // Zeros are empty strings, and empty arrays.
+  for (const auto& [type, each] : {std::pair{TOPS_GGUF_STRING, 8}, {TOPS_GGUF_ARRAY, 12}})
+    refuses(list(type, 8 * kMiB / each), 9 * kMiB, "too long", 32 * kMiB);
 }
 
 TEST_CASE("a .safetensors header takes at most 100,000,000 bytes") {

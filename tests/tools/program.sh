@@ -43,6 +43,35 @@ matches "$err" nowhere
 expect 1 tensorops check no_such_op
 matches "$err" no_such_op
 
+data=$SOURCE/tests/io/data
+seeds=$SOURCE/tests/fuzz/seeds
+expect 0 tensorops inspect "$data/float32.npy"
+matches "$out" 'a \.npy file$' '^  float32 +float32 +\[2, 3, 4\] +96 B$' '^  all +1 +24 +96 B +32\.00$'
+expect 0 tensorops inspect "$seeds/npz/cannot_be_had.npz"
+matches "$out" 'a \.npz file$' '^Tensors that cannot be loaded'
+expect 0 tensorops inspect "$seeds/safetensors/metadata.safetensors"
+matches "$out" 'a \.safetensors file' '^Metadata$'
+cp "$seeds/gguf/model.gguf" unnamed
+expect 0 tensorops inspect unnamed
+matches "$out" '^  llama.block_count +1$' '^  blk.0.ffn_up.weight +q8_0 +\[2, 32\] +68 B$' '^  q8_0 +1 +64 +68 B +8\.50$' \
+  '^  tokenizer.ggml.tokens +\["a", "é", "\\x1b\[2J\\xff", "\\xc2\\x9b\\xe2\\x80\\xae", \.\.\.\] \(5 items\)$' \
+  '^  bell\\x07\\n +float32'
+head -c 100 unnamed >$'cut\e.gguf'
+expect 1 tensorops inspect $'cut\e.gguf'
+matches "$err" 'cut\\x1b\.gguf: .*truncated'
+mkfifo pipe
+expect 1 tensorops inspect pipe
+matches "$err" 'regular file'
+
+# tests/model/test_mixes.py compares the results with llama.cpp's.
+expect 0 tensorops quantize unnamed unnamed Q4_0
+matches "$out" '^unnamed: quantised 2 of 3 tensors'
+matches "$err" 'quantised already' '^100%$'
+expect 0 tensorops inspect unnamed
+matches "$out" '^  general.file_type +2$' '^  token_embd.weight +q8_0 ' '^  blk.0.ffn_up.weight +q4_0 '
+expect 1 tensorops quantize "$seeds/gguf/nothing.gguf" out.gguf q4_0
+matches "$err" 'nothing to quantise'
+
 # misused CAUSE ARGUMENT...
 misused() {
   expect 2 tensorops "${@:2}"
@@ -58,3 +87,5 @@ misused '--backend: 1 required NAME missing' check --backend
 misused "not '-1'" check --seed -1
 misused "not '0x10'" check --seed 0x10
 misused "'-1' is neither an option nor an op" ops -1
+misused 'FILE is required' inspect
+misused "'q7' is not one of .*q4_k_m" quantize unnamed out.gguf q7
