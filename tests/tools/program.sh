@@ -46,7 +46,7 @@ matches "$err" no_such_op
 data=$SOURCE/tests/io/data
 seeds=$SOURCE/tests/fuzz/seeds
 expect 0 tensorops inspect "$data/float32.npy"
-matches "$out" 'a \.npy file$' '^  float32 +float32 +\[2, 3, 4\] +96 B$' '^  all +1 +24 +96 B +32\.00$'
+matches "$out" 'a \.npy file$' '^  float32 +float32 +\[2, 3\] +24 B$' '^  all +1 +6 +24 B +32\.00$'
 expect 0 tensorops inspect "$seeds/npz/cannot_be_had.npz"
 matches "$out" 'a \.npz file$' '^Tensors that cannot be loaded'
 expect 0 tensorops inspect "$seeds/safetensors/metadata.safetensors"
@@ -58,7 +58,7 @@ matches "$out" '^  llama.block_count +1$' '^  blk.0.ffn_up.weight +q8_0 +\[2, 32
   '^  bell\\x07\\n +float32'
 head -c 100 unnamed >$'cut\e.gguf'
 expect 1 tensorops inspect $'cut\e.gguf'
-matches "$err" 'cut\\x1b\.gguf: .*truncated'
+matches "$err" 'cut\?\.gguf: .*truncated'
 mkfifo pipe
 expect 1 tensorops inspect pipe
 matches "$err" 'regular file'

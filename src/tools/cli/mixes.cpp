@@ -178,7 +178,8 @@ const char* format_by_rules(const Mix& mix, const Place& at) {
 // heads share their values.
 const char* format_for_role(const Mix& mix, const Place& at, int64_t experts) {
   const char* format = format_by_rules(mix, at);
-  const bool is_coarse = format == std::string_view("q3_k") || format == std::string_view("q4_k");
+  constexpr std::array<std::string_view, 3> kCoarse = {"q3_k", "q4_k", "iq4_nl"};
+  const bool is_coarse = std::ranges::count(kCoarse, format) > 0;
   if (experts == 8 && (at.role == Value || at.role == Key)) return "q8_0";
   if (experts == 8 && at.role == AttentionOutput && is_coarse) return "q5_k";
   return at.role == Value && at.layers == 80 && at.query_group > 1 && is_coarse ? "q5_k" : format;
