@@ -6,6 +6,8 @@ import os
 import pty
 import signal
 import subprocess
+import time
+from pathlib import Path
 
 import gguf
 import llama_cpp
@@ -15,7 +17,8 @@ import pytest
 import tensorops
 
 PROGRAM = os.environ["TENSOROPS"]
-MIXES = "q8_0 q6_k q5_k_m q5_k_s q5_1 q5_0 q4_k_m q4_k_s q4_1 q4_0 iq4_nl q3_k_l q3_k_m q3_k_s q2_k mxfp4_moe".split()
+MIXES = ["q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl", "mxfp4_moe"]
+MIXES += ["q6_k", "q5_k_m", "q5_k_s", "q4_k_m", "q4_k_s", "q3_k_l", "q3_k_m", "q3_k_s", "q2_k"]
 VOCABULARY = 64
 UP = "blk.0.ffn_up.weight"
 
@@ -231,7 +234,7 @@ def test_a_signal_leaves_the_old_file(model, number):
     with subprocess.Popen(command, stderr=writer) as process:
         os.close(writer)
         while process.poll() is None and not is_writing(process.pid, model):
-            os.sched_yield()
+            time.sleep(0.001)
         process.send_signal(number)
         with os.fdopen(reader, "rb") as errors:
             errors.read()
@@ -243,6 +246,6 @@ def test_a_signal_leaves_the_old_file(model, number):
 def is_writing(pid, model):
     """Whether it has another file open in the model's folder."""
     with contextlib.suppress(FileNotFoundError):
-        paths = [os.readlink(each.path) for each in list(os.scandir(f"/proc/{pid}/fd"))]
-        return any(path.startswith(f"{model.parent}/") and path != str(model) for path in paths)
+        paths = [each.readlink() for each in Path(f"/proc/{pid}/fd").iterdir()]
+        return any(path.parent == model.parent and path != model for path in paths)
     return False
