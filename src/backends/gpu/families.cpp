@@ -17,6 +17,7 @@ namespace tops::gpu {
   FAMILY(cdist) \
   FAMILY(search) \
   FAMILY(matmul) \
+  FAMILY(quantised) \
   FAMILY(normalise) \
   FAMILY(attention) \
   FAMILY(conv) \

@@ -16,6 +16,7 @@
 //   conv/conv.h              convolution, pooling, upsample, and the search for non-finite results
 //   indexing/sort.h          sorts, gathers, scatters, nonzero and histogram
 //   nn/row_plan.h            softmax, the norms, attention, rope, cross_entropy and the optimisers
+//   quantised/quantised.cpp  quantize, dequantize and quantized_matmul
 //   fusion/program.h         generating the source of a fused kernel from a chain
 //
 // A family's file ends with a table of its ops and an add_NAME function, which families.cpp lists:

@@ -2,6 +2,7 @@
 // runner. Its own problems are mostly small, and those share the general kernels.
 #include "backends/gpu/problems.h"
 #include "conformance/references/metric_samples.h"
+#include "conformance/references/quantised_samples.h"
 
 namespace tops::conformance {
 namespace {
@@ -142,6 +143,35 @@ TEST_CASE("stacks of matrices") {
   check({"matmul", {}, {ordinary(TOPS_FLOAT32, {3, 1, 70, 40}), ordinary(TOPS_BFLOAT16, {2, 40, 68})}});
   check(forward_only({"matmul", {}, {ordinary(TOPS_BFLOAT16, {4100, 256}), ordinary(TOPS_FLOAT32, {256})}}));
   check({"matmul", {}, {values(TOPS_INT8, {2, 70, 112}), values(TOPS_UINT8, {112, 68})}});
+}
+
+TEST_CASE("quantised products") {
+  Random random(1);
+  // The last sample alone gets the smallest tile, and must have the same bits.
+  for (const char* format : {"q4_k", "int4"}) {
+    Problem problem = quantised_product_problem(block_format(format), {67, 512}, {11}, TOPS_FLOAT32, random);
+    problem.op = "quantized_matmul";
+    check(forward_only(problem));
+  }
+}
+
+TEST_CASE("quantize gives the CPU's bytes") {
+  if (tops_dtype_enabled(TOPS_UINT8) == 0) SKIP("uint8 is left out of this build");
+  int32_t index = 0;
+  while (std::string_view(tops_backend_at(index)->device_type) != "cpu") ++index;
+  const Target cpu(*tops_backend_at(index));
+  Random random(1);
+  const Array x = with_few_not_finite(values(TOPS_FLOAT32, {40, 256}, Values::Ordinary), random);
+  for (const BlockFormat& format : block_formats()) {
+    if (format.is_plain()) continue;
+    const Problem problem = {"quantize", {string_attr("format", format.name)}, {x}};
+    const Call call = forward_call(problem);
+    const Trial trial(call, placements()[0]);
+    const Outcome outcome = trial.run(target());
+    INFO(format.name << outcome.message << outcome.fault);
+    REQUIRE((outcome.code == TOPS_OK && outcome.fault.empty()));
+    CHECK(outcome.results[0].bits == trial.run(cpu).results.at(0).bits);
+  }
 }
 
 TEST_CASE("normalisations") {

@@ -133,6 +133,10 @@ USE(ScatterAdd<RunningTotal, float, Floats, Floats, int32_t, 4>);
 USE(WriteCoordinates);
 USE(CountInBins<Floats>);
 USE(Random<Normal, float, Floats>);
+USE(EachPiece<EncodeBlock<AnyPort>>);
+USE(EachPiece<EncodeByte<Halves>>);
+USE(EachPiece<DecodeQuad<QuadDecoder<kAnyFormat, AnyPort, AnyPort>, Floats>>);
+USE(QuantisedProduct<QuadDecoder<kAnyFormat, Halves, AnyPort>, Floats, 2, 2>);
 USE(WriteWords);
 
 using Kernel = WriteWords;
