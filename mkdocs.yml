@@ -49,6 +49,7 @@ nav:
       - embedding.md
       - plugins.md
       - language-model.md
+      - tokenizers.md
       - training.md
   - Reference:
       - C API:

@@ -6,7 +6,8 @@
  *
  * llama_parts/trainer.h makes the plan that is run at each step. docs/training.md has the rest.
  *
- * Build it with: cc -O2 finetune.c -o finetune $(pkg-config --cflags --libs tensorops jansson oniguruma)
+ * Build it with:
+ *   cc -O2 finetune.c -o finetune $(pkg-config --cflags --libs tensorops jansson oniguruma libutf8proc)
  */
 #define _POSIX_C_SOURCE 200809L
 #define PROGRAM "finetune"

@@ -4,7 +4,8 @@
  *
  * llama_parts/network.h has the network. docs/language-model.md says which models run.
  *
- * Build it with: cc -O2 llama.c -o llama $(pkg-config --cflags --libs tensorops jansson oniguruma)
+ * Build it with:
+ *   cc -O2 llama.c -o llama $(pkg-config --cflags --libs tensorops jansson oniguruma libutf8proc)
  */
 #define _DEFAULT_SOURCE /* POSIX, and anonymous mappings */
 #define PROGRAM "llama"

@@ -1,89 +1,60 @@
-/* The tokens that are taken out of a text before it is cut into words. As in Transformers, they are those of
- * tokenizer.json, and then any others that tokenizer_config.json lists or names. */
+/* The tokens that are taken out of a text before it is cut into words. That goes in passes: each takes out
+ * the tokens of one rank, from left to right, and the longest where several start together. */
 #ifndef LLAMA_ADDED_TOKENS_H
 #define LLAMA_ADDED_TOKENS_H
 
-#include "bpe.h"
-#include "input.h"
+#include "vocabulary.h"
 
-typedef struct AddedToken {
-  Token token;
-  int pass; /* those that are matched in the original text come before those for the normalised text */
-} AddedToken;
+/* It bounds the passes, and the work at each byte of a text. */
+enum { MAX_ADDED_SIZE = 256 };
 
 typedef struct AddedTokens {
-  AddedToken* at;
+  Token* at; /* by rank, then by spelling */
   size_t count;
-  int64_t next_id; /* past every token's so far */
 } AddedTokens;
 
-/* An entry is a token's text, or an object that has it. `id` is for one that the vocabulary lacks. */
-static void add_token(AddedTokens* tokens, Json vocab, Json entry, int64_t id) {
-  const char* content = json_string_value(entry.value);
-  if (content == NULL) content = text_field(entry, "content", NULL);
-  if (*content == '\0') return;
-  for (size_t i = 0; i < tokens->count; ++i) {
-    if (same((const char*)tokens->at[i].token.bytes, content)) return;
+static void add_token(AddedTokens* tokens, const char* text, int64_t id, int32_t rank, const char* file) {
+  if (!is_utf8(text) || strlen(text) > MAX_ADDED_SIZE) {
+    fail("%s: the special token %" PRId64 " must be UTF-8 of at most %d bytes", file, id, MAX_ADDED_SIZE);
   }
-  refuse(entry, "lstrip");
-  refuse(entry, "rstrip");
-  refuse(entry, "single_word");
-  if (has(vocab, content)) id = as_integer(field(vocab, content), "an id", 0);
-  if (id >= tokens->next_id) tokens->next_id = id + 1;
-  const Token token = {(const unsigned char*)formatted("%s", content), strlen(content), id};
-  tokens->at = allocated(realloc(tokens->at, (tokens->count + 1) * sizeof(AddedToken)));
-  tokens->at[tokens->count++] = (AddedToken){token, flag_field(entry, "normalized", 0)};
+  if ((tokens->count & (tokens->count + 1)) == 0) {
+    tokens->at = allocated(realloc(tokens->at, (2 * tokens->count + 1) * sizeof(Token)));
+  }
+  tokens->at[tokens->count] = new_token(text, strlen(text), id, USER_TOKEN);
+  tokens->at[tokens->count++].rank = rank;
 }
 
-static void add_configured_tokens(AddedTokens* tokens, Json vocab, Json config) {
-  const char* key = NULL;
-  json_t* entry = NULL;
-  json_object_foreach(field(config, "added_tokens_decoder").value, key, entry) {
-    const int64_t id = parse_integer("a key of added_tokens_decoder", key, 0, INT32_MAX);
-    add_token(tokens, vocab, (Json){entry, config.file}, id);
-  }
-  const char* roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
-                         "pad_token", "cls_token", "mask_token"};
-  for (size_t i = 0; i < sizeof roles / sizeof *roles; ++i) {
-    if (has(config, roles[i])) add_token(tokens, vocab, field(config, roles[i]), tokens->next_id);
-  }
-  const Json extra = field(config, "extra_special_tokens");
-  const Json list = length(extra) > 0 ? extra : field(config, "additional_special_tokens");
-  json_object_foreach(extra.value, key, entry) {
-    add_token(tokens, vocab, (Json){entry, config.file}, tokens->next_id);
-  }
-  for (size_t i = 0; i < length(list); ++i) add_token(tokens, vocab, item(list, i), tokens->next_id);
+static int compare_added(const void* a, const void* b) {
+  const Token *x = a, *y = b;
+  return x->rank != y->rank ? compare_integers(x->rank, y->rank) : strcmp(x->spelling, y->spelling);
 }
 
-/* `file` is tokenizer.json, and `bpe` is its model. */
-static AddedTokens load_added_tokens(const char* folder, Json file, const Bpe* bpe) {
-  AddedTokens tokens = {.next_id = bpe->by_id[bpe->token_count - 1].id + 1};
-  const Json vocab = field(field(file, "model"), "vocab"), listed = field(file, "added_tokens");
-  for (size_t i = 0; i < length(listed); ++i) {
-    add_token(&tokens, vocab, item(listed, i), as_integer(field(item(listed, i), "id"), "id", 0));
-  }
-  if (has_file(folder, "tokenizer_config.json")) {
-    const Json config = load_json(folder, "tokenizer_config.json");
-    add_configured_tokens(&tokens, vocab, config);
-    json_decref(config.value);
-  }
-  return tokens;
+/* Once all are there. */
+static void index_added_tokens(AddedTokens* tokens) {
+  if (tokens->count > 0) qsort(tokens->at, tokens->count, sizeof(Token), compare_added);
 }
 
-static void release_added_tokens(AddedTokens* tokens) {
-  for (size_t i = 0; i < tokens->count; ++i) free((void*)tokens->at[i].token.bytes);
-  free(tokens->at);
+/* The first token from `low` up to `high` whose key is at least `key`. A token's key is its byte at `place`,
+ * or with a negative place its rank. */
+static const Token* first_from(const Token* low, const Token* high, int64_t place, int key) {
+  while (low < high) {
+    const Token* middle = low + (high - low) / 2;
+    if ((place < 0 ? middle->rank : (unsigned char)middle->spelling[place]) < key) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
 }
 
-/* The longest of a pass's tokens with which a text of `room` bytes starts, or null. */
-static const Token* longest_added(const AddedTokens* tokens, int pass, const unsigned char* text,
-                                  size_t room) {
+/* The longest of one pass's tokens with which a text of `room` bytes starts, or null. */
+static const Token* longest_added(const Token* low, const Token* high, const char* text, int64_t room) {
   const Token* best = NULL;
-  for (size_t i = 0; i < tokens->count; ++i) {
-    const Token* token = &tokens->at[i].token;
-    if (tokens->at[i].pass != pass || token->bytes[0] != *text || token->size > room) continue;
-    if (memcmp(token->bytes, text, token->size) == 0 && (best == NULL || token->size > best->size))
-      best = token;
+  for (int64_t i = 0; i < room && low < high; ++i) {
+    low = first_from(low, high, i, (unsigned char)text[i]);
+    high = first_from(low, high, i, (unsigned char)text[i] + 1);
+    if (low < high && low->spelling[i + 1] == '\0') best = low;
   }
   return best;
 }

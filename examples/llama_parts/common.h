@@ -72,6 +72,15 @@ static int has_file(const char* folder, const char* name) {
 
 static int same(const char* a, const char* b) { return strcmp(a, b) == 0; }
 
+/* Whether a word is one of some, which have a space between each two. */
+static int is_among(const char* word, const char* words) {
+  for (size_t size = 0; *words != '\0'; words += size + (words[size] == ' ')) {
+    size = strcspn(words, " ");
+    if (strncmp(word, words, size) == 0 && word[size] == '\0') return 1;
+  }
+  return 0;
+}
+
 static double now(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);

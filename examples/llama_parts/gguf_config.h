@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "config.h"
+#include "end_tokens.h"
 
 /* The keys that start with one word, such as the architecture's name. */
 typedef struct Keys {
@@ -70,28 +71,6 @@ static Rope load_gguf_rope(Keys keys, int64_t width) {
       number_key(keys, "rope.scaling.factor", 1, number_key(keys, "rope.scale_linear", 1, 0));
   return (Rope){.theta = number_key(keys, "rope.freq_base", 0, 1e4),
                 .factor = factor == 0 || same(type, "none") ? 1 : factor};
-}
-
-/* A file has room for only one end token of each kind, so the others are known by their texts. */
-static Ids load_gguf_end_tokens(const Source* source) {
-  static const char* const ids[] = {"eos_token_id", "eot_token_id", "eom_token_id"};
-  static const char* const texts[] = {"<|endoftext|>", "<|im_end|>", "<|end_of_text|>", "<|eot_id|>",
-                                      "<|eom_id|>"};
-  enum { CONTROL_TOKEN = 3 };
-  const Keys keys = {source, "tokenizer.ggml"};
-  Ids ends = {0};
-  for (size_t i = 0; i < sizeof ids / sizeof *ids; ++i) {
-    int64_t id = 0;
-    if (tops_gguf_value_int(find_key(keys, ids[i]), 0, &id)) append(&ends, id);
-  }
-  const tops_gguf_value *tokens = find_key(keys, "tokens"), *types = find_key(keys, "token_type");
-  for (int64_t id = 0, type = 0; tops_gguf_value_int(types, id, &type); ++id) {
-    const char* text = type == CONTROL_TOKEN ? tops_gguf_value_string(tokens, id, NULL) : NULL;
-    for (size_t i = 0; text != NULL && i < sizeof texts / sizeof *texts; ++i) {
-      if (same(text, texts[i])) append(&ends, id);
-    }
-  }
-  return ends;
 }
 
 /* Only some architectures state it, and a tokenizer may have fewer tokens. */

@@ -1,6 +1,8 @@
-/* Checks UTF-8, and prints bytes that come in pieces as whole characters. */
+/* Checks, reads and normalises UTF-8, and prints bytes that come in pieces as whole characters. */
 #ifndef LLAMA_UTF8_H
 #define LLAMA_UTF8_H
+
+#include <utf8proc.h>
 
 #include "common.h"
 
@@ -24,6 +26,29 @@ static int is_utf8(const char* text) {
     }
   }
   return 1;
+}
+
+/* The three below take valid UTF-8. */
+
+static const char* after_character(const char* at) { return at + utf8_size((unsigned char)*at); }
+
+static int32_t character_at(const char* at) {
+  int32_t character = 0;
+  utf8proc_iterate((const utf8proc_uint8_t*)at, -1, &character);
+  return character;
+}
+
+/* Unicode's normal form C, in new memory. */
+static char* composed(const char* start, const char* end) {
+  enum { MAX_MARKS = 1000 }; /* utf8proc sorts a run of them in quadratic time */
+  int marks = 0;
+  for (const char* at = start; at < end; at = after_character(at)) {
+    marks = *utf8proc_category_string(character_at(at)) == 'M' ? marks + 1 : 0;
+    if (marks > MAX_MARKS) fail("cannot normalise more than %d combining marks in a row", MAX_MARKS);
+  }
+  utf8proc_uint8_t* text = NULL;
+  utf8proc_map((const utf8proc_uint8_t*)start, end - start, &text, UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+  return allocated(text);
 }
 
 /* A token may end in the middle of a character, whose first bytes wait here. */

@@ -44,6 +44,8 @@ compile() {
   for program in llama finetune; do
     "$CC" "${flags[@]}" "$root/examples/$program.c" "${libs[@]}" -Xlinker -rpath -Xlinker "$lib" -o "$WORK/$program"
   done
+  "$CC" "${flags[@]}" -Wno-unused-function "$root/tests/model/text_driver.c" "${libs[@]}" \
+    -Xlinker -rpath -Xlinker "$lib" -o "$WORK/text_driver"
 }
 
 setup() {
@@ -61,7 +63,7 @@ check() {
   local packages
   packages=$("$peers" -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
   export LLAMA=$WORK/llama FINETUNE=$WORK/finetune MODEL=$model TENSOROPS=$BUILD/bin/tensorops
-  export LLAMA_CPP_SOURCE=$llama_cpp_folder/source/vendor/llama.cpp
+  export TEXT_DRIVER=$WORK/text_driver LLAMA_CPP_SOURCE=$llama_cpp_folder/source/vendor/llama.cpp
   export PYTHONPATH=$packages:$llama_cpp_folder/site:$BUILD/python
   exec "$tools_env/bin/python" -B -m pytest "$root/tests/model"
 }

@@ -37,7 +37,7 @@ FILES = [
     ("model.safetensors", None, "model.safetensors"),
     ("model.safetensors", "version https://git-lfs.github.com/spec/v1\n", "model.safetensors"),
     ("tokenizer.json", None, "tokenizer.json: No such file"),
-    ("tokenizer.json", setting(normalizer={"type": "NFC"}), "normalizer is not supported"),
+    ("tokenizer.json", setting(normalizer={"type": "NFKC"}), "'NFKC' is not supported"),
     ("tokenizer.json", setting(pre_tokenizer={"type": "Metaspace"}), "'Metaspace' is not supported"),
     (
         "tokenizer.json",
@@ -51,7 +51,7 @@ FILES = [
     ),
     ("tokenizer.json", lambda file: file["model"]["merges"].append("a zqzq"), "'zqzq', which is no token"),
     ("tokenizer.json", lambda file: file["added_tokens"][0].update(lstrip=True), "lstrip is not supported"),
-    ("chat_template.jinja", "[INST] {{ messages[0].content }} [/INST]", "pass --raw"),
+    ("chat_template.jinja", "[INST] {{ messages[0].content | wordwrap }} [/INST]", "pass --raw"),
 ]
 
 

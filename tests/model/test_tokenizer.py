@@ -16,6 +16,7 @@ AWKWARD = [
     "tabs\t\tand\r\nline ends\n\n\n   indented\n \n\x0b\x0c",
     "3.14159 x2y 1,000,000  42 \u00b2\u00bd \u0663\u0664 \u2167 \u4e09",
     "na\u00efve e\u0301 \u00df \u0130 \u041c\u0438\u0440 \u65e5\u672c\u8a9e",
+    "\u212b a\u0307\u0323 \u1112\u1161\u11ab <x>\u0338 the<\u0338 \u0958",
     "\u0928\u092e\u0938\u094d\u0924\u0947",
     "\U0001f469\u200d\U0001f469\u200d\U0001f467 \U0001f1eb\U0001f1f7 \u2764\ufe0f \U0010ffff",
     "a\u00a0b \u0085 c\u180e \u180ed\u2003\u2003e\u200b f\u2028\u3000\ufeffg \x1c\x1f h",
@@ -65,7 +66,12 @@ def with_overlapping_tokens(file):
         file["added_tokens"].append(file["added_tokens"][0] | entry | {"special": False})
 
 
-@pytest.fixture(scope="module", params=[None, as_llama3, with_overlapping_tokens])
+def with_nfc(file):
+    with_overlapping_tokens(file)
+    file["normalizer"] = {"type": "Sequence", "normalizers": [{"type": "NFC"}]}
+
+
+@pytest.fixture(scope="module", params=[None, as_llama3, with_overlapping_tokens, with_nfc])
 def folder(request, tmp_path_factory):
     if request.param is None:
         return MODEL
@@ -76,6 +82,12 @@ def test_encoding(folder):
     reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
     for sample in ["", *AWKWARD, random_text()]:
         assert ids(folder, sample, "--raw", "--tokenize") == reference.encode(sample).ids, sample[:80]
+
+
+def test_a_run_of_marks_that_is_too_long_to_normalise(tmp_path):
+    done = call(variant(tmp_path, {"tokenizer.json": with_nfc}), "a" + "\u0307\u0323" * 501, "--tokenize")
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert b"more than 1000 combining marks" in done.stderr
 
 
 def test_a_start_or_end_token_in_the_text_is_not_added_again(tmp_path):
