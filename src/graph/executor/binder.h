@@ -18,7 +18,7 @@ struct BoundSegment {
     size_t first_operand = 0;
     const Preparation* preparation = nullptr;
     int64_t scratch = 0;  // an offset in the arena
-    int64_t loops = 0;    // how many parallel loops it had in its last run
+    int64_t loops = -1;   // how many parallel loops it had in its last run, if there was one
   };
   struct Placed {
     tops_tensor* tensor;

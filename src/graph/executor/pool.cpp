@@ -61,6 +61,7 @@ Pool::Loan::Loan(Pool& pool) : pool_(pool) {
     made.arguments = pool.checks_.make_arguments();
     made.blocks.resize(pool.program_.block_count);
     made.created.resize(pool.program_.block_count);
+    made.loops.resize(pool.program_.steps().size());
   }
   runner_ = own_runner_.begin();
 }

@@ -19,6 +19,8 @@ struct Runner {
   TensorRef arena;
   std::vector<const tops_tensor*> blocks;
   std::vector<TensorRef> created;  // by block: those that the run has made
+  // By the program's step: its parallel loops at whatever sizes it last ran, which is a guess for new sizes.
+  std::vector<int64_t> loops;
 
   // While it is running.
   std::thread::id thread;

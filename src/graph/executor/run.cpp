@@ -101,6 +101,9 @@ void Run::run_steps(BoundSegment& bound, Workspace& workspace, const tops_tensor
   const int crowd = threads.pool == nullptr ? std::max(processor_count() / 2, 1) : INT32_MAX;
   const bool may_gather = threads.pool == nullptr && threads.count > 1;
   std::span steps(bound.steps);
+  for (BoundSegment::Step& step : steps) {
+    if (step.loops < 0) step.loops = loan.runner().loops[step.index];
+  }
   const auto run_next = [&] {
     run_step(steps.front(), bound, workspace, arena, loan.runner());
     steps = steps.subspan(1);
@@ -128,7 +131,7 @@ void Run::run_step(BoundSegment::Step& step, BoundSegment& bound, Workspace& wor
   started_ = step.index + 1;
   if (profile_ != nullptr) profile_->start_step(*step.node, *step.preparation, operands);
   run_node(*step.node, step.command, stream_, operands, workspace);
-  step.loops = workspace.loops;
+  runner.loops[step.index] = step.loops = workspace.loops;
   if (step.node->is_dynamic()) own_results(*step.node, operands + step.node->reads.size(), runner);
   if (profile_ != nullptr) profile_->end_step(stream_);
 }

@@ -133,7 +133,8 @@ def test_16_bit_activations_give_the_float32_result_rounded_once(tier, rng, dtyp
     blocks, width, keywords = draw_weights(rng, "q5_0", 70, 900)
     x = (rng.standard_normal((2, 9, width)) / 64).astype(dtype)
     expected = tier.quantized_matmul(x.astype("f4"), blocks, **keywords).astype(dtype)
-    assert_same_bits(tier.quantized_matmul(x, blocks, **keywords), expected)
+    found = ops.quantized_matmul(x, blocks, backend=tier.name, **keywords)
+    assert_same_bits(np.asarray(found, dtype), expected)
 
 
 @pytest.mark.parametrize("exact", [False, True])

@@ -39,10 +39,10 @@ template <class T> class Forward {
   void run(int64_t head, Range block, const Heads& out) {
     if (weights_.open(head)) weights_.attach(values_);
     const Strided<T>& weights = weights_.compute(block.first, block.count);
+    values_.multiply(sums_, weights, block.count, weights_.seen());
+    if (write_means(out, block.count)) return;
     const Panels<T>& values = values_.first(weights_.seen());
     const Extents extents = {block.count, job_->value_width, weights_.seen()};
-    multiply(sums_, weights, values, extents);
-    if (write_means(out, block.count)) return;
     weights_.mark_hidden();
     masked_.multiply(sums_, weights, values, extents, is_unmarked<T>);
     // A sum may overflow where the mean does not.

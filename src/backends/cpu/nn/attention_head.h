@@ -77,19 +77,30 @@ struct Job : AttentionLayout {
 };
 
 // Transposes up to a vector's worth of rows into a panel. The last row also fills any lanes that are left.
-template <class T> void transpose_rows(T* to, const T* from, int64_t stride, int64_t count, int64_t width) {
-  using V = Vec<T>;
-  constexpr int kSide = kSegmentLanes<T>;
-  std::array<const T*, V::kLanes> rows;
-  TOPS_UNROLL for (int i = 0; i < V::kLanes; ++i) rows[i] = from + std::min<int64_t>(i, count - 1) * stride;
-  for (int64_t column = 0; column < width; column += kSide) {
-    const auto lines = load_columns<T>([&](int i) { return rows[i] + column; });
-    TOPS_UNROLL for (int i = 0; i < kSide; ++i) store(to + (column + i) * kPanelColumns<T>, lines[i]);
+// 16-bit floats move in pairs, and are widened last.
+template <class T, class Stored>
+TOPS_INLINE void transpose_rows(T* to, const Stored* from, int64_t stride, int64_t count, int64_t width) {
+  using Moved = std::conditional_t<kIsHalf<Stored>, uint32_t, T>;
+  constexpr int kColumns = kSegmentLanes<Stored>;
+  std::array<const Stored*, Vec<T>::kLanes> rows;
+  TOPS_UNROLL for (int i = 0; i < Vec<T>::kLanes; ++i) rows[i] = from + std::min<int64_t>(i, count - 1) * stride;
+  for (int64_t column = 0; column < width; column += kColumns) {
+    const auto lines = load_columns<Moved>([&](int i) { return rows[i] + column; });
+    TOPS_UNROLL for (int i = 0; i < kColumns; ++i) {
+      T* line = to + (column + i) * kPanelColumns<T>;
+      if constexpr (std::is_same_v<Stored, Float16>) {
+        store(line, low_float16(lines[i / 2] >> (16 * (i % 2))));
+      } else if constexpr (std::is_same_v<Stored, BFloat16>) {
+        store(line, as_float(i % 2 == 0 ? lines[i / 2] << 16 : lines[i / 2] & 0xffff0000U));
+      } else {
+        store(line, lines[i]);
+      }
+    }
   }
 }
 
-// Keys or values, packed as the right operand of a GEMM. A head's rows are packed lazily, as far as they are
-// asked for.
+// Keys or values, as the right operand of a GEMM. A head's rows are packed lazily, as far as they are asked
+// for.
 template <class T> class PackedHead {
   static constexpr int64_t kLanes = Vec<T>::kLanes;
 
@@ -98,9 +109,10 @@ template <class T> class PackedHead {
       : x_(&x),
         width_(width),
         is_transposed_(is_transposed),
-        has_vectors_(x.has_vectors<T>(width)),
-        // A copy would not repay itself if it were read only once.
-        is_in_place_(has_vectors_ && !is_transposed && job.keys > 0 && job.rows() <= kTileRows) {
+        is_read_once_(job.rows() <= std::min<int64_t>(job.height, 2 * kTileRows)),
+        pack_(packer_for(x, width)),
+        // A copy would not repay itself for one tile of rows.
+        is_in_place_(x.has_vectors<T>(width) && !is_transposed && job.keys > 0 && job.rows() <= kTileRows) {
     if (is_in_place_) return;
     const Extents size = is_transposed ? Extents{width, job.keys, 0} : Extents{job.keys, width, 0};
     panels_ = {scratch.take<T>(size.rows * round_up(size.columns, kPanelColumns<T>)), kPanelColumns<T>,
@@ -115,35 +127,68 @@ template <class T> class PackedHead {
   }
 
   const Panels<T>& first(int64_t count) {
-    for (; done_ < count; done_ += kPanelColumns<T>) {
-      const int64_t keys = std::min(kPanelColumns<T>, length_ - done_);
-      has_vectors_ ? pack_vectors(keys) : pack_any(keys);
-    }
+    for (; done_ < count; done_ += kPanelColumns<T>) (this->*pack_)(done_, done_);
     return panels_;
   }
 
- private:
-  void pack_vectors(int64_t keys) const {
-    const int64_t stride = x_->strides[2];
-    const int64_t width = width_;
-    const T* from = reinterpret_cast<const T*>(head_) + done_ * stride;
-    // The rows may be too short for the hardware to prefetch.
-    for (int64_t key = kPanelColumns<T>; key < std::min(2 * kPanelColumns<T>, length_ - done_); ++key)
-      prefetch(from + key * stride, width * int64_t{sizeof(T)}, 0);
-    for (int64_t key = 0; is_transposed_ && key < keys; key += kLanes)
-      transpose_rows(panels_.at(0, done_ + key), from + key * stride, stride, keys - key, width);
-    for (int64_t column = 0; !is_transposed_ && column < width; column += kLanes) {
-      T* to = panels_.at(done_, column);
-      for (int64_t key = 0; key < keys; ++key)
-        store(to + key * kPanelColumns<T>, load(from + key * stride + column));
+  // Sets `to` to `a` times the first `count` rows, or their transpose. A head that is read only once, as in
+  // decoding, passes through the start of the panels a piece at a time, which stays in the cache.
+  void multiply(const Strided<T>& to, const Strided<T>& a, int64_t rows, int64_t count) {
+    const auto extents = [&](int64_t keys) { return is_transposed_ ? Extents{rows, keys, width_} : Extents{rows, width_, keys}; };
+    if (!is_read_once_ || done_ > 0 || count == 0) return attention::multiply(to, a, first(count), extents(count));
+    const int64_t step = is_transposed_ ? std::max<int64_t>(kPanelColumns<T>, 64) : kChain;
+    for (int64_t key = 0; key < count; key += step) {
+      const int64_t keys = std::min(step, count - key);
+      for (int64_t n = 0; n < keys; n += kPanelColumns<T>) (this->*pack_)(key + n, n);
+      attention::multiply(is_transposed_ ? to.at(0, key) : to, is_transposed_ ? a : a.at(0, key), panels_,
+                          extents(keys), !is_transposed_ && key > 0);
     }
   }
 
-  void pack_any(int64_t keys) const {
-    const Matrix from = Matrix{head_, x_->dtype, x_->strides[2], x_->strides[3]}.at(done_, 0);
-    if (is_transposed_) return copy(panels_.at(0, done_), from.transposed(), width_, keys);
+ private:
+  // Packs up to kPanelColumns rows from `first` on, to that place in the panels.
+  using Packer = void (PackedHead::*)(int64_t first, int64_t place) const;
+
+  static Packer packer_for(const Heads& x, int64_t width) {
+    if (x.has_vectors<T>(width)) return &PackedHead::pack_vectors<T>;
+    if constexpr (std::is_same_v<T, float>) {
+      const bool has_vectors = x.strides[3] == 1 && width % std::max<int64_t>(kLanes, kSegmentLanes<Float16>) == 0;
+      if (has_vectors && x.dtype == TOPS_FLOAT16) return &PackedHead::pack_vectors<Float16>;
+      if (has_vectors && x.dtype == TOPS_BFLOAT16) return &PackedHead::pack_vectors<BFloat16>;
+    }
+    return &PackedHead::pack_any;
+  }
+
+  template <class Stored> [[gnu::flatten]] void pack_vectors(int64_t first, int64_t place) const {
+    const int64_t keys = std::min(kPanelColumns<T>, length_ - first);
+    const int64_t stride = x_->strides[2];
+    const int64_t width = width_;
+    const Panels<T> panels = panels_;
+    const Stored* from = reinterpret_cast<const Stored*>(head_) + first * stride;
+    // The rows may be too short for the hardware to prefetch.
+    constexpr int64_t kSize = sizeof(Stored);
+    const auto prefetch_after = [=](int64_t key) { prefetch(from + key * stride, width * kSize, 64 * stride * kSize); };
+    for (int64_t key = 0; is_transposed_ && key < keys; key += kLanes) {
+      for (int64_t n = key; n < std::min(key + kLanes, keys); ++n) prefetch_after(n);
+      transpose_rows(panels.at(0, place + key), from + key * stride, stride, keys - key, width);
+    }
+    for (int64_t key = 0; !is_transposed_ && key < keys; ++key) {
+      prefetch_after(key);
+      for (int64_t column = 0; column < width; column += kPanelColumns<T>) {
+        T* to = panels.at(place + key, column);
+        TOPS_UNROLL for (int64_t n = 0; n < kPanelColumns<T>; n += kLanes) {
+          if (column + n < width) store(to + n, load(from + key * stride + column + n));
+        }
+      }
+    }
+  }
+
+  void pack_any(int64_t first, int64_t place) const {
+    const int64_t keys = std::min(kPanelColumns<T>, length_ - first);
+    const Matrix from = Matrix{head_, x_->dtype, x_->strides[2], x_->strides[3]}.at(first, 0);
+    if (is_transposed_) return copy(panels_.at(0, place), from.transposed(), width_, keys);
     for (int64_t column = 0; column < width_; column += kPanelColumns<T>)
-      copy(panels_.at(done_, column), from.at(0, column), keys, std::min(kPanelColumns<T>, width_ - column));
+      copy(panels_.at(place, column), from.at(0, column), keys, std::min(kPanelColumns<T>, width_ - column));
   }
 
   // What pads a vector is never used, but could be slow to multiply.
@@ -155,7 +200,8 @@ template <class T> class PackedHead {
   const Heads* x_;
   int64_t width_;
   bool is_transposed_;
-  bool has_vectors_;
+  bool is_read_once_;
+  Packer pack_;
   bool is_in_place_;
   Panels<T> panels_ = {};
   std::byte* head_ = nullptr;

@@ -93,7 +93,7 @@ template <class T> class Weights {
     block_ = {first, count};
     count_seen();
     read_queries();
-    multiply(weights_, queries_, keys_.first(seen_), {count, seen_, job_->width});
+    keys_.multiply(weights_, queries_, count, seen_);
     for (int64_t row = 0; job_->softcap != 0 && row < count; ++row) cap(row);
     for (int64_t row = 0; applies_mask_ && row < count; ++row) apply_mask(row);
     for (int64_t row = 0; row < count; ++row) hide_unseen(row);

@@ -34,9 +34,7 @@ struct Tile {
   float* sums;
   int64_t stride;
   bool accumulates;
-  // What to prefetch meanwhile, and how far that moves on for each run. It need not be valid memory.
-  uintptr_t ahead;
-  int64_t ahead_step;
+  Ahead ahead;  // with a step for each run
 };
 
 struct Config {

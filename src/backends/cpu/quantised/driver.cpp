@@ -117,13 +117,17 @@ class Worker {
     const int64_t run_bytes = config.layout.bytes * kPanelColumns / config.block_runs;
     Chunk chunk = {source_of(factor, panel, blocks.first), runs.count, nullptr, nullptr, 0, 0, 0};
     const bool expands = band_.count >= kMinRowsToExpand;
-    // A panel that is packed here is fetched whole while the one before it is used.
     auto ahead = reinterpret_cast<uintptr_t>(chunk.blocks);
+    int64_t left = run_bytes;  // for the strips to prefetch, for each run
     if (factor.panels == nullptr) {
+      // The next panel is fetched from start to end. Unless there are many rows, packing takes most of the time.
       ahead += (runs_ + runs.first) * run_bytes;
-      pack_panel(buffers_->packed.data(), factor.blocks, config.layout, panel, blocks,
-                 buffers_->expanded.data());
+      const int64_t step = expands ? 0 : config.layout.bytes * kLanes * 3 / 4;
+      pack_panel(buffers_->packed.data(), factor.blocks, config.layout, panel, blocks, buffers_->expanded.data(),
+                 {ahead, step});
       chunk.blocks = buffers_->packed.data();
+      ahead += step * kVectors * blocks.count;
+      left -= step * kVectors / config.block_runs;
     } else {
       ahead += band_.count > kLowRows ? runs.count * run_bytes : kStreamDistance;
     }
@@ -134,14 +138,13 @@ class Worker {
       expanded.blocks = buffers_->expanded.data();
     }
     // Each strip fetches its share, so that memory is busy all the time.
-    const int64_t step = ceil_div(run_bytes, ceil_div(band_.count, expands ? kTallRows : kLowRows));
+    const int64_t step = ceil_div(left, ceil_div(band_.count, expands ? kTallRows : kLowRows));
     for_each_strip(band_.count, [&](Range rows, int64_t height) {
       const Tile tile = {strips_ + rows.first * runs_ + runs.first * height,
                          sums + rows.first * kBlockColumns,
                          kBlockColumns,
                          runs.first > 0,
-                         ahead,
-                         step};
+                         {ahead, step}};
       ahead += step * runs.count;
       if (expands && height == kTallRows) return config.tall(expanded, tile);
       (height == 1 ? config.one_row : config.low)(chunk, tile);

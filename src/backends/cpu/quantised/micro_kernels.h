@@ -196,8 +196,8 @@ template <class Format, class Dot, int Rows, int PrefetchLines>
     for_each_sum([&](int r, int v) { held[r][v] = stored(r, v); });
   }
   for_each_run<Format>(chunk, [&](auto block, int part) {
-    prefetch<3>(nullptr, int64_t{PrefetchLines} * kCacheLine, static_cast<int64_t>(tile.ahead));
-    tile.ahead += tile.ahead_step;
+    prefetch<3>(nullptr, int64_t{PrefetchLines} * kCacheLine, static_cast<int64_t>(tile.ahead.address));
+    tile.ahead.address += tile.ahead.step;
     TOPS_UNROLL for (int first = 0; first < kVectors; first += Dot::kVectorsAtOnce) {
       TOPS_UNROLL for (int group = 0; group < kRunElements / Format::kGroup; ++group)
           add_group<Format, Dot, Rows>(total, tile.strip, block, part, group, first);

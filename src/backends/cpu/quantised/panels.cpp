@@ -35,9 +35,10 @@ TOPS_INLINE void pack_block(std::byte* body, std::byte* heads, const std::byte* 
 
 template <int HeadBytes>
 [[gnu::flatten]] void pack_blocks(std::byte* to, const std::byte* from, int64_t stride, BlockLayout layout,
-                                  int64_t count) {
+                                  int64_t count, Ahead ahead) {
   for (int64_t lane = 0; lane < kPanelColumns; lane += kLanes) {
     for (int64_t n = 0; n < count; ++n) {
+      prefetch(nullptr, ahead.step, static_cast<int64_t>(std::exchange(ahead.address, ahead.address + ahead.step)));
       std::byte* block = to + n * layout.bytes * kPanelColumns;
       pack_block<HeadBytes>(block + 4 * lane, block + layout.words() * kWordStride + HeadBytes * lane,
                             from + lane * stride + n * layout.bytes, stride, layout);
@@ -77,7 +78,7 @@ void unpack(const tops_operand* form, const int64_t* parameters, const tops_oper
 }  // namespace
 
 void pack_panel(std::byte* to, const gemm::Rows& matrix, BlockLayout layout, int64_t panel, Range blocks,
-                std::byte* buffer) {
+                std::byte* buffer, Ahead ahead) {
   constexpr std::array kPackers = {pack_blocks<0>, pack_blocks<1>, pack_blocks<2>};
   const auto pack = kPackers[layout.head_bytes()];
   const int64_t size = blocks.count * layout.bytes;
@@ -85,10 +86,10 @@ void pack_panel(std::byte* to, const gemm::Rows& matrix, BlockLayout layout, int
   const Range bytes = Range{0, matrix.width()}.part(blocks.first * layout.bytes, size);
   const bool is_whole = rows.count == kPanelColumns && bytes.count == size;
   if (is_whole && matrix.is_plain(matrix.dtype()))
-    return pack(to, matrix.row(rows.first) + bytes.first, matrix.row_stride(), layout, blocks.count);
+    return pack(to, matrix.row(rows.first) + bytes.first, matrix.row_stride(), layout, blocks.count, ahead);
   if (!is_whole) std::fill_n(buffer, size * kPanelColumns, std::byte{0});
   matrix.read(rows, bytes, matrix.dtype(), buffer, size);
-  pack(to, buffer, size, layout, blocks.count);
+  pack(to, buffer, size, layout, blocks.count, ahead);
 }
 
 const std::byte* panels_form(Call call, const tops_operand& matrix, BlockLayout layout) {
@@ -105,7 +106,7 @@ const std::byte* panels_form(Call call, const tops_operand& matrix, BlockLayout 
       for (int64_t panel = begin; panel < end; ++panel) {
         for (int64_t piece = 0; piece < pieces.count(); ++piece) {
           pack_panel(address_of(form) + (panel * pieces.extent + pieces[piece].first) * block_bytes, rows,
-                     layout, panel, pieces[piece], buffer.data());
+                     layout, panel, pieces[piece], buffer.data(), {});
         }
       }
     });

@@ -23,10 +23,16 @@ struct BlockLayout {
   int64_t words() const { return bytes / 4; }
 };
 
+// Memory to prefetch bit by bit during other work. It need not be valid.
+struct Ahead {
+  uintptr_t address;
+  int64_t step;
+};
+
 // Packs some blocks of one panel. Whatever the matrix lacks of those becomes zeros. `buffer` has room for the
-// result.
+// result. It prefetches a step for each vector of each block.
 void pack_panel(std::byte* to, const gemm::Rows& matrix, BlockLayout layout, int64_t panel, Range blocks,
-                std::byte* buffer);
+                std::byte* buffer, Ahead ahead);
 
 // All the panels of a constant, which replace its plain elements. Null if it has no such form.
 const std::byte* panels_form(Call call, const tops_operand& matrix, BlockLayout layout);
