@@ -22,6 +22,7 @@ class InitParameters(Structure):
 # The result's type, and then the arguments'.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "init": (c_void_p, InitParameters),
+    "log_set": (None, c_void_p, c_void_p),
     "free": (None, c_void_p),
     "new_tensor_2d": (c_void_p, c_void_p, c_int, c_int64, c_int64),
     "mul_mat": (c_void_p, c_void_p, c_void_p, c_void_p),
@@ -43,6 +44,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "backend_graph_plan_free": (None, c_void_p, c_void_p),
 }
 
+IGNORE_LOG = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)(lambda *_: None)
+
 
 @cache
 def _function(name: str) -> Any:
@@ -56,6 +59,7 @@ def call(name: str, *arguments: object) -> Any:
 
 @cache
 def _backend() -> int:
+    call("log_set", IGNORE_LOG, None)
     backend = call("backend_cpu_init")
     call("backend_cpu_set_n_threads", backend, THREADS)
     return int(backend)

@@ -45,9 +45,13 @@ template <class B> typename B::U split_nibbles(B b, int first, int i) {
   return byte_fields(b.word(first + (i & 3)), i & 4, 4);
 }
 
-// The same, after a word with the fifth bit of each code. The product moves a nibble's bits a byte apart.
+// Bit 4 of each code of a quad, from a word with one bit for each code. The product moves a nibble's bits a
+// byte apart. A reader that has a faster way overloads this.
+template <class B> typename B::U fifth_bits(B b, int n, int i) { return (b.nibble(n, i) * 0x02040810u) & 0x10101010u; }
+
+// Split nibbles, after the word of their fifth bits.
 template <class B> typename B::U five_bit_codes(B b, int first, int i) {
-  return split_nibbles(b, first + 1, i) | ((b.nibble(first, i) * 0x02040810u) & 0x10101010u);
+  return split_nibbles(b, first + 1, i) | fifth_bits(b, first, i);
 }
 
 // Two runs of eight words, each with two bits of every code of four parts.
@@ -151,7 +155,7 @@ struct Q3_K {
     return b.float16(b.head()) * b.number((low | (high << 4)) - 32u);
   }
   template <class B> static typename B::U quad(B b, int part, int i) {
-    return bit_pairs(b, 8, part, i) | (byte_fields(b.word(i), part, 1) << 2);
+    return bit_pairs(b, 8, part, i) | byte_fields(b.word(i), part, 1, 2);
   }
 };
 
@@ -165,7 +169,7 @@ struct Q5_K {
   TOPS_BLOCK(256, 176, 0, 32, 5, 0, 1);
   TOPS_SIX_BIT_FACTORS
   template <class B> static typename B::U quad(B b, int part, int i) {
-    return paired_nibbles(b, 12, part, i) | (byte_fields(b.word(4 + i), part, 1) << 4);
+    return paired_nibbles(b, 12, part, i) | byte_fields(b.word(4 + i), part, 1, 4);
   }
 };
 
@@ -177,7 +181,7 @@ struct Q6_K {
   }
   template <class B> static typename B::U quad(B b, int part, int i) {
     const typename B::U low = byte_fields(b.word(16 * (part >> 2) + 8 * (part & 1) + i), 2 * (part & 2), 4);
-    return low | (bit_pairs(b, 32, part, i) << 4);
+    return low | bit_pairs(b, 32, part, i, 4);
   }
 };
 

@@ -157,5 +157,5 @@ def test_a_plan_fuses_products_and_keeps_their_bits(rng, rows, exact):
     compiled = tensorops.compile(block)
     for found, expected in zip(compiled(x), block(x), strict=True):
         assert_same_bits(found, expected)
-    names = [step.name for step in compiled.profile(x).steps]
+    names = [step.name for step in compiled.plan(x).profile(x).steps]
     assert sum("quantized_matmul" in name for name in names) == (5 if exact else 3)

@@ -55,7 +55,7 @@ class Worker {
   void multiply(Range band, const PackedFactor& factor, int64_t index, Range panels,
                 FunctionRef<void(const Block&)> write) {
     const int64_t width = panels.count * config_->panel_columns;
-    const Range columns = Range{0, factor.plain().count()}.part(panels.first * config_->panel_columns, width);
+    const Range columns = Range{0, factor.column_count()}.part(panels.first * config_->panel_columns, width);
     prefetch(factor.scales(columns.first), width * 4, 0);
     set_band(band);
     for (int64_t first = band_.first; first < band_.end(); first += sizes_.block_rows) {
@@ -141,7 +141,7 @@ class Worker {
 
   // From the plain elements, in float64, which holds every product exactly. This is slow.
   [[gnu::cold]] void recompute_irregular(const PackedFactor& factor, const Block& block) const {
-    constexpr int64_t kPiece = 512;
+    constexpr int64_t kPiece = PackedFactor::kMaxRead;
     const Split pieces = {x_->width(), kPiece};
     const float* scales = &scales_[block.rows.first - band_.first];
     std::array<float, kPiece> a;
@@ -155,7 +155,7 @@ class Worker {
       std::array<double, kMaxBlockRows> totals = {};
       for (int64_t piece = 0; piece < pieces.count(); ++piece) {
         const Range elements = pieces[piece];
-        factor.plain().read({column, 1}, elements, TOPS_FLOAT32, b.data(), 0);
+        factor.read(column, elements, b.data());
         for (int64_t row = 0; row < block.rows.count; ++row) {
           if (!is_wanted(row)) continue;
           x_->read({block.rows.first + row, 1}, elements, TOPS_FLOAT32, a.data(), 0);

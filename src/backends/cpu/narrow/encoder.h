@@ -17,7 +17,8 @@ class Encoder {
  public:
   enum class Side { Row, Column };
 
-  // The operand's rows are a's rows or b's columns: float32, or for Scheme::Exact, int8 or uint8.
+  // The operand's rows are a's rows or b's columns: float32, or for Scheme::Exact, int8 or uint8. Columns of
+  // Scheme::Bfloat16 may also have that type.
   Encoder(const Config& config, Side side, int64_t depth, std::byte* buffer);
 
   // A whole number of cache lines.

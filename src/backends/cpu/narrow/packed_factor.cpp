@@ -19,20 +19,30 @@ int64_t first_word(int64_t column, int64_t panel_columns, int64_t column_words) 
   return column / panel_columns * panel_columns * column_words + column % panel_columns;
 }
 
-// The restore function of a form of Scheme::Exact, whose columns are Encoding::Signed.
+// The most words of a column that are gathered at once.
+constexpr int64_t kPieceWords = 256;
+using Piece = std::array<uint32_t, kPieceWords>;
+
+// Some elements of a column whose words hold them as they were. The first starts a word.
+Piece gather(const std::byte* panels, int64_t column, int64_t panel_columns, int64_t column_words, Range elements,
+             tops_dtype dtype) {
+  const int64_t per_word = int64_t{sizeof(uint32_t)} / dtype_size(dtype);
+  const uint32_t* words = reinterpret_cast<const uint32_t*>(panels) + first_word(column, panel_columns, column_words);
+  Piece piece;
+  for (int64_t n = 0; n < ceil_div(elements.count, per_word); ++n)
+    piece[n] = words[(elements.first / per_word + n) * panel_columns];
+  return piece;
+}
+
+// The restore function of a form that loses nothing.
 void unpack(const tops_operand* form, const int64_t* parameters, const tops_operand* y) {
-  constexpr int64_t kWords = 256;
   const gemm::Rows columns = gemm::Rows::along_last_axis(*y);
-  const int64_t step = parameters[kPanelColumns];
-  const Split pieces = {columns.width(), kWords * int64_t{sizeof(uint32_t)}};
+  const Split pieces = {columns.width(), int64_t{sizeof(Piece)} / dtype_size(y->dtype)};
   for (int64_t column = 0; column < columns.count(); ++column) {
-    const uint32_t* words = reinterpret_cast<const uint32_t*>(address_of(*form)) +
-                            first_word(column, step, parameters[kColumnWords]);
-    for (int64_t piece = 0; piece < pieces.count(); ++piece) {
-      std::array<uint32_t, kWords> buffer;
-      for (int64_t n = 0; n < ceil_div(pieces[piece].count, sizeof(uint32_t)); ++n)
-        buffer[n] = words[(piece * kWords + n) * step];
-      columns.write({column, 1}, pieces[piece], TOPS_INT8, buffer.data(), 0);
+    for (int64_t n = 0; n < pieces.count(); ++n) {
+      const Piece piece =
+          gather(address_of(*form), column, parameters[kPanelColumns], parameters[kColumnWords], pieces[n], y->dtype);
+      columns.write({column, 1}, pieces[n], y->dtype, piece.data(), 0);
     }
   }
 }
@@ -58,13 +68,16 @@ bool PackedFactor::suits(const Config& config, const View& y) {
   }
   const int64_t columns = y.shape[rank - 2];
   const int64_t depth = y.shape[rank - 1];
+  const tops_dtype dtype = View(y).operand()->dtype;
+  const bool has_type = config.scheme == Scheme::Exact
+                            ? dtype == TOPS_INT8
+                            : dtype == TOPS_FLOAT32 || (dtype == TOPS_BFLOAT16 && config.scheme == Scheme::Bfloat16);
   // A smaller one would be mostly padding. The limit is the same for every config, as the bits must be.
-  return View(y).operand()->dtype == (config.scheme == Scheme::Exact ? TOPS_INT8 : TOPS_FLOAT32) &&
-         depth >= kBlock && depth <= kMaxDepth && columns >= kBlock && columns <= kMaxColumns;
+  return has_type && depth >= kBlock && depth <= kMaxDepth && columns >= kBlock && columns <= kMaxColumns;
 }
 
 bool PackedFactor::load(Call call) {
-  const bool is_exact = config_->scheme == Scheme::Exact;
+  const bool is_lossless = plain_.dtype() != TOPS_FLOAT32;
   const std::array<int64_t, kParameters> parameters = {static_cast<int64_t>(config_->scheme),
                                                        static_cast<int64_t>(config_->columns),
                                                        config_->panel_columns, column_bytes_ / 4};
@@ -75,12 +88,19 @@ bool PackedFactor::load(Call call) {
   };
   const tops_operand& y = *matrix_.operand();
   const tops_operand* form = derived_form(
-      call, y, {TOPS_BUILT_IN "cpu.narrow_panels", parameters, bytes, is_exact ? unpack : nullptr}, make);
+      call, y, {TOPS_BUILT_IN "cpu.narrow_panels", parameters, bytes, is_lossless ? unpack : nullptr}, make);
   if (form == nullptr) return false;
   data_ = address_of(*form);
   // Irregular rows and columns are computed from them.
-  if (!is_exact) need_elements(call, y);
+  if (!is_lossless) need_elements(call, y);
   return true;
+}
+
+void PackedFactor::read(int64_t column, Range elements, float* to) const {
+  static_assert(kMaxRead * sizeof(uint16_t) <= sizeof(Piece));
+  if (plain_.dtype() == TOPS_FLOAT32) return plain_.read({column, 1}, elements, TOPS_FLOAT32, to, 0);
+  Piece piece = gather(data_, column, config_->panel_columns, column_bytes_ / 4, elements, TOPS_BFLOAT16);
+  transfer(row_major(to, TOPS_FLOAT32, 0), row_major(piece.data(), TOPS_BFLOAT16, 0), 1, elements.count);
 }
 
 void PackedFactor::pack(Call call) const {

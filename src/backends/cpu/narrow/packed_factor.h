@@ -22,8 +22,10 @@ class PackedFactor {
   bool load(Call call);
 
   const Config& config() const { return *config_; }
-  // b's columns. Those of Scheme::Exact may not be read.
-  const gemm::Rows& plain() const { return plain_; }
+  int64_t column_count() const { return plain_.count(); }
+  // A float column's own elements, from a multiple of kMaxRead on, and no more than that.
+  static constexpr int64_t kMaxRead = 512;
+  void read(int64_t column, Range elements, float* to) const;
   int64_t panel_count() const { return ceil_div(plain_.count(), config_->panel_columns); }
 
   // Of a column that starts a panel, and those after it.
@@ -40,7 +42,7 @@ class PackedFactor {
 
   const Config* config_;
   View matrix_;
-  gemm::Rows plain_;
+  gemm::Rows plain_;  // b's columns, whose elements are dropped unless they are float32
   int64_t columns_;  // with the padding
   int64_t column_bytes_;
   const std::byte* data_ = nullptr;

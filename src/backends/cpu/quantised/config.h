@@ -15,6 +15,9 @@ inline constexpr int kTallRows = kLanes == 16 ? 8 : 4;
 // A panel's run of weights when it is expanded: a byte for each code, and two floats for each 16 weights.
 inline constexpr int64_t kExpandedRunBytes = (kRunElements + 16) * kPanelColumns;
 
+// The most columns that are summed before they are written.
+inline constexpr int64_t kBlockColumns = 128;
+
 // A stretch of one panel.
 struct Chunk {
   const std::byte* blocks;
@@ -25,14 +28,13 @@ struct Chunk {
   const float* zero_points;
   int64_t group_runs;
   int64_t runs_before;
-  uint32_t sign_bits;  // of a word's codes, if those are signed
+  bool is_signed;
 };
 
 // The work of one call of a micro-kernel: to set or to add to the sums of a strip and a chunk.
 struct Tile {
   const Run* strip;
-  float* sums;
-  int64_t stride;
+  float* sums;  // in rows of kBlockColumns
   bool accumulates;
   Ahead ahead;  // with a step for each run
 };

@@ -1,6 +1,6 @@
 // Exact dot products of a group's codes with the codes of a strip's rows, by each kind of instruction.
 //
-// Each `add` adds to sums[row][vector], for `Vectors` vectors of a panel. codes(vector, i) is the group's
+// Each `add` adds to sums[row][vector]. codes(vector, i) is the group's
 // quad i, whose bytes are below 2^Bits, and x(row, i) is a row's, in every lane.
 #pragma once
 
@@ -28,7 +28,6 @@ using Isa = narrow::Avx<sizeof(Words)>;
 #ifndef TOPS_SSE2
 // VNNI and SDOT.
 struct ByteQuads {
-  static constexpr int kVectorsAtOnce = kVectors;
   // What `add` takes from each code. Arm multiplies only signed bytes.
 #ifdef TOPS_NEON
   static constexpr int shift(int bits) { return bits == 8 ? 128 : 0; }
@@ -36,16 +35,16 @@ struct ByteQuads {
   static constexpr int shift(int /*bits*/) { return 0; }
 #endif
 
-  template <int Bits, int Quads, int Rows, int Vectors>
-  TOPS_INLINE static void add(Words (&sums)[Rows][Vectors], auto codes, auto x) {
+  template <int Bits, int Quads, int Rows>
+  static void add(Words (&sums)[Rows][kVectors], auto codes, auto x) {
     TOPS_UNROLL for (int i = 0; i < Quads; ++i) {
-      Words quads[Vectors];
-      TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
+      Words quads[kVectors];
+      TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
         quads[v] = codes(v, i) ^ static_cast<int32_t>(0x01010101U * shift(Bits));
       }
       TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
         const Words factor = x(r, i);
-        TOPS_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] =
+        TOPS_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
             Isa::add_byte_quads(sums[r][v], quads[v], factor);
       }
     }
@@ -57,17 +56,11 @@ struct ByteQuads {
 // VPMADDUBSW, whose sums stay in int16 for as many quads as they fit. Not even two products of whole bytes
 // do, so those go a nibble at a time.
 struct BytePairs {
-  static constexpr int kVectorsAtOnce = Isa::kRegisters / 16;
   static constexpr int shift(int /*bits*/) { return 0; }
 
-  template <int Bits, int Quads, int Rows, int Vectors>
-  TOPS_INLINE static void add(Words (&sums)[Rows][Vectors], auto codes, auto x) {
-    if constexpr (Rows * Vectors > Isa::kRegisters / 4) {
-      using Part = Words[Rows / 2][Vectors];
-      add<Bits, Quads>(reinterpret_cast<Part&>(sums[0]), codes, x);
-      add<Bits, Quads>(reinterpret_cast<Part&>(sums[Rows / 2]), codes,
-                       [=](int r, int i) { return x(Rows / 2 + r, i); });
-    } else if constexpr (Bits == 8) {
+  template <int Bits, int Quads, int Rows>
+  static void add(Words (&sums)[Rows][kVectors], auto codes, auto x) {
+    if constexpr (Bits == 8) {
       add_chains<Quads, Quads>(
           sums, [=](int v, int i) { return codes(v, i) & 0x0f0f0f0f; }, x, 1);
       add_chains<Quads, Quads>(
@@ -78,12 +71,12 @@ struct BytePairs {
   }
 
  private:
-  template <int Quads, int Chain, int Rows, int Vectors>
-  TOPS_INLINE static void add_chains(Words (&sums)[Rows][Vectors], auto codes, auto x, int32_t weight) {
+  template <int Quads, int Chain, int Rows>
+  static void add_chains(Words (&sums)[Rows][kVectors], auto codes, auto x, int32_t weight) {
     TOPS_UNROLL for (int first = 0; first < Quads; first += Chain) {
-      Shorts chains[Rows][Vectors];
+      Shorts chains[Rows][kVectors];
       TOPS_UNROLL for (int i = first; i < first + Chain; ++i) {
-        TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
+        TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
           const Words quad = codes(v, i);
           TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
             chains[r][v] = i == first ? Isa::byte_pairs(x(r, i), quad)
@@ -92,7 +85,7 @@ struct BytePairs {
         }
       }
       TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
-        TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
+        TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
           sums[r][v] = Isa::add_short_pairs(sums[r][v], std::bit_cast<Words>(chains[r][v]),
                                             Words{} + weight * 0x10001);
         }
@@ -103,20 +96,19 @@ struct BytePairs {
 #else
 // Even and odd bytes, each widened to int16.
 struct WidenedBytes {
-  static constexpr int kVectorsAtOnce = kVectors;
   static constexpr int shift(int /*bits*/) { return 0; }
 
-  template <int Bits, int Quads, int Rows, int Vectors>
-  TOPS_INLINE static void add(Words (&sums)[Rows][Vectors], auto codes, auto x) {
+  template <int Bits, int Quads, int Rows>
+  static void add(Words (&sums)[Rows][kVectors], auto codes, auto x) {
     // Rolled, since these tiers are for processors on which size matters more.
 #pragma GCC unroll 1
     for (int i = 0; i < Quads; ++i) {
-      UnsignedShorts quads[Vectors];
-      TOPS_UNROLL for (int v = 0; v < Vectors; ++v) quads[v] = std::bit_cast<UnsignedShorts>(codes(v, i));
+      UnsignedShorts quads[kVectors];
+      TOPS_UNROLL for (int v = 0; v < kVectors; ++v) quads[v] = std::bit_cast<UnsignedShorts>(codes(v, i));
       TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
         const Shorts even = std::bit_cast<Shorts>(std::bit_cast<UnsignedShorts>(x(r, i)) << 8) >> 8;
         const Shorts odd = std::bit_cast<Shorts>(x(r, i)) >> 8;
-        TOPS_UNROLL for (int v = 0; v < Vectors; ++v) {
+        TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
           sums[r][v] = add_products(add_products(sums[r][v], quads[v] & 0xff, even), quads[v] >> 8, odd);
         }
       }
@@ -124,7 +116,7 @@ struct WidenedBytes {
   }
 
  private:
-  TOPS_INLINE static Words add_products(Words sum, UnsignedShorts codes, Shorts x) {
+  static Words add_products(Words sum, UnsignedShorts codes, Shorts x) {
 #ifdef TOPS_NEON
     return vpadalq_s16(sum, std::bit_cast<Shorts>(codes) * x);
 #else

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/narrow/tasks.h"
 #include "backends/cpu/parallel/stealing_loop.h"
+#include "backends/cpu/simd/convert.h"
 
 namespace tops::cpu::quantised {
 namespace {
@@ -13,8 +14,7 @@ constexpr int64_t kMaxPackedRunBytes = 34 * kPanelColumns;
 constexpr int64_t kBandBytes = 384 << 10;
 constexpr int64_t kMinBandRows = 32;
 constexpr int64_t kMaxBandRows = 128;
-constexpr int64_t kMinRowsToExpand = 12;
-constexpr int64_t kBlockColumns = 128;
+constexpr int64_t kMinRowsToExpand = 9;
 
 struct Sizes {
   explicit Sizes(const gemm::Rows& x)
@@ -67,7 +67,7 @@ class Worker {
         add_chunk(factor, panel, chunks[chunk], sums_ + (panel - panels.first) * kPanelColumns);
     }
     const Range columns =
-        Range{0, factor.blocks.count()}.part(panels.first * kPanelColumns, panels.count * kPanelColumns);
+        Range{0, factor.blocks.plain.count()}.part(panels.first * kPanelColumns, panels.count * kPanelColumns);
     factor.epilogue->write(band, columns, {sums_, kBlockColumns});
   }
 
@@ -105,33 +105,34 @@ class Worker {
   // Where a panel's block is, or would be if the plain rows were panels. Null if those are scattered.
   const std::byte* source_of(const Factor& factor, int64_t panel, int64_t block) const {
     const int64_t block_bytes = factor.config->layout.bytes * kPanelColumns;
-    if (factor.panels != nullptr)
-      return factor.panels + (panel * (runs_ / factor.config->block_runs) + block) * block_bytes;
-    if (!factor.blocks.is_plain(factor.blocks.dtype())) return nullptr;
-    return factor.blocks.row(panel * kPanelColumns);
+    if (factor.blocks.panels != nullptr)
+      return factor.blocks.panels + (panel * (runs_ / factor.config->block_runs) + block) * block_bytes;
+    if (!factor.blocks.plain.is_plain(factor.blocks.plain.dtype())) return nullptr;
+    return factor.blocks.plain.row(panel * kPanelColumns);
   }
 
   void add_chunk(const Factor& factor, int64_t panel, Range blocks, float* sums) const {
     const Config& config = *factor.config;
     const Range runs = {blocks.first * config.block_runs, blocks.count * config.block_runs};
     const int64_t run_bytes = config.layout.bytes * kPanelColumns / config.block_runs;
-    Chunk chunk = {source_of(factor, panel, blocks.first), runs.count, nullptr, nullptr, 0, 0, 0};
+    Chunk chunk = {source_of(factor, panel, blocks.first), runs.count, nullptr, nullptr, 0, 0, false};
     const bool expands = band_.count >= kMinRowsToExpand;
     auto ahead = reinterpret_cast<uintptr_t>(chunk.blocks);
     int64_t left = run_bytes;  // for the strips to prefetch, for each run
-    if (factor.panels == nullptr) {
+    if (factor.blocks.panels == nullptr) {
       // The next panel is fetched from start to end. Unless there are many rows, packing takes most of the time.
       ahead += (runs_ + runs.first) * run_bytes;
       const int64_t step = expands ? 0 : config.layout.bytes * kLanes * 3 / 4;
-      pack_panel(buffers_->packed.data(), factor.blocks, config.layout, panel, blocks, buffers_->expanded.data(),
+      pack_panel(buffers_->packed.data(), factor.blocks.plain, config.layout, panel, blocks, buffers_->expanded.data(),
                  {ahead, step});
       chunk.blocks = buffers_->packed.data();
       ahead += step * kVectors * blocks.count;
       left -= step * kVectors / config.block_runs;
     } else {
-      ahead += band_.count > kLowRows ? runs.count * run_bytes : kStreamDistance;
+      // A block's first run may need its last bytes.
+      ahead += band_.count > kLowRows ? runs.count * run_bytes : kStreamDistance + (config.block_runs - 1) * run_bytes;
     }
-    if (factor.scales != nullptr) read_groups(factor, panel, runs, chunk);
+    if (factor.scales != nullptr) add_groups(factor, panel, runs, chunk);
     Chunk expanded = chunk;
     if (expands) {
       config.expand(chunk, buffers_->expanded.data());
@@ -142,7 +143,6 @@ class Worker {
     for_each_strip(band_.count, [&](Range rows, int64_t height) {
       const Tile tile = {strips_ + rows.first * runs_ + runs.first * height,
                          sums + rows.first * kBlockColumns,
-                         kBlockColumns,
                          runs.first > 0,
                          {ahead, step}};
       ahead += step * runs.count;
@@ -151,31 +151,35 @@ class Worker {
     });
   }
 
+  // Some groups of a panel as floats, which are in `buffer` unless the form has them so.
+  static const float* read_groups(const Packed& from, int64_t panel, Range groups, float* buffer) {
+    const gemm::Rows& plain = from.plain;
+    const int64_t count = groups.count * kPanelColumns;
+    const int64_t size = dtype_size(plain.dtype());
+    if (from.panels != nullptr) {
+      const std::byte* first = from.panels + (panel * plain.width() + groups.first) * kPanelColumns * size;
+      if (plain.dtype() == TOPS_FLOAT32) return reinterpret_cast<const float*>(first);
+      prefetch<3>(first, count * size, count * size);
+      convert(buffer, TOPS_FLOAT32, first, plain.dtype(), count);
+      return buffer;
+    }
+    const Range rows = Split{plain.count(), kPanelColumns}[panel];
+    if (rows.count < kPanelColumns) std::fill_n(buffer, count, 0.0F);
+    plain.read(rows, groups, row_major(buffer, TOPS_FLOAT32, kPanelColumns).transposed());
+    return buffer;
+  }
+
   // Gives a chunk of a plain format its scales and zero points.
-  void read_groups(const Factor& factor, int64_t panel, Range runs, Chunk& chunk) const {
+  void add_groups(const Factor& factor, int64_t panel, Range runs, Chunk& chunk) const {
+    static constexpr std::array<float, kChunkRuns * kPanelColumns> kZeros = {};
     const int64_t first = runs.first / factor.group_runs;
     const Range groups = {first, (runs.end() - 1) / factor.group_runs + 1 - first};
-    const Range rows = Split{factor.blocks.count(), kPanelColumns}[panel];
-    const int64_t count = groups.count * kPanelColumns;
-    const auto read = [&](const gemm::Rows* from, float* to) {
-      if (from == nullptr || rows.count < kPanelColumns) std::fill_n(to, count, 0.0F);
-      if (from == nullptr) return to;
-      from->read(rows, groups, row_major(to, TOPS_FLOAT32, kPanelColumns).transposed());
-      if (from->is_plain(from->dtype()) && from->row_stride() == from->width()) {
-        const int64_t bytes = dtype_size(from->dtype());
-        prefetch(from->row(rows.first), count * bytes, (from->width() + first) * kPanelColumns * bytes);
-      }
-      return to;
-    };
-    chunk.scales = read(factor.scales, buffers_->scales.data());
-    float* zero_points = read(factor.zero_points, buffers_->zero_points.data());
-    chunk.zero_points = zero_points;
+    chunk.scales = read_groups(*factor.scales, panel, groups, buffers_->scales.data());
+    chunk.zero_points = factor.zero_points == nullptr ? kZeros.data()
+                            : read_groups(*factor.zero_points, panel, groups, buffers_->zero_points.data());
     chunk.group_runs = factor.group_runs;
     chunk.runs_before = runs.first % factor.group_runs;
-    if (!has_signed_codes(factor.format)) return;
-    chunk.sign_bits = is_paired_ ? 0x88888888U : 0x80808080U;
-    for (int64_t n = 0; n < count; n += kLanes)
-      store(zero_points + n, load(zero_points + n) + (is_paired_ ? 8 : 128));
+    chunk.is_signed = has_signed_codes(factor.format);
   }
 
   const gemm::Rows* x_;

@@ -18,17 +18,22 @@
 
 namespace tops::cpu::quantised {
 
+// A constant's panels, or else null, and the plain elements from which each is packed as it is needed.
+struct Packed {
+  gemm::Rows plain;
+  const std::byte* panels;
+};
+
 // One quantised matrix, and the way to its product's output.
 struct Factor {
-  int64_t panel_count() const { return ceil_div(blocks.count(), kPanelColumns); }
+  int64_t panel_count() const { return ceil_div(blocks.plain.count(), kPanelColumns); }
 
   BlockFormat format;
   const Config* config;
-  gemm::Rows blocks;
-  const std::byte* panels;  // if null, each panel is packed as it is needed
+  Packed blocks;
   // For a plain format: [rows, groups], where a group is `group_runs` runs. Zero points may be null.
-  const gemm::Rows* scales;
-  const gemm::Rows* zero_points;
+  const Packed* scales;
+  const Packed* zero_points;
   int64_t group_runs;
   const gemm::Epilogue<float>* epilogue;
 };

@@ -36,21 +36,17 @@ class Product {
     const tops_operand& blocks = *command.input(kBlocks);
     const QuantisedMatrix matrix = matrix_of(command);
     const Config& config = find_config(matrix.format);
-    const std::byte* panels = panels_form(call, blocks, config.layout);
-    if (panels == nullptr) need_elements(call, blocks);
-    const auto groups = [&](Slot slot) -> const Rows* {
-      if (command.input(slot) == nullptr) return nullptr;
-      return Scratch(call).make<Rows>(*per_group(matrix, blocks, *command.input(slot)).operand(),
-                                      AxisSet{0b10});
+    const auto packed = [&](const tops_operand& x, const std::byte* panels) {
+      if (panels == nullptr) need_elements(call, x);
+      return Packed{Rows::along_last_axis(x), panels};
     };
-    return {matrix.format,
-            &config,
-            Rows::along_last_axis(blocks),
-            panels,
-            groups(kScales),
-            groups(kZeroPoints),
-            ceil_div(matrix.group_size, kRunElements),
-            &epilogue_};
+    const auto groups = [&](Slot slot) -> const Packed* {
+      if (command.input(slot) == nullptr) return nullptr;
+      View view = per_group(matrix, blocks, *command.input(slot));
+      return Scratch(call).make<Packed>(packed(*view.operand(), groups_form(call, *view.operand())));
+    };
+    return {matrix.format, &config, packed(blocks, panels_form(call, blocks, config.layout)), groups(kScales),
+            groups(kZeroPoints), ceil_div(matrix.group_size, kRunElements), &epilogue_};
   }
 
   Rows out_;
@@ -91,8 +87,9 @@ void matmul(Call call, std::span<const Call> commands, const gemm::Stages& stage
 namespace tops::cpu {
 
 void add_quantised_matmul(KernelList& kernels) {
+  using enum quantised::Slot;
   static constexpr std::array kKernels = {with_derived_inputs(
-      kernel("quantized_matmul", or_declines<quantised::forward>, nullptr), 1 << quantised::kBlocks)};
+      kernel("quantized_matmul", or_declines<quantised::forward>, nullptr), 1 << kBlocks | 1 << kScales | 1 << kZeroPoints)};
   kernels.add(kKernels);
 }
 

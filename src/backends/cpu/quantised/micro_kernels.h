@@ -32,7 +32,7 @@ template <class Format> struct PanelBlock {
   Head head() const {
     return {reinterpret_cast<const HeadType*>(block + Format::kBytes / 4 * kWordStride) + vector * kLanes};
   }
-  U word(int n) const { return detail::read<U>(block + n * kWordStride + vector * sizeof(U)); }
+  U word(int n) const { return load(reinterpret_cast<const uint32_t*>(block + n * kWordStride) + vector * kLanes); }
   U nibble(int n, int i) const { return (word(n) >> (4 * i)) & 15U; }
   static F float16(Head head) { return load(reinterpret_cast<const Float16*>(head.at)); }
   static F float16(U bits) { return low_float16(bits); }
@@ -50,8 +50,22 @@ template <class Format> struct PanelBlock {
   int64_t vector;
   const float* scales;
   const float* zero_points;
-  uint32_t sign_bits;
+  uint32_t is_signed;  // 0 or 1
 };
+
+#if defined(TOPS_AVX512) || defined(TOPS_AVX2)
+// GCC would turn the formula's product into six shifts and additions. AVX-512 looks the nibble up instead.
+template <class Format> TOPS_INLINE Vec<uint32_t> fifth_bits(PanelBlock<Format> block, int n, int i) {
+  using U = Vec<uint32_t>;
+  U factor = 0x02040810U;
+#ifdef TOPS_AVX512
+  return U::Batch(_mm512_permutexvar_epi32((block.word(n) >> (4 * i)).raw, ((lane_numbers<uint32_t>() * factor) & 0x10101010U).raw));
+#else
+  asm("" : "+x"(factor.raw.data));
+  return (block.nibble(n, i) * factor) & 0x10101010U;
+#endif
+}
+#endif
 
 // What else a group has besides its scale.
 enum class Offset { None, Minimum, ZeroPoint };
@@ -62,7 +76,7 @@ template <class Format> struct Gguf : Format {
   static Floats offset(auto block, int group) { return Format::minimum(block, group); }
 };
 
-// Flipping a signed code's top bit makes it unsigned, and the driver adds as much to its zero point.
+// Flipping a signed code's top bit makes it unsigned, and greater by as much as its zero point then is.
 template <int Bits> struct Plain {
   enum {
     kElements = kRunElements,
@@ -76,10 +90,10 @@ template <int Bits> struct Plain {
   static constexpr Offset kOffset = Offset::ZeroPoint;
 
   static Floats scale(auto block, int /*group*/) { return block.given_scale(); }
-  static Floats offset(auto block, int /*group*/) { return block.given_zero(); }
+  static Floats offset(auto block, int /*group*/) { return block.given_zero() + (block.is_signed << (Bits - 1)); }
   static Vec<uint32_t> quad(auto block, int /*part*/, int i) {
-    if constexpr (Bits == 8) return block.word(i) ^ block.sign_bits;
-    return formula::byte_fields(block.word(i / 2) ^ block.sign_bits, 4 * (i % 2), 4);
+    if constexpr (Bits == 8) return block.word(i) ^ (block.is_signed * 0x80808080U);
+    return formula::byte_fields(block.word(i / 2) ^ (block.is_signed * 0x88888888U), 4 * (i % 2), 4);
   }
 };
 
@@ -104,15 +118,21 @@ template <int Group, int CodeBits, int Zero, Offset Kind> struct Expanded {
 };
 
 // Calls visit(block, part) for each run of a chunk, where block(vector) gives a reader.
-template <class Format> TOPS_INLINE void for_each_run(Chunk chunk, auto visit) {
+// Decoding is cheaper where the part is a constant, which matters only if few rows share the work.
+template <class Format, bool IsUnrolled> void for_each_run(Chunk chunk, auto visit) {
   constexpr int kParts = Format::kElements / kRunElements;
   for (int64_t left = chunk.runs; left > 0; left -= kParts, chunk.blocks += Format::kBytes * kPanelColumns) {
     const auto block = [&](int vector) {
-      return PanelBlock<Format>{chunk.blocks, vector, chunk.scales, chunk.zero_points, chunk.sign_bits};
+      return PanelBlock<Format>{chunk.blocks, vector, chunk.scales, chunk.zero_points, chunk.is_signed};
     };
+    if constexpr (IsUnrolled && kLanes > 4) {
+      TOPS_UNROLL for (int part = 0; part < kParts; ++part) visit(block, part);
+    } else {
 #pragma GCC unroll 1
-    for (int part = 0; part < kParts; ++part) visit(block, part);
+      for (int part = 0; part < kParts; ++part) visit(block, part);
+    }
     if (std::is_same_v<Format, Plain<Format::kCodeBits>> && ++chunk.runs_before == chunk.group_runs) {
+      prefetch_stream(chunk.scales, kWordStride);
       chunk.runs_before = 0;
       chunk.scales += kPanelColumns;
       chunk.zero_points += kPanelColumns;
@@ -122,11 +142,9 @@ template <class Format> TOPS_INLINE void for_each_run(Chunk chunk, auto visit) {
 
 template <class Format, class To> [[gnu::flatten]] void expand(const Chunk& chunk, std::byte* to) {
   constexpr int kGroups = kRunElements / Format::kGroup;
-  for_each_run<Format>(chunk, [&](auto block, int part) {
+  for_each_run<Format, true>(chunk, [&](auto block, int part) {
     TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const auto put = [&](int n, auto word) {
-        detail::write(to + n * kWordStride + v * sizeof(word), word);
-      };
+      const auto put = [&]<class T>(int n, Vec<T> word) { store(reinterpret_cast<T*>(to + n * kWordStride) + v * kLanes, word); };
       TOPS_UNROLL for (int i = 0; i < To::kQuads; ++i) put(i, Format::quad(block(v), part, i));
       TOPS_UNROLL for (int group = 0; group < kGroups; ++group) {
         put(To::kQuads + To::kFactors * group, Format::scale(block(v), part * kGroups + group));
@@ -140,17 +158,16 @@ template <class Format, class To> [[gnu::flatten]] void expand(const Chunk& chun
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array would drop the vector attribute
 
-// Adds one group of a run to total(row, vector), for the vectors from `first` on that Dot takes at once.
+// Adds one group of a run to total(row, vector).
 template <class Format, class Dot, int Rows>
-TOPS_INLINE void add_group(auto total, const Run* runs, auto block, int part, int group, int first) {
+void add_group(auto total, const Run* runs, auto block, int part, int group) {
   constexpr int kGroups = kRunElements / Format::kGroup;
   constexpr int kQuads = Format::kGroup / 4;
-  constexpr int kAtOnce = Dot::kVectorsAtOnce;
   const auto less_sum = [=](int r) {
     return Words{} + (kGroups == 1 ? runs[r].less_sum : runs[r].less_half_sums[group]);
   };
   const auto to_floats = [](Words x) { return Floats(xsimd::to_float(std::bit_cast<Vec<int32_t>>(x).raw)); };
-  Words sums[Rows][kAtOnce];
+  Words sums[Rows][kVectors];
   TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
     TOPS_UNROLL for (Words& sum : sums[r]) sum =
         less_sum(r) * (Format::kZero - Dot::shift(Format::kCodeBits));
@@ -158,21 +175,21 @@ TOPS_INLINE void add_group(auto total, const Run* runs, auto block, int part, in
   Dot::template add<Format::kCodeBits, kQuads>(
       sums,
       [=](int v, int i) {
-        return std::bit_cast<Words>(Format::quad(block(first + v), part, group * kQuads + i));
+        return std::bit_cast<Words>(Format::quad(block(v), part, group * kQuads + i));
       },
       [=](int r, int i) {
         return Words{} + detail::read<int32_t>(&runs[r].codes[4 * (group * kQuads + i)]);
       });
-  TOPS_UNROLL for (int v = 0; v < kAtOnce; ++v) {
-    const Floats scale = Format::scale(block(first + v), part * kGroups + group);
+  TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const Floats scale = Format::scale(block(v), part * kGroups + group);
     const Floats offset =
-        Format::kOffset != Offset::None ? Format::offset(block(first + v), part * kGroups + group) : 0;
+        Format::kOffset != Offset::None ? Format::offset(block(v), part * kGroups + group) : 0;
     TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
       Floats term = to_floats(sums[r][v]);
       if constexpr (Format::kOffset == Offset::ZeroPoint) term = fma(offset, to_floats(less_sum(r)), term);
       term = term * scale;
       if constexpr (Format::kOffset == Offset::Minimum) term = fma(-offset, to_floats(less_sum(r)), term);
-      Floats& sum = total(r, first + v);
+      Floats& sum = total(r, v);
       sum = fma(term, Floats(runs[r].step), sum);
     }
   }
@@ -184,7 +201,7 @@ template <class Format, class Dot, int Rows, int PrefetchLines>
   Tile tile = given;  // a copy that no store can alias
   Floats held[Rows][kVectors];
   const auto stored = [&](int r, int v) -> Floats& {
-    return reinterpret_cast<Floats*>(tile.sums + r * tile.stride)[v];
+    return reinterpret_cast<Floats*>(tile.sums + r * kBlockColumns)[v];
   };
   const auto total = [&](int r, int v) -> Floats& { return kFitsRegisters ? held[r][v] : stored(r, v); };
   const auto for_each_sum = [](auto visit) {
@@ -195,13 +212,12 @@ template <class Format, class Dot, int Rows, int PrefetchLines>
   } else if (kFitsRegisters) {
     for_each_sum([&](int r, int v) { held[r][v] = stored(r, v); });
   }
-  for_each_run<Format>(chunk, [&](auto block, int part) {
+  for_each_run<Format, Rows == 1>(chunk, [&](auto block, int part) {
     prefetch<3>(nullptr, int64_t{PrefetchLines} * kCacheLine, static_cast<int64_t>(tile.ahead.address));
     tile.ahead.address += tile.ahead.step;
-    TOPS_UNROLL for (int first = 0; first < kVectors; first += Dot::kVectorsAtOnce) {
+    asm volatile("");  // or GCC would start a block with the prefetches of all its parts
       TOPS_UNROLL for (int group = 0; group < kRunElements / Format::kGroup; ++group)
-          add_group<Format, Dot, Rows>(total, tile.strip, block, part, group, first);
-    }
+          add_group<Format, Dot, Rows>(total, tile.strip, block, part, group);
     tile.strip += Rows;
   });
   if (kFitsRegisters) for_each_sum([&](int r, int v) { stored(r, v) = held[r][v]; });
@@ -212,7 +228,7 @@ template <class Format, class Dot, int Rows, int PrefetchLines>
 template <class Format, class Dot> constexpr Config config_of() {
   constexpr int kRuns = Format::kElements / kRunElements;
   constexpr int kLines = (Format::kBytes * kPanelColumns / kRuns + kCacheLine - 1) / kCacheLine;
-  constexpr int kTallLines = 4;
+  constexpr int kTallLines = kPanelColumns / 4;
   using Wide = Expanded<Format::kGroup, Format::kCodeBits, Format::kZero, Format::kOffset>;
   return {{Format::kBytes, Format::kHeadAt},
           kRuns,

@@ -37,4 +37,8 @@ void pack_panel(std::byte* to, const gemm::Rows& matrix, BlockLayout layout, int
 // All the panels of a constant, which replace its plain elements. Null if it has no such form.
 const std::byte* panels_form(Call call, const tops_operand& matrix, BlockLayout layout);
 
+// The same for a plain format's scales or zero points, [rows, groups]. A panel holds each group's in turn, in
+// their own type.
+const std::byte* groups_form(Call call, const tops_operand& matrix);
+
 }  // namespace tops::cpu::quantised
