@@ -66,7 +66,9 @@ def _backend() -> int:
 
 
 def _repacking_buffer_types() -> list[int]:
-    address = call("backend_reg_get_proc_address", call("backend_cpu_reg"), b"ggml_backend_dev_get_extra_bufts")
+    address = call(
+        "backend_reg_get_proc_address", call("backend_cpu_reg"), b"ggml_backend_dev_get_extra_bufts"
+    )
     listed = ctypes.CFUNCTYPE(POINTER(c_void_p), c_void_p)(address)(call("backend_get_device", _backend()))
     types: list[int] = []
     while listed[len(types)]:
@@ -84,7 +86,9 @@ class Product:
         rows = call("new_tensor_2d", contexts[1], 0, x.shape[1], len(x))
         result = call("mul_mat", contexts[1], weights, rows)
         for context, each in zip(contexts, (buffer_type, call("backend_cpu_buffer_type")), strict=True):
-            weakref.finalize(self, call, "backend_buffer_free", call("backend_alloc_ctx_tensors_from_buft", context, each))
+            weakref.finalize(
+                self, call, "backend_buffer_free", call("backend_alloc_ctx_tensors_from_buft", context, each)
+            )
             weakref.finalize(self, call, "free", context)
         self.is_supported = bool(call("backend_supports_op", _backend(), result))
         if not self.is_supported:

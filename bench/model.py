@@ -1,7 +1,7 @@
 """Times examples/llama.c beside Transformers and llama.cpp: python3 -m bench.model, after a build with tests.
 
 Each turn is a process of its own. This one imports only the standard library, because a child's peak memory
-starts at its parent's size; what needs the peers is in model_peers.py.
+starts at its parent's size; what needs the peers is in model_peers.py and llama_cpp_peer.py.
 """
 
 import argparse
@@ -9,14 +9,10 @@ import json
 import os
 import platform
 import re
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
-from functools import partial
-from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,13 +20,20 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TENSOROPS_BUILD_DIR", ROOT / "build")).resolve()
 LLAMA = BUILD / "tests/model/llama"
 MODEL = ROOT / ".deps/SmolLM2-135M-Instruct"
-PEERS = (os.environ.get("TENSOROPS_BENCH_PYTHON", ROOT / ".deps/peers/bin/python"), "-m", "bench.model_peers")
+PYTHON = os.environ.get("TENSOROPS_BENCH_PYTHON", ROOT / ".deps/peers/bin/python")
+PEERS = (PYTHON, "-m", "bench.model_peers")
+LLAMA_CPP = (PYTHON, "-m", "bench.llama_cpp_peer")
+CONVERTER = ROOT / ".deps/llama_cpp/source/vendor/llama.cpp/convert_hf_to_gguf.py"
 PAGE = ROOT / "docs/language-model.md"
 TIMES = "\N{MULTIPLICATION SIGN}"
 THREADS, PROMPT_TOKENS, NEW_TOKENS = 2, 512, 128
 # Freed memory stays with the process, as in bench/run.
 TUNABLES = "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=0x4000000000:glibc.malloc.arena_max=1"
-ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": str(THREADS), "GLIBC_TUNABLES": TUNABLES}
+ENVIRONMENT = os.environ | {
+    "OMP_NUM_THREADS": str(THREADS),
+    "GLIBC_TUNABLES": TUNABLES,
+    "PYTHONPATH": str(ROOT / ".deps/llama_cpp/site"),
+}
 
 
 class Finished(NamedTuple):
@@ -47,6 +50,14 @@ class Turn(NamedTuple):
     tokens: list[int]
 
 
+class Race(NamedTuple):
+    weights: str
+    megabytes: float
+    peer: str
+    ours: Turn
+    theirs: Turn
+
+
 def run(*arguments: object, environment: dict[str, str] = ENVIRONMENT) -> Finished:
     command = [str(each) for each in arguments]
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
@@ -59,9 +70,9 @@ def run(*arguments: object, environment: dict[str, str] = ENVIRONMENT) -> Finish
         return Finished(out.read(), err.read(), usage.ru_maxrss * 1024 / 1e6)
 
 
-def tensorops(folder: Path, prompt: str) -> Turn:
+def tensorops(model: Path, prompt: str) -> Turn:
     # The first new token comes from the prefill.
-    done = run(LLAMA, "--ids", "--ignore-eos", "-n", NEW_TOKENS + 1, "--threads", THREADS, folder, prompt)
+    done = run(LLAMA, "--ids", "--ignore-eos", "-n", NEW_TOKENS + 1, "--threads", THREADS, model, prompt)
     prefill, decode = map(float, re.findall(r"([\d.]+) a second", done.err))
     return Turn("", prefill, decode, done.megabytes, [int(each) for each in done.out.split()])
 
@@ -71,43 +82,41 @@ def transformers(folder: Path, prompt: str) -> Turn:
     return Turn(megabytes=done.megabytes, **json.loads(done.out))
 
 
-def llama_cpp(program: str, file: Path) -> Turn:
-    common = (program, "--model", file, "--threads", THREADS, "-r", 1, "-ngl", 0, "--output", "json")
-    prefill = run(*common, "-fa", "0,1", "-p", PROMPT_TOKENS, "-n", 0)
-    decode = run(*common, "-fa", "0,1", "-p", 0, "-n", NEW_TOKENS, "-d", PROMPT_TOKENS)
-    first, second = (max(json.loads(done.out), key=itemgetter("avg_ts")) for done in (prefill, decode))
-    megabytes = max(prefill.megabytes, decode.megabytes)
-    return Turn(
-        f"{first['build_commit']} ({first['backends']})", first["avg_ts"], second["avg_ts"], megabytes, []
-    )
+def llama_cpp(file: Path, prompt: str) -> Turn:
+    return Turn(tokens=[], **json.loads(run(*LLAMA_CPP, "time", file, prompt, NEW_TOKENS).out))
 
 
-def race(dtype: str, prompt: str, rounds: int, llama_bench: str | None) -> dict[str, Turn]:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        run(*PEERS, "convert", MODEL, folder, dtype)
-        contenders: dict[str, Callable[[], Turn]] = {
-            "tensorops": partial(tensorops, folder, prompt),
-            "Transformers": partial(transformers, folder, prompt),
-        }
-        if llama_bench:
-            contenders["llama.cpp"] = partial(llama_cpp, llama_bench, folder / "model.gguf")
-        os.sync()  # so that writing the copies back takes nobody's time
-        turns: dict[str, list[Turn]] = {name: [] for name in contenders}
-        for _ in range(rounds):
-            for name, take_turn in contenders.items():
-                turns[name].append(turn := take_turn())
-                print(
-                    f"{dtype:9} {name:13} prefill {turn.prefill:7.1f}  decode {turn.decode:6.1f}", flush=True
-                )
-    return {
-        name: each[0]._replace(
+def race(weights: str, model: Path, prompt: str, rounds: int) -> Race:
+    name, peer = ("Transformers", transformers) if model.is_dir() else ("llama.cpp", llama_cpp)
+    os.sync()  # so that writing the files back takes nobody's time
+    turns: tuple[list[Turn], list[Turn]] = [], []
+    for _ in range(rounds):
+        for who, take_turn, taken in zip(("tensorops", name), (tensorops, peer), turns, strict=True):
+            taken.append(turn := take_turn(model, prompt))
+            print(f"{weights:20} {who:13} prefill {turn.prefill:7.1f}  decode {turn.decode:6.1f}", flush=True)
+    ours, theirs = (
+        each[0]._replace(
             prefill=statistics.median(turn.prefill for turn in each),
             decode=statistics.median(turn.decode for turn in each),
             megabytes=max(turn.megabytes for turn in each),
         )
-        for name, each in turns.items()
-    }
+        for each in turns
+    )
+    size = sum(file.stat().st_size for file in (model.glob("*.safetensors") if model.is_dir() else [model]))
+    return Race(weights, size / 1e6, name, ours, theirs)
+
+
+def make_models(scratch: Path) -> dict[str, Path]:
+    """llama.cpp converts and quantises the GGUF files."""
+    models = {"GGUF, `bfloat16`": (source := scratch / "bf16.gguf")}
+    run(PYTHON, CONVERTER, MODEL, "--outtype", "bf16", "--outfile", source)
+    for recipe in ("Q8_0", "Q4_0", "Q4_K_M"):
+        models[f"GGUF, {recipe}"] = scratch / f"{recipe}.gguf"
+        run(*LLAMA_CPP, "quantize", source, models[f"GGUF, {recipe}"], recipe)
+    for dtype in ("bfloat16", "float32"):
+        models[f"Folder, `{dtype}`"] = scratch / dtype
+        run(*PEERS, "convert", MODEL, scratch / dtype, dtype)
+    return models
 
 
 def machine() -> str:
@@ -115,25 +124,20 @@ def machine() -> str:
     return cpu[1] if cpu else platform.machine()
 
 
-def section(results: dict[str, dict[str, Turn]], rounds: int) -> str:
-    versions = "; ".join(
-        f"{name} {turn.version}" for name, turn in results["float32"].items() if turn.version
-    )
+def section(races: list[Race], rounds: int) -> str:
+    versions = "; ".join(dict.fromkeys(f"{each.peer} {each.theirs.version}" for each in races))
     lines = [
         f"{machine()}, {THREADS} threads, medians of {rounds}. Peers: {versions}.",
         "",
-        "| Weights | Program | Prefill, tokens/s | Over Transformers | Decode, tokens/s | Over Transformers "
-        "| Peak memory |",
-        "|---|---|--:|--:|--:|--:|--:|",
+        "| Weights | Peer | Prefill, tokens/s | Peer's | Speed-up | Decode, tokens/s | Peer's | Speed-up "
+        "| File | Peak memory | Peer's |",
+        "|---|---|" + "--:|" * 9,
     ]
-    for dtype, turns in results.items():
-        base = turns["Transformers"]
-        lines += [
-            f"| `{dtype}` | {name} | {turn.prefill:.0f} | {turn.prefill / base.prefill:.2f}{TIMES} "
-            f"| {turn.decode:.1f} | {turn.decode / base.decode:.2f}{TIMES} "
-            f"| {turn.megabytes:.0f} MB |"
-            for name, turn in turns.items()
-        ]
+    for weights, megabytes, peer, ours, theirs in races:
+        speeds = (ours.prefill, theirs.prefill), (ours.decode, theirs.decode)
+        cells = [weights, peer, *(f"{a:.0f} | {b:.0f} | {a / b:.2f}{TIMES}" for a, b in speeds)]
+        cells += [f"{each:.0f} MB" for each in (megabytes, ours.megabytes, theirs.megabytes)]
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
@@ -168,19 +172,15 @@ def main() -> None:
     rounds = 1 if given.quick else 5
 
     set_up()
-    llama_bench = shutil.which("llama-bench")
-    if not llama_bench:
-        print("llama.cpp is left out: there is no llama-bench on PATH.")
     prompt = sample_ids(PROMPT_TOKENS)
-
-    results = {dtype: race(dtype, prompt, rounds, llama_bench) for dtype in ("bfloat16", "float32")}
+    with tempfile.TemporaryDirectory() as scratch:
+        races = [race(*each, prompt, rounds) for each in make_models(Path(scratch)).items()]
     # With bfloat16 weights Transformers also rounds its activations, so it is no reference there.
-    expected = results["float32"]["Transformers"].tokens
-    if any(turns["tensorops"].tokens != expected for turns in results.values()):
+    if any(each.ours.tokens != races[-1].theirs.tokens for each in races if each.peer == "Transformers"):
         sys.exit("tensorops chose other tokens than Transformers in float32, so nothing was written.")
-    print(f"\n{section(results, rounds)}")
+    print(f"\n{section(races, rounds)}")
     if not (given.quick or given.no_write):
-        write(PAGE, "bench/model.py", section(results, rounds))
+        write(PAGE, "bench/model.py", section(races, rounds))
 
 
 if __name__ == "__main__":

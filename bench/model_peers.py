@@ -20,39 +20,9 @@ transformers = import_module("transformers")
 VERSION = f"{transformers.__version__} on PyTorch {torch.__version__}"
 
 
-def write_gguf(model: Any, path: Path) -> None:
-    """A file for timing only: it has no tokenizer, and q and k are not in llama.cpp's order of rows."""
-    gguf, config = import_module("gguf"), model.config
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for name, parameter in model.named_parameters():
-        renamed, weight = names.get_name(name, try_suffixes=(".weight",)), parameter.detach()
-        if weight.dtype == torch.bfloat16 and weight.ndim == 2:
-            writer.add_tensor(
-                renamed, weight.view(torch.int16).numpy(), raw_dtype=gguf.GGMLQuantizationType.BF16
-            )
-        else:
-            writer.add_tensor(renamed, weight.float().numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 def convert(source: str, folder: str, dtype: str) -> None:
     model = transformers.LlamaForCausalLM.from_pretrained(source, dtype=getattr(torch, dtype))
     model.save_pretrained(folder)
-    write_gguf(model, Path(folder) / "model.gguf")
 
 
 def generate(model: Any, prompt: list[int], count: int) -> dict[str, Any]:

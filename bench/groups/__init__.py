@@ -1,6 +1,18 @@
 """Every group, in the order of the page."""
 
-from . import distances, fused, general, gpu, gpu_network, layers, network, networks, overhead, quantised, transforms
+from . import (
+    distances,
+    fused,
+    general,
+    gpu,
+    gpu_network,
+    layers,
+    network,
+    networks,
+    overhead,
+    quantised,
+    transforms,
+)
 
 GROUPS = {
     "cpu": [

@@ -48,13 +48,26 @@ def _mat_mul_n_bits(x: torch.Tensor, plain: Plain) -> dict[str, Contender]:
     weights = {"codes": plain.codes.reshape(rows, groups, -1), "scales": plain.scales}
     if plain.zero_points is not None:
         weights["zero_points"] = _pairs(plain.zero_points) if plain.bits == 4 else plain.zero_points
-    attributes = {"K": width, "N": rows, "bits": plain.bits, "block_size": width // groups, "accuracy_level": 4}
+    attributes = {
+        "K": width,
+        "N": rows,
+        "bits": plain.bits,
+        "block_size": width // groups,
+        "accuracy_level": 4,
+    }
     node = onnx.helper.make_node("MatMulNBits", ["x", *weights], ["y"], domain="com.microsoft", **attributes)
     out = torch.empty(len(x), rows)
-    ports = [[onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, t.shape)] for n, t in (("x", x), ("y", out))]
-    tensors = [onnx.numpy_helper.from_array(each.contiguous().numpy(), name) for name, each in weights.items()]
+    ports = [
+        [onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, t.shape)]
+        for n, t in (("x", x), ("y", out))
+    ]
+    tensors = [
+        onnx.numpy_helper.from_array(each.contiguous().numpy(), name) for name, each in weights.items()
+    ]
     opsets = [onnx.helper.make_opsetid("", 21), onnx.helper.make_opsetid("com.microsoft", 1)]
-    model = onnx.helper.make_model(onnx.helper.make_graph([node], "product", *ports, tensors), opset_imports=opsets, ir_version=10)
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph([node], "product", *ports, tensors), opset_imports=opsets, ir_version=10
+    )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
@@ -80,7 +93,11 @@ def _case(x: torch.Tensor, blocks: torch.Tensor, peers: dict[str, Contender], **
     operands = {k: v for k, v in keywords.items() if isinstance(v, torch.Tensor)}
     keywords |= {name: tensorops.constant(each) for name, each in operands.items()}
     ours = partial(
-        ops.quantized_matmul, tensorops.from_dlpack(x), tensorops.constant(blocks), out=tensorops.from_dlpack(out), **keywords
+        ops.quantized_matmul,
+        tensorops.from_dlpack(x),
+        tensorops.constant(blocks),
+        out=tensorops.from_dlpack(out),
+        **keywords,
     )
     read = x.nbytes + blocks.nbytes + sum(each.nbytes for each in operands.values())
     return Case(
@@ -116,11 +133,15 @@ def _rows() -> list[Row]:
     square, small, large = (4096, 4096), (576, 1536), (4096, 32000)
     cases = [(name, partial(_gguf_case, name), square) for name in GGUF]
     cases += [(name, partial(_gguf_case, name), small) for name in ("q8_0", "q4_0")]
-    cases += [(f"uint{b} by {g}", partial(_plain_case, b, g), square) for b, g in ((4, 32), (4, 128), (8, 128))]
+    cases += [
+        (f"uint{b} by {g}", partial(_plain_case, b, g), square) for b, g in ((4, 32), (4, 128), (8, 128))
+    ]
     rows = [(name, build, (count, *shape)) for name, build, shape in cases for count in (1, 8, 256)]
     rows += [(name, partial(_gguf_case, name), (1, *large)) for name in ("q8_0", "q4_0", "q4_k", "q6_k")]
     times = "\N{MULTIPLICATION SIGN}"
-    return [Row(f"{name} {times.join(map(str, shape))}", partial(build, shape)) for name, build, shape in rows]
+    return [
+        Row(f"{name} {times.join(map(str, shape))}", partial(build, shape)) for name, build, shape in rows
+    ]
 
 
 GROUP = Group("Quantised products", _rows())

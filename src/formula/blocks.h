@@ -47,7 +47,9 @@ template <class B> typename B::U split_nibbles(B b, int first, int i) {
 
 // Bit 4 of each code of a quad, from a word with one bit for each code. The product moves a nibble's bits a
 // byte apart. A reader that has a faster way overloads this.
-template <class B> typename B::U fifth_bits(B b, int n, int i) { return (b.nibble(n, i) * 0x02040810u) & 0x10101010u; }
+template <class B> typename B::U fifth_bits(B b, int n, int i) {
+  return (b.nibble(n, i) * 0x02040810u) & 0x10101010u;
+}
 
 // Split nibbles, after the word of their fifth bits.
 template <class B> typename B::U five_bit_codes(B b, int first, int i) {

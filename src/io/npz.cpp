@@ -93,8 +93,7 @@ void save_npz(const char* path, std::span<const char* const> names,
     sort_by_name(sorted, TOPS_ERROR_ARGUMENT, "tensors");
     std::vector<std::string> headers;
     for (const NamedTensor& item : items) {
-      if (!is_utf8(item.name))
-        fail(TOPS_ERROR_ARGUMENT, "the name ", excerpt(item.name), " is not UTF-8");
+      if (!is_utf8(item.name)) fail(TOPS_ERROR_ARGUMENT, "the name ", excerpt(item.name), " is not UTF-8");
       headers.push_back(naming("tensor", item.name, [&] { return npy_header_for(*item.tensor, "it"); }));
     }
 

@@ -16,6 +16,9 @@ endfunction()
 
 add_pytest(python "" --ignore cuda --ignore kernels --ignore namesakes --ignore plugins --ignore test_torch.py --ignore test_torch_ops.py)
 add_pytest(python_kernels "" kernels)
+# A process chooses its micro-kernels once. These are for processors without VNNI.
+add_pytest(python_plain_kernels "" kernels/test_quantised.py)
+set_property(TEST python_plain_kernels APPEND PROPERTY ENVIRONMENT TENSOROPS_CPU_FEATURES=none)
 add_pytest(python_plugins "$<TARGET_FILE_DIR:api_plugin_probe>:$<TARGET_FILE_DIR:python_test_plugin>" plugins)
 add_pytest(python_namesakes "$<TARGET_FILE_DIR:api_plugin_namesake>" namesakes)
 add_pytest(python_torch "" test_torch.py test_torch_ops.py)

@@ -2,6 +2,7 @@
 
 import pickle
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -53,3 +54,22 @@ def test_a_held_plan_folds_constants_at_every_size():
     for x in (X, X[:1]):
         assert plan(x).tolist() == layer(x).tolist()
         assert [step.name for step in plan.profile(x).steps] == ["matmul"]
+
+
+def test_the_panels_of_a_bfloat16_weight_replace_its_elements():
+    rng = np.random.default_rng(0)
+    plain = rng.standard_normal((70, 1101)).astype(ml_dtypes.bfloat16)
+    plain[3] *= 2.0**60  # too large for the narrow kernels
+    plain.view("u2")[5, 1100] = 0x7F81  # a signalling NaN
+    x = rng.standard_normal((9, 1101)).astype("f4")
+    x[2] *= 2.0**-60
+    weight = tensorops.constant(plain)
+    found = np.asarray(
+        tensorops.compile(lambda x: ops.matmul(x, weight.T), trades=["bfloat16", "int8"]).plan(x)(x)
+    )
+
+    exact = np.delete(plain, 5, 0).astype("f8")
+    assert (np.abs(np.delete(found, 5, 1) - x @ exact.T) <= 2.0**-7 * (np.abs(x) @ np.abs(exact).T)).all()
+    assert np.isnan(found[:, 5]).all()
+    assert plain.nbytes <= weight.derived_bytes < 2 * plain.nbytes
+    assert np.asarray(weight, ml_dtypes.bfloat16).tobytes() == plain.tobytes()

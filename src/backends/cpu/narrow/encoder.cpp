@@ -168,7 +168,8 @@ float Encoder::encode(const gemm::Rows& operand, int64_t index, std::byte* to) {
   if (scheme_ == Scheme::Bfloat16) {
     const float scale = write_floats(read_floats(operand, index), count_, encoding_, to);
     // Rounding would make a signalling NaN quiet, and the form may be all that is left of it.
-    if (operand.dtype() == TOPS_BFLOAT16) operand.read({index, 1}, {0, operand.width()}, TOPS_BFLOAT16, to, 0);
+    if (operand.dtype() == TOPS_BFLOAT16)
+      operand.read({index, 1}, {0, operand.width()}, TOPS_BFLOAT16, to, 0);
     return scale;
   }
   float scale = 1;

@@ -76,7 +76,8 @@ const Config* config_for(Call command, uint32_t trades) {
     return a == TOPS_INT8 || a == TOPS_UINT8 ? find_config(Scheme::Exact) : nullptr;
   if (a != TOPS_FLOAT32 || !is_float(command.output()->dtype) || working_float(command) != TOPS_FLOAT32)
     return nullptr;
-  const bool takes_bytes = (trades & TOPS_TRADE_INT8) != 0 && command.input(ProductLayout::kB)->dtype == TOPS_FLOAT32;
+  const bool takes_bytes =
+      (trades & TOPS_TRADE_INT8) != 0 && command.input(ProductLayout::kB)->dtype == TOPS_FLOAT32;
   const Config* config = takes_bytes ? find_config(Scheme::Int8) : nullptr;
   return config == nullptr && (trades & TOPS_TRADE_BFLOAT16) != 0 ? find_config(Scheme::Bfloat16) : config;
 }

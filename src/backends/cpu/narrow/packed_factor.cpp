@@ -24,10 +24,11 @@ constexpr int64_t kPieceWords = 256;
 using Piece = std::array<uint32_t, kPieceWords>;
 
 // Some elements of a column whose words hold them as they were. The first starts a word.
-Piece gather(const std::byte* panels, int64_t column, int64_t panel_columns, int64_t column_words, Range elements,
-             tops_dtype dtype) {
+Piece gather(const std::byte* panels, int64_t column, int64_t panel_columns, int64_t column_words,
+             Range elements, tops_dtype dtype) {
   const int64_t per_word = int64_t{sizeof(uint32_t)} / dtype_size(dtype);
-  const uint32_t* words = reinterpret_cast<const uint32_t*>(panels) + first_word(column, panel_columns, column_words);
+  const uint32_t* words =
+      reinterpret_cast<const uint32_t*>(panels) + first_word(column, panel_columns, column_words);
   Piece piece;
   for (int64_t n = 0; n < ceil_div(elements.count, per_word); ++n)
     piece[n] = words[(elements.first / per_word + n) * panel_columns];
@@ -40,8 +41,8 @@ void unpack(const tops_operand* form, const int64_t* parameters, const tops_oper
   const Split pieces = {columns.width(), int64_t{sizeof(Piece)} / dtype_size(y->dtype)};
   for (int64_t column = 0; column < columns.count(); ++column) {
     for (int64_t n = 0; n < pieces.count(); ++n) {
-      const Piece piece =
-          gather(address_of(*form), column, parameters[kPanelColumns], parameters[kColumnWords], pieces[n], y->dtype);
+      const Piece piece = gather(address_of(*form), column, parameters[kPanelColumns],
+                                 parameters[kColumnWords], pieces[n], y->dtype);
       columns.write({column, 1}, pieces[n], y->dtype, piece.data(), 0);
     }
   }
@@ -69,9 +70,10 @@ bool PackedFactor::suits(const Config& config, const View& y) {
   const int64_t columns = y.shape[rank - 2];
   const int64_t depth = y.shape[rank - 1];
   const tops_dtype dtype = View(y).operand()->dtype;
-  const bool has_type = config.scheme == Scheme::Exact
-                            ? dtype == TOPS_INT8
-                            : dtype == TOPS_FLOAT32 || (dtype == TOPS_BFLOAT16 && config.scheme == Scheme::Bfloat16);
+  const bool has_type =
+      config.scheme == Scheme::Exact
+          ? dtype == TOPS_INT8
+          : dtype == TOPS_FLOAT32 || (dtype == TOPS_BFLOAT16 && config.scheme == Scheme::Bfloat16);
   // A smaller one would be mostly padding. The limit is the same for every config, as the bits must be.
   return has_type && depth >= kBlock && depth <= kMaxDepth && columns >= kBlock && columns <= kMaxColumns;
 }

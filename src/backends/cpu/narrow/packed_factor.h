@@ -43,7 +43,7 @@ class PackedFactor {
   const Config* config_;
   View matrix_;
   gemm::Rows plain_;  // b's columns, whose elements are dropped unless they are float32
-  int64_t columns_;  // with the padding
+  int64_t columns_;   // with the padding
   int64_t column_bytes_;
   const std::byte* data_ = nullptr;
 };

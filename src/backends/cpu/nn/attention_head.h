@@ -83,7 +83,8 @@ TOPS_INLINE void transpose_rows(T* to, const Stored* from, int64_t stride, int64
   using Moved = std::conditional_t<kIsHalf<Stored>, uint32_t, T>;
   constexpr int kColumns = kSegmentLanes<Stored>;
   std::array<const Stored*, Vec<T>::kLanes> rows;
-  TOPS_UNROLL for (int i = 0; i < Vec<T>::kLanes; ++i) rows[i] = from + std::min<int64_t>(i, count - 1) * stride;
+  TOPS_UNROLL for (int i = 0; i < Vec<T>::kLanes; ++i) rows[i] =
+      from + std::min<int64_t>(i, count - 1) * stride;
   for (int64_t column = 0; column < width; column += kColumns) {
     const auto lines = load_columns<Moved>([&](int i) { return rows[i] + column; });
     TOPS_UNROLL for (int i = 0; i < kColumns; ++i) {
@@ -134,8 +135,11 @@ template <class T> class PackedHead {
   // Sets `to` to `a` times the first `count` rows, or their transpose. A head that is read only once, as in
   // decoding, passes through the start of the panels a piece at a time, which stays in the cache.
   void multiply(const Strided<T>& to, const Strided<T>& a, int64_t rows, int64_t count) {
-    const auto extents = [&](int64_t keys) { return is_transposed_ ? Extents{rows, keys, width_} : Extents{rows, width_, keys}; };
-    if (!is_read_once_ || done_ > 0 || count == 0) return attention::multiply(to, a, first(count), extents(count));
+    const auto extents = [&](int64_t keys) {
+      return is_transposed_ ? Extents{rows, keys, width_} : Extents{rows, width_, keys};
+    };
+    if (!is_read_once_ || done_ > 0 || count == 0)
+      return attention::multiply(to, a, first(count), extents(count));
     const int64_t step = is_transposed_ ? std::max<int64_t>(kPanelColumns<T>, 64) : kChain;
     for (int64_t key = 0; key < count; key += step) {
       const int64_t keys = std::min(step, count - key);
@@ -152,7 +156,8 @@ template <class T> class PackedHead {
   static Packer packer_for(const Heads& x, int64_t width) {
     if (x.has_vectors<T>(width)) return &PackedHead::pack_vectors<T>;
     if constexpr (std::is_same_v<T, float>) {
-      const bool has_vectors = x.strides[3] == 1 && width % std::max<int64_t>(kLanes, kSegmentLanes<Float16>) == 0;
+      const bool has_vectors =
+          x.strides[3] == 1 && width % std::max<int64_t>(kLanes, kSegmentLanes<Float16>) == 0;
       if (has_vectors && x.dtype == TOPS_FLOAT16) return &PackedHead::pack_vectors<Float16>;
       if (has_vectors && x.dtype == TOPS_BFLOAT16) return &PackedHead::pack_vectors<BFloat16>;
     }
@@ -167,7 +172,9 @@ template <class T> class PackedHead {
     const Stored* from = reinterpret_cast<const Stored*>(head_) + first * stride;
     // The rows may be too short for the hardware to prefetch.
     constexpr int64_t kSize = sizeof(Stored);
-    const auto prefetch_after = [=](int64_t key) { prefetch(from + key * stride, width * kSize, 64 * stride * kSize); };
+    const auto prefetch_after = [=](int64_t key) {
+      prefetch(from + key * stride, width * kSize, 64 * stride * kSize);
+    };
     for (int64_t key = 0; is_transposed_ && key < keys; key += kLanes) {
       for (int64_t n = key; n < std::min(key + kLanes, keys); ++n) prefetch_after(n);
       transpose_rows(panels.at(0, place + key), from + key * stride, stride, keys - key, width);

@@ -66,8 +66,8 @@ class Worker {
       for (int64_t chunk = 0; chunk < chunks.count(); ++chunk)
         add_chunk(factor, panel, chunks[chunk], sums_ + (panel - panels.first) * kPanelColumns);
     }
-    const Range columns =
-        Range{0, factor.blocks.plain.count()}.part(panels.first * kPanelColumns, panels.count * kPanelColumns);
+    const Range columns = Range{0, factor.blocks.plain.count()}.part(panels.first * kPanelColumns,
+                                                                     panels.count * kPanelColumns);
     factor.epilogue->write(band, columns, {sums_, kBlockColumns});
   }
 
@@ -120,17 +120,19 @@ class Worker {
     auto ahead = reinterpret_cast<uintptr_t>(chunk.blocks);
     int64_t left = run_bytes;  // for the strips to prefetch, for each run
     if (factor.blocks.panels == nullptr) {
-      // The next panel is fetched from start to end. Unless there are many rows, packing takes most of the time.
+      // The next panel is fetched from start to end. Unless there are many rows, packing takes most of the
+      // time.
       ahead += (runs_ + runs.first) * run_bytes;
       const int64_t step = expands ? 0 : config.layout.bytes * kLanes * 3 / 4;
-      pack_panel(buffers_->packed.data(), factor.blocks.plain, config.layout, panel, blocks, buffers_->expanded.data(),
-                 {ahead, step});
+      pack_panel(buffers_->packed.data(), factor.blocks.plain, config.layout, panel, blocks,
+                 buffers_->expanded.data(), {ahead, step});
       chunk.blocks = buffers_->packed.data();
       ahead += step * kVectors * blocks.count;
       left -= step * kVectors / config.block_runs;
     } else {
       // A block's first run may need its last bytes.
-      ahead += band_.count > kLowRows ? runs.count * run_bytes : kStreamDistance + (config.block_runs - 1) * run_bytes;
+      ahead += band_.count > kLowRows ? runs.count * run_bytes
+                                      : kStreamDistance + (config.block_runs - 1) * run_bytes;
     }
     if (factor.scales != nullptr) add_groups(factor, panel, runs, chunk);
     Chunk expanded = chunk;
@@ -171,11 +173,12 @@ class Worker {
 
   // Gives a chunk of a plain format its scales and zero points.
   void add_groups(const Factor& factor, int64_t panel, Range runs, Chunk& chunk) const {
-    static constexpr std::array<float, kChunkRuns * kPanelColumns> kZeros = {};
+    static constexpr std::array<float, kChunkRuns* kPanelColumns> kZeros = {};
     const int64_t first = runs.first / factor.group_runs;
     const Range groups = {first, (runs.end() - 1) / factor.group_runs + 1 - first};
     chunk.scales = read_groups(*factor.scales, panel, groups, buffers_->scales.data());
-    chunk.zero_points = factor.zero_points == nullptr ? kZeros.data()
+    chunk.zero_points = factor.zero_points == nullptr
+                            ? kZeros.data()
                             : read_groups(*factor.zero_points, panel, groups, buffers_->zero_points.data());
     chunk.group_runs = factor.group_runs;
     chunk.runs_before = runs.first % factor.group_runs;

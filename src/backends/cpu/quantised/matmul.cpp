@@ -45,8 +45,13 @@ class Product {
       View view = per_group(matrix, blocks, *command.input(slot));
       return Scratch(call).make<Packed>(packed(*view.operand(), groups_form(call, *view.operand())));
     };
-    return {matrix.format, &config, packed(blocks, panels_form(call, blocks, config.layout)), groups(kScales),
-            groups(kZeroPoints), ceil_div(matrix.group_size, kRunElements), &epilogue_};
+    return {matrix.format,
+            &config,
+            packed(blocks, panels_form(call, blocks, config.layout)),
+            groups(kScales),
+            groups(kZeroPoints),
+            ceil_div(matrix.group_size, kRunElements),
+            &epilogue_};
   }
 
   Rows out_;
@@ -88,8 +93,9 @@ namespace tops::cpu {
 
 void add_quantised_matmul(KernelList& kernels) {
   using enum quantised::Slot;
-  static constexpr std::array kKernels = {with_derived_inputs(
-      kernel("quantized_matmul", or_declines<quantised::forward>, nullptr), 1 << kBlocks | 1 << kScales | 1 << kZeroPoints)};
+  static constexpr std::array kKernels = {
+      with_derived_inputs(kernel("quantized_matmul", or_declines<quantised::forward>, nullptr),
+                          1 << kBlocks | 1 << kScales | 1 << kZeroPoints)};
   kernels.add(kKernels);
 }
 

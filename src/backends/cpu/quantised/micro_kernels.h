@@ -32,7 +32,9 @@ template <class Format> struct PanelBlock {
   Head head() const {
     return {reinterpret_cast<const HeadType*>(block + Format::kBytes / 4 * kWordStride) + vector * kLanes};
   }
-  U word(int n) const { return load(reinterpret_cast<const uint32_t*>(block + n * kWordStride) + vector * kLanes); }
+  U word(int n) const {
+    return load(reinterpret_cast<const uint32_t*>(block + n * kWordStride) + vector * kLanes);
+  }
   U nibble(int n, int i) const { return (word(n) >> (4 * i)) & 15U; }
   static F float16(Head head) { return load(reinterpret_cast<const Float16*>(head.at)); }
   static F float16(U bits) { return low_float16(bits); }
@@ -59,7 +61,8 @@ template <class Format> TOPS_INLINE Vec<uint32_t> fifth_bits(PanelBlock<Format> 
   using U = Vec<uint32_t>;
   U factor = 0x02040810U;
 #ifdef TOPS_AVX512
-  return U::Batch(_mm512_permutexvar_epi32((block.word(n) >> (4 * i)).raw, ((lane_numbers<uint32_t>() * factor) & 0x10101010U).raw));
+  return U::Batch(_mm512_permutexvar_epi32((block.word(n) >> (4 * i)).raw,
+                                           ((lane_numbers<uint32_t>() * factor) & 0x10101010U).raw));
 #else
   asm("" : "+x"(factor.raw.data));
   return (block.nibble(n, i) * factor) & 0x10101010U;
@@ -90,7 +93,9 @@ template <int Bits> struct Plain {
   static constexpr Offset kOffset = Offset::ZeroPoint;
 
   static Floats scale(auto block, int /*group*/) { return block.given_scale(); }
-  static Floats offset(auto block, int /*group*/) { return block.given_zero() + (block.is_signed << (Bits - 1)); }
+  static Floats offset(auto block, int /*group*/) {
+    return block.given_zero() + (block.is_signed << (Bits - 1));
+  }
   static Vec<uint32_t> quad(auto block, int /*part*/, int i) {
     if constexpr (Bits == 8) return block.word(i) ^ (block.is_signed * 0x80808080U);
     return formula::byte_fields(block.word(i / 2) ^ (block.is_signed * 0x88888888U), 4 * (i % 2), 4);
@@ -144,7 +149,9 @@ template <class Format, class To> [[gnu::flatten]] void expand(const Chunk& chun
   constexpr int kGroups = kRunElements / Format::kGroup;
   for_each_run<Format, true>(chunk, [&](auto block, int part) {
     TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const auto put = [&]<class T>(int n, Vec<T> word) { store(reinterpret_cast<T*>(to + n * kWordStride) + v * kLanes, word); };
+      const auto put = [&]<class T>(int n, Vec<T> word) {
+        store(reinterpret_cast<T*>(to + n * kWordStride) + v * kLanes, word);
+      };
       TOPS_UNROLL for (int i = 0; i < To::kQuads; ++i) put(i, Format::quad(block(v), part, i));
       TOPS_UNROLL for (int group = 0; group < kGroups; ++group) {
         put(To::kQuads + To::kFactors * group, Format::scale(block(v), part * kGroups + group));
@@ -174,9 +181,7 @@ void add_group(auto total, const Run* runs, auto block, int part, int group) {
   }
   Dot::template add<Format::kCodeBits, kQuads>(
       sums,
-      [=](int v, int i) {
-        return std::bit_cast<Words>(Format::quad(block(v), part, group * kQuads + i));
-      },
+      [=](int v, int i) { return std::bit_cast<Words>(Format::quad(block(v), part, group * kQuads + i)); },
       [=](int r, int i) {
         return Words{} + detail::read<int32_t>(&runs[r].codes[4 * (group * kQuads + i)]);
       });
@@ -216,8 +221,8 @@ template <class Format, class Dot, int Rows, int PrefetchLines>
     prefetch<3>(nullptr, int64_t{PrefetchLines} * kCacheLine, static_cast<int64_t>(tile.ahead.address));
     tile.ahead.address += tile.ahead.step;
     asm volatile("");  // or GCC would start a block with the prefetches of all its parts
-      TOPS_UNROLL for (int group = 0; group < kRunElements / Format::kGroup; ++group)
-          add_group<Format, Dot, Rows>(total, tile.strip, block, part, group);
+    TOPS_UNROLL for (int group = 0; group < kRunElements / Format::kGroup; ++group)
+        add_group<Format, Dot, Rows>(total, tile.strip, block, part, group);
     tile.strip += Rows;
   });
   if (kFitsRegisters) for_each_sum([&](int r, int v) { stored(r, v) = held[r][v]; });

@@ -23,7 +23,8 @@ TOPS_INLINE void pack_block(std::byte* body, std::byte* heads, const std::byte* 
     const int64_t first = std::min(next, layout.words() - kSide);
     const std::array<Words, kSide> words = columns_at(layout.body_at() + 4 * first);
 #pragma GCC unroll 4
-    for (int i = 0; i < kSide; ++i) store(reinterpret_cast<uint32_t*>(body + (first + i) * kWordStride), words[i]);
+    for (int i = 0; i < kSide; ++i)
+      store(reinterpret_cast<uint32_t*>(body + (first + i) * kWordStride), words[i]);
   }
   if constexpr (HeadBytes == 2) {
     detail::store_narrowed(heads, layout.head_at == 0 ? columns_at(0).front() & 0xffff
@@ -38,7 +39,8 @@ template <int HeadBytes>
                                   int64_t count, Ahead ahead) {
   for (int64_t lane = 0; lane < kPanelColumns; lane += kLanes) {
     for (int64_t n = 0; n < count; ++n) {
-      prefetch(nullptr, ahead.step, static_cast<int64_t>(std::exchange(ahead.address, ahead.address + ahead.step)));
+      prefetch(nullptr, ahead.step,
+               static_cast<int64_t>(std::exchange(ahead.address, ahead.address + ahead.step)));
       std::byte* block = to + n * layout.bytes * kPanelColumns;
       pack_block<HeadBytes>(block + 4 * lane, block + layout.words() * kWordStride + HeadBytes * lane,
                             from + lane * stride + n * layout.bytes, stride, layout);
@@ -76,7 +78,8 @@ void unpack(const tops_operand* form, const int64_t* parameters, const tops_oper
 }
 
 // Calls visit(rows, their panel) for each panel of a groups_form.
-template <class Visit> void for_each_group_panel(const tops_operand& form, const gemm::Rows& matrix, Visit visit) {
+template <class Visit>
+void for_each_group_panel(const tops_operand& form, const gemm::Rows& matrix, Visit visit) {
   const Split panels = {matrix.count(), kPanelColumns};
   const Matrix all = row_major(address_of(form), matrix.dtype(), kPanelColumns);
   for (int64_t panel = 0; panel < panels.count(); ++panel)
@@ -85,7 +88,9 @@ template <class Visit> void for_each_group_panel(const tops_operand& form, const
 
 void unpack_groups(const tops_operand* form, const int64_t* /*parameters*/, const tops_operand* matrix) {
   const gemm::Rows rows = gemm::Rows::along_last_axis(*matrix);
-  for_each_group_panel(*form, rows, [&](Range some, Matrix panel) { rows.write(some, {0, rows.width()}, panel); });
+  for_each_group_panel(*form, rows, [&](Range some, Matrix panel) {
+    rows.write(some, {0, rows.width()}, panel);
+  });
 }
 
 // A smaller matrix would be mostly padding, and only a broadcast one can be so large that a size overflows.
@@ -136,15 +141,18 @@ const std::byte* panels_form(Call call, const tops_operand& matrix, BlockLayout 
 
 const std::byte* groups_form(Call call, const tops_operand& matrix) {
   const gemm::Rows rows = gemm::Rows::along_last_axis(matrix);
-  if (!suits_form(rows) || rows.width() == 1 || matrix.strides[0] == 0 || matrix.strides[1] == 0) return nullptr;
+  if (!suits_form(rows) || rows.width() == 1 || matrix.strides[0] == 0 || matrix.strides[1] == 0)
+    return nullptr;
   const int64_t bytes = round_up(rows.count(), kPanelColumns) * rows.width() * dtype_size(matrix.dtype);
   const auto make = [&](const tops_operand& form) {
     std::fill_n(address_of(form), bytes, std::byte{0});
-    for_each_group_panel(form, rows, [&](Range some, Matrix panel) { rows.read(some, {0, rows.width()}, panel); });
+    for_each_group_panel(form, rows, [&](Range some, Matrix panel) {
+      rows.read(some, {0, rows.width()}, panel);
+    });
   };
   const std::array parameters = {kPanelColumns};
-  const tops_operand* form =
-      derived_form(call, matrix, {TOPS_BUILT_IN "cpu.quantised_groups", parameters, bytes, unpack_groups}, make);
+  const tops_operand* form = derived_form(
+      call, matrix, {TOPS_BUILT_IN "cpu.quantised_groups", parameters, bytes, unpack_groups}, make);
   return form != nullptr ? address_of(*form) : nullptr;
 }
 
