@@ -42,6 +42,7 @@ nav:
       - python.md
       - compile.md
       - trades.md
+      - quantisation.md
       - other-languages.md
       - files.md
       - backends.md

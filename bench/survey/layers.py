@@ -53,10 +53,10 @@ def _quantised(draw: Draw, rows: int, width: int) -> tuple[Operand, Operand | No
 
 def _dequantised(name: str, blocks: torch.Tensor, scales: torch.Tensor | None) -> torch.Tensor:
     if scales is None:
-        blocks = blocks.unflatten(1, (-1, 34))
+        blocks = blocks.reshape(len(blocks), -1, 34)
         return (blocks[..., :2].view(torch.float16).float() * blocks[..., 2:].view(torch.int8)).flatten(1)
     codes = torch.stack([blocks & 15, blocks >> 4], -1).flatten(1) if name == "uint4" else blocks
-    return (codes.unflatten(1, (scales.shape[1], -1)) * scales[..., None]).flatten(1)
+    return (codes.reshape(*scales.shape, -1) * scales[..., None]).flatten(1)
 
 
 @recipe("quantize")

@@ -56,6 +56,7 @@ TEST_CASE("every op reads a constant whose plain elements have been dropped, for
   const FormsState& state = fresh_forms_state();
   std::map<std::string, int64_t> checked_by_op;
   for (const auto& reference : conformance::all_references()) {
+    if (!is_built(built_in_op(reference->op()))) continue;
     int64_t checked = 0;
     const auto attempt = [&](const Problem& problem, int64_t /*number*/, conformance::Random&) {
       if (!is_built(problem)) return;

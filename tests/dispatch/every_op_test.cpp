@@ -54,6 +54,7 @@ Attrs needed_attrs(const tops_op* op) {
   static const Shape kTwice = {2};
   const std::map<std::string, tops_attr> known = {{"communicator", int_attr("communicator", 0)},
                                                   {"condition", string_attr("condition", "less")},
+                                                  {"format", string_attr("format", "uint8")},
                                                   {"k", int_attr("k", 2)},
                                                   {"groups", int_attr("groups", 2)},
                                                   {"kernel", list_attr("kernel", kTwice)},
@@ -100,6 +101,8 @@ Tensor valid_input(const tops_op* op, int32_t index) {
   if (op_name.ends_with("_pool") || op_name == "upsample") return counting({2, 2, 4}, first);
   if (name == "counter" || name == "lr" || name == "step") return Tensor::of<int64_t>({}, {5});
   if (name == "indices") return as(TOPS_INT64, filled({4, 4}, 1));
+  if (name == "blocks") return as(TOPS_UINT8, counting({4, 4}, first));
+  if (name == "scales") return counting({4, 2}, first);
   if (name == "condition") return as(TOPS_BOOL, counting({4, 4}));
   if (std::string_view(info.family) == "bits") return as(TOPS_INT64, counting({4, 4}, first));
   return (slot.flags & TOPS_SLOT_OPTIONAL) == 0 ? counting({4, 4}, first) : Tensor();
@@ -142,6 +145,7 @@ template <class Test> void for_every_op(Test test) {
   for (int32_t i = 0; i < tops_op_count(); ++i) {
     const tops_op_info& info = *tops_op_describe(tops_op_at(i));
     if (std::string(info.family) == "probe") continue;
+    if (std::string(info.family) == "quantised" && tops_dtype_enabled(TOPS_UINT8) == 0) continue;
     CAPTURE(info.name);
     test(Case(tops_op_at(i)));
   }

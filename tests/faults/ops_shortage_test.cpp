@@ -39,6 +39,7 @@ TEST_CASE("every op survives the failure of each allocation, forward and backwar
   static const conformance::References references = conformance::all_references();
   start_team();
   const tops_op* op = tops_op_at(GENERATE(range(0, tops_op_count())));
+  if (!is_built(op)) return;
   const tops_op_info& info = *tops_op_describe(op);
   int64_t forwards = 0;
   int64_t backwards = 0;

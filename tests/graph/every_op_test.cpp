@@ -107,6 +107,7 @@ TEST_CASE("the count sees the library's allocations") {
 TEST_CASE("every op runs in a plan as it does eagerly, and allocates nothing") {
   static const conformance::References references = conformance::all_references();
   const tops_op* op = tops_op_at(GENERATE(range(0, tops_op_count())));
+  if (!is_built(op)) return;
   const tops_op_info& info = *tops_op_describe(op);
   // An op whose size depends on the data is never prepared, and a test plugin's op has no reference.
   if ((info.flags & TOPS_OP_DYNAMIC_SHAPE) != 0 || info.family == std::string_view("probe")) return;

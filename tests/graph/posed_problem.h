@@ -15,6 +15,11 @@ inline bool is_built(const conformance::Problem& problem) {
   });
 }
 
+// Quantised weights are uint8, so a build without that type has no call of their ops.
+inline bool is_built(const tops_op* op) {
+  return tops_op_describe(op)->family != std::string_view("quantised") || tops_dtype_enabled(TOPS_UINT8) != 0;
+}
+
 class PosedProblem {
  public:
   PosedProblem(const conformance::Problem& problem, const conformance::Layout& layout)

@@ -79,7 +79,7 @@ template <class Make> void add_for_each_format(Plan& plan, Make make) {
         plan.add([&](Random& random) { return make(format, shape, type, random); },
                  type == TOPS_FLOAT32 ? 1 : 3);
     }
-    plan.add_big([&](Random& random) { return make(format, {131, 768}, TOPS_FLOAT32, random); });
+    plan.add_big([&](Random& random) { return make(format, {131, 768}, TOPS_FLOAT32, random); }, 3);
   }
 }
 
@@ -163,7 +163,7 @@ void add_quantised_product_problems(Plan& plan) {
   for (const char* name : {"q4_k", "uint4"}) {
     plan.add_big([&](Random& random) {
       Problem problem =
-          quantised_product_problem(block_format(name), {300, 4096}, {3}, any_float(random), random);
+          quantised_product_problem(block_format(name), {530, 2048}, {3}, any_float(random), random);
       problem.attrs.push_back(bool_attr("exact", true));
       return problem;
     });

@@ -74,7 +74,7 @@ class Pieces {
       : call_(call),
         matrix_(weights_of(call)),
         rows_(call.input(kBlocks)->shape[0]),
-        height_(height_for(std::max<int64_t>(matrix_.width, 1))),
+        height_(height_for(std::max<int64_t>(matrix_.width, 1), call->pass == TOPS_BACKWARD)),
         floats_(call.temporary(TOPS_FLOAT32, {std::min(height_, rows_), matrix_.width})) {}
 
   bool is_single() const { return rows_ <= height_; }
@@ -86,14 +86,16 @@ class Pieces {
   }
 
  private:
-  // A piece fits the cache, unless it would then have too few rows for a fast matmul. The gradient's bits
-  // depend on the height, so that depends on nothing but the width.
-  static int64_t height_for(int64_t width) {
+  // A piece fits the cache, unless it would then have too few rows for a fast matmul. The backward pass needs
+  // more, since each piece adds to the whole gradient. That gradient's bits depend on the height, so the
+  // height must not depend on the batch or the threads.
+  static int64_t height_for(int64_t width, bool is_backward) {
     constexpr int64_t kCachedWeights = 1 << 19;
     constexpr int64_t kMaxWeights = 1 << 22;
-    constexpr int64_t kMinRows = 128;
-    return std::max(kCachedWeights / width / kMinRows * kMinRows,
-                    std::clamp<int64_t>(kMaxWeights / width, 1, kMinRows));
+    constexpr int64_t kRowMultiple = 128;
+    const int64_t wanted = std::max(kCachedWeights / width, is_backward ? 4 * kRowMultiple : kRowMultiple);
+    const int64_t height = std::clamp<int64_t>(kMaxWeights / width, 1, wanted);
+    return height < kRowMultiple ? height : height / kRowMultiple * kRowMultiple;
   }
 
   View decoded(int64_t first, int64_t count) const {
@@ -244,7 +246,7 @@ Op quantized_matmul() {
           "sum of its weights' magnitudes, and one more ULP. A weight's scaled code and its minimum count as "
           "separate terms. A NaN or an infinity in x leaves no finite result in its row. x's gradient has "
           "half "
-          "an ULP more for each 128 rows of blocks, and the bias's has the error of `sum`."),
+          "an ULP more for each 2^18 weights, and the bias's has the error of `sum`."),
       .infer = entry<infer_product>,
       .forward = entry<product_forward>,
       .backward = entry<product_backward>,
