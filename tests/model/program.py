@@ -3,10 +3,12 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 LLAMA = os.environ["LLAMA"]
 FINETUNE = os.environ["FINETUNE"]
@@ -37,6 +39,29 @@ def generate(folder, prompt, count, *options):
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "logits.npy"
         return ids(folder, prompt, "-n", count, "--ignore-eos", "--logits", path, *options), np.load(path)
+
+
+def assert_refused(done, cause):
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert cause in done.stderr.decode()
+
+
+def assert_same_bits(a, b):
+    np.testing.assert_array_equal(a.view(np.uint32), b.view(np.uint32))
+
+
+def peak_memory(program, *arguments):
+    """A run's peak of resident bytes, and its standard error."""
+    if b"libasan" in subprocess.check_output(["ldd", program]):
+        pytest.skip("AddressSanitizer holds on to freed memory")
+    # A child's peak starts at its parent's size, so the parent is a small one.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", measure, program, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return int(done.stdout.split()[-1]) * 1024, done.stderr
 
 
 def variant(folder, changes):

@@ -4,12 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from program import LLAMA, MODEL, call, variant
-
-
-def assert_refused(done, cause):
-    assert (done.returncode, done.stdout) == (1, b"")
-    assert cause in done.stderr.decode()
+from program import LLAMA, MODEL, assert_refused, call, variant
 
 
 def setting(**fields):
@@ -21,6 +16,8 @@ FILES = [
     ("config.json", "{\n,", "config.json, line 2"),
     ("config.json", "[]", "not a JSON object"),
     ("config.json", setting(model_type="gpt2"), "model_type 'gpt2' is not supported"),
+    ("config.json", setting(model_type="qwen2", use_sliding_window=True), "use_sliding_window is not"),
+    ("config.json", setting(model_type="qwen3", layer_types=["sliding_attention"]), "layer_types other than"),
     ("config.json", setting(hidden_act="gelu"), "hidden_act 'gelu' is not supported"),
     ("config.json", setting(quantization_config={"bits": 4}), "quantization_config is not supported"),
     ("config.json", setting(rope_scaling={"type": "yarn", "factor": 2}), "'yarn' is not supported"),

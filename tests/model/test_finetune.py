@@ -7,49 +7,20 @@ import resource
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from program import FINETUNE, MODEL, generate, ids
 from safetensors.torch import load_file, save_file
-from small import FEATURES, small_model
+from small import FEATURES, TOLERANCE, small_model
+from training import LENGTH, STARTS, TEXT, TOKENS, finetune, loss_on, losses_of, train
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
-
-TOLERANCE = 1e-3
-TEXT = Path(__file__).with_name("ferry.txt")
-
-
-def finetune(*arguments, **settings):
-    return subprocess.run([FINETUNE, *map(str, arguments)], capture_output=True, text=True, **settings)
-
-
-def losses_of(done):
-    assert done.returncode == 0, done.stderr
-    return [float(loss) for loss in re.findall(r"^step \d+ of \d+: loss ([^,]+),", done.stdout, re.MULTILINE)]
-
-
-def loss_on(model, batch):
-    logits = model(batch[:, :-1], use_cache=False).logits
-    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten())
 
 
 @torch.no_grad()
 def measured_loss(model, batch):
     return loss_on(model, batch).item()
-
-
-def train(model, batches, **settings):
-    optimiser = torch.optim.AdamW(model.train().parameters(), fused=True, **settings)
-    losses = []
-    for batch in batches:
-        loss = loss_on(model, batch)
-        loss.backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        losses.append(loss.item())
-    return losses
 
 
 def load(folder):
@@ -90,10 +61,6 @@ def test_ten_steps_of_the_real_model(tmp_path):
 
 
 # ---- On small models
-
-TOKENS = [i * i % 101 for i in range(50)]
-LENGTH = 11
-STARTS = [0, 11, 22, 33, 38]  # the last sequence ends with the text
 
 
 @pytest.fixture

@@ -1,32 +1,20 @@
 """The logits and the tokens, against Transformers in float32."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
-from program import LLAMA, MODEL, call, generate, ids, text
-from small import FEATURES, LLAMA3_ROPE, small_model
+from program import LLAMA, MODEL, assert_same_bits, call, generate, ids, peak_memory, text
+from small import FEATURES, LLAMA3_ROPE, PROMPT, TOLERANCE, reference_logits, small_model
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-TOLERANCE = 1e-3
 QUESTION = "Explain in a few sentences why the sky is blue, and why sunsets are red."
-
-
-def reference_logits(model, tokens):
-    with torch.inference_mode():
-        return model(torch.tensor([tokens])).logits[0].numpy()
 
 
 def greedy(model, tokens, count):
     with torch.inference_mode():
         return model.generate(torch.tensor([tokens]), do_sample=False, max_new_tokens=count)[0].tolist()
-
-
-def assert_same_bits(a, b):
-    np.testing.assert_array_equal(a.view(np.uint32), b.view(np.uint32))
 
 
 @pytest.fixture(scope="module")
@@ -88,28 +76,18 @@ def test_it_stops_at_the_end_token(model, tokenizer):
 
 
 def test_peak_memory():
-    if b"libasan" in subprocess.check_output(["ldd", LLAMA]):
-        pytest.skip("AddressSanitizer holds on to freed memory")
     # So long that the activations of the whole prompt, or its logits, would not fit.
     count = 4096
     prompt = "the" + " the" * (count - 1)
-    # A child's peak starts at its parent's size, so the parent is a small one.
-    measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [sys.executable, "-c", measure, LLAMA, "--raw", "-n", "1", MODEL, prompt]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert f"prefill: {count} tokens" in done.stderr
+    peak, report = peak_memory(LLAMA, "--raw", "-n", 1, MODEL, prompt)
+    assert f"prefill: {count} tokens" in report
     config = LlamaConfig.from_pretrained(MODEL)
     cache = 2 * config.num_hidden_layers * config.num_key_value_heads * config.head_dim * count * 4
     weights = (MODEL / "model.safetensors").stat().st_size
-    assert 0 < int(done.stdout.split()[-1]) * 1024 - weights - cache <= 100e6
+    assert 0 < peak - weights - cache <= 100e6
 
 
 # ---- What SmolLM2 does not have, on small models with random weights
-
-PROMPT = [i * i % 101 for i in range(70)]
 
 
 def assert_agrees(folder, model):
