@@ -98,6 +98,10 @@ static tops_stream* new_stream(int64_t threads) {
   return stream;
 }
 
+static tops_tensor* new_zeros(tops_scope* s, int32_t rank, const int64_t* shape) {
+  return tops_s_full(s, tops_scope_float(s, 0), &(tops_full_options){.shape = shape, .shape_count = rank});
+}
+
 typedef struct Ids {
   int64_t* at;
   int64_t count, capacity;

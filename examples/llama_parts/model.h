@@ -54,13 +54,47 @@ static tops_tensor* new_cache(tops_scope* s, const Config* c, tops_dtype type, i
 
 /* ---- The plan ------------------------------------------------------------------------------------------ */
 
+/* What all the plans of one model share, so that they want the same forms of its weights. */
+typedef struct Compiler {
+  tops_scope* scope;
+  int is_exact;
+  tops_compile_options options;
+} Compiler;
+
+/* Like llama.cpp, round the activations that meet bfloat16 weights. But that trade would round float32
+ * weights too. */
+static tops_trade trades_for(const tops_gguf* file) {
+  int has_bfloat16 = 0, has_float32 = 0;
+  for (int32_t i = 0; i < tops_gguf_count(file); ++i) {
+    tops_tensor* like = NULL;
+    check(tops_gguf_describe(file, tops_gguf_name(file, i), &like));
+    has_bfloat16 |= tops_tensor_rank(like) == 2 && tops_tensor_dtype(like) == TOPS_BFLOAT16;
+    has_float32 |= tops_tensor_rank(like) == 2 && tops_tensor_dtype(like) == TOPS_FLOAT32;
+    tops_tensor_release(like);
+  }
+  return has_bfloat16 && !has_float32 ? TOPS_TRADE_BFLOAT16 : 0;
+}
+
+/* A weight is packed by its first product, so this runs one on zeros. */
+static void pack_weight(void* context, const Linear* linear) {
+  const Compiler* compiler = context;
+  tops_scope* s = tops_scope_enter(compiler->scope);
+  tops_scope* g = tops_scope_enter_graph(s);
+  const tops_tensor* x = new_zeros(s, TOPS_DIMS(1, linear->inputs));
+  tops_scope_output(g, project(g, &(Pass){.is_exact = compiler->is_exact}, linear, x));
+  tops_tensor* y = NULL;
+  tops_scope_run(s, tops_scope_compile(s, tops_scope_graph(g), &compiler->options), NULL, 0, &y, 1);
+  check(tops_scope_end(s));
+}
+
 /* Its inputs are the token ids, the position of the first, and how many of the last are to get logits. */
-static tops_plan* compile_model(tops_scope* s, const Config* config, const Weights* weights,
-                                const Settings* settings, int64_t capacity) {
-  Pass p = {.config = config, .weights = weights, .is_exact = settings->is_exact};
+static tops_plan* compile_model(const Compiler* compiler, const Config* config, const Weights* weights,
+                                tops_dtype cache_type, int64_t capacity) {
+  tops_scope* s = compiler->scope;
+  Pass p = {.config = config, .weights = weights, .is_exact = compiler->is_exact};
   const tops_tensor* frequencies = rope_frequencies(s, config, weights);
-  const tops_tensor* keys = new_cache(s, config, settings->cache_type, capacity);
-  const tops_tensor* values = new_cache(s, config, settings->cache_type, capacity);
+  const tops_tensor* keys = new_cache(s, config, cache_type, capacity);
+  const tops_tensor* values = new_cache(s, config, cache_type, capacity);
 
   tops_scope* g = tops_scope_enter_graph(s);
   tops_tensor* ids = tops_scope_input(g, tops_scope_shape_only(g, TOPS_INT64, TOPS_DIMS(1)));
@@ -76,10 +110,7 @@ static tops_plan* compile_model(tops_scope* s, const Config* config, const Weigh
   make_rope_tables(g, frequencies, &p);
   tops_scope_output(g, predict(g, &p, embed(g, &p, ids)));
 
-  const int may_round = weights->suits_bfloat16_products && !settings->is_exact;
-  const tops_compile_options options = {.size = sizeof options,
-                                        .trades = may_round ? TOPS_TRADE_BFLOAT16 : 0};
-  tops_plan* plan = tops_scope_compile(s, tops_scope_graph(g), &options);
+  tops_plan* plan = tops_scope_compile(s, tops_scope_graph(g), &compiler->options);
   check(tops_scope_end(g));
   return plan;
 }
@@ -115,10 +146,13 @@ static Model load_model(tops_scope* s, const Source* source, const Config* confi
                         int64_t capacity) {
   const double start = now();
   if (settings.cache_type == 0) settings.cache_type = source->gguf != NULL ? TOPS_FLOAT16 : TOPS_FLOAT32;
-  const Weights weights = load_weights(s, source, config, NULL);
+  Compiler compiler = {s, settings.is_exact, {.size = sizeof(tops_compile_options)}};
+  if (source->gguf != NULL && !settings.is_exact) compiler.options.trades = trades_for(source->gguf);
+  const Weights weights = load_weights(s, source, config, NULL, &(Packer){pack_weight, &compiler});
   if (settings.adapter != NULL) load_adapters(s, settings.adapter, config, &weights);
-  Model model = {config, compile_model(s, config, &weights, &settings, capacity), settings.chunk, 0};
-  /* A weight is packed by its first product, which belongs to loading. */
+  Model model = {config, compile_model(&compiler, config, &weights, settings.cache_type, capacity),
+                 settings.chunk, 0};
+  /* Whatever else a first run sets up belongs to loading too. */
   forward(s, &model, (int64_t[]){0}, 1, new_logits(s, config, 1));
   model.length = 0;
   fprintf(stderr, "load: %.3f s\n", now() - start);

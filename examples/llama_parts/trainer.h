@@ -58,10 +58,6 @@ static tops_tensor* adopt_parameter(tops_scope* g, void* context, const char* na
   return add_parameter(g, r, name, as_float32(r->eager, stored, NULL));
 }
 
-static tops_tensor* new_zeros(tops_scope* s, int32_t rank, const int64_t* shape) {
-  return tops_s_full(s, tops_scope_float(s, 0), &(tops_full_options){.shape = shape, .shape_count = rank});
-}
-
 /* As in PEFT, a starts as the weight of a torch.nn.Linear does and b as zeros, which leaves the model as it
  * was. Each adapter has random numbers of its own, whichever others are trained. */
 static void add_adapter(tops_scope* g, Recording* r, const Lora* lora, int64_t layer, int projection,
@@ -92,8 +88,9 @@ static tops_tensor* embed_for_training(tops_scope* g, const Pass* p, const tops_
 static tops_tensor* record_loss(tops_scope* g, Recording* r, const Source* source, const Config* config,
                                 const Recipe* recipe, tops_tensor* const* inputs) {
   const Lora* lora = &recipe->lora;
-  const Weights weights = lora->rank > 0 ? load_weights(r->eager, source, config, NULL)
-                                         : load_weights(g, source, config, &(Adopter){adopt_parameter, r});
+  const Weights weights = lora->rank > 0
+                              ? load_weights(r->eager, source, config, NULL, NULL)
+                              : load_weights(g, source, config, &(Adopter){adopt_parameter, r}, NULL);
   for (int64_t i = 0; lora->rank > 0 && i < config->layers; ++i) {
     for (int j = 0; j < PROJECTIONS; ++j) {
       if (lora->targets[j]) add_adapter(g, r, lora, i, j, &weights.layers[i].linear[j]);

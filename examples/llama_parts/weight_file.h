@@ -30,7 +30,6 @@ typedef struct WeightFile {
   const char* describer;  /* what gives the names and the shapes, for messages */
   const Adopter* adopter; /* or null */
   json_t* read;           /* an object whose keys are the names loaded so far */
-  int has_bfloat16_matrix, has_float32_matrix;
 } WeightFile;
 
 static tops_safetensors* open_safetensors(const char* folder, const char* name) {
@@ -102,8 +101,6 @@ static Stored load_tensor(WeightFile* file, const char* name, int64_t rows, int6
   check_shape(file, name, stored, rows, columns);
   if (file->read == NULL) file->read = json_object();
   if (json_object_set_new(file->read, name, json_null()) != 0) fail("out of memory");
-  file->has_bfloat16_matrix |= rows > 0 && tops_tensor_dtype(stored.tensor) == TOPS_BFLOAT16;
-  file->has_float32_matrix |= rows > 0 && tops_tensor_dtype(stored.tensor) == TOPS_FLOAT32;
   const Adopter* adopter = file->adopter;
   if (adopter != NULL) stored.tensor = adopter->adopt(s, adopter->context, name, stored.tensor);
   stored.tensor = tops_scope_leave(s, stored.tensor);

@@ -34,8 +34,13 @@ typedef struct Weights {
   tops_tensor* norm;
   Linear head;
   tops_tensor* rope_divisors; /* one for each frequency, or null */
-  int suits_bfloat16_products;
 } Weights;
+
+/* Is given each projection as soon as it has been loaded, unless its weight is the embedding. */
+typedef struct Packer {
+  void (*pack)(void* context, const Linear* linear);
+  void* context;
+} Packer;
 
 /* ---- Names --------------------------------------------------------------------------------------------- */
 
@@ -157,29 +162,38 @@ static WeightFile open_weights(tops_scope* s, const Source* source, const Adopte
   return file;
 }
 
-/* Only a folder's weights can have an adopter. */
-static Weights load_weights(tops_scope* s, const Source* source, const Config* c, const Adopter* adopter) {
+/* `adopter` and `packer` may be null, and only a folder's weights can have the first.
+ *
+ * A matrix takes its memory twice while it is being packed. So the largest, the output layer, comes first,
+ * and the embedding, which is never packed, comes last: the peak is then no higher than the end. */
+static Weights load_weights(tops_scope* s, const Source* source, const Config* c, const Adopter* adopter,
+                            const Packer* packer) {
   WeightFile file = open_weights(s, source, adopter);
   const Name head = {"lm_head", "output"}, divisors = {NULL, "rope_freqs"};
   const FullName embedding = full_name(&file, -1, (Name){"model.embed_tokens", "token_embd"}, "weight");
   const int ties = is_tied(&file, c, embedding.text, full_name(&file, -1, head, "weight").text);
-  Weights weights = {.embedding = load_tensor(&file, embedding.text, c->vocabulary, c->hidden)};
+  Weights weights = {0};
+  if (!ties) weights.head = load_linear(&file, -1, head, c->hidden, c->vocabulary, 0);
+  if (!ties && packer != NULL) packer->pack(packer->context, &weights.head);
   /* A count that no file could back must end in a tensor that is lacking, and not in a lack of memory. */
   weights.layers = owned(s, zeros((size_t)least(c->layers, tensor_count(&file)), sizeof(Layer)));
-  for (int64_t i = 0; i < c->layers; ++i) weights.layers[i] = load_layer(&file, c, i);
+  for (int64_t i = 0; i < c->layers; ++i) {
+    weights.layers[i] = load_layer(&file, c, i);
+    for (int j = 0; packer != NULL && j < PROJECTIONS; ++j) {
+      packer->pack(packer->context, &weights.layers[i].linear[j]);
+    }
+  }
   if (has_tensor(&file, full_name(&file, c->layers, attention_norm_name, "weight").text)) {
     fail("the weights have more than the %" PRId64 " layers of %s", c->layers, file.describer);
   }
   weights.norm = load_vector(&file, -1, (Name){"model.norm", "output_norm"}, "weight", c->hidden);
-  weights.head = ties ? (Linear){.weight = weights.embedding}
-                      : load_linear(&file, -1, head, c->hidden, c->vocabulary, 0);
+  weights.embedding = load_tensor(&file, embedding.text, c->vocabulary, c->hidden);
+  if (ties) weights.head.weight = weights.embedding;
   if (file.gguf != NULL) {
     if (has_tensor(&file, full_name(&file, -1, divisors, "weight").text)) {
       weights.rope_divisors = load_vector(&file, -1, divisors, "weight", c->width / 2);
     }
     refuse_unread(&file, source->path);
-    /* The trade would round float32 weights too. */
-    weights.suits_bfloat16_products = file.has_bfloat16_matrix && !file.has_float32_matrix;
   }
   close_weights(&file);
   return weights;

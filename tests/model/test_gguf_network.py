@@ -75,10 +75,7 @@ def test_end_tokens(small, tmp_path, kind):
     new = generate(small.file("llama"), PROMPT, 9)[0]
     metadata = {f"tokenizer.ggml.{kind}_token_id": new[-1]}
     if kind == "text":
-        metadata = {
-            "tokenizer.ggml.tokens": ["<|eot_id|>"] * 101,
-            "tokenizer.ggml.token_type": [3 if i == new[-1] else 1 for i in range(101)],
-        }
+        metadata = {"tokenizer.ggml.tokens": ["<|eot_id|>" if i == new[-1] else str(i) for i in range(101)]}
     file = rewrite(small.file("llama"), tmp_path / "model.gguf", metadata)
     assert ids(file, PROMPT) == new[: new.index(new[-1])]
 
@@ -147,6 +144,15 @@ def test_peak_memory():
     peak, report = peak_memory(LLAMA, "--raw", "-n", 150, "--ignore-eos", file, "the" + " the" * (count - 1))
     assert f"prefill: {count} tokens" in report
     assert 0 < peak - file.stat().st_size - cache_bytes(count + 150) <= 100e6
+
+
+def test_packing_a_large_output_layer_does_not_raise_the_peak(small, tmp_path):
+    table = np.full((500_000, 272), 3, np.uint8), gguf.GGMLQuantizationType.Q8_0
+    tensors = {"token_embd.weight": table, "output.weight": table}
+    file = rewrite(small.file("llama", "Q8_0"), tmp_path / "model.gguf", tensors=tensors)
+    peak, size = peak_memory(LLAMA, "--ids", "-n", 1, file, "1 2 3")[0], file.stat().st_size
+    file.unlink()
+    assert peak - size <= 100e6 < table[0].nbytes
 
 
 def test_the_cache_takes_memory_only_as_it_fills():
