@@ -95,6 +95,7 @@ nav:
       - internals/cpu.md
       - internals/gemm.md
       - internals/narrow-products.md
+      - internals/quantised-products.md
       - internals/distances.md
       - internals/network.md
       - internals/graph-compiler.md

@@ -84,7 +84,7 @@ def _mat_mul_n_bits(x: torch.Tensor, plain: Plain) -> dict[str, Contender]:
 
 @lru_cache(maxsize=1)
 def _blocks(name: str, rows: int, width: int) -> torch.Tensor:
-    return torch.from_dlpack(ops.quantize(random("f32", rows, width), format=name))
+    return as_torch(ops.quantize(random("f32", rows, width), format=name))
 
 
 def _case(x: torch.Tensor, blocks: torch.Tensor, peers: dict[str, Contender], **keywords: Any) -> Case:
