@@ -18,7 +18,7 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
   }
 
   // Adds a term: factor(r, v) times vector v of the weights, to that vector of row r.
-  template <class Factor> TOPS_INLINE void add(const T* weights, Factor factor) {
+  template <class Stored, class Factor> TOPS_INLINE void add(const Stored* weights, Factor factor) {
     V y[Vectors];
     TOPS_UNROLL for (int v = 0; v < Vectors; ++v) y[v] = load(weights + v * V::kLanes);
     TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
@@ -78,11 +78,11 @@ template <class T, class Function> struct TileKernels {
   std::array<Function, size_t{kTileRows} * kPanelVectors> all;
 };
 
-// Kernel<T, Rows, Vectors>::run, for each tile that fits the registers.
-template <template <class, int, int> class Kernel, class T> constexpr auto tile_kernels() {
+// Kernel<Stored, Rows, Vectors>::run, for each tile of T that fits the registers.
+template <template <class, int, int> class Kernel, class T, class Stored = T> constexpr auto tile_kernels() {
   return []<int... N>(std::integer_sequence<int, N...>) {
-    return TileKernels<T, decltype(&Kernel<T, 1, 1>::run)>{
-        {Kernel<T, N % kTileRows + 1, N / kTileRows + 1>::run...}};
+    return TileKernels<T, decltype(&Kernel<Stored, 1, 1>::run)>{
+        {Kernel<Stored, N % kTileRows + 1, N / kTileRows + 1>::run...}};
   }
   (std::make_integer_sequence<int, kTileRows * kPanelVectors>());
 }

@@ -85,7 +85,12 @@ TOPS_INLINE void transpose_rows(T* to, const Stored* from, int64_t stride, int64
   std::array<const Stored*, Vec<T>::kLanes> rows;
   TOPS_UNROLL for (int i = 0; i < Vec<T>::kLanes; ++i) rows[i] =
       from + std::min<int64_t>(i, count - 1) * stride;
+  // Each step prefetches as many lines of later rows as it uses up.
+  constexpr int64_t kLine = kCacheLine / sizeof(Stored);
+  constexpr int kStepRows = std::max<int>(Vec<T>::kLanes * kColumns / kLine, 1);
   for (int64_t column = 0; column < width; column += kColumns) {
+    const int64_t ahead = (kRowsAhead + column % kLine / kColumns * kStepRows) * stride + column;
+    TOPS_UNROLL for (int i = 0; i < kStepRows; ++i) prefetch<3>(from, 1, (ahead + i * stride) * int64_t{sizeof(Stored)});
     const auto lines = load_columns<Moved>([&](int i) { return rows[i] + column; });
     TOPS_UNROLL for (int i = 0; i < kColumns; ++i) {
       T* line = to + (column + i) * kPanelColumns<T>;
@@ -124,7 +129,7 @@ template <class T> class PackedHead {
     head_ = x_->at(sample, head).data;
     length_ = length;
     done_ = is_in_place_ ? length : 0;
-    if (is_in_place_) panels_ = Panels<T>::of({reinterpret_cast<T*>(head_), x_->strides[2]});
+    if (is_in_place_) panels_ = in_place<T>();
   }
 
   const Panels<T>& first(int64_t count) {
@@ -140,6 +145,12 @@ template <class T> class PackedHead {
     };
     if (!is_read_once_ || done_ > 0 || count == 0)
       return attention::multiply(to, a, first(count), extents(count));
+    if constexpr (std::is_same_v<T, float>) {
+      if (!is_transposed_ && rows <= kTileRows) {
+        if (pack_ == &PackedHead::pack_vectors<Float16>) return attention::multiply(to, a, in_place<Float16>(), extents(count));
+        if (pack_ == &PackedHead::pack_vectors<BFloat16>) return attention::multiply(to, a, in_place<BFloat16>(), extents(count));
+      }
+    }
     const int64_t step = is_transposed_ ? std::max<int64_t>(kPanelColumns<T>, 64) : kChain;
     for (int64_t key = 0; key < count; key += step) {
       const int64_t keys = std::min(step, count - key);
@@ -150,6 +161,10 @@ template <class T> class PackedHead {
   }
 
  private:
+  template <class Stored> Panels<Stored> in_place() const {
+    return Panels<Stored>::of({reinterpret_cast<Stored*>(head_), x_->strides[2]});
+  }
+
   // Packs up to kPanelColumns rows from `first` on, to that place in the panels.
   using Packer = void (PackedHead::*)(int64_t first, int64_t place) const;
 
@@ -170,21 +185,17 @@ template <class T> class PackedHead {
     const int64_t width = width_;
     const Panels<T> panels = panels_;
     const Stored* from = reinterpret_cast<const Stored*>(head_) + first * stride;
-    // The rows may be too short for the hardware to prefetch.
-    constexpr int64_t kSize = sizeof(Stored);
-    const auto prefetch_after = [=](int64_t key) {
-      prefetch(from + key * stride, width * kSize, 64 * stride * kSize);
-    };
-    for (int64_t key = 0; is_transposed_ && key < keys; key += kLanes) {
-      for (int64_t n = key; n < std::min(key + kLanes, keys); ++n) prefetch_after(n);
+    for (int64_t key = 0; is_transposed_ && key < keys; key += kLanes)
       transpose_rows(panels.at(0, place + key), from + key * stride, stride, keys - key, width);
-    }
-    for (int64_t key = 0; !is_transposed_ && key < keys; ++key) {
-      prefetch_after(key);
-      for (int64_t column = 0; column < width; column += kPanelColumns<T>) {
-        T* to = panels.at(place + key, column);
+    for (int64_t column = 0; !is_transposed_ && column < width; column += kPanelColumns<T>) {
+      T* to = panels.at(place, column);
+      const int64_t columns = std::min(kPanelColumns<T>, width - column);
+      for (int64_t key = 0; key < keys; ++key, to += kPanelColumns<T>) {
+        const Stored* row = from + key * stride + column;
+        // The rows may be too short for the hardware to prefetch.
+        prefetch<3>(row, columns * int64_t{sizeof(Stored)}, kRowsAhead * stride * int64_t{sizeof(Stored)});
         TOPS_UNROLL for (int64_t n = 0; n < kPanelColumns<T>; n += kLanes) {
-          if (column + n < width) store(to + n, load(from + key * stride + column + n));
+          if (n < columns) store(to + n, load(row + n));
         }
       }
     }

@@ -14,10 +14,12 @@ using gemm::Strided;
 
 // A matrix whose rows are contiguous within each panel of kPanelColumns.
 template <class T> struct Panels {
-  static Panels of(Strided<T> plain) { return {plain.data, plain.row_stride, kPanelColumns<T>}; }
+  static constexpr int64_t kColumns = kPanelColumns<typename VectorOf<T>::Lane>;
+
+  static Panels of(Strided<T> plain) { return {plain.data, plain.row_stride, kColumns}; }
 
   T* at(int64_t row, int64_t column) const {
-    return data + row * row_stride + column / kPanelColumns<T> * panel_stride + column % kPanelColumns<T>;
+    return data + row * row_stride + column / kColumns * panel_stride + column % kColumns;
   }
 
   Panels from(int64_t row, int64_t column) const { return {at(row, column), row_stride, panel_stride}; }
@@ -35,13 +37,16 @@ struct Extents {
   int64_t terms;
 };
 
+// How far ahead the rows of keys and values are prefetched.
+inline constexpr int64_t kRowsAhead = 32;
+
 // Terms that are summed in plain order before they join the result.
 inline constexpr int64_t kChain = 128;
 
 // Sets `to` to a b, or adds that to it, on this thread. It works on whole vectors of columns. The bits are
 // not matmul's. Terms of zero at the end change none of them.
-template <class T>
-void multiply(const Strided<T>& to, const Strided<T>& a, const Panels<T>& b, const Extents& extents,
+template <class T, class Stored>
+void multiply(const Strided<T>& to, const Strided<T>& a, const Panels<Stored>& b, const Extents& extents,
               bool accumulate = false);
 
 // A matrix whose rows are padded to whole vectors. The padding is never used, but is zeroed, since it could
