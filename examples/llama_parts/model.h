@@ -17,7 +17,7 @@ typedef struct Settings {
 typedef struct Model {
   const Config* config;
   tops_plan* plan;
-  int64_t chunk;
+  int64_t chunk, capacity;
   int64_t length; /* positions in the cache */
 } Model;
 
@@ -87,7 +87,13 @@ static void pack_weight(void* context, const Linear* linear) {
   check(tops_scope_end(s));
 }
 
-/* Its inputs are the token ids, the position of the first, and how many of the last are to get logits. */
+/* A run reads a span of the cache that grows in steps of this many positions. Only a new span or a new number
+ * of tokens makes the plan prepare itself again. */
+enum { SPAN_STEP = 256 };
+
+/* The token ids, the position of the first, the span, and how many of the last tokens are to get logits. */
+enum { IDS, START, SPAN, WANTED, MODEL_INPUTS };
+
 static tops_plan* compile_model(const Compiler* compiler, const Config* config, const Weights* weights,
                                 tops_dtype cache_type, int64_t capacity) {
   tops_scope* s = compiler->scope;
@@ -99,15 +105,19 @@ static tops_plan* compile_model(const Compiler* compiler, const Config* config, 
   tops_scope* g = tops_scope_enter_graph(s);
   tops_tensor* ids = tops_scope_input(g, tops_scope_shape_only(g, TOPS_INT64, TOPS_DIMS(1)));
   tops_scope_name_axis(g, ids, 0, "count");
-  tops_scope_name_axis(g, tops_scope_input(g, tops_scope_int(g, 0)), 0, "start");
+  const tops_tensor* start = tops_scope_input(g, tops_scope_shape_only(g, TOPS_INT64, TOPS_DIMS(1)));
+  tops_scope_name_axis(g, tops_scope_input(g, tops_scope_int(g, 1)), 0, "span");
   tops_scope_name_axis(g, tops_scope_input(g, tops_scope_int(g, 1)), 0, "wanted");
   p.count = tops_scope_size(g, "count");
-  p.start = tops_scope_size(g, "start");
-  p.stop = tops_scope_size(g, "start + count");
+  p.span = tops_scope_size(g, "span");
+  const tops_tensor* positions =
+      tops_s_add(g, start, tops_s_arange(g, tops_scope_int(g, p.count), NULL), NULL);
+  p.positions = tops_scope_reshape(g, positions, TOPS_DIMS(1, 1, -1, 1));
+  p.length = tops_s_add(g, start, tops_scope_int(g, p.count), NULL);
   p.first_wanted = tops_scope_size(g, "count - wanted");
   p.keys = tops_scope_bind(g, keys);
   p.values = tops_scope_bind(g, values);
-  make_rope_tables(g, frequencies, &p);
+  make_rope_tables(g, frequencies, positions, &p);
   tops_scope_output(g, predict(g, &p, embed(g, &p, ids)));
 
   tops_plan* plan = tops_scope_compile(s, tops_scope_graph(g), &compiler->options);
@@ -130,12 +140,16 @@ static void forward(tops_scope* outer, Model* m, int64_t* ids, int64_t stop, con
       fprintf(stderr, "read %" PRId64 " of %" PRId64 " tokens\n", m->length, stop);
       last_report = now();
     }
-    const int64_t start = m->length, count = least(m->chunk, stop - start);
+    int64_t start = m->length;
+    const int64_t count = least(m->chunk, stop - start);
     const int64_t from = greatest(start - first_wanted, 0), to = greatest(start + count - first_wanted, 0);
-    tops_tensor* inputs[] = {tops_scope_wrap(s, ids + start, TOPS_INT64, 1, &count), tops_scope_int(s, start),
-                             tops_scope_int(s, to - from)};
+    const int64_t span = least((start + count + SPAN_STEP - 1) / SPAN_STEP * SPAN_STEP, m->capacity);
+    tops_tensor* inputs[MODEL_INPUTS] = {[IDS] = tops_scope_wrap(s, ids + start, TOPS_INT64, 1, &count),
+                                         [START] = tops_scope_wrap(s, &start, TOPS_INT64, TOPS_DIMS(1)),
+                                         [SPAN] = tops_scope_int(s, span),
+                                         [WANTED] = tops_scope_int(s, to - from)};
     tops_tensor* rows = tops_scope_slice(s, logits, 0, from, to, 1);
-    tops_scope_run(s, m->plan, inputs, 3, &rows, 1);
+    tops_scope_run(s, m->plan, inputs, MODEL_INPUTS, &rows, 1);
     m->length += count;
     tops_scope_clear(s);
   }
@@ -151,7 +165,7 @@ static Model load_model(tops_scope* s, const Source* source, const Config* confi
   const Weights weights = load_weights(s, source, config, NULL, &(Packer){pack_weight, &compiler});
   if (settings.adapter != NULL) load_adapters(s, settings.adapter, config, &weights);
   Model model = {config, compile_model(&compiler, config, &weights, settings.cache_type, capacity),
-                 settings.chunk, 0};
+                 settings.chunk, capacity, 0};
   /* Whatever else a first run sets up belongs to loading too. */
   forward(s, &model, (int64_t[]){0}, 1, new_logits(s, config, 1));
   model.length = 0;

@@ -5,15 +5,20 @@
 
 #include "weights.h"
 
-/* One pass over some consecutive positions, of one sequence or of several. The four integers may be tokens
+/* One pass over some consecutive positions, of one sequence or of several. The three integers may be tokens
  * from tops_scope_size, so nothing here does arithmetic on them. */
 typedef struct Pass {
   const Config* config;
   const Weights* weights;
-  int64_t start, stop, count; /* count is stop - start */
-  int64_t first_wanted;       /* with a cache: the rows before this one get no logits */
+  int64_t count;
   tops_tensor *cos, *sin;
-  tops_tensor *keys, *values; /* the cache, [layers, kv_heads, capacity, width]; null if there is none */
+  /* The rest is for a pass over a cache. The positions are data, so that the next token has the same shapes.
+   */
+  tops_tensor *keys, *values; /* [layers, kv_heads, capacity, width] */
+  tops_tensor* positions;     /* [1, 1, count, 1] */
+  tops_tensor* length;        /* [1]: the positions that are filled, with this pass's */
+  int64_t span;               /* at least that many */
+  int64_t first_wanted;       /* the rows before this one get no logits */
   int is_exact;               /* whether products by blocks leave their activations unrounded */
 } Pass;
 
@@ -39,10 +44,9 @@ static tops_tensor* rope_frequencies(tops_scope* s, const Config* config, const 
 }
 
 /* The angles are float64, so that a late position's keeps its digits. */
-static void make_rope_tables(tops_scope* s, const tops_tensor* frequencies, Pass* p) {
-  const tops_arange_options range = {.stop = tops_scope_int(s, p->stop), .dtype = TOPS_FLOAT64};
+static void make_rope_tables(tops_scope* s, const tops_tensor* frequencies, const tops_tensor* positions,
+                             Pass* p) {
   const tops_cast_options narrow = {.dtype = TOPS_FLOAT32};
-  tops_tensor* positions = tops_s_arange(s, tops_scope_int(s, p->start), &range);
   tops_tensor* angles =
       tops_s_multiply(s, tops_scope_reshape(s, positions, TOPS_DIMS(-1, 1)), frequencies, NULL);
   p->cos = tops_s_cast(s, tops_s_cos(s, angles, NULL), &narrow);
@@ -85,10 +89,14 @@ static tops_tensor* by_row(tops_scope* s, const Pass* p, const tops_tensor* head
   return tops_scope_reshape_or_copy(s, tops_scope_transpose(s, heads, 1, 2), TOPS_DIMS(-1, size));
 }
 
-/* A view of one layer's part of the cache, from the position `start` to the end of the pass. */
-static tops_tensor* cached(tops_scope* s, const Pass* p, const tops_tensor* cache, int64_t index,
-                           int64_t start) {
-  return tops_scope_slice(s, tops_scope_slice(s, cache, 0, index, index + 1, 1), 2, start, p->stop, 1);
+/* Writes a pass's keys or values into one layer's part of the cache, and gives a view of that part. */
+static tops_tensor* remember(tops_scope* s, const Pass* p, const tops_tensor* cache, int64_t index,
+                             const tops_tensor* x) {
+  tops_tensor* part =
+      tops_scope_slice(s, tops_scope_slice(s, cache, 0, index, index + 1, 1), 2, 0, p->span, 1);
+  const tops_dtype type = tops_tensor_dtype(cache);
+  if (type != TOPS_FLOAT32) x = tops_s_cast(s, x, &(tops_cast_options){.dtype = type});
+  return tops_s_scatter_into(s, part, p->positions, x, part, &(tops_scatter_options){.axis = TOPS_SET(2)});
 }
 
 static tops_tensor* attend(tops_scope* s, const Pass* p, int64_t index, const tops_tensor* x) {
@@ -102,12 +110,11 @@ static tops_tensor* attend(tops_scope* s, const Pass* p, int64_t index, const to
   k = tops_s_rope(s, by_head(s, p, k, layer->k_norm), &rope);
   v = by_head(s, p, v, NULL);
   if (p->keys != NULL) {
-    tops_s_cast_into(s, k, cached(s, p, p->keys, index, p->start), NULL);
-    tops_s_cast_into(s, v, cached(s, p, p->values, index, p->start), NULL);
-    k = cached(s, p, p->keys, index, 0);
-    v = cached(s, p, p->values, index, 0);
+    k = remember(s, p, p->keys, index, k);
+    v = remember(s, p, p->values, index, v);
   }
-  return by_row(s, p, tops_s_attention(s, q, k, v, &(tops_attention_options){.causal = 1}));
+  return by_row(s, p,
+                tops_s_attention(s, q, k, v, &(tops_attention_options){.lengths = p->length, .causal = 1}));
 }
 
 static tops_tensor* feed_forward(tops_scope* s, const Pass* p, const Layer* layer, const tops_tensor* x) {

@@ -96,9 +96,9 @@ static tops_tensor* record_loss(tops_scope* g, Recording* r, const Source* sourc
       if (lora->targets[j]) add_adapter(g, r, lora, i, j, &weights.layers[i].linear[j]);
     }
   }
-  Pass p = {
-      .config = config, .weights = &weights, .stop = recipe->length, .count = recipe->length, .is_exact = 1};
-  make_rope_tables(r->eager, rope_frequencies(r->eager, config, &weights), &p);
+  Pass p = {.config = config, .weights = &weights, .count = recipe->length, .is_exact = 1};
+  make_rope_tables(r->eager, rope_frequencies(r->eager, config, &weights),
+                   tops_s_arange(r->eager, tops_scope_int(r->eager, p.count), NULL), &p);
   const tops_tensor* logits = predict(g, &p, embed_for_training(g, &p, inputs[TOKENS]));
   return tops_s_cross_entropy(g, logits, inputs[TARGETS], NULL);
 }

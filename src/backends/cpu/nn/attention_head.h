@@ -90,7 +90,8 @@ TOPS_INLINE void transpose_rows(T* to, const Stored* from, int64_t stride, int64
   constexpr int kStepRows = std::max<int>(Vec<T>::kLanes * kColumns / kLine, 1);
   for (int64_t column = 0; column < width; column += kColumns) {
     const int64_t ahead = (kRowsAhead + column % kLine / kColumns * kStepRows) * stride + column;
-    TOPS_UNROLL for (int i = 0; i < kStepRows; ++i) prefetch<3>(from, 1, (ahead + i * stride) * int64_t{sizeof(Stored)});
+    TOPS_UNROLL for (int i = 0; i < kStepRows; ++i)
+        prefetch<3>(from, 1, (ahead + i * stride) * int64_t{sizeof(Stored)});
     const auto lines = load_columns<Moved>([&](int i) { return rows[i] + column; });
     TOPS_UNROLL for (int i = 0; i < kColumns; ++i) {
       T* line = to + (column + i) * kPanelColumns<T>;
@@ -147,8 +148,10 @@ template <class T> class PackedHead {
       return attention::multiply(to, a, first(count), extents(count));
     if constexpr (std::is_same_v<T, float>) {
       if (!is_transposed_ && rows <= kTileRows) {
-        if (pack_ == &PackedHead::pack_vectors<Float16>) return attention::multiply(to, a, in_place<Float16>(), extents(count));
-        if (pack_ == &PackedHead::pack_vectors<BFloat16>) return attention::multiply(to, a, in_place<BFloat16>(), extents(count));
+        if (pack_ == &PackedHead::pack_vectors<Float16>)
+          return attention::multiply(to, a, in_place<Float16>(), extents(count));
+        if (pack_ == &PackedHead::pack_vectors<BFloat16>)
+          return attention::multiply(to, a, in_place<BFloat16>(), extents(count));
       }
     }
     const int64_t step = is_transposed_ ? std::max<int64_t>(kPanelColumns<T>, 64) : kChain;

@@ -23,7 +23,8 @@ template <class Stored, int Rows, int Vectors> struct MicroKernel {
     constexpr int64_t kSize = sizeof(Stored);
     gemm::RegisterTile<T, Rows, Vectors> tile;
     for (int64_t k = chain.terms; k > 0; --k, a += chain.a_column_stride, b += chain.b_stride) {
-      if constexpr (kIsHalf<Stored>) prefetch<3>(b, Vectors * Vec<T>::kLanes * kSize, kRowsAhead * chain.b_stride * kSize);
+      if constexpr (kIsHalf<Stored>)
+        prefetch<3>(b, Vectors * Vec<T>::kLanes * kSize, kRowsAhead * chain.b_stride * kSize);
       tile.add(b, [&](int row, int /*vector*/) { return Vec<T>(a[row * chain.a_row_stride]); });
     }
     // Adding zero clears the sign of a sum that underflowed, as one more term of zero would.
@@ -55,8 +56,10 @@ void multiply(const Strided<T>& to, const Strided<T>& a, const Panels<Stored>& b
 
 template void multiply(const Strided<float>&, const Strided<float>&, const Panels<float>&, const Extents&,
                        bool);
-template void multiply(const Strided<float>&, const Strided<float>&, const Panels<Float16>&, const Extents&, bool);
-template void multiply(const Strided<float>&, const Strided<float>&, const Panels<BFloat16>&, const Extents&, bool);
+template void multiply(const Strided<float>&, const Strided<float>&, const Panels<Float16>&, const Extents&,
+                       bool);
+template void multiply(const Strided<float>&, const Strided<float>&, const Panels<BFloat16>&, const Extents&,
+                       bool);
 template void multiply(const Strided<double>&, const Strided<double>&, const Panels<double>&, const Extents&,
                        bool);
 
