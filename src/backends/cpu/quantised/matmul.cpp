@@ -72,6 +72,8 @@ const char* refusal(Call command) {
   if (working_float(command) != TOPS_FLOAT32) return "it computes only in float32";
   if (element_count(shape_of(*command.input(kX))) == 0 || command.input(kBlocks)->shape[0] == 0)
     return "the product is empty";
+  // Only a broadcast view can be wider, and the size of its rounded rows could overflow.
+  if (shape_of(*command.input(kX)).back() > int64_t{1} << 40) return "x is too wide";
   if (command.input(kScales) == nullptr) return nullptr;
   const QuantisedMatrix matrix = matrix_of(command);
   return matrix.groups == 1 || matrix.group_size % kRunElements == 0 ? nullptr : "a group is not whole runs";
