@@ -24,8 +24,8 @@ struct Tasks {
     constexpr int64_t kMinRows = 4;
     const int64_t min_bands = ceil_div(rows, limits.band_rows);
     const int64_t max_bands = std::max(rows / std::max(kMinRows, limits.row_multiple), min_bands);
-    const double best = std::sqrt(static_cast<double>(threads * limits.panel_columns) * static_cast<double>(panels) /
-                                  (kEncodingCost * static_cast<double>(rows)));
+    const double best = std::sqrt(static_cast<double>(threads * limits.panel_columns) *
+                                  static_cast<double>(panels) / (kEncodingCost * static_cast<double>(rows)));
     const int64_t best_team = std::clamp<int64_t>(std::llround(best), 1, panels);
     const int64_t bands = std::clamp(threads / best_team, min_bands, max_bands);
     // The threads that share a band.

@@ -53,44 +53,43 @@ struct ByteQuads {
 #endif
 
 #if defined(TOPS_AVX2) || defined(TOPS_AVX512)
-// VPMADDUBSW, whose sums stay in int16 for as many quads as they fit. Not even two products of whole bytes
-// do, so those go a nibble at a time.
+// VPMADDUBSW, whose sums stay in int16 for as many quads as they fit. Not even two products of unsigned bytes
+// do. So 8-bit codes are taken as signed, and their signs move to the activations.
 struct BytePairs {
-  static constexpr int shift(int /*bits*/) { return 0; }
+  static constexpr int shift(int bits) { return bits == 8 ? 128 : 0; }
 
   template <int Bits, int Quads, int Rows>
   static void add(Words (&sums)[Rows][kVectors], auto codes, auto x) {
-    if constexpr (Bits == 8) {
-      add_chains<Quads, Quads>(
-          sums, [=](int v, int i) { return codes(v, i) & 0x0f0f0f0f; }, x, 1);
-      add_chains<Quads, Quads>(
-          sums, [=](int v, int i) { return codes(v, i) >> 4 & 0x0f0f0f0f; }, x, 16);
-    } else {
-      add_chains<Quads, std::min(Quads, 128 >> Bits)>(sums, codes, x, 1);
+    constexpr int kChain = std::clamp(128 >> Bits, 1, Quads);
+    TOPS_UNROLL for (int first = 0; first < Quads; first += kChain) {
+      Shorts chains[Rows][kVectors];
+      TOPS_UNROLL for (int i = first; i < first + kChain; ++i) {
+        TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
+          const Words quad = codes(v, i) ^ static_cast<int32_t>(0x01010101U * shift(Bits));
+          const Words magnitudes = Bits == 8 ? with_signs(quad, quad) : quad;
+          TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
+            const Words factor = Bits == 8 ? with_signs(x(r, i), quad) : x(r, i);
+            Shorts& chain = chains[r][v];
+            chain = i == first ? Isa::byte_pairs(factor, magnitudes)
+                               : Isa::add_byte_pairs(chain, factor, magnitudes);
+            if (i + 1 == first + kChain)
+              sums[r][v] = Isa::add_short_pairs(sums[r][v], std::bit_cast<Words>(chain), Words{} + 0x10001);
+          }
+        }
+      }
     }
   }
 
  private:
-  template <int Quads, int Chain, int Rows>
-  static void add_chains(Words (&sums)[Rows][kVectors], auto codes, auto x, int32_t weight) {
-    TOPS_UNROLL for (int first = 0; first < Quads; first += Chain) {
-      Shorts chains[Rows][kVectors];
-      TOPS_UNROLL for (int i = first; i < first + Chain; ++i) {
-        TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-          const Words quad = codes(v, i);
-          TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
-            chains[r][v] = i == first ? Isa::byte_pairs(x(r, i), quad)
-                                      : Isa::add_byte_pairs(chains[r][v], x(r, i), quad);
-          }
-        }
-      }
-      TOPS_UNROLL for (int r = 0; r < Rows; ++r) {
-        TOPS_UNROLL for (int v = 0; v < kVectors; ++v) {
-          sums[r][v] = Isa::add_short_pairs(sums[r][v], std::bit_cast<Words>(chains[r][v]),
-                                            Words{} + weight * 0x10001);
-        }
-      }
-    }
+  // The bytes of x, negated where those of `signs` are negative. Where those are 0, x or 0.
+  static Words with_signs(Words x, Words signs) {
+#ifdef TOPS_AVX512
+    const auto bytes = std::bit_cast<__m512i>(x);
+    const __mmask64 negative = _mm512_movepi8_mask(std::bit_cast<__m512i>(signs));
+    return std::bit_cast<Words>(_mm512_mask_sub_epi8(bytes, negative, _mm512_setzero_si512(), bytes));
+#else
+    return std::bit_cast<Words>(_mm256_sign_epi8(std::bit_cast<__m256i>(x), std::bit_cast<__m256i>(signs)));
+#endif
   }
 };
 #else
