@@ -183,9 +183,17 @@ Mapping::Mapping(const InputFile& file)
 
 Mapping::~Mapping() { munmap(data_, size_); }
 
-void fail_other_format(const char* format, std::string_view start) {
-  for (const Refusal& other : kOtherFormats) {
-    if (start.starts_with(other.start)) fail(TOPS_ERROR_FORMAT, "it is not a ", format, " but ", other.what);
+void fail_other_format(const char* format, std::string_view start, std::span<const Refusal> own) {
+  const auto fail_as = [&](const char* what) {
+    fail(TOPS_ERROR_FORMAT, "it is not a ", format, " but ", what);
+  };
+  // This comes first, since the low bytes of its header's length can look like any of the others.
+  if (start.size() > 4 && start.substr(4).starts_with(std::string_view("\0\0\0\0{", 5)))
+    fail_as("a .safetensors file");
+  for (const std::span<const Refusal> others : {own, std::span<const Refusal>(kOtherFormats)}) {
+    for (const Refusal& other : others) {
+      if (start.starts_with(other.start)) fail_as(other.what);
+    }
   }
   fail(TOPS_ERROR_FORMAT, "it is not a ", format, ": it starts with ", excerpt(start));
 }

@@ -22,6 +22,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -126,7 +127,9 @@ struct Refusal {
 };
 
 // Fails because a file that begins with `start` is not a `format`, and says what it is if that can be told.
-[[noreturn]] void fail_other_format(const char* format, std::string_view start);
+// `own` words some formats with advice that suits this reader.
+[[noreturn]] void fail_other_format(const char* format, std::string_view start,
+                                    std::span<const Refusal> own = {});
 
 bool is_utf8(std::string_view text);
 

@@ -35,9 +35,7 @@ constexpr auto kOtherTypes = std::to_array<Refusal>({
 
 constexpr auto kOtherFormats = std::to_array<Refusal>({
     {"PK", "a zip archive, such as a PyTorch checkpoint or a .npz; open a .npz with tops_npz_open"},
-    {"\x1f\x8b", "compressed with gzip; decompress it first"},
     {"\x80", "a Python pickle; save the array with numpy.save"},
-    {"\x89HDF", "an HDF5 file"},
 });
 
 void parse_descr(std::string_view descr, NpyHeader& header) {
@@ -184,10 +182,7 @@ void read_magic(Input& file) {
   if (start.empty()) fail(TOPS_ERROR_FORMAT, "the file is empty");
   // If the file ends within the magic, the next read says so.
   if (kNpyMagic.starts_with(start)) return;
-  for (const Refusal& other : kOtherFormats) {
-    if (start.starts_with(other.start)) fail(TOPS_ERROR_FORMAT, "it is not a .npy file but ", other.what);
-  }
-  fail(TOPS_ERROR_FORMAT, "it is not a .npy file: it starts with ", excerpt(start + file.read_text(32)));
+  fail_other_format(".npy file", start + file.read_text(32), kOtherFormats);
 }
 
 int64_t read_header_length(Input& file) {

@@ -14,9 +14,7 @@ constexpr std::string_view kSuffix = ".npy";
 void check_start(const InputFile& file) {
   const std::string start = file.text_at(0, 32);
   if (start.empty()) fail(TOPS_ERROR_FORMAT, "the file is empty");
-  if (start.starts_with(kNpyMagic)) fail(TOPS_ERROR_FORMAT, "it is not a .npz file but a .npy file");
-  if (!start.starts_with("PK"))
-    fail(TOPS_ERROR_FORMAT, "it is not a .npz file: it starts with ", excerpt(start));
+  if (!start.starts_with("PK")) fail_other_format(".npz file", start);
 }
 
 // A folder, or the attributes that macOS adds to an archive for each file.

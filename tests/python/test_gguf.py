@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import refused, type_check
 
-from tensorops import load_gguf, ops, save_gguf
+from tensorops import Npz, load, load_gguf, ops, save_gguf
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 BLOCKS = np.arange(68, dtype=np.uint8).reshape(2, 34)
@@ -121,6 +121,21 @@ def test_bad_arguments_are_named(path):
         save_gguf(path, {}, {1: 2})
     with refused("IO", "model.gguf"):
         load_gguf(path)
+
+
+@pytest.mark.parametrize("length", [64, 0x80, ord("{"), ord("<"), 0x8B1F])
+@pytest.mark.parametrize("reader", [load_gguf, load, Npz])
+def test_a_safetensors_file_is_named_whatever_its_length_looks_like(path, reader, length):
+    path.write_bytes(struct.pack("<Q", length) + b"{}".ljust(length))
+    with refused("FORMAT", r"but a \.safetensors file"):
+        reader(path)
+
+
+@pytest.mark.parametrize("reader", [load, Npz])
+def test_the_other_readers_name_a_gguf_file(path, reader):
+    save_gguf(path, {"x": X})
+    with refused("FORMAT", "but a GGUF file"):
+        reader(path)
 
 
 def test_the_stubs_know_the_mapping(tmp_path):
