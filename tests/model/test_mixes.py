@@ -170,6 +170,13 @@ def test_a_tensor_of_many_steps_is_whole(tmp_path):
     assert np.array_equal(result[UP], tensorops.ops.quantize(x, format="q4_0"))
 
 
+def test_a_float64_tensor_that_stays_may_pass_the_range_of_float32(tmp_path):
+    tensorops.save_gguf(tmp_path / "m.gguf", {UP: np.ones((2, 32)), "bound": np.array([1e300])})
+    result = tensorops.load_gguf(ours(tmp_path / "m.gguf", "q4_0"))
+    assert result["bound"].tolist() == [1e300]
+    assert np.array_equal(tensorops.ops.dequantize(result[UP], format="q4_0"), np.ones((2, 32)))
+
+
 @pytest.mark.parametrize(
     ("name", "value", "cause"),
     [

@@ -62,6 +62,14 @@ matches "$err" 'cut\?\.gguf: .*truncated'
 mkfifo pipe
 expect 1 tensorops inspect pipe
 matches "$err" 'regular file'
+echo 'some other model' >model.onnx
+expect 1 tensorops inspect model.onnx
+matches "$err" '^tensorops: model.onnx: it is not a GGUF, .safetensors, .npz or .npy file'
+expect 1 tensorops inspect missing
+matches "$err" '^tensorops: missing: cannot open the file: No such file'
+cp "$seeds/safetensors/metadata.safetensors" blob
+expect 0 tensorops inspect blob
+matches "$out" 'a \.safetensors file'
 
 # tests/model/test_mixes.py compares the results with llama.cpp's.
 expect 0 tensorops quantize unnamed unnamed Q4_0

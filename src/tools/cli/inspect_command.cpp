@@ -1,11 +1,13 @@
 // `tensorops inspect`: the metadata and the tensors of a file, without reading an element.
 #include <array>
+#include <cerrno>
 #include <filesystem>
 #include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <map>
 #include <sstream>
+#include <system_error>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/listing.h"
@@ -126,17 +128,24 @@ Listing list_file(const std::string& path) {
                                                    {"PK\3\4", ".npz", list_npz},
                                                    {"PK\5\6", ".npz", list_npz}});
   std::error_code unknown;
-  if (std::filesystem::is_other(path, unknown))
+  if (std::filesystem::is_other(path, unknown) || std::filesystem::is_directory(path, unknown))
     throw std::runtime_error(path + ": it must be a regular file");
-  std::string start(8, '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw std::system_error(errno, std::generic_category(), path + ": cannot open the file");
+  std::string start(9, '\0');
+  file.read(start.data(), std::ssize(start));
   for (const Reader& reader : kReaders) {
     if (start.starts_with(reader.magic)) return reader.list(path);
   }
   for (const Reader& reader : kReaders) {
     if (path.ends_with(reader.extension)) return reader.list(path);
   }
-  return list_safetensors(path);
+  // These two have no magic, but their JSON starts at the first byte or after the eighth.
+  if (path.ends_with(".safetensors") || path.ends_with(".json") || start.front() == '{' ||
+      start.back() == '{')
+    return list_safetensors(path);
+  throw std::runtime_error(path +
+                           ": it is not a GGUF, .safetensors, .npz or .npy file, or a .safetensors index");
 }
 
 // ---- Printing --------------------------------------------------------------------------------------------

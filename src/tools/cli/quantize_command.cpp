@@ -118,7 +118,9 @@ Writer begin_output(const std::string& path, const std::vector<Conversion>& conv
 
 Tensor decoded(const Tensor& rows, const Encoding& encoding) {
   if (encoding.format != nullptr) return run("dequantize", {rows}, {string_attr("format", encoding.format)});
-  return rows.dtype() == TOPS_FLOAT32 ? rows : run("cast", {rows}, {dtype_attr("dtype", TOPS_FLOAT32)});
+  // As a float32, a finite float64 could be infinite.
+  if (rows.dtype() == TOPS_FLOAT32 || rows.dtype() == TOPS_FLOAT64) return rows;
+  return run("cast", {rows}, {dtype_attr("dtype", TOPS_FLOAT32)});
 }
 
 bool is_finite(const Tensor& x) { return *run("all", {run("isfinite", {x})}).data<bool>(); }
