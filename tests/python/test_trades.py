@@ -73,3 +73,15 @@ def test_the_panels_of_a_bfloat16_weight_replace_its_elements():
     assert np.isnan(found[:, 5]).all()
     assert plain.nbytes <= weight.derived_bytes < 2 * plain.nbytes
     assert np.asarray(weight, ml_dtypes.bfloat16).tobytes() == plain.tobytes()
+
+
+def test_joined_products_each_get_the_trade_that_they_would_alone():
+    rng = np.random.default_rng(0)
+    x, plain = rng.standard_normal((9, 64), "f4"), rng.standard_normal((64, 64), "f4")
+    weights = [tensorops.constant(plain.astype(dtype)) for dtype in (ml_dtypes.bfloat16, "f4")]
+
+    def products(*some):
+        compiled = tensorops.compile(lambda x: [ops.matmul(x, w) for w in some], trades=["bfloat16", "int8"])
+        return [each.tolist() for each in compiled.plan(x)(x)]
+
+    assert products(*weights) == products(weights[0]) + products(weights[1])

@@ -159,3 +159,9 @@ def test_a_plan_fuses_products_and_keeps_their_bits(rng, rows, exact):
         assert_same_bits(found, expected)
     names = [step.name for step in compiled.plan(x).profile(x).steps]
     assert sum("quantized_matmul" in name for name in names) == (5 if exact else 3)
+
+
+def test_a_row_too_wide_for_memory_is_an_error(tier):
+    x, blocks = np.broadcast_to(np.float16(0), (2, 2**60)), np.broadcast_to(np.uint8(0), (1, 2**55 * 18))
+    with pytest.raises(tensorops.Error, match=r"memory|too large|overflow"):
+        tier.quantized_matmul(x, blocks, format="q4_0")

@@ -98,6 +98,11 @@ void forward(Call call) { matmul(call, {&call, 1}, 0); }
 
 void matmul(Call call, std::span<const Call> commands, uint32_t trades, const gemm::Stages& stages) {
   const Config* config = config_for(commands[0], trades);
+  // Weights of different types may want different schemes, which cannot share the encoding of `a`.
+  if (std::ranges::any_of(commands, [&](Call command) { return config_for(command, trades) != config; })) {
+    for (const Call& command : commands) matmul(call, {&command, 1}, trades, stages);
+    return;
+  }
   if (config == nullptr) return gemm::matmul(call, commands, stages);
   std::array<Product*, gemm::kMaxProducts> products = {};
   std::array<PackedFactor*, gemm::kMaxProducts> factors = {};
