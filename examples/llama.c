@@ -145,33 +145,47 @@ static void print_perplexity(tops_scope* s, const Options* options, const Source
   flush();
 }
 
-int main(int argc, char** argv) {
-  const Options options = parse_options(argc, argv);
-  Source source = open_source(options.model);
-  Config config = load_config(&source);
+/* ---- The program --------------------------------------------------------------------------------------- */
+
+/* It reads nothing of the network, so a file needs only a vocabulary. */
+static void tokenize(const Options* options, const Source* source) {
+  Tokenizer tokenizer = load_tokenizer(source);
+  const Ids ids = read_prompt(options, source, &tokenizer);
+  Output output = {.tokenizer = options->ids ? &tokenizer : NULL};
+  for (int64_t i = 0; i < ids.count; ++i) emit(&output, ids.at[i]);
+  end_output(&output);
+  free(ids.at);
+  release_tokenizer(&tokenizer);
+}
+
+static void run_model(const Options* options, const Source* source) {
+  const Config config = load_config(source);
   /* With ids on both sides, a model runs whatever its tokenizer is. */
-  const int has_text = !options.ids || options.tokenize;
-  Tokenizer tokenizer = has_text ? load_tokenizer(&source) : (Tokenizer){0};
-  Ids ids = read_prompt(&options, &source, &tokenizer);
-  Output output = {.tokenizer = options.ids == options.tokenize ? &tokenizer : NULL};
-  if (options.tokenize) {
-    for (int64_t i = 0; i < ids.count; ++i) emit(&output, ids.at[i]);
-    end_output(&output);
+  Tokenizer tokenizer = options->ids ? (Tokenizer){0} : load_tokenizer(source);
+  Ids ids = read_prompt(options, source, &tokenizer);
+  check_ids(&ids, "the prompt", config.vocabulary);
+  tops_stream* stream = new_stream(options->threads);
+  tops_scope* s = tops_scope_begin(stream);
+  if (options->window > 0) {
+    print_perplexity(s, options, source, &config, &ids, &tokenizer);
   } else {
-    check_ids(&ids, "the prompt", config.vocabulary);
-    tops_stream* stream = new_stream(options.threads);
-    tops_scope* s = tops_scope_begin(stream);
-    if (options.window > 0) {
-      print_perplexity(s, &options, &source, &config, &ids, &tokenizer);
-    } else {
-      generate(s, &options, &source, &config, &ids, &output);
-    }
-    check(tops_scope_end(s));
-    tops_stream_release(stream);
+    generate(s, options, source, &config, &ids, &(Output){.tokenizer = options->ids ? NULL : &tokenizer});
   }
+  check(tops_scope_end(s));
+  tops_stream_release(stream);
   free(ids.at);
   release_tokenizer(&tokenizer);
   free(config.end_tokens.at);
+}
+
+int main(int argc, char** argv) {
+  const Options options = parse_options(argc, argv);
+  Source source = open_source(options.model);
+  if (options.tokenize) {
+    tokenize(&options, &source);
+  } else {
+    run_model(&options, &source);
+  }
   close_source(&source);
   return 0;
 }

@@ -17,9 +17,7 @@ static void add_token(AddedTokens* tokens, const char* text, int64_t id, int32_t
   if (!is_utf8(text) || strlen(text) > MAX_ADDED_SIZE) {
     fail("%s: the special token %" PRId64 " must be UTF-8 of at most %d bytes", file, id, MAX_ADDED_SIZE);
   }
-  if ((tokens->count & (tokens->count + 1)) == 0) {
-    tokens->at = allocated(realloc(tokens->at, (2 * tokens->count + 1) * sizeof(Token)));
-  }
+  tokens->at = with_room(tokens->at, tokens->count, sizeof(Token));
   tokens->at[tokens->count] = new_token(text, strlen(text), id, USER_TOKEN);
   tokens->at[tokens->count++].rank = rank;
 }

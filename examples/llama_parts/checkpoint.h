@@ -94,16 +94,12 @@ typedef struct Checkpoint {
 
 /* Transformers rounds the weights to the type that config.json names. */
 static json_t* float32_config(const char* source) {
-  char* path = formatted("%s/config.json", source);
-  json_error_t error;
   /* Not load_json, whose integers would be written back with a decimal point. */
-  json_t* config = json_load_file(path, 0, &error);
-  if (config == NULL) fail("%s: %s", path, error.text);
+  json_t* config = load_object(source, "config.json", 0);
   if (json_object_set_new(config, "dtype", json_string("float32")) != 0 ||
       json_object_set_new(config, "torch_dtype", json_string("float32")) != 0) {
     fail("out of memory");
   }
-  free(path);
   return config;
 }
 

@@ -41,6 +41,11 @@ static void* allocated(void* memory) {
 
 static void* zeros(size_t count, size_t size) { return allocated(calloc(count + 1, size)); }
 
+/* An array that has grown only by this, with room for one element more than its `count`. */
+static void* with_room(void* array, size_t count, size_t size) {
+  return (count & (count + 1)) == 0 ? allocated(realloc(array, (2 * count + 1) * size)) : array;
+}
+
 /* Has the scope free memory from malloc. */
 static void* owned(tops_scope* s, void* memory) {
   tops_scope_defer(s, free, memory);

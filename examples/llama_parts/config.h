@@ -83,9 +83,7 @@ static void refuse_sliding_windows(Json file) {
 }
 
 static Config load_folder_config(const char* folder) {
-  if (!has_file(folder, "config.json")) {
-    fail("%s is not a model's folder: it has no config.json", folder);
-  }
+  require_file(folder, "config.json");
   const Json file = load_json(folder, "config.json");
   const Architecture architecture =
       architecture_of(file.file, "model_type", text_field(file, "model_type", NULL));

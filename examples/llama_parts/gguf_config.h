@@ -76,6 +76,8 @@ static Rope load_gguf_rope(Keys keys, int64_t width) {
 /* Only some architectures state it, and a tokenizer may have fewer tokens. */
 static int64_t embedding_rows(const Source* source) {
   const char* name = "token_embd.weight";
+  if (tops_gguf_count(source->gguf) == 0)
+    fail("%s has no weights, so it is only good for --tokenize", source->path);
   if (!tops_gguf_has(source->gguf, name)) fail("%s has no tensor %s", source->path, name);
   tops_scope* s = tops_scope_begin(NULL);
   const int64_t rows = tops_scope_extent(s, TOPS_MAKE(s, tops_gguf_describe, source->gguf, name), 0);
@@ -91,6 +93,7 @@ static Config load_gguf_config(const Source* source) {
     fail("%s is an adapter, not a model", source->path);
   if (integer_key(keys, "expert_count", 0, 0) > 0) fail("%s: experts are not supported", source->path);
   if (!integer_key(keys, "attention.causal", 0, 1)) refuse_key(keys, "attention.causal", "must be true");
+  c.vocabulary = embedding_rows(source);
   c.is_interleaved = c.architecture == LLAMA;
   c.hidden = integer_key(keys, "embedding_length", 1, 0);
   c.intermediate = integer_key(keys, "feed_forward_length", 1, 0);
@@ -106,7 +109,6 @@ static Config load_gguf_config(const Source* source) {
     refuse_key(keys, "attention.value_length", "is not the key_length, which is not supported");
   }
   c.rope = load_gguf_rope(keys, c.width);
-  c.vocabulary = embedding_rows(source);
   c.pad_token = -1;
   c.end_tokens = load_gguf_end_tokens(source);
   return c;

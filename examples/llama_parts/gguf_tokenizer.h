@@ -46,7 +46,10 @@ static const PreTokenizer* find_pre_tokenizer(Keys keys) {
   for (size_t i = 0; i < sizeof pre_tokenizers / sizeof *pre_tokenizers; ++i) {
     if (is_among(name, pre_tokenizers[i].names)) return &pre_tokenizers[i];
   }
-  fail("%s: the pre-tokenizer '%s' is not supported", keys.source->path, name);
+  fail(
+      "%s: the pre-tokenizer '%s' is not supported: docs/tokenizers.md lists those that are. "
+      "With --ids, a model needs no tokenizer",
+      keys.source->path, name);
 }
 
 /* ---- Tokens -------------------------------------------------------------------------------------------- */

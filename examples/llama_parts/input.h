@@ -6,7 +6,7 @@
 
 #include "common.h"
 
-/* The rest of a file as a string. */
+/* The rest of a file as a string, without the byte order mark that some editors put first. */
 static char* read_text(FILE* file, const char* name) {
   char* text = NULL;
   size_t size = 0;
@@ -17,6 +17,7 @@ static char* read_text(FILE* file, const char* name) {
   if (ferror(file)) fail("cannot read %s: %s", name, strerror(errno));
   if (memchr(text, 0, size) != NULL) fail("%s has a null character, so it is not UTF-8 text", name);
   text[size] = '\0';
+  if (strncmp(text, "\xEF\xBB\xBF", 3) == 0) memmove(text, text + 3, size - 2);
   return text;
 }
 

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "common.h"
+#include "input.h"
 
 /* A value, and the name of its file for messages. */
 typedef struct Json {
@@ -12,16 +12,21 @@ typedef struct Json {
   const char* file;
 } Json;
 
-static Json load_json(const char* folder, const char* name) {
-  char* path = formatted("%s/%s", folder, name);
+/* `flags` are Jansson's. */
+static json_t* load_object(const char* folder, const char* name, size_t flags) {
+  char *path = formatted("%s/%s", folder, name), *text = load_text(path);
   json_error_t error;
-  /* Transformers writes 10^30 for "no limit", which fits no integer type. */
-  json_t* value = json_load_file(path, JSON_DECODE_INT_AS_REAL, &error);
-  if (value == NULL && error.line < 1) fail("%s", error.text);
+  json_t* value = json_loads(text, flags, &error);
   if (value == NULL) fail("%s, line %d: %s", path, error.line, error.text);
   if (!json_is_object(value)) fail("%s is not a JSON object", path);
+  free(text);
   free(path);
-  return (Json){value, name};
+  return value;
+}
+
+static Json load_json(const char* folder, const char* name) {
+  /* Transformers writes 10^30 for "no limit", which fits no integer type. */
+  return (Json){load_object(folder, name, JSON_DECODE_INT_AS_REAL), name};
 }
 
 static Json field(Json object, const char* key) {

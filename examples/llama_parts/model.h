@@ -11,7 +11,7 @@ typedef struct Settings {
   const char* adapter;   /* a folder, or null */
   tops_dtype cache_type; /* 0: float16 for a GGUF file, and float32 for a folder */
   int is_exact;          /* whether products must leave their activations unrounded */
-  int64_t chunk;         /* the most tokens in a run, which bounds the memory of the activations */
+  int64_t chunk;         /* the most tokens in a run, or 0 for the default */
 } Settings;
 
 typedef struct Model {
@@ -87,9 +87,13 @@ static void pack_weight(void* context, const Linear* linear) {
   check(tops_scope_end(s));
 }
 
-/* A run reads a span of the cache that grows in steps of this many positions. Only a new span or a new number
- * of tokens makes the plan prepare itself again. */
-enum { SPAN_STEP = 256 };
+/* The part of the cache that a run is given. Only a new span or a new number of tokens makes the plan prepare
+ * itself again, and it keeps what it has prepared, so spans are few: they double. */
+static int64_t span_for(int64_t length, int64_t capacity) {
+  int64_t span = 256;
+  while (span < length) span *= 2;
+  return least(span, capacity);
+}
 
 /* The token ids, the position of the first, the span, and how many of the last tokens are to get logits. */
 enum { IDS, START, SPAN, WANTED, MODEL_INPUTS };
@@ -143,7 +147,7 @@ static void forward(tops_scope* outer, Model* m, int64_t* ids, int64_t stop, con
     int64_t start = m->length;
     const int64_t count = least(m->chunk, stop - start);
     const int64_t from = greatest(start - first_wanted, 0), to = greatest(start + count - first_wanted, 0);
-    const int64_t span = least((start + count + SPAN_STEP - 1) / SPAN_STEP * SPAN_STEP, m->capacity);
+    const int64_t span = span_for(start + count, m->capacity);
     tops_tensor* inputs[MODEL_INPUTS] = {[IDS] = tops_scope_wrap(s, ids + start, TOPS_INT64, 1, &count),
                                          [START] = tops_scope_wrap(s, &start, TOPS_INT64, TOPS_DIMS(1)),
                                          [SPAN] = tops_scope_int(s, span),
@@ -156,10 +160,18 @@ static void forward(tops_scope* outer, Model* m, int64_t* ids, int64_t stop, con
   check(tops_scope_end(s));
 }
 
+/* The chunk bounds the memory of the activations, of which the widest are a feed-forward layer's. */
+static int64_t default_chunk(const Config* c) {
+  enum { ACTIVATION_BYTES = 48 << 20, STEP = 32, MOST = 256 };
+  const int64_t token_bytes = 2 * (c->intermediate + c->hidden) * (int64_t)sizeof(float);
+  return least(greatest(ACTIVATION_BYTES / token_bytes / STEP * STEP, STEP), MOST);
+}
+
 static Model load_model(tops_scope* s, const Source* source, const Config* config, Settings settings,
                         int64_t capacity) {
   const double start = now();
   if (settings.cache_type == 0) settings.cache_type = source->gguf != NULL ? TOPS_FLOAT16 : TOPS_FLOAT32;
+  if (settings.chunk == 0) settings.chunk = default_chunk(config);
   Compiler compiler = {s, settings.is_exact, {.size = sizeof(tops_compile_options)}};
   if (source->gguf != NULL && !settings.is_exact) compiler.options.trades = trades_for(source->gguf);
   const Weights weights = load_weights(s, source, config, NULL, &(Packer){pack_weight, &compiler});

@@ -12,14 +12,13 @@ typedef struct Pass {
   const Weights* weights;
   int64_t count;
   tops_tensor *cos, *sin;
-  /* The rest is for a pass over a cache. The positions are data, so that the next token has the same shapes.
-   */
+  int is_exact; /* whether products by blocks leave their activations unrounded */
+  /* The rest is for a pass over a cache. Positions are data, so that the next token has the same shapes. */
   tops_tensor *keys, *values; /* [layers, kv_heads, capacity, width] */
   tops_tensor* positions;     /* [1, 1, count, 1] */
   tops_tensor* length;        /* [1]: the positions that are filled, with this pass's */
-  int64_t span;               /* at least that many */
+  int64_t span;               /* the positions that attention is given: at least `length` */
   int64_t first_wanted;       /* the rows before this one get no logits */
-  int is_exact;               /* whether products by blocks leave their activations unrounded */
 } Pass;
 
 /* ---- Positions ----------------------------------------------------------------------------------------- */

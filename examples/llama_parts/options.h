@@ -22,6 +22,7 @@ static const char usage[] =
     "\n"
     "Prints what a Llama, Qwen2 or Qwen3 model answers. MODEL is a GGUF file, or a folder with Hugging\n"
     "Face's config.json, tokenizer.json and model.safetensors. A PROMPT of - is read from standard input.\n"
+    "Put -- before any other PROMPT that starts with -.\n"
     "\n"
     "  -n, --max-tokens N   stop after N new tokens (default: 512)\n"
     "      --ignore-eos     go on past the model's end token\n"
@@ -34,12 +35,20 @@ static const char usage[] =
     "      --cache TYPE     float16 or float32 (default: float16 for a GGUF file, else float32)\n"
     "      --exact          do not round the activations in products by a GGUF file's weights\n"
     "      --threads N      (default: one for each processor)\n"
-    "      --chunk N        read the prompt N tokens at a time (default: 256)\n"
+    "      --chunk N        read the prompt N tokens at a time (default: 256, or fewer for a wide model)\n"
     "      --ids            the prompt and the output are token ids between spaces\n"
     "      --tokenize       only print the prompt's token ids; with --ids, their text\n"
     "      --logits FILE    save the logits of every position as .npy\n"
     "      --perplexity N   only print the perplexity of the prompt, in windows of N tokens\n"
     "  -h, --help\n";
+
+/* The logits are saved last, when a slip in their path would lose the whole run. */
+static void check_folder_of(const char* path) {
+  const char* slash = strrchr(path, '/');
+  char* folder = formatted("%.*s.", slash != NULL ? (int)(slash - path) + 1 : 0, path);
+  if (stat(folder, &(struct stat){0}) != 0) fail("cannot save %s: %s", path, strerror(errno));
+  free(folder);
+}
 
 static void set_option(Options* o, int code, const char* value) {
   switch (code) {
@@ -65,6 +74,7 @@ static void set_option(Options* o, int code, const char* value) {
       o->settings.chunk = parse_integer("--chunk", value, 1, INT32_MAX);
       break;
     case 'l':
+      check_folder_of(value);
       o->logits_path = value;
       break;
     case 'a':
@@ -91,7 +101,7 @@ static void set_option(Options* o, int code, const char* value) {
 }
 
 static Options parse_options(int argc, char** argv) {
-  Options o = {.max_tokens = 512, .settings = {.chunk = 256}, .sampling = {.top_k = 50}};
+  Options o = {.max_tokens = 512, .sampling = {.top_k = 50}};
   const struct option known[] = {{"max-tokens", required_argument, NULL, 'n'},
                                  {"ignore-eos", no_argument, &o.ignore_eos, 1},
                                  {"raw", no_argument, &o.raw, 1},

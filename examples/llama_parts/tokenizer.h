@@ -6,6 +6,7 @@
 #include "json_tokenizer.h"
 
 static Tokenizer load_tokenizer(const Source* source) {
+  if (source->gguf == NULL) require_file(source->path, "tokenizer.json");
   onig_initialize((OnigEncoding[]){ONIG_ENCODING_UTF8}, 1);
   Tokenizer tokenizer =
       source->gguf != NULL ? load_gguf_tokenizer(source) : load_json_tokenizer(source->path);

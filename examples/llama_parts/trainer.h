@@ -47,6 +47,9 @@ typedef struct Recording {
 static tops_tensor* add_parameter(tops_scope* g, Recording* r, const char* name, tops_tensor* tensor) {
   Parameters* p = &r->parameters;
   const int32_t i = p->count++;
+  p->names = with_room(p->names, (size_t)i, sizeof(char*));
+  p->tensors = with_room(p->tensors, (size_t)i, sizeof(tops_tensor*));
+  r->symbols = with_room(r->symbols, (size_t)i, sizeof(tops_tensor*));
   p->names[i] = owned(r->eager, formatted("%s", name));
   p->tensors[i] = tensor;
   return r->symbols[i] = tops_scope_bind(g, tensor);
@@ -113,16 +116,18 @@ static void record_update(tops_scope* s, tops_scope* g, const Recipe* recipe, to
 }
 
 static Trainer load_trainer(tops_scope* s, const Source* source, const Config* config, Recipe recipe) {
-  /* Room for a pointer to every weight, which is what the Layers and Weights have. */
-  const size_t bytes = (size_t)config->layers * sizeof(Layer) + sizeof(Weights);
-  Recording r = {s, {owned(s, zeros(bytes, 1)), owned(s, zeros(bytes, 1)), 0}, owned(s, zeros(bytes, 1))};
-  tops_tensor *inputs[INPUTS], **grads = owned(s, zeros(bytes, 1));
+  Recording r = {.eager = s};
+  tops_tensor* inputs[INPUTS];
   tops_scope* g = tops_scope_enter_graph(s);
   const int64_t rows = recipe.batch * recipe.length;
   for (int i = 0; i < INPUTS; ++i) {
     inputs[i] = tops_scope_input(g, tops_scope_shape_only(g, TOPS_INT64, i == STEP ? 0 : 1, &rows));
   }
   const tops_tensor* loss = record_loss(g, &r, source, config, &recipe, inputs);
+  owned(s, r.parameters.names);
+  owned(s, r.parameters.tensors);
+  owned(s, r.symbols);
+  tops_tensor** grads = owned(s, zeros((size_t)r.parameters.count, sizeof(tops_tensor*)));
   tops_scope_output(g, loss);
   tops_scope_grad(g, loss, NULL, r.symbols, r.parameters.count, grads);
   for (int32_t i = 0; i < r.parameters.count; ++i) {

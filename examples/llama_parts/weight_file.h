@@ -53,20 +53,27 @@ static int has_tensor(const WeightFile* file, const char* name) {
   return file->gguf != NULL ? tops_gguf_has(file->gguf, name) : tops_safetensors_has(file->safetensors, name);
 }
 
-/* The library knows best which formats it decodes, so it is asked to decode no rows. */
+/* Before any weight is read. The library knows best which formats it decodes, so it is asked to decode no
+ * rows. */
+static void check_formats(const tops_gguf* file, const char* path) {
+  for (int32_t i = 0; i < tops_gguf_count(file); ++i) {
+    const char *name = tops_gguf_name(file, i), *format = tops_gguf_format(file, name);
+    if (format == NULL) continue;
+    tops_scope* s = tops_scope_begin(NULL);
+    as_float32(s, tops_scope_create(s, TOPS_UINT8, TOPS_DIMS(0, tops_gguf_block_bytes(format))), format);
+    const tops_error* error = tops_scope_end(s);
+    if (error == NULL) continue;
+    fail(
+        "%s: %s has the format %s, which is not supported: use another file of this model, such as Q4_K_M or "
+        "Q8_0 (%s)",
+        path, name, format, tops_error_message(error));
+  }
+}
+
 static void check_type(const char* name, Stored stored) {
   const tops_dtype type = tops_tensor_dtype(stored.tensor);
-  if (stored.format == NULL) {
-    if (type == TOPS_BFLOAT16 || type == TOPS_FLOAT16 || type == TOPS_FLOAT32) return;
-    fail("%s is %s, but weights must be bfloat16, float16 or float32", name, tops_dtype_name(type));
-  }
-  tops_scope* s = tops_scope_begin(NULL);
-  as_float32(s, tops_scope_create(s, type, TOPS_DIMS(0, tops_gguf_block_bytes(stored.format))),
-             stored.format);
-  const tops_error* error = tops_scope_end(s);
-  if (error != NULL) {
-    fail("%s has the format %s, which is not supported (%s)", name, stored.format, tops_error_message(error));
-  }
+  if (stored.format != NULL || type == TOPS_BFLOAT16 || type == TOPS_FLOAT16 || type == TOPS_FLOAT32) return;
+  fail("%s is %s, but weights must be bfloat16, float16 or float32", name, tops_dtype_name(type));
 }
 
 static void check_shape(const WeightFile* file, const char* name, Stored stored, int64_t rows,

@@ -154,7 +154,10 @@ static int is_tied(const WeightFile* file, const Config* config, const char* emb
 
 static WeightFile open_weights(tops_scope* s, const Source* source, const Adopter* adopter) {
   WeightFile file = {.owner = s, .gguf = source->gguf, .adopter = adopter, .describer = "the metadata"};
-  if (source->gguf != NULL) return file;
+  if (source->gguf != NULL) {
+    check_formats(source->gguf, source->path);
+    return file;
+  }
   const char *whole = "model.safetensors", *index = "model.safetensors.index.json";
   const int is_whole = has_file(source->path, whole) || !has_file(source->path, index);
   file.safetensors = open_safetensors(source->path, is_whole ? whole : index);

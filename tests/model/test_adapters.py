@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from gguf_models import smol
+from gguf_models import rewrite, smol
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from program import FINETUNE, assert_refused, assert_same_bits, call, generate, peak_memory, text
 from safetensors.torch import load_file, save_file
@@ -175,6 +175,14 @@ def test_bad_adapters(small, sound_adapter, tmp_path, settings, shapes, cause):
     more = {name: torch.zeros(shape) for name, shape in shapes.items()}
     save_file(load_file(sound_adapter / WEIGHTS) | more, tmp_path / WEIGHTS)
     assert_refused(call(small.file("llama"), PROMPT, "--adapter", tmp_path), cause)
+
+
+def test_a_count_of_layers_that_the_file_does_not_back(small, tmp_path):
+    file = rewrite(small.file("llama", "Q4_0"), tmp_path / "model.gguf", {"llama.block_count": 2**31 - 1})
+    (tmp_path / "ids").write_text("1 2 3")
+    done = finetune("--ids", "--length", 2, file, tmp_path / "ids", tmp_path / "adapter")
+    assert done.returncode == 1
+    assert "lack blk.2.attn_norm.weight" in done.stderr
 
 
 def test_folders_that_are_no_adapters_for_this_model(small, sound_adapter, tmp_path):

@@ -33,7 +33,7 @@ FILES = [
     ("config.json", setting(attention_bias=True), "_proj.bias"),
     ("model.safetensors", None, "model.safetensors"),
     ("model.safetensors", "version https://git-lfs.github.com/spec/v1\n", "model.safetensors"),
-    ("tokenizer.json", None, "tokenizer.json: No such file"),
+    ("tokenizer.json", None, "has no tokenizer.json"),
     ("tokenizer.json", setting(normalizer={"type": "NFKC"}), "'NFKC' is not supported"),
     ("tokenizer.json", setting(pre_tokenizer={"type": "Metaspace"}), "'Metaspace' is not supported"),
     (

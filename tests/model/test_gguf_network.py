@@ -62,6 +62,20 @@ def test_fused_projections(small, kind):
     assert_same_bits(logits_of(file), logits_of(small.file("qwen2", kind)))
 
 
+def test_decoding_into_a_new_span_of_a_long_context(small, tmp_path):
+    file = rewrite(small.file("qwen3"), tmp_path / "model.gguf", {"qwen3.context_length": 2**20})
+    prompt = (PROMPT * 4)[:250]
+    new, logits = generate(file, prompt, 12, *EXACT)
+    tokens, model = prompt + new[:-1], small.models["qwen3"]
+    np.testing.assert_allclose(logits, reference_logits(model, tokens), rtol=0, atol=TOLERANCE)
+    assert_same_bits(generate(file, tokens, 1, "--chunk", 100, *EXACT)[1], logits)
+
+    # The second window goes back to a short span, over what the first has left in the cache.
+    tokens = PROMPT * 8
+    expected = perplexity_of(lambda part, first: reference_logits(model, part)[first:], tokens, 271)
+    assert float(text(file, tokens, "--perplexity", 271, *EXACT)) == pytest.approx(expected, rel=TOLERANCE)
+
+
 def test_the_type_of_the_cache(small):
     file, folder = small.file("qwen3"), small.folder / "qwen3"
     narrow, wide = logits_of(file), logits_of(folder)
@@ -155,6 +169,18 @@ def test_packing_a_large_output_layer_does_not_raise_the_peak(small, tmp_path):
     assert peak - size <= 100e6 < table[0].nbytes
 
 
+def test_a_wide_model_reads_shorter_chunks(small, tmp_path):
+    width, q4_0 = 65536, gguf.GGMLQuantizationType.Q4_0
+    blocks = np.zeros(width * 144, np.uint8)
+    shapes = {"gate": (width, -1), "up": (width, -1), "down": (256, -1)}
+    tensors = {f"blk.{i}.ffn_{n}.weight": (blocks.reshape(shapes[n]), q4_0) for i in (0, 1) for n in shapes}
+    metadata = {"qwen2.feed_forward_length": width, "qwen2.context_length": 256}
+    file = rewrite(small.file("qwen2", "Q4_0"), tmp_path / "model.gguf", metadata, tensors)
+    peak, size = peak_memory(LLAMA, "--ids", file, "1 " * 256)[0], file.stat().st_size
+    file.unlink()
+    assert peak - size <= 100e6 < 256 * 2 * width * 4
+
+
 def test_the_cache_takes_memory_only_as_it_fills():
     question = "What is the capital of France?"
     short, long = (peak_memory(LLAMA, "-n", count, smol("BF16"), question)[0] for count in (50, 8000))
@@ -194,6 +220,7 @@ def test_bad_metadata(small, tmp_path, key, value, cause):
 
 
 IQ4_XS = np.zeros((256, 136), np.uint8), gguf.GGMLQuantizationType.IQ4_XS
+IQ2_XXS = np.zeros((101, 66), np.uint8), gguf.GGMLQuantizationType.IQ2_XXS
 TENSORS = [
     ("token_embd.weight", None, "has no tensor token_embd.weight"),
     ("blk.1.ffn_up.weight", None, "lack blk.1.ffn_up.weight"),
@@ -201,6 +228,7 @@ TENSORS = [
     ("rope_freqs.weight", np.ones(64, np.float32), "does not have the shape [32]"),
     ("blk.0.attn_q.weight", np.ones((256, 256), np.int8), "is int8, but weights must be"),
     ("blk.0.attn_q.weight", IQ4_XS, "attn_q.weight has the format iq4_xs, which is not supported"),
+    ("token_embd.weight", IQ2_XXS, "iq2_xxs, which is not supported: use another file"),
 ]
 
 
@@ -215,11 +243,17 @@ def test_files_that_are_no_models(small, tmp_path):
     assert_refused(call(file, PROMPT), "model.gguf: No such file")
     file.write_bytes(small.file("llama").read_bytes()[:-1000])
     assert_refused(call(file, PROMPT), "model.gguf")
-    assert_refused(call(MODEL / "model.safetensors", PROMPT), "GGUF")
+    assert_refused(call(MODEL / "config.json", PROMPT), "not a GGUF file")
+    assert_refused(call(MODEL / "model.safetensors", PROMPT), "name the folder")
+    for options in [], ["--tokenize"]:
+        assert_refused(call(tmp_path, PROMPT, *options), "such as model.gguf, name the file")
+    (tmp_path / "adapter_config.json").touch()
+    assert_refused(call(tmp_path, PROMPT), "is an adapter, not a model")
 
 
 OPTIONS = [
     (["--cache", "int8"], "--cache must be float16 or float32"),
+    (["--logits", MODEL / "absent/logits.npy"], "logits.npy: No such file"),
     (["--perplexity", 2], "--perplexity must be"),
     (["--perplexity", 71], "70 tokens, which is less than one window"),
     (["--perplexity", 129], "context holds 128"),

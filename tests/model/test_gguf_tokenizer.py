@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import llama_cpp
 import pytest
 from gguf import TokenType
-from gguf_models import rewrite, smol
-from program import MODEL, ids, peak_memory, text
+from gguf_models import smol
+from program import LLAMA, MODEL, assert_refused, call, ids, peak_memory, text
 from test_tokenizer import AWKWARD, random_text
-from text_parts import DRIVER, SAMPLES, drive, encode, output, refusal, write_vocabulary
+from text_parts import SAMPLES, drive, encode, output, write_vocabulary
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def assert_same_tokenizer(file, texts):
         every = range(llama_cpp.llama_vocab_n_tokens(vocabulary))
         ends = {token for token in every if llama_cpp.llama_vocab_is_eog(vocabulary, token)}
         assert {int(word) for word in output("ends", file).split()} == ends
-        is_same = output("decode", file, " ".join(map(str, every))) == their_text(vocabulary, every)
+        is_same = text(file, list(every), "--tokenize") == their_text(vocabulary, every)
         assert is_same
 
 
@@ -137,12 +137,10 @@ def test_sentencepiece(tmp_path, keys, inner_spaces):
 
 
 @pytest.mark.parametrize("start", ["", "{{ bos_token }}"])
-def test_a_chat_has_one_start_token(small, tmp_path, start):
-    keys = sentencepiece()
-    metadata = {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
-    metadata["tokenizer.chat_template"] = start + "[INST] {{ messages[0].content }}{{ eos_token }}"
-    file = rewrite(small.file("llama"), tmp_path / "model.gguf", metadata)
-    with vocabulary_of(write_vocabulary(tmp_path / "v.gguf", **keys)) as vocabulary:
+def test_a_chat_has_one_start_token(tmp_path, start):
+    template = start + "[INST] {{ messages[0].content }}{{ eos_token }}"
+    file = write_vocabulary(tmp_path / "v.gguf", template, **sentencepiece())
+    with vocabulary_of(file) as vocabulary:
         expected = their_ids(vocabulary, "[INST] a b</s>")
     assert expected.count(1) == 1
     assert ids(file, "a b", "--tokenize") == expected
@@ -152,13 +150,13 @@ def test_a_chat_has_one_start_token(small, tmp_path, start):
 @pytest.mark.parametrize("name", ["llama-spm", "qwen2"])
 def test_long_words_lose_nothing(name):
     file = SAMPLES / f"ggml-vocab-{name}.gguf"
-    tokens = " ".join(map(str, encode(file, AWKWARD[-1:])[0]))
-    is_same = output("decode", file, tokens).removeprefix("<s> ") == AWKWARD[-1]
+    tokens = ids(file, AWKWARD[-1], "--raw", "--tokenize")
+    is_same = text(file, tokens, "--tokenize").removeprefix("<s> ") == AWKWARD[-1]
     assert is_same
 
 
 def test_memory_of_a_large_vocabulary():
-    assert peak_memory(DRIVER, "ends", SAMPLES / "ggml-vocab-qwen2.gguf")[0] < 50e6
+    assert peak_memory(LLAMA, "--tokenize", SAMPLES / "ggml-vocab-qwen2.gguf", "Hello")[0] < 50e6
 
 
 TINY = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
@@ -189,4 +187,8 @@ INCONSISTENT = [
 
 @pytest.mark.parametrize(("keys", "cause"), INCONSISTENT, ids=[cause for _, cause in INCONSISTENT])
 def test_inconsistent_metadata(tmp_path, keys, cause):
-    assert cause in refusal("markup", write_vocabulary(tmp_path / "v.gguf", **TINY | keys))
+    assert_refused(call(write_vocabulary(tmp_path / "v.gguf", **TINY | keys), "ab", "--tokenize"), cause)
+
+
+def test_a_vocabulary_alone_does_not_answer(tmp_path):
+    assert_refused(call(write_vocabulary(tmp_path / "v.gguf", **TINY), "ab"), "only good for --tokenize")

@@ -135,6 +135,14 @@ def test_it_stops_when_the_context_is_full(tmp_path):
     assert b"end of the model's context" in done.stderr
 
 
+def test_peak_memory_in_a_long_context(tmp_path):
+    count, width = 24_000, 64
+    one = dict.fromkeys(("num_hidden_layers", "num_attention_heads", "num_key_value_heads"), 1)
+    small_model(tmp_path, head_dim=width, max_position_embeddings=count, **one)
+    peak = peak_memory(LLAMA, "--ids", "--threads", 2, tmp_path, "1 " * count)[0]
+    assert peak - 2 * count * width * 4 <= 100e6
+
+
 def test_weights_with_nan_are_reported(tmp_path):
     model = small_model(tmp_path / "sound")
     model.lm_head.weight.data[50, 0] = torch.nan

@@ -127,6 +127,15 @@ def test_decoding():
         assert text(MODEL, tokens, "--tokenize") == reference.decode(tokens, skip_special_tokens=False)
 
 
+def test_a_byte_order_mark_is_no_part_of_a_file(tmp_path):
+    marked = {
+        name: "\ufeff" + (MODEL / name).read_text() for name in ("config.json", "tokenizer_config.json")
+    }
+    folder = variant(tmp_path, marked)
+    assert ids(folder, "\ufeffHello", "--tokenize") == ids(MODEL, "Hello", "--tokenize")
+    assert text(folder, "\ufeff1 2", "--ids", "-n", 1) == text(MODEL, [1, 2], "-n", 1)
+
+
 def test_a_byte_with_no_token_is_reported():
     assert b"left out: 1" in call(MODEL, "a\x04b", "--tokenize").stderr
     assert call(MODEL, "a\x01b", "--tokenize").stderr == b""

@@ -1,7 +1,7 @@
-/* The text parts of examples/llama.c with no network, so that a file needs only a vocabulary.
+/* What `llama --tokenize` does not show of its text parts: many texts for one load of a vocabulary, the end
+ * tokens, and a template's text.
  *
  *   text_driver encode MODEL            prints a line of ids for each text on standard input, between nulls
- *   text_driver decode MODEL            prints the text of the ids on standard input
  *   text_driver ends MODEL              prints the ids of a GGUF file's end tokens
  *   text_driver markup MODEL [SYSTEM]   prints the chat whose prompt is standard input
  */
@@ -16,15 +16,8 @@ static void print_ids(Ids ids) {
   free(ids.at);
 }
 
-static void decode(const Tokenizer* tokenizer, Ids ids) {
-  Utf8Printer printer = {0};
-  for (int64_t i = 0; i < ids.count; ++i) print_token(tokenizer, ids.at[i], &printer);
-  end_character(&printer);
-  free(ids.at);
-}
-
 int main(int argc, char** argv) {
-  if (argc < 3) fail("usage: text_driver encode|decode|ends|markup MODEL [SYSTEM]");
+  if (argc < 3) fail("usage: text_driver encode|ends|markup MODEL [SYSTEM]");
   Source source = open_source(argv[2]);
   /* A folder's template does not depend on its tokenizer. */
   Tokenizer tokenizer =
@@ -33,9 +26,6 @@ int main(int argc, char** argv) {
   if (same(argv[1], "encode")) {
     for (size_t room = 0; getdelim(&text, &room, '\0', stdin) > 0;)
       print_ids(encode(&tokenizer, text, "the text", 0));
-  } else if (same(argv[1], "decode")) {
-    text = read_text(stdin, "standard input");
-    decode(&tokenizer, parse_ids(text));
   } else if (same(argv[1], "ends")) {
     print_ids(load_gguf_end_tokens(&source));
   } else {

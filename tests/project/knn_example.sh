@@ -51,3 +51,5 @@ expect 2 "$SOURCE/examples/run" base.npy
 matches "$err" '^Usage'
 expect 1 "$SOURCE/examples/run" base.npy absent.npy 1 euclidean
 matches "$err" 'no file absent\.npy'
+expect 1 "$SOURCE/examples/run" --llama absent.gguf Hello
+matches "$err" 'no model absent\.gguf'
