@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from drawing import assert_same_bits, extent, fenced_zeros
 
+import tensorops
+
 
 def cache_of(rng, shape, dtype):
     cache = fenced_zeros(rng, shape, np.dtype(dtype))
@@ -33,3 +35,15 @@ def test_decoding_passes_over_a_hidden_value_that_is_not_finite(tier, rng):
     expected = tier.attention(q, k, v, mask)
     k[0, 0, 170, 5], v[0, 0, 170, 9] = np.inf, np.nan
     assert_same_bits(tier.attention(q, k, v, mask), expected)
+
+
+def test_a_head_too_long_for_each_thread_to_copy_gives_the_same_bits(tier, rng):
+    k, v = (cache_of(rng, (1, 1, 12_001, 128), np.float16) for _ in range(2))
+    q, threads = rng.standard_normal((1, 2, 29, 128)).astype("f4"), tensorops.get_num_threads()
+    try:
+        tensorops.set_num_threads(1)
+        expected = tier.attention(q, k, v, causal=True)
+        tensorops.set_num_threads(4)
+        assert_same_bits(tier.attention(q, k, v, causal=True), expected)
+    finally:
+        tensorops.set_num_threads(threads)

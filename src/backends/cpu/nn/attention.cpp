@@ -98,7 +98,12 @@ int64_t forward_height(const Job& job, int64_t threads) {
 
 template <class T> void forward_in(Call call) {
   Job job(call);
-  job.height = forward_height(job, threads_for(call, job));
+  const int64_t threads = threads_for(call, job);
+  job.height = forward_height(job, threads);
+  // Each thread's copy of a long head would otherwise take more memory than a layer's whole cache.
+  constexpr int64_t kMaxCopiedBytes = 32 << 20;
+  job.streams |= job.keys > kMaxCopiedBytes / threads / int64_t{sizeof(T)} /
+                                std::max<int64_t>(job.width + job.value_width, 1);
   const Heads out(*call.output());
   const Split blocks = job.blocks();
   const int64_t heads = job.batches * job.key_heads;

@@ -74,6 +74,8 @@ struct Job : AttentionLayout {
   std::optional<Heads> mask;
   const int64_t* lengths = nullptr;
   int64_t height;
+  // Whether each block packs the keys and values anew. That is faster for the few rows of decoding.
+  bool streams = rows() <= int64_t{2} * kTileRows;
 };
 
 // Transposes up to a vector's worth of rows into a panel. The last row also fills any lanes that are left.
@@ -116,7 +118,7 @@ template <class T> class PackedHead {
       : x_(&x),
         width_(width),
         is_transposed_(is_transposed),
-        is_read_once_(job.rows() <= std::min<int64_t>(job.height, 2 * kTileRows)),
+        is_streamed_(job.streams),
         pack_(packer_for(x, width)),
         // A copy would not repay itself for one tile of rows.
         is_in_place_(x.has_vectors<T>(width) && !is_transposed && job.keys > 0 && job.rows() <= kTileRows) {
@@ -138,13 +140,13 @@ template <class T> class PackedHead {
     return panels_;
   }
 
-  // Sets `to` to `a` times the first `count` rows, or their transpose. A head that is read only once, as in
-  // decoding, passes through the start of the panels a piece at a time, which stays in the cache.
+  // Sets `to` to `a` times the first `count` rows, or their transpose. If the job streams, they pass through
+  // the start of the panels a piece at a time, and the rest of that memory is never touched.
   void multiply(const Strided<T>& to, const Strided<T>& a, int64_t rows, int64_t count) {
     const auto extents = [&](int64_t keys) {
       return is_transposed_ ? Extents{rows, keys, width_} : Extents{rows, width_, keys};
     };
-    if (!is_read_once_ || done_ > 0 || count == 0)
+    if (!is_streamed_ || done_ > 0 || count == 0)
       return attention::multiply(to, a, first(count), extents(count));
     if constexpr (std::is_same_v<T, float>) {
       if (!is_transposed_ && rows <= kTileRows) {
@@ -221,7 +223,7 @@ template <class T> class PackedHead {
   const Heads* x_;
   int64_t width_;
   bool is_transposed_;
-  bool is_read_once_;
+  bool is_streamed_;
   Packer pack_;
   bool is_in_place_;
   Panels<T> panels_ = {};
