@@ -9,9 +9,9 @@ namespace {
 // In the order of BlockFormat.
 #define TOPS_CONFIG(Format, name) config_of<Gguf<formula::Format>, Dot>(),
 template <class Dot>
-constexpr std::array kConfigs = {TOPS_BLOCK_FORMATS(TOPS_CONFIG) config_of<Plain<8>, Dot>(),
-                                 config_of<Plain<8>, Dot>(), config_of<Plain<4>, Dot>(),
-                                 config_of<Plain<4>, Dot>()};
+constexpr std::array kConfigs = {TOPS_BLOCK_FORMATS(TOPS_CONFIG) config_of<Plain<8, true>, Dot>(),
+                                 config_of<Plain<8, false>, Dot>(), config_of<Plain<4, true>, Dot>(),
+                                 config_of<Plain<4, false>, Dot>()};
 #undef TOPS_CONFIG
 
 const auto& configs() {

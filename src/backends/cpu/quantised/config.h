@@ -28,7 +28,6 @@ struct Chunk {
   const float* zero_points;
   int64_t group_runs;
   int64_t runs_before;
-  bool is_signed;
 };
 
 // The work of one call of a micro-kernel: to set or to add to the sums of a strip and a chunk.

@@ -10,6 +10,7 @@ namespace {
 // A chunk of a panel fits the first-level cache, even when it is expanded.
 constexpr int64_t kChunkRuns = 24;
 constexpr int64_t kMaxPackedRunBytes = 34 * kPanelColumns;
+constexpr int64_t kChunkGroups = 64;  // of a plain format
 // A band of rounded rows fits the second, unless it would then be too low to repay expanding the panels.
 constexpr int64_t kBandBytes = 384 << 10;
 constexpr int64_t kMinBandRows = 32;
@@ -40,6 +41,12 @@ template <class Visit> void for_each_strip(int64_t rows, Visit visit) {
   }
 }
 
+// One strip reads a constant's panel only once, so its chunks need not fit the cache.
+int64_t chunk_runs(const Factor& factor, Range band) {
+  if (factor.blocks.panels == nullptr || band.count > kLowRows) return kChunkRuns;
+  return (kChunkGroups - 1) * factor.group_runs;
+}
+
 class Worker {
  public:
   Worker(const gemm::Rows& x, const Sizes& sizes, bool is_paired, Scratch& scratch)
@@ -56,7 +63,7 @@ class Worker {
   void multiply(const Factor& factor, Range band, Range panels) {
     const int64_t block_runs = factor.config->block_runs;
     const int64_t blocks = runs_ / block_runs;
-    const Split chunks = Split::into(ceil_div(runs_, kChunkRuns), blocks);
+    const Split chunks = Split::into(ceil_div(runs_, chunk_runs(factor, band)), blocks);
     if (band != band_) {
       // Memory gets to work while x is rounded.
       prefetch<3>(source_of(factor, panels.first, 0), kStreamDistance, 0);
@@ -76,8 +83,8 @@ class Worker {
     std::array<std::byte, kChunkRuns * kMaxPackedRunBytes> packed;
     // Before a chunk is expanded, this is the buffer for packing it. Before that, it holds floats of x.
     std::array<std::byte, kChunkRuns * kExpandedRunBytes> expanded;
-    std::array<float, kChunkRuns * kPanelColumns> scales;
-    std::array<float, kChunkRuns * kPanelColumns> zero_points;
+    std::array<float, kChunkGroups * kPanelColumns> scales;
+    std::array<float, kChunkGroups * kPanelColumns> zero_points;
   };
 
   void round_band(Range band) {
@@ -115,7 +122,7 @@ class Worker {
     const Config& config = *factor.config;
     const Range runs = {blocks.first * config.block_runs, blocks.count * config.block_runs};
     const int64_t run_bytes = config.layout.bytes * kPanelColumns / config.block_runs;
-    Chunk chunk = {source_of(factor, panel, blocks.first), runs.count, nullptr, nullptr, 0, 0, false};
+    Chunk chunk = {source_of(factor, panel, blocks.first), runs.count, nullptr, nullptr, 0, 0};
     const bool expands = band_.count >= kMinRowsToExpand;
     auto ahead = reinterpret_cast<uintptr_t>(chunk.blocks);
     int64_t left = run_bytes;  // for the strips to prefetch, for each run
@@ -132,7 +139,7 @@ class Worker {
     } else {
       // A block's first run may need its last bytes.
       ahead += band_.count > kLowRows ? runs.count * run_bytes
-                                      : kStreamDistance + (config.block_runs - 1) * run_bytes;
+                                      : kPrefetchDistance + (config.block_runs - 1) * run_bytes;
     }
     if (factor.scales != nullptr) add_groups(factor, panel, runs, chunk);
     Chunk expanded = chunk;
@@ -182,7 +189,6 @@ class Worker {
                             : read_groups(*factor.zero_points, panel, groups, buffers_->zero_points.data());
     chunk.group_runs = factor.group_runs;
     chunk.runs_before = runs.first % factor.group_runs;
-    chunk.is_signed = has_signed_codes(factor.format);
   }
 
   const gemm::Rows* x_;

@@ -34,7 +34,7 @@ struct Factor {
   // For a plain format: [rows, groups], where a group is `group_runs` runs. Zero points may be null.
   const Packed* scales;
   const Packed* zero_points;
-  int64_t group_runs;
+  int64_t group_runs;  // in any other format, a whole row
   const gemm::Epilogue<float>* epilogue;
 };
 

@@ -52,7 +52,6 @@ template <class Format> struct PanelBlock {
   int64_t vector;
   const float* scales;
   const float* zero_points;
-  uint32_t is_signed;  // 0 or 1
 };
 
 #if defined(TOPS_AVX512) || defined(TOPS_AVX2)
@@ -79,8 +78,8 @@ template <class Format> struct Gguf : Format {
   static Floats offset(auto block, int group) { return Format::minimum(block, group); }
 };
 
-// Flipping a signed code's top bit makes it unsigned, and greater by as much as its zero point then is.
-template <int Bits> struct Plain {
+// Flipping a signed code's top bit makes it unsigned, and greater by kZero.
+template <int Bits, bool IsSigned> struct Plain {
   enum {
     kElements = kRunElements,
     kBytes = 4 * Bits,
@@ -88,17 +87,15 @@ template <int Bits> struct Plain {
     kHeadAt = 0,
     kGroup = kElements,
     kCodeBits = Bits,
-    kZero = 0
+    kZero = IsSigned ? 1 << (Bits - 1) : 0
   };
   static constexpr Offset kOffset = Offset::ZeroPoint;
 
   static Floats scale(auto block, int /*group*/) { return block.given_scale(); }
-  static Floats offset(auto block, int /*group*/) {
-    return block.given_zero() + (block.is_signed << (Bits - 1));
-  }
+  static Floats offset(auto block, int /*group*/) { return block.given_zero(); }
   static Vec<uint32_t> quad(auto block, int /*part*/, int i) {
-    if constexpr (Bits == 8) return block.word(i) ^ (block.is_signed * 0x80808080U);
-    return formula::byte_fields(block.word(i / 2) ^ (block.is_signed * 0x88888888U), 4 * (i % 2), 4);
+    if constexpr (Bits == 8) return block.word(i) ^ (kZero * 0x01010101U);
+    return formula::byte_fields(block.word(i / 2) ^ (kZero * 0x11111111U), 4 * (i % 2), 4);
   }
 };
 
@@ -128,7 +125,7 @@ template <class Format, bool IsUnrolled> void for_each_run(Chunk chunk, auto vis
   constexpr int kParts = Format::kElements / kRunElements;
   for (int64_t left = chunk.runs; left > 0; left -= kParts, chunk.blocks += Format::kBytes * kPanelColumns) {
     const auto block = [&](int vector) {
-      return PanelBlock<Format>{chunk.blocks, vector, chunk.scales, chunk.zero_points, chunk.is_signed};
+      return PanelBlock<Format>{chunk.blocks, vector, chunk.scales, chunk.zero_points};
     };
     if constexpr (IsUnrolled && kLanes > 4) {
       TOPS_UNROLL for (int part = 0; part < kParts; ++part) visit(block, part);
@@ -136,7 +133,8 @@ template <class Format, bool IsUnrolled> void for_each_run(Chunk chunk, auto vis
 #pragma GCC unroll 1
       for (int part = 0; part < kParts; ++part) visit(block, part);
     }
-    if (std::is_same_v<Format, Plain<Format::kCodeBits>> && ++chunk.runs_before == chunk.group_runs) {
+    if (std::is_same_v<Format, Plain<Format::kCodeBits, Format::kZero != 0>> &&
+        ++chunk.runs_before == chunk.group_runs) {
       prefetch_stream(chunk.scales, kWordStride);
       chunk.runs_before = 0;
       chunk.scales += kPanelColumns;
