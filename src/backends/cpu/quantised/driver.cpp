@@ -127,15 +127,17 @@ class Worker {
     auto ahead = reinterpret_cast<uintptr_t>(chunk.blocks);
     int64_t left = run_bytes;  // for the strips to prefetch, for each run
     if (factor.blocks.panels == nullptr) {
-      // The next panel is fetched from start to end. Unless there are many rows, packing takes most of the
-      // time.
+      // The next panel is fetched from start to end, at an even pace. With few rows, packing takes three
+      // quarters of the time, or half for the large blocks, which are slower to decode.
       ahead += (runs_ + runs.first) * run_bytes;
-      const int64_t step = expands ? 0 : config.layout.bytes * kLanes * 3 / 4;
+      const int64_t quarters = config.block_runs > 1 ? 2 : 3;
+      const int64_t steps = kVectors * ceil_div(config.layout.words(), 4);  // in a block
+      const int64_t step = expands ? 0 : config.layout.bytes * kPanelColumns * quarters / 4 / steps;
       pack_panel(buffers_->packed.data(), factor.blocks.plain, config.layout, panel, blocks,
                  buffers_->expanded.data(), {ahead, step});
       chunk.blocks = buffers_->packed.data();
-      ahead += step * kVectors * blocks.count;
-      left -= step * kVectors / config.block_runs;
+      ahead += step * steps * blocks.count;
+      left -= step * steps / config.block_runs;
     } else {
       // A block's first run may need its last bytes.
       ahead += band_.count > kLowRows ? runs.count * run_bytes

@@ -15,11 +15,13 @@ constexpr int kSide = kSegmentLanes<uint32_t>;
 // One block of as many rows as a vector has lanes. Its body has at least kSide words.
 template <int HeadBytes>
 TOPS_INLINE void pack_block(std::byte* body, std::byte* heads, const std::byte* from, int64_t stride,
-                            BlockLayout layout) {
+                            BlockLayout layout, Ahead& ahead) {
   const auto columns_at = [=](int64_t at) {
     return load_columns<uint32_t>([=](int row) { return from + at + row * stride; });
   };
   for (int64_t next = 0; next < layout.words(); next += kSide) {
+    prefetch<3>(nullptr, kSide * int64_t{sizeof(Words)}, static_cast<int64_t>(ahead.address));
+    ahead.address += ahead.step;
     const int64_t first = std::min(next, layout.words() - kSide);
     const std::array<Words, kSide> words = columns_at(layout.body_at() + 4 * first);
 #pragma GCC unroll 4
@@ -39,11 +41,9 @@ template <int HeadBytes>
                                   int64_t count, Ahead ahead) {
   for (int64_t lane = 0; lane < kPanelColumns; lane += kLanes) {
     for (int64_t n = 0; n < count; ++n) {
-      prefetch(nullptr, ahead.step,
-               static_cast<int64_t>(std::exchange(ahead.address, ahead.address + ahead.step)));
       std::byte* block = to + n * layout.bytes * kPanelColumns;
       pack_block<HeadBytes>(block + 4 * lane, block + layout.words() * kWordStride + HeadBytes * lane,
-                            from + lane * stride + n * layout.bytes, stride, layout);
+                            from + lane * stride + n * layout.bytes, stride, layout, ahead);
     }
   }
 }

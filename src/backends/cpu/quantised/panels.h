@@ -30,7 +30,7 @@ struct Ahead {
 };
 
 // Packs some blocks of one panel. Whatever the matrix lacks of those becomes zeros. `buffer` has room for the
-// result. It prefetches a step for each vector of each block.
+// result. It prefetches a step for each four words of each vector, and no step may be longer than those.
 void pack_panel(std::byte* to, const gemm::Rows& matrix, BlockLayout layout, int64_t panel, Range blocks,
                 std::byte* buffer, Ahead ahead);
 
