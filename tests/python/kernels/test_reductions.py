@@ -3,6 +3,8 @@ import pytest
 from drawing import assert_same_bits, elements, laid_out, shape_of
 from numpy.testing import assert_allclose, assert_array_equal
 
+import tensorops
+
 
 def draw_axes(rng, x):
     return tuple(int(axis) for axis in rng.choice(x.ndim, rng.integers(1, x.ndim + 1), replace=False))
@@ -64,3 +66,16 @@ def test_a_short_row_has_the_same_bits_alone_and_among_many(tier, rng, dtype, op
         for row in (0, 2, 3, 50, 51, 90, 120, 202):
             for found, alone in zip(together, both_passes(x[row], g[row]), strict=True):
                 assert_same_bits(found[row], alone)
+
+
+def test_a_long_product_of_factors_near_one_does_not_drift(tier, rng):
+    x = rng.uniform(0.998, 1.002, 1_000_003).astype("f4")
+    assert tier.prod(x) == pytest.approx(x.astype("f8").prod(), rel=1e-6)
+
+
+def test_a_long_product_has_the_same_bits_in_a_plan(rng):
+    def product(x):
+        return tensorops.ops.prod(tensorops.ops.add(x, 1.0), axes=[1])
+
+    x = rng.uniform(-0.002, 0.002, (2, 200_003)).astype("f4")
+    assert tensorops.compile(product).plan(x)(x).tolist() == product(x).tolist()

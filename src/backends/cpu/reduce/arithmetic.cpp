@@ -31,7 +31,10 @@ void prod(Call call) {
   const StatisticCall problem(call);
   if (problem.accumulator() == TOPS_UINT64)
     return reduce_in<formula::IntegerProduct, uint64_t>(call, problem);
-  (problem.accumulator() == TOPS_FLOAT64 ? multiply_floats<double> : multiply_floats<float>)(call, problem);
+  // Products near 1 round down a little more often than up, so over many factors the errors do not cancel.
+  const bool is_long = element_count(pick(problem.shape, problem.axes)) > int64_t{1} << 17;
+  const bool is_wide = is_long || problem.accumulator() == TOPS_FLOAT64;
+  (is_wide ? multiply_floats<double> : multiply_floats<float>)(call, problem);
 }
 
 template <class M> void compare_in_wide_lanes(Call call, const StatisticCall& problem) {
