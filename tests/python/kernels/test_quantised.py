@@ -165,3 +165,24 @@ def test_a_row_too_wide_for_memory_is_an_error(tier):
     x, blocks = np.broadcast_to(np.float16(0), (2, 2**60)), np.broadcast_to(np.uint8(0), (1, 2**55 * 18))
     with pytest.raises(tensorops.Error, match=r"memory|too large|overflow"):
         tier.quantized_matmul(x, blocks, format="q4_0")
+
+
+@pytest.mark.parametrize("name", PLAIN)
+@pytest.mark.parametrize("has_zero_points", [False, True])
+@pytest.mark.parametrize("group_size", [32, 96, 128])
+def test_few_rows_by_a_constant_of_many_groups(tier, rng, name, has_zero_points, group_size):
+    groups = 189  # a whole number of the longest chunks
+    width = groups * group_size
+    blocks = rng.integers(0, 256, (40, width // (2 if name.endswith("4") else 1))).astype("u1")
+    factors = {"scales": rng.standard_normal((40, groups)).astype("f4")}
+    if has_zero_points:
+        factors["zero_points"] = rng.integers(0, 16, (40, groups)).astype("u1")
+    constants = {key: tensorops.constant(each) for key, each in factors.items()}
+    x = rng.standard_normal((4, width)).astype("f4")
+    weights = np.asarray(ops.dequantize(blocks, format=name, **factors), "f8")
+    whole = tier.quantized_matmul(x, blocks, format=name, **factors)
+    terms = np.abs(x).sum(-1, keepdims=True) * np.abs(weights).max(-1)
+    assert (np.abs(whole - rounded(x) @ weights.T) <= 4e-6 * terms).all()
+    for count in (1, 4):
+        found = tier.quantized_matmul(x[:count], tensorops.constant(blocks), format=name, **constants)
+        assert_same_bits(found, whole[:count])

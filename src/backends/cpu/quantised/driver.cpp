@@ -79,12 +79,14 @@ class Worker {
   }
 
  private:
+  using Groups = std::array<float, kChunkGroups * kPanelColumns>;
+
   struct alignas(kCacheLine) Buffers {
     std::array<std::byte, kChunkRuns * kMaxPackedRunBytes> packed;
     // Before a chunk is expanded, this is the buffer for packing it. Before that, it holds floats of x.
     std::array<std::byte, kChunkRuns * kExpandedRunBytes> expanded;
-    std::array<float, kChunkGroups * kPanelColumns> scales;
-    std::array<float, kChunkGroups * kPanelColumns> zero_points;
+    Groups scales;
+    Groups zero_points;
   };
 
   void round_band(Range band) {
@@ -182,7 +184,7 @@ class Worker {
 
   // Gives a chunk of a plain format its scales and zero points.
   void add_groups(const Factor& factor, int64_t panel, Range runs, Chunk& chunk) const {
-    static constexpr std::array<float, kChunkRuns* kPanelColumns> kZeros = {};
+    static constexpr Groups kZeros = {};
     const int64_t first = runs.first / factor.group_runs;
     const Range groups = {first, (runs.end() - 1) / factor.group_runs + 1 - first};
     chunk.scales = read_groups(*factor.scales, panel, groups, buffers_->scales.data());
