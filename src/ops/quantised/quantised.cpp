@@ -11,7 +11,7 @@
 namespace tops::ops {
 namespace {
 
-enum ProductSlot { kX, kBlocks, kBias, kScales, kZeroPoints };
+using enum QuantisedMatrix::Slot;
 
 // The zero points' slot follows the scales'.
 void type_scalar_factors(Call call, int scales) {

@@ -60,13 +60,13 @@ template <class T, int Rows, int Vectors> struct RegisterTile {
 
 // Memory that a micro-kernel prefetches as it goes. It need not be valid.
 struct Prefetch {
-  template <int Lines = 1> TOPS_INLINE void next() {
-    prefetch(nullptr, int64_t{Lines} * kCacheLine, static_cast<int64_t>(address));
+  template <int Lines = 1, int Locality = 2> TOPS_INLINE void next() {
+    prefetch<Locality>(nullptr, int64_t{Lines} * kCacheLine, static_cast<int64_t>(address));
     address += step;
   }
 
   uintptr_t address;
-  int64_t step;  // in bytes, for every two terms
+  int64_t step;  // in bytes, for each call of `next`: in a GEMM, for every two terms
 };
 
 template <class T, class Function> struct TileKernels {

@@ -35,7 +35,7 @@ struct Tile {
   const Run* strip;
   float* sums;  // in rows of kBlockColumns
   bool accumulates;
-  Ahead ahead;  // with a step for each run
+  gemm::Prefetch ahead;  // with a step for each run
 };
 
 struct Config {

@@ -10,7 +10,7 @@ namespace {
 
 using gemm::Rows;
 
-enum Slot { kX, kBlocks, kBias, kScales, kZeroPoints };
+using enum QuantisedMatrix::Slot;
 
 QuantisedMatrix matrix_of(Call command) {
   return quantised_matrix(command, *command.input(kBlocks), command.input(kScales),
@@ -40,7 +40,7 @@ class Product {
       if (panels == nullptr) need_elements(call, x);
       return Packed{Rows::along_last_axis(x), panels};
     };
-    const auto groups = [&](Slot slot) -> const Packed* {
+    const auto groups = [&](QuantisedMatrix::Slot slot) -> const Packed* {
       if (command.input(slot) == nullptr) return nullptr;
       View view = per_group(matrix, blocks, *command.input(slot));
       return Scratch(call).make<Packed>(packed(*view.operand(), groups_form(call, *view.operand())));
@@ -94,7 +94,7 @@ void matmul(Call call, std::span<const Call> commands, const gemm::Stages& stage
 namespace tops::cpu {
 
 void add_quantised_matmul(KernelList& kernels) {
-  using enum quantised::Slot;
+  using enum QuantisedMatrix::Slot;
   static constexpr std::array kKernels = {
       with_derived_inputs(kernel("quantized_matmul", or_declines<quantised::forward>, nullptr),
                           1 << kBlocks | 1 << kScales | 1 << kZeroPoints)};

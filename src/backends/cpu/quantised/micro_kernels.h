@@ -15,8 +15,6 @@ namespace tops::cpu::quantised {
 
 using Floats = Vec<float>;
 
-inline constexpr int64_t kWordStride = 4 * kPanelColumns;
-
 // One vector of a panel's block, as a reader for formula/blocks.h.
 template <class Format> struct PanelBlock {
   using U = Vec<uint32_t>;
@@ -216,8 +214,7 @@ template <class Format, class Dot, int Rows, int PrefetchLines>
     for_each_sum([&](int r, int v) { held[r][v] = stored(r, v); });
   }
   for_each_run<Format, Rows == 1>(chunk, [&](auto block, int part) {
-    prefetch<3>(nullptr, int64_t{PrefetchLines} * kCacheLine, static_cast<int64_t>(tile.ahead.address));
-    tile.ahead.address += tile.ahead.step;
+    tile.ahead.next<PrefetchLines, 3>();
     asm volatile("");  // or GCC would start a block with the prefetches of all its parts
     TOPS_UNROLL for (int group = 0; group < kRunElements / Format::kGroup; ++group)
         add_group<Format, Dot, Rows>(total, tile.strip, block, part, group);

@@ -9,19 +9,17 @@ namespace {
 
 using Words = Vec<uint32_t>;
 
-constexpr int64_t kWordStride = 4 * kPanelColumns;
 constexpr int kSide = kSegmentLanes<uint32_t>;
 
 // One block of as many rows as a vector has lanes. Its body has at least kSide words.
 template <int HeadBytes>
 TOPS_INLINE void pack_block(std::byte* body, std::byte* heads, const std::byte* from, int64_t stride,
-                            BlockLayout layout, Ahead& ahead) {
+                            BlockLayout layout, gemm::Prefetch& ahead) {
   const auto columns_at = [=](int64_t at) {
     return load_columns<uint32_t>([=](int row) { return from + at + row * stride; });
   };
   for (int64_t next = 0; next < layout.words(); next += kSide) {
-    prefetch<3>(nullptr, kSide * int64_t{sizeof(Words)}, static_cast<int64_t>(ahead.address));
-    ahead.address += ahead.step;
+    ahead.next<kSide * sizeof(Words) / kCacheLine, 3>();
     const int64_t first = std::min(next, layout.words() - kSide);
     const std::array<Words, kSide> words = columns_at(layout.body_at() + 4 * first);
 #pragma GCC unroll 4
@@ -38,7 +36,7 @@ TOPS_INLINE void pack_block(std::byte* body, std::byte* heads, const std::byte* 
 
 template <int HeadBytes>
 [[gnu::flatten]] void pack_blocks(std::byte* to, const std::byte* from, int64_t stride, BlockLayout layout,
-                                  int64_t count, Ahead ahead) {
+                                  int64_t count, gemm::Prefetch ahead) {
   for (int64_t lane = 0; lane < kPanelColumns; lane += kLanes) {
     for (int64_t n = 0; n < count; ++n) {
       std::byte* block = to + n * layout.bytes * kPanelColumns;
@@ -101,7 +99,7 @@ bool suits_form(const gemm::Rows& rows) {
 }  // namespace
 
 void pack_panel(std::byte* to, const gemm::Rows& matrix, BlockLayout layout, int64_t panel, Range blocks,
-                std::byte* buffer, Ahead ahead) {
+                std::byte* buffer, gemm::Prefetch ahead) {
   constexpr std::array kPackers = {pack_blocks<0>, pack_blocks<1>, pack_blocks<2>};
   const auto pack = kPackers[layout.head_bytes()];
   const int64_t size = blocks.count * layout.bytes;

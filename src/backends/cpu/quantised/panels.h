@@ -4,14 +4,15 @@
 // did.
 #pragma once
 
+#include "backends/cpu/gemm/register_tile.h"
 #include "backends/cpu/gemm/rows.h"
-#include "backends/cpu/simd/simd.h"
 
 namespace tops::cpu::quantised {
 
 inline constexpr int kLanes = Vec<float>::kLanes;
 inline constexpr int kVectors = 2;
 inline constexpr int64_t kPanelColumns = int64_t{kVectors} * kLanes;
+inline constexpr int64_t kWordStride = 4 * kPanelColumns;
 
 // As in formula/blocks.h.
 struct BlockLayout {
@@ -23,16 +24,10 @@ struct BlockLayout {
   int64_t words() const { return bytes / 4; }
 };
 
-// Memory to prefetch bit by bit during other work. It need not be valid.
-struct Ahead {
-  uintptr_t address;
-  int64_t step;
-};
-
 // Packs some blocks of one panel. Whatever the matrix lacks of those becomes zeros. `buffer` has room for the
 // result. It prefetches a step for each four words of each vector, and no step may be longer than those.
 void pack_panel(std::byte* to, const gemm::Rows& matrix, BlockLayout layout, int64_t panel, Range blocks,
-                std::byte* buffer, Ahead ahead);
+                std::byte* buffer, gemm::Prefetch ahead);
 
 // All the panels of a constant, which replace its plain elements. Null if it has no such form.
 const std::byte* panels_form(Call call, const tops_operand& matrix, BlockLayout layout);

@@ -81,7 +81,7 @@ void dequantize(Call call) {
 }
 
 void product(Call call) {
-  enum Slot { kX, kBlocks, kBias, kScales, kZeroPoints };
+  using enum QuantisedMatrix::Slot;
   constexpr int kTileSamples = 8;
   constexpr int kTileRows = 4;
   const tops_operand& x = *call.input(kX);

@@ -45,6 +45,9 @@ inline constexpr std::array<BlockSize, 16> kBlockSizes = {{
 constexpr const BlockSize& block_size(BlockFormat format) { return kBlockSizes[static_cast<size_t>(format)]; }
 
 struct QuantisedMatrix {
+  // The inputs of quantized_matmul.
+  enum Slot { kX, kBlocks, kBias, kScales, kZeroPoints };
+
   BlockFormat format;
   int64_t width;  // weights in a row
   int64_t row_bytes;
