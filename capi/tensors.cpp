@@ -87,6 +87,9 @@ tops_error* tops_scalar_uint(uint64_t value, tops_tensor** scalar) {
 tops_error* tops_scalar_float(double value, tops_tensor** scalar) {
   return new_scalar(TOPS_FLOAT64, value, scalar);
 }
+tops_error* tops_scalar_complex(double real, double imag, tops_tensor** scalar) {
+  return new_scalar(TOPS_COMPLEX128, std::array{real, imag}, scalar);
+}
 
 tops_tensor* tops_tensor_retain(tops_tensor* tensor) { return TensorRef::share(tensor).release(); }
 void tops_tensor_release(tops_tensor* tensor) { const TensorRef dropped(tensor); }

@@ -2,7 +2,7 @@
 # The names and their codes are read from the public header.
 function(tensorops_dtype_mask names result)
   file(STRINGS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../include/tensorops/tensorops.h lines
-    REGEX "^  TOPS_(BOOL|U?INT[0-9]+|B?FLOAT[0-9A-Z_]+) = ")
+    REGEX "^  TOPS_(BOOL|U?INT[0-9]+|B?FLOAT[0-9A-Z_]+|COMPLEX[0-9]+) = ")
   string(TOLOWER "${lines}" lines)
   string(REGEX MATCHALL "tops_[a-z0-9_]+ = [0-9]+" entries "${lines}")
   set(known "")

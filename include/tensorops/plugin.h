@@ -99,7 +99,7 @@ struct tops_host {
   void (*set_output)(const tops_call* call, int32_t output, tops_dtype dtype, int32_t rank,
                      const int64_t* shape);
   /* Sets the type to which the core converts a scalar input, saturating integers, before a kernel sees it.
-   * Without this the scalar stays bool, int64, uint64 or float64. */
+   * Without this the scalar stays bool, int64, uint64, float64 or complex128. */
   void (*set_scalar_type)(const tops_call* call, int32_t input, tops_dtype dtype);
   /* Sets the shape to which an input is broadcast. Backward kernels then write a gradient of that shape, in a
    * float type of the core's choice, and the core sums it down to the input's shape. */
@@ -179,6 +179,12 @@ typedef struct tops_op_def {
 
 /* ---- Backends ------------------------------------------------------------------------------------------ */
 
+/* The bits of `tops_kernel.flags`. */
+enum {
+  /* Without it, the kernel is never asked to run a call that has a complex operand or result. */
+  TOPS_KERNEL_TAKES_COMPLEX = 1
+};
+
 /* A backend's implementation of the op with the name `op`. Its functions find `data` in `tops_call.data`.
  *
  * A kernel runs after the core has checked slots, shapes, types, devices and overlap, and only if some output
@@ -204,6 +210,7 @@ typedef struct tops_kernel {
   /* A mask of the inputs that the forward pass may read through derived forms alone. The core then leaves it
    * to the kernel to call `tops_host.need_elements`. */
   uint64_t derived_inputs;
+  uint64_t flags; /* TOPS_KERNEL_* */
 } tops_kernel;
 
 /* Defines a backend: a named set of kernels for one device type. Backends are asked in order of falling

@@ -88,7 +88,7 @@ TOPS_API void tops_error_release(tops_error* error);
 
 /* ---- Element types ------------------------------------------------------------------------------------- */
 
-/* The type of a tensor's elements. Codes from 16 up are reserved for complex and quantised types. */
+/* The type of a tensor's elements. Higher codes than these are reserved. */
 typedef int32_t tops_dtype;
 enum {
   TOPS_DTYPE_NONE = 0,
@@ -107,7 +107,10 @@ enum {
   TOPS_FLOAT64 = 13,
   /* Storage types, which only ops with TOPS_OP_TAKES_STORAGE_TYPES take: cast and copy. */
   TOPS_FLOAT8_E4M3FN = 14, /* up to 448, with NaN but no infinity */
-  TOPS_FLOAT8_E5M2 = 15    /* up to 57344 */
+  TOPS_FLOAT8_E5M2 = 15,   /* up to 57344 */
+  /* A real part and then an imaginary one, as in C. Only ops with TOPS_OP_TAKES_COMPLEX take them. */
+  TOPS_COMPLEX64 = 16, /* two float32 */
+  TOPS_COMPLEX128 = 17 /* two float64 */
 };
 
 /* Returns the type's name, such as "float32", or null if the code is not that of a type. */
@@ -224,8 +227,9 @@ typedef struct tops_wrap_options {
 } tops_wrap_options;
 
 /* Creates a tensor over the caller's memory, with no copy. The memory must outlive the tensor and its views.
- * `data` points at the element with all indices zero, and must be aligned to the element size, or the error
- * is TOPS_ERROR_ARGUMENT. The shape and the strides are copied. `options` may be null. */
+ * `data` points at the element with all indices zero. It must be aligned to the size of an element, or of one
+ * part of a complex one, or the error is TOPS_ERROR_ARGUMENT. The shape and the strides are copied. `options`
+ * may be null. */
 TOPS_API tops_error* tops_tensor_wrap(void* data, tops_dtype dtype, int32_t rank, const int64_t* shape,
                                       const int64_t* strides, const tops_wrap_options* options,
                                       tops_tensor** tensor);
@@ -233,7 +237,7 @@ TOPS_API tops_error* tops_tensor_wrap(void* data, tops_dtype dtype, int32_t rank
 /* Creates a constant: a read-only, row-major copy of a dense tensor on the stream's device, whose elements
  * nothing can change. It waits for the stream. Given a constant that is there already, and can have derived
  * forms, it adds a reference and copies nothing. Views of a constant are constants, and so are the tensors of
- * .safetensors and .npz files.
+ * .safetensors, .npz and .gguf files.
  *
  * Use constants for weights. A kernel may keep a derived form of one, such as a matrix packed for its
  * products. That is made at the first use, shared by all calls, views, plans and threads, and freed with the
@@ -252,6 +256,7 @@ TOPS_API tops_error* tops_scalar_bool(int32_t value, tops_tensor** scalar);
 TOPS_API tops_error* tops_scalar_int(int64_t value, tops_tensor** scalar);
 TOPS_API tops_error* tops_scalar_uint(uint64_t value, tops_tensor** scalar);
 TOPS_API tops_error* tops_scalar_float(double value, tops_tensor** scalar);
+TOPS_API tops_error* tops_scalar_complex(double real, double imag, tops_tensor** scalar);
 
 /* Adds a reference to the tensor and returns it. Each reference needs one tops_tensor_release. */
 TOPS_API tops_tensor* tops_tensor_retain(tops_tensor* tensor);
@@ -444,7 +449,8 @@ enum {
   TOPS_ATTR_FLOAT = 3,  /* `real`; an INT is accepted too */
   TOPS_ATTR_STRING = 4, /* `string`; kernels also find the index of a choice in `integer` */
   TOPS_ATTR_DTYPE = 5,  /* `integer`; a STRING with the type's name is accepted too */
-  TOPS_ATTR_INTS = 6    /* `count` values at `list`; an INT is accepted as a list of one */
+  TOPS_ATTR_INTS = 6,   /* `count` values at `list`; an INT is accepted as a list of one */
+  TOPS_ATTR_FLOATS = 7  /* `count` values at `reals`; a FLOAT, an INT and INTS are accepted too */
 };
 
 /* The value of one attribute, by name. `type` says which of the fields after `name` is read. */
@@ -457,6 +463,7 @@ typedef struct tops_attr {
   const char* string;
   const int64_t* list;
   int64_t count;
+  const double* reals; /* version 1.0 lacks this field */
 } tops_attr;
 
 /* ---- The registry -------------------------------------------------------------------------------------- */
@@ -471,7 +478,7 @@ typedef struct tops_attr {
 enum {
   TOPS_SLOT_OPTIONAL = 1,
   TOPS_SLOT_VARIADIC = 2,
-  TOPS_SLOT_DIFFERENTIABLE = 4 /* has a gradient, when its type is a float */
+  TOPS_SLOT_DIFFERENTIABLE = 4 /* has a gradient, when its type is a float or complex */
 };
 
 /* Describes one input or output slot of an op. */
@@ -507,7 +514,8 @@ enum {
   TOPS_OP_DIFFERENTIABLE = 1,
   TOPS_OP_DYNAMIC_SHAPE = 2, /* output sizes depend on the data: it allocates them and waits for its stream */
   TOPS_OP_CROSSES_DEVICES = 4, /* operands may live on other devices than the stream's */
-  TOPS_OP_TAKES_STORAGE_TYPES = 8
+  TOPS_OP_TAKES_STORAGE_TYPES = 8,
+  TOPS_OP_TAKES_COMPLEX = 16 /* without it, a complex operand or result is refused before inference sees it */
 };
 
 /* Describes an op. */
@@ -618,8 +626,9 @@ TOPS_API tops_error* tops_forward(const tops_command* command, tops_stream* stre
  * `inputs` and `outputs` are the forward call's; tops_backward_needs says which of them must be given. A
  * required input that is left out counts as having the shape and type of the first output gradient.
  *
- * An output gradient has its output's shape and any float type. An input gradient has its input's shape and
- * type, and is summed over any axes along which that input was broadcast.
+ * An output gradient has its output's shape and any float type, or any complex type if the output is
+ * complex. An input gradient has its input's shape and type, and is summed over any axes along which that
+ * input was broadcast. The gradient of a real loss L by a complex x is dL/d(real x) + i dL/d(imag x).
  *
  * A gradient whose bit is set in `accumulate` is added to the tensor given instead of replacing it. Two
  * gradients that both accumulate may be the same tensor. A variadic slot has one bit in `wanted`, which asks

@@ -63,8 +63,8 @@ void Attributes::read_value(tops_attr& attr, tops_attr_type expected, nb::handle
 }
 
 void Attributes::add(const char* name, tops_attr_type expected, nb::handle value) {
-  tops_attr& attr =
-      attrs_.emplace_back(tops_attr{sizeof(tops_attr), TOPS_ATTR_NONE, name, 0, 0, nullptr, nullptr, 0});
+  tops_attr& attr = attrs_.emplace_back(
+      tops_attr{sizeof(tops_attr), TOPS_ATTR_NONE, name, 0, 0, nullptr, nullptr, 0, nullptr});
   if (expected != TOPS_ATTR_NONE && !value.is_none()) read_value(attr, expected, value);
   append(key_, attr.type);
   append(key_, attr.integer);

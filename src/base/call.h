@@ -83,6 +83,21 @@ class View {
 
   void reinterpret(tops_dtype dtype) { operand_.dtype = dtype; }
 
+  // Of complex elements, keeps the real parts (0) or the imaginary ones (1).
+  View& part(int which) {
+    reinterpret(part_type(operand_.dtype));
+    for (int axis = 0; axis < strides.rank(); ++axis) strides[axis] *= 2;
+    advance(which);
+    return *this;
+  }
+
+  // Of complex elements, keeps both parts, along a new last axis.
+  View& parts() {
+    part(0).insert(shape.rank(), 2);
+    strides[shape.rank() - 1] = 1;
+    return *this;
+  }
+
   View& slice(int axis, int64_t start, int64_t extent) {
     advance(start * strides[axis]);
     shape[axis] = extent;
@@ -244,11 +259,11 @@ class Call {
   const tops_call* call_;
 };
 
-// float64 if a tensor that the call reads, or a forward's output, has that type; else float32.
+// float64 if a tensor that the call reads, or a forward's output, has that type or such parts; else float32.
 inline tops_dtype working_float(Call call) {
   const auto any_wide = [](const tops_operand* const* slots, int count) {
     return slots != nullptr && std::any_of(slots, slots + count, [](const tops_operand* x) {
-             return x != nullptr && !is_scalar(*x) && x->dtype == TOPS_FLOAT64;
+             return x != nullptr && !is_scalar(*x) && part_type(x->dtype) == TOPS_FLOAT64;
            });
   };
   const bool wide =
@@ -271,7 +286,7 @@ template <void (*Function)(Call)> tops_error* entry(const tops_call* call) noexc
 }
 
 constexpr tops_attr integer_attr(const char* name, tops_attr_type type, int64_t value) {
-  return {sizeof(tops_attr), type, name, value, 0, nullptr, nullptr, 0};
+  return {sizeof(tops_attr), type, name, value, 0, nullptr, nullptr, 0, nullptr};
 }
 constexpr tops_attr flag_attr(const char* name, bool value = true) {
   return integer_attr(name, TOPS_ATTR_BOOL, value ? 1 : 0);
@@ -281,13 +296,17 @@ constexpr tops_attr axis_attr(int axis) { return integer_attr("axis", TOPS_ATTR_
 constexpr tops_attr dtype_attr(tops_dtype dtype) { return integer_attr("dtype", TOPS_ATTR_DTYPE, dtype); }
 
 constexpr tops_attr float_attr(const char* name, double value) {
-  return {sizeof(tops_attr), TOPS_ATTR_FLOAT, name, 0, value, nullptr, nullptr, 0};
+  return {sizeof(tops_attr), TOPS_ATTR_FLOAT, name, 0, value, nullptr, nullptr, 0, nullptr};
 }
 constexpr tops_attr string_attr(const char* name, const char* value) {
-  return {sizeof(tops_attr), TOPS_ATTR_STRING, name, 0, 0, value, nullptr, 0};
+  return {sizeof(tops_attr), TOPS_ATTR_STRING, name, 0, 0, value, nullptr, 0, nullptr};
 }
 inline tops_attr list_attr(const char* name, const Dims& values) {
-  return {sizeof(tops_attr), TOPS_ATTR_INTS, name, 0, 0, nullptr, values.data(), values.rank()};
+  return {sizeof(tops_attr), TOPS_ATTR_INTS, name, 0, 0, nullptr, values.data(), values.rank(), nullptr};
+}
+inline tops_attr reals_attr(const char* name, std::span<const double> values) {
+  return {sizeof(tops_attr), TOPS_ATTR_FLOATS,   name,         0, 0, nullptr,
+          nullptr,           std::ssize(values), values.data()};
 }
 
 }  // namespace tops

@@ -14,27 +14,27 @@
 
 // Bit d is set if the type with code d is compiled in. CMake derives it from TENSOROPS_DTYPES.
 #ifndef TOPS_DTYPE_MASK
-#define TOPS_DTYPE_MASK 0xfffe
+#define TOPS_DTYPE_MASK 0x3fffe
 #endif
 
 namespace tops {
 
-enum class Category { None, Bool, Signed, Unsigned, Float, Storage };
+enum class Category { None, Bool, Signed, Unsigned, Float, Storage, Complex };
 
 struct DtypeTraits {
   const char* name;
   Category category;
   int size;
-  int digits;               // bits of magnitude that the type holds exactly
+  int digits;               // bits of magnitude that the type, or each of its parts, holds exactly
   uint8_t dlpack;           // its DLDataTypeCode
-  const char* safetensors;  // its name in a .safetensors header
+  const char* safetensors;  // its name in a .safetensors header; null if the format lacks the type
   const char* npy;          // its kind and size in a .npy header; null if NumPy lacks the type
   const char* npy_letter;   // which NumPy reads as well
   double largest = 0;       // of a Float
   uint64_t infinity = 0;    // the bits of a Float's positive infinity, which are its exponent's too
 };
 
-inline constexpr int kDtypeCount = TOPS_FLOAT8_E5M2 + 1;  // one more than the highest code
+inline constexpr int kDtypeCount = TOPS_COMPLEX128 + 1;  // one more than the highest code
 
 // clang-format off
 inline constexpr std::array<DtypeTraits, kDtypeCount> kDtypes = {{
@@ -54,6 +54,8 @@ inline constexpr std::array<DtypeTraits, kDtypeCount> kDtypes = {{
     {"float64",       Category::Float,    8, 53, 2,  "F64",     "f8", "d",        DBL_MAX, 0x7ff0000000000000},
     {"float8_e4m3fn", Category::Storage,  1, 4,  10, "F8_E4M3", nullptr, nullptr},
     {"float8_e5m2",   Category::Storage,  1, 3,  12, "F8_E5M2", nullptr, nullptr},
+    {"complex64",     Category::Complex,  8, 24, 5,  "C64",     "c8", "F"},
+    {"complex128",    Category::Complex, 16, 53, 5,  nullptr,   "c16", "D"},
 }};
 // clang-format on
 
@@ -64,12 +66,27 @@ constexpr int dtype_size(tops_dtype dtype) { return traits(dtype).size; }
 constexpr bool is_float(tops_dtype dtype) { return traits(dtype).category == Category::Float; }
 constexpr bool is_half(tops_dtype dtype) { return is_float(dtype) && dtype_size(dtype) == 2; }
 constexpr bool is_storage(tops_dtype dtype) { return traits(dtype).category == Category::Storage; }
+constexpr bool is_complex(tops_dtype dtype) { return traits(dtype).category == Category::Complex; }
+// Whether a tensor of this type can have a gradient.
+constexpr bool is_inexact(tops_dtype dtype) { return is_float(dtype) || is_complex(dtype); }
 constexpr bool is_signed(tops_dtype dtype) { return traits(dtype).category == Category::Signed; }
 constexpr bool is_unsigned(tops_dtype dtype) { return traits(dtype).category == Category::Unsigned; }
 constexpr bool is_integer(tops_dtype dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 constexpr bool is_enabled(tops_dtype dtype) {
   return is_dtype(dtype) && ((TOPS_DTYPE_MASK >> dtype) & 1) != 0;
 }
+
+// The type of a complex type's real and imaginary parts. Any other type is its own.
+constexpr tops_dtype part_type(tops_dtype dtype) {
+  return !is_complex(dtype) ? dtype : dtype == TOPS_COMPLEX64 ? TOPS_FLOAT32 : TOPS_FLOAT64;
+}
+
+// complex128 for float64 and for itself, and otherwise complex64.
+constexpr tops_dtype complex_type(tops_dtype dtype) {
+  return part_type(dtype) == TOPS_FLOAT64 ? TOPS_COMPLEX128 : TOPS_COMPLEX64;
+}
+
+constexpr int dtype_alignment(tops_dtype dtype) { return dtype_size(part_type(dtype)); }
 
 // The first type whose traits satisfy `matches`, or TOPS_DTYPE_NONE.
 template <class Predicate> constexpr tops_dtype dtype_where(Predicate matches) {
@@ -85,6 +102,7 @@ constexpr tops_dtype unsigned_of_size(int size) {
 
 // Backends compute in these and take scalars in them, so they have loops for them in every build.
 constexpr bool is_compiled(tops_dtype dtype) {
+  if (is_complex(dtype)) return is_enabled(dtype);
   const bool unsigned_twin = is_unsigned(dtype) && is_enabled(dtype - TOPS_UINT8 + TOPS_INT8);
   return is_enabled(dtype) || unsigned_twin || dtype == TOPS_BOOL || dtype == TOPS_UINT8 ||
          dtype_size(dtype) >= 4;
@@ -99,7 +117,7 @@ constexpr int element_size(tops_dtype dtype) { return dtype == kExactType ? 16 :
 
 // The float type in which arithmetic on `dtype` is done: 16-bit floats compute in float32.
 constexpr tops_dtype compute_float(tops_dtype dtype) {
-  return dtype == TOPS_FLOAT64 ? TOPS_FLOAT64 : TOPS_FLOAT32;
+  return part_type(dtype) == TOPS_FLOAT64 ? TOPS_FLOAT64 : TOPS_FLOAT32;
 }
 
 // float32 if it holds every value of both types, else float64.

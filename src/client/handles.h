@@ -202,22 +202,22 @@ class Stream {
 
 // An attribute borrows its name, string or list.
 inline tops_attr bool_attr(const char* name, bool value) {
-  return {sizeof(tops_attr), TOPS_ATTR_BOOL, name, value ? 1 : 0, 0, nullptr, nullptr, 0};
+  return {sizeof(tops_attr), TOPS_ATTR_BOOL, name, value ? 1 : 0, 0, nullptr, nullptr, 0, nullptr};
 }
 inline tops_attr int_attr(const char* name, int64_t value) {
-  return {sizeof(tops_attr), TOPS_ATTR_INT, name, value, 0, nullptr, nullptr, 0};
+  return {sizeof(tops_attr), TOPS_ATTR_INT, name, value, 0, nullptr, nullptr, 0, nullptr};
 }
 inline tops_attr float_attr(const char* name, double value) {
-  return {sizeof(tops_attr), TOPS_ATTR_FLOAT, name, 0, value, nullptr, nullptr, 0};
+  return {sizeof(tops_attr), TOPS_ATTR_FLOAT, name, 0, value, nullptr, nullptr, 0, nullptr};
 }
 inline tops_attr string_attr(const char* name, const char* value) {
-  return {sizeof(tops_attr), TOPS_ATTR_STRING, name, 0, 0, value, nullptr, 0};
+  return {sizeof(tops_attr), TOPS_ATTR_STRING, name, 0, 0, value, nullptr, 0, nullptr};
 }
 inline tops_attr dtype_attr(const char* name, tops_dtype value) {
-  return {sizeof(tops_attr), TOPS_ATTR_DTYPE, name, value, 0, nullptr, nullptr, 0};
+  return {sizeof(tops_attr), TOPS_ATTR_DTYPE, name, value, 0, nullptr, nullptr, 0, nullptr};
 }
 inline tops_attr list_attr(const char* name, const std::vector<int64_t>& values) {
-  return {sizeof(tops_attr), TOPS_ATTR_INTS, name, 0, 0, nullptr, values.data(), std::ssize(values)};
+  return {sizeof(tops_attr), TOPS_ATTR_INTS, name, 0, 0, nullptr, values.data(), std::ssize(values), nullptr};
 }
 
 using Attrs = std::vector<tops_attr>;

@@ -39,7 +39,7 @@ client::Command command_for(const Problem& problem, const char* backend) {
   client::Attrs attrs;
   for (const Attr& attr : problem.attrs) {
     attrs.push_back({sizeof(tops_attr), attr.type, attr.name, attr.integer, attr.real, attr.string,
-                     attr.list.data(), std::ssize(attr.list)});
+                     attr.list.data(), std::ssize(attr.list), nullptr});
   }
   return client::Command(client::qualified(problem.op).c_str(), attrs, backend);
 }

@@ -47,7 +47,7 @@ struct tops_tensor final : tops::Operand, tops::Counted {
   tops::Dims own_shape;
   tops::Dims own_strides;
   tops::Ref<tops::Storage> storage;  // null where there is nothing to give up
-  uint64_t scalar_bits = 0;
+  std::array<uint64_t, 2> scalar_bits{};
 };
 
 namespace tops {

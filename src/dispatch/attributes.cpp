@@ -16,17 +16,18 @@ constexpr tops_attr_type kIncomplete = INT32_MIN;
 
 struct TypeRule {
   const char* description;
-  tops_attr_type also_accepts;
+  std::array<tops_attr_type, 3> also_accepts = {};
 };
 
-constexpr std::array<TypeRule, TOPS_ATTR_INTS + 1> kTypeRules = {{
-    {"nothing", TOPS_ATTR_NONE},
-    {"a bool", TOPS_ATTR_INT},
-    {"an integer", TOPS_ATTR_NONE},
-    {"a float", TOPS_ATTR_INT},
-    {"a string", TOPS_ATTR_NONE},
-    {"an element type", TOPS_ATTR_STRING},
-    {"a list of integers", TOPS_ATTR_INT},
+constexpr std::array<TypeRule, TOPS_ATTR_FLOATS + 1> kTypeRules = {{
+    {"nothing"},
+    {"a bool", {TOPS_ATTR_INT}},
+    {"an integer"},
+    {"a float", {TOPS_ATTR_INT}},
+    {"a string"},
+    {"an element type", {TOPS_ATTR_STRING}},
+    {"a list of integers", {TOPS_ATTR_INT}},
+    {"a list of floats", {TOPS_ATTR_INT, TOPS_ATTR_FLOAT, TOPS_ATTR_INTS}},
 }};
 
 template <class... Parts> [[noreturn]] void refuse(const tops_attr_info& info, const Parts&... parts) {
@@ -34,13 +35,13 @@ template <class... Parts> [[noreturn]] void refuse(const tops_attr_info& info, c
 }
 
 void check_type(const tops_attr_info& info, const tops_attr& given) {
-  if (given.type == kIncomplete && info.type == TOPS_ATTR_INTS) {
+  if (given.type == kIncomplete && (info.type == TOPS_ATTR_INTS || info.type == TOPS_ATTR_FLOATS)) {
     refuse(info, "has no count: set ", info.name, "_count, to TOPS_EMPTY_LIST if the list is empty");
   }
   if (given.type == kIncomplete) refuse(info, "must be given with TOPS_SET");
   if (!is_attr_type(given.type)) refuse(info, "has the unknown type code ", given.type);
   const TypeRule& rule = kTypeRules[info.type];
-  if (given.type != info.type && given.type != rule.also_accepts) {
+  if (given.type != info.type && std::ranges::count(rule.also_accepts, given.type) == 0) {
     refuse(info, "must be ", rule.description, ", not ", kTypeRules[given.type].description);
   }
   if (given.type == TOPS_ATTR_STRING && given.string == nullptr) refuse(info, "is a null string");
@@ -60,8 +61,20 @@ int64_t dtype_value(const tops_attr_info& info, const tops_attr& given) {
   return given.integer;
 }
 
+double real_value(const tops_attr& given) {
+  return given.type == TOPS_ATTR_INT ? static_cast<double>(given.integer) : given.real;
+}
+
+template <class T> std::span<const T> checked_list(const tops_attr_info& info, const T* list, int64_t count) {
+  if (count < 0 || count > kMaxListLength) {
+    refuse(info, "has a count of ", count, ", which is not between 0 and ", kMaxListLength);
+  }
+  if (list == nullptr && count > 0) refuse(info, "has a null list but a count of ", count);
+  return {list, static_cast<size_t>(count)};
+}
+
 tops_attr omitted(const tops_attr_info& info) {
-  return {sizeof(tops_attr), TOPS_ATTR_NONE, info.name, 0, 0, nullptr, nullptr, 0};
+  return {sizeof(tops_attr), TOPS_ATTR_NONE, info.name, 0, 0, nullptr, nullptr, 0, nullptr};
 }
 
 }  // namespace
@@ -118,13 +131,16 @@ void Attributes::set(size_t index, const tops_attr& given) {
       value.integer = given.integer;
       break;
     case TOPS_ATTR_FLOAT:
-      value.real = given.type == TOPS_ATTR_INT ? static_cast<double>(given.integer) : given.real;
+      value.real = real_value(given);
       break;
     case TOPS_ATTR_STRING:
       set_string(info, given.string, value);
       break;
     case TOPS_ATTR_DTYPE:
       value.integer = dtype_value(info, given);
+      break;
+    case TOPS_ATTR_FLOATS:
+      set_reals(info, given, value);
       break;
     default:
       set_list(info, given, value);
@@ -150,11 +166,24 @@ void Attributes::set_list(const tops_attr_info& info, const tops_attr& given, to
   const int64_t* list =
       single ? &(singles_[static_cast<int>(&value - values_.begin())] = given.integer) : given.list;
   value.count = single ? 1 : given.count;
-  if (value.count < 0 || value.count > kMaxListLength) {
-    refuse(info, "has a count of ", value.count, ", which is not between 0 and ", kMaxListLength);
-  }
-  if (list == nullptr && value.count > 0) refuse(info, "has a null list but a count of ", value.count);
+  checked_list(info, list, value.count);
   value.list = borrows_ ? list : lists_.emplace_front(list, list + value.count).data();
+}
+
+void Attributes::set_reals(const tops_attr_info& info, const tops_attr& given, tops_attr& value) {
+  const auto copy = [this](auto list) {
+    return std::span<const double>(reals_.emplace_front(list.begin(), list.end()));
+  };
+  std::span<const double> reals;
+  if (given.type == TOPS_ATTR_FLOATS) {
+    reals = checked_list(info, given.reals, given.count);
+    if (!borrows_) reals = copy(reals);
+  } else {
+    reals = given.type == TOPS_ATTR_INTS ? copy(checked_list(info, given.list, given.count))
+                                         : copy(std::array{real_value(given)});
+  }
+  value.reals = reals.data();
+  value.count = std::ssize(reals);
 }
 
 }  // namespace tops

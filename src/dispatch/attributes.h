@@ -33,6 +33,7 @@ class Attributes {
   size_t index_of(const char* name) const;
   void set_string(const tops_attr_info& info, const char* text, tops_attr& value);
   void set_list(const tops_attr_info& info, const tops_attr& given, tops_attr& value);
+  void set_reals(const tops_attr_info& info, const tops_attr& given, tops_attr& value);
 
   std::span<const tops_attr_info> schema_;
   bool borrows_;
@@ -41,8 +42,11 @@ class Attributes {
   SlotArray<int64_t, 8> singles_;  // the list of a value that was given as one number
   std::forward_list<std::string> strings_;
   std::forward_list<std::vector<int64_t>> lists_;
+  std::forward_list<std::vector<double>> reals_;
 };
 
-constexpr bool is_attr_type(tops_attr_type type) { return type >= TOPS_ATTR_BOOL && type <= TOPS_ATTR_INTS; }
+constexpr bool is_attr_type(tops_attr_type type) {
+  return type >= TOPS_ATTR_BOOL && type <= TOPS_ATTR_FLOATS;
+}
 
 }  // namespace tops

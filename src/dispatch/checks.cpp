@@ -25,6 +25,9 @@ void check_enabled(const tops_op& op, const Entry& entry, tops_dtype dtype) {
   if (is_storage(dtype) && !op.has(TOPS_OP_TAKES_STORAGE_TYPES)) {
     fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), ", which only cast and copy take");
   }
+  if (is_complex(dtype) && !op.has(TOPS_OP_TAKES_COMPLEX)) {
+    fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), ", and this op takes no complex numbers");
+  }
   if (!is_enabled(dtype)) {
     fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype),
          ", which this build leaves out (TENSOROPS_DTYPES)");

@@ -30,7 +30,10 @@ class Dispatch {
 
  private:
   template <class Filter> bool try_backends(Filter filter) {
+    const bool has_complex = frame_.def.has(TOPS_OP_TAKES_COMPLEX) &&
+                             frame_.any_operand([](const tops_operand& x) { return is_complex(x.dtype); });
     for (const Kernel& kernel : frame_.def.kernels[frame_.pass]) {
+      if (has_complex && !kernel.takes_complex) continue;
       if (!kernel.backend->serves(frame_.stream.device()) || !filter(kernel.backend)) continue;
       if (try_kernel(kernel)) return true;
     }

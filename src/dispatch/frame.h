@@ -22,7 +22,7 @@ struct InputInference {
   Dims broadcast_shape;
   // A scalar after its conversion.
   Operand converted;
-  uint64_t converted_bits;
+  std::array<uint64_t, 2> converted_bits;
 };
 
 // What inference said about an output.
@@ -46,6 +46,15 @@ struct Frame : tops_call {
 
   bool is_nested() const { return depth > 0; }
 
+  // Whether `test` holds for some operand or result, of either pass, that is present.
+  template <class Test> bool any_operand(Test test) const {
+    const auto any_of = [&](const tops_operand* const* slots, int count) {
+      return slots != nullptr && std::any_of(slots, slots + count, [&](auto* x) { return x && test(*x); });
+    };
+    return any_of(inputs, input_count) || any_of(outputs, output_count) || any_of(input_grads, input_count) ||
+           any_of(output_grads, output_count);
+  }
+
   // Whether an entry has elements on another device than the stream's.
   bool is_foreign(const tops_operand* x) const {
     return x != nullptr && as_operand(*x).device != &stream.device() && is_dense(*x);
@@ -54,12 +63,7 @@ struct Frame : tops_call {
   // Whether the caller's tensors must be kept alive for queued work, or may have to change device.
   bool is_staged() const {
     if (workspace == nullptr) return queue != nullptr || def.has(TOPS_OP_CROSSES_DEVICES);
-    const auto any_foreign = [this](const tops_operand* const* slots, int count) {
-      return slots != nullptr && std::any_of(slots, slots + count, [this](auto* x) { return is_foreign(x); });
-    };
-    return def.has(TOPS_OP_CROSSES_DEVICES) &&
-           (any_foreign(inputs, input_count) || any_foreign(outputs, output_count) ||
-            any_foreign(input_grads, input_count) || any_foreign(output_grads, output_count));
+    return def.has(TOPS_OP_CROSSES_DEVICES) && any_operand([this](auto& x) { return is_foreign(&x); });
   }
 
   // Runs the op's inference on `inputs` and `outputs`, and keeps what it says.

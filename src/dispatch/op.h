@@ -54,6 +54,7 @@ struct Kernel {
   tops_call_fn prepare;  // may be null
   const void* data;
   uint64_t derived_inputs = 0;
+  bool takes_complex = true;
 
   const char* name() const { return backend != nullptr ? backend->info.name : "decomposition"; }
 };

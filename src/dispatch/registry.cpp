@@ -166,11 +166,15 @@ void Registry::link(Backend& backend) {
       continue;
     }
     auto& kernels = found->second->kernels;
-    if (kernel.forward)
-      kernels[TOPS_FORWARD].push_back(
-          {&backend, kernel.forward, kernel.prepare_forward, kernel.data, kernel.derived_inputs});
-    if (kernel.backward)
-      kernels[TOPS_BACKWARD].push_back({&backend, kernel.backward, kernel.prepare_backward, kernel.data});
+    const bool takes_complex = (kernel.flags & TOPS_KERNEL_TAKES_COMPLEX) != 0;
+    if (kernel.forward) {
+      kernels[TOPS_FORWARD].push_back({&backend, kernel.forward, kernel.prepare_forward, kernel.data,
+                                       kernel.derived_inputs, takes_complex});
+    }
+    if (kernel.backward) {
+      kernels[TOPS_BACKWARD].push_back(
+          {&backend, kernel.backward, kernel.prepare_backward, kernel.data, 0, takes_complex});
+    }
   }
 }
 

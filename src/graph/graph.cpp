@@ -129,7 +129,7 @@ Id tops_graph::value_of(const tops_tensor* tensor) {
   if (tensor == nullptr) return kNoId;
   if (tensor->is_symbol) return versions_.current(symbol_of(*tensor).value);
   if (is_scalar(*tensor) && tensor->dtype == TOPS_FLOAT64)
-    recording_.sizes.refuse_token(std::bit_cast<double>(tensor->scalar_bits));
+    recording_.sizes.refuse_token(std::bit_cast<double>(tensor->scalar_bits[0]));
   if (!is_dense(*tensor)) return recording_.add_literal(share(*tensor));
   if (const auto found = captured_.find(tensor); found != captured_.end()) return found->second;
   const Id value = recording_.add_bound(share(*tensor));

@@ -121,7 +121,7 @@ tops_error* tops_plugin_open(const tops_host* /*host*/, const tops_plugin** plug
   static std::array<tops_kernel, kFaults.size()> kernels;
   static std::array<tops_backend_def, kFaults.size()> backends;
   for (size_t i = 0; i < kFaults.size(); ++i) {
-    kernels[i] = {sizeof(tops_kernel), "cube", forward, backward, &kFaults[i].first, nullptr, nullptr, 0};
+    kernels[i] = {sizeof(tops_kernel), "cube", forward, backward, &kFaults[i].first, nullptr, nullptr, 0, 0};
     backends[i] = {sizeof(tops_backend_def), 1, kFaults[i].second, "cpu", &kernels[i], 1, 0};
   }
   static const tops_plugin description = {

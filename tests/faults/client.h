@@ -28,8 +28,8 @@ class Probe {
   // The first `meet` tasks wait for each other.
   Probe(int32_t threads, int64_t meet) {
     const std::array<tops_attr, 2> attrs = {
-        {{sizeof(tops_attr), TOPS_ATTR_INT, "tasks", kTasks, 0, nullptr, nullptr, 0},
-         {sizeof(tops_attr), TOPS_ATTR_INT, "meet", meet, 0, nullptr, nullptr, 0}}};
+        {{sizeof(tops_attr), TOPS_ATTR_INT, "tasks", kTasks, 0, nullptr, nullptr, 0, nullptr},
+         {sizeof(tops_attr), TOPS_ATTR_INT, "meet", meet, 0, nullptr, nullptr, 0, nullptr}}};
     tops_stream_options options{};
     options.size = sizeof options;
     options.threads = threads;

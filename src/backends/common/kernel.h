@@ -33,13 +33,18 @@ namespace tops {
 // so only code that touches elements or fills tables outside their tasks has to ask Call::is_preparing.
 constexpr tops_kernel kernel(const char* op, tops_call_fn forward, tops_call_fn backward,
                              const void* data = nullptr) {
-  return {sizeof(tops_kernel), op, forward, backward, data, forward, backward, 0};
+  return {sizeof(tops_kernel), op, forward, backward, data, forward, backward, 0, 0};
 }
 template <void (*Forward)(Call)> constexpr tops_kernel kernel(const char* op) {
   return kernel(op, entry<Forward>, nullptr);
 }
 template <void (*Forward)(Call), void (*Backward)(Call)> constexpr tops_kernel kernel(const char* op) {
   return kernel(op, entry<Forward>, entry<Backward>);
+}
+
+constexpr tops_kernel taking_complex(tops_kernel kernel) {
+  kernel.flags |= TOPS_KERNEL_TAKES_COMPLEX;
+  return kernel;
 }
 
 // For a kernel that often declines: it returns the reason, or null if it has done the work. An exception

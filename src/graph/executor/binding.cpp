@@ -9,7 +9,7 @@ void write_key(const Program& program, GivenTensors inputs, SizeKey& key) {
   for (int i = 0; i < inputs.count; ++i) {
     if (!program.r.varies(program.r.inputs[i].value)) continue;
     const tops_tensor& x = *inputs[i];
-    if (is_scalar(x)) key.push_back(static_cast<int64_t>(x.scalar_bits));
+    if (is_scalar(x)) key.push_back(static_cast<int64_t>(x.scalar_bits[0]));
     for (int axis = 0; axis < x.rank; ++axis)
       key.insert(key.end(), {x.shape[axis], x.shape[axis] > 1 ? x.strides[axis] : 0});
   }

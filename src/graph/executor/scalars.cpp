@@ -5,7 +5,7 @@ namespace tops::graph {
 ScalarCopies::Bits ScalarCopies::bits_of(const Values& values, const Node& member) {
   Bits bits = {};
   for (int i = 0; i < member.input_count(); ++i)
-    bits[i] = member.reads[i] != kNoId ? values.tensor(member.reads[i]).scalar_bits : 0;
+    bits[i] = member.reads[i] != kNoId ? values.tensor(member.reads[i]).scalar_bits[0] : 0;
   return bits;
 }
 
@@ -28,7 +28,7 @@ void ScalarCopies::add_seed(const Node& node, Attributes& attrs) {
 void ScalarCopies::update(const Values& values) {
   for (const auto& [attrs, index, scalar] : attributes_)
     attrs->set(index,
-               integer_attr("", TOPS_ATTR_INT, static_cast<int64_t>(values.tensor(scalar).scalar_bits)));
+               integer_attr("", TOPS_ATTR_INT, static_cast<int64_t>(values.tensor(scalar).scalar_bits[0])));
   for (Link& link : links_) {
     const Bits bits = bits_of(values, link.call->fusion().link_members()[link.index]);
     if (bits == link.converted) continue;

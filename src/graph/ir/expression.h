@@ -13,7 +13,7 @@ namespace tops::graph {
 struct Extent {
   int64_t in(const Values& values) const {
     const tops_tensor& x = values.tensor(value);
-    return is_scalar(x) ? static_cast<int64_t>(x.scalar_bits) : x.shape[axis];
+    return is_scalar(x) ? static_cast<int64_t>(x.scalar_bits[0]) : x.shape[axis];
   }
 
   Id value = kNoId;

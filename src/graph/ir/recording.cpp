@@ -25,7 +25,7 @@ Id add_whole(Recording& recording, Buffer::Kind kind, TensorRef tensor) {
 
 Id Recording::add_literal(TensorRef tensor) {
   if (!is_size(*tensor)) return append(values, {std::move(tensor)});
-  const auto token = static_cast<int64_t>(tensor->scalar_bits);
+  const auto token = static_cast<int64_t>(tensor->scalar_bits[0]);
   const int64_t number = sizes.resolve(*this, token);
   return append(values, {.tensor = scalar_tensor(TOPS_INT64, &number), .size = token, .varies = true});
 }

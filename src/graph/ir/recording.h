@@ -36,7 +36,7 @@ struct Recording : Values {
 
   // Whether it is an integer scalar that holds a token. Its literal has the token's value.
   bool is_size(const tops_tensor& x) const {
-    return is_scalar(x) && x.dtype == TOPS_INT64 && sizes.is_token(static_cast<int64_t>(x.scalar_bits));
+    return is_scalar(x) && x.dtype == TOPS_INT64 && sizes.is_token(static_cast<int64_t>(x.scalar_bits[0]));
   }
   Id add_literal(TensorRef tensor);
   Id add_bound(TensorRef tensor);

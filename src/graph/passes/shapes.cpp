@@ -34,7 +34,7 @@ void ShapeInference::update_operands(const Node& node) {
     if (literal.like != kNoId) set_shape(value, values_.tensor(literal.like).own_shape);
     if (literal.size == 0) continue;
     const int64_t size = r_.sizes.resolve(values_, literal.size);
-    if (static_cast<int64_t>(values_.tensor(value).scalar_bits) != size)
+    if (static_cast<int64_t>(values_.tensor(value).scalar_bits[0]) != size)
       values_.values[value].tensor = scalar_tensor(TOPS_INT64, &size);
   }
   for (const Id value : node.writes) {

@@ -78,7 +78,7 @@ constexpr tops_op_def kOp = {sizeof(tops_op_def),
                              nullptr,
                              nullptr};
 constexpr tops_kernel kKernel = {
-    sizeof(tops_kernel), "probe_form", entry<forward>, nullptr, nullptr, entry<forward>, nullptr, 1};
+    sizeof(tops_kernel), "probe_form", entry<forward>, nullptr, nullptr, entry<forward>, nullptr, 1, 0};
 constexpr std::array<tops_backend_def, 2> kBackends = {
     {{sizeof(tops_backend_def), -1, "forms_cpu", "cpu", &kKernel, 1, 0},
      {sizeof(tops_backend_def), -1, "forms_mock", "mock", &kKernel, 1, 0}}};

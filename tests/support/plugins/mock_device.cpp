@@ -247,8 +247,8 @@ tops_error* open_none(int32_t*) { return host->error(TOPS_ERROR_DEVICE, "no such
 constexpr int32_t kDlpackExtension = 12;
 constexpr std::array kDrivers = {driver("mock", kDlpackExtension, open_two), driver("absent", 0, open_none)};
 constexpr std::array<tops_kernel, 2> kKernels = {
-    {{sizeof(tops_kernel), "copy", entry<sum_inputs>, entry<pass_gradient>, nullptr, nullptr, nullptr, 0},
-     {sizeof(tops_kernel), "add", entry<sum_inputs>, entry<pass_gradient>, nullptr, nullptr, nullptr, 0}}};
+    {{sizeof(tops_kernel), "copy", entry<sum_inputs>, entry<pass_gradient>, nullptr, nullptr, nullptr, 0, 0},
+     {sizeof(tops_kernel), "add", entry<sum_inputs>, entry<pass_gradient>, nullptr, nullptr, nullptr, 0, 0}}};
 constexpr tops_backend_def kBackend = {sizeof(tops_backend_def), 100, "mock", "mock", kKernels.data(), 2, 0};
 constexpr tops_plugin kPlugin = {
     sizeof(tops_plugin), TOPS_ABI_VERSION, "mock", nullptr, &kBackend, kDrivers.data(), 0, 1, 2};

@@ -79,10 +79,10 @@ struct Plugin {
                 nullptr,
                 nullptr,
                 nullptr};
-      kernels[i] = {sizeof(tops_kernel), kNames[i], entry<mark>, nullptr, nullptr, nullptr, nullptr, 0};
+      kernels[i] = {sizeof(tops_kernel), kNames[i], entry<mark>, nullptr, nullptr, nullptr, nullptr, 0, 0};
     }
     kernels.back() = {
-        sizeof(tops_kernel), TOPS_BUILT_IN "sin", entry<refuse>, nullptr, nullptr, nullptr, nullptr, 0};
+        sizeof(tops_kernel), TOPS_BUILT_IN "sin", entry<refuse>, nullptr, nullptr, nullptr, nullptr, 0, 0};
   }
 
   std::array<tops_op_info, kNames.size()> infos{};

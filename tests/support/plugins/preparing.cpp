@@ -68,7 +68,7 @@ tops_error* count_and_decline(const tops_call* call) {
 }
 
 constexpr tops_kernel kernel(const char* op, tops_call_fn run, tops_call_fn prepare) {
-  return {sizeof(tops_kernel), op, run, nullptr, nullptr, prepare, nullptr, 0};
+  return {sizeof(tops_kernel), op, run, nullptr, nullptr, prepare, nullptr, 0, 0};
 }
 constexpr tops_kernel counting(const char* op) { return kernel(op, count_and_decline, count_and_decline); }
 

@@ -232,7 +232,7 @@ class Description {
                0,
                0,
                nullptr};
-    low_.push_back({sizeof(tops_kernel), op.name, forward, backward, "low", nullptr, nullptr, 0});
+    low_.push_back({sizeof(tops_kernel), op.name, forward, backward, "low", nullptr, nullptr, 0, 0});
     return ops_.emplace_back(tops_op_def{sizeof(tops_op_def), &op.info, op.inputs.data(), op.outputs.data(),
                                          op.attrs.data(), infer, nullptr, nullptr, "parts", nullptr,
                                          nullptr});
@@ -247,7 +247,8 @@ class Description {
          {choice("high", answers), choice("low", answers), choice("parts", answers)}},
         entry<like_input>, entry<route>)
         .forward = entry<route>;
-    high_.push_back({sizeof(tops_kernel), "probe_route", entry<route>, nullptr, "high", nullptr, nullptr, 0});
+    high_.push_back(
+        {sizeof(tops_kernel), "probe_route", entry<route>, nullptr, "high", nullptr, nullptr, 0, 0});
     add({"probe_nested",
          0,
          {slot("x")},
@@ -289,7 +290,7 @@ class Description {
          {choice("fault", {"none", "rank", "unset", "forget", "fail"})}},
         entry<positive_infer>, entry<positive>, entry<nothing>);
     high_.push_back({sizeof(tops_kernel), "probe_positive", entry<allocate_and_decline>, nullptr, nullptr,
-                     nullptr, nullptr, 0});
+                     nullptr, nullptr, 0, 0});
   }
 
   std::deque<Op> described_;
