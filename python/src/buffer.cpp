@@ -21,7 +21,7 @@ struct Format {
 constexpr std::string_view kSigned = "bhilqn";
 constexpr std::string_view kUnsigned = "BHILQN";
 constexpr bool kLongIs64 = sizeof(long) == 8;  // NumPy's own int64 is then `l`
-constexpr std::array<Format, 12> kFormats = {{{TOPS_FLOAT32, "f", "f"},
+constexpr std::array<Format, 14> kFormats = {{{TOPS_FLOAT32, "f", "f"},
                                               {TOPS_FLOAT64, "d", "d"},
                                               {TOPS_FLOAT16, "e", "e"},
                                               {TOPS_BOOL, "?", "?"},
@@ -32,13 +32,16 @@ constexpr std::array<Format, 12> kFormats = {{{TOPS_FLOAT32, "f", "f"},
                                               {TOPS_UINT8, "B", kUnsigned},
                                               {TOPS_UINT16, "H", kUnsigned},
                                               {TOPS_UINT32, "I", kUnsigned},
-                                              {TOPS_UINT64, kLongIs64 ? "L" : "Q", kUnsigned}}};
+                                              {TOPS_UINT64, kLongIs64 ? "L" : "Q", kUnsigned},
+                                              {TOPS_COMPLEX64, "Zf", "F"},
+                                              {TOPS_COMPLEX128, "Zd", "D"}}};
 
 tops_dtype dtype_of(const Py_buffer& view) {
   constexpr bool kLittle = std::endian::native == std::endian::little;
   const std::string_view whole = view.format != nullptr ? view.format : "B";
   for (const Format& format : kFormats) {
-    if (whole.size() == 1 && whole[0] == format.exported[0] && tops_dtype_size(format.dtype) == view.itemsize)
+    if (whole.size() == 1 && whole[0] == format.exported[0] && format.exported[1] == 0 &&
+        tops_dtype_size(format.dtype) == view.itemsize)
       return format.dtype;
   }
   if (whole.find_first_of(kLittle ? ">!" : "<") == 0) {
@@ -46,10 +49,9 @@ tops_dtype dtype_of(const Py_buffer& view) {
   }
   const std::string_view code = whole.substr(whole.find_first_of("@=<>!") == 0 ? 1 : 0);
   for (const Format& format : kFormats) {
-    if (code.size() == 1 && format.accepted.find(code[0]) != std::string_view::npos &&
-        tops_dtype_size(format.dtype) == view.itemsize) {
-      return format.dtype;
-    }
+    const bool is_accepted =
+        code.size() == 1 ? format.accepted.find(code[0]) != std::string_view::npos : code == format.exported;
+    if (is_accepted && tops_dtype_size(format.dtype) == view.itemsize) return format.dtype;
   }
   fail(TOPS_ERROR_TYPE,
        "no element type matches the array's, whose buffer format is '" + std::string(whole) + "'");

@@ -59,14 +59,16 @@ nb::object forward_results(const Slots& slots, Operands& outputs) {
   return nb::tuple(results);
 }
 
-bool is_float_tensor(const tops_tensor* x) { return tops_tensor_kind(x) != TOPS_KIND_SCALAR && is_float(x); }
+bool is_inexact_tensor(const tops_tensor* x) {
+  return tops_tensor_kind(x) != TOPS_KIND_SCALAR && is_inexact(x);
+}
 
 // The inputs that have a gradient. A required one that was left out, its values not being needed, counts.
 uint64_t differentiable(const Slots& slots, const Operands& inputs) {
   uint64_t mask = 0;
   for (int i = 0; i < std::max(slots.count(), inputs.size()); ++i) {
     const bool has_one =
-        inputs[i] != nullptr ? is_float_tensor(inputs[i]) : !slots.has(i, TOPS_SLOT_OPTIONAL);
+        inputs[i] != nullptr ? is_inexact_tensor(inputs[i]) : !slots.has(i, TOPS_SLOT_OPTIONAL);
     if (has_one && slots.has(i, TOPS_SLOT_DIFFERENTIABLE)) mask |= bit(slots.slot_of(i));
   }
   // With none, ask for the first, so that the library says why there is none.

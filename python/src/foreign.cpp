@@ -115,17 +115,20 @@ template <class Result> TorchFunction<Result> torch_function(const char* mangled
   return reinterpret_cast<TorchFunction<Result>>(PyLong_AsVoidPtr(helper("address_in_torch")(mangled).ptr()));
 }
 
-// Most tensors have no record for autograd and no negation, which those functions can tell at once.
+// Most tensors have no record for autograd and nothing pending, which those functions can tell at once.
 bool is_surely_plain(nb::handle tensor) {
   static std::optional<TorchFunction<void*>> autograd_meta;  // torch::autograd::impl::get_autograd_meta
   static std::optional<TorchFunction<bool>> is_neg;          // at::native::is_neg
+  static std::optional<TorchFunction<bool>> is_conj;         // at::native::is_conj
   if (!is_torch(tensor)) return false;
   if (!autograd_meta)
     autograd_meta = torch_function<void*>("_ZN5torch8autograd4impl17get_autograd_metaERKN2at10TensorBaseE");
   if (!is_neg) is_neg = torch_function<bool>("_ZN2at6native6is_negERKNS_6TensorE");
+  if (!is_conj) is_conj = torch_function<bool>("_ZN2at6native7is_conjERKNS_6TensorE");
   void* const implementation = implementation_of(tensor);
-  return *autograd_meta != nullptr && *is_neg != nullptr && (*autograd_meta)(implementation) == nullptr &&
-         !(*is_neg)(implementation);
+  return *autograd_meta != nullptr && *is_neg != nullptr && *is_conj != nullptr &&
+         (*autograd_meta)(implementation) == nullptr && !(*is_neg)(implementation) &&
+         !(*is_conj)(implementation);
 }
 
 void raise_version(nb::handle tensor, void* implementation) {
@@ -235,6 +238,8 @@ void check_torch_state(nb::handle tensor) {
   }
   if (is_neg.call(tensor).is(Py_True))
     fail(TOPS_ERROR_ARGUMENT, "the tensor has a negation pending; pass tensor.resolve_neg()");
+  if (nb::hasattr(tensor.type(), "is_conj") && tensor.attr("is_conj")().is(Py_True))
+    fail(TOPS_ERROR_ARGUMENT, "the tensor has a conjugation pending; pass tensor.resolve_conj()");
 }
 
 void mark_written(nb::handle array) {

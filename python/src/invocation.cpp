@@ -39,7 +39,13 @@ void Invocation::add(nb::handle node) {
 void Invocation::add_constant(nb::handle value) {
   key_.append(value.type());
   const bool is_plain = value.is_none() || PyUnicode_CheckExact(value.ptr());
-  if (const nb::object number = is_plain ? nb::none() : plain_number(value); PyFloat_Check(number.ptr())) {
+  const nb::object number = is_plain ? nb::none() : plain_number(value);
+  if (PyComplex_Check(number.ptr())) {
+    const std::array parts = {PyComplex_RealAsDouble(number.ptr()), PyComplex_ImagAsDouble(number.ptr())};
+    bytes_ += 'z';
+    return append(&parts);
+  }
+  if (PyFloat_Check(number.ptr())) {
     const double real = PyFloat_AS_DOUBLE(number.ptr());
     bytes_ += 'f';
     return append(&real);

@@ -117,7 +117,11 @@ Tensor keep_array(nb::handle object, const tops_stream* stream) {
 TensorRef read_operand(nb::handle object, const tops_stream* stream) {
   if (is_number(object)) return make_scalar(object);
   if (TensorRef tensor = try_array(object, stream)) return tensor;
-  if (const nb::object number = plain_number(object); is_number(number)) return make_scalar(number);
+  const nb::object number = plain_number(object);
+  if (is_number(number)) return make_scalar(number);
+  if (PyComplex_Check(number.ptr()))
+    return make(tops_scalar_complex, PyComplex_RealAsDouble(number.ptr()),
+                PyComplex_ImagAsDouble(number.ptr()));
   fail(TOPS_ERROR_ARGUMENT, "expected a number or an array with __dlpack__, not " + class_name(object));
 }
 

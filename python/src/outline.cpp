@@ -1,5 +1,7 @@
 #include "outline.h"
 
+#include <bit>
+
 #include "contents.h"
 #include "tape.h"
 
@@ -48,7 +50,8 @@ void Outline::add(const InputStep& step) {
   append_bytes(structure_, value.is_array, value.is_argument, value.scalar.dtype);
   if (tape_.holds_scalar(step.value)) {
     scalar_groups_.emplace(step.value, groups_.size());
-    return add_group(Kind::Scalar, std::array{static_cast<int64_t>(value.scalar.bits)});
+    return add_group(Kind::Scalar, std::array{static_cast<int64_t>(value.scalar.bits),
+                                              std::bit_cast<int64_t>(value.scalar.imaginary)});
   }
   const tops_tensor* x = value.elements.get();
   if (!value.is_array && !value.is_argument) return append_layout(structure_, x);

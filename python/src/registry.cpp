@@ -63,7 +63,8 @@ nb::tuple describe_op(nb::handle name) {
       collect([op](int32_t i) { return tops_op_input(op, i); }, describe_slot),
       collect([op](int32_t i) { return tops_op_output(op, i); }, describe_slot),
       collect([op](int32_t i) { return tops_op_attr(op, i); }, describe_attr),
-      (info.flags & TOPS_OP_DYNAMIC_SHAPE) != 0, (info.flags & TOPS_OP_TAKES_STORAGE_TYPES) != 0);
+      (info.flags & TOPS_OP_DYNAMIC_SHAPE) != 0, (info.flags & TOPS_OP_TAKES_STORAGE_TYPES) != 0,
+      (info.flags & TOPS_OP_TAKES_COMPLEX) != 0);
 }
 
 }  // namespace

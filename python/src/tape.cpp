@@ -16,11 +16,13 @@ Tape::Scalar Tape::Scalar::of(const tops_tensor* x) {
   if (dtype == TOPS_BOOL) return {dtype, *static_cast<const uint8_t*>(data)};
   Scalar scalar = {dtype};
   std::memcpy(&scalar.bits, data, sizeof scalar.bits);
+  if (dtype == TOPS_COMPLEX128) scalar.imaginary = static_cast<const double*>(data)[1];
   return scalar;
 }
 
 TensorRef Tape::Scalar::tensor() const {
   if (dtype == TOPS_FLOAT64) return make(tops_scalar_float, std::bit_cast<double>(bits));
+  if (dtype == TOPS_COMPLEX128) return make(tops_scalar_complex, std::bit_cast<double>(bits), imaginary);
   if (dtype == TOPS_INT64) return make(tops_scalar_int, static_cast<int64_t>(bits));
   return dtype == TOPS_UINT64 ? make(tops_scalar_uint, bits)
                               : make(tops_scalar_bool, static_cast<int32_t>(bits));
@@ -210,7 +212,9 @@ ValueId Tape::add_input(Value value) {
   append('i', value.is_argument, value.is_array, value.scalar.dtype);
   if (x != nullptr) append_layout(key_, x);
   // What a held plan keeps is part of what it is.
-  if (is_held()) append(value.is_array ? identity_of(x) : 0, value.scalar.bits);
+  if (is_held())
+    append(value.is_array ? identity_of(x) : 0, value.scalar.bits,
+           std::bit_cast<uint64_t>(value.scalar.imaginary));
   values_.push_back(std::move(value));
   try {
     add_step([id] { return InputStep{id}; });

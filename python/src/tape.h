@@ -21,6 +21,7 @@ class Tape {
 
     tops_dtype dtype = TOPS_DTYPE_NONE;
     uint64_t bits = 0;
+    double imaginary = 0;  // the other part of a complex number, which never decides a shape
   };
 
   struct Value {

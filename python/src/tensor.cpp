@@ -189,6 +189,7 @@ void bind_methods(nb::class_<Tensor>& type) {
       .def("__bool__", in_python("as_bool"))
       .def("__int__", in_python("as_int"))
       .def("__float__", in_python("as_float"))
+      .def("__complex__", in_python("as_complex"))
       .def("__array__", in_python("as_array"))
       .def("__format__", in_python("formatted"))
       .def("__repr__", in_python("describe"))
@@ -212,8 +213,9 @@ TensorRef wrap(const tops_tensor* x, tops_dtype dtype, int32_t read_only, void (
 
 }  // namespace
 
-bool is_float(const tops_tensor* x) {
-  return std::string_view(tops_dtype_name(tops_tensor_dtype(x))).find("float") != std::string_view::npos;
+bool is_inexact(const tops_tensor* x) {
+  const std::string_view name = tops_dtype_name(tops_tensor_dtype(x));
+  return name.find("float") != std::string_view::npos || name.starts_with("complex");
 }
 
 bool is_elsewhere(const tops_tensor* x, const tops_device* device) {

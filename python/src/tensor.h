@@ -32,7 +32,8 @@ inline bool is_dense(const tops_tensor* x) { return tops_tensor_kind(x) == TOPS_
 // Asking for a constant's address makes a copy of it, or discards its derived forms. So the package never
 // does, except for a user who asks for the memory.
 inline bool is_constant(const tops_tensor* x) { return tops_tensor_is_constant(x) != 0; }
-bool is_float(const tops_tensor* x);
+// Whether it holds floats or complex numbers.
+bool is_inexact(const tops_tensor* x);
 // Whether it is dense or a symbol, and is on another device than this.
 bool is_elsewhere(const tops_tensor* x, const tops_device* device);
 

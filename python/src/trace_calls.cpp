@@ -210,7 +210,7 @@ void Trace::run_elsewhere(const Call& call, const Arguments& arguments, std::spa
     uses_device = uses_device || is_here;
     needs_tape = needs_tape || (is_written && is_here) || (symbol != nullptr && is_pending(*symbol));
     if (gradient_depth_ > 0 && call.crosses_devices() && symbol != nullptr && is_here &&
-        (is_written || (is_float(operands[i]) && !symbol->is_detached))) {
+        (is_written || (is_inexact(operands[i]) && !symbol->is_detached))) {
       fail(TOPS_ERROR_UNSUPPORTED, std::string(call.op().name) + ": no gradient passes between devices; " +
                                        (is_written ? "leave out " : "detach ") + operands.label(i));
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Rational, Real
+from numbers import Complex, Rational
 from typing import Any, ParamSpec, TypeVar, overload
 
 from . import builtin
@@ -50,13 +50,14 @@ def checkpoint(function: Callable[Parameters, Result], /) -> Callable[Parameters
 
 @functools.lru_cache
 def _is_float_type(kind: type) -> bool:
-    return issubclass(kind, Real) and not issubclass(kind, Rational)
+    return issubclass(kind, Complex) and not issubclass(kind, Rational)
 
 
 def _float_as_array(leaf: Any) -> Any:
     if not _is_float_type(type(leaf)):  # type: ignore[arg-type]
         return leaf
-    return builtin.full(leaf, shape=(), dtype=getattr(leaf, "dtype", "float64"))
+    dtype = getattr(leaf, "dtype", "complex128" if isinstance(leaf, complex) else "float64")
+    return builtin.full(leaf, shape=(), dtype=dtype)
 
 
 def _variable(trace: Trace, is_inner: bool, position: int, leaf: Any) -> Tensor | None:
@@ -64,7 +65,7 @@ def _variable(trace: Trace, is_inner: bool, position: int, leaf: Any) -> Tensor 
     if leaf is None:
         return None
     leaf = from_dlpack(leaf) if is_array(leaf) else _float_as_array(leaf)
-    if not is_array(leaf) or "float" not in leaf.dtype:
+    if not is_array(leaf) or not ("float" in leaf.dtype or "complex" in leaf.dtype):
         found = f"an array of {leaf.dtype}" if is_array(leaf) else f"a value of type {type(leaf).__name__}"
         raise Error(f"grad: argument {position} must hold only floats, but has {found}", ErrorCode.TYPE)
     # Detaching costs nothing, but would stop an outer gradient too.

@@ -1,5 +1,6 @@
 """The methods of Tensor that are written in Python. The extension calls them."""
 
+import array
 import importlib
 import math
 import operator
@@ -23,6 +24,8 @@ FAR = 2**59
 DIGITS = {"float8_e4m3fn": 5, "float8_e5m2": 5, "bfloat16": 3, "float16": 4, "float32": 7, "float64": 15}
 # The types that NumPy has only through ml_dtypes, and the integers that carry their bits.
 EXTENSION_TYPES = {"float8_e4m3fn": "uint8", "float8_e5m2": "uint8", "bfloat16": "uint16"}
+# The complex types, and those of their parts.
+PART_TYPES = {"complex64": "float32", "complex128": "float64"}
 
 
 def transpose(x: Tensor) -> Tensor:
@@ -171,11 +174,21 @@ def compact_copy(x: Tensor) -> Tensor:
     return copy_now(distinct).broadcast_to(x.shape)
 
 
+def _nested(items: list[Any], shape: tuple[int, ...]) -> Any:
+    for axis in range(len(shape) - 1, -1, -1):
+        extent = shape[axis]
+        items = [items[i * extent : (i + 1) * extent] for i in range(math.prod(shape[:axis]))]
+    return items[0]
+
+
 def tolist(x: Tensor) -> object:
     x = with_elements(x)
     if x.device != "cpu":
         with recording(None):
             x = to(x, "cpu")
+    if x.dtype in PART_TYPES:  # which a memoryview cannot unpack
+        parts = array.array("f" if x.dtype == "complex64" else "d", memoryview(copy_now(x)).tobytes())
+        return _nested(list(map(complex, parts[::2], parts[1::2])), x.shape)
     if x.dtype == "float16" or x.dtype in EXTENSION_TYPES:
         x = copy_now(x, "float32")
     elif x.is_constant:  # which would give up its derived forms to lend its own memory
@@ -199,6 +212,10 @@ def as_int(x: Tensor) -> int:
 
 def as_float(x: Tensor) -> float:
     return float(item(x))
+
+
+def as_complex(x: Tensor) -> complex:
+    return complex(item(x))
 
 
 def formatted(x: Tensor, spec: str) -> str:
@@ -228,7 +245,8 @@ def _cells(x: Tensor, shorten: bool) -> Any:
     """Nested lists of strings, with None for what is left out."""
     if x.ndim == 0:
         value = item(x)
-        return str(float(f"{value:.{DIGITS[x.dtype]}g}") if x.dtype in DIGITS else value)
+        digits = DIGITS.get(PART_TYPES.get(x.dtype, x.dtype))
+        return str(value if digits is None else type(value)(f"{value:.{digits}g}"))
     extent = x.shape[0]
     if not shorten or extent <= 2 * EDGE:
         return [_cells(row, shorten) for row in x]

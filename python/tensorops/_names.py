@@ -38,6 +38,8 @@ class DType(_Name):
     def _equals(self, other: object) -> bool:
         if other is float or other is int:  # as in NumPy
             other = f"{other.__name__}64"
+        elif other is complex:
+            other = "complex128"
         elif not isinstance(other, type) and "dtype" not in type(other).__name__.lower():
             return NotImplemented  # type: ignore[no-any-return]
         try:

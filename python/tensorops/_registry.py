@@ -47,6 +47,7 @@ class OpInfo:
     attributes: tuple[Attribute, ...]
     dynamic_shape: bool
     takes_storage_types: bool
+    takes_complex: bool
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,16 @@ def _attribute(name: str, doc: str, code: int, *rest: Any) -> Attribute:
 
 def describe_op(name: str) -> OpInfo:
     """An op's entry in the registry."""
-    *fields, inputs, outputs, attributes, dynamic_shape, takes_storage_types = _native.describe_op(name)
+    *fields, inputs, outputs, attributes, dynamic_shape, takes_storage_types, takes_complex = (
+        _native.describe_op(name)
+    )
     fields += [tuple(Slot(*each) for each in slots) for slots in (inputs, outputs)]
-    fields += [tuple(_attribute(*each) for each in attributes), dynamic_shape, takes_storage_types]
+    fields += [
+        tuple(_attribute(*each) for each in attributes),
+        dynamic_shape,
+        takes_storage_types,
+        takes_complex,
+    ]
     return OpInfo(*fields)
 
 

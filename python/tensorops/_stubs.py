@@ -19,11 +19,11 @@ from ._signatures import (
 HEADER = """\
 # Generated from the registry.
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, SupportsFloat, SupportsIndex, TypeAlias, TypeVar, overload
+from typing import Any, Literal, SupportsComplex, SupportsFloat, SupportsIndex, TypeAlias, TypeVar, overload
 
 from ._native import Op, Stream, Tensor, _Array
 
-_Operand: TypeAlias = _Array | SupportsFloat
+_Operand: TypeAlias = _Array | SupportsFloat | SupportsComplex | complex
 _Operands: TypeAlias = _Operand | Sequence[_Operand | None]
 _Out = TypeVar("_Out", bound=_Array)
 

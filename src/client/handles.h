@@ -103,6 +103,7 @@ class Tensor {
   static Tensor scalar_int(int64_t value) { return make(tops_scalar_int, value); }
   static Tensor scalar_uint(uint64_t value) { return make(tops_scalar_uint, value); }
   static Tensor scalar_float(double value) { return make(tops_scalar_float, value); }
+  static Tensor scalar_complex(double real, double imag) { return make(tops_scalar_complex, real, imag); }
 
   // A new CPU tensor that holds `values` in row-major order. For 16-bit floats, give their bits and `dtype`.
   template <class T>

@@ -23,9 +23,19 @@ Array scalar(tops_dtype dtype, Real value) {
   return array;
 }
 
+Array complex_scalar(Real real, Real imag) {
+  Array array = from_values(TOPS_COMPLEX128, {}, {real, imag});
+  array.is_scalar = true;
+  return array;
+}
+
 Array take(const Array& array, const Shape& shape, const Indices& indices) {
-  std::vector<Bits> bits(indices.size());
-  for (size_t i = 0; i < bits.size(); ++i) bits[i] = array.bits[indices[i]];
+  const int parts = part_count(array.dtype);
+  std::vector<Bits> bits;
+  bits.reserve(indices.size() * parts);
+  for (const int64_t index : indices) {
+    for (int part = 0; part < parts; ++part) bits.push_back(array.bits[index * parts + part]);
+  }
   return from_bits(array.dtype, shape, std::move(bits));
 }
 
@@ -106,6 +116,11 @@ Shape unravel(const Shape& shape, int64_t index) {
   return coordinates;
 }
 
+std::string element_text(const Array& array, int64_t index) {
+  const auto text = [&](int64_t at) { return to_text(decode(array.dtype, array.bits[at]), array.dtype); };
+  return is_complex(array.dtype) ? "(" + text(2 * index) + ", " + text(2 * index + 1) + ")" : text(index);
+}
+
 std::string to_text(const Shape& shape) {
   std::string text = "[";
   for (size_t i = 0; i < shape.size(); ++i) text.append(i == 0 ? "" : ", ").append(std::to_string(shape[i]));
@@ -113,15 +128,14 @@ std::string to_text(const Shape& shape) {
 }
 
 std::string to_text(const Array& array) {
-  constexpr size_t kFew = 12;
+  constexpr int64_t kFew = 12;
   std::string text = tops_dtype_name(array.dtype);
-  if (array.is_scalar) return text + " scalar " + to_text(array.values[0], array.dtype);
+  if (array.is_scalar) return text + " scalar " + element_text(array, 0);
   text.append(" ").append(to_text(array.shape));
   if (array.repeated != 0) text += " with strides of 0";
-  if (array.values.empty() || array.values.size() > kFew) return text;
-  for (size_t i = 0; i < array.values.size(); ++i) {
-    text.append(i == 0 ? " {" : ", ").append(to_text(array.values[i], array.dtype));
-  }
+  if (array.values.empty() || count(array.shape) > kFew) return text;
+  for (int64_t i = 0; i < count(array.shape); ++i)
+    text.append(i == 0 ? " {" : ", ").append(element_text(array, i));
   return text + "}";
 }
 

@@ -15,7 +15,8 @@ using Reals = std::vector<Real>;
 constexpr uint64_t bit(size_t index) { return uint64_t{1} << index; }
 constexpr bool has_bit(uint64_t mask, size_t index) { return (mask & bit(index)) != 0; }
 
-// Elements are in row-major order. A default Array stands for an absent slot.
+// Elements are in row-major order. A default Array stands for an absent slot. A complex element has two
+// entries in `bits` and in `values`: its real part, and then its imaginary one.
 struct Array {
   tops_dtype dtype = TOPS_DTYPE_NONE;
   Shape shape{};
@@ -35,6 +36,7 @@ Array from_bits(tops_dtype dtype, const Shape& shape, std::vector<Bits> bits);
 Array from_values(tops_dtype dtype, const Shape& shape, const Reals& values);
 // `dtype` is bool, int64, uint64 or float64.
 Array scalar(tops_dtype dtype, Real value);
+Array complex_scalar(Real real, Real imag);
 
 // The elements at `indices`, as an array of `shape`.
 Array take(const Array& array, const Shape& shape, const Indices& indices);
@@ -55,6 +57,8 @@ Indices broadcast_indices(const Shape& from, const Shape& to);
 // The coordinates of a row-major index.
 Shape unravel(const Shape& shape, int64_t index);
 
+// One element, by its row-major index. It reads `bits`.
+std::string element_text(const Array& array, int64_t index);
 // "[2, 3]"
 std::string to_text(const Shape& shape);
 // "float32 [2, 3]", with the values too if they are few.

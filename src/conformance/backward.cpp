@@ -13,7 +13,7 @@ namespace {
 // Past this many elements a problem is there for the threads and the cache blocks, not for the bookkeeping.
 constexpr size_t kLarge = 4096;
 
-bool has_gradient_type(tops_dtype dtype) { return is_float(dtype) && !is_storage(dtype); }
+bool has_gradient_type(tops_dtype dtype) { return is_float(part_type(dtype)) && !is_storage(dtype); }
 
 bool is_differentiable(const tops_slot_info* slot) { return (slot->flags & TOPS_SLOT_DIFFERENTIABLE) != 0; }
 
@@ -70,17 +70,18 @@ class BackwardCheck {
   }
 
  private:
-  // Now and then of another float type, with values that every float type holds.
+  // Now and then of another type of its kind, with values that every float type holds.
   Array output_gradient(const Exact& output) {
     Random& random = session_.random();
     if (problem_.gradients == Gradients::NotFinite)
       return with_few_not_finite(random.array(output.dtype, output.shape, Values::Ordinary), random);
-    const tops_dtype other = random.pick(kFloatTypes);
+    const tops_dtype other = is_complex(output.dtype) ? random.pick(kComplexTypes) : random.pick(kFloatTypes);
     if (random.below(4) != 0 || tops_dtype_enabled(other) == 0) {
       return random.array(output.dtype, output.shape, Values::Ordinary);
     }
-    return from_values(other, output.shape,
-                       random.array(TOPS_BFLOAT16, output.shape, Values::Ordinary).values);
+    return from_values(
+        other, output.shape,
+        random.array(TOPS_BFLOAT16, {count(output.shape) * part_count(other)}, Values::Ordinary).values);
   }
 
   std::vector<size_t> slots() const {
@@ -160,7 +161,7 @@ class BackwardCheck {
 
   void compare_with_differences() {
     const auto is_narrow = [](const Array& array) {
-      return is_float(array.dtype) && array.dtype != TOPS_FLOAT64;
+      return is_float(part_type(array.dtype)) && part_type(array.dtype) != TOPS_FLOAT64;
     };
     if (std::any_of(problem_.inputs.begin(), problem_.inputs.end(), is_narrow)) return;
     if (std::any_of(outputs_.begin(), outputs_.end(), is_narrow)) return;

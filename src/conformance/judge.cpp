@@ -5,10 +5,6 @@
 namespace tops::conformance {
 namespace {
 
-std::string element_text(const Array& array, size_t index) {
-  return to_text(decode(array.dtype, array.bits[index]), array.dtype);
-}
-
 Mismatch compare_forms(const Array& result, tops_dtype dtype, const Shape& shape) {
   if (!result) return {-1, " is missing"};
   if (result.dtype == dtype && result.shape == shape) return {};
@@ -60,12 +56,12 @@ Judge::Range Judge::accumulated(Range gradient, Real value, Real addend) const {
   const tops_dtype dtype = exact_->dtype;
   const Real low = addend + std::min({value, gradient.low, round_to(dtype, gradient.low)});
   const Real high = addend + std::max({value, gradient.high, round_to(dtype, gradient.high)});
-  if (dtype == TOPS_FLOAT64) return {std::nextafter(low, -kInf), std::nextafter(high, kInf)};
+  if (part_type(dtype) == TOPS_FLOAT64) return {std::nextafter(low, -kInf), std::nextafter(high, kInf)};
   return {std::min(low, round_to(TOPS_FLOAT32, low)), std::max(high, round_to(TOPS_FLOAT32, high))};
 }
 
 bool Judge::accepts(size_t index, Bits bits) const {
-  const tops_dtype dtype = exact_->dtype;
+  const tops_dtype dtype = part_type(exact_->dtype);
   const Real got = decode(dtype, bits);
   const Real value = exact_->values[index];
   if (dtype == TOPS_BOOL && bits > 1) return false;
@@ -87,11 +83,12 @@ bool Judge::accepts(size_t index, Bits bits) const {
 }
 
 Mismatch Judge::mismatch(size_t index, Bits bits) const {
-  const tops_dtype dtype = exact_->dtype;
+  const tops_dtype dtype = part_type(exact_->dtype);
   const Real got = dtype == TOPS_BOOL ? static_cast<Real>(bits) : decode(dtype, bits);
   const Real value = exact_->values[index] + (addend_ != nullptr ? addend_->values[index] : -Real{0});
-  const auto at = static_cast<int64_t>(index);
-  std::string text = to_text(unravel(exact_->shape, at)) + " is " + to_text(got, dtype) + ", not " +
+  const auto at = static_cast<int64_t>(index) / part_count(exact_->dtype);
+  const char* part = !is_complex(exact_->dtype) ? "" : index % 2 == 0 ? ".real" : ".imag";
+  std::string text = to_text(unravel(exact_->shape, at)) + part + " is " + to_text(got, dtype) + ", not " +
                      to_text(value, is_float(dtype) ? TOPS_FLOAT64 : dtype);
   if (is_float(dtype) && std::isfinite(got) && std::isfinite(value) && got != value) {
     const Real error = std::abs(got - value) / ulp(dtype, std::max(scale(index), std::abs(value)));
@@ -106,8 +103,9 @@ Mismatch first_difference(const Array& a, const Array& b) {
   for (size_t i = 0; i < a.bits.size(); ++i) {
     if (a.bits[i] == b.bits[i]) continue;
     if (std::isnan(decode(a.dtype, a.bits[i])) && std::isnan(decode(b.dtype, b.bits[i]))) continue;
-    const auto at = static_cast<int64_t>(i);
-    return {at, to_text(unravel(a.shape, at)) + " is " + element_text(a, i) + ", not " + element_text(b, i)};
+    const auto at = static_cast<int64_t>(i) / part_count(a.dtype);
+    return {at,
+            to_text(unravel(a.shape, at)) + " is " + element_text(a, at) + ", not " + element_text(b, at)};
   }
   return {};
 }

@@ -86,21 +86,27 @@ Image::Image(const Array& array, const Layout& layout, uint8_t filler)
     const int64_t reach = byte_strides[axis] * std::max<int64_t>(shape_[axis] - 1, 0);
     (reach < 0 ? before : after) += std::abs(reach);
   }
-  origin_ = kGuardBytes + layout.misalign * size + before;
-  offsets_ = offsets(shape_, byte_strides, origin_);
+  // A complex element need be aligned only to a part, and `offsets_` has an entry for each part.
+  const int part_size = size_of(part_type(dtype_));
+  origin_ = kGuardBytes + layout.misalign * part_size + before;
+  Shape with_parts = shape_;
+  with_parts.push_back(part_count(dtype_));
+  byte_strides.push_back(part_size);
+  offsets_ = offsets(with_parts, byte_strides, origin_);
   bytes_.assign(origin_ + after + (fenced_ ? 0 : kGuardBytes), filler);
-  for (size_t i = 0; i < array.bits.size(); ++i) copy_element(&bytes_[offsets_[i]], &array.bits[i], size);
+  for (size_t i = 0; i < array.bits.size(); ++i)
+    copy_element(&bytes_[offsets_[i]], &array.bits[i], part_size);
 }
 
 std::vector<Bits> Image::elements(const Bytes& state) const {
-  const int size = size_of(dtype_);
+  const int size = size_of(part_type(dtype_));
   std::vector<Bits> bits(offsets_.size());
   for (size_t i = 0; i < bits.size(); ++i) copy_element(&bits[i], &state[offsets_[i]], size);
   return bits;
 }
 
 std::string Image::broken_guard(Bytes state) const {
-  const int size = size_of(dtype_);
+  const int size = size_of(part_type(dtype_));
   for (const int64_t offset : offsets_) copy_element(&state[offset], &bytes_[offset], size);
   if (state == bytes_) return "";
   const int64_t at = std::mismatch(state.begin(), state.end(), bytes_.begin()).first - state.begin();

@@ -98,8 +98,8 @@ Bytes Memory::fetch() const {
 
 std::vector<Bits> fetch_elements(const client::Tensor& tensor, const client::Stream& stream) {
   const Bytes bytes = download(tensor, stream);
-  const size_t size = size_of(tensor.dtype());
-  std::vector<Bits> bits(tensor.count());
+  const size_t size = size_of(part_type(tensor.dtype()));
+  std::vector<Bits> bits(bytes.size() / size);
   for (size_t i = 0; i < bits.size(); ++i) std::memcpy(&bits[i], &bytes[i * size], size);
   return bits;
 }

@@ -87,25 +87,25 @@ Real decode_short(const Format& format, Bits bits) {
 
 }  // namespace
 
-int size_of(tops_dtype type) { return kFormats[type].size; }
-Real lowest(tops_dtype type) { return kFormats[type].lowest; }
-Real highest(tops_dtype type) { return kFormats[type].highest; }
+int size_of(tops_dtype type) { return kFormats[part_type(type)].size * part_count(type); }
+Real lowest(tops_dtype type) { return kFormats[part_type(type)].lowest; }
+Real highest(tops_dtype type) { return kFormats[part_type(type)].highest; }
 
 Real ulp(tops_dtype type, Real value) {
-  const Format& format = kFormats[type];
+  const Format& format = kFormats[part_type(type)];
   return power_of_two(exponent_of(format, value)) * power_of_two(1 - format.digits);
 }
 
 Real round_to(tops_dtype type, Real value) {
-  if (type == TOPS_FLOAT64) return static_cast<double>(value);
-  if (type == TOPS_FLOAT32) return static_cast<float>(value);
+  if (part_type(type) == TOPS_FLOAT64) return static_cast<double>(value);
+  if (part_type(type) == TOPS_FLOAT32) return static_cast<float>(value);
   if (is_float(type)) return round_short(type, value);
   return decode(type, encode(type, value));
 }
 
 Bits encode(tops_dtype type, Real value) {
-  if (type == TOPS_FLOAT64) return std::bit_cast<Bits>(static_cast<double>(value));
-  if (type == TOPS_FLOAT32) return std::bit_cast<uint32_t>(static_cast<float>(value));
+  if (part_type(type) == TOPS_FLOAT64) return std::bit_cast<Bits>(static_cast<double>(value));
+  if (part_type(type) == TOPS_FLOAT32) return std::bit_cast<uint32_t>(static_cast<float>(value));
   if (is_float(type)) return encode_short(type, value);
   if (type == TOPS_BOOL) return value != 0 ? 1 : 0;
   if (std::isnan(value)) return 0;
@@ -114,8 +114,8 @@ Bits encode(tops_dtype type, Real value) {
 }
 
 Real decode(tops_dtype type, Bits bits) {
-  if (type == TOPS_FLOAT64) return std::bit_cast<double>(bits);
-  if (type == TOPS_FLOAT32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  if (part_type(type) == TOPS_FLOAT64) return std::bit_cast<double>(bits);
+  if (part_type(type) == TOPS_FLOAT32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
   if (is_float(type)) return decode_short(kFormats[type], bits);
   if (type == TOPS_BOOL) return (bits & 0xff) != 0 ? 1 : 0;
   const int spare = 64 - 8 * size_of(type);
@@ -124,7 +124,7 @@ Real decode(tops_dtype type, Bits bits) {
 }
 
 std::string to_text(Real value, tops_dtype type) {
-  const int digits = type == TOPS_FLOAT64 ? 17 : is_float(type) ? 9 : 20;
+  const int digits = part_type(type) == TOPS_FLOAT64 ? 17 : is_float(part_type(type)) ? 9 : 20;
   std::array<char, 48> text{};
   const int length = std::snprintf(text.data(), text.size(), "%.*Lg", digits, value);
   return {text.data(), static_cast<size_t>(std::max(length, 0))};

@@ -12,7 +12,7 @@
 namespace tops::conformance {
 
 using Real = long double;
-using Bits = uint64_t;  // an element's bytes, in the low bits
+using Bits = uint64_t;  // the bytes of an element, or of one part of a complex one, in the low bits
 
 // Where this is false, Real can judge neither 64-bit integers nor float64, and those cases are skipped.
 inline constexpr bool kRealIsWide = std::numeric_limits<Real>::digits >= 64;
@@ -26,16 +26,29 @@ inline constexpr std::array<tops_dtype, 13> kAllTypes = {
     TOPS_UINT32, TOPS_UINT64, TOPS_FLOAT16, TOPS_BFLOAT16, TOPS_FLOAT32, TOPS_FLOAT64};
 
 inline constexpr std::array<tops_dtype, 2> kStorageTypes = {TOPS_FLOAT8_E4M3FN, TOPS_FLOAT8_E5M2};
+inline constexpr std::array<tops_dtype, 2> kComplexTypes = {TOPS_COMPLEX64, TOPS_COMPLEX128};
 
-constexpr bool is_storage(tops_dtype type) { return type > TOPS_FLOAT64; }
+constexpr bool is_complex(tops_dtype type) { return type >= TOPS_COMPLEX64; }
+constexpr bool is_storage(tops_dtype type) { return type > TOPS_FLOAT64 && !is_complex(type); }
 constexpr bool is_signed(tops_dtype type) { return type >= TOPS_INT8 && type <= TOPS_INT64; }
 constexpr bool is_unsigned(tops_dtype type) { return type >= TOPS_UINT8 && type <= TOPS_UINT64; }
 constexpr bool is_integer(tops_dtype type) { return is_signed(type) || is_unsigned(type); }
-constexpr bool is_float(tops_dtype type) { return type >= TOPS_FLOAT16; }
+constexpr bool is_float(tops_dtype type) { return type >= TOPS_FLOAT16 && !is_complex(type); }
+
+// A complex element has a real and an imaginary part. Any other is its own only part.
+constexpr int part_count(tops_dtype type) { return is_complex(type) ? 2 : 1; }
+constexpr tops_dtype part_type(tops_dtype type) {
+  return !is_complex(type) ? type : type == TOPS_COMPLEX64 ? TOPS_FLOAT32 : TOPS_FLOAT64;
+}
+// complex128 for float64 and for itself, and otherwise complex64.
+constexpr tops_dtype complex_type(tops_dtype type) {
+  return part_type(type) == TOPS_FLOAT64 ? TOPS_COMPLEX128 : TOPS_COMPLEX64;
+}
 
 // The type in which a float type's arithmetic is done.
-constexpr tops_dtype compute_type(tops_dtype type) { return type == TOPS_FLOAT64 ? type : TOPS_FLOAT32; }
+constexpr tops_dtype compute_type(tops_dtype type) { return part_type(complex_type(type)); }
 
+// Of a whole element. Given a complex type, the functions after this one work on one part.
 int size_of(tops_dtype type);
 // The finite limits.
 Real lowest(tops_dtype type);

@@ -74,7 +74,7 @@ const tops_slot_info* input_slot(const tops_op* op, int32_t entry) {
 Problem without_subnormals(Problem problem) {
   problem.flushes = true;
   for (Array& input : problem.inputs) {
-    for (size_t i = 0; is_float(input.dtype) && i < input.values.size(); ++i) {
+    for (size_t i = 0; is_float(part_type(input.dtype)) && i < input.values.size(); ++i) {
       if (!(std::abs(input.values[i]) < std::numeric_limits<float>::min())) continue;
       input.values[i] = std::copysign(Real{0}, input.values[i]);
       input.bits[i] = encode(input.dtype, input.values[i]);

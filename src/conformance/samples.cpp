@@ -73,13 +73,13 @@ Bits draw(tops_dtype dtype, Values values, Random& random) {
 }  // namespace
 
 Array Random::array(tops_dtype dtype, const Shape& shape, Values values) {
-  std::vector<Bits> bits(count(shape));
-  for (Bits& element : bits) element = draw(dtype, values, *this);
+  std::vector<Bits> bits(count(shape) * part_count(dtype));
+  for (Bits& element : bits) element = draw(part_type(dtype), values, *this);
   return from_bits(dtype, shape, std::move(bits));
 }
 
 Array Random::between(tops_dtype dtype, const Shape& shape, Real low, Real high) {
-  Reals values(count(shape));
+  Reals values(count(shape) * part_count(dtype));
   for (Real& value : values) value = (low + high) / 2 + symmetric() * (high - low) / 2;
   return from_values(dtype, shape, values);
 }

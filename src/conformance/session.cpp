@@ -14,9 +14,9 @@ void append_elements(std::string& text, const std::vector<Operand>& operands, co
   for (int32_t slot = 0; slot < client::count_of(operands); ++slot) {
     const Array* array = operands[slot].array;
     if (array == nullptr || !broadcasts_to(array->shape, shape)) continue;
-    const Real value = array->values[broadcast_indices(array->shape, shape)[index]];
+    const int64_t own = broadcast_indices(array->shape, shape)[index];
     text.append(text.empty() ? "; there " : ", ").append(prefix).append(slot_info(op, slot)->name);
-    text.append(" is ").append(to_text(value, array->dtype));
+    text.append(" is ").append(element_text(*array, own));
   }
 }
 
@@ -135,7 +135,7 @@ void Session::record(const std::string& what, const std::string& fault) {
 bool Session::skip_for(const std::vector<tops_dtype>& types) {
   for (const tops_dtype type : types) {
     const bool is_built = tops_dtype_enabled(type) != 0;
-    if (is_built && (kRealIsWide || size_of(type) < 8)) continue;
+    if (is_built && (kRealIsWide || size_of(part_type(type)) < 8)) continue;
     const char* reason =
         is_built ? " is too wide for this platform's long double" : " is left out of this build";
     count_skip(report_, std::string(tops_dtype_name(type)) + reason, std::ssize(targets_));

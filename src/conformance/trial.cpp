@@ -50,7 +50,8 @@ client::Tensor placeholder(const Array& array) {
   if (array.dtype == TOPS_BOOL) return client::Tensor::scalar_bool(bits != 0);
   if (array.dtype == TOPS_INT64) return client::Tensor::scalar_int(static_cast<int64_t>(bits));
   if (array.dtype == TOPS_UINT64) return client::Tensor::scalar_uint(bits);
-  return client::Tensor::scalar_float(std::bit_cast<double>(bits));
+  if (array.dtype == TOPS_FLOAT64) return client::Tensor::scalar_float(std::bit_cast<double>(bits));
+  return client::Tensor::scalar_complex(std::bit_cast<double>(bits), std::bit_cast<double>(array.bits[1]));
 }
 
 // A trial's buffers on one device.

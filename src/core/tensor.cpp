@@ -196,9 +196,9 @@ TensorRef wrap_tensor(void* data, tops_dtype dtype, const Dims& shape, const Dim
     fail(TOPS_ERROR_ARGUMENT, "data is null but shape ", shape, " has elements");
   }
   TensorRef tensor(new tops_tensor(layout, device_or_cpu(options.device), {}));
-  if (tensor->begin % dtype_size(dtype) != 0) {
+  if (tensor->begin % dtype_alignment(dtype) != 0) {
     fail(TOPS_ERROR_ARGUMENT, "data is misaligned: ", dtype_name(dtype), " elements must be aligned to ",
-         dtype_size(dtype), " bytes");
+         dtype_alignment(dtype), " bytes");
   }
   tensor->read_only = options.read_only != 0;
   // Last, so that a failure does not call it.

@@ -37,10 +37,19 @@ void check_no_scalars(const Role& role) {
 // Without this, a message would seem to say that a float8 is no float.
 const char* storage_remark(tops_dtype dtype) { return is_storage(dtype) ? "; cast it to a wider one" : ""; }
 
-void check_float(const Entry& entry) {
+void check_inexact(const Entry& entry) {
   const tops_dtype dtype = entry.role.operands[entry.index]->dtype;
-  if (!is_float(dtype))
+  if (!is_inexact(dtype))
     fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), " but must be a float", storage_remark(dtype));
+}
+
+// It must be complex just if the output is.
+void check_kind(const Entry& entry, tops_dtype output) {
+  const tops_dtype dtype = entry.role.operands[entry.index]->dtype;
+  if (is_complex(dtype) != is_complex(output)) {
+    fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), " but must be ",
+         is_complex(output) ? "complex" : "a float", ", since the output is ", dtype_name(output));
+  }
 }
 
 class Backward {
@@ -109,7 +118,7 @@ class Backward {
   }
 
   static bool has_gradient(const tops_operand* x) {
-    return x == nullptr || (!is_scalar(*x) && is_float(x->dtype));
+    return x == nullptr || (!is_scalar(*x) && is_inexact(x->dtype));
   }
 
   // A variadic slot has one bit in `wanted`, so the caller cannot leave out the integers among its floats.
@@ -134,7 +143,7 @@ class Backward {
     check_no_scalars(output_grad_role_);
     check_no_scalars(output_role_);
     for (int i = 0; i < frame_.output_count; ++i) {
-      if (output_grads_[i] != nullptr) check_float({output_grad_role_, i});
+      if (output_grads_[i] != nullptr) check_inexact({output_grad_role_, i});
     }
     for (const Role* role : {&output_grad_role_, &input_role_, &output_role_, &target_role_}) {
       check_types(op_, *role);
@@ -188,13 +197,17 @@ class Backward {
   void check_outputs() const {
     int64_t dynamic_extent = kDynamicExtent;
     for (int i = 0; i < frame_.output_count; ++i) {
-      if (output_grads_[i] != nullptr) check_output_shape({output_grad_role_, i}, dynamic_extent);
+      const tops_dtype inferred = frame_.output_inferences[i].dtype;
+      if (output_grads_[i] != nullptr) {
+        check_output_shape({output_grad_role_, i}, dynamic_extent);
+        check_kind({output_grad_role_, i}, inferred);
+      }
       if (frame_.out[i] == nullptr) continue;
       check_output_shape({output_role_, i}, dynamic_extent);
       // A placeholder has the gradient's float type, which need not be that of the forward call.
-      const tops_dtype inferred = frame_.output_inferences[i].dtype;
-      if (has_placeholders_ && is_float(inferred)) {
-        check_float({output_role_, i});
+      if (has_placeholders_ && is_inexact(inferred)) {
+        check_inexact({output_role_, i});
+        check_kind({output_role_, i}, inferred);
       } else {
         check_dtype({output_role_, i}, inferred);
       }
@@ -206,7 +219,7 @@ class Backward {
     const Entry source{input_role_, i};
     if (input == nullptr) fail(TOPS_ERROR_SLOTS, source, " is missing, so it has no gradient");
     if (is_scalar(*input)) fail(TOPS_ERROR_TYPE, source, " is a scalar, so it has no gradient");
-    if (!is_float(input->dtype)) {
+    if (!is_inexact(input->dtype)) {
       fail(TOPS_ERROR_TYPE, source, " is ", dtype_name(input->dtype), ", and only floats have a gradient",
            storage_remark(input->dtype));
     }
@@ -277,7 +290,8 @@ class Backward {
 
   void compute() {
     const bool several = std::ranges::count_if(targets_, has_elements) > 1;
-    const bool wide = any_output_grad([](const tops_operand& x) { return x.dtype == TOPS_FLOAT64; });
+    const bool wide =
+        any_output_grad([](const tops_operand& x) { return part_type(x.dtype) == TOPS_FLOAT64; });
     SlotArray<GradientRoute> routes(frame_.input_count, frame_.slots());
     Operands written(frame_.input_count, frame_.slots());
     for (int i = 0; i < frame_.input_count; ++i) {

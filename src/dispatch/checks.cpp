@@ -21,13 +21,16 @@ bool same_memory_space(const Operand& a, const Operand& b) {
   fail(TOPS_ERROR_SLOTS, "the inputs given are ", op.inputs.names(present), " but must be ", legal);
 }
 
+void check_complex(const tops_op& op, const Entry& entry, tops_dtype dtype) {
+  if (is_complex(dtype) && !op.has(TOPS_OP_TAKES_COMPLEX))
+    fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), ", and this op takes no complex numbers");
+}
+
 void check_enabled(const tops_op& op, const Entry& entry, tops_dtype dtype) {
   if (is_storage(dtype) && !op.has(TOPS_OP_TAKES_STORAGE_TYPES)) {
     fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), ", which only cast and copy take");
   }
-  if (is_complex(dtype) && !op.has(TOPS_OP_TAKES_COMPLEX)) {
-    fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype), ", and this op takes no complex numbers");
-  }
+  check_complex(op, entry, dtype);
   if (!is_enabled(dtype)) {
     fail(TOPS_ERROR_TYPE, entry, " is ", dtype_name(dtype),
          ", which this build leaves out (TENSOROPS_DTYPES)");
@@ -47,6 +50,7 @@ void check_input_slots(const tops_op& op, const Role& inputs) {
     const bool inside_list = i >= op.inputs.count - 1 && i < count - 1;
     if (inputs.operands[i] != nullptr) {
       present |= bit(op.inputs.slot_of(i));
+      check_complex(op, {inputs, i}, inputs.operands[i]->dtype);  // of scalars and nested calls too
     } else if (inside_list || op.inputs.selects(op.inputs.required, i)) {
       fail(TOPS_ERROR_SLOTS, Entry{inputs, i}, " is required but is missing");
     }

@@ -2,9 +2,13 @@
 
 #include "base/call.h"
 #include "dispatch/derived_forms.h"
+#include "ops/complex/forms.h"
 
 namespace tops {
 namespace {
+
+constexpr Kernel kComplexDecomposition = {nullptr, entry<ops::decompose_complex>,
+                                          entry<ops::decompose_complex>, nullptr};
 
 class Dispatch {
  public:
@@ -17,23 +21,32 @@ class Dispatch {
     const KernelChoice* recorded =
         workspace ? workspace->replay_choice(frame_.def, frame_.pass, problem_) : nullptr;
     if (recorded != nullptr && try_kernel(*recorded->kernel, recorded->state)) return;
+    if (frame_.def.has(TOPS_OP_TAKES_COMPLEX)) find_complex();
     const Backend* named = frame_.backend;
     if (named != nullptr && try_backends([&](const Backend* backend) { return backend == named; })) return;
     const auto is_other = [&](const Backend* backend) {
       return named == nullptr || (frame_.is_nested() && backend != named && !backend->is_vendor());
     };
     if (try_backends(is_other)) return;
-    const Kernel& decomposition = frame_.def.decompositions[frame_.pass];
+    const bool has_own = has_complex_ && frame_.def.is_built_in && ops::decomposes_complex(Call(&frame_));
+    const Kernel& decomposition = has_own ? kComplexDecomposition : frame_.def.decompositions[frame_.pass];
     if (decomposition.run != nullptr && try_kernel(decomposition)) return;
     refuse();
   }
 
  private:
+  void find_complex() {
+    has_complex_ = frame_.any_operand([](const tops_operand& x) { return is_complex(x.dtype); });
+    if (!has_complex_ || !frame_.def.is("nonzero")) return;
+    // An op that allocates its outputs cannot be nested, so no decomposition could do this.
+    if (frame_.has_constants) provide_elements(frame_, kComplexDecomposition);
+    frame_.in[0] = &row_major_as(Call(&frame_), *frame_.in[0], TOPS_BOOL);
+    frame_.has_constants = has_complex_ = false;
+  }
+
   template <class Filter> bool try_backends(Filter filter) {
-    const bool has_complex = frame_.def.has(TOPS_OP_TAKES_COMPLEX) &&
-                             frame_.any_operand([](const tops_operand& x) { return is_complex(x.dtype); });
     for (const Kernel& kernel : frame_.def.kernels[frame_.pass]) {
-      if (has_complex && !kernel.takes_complex) continue;
+      if (has_complex_ && !kernel.takes_complex) continue;
       if (!kernel.backend->serves(frame_.stream.device()) || !filter(kernel.backend)) continue;
       if (try_kernel(kernel)) return true;
     }
@@ -85,6 +98,7 @@ class Dispatch {
 
   Frame& frame_;
   uint64_t problem_ = 0;
+  bool has_complex_ = false;
   std::string reasons_;
 };
 

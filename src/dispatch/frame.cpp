@@ -1,6 +1,7 @@
 #include "dispatch/frame.h"
 
 #include "dispatch/host.h"
+#include "ops/complex/forms.h"
 #include "ops/ops.h"
 
 namespace tops {
@@ -57,7 +58,10 @@ void Frame::convert_scalars() {
   for (int i = 0; i < input_count; ++i) {
     InputInference& inference = input_inferences[i];
     if (inference.scalar_type == TOPS_DTYPE_NONE || in[i] == nullptr || !is_scalar(*in[i])) continue;
-    inference.converted_bits = {ops::convert_scalar(*in[i], inference.scalar_type), 0};
+    inference.converted_bits =
+        is_complex(inference.scalar_type)
+            ? ops::convert_to_complex(*in[i], inference.scalar_type)
+            : std::array<uint64_t, 2>{ops::convert_scalar(*in[i], inference.scalar_type), 0};
     inference.converted = as_operand(*in[i]);
     inference.converted.dtype = inference.scalar_type;
     inference.converted.data = &inference.converted_bits;

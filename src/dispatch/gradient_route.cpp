@@ -12,7 +12,8 @@ const tops_operand* GradientRoute::prepare(Frame& frame, const Request& request)
     fail(TOPS_ERROR_INTERNAL, "inference broadcast an input of shape ", shape, " to ", written_shape);
   }
   const bool sums = element_count(written_shape) != as_operand(target).count;
-  const tops_dtype wide = request.wide ? TOPS_FLOAT64 : compute_float(target.dtype);
+  const tops_dtype part = request.wide ? TOPS_FLOAT64 : compute_float(target.dtype);
+  const tops_dtype wide = is_complex(target.dtype) ? complex_type(part) : part;
 
   target_ = result_ = &target;
   accumulates_ = request.accumulates;

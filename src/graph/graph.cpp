@@ -37,7 +37,7 @@ void require_float_symbol(const tops_tensor* x, const std::string& name) {
     fail(TOPS_ERROR_ARGUMENT, name, " is not a symbol",
          is_dense(*x) ? "; use the one from tops_graph_bind in its place, in the commands too" : "");
   }
-  if (!is_float(x->dtype))
+  if (!is_inexact(x->dtype))
     fail(TOPS_ERROR_TYPE, name, " is ", dtype_name(x->dtype), ", and only floats have a gradient");
 }
 
@@ -128,8 +128,10 @@ Id tops_graph::value_with_elements(const tops_tensor& tensor, const char* name) 
 Id tops_graph::value_of(const tops_tensor* tensor) {
   if (tensor == nullptr) return kNoId;
   if (tensor->is_symbol) return versions_.current(symbol_of(*tensor).value);
-  if (is_scalar(*tensor) && tensor->dtype == TOPS_FLOAT64)
-    recording_.sizes.refuse_token(std::bit_cast<double>(tensor->scalar_bits[0]));
+  if (is_scalar(*tensor) && is_inexact(tensor->dtype)) {
+    for (const uint64_t part : tensor->scalar_bits)
+      recording_.sizes.refuse_token(std::bit_cast<double>(part));
+  }
   if (!is_dense(*tensor)) return recording_.add_literal(share(*tensor));
   if (const auto found = captured_.find(tensor); found != captured_.end()) return found->second;
   const Id value = recording_.add_bound(share(*tensor));
@@ -360,8 +362,9 @@ void tops_graph::grad(const tops_tensor& result, const tops_tensor* seed, GivenT
   const Id start = is_tensor ? value_with_elements(*seed, "seed") : value_of(seed);
   if (is_tensor && !has_shape(*seed, result.own_shape))
     fail(TOPS_ERROR_SHAPE, "seed has shape ", seed->own_shape, " but result has ", result.own_shape);
-  if (is_tensor && !is_float(seed->dtype))
-    fail(TOPS_ERROR_TYPE, "seed is ", dtype_name(seed->dtype), " but must be a float");
+  const tops_dtype seed_type = seed != nullptr ? seed->dtype : TOPS_FLOAT32;
+  if ((is_tensor && !is_inexact(seed_type)) || (is_complex(seed_type) && !is_complex(result.dtype)))
+    fail(TOPS_ERROR_TYPE, "seed is ", dtype_name(seed_type), " but must be a float");
 
   std::unique_ptr<History> history = history_ ? std::move(history_) : std::make_unique<History>(recording_);
   history->update(leaves);

@@ -19,7 +19,7 @@ namespace {
 
 static_assert(traits(TOPS_BOOL).dlpack == kDLBool && traits(TOPS_INT8).dlpack == kDLInt &&
               traits(TOPS_UINT8).dlpack == kDLUInt && traits(TOPS_FLOAT32).dlpack == kDLFloat &&
-              traits(TOPS_BFLOAT16).dlpack == kDLBfloat &&
+              traits(TOPS_BFLOAT16).dlpack == kDLBfloat && traits(TOPS_COMPLEX64).dlpack == kDLComplex &&
               traits(TOPS_FLOAT8_E4M3FN).dlpack == kDLFloat8_e4m3fn &&
               traits(TOPS_FLOAT8_E5M2).dlpack == kDLFloat8_e5m2);
 

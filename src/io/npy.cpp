@@ -19,7 +19,7 @@ void to_own_form(const NpyHeader& header, const tops_tensor& row_major) {
   const std::span<std::byte> bytes = bytes_of(row_major);
   normalise_bools(row_major);
   if (!header.swapped) return;
-  const int size = dtype_size(header.dtype);
+  const int size = dtype_size(part_type(header.dtype));
   if (size == 2) swap_bytes<2>(bytes);
   if (size == 4) swap_bytes<4>(bytes);
   if (size == 8) swap_bytes<8>(bytes);

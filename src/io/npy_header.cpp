@@ -22,7 +22,8 @@ constexpr char kNativeOrder = std::endian::native == std::endian::little ? '<' :
 
 constexpr auto kOtherTypes = std::to_array<Refusal>({
     {"O", "pickled Python objects"},
-    {"c", "complex numbers"},
+    {"c24", "complex long doubles"},
+    {"c32", "complex long doubles"},
     {"f12", "long doubles"},
     {"f16", "long doubles"},
     {"f1", "8-bit floats of a kind that the file does not name"},
@@ -51,7 +52,7 @@ void parse_descr(std::string_view descr, NpyHeader& header) {
   for (const Refusal& other : kOtherTypes) {
     if (!code.starts_with(other.start)) continue;
     fail(TOPS_ERROR_TYPE, "the array holds ", other.what, " (", excerpt(descr),
-         "); only bools, integers and floats of 16 to 64 bits can be loaded");
+         "); only bools, integers, floats of 16 to 64 bits, complex64 and complex128 can be loaded");
   }
   fail(TOPS_ERROR_FORMAT, "the header names an unknown element type, ", excerpt(descr));
 }

@@ -112,12 +112,14 @@ void check_coverage(const std::vector<SafetensorsEntry>& entries, int64_t data_b
 }  // namespace
 
 tops_dtype from_safetensors_type(std::string_view type) {
-  return dtype_where([&](const DtypeTraits& ours) { return type == ours.safetensors; });
+  return dtype_where(
+      [&](const DtypeTraits& ours) { return ours.safetensors != nullptr && type == ours.safetensors; });
 }
 
 std::string_view to_safetensors_type(tops_dtype dtype) {
   if (const char* name = traits(dtype).safetensors) return name;
-  fail(TOPS_ERROR_TYPE, "the .safetensors format has no ", dtype_name(dtype));
+  fail(TOPS_ERROR_TYPE, "the .safetensors format has no ", dtype_name(dtype),
+       "; cast the tensor to complex64, or save it as .npz");
 }
 
 SafetensorsHeader read_safetensors_header(InputFile& file) {

@@ -59,6 +59,8 @@ View broadcast_view(const tops_operand& x, const Dims& shape) {
 }
 
 void sum_to(Call call, const tops_operand& from, const tops_operand& to) {
+  // A real number that was made complex has the real part of that one's gradient.
+  if (is_complex(from.dtype) && !is_complex(to.dtype)) return sum_to(call, *View(from).part(0).operand(), to);
   View target(to);
   target.strides = broadcast_strides(to, from.rank);
   target.shape = Dims::filled(from.rank - to.rank, 1);

@@ -5,6 +5,7 @@
 
 #include "layout/axes.h"
 #include "layout/broadcast.h"
+#include "ops/complex/parts.h"
 #include "ops/steps.h"
 
 namespace tops::ops {
@@ -49,14 +50,15 @@ tops_dtype dtype_attr_or(Call call, tops_dtype otherwise) {
 
 tops_dtype accumulated_type(Call call) {
   const tops_dtype x = call.input(0)->dtype;
-  const tops_dtype dtype = dtype_attr_or(call, is_float(x) ? x : is_unsigned(x) ? TOPS_UINT64 : TOPS_INT64);
+  const tops_dtype dtype = dtype_attr_or(call, is_inexact(x) ? x : is_unsigned(x) ? TOPS_UINT64 : TOPS_INT64);
   if (dtype == TOPS_BOOL) fail(TOPS_ERROR_TYPE, "dtype is bool, but the result is a number");
+  require_both_parts(*call.input(0), "x", dtype);
   return dtype;
 }
 
 tops_dtype float_type(Call call) {
   const tops_dtype x = call.input(0)->dtype;
-  const tops_dtype dtype = dtype_attr_or(call, is_float(x) ? x : TOPS_FLOAT32);
+  const tops_dtype dtype = dtype_attr_or(call, is_inexact(x) ? part_type(x) : TOPS_FLOAT32);
   if (!is_float(dtype)) fail(TOPS_ERROR_TYPE, "dtype must be a float type, but is ", dtype_name(dtype));
   return dtype;
 }
@@ -87,11 +89,7 @@ void cast_first(Call call) {
   if (!is_float(x.dtype) || is_float(out->dtype)) fail(TOPS_ERROR_UNSUPPORTED, "it needs a kernel");
   const tops_operand* cast = call.temporary(out->dtype, shape_of(x));
   call.run("cast", {&x}, cast);
-  AttrList attrs;
-  for (const tops_attr* attr : std::span(call->attrs, call->op->attr_count)) {
-    if (attr->type != TOPS_ATTR_NONE) attrs.add(*attr);
-  }
-  call.run(call->op->name, std::span(&cast, 1), std::span(&out, 1), attrs.all());
+  run_again_on(call, *cast);
 }
 
 void fill(Call call, const tops_operand& to, double value) {

@@ -7,6 +7,7 @@ namespace tops::ops {
 #define TOPS_FAMILIES(FAMILY) \
   FAMILY(casts) \
   FAMILY(elementwise) \
+  FAMILY(complex) \
   FAMILY(reductions) \
   FAMILY(statistics) \
   FAMILY(scans) \

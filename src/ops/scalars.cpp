@@ -29,7 +29,8 @@ std::string integer_text(const tops_operand& scalar) {
 // The type of arithmetic between a scalar and tensors of `dtype`: theirs, unless the scalar is of a higher
 // kind.
 tops_dtype promote_scalar(const tops_operand& scalar, tops_dtype dtype) {
-  if (is_float(scalar.dtype) && !is_float(dtype)) return TOPS_FLOAT32;
+  if (is_complex(scalar.dtype)) return complex_type(dtype);
+  if (is_float(scalar.dtype) && !is_inexact(dtype)) return TOPS_FLOAT32;
   if (is_integer(scalar.dtype) && dtype == TOPS_BOOL) return TOPS_INT64;
   return dtype;
 }
@@ -57,11 +58,11 @@ tops_dtype promote_operands(std::span<const tops_operand* const> operands,
   const bool all_scalars =
       std::ranges::all_of(operands, [](auto* x) { return x == nullptr || is_scalar(*x); });
   const auto leads = [&](const tops_operand* x) { return x != nullptr && (all_scalars || !is_scalar(*x)); };
-  const bool any_float =
-      std::ranges::any_of(operands, [&](auto* x) { return leads(x) && is_float(x->dtype); });
+  const bool any_inexact =
+      std::ranges::any_of(operands, [&](auto* x) { return leads(x) && is_inexact(x->dtype); });
   tops_dtype dtype = TOPS_BOOL;
   for (int n = 0; n < std::ssize(operands); ++n) {
-    if (!leads(operands[n]) || is_float(operands[n]->dtype) != any_float) continue;
+    if (!leads(operands[n]) || is_inexact(operands[n]->dtype) != any_inexact) continue;
     const tops_dtype promoted = promote(dtype, operands[n]->dtype);
     if (promoted == TOPS_DTYPE_NONE) {
       fail(TOPS_ERROR_TYPE, name_of(n), " is ", dtype_name(operands[n]->dtype), " beside ", dtype_name(dtype),
@@ -77,6 +78,8 @@ tops_dtype promote_operands(std::span<const tops_operand* const> operands,
 
 void type_scalar(Call call, int slot, const char* name, tops_dtype dtype, Range harmless) {
   const tops_operand& x = *call.input(slot);
+  if (is_complex(dtype)) return call.set_scalar_type(slot, dtype);
+  if (is_complex(x.dtype)) fail(TOPS_ERROR_TYPE, name, " is complex, but must be ", dtype_name(dtype));
   if (is_float(x.dtype) && !is_float(dtype))
     fail(TOPS_ERROR_TYPE, name, " is a float, but must be ", dtype_name(dtype));
   const Range range = is_float(dtype) ? Range::Inside : locate_in_range(x, dtype);
@@ -88,7 +91,8 @@ void type_scalar(Call call, int slot, const char* name, tops_dtype dtype, Range 
 }
 
 tops_dtype compared_as(const tops_operand& scalar, tops_dtype dtype) {
-  if (is_float(dtype)) return dtype;
+  if (is_complex(scalar.dtype)) return is_inexact(dtype) ? complex_type(dtype) : scalar.dtype;
+  if (is_inexact(dtype)) return dtype;
   return !is_float(scalar.dtype) && locate_in_range(scalar, dtype) == Range::Inside ? dtype : scalar.dtype;
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string_view>
 
+#include "ops/complex/forms.h"
 #include "ops/layout_rules.h"
 #include "ops/ops.h"
 
@@ -73,6 +74,10 @@ tops_attr_info Catalogue::describe(const AttrSpec& spec) {
 void Catalogue::add(const char* family, Op declared) {
   Entry& entry = entries_.emplace_back(Entry{std::move(declared), {}, {}, {}, {}});
   Op& op = entry.op;
+  if (const ComplexForm* form = complex_form(op.name)) {
+    op.flags |= TOPS_OP_TAKES_COMPLEX;
+    op.accuracy += concat(op.accuracy.empty() || *form->accuracy == 0 ? "" : " ", form->accuracy);
+  }
   for (const Slot& slot : op.inputs) {
     entry.inputs.push_back(slot.info());
     if ((slot.info().flags & TOPS_SLOT_DIFFERENTIABLE) != 0) op.flags |= TOPS_OP_DIFFERENTIABLE;

@@ -8,6 +8,7 @@ namespace tops::cpu {
   FAMILY(cast) \
   FAMILY(elementwise) \
   FAMILY(maths) \
+  FAMILY(complex) \
   FAMILY(reduction) \
   FAMILY(statistic) \
   FAMILY(norm) \

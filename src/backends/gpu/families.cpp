@@ -6,6 +6,7 @@ namespace tops::gpu {
 // clang-format off
 #define TOPS_FAMILIES(FAMILY) \
   FAMILY(elementwise) \
+  FAMILY(complex) \
   FAMILY(rotary) \
   FAMILY(reduction) \
   FAMILY(scan) \

@@ -38,7 +38,8 @@ struct Plugin {
 void check_types(Call call) {
   const auto check_slots = [](const tops_operand* const* slots, int count) {
     for (int slot = 0; slots != nullptr && slot < count; ++slot) {
-      if (slots[slot] != nullptr && slots[slot]->kind == TOPS_KIND_DENSE) check_type(slots[slot]->dtype);
+      if (slots[slot] != nullptr && slots[slot]->kind == TOPS_KIND_DENSE)
+        check_type(part_type(slots[slot]->dtype));
     }
   };
   for (const auto* slots : {call->inputs, call->input_grads}) check_slots(slots, call->input_count);

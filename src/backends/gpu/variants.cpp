@@ -20,10 +20,15 @@ static_assert(kMaxAxes == kMaxRank && kMaxBuffers == LoopNest::kMaxOperands);
 
 const char* type_name(tops_dtype dtype) {
 #define TOPS_NAME(code, T) #T,
-  static constexpr std::array kNames = {
-      "", TOPS_ELEMENT_TYPES(TOPS_NAME) TOPS_STORAGE_TYPES(TOPS_NAME) "ExactNumber", "Ordered<false>",
-      "Ordered<true>"};
+  static constexpr std::array kNames = {"",
+                                        TOPS_ELEMENT_TYPES(TOPS_NAME) TOPS_STORAGE_TYPES(TOPS_NAME) "",
+                                        "",
+                                        "ExactNumber",
+                                        "Ordered<false>",
+                                        "Ordered<true>"};
 #undef TOPS_NAME
+  static_assert(kNames.size() ==
+                kKeyTypeForLeast + 1);  // the complex types have no name: kernels see their parts
   return kNames[dtype];
 }
 

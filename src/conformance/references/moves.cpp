@@ -24,9 +24,14 @@ Exact moved(const Problem& problem, const Moves& moves) {
   Exact out{moves.dtype, moves.shape};
   out.signed_zeros = true;
   for (const auto [slot, index] : moves.sources) {
-    const Real value = index < 0 ? 0 : problem.inputs[slot].values[index];
-    const bool wraps = is_integer(moves.dtype) && is_integer(problem.inputs[slot].dtype);
-    out.values.push_back(wraps ? decode(moves.dtype, twos_complement(value)) : round_to(moves.dtype, value));
+    const Array& from = problem.inputs[slot];
+    const int parts = part_count(from.dtype);
+    const bool wraps = is_integer(moves.dtype) && is_integer(from.dtype);
+    for (int part = 0; part < part_count(moves.dtype); ++part) {
+      const Real value = index < 0 || part >= parts ? 0 : from.values[index * parts + part];
+      out.values.push_back(wraps ? decode(moves.dtype, twos_complement(value))
+                                 : round_to(moves.dtype, value));
+    }
   }
   return out;
 }
@@ -36,7 +41,9 @@ Exacts moved_back(const Problem& problem, const Moves& moves, const Array& grad)
   for (const Array& input : problem.inputs) sums.emplace_back(input.values.size());
   for (size_t n = 0; n < moves.sources.size(); ++n) {
     const auto [slot, index] = moves.sources[n];
-    if (index >= 0) sums[slot][index].add(grad.values[n]);
+    const int parts = part_count(problem.inputs[slot].dtype);
+    for (int part = 0; index >= 0 && part < parts; ++part)
+      sums[slot][index * parts + part].add(grad.values[n * part_count(grad.dtype) + part]);
   }
   Exacts gradients;
   for (size_t slot = 0; slot < sums.size(); ++slot) {

@@ -107,7 +107,7 @@ void Dependence::propagate(int at) {
   r_.for_each_buffer(node.writes, [&](Id value, Id buffer) {
     const Id whole = r_.buffers[buffer].whole;
     const tops_dtype dtype = r_.tensor(value).dtype;
-    const bool depends = reads_active && (is_float(dtype) || is_storage(dtype));
+    const bool depends = reads_active && (is_inexact(dtype) || is_storage(dtype));
     if (r_.is_defined_by_write(value) || r_.is_patch(value)) {
       if (depends) active_.insert({value, whole});
       return;

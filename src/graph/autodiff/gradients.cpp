@@ -217,6 +217,10 @@ class BackwardPass {
       fail(TOPS_ERROR_UNSUPPORTED, node, ": no gradient passes ", dtype_name(tensor(x).dtype),
            "; detach it to take it as a constant");
     }
+    // Its backward command is not given x, since the sign of a real number is flat.
+    if (is_complex(tensor(x).dtype) && node.op().is("sign"))
+      fail(TOPS_ERROR_UNSUPPORTED, node,
+           ": no gradient passes the sign of a complex number; divide x by abs(x)");
     const ElementwiseSpec* spec = elementwise_spec(node.op());
     if (spec != nullptr && !has_formula(spec->inputs[input].gradient))
       return spec->inputs[input].gradient == kIdentity || spec->inputs[input].gradient == kNegated;
@@ -237,6 +241,7 @@ class BackwardPass {
     if (node.command.backend != nullptr || node.output_count() != 1 || node.sized_attrs) return kNoId;
     const Id x = node.reads[input];
     const Id g = sums_[node.writes[0]].value;
+    if (is_complex(tensor(x).dtype) != is_complex(tensor(g).dtype)) return kNoId;
     const bool same_type = tensor(x).dtype == tensor(g).dtype;
     if (node.op().is("sum") && same_type) {
       const tops_attr* axes = node.command.attrs->values()[0];
@@ -316,7 +321,7 @@ class BackwardPass {
       const Id output = forward.writes[i];
       const Id g = gradient_from(forward, output);
       const bool is_zero = g == kNoId && output != kNoId && forward.op().outputs.selects(needed, i) &&
-                           is_float(tensor(output).dtype);
+                           is_inexact(tensor(output).dtype);
       node.reads.push_back(is_zero ? filled(output, scalar(0)) : g);
     }
     r_.drop_unneeded(node);
@@ -331,6 +336,8 @@ class BackwardPass {
 
   void through_backward(const Node& node, int at) {
     require_second_order(node);
+    if (std::ranges::any_of(node.reads, [&](Id x) { return x != kNoId && is_complex(tensor(x).dtype); }))
+      fail(TOPS_ERROR_UNSUPPORTED, node, ": a gradient of a gradient does not pass complex numbers");
     std::vector<bool> wanted(node.reads.size());
     for (int entry = 0; entry < std::ssize(wanted); ++entry) {
       const Id x = node.reads[entry];

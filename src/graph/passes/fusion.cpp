@@ -213,6 +213,9 @@ bool can_fuse(const Recording& r, const Node& node, const Backend* backend) {
   if (kernel == nullptr || kernel->backend != backend) return false;
   if (node.command.backend != nullptr && node.command.backend != backend) return false;
   if (node.sized_attrs || node.crosses_devices || node.accumulate != 0) return false;
+  const auto holds_complex = [&](Id value) { return value != kNoId && is_complex(r.tensor(value).dtype); };
+  if (std::ranges::any_of(node.reads, holds_complex) || std::ranges::any_of(node.writes, holds_complex))
+    return false;
   return std::ranges::count_if(node.writes, is_present) == 1 && r.tensor(result_of(node)).count > 0;
 }
 

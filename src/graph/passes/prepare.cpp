@@ -114,6 +114,7 @@ void Preparer::write_signature(const Node& node, const tops_command& command) {
     const int region = step_.region_of[entry];
     add(signature_, std::array{x->dtype, x->rank, region},
         region != StepMemory::kNoRegion ? step_.offset_of(entry) : static_cast<int64_t>(x->scalar_bits[0]));
+    if (is_scalar(*x)) add(signature_, x->scalar_bits[1]);
     add_list(signature_, x->shape, x->rank);
     add_list(signature_, x->strides, x->rank);
   }

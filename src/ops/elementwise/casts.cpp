@@ -1,6 +1,7 @@
 // cast, copy and ones_like.
 #include "layout/broadcast.h"
 #include "ops/common.h"
+#include "ops/complex/parts.h"
 #include "ops/ops.h"
 #include "ops/schema.h"
 
@@ -11,7 +12,9 @@ void infer_cast(Call call) {
   const tops_operand& x = *call.input(0);
   const tops_operand* out = call.output();
   const bool broadcasts = out != nullptr && broadcasts_to(shape_of(x), shape_of(*out));
-  call.set_output(0, asked_type(call, x.dtype), shape_of(broadcasts ? *out : x));
+  const tops_dtype dtype = asked_type(call, x.dtype);
+  require_both_parts(x, "x", dtype);
+  call.set_output(0, dtype, shape_of(broadcasts ? *out : x));
 }
 
 void cast_backward(Call call) { sum_to(call, *call.output_grad(), *call.input_grad(0)); }
@@ -20,7 +23,7 @@ void cast_backward(Call call) { sum_to(call, *call.output_grad(), *call.input_gr
 void copy_backward(Call call) {
   const tops_operand& gradient = *call.input_grad(0);
   if (shape_of(gradient) != shape_of(*call.output_grad())) return cast_backward(call);
-  call.run("copy", {call.output_grad()}, &gradient);
+  call.run("copy", {gradient_for(gradient, View(*call.output_grad())).operand()}, &gradient);
 }
 
 Op cast_op(const char* name, const char* doc, uint32_t flags, tops_call_fn backward) {
@@ -52,7 +55,8 @@ void add_casts(Catalogue& catalogue) {
       "cast",
       cast_op("cast",
               "x in another type or layout, rounded once to nearest even. A float becomes an integer by "
-              "truncating and saturating, and NaN becomes 0.",
+              "truncating and saturating, and NaN becomes 0. A complex number can become only another, or a "
+              "bool.",
               0, entry<cast_backward>));
   catalogue.add("cast", cast_op("copy", "As cast, and x and the output may be on different devices.",
                                 TOPS_OP_CROSSES_DEVICES, entry<copy_backward>));

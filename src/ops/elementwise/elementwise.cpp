@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <string_view>
 
 #include "layout/broadcast.h"
 #include "ops/common.h"
@@ -91,7 +92,7 @@ tops_dtype infer_arithmetic(Call call, const ElementwiseSpec& spec) {
     fail(TOPS_ERROR_TYPE, spec.inputs[0].name, " is bool, but this takes numbers; cast it");
   if (spec.typing == Typing::Bits && is_float(promoted))
     fail(TOPS_ERROR_TYPE, "this takes integers, but is given ", dtype_name(promoted));
-  const bool floats_integers = !is_float(promoted) && !works_in(spec.typing, TOPS_INT64);
+  const bool floats_integers = !is_inexact(promoted) && !works_in(spec.typing, TOPS_INT64);
   const tops_dtype result = floats_integers ? TOPS_FLOAT32 : promoted;
   const bool keeps_digits = floats_integers && spec.typing == Typing::Float;
   const tops_dtype scalars = only_chooses(spec)      ? result
@@ -99,7 +100,7 @@ tops_dtype infer_arithmetic(Call call, const ElementwiseSpec& spec) {
                              : has_long_scalar(call) ? TOPS_FLOAT64
                                                      : holding_float(promoted, promoted);
   type_scalars(call, spec, 0, call->input_count, scalars);
-  return result;
+  return is_complex(result) && std::string_view(spec.name) == "abs" ? part_type(result) : result;
 }
 
 tops_dtype infer_selection(Call call, const ElementwiseSpec& spec) {
@@ -166,7 +167,7 @@ void plain_gradients(Call call) {
   for (const bool wide : {true, false}) {
     for (int slot = 0; slot < call->input_count; ++slot) {
       const tops_operand* gradient = call.input_grad(slot);
-      if (gradient != nullptr && (gradient->dtype == TOPS_FLOAT64) == wide)
+      if (gradient != nullptr && (part_type(gradient->dtype) == TOPS_FLOAT64) == wide)
         plain_gradient(call, spec_of(call).inputs[slot].gradient, *gradient);
     }
   }

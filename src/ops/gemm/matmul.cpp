@@ -4,6 +4,7 @@
 #include "layout/broadcast.h"
 #include "layout/loop_nest.h"
 #include "ops/common.h"
+#include "ops/complex/parts.h"
 #include "ops/gemm/geometry/product.h"
 #include "ops/geometry/pieces.h"
 #include "ops/scalars.h"
@@ -34,7 +35,8 @@ void infer(Call call) {
   if (type == TOPS_BOOL) fail(TOPS_ERROR_TYPE, "the result cannot be bool");
   for (const int slot : {kA, kB, kBias}) {
     const tops_operand* x = call.input(slot);
-    if (x != nullptr && (x->dtype == TOPS_BOOL || (is_float(x->dtype) && !is_float(type)))) {
+    if (x != nullptr) require_both_parts(*x, kNames[slot], type);
+    if (x != nullptr && (x->dtype == TOPS_BOOL || (is_float(x->dtype) && !is_inexact(type)))) {
       fail(TOPS_ERROR_TYPE, kNames[slot], " is ", dtype_name(x->dtype), ", which cannot give a result of ",
            dtype_name(type));
     }
@@ -122,6 +124,12 @@ View merge_batch_into_rows(Call call, View x, AxisSet summed) {
 
 // to = left^T right, summed over the batch axes along which `to` is broadcast.
 void write_gradient(Call call, View left, View right, View to) {
+  if (!is_complex(to.operand()->dtype) &&
+      is_complex(promote(left.operand()->dtype, right.operand()->dtype))) {
+    const Value both_parts = call.temporary(complex_type(working_float(call)), to.shape);
+    write_gradient(call, left, right, View(*both_parts));
+    return sum_to(call, *both_parts, *to.operand());
+  }
   AxisSet summed = 0;
   for (int axis = 0; axis < to.shape.rank() - 2; ++axis) {
     if (to.shape[axis] == 1) summed |= AxisSet{1} << axis;
@@ -132,15 +140,21 @@ void write_gradient(Call call, View left, View right, View to) {
            to.operand(), {dtype_attr(to.operand()->dtype), call.attr("allow_tf32")});
 }
 
+// x itself unless it is complex.
+const tops_operand& conjugated(Call call, const tops_operand& x) {
+  return is_complex(x.dtype) ? *Steps(call).apply(x.dtype, "conj", {&x}) : x;
+}
+
 void backward(Call call) {
   const tops_operand& grad = *call.output_grad();
   const ProductLayout layout(*call.input(kA), *call.input(kB));
   const View g = layout.result(grad);
   if (const Value to = call.input_grad(kA)) {
-    write_gradient(call, transposed_matrices(g), transposed_matrices(layout.b(*call.input(kB))),
-                   layout.a(*to));
+    write_gradient(call, transposed_matrices(g),
+                   transposed_matrices(layout.b(conjugated(call, *call.input(kB)))), layout.a(*to));
   }
-  if (const Value to = call.input_grad(kB)) write_gradient(call, layout.a(*call.input(kA)), g, layout.b(*to));
+  if (const Value to = call.input_grad(kB))
+    write_gradient(call, layout.a(conjugated(call, *call.input(kA))), g, layout.b(*to));
   if (const Value to = call.input_grad(kBias)) sum_to(call, grad, *to);
 }
 

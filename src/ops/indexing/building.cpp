@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "layout/broadcast.h"
 #include "ops/common.h"
+#include "ops/complex/parts.h"
 #include "ops/ops.h"
 #include "ops/scalars.h"
 #include "ops/schema.h"
@@ -46,7 +47,8 @@ void concat_forward(Call call) {
 
 void concat_backward(Call call) {
   for_each_part(call, *call.output_grad(), [&](int n, Value slice) {
-    if (call.input_grad(n) != nullptr) call.run("cast", {slice}, call.input_grad(n));
+    if (const Value to = call.input_grad(n))
+      call.run("cast", {gradient_for(*to, View(*slice)).operand()}, to);
   });
 }
 
@@ -225,8 +227,10 @@ void infer_full(Call call) {
   if (!broadcasts_to(shape_of(value), shape)) {
     fail(TOPS_ERROR_SHAPE, "fill_value has shape ", shape_of(value), ", which does not broadcast to ", shape);
   }
+  const tops_dtype narrowed = is_complex(value.dtype) ? TOPS_COMPLEX64 : TOPS_FLOAT32;
   const tops_dtype dtype =
-      asked_type(call, is_scalar(value) && is_float(value.dtype) ? TOPS_FLOAT32 : value.dtype);
+      asked_type(call, is_scalar(value) && is_inexact(value.dtype) ? narrowed : value.dtype);
+  require_both_parts(value, "fill_value", dtype);
   if (is_scalar(value) && is_integer(value.dtype) && is_integer(dtype))
     type_scalar(call, 0, "fill_value", dtype);
   call.set_output(0, dtype, shape);
@@ -323,10 +327,9 @@ void add_building(Catalogue& catalogue) {
        .inputs =
            {Slot("fill_value", "A scalar, or a tensor that broadcasts.").gradient({.input_shapes = bit(0)})},
        .outputs = {output()},
-       .attrs = {kShape,
-                 open_attr(
-                     "dtype", TOPS_ATTR_DTYPE,
-                     "Omitted: that of the output given, else the value's, or float32 for a float scalar.")},
+       .attrs = {kShape, open_attr("dtype", TOPS_ATTR_DTYPE,
+                                   "Omitted: that of the output given, else the value's. A float scalar "
+                                   "gives float32, and a complex one complex64.")},
        .accuracy = kAtBroadcastTerms,
        .infer = entry<infer_full>,
        .forward = entry<full_forward>,

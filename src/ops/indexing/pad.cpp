@@ -144,7 +144,8 @@ void pad_backward(Call call) {
   const tops_operand& to = *call.input_grad(0);
   Value g = call.output_grad();
   if (padding.mode != kConstant) {
-    g = Steps(call).apply("cast", {g});
+    const Steps steps(call);
+    g = steps.apply(is_complex(g->dtype) ? complex_type(steps.type()) : steps.type(), "cast", {g});
     padding.for_each_extension(*g, Order::Reverse, [&](Extension each) {
       Value part = each.to.operand();
       if (each.to.shape != each.from.shape) {

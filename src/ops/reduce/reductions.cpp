@@ -1,5 +1,6 @@
 // The reductions that add, multiply, compare or count.
 #include "ops/common.h"
+#include "ops/complex/parts.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 
@@ -8,7 +9,10 @@ namespace {
 
 void infer_accumulation(Call call) { set_reduced_output(call, accumulated_type(call)); }
 
-void broadcast_gradient(Call call) { call.run("cast", {kept_gradient(call).operand()}, call.input_grad(0)); }
+void broadcast_gradient(Call call) {
+  const tops_operand& to = *call.input_grad(0);
+  call.run("cast", {gradient_for(to, kept_gradient(call)).operand()}, &to);
+}
 
 void require_elements(Call call) {
   const Dims shape = shape_of(*call.input(0));

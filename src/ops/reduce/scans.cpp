@@ -1,6 +1,7 @@
 // Running sums and products.
 #include "base/checked.h"
 #include "ops/common.h"
+#include "ops/complex/parts.h"
 #include "ops/reduce/geometry/scan.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
@@ -23,7 +24,8 @@ void sum_from_end(Call call, Value x, const tops_operand& to) {
 }
 
 void sum_backward(Call call) {
-  sum_from_end(call, gradient_without_initial(call).operand(), *call.input_grad(0));
+  const tops_operand& to = *call.input_grad(0);
+  sum_from_end(call, gradient_for(to, gradient_without_initial(call)).operand(), to);
 }
 
 // For a device with no kernel; it needs the products to be in range. Along the axis, the gradient before the

@@ -13,6 +13,12 @@ void infer_statistic(Call call) {
   set_reduced_output(call, float_type(call));
 }
 
+void infer_mean(Call call) {
+  const tops_dtype x = call.input(0)->dtype;
+  const bool has_complex = is_complex(x) || is_complex(dtype_attr_or(call, x));
+  set_reduced_output(call, has_complex ? accumulated_type(call) : float_type(call));
+}
+
 int64_t slice_length(Call call) { return element_count(pick(shape_of(*call.input(0)), reduced_axes(call))); }
 
 void mean_backward(Call call) {
@@ -87,14 +93,13 @@ Value power_of_ratio(const Steps& steps, Value x, Value factor, Value norm, doub
 }
 
 // g sign(x) (|x| / norm)^(ord - 1), and 0 where x is.
-void norm_backward(Call call) {
+void norm_gradient(Call call, Value given, const tops_operand& to) {
   const double ord = call.attr("ord").real;
-  const tops_operand& to = *call.input_grad(0);
   if (ord == 0) return fill(call, to, 0);
   const Steps steps(call);
   View kept = kept_gradient(call);
   const Value g = steps.widened(kept.operand());
-  const Value x = steps.widened(call.input(0));
+  const Value x = steps.widened(given);
   if (ord == 1) return steps.finish("multiply", {steps.apply("sign", {x}), g}, to);
   const Value norm = call.temporary(steps.type(), kept.shape);
   find_norm(call, x, ord, *norm);
@@ -111,6 +116,19 @@ void norm_backward(Call call) {
   call.run("multiply", {slopes, g}, slopes);
   call.run("where", {steps.apply(TOPS_BOOL, "logical_and", {x, norm}), slopes, zero()}, slopes);
   steps.finish("multiply", {slopes, steps.apply("sign", {x})}, to);
+}
+
+void norm_backward(Call call) {
+  const tops_operand& to = *call.input_grad(0);
+  if (!is_complex(to.dtype)) return norm_gradient(call, call.input(0), to);
+  const Steps steps(call);
+  const tops_dtype type = complex_type(steps.type());
+  const Value x = &row_major_as(call, *call.input(0), type);
+  const Value by_size = call.temporary(steps.type(), shape_of(to));
+  norm_gradient(call, steps.apply("abs", {x}), *by_size);
+  const Value result = destination_of(call, to, type, shape_of(to), true);
+  call.run("multiply", {steps.apply(type, "sign", {x}), by_size}, result);
+  if (result != &to) call.run("cast", {result}, &to);
 }
 
 Op statistic(const char* name, const char* doc, ErrorBounds bounds, const char* accuracy,
@@ -135,6 +153,7 @@ void add_statistics(Catalogue& catalogue) {
       statistic("mean", "The mean over axes, with no overflow on the way. The mean of no elements is NaN.",
                 {36, 1}, "Measured at the mean of the magnitudes.");
   mean.inputs = {Slot("x").gradient({.input_shapes = bit(0)})};
+  mean.infer = entry<infer_mean>;
   mean.backward = entry<mean_backward>;
   add(std::move(mean));
 

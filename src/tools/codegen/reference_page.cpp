@@ -47,6 +47,7 @@ These lines follow an op's description, where they apply.
 | Line | Meaning |
 |---|---|
 | Inputs given | The combinations of inputs that the op accepts |
+| Complex numbers | The op takes `complex64` and `complex128`. An op that does not say so refuses them |
 | In place | Which results may overwrite an operand. "out may be x" means that one tensor can be passed as both |
 | Gradient of x | What the backward pass must be given to compute the gradient of x. For "the shape of x", only the shape and type are read. An optional input or output is needed only if the forward call had it |
 | Accuracy | The error bounds of the forward and backward passes |
@@ -105,7 +106,7 @@ bool is_table(const Family& family) {
 }
 
 std::string meaning_cell(const OpDescription& op) {
-  Strings lines = {op.summary};
+  Strings lines = {op.summary + (op.has(TOPS_OP_TAKES_COMPLEX) ? " Takes complex numbers." : "")};
   for (const Parameter& parameter : documented_parameters(op))
     lines.push_back(code(parameter.name) + " (" + parameter.kind + "): " + parameter.doc);
   std::ranges::transform(lines, lines.begin(), escape);

@@ -168,6 +168,7 @@ Entries full_contract(const OpDescription& op) {
   }
   if (op.has(TOPS_OP_CROSSES_DEVICES)) entries.push_back({"Devices", "operands may be on different ones"});
   if (op.has(TOPS_OP_TAKES_STORAGE_TYPES)) entries.push_back({"Types", "the float8 storage types too"});
+  if (op.has(TOPS_OP_TAKES_COMPLEX)) entries.push_back({"Complex numbers", "taken"});
   entries.push_back({"In place", in_place_rules(op)});
   if (op.has(TOPS_OP_DIFFERENTIABLE)) {
     add_gradients(op, entries);
@@ -180,7 +181,8 @@ Entries full_contract(const OpDescription& op) {
 
 // Whether kShortContractRules is true of the op, and it has no flag or mask that a ShortContract leaves out.
 bool follows_short_rules(const OpDescription& op) {
-  if (op.has(~uint32_t{TOPS_OP_DIFFERENTIABLE}) || op.info->input_mask_count > 0) return false;
+  if (op.has(~uint32_t{TOPS_OP_DIFFERENTIABLE | TOPS_OP_TAKES_COMPLEX}) || op.info->input_mask_count > 0)
+    return false;
   if (op.outputs.size() != 1 || op.outputs[0].name != "out") return false;
   const auto is_usual = [&](const Slot& input) {
     return input.info->in_place == (input.is_differentiable() && op.inputs.size() == 1 ? 1 : 0);

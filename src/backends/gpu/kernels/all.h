@@ -22,6 +22,8 @@
 // clang-format off
 #include "formula/all.h"
 #include "formula/attention.h"
+#include "formula/complex.h"
+#include "formula/complex_ops.h"
 #include "formula/convolution.h"
 #include "formula/cross_entropy.h"
 #include "formula/blocks.h"
