@@ -226,8 +226,9 @@ template <class V> Pair<V> complex_atanh(Pair<V> z) {
   if (any(is_at_pole)) result.x = select(is_at_pole, (ln_2<V>() - log(abs(z.y))) * 0.5f, result.x);
   const auto is_far = complex_isinf(z) || ((swamps_one(z.x) || swamps_one(z.y)) && !complex_isnan(z));
   if (any(is_far)) {
-    const Pair<V> far = {select(complex_isinf(z), V(0), complex_quotient(Pair<V>{V(1), V(0)}, z).x),
-                         select(isnan(z.y), z.y, copysign(half_pi<V>(), z.y))};
+    const Pair<V> inverse =
+        complex_select(complex_isinf(z), Pair<V>{V(0), V(0)}, complex_quotient(Pair<V>{V(1), V(0)}, z));
+    const Pair<V> far = {inverse.x, select(isnan(z.y), z.y, copysign(half_pi<V>(), z.y) + inverse.y)};
     result = complex_select(is_far, far, result);
   }
   return {select(z.x == 0, z.x, copysign(result.x, z.x)), result.y};

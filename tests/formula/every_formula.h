@@ -11,6 +11,8 @@
 #include "formula/convolution.h"
 #include "formula/cross_entropy.h"
 // clang-format off
+#include "formula/complex.h"
+#include "formula/complex_ops.h"
 #include "formula/blocks.h"
 #include "formula/block_search.h"
 #include "formula/block_encoders.h"
@@ -38,6 +40,12 @@ TOPS_CALLER(forward)
 TOPS_CALLER(backward)
 TOPS_CALLER(backward_second)
 TOPS_CALLER(backward_third)
+
+// The same for a formula of complex numbers, whose arguments are all Pairs.
+template <class F, class... Z> void use_complex(Z... z) {
+  (void)(call_forward<F, Reals>(0, z...) + call_backward<F, Reals>(0, z...) +
+         call_backward_second<F, Reals>(0, z...) + call_backward_third<F, Reals>(0, z...));
+}
 
 // Mirrors base/elementwise.h, which is C++20.
 namespace Typing {
@@ -131,6 +139,12 @@ struct BlockToEncode {
 inline void use_every_formula(Reals v) {
 #define TOPS_USE(Formula, name, typing, ...) use_elementwise<Formula, typing>();
   TOPS_ELEMENTWISE_OPS(TOPS_USE)
+
+  const Pair<Reals> z = {v, v};
+#define TOPS_USE_COMPLEX(Formula, ...)                                                \
+  use_complex<Formula>(z), use_complex<Formula>(z, z), use_complex<Formula>(z, z, z), \
+      use_complex<Formula>(z, z, z, z, z);
+  TOPS_COMPLEX_OPS(TOPS_USE_COMPLEX)
 
   use_metric<Dot>(v);
   use_metric<Manhattan>(v);

@@ -33,6 +33,8 @@ namespace tops::conformance {
   FAMILY(resampling) \
   FAMILY(losses) \
   FAMILY(optimisers) \
+  FAMILY(complex_functions) \
+  FAMILY(complex_forms) \
   FAMILY(collectives)
 // clang-format on
 

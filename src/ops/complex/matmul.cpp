@@ -1,6 +1,6 @@
 // A complex matmul is one real matmul with the same number of multiplications, so it runs on any backend's
 // GEMM. A contiguous complex axis is a real one of twice the extent, so the larger factor is mostly read
-// where it lies. The way depends only on b, so a row of the result has the same bits in any batch.
+// where it lies. The way depends on no extent, so an element of the result has the same bits in any batch.
 #include "base/checked.h"
 #include "ops/common.h"
 #include "ops/complex/parts.h"
@@ -39,7 +39,7 @@ class ComplexProduct {
 
   void run() {
     if (!is_complex(b_.operand()->dtype)) return by_real_b();
-    if (out_.shape[last_] == 1 && is_complex(a_.operand()->dtype)) return by_vector();
+    if (call_.input(kB)->rank == 1 && is_complex(a_.operand()->dtype)) return by_vector();
     const bool has_columns = b_.strides[last_ - 1] == 1 && b_.strides[last_] != 1;
     has_columns&& is_complex(a_.operand()->dtype) ? by_columns() : by_rows();
   }
