@@ -5,6 +5,7 @@ recipes.py      a Call, and the table that has a recipe for each op
 elementwise.py  the recipes of elementwise ops, casts, losses, optimisers and random numbers
 axes.py         those of ops that work along axes: reductions, scans, sorts, indexing and building
 layers.py       those of products, convolutions, norms, attention and distances
+products.py     those of einsum and grouped_matmul
 cases.py        makes the contenders and the judge of a Call
 sample.py       draws the rows
 page.py         writes docs/survey.md and its chart

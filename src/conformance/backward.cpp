@@ -93,8 +93,9 @@ class BackwardCheck {
   double bound(size_t slot) const { return session_.info().backward_ulps + summing_ulps(gradients_[slot]); }
 
   Call call_for(uint64_t wanted) {
-    tops_needs needs = command_.needs(wanted);
+    tops_needs needs = command_.needs(is_variadic_ ? 1 : wanted);
     if (is_variadic_) needs.input_shapes = ~uint64_t{0};
+    if (is_variadic_ && needs.inputs != 0) needs.inputs = ~uint64_t{0};
     // An input that is left out is taken to have the type of the output gradient.
     if (has_other_type_) needs.input_shapes |= wanted;
     Call call{&problem_, TOPS_BACKWARD, operands(grads_, needs.output_grads),

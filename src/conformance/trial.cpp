@@ -147,10 +147,13 @@ class Trial::Run {
   client::Tensors invoke(const client::Command& command, const client::Tensors& given,
                          const client::Stream& stream) const {
     uint64_t wanted = 0;
+    // A variadic slot has one bit for all its entries.
+    const auto last_slot = static_cast<size_t>(
+        (call_.pass == TOPS_FORWARD ? command.info().output_count : command.info().input_count) - 1);
     uint64_t accumulate = 0;
     for (size_t slot = 0; slot < given.size(); ++slot) {
-      if (call_.results[slot].wanted && !given[slot]) wanted |= bit(slot);
-      if (call_.results[slot].accumulate) accumulate |= bit(slot);
+      if (call_.results[slot].wanted && !given[slot]) wanted |= bit(std::min(slot, last_slot));
+      if (call_.results[slot].accumulate) accumulate |= bit(std::min(slot, last_slot));
     }
     if (call_.pass == TOPS_FORWARD) return command.forward(tensors(call_.inputs), given, stream, wanted);
     return command.backward(tensors(call_.output_grads), tensors(call_.inputs), tensors(call_.outputs),

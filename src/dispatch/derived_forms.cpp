@@ -40,10 +40,11 @@ void restore(const Frame& frame, const Operand& view) {
   if (Constant* constant = constant_behind(frame, view)) constant->need_elements(view);
 }
 
-// The inputs that may lack their plain elements. matmul's gradients are only more products, which would
-// otherwise restore every weight of a model that is trained around them.
+// The inputs that may lack their plain elements. matmul's gradients and einsum are only more products,
+// which would otherwise restore every weight of a model that is trained around them.
 uint64_t deferred_inputs(const Frame& frame, const Kernel& kernel) {
-  if (kernel.backend == nullptr && frame.def.is("matmul")) return frame.def.inputs.all;
+  if (kernel.backend == nullptr && (frame.def.is("matmul") || frame.def.is("einsum")))
+    return frame.def.inputs.all;
   return kernel.derived_inputs;
 }
 

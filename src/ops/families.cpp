@@ -21,6 +21,8 @@ namespace tops::ops {
   FAMILY(rotary) \
   FAMILY(normalisations) \
   FAMILY(matmul) \
+  FAMILY(einsum) \
+  FAMILY(grouped_matmul) \
   FAMILY(quantised) \
   FAMILY(convolutions) \
   FAMILY(attention) \

@@ -55,6 +55,7 @@ Attrs needed_attrs(const tops_op* op) {
   const std::map<std::string, tops_attr> known = {{"communicator", int_attr("communicator", 0)},
                                                   {"condition", string_attr("condition", "less")},
                                                   {"format", string_attr("format", "uint8")},
+                                                  {"equation", string_attr("equation", "ij,jk")},
                                                   {"k", int_attr("k", 2)},
                                                   {"groups", int_attr("groups", 2)},
                                                   {"kernel", list_attr("kernel", kTwice)},
@@ -96,6 +97,8 @@ Tensor valid_input(const tops_op* op, int32_t index) {
   if (op_name == "pad" && name == "value") return Tensor::scalar_int(2);
   if (op_name == "clip" && name == "min") return filled({4, 4}, 5);
   if (name == "cos" || name == "sin") return counting({4, 2}, first);
+  if (op_name == "grouped_matmul" && name == "b") return counting({2, 4, 4}, first);
+  if (op_name == "grouped_matmul" && name == "offsets") return Tensor::of<int64_t>({2}, {1, 4});
   if (op_name == "attention" && index < 3) return counting({1, 1, 4, 4}, first);
   if (op_name.starts_with("conv") && index < 2) return counting({2, 2, 4, 3 - index}, first);
   if (op_name.ends_with("_pool") || op_name == "upsample") return counting({2, 2, 4}, first);

@@ -49,7 +49,8 @@ class PosedProblem {
     if (!conformance::is_float(output.dtype()) || problem_.gradients == conformance::Gradients::None)
       return 0;
     uint64_t mask = 0;
-    for (const int32_t slot : differentiable_) mask |= conformance::bit(std::min(slot, 63));
+    for (const int32_t slot : differentiable_)
+      mask |= conformance::bit(std::min(slot, command_.info().input_count - 1));
     return mask;
   }
 

@@ -59,6 +59,9 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
   if (pass == TOPS_BACKWARD && problem.gradients == Gradients::None) return false;
   if (is_among({"attention", "loss", "optimiser"}) && !has_moderate_attrs(problem)) return false;
   if (is_among({"loss", "optimiser"}) && !all_elements(problem, is_moderate)) return false;
+  // Its order decides what overflows, and which infinities meet.
+  if (is_among({"einsum"}) && !all_elements(problem, [](Real x) { return is_moderate(x * x * x * x); }))
+    return false;
   if (is_among({"attention"}) && !has_moderate_heads(problem)) return false;
   if (problem.string("metric", "") == "jaccard" && !all_elements(problem, [](Real x) { return !(x < 0); }))
     return false;

@@ -325,6 +325,7 @@ CCV = {
     },
     "Layers": {
         "GEMM": lambda x, y, z: x @ y + z,
+        "SEGMENTED_GEMM": lambda x, y, indices, counts: np.einsum("ri,rio->ro", x, y[indices.repeat(counts)]),
         "CONVOLUTION": lambda x, y: np.einsum(
             "nchwij,ocij->nohw", np.lib.stride_tricks.sliding_window_view(x, (2, 2), (2, 3)), y[..., :2, :2]
         ),

@@ -57,6 +57,9 @@ def samples(family, name):
         return [{"x": SIZES}]
     if family == "PairwiseInt":
         return [{"x": np.uint32([[1], [0x80000001], [0xDEADBEEF]]), "y": np.arange(33, dtype=np.uint32)}]
+    if name == "SEGMENTED_GEMM":
+        x, y = (np.arange(24, dtype=np.float32).reshape(shape) for shape in [(6, 4), (3, 4, 2)])
+        return [{"x": x, "y": y, "indices": np.int32([2, 1, 0]), "counts": np.int32([4, 0, 2])}]
     if family == "Moving data":
         shape = (4, 30) if name in ("INDEX_SELECT", "SCATTER_ADD") else (2, 3, 5, 4)
         return [{"x": np.arange(120, dtype=np.float32).reshape(shape) / 4, "indices": np.int32([2, 0, 2, 2])}]

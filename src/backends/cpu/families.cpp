@@ -20,6 +20,7 @@ namespace tops::cpu {
   FAMILY(count) \
   FAMILY(generate) \
   FAMILY(matmul) \
+  FAMILY(grouped_matmul) \
   FAMILY(quantised_matmul) \
   FAMILY(distance) \
   FAMILY(quantize) \

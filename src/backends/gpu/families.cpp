@@ -18,6 +18,7 @@ namespace tops::gpu {
   FAMILY(cdist) \
   FAMILY(search) \
   FAMILY(matmul) \
+  FAMILY(grouped_matmul) \
   FAMILY(quantised) \
   FAMILY(normalise) \
   FAMILY(attention) \

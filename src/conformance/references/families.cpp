@@ -27,6 +27,8 @@ namespace tops::conformance {
   FAMILY(softmaxes) \
   FAMILY(norms) \
   FAMILY(products) \
+  FAMILY(einsum) \
+  FAMILY(grouped_matmul) \
   FAMILY(quantised) \
   FAMILY(convolutions) \
   FAMILY(attention) \

@@ -39,12 +39,15 @@ Tiling choose_tiling(const GemmProblem& p, int64_t min_large) {
   return fits_registers && p.x.shape[0] > 64 && kLarge.blocks(p) >= min_large ? kLarge : kMedium;
 }
 
-std::string kernel_name(const GemmProblem& problem, const Tiling& t, const std::string& epilogue,
-                        bool may_pack = true) {
+std::string arguments_of(const GemmProblem& problem, const Tiling& t, bool may_pack) {
   const std::string shape =
       instance("TileShape", t.down, t.across, t.rows, t.columns, t.depth, t.stages, t.resident);
-  return instance("PairwiseGemm", problem.names(may_pack), shape, cascade_levels(problem), t.unroll,
-                  epilogue);
+  return concat(problem.names(may_pack), ", ", shape, ", ", cascade_levels(problem), ", ", t.unroll);
+}
+
+std::string kernel_name(const GemmProblem& problem, const Tiling& t, const std::string& epilogue,
+                        bool may_pack = true) {
+  return instance("PairwiseGemm", arguments_of(problem, t, may_pack), epilogue);
 }
 
 bool repays_specialising(const View& x, const View& y, int64_t batch_count) {
@@ -105,6 +108,12 @@ GemmProblem GemmProblem::with_y(const View& rows) const {
   GemmProblem part = *this;
   part.y = rows;
   return part;
+}
+
+GemmTiles tiles_for(Call call, const GemmProblem& problem, int64_t count, bool may_pack) {
+  const Tiling t = choose_tiling(problem, ceil_div(min_large_tiles(call), count));
+  return {arguments_of(problem, t, may_pack), int64_t{t.down} * t.rows, int64_t{t.across} * t.columns,
+          t.down * t.across};
 }
 
 void pairwise_gemm(Call call, const GemmProblem& problem, const std::string& epilogue, GemmArgs args,

@@ -4,6 +4,7 @@
 //   matrix.h, batched.h   operands seen as matrices, and as batches of them
 //   metric.h              a metric's name in kernel source, and its traits
 //   matmul.cpp            the matmul op
+//   grouped.cpp           the grouped_matmul op
 //
 // A caller describes a GemmProblem and then launches it, as matmul does:
 //
@@ -45,6 +46,15 @@ struct GemmProblem {
   // Whether the whole problem repays kernels for its very types and strides. Its parts keep the answer.
   bool specialised;
 };
+
+// The tiles for `count` problems of this size, for another kernel on the same main loop.
+struct GemmTiles {
+  std::string arguments;  // PairwiseGemm's, but for the epilogue
+  int64_t rows;
+  int64_t columns;
+  int threads;
+};
+GemmTiles tiles_for(Call call, const GemmProblem& problem, int64_t count, bool may_pack);
 
 // Hands every pair to an epilogue of kernels/gemm/gemm.h or kernels/distance/search.h. Fills in `args.pairs`.
 void pairwise_gemm(Call call, const GemmProblem& problem, const std::string& epilogue, GemmArgs args,

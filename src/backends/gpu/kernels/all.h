@@ -42,6 +42,8 @@
 #include "backends/gpu/kernels/gemm/rows.h"
 #include "backends/gpu/kernels/gemm/tiles.h"
 #include "backends/gpu/kernels/gemm/gemm.h"
+#include "backends/gpu/kernels/gemm/grouped_arguments.h"
+#include "backends/gpu/kernels/gemm/grouped.h"
 #include "backends/gpu/kernels/indexing/lists.h"
 #include "backends/gpu/kernels/distance/search.h"
 #include "backends/gpu/kernels/distance/gradient.h"

@@ -76,6 +76,8 @@ USE(Batched<PairwiseGemm<Dot, float, Floats, Halves, Large, 1, 8, MatrixEpilogue
 USE(PairwiseGemm<CosineDistance, Float64, AnyPort, AnyPort, Small, 3, 1, StatisticsEpilogue>);
 USE(PairwiseGemm<Euclidean, float, Floats, Floats, Small, 1, 1, NearestEpilogue<FloatKeys>>);
 USE(PairwiseGemm<Euclidean, float, Floats, Floats, Small, 1, 1, RadiusEpilogue<FloatKeys>>);
+USE(ReadGroups);
+USE(GroupedGemm<Dot, float, Floats, Halves, Large, 1, 8>);
 USE(KeepNearest<FloatKeys>);
 USE(WriteHits<FloatKeys>);
 USE(SortLists);
