@@ -29,6 +29,7 @@ nav:
       - Building and installing: install.md
   - Concepts:
       - concepts/tensors.md
+      - concepts/complex.md
       - concepts/constants.md
       - concepts/ops.md
       - concepts/gradients.md
@@ -93,6 +94,7 @@ nav:
       - internals/adding-an-op.md
       - The formula dialect: repository/src/formula/README.md
       - internals/cpu.md
+      - internals/complex.md
       - internals/gemm.md
       - internals/narrow-products.md
       - internals/quantised-products.md

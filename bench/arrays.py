@@ -17,6 +17,8 @@ TYPES = {
     "f32": torch.float32,
     "f16": torch.float16,
     "bf16": torch.bfloat16,
+    "c64": torch.complex64,
+    "c128": torch.complex128,
     "u8": torch.uint8,
     "i8": torch.int8,
     "i32": torch.int32,

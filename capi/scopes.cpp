@@ -257,6 +257,9 @@ tops_tensor* tops_scope_uint(tops_scope* scope, uint64_t value) {
 tops_tensor* tops_scope_float(tops_scope* scope, double value) {
   return TOPS_MAKE(scope, tops_scalar_float, value);
 }
+tops_tensor* tops_scope_complex(tops_scope* scope, double real, double imag) {
+  return TOPS_MAKE(scope, tops_scalar_complex, real, imag);
+}
 
 tops_tensor* tops_scope_create(tops_scope* scope, tops_dtype dtype, int32_t rank, const int64_t* shape) {
   return TOPS_MAKE(scope, tops_tensor_create, tops_stream_device(tops_scope_stream(scope)), dtype, rank,

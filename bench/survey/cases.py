@@ -25,8 +25,16 @@ def _each_tensor(function: Callable[[torch.Tensor], Any], values: Sequence[Any])
     return [function(each) if isinstance(each, torch.Tensor) else each for each in values]
 
 
+def _is_inexact(x: torch.Tensor) -> bool:
+    return x.is_floating_point() or x.is_complex()
+
+
 def _widened(x: torch.Tensor) -> torch.Tensor:
-    return x.detach().double() if x.is_floating_point() else x
+    return x.detach().to(torch.promote_types(x.dtype, torch.float64)) if _is_inexact(x) else x
+
+
+def _as_reals(x: torch.Tensor) -> torch.Tensor:
+    return torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
 
 
 def _as_tensor(result: Any) -> torch.Tensor:
@@ -36,11 +44,11 @@ def _as_tensor(result: Any) -> torch.Tensor:
 def _judge(call: Call, expected: Sequence[torch.Tensor], tensors: Sequence[Any], first: int = 0) -> Judge:
     """It compares a contender's results from that one on, or its only result."""
     summary = call.summary or (lambda result: result)
-    types = [each.dtype for each in (*tensors, *expected) if isinstance(each, torch.Tensor)]
+    types = [each.dtype.to_real() for each in (*tensors, *expected) if isinstance(each, torch.Tensor)]
     tolerance = max(TOLERANCES.get(dtype, 0) for dtype in types)
 
     def ratio(result: Any, wanted: torch.Tensor) -> float:
-        found, wanted = summary(_as_tensor(result).detach()), summary(wanted)
+        found, wanted = _as_reals(summary(_as_tensor(result).detach())), _as_reals(summary(wanted))
         if found.shape == wanted.shape and wanted.numel() == 0:
             return 0
         if not wanted.is_floating_point():
@@ -143,18 +151,18 @@ def backward(op: str, call: Call) -> Case:
     slots = [
         i
         for i, each in enumerate(call.inputs)
-        if isinstance(each, Operand) and each.has_gradient and tensors[i].is_floating_point()
+        if isinstance(each, Operand) and each.has_gradient and _is_inexact(tensors[i])
     ]
     function, info = getattr(ops, op), tensorops.describe_op(op)
     results = function(*ours, **call.attributes)
     outputs = results if isinstance(results, tuple) else (results,)
     first = _judged_output(op)
     like = as_torch(outputs[first])
-    g = torch.randn(like.shape).to(like.dtype)
+    g = torch.randn(like.shape, dtype=like.dtype if like.is_complex() else None).to(like.dtype)
     grads = [*[None] * first, tensorops.from_dlpack(g)]
     want = None if info.inputs[0].variadic else [info.inputs[i].name for i in slots]
     run = partial(function.backward, grads=grads, inputs=ours, outputs=outputs, want=want, **call.attributes)
-    expected = _by_autograd(*_traced(call, _each_tensor(_widened, tensors), slots), g.double())
+    expected = _by_autograd(*_traced(call, _each_tensor(_widened, tensors), slots), _widened(g))
     return Case(
         run, dict(_torch_gradients(call, tensors, slots, g)), _judge(call, expected, [*tensors, g]), work
     )

@@ -13,7 +13,7 @@ from torch.optim.rmsprop import rmsprop as rmsprop_step
 from torch.optim.sgd import sgd as sgd_step
 
 from ..arrays import TYPES
-from .operands import BOOLS, FLOATS, INTEGERS, NUMBERS, WIDE_FLOATS, Draw, Operand, Types
+from .operands import BOOLS, COMPLEX, FLOATS, INTEGERS, NUMBERS, WIDE_FLOATS, Draw, Operand, Types
 from .recipes import Call, Function, recipe
 
 POSITIVE, UNIT = (0.25, 9.0), (-0.9, 0.9)
@@ -46,6 +46,11 @@ UNARY = {
     **_each("log log10 log1p log2 reciprocal rsqrt sqrt", Formula(x=POSITIVE)),
     **_each("acos asin atanh tan", Formula(x=UNIT)),
     "acosh": Formula(x=(1.5, 9)),
+    "angle": Formula(COMPLEX),
+    "conj": Formula(COMPLEX, torch=torch.conj_physical),
+    # The peers' own functions give views.
+    "imag": Formula(COMPLEX, torch=lambda x: x.imag.clone(), numpy=lambda x: x.imag.copy()),
+    "real": Formula(COMPLEX, torch=lambda x: x.real.clone(), numpy=lambda x: x.real.copy()),
     "bitwise_invert": Formula(INTEGERS, torch=torch.bitwise_not),
     "cube": Formula(torch=lambda x: x**3, numpy=lambda x: x * x * x),
     "erf": Formula(numpy=special.erf),

@@ -19,6 +19,7 @@ FLOATS: Types = {"f32": 12, "f64": 2, "f16": 2, "bf16": 2}
 WIDE_FLOATS: Types = {"f32": 6, "f64": 1}
 INTEGERS: Types = {"i32": 2, "i64": 2, "u8": 1}
 NUMBERS: Types = {**FLOATS, **INTEGERS}
+COMPLEX: Types = {"c64": 6, "c128": 1}
 BOOLS: Types = {"bool": 1}
 
 
@@ -48,6 +49,8 @@ class Operand:
         dtype = TYPES[self.dtype]
         if dtype == torch.bool:
             return torch.rand(self.shape) < self.density
+        if dtype.is_complex:
+            return torch.randn(self.shape, dtype=torch.complex128).to(dtype)
         if self.values is None and dtype.is_floating_point:
             return torch.randn(self.shape, dtype=torch.float64).to(dtype)
         low, high = self.values or (-99 if dtype.is_signed else 0, 100)
@@ -95,8 +98,8 @@ class Draw:
         return round(math.exp(self._random.uniform(math.log(low), math.log(high))))
 
     def dtype(self, types: Types) -> str:
-        """Only floats have gradients."""
-        kept = {name: n for name, n in types.items() if name in FLOATS or not self.is_backward}
+        """Only floats and complex numbers have gradients."""
+        kept = {name: n for name, n in types.items() if name in {*FLOATS, *COMPLEX} or not self.is_backward}
         return self._random.choices(list(kept), list(kept.values()))[0]
 
     def shape(self, most: int = 4 << 20) -> Shape:

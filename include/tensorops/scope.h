@@ -116,6 +116,7 @@ TOPS_API tops_tensor* tops_scope_bool(tops_scope* scope, int32_t value);
 TOPS_API tops_tensor* tops_scope_int(tops_scope* scope, int64_t value);
 TOPS_API tops_tensor* tops_scope_uint(tops_scope* scope, uint64_t value);
 TOPS_API tops_tensor* tops_scope_float(tops_scope* scope, double value);
+TOPS_API tops_tensor* tops_scope_complex(tops_scope* scope, double real, double imag);
 
 /* As tops_tensor_create, on the stream's device. */
 TOPS_API tops_tensor* tops_scope_create(tops_scope* scope, tops_dtype dtype, int32_t rank,

@@ -14,6 +14,18 @@ add_dependencies(abi_client abi_plugin)
 add_test(NAME abi_v1 COMMAND abi_client)
 set_tests_properties(abi_v1 PROPERTIES LABELS abi ENVIRONMENT TENSOROPS_PLUGIN_PATH=${plugins})
 
+# Today's client, with a plugin that was built before there were complex types.
+add_executable(abi_complex_client complex/client.c)
+target_link_libraries(abi_complex_client PRIVATE tensorops::tensorops tensorops_options)
+add_library(abi_complex_plugin MODULE complex/plugin.c)
+target_include_directories(abi_complex_plugin BEFORE PRIVATE v1/include)
+target_link_libraries(abi_complex_plugin PRIVATE tensorops_options)
+set_target_properties(abi_complex_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${plugins}-complex)
+add_dependencies(abi_complex_client abi_complex_plugin)
+add_test(NAME abi_complex COMMAND abi_complex_client)
+set_tests_properties(abi_complex PROPERTIES
+  LABELS abi SKIP_RETURN_CODE 77 ENVIRONMENT TENSOROPS_PLUGIN_PATH=${plugins}-complex)
+
 find_package(Python COMPONENTS Interpreter)
 if(CMAKE_CROSSCOMPILING OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR NOT Python_FOUND)
   add_test(NAME abi_baselines COMMAND needs-a-native-linux-build-and-python)

@@ -49,6 +49,7 @@ static void print_abilities(const tops_op* op) {
   const tops_op_info* info = tops_op_describe(op);
   if (info->flags & TOPS_OP_CROSSES_DEVICES) start(op, "crosses devices\n");
   if (info->flags & TOPS_OP_TAKES_STORAGE_TYPES) start(op, "takes storage types\n");
+  if (info->flags & TOPS_OP_TAKES_COMPLEX) start(op, "takes complex numbers\n");
   start(op, "forward ulps <= ");
   printf("%g\n", info->forward_ulps);
   if (!(info->flags & TOPS_OP_DIFFERENTIABLE)) return;

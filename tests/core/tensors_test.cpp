@@ -221,7 +221,7 @@ TEST_CASE("a refused DLPack tensor stays the producer's") {
     return error;
   };
   CHECK_ERROR(import_with([&](DLTensor&) { producer.managed.version = {2, 1}; }), ARGUMENT, "version 2.1");
-  CHECK_ERROR(import_with([](DLTensor& x) { x.dtype = {kDLComplex, 64, 1}; }), TYPE, "code 5", "64 bits");
+  CHECK_ERROR(import_with([](DLTensor& x) { x.dtype = {kDLComplex, 32, 1}; }), TYPE, "code 5", "32 bits");
   CHECK_ERROR(import_with([](DLTensor& x) { x.dtype.lanes = 4; }), TYPE, "4 lanes");
   CHECK_ERROR(import_with([](DLTensor& x) { x.device.device_type = kDLHexagon; }), DEVICE, "device type 16");
   CHECK_ERROR(import_with([](DLTensor& x) { x.ndim = 40; }), SHAPE, "rank 40");
@@ -327,9 +327,9 @@ TEST_CASE("a long chain of release callbacks takes little stack") {
 }
 
 TEST_CASE("every type has its DLPack code, both ways") {
-  constexpr std::array kCodes = {kDLBool,   kDLInt,   kDLInt,   kDLInt,           kDLInt,
-                                 kDLUInt,   kDLUInt,  kDLUInt,  kDLUInt,          kDLFloat,
-                                 kDLBfloat, kDLFloat, kDLFloat, kDLFloat8_e4m3fn, kDLFloat8_e5m2};
+  constexpr std::array kCodes = {kDLBool,  kDLInt,           kDLInt,         kDLInt,     kDLInt,    kDLUInt,
+                                 kDLUInt,  kDLUInt,          kDLUInt,        kDLFloat,   kDLBfloat, kDLFloat,
+                                 kDLFloat, kDLFloat8_e4m3fn, kDLFloat8_e5m2, kDLComplex, kDLComplex};
   for (tops_dtype dtype = TOPS_BOOL; dtype <= kLastDtype; ++dtype) {
     DLManagedTensorVersioned* managed = nullptr;
     check(tops_tensor_to_dlpack(Tensor::create(dtype, {}).get(), &managed));

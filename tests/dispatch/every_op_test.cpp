@@ -229,6 +229,18 @@ TEST_CASE("every op refuses bad forward calls cleanly") {
   });
 }
 
+TEST_CASE("an op that does not say so refuses complex tensors and scalars by name") {
+  NEEDS_DTYPE(TOPS_COMPLEX64);
+  for_every_op([&](const Case& c) {
+    if ((c.info.flags & TOPS_OP_TAKES_COMPLEX) != 0) return;
+    for (const Tensor& x : {Tensor::create(TOPS_COMPLEX64, {4, 4}), Tensor::scalar_complex(1, 2)}) {
+      for (size_t i = 0; i < c.inputs.size(); ++i)
+        c.check_refused([&] { c.command.forward(with(c.inputs, i, x)); }, TOPS_ERROR_TYPE,
+                        "takes no complex numbers");
+    }
+  });
+}
+
 TEST_CASE("only an op that says so takes a storage type") {
   for (const tops_dtype dtype : {TOPS_FLOAT8_E4M3FN, TOPS_FLOAT8_E5M2}) {
     NEEDS_DTYPE(dtype);

@@ -141,7 +141,7 @@ TEST_CASE("bad attributes are refused by name") {
   CHECK_REFUSED(seen({string_attr("scale", "2")}), ARGUMENT, "'scale' must be a float, not a string");
   CHECK_REFUSED(seen({float_attr("axes", 1)}), ARGUMENT, "'axes' must be a list of integers, not a float");
   CHECK_REFUSED(seen({int_attr("flag", 2)}), ARGUMENT, "'flag' must be a bool");
-  CHECK_REFUSED(seen({dtype_attr("dtype", kLastDtype + 1)}), ARGUMENT, "'dtype' is 16");
+  CHECK_REFUSED(seen({dtype_attr("dtype", kLastDtype + 1)}), ARGUMENT, "'dtype' is 18");
   CHECK_REFUSED(seen({string_attr("label", nullptr)}), ARGUMENT, "'label' is a null string");
   CHECK_REFUSED(seen({int_attr(nullptr, 0)}), ARGUMENT, "name is null");
   tops_attr bad = list_attr("axes", {});

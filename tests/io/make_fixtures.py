@@ -40,7 +40,7 @@ def main() -> None:
     np.save(DATA / "rank_1", np.array([1, 2, 3], "<f4"))
     np.save(DATA / "no_elements", np.zeros((3, 0, 2), "<f4"))
 
-    np.save(DATA / "complex", np.zeros(2, "<c8"))
+    np.save(DATA / "complex", np.zeros(2, np.clongdouble))
     np.save(DATA / "strings", np.array(["a", "bc"]))
     np.save(DATA / "dates", np.array(["2000-01-01"], "M8[D]"))
     np.save(DATA / "structured", np.zeros(2, [("a", "<i4"), ("b", "<f4")]))

@@ -189,7 +189,7 @@ TEST_CASE("a file that is cut anywhere is refused as truncated") {
 }
 
 TEST_CASE("what NumPy saves but a tensor cannot hold is named") {
-  expect_unreadable(fixture("complex"), TOPS_ERROR_TYPE, "complex numbers");
+  expect_unreadable(fixture("complex"), TOPS_ERROR_TYPE, "complex long doubles");
   expect_unreadable(fixture("strings"), TOPS_ERROR_TYPE, "holds strings");
   expect_unreadable(fixture("dates"), TOPS_ERROR_TYPE, "holds dates");
   expect_unreadable(fixture("structured"), TOPS_ERROR_TYPE, "named fields");

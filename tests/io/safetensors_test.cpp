@@ -198,14 +198,14 @@ TEST_CASE("safetensors: a tensor that cannot be had fails alone") {
   const std::string long_name = "model." + std::string(100, 'n') + ".weight";
   const std::string path =
       folder.write("in.safetensors",
-                   file_of(object({entry(long_name, "F32", "", 0, 4), entry("complex", "C64", "1", 4, 12),
+                   file_of(object({entry(long_name, "F32", "", 0, 4), entry("scales", "F8_E8M0", "8", 4, 12),
                                    entry("packed", "F4", "8", 12, 16),
                                    entry("deep", "F32", "1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1", 16, 20),
                                    entry("vast", "F32", "4294967296,4294967296,0", 20, 20)}),
                            bytes_of<float>({7, 0, 0, 0, 0})));
   CHECK(names_of(open_safetensors(path)).size() == 5);
   CHECK(get(open_safetensors(path), long_name).values<float>() == std::vector<float>{7});
-  expect_no_tensor(path, "complex", TOPS_ERROR_TYPE, R"(tensor 'complex': its type, "C64")");
+  expect_no_tensor(path, "scales", TOPS_ERROR_TYPE, R"(tensor 'scales': its type, "F8_E8M0")");
   expect_no_tensor(path, "packed", TOPS_ERROR_TYPE, R"("F4")");
   expect_no_tensor(path, "deep", TOPS_ERROR_SHAPE, "tensor 'deep': a tensor can have at most 16 axes");
   expect_no_tensor(path, "vast", TOPS_ERROR_SHAPE, "overflows");

@@ -157,7 +157,7 @@ BAD_CALLS = [
     ("SLOTS", "add", lambda: ops.add(X, X, out=(X.copy(), X.copy()))),
     ("ARGUMENT", "add: input 'y': .* not str", lambda: ops.add(X, "one")),
     ("ARGUMENT", "add: input 'y': .* not list", lambda: ops.add(X, [1, 2])),
-    ("ARGUMENT", "add: input 'y': .* not complex", lambda: ops.add(X, 1j)),
+    ("ARGUMENT", "add: input 'y': .* not object", lambda: ops.add(X, object())),
     ("ARGUMENT", "add: input 'y': .* not numpy.timedelta64", lambda: ops.add(X, np.timedelta64(1, "ns"))),
     ("ARGUMENT", "add: input 'y': .*64 bits", lambda: ops.add(X, 2**64)),
     ("ARGUMENT", "add: input 'y': .*64 bits", lambda: ops.add(X, -(2**63) - 1)),

@@ -86,6 +86,7 @@ def test_nothing_overflows_needlessly():
         assert ops.abs(x).item() == 5 * scale
         assert ops.divide(x, y).item() == 1j
         assert ops.sign(x).item() == np.complex64(0.6 + 0.8j)
+    assert ops.mean(np.full(64, 2.0**127 + 1j, np.complex64)).item() == 2.0**127 + 1j
     assert ops.pow(np.complex64([1 + 1j, 1 + 1j, 0]), np.int32([10, -2, 0])).tolist() == [32j, -0.5j, 1]
 
 

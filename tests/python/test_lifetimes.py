@@ -89,8 +89,8 @@ CALLS = {
     "bad shape": lambda x, s: ops.add(x, x.T, out=x, stream=s),
     "bad operand": lambda x, s: ops.add(x, s),
     "bad attribute": lambda x, s: ops.sum(x, axes=[x], stream=s),
-    "bad buffer": lambda x, s: ops.abs(x.view(np.complex64)),
-    "bad capsule": lambda x, s: ops.abs(x.view(np.complex64).__dlpack__()),
+    "bad buffer": lambda x, s: ops.abs(x.view("f4,f4")),
+    "bad capsule": lambda x, s: ops.abs(x.reshape(3, 2, *[1] * 15).__dlpack__()),
     "bad backward": lambda x, s: ops.add.backward(grads=[x], inputs=[x, s], out=[x]),
 }
 

@@ -135,13 +135,14 @@ def test_an_unpadded_header_loads_and_can_be_saved_over(path):
 
 def test_a_missing_name_or_type_fails_alone(path):
     safetensors.numpy.save_file({"weight": floats(1), "spectrum": np.zeros(2, np.complex64)}, path)
+    path.write_bytes(path.read_bytes().replace(b"C64", b"X64"))
     loaded = load_safetensors(path)
     assert loaded["weight"].tolist() == [1]
     assert "spectrum" in loaded and "bias" not in loaded
     assert loaded.get("bias") is loaded.get(None) is loaded.get("weight\0") is None
     with pytest.raises(KeyError, match="did you mean 'weight'"):
         loaded["wieght"]
-    with refused("TYPE", r"model\.safetensors: tensor 'spectrum'.*C64"):
+    with refused("TYPE", r"model\.safetensors: tensor 'spectrum'.*X64"):
         loaded["spectrum"]
 
 

@@ -90,7 +90,7 @@ def test_the_records_have_these_fields_and_can_gain_more():
         plan.profile(x): "result steps table chrome_trace",
         plan.profile(x).steps[0]: "command name backend operands scratch_bytes start seconds",
         info: "name family doc differentiable forward_ulps backward_ulps accuracy inputs outputs "
-        "attributes dynamic_shape takes_storage_types",
+        "attributes dynamic_shape takes_storage_types takes_complex",
         info.inputs[0]: "name doc optional variadic differentiable needs_output_grads needs_inputs "
         "needs_outputs needs_input_shapes",
         info.attributes[0]: "name doc type required default choices",

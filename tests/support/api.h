@@ -16,7 +16,7 @@ using namespace client;
 using Floats = std::vector<float>;
 using Words = std::initializer_list<const char*>;
 
-inline constexpr tops_dtype kLastDtype = TOPS_FLOAT8_E5M2;
+inline constexpr tops_dtype kLastDtype = TOPS_COMPLEX128;
 
 // "as expected", or what happened instead of an error with this code and all these words.
 std::string refusal(const std::function<void()>& call, tops_code code, Words words);

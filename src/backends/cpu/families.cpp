@@ -13,6 +13,7 @@ namespace tops::cpu {
   FAMILY(statistic) \
   FAMILY(norm) \
   FAMILY(truth) \
+  FAMILY(complex_reduction) \
   FAMILY(scan) \
   FAMILY(sort) \
   FAMILY(take) \
@@ -21,6 +22,7 @@ namespace tops::cpu {
   FAMILY(generate) \
   FAMILY(matmul) \
   FAMILY(grouped_matmul) \
+  FAMILY(complex_matmul) \
   FAMILY(quantised_matmul) \
   FAMILY(distance) \
   FAMILY(quantize) \

@@ -185,7 +185,7 @@ class ComplexProduct final : public Reference {
   ComplexProduct(const char* op, bool is_running) : Reference(op), is_running_(is_running) {}
 
   void add_problems(Plan& plan) const override {
-    const std::vector<Line> lines = {{{0}, 0},    {{1}, 0},     {{37}, 0},     {{3, 0}, 1},
+    const std::vector<Line> lines = {{{0}, 0},    {{1}, 0},     {{37}, 0},     {{3, 50}, 1},  {{3, 0}, 1},
                                      {{0, 3}, 1}, {{6, 70}, 0}, {{5, 16}, -1}, {{2, 7, 3}, 1}};
     for (const tops_dtype type : kComplexTypes) {
       for (const Values values : {Values::Ordinary, Values::Grid}) {

@@ -42,6 +42,15 @@ View flat(const tops_operand& x, int64_t count) {
   return view;
 }
 
+// A row-major complex tensor as a real one, whose last axis is twice as long.
+View as_parts(const tops_operand& x) {
+  View view = View(x).part(0);
+  if (x.rank == 0) view.insert(0);
+  view.shape.back() *= 2;
+  view.strides = row_major_strides(view.shape);
+  return view;
+}
+
 // Runs a collective from `x` into `to`. The two may have different float types.
 class Collective {
  public:
@@ -109,6 +118,8 @@ class Collective {
   }
 
   void transfer(Transfer::Kind kind, const tops_operand& send, const tops_operand& receive) const {
+    if (is_complex(send.dtype))
+      return transfer(kind, *as_parts(send).operand(), *as_parts(receive).operand());
     ranks_->transfer(call_, kind, send, receive, root_);
   }
 
@@ -171,7 +182,9 @@ int64_t check_attrs(Call call) {
     fail(TOPS_ERROR_ARGUMENT, "root is ", root->integer, ", but the ranks are 0 to ", size - 1);
   if (call.find_attr("reduction") == nullptr) return size;
   const Reduction reduction = reduction_of(call);
-  if (reduction == kMean) require_float(x, "x");
+  if (reduction == kMean && !is_complex(x.dtype)) require_float(x, "x");
+  if (reduction > kMean && is_complex(x.dtype))
+    fail(TOPS_ERROR_TYPE, "x is complex, which has no ", call.attr("reduction").string);
   if (reduction == kSum && x.dtype == TOPS_BOOL)
     fail(TOPS_ERROR_TYPE,
          "x is bool, which has no sum; max gives whether any is true, and min whether all are");
@@ -243,6 +256,7 @@ Op collective(const char* name, const char* doc, std::vector<AttrSpec> attrs, to
                           .in_place(in_place)},
            .outputs = {output().in_place(in_place)},
            .attrs = std::move(attrs),
+           .flags = TOPS_OP_TAKES_COMPLEX,
            .infer = entry<infer<Splits, Concatenates>>,
            .forward = forward_fn,
            .backward = backward_fn};

@@ -141,8 +141,12 @@ void complex_matmul(Call call) {
   const Value bias = call.input(kBias);
   const tops_dtype type = complex_type(working_float(call));
   const Value total = destination_of(call, out, type, shape_of(out), bias == nullptr);
-  ComplexProduct(call, ProductLayout(*call.input(kA), *call.input(kB)), *total).run();
-  if (bias != nullptr) call.run("add", {total, bias}, type == out.dtype ? &out : total);
+  if (bias == nullptr) {
+    ComplexProduct(call, ProductLayout(*call.input(kA), *call.input(kB)), *total).run();
+  } else {
+    call.run("matmul", {call.input(kA), call.input(kB)}, total, {dtype_attr(type), call.attr("allow_tf32")});
+    call.run("add", {total, bias}, type == out.dtype ? &out : total);
+  }
   if (type != out.dtype) call.run("cast", {total}, &out);
 }
 

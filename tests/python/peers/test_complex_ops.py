@@ -37,6 +37,10 @@ def products():
         case("matmul", *pair, peer=lambda x, y: (x + 0j) @ (y + 0j))
         for pair in [*pairs, (a[..., ::2], b[::2, ::-1]), (a.real, ROW)]
     )
+    a, b = numbers(2, 7, 130), numbers(130, 19)
+    for right in (b, np.asfortranarray(b), b[:, 0], b[:, 0].copy(), numbers(2, 130, 1), b.real):
+        yield case("matmul", a / 8, right, peer=lambda x, y: x @ (y + 0j))
+    a, b = a[..., :5], b[:5, :7]
     yield case("matmul", a, b, numbers(7), peer=lambda x, y, bias: x @ y + bias)
 
 
@@ -55,6 +59,8 @@ CASES = [
         case(name, x, peer=lambda x, name=name, axis=axis: getattr(torch, name)(x, axis), axes=axis)
         for name, x, axis in itertools.product(("sum", "mean", "prod"), (X, X.T), (0, -1))
     ),
+    case("sum", numbers(2, 20001) / 100, peer=lambda x: x.sum(1), axes=1),
+    case("mean", numbers(3, 20001)),
     case("cumulative_sum", X, peer=lambda x: x.cumsum(1), axis=1),
     case("cumulative_prod", numbers(2, 11), peer=lambda x: x.cumprod(1), axis=1),
     case("prod", X * (RANDOM.random(X.shape) < 0.8), peer=lambda x: x.prod(2), axes=2),

@@ -5,7 +5,7 @@
 
 #include "backends/cpu/elementwise/complex_driver.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/simd/lanes.h"
+#include "backends/cpu/simd/complex_parts.h"
 // These need the primitives.
 // clang-format off
 #include "formula/all.h"
@@ -17,19 +17,6 @@ namespace tops::cpu {
 namespace {
 
 using formula::Pair;
-
-// Unzip, within each run of `Group` lanes. ZipInGroups undoes it.
-template <int Parity, int Group> struct UnzipInGroups {
-  static constexpr int of(int i, int lanes) {
-    return i / Group * Group + 2 * (i % (Group / 2)) + Parity + (i % Group < Group / 2 ? 0 : lanes);
-  }
-};
-
-template <int Group, class T> TOPS_INLINE Pair<Vec<T>> load_parts(const T* from) {
-  const Vec<T> low = load(from);
-  const Vec<T> high = load(from + Vec<T>::kLanes);
-  return {shuffle<UnzipInGroups<0, Group>>(low, high), shuffle<UnzipInGroups<1, Group>>(low, high)};
-}
 
 // `Member` numbers the formula's functions as ComplexCall does.
 template <class Formula, int Member, class... Args> TOPS_INLINE auto apply(Args... args) {

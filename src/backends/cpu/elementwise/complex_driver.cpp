@@ -36,6 +36,11 @@ template <int Size> void move_elements(Matrix to, Matrix from, int64_t rows, int
 
 // Between matrices of one complex type.
 void move(Matrix to, Matrix from, int64_t rows, int64_t cols) {
+  const auto addresses = reinterpret_cast<uintptr_t>(to.data) | reinterpret_cast<uintptr_t>(from.data);
+  if (to.dtype == TOPS_COMPLEX64 && addresses % sizeof(uint64_t) == 0) {
+    to.dtype = from.dtype = TOPS_UINT64;  // which has vector code for transposes and strides
+    return transfer(to, from, rows, cols);
+  }
   if (cols < 4 && rows > cols) return move(to.transposed(), from.transposed(), cols, rows);
   (to.dtype == TOPS_COMPLEX64 ? move_elements<8> : move_elements<16>)(to, from, rows, cols);
 }
