@@ -44,6 +44,7 @@ nav:
       - compile.md
       - trades.md
       - quantisation.md
+      - fft.md
       - other-languages.md
       - files.md
       - backends.md
@@ -74,6 +75,7 @@ nav:
           - ops/distance.md
           - ops/network.md
           - ops/quantised.md
+          - ops/fourier.md
           - ops/normalisation.md
           - ops/rotary.md
           - ops/loss.md
@@ -98,6 +100,7 @@ nav:
       - internals/gemm.md
       - internals/narrow-products.md
       - internals/quantised-products.md
+      - internals/fourier.md
       - internals/distances.md
       - internals/network.md
       - internals/graph-compiler.md

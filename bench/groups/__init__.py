@@ -2,6 +2,7 @@
 
 from . import (
     distances,
+    fft,
     fused,
     general,
     gpu,
@@ -25,6 +26,7 @@ GROUPS = {
         distances.GROUP,
         general.GROUP,
         network.GROUP,
+        fft.GROUP,
         fused.GROUP,
         overhead.GROUP,
     ],

@@ -6,6 +6,7 @@ elementwise.py  the recipes of elementwise ops, casts, losses, optimisers and ra
 axes.py         those of ops that work along axes: reductions, scans, sorts, indexing and building
 layers.py       those of products, convolutions, norms, attention and distances
 products.py     those of einsum and grouped_matmul
+fourier.py      those of the Fourier and Hadamard transforms
 cases.py        makes the contenders and the judge of a Call
 sample.py       draws the rows
 page.py         writes docs/survey.md and its chart

@@ -24,6 +24,8 @@ namespace tops::ops {
   FAMILY(einsum) \
   FAMILY(grouped_matmul) \
   FAMILY(quantised) \
+  FAMILY(fourier_transforms) \
+  FAMILY(stft) \
   FAMILY(convolutions) \
   FAMILY(attention) \
   FAMILY(pooling) \

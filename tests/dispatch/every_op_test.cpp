@@ -57,6 +57,7 @@ Attrs needed_attrs(const tops_op* op) {
                                                   {"format", string_attr("format", "uint8")},
                                                   {"equation", string_attr("equation", "ij,jk")},
                                                   {"k", int_attr("k", 2)},
+                                                  {"n_fft", int_attr("n_fft", 4)},
                                                   {"groups", int_attr("groups", 2)},
                                                   {"kernel", list_attr("kernel", kTwice)},
                                                   {"seed", int_attr("seed", 1)},

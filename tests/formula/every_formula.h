@@ -10,6 +10,7 @@
 #include "formula/attention.h"
 #include "formula/convolution.h"
 #include "formula/cross_entropy.h"
+#include "formula/fourier.h"
 // clang-format off
 #include "formula/complex.h"
 #include "formula/complex_ops.h"
@@ -193,6 +194,10 @@ inline void use_every_formula(Reals v) {
 
   Rotation::cos_gradient(Rotation::first(v, v, v, v), Rotation::second(v, v, v, v), v,
                          Rotation::sin_gradient(v, v, v, v));
+
+  const Pair<Reals> root = Fourier::swapped(Fourier::root(v, v, Pair<Reals>{v, v}));
+  Fourier::butterfly(Points<Reals, 2>{{root, Fourier::times(root, root)}}, v);
+  Fourier::butterfly(Points<Reals, 8>{}, v);
 
 #define TOPS_USE_ENCODER(Format, name) encode_block<Format>(BlockToEncode{});
   TOPS_BLOCK_FORMATS(TOPS_USE_ENCODER)

@@ -3,7 +3,9 @@
 add_executable(example_first ${PROJECT_SOURCE_DIR}/examples/first.c)
 add_executable(example_knn ${PROJECT_SOURCE_DIR}/examples/knn.c)
 add_executable(example_digits ${PROJECT_SOURCE_DIR}/examples/digits.c)
-foreach(program example_first example_knn example_digits)
+add_executable(example_spectrogram ${PROJECT_SOURCE_DIR}/examples/spectrogram.c)
+target_link_libraries(example_spectrogram PRIVATE m)
+foreach(program example_first example_knn example_digits example_spectrogram)
   target_link_libraries(${program} PRIVATE tensorops::tensorops tensorops_options)
 endforeach()
 

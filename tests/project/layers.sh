@@ -38,6 +38,7 @@ declare -A allowed=(
   [backends/cpu/indexing]="$cpu backends/cpu/elementwise"
   [backends/cpu/fusion]="$cpu backends/cpu/gemm backends/cpu/narrow backends/cpu/quantised backends/cpu/conv backends/cpu/elementwise backends/cpu/reduce"
   [backends/cpu/gemm]=$cpu
+  [backends/cpu/fourier]=$cpu
   [backends/cpu/narrow]="$cpu backends/cpu/gemm"
   [backends/cpu/quantised]="$cpu backends/cpu/gemm backends/cpu/narrow"
   [backends/cpu/conv]="$cpu backends/cpu/gemm"

@@ -62,6 +62,8 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
   // Its order decides what overflows, and which infinities meet.
   if (is_among({"einsum"}) && !all_elements(problem, [](Real x) { return is_moderate(x * x * x * x); }))
     return false;
+  if (is_among({"fourier"}) && !(has_moderate_attrs(problem) && all_elements(problem, is_moderate)))
+    return false;
   if (is_among({"attention"}) && !has_moderate_heads(problem)) return false;
   if (problem.string("metric", "") == "jaccard" && !all_elements(problem, [](Real x) { return !(x < 0); }))
     return false;

@@ -333,6 +333,7 @@ CCV = {
             "ngchw,gcoij->ngohiwj", x.reshape(4, 2, 2, 4, 4), y.reshape(2, 2, 4, 4, 4)
         ).reshape(4, 8, 16, 16),
         "CMUL": lambda x, y: (x.view(complex) * y.view(complex)).view(float),
+        "WALSH_HADAMARD_TRANSFORM": lambda x, a: a * x @ np.kron([[1, 1], [1, -1]], [[1, 1], [1, -1]]),
         "SWISH_MUL": lambda x, y: x * y * sigmoid(y),
         "SOFTMAX": softmax,
         "RMSNORM": lambda x, y, a: x / np.sqrt(np.mean(x * x, -1, keepdims=True) + a) * y,

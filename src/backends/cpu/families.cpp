@@ -29,6 +29,7 @@ namespace tops::cpu {
   FAMILY(dequantize) \
   FAMILY(rotate_half) \
   FAMILY(rope) \
+  FAMILY(fourier) \
   FAMILY(normalise) \
   FAMILY(batch_norm) \
   FAMILY(optimiser) \

@@ -20,6 +20,7 @@ namespace tops::gpu {
   FAMILY(matmul) \
   FAMILY(grouped_matmul) \
   FAMILY(quantised) \
+  FAMILY(fourier) \
   FAMILY(normalise) \
   FAMILY(attention) \
   FAMILY(conv) \

@@ -30,6 +30,7 @@ namespace tops::conformance {
   FAMILY(einsum) \
   FAMILY(grouped_matmul) \
   FAMILY(quantised) \
+  FAMILY(fourier) \
   FAMILY(convolutions) \
   FAMILY(attention) \
   FAMILY(resampling) \

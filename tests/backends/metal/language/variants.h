@@ -134,6 +134,8 @@ USE(Scatter<AnyPort, AnyPort, int64_t, 1>);
 USE(ScatterAdd<RunningTotal, float, Floats, Floats, int32_t, 4>);
 USE(WriteCoordinates);
 USE(CountInBins<Floats>);
+USE(FillRoots<float>);
+USE(FourierPass<float>);
 USE(Random<Normal, float, Floats>);
 USE(EachPiece<EncodeBlock<AnyPort>>);
 USE(EachPiece<EncodeByte<Halves>>);
