@@ -150,6 +150,7 @@ template <class Test> void for_every_op(Test test) {
     const tops_op_info& info = *tops_op_describe(tops_op_at(i));
     if (std::string(info.family) == "probe") continue;
     if (std::string(info.family) == "quantised" && tops_dtype_enabled(TOPS_UINT8) == 0) continue;
+    if (std::string(info.family) == "fourier" && tops_dtype_enabled(TOPS_COMPLEX64) == 0) continue;
     CAPTURE(info.name);
     test(Case(tops_op_at(i)));
   }
@@ -267,8 +268,12 @@ TEST_CASE("every op refuses bad backward calls cleanly") {
   for_every_op([](const Case& c) {
     const Tensors outputs = c.forward();
     Tensors grads;
-    for (const Tensor& out : outputs)
-      grads.push_back(out.dtype() == TOPS_FLOAT32 ? counting(out.shape(), 1) : Tensor());
+    for (const Tensor& out : outputs) {
+      const bool has_gradient = out.dtype() == TOPS_FLOAT32 || out.dtype() == TOPS_COMPLEX64;
+      grads.push_back(has_gradient
+                          ? run("cast", {counting(out.shape(), 1)}, {dtype_attr("dtype", out.dtype())})
+                          : Tensor());
+    }
     if ((c.info.flags & TOPS_OP_DIFFERENTIABLE) == 0) {
       return c.check_refused([&] { c.command.backward(grads, c.inputs, outputs, 1); }, TOPS_ERROR_UNSUPPORTED,
                              "not differentiable");

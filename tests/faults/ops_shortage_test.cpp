@@ -20,7 +20,7 @@ class Posed : PosedProblem {
     const auto stream = call.stream(kTeam);
     const Tensors outputs = call.forward(command_.get(), stream.get(), inputs_, {first_output()});
     call.note(outputs);
-    const auto seed = std::ranges::find_if(outputs, conformance::is_float, &Tensor::dtype);
+    const auto seed = std::ranges::find_if(outputs, has_gradient, &Tensor::dtype);
     if (seed == outputs.end() || wanted(*seed) == 0) return false;
     std::vector<tops_tensor*> seeds(seed - outputs.begin());
     seeds.push_back(seed->get());

@@ -15,8 +15,13 @@ inline bool is_built(const conformance::Problem& problem) {
   });
 }
 
-// Quantised weights are uint8, so a build without that type has no call of their ops.
+inline bool has_gradient(tops_dtype dtype) { return conformance::is_float(conformance::part_type(dtype)); }
+
+// Quantised weights are uint8 and spectra are complex, so a build without such a type has no call of their
+// ops.
 inline bool is_built(const tops_op* op) {
+  if (tops_op_describe(op)->family == std::string_view("fourier"))
+    return tops_dtype_enabled(TOPS_COMPLEX64) != 0;
   return tops_op_describe(op)->family != std::string_view("quantised") || tops_dtype_enabled(TOPS_UINT8) != 0;
 }
 
@@ -32,7 +37,7 @@ class PosedProblem {
       inputs_.push_back(memories_.emplace_back(images_.emplace_back(array, layout, 0), cpu_).tensor(true));
       const int32_t slot = client::count_of(inputs_) - 1;
       const uint32_t flags = conformance::input_slot(tops_command_op(command_.get()), slot)->flags;
-      if ((flags & TOPS_SLOT_DIFFERENTIABLE) != 0 && conformance::is_float(array.dtype))
+      if ((flags & TOPS_SLOT_DIFFERENTIABLE) != 0 && has_gradient(array.dtype))
         differentiable_.push_back(slot);
     }
   }
@@ -46,8 +51,7 @@ class PosedProblem {
 
   // The gradients that can be asked for, from that of `output`.
   uint64_t wanted(const client::Tensor& output) const {
-    if (!conformance::is_float(output.dtype()) || problem_.gradients == conformance::Gradients::None)
-      return 0;
+    if (!has_gradient(output.dtype()) || problem_.gradients == conformance::Gradients::None) return 0;
     uint64_t mask = 0;
     for (const int32_t slot : differentiable_)
       mask |= conformance::bit(std::min(slot, command_.info().input_count - 1));

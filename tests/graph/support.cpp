@@ -119,6 +119,8 @@ Plan Graph::compile(Fusion fusion, const Stream& stream, uint32_t trades) const 
 }
 
 std::string bits_of(const Tensor& x) {
+  if (x.dtype() == TOPS_COMPLEX64 || x.dtype() == TOPS_COMPLEX128)
+    return bits_of(run("real", {x})) + bits_of(run("imag", {x}));
   std::string text = tops_dtype_name(x.dtype());
   for (const int64_t extent : x.shape()) text += " " + std::to_string(extent);
   text += ":";

@@ -310,7 +310,7 @@ class Attempt {
       call.grads.emplace_back();
       if ((info.flags & TOPS_SLOT_DIFFERENTIABLE) == 0 && slot != 0) continue;
       call.grads.back() = filled(form, MayOverlap);
-      if (!is_compact(form.shape) || !one_in(4, random_)) continue;
+      if (!is_compact(form.shape) || is_complex(form.dtype) || !one_in(4, random_)) continue;
       const Reals values = random_.array(TOPS_BFLOAT16, form.shape, Values::Ordinary).values;
       call.grads.back() =
           Placed(from_values(random_.pick(kFloatTypes), form.shape, values), form.shape, MayOverlap, random_);
@@ -342,7 +342,7 @@ class Attempt {
     for (size_t entry = 0; entry < inputs_.size(); ++entry) {
       const client::Tensor& input = inputs_[entry].tensor();
       const bool has_gradient =
-          inputs_[entry].memory() != nullptr && is_float(input.dtype()) &&
+          inputs_[entry].memory() != nullptr && is_float(part_type(input.dtype())) &&
           (input_slot(op_, static_cast<int32_t>(entry))->flags & TOPS_SLOT_DIFFERENTIABLE) != 0;
       const bool is_asked = has_gradient ? !one_in(5, random_) : one_in(30, random_);
       if (is_asked) call.wanted |= bit(slot_of(entry));
@@ -400,7 +400,7 @@ class Attempt {
     for (size_t entry = 0; entry < results.size(); ++entry) {
       const client::Tensor& input = inputs_[entry].tensor();
       const bool is_due = has_bit(call.wanted, slot_of(entry)) && inputs_[entry].memory() != nullptr &&
-                          is_float(input.dtype());
+                          is_float(part_type(input.dtype()));
       if (is_due) check_form(results[entry], input.dtype(), input.shape(), entry);
     }
     const bool has_any = std::ranges::any_of(results, [](const Array& result) { return bool(result); });

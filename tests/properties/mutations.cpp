@@ -29,7 +29,7 @@ Array resized(const Array& array, const Shape& shape, Random& random) {
   for (const int64_t extent : shape) elements *= std::max<int64_t>(extent, 1);
   if (elements > kMaxElements) return array;
   if (array.bits.empty()) return random.array(array.dtype, shape, Values::Grid);
-  std::vector<Bits> bits(count(shape));
+  std::vector<Bits> bits(count(shape) * part_count(array.dtype));
   for (Bits& element : bits) element = random.pick(array.bits);
   return from_bits(array.dtype, shape, bits);
 }
@@ -40,8 +40,10 @@ tops_dtype any_type(Random& random) {
 
 Array retyped(const Array& array, tops_dtype dtype, Random& random) {
   const auto is_small = [](Real value) { return std::abs(value) < 1000; };
-  return std::ranges::all_of(array.values, is_small) ? from_values(dtype, array.shape, array.values)
-                                                     : random.array(dtype, array.shape, Values::Ordinary);
+  const bool keeps_values =
+      part_count(dtype) == part_count(array.dtype) && std::ranges::all_of(array.values, is_small);
+  return keeps_values ? from_values(dtype, array.shape, array.values)
+                      : random.array(dtype, array.shape, Values::Ordinary);
 }
 
 Array any_scalar(Random& random) {
@@ -254,8 +256,8 @@ Array with_odd_element(const Array& array, Random& random) {
   const int64_t at = random.below(std::ssize(array.bits));
   const Real beyond =
       one_in(2, random) ? std::ranges::max(array.values) + 1 : std::ranges::min(array.values) - 1;
-  changed.bits[at] =
-      one_in(2, random) ? encode(array.dtype, beyond) : random.pick(special_values(array.dtype).bits);
+  changed.bits[at] = one_in(2, random) ? encode(array.dtype, beyond)
+                                       : random.pick(special_values(part_type(array.dtype)).bits);
   changed.values[at] = decode(array.dtype, changed.bits[at]);
   return changed;
 }

@@ -34,6 +34,8 @@ Shape any_strides(const Shape& shape, Placed::Strides kind, Random& random) {
   return strides;
 }
 
+int part_size(const Array& array) { return size_of(part_type(array.dtype)); }
+
 // How many elements lie below the first, and how many there are from the lowest to the highest.
 std::pair<int64_t, int64_t> reach(const Shape& shape, const Shape& strides) {
   const Indices all = offsets(shape, strides);
@@ -61,7 +63,8 @@ Placed::Placed(const Array& array, const Shape& shown, Strides strides, Random& 
   origin_ = guard + below;
   memory_ = std::make_shared<Bytes>((span + 2 * guard) * size, kFiller);
   const Indices places = byte_offsets();
-  for (size_t i = 0; i < array.bits.size(); ++i) std::memcpy(&(*memory_)[places[i]], &array.bits[i], size);
+  for (size_t i = 0; i < array.bits.size(); ++i)
+    std::memcpy(&(*memory_)[places[i]], &array.bits[i], part_size(array));
   wrap(shown, read_only);
 }
 
@@ -93,9 +96,13 @@ void Placed::wrap(const Shape& shown, bool read_only) {
                                  strides_, &options);
 }
 
+// A complex element has one for each part.
 Indices Placed::byte_offsets() const {
-  Indices places = offsets(array_.shape, strides_, origin_);
-  for (int64_t& place : places) place *= size_of(array_.dtype);
+  Indices places;
+  for (const int64_t element : offsets(array_.shape, strides_, origin_)) {
+    for (int part = 0; part < part_count(array_.dtype); ++part)
+      places.push_back(element * size_of(array_.dtype) + part * part_size(array_));
+  }
   return places;
 }
 
@@ -103,14 +110,12 @@ Array Placed::read() const {
   if (!memory_) return array_;
   const Indices places = byte_offsets();
   std::vector<Bits> bits(places.size());
-  for (size_t i = 0; i < bits.size(); ++i)
-    std::memcpy(&bits[i], &(*memory_)[places[i]], size_of(array_.dtype));
+  for (size_t i = 0; i < bits.size(); ++i) std::memcpy(&bits[i], &(*memory_)[places[i]], part_size(array_));
   return from_bits(array_.dtype, array_.shape, bits);
 }
 
 void Placed::copy_elements_to(Bytes& copy) const {
-  for (const int64_t place : byte_offsets())
-    std::memcpy(&copy[place], &(*memory_)[place], size_of(array_.dtype));
+  for (const int64_t place : byte_offsets()) std::memcpy(&copy[place], &(*memory_)[place], part_size(array_));
 }
 
 bool Placed::overlaps_itself() const {
