@@ -4,12 +4,14 @@
 
 #include "backends/cpu/fourier/plan.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/simd/bytes.h"
 
 namespace tops::cpu {
 namespace {
 
 // A longer line is never worth a tile, even if its elements lie far apart.
 constexpr int64_t kMaxTileBytes = 8 << 20;
+constexpr int64_t kMinTransposedLines = 8;
 
 template <class T> class AcrossLines {
  public:
@@ -186,14 +188,31 @@ template <class T> bool goes_across(const LineOperands<T>& operands, const Plan<
   return 2 * FourStep<T>::lanes_taken(height, plan.points / height) > 5 * plan.points;
 }
 
+// A temporary of the type and shape of `x`.
+View with_contiguous_lines(Call call, const tops_operand& x, int axis) {
+  const int last = x.rank - 1;
+  return View(*call.temporary(x.dtype, View(x).transpose(axis, last).shape)).transpose(axis, last);
+}
+
 template <class T>
 void transform_lines_of(Call call, const tops_operand& to, const tops_operand& from,
                         const LineTransform& how) {
   Scratch scratch(call);
   const LineOperands<T> operands(to, from, how.axis);
   const Plan<T> plan(call, scratch, how);
-  if (!goes_across(operands, plan)) return transform_along_lines(call, operands, plan);
-  AcrossLines<T>(scratch, operands, plan).run(call);
+  if (goes_across(operands, plan)) return AcrossLines<T>(scratch, operands, plan).run(call);
+  // Lines that share their cache lines are transposed together, or each would read all of those.
+  const auto is_interleaved = [&](const Strip<T>& side) {
+    return operands.lines.count() >= kMinTransposedLines && std::abs(side.stride) < std::abs(side.step) &&
+           std::abs(side.step) * int64_t{sizeof(T)} >= kCacheLine;
+  };
+  const bool copies_result = is_interleaved(operands.sides[LineOperands<T>::kTo]);
+  const bool copies_input = is_interleaved(operands.sides[LineOperands<T>::kFrom]);
+  View result = copies_result ? with_contiguous_lines(call, to, how.axis) : View(to);
+  View input = copies_input ? with_contiguous_lines(call, from, how.axis) : View(from);
+  if (copies_input) call.run("cast", {&from}, input.operand());
+  transform_along_lines(call, LineOperands<T>(*result.operand(), *input.operand(), how.axis), plan);
+  if (copies_result) call.run("cast", {result.operand()}, &to);
 }
 
 template <TransformOp Op> void transform(Call call) {

@@ -63,22 +63,15 @@ template <class T> struct Mover {
   template <class Put> TOPS_INLINE void load_all(Put put) const {
     const int64_t numbers = elements * parts;
     if (is_adjacent()) {
-      for (int64_t j = 0; j < elements; ++j) {
-        const T* row = prefetched_row(j);
-        if (parts == 1) {
-          put(j, lines == kLanes ? load(row) : load_first<V>(row, lines));
-        } else {
-          const Point<T> points = load_points(row, lines);
-          put(2 * j, points.x);
-          put(2 * j + 1, points.y);
-        }
-      }
+      for (int64_t j = 0; j < elements; ++j) load_row(put, j, prefetched_row(j));
     } else if (step == parts) {
       if (is_whole() && stride == numbers && load_packed<kLanes / 2>(put)) return;
       int64_t first = 0;
       for (; is_whole() && first + kLanes <= numbers; first += kLanes) load_square<true>(put, first, kLanes);
       for (; first < numbers; first += kLanes)
         load_square<false>(put, first, std::min<int64_t>(kLanes, numbers - first));
+    } else if (has_runs()) {
+      load_runs(put);
     } else {
       const std::array<int64_t, kLanes> at = lane_offsets();
       for (int64_t n = 0; n < numbers; ++n) {
@@ -94,14 +87,7 @@ template <class T> struct Mover {
   template <class Number> TOPS_INLINE void store_all(Number number) const {
     const int64_t numbers = elements * parts;
     if (is_adjacent()) {
-      for (int64_t j = 0; j < elements; ++j) {
-        T* row = prefetched_row(j);
-        if (parts == 2) {
-          store_points(row, {number(2 * j), number(2 * j + 1)}, lines);
-        } else {
-          lines == kLanes ? store(row, number(j)) : store_first(row, number(j), lines);
-        }
-      }
+      for (int64_t j = 0; j < elements; ++j) store_row(number, j, prefetched_row(j));
     } else if (step == parts) {
       if (is_whole() && stride == numbers && store_packed<kLanes / 2>(number)) return;
       int64_t first = 0;
@@ -109,6 +95,8 @@ template <class T> struct Mover {
         store_square<true>(number, first, kLanes);
       for (; first < numbers; first += kLanes)
         store_square<false>(number, first, std::min<int64_t>(kLanes, numbers - first));
+    } else if (has_runs()) {
+      store_runs(number);
     } else {
       const std::array<int64_t, kLanes> at = lane_offsets();
       for (int64_t n = 0; n < numbers; ++n) {
@@ -138,6 +126,19 @@ template <class T> struct Mover {
     prefetch(row, 1, ahead);
     if (parts == 2 && sizeof(Point<T>) > kCacheLine) prefetch(row + kLanes, 1, ahead);
     return row;
+  }
+
+  // A row is the j-th element of each line, side by side.
+  template <class Put> TOPS_INLINE void load_row(Put put, int64_t j, const T* row) const {
+    if (parts == 1) return put(j, lines == kLanes ? load(row) : load_first<V>(row, lines));
+    const Point<T> points = load_points(row, lines);
+    put(2 * j, points.x);
+    put(2 * j + 1, points.y);
+  }
+
+  template <class Number> TOPS_INLINE void store_row(Number number, int64_t j, T* row) const {
+    if (parts == 2) return store_points(row, {number(2 * j), number(2 * j + 1)}, lines);
+    lines == kLanes ? store(row, number(j)) : store_first(row, number(j), lines);
   }
 
   // Whole squares of whole strips have no conditions in their loops.
@@ -198,6 +199,44 @@ template <class T> struct Mover {
       for (int i = 0; i < Count; ++i) store(data + i * kLanes, rows[i]);
     }
     return Count > 1;
+  }
+
+  // Short runs of adjacent lines are put side by side in a buffer, some rows at a time. A row has room for a
+  // whole vector from its last lane.
+  static constexpr int64_t kBufferedRows = 16;
+  using RowBuffer = std::array<std::array<T, 3 * kLanes>, kBufferedRows>;
+
+  bool has_runs() const { return kLanes > 4 && offsets != nullptr && stride == parts; }
+
+  // Calls move(memory, buffered, numbers) for each run of each row.
+  template <class Move> TOPS_INLINE void for_each_run(RowBuffer& buffer, Range rows, Move move) const {
+    for (int64_t first = 0, end = 1; first < lines; first = end++) {
+      while (end < lines && offsets[end] == offsets[end - 1] + parts && (end - first) * parts < kLanes) ++end;
+      T* const memory = data + offsets[first] + rows.first * step;
+#pragma GCC unroll 1
+      for (int64_t j = 0; j < rows.count; ++j)
+        move(memory + j * step, &buffer[j][first * parts], (end - first) * parts);
+    }
+  }
+
+  template <class Put> TOPS_INLINE void load_runs(Put put) const {
+    alignas(kCacheLine) RowBuffer buffer;
+    for (int64_t first = 0; first < elements; first += kBufferedRows) {
+      const Range rows = Range{0, elements}.part(first, kBufferedRows);
+      for_each_run(buffer, rows,
+                   [](const T* from, T* to, int64_t count) { store(to, load_first<V>(from, count)); });
+      for (int64_t j = 0; j < rows.count; ++j) load_row(put, first + j, buffer[j].data());
+    }
+  }
+
+  template <class Number> TOPS_INLINE void store_runs(Number number) const {
+    alignas(kCacheLine) RowBuffer buffer;
+    for (int64_t first = 0; first < elements; first += kBufferedRows) {
+      const Range rows = Range{0, elements}.part(first, kBufferedRows);
+      for (int64_t j = 0; j < rows.count; ++j) store_row(number, first + j, buffer[j].data());
+      for_each_run(buffer, rows,
+                   [](T* to, const T* from, int64_t count) { store_first(to, load(from), count); });
+    }
   }
 
   T* data;

@@ -13,7 +13,7 @@ template <class T> struct Strip {
   int64_t elements = 0;  // of each line
   int64_t lines = 0;
   int64_t stride = 0;                // from one line to the next
-  const int64_t* offsets = nullptr;  // of each line, if they have no one stride
+  const int64_t* offsets = nullptr;  // of each line, if only runs of them have that stride
 };
 
 // The n-th real number of a line is the (n * pitch) ^ flip-th of a tile. So a pitch of 2 pairs real numbers

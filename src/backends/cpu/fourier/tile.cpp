@@ -46,16 +46,30 @@ TOPS_INLINE void odd_butterfly(const Point<T>* x, int64_t stride, int any_radix,
     total = Fourier::plus(total, sums[j - 1]);
   }
   put(0, total);
-  for (int k = 1; k <= radix / 2; ++k) {
-    Point<T> even = first;
-    Point<T> odd = {0, 0};
-    for (int j = 0, power = k; j < radix / 2; ++j, power += power + k < radix ? k : k - radix) {
-      const Point<T> root = roots.broadcast(power * step);
-      even = {fma(sums[j].x, root.x, even.x), fma(sums[j].y, root.x, even.y)};
-      odd = {fma(differences[j].x, root.y, odd.x), fma(differences[j].y, root.y, odd.y)};
+  // Long sums wait for their own last step, so two are made at a time.
+  constexpr int kTogether = Radix != 0 ? 1 : 2;
+  for (int low = 1; low <= radix / 2; low += kTogether) {
+    std::array<Point<T>, kTogether> even;
+    std::array<Point<T>, kTogether> odd;
+    std::array<int, kTogether> powers{};
+    even.fill(first);
+    odd.fill({0, 0});
+    for (int j = 0; j < radix / 2; ++j) {
+#pragma GCC unroll 2
+      for (int i = 0; i < kTogether; ++i) {
+        powers[i] += low + i;
+        if (powers[i] >= radix) powers[i] -= radix;
+        const Point<T> root = roots.broadcast(powers[i] * step);
+        even[i] = {fma(sums[j].x, root.x, even[i].x), fma(sums[j].y, root.x, even[i].y)};
+        odd[i] = {fma(differences[j].x, root.y, odd[i].x), fma(differences[j].y, root.y, odd[i].y)};
+      }
     }
-    put(k, Fourier::plus_i(even, odd));
-    put(radix - k, Fourier::minus_i(even, odd));
+#pragma GCC unroll 2
+    for (int i = 0; i < kTogether; ++i) {
+      if (low + i > radix / 2) break;
+      put(low + i, Fourier::plus_i(even[i], odd[i]));
+      put(radix - low - i, Fourier::minus_i(even[i], odd[i]));
+    }
   }
 }
 
