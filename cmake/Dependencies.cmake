@@ -1,7 +1,7 @@
 # Resolves xsimd, DLPack, nlohmann_json, CLI11 and Catch2. Each is the first of: a target that an enclosing project
 # made; an installed package that is new enough; an earlier download; the pinned conda-forge package, if a conda client
 # is on PATH; the pinned tag of its repository. All are needed only to build, so nothing installed refers to them. zlib
-# has an order of its own, below.
+# has an order of its own, below, and LAPACK has one in Lapack.cmake.
 
 include(CheckSymbolExists)
 include(FetchContent)
@@ -149,8 +149,8 @@ function(tensorops_require_catch2)
   set_target_properties(Catch2 PROPERTIES INTERFACE_SYSTEM_INCLUDE_DIRECTORIES "${headers}")
 endfunction()
 
-# Sets `result` to the prefix of conda-forge's zlib for the target, or to nothing if it cannot be had or does not link.
-function(tensorops_conda_zlib version result)
+# Sets `result` to the prefix of conda-forge's `name` for the target, or to nothing if it has no lib/`archive`.
+function(tensorops_conda_archive name version archive result)
   set(${result} "" PARENT_SCOPE)
   set(platform_Linux_x86_64 linux-64)
   set(platform_Linux_aarch64 linux-aarch64)
@@ -160,9 +160,18 @@ function(tensorops_conda_zlib version result)
   if(NOT platform)
     return()
   endif()
-  set(prefix ${TENSOROPS_DEPS_DIR}/zlib-${version}-${platform})
-  tensorops_conda_install(zlib ${version} ${prefix} CONDA_SUBDIR=${platform})
-  if(NOT EXISTS ${prefix}/lib/libz.a)
+  set(prefix ${TENSOROPS_DEPS_DIR}/${name}-${version}-${platform})
+  tensorops_conda_install(${name} ${version} ${prefix} CONDA_SUBDIR=${platform})
+  if(EXISTS ${prefix}/lib/${archive})
+    set(${result} ${prefix} PARENT_SCOPE)
+  endif()
+endfunction()
+
+# Sets `result` to the prefix of conda-forge's zlib for the target, or to nothing if it cannot be had or does not link.
+function(tensorops_conda_zlib version result)
+  set(${result} "" PARENT_SCOPE)
+  tensorops_conda_archive(zlib ${version} libz.a prefix)
+  if(NOT prefix)
     return()
   endif()
   set(CMAKE_REQUIRED_INCLUDES ${prefix}/include)

@@ -35,6 +35,7 @@ want_build_tools() {
   want cmake has cmake
   want ninja-build has ninja
   want pkg-config has pkg-config
+  if has apt-get; then want liblapack-dev compgen -G '/usr/lib/*/lapack/liblapack.a'; fi
   # These two fetch the dependencies where there is no conda client.
   want git has git
   if has apt-get; then want ca-certificates test -s /etc/ssl/certs/ca-certificates.crt; fi

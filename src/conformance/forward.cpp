@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "conformance/residuals.h"
 #include "conformance/session.h"
 
 namespace tops::conformance {
@@ -44,9 +45,18 @@ class ForwardCheck {
     }
     contiguous_ = session_.expect_in_placements("forward", call_, judges_);
     for (const Batch& batch : problem_.batches) leave_rows_out(batch);
+    if (const auto* judged = dynamic_cast<const ResidualReference*>(&session_.reference()))
+      check_residuals(judged->residual_test(problem_, session_.info().forward_ulps));
   }
 
  private:
+  void check_residuals(const ResidualReference::Test& find_fault) {
+    for (const Placement* placement : {placements().data(), &session_.any_placement(call_)}) {
+      session_.expect("the residuals", call_, *placement,
+                      [&](const Arrays& results, size_t) { return find_fault(results); });
+    }
+  }
+
   std::string inference_fault() const {
     client::Tensors inputs;
     for (const Array& input : problem_.inputs)

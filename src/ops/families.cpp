@@ -20,6 +20,7 @@ namespace tops::ops {
   FAMILY(distances) \
   FAMILY(rotary) \
   FAMILY(normalisations) \
+  FAMILY(factorisations) \
   FAMILY(matmul) \
   FAMILY(einsum) \
   FAMILY(grouped_matmul) \

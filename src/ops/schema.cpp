@@ -82,7 +82,15 @@ void Catalogue::add(const char* family, Op declared) {
     entry.inputs.push_back(slot.info());
     if ((slot.info().flags & TOPS_SLOT_DIFFERENTIABLE) != 0) op.flags |= TOPS_OP_DIFFERENTIABLE;
   }
-  for (const Slot& slot : op.outputs) entry.outputs.push_back(slot.info());
+  uint64_t differentiable = 0;
+  for (const Slot& slot : op.outputs) {
+    if ((slot.info().flags & TOPS_SLOT_DIFFERENTIABLE) != 0) differentiable |= bit(std::ssize(entry.outputs));
+    entry.outputs.push_back(slot.info());
+  }
+  // Where several outputs have gradients, an input's takes in all of them.
+  for (tops_slot_info& input : entry.inputs) {
+    if (input.needs_output_grads != 0) input.needs_output_grads |= differentiable;
+  }
   for (const AttrSpec& spec : op.attrs) entry.attrs.push_back(describe(spec));
   const auto count = [](const auto& list) { return static_cast<int32_t>(list.size()); };
   entry.info = {sizeof(tops_op_info),

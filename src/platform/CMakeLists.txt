@@ -1,7 +1,7 @@
 # These need nothing of the core, and a plugin may link its own copy. The rest exist once in a process.
-set(for_plugins atomic_file.cpp cpu_features.cpp descriptor.cpp)
+set(for_plugins atomic_file.cpp cpu_features.cpp descriptor.cpp shared_library.cpp system.cpp)
 add_library(tensorops_platform STATIC ${for_plugins})
-target_link_libraries(tensorops_platform PRIVATE tensorops_options PUBLIC tensorops_base)
+target_link_libraries(tensorops_platform PRIVATE tensorops_options PUBLIC tensorops_base ${CMAKE_DL_LIBS})
 tensorops_share_precompiled(tensorops_platform)
 
 tensorops_glob(sources *.cpp)

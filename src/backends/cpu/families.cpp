@@ -24,6 +24,7 @@ namespace tops::cpu {
   FAMILY(grouped_matmul) \
   FAMILY(complex_matmul) \
   FAMILY(quantised_matmul) \
+  FAMILY(factorisations) \
   FAMILY(distance) \
   FAMILY(quantize) \
   FAMILY(dequantize) \

@@ -26,6 +26,7 @@ namespace tops::conformance {
   FAMILY(rotary) \
   FAMILY(softmaxes) \
   FAMILY(norms) \
+  FAMILY(factorisations) \
   FAMILY(products) \
   FAMILY(einsum) \
   FAMILY(grouped_matmul) \
