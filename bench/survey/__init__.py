@@ -4,6 +4,7 @@ operands.py     the element types, shapes and layouts that are drawn
 recipes.py      a Call, and the table that has a recipe for each op
 elementwise.py  the recipes of elementwise ops, casts, losses, optimisers and random numbers
 axes.py         those of ops that work along axes: reductions, scans, sorts, indexing and building
+indexing.py     those of searches, unique, quantile, repeats and scatter_reduce
 layers.py       those of products, convolutions, norms, attention and distances
 products.py     those of einsum and grouped_matmul
 fourier.py      those of the Fourier and Hadamard transforms

@@ -80,7 +80,8 @@ class Dispatch {
     for (int i = 0; i < frame_.output_count; ++i) {
       // The next candidate allocates afresh. Work already queued may still use the old tensor.
       TensorRef& created = frame_.output_inferences[i].created;
-      if (created) tops_stream::Hold(frame_.stream).add(created.get());
+      if (!created) continue;
+      tops_stream::Hold(frame_.stream).add(created.get());
       created = {};
       frame_.out[i] = nullptr;
     }

@@ -98,7 +98,7 @@ class Forward {
   void run() {
     check_stream(frame_);
     check_operands(true);
-    if (!frame_.def.has(TOPS_OP_DYNAMIC_SHAPE)) create_outputs();
+    frame_.def.has(TOPS_OP_DYNAMIC_SHAPE) ? mark_wanted_outputs() : create_outputs();
     if (frame_.is_staged()) {
       execute_with_devices();
     } else {
@@ -143,6 +143,16 @@ class Forward {
     }
   }
 
+  // A kernel that allocates its outputs finds a shape-only operand in each optional one that is wanted.
+  void mark_wanted_outputs() {
+    const Slots& slots = frame_.def.outputs;
+    for (int i = 0; i < frame_.output_count; ++i) {
+      if (!is_new(i) || slots.selects(slots.required, i)) continue;
+      if (!wanted_mark_) wanted_mark_ = shape_only_tensor(frame_.output_inferences[i].dtype, {0});
+      frame_.out[i] = wanted_mark_.get();
+    }
+  }
+
   void create_outputs() {
     for (int i = 0; i < frame_.output_count; ++i) {
       if (!is_new(i)) continue;
@@ -181,6 +191,7 @@ class Forward {
   GivenResults outputs_;
   uint64_t wanted_;
   tops_order order_;
+  TensorRef wanted_mark_;
 };
 
 // A kernel's operands are bare tops_operands, which `described` gets the checked copies of.

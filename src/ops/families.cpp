@@ -12,9 +12,14 @@ namespace tops::ops {
   FAMILY(statistics) \
   FAMILY(scans) \
   FAMILY(sorting) \
+  FAMILY(searching) \
+  FAMILY(order_statistics) \
   FAMILY(indexing) \
+  FAMILY(scatter_reduce) \
+  FAMILY(one_hot) \
   FAMILY(counts) \
   FAMILY(building) \
+  FAMILY(repeats) \
   FAMILY(pad) \
   FAMILY(random) \
   FAMILY(distances) \

@@ -1,5 +1,7 @@
 #include "ops/scalars.h"
 
+#include <cmath>
+
 #include "ops/formulas.h"
 #include "ops/ops.h"
 
@@ -87,6 +89,17 @@ void type_scalar(Call call, int slot, const char* name, tops_dtype dtype, Range 
     fail(TOPS_ERROR_ARGUMENT, name, " is the scalar ", integer_text(x), ", which does not fit ",
          dtype_name(dtype));
   }
+  call.set_scalar_type(slot, dtype);
+}
+
+void type_fill_value(Call call, int slot, const char* name, tops_dtype dtype) {
+  if (!is_float(call.input(slot)->dtype) || is_inexact(dtype)) return type_scalar(call, slot, name, dtype);
+  const auto value = value_as<double>(*call.input(slot));
+  const double end = std::ldexp(1.0, traits(dtype).digits);
+  if (value != std::trunc(value))
+    fail(TOPS_ERROR_TYPE, name, " is the float ", value, ", but must be ", dtype_name(dtype));
+  if (value >= end || value < (is_signed(dtype) ? -end : 0))
+    fail(TOPS_ERROR_ARGUMENT, name, " is the scalar ", value, ", which does not fit ", dtype_name(dtype));
   call.set_scalar_type(slot, dtype);
 }
 

@@ -24,6 +24,9 @@ constexpr tops_dtype scalar_type_in_arithmetic(tops_dtype result) {
 // lies on the `harmless` side.
 void type_scalar(Call call, int slot, const char* name, tops_dtype dtype, Range harmless = Range::Inside);
 
+// The same for a value that fills elements. For an integer type it may be a float that is a whole number.
+void type_fill_value(Call call, int slot, const char* name, tops_dtype dtype);
+
 // The type in which a scalar is compared with a tensor of `dtype`: rounded beside a float, else its true
 // value.
 tops_dtype compared_as(const tops_operand& scalar, tops_dtype dtype);

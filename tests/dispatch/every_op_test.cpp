@@ -57,6 +57,9 @@ Attrs needed_attrs(const tops_op* op) {
                                                   {"format", string_attr("format", "uint8")},
                                                   {"equation", string_attr("equation", "ij,jk")},
                                                   {"k", int_attr("k", 2)},
+                                                  {"classes", int_attr("classes", 3)},
+                                                  {"reduce", string_attr("reduce", "max")},
+                                                  {"shift", list_attr("shift", kTwice)},
                                                   {"n_fft", int_attr("n_fft", 4)},
                                                   {"groups", int_attr("groups", 2)},
                                                   {"kernel", list_attr("kernel", kTwice)},
@@ -96,6 +99,9 @@ Tensor valid_input(const tops_op* op, int32_t index) {
   };
   if (op_name == "arange") return Tensor::scalar_int(index == 1 ? 9 : 2);
   if (op_name == "pad" && name == "value") return Tensor::scalar_int(2);
+  if (op_name == "repeat" && index == 1) return Tensor::scalar_int(2);
+  if (name == "repeats") return as(TOPS_INT64, counting({4}));
+  if (op_name == "quantile" && index == 1) return filled({2}, 0.4F);
   if (op_name == "clip" && name == "min") return filled({4, 4}, 5);
   if (name == "cos" || name == "sin") return counting({4, 2}, first);
   if (op_name == "grouped_matmul" && name == "b") return counting({2, 4, 4}, first);
@@ -172,7 +178,7 @@ void check_bad_inputs(const Case& c, const Tensors& outputs) {
       c.check_refused([&] { call_with({}); }, TOPS_ERROR_SLOTS, slot.name);
     if (!is_dense(c.inputs[i])) {
       c.check_refused([&] { call_with(filled({}, 1)); }, TOPS_ERROR_SLOTS, "must be a scalar");
-    } else if (i > 0) {
+    } else if (i > 0 && slot.name != std::string_view("test_elements")) {
       c.check_refused([&] { call_with(marked(c.inputs[i].dtype(), {5, 7})); }, TOPS_ERROR_SHAPE, "7");
     }
   }

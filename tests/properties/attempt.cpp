@@ -222,11 +222,19 @@ class Attempt {
     ++(forms_.empty() ? score_.infer.refused : score_.infer.unjudged);
   }
 
+  // Of an op whose size depends on the data. These two have work for each slice, even for an empty one.
+  bool may_write_much() const {
+    const bool repeats = problem_.op == std::string_view("repeat_interleave");
+    if (!repeats) return problem_.op == std::string_view("unique") && is_stretched();
+    return is_stretched() ||
+           std::ranges::any_of(problem_.input(1).values, [](Real count) { return count > 20; });
+  }
+
   bool forward_is_slow() const {
     // A search compares its rows even if they have no elements.
     const bool is_search = dynamic_cast<const Selection*>(reference_) != nullptr;
     const bool reads_much = is_slow(inputs_) || (is_search && is_stretched());
-    if (forms_.empty()) return is_dynamic() && reads_much;
+    if (forms_.empty()) return is_dynamic() && (reads_much || may_write_much());
     const Real count = elements(forms_[0].shape);
     return count != 0 && count < kBeyondMemory && (count > kMaxElements || reads_much);
   }
@@ -272,7 +280,8 @@ class Attempt {
     for (size_t slot = 0; slot < std::min(results.size(), forms_.size()); ++slot) {
       const bool is_optional =
           (tops_op_output(op_, static_cast<int32_t>(slot))->flags & TOPS_SLOT_OPTIONAL) != 0;
-      if (!exact_.empty()) check_form(forms_[slot], exact_[slot].dtype, exact_[slot].shape, slot);
+      if (!exact_.empty() && (forms_[slot] || !is_dynamic()))
+        check_form(forms_[slot], exact_[slot].dtype, exact_[slot].shape, slot);
       if (is_optional && !results[slot] && !has_bit(wanted, slot)) continue;
       check_form(results[slot], forms_[slot].dtype, forms_[slot].shape, slot);
       const bool is_search = dynamic_cast<const Selection*>(reference_) != nullptr;

@@ -296,6 +296,12 @@ LIBND4J = {
     },
 }
 
+
+def run_lengths(x):
+    starts = np.flatnonzero(np.append(True, x[1:] != x[:-1]))
+    return x[starts], np.diff(starts, append=len(x))
+
+
 CCV = {
     "Elementwise": {
         **unary(EWABS=abs, EWSQRT=np.sqrt, EWEXP=np.exp, EWLOG=np.log, EWSIN=np.sin, EWCOS=np.cos),
@@ -322,6 +328,7 @@ CCV = {
         "SORT": lambda x: (np.sort(x), np.argsort(x, kind="stable")),
         "PARTITION": lambda x, k: (np.sort(x)[:k], np.argsort(x, kind="stable")[:k]),
         "HISTOGRAM": lambda x, k, a, b: np.histogram(x, k, (a, b))[0],
+        "UNIQUE_CONSECUTIVE": run_lengths,
     },
     "Layers": {
         "GEMM": lambda x, y, z: x @ y + z,

@@ -18,6 +18,13 @@ namespace tops::cpu {
   FAMILY(sort) \
   FAMILY(take) \
   FAMILY(scatter) \
+  FAMILY(scatter_reduce) \
+  FAMILY(search) \
+  FAMILY(isin) \
+  FAMILY(unique) \
+  FAMILY(quantile) \
+  FAMILY(one_hot) \
+  FAMILY(repeat) \
   FAMILY(count) \
   FAMILY(generate) \
   FAMILY(matmul) \

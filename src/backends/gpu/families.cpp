@@ -12,6 +12,7 @@ namespace tops::gpu {
   FAMILY(scan) \
   FAMILY(sort) \
   FAMILY(indexing) \
+  FAMILY(ordered) \
   FAMILY(count) \
   FAMILY(generate) \
   FAMILY(distance) \

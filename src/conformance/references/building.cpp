@@ -108,7 +108,7 @@ Problem pad_problem(const Array& x, Random& random) {
     problem.attrs.push_back(list_attr(side, random_list(length, -1, random.below(3) == 0 ? 11 : 2, random)));
   }
   if (std::string_view(mode) == "constant" && random.below(2) == 0)
-    problem.inputs.push_back(scalar(TOPS_INT64, 1));
+    problem.inputs.push_back(scalar(x.shape.size() % 2 == 0 ? TOPS_INT64 : TOPS_FLOAT64, 1));
   return problem;
 }
 

@@ -81,7 +81,8 @@ class FromReal : public Reference {
     const tops_dtype type = is_wide ? TOPS_COMPLEX128 : TOPS_COMPLEX64;
     for (int32_t slot = 0; slot < std::ssize(problem.inputs); ++slot) {
       Array& input = problem.inputs[slot];
-      if (!input || input_slot(op, slot)->name == std::string_view("indices")) continue;
+      const std::string_view name = input_slot(op, slot)->name;
+      if (!input || name == "indices" || name == "repeats") continue;
       input = input.is_scalar ? complex_scalar(1.5, -0.25) : random.array(type, input.shape, values_);
     }
     std::erase_if(problem.attrs, [](const Attr& attr) { return attr.type == TOPS_ATTR_DTYPE; });
@@ -272,8 +273,9 @@ class ComplexProduct final : public Reference {
 }  // namespace
 
 void add_complex_forms(References& references) {
-  for (const char* op : {"sum", "mean", "cumulative_sum", "take", "take_along_axis", "scatter", "scatter_add",
-                         "concat", "tile", "pad", "tril", "triu", "full"})
+  for (const char* op :
+       {"sum", "mean", "cumulative_sum", "take", "take_along_axis", "scatter", "scatter_add", "concat",
+        "tile", "repeat", "repeat_interleave", "roll", "pad", "tril", "triu", "full"})
     references.push_back(std::make_unique<OnParts>(references, op));
   for (const char* op : {"any", "all", "count_nonzero", "nonzero"})
     references.push_back(std::make_unique<OnMagnitudes>(references, op, Values::Grid));

@@ -6,6 +6,7 @@
 #include "conformance/references/axes.h"
 #include "conformance/references/families.h"
 #include "conformance/references/moves.h"
+#include "conformance/references/ordering.h"
 
 namespace tops::conformance {
 namespace {
@@ -22,8 +23,8 @@ Exacts nonzero(const Problem& problem) {
   return {out};
 }
 
-// An element's bin is the last whose lower edge it reaches.
-Exacts histogram(const Problem& problem) {
+// An element's bin is the last whose lower edge it reaches. One that is in none gets -1.
+Indices equal_bins(const Problem& problem) {
   Real low = kInf;
   Real high = -kInf;
   for (const Real x : problem.inputs[0].values) {
@@ -37,14 +38,70 @@ Exacts histogram(const Problem& problem) {
   const Real origin = low == high ? low : 0;
   if (low == high) std::tie(low, high) = std::pair(-0.5L, 0.5L);
   const int64_t bins = problem.integer("bins", 100);
-  Exact out{TOPS_INT64, {bins}, Reals(bins)};
+  Indices found;
   for (const Real element : problem.inputs[0].values) {
     const Real x = element - origin;
     int64_t bin = bins - 1;
     while (bin > 0 && (x - low) * bins < (high - low) * bin) --bin;
-    out.values[bin] += x >= low && x <= high ? 1 : 0;
+    found.push_back(x >= low && x <= high ? bin : -1);
   }
+  return found;
+}
+
+Indices bins_between_edges(const Problem& problem) {
+  const Reals& edges = problem.inputs[1].values;
+  if (std::ranges::adjacent_find(edges, [](Real a, Real b) { return !(a <= b); }) != edges.end())
+    throw Refusal{"the edges do not rise"};
+  Indices found;
+  for (const Real x : compared_values(problem.inputs[0], problem.inputs[1])) {
+    int64_t bin = std::ssize(edges) - 2;
+    while (bin >= 0 && !(x >= edges[bin])) --bin;
+    found.push_back(x <= edges.back() ? bin : -1);
+  }
+  return found;
+}
+
+Exacts histogram(const Problem& problem) {
+  const Array& edges = problem.input(1);
+  const Array& weights = problem.input(2);
+  const Indices found = edges ? bins_between_edges(problem) : equal_bins(problem);
+  const Shape shape = {edges ? edges.shape[0] - 1 : problem.integer("bins", 100)};
+  std::vector<Sum> sums(shape[0]);
+  std::vector<Bits> wrapped(shape[0]);
+  for (size_t n = 0; n < found.size(); ++n) {
+    if (found[n] < 0) continue;
+    const Real weight = weights ? weights.values[n] : 1;
+    is_float(weights.dtype) ? sums[found[n]].add(weight) : void(wrapped[found[n]] += twos_complement(weight));
+  }
+  const tops_dtype whole = is_unsigned(weights.dtype) ? TOPS_UINT64 : TOPS_INT64;
+  if (!is_float(weights.dtype)) return {{whole, shape, from_bits(whole, shape, wrapped).values}};
+  Exact out = totals(weights.dtype, shape, sums);
+  out.summed = true;
   return {out};
+}
+
+void add_weighing_problems(Plan& plan) {
+  const auto make = [](tops_dtype type, const Shape& shape, bool has_edges, bool has_weights) {
+    return [=](Random& random) {
+      Problem problem = {
+          .inputs = {
+              random.array(type, shape, has_edges && random.below(2) == 0 ? Values::Special : Values::Grid),
+              {},
+              {}}};
+      const tops_dtype other = random.below(2) == 0 ? type : random.pick(kAllTypes);
+      if (has_edges)
+        problem.inputs[1] = sorted_lines(random.array(other, {2 + random.below(7)}, Values::Grid));
+      if (!has_edges) problem.attrs = {int_attr("bins", 6), float_attr("min", -1.5), float_attr("max", 1.5)};
+      if (has_weights) problem.inputs[2] = random.array(other, shape, Values::Ordinary);
+      return problem;
+    };
+  };
+  for (const tops_dtype type : kAllTypes) {
+    for (const Shape& shape : {Shape{0}, Shape{}, Shape{35, 19}}) {
+      for (const int form : {1, 2, 3}) plan.add(make(type, shape, form != 2, form != 1), 2);
+    }
+  }
+  for (const bool has_edges : {false, true}) plan.always(make(TOPS_FLOAT32, {7, 9}, has_edges, true));
 }
 
 void add_counting_problems(Plan& plan, const std::vector<Attrs>& settings) {
@@ -77,7 +134,12 @@ void add_counts(References& references) {
                                      {int_attr("bins", 6), float_attr("min", -1.5), float_attr("max", 1.5)},
                                      {int_attr("bins", 3), float_attr("min", 1), float_attr("max", 1)}};
   add_reference(
-      references, "histogram", [ranges](Plan& plan) { add_counting_problems(plan, ranges); }, histogram);
+      references, "histogram",
+      [ranges](Plan& plan) {
+        add_counting_problems(plan, ranges);
+        add_weighing_problems(plan);
+      },
+      histogram);
 }
 
 }  // namespace tops::conformance

@@ -17,9 +17,12 @@ namespace tops::conformance {
   FAMILY(statistics) \
   FAMILY(scans) \
   FAMILY(sorting) \
+  FAMILY(lookups) \
+  FAMILY(quantile) \
   FAMILY(indexing) \
   FAMILY(counts) \
   FAMILY(building) \
+  FAMILY(repeats) \
   FAMILY(random) \
   FAMILY(distances) \
   FAMILY(searches) \

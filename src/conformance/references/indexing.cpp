@@ -100,6 +100,124 @@ Exacts scatter_add_gradients(const Problem& problem, const Array& grad) {
   return gradients;
 }
 
+// ---- scatter_reduce
+
+// The terms that make an element of the result.
+struct Terms {
+  Real product(int64_t skipped = -1) const {
+    Real result = 1;
+    for (int64_t n = 0; n < std::ssize(values); ++n) result *= n == skipped ? 1 : values[n];
+    return result;
+  }
+
+  Real extreme(bool is_greatest) const {
+    Real best = values[0];
+    for (const Real x : values) {
+      const bool is_above = x > best || (x == best && std::signbit(best));
+      const bool is_below = x < best || (x == best && std::signbit(x));
+      if (std::isnan(x) || (is_greatest ? is_above : is_below)) best = x;
+    }
+    return best;
+  }
+
+  Real size() const { return static_cast<Real>(values.size()); }
+
+  std::vector<Source> sources;
+  Reals values;
+};
+
+std::vector<Terms> terms_of(const Problem& problem) {
+  const Array& x = problem.inputs[kX];
+  const std::string_view reduce = problem.string("reduce", "");
+  const bool is_extreme = reduce == "max" || reduce == "min";
+  if (x.dtype == TOPS_BOOL && !is_extreme) throw Refusal{"x is bool"};
+  std::vector<Terms> all(x.values.size());
+  for_each_update(problem, [&](int64_t target, int64_t value) {
+    const Real given = problem.inputs[kValues].values[value];
+    all[target].sources.push_back({kValues, value});
+    all[target].values.push_back(
+        round_to(is_float(x.dtype) && !is_extreme ? compute_type(x.dtype) : x.dtype, given));
+  });
+  for (int64_t n = 0; n < std::ssize(all); ++n) {
+    if (!all[n].values.empty() && problem.integer("include_self", 1) == 0) continue;
+    all[n].sources.push_back({kX, n});
+    all[n].values.push_back(x.values[n]);
+  }
+  return all;
+}
+
+// Of integers, which wrap.
+Real wrapped_reduction(std::string_view reduce, tops_dtype dtype, const Terms& terms) {
+  Bits total = reduce == "prod" ? 1 : 0;
+  for (const Real x : terms.values)
+    total = reduce == "prod" ? total * twos_complement(x) : total + twos_complement(x);
+  if (reduce != "mean") return decode(dtype, total);
+  const Real sum = decode(is_signed(dtype) ? TOPS_INT64 : TOPS_UINT64, total);
+  const Real rest = std::fmod(sum, terms.size());
+  return (sum - rest) / terms.size() - (rest < 0 ? 1 : 0);
+}
+
+Exacts scatter_reduce(const Problem& problem) {
+  const Array& x = problem.inputs[kX];
+  const std::string_view reduce = problem.string("reduce", "");
+  Exact out{x.dtype, x.shape};
+  out.signed_zeros = out.no_tolerance = reduce == "max" || reduce == "min";
+  for (const Terms& terms : terms_of(problem)) {
+    if (out.no_tolerance) {
+      out.values.push_back(terms.extreme(reduce == "max"));
+    } else if (!is_float(x.dtype)) {
+      out.values.push_back(wrapped_reduction(reduce, x.dtype, terms));
+    } else if (reduce == "prod") {
+      out.values.push_back(terms.product());
+      out.scales.push_back(std::abs(terms.product()) * terms.size());
+    } else {
+      Sum sum;
+      for (const Real term : terms.values) sum.add(reduce == "mean" ? term / terms.size() : term);
+      out.values.push_back(sum.value());
+      out.scales.push_back(sum.magnitude());
+    }
+  }
+  return {out};
+}
+
+// Whether the gradients of a product have a bound: docs/limits.md says when.
+bool has_moderate_product(const Terms& terms, tops_dtype dtype) {
+  Real product = 1;
+  for (const Real x : terms.values) product *= x == 0 ? 1 : std::abs(x);
+  const Real limit = highest(compute_type(dtype)) / 4;
+  return std::ranges::all_of(terms.values, [=](Real x) {
+    const Real others = x == 0 ? product : product / std::abs(x);
+    return std::max(product, others) < limit && std::min(product, others) > 1 / limit;
+  });
+}
+
+Exacts scatter_reduce_gradients(const Problem& problem, const Array& grad) {
+  const std::string_view reduce = problem.string("reduce", "");
+  const std::vector<Terms> all = terms_of(problem);
+  GradientSums sums(problem);
+  for (size_t n = 0; n < all.size(); ++n) {
+    const Terms& terms = all[n];
+    const Real g = grad.values[n];
+    const Real best = terms.extreme(reduce == "max");
+    const auto is_tie = [=](Real x) { return x == best || (std::isnan(x) && std::isnan(best)); };
+    const auto ties = static_cast<Real>(std::ranges::count_if(terms.values, is_tie));
+    const bool has_bound = reduce != "prod" || has_moderate_product(terms, problem.inputs[kX].dtype);
+    for (int64_t k = 0; k < std::ssize(terms.values); ++k) {
+      Sum& sum = sums[terms.sources[k].slot][terms.sources[k].index];
+      if (!has_bound) {
+        sum.add(0, kInf);
+      } else if (reduce == "prod") {
+        sum.add(g * terms.product(k), std::abs(g * terms.product(k)) * terms.size());
+      } else if (reduce == "sum" || reduce == "mean") {
+        sum.add(reduce == "sum" ? g : g / terms.size());
+      } else if (is_tie(terms.values[k])) {
+        sum.add(g / ties);
+      }
+    }
+  }
+  return sums.totals(bit(kValues));
+}
+
 // ---- Problems
 
 // Mostly inside the axis. Now and then one is just outside it, or as far as its type goes.
@@ -197,6 +315,49 @@ template <Kind Which> void add_problems(Plan& plan) {
   });
 }
 
+Problem reducing_problem(const char* reduce, tops_dtype type, const Line& line, bool misses, Random& random) {
+  const bool is_extreme = reduce == std::string_view("max") || reduce == std::string_view("min");
+  Problem problem =
+      indexing_problem(is_extreme ? Kind::Scatter : Kind::ScatterAdd, type, line, misses, random);
+  problem.attrs.push_back(string_attr("reduce", reduce));
+  problem.attrs.push_back(bool_attr("include_self", random.below(2) == 0));
+  problem.all_layouts = count(line.shape) < 100;
+  const bool has_ties = type != TOPS_FLOAT64 && random.below(3) == 0;
+  for (const size_t slot : {kX, kValues}) {
+    Array& input = problem.inputs[slot];
+    if (has_ties && !input.is_scalar) input = random.array(type, input.shape, Values::Grid);
+  }
+  return problem;
+}
+
+void add_reducing_problems(Plan& plan) {
+  for (const char* reduce : {"sum", "prod", "mean", "max", "min"}) {
+    const auto make = [reduce](tops_dtype type, const Line& line, bool misses = false) {
+      return [=](Random& random) { return reducing_problem(reduce, type, line, misses, random); };
+    };
+    for (const tops_dtype type : kAllTypes) {
+      for (const Line& line : small_lines()) plan.add(make(type, line), is_float(type) ? 3 : 6);
+    }
+    plan.add_big(make(TOPS_FLOAT32, {{131, 201}, 0}));
+    plan.always([&](Random& random) {
+      Problem problem = make(TOPS_FLOAT32, {{5, 7}, 1}, true)(random);
+      problem.output = {TOPS_FLOAT32, {5, 7}};
+      return problem;
+    });
+    plan.add([&](Random& random) { return with_differences(make(TOPS_FLOAT64, {{3, 4}, 0})(random)); });
+  }
+  // Steps that leave the range, towards results that do not.
+  for (const char* reduce : {"prod", "mean"}) {
+    plan.always([reduce](Random&) {
+      return Problem{
+          .attrs = {string_attr("reduce", reduce)},
+          .inputs = {from_values(TOPS_FLOAT32, {3}, {3e38L, 1e-30L, 3}),
+                     from_values(TOPS_INT64, {7}, {0, 0, 0, 1, 1, 1, 2}),
+                     from_values(TOPS_FLOAT32, {7}, {2e38L, 1e-30L, 1e-20L, 1e-30L, 1e30L, 1e25L, 7})}};
+    });
+  }
+}
+
 }  // namespace
 
 void add_indexing(References& references) {
@@ -205,6 +366,8 @@ void add_indexing(References& references) {
   add_moves(references, "scatter", add_problems<Kind::Scatter>, scatter);
   add_reference(references, "scatter_add", add_problems<Kind::ScatterAdd>, scatter_add,
                 scatter_add_gradients);
+  add_reference(references, "scatter_reduce", add_reducing_problems, scatter_reduce,
+                scatter_reduce_gradients);
 }
 
 }  // namespace tops::conformance

@@ -5,11 +5,10 @@
 #include "conformance/references/axes.h"
 #include "conformance/references/families.h"
 #include "conformance/references/moves.h"
+#include "conformance/references/ordering.h"
 
 namespace tops::conformance {
 namespace {
-
-bool is_less(Real a, Real b) { return a < b || (std::isnan(b) && !std::isnan(a)); }
 
 struct Order {
   Moves moves;
@@ -33,7 +32,7 @@ Order order_of(const Problem& problem) {
     Indices permutation(line.size());
     std::iota(permutation.begin(), permutation.end(), 0);
     std::stable_sort(permutation.begin(), permutation.end(), [&](int64_t a, int64_t b) {
-      return descends ? is_less(line[b], line[a]) : is_less(line[a], line[b]);
+      return descends ? sorts_before(line[b], line[a]) : sorts_before(line[a], line[b]);
     });
     for (int64_t i = 0; i < shape[axis]; ++i) {
       const int64_t at = targets.indices[n * shape[axis] + i];

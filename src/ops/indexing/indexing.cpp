@@ -1,4 +1,6 @@
 // Ops that read or write by index.
+#include "ops/indexing/indexing.h"
+
 #include <utility>
 
 #include "layout/broadcast.h"
@@ -213,21 +215,28 @@ Op taking(const char* name, const char* doc, AttrSpec axis, tops_call_fn infer, 
 }
 
 template <bool Adds> Op scattering(const char* name, const char* doc) {
-  return {
-      .name = name,
-      .doc = doc,
-      .inputs = {Slot("x").gradient(kNeedsIndices), Slot("indices", kIndicesDoc),
-                 Slot("values", "Of x's type, or a scalar. It broadcasts to what take_along_axis would give.")
-                     .gradient(kNeedsIndices)},
-      .outputs = {output().in_place(bit(kX))},
-      .attrs = {kLastAxis},
-      .bounds = {Adds ? 2.0 : 0.0, 0},
-      .accuracy = concat(Adds ? kAtTerms : "", Adds ? " " : "", kAtBroadcastTerms),
-      .infer = entry<infer_scatter<Adds>>,
-      .backward = entry<scatter_backward<Adds>>};
+  return {.name = name,
+          .doc = doc,
+          .inputs = scattering_inputs(kNeedsIndices),
+          .outputs = {output().in_place(bit(kX))},
+          .attrs = {kLastAxis},
+          .bounds = {Adds ? 2.0 : 0.0, 0},
+          .accuracy = concat(Adds ? kAtTerms : "", Adds ? " " : "", kAtBroadcastTerms),
+          .infer = entry<infer_scatter<Adds>>,
+          .backward = entry<scatter_backward<Adds>>};
 }
 
 }  // namespace
+
+void infer_scattering(Call call, bool computes) {
+  computes ? infer_scatter<true>(call) : infer_scatter<false>(call);
+}
+
+std::vector<Slot> scattering_inputs(Needs needs) {
+  return {Slot("x").gradient(needs), Slot("indices", kIndicesDoc),
+          Slot("values", "Of x's type, or a scalar. It broadcasts to what take_along_axis would give.")
+              .gradient(needs)};
+}
 
 void add_indexing(Catalogue& catalogue) {
   const auto add = [&](Op op) { catalogue.add("indexing", std::move(op)); };

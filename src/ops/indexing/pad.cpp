@@ -124,7 +124,7 @@ void infer_pad(Call call) {
     if (call.find_attr("before") == nullptr && call.find_attr("after") == nullptr) {
       fail(TOPS_ERROR_ARGUMENT, "value is given, but no width: those are the attributes before and after");
     }
-    type_scalar(call, 1, "value", call.input(0)->dtype);
+    type_fill_value(call, 1, "value", call.input(0)->dtype);
   }
   call.set_output(0, call.input(0)->dtype, padding.shape);
 }
@@ -168,7 +168,9 @@ void add_pad(Catalogue& catalogue) {
        .doc = "x with elements added at the ends of its axes. A negative width removes elements, which is "
               "done before any are added.",
        .inputs = {Slot("x").gradient({.input_shapes = bit(0)}),
-                  Slot("value", "A scalar, for the constant mode. Omitted: 0.").optional()},
+                  Slot("value",
+                       "A scalar, for the constant mode. For integers it must be a whole number. Omitted: 0.")
+                      .optional()},
        .outputs = {output()},
        .attrs = {open_attr("before", TOPS_ATTR_INTS,
                            "How many elements to add at the start of each axis. A short list applies to the "

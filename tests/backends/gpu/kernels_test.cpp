@@ -97,6 +97,7 @@ TEST_CASE("indexing and counting") {
   check(forward_only({"scatter", first, {x, random.between(TOPS_INT64, x.shape, -200, 200), x}}));
   check({"nonzero", {}, {values(TOPS_INT8, {211, 167}, Values::Grid)}});
   check({"histogram", {}, {x}});
+  check({"searchsorted", {}, {from_values(TOPS_FLOAT32, {5}, {-2, -0.5, 0, 0, 1.5}), x}});
 }
 
 TEST_CASE("random numbers") {

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/parallel/tasks.h"
 #include "base/checked.h"
+#include "layout/axes.h"
 
 namespace tops::cpu {
 namespace {
@@ -92,6 +93,19 @@ Band Bands::operator[](int64_t index) const {
   const LoopNest::Offsets offsets = outer_.offsets(index);
   for (int n = 0; n < 3; ++n) operands[n]->data += offsets[n] * element_sizes_[n];
   return band;
+}
+
+void for_each_scattered_band(Call call, const tops_operand& table, const tops_operand& indices,
+                             const tops_operand& list, const Dims& shape,
+                             FunctionRef<void(const Band&)> visit) {
+  if (element_count(shape) == 0) return;
+  const int axis = axis_of(call);
+  Bands bands(table, indices, list, shape, axis);
+  constexpr int64_t kAny = int64_t{1} << 40;
+  bands.cut(threads_for_bytes(call, bands.bytes()), shape[axis], kAny, kAny);
+  parallel_ranges(call, bands.count(), bands.bytes(), [&](int64_t begin, int64_t end, int /*worker*/) {
+    for (int64_t n = begin; n < end; ++n) visit(bands[n]);
+  });
 }
 
 }  // namespace tops::cpu

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/simd/elements.h"
 #include "backends/cpu/simd/gather.h"
+#include "base/function_ref.h"
 #include "layout/lines.h"
 // It needs the primitives.
 #include "formula/indices.h"
@@ -71,6 +72,12 @@ class Bands {
   int64_t bytes_;
   bool has_rows_;
 };
+
+// Visits the bands of a scatter on the call's threads. A band has whole lines, so one thread applies all the
+// updates of an element.
+void for_each_scattered_band(Call call, const tops_operand& table, const tops_operand& indices,
+                             const tops_operand& list, const Dims& shape,
+                             FunctionRef<void(const Band&)> visit);
 
 template <class Element, class Item, class Visit>
 [[gnu::flatten]] void Band::for_each(Visit visit, const PerAxis& other) const {

@@ -2,7 +2,9 @@
 #include <numeric>
 
 #include "backends/common/general_calls.h"
+#include "backends/common/search_call.h"
 #include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/indexing/indices.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/simd/convert.h"
@@ -65,7 +67,37 @@ void nonzero(Call call) {
   });
 }
 
+void check_edges(Call call, const tops_operand& edges) {
+  const int64_t bins = edges.shape[0] - 1;
+  const auto* rises = reinterpret_cast<const uint8_t*>(address_of(*nested_result(
+      call, "less_equal", {View(edges).slice(0, 0, bins).operand(), View(edges).slice(0, 1, bins).operand()},
+      TOPS_BOOL, {bins})));
+  const int64_t bin = call.is_preparing() ? bins : std::find(rises, rises + bins, 0) - rises;
+  if (bin < bins) fail(TOPS_ERROR_ARGUMENT, "edges must rise, but do not from index ", bin, " to the next");
+}
+
+// For at most a tile of the elements of a row-major x.
+void find_bins(formula::Bins bins, const tops_operand& x, int64_t first, int64_t count, int64_t* found) {
+  std::array<double, kTile> numbers;
+  convert(numbers.data(), TOPS_FLOAT64, address_of(x) + first * dtype_size(x.dtype), x.dtype, count);
+  for (int64_t i = 0; i < count; ++i) found[i] = bins.of(numbers[i]);
+}
+
+void weigh_in_bins(Call call, formula::Bins bins, const tops_operand& x) {
+  const int64_t count = contiguous_count(x);
+  const tops_operand* places = call.temporary(TOPS_INT64, {count});
+  parallel_ranges(call, count, bytes_of(count, 16), [&](int64_t begin, int64_t end, int /*worker*/) {
+    for (int64_t first = begin; first < end; first += kTile)
+      find_bins(bins, x, first, std::min(kTile, end - first), int64s_of(places) + first);
+  });
+  add_to_bins(call, *places, 0);
+}
+
 void histogram(Call call) {
+  if (const tops_operand* edges = histogram_edges(call)) {
+    check_edges(call, *edges);
+    return histogram_by_edges(call);
+  }
   const tops_operand& out = *call.output();
   const int64_t count = element_count(shape_of(*call.input(0)));
   if (count == 0) return copy(call, out, scalar_operand(count));
@@ -76,6 +108,7 @@ void histogram(Call call) {
   };
   const double low = bound("min");
   const auto bins = formula::Bins::between(low, bound("max"), out.shape[0]);
+  if (histogram_weights(call) != nullptr) return weigh_in_bins(call, bins, x);
   // Each task has its own counts, with one more for what is in no bin.
   const int64_t tasks = std::clamp<int64_t>(count / std::max(kChunk, bins.count), 1, call->threads);
   View counts(*call.temporary(TOPS_INT64, {tasks, round_up(bins.count + 1, kCacheLine / 8)}));
@@ -84,12 +117,10 @@ void histogram(Call call) {
   call.parallel_for(tasks, [&, bins](int64_t task, int /*worker*/) {
     int64_t* own = all + task * counts.strides[0];
     std::fill_n(own, bins.count + 1, 0);
-    std::array<double, kTile> numbers;
     std::array<int64_t, kTile> bin_indices;
     for (int64_t first = task * share; first < std::min(count, (task + 1) * share); first += kTile) {
       const int64_t length = std::min(kTile, count - first);
-      convert(numbers.data(), TOPS_FLOAT64, address_of(x) + first * dtype_size(x.dtype), x.dtype, length);
-      for (int64_t i = 0; i < length; ++i) bin_indices[i] = bins.of(numbers[i]);
+      find_bins(bins, x, first, length, bin_indices.data());
       for (int64_t i = 0; i < length; ++i) ++own[bin_indices[i]];
     }
   });

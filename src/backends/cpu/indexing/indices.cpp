@@ -31,8 +31,11 @@ bool are_inside(Call call, const tops_operand& indices, int64_t extent) {
 }  // namespace
 
 const tops_operand& checked_indices(Call call, const tops_operand& given) {
+  return checked_indices(call, given, call.input(0)->shape[axis_of(call)]);
+}
+
+const tops_operand& checked_indices(Call call, const tops_operand& given, int64_t extent) {
   const tops_operand& indices = wide_indices(call, given);
-  const int64_t extent = call.input(0)->shape[axis_of(call)];
   if (element_count(shape_of(indices)) == 0 || (!call.is_preparing() && are_inside(call, indices, extent)))
     return indices;
   for (const char* end : {"max", "min"}) {

@@ -12,6 +12,9 @@
 //   quicksort.h      a vectorised sort of integers
 //   radix_sort.h     radix sort and radix select, which knn uses too
 //   counts.cpp       nonzero and histogram
+//   search.cpp       searchsorted
+//   repeat.cpp       repeat and repeat_interleave
+//   isin.cpp, one_hot.cpp, unique.cpp, quantile.cpp, scatter_reduce.cpp   the ops of those names
 //
 // After the check a kernel has only negative indices to deal with. For contiguous indices:
 //
@@ -26,5 +29,12 @@ namespace tops::cpu {
 
 // Returns the indices as int64. Fails if any is outside the `axis` of the call's first input.
 const tops_operand& checked_indices(Call call, const tops_operand& given);
+// The same for an axis of that extent.
+const tops_operand& checked_indices(Call call, const tops_operand& given, int64_t extent);
+
+// The elements of a row-major tensor of int64, or null if there is no tensor.
+inline int64_t* int64s_of(const tops_operand* x) {
+  return x != nullptr ? reinterpret_cast<int64_t*>(address_of(*x)) : nullptr;
+}
 
 }  // namespace tops::cpu

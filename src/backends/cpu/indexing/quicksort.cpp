@@ -156,6 +156,17 @@ template <class Word> struct Part {
     if (words.size() > 1) sort_few(words.data(), std::ssize(words));
   }
 
+  // The ranks count from `origin`, and may lie outside this part.
+  void select(const Word* origin, std::span<const int64_t> ranks) {
+    for (;;) {
+      const auto first = std::ranges::lower_bound(ranks, words.data() - origin);
+      if (first == ranks.end() || *first >= words.data() - origin + std::ssize(words)) return;
+      if (is_short() || splits_left <= 0) return sort();
+      ranks = {first, ranks.end()};
+      split().select(origin, ranks);
+    }
+  }
+
   std::span<Word> words;
   Word* spare;
   int splits_left = 2 * static_cast<int>(std::bit_width(words.size()));
@@ -183,6 +194,12 @@ template <class Word> void quicksort(Call call, std::span<Word> words, Word* spa
   call.parallel_for(count, [&](int64_t n, int /*worker*/) { parts[n].sort(); });
 }
 
+template <class Word> void quickselect(std::span<Word> words, Word* spare, std::span<const int64_t> ranks) {
+  Part<Word>{words, spare}.select(words.data(), ranks);
+}
+
+template void quickselect(std::span<int32_t>, int32_t*, std::span<const int64_t>);
+template void quickselect(std::span<int64_t>, int64_t*, std::span<const int64_t>);
 template void quicksort(std::span<int32_t>, int32_t*);
 template void quicksort(std::span<int64_t>, int64_t*);
 template void quicksort(Call, std::span<int32_t>, int32_t*);

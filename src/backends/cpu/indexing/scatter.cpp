@@ -6,7 +6,6 @@
 #include "backends/cpu/indexing/indices.h"
 #include "backends/cpu/indexing/scatter_sums.h"
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/parallel/tasks.h"
 
 namespace tops::cpu {
 namespace {
@@ -31,18 +30,11 @@ template <class T, Update How> void update(const Band& band) {
 template <Update How>
 void update_all(Call call, const tops_operand& table, const tops_operand& indices, const tops_operand& list,
                 const Dims& shape) {
-  if (element_count(shape) == 0) return;
   constexpr std::array kBySize = {update<uint8_t, How>, update<uint16_t, How>, update<uint32_t, How>,
                                   update<uint64_t, How>};
   const auto apply =
       table.dtype == TOPS_BOOL ? update<uint8_t, Update::ReplaceBool> : kBySize[size_index(table.dtype)];
-  const int axis = axis_of(call);
-  Bands bands(table, indices, list, shape, axis);
-  constexpr int64_t kAny = int64_t{1} << 40;
-  bands.cut(threads_for_bytes(call, bands.bytes()), shape[axis], kAny, kAny);
-  parallel_ranges(call, bands.count(), bands.bytes(), [&](int64_t begin, int64_t end, int /*worker*/) {
-    for (int64_t n = begin; n < end; ++n) apply(bands[n]);
-  });
+  for_each_scattered_band(call, table, indices, list, shape, [apply](const Band& band) { apply(band); });
 }
 
 template <Update How> void scatter(Call call) {

@@ -142,12 +142,6 @@ void for_each_rank(const SortProblem<Key>& problem, const Lines& lines, Move mov
       });
 }
 
-// Calls run(T{}) with the unsigned integer of the type's size.
-template <class Run> void with_size_of(tops_dtype dtype, Run run) {
-  const int size = dtype_size(dtype);
-  size == 1 ? run(uint8_t{}) : size == 2 ? run(uint16_t{}) : size == 4 ? run(uint32_t{}) : run(uint64_t{});
-}
-
 void write_order(Call call, const tops_operand& indices) {
   with_sort_key(call, [&]<class Key>(Key) {
     const SortProblem<Key> problem(call, indices);

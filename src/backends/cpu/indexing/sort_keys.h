@@ -15,8 +15,10 @@ namespace tops::cpu {
 
 template <class Key> class SortKeys {
  public:
-  explicit SortKeys(Call call) : flip_(sorts_descending(call) ? ~Key{0} : 0) {
-    const tops_dtype dtype = call.input(0)->dtype;
+  explicit SortKeys(Call call) : SortKeys(call.input(0)->dtype, sorts_descending(call)) {}
+
+  // For elements that `dtype` holds.
+  explicit SortKeys(tops_dtype dtype, bool descends = false) : flip_(descends ? ~Key{0} : 0) {
     using Signed = std::make_signed_t<Key>;
     type_ = is_float(dtype) ? kDtypeOf<FloatOf<Key>> : dtype == kDtypeOf<Key> ? dtype : kDtypeOf<Signed>;
   }
@@ -97,20 +99,29 @@ template <class Key> struct SortProblem {
 
 // Calls visit(line, memory) for every line, on threads that each have `bytes` of memory of their own. An
 // element's work counts as `cost` bytes.
-template <class Key, class Visit>
-void share_lines(const SortProblem<Key>& problem, int64_t cost, int64_t bytes, Visit visit) {
-  const Call call = problem.call;
-  const int64_t lines = problem.lines.count();
+template <class Visit>
+void share_lines(Call call, int64_t lines, int64_t length, int64_t cost, int64_t bytes, Visit visit) {
   // Threads beyond the lines' count would only take memory.
-  const int64_t tasks = std::min(threads_for_bytes(call, bytes_of(lines * problem.length, cost)), lines);
+  const int64_t tasks = std::min(threads_for_bytes(call, bytes_of(lines * length, cost)), lines);
   auto* memory = call.scratch<std::byte>(tasks * bytes);
-  const int64_t lines_between_checks = std::max<int64_t>(kMaxTaskBytes / bytes_of(problem.length, cost), 1);
+  const int64_t lines_between_checks = std::max<int64_t>(kMaxTaskBytes / bytes_of(length, cost), 1);
   call.parallel_for(tasks, [&](int64_t task, int worker) {
     for (int64_t line = lines * task / tasks; line < lines * (task + 1) / tasks; ++line) {
       if ((line + 1) % lines_between_checks == 0 && call.should_stop(worker)) return;
       visit(line, memory + task * bytes);
     }
   });
+}
+
+template <class Key, class Visit>
+void share_lines(const SortProblem<Key>& problem, int64_t cost, int64_t bytes, Visit visit) {
+  share_lines(problem.call, problem.lines.count(), problem.length, cost, bytes, visit);
+}
+
+// Calls run(T{}) with the unsigned integer of the type's size.
+template <class Run> void with_size_of(tops_dtype dtype, Run run) {
+  const int size = dtype_size(dtype);
+  size == 1 ? run(uint8_t{}) : size == 2 ? run(uint16_t{}) : size == 4 ? run(uint32_t{}) : run(uint64_t{});
 }
 
 // Calls run(Key{}) with the narrowest key that holds an element and an index.

@@ -1,5 +1,6 @@
 // nonzero and histogram.
 #include "backends/common/general_calls.h"
+#include "backends/common/search_call.h"
 #include "backends/gpu/elementwise/driver.h"
 #include "backends/gpu/kernels.h"
 #include "base/checked.h"
@@ -40,12 +41,20 @@ void nonzero(Call call) {
 
 void histogram(Call call) {
   constexpr int64_t kAllCopiesBins = 1 << 16;
+  if (histogram_edges(call) != nullptr) return histogram_by_edges(call);
   const tops_operand& x = *call.input(0);
   const tops_operand& out = *call.output();
   CountArgs args = count_args(x, false);
   if (args.count == 0) return fill(call, out, 0);
   const tops_operand low = histogram_bound(call, "min");
   const tops_operand high = histogram_bound(call, "max");
+  if (histogram_weights(call) != nullptr) {
+    const tops_operand bins = scalar_operand(out.shape[0]);
+    const tops_operand* places = call.temporary(TOPS_INT64, shape_of(x));
+    map(call, {"V(Bins::between(x[1].value, x[2].value, int64_t(x[3].value)).of(x[0].value))", TOPS_FLOAT64},
+        std::array{places}, std::array{&x, &low, &high, &bins});
+    return add_to_bins(call, *places, 0);
+  }
   args.formats[CountArgs::kLow] = format_of(low);
   args.formats[CountArgs::kHigh] = format_of(high);
   args.bins = out.shape[0];

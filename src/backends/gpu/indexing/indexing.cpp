@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "backends/common/general_calls.h"
+#include "backends/common/scatter_call.h"
 #include "backends/gpu/elementwise/driver.h"
 #include "backends/gpu/gemm/matrix.h"
 #include "backends/gpu/indexing/sort.h"
@@ -143,8 +144,9 @@ void total_pieces(Call call, const std::string& kernel, Indexing& indexing, int6
     launch_on_lines(call, kernel, indexing, pieces(args.level));
 }
 
-template <bool Adds> void scatter(Call call) {
-  copy_unless_in_place(call);
+// Updates the output. Each element's values are combined with it by a reduction of formula/statistics.h, in
+// lanes of `type`. With no reduction, the last value stays.
+void update(Call call, const char* reduction, tops_dtype type) {
   Dims shape = scattered_shape(call);
   const int64_t count = element_count(shape);
   if (count == 0) return;
@@ -152,7 +154,7 @@ template <bool Adds> void scatter(Call call) {
   View values(*call.input(2));
   View out(*call.output());
   const tops_dtype dtype = call.output()->dtype;
-  if (!Adds) {
+  if (reduction == nullptr) {
     for (View* view : {&values, &out}) view->reinterpret(moved_as(dtype));
   }
   const std::string index =
@@ -175,20 +177,41 @@ template <bool Adds> void scatter(Call call) {
   const auto port = [&](View& x) {
     return width > 1 ? port_name(*x.operand(), 1, true) : single_port(*x.operand(), count);
   };
-  if (!Adds)
+  if (reduction == nullptr)
     return launch_on_lines(call, instance("Scatter", port(values), port(out), index, width), indexing,
                            length);
-  const tops_dtype type = is_float(dtype) ? compute_float(dtype) : TOPS_UINT64;
-  const std::string kernel = instance("ScatterAdd", is_float(dtype) ? "RunningTotal" : "Total",
-                                      type_name(type), port(values), port(out), index, width);
+  const std::string kernel =
+      instance("ScatterAdd", reduction, type_name(type), port(values), port(out), index, width);
   total_pieces(call, kernel, indexing, 3 * width * lane_bytes(type));
   args.writes = 1;
   launch_on_lines(call, kernel, indexing, length);
 }
 
-constexpr std::array kKernels = {gpu_kernel<take_along_axis>("take_along_axis"),
-                                 gpu_kernel<scatter<false>>("scatter"),
-                                 gpu_kernel<scatter<true>>("scatter_add")};
+tops_dtype lanes_for(tops_dtype dtype) { return is_float(dtype) ? compute_float(dtype) : TOPS_UINT64; }
+
+template <bool Adds> void scatter(Call call) {
+  copy_unless_in_place(call);
+  const tops_dtype dtype = call.output()->dtype;
+  update(call, !Adds ? nullptr : is_float(dtype) ? "RunningTotal" : "Total", lanes_for(dtype));
+}
+
+struct Scatters {
+  static void combine(Call call, ScatterReduction reduction) {
+    start_scatter(call, *call.output());
+    const tops_dtype dtype = call.output()->dtype;
+    if (!is_extreme(reduction))
+      return update(call, is_float(dtype) ? "Product" : "IntegerProduct", lanes_for(dtype));
+    update(call, reduction == ScatterReduction::Max ? "Extreme<true>" : "Extreme<false>",
+           is_signed(dtype) ? TOPS_INT64 : lanes_for(dtype));
+  }
+
+  // To know, the host would have to wait.
+  static bool may_have_overflowed(Call /*call*/, const tops_operand& /*sums*/) { return true; }
+};
+
+constexpr std::array kKernels = {
+    gpu_kernel<take_along_axis>("take_along_axis"), gpu_kernel<scatter<false>>("scatter"),
+    gpu_kernel<scatter<true>>("scatter_add"), gpu_kernel<scatter_reduce<Scatters>>("scatter_reduce")};
 
 }  // namespace
 

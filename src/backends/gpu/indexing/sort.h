@@ -2,7 +2,8 @@
 // of a sort, which the scatters use too.
 //
 //   sort.cpp       sort, argsort and topk
-//   indexing.cpp   take_along_axis, scatter and scatter_add
+//   indexing.cpp   take_along_axis and the scatters
+//   ordered.cpp    searchsorted, unique, repeat_interleave and quantile
 //   counts.cpp     nonzero and histogram
 //   lists.h        a list of unknown length for each row, as distance/ needs
 //

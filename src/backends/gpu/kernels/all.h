@@ -65,6 +65,8 @@
 #include "backends/gpu/kernels/indexing/sort.h"
 #include "backends/gpu/kernels/indexing/radix.h"
 #include "backends/gpu/kernels/indexing/indexing.h"
+#include "backends/gpu/kernels/indexing/search.h"
+#include "formula/quantile.h"
 #include "backends/gpu/kernels/elementwise/random.h"
 #include "backends/gpu/kernels/quantised/arguments.h"
 #include "backends/gpu/kernels/quantised/weights.h"

@@ -132,6 +132,7 @@ USE(RadixSelect<SortKeys<uint32_t, true>, uint32_t, 16>);
 USE(Take<uint32_t, int32_t, 1, 4, 4>);
 USE(Scatter<AnyPort, AnyPort, int64_t, 1>);
 USE(ScatterAdd<RunningTotal, float, Floats, Floats, int32_t, 4>);
+USE(SearchSorted<Floats, AnyPort, int32_t, true>);
 USE(WriteCoordinates);
 USE(CountInBins<Floats>);
 USE(FillRoots<float>);

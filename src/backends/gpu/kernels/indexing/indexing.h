@@ -2,6 +2,7 @@
 // count. None touches an element that is out of range.
 //
 //   sort.h, radix.h   a bitonic sort for short lines; radix sort and radix select for long ones
+//   search.h          a binary search
 //   lists.h           a list of entries for each row
 //
 // Where an index stands for a contiguous row, a thread moves `Width` neighbouring elements at once.
