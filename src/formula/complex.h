@@ -172,7 +172,7 @@ template <class V> Pair<V> complex_log1p(Pair<V> z) {
 }
 
 template <class V> Pair<V> complex_sqrt(Pair<V> z) {
-  const V root_factor = select(is_moderate(z), V(1), select(larger_part(z) > 1, V(0.25f), V(1073741824.0f)));
+  const V root_factor = select(is_moderate(z), V(1), select(larger_part(z) < 1, V(1073741824.0f), V(0.25f)));
   const Pair<V> near = times_real(z, root_factor * root_factor);
   const V larger = sqrt((abs(near.x) + complex_abs(near)) * 0.5f) / root_factor;
   const V smaller = select(larger == 0, V(0), abs(z.y) / (larger + larger));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/handles.h"
+#include "properties/examples.h"
 
 namespace tops::conformance {
 namespace {
@@ -67,6 +68,9 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
   if (is_among({"attention"}) && !has_moderate_heads(problem)) return false;
   if (problem.string("metric", "") == "jaccard" && !all_elements(problem, [](Real x) { return !(x < 0); }))
     return false;
+  // Sums of complex products can turn an overflow into a NaN.
+  const bool multiplies = pass == TOPS_BACKWARD || is_among({"matmul", "prod", "cumulative_prod", "pow"});
+  if (has_complex(problem) && multiplies && !all_elements(problem, is_moderate)) return false;
   // A metric has no slope at an infinity or a NaN.
   if (is_among({"distance"}) && pass == TOPS_BACKWARD &&
       !all_elements(problem, [](Real x) { return std::isfinite(x); }))
