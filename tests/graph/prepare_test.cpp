@@ -32,13 +32,14 @@ Graph recorded(const Command& command, const Tensors& likes, bool with_gradients
     const bool is_input = like && tops_tensor_kind(like.get()) != TOPS_KIND_SCALAR;
     const uint32_t flags = conformance::input_slot(tops_command_op(command.get()), count_of(symbols))->flags;
     symbols.push_back(is_input ? graph.input(like) : like);
-    if (is_input && (flags & TOPS_SLOT_DIFFERENTIABLE) != 0 && conformance::is_float(like.dtype()))
+    if (is_input && (flags & TOPS_SLOT_DIFFERENTIABLE) != 0 &&
+        conformance::is_float(conformance::part_type(like.dtype())))
       by.push_back(symbols.back());
   }
   const Tensors results =
       graph.ops().all(command, symbols, {}, (uint64_t{1} << command.info().output_count) - 1);
   graph.output(results);
-  if (with_gradients && !by.empty() && conformance::is_float(results[0].dtype()))
+  if (with_gradients && !by.empty() && conformance::is_float(conformance::part_type(results[0].dtype())))
     graph.output(graph.grad(results[0], by, graph.input(results[0])));
   return graph;
 }

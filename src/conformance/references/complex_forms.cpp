@@ -246,17 +246,18 @@ class ComplexProduct final : public Reference {
 
   // For each result, the indices of its factors.
   std::vector<Indices> factors_of(const Problem& problem) const {
-    const Shape& shape = problem.inputs[0].shape;
-    const size_t axis = axis_in(problem);
-    const Shape strides = row_major(shape);
-    const Shape results = is_running_ ? result_shape(problem) : reduced_shape(shape, bit(axis), true);
+    const Array& x = problem.inputs[0];
+    const uint64_t axes = reduced_axes(problem);
+    const Slices slices(x, x.shape, axes);
+    const Shape results = is_running_ ? result_shape(problem) : reduced_shape(x.shape, axes, true);
+    const Indices owners = broadcast_indices(reduced_shape(x.shape, axes, true), results);
     std::vector<Indices> all;
     for (int64_t index = 0; index < count(results); ++index) {
-      const Shape at = unravel(results, index);
-      int64_t first = 0;
-      for (size_t n = 0; n < at.size(); ++n) first += n == axis ? 0 : at[n] * strides[n];
-      const int64_t length = is_running_ ? at[axis] + 1 - problem.integer("include_initial", 0) : shape[axis];
-      all.push_back(offsets({length}, {strides[axis]}, first));
+      const int64_t length =
+          is_running_ ? unravel(results, index)[axis_in(problem)] + 1 - problem.integer("include_initial", 0)
+                      : slices.width;
+      const auto first = slices.indices.begin() + owners[index] * slices.width;
+      all.emplace_back(first, first + length);
     }
     return all;
   }

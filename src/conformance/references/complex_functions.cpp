@@ -281,7 +281,7 @@ std::vector<Function> parts_and_tests() {
       {"conj", 1, Gives::Complex, Exact, kSame, [](At a) { return std::conj(a.x); },
        [](At, Z g, size_t) { return std::conj(g); }},
       {"angle", 1, Gives::Part, Exact, kSame, [](At a) { return Z(std::atan2(a.x.imag(), a.x.real())); },
-       [](At a, Z g, size_t) { return g * kI * a.x / std::norm(a.x); }},
+       [](At a, Z g, size_t) { return a.x == Z() || !is_complex(a.problem->inputs[0].dtype) ? Z() : g * kI * a.x / std::norm(a.x); }},
       {"abs", 1, Gives::Part, All, kArithmetic, [](At a) { return Z(std::hypot(a.x.real(), a.x.imag())); },
        [](At a, Z g, size_t) { return g * direction(a.x); }},
       {"sign", 1, Gives::Complex, Finite, kArithmetic, [](At a) { return direction(a.x); }},

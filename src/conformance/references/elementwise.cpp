@@ -74,8 +74,10 @@ class Elementwise final : public Reference {
       point.out = outputs[0].values[i];
       point.has_wide_gradient = grads[0].dtype == TOPS_FLOAT64;
       Derivatives derivatives = formula_.derivatives(point);
-      // A function of one operand has no derivative where a number gives it no value.
-      if (problem.inputs.size() == 1 && !std::isnan(point.x) && std::isnan(formula_.value(point)))
+      // A function of one operand has no derivative where a number gives it no value. A NaN in a
+      // storage type is only its overflow.
+      if (problem.inputs.size() == 1 && !std::isnan(point.x) && std::isnan(formula_.value(point)) &&
+          !is_storage(point.typing.result))
         derivatives[0] = kNan;
       for (size_t slot = 0; slot < problem.inputs.size(); ++slot) {
         if (sums[slot].empty()) continue;
