@@ -74,6 +74,7 @@ nav:
           - ops/random.md
           - ops/distance.md
           - ops/network.md
+          - ops/sequence.md
           - ops/quantised.md
           - ops/fourier.md
           - ops/normalisation.md
@@ -103,6 +104,7 @@ nav:
       - internals/fourier.md
       - internals/distances.md
       - internals/network.md
+      - internals/sequences.md
       - internals/graph-compiler.md
       - internals/gpu-kernels.md
       - internals/gpu-testing.md

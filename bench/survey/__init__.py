@@ -8,6 +8,7 @@ indexing.py     those of searches, unique, quantile, repeats and scatter_reduce
 layers.py       those of products, convolutions, norms, attention and distances
 products.py     those of einsum and grouped_matmul
 fourier.py      those of the Fourier and Hadamard transforms
+sequences.py    those of lstm, gru, causal_conv and gated_delta
 cases.py        makes the contenders and the judge of a Call
 sample.py       draws the rows
 page.py         writes docs/survey.md and its chart

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import tensorops
 
 from ..rows import Case, Group, Row, Size
-from . import axes, cases, elementwise, fourier, indexing, layers, products
+from . import axes, cases, elementwise, fourier, indexing, layers, products, sequences
 from .operands import Draw
 from .recipes import RECIPES, Call
 
@@ -31,6 +31,7 @@ def _commands(seed: int) -> Iterator[tuple[str, bool]]:
     weights = {elementwise.__name__: 1, axes.__name__: 8, layers.__name__: 12, products.__name__: 12}
     weights[fourier.__name__] = 4
     weights[indexing.__name__] = 8
+    weights[sequences.__name__] = 12
     # A product has many more kinds of shape than other ops have.
     chances = [weights[RECIPES[op].__module__] * (4 if op == "matmul" else 1) for op, _ in commands]
     yield from random.Random(seed).choices(commands, chances, k=ROWS - len(commands))

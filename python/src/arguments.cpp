@@ -85,7 +85,9 @@ Callee::Callee(const tops_op* op, tops_pass pass)
   for (int i = 0; pass == TOPS_FORWARD && i < inputs.count(); ++i)
     add_keyword(inputs.infos[i]->name, {Kind::Input, i});
   const int seed = integer_attribute(op, "seed");
-  const int offset = seed >= 0 ? integer_attribute(op, "offset") : -1;
+  // attention's offset is that of its diagonal.
+  const bool has_stream = seed >= 0 && std::strcmp(tops_op_describe(op)->name, "attention") != 0;
+  const int offset = has_stream ? integer_attribute(op, "offset") : -1;
   for (int i = 0; i < tops_op_describe(op)->attr_count; ++i)
     add_keyword(tops_op_attr(op, i)->name, {i == seed || i == offset ? Kind::Seed : Kind::Attribute, i});
 }

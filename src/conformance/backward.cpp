@@ -152,8 +152,9 @@ class BackwardCheck {
           (call.*group)[slot].shape_only = true;
           session_.expect_refusal("backward with only the shape of " + name, call);
         }
-        // Without an optional input it is another problem, and a legal one.
-        if (group == &Call::inputs && (info->flags & TOPS_SLOT_OPTIONAL) != 0) continue;
+        // Without an optional input, or an optional output's gradient, it is another problem, and a legal
+        // one.
+        if (group != &Call::outputs && (info->flags & TOPS_SLOT_OPTIONAL) != 0) continue;
         (call.*group)[slot] = {};
         session_.expect_refusal("backward without " + name, call);
       }

@@ -34,6 +34,7 @@ namespace tops::ops {
   FAMILY(stft) \
   FAMILY(convolutions) \
   FAMILY(attention) \
+  FAMILY(sequence) \
   FAMILY(pooling) \
   FAMILY(upsample) \
   FAMILY(cross_entropy) \

@@ -107,6 +107,11 @@ Tensor valid_input(const tops_op* op, int32_t index) {
   if (op_name == "grouped_matmul" && name == "b") return counting({2, 4, 4}, first);
   if (op_name == "grouped_matmul" && name == "offsets") return Tensor::of<int64_t>({2}, {1, 4});
   if (op_name == "attention" && index < 3) return counting({1, 1, 4, 4}, first);
+  if ((op_name == "lstm" || op_name == "gru") && index < 3)
+    return counting(index == 0 ? Shape{2, 2, 2} : Shape{op_name == "lstm" ? 8 : 6, 2}, first);
+  if (op_name == "causal_conv" && index == 0) return counting({2, 2, 4}, first);
+  if (op_name == "gated_delta" && index < 5)
+    return counting(index < 3 ? Shape{1, 2, 2, 4} : Shape{1, 2, 2}, -first);
   if (op_name.starts_with("conv") && index < 2) return counting({2, 2, 4, 3 - index}, first);
   if (op_name.ends_with("_pool") || op_name == "upsample") return counting({2, 2, 4}, first);
   if (name == "counter" || name == "lr" || name == "step") return Tensor::of<int64_t>({}, {5});

@@ -11,6 +11,7 @@
 #include "formula/convolution.h"
 #include "formula/cross_entropy.h"
 #include "formula/fourier.h"
+#include "formula/recurrent.h"
 // clang-format off
 #include "formula/complex.h"
 #include "formula/complex_ops.h"
@@ -129,6 +130,11 @@ template <class From> void use_casts_from(From element) {
   Cast<float>::from(value_of(element), true);
 }
 
+struct OneUnit {
+  Reals get(int, int) const;
+  void set(int, int, Reals) const;
+};
+
 struct BlockToEncode {
   using V = Reals;
   V x(int) const;
@@ -180,6 +186,8 @@ inline void use_every_formula(Reals v) {
   powers.mean(Scoring<Reals>{v, v}.of(v).x);
   Scoring<Reals>{v, v}.of(Scoring<Reals>::add_product({v, v}, v, v), v);
   ByGivenVariance::forward(v, v, ByGivenVariance::gain(v, v), v, v);
+
+  RecurrentCell<Reals, OneUnit>{{}, v, true, true, true, true}.run(kLstmStep);
 
   using Loss = CrossEntropy<Reals>;
   const OneElement row = {{v, v, v, v}};

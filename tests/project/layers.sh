@@ -46,6 +46,7 @@ declare -A allowed=(
   [backends/cpu/linalg]="$cpu backends/cpu/gemm"
   [backends/linalg]="$backend backends/cpu/parallel"
   [backends/cpu/nn]="$cpu backends/cpu/gemm backends/cpu/elementwise"
+  [backends/cpu/sequence]="$cpu backends/cpu/gemm"
   [backends/cpu/distance]="$cpu backends/cpu/gemm backends/cpu/elementwise backends/cpu/reduce backends/cpu/indexing"
   [backends/gpu/kernels]=formula
   [backends/gpu]="$backend backends/gpu/kernels"

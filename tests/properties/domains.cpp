@@ -15,6 +15,9 @@ bool is_moderate(Real value) {
   return value == 0 || (std::abs(value) >= 0x1p-40L && std::abs(value) <= 0x1p20L);
 }
 
+// A few steps of a recurrence on these neither overflow nor lose every digit.
+bool is_ordinary(Real value) { return is_moderate(value) && std::abs(value) <= 16; }
+
 bool has_moderate_attrs(const Problem& problem) {
   for (int32_t i = 0; const tops_attr_info* attr = tops_op_attr(client::find_op(problem.op), i); ++i) {
     if (attr->type == TOPS_ATTR_FLOAT && !is_moderate(problem.real(attr->name, 0))) return false;
@@ -35,7 +38,9 @@ bool has_moderate_heads(const Problem& problem) {
     for (int64_t i = 0; i < std::ssize(x.values); ++i) {
       if (is_moderate(x.values[i])) continue;
       const Shape place = unravel(x.shape, i);
-      if (slot == 0 || lengths.empty() || place[2] < lengths[place[0] % lengths.size()]) return false;
+      if (slot == 0 || lengths.empty() || x.shape[0] < std::ssize(lengths) ||
+          place[place.size() - 2] < lengths[place[0] % lengths.size()])
+        return false;
     }
   }
   return true;
@@ -64,6 +69,8 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
   if (is_among({"einsum"}) && !all_elements(problem, [](Real x) { return is_moderate(x * x * x * x); }))
     return false;
   if (is_among({"fourier"}) && !(has_moderate_attrs(problem) && all_elements(problem, is_moderate)))
+    return false;
+  if (is_among({"sequence"}) && !(has_moderate_attrs(problem) && all_elements(problem, is_ordinary)))
     return false;
   if (is_among({"attention"}) && !has_moderate_heads(problem)) return false;
   if (problem.string("metric", "") == "jaccard" && !all_elements(problem, [](Real x) { return !(x < 0); }))

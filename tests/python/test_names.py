@@ -5,6 +5,7 @@ import functools
 import inspect
 import re
 
+import foreign_layers
 import numpy as np
 import pytest
 from foreign_ops import CCV, LIBND4J, MODES
@@ -14,7 +15,8 @@ import tensorops
 from tensorops import ops
 
 PAGE = (SOURCE / "docs/names.md").read_text(encoding="utf-8")
-DEFINITIONS = {(family, name): f for family, names in (LIBND4J | CCV).items() for name, f in names.items()}
+FAMILIES = LIBND4J | CCV | {"Layers of language models": foreign_layers.DEFINITIONS}
+DEFINITIONS = {(family, name): f for family, names in FAMILIES.items() for name, f in names.items()}
 OPS = {name: getattr(ops, name) for name in tensorops.list_ops()}
 
 
@@ -66,6 +68,8 @@ def samples(family, name):
     if family == "Layers":
         drawn = np.random.default_rng(0).integers(1, 16, (3, 4, 4, 4, 4)).astype(np.float32) / 16
         return [dict(zip("xyz", drawn, strict=True))]
+    if family == "Layers of language models":
+        return [foreign_layers.sample_of(name)]
     if family == "Random":
         return [{"x": np.tile(floats(0.5, 0.25, 0.75), (20000, 1)), "rng": np.random.default_rng(0)}]
     found = vectors([0.125, 0, 0.625, 0.25], [-3, 1.5, -0.5, 2], [-1, -4, -4, -2], [0, 0, 0, 0])
@@ -87,7 +91,7 @@ def is_array(value, kinds="biuf"):
 
 def evaluate(entry, sample):
     scope = OPS | {key: tensorops.from_dlpack(v) if is_array(v) else v for key, v in sample.items()}
-    exec(re.search("```python\n(.*?)```", PAGE, re.DOTALL)[1], scope)
+    exec("".join(re.findall("```python\n(.*?)```", PAGE, re.DOTALL)), scope)
     *steps, result = entry.split("; ")
     exec("\n".join(steps), scope)
     return eval(result, scope)
@@ -138,5 +142,4 @@ def test_what_has_no_counterpart_has_no_entry_and_no_op():
         return {name.lower().replace("_", "") for name in names}
 
     assert not set(MISSING) & {name for _, name in DEFINITIONS}
-    # Their SWIGLU includes the matrix products. Ours is their SWISH_MUL.
-    assert plain(MISSING) & plain(OPS) == {"swiglu"}
+    assert not plain(MISSING) & plain(OPS)

@@ -42,6 +42,9 @@ namespace tops::cpu {
   FAMILY(batch_norm) \
   FAMILY(optimiser) \
   FAMILY(attention) \
+  FAMILY(recurrent) \
+  FAMILY(causal_conv) \
+  FAMILY(gated_delta) \
   FAMILY(conv) \
   FAMILY(resample) \
   FAMILY(pairwise) \

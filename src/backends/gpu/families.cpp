@@ -24,6 +24,9 @@ namespace tops::gpu {
   FAMILY(fourier) \
   FAMILY(normalise) \
   FAMILY(attention) \
+  FAMILY(recurrent) \
+  FAMILY(causal_conv) \
+  FAMILY(gated_delta) \
   FAMILY(conv) \
   FAMILY(resample) \
   FAMILY(cross_entropy) \

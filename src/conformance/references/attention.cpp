@@ -2,11 +2,12 @@
 #include <algorithm>
 
 #include "conformance/references/families.h"
+#include "conformance/references/philox.h"
 
 namespace tops::conformance {
 namespace {
 
-enum Slot : size_t { kQ, kK, kV, kMask, kLengths };
+enum Slot : size_t { kQ, kK, kV, kMask, kLengths, kCounter };
 
 // A key that a query sees.
 struct VisibleKey {
@@ -14,6 +15,7 @@ struct VisibleKey {
   int64_t mask;  // its index there
   Real weight;
   Real derivative;  // of the score with respect to q.k
+  Real dropout;     // what that multiplies the weight by
 };
 
 class Attention {
@@ -35,7 +37,7 @@ class Attention {
       Real error_factor = 0;
       for (const VisibleKey& visible : visible_keys(row, error_factor)) {
         for (int64_t n = 0; n < width; ++n) {
-          const Real value = v_.values[visible.key * width + n];
+          const Real value = visible.dropout * v_.values[visible.key * width + n];
           sums[row * width + n].add(visible.weight * value,
                                     std::abs(value) * counted(visible.weight * error_factor));
         }
@@ -81,6 +83,14 @@ class Attention {
                                              : 1 / std::sqrt(std::max<Real>(q_.shape[3], 1));
   }
 
+  Real dropout_factor(int64_t position) const {
+    const double chance = problem_.real("dropout", 0);
+    if (chance == 0) return 1;
+    const Array& counter = problem_.input(kCounter);
+    const Bits word = philox_word(problem_.integer("seed", 0), counter ? counter.bits[0] : 0, position, 0);
+    return std::ldexp(Real(word >> 8), -24) >= round_to(TOPS_FLOAT32, chance) ? 1 / (1 - Real{chance}) : 0;
+  }
+
   static Sum dot(const Array& x, int64_t i, const Array& y, int64_t j) {
     const int64_t width = x.shape[3];
     Sum sum;
@@ -97,7 +107,7 @@ class Attention {
     const Array& lengths = problem_.input(kLengths);
     const Array& mask = problem_.input(kMask);
     const auto length = static_cast<int64_t>(
-        lengths ? std::clamp<Real>(lengths.values[lengths.shape.empty() ? 0 : coordinates[0]], 0, keys)
+        lengths ? std::clamp<Real>(lengths.values[lengths.values.size() == 1 ? 0 : coordinates[0]], 0, keys)
                 : keys);
     const int64_t offset = problem_.integer("offset", length - q_.shape[2]);
     const Real cap = problem_.real("softcap", 0);
@@ -114,7 +124,8 @@ class Attention {
       const Sum product = dot(q_, row, k_, first + key);
       const Real score = product.value() * scale();
       seen.push_back({first + key, at, added + (cap > 0 ? cap * std::tanh(score / cap) : score),
-                      cap > 0 ? scale() / std::pow(std::cosh(score / cap), 2) : scale()});
+                      cap > 0 ? scale() / std::pow(std::cosh(score / cap), 2) : scale(),
+                      dropout_factor(row * keys + key)});
       top = std::max(top, seen.back().weight);
       error_factor = std::max(error_factor, 1 + product.magnitude() * std::abs(scale()) + std::abs(added));
     }
@@ -137,7 +148,9 @@ class Attention {
     std::vector<Sum> weight_grads;
     Sum mean;
     for (const VisibleKey& visible : seen) {
-      weight_grads.push_back(dot(grad, row, v_, visible.key));
+      const Sum product = dot(grad, row, v_, visible.key);
+      weight_grads.emplace_back().add(visible.dropout * product.value(),
+                                      visible.dropout * product.magnitude());
       mean.add(visible.weight * weight_grads.back().value(),
                visible.weight * weight_grads.back().magnitude());
     }
@@ -145,7 +158,8 @@ class Attention {
       const VisibleKey& visible = seen[n];
       const Real by_score = visible.weight * (weight_grads[n].value() - mean.value());
       const Real size = visible.weight * (weight_grads[n].magnitude() + mean.magnitude()) * error_factor;
-      add_row(kV, visible.key, grad, row, visible.weight, visible.weight * error_factor);
+      const Real kept = visible.dropout * visible.weight;
+      add_row(kV, visible.key, grad, row, kept, kept * error_factor);
       add_row(kQ, row, k_, visible.key, by_score * visible.derivative, size * scale());
       add_row(kK, visible.key, q_, row, by_score * visible.derivative, size * scale());
       if (problem_.input(kMask)) sums[kMask][visible.mask].add(by_score, size);
@@ -157,6 +171,51 @@ class Attention {
   const Array& k_;
   const Array& v_;
   Indices mask_indices_;
+};
+
+// A problem whose q, k and v have four axes and the whole batch.
+class Expanded {
+ public:
+  explicit Expanded(const Problem& given) : given_(given), whole_(given) {
+    Shape batch = {1};
+    for (const size_t slot : {kQ, kK, kV}) batch = broadcast(batch, {given.inputs[slot].shape[0]});
+    for (size_t slot = 0; slot <= kMask && slot < given.inputs.size(); ++slot) {
+      Array& x = whole_.inputs[slot];
+      if (!has_heads() && x.shape.size() == 3) x.shape.insert(x.shape.begin() + 1, 1);
+      if (slot != kMask && x.shape[0] != batch[0])
+        x = tiled(x, {batch[0], x.shape[1], x.shape[2], x.shape[3]});
+    }
+  }
+
+  Exacts forward() const {
+    Exacts outputs = Attention(whole_).forward();
+    if (!has_heads()) outputs[0].shape.erase(outputs[0].shape.begin() + 1);
+    return outputs;
+  }
+
+  Exacts backward(Array grad) const {
+    if (!has_heads()) grad.shape.insert(grad.shape.begin() + 1, 1);
+    Exacts gradients = Attention(whole_).backward(grad);
+    for (size_t slot = 0; slot <= kMask && slot < gradients.size(); ++slot) {
+      Exact& gradient = gradients[slot];
+      const Array& x = given_.inputs[slot];
+      if (!gradient) continue;
+      gradient.shape = x.shape;
+      if (gradient.values.size() == x.values.size()) continue;
+      std::vector<Sum> sums(x.values.size());
+      for (size_t i = 0; i < gradient.values.size(); ++i)
+        sums[i % sums.size()].add(gradient.values[i], gradient.scales[i]);
+      gradient = totals(x.dtype, x.shape, sums);
+      gradient.summed = true;
+    }
+    return gradients;
+  }
+
+ private:
+  bool has_heads() const { return given_.inputs[kQ].shape.size() == 4; }
+
+  const Problem& given_;
+  Problem whole_;
 };
 
 struct Sizes {
@@ -299,6 +358,44 @@ void add_fused_problems(Plan& plan) {
   }
 }
 
+enum Form { kNoHeads = 1, kSharedSample = 2, kDropout = 4 };
+
+// Changes a problem to have those forms.
+Problem in_forms(Problem problem, int forms, Random& random) {
+  problem.batches = {};
+  if ((forms & kSharedSample) != 0) {
+    Array& x = problem.inputs[problem.inputs[kLengths] ? kQ : random.pick(std::array{kQ, kK, kV})];
+    x = tiled(slice(x, 0, 0, 1), {1, x.shape[1], x.shape[2], x.shape[3]});
+  }
+  for (Array& x : problem.inputs) {
+    if ((forms & kNoHeads) != 0 && x.shape.size() == 4) x.shape.erase(x.shape.begin() + 1);
+  }
+  if ((forms & kDropout) == 0) return problem;
+  problem.attrs.push_back(float_attr("dropout", random.pick(std::array{0.1, 0.3, 0.5, 0.5, 0.9, 1.0})));
+  problem.attrs.push_back(int_attr("seed", static_cast<int64_t>(random.next())));
+  const Array counter = from_bits(TOPS_INT64, {}, {random.next()});
+  problem.inputs.push_back(random.pick(std::array{Array(), counter, scalar(TOPS_INT64, 7)}));
+  return problem;
+}
+
+void add_other_forms(Plan& plan) {
+  for (int forms = 1; forms < 2 * kDropout; ++forms) {
+    const auto make = [forms](tops_dtype type, Sizes sizes) {
+      if ((forms & kNoHeads) != 0) sizes.heads = sizes.key_heads = 1;
+      return [=](Random& random) { return in_forms(problem_of(type, sizes, random), forms, random); };
+    };
+    plan.always(make(forms == kNoHeads ? TOPS_BFLOAT16 : TOPS_FLOAT32, {2, 4, 2, 3, 7, 8, 8}));
+    for (const tops_dtype type : kFloatTypes) plan.add(make(type, {3, 2, 1, 9, 21, 5, 6}), 3);
+  }
+  plan.add([](Random& random) {
+    return in_forms(poisoned_problem(TOPS_FLOAT32, {1, 2, 1, 7, 11, 5, 6}, Masking::BoolMask, random),
+                    kDropout, random);
+  });
+  for (const Sizes& sizes : {Sizes{2, 2, 1, 2, 1101, 4, 4}, {1, 2, 1, 131, 70, 4, 4}})
+    plan.add_big(
+        [=](Random& random) { return in_forms(problem_of(TOPS_FLOAT32, sizes, random), kDropout, random); });
+}
+
 void add_problems(Plan& plan) {
   const std::vector<Sizes> small = {
       {0, 2, 1, 3, 3, 4, 4},    {2, 0, 1, 3, 3, 4, 4},  {1, 2, 2, 0, 3, 4, 4},    {1, 2, 1, 3, 0, 4, 4},
@@ -330,6 +427,7 @@ void add_problems(Plan& plan) {
   });
   add_poisoned_problems(plan);
   add_fused_problems(plan);
+  add_other_forms(plan);
 }
 
 }  // namespace
@@ -337,8 +435,8 @@ void add_problems(Plan& plan) {
 void add_attention(References& references) {
   add_reference(
       references, "attention", add_problems,
-      [](const Problem& problem) { return Attention(problem).forward(); },
-      [](const Problem& problem, const Array& grad) { return Attention(problem).backward(grad); });
+      [](const Problem& problem) { return Expanded(problem).forward(); },
+      [](const Problem& problem, const Array& grad) { return Expanded(problem).backward(grad); });
 }
 
 }  // namespace tops::conformance

@@ -37,6 +37,7 @@ namespace tops::conformance {
   FAMILY(fourier) \
   FAMILY(convolutions) \
   FAMILY(attention) \
+  FAMILY(sequences) \
   FAMILY(resampling) \
   FAMILY(losses) \
   FAMILY(optimisers) \

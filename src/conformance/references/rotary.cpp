@@ -87,10 +87,13 @@ std::vector<Rotation> rotations_of(const Problem& problem) {
     for (int64_t i = 0; i < half; ++i)
       frequencies.push_back(std::pow(Real{problem.real("theta", 1e4)}, -Real(i) / half));
     for (int64_t n = 0; n < std::ssize(rotations); ++n) {
-      const Real angle = positions.values[rows[n / half]] * frequencies[n % half];
+      const Real position = positions.values[rows[n / half]];
+      const Real angle = position * frequencies[n % half];
       rotations[n].cos = std::cos(angle);
       rotations[n].sin = std::sin(angle);
-      rotations[n].angle_error = std::abs(positions.values[rows[n / half]]) * 0x1p-58L;
+      rotations[n].angle_error = std::abs(position) * 0x1p-58L;
+      if (position != std::floor(position))
+        rotations[n].angle_error += ulp(compute_type(problem.inputs[kX].dtype), 1);
     }
     return rotations;
   }
@@ -148,10 +151,17 @@ class Rope final : public Reference {
         for (const tops_dtype type : kFloatTypes) {
           for (const RopeShapes& shapes : small) plan.add(maker(type, shapes));
         }
+        plan.always([&](Random& random) {
+          Problem problem = make(TOPS_FLOAT32, {{5, 8}, {5}}, false, interleaved, random);
+          problem.inputs[kPositions] =
+              from_values(TOPS_FLOAT32, {5}, {0.5, -2.25, 70000.75, 3, random.pick(std::array{kInf, kNan})});
+          return problem;
+        });
         plan.add(maker(TOPS_INT32, {{3, 4}, {3}}));
         plan.add_big(maker(interleaved ? TOPS_BFLOAT16 : TOPS_FLOAT32, {{8, 201, 128}, {201}}));
         plan.always([&](Random& random) {
           Problem problem = make(TOPS_FLOAT64, {{2, 3, 7}, {3}, 4}, tables, interleaved, random);
+          if (!tables) problem.inputs[kPositions] = random.between(TOPS_FLOAT64, {3}, -50, 50);
           for (Array& input : problem.inputs) {
             if (is_float(input.dtype)) input = from_values(TOPS_FLOAT64, input.shape, input.values);
           }
@@ -195,9 +205,11 @@ class Rope final : public Reference {
  private:
   // Up to a context of a million.
   static Array positions(const Shape& shape, Random& random) {
-    const tops_dtype type = random.pick(std::array{TOPS_INT64, TOPS_INT32, TOPS_UINT16, TOPS_INT8});
+    const tops_dtype type = random.pick(
+        std::array{TOPS_INT64, TOPS_INT32, TOPS_UINT16, TOPS_INT8, TOPS_FLOAT32, TOPS_FLOAT64, TOPS_FLOAT16});
     Reals values(count(shape));
     for (Real& value : values) value = random.below(random.pick(std::array{8, 4096, 1 << 20})) - 2;
+    for (Real& value : values) value += is_float(type) ? random.symmetric() : 0;
     return from_values(type, shape, values);
   }
 

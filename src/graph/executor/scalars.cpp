@@ -20,7 +20,9 @@ void ScalarCopies::add_chain(const Values& values, FusedCall& call) {
 
 void ScalarCopies::add_seed(const Node& node, Attributes& attrs) {
   for (const auto& [name, scalar] : {std::pair("seed", node.seed.value), {"offset", node.seed.offset}}) {
-    const int index = scalar != kNoId ? integer_attribute(node.op(), name) : -1;
+    // attention's offset is that of its diagonal.
+    const bool is_other = node.op().is("attention") && std::string_view(name) == "offset";
+    const int index = scalar != kNoId && !is_other ? integer_attribute(node.op(), name) : -1;
     if (index >= 0) attributes_.push_back({&attrs, static_cast<size_t>(index), scalar});
   }
 }

@@ -25,13 +25,23 @@ bool never_changes(const tops_tensor& x) {
   return is_constant(x) && constant_of(x)->exposure() == Constant::Exposure::Copy;
 }
 
+// attention has a seed, but uses it only for dropout.
+bool is_random(const Node& node) {
+  const tops_op& op = node.op();
+  if (integer_attribute(op, "seed") < 0) return false;
+  const std::span attrs(node.command.attrs->values(), op.attrs.size());
+  return std::ranges::none_of(attrs, [](const tops_attr* attr) {
+    return attr->type == TOPS_ATTR_FLOAT && std::string_view(attr->name) == "dropout" && attr->real == 0;
+  });
+}
+
 // Whether the same operands always give the same results, and nothing else happens.
 bool is_pure(const Recording& r, const Node& node) {
   const tops_op& op = node.op();
   const Kernel* kernel = first_kernel(r, node);
   const auto is_plugin = [](const Backend* backend) { return backend != nullptr && !backend->is_built_in; };
   return op.is_built_in && !node.is_backward() && !node.is_collective() && !node.varies &&
-         !node.crosses_devices && integer_attribute(op, "seed") < 0 && !is_plugin(node.command.backend) &&
+         !node.crosses_devices && !is_random(node) && !is_plugin(node.command.backend) &&
          (kernel == nullptr || !is_plugin(kernel->backend));
 }
 

@@ -9,6 +9,7 @@
 #include "ops/common.h"
 #include "ops/gemm/geometry/product.h"
 #include "ops/geometry/pieces.h"
+#include "ops/nn/geometry/sequence.h"
 #include "ops/schema.h"
 #include "ops/steps.h"
 
@@ -18,6 +19,17 @@ namespace {
 using enum AttentionLayout::Slot;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+void check_dropout(Call call, double chance) {
+  if (!(chance >= 0 && chance <= 1))
+    fail(TOPS_ERROR_ARGUMENT, "dropout must be from 0 to 1, but is ", chance);
+  if (chance > 0 && call.find_attr("seed") == nullptr)
+    fail(TOPS_ERROR_ARGUMENT, "dropout is above 0, but no seed is given");
+  const Value counter = call.input(kCounter);
+  if (counter == nullptr || (counter->rank == 0 && counter->dtype == TOPS_INT64)) return;
+  fail(counter->rank != 0 ? TOPS_ERROR_SHAPE : TOPS_ERROR_TYPE, "counter must be one int64, but is ",
+       dtype_name(counter->dtype), " of shape ", shape_of(*counter));
+}
 
 void infer(Call call) {
   const AttentionLayout layout(call);
@@ -37,16 +49,19 @@ void infer(Call call) {
   if (const Value mask = call.input(kMask)) {
     if (is_integer(mask->dtype))
       fail(TOPS_ERROR_TYPE, "mask must be bool or a float, but is ", dtype_name(mask->dtype));
-    require_broadcast(*mask, "mask", layout.scores_shape(), "[batch, heads, queries, keys]");
-    call.set_broadcast(kMask, layout.scores_shape());
+    const Dims scores = layout.as_given(layout.scores_shape());
+    require_broadcast(*mask, "mask", scores,
+                      layout.has_heads ? "[batch, heads, queries, keys]" : "[batch, queries, keys]");
+    call.set_broadcast(kMask, scores);
   }
-  if (const Value lengths = call.input(kLengths)) {
-    if (!is_integer(lengths->dtype))
-      fail(TOPS_ERROR_TYPE, "lengths must be integers, but are ", dtype_name(lengths->dtype));
-    require_broadcast(*lengths, "lengths", {layout.batches}, "[batch]");
+  if (const Value lengths = call.input(kLengths)) check_lengths(*lengths, layout.batches);
+  check_dropout(call, layout.dropout);
+  for (const int slot : {kQ, kK, kV}) {
+    const tops_operand& x = *call.input(slot);
+    if (x.shape[0] != layout.batches) call.set_broadcast(slot, layout.as_given(layout.with_heads(x).shape));
   }
   call.set_output(0, call.input(kQ)->dtype,
-                  {layout.batches, layout.heads, layout.queries, layout.value_width});
+                  layout.as_given({layout.batches, layout.heads, layout.queries, layout.value_width}));
 }
 
 // The right operand of a matmul in which masked keys have a weight of 0. That would not cancel a NaN or an
@@ -115,10 +130,11 @@ class Blocks {
         lengths_(sample_lengths()),
         key_indices_(count_to(layout_.keys)),
         q_(grouped(*call.input(kQ))),
-        k_(View(*call.input(kK)).insert(2)),
-        v_(View(*call.input(kV)).insert(2)),
+        k_(of_keys(*call.input(kK))),
+        v_(of_keys(*call.input(kV))),
         weights_(block_buffer(layout_.keys)) {
     if (layout_.softcap != 0) capped_ = block_buffer(layout_.keys);
+    if (layout_.dropout > 0) factors_ = block_buffer(layout_.keys);
     if (layout_.causal || lengths_ != nullptr) ends_ = View(*seen_counts());
     if (!ends_ && call.input(kMask) == nullptr) return;
     visible_ = View(*call.temporary(TOPS_BOOL, weights_.shape));
@@ -132,6 +148,7 @@ class Blocks {
     if (visible_) masked.emplace(call_, v_, out.shape);
     while (advance()) {
       find_weights();
+      drop(block(weights_), block(weights_));
       multiply(block(weights_), masked ? masked->finite() : v_, rows(out));
       if (masked) masked->count(visible_as_floats(), std::identity(), [this](View x) { return rows(x); });
     }
@@ -156,8 +173,10 @@ class Blocks {
       View p = block(weights_);
       View ds = block(score_grads);
       hide(p, 0);
-      if (dv != nullptr) multiply(transposed_matrices(p), rows(masked ? masked->finite() : g), View(*dv), dv);
+      if (dv != nullptr)
+        multiply(transposed_matrices(drop(p, ds)), rows(masked ? masked->finite() : g), View(*dv), dv);
       multiply(rows(g), transposed_matrices(v_), ds);
+      drop(ds, ds);
       through_softmax(ds, block(terms), block(mean));
       if (dq != nullptr) multiply(ds, k, rows(grouped(*dq)));
       if (dk != nullptr) multiply(transposed_matrices(ds), rows(q), View(*dk), dk);
@@ -166,8 +185,8 @@ class Blocks {
             transposed_matrices(visible_as_floats()), [this](View x) { return rows(x); }, std::identity());
     }
     if (masked) masked->finish(View(*dv));
-    if (dk != nullptr) sum_to(call_, *dk, *View(*call_.input_grad(kK)).insert(2).operand());
-    if (dv != nullptr) sum_to(call_, *dv, *View(*call_.input_grad(kV)).insert(2).operand());
+    if (dk != nullptr) sum_to(call_, *dk, *of_keys(*call_.input_grad(kK)).operand());
+    if (dv != nullptr) sum_to(call_, *dv, *of_keys(*call_.input_grad(kV)).operand());
   }
 
  private:
@@ -189,13 +208,15 @@ class Blocks {
   }
   View block(View buffer) const { return buffer.slice(3, 0, count_); }
   // An operand that has a row for each head and query, and the block's part of that.
-  View grouped(const tops_operand& x) const {
-    View view(x);
+  View grouped(const tops_operand& x) const { return grouped(layout_.with_heads(x)); }
+  View grouped(View view) const {
     if (layout_.heads > 0) return view.split(1, layout_.key_heads);
     view.insert(1, layout_.key_heads).shape[2] = layout_.group();
     return view;
   }
   View rows(View x) const { return x.slice(3, first_, count_); }
+
+  View of_keys(const tops_operand& x) const { return layout_.with_heads(x).insert(2); }
 
   Value count_to(int64_t count) const {
     const tops_operand end = scalar_operand(count);
@@ -269,7 +290,7 @@ class Blocks {
     View before_end = block(*before_end_);
     if (ends_) call_.run("less", {key_indices_, rows(*ends_).operand()}, before_end.operand());
     if (const Value given = call_.input(kMask)) {
-      View mask = rows(grouped(*broadcast_view(*given, layout_.scores_shape()).operand()));
+      View mask = rows(grouped(layout_.mask_of(*given)));
       const double hiding = given->dtype == TOPS_BOOL ? 0 : -kInfinity;
       const tops_operand hides = scalar_operand(hiding);
       if (given->dtype != TOPS_BOOL) update("add", scores, mask.operand());
@@ -293,6 +314,29 @@ class Blocks {
     }
     apply_mask(scores);
     call_.run("softmax", {scores.operand()}, scores.operand());
+    if (factors_) draw_factors(block(*factors_));
+  }
+
+  // Each head's rows are a run of the stream of their own.
+  void draw_factors(View factors) const {
+    const int64_t heads = layout_.batches * layout_.heads;
+    fill(call_, *factors.operand(), 1);
+    for (int64_t head = 0; head < heads; head = next_piece(call_, head, 1, heads)) {
+      View own = factors;
+      own.advance(head * height_ * layout_.keys);
+      own.erase(0).erase(0).erase(0);
+      const uint64_t offset = (static_cast<uint64_t>(head) * layout_.queries + first_) * layout_.keys;
+      call_.run("dropout", {own.operand(), call_.input(kCounter)}, own.operand(),
+                {float_attr("p", layout_.dropout), call_.attr("seed"),
+                 integer_attr("offset", TOPS_ATTR_INT, static_cast<int64_t>(offset))});
+    }
+  }
+
+  // Gives `x` after dropout, which is in `to` if there is any.
+  View drop(View x, View to) const {
+    if (!factors_) return x;
+    call_.run("multiply", {x.operand(), block(*factors_).operand()}, to.operand());
+    return to;
   }
 
   // Turns the gradients of the block's weights into those of its products q.k, and writes the mask's.
@@ -325,7 +369,8 @@ class Blocks {
   View k_;
   View v_;
   View weights_;
-  std::optional<View> capped_;  // the tanh of a softcap
+  std::optional<View> capped_;   // the tanh of a softcap
+  std::optional<View> factors_;  // of dropout
   std::optional<View> ends_;
   std::optional<View> visible_;  // if any key can be hidden
   std::optional<View> before_end_;
@@ -339,14 +384,16 @@ void backward(Call call) { Blocks(call).backward(); }
 }  // namespace
 
 void add_attention(Catalogue& catalogue) {
-  constexpr Needs kAll = {.inputs = bit(kQ) | bit(kK) | bit(kV) | bit(kMask) | bit(kLengths)};
+  constexpr Needs kAll = {.inputs = bit(kQ) | bit(kK) | bit(kV) | bit(kMask) | bit(kLengths) | bit(kCounter)};
   catalogue.add(
       "network",
       {.name = "attention",
        .doc =
            "softmax(scale q k^T + mask) v for each head, using memory that grows linearly with the numbers "
            "of queries and keys. A query that sees no key gives zeros. A key that is hidden from a query has "
-           "no effect on it, nor the query on that key's gradients, even if they hold NaN or infinities.",
+           "no effect on it, nor the query on that key's gradients, even if they hold NaN or infinities. "
+           "For one head, q, k, v, the mask and the result may all lack the axis of heads. Any of q, k and v "
+           "may have a batch of 1, which broadcasts.",
        .inputs =
            {Slot("q", "[batch, heads, queries, width].").gradient(kAll),
             Slot("k",
@@ -362,7 +409,8 @@ void add_attention(Catalogue& catalogue) {
             Slot("lengths",
                  "Integers that broadcast to [batch]: how many keys of each sample's key-value cache are "
                  "filled, clipped to [0, keys]. The keys past that are hidden.")
-                .optional()},
+                .optional(),
+            Slot("counter", "For dropout, as in the op `dropout`. Omitted: 0.").optional()},
        .outputs = {output("[batch, heads, queries, value width], of q's type.")},
        .attrs = {flag("causal", "Whether query i sees only the keys up to i + offset."),
                  open_attr("offset", TOPS_ATTR_INT,
@@ -370,12 +418,19 @@ void add_attention(Catalogue& catalogue) {
                            "queries. PyTorch's is_causal corresponds to an offset of 0."),
                  open_attr("scale", TOPS_ATTR_FLOAT, "Omitted: 1 / sqrt(width)."),
                  real("softcap", 0,
-                      "If above 0, a score s becomes softcap * tanh(s / softcap) before the mask.")},
+                      "If above 0, a score s becomes softcap * tanh(s / softcap) before the mask."),
+                 real(
+                     "dropout", 0,
+                     "The chance that a weight is dropped. The weights [batch, heads, queries, keys] get the "
+                     "mask and the scaling that the op `dropout` would give them. A key that is dropped is "
+                     "not hidden, so its NaN still shows."),
+                 open_attr("seed", TOPS_ATTR_INT, "For dropout, which needs it.")},
        .bounds = {160, 224},
        .accuracy =
            "Measured at the sum of the magnitudes of the terms, with each softmax weight multiplied by 1 + "
            "m. Here m is the greatest sum of magnitudes of the terms of any score in that weight's row. Past "
-           "8,192 keys, or queries in a group, the bound grows in proportion. A mask's gradient has the "
+           "8,192 keys, or queries in a group, the bound grows in proportion. The gradient of a mask or of a "
+           "broadcast batch has the "
            "error of `sum` on top. cuDNN rounds the weights and their gradients to q's 16-bit type, which "
            "adds 1 ULP of that type forward and 3 backward, and in float16 each of them counts as 2^-14 at "
            "least. Its bits may depend on the rest of the batch.",

@@ -41,8 +41,8 @@ enum RopeSlot { kX, kPositions, kCos, kSin };
 
 void check_positions(Call call, const Dims& rows) {
   const tops_operand& positions = *call.input(kPositions);
-  if (!is_integer(positions.dtype))
-    fail(TOPS_ERROR_TYPE, "positions must be integers, but are ", dtype_name(positions.dtype));
+  if (positions.dtype == TOPS_BOOL)
+    fail(TOPS_ERROR_TYPE, "positions must be integers or floats, but are bool");
   require_broadcast(positions, "positions", rows, "x without its last axis");
 }
 
@@ -164,7 +164,10 @@ Op rope() {
           "The angles come from positions, or from two tables.",
       .inputs =
           {Slot("x").gradient({.inputs = bit(kPositions) | kTables}).in_place(bit(0)),
-           Slot("positions", "Integers that broadcast to x's shape without its last axis.").optional(),
+           Slot("positions",
+                "Integers or floats that broadcast to x's shape without its last axis. One that is not "
+                "finite gives NaN.")
+               .optional(),
            Slot("cos", "[..., width / 2], broadcast over x's other axes.").optional().gradient(for_table),
            Slot("sin", "As cos.").optional().gradient(for_table)},
       .outputs = {output().in_place(bit(kX))},
@@ -177,7 +180,8 @@ Op rope() {
       .input_masks = {bit(kX) | bit(kPositions), bit(kX) | kTables},
       .bounds = {4, 4},
       .accuracy =
-          "Measured at |a| + |b|. An angle from a position is within |position| * 2^-58 of the true one. A "
+          "Measured at |a| + |b|. An angle from a position is within |position| * 2^-58 of the true one, "
+          "and a position with a fraction adds 1 ULP of 1. A "
           "table's gradient is measured at the sum of the magnitudes of its terms, with the error of `sum` "
           "on top.",
       .infer = entry<infer_rope>,

@@ -2,6 +2,7 @@
 #include "backends/common/general_calls.h"
 #include "backends/common/random_call.h"
 #include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/elementwise/uniform.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/simd/convert.h"
@@ -145,6 +146,11 @@ void dropout(Call call) {
 }
 
 }  // namespace
+
+void draw_floats(float* to, uint64_t seed, uint64_t counter, uint64_t position, int64_t count) {
+  static_assert(kMaxDraws <= kTile);
+  draw_uniform(to, {seed, counter}, position, count, 0);
+}
 
 void add_generate(KernelList& kernels) {
   static constexpr std::array kKernels = {

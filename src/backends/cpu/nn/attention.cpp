@@ -7,8 +7,10 @@
 // Each GEMM is checked for NaN and infinity, in its result or its right operand, whichever is small. Only if
 // there is one is it computed without the hidden keys (attention_products.h).
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/nn/attention_dropout.h"
 #include "backends/cpu/nn/attention_weights.h"
 #include "backends/cpu/parallel/stealing_loop.h"
+#include "layout/broadcast.h"
 
 namespace tops::cpu::attention {
 namespace {
@@ -34,11 +36,16 @@ template <class T> class Forward {
         weights_(job, scratch, false),
         values_(job, scratch, job.v, job.value_width, false),
         sums_(padded_rows<T>(scratch, job.height, job.value_width)),
-        masked_(scratch, job.keys) {}
+        masked_(scratch, job.keys),
+        factors_(job.dropout > 0 ? padded_rows<T>(scratch, 1, job.keys).data : nullptr) {}
 
   void run(int64_t head, Range block, const Heads& out) {
     if (weights_.open(head)) weights_.attach(values_);
     const Strided<T>& weights = weights_.compute(block.first, block.count);
+    for (int64_t row = 0; factors_ != nullptr && row < block.count; ++row) {
+      draw_factors(factors_, *job_, weights_.position(row), weights_.seen(row));
+      apply_factors(weights.row(row), weights.row(row), factors_, weights_.seen(row));
+    }
     values_.multiply(sums_, weights, block.count, weights_.seen());
     if (write_means(out, block.count)) return;
     const Panels<T>& values = values_.first(weights_.seen());
@@ -84,6 +91,7 @@ template <class T> class Forward {
   PackedHead<T> values_;
   Strided<T> sums_;
   MaskedProduct<T> masked_;
+  T* factors_;  // of a row, if there is dropout
 };
 
 // No bit of the forward pass depends on the height of its blocks. Low ones stay in the cache, skip more of
@@ -104,7 +112,7 @@ template <class T> void forward_in(Call call) {
   constexpr int64_t kMaxCopiedBytes = 32 << 20;
   job.streams |= job.keys > kMaxCopiedBytes / threads / int64_t{sizeof(T)} /
                                 std::max<int64_t>(job.width + job.value_width, 1);
-  const Heads out(*call.output());
+  const Heads out(job.with_heads(*call.output()));
   const Split blocks = job.blocks();
   const int64_t heads = job.batches * job.key_heads;
   auto loop = loop_for(call, job, [&](Scratch& scratch) { return Forward<T>(job, scratch); });
@@ -140,7 +148,8 @@ template <class T> class Backward {
         dq_(padded_rows<T>(scratch, job.height, job.width)),
         dk_(padded_rows<T>(scratch, job.keys, job.width)),
         dv_(padded_rows<T>(scratch, job.keys, job.value_width)),
-        masked_(scratch, std::max(job.keys, job.height)) {}
+        masked_(scratch, std::max(job.keys, job.height)),
+        factors_(job.dropout > 0 ? weights_.allocate_scores(scratch) : Strided<T>{}) {}
 
   void start(int64_t head) {
     if (weights_.open(head)) {
@@ -154,11 +163,14 @@ template <class T> class Backward {
     const Strided<T> weights = weights_.compute(block.first, block.count);
     for (int64_t row = 0; row < block.count; ++row) weights_.normalise(row);
     const int64_t seen = weights_.seen();
+    for (int64_t row = 0; factors_.data != nullptr && row < block.count; ++row)
+      draw_factors(factors_.row(row), *job_, weights_.position(row), seen);
     weights_.read_rows(g_, wanted_->out, job_->value_width);
     if (wanted_->of_values) add_value_gradient(weights, {seen, job_->value_width, block.count});
     if (!wanted_->q && !wanted_->of_keys && !wanted_->mask) return;
 
     multiply(dscores_, g_, values_.first(seen), {block.count, seen, job_->value_width});
+    dropped(dscores_, block.count);
     for (int64_t row = 0; row < block.count; ++row) score_gradient(weights.row(row), row);
     if (wanted_->of_keys) add_key_gradient({seen, job_->width, block.count});
     if (!wanted_->q) return;
@@ -182,12 +194,20 @@ template <class T> class Backward {
     formula::Softmax<V>::backward(ContiguousRow<T>{count, weights, dscores, nullptr, dscores}, V(0));
   }
 
+  // The rows after dropout, which are in `dscores_` if there is any.
+  Strided<T> dropped(Strided<T> x, int64_t rows) const {
+    if (factors_.data == nullptr) return x;
+    for (int64_t row = 0; row < rows; ++row)
+      apply_factors(dscores_.row(row), x.row(row), factors_.row(row), weights_.seen());
+    return dscores_;
+  }
+
   void add_value_gradient(Strided<T> weights, Extents extents) const {
     const Panels<T> g = Panels<T>::of(g_);
     if (is_finite(g, extents.terms, extents.columns))
-      return multiply(dv_, weights.transposed(), g, extents, true);
+      return multiply(dv_, dropped(weights, extents.terms).transposed(), g, extents, true);
     weights_.mark_hidden();
-    masked_.multiply(dv_, weights.transposed(), g, extents, is_unmarked<T>, true);
+    masked_.multiply(dv_, dropped(weights, extents.terms).transposed(), g, extents, is_unmarked<T>, true);
   }
 
   void add_key_gradient(Extents extents) const {
@@ -224,13 +244,14 @@ template <class T> class Backward {
   Strided<T> dk_;
   Strided<T> dv_;
   MaskedProduct<T> masked_;
+  Strided<T> factors_;  // if there is dropout
 };
 
 template <class T> void backward_in(Call call) {
   const Job job(call);
   const Split blocks = job.blocks();
-  const Gradients wanted = {Heads(*call.output_grad()), heads_if(call.input_grad(kQ)),
-                            heads_if(call.input_grad(kMask)), call.input_grad(kK) != nullptr,
+  const Gradients wanted = {Heads(job.with_heads(*call.output_grad())), job.heads_if(call.input_grad(kQ)),
+                            job.heads_if(call.input_grad(kMask)), call.input_grad(kK) != nullptr,
                             call.input_grad(kV) != nullptr};
   // With few heads, each is cut into parts that have sums of their own. The cut decides how those round, so
   // it must depend on neither the threads nor the batch.
@@ -241,7 +262,7 @@ template <class T> void backward_in(Call call) {
   auto sums = reserved_list<std::pair<int, View>>(call, 2);
   for (const int slot : {kK, kV}) {
     if (call.input_grad(slot) == nullptr) continue;
-    const View whole = View(*call.input_grad(slot)).insert(0, parts);
+    const View whole = job.with_heads(*call.input_grad(slot)).insert(0, parts);
     sums.emplace_back(slot, parts == 1 ? whole : View(*call.temporary(kDtypeOf<T>, whole.shape)));
   }
 
@@ -253,10 +274,11 @@ template <class T> void backward_in(Call call) {
          block += parts)
       worker.run(blocks[block]);
     for (const auto& [slot, all] : sums)
-      worker.finish(slot, Heads(*View(all).slice(0, task % parts, 1).erase(0).operand()));
+      worker.finish(slot, Heads(View(all).slice(0, task % parts, 1).erase(0)));
   });
   if (parts == 1) return;
-  for (auto& [slot, all] : sums) sum_to(call, *all.operand(), *call.input_grad(slot));
+  for (auto& [slot, all] : sums)
+    sum_to(call, *all.operand(), *job.with_heads(*call.input_grad(slot)).operand());
 }
 
 void forward(Call call) {

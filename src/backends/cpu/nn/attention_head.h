@@ -2,8 +2,9 @@
 #pragma once
 
 #include "backends/cpu/nn/attention_products.h"
-#include "layout/broadcast.h"
+#include "backends/cpu/simd/convert.h"
 #include "ops/nn/geometry/attention.h"
+#include "ops/nn/geometry/sequence.h"
 
 namespace tops::cpu::attention {
 
@@ -11,11 +12,11 @@ using enum AttentionLayout::Slot;
 
 // A tensor of four axes, as a matrix for each sample and head.
 struct Heads {
-  explicit Heads(const tops_operand& x, const Dims& shape)
-      : Heads(address_of(x), x.dtype, broadcast_strides(x, shape.rank())) {}
   // An empty one has no memory to step through, and its address may be null.
-  explicit Heads(const tops_operand& x)
-      : Heads(address_of(x), x.dtype, element_count(shape_of(x)) == 0 ? Dims{0, 0, 0, 1} : strides_of(x)) {}
+  explicit Heads(View x)
+      : data(address_of(*x.operand())),
+        dtype(x.operand()->dtype),
+        strides(element_count(x.shape) == 0 ? Dims{0, 0, 0, 1} : x.strides) {}
 
   Matrix at(int64_t sample, int64_t head) const {
     const int64_t offset = sample * strides[0] + head * strides[1];
@@ -30,32 +31,31 @@ struct Heads {
   std::byte* data;
   tops_dtype dtype;
   Dims strides;
-
- private:
-  Heads(std::byte* first, tops_dtype type, const Dims& steps) : data(first), dtype(type), strides(steps) {}
 };
-
-inline std::optional<Heads> heads_if(const tops_operand* x) {
-  return x != nullptr ? std::optional(Heads(*x)) : std::nullopt;
-}
 
 // The operands of a call. Each head of k has a row of scores for each query of each head that it serves. The
 // rows are numbered query by query, so that a block's rows see about as many keys as each other, and a single
 // query fills a tile with its heads.
 struct Job : AttentionLayout {
   explicit Job(Call call)
-      : AttentionLayout(call), q(*call.input(kQ)), k(*call.input(kK)), v(*call.input(kV)) {
+      : AttentionLayout(call),
+        q(with_heads(*call.input(kQ))),
+        k(with_heads(*call.input(kK))),
+        v(with_heads(*call.input(kV))) {
     constexpr int64_t kMaxQueries = 16 * int64_t{kTileRows};
     constexpr int64_t kScoresInCache = 48 << 10;
     height = std::clamp<int64_t>(kScoresInCache / std::max<int64_t>(keys, 1), kMaxQueries / 4, kMaxQueries);
     height = std::min(height - height % kTileRows, round_up(std::max<int64_t>(rows(), 1), kTileRows));
     // With no rows the mask is empty, though the gradients of k and v are not.
-    if (call.input(kMask) != nullptr && rows() > 0) mask.emplace(*call.input(kMask), scores_shape());
-    if (call.input(kLengths) == nullptr) return;
-    const tops_operand* given = call.temporary(TOPS_INT64, {batches});
-    call.run("cast", {broadcast_view(*call.input(kLengths), {batches}).operand()}, given,
-             {flag_attr("saturate")});
-    lengths = reinterpret_cast<const int64_t*>(address_of(*given));
+    if (call.input(kMask) != nullptr && rows() > 0) mask.emplace(mask_of(*call.input(kMask)));
+    if (const tops_operand* given = sample_lengths(call, kLengths, batches))
+      lengths = reinterpret_cast<const int64_t*>(address_of(*given));
+    if (call.input(kCounter) != nullptr && !call.is_preparing())
+      counter = number_in<uint64_t>(*call.input(kCounter));
+  }
+
+  std::optional<Heads> heads_if(const tops_operand* x) const {
+    return x != nullptr ? std::optional(Heads(with_heads(*x))) : std::nullopt;
   }
 
   int64_t rows() const { return queries * group(); }
@@ -73,6 +73,7 @@ struct Job : AttentionLayout {
   Heads v;
   std::optional<Heads> mask;
   const int64_t* lengths = nullptr;
+  uint64_t counter = 0;
   int64_t height;
   // Whether each block packs the keys and values anew. That is faster for the few rows of decoding.
   bool streams = rows() <= int64_t{2} * kTileRows;
@@ -146,22 +147,21 @@ template <class T> class PackedHead {
     const auto extents = [&](int64_t keys) {
       return is_transposed_ ? Extents{rows, keys, width_} : Extents{rows, width_, keys};
     };
-    if (!is_streamed_ || done_ > 0 || count == 0)
-      return attention::multiply(to, a, first(count), extents(count));
+    if (!is_streamed_ || done_ > 0 || count == 0) return gemm::multiply(to, a, first(count), extents(count));
     if constexpr (std::is_same_v<T, float>) {
       if (!is_transposed_ && rows <= kTileRows) {
         if (pack_ == &PackedHead::pack_vectors<Float16>)
-          return attention::multiply(to, a, in_place<Float16>(), extents(count));
+          return gemm::multiply(to, a, in_place<Float16>(), extents(count));
         if (pack_ == &PackedHead::pack_vectors<BFloat16>)
-          return attention::multiply(to, a, in_place<BFloat16>(), extents(count));
+          return gemm::multiply(to, a, in_place<BFloat16>(), extents(count));
       }
     }
     const int64_t step = is_transposed_ ? std::max<int64_t>(kPanelColumns<T>, 64) : kChain;
     for (int64_t key = 0; key < count; key += step) {
       const int64_t keys = std::min(step, count - key);
       for (int64_t n = 0; n < keys; n += kPanelColumns<T>) (this->*pack_)(key + n, n);
-      attention::multiply(is_transposed_ ? to.at(0, key) : to, is_transposed_ ? a : a.at(0, key), panels_,
-                          extents(keys), !is_transposed_ && key > 0);
+      gemm::multiply(is_transposed_ ? to.at(0, key) : to, is_transposed_ ? a : a.at(0, key), panels_,
+                     extents(keys), !is_transposed_ && key > 0);
     }
   }
 

@@ -55,6 +55,13 @@ template <class T> class Weights {
     return x.at(sample_, head_ * group_ + index % group_).at(index / group_, 0);
   }
 
+  // The index of a row's first weight among those of the whole call, in row-major order.
+  uint64_t position(int64_t row) const {
+    const int64_t index = block_.first + row;
+    return ((static_cast<uint64_t>(index_) * group_ + index % group_) * job_->queries + index / group_) *
+           job_->keys;
+  }
+
   // The keys from this one on are all hidden from a row.
   int64_t seen(int64_t row) const { return seen_by_row_[row]; }
   // The most for any row of the block.

@@ -28,10 +28,31 @@ formula::Pair<Vec<double>> cos_and_sin(Vec<uint64_t> turn) {
                               to_double(Angle::quarters(turn)));
 }
 
+// A float position is a whole number, whose angles wrap exactly, and a fraction.
+struct Position {
+  explicit Position(uint64_t number) : whole(number) {}
+  explicit Position(double number)
+      : whole(formula::Cast<int64_t>::from(std::nearbyint(number), false)),
+        fraction(number - std::nearbyint(number)) {}
+
+  Vec<uint64_t> turns(const uint64_t* frequencies) const {
+    const Vec<uint64_t> exact = Vec<uint64_t>(whole) * load(frequencies);
+    if (fraction == 0 || std::isnan(fraction)) return exact;
+    std::array<uint64_t, Vec<uint64_t>::kLanes> rest;
+    for (size_t i = 0; i < rest.size(); ++i)
+      rest[i] = static_cast<int64_t>(fraction * static_cast<double>(static_cast<int64_t>(frequencies[i])));
+    return exact + load(rest.data());
+  }
+
+  uint64_t whole;
+  double fraction = 0;  // NaN, if the position is not finite
+};
+
 // One row for each position.
 Tables tables_from_positions(Call call, int64_t pairs, tops_dtype dtype) {
   View given = stored_positions(*call.input(kPositions));
-  const tops_operand* positions = call.temporary(TOPS_UINT64, given.shape);
+  const bool is_real = is_float(given.operand()->dtype);
+  const tops_operand* positions = call.temporary(is_real ? TOPS_FLOAT64 : TOPS_UINT64, given.shape);
   copy(call, *positions, *given.operand());
   Dims shape = given.shape;
   shape.push_back(pairs);
@@ -43,24 +64,27 @@ Tables tables_from_positions(Call call, int64_t pairs, tops_dtype dtype) {
   rope_frequencies(call.attr("theta").real, pairs, frequencies);
   const int64_t count = element_count(given.shape);
   constexpr int64_t kCost = 64;  // of one entry, in bytes moved
-  parallel_ranges(
-      call, count, bytes_of(count * pairs, kCost), [&](int64_t begin, int64_t end, int /*worker*/) {
-        alignas(kCacheLine) std::array<std::array<double, kBlock>, 2> block;
-        for (int64_t row = begin; row < end; ++row) {
-          const Vec<uint64_t> position = reinterpret_cast<const uint64_t*>(address_of(*positions))[row];
-          for (int64_t first = 0; first < pairs; first += kBlock) {
-            const int64_t part = std::min(kBlock, pairs - first);
-            for (int64_t i = 0; i < part; i += Vec<double>::kLanes) {
-              const auto [cos, sin] = cos_and_sin(position * load(&frequencies[first + i]));
-              store(&block[0][i], cos);
-              store(&block[1][i], sin);
-            }
-            const int64_t offset = (row * pairs + first) * dtype_size(dtype);
-            convert(address_of(*tables.cos) + offset, dtype, block[0].data(), TOPS_FLOAT64, part);
-            convert(address_of(*tables.sin) + offset, dtype, block[1].data(), TOPS_FLOAT64, part);
-          }
-        }
-      });
+  parallel_ranges(call, count, bytes_of(count * pairs, kCost),
+                  [&](int64_t begin, int64_t end, int /*worker*/) {
+                    alignas(kCacheLine) std::array<std::array<double, kBlock>, 2> block;
+                    for (int64_t row = begin; row < end; ++row) {
+                      const Position position =
+                          is_real ? Position(reinterpret_cast<const double*>(address_of(*positions))[row])
+                                  : Position(reinterpret_cast<const uint64_t*>(address_of(*positions))[row]);
+                      for (int64_t first = 0; first < pairs; first += kBlock) {
+                        const int64_t part = std::min(kBlock, pairs - first);
+                        for (int64_t i = 0; i < part; i += Vec<double>::kLanes) {
+                          const auto [cos, sin] = cos_and_sin(position.turns(&frequencies[first + i]));
+                          store(&block[0][i], cos);
+                          store(&block[1][i], sin);
+                        }
+                        if (std::isnan(position.fraction)) block[0].fill(position.fraction);
+                        const int64_t offset = (row * pairs + first) * dtype_size(dtype);
+                        convert(address_of(*tables.cos) + offset, dtype, block[0].data(), TOPS_FLOAT64, part);
+                        convert(address_of(*tables.sin) + offset, dtype, block[1].data(), TOPS_FLOAT64, part);
+                      }
+                    }
+                  });
   return tables;
 }
 

@@ -223,6 +223,7 @@ class Attention {
  public:
   explicit Attention(Call call) : call_(call), layout_(call), type_(common_type(call, kMask)) {
     if (!is_half(type_)) decline("it takes only 16-bit floats");
+    if (!layout_.is_plain(call)) decline("it takes only four axes, with no broadcast batch and no dropout");
     for (const int64_t width : {layout_.width, layout_.value_width}) {
       if (width == 0 || width % kPackElements != 0 || width > kMaxWidth)
         decline("it takes widths that are multiples of 8, up to 256");

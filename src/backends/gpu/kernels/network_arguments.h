@@ -25,13 +25,18 @@ struct HeadsFormat {
 // A head of k has a row of scores for each query of each head that it serves. They are numbered query by
 // query, so that a tile's rows see about as many keys as each other, and one query's heads share a tile.
 struct AttentionArgs {
-  enum { kQ, kK, kV, kMask, kOut, kGrad, kMaskGrad, kOperands, kLengths = kOperands, kStats };
+  enum { kQ, kK, kV, kMask, kOut, kGrad, kMaskGrad, kOperands, kLengths = kOperands, kStats, kCounter };
   // What a launch writes. kRowStats saves three numbers for each row and band, for the backward pass: the
   // greatest score, the sum of the exponentials, and the band's part of dot(dO, O).
   enum Result { kWhole, kParts, kRowStats, kQueryGradient, kKeyGradient, kValueGradient };
   HeadsFormat operands[kOperands];
   Format scale;
   Format cap;
+  Format counter;
+  Format dropout_gain;
+  uint64_t seed;
+  float dropout;
+  int32_t has_dropout;
   Axis group;
   int32_t result;
   int32_t key_heads;

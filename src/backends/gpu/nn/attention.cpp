@@ -7,6 +7,7 @@
 #include "base/checked.h"
 #include "layout/broadcast.h"
 #include "ops/nn/geometry/attention.h"
+#include "ops/nn/geometry/sequence.h"
 
 namespace tops::gpu {
 namespace {
@@ -45,18 +46,21 @@ class Launcher {
     bind(Args::kK, *call.input(kK));
     bind(Args::kV, *call.input(kV));
     if (const tops_operand* mask = call.input(kMask)) {
-      bind(Args::kMask, *in_memory(*mask, layout_.scores_shape()).operand());
+      bind(Args::kMask, *in_memory(*mask, layout_.as_given(layout_.scores_shape())).operand());
       args_.has_mask = 1;
     }
-    if (const tops_operand* given = call.input(kLengths)) {
-      const tops_operand* lengths = given;
-      if (is_scalar(*given) || given->dtype != TOPS_INT64 || contiguous_count(*given) != layout_.batches) {
-        lengths = call.temporary(TOPS_INT64, {layout_.batches});
-        copy(call, *lengths, *given, true);
-      }
+    if (const tops_operand* lengths = sample_lengths(call, kLengths, layout_.batches)) {
       buffers_[Args::kLengths] = buffer_of(*lengths);
       args_.has_lengths = 1;
     }
+    if (layout_.dropout == 0) return;
+    const tops_operand& counter = call.input(kCounter) != nullptr ? *call.input(kCounter) : *constant<0>();
+    buffers_[Args::kCounter] = buffer_of(counter);
+    args_.counter = format_of(counter);
+    args_.dropout_gain = parameter_format(layout_.dropout_gain(), type_);
+    args_.seed = layout_.seed;
+    args_.dropout = static_cast<float>(layout_.dropout);
+    args_.has_dropout = 1;
   }
 
   void forward() {
@@ -92,7 +96,9 @@ class Launcher {
       fill(call_, *to, 0);
       bind(Args::kMaskGrad, *to);
       args_.has_mask_grad = 1;
-      if (dq == nullptr) dq = call_.temporary(type_, shape_of(*call_.input(kQ)));
+      if (dq == nullptr)
+        dq = call_.temporary(
+            type_, layout_.as_given({layout_.batches, layout_.heads, layout_.queries, layout_.width}));
     }
     write_gradient(dq, Args::kQueryGradient, args_.rows);
   }
@@ -105,7 +111,9 @@ class Launcher {
                           shape);
   }
 
-  void bind(int slot, const tops_operand& x) {
+  void bind(int slot, const tops_operand& given) {
+    View view = layout_.with_heads(given);
+    const tops_operand& x = *view.operand();
     const int64_t members = x.shape[1] / std::max<int64_t>(layout_.key_heads, 1);
     args_.operands[slot] = {format_of(x), x.strides[0], members * x.strides[1],
                             x.strides[1], x.strides[2], x.strides[3]};
@@ -135,7 +143,8 @@ class Launcher {
   void write_gradient(const tops_operand* to, Args::Result result, int64_t rows) {
     if (to == nullptr) return;
     bind(Args::kOut, *to);
-    run("AttentionGradient", result, type_ == TOPS_FLOAT64 ? kWideSquare : kManyRows, rows, to->shape[3]);
+    run("AttentionGradient", result, type_ == TOPS_FLOAT64 ? kWideSquare : kManyRows, rows,
+        to->shape[to->rank - 1]);
   }
 
   Call call_;

@@ -51,8 +51,21 @@ Tables tables_from_positions(Call call, int64_t pairs, tops_dtype dtype) {
   positions.shape.push_back(1);
   positions.strides.push_back(0);
   const Tables tables = {call.temporary(dtype, shape), call.temporary(dtype, shape)};
-  map(call, {"cos_and_sin(x[0] * x[1])", TOPS_UINT64}, tables,
-      std::array{positions.operand(), frequencies_on_device(call, pairs)});
+  const tops_operand* frequencies = frequencies_on_device(call, pairs);
+  const tops_operand* given = positions.operand();
+  if (!is_float(given->dtype)) {
+    map(call, {"cos_and_sin(x[0] * x[1])", TOPS_UINT64}, tables, std::array{given, frequencies});
+    return tables;
+  }
+  // A float position is a whole number, whose angles wrap exactly, and a fraction.
+  const tops_dtype lane = holding_float(given->dtype, dtype);
+  const tops_operand* whole = call.temporary(TOPS_INT64, positions.shape);
+  const tops_operand* rest = call.temporary(TOPS_INT64, shape);
+  map(call, {"rint(x[0])", lane}, std::array{whole}, std::array{given});
+  map(call, {"(x[0] - rint(x[0])) * x[1]", lane}, std::array{rest}, std::array{given, frequencies});
+  map(call, {"cos_and_sin(x[0] * x[1] + x[2])", TOPS_UINT64}, tables, std::array{whole, frequencies, rest});
+  map(call, {"select(isfinite(x[1]), x[0], not_a_number<V>())", lane}, std::array{tables[0]},
+      std::array{tables[0], given});
   return tables;
 }
 

@@ -103,8 +103,9 @@ template <class W, class Shape> struct AttentionForward {
     part.top = along_row<Shape::kAcross, MaxOp>(part.top);
     TOPS_UNROLL for (int c = 0; c < kColumns; ++c) {
       const V power = part.power(scores[c]) * unit;
-      shared.held.at[work.tile.row(r)][work.tile.column(c)] =
-          to_slot(select(is_hidden[c], hidden_mark<V>(), power));
+      V weight = hidden_mark<V>();
+      if (!is_hidden[c]) weight = work.head.dropped(row, first_key + work.tile.column(c), power);
+      shared.held.at[work.tile.row(r)][work.tile.column(c)] = to_slot(weight);
       part.total = part.total + power;
     }
     part.total = along_row<Shape::kAcross, SumOp>(part.total);
@@ -249,11 +250,13 @@ template <class W, class Shape> struct AttentionGradient {
         if (added != V::lowest()) {
           const Pair<V> score = head.score(first_row + i, first_key + j, products.sum(r, c), added);
           const V weight = stats.powers.power(score.x) * stats.gain;
-          const V by_score = weight * (weight_grads.sum(r, c) - stats.delta);
+          const V dropped =
+              head.dropped(first_row + i, first_key + j, select(by_values, weight, weight_grads.sum(r, c)));
+          const V by_score = weight * (dropped - stats.delta);
           if (args.has_mask_grad && band == 0)
             mask_grad.store(mask_grad.row(first_row + i), first_key + j, by_score);
           const V by_product = by_score * score.y;
-          factor = select(by_values, weight, select(by_product == 0, factor, by_product));
+          factor = select(by_values, dropped, select(by_product == 0, factor, by_product));
         }
         shared.held
             .at[args.result == Args::kQueryGradient ? i : j][args.result == Args::kQueryGradient ? j : i] =

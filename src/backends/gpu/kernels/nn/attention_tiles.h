@@ -86,6 +86,17 @@ TOPS_OUTLINE Pair<Lane<W>> rescaled_score(StridedRow q, StridedRow k, int32_t wi
   return {scoring.of(product, added), Tanh::backward(scoring.scale, scoring.capped(product))};
 }
 
+// Whether dropout keeps the weight at a position of its stream.
+template <class W>
+TOPS_OUTLINE bool keeps_weight(uint64_t seed, uint64_t counter, uint64_t position, float chance) {
+  const Words<uint32_t> words =
+      stream_words(seed, counter, uint32_t(position >> 2), uint32_t(position >> 34), 0);
+  // An index that is not constant would move the words out of the registers.
+  uint32_t word = 0;
+  TOPS_UNROLL for (uint32_t n = 0; n < 4; ++n) word = position % 4 == n ? words.at[n] : word;
+  return Kept::draw(unit_number(word, 0, Width<32>()), 0.0f, chance, 0.0f, 0.0f);
+}
+
 // A hidden key's weight is held as -0, which tells it from a weight that underflowed.
 template <class V> V hidden_mark() { return -V(0); }
 template <class V> bool is_marked(V weight) {
@@ -148,6 +159,20 @@ template <class W> struct Head {
     if (isfinite(product) && abs(sum) <= Scoring<V>::far()) return {sum, plain.y};
     if (isfinite(product) && isfinite(sum)) return {compressed_score(sum), plain.y};
     return rescaled_score<W>(one_row(Args::kQ, row), one_row(Args::kK, key), args->width, scoring, added);
+  }
+
+  // `x` times what dropout multiplies a weight by.
+  TOPS_INLINE V dropped(int32_t row, int32_t key, V x) const {
+    if (!args->has_dropout) return x;
+    const int64_t members = args->group.extent;
+    const int32_t query = divide(row, args->group);
+    const uint64_t line =
+        uint64_t(index) * args->rows + (row - query * members) * divide(args->rows, args->group) + query;
+    const uint64_t counter = args->counter.is_constant
+                                 ? uint64_t(args->counter.bits)
+                                 : uint64_t(*array_at<uint64_t>(*buffers, Args::kCounter));
+    const bool is_kept = keeps_weight<W>(args->seed, counter, line * args->keys + key, args->dropout);
+    return x * select(is_kept, parameter_in<W>(args->dropout_gain), V(0));
   }
 
   TOPS_INLINE StridedRow one_row(int n, int32_t i) const {

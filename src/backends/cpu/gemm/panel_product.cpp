@@ -1,8 +1,6 @@
-#include "backends/cpu/nn/attention_products.h"
+#include "backends/cpu/gemm/panel_product.h"
 
-#include "backends/cpu/gemm/register_tile.h"
-
-namespace tops::cpu::attention {
+namespace tops::cpu::gemm {
 namespace {
 
 // What the tiles of one chain have in common.
@@ -21,7 +19,7 @@ template <class Stored, int Rows, int Vectors> struct MicroKernel {
 
   static void run(const Chain& chain, T* to, const T* a, const Stored* b) {
     constexpr int64_t kSize = sizeof(Stored);
-    gemm::RegisterTile<T, Rows, Vectors> tile;
+    RegisterTile<T, Rows, Vectors> tile;
     for (int64_t k = chain.terms; k > 0; --k, a += chain.a_column_stride, b += chain.b_stride) {
       if constexpr (kIsHalf<Stored>)
         prefetch<3>(b, Vectors * Vec<T>::kLanes * kSize, kRowsAhead * chain.b_stride * kSize);
@@ -38,7 +36,7 @@ template <class Stored, int Rows, int Vectors> struct MicroKernel {
 template <class T, class Stored>
 void multiply(const Strided<T>& to, const Strided<T>& a, const Panels<Stored>& b, const Extents& extents,
               bool accumulate) {
-  static constexpr auto kKernels = gemm::tile_kernels<MicroKernel, T, Stored>();
+  static constexpr auto kKernels = tile_kernels<MicroKernel, T, Stored>();
   if (extents.rows == 0) return;
   Chain chain = {0, a.row_stride, a.column_stride, b.row_stride, to.row_stride, accumulate};
   for (int64_t first = 0; first == 0 || first < extents.terms; first += kChain, chain.accumulates = true) {
@@ -46,7 +44,7 @@ void multiply(const Strided<T>& to, const Strided<T>& a, const Panels<Stored>& b
     for (int64_t column = 0; column < extents.columns; column += kPanelColumns<T>) {
       const int64_t columns = std::min(kPanelColumns<T>, extents.columns - column);
       const Stored* panel = b.at(first, column);
-      gemm::for_each_tile({0, extents.rows}, [&](Range rows) {
+      for_each_tile({0, extents.rows}, [&](Range rows) {
         kKernels.of(rows.count, columns)(chain, to.row(rows.first) + column, a.at(rows.first, first).data,
                                          panel);
       });
@@ -63,4 +61,4 @@ template void multiply(const Strided<float>&, const Strided<float>&, const Panel
 template void multiply(const Strided<double>&, const Strided<double>&, const Panels<double>&, const Extents&,
                        bool);
 
-}  // namespace tops::cpu::attention
+}  // namespace tops::cpu::gemm
