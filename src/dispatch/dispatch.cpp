@@ -2,6 +2,7 @@
 
 #include "base/call.h"
 #include "dispatch/derived_forms.h"
+#include "dispatch/extensions.h"
 #include "ops/complex/forms.h"
 
 namespace tops {
@@ -48,6 +49,7 @@ class Dispatch {
     for (const Kernel& kernel : frame_.def.kernels[frame_.pass]) {
       if (has_complex_ && !kernel.takes_complex) continue;
       if (!kernel.backend->serves(frame_.stream.device()) || !filter(kernel.backend)) continue;
+      if (is_of_version_1_0(*kernel.backend) && uses_extension(frame_.def, frame_)) continue;
       if (try_kernel(kernel)) return true;
     }
     return false;

@@ -53,6 +53,7 @@ std::unique_ptr<Backend> read(const tops_backend_def& def) {
   backend->info = {sizeof(tops_backend_info), def.priority, def.name, def.device_type, nullptr, def.flags};
   for (int32_t i = 0; i < def.kernel_count; ++i) {
     backend->kernels.push_back(read_sized_at(def.kernels, i, "kernels"));
+    backend->kernels.back().size = def.kernels->size;  // it tells which version the plugin was built for
     check_reference(backend->kernels.back().op, "a kernel's op");
   }
   return backend;

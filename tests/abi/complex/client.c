@@ -25,6 +25,24 @@ static tops_tensor* loss(tops_scope* s, const tops_tensor* w, const tops_tensor*
   return tops_s_abs(s, tops_s_sum(s, tops_s_add(s, tops_s_matmul(s, w, z, NULL), turned, NULL), NULL), NULL);
 }
 
+/* Nor do the forms that an op has gained since version 1.0. */
+static void check_extensions(tops_scope* s, const tops_tensor* x) {
+  const tops_tensor* whole = tops_scope_reshape(s, x, 4, (int64_t[]){1, 1, 2, 2});
+  const tops_tensor* headless = tops_scope_reshape(s, x, 3, (int64_t[]){1, 2, 2});
+  const tops_attention_options dropping = {.dropout = TOPS_SET(0.5), .seed = TOPS_SET(1)};
+  /* Reading a count is a call that the plugin may see, so that comes last. */
+  const tops_tensor* before = TOPS_MAKE(s, count_calls, x);
+  tops_s_attention(s, headless, headless, headless, NULL);
+  tops_s_attention(s, whole, whole, whole, &dropping);
+  tops_s_rope(s, x, &(tops_rope_options){.positions = tops_scope_float(s, 0.5)});
+  const tops_tensor* between = TOPS_MAKE(s, count_calls, x);
+  tops_s_attention(s, whole, whole, whole, NULL);
+  tops_s_rope(s, x, &(tops_rope_options){.positions = tops_scope_int(s, 1)});
+  const tops_tensor* after = TOPS_MAKE(s, count_calls, x);
+  EXPECT(tops_scope_item_int(s, between) == tops_scope_item_int(s, before));
+  EXPECT(tops_scope_item_int(s, after) == tops_scope_item_int(s, before) + 2);
+}
+
 int main(void) {
   if (!tops_dtype_enabled(TOPS_COMPLEX64) || !tops_dtype_enabled(TOPS_FLOAT32) ||
       !tops_dtype_enabled(TOPS_INT64))
@@ -37,6 +55,7 @@ int main(void) {
   EXPECT(tops_scope_item_float(s, loss(s, w, z)) == 5);
   EXPECT(tops_tensor_count(tops_s_nonzero(s, z, NULL)) == 4);
   EXPECT(tops_scope_item_int(s, TOPS_MAKE(s, count_calls, w)) > 0);
+  check_extensions(s, w);
 
   tops_scope* recording = tops_scope_enter_graph(s);
   tops_tensor* symbol = tops_scope_input(recording, z);

@@ -44,8 +44,9 @@ static const tops_op_def op = {sizeof op, &info, &input, &output, NULL, infer, c
 
 #define WATCH(name) \
   { sizeof(tops_kernel), name, watch, watch, NULL }
-static const tops_kernel kernels[] = {WATCH("cast"), WATCH("copy"),   WATCH("add"),     WATCH("multiply"),
-                                      WATCH("abs"),  WATCH("matmul"), WATCH("nonzero"), WATCH("sum")};
+static const tops_kernel kernels[] = {
+    WATCH("cast"),   WATCH("copy"),    WATCH("add"), WATCH("multiply"),  WATCH("abs"),
+    WATCH("matmul"), WATCH("nonzero"), WATCH("sum"), WATCH("attention"), WATCH("rope")};
 static const tops_backend_def backend = {
     sizeof backend, 1000, "old", "cpu", kernels, sizeof kernels / sizeof *kernels, 0};
 static const tops_plugin description = {

@@ -1,0 +1,17 @@
+// What the ops of version 1.0 have gained since. A kernel that was built for that version would not know to
+// decline a call that uses any of it, and so is never asked to run one.
+#pragma once
+
+#include <cstddef>
+
+#include "dispatch/op.h"
+
+namespace tops {
+
+inline bool is_of_version_1_0(const Backend& backend) {
+  return backend.kernels.front().size <= offsetof(tops_kernel, flags);
+}
+
+bool uses_extension(const tops_op& op, const tops_call& call);
+
+}  // namespace tops
