@@ -54,7 +54,7 @@ template <class Backend> struct QuantileCall {
   }
 
   // Of a matrix like the picks, those of the lower ranks (0) or of the upper ones (1).
-  View half(const tops_operand* both, int which) const { return View(*both).slice(1, which * count, count); }
+  View half(const tops_operand* both, int which) const { return slice_of(*both, 1, which * count, count); }
 
   AxisSet axes;
   int64_t count;  // of the q

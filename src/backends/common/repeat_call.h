@@ -24,8 +24,8 @@ inline const tops_operand& repeat_counts(Call call, const RepeatedAxis& repeated
 using FindSources = void (*)(Call, const tops_operand& counts, const tops_operand& sources);
 
 // The sources, with an axis of one element for each of x's others.
-inline View repeat_sources(Call call, const RepeatedAxis& repeated, const tops_operand& counts, int64_t total,
-                           FindSources find) {
+[[gnu::noinline]] inline View repeat_sources(Call call, const RepeatedAxis& repeated,
+                                             const tops_operand& counts, int64_t total, FindSources find) {
   View view(*call.temporary(TOPS_INT64, {total}));
   find(call, counts, *view.operand());
   for (int other = 0; other < repeated.shape.rank(); ++other) {

@@ -43,7 +43,7 @@ inline void histogram_by_edges(Call call) {
   const tops_operand* places =
       nested_result(call, "searchsorted", {edges, x}, TOPS_INT64, shape, {string_attr("side", "right")});
   // The last bin includes its end.
-  View end = View(*edges).slice(0, edges->shape[0] - 1, 1).erase(0);
+  View end = slice_of(*edges, 0, edges->shape[0] - 1, 1).erase(0);
   call.run("subtract", {places, nested_result(call, "equal", {x, end.operand()}, TOPS_BOOL, shape)}, places);
   add_to_bins(call, *places, 1);
 }

@@ -70,21 +70,21 @@ class UniqueResults {
 };
 
 // A bool for each element of a line, or each row of a matrix: whether it differs from the one before.
-inline const tops_operand* run_starts(Call call, const View& sorted) {
+inline const tops_operand* run_starts(Call call, const tops_operand& sorted) {
   const int64_t count = sorted.shape[0];
   const tops_operand* starts = call.temporary(TOPS_BOOL, {count});
-  call.run("cast", {constant<1>()}, View(*starts).slice(0, 0, 1).operand());
-  View rest = View(*starts).slice(0, 1, count - 1);
-  View earlier = View(sorted).slice(0, 0, count - 1);
-  View later = View(sorted).slice(0, 1, count - 1);
+  call.run("cast", {constant<1>()}, slice_of(*starts, 0, 0, 1).operand());
+  View rest = slice_of(*starts, 0, 1, count - 1);
+  View earlier = slice_of(sorted, 0, 0, count - 1);
+  View later = slice_of(sorted, 0, 1, count - 1);
   const tops_operand* differs =
       later.shape.rank() == 1 ? rest.operand() : call.temporary(TOPS_BOOL, later.shape);
   call.run("not_equal", {earlier.operand(), later.operand()}, differs);
   if (call.flag("equal_nan") && is_float(later.operand()->dtype)) {
-    const View nans(*nested_result(call, "isnan", {View(sorted).operand()}, TOPS_BOOL, sorted.shape));
+    const tops_operand* nans = nested_result(call, "isnan", {&sorted}, TOPS_BOOL, shape_of(sorted));
     const tops_operand* both = nested_result(
         call, "logical_and",
-        {View(nans).slice(0, 0, count - 1).operand(), View(nans).slice(0, 1, count - 1).operand()}, TOPS_BOOL,
+        {slice_of(*nans, 0, 0, count - 1).operand(), slice_of(*nans, 0, 1, count - 1).operand()}, TOPS_BOOL,
         later.shape);
     call.run("logical_xor", {differs, both}, differs);
   }
@@ -119,20 +119,20 @@ template <class Backend> void unique_rows(Call call) {
 
   // The runs are numbered from 1, so run n + 1 starts where the numbers first pass n.
   const tops_operand* numbers =
-      nested_result(call, "cumulative_sum", {run_starts(call, rows)}, TOPS_INT64, {length});
-  const int64_t count = Backend::read(call, *View(*numbers).slice(0, length - 1, 1).operand());
+      nested_result(call, "cumulative_sum", {run_starts(call, *rows.operand())}, TOPS_INT64, {length});
+  const int64_t count = Backend::read(call, *slice_of(*numbers, 0, length - 1, 1).operand());
   const int64_t bound_count = count + 1;
   const tops_operand stop = scalar_operand(bound_count);
-  const View bounds(*nested_result(
+  const tops_operand* bounds = nested_result(
       call, "searchsorted", {numbers, nested_result(call, "arange", {&stop}, TOPS_INT64, {bound_count})},
-      TOPS_INT64, {bound_count}, {string_attr("side", "right")}));
-  View starts = View(bounds).slice(0, 0, count);
+      TOPS_INT64, {bound_count}, {string_attr("side", "right")});
+  View starts = slice_of(*bounds, 0, 0, count);
 
   const UniqueResults results(call, count, false);
   order != nullptr ? call.run("take", {order, starts.operand()}, results.first)
                    : call.run("cast", {starts.operand()}, results.first);
   if (results.counts != nullptr)
-    call.run("subtract", {View(bounds).slice(0, 1, count).operand(), starts.operand()}, results.counts);
+    call.run("subtract", {slice_of(*bounds, 0, 1, count).operand(), starts.operand()}, results.counts);
   if (results.inverse != nullptr) {
     View inverse = flattened(call, *results.inverse);
     call.run("subtract", {numbers, constant<1>()}, order != nullptr ? numbers : inverse.operand());

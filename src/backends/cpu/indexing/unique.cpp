@@ -85,7 +85,7 @@ void unique_by_runs(Call call, const tops_operand& x) {
   } else {
     sorted = nested_result(call, "sort", {&x}, x.dtype, {length});
   }
-  const auto* starts = reinterpret_cast<const uint8_t*>(address_of(*run_starts(call, View(*sorted))));
+  const auto* starts = reinterpret_cast<const uint8_t*>(address_of(*run_starts(call, *sorted)));
   const int64_t chunks = ceil_div(length, kChunk);
   const auto end_of = [=](int64_t chunk) { return std::min(length, (chunk + 1) * kChunk); };
   auto* runs = call.scratch<int64_t>(chunks + 1);
