@@ -18,10 +18,11 @@ struct QuantilePlace {
     const Float64 position = q * Float64(length - 1);
     const int64_t below = int64_t(position);
     const Float64 rest = position - Float64(below);
-    const Float64 half = 0.5f;
+    const Float64 middle = 0.5f;
     if (rest == Float64(0.0f)) return {below, below, Float64(0.0f)};
-    if (method == kLinear || method == kMidpoint) return {below, below + 1, method == kLinear ? rest : half};
-    const bool is_nearer_above = rest > half || (rest == half && below % 2 != 0);
+    if (method == kLinear || method == kMidpoint)
+      return {below, below + 1, method == kLinear ? rest : middle};
+    const bool is_nearer_above = rest > middle || (rest == middle && below % 2 != 0);
     const int64_t rank = below + (method == kHigher || (method == kNearest && is_nearer_above) ? 1 : 0);
     return {rank, rank, Float64(0.0f)};
   }
