@@ -5,7 +5,7 @@
 cuda_requirements=$root/.ci/requirements-cuda.txt
 
 is_whole_toolkit() {
-  printf '#include <%s.h>\n' cuda nvrtc cublasLt cudnn nccl | c++ -E -I"$1/include" -x c++ - >/dev/null 2>&1 &&
+  printf '#include <%s.h>\n' cuda nvrtc cublasLt cudnn cusolverDn nccl | c++ -E -I"$1/include" -x c++ - >/dev/null 2>&1 &&
     compgen -G "$1/lib*/libnvrtc.so" >/dev/null &&
     { compgen -G "$1/lib*/libcudnn_graph.so.9" || compgen -G '/usr/lib/*/libcudnn_graph.so.9'; } >/dev/null
 }
@@ -20,7 +20,7 @@ install_toolkit() {
   python_env "$tools_env" "$root/python/requirements.txt"
   "$tools_env/bin/python" -m pip install --quiet --disable-pip-version-check --no-cache-dir --no-deps \
     --only-binary :all: --target "$wheels" --requirement "$cuda_requirements" ||
-    die "CI needs cuda.h, nvrtc.h, cublasLt.h, cudnn.h, nccl.h, NVRTC and cuDNN. Install them, and set CUDAToolkit_ROOT."
+    die "CI needs cuda.h, nvrtc.h, cublasLt.h, cudnn.h, cusolverDn.h, nccl.h, NVRTC and cuDNN. Install them, and set CUDAToolkit_ROOT."
   cp -R "$wheels"/nvidia/*/include/. "$1/include"
   mv "$wheels"/nvidia/*/lib/lib{nvrtc,cudart,cudnn}*.so.* "$1/lib64"
   rm -r "$wheels"

@@ -123,6 +123,6 @@ if(TARGET nccl_emulator)
   set(driver $<TARGET_FILE_DIR:cuda_emulator>)
   set_property(TEST mpi_nccl nccl_one_rank APPEND PROPERTY ENVIRONMENT
     TEST_DEVICE=cuda LD_LIBRARY_PATH=${driver} TENSOROPS_NVRTC=${driver}/libcuda.so.1
-    TENSOROPS_CUBLASLT=libcuda.so.1 TENSOROPS_CUDNN=libcuda.so.1
+    TENSOROPS_CUBLASLT=libcuda.so.1 TENSOROPS_CUDNN=libcuda.so.1 TENSOROPS_CUSOLVER=libcuda.so.1
     TENSOROPS_NCCL=$<TARGET_FILE:nccl_emulator> TENSOROPS_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/backends/cuda/cache)
 endif()

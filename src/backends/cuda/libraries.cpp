@@ -14,6 +14,8 @@ namespace {
 constexpr int kOldestMajor = 12;
 // The functions, constants and structs that the plugin uses are the same in cuBLASLt 12 and 13.
 constexpr int kNewestCublasLt = 13;
+// The first with Xgeev and XsyevBatched.
+constexpr int kOldestCusolver = 11701;
 
 Libraries libraries;
 int driver_major = 0;
@@ -51,6 +53,29 @@ std::vector<std::string> versions_of(const char* file, int newest) {
 Library find_optional(const char* variable, const std::vector<std::string>& names,
                       const std::vector<std::string>& siblings = {}) {
   return explained("its library was not found", [&] { return find_library(variable, names, siblings); });
+}
+
+// Its major version is one less than CUDA's.
+Library find_cusolver() {
+  std::vector<std::string> names;
+  for (int major = std::min(driver_major, kNewestCublasLt); major >= kOldestMajor; --major)
+    names.push_back(concat("libcusolver.so.", major - 1));
+  const auto open = [&] { return find_optional("TENSOROPS_CUSOLVER", names); };
+  try {
+    return open();
+  } catch (const Error&) {
+    // Its run path leads to the libraries that it needs only if pip has put them in the same site.
+    for (const auto& needed : {versions_of("libnvJitLink.so", kNewestCublasLt),
+                               versions_of("libcublasLt.so", kNewestCublasLt),
+                               versions_of("libcublas.so", kNewestCublasLt),
+                               {"libcusparse.so.12"}}) {
+      try {
+        find_library("", needed);
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the loader names it below
+      }
+    }
+  }
+  return open();
 }
 
 // cuBLASLt, cuDNN and NCCL all give their version as 10,000 major + 100 minor + patch.
@@ -137,6 +162,22 @@ const Library& open_cudnn() {
         major > driver_major) {
       fail(TOPS_ERROR_DEVICE, library.file.native(), " is for CUDA ", major, ", but the driver is for CUDA ",
            driver_major);
+    }
+    return library;
+  });
+}
+
+const Library& open_cusolver() {
+  return once([] {
+    open_driver();
+    Library library = find_cusolver();
+    const auto get_version = reinterpret_cast<int (*)(int*)>(dlsym(library.handle, "cusolverGetVersion"));
+    int version = 0;
+    if (get_version != nullptr && get_version(&version) == 0)
+      library.version = concat(version / 1000, ".", version / 100 % 10, ".", version % 100);
+    if (version < kOldestCusolver) {
+      fail(TOPS_ERROR_DEVICE, library.file.native(), " is cuSOLVER ", library.version,
+           "; it must be 11.7.1 or later, which comes with CUDA 12.6 Update 2");
     }
     return library;
   });

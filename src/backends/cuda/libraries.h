@@ -47,6 +47,8 @@ const Library& open_nvrtc();
 const Library& open_cublaslt();
 // Its graph API, with every file that this would load later, since cuDNN aborts if it misses one.
 const Library& open_cudnn();
+// Its handle also finds the functions of the cuBLAS that it is linked to.
+const Library& open_cusolver();
 const Library& open_nccl();
 
 // The driver and NVRTC, whose functions `api` then has.

@@ -26,6 +26,9 @@ constexpr std::array kKnown = {
 #if __has_include(<cudnn.h>)
     Known{"cuDNN", "cudnn", open_cudnn},
 #endif
+#ifdef TOPS_HAS_CUSOLVER
+    Known{"cuSOLVER", "cusolver", open_cusolver},
+#endif
 #ifdef TOPS_HAS_NCCL
     Known{"NCCL", "", open_nccl},
 #endif

@@ -8,6 +8,7 @@ void tops::gpu::check_type(tops_dtype /*dtype*/) {}  // it has them all
 
 tops_error* tops_plugin_open(const tops_host* host, const tops_plugin** plugin) {
   using namespace tops::cuda;
-  return tops::gpu::open_plugin(host, make_driver(host), plugin,
-                                {{"cublaslt", cublaslt_kernels()}, {"cudnn", cudnn_kernels()}});
+  return tops::gpu::open_plugin(
+      host, make_driver(host), plugin,
+      {{"cublaslt", cublaslt_kernels()}, {"cudnn", cudnn_kernels()}, {"cusolver", cusolver_kernels()}});
 }

@@ -15,6 +15,12 @@ namespace tops::cuda {
 // Each is empty if the library's headers were missing from the build.
 std::span<const tops_kernel> cublaslt_kernels();
 std::span<const tops_kernel> cudnn_kernels();
+// For the factorisations, which have no other kernels.
+#ifdef TOPS_HAS_CUSOLVER
+std::span<const tops_kernel> cusolver_kernels();
+#else
+inline std::span<const tops_kernel> cusolver_kernels() { return {}; }
+#endif
 
 template <class... Parts> [[noreturn]] void decline(const Parts&... reason) {
   fail(TOPS_ERROR_UNSUPPORTED, reason...);

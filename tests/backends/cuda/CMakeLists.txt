@@ -19,10 +19,12 @@ if(NOT TARGET gpu_emulator)
   return()
 endif()
 
-# One library stands in for the driver, NVRTC, cuBLASLt and cuDNN. It is never installed.
+# One library stands in for the driver, NVRTC, cuBLASLt, cuDNN and cuSOLVER. It is never installed.
 add_library(cuda_emulator SHARED
   emulator/contexts.cpp emulator/cublaslt.cpp emulator/cudnn.cpp emulator/cudnn_operations.cpp emulator/graphs.cpp
   emulator/launch.cpp emulator/memory.cpp emulator/nvrtc.cpp emulator/streams.cpp)
+target_sources(cuda_emulator PRIVATE
+  emulator/cusolver.cpp emulator/lapack.cpp ${PROJECT_SOURCE_DIR}/src/conformance/references/linalg/matrix.cpp)
 set(emulator_folder ${CMAKE_CURRENT_BINARY_DIR}/driver)
 set_target_properties(cuda_emulator PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${emulator_folder} CXX_VISIBILITY_PRESET default)
@@ -49,12 +51,13 @@ foreach(script absent cache can_fail card_script libraries)
 endforeach()
 add_test(NAME cuda_cublaslt COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/vendors.sh cublaslt matmul)
 add_test(NAME cuda_cudnn COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/vendors.sh cudnn conv conv_transpose attention)
-set_tests_properties(cuda_cublaslt cuda_cudnn PROPERTIES SKIP_RETURN_CODE 77)
-list(APPEND tests cuda_cublaslt cuda_cudnn)
+add_test(NAME cuda_cusolver COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/cusolver.sh)
+set_tests_properties(cuda_cublaslt cuda_cudnn cuda_cusolver PROPERTIES SKIP_RETURN_CODE 77)
+list(APPEND tests cuda_cublaslt cuda_cudnn cuda_cusolver)
 
 tensorops_add_gpu_tests(cuda EMULATOR=${emulator_folder} LD_LIBRARY_PATH=${emulator_folder}
   EMULATOR_LIBRARY=$<TARGET_FILE:cuda_emulator> TENSOROPS_CUBLASLT=libcuda.so.1 TENSOROPS_CUDNN=libcuda.so.1
-  TENSOROPS_NCCL=libcuda.so.1
+  TENSOROPS_CUSOLVER=libcuda.so.1 TENSOROPS_NCCL=libcuda.so.1
   TENSOROPS_NVRTC=${emulator_folder}/libcuda.so.1 TENSOROPS_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 
 # Its own cache, so that no kernel gets in without having passed the real compiler.

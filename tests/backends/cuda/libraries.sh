@@ -3,7 +3,7 @@
 # shellcheck source=tests/backends/gpu/common.sh
 source "$SOURCE/tests/backends/gpu/common.sh"
 
-unset TENSOROPS_NVRTC TENSOROPS_CUBLASLT TENSOROPS_CUDNN TENSOROPS_NCCL TENSOROPS_SITE_PACKAGES
+unset TENSOROPS_NVRTC TENSOROPS_CUBLASLT TENSOROPS_CUDNN TENSOROPS_CUSOLVER TENSOROPS_NCCL TENSOROPS_SITE_PACKAGES
 mkdir driver
 ln -s "$EMULATOR_LIBRARY" driver/libcuda.so.1
 export LD_LIBRARY_PATH=$scratch/driver TENSOROPS_CACHE_DIR=''
@@ -19,7 +19,8 @@ stub() {
 "$C_COMPILER" -c -fPIC -o stub.o "$SOURCE/tests/backends/cuda/stub_library.c"
 cudnn=(libcudnn{,_graph,_engines_precompiled,_engines_runtime_compiled,_heuristic,_ops}.so.9)
 stub twelve/nvidia/cuda_nvrtc/lib/libnvrtc{.so.12,-builtins.so.12.77} twelve/nvidia/cublas/lib/libcublasLt.so.12 \
-  twelve/nvidia/nccl/lib/libnccl.so.2 "${cudnn[@]/#/twelve/nvidia/cudnn/lib/}"
+  twelve/nvidia/cusolver/lib/libcusolver.so.11 twelve/nvidia/nccl/lib/libnccl.so.2 \
+  "${cudnn[@]/#/twelve/nvidia/cudnn/lib/}"
 cp -r twelve other
 
 # found NAME VERSION FILE. A build leaves out the libraries whose headers it lacks.
@@ -33,10 +34,17 @@ matches "$out" $'^driver\tloaded\t[0-9]+\\.[0-9]+\t'"$scratch/driver/libcuda.so.
 found NVRTC 12.77 twelve/nvidia/cuda_nvrtc/lib/libnvrtc.so.12
 found cuBLASLt 12.8.4 twelve/nvidia/cublas/lib/libcublasLt.so.12
 found cuDNN 9.10.2 twelve/nvidia/cudnn/lib/libcudnn_graph.so.9
+found cuSOLVER 11.7.3 twelve/nvidia/cusolver/lib/libcusolver.so.11
 found NCCL 2.27.5 twelve/nvidia/nccl/lib/libnccl.so.2
 listed=$out
 expect 0 tensorops info
 matches "$(tr -s ' \n' ' ' <<<"$out")" " NVRTC 12.77, $scratch/twelve/"
+
+# cuSOLVER gets the cuBLAS that it needs, though no run path leads there.
+stub other/nvidia/cublas/lib/libcublas.so.12
+"$C_COMPILER" -shared -o alone.so stub.o -Wl,--no-as-needed other/nvidia/cublas/lib/libcublas.so.12
+expect 0 env TENSOROPS_CUSOLVER="$scratch/alone.so" tensorops info --libraries
+found cuSOLVER 11.7.3 alone.so
 
 # NVRTC finds its built-ins.
 expect 0 test_gpu_streams '[event]'

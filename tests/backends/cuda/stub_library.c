@@ -21,6 +21,11 @@ int nvrtcCompileProgram(void* program, int count, const char* const* options) {
 size_t cublasLtGetVersion(void) { return 120804; }
 size_t cudnnGetVersion(void) { return 91002; }
 
+int cusolverGetVersion(int* version) {
+  *version = 11703;
+  return 0;
+}
+
 int ncclGetVersion(int* version) {
   *version = 22705;
   return 0;
