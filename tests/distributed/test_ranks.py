@@ -34,3 +34,16 @@ def test_errors():
     closed.close()
     with pytest.raises(tensorops.Error, match="has been released"):
         ops.all_reduce(np.zeros(1), communicator=closed)
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_numbers(dtype):
+    z = np.array([[1 + 2j], [3j], [-1]], dtype)
+    own = z * WORLD.rank
+    assert np.array_equal(ops.all_reduce(own, communicator=WORLD, reduction="mean"), z)
+    assert np.array_equal(ops.all_gather(own, communicator=WORLD, axis=1), z * [0, 1, 2])
+    assert np.array_equal(ops.reduce_scatter(own, communicator=WORLD), 3 * z[WORLD.rank, None])
+    assert np.array_equal(ops.all_to_all(own, communicator=WORLD), z[WORLD.rank] * [[0], [1], [2]])
+    assert ops.broadcast(own[0].reshape(()), communicator=WORLD, root=2).item() == 2 + 4j
+    with pytest.raises(tensorops.Error, match="x is complex, which has no max"):
+        ops.all_reduce(own, communicator=WORLD, reduction="max")

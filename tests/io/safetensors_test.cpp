@@ -79,9 +79,10 @@ void expect_no_tensor(const std::string& path, const std::string& name, tops_cod
 TEST_CASE("safetensors: every type loads at any alignment, and saves as it came") {
   const bool map = GENERATE(false, true);
   const ScratchFolder folder;
-  const Strings types = {"BOOL", "I8",  "I16",  "I32", "I64", "U8",      "U16",    "U32",
-                         "U64",  "F16", "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2"};
-  REQUIRE(tops_dtype_name(count_of(types) + 1) == nullptr);
+  const Strings types = {"BOOL", "I8",  "I16",  "I32", "I64", "U8",      "U16",     "U32",
+                         "U64",  "F16", "BF16", "F32", "F64", "F8_E4M3", "F8_E5M2", "C64"};
+  // The format lacks only the last type.
+  REQUIRE((count_of(types) + 1 == TOPS_COMPLEX128 && tops_dtype_name(TOPS_COMPLEX128 + 1) == nullptr));
   for (tops_dtype dtype = TOPS_BOOL; dtype <= count_of(types); ++dtype) {
     const size_t size = tops_dtype_size(dtype);
     const std::string elements = dtype == TOPS_BOOL ? "\1\0\0\1\1\0"s : bytes_of(counting<uint8_t>(6 * size));

@@ -208,7 +208,7 @@ const char* matmul(Call call) {
 }  // namespace
 
 void add_complex_matmul(KernelList& kernels) {
-  if constexpr (is_enabled(TOPS_COMPLEX64) || is_enabled(TOPS_COMPLEX128))
+  if (is_enabled(TOPS_COMPLEX64) || is_enabled(TOPS_COMPLEX128))
     kernels.add(std::array{taking_complex(kernel("matmul", or_declines<matmul>, nullptr))});
 }
 

@@ -151,7 +151,7 @@ template <Fold Kind> constexpr tops_kernel fold_kernel(const char* op) {
 }  // namespace
 
 void add_complex_reduction(KernelList& kernels) {
-  if constexpr (is_enabled(TOPS_COMPLEX64) || is_enabled(TOPS_COMPLEX128))
+  if (is_enabled(TOPS_COMPLEX64) || is_enabled(TOPS_COMPLEX128))
     kernels.add(std::array{fold_kernel<Fold::Sum>("sum"), fold_kernel<Fold::Mean>("mean"),
                            fold_kernel<Fold::Product>("prod")});
 }
