@@ -43,7 +43,8 @@ template <class T, bool Multiplies> struct Folder {
     return {load(from) * factor, load(from + kLanes) * factor};
   }
 
-  Pair<V> fold(const T* from, int64_t count) const {
+  // Inlining the recursion would make the code several times as long.
+  [[gnu::noinline]] Pair<V> fold(const T* from, int64_t count) const {
     if (count > kLeaf) {
       const int64_t half = ceil_div(count, 2 * kLeaf) * kLeaf;
       return merge(fold(from, half), fold(from + 2 * half, count - half));
@@ -71,7 +72,7 @@ template <class T, bool Multiplies> struct Folder {
     return z;
   }
 
-  void write(T* to, const T* from, int64_t count) const {
+  [[gnu::noinline]] void write(T* to, const T* from, int64_t count) const {
     Pair<V> z = fold(from, count);
     if constexpr (!Multiplies) z = {shuffle<Unzip<0>>(z.x, z.y), shuffle<Unzip<1>>(z.x, z.y)};
     z = across(z);
