@@ -27,7 +27,7 @@ template <class Key> struct Selector {
   using Word = std::make_signed_t<Key>;
   static constexpr Key kMiddle = SortKeys<Key>::kMiddle;
 
-  int64_t pitch() const { return round_up(std::max(length, std::ssize(ranks)), kBlock); }
+  int64_t pitch() const { return round_up(std::max<int64_t>(length, std::ssize(ranks)), kBlock); }
   // The words, as many spare ones, and for indices the keys in their own order.
   int64_t memory_count() const { return pitch() * (picked == Picked::Indices ? 3 : 2); }
 
