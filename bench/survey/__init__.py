@@ -9,6 +9,7 @@ layers.py       those of products, convolutions, norms, attention and distances
 products.py     those of einsum and grouped_matmul
 fourier.py      those of the Fourier and Hadamard transforms
 sequences.py    those of lstm, gru, causal_conv and gated_delta
+special.py      those of the special functions and of random integers
 cases.py        makes the contenders and the judge of a Call
 sample.py       draws the rows
 page.py         writes docs/survey.md and its chart

@@ -15,6 +15,9 @@
 #include "formula/indices.h"
 #include "formula/random.h"
 #include "formula/normal.h"
+#include "formula/special_coefficients.h"
+#include "formula/gamma.h"
+#include "formula/incomplete_gamma.h"
 #include "formula/transform.h"
 #include "formula/arithmetic.h"
 #include "formula/compare.h"
@@ -24,6 +27,7 @@
 #include "formula/maths.h"
 #include "formula/trigonometry.h"
 #include "formula/activation.h"
+#include "formula/special.h"
 #include "formula/loss.h"
 #include "formula/optimise.h"
 
@@ -36,7 +40,10 @@
   FAMILY("division", TOPS_DIVISION_OPS(OP)) FAMILY("maths", TOPS_MATHS_OPS(OP))     \
   FAMILY("trigonometry", TOPS_TRIGONOMETRY_OPS(OP)) FAMILY("activation", TOPS_ACTIVATION_OPS(OP)) \
   FAMILY("loss", TOPS_LOSS_OPS(OP))
+#define TOPS_SPECIAL_FAMILY(FAMILY, OP) FAMILY("special", TOPS_SPECIAL_OPS(OP))
 // clang-format on
 
 #define TOPS_ENTRIES(family, ...) __VA_ARGS__
-#define TOPS_ELEMENTWISE_OPS(OP) TOPS_LIGHT_FAMILIES(TOPS_ENTRIES, OP) TOPS_COSTLY_FAMILIES(TOPS_ENTRIES, OP)
+#define TOPS_ELEMENTWISE_OPS(OP)        \
+  TOPS_LIGHT_FAMILIES(TOPS_ENTRIES, OP) \
+  TOPS_COSTLY_FAMILIES(TOPS_ENTRIES, OP) TOPS_SPECIAL_FAMILY(TOPS_ENTRIES, OP)

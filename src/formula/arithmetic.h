@@ -66,9 +66,11 @@ struct CopySign {
 
 // clang-format off
 #define TOPS_ARITHMETIC_OPS(OP)                                                                     \
-  OP(Add, "add", Typing::Number, x_and_y(kIdentity, kIdentity), ulps(0.5, 0), "x + y.")             \
+  OP(Add, "add", Typing::Number, x_and_y(kIdentity, kIdentity), ulps(0.5, 0),                       \
+     "x + y. Of bools, logical_or.", {}, "logical_or")                                              \
   OP(Subtract, "subtract", Typing::Number, x_and_y(kIdentity, kNegated), ulps(0.5, 0), "x - y.")    \
-  OP(Multiply, "multiply", Typing::Number, x_and_y(kReadsY, kReadsX), ulps(0.5, 0.5), "x times y.") \
+  OP(Multiply, "multiply", Typing::Number, x_and_y(kReadsY, kReadsX), ulps(0.5, 0.5),               \
+     "x times y. Of bools, logical_and.", {}, "logical_and")                                        \
   OP(Divide, "divide", Typing::Float, x_and_y(kReadsY, kReadsBoth), ulps(0.5, 4),            \
      "x / y. Integers give float32.") \
   OP(DivideNoNan, "divide_no_nan", Typing::Float, x_and_y(kReadsY, kReadsBoth), ulps(0.5, 4), \

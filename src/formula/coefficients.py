@@ -1,7 +1,7 @@
-"""Writes coefficients.h, the constants and polynomials of the formulas. It needs mpmath.
+"""Writes the constants and polynomials of the formulas. It needs mpmath.
 
-    python coefficients.py            rewrites the header
-    python coefficients.py --check    fails if the header is not exactly what would be written
+    python coefficients.py            rewrites coefficients.h and special_coefficients.h
+    python coefficients.py --check    fails if they are not exactly what would be written
 
 The output is the same on every machine: mpmath computes in integers, and no formatter is involved.
 
@@ -22,7 +22,6 @@ from typing import Any
 import mpmath as mp
 
 mp.mp.dps = 120
-HEADER = Path(__file__).with_suffix(".h")
 COLUMNS = 110
 NODES = 160
 DIGITS = {32: 24, 64: 53}
@@ -155,6 +154,139 @@ CONSTANTS = {
     "selu_depth": (SELU_SCALE * SELU_ALPHA, 1),
 }
 
+DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.5)
+TEMME_TERMS = 30
+
+
+def of_log(function: Function) -> Function:
+    return lambda u: function(mp.exp(u + 0.5))
+
+
+def of_inverse_square(function: Function) -> Function:
+    return lambda z: function(1 / mp.sqrt(z))
+
+
+def relative_polynomial(
+    name: str, doc: str, function: Function, terms: tuple[int, int], low: float, high: float
+) -> Polynomial:
+    """One whose own relative error is what matters."""
+    fits = {width: (count, low, high) for width, count in zip(DIGITS, terms, strict=True)}
+    return Polynomial(name, doc, function, lambda x: 1 / function(x), fits)
+
+
+def erfinv_ratio(w: Any) -> Any:
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
+
+
+SPECIAL_POLYNOMIALS = [
+    Polynomial(
+        "log_factorial_series",
+        "lgamma(1 + x) = x P(x), for x from 0 to 1/2",
+        lambda x: mp.loggamma(1 + x) / x,
+        lambda x: x / mp.loggamma(1 + x),
+        {32: (8, 0, 0.5), 64: (17, 0, 0.5)},
+    ),
+    relative_polynomial(
+        "log_gamma_series",
+        "lgamma(x) = (x - 1) (x - 2) P(log(x) - 1/2), for x from 1/2 to 4",
+        of_log(lambda x: mp.loggamma(x) / ((x - 1) * (x - 2))),
+        (9, 20),
+        -1.194,
+        0.887,
+    ),
+    Polynomial(
+        "stirling_series",
+        "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x, for x from 4",
+        of_inverse_square(lambda x: (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x),
+        mp.sqrt,
+        {32: (3, 0, 0.0625), 64: (9, 0, 0.0625)},
+    ),
+    Polynomial(
+        "sin_pi_series",
+        "sin(pi x) / pi = x + x^3 P(x^2), for |x| <= 1/2",
+        of_root(lambda x: (mp.sinpi(x) / mp.pi - x) / x**3),
+        of_root(lambda x: x**3 * mp.pi / mp.sinpi(x)),
+        {32: (4, 0, 0.25), 64: (8, 0, 0.25)},
+    ),
+    Polynomial(
+        "small_digamma_series",
+        "digamma(x) = P(x) - 1 / x, for x from 0 to 1/2",
+        lambda x: mp.digamma(1 + x),
+        lambda x: 1 / mp.digamma(x),
+        {32: (8, 0, 0.5), 64: (17, 0, 0.5)},
+    ),
+    relative_polynomial(
+        "digamma_series",
+        "digamma(x) = (x - its root) P(log(x) - 1/2), for x from 1/2 to 4",
+        of_log(lambda x: mp.digamma(x) / (x - DIGAMMA_ROOT)),
+        (9, 20),
+        -1.194,
+        0.887,
+    ),
+    Polynomial(
+        "large_digamma_series",
+        "digamma(x) = log(x) - 1 / (2 x) + P(1 / x^2) / x^2, for x from 4",
+        of_inverse_square(lambda x: (mp.digamma(x) - mp.log(x) + 0.5 / x) * x * x),
+        lambda z: z,
+        {32: (3, 0, 0.0625), 64: (9, 0, 0.0625)},
+    ),
+    Polynomial(
+        "cot_pi_series",
+        "pi cot(pi x) = 1 / x + x P(x^2), for |x| <= 1/2",
+        of_root(lambda x: (mp.pi * mp.cot(mp.pi * x) - 1 / x) / x),
+        lambda z: z,
+        {32: (7, 0, 0.25), 64: (15, 0, 0.25)},
+    ),
+    Polynomial(
+        "trigamma_series",
+        "trigamma(x) = 1 / x^2 + w + w^2 P(w), where w = 1 / (1 + x), for x from 0",
+        lambda w: (mp.psi(1, 1 / w) - w) / w**2,
+        lambda w: w**2 / mp.psi(1, 1 / w - 1),
+        {32: (8, 0, 1), 64: (24, 0, 1)},
+        0.25,
+    ),
+    Polynomial(
+        "csc_pi_series",
+        "(pi / sin(pi x))^2 = 1 / x^2 + P(x^2), for |x| <= 1/2",
+        of_root(lambda x: (mp.pi / mp.sinpi(x)) ** 2 - 1 / x**2),
+        of_root(lambda x: (mp.sinpi(x) / mp.pi) ** 2),
+        {32: (8, 0, 0.25), 64: (16, 0, 0.25)},
+    ),
+    relative_polynomial(
+        "erfinv_series",
+        "erfinv(x) = x P(w - 2), where w = -log(1 - x^2) is up to 5",
+        lambda u: erfinv_ratio(u + 2),
+        (11, 24),
+        -2,
+        3,
+    ),
+    Polynomial(
+        "erfinv_tail_series",
+        "erfinv(x) = x (sqrt(w) + P(sqrt(w) - 3.5)), from there to the last float below 1",
+        lambda u: erfinv_ratio((u + 3.5) ** 2) - (u + 3.5),
+        lambda u: 1 / (u + 3.5),
+        {32: (10, -1.264, 0.5), 64: (31, -1.264, 2.504)},
+    ),
+]
+
+SPECIAL_CONSTANTS = {
+    "stirling_constant": ((mp.log(2 * mp.pi) - 1) / 2, 1),
+    "digamma_root": (DIGAMMA_ROOT, 2),
+    "half_root_pi": (mp.sqrt(mp.pi) / 2, 1),
+}
+
+
+def temme_coefficients() -> list[Any]:
+    """The Taylor series of eta / mu, where eta^2 / 2 = mu - log(1 + mu)."""
+    mu = [mp.mpf(0), mp.mpf(1)]  # its own series follows from mu mu' = eta (1 + mu)
+    for n in range(2, TEMME_TERMS + 2):
+        mu.append((mu[n - 1] - mp.fsum(k * mu[k] * mu[n + 1 - k] for k in range(2, n))) / (n + 1))
+    found = [mp.mpf(1)]
+    for n in range(1, TEMME_TERMS + 1):
+        found.append(-mp.fsum(mu[k + 1] * found[n - k] for k in range(1, n + 1)))
+    return found
+
 
 def rounded(value: Any, digits: int) -> Any:
     with mp.workprec(digits):
@@ -214,9 +346,7 @@ def constant_lines(name: str, value: Any, parts: int, spare: tuple[int, int] = (
         yield f"template <class V> V {name}{suffix}() {{ return by_width<V>({', '.join(literals)}); }}"
 
 
-def header_lines() -> Iterator[str]:
-    yield "// Constants and polynomials. Do not edit: coefficients.py writes this file. Needs basics.h."
-    yield from ("#pragma once", "", "// clang-format off", "namespace tops {", "namespace formula {", "")
+def elementary_lines() -> Iterator[str]:
     for name, (value, parts) in CONSTANTS.items():
         yield from constant_lines(name, value, parts)
     yield "// Its product with any exponent is exact."
@@ -228,23 +358,50 @@ def header_lines() -> Iterator[str]:
     yield from ("", "// The bits of 2 / pi, from 64 places before its point.")
     yield "inline uint32_t two_over_pi_word(int32_t n) {"
     yield from statement("  const uint32_t words[] = {", ", ".join(f"{word:#010x}" for word in words) + "};")
-    yield from ("  return words[n];", "}", "")
-    yield from ("}  // namespace formula", "}  // namespace tops", "// clang-format on")
+    yield from ("  return words[n];", "}")
+
+
+def special_lines() -> Iterator[str]:
+    for name, (value, parts) in SPECIAL_CONSTANTS.items():
+        yield from constant_lines(name, value, parts)
+    for polynomial in SPECIAL_POLYNOMIALS:
+        yield from polynomial_lines(polynomial)
+    yield from ("", "// The coefficient of eta^(n + 1) in eta / mu, where eta^2 / 2 = mu - log(1 + mu).")
+    yield f"enum {{ kTemmeTerms = {TEMME_TERMS} }};"
+    yield "inline Float64 temme_coefficient(int32_t n) {"
+    listed = ", ".join(literal(each, 64) for each in temme_coefficients()[1:])
+    yield from statement("  const uint64_t bits[] = {", listed + "};")
+    yield from ("  return as_float(bits[n]);", "}")
+
+
+HEADERS = {"coefficients.h": elementary_lines, "special_coefficients.h": special_lines}
+
+
+def header_text(body: Iterator[str]) -> str:
+    lines = [
+        "// Constants and polynomials. Do not edit: coefficients.py writes this file. Needs basics.h.",
+        *("#pragma once", "", "// clang-format off", "namespace tops {", "namespace formula {", ""),
+        *body,
+        *("", "}  // namespace formula", "}  // namespace tops", "// clang-format on"),
+    ]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=f"Writes {HEADER.name}.")
-    parser.add_argument("--check", action="store_true", help="write nothing, and fail if the header differs")
+    parser = argparse.ArgumentParser(description=f"Writes {' and '.join(HEADERS)}.")
+    parser.add_argument("--check", action="store_true", help="write nothing, and fail if a header differs")
     check = parser.parse_args().check
-    generated = "".join(f"{line}\n" for line in header_lines())
-    if not check:
-        HEADER.write_bytes(generated.encode())
-        return
-    found = HEADER.read_bytes().decode(errors="replace") if HEADER.exists() else ""
-    if found != generated:
-        old, new = (text.splitlines(keepends=True) for text in (found, generated))
-        sys.stderr.writelines(difflib.unified_diff(old, new, HEADER.name, "generated", n=1))
-        sys.exit(f"{HEADER} is not what its generator writes. To rewrite it, run: python {__file__}")
+    for name, body in HEADERS.items():
+        header = Path(__file__).with_name(name)
+        generated = header_text(body())
+        found = header.read_bytes().decode(errors="replace") if header.exists() else ""
+        if found == generated:
+            continue
+        if check:
+            old, new = (text.splitlines(keepends=True) for text in (found, generated))
+            sys.stderr.writelines(difflib.unified_diff(old, new, name, "generated", n=1))
+            sys.exit(f"{header} is not what its generator writes. To rewrite it, run: python {__file__}")
+        header.write_bytes(generated.encode())
 
 
 if __name__ == "__main__":

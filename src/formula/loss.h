@@ -74,6 +74,28 @@ struct BinaryCrossEntropy {
   }
 };
 
+// The same with the fourth input, pos_weights, which multiplies the attribute. It follows the other operands.
+struct WithPositiveWeights {
+  using Loss = BinaryCrossEntropy;
+
+  template <class V> static V forward(V x, V target, V weight, V more, int logits, V pos_weight) {
+    return Loss::forward(x, target, weight, logits, pos_weight * more);
+  }
+  template <class V> static V backward(V g, V x, V target, V weight, V more, int logits, V pos_weight) {
+    return Loss::backward(g, x, target, weight, logits, pos_weight * more);
+  }
+  template <class V> static V backward_second(V g, V x, V weight, V more, int logits, V pos_weight) {
+    return Loss::backward_second(g, x, weight, logits, pos_weight * more);
+  }
+  template <class V> static V backward_third(V g, V x, V target, V more, int logits, V pos_weight) {
+    return Loss::backward_third(g, x, target, logits, pos_weight * more);
+  }
+  template <class V> static V backward_fourth(V g, V x, V target, V weight, int logits, V pos_weight) {
+    return Loss::unless_left_out(
+        weight, Loss::weighted<V>({g, weight}, {target, V(0)}, Loss::costs(x, logits), pos_weight));
+  }
+};
+
 }  // namespace formula
 }  // namespace tops
 
@@ -90,7 +112,7 @@ struct BinaryCrossEntropy {
      ulps(8, 8, "At the sum of the magnitudes of the terms."), \
      "-weight (pos_weight target log(x) + (1 - target) log(1 - x)). As in PyTorch, each logarithm is at least " \
      "-100, and the gradient divides by at least 1e-12. An x outside [0, 1] gives NaN. A weight of 0 " \
-     "leaves an element out, whatever it holds. The target and the weight broadcast to x.", \
+     "leaves an element out, whatever it holds. The other inputs broadcast to x.", \
      {flag("logits", "Whether the probability is sigmoid(x). Then nothing is bounded, and nothing overflows."), \
       tolerance("pos_weight", 1, "How much more a target of 1 counts.")})
 // clang-format on

@@ -4,8 +4,9 @@
 namespace tops {
 namespace formula {
 
-// A parameter and the optimiser's state for it, such as Adam's first and second moments.
-template <class V> struct OptimiserState { V param, first, second; };
+// A parameter and the optimiser's state for it, such as Adam's first and second moments. Only an
+// optimiser that says `kHasThird` uses the last.
+template <class V> struct OptimiserState { V param, first, second, third; };
 
 // An attribute, and 1 minus it. The host subtracts, so that 1 - 0.999 keeps its digits.
 template <class V> struct Setting { V value, rest; };
@@ -44,6 +45,7 @@ template <class V> V with_decay(V g, V param, Setting<V> weight_decay) {
 }
 
 template <class V> struct Sgd {
+  enum { kHasThird = 0 };
   V lr;
   Setting<V> weight_decay, momentum, dampening, nesterov;
 
@@ -53,27 +55,39 @@ template <class V> struct Sgd {
     const V g = with_decay(grad, t.param, weight_decay);
     const V velocity = fma(momentum.value, t.first, dampening.rest * g);
     const V move = select(nesterov.value != 0, fma(momentum.value, velocity, g), velocity);
-    return {fma(-lr, move, t.param), velocity, t.second};
+    return {fma(-lr, move, t.param), velocity, t.second, t.third};
   }
 };
 
-template <class V> struct RmsProp {
+// The centred form keeps a running mean of the gradient, and divides by the deviation from that.
+template <class V, bool Centred> struct RmsPropStep {
+  enum { kHasThird = Centred };
   V lr, least;
   Setting<V> weight_decay, alpha, momentum, eps;
 
-  static RmsProp with(Settings<V> s) {
+  static RmsPropStep with(Settings<V> s) {
     return {s.lr, min_mean_square(s.at[3]), s.at[0], s.at[1], s.at[2], s.at[3]};
   }
 
   OptimiserState<V> apply(OptimiserState<V> t, V grad) const {
     const V g = with_decay(grad, t.param, weight_decay);
     const MeanSquare<V> mean_square = moving_mean_square(alpha, t.first, g, least);
-    const V velocity = fma(momentum.value, t.second, g / (mean_square.root + eps.value));
-    return {fma(-lr, velocity, t.param), mean_square.value, velocity};
+    const V mean = Centred ? moving_average(alpha, t.third, g) : V(t.third);
+    const V root = Centred ? deviation(mean_square.root, abs(mean)) : V(mean_square.root);
+    const V velocity = fma(momentum.value, t.second, g / (root + eps.value));
+    return {fma(-lr, velocity, t.param), mean_square.value, velocity, mean};
   }
+
+  // sqrt(root^2 - mean^2), which rounding must not make NaN.
+  static V deviation(V root, V mean) { return sqrt(at_least(root - mean, V(0))) * sqrt(root + mean); }
 };
 
-template <class V, bool Decoupled> struct AdamStep {
+template <class V> using RmsProp = RmsPropStep<V, false>;
+template <class V> using CentredRmsProp = RmsPropStep<V, true>;
+
+// AMSGrad keeps the greatest second moment so far, and divides by the root of that.
+template <class V, bool Decoupled, bool KeepsGreatest> struct AdamStep {
+  enum { kHasThird = KeepsGreatest };
   V shrinkage, step_size, gain, least;
   Setting<V> weight_decay, beta1, beta2, eps;
 
@@ -95,15 +109,23 @@ template <class V, bool Decoupled> struct AdamStep {
     const V g = Decoupled ? V(grad) : with_decay(grad, t.param, weight_decay);
     const V m = moving_average(beta1, t.first, g);
     const MeanSquare<V> v = moving_mean_square(beta2, t.second, g, least);
-    const V move = step_size * (m / fma(v.root, gain, eps.value));
-    return {t.param - (Decoupled ? fma(shrinkage, t.param, move) : V(move)), m, v.value};
+    const V root = KeepsGreatest ? maximum(sqrt(t.third), v.root) : V(v.root);
+    const V move = step_size * (m / fma(root, gain, eps.value));
+    return {t.param - (Decoupled ? fma(shrinkage, t.param, move) : V(move)), m, v.value,
+            KeepsGreatest ? maximum(t.third, v.value) : V(t.third)};
   }
 };
 
-template <class V> using Adam = AdamStep<V, false>;
-template <class V> using AdamW = AdamStep<V, true>;
+template <class V> using Adam = AdamStep<V, false, false>;
+template <class V> using AdamW = AdamStep<V, true, false>;
+template <class V> using AmsGrad = AdamStep<V, false, true>;
+template <class V> using AmsGradW = AdamStep<V, true, true>;
 
 }  // namespace formula
 }  // namespace tops
 
-#define TOPS_OPTIMISERS(OP) OP(Sgd, "sgd") OP(RmsProp, "rmsprop") OP(Adam, "adam") OP(AdamW, "adamw")
+// The formula, the one for a call with a third state, and the op.
+// clang-format off
+#define TOPS_OPTIMISERS(OP) \
+  OP(Sgd, Sgd, "sgd") OP(RmsProp, CentredRmsProp, "rmsprop") OP(Adam, AmsGrad, "adam") OP(AdamW, AmsGradW, "adamw")
+// clang-format on

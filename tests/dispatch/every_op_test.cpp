@@ -61,6 +61,7 @@ Attrs needed_attrs(const tops_op* op) {
                                                   {"reduce", string_attr("reduce", "max")},
                                                   {"shift", list_attr("shift", kTwice)},
                                                   {"n_fft", int_attr("n_fft", 4)},
+                                                  {"n", int_attr("n", 5)},
                                                   {"groups", int_attr("groups", 2)},
                                                   {"kernel", list_attr("kernel", kTwice)},
                                                   {"seed", int_attr("seed", 1)},
@@ -80,6 +81,8 @@ Attrs needed_attrs(const tops_op* op) {
       attrs.push_back(name == "factor" ? list_attr("factor", kTwice) : string_attr("reduction", "none"));
     } else if (name == "before") {
       attrs.push_back(list_attr("before", kTwice));
+    } else if (follows_output && std::string_view(attr->doc).starts_with("An integer type")) {
+      attrs.push_back(dtype_attr("dtype", TOPS_INT64));
     } else if (follows_output) {
       attrs.push_back(name == "shape" ? list_attr("shape", kSquare) : dtype_attr("dtype", TOPS_FLOAT32));
     }
@@ -98,6 +101,7 @@ Tensor valid_input(const tops_op* op, int32_t index) {
     return run("cast", {x}, {dtype_attr("dtype", dtype)});
   };
   if (op_name == "arange") return Tensor::scalar_int(index == 1 ? 9 : 2);
+  if (op_name == "random_integers" && index < 2) return Tensor::scalar_int(index == 1 ? 9 : 2);
   if (op_name == "pad" && name == "value") return Tensor::scalar_int(2);
   if (op_name == "repeat" && index == 1) return Tensor::scalar_int(2);
   if (name == "repeats") return as(TOPS_INT64, counting({4}));

@@ -12,6 +12,7 @@
 #include "formula/cross_entropy.h"
 #include "formula/fourier.h"
 #include "formula/recurrent.h"
+#include "formula/sampling.h"
 // clang-format off
 #include "formula/complex.h"
 #include "formula/complex_ops.h"
@@ -153,6 +154,10 @@ inline void use_every_formula(Reals v) {
       use_complex<Formula>(z, z, z, z, z);
   TOPS_COMPLEX_OPS(TOPS_USE_COMPLEX)
 
+  use_elementwise<NextAfter, Typing::Bits>();
+  use_elementwise<WithPositiveWeights, Typing::Loss>();
+  WithPositiveWeights::backward_fourth(v, v, v, v, 0, v);
+
   use_metric<Dot>(v);
   use_metric<Manhattan>(v);
   use_metric<ChebyshevTies>(v);
@@ -194,10 +199,12 @@ inline void use_every_formula(Reals v) {
   Loss::forward(row, {v, v, v});
   row.share(Loss::TargetGradient{Loss::logs(row), v, v});
 
-#define TOPS_USE_OPTIMISER(Formula, name) Formula<Reals>::with(Settings<Reals>{}).apply({v, v, v}, v);
+#define TOPS_USE_OPTIMISER(Formula, Extended, name) \
+  Extended<Reals>::with({}).apply(Formula<Reals>::with(Settings<Reals>{}).apply({v, v, v, v}, v), v);
   TOPS_OPTIMISERS(TOPS_USE_OPTIMISER)
 
   stream_words<uint32_t>(0, 0, 0, 0, 0);
+  Race::rank(tickets(v, v, v), v);
   Kept::draw(Uniform::draw(v, v, v, v, v), Normal::draw(v, v, v, v, v), dropout(v, v, v), v, v);
 
   Rotation::cos_gradient(Rotation::first(v, v, v, v), Rotation::second(v, v, v, v), v,

@@ -101,6 +101,7 @@ Reals exponent(Reals);
 Reals mantissa(Reals);
 Reals scale2(Reals, Reals);
 template <class Function> Reals each_lane(Function function, Reals x) { return function(x.lanes); }
+template <class Function> Reals in_float64(Function function, Reals x, Reals y) { return function(x, y); }
 
 }  // namespace formula
 }  // namespace tops

@@ -93,8 +93,9 @@ void overwrite_step(const Ops& ops, const Tensors& pool, const Tensor& result, C
 }  // namespace
 
 std::vector<const tops_op*> elementwise_ops() {
-  constexpr std::array kFamilies = {"transform",  "compare",   "arithmetic", "maths",    "trigonometry",
-                                    "activation", "selection", "loss",       "division", "bits"};
+  constexpr std::array kFamilies = {"transform",    "compare",    "arithmetic", "maths",
+                                    "trigonometry", "activation", "selection",  "loss",
+                                    "division",     "bits",       "special"};
   std::vector<const tops_op*> found;
   for (int32_t i = 0; i < tops_op_count(); ++i) {
     const std::string_view family = tops_op_describe(tops_op_at(i))->family;

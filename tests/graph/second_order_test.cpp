@@ -143,7 +143,7 @@ enum class Form { Plain, Broadcast, Scalars, FirstScalar, Absent };
 Tensors operands_for(const tops_op* op, Form form, Range range) {
   const tops_op_info& info = *tops_op_describe(op);
   const bool is_loss = std::string_view(info.family) == "loss";
-  const std::vector<Shape> shapes = {is_loss ? Shape{2, 3} : Shape{2, 1}, {3}, {2, 1}};
+  const std::vector<Shape> shapes = {is_loss ? Shape{2, 3} : Shape{2, 1}, {3}, {2, 1}, {3}};
   Tensors operands;
   for (int32_t i = 0; i < info.input_count; ++i) {
     const tops_slot_info& slot = *tops_op_input(op, i);
@@ -156,6 +156,9 @@ Tensors operands_for(const tops_op* op, Form form, Range range) {
       x = Tensor::scalar_int(3);
     } else if (form == Form::FirstScalar && i == 0 && !is_loss) {
       x = number(range.high);
+    } else if (i == 0 && std::string_view(info.name).starts_with("igamma")) {
+      // There is no second derivative by a alone, so it is made no variable.
+      x = run("cast", {x}, {dtype_attr("dtype", TOPS_FLOAT32)});
     }
     operands.push_back(x);
   }
@@ -213,6 +216,26 @@ TEST_CASE("every elementwise op has second and third derivatives") {
       CHECK(checked > 0);
     }
   }
+}
+
+TEST_CASE("igamma has a mixed second derivative, but none by a alone") {
+  NEEDS_DTYPE(TOPS_FLOAT64);
+  const Command command("igamma");
+  const Tensors data = {doubles({0.3, 1, 2.5, 40}), doubles({0.7, 2, 1.5, 43})};
+  const Graph graph;
+  const Tensors given = graph.inputs(data);
+  const Tensors first = graph.grad(graph.ops().all(command, given)[0], given);
+  graph.output(graph.grad(first[0], {given[1]})).output(graph.grad(first[1], {given[0]}));
+  const Tensors mixed = graph.compile().run(data);
+  const auto total_density = [&] {
+    return *run("sum", {command.backward({doubles({1, 1, 1, 1})}, data, {}, 0b10)[1]}).data<double>();
+  };
+  for (const Tensor& found : mixed) check_differences(found, data[0], total_density);
+  CHECK(refusal([&] { graph.grad(first[0], {given[0]}); }, TOPS_ERROR_UNSUPPORTED, {"by a alone"}) ==
+        "as expected");
+  CHECK(second("igamma", {0, 0, 0, 0},
+               {run("cast", {doubles({1, 1.5, 2, 3})}, {dtype_attr("dtype", TOPS_FLOAT32)}), Tensor()}) ==
+        Doubles{-1, std::numeric_limits<double>::infinity(), 1, 0});
 }
 
 TEST_CASE("every reduction has second and third derivatives") {

@@ -13,6 +13,17 @@ erfc = np.vectorize(math.erfc)
 ieee_remainder = np.vectorize(lambda x, y: math.remainder(x, y) if y else math.nan)
 
 
+@np.vectorize
+def gamma_ratios(a, x):
+    """The lower one by its series, and the upper one by the trapezoidal rule in log(t - x)."""
+    if not (a > 0 and x > 0):
+        return (math.nan, math.nan) if min(a, x) < 0 or a == x else (float(x > 0), float(x == 0))
+    lower = sum(math.exp((a + n) * math.log(x) - x - math.lgamma(a + n + 1)) for n in range(200))
+    u = np.arange(-60, 6, 0.05)
+    t = x + np.exp(u)
+    return lower, 0.05 * np.exp((a - 1) * np.log(t) - t + u - math.lgamma(a)).sum()
+
+
 def unary(**functions):
     return {name: lambda x, f=f: f(x) for name, f in functions.items()}
 
@@ -215,6 +226,8 @@ LIBND4J = {
         "BinaryMinimumAbsoluteRelativeError": lambda x, y, a, b: (
             (relative_error(x, y) > a) & (abs(x - y) >= b)
         ),
+        "IGamma": lambda x, y: gamma_ratios(x, y)[0],
+        "IGammac": lambda x, y: gamma_ratios(x, y)[1],
         "Xlogy": lambda x, y: np.where(x == 0, 0, x * np.log(y)),
         "Xlog1py": lambda x, y: np.where(x == 0, 0, x * np.log1p(y)),
         "Xdivy": lambda x, y: np.where(x == 0, 0, x / y),

@@ -20,12 +20,15 @@ class FormulaCall {
       : output(slot != kForward      ? *call.input_grad(slot)
                : reduces(call, spec) ? terms(call)
                                      : *call.output()) {
-    const Gradient reads = slot == kForward ? Gradient{kReadsAll} : spec.inputs[slot].gradient;
+    const Gradient reads =
+        slot == kForward || slot == kPositiveWeights ? Gradient{kReadsAll} : spec.inputs[slot].gradient;
     if (slot != kForward) add(gradient(call, spec), Absent::Refused);
-    for (int i = 0; i < call->input_count; ++i) {
+    for (int i = 0; i < std::min(call->input_count, kPositiveWeights); ++i) {
       if ((reads & (kReadsX << i)) != 0) add(call.input(i), spec.inputs[i].absent);
     }
     if ((reads & kReadsOutput) != 0) add(call.output(), Absent::Refused);
+    has_positive_weights = positive_weights(call) != nullptr;
+    if (has_positive_weights && slot != kPositiveWeights) add(positive_weights(call), Absent::Refused);
     type = working_type(spec.typing, inputs(), output.dtype);
     for (int i = 0; i < spec.attr_count(); ++i) {
       const tops_attr& attr = *call->attrs[i];
@@ -58,6 +61,7 @@ class FormulaCall {
   const tops_operand& output;
   tops_dtype type;  // in which the formula runs
   std::array<double, 3> attrs = {};
+  bool has_positive_weights;  // then the formula is WithPositiveWeights
 
  private:
   static bool reduces(Call call, const ElementwiseSpec& spec) {
@@ -120,7 +124,7 @@ class FormulaCall {
     list_[count_++] = operand;
   }
 
-  static constexpr int kMaxOperands = 5;  // a gradient, three inputs and the output
+  static constexpr int kMaxOperands = 5;  // a gradient, and four inputs or three and the output
   std::array<const tops_operand*, kMaxOperands> list_;
   std::array<double, kMaxOperands> values_;
   std::array<tops_operand, kMaxOperands> constants_;
@@ -133,5 +137,31 @@ inline bool run_for_bools(Call call, const ElementwiseSpec& spec) {
   call.run(spec.for_bools, std::span(call->inputs, call->input_count), std::span(call->outputs, 1), {});
   return true;
 }
+
+// nextafter's operands in the result's type, seen as the signed integers that have their bits.
+struct NextAfterCall {
+  explicit NextAfterCall(Call call)
+      : x(typed(call, 0)),
+        y(typed(call, 1)),
+        out(*call.output()),
+        bytes(dtype_size(call.output()->dtype)),
+        type(bytes == 2   ? TOPS_INT16
+             : bytes == 4 ? TOPS_INT32
+                          : TOPS_INT64),
+        infinity(std::numeric_limits<int64_t>::max() >> (64 - 8 * bytes) &
+                 -(int64_t{1} << (traits(call.output()->dtype).digits - 1))) {
+    for (View* view : {&x, &y, &out}) view->reinterpret(type);
+  }
+
+  static const tops_operand& typed(Call call, int slot) {
+    const tops_operand& given = *call.input(slot);
+    return given.dtype == call.output()->dtype ? given : row_major_as(call, given, call.output()->dtype);
+  }
+
+  View x, y, out;
+  int bytes;
+  tops_dtype type;
+  int64_t infinity;  // its bits
+};
 
 }  // namespace tops

@@ -9,6 +9,7 @@ namespace tops::cpu {
   FAMILY(elementwise) \
   FAMILY(maths) \
   FAMILY(complex) \
+  FAMILY(special) \
   FAMILY(reduction) \
   FAMILY(statistic) \
   FAMILY(norm) \
@@ -27,6 +28,8 @@ namespace tops::cpu {
   FAMILY(repeat) \
   FAMILY(count) \
   FAMILY(generate) \
+  FAMILY(permutation) \
+  FAMILY(multinomial) \
   FAMILY(matmul) \
   FAMILY(grouped_matmul) \
   FAMILY(complex_matmul) \

@@ -69,6 +69,12 @@ inline void report_fault(uint32_t& flag) {
          "an optimiser that was queued on this stream wrote nothing: its lr must be finite and 0 or more, "
          "and its step must be finite and 1 or more");
   }
+  if (fault == kBadWeights) {
+    fail(TOPS_ERROR_ARGUMENT,
+         "a multinomial that was queued on this stream was given a weight that is negative or not finite, or "
+         "a "
+         "row with too few weights above 0");
+  }
 }
 
 }  // namespace tops::gpu

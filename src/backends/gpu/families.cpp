@@ -15,6 +15,7 @@ namespace tops::gpu {
   FAMILY(ordered) \
   FAMILY(count) \
   FAMILY(generate) \
+  FAMILY(sampling) \
   FAMILY(distance) \
   FAMILY(cdist) \
   FAMILY(search) \

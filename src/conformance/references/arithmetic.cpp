@@ -14,6 +14,12 @@ Derivatives to_winner(Real x, Real y) {
   return x == y ? Derivatives{0.5, 0.5} : Derivatives{x < y ? 0.0L : 1, y < x ? 0.0L : 1};
 }
 
+// Two bools have these too.
+Typing sum_or_product(const Problem& problem) {
+  const bool has_bools = problem.inputs[0].dtype == TOPS_BOOL && problem.inputs[1].dtype == TOPS_BOOL;
+  return has_bools ? Typing{TOPS_BOOL} : arithmetic(problem);
+}
+
 int width_of(At a) { return 8 * size_of(a.typing.result); }
 
 // On the value itself: doubling, and halving with the floor.
@@ -32,11 +38,11 @@ Real invert(At a) { return a.typing.result == TOPS_BOOL ? 1 - a.x : -1 - a.x; }
 void add_arithmetic(References& references) {
   // clang-format off
   add_formulas(references, {
-      {"add", arithmetic, [](At a) { return a.x + a.y; }, [](At) { return Derivatives{1, 1}; },
+      {"add", sum_or_product, [](At a) { return a.typing.result == TOPS_BOOL ? greater(a) : a.x + a.y; }, [](At) { return Derivatives{1, 1}; },
        [](Bits x, Bits y) { return x + y; }},
       {"subtract", arithmetic, [](At a) { return a.x - a.y; }, [](At) { return Derivatives{1, -1}; },
        [](Bits x, Bits y) { return x - y; }},
-      {"multiply", arithmetic, [](At a) { return a.x * a.y; }, [](At a) { return Derivatives{a.y, a.x}; },
+      {"multiply", sum_or_product, [](At a) { return a.x * a.y; }, [](At a) { return Derivatives{a.y, a.x}; },
        [](Bits x, Bits y) { return x * y; }},
       {"divide", true_division, [](At a) { return a.x / a.y; },
        [](At a) { return Derivatives{1 / a.y, -a.x / (a.y * a.y)}; }},

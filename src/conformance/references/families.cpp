@@ -13,6 +13,7 @@ namespace tops::conformance {
   FAMILY(selection) \
   FAMILY(division) \
   FAMILY(maths) \
+  FAMILY(special) \
   FAMILY(activations) \
   FAMILY(statistics) \
   FAMILY(scans) \

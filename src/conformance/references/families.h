@@ -7,6 +7,7 @@
 //   axes.h             shapes and slices for reductions and other ops that work along axes
 //   metrics.h          the distance metrics; metric_samples.h has their test data
 //   block_formats.h    the formats of quantised weights; quantised_samples.h has their test data
+//   gamma.h            the relatives of the gamma function
 //   other .cpp files   the ops, by family
 //
 // A reference shares no code with the library. An elementwise op needs only its value and its derivative,

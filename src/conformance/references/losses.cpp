@@ -8,7 +8,7 @@
 namespace tops::conformance {
 namespace {
 
-enum Slot : size_t { kX, kTarget, kWeight };
+enum Slot : size_t { kX, kTarget, kWeight, kPositiveWeights };
 
 Sum sum_of(std::initializer_list<Real> terms) {
   Sum sum;
@@ -49,12 +49,13 @@ Attr any_reduction(Random& random) {
 // The loss, and its derivative by each input.
 struct Point {
   Sum loss;
-  std::array<Sum, 3> derivatives;
+  std::array<Sum, 4> derivatives;
 };
 
-Point binary_cross_entropy(const Problem& problem, Real x, Real t, Real w) {
+Point binary_cross_entropy(const Problem& problem, Real x, Real t, Real w, Real positive) {
   const bool logits = problem.integer("logits", 0) != 0;
-  const Real more = problem.real("pos_weight", 1);
+  const Real common = problem.real("pos_weight", 1);
+  const Real more = common * positive;
   const auto softplus = [](Real z) { return std::max<Real>(z, 0) + std::log1p(std::exp(-std::abs(z))); };
   const Real if_1 = logits ? softplus(-x) : std::min<Real>(-std::log(x), 100);
   const Real if_0 = logits ? softplus(x) : std::min<Real>(-std::log1p(-x), 100);
@@ -62,21 +63,21 @@ Point binary_cross_entropy(const Problem& problem, Real x, Real t, Real w) {
   const Real q = logits ? 1 / (1 + std::exp(x)) : 1 - x;
   const Real gain = logits ? w : w / std::max<Real>(p * q, 1e-12F);
   const Sum unweighted = sum_of({more * t * if_1, (1 - t) * if_0});
-  if (w == 0) return {{}, {Sum(), Sum(), unweighted}};
-  return {
-      sum_of({w * more * t * if_1, w * (1 - t) * if_0}),
-      {sum_of({gain * (1 - t) * p, -gain * more * t * q}), sum_of({w * more * if_1, -w * if_0}), unweighted}};
+  if (w == 0) return {{}, {Sum(), Sum(), unweighted, Sum()}};
+  return {sum_of({w * more * t * if_1, w * (1 - t) * if_0}),
+          {sum_of({gain * (1 - t) * p, -gain * more * t * q}), sum_of({w * more * if_1, -w * if_0}),
+           unweighted, sum_of({w * common * t * if_1})}};
 }
 
-Point point_at(const Problem& problem, Real x, Real target, Real weight) {
+Point point_at(const Problem& problem, Real x, Real target, Real weight, Real positive) {
   const std::string_view op = problem.op;
-  if (op == "binary_cross_entropy") return binary_cross_entropy(problem, x, target, weight);
+  if (op == "binary_cross_entropy") return binary_cross_entropy(problem, x, target, weight, positive);
   const Real d = x - target;
   const Real beta = op == "mse_loss" ? 0.5 : problem.real("beta", 1);
   const bool is_square = op == "mse_loss" || std::abs(d) < beta;
   const Real derivative = is_square ? d / beta : d == 0 ? 0 : std::copysign(1.0L, d);
   return {sum_of({is_square ? d * d / (2 * beta) : std::abs(d) - beta / 2}),
-          {sum_of({derivative}), sum_of({-derivative}), {}}};
+          {sum_of({derivative}), sum_of({-derivative}), {}, {}}};
 }
 
 Shape shape_of_all(const Problem& problem) {
@@ -90,16 +91,16 @@ Shape shape_of_all(const Problem& problem) {
 // Calls visit(i, point, the index in each input).
 template <class Visit> void for_each_point(const Problem& problem, const Shape& shape, Visit visit) {
   const Typing typing = loss_typing(problem);
-  std::array<Indices, 3> indices;
+  std::array<Indices, 4> indices;
   for (size_t slot = 0; slot < indices.size(); ++slot)
     indices[slot] = broadcast_indices(problem.input(slot).shape, shape);
   for (int64_t i = 0; i < count(shape); ++i) {
     const auto at = [&](size_t slot) {
       return problem.input(slot)
-                 ? round_to(typing.read_as[slot], problem.inputs[slot].values[indices[slot][i]])
+                 ? round_to(compute_type(typing.result), problem.inputs[slot].values[indices[slot][i]])
                  : 1;
     };
-    visit(i, point_at(problem, at(kX), at(kTarget), at(kWeight)), indices);
+    visit(i, point_at(problem, at(kX), at(kTarget), at(kWeight), at(kPositiveWeights)), indices);
   }
 }
 
@@ -153,6 +154,12 @@ Problem pointwise_problem(std::string_view op, tops_dtype type, const Shape& sha
   return problem;
 }
 
+Problem with_positive_weights(Problem problem, const Shape& shape, Random& random) {
+  problem.inputs.resize(kPositiveWeights);
+  problem.inputs.push_back(random.between(problem.inputs[kX].dtype, shape, 0.25L, 20));
+  return problem;
+}
+
 // Elements with a weight of 0 hold NaN, infinities and numbers that are no probabilities.
 Problem poisoned_pointwise_problem(tops_dtype type, Random& random) {
   Problem problem = pointwise_problem("binary_cross_entropy", type, {3, 25}, {3, 25}, random);
@@ -191,6 +198,19 @@ void add_pointwise_problems(Plan& plan, std::string_view op) {
   });
   plan.always(make(TOPS_FLOAT32, {3, 1}, {3}));
   if (op != "binary_cross_entropy") return;
+  const auto weighted = [=](tops_dtype type, const Shape& shape, const Shape& other) {
+    return [=](Random& random) {
+      return with_positive_weights(make(type, shape, shape)(random), other, random);
+    };
+  };
+  for (const auto& [shape, other] : shapes) {
+    for (const tops_dtype type : kFloatTypes) plan.add(weighted(type, shape, other));
+  }
+  plan.always(weighted(TOPS_FLOAT32, {7, 30}, {30}));
+  plan.add(weighted(TOPS_FLOAT32, {3, 1}, {3}));
+  plan.add([](Random& random) {
+    return with_positive_weights(poisoned_pointwise_problem(TOPS_FLOAT32, random), {25}, random);
+  });
   plan.always([](Random& random) { return poisoned_pointwise_problem(TOPS_FLOAT32, random); });
   for (const tops_dtype type : kFloatTypes)
     plan.add([=](Random& random) { return poisoned_pointwise_problem(type, random); });

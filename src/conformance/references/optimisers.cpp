@@ -21,7 +21,11 @@ struct Term {
 };
 
 // The direction in which an element moves, and its states.
-using Step = std::array<Term, 3>;
+using Step = std::array<Term, 4>;
+
+bool can_keep_third(std::string_view op) { return op != "sgd" && op != "lamb"; }
+size_t third_slot(std::string_view op) { return op == "rmsprop" ? kStep : kStep + 1; }
+const char* third_flag(std::string_view op) { return op == "rmsprop" ? "centered" : "amsgrad"; }
 
 Step step_of(const Problem& problem, std::string_view op, size_t i) {
   const auto at = [&](size_t slot) { return Term{problem.input(slot) ? problem.inputs[slot].values[i] : 0}; };
@@ -31,14 +35,18 @@ Step step_of(const Problem& problem, std::string_view op, size_t i) {
   const Term g = is_decoupled ? at(kGrad) : at(kGrad) + decay;
   const Real momentum = problem.real("momentum", 0);
   const Real eps = problem.real("eps", op == "lamb" ? 1e-6 : 1e-8);
+  const bool keeps_third = problem.integer(third_flag(op), 0) != 0;
   if (op == "sgd") {
     const Term velocity = momentum * at(kFirst) + (1 - Real{problem.real("dampening", 0)}) * g;
-    return {problem.integer("nesterov", 0) != 0 ? g + momentum * velocity : velocity, velocity, {}};
+    return {problem.integer("nesterov", 0) != 0 ? g + momentum * velocity : velocity, velocity, {}, {}};
   }
   if (op == "rmsprop") {
     const Term square = mixed(problem.real("alpha", 0.99), at(kFirst), g.squared());
-    const Term velocity = momentum * at(kSecond) + g.over_root(square, eps);
-    return {velocity, square, velocity};
+    const Term mean = keeps_third ? mixed(problem.real("alpha", 0.99), at(third_slot(op)), g) : Term{};
+    Term variance = square + -1 * mean.squared();
+    variance.value = std::max<Real>(variance.value, 0);
+    const Term velocity = momentum * at(kSecond) + g.over_root(variance, eps);
+    return {velocity, square, velocity, mean};
   }
   const std::array<Real, 2> beta = {problem.real("beta1", 0.9), problem.real("beta2", 0.999)};
   const auto unbiased = [&](int n, Term x) {
@@ -46,7 +54,10 @@ Step step_of(const Problem& problem, std::string_view op, size_t i) {
   };
   const Term m = mixed(beta[0], at(kFirst), g);
   const Term v = mixed(beta[1], at(kSecond), g.squared());
-  return {unbiased(0, m).over_root(unbiased(1, v), eps) + (is_decoupled ? decay : Term{}), m, v};
+  const Term old = at(third_slot(op));
+  const Term greatest = {std::max(v.value, old.value), std::max(v.size, old.size)};
+  return {unbiased(0, m).over_root(unbiased(1, greatest), eps) + (is_decoupled ? decay : Term{}), m, v,
+          keeps_third ? greatest : Term{}};
 }
 
 Exacts forward(const Problem& problem, std::string_view op) {
@@ -58,7 +69,9 @@ Exacts forward(const Problem& problem, std::string_view op) {
     return x && (x.is_scalar || !param.values.empty()) &&
            (!std::isfinite(x.values[0]) || x.values[0] < least);
   };
-  if (is_below(kStep, 1)) throw Refusal{"steps count from 1"};
+  if (op != "rmsprop" && is_below(kStep, 1)) throw Refusal{"steps count from 1"};
+  if (problem.input(third_slot(op)) && problem.integer(third_flag(op), 0) == 0)
+    throw Refusal{"a third state is given without its flag"};
   if (is_below(kLr, 0)) throw Refusal{"lr is negative or not finite"};
   std::vector<Step> steps;
   Sum sizes;
@@ -73,7 +86,9 @@ Exacts forward(const Problem& problem, std::string_view op) {
   const Real rate =
       problem.inputs[kLr].values[0] * (rescales ? std::sqrt(sizes.value() / reaches.value()) : 1);
   Exacts outputs = {{param.dtype, param.shape}};
-  for (size_t slot = kFirst; slot <= (op == "sgd" ? kFirst : kSecond); ++slot)
+  std::vector<size_t> states = {kFirst, kSecond, third_slot(op)};
+  states.resize(op == "sgd" ? 1 : can_keep_third(op) ? 3 : 2);
+  for (const size_t slot : states)
     outputs.push_back(
         {problem.input(slot) ? problem.inputs[slot].dtype : compute_type(param.dtype), param.shape});
   for (size_t i = 0; i < steps.size(); ++i) {
@@ -126,6 +141,19 @@ Problem problem_of(std::string_view op, tops_dtype type, const Shape& shape, Ran
   return problem;
 }
 
+// A mean gradient's square is mostly below the mean square, as it is in training.
+Problem with_third_state(Problem problem, std::string_view op, Random& random) {
+  problem.attrs.push_back(bool_attr(third_flag(op), true));
+  if (random.below(4) == 0) return problem;
+  const Array& first = problem.inputs[kFirst];
+  const Array third = random.between(random.below(4) == 0 ? TOPS_FLOAT32 : first.dtype, first.shape,
+                                     op == "rmsprop" ? -0.5L : 0, op == "rmsprop" ? 0.5L : 2);
+  problem.inputs.resize(third_slot(op));
+  problem.inputs.push_back(third);
+  for (Batch& batch : problem.batches) batch.inputs |= bit(third_slot(op));
+  return problem;
+}
+
 void add_problems(Plan& plan, std::string_view op) {
   const auto make = [op](tops_dtype type, const Shape& shape) {
     return [=](Random& random) { return problem_of(op, type, shape, random); };
@@ -141,6 +169,20 @@ void add_problems(Plan& plan, std::string_view op) {
   plan.add([=](Random& random) {
     Problem problem = make(TOPS_FLOAT32, {4})(random);
     if (problem.input(kStep)) problem.inputs[kStep] = scalar(TOPS_INT64, 0);
+    return problem;
+  });
+  if (!can_keep_third(op)) return;
+  const auto extended = [=](tops_dtype type, const Shape& shape) {
+    return [=](Random& random) { return with_third_state(problem_of(op, type, shape, random), op, random); };
+  };
+  for (const Shape& shape : std::vector<Shape>{{}, {0, 3}, {5, 7}, {1100}}) {
+    for (const tops_dtype type : kFloatTypes) plan.add(extended(type, shape));
+  }
+  plan.always(extended(TOPS_FLOAT32, {7, 90}));
+  plan.add_big(extended(TOPS_FLOAT32, {40001}));
+  plan.add([=](Random& random) {
+    Problem problem = extended(TOPS_FLOAT32, {4})(random);
+    problem.attrs.pop_back();
     return problem;
   });
 }

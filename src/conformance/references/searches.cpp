@@ -90,10 +90,14 @@ class Knn final : public Search {
         return problem;
       });
     }
+    add_masked_problems(plan);
   }
 
   Exacts select(const Problem& problem, const Reals& matrix) const override {
     const int64_t rows = problem.inputs[1].shape[0];
+    Shape all = problem.inputs[0].shape;
+    all.back() = rows;
+    const Reals allowed = problem.input(2) ? tiled(problem.inputs[2], all).values : Reals(count(all), 1);
     const int64_t k = problem.integer("k", 0);
     const bool is_similarity = Pairs::is_similarity(problem);
     const bool exclude_self = problem.integer("exclude_self", 0) != 0;
@@ -105,11 +109,13 @@ class Knn final : public Search {
       const auto row = matrix.begin() + i * rows;
       Indices order = offsets({rows}, {1});
       if (exclude_self) order.erase(order.begin() + i);
+      std::erase_if(order, [&](int64_t j) { return allowed[i * rows + j] == 0; });
       std::stable_sort(order.begin(), order.end(),
                        [&](int64_t a, int64_t b) { return is_better(row[a], row[b], is_similarity); });
       for (int64_t rank = 0; rank < k; ++rank) {
-        distances.values.push_back(row[order[rank]]);
-        indices.values.push_back(order[rank]);
+        const bool is_found = rank < std::ssize(order);
+        distances.values.push_back(is_found ? row[order[rank]] : is_similarity ? -kInf : kInf);
+        indices.values.push_back(is_found ? order[rank] : -1);
       }
     }
     return {distances, indices};
@@ -119,12 +125,53 @@ class Knn final : public Search {
     Pairs pairs = Pairs::along_rows(problem, problem.inputs[0], problem.inputs[1]);
     const int64_t k = problem.integer("k", 0);
     for (int64_t n = 0; n < std::ssize(grads[0].values); ++n) {
-      pairs.add_gradient(n / k, static_cast<int64_t>(outputs[1].values[n]), grads[0].values[n]);
+      if (outputs[1].values[n] >= 0)
+        pairs.add_gradient(n / k, static_cast<int64_t>(outputs[1].values[n]), grads[0].values[n]);
     }
     return pairs.gradients();
   }
 
  private:
+  // Of each `one_in` rows, about one is allowed. Where the queries share a mask, some of the others are NaN.
+  Problem masked(const Sample& sample, const Sizes& sizes, const Shape& shape, int64_t one_in,
+                 Random& random) const {
+    Problem problem = sample.problem(sizes.queries, sizes.base, random);
+    complete(problem, sizes);
+    std::vector<Bits> bytes(count(shape));
+    for (Bits& byte : bytes) byte = random.below(one_in) == 0 ? 1 + random.below(255) : 0;
+    Reals base = problem.inputs[1].values;
+    for (size_t j = 0; shape == Shape{sizes.base[0]} && j < bytes.size(); j += 3) {
+      if (bytes[j] == 0) base[j * sizes.base[1]] = kNan;
+    }
+    problem.inputs[1] = from_values(sample.y_type, sizes.base, base);
+    problem.inputs.push_back(from_bits(TOPS_BOOL, shape, bytes));
+    if (shape.size() > 1) problem.batches.clear();
+    problem.all_layouts = count(sizes.base) < 1000;
+    return problem;
+  }
+
+  void add_masked_problems(Plan& plan) const {
+    const Sample nearest = {{}, TOPS_FLOAT32, TOPS_FLOAT32};
+    const Sample greatest = {{string_attr("metric", "dot")}, TOPS_FLOAT64, TOPS_FLOAT64, Cloud::Grid};
+    const Sample rounded = {{dtype_attr("dtype", TOPS_FLOAT16)}, TOPS_FLOAT32, TOPS_FLOAT32};
+    plan.always([&](Random& random) {
+      return masked(nearest, {{2, 3, 7}, {70, 7}, 9}, {2, 1, 70}, 8, random);
+    });
+    for (const Sample& sample : {nearest, greatest, rounded}) {
+      for (const int64_t one_in : {2, 7, 60}) {
+        const auto maker = [&](const Sizes& sizes, const Shape& shape) {
+          return [=, this](Random& random) { return masked(sample, sizes, shape, one_in, random); };
+        };
+        for (const int64_t k : {4, 30}) {
+          for (const Shape& shape : std::vector<Shape>{{131}, {9, 131}, {9, 1}, {}})
+            plan.add(maker({{9, 5}, {131, 5}, k}, shape));
+          plan.add(maker({{35, 3}, {35, 3}, k, true}, {35, 35}));
+          plan.add_big(maker({{9, 32}, {2100, 32}, k}, k == 4 ? Shape{9, 2100} : Shape{2100}));
+        }
+      }
+    }
+  }
+
   void complete(Problem& problem, const Sizes& sizes) const override {
     problem.attrs.push_back(int_attr("k", sizes.keep));
     if (sizes.with_itself) {

@@ -148,7 +148,7 @@ Typing maths(const Problem& problem) {
 Typing signed_like(const Problem& problem) { return choosing(maths(problem), problem); }
 
 Typing loss_typing(const Problem& problem) {
-  const tops_dtype promoted = promote_all(problem, {0, 1, 2});
+  const tops_dtype promoted = promote_all(problem, {0, 1, 2, 3});
   if (promoted == TOPS_BOOL) throw Refusal{"the operands are bool"};
   Typing typing{is_float(promoted) ? promoted : TOPS_FLOAT32};
   for (const size_t slot : {0, 1, 2}) typing.read_as[slot] = compute_type(typing.result);

@@ -98,7 +98,7 @@ Term smooth_l1(At p) {
 
 Term cross_entropy_xx(At p) {
   constexpr double kMinDivisor = 1e-12;
-  const Term yes = p.y * p.attr(1).real;
+  const Term yes = (p.w.is_number() ? p.y : p.y * p.w) * p.attr(1).real;
   const Term no = 1 - p.y;
   Term curvature = 0;
   if (p.attr(0).integer != 0) {
@@ -110,6 +110,56 @@ Term cross_entropy_xx(At p) {
   }
   // A weight of 0 leaves an element out, whatever it holds.
   return p.z.is_number() ? curvature : p.z * where(equal(p.z, 0), finite(curvature), curvature);
+}
+
+// The slope is linear in the positive weights.
+Term cross_entropy_xw(At p) {
+  const auto slope_with = [&](double weights) {
+    Point other = p;
+    other.w = weights;
+    return other.slope();
+  };
+  return slope_with(1) - slope_with(0);
+}
+
+// The second derivative of digamma: by its recurrence, and then its asymptotic series. A negative x is
+// reflected.
+Term tetragamma(At p) {
+  constexpr int kSteps = 12;
+  constexpr std::array kSeries = {35.0 / 2, -691.0 / 210, 5.0 / 6, -0.3, 1.0 / 6, -1.0 / 6, 0.5};
+  constexpr double kPi = std::numbers::pi;
+  const Term is_negative = p.x < 0;
+  const Term y = where(is_negative, 1 - p.x, p.x);
+  const Term inverse = 1 / (y + kSteps);
+  const Term z = square(inverse);
+  Term sum = z * kSeries[0];
+  for (size_t n = 1; n < kSeries.size(); ++n) sum = (sum + kSeries[n]) * z;
+  sum = (sum + inverse + 1) * z;
+  for (int n = kSteps - 1; n >= 0; --n) sum = sum + apply("cube", {1 / (y + n)}) * 2;
+  const Term cotangent = 1 / apply("tan", {where(is_negative, p.x - apply("round", {p.x}), 0.25) * kPi});
+  return where(is_negative, cotangent * (square(cotangent) + 1) * (-2 * kPi * kPi * kPi), 0) - sum;
+}
+
+// The incomplete gamma functions, whose a is p.x and whose x is p.y.
+[[noreturn]] Term gamma_ratio_aa(At p) {
+  fail(TOPS_ERROR_UNSUPPORTED, p.command.op->info.name,
+       ": it has no second derivative by a alone; detach a to take it as a constant");
+}
+
+// The density times a factor that may be infinite where the density is 0.
+Term times_density(At p, Term factor) {
+  const Term density = p.slope(1);
+  return density * where(equal(density, 0), finite(factor), factor);
+}
+
+Term gamma_ratio_ax(At p) { return times_density(p, apply("log", {p.y}) - apply("digamma", {p.x})); }
+
+// At x = 0, the density over x is a multiple of the density for a - 1.
+Term gamma_ratio_xx(At p) {
+  const Term is_limit = both(equal(p.y, 0), apply("greater_equal", {p.x, 1}));
+  const Term limit =
+      where(equal(p.x, 1), 0, p.slope_at(1, {where(both(is_limit, p.x > 1), p.x - 1, 1), 0, 1}));
+  return where(is_limit, limit, times_density(p, (p.x - 1) / where(is_limit, 1, p.y))) - p.slope(1);
 }
 
 // clang-format off
@@ -160,6 +210,12 @@ constexpr std::array kCurvatures = std::to_array<Curvature>({
     {"acosh", inverse_hyperbolic},
     {"atanh", [](At p) { return x_times_slope(p, 2) * 2; }},
 
+    {"lgamma", [](At p) { return p.slope_of("digamma", p.x); }},
+    {"digamma", tetragamma},
+    {"igamma", gamma_ratio_aa, gamma_ratio_ax, gamma_ratio_xx},
+    {"igammac", gamma_ratio_aa, gamma_ratio_ax, gamma_ratio_xx},
+    {"erfinv", [](At p) { return p.out * apply("exp", {square(p.out)}) * (1 / std::numbers::inv_sqrtpi); }},
+
     {"prelu", nullptr, [](At p) { return where(p.x > 0, 0, 1); }},
     {"elu", exponential_side},
     {"selu", exponential_side},
@@ -175,12 +231,15 @@ constexpr std::array kCurvatures = std::to_array<Curvature>({
 
     {"mse_loss", constant<2>, constant<-2>, constant<2>},
     {"smooth_l1_loss", smooth_l1, [](At p) { return -smooth_l1(p); }, smooth_l1},
-    // It is linear in the target and in the weight.
+    // It is linear in the target and in either kind of weight.
     {"binary_cross_entropy", cross_entropy_xx,
         [](At p) { return p.slope_at(0, {p.x, 1, p.z}) - p.slope_at(0, {p.x, 0, p.z}); },
         nullptr,
         [](At p) { return p.slope_at(0, {p.x, p.y, 1}); },
-        [](At p) { return p.slope_at(1, {p.x, p.y, 1}); }},
+        [](At p) { return p.slope_at(1, {p.x, p.y, 1}); },
+        cross_entropy_xw,
+        [](At p) { return p.slope_at(3, {p.x, 1, p.z}); },
+        [](At p) { return p.slope_at(3, {p.x, p.y, 1}); }},
 });
 // clang-format on
 
@@ -278,9 +337,13 @@ template <class Table> const Table::value_type* entry_for(const Table& table, co
 }  // namespace
 
 Term Point::slope_at(int input, const std::array<Term, 3>& inputs) const {
-  std::vector<Id> values(command.op->inputs.count);
+  std::vector<Id> values(command.op->inputs.count, kNoId);
+  const bool needs_w = input == std::ssize(inputs) || !w.is_number() || w.number != 1;
   // A backward command sums each gradient down to the shape of its input.
-  for (int i = 0; i < std::ssize(values); ++i) values[i] = builder.broadcast(inputs[i], shape).value;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (i < inputs.size() || needs_w)
+      values[i] = builder.broadcast(i < inputs.size() ? inputs[i] : w, shape).value;
+  }
   return builder.backward(command, input, builder.broadcast(1, shape).value, std::move(values));
 }
 
@@ -289,7 +352,8 @@ Term Point::slope_of(const char* op, Term input) const {
 }
 
 Curvature::Rule Curvature::by(int first, int second) const {
-  const std::array<std::array<Rule, 3>, 3> rules = {{{xx, xy, xz}, {xy, yy, yz}, {xz, yz, nullptr}}};
+  const std::array<std::array<Rule, 4>, 4> rules = {
+      {{xx, xy, xz, xw}, {xy, yy, yz, yw}, {xz, yz, nullptr, zw}, {xw, yw, zw, nullptr}}};
   return rules[first][second];
 }
 

@@ -23,6 +23,7 @@ struct Point {
   const tops_command& command;  // with no reduction
   Id shape;                     // that all operands broadcast to
   Term x, y, z, out;
+  Term w;  // a fourth input
 };
 
 // The derivatives of an elementwise op's slopes, by pairs of inputs. A null one is 0. For an op whose
@@ -38,6 +39,9 @@ struct Curvature {
   Rule yy = nullptr;
   Rule xz = nullptr;
   Rule yz = nullptr;
+  Rule xw = nullptr;
+  Rule yw = nullptr;
+  Rule zw = nullptr;
 };
 
 // The operands of a reduction, in the working type.

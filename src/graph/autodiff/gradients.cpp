@@ -222,7 +222,7 @@ class BackwardPass {
       fail(TOPS_ERROR_UNSUPPORTED, node,
            ": no gradient passes the sign of a complex number; divide x by abs(x)");
     const ElementwiseSpec* spec = elementwise_spec(node.op());
-    if (spec != nullptr && !has_formula(spec->inputs[input].gradient))
+    if (spec != nullptr && input < spec->input_count() && !has_formula(spec->inputs[input].gradient))
       return spec->inputs[input].gradient == kIdentity || spec->inputs[input].gradient == kNegated;
     if (!is_differentiable(slot)) {
       fail(TOPS_ERROR_UNSUPPORTED, node, ": it has no derivative by input '", node.op().inputs.name(input),
@@ -253,9 +253,9 @@ class BackwardPass {
       return view(same_type ? g : apply("cast", {g}, g, tensor(x).dtype), Broadcast, r_.extents(x));
     if (tensor(x).own_shape != tensor(g).own_shape) return kNoId;
     const ElementwiseSpec* spec = elementwise_spec(node.op());
-    const Gradient kind = is_cast(node.op()) ? kIdentity
-                          : spec != nullptr  ? spec->inputs[input].gradient
-                                             : kNone;
+    const Gradient kind = is_cast(node.op())                               ? kIdentity
+                          : spec != nullptr && input < spec->input_count() ? spec->inputs[input].gradient
+                                                                           : kNone;
     if (kind != kIdentity && (kind != kNegated || !same_type)) return kNoId;
     // As an eager call does, this sums before it negates: the other order gives some zeros another sign.
     const Id part = may_broadcast(node, x) ? r_.add_sum_to(g, x, number_) : g;

@@ -106,12 +106,12 @@ class SecondOrder {
     if (!spec.has_backward_formulas()) return;
 
     const Curvature& curvature = *curvature_of(node_.op());
-    const Gradient reads = spec.inputs[input_].gradient;
+    const tops_slot_info& slot = node_.op().inputs.at(input_);
     std::vector<std::pair<int, Curvature::Rule>> rules;
-    if (reads == kReadsOutput && wanted_[node_.output_entry(0)])
+    if (slot.needs_outputs != 0 && wanted_[node_.output_entry(0)])
       rules.emplace_back(node_.output_entry(0), curvature.xx);
     for (int i = 0; i < node_.input_count(); ++i) {
-      if (has_bit(reads, i) && wanted_[i]) rules.emplace_back(i, curvature.by(input_, i));
+      if (has_bit(slot.needs_inputs, i) && wanted_[i]) rules.emplace_back(i, curvature.by(input_, i));
     }
     std::erase_if(rules, [](const auto& entry) { return entry.second == nullptr; });
     if (rules.empty()) return;
@@ -119,7 +119,8 @@ class SecondOrder {
       return elements_of(entry) != kNoId ? b_.widened(elements_of(entry)) : 1;
     };
     const auto input = [&](int i) { return i < node_.input_count() ? operand(i) : 1; };
-    const Point point = {b_, command, shape, input(0), input(1), input(2), operand(node_.output_entry(0))};
+    const Point point = {
+        b_, command, shape, input(0), input(1), input(2), operand(node_.output_entry(0)), input(3)};
     const Term weight = b_.broadcast(b_.widened(h_) * shared(b_.widened(g_)), shape);
     for (const auto& [entry, rule] : rules) add(entry, weight * rule(point));
   }

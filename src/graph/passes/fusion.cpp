@@ -26,7 +26,7 @@ FusionRole role_of(const Recording& r, const Node& node, const Backend* backend)
   if (!can_fuse(r, node, backend)) return FusionRole::None;
   const tops_tensor& result = r.tensor(result_of(node));
   const ElementwiseSpec* spec = elementwise_spec(op);
-  if (spec != nullptr && spec->typing == Typing::Loss) return FusionRole::None;
+  if (spec != nullptr && (spec->typing == Typing::Loss || op.is("nextafter"))) return FusionRole::None;
   if (node.is_backward()) {
     if (spec == nullptr || !spec->has_backward_formulas()) return FusionRole::None;
     for (int i = 0; i < node.input_count(); ++i) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "layout/axes.h"
+#include "layout/broadcast.h"
 #include "ops/common.h"
 #include "ops/formulas.h"
 #include "ops/scalars.h"
@@ -117,13 +118,20 @@ struct Slices {
   Dims shape;
   Dims slice;
   Dims list;
+  AxisSet batch_axes;
 };
 
-Slices slices_of(const tops_operand& x, const char* name, const tops_attr* list) {
+Slices slices_of(const tops_operand& x, const char* name, const tops_attr* list,
+                 const tops_attr* batch_list = nullptr) {
   const Dims shape = shape_of(x);
   if (list == nullptr && x.rank == 0) fail(TOPS_ERROR_SHAPE, name, " has no axis to take slices along");
   const AxisSet axes = list != nullptr ? resolve_axes(list, shape) : AxisSet{1} << (x.rank - 1);
-  return {name, shape, pick(shape, axes), pick(shape, ~axes)};
+  const AxisSet batch = batch_list != nullptr ? resolve_axes(batch_list, shape) : 0;
+  if ((batch & axes) != 0) {
+    fail(TOPS_ERROR_ARGUMENT, "batch_axes has axis ", list_of(batch & axes)[0], " of ", name,
+         ", but its slices span that (shape ", shape, ")");
+  }
+  return {name, shape, pick(shape, axes), pick(shape, ~(axes | batch)), batch};
 }
 
 void check_match(const Slices& x, const Slices& y) {
@@ -141,11 +149,25 @@ Slices rows_of(const tops_operand& x, const char* name) {
 }
 
 void infer_cdist(Call call) {
-  const Slices x = slices_of(*call.input(0), "x", call.find_attr("axes"));
-  const Slices y = slices_of(*call.input(1), "y", call.find_attr("axes"));
+  const Slices x = slices_of(*call.input(0), "x", call.find_attr("axes"), call.find_attr("batch_axes"));
+  const Slices y = slices_of(*call.input(1), "y", call.find_attr("axes"), call.find_attr("batch_axes"));
   check_match(x, y);
-  call.set_output(0, result_type(call, call.input(0)->dtype, call.input(1)->dtype),
-                  {element_count(x.list), element_count(y.list)});
+  Dims shape = pick(x.shape, x.batch_axes);
+  if (!broadcast_with(shape, pick(y.shape, y.batch_axes))) {
+    fail(TOPS_ERROR_SHAPE, "x has a batch of ", shape, " (shape ", x.shape, ") but y has one of ",
+         pick(y.shape, y.batch_axes), " (shape ", y.shape, ")");
+  }
+  if (shape.rank() + 2 > kMaxRank)
+    fail(TOPS_ERROR_SHAPE, "the result would have more than ", kMaxRank, " axes");
+  for (int slot = 0; slot < 2 && shape.rank() > 0; ++slot) {
+    const Slices& own = slot == 0 ? x : y;
+    Dims whole = own.shape;
+    for (int n = 0; n < shape.rank(); ++n) whole[list_of(own.batch_axes)[n]] = shape[n];
+    element_count(whole);
+    call.set_broadcast(slot, whole);
+  }
+  for (const Slices* own : {&x, &y}) shape.push_back(element_count(own->list));
+  call.set_output(0, result_type(call, call.input(0)->dtype, call.input(1)->dtype), shape);
 }
 
 void infer_knn(Call call) {
@@ -165,7 +187,13 @@ void infer_knn(Call call) {
          exclude_self ? "other " : "", "rows in base, but is ", k);
   }
   Dims shape = queries.list;
-  shape.push_back(k);
+  shape.push_back(rows);
+  if (const tops_operand* mask = call.input(2)) {
+    if (mask->dtype != TOPS_BOOL)
+      fail(TOPS_ERROR_TYPE, "mask must be bool, but is ", dtype_name(mask->dtype));
+    require_broadcast(*mask, "mask", shape, "the matrix of queries by rows");
+  }
+  shape.back() = k;
   call.set_output(0, result_type(call, call.input(0)->dtype, call.input(1)->dtype), shape);
   call.set_output(1, TOPS_INT64, shape);
 }
@@ -202,22 +230,32 @@ Op cdist() {
       .name = "cdist",
       .doc = "A metric between every slice of x and every slice of y.",
       .inputs = {Slot("x").gradient(needs), Slot("y").gradient(needs)},
-      .outputs = {output("[slices of x, slices of y], each in row-major order.")},
+      .outputs = {output("[batch..., slices of x, slices of y], each in row-major order.")},
       .attrs = with_metric(
-          {}, {open_attr("axes", TOPS_ATTR_INTS, "The axes that a slice spans. Omitted: the last.")}),
+          {},
+          {open_attr("axes", TOPS_ATTR_INTS, "The axes that a slice spans. Omitted: the last."),
+           open_attr(
+               "batch_axes", TOPS_ATTR_INTS,
+               "Axes along which x and y go together, so that a slice meets only those at its own position. "
+               "They broadcast, and come first in the result, in their order in x. Omitted: none.")}),
       .infer = entry<infer_cdist>,
   };
 }
 
 Op knn() {
-  const Needs needs{.inputs = kBothInputs, .outputs = bit(1)};
+  const Needs needs{.inputs = kBothInputs, .input_shapes = bit(2), .outputs = bit(1)};
   return {
       .name = "knn",
       .doc =
           "The k rows of base that are best for each query, best first. It is exact and never stores the "
           "whole matrix of distances. The lowest index wins a tie, and NaN ranks last.",
       .inputs = {Slot("queries", "[..., width]").gradient(needs),
-                 Slot("base", "[rows, width]").gradient(needs)},
+                 Slot("base", "[rows, width]").gradient(needs),
+                 Slot("mask",
+                      "bool, and broadcasts to [..., rows]: whether a query may find a row. A list of fewer "
+                      "than k is filled up with the index -1 and an infinite value, which is negative where "
+                      "larger is better. Omitted: all true.")
+                     .optional()},
       .outputs = {Slot("distances", "[..., k], the values that cdist gives.").differentiable(),
                   Slot("indices", "[..., k] int64, rows of base.")},
       .attrs = with_metric({required(open_attr("k", TOPS_ATTR_INT, "The number of neighbours."))},

@@ -22,12 +22,24 @@ namespace {
 
 const ElementwiseSpec& spec_of(Call call) { return *static_cast<const ElementwiseSpec*>(call->data); }
 
+// Its kernels work on bits, so it has no entry in src/formula's lists.
+constexpr ElementwiseSpec kNextAfter = {
+    "nextafter", Typing::Maths, x_and_y(kIdentity, kZero), ulps(0),
+    "The float of the result's type that follows x in the direction of y, or y if they are equal. Both are "
+    "first rounded to that type. The gradient passes to x unchanged."};
+
+// Only binary_cross_entropy has an input past those of its entry.
+const ElementwiseInput& input_of(const ElementwiseSpec& spec, int slot) {
+  static constexpr ElementwiseInput kExtra = {"pos_weights", kReadsAll, Absent::One};
+  return slot == kPositiveWeights ? kExtra : spec.inputs[slot];
+}
+
 Dims broadcast_inputs(Call call, const ElementwiseSpec& spec) {
   Dims shape = shape_of(*call.input(0));
   for (int slot = 1; slot < call->input_count; ++slot) {
     const char* before = slot == 1 || call.input(1) == nullptr ? spec.inputs[0].name : "the rest";
     if (const tops_operand* x = call.input(slot))
-      broadcast_or_fail(shape, before, *x, spec.inputs[slot].name);
+      broadcast_or_fail(shape, before, *x, input_of(spec, slot).name);
   }
   return shape;
 }
@@ -41,13 +53,13 @@ void check_loss(Call call, const ElementwiseSpec& spec) {
   // A target that made the prediction broadcast would score every pair of elements.
   for (int slot = 1; slot < call->input_count; ++slot) {
     if (const tops_operand* x = call.input(slot))
-      require_broadcast(*x, spec.inputs[slot].name, shape_of(*call.input(0)), spec.inputs[0].name);
+      require_broadcast(*x, input_of(spec, slot).name, shape_of(*call.input(0)), spec.inputs[0].name);
   }
 }
 
 tops_dtype promote_inputs(Call call, const ElementwiseSpec& spec, int first, int end) {
   return promote_operands({call->inputs + first, call->inputs + end},
-                          [&](int n) { return std::string(spec.inputs[first + n].name); });
+                          [&](int n) { return std::string(input_of(spec, first + n).name); });
 }
 
 void type_scalars(Call call, const ElementwiseSpec& spec, int first, int end, tops_dtype dtype) {
@@ -55,11 +67,11 @@ void type_scalars(Call call, const ElementwiseSpec& spec, int first, int end, to
     const tops_operand* x = call.input(slot);
     if (x == nullptr || !is_scalar(*x)) continue;
     // A clip bound beyond the type's range has no effect, and neither has the limit that it saturates to.
-    const Absent bound = spec.inputs[slot].absent;
+    const Absent bound = input_of(spec, slot).absent;
     const Range harmless = bound == Absent::Lowest    ? Range::Below
                            : bound == Absent::Highest ? Range::Above
                                                       : Range::Inside;
-    type_scalar(call, slot, spec.inputs[slot].name, dtype, harmless);
+    type_scalar(call, slot, input_of(spec, slot).name, dtype, harmless);
   }
 }
 
@@ -201,6 +213,16 @@ std::string accuracy_of(const ElementwiseSpec& spec) {
   return text;
 }
 
+void add_positive_weights(Op& op, const ElementwiseSpec& spec) {
+  constexpr uint64_t kOwn = bit(kPositiveWeights);
+  for (Slot& slot : op.inputs)
+    slot = slot.gradient({.inputs = slot.info().needs_inputs | kOwn, .input_shapes = kOwn - 1});
+  op.inputs.push_back(Slot(input_of(spec, kPositiveWeights).name,
+                           "Factors of pos_weight, such as one for each class. Omitted: 1.")
+                          .optional()
+                          .gradient({.inputs = kOwn - 1, .input_shapes = kOwn}));
+}
+
 void add(Catalogue& catalogue, const char* family, const ElementwiseSpec& spec) {
   const bool differentiable = spec.is_differentiable();
   Op op{
@@ -217,6 +239,7 @@ void add(Catalogue& catalogue, const char* family, const ElementwiseSpec& spec) 
   };
   if (spec.typing == Typing::Loss) op.attrs.push_back(kReduction);
   for (int index = 0; index < spec.input_count(); ++index) op.inputs.push_back(input_slot(spec, index));
+  if (spec.name == std::string_view("binary_cross_entropy")) add_positive_weights(op, spec);
   catalogue.add(family, std::move(op));
 }
 
@@ -233,6 +256,8 @@ void add_elementwise(Catalogue& catalogue) {
   }
   TOPS_LIGHT_FAMILIES(TOPS_ADD, TOPS_SPEC)
   TOPS_COSTLY_FAMILIES(TOPS_ADD, TOPS_SPEC)
+  TOPS_SPECIAL_FAMILY(TOPS_ADD, TOPS_SPEC)
+  add(catalogue, "special", kNextAfter);
 #undef TOPS_ADD
 #undef TOPS_SPEC
 }

@@ -14,13 +14,14 @@ using enum StepSlot;
 
 // Each op's `data` names its states, in the inputs and then in the outputs.
 struct States {
-  std::array<const char*, 2> given;
-  std::array<const char*, 2> next;
+  std::array<const char*, 3> given;
+  std::array<const char*, 3> next;
 };
 
 constexpr States kVelocity = {{"velocity"}, {"new_velocity"}};
-constexpr States kMeanSquare = {{"mean_square", "velocity"}, {"new_mean_square", "new_velocity"}};
-constexpr States kMoments = {{"m", "v"}, {"new_m", "new_v"}};
+constexpr States kMeanSquare = {{"mean_square", "velocity", "mean_grad"},
+                                {"new_mean_square", "new_velocity", "new_mean_grad"}};
+constexpr States kMoments = {{"m", "v", "max_v"}, {"new_m", "new_v", "new_max_v"}};
 
 void check_like_param(Call call, const tops_operand& x, const char* name) {
   require_float(x, name);
@@ -58,8 +59,11 @@ void infer(Call call) {
   check_settings(call);
   call.set_output(0, param.dtype, shape_of(param));
   for (int n = 0; n + 1 < call->output_count; ++n) {
-    const Value state = step_input(call, n == 0 ? kFirst : kSecond);
-    if (state != nullptr) check_like_param(call, *state, static_cast<const States*>(call->data)->given[n]);
+    const Value state = step_input(call, std::array{kFirst, kSecond, kThird}[n]);
+    const char* name = static_cast<const States*>(call->data)->given[n];
+    if (state != nullptr) check_like_param(call, *state, name);
+    if (state != nullptr && n + 1 == kThirdOutput && third_state_flag(call).integer == 0)
+      fail(TOPS_ERROR_SLOTS, name, " is given, but ", third_state_flag(call).name, " is not set");
     call.set_output(n + 1, state != nullptr ? state->dtype : compute_float(param.dtype), shape_of(param));
   }
 }
@@ -120,7 +124,8 @@ Op optimiser(const char* name, const char* doc, const States& states, std::vecto
            .bounds = {16},
            .accuracy =
                "Measured at what the formula gives if every term is replaced by its magnitude. Where weight "
-               "decay cancels the gradient, a divisor loses as many digits as their sum does.",
+               "decay cancels the gradient, a divisor loses as many digits as their sum does, and likewise "
+               "where a variance cancels.",
            .infer = entry<infer>,
            .data = &states};
   for (int n = 0; n < 2 && states.given[n] != nullptr; ++n) {
@@ -144,6 +149,17 @@ Op with_moments(const char* name, const char* doc, AttrSpec weight_decay, double
   return op;
 }
 
+Op with_third_state(Op op, AttrSpec flag) {
+  const States& states = *static_cast<const States*>(op.data);
+  op.outputs.push_back(Slot(states.next.back(), "Zeros if the flag that uses it is not set.")
+                           .optional()
+                           .in_place(bit(static_cast<int>(op.inputs.size()))));
+  op.inputs.push_back(
+      Slot(states.given.back(), "Only with the flag that uses it. Omitted: zeros.").optional());
+  op.attrs.push_back(flag);
+  return op;
+}
+
 }  // namespace
 
 // The kernels take the attributes in these orders.
@@ -152,24 +168,37 @@ void add_optimisers(Catalogue& catalogue) {
   constexpr AttrSpec kCoupled = real("weight_decay", 0, "This times param is added to grad first.");
   constexpr AttrSpec kMomentum =
       real("momentum", 0, "The fraction of the velocity that is kept at each step.");
+  constexpr AttrSpec kCentred = flag(
+      "centered",
+      "Whether mean_grad is a running mean of grad, like mean_square, and its square is subtracted under the "
+      "root. A difference below 0 counts as 0. The output new_mean_grad must then be wanted.");
+  constexpr AttrSpec kAmsGrad = flag("amsgrad",
+                                     "Whether max_v, the greatest v so far, takes the place of v in V. The "
+                                     "output new_max_v must then be wanted.");
   add(optimiser(
       "sgd", "velocity = momentum * velocity + (1 - dampening) * grad; param -= lr * velocity.", kVelocity,
       {kCoupled, kMomentum,
        real("dampening", 0, "PyTorch takes it as 0 in the first step, and when there is no momentum."),
        flag("nesterov", "Whether param moves by grad + momentum * velocity instead.")}));
-  add(optimiser("rmsprop",
+  add(with_third_state(
+      optimiser("rmsprop",
                 "mean_square = alpha * mean_square + (1 - alpha) * grad^2; velocity = momentum * velocity + "
                 "grad / (sqrt(mean_square) + eps); param -= lr * velocity.",
                 kMeanSquare,
                 {kCoupled, real("alpha", 0.99, "The fraction of mean_square that is kept at each step."),
-                 kMomentum, real("eps", 1e-8, "Added to the divisor.")}));
-  add(with_moments("adam",
+                 kMomentum, real("eps", 1e-8, "Added to the divisor.")}),
+      kCentred));
+  add(with_third_state(
+      with_moments("adam",
                    "m and v are running means of grad and grad^2. With M = m / (1 - beta1^step) and V = v / "
                    "(1 - beta2^step), param -= lr * M / (sqrt(V) + eps).",
-                   kCoupled, 1e-8));
-  add(with_moments("adamw",
+                   kCoupled, 1e-8),
+      kAmsGrad));
+  add(with_third_state(
+      with_moments("adamw",
                    "adam, with decoupled weight decay: it is applied to param, and does not enter m or v.",
-                   real("weight_decay", 0.01, "Each step also subtracts lr * weight_decay * param."), 1e-8));
+                   real("weight_decay", 0.01, "Each step also subtracts lr * weight_decay * param."), 1e-8),
+      kAmsGrad));
   Op layerwise = with_moments(
       "lamb",
       "adamw, with the step rescaled to lr times param's Euclidean norm, unless either norm is 0. It takes "

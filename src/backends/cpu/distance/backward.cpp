@@ -2,6 +2,7 @@
 // other side that it is paired with.
 #include <numeric>
 
+#include "backends/common/cdist_call.h"
 #include "backends/cpu/distance/distance.h"
 #include "backends/cpu/distance/gradient.h"
 #include "backends/cpu/parallel/workers.h"
@@ -9,26 +10,30 @@
 namespace tops::cpu::distance {
 namespace {
 
-// Every row of the other side. Row r of `weights` belongs to row r of this side.
+// Every row of the other side's batch. Row r of `weights` belongs to row r of this side.
 template <class T> class AllPartners final : public Partners<T> {
  public:
-  AllPartners(const Rows& others, const Rows& weights) : others_(others), weights_(weights) {}
+  AllPartners(const Rows& others, const Rows& weights, int64_t batches)
+      : others_(others), weights_(weights), batches_(batches) {}
 
   const Rows& others() const override { return others_; }
   const Rows* shared_weights() const override { return &weights_; }
-  int64_t total() const override { return weights_.count() * others_.count(); }
-  int64_t count(int64_t /*row*/) const override { return others_.count(); }
+  int64_t batches() const override { return batches_; }
+  int64_t total() const override { return weights_.count() * weights_.width(); }
+  int64_t count(int64_t /*row*/) const override { return weights_.width(); }
   RowSelection get(int64_t row, Range which, T* weights) const override {
     weights_.read({row, 1}, which, kNumberType<T>, weights, which.count);
-    return RowSelection::run(others_, which.first);
+    const int64_t batch = batches_ == 1 ? 0 : row / (weights_.count() / batches_);
+    return RowSelection::run(others_, batch * weights_.width() + which.first);
   }
 
  private:
   const Rows& others_;
   const Rows& weights_;
+  int64_t batches_;
 };
 
-// Pair n links row `from[n]` of this side to row `to[n]` of the other.
+// Pair n links row `from[n]` of this side to row `to[n]` of the other. It links nothing if both are -1.
 template <class T> struct Links {
   const int64_t* from;
   const int64_t* to;
@@ -51,11 +56,12 @@ template <class T> class ListedPartners final : public Partners<T> {
     // in entry r.
     std::fill_n(starts_, rows + 2, 0);
     for (const Links<T>& links : lists) {
-      for (int64_t n = 0; n < links.count; ++n) ++starts_[links.from[n] + 2];
+      for (int64_t n = 0; n < links.count; ++n) starts_[links.from[n] + 2] += links.from[n] >= 0 ? 1 : 0;
     }
     std::partial_sum(starts_, starts_ + rows + 2, starts_);
     for (const Links<T>& links : lists) {
       for (int64_t n = 0; n < links.count; ++n) {
+        if (links.from[n] < 0) continue;
         const int64_t position = starts_[links.from[n] + 1]++;
         partners_[position] = links.to[n];
         weights_[position] = links.weights[n];
@@ -89,11 +95,11 @@ template <class T> std::span<T> flatten(const tops_operand& x, Scratch& scratch)
 
 // Indices come back from the caller, so they are checked before they are followed.
 std::span<int64_t> checked_indices(const tops_operand& x, const char* name, const Rows& rows,
-                                   Scratch& scratch) {
+                                   Scratch& scratch, int64_t least = 0) {
   const std::span<int64_t> indices = flatten<int64_t>(x, scratch);
   if (scratch.is_preparing()) return indices;
   for (const int64_t index : indices) {
-    if (index < 0 || index >= rows.count()) {
+    if (index < least || index >= rows.count()) {
       fail(TOPS_ERROR_ARGUMENT, name, " holds ", index, ", but there are ", rows.count(), " rows");
     }
   }
@@ -116,8 +122,9 @@ template <class T> void linked_backward(Call call, const Problem& problem, Links
 template <class T> void cdist_gradients(Call call, const Problem& problem) {
   const auto write = [&](int slot, const Rows& rows, const Rows& others, AxisSet axis_of_others) {
     if (call.input_grad(slot) == nullptr) return;
-    const Rows weights(*call.output_grad(), axis_of_others);
-    write_gradient<T>(call, problem, rows, AllPartners<T>(others, weights),
+    const Rows weights(*call.output_grad(), axis_of_others << (call.output_grad()->rank - 2));
+    write_gradient<T>(call, problem, rows,
+                      AllPartners<T>(others, weights, cdist_batches(*call.output_grad())),
                       cdist_slices(call, *call.input_grad(slot)));
   };
   write(0, problem.x, problem.y, 0b10);
@@ -126,13 +133,14 @@ template <class T> void cdist_gradients(Call call, const Problem& problem) {
 
 template <class T> void knn_gradients(Call call, const Problem& problem) {
   Scratch scratch(call);
-  const std::span<int64_t> j = checked_indices(*call.output(1), "indices", problem.y, scratch);
+  const std::span<int64_t> j =
+      checked_indices(*call.output(1), "indices", problem.y, scratch, call.input(2) != nullptr ? -1 : 0);
+  const std::span<T> weights = flatten<T>(*call.output_grad(0), scratch);
   const int64_t count = std::ssize(j);
   const int64_t k = call.attr("k").integer;
   auto* i = scratch.take<int64_t>(count);
-  for (int64_t n = 0; n < count && !call.is_preparing(); ++n) i[n] = n / k;
-  linked_backward<T>(call, problem, {i, j.data(), flatten<T>(*call.output_grad(0), scratch).data(), count},
-                     scratch);
+  for (int64_t n = 0; n < count && !call.is_preparing(); ++n) i[n] = j[n] < 0 ? -1 : n / k;
+  linked_backward<T>(call, problem, {i, j.data(), weights.data(), count}, scratch);
 }
 
 template <class T> void radius_gradients(Call call, const Problem& problem) {

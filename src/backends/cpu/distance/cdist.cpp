@@ -1,4 +1,5 @@
 // cdist: a GEMM with the metric's kernel.
+#include "backends/common/cdist_call.h"
 #include "backends/cpu/distance/distance.h"
 #include "backends/cpu/distance/metric_kernels.h"
 #include "backends/cpu/gemm/driver.h"
@@ -8,7 +9,7 @@ namespace {
 
 template <class T> void cdist(Call call, const Problem& problem) {
   const auto make = [&](Scratch& scratch) { return make_metric_kernel<T>(problem, scratch); };
-  gemm::run<T>(call, problem, make, {Rows::along_last_axis(*call.output())});
+  gemm::run<T>(call, problem, make, {Rows::along_last_axis(*call.output()), cdist_batches(*call.output())});
 }
 
 }  // namespace

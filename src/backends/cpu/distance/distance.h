@@ -11,6 +11,7 @@
 //   filter.h, quantiser.h     a quantised filter that spares the scanner most pairs
 //   filter_products.h         its integer products; quantised_base.h keeps a constant base quantised
 //   knn.cpp, knn_select.cpp   knn by heaps, and by radix select
+//   row_mask.h                the rows that knn may find
 //   radius_search.cpp         all pairs within a radius
 //   backward.cpp, gradient.h  the gradients of cdist and the searches; lane_gradient.h for narrow rows
 //   pairwise.cpp              registers the functions below

@@ -10,8 +10,10 @@ namespace tops::cpu::distance {
 template <class T> class Partners {
  public:
   virtual const Rows& others() const = 0;
-  // If each row is paired with all the others, their weights, in a row for each. Otherwise null.
+  // If each row is paired with all the others of its batch, their weights, in a row for each. Otherwise null.
   virtual const Rows* shared_weights() const { return nullptr; }
+  // The rows of each side are so many batches of one size, one after another.
+  virtual int64_t batches() const { return 1; }
   virtual int64_t total() const = 0;
   virtual int64_t count(int64_t row) const = 0;
   // Some of a row's partners. Writes their weights.

@@ -8,6 +8,7 @@
 #include "backends/cpu/distance/distance.h"
 #include "backends/cpu/distance/quantised_base.h"
 #include "backends/cpu/distance/scanner.h"
+#include "layout/broadcast.h"
 
 namespace tops::cpu::distance {
 namespace {
@@ -75,8 +76,9 @@ template <class T> class Searcher final : Collector<T> {
 
   void write(int64_t query) {
     Neighbour* best = heap(query);
-    std::sort(best, best + request_->k);
-    request_->write<T>(query, [best](int64_t n) { return std::pair(best[n].key(), best[n].index()); });
+    std::sort(best, best + size(query));
+    request_->write<T>(query, size(query),
+                       [best](int64_t n) { return std::pair(best[n].key(), best[n].index()); });
   }
 
  private:
@@ -191,6 +193,12 @@ void knn_forward(Call call) {
   Problem problem = Problem::of_search(call);
   const std::optional<QuantisedBase> quantised = QuantisedBase::of(call, problem);
   if (quantised) problem.quantised_y = &*quantised;
+  std::optional<Rows> mask;
+  if (call.input(2) != nullptr) {
+    Dims shape = shape_of(*call.output());
+    shape.back() = problem.y.count();
+    problem.mask = &mask.emplace(Rows::along_last_axis(*broadcast_view(*call.input(2), shape).operand()));
+  }
   const Request request = {problem, call.attr("k").integer, call.flag("exclude_self"),
                            Rows::along_last_axis(*call.output(0)), Rows::along_last_axis(*call.output(1))};
   problem.compute == TOPS_FLOAT64 ? search<double>(call, request) : search<float>(call, request);

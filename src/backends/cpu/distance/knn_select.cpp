@@ -8,6 +8,7 @@
 
 #include "backends/cpu/distance/knn.h"
 #include "backends/cpu/distance/metric_kernels.h"
+#include "backends/cpu/distance/row_mask.h"
 #include "backends/cpu/gemm/grid.h"
 #include "backends/cpu/indexing/radix_sort.h"
 #include "backends/cpu/simd/convert.h"
@@ -19,7 +20,7 @@ namespace tops::cpu::distance {
 namespace {
 
 // Values are listed this many at a time.
-constexpr int64_t kRun = 64;
+constexpr int64_t kRun = kMaskRun;
 
 // One query's candidates, in order of index. The zeros have one key, so the sign of a value is kept in the
 // lowest bit of `index`, under its index.
@@ -33,7 +34,7 @@ template <class T, class Word> class Shortlist {
   explicit Shortlist(Candidate* storage) : list_(storage) {}
 
   // `values` are those of a range of the base, and may be read a little past it.
-  void offer(const Request& request, const T* values, Range rows, Candidate* spare) {
+  void offer(const Request& request, int64_t query, const T* values, Range rows, Candidate* spare) {
     const T sign = request.problem.key_sign;
     for (int64_t first = 0; first < rows.count; first += kRun) {
       if (size_ >= full(request.k)) cut(request.k, spare);
@@ -41,6 +42,8 @@ template <class T, class Word> class Shortlist {
       for (int n = 0; n < kRun; n += Vec<T>::kLanes)
         open |= (!(load(values + first + n) * sign >= limit_)).bits() << n;
       if (rows.count - first < kRun) open &= (uint64_t{1} << (rows.count - first)) - 1;
+      if (open != 0 && request.problem.mask != nullptr)
+        open &= allowed_bits(*request.problem.mask, query, rows.part(rows.first + first, kRun));
       const auto candidate = [=, start = static_cast<Word>(rows.first + first)](int n) {
         const T key = values[first + n] * sign;
         return Candidate{
@@ -63,7 +66,8 @@ template <class T, class Word> class Shortlist {
     // A few entries too many are quicker to sort than to cut.
     if (size_ > request.k + request.k / 4) cut(request.k, spare);
     const Candidate* best = sort_entries(entries(), spare);
-    request.write<T>(query, [best](int64_t n) { return std::pair(number_of(best[n]), best[n].index / 2); });
+    request.write<T>(query, size_,
+                     [best](int64_t n) { return std::pair(number_of(best[n]), best[n].index / 2); });
   }
 
  private:
@@ -181,9 +185,10 @@ template <class T, class Word> void search(Call call, const Request& request) {
           const int64_t self = query - segment.first;
           const int64_t before =
               request.exclude_self && self >= 0 ? std::min(self, segment.count) : segment.count;
-          lists[n].offer(request, values, {segment.first, before}, spare);
+          lists[n].offer(request, query, values, {segment.first, before}, spare);
           if (before < segment.count)
-            lists[n].offer(request, values + before + 1, {query + 1, segment.count - before - 1}, spare);
+            lists[n].offer(request, query, values + before + 1, {query + 1, segment.count - before - 1},
+                           spare);
           if (segment.end() == problem.y.count()) lists[n].write(request, query, spare);
         }
       });

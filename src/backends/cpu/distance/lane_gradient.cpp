@@ -118,7 +118,8 @@ template <class T> class LaneWorker {
     });
   }
 
-  void write(const Rows& rows, Range range, const Rows& gradient) const {
+  // The range lies in this batch.
+  void write(const Rows& rows, int64_t batch, Range range, const Rows& gradient) const {
     V* x = vectors_;
     V* recent = x + width_;
     const CompensatedSum<T> sum = {recent + width_, recent + 2 * width_};
@@ -134,7 +135,7 @@ template <class T> class LaneWorker {
       for (int n = 0; n < V::kLanes; ++n)
         left[n] = static_cast<T>(std::clamp<int64_t>(counts[n] - first, 0, kBatch));
       Steps<T> steps = {x, width_, y_, width_, weights(), std::bit_cast<V>(left), which.count, slice_};
-      is_shared_ ? read_shared(range, which, steps) : read_listed(range, which, left, steps);
+      is_shared_ ? read_shared(batch, range, which, steps) : read_listed(range, which, left, steps);
       std::fill_n(recent, width_, V(0));
       add_(steps, recent);
       sum.add(recent, {0, width_});
@@ -147,8 +148,9 @@ template <class T> class LaneWorker {
   static Matrix by_lanes(V* vectors) { return row_major(vectors, kDtypeOf<T>, V::kLanes).transposed(); }
   V* weights() const { return vectors_ + 4 * width_; }
 
-  void read_shared(Range range, Range which, Steps<T>& steps) const {
+  void read_shared(int64_t batch, Range range, Range which, Steps<T>& steps) const {
     partners_->shared_weights()->read(range, which, by_lanes(weights()));
+    which.first += batch * partners_->shared_weights()->width();
     const Rows& others = partners_->others();
     if (!others.is_plain(kDtypeOf<T>)) return others.read(which, {0, width_}, kDtypeOf<T>, y_, width_);
     steps.y = reinterpret_cast<const T*>(others.row(which.first));
@@ -194,15 +196,19 @@ void write_gradient_by_lanes(Call call, const Problem& problem, const Rows& rows
   const double terms =
       static_cast<double>(partners.total() + 4 * rows.count()) * static_cast<double>(rows.width() + 8);
   const int64_t threads = useful_threads(call, 8 * terms);
-  const Split groups = {rows.count(), Vec<T>::kLanes};
-  const Split tasks = Split::into(std::min(groups.count(), 16 * threads), groups.count());
+  const Split groups = {rows.count() / partners.batches(), Vec<T>::kLanes};
+  const int64_t per_batch = groups.count();
+  const int64_t count = partners.batches() * per_batch;
+  const Split tasks = Split::into(std::min(count, 16 * threads), count);
   Workers<LaneWorker<T>> workers(call, std::min(threads, tasks.count()),
                                  [&](Scratch& scratch) { return LaneWorker<T>(problem, partners, scratch); });
   workers.run(tasks.count(), [&](const LaneWorker<T>& worker, int64_t task, const StopCheck& should_stop) {
     constexpr int64_t kGroupsBetweenChecks = 16;
     for (int64_t n = 0; n < tasks[task].count; ++n) {
       if (n % kGroupsBetweenChecks == kGroupsBetweenChecks - 1 && should_stop(n, tasks[task].count)) return;
-      worker.write(rows, groups[tasks[task].first + n], gradient);
+      const int64_t batch = (tasks[task].first + n) / per_batch;
+      const Range group = groups[(tasks[task].first + n) % per_batch];
+      worker.write(rows, batch, {batch * groups.extent + group.first, group.count}, gradient);
     }
   });
 }

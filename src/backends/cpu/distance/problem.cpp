@@ -1,5 +1,6 @@
 #include "backends/cpu/distance/problem.h"
 
+#include "backends/common/cdist_call.h"
 #include "backends/common/metric_call.h"
 
 namespace tops::cpu::distance {
@@ -26,8 +27,10 @@ Problem Problem::of_search(Call call) {
 }
 
 Rows cdist_slices(Call call, const tops_operand& x) {
-  const tops_attr* axes = call.find_attr("axes");
-  return axes != nullptr ? Rows(x, resolve_axes(axes, shape_of(x))) : Rows::along_last_axis(x);
+  if (call.find_attr("axes") == nullptr && call.find_attr("batch_axes") == nullptr)
+    return Rows::along_last_axis(x);
+  CdistOperand operand(call, x);
+  return {*operand.view.operand(), operand.slice_axes};
 }
 
 bool Problem::is_cosine() const {

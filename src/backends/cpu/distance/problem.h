@@ -33,9 +33,10 @@ struct Problem : gemm::Problem {
   tops_dtype result;
   float key_sign;                              // what a value is multiplied by so that the smallest is best
   const QuantisedBase* quantised_y = nullptr;  // for a search whose base is a constant
+  const Rows* mask = nullptr;                  // for a search that may find only some pairs
 };
 
-// The slices that cdist's `axes` attribute picks out of `x`.
+// The slices that cdist's `axes` attribute picks out of `x`, for one batch after another.
 Rows cdist_slices(Call call, const tops_operand& x);
 
 }  // namespace tops::cpu::distance

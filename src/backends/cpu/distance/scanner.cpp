@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "backends/cpu/distance/row_mask.h"
 #include "backends/cpu/gemm/fold.h"
 #include "backends/cpu/simd/convert.h"
 
@@ -24,6 +25,9 @@ template <class T> TOPS_INLINE uint64_t not_above(const T* values, T sign, T lim
   return bits;
 }
 
+// A listed pair costs about as much as this many in a block, and more than twice that beside the filter.
+constexpr int64_t kListedCost = 12;
+
 }  // namespace
 
 int64_t max_scan_rows(const Problem& problem) {
@@ -44,6 +48,10 @@ Scanner<T>::Scanner(const Problem& problem, int64_t band_rows, Scratch& scratch)
   if (problem.result != problem.compute) {
     rounded_ = scratch.take<std::byte>(block_size * dtype_size(problem.result));
   }
+  if (problem.mask != nullptr) {
+    const int64_t capacity = block_size / kListedCost + kMaskRun;
+    allowed_ = {scratch.take<int64_t>(capacity), scratch.take<int64_t>(capacity), 0};
+  }
 }
 
 template <class T> void Scanner<T>::set_band(Range band, T limit) {
@@ -63,6 +71,7 @@ template <class T> void Scanner<T>::scan(Range x, Range y, Collector<T>& collect
     int64_t unfiltered_rows = 0;
     for (int64_t i = x.first; i < x.end(); i += shape_.rows) {
       const Range rows = x.part(i, shape_.rows);
+      if (problem_->mask != nullptr && scan_listed(rows, columns, collector)) continue;
       if (tried && scan_filtered(rows, columns, collector)) continue;
       scan_exactly(rows, columns, collector);
       unfiltered_rows += rows.count;
@@ -78,16 +87,47 @@ template <class T> void Scanner<T>::scan(Range x, Range y, Collector<T>& collect
   }
 }
 
+// False if the mask allows so many pairs that the whole block is quicker, and nothing was offered.
+template <class T> bool Scanner<T>::scan_listed(Range x, Range y, Collector<T>& collector) {
+  const int64_t most = x.count * y.count / (filter_ != nullptr ? 3 * kListedCost : kListedCost);
+  allowed_.count = 0;
+  for (int64_t i = x.first; i < x.end(); ++i) {
+    // The rows so far are a sample of the rest.
+    const int64_t share = std::min(most, (i - x.first + 2) * 2 * most / x.count);
+    for (int64_t j = y.first; j < y.end(); j += kMaskRun) {
+      for (uint64_t open = allowed_bits(*problem_->mask, i, y.part(j, kMaskRun)); open != 0;
+           open &= open - 1) {
+        allowed_.i[allowed_.count] = i;
+        allowed_.j[allowed_.count++] = j + std::countr_zero(open);
+      }
+      if (allowed_.count > share) return false;
+    }
+  }
+  offer_listed(allowed_, collector);
+  return true;
+}
+
+template <class T> void Scanner<T>::offer_listed(const Candidates& pairs, Collector<T>& collector) {
+  kernel_->compute_pairs(pairs.i, pairs.j, pairs.count, values_);
+  round_to_result(pairs.count);
+  for (int64_t n = 0; n < pairs.count; ++n) {
+    const T key = values_[n] * problem_->key_sign;
+    if (!(key > limits_[pairs.i[n] - band_.first])) collector.offer(pairs.i[n], pairs.j[n], key);
+  }
+}
+
 // False if the filter gave up, and nothing was offered.
 template <class T> bool Scanner<T>::scan_filtered(Range x, Range y, Collector<T>& collector) {
   if constexpr (std::is_same_v<T, float>) {
     const Candidates* found = filter_->find_candidates(x, y, limits_ + (x.first - band_.first));
     if (found == nullptr) return false;
-    kernel_->compute_pairs(found->i, found->j, found->count, values_);
-    for (int64_t n = 0; n < found->count; ++n) {
-      const T key = values_[n] * problem_->key_sign;
-      if (!(key > limits_[found->i[n] - band_.first])) collector.offer(found->i[n], found->j[n], key);
+    Candidates kept = {found->i, found->j, problem_->mask != nullptr ? 0 : found->count};
+    for (int64_t n = kept.count; n < found->count; ++n) {
+      kept.i[kept.count] = found->i[n];
+      kept.j[kept.count] = found->j[n];
+      kept.count += is_allowed(*problem_->mask, found->i[n], found->j[n]) ? 1 : 0;
     }
+    offer_listed(kept, collector);
     return true;
   }
   return false;
@@ -103,6 +143,8 @@ template <class T> void Scanner<T>::scan_exactly(Range x, Range y, Collector<T>&
     const T& limit = limits_[i - band_.first];
     for (int64_t column = 0; column < y.count; column += kRun<T>) {
       uint64_t open = not_above(values + column, sign, limit);
+      if (open != 0 && problem_->mask != nullptr)
+        open &= allowed_bits(*problem_->mask, i, y.part(y.first + column, kMaskRun));
       for (; open != 0 && column + std::countr_zero(open) < y.count; open &= open - 1) {
         const int64_t j = column + std::countr_zero(open);
         if (!(values[j] * sign > limit)) collector.offer(i, y.first + j, values[j] * sign);

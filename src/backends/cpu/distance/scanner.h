@@ -30,11 +30,13 @@ template <class T> class Scanner {
   // A collector may tighten a limit at any time.
   void set_limit(int64_t i, T limit) { limits_[i - band_.first] = limit; }
 
-  // Offers every pair whose key is not above its row's limit; a NaN on either side is not above. `x` lies in
-  // the band.
+  // Offers every allowed pair whose key is not above its row's limit; a NaN on either side is not above. `x`
+  // lies in the band.
   void scan(Range x, Range y, Collector<T>& collector);
 
  private:
+  bool scan_listed(Range x, Range y, Collector<T>& collector);
+  void offer_listed(const Candidates& pairs, Collector<T>& collector);
   bool scan_filtered(Range x, Range y, Collector<T>& collector);
   void scan_exactly(Range x, Range y, Collector<T>& collector);
   void round_to_result(int64_t count);
@@ -47,6 +49,7 @@ template <class T> class Scanner {
   T* limits_;
   T* values_;
   std::byte* rounded_ = nullptr;  // null if values need no rounding
+  Candidates allowed_ = {};       // with a mask: room for the pairs of a block in which it allows few
 
   // When the filter lets too much through, it is skipped for some blocks of y: for about twice as many each
   // time that this happens in succession.

@@ -27,6 +27,9 @@ const ElementwiseSpec& spec_of(const ElementwiseLoops& op);
 // `slot` is kForward, or the input whose gradient is wanted.
 BoundLoop select_loop(const ElementwiseLoops& op, const FormulaCall& formula, int slot);
 
+// That choice for a call that has positive weights.
+BoundLoop select_weighted_loop(const FormulaCall& formula, int slot);
+
 // The same formula in float32, for a fused kernel's machine. They are null if it has none.
 const machine::FormulaSteps& select_steps(const ElementwiseLoops& op, int slot);
 

@@ -9,8 +9,12 @@
 //   bound_loop.h      chooses among those loops for a call
 //   elementwise.cpp   the forward and backward kernels, and the loops of the cheap ops
 //   maths.cpp         the loops of the costly ops
+//   special.cpp       the loops of the special functions, and nextafter
+//   weighted.cpp      the loops of binary_cross_entropy with a tensor of positive weights
 //   cast.cpp          cast and copy
-//   generate.cpp      arange, random numbers and dropout
+//   generate.cpp      arange, random numbers and dropout; random_stream.h gives its words to the next two
+//   permutation.cpp   random_permutation
+//   multinomial.cpp   multinomial
 //
 // An op that is listed in src/formula needs no code here. Any other kernel can run a loop of its own:
 //

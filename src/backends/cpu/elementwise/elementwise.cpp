@@ -13,7 +13,8 @@ namespace {
 
 void run(Call call, const ElementwiseLoops& op, int slot) {
   const FormulaCall formula(call, op.spec, slot);
-  const BoundLoop bound = select_loop(op, formula, slot);
+  const BoundLoop bound =
+      formula.has_positive_weights ? select_weighted_loop(formula, slot) : select_loop(op, formula, slot);
   run_elementwise(call, bound.loop, bound.inputs(), formula.output, bound.attrs.data());
   if (slot == kForward) formula.finish(call);
 }

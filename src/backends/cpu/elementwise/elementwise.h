@@ -6,6 +6,7 @@
 
 #include "backends/common/formula_call.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/simd/float64.h"
 #include "backends/cpu/simd/formula_loop.h"
 #include "backends/cpu/simd/machine.h"
 #include "base/elementwise.h"

@@ -2,14 +2,14 @@
 #include "backends/common/general_calls.h"
 #include "backends/common/random_call.h"
 #include "backends/cpu/elementwise/driver.h"
+#include "backends/cpu/elementwise/random_stream.h"
 #include "backends/cpu/elementwise/uniform.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel/tasks.h"
 #include "backends/cpu/simd/convert.h"
 #include "backends/cpu/simd/formula_loop.h"
 #include "base/checked.h"
-// It needs the primitives.
-#include "formula/random.h"
+#include "ops/elementwise/geometry/sampling.h"
 
 namespace tops::cpu {
 
@@ -36,7 +36,7 @@ inline formula::Pair<Vec<uint32_t>> wide_product(Vec<uint32_t> a, uint32_t b) {
 
 namespace {
 
-constexpr int64_t kTile = 1024;
+constexpr int64_t kTile = RandomStream::kTile;
 
 // `make(tile, first, length)` fills a tile, in whole vectors. `cost` is the cost of one element, as the
 // number of bytes that could be moved in that time.
@@ -56,7 +56,7 @@ template <class T, class Make> void generate(Call call, const tops_operand& out,
   });
 }
 
-template <class T> void arange_in(Call call, const Range& range) {
+template <class T> void arange_in(Call call, const tops::Range& range) {
   using V = Vec<T>;
   const T start = number_in<T>(range.start);
   const T step = number_in<T>(range.step);
@@ -67,7 +67,7 @@ template <class T> void arange_in(Call call, const Range& range) {
 }
 
 void arange(Call call) {
-  const Range range(call);
+  const tops::Range range(call);
   (range.type == TOPS_INT64 ? arange_in<int64_t> : arange_in<double>)(call, range);
 }
 
@@ -131,6 +131,16 @@ template <class Distribution, RandomCall (*Read)(Call)> void random_numbers(Call
                                                                                           *call.output());
 }
 
+void random_integers(Call call) {
+  const IntegerRange range(call, call.output()->dtype);
+  const RandomStream stream(call, 2);
+  generate<int64_t>(call, *call.output(), 32, [&](int64_t* tile, int64_t first, int64_t count) {
+    auto* values = reinterpret_cast<uint64_t*>(tile);
+    stream.draw_up_to({first, count}, range.span, values);
+    for (int64_t i = 0, low = static_cast<int64_t>(range.low); i < count; ++i) values[i] += low;
+  });
+}
+
 struct DropoutKernel {
   template <class V> static auto bind(const double* scale) {
     return [factor = V(*scale)](V x, V kept) { return formula::dropout(x, kept, factor); };
@@ -152,12 +162,69 @@ void draw_floats(float* to, uint64_t seed, uint64_t counter, uint64_t position, 
   draw_uniform(to, {seed, counter}, position, count, 0);
 }
 
+RandomStream::RandomStream(Call call, int counter_slot) {
+  const RandomCall problem(call, counter_slot, TOPS_FLOAT32, {});
+  seed_ = problem.seed;
+  counter_ = problem.counter != nullptr && !call.is_preparing() ? number_in<uint64_t>(*problem.counter) : 0;
+  offset_ = problem.offset;
+}
+
+void RandomStream::draw_half(Range positions, uint32_t half, uint64_t* bits) const {
+  alignas(kCacheLine) std::array<WordTile, 2> words;
+  const uint64_t position = offset_ + positions.first;
+  const auto skipped = static_cast<int64_t>(position % 4);
+  for (uint32_t n = 0; n < 2; ++n)
+    draw_words(words[n], {seed_, counter_}, position - skipped, positions.count + skipped, 2 * half + n);
+  for (int64_t i = 0; i < positions.count; ++i)
+    bits[i] = formula::joined_words(words[0][skipped + i], words[1][skipped + i]);
+}
+
+formula::Fraction RandomStream::fraction_at(int64_t position) const {
+  const uint64_t own = offset_ + position;
+  const auto word = [&](uint32_t part) {
+    return formula::stream_words(seed_, counter_, static_cast<uint32_t>(own >> 2),
+                                 static_cast<uint32_t>(own >> 34), part)
+        .at[own % 4];
+  };
+  return {formula::joined_words(word(0), word(1)), formula::joined_words(word(2), word(3))};
+}
+
+void RandomStream::draw_up_to(Range positions, uint64_t greatest, uint64_t* values) const {
+  // Below this the first word nearly always decides, since the others seldom carry into the product's top.
+  constexpr uint64_t kShortRange = 1 << 21;
+  if (positions.count == 1) {
+    *values = formula::integer_up_to(greatest, fraction_at(positions.first));
+  } else if (greatest < kShortRange) {
+    alignas(kCacheLine) WordTile tile;
+    const uint64_t position = offset_ + positions.first;
+    const uint32_t* words = tile.data() + position % 4;
+    draw_words(tile, {seed_, counter_}, position - position % 4, positions.count + 3, 0);
+    const auto count = static_cast<uint32_t>(greatest + 1);
+    uint32_t nearest = 0;
+    for (int64_t i = 0; i < positions.count; ++i) {
+      values[i] = formula::wide_product(words[i], count).x;
+      nearest = std::max(nearest, words[i] * count);
+    }
+    for (int64_t i = 0; nearest > ~count && i < positions.count; ++i) {
+      if (words[i] * count > ~count)
+        values[i] = formula::integer_up_to(greatest, fraction_at(positions.first + i));
+    }
+  } else {
+    alignas(kCacheLine) std::array<uint64_t, kTile> low;
+    draw_half(positions, 0, values);
+    if (greatest == ~uint64_t{0}) return;
+    draw_half(positions, 1, low.data());
+    for (int64_t i = 0; i < positions.count; ++i)
+      values[i] = formula::integer_up_to(greatest, {values[i], low[i]});
+  }
+}
+
 void add_generate(KernelList& kernels) {
   static constexpr std::array kKernels = {
       kernel<arange>("arange"),
       kernel<random_numbers<formula::Uniform, RandomCall::uniform>>("random_uniform"),
       kernel<random_numbers<formula::Normal, RandomCall::normal>>("random_normal"),
-      kernel<dropout, dropout>("dropout")};
+      kernel<random_integers>("random_integers"), kernel<dropout, dropout>("dropout")};
   kernels.add(kKernels);
 }
 

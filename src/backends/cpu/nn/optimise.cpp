@@ -16,8 +16,8 @@ constexpr int64_t kTile = 512;
 
 template <class T> struct Tile {
   int64_t count;
-  std::array<const T*, 4> inputs;
-  std::array<T*, 3> outputs;
+  std::array<const T*, 5> inputs;
+  std::array<T*, 4> outputs;
 };
 
 // An operand as one row, in the order of the parameter's memory.
@@ -70,18 +70,18 @@ template <class T, class Apply> void for_each_tile(Call call, const StepCall& st
   Dims order = list_of(all_axes(step.shape.rank()));
   std::ranges::sort(std::span(&order[0], order.rank()), std::greater(),
                     [&](int64_t axis) { return call.output()->strides[axis]; });
-  std::array<std::optional<FlatOperand<T>>, 4> inputs;
-  std::array<std::optional<FlatOperand<T>>, 3> outputs;
+  std::array<std::optional<FlatOperand<T>>, 5> inputs;
+  std::array<std::optional<FlatOperand<T>>, 4> outputs;
+  const size_t written = outputs.size() - (step.keeps_third ? 0 : 1);
   for (size_t n = 0; n < inputs.size(); ++n) {
     if (step.inputs[n] != constant<0>()) inputs[n].emplace(*step.inputs[n], step.shape, order);
-    if (n < outputs.size() && step.outputs[n] != nullptr)
-      outputs[n].emplace(*step.outputs[n], step.shape, order);
+    if (n < written && step.outputs[n] != nullptr) outputs[n].emplace(*step.outputs[n], step.shape, order);
   }
   const Split tiles = {element_count(step.shape), kTile};
   const int64_t bytes = bytes_of(element_count(step.shape), 4 * sizeof(T));
   parallel_ranges(call, tiles.count(), bytes, [&](int64_t begin, int64_t end, int) {
     static constexpr std::array<T, kTile> kZeros = {};
-    alignas(kCacheLine) T buffer[4][kTile];
+    alignas(kCacheLine) T buffer[5][kTile];
     for (int64_t i = begin; i < end; ++i) {
       const Range range = tiles[i];
       Tile<T> tile = {range.end() - range.first, {}, {}};
@@ -101,10 +101,12 @@ template <class Optimiser, class T>
 [[gnu::flatten]] void step_tile(const Optimiser optimiser, const Tile<T> tile) {
   for_each_vector<T>(0, tile.count, [&](int64_t i, int64_t count) {
     const auto in = [&](int n) { return load_part(tile.inputs[n] + i, count); };
-    const formula::OptimiserState<Vec<T>> next = optimiser.apply({in(0), in(1), in(2)}, in(3));
+    const formula::OptimiserState<Vec<T>> next =
+        optimiser.apply({in(0), in(1), in(2), Optimiser::kHasThird ? in(4) : Vec<T>(0)}, in(3));
     store_part(tile.outputs[0] + i, next.param, count);
     store_part(tile.outputs[1] + i, next.first, count);
     store_part(tile.outputs[2] + i, next.second, count);
+    if constexpr (Optimiser::kHasThird) store_part(tile.outputs[3] + i, next.third, count);
   });
 }
 
@@ -113,16 +115,21 @@ template <template <class> class Formula, class T> void run_as(Call call, const 
   for_each_tile<T>(call, step, [&](const Tile<T>& tile) { step_tile(optimiser, tile); });
 }
 
-template <template <class> class Formula> void run(Call call) {
-  const StepCall step(call);
+template <template <class> class Formula> void run_formula(Call call, const StepCall& step) {
   if (element_count(step.shape) == 0 || call.is_preparing()) return;
   step.type == TOPS_FLOAT64 ? run_as<Formula, double>(call, step) : run_as<Formula, float>(call, step);
+}
+
+template <template <class> class Formula, template <class> class Extended> void run(Call call) {
+  const StepCall step(call);
+  step.keeps_third ? run_formula<Extended>(call, step) : run_formula<Formula>(call, step);
+  step.finish(call);
 }
 
 }  // namespace
 
 void add_optimiser(KernelList& kernels) {
-#define TOPS_KERNEL(Formula, name) kernel<run<formula::Formula>>(name),
+#define TOPS_KERNEL(Formula, Extended, name) kernel<run<formula::Formula, formula::Extended>>(name),
   static constexpr std::array kKernels = {TOPS_OPTIMISERS(TOPS_KERNEL)};
 #undef TOPS_KERNEL
   kernels.add(kKernels);

@@ -7,18 +7,25 @@
 //
 // cdist writes the gradient of x like this. For that of y, it swaps the problem and transposes the weights.
 //
-//   const View weights(*call.output_grad());
-//   MatrixOutput out(call, *gradient, slice_axes(call, *gradient));
-//   write_matrix_gradient(call, problem, weights, out.view);
-//   out.finish();
+//   write_matrix_gradient(call, problem, View(*call.output_grad()), View(*call.input_grad(0)), Batches{});
 #pragma once
 
 #include "backends/gpu/gemm/gemm.h"
 
 namespace tops::gpu {
 
-// The gradient of x, given that of the whole matrix of pairs.
-void write_matrix_gradient(Call call, const GemmProblem& problem, const View& weights, const View& gradient);
+// How many problems there are, and the stride of each operand from one to the next.
+struct Batches {
+  int64_t count = 1;
+  int64_t x = 0;
+  int64_t y = 0;
+  int64_t weights = 0;
+  int64_t gradient = 0;
+};
+
+// The gradient of x, given that of the whole matrix of pairs. The matrices are the first of their batches.
+void write_matrix_gradient(Call call, const GemmProblem& problem, const View& weights, const View& gradient,
+                           const Batches& batches);
 
 // Pairs that a search found. With no `i`, each row of x has `per_row` of them in turn.
 struct Edges {
@@ -26,6 +33,7 @@ struct Edges {
   const tops_operand& j;
   const tops_operand& weights;
   int64_t per_row;
+  bool has_gaps = false;  // whether a j of -1 stands for no pair
 };
 
 // Writes the call's input gradients. In a self-join, both ends of an edge add to the first.

@@ -3,6 +3,7 @@
 #include "backends/gpu/indexing/lists.h"
 #include "backends/gpu/kernels.h"
 #include "base/checked.h"
+#include "layout/broadcast.h"
 #include "ops/geometry/pieces.h"
 
 namespace tops::gpu {
@@ -27,6 +28,22 @@ struct Keys {
   tops_dtype word;
   std::string name;
 };
+
+// A table of where each query's part of the mask starts saves broadcasting it, whatever its strides.
+void bind_mask(Call call, int64_t rows, GemmArgs& tile, BufferList& buffers) {
+  Dims shape = shape_of(*call.output());
+  shape.back() = rows;
+  const tops_operand* given = call.input(2);
+  View mask = broadcast_view(is_scalar(*given) ? row_major_as(call, *given, TOPS_BOOL) : *given, shape);
+  tile.out = {format_of(*mask.operand()), rows, 0, mask.strides.back()};
+  buffers[kWeights] = buffer_of(mask);
+  mask.erase(shape.rank() - 1);
+  View offsets = iota_view(mask.shape);
+  offsets.strides = mask.strides;
+  const tops_operand* starts = call.temporary(TOPS_INT64, mask.shape);
+  map(call, {"x[0]", TOPS_INT64}, std::array{starts}, std::array{offsets.operand()});
+  buffers[kStarts] = buffer_of(*starts);
+}
 
 // The rows of y are searched in segments. A pair is listed only if it beats its query's k-th best of the
 // earlier ones, so each segment can be many times longer than all before it and still add few entries. A list
@@ -61,6 +78,7 @@ void knn_forward(Call call) {
   buffers[kThresholds] = buffer_of(*state);
   buffers[kCounts] = buffer_of(rows_of(View(*state), 1, 1));
   buffers[kEntries] = scratch(call, band * tile.capacity, keys.entry_bytes());
+  if (call.input(2) != nullptr) bind_mask(call, rows, tile, buffers);
 
   for (tile.first_i = 0; tile.first_i < queries;
        tile.first_i = next_piece(call, tile.first_i, band, queries)) {
@@ -130,7 +148,8 @@ void search_backward(Call call, const Edges& edges) {
 }
 
 void knn_backward(Call call) {
-  search_backward(call, {nullptr, *call.output(1), *call.output_grad(0), call.attr("k").integer});
+  search_backward(call, {nullptr, *call.output(1), *call.output_grad(0), call.attr("k").integer,
+                         call.input(2) != nullptr});
 }
 
 void radius_search_backward(Call call) {

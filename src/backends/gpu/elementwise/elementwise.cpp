@@ -43,6 +43,13 @@ void backward(Call call) {
   }
 }
 
+void next_after(Call call) {
+  NextAfterCall bits(call);
+  const tops_operand infinity = scalar_operand(bits.infinity);
+  map(call, {"NextAfter::forward<V>(x[0], x[1], x[2])", bits.type}, std::array{bits.out.operand()},
+      std::array{bits.x.operand(), bits.y.operand(), &infinity});
+}
+
 void cast(Call call) { copy(call, *call.output(), *call.input(0), call.flag("saturate")); }
 
 #define TOPS_ENTRY(Formula, ...) Elementwise{#Formula, {__VA_ARGS__}},
@@ -61,6 +68,10 @@ constexpr auto kKernels = [] {
 
 }  // namespace
 
-void add_elementwise(KernelList& kernels) { kernels.add(kKernels); }
+void add_elementwise(KernelList& kernels) {
+  static constexpr std::array kOnBits = {gpu_kernel<next_after>("nextafter")};
+  kernels.add(kKernels);
+  kernels.add(kOnBits);
+}
 
 }  // namespace tops::gpu

@@ -14,7 +14,8 @@ struct Elementwise {
   template <class Operand, class Option>
   std::string expression(const FormulaCall& call, int slot, std::string_view lane, Operand operand,
                          Option option) const {
-    constexpr std::array kMembers = {"forward", "backward", "backward_second", "backward_third"};
+    constexpr std::array kMembers = {"forward", "backward", "backward_second", "backward_third",
+                                     "backward_fourth"};
     std::string arguments;
     for (const tops_operand* x : call.inputs())
       arguments += concat(arguments.empty() ? "" : ", ", operand(*x));
@@ -23,7 +24,8 @@ struct Elementwise {
       arguments += spec.attrs[i].type == TOPS_ATTR_FLOAT ? operand(scalar_operand(call.attrs[i]))
                                                          : option(i, static_cast<int32_t>(call.attrs[i]));
     }
-    return concat(formula, "::", kMembers[slot + 1], "<", lane, ">(", arguments, ")");
+    return concat(call.has_positive_weights ? "WithPositiveWeights" : formula, "::", kMembers[slot + 1], "<",
+                  lane, ">(", arguments, ")");
   }
 
   const char* formula;

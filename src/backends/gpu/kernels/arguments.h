@@ -155,6 +155,7 @@ struct EdgeArgs {
   int64_t per_row;
   int32_t lists_x;  // whether an edge is added to the list of its row of x
   int32_t lists_y;
+  int64_t least_j;  // -1 where that stands for no row, and else 0
 };
 
 enum { kGradientRun = 4, kPartnersPerPart = kChunk * kChunk };
@@ -285,7 +286,7 @@ struct WordArgs {
 };
 
 // What a kernel can leave in its queue's fault flag.
-enum Fault { kNoFault, kIndexOutOfRange, kBadStepNumber };
+enum Fault { kNoFault, kIndexOutOfRange, kBadStepNumber, kBadWeights };
 
 }  // namespace gpu
 }  // namespace tops

@@ -124,6 +124,10 @@ template <class Function, class T> TOPS_OUTLINE Lane<T> each_lane(Function funct
   return function(x.value);
 }
 
+template <class Function, class T> TOPS_OUTLINE Lane<T> in_float64(Function function, Lane<T> x, Lane<T> y) {
+  return function(Lane<Float64>(x.value), Lane<Float64>(y.value)).value;
+}
+
 // Beside the shift the last place is 1, so the low bits of the sum are the biased exponent.
 template <class T> Lane<T> two_to(Lane<T> n) {
   const T shift = T(uint64_t(1) << (Limits<T>::digits() - 1)) + T(sizeof(T) == 4 ? 127 : 1023);

@@ -86,6 +86,7 @@ USE(ListEdges<false>);
 USE(EdgeStatistics<Euclidean, float, Floats, Floats>);
 USE(Gradient<Euclidean, float, Floats, Floats, Floats, AllPartners>);
 USE(Gradient<Euclidean, float, Floats, Floats, Floats, ListedPartners>);
+USE(BatchedGradient<PairStatistics<Euclidean, float, Floats, Floats>>);
 
 // ---- Networks
 
@@ -142,6 +143,10 @@ USE(CountInBins<Floats>);
 USE(FillRoots<float>);
 USE(FourierPass<float>);
 USE(Random<Normal, float, Floats>);
+USE(DrawEach<IntegerDraw<AnyPort>>);
+USE(DrawEach<TicketDraw>);
+USE(DrawEach<RaceDraw<Floats>>);
+USE(CheckRace);
 USE(EachPiece<EncodeBlock<AnyPort>>);
 USE(EachPiece<EncodeByte<Halves>>);
 USE(EachPiece<DecodeQuad<QuadDecoder<kAnyFormat, AnyPort, AnyPort>, Floats>>);

@@ -17,7 +17,8 @@ inline Edge edge_at(TOPS_CONSTANT const EdgeArgs& args, TOPS_THREAD const Buffer
   const int64_t i = args.per_row != 0 ? n / args.per_row : array_at<int64_t>(buffers, EdgeArgs::kI)[n];
   const int64_t j = array_at<int64_t>(buffers, EdgeArgs::kJ)[n];
   const bool is_valid = i >= 0 && i < args.pairs.x.rows && j >= 0 && j < args.pairs.y.rows;
-  if (!is_valid) *array_at<uint32_t>(buffers, EdgeArgs::kFault) = kIndexOutOfRange;
+  if (!is_valid && (j != -1 || args.least_j == 0))
+    *array_at<uint32_t>(buffers, EdgeArgs::kFault) = kIndexOutOfRange;
   return {i, j, is_valid};
 }
 
@@ -54,6 +55,17 @@ template <class M, class W, class X, class Y> struct EdgeStatistics {
     if (!edge.is_valid) return;
     array_at<Reduced<LaneOf<W>>>(buffers, kPairStatistics)[self.in_grid()] =
         reduce_pair<M, W, X, Y>(args.pairs, buffers, edge.i, edge.j);
+  }
+};
+
+// The same for every pair of a small problem.
+template <class M, class W, class X, class Y> struct PairStatistics {
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const GradientArgs& args,
+                              TOPS_THREAD const Buffers& buffers, TOPS_SHARED NoShared&) {
+    const int64_t n = self.in_grid();
+    if (n >= args.pairs.x.rows * args.pairs.y.rows) return;
+    array_at<Reduced<LaneOf<W>>>(buffers, kPairStatistics)[n] =
+        reduce_pair<M, W, X, Y>(args.pairs, buffers, n / args.pairs.y.rows, n % args.pairs.y.rows);
   }
 };
 
@@ -149,6 +161,22 @@ template <class M, class W, class X, class Y, class Weights, class Partners> str
       if (self.in_grid() % args.runs + e * args.runs >= args.pairs.width) continue;
       store_one<AnyPort>(out.operand, out.offset(line, columns[e]), totals[e].total().a);
     }
+  }
+};
+
+// Runs Gradient or PairStatistics on each of a batch of problems.
+template <class Each> struct BatchedGradient {
+  using Args = BatchedGradientArgs;
+  using Shared = NoShared;
+  enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
+
+  static TOPS_INLINE void run(Thread self, TOPS_CONSTANT const Args& args, TOPS_THREAD const Buffers& buffers,
+                              TOPS_SHARED Shared& shared) {
+    const uint32_t blocks = uint32_t(args.blocks);
+    Buffers own = buffers;
+    TOPS_UNROLL for (int n = 0; n < kMaxBuffers; ++n) own.at[n] +=
+        int64_t(self.block / blocks) * args.steps[n];
+    Each::run(Thread{self.block % blocks, self.index}, args.each, own, shared);
   }
 };
 

@@ -30,6 +30,8 @@ template <class WordType, class Result, bool LargerIsBetter> struct Keys {
     return Entry<Word>{of_number(value), Word(Word(row) * 2 + ((as_bits(value) & sign_bit()) != 0 ? 1 : 0))};
   }
 
+  static Lane<Float> worst() { return LargerIsBetter ? Lane<Float>::lowest() : Lane<Float>::highest(); }
+
   // The key of NaN comes back as a NaN too.
   static Lane<Float> value(Entry<Word> listed) {
     const Word rising = LargerIsBetter ? ~listed.major : Word(listed.major);
@@ -40,6 +42,15 @@ template <class WordType, class Result, bool LargerIsBetter> struct Keys {
 
 inline bool is_excluded(TOPS_CONSTANT const GemmArgs& args, int64_t i, int64_t j) {
   return args.exclusion == kExcludeSelf ? i == j : args.exclusion == kExcludeUpToSelf && j <= i;
+}
+
+// knn's mask has the place of the output in the arguments, with no rows if there is none. Each query's part
+// of it starts at an offset of its own.
+inline bool is_masked(TOPS_CONSTANT const GemmArgs& args, TOPS_THREAD const Buffers& buffers, int64_t i,
+                      int64_t j) {
+  if (args.out.rows == 0) return false;
+  return array_at<uint8_t>(
+             buffers, kWeights)[array_at<int64_t>(buffers, kStarts)[i] + j * args.out.column_stride] == 0;
 }
 
 // A query's threshold is the complement of the worst key that can still be among its k best, so a threshold
@@ -58,6 +69,7 @@ template <class K> struct NearestEpilogue {
       const int64_t row = args.first_j + j + n;
       const Entry<Word> entry = K::entry(K::rounded(value_of_pair<M, W>(args.pairs, pairs[n])), row);
       if (entry.major > limit || (which >> n & 1) == 0 || is_excluded(args, args.first_i + i, row)) continue;
+      if (is_masked(args, buffers, args.first_i + i, row)) continue;
       array_at<Entry<Word>>(buffers, kEntries)[i * args.capacity + count_entry(buffers, i)] = entry;
     }
   }
@@ -77,9 +89,9 @@ template <class K> struct KeepNearest {
     TOPS_GLOBAL uint32_t* count = array_at<uint32_t>(buffers, kCounts) + query;
     const uint32_t k = uint32_t(args.k);
     const uint32_t found = *count;
-    if (found < (args.is_last ? k : uint32_t(args.full))) return;
-    sort_list(self, list, found, k, shared);
-    if (self.index == 0) {
+    if (!args.is_last && found < uint32_t(args.full)) return;
+    sort_list(self, list, found, least(found, k), shared);
+    if (self.index == 0 && found >= k) {
       *count = k;
       // Later rows lose a tie, so duplicates need not be listed at all.
       array_at<Word>(buffers, kThresholds)[query] = ~(list[k - 1].major - 1);
@@ -88,8 +100,9 @@ template <class K> struct KeepNearest {
     const Matrix indices = matrix_at(buffers, ListArgs::kIndices, args.indices);
     for (uint32_t n = self.index; args.is_last && n < k; n += kThreads) {
       const Entry<Word> entry = list[n];
-      store_one<AnyPort>(values.operand, values.offset(query, n), K::value(entry));
-      array_at<int64_t>(buffers, ListArgs::kIndices)[indices.offset(query, n)] = int64_t(entry.minor / 2);
+      store_one<AnyPort>(values.operand, values.offset(query, n), n < found ? K::value(entry) : K::worst());
+      array_at<int64_t>(buffers, ListArgs::kIndices)[indices.offset(query, n)] =
+          n < found ? int64_t(entry.minor / 2) : -1;
     }
   }
 };

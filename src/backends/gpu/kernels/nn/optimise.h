@@ -4,7 +4,8 @@
 namespace tops {
 namespace gpu {
 
-// An output goes through the port of the input that it replaces, whose type it has.
+// An output goes through the port of the input that it replaces, whose type it has. With a third state, that
+// and the first are updated in place, and the third has the buffer of the old first.
 template <template <class> class Formula, class W, int Rank, class Param, class First, class Second,
           class Grad>
 struct Optimise {
@@ -12,6 +13,7 @@ struct Optimise {
   using V = LaneOf<W>;
   using Shared = NoShared;
   enum { kThreads = kBlockThreads, kResidentBlocks = 1 };
+  enum { kHasThird = Formula<V>::kHasThird };
 
   struct Element {
     TOPS_CONSTANT const Args& args;
@@ -46,12 +48,14 @@ struct Optimise {
     for (int n = 0; n < Args::kEach && i < args.count; ++n, i += kThreads) {
       const Element e = {args, buffers, locate<Rank, Args::kOperands>(args.nest, i)};
       const OptimiserState<V> old = {e.template read<Param>(Args::kParam),
-                                     e.template read<First>(Args::kFirst),
-                                     e.template read<Second>(Args::kSecond)};
+                                     e.template read<First>(kHasThird ? Args::kNewFirst : Args::kFirst),
+                                     e.template read<Second>(Args::kSecond),
+                                     kHasThird ? e.template read<AnyPort>(Args::kFirst) : V(0)};
       const OptimiserState<V> next = optimiser.apply(old, e.template read<Grad>(Args::kGrad));
       e.template write<Param>(Args::kNewParam, next.param);
       e.template write<First>(Args::kNewFirst, next.first);
       e.template write<Second>(Args::kNewSecond, next.second);
+      if (kHasThird) e.template write<AnyPort>(Args::kFirst, next.third);
     }
   }
 };
