@@ -45,6 +45,7 @@ nav:
       - trades.md
       - quantisation.md
       - fft.md
+      - linalg.md
       - other-languages.md
       - files.md
       - backends.md
@@ -77,6 +78,7 @@ nav:
           - ops/sequence.md
           - ops/quantised.md
           - ops/fourier.md
+          - ops/linalg.md
           - ops/normalisation.md
           - ops/rotary.md
           - ops/loss.md
@@ -102,6 +104,7 @@ nav:
       - internals/narrow-products.md
       - internals/quantised-products.md
       - internals/fourier.md
+      - internals/linear-algebra.md
       - internals/distances.md
       - internals/network.md
       - internals/sequences.md

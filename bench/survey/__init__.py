@@ -7,6 +7,7 @@ axes.py         those of ops that work along axes: reductions, scans, sorts, ind
 indexing.py     those of searches, unique, quantile, repeats and scatter_reduce
 layers.py       those of products, convolutions, norms, attention and distances
 products.py     those of einsum and grouped_matmul
+linalg.py       those of the factorisations and solvers
 fourier.py      those of the Fourier and Hadamard transforms
 sequences.py    those of lstm, gru, causal_conv and gated_delta
 special.py      those of the special functions and of random integers

@@ -84,7 +84,9 @@ def _operands(call: Call) -> tuple[list[Any], list[Any], Work]:
     return tensors, _each_tensor(tensorops.from_dlpack, tensors), Work(elements)
 
 
-def _judged_output(op: str) -> int:
+def _judged_output(op: str, call: Call) -> int:
+    if call.output is not None:
+        return call.output
     return next((i for i, slot in enumerate(tensorops.describe_op(op).outputs) if slot.differentiable), 0)
 
 
@@ -95,7 +97,7 @@ def forward(op: str, call: Call) -> Case:
         arrays = _each_tensor(torch.Tensor.numpy, tensors)
         functions = {"NumPy": call.numpy, **call.others}
         peers |= {name: partial(function, *arrays) for name, function in functions.items() if function}
-    judge = _judge(call, [call.torch(*_each_tensor(_widened, tensors))], tensors, _judged_output(op))
+    judge = _judge(call, [call.torch(*_each_tensor(_widened, tensors))], tensors, _judged_output(op, call))
     return Case(partial(getattr(ops, op), *ours, **call.attributes), _working(peers), judge, work)
 
 
@@ -156,10 +158,17 @@ def backward(op: str, call: Call) -> Case:
     function, info = getattr(ops, op), tensorops.describe_op(op)
     results = function(*ours, **call.attributes)
     outputs = results if isinstance(results, tuple) else (results,)
-    first = _judged_output(op)
+    first = _judged_output(op, call)
     like = as_torch(outputs[first])
     g = torch.randn(like.shape, dtype=like.dtype if like.is_complex() else None).to(like.dtype)
-    grads = [*[None] * first, tensorops.from_dlpack(g)]
+    if call.has_free_order:
+        g = torch.ones_like(g)
+    grads = [
+        tensorops.from_dlpack(g if i == first else torch.zeros_like(as_torch(each)))
+        if slot.differentiable
+        else None
+        for i, (slot, each) in enumerate(zip(info.outputs, outputs, strict=False))
+    ]
     want = None if info.inputs[0].variadic else [info.inputs[i].name for i in slots]
     run = partial(function.backward, grads=grads, inputs=ours, outputs=outputs, want=want, **call.attributes)
     expected = _by_autograd(*_traced(call, _each_tensor(_widened, tensors), slots), _widened(g))

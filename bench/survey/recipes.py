@@ -20,6 +20,10 @@ class Call:
     others: Mapping[str, Function] = field(default_factory=dict)
     # What is compared of a result that is random, or whose order is free.
     summary: Function | None = None
+    # The output that the functions give, if that is not the first one with a gradient.
+    output: int | None = None
+    # Whether that output's elements may come in any order. Its gradient is then the same for all.
+    has_free_order: bool = False
 
 
 Recipe = Callable[[Draw], Call]

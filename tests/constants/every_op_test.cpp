@@ -43,7 +43,7 @@ class Posed : PosedProblem {
     Tensors all = command_.forward(converted(inputs_), {first_output()}, {}, ~uint64_t{0});
     if (wanted(all[0]) != 0 && !problem_.output) {
       const Tensors gradients =
-          command_.backward(converted({all[0]}), converted(inputs_), converted(all), wanted(all[0]));
+          command_.backward(converted(seeds(all)), converted(inputs_), converted(all), wanted(all[0]));
       all.insert(all.end(), gradients.begin(), gradients.end());
     }
     std::vector<std::string> bits;

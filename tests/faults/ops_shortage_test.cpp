@@ -14,7 +14,7 @@ class Posed : PosedProblem {
  public:
   using PosedProblem::PosedProblem;
 
-  // On a new stream, which has no scratch memory yet. The first float output is its own gradient. Returns
+  // On a new stream, which has no scratch memory yet. Each float output is its own gradient. Returns
   // whether there was a backward pass.
   bool run(Shortage& call) const {
     const auto stream = call.stream(kTeam);
@@ -22,8 +22,9 @@ class Posed : PosedProblem {
     call.note(outputs);
     const auto seed = std::ranges::find_if(outputs, has_gradient, &Tensor::dtype);
     if (seed == outputs.end() || wanted(*seed) == 0) return false;
-    std::vector<tops_tensor*> seeds(seed - outputs.begin());
-    seeds.push_back(seed->get());
+    std::vector<tops_tensor*> seeds;
+    for (const Tensor& output : outputs)
+      seeds.push_back(has_gradient(output.dtype()) ? output.get() : nullptr);
     const std::vector<tops_tensor*> in = handles(inputs_);
     const std::vector<tops_tensor*> out = handles(outputs);
     call.note(call.fill(Tensors(in.size()), [&](tops_tensor** gradients, int32_t count) {

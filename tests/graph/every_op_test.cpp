@@ -83,7 +83,7 @@ class Posed : PosedProblem {
     Tensors results = forward(Ops(stream_.get()), inputs_);
     if (wanted(results[0]) == 0 || problem_.output) return results;
     const Tensors gradients =
-        command_.backward({results[0]}, inputs_, results, wanted(results[0]), {}, stream_);
+        command_.backward(seeds(results), inputs_, results, wanted(results[0]), {}, stream_);
     for (const int32_t slot : differentiable_) results.push_back(gradients[slot]);
     return results;
   }

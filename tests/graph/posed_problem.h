@@ -20,7 +20,8 @@ inline bool has_gradient(tops_dtype dtype) { return conformance::is_float(confor
 // Quantised weights are uint8 and spectra are complex, so a build without such a type has no call of their
 // ops.
 inline bool is_built(const tops_op* op) {
-  if (tops_op_describe(op)->family == std::string_view("fourier"))
+  const std::string_view name = tops_op_describe(op)->name;
+  if (tops_op_describe(op)->family == std::string_view("fourier") || name == "eig" || name == "eigvals")
     return tops_dtype_enabled(TOPS_COMPLEX64) != 0;
   return tops_op_describe(op)->family != std::string_view("quantised") || tops_dtype_enabled(TOPS_UINT8) != 0;
 }
@@ -47,6 +48,20 @@ class PosedProblem {
   client::Tensor first_output() const {
     const conformance::Array& form = problem_.output;
     return form ? client::Tensor::create(form.dtype, form.shape) : client::Tensor();
+  }
+
+  // The first output as its own gradient, with zeros for any others that backward needs.
+  client::Tensors seeds(const client::Tensors& outputs) const {
+    const uint64_t needed = command_.needs(wanted(outputs[0])).output_grads;
+    client::Tensors all = {outputs[0]};
+    all.resize(outputs.size());
+    for (size_t i = 1; i < all.size(); ++i) {
+      if (outputs[i] && conformance::has_bit(needed, i)) {
+        all[i] = client::Tensor::create(outputs[i].dtype(), outputs[i].shape());
+        client::Command("cast").forward({client::Tensor::scalar_int(0)}, {all[i]});
+      }
+    }
+    return all;
   }
 
   // The gradients that can be asked for, from that of `output`.

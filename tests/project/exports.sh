@@ -24,6 +24,11 @@ for module in "$PREFIX/$LIBDIR"/tensorops/*.so; do
   expect 1 grep 'NEEDED.*tensorops' <(readelf -d "$module")
 done
 
+# LAPACK is private, and needs neither a BLAS nor Fortran's runtime.
+linalg=$PREFIX/$LIBDIR/tensorops/libraries/linalg.so
+equals "$(exported "$linalg" | sed 's/@.*//')" tops_linalg_open
+expect 1 grep -E 'NEEDED.*(blas|lapack|fortran|tensorops)' <(readelf -d "$linalg")
+
 # Only these link their libraries, so a program that makes no communicator loads neither.
 for module in "$PREFIX/$LIBDIR"/tensorops/transports/*.so; do
   equals "$(exported "$module" | sed 's/@.*//')" tops_transport_open

@@ -72,6 +72,7 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
     return false;
   if (is_among({"sequence"}) && !(has_moderate_attrs(problem) && all_elements(problem, is_ordinary)))
     return false;
+  if (is_among({"linalg"}) && pass == TOPS_BACKWARD && !all_elements(problem, is_moderate)) return false;
   if (is_among({"attention"}) && !has_moderate_heads(problem)) return false;
   if (problem.string("metric", "") == "jaccard" && !all_elements(problem, [](Real x) { return !(x < 0); }))
     return false;

@@ -94,6 +94,8 @@ inline constexpr int64_t kBlockBytes = 1024;
 inline constexpr int64_t kSlab = 256;
 inline constexpr int64_t kPackingBytes = (kBlockBytes + 64) * kSlab;
 
+template <class T> inline constexpr int64_t kGroup = 64 / sizeof(T);
+
 // They run on the calling thread. An element's bits do not depend on which others are computed with it.
 // Unless a kernel says otherwise, a matrix's columns are contiguous, and so is a vector that has no step.
 template <class T> struct Kernels {
@@ -117,6 +119,14 @@ template <class T> struct Kernels {
   void (*rotate)(R* x, R* y, int64_t count, R c, R s);
   // The largest magnitude of any part, or NaN.
   R (*largest)(const Matrix<T>& x);
+
+  // These two are for real types. They work in place on `count` small row-major matrices, whose elements each
+  // take kGroup<T> places, one for every matrix. The result has a bit for each matrix that is done: those
+  // whose pivots are all far from 0 and from infinity.
+  //
+  // This leaves a^-1 b in b, and factors of the determinant on the diagonal of a.
+  uint64_t (*solve_group)(T* a, T* b, int64_t order, int64_t columns, int64_t count);
+  uint64_t (*cholesky_group)(T* a, int64_t order, int64_t count);
 };
 
 using Tier = std::tuple<Kernels<float>, Kernels<double>, Kernels<Complex<float>>, Kernels<Complex<double>>>;

@@ -44,16 +44,18 @@ class Worker {
   void run_in_scope(cpu::Range matrices) {
     const LoopNest& nest = batch_->nest;
     const int inner = nest.rank() - 1;
-    Batch::Offsets at = {};
-    Batch::Offsets step = {};
-    for (int i = 0; i < nest.operand_count(); ++i) step[i] = nest.stride(i, inner);
+    Batch::Run run = {};
+    for (int i = 0; i < nest.operand_count(); ++i) run.step[i] = nest.stride(i, inner);
     for (int64_t n = matrices.first; n < matrices.end();) {
-      std::copy_n(nest.offsets(n).begin(), nest.operand_count(), at.begin());
+      std::copy_n(nest.offsets(n).begin(), nest.operand_count(), run.at.begin());
       const int64_t end = std::min(matrices.end(), round_up(n + 1, nest.extent(inner)));
-      while (true) {
-        if (!factorise(at)) batch_->fill_with_nan(at);
-        if (++n == end) break;
-        for (int i = 0; i < Batch::kMaxOperands; ++i) at[i] += step[i];
+      for (; n < end; n += run.count) {
+        run.count = std::min(job_->group_size, end - n);
+        const uint64_t done = job_->group_size > 1 ? job_->run_group(context_, run) : 0;
+        for (int64_t lane = 0; lane < run.count; ++lane) {
+          if (((done >> lane) & 1) == 0 && !factorise(run.at)) batch_->fill_with_nan(run.at);
+          for (int i = 0; i < Batch::kMaxOperands; ++i) run.at[i] += run.step[i];
+        }
       }
     }
   }
@@ -120,7 +122,7 @@ void run_batch(const Batch& batch, const Tier& tier, MakeJob make) {
   if (call.is_preparing()) return;
 
   const auto per_task = static_cast<int64_t>(std::min(4 * kSharedTerms, terms / (4.0 * team)) / first->terms);
-  const cpu::Split tasks = {count, std::max<int64_t>(per_task, 1)};
+  const cpu::Split tasks = {count, round_up(std::max<int64_t>(per_task, 1), first->group_size)};
   std::atomic<int64_t> next = 0;
   std::atomic<bool> has_memory = true;
   // A team of one runs outside any task, and so may start loops of its own.

@@ -19,6 +19,13 @@ class Batch {
   static constexpr int kMaxOperands = 4;
   using Offsets = std::array<int64_t, kMaxOperands>;
 
+  // Neighbouring matrices.
+  struct Run {
+    Offsets at;
+    Offsets step;
+    int64_t count;
+  };
+
   Batch(Call call, Method method);
 
   template <class T> Matrix<T> matrix(int operand, const Offsets& at = {}) const {
@@ -46,6 +53,10 @@ class Job {
   // False if the matrix cannot be factorised.
   virtual bool run(Context& context, const Batch::Offsets& at) = 0;
 
+  // Tries up to `group_size` matrices at once. Those whose bits are not set in the result go to `run`.
+  virtual uint64_t run_group(Context& /*context*/, const Batch::Run& /*matrices*/) { return 0; }
+
+  int64_t group_size = 1;
   double terms = 0;             // roughly what one matrix costs
   int64_t panel_bytes = 0;      // for Context::panel
   int64_t workspace_bytes = 0;  // for Context::workspace

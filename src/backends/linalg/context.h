@@ -5,6 +5,7 @@
 //   module.cpp           the entry point
 //   batch.h              shares a batch between threads
 //   elimination.cpp      cholesky, lu, solve, solve_triangular, inv and slogdet
+//   groups.h             its small real matrices, several at once
 //   orthogonal.cpp       qr, svd, eigh and eig
 //   transfer.h           copies between operands and LAPACK's column-major matrices
 //   lapack.h             the routines that are called

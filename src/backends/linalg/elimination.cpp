@@ -2,7 +2,7 @@
 // small that their calls would cost more than the arithmetic.
 #include <utility>
 
-#include "backends/linalg/batch.h"
+#include "backends/linalg/groups.h"
 #include "backends/linalg/lapack.h"
 #include "backends/linalg/products.h"
 #include "ops/linalg/geometry/matrices.h"
@@ -43,21 +43,31 @@ template <class T> class Cholesky final : public Job {
         a_(take_matrix<T>(scratch, batch.rows(), batch.rows())),
         is_upper_(batch.call.flag("upper")) {
     terms = terms_of_job<T>(batch, 0.5);
+    prefer_groups<T>(*this, batch.rows(), 0);
+  }
+
+  uint64_t run_group(Context& context, const Batch::Run& run) override {
+    const Group<T> a(context, 0, run, a_.rows, a_.rows);
+    a.load(lower(0, run.at), 0);
+    const uint64_t done = context.kernels<T>().cholesky_group(a.data(), a_.rows, run.count);
+    a.store(lower(1, run.at), 1);
+    return done;
   }
 
   bool run(Context& context, const Batch::Offsets& at) override {
-    // The transpose of x is u^T conj(u).
-    const auto lower = [&](int operand) {
-      return is_upper_ ? batch_.matrix<T>(operand, at).transposed() : batch_.matrix<T>(operand, at);
-    };
-    const Real<T> factor = load_scaled(context, a_, lower(0), Part::Hermitian);
+    const Real<T> factor = load_scaled(context, a_, lower(0, at), Part::Hermitian);
     if (factor == 0 || !cholesky(context, a_)) return false;
     if (factor != 1) rescale(a_, 1 / std::sqrt(factor));
-    transfer(context, lower(1), a_, Part::Hermitian);
+    transfer(context, lower(1, at), a_, Part::Hermitian);
     return true;
   }
 
  private:
+  // The transpose of x is u^T conj(u).
+  Matrix<T> lower(int operand, const Batch::Offsets& at) const {
+    return is_upper_ ? batch_.matrix<T>(operand, at).transposed() : batch_.matrix<T>(operand, at);
+  }
+
   const Batch& batch_;
   Matrix<T> a_;
   bool is_upper_;
@@ -157,6 +167,22 @@ template <class T> class Slogdet final : public Job {
 
   Slogdet(const Batch& batch, Scratch& scratch) : batch_(batch), factors_(batch, scratch) {
     terms = terms_of_job<T>(batch, 1);
+    prefer_groups<T>(*this, batch.rows(), 0);
+  }
+
+  uint64_t run_group(Context& context, const Batch::Run& run) override {
+    const int64_t order = batch_.rows();
+    const Group<T> a(context, 0, run, order, order);
+    a.load(batch_.matrix<T>(0, run.at), 0);
+    const uint64_t done = context.kernels<T>().solve_group(a.data(), a.data(), order, 0, run.count);
+    for (int64_t lane = 0; lane < run.count; ++lane) {
+      double product = 1;  // which holds that of so few moderate pivots
+      for (int64_t i = 0; i < order; ++i) product *= real(a.at(i, i)[lane]);
+      batch_.matrix<T>(1, run.at).data[lane * run.step[1]] =
+          number<T>(static_cast<R>(std::copysign(1.0, product)));
+      batch_.matrix<R>(2, run.at).data[lane * run.step[2]] = static_cast<R>(std::log(std::abs(product)));
+    }
+    return done;
   }
 
   bool run(Context& context, const Batch::Offsets& at) override {
@@ -235,7 +261,27 @@ template <class T> class Substitution : public Job {
 // inv is the solution for the identity.
 template <class T> class Solve final : public Substitution<T> {
  public:
-  Solve(const Batch& batch, Scratch& scratch) : Substitution<T>(batch, 1), factors_(batch, scratch) {}
+  Solve(const Batch& batch, Scratch& scratch) : Substitution<T>(batch, 1), factors_(batch, scratch) {
+    prefer_groups<T>(*this, batch.rows(), batch.matrix<T>(1).columns);
+  }
+
+  uint64_t run_group(Context& context, const Batch::Run& run) override {
+    const Batch& batch = this->batch_;
+    const int result = batch.call->input_count;
+    const Matrix<T> x = batch.matrix<T>(result, run.at);
+    const Group<T> a(context, 0, run, x.rows, x.rows);
+    const Group<T> b(context, 1, run, x.rows, x.columns);
+    a.load(batch.matrix<T>(0, run.at), 0);
+    if (result == 2) {
+      b.load(batch.matrix<T>(1, run.at), 1);
+    } else {
+      b.clear();
+      for (int64_t i = 0; i < x.rows; ++i) std::fill_n(b.at(i, i), kGroup<T>, number<T>(1));
+    }
+    const uint64_t done = context.kernels<T>().solve_group(a.data(), b.data(), x.rows, x.columns, run.count);
+    b.store(x, result);
+    return done;
+  }
 
   bool run(Context& context, const Batch::Offsets& at) override {
     const Batch& batch = this->batch_;

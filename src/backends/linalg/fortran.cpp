@@ -153,10 +153,16 @@ template <class T> struct Blas {
   // LAPACK's own is on one thread, and strides through memory.
   static void laswp(In n, T* a, In lda, In first, In last, In pivots, In step) {
     require(*step == 1);
-    const auto exchange_rows = [&](cpu::Range columns) {
+    const auto exchange_rows = [a, pivots, stride = int64_t{*lda}, begin = *first - 1,
+                                end = *last](cpu::Range columns) {
       for (int64_t j = columns.first; j < columns.end(); ++j) {
-        T* column = a + j * *lda;
-        for (int64_t i = *first - 1; i < *last; ++i) std::swap(column[i], column[pivots[i] - 1]);
+        T* const column = a + j * stride;
+        T* const next = j + 1 < columns.end() ? column + stride : column;
+        for (int64_t i = begin; i < end; ++i) {
+          const int64_t other = pivots[i] - 1;
+          __builtin_prefetch(next + other);
+          std::swap(column[i], column[other]);
+        }
       }
     };
     const double terms = 4 * kTermsPerByte * sizeof(T) * *n * (*last - *first + 1);
@@ -208,9 +214,15 @@ template <class T> struct Blas {
   }
 };
 
+bool is_qr(std::string_view routine) { return routine == "GEQRF" || routine.ends_with("GQR"); }
+
+// Each pass over the columns of such a matrix is slow, so even a few of them repay a block.
+bool is_tall(Int rows, Int columns) { return rows >= 512 && columns < 128; }
+
 // How many reflectors a routine takes at once, given its first two sizes.
 Int block_size(std::string_view routine, Int first, Int second) {
   const Int least = std::min(first, second);
+  if (is_qr(routine) && is_tall(first, second)) return 8;
   if (routine == "GEQRF" || routine == "GELQF") return least < 256 ? 16 : 32;
   if (routine.starts_with("OR") || routine.starts_with("UN"))
     return least < 128 ? 16 : least < 768 ? 32 : kMaxReflectors;
@@ -218,7 +230,10 @@ Int block_size(std::string_view routine, Int first, Int second) {
 }
 
 // The size below which a routine does not work in blocks.
-Int crossover(std::string_view routine) { return routine == "GEBRD" || routine == "GEHRD" ? 96 : 32; }
+Int crossover(std::string_view routine, Int first, Int second) {
+  if (routine == "GEBRD" || routine == "GEHRD") return 96;
+  return is_qr(routine) && is_tall(first, second) ? 8 : 32;
+}
 
 }  // namespace
 
@@ -306,7 +321,7 @@ Int ilaenv_(In question, Text name, Text options, In first, In second, In third,
     case 2:
       return 2;  // the least useful block
     case 3:
-      return crossover(routine);
+      return crossover(routine, *first, *second);
     case 9:
       return 25;  // the order at which divide and conquer stops dividing
     default:

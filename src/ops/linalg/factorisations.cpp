@@ -135,7 +135,8 @@ void cast_and_factorise(Call call) {
   const auto* name = static_cast<const char*>(call->data);
   if (element_count(shape_of(*call.input(0))) == 0)
     return factorise_empty(call, std::string_view(name) == "slogdet");
-  if (why_not_factorisable(call) == nullptr) fail(TOPS_ERROR_UNSUPPORTED, "only a kernel can factorise");
+  if (why_not_factorisable(call) == nullptr)
+    fail(TOPS_ERROR_UNSUPPORTED, "only a kernel can factorise, and the CPU has one");
 
   const tops_dtype type = factorisation_type(call);
   std::array<Value, 2> inputs = {};

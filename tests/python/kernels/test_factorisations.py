@@ -173,7 +173,8 @@ def test_a_long_call_can_be_interrupted(shape):
 def test_the_module_is_private_and_its_absence_is_explained(tmp_path):
     found = script("""
         import ctypes, tensorops
-        paths = lambda name: {line.split(maxsplit=5)[5].strip() for line in open("/proc/self/maps") if name in line}
+        def paths(name):
+            return {line[line.index("/") : -1] for line in open("/proc/self/maps") if name in line}
         x = tensorops.ops.full(2.0, shape=(1, 1))
         assert not paths("/linalg.so")
         tensorops.ops.inv(x)

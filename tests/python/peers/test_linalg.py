@@ -1,7 +1,7 @@
 """The factorisations' values and gradients, against PyTorch's.
 
-Each case is a function of the outputs that does not depend on their arbitrary signs, phases or order. It is written
-once, for either library.
+Each case is a function of the outputs that does not depend on their arbitrary signs, phases or order. It is
+written once, for either library.
 """
 
 from types import SimpleNamespace

@@ -56,6 +56,7 @@ void add_factorisations(KernelList& kernels) {
       by<Slogdet>("slogdet")};
   linalg::add_vector_kernels(tier);
   linalg::add_product_kernels(tier);
+  linalg::add_group_kernels(tier);
   kernels.add(kKernels);
 }
 

@@ -4,6 +4,7 @@
 //   lanes.h               arithmetic on vectors of real numbers, or of interleaved complex ones
 //   vectors.cpp           the kernels of BLAS's levels 1 and 2
 //   products.cpp          the matrix product, and copies
+//   groups.cpp            small matrices, one in each lane
 //   factorisations.cpp    the ops' kernels, which load the module and call it
 #pragma once
 
@@ -20,6 +21,7 @@ using blas::Real;
 // These fill in their kernels.
 void add_vector_kernels(blas::Tier& tier);
 void add_product_kernels(blas::Tier& tier);
+void add_group_kernels(blas::Tier& tier);
 
 template <class R> TOPS_INLINE Vec<R> swapped_parts(Vec<R> x) { return shuffle<Butterfly<1>>(x, x); }
 template <class R> TOPS_INLINE Vec<R> complex_lanes(R re, R im) {

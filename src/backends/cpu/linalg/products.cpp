@@ -123,6 +123,7 @@ void read_strip(Tile<Real<T>>& tile, const blas::Matrix<T>& b, Real<T>* packed, 
   }
   for (int64_t k = 0; k < b.rows; ++k) {
     Real<T>* to = packed + k * kParts<T> * kTileRows;
+    prefetch(&b(k, 0), 1, 2 * kCacheLine);  // a later strip, which the hardware cannot foresee
     if (!kIsComplex<T> && b.column_stride == 1 && b.columns == kTileRows) {
       std::memcpy(to, &b(k, 0), kTileRows * sizeof(Real<T>));
       continue;
