@@ -230,10 +230,18 @@ template <class T> class Eig final : public Orthogonal<T> {
 
   bool run(Context& context, const Batch::Offsets& at) override {
     const Batch& batch = this->batch_;
-    if (!std::isfinite(load(context, a_, batch.matrix<T>(0, at))) || !factorise()) return false;
+    const R largest = load(context, a_, batch.matrix<T>(0, at));
+    if (!std::isfinite(largest)) return false;
+    // geev would scale a matrix from a little further out itself, but that of OpenBLAS 0.3.30 fails to undo
+    // it.
+    constexpr int kMaxExponent = sizeof(R) == 4 ? 32 : 400;
+    const int exponent = largest == 0 ? 0 : std::ilogb(largest);
+    const R factor = std::ldexp(R{1}, std::clamp(exponent, -kMaxExponent, kMaxExponent) - exponent);
+    rescale(a_, factor);
+    if (!factorise()) return false;
     const Matrix<Complex<R>> values = batch.matrix<Complex<R>>(1, at);
     for (int64_t i = 0; i < a_.rows; ++i)
-      values(i) = {real(values_[i]), kIsComplex<T> ? imag(values_[i]) : reals_[i]};
+      values(i) = Complex<R>{real(values_[i]), kIsComplex<T> ? imag(values_[i]) : reals_[i]} / factor;
     if (!this->has_vectors()) return true;
     const Matrix<Complex<R>> vectors = batch.matrix<Complex<R>>(2, at);
     if constexpr (kIsComplex<T>) {
