@@ -65,7 +65,7 @@ class RecurrentCall : public RecurrentLayout {
     for (int n = 0; n < state_count(); ++n) deliver_state(n, call_.output(kNewHidden + n));
   }
 
-  void backward(Loop loop) {
+  [[gnu::cold]] void backward(Loop loop) {
     using namespace formula;
     static constexpr std::array kLstm = {CellPhase{kLstmGradient, 0, 4}};
     static constexpr std::array kGru = {CellPhase{kGruGradient, 0, 3}};
@@ -92,7 +92,9 @@ class RecurrentCall : public RecurrentLayout {
     return View(*call_.input(kWeightHh)).slice(0, phase.first_gate * units, phase.gates * units);
   }
   // h or c: [batch, units].
-  View state(int n) const { return View(*arrays[formula::kCellStates].memory).slice(1, n, 1).erase(1); }
+  [[gnu::noinline]] View state(int n) const {
+    return View(*arrays[formula::kCellStates].memory).slice(1, n, 1).erase(1);
+  }
 
   tops_dtype type;
   double limit;
@@ -101,18 +103,19 @@ class RecurrentCall : public RecurrentLayout {
   std::array<Array, formula::kCellArrays> arrays;  // the products and the factors are the loop's own
 
  private:
+  // This runs once for a call, and is compiled for every tier, so it is kept small.
   using Phases = std::span<const CellPhase>;
 
   int state_count() const { return is_lstm ? 2 : 1; }
 
   // The samples of a step lie together, since the loop reads them together.
-  Array for_each_step(int64_t parts) const {
+  [[gnu::noinline]] Array for_each_step(int64_t parts) const {
     return {call_.temporary(type, {steps * batch, parts * units}), parts * units, batch * parts * units};
   }
-  View columns(formula::CellArray array, int64_t first, int64_t parts) const {
+  [[gnu::noinline]] View columns(formula::CellArray array, int64_t first, int64_t parts) const {
     return View(*arrays[array].memory).slice(1, first * units, parts * units);
   }
-  View flat(const tops_operand& x, int64_t first, int64_t parts) const {
+  [[gnu::noinline]] View flat(const tops_operand& x, int64_t first, int64_t parts) const {
     View view(x);
     view.shape = {(first + parts) * units};
     view.strides = {1};
@@ -120,7 +123,7 @@ class RecurrentCall : public RecurrentLayout {
   }
 
   // A row-major [steps, batch, n] as [steps * batch, n].
-  static View as_rows(const tops_operand& x) {
+  [[gnu::noinline]] static View as_rows(const tops_operand& x) {
     View rows(x);
     rows.shape = {x.shape[0] * x.shape[1], x.shape[2]};
     rows.strides = {x.shape[2], 1};
@@ -132,7 +135,7 @@ class RecurrentCall : public RecurrentLayout {
   }
 
   // Whether each step of each sample is within its length: [steps, batch, 1].
-  const tops_operand* steps_within() const {
+  [[gnu::cold]] const tops_operand* steps_within() const {
     const tops_operand end = scalar_operand(steps);
     const tops_operand* numbers = call_.temporary(TOPS_INT64, {steps});
     const tops_operand* is_within = call_.temporary(TOPS_BOOL, {steps, batch, 1});
@@ -144,23 +147,23 @@ class RecurrentCall : public RecurrentLayout {
     return is_within;
   }
   // A gradient of 0 would not cancel a NaN.
-  View masked(View rows, const tops_operand& is_within) const {
+  [[gnu::cold]] View masked(View rows, const tops_operand& is_within) const {
     View result(*call_.temporary(type, rows.shape));
     call_.run("where", {as_rows(is_within).operand(), rows.operand(), constant<0>()}, result.operand());
     return result;
   }
 
-  void multiply(View a, View b, View to, const tops_operand* bias = nullptr) const {
+  [[gnu::noinline]] void multiply(View a, View b, View to, const tops_operand* bias = nullptr) const {
     call_.run("matmul", {a.operand(), b.operand(), bias}, to.operand(), {dtype_attr(to.operand()->dtype)});
   }
   // The sum of the rows.
-  void sum_rows(View x, View to) const { sum_to(call_, *x.operand(), *to.operand()); }
+  [[gnu::noinline]] void sum_rows(View x, View to) const { sum_to(call_, *x.operand(), *to.operand()); }
 
   void run(Loop loop, const RecurrentPass& pass) const {
     if (batch > 0 && steps > 0 && units > 0) loop(call_, *this, pass);
   }
 
-  void run_forward(Loop loop, const View& x, bool saves) const {
+  [[gnu::noinline]] void run_forward(Loop loop, const View& x, bool saves) const {
     using namespace formula;
     static constexpr std::array kLstm = {CellPhase{kLstmStep, 0, 4}};
     static constexpr std::array kGru = {CellPhase{kGruStep, 0, 3}};
@@ -172,11 +175,11 @@ class RecurrentCall : public RecurrentLayout {
     run(loop, {is_lstm ? Phases(kLstm) : resets_first ? Phases(kResetFirst) : Phases(kGru), saves});
   }
 
-  void deliver_state(int n, const tops_operand* to) const {
+  [[gnu::noinline]] void deliver_state(int n, const tops_operand* to) const {
     if (to != nullptr) call_.run("cast", {state(n).operand()}, to);
   }
 
-  void write_input_gradients(const View& x, const tops_operand* is_within) const {
+  [[gnu::cold]] void write_input_gradients(const View& x, const tops_operand* is_within) const {
     const View grads = columns(formula::kGateSums, 0, gates);
     if (const tops_operand* to = call_.input_grad(kWeightIh))
       multiply(View(grads).transpose(0, 1), x, View(*to));
@@ -189,7 +192,7 @@ class RecurrentCall : public RecurrentLayout {
     result.deliver();
   }
 
-  void write_hidden_gradients() const {
+  [[gnu::cold]] void write_hidden_gradients() const {
     using namespace formula;
     const View old = columns(kCellHistory, kOldHidden, 1);
     const View kept = columns(kCellHistory, kKeptTerm, 1);

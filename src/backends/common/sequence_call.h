@@ -9,7 +9,7 @@
 namespace tops {
 
 // Copies `from`, or writes zeros if that is null.
-inline void copy_or_clear(Call call, const tops_operand* from, const tops_operand& to) {
+[[gnu::noinline]] inline void copy_or_clear(Call call, const tops_operand* from, const tops_operand& to) {
   call.run("cast", {from != nullptr ? from : constant<0>()}, &to);
 }
 
@@ -17,7 +17,7 @@ inline void copy_or_clear(Call call, const tops_operand* from, const tops_operan
 class RowMajorResult {
  public:
   // `wanted` may be null, and then the kernel still has somewhere to write.
-  RowMajorResult(Call call, const tops_operand* wanted, tops_dtype type, const Dims& shape)
+  [[gnu::noinline]] RowMajorResult(Call call, const tops_operand* wanted, tops_dtype type, const Dims& shape)
       : call_(call),
         wanted_(wanted),
         written_(wanted != nullptr && wanted->dtype == type && contiguous_count(*wanted) >= 0
@@ -26,7 +26,7 @@ class RowMajorResult {
 
   const tops_operand& operator*() const { return *written_; }
 
-  void deliver() const {
+  [[gnu::noinline]] void deliver() const {
     if (wanted_ != nullptr && wanted_ != written_) call_.run("cast", {written_}, wanted_);
   }
 

@@ -93,8 +93,8 @@ template <class T, class Visit> TOPS_INLINE void for_each_group(int64_t columns,
 
 // to = start + the sum of `taps` rows of weights times as many rows of x.
 template <class T>
-[[gnu::flatten]] void sum_taps(T* to, const T* start, Strided<T> weights, Strided<T> x, int64_t taps,
-                               int64_t columns) {
+[[gnu::flatten, gnu::noinline]] void sum_taps(T* to, const T* start, Strided<T> weights, Strided<T> x,
+                                              int64_t taps, int64_t columns) {
   using V = Vec<T>;
   for_each_group<T>(columns, [=](int64_t column, auto vectors) {
     constexpr int kCount = decltype(vectors)::value;
@@ -116,7 +116,8 @@ template <class T> Strided<T> tile_of(const Job<T>& job, Scratch& scratch, int64
 
 // Reads rows of a sample's context.
 template <class T>
-void read_context(const Job<T>& job, Strided<T> to, int64_t sample, Range rows, Range columns) {
+[[gnu::noinline]] void read_context(const Job<T>& job, Strided<T> to, int64_t sample, Range rows,
+                                    Range columns) {
   const int64_t old = std::clamp<int64_t>(job.history() - rows.first, 0, rows.count);
   if (const tops_operand* state = job.call.input(kState); state != nullptr && old > 0) {
     transfer(matrix_of(to), of_sample(*state, sample).at(rows.first, columns.first), old, columns.count);

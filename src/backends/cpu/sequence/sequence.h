@@ -27,12 +27,28 @@ inline Matrix matrix_at(const tops_operand& x, int64_t offset = 0) {
           x.strides[x.rank - 1]};
 }
 
+// Without AVX-512's masks, these are too long to repeat at every access.
+#ifdef TOPS_AVX512
+#define TOPS_TAIL TOPS_INLINE
+#else
+#define TOPS_TAIL [[gnu::noinline]]
+#endif
+template <class T> TOPS_TAIL Vec<T> load_tail(const T* from, int64_t count) {
+  return load_first<Vec<T>>(from, count);
+}
+template <class T> TOPS_TAIL void store_tail(T* to, Vec<T> x, int64_t count) { store_first(to, x, count); }
+#undef TOPS_TAIL
+
 // A vector, of which only `count` lanes are in memory if that is fewer than all.
 template <class T> TOPS_INLINE Vec<T> load_some(const T* from, int64_t count) {
-  return count >= Vec<T>::kLanes ? load(from) : load_first<Vec<T>>(from, count);
+  if (count >= Vec<T>::kLanes) [[likely]]
+    return load(from);
+  return load_tail(from, count);
 }
 template <class T> TOPS_INLINE void store_some(T* to, Vec<T> x, int64_t count) {
-  count >= Vec<T>::kLanes ? store(to, x) : store_first(to, x, count);
+  if (count >= Vec<T>::kLanes) [[likely]]
+    return store(to, x);
+  store_tail(to, x, count);
 }
 
 // Runs the one for the type that the call computes in.
