@@ -185,7 +185,7 @@ template <class T> void forward(Call call) {
 // What the strips add to. The first five slots are here.
 struct Gradients {
   const tops_operand& out;
-  std::array<const tops_operand*, kBeta + 1> of;
+  std::array<const tops_operand*, DeltaLayout::kBeta + 1> of;
 };
 
 template <class T> class Backward {
