@@ -25,7 +25,7 @@ template <class T> TOPS_INLINE uint64_t not_above(const T* values, T sign, T lim
   return bits;
 }
 
-// A listed pair costs about as much as this many in a block, and more than twice that beside the filter.
+// A listed pair costs about as much as this many in a block, or three times as many that the filter rules out.
 constexpr int64_t kListedCost = 12;
 
 }  // namespace
@@ -93,7 +93,7 @@ template <class T> bool Scanner<T>::scan_listed(Range x, Range y, Collector<T>& 
   allowed_.count = 0;
   for (int64_t i = x.first; i < x.end(); ++i) {
     // The rows so far are a sample of the rest.
-    const int64_t share = std::min(most, (i - x.first + 2) * 2 * most / x.count);
+    const int64_t share = std::min(most, (i - x.first + 8) * most / x.count);
     for (int64_t j = y.first; j < y.end(); j += kMaskRun) {
       for (uint64_t open = allowed_bits(*problem_->mask, i, y.part(j, kMaskRun)); open != 0;
            open &= open - 1) {

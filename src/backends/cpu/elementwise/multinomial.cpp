@@ -16,6 +16,36 @@ using V = Vec<double>;
 constexpr int64_t kTile = RandomStream::kTile;
 using Tile = std::array<double, kTile>;
 
+// Reads row-major weights in order, as float64. Short rows share a conversion.
+class WeightReader {
+ public:
+  explicit WeightReader(const tops_operand& weights)
+      : weights_(weights), all_{0, contiguous_count(weights)} {}
+
+  // Calls visit(a function that gives the vector at an offset in the range, the range) for ranges that cover
+  // the elements. Lanes past a range's end are 0.
+  template <class Visit> void for_each_tile(Range elements, Visit visit) {
+    for (int64_t first = elements.first; first < elements.end(); first += kTile) {
+      const Range range = elements.part(first, kTile);
+      if (range.end() > held_.end()) {
+        held_ = all_.part(first, kTile);
+        convert(tile_.data(), TOPS_FLOAT64, address_of(weights_) + first * dtype_size(weights_.dtype),
+                weights_.dtype, held_.count);
+        store(&tile_[held_.count], V(0));
+      }
+      const double* from = &tile_[first - held_.first];
+      visit([=](int64_t i) { return select(lane_numbers<double>() < range.count - i, load(from + i), V(0)); },
+            range);
+    }
+  }
+
+ private:
+  const tops_operand& weights_;
+  Range all_;
+  Range held_;
+  alignas(kCacheLine) std::array<double, kTile + V::kLanes> tile_;
+};
+
 class Sampler {
  public:
   explicit Sampler(Call call)
@@ -44,31 +74,20 @@ class Sampler {
   int64_t* table() const { return reinterpret_cast<int64_t*>(address_of(table_)); }
   int64_t bytes() const { return bytes_of(rows_ * problem_.classes, 16); }
 
-  // Calls visit(a tile of weights, their range), with zeros after them to the end of a vector.
-  template <class Visit> void for_each_tile(Range elements, Visit visit) const {
-    alignas(kCacheLine) Tile tile;
-    for (int64_t first = elements.first; first < elements.end(); first += kTile) {
-      const Range range = elements.part(first, kTile);
-      store(&tile[round_up(range.count, V::kLanes) - V::kLanes], V(0));
-      convert(tile.data(), TOPS_FLOAT64, address_of(weights_) + first * dtype_size(weights_.dtype),
-              weights_.dtype, range.count);
-      visit(tile, range);
-    }
-  }
-
   Range row_at(int64_t row) const { return {row * problem_.classes, problem_.classes}; }
 
   // Also finds each row's greatest. That is NaN for a row with a bad weight, and 0 for one with too few.
   void check_weights() const {
     const auto needed = static_cast<double>(problem_.is_race ? problem_.samples : 1);
     parallel_ranges(call_, rows_, bytes(), [&](int64_t begin, int64_t end, int) {
+      WeightReader reader(weights_);
       for (int64_t row = begin; row < end; ++row) {
         V greatest = 0;
         V positive = 0;
         Mask<double> is_good = V(0) == 0;
-        for_each_tile(row_at(row), [&](const Tile& tile, Range range) {
+        reader.for_each_tile(row_at(row), [&](auto weights, Range range) {
           for (int64_t i = 0; i < range.count; i += V::kLanes) {
-            const V weight = load(&tile[i]);
+            const V weight = weights(i);
             is_good = is_good && weight >= 0 && weight < V::highest();
             greatest = max_unordered(greatest, weight);
             positive = positive + select(weight > 0, V(1), V(0));
@@ -94,29 +113,34 @@ class Sampler {
   void write_ranks() const {
     const Split tiles = {rows_ * problem_.classes, kTile};
     parallel_ranges(call_, tiles.count(), 4 * bytes(), [&](int64_t begin, int64_t end, int) {
-      for_each_tile({begin * kTile, tiles[end - 1].end() - begin * kTile}, [&](Tile& tile, Range range) {
-        const int64_t length = round_up(range.count, V::kLanes);
-        std::array<uint64_t, kTile> bits;
-        alignas(kCacheLine) Tile uniform;
-        stream_.draw_half({range.first, length}, 0, bits.data());
-        std::transform(bits.begin(), bits.begin() + length, uniform.begin(),
-                       [](uint64_t x) { return formula::Race::uniform(x); });
-        for (int64_t i = 0; i < length; i += V::kLanes)
-          store(&tile[i], formula::Race::rank(load(&tile[i]), load(&uniform[i])));
-        convert(table() + range.first, TOPS_INT64, tile.data(), TOPS_FLOAT64, range.count);
-      });
+      WeightReader reader(weights_);
+      alignas(kCacheLine) Tile tile;
+      reader.for_each_tile(
+          {begin * kTile, tiles[end - 1].end() - begin * kTile}, [&](auto weights, Range range) {
+            const int64_t length = round_up(range.count, V::kLanes);
+            std::array<uint64_t, kTile> bits;
+            alignas(kCacheLine) Tile uniform;
+            stream_.draw_half({range.first, length}, 0, bits.data());
+            std::transform(bits.begin(), bits.begin() + length, uniform.begin(),
+                           [](uint64_t x) { return formula::Race::uniform(x); });
+            for (int64_t i = 0; i < length; i += V::kLanes)
+              store(&tile[i], formula::Race::rank(weights(i), load(&uniform[i])));
+            convert(table() + range.first, TOPS_INT64, tile.data(), TOPS_FLOAT64, range.count);
+          });
     });
   }
 
   void write_totals() const {
     const V bits = problem_.ticket_bits();
     parallel_ranges(call_, rows_, bytes(), [&](int64_t begin, int64_t end, int) {
+      WeightReader reader(weights_);
+      alignas(kCacheLine) Tile tile;
       for (int64_t row = begin; row < end; ++row) {
         int64_t total = 0;
-        for_each_tile(row_at(row), [&](Tile& tile, Range range) {
+        reader.for_each_tile(row_at(row), [&](auto weights, Range range) {
           const V greatest = greatest_[row];
           for (int64_t i = 0; i < range.count; i += V::kLanes)
-            store(&tile[i], formula::tickets(load(&tile[i]), greatest, bits));
+            store(&tile[i], formula::tickets(weights(i), greatest, bits));
           int64_t* totals = table() + range.first;
           int64_t sum = total;
           for (int64_t i = 0; i < range.count; ++i) totals[i] = sum += static_cast<int64_t>(tile[i]);

@@ -21,24 +21,21 @@ class Shuffle {
         index_bits_(static_cast<int>(std::bit_width(static_cast<uint64_t>(count)))),
         first_bits_(std::clamp(index_bits_ - kBucketBits, 0, kMaxBucketsBits)),
         buckets_(int64_t{1} << first_bits_),
-        bins_(int64_t{2} << (index_bits_ - first_bits_)),
+        bins_(int64_t{1} << (index_bits_ - first_bits_)),
         bytes_(bytes_of(count, 64)),
-        pieces_(Split::into(std::max(threads_for_bytes(call, bytes_), bytes_ / kMaxTaskBytes), count)),
+        pieces_(Split::into(
+            buckets_ == 1 ? 1 : std::max(threads_for_bytes(call, bytes_), bytes_ / kMaxTaskBytes), count)),
         entries_(call.scratch<uint64_t>(count)),
         ends_(call.scratch<int64_t>(pieces_.count() * buckets_)),
-        counts_(call.scratch<int64_t>((pieces_.count() == 1 ? 1 : call->threads) * bins_)) {}
+        counts_(call.scratch<uint32_t>((pieces_.count() == 1 ? 1 : call->threads) * bins_)) {}
 
   void write(uint64_t* out) const {
     if (call_.is_preparing()) return;
-    std::fill_n(ends_, pieces_.count() * buckets_, 0);
-    if (buckets_ > 1) for_each_entry([](int64_t& count, uint64_t /*entry*/) { ++count; });
-    for (int64_t bucket = 0, start = 0; bucket < buckets_; ++bucket) {
-      for (int64_t piece = 0; piece < pieces_.count(); ++piece) {
-        int64_t& own = ends_[piece * buckets_ + bucket];
-        start += std::exchange(own, start) + (buckets_ == 1 ? pieces_[piece].count : 0);
-      }
+    if (buckets_ == 1) {
+      draw(pieces_[0], entries_);
+      return sort_bucket({entries_, entries_ + pieces_.extent}, counts_, out);
     }
-    for_each_entry([to = entries_](int64_t& end, uint64_t entry) { to[end++] = entry; });
+    fill_buckets(out);
     const int64_t* ends = ends_ + (pieces_.count() - 1) * buckets_;
     parallel_ranges(
         call_, buckets_, pieces_.count() == 1 ? 0 : bytes_, [&](int64_t begin, int64_t end, int worker) {
@@ -52,38 +49,55 @@ class Shuffle {
  private:
   uint64_t index_mask() const { return (uint64_t{1} << index_bits_) - 1; }
 
-  // Calls visit(the piece's number for the entry's bucket, the entry).
-  template <class Visit> void for_each_entry(Visit visit) const {
-    call_.parallel_for(pieces_.count(), [&](int64_t piece, int) {
+  void draw(Range range, uint64_t* all) const {
+    const uint64_t kept = ~index_mask();
+    for (int64_t first = range.first; first < range.end(); first += RandomStream::kTile) {
+      const Range tile = range.part(first, RandomStream::kTile);
+      stream_.draw_half(tile, 0, all + first);
+      for (int64_t n = first; n < tile.end(); ++n) all[n] = (all[n] & kept) | n;
+    }
+  }
+
+  // `spare` holds the entries on their way.
+  void fill_buckets(uint64_t* spare) const {
+    const auto for_each_entry = [&](int64_t piece, auto visit) {
       int64_t* numbers = ends_ + piece * buckets_;
-      const uint64_t kept = ~index_mask();
-      const int shift = 63 - first_bits_;
-      const Range own = pieces_[piece];
-      std::array<uint64_t, RandomStream::kTile> keys;
-      for (int64_t first = own.first; first < own.end(); first += RandomStream::kTile) {
-        const Range tile = own.part(first, RandomStream::kTile);
-        stream_.draw_half(tile, 0, keys.data());
-        for (int64_t n = 0; n < tile.count; ++n)
-          visit(numbers[keys[n] >> 1 >> shift], (keys[n] & kept) | (first + n));
-      }
+      const int shift = 64 - first_bits_;
+      for (const uint64_t entry : std::span(spare + pieces_[piece].first, pieces_[piece].count))
+        visit(numbers[entry >> shift], entry);
+    };
+    std::fill_n(ends_, pieces_.count() * buckets_, 0);
+    call_.parallel_for(pieces_.count(), [&](int64_t piece, int) {
+      draw(pieces_[piece], spare);
+      for_each_entry(piece, [](int64_t& count, uint64_t /*entry*/) { ++count; });
+    });
+    for (int64_t bucket = 0, start = 0; bucket < buckets_; ++bucket) {
+      for (int64_t piece = 0; piece < pieces_.count(); ++piece)
+        start += std::exchange(ends_[piece * buckets_ + bucket], start);
+    }
+    call_.parallel_for(pieces_.count(), [&](int64_t piece, int) {
+      for_each_entry(piece, [to = entries_](int64_t& end, uint64_t entry) { to[end++] = entry; });
     });
   }
 
-  void sort_bucket(std::span<const uint64_t> entries, int64_t* starts, uint64_t* out) const {
-    const auto bin = [shift = 63 - index_bits_, last = bins_ - 1](uint64_t entry) {
+  void sort_bucket(std::span<const uint64_t> entries, uint32_t* starts, uint64_t* out) const {
+    const auto bin = [shift = 64 - index_bits_, last = bins_ - 1](uint64_t entry) {
       return entry >> shift & last;
     };
     std::fill_n(starts, bins_, 0);
     for (const uint64_t entry : entries) ++starts[bin(entry)];
-    std::exclusive_scan(starts, starts + bins_, starts, int64_t{0});
+    std::exclusive_scan(starts, starts + bins_, starts, uint32_t{0});
     for (const uint64_t entry : entries) out[starts[bin(entry)]++] = entry;
     const int64_t count = std::ssize(entries);
-    // A pass of exchanges has no branch to mispredict, and leaves little for the insertions.
-    uint64_t greatest = count > 0 ? out[0] : 0;
-    for (int64_t n = 1; n < count; ++n) {
-      const uint64_t entry = out[n];
-      out[n - 1] = std::min(greatest, entry);
-      out[n] = greatest = std::max(greatest, entry);
+    // Exchanging neighbours runs in vectors, and leaves little for the insertions, whose branches are costly.
+    constexpr int kRounds = 4;
+    for (int round = 0; round < kRounds; ++round) {
+      for (int64_t n = round % 2; n + 1 < count; n += 2) {
+        const uint64_t first = out[n];
+        const uint64_t second = out[n + 1];
+        out[n] = std::min(first, second);
+        out[n + 1] = std::max(first, second);
+      }
     }
     const uint64_t mask = index_mask();
     for (int64_t n = 1; n < count; ++n) {
@@ -111,8 +125,8 @@ class Shuffle {
   int64_t bytes_;
   Split pieces_;
   uint64_t* entries_;
-  int64_t* ends_;    // for each piece and bucket: how many entries it has, and then where they end
-  int64_t* counts_;  // for each worker and bin
+  int64_t* ends_;     // for each piece and bucket: how many entries it has, and then where they end
+  uint32_t* counts_;  // for each worker and bin
 };
 
 void permutation(Call call) {
