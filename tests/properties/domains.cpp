@@ -73,6 +73,11 @@ bool has_bounds(const Problem& problem, tops_pass pass) {
   if (is_among({"sequence"}) && !(has_moderate_attrs(problem) && all_elements(problem, is_ordinary)))
     return false;
   if (is_among({"linalg"}) && pass == TOPS_BACKWARD && !all_elements(problem, is_moderate)) return false;
+  // v and max_v are means of squares.
+  const auto has_negative = [&](size_t slot) {
+    return std::ranges::any_of(problem.input(slot).values, [](Real x) { return x < 0; });
+  };
+  if (problem.integer("amsgrad", 0) != 0 && (has_negative(4) || has_negative(6))) return false;
   if (is_among({"attention"}) && !has_moderate_heads(problem)) return false;
   if (problem.string("metric", "") == "jaccard" && !all_elements(problem, [](Real x) { return !(x < 0); }))
     return false;

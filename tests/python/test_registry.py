@@ -46,10 +46,14 @@ def test_an_op_describes_itself(name):
 
 def test_help():
     forward = pydoc.render_doc(ops.knn, renderer=pydoc.plaintext)
-    assert "knn(queries, base, *, k, metric='euclidean'," in " ".join(forward.split()).replace("( ", "(")
+    assert "knn(queries, base, mask=None, *, k, metric='euclidean'," in " ".join(forward.split()).replace(
+        "( ", "("
+    )
     assert "k: The number of neighbours." in forward
     backward = pydoc.render_doc(ops.knn.backward, renderer=pydoc.plaintext)
-    assert "queries: needs the gradient of distances, input queries, input base, output indices." in backward
+    assert (
+        "queries: needs the gradient of distances, input queries, input base, output indices, the" in backward
+    )
 
 
 def test_signatures_and_help_of_each_kind_of_op():

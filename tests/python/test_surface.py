@@ -99,7 +99,7 @@ def test_the_records_have_these_fields_and_can_gain_more():
     for record, fields in records.items():
         assert [each.name for each in dataclasses.fields(record)] == fields.split()
         assert not isinstance(record, tuple)
-    assert [each.type for each in info.attributes] == ["string", "float", "float", "dtype", "ints"]
+    assert [each.type for each in info.attributes] == ["string", "float", "float", "dtype", "ints", "ints"]
 
 
 def test_a_pickled_error_names_no_private_module():

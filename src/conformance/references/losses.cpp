@@ -66,7 +66,7 @@ Point binary_cross_entropy(const Problem& problem, Real x, Real t, Real w, Real 
   if (w == 0) return {{}, {Sum(), Sum(), unweighted, Sum()}};
   return {sum_of({w * more * t * if_1, w * (1 - t) * if_0}),
           {sum_of({gain * (1 - t) * p, -gain * more * t * q}), sum_of({w * more * if_1, -w * if_0}),
-           unweighted, sum_of({w * common * t * if_1})}};
+           unweighted, sum_of({std::isnan(if_0) ? kNan : w * common * t * if_1})}};
 }
 
 Point point_at(const Problem& problem, Real x, Real target, Real weight, Real positive) {

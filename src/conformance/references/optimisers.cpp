@@ -44,7 +44,7 @@ Step step_of(const Problem& problem, std::string_view op, size_t i) {
     const Term square = mixed(problem.real("alpha", 0.99), at(kFirst), g.squared());
     const Term mean = keeps_third ? mixed(problem.real("alpha", 0.99), at(third_slot(op)), g) : Term{};
     Term variance = square + -1 * mean.squared();
-    variance.value = std::max<Real>(variance.value, 0);
+    if (square.value >= 0) variance.value = std::max<Real>(variance.value, 0);
     const Term velocity = momentum * at(kSecond) + g.over_root(variance, eps);
     return {velocity, square, velocity, mean};
   }
@@ -55,7 +55,7 @@ Step step_of(const Problem& problem, std::string_view op, size_t i) {
   const Term m = mixed(beta[0], at(kFirst), g);
   const Term v = mixed(beta[1], at(kSecond), g.squared());
   const Term old = at(third_slot(op));
-  const Term greatest = {std::max(v.value, old.value), std::max(v.size, old.size)};
+  const Term greatest = keeps_third ? Term{std::max(v.value, old.value), std::max(v.size, old.size)} : v;
   return {unbiased(0, m).over_root(unbiased(1, greatest), eps) + (is_decoupled ? decay : Term{}), m, v,
           keeps_third ? greatest : Term{}};
 }

@@ -109,7 +109,7 @@ Reals order_of(const Reals& keys) {
 
 Exacts permutation(const Problem& problem) {
   const int64_t n = problem.integer("n", 0);
-  const tops_dtype type = problem.dtype(TOPS_INT64);
+  const tops_dtype type = problem.dtype(problem.output ? problem.output.dtype : TOPS_INT64);
   if (!is_integer(type) || n < 0 || n - 1 > highest(type))
     throw Refusal{"the type does not hold the indices"};
   Reals keys;

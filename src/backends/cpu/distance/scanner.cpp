@@ -25,7 +25,8 @@ template <class T> TOPS_INLINE uint64_t not_above(const T* values, T sign, T lim
   return bits;
 }
 
-// A listed pair costs about as much as this many in a block, or three times as many that the filter rules out.
+// A listed pair costs about as much as this many in a block, or three times as many that the filter rules
+// out.
 constexpr int64_t kListedCost = 12;
 
 }  // namespace
