@@ -46,6 +46,7 @@ nav:
       - quantisation.md
       - fft.md
       - linalg.md
+      - vision.md
       - other-languages.md
       - files.md
       - backends.md
@@ -76,6 +77,7 @@ nav:
           - ops/distance.md
           - ops/network.md
           - ops/sequence.md
+          - ops/vision.md
           - ops/quantised.md
           - ops/fourier.md
           - ops/linalg.md
@@ -108,6 +110,7 @@ nav:
       - internals/distances.md
       - internals/network.md
       - internals/sequences.md
+      - internals/vision.md
       - internals/graph-compiler.md
       - internals/gpu-kernels.md
       - internals/gpu-testing.md

@@ -11,6 +11,7 @@ linalg.py       those of the factorisations and solvers
 fourier.py      those of the Fourier and Hadamard transforms
 sequences.py    those of lstm, gru, causal_conv and gated_delta
 special.py      those of the special functions and of random integers
+vision.py       those of resizing, sampling at points and nms
 cases.py        makes the contenders and the judge of a Call
 sample.py       draws the rows
 page.py         writes docs/survey.md and its chart

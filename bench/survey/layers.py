@@ -89,23 +89,23 @@ def quantized_matmul(draw: Draw) -> Call:
     )
 
 
-def _images(draw: Draw, types: Types, channels: int = 0, most: int = 1 << 20) -> Operand:
+def images(draw: Draw, types: Types, channels: int = 0, most: int = 1 << 20) -> Operand:
     shape: tuple[int, ...] = (draw.one_of(1, 1, 4, 16), channels or draw.one_of(3, 8, 16, 24, 64, 128, 256))
     side = draw.size(7, 128)
     shape += draw.one_of((side, side), (side, side), (side, draw.size(7, 128)), (draw.size(64, 4096),))
     if math.prod(shape) > most:
-        return _images(draw, types, channels, most)
+        return images(draw, types, channels, most)
     return Operand(draw.dtype(types), shape, draw.one_of("", "channels-last") if len(shape) == 4 else "")
 
 
-def _spatial(name: str, x: Operand) -> Function:
+def spatial(name: str, x: Operand) -> Function:
     function: Function = getattr(functional, f"{name}{len(x.shape) - 2}d")
     return function
 
 
 @recipe("conv", "conv_transpose")
 def conv(draw: Draw) -> Call:
-    x = _images(draw, PRODUCT_TYPES)
+    x = images(draw, PRODUCT_TYPES)
     channels, rank, is_transposed = x.shape[1], len(x.shape) - 2, draw.op == "conv_transpose"
     side = draw.one_of(2, 3, 4) if is_transposed else draw.one_of(1, 3, 3, 3, 5, 7)
     groups = channels if side > 1 and not is_transposed and draw.chance(0.25) else 1
@@ -116,14 +116,14 @@ def conv(draw: Draw) -> Call:
     weight, bias = Operand(x.dtype, (*pairs, *[side] * rank)), Operand(x.dtype, (outputs,))
     stride = 2 if is_transposed else draw.one_of(1, 1, 2)
     attributes = {"stride": stride, "padding": (side - 1) // 2, "groups": groups}
-    return Call([x, weight, bias], partial(_spatial(draw.op, x), **attributes), None, attributes)
+    return Call([x, weight, bias], partial(spatial(draw.op, x), **attributes), None, attributes)
 
 
 @recipe("max_pool", "average_pool")
 def pool(draw: Draw) -> Call:
-    x = _images(draw, FLOATS)
+    x = images(draw, FLOATS)
     side, stride, padding = draw.one_of((2, 2, 0), (3, 2, 1), (3, 1, 1), (4, 4, 0))
-    function = _spatial(draw.op.replace("average", "avg"), x)
+    function = spatial(draw.op.replace("average", "avg"), x)
     return Call(
         [x],
         lambda x: function(x, side, stride, padding),
@@ -134,7 +134,7 @@ def pool(draw: Draw) -> Call:
 
 @recipe("upsample")
 def upsample(draw: Draw) -> Call:
-    x, mode = _images(draw, FLOATS, most=1 << 19), draw.one_of("nearest", "linear")
+    x, mode = images(draw, FLOATS, most=1 << 19), draw.one_of("nearest", "linear")
     factor = draw.one_of(2, 2, 1.5, 0.5)
     size = [int(extent * factor) for extent in x.shape[2:]]
     named = "bilinear" if mode == "linear" and len(size) == 2 else mode
@@ -189,7 +189,7 @@ def batch_norm(draw: Draw) -> Call:
 
 @recipe("group_norm")
 def group_norm(draw: Draw) -> Call:
-    x = _images(draw, FLOATS, draw.one_of(16, 32, 64, 128, 320))
+    x = images(draw, FLOATS, draw.one_of(16, 32, 64, 128, 320))
     groups, each = math.gcd(x.shape[1], draw.one_of(1, 8, 32, 0)), Operand(x.dtype, x.shape[1:2])
     return Call(
         [x, each, each], lambda x, w, b: functional.group_norm(x, groups, w, b), None, {"groups": groups}

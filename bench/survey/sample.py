@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import tensorops
 
 from ..rows import Case, Group, Row, Size
-from . import axes, cases, elementwise, fourier, indexing, layers, linalg, products, sequences, special
+from . import axes, cases, elementwise, fourier, indexing, layers, linalg, products, sequences, special, vision
 from .operands import Draw
 from .recipes import RECIPES, Call
 
@@ -31,6 +31,7 @@ def _commands(seed: int) -> Iterator[tuple[str, bool]]:
     weights = {elementwise.__name__: 1, axes.__name__: 8, layers.__name__: 12, products.__name__: 12}
     weights[fourier.__name__] = 4
     weights[special.__name__] = 1
+    weights[vision.__name__] = 8
     weights[linalg.__name__] = 3
     weights[indexing.__name__] = 8
     weights[sequences.__name__] = 12

@@ -13,13 +13,6 @@ template <class T> void append(std::string& key, const T& value) {
 
 void append_text(std::string& key, const char* text) { key.append(text, std::strlen(text) + 1); }
 
-double read_real(nb::handle number) {
-  const double value = PyFloat_AsDouble(number.ptr());
-  if (PyErr_Occurred() == nullptr) return value;
-  nb::python_error cause;
-  fail_from(cause, TOPS_ERROR_ARGUMENT, "expected a float");
-}
-
 CommandRef create(const char* op, std::span<const tops_attr> attrs, const char* backend) {
   tops_command* created = nullptr;
   check(tops_command_create(op, attrs.data(), static_cast<int32_t>(attrs.size()), &created));
@@ -46,6 +39,11 @@ void Attributes::read_value(tops_attr& attr, tops_attr_type expected, nb::handle
   } else if (const nb::object number = plain_number(value); PyBool_Check(number.ptr())) {
     attr.type = TOPS_ATTR_BOOL;
     attr.integer = number.is(Py_True) ? 1 : 0;
+  } else if (expected == TOPS_ATTR_FLOATS) {
+    const std::vector<double>& list = reals_.emplace_back(read_reals(number));
+    attr.type = TOPS_ATTR_FLOATS;
+    attr.reals = list.data();
+    attr.count = static_cast<int64_t>(list.size());
   } else if (expected == TOPS_ATTR_FLOAT || PyFloat_Check(number.ptr())) {
     attr.type = TOPS_ATTR_FLOAT;
     attr.real = read_real(number);
@@ -72,7 +70,8 @@ void Attributes::add(const char* name, tops_attr_type expected, nb::handle value
   append(key_, attr.real);
   append_text(key_, attr.string != nullptr ? attr.string : "");
   append(key_, attr.count);
-  for (int64_t i = 0; i < attr.count; ++i) append(key_, attr.list[i]);
+  for (int64_t i = 0; i < attr.count; ++i)
+    attr.type == TOPS_ATTR_FLOATS ? append(key_, attr.reals[i]) : append(key_, attr.list[i]);
 }
 
 void Attributes::add_seed(const char* name, nb::handle value) {
@@ -126,15 +125,17 @@ SavedAttributes::SavedAttributes(const Attributes& attributes) {
     const std::string_view name = attr.name;
     const bool is_size = (attr.type == TOPS_ATTR_INT || attr.type == TOPS_ATTR_INTS) && !is_seed &&
                          !name.ends_with("axis") && !name.ends_with("axes") && !attributes.has_communicator();
-    const Item& item = items_.emplace_back(
-        Item{attr, attr.string != nullptr ? attr.string : "", {attr.list, attr.list + attr.count}, is_size});
+    Item& item = items_.emplace_back(Item{attr, attr.string != nullptr ? attr.string : "", {}, {}, is_size});
+    if (attr.type == TOPS_ATTR_INTS) item.list.assign(attr.list, attr.list + attr.count);
+    if (attr.type == TOPS_ATTR_FLOATS) item.reals.assign(attr.reals, attr.reals + attr.count);
     append(structure_, attr.type);
     append_text(structure_, attr.name);
     append(structure_, attr.real);
     append_text(structure_, item.text.c_str());
     append(structure_, attr.count);
+    for (const double number : item.reals) append(structure_, number);
     for (const int64_t number :
-         attr.type == TOPS_ATTR_INTS ? std::span(item.list) : std::span(&attr.integer, 1))
+         attr.type == TOPS_ATTR_INTS ? std::span<const int64_t>(item.list) : std::span(&attr.integer, 1))
       is_size ? sizes_.push_back(number) : append(structure_, is_seed ? 0 : number);
   }
 }
@@ -147,6 +148,7 @@ CommandRef SavedAttributes::command_with(const char* op, std::span<const int64_t
     if (attr.string != nullptr) attr.string = item.text.c_str();
     if (attr.type == TOPS_ATTR_INTS)
       attr.list = item.is_size ? std::exchange(next, next + attr.count) : item.list.data();
+    if (attr.type == TOPS_ATTR_FLOATS) attr.reals = item.reals.data();
     if (attr.type == TOPS_ATTR_INT && item.is_size) attr.integer = *next++;
   }
   return create(op, attrs, backend_ ? backend_->c_str() : nullptr);

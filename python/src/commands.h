@@ -48,6 +48,7 @@ class Attributes {
 
   std::vector<tops_attr> attrs_;
   std::vector<std::vector<int64_t>> lists_;
+  std::vector<std::vector<double>> reals_;
   const char* backend_ = nullptr;
   tops_order order_ = TOPS_ORDER_ROW_MAJOR;
   std::string key_;
@@ -72,6 +73,7 @@ class SavedAttributes {
     tops_attr attr;  // its name is the registry's
     std::string text;
     std::vector<int64_t> list;
+    std::vector<double> reals;
     bool is_size;
   };
 

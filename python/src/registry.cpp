@@ -35,6 +35,9 @@ nb::object value_of(const tops_attr* attr) {
       return text(tops_dtype_name(static_cast<tops_dtype>(attr->integer)));
     case TOPS_ATTR_INTS:
       return integer_tuple(attr->list, attr->count);
+    case TOPS_ATTR_FLOATS:
+      return collect([attr](int32_t i) { return i < attr->count ? attr->reals + i : nullptr; },
+                     [](const double* item) { return nb::float_(*item); });
     default:
       return nb::none();
   }

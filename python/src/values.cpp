@@ -7,7 +7,7 @@ namespace tops::python {
 namespace {
 
 // Far more than any list of axes, extents or sections, so that only an iterator with no end meets it.
-constexpr size_t kMaxIntegers = size_t{1} << 20;
+constexpr size_t kMaxItems = size_t{1} << 20;
 
 bool derives_from_numpy(nb::handle type, const char* name) {
   const nb::handle numpy = PyDict_GetItemString(PyImport_GetModuleDict(), "numpy");
@@ -25,6 +25,23 @@ nb::object spelling_of_dtype(nb::handle object) {
   } catch (nb::python_error& cause) {
     fail_from(cause, TOPS_ERROR_TYPE, "this is no element type");
   }
+}
+
+template <class T> std::vector<T> read_list(nb::handle object, T (*read)(nb::handle), const char* what) {
+  if (is_number(object)) return {read(object)};
+  // An array of rank 0 has `__iter__` but refuses it, so only trying tells.
+  const nb::object items = nb::steal(PyObject_GetIter(object.ptr()));
+  if (!items.is_valid()) {
+    if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
+    PyErr_Clear();
+    return {read(object)};
+  }
+  std::vector<T> values;
+  for (const nb::handle item : items) {
+    if (values.size() == kMaxItems) fail(TOPS_ERROR_SHAPE, std::string("there are too many ") + what);
+    values.push_back(read(item));
+  }
+  return values;
 }
 
 }  // namespace
@@ -53,22 +70,16 @@ int64_t read_integer(nb::handle object) {
   return value;
 }
 
-std::vector<int64_t> read_integers(nb::handle object) {
-  if (PyLong_Check(object.ptr())) return {read_integer(object)};
-  // An array of rank 0 has `__iter__` but refuses it, so only trying tells.
-  const nb::object items = nb::steal(PyObject_GetIter(object.ptr()));
-  if (!items.is_valid()) {
-    if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) throw nb::python_error();
-    PyErr_Clear();
-    return {read_integer(object)};
-  }
-  std::vector<int64_t> values;
-  for (const nb::handle item : items) {
-    if (values.size() == kMaxIntegers) fail(TOPS_ERROR_SHAPE, "there are too many integers");
-    values.push_back(read_integer(item));
-  }
-  return values;
+std::vector<int64_t> read_integers(nb::handle object) { return read_list(object, read_integer, "integers"); }
+
+double read_real(nb::handle object) {
+  const double value = PyFloat_AsDouble(object.ptr());
+  if (PyErr_Occurred() == nullptr) return value;
+  nb::python_error cause;
+  fail_from(cause, TOPS_ERROR_ARGUMENT, "expected a float");
 }
+
+std::vector<double> read_reals(nb::handle object) { return read_list(object, read_real, "floats"); }
 
 const char* read_text(nb::handle object) {
   if (!PyUnicode_Check(object.ptr()))

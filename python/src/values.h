@@ -21,6 +21,9 @@ nb::object plain_number(nb::handle object);
 int64_t read_integer(nb::handle object);
 // One integer, or any iterable of them.
 std::vector<int64_t> read_integers(nb::handle object);
+double read_real(nb::handle object);
+// One float, or any iterable of them.
+std::vector<double> read_reals(nb::handle object);
 // Lives as long as `object`.
 const char* read_text(nb::handle object);
 // A type's name, or NumPy's or PyTorch's object for it.

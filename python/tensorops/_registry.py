@@ -6,7 +6,7 @@ from typing import Any
 from . import _native
 
 # By their TOPS_ATTR_* codes.
-ATTRIBUTE_TYPES = ("none", "bool", "int", "float", "string", "dtype", "ints")
+ATTRIBUTE_TYPES = ("none", "bool", "int", "float", "string", "dtype", "ints", "floats")
 
 
 @dataclass(frozen=True)

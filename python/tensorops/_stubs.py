@@ -38,6 +38,7 @@ ATTRIBUTE_ANNOTATIONS = {
     "string": "str",
     "dtype": "object",
     "ints": "SupportsIndex | Iterable[SupportsIndex]",
+    "floats": "SupportsFloat | Iterable[SupportsFloat]",
 }
 OPTION_ANNOTATIONS = {name: option.annotation for name, option in BACKWARD_OPTIONS.items()}
 

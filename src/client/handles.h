@@ -220,6 +220,10 @@ inline tops_attr dtype_attr(const char* name, tops_dtype value) {
 inline tops_attr list_attr(const char* name, const std::vector<int64_t>& values) {
   return {sizeof(tops_attr), TOPS_ATTR_INTS, name, 0, 0, nullptr, values.data(), std::ssize(values), nullptr};
 }
+inline tops_attr reals_attr(const char* name, const std::vector<double>& values) {
+  return {sizeof(tops_attr), TOPS_ATTR_FLOATS,   name,         0, 0, nullptr,
+          nullptr,           std::ssize(values), values.data()};
+}
 
 using Attrs = std::vector<tops_attr>;
 

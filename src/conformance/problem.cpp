@@ -12,6 +12,11 @@ std::string value_text(const Attr& attr) {
   if (attr.type == TOPS_ATTR_FLOAT) return to_text(attr.real);
   if (attr.type == TOPS_ATTR_STRING) return attr.string;
   if (attr.type == TOPS_ATTR_DTYPE) return tops_dtype_name(static_cast<tops_dtype>(attr.integer));
+  if (attr.type == TOPS_ATTR_FLOATS) {
+    std::string text;
+    for (const double number : attr.reals) text.append(text.empty() ? "" : ", ").append(to_text(number));
+    return "[" + text + "]";
+  }
   return attr.type == TOPS_ATTR_INTS ? to_text(attr.list) : std::to_string(attr.integer);
 }
 
@@ -24,6 +29,9 @@ Attr string_attr(const char* name, const char* value) { return {name, TOPS_ATTR_
 Attr dtype_attr(const char* name, tops_dtype value) { return {name, TOPS_ATTR_DTYPE, value}; }
 Attr list_attr(const char* name, const Shape& values) {
   return {name, TOPS_ATTR_INTS, 0, 0, nullptr, values};
+}
+Attr reals_attr(const char* name, const std::vector<double>& values) {
+  return {name, TOPS_ATTR_FLOATS, 0, 0, nullptr, {}, values};
 }
 
 const Array& Problem::input(size_t slot) const {

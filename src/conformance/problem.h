@@ -18,6 +18,7 @@ struct Attr {
   double real = 0;
   const char* string = nullptr;
   Shape list{};
+  std::vector<double> reals{};
 };
 
 using Attrs = std::vector<Attr>;
@@ -28,6 +29,7 @@ Attr float_attr(const char* name, double value);
 Attr string_attr(const char* name, const char* value);
 Attr dtype_attr(const char* name, tops_dtype value);
 Attr list_attr(const char* name, const Shape& values);
+Attr reals_attr(const char* name, const std::vector<double>& values);
 
 // An axis of independent rows: leaving some out, with the strides kept, must not change the others.
 struct Batch {

@@ -38,8 +38,9 @@ Call forward_call(const Problem& problem) {
 client::Command command_for(const Problem& problem, const char* backend) {
   client::Attrs attrs;
   for (const Attr& attr : problem.attrs) {
-    attrs.push_back({sizeof(tops_attr), attr.type, attr.name, attr.integer, attr.real, attr.string,
-                     attr.list.data(), std::ssize(attr.list), nullptr});
+    attrs.push_back(
+        {sizeof(tops_attr), attr.type, attr.name, attr.integer, attr.real, attr.string, attr.list.data(),
+         attr.type == TOPS_ATTR_FLOATS ? std::ssize(attr.reals) : std::ssize(attr.list), attr.reals.data()});
   }
   return client::Command(client::qualified(problem.op).c_str(), attrs, backend);
 }

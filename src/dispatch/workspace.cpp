@@ -27,7 +27,8 @@ class Hash {
     add(attr.integer);
     add(std::bit_cast<uint64_t>(attr.real));
     add(attr.count);
-    for (const int64_t item : std::span(attr.list, attr.count)) add(item);
+    for (int64_t i = 0; i < attr.count; ++i)
+      add(attr.type == TOPS_ATTR_FLOATS ? std::bit_cast<int64_t>(attr.reals[i]) : attr.list[i]);
     if (attr.string != nullptr) add(std::hash<std::string_view>()(attr.string));
   }
 

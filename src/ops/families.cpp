@@ -37,6 +37,9 @@ namespace tops::ops {
   FAMILY(sequence) \
   FAMILY(pooling) \
   FAMILY(upsample) \
+  FAMILY(resize) \
+  FAMILY(grid_sample) \
+  FAMILY(detection) \
   FAMILY(cross_entropy) \
   FAMILY(optimisers) \
   FAMILY(collectives)

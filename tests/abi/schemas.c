@@ -124,6 +124,8 @@ static void print_value(const tops_attr* value) {
     printf(" %s", value->string);
   } else if (value->type == TOPS_ATTR_INTS) {
     for (int64_t i = 0; i < value->count; ++i) printf(" %" PRId64, value->list[i]);
+  } else if (value->type == TOPS_ATTR_FLOATS) {
+    for (int64_t i = 0; i < value->count; ++i) printf(" %.17g", value->reals[i]);
   } else {
     printf(" %" PRId64, value->integer);
   }
@@ -131,7 +133,7 @@ static void print_value(const tops_attr* value) {
 
 /* A plugin's kernel finds attributes and choices by their places, so those count too. */
 static void print_attributes(const tops_op* op) {
-  static const char* const types[] = {"none", "bool", "int", "float", "string", "dtype", "ints"};
+  static const char* const types[] = {"none", "bool", "int", "float", "string", "dtype", "ints", "floats"};
   for (int32_t i = 0; tops_op_attr(op, i); ++i) {
     const tops_attr_info* attr = tops_op_attr(op, i);
     start(op, "attribute");

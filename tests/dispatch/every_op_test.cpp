@@ -64,6 +64,7 @@ Attrs needed_attrs(const tops_op* op) {
                                                   {"n", int_attr("n", 5)},
                                                   {"groups", int_attr("groups", 2)},
                                                   {"kernel", list_attr("kernel", kTwice)},
+                                                  {"size", list_attr("size", kTwice)},
                                                   {"seed", int_attr("seed", 1)},
                                                   {"radius", float_attr("radius", 100)},
                                                   {"repetitions", list_attr("repetitions", kTwice)}};
@@ -79,6 +80,8 @@ Attrs needed_attrs(const tops_op* op) {
     } else if (name == "factor" ||
                (name == "reduction" && std::string_view(tops_op_describe(op)->family) != "collective")) {
       attrs.push_back(name == "factor" ? list_attr("factor", kTwice) : string_attr("reduction", "none"));
+    } else if (name == "scales" && attr->type == TOPS_ATTR_FLOATS) {
+      attrs.push_back(float_attr("scales", 1.5));
     } else if (name == "before") {
       attrs.push_back(list_attr("before", kTwice));
     } else if (follows_output && std::string_view(attr->doc).starts_with("An integer type")) {
@@ -117,7 +120,11 @@ Tensor valid_input(const tops_op* op, int32_t index) {
   if (op_name == "gated_delta" && index < 5)
     return counting(index < 3 ? Shape{1, 2, 2, 4} : Shape{1, 2, 2}, -first);
   if (op_name.starts_with("conv") && index < 2) return counting({2, 2, 4, 3 - index}, first);
-  if (op_name.ends_with("_pool") || op_name == "upsample") return counting({2, 2, 4}, first);
+  if (op_name.ends_with("_pool") || op_name == "upsample" || op_name == "resize")
+    return counting({2, 2, 4}, first);
+  if (op_name == "grid_sample") return counting({2, 2, 3, 2}, first);
+  if (op_name == "roi_align" && index == 0) return counting({1, 2, 4, 4}, first);
+  if (op_name == "nms" && name == "scores") return counting({4}, first);
   if (name == "counter" || name == "lr" || name == "step") return Tensor::of<int64_t>({}, {5});
   if (name == "indices") return as(TOPS_INT64, filled({4, 4}, 1));
   if (name == "blocks") return as(TOPS_UINT8, counting({4, 4}, first));

@@ -11,6 +11,8 @@
 #include "formula/convolution.h"
 #include "formula/cross_entropy.h"
 #include "formula/fourier.h"
+#include "formula/interpolation.h"
+#include "formula/points.h"
 #include "formula/recurrent.h"
 #include "formula/sampling.h"
 // clang-format off

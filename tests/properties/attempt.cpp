@@ -48,6 +48,10 @@ std::string attrs_text(const Attrs& attrs) {
       text += attr.string != nullptr ? attr.string : "null";
     } else if (attr.type == TOPS_ATTR_INTS) {
       text += attr.list.size() > 20 ? std::to_string(attr.list.size()) + " entries" : to_text(attr.list);
+    } else if (attr.type == TOPS_ATTR_FLOATS) {
+      text += std::to_string(attr.reals.size()) + " floats:";
+      for (size_t i = 0; i < std::min<size_t>(attr.reals.size(), 20); ++i)
+        text += " " + to_text(attr.reals[i]);
     } else {
       text += attr.type == TOPS_ATTR_FLOAT ? to_text(attr.real) : std::to_string(attr.integer);
     }

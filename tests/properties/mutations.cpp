@@ -71,15 +71,29 @@ Shape any_list(const Attr* old, Random& random) {
   return list;
 }
 
+double any_real(Random& random) {
+  return one_in(2, random) ? random.pick(kOrdinaryReals) : random.pick(kExtremeReals);
+}
+
+std::vector<double> any_reals(const Attr* old, Random& random) {
+  const Shape whole = any_list(nullptr, random);
+  std::vector<double> list(whole.begin(), whole.end());
+  if (old != nullptr && !old->reals.empty() && one_in(2, random)) list = old->reals;
+  if (!list.empty()) list[random.below(std::ssize(list))] = any_real(random);
+  return list;
+}
+
 // Where the library takes one type for another, the field that a reference reads is set too.
 Attr any_value(const tops_attr_info& info, const Attr* old, Random& random) {
-  const auto type = static_cast<tops_attr_type>(one_in(8, random) ? 1 + random.below(7) : info.type);
+  const auto type =
+      static_cast<tops_attr_type>(one_in(8, random) ? 1 + random.below(TOPS_ATTR_FLOATS + 1) : info.type);
   Attr attr{info.name, type, type == TOPS_ATTR_BOOL ? random.below(2) : any_integer(random)};
   if (type == TOPS_ATTR_DTYPE && !one_in(8, random)) attr.integer = any_type(random);
   attr.real = static_cast<double>(attr.integer);
   attr.list = type == TOPS_ATTR_INTS ? any_list(old, random) : Shape{attr.integer};
-  if (type == TOPS_ATTR_FLOAT)
-    attr.real = one_in(2, random) ? random.pick(kOrdinaryReals) : random.pick(kExtremeReals);
+  attr.reals.assign(attr.list.begin(), attr.list.end());
+  if (type == TOPS_ATTR_FLOAT) attr.reals = {attr.real = any_real(random)};
+  if (type == TOPS_ATTR_FLOATS) attr.reals = any_reals(old, random);
   if (type != TOPS_ATTR_STRING) return attr;
   attr.integer = any_type(random);
   attr.string = info.choice_count > 0 ? info.choices[random.below(info.choice_count)]

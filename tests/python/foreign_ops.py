@@ -37,6 +37,28 @@ def derivative(f):
     return lambda x: f(x + 1e-100j).imag / 1e-100
 
 
+def tent(coordinates):
+    """The linear weights of four pixels, along a new last axis."""
+    return np.maximum(1 - abs(np.clip(coordinates, 0, 3)[..., None] - np.arange(4)), 0)
+
+
+def roi_align(image, boxes):
+    """Two bins along each side, with a sample at the centre of each."""
+    columns, rows = (tent(boxes[:, [n, n + 2]] @ [[0.75, 0.25], [0.25, 0.75]]) for n in (0, 1))
+    return np.einsum("chw,kih,kjw->kcij", image, rows, columns)
+
+
+def nms(boxes, scores, threshold):
+    low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
+    shared = np.maximum(np.minimum(high[:, None], high) - np.maximum(low[:, None], low), 0).prod(2)
+    overlaps = shared / (shared.diagonal()[:, None] + shared.diagonal() - shared)
+    kept = []
+    for i in np.argsort(-scores, kind="stable"):
+        if not (overlaps[i, kept] > threshold).any():
+            kept.append(i)
+    return np.array(kept)
+
+
 def sigmoid(x):
     return 1 / (1 + np.exp(np.where(x.real < -700, 700, -x)))
 
@@ -366,6 +388,11 @@ CCV = {
         "MAX_POOL": lambda x: x.reshape(4, 4, 2, 2, 2, 2).max((3, 5)),
         "AVERAGE_POOL": lambda x: x.reshape(4, 4, 2, 2, 2, 2).mean((3, 5)),
         "UPSAMPLE": lambda x: x.repeat(2, 2).repeat(2, 3),
+        "GRID_SAMPLE": lambda x, y: np.einsum(
+            "nchw,nijh,nijw->ncij", x, tent(1.5 * (y[..., 1] + 1)), tent(1.5 * (y[..., 0] + 1))
+        ),
+        "ROI_ALIGN": lambda x, y, k: roi_align(x[0], k * y[0, 0] - 0.5),
+        "NMS": lambda x, y, a: nms(y[0, 0], x[0, 0, 0], a),
         "MSE": lambda x, y: np.mean((x - y) ** 2, -1),
         "SMOOTH_L1": lambda x, y, a: np.where(abs(x - y) < a, (x - y) ** 2 / (2 * a), abs(x - y) - a / 2).sum(
             -1

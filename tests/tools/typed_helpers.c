@@ -45,6 +45,13 @@ static void attributes(const tops_tensor* x) {
   OK(tops_sum(NULL, x, &out, &(tops_sum_options){.axes_count = TOPS_EMPTY_LIST}));
   EXPECT(gave(&out, FLOATS(1, 2, 4, 6)));
 
+  tops_resize_options halved = {.axes = (int64_t[]){0}, .axes_count = 1, .mode = "linear"};
+  halved.scales = (double[]){0.5};
+  REFUSED(tops_resize(NULL, x, &out, &halved), TOPS_ERROR_ARGUMENT, "set scales_count");
+  halved.scales_count = 1;
+  OK(tops_resize(NULL, x, &out, &halved));
+  EXPECT(gave(&out, FLOATS(2.5F, 4)));
+
   REFUSED(tops_match(NULL, x, NULL, &out, NULL), TOPS_ERROR_ARGUMENT, "condition");
   OK(tops_match(NULL, x, "greater", &out, NULL));
   EXPECT(gave(&out, "\1\1\1\1", 4));

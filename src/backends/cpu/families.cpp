@@ -50,6 +50,10 @@ namespace tops::cpu {
   FAMILY(gated_delta) \
   FAMILY(conv) \
   FAMILY(resample) \
+  FAMILY(resize) \
+  FAMILY(grid_sample) \
+  FAMILY(roi_align) \
+  FAMILY(nms) \
   FAMILY(pairwise) \
   FAMILY(chain) \
   FAMILY(fused_product)

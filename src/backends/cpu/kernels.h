@@ -13,7 +13,7 @@
 //   distance/      distances and searches
 //   narrow/        matrix products in 8-bit integers and bfloat16
 //   conv/          convolution
-//   resample/      pooling and upsample
+//   resample/      pooling, resizing, sampling at points, and nms
 //   nn/            softmax, the norms, attention, rotary embeddings and optimisers
 //
 // A file of kernels defines one function that adds them, and has the line FAMILY(cast) in families.cpp:

@@ -30,6 +30,9 @@ namespace tops::gpu {
   FAMILY(gated_delta) \
   FAMILY(conv) \
   FAMILY(resample) \
+  FAMILY(resize) \
+  FAMILY(points) \
+  FAMILY(nms) \
   FAMILY(cross_entropy) \
   FAMILY(optimiser) \
   FAMILY(chain)

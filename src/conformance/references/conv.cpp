@@ -15,15 +15,22 @@ class Terms {
         weight_(problem.inputs[kWeight].shape),
         groups_(problem.integer("groups", 1)) {
     if (!is_float(problem.inputs[kX].dtype)) throw Refusal{"x is no float"};
+    const bool has_batch = x_.size() == weight_.size();
+    if (!has_batch) x_.insert(x_.begin(), 1);
     shape = {x_[0], transposed ? weight_[1] * groups_ : weight_[0]};
     const size_t rank = x_.size() - 2;
     for (size_t axis = 0; axis < rank; ++axis) {
       const int64_t stride = problem.entry("stride", axis, 1);
       const int64_t dilation = problem.entry("dilation", axis, 1);
-      const int64_t before = problem.entry("padding", axis, 0);
-      const int64_t spare =
-          before + problem.entry("padding", axis + rank, 0) - dilation * (weight_[axis + 2] - 1) - 1;
       const int64_t given = x_[axis + 2];
+      const int64_t span = dilation * (weight_[axis + 2] - 1) + 1;
+      int64_t before = problem.entry("padding", axis, 0);
+      int64_t spare = before + problem.entry("padding", axis + rank, 0) - span;
+      if (const std::string_view rule = problem.string("auto_pad", "none"); rule != "none" && given > 0) {
+        const int64_t total = std::max<int64_t>((given - 1) / stride * stride - given + span, 0);
+        before = total / 2 + (rule == "same_lower" ? total % 2 : 0);
+        spare = total - span;
+      }
       const int64_t grown =
           !transposed ? 0 : (given - 1) * stride - spare + problem.entry("output_padding", axis, 0);
       if (transposed ? given == 0 || grown < 0 : given + spare < 0) throw Refusal{"no window fits"};
@@ -33,6 +40,7 @@ class Terms {
                  return position * stride + kernel_element * dilation - before;
                });
     }
+    if (!has_batch) shape.erase(shape.begin());
   }
 
   // Calls visit(out, x, weight) with the indices of each term.
@@ -52,7 +60,8 @@ class Terms {
   }
 
   int64_t channel_of(int64_t out) const {
-    return out / (transposed_ ? sizes_.pixel : sizes_.position) % shape[1];
+    return out / (transposed_ ? sizes_.pixel : sizes_.position) %
+           (transposed_ ? weight_[1] * groups_ : weight_[0]);
   }
 
   Shape shape;
@@ -229,6 +238,25 @@ void add_problems(Plan& plan, bool transposed) {
     return problem;
   });
   add_not_finite_problems(plan, transposed);
+  // With no batch axis, with the padding that keeps the size, or with both.
+  for (const Layer& layer :
+       {Layer{{1, 3, 11}, 4, {4}}, Layer{{1, 4, 7, 6}, 6, {2, 3}, 2}, Layer{{1, 2, 4, 5, 3}, 3, {3, 2, 2}}}) {
+    for (const char* rule : {"none", "same", "same_lower"}) {
+      const auto make_other = [&](Random& random) {
+        Problem problem = problem_of(transposed, TOPS_FLOAT32, layer, random);
+        if (!transposed && rule != std::string_view("none")) {
+          std::erase_if(problem.attrs,
+                        [](const Attr& attr) { return attr.name == std::string_view("padding"); });
+          problem.attrs.push_back(string_attr("auto_pad", rule));
+          if (random.below(2) == 0) return problem;
+        }
+        problem.inputs[kX].shape.erase(problem.inputs[kX].shape.begin());
+        problem.batches.clear();
+        return problem;
+      };
+      layer.groups > 1 ? plan.always(make_other) : plan.add(make_other);
+    }
+  }
 }
 
 }  // namespace

@@ -40,6 +40,9 @@ namespace tops::conformance {
   FAMILY(attention) \
   FAMILY(sequences) \
   FAMILY(resampling) \
+  FAMILY(resize) \
+  FAMILY(grid_sample) \
+  FAMILY(detection) \
   FAMILY(losses) \
   FAMILY(optimisers) \
   FAMILY(complex_functions) \

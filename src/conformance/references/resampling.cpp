@@ -85,6 +85,14 @@ class Resampling {
     return exact;
   }
 
+  // Of max_pool.
+  Exact indices() const {
+    Exact exact{TOPS_INT64, shape_};
+    const int64_t pixels = count({x_.shape.begin() + 2, x_.shape.end()});
+    for (const Sources& window : sources_) exact.values.push_back(window[0].index % pixels);
+    return exact;
+  }
+
   Exact gradient(const Array& grad) const {
     std::vector<Sum> sums(x_.values.size());
     for (size_t i = 0; i < sources_.size(); ++i) {
@@ -225,7 +233,11 @@ void add_resampling(References& references) {
   for (const char* op : {"max_pool", "average_pool", "upsample"}) {
     add_reference(
         references, op, [=](Plan& plan) { add_problems(plan, op); },
-        [](const Problem& problem) { return Exacts{Resampling(problem).result()}; },
+        [=](const Problem& problem) {
+          const Resampling resampling(problem);
+          return op == std::string_view("max_pool") ? Exacts{resampling.result(), resampling.indices()}
+                                                    : Exacts{resampling.result()};
+        },
         [](const Problem& problem, const Array& grad) { return Exacts{Resampling(problem).gradient(grad)}; });
   }
 }

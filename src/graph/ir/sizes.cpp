@@ -24,6 +24,10 @@ int first_size(const ViewStep& step) {
   return step.kind == Reshape || step.kind == Broadcast ? 0 : step.arguments.rank();
 }
 
+std::span<const int64_t> integers_of(const tops_attr& attr) {
+  return {attr.list, attr.type == TOPS_ATTR_INTS ? static_cast<size_t>(attr.count) : 0};
+}
+
 }  // namespace
 
 Sizes::Sizes() : salt_(next_salt()) {}
@@ -107,7 +111,7 @@ bool Sizes::has_tokens(const ViewStep& step) const {
 bool Sizes::has_tokens(const tops_command& command) const {
   const auto holds = [this](const tops_attr* attr) {
     return (attr->type == TOPS_ATTR_INT && is_token(attr->integer)) ||
-           std::any_of(attr->list, attr->list + attr->count, [this](int64_t item) { return is_token(item); });
+           std::ranges::any_of(integers_of(*attr), [this](int64_t item) { return is_token(item); });
   };
   return !expressions_.empty() &&
          std::ranges::any_of(std::span(command.attrs->values(), command.op->attrs.size()), holds);
@@ -131,7 +135,7 @@ std::shared_ptr<Attributes> Sizes::resolve(const Values& values, const tops_op& 
     tops_attr attr = *given.values()[i];
     if (attr.type == TOPS_ATTR_NONE) continue;
     if (attr.type == TOPS_ATTR_INT) attr.integer = resolve(values, attr.integer);
-    std::vector<int64_t> list(attr.list, attr.list + attr.count);
+    std::vector<int64_t> list(integers_of(attr).begin(), integers_of(attr).end());
     for (int64_t& item : list) item = resolve(values, item);
     attr.list = list.data();
     resolved->set(i, attr);

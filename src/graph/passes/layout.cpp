@@ -70,10 +70,16 @@ bool sums_broadcast(const Values& values, const Node& node) {
   });
 }
 
+bool is_unbatched_conv(const Recording& r, const Node& node) {
+  return (node.op().is("conv") || node.op().is("conv_transpose")) &&
+         r.tensor(node.reads[0]).rank < r.tensor(node.reads[1]).rank;
+}
+
 LayoutRule layout_rule(const Recording& r, const Node& node) {
   const Backend* named = node.command.backend;
   if (r.device != &kCpu || node.crosses_devices || (named != nullptr && !named->is_built_in))
     return LayoutRule::Recorded;
+  if (is_unbatched_conv(r, node)) return LayoutRule::Recorded;
   const LayoutRule rule = tops::layout_rule(node.op(), node.pass());
   return rule == LayoutRule::Elementwise && sums_broadcast(r, node) ? LayoutRule::Recorded : rule;
 }

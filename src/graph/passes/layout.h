@@ -29,6 +29,9 @@ bool sums_broadcast(const Values& values, const Node& node);
 // The rule of its op, or `Recorded` if it sums over a broadcast.
 LayoutRule layout_rule(const Recording& recording, const Node& node);
 
+// Its channels are axis 0, where the passes on images and on epilogues do not look for them.
+bool is_unbatched_conv(const Recording& recording, const Node& node);
+
 // Where a result's one reader is a copy of a permutation of it, lays the result out as the copy is, and makes
 // the copy optional. Binding then drops it.
 void absorb_permutations(Recording& recording, const ViewRules& views);

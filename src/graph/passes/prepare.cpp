@@ -20,7 +20,7 @@ template <class... Parts> void add(std::string& signature, const Parts&... parts
   (signature.append(reinterpret_cast<const char*>(&parts), sizeof parts), ...);
 }
 
-void add_list(std::string& signature, const int64_t* items, int64_t count) {
+template <class T> void add_list(std::string& signature, const T* items, int64_t count) {
   if (count > 0) signature.append(reinterpret_cast<const char*>(items), count * sizeof *items);
 }
 
@@ -28,7 +28,8 @@ void add_attrs(std::string& signature, const tops_op_info& op, const tops_attr* 
   for (const tops_attr* attr : std::span(attrs, op.attr_count)) {
     add(signature,
         std::array{int64_t{attr->type}, attr->integer, std::bit_cast<int64_t>(attr->real), attr->count});
-    add_list(signature, attr->list, attr->count);
+    attr->type == TOPS_ATTR_FLOATS ? add_list(signature, attr->reals, attr->count)
+                                   : add_list(signature, attr->list, attr->count);
     if (attr->string != nullptr) signature.append(attr->string).push_back('\0');
   }
 }

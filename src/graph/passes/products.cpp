@@ -6,6 +6,7 @@
 #include "dispatch/registry.h"
 #include "graph/passes/fused_call.h"
 #include "graph/passes/fusion.h"
+#include "graph/passes/layout.h"
 
 namespace tops::graph {
 namespace {
@@ -29,7 +30,8 @@ class Steps {
 
   // Whether it is a command that such a step can start with.
   bool is_product(const Node& node) const {
-    if (node.is_backward() || !(is_conv(node) || is_matmul(node))) return false;
+    if (node.is_backward() || !(is_conv(node) || is_matmul(node)) || is_unbatched_conv(r_, node))
+      return false;
     const Kernel* kernel = first_kernel(r_, node);
     const std::vector<Kernel>& kernels = registry().product_op().kernels[TOPS_FORWARD];
     return kernel != nullptr && kernel->backend->is_built_in &&

@@ -10,19 +10,24 @@ namespace {
 enum ConvSlot { kX, kWeight, kBias };
 
 template <bool Transposed> void infer(Call call) {
-  const tops_operand& x = *call.input(kX);
+  const Batched batched(call, call.input(kX));
+  const tops_operand& x = *batched.get();
+  const Dims x_shape = shape_of(*call.input(kX));
   const tops_operand& weight = *call.input(kWeight);
   require_float(x, "x");
   require_float(weight, "weight");
-  require_image(x);
+  if (x.rank < 3 || x.rank > 5) {
+    fail(TOPS_ERROR_SHAPE, "x has shape ", x_shape, " and weight has shape ", shape_of(weight),
+         ", but each must end in 1 to 3 axes after the channels");
+  }
   const int64_t groups = call.attr("groups").integer;
   if (groups < 1 || x.shape[1] % groups != 0) {
     fail(TOPS_ERROR_ARGUMENT, "groups is ", groups, ", but must be above 0 and divide the ", x.shape[1],
-         " channels of x (shape ", shape_of(x), ")");
+         " channels of x (shape ", x_shape, ")");
   }
   const int64_t given = Transposed ? x.shape[1] : x.shape[1] / groups;
   if (weight.rank != x.rank || weight.shape[Transposed ? 0 : 1] != given || weight.shape[0] % groups != 0) {
-    fail(TOPS_ERROR_SHAPE, "weight has shape ", shape_of(weight), ", but for x of shape ", shape_of(x),
+    fail(TOPS_ERROR_SHAPE, "weight has shape ", shape_of(weight), ", but for x of shape ", x_shape,
          " it must be ",
          Transposed ? concat("[", given, ", outputs / ", groups)
                     : concat("[a multiple of ", groups, ", ", given),
@@ -36,8 +41,9 @@ template <bool Transposed> void infer(Call call) {
            "]: one for each output channel");
   }
   const Windows windows = Windows::of_conv(call, Transposed);
-  call.set_output(0, promote(x.dtype, weight.dtype),
-                  prefixed(x.shape[0], outputs, Transposed ? windows.image : windows.positions));
+  Dims shape = prefixed(x.shape[0], outputs, Transposed ? windows.image : windows.positions);
+  if (x_shape.rank() < x.rank) shape.erase(0);
+  call.set_output(0, promote(x.dtype, weight.dtype), shape);
 }
 
 template <bool Transposed> void decompose(Call call) {
@@ -53,14 +59,15 @@ Op convolution(const char* name, const char* doc, const char* weight, const char
       .name = name,
       .doc = doc,
       .inputs = {Slot("x",
-                      "[batch, channels, ...], with 1 to 3 spatial axes. Pass channels-last data as a "
-                      "permuted view.")
+                      "[batch, channels, ...], with 1 to 3 spatial axes, or the same without the batch axis. "
+                      "Pass channels-last data as a permuted view.")
                      .gradient({.inputs = bit(kWeight), .input_shapes = bit(kX)}),
                  Slot("weight", weight).gradient({.inputs = bit(kX), .input_shapes = bit(kWeight)}),
                  Slot("bias", "[outputs].")
                      .optional()
                      .gradient({.input_shapes = bit(kX) | bit(kWeight) | bit(kBias)})},
-      .outputs = {output("[batch, outputs, ...], of the type of x * weight.")},
+      .outputs = {output(
+          "[batch, outputs, ...], of the type of x * weight. It has a batch axis if x has one.")},
       .attrs =
           {open_attr(
                "stride", TOPS_ATTR_INTS,
@@ -87,14 +94,17 @@ Op convolution(const char* name, const char* doc, const char* weight, const char
 }  // namespace
 
 void add_convolutions(Catalogue& catalogue) {
-  catalogue.add(
-      "network",
-      convolution<false>(
-          "conv", "The dot product of a kernel with each window of x, as in PyTorch's conv1d to conv3d.",
-          "[outputs, channels / groups, kernel...].",
-          "The padding at both ends of each spatial axis, given as stride is; or an entry for the start of "
-          "each axis and then one for each end. Padding adds nothing to a sum, even under an infinite or NaN "
-          "weight. Omitted: 0."));
+  Op plain = convolution<false>(
+      "conv", "The dot product of a kernel with each window of x, as in PyTorch's conv1d to conv3d.",
+      "[outputs, channels / groups, kernel...].",
+      "The padding at both ends of each spatial axis, given as stride is; or an entry for the start of "
+      "each axis and then one for each end. Padding adds nothing to a sum, even under an infinite or NaN "
+      "weight. Omitted: 0.");
+  plain.attrs.push_back(choice("auto_pad", "none same same_lower",
+                               "Instead of padding: same pads each spatial axis so that the result's extent "
+                               "is x's over the stride, rounded up. Where the two ends cannot be padded "
+                               "equally, the end gets more, or the start with same_lower."));
+  catalogue.add("network", std::move(plain));
   Op transposed =
       convolution<true>("conv_transpose",
                         "Transposed convolution: each element of x, times the kernel, is added to a window "

@@ -110,6 +110,36 @@ class Pooling {
     return found;
   }
 
+  // The maxima along all the axes after each one. The last axis is pooled first, so that a search of these
+  // finds the first maximum in row-major order.
+  std::array<Value, 3> partial_maxima() const {
+    std::array<Value, 3> images = {};
+    images[rank() - 1] = call_.input(0);
+    for (int axis = rank() - 1; axis > 0; --axis) {
+      images[axis - 1] = call_.temporary(images[axis]->dtype, shape(axis, rank()));
+      take_maxima(*images[axis], axis, *images[axis - 1]);
+    }
+    return images;
+  }
+
+  void write_indices(const tops_operand& to) const {
+    const std::array<Value, 3> images = partial_maxima();
+    Value indices = nullptr;
+    int64_t step = 1;
+    for (int axis = rank() - 1; axis >= 0; step *= windows_.image[axis--]) {
+      const Value found = find_maxima(*images[axis], axis, shape(axis, rank()));
+      if (indices != nullptr) {
+        const Value within = call_.temporary(TOPS_INT64, shape_of(*found));
+        call_.run("take_along_axis", {indices, found}, within, {axis_attr(axis + 2)});
+        const tops_operand factor = scalar_operand(step);
+        call_.run("multiply", {found, &factor}, found);
+        call_.run("add", {found, within}, found);
+      }
+      indices = found;
+    }
+    call_.run("cast", {indices}, &to);
+  }
+
   void take_means(const tops_operand& from, int axis, const tops_operand& to) const {
     for_each_run(axis, [&](const Run& run) {
       View means = part(to, axis, run);
@@ -158,6 +188,7 @@ template <bool Averages> void infer(Call call) {
   const Pooling pooling(call);
   for (int axis = 0; axis < pooling.rank(); ++axis) pooling.require_elements(axis);
   call.set_output(0, x.dtype, pooling.shape(0, pooling.rank()));
+  if (!Averages) call.set_output(1, TOPS_INT64, pooling.shape(0, pooling.rank()));
 }
 
 // The last axis comes last: its windows are the slowest to read, and by then few are left.
@@ -173,19 +204,14 @@ template <bool Averages> void forward(Call call) {
     x = next;
   }
   if (x != &out) call.run("cast", {x}, &out);
+  if (!Averages && call.output(1) != nullptr) pooling.write_indices(*call.output(1));
 }
 
-// Here the last axis is pooled first, so that the first maximum in row-major order is found.
 template <bool Averages> void backward(Call call) {
   const Pooling pooling(call);
   const Steps steps(call);
   const int rank = pooling.rank();
-  std::array<Value, 3> images = {};
-  images[rank - 1] = call.input(0);
-  for (int axis = rank - 1; !Averages && axis > 0; --axis) {
-    images[axis - 1] = call.temporary(images[axis]->dtype, pooling.shape(axis, rank));
-    pooling.take_maxima(*images[axis], axis, *images[axis - 1]);
-  }
+  const std::array<Value, 3> images = Averages ? std::array<Value, 3>{} : pooling.partial_maxima();
   const tops_operand& to = *call.input_grad(0);
   Value g = steps.widened(call.output_grad());
   for (int axis = 0; axis < rank; ++axis) {
@@ -233,10 +259,12 @@ template <bool Averages> Op pool(const char* name, const char* doc) {
 }  // namespace
 
 void add_pooling(Catalogue& catalogue) {
-  catalogue.add("network",
-                pool<false>("max_pool",
+  Op greatest = pool<false>("max_pool",
                             "The greatest element of each window. Its gradient goes to the first such "
-                            "element, or to the first NaN."));
+                            "element, or to the first NaN.");
+  greatest.outputs.push_back(
+      Slot("indices", "int64: the row-major position of that element within its channel of x.").optional());
+  catalogue.add("network", std::move(greatest));
   Op average = pool<true>("average_pool", "The mean of each window.");
   average.attrs.push_back(
       flag("count_include_pad", "Whether padding counts as zeros, or is left out.", true));

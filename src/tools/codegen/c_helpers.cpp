@@ -140,10 +140,11 @@ class OpWriter {
       add("const char*");
       return call("tops_detail_string", {quoted, read("", "NULL")});
     }
-    if (attr.type == TOPS_ATTR_INTS) {
-      add("const int64_t*");
+    if (const bool is_real = attr.type == TOPS_ATTR_FLOATS; is_real || attr.type == TOPS_ATTR_INTS) {
+      add(is_real ? "const double*" : "const int64_t*");
       declare(required ? attr_params_ : fields_, "int64_t", name + "_count", "");
-      return call("tops_detail_list", {quoted, required ? "1" : "0", read("", "NULL"), read("_count", "0")});
+      return call(is_real ? "tops_detail_reals" : "tops_detail_list",
+                  {quoted, required ? "1" : "0", read("", "NULL"), read("_count", "0")});
     }
 
     // Zero can stand for "omitted" where it is no value, or is the default anyway.

@@ -23,9 +23,11 @@ std::string value_text(const tops_attr& value) {
       return '"' + std::string(value.string) + '"';
     case TOPS_ATTR_DTYPE:
       return tops_dtype_name(static_cast<tops_dtype>(value.integer));
-    case TOPS_ATTR_INTS: {
+    case TOPS_ATTR_INTS:
+    case TOPS_ATTR_FLOATS: {
       Strings items(value.count);
-      for (int64_t i = 0; i < value.count; ++i) items[i] = std::to_string(value.list[i]);
+      for (int64_t i = 0; i < value.count; ++i)
+        items[i] = value.type == TOPS_ATTR_INTS ? std::to_string(value.list[i]) : number(value.reals[i]);
       return '[' + join(items, ", ") + ']';
     }
     default:
@@ -42,7 +44,8 @@ Slot describe_slot(const tops_slot_info* info, const char* kind) {
 }
 
 const char* type_name(const tops_attr_info& attr) {
-  constexpr auto kNames = std::to_array({"none", "bool", "int", "float", "string", "dtype", "list of ints"});
+  constexpr auto kNames =
+      std::to_array({"none", "bool", "int", "float", "string", "dtype", "list of ints", "list of floats"});
   return attr.type >= 0 && attr.type < std::ssize(kNames) ? kNames[attr.type] : "unknown";
 }
 

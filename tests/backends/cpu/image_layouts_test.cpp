@@ -85,8 +85,9 @@ std::vector<std::string> results(const Command& command, Tensors inputs, Tensor 
   Tensors targets = {to};
   if (inputs.size() > 1 && inputs[1].shape().size() > 2)
     targets.push_back(created(dtype, inputs[1].shape(), how.result));
-  for (const Tensor& gradient :
-       command.backward({g}, inputs, {}, inputs.size() > 1 ? 0b111 : 1, targets, stream)) {
+  for (const Tensor& gradient : command.backward(
+           {g}, inputs, {}, inputs.size() > 1 ? (1 << std::min(command.info().input_count, 3)) - 1 : 1,
+           targets, stream)) {
     if (gradient) all.push_back(bits_of(gradient));
   }
   return all;
@@ -247,6 +248,32 @@ TEST_CASE("upsample gives the same bits in every layout") {
   for (const auto& [shape, dtype] : kImages) {
     check_layouts("upsample", {list_attr("size", size)}, shape, dtype);
     check_layouts("upsample", {list_attr("factor", two), string_attr("mode", "linear")}, shape, dtype);
+  }
+}
+
+TEST_CASE("resize and adaptive_average_pool give the same bits in every layout") {
+  const Shape size = {5};
+  const std::vector<double> scales = {1.3};
+  std::vector<std::pair<Shape, tops_dtype>> images = kImages;
+  // Its planes are large enough to be taken in bands of rows.
+  images.emplace_back(Shape{1, 17, 50, 49}, TOPS_FLOAT32);
+  for (const auto& [shape, dtype] : images) {
+    check_layouts("adaptive_average_pool", {list_attr("size", size)}, shape, dtype);
+    check_layouts("resize", {reals_attr("scales", scales)}, shape, dtype);
+    check_layouts("resize", {reals_attr("scales", scales), string_attr("mode", "cubic")}, shape, dtype);
+    check_layouts("resize",
+                  {list_attr("size", size), string_attr("mode", "linear"), bool_attr("antialias", true)},
+                  shape, dtype);
+  }
+}
+
+TEST_CASE("grid_sample gives the same bits in every layout") {
+  if (tops_dtype_enabled(TOPS_FLOAT32) == 0) return;
+  std::mt19937 engine(1);
+  for (const int64_t channels : {3, 7, 70}) {
+    const Tensors inputs = {numbers(TOPS_FLOAT32, {2, channels, 19, 23}, engine),
+                            numbers(TOPS_FLOAT32, {2, 17, 31, 2}, engine)};
+    compare_layouts("grid_sample", {}, inputs, numbers(TOPS_FLOAT32, {2, channels, 17, 31}, engine));
   }
 }
 

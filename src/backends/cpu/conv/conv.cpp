@@ -49,7 +49,7 @@ template <bool Transposed> void backward(Call call) {
   const tops_dtype compute = working_float(call);
   // The gradients of the weight and the bias read all of g channels-last, so one copy serves them all. The
   // order of the bias's sum follows the strides, which are then always the same.
-  View g(*call.output_grad());
+  View g(*Batched(call, call.output_grad()).get());
   const gemm::Rows pixels = pixel_rows(*g.operand());
   const bool is_dense =
       pixels.is_plain(compute) && (pixels.row_stride() == pixels.width() || pixels.count() == 1);

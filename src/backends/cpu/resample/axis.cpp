@@ -1,5 +1,8 @@
 #include "backends/cpu/resample/axis.h"
 
+#include <cmath>
+#include <utility>
+
 namespace tops::cpu::resample {
 namespace {
 
@@ -28,7 +31,39 @@ Axis::Axis(Call call, int64_t pixels, int64_t positions)
       sampling_(sampling_of(call, pixels, positions)),
       is_linear_(upsample_mode(call) == UpsampleMode::kLinear) {}
 
+Axis::Axis(Call call, const formula::Filter& filter)
+    : pixels_(filter.pixels),
+      positions_(filter.positions),
+      filter_(&filter),
+      filter_taps_(filter.max_taps()) {
+  const bool has_weights = !filter.is_box() && !filter.is_nearest();
+  ranges_ = call.scratch<formula::PixelRange>(positions_);
+  if (has_weights)
+    weights_ = call.scratch<double>(checked_mul(positions_, filter_taps_, "the number of taps"));
+  if (!filter.is_box())
+    overhang_ =
+        filter.positions_before(0) + positions_ - filter.positions_before(static_cast<double>(pixels_ - 1));
+  if (call.is_preparing()) return;
+  const formula::Filter own = filter;  // lets the compiler see that no store changes it
+  for (int64_t position = 0; position < positions_; ++position) {
+    if (!has_weights) {
+      ranges_[position] = own.pixels_of(position);
+      continue;
+    }
+    double* weights = weights_ + position * filter_taps_;
+    ranges_[position] = own.weigh(position, weights);
+  }
+}
+
 Sources Axis::sources(int64_t position) const {
+  if (filter_ != nullptr) {
+    const auto [first, end] = ranges_[position];
+    return {first,
+            end - first,
+            {1, 1},
+            filter_->is_box() ? end - first : 1,
+            weights_ != nullptr ? weights_ + position * filter_taps_ : nullptr};
+  }
   if (windows_ != nullptr) {
     const int64_t start = position * windows_->stride[axis_] - windows_->before[axis_];
     const int64_t kernel = windows_->kernel[axis_];
@@ -62,6 +97,11 @@ int64_t Axis::positions_before(int64_t coordinate) const {
 }
 
 Range Axis::positions_of(Range pixels) const {
+  if (filter_ != nullptr) {
+    const formula::PixelRange found =
+        formula::positions_with(ranges_, positions_, {pixels.first, pixels.end()});
+    return between(found.first, found.end);
+  }
   if (windows_ == nullptr) {
     const int64_t unit = sampling_.unit;
     return between(positions_before(is_linear_ ? (pixels.first - 1) * unit + 1 : pixels.first * unit),
@@ -75,12 +115,22 @@ Range Axis::positions_of(Range pixels) const {
 
 int64_t Axis::max_pixels(int64_t positions) const {
   const Wide steps = positions - 1;
+  if (filter_ != nullptr) {
+    const double reach = std::ceil(static_cast<double>(steps) * filter_->pitch) + (steps > 0 ? 1 : 0);
+    return capped(static_cast<Wide>(reach) + filter_taps_, pixels_);
+  }
   if (windows_ != nullptr) return capped(steps * windows_->stride[axis_] + windows_->span(axis_), pixels_);
   return capped((steps * sampling_.step + sampling_.unit - 1) / sampling_.unit + (is_linear_ ? 2 : 1),
                 pixels_);
 }
 
 int64_t Axis::max_positions(int64_t pixels) const {
+  if (filter_ != nullptr) {
+    const double reach = (static_cast<double>(pixels) + 2 * filter_->radius) / filter_->pitch;
+    return reach < static_cast<double>(positions_)
+               ? capped(static_cast<Wide>(reach) + 2 + overhang_, positions_)
+               : positions_;
+  }
   if (windows_ != nullptr)
     return capped((Wide{pixels} + windows_->span(axis_) - 2) / windows_->stride[axis_] + 1, positions_);
   if (sampling_.step == 0) return positions_;
@@ -96,12 +146,11 @@ template <class T>
 TapTable<T>::TapTable(const Axis& axis, bool backward, int64_t max_results, Scratch& scratch)
     : axis_(&axis),
       backward_(backward),
-      max_taps_(axis.max_taps(backward)),
       lists_(scratch.take<TapList<T>>(max_results)),
-      taps_(scratch.take<Tap<T>>(!axis.has_windows()
-                                     ? checked_mul(max_results, max_taps_, "the number of taps")
-                                 : backward ? axis.max_positions(max_results)
-                                            : axis.max_pixels(max_results))) {}
+      taps_(scratch.take<Tap<T>>(axis.has_windows()
+                                     ? axis.max_sources(backward, max_results)
+                                     : checked_mul(backward ? axis.max_positions(max_results) : max_results,
+                                                   axis.max_taps(false), "the number of taps"))) {}
 
 template <class T> void TapTable<T>::cover(Range results) {
   if (results == results_) return;
@@ -137,19 +186,29 @@ template <class T> void TapTable<T>::list_windows() {
   advance(sources_.count, results_.end(), results_.end());
 }
 
+// A weight of 0 is left out, since 0 times an infinity is NaN.
 template <class T> void TapTable<T>::list_neighbours() {
-  for (int64_t i = 0; i < results_.count; ++i) lists_[i] = {taps_ + i * max_taps_, 0, 1};
   const Range positions = backward_ ? sources_ : results_;
   const Range pixels = backward_ ? results_ : sources_;
-  for (int64_t position = 0; position < positions.count; ++position) {
-    const Sources from = axis_->sources(positions.first + position);
-    for (int64_t n = 0; n < from.count; ++n) {
-      const int64_t pixel = from.first + n - pixels.first;
-      if (pixel < 0 || pixel >= pixels.count) continue;
-      TapList<T>& list = lists_[backward_ ? pixel : position];
-      list.taps[list.count++] = {backward_ ? position : pixel, static_cast<T>(from.weights[n])};
+  const auto for_each_tap = [&](auto visit) {
+    for (int64_t position = 0; position < positions.count; ++position) {
+      const Sources from = axis_->sources(positions.first + position);
+      for (int64_t n = 0; n < from.count; ++n) {
+        const int64_t pixel = from.first + n - pixels.first;
+        const auto weight = static_cast<T>(from.weight(n));
+        if (pixel >= 0 && pixel < pixels.count && weight != 0) visit(position, pixel, weight);
+      }
     }
-  }
+  };
+  std::fill_n(lists_, results_.count, TapList<T>{taps_, backward_ ? 0 : axis_->max_taps(false), 1});
+  if (backward_) for_each_tap([&](int64_t, int64_t pixel, T) { ++lists_[pixel].count; });
+  Tap<T>* next = taps_;
+  for (TapList<T>& list : std::span(lists_, results_.count))
+    list.taps = std::exchange(next, next + std::exchange(list.count, 0));
+  for_each_tap([&](int64_t position, int64_t pixel, T weight) {
+    TapList<T>& list = lists_[backward_ ? pixel : position];
+    list.taps[list.count++] = {backward_ ? position : pixel, weight};
+  });
 }
 
 template class TapTable<float>;

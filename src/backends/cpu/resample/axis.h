@@ -1,8 +1,10 @@
-// One spatial axis of a pool or of upsample: which pixels of x each output position takes, and the reverse.
+// One spatial axis of a pool, of upsample or of resize: which pixels of x each output position takes, and the
+// reverse.
 #pragma once
 
 #include <span>
 
+#include "backends/common/resize_call.h"
 #include "backends/cpu/parallel/range.h"
 #include "backends/cpu/parallel/workers.h"
 #include "ops/conv/geometry/upsample.h"
@@ -16,6 +18,9 @@ struct Sources {
   int64_t count;
   std::array<double, 2> weights = {1, 1};  // only upsample has others
   int64_t divisor = 1;
+  const double* listed = nullptr;  // a filter's weights, in place of those
+
+  double weight(int64_t n) const { return listed != nullptr ? listed[n] : weights[n]; }
 };
 
 class Axis {
@@ -25,10 +30,13 @@ class Axis {
   // `windows` must outlive it, and have no dilation.
   Axis(Call call, const Windows& windows, int axis);
   Axis(Call call, int64_t pixels, int64_t positions);
+  // `filter` must outlive it.
+  Axis(Call call, const formula::Filter& filter);
 
   int64_t pixels() const { return pixels_; }
   int64_t positions() const { return positions_; }
-  bool has_windows() const { return windows_ != nullptr; }
+  // Whether a position's pixels all have the same weight.
+  bool has_windows() const { return windows_ != nullptr || (filter_ != nullptr && filter_->is_box()); }
   Sources sources(int64_t position) const;
 
   // Ranges that hold all the pixels that some positions take, and all the positions that take some pixels.
@@ -37,6 +45,9 @@ class Axis {
   // Bounds on the lengths of those, for any range of this length.
   int64_t max_pixels(int64_t positions) const;
   int64_t max_positions(int64_t pixels) const;
+  int64_t max_sources(bool backward, int64_t results) const {
+    return backward ? max_positions(results) : max_pixels(results);
+  }
   // A bound on the pixels that one position takes, or on the positions that take one pixel.
   int64_t max_taps(bool backward) const;
 
@@ -45,12 +56,17 @@ class Axis {
 
   int64_t pixels_ = 1;
   int64_t positions_ = 1;
-  const Windows* windows_ = nullptr;  // null for upsample
+  const Windows* windows_ = nullptr;  // for a pool
   int axis_ = 0;
   bool counts_padding_ = false;
   bool averages_ = false;
   Sampling sampling_ = {0, 1, 1};
   bool is_linear_ = false;
+  const formula::Filter* filter_ = nullptr;  // for resize, with the rest
+  int64_t filter_taps_ = 1;
+  int64_t overhang_ = 0;  // the positions that lie before the first pixel or past the last
+  formula::PixelRange* ranges_ = nullptr;
+  double* weights_ = nullptr;
 };
 
 // One term of a result.
@@ -87,7 +103,6 @@ template <class T> class TapTable {
 
   const Axis* axis_;
   bool backward_;
-  int64_t max_taps_;
   TapList<T>* lists_;
   Tap<T>* taps_;
   Range results_;

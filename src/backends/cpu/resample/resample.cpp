@@ -46,7 +46,10 @@ Triple taps_of(const Axes& axes, bool backward) {
 const char* drawback(Call call, const Problem& problem) {
   const Triple taps = taps_of(problem.axes, false);
   const int64_t rows = taps[0] * taps[1];
-  if (problem.source.channels < kMinChannels && !is_small(problem)) return "there are too few channels";
+  const bool has_bands =
+      !problem.axes[2].has_windows() && std::min(problem.source.extents[1], problem.result.extents[1]) >= 16;
+  if (problem.source.channels < kMinChannels && !is_small(problem) && !has_bands)
+    return "there are too few channels";
   if (call->pass == TOPS_FORWARD && volume(problem.source) / volume(problem.result) / 4 > rows * taps[2])
     return "it would read too many pixels that no result takes";
   if (!problem.axes[2].has_windows()) return nullptr;
@@ -74,21 +77,26 @@ bool reduces_as_row_major(const tops_operand& x, const Windows& windows) {
          is_close(x.strides[2]) == is_close(element_count({x.shape + 3, x.rank - 3}));
 }
 
-void pool_row_major_copy(Call call, const char* op) {
-  const tops_operand* copy = &row_major_as(call, *call.input(0), call.input(0)->dtype);
+// Runs the call again on `x`, for its first output alone.
+void pool_again(Call call, const char* op, const tops_operand* x) {
   const tops_operand* out = call.output();
   auto* attrs = call.scratch<tops_attr>(call->op->attr_count);
   size_t count = 0;
   for (int i = 0; i < call->op->attr_count; ++i) {
     if (call->attrs[i]->type != TOPS_ATTR_NONE) attrs[count++] = *call->attrs[i];
   }
-  call.run(op, {&copy, 1}, {&out, 1}, {attrs, count});
+  call.run(op, {&x, 1}, {&out, 1}, {attrs, count});
 }
 
 template <bool Averages> const char* pool(Call call) {
   if (is_empty(call)) return nullptr;
   const tops_operand& x = *call.input(0);
   const Windows windows = Windows::pooling(call, spatial(x));
+  if (!Averages && call->pass == TOPS_FORWARD && call.output(1) != nullptr) {
+    max_pool_by_planes(call, windows);
+    pool_again(call, "max_pool", &x);
+    return nullptr;
+  }
   Problem problem = problem_of(call);
   double divisor = 1;
   for (int axis = 0; axis < windows.rank(); ++axis) {
@@ -99,12 +107,12 @@ template <bool Averages> const char* pool(Call call) {
   const bool is_dilated = std::ranges::max(windows.dilation) > 1;
   if (!Averages && !is_forward) {
     !is_dilated&& suits_max_pool_backward(problem) ? max_pool_backward(call, problem, Images(x))
-                                                   : max_pool_backward_by_planes(call, windows);
+                                                   : max_pool_by_planes(call, windows);
     return nullptr;
   }
   if (const char* why = is_dilated ? "it takes no dilation" : drawback(call, problem)) {
     if (!is_forward || reduces_as_row_major(x, windows)) return why;
-    pool_row_major_copy(call, Averages ? "average_pool" : "max_pool");
+    pool_again(call, Averages ? "average_pool" : "max_pool", &row_major_as(call, x, x.dtype));
     return nullptr;
   }
   // A window that is nearly all padding may count more elements than float32 can.
@@ -122,9 +130,13 @@ const char* upsample(Call call) {
   Problem problem = problem_of(call);
   for (int axis = 2; axis < x.rank; ++axis)
     problem.axes[axis + 3 - x.rank] = Axis(call, x.shape[axis], y.shape[axis]);
-  if (const char* why = drawback(call, problem)) return why;
   const Fold forward = upsample_mode(call) == UpsampleMode::kLinear ? Fold::kMean : Fold::kMax;
-  // Any method copies exactly, so this choice may go by the layout.
+  // Any method copies exactly, so these choices may go by the layout.
+  if (is_forward && forward == Fold::kMax && suits_copies(problem)) {
+    copy_nearest(call, problem);
+    return nullptr;
+  }
+  if (const char* why = drawback(call, problem)) return why;
   if (is_forward && forward == Fold::kMax && problem.source.channels < 2 * kMinChannels &&
       !problem.result.is_direct(problem.type) && !is_small(problem))
     return "there are too few channels to transpose";

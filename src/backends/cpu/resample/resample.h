@@ -1,19 +1,26 @@
-// This folder holds max_pool, average_pool and upsample, forward and backward. docs/internals/network.md
-// describes the method.
+// This folder holds the pools, upsample, resize, grid_sample, roi_align and nms. docs/internals/network.md
+// and docs/internals/vision.md describe the methods.
 //
-//   resample.cpp            the kernels, which read the call and decline what they would do slowly
+//   resample.cpp            the kernels of the pools and upsample, which decline what they would do slowly
+//   resize.cpp              those of resize and adaptive_average_pool
 //   axis.h                  the taps of each result along one axis
 //   tiles.h                 channels-last tiles of an image in any layout
 //   loops.h                 what the inner loops share
-//   separable.cpp           the maxima and the weighted sums
+//   steps.h                 the loop that folds lists of taps
+//   separable.cpp           the maxima and the weighted sums, with a channel in each lane
+//   bands.cpp               the same sums, with a row in each lane
+//   nearest.cpp             results that are copies of single pixels
 //   max_pool_backward.cpp   max_pool's gradient
-//   max_pool_planes.cpp     the same, a channel at a time
+//   max_pool_planes.cpp     the same, and its indices, a channel at a time
+//   points.h                reading and adding to an image at points that the data gives
+//   grid_sample.cpp, roi_align.cpp, nms.cpp
 //
 // For example, the mean of each window:
 //
 //   separable(call, {axes, Images(x), Images(out), TOPS_FLOAT32}, Fold::kMean);
 #pragma once
 
+#include "backends/cpu/resample/steps.h"
 #include "backends/cpu/resample/tiles.h"
 
 namespace tops::cpu::resample {
@@ -25,14 +32,15 @@ struct Problem {
   tops_dtype type;  // float32 or float64, in which it computes
 };
 
-enum class Fold {
-  kMax,      // which copies a lone tap exactly
-  kMean,     // a weighted sum that lies between its least and greatest source
-  kGradient  // that sum's transpose
-};
-
 void separable(Call call, Problem problem, Fold fold);
+
+// `separable` hands these the problems that suit them. They give the bits that it would.
+bool suits_bands(const Problem& problem, Fold fold);
+void fold_bands(Call call, const Problem& problem, Fold fold);
+bool suits_copies(const Problem& problem);
+void copy_nearest(Call call, const Problem& problem);
+
 void max_pool_backward(Call call, Problem problem, Images x);
-void max_pool_backward_by_planes(Call call, const Windows& windows);
+void max_pool_by_planes(Call call, const Windows& windows);
 
 }  // namespace tops::cpu::resample

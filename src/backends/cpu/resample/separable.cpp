@@ -1,7 +1,5 @@
 // A row of results takes two steps. Its rows of sources are folded into one line, which stays in the cache,
 // and then each result folds its columns of that line.
-#include <cmath>
-
 #include "backends/cpu/parallel/stealing_loop.h"
 #include "backends/cpu/resample/loops.h"
 #include "backends/cpu/resample/resample.h"
@@ -9,96 +7,6 @@
 
 namespace tops::cpu::resample {
 namespace {
-
-// Pixel p of `to` is the fold of lists[p * list_step] at pixel p of `from`. Steps count elements.
-template <class T> struct Step {
-  T* to;
-  int64_t to_step;
-  const T* from;
-  int64_t from_step;
-  int64_t tap_stride;
-  const TapList<T>* lists;
-  int64_t list_step;
-  int64_t pixels;
-  int64_t width;
-  T divisor = 1;  // beside each list's own
-  bool streams = false;
-};
-
-template <int Count, class T>
-TOPS_INLINE std::array<Vec<T>, Count> plain_sums(const T* from, int64_t stride, std::span<Tap<T>> taps) {
-  std::array<Vec<T>, Count> sums;
-  unrolled<Count>([&](int n) { sums[n] = 0; });
-  for (const Tap<T>& tap : taps) {
-    const T* at = from + tap.index * stride;
-    const Vec<T> weight = tap.weight;
-    unrolled<Count>([&](int n) { sums[n] = fma(weight, load(at + n * Vec<T>::kLanes), sums[n]); });
-  }
-  return sums;
-}
-
-// Longer lists are summed in blocks of this many, and the blocks with compensation. So the error does not
-// grow with the window.
-constexpr int64_t kTapsInBlock = 8;
-
-template <int Count, class T>
-[[gnu::noinline]] void compensated_sums(Vec<T>* sums, const T* from, int64_t stride, const TapList<T>& list) {
-  std::array<CompensatedSum<Vec<T>>, Count> totals;
-  for (int64_t first = 0; first < list.count; first += kTapsInBlock) {
-    const auto block = plain_sums<Count>(
-        from, stride, list.all().subspan(first, std::min(kTapsInBlock, list.count - first)));
-    unrolled<Count>([&](int n) { totals[n].add(block[n]); });
-  }
-  unrolled<Count>([&](int n) { sums[n] = totals[n].total(); });
-}
-
-// Returns false if a sum may not be finite.
-template <class T, bool TakesMax> [[gnu::noinline, gnu::flatten]] bool run_step(const Step<T>& given) {
-  using V = Vec<T>;
-  const Step<T> step = given;  // lets the compiler see that no store changes it
-  V poison = 0;
-  for (int64_t pixel = 0; pixel < step.pixels; ++pixel) {
-    const TapList<T>& stored = step.lists[pixel * step.list_step];
-    const T* from = step.from + pixel * step.from_step;
-    T* to = step.to + pixel * step.to_step;
-    const auto fold = [&](const TapList<T> list) {
-      for_each_group<T>(step.width, [&](int64_t i, auto count) {
-        std::array<V, count> results;
-        if constexpr (TakesMax) {
-          results = maxima<count>(from + i, step.tap_stride, list);
-        } else {
-          if (list.count <= kTapsInBlock) {
-            results = plain_sums<count>(from + i, step.tap_stride, list.all());
-          } else {
-            std::array<V, count> sums;
-            compensated_sums<count>(sums.data(), from + i, step.tap_stride, stored);
-            unrolled<count>([&](int n) { results[n] = sums[n]; });
-          }
-          if (list.divisor != 1) unrolled<count>([&](int n) { results[n] = results[n] / list.divisor; });
-          V all = results[0];
-          unrolled<count - 1>([&](int n) { all = all + results[n + 1]; });
-          poison = poison | (all * 0);
-        }
-        if (step.streams) {
-          unrolled<count>(
-              [&](int n) { xsimd::store(to + i + n * V::kLanes, results[n].raw, xsimd::stream_mode()); });
-        } else {
-          unrolled<count>([&](int n) { store(to + i + n * V::kLanes, results[n]); });
-        }
-      });
-    };
-    // upsample's lists are so short that their loops would cost more than their taps.
-    constexpr int64_t kShort = TakesMax ? 1 : 2;
-    const T divisor = stored.divisor * step.divisor;
-    if (stored.count == kShort && divisor == 1) {
-      std::array<Tap<T>, 2> taps = {stored.taps[0], stored.taps[kShort - 1]};
-      fold({taps.data(), kShort, 1});
-    } else {
-      fold({stored.taps, stored.count, divisor});
-    }
-  }
-  return !any(isnan(poison));
-}
 
 struct Job {
   Problem problem;
@@ -153,6 +61,8 @@ template <class T> class Worker {
       }
     }
     if (job_->streams) finish_streaming();
+    if (job_->fold != Fold::kMax && is_integer(problem.result.dtype))
+      round_to_whole(results_, depths * heights * pixels * width);
     if (results_ != nullptr) problem.result.write(tile, to);
   }
 
@@ -189,26 +99,16 @@ template <class T> class Worker {
   // Replaces each sum that is not finite with one at a scale at which no step overflows.
   [[gnu::noinline]] void fold_again(const TileView& from, int64_t columns, const TapList<T>& rows,
                                     const Step<T>& across) const {
-    constexpr T kHighest = std::numeric_limits<T>::max();
-    const T unit = 2 * static_cast<T>(std::bit_ceil(static_cast<uint64_t>(max_taps_)));
+    const T unit = overflow_unit<T>(max_taps_);
     for (Tap<T>& tap : rows.all()) tap.weight /= unit;
     Step<T> again = across;
     again.to = rescaled_;
     again.to_step = across.width;
     again.streams = false;
     fold_row(from, columns, rows, again);
-    // A mean of finite numbers may pass the highest one only by rounding.
-    const T limit = job_->fold == Fold::kMean ? kHighest : std::numeric_limits<T>::infinity();
-    for (int64_t pixel = 0; pixel < across.pixels; ++pixel) {
-      for (int64_t channel = 0; channel < across.width; ++channel) {
-        T& result = across.to[pixel * across.to_step + channel];
-        if (std::isfinite(result)) continue;
-        const T sum = rescaled_[pixel * across.width + channel];
-        result = std::isfinite(sum) ? std::clamp(sum * unit, -limit, limit) : sum;
-        // Which NaN a sum of several gives depends on the order of an instruction's operands.
-        if (std::isnan(sum)) result = std::numeric_limits<T>::quiet_NaN();
-      }
-    }
+    for (int64_t pixel = 0; pixel < across.pixels; ++pixel)
+      restore_sums(across.to + pixel * across.to_step, rescaled_ + pixel * across.width, across.width, unit,
+                   job_->fold);
   }
 
   const Job* job_;
@@ -233,10 +133,11 @@ bool is_aligned(const Images& result) {
 }  // namespace
 
 void separable(Call call, Problem problem, Fold fold) {
+  if (fold == Fold::kMax && suits_copies(problem)) return copy_nearest(call, problem);
+  if (fold != Fold::kMax && suits_bands(problem, fold)) return fold_bands(call, problem, fold);
   merge_samples({&problem.source, &problem.result});
   const auto reach = [&](int axis, int64_t results) {
-    const Axis& along = problem.axes[axis];
-    return fold == Fold::kGradient ? along.max_positions(results) : along.max_pixels(results);
+    return problem.axes[axis].max_sources(fold == Fold::kGradient, results);
   };
   const Tiling tiling(call, problem.source, problem.result, problem.type, reach,
                       !problem.source.is_direct(problem.type));

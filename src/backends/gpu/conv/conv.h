@@ -1,8 +1,11 @@
-// This folder launches convolution, pooling and upsample. This header declares what a vendor's convolution
-// needs of these kernels.
+// This folder launches convolution, pooling, resampling and nms. This header declares what a vendor's
+// convolution needs of these kernels.
 //
 //   conv.cpp       conv and conv_transpose, as implicit GEMMs
 //   resample.cpp   max_pool, average_pool and upsample
+//   resize.cpp     resize and adaptive_average_pool
+//   points.cpp     grid_sample and roi_align
+//   nms.cpp        nms
 //   non_finite.h   the search for infinities and NaNs in a vendor's results, and why it is needed
 //
 // After cuDNN has computed a product, its caller searches the result and repairs it:

@@ -130,21 +130,29 @@ void gather(Call call, Plan plan, const char* kind, tops_dtype type, const tops_
 
 constexpr const char* kMaxima = "MaxOfSources, PoolWindow";
 
+// Where in its image each window's first maximum is, as int32.
+const tops_operand* find_maxima(Call call, Plan plan, const Dims& pooled) {
+  const tops_operand& x = *call.input(0);
+  narrowed(element_count(spatial(x)), "elements in a channel");
+  plan.args.writes_argmax = 1;
+  const tops_operand* argmax = call.temporary(TOPS_INT32, pooled);
+  gather(call, plan, kMaxima, moving_type(x), x, *argmax);
+  return argmax;
+}
+
 void max_forward(Call call) {
-  gather(call, pool_plan(call), kMaxima, moving_type(*call.input(0)), *call.input(0), *call.output());
+  const Plan plan = pool_plan(call);
+  if (const tops_operand* indices = call.output(1))
+    call.run("cast", {find_maxima(call, plan, shape_of(*indices))}, indices);
+  gather(call, plan, kMaxima, moving_type(*call.input(0)), *call.input(0), *call.output());
 }
 
 // Each window's argmax is found first, so that windows that overlap are not searched once for each of their
 // pixels.
 void max_backward(Call call) {
-  const tops_operand& x = *call.input(0);
   const tops_operand& g = *call.output_grad();
-  narrowed(element_count(spatial(x)), "elements in a channel");
   const Plan plan = pool_plan(call);
-  Plan argmax_plan = plan;
-  argmax_plan.args.writes_argmax = 1;
-  const tops_operand* argmax = call.temporary(TOPS_INT32, shape_of(g));
-  gather(call, argmax_plan, kMaxima, moving_type(x), x, *argmax);
+  const tops_operand* argmax = find_maxima(call, plan, shape_of(g));
   gather(call, plan, "MaxPoolGradient, WindowsOfPixel", widest_float(call), g, *call.input_grad(0), argmax);
 }
 

@@ -50,7 +50,8 @@ ConvProduct::Terms ConvProduct::terms(int axis, int64_t index) const {
 
 void write_bias_gradient(Call call) {
   if (call->pass == TOPS_FORWARD || call.input_grad(2) == nullptr) return;
-  const tops_operand& g = *call.output_grad();
+  const Batched batched(call, call.output_grad());
+  const tops_operand& g = *batched.get();
   sum_to(call, g, *along_channels(*call.input_grad(2), g.rank).operand());
 }
 

@@ -15,6 +15,8 @@
 // Here Convolution is the GPU backend's class that computes one product.
 #pragma once
 
+#include <optional>
+
 #include "ops/conv/geometry/windows.h"
 
 namespace tops {
@@ -43,7 +45,24 @@ struct ConvProduct {
   int64_t groups = 1;
 };
 
-// The product of a forward call of conv or of conv_transpose.
+// A convolution's x or result, or the gradient of one, with a batch axis even if the call has none.
+class Batched {
+ public:
+  // `x` may be null.
+  Batched(Call call, const tops_operand* x) : operand_(x) {
+    if (x != nullptr && x->rank < call.input(1)->rank) operand_ = view_.emplace(*x).insert(0).operand();
+  }
+  Batched(const Batched&) = delete;
+  Batched& operator=(const Batched&) = delete;
+
+  const tops_operand* get() const { return operand_; }
+
+ private:
+  std::optional<View> view_;
+  const tops_operand* operand_;
+};
+
+// The product of a forward call of conv or of conv_transpose. Its operands are the call's own.
 inline ConvProduct forward_product(Call call, bool transposed) {
   const tops_operand* x = call.input(0);
   return {Windows::of_conv(call, transposed),
@@ -56,7 +75,10 @@ inline ConvProduct forward_product(Call call, bool transposed) {
 // Calls visit(product) for each product that a pass of either asks for.
 template <class Visit> void for_each_product(Call call, bool transposed, Visit visit) {
   using enum ConvProduct::Role;
-  const auto take = [&](const ConvProduct& product) {
+  const auto take = [&](ConvProduct product) {
+    const Batched image(call, product.operands[kImage]);
+    const Batched features(call, product.operands[kFeatures]);
+    product.operands = {image.get(), product.operands[kWeight], features.get()};
     if (product.operands[product.result] != nullptr && element_count(shape_of(product.out())) > 0)
       visit(product);
   };

@@ -7,6 +7,9 @@ namespace {
 
 constexpr const char* kExtent = "the padded image's extent";
 
+// The choices of `auto_pad`, in order.
+enum AutoPad { kAsGiven, kSame, kSameLower };
+
 }  // namespace
 
 Dims per_axis(Call call, const char* name, int rank, int64_t min_value, int sides) {
@@ -37,12 +40,25 @@ Windows::Windows(Call call, const Dims& its_kernel)
 
 Windows Windows::over(Call call, const Dims& kernel, const Dims& image) {
   Windows w(call, kernel);
+  if (const tops_attr* rule = call.find_attr("auto_pad"); rule != nullptr && rule->integer != kAsGiven) {
+    if (call.find_attr("padding") != nullptr)
+      fail(TOPS_ERROR_ARGUMENT, "padding cannot be given when auto_pad is ", rule->string);
+    for (int axis = 0; axis < w.rank(); ++axis) {
+      // From the start of the last window to the end of the image.
+      const int64_t last = (image[axis] - 1) % w.stride[axis] + 1;
+      const int64_t total = image[axis] == 0 ? 0 : std::max<int64_t>(w.span(axis) - last, 0);
+      w.before[axis] = rule->integer == kSame ? total / 2 : total - total / 2;
+      w.after[axis] = total - w.before[axis];
+    }
+  }
   w.slide_over(image, false);
   return w;
 }
 
 Windows Windows::of_conv(Call call, bool transposed) {
-  return (transposed ? of_transposed : over)(call, spatial(*call.input(1)), spatial(*call.input(0)));
+  const tops_operand& x = *call.input(0);
+  const Dims kernel = spatial(*call.input(1));
+  return (transposed ? of_transposed : over)(call, kernel, {x.shape + x.rank - kernel.rank(), kernel.rank()});
 }
 
 Windows Windows::pooling(Call call, const Dims& image) {

@@ -123,6 +123,18 @@ USE(Resample<WeightedSources, PoolWindow, float, Floats, Floats, int32_t, 8>);
 USE(Resample<WeightedSources, WindowsOfPixel, float, Floats, Floats, int32_t, 8>);
 USE(Resample<WeightedSources, UpsampleSources, float, Floats, Floats, int32_t, 8>);
 USE(Resample<WeightedSources, UpsampleTargets, float, Floats, Floats, int32_t, 8>);
+USE(ListFilterTaps<float>);
+USE(ApplyFilters<CopyOfTap, int64_t, AnyPort, AnyPort, int64_t, 1>);
+USE(ApplyFilters<SumOfTaps, float, Floats, Floats, int32_t, 4>);
+USE(EachPoint<SampleGrid, float>);
+USE(EachPoint<GradientOfGrid, float>);
+USE(EachPoint<ListGridTaps, float>);
+USE(EachPoint<SumGridTaps, float>);
+USE(EachPoint<ListRoiBoxes, float>);
+USE(EachPoint<PoolRois, float>);
+USE(EachPoint<GradientOfRois, float>);
+USE(SuppressBoxes<float>);
+USE(WriteKeptBoxes);
 USE(Optimise<Adam, float, 1, Floats, Floats, Floats, Halves>);
 
 // ---- The rest
