@@ -7,7 +7,19 @@ from collections.abc import Iterator
 import tensorops
 
 from ..rows import Case, Group, Row, Size
-from . import axes, cases, elementwise, fourier, indexing, layers, linalg, products, sequences, special, vision
+from . import (
+    axes,
+    cases,
+    elementwise,
+    fourier,
+    indexing,
+    layers,
+    linalg,
+    products,
+    sequences,
+    special,
+    vision,
+)
 from .operands import Draw
 from .recipes import RECIPES, Call
 
