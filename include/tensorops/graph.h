@@ -65,7 +65,7 @@ TOPS_API tops_error* tops_graph_scalar(tops_graph* graph, const tops_tensor* lik
 /* Lets random ops draw new numbers at each run. `seed` and `offset` are integer symbols from
  * tops_graph_scalar. Every command that is recorded from now on and has an integer attribute `seed` takes its
  * attributes `seed` and `offset` from them at each run, and so do its gradients. A null symbol leaves that
- * attribute as the command has it. */
+ * attribute as the command has it. The `offset` of `attention` places its diagonal, and is never replaced. */
 TOPS_API tops_error* tops_graph_set_seed(tops_graph* graph, const tops_tensor* seed,
                                          const tops_tensor* offset);
 

@@ -116,7 +116,8 @@ struct tops_host {
    * is done. The plugin does not free it: the stream recycles its memory. */
   tops_error* (*temporary)(const tops_call* call, tops_dtype dtype, int32_t rank, const int64_t* shape,
                            const tops_operand** operand);
-  /* Allocates an output of an op with TOPS_OP_DYNAMIC_SHAPE. */
+  /* Allocates an output of an op with TOPS_OP_DYNAMIC_SHAPE. Until then, the entry of an optional output is
+   * shape-only if the caller wants it, and null if not. */
   tops_error* (*allocate_output)(const tops_call* call, int32_t output, int32_t rank, const int64_t* shape,
                                  const tops_operand** operand);
   /* Runs another op forward on the call's stream, with all the usual checks. The operands may be any views of

@@ -13,11 +13,15 @@
 //   elementwise/   casts, random numbers, and an op for each entry in src/formula's lists
 //   reduce/        reductions, statistics, and running sums and products
 //   indexing/      gathers, scatters, sorts, nonzero, histogram, pad, and builders such as concat
-//   gemm/          matmul
+//   complex/       the parts of complex numbers, and the complex forms of other ops
+//   gemm/          matmul and grouped_matmul
+//   einsum/        einsum, and the order of its contractions
+//   linalg/        factorisations and solvers
+//   fourier/       FFTs, stft and hadamard
 //   quantised/     quantize, dequantize and quantized_matmul
-//   conv/          conv, conv_transpose, max_pool, average_pool and upsample
+//   conv/          conv, conv_transpose, the pools, and resampling
 //   distance/      distance, cdist, knn and radius_search
-//   nn/            softmax, the norms, attention, rotations such as rope, cross_entropy and the optimisers
+//   nn/            softmax, the norms, attention, rope, recurrent layers, cross_entropy and the optimisers
 //   collective/    all_reduce and the other ops across ranks; communicators.h is their view of a communicator
 //   */geometry/    a family's shape arithmetic, which backends may include too. Start at
 //                  conv/geometry/convolution.h, gemm/geometry/product.h, nn/geometry/attention.h or

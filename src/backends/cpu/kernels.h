@@ -12,9 +12,13 @@
 //   gemm/          matrix products, on which distance/, conv/ and attention are built
 //   distance/      distances and searches
 //   narrow/        matrix products in 8-bit integers and bfloat16
+//   quantised/     products with quantised weights, and their codecs
 //   conv/          convolution
 //   resample/      pooling, resizing, sampling at points, and nms
 //   nn/            softmax, the norms, attention, rotary embeddings and optimisers
+//   sequence/      lstm, gru, causal_conv and gated_delta
+//   fourier/       FFTs and hadamard
+//   linalg/        factorisations of small matrices, and the BLAS routines of the linalg module
 //
 // A file of kernels defines one function that adds them, and has the line FAMILY(cast) in families.cpp:
 //

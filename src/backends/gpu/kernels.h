@@ -7,7 +7,7 @@
 //   plugin.h                 making a plugin from a driver and these kernels
 //   network.h                limits and tile shapes that conv/ and nn/ share
 //
-// Each family has a folder, shown here with the header to read first:
+// Each family has a folder, shown here with the file to read first if it has several:
 //
 //   elementwise/driver.h     map(), which runs an expression on every element; casts and random numbers
 //   reduce/driver.h          reduce(), the reductions of one operand, and scans
@@ -16,6 +16,8 @@
 //   conv/conv.h              convolution, pooling, upsample, and the search for non-finite results
 //   indexing/sort.h          sorts, gathers, scatters, nonzero and histogram
 //   nn/row_plan.h            softmax, the norms, attention, rope, cross_entropy and the optimisers
+//   sequence/                lstm, gru, causal_conv and gated_delta
+//   fourier/                 FFTs and hadamard
 //   quantised/quantised.cpp  quantize, dequantize and quantized_matmul
 //   fusion/program.h         generating the source of a fused kernel from a chain
 //

@@ -108,7 +108,7 @@ class Sort {
     std::array<Table, 2> spares;
     for (args_.shift = 0; args_.shift < bits_; args_.shift += kDigitBits) {
       BufferList buffers = {buffer_of(*table_.values)};
-      buffers[SortArgs::kCounts] = buffer_of(*counts);
+      buffers[SortArgs::kDigitCounts] = buffer_of(*counts);
       launch(call_, variant("CountDigits", each_), grid, args_, buffers);
       scan_lines(call_, *counts, *counts, 1);
       const bool is_last = args_.shift + kDigitBits >= bits_;

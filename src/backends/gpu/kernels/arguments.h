@@ -218,7 +218,7 @@ enum { kWindowBits = 4, kDigitBits = 8, kDigits = 1 << kDigitBits };
 
 // A kernel reads row-major lines of values and of their original indices, and writes new ones.
 struct SortArgs {
-  enum { kValues, kIndices, kNewValues, kNewIndices, kCounts };
+  enum { kValues, kIndices, kNewValues, kNewIndices, kDigitCounts };
   int64_t lines;
   int64_t length;
   Axis kept;     // the length of the new lines

@@ -63,7 +63,7 @@ TOPS_INLINE uint32_t digit_in_tile(Thread self, int n, int count, typename Keys:
 template <class Index>
 TOPS_INLINE TOPS_GLOBAL Index* own_count(Thread self, Segment tile, TOPS_CONSTANT const SortArgs& args,
                                          TOPS_THREAD const Buffers& buffers) {
-  return array_at<Index>(buffers, SortArgs::kCounts) +
+  return array_at<Index>(buffers, SortArgs::kDigitCounts) +
          ((tile.line * kDigits + self.index) * args.segments + tile.number);
 }
 
