@@ -35,7 +35,11 @@ def _matrices(draw: Draw, *, is_square: bool = True, is_symmetric: bool = False,
     )
     others = [rows] if is_square else [rows, size(2, rows), size(rows, 2 * rows)]
     shape = (*batch, rows, draw.one_of(*others))
-    return Conditioned(draw.dtype(TYPES), shape, draw.layout(shape), is_symmetric=is_symmetric)
+    # The gradient of an eigenvalue or a singular value loses digits as the gaps between those shrink.
+    is_crowded = draw.is_backward and draw.op.startswith(("eig", "svd")) and rows > 8
+    return Conditioned(
+        "f64" if is_crowded else draw.dtype(TYPES), shape, draw.layout(shape), is_symmetric=is_symmetric
+    )
 
 
 def _part(function: Function, index: int, **options: object) -> Function:

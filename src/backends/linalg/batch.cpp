@@ -19,11 +19,12 @@ View operand_view(Call call, Method method, int operand) {
   return view;
 }
 
-class Worker {
+// It counts its work as it goes, so it has cache lines of its own.
+class alignas(64) Worker {
  public:
   Worker(const Batch& batch, const Tier& tier, Job* job, int64_t threads, Scratch& scratch)
       : batch_(&batch), job_(job), context_{batch.call, &tier, threads, nullptr, 0, nullptr} {
-    context_.bytes_per_thread = kPackingBytes + kSpareBytes + round_up(job->panel_bytes, 64);
+    context_.bytes_per_thread = kOwnBytes + round_up(job->panel_bytes, 64);
     context_.memory = scratch.take<std::byte>(threads * context_.bytes_per_thread + job->workspace_bytes);
     context_.workspace = context_.memory + threads * context_.bytes_per_thread;
   }

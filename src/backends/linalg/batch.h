@@ -26,7 +26,7 @@ class Batch {
     int64_t count;
   };
 
-  Batch(Call call, Method method);
+  Batch(Call given, Method method);
 
   template <class T> Matrix<T> matrix(int operand, const Offsets& at = {}) const {
     const Matrix<std::byte>& x = matrices_[operand];

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <new>
 #include <optional>
 
 namespace tops::blas {
@@ -38,13 +39,22 @@ void Context::share(int64_t tasks, double terms, FunctionRef<void(Context&, int6
     for (int64_t i = 0; i < tasks; ++i) task(*this, i);
     return;
   }
-  std::atomic<int64_t> next = team;
+  // Each thread starts on a contiguous share, which its cache may still hold from the step before, and then
+  // helps with the others.
+  const auto start = [=](int64_t own) { return own * tasks / team; };
+  const auto next_of = [this](int64_t own) {
+    return reinterpret_cast<std::atomic<int64_t>*>(memory + own * bytes_per_thread);
+  };
+  for (int64_t own = 0; own < team; ++own) new (next_of(own)) std::atomic<int64_t>(start(own));
   auto member = [&](int64_t own, int32_t thread) {
     Context context = {call, tier, 1, memory + own * bytes_per_thread, bytes_per_thread, workspace, thread};
     try {
-      for (int64_t i = own; i < tasks; i = next++) task(context, i);
-    } catch (const Cancelled&) {
-      next = tasks;
+      for (int64_t turn = 0; turn < team; ++turn) {
+        const int64_t owner = (own + turn) % team;
+        std::atomic<int64_t>& next = *next_of(owner);
+        for (int64_t i = next++; i < start(owner + 1); i = next++) task(context, i);
+      }
+    } catch (const Cancelled&) {  // NOLINT(bugprone-empty-catch): the caller asks the host again
     }
   };
   // Call::parallel_for would report each of these loops as the call's whole progress.

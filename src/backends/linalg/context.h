@@ -28,6 +28,8 @@ struct Abandoned {};  // LAPACK cannot go on with this matrix
 // The most reflectors that are applied at once.
 inline constexpr int64_t kMaxReflectors = 64;
 inline constexpr int64_t kSpareBytes = 192 << 10;
+// What a thread has before its panel. The first cache line is for `share`.
+inline constexpr int64_t kOwnBytes = 64 + kPackingBytes + kSpareBytes;
 
 // Work is counted in multiply-adds of a matrix product. Moving a byte takes as long as so many.
 inline constexpr double kTermsPerByte = 3;
@@ -56,9 +58,9 @@ struct Context {
   template <class T> const Kernels<T>& kernels() const { return std::get<Kernels<T>>(*tier); }
 
   // Each thread has three areas: for a product's kernel, for a routine that calls that, and for the job.
-  std::byte* packing() const { return memory; }
-  template <class T> T* spare() const { return reinterpret_cast<T*>(memory + kPackingBytes); }
-  template <class T> T* panel() const { return reinterpret_cast<T*>(memory + kPackingBytes + kSpareBytes); }
+  std::byte* packing() const { return memory + 64; }
+  template <class T> T* spare() const { return reinterpret_cast<T*>(packing() + kPackingBytes); }
+  template <class T> T* panel() const { return reinterpret_cast<T*>(memory + kOwnBytes); }
 
   // Notes work that is about to be done. Now and then it asks the host, and may throw Cancelled.
   void count(double terms) {

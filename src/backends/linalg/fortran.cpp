@@ -214,23 +214,49 @@ template <class T> struct Blas {
   }
 };
 
+// The constants of a float type. The C translation of LAPACK would find them by trial, which threads cannot
+// share.
+template <class R> R machine_constant(Text which) {
+  using Limits = std::numeric_limits<R>;
+  switch (*which & ~0x20) {
+    case 'E':
+      return Limits::epsilon() / 2;
+    case 'P':
+      return Limits::epsilon();
+    case 'B':
+      return Limits::radix;
+    case 'S':
+    case 'U':
+      return Limits::min();
+    case 'O':
+      return Limits::max();
+    default:
+      throw Abandoned();
+  }
+}
+
 bool is_qr(std::string_view routine) { return routine == "GEQRF" || routine.ends_with("GQR"); }
 
 // Each pass over the columns of such a matrix is slow, so even a few of them repay a block.
 bool is_tall(Int rows, Int columns) { return rows >= 512 && columns < 128; }
 
-// How many reflectors a routine takes at once, given its first two sizes.
-Int block_size(std::string_view routine, Int first, Int second) {
-  const Int least = std::min(first, second);
+// Whether it forms or applies an orthogonal factor. Its third size is then the number of reflectors.
+bool is_orthogonal(std::string_view routine) {
+  return routine.starts_with("OR") || routine.starts_with("UN");
+}
+
+// How many reflectors a routine takes at once, given its sizes.
+Int block_size(std::string_view routine, Int first, Int second, Int third) {
+  const Int least = std::min({first, second, is_orthogonal(routine) ? third : first});
   if (is_qr(routine) && is_tall(first, second)) return 8;
   if (routine == "GEQRF" || routine == "GELQF") return least < 256 ? 16 : 32;
-  if (routine.starts_with("OR") || routine.starts_with("UN"))
-    return least < 128 ? 16 : least < 768 ? 32 : kMaxReflectors;
+  if (is_orthogonal(routine)) return least < 128 ? 16 : least < 768 ? 32 : kMaxReflectors;
   return 32;
 }
 
 // The size below which a routine does not work in blocks.
-Int crossover(std::string_view routine, Int first, Int second) {
+Int crossover(std::string_view routine, Int first, Int second, Int third) {
+  if (is_orthogonal(routine) && std::min(first, second) >= third + 64) return 0;  // even the last reaches far
   if (routine == "GEBRD" || routine == "GEHRD") return 96;
   return is_qr(routine) && is_tall(first, second) ? 8 : 32;
 }
@@ -310,6 +336,12 @@ void xerbla_() { throw Abandoned(); }
 
 Int lsame_(Text a, Text b) { return is(a, static_cast<char>(*b & ~0x20)) ? 1 : 0; }
 
+float slamch_(Text which) { return machine_constant<float>(which); }
+double dlamch_(Text which) { return machine_constant<double>(which); }
+// A sum that the compiler cannot keep in a wider register. These share an object file with the two above.
+float slamc3_(const float* a, const float* b) { return *a + *b; }
+double dlamc3_(const double* a, const double* b) { return *a + *b; }
+
 // LAPACK's questions about tuning. Every routine that asks has a name of six letters.
 Int ilaenv_(In question, Text name, Text options, In first, In second, In third, In fourth) {
   constexpr Length kLetters = 6;
@@ -317,11 +349,11 @@ Int ilaenv_(In question, Text name, Text options, In first, In second, In third,
   const std::string_view routine(name + 1, kLetters - 1);
   switch (*question) {
     case 1:
-      return block_size(routine, *first, *second);
+      return block_size(routine, *first, *second, *third);
     case 2:
       return 2;  // the least useful block
     case 3:
-      return crossover(routine, *first, *second);
+      return crossover(routine, *first, *second, *third);
     case 9:
       return 25;  // the order at which divide and conquer stops dividing
     default:

@@ -62,7 +62,10 @@ Real<T> copy_tiles(Context& context, const Matrix<T>& to, const Matrix<T>& from,
   const Split columns = {to.columns, kWidth};
   const int64_t down = rows.count();
   std::atomic<Magnitude<R>> most = 0;
-  const double terms = 2 * kTermsPerByte * sizeof(T) * static_cast<double>(to.rows * to.columns);
+  // One thread works on a narrow matrix, and should find it in its own cache.
+  const bool is_narrow = std::min(to.rows, to.columns) <= 8;
+  const double terms =
+      is_narrow ? 0 : 2 * kTermsPerByte * sizeof(T) * static_cast<double>(to.rows * to.columns);
   context.share(down * columns.count(), terms, [&](Context& own, int64_t tile) {
     const auto size =
         magnitude_of(copy_tile(own, to, from, part, rows[tile % down], columns[tile / down], measures));

@@ -41,7 +41,9 @@ template <class T, class Task>
 void share_axis(Context& context, const Matrix<T>& a, int64_t extent, Task task) {
   const double terms = kTermsPerByte * sizeof(T) * static_cast<double>(a.rows * a.columns);
   context.count(terms);
-  const int64_t threads = context.threads_for(terms);
+  // Each step cuts a matrix differently, and so passes it between the cores. That pays only if it is too
+  // large for one core's cache, and is no narrow panel.
+  const int64_t threads = std::min(a.rows, a.columns) <= 32 ? 1 : context.threads_for(terms / 4);
   if (threads == 1) return task(Range{0, extent});
   const Split parts = {extent, round_up(ceil_div(extent, threads), extent < 256 ? 4 : 16)};
   context.share(parts.count(), terms, [&](Context& /*own*/, int64_t part) { task(parts[part]); });

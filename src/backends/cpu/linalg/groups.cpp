@@ -85,7 +85,7 @@ template <class R, class Run> uint64_t for_each_vector_of(int64_t count, Run run
   return done;
 }
 
-template <class R> void add_kernels(blas::Kernels<R>& kernels) {
+template <class R> void set_group_kernels(blas::Kernels<R>& kernels) {
   kernels.solve_group = [](R* a, R* b, int64_t order, int64_t columns, int64_t count) {
     return for_each_vector_of<R>(count, [=](int64_t lane) {
       return solve<R>({a + lane, order}, {b + lane, columns});
@@ -99,8 +99,8 @@ template <class R> void add_kernels(blas::Kernels<R>& kernels) {
 }  // namespace
 
 void add_group_kernels(blas::Tier& tier) {
-  add_kernels(std::get<blas::Kernels<float>>(tier));
-  add_kernels(std::get<blas::Kernels<double>>(tier));
+  set_group_kernels(std::get<blas::Kernels<float>>(tier));
+  set_group_kernels(std::get<blas::Kernels<double>>(tier));
 }
 
 }  // namespace tops::cpu::linalg

@@ -186,7 +186,7 @@ template <class T> void multiply(const blas::Product<T>& product, std::byte* pac
   }
 }
 
-template <class T> void add_kernels(blas::Kernels<T>& kernels) {
+template <class T> void set_product_kernels(blas::Kernels<T>& kernels) {
   kernels.copy = copy<T>;
   kernels.multiply = multiply<T>;
 }
@@ -194,7 +194,7 @@ template <class T> void add_kernels(blas::Kernels<T>& kernels) {
 }  // namespace
 
 void add_product_kernels(blas::Tier& tier) {
-  std::apply([](auto&... each) { (add_kernels(each), ...); }, tier);
+  std::apply([](auto&... each) { (set_product_kernels(each), ...); }, tier);
 }
 
 }  // namespace tops::cpu::linalg

@@ -156,7 +156,7 @@ template <class T> Real<T> largest(const blas::Matrix<T>& x) {
   return fold_lanes<1>(most, [](V a, V b) { return max_magnitude(a, b); })[0];
 }
 
-template <class T> void add_kernels(blas::Kernels<T>& kernels) {
+template <class T> void set_vector_kernels(blas::Kernels<T>& kernels) {
   kernels.add_columns = add_columns<T>;
   kernels.add_dots = add_dots<T>;
   kernels.add_hermitian = add_hermitian<T>;
@@ -170,7 +170,7 @@ template <class T> void add_kernels(blas::Kernels<T>& kernels) {
 }  // namespace
 
 void add_vector_kernels(blas::Tier& tier) {
-  std::apply([](auto&... each) { (add_kernels(each), ...); }, tier);
+  std::apply([](auto&... each) { (set_vector_kernels(each), ...); }, tier);
 }
 
 }  // namespace tops::cpu::linalg
