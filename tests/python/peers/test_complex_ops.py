@@ -155,3 +155,12 @@ def test_pytorch_shares_the_memory():
         torch.complex64,
         [1 + 2j, 3 - 4j],
     )
+
+
+@pytest.mark.parametrize("inner", [40, 200, 300])
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_row_of_a_product_is_the_same_alone(inner, dtype):
+    a, b = numbers(9, inner).astype(dtype), numbers(inner, 150).astype(dtype)
+    whole = np.asarray(ops.matmul(a, b))
+    np.testing.assert_allclose(whole, a.astype(np.complex128) @ b, atol=2 * inner * np.finfo(dtype).eps)
+    np.testing.assert_array_equal(np.asarray(ops.matmul(a[4:5], b)), whole[4:5])

@@ -213,6 +213,13 @@ class Tiles {
 }  // namespace
 
 void run_complex_loop(Call call, const Loop& loop, const ComplexCall& operands) {
+  // The ordinary driver's fast path serves, unless a number has to be repeated.
+  const auto is_whole = [&, count = contiguous_count(operands.output)](const tops_operand* x) {
+    return x->dtype == loop.input_type && contiguous_count(*x) == count;
+  };
+  if (std::ranges::all_of(operands.inputs(), is_whole) &&
+      tiling::run_unplanned(call, loop, operands.inputs(), operands.output, nullptr))
+    return;
   if (element_count(shape_of(operands.output)) == 0) return;
   const Tiles tiles(loop, operands);
   parallel_ranges(call, tiles.count(), tiling::weighed(loop.is_costly, tiles.bytes()),

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/simd/gather.h"
 #include "backends/cpu/simd/lanes.h"
 #include "backends/cpu/simd/loop.h"
 #include "base/checked.h"
@@ -14,15 +15,19 @@
 namespace tops::cpu {
 namespace {
 
-// The terms are added in sequence, which the op's error bound allows for so many.
-constexpr int64_t kMaxInner = 64;
+// The terms of a block are added in sequence, and then the blocks, which the op's error bound allows for so
+// many.
+constexpr int64_t kBlockTerms = 64;
+constexpr int64_t kMaxInner = 4 * kBlockTerms;
 // The rows of a that pass one panel of b. They stay in the second-level cache for the next panel.
 constexpr int64_t kBand = 240;
 constexpr int kVectors = 2;
 #if defined(TOPS_AVX512) || defined(TOPS_NEON)
 constexpr int kRows = 6;
+constexpr int kPanelsOfOneRow = 4;
 #else
 constexpr int kRows = 2;
+constexpr int kPanelsOfOneRow = 2;
 #endif
 
 // Strides count parts.
@@ -31,6 +36,7 @@ template <class T> struct ComplexMatrix {
       : data(reinterpret_cast<T*>(address_of(*x.operand()))),
         row_stride(2 * x.strides[x.shape.rank() - 2]),
         col_stride(2 * x.strides.back()) {}
+  ComplexMatrix(T* first, int64_t down, int64_t across) : data(first), row_stride(down), col_stride(across) {}
 
   ComplexMatrix at(int64_t row, int64_t col, int64_t offset = 0) const {
     ComplexMatrix moved = *this;
@@ -43,8 +49,35 @@ template <class T> struct ComplexMatrix {
   int64_t col_stride;
 };
 
-// Some columns of b, padded with zeros. A row of them is multiplied by a real part of a for one sum, and by
-// an imaginary part for another.
+// A tile of the result, over one block of terms. A contiguous row of b is multiplied by a real part of a for
+// one sum, and by an imaginary part for another. The result's rows are contiguous too.
+template <class T, int Rows, int Vectors>
+[[gnu::noinline]] void multiply_tile(ComplexMatrix<T> a, ComplexMatrix<T> b, ComplexMatrix<T> out,
+                                     int64_t terms, bool adds) {
+  using V = Vec<T>;
+  // By the part of a, the row and the vector.
+  std::array<V, size_t{2} * Rows * Vectors> sums;
+#pragma GCC unroll 24
+  for (V& sum : sums) sum = 0;
+  for (int64_t k = 0; k < terms; ++k) {
+    std::array<V, Vectors> row;
+#pragma GCC unroll 8
+    for (int v = 0; v < Vectors; ++v) row[v] = load(b.at(k, 0).data + v * V::kLanes);
+#pragma GCC unroll 24
+    for (int n = 0; n < 2 * Rows * Vectors; ++n)
+      sums[n] = fma(V(a.at(n / Vectors % Rows, k).data[n / (Rows * Vectors)]), row[n % Vectors], sums[n]);
+  }
+  const V signs = shuffle<Zip<0>>(V(-1), V(1));
+#pragma GCC unroll 12
+  for (int n = 0; n < Rows * Vectors; ++n) {
+    const V by_imaginary = sums[Rows * Vectors + n];
+    const V sum = fma(shuffle<Butterfly<1>>(by_imaginary, by_imaginary), signs, sums[n]);
+    T* to = out.at(n / Vectors, 0).data + n % Vectors * V::kLanes;
+    store(to, adds ? load(to) + sum : sum);
+  }
+}
+
+// Some columns of b, padded with zeros.
 template <class T> class Panel {
  public:
   using V = Vec<T>;
@@ -52,54 +85,57 @@ template <class T> class Panel {
   static constexpr int64_t kColumns = kParts / 2;
 
   Panel(ComplexMatrix<T> b, int64_t inner, int64_t cols) : inner_(inner), cols_(cols) {
-    for (int64_t k = 0; k < inner; ++k) {
-      if (cols == kColumns && b.col_stride == 2) {
-        for (int v = 0; v < kVectors; ++v)
-          store(&parts_[k][v * V::kLanes], load(b.at(k, 0).data + v * V::kLanes));
-        continue;
-      }
-      for (int v = 0; v < kVectors; ++v) store(&parts_[k][v * V::kLanes], V(0));
-      for (int64_t col = 0; col < cols; ++col)
-        std::memcpy(&parts_[k][2 * col], b.at(k, col).data, 2 * sizeof(T));
+    const bool is_whole = cols == kColumns && b.col_stride == 2;
+    for (int64_t k = 0; k < inner && (is_whole || cols < kColumns); ++k) {
+      for (int v = 0; v < kVectors; ++v)
+        store(&parts_[k * kParts + v * V::kLanes], is_whole ? load(b.at(k, 0).data + v * V::kLanes) : V(0));
     }
+    if (!is_whole) move({parts_.data(), kParts, 2}, b, inner);
   }
 
-  void multiply(ComplexMatrix<T> a, ComplexMatrix<T> out, int64_t rows) const {
+  void multiply(ComplexMatrix<T> a, ComplexMatrix<T> out, int64_t rows) {
     int64_t row = 0;
     for (; row + kRows <= rows; row += kRows) multiply<kRows>(a.at(row, 0), out.at(row, 0));
     for (; row + 2 <= rows; row += 2) multiply<2>(a.at(row, 0), out.at(row, 0));
     if (row < rows) multiply<1>(a.at(row, 0), out.at(row, 0));
   }
 
+  // One row would not repay a copy of b, so it reads several panels where they lie.
+  static void multiply_row(ComplexMatrix<T> a, ComplexMatrix<T> b, ComplexMatrix<T> out, int64_t inner) {
+    multiply_blocks<1, kPanelsOfOneRow * kVectors>(a, b, out, inner);
+  }
+
  private:
-  template <int Rows> [[gnu::noinline]] void multiply(ComplexMatrix<T> a, ComplexMatrix<T> out) const {
-    // By the part of a, the row and the vector.
-    std::array<V, size_t{2} * Rows * kVectors> sums;
-#pragma GCC unroll 24
-    for (V& sum : sums) sum = 0;
-    for (int64_t k = 0; k < inner_; ++k) {
-      const std::array<V, kVectors> b = {load(parts_[k].data()), load(&parts_[k][V::kLanes])};
-#pragma GCC unroll 24
-      for (int n = 0; n < 2 * Rows * kVectors; ++n)
-        sums[n] = fma(V(a.at(n / kVectors % Rows, k).data[n / (Rows * kVectors)]), b[n % kVectors], sums[n]);
-    }
-    const V signs = shuffle<Zip<0>>(V(-1), V(1));
+  template <int Rows, int Vectors>
+  static void multiply_blocks(ComplexMatrix<T> a, ComplexMatrix<T> b, ComplexMatrix<T> out, int64_t inner) {
+    for (int64_t k = 0; k < inner; k += kBlockTerms)
+      multiply_tile<T, Rows, Vectors>(a.at(0, k), b.at(k, 0), out, std::min(kBlockTerms, inner - k), k > 0);
+  }
+
+  template <int Rows> void multiply(ComplexMatrix<T> a, ComplexMatrix<T> out) {
     const bool is_direct = cols_ == kColumns && out.col_stride == 2;
-    std::array<std::array<T, kParts>, Rows> edge;
-#pragma GCC unroll 12
-    for (int n = 0; n < Rows * kVectors; ++n) {
-      const V by_imaginary = sums[Rows * kVectors + n];
-      T* to = is_direct ? out.at(n / kVectors, 0).data : edge[n / kVectors].data();
-      store(to + n % kVectors * V::kLanes,
-            fma(shuffle<Butterfly<1>>(by_imaginary, by_imaginary), signs, sums[n]));
+    std::array<T, size_t{Rows} * kParts> edge;
+    const ComplexMatrix<T> to = is_direct ? out : ComplexMatrix<T>{edge.data(), kParts, 2};
+    multiply_blocks<Rows, kVectors>(a, {parts_.data(), kParts, 2}, to, inner_);
+    if (!is_direct) move(out, to, Rows);
+  }
+
+  [[gnu::noinline]] void move(ComplexMatrix<T> to, ComplexMatrix<T> from, int64_t rows) const {
+    const auto addresses = reinterpret_cast<uintptr_t>(to.data) | reinterpret_cast<uintptr_t>(from.data);
+    if (sizeof(T) == 4 && rows > kRows && addresses % sizeof(uint64_t) == 0) {
+      const auto words = [](ComplexMatrix<T> x) {
+        return Matrix{reinterpret_cast<std::byte*>(x.data), TOPS_UINT64, x.row_stride / 2, x.col_stride / 2};
+      };
+      return transfer(words(to), words(from), rows, cols_);
     }
-    for (int row = 0; row < Rows && !is_direct; ++row) {
-      for (int64_t col = 0; col < cols_; ++col)
-        std::memcpy(out.at(row, col).data, &edge[row][2 * col], 2 * sizeof(T));
+    for (int64_t col = 0; col < cols_; ++col) {
+#pragma GCC unroll 4
+      for (int64_t row = 0; row < rows; ++row)
+        std::memcpy(to.at(row, col).data, from.at(row, col).data, 2 * sizeof(T));
     }
   }
 
-  alignas(kCacheLine) std::array<std::array<T, kParts>, kMaxInner> parts_;
+  alignas(kCacheLine) std::array<T, kMaxInner * kParts> parts_;
   int64_t inner_;
   int64_t cols_;
 };
@@ -161,7 +197,7 @@ template <class T> const char* multiply(Call call) {
   const bool is_vector =
       right.strides[last] == 1 && (last == 0 || (right.shape[last] == 1 && right.strides[last - 1] == 1));
   const bool by_dots =
-      is_vector && left.strides[left.rank - 1] == 1 && inner > kMaxInner / 8 && inner <= Dots<T>::kLongest;
+      is_vector && left.strides[left.rank - 1] == 1 && inner > kBlockTerms / 8 && inner <= Dots<T>::kLongest;
   if (inner == 0 || (inner > kMaxInner && !by_dots)) return "it takes a short inner dimension, or a vector";
   const ProductLayout layout(left, right);
   std::array views = {layout.a(left), layout.b(right), layout.result(*call.output())};
@@ -189,7 +225,13 @@ template <class T> const char* multiply(Call call) {
         continue;
       }
       const int64_t col = task % panels * Panel<T>::kColumns;
-      const Panel<T> panel(b.at(0, col, at[1]), inner, std::min(Panel<T>::kColumns, cols - col));
+      if (rows == 1 && b.col_stride == 2 && out.col_stride == 2 && task + kPanelsOfOneRow <= end &&
+          col + kPanelsOfOneRow * Panel<T>::kColumns <= cols) {
+        Panel<T>::multiply_row(a.at(0, 0, at[0]), b.at(0, col, at[1]), out.at(0, col, at[2]), inner);
+        task += kPanelsOfOneRow - 1;
+        continue;
+      }
+      Panel<T> panel(b.at(0, col, at[1]), inner, std::min(Panel<T>::kColumns, cols - col));
       panel.multiply(a.at(row, 0, at[0]), out.at(row, col, at[2]), std::min(kBand, rows - row));
     }
   });

@@ -56,24 +56,34 @@ template <class Y> class GemvKernel final : public BlockKernel<typename VectorOf
     std::fill_n(chain_, rows * vectors, V(0));
     for (int64_t k = terms.first; k < terms.end();) {
       const bool is_whole = k + (kUnroll - 1) * layout_.chains < terms.end();
-      for (int64_t row = 0; row < rows; ++row) {
-        (is_whole ? add_terms<kUnroll> : add_terms<1>)(chain_ + row * vectors,
-                                                       x_ + row * layout_.slab_elements + k, layout_.chains,
-                                                       reinterpret_cast<const Y*>(y.at(0, k).data),
-                                                       layout_.chains * y.col_stride, columns);
+      for (int64_t row = 0; row < rows;) {
+        // Two rows share each load of y. One row of a complex product is such a pair.
+        const bool is_pair = is_whole && row + 1 < rows;
+        const auto add = is_pair ? add_terms<kUnroll, 2> : is_whole ? add_terms<kUnroll> : add_terms<1>;
+        add(chain_ + row * vectors, x_ + row * layout_.slab_elements + k, layout_,
+            reinterpret_cast<const Y*>(y.at(0, k).data), layout_.chains * y.col_stride, columns);
+        row += is_pair ? 2 : 1;
       }
       k += (is_whole ? kUnroll : 1) * layout_.chains;
     }
   }
 
-  template <int Count>
-  static void add_terms(V* sums, const T* x, int64_t x_step, const Y* y, int64_t y_step, int64_t columns) {
-    V factors[Count];
-    TOPS_UNROLL for (int n = 0; n < Count; ++n) factors[n] = x[n * x_step];
+  template <int Count, int Rows = 1>
+  static void add_terms(V* sums, const T* x, const RowLayout& layout, const Y* y, int64_t y_step,
+                        int64_t columns) {
+    const int64_t vectors = ceil_div(columns, V::kLanes);
+    V factors[Rows][Count];
+    TOPS_UNROLL for (int n = 0; n < Rows * Count; ++n) factors[n / Count][n % Count] =
+        x[n / Count * layout.slab_elements + n % Count * layout.chains];
     const auto add = [&](auto read) {
-      V sum = *sums;
-      TOPS_UNROLL for (int n = 0; n < Count; ++n) sum = fma(factors[n], read(y + n * y_step), sum);
-      *sums++ = sum;
+      V terms[Count];
+      TOPS_UNROLL for (int n = 0; n < Count; ++n) terms[n] = read(y + n * y_step);
+      TOPS_UNROLL for (int row = 0; row < Rows; ++row) {
+        V sum = sums[row * vectors];
+        TOPS_UNROLL for (int n = 0; n < Count; ++n) sum = fma(factors[row][n], terms[n], sum);
+        sums[row * vectors] = sum;
+      }
+      ++sums;
     };
     for (; columns >= V::kLanes; columns -= V::kLanes, y += V::kLanes) {
       add([&](const Y* from) {
