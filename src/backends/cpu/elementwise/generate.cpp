@@ -179,6 +179,14 @@ void RandomStream::draw_half(Range positions, uint32_t half, uint64_t* bits) con
     bits[i] = formula::joined_words(words[0][skipped + i], words[1][skipped + i]);
 }
 
+void RandomStream::draw_first_word(Range positions, uint64_t* bits) const {
+  alignas(kCacheLine) WordTile words;
+  const uint64_t position = offset_ + positions.first;
+  const auto skipped = static_cast<int64_t>(position % 4);
+  draw_words(words, {seed_, counter_}, position - skipped, positions.count + skipped, 0);
+  for (int64_t i = 0; i < positions.count; ++i) bits[i] = formula::joined_words(words[skipped + i], 0);
+}
+
 formula::Fraction RandomStream::fraction_at(int64_t position) const {
   const uint64_t own = offset_ + position;
   const auto word = [&](uint32_t part) {

@@ -5,12 +5,26 @@
 #include "backends/cpu/elementwise/random_stream.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/simd/elements.h"
 
 namespace tops::cpu {
 namespace {
 
 constexpr int kBucketBits = 12;      // the usual size of a bucket
 constexpr int kMaxBucketsBits = 12;  // more buckets than that would be written to slowly
+// Up to this size a key's first word seldom ties with another's, so the second is not drawn.
+constexpr int kMaxBitsByOneWord = 24;
+
+using Entries = Vec<uint64_t>;
+
+// Orders the entries of each pair of neighbours.
+void exchange_pairs(uint64_t* entries, int64_t count) {
+  for (int64_t n = 0; n + Entries::kLanes <= count; n += Entries::kLanes) {
+    const Entries own = load(entries + n);
+    const Entries other = shuffle<Butterfly<1>>(own, own);
+    store(entries + n, select((lane_numbers<uint64_t>() & 1) == 0, minimum(own, other), maximum(own, other)));
+  }
+}
 
 // An entry is one word: a key's leading bits, and then its index.
 class Shuffle {
@@ -47,13 +61,15 @@ class Shuffle {
   }
 
  private:
-  uint64_t index_mask() const { return (uint64_t{1} << index_bits_) - 1; }
+  bool draws_one_word() const { return index_bits_ <= kMaxBitsByOneWord; }
+  // The bits of an entry that are not its key's.
+  uint64_t index_mask() const { return (uint64_t{1} << (draws_one_word() ? 32 : index_bits_)) - 1; }
 
   void draw(Range range, uint64_t* all) const {
     const uint64_t kept = ~index_mask();
     for (int64_t first = range.first; first < range.end(); first += RandomStream::kTile) {
       const Range tile = range.part(first, RandomStream::kTile);
-      stream_.draw_half(tile, 0, all + first);
+      draws_one_word() ? stream_.draw_first_word(tile, all + first) : stream_.draw_half(tile, 0, all + first);
       for (int64_t n = first; n < tile.end(); ++n) all[n] = (all[n] & kept) | n;
     }
   }
@@ -90,19 +106,18 @@ class Shuffle {
     for (const uint64_t entry : entries) out[starts[bin(entry)]++] = entry;
     const int64_t count = std::ssize(entries);
     // Exchanging neighbours runs in vectors, and leaves little for the insertions, whose branches are costly.
-    constexpr int kRounds = 4;
-    for (int round = 0; round < kRounds; ++round) {
-      for (int64_t n = round % 2; n + 1 < count; n += 2) {
-        const uint64_t first = out[n];
-        const uint64_t second = out[n + 1];
-        out[n] = std::min(first, second);
-        out[n + 1] = std::max(first, second);
-      }
-    }
+    constexpr int kRounds = 6;
+    for (int round = 0; round < kRounds && count > Entries::kLanes; ++round)
+      exchange_pairs(out + round % 2, count - round % 2);
     const uint64_t mask = index_mask();
-    for (int64_t n = 1; n < count; ++n) {
-      for (int64_t at = n; at > 0 && (out[at - 1] | mask) >= out[at] && precedes(out[at], out[at - 1]); --at)
-        std::swap(out[at - 1], out[at]);
+    for (int64_t first = 1; first < count; first += Entries::kLanes) {
+      const int64_t end = std::min(first + Entries::kLanes, count);
+      if (end < count && ((load(out + first - 1) | mask) >= load(out + first)).bits() == 0) continue;
+      for (int64_t n = first; n < end; ++n) {
+        for (int64_t at = n; at > 0 && (out[at - 1] | mask) >= out[at] && precedes(out[at], out[at - 1]);
+             --at)
+          std::swap(out[at - 1], out[at]);
+      }
     }
     for (int64_t n = 0; n < count; ++n) out[n] &= mask;
   }

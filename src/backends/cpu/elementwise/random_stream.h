@@ -19,6 +19,8 @@ class RandomStream {
 
   // The high (0) or low (1) half of each position's Fraction.
   void draw_half(Range positions, uint32_t half, uint64_t* bits) const;
+  // The high half, but with only its first word drawn. The second is 0.
+  void draw_first_word(Range positions, uint64_t* bits) const;
   formula::Fraction fraction_at(int64_t position) const;
   // Each position's integer_up_to(greatest).
   void draw_up_to(Range positions, uint64_t greatest, uint64_t* values) const;
