@@ -40,6 +40,10 @@ inline void pick_by_sorting(Call call, View lines, const tops_operand& ranks, co
            &picks);
 }
 
+inline View as_lines(Call call, View x, const Dims& shape) {
+  return x.shape == shape ? x : in_shape(call, *x.operand(), shape);
+}
+
 template <class Backend> struct QuantileCall {
   QuantileCall(Call call, Picked picked)
       : axes(reduced_axes(call)),
@@ -47,7 +51,7 @@ template <class Backend> struct QuantileCall {
         length(element_count(pick(shape_of(*call.input(0)), axes))),
         slices(element_count(shape_of(*call.input(0))) / length),
         places(Backend::place(call, length)),
-        lines(in_shape(call, *with_axes_last(*call.input(0), axes).operand(), {slices, length})),
+        lines(as_lines(call, with_axes_last(*call.input(0), axes), {slices, length})),
         picks(call.temporary(picked == Picked::Indices ? TOPS_INT64 : call.input(0)->dtype,
                              {slices, 2 * count})) {
     Backend::pick(call, lines, *places.ranks, *picks, picked);

@@ -71,7 +71,7 @@ void add_order_statistics(Catalogue& catalogue) {
                       "value of its own, as in the Array API.")},
        .flags = TOPS_OP_DYNAMIC_SHAPE,
        .infer = entry<infer_unique>});
-  constexpr Needs kBothInputs = {.inputs = bit(0) | bit(1)};
+  constexpr Needs kEverything = {.inputs = bit(0) | bit(1), .outputs = bit(0)};
   catalogue.add(
       "sorting",
       {.name = "quantile",
@@ -79,11 +79,11 @@ void add_order_statistics(Catalogue& catalogue) {
            "The number at position q * (n - 1) among the n sorted elements over axes. That product is "
            "rounded to float64. A q of 0.5 gives the median. If an element is NaN, so is the result. Equal "
            "elements keep their order, which decides those that get the gradient.",
-       .inputs = {Slot("x").gradient(kBothInputs),
+       .inputs = {Slot("x").gradient(kEverything),
                   Slot("q",
                        "From 0 to 1: a scalar, or a tensor with one axis at most, which becomes the "
                        "result's first. Any other number is an error, but in a tensor on a GPU it gives NaN.")
-                      .gradient(kBothInputs)},
+                      .gradient(kEverything)},
        .outputs = {output()},
        .attrs = {kAllAxes, kKeepdims,
                  choice(

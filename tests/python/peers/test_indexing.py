@@ -143,6 +143,26 @@ def test_quantile_gradients(rng, method, axis):
     )
 
 
+@pytest.mark.parametrize("shape", [(2500, 1), (70, 11), (300, 9)])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_quantile_gradients_among_some_ties(rng, shape, order):
+    x = np.asarray(rng.integers(0, shape[0], shape), np.float64, order=order)
+    ranks = np.array([0, 7.25, 20.5, 33.75, 50.5])
+    q, lower = ranks / (shape[0] - 1), ranks.astype(int)
+    fractions = torch.tensor(ranks - lower)[:, None]
+
+    def by_stable_sort(x):
+        ordered = x.sort(dim=0, stable=True)[0]
+        return ordered[lower].lerp(ordered[lower + 1], fractions)
+
+    assert_same_with_gradients(lambda x: ops.quantile(x, q, axes=0), by_stable_sort, x)
+
+
+def test_the_last_nan_gets_the_gradient_of_a_quantile():
+    x = np.array([1, np.nan, 0, np.nan, 2])
+    assert tensorops.grad(lambda x: ops.quantile(x, 0.0))(x).tolist() == [0, 0, 0, 1, 0]
+
+
 def test_quantile_of_extremes():
     assert ops.quantile(np.float64([-1.5e308, 1.5e308]), 0.5).item() == 0
     assert ops.quantile(np.float32([1, 2, np.inf]), np.float32([0.5, 0.75, 1])).tolist() == [
@@ -167,6 +187,16 @@ def test_repeats(rng, axis):
         lambda x: x.repeat_interleave(torch.tensor(counts), axis),
         x,
     )
+
+
+def test_the_gradients_of_repeats_stay_apart():
+    x, counts = np.ones(20), np.arange(20) % 3
+    g = np.ones(counts.sum())
+    g[1] = np.nan
+    (found,) = ops.repeat_interleave.backward(grads=[g], inputs=[x, counts], want=["x"])[:1]
+    assert_same(found, np.where(np.arange(20) == 2, np.nan, counts))
+    with refused("ARGUMENT", "the sum of repeats is 19"):
+        ops.repeat_interleave.backward(grads=[g[1:]], inputs=[x, counts], want=["x"])
 
 
 @pytest.mark.parametrize(("shift", "axes"), [(7, None), (-1, 1), ((2, -5), (0, 2)), ((1, 1), (1, 1))])
