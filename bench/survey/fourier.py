@@ -34,11 +34,11 @@ def transform(draw: Draw) -> Call:
 def stft(draw: Draw) -> Call:
     length, dtype = draw.one_of(64, 256, 400, 512, 1024, 2048), draw.dtype(WIDE_FLOATS)
     x = draw.shaped(dtype, draw.one_of(1, 2, 8), draw.size(2 * length, 100_000))
-    attributes = {"n_fft": length, "hop_length": length // draw.one_of(2, 4)}
+    hop = length // draw.one_of(2, 4)
     return Call(
         [x, Operand(dtype, (length,)).without_gradient()],
-        lambda x, window: torch.stft(x, window=window, return_complex=True, **attributes),
-        attributes=attributes,
+        lambda x, window: torch.stft(x, length, hop, window=window, return_complex=True),
+        attributes={"n_fft": length, "hop_length": hop},
     )
 
 

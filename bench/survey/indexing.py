@@ -78,8 +78,9 @@ def quantile(draw: Draw) -> Call:
     x = draw.operand({"f64": 1} if draw.is_backward else WIDE_FLOATS, most=1 << 20)
     axis = None if draw.chance(0.25) else draw.axis(x)
     several = Operand(x.dtype, (draw.size(2, 9),)).within(0, 1).without_gradient()
+    choices: list[Operand | float] = [0.5, 0.9, several]
     return Call(
-        [x, draw.one_of(0.5, 0.9, several)],
+        [x, draw.one_of(*choices)],
         lambda x, q: torch.quantile(x, q, axis),
         lambda x, q: np.quantile(x, q, axis),
         {} if axis is None else {"axes": axis},

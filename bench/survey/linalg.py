@@ -1,5 +1,6 @@
 """The recipes of the factorisations and solvers."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -22,7 +23,7 @@ class Conditioned(Operand):
 
     def _elements(self) -> torch.Tensor:
         x = super()._elements()
-        x = (x + x.mT if self.is_symmetric else x) / (8 * max(self.shape[-2:]) ** 0.5)
+        x = (x + x.mT if self.is_symmetric else x) / (8 * math.sqrt(max(self.shape[-2:])))
         x.diagonal(0, -2, -1).add_(torch.linspace(1, 3, min(self.shape[-2:])))
         return x
 

@@ -60,9 +60,11 @@ def _roi_align(size: int, x: torch.Tensor, boxes: torch.Tensor) -> torch.Tensor:
     columns, rows = (
         torch.lerp(boxes[:, n, None], boxes[:, n + 2, None], steps) * (2 / x.shape[3 - n]) - 1 for n in (0, 1)
     )
-    grid = torch.stack(torch.broadcast_tensors(columns[:, None], rows[:, :, None]), -1)
+    grid = torch.stack(
+        [each.expand(-1, 2 * size, 2 * size) for each in (columns[:, None], rows[:, :, None])], -1
+    )
     samples = functional.grid_sample(x, grid.flatten(0, 1)[None], padding_mode="border", align_corners=False)
-    return functional.avg_pool2d(samples[0].unflatten(1, (len(boxes), -1)).transpose(0, 1), 2)
+    return functional.avg_pool2d(torch.unflatten(samples[0], 1, (len(boxes), -1)).transpose(0, 1), 2)
 
 
 @recipe("roi_align")
