@@ -19,9 +19,9 @@ endfunction()
 
 find_package(Threads REQUIRED)
 set(sources threads_test.cpp plan_threads_test.cpp team_test.cpp)
-set(threading "/platform/(affinity|fork|openmp|parallel|system|team|thread_count|thread_probe|worker_pool)[.]cpp")
+set(threading "/platform/(affinity|fork|openmp|parallel|team|thread_count|thread_probe|worker_pool)[.]cpp")
 add_faults_test(threads SOURCES ${sources} "$<FILTER:$<TARGET_OBJECTS:tensorops>,INCLUDE,${threading}>"
-  LIBRARIES api_test_support graph_test_support tensorops_base ${CMAKE_DL_LIBS}
+  LIBRARIES api_test_support graph_test_support tensorops_platform
             $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 set_property(SOURCE ${sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON) # that was made without OpenMP
 # In the other tests a thread that waits goes to sleep at once.
