@@ -6,6 +6,8 @@
 
 #include "sound.h"
 
+#define CONVERT "Convert it first, as with: ffmpeg -i FILE sound.wav"
+
 enum { WAV_INTEGERS = 1, WAV_FLOATS = 3, WAV_EXTENSIBLE = 0xfffe, MIN_RATE = 1000, MAX_RATE = 768000 };
 
 typedef struct {
@@ -29,14 +31,21 @@ static int has_tag(Bytes bytes, size_t offset, const char* tag) {
 }
 
 static void check_header(const char* path, Bytes file) {
-  static const char* const others[][2] = {{"ID3", "MP3"},  {"\xff\xfb", "MP3"}, {"fLaC", "FLAC"},
-                                          {"OggS", "Ogg"}, {"FORM", "AIFF"},    {"RIFX", "big-endian WAV"}};
-  if ((has_tag(file, 0, "RIFF") || has_tag(file, 0, "RF64")) && has_tag(file, 8, "WAVE")) return;
+  static const char* const others[][2] = {{"ID3", "MP3"},
+                                          {"\xff\xfb", "MP3"},
+                                          {"fLaC", "FLAC"},
+                                          {"OggS", "Ogg"},
+                                          {"FORM", "AIFF"},
+                                          {"RIFX", "big-endian WAV"},
+                                          {"\x1a\x45\xdf\xa3", "WebM"}};
+  const int is_riff = has_tag(file, 0, "RIFF") || has_tag(file, 0, "RF64") || has_tag(file, 0, "BW64");
+  if (is_riff && has_tag(file, 8, "WAVE")) return;
+  if (file.size == 0) fail("%s is empty", path);
+  if (has_tag(file, 4, "ftyp")) fail("%s is MP4 or M4A. " CONVERT, path);
   for (size_t i = 0; i < sizeof others / sizeof *others; ++i) {
-    if (has_tag(file, 0, others[i][0]))
-      fail("%s is %s. Convert it first, as with: ffmpeg -i FILE sound.wav", path, others[i][1]);
+    if (has_tag(file, 0, others[i][0])) fail("%s is %s. " CONVERT, path, others[i][1]);
   }
-  fail(file.size == 0 ? "%s is empty" : "%s is not a WAV file: it does not start with RIFF and WAVE", path);
+  fail("%s is not a WAV file: it does not start with RIFF and WAVE. " CONVERT, path);
 }
 
 /* It may be a pipe, whose size is not known. */
@@ -56,6 +65,14 @@ static unsigned char* read_file(const char* path, size_t* size) {
   return bytes;
 }
 
+/* Whether there is a name, and then a size that is plausible. */
+static int starts_chunk(Bytes file, size_t at) {
+  if (has_tag(file, at, "data")) return 1;
+  return at + 8 <= file.size && file.at[at] >= ' ' &&
+         little_endian(file.at + at + 4, 4) <= file.size - at - 8 && !has_tag(file, at + 1, "data") &&
+         !has_tag(file, at + 1, "fmt ");
+}
+
 /* The contents of the first chunk of that name, as far as the file has them. */
 static Bytes find_chunk(const char* path, Bytes file, const char* name) {
   for (size_t at = 12; at + 8 <= file.size;) {
@@ -63,7 +80,7 @@ static Bytes find_chunk(const char* path, Bytes file, const char* name) {
     if (has_tag(file, at, name)) return (Bytes){file.at + at + 8, size < left ? size : left};
     at += 8 + size;
     /* A byte pads an odd size, though some programs forget it. */
-    if (size % 2 == 1 && !has_tag(file, at, "fmt ") && !has_tag(file, at, "data")) ++at;
+    if (size % 2 == 1 && !starts_chunk(file, at)) ++at;
   }
   fail("%s has no '%s' chunk: it is cut short or damaged", path, name);
   return file;
@@ -88,11 +105,7 @@ static WavFormat read_format(const char* path, Bytes chunk) {
   if (format.encoding == WAV_EXTENSIBLE && chunk.size >= 26)
     format.encoding = (int)little_endian(chunk.at + 24, 2);
   if (format.encoding != WAV_INTEGERS && format.encoding != WAV_FLOATS) {
-    fail(
-        "%s is compressed (format %#x), and only PCM and floats are read. Convert it first, as with: ffmpeg "
-        "-i "
-        "FILE sound.wav",
-        path, format.encoding);
+    fail("%s is compressed (format %#x), and only PCM and floats are read. " CONVERT, path, format.encoding);
   }
   const int frame = (int)little_endian(chunk.at + 12, 2), bits = (int)little_endian(chunk.at + 14, 2);
   format.width = (bits + 7) / 8;

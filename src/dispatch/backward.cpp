@@ -4,6 +4,7 @@
 #include "dispatch/checks.h"
 #include "dispatch/collective_scope.h"
 #include "dispatch/dispatch.h"
+#include "dispatch/extensions.h"
 #include "dispatch/gradient_route.h"
 #include "dispatch/transfer.h"
 
@@ -137,6 +138,8 @@ class Backward {
       if (is_asked(i)) asked |= bit(op_.inputs.slot_of(i));
     }
     needs_ = backward_needs(op_, asked);
+    if (any_output_grad([&](const tops_operand& x) { return is_complex_sign(op_, x.dtype); }))
+      needs_.inputs |= asked;
     check_needed(output_grad_role_, needs_.output_grads);
     check_needed(input_role_, needs_.inputs, needs_.input_shapes);
     check_needed(output_role_, needs_.outputs);

@@ -14,4 +14,9 @@ inline bool is_of_version_1_0(const Backend& backend) {
 
 bool uses_extension(const tops_op& op, const tops_call& call);
 
+// Its gradient needs x. The schema cannot say so, since version 1.0 promised that a real sign's does not.
+inline bool is_complex_sign(const tops_op& op, tops_dtype dtype) {
+  return is_complex(dtype) && op.is("sign");
+}
+
 }  // namespace tops

@@ -50,6 +50,10 @@ struct ComplexAbs {
 
 struct ComplexSign {
   template <class V> static Pair<V> forward(Pair<V> z) { return complex_sign(z); }
+  // It moves only along the circle, with the angle.
+  template <class V> static Pair<V> backward(Pair<V> g, Pair<V> z) {
+    return ComplexAngle::backward(Pair<V>{through_slope(g, complex_sign(z)).y, V(0)}, z);
+  }
 };
 
 struct ComplexRound {
@@ -313,7 +317,7 @@ struct ComplexWhere {
   OP(ComplexConj, "conj", 1, kReadsNothing) \
   OP(ComplexAngle, "angle", 1, kReadsX) \
   OP(ComplexAbs, "abs", 1, kReadsX) \
-  OP(ComplexSign, "sign", 1) \
+  OP(ComplexSign, "sign", 1, kReadsX) \
   OP(ComplexRound, "round", 2) \
   OP(ComplexNegative, "negative", 1) \
   OP(ComplexAdd, "add", 2) \

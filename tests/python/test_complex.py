@@ -90,6 +90,67 @@ def test_nothing_overflows_needlessly():
     assert ops.pow(np.complex64([1 + 1j, 1 + 1j, 0]), np.int32([10, -2, 0])).tolist() == [32j, -0.5j, 1]
 
 
+def extreme_factors(dtype):
+    """Factors whose running products overflow, come back, underflow and come back. All is exact."""
+    power = np.finfo(dtype).maxexp - 28
+    powers = np.repeat([power, -power, -power, power], 9)
+    turns = np.resize([1j, -1, 1, -1j, 1j], len(powers))
+    return (turns * 2.0**powers).astype(dtype), turns, powers
+
+
+def assert_scaled(got, turns, powers):
+    """That `got` is turns * 2^powers, rounded to its type."""
+    got = np.asarray(got)
+    with np.errstate(over="ignore"):
+        for part, expected in ((got.real, turns.real), (got.imag, turns.imag)):
+            assert np.array_equal(part, np.ldexp(expected, powers).astype(part.dtype))
+
+
+# With two types in a call the CPU runs the decomposition, as a GPU does.
+@pytest.mark.parametrize(("dtype", "result"), [*zip(TYPES, TYPES, strict=True), TYPES[::-1]])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_product_leaves_the_range_only_if_its_result_does(dtype, result, order):
+    factors, turns, powers = extreme_factors(dtype)
+    for shift in (0, 9, 18):
+        x = np.array([np.roll(factors, shift)] * 3, order=order)
+        assert ops.prod(x, axes=1, dtype=result).tolist() == [turns.prod()] * 3
+    x = np.array([factors] * 3, order=order)
+    assert ops.prod(np.pad(factors[:9].repeat(3), (0, 1)), dtype=result).item() == 0
+    assert_scaled(ops.cumulative_prod(x, axis=1, dtype=result)[1], turns.cumprod(), powers.cumsum())
+    [gradient] = ops.prod.backward(grads=[np.ones(3, result)], inputs=[x], axes=1, dtype=result)
+    assert_scaled(gradient[1], (turns.prod() / turns).conj(), -powers)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_the_gradient_of_running_products_passes_those_out_of_range(dtype):
+    factors, turns, powers = extreme_factors(dtype)
+    last = np.eye(len(factors), dtype=dtype)[-1]
+    [gradient] = ops.cumulative_prod.backward(grads=[last], inputs=[factors])
+    assert_scaled(gradient, (turns.prod() / turns).conj(), -powers)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_a_product_has_the_same_bits_in_any_batch(dtype):
+    x = np.exp(1j * np.random.default_rng(0).normal(size=(20, 70))).astype(dtype)
+    x[3, 5] = 0
+    for function in (
+        lambda x: ops.prod(x, axes=0, keepdims=True),
+        lambda x: ops.cumulative_prod(x, axis=0),
+        lambda x: ops.prod.backward(grads=[x[0]], inputs=[x], axes=0)[0],
+        lambda x: ops.cumulative_prod.backward(grads=[x], inputs=[x], axis=0)[0],
+    ):
+        for columns in (slice(9, 10), slice(20, 61)):
+            assert function(x[:, columns]).tolist() == function(x)[:, columns].tolist()
+
+
+def test_the_gradient_of_sign():
+    height = tensorops.grad(lambda z: ops.sum(ops.imag(ops.sign(ops.negative(z)))))
+    for scale in (1, 2.0**100, 2.0**-100):
+        z = np.complex64([2, 2j, 0]) * np.float32(scale)
+        assert height(z).tolist() == [-0.5j / scale, 0, 0]
+    assert ops.sign.backward(grads=[np.ones(2)])[0].tolist() == [0, 0]
+
+
 def test_a_cast_in_place():
     x = np.arange(100.0)
     ops.cast(x, out=x.view(np.complex64), saturate=True)
@@ -110,8 +171,7 @@ def test_a_cast_in_place():
         ("pad: value is complex", lambda: ops.pad(Z.real, 1j, before=1)),
         ("must be complex", lambda: ops.multiply.backward(grads=[Z.real], inputs=[Z, Z])),
         ("must be a float", lambda: ops.abs.backward(grads=[Z], inputs=[Z])),
-        ("sign of a complex number", lambda: ops.sign.backward(grads=[Z])),
-        ("sign of a complex number", lambda: tensorops.grad(lambda z: ops.sum(ops.real(ops.sign(z))))(Z)),
+        ("sign.* input 'x'", lambda: ops.sign.backward(grads=[Z])),
         ("must return a float", lambda: tensorops.grad(ops.sum)(Z)),
     ],
 )

@@ -27,6 +27,17 @@ template <class T> struct Work {
   T* memory = nullptr;
 };
 
+// As load_scaled, for the routines that scale a matrix themselves. They start from the largest magnitude,
+// which may overflow though no part does.
+template <class T>
+Real<T> load_measurable(Context& context, const Matrix<T>& to, const Matrix<T>& from, Part part) {
+  const Real<T> largest = load(context, to, from, part);
+  if (!std::isfinite(largest)) return 0;
+  const Real<T> factor = largest > std::numeric_limits<Real<T>>::max() / 2 ? 0.5 : 1;
+  rescale(to, factor);
+  return factor;
+}
+
 template <class T> class Orthogonal : public Job {
  protected:
   Orthogonal(const Batch& batch, double cost) : batch_(batch) {
@@ -123,9 +134,10 @@ template <class T> class Svd final : public Orthogonal<T> {
       const Matrix<T> x = this->batch_.template matrix<T>(index, at);
       return is_wide_ ? x.transposed() : x;
     };
-    if (!std::isfinite(load(context, a_, operand(0))) || !factorise()) return false;
+    const R factor = load_measurable(context, a_, operand(0), Part::All);
+    if (factor == 0 || !factorise()) return false;
     const Matrix<R> s = this->batch_.template matrix<R>(this->has_vectors() ? 2 : 1, at);
-    for (int64_t i = 0; i < s.rows; ++i) s(i) = std::abs(values_[i]);  // LAPACK may give -0
+    for (int64_t i = 0; i < s.rows; ++i) s(i) = std::abs(values_[i]) / factor;  // LAPACK may give -0
     if (!this->has_vectors()) return true;
     transfer(context, operand(is_wide_ ? 3 : 1), u_);
     transfer(context, operand(is_wide_ ? 1 : 3), vh_);
@@ -180,8 +192,9 @@ template <class T> class Eigh final : public Orthogonal<T> {
   bool run(Context& context, const Batch::Offsets& at) override {
     const Batch& batch = this->batch_;
     const Matrix<T> x = batch.matrix<T>(0, at);
-    if (!std::isfinite(load(context, a_, is_upper_ ? x.transposed() : x, Part::Hermitian)) || !factorise())
-      return false;
+    const R factor = load_measurable(context, a_, is_upper_ ? x.transposed() : x, Part::Hermitian);
+    if (factor == 0 || !factorise()) return false;
+    rescale(vector_at(values_, a_.rows), 1 / factor);
     transfer(context, batch.matrix<R>(1, at), vector_at(values_, a_.rows));
     if (!this->has_vectors()) return true;
     // The transpose of x is its conjugate.

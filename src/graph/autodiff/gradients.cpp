@@ -1,6 +1,7 @@
 #include "graph/autodiff/gradients.h"
 
 #include "dispatch/chain_op.h"
+#include "dispatch/extensions.h"
 #include "graph/autodiff/dependence.h"
 #include "graph/autodiff/second_order.h"
 #include "layout/axes.h"
@@ -217,10 +218,7 @@ class BackwardPass {
       fail(TOPS_ERROR_UNSUPPORTED, node, ": no gradient passes ", dtype_name(tensor(x).dtype),
            "; detach it to take it as a constant");
     }
-    // Its backward command is not given x, since the sign of a real number is flat.
-    if (is_complex(tensor(x).dtype) && node.op().is("sign"))
-      fail(TOPS_ERROR_UNSUPPORTED, node,
-           ": no gradient passes the sign of a complex number; divide x by abs(x)");
+    if (is_complex_sign(node.op(), tensor(x).dtype)) return true;
     const ElementwiseSpec* spec = elementwise_spec(node.op());
     if (spec != nullptr && input < spec->input_count() && !has_formula(spec->inputs[input].gradient))
       return spec->inputs[input].gradient == kIdentity || spec->inputs[input].gradient == kNegated;

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/names.h"
+#include "dispatch/extensions.h"
 #include "layout/axes.h"
 
 namespace tops::graph {
@@ -168,7 +169,8 @@ Id Recording::add_reshape(Id value, const Dims& shape, int64_t number) {
 
 void Recording::drop_unneeded(Node& node) {
   const tops_op& op = node.op();
-  const tops_needs needs = backward_needs(op, node.written_slots());
+  tops_needs needs = backward_needs(op, node.written_slots());
+  if (node.reads[0] != kNoId && is_complex_sign(op, tensor(node.reads[0]).dtype)) needs.inputs |= bit(0);
   const auto keep_if = [&](bool is_needed, Id& value) {
     if (!is_needed && buffer_of(value) != kNoId) value = add_shape_of(value);
   };

@@ -19,9 +19,8 @@ template <bool Equal> void compare_parts(Call call) {
   call.run(Equal ? "logical_and" : "logical_or", {real, compare(1)}, call.output());
 }
 
-void refuse_sign_gradient(Call /*call*/) {
-  fail(TOPS_ERROR_TYPE, "no gradient passes the sign of a complex number; divide x by abs(x)");
-}
+// The real op's decomposition would give zeros.
+void need_kernel(Call /*call*/) { fail(TOPS_ERROR_UNSUPPORTED, "complex numbers need a kernel"); }
 
 void mean_backward(Call call) {
   const tops_operand& to = *call.input_grad(0);
@@ -45,15 +44,16 @@ constexpr const char* kArithmetic =
     "With complex numbers each part of a result may be off by 4 ULP more, and of a gradient by 8, measured "
     "at "
     "the magnitude of the whole number.";
+constexpr const char* kSign =
+    "With complex numbers each part of a result may be off by 4 ULP, measured at 1. Their gradient needs x, "
+    "and may be off by 8 ULP, measured at the magnitude of the output's gradient over that of x.";
 constexpr const char* kFunction =
     "With complex numbers each part of a result or a gradient may be off by 8 ULP more, measured at the "
     "magnitude of the whole number.";
 constexpr const char* kPower =
     "With complex numbers each part of a result or a gradient may be off by 8 ULP more, measured at the "
     "magnitude of the whole number times 1 + |y| + |y log(x)|.";
-constexpr const char* kProduct =
-    "With complex numbers the bound is twice as wide, and holds while the product of any of the factors is "
-    "in range.";
+constexpr const char* kProduct = "With complex numbers the bound is twice as wide.";
 
 // clang-format off
 constexpr auto kForms = std::to_array<ComplexForm>({
@@ -62,7 +62,7 @@ constexpr auto kForms = std::to_array<ComplexForm>({
     {"isnan"}, {"isinf"}, {"isfinite"}, {"isclose"},
     {"equal", "", compare_parts<true>}, {"not_equal", "", compare_parts<false>},
     {"multiply", kArithmetic}, {"divide", kArithmetic}, {"square", kArithmetic}, {"reciprocal", kArithmetic},
-    {"abs", kArithmetic}, {"sign", kArithmetic, nullptr, refuse_sign_gradient},
+    {"abs", kArithmetic}, {"sign", kSign, nullptr, need_kernel},
     {"exp", kFunction}, {"expm1", kFunction}, {"sqrt", kFunction}, {"pow", kPower},
     {"log", kFunction}, {"log1p", kFunction}, {"log2", kFunction}, {"log10", kFunction},
     {"sin", kFunction}, {"cos", kFunction}, {"tan", kFunction},

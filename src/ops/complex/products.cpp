@@ -1,5 +1,5 @@
-// prod and cumulative_prod of complex numbers, as a logarithmic number of elementwise products. Nothing is
-// divided, so zeros need no care.
+// prod and cumulative_prod of complex numbers, as a logarithmic number of elementwise products, for a device
+// that has no kernel. Nothing is divided, so zeros need no care.
 #include "ops/complex/products.h"
 
 #include <utility>
@@ -58,6 +58,45 @@ class Tables {
     call_.run("multiply", {table.operand(), by.operand()}, table.operand());
   }
 
+  // Each factor is 2^own times what is left in the table, and `total` has the running sums of `own`.
+  struct Powers {
+    View own;
+    View total;
+  };
+
+  // Takes a power of 2 out of each factor, such that every running product of the rest is near 1. So is then
+  // the product of any neighbouring rows.
+  Powers balance(View table) const {
+    const Steps steps(call_);
+    const Value logs = steps.apply("log2", {steps.apply("abs", {table.operand()})});
+    const bool is_wide = type_ == TOPS_COMPLEX128;
+    call_.run(
+        "clip",
+        {logs, is_wide ? constant<-1074>() : constant<-149>(), is_wide ? constant<1024>() : constant<128>()},
+        logs);
+    Powers powers = {View(*logs),
+                     View(*steps.apply("round", {steps.apply("cumulative_sum", {logs}, {axis_attr(0)})}))};
+    call_.run("cast", {powers.total.operand()}, logs);
+    View later = View(powers.own).slice(0, 1, length - 1);
+    call_.run("subtract", {later.operand(), View(powers.total).slice(0, 0, length - 1).operand()},
+              later.operand());
+    scale(table, View(*steps.apply("negative", {logs})));
+    return powers;
+  }
+
+  // Multiplies by 2^power, in two halves that are each in range.
+  void scale(View table, View power) const {
+    const Steps steps(call_);
+    const bool is_wide = type_ == TOPS_COMPLEX128;
+    const Value whole =
+        steps.apply("clip", {power.insert(2).operand(), is_wide ? constant<-2044>() : constant<-252>(),
+                             is_wide ? constant<2044>() : constant<252>()});
+    const Value half = steps.apply("floor_divide", {whole, constant<2>()});
+    table.parts();
+    for (const Value each : {half, steps.apply("subtract", {whole, half})})
+      multiply(table, View(*steps.apply("pow", {constant<2>(), each})));
+  }
+
   // Brent and Kung's scan. combine(earlier, later) gets functions that give some rows of a table, and must
   // merge the earlier ones into the later ones.
   template <class Combine> void scan(Combine combine) const {
@@ -111,8 +150,13 @@ void complex_prod(Call call) {
   const Tables tables(call, axes);
   if (tables.length == 0) return fill(call, *call.output(), 1);
   const View table = tables.copy_of(*call.input(0));
-  for (int64_t left = tables.length; left > 1; left -= left / 2)
-    tables.multiply(View(table).slice(0, 0, left / 2), View(table).slice(0, left - left / 2, left / 2));
+  View powers = tables.balance(table).total;
+  for (View left = table; left.shape[0] > 1; left.shape[0] -= left.shape[0] / 2) {
+    View second = View(left).slice(0, 1, left.shape[0] / 2);
+    second.strides[0] = left.strides[0] *= 2;
+    tables.multiply(View(left).slice(0, 0, second.shape[0]), second);
+  }
+  tables.scale(View(table).slice(0, 0, 1), powers.slice(0, tables.length - 1, 1));
   View first = tables.like_x(table);
   first.shape = reduced_shape(first.shape, axes, true);
   call.run("cast", {first.operand()}, broadcast_reduced(*call.output(), axes, first.shape).operand());
@@ -122,9 +166,12 @@ void complex_prod(Call call) {
 void complex_prod_backward(Call call) {
   const Tables tables(call, reduced_axes(call));
   const View x = tables.conjugates_of_x();
+  auto [own, total] = tables.balance(x);
   const View others = tables.running_products(tables.shifted(x));
   tables.multiply(others, reversed(tables.running_products(tables.shifted(reversed(x)))));
   tables.multiply(others, tables.copy_of(*kept_gradient(call).operand()));
+  call.run("subtract", {total.slice(0, tables.length - 1, 1).operand(), own.operand()}, own.operand());
+  tables.scale(others, own);
   tables.write_gradient(others);
 }
 
@@ -136,12 +183,15 @@ void complex_cumulative_prod(Call call) {
     fill(call, *View(out).slice(axis, 0, 1).operand(), 1);
     out.slice(axis, 1, tables.length);
   }
-  call.run("cast", {tables.like_x(tables.running_products(tables.copy_of(*call.input(0)))).operand()},
-           out.operand());
+  if (tables.length == 0) return;
+  const View table = tables.copy_of(*call.input(0));
+  const View powers = tables.balance(table).total;
+  tables.scale(tables.running_products(table), powers);
+  call.run("cast", {tables.like_x(table).operand()}, out.operand());
 }
 
 // The gradient of x[i] is the product of the conjugates before it, times slope[i] = g[i] + conj(x[i + 1])
-// slope[i + 1]. That recurrence is a scan from the end.
+// slope[i + 1]. That recurrence is a scan from the end. It needs the products to be in range.
 void complex_cumulative_prod_backward(Call call) {
   const Tables tables(call, AxisSet{1} << axis_of(call));
   const View x = tables.conjugates_of_x();

@@ -35,8 +35,8 @@ class Matrices {
   }
 
   // Sets an output that has these extents for each matrix.
-  void give(int slot, tops_dtype dtype, const Dims& extents) const {
-    if (extents.rank() == 2) check_size("a factor", extents[0], extents[1], kMaxElements);
+  void give(int slot, tops_dtype dtype, const Dims& extents, const char* what = "a factor") const {
+    if (extents.rank() == 2) check_size(what, extents[0], extents[1], kMaxElements);
     Dims shape = batch_of(shape_);
     for (const int64_t extent : extents) shape.push_back(extent);
     call_.set_output(slot, dtype, shape);
@@ -82,9 +82,9 @@ void infer_svd(Call call) {
   const Matrices x(call, kMaxIterated);
   if (call->output_count == 1) return x.give(0, part_type(x.type), {x.least});
   const bool is_full = call.flag("full_matrices");
-  x.give(0, x.type, {x.rows, is_full ? x.rows : x.least});
+  x.give(0, x.type, {x.rows, is_full ? x.rows : x.least}, "with full_matrices, u");
   x.give(1, part_type(x.type), {x.least});
-  x.give(2, x.type, {is_full ? x.columns : x.least, x.columns});
+  x.give(2, x.type, {is_full ? x.columns : x.least, x.columns}, "with full_matrices, vh");
 }
 
 template <bool Hermitian> void infer_eigen(Call call) {
@@ -269,7 +269,8 @@ void add_factorisations(Catalogue& catalogue) {
        .doc =
            "The eigenvalues and right eigenvectors of any square matrix. The phase of each vector is "
            "arbitrary. A matrix that is not finite gives NaN. A gradient needs independent vectors, and one "
-           "through the vectors needs distinct eigenvalues.",
+           "through the vectors needs distinct eigenvalues. A matrix is balanced first, and the bound on the "
+           "residual is for the balanced one.",
        .inputs = {factorised(kSquare)},
        .outputs = {factor("eigenvalues", kUnordered),
                    factor("eigenvectors", "[..., n, n], complex, as columns of length 1.")},

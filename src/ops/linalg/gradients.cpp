@@ -58,6 +58,10 @@ void refactorise(Call call, View x, const char* op, std::array<View, N>& into, A
 View matched(Call call, const Algebra& m, const Factor& given, const View& found) {
   View gap = m.minus(as_row(given.value), as_column(found));
   const Value distances = Steps(call).apply(part_type(m.type()), "abs", {gap.operand()});
+  // Equal eigenvalues keep their places, where each would otherwise take the gradient of the first.
+  View own = diagonal_of(View(*distances));
+  const Value is_same = Steps(call).apply(TOPS_BOOL, "equal", {own.operand(), zero()});
+  call.run("subtract", {own.operand(), is_same}, own.operand());
   const Value nearest = call.temporary(TOPS_INT64, found.shape);
   call.run("argmin", {distances}, nearest, {axis_attr(-1)});
   // The parts are taken as reals.

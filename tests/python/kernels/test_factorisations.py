@@ -144,6 +144,30 @@ def test_the_ends_of_the_range(run):
     assert np.diag(run("cholesky", graded)).tolist() == [2.0**50, 2.0**-50]
 
 
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_an_element_whose_magnitude_overflows(run, dtype):
+    large = np.finfo(dtype).max * 0.875
+    x = np.array([[0, 0, 0], [complex(large, large), 0, 0], [0, 0, large / 2]], dtype)
+    assert run("svdvals", x).tolist() == [np.inf, pytest.approx(large / 2), 0]
+    values, vectors = run("eigh", x)
+    assert values.tolist() == [-np.inf, pytest.approx(large / 2), np.inf]
+    assert_orthonormal(vectors, x)
+
+
+def test_equal_eigenvalues_keep_their_own_gradients():
+    x, weights = np.diag([2.0, 2, 5, 2]), np.arange(4.0)
+    for values in (ops.eigvals, lambda x: ops.eig(x)[0]):
+        gradient = tensorops.grad(
+            lambda x, values=values: ops.sum(ops.multiply(ops.real(values(x)), weights))
+        )
+        assert np.array_equal(gradient(x), np.diag(weights))
+
+
+def test_a_factor_that_is_too_large_is_explained():
+    with pytest.raises(tensorops.Error, match="with full_matrices, u has matrices of 40000 by 40000"):
+        ops.svd(np.ones((40000, 1)))
+
+
 def test_unused_vectors_may_be_undetermined():
     identity = np.eye(3)
     assert np.array_equal(tensorops.grad(lambda x: ops.sum(ops.eigh(x)[0]))(identity), identity)

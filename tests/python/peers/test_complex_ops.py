@@ -48,6 +48,7 @@ CASES = [
     *(case(name, X) for name in FUNCTIONS),
     *(case(name, X) for name in ("expm1", "log1p", "log2", "square", "reciprocal", "negative")),
     *(case(name, X) for name in ("abs", "real", "imag", "conj", "angle")),
+    case("sign", X, peer=torch.sgn),
     *(case(name, REALS) for name in ("real", "conj", "angle")),
     *(
         case(name, *pair)
@@ -63,6 +64,8 @@ CASES = [
     case("mean", numbers(3, 20001)),
     case("cumulative_sum", X, peer=lambda x: x.cumsum(1), axis=1),
     case("cumulative_prod", numbers(2, 11), peer=lambda x: x.cumprod(1), axis=1),
+    case("cumulative_prod", X * (X.real < 1), peer=lambda x: x.cumprod(0), axis=0),
+    case("prod", X, peer=lambda x: x.prod(2).prod(0), axes=(0, 2)),
     case("prod", X * (RANDOM.random(X.shape) < 0.8), peer=lambda x: x.prod(2), axes=2),
     *(
         case("vector_norm", X, peer=lambda x, p=p: torch.linalg.vector_norm(x, p), ord=p)

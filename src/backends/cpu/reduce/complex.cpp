@@ -1,9 +1,12 @@
-// sum, mean and prod of complex numbers that lie side by side. Their decompositions do well along other axes.
+// sum, mean and prod of complex numbers that lie side by side. Along other axes the sums' decompositions do
+// well, and complex_products.h has the products.
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel/tasks.h"
+#include "backends/cpu/reduce/complex_products.h"
 #include "backends/cpu/simd/complex_parts.h"
 #include "base/checked.h"
 #include "layout/axes.h"
@@ -33,8 +36,11 @@ template <class T, bool Multiplies> struct Folder {
   static constexpr int64_t kLeaf = int64_t{8} * kChains * kLanes;
 
   TOPS_INLINE static Pair<V> merge(Pair<V> a, Pair<V> b) {
-    if constexpr (Multiplies) return formula::complex_product(a, b);
-    return {a.x + b.x, a.y + b.y};
+    if constexpr (!Multiplies) return {a.x + b.x, a.y + b.y};
+    // An underflow becomes a NaN, so that it shows in the result as an overflow does.
+    const Pair<V> z = formula::complex_product(a, b);
+    const auto has_underflowed = abs(z.x) + abs(z.y) < 4 * std::numeric_limits<T>::min();
+    return {select(has_underflowed, V(std::numeric_limits<T>::quiet_NaN()), z.x), z.y};
   }
 
   // A sum need not take the parts apart until the end.
@@ -120,6 +126,8 @@ template <class T, Fold Kind> void fold_slices(Call call, const LoopNest& slices
       T* to = start(call.output(), at[1]);
       pieces > 1 ? folder.write(to, parts + 2 * n * pieces, pieces) : folder.write(to, from, length);
       if constexpr (Kind == Fold::Mean) finish_mean(to, from, length);
+      if (Kind == Fold::Product && !(std::isfinite(to[0]) && std::isfinite(to[1])))
+        multiply_in_range(to, from, length);
     }
   });
 }
@@ -135,7 +143,7 @@ template <Fold Kind> const char* fold(Call call) {
   slice.merge();
   const bool has_batch = axes != all_axes(x.rank);
   if (slice.rank() != 1 || slice.stride(0, 0) != 1 || slice.count() < (has_batch ? kMinLength : 1))
-    return "it takes long contiguous slices";
+    return Kind == Fold::Product ? complex_prod(call) : "it takes long contiguous slices";
   LoopNest slices(pick(shape_of(x), ~axes));
   slices.add_operand(pick(strides_of(x), ~axes));
   slices.add_operand(pick(unreduced_strides(strides_of(out), axes, x.rank), ~axes));
@@ -146,15 +154,18 @@ template <Fold Kind> const char* fold(Call call) {
 }
 
 template <Fold Kind> constexpr tops_kernel fold_kernel(const char* op) {
-  return taking_complex(kernel(op, or_declines<fold<Kind>>, nullptr));
+  return taking_complex(
+      kernel(op, or_declines<fold<Kind>>, Kind == Fold::Product ? or_declines<complex_prod> : nullptr));
 }
 
 }  // namespace
 
 void add_complex_reduction(KernelList& kernels) {
+  constexpr tops_call_fn kRunning = or_declines<complex_cumulative_prod>;
   if (is_enabled(TOPS_COMPLEX64) || is_enabled(TOPS_COMPLEX128))
     kernels.add(std::array{fold_kernel<Fold::Sum>("sum"), fold_kernel<Fold::Mean>("mean"),
-                           fold_kernel<Fold::Product>("prod")});
+                           fold_kernel<Fold::Product>("prod"),
+                           taking_complex(kernel("cumulative_prod", kRunning, kRunning))});
 }
 
 }  // namespace tops::cpu

@@ -21,6 +21,8 @@ class Transform {
       resolve_axes(axes, shape_);
       for (int64_t i = 0; i < axes->count; ++i) axes_.push_back(resolve_axis(axes->list[i], shape_));
     } else {
+      if (sizes_ != nullptr && sizes_->count > shape_.rank())
+        fail(TOPS_ERROR_ARGUMENT, "sizes has ", sizes_->count, " entries, but x has shape ", shape_);
       for (int64_t i = sizes_ != nullptr ? sizes_->count : 1; i > 0; --i)
         axes_.push_back(resolve_axis(-i, shape_));
     }
