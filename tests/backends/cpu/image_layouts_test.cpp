@@ -259,6 +259,7 @@ TEST_CASE("resize and adaptive_average_pool give the same bits in every layout")
   images.emplace_back(Shape{1, 17, 50, 49}, TOPS_FLOAT32);
   for (const auto& [shape, dtype] : images) {
     check_layouts("adaptive_average_pool", {list_attr("size", size)}, shape, dtype);
+    check_layouts("adaptive_average_pool", {int_attr("size", 1)}, shape, dtype);
     check_layouts("resize", {reals_attr("scales", scales)}, shape, dtype);
     check_layouts("resize", {reals_attr("scales", scales), string_attr("mode", "cubic")}, shape, dtype);
     check_layouts("resize",
@@ -270,7 +271,7 @@ TEST_CASE("resize and adaptive_average_pool give the same bits in every layout")
 TEST_CASE("grid_sample gives the same bits in every layout") {
   if (tops_dtype_enabled(TOPS_FLOAT32) == 0) return;
   std::mt19937 engine(1);
-  for (const int64_t channels : {3, 7, 70}) {
+  for (const int64_t channels : {1, 3, 7, 13, 70}) {
     const Tensors inputs = {numbers(TOPS_FLOAT32, {2, channels, 19, 23}, engine),
                             numbers(TOPS_FLOAT32, {2, 17, 31, 2}, engine)};
     compare_layouts("grid_sample", {}, inputs, numbers(TOPS_FLOAT32, {2, channels, 17, 31}, engine));

@@ -10,6 +10,7 @@
 //   separable.cpp           the maxima and the weighted sums, with a channel in each lane
 //   bands.cpp               the same sums, with a row in each lane
 //   nearest.cpp             results that are copies of single pixels
+//   global_pool.cpp         the mean of each channel
 //   max_pool_backward.cpp   max_pool's gradient
 //   max_pool_planes.cpp     the same, and its indices, a channel at a time
 //   points.h                reading and adding to an image at points that the data gives
@@ -39,6 +40,8 @@ bool suits_bands(const Problem& problem, Fold fold);
 void fold_bands(Call call, const Problem& problem, Fold fold);
 bool suits_copies(const Problem& problem);
 void copy_nearest(Call call, const Problem& problem);
+
+void global_pool(Call call, const tops_operand& x, const Images& result, tops_dtype type);
 
 void max_pool_backward(Call call, Problem problem, Images x);
 void max_pool_by_planes(Call call, const Windows& windows);

@@ -48,11 +48,9 @@ void share_evenly(Call call, tops_dtype type, ResizePass& pass) {
 }
 
 void run_pass(Call call, const ResizeCall& resize, ResizePass& pass) {
-  const auto is_global = [](const formula::Filter& filter) {
-    return filter.is_box() && filter.positions == 1;
-  };
-  if (call->pass == TOPS_BACKWARD && std::ranges::all_of(pass.filters, is_global))
-    return share_evenly(call, resize.type(), pass);
+  const bool is_global = std::ranges::all_of(
+      pass.filters, [](const formula::Filter& filter) { return filter.is_box() && filter.positions == 1; });
+  if (call->pass == TOPS_BACKWARD && is_global) return share_evenly(call, resize.type(), pass);
   const LoopNest others = other_axes(pass);
   if (others.rank() > 2) {
     ResizePass copied = {with_axes_last(call, pass.from, pass.axes), with_axes_last(call, pass.to, pass.axes),
@@ -69,9 +67,12 @@ void run_pass(Call call, const ResizeCall& resize, ResizePass& pass) {
       view.shape.push_back(x.shape[axis]);
       view.strides.push_back(x.strides[axis]);
     }
-    return Images(*view.operand());
+    return view;
   };
-  Problem problem = {{}, images_of(pass.from, 0), images_of(pass.to, 1), resize.type()};
+  View source = images_of(pass.from, 0);
+  const Images result(*images_of(pass.to, 1).operand());
+  if (is_global) return global_pool(call, *source.operand(), result, resize.type());
+  Problem problem = {{}, Images(*source.operand()), result, resize.type()};
   for (size_t n = 0; n < pass.axes.size(); ++n)
     problem.axes[3 - pass.axes.size() + n] = Axis(call, pass.filters[n]);
   if (const int size = dtype_size(problem.source.dtype);
