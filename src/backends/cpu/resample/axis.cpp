@@ -16,6 +16,61 @@ using Wide = __int128;
 
 int64_t capped(Wide count, int64_t cap) { return count < cap ? static_cast<int64_t>(count) : cap; }
 
+// The filter is a copy whose kind is a constant, which lets the compiler vectorise the loops over positions.
+// On one long axis the taps take longer to find than to fold.
+template <formula::FilterKind Kind>
+[[gnu::flatten]] void find_ranges(formula::Filter filter, formula::PixelRange* ranges, double* /*weights*/) {
+  filter.kind = Kind;
+  for (int64_t position = 0; position < filter.positions; ++position) {
+    const auto [first, end] = filter.pixels_of(position);
+    ranges[position].first = first;
+    ranges[position].end = end;
+  }
+}
+
+struct Column {
+  double* first;
+  int64_t stride;
+
+  double& operator[](int64_t n) const { return first[n * stride]; }
+};
+
+// Likewise for Filter::weigh, which is itself called only near the ends of the axis.
+template <formula::FilterKind Kind>
+[[gnu::flatten]] void weigh_all(formula::Filter filter, formula::PixelRange* ranges, double* weights) {
+  constexpr int64_t kRun = 128;
+  filter.kind = Kind;
+  const int64_t taps = filter.max_taps();
+  for (int64_t first = 0; first < filter.positions; first += kRun, ranges += kRun, weights += kRun) {
+    const int64_t count = std::min(kRun, filter.positions - first);
+    std::array<double, kRun> numerators;
+    std::array<double, kRun> starts;
+    std::array<double, kRun> ends;
+    std::array<double, kRun> totals = {};
+    for (int64_t i = 0; i < count; ++i) {
+      numerators[i] = filter.numerator(first + i);
+      const auto [start, end] = filter.window(numerators[i]);
+      ranges[i] = {start, end};
+      starts[i] = static_cast<double>(start);
+      ends[i] = static_cast<double>(end);
+    }
+    for (int64_t n = 0; n < taps; ++n) {
+      for (int64_t i = 0; i < count; ++i) {
+        const double pixel = starts[i] + static_cast<double>(n);
+        const double weight = filter.kernel_at(pixel * filter.unit - numerators[i]);
+        totals[i] += weights[n * filter.positions + i] = pixel < ends[i] ? weight : 0;
+      }
+    }
+    for (int64_t n = 0; n < taps; ++n) {
+      for (int64_t i = 0; i < count; ++i) weights[n * filter.positions + i] /= totals[i];
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      if (ranges[i].first < 0 || ranges[i].end > filter.pixels || totals[i] == 0)
+        ranges[i] = filter.weigh(first + i, Column{weights + i, filter.positions});
+    }
+  }
+}
+
 }  // namespace
 
 Axis::Axis(Call call, const Windows& windows, int axis)
@@ -44,26 +99,15 @@ Axis::Axis(Call call, const formula::Filter& filter)
     overhang_ =
         filter.positions_before(0) + positions_ - filter.positions_before(static_cast<double>(pixels_ - 1));
   if (call.is_preparing()) return;
-  const formula::Filter own = filter;  // lets the compiler see that no store changes it
-  for (int64_t position = 0; position < positions_; ++position) {
-    if (!has_weights) {
-      ranges_[position] = own.pixels_of(position);
-      continue;
-    }
-    double* weights = weights_ + position * filter_taps_;
-    ranges_[position] = own.weigh(position, weights);
-  }
+  using enum formula::FilterKind;
+  constexpr std::array kByKind = {find_ranges<kNearestLower>, find_ranges<kNearestUpper>,
+                                  find_ranges<kPixelBelow>,   find_ranges<kPixelAbove>,
+                                  weigh_all<kLinearFilter>,   weigh_all<kCubicFilter>,
+                                  find_ranges<kBoxFilter>};
+  kByKind[filter.kind](filter, ranges_, weights_);
 }
 
-Sources Axis::sources(int64_t position) const {
-  if (filter_ != nullptr) {
-    const auto [first, end] = ranges_[position];
-    return {first,
-            end - first,
-            {1, 1},
-            filter_->is_box() ? end - first : 1,
-            weights_ != nullptr ? weights_ + position * filter_taps_ : nullptr};
-  }
+Sources Axis::computed_sources(int64_t position) const {
   if (windows_ != nullptr) {
     const int64_t start = position * windows_->stride[axis_] - windows_->before[axis_];
     const int64_t kernel = windows_->kernel[axis_];
@@ -187,28 +231,37 @@ template <class T> void TapTable<T>::list_windows() {
 }
 
 // A weight of 0 is left out, since 0 times an infinity is NaN.
-template <class T> void TapTable<T>::list_neighbours() {
+template <class T> [[gnu::flatten]] void TapTable<T>::list_neighbours() {
   const Range positions = backward_ ? sources_ : results_;
   const Range pixels = backward_ ? results_ : sources_;
-  const auto for_each_tap = [&](auto visit) {
-    for (int64_t position = 0; position < positions.count; ++position) {
-      const Sources from = axis_->sources(positions.first + position);
-      for (int64_t n = 0; n < from.count; ++n) {
-        const int64_t pixel = from.first + n - pixels.first;
-        const auto weight = static_cast<T>(from.weight(n));
-        if (pixel >= 0 && pixel < pixels.count && weight != 0) visit(position, pixel, weight);
-      }
+  // These are copies, so that the compiler sees that no store changes them.
+  const Axis axis = *axis_;
+  TapList<T>* const lists = lists_;
+  Tap<T>* next = taps_;
+  const auto for_each_tap = [&](int64_t position, auto visit) {
+    const Sources from = axis.sources(positions.first + position);
+    const int64_t first = from.first - pixels.first;
+    for (int64_t n = std::max<int64_t>(-first, 0); n < std::min(from.count, pixels.count - first); ++n) {
+      if (const auto weight = static_cast<T>(from.weight(n)); weight != 0) visit(first + n, weight);
     }
   };
-  std::fill_n(lists_, results_.count, TapList<T>{taps_, backward_ ? 0 : axis_->max_taps(false), 1});
-  if (backward_) for_each_tap([&](int64_t, int64_t pixel, T) { ++lists_[pixel].count; });
-  Tap<T>* next = taps_;
-  for (TapList<T>& list : std::span(lists_, results_.count))
+  if (!backward_) {
+    for (int64_t position = 0; position < positions.count; ++position) {
+      Tap<T>* const first = next;
+      for_each_tap(position, [&](int64_t pixel, T weight) { *next++ = {pixel, weight}; });
+      lists[position] = {first, next - first, 1};
+    }
+    return;
+  }
+  std::fill_n(lists, pixels.count, TapList<T>{next, 0, 1});
+  for (int64_t position = 0; position < positions.count; ++position)
+    for_each_tap(position, [&](int64_t pixel, T) { ++lists[pixel].count; });
+  for (TapList<T>& list : std::span(lists, pixels.count))
     list.taps = std::exchange(next, next + std::exchange(list.count, 0));
-  for_each_tap([&](int64_t position, int64_t pixel, T weight) {
-    TapList<T>& list = lists_[backward_ ? pixel : position];
-    list.taps[list.count++] = {backward_ ? position : pixel, weight};
-  });
+  for (int64_t position = 0; position < positions.count; ++position)
+    for_each_tap(position, [&](int64_t pixel, T weight) {
+      lists[pixel].taps[lists[pixel].count++] = {position, weight};
+    });
 }
 
 template class TapTable<float>;

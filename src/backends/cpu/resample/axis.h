@@ -19,8 +19,11 @@ struct Sources {
   std::array<double, 2> weights = {1, 1};  // only upsample has others
   int64_t divisor = 1;
   const double* listed = nullptr;  // a filter's weights, in place of those
+  int64_t stride = 0;              // of those
 
-  double weight(int64_t n) const { return listed != nullptr ? listed[n] : weights[n]; }
+  double weight(int64_t n) const {
+    return listed != nullptr ? listed[n * stride] : n == 0 ? weights[0] : weights[1];
+  }
 };
 
 class Axis {
@@ -37,7 +40,16 @@ class Axis {
   int64_t positions() const { return positions_; }
   // Whether a position's pixels all have the same weight.
   bool has_windows() const { return windows_ != nullptr || (filter_ != nullptr && filter_->is_box()); }
-  Sources sources(int64_t position) const;
+  Sources sources(int64_t position) const {
+    if (filter_ == nullptr) return computed_sources(position);
+    const auto [first, end] = ranges_[position];
+    return {first,
+            end - first,
+            {1, 1},
+            filter_->is_box() ? end - first : 1,
+            weights_ != nullptr ? weights_ + position : nullptr,
+            positions_};
+  }
 
   // Ranges that hold all the pixels that some positions take, and all the positions that take some pixels.
   Range pixels_of(Range positions) const;
@@ -52,6 +64,7 @@ class Axis {
   int64_t max_taps(bool backward) const;
 
  private:
+  Sources computed_sources(int64_t position) const;
   int64_t positions_before(int64_t coordinate) const;
 
   int64_t pixels_ = 1;
@@ -66,7 +79,7 @@ class Axis {
   int64_t filter_taps_ = 1;
   int64_t overhang_ = 0;  // the positions that lie before the first pixel or past the last
   formula::PixelRange* ranges_ = nullptr;
-  double* weights_ = nullptr;
+  double* weights_ = nullptr;  // [taps, positions]
 };
 
 // One term of a result.

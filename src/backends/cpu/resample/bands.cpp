@@ -20,6 +20,30 @@ bool has_flat_rows(const Images& x, int64_t channels) {
   return x.strides[2] == channels && (channels == 1 || x.channel_stride == 1);
 }
 
+// Rounds and transposes floats. Four neighbours are first packed into each lane, which leaves a quarter as
+// much to transpose. `buffer` takes those words twice.
+void write_bytes(Matrix to, Matrix from, int64_t rows, int64_t run, void* buffer) {
+  using V = Vec<float>;
+  const int64_t height = round_up(rows, V::kLanes);
+  const int64_t words = ceil_div(run, 4);
+  auto* const packed = static_cast<uint32_t*>(buffer);
+  const auto* const floats = reinterpret_cast<const float*>(from.data);
+  for (int64_t row = 0; row < height; row += V::kLanes) {
+    for (int64_t word = 0; word < words; ++word) {
+      // Adding 2^23 rounds a number into the lowest bits.
+      const auto byte = [&](int64_t n) {
+        const V x = load(floats + std::min(4 * word + n, run - 1) * from.row_stride + row);
+        return as_bits(at_most(at_least(x, V(0)), V(255)) + 0x1p23F);
+      };
+      store(packed + word * height + row, (byte(0) & 0xff) | byte(1) << 8 | byte(2) << 16 | byte(3) << 24);
+    }
+  }
+  uint32_t* const lines = packed + words * height;
+  transfer_tile(row_major(lines, TOPS_FLOAT32, words), row_major(packed, TOPS_FLOAT32, height).transposed(),
+                height, words);
+  transfer(to, row_major(lines, TOPS_UINT8, 4 * words), rows, run);
+}
+
 struct Job {
   Problem problem;
   Fold fold;
@@ -59,7 +83,7 @@ template <class T> class Worker {
     lines_ = scratch.take_zeroed<T>(height * pitch_);
     transposed_ = scratch.take<T>(height * pitch_);
     results_ = scratch.take<T>(height * job.columns.size * job.group);
-    rescaled_ = scratch.take<T>(height * job.columns.size * job.group);
+    rescaled_ = scratch.take<T>(height * (job.columns.size * job.group + 1));
     copies_ = scratch.take<T>(checked_mul(slots_, pitch_, "a band's size"));
     copied_ = scratch.take<int64_t>(slots_);
   }
@@ -74,14 +98,19 @@ template <class T> class Worker {
       fold(band, sources, 1 / unit_, rescaled_, should_stop);
       restore_sums(results_, rescaled_, count, unit_, job_->fold);
     }
-    if (is_integer(result.dtype)) round_to_whole(results_, count);
     const int64_t at_once = has_flat_rows(result, job_->group) ? job_->group : 1;
+    const bool packs = sizeof(T) == 4 && result.dtype == TOPS_UINT8 && result.strides[2] == at_once;
+    if (is_integer(result.dtype) && !packs) round_to_whole(results_, count);
     for (int64_t n = 0; n < job_->group; n += at_once) {
       const TileView to = result.view({band.sample, {band.channels.first + n, at_once}, band.box});
-      transfer_tile(
-          {to.data, to.dtype, to.strides[1], to.strides[2] / at_once},
-          row_major(results_ + n * height, kDtypeOf<T>, height * job_->group / at_once).transposed(),
-          band.box[1].count, band.box[2].count * at_once);
+      const Matrix from = row_major(results_ + n * height, kDtypeOf<T>, height * job_->group / at_once);
+      const int64_t run = band.box[2].count * at_once;
+      if (packs) {
+        write_bytes(row_major(to.data, to.dtype, to.strides[1]), from, band.box[1].count, run, rescaled_);
+        continue;
+      }
+      transfer_tile({to.data, to.dtype, to.strides[1], to.strides[2] / at_once}, from.transposed(),
+                    band.box[1].count, run);
     }
   }
 
@@ -149,7 +178,7 @@ template <class T> class Worker {
   T* lines_;
   T* transposed_;
   T* results_;
-  T* rescaled_;
+  T* rescaled_;  // and then the buffer of write_bytes
   T* copies_;
   int64_t* copied_;  // the number of the row of sources in each slot
 };

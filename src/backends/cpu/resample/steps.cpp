@@ -24,15 +24,27 @@ TOPS_INLINE std::array<Vec<T>, Count> plain_sums(const Source* from, int64_t str
 constexpr int64_t kTapsInBlock = 8;
 
 template <int Count, class T, class Source>
-[[gnu::noinline]] void compensated_sums(Vec<T>* sums, const Source* from, int64_t stride,
-                                        const TapList<T>& list) {
+[[gnu::noinline, gnu::flatten]] void compensated_sums(Vec<T>* sums, const Source* from, int64_t stride,
+                                                      const TapList<T>& list) {
+  const auto block_at = [&](int64_t first) {
+    return plain_sums<Count>(from, stride,
+                             list.all().subspan(first, std::min(kTapsInBlock, list.count - first)));
+  };
   std::array<CompensatedSum<Vec<T>>, Count> totals;
-  for (int64_t first = 0; first < list.count; first += kTapsInBlock) {
-    const auto block = plain_sums<Count>(
-        from, stride, list.all().subspan(first, std::min(kTapsInBlock, list.count - first)));
+  const auto head = block_at(0);
+  unrolled<Count>([&](int n) { totals[n].rounded = head[n]; });
+  const int64_t last = (list.count - 1) / kTapsInBlock * kTapsInBlock;
+  for (int64_t first = kTapsInBlock; first < last; first += kTapsInBlock) {
+    const auto block = block_at(first);
     unrolled<Count>([&](int n) { totals[n].add(block[n]); });
   }
-  unrolled<Count>([&](int n) { sums[n] = totals[n].total(); });
+  const auto tail = block_at(last);
+  // The sum of two blocks is rounded only once as it is.
+  if (last == kTapsInBlock) return unrolled<Count>([&](int n) { sums[n] = head[n] + tail[n]; });
+  unrolled<Count>([&](int n) {
+    totals[n].add(tail[n]);
+    sums[n] = totals[n].total();
+  });
 }
 
 }  // namespace
