@@ -2,6 +2,7 @@
 // channel in each. An image with few channels keeps a point in each lane throughout.
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/parallel/stealing_loop.h"
+#include "backends/cpu/resample/loops.h"
 #include "backends/cpu/resample/points.h"
 #include "backends/cpu/simd/lanes.h"
 #include "backends/cpu/simd/tile_transfer.h"
@@ -13,11 +14,11 @@ using namespace resample;
 
 constexpr int kMaxAxes = 3;
 // The most points whose taps are listed at once.
-constexpr int64_t kRun = 64;
+constexpr int64_t kRun = 128;
 // In place of an axis: the weights themselves, and not their slopes along one.
 constexpr int kNoAxis = -1;
 // The two ways round differently, so this must not depend on the layout.
-constexpr int64_t kFewChannels = 4;
+constexpr int64_t kFewChannels = 16;
 
 struct Grid {
   explicit Grid(Call call)
@@ -45,53 +46,47 @@ struct Grid {
 
 template <class T> class GridLists {
  public:
-  GridLists(const Grid& grid, Scratch& scratch)
+  // Neighbouring pixels are `stride` apart in the taps.
+  GridLists(const Grid& grid, int64_t stride, Scratch& scratch)
       : grid_(&grid),
+        stride_(stride),
+        numbers_(scratch.take_zeroed<T>(kRun)),
         along_(scratch.take<Along>(grid.rank())),
-        pixels_(scratch.take<int64_t>(grid.taps * kRun)),
-        weights_(scratch.take<T>(grid.taps * kRun)),
+        crossed_pixels_(scratch.take<int64_t>(grid.taps * kRun)),
+        crossed_weights_(scratch.take<T>(grid.rank() * grid.taps * kRun)),
         taps_(scratch.take<Tap<T>>(grid.taps * kRun)),
         lists_(scratch.take<TapList<T>>(kRun)) {}
 
   void locate(int64_t sample, Range points) {
     count_ = points.count;
-    for (int axis = 0; axis < grid_->rank(); ++axis) {
-      alignas(kCacheLine) std::array<T, kRun> numbers = {};
-      transfer(row_major(numbers.data(), kDtypeOf<T>, kRun),
+    int64_t stride = stride_;
+    for (int axis = grid_->rank() - 1; axis >= 0; stride *= grid_->axes[axis--].pixels) {
+      transfer(row_major(numbers_, kDtypeOf<T>, kRun),
                matrix_of(grid_->points, sample, axis).at(points.first, 0).transposed(), 1, count_);
       constexpr std::array kByMode = {find_taps<formula::kGridLinear>, find_taps<formula::kGridNearest>,
                                       find_taps<formula::kGridCubic>};
-      kByMode[grid_->axes[axis].mode](grid_->axes[axis], numbers, along_[axis]);
+      kByMode[grid_->axes[axis].mode](grid_->axes[axis], numbers_, count_, stride, along_[axis]);
     }
+    pixels_ = cross(
+        crossed_pixels_, [&](int axis) { return along_[axis].pixels.data(); }, std::plus());
   }
 
-  // Fills `pixels` and `weights`, with the weights themselves or with their slopes along an axis.
-  void weigh(int by) {
-    std::fill_n(pixels_, kRun, 0);
-    std::fill_n(weights_, kRun, T{1});
-    int64_t taps = 1;
-    for (int axis = 0; axis < grid_->rank(); ++axis) {
-      const Along& along = along_[axis];
-      const int each = grid_->axes[axis].taps();
-      // From the last, so that each row is read before it is replaced.
-      for (int64_t tap = taps * each - 1; tap >= 0; --tap) {
-        extend(tap, tap / each, grid_->axes[axis].pixels, along.pixels[tap % each],
-               (axis == by ? along.slopes : along.weights)[tap % each]);
-      }
-      taps *= each;
-    }
-  }
-
-  // These have a row of kRun for each tap.
+  // These two have a row of kRun for each tap, which is filled to a whole vector. Every tap's pixel is in x,
+  // even if its weight is 0.
   const int64_t* pixels() const { return pixels_; }
-  const T* weights() const { return weights_; }
+  // The weights themselves, or their slopes along an axis. Each axis's slopes have their own memory.
+  const T* weigh(int by) {
+    return cross(
+        crossed_weights_ + std::max(by, 0) * grid_->taps * kRun,
+        [&](int axis) { return (axis == by ? along_[axis].slopes : along_[axis].weights).data(); },
+        std::multiplies());
+  }
 
   // The same as a list for each point, without the weights of 0.
   std::span<const TapList<T>> lists(int by) {
-    weigh(by);
     const int64_t taps = grid_->taps;
     const int64_t* pixels = pixels_;
-    const T* weights = weights_;
+    const T* weights = weigh(by);
     Tap<T>* next = taps_;
     for (TapList<T>& list : std::span(lists_, count_)) {
       Tap<T>* const first = next;
@@ -108,51 +103,69 @@ template <class T> class GridLists {
   }
 
  private:
-  using Row = std::array<T, kRun>;
+  static constexpr int64_t kLanes = Vec<T>::kLanes;
+
   struct Along {
-    std::array<Row, 4> pixels;
-    std::array<Row, 4> weights;
-    std::array<Row, 4> slopes;
+    std::array<int64_t, 4 * kRun> pixels;
+    std::array<T, 4 * kRun> weights;
+    std::array<T, 4 * kRun> slopes;
   };
 
   // With the mode a constant, the taps stay in registers.
   template <formula::GridMode Mode>
-  [[gnu::flatten]] static void find_taps(formula::GridAxis rule, const Row& numbers, Along& to) {
+  [[gnu::flatten]] static void find_taps(formula::GridAxis rule, const T* numbers, int64_t count,
+                                         int64_t stride, Along& to) {
     rule.mode = Mode;
-    for (int64_t i = 0; i < kRun; i += Vec<T>::kLanes) {
-      const formula::GridTaps<Vec<T>> found = rule.taps_at(load(&numbers[i]));
+    alignas(kCacheLine) std::array<T, 4 * kRun> pixels;
+    const int64_t padded = round_up(count, kLanes);
+    for (int64_t i = 0; i < padded; i += kLanes) {
+      const formula::GridTaps<Vec<T>> found = rule.taps_at(load(numbers + i));
       for (int n = 0; n < rule.taps(); ++n) {
-        store(&to.pixels[n][i], found.pixel[n]);
-        store(&to.weights[n][i], found.weight[n]);
-        store(&to.slopes[n][i], found.slope[n]);
+        store(&pixels[n * kRun + i], found.pixel[n]);
+        store(&to.weights[n * kRun + i], found.weight[n]);
+        store(&to.slopes[n * kRun + i], found.slope[n]);
       }
+    }
+    for (int64_t row = 0; row < rule.taps() * kRun; row += kRun) {
+      for (int64_t i = row; i < row + padded; ++i) to.pixels[i] = static_cast<int32_t>(pixels[i]) * stride;
     }
   }
 
-  // Makes one row of taps from another, and from a tap along the next axis.
-  [[gnu::noinline]] void extend(int64_t to, int64_t from, int64_t extent, const Row& pixels,
-                                const Row& weights) {
-    std::array<int64_t, kRun> numbers;
-    for (int64_t i = 0; i < kRun; ++i)
-      numbers[i] = pixels_[from * kRun + i] * extent + static_cast<int32_t>(pixels[i]);
-    std::ranges::copy(numbers, pixels_ + to * kRun);
-    for (int64_t i = 0; i < kRun; i += Vec<T>::kLanes)
-      store(weights_ + to * kRun + i, load(weights_ + from * kRun + i) * load(&weights[i]));
+  // Joins each tap along an axis with each along the next.
+  template <class U, class Rows, class Join> const U* cross(U* to, Rows rows_of, Join join) const {
+    const int64_t each = grid_->axes[0].taps();
+    const int64_t padded = round_up(count_, kLanes);
+    const U* from = rows_of(0);
+    int64_t taps = each;
+    for (int axis = 1; axis < grid_->rank(); ++axis, from = to, taps *= each) {
+      const U* along = rows_of(axis);
+      // From the last, so that each row is read before it is replaced.
+      for (int64_t tap = taps - 1; tap >= 0; --tap) {
+        for (int64_t n = each - 1; n >= 0; --n) {
+          for (int64_t i = 0; i < padded; i += Vec<U>::kLanes)
+            store(to + (tap * each + n) * kRun + i,
+                  join(load(from + tap * kRun + i), load(along + n * kRun + i)));
+        }
+      }
+    }
+    return from;
   }
 
   const Grid* grid_;
+  int64_t stride_;
   int64_t count_ = 0;
+  T* numbers_;
   Along* along_;
-  int64_t* pixels_;  // [taps, kRun]
-  T* weights_;
+  int64_t* crossed_pixels_;
+  T* crossed_weights_;
+  const int64_t* pixels_ = nullptr;
   Tap<T>* taps_;
   TapList<T>* lists_;
 };
 
 struct ReadJob {
   const Grid& grid;
-  const Points& x;
-  const SampledImage* image;  // null for few channels
+  const SampledImage& image;
   ChannelBlocks blocks;
   const Points& result;  // the output, or the grid's gradient
   const Points* g;       // null going forward
@@ -163,8 +176,8 @@ template <class T> class Reader {
  public:
   Reader(const ReadJob& job, Scratch& scratch)
       : job_(&job),
-        lists_(job.grid, scratch),
-        x_(*job.image, job.grid.taps, scratch),
+        lists_(job.grid, 1, scratch),
+        x_(job.image, job.grid.taps, scratch),
         values_(scratch.take<T>(kRun * job.blocks.widest() + Vec<T>::kLanes)),
         g_(job.g != nullptr ? scratch.take<T>(kRun * job.blocks.widest()) : nullptr) {}
 
@@ -224,78 +237,100 @@ template <class T> class Reader {
   T* g_;
 };
 
-// A Reader for few channels, whose x is in any layout but has type T.
+// A Reader for few channels, whose x has type T. One short load takes a group of a pixel's channels.
 template <class T> class PlaneReader {
  public:
   PlaneReader(const ReadJob& job, Scratch& scratch)
       : job_(&job),
-        lists_(job.grid, scratch),
-        values_(scratch.take<T>(kFewChannels * job.grid.taps * kRun)) {}
+        lists_(job.grid, job.image.pixels.stride, scratch),
+        values_(scratch.take_zeroed<T>(job.grid.taps * kGroup * kLanes)),
+        results_(scratch.take<T>(kFewChannels * kRun)),
+        g_(job.g != nullptr ? scratch.take_zeroed<T>(job.g->channels * kRun) : nullptr) {}
 
   void run(int64_t task, StopCheck /*should_stop*/) {
     const Grid& grid = job_->grid;
     const int64_t sample = task / grid.runs.count();
     const Range points = grid.runs[task % grid.runs.count()];
-    const int64_t channels = job_->x.channels;
+    const int64_t channels = job_->image.pixels.channels;
     const auto in_memory = [&](const Points& x) {
       return matrix_of(x, sample, 0).at(points.first, 0).transposed();
     };
-    alignas(kCacheLine) std::array<T, kFewChannels * kRun> results;
     lists_.locate(sample, points);
-    lists_.weigh(job_->g != nullptr ? 0 : kNoAxis);
-    gather(sample);
-    if (job_->g == nullptr) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        for (int64_t i = 0; i < kRun; i += kLanes) store(&results[channel * kRun + i], fold(channel, i).sum);
-      }
+    std::array<const T*, kMaxAxes> weights = {};
+    if (g_ == nullptr) {
+      weights[0] = lists_.weigh(kNoAxis);
     } else {
-      alignas(kCacheLine) std::array<T, kFewChannels* kRun> g = {};
-      transfer(row_major(g.data(), kDtypeOf<T>, kRun), in_memory(*job_->g), channels, points.count);
-      for (int axis = 0; axis < grid.rank(); ++axis) {
-        if (axis > 0) lists_.weigh(axis);
-        for (int64_t i = 0; i < kRun; i += kLanes) {
-          V total = 0;
-          for (int64_t channel = 0; channel < channels; ++channel) {
-            const Folded slope = fold(channel, i);
-            total = select(slope.greatest != 0, fma(slope.sum, load(&g[channel * kRun + i]), total), total);
-          }
-          store(&results[axis * kRun + i], total);
+      for (int axis = 0; axis < grid.rank(); ++axis) weights[axis] = lists_.weigh(axis);
+      transfer(row_major(g_, kDtypeOf<T>, kRun), in_memory(*job_->g), channels, points.count);
+      std::fill_n(results_, grid.rank() * kRun, T{0});
+    }
+    for (int64_t next = 0; next < channels; next += kGroup) {
+      // The last group overlaps the one before it.
+      const int64_t first = std::max<int64_t>(std::min(next, channels - kGroup), 0);
+      const auto* x = reinterpret_cast<const T*>(matrix_of(job_->image.pixels, sample, first).data);
+      for (int64_t i = 0; i < points.count; i += kLanes) {
+        gather(x, lists_.pixels() + i);
+        if (g_ == nullptr) {
+          const Folded found = fold(weights[0] + i);
+          unrolled<kGroup>([&](int n) { store(results_ + (first + n) * kRun + i, found.sums[n]); });
+          continue;
+        }
+        for (int axis = 0; axis < grid.rank(); ++axis) {
+          const Folded slopes = fold(weights[axis] + i);
+          V total = load(results_ + axis * kRun + i);
+          unrolled<kGroup>([&](int n) {
+            if (first + n < next || first + n >= channels) return;
+            total = select(slopes.greatest != 0,
+                           fma(slopes.sums[n], load(g_ + (first + n) * kRun + i), total), total);
+          });
+          store(results_ + axis * kRun + i, total);
         }
       }
     }
-    transfer(in_memory(job_->result), row_major(results.data(), kDtypeOf<T>, kRun), job_->result.channels,
+    transfer(in_memory(job_->result), row_major(results_, kDtypeOf<T>, kRun), job_->result.channels,
              points.count);
   }
 
  private:
   using V = Vec<T>;
   static constexpr int64_t kLanes = V::kLanes;
+  static constexpr int kGroup = kSegmentLanes<T>;
 
   struct Folded {
-    V sum;
+    std::array<V, kGroup> sums;
     V greatest;  // of the weights' sizes
   };
 
-  // Every tap's pixel is in x, even if its weight is 0.
-  void gather(int64_t sample) {
-    const int64_t count = job_->grid.taps * kRun;
-    const int64_t* pixels = lists_.pixels();
-    const int64_t stride = job_->x.stride;
-    for (int64_t channel = 0; channel < job_->x.channels; ++channel) {
-      const auto* from = reinterpret_cast<const T*>(matrix_of(job_->x, sample, channel).data);
-      T* __restrict to = values_ + channel * count;
-#pragma GCC unroll 8
-      for (int64_t i = 0; i < count; ++i) to[i] = from[pixels[i] * stride];
+  TOPS_INLINE void gather(const T* x, const int64_t* pixels) {
+    const int64_t width = std::min<int64_t>(job_->image.pixels.channels, kGroup);
+    const int64_t stride = job_->image.pixels.channel_stride;
+    const bool is_direct = job_->image.is_direct;
+    T* to = values_;
+    for (int64_t taps = job_->grid.taps; taps > 0; --taps, pixels += kRun, to += kGroup * kLanes) {
+      if (is_direct) {
+        const auto columns = load_columns<T>([&](int lane) { return x + pixels[lane]; });
+        unrolled<kGroup>([&](int n) { store(to + n * kLanes, columns[n]); });
+        continue;
+      }
+      for (int64_t n = 0; n < width; ++n) {
+        Native<T> lanes = {};
+#pragma GCC unroll 16
+        for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = (x + n * stride)[pixels[lane]];
+        store(to + n * kLanes, std::bit_cast<V>(lanes));
+      }
     }
   }
 
-  Folded fold(int64_t channel, int64_t first) const {
-    const int64_t count = job_->grid.taps * kRun;
-    Folded found = {0, 0};
-    for (int64_t at = first; at < count; at += kRun) {
-      const V weight = load(lists_.weights() + at);
-      found.sum =
-          select(weight != 0, fma(weight, load(values_ + channel * count + at), found.sum), found.sum);
+  TOPS_INLINE Folded fold(const T* weights) const {
+    Folded found;
+    unrolled<kGroup>([&](int n) { found.sums[n] = 0; });
+    found.greatest = 0;
+    for (int64_t tap = 0; tap < job_->grid.taps; ++tap) {
+      const V weight = load(weights + tap * kRun);
+      unrolled<kGroup>([&](int n) {
+        V& sum = found.sums[n];
+        sum = select(weight != 0, fma(weight, load(values_ + (tap * kGroup + n) * kLanes), sum), sum);
+      });
       found.greatest = max_unordered(found.greatest, abs(weight));
     }
     return found;
@@ -303,7 +338,9 @@ template <class T> class PlaneReader {
 
   const ReadJob* job_;
   GridLists<T> lists_;
-  T* values_;  // [channels, taps, kRun]
+  T* values_;  // [taps, kGroup, kLanes]
+  T* results_;
+  T* g_;
 };
 
 struct SumJob {
@@ -318,9 +355,10 @@ template <class T> class Summer {
  public:
   Summer(const SumJob& job, Scratch& scratch)
       : job_(&job),
-        lists_(job.grid, scratch),
+        lists_(job.grid, 1, scratch),
         sums_(job.result, job.blocks, scratch),
-        g_(scratch.take<double>(kRun * job.blocks.widest())) {}
+        weights_(scratch.take<double>(job.grid.taps * kRun)),
+        g_(scratch.take_zeroed<double>(kRun * PixelSums::pitch_of(job.blocks.widest()))) {}
 
   void run(int64_t task, StopCheck should_stop) {
     const int64_t sample = task / job_->blocks.count;
@@ -330,16 +368,18 @@ template <class T> class Summer {
     for (int64_t run = 0; run < runs.count(); ++run) {
       if (run % 64 == 63 && should_stop(run, runs.count())) return;
       lists_.locate(sample, runs[run]);
-      transfer_tile(row_major(g_, TOPS_FLOAT64, channels.count),
-                    matrix_of(job_->g, sample, channels.first).at(runs[run].first, 0), runs[run].count,
-                    channels.count);
+      const auto [first, count] = runs[run];
+      const Matrix g = matrix_of(job_->g, sample, channels.first).at(first, 0);
       if (job_->result.channels > kFewChannels) {
+        transfer_tile(row_major(g_, TOPS_FLOAT64, channels.count), g, count, channels.count);
         sums_.add(lists_.lists(kNoAxis), g_);
-        continue;
+      } else {
+        transfer(row_major(g_, TOPS_FLOAT64, kRun), g.transposed(), channels.count, count);
+        const int64_t taps = job_->grid.taps;
+        const T* weights = lists_.weigh(kNoAxis);
+        for (int64_t at = 0; at < taps * kRun; at += kRun) std::copy_n(weights + at, count, weights_ + at);
+        sums_.add(TapRows{lists_.pixels(), weights_, taps, count, kRun}, g_);
       }
-      lists_.weigh(kNoAxis);
-      for (int64_t at = 0; at < job_->grid.taps * kRun; at += kRun)
-        sums_.add_each(lists_.pixels() + at, lists_.weights() + at, runs[run].count, g_);
     }
     sums_.write(sample);
   }
@@ -348,6 +388,7 @@ template <class T> class Summer {
   const SumJob* job_;
   GridLists<T> lists_;
   PixelSums sums_;
+  double* weights_;
   double* g_;
 };
 
@@ -363,11 +404,13 @@ void read_points(Call call, const Grid& grid, const tops_operand& out, const Poi
     const tops_dtype type = sampling_type(call);
     const int64_t tasks = result.samples * grid.runs.count();
     if (x.shape[1] <= kFewChannels) {
-      const Points planes = Points::to_read(call, x.dtype == type ? x : row_major_as(call, x, type));
-      return run_tasks<PlaneReader>(call, ReadJob{grid, planes, nullptr, {x.shape[1], 1}, result, g}, tasks);
+      // x is copied if it has another type, and never for a lone channel's sake.
+      const double taps = x.dtype != type ? INFINITY : x.shape[1] == 1 ? 0 : grid.all_taps();
+      const SampledImage image(call, x, type, taps, kSegmentLanes<std::byte>);
+      return run_tasks<PlaneReader>(call, ReadJob{grid, image, {x.shape[1], 1}, result, g}, tasks);
     }
     const SampledImage image(call, x, type, grid.all_taps());
-    run_tasks<Reader>(call, ReadJob{grid, image.pixels, &image, {x.shape[1], 64}, result, g}, tasks);
+    run_tasks<Reader>(call, ReadJob{grid, image, {x.shape[1], 64}, result, g}, tasks);
   });
 }
 
@@ -386,7 +429,10 @@ void backward(Call call) {
     read_points(call, grid, *grid_as_image(*call.input_grad(1)).operand(), &g);
   if (call.input_grad(0) == nullptr) return;
   Points::write_to(call, *call.input_grad(0), [&](const Points& result) {
-    const SumJob job = {grid, g, result, gradient_blocks(call, result)};
+    const int64_t narrow = result.channels / ceil_div(result.channels, PixelSums::kNarrow);
+    const SumJob job = {grid, g, result,
+                        result.channels <= kFewChannels ? ChannelBlocks(result.channels, narrow)
+                                                        : gradient_blocks(call, result)};
     run_tasks<Summer>(call, job, result.samples * job.blocks.count);
   });
 }

@@ -7,14 +7,23 @@
 namespace tops::cpu::resample {
 namespace {
 
-template <int Width, class T>
-void add_taps(double* __restrict sums, const int64_t* pixels, const T* weights, int64_t count,
-              const double* g) {
-  for (int64_t i = 0; i < count; ++i) {
-    const double weight = weights[i];
-    if (weight == 0) continue;
-    double* to = sums + pixels[i] * Width;
-    for (int n = 0; n < Width; ++n) to[n] += weight * g[i * Width + n];
+// Taps of weight 0 go to a spare pixel, since a branch on them would be hard to predict.
+template <int Width> void add_taps(double* sums, int64_t spare, TapRows rows, const double* g) {
+  using Pixel = std::conditional_t<Width == 1, double, Native<double, Width>>;
+  for (int64_t i = 0; i < rows.points; ++i) {
+    const Pixel terms = [&]<int... N>(std::integer_sequence<int, N...>) {
+      return Pixel{g[N * rows.row_stride + i]...};
+    }
+    (std::make_integer_sequence<int, Width>());
+    for (int64_t tap = 0, at = i; tap < rows.taps; ++tap, at += rows.row_stride) {
+      const double weight = rows.weights[at];
+      const int64_t is_taken = (std::bit_cast<uint64_t>(weight) << 1) != 0 ? 1 : 0;
+      double* to = sums + (spare + ((rows.pixels[at] - spare) & -is_taken)) * Width;
+      Pixel sum;
+      std::memcpy(&sum, to, sizeof(sum));
+      sum += weight * terms;
+      std::memcpy(to, &sum, sizeof(sum));
+    }
   }
 }
 
@@ -26,10 +35,10 @@ ChannelBlocks gradient_blocks(Call call, const Points& gradient) {
   return is_enough && gradient.count <= 1 << 14 ? wide : ChannelBlocks(gradient.channels, 16);
 }
 
-SampledImage::SampledImage(Call call, const tops_operand& x, tops_dtype type, double taps)
+SampledImage::SampledImage(Call call, const tops_operand& x, tops_dtype type, double taps, int64_t load_bytes)
     : pixels(Points::to_read(call, x)) {
   const int64_t size = dtype_size(type);
-  const int64_t lanes = int64_t{sizeof(Vec<float>)} / size;
+  const int64_t lanes = load_bytes / size;
   if (pixels.dtype == type && pixels.channel_stride == 1 && pixels.channels >= lanes) return;
   const int64_t all = pixels.samples * pixels.count;
   is_direct = 8 * taps >= static_cast<double>(all);
@@ -93,22 +102,24 @@ template class PixelReader<float>;
 template class PixelReader<double>;
 
 PixelSums::PixelSums(const Points& gradient, const ChannelBlocks& blocks, Scratch& scratch)
-    : gradient_(&gradient), sums_(scratch.take<double>(gradient.count * blocks.widest())) {}
+    : gradient_(&gradient), sums_(scratch.take<double>((gradient.count + 1) * pitch_of(blocks.widest()))) {}
 
 void PixelSums::start(Range channels) {
   channels_ = channels;
-  std::fill_n(sums_, gradient_->count * channels.count, 0.0);
+  pitch_ = pitch_of(channels.count);
+  std::fill_n(sums_, (gradient_->count + 1) * pitch_, 0.0);
 }
 
 // Products are rounded before they are added, so that a channel's bits do not depend on its place in a block.
 template <class T> void PixelSums::add(std::span<const TapList<T>> lists, const double* g) {
   constexpr int64_t kLanes = Vec<double>::kLanes;
   const int64_t width = channels_.count;
+  const int64_t pitch = pitch_;
   double* const sums = sums_;
   for (const TapList<T> list : lists) {
     const auto add_list = [&](int64_t i, auto gradient, auto add_to) {
       for (const Tap<T>& tap : list.all())
-        add_to(sums + tap.index * width + i, gradient * double{tap.weight});
+        add_to(sums + tap.index * pitch + i, gradient * double{tap.weight});
     };
     int64_t i = 0;
     for (; i + kLanes <= width; i += kLanes)
@@ -118,20 +129,17 @@ template <class T> void PixelSums::add(std::span<const TapList<T>> lists, const 
   }
 }
 
-template <class T>
-void PixelSums::add_each(const int64_t* pixels, const T* weights, int64_t count, const double* g) {
-  constexpr std::array kByWidth = {add_taps<1, T>, add_taps<2, T>, add_taps<3, T>, add_taps<4, T>};
-  kByWidth[channels_.count - 1](sums_, pixels, weights, count, g);
+void PixelSums::add(const TapRows& rows, const double* g) {
+  constexpr std::array kByPitch = {add_taps<1>, add_taps<2>, add_taps<4>, add_taps<kNarrow>};
+  kByPitch[std::countr_zero(static_cast<uint64_t>(pitch_))](sums_, gradient_->count, rows, g);
 }
 
-template void PixelSums::add_each(const int64_t*, const float*, int64_t, const double*);
-template void PixelSums::add_each(const int64_t*, const double*, int64_t, const double*);
 template void PixelSums::add(std::span<const TapList<float>>, const double*);
 template void PixelSums::add(std::span<const TapList<double>>, const double*);
 
 void PixelSums::write(int64_t sample) const {
-  transfer_tile(matrix_of(*gradient_, sample, channels_.first),
-                row_major(sums_, TOPS_FLOAT64, channels_.count), gradient_->count, channels_.count);
+  transfer_tile(matrix_of(*gradient_, sample, channels_.first), row_major(sums_, TOPS_FLOAT64, pitch_),
+                gradient_->count, channels_.count);
 }
 
 }  // namespace tops::cpu::resample

@@ -5,6 +5,7 @@
 #include "backends/common/sampling_call.h"
 #include "backends/cpu/resample/steps.h"
 #include "backends/cpu/simd/gather.h"
+#include "backends/cpu/simd/simd.h"
 
 namespace tops::cpu::resample {
 
@@ -34,8 +35,9 @@ ChannelBlocks gradient_blocks(Call call, const Points& gradient);
 
 // An image as its readers share it: in place, or as a channels-last copy if enough of it will be read.
 struct SampledImage {
-  // `taps` is about how many will be read in all.
-  SampledImage(Call call, const tops_operand& x, tops_dtype type, double taps);
+  // `taps` is about how many will be read in all, by loads of `load_bytes`.
+  SampledImage(Call call, const tops_operand& x, tops_dtype type, double taps,
+               int64_t load_bytes = sizeof(Vec<float>));
 
   Points pixels;
   bool is_direct = true;  // whether vectors can be loaded from it
@@ -56,21 +58,38 @@ template <class T> class PixelReader {
   Tap<T>* taps_ = nullptr;
 };
 
+// The taps of some points, with a row for each tap and a column for each point. Their weights may be 0.
+struct TapRows {
+  const int64_t* pixels;
+  const double* weights;
+  int64_t taps;
+  int64_t points;
+  int64_t row_stride;
+};
+
 // The gradient of a block of channels of one sample, in float64.
 class PixelSums {
  public:
+  // A block of up to this many channels is padded, so that a pixel is one short vector.
+  static constexpr int64_t kNarrow = 8;
+  static int64_t pitch_of(int64_t channels) {
+    return channels <= kNarrow ? static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(channels)))
+                               : channels;
+  }
+
   PixelSums(const Points& gradient, const ChannelBlocks& blocks, Scratch& scratch);
 
   void start(Range channels);
   // `g` has a number for each channel of each list.
   template <class T> void add(std::span<const TapList<T>> lists, const double* g);
-  // The same for lists of one tap each, whose weights may be 0, and for a block of up to four channels.
-  template <class T> void add_each(const int64_t* pixels, const T* weights, int64_t count, const double* g);
+  // For a narrow block. `g` has a row like those of the taps for each channel, and for the padding.
+  void add(const TapRows& rows, const double* g);
   void write(int64_t sample) const;
 
  private:
   const Points* gradient_;
   Range channels_;
+  int64_t pitch_ = 0;
   double* sums_;
 };
 
