@@ -52,7 +52,7 @@ def _judge(call: Call, expected: Sequence[torch.Tensor], tensors: Sequence[Any],
         if found.shape == wanted.shape and wanted.numel() == 0:
             return 0
         if not wanted.is_floating_point():
-            return error_ratio(found.long(), wanted.long(), 0)
+            return error_ratio(found.long(), wanted.long(), call.integer_error)
         # A sum that cancels is judged beside its terms.
         return error_ratio(found, wanted, tolerance * max(float(wanted.abs().max()), 1e-3))
 

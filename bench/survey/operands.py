@@ -35,6 +35,8 @@ class Operand:
     # Each line along this axis holds no value twice. The values are then from 0 up to the range's end.
     distinct_along: int | None = None
     has_gradient: bool = True
+    # If given, floats within a range are multiples of this.
+    step: float = 0
 
     def __str__(self) -> str:
         return f"{self.dtype} {'x'.join(map(str, self.shape)) or 'scalar'} {self.layout}".strip()
@@ -59,7 +61,8 @@ class Operand:
             whole = (*self.shape[:axis], int(high), *self.shape[axis + 1 :])
             return torch.rand(whole).argsort(axis).narrow(axis, 0, self.shape[axis]).to(dtype)
         if dtype.is_floating_point:
-            return torch.empty(self.shape, dtype=torch.float64).uniform_(low, high).to(dtype)
+            floats = torch.empty(self.shape, dtype=torch.float64).uniform_(low, high)
+            return ((floats / self.step).round() * self.step if self.step else floats).to(dtype)
         return torch.randint(math.ceil(low), math.ceil(high), self.shape, dtype=dtype)
 
     def make(self) -> torch.Tensor:

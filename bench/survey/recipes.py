@@ -24,6 +24,8 @@ class Call:
     output: int | None = None
     # Whether that output's elements may come in any order. Its gradient is then the same for all.
     has_free_order: bool = False
+    # How far an integer may be from PyTorch's, where that rounds on the way.
+    integer_error: int = 0
 
 
 Recipe = Callable[[Draw], Call]

@@ -11,20 +11,28 @@ from .operands import FLOATS, WIDE_FLOATS, Draw, Operand, Types
 from .recipes import Call, recipe
 
 
+def _photographs(draw: Draw, dtype: str) -> Operand:
+    shape = (draw.one_of(1, 2), 3, draw.size(100, 500), draw.size(100, 500))
+    return Operand(dtype, shape, draw.one_of("", "channels-last"))
+
+
 def _planes(draw: Draw, types: Types) -> Operand:
     """Feature maps, or a few photographs."""
     x = images(draw, types, most=1 << 19)
-    if len(x.shape) == 4:
-        return x
-    shape = (draw.one_of(1, 2), 3, draw.size(100, 500), draw.size(100, 500))
-    return Operand(x.dtype, shape, draw.one_of("", "channels-last"))
+    return x if len(x.shape) == 4 else _photographs(draw, x.dtype)
 
 
 @recipe("resize")
 def resize(draw: Draw) -> Call:
     mode = draw.one_of("nearest", "linear", "linear", "cubic")
     antialias = mode != "nearest" and draw.chance(0.4)
-    x = _planes(draw, WIDE_FLOATS if antialias else FLOATS)
+    if not draw.is_backward and draw.chance(0.25):
+        # PyTorch clamps between the two axes. No cubic takes these values past the type's range.
+        x = _photographs(draw, "u8").within(64, 192)
+    elif not antialias and mode != "cubic" and draw.chance(0.3):
+        x = Operand(draw.dtype(FLOATS), (draw.one_of(1, 4), draw.one_of(1, 3, 16, 64), draw.size(64, 4096)))
+    else:
+        x = _planes(draw, WIDE_FLOATS if antialias else FLOATS)
     # PyTorch's nearest coordinates are rounded, which these factors leave exact.
     factor = draw.one_of(2, 0.5) if mode == "nearest" else draw.one_of(2, 1.5, 0.7, 0.4)
     ours: dict[str, object] = {"scales": factor, "mode": mode}
@@ -32,10 +40,9 @@ def resize(draw: Draw) -> Call:
         ours |= {"coordinates": "asymmetric", "rounding": "floor"}
     if antialias:
         ours |= {"antialias": True, "exclude_outside": True, "cubic_a": -0.5}
-    named = mode if mode == "nearest" else f"bi{mode}"
-    return Call(
-        [x], partial(functional.interpolate, scale_factor=factor, mode=named, antialias=antialias), None, ours
-    )
+    named = mode if mode == "nearest" or len(x.shape) == 3 else f"bi{mode}"
+    peer = partial(functional.interpolate, scale_factor=factor, mode=named, antialias=antialias)
+    return Call([x], peer, None, ours, integer_error=0 if mode == "nearest" else 1)
 
 
 @recipe("adaptive_average_pool")
@@ -46,9 +53,9 @@ def adaptive_average_pool(draw: Draw) -> Call:
 
 @recipe("grid_sample")
 def grid_sample(draw: Draw) -> Call:
-    # In float32 a point that is nearly on a pixel may round to its other side, where the slope differs.
-    x = _planes(draw, {"f64": 1} if draw.is_backward else WIDE_FLOATS)
-    grid = Operand(x.dtype, (x.shape[0], *x.shape[2:], 2)).within(-1.1, 1.1)
+    x = _planes(draw, WIDE_FLOATS)
+    # These coordinates are exact in float32. Others may round past a pixel, where the slope differs.
+    grid = Operand(x.dtype, (x.shape[0], *x.shape[2:], 2), step=2**-12).within(-1.1, 1.1)
     mode, padding = draw.one_of("linear", "linear", "cubic"), draw.one_of("zeros", "border", "reflection")
     peer = partial(functional.grid_sample, mode=f"bi{mode}", padding_mode=padding, align_corners=False)
     return Call([x, grid], peer, None, {"mode": mode, "padding": padding})
