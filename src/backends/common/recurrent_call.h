@@ -80,8 +80,12 @@ class RecurrentCall : public RecurrentLayout {
       copy_or_clear(call_, call_.output_grad(kNewHidden + n), *state(n).operand());
     run(loop, {is_lstm ? Phases(kLstm) : resets_first ? Phases(kResetFirst) : Phases(kGru), false});
     for (int n = 0; n < state_count(); ++n) deliver_state(n, call_.input_grad(kHidden + n));
-    write_input_gradients(x, is_within);
-    write_hidden_gradients();
+    // Both weights' products read this along its rows, so it is transposed once for them.
+    View by_gate = columns(kGateSums, 0, gates).transpose(0, 1);
+    if (call_.input_grad(kWeightIh) != nullptr || call_.input_grad(kWeightHh) != nullptr)
+      by_gate = View(row_major_as(call_, *by_gate.operand(), type));
+    write_input_gradients(x, by_gate, is_within);
+    write_hidden_gradients(by_gate);
   }
 
   // The step that a pass runs as its n-th. It is outside the sequence if n is.
@@ -179,10 +183,10 @@ class RecurrentCall : public RecurrentLayout {
     if (to != nullptr) call_.run("cast", {state(n).operand()}, to);
   }
 
-  [[gnu::cold]] void write_input_gradients(const View& x, const tops_operand* is_within) const {
+  [[gnu::cold]] void write_input_gradients(const View& x, const View& by_gate,
+                                           const tops_operand* is_within) const {
     const View grads = columns(formula::kGateSums, 0, gates);
-    if (const tops_operand* to = call_.input_grad(kWeightIh))
-      multiply(View(grads).transpose(0, 1), x, View(*to));
+    if (const tops_operand* to = call_.input_grad(kWeightIh)) multiply(by_gate, x, View(*to));
     if (const tops_operand* to = call_.input_grad(kBiasIh)) sum_rows(grads, View(*to));
     if (call_.input_grad(kX) == nullptr) return;
     View to = View(*call_.input_grad(kX)).transpose(0, 1);
@@ -192,20 +196,19 @@ class RecurrentCall : public RecurrentLayout {
     result.deliver();
   }
 
-  [[gnu::cold]] void write_hidden_gradients() const {
+  [[gnu::cold]] void write_hidden_gradients(const View& by_gate) const {
     using namespace formula;
     const View old = columns(kCellHistory, kOldHidden, 1);
     const View kept = columns(kCellHistory, kKeptTerm, 1);
-    const auto write = [&](int64_t first, int64_t parts, const View& grads, const View& factors) {
-      const auto part = [&](int slot) {
-        return View(*call_.input_grad(slot)).slice(0, first * units, parts * units);
-      };
-      if (call_.input_grad(kWeightHh) != nullptr)
-        multiply(View(grads).transpose(0, 1), factors, part(kWeightHh));
-      if (call_.input_grad(kBiasHh) != nullptr) sum_rows(grads, part(kBiasHh));
+    const auto write = [&](int64_t first, int64_t parts, bool is_kept, const View& factors) {
+      const auto part = [&](View whole) { return whole.slice(0, first * units, parts * units); };
+      if (const tops_operand* to = call_.input_grad(kWeightHh))
+        multiply(is_kept ? View(kept).transpose(0, 1) : part(by_gate), factors, part(View(*to)));
+      if (const tops_operand* to = call_.input_grad(kBiasHh))
+        sum_rows(is_kept ? kept : columns(kGateSums, first, parts), part(View(*to)));
     };
-    write(0, is_lstm ? 4 : 2, columns(kGateSums, 0, is_lstm ? 4 : 2), old);
-    if (!is_lstm) return resets_first ? write(2, 1, columns(kGateSums, 2, 1), kept) : write(2, 1, kept, old);
+    write(0, is_lstm ? 4 : 2, false, old);
+    if (!is_lstm) return write(2, 1, !resets_first, resets_first ? kept : old);
     if (call_.input_grad(kPeephole) == nullptr) return;
     View terms(*call_.temporary(type, old.shape));
     for (int n = 0; n < 3; ++n) {

@@ -44,6 +44,8 @@ def test_a_recurrent_layer(tier, rng, op, attributes, batch, units):
     constants = [tensorops.constant(each) for each in weights]
     for _ in range(2):
         assert_same_bits(function(x[-1:, 4:], *constants, None, *states, **attributes), whole[-1:, 4:])
+    assert_same_bits(function(x[-1:, 4:5], *weights, None, *states, **attributes), whole[-1:, 4:5])
+    assert_same_with_any_threads(function, [x[:, :1], *weights, None, whole[:, 0]], **attributes)
 
 
 def test_causal_conv(tier, rng):
