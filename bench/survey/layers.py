@@ -277,6 +277,10 @@ def _points(draw: Draw, few: int, many: int) -> tuple[Operand, Operand]:
 @recipe("cdist")
 def cdist(draw: Draw) -> Call:
     metric = draw.one_of("euclidean", "euclidean", "cosine_distance", *POWERS)
+    if draw.chance(0.25):
+        dtype, batch, width = draw.dtype(WIDE_FLOATS), draw.size(4, 2000), draw.one_of(2, 3, 16, 50)
+        stacks = [Operand(dtype, (batch, draw.size(2, 50), width)) for _ in range(2)]
+        return Call(stacks, partial(_pairs, metric), None, {"metric": metric, "batch_axes": 0})
     x, y = _points(draw, 1024, 4096)
     named = {"manhattan": "cityblock", "cosine_distance": "cosine"}.get(metric, metric)
     others = {"SciPy": partial(scipy_distance.cdist, metric=named)}

@@ -225,6 +225,7 @@ class Cdist final : public Reference {
       if (purpose == Purpose::Gradients) {
         plan.always(maker({{3, 4}, {5, 4}}));
         plan.add(maker({{2, 3, 4}, {1, 2, 4}, {}, Shape{0}}));
+        plan.add(maker({{19, 2, 3}, {19, 3, 3}, {}, Shape{0}}));
       }
       if (purpose == Purpose::Shapes) {
         for (const Operands& operands : small_operands()) plan.add(maker(operands));

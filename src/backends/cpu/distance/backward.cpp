@@ -5,6 +5,7 @@
 #include "backends/common/cdist_call.h"
 #include "backends/cpu/distance/distance.h"
 #include "backends/cpu/distance/gradient.h"
+#include "backends/cpu/distance/lane_batch.h"
 #include "backends/cpu/parallel/workers.h"
 
 namespace tops::cpu::distance {
@@ -159,6 +160,7 @@ template <class T> void radius_gradients(Call call, const Problem& problem) {
 
 void cdist_backward(Call call) {
   const Problem problem = Problem::of_cdist(call);
+  if (run_batch_in_lanes(call, problem)) return;
   (problem.compute == TOPS_FLOAT64 ? cdist_gradients<double> : cdist_gradients<float>)(call, problem);
 }
 

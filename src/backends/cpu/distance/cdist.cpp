@@ -1,6 +1,7 @@
 // cdist: a GEMM with the metric's kernel.
 #include "backends/common/cdist_call.h"
 #include "backends/cpu/distance/distance.h"
+#include "backends/cpu/distance/lane_batch.h"
 #include "backends/cpu/distance/metric_kernels.h"
 #include "backends/cpu/gemm/driver.h"
 
@@ -16,6 +17,7 @@ template <class T> void cdist(Call call, const Problem& problem) {
 
 void cdist_forward(Call call) {
   const Problem problem = Problem::of_cdist(call);
+  if (run_batch_in_lanes(call, problem)) return;
   (problem.compute == TOPS_FLOAT64 ? cdist<double> : cdist<float>)(call, problem);
 }
 

@@ -7,6 +7,7 @@
 //   metric_epilogue.h         its epilogue, with the rescaling of pairs that overflow or underflow
 //   metric_kernels.h          the choice of kernel for a problem; integer_kernels.h has the exact ones
 //   cdist.cpp                 all pairs
+//   lane_batch.h, lane_fold.h all pairs of many small matrices, with a matrix in each lane
 //   scanner.h                 finds the pairs within a limit, for both searches
 //   filter.h, quantiser.h     a quantised filter that spares the scanner most pairs
 //   filter_products.h         its integer products; quantised_base.h keeps a constant base quantised

@@ -107,7 +107,7 @@ void write_gradient(Call call, const Problem& problem, const Rows& rows, const P
                     const Rows& gradient) {
   if (rows.count() == 0 || rows.width() == 0) return;
   // The two methods add in different orders, so the choice does not depend on the numbers of rows.
-  if (rows.width() <= (partners.shared_weights() != nullptr ? 128 : 32))
+  if (rows.width() <= (partners.shared_weights() != nullptr ? kMaxSharedWidth : 32))
     return write_gradient_by_lanes(call, problem, rows, partners, gradient);
   constexpr int64_t kElementsTogether = 8192;
   const double terms =

@@ -2,63 +2,23 @@
 // sum goes across lanes.
 #include "backends/cpu/distance/lane_gradient.h"
 
-#include "backends/cpu/distance/metric_fold.h"
 #include "backends/cpu/gemm/strided.h"
 
 namespace tops::cpu::distance {
 namespace {
 
-// The partners whose terms are added plainly, before their sum joins the compensated one.
-constexpr int64_t kBatch = 16;
-
-// A batch of steps. Element k of step n's partners is a number that all lanes share, or else a vector.
-template <class T> struct Steps {
-  const Vec<T>* x;
-  int64_t width;
-  const T* y;
-  int64_t y_stride;
-  const Vec<T>* weights;
-  Vec<T> counts;  // of the steps in which each lane has a partner
-  int64_t count;
-  Slice<T> slice;
-};
-
 template <class Metric, class T, bool IsShared> struct Terms {
   using V = Vec<T>;
+  using Fold = LaneFold<T, IsShared>;
   // Several steps hide the latency of each one's sums.
   static constexpr int kTogether = gemm::kIsCostly<MetricFold<Metric, T>> || !IsShared ? 1 : 4;
 
-  TOPS_INLINE static V element(const T* y, int64_t k) { return IsShared ? V(y[k]) : load(y + k * V::kLanes); }
-
-  template <class M, int Count>
-  TOPS_INLINE static std::array<Sums<T>, Count> fold(const Steps<T>& steps, const T* const* y,
-                                                     const Slice<T>& slice) {
-    std::array<Sums<T>, Count> totals;
-    totals.fill({0, 0, 0});
-    for (int64_t first = 0; first < steps.width; first += gemm::RowLayout::kChainWords) {
-      std::array<Sums<T>, Count> sums;
-      sums.fill({0, 0, 0});
-      const int64_t end = std::min(steps.width, first + gemm::RowLayout::kChainWords);
-      for (int64_t k = first; k < end; ++k) {
-        TOPS_UNROLL for (int n = 0; n < Count; ++n) sums[n] =
-            M::step(sums[n], steps.x[k], element(y[n], k), slice);
-      }
-      TOPS_UNROLL for (int n = 0; n < Count; ++n) totals[n] = M::merge(totals[n], sums[n]);
-    }
-    return totals;
-  }
-
-  // One step in which some sums are out of range, as they are for equal rows.
+  // One step in which some sums are out of range.
   [[gnu::noinline]] static void add_rescaled(const Steps<T>& steps, int64_t step, V* recent) {
-    using Largest = formula::Largest<Metric>;
     const T* y = steps.y + step * steps.y_stride;
-    Slice<T> slice = steps.slice;
-    const Mask<T> keeps = Metric::in_range(fold<Metric, 1>(steps, &y, slice)[0]);
-    const formula::Pair<V> found = Largest::units(fold<Largest, 1>(steps, &y, slice)[0]);
-    slice.units = {select(keeps, V(1), found.x), select(keeps, V(1), found.y)};
-    const Sums<T> sums = fold<formula::Rescaled<Metric>, 1>(steps, &y, slice)[0];
+    const auto [sums, slice] = Fold{steps.x, steps.width}.template rescaled<Metric>(y, steps.slice);
     for (int64_t k = 0; k < steps.width; ++k) {
-      const V derivative = Metric::gradient(steps.x[k], element(y, k), sums, slice);
+      const V derivative = Metric::gradient(steps.x[k], Fold::element(y, k), sums, slice);
       recent[k] = select(steps.counts > step, fma(steps.weights[step], derivative, recent[k]), recent[k]);
     }
   }
@@ -77,7 +37,8 @@ template <class Metric, class T, bool IsShared> struct Terms {
         has_partner[n] = steps.counts > first + n;
       }
       std::array<Sums<T>, kTogether> sums = {};
-      if constexpr (Metric::kGradientReadsSums) sums = fold<Metric, kTogether>(steps, y.data(), slice);
+      if constexpr (Metric::kGradientReadsSums)
+        sums = Fold{steps.x, steps.width}.template sums<Metric, kTogether>(y.data(), slice);
       if constexpr (Metric::kGradientReadsSums && Metric::kRescales) {
         Mask<T> is_lost = V(0) != 0;
         TOPS_UNROLL for (int n = 0; n < kTogether; ++n) is_lost =
@@ -91,7 +52,7 @@ template <class Metric, class T, bool IsShared> struct Terms {
       for (int64_t k = 0; k < steps.width; ++k) {
         V sum = recent[k];
         TOPS_UNROLL for (int n = 0; n < kTogether; ++n) {
-          const V derivative = Metric::gradient(steps.x[k], element(y[n], k), sums[n], slice);
+          const V derivative = Metric::gradient(steps.x[k], Fold::element(y[n], k), sums[n], slice);
           sum = select(has_partner[n], fma(weights[n], derivative, sum), sum);
         }
         recent[k] = sum;
@@ -99,8 +60,6 @@ template <class Metric, class T, bool IsShared> struct Terms {
     }
   }
 };
-
-template <class T> using AddTerms = void (*)(const Steps<T>&, Vec<T>*);
 
 template <class T> class LaneWorker {
   using V = Vec<T>;
@@ -111,29 +70,26 @@ template <class T> class LaneWorker {
         is_shared_(partners.shared_weights() != nullptr),
         width_(problem.width()),
         slice_(slice_of<T>(problem)),
-        vectors_(scratch.take<V>(4 * width_ + kBatch)),
-        y_(scratch.take<T>(kBatch * width_ * (is_shared_ ? 1 : V::kLanes))) {
-    with_differentiable_metric(problem.metric, [&]<class Metric>(Metric) {
-      add_ = is_shared_ ? Terms<Metric, T, true>::add : Terms<Metric, T, false>::add;
-    });
-  }
+        add_(steps_adder<T>(problem.metric, is_shared_)),
+        vectors_(scratch.take<V>(4 * width_ + kMaxSteps)),
+        y_(scratch.take<T>(kMaxSteps * width_ * (is_shared_ ? 1 : V::kLanes))) {}
 
   // The range lies in this batch.
   void write(const Rows& rows, int64_t batch, Range range, const Rows& gradient) const {
     V* x = vectors_;
     V* recent = x + width_;
     const CompensatedSum<T> sum = {recent + width_, recent + 2 * width_};
-    std::fill_n(vectors_, 4 * width_ + kBatch, V(0));
+    std::fill_n(vectors_, 4 * width_ + kMaxSteps, V(0));
     std::array<int64_t, V::kLanes> counts = {};
     for (int64_t n = 0; n < range.count && add_ != nullptr; ++n)
       counts[n] = partners_->count(range.first + n);
     const int64_t most = *std::ranges::max_element(counts);
     if (most > 0) rows.read(range, {0, width_}, by_lanes(x));
-    for (int64_t first = 0; first < most; first += kBatch) {
-      const Range which = Range{0, most}.part(first, kBatch);
+    for (int64_t first = 0; first < most; first += kMaxSteps) {
+      const Range which = Range{0, most}.part(first, kMaxSteps);
       std::array<T, V::kLanes> left;
       for (int n = 0; n < V::kLanes; ++n)
-        left[n] = static_cast<T>(std::clamp<int64_t>(counts[n] - first, 0, kBatch));
+        left[n] = static_cast<T>(std::clamp<int64_t>(counts[n] - first, 0, kMaxSteps));
       Steps<T> steps = {x, width_, y_, width_, weights(), std::bit_cast<V>(left), which.count, slice_};
       is_shared_ ? read_shared(batch, range, which, steps) : read_listed(range, which, left, steps);
       std::fill_n(recent, width_, V(0));
@@ -145,7 +101,6 @@ template <class T> class LaneWorker {
   }
 
  private:
-  static Matrix by_lanes(V* vectors) { return row_major(vectors, kDtypeOf<T>, V::kLanes).transposed(); }
   V* weights() const { return vectors_ + 4 * width_; }
 
   void read_shared(int64_t batch, Range range, Range which, Steps<T>& steps) const {
@@ -164,7 +119,7 @@ template <class T> class LaneWorker {
     for (int64_t lane = 0; lane < range.count; ++lane) {
       const Range own = {which.first, static_cast<int64_t>(left[lane])};
       if (own.count == 0) continue;
-      std::array<T, kBatch> own_weights;
+      std::array<T, kMaxSteps> own_weights;
       const RowSelection partners = partners_->get(range.first + lane, own, own_weights.data());
       for (int64_t n = 0; n < own.count; ++n) {
         reinterpret_cast<T*>(weights() + n)[lane] = own_weights[n];
@@ -183,12 +138,22 @@ template <class T> class LaneWorker {
   bool is_shared_;
   int64_t width_;
   Slice<T> slice_;
-  AddTerms<T> add_ = nullptr;  // null for the counting metrics
+  AddSteps<T> add_;
   V* vectors_;  // for each element: x, the recent sum, the total and its error. Then the weights
   T* y_;
 };
 
 }  // namespace
+
+template <class T> AddSteps<T> steps_adder(MetricId metric, bool is_shared) {
+  AddSteps<T> add = nullptr;
+  with_differentiable_metric(metric, [&]<class Metric>(Metric) {
+    add = is_shared ? Terms<Metric, T, true>::add : Terms<Metric, T, false>::add;
+  });
+  return add;
+}
+template AddSteps<float> steps_adder(MetricId, bool);
+template AddSteps<double> steps_adder(MetricId, bool);
 
 template <class T>
 void write_gradient_by_lanes(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners,

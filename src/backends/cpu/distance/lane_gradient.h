@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/distance/gradient.h"
-#include "backends/cpu/gemm/fold.h"
+#include "backends/cpu/distance/lane_fold.h"
 
 namespace tops::cpu::distance {
 
@@ -37,6 +37,28 @@ template <class Visit> void with_differentiable_metric(MetricId metric, Visit vi
   (Dot(), Manhattan(), Euclidean(), SqEuclidean(), ChebyshevTies(), Minkowski(), CosineSimilarity(),
    CosineDistance(), Jaccard());
 }
+
+// The widest rows that get a lane each, if they share their partners.
+inline constexpr int64_t kMaxSharedWidth = 128;
+
+// The partners whose terms are added plainly, before their sum joins the compensated one.
+inline constexpr int64_t kMaxSteps = 16;
+
+// A batch of steps. Element k of step n's partners is a number that all lanes share, or else a vector.
+template <class T> struct Steps {
+  const Vec<T>* x;
+  int64_t width;
+  const T* y;
+  int64_t y_stride;
+  const Vec<T>* weights;
+  Vec<T> counts;  // of the steps in which each lane has a partner
+  int64_t count;
+  Slice<T> slice;
+};
+
+// Adds their terms to the recent sum of each element. Null for the counting metrics.
+template <class T> using AddSteps = void (*)(const Steps<T>&, Vec<T>* recent);
+template <class T> AddSteps<T> steps_adder(MetricId metric, bool is_shared);
 
 template <class T>
 void write_gradient_by_lanes(Call call, const Problem& problem, const Rows& rows, const Partners<T>& partners,
