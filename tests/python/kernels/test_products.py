@@ -3,7 +3,7 @@ import pytest
 from drawing import assert_same_bits, elements, extent, laid_out
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tensorops import constant
+from tensorops import constant, ops
 
 
 def draw_factors(rng, dtype):
@@ -74,3 +74,42 @@ def test_the_gradient_of_cdist_of_narrow_rows(tier, rng, metric):
         by_x, by_y = tier.cdist.backward(grads=[laid_out(rng, g)], inputs=inputs, metric=metric)
         assert_allclose(by_x, terms.sum(1), rtol=0, atol=1e-6 * abs(terms).sum(1).max())
         assert_allclose(by_y, -terms.sum(0), rtol=0, atol=1e-6 * abs(terms).sum(0).max())
+
+
+METRICS = ["dot", "manhattan", "euclidean", "sqeuclidean", "chebyshev", "minkowski", "cosine_similarity"]
+METRICS += ["cosine_distance", "jaccard", "hamming", "mismatches"]
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_batch_of_small_cdists_has_the_bits_of_each_alone(tier, rng, dtype, metric):
+    attributes = {"metric": metric, "p": 3} if metric == "minkowski" else {"metric": metric}
+    limits = np.finfo(dtype)
+    for rows, columns, width in [(8, 8, 3), (1, 1, 64), (3, 37, 5), (18, 2, 17), (2, 3, 100)]:
+        x, y = (elements(rng, (21, count, width), dtype) for count in (rows, columns))
+        # Equal rows, zeros, a NaN, and sums that leave the range.
+        y[:, 0], x[1], x[2, 0, 0] = x[:, 0], 0, np.nan
+        for side in (x, y):
+            side[3] *= limits.max / 64
+            side[4] *= limits.tiny
+        inputs = [laid_out(rng, x), laid_out(rng, y)]
+        values = tier.cdist(*inputs, batch_axes=0, **attributes)
+        g = elements(rng, values.shape, values.dtype.name)
+        gradients = tier.cdist.backward(grads=[laid_out(rng, g)], inputs=inputs, batch_axes=0, **attributes)
+        for n in (0, 1, 2, 3, 4, 20):
+            assert_same_bits(values[n], tier.cdist(x[n], y[n], **attributes))
+            alone = tier.cdist.backward(grads=[g[n]], inputs=[x[n], y[n]], **attributes)
+            for found, expected in zip(gradients, alone, strict=True):
+                assert_array_equal(found[n], expected)
+
+
+# The second scale makes subnormal products, which an instruction for bfloat16 would flush.
+@pytest.mark.parametrize("scale", [1, 1e-20])
+@pytest.mark.parametrize("terms", [65, 96, 113, 1030])
+def test_bfloat16_times_a_row_major_matrix_has_the_bits_of_float32(tier, rng, terms, scale):
+    a, b = (
+        ops.cast(np.float32(scale * rng.standard_normal(shape)), dtype="bfloat16")
+        for shape in [(9, terms), (terms, 150)]
+    )
+    wide = [ops.cast(x, dtype="float32") for x in (a, b)]
+    assert_same_bits(tier.matmul(a, b, dtype="float32"), tier.matmul(*wide))

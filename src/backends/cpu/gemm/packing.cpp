@@ -47,6 +47,34 @@ int64_t panel_bytes(const RowLayout& layout) {
   return layout.vectors(0) * kVectorBytes * panel_columns(layout);
 }
 
+// Packs whole panels of a transposed y whose words hold two elements. Half a vector of columns from each of
+// two elements is then what `permute` pairs up, so nothing is transposed. False if it refuses one.
+bool pack_pairs(const RowLayout& layout, int64_t slab, Matrix from, int64_t panels, std::byte* data) {
+  constexpr int64_t kHalf = kVectorBytes / 2;
+  const int64_t count = layout.elements(slab).count;
+  const int64_t vectors = layout.vectors(slab);
+  const int64_t stride = from.col_stride * element_size(from.dtype);
+  const int64_t size = panel_bytes(layout);
+  for (int64_t chain = 0; chain < kLanes<float>; ++chain, data += vectors * kPanelRowBytes) {
+    for (int64_t step = 0; step < 2 * vectors; ++step) {
+      const int64_t k = chain + step * kLanes<float>;
+      const std::byte* row = from.data + std::min(k, count - 1) * stride;
+      prefetch(row, panels * kPanelVectors * kHalf, stride);
+      std::byte* to = data + step / 2 * kPanelRowBytes + step % 2 * kHalf;
+      for (int64_t panel = 0; panel < panels; ++panel, row += kPanelVectors * kHalf, to += size) {
+        TOPS_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+          k < count ? std::memcpy(to + v * kVectorBytes, row + v * kHalf, kHalf)
+                    : std::memset(to + v * kVectorBytes, 0, kHalf);
+        }
+      }
+    }
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      if (!layout.permute(data + panel * size, vectors * kPanelVectors)) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 RowReader::RowReader(const RowLayout& layout, Scratch& scratch)
@@ -184,14 +212,18 @@ void PackedBlock::use_prepacked() {
 
 int64_t PackedBlock::pack_transposed(const Rows& y) {
   const std::optional<Matrix> from = y.as_transposed(range_);
-  if (!from || layout_.width == 0 || !is_float(y.dtype()) || layout_.dtype != compute_float(y.dtype()))
-    return 0;
+  if (!from || layout_.width == 0 || !is_float(y.dtype())) return 0;
+  const int64_t panels = range_.count / panel_columns(layout_);
+  const Matrix corner = from->at(0, layout_.elements(slab_).first);
+  // After a refusal the rows go through the reader, which notes it.
+  if (layout_.permute != nullptr)
+    return pack_pairs(layout_, slab_, corner, panels, data_) ? panels * panel_columns(layout_) : 0;
+  if (layout_.dtype != compute_float(y.dtype())) return 0;
   const auto copy = y.dtype() == TOPS_FLOAT64   ? &PackedBlock::copy_transposed<double>
                     : y.dtype() == TOPS_FLOAT32 ? &PackedBlock::copy_transposed<float>
                     : y.dtype() == TOPS_FLOAT16 ? &PackedBlock::copy_transposed<Float16>
                                                 : &PackedBlock::copy_transposed<BFloat16>;
-  const int64_t panels = range_.count / panel_columns(layout_);
-  (this->*copy)(from->at(0, layout_.elements(slab_).first), panels);
+  (this->*copy)(corner, panels);
   return panels * panel_columns(layout_);
 }
 
