@@ -53,6 +53,7 @@ class ResizeCall {
     View& to = is_forward_ ? positions : pixels;
     if (element_count(positions.shape) == 0) return is_forward_ ? void() : fill(to, 0);
     if (count_ == 0) return call_.run("cast", {from.operand()}, to.operand());
+    if (swells()) max_axes = 1;
     if (count_ > max_axes) shrink_first();
     for (size_t first = 0; first < count_; first += max_axes) {
       const std::span<const int> axes(axes_.data() + first, std::min(max_axes, count_ - first));
@@ -151,6 +152,18 @@ class ResizeCall {
       f.first += f.direction * first;
       f.positions = end - first;
     }
+  }
+
+  // A pass takes its axes in a fixed order. If it enlarged one much before it shrank another, its work would
+  // be the product of the two operands' extents.
+  bool swells() const {
+    constexpr double kMaxFactor = 4;
+    std::array<double, 2> factors = {1, 1};  // by which some axes grow, and by which the others shrink
+    for (const formula::Filter& f : filters()) {
+      const auto [less, more] = std::minmax(f.pixels, f.positions);
+      factors[f.positions < f.pixels ? 1 : 0] *= static_cast<double>(more) / static_cast<double>(less);
+    }
+    return !copies() && std::min(factors[0], factors[1]) > kMaxFactor;
   }
 
   // So that nothing between two passes is larger than both operands.

@@ -71,7 +71,7 @@ void add_resize(Catalogue& catalogue) {
                       "For cubic: the kernel's coefficient, from -3 to 0. Pillow's is -0.5."),
                  flag("exclude_outside",
                       "Whether what lies past the ends of x is left out, and the other weights are scaled to "
-                      "add up to 1."),
+                      "add up to 1. If none is left, the result is 0."),
                  open_attr("roi", TOPS_ATTR_FLOATS,
                            "For tf_crop_and_resize: where the output starts along each axis, and then where "
                            "it ends. 0 is x's first element and 1 its last. Omitted: all of x."),

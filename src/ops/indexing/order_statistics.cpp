@@ -78,7 +78,8 @@ void add_order_statistics(Catalogue& catalogue) {
        .doc =
            "The number at position q * (n - 1) among the n sorted elements over axes. That product is "
            "rounded to float64. A q of 0.5 gives the median. If an element is NaN, so is the result. Equal "
-           "elements keep their order, which decides those that get the gradient.",
+           "elements keep their order, which decides those that get the gradient. As in PyTorch, the "
+           "gradient of q is 0 where the position is a whole number.",
        .inputs = {Slot("x").gradient(kEverything),
                   Slot("q",
                        "From 0 to 1: a scalar, or a tensor with one axis at most, which becomes the "

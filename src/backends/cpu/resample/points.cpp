@@ -70,7 +70,7 @@ template <class T>
 PixelReader<T>::PixelReader(const SampledImage& image, int64_t max_taps, Scratch& scratch) : image_(&image) {
   if (image.is_direct) return;
   capacity_ = std::max<int64_t>(max_taps, 4096);
-  copies_ = scratch.take_zeroed<T>(capacity_ + Vec<T>::kLanes);
+  copies_ = scratch.take<T>(capacity_ + Vec<T>::kLanes);
   taps_ = scratch.take<Tap<T>>(max_taps);
 }
 
@@ -91,6 +91,7 @@ void PixelReader<T>::read(T* to, int64_t sample, Range channels, std::span<const
                  width);
         taps_[i] = {i, list.taps[i].weight};
       }
+      store(copies_ + list.count * width, Vec<T>(0));  // the last pixel's vector may run past it
       const TapList<T> copied = {taps_, list.count, list.divisor};
       run_step<T, false>({to + first, 0, copies_, 0, width, &copied, 0, 1, width});
     }

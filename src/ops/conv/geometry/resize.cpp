@@ -63,6 +63,15 @@ void read_extents(ResizedAxis& a, const tops_attr* size, const tops_attr* scales
          a.axis);
 }
 
+// Each result takes about 1 / scale elements, even one that lies far past the end of x.
+void check_widened(const ResizedAxis& a) {
+  constexpr double kMaxExcess = 64;
+  const double scaled = a.to * static_cast<double>(a.pixels);
+  if (a.to >= 1 || a.pixels == 0 || static_cast<double>(a.positions) <= kMaxExcess * scaled) return;
+  fail(TOPS_ERROR_ARGUMENT, "size is ", a.positions, " for axis ", a.axis, ", but its scale gives ", scaled,
+       " elements; with antialias, size may be at most ", kMaxExcess, " times that");
+}
+
 // Gives every axis the least or the greatest of their scales.
 void keep_aspect(std::span<ResizedAxis> axes, bool least) {
   if (axes.empty()) return;
@@ -108,6 +117,7 @@ Resizing::Resizing(Call call) : is_pool(call.find_attr("mode") == nullptr), shap
   for (int n = 0; n < named.rank(); ++n) {
     axes[n] = {static_cast<int>(named[n]), shape[static_cast<int>(named[n])], 0, 1, 1, true};
     read_extents(axes[n], size, scales, n);
+    if (scales != nullptr && call.flag("antialias")) check_widened(axes[n]);
   }
   if (const int64_t aspect = is_pool ? int64_t{kStretch} : call.attr("aspect").integer; aspect != kStretch) {
     if (scales != nullptr) fail(TOPS_ERROR_ARGUMENT, "aspect must be stretch when scales is given");
