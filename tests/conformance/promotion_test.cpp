@@ -14,7 +14,7 @@ constexpr tops_dtype f16 = TOPS_FLOAT16, b16 = TOPS_BFLOAT16, f32 = TOPS_FLOAT32
 // In the order of kAllTypes. The upper half mirrors this one.
 // clang-format off
 constexpr tops_dtype kPromotion[13][13] = {
-    /* bool */ {no},
+    /* bool */ {TOPS_BOOL},
     /* i8   */ {i8,  i8},
     /* i16  */ {i16, i16, i16},
     /* i32  */ {i32, i32, i32, i32},

@@ -106,11 +106,15 @@ TEST_CASE("an optimiser refuses a bad lr or step in a tensor, and writes nothing
   const auto refuses = [&](const char* op, float lr, float step, const char* cause) {
     INFO(op << " with lr " << lr << " at step " << step);
     const client::Command command(op, {}, backend.name);
+    // The parameter, and the moments or the velocity.
     client::Tensors state;
-    while (std::ssize(state) < command.info().output_count) state.push_back(on_device({3}, start));
+    while (std::ssize(state) < std::min(command.info().output_count, 3))
+      state.push_back(on_device({3}, start));
     client::Tensors inputs = {state[0], on_device({3}, {4, 5, 6}), on_device({}, {lr})};
     inputs.insert(inputs.end(), state.begin() + 1, state.end());
-    if (std::ssize(inputs) < command.info().input_count) inputs.push_back(on_device({}, {step}));
+    const tops_slot_info* next =
+        tops_op_input(tops_command_op(command.get()), static_cast<int32_t>(inputs.size()));
+    if (next != nullptr && std::string_view(next->name) == "step") inputs.push_back(on_device({}, {step}));
     CHECK_THROWS_WITH((command.forward(inputs, state, stream), stream.wait()), ContainsSubstring(cause));
     for (const client::Tensor& each : state) {
       const client::Tensor here = client::Tensor::create(TOPS_FLOAT32, {3});

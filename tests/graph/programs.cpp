@@ -47,6 +47,11 @@ Tensor elementwise_step(const Ops& ops, const Tensors& pool, Chooser& choose) {
                      : choose.one_in(5) ? Tensor::scalar_int(3)
                                         : choose.from(pool));
   }
+  // The sign of a computed NaN is not promised, and these two would make a number of it.
+  const bool reads_sign =
+      std::string_view(info.name) == "signbit" || std::string_view(info.name) == "copysign";
+  if (reads_sign && tops_tensor_kind(inputs.back().get()) != TOPS_KIND_SCALAR)
+    inputs.back() = ops("nan_to_num", {inputs.back()});
   const Command command(info.name, random_attrs(op, choose));
   Tensor result = ops.all(command, inputs)[0];
   if (!choose.one_in(4)) return result;

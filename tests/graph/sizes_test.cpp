@@ -96,7 +96,7 @@ TEST_CASE("a random graph has its eager bits at sizes that were not recorded", "
       const auto op_of = [](const std::string& refusal) { return refusal.substr(0, refusal.find(':')); };
       if (!std::ranges::equal(eager.refusals, recorded.refusals, {}, op_of, op_of)) continue;
       const Tensors found = plan.run(inputs);
-      for (size_t i = 0; i < found.size(); ++i) CHECK((bits_of(found[i]) == bits_of(eager.results[i])));
+      check_same_bits(found, eager.results);
       ++compared;
     }
   }

@@ -22,7 +22,7 @@ matches "$(sed -n '/^Skipped/,$p' <<<"$out")" 'plugins/broken\.so'
 op_count=$(sed -n 's/^Ops: //p' <<<"$out")
 
 expect 0 tensorops ops
-matches "$out" '^  knn\(queries, base; .*metric="euclidean".*\) -> distances, indices$' '^  clip\(x, min\?, max\?\) -> out$'
+matches "$out" '^  knn\(queries, base, mask\?; .*metric="euclidean".*\) -> distances, indices$' '^  clip\(x, min\?, max\?\) -> out$'
 equals "$(grep -c '^  ' <<<"$out")" "$op_count"
 expect 0 tensorops ops knn round
 matches "$out" '^  k: int .*Required' 'One of: even, away' '^  Accuracy ' '^  forward .*(sse2|neon)'

@@ -1,5 +1,6 @@
 #include "ops/complex/forms.h"
 
+#include "layout/axis_order.h"
 #include "ops/complex/parts.h"
 #include "ops/complex/products.h"
 #include "ops/ops.h"
@@ -33,11 +34,18 @@ void mean_backward(Call call) {
   call.run("cast", {gradient_for(to, View(*share)).operand()}, &to);
 }
 
+// The reduced axes lie innermost, so that a slice is summed in one order whatever the other extents are.
 void norm_of_magnitudes(Call call) {
   const Steps steps(call);
   const Value x = call.input(0);
   const tops_dtype type = complex_type(steps.type());
-  run_again_on(call, *steps.apply("abs", {x->dtype == type ? x : steps.apply(type, "cast", {x})}));
+  const AxisSet axes = reduced_axes(call);
+  Dims order = list_of(all_axes(x->rank) & ~axes);
+  for (const int64_t axis : list_of(axes)) order.push_back(axis);
+  View magnitudes(*call.temporary(steps.type(), shape_of(*x)));
+  magnitudes.strides = strides_in_order(order, magnitudes.shape);
+  call.run("abs", {x->dtype == type ? x : steps.apply(type, "cast", {x})}, magnitudes.operand());
+  run_again_on(call, *magnitudes.operand());
 }
 
 constexpr const char* kArithmetic =

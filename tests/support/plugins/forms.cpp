@@ -52,7 +52,7 @@ void forward(Call call) {
 }
 
 constexpr tops_op_info kInfo = {sizeof(tops_op_info),
-                                TOPS_OP_TAKES_STORAGE_TYPES,
+                                TOPS_OP_TAKES_STORAGE_TYPES | TOPS_OP_TAKES_COMPLEX,
                                 "probe_form",
                                 "probe",
                                 nullptr,
@@ -78,7 +78,8 @@ constexpr tops_op_def kOp = {sizeof(tops_op_def),
                              nullptr,
                              nullptr};
 constexpr tops_kernel kKernel = {
-    sizeof(tops_kernel), "probe_form", entry<forward>, nullptr, nullptr, entry<forward>, nullptr, 1, 0};
+    sizeof(tops_kernel),      "probe_form", entry<forward>, nullptr, nullptr, entry<forward>, nullptr, 1,
+    TOPS_KERNEL_TAKES_COMPLEX};
 constexpr std::array<tops_backend_def, 2> kBackends = {
     {{sizeof(tops_backend_def), -1, "forms_cpu", "cpu", &kKernel, 1, 0},
      {sizeof(tops_backend_def), -1, "forms_mock", "mock", &kKernel, 1, 0}}};
