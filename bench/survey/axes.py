@@ -112,9 +112,10 @@ def sort(draw: Draw) -> Call:
 
 @recipe("topk")
 def topk(draw: Draw) -> Call:
-    # PyTorch breaks ties as it likes, which a gradient would show.
     x = draw.operand(WIDE_FLOATS if draw.is_backward else NUMBERS)
     axis = draw.axis(x)
+    if draw.is_backward:  # PyTorch breaks ties as it likes, which a gradient would show
+        x = replace(x.within(0, x.shape[axis]), distinct_along=axis)
     k = draw.size(1, min(x.shape[axis], 200))
     return Call([x], lambda x: x.topk(k, axis)[0], None, {"k": k, "axis": axis})
 

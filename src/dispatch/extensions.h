@@ -4,6 +4,7 @@
 
 #include <cstddef>
 
+#include "base/dtype.h"
 #include "dispatch/op.h"
 
 namespace tops {

@@ -260,11 +260,11 @@ def test_memory_lives_as_long_as_either_side_uses_it():
             lambda: torch.nested.nested_tensor([torch.ones(1)], layout=torch.jagged),
         ),
         ("TYPE", "has a mask", lambda: torch.masked.masked_tensor(torch.ones(1), torch.tensor([False]))),
-        ("TYPE", None, lambda: torch.tensor([1j])),
-        ("TYPE", None, lambda: torch.tensor([1j]).conj()),
+        ("TYPE", None, lambda: torch.tensor([1j]).to(torch.complex32)),
+        ("ARGUMENT", "resolve_conj", lambda: torch.tensor([1j]).conj()),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Sparse", "ignore:.*prototype")
+@pytest.mark.filterwarnings("ignore:Sparse", "ignore:.*prototype", "ignore:ComplexHalf")
 def test_a_tensor_that_cannot_be_shared(code, pattern, make):
     for use in (ops.abs, from_dlpack):
         with refused(code, pattern):

@@ -65,7 +65,8 @@ struct Context {
   // Notes work that is about to be done. Now and then it asks the host, and may throw Cancelled.
   void count(double terms) {
     constexpr double kTermsPerPoll = 1 << 24;
-    if ((unpolled += terms) > kTermsPerPoll) poll();
+    unpolled += terms;
+    if (unpolled > kTermsPerPoll) poll();
   }
   void poll();
 

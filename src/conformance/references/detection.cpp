@@ -225,8 +225,8 @@ Exacts suppress(const Problem& problem) {
           std::ssize(kept) == problem.integer("limit", length) || std::ranges::any_of(kept, suppresses))
         continue;
       kept.push_back(i);
-      if (is_batched)
-        exact.values.insert(exact.values.end(), {Real(line / per_image), Real(line % per_image)});
+      const int64_t image = is_batched ? line / per_image : 0;
+      if (is_batched) exact.values.insert(exact.values.end(), {Real(image), Real(line % per_image)});
       exact.values.push_back(i);
     }
   }

@@ -108,7 +108,7 @@ template <class T> class AcrossLines {
       std::fill(vectors + filled, vectors + plan_.input_numbers(), Vec<T>(0));
     load_strip(vectors, from, {pitch, plan_.flip()});
     if (kind == LineTransform::kToReal) from_bins(tile);
-    matrix_ ? run_as_matrix(tile) : whole_.run(tile);
+    matrix_ ? run_as_matrix(*matrix_, tile) : whole_.run(tile);
     if (kind == LineTransform::kFromReal) to_bins(tile);
     store_strip(to, vectors, slots_, {plan_.output_pitch(to), plan_.flip()}, plan_.scale);
   }
@@ -149,8 +149,7 @@ template <class T> class AcrossLines {
     high = second;
   }
 
-  [[gnu::flatten]] void run_as_matrix(Point<T>* tile) const {
-    const FourStep<T>& matrix = *matrix_;
+  [[gnu::flatten]] void run_as_matrix(const FourStep<T>& matrix, Point<T>* tile) const {
     const Split strips = {matrix.rows.length, kLanes};
     matrix.columns.run(tile, strips.extent);
     for (int64_t bin = 0; bin < matrix.columns.length; ++bin) {

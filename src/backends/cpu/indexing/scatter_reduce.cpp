@@ -42,7 +42,7 @@ template <class T, bool Greatest> bool keep_extremes(const Band& band) {
 
 template <class T> [[gnu::flatten]] bool multiply(const Band& band) {
   BitsOf<T> is_lost = 0;
-  band.for_each<T, const T>([&is_lost](T& element, const T& value, int64_t /*offset*/) {
+  band.for_each<T, const T>([&](T& element, const T& value, int64_t /*offset*/) {
     const T product = element * value;
     if constexpr (kIsReal<T>) {
       const T size = std::abs(product);

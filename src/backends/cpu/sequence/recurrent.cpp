@@ -18,7 +18,6 @@
 namespace tops::cpu::sequence {
 namespace {
 
-using formula::CellStage;
 using formula::kCellArrays;
 using gemm::kPanelColumns;
 using gemm::Panels;
