@@ -70,7 +70,7 @@ class Tree {
       wanted |= is_wanted ? bit(node) : 0;
     }
     uint64_t needed = 0;
-    for (int node = root_; node >= std::max(leaves_, 1); --node) {
+    for (int node = root_; node > 0 && node >= leaves_; --node) {
       const auto [left, right, labels] = step(node);
       needed |= ((needed & bit(node)) != 0 ? children(node) : 0) | ((wanted >> left & 1) << right) |
                 ((wanted >> right & 1) << left);
