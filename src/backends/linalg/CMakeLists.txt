@@ -15,7 +15,7 @@ target_link_libraries(tensorops_linalg PRIVATE tensorops_options tensorops_geome
 tensorops_precompile(tensorops_linalg tuple base/call.h)
 # Its long loops are the tiers', and vectorising the short ones only slows them.
 target_compile_options(tensorops_linalg PRIVATE -fno-strict-aliasing -fno-tree-vectorize
-  $<$<CONFIG:Release>:${TENSOROPS_CORE_OPTIMISATION}> $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-return-type-c-linkage>)
+  $<$<CONFIG:Release>:${TENSOROPS_CORE_OPTIMISATION}>)
 # A routine that is missing here would be taken from whatever BLAS the host has loaded. Clang leaves a sanitizer's
 # own routines to the program.
 if(NOT APPLE AND NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)

@@ -285,8 +285,10 @@ struct Address {
 #define TOPS_LIST_13(type) TOPS_LIST_12(type), type m
 
 // Defines `name` as a function of Blas<T> that reads so many arguments.
-#define TOPS_ROUTINE(name, T, function, count) \
-  auto name##_(TOPS_LIST_##count(Address)) { return Blas<T>::function(TOPS_LIST_##count()); }
+#define TOPS_ROUTINE(name, T, function, count)                                                 \
+  auto name##_(TOPS_LIST_##count(Address))->decltype(Blas<T>::function(TOPS_LIST_##count())) { \
+    return Blas<T>::function(TOPS_LIST_##count());                                             \
+  }
 // The same for each type.
 #define TOPS_ROUTINES(s, d, c, z, function, count) \
   TOPS_ROUTINE(s, float, function, count)          \
