@@ -317,6 +317,11 @@ class Attempt {
     for (size_t slot = 0; slot < std::max<size_t>(forms_.size(), 1); ++slot) {
       const Array form = forms_.empty() ? Array{TOPS_FLOAT32, problem_.input(0).shape} : forms_[slot];
       const tops_slot_info& info = *tops_op_output(op_, static_cast<int32_t>(slot));
+      if (!form) {  // an optional output that was not asked for
+        call.outputs.emplace_back();
+        call.grads.emplace_back();
+        continue;
+      }
       call.outputs.push_back(exact_.empty() ? filled(form, Apart)
                                             : Placed(from_values(form.dtype, form.shape, exact_[slot].values),
                                                      form.shape, Apart, random_));
